@@ -1,0 +1,9 @@
+"""Errors that end a command. Each message says what was wrong and what would work."""
+
+
+class UsageError(Exception):
+    """Bad usage or input: exit 2."""
+
+
+class RunError(Exception):
+    """The run can't start or go on, such as for a server that is down: exit 1."""

@@ -1,0 +1,63 @@
+"""What the harness asks of a model. A model knows nothing of modes, and never retries."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol
+
+from codemode_harness.records import Message, Record, ToolDefinition, Usage
+
+
+class Outage(Exception):
+    """A request failed through no fault of the model, and may work if it is sent again."""
+
+    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class ModelOptions(Record):
+    base_url: str | None = None
+    temperature: float | None = 0.0
+    seed: int = 0
+    max_output_tokens: int | None = None
+    """For one reply. None: the provider module's default."""
+    context_window: int | None = None
+    """For servers whose window the client sets. None: the provider module's default."""
+    request_seconds: float = 600.0
+
+
+class ModelInfo(Record):
+    """What a report may claim about a model. It holds no key."""
+
+    name: str
+    server: str | None = None
+    """The server or engine and its version, where known."""
+    context_window: int | None = None
+    sampling: dict[str, Any] = {}
+    """Only what is really sent."""
+    schemas_enforced: bool | None = None
+    """Whether decoding is held to the tools' schemas. None: unknown."""
+    scripted: bool = False
+    notes: tuple[str, ...] = ()
+    """Whole sentences that the report shows as warnings."""
+
+
+class Reply(Record):
+    message: Message
+    usage: Usage = Usage()
+    fault: Literal["bad_reply", "context_overflow"] | None = None
+    """The model's own failure. It ends the episode and counts against the model."""
+    detail: str | None = None
+    """The server's words about the fault."""
+    truncated: bool = False
+    """The reply was stopped at `max_output_tokens`."""
+
+
+class Model(Protocol):
+    @property
+    def info(self) -> ModelInfo: ...
+
+    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+        """Send one request. Raises `Outage`, or `RunError` where sending it again can't help."""
+
+    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
+        """The prompt as the model would read it, where the server can show that."""

@@ -1,0 +1,77 @@
+"""What every sandbox offers, whatever confines it."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Literal, Protocol, Self
+
+Binding = Callable[..., Awaitable[object]]
+"""A host function that code may call. Its arguments and its result are JSON values."""
+
+Status = Literal["ok", "error", "refused", "timeout", "memory", "stopped", "crashed"]
+"""`error` is the code's own exception, `refused` the sandbox's policy, `stopped` a binding's `StopBlock`."""
+
+
+class SandboxError(Exception):
+    """The sandbox can't start, or can't confine. The message says what would mend it."""
+
+
+class CallError(Exception):
+    """Raised by a binding. The code sees a `ToolError` with this message, and may catch it."""
+
+
+class StopBlock(Exception):
+    """Raised by a binding to end the block at once. The code can't catch it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    seconds: float = 10.0
+    """For one block, not counting the time that bindings take."""
+    memory_mb: int = 512
+    output_bytes: int = 1_000_000
+    """For one block. What is printed beyond it is counted and dropped."""
+    message_bytes: int = 32_000_000
+    """For one call's arguments, or its result."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlockResult:
+    status: Status
+    output: str = ""
+    """What the block printed, also when it then failed."""
+    value: str | None = None
+    """The `repr` of a last expression, unless that was None."""
+    error: str | None = None
+    """Written for the code's author: the line, the cause and, for a refusal, what to write instead."""
+    dropped_bytes: int = 0
+    variables_lost: bool = False
+    """The worker was killed, and the next block starts in a fresh one."""
+
+
+class Session(Protocol):
+    """Blocks that share variables. Nothing passes from one session to another."""
+
+    async def run(self, code: str) -> BlockResult: ...
+
+
+class Sandbox(Protocol):
+    """Entering starts it, or raises `SandboxError`. Many sessions may be open at once."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        """What confines the code, in a few words each."""
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        """The modules that code is told it may import."""
+
+    async def __aenter__(self) -> Self: ...
+
+    async def __aexit__(self, *exc_info: object) -> None: ...
+
+    def session(self, bindings: Mapping[str, Binding]) -> AbstractAsyncContextManager[Session]:
+        """Code can call these names, and no other name reaches the host."""
