@@ -1,0 +1,1 @@
+"""A suite's tables, and the files that they come from."""

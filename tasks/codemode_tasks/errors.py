@@ -1,0 +1,36 @@
+"""The two kinds of failure that this package reports."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+LISTED_WHOLE = 24
+
+
+class SuiteError(Exception):
+    """A suite or one of its files is at fault. The message names the place, the cause and the fix."""
+
+
+class ToolError(Exception):
+    """One call failed. The model reads the message, so it says what would work."""
+
+
+def choices(given: str, valid: Iterable[str]) -> str:
+    """A sentence that offers what would work: all of a short list, or the nearest few of a long one."""
+    names = list(valid)
+    if not names:
+        return "There are none."
+    if len(names) <= LISTED_WHOLE:
+        return f"Valid: {', '.join(names)}."
+    return f"Nearest of {len(names)}: {', '.join(_nearest(given, names, count=5, cutoff=0))}."
+
+
+def suggestion(given: str, valid: Iterable[str]) -> str:
+    """For a person's typing slip: the one name that was likely meant, or else the choices."""
+    names = list(valid)
+    likely = _nearest(given, names, count=1, cutoff=0.6)
+    return f"Did you mean {likely[0]!r}?" if likely else choices(given, names)
+
+
+def _nearest(given: str, names: list[str], *, count: int, cutoff: float) -> list[str]:
+    by_folded = {name.casefold(): name for name in names}
+    return [by_folded[near] for near in get_close_matches(given[:200].casefold(), by_folded, count, cutoff)]
