@@ -23,6 +23,12 @@ class ModelOptions(Record):
     context_window: int | None = None
     """For servers whose window the client sets. None: the provider module's default."""
     request_seconds: float = 600.0
+    thinking: bool | None = None
+    """None: the provider module's default."""
+    strict_tools: bool = False
+    """Hold decoding to the tools' schemas, where the provider can."""
+    provider_options: dict[str, Any] = {}
+    """Passed through to every request, and shown in `ModelInfo.sampling`."""
 
 
 class ModelInfo(Record):

@@ -1,0 +1,66 @@
+"""Make a conversation one that every server accepts, whatever the model wrote in it."""
+
+import json
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from itertools import count
+from typing import Any
+
+from codemode_harness.records import Message, ToolCall
+
+_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]+")
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+
+
+def with_unique_ids(calls: Iterable[ToolCall], history: Iterable[Message]) -> tuple[ToolCall, ...]:
+    taken = {call.id for message in history for call in message.calls}
+    # Nine letters and digits: the narrowest form that a server demands.
+    fresh = (f"call{number:05}" for number in count(len(taken) + 1))
+    unique = []
+    for call in calls:
+        call_id = call.id
+        while call_id in taken or not _PORTABLE_ID.fullmatch(call_id):
+            call_id = next(fresh)
+        taken.add(call_id)
+        unique.append(call.model_copy(update={"id": call_id}))
+    return tuple(unique)
+
+
+def replayable(messages: Sequence[Message]) -> list[Message]:
+    """The messages with unique call ids, legal tool names, and arguments that are JSON objects."""
+    replay: list[Message] = []
+    unanswered: defaultdict[str | None, deque[str]] = defaultdict(deque)
+    for message in messages:
+        changes: dict[str, Any] = {"content": encodable(message.content)}
+        if message.calls:
+            changes["calls"] = with_unique_ids(map(_valid_call, message.calls), replay)
+            for old, new in zip(message.calls, changes["calls"], strict=True):
+                unanswered[old.id].append(new.id)
+        elif unanswered[message.call_id]:
+            changes["call_id"] = unanswered[message.call_id].popleft()
+        replay.append(message.model_copy(update=changes))
+    return replay
+
+
+def encodable(text: str) -> str:
+    """Code can print half of a surrogate pair, which UTF-8 can't carry."""
+    return text.encode(errors="replace").decode()
+
+
+def _valid_call(call: ToolCall) -> ToolCall:
+    name = _NOT_IN_A_NAME.sub("_", call.name)[:64] or "_"
+    return ToolCall(id=call.id, name=name, arguments=_json_object(encodable(call.arguments)))
+
+
+def _json_object(arguments: str) -> str:
+    if arguments.strip() in ("", "null"):
+        return "{}"
+    try:
+        value = json.loads(arguments)
+        # Python's reader lets NaN, 1e999 and lone surrogates through; servers don't.
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        value = None
+    # Wrapped, not emptied, so that the model can see what the error result is about.
+    return arguments if isinstance(value, dict) else json.dumps({"invalid_json": arguments})

@@ -1,0 +1,1 @@
+"""`local/`: a model on llama.cpp, with no server to install."""

@@ -1,0 +1,126 @@
+"""The `local/` provider."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+import httpx
+
+from codemode_harness.errors import UsageError
+from codemode_harness.models.chat_format import chat_request, read_reply
+from codemode_harness.models.failures import Response, Server
+from codemode_harness.models.local import smollm
+from codemode_harness.models.local.engine import Engine, gguf_path, start_engine
+from codemode_harness.models.local.weights import Checkpoint, locate
+from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply
+from codemode_harness.models.replies import make_reply, with_fault
+from codemode_harness.models.transport import Transport
+from codemode_harness.records import Message, ToolDefinition
+
+WINDOW = 8192
+MAX_OUTPUT_TOKENS = 512
+_RESTART = "Run the command again."
+_SERVER = Server("the embedded engine", if_down=_RESTART, if_unauthorized=_RESTART, if_not_found=_RESTART)
+
+
+def check(name: str, options: ModelOptions) -> None:
+    weights = locate(name)
+    if options.base_url:
+        raise UsageError("local/ runs the model itself. Drop --base-url, or use -m openai/NAME with it.")
+    if options.strict_tools:
+        raise UsageError("local/ has no switch for strict tools. Drop --strict-tools.")
+    if isinstance(weights, Checkpoint) and options.thinking:
+        raise UsageError("SmolLM2 has no thinking mode. Leave thinking off, or use another model.")
+    if isinstance(weights, Checkpoint) and (options.context_window or WINDOW) > WINDOW:
+        raise UsageError(f"SmolLM2 was trained on {WINDOW} tokens. Ask for a context window up to that.")
+
+
+@asynccontextmanager
+async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
+    weights, path = locate(name), await gguf_path(name)
+    asked = options.context_window or WINDOW
+    async with (
+        start_engine(path, asked) as engine,
+        httpx.AsyncClient(
+            base_url=engine.url, headers={"Authorization": f"Bearer {engine.key}"}, trust_env=False
+        ) as client,
+    ):
+        transport = Transport(client, _SERVER, options.request_seconds)
+        properties = (await transport.request("/props")).body
+        window = properties["default_generation_settings"]["n_ctx"]
+        info = ModelInfo(
+            name=f"local/{name}",
+            server=f"xllamacpp {version('xllamacpp')}, {path.name}",
+            context_window=window,
+            sampling=_sampling(options),
+            schemas_enforced=False if isinstance(weights, Checkpoint) else None,
+        )
+        model = LlamaCpp(info, engine, transport)
+        yield SmolLM(model) if isinstance(weights, Checkpoint) else model
+
+
+def _sampling(options: ModelOptions) -> dict[str, Any]:
+    sampling: dict[str, Any] = {
+        "seed": options.seed,
+        "max_tokens": options.max_output_tokens or MAX_OUTPUT_TOKENS,
+    }
+    if options.temperature is not None:
+        sampling["temperature"] = options.temperature
+    if options.thinking is not None:
+        sampling["chat_template_kwargs"] = {"enable_thinking": options.thinking}
+    return sampling | options.provider_options
+
+
+class LlamaCpp:
+    """A GGUF file with its own chat template, and llama.cpp's parsing of its calls."""
+
+    def __init__(self, info: ModelInfo, engine: Engine, transport: Transport) -> None:
+        self.info = info
+        self._engine = engine
+        self._transport = transport
+        # The engine takes one request at a time. Waiting here keeps the wait out of the request's time limit.
+        self._turn = asyncio.Lock()
+
+    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+        async with self._turn:
+            response = await self._post("/v1/chat/completions", messages, tools)
+        if not response.ok:
+            return _SERVER.judge(response)
+        limit = self.info.sampling["max_tokens"]
+        return read_reply(response.body, messages, tools_offered=bool(tools), limit=limit)
+
+    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
+        return (await self._post("/apply-template", messages, tools)).body.get("prompt")
+
+    async def _post(
+        self, path: str, messages: Sequence[Message], tools: Sequence[ToolDefinition]
+    ) -> Response:
+        try:
+            return await self._transport.request(path, chat_request(messages, tools) | self.info.sampling)
+        except Outage:
+            await self._engine.raise_if_stopped()
+            raise
+
+
+class SmolLM:
+    """Tools as plain text in SmolLM2's trained format, so that no grammar constrains its decoding."""
+
+    def __init__(self, engine: Model) -> None:
+        self.info = engine.info
+        self._engine = engine
+
+    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+        reply = await self._engine.complete(smollm.plain_turns(messages, tools), ())
+        if reply.fault or not tools:
+            return reply
+        try:
+            text, calls = smollm.read_calls(reply.message.content)
+        except ValueError as error:
+            return with_fault(reply, "bad_reply", str(error))
+        stop = "output_limit" if reply.truncated else "end"
+        return make_reply(messages, text=text, calls=calls, usage=reply.usage, tools_offered=True, stop=stop)
+
+    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
+        return await self._engine.render(smollm.plain_turns(messages, tools), ())

@@ -1,0 +1,39 @@
+"""llama.cpp's server, as a child process: its log stays off the terminal, and its crash spares the run.
+
+It reads its settings from standard input, prints its address, and lives until standard input closes.
+"""
+
+import json
+import os
+import sys
+
+import xllamacpp
+
+
+def main() -> None:
+    settings = json.loads(sys.stdin.readline())
+    answer = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+
+    params = xllamacpp.CommonParams()
+    params.model.path = settings["path"]
+    params.api_keys = [settings["key"]]
+    params.n_ctx = settings["window"]
+    params.ctx_shift = False
+    # One slot has the whole window. The other arms' prefixes wait in the prompt cache.
+    params.n_parallel = 1
+    params.cache_ram_mib = 4096
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
+    params.ui = False
+    params.warmup = False
+    params.verbosity = 1
+    server = xllamacpp.Server(params)
+
+    print(server.listening_address, file=answer, flush=True)
+    sys.stdin.read()
+    # An orderly shutdown would wait for the request in hand.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

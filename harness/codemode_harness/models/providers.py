@@ -1,0 +1,59 @@
+"""From `PROVIDER/NAME` to a model."""
+
+from contextlib import AbstractAsyncContextManager
+from difflib import get_close_matches
+from importlib import import_module
+from typing import Protocol, cast
+
+from codemode_harness.errors import UsageError
+from codemode_harness.models.local.weights import DEFAULT_REPOSITORY
+from codemode_harness.models.protocol import Model, ModelOptions
+
+DEFAULT_MODEL = f"local/{DEFAULT_REPOSITORY}"
+
+# Imported on use, since each SDK takes about a second to load.
+_MODULES = {"local": "local.model", "ollama": "ollama", "openai": "openai", "anthropic": "anthropic"}
+# Passing these through would change what is measured, or how it is counted.
+_RESERVED_OPTIONS = {"model", "messages", "system", "tools", "stream", "n", "truncate", "shift"}
+
+
+class _Provider(Protocol):
+    def check(self, name: str, options: ModelOptions) -> None: ...
+
+    def connect(self, name: str, options: ModelOptions) -> AbstractAsyncContextManager[Model]: ...
+
+
+def check_model(spec: str, options: ModelOptions) -> None:
+    """Raise `UsageError` for what can be seen to be wrong with nothing loaded and no connection."""
+    _checked(spec, options)
+
+
+def open_model(spec: str, options: ModelOptions) -> AbstractAsyncContextManager[Model]:
+    provider, name = _checked(spec, options)
+    return provider.connect(name, options)
+
+
+def _checked(spec: str, options: ModelOptions) -> tuple[_Provider, str]:
+    prefix, _, name = (DEFAULT_MODEL if spec in ("local", "local/") else spec).partition("/")
+    if prefix not in _MODULES:
+        nearest = get_close_matches(prefix.lower(), [*_MODULES, "reference"], n=1)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        choices = ", ".join(f"{known}/NAME" for known in _MODULES)
+        raise UsageError(f"Unknown model provider {prefix!r}.{hint} Use {choices} or reference.")
+    if not name.strip():
+        raise UsageError(f"The model's name is missing. Write -m {prefix}/NAME.")
+    _check_options(options)
+    provider = cast(_Provider, import_module(f"{__package__}.{_MODULES[prefix]}"))
+    provider.check(name, options)
+    return provider, name
+
+
+def _check_options(options: ModelOptions) -> None:
+    if reserved := sorted(_RESERVED_OPTIONS & options.provider_options.keys()):
+        raise UsageError(f"The harness sets {reserved[0]!r} itself. Drop that provider option.")
+    for name in ("max_output_tokens", "context_window", "request_seconds"):
+        value = getattr(options, name)
+        if value is not None and not value > 0:
+            raise UsageError(f"{name} is {value}, and must be above 0.")
+    if options.temperature is not None and not 0 <= options.temperature < float("inf"):
+        raise UsageError(f"The temperature is {options.temperature}, and must be 0 or more.")
