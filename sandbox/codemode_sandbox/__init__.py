@@ -1,0 +1,45 @@
+"""Run a model's Python where it can reach only the functions that you bind."""
+
+import sys
+
+from codemode_sandbox.protocol import (
+    Binding,
+    BlockResult,
+    CallError,
+    Limits,
+    Sandbox,
+    SandboxError,
+    Session,
+    Status,
+    StopBlock,
+)
+
+__all__ = [
+    "SANDBOX_NAMES",
+    "Binding",
+    "BlockResult",
+    "CallError",
+    "Limits",
+    "Sandbox",
+    "SandboxError",
+    "Session",
+    "Status",
+    "StopBlock",
+    "create_sandbox",
+    "default_sandbox_name",
+]
+
+SANDBOX_NAMES: tuple[str, ...] = ("restricted", "docker", "monty", "smolagents")
+_DEFAULT_LIMITS = Limits()
+
+
+def default_sandbox_name() -> str:
+    """`restricted` needs Linux's seccomp, so other systems get `monty`."""
+    return "restricted" if sys.platform == "linux" else "monty"
+
+
+def create_sandbox(name: str | None = None, limits: Limits = _DEFAULT_LIMITS) -> Sandbox:
+    """Nothing starts until the sandbox is entered with `async with`."""
+    from codemode_sandbox._backends import build
+
+    return build(default_sandbox_name() if name is None else name, limits)

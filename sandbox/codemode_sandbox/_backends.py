@@ -1,0 +1,18 @@
+"""From a name to a sandbox."""
+
+from dataclasses import asdict
+
+from codemode_sandbox import SANDBOX_NAMES
+from codemode_sandbox._guards import ALL_GUARDS, Guards
+from codemode_sandbox.protocol import Limits, Sandbox, SandboxError
+
+
+def build(name: str, limits: Limits, guards: Guards = ALL_GUARDS) -> Sandbox:
+    for field, value in asdict(limits).items():
+        if not 0 < value < float("inf"):
+            raise SandboxError(f"The sandbox limit `{field}` must be a positive number, not {value}.")
+    if name in ("restricted", "smolagents"):
+        from codemode_sandbox._forked import ForkedSandbox
+
+        return ForkedSandbox(name, limits, guards)
+    raise SandboxError(f"There is no sandbox {name!r}. Choose from: {', '.join(SANDBOX_NAMES)}.")

@@ -1,0 +1,86 @@
+"""The host's account of one block, the same in every back end: its output, its calls and how it ended."""
+
+import json
+from collections.abc import Mapping
+
+from codemode_sandbox._values import NotJson, to_json, too_large
+from codemode_sandbox.protocol import Binding, BlockResult, CallError, Limits, Status
+
+_ERROR_CHARS = 4000
+
+
+class UnboundName(Exception):
+    """A call to a name that the session didn't bind."""
+
+
+class BoundedText:
+    """Keeps the first `limit` bytes and counts the rest."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._kept = bytearray()
+        self._seen = 0
+
+    def add(self, text: str) -> None:
+        data = text.encode(errors="backslashreplace")
+        self._kept += data[: self._limit - len(self._kept)]
+        self._seen += len(data)
+
+    @property
+    def text(self) -> str:
+        return self._kept.decode(errors="ignore")  # The cut may split the last character.
+
+    @property
+    def dropped(self) -> int:
+        return self._seen - len(self.text.encode())
+
+
+class Block:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self.output = BoundedText(limits.output_bytes)
+        self.value = BoundedText(limits.output_bytes)
+
+    def finished(self, status: Status, error: str | None = None, *, lost: bool = False) -> BlockResult:
+        if error and len(error) > _ERROR_CHARS:
+            error = f"{error[:_ERROR_CHARS]}... (the rest of this error was cut)"
+        return BlockResult(
+            status=status,
+            output=self.output.text,
+            value=self.value.text or None,
+            error=error.encode(errors="backslashreplace").decode() if error else None,
+            dropped_bytes=self.output.dropped + self.value.dropped,
+            variables_lost=lost,
+        )
+
+    def killed(self, status: Status, error: str) -> BlockResult:
+        return self.finished(status, error, lost=True)
+
+    def out_of_time(self) -> BlockResult:
+        return self.killed(
+            "timeout", f"The code ran for more than {self._limits.seconds:g} s and was stopped."
+        )
+
+    def out_of_memory(self) -> BlockResult:
+        return self.killed(
+            "memory", f"The code needed more than {self._limits.memory_mb} MB and was stopped."
+        )
+
+
+async def call_binding(
+    bindings: Mapping[str, Binding], name: str, args: object, kwargs: object, limits: Limits
+) -> str:
+    """The only way from a sandbox to the host. Returns the result as JSON text."""
+    if name not in bindings:
+        raise UnboundName(f"{name[:80]!r} is not a function that this code may call.")
+    try:
+        positional, named = to_json(args), to_json(kwargs)
+    except NotJson as problem:
+        raise CallError(f"{name}(): {problem}.") from None
+    assert isinstance(positional, list) and isinstance(named, dict)
+    if (size := len(json.dumps([positional, named], separators=(",", ":")))) > limits.message_bytes:
+        raise CallError(too_large(f"The arguments of {name}()", size, limits.message_bytes))
+    result = json.dumps(await bindings[name](*positional, **named), separators=(",", ":"))
+    if len(result) > limits.message_bytes:
+        raise CallError(too_large(f"The result of {name}()", len(result), limits.message_bytes))
+    return result

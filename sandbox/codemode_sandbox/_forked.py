@@ -1,0 +1,140 @@
+"""The `restricted` and `smolagents` sandboxes: a clean fork server, and one confined worker a session."""
+
+import asyncio
+import contextlib
+import importlib.util
+import json
+import socket
+import sys
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+from codemode_sandbox._guards import Guards
+from codemode_sandbox._modules import PURE_MODULES
+from codemode_sandbox._session import START_SECONDS, WireSession, wire_session
+from codemode_sandbox.protocol import Binding, Limits, SandboxError
+
+# The folders go last on the path: they make `--user` installs work, and can't shadow a standard module.
+_BOOTSTRAP = """\
+import json, sys
+settings = json.loads(sys.argv[1])
+sys.path += [folder for folder in settings.pop("folders") if folder not in sys.path]
+from codemode_sandbox._worker.fork_server import main
+main(**settings)
+"""
+_LANGUAGE_LAYER = {
+    "restricted": "RestrictedPython language policy",
+    "smolagents": "smolagents' local executor",
+}
+_OTHER_SANDBOXES = "Use the `monty` or `docker` sandbox."
+_REAP_SECONDS = 10.0
+
+
+@dataclass
+class _ForkedWorker:
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+    leash: socket.socket
+    """When this closes, for whatever reason, the server kills the worker."""
+
+    async def end(self) -> int | None:
+        try:
+            self.leash.shutdown(socket.SHUT_WR)
+            async with asyncio.timeout(_REAP_SECONDS):
+                return int(await asyncio.get_running_loop().sock_recv(self.leash, 16))
+        except (OSError, ValueError):
+            return None
+        finally:
+            self.leash.close()
+            self.writer.transport.abort()
+
+
+class ForkedSandbox:
+    modules = PURE_MODULES
+
+    def __init__(self, name: str, limits: Limits, guards: Guards) -> None:
+        self.name = name
+        self.layers = (
+            _LANGUAGE_LAYER[name],
+            "separate process with an empty environment",
+            "seccomp allowlist",
+            "limits on time, memory and output",
+        )
+        self._limits = limits
+        self._guards = guards
+        self._server: asyncio.subprocess.Process | None = None
+        self._control: socket.socket | None = None
+
+    async def __aenter__(self) -> Self:
+        if sys.platform != "linux":
+            raise SandboxError(f"The `{self.name}` sandbox needs Linux. {_OTHER_SANDBOXES}")
+        try:
+            await self._start_server()
+            async with self.session({}) as probe:
+                await probe.start()
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        control, server, self._control, self._server = self._control, self._server, None, None
+        if control:
+            control.close()
+        if server:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(server.wait(), _REAP_SECONDS)
+            if server.returncode is None:
+                server.kill()
+                await server.wait()
+
+    def session(self, bindings: Mapping[str, Binding]) -> AbstractAsyncContextManager[WireSession]:
+        return wire_session(self._spawn, bindings, self._limits)
+
+    async def _start_server(self) -> None:
+        self._control, theirs = socket.socketpair()
+        settings = {"folders": _package_folders(), "engine": self.name, **asdict(self._guards)}
+        with theirs:
+            self._server = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-I", "-X", "utf8", "-c", _BOOTSTRAP, json.dumps(settings)),
+                stdin=theirs.fileno(),
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.STDOUT,
+                env={} if self._guards.boundary else None,
+                cwd="/",
+                start_new_session=True,  # Ctrl-C is the host's to handle.
+            )
+        assert self._server.stdout
+        try:
+            said = await asyncio.wait_for(self._server.stdout.read(), START_SECONDS)
+        except TimeoutError:
+            said = f"no answer in {START_SECONDS:g} s".encode()
+        last_line = said.decode(errors="replace").strip().rpartition("\n")[2]
+        if last_line != "ready":
+            raise SandboxError(
+                f"The `{self.name}` sandbox can't start: {last_line.rstrip('.')}. {_OTHER_SANDBOXES}"
+            )
+
+    async def _spawn(self) -> _ForkedWorker:
+        if self._control is None:
+            raise SandboxError("The sandbox isn't running. Enter it first, with `async with`.")
+        (wire, their_wire), (leash, their_leash) = socket.socketpair(), socket.socketpair()
+        with their_wire, their_leash, contextlib.ExitStack() as on_failure:
+            on_failure.enter_context(wire)
+            on_failure.enter_context(leash)
+            try:
+                socket.send_fds(self._control, [b"F"], [their_wire.fileno(), their_leash.fileno()])
+            except OSError as error:
+                raise SandboxError("The sandbox's fork server has ended. Start the run again.") from error
+            leash.setblocking(False)
+            reader, writer = await asyncio.open_connection(sock=wire)
+            on_failure.pop_all()
+        return _ForkedWorker(reader, writer, leash)
+
+
+def _package_folders() -> list[str]:
+    specs = map(importlib.util.find_spec, ("codemode_sandbox", "RestrictedPython"))
+    return [str(Path(spec.origin).parent.parent) for spec in specs if spec and spec.origin]

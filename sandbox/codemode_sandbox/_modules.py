@@ -1,0 +1,37 @@
+"""The standard modules that code may import."""
+
+PURE_MODULES = (
+    "abc",
+    "base64",
+    "bisect",
+    "calendar",
+    "collections",
+    "contextlib",
+    "copy",
+    "csv",
+    "dataclasses",
+    "datetime",
+    "decimal",
+    "difflib",
+    "enum",
+    "fractions",
+    "functools",
+    "heapq",
+    "io",
+    "itertools",
+    "json",
+    "math",
+    "numbers",
+    "operator",
+    "pprint",
+    "random",
+    "re",
+    "statistics",
+    "string",
+    "textwrap",
+    "time",
+    "typing",
+    "unicodedata",
+)
+
+IMPORTABLE = frozenset({*PURE_MODULES, "__future__", "collections.abc", "json.decoder"})

@@ -1,0 +1,155 @@
+"""The host's side of the wire. It trusts nothing that a worker sends."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Protocol
+
+from codemode_sandbox import _wire
+from codemode_sandbox._block import Block, UnboundName, call_binding
+from codemode_sandbox._wire import Message, WireError
+from codemode_sandbox.protocol import Binding, BlockResult, CallError, Limits, SandboxError, StopBlock
+
+START_SECONDS = 120.0
+_GONE = (asyncio.IncompleteReadError, ConnectionError)
+
+
+class Worker(Protocol):
+    """A process at the far end of a byte stream."""
+
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+    async def end(self) -> int | None:
+        """Kills it, even if this call is cancelled. Returns its exit code, where that is known."""
+
+
+Spawn = Callable[[], Awaitable[Worker]]
+
+
+class WireSession:
+    def __init__(self, spawn: Spawn, bindings: Mapping[str, Binding], limits: Limits) -> None:
+        self._spawn = spawn
+        self._bindings = dict(bindings)
+        self._limits = limits
+        self._worker: Worker | None = None
+        self._turn = asyncio.Lock()
+
+    async def run(self, code: str) -> BlockResult:
+        async with self._turn:
+            try:
+                result = await self._outcome(self._worker or await self.start(), code)
+            except BaseException:
+                await self.close()
+                raise
+            if result.variables_lost:
+                await self.close()
+            return result
+
+    async def start(self) -> Worker:
+        worker = self._worker = await self._spawn()
+        start = {
+            "type": "start",
+            "names": list(self._bindings),
+            "memory_mb": self._limits.memory_mb,
+            "output_bytes": self._limits.output_bytes,
+            "message_bytes": self._limits.message_bytes,
+        }
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                worker.writer.write(_wire.encode(start))
+                reply = await self._receive(worker)
+        except (TimeoutError, WireError, *_GONE) as error:
+            raise SandboxError(
+                f"The sandbox's worker didn't start (exit code {await self.close()}). "
+                "Check that the machine has memory to spare, and raise the memory limit if you lowered it."
+            ) from error
+        if reply["type"] != "ready":
+            raise SandboxError(f"The sandbox can't confine its worker: {reply.get('reason')}")
+        return worker
+
+    async def close(self) -> int | None:
+        worker, self._worker = self._worker, None
+        return await worker.end() if worker else None
+
+    async def _outcome(self, worker: Worker, code: str) -> BlockResult:
+        block = Block(self._limits)
+        try:
+            return await self._converse(worker, code, block)
+        except _OutOfTime:
+            return block.out_of_time()
+        except StopBlock as stop:
+            return block.killed("stopped", str(stop) or "The code was stopped.")
+        except UnboundName as refusal:
+            return block.killed("refused", str(refusal))
+        except WireError as fault:
+            return block.killed("crashed", f"The sandbox sent {fault} and was stopped.")
+        except _WorkerGone:
+            exit_code = await self.close()
+            if exit_code == _wire.OUT_OF_MEMORY_EXIT:
+                return block.out_of_memory()
+            return block.killed("crashed", f"The sandbox's process ended (exit code {exit_code}).")
+
+    async def _converse(self, worker: Worker, code: str, block: Block) -> BlockResult:
+        outgoing = _wire.encode({"type": "run", "code": code})
+        remaining = self._limits.seconds
+        while True:
+            resumed = time.monotonic()
+            message = await self._exchange(worker, outgoing, block, remaining)
+            if message["type"] == "done":
+                return block.finished(message["status"], message["error"])
+            remaining -= time.monotonic() - resumed
+            outgoing = await self._answer(message)
+
+    async def _exchange(self, worker: Worker, outgoing: bytes, block: Block, seconds: float) -> Message:
+        """Lets the worker run until its next call or its end. Only this time is charged to the block."""
+        if seconds <= 0:
+            raise _OutOfTime
+        try:
+            async with asyncio.timeout(seconds):
+                worker.writer.write(outgoing)
+                await worker.writer.drain()
+                while (message := await self._receive(worker))["type"] in ("output", "value"):
+                    (block.output if message["type"] == "output" else block.value).add(message["text"])
+        except TimeoutError:
+            raise _OutOfTime from None
+        except _GONE:
+            raise _WorkerGone from None
+        if message["type"] not in ("call", "done"):
+            raise WireError(f"a `{message['type']}` message out of turn")
+        return message
+
+    async def _receive(self, worker: Worker) -> Message:
+        (size,) = _wire.HEADER.unpack(await worker.reader.readexactly(_wire.HEADER.size))
+        if size > self._limits.message_bytes + _wire.FRAME_SLACK_BYTES:
+            raise WireError(f"a message of {size:,} bytes, over the limit")
+        return _wire.decode_from_worker(await worker.reader.readexactly(size))
+
+    async def _answer(self, call: Message) -> bytes:
+        try:
+            result = await call_binding(
+                self._bindings, call["name"], call["args"], call["kwargs"], self._limits
+            )
+        except CallError as failure:
+            return _wire.encode({"type": "failure", "message": str(failure)})
+        return _wire.frame(f'{{"type":"result","value":{result}}}')
+
+
+class _OutOfTime(Exception):
+    """Not TimeoutError, which a binding might raise for reasons of its own."""
+
+
+class _WorkerGone(Exception):
+    """Not ConnectionError, for the same reason."""
+
+
+@asynccontextmanager
+async def wire_session(
+    spawn: Spawn, bindings: Mapping[str, Binding], limits: Limits
+) -> AsyncIterator[WireSession]:
+    session = WireSession(spawn, bindings, limits)
+    try:
+        yield session
+    finally:
+        await session.close()

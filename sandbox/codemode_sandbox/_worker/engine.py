@@ -1,0 +1,91 @@
+"""Runs blocks as plain CPython does, and words their errors."""
+
+import ast
+import sys
+import types
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+_FRAMES_SHOWN = 3
+
+
+class ToolError(Exception):
+    """A function of the host failed or refused."""
+
+
+class Refusal(Exception):
+    """The language policy forbids this. The message says what to write instead."""
+
+
+class Engine(Protocol):
+    def execute(self, code: str) -> object:
+        """Returns the value of a last expression."""
+
+    def explain(self, error: BaseException) -> tuple[str, str]:
+        """The status and the error text for what `execute` raised."""
+
+
+EngineFactory = Callable[[Mapping[str, Callable[..., object]]], Engine]
+
+
+class CPython:
+    def __init__(self, stubs: Mapping[str, Callable[..., object]]) -> None:
+        # dataclasses and typing look a class's module up by name.
+        self._replaced_main = sys.modules["__main__"]
+        sys.modules["__main__"] = main = types.ModuleType("__main__")
+        self.namespace = vars(main)
+        self.namespace.update(stubs, ToolError=ToolError)
+        self._sources: dict[str, list[str]] = {}
+
+    def execute(self, code: str) -> object:
+        filename = f"<block {len(self._sources) + 1}>"
+        self._sources[filename] = source_lines(code)
+        tree = ast.parse(code, filename)
+        self.check(code)
+        last = tree.body[-1] if tree.body else None
+        if not isinstance(last, ast.Expr):
+            exec(compile(tree, filename, "exec"), self.namespace)
+            return None
+        statements = compile(ast.Module(tree.body[:-1], []), filename, "exec")
+        expression = compile(ast.Expression(last.value), filename, "eval")
+        exec(statements, self.namespace)
+        return eval(expression, self.namespace)
+
+    def check(self, code: str) -> None:
+        """Raises `Refusal` before any of the block has run."""
+
+    def explain(self, error: BaseException) -> tuple[str, str]:
+        if isinstance(error, SyntaxError) and error.filename in self._sources:
+            return "error", f"{self._place(error.filename, error.lineno or 1)}\n{summary(error)}"
+        places = []
+        trace = error.__traceback__
+        while trace:
+            if (filename := trace.tb_frame.f_code.co_filename) in self._sources:
+                places.append(self._place(filename, trace.tb_lineno or 1))
+            trace = trace.tb_next
+        places = list(dict.fromkeys(places))[-_FRAMES_SHOWN:]
+        if isinstance(error, Refusal):
+            return "refused", "\n".join([*places, str(error)])
+        return "error", "\n".join([*places, summary(error)])
+
+    def _place(self, filename: str, line: int) -> str:
+        earlier = "" if filename == next(reversed(self._sources)) else " of an earlier block"
+        return f"Line {line}{earlier}: {quote_line(self._sources[filename], line)}"
+
+
+def source_lines(code: str) -> list[str]:
+    """As the parser counts them: `splitlines` also breaks at form feeds and other separators."""
+    return code.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def quote_line(lines: list[str], number: int) -> str:
+    text = lines[number - 1].strip() if 0 < number <= len(lines) else ""
+    return text if len(text) <= 200 else f"{text[:200]}..."
+
+
+def summary(error: BaseException) -> str:
+    try:
+        message = error.msg if isinstance(error, SyntaxError) else str(error)
+    except Exception:
+        message = "(its __str__ failed)"
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__

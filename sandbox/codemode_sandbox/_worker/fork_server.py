@@ -1,0 +1,95 @@
+"""Loads what workers need, then forks one for each request. It never runs or even sees a model's code."""
+
+import contextlib
+import gc
+import importlib
+import os
+import select
+import signal
+import socket
+import time
+from collections.abc import Callable
+from typing import NoReturn
+
+from codemode_sandbox._modules import IMPORTABLE
+from codemode_sandbox._worker.confine import Seccomp, die_with_parent
+from codemode_sandbox._worker.engine import CPython, EngineFactory
+from codemode_sandbox._worker.serve import serve
+
+_WIRE_FD = 3
+_CODECS = "ascii cp1252 latin_1 raw_unicode_escape unicode_escape utf_16 utf_16_be utf_16_le utf_32 utf_8_sig"
+# A confined worker can't read files, so what the allowed modules import on first use is loaded now.
+_IMPORTED_ON_FIRST_USE = (
+    *("_strptime", "_pylong", "annotationlib", "copyreg", "inspect", "locale", "warnings", "weakref"),
+    *(f"encodings.{codec}" for codec in _CODECS.split()),
+)
+
+
+def main(engine: str, language: bool, boundary: bool, preload: list[str]) -> None:
+    for name in (*IMPORTABLE, *preload):
+        importlib.import_module(name)
+    for name in _IMPORTED_ON_FIRST_USE:
+        with contextlib.suppress(ModuleNotFoundError):  # Some exist only in newer Pythons.
+            importlib.import_module(name)
+    make_engine = _engine_factory(engine) if language else CPython
+    confine = Seccomp().load if boundary else None
+    if boundary:
+        os.environ.clear()  # Python and libraries set a few variables for themselves.
+    os.putenv("TZ", "UTC0")
+    time.tzset()
+    control = socket.socket(fileno=os.dup(0))
+    print("ready", flush=True)
+    with open(os.devnull, "r+b") as nowhere:  # noqa: PTH123
+        for fd in (0, 1, 2):
+            os.dup2(nowhere.fileno(), fd)
+    gc.freeze()  # Otherwise each worker's first collection copies every page.
+    _fork_on_request(control, lambda: serve(_WIRE_FD, _WIRE_FD, make_engine, confine))
+
+
+def _engine_factory(engine: str) -> EngineFactory:
+    from codemode_sandbox._worker.restricted import Restricted
+
+    return Restricted
+
+
+def _fork_on_request(control: socket.socket, work: Callable[[], None]) -> None:
+    pid_by_leash: dict[int, int] = {}
+    poller = select.poll()
+    poller.register(control, select.POLLIN)
+    while True:
+        for fd, _ in poller.poll():
+            if fd in pid_by_leash:
+                poller.unregister(fd)
+                _kill(pid_by_leash.pop(fd), fd)
+                continue
+            request, fds, _, _ = socket.recv_fds(control, 1, 2)
+            if not request:
+                for leash, pid in pid_by_leash.items():
+                    _kill(pid, leash)
+                return
+            wire, leash = fds
+            server = os.getpid()
+            if (pid := os.fork()) == 0:
+                _become_worker(wire, server, work)
+            os.close(wire)
+            pid_by_leash[leash] = pid
+            poller.register(leash, select.POLLIN)
+
+
+def _become_worker(wire: int, server: int, work: Callable[[], None]) -> NoReturn:
+    try:
+        die_with_parent(server)
+        os.dup2(wire, _WIRE_FD)
+        os.closerange(_WIRE_FD + 1, os.sysconf("SC_OPEN_MAX"))
+        work()
+    finally:
+        os._exit(1)
+
+
+def _kill(pid: int, leash: int) -> None:
+    # A worker is reaped only here, so its pid can't have passed to another process.
+    os.kill(pid, signal.SIGKILL)
+    _, status = os.waitpid(pid, 0)
+    with contextlib.suppress(OSError):
+        os.write(leash, str(os.waitstatus_to_exitcode(status)).encode())
+    os.close(leash)

@@ -1,0 +1,139 @@
+"""CPython under the language policy: checked source, fewer built-ins, and only the public face of modules."""
+
+import builtins
+import operator
+import sys
+import types
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+from codemode_sandbox._modules import IMPORTABLE, PURE_MODULES
+from codemode_sandbox._worker.engine import CPython, Refusal
+from codemode_sandbox._worker.policy import attribute_refusal, check_source
+
+_NO_TEXT_AS_CODE = "Write the code directly, or parse text with `json.loads`, `int` or `float`."
+_NO_FILES = "There are no files here. Get data from the functions that you were given."
+_REFUSED_BUILTINS = {
+    "open": _NO_FILES,
+    "input": "Nobody can type here. Put the value in the code.",
+    "help": "The functions are described in your instructions.",
+    "breakpoint": "Use `print` to look at values.",
+    **dict.fromkeys(("eval", "exec", "compile"), _NO_TEXT_AS_CODE),
+    **dict.fromkeys(("globals", "locals"), "Use variables by name, or keep values in a dict."),
+}
+# These reach the system, or look up attributes or run code named by a string.
+_WITHHELD = {
+    "contextlib": {"chdir"},
+    "calendar": {"main"},
+    "base64": {"main"},
+    "io": {"open", "open_code", "FileIO"},
+    "string": {"Formatter"},
+    "time": {"clock_settime", "clock_settime_ns", "tzset"},
+    "typing": {"get_type_hints", "ForwardRef", "evaluate_forward_ref"},
+}
+
+
+class RefusedImport(Refusal, ImportError):
+    pass
+
+
+class Restricted(CPython):
+    def __init__(self, stubs: Mapping[str, Callable[..., object]]) -> None:
+        super().__init__(stubs)
+        self.namespace["__builtins__"] = _BUILTINS
+
+    def check(self, code: str) -> None:
+        check_source(code)
+
+
+def _refuser(name: str, advice: str) -> Callable[..., NoReturn]:
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
+        raise Refusal(f"`{name}` isn't available. {advice}")
+
+    return refuse
+
+
+def _check_attribute_path(path: object) -> None:
+    for name in str.split(path, ".") if isinstance(path, str) else ():
+        if reason := attribute_refusal(name):
+            raise Refusal(reason)
+
+
+def _checking_names(function: Callable[..., object], names: slice) -> Callable[..., object]:
+    def checked(*args: object, **kwargs: object) -> object:
+        for name in args[names]:
+            _check_attribute_path(name)
+        return function(*args, **kwargs)
+
+    return checked
+
+
+def _vars(*objects: object) -> dict[str, Any]:
+    if len(objects) != 1 or isinstance(objects[0], type | types.ModuleType):
+        raise Refusal("`vars` works only on an instance here. Use `dir(x)` to list names.")
+    return vars(objects[0])
+
+
+def _exit(code: object = None) -> NoReturn:
+    raise SystemExit(code)
+
+
+def _public_face(name: str) -> types.ModuleType:
+    """Without private names, and without the modules that it imported for itself, such as `sys`."""
+    face = types.ModuleType(name)
+    module = sys.modules[name]
+    for key in {*vars(module), *getattr(module, "__all__", ())}:
+        if key in _WITHHELD.get(name, ()):
+            setattr(face, key, _refuser(f"{name}.{key}", "Work with plain values and the given functions."))
+        elif not key.startswith("_") and not isinstance(value := getattr(module, key), types.ModuleType):
+            setattr(face, key, value)
+    if exported := getattr(module, "__all__", None):
+        vars(face)["__all__"] = [key for key in exported if hasattr(face, key)]
+    return face
+
+
+def _faces() -> dict[str, types.ModuleType]:
+    faces = {name: _public_face(name) for name in IMPORTABLE}
+    for name, face in faces.items():
+        if "." in name:
+            parent, _, child = name.rpartition(".")
+            setattr(faces[parent], child, face)
+    vars(faces["operator"]).update(
+        attrgetter=_checking_names(operator.attrgetter, slice(None)),
+        methodcaller=_checking_names(operator.methodcaller, slice(1)),
+    )
+    return faces
+
+
+def _import(
+    name: str, scope: object = None, local_scope: object = None, fromlist: Any = None, level: int = 0
+) -> types.ModuleType | None:
+    if type(fromlist) is list:
+        # Only C code passes a list, as `datetime.strptime` does. It takes the module from sys.modules.
+        __import__(name)
+        return None
+    if level or name not in _FACES:
+        raise RefusedImport(
+            f"The module `{name}` isn't available. The functions that you were given need no import. "
+            f"You may import: {', '.join(PURE_MODULES)}."
+        )
+    for member in fromlist or ():
+        # Otherwise the interpreter would fall back on a real submodule in sys.modules.
+        if member != "*" and not hasattr(_FACES[name], member):
+            raise ImportError(f"cannot import name {member!r} from {name!r}")
+    return _FACES[name if fromlist else name.partition(".")[0]]
+
+
+_FACES = _faces()
+_BUILTINS: dict[str, object] = {
+    **{name: value for name, value in vars(builtins).items() if not name.startswith("_")},
+    **{name: _refuser(name, advice) for name, advice in _REFUSED_BUILTINS.items()},
+    **{f.__name__: _checking_names(f, slice(1, 2)) for f in (getattr, setattr, delattr)},
+    "vars": _vars,
+    "exit": _exit,
+    "quit": _exit,
+    "__import__": _import,
+    "__build_class__": builtins.__build_class__,
+}
+for _name in ("copyright", "credits", "license"):  # `license` reads a file.
+    _BUILTINS.pop(_name, None)
