@@ -1,0 +1,239 @@
+"""Gives each column one type. A column that could be read two ways is refused, never guessed."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from datetime import date, time
+from decimal import Decimal
+from typing import Any, NoReturn, TypeVar
+
+from codemode_tasks.data import dates
+from codemode_tasks.data.files import TableFile
+from codemode_tasks.data.grid import Grid, blob_text
+from codemode_tasks.data.numbers import PLAIN_DECIMAL, PLAIN_INT, parse_number
+from codemode_tasks.data.table import Cell, Column, ColumnType, Table
+from codemode_tasks.errors import SuiteError, suggestion
+
+_Value = TypeVar("_Value")
+_Typed = tuple[ColumnType, list[Cell]]
+
+_NO_VALUE = re.compile(
+    r"n\.?/?a\.?|nan|null|none|nil|\\n|tbd|unknown|missing|\(blank\)|-?inf(inity)?|[-\u2013\u2014?.]+|#.*[!?#]|#n/a",
+    re.IGNORECASE,
+)
+_CODE = re.compile(r"0[0-9]+|[0-9]{20,}|\+[0-9][0-9 ]{8,}")
+"""Digits that a number would spoil: a postal code, a long id, a phone number."""
+_THOUSANDS_OR_DECIMAL = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+_LARGEST_INT = 2**63 - 1
+_LARGEST_EXACT_FLOAT = 2**53
+
+
+def typed_table(grid: Grid, settings: TableFile, *, comma_likely: bool = False) -> Table:
+    """Uses up the grid. `comma_likely` marks a file of the kind that is saved where 1.234 means 1234."""
+    folded = [name.casefold() for name in grid.names]
+    wanted = {name.casefold(): kind for name, kind in settings.types.items()}
+    for name in settings.types:
+        if name.casefold() not in folded:
+            raise SuiteError(
+                f"{grid.source} has no column {name!r} for `types`. {suggestion(name, grid.names)}"
+            )
+    columns = []
+    for index, name in enumerate(grid.names):
+        reader = _ColumnReader(grid, index, settings, wanted.get(folded[index]), comma_likely)
+        kind, grid.columns[index] = reader.read()
+        columns.append(Column(name, kind))
+    return Table(tuple(columns), list(zip(*grid.columns, strict=True)))
+
+
+class _ColumnReader:
+    def __init__(
+        self, grid: Grid, index: int, settings: TableFile, wanted: str | None, comma_likely: bool
+    ) -> None:
+        self._grid = grid
+        self._name = grid.names[index]
+        self._settings = settings
+        self._wanted = wanted
+        self._comma_likely = comma_likely
+        self._cells: list[Any] = grid.columns[index]
+        self._tidy()
+        self._texts = Counter(cell for cell in self._cells if type(cell) is str)
+        self._stored_numbers = len(self._cells) - self._cells.count(None) - self._texts.total()
+        self._blank = {text for text in self._texts if not text.strip()} if grid.verbatim else set()
+        for text in self._blank:
+            del self._texts[text]
+
+    def read(self) -> _Typed:
+        if self._wanted == "text":
+            return self._as_text()
+        if not self._texts and not self._stored_numbers:
+            kind = "float" if self._wanted else self._grid.declared.get(self._name, "text")
+            return self._as_text() if kind == "text" else (kind, [None] * len(self._cells))
+        return self._as_plain_numbers() or self._as_written_numbers() or self._as_dates() or self._as_text()
+
+    def _tidy(self) -> None:
+        cells = self._cells
+        if not set(map(type, cells)) <= {str, int, float, type(None)}:
+            cells[:] = map(_plain, cells)
+        missing: set[Any] = {marker.strip().casefold() for marker in self._settings.missing}
+        if not self._grid.verbatim:
+            cells[:] = [cell.strip() or None if type(cell) is str else cell for cell in cells]
+        if missing:
+            cells[:] = [None if _as_text(cell).strip().casefold() in missing else cell for cell in cells]
+
+    def _as_text(self) -> _Typed:
+        if not self._stored_numbers:
+            return "text", self._cells
+        return "text", [None if cell is None else _as_text(cell) for cell in self._cells]
+
+    def _as_plain_numbers(self) -> _Typed | None:
+        """The usual case, kept quick."""
+        texts = self._texts
+        if all(map(PLAIN_INT.fullmatch, texts)):
+            return self._finish_numbers({text: int(text) for text in texts})
+        if self._settings.decimal == "," or not all(map(PLAIN_DECIMAL.fullmatch, texts)):
+            return None
+        if all(_THOUSANDS_OR_DECIMAL.fullmatch(text) for text in texts if "." in text):
+            return None
+        return self._finish_numbers({text: float(text) for text in texts})
+
+    def _as_written_numbers(self) -> _Typed | None:
+        if not self._wanted and self._is_codes():
+            return self._as_text()
+        written = {text: number for text in self._texts if (number := parse_number(text.strip()))}
+        if others := [text for text in self._texts if text not in written]:
+            if self._wanted:
+                self._refuse(
+                    others[0], "is no number", f"missing: [{_yaml(others[0])}]", "if it means no value"
+                )
+            self._check_mixture(others, "numbers")
+            return None
+        units = {number.unit: text for text, number in written.items() if number.unit}
+        if not self._wanted and (len(units) > 1 or "%" in units):
+            cause = (
+                "is a percentage" if len(units) == 1 else f"and {next(iter(units.values()))!r} differ in unit"
+            )
+            self._refuse(
+                list(units.values())[-1], cause, self._typed("number"), "to drop the sign and keep the figure"
+            )
+        readings = {text: number.readings for text, number in written.items()}
+        decimal: str | None = self._settings.decimal
+        if decimal is None and not self._comma_likely and not any("," in text for text in written):
+            decimal = "." if all("." in options for options in readings.values()) else None
+        return self._finish_numbers(self._settle(readings, "decimal", decimal, (".", ",")))
+
+    def _is_codes(self) -> bool:
+        """A padded whole number among decimals, or a negative one, is an amount and no code."""
+        return any(map(_CODE.fullmatch, self._texts)) and not any(
+            re.fullmatch(r"-[0-9]+|-?[0-9]+[.,][0-9]{1,2}", text) for text in self._texts
+        )
+
+    def _finish_numbers(self, values: Mapping[str, int | float]) -> _Typed:
+        numbers = [values.get(cell) if type(cell) is str else cell for cell in self._cells]
+        whole = float not in map(type, numbers)
+        bound = _LARGEST_INT if whole else _LARGEST_EXACT_FLOAT
+        for cell, number in zip(self._cells, numbers, strict=True):
+            if type(number) is float and not math.isfinite(number):
+                self._refuse(cell, "is no finite number", f"missing: [{_yaml(cell)}]", "if it means no value")
+            if type(number) is int and abs(number) > bound:
+                if whole and not self._wanted:
+                    return self._as_text()
+                self._refuse(cell, "has more digits than a number keeps", self._typed("text"), "to keep them")
+        if whole:
+            return "int", numbers
+        return "float", [None if number is None else float(number) for number in numbers]
+
+    def _as_dates(self) -> _Typed | None:
+        if self._grid.verbatim or all(map(dates.ISO.fullmatch, self._texts)):
+            return None
+        readings = {text: found for text in self._texts if (found := dates.parse_date(text))}
+        others: list[Any] = [text for text in self._texts if text not in readings]
+        if self._stored_numbers:
+            others += {cell for cell in self._cells if type(cell) in (int, float)}
+        if others:
+            if readings:
+                self._check_mixture(others, "dates")
+            return None
+        iso = self._settle(readings, "date_order", self._settings.date_order, dates.ORDERS)
+        return "text", [None if cell is None else iso[cell] for cell in self._cells]
+
+    def _check_mixture(self, others: list[Any], kind: str) -> None:
+        """Returns if the column is text that happens to hold some numbers or dates, as film titles do."""
+        filled = self._texts.total() + self._stored_numbers
+        stored_apart = 0 if kind == "numbers" else self._stored_numbers
+        fitting = filled - sum(self._texts[other] for other in others) - stored_apart
+        if not fitting:
+            return
+        strangers = [other for other in others if not _NO_VALUE.fullmatch(_as_text(other).strip())]
+        if not strangers:
+            markers = ", ".join(map(_yaml, [*self._settings.missing, *others[:5]]))
+            self._refuse(others[0], f"is among {kind}", f"missing: [{markers}]", "if it means no value")
+        declared = self._grid.declared.get(self._name)
+        blanks = sum(self._texts[other] for other in others) - sum(self._texts[s] for s in strangers)
+        if declared in ("int", "float") or (declared is None and fitting * 2 >= filled - blanks):
+            self._refuse(strangers[0], f"is among {kind}", self._typed("text"), "if the column is text")
+
+    def _settle(
+        self,
+        readings: Mapping[str, Mapping[str, _Value]],
+        setting: str,
+        chosen: str | None,
+        options: Collection[str],
+    ) -> dict[str, _Value]:
+        """Reads the whole column by the one convention that fits all of its cells."""
+        fitting = [chosen] if chosen else list(options)
+        for text, values in readings.items():
+            narrowed = [option for option in fitting if option in values]
+            if not narrowed:
+                against = (
+                    f"`{setting}: {_yaml(chosen)}`" if chosen else "the way the cells above it are written"
+                )
+                self._refuse(text, f"doesn't fit {against}", self._typed("text"), "if the column is text")
+            fitting = narrowed
+        first = fitting[0]
+        for text, values in readings.items():
+            for other in fitting[1:]:
+                if values[other] != values[first]:
+                    self._refuse(
+                        text,
+                        f"could be {values[first]} or {values[other]}",
+                        f"{setting}: {_yaml(first)}",
+                        f"for the first, or `{setting}: {_yaml(other)}` for the second",
+                    )
+        return {text: values[first] for text, values in readings.items()}
+
+    def _typed(self, kind: str) -> str:
+        types = {**self._settings.types, self._name: kind}
+        return f"types: {{{', '.join(f'{_yaml(name)}: {wanted}' for name, wanted in types.items())}}}"
+
+    def _refuse(self, cell: Any, cause: str, setting: str, purpose: str) -> NoReturn:
+        raise SuiteError(
+            f"{self._grid.place(self._cells.index(cell))}, column {self._name!r}: {_as_text(cell)[:60]!r} "
+            f"{cause}.\nMend the file, or {self._grid.advice.replace('%s', setting)} {purpose}."
+        )
+
+
+def _plain(cell: Any) -> Cell:
+    if isinstance(cell, bool):
+        return "true" if cell else "false"
+    if cell is None or isinstance(cell, str | int | float):
+        return cell
+    if isinstance(cell, Decimal):
+        return int(cell) if cell.as_tuple().exponent == 0 else float(cell)
+    if isinstance(cell, date | time):
+        return dates.iso_text(cell)
+    if isinstance(cell, bytes):
+        return blob_text(cell)
+    if isinstance(cell, list | tuple | dict):
+        return json.dumps(cell, ensure_ascii=False, default=_plain)
+    return str(cell)
+
+
+def _as_text(cell: Any) -> str:
+    return cell if isinstance(cell, str) else "" if cell is None else repr(cell)
+
+
+def _yaml(value: Any) -> str:
+    text = _as_text(value)[:60]
+    return text if re.fullmatch(r"[A-Za-z][\w/]*", text) else json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,78 @@
+"""Dates as people write them, and their ISO text."""
+
+import re
+from datetime import date, datetime, time
+
+ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?: [0-9]{2}:[0-9]{2}:[0-9]{2})?")
+ORDERS = ("dmy", "mdy", "ymd")
+
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    spelling: str(number)
+    for number, name in enumerate(_MONTHS.split(), start=1)
+    for spelling in (name, name[:3], name[:4])
+}
+_DATE = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?P<a>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/.] ?| )"
+    r"(?P<b>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<second>[-/.,] ?| )(?P<c>[0-9]{1,4})"
+    r"(?:(?:t|,? +)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<seconds>[0-9]{2})(?P<part>\.[0-9]+)?)?"
+    r"\s?(?P<half>am|pm)? ?(?P<zone>z|utc|[-+][0-9]{2}(?::?[0-9]{2})?)?)?"
+)
+
+
+def parse_date(text: str) -> dict[str, str]:
+    """The ISO text under each order of day, month and year that fits. Empty if the text is no date."""
+    found = _DATE.fullmatch(text.lower())
+    clock = _clock(found) if found else None
+    if found is None or clock is None:
+        return {}
+    parts = found["a"], found["b"], found["c"]
+    named = not (parts[0] + parts[1]).isdigit()
+    if not named and (found["mark"] != found["second"] or found["mark"] == " "):
+        return {}
+    # Dots without a year of two or four digits and padded neighbours are a version, such as 1.2.10.
+    if not named and found["mark"] == "." and max(map(len, parts)) < 4 and min(map(len, parts)) < 2:
+        return {}
+    readings = {}
+    for order in ORDERS:
+        by_letter = dict(zip(order, parts, strict=True))
+        if day := _day(by_letter["y"], by_letter["m"], by_letter["d"]):
+            readings[order] = day + clock
+    if len(parts[0]) == 4 or named:
+        # These forms read one way wherever they are written.
+        return dict.fromkeys(ORDERS, next(iter(readings.values()))) if readings else {}
+    if len(readings) > 1 and found["mark"] != "-":
+        readings.pop("ymd", None)
+    return readings
+
+
+def iso_text(moment: date | time) -> str:
+    return moment.isoformat(" ") if isinstance(moment, datetime) else moment.isoformat()
+
+
+def _day(year: str, month: str, day: str) -> str | None:
+    if len(year) not in (2, 4) or len(day) > 2:
+        return None
+    try:
+        # Two digits stand for 1969 to 2068, as in POSIX.
+        century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
+        return date(century + int(year), int(_MONTH_NUMBERS.get(month, month)), int(day)).isoformat()
+    except ValueError:
+        return None
+
+
+def _clock(found: re.Match[str]) -> str | None:
+    if found["hour"] is None:
+        return ""
+    hour = int(found["hour"])
+    if found["half"]:
+        hour = hour % 12 + (12 if found["half"] == "pm" else 0)
+    if hour > 23 or int(found["minute"]) > 59:
+        return None
+    zone = found["zone"] or ""
+    if zone:
+        digits = "+0000" if zone in ("z", "utc") else zone.replace(":", "").ljust(5, "0")
+        zone = f"{digits[:3]}:{digits[3:]}"
+    part = (found["part"] or "").rstrip("0").rstrip(".")
+    return f" {hour:02}:{found['minute']}:{found['seconds'] or '00'}{part}{zone}"

@@ -1,0 +1,74 @@
+"""A table's cells as its file gave them, each with its place, before they have types."""
+
+import hashlib
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from codemode_tasks.data.table import ColumnType
+from codemode_tasks.errors import SuiteError
+
+MAX_ROWS = 2_000_000
+MAX_COLUMNS = 1_000
+MAX_CELLS = 20_000_000
+
+Record = tuple[int, Sequence[Any]]
+"""A row's number in its file, and its cells."""
+
+_BATCH = 2_000
+_SHARED_TEXTS = 50_000
+_WHOLE_BLOB = 32
+
+
+@dataclass
+class Grid:
+    source: str
+    unit: str
+    """What the file's rows are called: line, row or record."""
+    names: list[str]
+    columns: list[list[Any]]
+    numbers: "array[int]"
+    declared: dict[str, ColumnType] = field(default_factory=dict)
+    verbatim: bool = False
+    """A database's texts are kept as they are stored: not trimmed, and not rewritten as dates."""
+    advice: str = "set `%s` for this table"
+    """How an error tells the user to add a setting."""
+
+    def place(self, row: int) -> str:
+        return f"{self.source} {self.unit} {self.numbers[row]}"
+
+
+def collect(source: str, unit: str, names: list[str], records: Iterable[Record]) -> Grid:
+    """Every record has a cell for each name."""
+    grid = Grid(source, unit, names, [[] for _ in names], array("q"))
+    check_size(source, rows=0, columns=len(names))
+    # Equal texts share one object, which halves the memory of a typical large file.
+    shared: list[dict[str, str]] = [{} for _ in names]
+    remaining = iter(records)
+    while batch := list(islice(remaining, _BATCH)):
+        numbers, rows = zip(*batch, strict=True)
+        grid.numbers.extend(numbers)
+        check_size(source, rows=len(grid.numbers), columns=len(names))
+        for column, seen, cells in zip(grid.columns, shared, zip(*rows, strict=True), strict=True):
+            if len(seen) > _SHARED_TEXTS:
+                column.extend(cells)
+            else:
+                column.extend([seen.setdefault(c, c) if type(c) is str else c for c in cells])
+    return grid
+
+
+def check_size(source: str, *, rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise SuiteError(
+            f"{source} is past the limit of {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns or {MAX_CELLS:,} "
+            "cells. Use a part of it."
+        )
+
+
+def blob_text(blob: bytes) -> str:
+    """Equal for equal bytes only, so that binary keys still join, and never long."""
+    if len(blob) <= _WHOLE_BLOB:
+        return f"0x{blob.hex()}"
+    return f"<{len(blob)} bytes, sha256 {hashlib.sha256(blob).hexdigest()[:16]}>"

@@ -1,0 +1,152 @@
+"""A user's SQLite file, which is only ever read."""
+
+import hashlib
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from codemode_tasks.data.columns import typed_table
+from codemode_tasks.data.files import TableFile
+from codemode_tasks.data.grid import Grid, blob_text, collect
+from codemode_tasks.data.sql import Result, quoted, run_select
+from codemode_tasks.data.table import Cell, Table
+from codemode_tasks.data.user_file import check_file
+from codemode_tasks.errors import SuiteError
+
+_NAMES = """
+    SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite!_%' ESCAPE '!'
+    ORDER BY name
+"""
+_INDEXED = """
+    SELECT name FROM pragma_table_info(:table) WHERE pk = 1
+    UNION SELECT part.name FROM pragma_index_list(:table) AS list, pragma_index_info(list.name) AS part
+    WHERE part.seqno = 0 AND part.name IS NOT NULL
+"""
+
+
+class SqliteFile:
+    def __init__(self, path: Path) -> None:
+        check_file(path)
+        self._path = path.resolve()
+        self._log = self._path.with_name(f"{self._path.name}-wal")
+        self._opened_as = self._fingerprint()
+        self._doubts: dict[str, str] = {}
+        with self._path.open("rb") as file:
+            uses_log = file.read(20)[18:] == b"\2\2"
+        # With no log to replay, `immutable` keeps SQLite from creating -wal and -shm files beside it.
+        mode = "immutable=1" if uses_log and not self._log.exists() else "mode=ro"
+        with self._reading():
+            self._connection = sqlite3.connect(
+                f"{self._path.as_uri()}?{mode}", uri=True, check_same_thread=False, cached_statements=0
+            )
+            self.names = [name for (name,) in self._connection.execute(_NAMES)]
+            # The inner tables of a full-text index. An older SQLite answers with nothing.
+            inner = {row[1] for row in self._connection.execute("PRAGMA table_list") if row[2] == "shadow"}
+        self.names = [name for name in self.names if name not in inner]
+        if not self.names:
+            self.close()
+            raise SuiteError(f"{path.name} has no tables. Name a SQLite file that has some.")
+
+    def table(self, name: str) -> Table:
+        grid = self.grid(name)
+        if doubt := self._doubt(name, grid):
+            self._doubts[name] = doubt
+        grid.advice = f"list the table as `tables: {{{name}: {{path: {self._path.name}, %s}}}}`"
+        return typed_table(grid, TableFile(path=self._path.name))
+
+    def grid(self, name: str) -> Grid:
+        with self._reading(f", table {name}"):
+            declared = self._connection.execute("SELECT name, type FROM pragma_table_xinfo(?)", [name])
+            types = {column: kind.upper() for column, kind in declared}
+            cursor = self._connection.execute(f"SELECT * FROM {quoted(name)}")
+            names = [column[0] for column in cursor.description]
+            grid = collect(f"{self._path.name}, table {name},", "row", names, enumerate(cursor, start=1))
+        for column in names:
+            kind = types.get(column, "")
+            if "INT" in kind:
+                grid.declared[column] = "int"
+            elif any(word in kind for word in ("CHAR", "CLOB", "TEXT")):
+                grid.declared[column] = "text"
+            elif any(word in kind for word in ("REAL", "FLOA", "DOUB", "NUM", "DEC")):
+                grid.declared[column] = "float"
+        grid.verbatim = True
+        return grid
+
+    def indexed_columns(self, name: str) -> list[str]:
+        with self._reading():
+            return [column for (column,) in self._connection.execute(_INDEXED, {"table": name})]
+
+    def confirm(self, sql: str, parameters: Mapping[str, Cell], result: Result) -> None:
+        """Refuses a result that rests on something of the file that its `Table`s don't carry."""
+        read = {name.casefold() for name in result.tables_read}
+        doubts = [doubt for name, doubt in self._doubts.items() if name.casefold() in read]
+        if any(word in sql.lower() for word in ("rowid", "sqlite_master", "sqlite_schema")):
+            doubts.append("the tools see no rowid and no schema table. Use the tables' own columns")
+        if not doubts:
+            return
+        with self._reading():
+            in_file = run_select(self._connection, sql, parameters)
+        if _comparable(in_file) != _comparable(result):
+            raise SuiteError(
+                f"The SQL gives one result in {self._path.name} and another on what the tools see: {doubts[0]}."
+            )
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        with self._reading():
+            for path in (self._path, self._log):
+                if path.exists() and path.stat().st_size:
+                    with path.open("rb") as file:
+                        digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _doubt(self, table: str, grid: Grid) -> str | None:
+        for name, cells in zip(grid.names, grid.columns, strict=True):
+            if bytes in map(type, cells):
+                return f"{table}.{name} holds BLOBs, which they see as text. Ask about other columns"
+            # A compound SELECT drops duplicates by the collation of its first column.
+            probe = f"SELECT {quoted(name)} FROM {quoted(table)} WHERE 0 UNION VALUES ('a'), ('A'), ('a ')"
+            try:
+                exact = len(self._connection.execute(probe).fetchall()) == 3
+            except sqlite3.OperationalError:
+                continue  # An application's own collation: there is nothing here to compare with.
+            if not exact:
+                return (
+                    f"{table}.{name} has a collation such as NOCASE, and the tools have none. "
+                    "Say which you mean with COLLATE NOCASE or COLLATE BINARY"
+                )
+        return None
+
+    def _fingerprint(self) -> list[tuple[int, int]]:
+        statuses = [path.stat() for path in (self._path, self._log) if path.exists()]
+        return [(status.st_size, status.st_mtime_ns) for status in statuses if status.st_size]
+
+    @contextmanager
+    def _reading(self, place: str = "") -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            fix = (
+                "Put table files under `tables:`." if "not a database" in str(error) else "Mend a copy of it."
+            )
+            if "locked" in str(error):
+                fix = "Close the program that is writing to it, or use a copy."
+            raise SuiteError(f"{self._path.name}{place} can't be read: {str(error)[:200]}. {fix}") from None
+        # Tables load at different times, and must all be of one state of the data.
+        if self._fingerprint() != self._opened_as:
+            raise SuiteError(f"{self._path.name} changed while in use. Use a copy that nothing writes to.")
+
+
+def _comparable(result: Result) -> Counter[tuple[Any, ...]]:
+    def plain(cell: Any) -> Any:
+        if isinstance(cell, float):
+            return float(f"{cell:.12g}")  # A sum's last digits depend on the order of its rows.
+        return blob_text(cell) if isinstance(cell, bytes) else cell
+
+    return Counter(tuple(map(plain, row)) for row in result.rows)
