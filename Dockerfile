@@ -1,0 +1,13 @@
+# The worker of the `docker` sandbox. The harness builds this when it is missing.
+# Any image with Python 3.11 or later as `python3` will do as the base.
+ARG BASE_IMAGE=python:3.11-slim
+FROM ${BASE_IMAGE}
+
+COPY sandbox/codemode_sandbox /opt/codemode/codemode_sandbox
+WORKDIR /
+USER 65534:65534
+# Each of glibc's arenas reserves 64 MB, which would count against the memory limit once a thread starts.
+ENV MALLOC_ARENA_MAX=1 TZ=UTC0
+ENTRYPOINT ["python3", "-I", "-X", "utf8", "-c", \
+    "import sys; sys.path.append('/opt/codemode'); from codemode_sandbox._worker.container import main; main()"]
+CMD []
