@@ -53,6 +53,8 @@ class _Module:
         self.typed_dicts: list[str] = []
         self._taken = {*BUILT_IN_NAMES, *(tool.name for tool in tools)}
         self._spellings: dict[Declared | Fields, str] = {}
+        self._names: dict[tuple[str | None, str], str] = {}
+        self._referred_ahead: set[str] = set()
         self.functions = [self._function(tool) for tool in tools]
 
     def _function(self, tool: Tool) -> str:
@@ -108,6 +110,8 @@ class _Module:
             case Fields() | Declared():
                 if shape not in self._spellings:
                     self._declare(shape, place)
+                elif self._spellings[shape].startswith('"'):
+                    self._referred_ahead.add(self._spellings[shape].strip('"'))
                 return self._spellings[shape]
 
     def _declare(self, shape: Fields | Declared, place: str) -> None:
@@ -126,11 +130,18 @@ class _Module:
             # Neither None nor a string would work on both sides of a later `|`.
             value = f"Union[{value}]" if value == "None" or value.startswith('"') else value
             declaration = f"{name} = {value}{_comment(notes)}"
+        # Schemas that differ may read the same, as one model does as an argument and as a result.
+        reading = (given, declaration.replace(f'TypedDict("{name}"', "", 1).replace(name, "", 1))
+        if reading in self._names and name not in self._referred_ahead:
+            self._taken.remove(name)
+            self._spellings[shape] = self._names[reading]
+            return
+        self._spellings[shape] = self._names[reading] = name
         self.declarations.append(declaration)
-        self._spellings[shape] = name
+        if isinstance(body, Fields):
+            self.typed_dicts.append(name)
 
     def _typed_dict(self, name: str, fields: Fields, notes: tuple[str, ...]) -> str:
-        self.typed_dicts.append(name)
         rows = []
         for member in fields.members:
             shape, own_notes = split_notes(member.shape)

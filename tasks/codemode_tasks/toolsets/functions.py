@@ -42,7 +42,7 @@ class TypedFunction:
             parameters["properties"].get(key, {}).setdefault("description", text)
         returns = _schema(hints["return"], "serialization") if "return" in hints else None
         if docs.returns:
-            returns = {**(returns or {}), "description": _joined(docs.returns, returns)}
+            returns = _described(returns or {}, docs.returns)
         self.tool = Tool(
             name=self._name, description=docs.text, parameters=parameters, returns=returns or None
         )
@@ -154,5 +154,9 @@ def _is_self(parameter: Parameter, function: Callable[..., Any]) -> bool:
     return parameter.name == "self" and bool(owner) and not owner.endswith("<locals>")
 
 
-def _joined(text: str, schema: Schema | None) -> str:
-    return f"{text} {(schema or {}).get('description', '')}".strip()
+def _described(schema: Schema, text: str) -> Schema:
+    if "title" in schema and (name := schema["title"]).isidentifier() and name not in schema.get("$defs", {}):
+        # The text is about this function's result, and other functions may return the same type.
+        own = {key: value for key, value in schema.items() if key != "$defs"}
+        schema = {"$ref": f"#/$defs/{name}", "$defs": {**schema.get("$defs", {}), name: own}}
+    return {**schema, "description": f"{text} {schema.get('description', '')}".strip()}

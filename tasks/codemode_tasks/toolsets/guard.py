@@ -1,0 +1,35 @@
+"""Runs a command, and ends it and all that it started when it exits or the harness lets go of its stderr.
+
+A script: `python -I -S guard.py HARNESS_PID COMMAND...`, as the leader of a new session. It is a process of
+its own because a tool that is stuck in C code can't notice anything, and a killed harness can't clean up.
+"""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+
+
+def main(harness: int, command: list[str]) -> None:
+    # The command gets the chance to end cleanly; the guard stays to end whatever is left.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    try:
+        child = subprocess.Popen(command)
+    except OSError as error:
+        sys.exit(f"{command[0]}: {error.strerror}")
+    try:
+        reader_gone = select.poll()
+        reader_gone.register(sys.stderr, select.POLLERR | select.POLLHUP)
+        while child.poll() is None and os.getppid() == harness and not reader_gone.poll(50):
+            pass
+        if status := child.returncode:
+            print(f"exit status {status}" if status > 0 else f"signal {-status}", file=sys.stderr, flush=True)
+    finally:
+        if os.getpgrp() == os.getpid():
+            os.killpg(os.getpid(), signal.SIGKILL)
+        child.kill()
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), sys.argv[2:])

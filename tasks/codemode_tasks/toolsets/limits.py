@@ -1,0 +1,25 @@
+"""Bounds on the tools that users bring, set above real use."""
+
+from codemode_tasks.errors import SuiteError, ToolError
+
+MAX_TOOLS = 2_000
+MAX_RESULT_BYTES = 30_000_000
+"""As JSON. It is below the sandboxes' limit on a message, so a result reaches every mode or none."""
+MAX_ERROR_CHARACTERS = 2_000
+START_SECONDS = 60.0
+
+
+def check_tool_count(count: int, source: str) -> None:
+    if count > MAX_TOOLS:
+        raise SuiteError(f"{source} offers more than {MAX_TOOLS:,} tools, which is the limit. Offer fewer.")
+
+
+def check_result_size(size: int) -> None:
+    if size > MAX_RESULT_BYTES:
+        raise ToolError(f"The result is {size:,} bytes, and the limit is {MAX_RESULT_BYTES:,}. Ask for less.")
+
+
+def shortened(error: str) -> str:
+    extra = len(error) - MAX_ERROR_CHARACTERS
+    text = error if extra <= 0 else f"{error[:MAX_ERROR_CHARACTERS]} [{extra:,} more characters]"
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,204 @@
+"""An MCP server's tools as a toolset, over stdio or streamable HTTP."""
+
+import asyncio
+import logging
+import re
+import shlex
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import httpx2
+from mcp import Client, StdioServerParameters, stdio_client, types
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+from codemode_tasks.errors import SuiteError, ToolError, choices
+from codemode_tasks.tool import Tool
+from codemode_tasks.toolsets.limits import (
+    MAX_RESULT_BYTES,
+    MAX_TOOLS,
+    START_SECONDS,
+    check_tool_count,
+    shortened,
+)
+from codemode_tasks.toolsets.mcp_values import describe_mcp_tool, result_value
+from codemode_tasks.toolsets.processes import Leash, guarded, last_lines
+from codemode_tasks.toolsets.restarting import Connection, Disconnected, RestartingToolset
+
+SHORTEST_SECRET = 4
+"""Hiding a value such as 1 would garble every message and protect nothing."""
+_NO_HANDLER = logging.NullHandler()
+
+
+class McpToolset(RestartingToolset):
+    def __init__(
+        self,
+        *,
+        command: Sequence[str] | None = None,
+        url: str | None = None,
+        cwd: Path,
+        env: Mapping[str, str] = {},
+        headers: Mapping[str, str] = {},
+        start_seconds: float = START_SECONDS,
+    ) -> None:
+        if bool(command) == bool(url):
+            raise SuiteError("Give the MCP server either a `command` or a `url`.")
+        self._command, self._url, self._cwd = list(command or ()), url or "", cwd
+        self._env, self._headers, self._start_seconds = dict(env), dict(headers), start_seconds
+        place, in_url = _split_url(url) if url else (shlex.join(self._command), [])
+        self._secrets = _Secrets([*env.values(), *headers.values(), *in_url])
+        self._label = f"The MCP server {place}" if url else f"The MCP server `{place}`"
+        for name, value in headers.items():
+            if not (value.isascii() and value.isprintable()) or value != value.strip():
+                raise SuiteError(
+                    f"The header {name} must be plain ASCII, with no line break or space around it."
+                )
+
+    @asynccontextmanager
+    async def _connect(self) -> AsyncIterator[Connection]:
+        # The SDK logs tracebacks, which Python would print among the results. Each failure is reported here.
+        for name in ("mcp", "client"):
+            logging.getLogger(name).addHandler(_NO_HANDLER)
+        leash = Leash() if self._command else None
+        statuses: list[int] = []
+        try:
+            async with AsyncExitStack() as stack:
+                deadline = await stack.enter_async_context(asyncio.timeout(self._start_seconds))
+                transport = self._stdio(leash) if leash else self._http(statuses)
+                client = await stack.enter_async_context(Client(transport, cache=None))
+                server = _Server(client, await self._list_tools(client), leash, self._secrets)
+                deadline.reschedule(None)
+                yield server
+        except Exception as error:
+            raise SuiteError(self._secrets.hide(self._failure(error, leash, statuses))) from None
+        finally:
+            if leash:
+                leash.cut()
+
+    @asynccontextmanager
+    async def _stdio(self, leash: Leash) -> AsyncIterator[Any]:
+        program, *arguments = self._command
+        # Where no environment is activated, the `python` on the PATH is missing or lacks the packages.
+        program = sys.executable if program in ("python", "python3") else program
+        guard, *arguments = guarded([program, *arguments])
+        server = StdioServerParameters(command=guard, args=arguments, env=self._env, cwd=self._cwd)
+        async with stdio_client(server, errlog=leash.stderr) as streams:
+            leash.stderr.close()
+            try:
+                yield streams
+            except BaseException:
+                leash.cut()
+                raise
+
+    @asynccontextmanager
+    async def _http(self, statuses: list[int]) -> AsyncIterator[Any]:
+        async def note_status(response: httpx2.Response) -> None:
+            if response.request.method == "POST":
+                statuses[:] = [response.status_code]
+
+        # The gate times the calls. A result may come twice in one event, as text and as structure.
+        timeout, largest = httpx2.Timeout(self._start_seconds, read=None), 4 * MAX_RESULT_BYTES
+        async with (
+            httpx2.AsyncClient(
+                headers=self._headers, timeout=timeout, event_hooks={"response": [note_status]}
+            ) as http,
+            streamable_http_client(self._url, http_client=http, max_sse_event_size=largest) as streams,
+        ):
+            yield streams
+
+    async def _list_tools(self, client: Client) -> dict[str, types.Tool]:
+        tools: dict[str, types.Tool] = {}
+        cursors: list[str | None] = [None]
+        while len(cursors) <= MAX_TOOLS + 1:
+            page, known = await client.list_tools(cursor=cursors[-1]), len(tools)
+            for tool in page.tools:
+                if tools.setdefault(tool.name, tool) != tool:
+                    raise SuiteError(f"{self._label} has two tools named {tool.name!r}. Rename one of them.")
+            check_tool_count(len(tools), self._label)
+            # Some servers repeat a cursor for ever, and some use one cursor for every page.
+            if page.next_cursor is None or (page.next_cursor in cursors and len(tools) == known):
+                if not tools:
+                    raise SuiteError(f"{self._label} offers no tools. Check that it is the right server.")
+                return tools
+            cursors.append(page.next_cursor)
+        raise SuiteError(f"{self._label} never ends its list of tools. Mend its paging.")
+
+    def _failure(self, error: BaseException, leash: Leash | None, statuses: list[int]) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, SuiteError):
+            return str(error)
+        cause = last_lines(self._secrets.hide(str(error) or type(error).__name__), 1).rstrip(".")
+        if isinstance(error, TimeoutError):
+            cause = f"no answer in {self._start_seconds:g} s"
+        if leash:
+            said = last_lines(self._secrets.hide(leash.text()))
+            fix = f"Check that the command, run in {self._cwd}, serves MCP on stdio."
+            return f"{self._label} did not start: {cause}. {fix}" + (
+                f"\nIts last words: {said}" if said else ""
+            )
+        fix = "Check that it is running, and that the URL is its streamable HTTP endpoint (often /mcp)."
+        if statuses and statuses[0] >= 400:
+            cause = f"HTTP {statuses[0]}"
+            fix = "Check the credentials under `headers`." if statuses[0] in (401, 403) else fix
+        return f"{self._label} can't be used: {cause}. {fix}"
+
+
+class _Server:
+    def __init__(
+        self, client: Client, listed: dict[str, types.Tool], leash: Leash | None, secrets: "_Secrets"
+    ) -> None:
+        self._client, self._listed, self._leash, self._secrets = client, listed, leash, secrets
+        self.tools: tuple[Tool, ...] = tuple(map(describe_mcp_tool, listed.values()))
+
+    @property
+    def ended(self) -> bool:
+        return self._leash is not None and self._leash.ended
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> Any:
+        if name not in self._listed:
+            raise ToolError(f"There is no tool {name!r}. {choices(name, self._listed)}")
+        try:
+            return result_value(
+                await self._client.call_tool(name, arguments), self._listed[name].output_schema
+            )
+        except (ConnectionClosedError, SessionNotFoundError):
+            said = last_lines(self._secrets.hide(self._leash.text())) if self._leash else ""
+            raise Disconnected(
+                f"The MCP server went away during the call{f' ({said})' if said else ''}."
+            ) from None
+        except Exception as error:
+            raise ToolError(shortened(self._secrets.hide(str(error) or type(error).__name__))) from None
+
+    def kill(self) -> None:
+        if self._leash:
+            self._leash.cut()
+
+
+class _Secrets:
+    def __init__(self, values: list[str]) -> None:
+        # A server may quote just the token of "Bearer TOKEN".
+        tokens = [re.sub(r"(?i)^(bearer|basic|token) +", "", value) for value in values]
+        found = {text for text in (*values, *tokens) if len(text) >= SHORTEST_SECRET}
+        self._longest_first = sorted(found | {repr(text)[1:-1] for text in found}, key=len, reverse=True)
+
+    def hide(self, message: str) -> str:
+        for secret in self._longest_first:
+            message = message.replace(secret, "[hidden]")
+        return message
+
+
+def _split_url(url: str) -> tuple[str, list[str]]:
+    """The part that may be shown, and the values that may be keys."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        parts = urlsplit("")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise SuiteError("The MCP server's `url` must start with http:// or https:// and a host.")
+    shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return shown, [parts.password or "", *(value for _, value in parse_qsl(parts.query))]

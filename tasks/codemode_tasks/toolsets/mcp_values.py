@@ -1,0 +1,110 @@
+"""An MCP tool and its results as ours. A result's form follows the output schema, not the value."""
+
+import json
+import re
+from typing import Any, NoReturn
+
+import jsonschema
+from mcp import types
+
+from codemode_tasks.errors import SuiteError, ToolError
+from codemode_tasks.tool import Schema, Tool
+from codemode_tasks.toolsets.limits import check_result_size
+
+# Without a schema, one row and a list of one row arrive alike. Only "always a list" is never misread.
+UNTYPED_RESULT: Schema = {"type": "array", "description": "Always a list, even of one value."}
+
+
+def describe_mcp_tool(tool: types.Tool) -> Tool:
+    for kind, schema in (("input", tool.input_schema), ("output", tool.output_schema or {})):
+        try:
+            validator: Any = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+            validator.check_schema(schema, format_checker=None)
+        except jsonschema.SchemaError as error:
+            raise SuiteError(
+                f"The {kind} schema of {tool.name!r} is not valid JSON Schema at {error.json_path}: "
+                f"{error.message[:200]}. Mend it on the server."
+            ) from None
+    return Tool(
+        name=tool.name,
+        description=tool.description or tool.title or "",
+        parameters=tool.input_schema,
+        returns=_returns(tool.output_schema),
+        writes=not (tool.annotations and tool.annotations.read_only_hint),
+    )
+
+
+def result_value(result: types.CallToolResult, output_schema: Schema | None) -> Any:
+    if result.is_error:
+        texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
+        raise ToolError("\n".join(texts).strip() or "The tool failed and gave no reason.")
+    value = result.structured_content
+    if output_schema is None:
+        items = [_item(block) for block in result.content] if value is None else [value]
+        value = items[0] if len(items) == 1 and isinstance(items[0], list) else items
+    elif _is_wrapper(output_schema):
+        value = value["result"]
+    try:
+        check_result_size(
+            len(json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode())
+        )
+    except ValueError:
+        raise ToolError(
+            "The tool ran, but its result is not JSON: it holds NaN, an infinity or broken text."
+        ) from None
+    return value
+
+
+def _returns(schema: Schema | None) -> Schema:
+    if schema is None:
+        return UNTYPED_RESULT
+    if _is_wrapper(schema):
+        shared = {
+            key: schema[key] for key in ("$schema", "$defs", "definitions", "description") if key in schema
+        }
+        inner = schema["properties"]["result"]
+        return {
+            key: value for key, value in {**shared, **inner}.items() if (key, value) != ("title", "Result")
+        }
+    made_up_title = str(schema.get("title", "")).endswith("DictOutput")
+    return {key: value for key, value in schema.items() if key != "title" or not made_up_title}
+
+
+def _is_wrapper(schema: Schema) -> bool:
+    """Lists and plain values come as `{"result": ...}`. A model with that one field has its own title."""
+    properties = schema.get("properties", {})
+    return (
+        list(properties) == schema.get("required") == ["result"]
+        and isinstance(properties["result"], dict)
+        and not schema.get("additionalProperties")
+        and bool(schema.get("x-fastmcp-wrap-result") or str(schema.get("title", "Output")).endswith("Output"))
+        # A reference to anything but a definition would lose its target.
+        and not re.search(r'"\$ref": "#(?!/\$defs/|/definitions/)', json.dumps(schema))
+    )
+
+
+def _item(block: types.ContentBlock) -> Any:
+    if isinstance(block, types.TextContent):
+        return _parsed(block.text)
+    if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
+        return _parsed(block.resource.text)
+    if isinstance(block, types.ResourceLink):
+        return block.model_dump(mode="json", by_alias=True, exclude_none=True)
+    return f"[{block.type} content, left out: only text and JSON reach the model]"
+
+
+def _parsed(text: str) -> Any:
+    try:
+        value = json.loads(text, parse_constant=_refuse)
+    except (ValueError, RecursionError):
+        return text
+    # A text such as 1.10 or 12e3 may be a code, and would not survive as a number.
+    return (
+        value
+        if isinstance(value, dict | list) or (not isinstance(value, str) and json.dumps(value) == text)
+        else text
+    )
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(constant)
