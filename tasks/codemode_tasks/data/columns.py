@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
-from datetime import date, time
+from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any, NoReturn, TypeVar
 
@@ -30,8 +30,8 @@ _LARGEST_INT = 2**63 - 1
 _LARGEST_EXACT_FLOAT = 2**53
 
 
-def typed_table(grid: Grid, settings: TableFile, *, comma_likely: bool = False) -> Table:
-    """Uses up the grid. `comma_likely` marks a file of the kind that is saved where 1.234 means 1234."""
+def typed_table(grid: Grid, settings: TableFile) -> Table:
+    """Uses up the grid."""
     folded = [name.casefold() for name in grid.names]
     wanted = {name.casefold(): kind for name, kind in settings.types.items()}
     for name in settings.types:
@@ -41,28 +41,25 @@ def typed_table(grid: Grid, settings: TableFile, *, comma_likely: bool = False) 
             )
     columns = []
     for index, name in enumerate(grid.names):
-        reader = _ColumnReader(grid, index, settings, wanted.get(folded[index]), comma_likely)
+        reader = _ColumnReader(grid, index, settings, wanted.get(folded[index]))
         kind, grid.columns[index] = reader.read()
         columns.append(Column(name, kind))
     return Table(tuple(columns), list(zip(*grid.columns, strict=True)))
 
 
 class _ColumnReader:
-    def __init__(
-        self, grid: Grid, index: int, settings: TableFile, wanted: str | None, comma_likely: bool
-    ) -> None:
+    def __init__(self, grid: Grid, index: int, settings: TableFile, wanted: str | None) -> None:
         self._grid = grid
         self._name = grid.names[index]
         self._settings = settings
         self._wanted = wanted
-        self._comma_likely = comma_likely
         self._cells: list[Any] = grid.columns[index]
         self._tidy()
         self._texts = Counter(cell for cell in self._cells if type(cell) is str)
         self._stored_numbers = len(self._cells) - self._cells.count(None) - self._texts.total()
-        self._blank = {text for text in self._texts if not text.strip()} if grid.verbatim else set()
-        for text in self._blank:
-            del self._texts[text]
+        # A database that was filled from a CSV file has '' for its missing numbers.
+        for blank in [text for text in self._texts if not text.strip()]:
+            del self._texts[blank]
 
     def read(self) -> _Typed:
         if self._wanted == "text":
@@ -75,6 +72,10 @@ class _ColumnReader:
     def _tidy(self) -> None:
         cells = self._cells
         if not set(map(type, cells)) <= {str, int, float, type(None)}:
+            moments = [cell for cell in cells if isinstance(cell, datetime)]
+            if all(moment.time() == time() for moment in moments):
+                # Sheets and data frames store a day as its midnight.
+                cells[:] = [cell.date() if isinstance(cell, datetime) else cell for cell in cells]
             cells[:] = map(_plain, cells)
         missing: set[Any] = {marker.strip().casefold() for marker in self._settings.missing}
         if not self._grid.verbatim:
@@ -107,7 +108,9 @@ class _ColumnReader:
                 self._refuse(
                     others[0], "is no number", f"missing: [{_yaml(others[0])}]", "if it means no value"
                 )
-            self._check_mixture(others, "numbers")
+            self._check_mixture(
+                self._stored_numbers + sum(map(self._texts.__getitem__, written)), others, "numbers"
+            )
             return None
         units = {number.unit: text for text, number in written.items() if number.unit}
         if not self._wanted and (len(units) > 1 or "%" in units):
@@ -118,9 +121,10 @@ class _ColumnReader:
                 list(units.values())[-1], cause, self._typed("number"), "to drop the sign and keep the figure"
             )
         readings = {text: number.readings for text, number in written.items()}
-        decimal: str | None = self._settings.decimal
-        if decimal is None and not self._comma_likely and not any("," in text for text in written):
-            decimal = "." if all("." in options for options in readings.values()) else None
+        decimal = self._settings.decimal
+        # 1.234 is a decimal where nothing hints otherwise, as a 950 or a € beside it would.
+        if not (decimal or units or self._grid.decimal_comma_likely):
+            decimal = "." if all(map(_THOUSANDS_OR_DECIMAL.fullmatch, written)) else None
         return self._finish_numbers(self._settle(readings, "decimal", decimal, (".", ",")))
 
     def _is_codes(self) -> bool:
@@ -145,24 +149,20 @@ class _ColumnReader:
         return "float", [None if number is None else float(number) for number in numbers]
 
     def _as_dates(self) -> _Typed | None:
-        if self._grid.verbatim or all(map(dates.ISO.fullmatch, self._texts)):
+        if self._grid.verbatim or (not self._stored_numbers and dates.all_iso(self._texts)):
             return None
         readings = {text: found for text in self._texts if (found := dates.parse_date(text))}
         others: list[Any] = [text for text in self._texts if text not in readings]
         if self._stored_numbers:
             others += {cell for cell in self._cells if type(cell) in (int, float)}
         if others:
-            if readings:
-                self._check_mixture(others, "dates")
+            self._check_mixture(sum(map(self._texts.__getitem__, readings)), others, "dates")
             return None
         iso = self._settle(readings, "date_order", self._settings.date_order, dates.ORDERS)
         return "text", [None if cell is None else iso[cell] for cell in self._cells]
 
-    def _check_mixture(self, others: list[Any], kind: str) -> None:
+    def _check_mixture(self, fitting: int, others: list[Any], kind: str) -> None:
         """Returns if the column is text that happens to hold some numbers or dates, as film titles do."""
-        filled = self._texts.total() + self._stored_numbers
-        stored_apart = 0 if kind == "numbers" else self._stored_numbers
-        fitting = filled - sum(self._texts[other] for other in others) - stored_apart
         if not fitting:
             return
         strangers = [other for other in others if not _NO_VALUE.fullmatch(_as_text(other).strip())]
@@ -170,8 +170,10 @@ class _ColumnReader:
             markers = ", ".join(map(_yaml, [*self._settings.missing, *others[:5]]))
             self._refuse(others[0], f"is among {kind}", f"missing: [{markers}]", "if it means no value")
         declared = self._grid.declared.get(self._name)
-        blanks = sum(self._texts[other] for other in others) - sum(self._texts[s] for s in strangers)
-        if declared in ("int", "float") or (declared is None and fitting * 2 >= filled - blanks):
+        mostly = fitting >= sum(self._texts[stranger] or 1 for stranger in strangers)
+        # A declared text of 75001 and SW1A 1AA is a code; one of 9.5 and pending is not.
+        coded = declared == "text" and all(re.fullmatch(r"[\w -]*[0-9][\w -]*", t) for t in self._texts)
+        if declared in ("int", "float") or (mostly and not coded):
             self._refuse(strangers[0], f"is among {kind}", self._typed("text"), "if the column is text")
 
     def _settle(

@@ -11,6 +11,8 @@ from types import MappingProxyType
 from typing import Self
 
 from codemode_tasks.data.files import TableFile
+from codemode_tasks.data.literals import check_literals
+from codemode_tasks.data.reading import read_tables
 from codemode_tasks.data.sql import Result, as_table, quoted, run_select
 from codemode_tasks.data.sqlite_file import SqliteFile
 from codemode_tasks.data.table import Cell, Column, Table
@@ -48,8 +50,6 @@ class Database:
 
     @classmethod
     def from_files(cls, files: Mapping[str, TableFile], folder: Path) -> Self:
-        from codemode_tasks.data.reading import read_tables
-
         return cls.from_tables(read_tables(files, folder))
 
     def columns(self, name: str) -> tuple[Column, ...]:
@@ -69,6 +69,7 @@ class Database:
     def query(self, sql: str, parameters: Mapping[str, Cell] = MappingProxyType({})) -> Table:
         with self._lock:
             result = self._run(sql, parameters)
+            check_literals(sql, {name: self.table(name) for name in result.tables_read & self._copied})
             if self._file:
                 self._file.confirm(sql, parameters, result)
         return as_table(result)

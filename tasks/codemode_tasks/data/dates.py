@@ -1,11 +1,12 @@
 """Dates as people write them, and their ISO text."""
 
 import re
+from collections.abc import Collection
 from datetime import date, datetime, time
 
-ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?: [0-9]{2}:[0-9]{2}:[0-9]{2})?")
 ORDERS = ("dmy", "mdy", "ymd")
 
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)?")
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
     spelling: str(number)
@@ -19,6 +20,11 @@ _DATE = re.compile(
     r"(?:(?:t|,? +)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<seconds>[0-9]{2})(?P<part>\.[0-9]+)?)?"
     r"\s?(?P<half>am|pm)? ?(?P<zone>z|utc|[-+][0-9]{2}(?::?[0-9]{2})?)?)?"
 )
+
+
+def all_iso(texts: Collection[str]) -> bool:
+    """Whether the texts can stay as they are: ISO, and with one mark before the time, so that they sort."""
+    return all(map(_ISO.fullmatch, texts)) and len({text[10:11] for text in texts} - {""}) <= 1
 
 
 def parse_date(text: str) -> dict[str, str]:

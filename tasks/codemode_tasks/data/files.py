@@ -12,7 +12,7 @@ class TableFile(BaseModel):
 
     path: str = Field(
         min_length=1,
-        description="A .csv, .tsv, .json, .jsonl, .parquet, .xlsx or SQLite file, relative to the suite file.",
+        description="A CSV, TSV, JSON, JSON Lines, Parquet, xlsx or SQLite file, relative to the suite.",
     )
     sheet: str | None = Field(
         default=None,
@@ -22,7 +22,7 @@ class TableFile(BaseModel):
     separator: str | None = Field(
         default=None,
         pattern=r'^[^"\r\n]$',
-        description="The character between cells. Default: the comma, semicolon, tab or | that fits the file.",
+        description="The character between cells. Default: whichever of , ; | and tab fits the file.",
     )
     header_row: int | None = Field(
         default=None, ge=1, description="The line or sheet row, from 1, that names the columns."

@@ -33,6 +33,8 @@ class Grid:
     declared: dict[str, ColumnType] = field(default_factory=dict)
     verbatim: bool = False
     """A database's texts are kept as they are stored: not trimmed, and not rewritten as dates."""
+    decimal_comma_likely: bool = False
+    """Semicolons separate cells where commas mark decimals, and there 1.234 means 1234."""
     advice: str = "set `%s` for this table"
     """How an error tells the user to add a setting."""
 

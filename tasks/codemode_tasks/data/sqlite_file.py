@@ -33,7 +33,7 @@ class SqliteFile:
         self._path = path.resolve()
         self._log = self._path.with_name(f"{self._path.name}-wal")
         self._opened_as = self._fingerprint()
-        self._doubts: dict[str, str] = {}
+        self._doubts: dict[str, dict[str, str]] = {}
         with self._path.open("rb") as file:
             uses_log = file.read(20)[18:] == b"\2\2"
         # With no log to replay, `immutable` keeps SQLite from creating -wal and -shm files beside it.
@@ -52,8 +52,7 @@ class SqliteFile:
 
     def table(self, name: str) -> Table:
         grid = self.grid(name)
-        if doubt := self._doubt(name, grid):
-            self._doubts[name] = doubt
+        self._doubts[name.casefold()] = dict(self._doubtful_columns(name, grid))
         grid.advice = f"list the table as `tables: {{{name}: {{path: {self._path.name}, %s}}}}`"
         return typed_table(grid, TableFile(path=self._path.name))
 
@@ -81,8 +80,12 @@ class SqliteFile:
 
     def confirm(self, sql: str, parameters: Mapping[str, Cell], result: Result) -> None:
         """Refuses a result that rests on something of the file that its `Table`s don't carry."""
-        read = {name.casefold() for name in result.tables_read}
-        doubts = [doubt for name, doubt in self._doubts.items() if name.casefold() in read]
+        doubts = [
+            doubt
+            for table in sorted(result.tables_read)
+            for column, doubt in self._doubts.get(table.casefold(), {}).items()
+            if column.casefold() in sql.casefold() or "natural" in sql.lower()
+        ]
         if any(word in sql.lower() for word in ("rowid", "sqlite_master", "sqlite_schema")):
             doubts.append("the tools see no rowid and no schema table. Use the tables' own columns")
         if not doubts:
@@ -91,7 +94,8 @@ class SqliteFile:
             in_file = run_select(self._connection, sql, parameters)
         if _comparable(in_file) != _comparable(result):
             raise SuiteError(
-                f"The SQL gives one result in {self._path.name} and another on what the tools see: {doubts[0]}."
+                f"The SQL gives one result in {self._path.name} and another on what the tools see: "
+                f"{doubts[0]}."
             )
 
     def digest(self) -> str:
@@ -106,10 +110,10 @@ class SqliteFile:
     def close(self) -> None:
         self._connection.close()
 
-    def _doubt(self, table: str, grid: Grid) -> str | None:
+    def _doubtful_columns(self, table: str, grid: Grid) -> Iterator[tuple[str, str]]:
         for name, cells in zip(grid.names, grid.columns, strict=True):
             if bytes in map(type, cells):
-                return f"{table}.{name} holds BLOBs, which they see as text. Ask about other columns"
+                yield name, f"{table}.{name} holds BLOBs, which they see as text. Ask about other columns"
             # A compound SELECT drops duplicates by the collation of its first column.
             probe = f"SELECT {quoted(name)} FROM {quoted(table)} WHERE 0 UNION VALUES ('a'), ('A'), ('a ')"
             try:
@@ -117,11 +121,8 @@ class SqliteFile:
             except sqlite3.OperationalError:
                 continue  # An application's own collation: there is nothing here to compare with.
             if not exact:
-                return (
-                    f"{table}.{name} has a collation such as NOCASE, and the tools have none. "
-                    "Say which you mean with COLLATE NOCASE or COLLATE BINARY"
-                )
-        return None
+                fix = "Say which you mean with COLLATE NOCASE or COLLATE BINARY"
+                yield name, f"{table}.{name} has a collation such as NOCASE, and the tools have none. {fix}"
 
     def _fingerprint(self) -> list[tuple[int, int]]:
         statuses = [path.stat() for path in (self._path, self._log) if path.exists()]
