@@ -15,4 +15,12 @@ def build(name: str, limits: Limits, guards: Guards = ALL_GUARDS) -> Sandbox:
         from codemode_sandbox._forked import ForkedSandbox
 
         return ForkedSandbox(name, limits, guards)
+    if name == "docker":
+        from codemode_sandbox._docker import DockerSandbox
+
+        return DockerSandbox(limits)
+    if name == "monty":
+        from codemode_sandbox._monty import MontySandbox
+
+        return MontySandbox(limits)
     raise SandboxError(f"There is no sandbox {name!r}. Choose from: {', '.join(SANDBOX_NAMES)}.")

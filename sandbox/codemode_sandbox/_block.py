@@ -1,16 +1,24 @@
 """The host's account of one block, the same in every back end: its output, its calls and how it ended."""
 
+import asyncio
 import json
-from collections.abc import Mapping
+import keyword
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 
 from codemode_sandbox._values import NotJson, to_json, too_large
-from codemode_sandbox.protocol import Binding, BlockResult, CallError, Limits, Status
+from codemode_sandbox.protocol import Binding, BlockResult, CallError, Limits, SandboxError, Status, StopBlock
 
 _ERROR_CHARS = 4000
 
 
 class UnboundName(Exception):
     """A call to a name that the session didn't bind."""
+
+
+class OutOfTime(Exception):
+    """Not TimeoutError, which a binding might raise for reasons of its own."""
 
 
 class BoundedText:
@@ -40,6 +48,20 @@ class Block:
         self._limits = limits
         self.output = BoundedText(limits.output_bytes)
         self.value = BoundedText(limits.output_bytes)
+        self._seconds_left = limits.seconds
+
+    @asynccontextmanager
+    async def charged(self) -> AsyncIterator[None]:
+        """Only time spent in here counts against the block's limit."""
+        resumed = time.monotonic()
+        try:
+            async with asyncio.timeout(self._seconds_left):
+                yield
+        except TimeoutError:
+            raise OutOfTime from None
+        self._seconds_left -= time.monotonic() - resumed
+        if self._seconds_left < 0:  # A worker whose messages are always waiting never lets the timer fire.
+            raise OutOfTime
 
     def finished(self, status: Status, error: str | None = None, *, lost: bool = False) -> BlockResult:
         if error and len(error) > _ERROR_CHARS:
@@ -56,6 +78,9 @@ class Block:
     def killed(self, status: Status, error: str) -> BlockResult:
         return self.finished(status, error, lost=True)
 
+    def stopped(self, stop: StopBlock) -> BlockResult:
+        return self.killed("stopped", str(stop) or "The code was stopped.")
+
     def out_of_time(self) -> BlockResult:
         return self.killed(
             "timeout", f"The code ran for more than {self._limits.seconds:g} s and was stopped."
@@ -65,6 +90,14 @@ class Block:
         return self.killed(
             "memory", f"The code needed more than {self._limits.memory_mb} MB and was stopped."
         )
+
+
+def checked_bindings(bindings: Mapping[str, Binding]) -> dict[str, Binding]:
+    """A copy, so that what code may call can't change under a session."""
+    for name in bindings:
+        if not name.isidentifier() or keyword.iskeyword(name):
+            raise SandboxError(f"The binding {name!r} needs a name that Python code can call.")
+    return dict(bindings)
 
 
 async def call_binding(

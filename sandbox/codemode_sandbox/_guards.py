@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Guards:
+    """For forked workers. A container and Monty have one layer each, and no switch."""
+
     language: bool = True
-    """The interpreter's own rules: the language policy, smolagents' executor or Monty's lack of a system."""
+    """The language policy, or smolagents' executor. Without it the worker runs plain CPython."""
     boundary: bool = True
-    """Seccomp and the empty environment, or the container's isolation."""
+    """Seccomp and the empty environment."""
     preload: tuple[str, ...] = ()
     """More modules for a forked worker, so that an attempt fails at its target and not at an import."""
 

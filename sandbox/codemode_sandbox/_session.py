@@ -1,13 +1,12 @@
 """The host's side of the wire. It trusts nothing that a worker sends."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Protocol
 
 from codemode_sandbox import _wire
-from codemode_sandbox._block import Block, UnboundName, call_binding
+from codemode_sandbox._block import Block, OutOfTime, UnboundName, call_binding, checked_bindings
 from codemode_sandbox._wire import Message, WireError
 from codemode_sandbox.protocol import Binding, BlockResult, CallError, Limits, SandboxError, StopBlock
 
@@ -15,11 +14,18 @@ START_SECONDS = 120.0
 _GONE = (asyncio.IncompleteReadError, ConnectionError)
 
 
+class Reader(Protocol):
+    async def readexactly(self, n: int) -> bytes: ...
+
+
 class Worker(Protocol):
     """A process at the far end of a byte stream."""
 
-    reader: asyncio.StreamReader
-    writer: asyncio.StreamWriter
+    @property
+    def reader(self) -> Reader: ...
+
+    @property
+    def writer(self) -> asyncio.StreamWriter: ...
 
     async def end(self) -> int | None:
         """Kills it, even if this call is cancelled. Returns its exit code, where that is known."""
@@ -31,7 +37,7 @@ Spawn = Callable[[], Awaitable[Worker]]
 class WireSession:
     def __init__(self, spawn: Spawn, bindings: Mapping[str, Binding], limits: Limits) -> None:
         self._spawn = spawn
-        self._bindings = dict(bindings)
+        self._bindings = checked_bindings(bindings)
         self._limits = limits
         self._worker: Worker | None = None
         self._turn = asyncio.Lock()
@@ -77,10 +83,10 @@ class WireSession:
         block = Block(self._limits)
         try:
             return await self._converse(worker, code, block)
-        except _OutOfTime:
+        except OutOfTime:
             return block.out_of_time()
         except StopBlock as stop:
-            return block.killed("stopped", str(stop) or "The code was stopped.")
+            return block.stopped(stop)
         except UnboundName as refusal:
             return block.killed("refused", str(refusal))
         except WireError as fault:
@@ -93,27 +99,20 @@ class WireSession:
 
     async def _converse(self, worker: Worker, code: str, block: Block) -> BlockResult:
         outgoing = _wire.encode({"type": "run", "code": code})
-        remaining = self._limits.seconds
         while True:
-            resumed = time.monotonic()
-            message = await self._exchange(worker, outgoing, block, remaining)
+            message = await self._exchange(worker, outgoing, block)
             if message["type"] == "done":
                 return block.finished(message["status"], message["error"])
-            remaining -= time.monotonic() - resumed
             outgoing = await self._answer(message)
 
-    async def _exchange(self, worker: Worker, outgoing: bytes, block: Block, seconds: float) -> Message:
-        """Lets the worker run until its next call or its end. Only this time is charged to the block."""
-        if seconds <= 0:
-            raise _OutOfTime
+    async def _exchange(self, worker: Worker, outgoing: bytes, block: Block) -> Message:
+        """Lets the worker run until its next call or its end."""
         try:
-            async with asyncio.timeout(seconds):
+            async with block.charged():
                 worker.writer.write(outgoing)
                 await worker.writer.drain()
                 while (message := await self._receive(worker))["type"] in ("output", "value"):
                     (block.output if message["type"] == "output" else block.value).add(message["text"])
-        except TimeoutError:
-            raise _OutOfTime from None
         except _GONE:
             raise _WorkerGone from None
         if message["type"] not in ("call", "done"):
@@ -136,12 +135,8 @@ class WireSession:
         return _wire.frame(f'{{"type":"result","value":{result}}}')
 
 
-class _OutOfTime(Exception):
-    """Not TimeoutError, which a binding might raise for reasons of its own."""
-
-
 class _WorkerGone(Exception):
-    """Not ConnectionError, for the same reason."""
+    """Not ConnectionError, which a binding might raise for reasons of its own."""
 
 
 @asynccontextmanager

@@ -6,7 +6,9 @@ from collections.abc import ItemsView, Iterator, KeysView, ValuesView
 MAX_DEPTH = 64
 _MAX_INT_BITS = 4096
 _ORDERED = (list, tuple, range, KeysView, ValuesView, ItemsView, Iterator)
-_ADVICE = {
+TOO_DEEP = f"a value that holds itself or is nested over {MAX_DEPTH} deep can't be passed"
+DEFAULT_ADVICE = "a str, number, bool, None, list or dict"
+ADVICE = {
     "set": "sorted(x)",
     "frozenset": "sorted(x)",
     "date": "x.isoformat()",
@@ -38,13 +40,13 @@ def to_json(value: object, depth: int = 0) -> object:
             raise NotJson(f"{value} can't be passed; use a finite number or None")
         return value
     if depth >= MAX_DEPTH:
-        raise NotJson(f"a value that holds itself or is nested over {MAX_DEPTH} deep can't be passed")
+        raise NotJson(TOO_DEEP)
     if isinstance(value, dict):
         return {_checked_key(key): to_json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, _ORDERED):
         return [to_json(item, depth + 1) for item in value]
     kind = type(value).__name__
-    advice = _ADVICE.get(kind, "a str, number, bool, None, list or dict")
+    advice = ADVICE.get(kind, DEFAULT_ADVICE)
     raise NotJson(f"a value of type {kind} can't be passed; use {advice}")
 
 

@@ -6,6 +6,8 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
+from codemode_sandbox._source import quote_line, source_lines
+
 _FRAMES_SHOWN = 3
 
 
@@ -71,16 +73,6 @@ class CPython:
     def _place(self, filename: str, line: int) -> str:
         earlier = "" if filename == next(reversed(self._sources)) else " of an earlier block"
         return f"Line {line}{earlier}: {quote_line(self._sources[filename], line)}"
-
-
-def source_lines(code: str) -> list[str]:
-    """As the parser counts them: `splitlines` also breaks at form feeds and other separators."""
-    return code.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-
-
-def quote_line(lines: list[str], number: int) -> str:
-    text = lines[number - 1].strip() if 0 < number <= len(lines) else ""
-    return text if len(text) <= 200 else f"{text[:200]}..."
 
 
 def summary(error: BaseException) -> str:

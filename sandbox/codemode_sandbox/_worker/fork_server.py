@@ -47,6 +47,10 @@ def main(engine: str, language: bool, boundary: bool, preload: list[str]) -> Non
 
 
 def _engine_factory(engine: str) -> EngineFactory:
+    if engine == "smolagents":
+        from codemode_sandbox._worker.smol import Smolagents
+
+        return Smolagents
     from codemode_sandbox._worker.restricted import Restricted
 
     return Restricted

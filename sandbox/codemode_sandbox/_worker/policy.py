@@ -9,7 +9,8 @@ from typing import Any
 
 from RestrictedPython.transformer import INSPECT_ATTRIBUTES, RestrictingNodeTransformer
 
-from codemode_sandbox._worker.engine import Refusal, quote_line, source_lines
+from codemode_sandbox._source import quote_line, source_lines
+from codemode_sandbox._worker.engine import Refusal
 
 _PLAIN_DUNDERS = """
     abs add and annotations bool call cause class contains context delitem doc enter eq exit float floordiv ge

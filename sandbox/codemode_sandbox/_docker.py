@@ -1,0 +1,195 @@
+"""The `docker` sandbox: plain CPython, in one container a session."""
+
+import asyncio
+import contextlib
+import re
+import socket
+import struct
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Self, TypeVar
+
+import docker
+from docker.errors import APIError, DockerException
+
+from codemode_sandbox._image import ensure_image
+from codemode_sandbox._modules import PURE_MODULES
+from codemode_sandbox._session import WireSession, wire_session
+from codemode_sandbox.protocol import Binding, Limits, SandboxError
+
+T = TypeVar("T")
+
+LABEL = "codemode-sandbox"
+PIDS_LIMIT = 32
+_INTERPRETER_MB = 64
+_ABANDONED_SECONDS = 600
+_ENGINE_FEATURES = {"MemoryLimit": "memory", "PidsLimit": "processes", "CpuCfsQuota": "CPU"}
+_STREAM_HEADER = struct.Struct("!BxxxI")
+_STDOUT = 1
+
+
+class _Stdout:
+    """Docker sends a container's two outputs in one stream. Only the supervisor holds standard error."""
+
+    def __init__(self, stream: asyncio.StreamReader) -> None:
+        self._stream = stream
+        self._buffer = bytearray()
+        self.stderr = b""
+
+    async def readexactly(self, n: int) -> bytes:
+        while len(self._buffer) < n:
+            source, size = _STREAM_HEADER.unpack(await self._stream.readexactly(_STREAM_HEADER.size))
+            data = await self._stream.readexactly(size)
+            if source == _STDOUT:
+                self._buffer += data
+            else:
+                self.stderr = (self.stderr + data)[-200:]
+        wanted = bytes(self._buffer[:n])
+        del self._buffer[:n]
+        return wanted
+
+
+class _Container:
+    def __init__(
+        self, stream: asyncio.StreamReader, writer: asyncio.StreamWriter, remove: Callable[[], Any]
+    ) -> None:
+        self.reader = _Stdout(stream)
+        self.writer = writer
+        self._remove = remove
+
+    async def end(self) -> int | None:
+        self.writer.transport.abort()
+        await self._remove()
+        said = re.search(rb"exit (-?\d+)\n$", self.reader.stderr)
+        return int(said[1]) if said else None
+
+
+def _root_cause(error: BaseException) -> str:
+    """The SDK wraps a refused connection in three layers of other errors."""
+    while not isinstance(error, APIError) and (inner := error.__cause__ or error.__context__):
+        error = inner
+    return str(error)
+
+
+class DockerSandbox:
+    name = "docker"
+    modules = PURE_MODULES
+    layers = (
+        "container with no network, mounts or capabilities",
+        "read-only root and a non-root user",
+        "limits on time, memory, output, processes and CPU",
+    )
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._owner = uuid.uuid4().hex
+        self._api: Any = None
+        self._image = ""
+        self._in_flight: set[asyncio.Future[Any]] = set()
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._engine(self._connect)
+            async with self.session({}) as probe:
+                await probe.start()
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await asyncio.gather(*self._in_flight, return_exceptions=True)
+        if self._api:
+            with contextlib.suppress(SandboxError):  # An engine that has gone took its containers with it.
+                await self._engine(self._remove_own)
+            self._api.close()
+            self._api = None
+
+    def session(self, bindings: Mapping[str, Binding]) -> AbstractAsyncContextManager[WireSession]:
+        return wire_session(self._spawn, bindings, self._limits)
+
+    async def _engine(self, request: Callable[[], T]) -> T:
+        """The SDK blocks. A request outlives a cancelled caller, so that leaving can wait and clean up."""
+        future = asyncio.get_running_loop().run_in_executor(None, request)
+        self._in_flight.add(future)
+        future.add_done_callback(self._in_flight.discard)
+        try:
+            return await asyncio.shield(future)
+        except (DockerException, OSError) as error:
+            raise SandboxError(
+                f"The Docker engine failed or can't be reached: {_root_cause(error)}. "
+                "Start it, or point DOCKER_HOST at it, or choose another sandbox."
+            ) from error
+
+    def _connect(self) -> None:
+        self._api = docker.from_env().api
+        info = self._api.info()
+        if missing := [what for feature, what in _ENGINE_FEATURES.items() if not info.get(feature)]:
+            raise SandboxError(
+                f"This Docker engine can't limit {' or '.join(missing)}. "
+                "Enable those cgroup controllers, or choose another sandbox."
+            )
+        self._image = ensure_image(self._api)
+        # A host that was killed between `create` and `start` leaves a record, though no process.
+        for record in self._api.containers(all=True, filters={"label": LABEL, "status": "created"}):
+            if time.time() - record["Created"] > _ABANDONED_SECONDS:
+                self._remove(record["Id"])
+
+    async def _spawn(self) -> _Container:
+        if self._api is None:
+            raise SandboxError("The sandbox isn't running. Enter it first, with `async with`.")
+        container, wire = await self._engine(self._start_container)
+        stream, writer = await asyncio.open_connection(sock=wire)
+        return _Container(stream, writer, lambda: self._engine(lambda: self._remove(container)))
+
+    def _start_container(self) -> tuple[str, socket.socket]:
+        memory = f"{self._limits.memory_mb + _INTERPRETER_MB}m"
+        container = self._api.create_container(
+            self._image,
+            stdin_open=True,  # Not being detached, it closes when the host's connection does.
+            user="65534:65534",
+            labels={LABEL: self._owner},
+            use_config_proxy=False,
+            host_config=self._api.create_host_config(
+                auto_remove=True,
+                network_mode="none",
+                ipc_mode="none",
+                read_only=True,
+                cap_drop=["ALL"],
+                security_opt=["no-new-privileges"],
+                init=False,
+                mem_limit=memory,
+                memswap_limit=memory,
+                pids_limit=PIDS_LIMIT,
+                nano_cpus=10**9,
+                log_config={"type": "none"},  # The engine would otherwise keep the wire on disk.
+            ),
+        )["Id"]
+        wire = self._attach(container)
+        self._api.start(container)
+        return container, wire
+
+    def _attach(self, container: str) -> socket.socket:
+        attached = self._api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+        if not isinstance(attached, socket.SocketIO):
+            raise SandboxError(
+                "The `docker` sandbox needs the engine on a Unix socket, not on TLS, SSH or a named pipe. "
+                "Set DOCKER_HOST=unix://..., or use the `monty` sandbox."
+            )
+        with contextlib.closing(attached._response):  # type: ignore[attr-defined]
+            return socket.socket(fileno=socket.dup(attached.fileno()))
+
+    def _remove(self, container: str) -> None:
+        try:
+            self._api.remove_container(container, force=True, v=True)
+        except APIError as error:
+            if error.status_code not in (404, 409):  # Gone, or going.
+                raise
+            with contextlib.suppress(APIError):
+                self._api.wait(container, condition="removed", timeout=30)
+
+    def _remove_own(self) -> None:
+        for record in self._api.containers(all=True, filters={"label": f"{LABEL}={self._owner}"}):
+            self._remove(record["Id"])
