@@ -6,9 +6,10 @@ from typing import Any
 
 from codemode_harness.models.history import encodable, replayable
 from codemode_harness.models.protocol import Outage, Reply
-from codemode_harness.models.replies import length_stop, make_reply, token_count, with_fault
+from codemode_harness.models.replies import length_stop, make_reply, mapping, token_count, with_fault
 from codemode_harness.records import Message, ToolCall, ToolDefinition, Usage
 
+_ONLY_WITH_TOOLS = ("parallel_tool_calls", "tool_choice")
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 
 
@@ -17,11 +18,15 @@ def tool_entry(tool: ToolDefinition) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
-def chat_request(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> dict[str, Any]:
+def chat_request(
+    messages: Sequence[Message], tools: Sequence[ToolDefinition], settings: dict[str, Any]
+) -> dict[str, Any]:
     request: dict[str, Any] = {"messages": [_entry(message) for message in replayable(messages)]}
     if tools:
-        request |= {"tools": [tool_entry(tool) for tool in tools], "parallel_tool_calls": True}
-    return request
+        request["tools"] = [tool_entry(tool) for tool in tools]
+    else:
+        settings = {name: value for name, value in settings.items() if name not in _ONLY_WITH_TOOLS}
+    return request | settings
 
 
 def _entry(message: Message) -> dict[str, Any]:
@@ -36,28 +41,31 @@ def _entry(message: Message) -> dict[str, Any]:
     return entry | (message.reasoning or {})
 
 
-def read_usage(body: dict[str, Any]) -> Usage:
-    usage = _mapping(body.get("usage"))
+def _usage(body: dict[str, Any]) -> Usage:
+    usage = mapping(body.get("usage"))
     # No prompt is empty: a server that says 0 isn't counting.
     if usage.get("prompt_tokens") == 0:
         return Usage()
-    return Usage(
-        input_tokens=token_count(usage.get("prompt_tokens")),
-        cached_tokens=token_count(_mapping(usage.get("prompt_tokens_details")).get("cached_tokens")),
-        output_tokens=token_count(usage.get("completion_tokens")),
+    prompt, output, total = (
+        token_count(usage.get(f"{part}_tokens")) for part in ("prompt", "completion", "total")
     )
+    if prompt is not None and output is not None and total is not None:
+        # Some servers count reasoning in the total alone.
+        output = max(output, total - prompt)
+    cached = token_count(mapping(usage.get("prompt_tokens_details")).get("cached_tokens"))
+    return Usage(input_tokens=prompt, cached_tokens=cached, output_tokens=output)
 
 
 def read_reply(
     body: dict[str, Any], history: Sequence[Message], *, tools_offered: bool, limit: int | None
 ) -> Reply:
-    usage = read_usage(body)
+    usage = _usage(body)
     choices = body.get("choices")
-    choice = _mapping(choices[0] if isinstance(choices, list) and choices else None)
+    choice = mapping(choices[0] if isinstance(choices, list) and choices else None)
     message, finish = choice.get("message"), choice.get("finish_reason")
     if not isinstance(message, dict) or finish in ("error", "abort"):
         raise Outage("The server's answer holds no finished reply.")
-    calls = [_call(_mapping(entry)) for entry in message.get("tool_calls") or ()]
+    calls = [read_call(mapping(entry)) for entry in message.get("tool_calls") or ()]
     reply = make_reply(
         history,
         text=_text(message.get("content") or message.get("refusal")),
@@ -72,11 +80,11 @@ def read_reply(
     return reply
 
 
-def _call(entry: dict[str, Any]) -> ToolCall:
-    function = _mapping(entry.get("function"))
+def read_call(entry: dict[str, Any]) -> ToolCall:
+    function = mapping(entry.get("function"))
     arguments = function.get("arguments")
     if not isinstance(arguments, str):
-        arguments = "{}" if arguments is None else json.dumps(arguments)
+        arguments = "{}" if arguments is None else json.dumps(arguments, ensure_ascii=False)
     return ToolCall(
         id=str(entry.get("id") or ""),
         name=encodable(str(function.get("name") or "")),
@@ -86,9 +94,5 @@ def _call(entry: dict[str, Any]) -> ToolCall:
 
 def _text(content: Any) -> str:
     if isinstance(content, list):
-        return "".join(_mapping(part).get("text") or "" for part in content)
+        return "".join(mapping(part).get("text") or "" for part in content)
     return "" if content is None else str(content)
-
-
-def _mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}

@@ -6,11 +6,14 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
+from functools import cached_property
 from typing import Any
 
 from codemode_harness.errors import RunError
 from codemode_harness.models.protocol import Outage, Reply
-from codemode_harness.models.replies import failed
+from codemode_harness.models.replies import Fault, failed
+
+CONNECT_SECONDS = 10.0
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -18,7 +21,8 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 
 _BAD_REPLY = _any_of(
-    r"(pars\w+|invalid) tool[ _]?call",
+    r"pars\w+ (the )?tool[ _]?call",
+    r"invalid tool call arguments",
     r"tool[ _]?call pars",
     r"tool_use_failed",
     r"failed to parse (input|json|xml)",
@@ -47,6 +51,14 @@ _NO_CREDIT = _any_of(
     r"billing_",
     r"usage limits",
 )
+_RATE = _any_of(r"rate[_ ]limit", r"tokens per minute")
+_CANNOT_RUN = _any_of(
+    r"requires more system memory",
+    r"(unable to load|error loading) model",
+    r"Jinja Exception",
+    r"unable to generate parser",
+    r"\"template: ",
+)
 _NO_TOOLS = _any_of(r"does not support tools", r"enable-auto-tool-choice", r"requires --jinja")
 
 
@@ -61,7 +73,7 @@ class Response:
     text: str
     headers: Mapping[str, str] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def body(self) -> dict[str, Any]:
         try:
             value = json.loads(self.text)
@@ -92,27 +104,31 @@ class Server:
     secrets: tuple[str, ...] = field(default=(), repr=False)
 
     def quote(self, text: str) -> str:
+        return one_line(self._hide(text, shortest=0))
+
+    def response(self, status: int, text: str, headers: Mapping[str, str]) -> Response:
+        # A short stand-in for a key, such as "none", may be a word of the model's own.
+        return Response(status, self._hide(text, shortest=16), headers)
+
+    def _hide(self, text: str, *, shortest: int) -> str:
         for secret in sorted(self.secrets, key=len, reverse=True):
-            text = text.replace(secret, "[hidden]")
-        return one_line(text)
+            if len(secret) >= shortest:
+                text = text.replace(secret, "[hidden]")
+        return text
 
     def unreachable(self, error: BaseException) -> Outage:
-        cause = self.quote(str(error)) or type(error).__name__
+        cause = self.quote(str(error.__cause__ or error)) or type(error).__name__
         return Outage(f"No answer from {self.label} ({cause}). {self.if_down}")
 
     def too_slow(self, seconds: float) -> Outage:
-        return Outage(f"No answer from {self.label} within {seconds:g} s.")
+        return Outage(
+            f"No answer from {self.label} within {seconds:g} s. Check its load, or allow more time."
+        )
 
     def judge(self, response: Response) -> Reply:
         """The model's own fault as a reply. Any other failure is raised."""
-        status = _status(response)
-        if status in (400, 413, 422, 500):
-            if _BAD_REPLY.search(response.text) or (
-                status == 500 and _BARE_PARSE_ERROR.search(response.words)
-            ):
-                return failed("bad_reply", self.quote(response.words))
-            if status == 413 or _OVERFLOW.search(response.text):
-                return failed("context_overflow", self.quote(response.words))
+        if fault := model_fault(response):
+            return failed(fault, self.quote(response.words))
         raise self.error(response)
 
     def error(self, response: Response) -> Outage | RunError:
@@ -122,6 +138,10 @@ class Server:
             return RunError(f"{said}\nAdd credit or raise the account's limit, then try again.")
         if _NO_TOOLS.search(response.text):
             return RunError(f"{said}\nUse a model, and server settings, that support tool calls.")
+        if _CANNOT_RUN.search(response.text):
+            return RunError(
+                f"{said}\nThe server can't run this model as it is set up. Mend that, or use another."
+            )
         if status in (401, 403):
             return RunError(f"{said}\n{self.if_unauthorized}")
         if status in (404, 405) or 300 <= status < 400:
@@ -129,6 +149,15 @@ class Server:
         if status in (200, 408, 409, 425, 429) or (status >= 500 and status != 501):
             return Outage(said, retry_after=_retry_after(response.headers))
         return RunError(f"{said}\nCheck the model's name and options against what this server accepts.")
+
+
+def model_fault(response: Response) -> Fault | None:
+    status = _status(response)
+    if status not in (400, 413, 422, 500) or _NO_CREDIT.search(response.text) or _RATE.search(response.text):
+        return None
+    if _BAD_REPLY.search(response.text) or (status == 500 and _BARE_PARSE_ERROR.search(response.words)):
+        return "bad_reply"
+    return "context_overflow" if status == 413 or _OVERFLOW.search(response.text) else None
 
 
 def _status(response: Response) -> int:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 
 from codemode_harness.errors import RunError
-from codemode_harness.models.protocol import Model, Reply
+from codemode_harness.models.protocol import Model, Outage, Reply
 from codemode_harness.models.schemas import facts
-from codemode_harness.records import Message, ToolDefinition
+from codemode_harness.records import Message, ToolCall, ToolDefinition
 
 Send = Callable[[Sequence[Message], Sequence[ToolDefinition]], Awaitable[Reply]]
 
@@ -20,7 +20,8 @@ PROBE = ToolDefinition(
         "required": ["door"],
     },
 )
-# No tokenizer comes near this on JSON, so a count below it means that text was dropped.
+_ARGUMENT, _RESULT = "argument7391", "result7391"
+# No tokenizer comes near this, so a count below it means that text was dropped.
 _MOST_CHARACTERS_A_TOKEN = 12
 
 
@@ -31,16 +32,27 @@ async def preflight(model: Model, *, question: str, tools: Sequence[ToolDefiniti
     if reply.fault == "context_overflow":
         raise RunError(
             f"The context window of {model.info.name} can't hold one short question ({reply.detail}). "
-            "Give it a larger window."
+            "Give it a larger window, or a lower output limit."
         )
     warnings = _doubts_about(reply, expect_call=bool(tools))
-    if tools:
-        prompt = await model.render(messages, tools)
-        if prompt is None:
-            warnings += await _check_by_count(messages, tools, send)
-        else:
-            warnings += _check_prompt(prompt, tools)
-    return warnings
+    if not tools:
+        return warnings
+    try:
+        first = await model.render(messages, tools)
+        later = await model.render([*messages, *_exchange(tools[0])], tools)
+    except Outage as outage:
+        return [*warnings, f"The tool list's rendering couldn't be checked: {outage}"]
+    if first is None:
+        return warnings + await _check_by_count(messages, tools, send)
+    return warnings + (_check_prompt(first, tools) or _check_later_prompt(later, tools))
+
+
+def _exchange(tool: ToolDefinition) -> list[Message]:
+    call = ToolCall(id="call00001", name=tool.name, arguments=json.dumps({"value": _ARGUMENT}))
+    return [
+        Message(role="assistant", cause="reply", calls=(call,)),
+        Message(role="tool", cause="result", call_id=call.id, content=_RESULT),
+    ]
 
 
 def _doubts_about(reply: Reply, *, expect_call: bool) -> list[str]:
@@ -62,26 +74,47 @@ def _doubts_about(reply: Reply, *, expect_call: bool) -> list[str]:
 
 
 def _check_prompt(prompt: str, tools: Sequence[ToolDefinition]) -> list[str]:
-    if any(f"{{{tool.name} " in prompt for tool in tools):
+    if any(f"{{{tool.name} {tool.description}" in prompt for tool in tools):
         return [
             "The tool list reaches the model garbled: its template prints each tool as a Go struct, not as "
             "JSON, which harms only the arms with native tools. To mend it, save `ollama show --modelfile "
             "MODEL`, change the tools' `{{ .Function }}` to `{{ json .Function }}` (or `{{ . }}` to "
             "`{{ json . }}`), and `ollama create` a model from that file."
         ]
-    shown = _letters(prompt)
-    missing = [
-        f"{fact[:40]!r} of {tool.name}"
-        for tool in tools
-        for fact in dict.fromkeys((tool.name, tool.description, *facts(tool.parameters)))
-        if _letters(fact) not in shown
-    ]
+    missing = _missing(prompt, tools)
     if not missing:
         return []
     more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
     return [
         f"The tool list doesn't reach the model whole: its prompt lacks {', '.join(missing[:3])}{more}. "
         "This harms only the arms with native tools. Use a chat template that prints each tool as JSON."
+    ]
+
+
+def _check_later_prompt(prompt: str | None, tools: Sequence[ToolDefinition]) -> list[str]:
+    if prompt is None:
+        return ["The model's chat template fails on a conversation that holds a tool's result."]
+    lost = {
+        "the tool list": bool(_missing(prompt, tools)),
+        "the model's own call": _ARGUMENT not in prompt,
+        "the result": _RESULT not in prompt,
+    }
+    if not any(lost.values()):
+        return []
+    return [
+        f"After a tool call, the model's chat template leaves out {' and '.join(filter(lost.get, lost))}. "
+        "This harms only the arms with native tools. Use a template that prints them in every request."
+    ]
+
+
+def _missing(prompt: str, tools: Sequence[ToolDefinition]) -> list[str]:
+    shown = _letters(prompt)
+    return [
+        f"{fact[:40]!r} of {tool.name}"
+        for tool in tools
+        for fact in dict.fromkeys((tool.name, tool.description, *facts(tool.parameters)))
+        # A fact with a backslash in it is escaped in the prompt, and so is its JSON form.
+        if _letters(fact) not in shown and _letters(json.dumps(fact)) not in shown
     ]
 
 
@@ -96,7 +129,7 @@ async def _check_by_count(
     reply = await send(messages, tools)
     if reply.fault == "context_overflow":
         return [f"The tool list alone overflows the model's context window: {reply.detail}."]
-    size = sum(len(json.dumps([tool.name, tool.description, *facts(tool.parameters)])) for tool in tools)
+    size = sum(len(text) for tool in tools for text in (tool.name, tool.description, *facts(tool.parameters)))
     counted = reply.usage.input_tokens
     if counted is None or counted * _MOST_CHARACTERS_A_TOKEN >= size:
         return []

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol
 
+from pydantic import Field
+
 from codemode_harness.records import Message, Record, ToolDefinition, Usage
 
 
@@ -27,7 +29,7 @@ class ModelOptions(Record):
     """None: the provider module's default."""
     strict_tools: bool = False
     """Hold decoding to the tools' schemas, where the provider can."""
-    provider_options: dict[str, Any] = {}
+    provider_options: dict[str, Any] = Field(default_factory=dict)
     """Passed through to every request, and shown in `ModelInfo.sampling`."""
 
 
@@ -38,7 +40,7 @@ class ModelInfo(Record):
     server: str | None = None
     """The server or engine and its version, where known."""
     context_window: int | None = None
-    sampling: dict[str, Any] = {}
+    sampling: dict[str, Any] = Field(default_factory=dict)
     """Only what is really sent."""
     schemas_enforced: bool | None = None
     """Whether decoding is held to the tools' schemas. None: unknown."""

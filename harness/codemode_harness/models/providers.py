@@ -12,9 +12,15 @@ from codemode_harness.models.protocol import Model, ModelOptions
 DEFAULT_MODEL = f"local/{DEFAULT_REPOSITORY}"
 
 # Imported on use, since each SDK takes about a second to load.
-_MODULES = {"local": "local.model", "ollama": "ollama", "openai": "openai", "anthropic": "anthropic"}
+_MODULES = {
+    "local": "local.model",
+    "ollama": "ollama.model",
+    "openai": "openai",
+    "anthropic": "anthropic.model",
+}
 # Passing these through would change what is measured, or how it is counted.
-_RESERVED_OPTIONS = {"model", "messages", "system", "tools", "stream", "n", "truncate", "shift"}
+_RESERVED_OPTIONS = {"model", "messages", "system", "tools", "stream", "n", "truncate", "shift", "n_predict"}
+_TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "num_predict", "num_ctx"}
 
 
 class _Provider(Protocol):
@@ -51,9 +57,12 @@ def _checked(spec: str, options: ModelOptions) -> tuple[_Provider, str]:
 def _check_options(options: ModelOptions) -> None:
     if reserved := sorted(_RESERVED_OPTIONS & options.provider_options.keys()):
         raise UsageError(f"The harness sets {reserved[0]!r} itself. Drop that provider option.")
-    for name in ("max_output_tokens", "context_window", "request_seconds"):
-        value = getattr(options, name)
-        if value is not None and not value > 0:
-            raise UsageError(f"{name} is {value}, and must be above 0.")
+    counts = options.model_dump(include={"max_output_tokens", "context_window"}, exclude_none=True)
+    counts |= {name: value for name, value in options.provider_options.items() if name in _TOKEN_LIMITS}
+    for name, value in counts.items():
+        if type(value) is not int or value <= 0:
+            raise UsageError(f"{name} is {value!r}, and must be a whole number above 0.")
+    if not options.request_seconds > 0:
+        raise UsageError(f"request_seconds is {options.request_seconds}, and must be above 0.")
     if options.temperature is not None and not 0 <= options.temperature < float("inf"):
         raise UsageError(f"The temperature is {options.temperature}, and must be 0 or more.")

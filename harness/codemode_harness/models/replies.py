@@ -8,6 +8,9 @@ from codemode_harness.models.history import encodable, with_unique_ids
 from codemode_harness.models.protocol import Reply
 from codemode_harness.records import Message, ToolCall, Usage
 
+Fault = Literal["bad_reply", "context_overflow"]
+Stop = Literal["end", "output_limit", "window"]
+
 # An end-of-turn marker alone is counted as up to this many tokens.
 _SILENCE_TOKENS = 3
 _UNPARSED_CALL = re.compile(
@@ -16,11 +19,15 @@ _UNPARSED_CALL = re.compile(
 )
 
 
+def mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
 def token_count(value: Any) -> int | None:
     return value if type(value) is int and value >= 0 else None
 
 
-def failed(fault: Literal["bad_reply", "context_overflow"], detail: str, usage: Usage | None = None) -> Reply:
+def failed(fault: Fault, detail: str, usage: Usage | None = None) -> Reply:
     message = Message(role="assistant", cause="reply")
     return Reply(message=message, usage=usage or Usage(), fault=fault, detail=detail)
 
@@ -32,7 +39,7 @@ def make_reply(
     calls: Iterable[ToolCall],
     usage: Usage,
     tools_offered: bool,
-    stop: Literal["end", "output_limit", "window"],
+    stop: Stop,
     reasoning: Any = None,
 ) -> Reply:
     message = Message(
@@ -57,11 +64,11 @@ def make_reply(
     return reply
 
 
-def with_fault(reply: Reply, fault: Literal["bad_reply", "context_overflow"], detail: str) -> Reply:
+def with_fault(reply: Reply, fault: Fault, detail: str) -> Reply:
     return reply.model_copy(update={"fault": fault, "detail": detail})
 
 
-def length_stop(usage: Usage, limit: int | None) -> Literal["output_limit", "window"]:
+def length_stop(usage: Usage, limit: int | None) -> Stop:
     """Servers say "length" for both limits. A reply that is short of its own limit met the window."""
     short = limit is not None and usage.output_tokens is not None and usage.output_tokens < limit
     return "window" if short else "output_limit"

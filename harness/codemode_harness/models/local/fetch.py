@@ -9,7 +9,8 @@ import tempfile
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
-from huggingface_hub import utils as hub_utils
+from huggingface_hub.utils import logging
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from codemode_harness.models.local.convert import SOURCE_FILES, convert
 from codemode_harness.models.local.weights import Checkpoint, HubFile, locate
@@ -45,9 +46,9 @@ def _show_progress(done: int, total: int) -> None:
 def main(name: str) -> int:
     # Unwinding removes the half-written file.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    hub_utils.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     if not sys.stderr.isatty():
-        hub_utils.disable_progress_bars()
+        disable_progress_bars()
     try:
         weights = locate(name)
         print(weights if isinstance(weights, Path) else fetch(weights))

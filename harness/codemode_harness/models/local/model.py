@@ -15,7 +15,8 @@ from codemode_harness.models.local import smollm
 from codemode_harness.models.local.engine import Engine, gguf_path, start_engine
 from codemode_harness.models.local.weights import Checkpoint, locate
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply
-from codemode_harness.models.replies import make_reply, with_fault
+from codemode_harness.models.replies import Stop, make_reply, with_fault
+from codemode_harness.models.sampling import randomness
 from codemode_harness.models.transport import Transport
 from codemode_harness.records import Message, ToolDefinition
 
@@ -39,10 +40,10 @@ def check(name: str, options: ModelOptions) -> None:
 
 @asynccontextmanager
 async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
-    weights, path = locate(name), await gguf_path(name)
-    asked = options.context_window or WINDOW
+    is_smollm = isinstance(locate(name), Checkpoint)
+    path = await gguf_path(name)
     async with (
-        start_engine(path, asked) as engine,
+        start_engine(path, options.context_window or WINDOW) as engine,
         httpx.AsyncClient(
             base_url=engine.url, headers={"Authorization": f"Bearer {engine.key}"}, trust_env=False
         ) as client,
@@ -54,23 +55,21 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
             name=f"local/{name}",
             server=f"xllamacpp {version('xllamacpp')}, {path.name}",
             context_window=window,
-            sampling=_sampling(options),
-            schemas_enforced=False if isinstance(weights, Checkpoint) else None,
+            sampling=_settings(options, native_tools=not is_smollm),
+            # llama.cpp constrains calls with a grammar for some chat templates, and doesn't say which.
+            schemas_enforced=False if is_smollm else None,
         )
         model = LlamaCpp(info, engine, transport)
-        yield SmolLM(model) if isinstance(weights, Checkpoint) else model
+        yield SmolLM(model) if is_smollm else model
 
 
-def _sampling(options: ModelOptions) -> dict[str, Any]:
-    sampling: dict[str, Any] = {
-        "seed": options.seed,
-        "max_tokens": options.max_output_tokens or MAX_OUTPUT_TOKENS,
-    }
-    if options.temperature is not None:
-        sampling["temperature"] = options.temperature
+def _settings(options: ModelOptions, *, native_tools: bool) -> dict[str, Any]:
+    settings = randomness(options) | {"max_tokens": options.max_output_tokens or MAX_OUTPUT_TOKENS}
+    if native_tools:
+        settings["parallel_tool_calls"] = True
     if options.thinking is not None:
-        sampling["chat_template_kwargs"] = {"enable_thinking": options.thinking}
-    return sampling | options.provider_options
+        settings["chat_template_kwargs"] = {"enable_thinking": options.thinking}
+    return settings | options.provider_options
 
 
 class LlamaCpp:
@@ -98,7 +97,7 @@ class LlamaCpp:
         self, path: str, messages: Sequence[Message], tools: Sequence[ToolDefinition]
     ) -> Response:
         try:
-            return await self._transport.request(path, chat_request(messages, tools) | self.info.sampling)
+            return await self._transport.request(path, chat_request(messages, tools, self.info.sampling))
         except Outage:
             await self._engine.raise_if_stopped()
             raise
@@ -119,7 +118,7 @@ class SmolLM:
             text, calls = smollm.read_calls(reply.message.content)
         except ValueError as error:
             return with_fault(reply, "bad_reply", str(error))
-        stop = "output_limit" if reply.truncated else "end"
+        stop: Stop = "output_limit" if reply.truncated else "end"
         return make_reply(messages, text=text, calls=calls, usage=reply.usage, tools_offered=True, stop=stop)
 
     async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:

@@ -20,7 +20,8 @@ When you need no tool, reply in plain text."""
 
 _BLOCK = re.compile(r"<tool_call>(.*?)(?:</tool_call>|(?=<tool_call>)|\Z)", re.DOTALL)
 _CALL = re.compile(r"""\{\s*["']name["']\s*:\s*["']([^"']+)["']\s*,?\s*(["']arguments["']\s*:\s*)?""")
-_SEPARATORS = re.compile(r"[\s,\[\]]*")
+_THEN_PROSE = re.compile(r"(.*\}\s*\])(\s[^{}]*)", re.DOTALL)
+_SEPARATORS = "[]},; \t\r\n"
 
 
 def plain_turns(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> list[Message]:
@@ -61,21 +62,23 @@ def read_calls(text: str) -> tuple[str, list[ToolCall]]:
     # The model sometimes leaves out the tags.
     if not blocks and (untagged := _CALL.match(text.lstrip("[ \n"))) and untagged[2]:
         blocks, prose = [text.replace("</tool_call>", "")], ""
-    calls = [call for block in blocks for call in _calls_in(block)]
+    calls: list[ToolCall] = []
+    for block in blocks:
+        # An unclosed block may run on into prose.
+        listed, after = (found[1], found[2]) if (found := _THEN_PROSE.fullmatch(block)) else (block, "")
+        calls += _calls_in(listed)
+        prose += after
     return (prose.strip(), calls) if calls else (text, [])
 
 
 def _calls_in(block: str) -> list[ToolCall]:
     calls: list[ToolCall] = []
     rest = block
-    while rest := rest[_SEPARATORS.match(rest).end() :]:  # type: ignore[union-attr]
+    while rest := rest.lstrip(_SEPARATORS):
         try:
             item, end = json.JSONDecoder().raw_decode(rest)
         except (ValueError, RecursionError):
-            start = _CALL.search(rest)
-            if not start:
-                if calls and "{" not in rest:
-                    break  # A stray bracket or word after the calls is no call.
+            if not (start := _CALL.match(rest)):
                 raise ValueError("the reply holds a tool call whose name can't be read") from None
             following = (found.start() for found in _CALL.finditer(rest, start.end()) if found[2])
             end = next(following, len(rest))

@@ -47,9 +47,10 @@ def locate(name: str) -> Checkpoint | HubFile | Path:
     if path.is_file():
         return _checked(path)
     if not name.lower().endswith(".gguf"):
+        embedded = ", ".join(f"local/{known}" for known in QUANTIZATIONS)
         raise UsageError(
             f"local/{name} is neither a GGUF file nor an embedded model. Use local/PATH.gguf, "
-            f"local/OWNER/REPO/FILE.gguf, or one of: {', '.join(f'local/{known}' for known in QUANTIZATIONS)}."
+            f"local/OWNER/REPO/FILE.gguf, or one of: {embedded}."
         )
     parts = name.split("/")
     if len(parts) < 3 or name.startswith(("/", ".", "~")) or Path(*parts[:2]).is_dir():

@@ -1,0 +1,1 @@
+"""`ollama/`: a model on an ollama server, through its native API."""

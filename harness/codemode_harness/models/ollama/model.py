@@ -1,0 +1,179 @@
+"""The `ollama/` provider."""
+
+import os
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from difflib import get_close_matches
+from typing import Any
+
+import httpx
+import ollama
+
+from codemode_harness.errors import RunError, UsageError
+from codemode_harness.models.endpoint import Endpoint, endpoint
+from codemode_harness.models.failures import CONNECT_SECONDS, Response, Server
+from codemode_harness.models.ollama.wire import chat_request, read_reply
+from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply
+from codemode_harness.models.replies import mapping
+from codemode_harness.models.sampling import randomness
+from codemode_harness.models.transport import Transport
+from codemode_harness.records import Message, ToolDefinition
+
+WINDOW = 16384
+MAX_OUTPUT_TOKENS = 2048
+MAX_OUTPUT_TOKENS_THINKING = 8192
+
+_ADDRESS = "http://127.0.0.1:11434"
+_TESTED_VERSION = (0, 24)
+_OMITS_CACHED_TOKENS = "0.30.0"
+_BESIDE_OPTIONS = ("think", "keep_alive", "format")
+
+
+def check(name: str, options: ModelOptions) -> None:
+    if _endpoint(options).parts.path.rstrip("/").endswith(("/v1", "/api")):
+        raise UsageError(f"ollama/ takes the server's address without /v1 or /api, like {_ADDRESS}.")
+    if options.strict_tools:
+        raise UsageError("ollama can't hold tool calls to their schemas. Drop --strict-tools.")
+    # ollama ignores an option that it doesn't know, and the report would then claim it.
+    known = sorted({*ollama.Options.model_fields, "min_p", *_BESIDE_OPTIONS})
+    for option in options.provider_options:
+        if option not in known:
+            nearest = ", ".join(get_close_matches(option, known, cutoff=0))
+            raise UsageError(f"ollama has no option {option!r}. The nearest are: {nearest}.")
+
+
+def _endpoint(options: ModelOptions) -> Endpoint:
+    address = options.base_url or os.environ.get("OLLAMA_HOST", "").strip() or _ADDRESS
+    if "://" not in address:
+        # As ollama itself reads HOST, :PORT and HOST:PORT.
+        host, slash, path = address.partition("/")
+        host = f"127.0.0.1{host}" if host.startswith(":") else host
+        address = f"http://{host if re.search(r':[^]]*$', host) else f'{host}:11434'}{slash}{path}"
+    source = "--base-url" if options.base_url else "OLLAMA_HOST"
+    return endpoint(address, source=source, key_variable="OLLAMA_API_KEY", example=_ADDRESS)
+
+
+@asynccontextmanager
+async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
+    address = _endpoint(options)
+    server = Server(
+        f"ollama at {address.origin}",
+        if_down="Start it with `ollama serve`, or give its address with --base-url.",
+        if_unauthorized="Set OLLAMA_API_KEY, or run `ollama signin`.",
+        if_not_found=f"Run `ollama pull {name}`.",
+        secrets=address.secrets,
+    )
+    access: dict[str, Any] = {
+        "auth": address.login,
+        "params": address.query,
+        "headers": {"Authorization": f"Bearer {address.key}"} if address.key else {},
+        # A company proxy can't reach this machine's loopback.
+        "trust_env": address.parts.hostname not in ("localhost", "127.0.0.1", "::1", "0.0.0.0"),
+    }
+    async with httpx.AsyncClient(base_url=address.base_url, **access) as client:
+        transport = Transport(client, server, options.request_seconds)
+        try:
+            version = await _version(transport)
+            timeout = httpx.Timeout(options.request_seconds, connect=CONNECT_SECONDS)
+            async with ollama.AsyncClient(address.base_url, timeout=timeout, **access) as library:
+                card = await _card(library, name, server)
+        except Outage as outage:
+            raise RunError(str(outage)) from None
+        yield Ollama(name, version, card, options, transport)
+
+
+async def _version(transport: Transport) -> str:
+    response = await transport.request("/api/version")
+    if response.ok and "version" in response.body:
+        return transport.server.quote(str(response.body["version"]))
+    if response.status in (200, 404):
+        raise RunError(
+            f"Something other than {transport.server.label} answers there. "
+            "Check the address, or use -m openai/NAME for an OpenAI-compatible server."
+        )
+    raise transport.server.error(response)
+
+
+async def _card(library: ollama.AsyncClient, name: str, server: Server) -> ollama.ShowResponse:
+    try:
+        return await library.show(name)
+    except ollama.ResponseError as error:
+        raise server.error(Response(error.status_code, str(error.error))) from None
+    except (ConnectionError, httpx.RequestError) as error:
+        raise server.unreachable(error) from None
+    except ValueError:
+        raise RunError(
+            f"The description of {name} from {server.label} can't be read. Update ollama."
+        ) from None
+
+
+class Ollama:
+    def __init__(
+        self, name: str, version: str, card: ollama.ShowResponse, options: ModelOptions, transport: Transport
+    ) -> None:
+        can_think = "thinking" in (card.capabilities or ())
+        if options.thinking and not can_think:
+            raise RunError(f"ollama's {name} has no thinking mode. Leave thinking off, or use another model.")
+        limit = MAX_OUTPUT_TOKENS_THINKING if options.thinking else MAX_OUTPUT_TOKENS
+        settings: dict[str, Any] = randomness(options) | {
+            "num_ctx": options.context_window or WINDOW,
+            "num_predict": options.max_output_tokens or limit,
+            # ollama's own 1.1 penalizes the repetition that JSON and code are made of.
+            "repeat_penalty": 1.0,
+            "think": bool(options.thinking),
+            **options.provider_options,
+        }
+        notes = _notes_on(version)
+        facts = card.modelinfo or {}
+        trained = facts.get(f"{facts.get('general.architecture')}.context_length")
+        if trained and trained < settings["num_ctx"]:
+            # ollama would lower it without a word.
+            settings["num_ctx"] = trained
+            if options.context_window or "num_ctx" in options.provider_options:
+                notes.append(
+                    f"The context window was lowered to {trained} tokens, which {name} was trained on."
+                )
+
+        self.info = ModelInfo(
+            name=f"ollama/{name}",
+            server=f"ollama {version}",
+            context_window=settings["num_ctx"],
+            sampling=settings,
+            schemas_enforced=False,
+            notes=tuple(notes),
+        )
+        self._fixed: dict[str, Any] = {
+            key: value for key, value in settings.items() if key in _BESIDE_OPTIONS
+        } | {
+            "model": name,
+            "options": {key: value for key, value in settings.items() if key not in _BESIDE_OPTIONS},
+        }
+        self._counts_cached = version != _OMITS_CACHED_TOKENS
+        self._transport = transport
+
+    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+        response = await self._transport.request("/api/chat", chat_request(messages, tools) | self._fixed)
+        if not response.ok:
+            return self._transport.server.judge(response)
+        limit = self.info.sampling["num_predict"]
+        return read_reply(
+            response.body, messages, tools_offered=bool(tools), limit=limit, counts_cached=self._counts_cached
+        )
+
+    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
+        request = chat_request(messages, tools) | self._fixed | {"_debug_render_only": True}
+        # A server that has lost this debug field writes a reply instead, so keep that short.
+        request["options"] = self._fixed["options"] | {"num_predict": 1}
+        response = await self._transport.request("/api/chat", request)
+        return mapping(response.body.get("_debug_info")).get("rendered_template")
+
+
+def _notes_on(version: str) -> list[str]:
+    if version == _OMITS_CACHED_TOKENS:
+        return [f"ollama {version} leaves cached tokens out of its count, so input tokens are unknown."]
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _TESTED_VERSION:
+        return [
+            f"ollama {version} is older than 0.24, and may cut a long prompt without saying so. Update it."
+        ]
+    return []

@@ -1,0 +1,115 @@
+"""`openai/`: OpenAI's Chat Completions API, and any server that is compatible with it."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+import openai
+
+from codemode_harness.errors import UsageError
+from codemode_harness.models import hosted, strict
+from codemode_harness.models.chat_format import chat_request, read_reply
+from codemode_harness.models.endpoint import Endpoint, hosted_endpoint
+from codemode_harness.models.failures import Response, Server
+from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply
+from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, Settings, randomness
+from codemode_harness.records import Message, ToolCall, ToolDefinition
+
+_HOST = "api.openai.com"
+_EXAMPLE = "http://localhost:8000/v1"
+_LIMIT_NAMES = ("max_completion_tokens", "max_tokens")
+_UNKNOWN_NAME = "(?is)(?=.*(unsupported|not supported|unknown|unrecognized|unexpected|not permitted|instead))"
+
+
+def check(name: str, options: ModelOptions) -> None:
+    if _endpoint(options).parts.path.rstrip("/").endswith("/chat/completions"):
+        raise UsageError(f"openai/ takes the base URL without /chat/completions, like {_EXAMPLE}.")
+    hosted.refuse_context_window("openai", options)
+
+
+def _endpoint(options: ModelOptions) -> Endpoint:
+    return hosted_endpoint(
+        options.base_url, prefix="OPENAI", official=f"https://{_HOST}/v1", example=_EXAMPLE
+    )
+
+
+@asynccontextmanager
+async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
+    address = _endpoint(options)
+    async with openai.AsyncOpenAI(**hosted.client_arguments(openai, address)) as client:
+        yield OpenAI(name, options, address, client)
+
+
+def _settings(options: ModelOptions, *, official: bool) -> Settings:
+    # Other servers may ignore the newer name without a word, so they get the older one first.
+    first, second = _LIMIT_NAMES if official else reversed(_LIMIT_NAMES)
+    limit = hosted.output_limit(options)
+    ours = randomness(options) | {"parallel_tool_calls": True}
+    if options.provider_options.keys().isdisjoint(_LIMIT_NAMES):
+        ours[first] = limit
+    if options.thinking is not None:
+        ours["reasoning_effort"] = "medium" if options.thinking else "none"
+    fallbacks = [
+        Fallback(f"{_UNKNOWN_NAME}.*{first}", drop=(first,), add={second: limit}),
+        Fallback(r"\bseed\b", drop=("seed",)),
+        Fallback(
+            "parallel_tool_calls",
+            drop=("parallel_tool_calls",),
+            note="The server refused `parallel_tool_calls`, so the model may be held to one call a reply.",
+        ),
+        NO_TEMPERATURE,
+    ]
+    return Settings(ours, options.provider_options, fallbacks)
+
+
+class OpenAI:
+    def __init__(
+        self, name: str, options: ModelOptions, address: Endpoint, client: openai.AsyncOpenAI
+    ) -> None:
+        self._name = name
+        self._options = options
+        self._address = address
+        self._client = client
+        self._official = address.parts.hostname == _HOST
+        self._settings = _settings(options, official=self._official)
+        self._server = Server(
+            address.origin,
+            if_down="Check that the server is running and that --base-url names it.",
+            if_unauthorized="Run `export OPENAI_API_KEY=...` with a key that may use this model.",
+            if_not_found="Check the model's name and --base-url, which usually ends in /v1.",
+            secrets=address.secrets,
+        )
+
+    @property
+    def info(self) -> ModelInfo:
+        spec, is_strict = f"openai/{self._name}", self._options.strict_tools
+        return hosted.describe(spec, self._address, self._settings, official=self._official, strict=is_strict)
+
+    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+        closed = {tool.name: strict.closed_parameters(tool) for tool in tools if self._options.strict_tools}
+
+        async def post(settings: dict[str, Any]) -> Response:
+            body = chat_request(messages, tools, settings)
+            for entry in body["tools"] if closed else ():
+                parameters = strict.all_required(closed[entry["function"]["name"]])
+                entry["function"] |= {"strict": True, "parameters": parameters}
+            create = self._client.chat.completions.with_raw_response.create
+            request = create(model=self._name, messages=body.pop("messages"), extra_body=body)
+            return await hosted.receive(openai, request, self._server, self._options.request_seconds)
+
+        response = await self._settings.send(post)
+        if not response.ok:
+            return self._server.judge(response)
+        limit = next(self._settings.sent[name] for name in _LIMIT_NAMES if name in self._settings.sent)
+        reply = read_reply(response.body, messages, tools_offered=bool(tools), limit=limit)
+        calls = tuple(_as_meant(call, closed.get(call.name)) for call in reply.message.calls)
+        return reply.model_copy(update={"message": reply.message.model_copy(update={"calls": calls})})
+
+    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
+        return None
+
+
+def _as_meant(call: ToolCall, strict_schema: dict[str, Any] | None) -> ToolCall:
+    if strict_schema is None:
+        return call
+    return call.model_copy(update={"arguments": strict.without_filler_nulls(call.arguments, strict_schema)})

@@ -1,0 +1,72 @@
+"""The settings that go with every request, and what becomes of those that a server refuses."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from codemode_harness.models.failures import Response, model_fault
+from codemode_harness.models.protocol import ModelOptions
+
+_SECRET_NAME = re.compile(r"(api.?key|secret|password|authorization|(access|auth).?token)$", re.IGNORECASE)
+
+
+def randomness(options: ModelOptions) -> dict[str, Any]:
+    if options.temperature is None:
+        return {}
+    # Above zero, a fixed seed would make a task's repeats copies of each other.
+    return {"temperature": options.temperature} | ({} if options.temperature else {"seed": options.seed})
+
+
+def shown(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """For the log. A gateway's key may have come in as a provider option."""
+    return {
+        name: "[hidden]" if _SECRET_NAME.search(name) else shown(value) if isinstance(value, dict) else value
+        for name, value in settings.items()
+    }
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """What to do when a server's refusal matches `refusal`."""
+
+    refusal: str
+    drop: tuple[str, ...]
+    add: Mapping[str, Any] = field(default_factory=dict)
+    note: str | None = None
+
+
+NO_TEMPERATURE = Fallback(
+    # Not every server says what it refused, so this one matches any refusal and is tried last.
+    refusal="",
+    drop=("temperature", "seed"),
+    note="The server refused `temperature`, so sampling was the provider's default.",
+)
+
+
+class Settings:
+    """Settings give way only until the first reply, so one description holds for the whole run."""
+
+    def __init__(self, ours: dict[str, Any], users: dict[str, Any], fallbacks: Sequence[Fallback]) -> None:
+        self.sent = ours | users
+        self.notes: tuple[str, ...] = ()
+        self._fallbacks = [fallback for fallback in fallbacks if fallback.drop[0] not in users]
+        self._users = users
+
+    async def send(self, post: Callable[[dict[str, Any]], Awaitable[Response]]) -> Response:
+        settings, notes, untried = self.sent, self.notes, list(self._fallbacks)
+        response = await post(settings)
+        while response.status in (400, 422) and not model_fault(response):
+            fitting = (f for f in untried if f.drop[0] in settings and re.search(f.refusal, response.words))
+            if not (fallback := next(fitting, None)):
+                break
+            untried.remove(fallback)
+            kept = {name: value for name, value in settings.items() if name not in fallback.drop}
+            settings = kept | dict(fallback.add) | self._users
+            notes += (fallback.note,) if fallback.note else ()
+            response = await post(settings)
+        if response.ok or model_fault(response):
+            self.sent, self.notes = settings, notes
+        if response.ok:
+            self._fallbacks = []
+        return response

@@ -1,0 +1,105 @@
+"""The narrower schemas that strict tool calling takes."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from codemode_harness.errors import RunError
+from codemode_harness.models.schemas import Schema, inline_refs, map_children, resolve, restrict, walk
+from codemode_harness.records import ToolDefinition
+
+_OPENAI_KEYWORDS = {
+    *(
+        "type",
+        "description",
+        "enum",
+        "anyOf",
+        "properties",
+        "required",
+        "items",
+        "$ref",
+        "$defs",
+        "definitions",
+    ),
+    *("pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minItems", "maxItems"),
+}
+
+
+def closed_parameters(tool: ToolDefinition) -> Schema:
+    """The tool's schema, unless closing its objects would forbid calls that the tool takes."""
+    schema = inline_refs({"type": "object", "properties": {}} | tool.parameters)
+    for node in walk(schema):
+        untyped = not node.keys() & {"type", "enum", "const", "anyOf", "oneOf", "$ref"}
+        untyped |= any(isinstance(child, bool) for child in node.get("properties", {}).values())
+        untyped |= "array" in _types(node) and not isinstance(node.get("items"), dict)
+        free_keys = "object" in _types(node) and node.get("additionalProperties", "properties" not in node)
+        if untyped or free_keys is not False:
+            raise RunError(
+                f"The tool {tool.name} takes a value of any type or an object with any keys, which strict "
+                "tools can't express. Give that parameter a fixed shape, or drop --strict-tools."
+            )
+    return schema
+
+
+def all_required(schema: Schema) -> Schema:
+    """OpenAI's form, in which every property is required and null stands for one that is left out."""
+
+    def rewrite(node: Schema) -> Schema:
+        strict = restrict(map_children(node, rewrite), _OPENAI_KEYWORDS)
+        if "$ref" in strict and len(strict) > 1:
+            return {"anyOf": [{"$ref": strict.pop("$ref")}], **strict}
+        if "properties" in node:
+            for name in _null_means_absent(node, schema):
+                strict["properties"][name] = {"anyOf": [strict["properties"][name], {"type": "null"}]}
+            strict |= {"required": list(node["properties"]), "additionalProperties": False}
+        return strict
+
+    return rewrite(schema)
+
+
+def without_filler_nulls(arguments: str, schema: Schema) -> str:
+    """Undo `all_required` on a call's arguments, so that the tool's defaults apply."""
+
+    def clean(value: Any, candidates: list[Any]) -> Any:
+        nodes = [node for candidate in candidates for node in _alternatives(candidate, schema)]
+        if isinstance(value, list):
+            return [clean(item, [node.get("items") for node in nodes]) for item in value]
+        if not isinstance(value, dict):
+            return value
+        shapes = [node for node in nodes if node.get("properties", {}).keys() == value.keys()]
+        return {
+            name: clean(item, [shape["properties"][name] for shape in shapes])
+            for name, item in value.items()
+            if item is not None or not any(name in _null_means_absent(shape, schema) for shape in shapes)
+        }
+
+    try:
+        return json.dumps(clean(json.loads(arguments), [schema]), ensure_ascii=False)
+    except (ValueError, RecursionError):
+        return arguments
+
+
+def _null_means_absent(node: Schema, root: Schema) -> list[str]:
+    return [
+        name
+        for name, child in node["properties"].items()
+        if name not in node.get("required", ())
+        and not any(
+            "null" in _types(way) or None in way.get("enum", ()) for way in _alternatives(child, root)
+        )
+    ]
+
+
+def _alternatives(node: Any, root: Schema) -> Iterator[Schema]:
+    pending, seen = [node], set()
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict) and id(node) not in seen:
+            seen.add(id(node))
+            yield node
+            pending += [resolve(node, root), *node.get("anyOf", ()), *node.get("oneOf", ())]
+
+
+def _types(node: Schema) -> list[str]:
+    kind = node.get("type", [])
+    return [kind] if isinstance(kind, str) else list(kind)
