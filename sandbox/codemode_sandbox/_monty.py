@@ -1,7 +1,10 @@
 """The `monty` sandbox: Pydantic's interpreter of a subset of Python, in a process of its own."""
 
 import asyncio
+import builtins
+import importlib
 import json
+import re
 import sys
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -173,4 +176,17 @@ class _MontySession:
             return block.finished("refused", place + message)
         if any(sign in message for sign in ("monty", "Monty", "cannot suspend", "not yet support")):
             return block.finished("refused", f"{place}{message}. Write it in plainer Python.")
+        if missing := _known_only_to_cpython(message):
+            return block.finished(
+                "refused", f"{place}`{missing}` isn't available here. Write the code without it."
+            )
         return block.finished("error", place + cause)
+
+
+def _known_only_to_cpython(message: str) -> str | None:
+    """Tells a gap in Monty from a name that the code made up."""
+    if found := re.match(r"name '(\w+)' is not defined", message):
+        return found[1] if hasattr(builtins, found[1]) else None
+    if (found := re.match(r"cannot import name '(\w+)' from '(\w+)'", message)) and found[2] in _MODULES:
+        return found[1] if hasattr(importlib.import_module(found[2]), found[1]) else None
+    return None

@@ -1,0 +1,82 @@
+"""What `restricted` refuses, and that it says what to write instead."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("import pandas as pd", "You may import: abc, "),
+        ("from os import path", "You may import"),
+        ("from . import tools", "You may import"),
+        ("import json.tool", "You may import"),
+        ("open('orders.csv')", "functions that you were given"),
+        ("import io\nio.open('orders.csv')", "given functions"),
+        ("eval('1')", "json.loads"),
+        ("globals()", "keep values in a dict"),
+        ("__import__('math')", "`import` statements"),
+        ("async def main():\n    pass", "Call the functions directly"),
+        ("await find()", "Call the functions directly"),
+        ("(1).__dict__", "vars(x)"),
+        ("vars(type)", "only on an instance"),
+        ("int.__base__", "ordinary attributes"),
+        ("print(f'{int.__base__}')", "ordinary attributes"),
+        ("class A(metaclass=int.__base__):\n    pass", "ordinary attributes"),
+        ("getattr(int, '__ba' + 'se__')", "ordinary attributes"),
+        ("import operator\noperator.attrgetter('real.__base__')", "ordinary attributes"),
+        ("match int:\n    case type(__base__=base):\n        pass", "ordinary attributes"),
+        ("(n for n in []).gi_frame", "ordinary attributes"),
+        ("from json import __loader__", "ordinary attributes"),
+    ],
+)
+def test_a_refusal_names_its_line_and_what_to_write(bench, code, advice):
+    refused, after = bench.blocks("restricted", code, "1")
+    assert (refused.status, refused.variables_lost, after.value) == ("refused", False, "1")
+    assert refused.error.startswith("Line ")
+    assert advice in refused.error
+
+
+def test_refused_source_runs_no_line(bench):
+    assert bench.blocks("restricted", "print('a')\nint.__base__")[0].output == ""
+
+
+@pytest.mark.parametrize(
+    "code", ["import typing\ntyping.sys", "import random\nrandom._os", "from re import _parser"]
+)
+def test_modules_do_not_hand_out_their_own_imports(bench, code):
+    assert bench.blocks("restricted", code)[0].status == "error"
+
+
+@pytest.mark.parametrize(
+    ("code", "value"),
+    [
+        ("import time\ntime.strptime('2024', '%Y').tm_year", "2024"),
+        ("import datetime\ndatetime.date(2024, 1, 2).timetuple().tm_yday", "2"),
+        ("import datetime\ndatetime.datetime.fromtimestamp(0).hour", "0"),
+        ("import calendar\ncalendar.day_name[0]", "'Monday'"),
+        ("'\\N{EURO SIGN}'.encode('cp1252')", "b'\\x80'"),
+        ("import re\nre.sub(r'\\N{EURO SIGN}(1)', r'\\1', '€1')", "'1'"),
+        ("import functools\nfunctools.singledispatch(lambda n: n)(1)", "1"),
+        ("import collections\ncollections.UserDict(a=1).copy()", "{'a': 1}"),
+        ("import collections.abc\nisinstance({}, collections.abc.Mapping)", "True"),
+        ("import copy\nclass A:\n    pass\ntype(copy.deepcopy(A())).__name__", "'A'"),
+        ("import statistics\nstatistics.NormalDist().inv_cdf(0.5)", "0.0"),
+        ("import difflib\ndifflib.get_close_matches('amout', ['amount'])", "['amount']"),
+        ("class A:\n    __hidden = 1\n    def get(self):\n        return self.__hidden\nA().get()", "1"),
+        ("class A:\n    pass\na = A()\na.n = 1\nvars(a)", "{'n': 1}"),
+        ("exit()\n1", None),
+    ],
+)
+def test_lazy_imports_and_other_corners_work_without_files(bench, code, value):
+    (result,) = bench.blocks("restricted", code)
+    assert (result.error, result.value) == (None, value)
+
+
+def test_an_error_in_an_earlier_blocks_function_quotes_that_block(bench):
+    _, failed = bench.blocks("restricted", "def share(n):\n    return 1 / n", "share(0)")
+    assert failed.error.splitlines()[:2] == ["Line 1: share(0)", "Line 2 of an earlier block: return 1 / n"]
+
+
+def test_sessions_draw_different_random_numbers(bench):
+    first, second = (bench.blocks("restricted", "import random\nrandom.random()")[0] for _ in range(2))
+    assert first.value != second.value
