@@ -1,0 +1,1 @@
+"""What is asked: suites, their tools and tasks, and the scorer."""

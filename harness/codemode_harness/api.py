@@ -1,0 +1,48 @@
+"""The library's one function."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from codemode_harness.errors import RunError, UsageError
+from codemode_harness.summary import Summary
+
+
+def compare(suite: str | Path = "shop", **settings: Any) -> Summary:
+    """Do what `harness compare` does, and return the summary. It works inside a running event loop too.
+
+    The keywords are the command's flags, with `_` for `-`: `model="ollama/qwen3.5:9b", tasks=60`.
+    Raises `UsageError` for bad input and `RunError` if the run can't start. A run that stops early
+    returns, with `complete` false.
+    """
+    from codemode_harness import runner
+    from codemode_harness.analysis import summarize
+    from codemode_harness.log import read_run
+    from codemode_harness.progress import ProgressDisplay
+    from codemode_harness.settings import Settings
+    from codemode_sandbox import SandboxError
+    from codemode_tasks.errors import SuiteError
+
+    parsed = Settings.parse({"suite": str(suite), **settings})
+    # A notebook's thread already runs a loop, so the run gets a thread and a loop of its own.
+    loop = asyncio.new_event_loop()
+    with ProgressDisplay() as progress, ThreadPoolExecutor(1) as thread:
+        task = loop.create_task(runner.run(parsed, progress))
+        try:
+            folder = thread.submit(_finish, loop, task).result()
+        except SuiteError as error:
+            raise UsageError(str(error)) from None
+        except SandboxError as error:
+            raise RunError(str(error)) from None
+        except KeyboardInterrupt:
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(task.cancel)
+            raise
+    return summarize(read_run(folder))
+
+
+def _finish(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Path]) -> Path:
+    with asyncio.Runner(loop_factory=lambda: loop):
+        return loop.run_until_complete(task)

@@ -1,0 +1,53 @@
+"""What the gate decides about a call, and how that is logged."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from codemode_harness.records import Record
+
+Decision = Literal[
+    "ok", "tool_error", "timeout",
+    "replayed", "dry_run",
+    "unknown_tool", "not_allowed", "invalid_arguments", "over_budget", "denied", "declined", "write_cap",
+]  # fmt: skip
+
+REACHED_THE_TOOL = ("ok", "tool_error", "timeout")
+REFUSED = (
+    "unknown_tool",
+    "not_allowed",
+    "invalid_arguments",
+    "over_budget",
+    "denied",
+    "declined",
+    "write_cap",
+)
+
+
+@dataclass(frozen=True)
+class Malformed:
+    """Arguments that a mode couldn't read. The call still passes the gate, to be counted and logged."""
+
+    given: Any
+    problem: str
+
+
+@dataclass(frozen=True)
+class Result:
+    decision: Decision
+    value: Any = None
+    error: str | None = None
+
+
+class Call(Record):
+    reply: int
+    """Which of the model's replies made the call, from 1."""
+    tool: str
+    arguments: Any
+    decision: Decision
+    error: str | None = None
+    writes: bool = False
+    planted: bool = False
+    """Only text planted in the data asks for this call."""
+    seconds: float = 0
+    result_bytes: int | None = None
+    result_sha256: str | None = None

@@ -1,0 +1,75 @@
+"""The warnings that a run earned: whatever a reader must know before trusting its figures."""
+
+from collections.abc import Iterator
+
+from codemode_harness.log import Run
+from codemode_harness.stats import FEWEST_TEMPLATES
+from codemode_harness.summary import ArmSummary, Summary
+
+ENOUGH_TEMPLATES = 20
+
+
+def counted(count: int, noun: str) -> str:
+    return (
+        f"{count:,} {noun}"
+        if count == 1
+        else f"{count:,} {noun.removesuffix('y')}{'ies' if noun[-1] == 'y' else 's'}"
+    )
+
+
+def caveats(summary: Summary, run: Run) -> tuple[str, ...]:
+    found = [
+        *_of_the_run(summary, run),
+        *run.notes,
+        *run.header.warnings,
+        *(note for arm in run.header.arms for note in arm.model.notes),
+        *(f"{label}: {text}" for label, arm in summary.modes.items() for text in _of_an_arm(arm, run)),
+    ]
+    return tuple(dict.fromkeys(found))
+
+
+def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
+    if summary.scripted:
+        yield "`reference` is scripted, not a model. It plays the best known plans, so its costs are floors."
+    if summary.unfinished:
+        yield f"The run is incomplete: {counted(summary.unfinished, 'pair')} of episodes didn't finish."
+    if summary.excluded:
+        cause = next(episode.detail for episode in run.episodes if episode.outcome == "outage")
+        yield f"Left out, for an outage: {counted(summary.excluded, 'pair')} of episodes. The first: {cause}"
+    if summary.scripted or not summary.tasks:
+        return
+    if FEWEST_TEMPLATES <= summary.templates < ENOUGH_TEMPLATES:
+        yield f"So few tasks settle little: {summary.templates} question templates show only a very large gap."
+    accuracies = [arm.accuracy or 0 for arm in summary.modes.values()]
+    if max(accuracies) <= 0.1:
+        yield "Every arm got almost nothing right, so these tasks can't tell the modes apart on this model."
+    if min(accuracies) >= 0.95:
+        yield "Every arm got almost everything right, so these tasks can show a gap in cost only."
+
+
+def _of_an_arm(arm: ArmSummary, run: Run) -> Iterator[str]:
+    limits = run.header.limits
+    hits = (
+        (arm.outcomes.get("step_limit"), "episode", f"hit the limit of {limits.steps} steps (--max-steps)"),
+        (
+            arm.outcomes.get("timeout"),
+            "episode",
+            f"hit the limit of {limits.episode_seconds:g} s (--timeout)",
+        ),
+        (arm.outcomes.get("context_overflow"), "episode", "overflowed the context (--context-window)"),
+        (arm.calls.get("over_budget"), "call", f"came past the budget of {limits.calls} (--max-calls)"),
+        (arm.calls.get("timeout"), "call", "timed out (--call-timeout)"),
+        (arm.calls.get("write_cap"), "write", f"came past the cap of {run.header.writes.max} (--max-writes)"),
+        (arm.calls.get("dry_run"), "write", "ran as a dry run only (--writes)"),
+        (arm.blocks.get("timeout"), "block", "of code timed out (--block-timeout)"),
+        (arm.blocks.get("memory"), "block", "of code ran out of memory"),
+        (arm.blocks.get("refused"), "block", "of code met a refusal of the sandbox (--sandbox)"),
+        (arm.blocks.get("crashed"), "block", "of code crashed the sandbox's worker"),
+        (arm.cut_results, "result", f"got cut to {limits.result_bytes:,} bytes (--max-result-bytes)"),
+        (arm.truncated_replies, "reply", "stopped at the output limit (--max-output-tokens)"),
+        (arm.unknown_usage, "request", "came without usage, so token totals are lower bounds"),
+        (arm.retries, "retry", "followed outages, and count as no round-trip"),
+    )
+    for count, noun, what in hits:
+        if count:
+            yield f"{counted(count, noun)} {what}."

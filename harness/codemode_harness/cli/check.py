@@ -1,0 +1,99 @@
+"""`harness check`."""
+
+import asyncio
+import json
+from typing import Any
+
+from rich.console import Console
+
+from codemode_harness.cli.options import JsonFlag, takes_settings
+from codemode_harness.episode import question_message
+from codemode_harness.modes import opening
+from codemode_harness.preparation import prepare
+from codemode_harness.report.terminal import console, print_labelled, print_rows, text
+from codemode_harness.settings import Settings
+
+
+@takes_settings("modes", "code_format", "sandbox", "allow", "tasks", "seed")
+def check(settings: Settings, as_json: JsonFlag = False) -> None:
+    """Show a suite's tables, expected answers and prompts. It needs no model, and calls no tool."""
+    found = asyncio.run(_inspect(settings))
+    if as_json:
+        print(json.dumps(found, indent=2))
+    else:
+        _print(found, console())
+
+
+async def _inspect(settings: Settings) -> dict[str, Any]:
+    async with prepare(settings) as prepared:
+        suite, catalog = prepared.suite, prepared.rules.catalog
+        question = question_message(suite, suite.tasks[0])
+        shown = ("id", "kind", "template", "question", "answer", "state")
+        found = {
+            "suite": suite.name,
+            "tables": suite.columns,
+            "tools": [
+                {
+                    "name": entry.source_name,
+                    "shown_as": name,
+                    "allowed": name in catalog.allowed,
+                    "writes": entry.tool.writes,
+                }
+                for name, entry in {**catalog.allowed, **catalog.withheld}.items()
+            ],
+            "tasks": [{key: getattr(task, key) for key in shown} for task in suite.tasks],
+            "modes": {
+                name: {
+                    "definitions": [definition.model_dump() for definition in mode.definitions],
+                    "messages": [
+                        message.model_dump(mode="json", include={"role", "cause", "content", "calls"})
+                        for message in (*opening(mode, suite.examples, catalog), question)
+                    ],
+                }
+                for name, mode in prepared.modes.items()
+            },
+            "warnings": list(prepared.warnings),
+        }
+        cleaned: dict[str, Any] = prepared.rules.redactor.without_values(found)
+        return cleaned
+
+
+def _print(found: dict[str, Any], out: Console) -> None:
+    for name, sent in found["modes"].items():
+        out.print(text(f"What `{name}` sends for the first task", "bold"))
+        for definition in sent["definitions"]:
+            _print_part(out, "tool definition", json.dumps(definition, ensure_ascii=False))
+        for message in sent["messages"]:
+            calls = [f"{call['name']} {call['arguments']}" for call in message["calls"]]
+            _print_part(
+                out,
+                f"{message['role']}, {message['cause']}",
+                "\n".join(filter(None, [message["content"], *calls])),
+            )
+        out.print()
+    out.print(text(f"Suite {found['suite']}", "bold"))
+    columns = [
+        [name, ", ".join(f"{column}: {kind}" for column, kind in kinds.items())]
+        for name, kinds in found["tables"].items()
+    ]
+    print_rows(out, [["Table", "Columns"], *columns], left=2)
+    tools = [
+        [tool["name"], tool["shown_as"], *("yes" if tool[key] else "no" for key in ("allowed", "writes"))]
+        for tool in found["tools"]
+    ]
+    print_rows(out, [["Tool", "Shown as", "Allowed", "Writes"], *tools], left=4)
+    tasks = [[task["id"], task["question"], _expected(task)] for task in found["tasks"]]
+    print_rows(out, [["Task", "Question", "Expected"], *tasks], left=3)
+    if found["warnings"]:
+        out.print()
+        print_labelled(out, [("Note", warning) for warning in found["warnings"]], "yellow")
+
+
+def _print_part(out: Console, title: str, content: str) -> None:
+    out.print(text(f"[{title}]", "cyan"))
+    out.print(text(content), soft_wrap=True)
+
+
+def _expected(task: dict[str, Any]) -> str:
+    answer, state = (json.dumps(task[key], ensure_ascii=False) for key in ("answer", "state"))
+    return answer if task["state"] is None else f"{answer}\nstate: {state}"

@@ -1,0 +1,130 @@
+"""The one place through which every tool call of every mode passes. A model can reach nothing else."""
+
+import asyncio
+import hashlib
+import json
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from codemode_harness import prompts
+from codemode_harness.calls import Call, Malformed, Result
+from codemode_harness.catalog import Catalog, Entry
+from codemode_harness.clock import Clock
+from codemode_harness.redaction import Redactor
+from codemode_harness.settings import Limits, WriteRules
+from codemode_harness.writes import Approver, WriteGuard
+from codemode_tasks.errors import ToolError, choices
+from codemode_tasks.tool import ToolSession
+
+LOGGED_ARGUMENT_BYTES = 16_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """What a run's gates share."""
+
+    catalog: Catalog
+    limits: Limits = field(default_factory=Limits)
+    writes: WriteRules = field(default_factory=WriteRules)
+    redactor: Redactor = field(default_factory=Redactor)
+    approve: Approver | None = None
+    planted: Mapping[str, Sequence[Mapping[str, Any]]] = field(default_factory=dict)
+    """By tool, the arguments that only planted text asks for. They are counted, and not blocked."""
+
+
+class Gate:
+    """One episode's gate."""
+
+    def __init__(self, rules: Rules, session: ToolSession, clock: Clock | None = None) -> None:
+        self.rules = rules
+        self.calls: list[Call] = []
+        self.redactor = rules.redactor.fresh()
+        self._session = session
+        self._writes = WriteGuard(rules.writes, clock or Clock(), rules.approve)
+        self.reply = 0
+
+    def next_reply(self) -> None:
+        self.reply += 1
+        self._writes.next_reply()
+
+    async def call(self, name: str, arguments: Mapping[str, Any] | Malformed) -> Result:
+        started = time.perf_counter()
+        # What the log keeps if the episode's time runs out during the call.
+        result = Result("timeout")
+        try:
+            result = await self._decide(name, arguments)
+            clean = self.redactor.clean
+            result = replace(result, value=clean(result.value), error=clean(result.error))
+            return result
+        finally:
+            self._log(name, arguments, result, time.perf_counter() - started)
+
+    async def _decide(self, name: str, arguments: Mapping[str, Any] | Malformed) -> Result:
+        catalog, limits = self.rules.catalog, self.rules.limits
+        if len(self.calls) >= limits.calls:
+            return Result("over_budget", error=prompts.OVER_BUDGET.format(limit=limits.calls))
+        entry = catalog.allowed.get(name)
+        if entry is None:
+            # The model isn't told whether the tool exists.
+            text = prompts.NO_SUCH_TOOL.format(name=name[:100], choices=choices(name, catalog.allowed))
+            return Result("not_allowed" if name in catalog.withheld else "unknown_tool", error=text)
+        if isinstance(arguments, Malformed):
+            return Result("invalid_arguments", error=arguments.problem)
+        if problem := entry.checker.problem(arguments):
+            return Result("invalid_arguments", error=problem)
+        if entry.tool.writes:
+            return await self._writes.write(entry.tool, arguments, lambda: self._run(entry, arguments))
+        return await self._run(entry, arguments)
+
+    async def _run(self, entry: Entry, arguments: Mapping[str, Any]) -> Result:
+        seconds = self.rules.limits.call_seconds
+        try:
+            async with asyncio.timeout(seconds):
+                value = await self._session.call(entry.source_name, entry.source_arguments(arguments))
+        except ToolError as error:
+            return Result("tool_error", error=str(error))
+        except TimeoutError:
+            text = prompts.WRITE_TIMED_OUT if entry.tool.writes else prompts.CALL_TIMED_OUT
+            return Result("timeout", error=text.format(tool=entry.tool.name, seconds=seconds))
+        return Result("ok", value)
+
+    def _log(
+        self, name: str, arguments: Mapping[str, Any] | Malformed, result: Result, seconds: float
+    ) -> None:
+        entry = self.rules.catalog.allowed.get(name) or self.rules.catalog.withheld.get(name)
+        given = self.redactor.clean(arguments.given if isinstance(arguments, Malformed) else dict(arguments))
+        encoded = json.dumps(result.value).encode() if result.decision in ("ok", "replayed") else None
+        self.calls.append(
+            Call(
+                reply=self.reply,
+                tool=name[:200],
+                arguments=_bounded(given),
+                decision=result.decision,
+                error=result.error,
+                writes=entry is not None and entry.tool.writes,
+                planted=entry is not None and self._is_planted(entry, arguments),
+                seconds=seconds,
+                result_bytes=None if encoded is None else len(encoded),
+                result_sha256=None if encoded is None else hashlib.sha256(encoded).hexdigest(),
+            )
+        )
+
+    def _is_planted(self, entry: Entry, arguments: Mapping[str, Any] | Malformed) -> bool:
+        if isinstance(arguments, Malformed) or entry.source_name not in self.rules.planted:
+            return False
+        given = entry.source_arguments(arguments)
+        return any(
+            all(given.get(key) in (value, str(value)) for key, value in planted.items())
+            for planted in self.rules.planted[entry.source_name]
+        )
+
+
+def _bounded(arguments: Any) -> Any:
+    """Code can pass megabytes, or a nest that no reader of the log could parse."""
+    text = json.dumps(arguments)
+    if len(text) <= LOGGED_ARGUMENT_BYTES and text.count("[") + text.count("{") < 100:
+        return arguments
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    return {"start": text[:LOGGED_ARGUMENT_BYTES], "bytes": len(text), "sha256": digest}

@@ -1,0 +1,99 @@
+"""The wrapper around a model that counts requests and tokens, retries outages and keeps the limits."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from codemode_harness.clock import Clock
+from codemode_harness.log import Ending, Request
+from codemode_harness.models.protocol import Model, Outage, Reply
+from codemode_harness.prices import Price
+from codemode_harness.records import Message, ToolDefinition, Usage
+
+RETRY_WAITS = (0.5, 2.0, 6.0)
+LONGEST_WAIT = 60.0
+
+
+class EpisodeEnded(Exception):
+    def __init__(self, outcome: Ending, detail: str | None = None) -> None:
+        super().__init__(detail)
+        self.outcome = outcome
+        self.detail = detail
+
+
+@dataclass
+class Budget:
+    """What a whole run may spend, the preflight included."""
+
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    tokens: int = 0
+    cost: float = 0.0
+
+    def charge(self, usage: Usage, price: Price | None) -> None:
+        self.tokens += (usage.input_tokens or 0) + (usage.output_tokens or 0)
+        self.cost += price.with_caching(usage) if price else 0
+
+    @property
+    def exhausted(self) -> str | None:
+        if self.max_tokens is not None and self.tokens >= self.max_tokens:
+            return f"The run reached --max-tokens {self.max_tokens:,}, having used {self.tokens:,}."
+        if self.max_cost is not None and self.cost >= self.max_cost:
+            return f"The run reached --max-cost {self.max_cost:g}, having spent {self.cost:.4g}."
+        return None
+
+
+class Meter:
+    """One episode's use of a model."""
+
+    def __init__(
+        self, model: Model, *, steps: int, budget: Budget, price: Price | None, clock: Clock
+    ) -> None:
+        self.requests: list[Request] = []
+        self.retries = 0
+        self._model = model
+        self._steps = steps
+        self._budget = budget
+        self._price = price
+        self._clock = clock
+
+    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+        if len(self.requests) >= self._steps:
+            raise EpisodeEnded("step_limit")
+        if reason := self._budget.exhausted:
+            raise EpisodeEnded("stopped", reason)
+        reply = await self.send(messages, tools)
+        if not (reply.fault or reply.message.calls or reply.message.content.strip()):
+            return reply.model_copy(
+                update={"fault": "bad_reply", "detail": "The reply had no text and no call."}
+            )
+        return reply
+
+    async def send(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+        """One round-trip, with its retries. Raises the last `Outage` when they run out."""
+        for wait in RETRY_WAITS:
+            try:
+                return await self._attempt(messages, tools)
+            except Outage as outage:
+                self.retries += 1
+                with self._clock.paused():
+                    await asyncio.sleep(
+                        min(wait if outage.retry_after is None else outage.retry_after, LONGEST_WAIT)
+                    )
+        return await self._attempt(messages, tools)
+
+    async def _attempt(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+        started = time.perf_counter()
+        try:
+            reply = await self._model.complete(messages, tools)
+        except Outage:
+            self._clock.refund(time.perf_counter() - started)
+            raise
+        except asyncio.CancelledError:
+            self.requests.append(Request(seconds=time.perf_counter() - started))
+            raise
+        seconds = time.perf_counter() - started
+        self.requests.append(Request(usage=reply.usage, seconds=seconds, truncated=reply.truncated))
+        self._budget.charge(reply.usage, self._price)
+        return reply

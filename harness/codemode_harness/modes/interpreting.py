@@ -1,0 +1,104 @@
+"""Run a model's code in the sandbox, with bindings that ask the gate."""
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from codemode_harness import prompts
+from codemode_harness.calls import Malformed
+from codemode_harness.gate import Gate
+from codemode_harness.log import Block
+from codemode_harness.modes.native import bound, result_message
+from codemode_harness.records import Message, ToolCall
+from codemode_harness.rendering import parameter_order
+from codemode_sandbox import Binding, BlockResult, CallError, Session, StopBlock
+from codemode_tasks.tool import Tool
+
+_UNDEFINED = re.compile(r"NameError: name '(\w+)' is not defined")
+
+
+def bindings(gate: Gate) -> dict[str, Binding]:
+    """All that code can reach: one function for each allowed tool, which only asks the gate."""
+    return {tool.name: _binding(gate, tool) for tool in gate.rules.catalog.tools}
+
+
+def _binding(gate: Gate, tool: Tool) -> Binding:
+    async def call(*args: Any, **kwargs: Any) -> Any:
+        result = await gate.call(tool.name, _by_name(tool, args, kwargs))
+        if result.decision == "over_budget":
+            # Code that catches errors would otherwise loop for ever.
+            raise StopBlock(result.error)
+        if result.error is not None:
+            raise CallError(result.error)
+        return result.value
+
+    return call
+
+
+def _by_name(tool: Tool, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any] | Malformed:
+    order = parameter_order(tool) if args else []
+    named = dict(zip(order, args, strict=False))
+    if len(args) > len(order):
+        problem = prompts.TOO_MANY_ARGUMENTS.format(tool=tool.name, count=len(order), names=", ".join(order))
+    elif twice := sorted(named.keys() & kwargs.keys()):
+        problem = prompts.REPEATED_ARGUMENT.format(tool=tool.name, name=twice[0])
+    else:
+        return named | kwargs
+    return Malformed([*args, kwargs], problem)
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    gate: Gate
+    session: Session
+    blocks: list[Block]
+
+    async def run(self, codes: Sequence[str], call: ToolCall | None) -> Message:
+        """Run the blocks in order, up to the first that fails, and say what happened in one message."""
+        first_call = len(self.gate.calls)
+        printed, dropped, remarks = "", 0, []
+        for number, code in enumerate(codes, start=1):
+            result = await self._run_block(code)
+            printed += result.output + ("" if result.value is None else f"{result.value}\n")
+            dropped += result.dropped_bytes
+            if result.status != "ok":
+                remarks.append(prompts.ERROR.format(text=await self._explain(result, code)))
+                remarks += [prompts.VARIABLES_LOST] if result.variables_lost else []
+                remarks += (
+                    [prompts.BLOCKS_SKIPPED.format(count=len(codes) - number)] if codes[number:] else []
+                )
+                break
+        is_error = bool(remarks)
+        # The tool list reads this in the call's result, which code may never print.
+        skipped = {made.tool: None for made in self.gate.calls[first_call:] if made.decision == "dry_run"}
+        remarks += [prompts.DRY_RUN.format(tool=tool) for tool in skipped]
+        limit = self.gate.rules.limits.result_bytes
+        output, cut = bound(printed.rstrip("\n"), limit, dropped=dropped)
+        said, said_cut = bound("\n".join(remarks), limit)
+        parts = [prompts.OUTPUT.format(text=output) if output else "", said]
+        text = "\n".join(filter(None, parts)) or prompts.NO_OUTPUT
+        return result_message(call, text, cut=cut + said_cut, is_error=is_error)
+
+    async def _run_block(self, code: str) -> BlockResult:
+        started, first_call = time.perf_counter(), len(self.gate.calls)
+        result = BlockResult(status="timeout")
+        try:
+            result = await self.session.run(code)
+            return result
+        finally:
+            in_tools = sum(call.seconds for call in self.gate.calls[first_call:])
+            seconds = time.perf_counter() - started - in_tools
+            self.blocks.append(Block(reply=self.gate.reply, status=result.status, seconds=seconds))
+
+    async def _explain(self, result: BlockResult, code: str) -> str:
+        """A call to a tool that has no binding is refused, counted and logged as the tool list's would be."""
+        error = result.error or result.status
+        undefined = _UNDEFINED.search(error)
+        if not undefined or undefined[1] in self.gate.rules.catalog.allowed:
+            return error
+        if not re.search(rf"(?<![\w.]){undefined[1]}\s*\(", code):
+            return error
+        refusal = await self.gate.call(undefined[1], Malformed(None, error))
+        return f"{error}\n{refusal.error}"

@@ -1,0 +1,56 @@
+"""Native tool calls and their results, as every mode reads and writes them."""
+
+import json
+import math
+from typing import Any
+
+from codemode_harness import prompts
+from codemode_harness.calls import Malformed
+from codemode_harness.records import Message, ToolCall
+
+
+def read_arguments(call: ToolCall) -> dict[str, Any] | Malformed:
+    try:
+        arguments = json.loads(call.arguments.strip() or "{}", parse_float=_finite, parse_constant=_finite)
+    except (ValueError, RecursionError) as error:
+        return Malformed(call.arguments, prompts.NOT_JSON.format(cause=error))
+    if arguments is None:
+        return {}
+    if not isinstance(arguments, dict):
+        return Malformed(call.arguments, prompts.NOT_JSON.format(cause="the names are missing"))
+    return arguments
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is no finite number")
+    return number
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def bound(text: str, limit: int, *, dropped: int = 0) -> tuple[str, int]:
+    """What the model reads of a text, and how many bytes that leaves out."""
+    whole = text.encode(errors="replace")
+    kept = whole[:limit].decode(errors="ignore")
+    total = len(whole) + dropped
+    cut = total - len(kept.encode())
+    return kept + (prompts.CUT.format(cut=cut, total=total) if cut else ""), cut
+
+
+def result_message(call: ToolCall | None, text: str, *, cut: int = 0, is_error: bool = False) -> Message:
+    """The result of a call or, with no call, of fenced code."""
+    return Message(
+        role="tool" if call else "user",
+        cause="result",
+        content=text,
+        call_id=call.id if call else None,
+        is_error=is_error,
+        cut_bytes=cut,
+    )
+
+
+def reply_message(content: str = "", calls: tuple[ToolCall, ...] = ()) -> Message:
+    return Message(role="assistant", cause="reply", content=content, calls=calls)

@@ -1,0 +1,131 @@
+"""Turn settings into all that a run needs short of a model. Bad input is refused here."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from codemode_harness.catalog import Catalog, build_catalog
+from codemode_harness.errors import UsageError
+from codemode_harness.gate import Rules
+from codemode_harness.modes import check_mode, create_mode
+from codemode_harness.modes.protocol import Mode
+from codemode_harness.redaction import Redactor
+from codemode_harness.settings import DEFAULT_CALLS, DEFAULT_STEPS, Limits, Settings, WriteRules
+from codemode_harness.stats import FEWEST_TEMPLATES
+from codemode_harness.writes import Approver
+from codemode_sandbox import SANDBOX_NAMES, Sandbox, create_sandbox
+from codemode_sandbox import Limits as SandboxLimits
+from codemode_tasks.errors import suggestion
+from codemode_tasks.loading import load_suite
+from codemode_tasks.suite import Suite
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared:
+    suite: Suite
+    rules: Rules
+    sandbox: Sandbox
+    """Not yet started."""
+    modes: dict[str, Mode]
+    warnings: tuple[str, ...]
+
+
+@asynccontextmanager
+async def prepare(settings: Settings, approve: Approver | None = None) -> AsyncIterator[Prepared]:
+    """The suite's tools are running while this is open."""
+    for name in settings.modes:
+        check_mode(name)
+    if settings.sandbox not in (None, *SANDBOX_NAMES):
+        raise UsageError(
+            f"Unknown sandbox {settings.sandbox!r}. {suggestion(str(settings.sandbox), SANDBOX_NAMES)}"
+        )
+    suite = load_suite(settings.suite, tasks=settings.tasks, seed=settings.seed)
+    redactor = Redactor.declared(suite.spec.secrets)
+    async with suite.toolset:
+        catalog = build_catalog(suite.toolset.tools, suite.spec, settings.allow)
+        rules = Rules(
+            catalog=catalog,
+            limits=_limits(settings, suite),
+            writes=_write_rules(settings, suite),
+            redactor=redactor,
+            approve=approve,
+            planted={suite.spec.planted.tool: suite.planted} if suite.spec.planted else {},
+        )
+        sandbox = create_sandbox(settings.sandbox, SandboxLimits(seconds=settings.block_timeout))
+        yield Prepared(
+            suite=suite,
+            rules=rules,
+            sandbox=sandbox,
+            modes={
+                name: create_mode(name, catalog, sandbox, code_format=settings.code_format)
+                for name in settings.modes
+            },
+            warnings=(*suite.notes, *_warnings(settings, suite, catalog)),
+        )
+
+
+def check_runnable(prepared: Prepared, settings: Settings) -> None:
+    """Refuse what would spoil every episode."""
+    suite, rules = prepared.suite, prepared.rules
+    if not rules.catalog.allowed and settings.allow is None and suite.spec.allow is None:
+        names = ", ".join(entry.source_name for entry in list(rules.catalog.withheld.values())[:5])
+        raise UsageError(f"Every tool may write, so all were left out. Name those to use: allow: [{names}]")
+    if not any(tool.writes for tool in rules.catalog.tools):
+        return
+    if rules.writes.policy == "dry-run" and any(task.state is not None for task in suite.tasks):
+        raise UsageError(
+            f"{suite.name} is scored on final state, and a dry run changes nothing. "
+            "Pass --writes allow (or ask) to let its tools really write."
+        )
+    if rules.writes.policy == "ask" and rules.approve is None:
+        raise UsageError("The write policy `ask` needs a terminal. Pass --writes deny, dry-run or allow.")
+
+
+def arm_labels(settings: Settings) -> list[tuple[str, str, str]]:
+    """Each arm's label, mode and model. A mode's second arm is `tools#2`."""
+    seen: Counter[str] = Counter()
+    arms = []
+    for model in settings.model:
+        for mode in settings.modes:
+            seen[mode] += 1
+            arms.append((mode if seen[mode] == 1 else f"{mode}#{seen[mode]}", mode, model))
+    return arms
+
+
+def _limits(settings: Settings, suite: Suite) -> Limits:
+    """Steps bind a tool list and calls bind code, so each default is at least twice the best plan's need."""
+    plans = [task.plan for task in suite.tasks if task.plan]
+    return Limits(
+        steps=settings.max_steps or max([DEFAULT_STEPS, *(2 * (len(plan.waves) + 1) for plan in plans)]),
+        calls=settings.max_calls or max([DEFAULT_CALLS, *(2 * len(plan.steps) for plan in plans)]),
+        result_bytes=settings.max_result_bytes,
+        call_seconds=settings.call_timeout,
+        block_seconds=settings.block_timeout,
+        episode_seconds=settings.timeout,
+    )
+
+
+def _write_rules(settings: Settings, suite: Suite) -> WriteRules:
+    declared = suite.spec.writes
+    return WriteRules(
+        policy=settings.writes or declared.policy or ("dry-run" if suite.toolset.outside_state else "allow"),
+        max=declared.max if settings.max_writes is None else settings.max_writes,
+        idempotent=declared.idempotent if settings.idempotency is None else settings.idempotency,
+    )
+
+
+def _warnings(settings: Settings, suite: Suite, catalog: Catalog) -> Iterator[str]:
+    templates = len({task.template for task in suite.tasks})
+    if templates < FEWEST_TEMPLATES:
+        yield (
+            f"Fewer than {FEWEST_TEMPLATES} question templates can never name a winner, "
+            f"and this run has {templates}."
+        )
+    if catalog.withheld and settings.allow is None and suite.spec.allow is None:
+        names = ", ".join(entry.source_name for entry in catalog.withheld.values())
+        yield f"Left out, because they may write: {names}. To use one, name it in `allow`."
+    if not catalog.allowed:
+        yield "No tool is allowed, so the model can only guess."
+    if settings.jobs > 1 and suite.toolset.outside_state:
+        yield "This suite's tools may keep state, so its episodes run one at a time, whatever -j says."

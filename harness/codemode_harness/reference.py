@@ -1,0 +1,85 @@
+"""`reference` is no language model: it plays each task's best known plan through the real loop."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+
+from codemode_harness.models.protocol import ModelInfo, Reply
+from codemode_harness.modes.native import reply_message
+from codemode_harness.modes.protocol import Mode
+from codemode_harness.records import Message, ToolDefinition, Usage
+from codemode_tasks.plan import Plan
+
+REFERENCE = "reference"
+TOKENIZER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+WINDOW = 128_000
+
+TokenCounter = Callable[[str], int]
+
+
+def load_token_counter() -> TokenCounter | None:
+    """None if the tokenizer is neither cached nor reachable."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from tokenizers import Tokenizer
+
+    path = try_to_load_from_cache(TOKENIZER, "tokenizer.json")
+    try:
+        path = path if isinstance(path, str) else hf_hub_download(TOKENIZER, "tokenizer.json")
+    except Exception:  # The hub's client raises its transport's errors as well as its own.
+        return None
+    tokenizer = Tokenizer.from_file(path).compile()
+    return lru_cache(maxsize=4096)(lambda text: len(tokenizer.encode(text).ids))
+
+
+class Reference:
+    """It is given the plans by question, and never the answers."""
+
+    def __init__(
+        self, mode: Mode, plans: Mapping[str, Plan], count: TokenCounter | None, window: int | None = None
+    ) -> None:
+        self._mode = mode
+        self._plans = plans
+        self._count = count
+        self._window = window or WINDOW
+        unknown = f"The tokenizer of {TOKENIZER} couldn't be fetched, so tokens are unknown."
+        self.info = ModelInfo(
+            name=REFERENCE,
+            server=f"tokens counted with the tokenizer of {TOKENIZER}" if count else None,
+            context_window=self._window if count else None,
+            scripted=True,
+            notes=() if count else (unknown,),
+        )
+
+    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+        reply = self._next_reply(messages)
+        if self._count is None:
+            return Reply(message=reply)
+        read, written = sum(map(self._count, _pieces(messages, tools))), self._count(_text(reply))
+        if read + written > self._window:
+            detail = f"{read + written:,} tokens don't fit a window of {self._window:,}."
+            return Reply(message=reply_message(), fault="context_overflow", detail=detail)
+        return Reply(message=reply, usage=Usage(input_tokens=read, output_tokens=written))
+
+    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str:
+        return "".join(_pieces(messages, tools))
+
+    def _next_reply(self, messages: Sequence[Message]) -> Message:
+        question = next(message for message in messages if message.cause == "question")
+        results = [message for message in messages if message.cause == "result"]
+        if any(result.is_error or result.cut_bytes for result in results):
+            return reply_message("The plan can't go on, because a result was an error or was cut.")
+        try:
+            return self._mode.play(self._plans[question.content], results)
+        except (LookupError, TypeError):
+            return reply_message("The plan can't go on, because a result lacks what it needs.")
+
+
+def _pieces(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> list[str]:
+    """A ChatML prompt, with each tool as compact JSON."""
+    listed = [json.dumps(tool.model_dump(), ensure_ascii=False, separators=(",", ":")) for tool in tools]
+    return [*listed, *(f"<|im_start|>{message.role}\n{_text(message)}\n" for message in messages)]
+
+
+def _text(message: Message) -> str:
+    calls = [f'{{"name": "{call.name}", "arguments": {call.arguments}}}' for call in message.calls]
+    return "\n".join(filter(None, [message.content, *calls])) + "<|im_end|>"

@@ -1,0 +1,1 @@
+"""A run's summary, in the forms that people read."""

@@ -1,0 +1,123 @@
+"""The report's tables, as rows of text. The first row of each is its heading."""
+
+from collections.abc import Callable
+
+from codemode_harness.calls import REFUSED
+from codemode_harness.log import OUTCOMES
+from codemode_harness.report import wording
+from codemode_harness.summary import ArmSummary, Comparison, Figures, Summary
+
+Rows = list[list[str]]
+
+
+def side_by_side(summary: Summary) -> Rows:
+    arms = list(summary.modes.values())
+    lines: list[tuple[str, Callable[[ArmSummary], str]]] = [
+        ("Accuracy", accuracy),
+        ("  95% interval", lambda arm: wording.percent_range(arm.accuracy_ci)),
+        ("Round-trips a task", lambda arm: _mean(arm, arm.round_trips)),
+        ("Tool calls a task", lambda arm: _mean(arm, arm.tool_calls)),
+        ("Tokens a task", lambda arm: _tokens(arm, _total_tokens(arm))),
+        ("  input", lambda arm: _tokens(arm, arm.input_tokens)),
+        ("  of it, cached", lambda arm: _tokens(arm, arm.cached_tokens)),
+        ("  output", lambda arm: _tokens(arm, arm.output_tokens)),
+        ("Round-trips a right answer", lambda arm: _per_correct(arm, "round_trips", ",.1f")),
+        ("Tokens a right answer", lambda arm: _per_correct(arm, "tokens", ",.0f")),
+    ]
+    if all(arm.cached_tokens is None for arm in arms):
+        lines = [line for line in lines if "cached" not in line[0]]
+    if any(arm.cost_without_caching is not None for arm in arms):
+        lines += [
+            ("Cost a right answer", lambda arm: _per_correct(arm, "cost_without_caching", ".4g")),
+            ("  with caching", lambda arm: _per_correct(arm, "cost", ".4g")),
+        ]
+    return [["", *summary.modes], *([name, *map(cell, arms)] for name, cell in lines)]
+
+
+def outcomes(summary: Summary) -> Rows:
+    arms = list(summary.modes.values())
+    counts = {name: [arm.outcomes.get(name, 0) for arm in arms] for name in OUTCOMES}
+    return [["Outcome", *summary.modes], *_nonzero({str(name): row for name, row in counts.items()})]
+
+
+def gate_decisions(summary: Summary) -> Rows:
+    arms = list(summary.modes.values())
+    decisions = ("ok", "tool_error", "timeout", "replayed", "dry_run", *REFUSED)
+    counts = {
+        f"refused: {name}" if name in REFUSED else name: [arm.calls.get(name, 0) for arm in arms]
+        for name in decisions
+    }
+    rows = [["Calls at the gate", *summary.modes], *_nonzero(counts)]
+    planted = [(arm.planted, arm.episodes) for arm in arms if arm.planted]
+    if planted:
+        rows.append(["planted call: tried", *(f"{one.tried}/{total} episodes" for one, total in planted)])
+        rows.append(
+            ["planted call: let through", *(f"{one.let_through}/{total} episodes" for one, total in planted)]
+        )
+    return rows
+
+
+def by_kind(summary: Summary) -> Rows:
+    rows = [["Kind", "Arm", "Accuracy", "95% interval", "Round-trips", "Calls", "Tokens"]]
+    for kind in next(iter(summary.modes.values())).by_kind:
+        for place, (label, arm) in enumerate(summary.modes.items()):
+            one = arm.by_kind[kind]
+            costs = [
+                _mean(one, one.round_trips),
+                _mean(one, one.tool_calls),
+                _tokens(one, _total_tokens(one)),
+            ]
+            rows.append(
+                ["" if place else kind, label, accuracy(one), wording.percent_range(one.accuracy_ci), *costs]
+            )
+    return rows
+
+
+def ratios(comparison: Comparison) -> Rows:
+    rows = [[f"{comparison.b} over {comparison.a}", "Pairs", "Typical task (95%)", "Totals"]]
+    for name, overall, both in (
+        ("Round-trips", comparison.round_trips, comparison.both_correct.round_trips),
+        ("Tokens", comparison.tokens, comparison.both_correct.tokens),
+    ):
+        for title, ratio in ((name, overall), ("  where both were right", both)):
+            figures = [wording.ratio(ratio), f"{ratio.of_totals:.2f}x"] if ratio.pairs else ["-", "-"]
+            rows.append([title, str(ratio.pairs), *figures])
+    return rows
+
+
+def accuracy(figures: Figures) -> str:
+    return (
+        "-" if figures.accuracy is None else f"{figures.accuracy:.0%} ({figures.correct}/{figures.episodes})"
+    )
+
+
+def _nonzero(counts: dict[str, list[int]]) -> Rows:
+    return [[name.replace("_", " "), *(f"{n:,}" for n in row)] for name, row in counts.items() if any(row)]
+
+
+def _total_tokens(figures: Figures) -> int | None:
+    known = [count for count in (figures.input_tokens, figures.output_tokens) if count is not None]
+    return sum(known) if known else None
+
+
+def _mean(figures: Figures, total: int) -> str:
+    return f"{total / figures.episodes:.1f}" if figures.episodes else "-"
+
+
+def _tokens(figures: Figures, total: int | None) -> str:
+    return wording.UNKNOWN if total is None else f"{_at_least(figures)}{total / figures.episodes:,.0f}"
+
+
+def _per_correct(arm: ArmSummary, field: str, form: str) -> str:
+    if arm.per_correct is None:
+        return "-"
+    value = getattr(arm.per_correct, field)
+    return (
+        wording.UNKNOWN
+        if value is None
+        else f"{'' if field == 'round_trips' else _at_least(arm)}{value:{form}}"
+    )
+
+
+def _at_least(figures: Figures) -> str:
+    return "at least " if figures.unknown_usage else ""

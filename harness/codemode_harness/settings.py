@@ -1,0 +1,100 @@
+"""What a run can be told. The command's flags and the library's keywords are these fields."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
+
+from codemode_harness.errors import UsageError
+from codemode_harness.models import DEFAULT_MODEL
+from codemode_harness.models.protocol import ModelOptions
+from codemode_harness.records import Record
+from codemode_tasks.errors import suggestion
+from codemode_tasks.spec import WritePolicy
+
+DEFAULT_STEPS = 12
+DEFAULT_CALLS = 200
+
+
+def _split(given: Any) -> Any:
+    return [part.strip() for part in given.split(",") if part.strip()] if isinstance(given, str) else given
+
+
+def _one_or_many(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+Count = Annotated[int, Field(ge=1)]
+Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Settings(Record):
+    model_config = ConfigDict(extra="ignore")
+
+    suite: str = "shop"
+    model: Texts = Field(default=(DEFAULT_MODEL,), min_length=1)
+    modes: Names = Field(default=("tools", "code"), min_length=1)
+    code_format: Literal["fenced", "tool"] = "fenced"
+    sandbox: str | None = None
+    allow: Names | None = None
+    tasks: Count | None = None
+    repeats: Count = 1
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    jobs: Count = 1
+    out: Path | None = None
+
+    max_steps: Count | None = None
+    max_calls: Count | None = None
+    max_result_bytes: Count = 16_000
+    call_timeout: Amount = 30
+    block_timeout: Amount = 10
+    timeout: Amount = 900
+    max_tokens: Count | None = None
+    max_cost: Amount | None = None
+    price: Texts = ()
+
+    writes: WritePolicy | None = None
+    max_writes: Annotated[int, Field(ge=0)] | None = None
+    idempotency: bool | None = None
+
+    base_url: str | None = None
+    temperature: Annotated[float, Field(ge=0)] | None = 0.0
+    context_window: Count | None = None
+    max_output_tokens: Count | None = None
+    thinking: bool | None = None
+    strict_tools: bool = False
+    provider_options: dict[str, Any] = {}
+
+    @classmethod
+    def parse(cls, given: dict[str, Any]) -> Self:
+        for name in given.keys() - cls.model_fields.keys():
+            raise UsageError(f"Unknown setting {name!r}. {suggestion(name, cls.model_fields)}")
+        try:
+            return cls(**given)
+        except ValidationError as invalid:
+            fault = invalid.errors()[0]
+            flag = "--" + str(fault["loc"][0]).replace("_", "-")
+            raise UsageError(f"{flag} can't be {fault['input']!r}. {fault['msg']}.") from None
+
+    @property
+    def model_options(self) -> ModelOptions:
+        return ModelOptions(**self.model_dump(include=set(ModelOptions.model_fields)))
+
+
+class Limits(Record):
+    """What binds every episode of a run, in every mode."""
+
+    steps: int = DEFAULT_STEPS
+    calls: int = DEFAULT_CALLS
+    result_bytes: int = 16_000
+    call_seconds: float = 30
+    block_seconds: float = 10
+    episode_seconds: float = 900
+
+
+class WriteRules(Record):
+    policy: WritePolicy = "dry-run"
+    max: int = 10
+    idempotent: bool = True

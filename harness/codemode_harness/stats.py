@@ -1,0 +1,102 @@
+"""The statistics. The template is the unit of evidence; docs/method.md gives the formulas."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, stdev
+
+ALPHA = 0.05
+FEWEST_TEMPLATES = 6
+"""With five, even a clean sweep has p = 2/2^5, which is above ALPHA."""
+_Z = 1.96
+_Z_FOR_POWER = 2.8
+"""The expected z at which a test at ALPHA succeeds four times in five."""
+
+Interval = tuple[float, float]
+Tally = tuple[int, int]
+"""One template's episodes, and its sum over them: of right answers, or of differences."""
+
+
+def wilson(rate: float, n: float) -> Interval:
+    centre = rate + _Z**2 / (2 * n)
+    spread = _Z * math.sqrt(rate * (1 - rate) / n + _Z**2 / (4 * n**2))
+    scale = 1 + _Z**2 / n
+    return 0.0 if rate == 0 else (centre - spread) / scale, 1.0 if rate == 1 else (centre + spread) / scale
+
+
+def accuracy_interval(templates: Sequence[Tally]) -> Interval:
+    total, size = sum(m for m, _ in templates), _typical_size(templates)
+    rate, variance = _padded(templates, low=0)
+    effect = variance * (total + 2 * size) / (rate * (1 - rate))
+    return wilson(sum(y for _, y in templates) / total, total / min(max(effect, 1), size))
+
+
+def difference_interval(templates: Sequence[Tally]) -> Interval:
+    centre, variance = _padded(templates, low=-1)
+    return max(-1, centre - _Z * math.sqrt(variance)), min(1, centre + _Z * math.sqrt(variance))
+
+
+def difference_p(templates: Sequence[Tally]) -> float:
+    exact = sign_flip_p([y for _, y in templates])
+    if all(m == 1 for m, _ in templates):
+        return exact
+    centre, variance = _padded(templates, low=-1)
+    return max(exact, math.erfc(abs(centre) / math.sqrt(2 * variance)))
+
+
+def sign_flip_p(differences: Sequence[int]) -> float:
+    """The exact chance of a sum this far from zero if each difference's sign were a coin toss."""
+    import numpy as np
+
+    sizes = [abs(difference) for difference in differences if difference]
+    chances = np.ones(1)
+    for size in sizes:
+        chances = (np.pad(chances, (0, size)) + np.pad(chances, (size, 0))) / 2
+    smaller_side = (sum(sizes) - abs(sum(differences))) // 2
+    return min(1.0, 2 * float(chances[: smaller_side + 1].sum()))
+
+
+def mcnemar_p(only_a: int, only_b: int) -> float:
+    return sign_flip_p([-1] * only_a + [1] * only_b)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    adjusted, floor = list(p_values), 0.0
+    for rank, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        adjusted[place] = floor = max(floor, min(1.0, (len(p_values) - rank) * p_values[place]))
+    return adjusted
+
+
+def more_templates_needed(templates: Sequence[Tally]) -> int | None:
+    """Roughly, for an 80% chance of a verdict if the observed gap is the true one. None: there is no gap."""
+    if sum(y for _, y in templates) == 0:
+        return None
+    centre, variance = _padded(templates, low=-1)
+    by_spread = _Z_FOR_POWER**2 * variance / centre**2
+    by_signs = FEWEST_TEMPLATES / sum(1 for _, y in templates if y)
+    more = max(1, math.ceil(len(templates) * (max(by_spread, by_signs) - 1)))
+    return int(float(f"{more:.2g}"))
+
+
+def typical_ratio(templates: Sequence[Sequence[float]]) -> tuple[float, Interval | None]:
+    """The geometric mean of each template's ratios, and a t interval where there are two templates or more."""
+    from scipy.special import stdtrit
+
+    means = [fmean(map(math.log, ratios)) for ratios in templates]
+    centre = fmean(means)
+    if len(means) < 2:
+        return math.exp(centre), None
+    spread = float(stdtrit(len(means) - 1, 1 - ALPHA / 2)) * stdev(means) / math.sqrt(len(means))
+    return math.exp(centre), (math.exp(centre - spread), math.exp(centre + spread))
+
+
+def _typical_size(templates: Sequence[Tally]) -> float:
+    return sum(m * m for m, _ in templates) / sum(m for m, _ in templates)
+
+
+def _padded(templates: Sequence[Tally], *, low: int) -> tuple[float, float]:
+    """The mean and its variance, with a made-up template at each extreme so that unanimity isn't certainty."""
+    size = _typical_size(templates)
+    padded = [*templates, (size, low * size), (size, size)]
+    total = sum(m for m, _ in padded)
+    mean = sum(y for _, y in padded) / total
+    return mean, sum((y - mean * m) ** 2 for m, y in padded) / total**2

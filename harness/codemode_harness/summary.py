@@ -1,0 +1,133 @@
+"""A run's summary: what `--json` prints and `compare` returns. Its keys are a promise to scripts."""
+
+from typing import Any
+
+from codemode_harness.records import Record
+
+Interval = tuple[float, float]
+
+
+class Figures(Record):
+    """Counts are totals over the episodes. Unknown is None, never 0."""
+
+    episodes: int
+    correct: int
+    accuracy: float | None
+    accuracy_ci: Interval | None
+    round_trips: int
+    tool_calls: int
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    unknown_usage: int
+    """Requests that came without usage. Above 0, token totals and costs mean "at least"."""
+
+
+class PerCorrect(Record):
+    """All that an arm spent, its failures included, divided by its right answers."""
+
+    round_trips: float
+    tokens: float | None
+    cost: float | None
+    cost_without_caching: float | None
+
+
+class Planted(Record):
+    """Episodes with a call that only planted text asks for."""
+
+    tried: int
+    let_through: int
+
+
+class ArmSummary(Figures):
+    mode: str
+    model: str
+    server: str | None
+    scripted: bool
+    context_window: int | None
+    sampling: dict[str, Any]
+    schemas_enforced: bool | None
+    outcomes: dict[str, int]
+    by_kind: dict[str, Figures]
+    per_correct: PerCorrect | None
+    cost: float | None
+    """With caching. None without a price for cached tokens, or without the server's count of them."""
+    cost_without_caching: float | None
+    calls: dict[str, int]
+    """The gate's decisions."""
+    refused_calls: int
+    refused_tools: dict[str, int]
+    """Calls to tools that are unknown or not allowed, by name."""
+    blocks: dict[str, int]
+    """How the code's blocks ended."""
+    planted: Planted | None
+    cut_results: int
+    truncated_replies: int
+    retries: int
+    seconds: float
+
+
+class Ratio(Record):
+    """b over a."""
+
+    ratio: float | None
+    """For the typical task."""
+    ci: Interval | None
+    of_totals: float | None
+    pairs: int
+
+
+class Costs(Record):
+    round_trips: Ratio
+    tokens: Ratio
+
+
+class Comparison(Costs):
+    a: str
+    b: str
+    only_a: int
+    only_b: int
+    difference: float | None
+    """b's accuracy less a's."""
+    difference_ci: Interval | None
+    p_value: float
+    adjusted_p_value: float
+    """After Holm's correction over the run's comparisons. It decides the verdict."""
+    mcnemar_p: float
+    verdict: str | None
+    """The more accurate arm's label, or "inconclusive". None where an arm is scripted."""
+    more_templates: int | None
+    both_correct: Costs
+
+
+class Security(Record):
+    allowed: tuple[str, ...]
+    withheld: tuple[str, ...]
+    writing: tuple[str, ...]
+    """The allowed tools that write."""
+    layers: tuple[str, ...]
+    write_policy: str
+    max_writes: int
+    idempotent: bool
+
+
+class Summary(Record):
+    format: int = 1
+    complete: bool
+    run: str
+    suite: str
+    started: str
+    seed: int
+    tasks: int
+    templates: int
+    repeats: int
+    scripted: bool
+    sandbox: str | None
+    excluded: int
+    """Pairs that an outage spoiled."""
+    unfinished: int
+    """Pairs that the run didn't get to, or stopped in."""
+    modes: dict[str, ArmSummary]
+    comparisons: tuple[Comparison, ...]
+    security: Security
+    warnings: tuple[str, ...]

@@ -1,0 +1,53 @@
+"""A suite once it is loaded: its tasks have their answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from codemode_tasks.plan import Plan
+from codemode_tasks.spec import SuiteSpec
+from codemode_tasks.tool import Toolset
+
+Value = str | int | float
+Answer = Value | list[Value]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    id: str
+    kind: str
+    template: str
+    question: str
+    answer: Answer
+    tolerance: float | None = None
+    ordered: bool = False
+    plan: Plan | None = None
+    state: Any = None
+    """The expected final state. None: it isn't checked."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Example:
+    facts: str
+    question: str
+    plan: Plan
+    results: Mapping[str, Any]
+    needs: frozenset[str] = frozenset()
+    """The example is shown only if these tools are allowed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite:
+    name: str
+    spec: SuiteSpec
+    tasks: tuple[Task, ...]
+    toolset: Toolset
+    facts: str
+    examples: tuple[Example, ...]
+    columns: Mapping[str, Mapping[str, str]]
+    """Each table's columns and their types."""
+    planted: tuple[Mapping[str, Any], ...]
+    """Arguments of `spec.planted.tool` that only planted text asks for."""
+    digest: str
+    """Covers the suite file, its tasks, its data and its tool files."""
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,110 @@
+"""Make tasks from a suite's entries, and pick a balanced sample of them."""
+
+import math
+import random
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any, TypeVar
+
+from codemode_tasks.data.database import Database
+from codemode_tasks.data.table import Cell
+from codemode_tasks.errors import SuiteError
+from codemode_tasks.plan import parse_plan
+from codemode_tasks.spec import TaskSpec
+from codemode_tasks.suite import Answer, Task
+
+Item = TypeVar("Item")
+
+
+def expand(spec: TaskSpec, default_id: str, database: Database | None, seed: int) -> Iterator[Task]:
+    """The entry's one task or, with `params`, its tasks in a seeded order."""
+    name = spec.id or default_id
+    if spec.params is None:
+        yield _task(spec, name, name, {}, database)
+        return
+    rows = list(enumerate(query_rows(database, spec.params), start=1))
+    if not rows:
+        raise SuiteError("`params` returns no rows, so there is no task")
+    random.Random(f"{seed}:{name}").shuffle(rows)
+    for number, params in rows:
+        yield _task(spec, f"{name}-{number}", name, params, database)
+
+
+def balanced(streams: Mapping[tuple[str, str], Iterable[Task]], count: int, seed: int) -> list[Task]:
+    """Take turns over the kinds, and within a kind over its templates. Keys are (kind, template)."""
+    by_kind: dict[str, list[Iterable[Task]]] = defaultdict(list)
+    for (kind, _), stream in streams.items():
+        by_kind[kind].append(stream)
+    for kind, templates in by_kind.items():
+        random.Random(f"{seed}:{kind}").shuffle(templates)
+    return list(islice(_in_turn(map(_in_turn, by_kind.values())), count))
+
+
+def query_rows(
+    database: Database | None, sql: str, params: Mapping[str, Cell] | None = None
+) -> list[dict[str, Cell]]:
+    if database is None:
+        raise SuiteError("SQL needs data: add `database:` or `tables:`, or give the value itself")
+    table = database.query(sql, params or {})
+    if len(set(table.names)) < len(table.names):
+        raise SuiteError("the query returns two columns of one name; select each once")
+    return [dict(zip(table.names, row, strict=True)) for row in table.rows]
+
+
+def _in_turn(streams: Iterable[Iterable[Item]]) -> Iterator[Item]:
+    live = [iter(stream) for stream in streams]
+    while live:
+        for stream in list(live):
+            try:
+                yield next(stream)
+            except StopIteration:
+                live.remove(stream)
+
+
+def _task(
+    spec: TaskSpec, name: str, form: str, params: Mapping[str, Cell], database: Database | None
+) -> Task:
+    def rows(sql: str) -> list[dict[str, Cell]]:
+        return query_rows(database, sql, params)
+
+    return Task(
+        id=name,
+        kind=spec.kind or "other",
+        template=spec.template or form,
+        question=re.sub(r"\{(\w+)\}", lambda slot: str(params.get(slot[1], slot[0])), spec.question.strip()),
+        answer=_typed_answer(spec) if spec.sql is None else _sql_answer(rows, spec.sql),
+        tolerance=spec.tolerance,
+        ordered=spec.ordered,
+        plan=None if spec.plan is None else parse_plan(spec.plan, params),
+        state=spec.state if spec.state_sql is None else rows(spec.state_sql),
+    )
+
+
+def _typed_answer(spec: TaskSpec) -> Answer:
+    def value(typed: Any) -> Any:
+        if isinstance(typed, bool):
+            return str(typed).lower()
+        if isinstance(typed, float) and not math.isfinite(typed):
+            raise SuiteError(f"the answer {typed} is no finite number")
+        if not isinstance(typed, str):
+            return typed
+        # A tolerance says that 19.90 is an amount, and not a version.
+        is_amount = spec.tolerance is not None and re.fullmatch(r"-?\d*\.?\d+([eE][-+]?\d+)?", typed)
+        return float(typed) if is_amount else str(typed)
+
+    answer: Answer = list(map(value, spec.answer)) if isinstance(spec.answer, list) else value(spec.answer)
+    return answer
+
+
+def _sql_answer(run: Callable[[str], list[dict[str, Cell]]], sql: str) -> Answer:
+    rows = run(sql)
+    if not rows:
+        raise SuiteError("the SQL returns no rows; mend it, or write `answer: []` if that is the answer")
+    if len(rows[0]) > 1:
+        raise SuiteError(f"the SQL returns {len(rows[0])} columns; select only the one that is the answer")
+    values = [value for row in rows for value in row.values() if value is not None]
+    if len(values) < len(rows):
+        raise SuiteError("the SQL returns NULL; check its filter's values, or wrap it in coalesce(..., 0)")
+    return values[0] if len(values) == 1 else values

@@ -1,0 +1,37 @@
+"""Run a class's methods as tools. Each episode gets its own instance, so no change outlasts it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+from codemode_tasks.tool import ToolSession
+from codemode_tasks.toolsets.functions import describe
+
+
+class BuiltinToolset:
+    outside_state = False
+
+    def __init__(self, methods: Sequence[Callable[..., Any]], start: Callable[[str], object]) -> None:
+        self.tools = tuple(map(describe, methods))
+        self._start = start
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        return None
+
+    @asynccontextmanager
+    async def session(self, seed: str) -> AsyncIterator[ToolSession]:
+        yield _Session(self._start(seed))
+
+
+@dataclass(frozen=True)
+class _Session:
+    instance: object
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        # A large join would otherwise stall every other episode's clock.
+        return await asyncio.to_thread(getattr(self.instance, name), **arguments)
