@@ -60,16 +60,20 @@ def _from_rows(path: Path) -> Iterator[Entry]:
             f"{path.name} line {number} has no column `question`: {header[0][:60]!r}. "
             "The first line must name the columns, such as question and answer."
         )
-    for number, cells in rows:
+    body = [(number, cells) for number, cells in rows if cells != header]
+    usual = max(len(header), min((len(cells) for _, cells in body), default=0))
+    for number, cells in body:
         place = f"{path.name} line {number}"
-        if cells == header:
-            continue
         names = [*header, *[""] * (len(cells) - len(header))]
         pairs = list(zip(names, cells, strict=False))
         if stray := [cell for name, cell in pairs if is_blank(name) and not is_blank(cell)]:
             raise SuiteError(
                 f"{place}: {stray[0][:40]!r} is under no column name. "
                 f"Put quotes around each cell that holds {separator!r}."
+            )
+        if len(cells) > usual:
+            raise SuiteError(
+                f"{place} has more cells than the others. Quote each cell that holds {separator!r}."
             )
         _, task = _entry(place, [(name, cell) for name, cell in pairs if not is_blank(name)])
         for key in task.keys() & {"answer", "tolerance", "state"}:

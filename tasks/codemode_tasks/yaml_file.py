@@ -46,17 +46,21 @@ def read_yaml(path: Path) -> Any:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise SuiteError(f"{path.name} isn't UTF-8 text. Save it as UTF-8.") from None
+    return parse_yaml(text, path.name)
+
+
+def parse_yaml(text: str, name: str) -> Any:
     try:
         root = _Composer(text).get_single_node()
         return None if root is None else _Builder(text).build(root, depth=0)
     except _Fault as fault:
-        raise SuiteError(f"{path.name} line {fault.line + 1}: {fault}") from None
+        raise SuiteError(f"{name} line {fault.line + 1}: {fault}") from None
     except yaml.MarkedYAMLError as error:
-        raise SuiteError(f"{path.name} {_explain(error, text)}") from None
+        raise SuiteError(f"{name} {_explain(error, text)}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise SuiteError(
-            f"{path.name} line {line}: YAML forbids the control character U+{error.character:04X}. "
+            f"{name} line {line}: YAML forbids the control character U+{error.character:04X}. "
             "Remove it, and save the file as UTF-8."
         ) from None
 

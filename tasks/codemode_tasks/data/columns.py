@@ -3,10 +3,12 @@
 import json
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
+from itertools import filterfalse
 from typing import Any, NoReturn, TypeVar
 
 from codemode_tasks.data import dates
@@ -20,12 +22,17 @@ _Value = TypeVar("_Value")
 _Typed = tuple[ColumnType, list[Cell]]
 
 _NO_VALUE = re.compile(
-    r"n\.?/?a\.?|nan|null|none|nil|\\n|tbd|unknown|missing|\(blank\)|-?inf(inity)?|[-\u2013\u2014?.]+|#.*[!?#]|#n/a",
+    r"n\.?/?a\.?|nan|null|none|nil|\\n|tbd|unknown|missing|\(blank\)|-?inf(inity)?"
+    r"|[-\u2013\u2014?.]+|#.*[!?#]|#n/a",
     re.IGNORECASE,
 )
 _CODE = re.compile(r"0[0-9]+|[0-9]{20,}|\+[0-9][0-9 ]{8,}")
 """Digits that a number would spoil: a postal code, a long id, a phone number."""
 _THOUSANDS_OR_DECIMAL = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])date|_at|_on)$|[a-z]Date$|^(?i:date)(?![a-z])")
+_SHEET_DAYS = range(25_569, 60_000)
+"""1970 to 2064, as a spreadsheet counts days."""
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _LARGEST_INT = 2**63 - 1
 _LARGEST_EXACT_FLOAT = 2**53
 
@@ -62,12 +69,17 @@ class _ColumnReader:
             del self._texts[blank]
 
     def read(self) -> _Typed:
+        for text in filterfalse(str.isascii, self._texts):
+            if _HALF_CHARACTER.search(text):
+                self._refuse(text, "is broken Unicode", f"missing: [{json.dumps(text)}]", "to leave it out")
         if self._wanted == "text":
             return self._as_text()
         if not self._texts and not self._stored_numbers:
             kind = "float" if self._wanted else self._grid.declared.get(self._name, "text")
             return self._as_text() if kind == "text" else (kind, [None] * len(self._cells))
-        return self._as_plain_numbers() or self._as_written_numbers() or self._as_dates() or self._as_text()
+        if numbers := self._as_plain_numbers() or self._as_written_numbers():
+            return numbers
+        return self._as_dates() or self._as_truths() or self._as_text()
 
     def _tidy(self) -> None:
         cells = self._cells
@@ -79,7 +91,7 @@ class _ColumnReader:
             cells[:] = map(_plain, cells)
         missing: set[Any] = {marker.strip().casefold() for marker in self._settings.missing}
         if not self._grid.verbatim:
-            cells[:] = [cell.strip() or None if type(cell) is str else cell for cell in cells]
+            cells[:] = [_trimmed(cell) if type(cell) is str else cell for cell in cells]
         if missing:
             cells[:] = [None if _as_text(cell).strip().casefold() in missing else cell for cell in cells]
 
@@ -123,7 +135,8 @@ class _ColumnReader:
         readings = {text: number.readings for text, number in written.items()}
         decimal = self._settings.decimal
         # 1.234 is a decimal where nothing hints otherwise, as a 950 or a € beside it would.
-        if not (decimal or units or self._grid.decimal_comma_likely):
+        hinted = units or self._stored_numbers or self._grid.decimal_comma_likely
+        if not (decimal or hinted or all(text.endswith("0") for text in written)):
             decimal = "." if all(map(_THOUSANDS_OR_DECIMAL.fullmatch, written)) else None
         return self._finish_numbers(self._settle(readings, "decimal", decimal, (".", ",")))
 
@@ -144,9 +157,26 @@ class _ColumnReader:
                 if whole and not self._wanted:
                     return self._as_text()
                 self._refuse(cell, "has more digits than a number keeps", self._typed("text"), "to keep them")
+        if _DATE_NAME.search(self._name) and not (self._wanted or self._grid.verbatim):
+            self._check_not_day_counts(numbers)
         if whole:
             return "int", numbers
         return "float", [None if number is None else float(number) for number in numbers]
+
+    def _check_not_day_counts(self, numbers: list[Any]) -> None:
+        if all(int(number) in _SHEET_DAYS for number in numbers if number is not None):
+            first = next(cell for cell in self._cells if cell is not None)
+            cause = "looks like a spreadsheet's date that has lost its format"
+            self._refuse(first, cause, self._typed("number"), "if it is a number")
+
+    def _as_truths(self) -> _Typed | None:
+        """A spreadsheet saves true as TRUE, and Python as True."""
+        if self._grid.verbatim or self._stored_numbers:
+            return None
+        if not all(text.lower() in ("true", "false") for text in self._texts):
+            return None
+        lowered = {text: text.lower() for text in self._texts}
+        return "text", [lowered.get(cell) for cell in self._cells]
 
     def _as_dates(self) -> _Typed | None:
         if self._grid.verbatim or (not self._stored_numbers and dates.all_iso(self._texts)):
@@ -174,7 +204,8 @@ class _ColumnReader:
         # A declared text of 75001 and SW1A 1AA is a code; one of 9.5 and pending is not.
         coded = declared == "text" and all(re.fullmatch(r"[\w -]*[0-9][\w -]*", t) for t in self._texts)
         if declared in ("int", "float") or (mostly and not coded):
-            self._refuse(strangers[0], f"is among {kind}", self._typed("text"), "if the column is text")
+            purpose = "if the column is text, or `missing` if the cell means no value"
+            self._refuse(strangers[0], f"is among {kind}", self._typed("text"), purpose)
 
     def _settle(
         self,
@@ -214,6 +245,13 @@ class _ColumnReader:
             f"{self._grid.place(self._cells.index(cell))}, column {self._name!r}: {_as_text(cell)[:60]!r} "
             f"{cause}.\nMend the file, or {self._grid.advice.replace('%s', setting)} {purpose}."
         )
+
+
+def _trimmed(text: str) -> str | None:
+    """Texts that look the same become the same, so that a value typed in SQL or by a model matches."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\u200b\ufeff")
+    return text.strip() or None
 
 
 def _plain(cell: Any) -> Cell:

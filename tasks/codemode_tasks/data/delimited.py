@@ -61,10 +61,14 @@ def find_separator(lines: Iterator[str], header_row: int = 1) -> str:
 def split_lines(name: str, lines: Iterator[str], separator: str) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
     # The strict reader stops at a quote that is never closed, but also at spaces after a closed one.
-    padded = re.compile(rf'(^|{re.escape(separator)})( *"(?:[^"]|"")*+") +(?={re.escape(separator)}|$)')
-    tidied = (padded.sub(r"\1\2", line) if '" ' in line else line for line in lines)
-    reader = csv.reader(tidied, delimiter=separator, skipinitialspace=separator != " ", strict=True)
+    mark = re.escape(separator)
+    quoted_cell = re.compile(rf'((?:^|{mark}) *"(?:[^"]|"")*+"?)(?: +(?={mark}|$))?')
     number = 1
+    tidied = (
+        quoted_cell.sub(r"\1", line) if at == number and '" ' in line and separator != " " else line
+        for at, line in enumerate(lines, start=1)
+    )
+    reader = csv.reader(tidied, delimiter=separator, skipinitialspace=separator != " ", strict=True)
     try:
         for cells in reader:
             if number > 1 or not _EXCEL_HINT.fullmatch(separator.join(cells)):

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, GetJsonSchemaHandler, field_validator, model_validator
 
+from codemode_tasks.errors import suggestion
+
 
 class TableFile(BaseModel):
     """A table's file. Only `path` is needed: where a file is ambiguous, the error names the setting."""
@@ -46,6 +48,9 @@ class TableFile(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _from_bare_path(cls, value: Any) -> Any:
+        for key in value if isinstance(value, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}. {suggestion(str(key), cls.model_fields)}")
         return {"path": value} if isinstance(value, str) else value
 
     @field_validator("missing", mode="before")

@@ -131,5 +131,5 @@ def _fitted(
 def _out_of_step(place: str, value: str, index: int) -> SuiteError:
     return SuiteError(
         f"{place}: cell {index + 1}, {value!r}, is under no column name.\nQuote any cell that holds the "
-        "separator, or name the column, or set `header_row` for this table if the header is further down."
+        "separator, or name the column; or set `separator` or `header_row` for this table."
     )

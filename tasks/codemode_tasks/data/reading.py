@@ -42,7 +42,9 @@ _ENCODING_FIX = "Save it as UTF-8, or set `encoding` for this table, such as cp1
 
 
 def read_tables(files: Mapping[str, TableFile], folder: Path) -> dict[str, Table]:
-    tables = {name: _read_table(name, folder / file.path, file) for name, file in files.items()}
+    tables = {
+        name: _read_table(name, folder / Path(file.path).expanduser(), file) for name, file in files.items()
+    }
     for coded, counted in permutations(tables, 2):
         _check_keys_agree(tables, coded, counted, files[counted])
     return tables
