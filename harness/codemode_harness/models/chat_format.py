@@ -52,8 +52,13 @@ def _usage(body: dict[str, Any]) -> Usage:
     if prompt is not None and output is not None and total is not None:
         # Some servers count reasoning in the total alone.
         output = max(output, total - prompt)
-    cached = token_count(mapping(usage.get("prompt_tokens_details")).get("cached_tokens"))
-    return Usage(input_tokens=prompt, cached_tokens=cached, output_tokens=output)
+    details = mapping(usage.get("prompt_tokens_details"))
+    return Usage(
+        input_tokens=prompt,
+        cached_tokens=token_count(details.get("cached_tokens")),
+        cache_write_tokens=token_count(details.get("cache_write_tokens")),
+        output_tokens=output,
+    )
 
 
 def read_reply(

@@ -121,9 +121,7 @@ class Server:
         return Outage(f"No answer from {self.label} ({cause}). {self.if_down}")
 
     def too_slow(self, seconds: float) -> Outage:
-        return Outage(
-            f"No answer from {self.label} within {seconds:g} s. Check its load, or allow more time."
-        )
+        return Outage(f"No answer from {self.label} within {seconds:g} s. Check its load, or lower -j.")
 
     def judge(self, response: Response) -> Reply:
         """The model's own fault as a reply. Any other failure is raised."""

@@ -17,7 +17,7 @@ MAX_OUTPUT_TOKENS_THINKING = 16384
 
 def refuse_context_window(provider: str, options: ModelOptions) -> None:
     if options.context_window is not None:
-        raise UsageError(f"{provider}/ can't set the context window. Set it on the server, and drop it here.")
+        raise UsageError(f"{provider}/ can't set the context window. Drop --context-window.")
 
 
 def output_limit(options: ModelOptions) -> int:

@@ -32,7 +32,7 @@ async def preflight(model: Model, *, question: str, tools: Sequence[ToolDefiniti
     if reply.fault == "context_overflow":
         raise RunError(
             f"The context window of {model.info.name} can't hold one short question ({reply.detail}). "
-            "Give it a larger window, or a lower output limit."
+            "Give it a larger window, or lower --max-output-tokens."
         )
     warnings = _doubts_about(reply, expect_call=bool(tools))
     if not tools:
@@ -64,8 +64,6 @@ def _doubts_about(reply: Reply, *, expect_call: bool) -> list[str]:
             "The model didn't call the one tool that the preflight question needs. "
             "It may be poor at tool calls, or its server may not pass them on."
         )
-    elif not (reply.message.calls or reply.message.content.strip()):
-        doubts.append("The model's reply to the preflight question was empty.")
     if reply.usage.input_tokens is None or reply.usage.output_tokens is None:
         doubts.append(
             "The server didn't report token usage in the preflight, so token figures may be unknown."

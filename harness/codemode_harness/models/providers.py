@@ -56,8 +56,9 @@ def _checked(spec: str, options: ModelOptions) -> tuple[_Provider, str]:
 
 def _check_options(options: ModelOptions) -> None:
     if reserved := sorted(_RESERVED_OPTIONS & options.provider_options.keys()):
-        raise UsageError(f"The harness sets {reserved[0]!r} itself. Drop that provider option.")
-    counts = options.model_dump(include={"max_output_tokens", "context_window"}, exclude_none=True)
+        raise UsageError(f"The harness sets {reserved[0]!r} itself. Drop that --option.")
+    flags = {"--max-output-tokens": options.max_output_tokens, "--context-window": options.context_window}
+    counts = {flag: value for flag, value in flags.items() if value is not None}
     counts |= {name: value for name, value in options.provider_options.items() if name in _TOKEN_LIMITS}
     for name, value in counts.items():
         if type(value) is not int or value <= 0:

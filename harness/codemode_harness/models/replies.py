@@ -11,8 +11,6 @@ from codemode_harness.records import Message, ToolCall, Usage
 Fault = Literal["bad_reply", "context_overflow"]
 Stop = Literal["end", "output_limit", "window"]
 
-# An end-of-turn marker alone is counted as up to this many tokens.
-_SILENCE_TOKENS = 3
 _UNPARSED_CALL = re.compile(
     r"<tool_call>(?!\s*\[\s*\])|\[TOOL_CALLS\]|<\|python_tag\|>|<function="
     r"""|\A\s*(```(json)?)?[\s\[]*\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"(arguments|parameters)"\s*:"""
@@ -58,8 +56,7 @@ def make_reply(
         return reply
     if tools_offered and _UNPARSED_CALL.search(text):
         return with_fault(reply, "bad_reply", "the reply holds a tool call that the server didn't parse")
-    silent = usage.output_tokens is not None and usage.output_tokens <= _SILENCE_TOKENS
-    if not (text.strip() or silent or reply.truncated):
+    if not text.strip():
         return with_fault(reply, "bad_reply", "the server returned no text and no call")
     return reply
 

@@ -26,7 +26,7 @@ def check(name: str, options: ModelOptions) -> None:
     hosted.refuse_context_window("anthropic", options)
     if options.thinking and hosted.output_limit(options) <= _LEAST_THINKING_BUDGET:
         raise UsageError(
-            f"Thinking needs an output limit above {_LEAST_THINKING_BUDGET} tokens. Raise the limit."
+            f"Thinking needs more room. Give --max-output-tokens above {_LEAST_THINKING_BUDGET}."
         )
 
 

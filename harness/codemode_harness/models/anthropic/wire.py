@@ -94,5 +94,8 @@ def _usage(usage: dict[str, Any]) -> Usage:
     if total == 0:
         return Usage()
     return Usage(
-        input_tokens=total, cached_tokens=read, output_tokens=token_count(usage.get("output_tokens"))
+        input_tokens=total,
+        cached_tokens=read,
+        cache_write_tokens=written,
+        output_tokens=token_count(usage.get("output_tokens")),
     )

@@ -17,6 +17,8 @@ from codemode_harness.errors import RunError
 from codemode_harness.models.failures import one_line
 from codemode_harness.models.local.weights import Checkpoint, locate
 
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -31,7 +33,7 @@ class Engine:
             status = await asyncio.wait_for(self.process.wait(), 0.5)
             raise RunError(
                 f"The embedded engine stopped with status {status} ({_last_words(self.log)}). "
-                "If memory ran out, use a smaller model or context window."
+                "If memory ran out, use a smaller model or --context-window."
             )
 
 
@@ -76,8 +78,10 @@ async def start_engine(path: Path, window: int) -> AsyncIterator[Engine]:
 async def _child(script: str, *arguments: str, stderr: IO[bytes] | None = None) -> AsyncIterator[Process]:
     # -P keeps a user's own json.py out of the child. In its own session, it gets no Ctrl-C of its own.
     command = (sys.executable, "-P", str(Path(__file__).with_name(script)), *arguments)
+    # OpenMP's threads spin long for each other, which is ruinous as soon as another program wants a core.
+    environment = {"GOMP_SPINCOUNT": "1000", **os.environ}
     process = await asyncio.create_subprocess_exec(
-        *command, stdin=PIPE, stdout=PIPE, stderr=stderr, start_new_session=True
+        *command, env=environment, stdin=PIPE, stdout=PIPE, stderr=stderr, start_new_session=True
     )
     try:
         yield process
@@ -92,7 +96,12 @@ async def _child(script: str, *arguments: str, stderr: IO[bytes] | None = None) 
 
 
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # A container sees all of its host's cores, and its share of them only here.
+    with suppress(OSError, ValueError):
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+        return max(1, min(cores, quota // period))
+    return cores
 
 
 def _last_words(log: IO[bytes]) -> str:

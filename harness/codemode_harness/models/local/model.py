@@ -33,9 +33,9 @@ def check(name: str, options: ModelOptions) -> None:
     if options.strict_tools:
         raise UsageError("local/ has no switch for strict tools. Drop --strict-tools.")
     if isinstance(weights, Checkpoint) and options.thinking:
-        raise UsageError("SmolLM2 has no thinking mode. Leave thinking off, or use another model.")
+        raise UsageError("SmolLM2 has no thinking mode. Drop --thinking, or use another model.")
     if isinstance(weights, Checkpoint) and (options.context_window or WINDOW) > WINDOW:
-        raise UsageError(f"SmolLM2 was trained on {WINDOW} tokens. Ask for a context window up to that.")
+        raise UsageError(f"SmolLM2 was trained on {WINDOW} tokens. Give a --context-window up to that.")
 
 
 @asynccontextmanager

@@ -114,7 +114,7 @@ class Ollama:
     ) -> None:
         can_think = "thinking" in (card.capabilities or ())
         if options.thinking and not can_think:
-            raise RunError(f"ollama's {name} has no thinking mode. Leave thinking off, or use another model.")
+            raise RunError(f"ollama's {name} has no thinking mode. Drop --thinking, or use another model.")
         limit = MAX_OUTPUT_TOKENS_THINKING if options.thinking else MAX_OUTPUT_TOKENS
         settings: dict[str, Any] = randomness(options) | {
             "num_ctx": options.context_window or WINDOW,
