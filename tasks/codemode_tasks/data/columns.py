@@ -90,8 +90,9 @@ class _ColumnReader:
                 cells[:] = [cell.date() if isinstance(cell, datetime) else cell for cell in cells]
             cells[:] = map(_plain, cells)
         missing: set[Any] = {marker.strip().casefold() for marker in self._settings.missing}
-        if not self._grid.verbatim:
-            cells[:] = [_trimmed(cell) if type(cell) is str else cell for cell in cells]
+        texts = () if self._grid.verbatim else (cell for cell in set(cells) if type(cell) is str)
+        if changes := {text: trimmed for text in texts if (trimmed := _trimmed(text)) != text}:
+            cells[:] = [changes.get(cell, cell) for cell in cells]
         if missing:
             cells[:] = [None if _as_text(cell).strip().casefold() in missing else cell for cell in cells]
 

@@ -34,7 +34,7 @@ class Written:
 
 
 def parse_number(text: str) -> Written | None:
-    text = text.translate(_LOOKALIKES)
+    text = text if text.isascii() else text.translate(_LOOKALIKES)
     bracketed = text.startswith("(") and text.endswith(")")
     dressed = _DRESSED.fullmatch(text[1:-1] if bracketed else text) if len(text) <= 100 else None
     if dressed is None:

@@ -10,10 +10,8 @@ from codemode_tasks.data.layout import is_blank
 from codemode_tasks.data.numbers import parse_number
 from codemode_tasks.errors import SuiteError
 
-_WORD = (
-    r"(?:grand |sub-? ?)?"
-    r"(?:totals?|totale|totaal|sum|summe|gesamt(?:summe)?|somme|suma|average|итого|合計|合计)"
-)
+_TOTAL = re.compile("totals?|totale|totaal|sum|summe|gesamt|gesamtsumme|somme|suma|average|итого|合計|合计")
+_WORD = rf"(?:grand |sub-? ?)?(?:{_TOTAL.pattern})"
 _LABEL = re.compile(rf"\W*{_WORD}\W*", re.IGNORECASE)
 _PART_LABEL = re.compile(rf"\W*{_WORD}\b.*|.*\b{_WORD}\W*", re.IGNORECASE)
 _LABEL_COLUMNS = 3
@@ -49,7 +47,8 @@ def _labelled(grid: Grid) -> list[tuple[int, str]]:
     found: dict[int, str] = {}
     last = len(grid.numbers) - 1
     for column in grid.columns[:_LABEL_COLUMNS]:
-        labels = {c for c in set(column) if type(c) is str and len(c) < 60 and _PART_LABEL.fullmatch(c)}
+        likely = {cell for cell in set(column) if type(cell) is str and _TOTAL.search(cell.lower())}
+        labels = {cell for cell in likely if len(cell) < 60 and _PART_LABEL.fullmatch(cell)}
         rows = (row for row, cell in enumerate(column) if cell in labels) if labels else ()
         found |= {row: column[row] for row in islice(rows, _LABELS_CHECKED)}
     for cell in _cells(grid, last):

@@ -1,0 +1,77 @@
+"""`harness init`."""
+
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from codemode_harness.errors import UsageError
+from codemode_harness.report.wording import printable
+from codemode_harness.starter.draft import SUITE, Draft, draft_suite
+
+_FILES = typer.Argument(
+    help="Table files, a SQLite database, a .py file of tools. Default: a small sample.", show_default=False
+)
+_OUT = typer.Option("-o", "--out", metavar="DIR", help="The folder to write to.")
+_MCP = typer.Option("--mcp", metavar="COMMAND|URL", help="An MCP server to take the tools from.")
+_SET = typer.Option(
+    "--set",
+    metavar="'TABLE.KEY: VALUE'",
+    help="A table's setting, such as 'orders.header_row: 3'. Repeatable.",
+)
+
+
+def init(
+    files: Annotated[list[Path] | None, _FILES] = None,
+    out: Annotated[Path, _OUT] = Path(),
+    mcp: Annotated[str | None, _MCP] = None,
+    settings: Annotated[list[str] | None, _SET] = None,
+) -> None:
+    """Write a small suite that runs, from your files or from a sample. It overwrites nothing."""
+    new_folders = [folder for folder in (out, *out.parents) if not folder.exists()]
+    try:
+        if (out / SUITE).exists():
+            raise _taken(out / SUITE)
+        # The suite's paths are relative to its folder, so that must exist before they can be tried.
+        out.mkdir(parents=True, exist_ok=True)
+        draft = draft_suite(files or [], mcp, settings or [], out)
+        _write(draft, out)
+    except OSError as error:
+        raise UsageError(f"Can't write to {out}: {error.strerror}. Choose another folder with -o.") from None
+    finally:
+        for folder in new_folders:
+            with suppress(OSError):
+                folder.rmdir()  # Only if it is still empty, after a failure.
+    print(printable(_summary(draft, out)))
+
+
+def _write(draft: Draft, folder: Path) -> None:
+    contents = {folder / name: text.encode() for name, text in draft.files.items()}
+    for path, content in contents.items():
+        if path.is_symlink() or (path.exists() and path.read_bytes() != content):
+            raise _taken(path)
+    for path, content in contents.items():
+        if not path.exists():
+            with path.open("xb") as file:
+                file.write(content)
+
+
+def _taken(path: Path) -> UsageError:
+    return UsageError(f"{path} exists, and init overwrites nothing. Remove it, or choose a folder with -o.")
+
+
+def _summary(draft: Draft, folder: Path) -> str:
+    suite = shlex.quote(str(folder / SUITE))
+    tasks = "1 task" if draft.task_count == 1 else f"{draft.task_count} tasks"
+    lines = [f"Wrote {', '.join(str(folder / name) for name in draft.files)}."]
+    lines.append(f"The suite has {tasks}. {draft.advice}")
+    if draft.left_out:
+        lines.append(f"Left out until `allow` names them, since they may write: {', '.join(draft.left_out)}.")
+    commands = {f"harness check {suite}": "the column types, expected answers and prompts"}
+    if draft.has_plans:
+        commands[f"harness compare {suite} -m reference"] = "play the known plans, with no model"
+    commands[f"harness compare {suite}"] = "the embedded model; -m PROVIDER/MODEL for yours"
+    width = max(map(len, commands))
+    return "\n".join([*lines, "", "Next:", *(f"  {c:{width}}  # {why}" for c, why in commands.items())])

@@ -1,0 +1,129 @@
+"""Drafts a starter suite's files. Nothing is written here, so a faulty input leaves nothing behind."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from codemode_harness.errors import UsageError
+from codemode_harness.starter.questions import Entry, table_tasks
+from codemode_harness.starter.sources import data_keys, tool_keys
+from codemode_tasks.data.database import Database
+from codemode_tasks.data.files import TableFile
+from codemode_tasks.errors import SuiteError
+from codemode_tasks.spec import SuiteSpec
+from codemode_tasks.tool import Tool, Toolset
+from codemode_tasks.validation import validate
+
+SUITE = "suite.yaml"
+SCHEMA = "suite.schema.json"
+
+_SAMPLE = Path(__file__).parent / "sample"
+_ON_TABLES = "These were made from the columns. Replace them with what your users ask."
+_ON_OWN_TOOLS = "These were made from the columns. Keep those that your tools can answer, and add your own."
+_PLACEHOLDER = "This one only shows that the suite runs. Replace it with real questions and their answers."
+
+
+@dataclass(frozen=True)
+class Draft:
+    files: dict[str, str]
+    task_count: int
+    advice: str
+    has_plans: bool
+    left_out: list[str]
+    """Tools that may write, which a run omits until `allow` names them."""
+
+
+def draft_suite(files: Sequence[Path], mcp: str | None, settings: Sequence[str], folder: Path) -> Draft:
+    if not files and mcp is None:
+        samples = sorted(_SAMPLE.glob("*.csv"))
+        copies = {sample.name: sample.read_text(encoding="utf-8") for sample in samples}
+        return _draft("sample", data_keys(samples, settings, _SAMPLE), _SAMPLE, copies)
+    python_files = [file for file in files if file.suffix.lower() == ".py"]
+    data = data_keys([file for file in files if file not in python_files], settings, folder)
+    name = files[0].stem if len(files) == 1 else folder.resolve().name
+    return _draft(name or "suite", data | tool_keys(python_files, mcp, folder), folder, {})
+
+
+def _draft(name: str, keys: dict[str, Any], folder: Path, copies: dict[str, str]) -> Draft:
+    tasks = _tasks_from_data(keys, folder)
+    tools = asyncio.run(_list_tools(keys["tools"], folder)) if "tools" in keys else None
+    advice = _ON_TABLES
+    if tools is not None:
+        advice = _ON_OWN_TOOLS if tasks else _PLACEHOLDER
+        # The plans call the built-in table tools, which this suite doesn't have.
+        tasks = [{k: v for k, v in task.items() if k != "plan"} for task in tasks] or [_placeholder(tools)]
+    left_out = [tool.name for tool in tools or () if tool.writes]
+    parts = [f"# yaml-language-server: $schema={SCHEMA}\n", _dump({"name": name} | keys)]
+    if left_out:
+        names = json.dumps([tool.name for tool in tools or ()])
+        parts.append(f"# Tools that may write are left out until they are named here.\n# allow: {names}\n")
+    parts += [f"# {advice}\n", _dump({"tasks": tasks})]
+    schema = json.dumps(SuiteSpec.model_json_schema(), indent=2) + "\n"
+    return Draft(
+        {SUITE: "".join(parts), SCHEMA: schema} | copies, len(tasks), advice, tools is None, left_out
+    )
+
+
+def _tasks_from_data(keys: dict[str, Any], folder: Path) -> list[Entry]:
+    entries = keys.get("tables", {})
+    files = {name: validate(TableFile, entry, f"--set {name}") for name, entry in entries.items()}
+    try:
+        if "database" in keys:
+            database = Database.open(folder / keys["database"])
+        elif files:
+            database = Database.from_files(files, folder)
+        else:
+            return []
+        with closing(database):
+            return table_tasks(database)
+    except SuiteError as error:
+        if "`" not in str(error):
+            raise
+        raise SuiteError(f"{error} With init, add --set 'TABLE.setting: value'.") from None
+
+
+async def _list_tools(source: dict[str, Any], folder: Path) -> tuple[Tool, ...]:
+    toolset: Toolset
+    if "python" in source:
+        from codemode_tasks.toolsets.python import PythonToolset
+
+        toolset = PythonToolset(folder / source["python"])
+    else:
+        from codemode_tasks.toolsets.mcp import McpToolset
+
+        toolset = McpToolset(**source["mcp"], cwd=folder)
+    async with toolset:
+        return toolset.tools
+
+
+def _placeholder(tools: Sequence[Tool]) -> Entry:
+    """A real task needs a known answer, and calling a user's tool to get one could change something."""
+    if not tools:
+        raise UsageError("There are no tools. Give a file or a server that has some.")
+    tool = min(tools, key=lambda t: (t.writes, not t.name.isidentifier(), not t.description))
+    summary = tool.description.strip().partition("\n")[0] or tool.name.replace("_", " ")
+    question = f'What is the name of the tool that does this: "{summary}"?'
+    return {"id": "placeholder", "kind": "placeholder", "question": question, "answer": tool.name}
+
+
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+
+def _text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
+    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style="|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _text)
+_Dumper.add_multi_representer(str, _text)
+
+
+def _dump(keys: dict[str, Any]) -> str:
+    return yaml.dump(keys, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)

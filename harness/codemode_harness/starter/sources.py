@@ -1,0 +1,94 @@
+"""Turns the files that a user gives to `harness init` into a suite's keys."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from codemode_harness.errors import UsageError
+from codemode_tasks.data.database import Database
+from codemode_tasks.data.reading import FORMATS
+from codemode_tasks.data.user_file import check_file
+from codemode_tasks.errors import suggestion
+from codemode_tasks.yaml_file import parse_yaml
+
+
+def data_keys(files: Sequence[Path], settings: Sequence[str], folder: Path) -> dict[str, Any]:
+    """`database` for one SQLite file that needs no settings, and otherwise `tables`."""
+    tables: dict[str, dict[str, Any]] = {}
+    for file in files:
+        check_file(file)
+        kind = FORMATS.get(file.suffix.lower())
+        if kind is None:
+            raise UsageError(f"{file.name} is of no known format. Give .py, {', '.join(FORMATS)} files.")
+        if kind == "SQLite" and len(files) == 1 and not settings:
+            return {"database": _relative(file, folder)}
+        for name in _tables_in(file) if kind == "SQLite" else [_table_name(file)]:
+            if name.casefold() in map(str.casefold, tables):
+                raise UsageError(f"Two files would make the table {name!r}. Rename one, or leave it out.")
+            tables[name] = {"path": _relative(file, folder)}
+    for setting in settings:
+        _apply(setting, tables)
+    entries = {name: entry if len(entry) > 1 else entry["path"] for name, entry in tables.items()}
+    return {"tables": entries} if entries else {}
+
+
+def tool_keys(python_files: Sequence[Path], mcp: str | None, folder: Path) -> dict[str, Any]:
+    if len(python_files) + (mcp is not None) > 1:
+        raise UsageError("A suite has one source of tools. Give one .py file, or --mcp.")
+    if python_files:
+        check_file(python_files[0])
+        return {"tools": {"python": _relative(python_files[0], folder)}}
+    if mcp is None:
+        return {}
+    if re.match(r"https?://", mcp):
+        return {"tools": {"mcp": {"url": mcp}}}
+    try:
+        words = shlex.split(mcp)
+    except ValueError as error:
+        raise UsageError(f"--mcp can't be read: {error}. Check its quotes.") from None
+    if not words:
+        raise UsageError("--mcp is empty. Give a URL, or a command such as 'python server.py'.")
+    return {"tools": {"mcp": {"command": [_as_seen_from(folder, word) for word in words]}}}
+
+
+def _as_seen_from(folder: Path, word: str) -> str:
+    """The server starts in the suite's folder, so a relative file among its words needs a new path."""
+    is_file = os.path.isfile(word)  # noqa: PTH113 (unlike Path's, it accepts an over-long argument)
+    if not is_file or Path(word).is_absolute():
+        return word
+    path = _relative(Path(word), folder)
+    return f"./{path}" if "/" in word and "/" not in path else path
+
+
+def _tables_in(file: Path) -> list[str]:
+    with closing(Database.open(file)) as database:
+        return database.names
+
+
+def _table_name(file: Path) -> str:
+    name = re.sub(r"\W+", "_", file.stem).strip("_").lower()
+    return name if name[:1].isalpha() and not name.startswith("sqlite_") else f"table_{name}"
+
+
+def _relative(file: Path, folder: Path) -> str:
+    path = Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
+    return f"./{path}" if path.startswith("~") else path
+
+
+def _apply(setting: str, tables: dict[str, dict[str, Any]]) -> None:
+    parsed = parse_yaml(setting, "--set")
+    if not isinstance(parsed, dict) or not tables:
+        raise UsageError("--set goes with table files, and is written like --set 'orders.header_row: 3'.")
+    for target, value in parsed.items():
+        table, _, key = target.rpartition(".")
+        if not table and len(tables) == 1:
+            [table] = tables
+        if table not in tables:
+            raise UsageError(
+                f"--set {setting!r} must start with a table and a dot. {suggestion(table, tables)}"
+            )
+        tables[table][key] = value
