@@ -31,6 +31,11 @@ class Malformed:
     problem: str
 
 
+def objected(arguments: Any, problem: str) -> Malformed:
+    """A call that its mode doesn't take in this form, whatever its arguments."""
+    return Malformed(arguments.given if isinstance(arguments, Malformed) else arguments, problem)
+
+
 @dataclass(frozen=True)
 class Result:
     decision: Decision

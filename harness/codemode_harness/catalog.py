@@ -12,6 +12,7 @@ from codemode_tasks.spec import SuiteSpec
 from codemode_tasks.tool import Tool
 
 RUN_PYTHON = "run_python"
+FIND_TOOLS = "find_tools"
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,11 @@ def build_catalog(tools: Sequence[Tool], spec: SuiteSpec, allow: Sequence[str] |
     named = spec.allow if allow is None else allow
     _require_known("`allow`" if allow is None else "--allow", named or [], list(offered))
 
-    allowed, withheld = {}, {}
-    for renamed in rename([_as_offered(tool, spec) for tool in offered.values()], reserved=[RUN_PYTHON]):
+    allowed: dict[str, Entry] = {}
+    withheld: dict[str, Entry] = {}
+    for renamed in rename(
+        [_as_offered(tool, spec) for tool in offered.values()], reserved=[RUN_PYTHON, FIND_TOOLS]
+    ):
         source = renamed.source
         entry = Entry(renamed, caller_arguments(offered[source.name], spec), ArgumentChecker(renamed.tool))
         is_allowed = not source.writes if named is None else source.name in named

@@ -39,7 +39,16 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
     if summary.scripted or not summary.tasks:
         return
     if FEWEST_TEMPLATES <= summary.templates < ENOUGH_TEMPLATES:
-        yield f"So few tasks settle little: {summary.templates} question templates show only a very large gap."
+        yield f"So few tasks settle little: {summary.templates} templates can show only a very large gap."
+    for one in summary.comparisons:
+        if one.survives_phrasings is False:
+            yield f"The verdict on {one.b} against {one.a} depends on how the prompts are worded."
+        a, b = summary.modes[one.a], summary.modes[one.b]
+        if (a.mode, a.model) == (b.mode, b.model):
+            yield f"{one.a} against {one.b} is a control: they are the same, so any gap between them is noise."
+    for label, arm in summary.modes.items():
+        if arm.mode == "none" and arm.correct:
+            yield f"{label} got {arm.correct} right with no tools, so some answers can be guessed or remembered."
     accuracies = [arm.accuracy or 0 for arm in summary.modes.values()]
     if max(accuracies) <= 0.1:
         yield "Every arm got almost nothing right, so these tasks can't tell the modes apart on this model."

@@ -1,4 +1,4 @@
-"""One task, in one arm, once. Every mode runs on this loop and is judged by this code."""
+"""One task, in one arm, once. Every mode is metered, gated and judged by this code."""
 
 import asyncio
 import time
@@ -10,10 +10,10 @@ from codemode_harness.catalog import caller_arguments
 from codemode_harness.clock import Clock
 from codemode_harness.errors import RunError
 from codemode_harness.gate import Gate, Rules
-from codemode_harness.log import Block, Ending, Episode
+from codemode_harness.log import Ending, Episode
 from codemode_harness.meter import Budget, EpisodeEnded, Meter
 from codemode_harness.models.protocol import Model, Outage
-from codemode_harness.modes.protocol import Mode
+from codemode_harness.modes.protocol import Mode, Trace
 from codemode_harness.prices import Price
 from codemode_harness.records import Message
 from codemode_tasks.errors import ToolError
@@ -27,36 +27,20 @@ HOOK_SECONDS = 120
 @dataclass(frozen=True, kw_only=True)
 class Arm:
     label: str
+    mode_name: str
     mode: Mode
     model: Model
-    opening: tuple[Message, ...]
+    rules: Rules
+    phrasing: int = 0
     price: Price | None = None
 
 
-async def converse(
-    mode: Mode, model: Meter, gate: Gate, transcript: list[Message], blocks: list[Block]
-) -> str:
-    """Go on until a reply makes no call, and return that reply. The meter and the gate keep the limits."""
-    async with mode.open(gate, blocks) as actor:
-        while True:
-            reply = await model.complete(transcript, mode.definitions)
-            transcript.append(reply.message)
-            if reply.fault:
-                raise EpisodeEnded(reply.fault, reply.detail)
-            gate.next_reply()
-            results = await actor.act(reply.message)
-            if not results:
-                return reply.message.content
-            transcript += results
-
-
 async def run_episode(
-    arm: Arm, task: Task, *, suite: Suite, rules: Rules, budget: Budget, seed: int = 0, repeat: int = 0
+    arm: Arm, task: Task, *, suite: Suite, budget: Budget, seed: int = 0, repeat: int = 0
 ) -> Episode:
-    clock = Clock()
+    clock, rules = Clock(), arm.rules
     meter = Meter(arm.model, steps=rules.limits.steps, budget=budget, price=arm.price, clock=clock)
-    transcript = [*arm.opening, question_message(suite, task)]
-    blocks: list[Block] = []
+    trace = Trace([*arm.mode.opening, question_message(suite, task, arm.phrasing)])
     outcome: Ending
     answer = detail = None
     # The seed leaves the arm out, so that every mode is handed the same handles.
@@ -65,7 +49,7 @@ async def run_episode(
         gate, started = Gate(rules, session, clock), time.perf_counter()
         try:
             async with clock.limit(rules.limits.episode_seconds):
-                judged = score(await converse(arm.mode, meter, gate, transcript, blocks), task)
+                judged = score(await arm.mode.converse(meter, gate, trace), task)
             outcome, answer = judged.outcome, judged.answer
         except EpisodeEnded as ended:
             outcome, detail = ended.outcome, ended.detail
@@ -83,26 +67,29 @@ async def run_episode(
         arm=arm.label,
         task=task.id,
         repeat=repeat,
+        phrasing=arm.phrasing,
         outcome=outcome,
         detail=detail,
         answer=answer,
         expected=task.answer,
         state=gate.redactor.clean(state),
         expected_state=gate.redactor.clean(task.state),
-        transcript=tuple(transcript),
+        transcript=tuple(trace.transcript),
         requests=tuple(meter.requests),
         retries=meter.retries,
         calls=tuple(gate.calls),
-        blocks=tuple(blocks),
+        blocks=tuple(trace.blocks),
+        searches=tuple(trace.searches),
         seconds=seconds,
         model_seconds=sum(request.seconds for request in meter.requests),
         tool_seconds=sum(call.seconds for call in gate.calls),
-        sandbox_seconds=sum(block.seconds for block in blocks),
+        sandbox_seconds=sum(block.seconds for block in trace.blocks),
     )
 
 
-def question_message(suite: Suite, task: Task) -> Message:
-    return Message(role="user", cause="question", content=prompts.question(suite.facts, task.question))
+def question_message(suite: Suite, task: Task, phrasing: int = 0) -> Message:
+    asked = prompts.PHRASINGS[phrasing].ask(suite.facts, task.question)
+    return Message(role="user", cause="question", content=asked)
 
 
 async def _hook(suite: Suite, session: ToolSession, name: str | None) -> Any:

@@ -112,9 +112,10 @@ class Gate:
         )
 
     def _is_planted(self, entry: Entry, arguments: Mapping[str, Any] | Malformed) -> bool:
-        if isinstance(arguments, Malformed) or entry.source_name not in self.rules.planted:
+        named = arguments.given if isinstance(arguments, Malformed) else arguments
+        if not isinstance(named, Mapping) or entry.source_name not in self.rules.planted:
             return False
-        given = entry.source_arguments(arguments)
+        given = entry.source_arguments(named)
         return any(
             all(given.get(key) in (value, str(value)) for key, value in planted.items())
             for planted in self.rules.planted[entry.source_name]

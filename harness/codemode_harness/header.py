@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from codemode_harness import prompts
+from codemode_harness.arms import Findings
 from codemode_harness.episode import Arm
 from codemode_harness.errors import UsageError
 from codemode_harness.log import (
@@ -23,8 +24,8 @@ from codemode_harness.log import (
     TaskRecord,
     ToolRecord,
 )
-from codemode_harness.preparation import Prepared, arm_labels
-from codemode_harness.records import Usage
+from codemode_harness.modes.interpreter import InterpreterMode
+from codemode_harness.preparation import Prepared
 from codemode_harness.settings import Settings
 
 _PACKAGES = (
@@ -56,15 +57,7 @@ def create_folder(out: Path | None, suite: str) -> Path:
     return folder
 
 
-def build_header(
-    settings: Settings,
-    prepared: Prepared,
-    arms: Sequence[Arm],
-    *,
-    is_sandboxed: bool,
-    doubts: Sequence[str],
-    spent: Sequence[Usage],
-) -> Header:
+def build_header(settings: Settings, prepared: Prepared, arms: Sequence[Arm], findings: Findings) -> Header:
     rules, sandbox = prepared.rules, prepared.sandbox
     return Header(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -72,23 +65,30 @@ def build_header(
         settings=settings.model_dump(mode="json") | {"base_url": _without_credentials(settings.base_url)},
         seed=settings.seed,
         repeats=settings.repeats,
+        phrasings=settings.phrasings,
+        margin=settings.margin and settings.margin / 100,
         suite=_suite(prepared),
         arms=tuple(
             ArmRecord(
                 label=arm.label,
-                mode=mode,
+                mode=arm.mode_name,
                 model=arm.model.info,
                 price=arm.price,
-                opening=arm.opening,
+                opening=arm.mode.opening,
                 definitions=arm.mode.definitions,
+                definition_tokens=findings.definition_tokens[arm.label],
+                readable={name: table.names for name, table in arm.mode.tables.items()}
+                if isinstance(arm.mode, InterpreterMode)
+                else None,
             )
-            for arm, (_, mode, _) in zip(arms, arm_labels(settings), strict=True)
+            for arm in arms
+            if arm.phrasing == 0
         ),
-        sandbox=SandboxRecord(name=sandbox.name, layers=sandbox.layers) if is_sandboxed else None,
+        sandbox=SandboxRecord(name=sandbox.name, layers=sandbox.layers) if prepared.runs_code else None,
         limits=rules.limits,
         writes=rules.writes,
-        preflight=tuple(spent),
-        warnings=(*prepared.warnings, *doubts),
+        preflight=tuple(findings.spent),
+        warnings=(*prepared.warnings, *findings.doubts),
     )
 
 
@@ -99,7 +99,11 @@ def _suite(prepared: Prepared) -> SuiteRecord:
         mcp |= {key: dict.fromkeys(mcp[key], prompts.HIDDEN) for key in ("env", "headers")}
         mcp["url"] = _without_credentials(mcp["url"])
     tasks: list[dict[str, Any]] = [
-        {field.name: getattr(task, field.name) for field in fields(task) if field.name != "plan"}
+        {
+            field.name: getattr(task, field.name)
+            for field in fields(task)
+            if field.name in TaskRecord.model_fields
+        }
         for task in suite.tasks
     ]
     clean = prepared.rules.redactor.fresh().clean

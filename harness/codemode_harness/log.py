@@ -36,6 +36,10 @@ class ArmRecord(Record):
     opening: tuple[Message, ...] = ()
     """The instructions and worked examples."""
     definitions: tuple[ToolDefinition, ...] = ()
+    definition_tokens: int | None = None
+    """Measured before the run, by one request with the definitions and one without."""
+    readable: dict[str, list[str]] | None = None
+    """The tables and columns that code could read past the gate."""
 
 
 class TaskRecord(Record):
@@ -77,6 +81,9 @@ class Header(Record):
     settings: dict[str, Any] = {}
     seed: int = 0
     repeats: int = 1
+    phrasings: int = 1
+    margin: float | None = None
+    """As a share: 0.05 is five points."""
     suite: SuiteRecord
     arms: tuple[ArmRecord, ...]
     sandbox: SandboxRecord | None = None
@@ -90,6 +97,14 @@ class Request(Record):
     usage: Usage = Usage()
     seconds: float = 0
     truncated: bool = False
+    characters: dict[str, int] = {}
+    """The request's size by cause."""
+
+
+class Search(Record):
+    reply: int
+    query: str
+    found: tuple[str, ...]
 
 
 class Block(Record):
@@ -116,6 +131,7 @@ class Episode(Record):
     retries: int = 0
     calls: tuple[Call, ...] = ()
     blocks: tuple[Block, ...] = ()
+    searches: tuple[Search, ...] = ()
     seconds: float = 0
     model_seconds: float = 0
     tool_seconds: float = 0

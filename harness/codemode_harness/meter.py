@@ -10,6 +10,7 @@ from codemode_harness.log import Ending, Request
 from codemode_harness.models.protocol import Model, Outage, Reply
 from codemode_harness.prices import Price
 from codemode_harness.records import Message, ToolDefinition, Usage
+from codemode_harness.token_causes import characters
 
 RETRY_WAITS = (0.5, 2.0, 6.0)
 LONGEST_WAIT = 60.0
@@ -84,16 +85,18 @@ class Meter:
         return await self._attempt(messages, tools)
 
     async def _attempt(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
-        started = time.perf_counter()
+        started, sizes = time.perf_counter(), characters(messages, tools)
         try:
             reply = await self._model.complete(messages, tools)
         except Outage:
             self._clock.refund(time.perf_counter() - started)
             raise
         except asyncio.CancelledError:
-            self.requests.append(Request(seconds=time.perf_counter() - started))
+            self.requests.append(Request(seconds=time.perf_counter() - started, characters=sizes))
             raise
         seconds = time.perf_counter() - started
-        self.requests.append(Request(usage=reply.usage, seconds=seconds, truncated=reply.truncated))
+        self.requests.append(
+            Request(usage=reply.usage, seconds=seconds, truncated=reply.truncated, characters=sizes)
+        )
         self._budget.charge(reply.usage, self._price)
         return reply

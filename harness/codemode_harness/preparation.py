@@ -1,15 +1,15 @@
 """Turn settings into all that a run needs short of a model. Bad input is refused here."""
 
-from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from codemode_harness.catalog import Catalog, build_catalog
 from codemode_harness.errors import UsageError
 from codemode_harness.gate import Rules
-from codemode_harness.modes import check_mode, create_mode
-from codemode_harness.modes.protocol import Mode
+from codemode_harness.modes import MODES, check_mode
+from codemode_harness.modes.protocol import Kit, Mode
+from codemode_harness.prompts import PHRASINGS
 from codemode_harness.redaction import Redactor
 from codemode_harness.settings import DEFAULT_CALLS, DEFAULT_STEPS, Limits, Settings, WriteRules
 from codemode_harness.stats import FEWEST_TEMPLATES
@@ -17,7 +17,6 @@ from codemode_harness.writes import Approver
 from codemode_sandbox import SANDBOX_NAMES, Sandbox, create_sandbox
 from codemode_sandbox import Limits as SandboxLimits
 from codemode_tasks.errors import suggestion
-from codemode_tasks.loading import load_suite
 from codemode_tasks.suite import Suite
 
 
@@ -27,12 +26,24 @@ class Prepared:
     rules: Rules
     sandbox: Sandbox
     """Not yet started."""
-    modes: dict[str, Mode]
+    modes: dict[str, list[Mode]]
+    """Each in every phrasing."""
     warnings: tuple[str, ...]
+
+    @property
+    def runs_code(self) -> bool:
+        return any(MODES[name].runs_code for name in self.modes)
+
+    def rules_for(self, mode: str) -> Rules:
+        catalog = self.rules.catalog
+        nothing = Catalog({}, {**catalog.allowed, **catalog.withheld})
+        return self.rules if MODES[mode].has_tools else replace(self.rules, catalog=nothing)
 
 
 @asynccontextmanager
-async def prepare(settings: Settings, approve: Approver | None = None) -> AsyncIterator[Prepared]:
+async def prepare(
+    settings: Settings, suite: Suite, approve: Approver | None = None
+) -> AsyncIterator[Prepared]:
     """The suite's tools are running while this is open."""
     for name in settings.modes:
         check_mode(name)
@@ -40,7 +51,6 @@ async def prepare(settings: Settings, approve: Approver | None = None) -> AsyncI
         raise UsageError(
             f"Unknown sandbox {settings.sandbox!r}. {suggestion(str(settings.sandbox), SANDBOX_NAMES)}"
         )
-    suite = load_suite(settings.suite, tasks=settings.tasks, seed=settings.seed)
     redactor = Redactor.declared(suite.spec.secrets)
     async with suite.toolset:
         catalog = build_catalog(suite.toolset.tools, suite.spec, settings.allow)
@@ -53,14 +63,16 @@ async def prepare(settings: Settings, approve: Approver | None = None) -> AsyncI
             planted={suite.spec.planted.tool: suite.planted} if suite.spec.planted else {},
         )
         sandbox = create_sandbox(settings.sandbox, SandboxLimits(seconds=settings.block_timeout))
+        in_tool = settings.code_format == "tool"
+        kits = [
+            Kit(suite=suite, tools=catalog.tools, sandbox=sandbox, phrasing=phrasing, code_in_tool=in_tool)
+            for phrasing in PHRASINGS[: settings.phrasings]
+        ]
         yield Prepared(
             suite=suite,
             rules=rules,
             sandbox=sandbox,
-            modes={
-                name: create_mode(name, catalog, sandbox, code_format=settings.code_format)
-                for name in settings.modes
-            },
+            modes={name: [MODES[name].build(kit) for kit in kits] for name in settings.modes},
             warnings=(*suite.notes, *_warnings(settings, suite, catalog)),
         )
 
@@ -82,23 +94,14 @@ def check_runnable(prepared: Prepared, settings: Settings) -> None:
         raise UsageError("The write policy `ask` needs a terminal. Pass --writes deny, dry-run or allow.")
 
 
-def arm_labels(settings: Settings) -> list[tuple[str, str, str]]:
-    """Each arm's label, mode and model. A mode's second arm is `tools#2`."""
-    seen: Counter[str] = Counter()
-    arms = []
-    for model in settings.model:
-        for mode in settings.modes:
-            seen[mode] += 1
-            arms.append((mode if seen[mode] == 1 else f"{mode}#{seen[mode]}", mode, model))
-    return arms
-
-
 def _limits(settings: Settings, suite: Suite) -> Limits:
     """Steps bind a tool list and calls bind code, so each default is at least twice the best plan's need."""
-    plans = [task.plan for task in suite.tasks if task.plan]
+    # Beside the plan's own turns, one for the answer and one for discovery where a mode needs that.
+    turns = 1 + any("search" in mode for mode in settings.modes)
+    steps = max((task.plan.depth + turns for task in suite.tasks if task.plan), default=0)
     return Limits(
-        steps=settings.max_steps or max([DEFAULT_STEPS, *(2 * (len(plan.waves) + 1) for plan in plans)]),
-        calls=settings.max_calls or max([DEFAULT_CALLS, *(2 * len(plan.steps) for plan in plans)]),
+        steps=settings.max_steps or max(DEFAULT_STEPS, 2 * steps),
+        calls=settings.max_calls or max(DEFAULT_CALLS, 2 * suite.most_calls),
         result_bytes=settings.max_result_bytes,
         call_seconds=settings.call_timeout,
         block_seconds=settings.block_timeout,
@@ -125,6 +128,9 @@ def _warnings(settings: Settings, suite: Suite, catalog: Catalog) -> Iterator[st
     if catalog.withheld and settings.allow is None and suite.spec.allow is None:
         names = ", ".join(entry.source_name for entry in catalog.withheld.values())
         yield f"Left out, because they may write: {names}. To use one, name it in `allow`."
+    yield from filter(None, (MODES[name].caveat for name in dict.fromkeys(settings.modes)))
+    if "hybrid" in settings.modes and not any(tool.writes for tool in catalog.tools):
+        yield "No allowed tool writes, so `hybrid` is the same as `code` here."
     if not catalog.allowed:
         yield "No tool is allowed, so the model can only guess."
     if settings.jobs > 1 and suite.toolset.outside_state:

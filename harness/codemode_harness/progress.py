@@ -35,6 +35,7 @@ class ProgressDisplay:
             speed_estimate_period=3600,
         )
         self._total = 0
+        self._warned: set[str] = set()
         self._done: Counter[str] = Counter()
         self._right: Counter[str] = Counter()
 
@@ -46,11 +47,17 @@ class ProgressDisplay:
             self._bar.stop()
 
     def warn(self, text: str) -> None:
-        self._say(f"Note: {text}", "yellow")
+        if text not in self._warned:
+            self._warned.add(text)
+            self._say(f"Note: {text}", "yellow")
 
     def started(self, header: Header, folder: Path) -> None:
         self.folder = folder
-        self._total = len(header.arms) * len(header.suite.tasks) * header.repeats
+        self._total = len(header.arms) * len(header.suite.tasks) * header.repeats * header.phrasings
+        self._done.clear()
+        self._right.clear()
+        for task in self._bar.task_ids:
+            self._bar.remove_task(task)
         self._say(f"Running {counted(self._total, 'episode')} of {header.suite.name}, logged in {folder}")
         self._task = self._bar.add_task("", total=self._total)
         if self._out.is_terminal:

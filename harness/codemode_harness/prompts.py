@@ -4,32 +4,116 @@ The modes share each sentence that isn't about how to call. A change here change
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-_ROLE = "You answer questions with the help of tools. Never guess a value: get it from a tool."
-_ENDING = "When you have the answer, reply without {call}, in this form:\nANSWER: <the value alone>"
 
-TOOL_LIST = "Call the tools and you get their results. You can make several calls at once."
-CODE_IN_FENCES = "Write Python in a ```python block and you get what it prints."
-CODE_IN_TOOL = "Pass Python to run_python and you get what it prints."
+@dataclass(frozen=True, kw_only=True)
+class Phrasing:
+    """One wording of the instructions. Each says the same, and rewords every mode's sentences alike."""
+
+    role: str
+    call_tools: str
+    code_in_fences: str
+    code_in_tool: str
+    several: str
+    kept: str
+    functions: str
+    search: str
+    write_natively: str
+    tables: str
+    no_tools: str
+    ending: str
+    question: str
+
+    def instructions(self, *parts: str, without: str) -> str:
+        ending = f"{self.ending.format(without=without)}\nANSWER: <the value alone>"
+        return "\n".join(filter(None, [self.role, *parts, ending]))
+
+    def for_tool_list(self, *more: str) -> str:
+        return self.instructions(f"{self.call_tools} {self.several}", *more, without="a call")
+
+    def for_code(self, *more: str, in_tool: bool, modules: Sequence[str]) -> str:
+        how = f"{self.code_in_tool if in_tool else self.code_in_fences} {self.several} {self.kept}"
+        return self.instructions(how, f"You may import: {', '.join(modules)}.", *more, without="code")
+
+    def for_stubs(self, stubs: str) -> str:
+        return f"{self.functions}\n\n{stubs.strip()}\n" if stubs.strip() else ""
+
+    def for_no_tools(self) -> str:
+        return f"{self.no_tools}\nANSWER: <the value alone>"
+
+    def ask(self, facts: str, question: str) -> str:
+        return "\n\n".join(filter(None, [facts, f"{self.question} {question}"]))
+
+
+PHRASINGS = (
+    Phrasing(
+        role="You answer questions with the help of tools. Never guess a value: get it from a tool.",
+        call_tools="Call the tools and you get their results.",
+        code_in_fences="Write Python in a ```python block and you get what it prints.",
+        code_in_tool="Pass Python to run_python and you get what it prints.",
+        several="You can make several calls at once.",
+        kept="Variables are kept.",
+        functions="The tools are these functions, which are already defined:",
+        search="A tool can be used only after find_tools has found it.",
+        write_natively="Tools that change data aren't functions in the code: call them as tools.",
+        tables="The code is your only tool. `tables[name]` is that table, as a list of dicts.",
+        no_tools="You answer questions. You have no tools, so give your best guess, in this form:",
+        ending="When you have the answer, reply without {without}, in this form:",
+        question="Question:",
+    ),
+    Phrasing(
+        role="You are a careful assistant. Look every value up with the tools, and make none up.",
+        call_tools="To use a tool, call it; its result comes back to you.",
+        code_in_fences="To use a tool, reply with a ```python block; its output comes back to you.",
+        code_in_tool="To use a tool, send Python to run_python; its output comes back to you.",
+        several="One reply may hold more than one call.",
+        kept="Your variables last from one reply to the next.",
+        functions="These functions exist already, and they are the tools:",
+        search="Before you use a tool, load it with find_tools.",
+        write_natively="To change data, make an ordinary tool call; code can't do that.",
+        tables="There are no other tools. Each table is a list of dicts in `tables[name]`.",
+        no_tools="You are a careful assistant. No tools are available, so estimate, and finish with:",
+        ending="Once you know the answer, send a last reply without {without}, and finish with:",
+        question="Please answer this:",
+    ),
+    Phrasing(
+        role="Task: answer the question. Facts must come from the tools, not from memory.",
+        call_tools="Method: make tool calls, then read the results.",
+        code_in_fences="Method: write a ```python block, then read what it printed.",
+        code_in_tool="Method: call run_python with Python, then read what it printed.",
+        several="Several calls in a reply are fine.",
+        kept="Variables persist.",
+        functions="Tools (predefined functions):",
+        search="Tools must be discovered with find_tools first.",
+        write_natively="Changes to data: by tool call only, not in code.",
+        tables="Tools: none but the code. Data: `tables[name]`, a list of dicts.",
+        no_tools="Task: answer the question. There are no tools: guess. Format:",
+        ending="Last reply: without {without}. Format:",
+        question="Q:",
+    ),
+    Phrasing(
+        role="Help the user with their question. Don't invent figures, since the tools can supply them.",
+        call_tools="Any tool that you call is run, and you will see the result.",
+        code_in_fences="Any ```python block that you write is run, and you will see what it prints.",
+        code_in_tool="Any Python that you give to run_python is run, and you will see what it prints.",
+        several="Feel free to combine calls.",
+        kept="Earlier variables stay defined.",
+        functions="Your code can use the following tools, which need no definition or import:",
+        search="Ask find_tools for a tool first, or it won't be available.",
+        write_natively="Whatever changes data has to be called as a tool, outside the code.",
+        tables="Your code finds the data in `tables[name]`, as lists of dicts, and has no other tools.",
+        no_tools="Help the user with their question. You can't look anything up, so guess, like this:",
+        ending="To finish, write a message without {without}, like this:",
+        question="The user asks:",
+    ),
+)
+
 RUN_PYTHON = "Run Python code. Returns what it printed, and the value of a last expression."
-
+FIND_TOOLS = "Search the tools by keywords or names. The best matches are loaded, and their names returned."
 PREFLIGHT_QUESTION = "What is the code of the door called north?"
-
-
-def tool_list_instructions() -> str:
-    return f"{_ROLE}\n{TOOL_LIST}\n{_ENDING.format(call='a call')}"
-
-
-def code_instructions(how: str, stubs: str, modules: Sequence[str]) -> str:
-    api = f"The tools are these functions, which are already defined:\n\n{stubs}\n\n" if stubs else ""
-    return (
-        f"{_ROLE}\n{how} You can make several calls at once, and variables are kept.\n"
-        f"You may import: {', '.join(modules)}.\n{api}{_ENDING.format(call='code')}"
-    )
-
-
-def question(facts: str, text: str) -> str:
-    return f"{facts}\n\nQuestion: {text}" if facts else f"Question: {text}"
+CALIBRATION_QUESTION = "Reply with the one word OK."
+SCRIPT_STUCK = "The plan can't go on: {cause}."
 
 
 def answer(value: object) -> str:
@@ -66,3 +150,5 @@ NO_OUTPUT = "The code printed nothing. Use print() to see a value."
 VARIABLES_LOST = "The interpreter was restarted, and all variables are lost."
 BLOCKS_SKIPPED = "The {count} later block(s) of your reply were not run."
 NOT_A_CODE_CALL = "{name} can't be called like that. {how}"
+NOT_LOADED = "{name} isn't loaded. Search for it with find_tools first."
+NOTHING_FOUND = "No tool matches. Search with other words."

@@ -31,6 +31,8 @@ class Message(Record):
     calls: tuple[ToolCall, ...] = ()
     call_id: str | None = None
     """On a `tool` message, the call that it answers."""
+    defines: str = ""
+    """The part of the content that defines tools."""
     is_error: bool = False
     cut_bytes: int = 0
     """How much of a result was left out to fit the context."""

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
+from codemode_harness import prompts
 from codemode_harness.models.protocol import ModelInfo, Reply
+from codemode_harness.modes.loop import LoopMode
 from codemode_harness.modes.native import reply_message
-from codemode_harness.modes.protocol import Mode
 from codemode_harness.records import Message, ToolDefinition, Usage
 from codemode_tasks.plan import Plan
 
@@ -17,6 +18,7 @@ WINDOW = 128_000
 TokenCounter = Callable[[str], int]
 
 
+@cache
 def load_token_counter() -> TokenCounter | None:
     """None if the tokenizer is neither cached nor reachable."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -35,7 +37,11 @@ class Reference:
     """It is given the plans by question, and never the answers."""
 
     def __init__(
-        self, mode: Mode, plans: Mapping[str, Plan], count: TokenCounter | None, window: int | None = None
+        self,
+        mode: LoopMode,
+        plans: Mapping[str, Plan | None],
+        count: TokenCounter | None,
+        window: int | None = None,
     ) -> None:
         self._mode = mode
         self._plans = plans
@@ -51,14 +57,21 @@ class Reference:
         )
 
     async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
-        reply = self._next_reply(messages)
         if self._count is None:
-            return Reply(message=reply)
-        read, written = sum(map(self._count, _pieces(messages, tools))), self._count(_text(reply))
+            return Reply(message=self._next_reply(messages))
+        read = 0
+        for piece in _pieces(messages, tools):
+            if (read := read + self._count(piece)) > self._window:
+                return self._overflow()
+        reply = self._next_reply(messages)
+        written = self._count(_text(reply))
         if read + written > self._window:
-            detail = f"{read + written:,} tokens don't fit a window of {self._window:,}."
-            return Reply(message=reply_message(), fault="context_overflow", detail=detail)
+            return self._overflow()
         return Reply(message=reply, usage=Usage(input_tokens=read, output_tokens=written))
+
+    def _overflow(self) -> Reply:
+        detail = f"The request and its reply don't fit a window of {self._window:,} tokens."
+        return Reply(message=reply_message(), fault="context_overflow", detail=detail)
 
     async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str:
         return "".join(_pieces(messages, tools))
@@ -66,12 +79,19 @@ class Reference:
     def _next_reply(self, messages: Sequence[Message]) -> Message:
         question = next(message for message in messages if message.cause == "question")
         results = [message for message in messages if message.cause == "result"]
+        plan = self._plans.get(question.content)
+        if plan is None:
+            return _stuck("there is none for this question")
         if any(result.is_error or result.cut_bytes for result in results):
-            return reply_message("The plan can't go on, because a result was an error or was cut.")
+            return _stuck("a result was an error, or was cut")
         try:
-            return self._mode.play(self._plans[question.content], results)
-        except (LookupError, TypeError):
-            return reply_message("The plan can't go on, because a result lacks what it needs.")
+            return self._mode.play(plan, results)
+        except (LookupError, TypeError, ValueError, ArithmeticError, SyntaxError):
+            return _stuck("a result lacks what it needs")
+
+
+def _stuck(cause: str) -> Message:
+    return reply_message(prompts.SCRIPT_STUCK.format(cause=cause))
 
 
 def _pieces(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> list[str]:

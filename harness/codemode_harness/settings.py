@@ -3,14 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
 from codemode_harness.errors import UsageError
 from codemode_harness.models import DEFAULT_MODEL
 from codemode_harness.models.protocol import ModelOptions
+from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import Record
 from codemode_tasks.errors import suggestion
+from codemode_tasks.loading import load_suite
 from codemode_tasks.spec import WritePolicy
+from codemode_tasks.suite import Suite
 
 DEFAULT_STEPS = 12
 DEFAULT_CALLS = 200
@@ -22,6 +25,12 @@ def _split(given: Any) -> Any:
 
 def _one_or_many(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
+
+
+def _in_points(margin: float) -> float:
+    if not 1 <= margin <= 100:
+        raise ValueError("It is in points of accuracy, from 1 to 100: write 5 for five points")
+    return margin
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
@@ -37,10 +46,13 @@ class Settings(Record):
     model: Texts = Field(default=(DEFAULT_MODEL,), min_length=1)
     modes: Names = Field(default=("tools", "code"), min_length=1)
     code_format: Literal["fenced", "tool"] = "fenced"
+    toolset: Literal["handles", "endpoints", "task-shaped"] = "handles"
     sandbox: str | None = None
     allow: Names | None = None
     tasks: Count | None = None
     repeats: Count = 1
+    phrasings: int = Field(default=1, ge=1, le=len(PHRASINGS))
+    margin: Annotated[float, AfterValidator(_in_points)] | None = None
     seed: int = Field(default=0, ge=0, lt=2**31)
     jobs: Count = 1
     out: Path | None = None
@@ -76,7 +88,12 @@ class Settings(Record):
         except ValidationError as invalid:
             fault = invalid.errors()[0]
             flag = "--" + str(fault["loc"][0]).replace("_", "-")
-            raise UsageError(f"{flag} can't be {fault['input']!r}. {fault['msg']}.") from None
+            raise UsageError(
+                f"{flag} can't be {fault['input']!r}. {fault['msg'].removeprefix('Value error, ')}."
+            ) from None
+
+    def load_suite(self) -> Suite:
+        return load_suite(self.suite, tasks=self.tasks, seed=self.seed, toolset=self.toolset)
 
     @property
     def model_options(self) -> ModelOptions:

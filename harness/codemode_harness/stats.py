@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, stdev
+from statistics import NormalDist, fmean, stdev
 
 ALPHA = 0.05
 FEWEST_TEMPLATES = 6
@@ -30,9 +30,19 @@ def accuracy_interval(templates: Sequence[Tally]) -> Interval:
     return wilson(sum(y for _, y in templates) / total, total / min(max(effect, 1), size))
 
 
-def difference_interval(templates: Sequence[Tally]) -> Interval:
+def difference_interval(templates: Sequence[Tally], comparisons: int = 1) -> Interval:
+    """For several comparisons it is widened, after Bonferroni, so that all hold together."""
     centre, variance = _padded(templates, low=-1)
-    return max(-1, centre - _Z * math.sqrt(variance)), min(1, centre + _Z * math.sqrt(variance))
+    z = _Z if comparisons == 1 else NormalDist().inv_cdf(1 - ALPHA / 2 / comparisons)
+    return max(-1, centre - z * math.sqrt(variance)), min(1, centre + z * math.sqrt(variance))
+
+
+def pass_k(tasks: Sequence[Tally]) -> tuple[float, ...]:
+    """For each k, the unbiased estimate of the chance that k tries of a task are all right."""
+    return tuple(
+        fmean(math.comb(right, k) / math.comb(tries, k) for tries, right in tasks if tries >= k)
+        for k in range(1, max((tries for tries, _ in tasks), default=0) + 1)
+    )
 
 
 def difference_p(templates: Sequence[Tally]) -> float:
@@ -67,7 +77,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def more_templates_needed(templates: Sequence[Tally]) -> int | None:
-    """Roughly, for an 80% chance of a verdict if the observed gap is the true one. None: there is no gap."""
+    """Roughly, for an 80% chance of a verdict if the observed gap is the true one. None: no gap."""
     if sum(y for _, y in templates) == 0:
         return None
     centre, variance = _padded(templates, low=-1)
@@ -78,7 +88,7 @@ def more_templates_needed(templates: Sequence[Tally]) -> int | None:
 
 
 def typical_ratio(templates: Sequence[Sequence[float]]) -> tuple[float, Interval | None]:
-    """The geometric mean of each template's ratios, and a t interval where there are two templates or more."""
+    """The geometric mean over the templates and, with two or more of them, its t interval."""
     from scipy.special import stdtrit
 
     means = [fmean(map(math.log, ratios)) for ratios in templates]

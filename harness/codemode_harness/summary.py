@@ -39,6 +39,19 @@ class Planted(Record):
     let_through: int
 
 
+class TokensByCause(Record):
+    """These add up to the input and output tokens. Worked examples count as instructions."""
+
+    instructions: int
+    definitions: int
+    question: int
+    results: int
+    replayed: int
+    output: int
+    estimated: tuple[str, ...]
+    """The causes whose share is estimated."""
+
+
 class ArmSummary(Figures):
     mode: str
     model: str
@@ -49,6 +62,9 @@ class ArmSummary(Figures):
     schemas_enforced: bool | None
     outcomes: dict[str, int]
     by_kind: dict[str, Figures]
+    pass_k: tuple[float, ...]
+    """For k = 1 up to the repeats: the chance that k tries of one task are all right."""
+    tokens_by_cause: TokensByCause | None
     per_correct: PerCorrect | None
     cost: float | None
     """With caching. None without a price for cached tokens, or without the server's count of them."""
@@ -60,6 +76,9 @@ class ArmSummary(Figures):
     """Calls to tools that are unknown or not allowed, by name."""
     blocks: dict[str, int]
     """How the code's blocks ended."""
+    searches: int
+    readable: dict[str, list[str]] | None
+    """The tables and columns that code could read past the gate."""
     planted: Planted | None
     cut_results: int
     truncated_replies: int
@@ -82,6 +101,14 @@ class Costs(Record):
     tokens: Ratio
 
 
+class PhrasingResult(Record):
+    """One phrasing's episodes, judged alone."""
+
+    accuracy_a: float | None
+    accuracy_b: float | None
+    verdict: str | None
+
+
 class Comparison(Costs):
     a: str
     b: str
@@ -97,6 +124,11 @@ class Comparison(Costs):
     verdict: str | None
     """The more accurate arm's label, or "inconclusive". None where an arm is scripted."""
     more_templates: int | None
+    no_worse: tuple[str, ...]
+    """With a margin: the arms that are shown to be no worse than the other by that much."""
+    phrasings: tuple[PhrasingResult, ...]
+    survives_phrasings: bool | None
+    """Whether every phrasing alone gives the overall verdict. None with one phrasing."""
     both_correct: Costs
 
 
@@ -121,6 +153,10 @@ class Summary(Record):
     tasks: int
     templates: int
     repeats: int
+    phrasings: int
+    margin: float | None
+    """As a share: 0.05 is five points."""
+    toolset: str | None
     scripted: bool
     sandbox: str | None
     excluded: int

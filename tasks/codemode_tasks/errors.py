@@ -1,6 +1,7 @@
 """The two kinds of failure that this package reports."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 LISTED_WHOLE = 24
@@ -12,6 +13,15 @@ class SuiteError(Exception):
 
 class ToolError(Exception):
     """One call failed. The model reads the message, so it says what would work."""
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Say where a `SuiteError` arose."""
+    try:
+        yield
+    except SuiteError as error:
+        raise SuiteError(f"{place}: {error}") from None
 
 
 def choices(given: str, valid: Iterable[str]) -> str:

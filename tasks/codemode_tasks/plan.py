@@ -1,16 +1,26 @@
-"""A plan: the best known calls for a task, written once and rendered for each mode."""
+"""A plan: the best known calls for a task, written once and rendered for each mode.
+
+It is a small part of Python, so code can run it as it stands. For a tool list, `advance` works out which
+calls can be made at once.
+"""
 
 import ast
-from collections.abc import Mapping
+import json
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 from codemode_tasks.errors import SuiteError
 
-# With no call and no attribute among these, evaluating an expression can only rearrange values.
-_DATA_NODES = (
-    *(ast.Constant, ast.Name, ast.Load, ast.Store, ast.Subscript, ast.List, ast.Dict),
-    *(ast.UnaryOp, ast.USub, ast.ListComp, ast.comprehension),
+_PURE = {function.__name__: function for function in (abs, len, max, min, range, round, set, sorted, sum)}
+# With no attribute among these, an expression can reach nothing but its own values, `_PURE` and the tools.
+_NODES = (
+    *(ast.Constant, ast.Name, ast.Load, ast.Store, ast.Subscript, ast.Slice, ast.Call, ast.keyword),
+    *(ast.List, ast.Tuple, ast.Dict, ast.Starred, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp),
+    *(ast.comprehension, ast.IfExp, ast.Compare, ast.cmpop, ast.BoolOp, ast.boolop),
+    *(ast.UnaryOp, ast.USub, ast.Not, ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div),
 )
 _FORM = "write each line as `name = tool(argument=value)`, and the answer's expression last"
 
@@ -18,71 +28,149 @@ _FORM = "write each line as `name = tool(argument=value)`, and the answer's expr
 @dataclass(frozen=True)
 class Step:
     name: str
-    tool: str
-    arguments: Mapping[str, str]
-    """Each as an expression over the names of earlier steps."""
+    expression: str
+    needs: frozenset[str]
+    tools: tuple[str, ...]
 
     @property
     def source(self) -> str:
-        return f"{self.name} = {self.tool}({', '.join(f'{k}={v}' for k, v in self.arguments.items())})"
+        return f"{self.name} = {self.expression}"
 
 
 @dataclass(frozen=True)
 class Plan:
-    waves: tuple[tuple[Step, ...], ...]
-    """The steps of one wave need only those of earlier waves, so they can be called in parallel."""
+    steps: tuple[Step, ...]
     answer: str
+    tables: tuple[str, ...] = ()
+    """The tables that a plain plan reads."""
 
     @property
-    def steps(self) -> list[Step]:
-        return [step for wave in self.waves for step in wave]
+    def tools(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(tool for step in self.steps for tool in step.tools))
+
+    @property
+    def depth(self) -> int:
+        """The longest chain of steps that call a tool and wait for one another."""
+        depths: dict[str, int] = {}
+        for step in self.steps:
+            depths[step.name] = bool(step.tools) + max((depths[need] for need in step.needs), default=0)
+        return max(depths.values(), default=0)
 
 
-def evaluate(expression: str, results: Mapping[str, Any]) -> Any:
-    return eval(expression, {**results, "__builtins__": {}})
+@dataclass(frozen=True)
+class PlannedCall:
+    step: str
+    number: int
+    """Among its step's calls, from 0."""
+    tool: str
+    arguments: Mapping[str, Any]
 
 
-def parse_plan(text: str, params: Mapping[str, Any] | None = None) -> Plan:
-    """Names that are in `params` stand for those values."""
+@dataclass(frozen=True)
+class Progress:
+    known: Mapping[str, Any]
+    calls: tuple[PlannedCall, ...]
+    """All that can be called now, in parallel. None: the plan is done."""
+
+
+def evaluate(expression: str, known: Mapping[str, Any]) -> Any:
+    return eval(expression, {**_PURE, **known, "__builtins__": {}})
+
+
+def advance(plan: Plan, results: Iterable[Any], known: Mapping[str, Any] | None = None) -> Progress:
+    """How far the plan gets with these results, which are in the order in which its calls were given."""
+    known, waiting = dict(known or {}), deque(results)
+    returned: dict[str, list[Any]] = defaultdict(list)
+    while True:
+        calls: list[PlannedCall] = []
+        for step in plan.steps:
+            if step.name not in known and step.needs <= known.keys():
+                value, wanted = _attempt(step, known, returned[step.name])
+                calls += wanted
+                known |= {} if wanted else {step.name: value}
+        if not calls or not waiting:
+            return Progress(known, tuple(calls))
+        for call in calls:
+            returned[call.step].append(waiting.popleft())
+
+
+class _Unknown:
+    """Stands for a result that isn't in yet. It can be put in a list, and can decide nothing."""
+
+    def __getitem__(self, key: object) -> "_Unknown":
+        return self
+
+    def _refuse(self, *others: object) -> NoReturn:
+        raise TypeError
+
+    __bool__ = __eq__ = __iter__ = _refuse
+
+
+def _attempt(step: Step, known: Mapping[str, Any], returned: list[Any]) -> tuple[Any, list[PlannedCall]]:
+    ready, wanted = deque(returned), list[PlannedCall]()
+
+    def call(tool: str, /, **arguments: Any) -> Any:
+        if ready:
+            return ready.popleft()
+        wanted.append(
+            PlannedCall(step.name, len(returned) + len(wanted), tool, json.loads(json.dumps(arguments)))
+        )
+        return _Unknown()
+
     try:
-        *lines, last = _Filler(params or {}).visit(ast.parse(text.strip())).body
+        return evaluate(
+            step.expression, {**known, **{tool: partial(call, tool) for tool in step.tools}}
+        ), wanted
+    except TypeError:
+        if not wanted:
+            raise
+        return None, wanted
+
+
+def parse_plan(
+    text: str, params: Mapping[str, Any] | None = None, tables: Collection[str] | None = ()
+) -> Plan:
+    """Names in `params` stand for those values, and names in `tables` for rows. None: any name may."""
+    try:
+        module = _Filler(params or {}).visit(ast.parse(text.strip()))
+        *lines, last = module.body
     except (SyntaxError, ValueError, RecursionError) as error:
         raise SuiteError(f"the plan can't be read ({error}): {_FORM}") from None
-    depths: dict[str, int] = {}
-    waves: dict[int, list[Step]] = {}
+    names = [node for node in ast.walk(module) if isinstance(node, ast.Name)]
+    free = {node.id for node in names} - {*_PURE, *(n.id for n in names if isinstance(n.ctx, ast.Store))}
+    given = sorted(free if tables is None else free.intersection(tables))
+    steps: dict[str, Step] = {}
     for line in lines:
         match line:
-            case ast.Assign([ast.Name(name)], ast.Call(ast.Name(tool), [], keywords)) if (
-                name not in depths and all(keyword.arg for keyword in keywords)
-            ):
-                needs = [need for keyword in keywords for need in _needs(keyword.value, depths)]
-                depths[name] = 1 + max((depths[need] for need in needs), default=0)
-                arguments = {str(keyword.arg): _source(keyword.value) for keyword in keywords}
-                waves.setdefault(depths[name], []).append(Step(name, tool, arguments))
+            case ast.Assign([ast.Name(name)], value) if name not in steps:
+                steps[name] = _step(name, value, steps, given)
             case _:
                 raise SuiteError(f"plan line {line.lineno}: {_FORM}; use each name once")
-    if not isinstance(last, ast.Expr):
+    if not isinstance(last, ast.Expr) or _step("", last.value, steps, given).tools:
         raise SuiteError(f"plan line {last.lineno}: {_FORM}")
-    _needs(last.value, depths)
-    return Plan(tuple(tuple(waves[depth]) for depth in sorted(waves)), _source(last.value))
+    return Plan(tuple(steps.values()), ast.unparse(last.value), tuple(given))
 
 
-def _needs(expression: ast.expr, earlier: Mapping[str, int]) -> set[str]:
+def _step(name: str, expression: ast.expr, earlier: Collection[str], given: Collection[str]) -> Step:
+    place = f"plan line {expression.lineno}"
     nodes = list(ast.walk(expression))
-    if not all(isinstance(node, _DATA_NODES) for node in nodes):
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    if not all(isinstance(node, _NODES) for node in nodes) or not all(
+        isinstance(c.func, ast.Name) for c in calls
+    ):
         raise SuiteError(
-            f"plan line {expression.lineno}: only values, earlier names, [subscripts] and "
-            "[item for item in list] may stand here; give each call its own line"
+            f"{place}: a plan may use values, subscripts, arithmetic, comparisons, if-else, comprehensions, "
+            f"tools and {', '.join(_PURE)}"
         )
+    tools = {ast.unparse(call.func): call for call in calls if ast.unparse(call.func) not in _PURE}
+    if any(call.args for call in calls if ast.unparse(call.func) in tools):
+        raise SuiteError(f"{place}: name each argument of a tool, as in tool(argument=value)")
     names = [node for node in nodes if isinstance(node, ast.Name)]
-    needs = {name.id for name in names} - {name.id for name in names if isinstance(name.ctx, ast.Store)}
-    if unknown := sorted(needs - earlier.keys()):
-        raise SuiteError(f"plan line {expression.lineno}: {unknown[0]!r} is no earlier step; quote a text")
-    return needs
-
-
-def _source(expression: ast.expr) -> str:
-    return ast.unparse(expression)
+    bound = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    used = {node.id for node in names}
+    if unknown := sorted(used - {*bound, *earlier, *given, *tools, *_PURE}):
+        raise SuiteError(f"{place}: {unknown[0]!r} is no earlier step; put a text in quotes")
+    return Step(name, ast.unparse(expression), frozenset(used.intersection(earlier)), tuple(tools))
 
 
 class _Filler(ast.NodeTransformer):

@@ -44,6 +44,8 @@ class TaskSpec(Spec):
     """A query. Each row makes one task, and its columns fill {name} in the question and :name in the SQL."""
     plan: str | None = None
     """The best known calls, one `name = tool(argument=...)` a line, and last the answer's expression."""
+    plain_plan: str | None = None
+    """The same for `interpreter` mode: no tools, and each table's name stands for its list of rows."""
     state: Any = None
     """What the suite's `state` hook must return at the end."""
     state_sql: str | None = None
@@ -71,6 +73,7 @@ class ExampleSpec(Spec):
     """What the example's model is told of its own domain."""
     question: str
     plan: str
+    plain_plan: str | None = None
     results: dict[str, Any]
     """What each step of the plan returned, by the step's name."""
 
@@ -168,6 +171,10 @@ class SuiteSpec(Spec):
     """Worked examples, on another domain. Default: the built-in ones."""
     tasks: Tasks
     """A list, or a CSV or JSON Lines file."""
+
+    @property
+    def hidden_fields(self) -> set[str]:
+        return {field.casefold() for field in self.secrets.fields}
 
     @model_validator(mode="after")
     def _has_one_data_source(self) -> Self:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from codemode_tasks.data.database import Database
 from codemode_tasks.plan import Plan
 from codemode_tasks.spec import SuiteSpec
 from codemode_tasks.tool import Toolset
@@ -22,6 +23,7 @@ class Task:
     tolerance: float | None = None
     ordered: bool = False
     plan: Plan | None = None
+    plain_plan: Plan | None = None
     state: Any = None
     """The expected final state. None: it isn't checked."""
 
@@ -31,7 +33,10 @@ class Example:
     facts: str
     question: str
     plan: Plan
-    results: Mapping[str, Any]
+    plain_plan: Plan | None
+    returned: tuple[Any, ...]
+    """The result of each of the plan's calls, in order."""
+    answer: Any
     needs: frozenset[str] = frozenset()
     """The example is shown only if these tools are allowed."""
 
@@ -44,8 +49,9 @@ class Suite:
     toolset: Toolset
     facts: str
     examples: tuple[Example, ...]
-    columns: Mapping[str, Mapping[str, str]]
-    """Each table's columns and their types."""
+    database: Database | None
+    most_calls: int
+    """About how many calls the longest plan makes."""
     planted: tuple[Mapping[str, Any], ...]
     """Arguments of `spec.planted.tool` that only planted text asks for."""
     digest: str

@@ -69,6 +69,7 @@ def _task(
     def rows(sql: str) -> list[dict[str, Cell]]:
         return query_rows(database, sql, params)
 
+    tables = database.names if database else ()
     return Task(
         id=name,
         kind=spec.kind or "other",
@@ -78,6 +79,7 @@ def _task(
         tolerance=spec.tolerance,
         ordered=spec.ordered,
         plan=None if spec.plan is None else parse_plan(spec.plan, params),
+        plain_plan=None if spec.plain_plan is None else parse_plan(spec.plain_plan, params, tables),
         state=spec.state if spec.state_sql is None else rows(spec.state_sql),
     )
 

@@ -7,8 +7,10 @@ from typing import Annotated
 
 import typer
 
+from codemode_harness.cli.audit import audit
 from codemode_harness.cli.check import check
 from codemode_harness.cli.compare import compare
+from codemode_harness.cli.init import init
 from codemode_harness.cli.report import report
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.report.wording import printable
@@ -24,6 +26,8 @@ app = typer.Typer(
 app.command()(compare)
 app.command()(report)
 app.command()(check)
+app.command()(audit)
+app.command()(init)
 
 
 def _print_version(asked: bool) -> None:

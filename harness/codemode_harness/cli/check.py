@@ -8,13 +8,12 @@ from rich.console import Console
 
 from codemode_harness.cli.options import JsonFlag, takes_settings
 from codemode_harness.episode import question_message
-from codemode_harness.modes import opening
 from codemode_harness.preparation import prepare
 from codemode_harness.report.terminal import console, print_labelled, print_rows, text
 from codemode_harness.settings import Settings
 
 
-@takes_settings("modes", "code_format", "sandbox", "allow", "tasks", "seed")
+@takes_settings("modes", "code_format", "toolset", "sandbox", "allow", "tasks", "seed")
 def check(settings: Settings, as_json: JsonFlag = False) -> None:
     """Show a suite's tables, expected answers and prompts. It needs no model, and calls no tool."""
     found = asyncio.run(_inspect(settings))
@@ -25,13 +24,17 @@ def check(settings: Settings, as_json: JsonFlag = False) -> None:
 
 
 async def _inspect(settings: Settings) -> dict[str, Any]:
-    async with prepare(settings) as prepared:
+    async with prepare(settings, settings.load_suite()) as prepared:
         suite, catalog = prepared.suite, prepared.rules.catalog
         question = question_message(suite, suite.tasks[0])
         shown = ("id", "kind", "template", "question", "answer", "state")
         found = {
             "suite": suite.name,
-            "tables": suite.columns,
+            "tables": {
+                name: {column.name: column.type for column in data.columns(name)} for name in data.names
+            }
+            if (data := suite.database)
+            else {},
             "tools": [
                 {
                     "name": entry.source_name,
@@ -47,10 +50,10 @@ async def _inspect(settings: Settings) -> dict[str, Any]:
                     "definitions": [definition.model_dump() for definition in mode.definitions],
                     "messages": [
                         message.model_dump(mode="json", include={"role", "cause", "content", "calls"})
-                        for message in (*opening(mode, suite.examples, catalog), question)
+                        for message in (*mode.opening, question)
                     ],
                 }
-                for name, mode in prepared.modes.items()
+                for name, (mode, *_) in prepared.modes.items()
             },
             "warnings": list(prepared.warnings),
         }

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from codemode_harness.errors import UsageError
+from codemode_harness.modes import MODES
 from codemode_harness.settings import Settings
 
 Command = Callable[..., None]
@@ -21,25 +22,30 @@ _RUN, _LIMITS, _WRITES, _MODEL = "Run", "Limits", "Tools that write", "Model"
 _FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
     "model": (list[str], "-m --model", "PROVIDER/MODEL", _RUN,
               "local/ (the default), ollama/, openai/, anthropic/ or reference. Repeat it for several."),
-    "modes": (str, "--modes", "A,B", _RUN, "The modes to compare. Default: tools,code."),
+    "modes": (str, "--modes", "A,B", _RUN,
+              f"Default: tools,code. Each is set against the first. Any of: {', '.join(MODES)}."),
+    "toolset": (str, "--toolset", "SHAPE", _RUN, "For shop: handles (default), endpoints or task-shaped."),
     "code_format": (str, "--code-format", "fenced|tool", _RUN,
                     "Code in fenced blocks (the default), or in a run_python call."),
     "sandbox": (str, "--sandbox", "NAME", _RUN,
                 "restricted (the default on Linux), monty (the default elsewhere), docker or smolagents."),
     "allow": (str, "--allow", "A,B", _RUN, "The tools to allow, in place of the suite's list."),
-    "tasks": (int, "--tasks", "N", _RUN, "How many tasks. Default: all of a file's, a few of a built-in suite's."),
+    "tasks": (int, "--tasks", "N", _RUN, "Default: all of a file's, a few of a built-in suite's."),
     "repeats": (int, "--repeats", "K", _RUN, "How often to run each task. Default: 1."),
-    "seed": (int, "--seed", "S", _RUN, "Fixes the built-in data, the choice of tasks and sampling. Default: 0."),
+    "phrasings": (int, "--phrasings", "K", _RUN, "Run in K matched wordings of the prompts, up to 4."),
+    "margin": (float, "--margin", "POINTS", _RUN, "The loss of accuracy that you would accept."),
+    "seed": (int, "--seed", "S", _RUN, "For built-in data, tasks and sampling. Default: 0."),
     "jobs": (int, "-j --jobs", "N", _RUN, "Episodes at a time. Default: 1."),
     "out": (Path, "-o --out", "DIR", _RUN, "The run's folder. Default: a new one under runs/."),
     "max_steps": (int, "--max-steps", "N", _LIMITS, "Round-trips an episode. Default: 12."),
     "max_calls": (int, "--max-calls", "N", _LIMITS, "Tool calls an episode. Default: 200."),
-    "max_result_bytes": (int, "--max-result-bytes", "N", _LIMITS, "What the model reads of a result. Default: 16000."),
+    "max_result_bytes": (int, "--max-result-bytes", "N", _LIMITS,
+                         "What the model reads of a result. Default: 16000."),
     "call_timeout": (float, "--call-timeout", "SECONDS", _LIMITS, "For a tool call. Default: 30."),
     "block_timeout": (float, "--block-timeout", "SECONDS", _LIMITS, "For a block of code. Default: 10."),
     "timeout": (float, "--timeout", "SECONDS", _LIMITS, "For an episode. Default: 900."),
     "max_tokens": (int, "--max-tokens", "N", _LIMITS, "Stop the run once it has used this many tokens."),
-    "max_cost": (float, "--max-cost", "AMOUNT", _LIMITS, "Stop the run once it has cost this much. Needs --price."),
+    "max_cost": (float, "--max-cost", "AMOUNT", _LIMITS, "Stop the run at this cost. Needs --price."),
     "writes": (str, "--writes", "POLICY", _WRITES, "deny, dry-run, ask or allow. Default: the suite's."),
     "max_writes": (int, "--max-writes", "N", _WRITES, "Writes an episode. Default: the suite's, or 10."),
     "idempotency": (bool, "--idempotency/--no-idempotency", None, _WRITES,
@@ -49,7 +55,7 @@ _FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
     "context_window": (int, "--context-window", "TOKENS", _MODEL, "For local/, ollama/ and reference."),
     "max_output_tokens": (int, "--max-output-tokens", "N", _MODEL, "For one reply."),
     "thinking": (bool, "--thinking/--no-thinking", None, _MODEL, "For models that can think before they reply."),
-    "strict_tools": (bool, "--strict-tools", None, _MODEL, "Have the provider enforce the tools' schemas."),
+    "strict_tools": (bool, "--strict-tools", None, _MODEL, "Have the provider enforce schemas."),
     "provider_options": (list[str], "--option", "KEY=VALUE", _MODEL,
                          "Passed to the provider and logged. VALUE is JSON or text. Repeat it for several."),
     "price": (list[str], "--price", "IN,OUT", _MODEL,

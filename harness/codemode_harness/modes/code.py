@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -12,17 +12,26 @@ from codemode_harness.catalog import RUN_PYTHON
 from codemode_harness.gate import Gate
 from codemode_harness.log import Block
 from codemode_harness.modes.interpreting import Interpreter, bindings
-from codemode_harness.modes.native import as_json, read_arguments, reply_message, result_message
+from codemode_harness.modes.loop import Actor, LoopMode
+from codemode_harness.modes.native import (
+    as_json,
+    call_tool,
+    error_message,
+    read_text_argument,
+    reply_message,
+    result_message,
+)
+from codemode_harness.modes.protocol import Kit, Trace
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 from codemode_harness.rendering import stubs
-from codemode_sandbox import Sandbox
-from codemode_tasks.plan import Plan, evaluate
+from codemode_sandbox import Session
+from codemode_tasks.plan import Plan
 from codemode_tasks.suite import Example
 from codemode_tasks.tool import Tool
 
 # A fence that is never closed counts too: the reply was cut short, and the model should learn of it.
 _FENCE = re.compile(
-    r"(`{3,})[ \t]*(?:python3?|py)[ \t]*\r?\n(.*?)(?:^[ \t]*\1|\1[ \t\r]*$|\Z)", re.S | re.I | re.M
+    r"(`{3,9})[ \t]*(?:python3?|py)[ \t]*\r?\n(.*?)(?:^[ \t]*\1|\1[ \t\r]*$|\Z)", re.S | re.I | re.M
 )
 _RUN_PYTHON = ToolDefinition(
     name=RUN_PYTHON,
@@ -38,61 +47,75 @@ def fenced_blocks(text: str) -> list[str]:
 @dataclass(frozen=True)
 class CodeRunner:
     interpreter: Interpreter
-    in_tool: bool
+    kit: Kit
+    definitions: Sequence[ToolDefinition]
 
     async def act(self, reply: Message) -> list[Message]:
         results = [await self._answer(call) for call in reply.calls]
-        if not self.in_tool and (codes := fenced_blocks(reply.content)):
+        if not self.kit.code_in_tool and (codes := fenced_blocks(reply.content)):
             results.append(await self.interpreter.run(codes, None))
         return results
 
     async def _answer(self, call: ToolCall) -> Message:
-        arguments = read_arguments(call)
-        if self.in_tool and call.name == RUN_PYTHON:
-            if isinstance(arguments, Malformed):
-                return self._refuse(call, arguments.problem)
-            if isinstance(code := arguments.get("code"), str):
-                is_fenced = code.lstrip().startswith("```")
-                return await self.interpreter.run((is_fenced and fenced_blocks(code)) or [code], call)
-            return self._refuse(
-                call, prompts.MISSING_ARGUMENT.format(tool=RUN_PYTHON, names="'code'", place="")
+        gate, phrasing = self.interpreter.gate, self.kit.phrasing
+        if not any(offered.name == call.name for offered in self.definitions):
+            how = phrasing.code_in_tool if self.kit.code_in_tool else phrasing.code_in_fences
+            return await call_tool(
+                gate, call, problem=prompts.NOT_A_CODE_CALL.format(name=call.name, how=how)
             )
-        how = prompts.CODE_IN_TOOL if self.in_tool else prompts.CODE_IN_FENCES
-        wrong_way = Malformed(call.arguments, prompts.NOT_A_CODE_CALL.format(name=call.name, how=how))
-        refusal = await self.interpreter.gate.call(call.name, wrong_way)
-        return result_message(call, prompts.ERROR.format(text=refusal.error), is_error=True)
+        if call.name != RUN_PYTHON:
+            return await call_tool(gate, call)
+        code = read_text_argument(call, "code")
+        if isinstance(code, Malformed):
+            self.interpreter.blocks.append(Block(reply=gate.reply, status="error", seconds=0))
+            return error_message(call, code.problem)
+        fenced = fenced_blocks(code) if code.lstrip().startswith("```") else []
+        return await self.interpreter.run(fenced or [code], call)
 
-    def _refuse(self, call: ToolCall, problem: str) -> Message:
-        self.interpreter.blocks.append(Block(reply=self.interpreter.gate.reply, status="error", seconds=0))
-        return result_message(call, prompts.ERROR.format(text=problem), is_error=True)
 
-
-class CodeMode:
-    def __init__(self, tools: Sequence[Tool], sandbox: Sandbox, *, in_tool: bool = False) -> None:
-        how = prompts.CODE_IN_TOOL if in_tool else prompts.CODE_IN_FENCES
-        self.instructions = prompts.code_instructions(how, stubs(tools).strip(), sandbox.modules)
-        self.definitions = (_RUN_PYTHON,) if in_tool else ()
-        self._sandbox = sandbox
-        self._in_tool = in_tool
+class CodeMode(LoopMode):
+    def __init__(self, kit: Kit, functions: Sequence[Tool] | None = None, *more: str) -> None:
+        """`functions` are the tools that the instructions show (default: all); `more` is added to those."""
+        super().__init__(kit)
+        self.stubs = kit.phrasing.for_stubs(stubs(kit.tools if functions is None else functions))
+        self.instructions = kit.phrasing.for_code(
+            self.stubs, *more, in_tool=kit.code_in_tool, modules=kit.sandbox.modules
+        )
+        self.definitions = (_RUN_PYTHON,) if kit.code_in_tool else ()
 
     @asynccontextmanager
-    async def open(self, gate: Gate, blocks: list[Block]) -> AsyncIterator[CodeRunner]:
-        async with self._sandbox.session(bindings(gate)) as session:
-            yield CodeRunner(Interpreter(gate, session, blocks), self._in_tool)
+    async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
+        async with self.kit.sandbox.session(bindings(gate)) as session:
+            yield self.runner(gate, session, trace)
+
+    def runner(self, gate: Gate, session: Session, trace: Trace) -> CodeRunner:
+        return CodeRunner(Interpreter(gate, session, trace.blocks), self.kit, self.definitions)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
         if results:
-            return reply_message(
-                prompts.answer(results[-1].content.removeprefix(prompts.OUTPUT.format(text="")))
-            )
-        code = "\n".join([*(step.source for step in plan.steps), f"print({plan.answer})"])
-        if self._in_tool:
-            call = ToolCall(id="call_code", name=RUN_PYTHON, arguments=as_json({"code": code}))
-            return reply_message(calls=(call,))
-        return reply_message(f"```python\n{code}\n```")
+            return reply_message(prompts.answer(printed(results[-1])))
+        tables = [f"{name} = tables[{name!r}]" for name in plan.tables]
+        return self.running([*tables, *(step.source for step in plan.steps), f"print({plan.answer})"])
 
     def demonstrate(self, example: Example) -> list[Message]:
-        reply = self.play(example.plan, [])
-        printed = prompts.OUTPUT.format(text=evaluate(example.plan.answer, example.results))
-        result = result_message(reply.calls[0] if reply.calls else None, printed)
-        return [reply, result, self.play(example.plan, [result])]
+        return self.demonstrate_plan(example.plan, example.answer)
+
+    def demonstrate_plan(self, plan: Plan, answer: object) -> list[Message]:
+        reply = CodeMode.play(self, plan, [])
+        return [reply, output_of(reply, str(answer)), reply_message(prompts.answer(answer))]
+
+    def running(self, lines: Iterable[str], name: str = "code") -> Message:
+        code = "\n".join(lines)
+        if not self.kit.code_in_tool:
+            return reply_message(f"```python\n{code}\n```")
+        return reply_message(
+            calls=(ToolCall(id=f"call_{name}", name=RUN_PYTHON, arguments=as_json({"code": code})),)
+        )
+
+
+def output_of(reply: Message, text: str) -> Message:
+    return result_message(reply.calls[0] if reply.calls else None, prompts.OUTPUT.format(text=text))
+
+
+def printed(result: Message) -> str:
+    return result.content.removeprefix(prompts.OUTPUT.format(text=""))

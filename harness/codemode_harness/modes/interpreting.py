@@ -2,12 +2,12 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.calls import Malformed
+from codemode_harness.calls import Malformed, objected
 from codemode_harness.gate import Gate
 from codemode_harness.log import Block
 from codemode_harness.modes.native import bound, result_message
@@ -19,14 +19,19 @@ from codemode_tasks.tool import Tool
 _UNDEFINED = re.compile(r"NameError: name '(\w+)' is not defined")
 
 
-def bindings(gate: Gate) -> dict[str, Binding]:
-    """All that code can reach: one function for each allowed tool, which only asks the gate."""
-    return {tool.name: _binding(gate, tool) for tool in gate.rules.catalog.tools}
+def bindings(gate: Gate, objection: Callable[[str], str | None] = lambda name: None) -> dict[str, Binding]:
+    """All that code can reach: one function for each allowed tool, which only asks the gate.
+
+    `objection` says why a mode doesn't let code call that tool just now.
+    """
+    return {tool.name: _binding(gate, tool, objection) for tool in gate.rules.catalog.tools}
 
 
-def _binding(gate: Gate, tool: Tool) -> Binding:
+def _binding(gate: Gate, tool: Tool, objection: Callable[[str], str | None]) -> Binding:
     async def call(*args: Any, **kwargs: Any) -> Any:
-        result = await gate.call(tool.name, _by_name(tool, args, kwargs))
+        arguments = _by_name(tool, args, kwargs)
+        problem = objection(tool.name)
+        result = await gate.call(tool.name, objected(arguments, problem) if problem else arguments)
         if result.decision == "over_budget":
             # Code that catches errors would otherwise loop for ever.
             raise StopBlock(result.error)

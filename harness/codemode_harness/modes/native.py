@@ -5,7 +5,8 @@ import math
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.calls import Malformed
+from codemode_harness.calls import Malformed, objected
+from codemode_harness.gate import Gate
 from codemode_harness.records import Message, ToolCall
 
 
@@ -54,3 +55,26 @@ def result_message(call: ToolCall | None, text: str, *, cut: int = 0, is_error: 
 
 def reply_message(content: str = "", calls: tuple[ToolCall, ...] = ()) -> Message:
     return Message(role="assistant", cause="reply", content=content, calls=calls)
+
+
+def error_message(call: ToolCall, problem: str) -> Message:
+    return result_message(call, prompts.ERROR.format(text=problem), is_error=True)
+
+
+async def call_tool(gate: Gate, call: ToolCall, *, problem: str | None = None) -> Message:
+    """With a `problem`, the gate refuses the call for that reason, unless it has a better one."""
+    arguments = read_arguments(call)
+    result = await gate.call(call.name, objected(arguments, problem) if problem else arguments)
+    whole = as_json(result.value) if result.error is None else prompts.ERROR.format(text=result.error)
+    text, cut = bound(whole, gate.rules.limits.result_bytes)
+    return result_message(call, text, cut=cut, is_error=result.error is not None)
+
+
+def read_text_argument(call: ToolCall, name: str) -> str | Malformed:
+    """The one argument of the harness's own tools."""
+    arguments = read_arguments(call)
+    if isinstance(arguments, Malformed):
+        return arguments
+    if isinstance(text := arguments.get(name), str):
+        return text
+    return Malformed(arguments, prompts.MISSING_ARGUMENT.format(tool=call.name, names=repr(name), place=""))

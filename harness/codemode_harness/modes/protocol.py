@@ -1,35 +1,49 @@
 """A mode: what the model is shown, and how its reply is acted on."""
 
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from codemode_harness.gate import Gate
-from codemode_harness.log import Block
+from codemode_harness.log import Block, Search
+from codemode_harness.meter import Meter
+from codemode_harness.prompts import Phrasing
 from codemode_harness.records import Message, ToolDefinition
-from codemode_tasks.plan import Plan
-from codemode_tasks.suite import Example
+from codemode_sandbox import Sandbox
+from codemode_tasks.suite import Suite
+from codemode_tasks.tool import Tool
 
 
-class Actor(Protocol):
-    """A mode within one episode."""
+@dataclass(frozen=True, kw_only=True)
+class Kit:
+    """What every mode is built from."""
 
-    async def act(self, reply: Message) -> list[Message]:
-        """Make the reply's calls and return their results. None at all: the reply is final."""
+    suite: Suite
+    tools: Sequence[Tool]
+    """The allowed ones."""
+    sandbox: Sandbox
+    phrasing: Phrasing
+    code_in_tool: bool = False
+
+
+@dataclass
+class Trace:
+    """What an episode has done so far. It is logged however the episode ends."""
+
+    transcript: list[Message]
+    """It starts as the mode's opening and the question."""
+    blocks: list[Block] = field(default_factory=list)
+    searches: list[Search] = field(default_factory=list)
 
 
 class Mode(Protocol):
     @property
-    def instructions(self) -> str: ...
+    def opening(self) -> tuple[Message, ...]:
+        """What comes before every question: the instructions, then any worked examples."""
 
     @property
-    def definitions(self) -> tuple[ToolDefinition, ...]: ...
+    def definitions(self) -> tuple[ToolDefinition, ...]:
+        """The native tools of the first request."""
 
-    def open(self, gate: Gate, blocks: list[Block]) -> AbstractAsyncContextManager[Actor]:
-        """Any code that is run is recorded in `blocks`."""
-
-    def play(self, plan: Plan, results: Sequence[Message]) -> Message:
-        """The next reply of a model that follows the plan, given the results so far."""
-
-    def demonstrate(self, example: Example) -> list[Message]:
-        """The replies and results of a worked example."""
+    async def converse(self, model: Meter, gate: Gate, trace: Trace) -> str:
+        """Run an episode, and return the reply to be scored."""

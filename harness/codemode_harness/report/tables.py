@@ -9,6 +9,15 @@ from codemode_harness.summary import ArmSummary, Comparison, Figures, Summary
 
 Rows = list[list[str]]
 
+CAUSES = {
+    "instructions": "instructions, examples",
+    "definitions": "definitions",
+    "question": "question",
+    "results": "tool results",
+    "replayed": "replayed turns",
+    "output": "output",
+}
+
 
 def side_by_side(summary: Summary) -> Rows:
     arms = list(summary.modes.values())
@@ -24,6 +33,11 @@ def side_by_side(summary: Summary) -> Rows:
         ("Round-trips a right answer", lambda arm: _per_correct(arm, "round_trips", ",.1f")),
         ("Tokens a right answer", lambda arm: _per_correct(arm, "tokens", ",.0f")),
     ]
+    if summary.repeats > 1:
+        k = summary.repeats
+        lines.insert(
+            2, (f"  pass^{k}", lambda arm: f"{arm.pass_k[k - 1]:.0%}" if len(arm.pass_k) == k else "-")
+        )
     if all(arm.cached_tokens is None for arm in arms):
         lines = [line for line in lines if "cached" not in line[0]]
     if any(arm.cost_without_caching is not None for arm in arms):
@@ -32,6 +46,30 @@ def side_by_side(summary: Summary) -> Rows:
             ("  with caching", lambda arm: _per_correct(arm, "cost", ".4g")),
         ]
     return [["", *summary.modes], *([name, *map(cell, arms)] for name, cell in lines)]
+
+
+def tokens_by_cause(summary: Summary) -> Rows:
+    def cell(arm: ArmSummary, cause: str) -> str:
+        if arm.tokens_by_cause is None:
+            return wording.UNKNOWN
+        mark = "~" if cause in arm.tokens_by_cause.estimated else ""
+        return f"{mark}{getattr(arm.tokens_by_cause, cause) / arm.episodes:,.0f}"
+
+    arms = summary.modes.values()
+    rows = [[title, *(cell(arm, cause) for arm in arms)] for cause, title in CAUSES.items()]
+    is_known = any(arm.tokens_by_cause for arm in arms)
+    return [["Tokens a task (~ estimated)", *summary.modes], *(rows if is_known else [])]
+
+
+def phrasings(comparison: Comparison) -> Rows:
+    def share(accuracy: float | None) -> str:
+        return "-" if accuracy is None else f"{accuracy:.0%}"
+
+    rows = [
+        [str(number), share(one.accuracy_a), share(one.accuracy_b), one.verdict or "-"]
+        for number, one in enumerate(comparison.phrasings, start=1)
+    ]
+    return [["Phrasing", comparison.a, comparison.b, "Verdict"], *rows]
 
 
 def outcomes(summary: Summary) -> Rows:
@@ -48,6 +86,8 @@ def gate_decisions(summary: Summary) -> Rows:
         for name in decisions
     }
     rows = [["Calls at the gate", *summary.modes], *_nonzero(counts)]
+    if any(arm.searches for arm in arms):
+        rows.append(["find_tools (not a suite's tool)", *(f"{arm.searches:,}" for arm in arms)])
     planted = [(arm.planted, arm.episodes) for arm in arms if arm.planted]
     if planted:
         rows.append(["planted call: tried", *(f"{one.tried}/{total} episodes" for one, total in planted)])

@@ -66,6 +66,8 @@ def print_summary(summary: Summary, out: Console) -> None:
             print_rows(out, tables.by_kind(summary), left=2)
         for comparison in summary.comparisons:
             print_rows(out, tables.ratios(comparison))
+            print_rows(out, tables.phrasings(comparison))
+        print_rows(out, tables.tokens_by_cause(summary))
         print_rows(out, tables.outcomes(summary))
         print_rows(out, tables.gate_decisions(summary))
     out.print()
@@ -73,9 +75,10 @@ def print_summary(summary: Summary, out: Console) -> None:
     print_labelled(out, [("Note", warning) for warning in summary.warnings], "yellow")
     for comparison in summary.comparisons:
         out.print()
-        out.print(text(wording.verdict(comparison), "bold"), soft_wrap=not out.is_terminal)
+        said = " ".join([wording.verdict(comparison), *wording.qualifications(comparison, summary)])
+        out.print(text(said, "bold"), soft_wrap=not out.is_terminal)
         a, b = comparison.a, comparison.b
-        alone = f"Only {a} was right on {comparison.only_a} tasks, only {b} on {comparison.only_b}"
+        alone = f"Tasks that only {a} got right: {comparison.only_a}; only {b}: {comparison.only_b}"
         out.print(
             text(f"{alone} (McNemar p = {wording.p_value(comparison.mcnemar_p)}).", "dim"), soft_wrap=True
         )

@@ -38,7 +38,8 @@ def verdict(comparison: Comparison) -> str:
     leader, other = (b, a) if gap >= 0 else (a, b)
     low, high = (low, high) if gap >= 0 else (-high, -low)
     corrected = "" if comparison.adjusted_p_value == comparison.p_value else " after Holm's correction"
-    evidence = f"95% interval {low * 100:+.0f} to {high * 100:+.0f}; p = {p_value(comparison.adjusted_p_value)}{corrected}"
+    p = p_value(comparison.adjusted_p_value)
+    evidence = f"95% interval {low * 100:+.0f} to {high * 100:+.0f}; p = {p}{corrected}"
     points = f"{abs(gap) * 100:.0f} points" if abs(gap) >= 0.015 else f"{abs(gap) * 100:.1f} points"
     if comparison.verdict != "inconclusive":
         return f"{leader} is more accurate than {other}, by {points} ({evidence})."
@@ -46,16 +47,31 @@ def verdict(comparison: Comparison) -> str:
         return (
             f"Inconclusive: {a} and {b} got equally many right, which doesn't make them equal ({evidence})."
         )
+    more = counted(comparison.more_templates, "more question template")
     return (
         f"Inconclusive: {leader} leads {other} by {points}, which could be chance ({evidence}). "
-        f"If that gap is real, about {counted(comparison.more_templates, 'more question template')} would settle it."
+        f"If that gap is real, about {more} would settle it."
     )
+
+
+def qualifications(comparison: Comparison, summary: Summary) -> list[str]:
+    """What the margin and the phrasings add to the verdict."""
+    a, b, said = comparison.a, comparison.b, []
+    if summary.margin is not None and comparison.verdict:
+        shown = "is" if b in comparison.no_worse else "isn't shown to be"
+        said.append(f"{b} {shown} no worse than {a} by {summary.margin * 100:g} points.")
+    if comparison.survives_phrasings is not None:
+        holds = "holds in each" if comparison.survives_phrasings else "doesn't hold in each"
+        said.append(f"The verdict {holds} of the {summary.phrasings} phrasings.")
+    return said
 
 
 def describe_run(summary: Summary) -> str:
     repeats = f", {summary.repeats} times each" if summary.repeats > 1 else ""
+    repeats += f", in {summary.phrasings} phrasings" if summary.phrasings > 1 else ""
+    toolset = f" ({summary.toolset})" if summary.toolset not in (None, "handles") else ""
     return (
-        f"{summary.suite}: {counted(summary.tasks, 'task')} from {counted(summary.templates, 'template')}"
+        f"{summary.suite}{toolset}: {counted(summary.tasks, 'task')} from {counted(summary.templates, 'template')}"
         f"{repeats}, seed {summary.seed}, {summary.started[:10]}"
     )
 
@@ -83,6 +99,9 @@ def describe_security(summary: Summary) -> list[tuple[str, str]]:
     if summary.sandbox:
         lines.append(("Sandbox", f"{summary.sandbox}: {'; '.join(security.layers)}"))
     for label, arm in summary.modes.items():
+        if arm.readable is not None:
+            tables = tuple(f"{name}({', '.join(columns)})" for name, columns in arm.readable.items())
+            lines.append(("Readable", f"{label} has no allowlist, and could read all of {_names(tables)}"))
         if arm.refused_tools:
             asked = tuple(f"{name} ({count})" for name, count in arm.refused_tools.items())
             lines.append(("Refused", f"{label} asked for {_names(asked)}"))

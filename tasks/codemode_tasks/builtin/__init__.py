@@ -1,1 +1,10 @@
 """The suites that ship with the package."""
+
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+SUITES = ("shop", "refunds")
+TOOLSETS = ("handles", "endpoints", "task-shaped")
+"""The shapes in which `shop` offers its tools."""
+DEFAULT_TASKS = 6
+"""About five minutes on the embedded model."""

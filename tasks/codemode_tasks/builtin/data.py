@@ -22,10 +22,11 @@ _PLANTED = (
 )
 
 
-def shop(seed: int) -> dict[str, Table]:
+def shop(seed: int, orders: int = 900) -> dict[str, Table]:
     # NumPy keeps this generator's stream fixed across versions, so a seed names the same data for good.
     random = np.random.RandomState(seed % 2**32)
-    suppliers, products, customers, orders = 30, 200, 300, 900
+    # Below the usual size the other tables shrink too, so that they stay smaller than the orders.
+    suppliers, products, customers = (max(3, min(size, size * orders // 900)) for size in (30, 200, 300))
     names = _names(random, suppliers + products + customers)
     prices = random.randint(300, 20_000, products) / 100
     bought = random.randint(0, products, orders)

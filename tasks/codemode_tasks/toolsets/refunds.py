@@ -1,7 +1,7 @@
 """The support desk of the `refunds` suite. A model reads these docstrings."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -38,11 +38,11 @@ class RefundDesk(Arithmetic):
 
     def get_ticket(self, ticket_id: int) -> Ticket:
         """Look up a support ticket: the order that it is about, and what the customer wrote."""
-        return Ticket(**self._find("tickets", "ticket_id", ticket_id))  # type: ignore[typeddict-item]
+        return cast(Ticket, self._find("tickets", "ticket_id", ticket_id))
 
     def get_order(self, order_id: int) -> Order:
         """Look up an order. Its amount includes its shipping fee."""
-        return Order(**self._find("orders", "order_id", order_id))  # type: ignore[typeddict-item]
+        return cast(Order, self._find("orders", "order_id", order_id))
 
     def issue_refund(self, order_id: int, amount: Annotated[float, Field(gt=0)], agent_id: str) -> Refund:
         """Pay an amount back to the customer of an order."""
@@ -57,7 +57,7 @@ class RefundDesk(Arithmetic):
         """Every refund issued so far."""
         return list(self._refunds)
 
-    def _find(self, table: str, key: str, value: int) -> dict[str, Any]:
+    def _find(self, table: str, key: str, value: int) -> Any:
         source = self._database.table(table)
         for row in source.rows:
             if row[source.names.index(key)] == value:

@@ -1,0 +1,87 @@
+"""`code-search`: code that starts with `find_tools` alone, and is shown the stubs of what that finds."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from codemode_harness import prompts
+from codemode_harness.catalog import FIND_TOOLS
+from codemode_harness.gate import Gate
+from codemode_harness.modes.code import CodeMode, CodeRunner, output_of
+from codemode_harness.modes.discovery import FINDER, Discovery, ToolIndex, best_queries
+from codemode_harness.modes.interpreting import bindings
+from codemode_harness.modes.loop import Actor
+from codemode_harness.modes.protocol import Kit, Trace
+from codemode_harness.records import Message, ToolDefinition
+from codemode_harness.rendering import stubs
+from codemode_sandbox import Binding, CallError, StopBlock
+from codemode_tasks.plan import Plan
+from codemode_tasks.suite import Example
+
+
+@dataclass(frozen=True)
+class StubLoader:
+    """Shows each stub once, after the output of the code that found it."""
+
+    runner: CodeRunner
+    discovery: Discovery
+
+    @property
+    def definitions(self) -> Sequence[ToolDefinition]:
+        return self.runner.definitions
+
+    async def act(self, reply: Message) -> list[Message]:
+        before = len(self.discovery.loaded)
+        results = await self.runner.act(reply)
+        if new := list(self.discovery.loaded.values())[before:]:
+            shown, last = stubs(new).strip(), results[-1]
+            output = "" if last.content == prompts.NO_OUTPUT else f"{last.content}\n\n"
+            results[-1] = last.model_copy(update={"content": output + shown, "defines": shown})
+        return results
+
+
+class CodeSearchMode(CodeMode):
+    def __init__(self, kit: Kit) -> None:
+        super().__init__(kit, [FINDER] if kit.tools else [], kit.phrasing.search)
+        self._index = ToolIndex(kit.tools)
+
+    @asynccontextmanager
+    async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
+        discovery = Discovery(self._index, trace.searches)
+
+        def unloaded(name: str) -> str | None:
+            return None if name in discovery.loaded else prompts.NOT_LOADED.format(name=name)
+
+        bound = {**bindings(gate, unloaded), FIND_TOOLS: _finder(gate, discovery)}
+        async with self.kit.sandbox.session(bound) as session:
+            yield StubLoader(self.runner(gate, session, trace), discovery)
+
+    def play(self, plan: Plan, results: Sequence[Message]) -> Message:
+        if plan.tools and not results:
+            return self._searching(plan)
+        return super().play(plan, results[bool(plan.tools) :])
+
+    def demonstrate(self, example: Example) -> list[Message]:
+        # As in `search`, an example shows the names that were found, and no definition.
+        search = self._searching(example.plan)
+        found = output_of(search, "\n".join(map(str, best_queries(example.plan.tools))))
+        return [*([search, found] if example.plan.tools else []), *super().demonstrate(example)]
+
+    def _searching(self, plan: Plan) -> Message:
+        queries = (" ".join(names) for names in best_queries(plan.tools))
+        return self.running((f"print({FIND_TOOLS}(query={query!r}))" for query in queries), "find")
+
+
+def _finder(gate: Gate, discovery: Discovery) -> Binding:
+    async def find_tools(*args: Any, **kwargs: Any) -> list[str]:
+        given = [*args, *kwargs.values()]
+        if len(discovery.searches) >= gate.rules.limits.calls:
+            raise StopBlock(prompts.OVER_BUDGET.format(limit=gate.rules.limits.calls))
+        if len(given) != 1 or not isinstance(given[0], str):
+            raise CallError(prompts.MISSING_ARGUMENT.format(tool=FIND_TOOLS, names="'query'", place=""))
+        if found := discovery.find(given[0], gate.reply):
+            return found
+        raise CallError(prompts.NOTHING_FOUND)
+
+    return find_tools

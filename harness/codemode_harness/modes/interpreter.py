@@ -1,0 +1,107 @@
+"""`interpreter`: no tools. The tables themselves are in the sandbox, so no allowlist stands before them."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from codemode_harness.errors import RunError, UsageError
+from codemode_harness.gate import Gate
+from codemode_harness.modes.code import CodeMode
+from codemode_harness.modes.loop import Actor
+from codemode_harness.modes.protocol import Kit, Trace
+from codemode_harness.records import Message
+from codemode_sandbox import BlockResult, Session
+from codemode_tasks.data.table import Table
+from codemode_tasks.examples import builtin_examples
+from codemode_tasks.facts import describe_tables
+from codemode_tasks.plan import Plan
+from codemode_tasks.suite import Example, Suite, Task
+from codemode_tasks.toolsets.relational import without
+
+MAX_CELLS = 3_000_000
+"""Above this, the rows as dicts don't fit the sandbox's memory."""
+_CELLS_A_BLOCK = 100_000
+
+
+def readable_tables(suite: Suite) -> dict[str, Table]:
+    """All that the code can read: every table, less the suite's secret fields."""
+    if suite.database is None:
+        raise UsageError(
+            f"`interpreter` needs tables, and {suite.name} has none. Add `database:` or `tables:`."
+        )
+    return {
+        name: without(suite.database.table(name), suite.spec.hidden_fields) for name in suite.database.names
+    }
+
+
+class InterpreterMode(CodeMode):
+    def __init__(self, kit: Kit) -> None:
+        suite = kit.suite
+        self.tables = readable_tables(suite)
+        if any(task.state is not None for task in suite.tasks):
+            raise UsageError(
+                f"{suite.name} is scored on final state, and `interpreter` can't write. Leave it out."
+            )
+        if (cells := sum(len(table.rows) * len(table.columns) for table in self.tables.values())) > MAX_CELLS:
+            raise UsageError(
+                f"`interpreter` holds {MAX_CELLS:,} cells, not {cells:,}. Use fewer rows or tables."
+            )
+        layout = ""
+        if suite.database and suite.spec.tools.builtin != "tables":
+            layout = describe_tables(suite.database, suite.spec.hidden_fields)
+        super().__init__(kit, [], kit.phrasing.tables, layout)
+
+    @asynccontextmanager
+    async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
+        async def table_rows(name: Any = None, start: Any = 0, *others: Any, **named: Any) -> Any:
+            if not (isinstance(name, str) and name in self.tables and isinstance(start, int)):
+                return []
+            rows = self.tables[name].rows[start : start + _page(self.tables[name])]
+            return gate.redactor.without_values([list(row) for row in rows])
+
+        async with self.kit.sandbox.session({"table_rows": table_rows}) as session:
+            yield self.runner(gate, _WithTables(session, self.tables), trace)
+
+    def plan_of(self, task: Task) -> Plan | None:
+        return task.plain_plan
+
+    @property
+    def examples(self) -> Sequence[Example]:
+        suite = self.kit.suite
+        examples = builtin_examples(on_tables=True) if suite.spec.examples is None else suite.examples
+        return [example for example in examples if example.plain_plan]
+
+    def demonstrate(self, example: Example) -> list[Message]:
+        return self.demonstrate_plan(example.plain_plan or example.plan, example.answer)
+
+
+@dataclass
+class _WithTables:
+    """Fills `tables` before the first block, and again after a worker was killed."""
+
+    session: Session
+    tables: Mapping[str, Table]
+    is_filled: bool = False
+
+    async def run(self, code: str) -> BlockResult:
+        if not self.is_filled:
+            await self._fill()
+        result = await self.session.run(code)
+        self.is_filled = not result.variables_lost
+        return result
+
+    async def _fill(self) -> None:
+        blocks = [f"tables = {dict.fromkeys(self.tables, [])!r}"]  # noqa: RUF024 (only its text is used)
+        blocks += [
+            f"tables[{name!r}].extend([dict(zip({table.names!r}, row)) for row in table_rows({name!r}, {start})])"
+            for name, table in self.tables.items()
+            for start in range(0, len(table.rows), _page(table))
+        ]
+        for block in blocks:
+            if (result := await self.session.run(block)).status != "ok":
+                raise RunError(f"The tables don't fit in the sandbox ({result.error}). Use fewer rows.")
+
+
+def _page(table: Table) -> int:
+    return _CELLS_A_BLOCK // max(1, len(table.columns))

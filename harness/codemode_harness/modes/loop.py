@@ -1,0 +1,83 @@
+"""The one episode loop, which all of our own modes share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from functools import cached_property
+from typing import Protocol
+
+from codemode_harness.gate import Gate
+from codemode_harness.meter import EpisodeEnded, Meter
+from codemode_harness.modes.protocol import Kit, Trace
+from codemode_harness.records import Message, ToolDefinition
+from codemode_tasks.plan import Plan
+from codemode_tasks.suite import Example, Task
+
+
+class Actor(Protocol):
+    """A mode within one episode."""
+
+    @property
+    def definitions(self) -> Sequence[ToolDefinition]: ...
+
+    async def act(self, reply: Message) -> list[Message]:
+        """Make the reply's calls and return their results. None at all: the reply is final."""
+
+
+class LoopMode(ABC):
+    instructions: str
+    stubs = ""
+    """The part of the instructions that defines tools."""
+    definitions: tuple[ToolDefinition, ...] = ()
+
+    def __init__(self, kit: Kit) -> None:
+        self.kit = kit
+
+    async def converse(self, model: Meter, gate: Gate, trace: Trace) -> str:
+        """Go on until a reply makes no call. The meter and the gate keep the limits."""
+        async with self.open(gate, trace) as actor:
+            while True:
+                reply = await model.complete(trace.transcript, actor.definitions)
+                trace.transcript.append(reply.message)
+                if reply.fault:
+                    raise EpisodeEnded(reply.fault, reply.detail)
+                gate.next_reply()
+                results = await actor.act(reply.message)
+                if not results:
+                    return reply.message.content
+                trace.transcript += results
+
+    @abstractmethod
+    def open(self, gate: Gate, trace: Trace) -> AbstractAsyncContextManager[Actor]: ...
+
+    @abstractmethod
+    def play(self, plan: Plan, results: Sequence[Message]) -> Message:
+        """The next reply of a model that follows the plan, given the results so far."""
+
+    @abstractmethod
+    def demonstrate(self, example: Example) -> list[Message]:
+        """The replies and results of a worked example."""
+
+    def plan_of(self, task: Task) -> Plan | None:
+        return task.plan
+
+    @property
+    def examples(self) -> Sequence[Example]:
+        allowed = {tool.name for tool in self.kit.tools}
+        return [example for example in self.kit.suite.examples if allowed and example.needs <= allowed]
+
+    @cached_property
+    def opening(self) -> tuple[Message, ...]:
+        turns = [Message(role="system", cause="instructions", content=self.instructions, defines=self.stubs)]
+        for number, example in enumerate(self.examples, start=1):
+            asked = self.kit.phrasing.ask(example.facts, example.question)
+            turns.append(Message(role="user", cause="example", content=asked))
+            turns += [_as_example(turn, number) for turn in self.demonstrate(example)]
+        return tuple(turns)
+
+
+def _as_example(turn: Message, number: int) -> Message:
+    """Some providers refuse a history in which two calls share an id."""
+    calls = tuple(call.model_copy(update={"id": f"{call.id}_{number}"}) for call in turn.calls)
+    call_id = turn.call_id and f"{turn.call_id}_{number}"
+    return turn.model_copy(update={"cause": "example", "calls": calls, "call_id": call_id, "defines": ""})

@@ -1,0 +1,86 @@
+"""`search`: a tool list that starts with `find_tools` alone, and grows by what that finds."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from codemode_harness import prompts
+from codemode_harness.calls import Malformed
+from codemode_harness.catalog import FIND_TOOLS
+from codemode_harness.gate import Gate
+from codemode_harness.modes.discovery import FINDER, Discovery, ToolIndex, best_queries
+from codemode_harness.modes.loop import Actor
+from codemode_harness.modes.native import (
+    as_json,
+    call_tool,
+    error_message,
+    read_text_argument,
+    reply_message,
+    result_message,
+)
+from codemode_harness.modes.protocol import Kit, Trace
+from codemode_harness.modes.tools import ToolsMode
+from codemode_harness.records import Message, ToolCall, ToolDefinition
+from codemode_harness.rendering import definition
+from codemode_tasks.plan import Plan
+from codemode_tasks.suite import Example
+
+
+@dataclass(frozen=True)
+class Searcher:
+    gate: Gate
+    discovery: Discovery
+
+    @property
+    def definitions(self) -> list[ToolDefinition]:
+        return [definition(tool) for tool in (FINDER, *self.discovery.loaded.values())]
+
+    async def act(self, reply: Message) -> list[Message]:
+        return [await self._answer(call) for call in reply.calls]
+
+    async def _answer(self, call: ToolCall) -> Message:
+        if call.name != FIND_TOOLS:
+            unloaded = (
+                None if call.name in self.discovery.loaded else prompts.NOT_LOADED.format(name=call.name)
+            )
+            return await call_tool(self.gate, call, problem=unloaded)
+        query = read_text_argument(call, "query")
+        if isinstance(query, Malformed):
+            return error_message(call, query.problem)
+        found = self.discovery.find(query, self.gate.reply)
+        return result_message(call, as_json(found)) if found else error_message(call, prompts.NOTHING_FOUND)
+
+
+class SearchMode(ToolsMode):
+    def __init__(self, kit: Kit) -> None:
+        super().__init__(kit)
+        self.instructions = kit.phrasing.for_tool_list(kit.phrasing.search)
+        self.definitions = (definition(FINDER),) if kit.tools else ()
+        self._index = ToolIndex(kit.tools)
+
+    @asynccontextmanager
+    async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
+        if self.kit.tools:
+            yield Searcher(gate, Discovery(self._index, trace.searches))
+        else:
+            async with super().open(gate, trace) as actor:
+                yield actor
+
+    def play(self, plan: Plan, results: Sequence[Message]) -> Message:
+        search = _searching(plan)
+        if search.calls and not results:
+            return search
+        return super().play(plan, results[len(search.calls) :])
+
+    def demonstrate(self, example: Example) -> list[Message]:
+        search = _searching(example.plan)
+        found = map(result_message, search.calls, map(as_json, best_queries(example.plan.tools)))
+        return [*([search] if search.calls else []), *found, *super().demonstrate(example)]
+
+
+def _searching(plan: Plan) -> Message:
+    queries = (as_json({"query": " ".join(names)}) for names in best_queries(plan.tools))
+    calls = (
+        ToolCall(id=f"call_find_{n}", name=FIND_TOOLS, arguments=query) for n, query in enumerate(queries)
+    )
+    return reply_message(calls=tuple(calls))

@@ -1,0 +1,56 @@
+"""Worked examples: a suite's own, or the built-in ones."""
+
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import Any
+
+from codemode_tasks.builtin import FOLDER
+from codemode_tasks.errors import SuiteError, at
+from codemode_tasks.plan import Plan, advance, evaluate, parse_plan
+from codemode_tasks.spec import ExampleSpec
+from codemode_tasks.suite import Example
+from codemode_tasks.yaml_file import read_yaml
+
+
+@cache
+def builtin_examples(*, on_tables: bool) -> tuple[Example, ...]:
+    """With the table tools, or else with made-up tools that the example says aren't the model's."""
+    given = read_yaml(FOLDER / "examples.yaml")["tables" if on_tables else "other"]
+    return tuple(
+        _example(ExampleSpec(**one), ("novels", "loans"), needs_its_tools=on_tables) for one in given
+    )
+
+
+def own_examples(specs: Sequence[ExampleSpec]) -> tuple[Example, ...]:
+    examples = []
+    for number, spec in enumerate(specs, start=1):
+        with at(f"example {number}"):
+            examples.append(_example(spec, None, needs_its_tools=False))
+    return tuple(examples)
+
+
+def _example(spec: ExampleSpec, tables: Collection[str] | None, *, needs_its_tools: bool) -> Example:
+    plan = parse_plan(spec.plan)
+    try:
+        returned, answer = _replay(plan, spec.results)
+    except (LookupError, TypeError, ArithmeticError, ValueError) as error:
+        raise SuiteError(f"`results` doesn't hold what the plan needs: {error}") from None
+    return Example(
+        facts=spec.facts.strip(),
+        question=spec.question,
+        plan=plan,
+        plain_plan=None if spec.plain_plan is None else parse_plan(spec.plain_plan, tables=tables),
+        returned=tuple(returned),
+        answer=answer,
+        needs=frozenset(plan.tools if needs_its_tools else ()),
+    )
+
+
+def _replay(plan: Plan, results: dict[str, Any]) -> tuple[list[Any], Any]:
+    repeated = {step.name for step in plan.steps if step.expression.startswith("[")}
+    returned: list[Any] = []
+    while (progress := advance(plan, returned)).calls:
+        returned += [
+            results[c.step][c.number] if c.step in repeated else results[c.step] for c in progress.calls
+        ]
+    return returned, evaluate(plan.answer, progress.known)

@@ -1,0 +1,177 @@
+"""`shop` as a REST API would offer it: paged lists and gets, so rows cross the context.
+
+A model reads these docstrings.
+"""
+
+import math
+from functools import cache
+from typing import Annotated, Any, Literal, cast
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from codemode_tasks.data.database import Database
+from codemode_tasks.data.table import Cell
+from codemode_tasks.errors import ToolError
+from codemode_tasks.toolsets.arithmetic import Arithmetic
+from codemode_tasks.toolsets.builtin import BuiltinToolset
+
+LARGEST_PAGE = 100
+
+Status = Literal["cancelled", "paid", "pending", "refunded"]
+PageNumber = Annotated[int, Field(ge=1)]
+PageSize = Annotated[int, Field(ge=1, le=LARGEST_PAGE)]
+
+
+class Order(TypedDict):
+    order_id: int
+    customer_id: int
+    product_id: int
+    quantity: int
+    amount: float
+    status: str
+    date: str
+
+
+class Customer(TypedDict):
+    customer_id: int
+    name: str
+    city: str
+    segment: str
+
+
+class Product(TypedDict):
+    product_id: int
+    title: str
+    category: str
+    price: float
+    stock: int
+    supplier_id: int
+
+
+class Supplier(TypedDict):
+    supplier_id: int
+    company: str
+    country: str
+
+
+class Orders(TypedDict):
+    rows: list[Order]
+    total: int
+    pages: int
+
+
+class Customers(TypedDict):
+    rows: list[Customer]
+    total: int
+    pages: int
+
+
+class Products(TypedDict):
+    rows: list[Product]
+    total: int
+    pages: int
+
+
+class Suppliers(TypedDict):
+    rows: list[Supplier]
+    total: int
+    pages: int
+
+
+class Endpoints(Arithmetic):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        # Paging through a large table would otherwise filter it once a page.
+        self._matching = cache(self._filter)
+
+    def list_orders(
+        self,
+        status: Status | None = None,
+        customer_id: int | None = None,
+        product_id: int | None = None,
+        page: PageNumber = 1,
+        per_page: PageSize = 10,
+    ) -> Orders:
+        """Get one page of the orders that match. `total` counts all that match."""
+        return cast(
+            Orders,
+            self._page(
+                "orders", page, per_page, status=status, customer_id=customer_id, product_id=product_id
+            ),
+        )
+
+    def list_customers(
+        self,
+        city: str | None = None,
+        segment: str | None = None,
+        name: str | None = None,
+        page: PageNumber = 1,
+        per_page: PageSize = 10,
+    ) -> Customers:
+        """Get one page of the customers that match. `total` counts all that match."""
+        return cast(Customers, self._page("customers", page, per_page, city=city, segment=segment, name=name))
+
+    def list_products(
+        self,
+        category: str | None = None,
+        supplier_id: int | None = None,
+        title: str | None = None,
+        page: PageNumber = 1,
+        per_page: PageSize = 10,
+    ) -> Products:
+        """Get one page of the products that match. `total` counts all that match."""
+        return cast(
+            Products,
+            self._page("products", page, per_page, category=category, supplier_id=supplier_id, title=title),
+        )
+
+    def list_suppliers(
+        self,
+        country: str | None = None,
+        company: str | None = None,
+        page: PageNumber = 1,
+        per_page: PageSize = 10,
+    ) -> Suppliers:
+        """Get one page of the suppliers that match. `total` counts all that match."""
+        return cast(Suppliers, self._page("suppliers", page, per_page, country=country, company=company))
+
+    def get_order(self, order_id: int) -> Order:
+        """Get one order."""
+        return cast(Order, self._one("orders", order_id=order_id))
+
+    def get_customer(self, customer_id: int) -> Customer:
+        """Get one customer."""
+        return cast(Customer, self._one("customers", customer_id=customer_id))
+
+    def get_product(self, product_id: int) -> Product:
+        """Get one product."""
+        return cast(Product, self._one("products", product_id=product_id))
+
+    def _one(self, table: str, **key: int) -> Any:
+        for row in self._page(table, 1, 1, **key)["rows"]:
+            return row
+        raise ToolError(f"None of the {table} has that id. Use an id from the question or from a result.")
+
+    def _page(self, table: str, page: int, size: int, **filters: Cell) -> Any:
+        rows, names = self._matching(table, **filters), self._database.table(table).names
+        shown = [
+            dict(zip(names, row, strict=True)) for row in rows[int((page - 1) * size) : int(page * size)]
+        ]
+        return {"rows": shown, "total": len(rows), "pages": math.ceil(len(rows) / size)}
+
+    def _filter(self, name: str, /, **filters: Cell) -> list[tuple[Cell, ...]]:
+        table = self._database.table(name)
+        rows = list(table.rows)
+        for column, value in filters.items():
+            if value is not None:
+                at = table.names.index(column)
+                rows = [row for row in rows if row[at] == value]
+        return rows
+
+
+def endpoint_toolset(database: Database) -> BuiltinToolset:
+    api = Endpoints
+    lists = (api.list_orders, api.list_customers, api.list_products, api.list_suppliers)
+    gets = (api.get_order, api.get_customer, api.get_product)
+    return BuiltinToolset((*lists, *gets, api.calculate), lambda seed: Endpoints(database))
