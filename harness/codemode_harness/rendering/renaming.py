@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from codemode_harness.rendering import schemas
+from codemode_harness.rendering.definitions import definition
+from codemode_harness.rendering.python import stubs
 from codemode_harness.rendering.source import BUILT_IN_NAMES, ascii_words, is_plain_name, numbered
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.tool import Schema, Tool
@@ -36,7 +38,18 @@ def rename(tools: Sequence[Tool], *, reserved: Collection[str] = ()) -> list[Ren
             raise SuiteError(f"Two tools are named {tool.name!r}. Rename one of them.")
         seen.add(tool.name)
     names = _new_names(seen, {*BUILT_IN_NAMES, *reserved}, "tool")
-    return [_renamed(tool, names.get(tool.name, tool.name)) for tool in tools]
+    return [_shown(tool, names.get(tool.name, tool.name)) for tool in tools]
+
+
+def _shown(source: Tool, name: str) -> Renamed:
+    """Both renderings are tried here, so that a tool is refused before the run and for every mode."""
+    try:
+        renamed = _renamed(source, name)
+        definition(renamed.tool)
+        stubs([renamed.tool])
+    except RecursionError:
+        raise SuiteError(f"The types of {source.name!r} nest too deeply to be shown. Flatten them.") from None
+    return renamed
 
 
 def _renamed(source: Tool, name: str) -> Renamed:

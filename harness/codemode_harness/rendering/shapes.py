@@ -90,6 +90,7 @@ class Reader:
     def __init__(self, defs: Schema) -> None:
         self._defs = defs
         self._declared: dict[str, Declared] = {}
+        self._merging: set[str] = set()
 
     def read(self, schema: Any) -> Shape:
         left = dict(schemas.as_dict(schema))
@@ -101,10 +102,14 @@ class Reader:
         elif constraints == {"$ref"}:
             name = left.pop("$ref").removeprefix(schemas.DEFS)
             shape = self._declare(self._defs[name], name)
+        elif (merged := _merged_names(left)) & self._merging:
+            shape = ANY  # Merging recursive types need never end, so from here on the notes say it.
         elif constraints & {"$ref", "allOf", "properties"}:
             # A default belongs to this one use of the type.
             own = {key: left.pop(key) for key in list(left) if key not in ("default", "title")}
+            self._merging |= merged
             shape = self._declare(own, left.pop("title", None))
+            self._merging -= merged
         else:
             shape = self._take_type(left)
         return self.noted(shape, left)
@@ -185,6 +190,12 @@ class Reader:
         for key in ("minItems", "maxItems", rest):
             left.pop(key, None)
         return Container("tuple", tuple(map(self.read, left.pop(first))))
+
+
+def _merged_names(schema: Schema) -> set[str]:
+    name = schemas.referred(schema)
+    inner = (_merged_names(schemas.as_dict(part)) for part in schema.get("allOf", ()))
+    return set([name] if name else []).union(*inner)
 
 
 def _take_values(left: Schema) -> Shape | None:

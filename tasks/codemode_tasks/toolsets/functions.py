@@ -7,6 +7,7 @@ from inspect import Parameter
 from typing import Annotated, Any, Literal, get_type_hints
 
 import docstring_parser
+from docstring_parser.google import DEFAULT_SECTIONS
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
@@ -15,6 +16,7 @@ from codemode_tasks.errors import SuiteError
 from codemode_tasks.tool import Schema, Tool
 
 HIDE_IT = "or, if it is no tool, start its name with _"
+_GOOGLE_HEADINGS = {f"{section.title}:" for section in DEFAULT_SECTIONS}
 
 
 def describe(function: Callable[..., Any]) -> Tool:
@@ -119,10 +121,21 @@ class _Docs:
                 self.returns = " ".join(text.split())
             else:
                 snippet = getattr(section, "snippet", None)
-                parts.append(
-                    f"{' '.join(section.args).capitalize()}: {f'{snippet} ' if snippet else ''}{text}"
-                )
+                heading = " ".join([section.args[0].capitalize(), *section.args[1:]])
+                parts.append(f"{heading}: {snippet} {text}" if snippet else f"{heading}: {text}")
+        if parsed.style is docstring_parser.DocstringStyle.GOOGLE:
+            parts += _lines_left_out(docstring, [*parts, *self.parameters.values(), self.returns])
         self.text = "\n".join(part for part in parts if part)
+
+
+def _lines_left_out(docstring: str, kept: list[str]) -> list[str]:
+    """The parser drops Google-style sections that it doesn't know, and any text after a section."""
+    words = " ".join(" ".join(kept).split())
+    return [
+        line
+        for line in map(str.strip, docstring.splitlines())
+        if line not in _GOOGLE_HEADINGS and " ".join((line.partition(": ")[2] or line).split()) not in words
+    ]
 
 
 class _Untitled(GenerateJsonSchema):

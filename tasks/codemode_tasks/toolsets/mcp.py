@@ -20,7 +20,6 @@ from codemode_tasks.errors import SuiteError, ToolError, choices
 from codemode_tasks.tool import Tool
 from codemode_tasks.toolsets.limits import (
     MAX_RESULT_BYTES,
-    MAX_TOOLS,
     START_SECONDS,
     check_tool_count,
     shortened,
@@ -29,6 +28,7 @@ from codemode_tasks.toolsets.mcp_values import describe_mcp_tool, result_value
 from codemode_tasks.toolsets.processes import Leash, guarded, last_lines
 from codemode_tasks.toolsets.restarting import Connection, Disconnected, RestartingToolset
 
+MAX_EMPTY_PAGES = 100
 SHORTEST_SECRET = 4
 """Hiding a value such as 1 would garble every message and protect nothing."""
 _NO_HANDLER = logging.NullHandler()
@@ -113,7 +113,7 @@ class McpToolset(RestartingToolset):
     async def _list_tools(self, client: Client) -> dict[str, types.Tool]:
         tools: dict[str, types.Tool] = {}
         cursors: list[str | None] = [None]
-        while len(cursors) <= MAX_TOOLS + 1:
+        while len(cursors) <= len(tools) + MAX_EMPTY_PAGES:
             page, known = await client.list_tools(cursor=cursors[-1]), len(tools)
             for tool in page.tools:
                 if tools.setdefault(tool.name, tool) != tool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from codemode_tasks.errors import SuiteError, ToolError
 from codemode_tasks.tool import Tool
-from codemode_tasks.toolsets.limits import MAX_RESULT_BYTES, START_SECONDS, check_tool_count
+from codemode_tasks.toolsets.limits import MAX_RESULT_BYTES, START_SECONDS
 from codemode_tasks.toolsets.processes import Leash, guarded, last_lines
 from codemode_tasks.toolsets.restarting import Connection, Disconnected, RestartingToolset
 
@@ -75,7 +75,6 @@ class PythonToolset(RestartingToolset):
             ) from None
         if "error" in hello:
             raise SuiteError(hello["error"])
-        check_tool_count(len(hello["tools"]), str(self._path))
         return tuple(Tool(**fields) for fields in hello["tools"])
 
 

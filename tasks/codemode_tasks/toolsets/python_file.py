@@ -19,6 +19,7 @@ import typing_extensions
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.tool import Tool
 from codemode_tasks.toolsets.functions import TypedFunction
+from codemode_tasks.toolsets.limits import check_tool_count
 from codemode_tasks.toolsets.smolagents_tools import describe_smolagents_tool, is_smolagents_tool
 
 
@@ -32,17 +33,21 @@ class Found:
 def load_tools(path: Path) -> dict[str, Found]:
     module = _import(path)
     listed = getattr(module, "__all__", None)
-    tools: dict[str, Found] = {}
+    chosen = {}
     for name in [name for name in vars(module) if not name.startswith("_")] if listed is None else listed:
         if not hasattr(module, name):
             raise SuiteError(f"{path}: __all__ names {name!r}, which isn't there. Define it or take it out.")
         value = getattr(module, name)
+        is_function = _is_function(value) and (listed is not None or value.__module__ == module.__name__)
+        if is_function or is_smolagents_tool(value):
+            chosen[name] = value
+    check_tool_count(len(chosen), str(path))
+    tools: dict[str, Found] = {}
+    for name, value in chosen.items():
         if is_smolagents_tool(value):
             found = Found(describe_smolagents_tool(value), value, lambda arguments: ([], dict(arguments)))
-        elif _is_function(value) and (listed is not None or value.__module__ == module.__name__):
-            found = _typed(value, name, path)
         else:
-            continue
+            found = _typed(value, name, path)
         if tools.setdefault(found.tool.name, found).function is not found.function:
             raise SuiteError(f"{path}: two tools are named {found.tool.name!r}. Rename one of them.")
     if not tools:

@@ -1,0 +1,66 @@
+"""Drive a toolset from plain tests, on a loop that outlives each of them."""
+
+import asyncio
+import os
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from codemode_tasks.errors import SuiteError, ToolError
+
+FIXTURES = Path(__file__).parent / "fixtures"
+PATIENCE = 60
+
+
+class Running:
+    def __init__(self, toolset, runner):
+        self.toolset, self.run = toolset, runner.run
+        self.tools = {tool.name: tool for tool in toolset.tools}
+
+    def call(self, name, /, **arguments):
+        async def episode():
+            async with self.toolset.session("seed") as session:
+                return await asyncio.wait_for(session.call(name, arguments), PATIENCE)
+
+        return self.run(episode())
+
+    def error(self, name, /, **arguments):
+        with pytest.raises(ToolError) as caught:
+            self.call(name, **arguments)
+        return str(caught.value)
+
+
+@contextmanager
+def running(toolset):
+    with asyncio.Runner() as runner:
+        runner.run(toolset.__aenter__())
+        try:
+            yield Running(toolset, runner)
+        finally:
+            runner.run(toolset.__aexit__(None, None, None))
+
+
+def refusal(toolset):
+    with pytest.raises(SuiteError) as caught, running(toolset):
+        pass
+    message = str(caught.value)
+    assert len(message.splitlines()) <= 2
+    return message
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_gone(pid):
+    try:
+        os.kill(pid, 0)
+        # An orphan stays a zombie where nothing reaps it, as in a container.
+        return Path("/proc").exists() and Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
+    except (ProcessLookupError, FileNotFoundError):
+        return True
