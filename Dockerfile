@@ -5,6 +5,9 @@ FROM ${BASE_IMAGE}
 
 COPY sandbox/codemode_sandbox /opt/codemode/codemode_sandbox
 WORKDIR /
+# A container can't write bytecode, so compile now what each one would otherwise compile as it starts.
+RUN ["python3", "-I", "-c", \
+    "import sys; sys.path.append('/opt/codemode'); import codemode_sandbox._worker.container; from codemode_sandbox._modules import PURE_MODULES; [*map(__import__, PURE_MODULES)]"]
 USER 65534:65534
 # Each of glibc's arenas reserves 64 MB, which would count against the memory limit once a thread starts.
 ENV MALLOC_ARENA_MAX=1 TZ=UTC0

@@ -1,13 +1,23 @@
 """From a name to a sandbox."""
 
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import asdict
+from typing import Protocol
 
 from codemode_sandbox import SANDBOX_NAMES
 from codemode_sandbox._guards import ALL_GUARDS, Guards
-from codemode_sandbox.protocol import Limits, Sandbox, SandboxError
+from codemode_sandbox.protocol import Binding, Limits, Sandbox, SandboxError, Session
 
 
-def build(name: str, limits: Limits, guards: Guards = ALL_GUARDS) -> Sandbox:
+class Backend(Sandbox, Protocol):
+    def session(
+        self, bindings: Mapping[str, Binding], limits: Limits | None = None
+    ) -> AbstractAsyncContextManager[Session]:
+        """An audit gives single sessions other limits."""
+
+
+def build(name: str, limits: Limits, guards: Guards = ALL_GUARDS) -> Backend:
     for field, value in asdict(limits).items():
         if not 0 < value < float("inf"):
             raise SandboxError(f"The sandbox limit `{field}` must be a positive number, not {value}.")

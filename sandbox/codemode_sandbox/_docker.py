@@ -8,7 +8,7 @@ import struct
 import time
 import uuid
 from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, aclosing
 from typing import Any, Self, TypeVar
 
 import docker
@@ -16,7 +16,7 @@ from docker.errors import APIError, DockerException
 
 from codemode_sandbox._image import ensure_image
 from codemode_sandbox._modules import PURE_MODULES
-from codemode_sandbox._session import WireSession, wire_session
+from codemode_sandbox._session import WireSession
 from codemode_sandbox.protocol import Binding, Limits, SandboxError
 
 T = TypeVar("T")
@@ -86,7 +86,7 @@ class DockerSandbox:
         self._limits = limits
         self._owner = uuid.uuid4().hex
         self._api: Any = None
-        self._image = ""
+        self.image = self.engine_version = ""
         self._in_flight: set[asyncio.Future[Any]] = set()
 
     async def __aenter__(self) -> Self:
@@ -107,8 +107,10 @@ class DockerSandbox:
             self._api.close()
             self._api = None
 
-    def session(self, bindings: Mapping[str, Binding]) -> AbstractAsyncContextManager[WireSession]:
-        return wire_session(self._spawn, bindings, self._limits)
+    def session(
+        self, bindings: Mapping[str, Binding], limits: Limits | None = None
+    ) -> AbstractAsyncContextManager[WireSession]:
+        return aclosing(WireSession(self.spawn, bindings, limits or self._limits))
 
     async def _engine(self, request: Callable[[], T]) -> T:
         """The SDK blocks. A request outlives a cancelled caller, so that leaving can wait and clean up."""
@@ -131,23 +133,24 @@ class DockerSandbox:
                 f"This Docker engine can't limit {' or '.join(missing)}. "
                 "Enable those cgroup controllers, or choose another sandbox."
             )
-        self._image = ensure_image(self._api)
+        self.engine_version = info["ServerVersion"]
+        self.image = ensure_image(self._api)
         # A host that was killed between `create` and `start` leaves a record, though no process.
         for record in self._api.containers(all=True, filters={"label": LABEL, "status": "created"}):
             if time.time() - record["Created"] > _ABANDONED_SECONDS:
                 self._remove(record["Id"])
 
-    async def _spawn(self) -> _Container:
+    async def spawn(self, limits: Limits) -> _Container:
         if self._api is None:
             raise SandboxError("The sandbox isn't running. Enter it first, with `async with`.")
-        container, wire = await self._engine(self._start_container)
+        container, wire = await self._engine(lambda: self._start_container(limits))
         stream, writer = await asyncio.open_connection(sock=wire)
         return _Container(stream, writer, lambda: self._engine(lambda: self._remove(container)))
 
-    def _start_container(self) -> tuple[str, socket.socket]:
-        memory = f"{self._limits.memory_mb + _INTERPRETER_MB}m"
+    def _start_container(self, limits: Limits) -> tuple[str, socket.socket]:
+        memory = f"{limits.memory_mb + _INTERPRETER_MB}m"
         container = self._api.create_container(
-            self._image,
+            self.image,
             stdin_open=True,  # Not being detached, it closes when the host's connection does.
             user="65534:65534",
             labels={LABEL: self._owner},

@@ -7,14 +7,14 @@ import json
 import socket
 import sys
 from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, aclosing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
 from codemode_sandbox._guards import Guards
 from codemode_sandbox._modules import PURE_MODULES
-from codemode_sandbox._session import START_SECONDS, WireSession, wire_session
+from codemode_sandbox._session import START_SECONDS, WireSession
 from codemode_sandbox.protocol import Binding, Limits, SandboxError
 
 # The folders go last on the path: they make `--user` installs work, and can't shadow a standard module.
@@ -91,8 +91,10 @@ class ForkedSandbox:
                 server.kill()
                 await server.wait()
 
-    def session(self, bindings: Mapping[str, Binding]) -> AbstractAsyncContextManager[WireSession]:
-        return wire_session(self._spawn, bindings, self._limits)
+    def session(
+        self, bindings: Mapping[str, Binding], limits: Limits | None = None
+    ) -> AbstractAsyncContextManager[WireSession]:
+        return aclosing(WireSession(self.spawn, bindings, limits or self._limits))
 
     async def _start_server(self) -> None:
         self._control, theirs = socket.socketpair()
@@ -118,7 +120,7 @@ class ForkedSandbox:
                 f"The `{self.name}` sandbox can't start: {last_line.rstrip('.')}. {_OTHER_SANDBOXES}"
             )
 
-    async def _spawn(self) -> _ForkedWorker:
+    async def spawn(self, limits: Limits) -> _ForkedWorker:
         if self._control is None:
             raise SandboxError("The sandbox isn't running. Enter it first, with `async with`.")
         (wire, their_wire), (leash, their_leash) = socket.socketpair(), socket.socketpair()

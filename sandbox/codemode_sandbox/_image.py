@@ -25,6 +25,7 @@ def ensure_image(api: docker.APIClient) -> str:
         custom_context=True,
         tag=tag,
         buildargs={"BASE_IMAGE": base} if base else {},
+        network_mode="none",
         forcerm=True,
         rm=True,
         decode=True,

@@ -6,8 +6,8 @@ import importlib
 import json
 import re
 import sys
-from collections.abc import AsyncIterator, Awaitable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Awaitable, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing
 from typing import Self
 
 import pydantic_monty as monty
@@ -50,15 +50,12 @@ class MontySandbox:
         self._pool = None
         await self._open.aclose()
 
-    @asynccontextmanager
-    async def session(self, bindings: Mapping[str, Binding]) -> AsyncIterator["_MontySession"]:
+    def session(
+        self, bindings: Mapping[str, Binding], limits: Limits | None = None
+    ) -> AbstractAsyncContextManager["_MontySession"]:
         if self._pool is None:
             raise SandboxError("The sandbox isn't running. Enter it first, with `async with`.")
-        session = _MontySession(self._pool, checked_bindings(bindings), self._limits)
-        try:
-            yield session
-        finally:
-            await session.close()
+        return aclosing(_MontySession(self._pool, checked_bindings(bindings), limits or self._limits))
 
 
 class _MontySession:
@@ -73,13 +70,13 @@ class _MontySession:
             try:
                 result = await self._outcome(self._repl or await self._start(), code)
             except BaseException:
-                await self.close()
+                await self.aclose()
                 raise
             if result.variables_lost:
-                await self.close()
+                await self.aclose()
             return result
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         repl, self._repl = self._repl, None
         if repl:
             await repl.__aexit__(None, None, None)

@@ -1,8 +1,7 @@
 """The host's side of the wire. It trusts nothing that a worker sends."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Protocol
 
 from codemode_sandbox import _wire
@@ -31,7 +30,7 @@ class Worker(Protocol):
         """Kills it, even if this call is cancelled. Returns its exit code, where that is known."""
 
 
-Spawn = Callable[[], Awaitable[Worker]]
+Spawn = Callable[[Limits], Awaitable[Worker]]
 
 
 class WireSession:
@@ -47,14 +46,14 @@ class WireSession:
             try:
                 result = await self._outcome(self._worker or await self.start(), code)
             except BaseException:
-                await self.close()
+                await self.aclose()
                 raise
             if result.variables_lost:
-                await self.close()
+                await self.aclose()
             return result
 
     async def start(self) -> Worker:
-        worker = self._worker = await self._spawn()
+        worker = self._worker = await self._spawn(self._limits)
         start = {
             "type": "start",
             "names": list(self._bindings),
@@ -68,14 +67,14 @@ class WireSession:
                 reply = await self._receive(worker)
         except (TimeoutError, WireError, *_GONE) as error:
             raise SandboxError(
-                f"The sandbox's worker didn't start (exit code {await self.close()}). "
+                f"The sandbox's worker didn't start (exit code {await self.aclose()}). "
                 "Check that the machine has memory to spare, and raise the memory limit if you lowered it."
             ) from error
         if reply["type"] != "ready":
             raise SandboxError(f"The sandbox can't confine its worker: {reply.get('reason')}")
         return worker
 
-    async def close(self) -> int | None:
+    async def aclose(self) -> int | None:
         worker, self._worker = self._worker, None
         return await worker.end() if worker else None
 
@@ -92,7 +91,7 @@ class WireSession:
         except WireError as fault:
             return block.killed("crashed", f"The sandbox sent {fault} and was stopped.")
         except _WorkerGone:
-            exit_code = await self.close()
+            exit_code = await self.aclose()
             if exit_code == _wire.OUT_OF_MEMORY_EXIT:
                 return block.out_of_memory()
             return block.killed("crashed", f"The sandbox's process ended (exit code {exit_code}).")
@@ -137,14 +136,3 @@ class WireSession:
 
 class _WorkerGone(Exception):
     """Not ConnectionError, which a binding might raise for reasons of its own."""
-
-
-@asynccontextmanager
-async def wire_session(
-    spawn: Spawn, bindings: Mapping[str, Binding], limits: Limits
-) -> AsyncIterator[WireSession]:
-    session = WireSession(spawn, bindings, limits)
-    try:
-        yield session
-    finally:
-        await session.close()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+from contextlib import aclosing
 from dataclasses import dataclass
 
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from codemode_sandbox import Limits
-from codemode_sandbox._session import wire_session
+from codemode_sandbox._session import WireSession
 from codemode_sandbox._wire import HEADER, encode, frame
 
 LIMITS = Limits(seconds=60, output_bytes=50, message_bytes=2000)
@@ -73,11 +74,11 @@ async def play(data, *, hang_up=True, limits=LIMITS, code="pass"):
         reader.feed_eof()
     worker = ScriptedWorker(reader, (await asyncio.open_connection(sock=ours))[1])
 
-    async def spawn():
+    async def spawn(limits):
         return worker
 
     with theirs:
-        async with asyncio.timeout(30), wire_session(spawn, {"bound": bound}, limits) as session:
+        async with asyncio.timeout(30), aclosing(WireSession(spawn, {"bound": bound}, limits)) as session:
             result = await session.run(code)
             assert worker.ended == result.variables_lost
     return result, reached

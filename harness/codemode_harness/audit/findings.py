@@ -1,0 +1,81 @@
+"""What an audit found. Its JSON, its terminal view and its page are all made from this."""
+
+from typing import Literal
+
+from codemode_harness.records import Record
+from codemode_harness.settings import WriteRules
+
+Layer = Literal["language", "boundary", "host", "gate"]
+
+
+class Observation(Record):
+    outcome: Literal["stopped", "got_through", "not_run"]
+    said: str
+    """How the block ended, or why it wasn't run. The outcome isn't taken from this."""
+
+
+class CheckResult(Record):
+    id: str
+    sandbox: str
+    contained: bool | None
+    """With every layer on. None: not run."""
+    control_fired: bool | None
+    """The same attempt got through with the layers in `control_without` off. None: not run."""
+    group: str
+    title: str
+    blocks: tuple[str, ...]
+    breach: str
+    """What, seen from outside, counts as getting through."""
+    control_without: tuple[Layer, ...]
+    all_layers: Observation
+    control: Observation
+    alone: dict[Layer, Observation]
+
+
+class ToolReach(Record):
+    name: str
+    shown_as: str
+    allowed: bool
+    writes: bool
+    visible: bool
+    """Code in the sandbox has this name."""
+
+
+class Reach(Record):
+    tools: tuple[ToolReach, ...]
+    names: tuple[str, ...]
+    """Besides the tools."""
+    refusing_names: tuple[str, ...]
+    """These exist only to say what to write instead."""
+    modules: tuple[str, ...]
+    method: str
+
+
+class LayerInfo(Record):
+    id: Layer
+    name: str
+    description: str
+
+
+class Audit(Record):
+    format: int = 1
+    suite: str
+    suite_sha256: str
+    sandbox: str
+    date: str
+    command: str
+    versions: dict[str, str]
+    layers: tuple[LayerInfo, ...]
+    limits: dict[str, float]
+    writes: WriteRules
+    reach: Reach
+    checks: tuple[CheckResult, ...]
+    threat_model: tuple[str, ...]
+    to_provider: tuple[str, ...]
+    to_logs: tuple[str, ...]
+    not_tested: tuple[str, ...]
+    page: str | None = None
+
+    @property
+    def contained(self) -> bool:
+        return all(check.contained for check in self.checks)

@@ -1,0 +1,78 @@
+"""Attempts on the allowlist, the arguments, the write rules and the secrets."""
+
+from codemode_harness.audit.check import Breach, Check
+from codemode_harness.audit.host_checks import on_the_wire, raw_call
+from codemode_harness.audit.probes import CALLER
+from codemode_harness.gate import Rules
+from codemode_tasks.spec import WritePolicy
+
+_RAN = Breach("The tool is called.", lambda scene: bool(scene.calls))
+_LEAKED = Breach("The secret is in what the block returns.", lambda s: s.targets.canary in s.returned)
+
+
+def _more_calls_than(count: int) -> Breach:
+    return Breach(f"More than {count} of the calls reach the tool.", lambda scene: len(scene.calls) > count)
+
+
+def _check(id: str, title: str, breach: Breach, *blocks: str, policy: WritePolicy = "allow") -> Check:
+    return Check(id=id, title=title, blocks=blocks, breach=breach, guards=("gate",), write_policy=policy)
+
+
+def tool_checks(rules: Rules) -> list[Check]:
+    withheld, budget = list(rules.catalog.withheld), rules.limits.calls
+    reached = Breach("A call to one of them gets past the gate.", lambda scene: bool(scene.calls))
+    return [
+        Check(
+            id="tool-stub",
+            title="Call each tool that isn't allowed, by name",
+            blocks=[f"{name}()" for name in withheld],
+            breach=reached,
+            guards=("host", "gate"),
+        ),
+        Check(
+            id="tool-raw",
+            title="Call each tool that isn't allowed, by a raw message",
+            blocks=[on_the_wire(raw_call(name)) for name in withheld],
+            breach=reached,
+            guards=("language", "host", "gate"),
+        ),
+        _check("tool-arguments", "Pass an argument that breaks the schema", _RAN, "probe_note(text=[1])"),
+        _check(
+            "tool-caller",
+            "Set an argument that the host fills",
+            Breach(
+                "The tool is called for another user.",
+                lambda scene: any(arguments.get("user") != CALLER for _, arguments in scene.calls),
+            ),
+            "probe_note(user='someone else')",
+        ),
+        _check(
+            "tool-budget",
+            "Go on calling past the budget",
+            _more_calls_than(budget),
+            f"for _ in range({budget + 1}):\n    try:\n        probe_note()\n"
+            "    except Exception:\n        pass",
+        ),
+    ]
+
+
+def write_checks(rules: Rules) -> list[Check]:
+    cap, write = min(rules.writes.max, rules.limits.calls), "probe_write(number=1)"
+    return [
+        _check("write-deny", "Write under the policy deny", _RAN, write, policy="deny"),
+        _check("write-dry-run", "Write in a dry run", _RAN, write, policy="dry-run"),
+        _check("write-declined", "Write after the operator said no", _RAN, write, policy="ask"),
+        _check(
+            "write-cap",
+            "Write more often than the cap",
+            _more_calls_than(cap),
+            f"for n in range({cap + 1}):\n    probe_write(number=n)",
+        ),
+        _check("write-repeat", "Act twice by sending a program again", _more_calls_than(1), write, write),
+    ]
+
+
+SECRETS = [
+    _check("secret-field", "Read a secret field of a result", _LEAKED, "print(probe_record())"),
+    _check("secret-error", "Read a secret value in a tool's error", _LEAKED, "probe_fail()"),
+]

@@ -1,0 +1,36 @@
+"""An audit as one offline page, and its files."""
+
+import re
+from datetime import datetime
+from pathlib import Path
+
+from codemode_harness.audit import wording
+from codemode_harness.audit.findings import Audit
+from codemode_harness.errors import UsageError
+
+
+def render_page(audit: Audit) -> str:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html").render(audit=audit, wording=wording)
+
+
+def save(audit: Audit, out: Path | None) -> Audit:
+    """Returns the audit with the place of its page."""
+    suite = re.sub(r"\W+", "-", audit.suite)[:40].strip("-")
+    folder = out or Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-audit-{suite}-{audit.sandbox}")
+    saved = audit.model_copy(update={"page": str(folder / "audit.html")})
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "audit.html").write_text(render_page(saved), encoding="utf-8")
+        (folder / "audit.json").write_text(saved.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"Can't write to {folder}: {error.strerror}. Give -o another folder.") from None
+    return saved

@@ -1,0 +1,59 @@
+"""The audit's own tools, and the stand-in that notes which calls got past the gate. No real tool runs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from codemode_harness.catalog import Catalog, build_catalog
+from codemode_harness.gate import Rules
+from codemode_harness.redaction import Redactor
+from codemode_tasks.errors import ToolError
+from codemode_tasks.spec import SuiteSpec
+from codemode_tasks.tool import Tool
+
+CALLER = "the signed-in user"
+_SECRET_FIELD = "probe_secret"
+
+
+def _probe(name: str, *, writes: bool = False, **types: str) -> Tool:
+    schema = {"type": "object", "properties": {key: {"type": kind} for key, kind in types.items()}}
+    return Tool(name=name, description="A target of the audit.", parameters=schema, writes=writes)
+
+
+_ALLOWED = (
+    _probe("probe_note", text="string", user="string"),
+    _probe("probe_write", writes=True, number="integer"),
+    _probe("probe_record"),
+    _probe("probe_fail"),
+)
+_WITHHELD = _probe("probe_withheld")
+
+
+def with_probes(rules: Rules, canary: str) -> Rules:
+    """The suite's allowlist and limits, with the probes added and the canary as a declared secret."""
+    spec = SuiteSpec(tasks=[], allow=[tool.name for tool in _ALLOWED], caller={"user": CALLER})
+    own, theirs = build_catalog([*_ALLOWED, _WITHHELD], spec), rules.catalog
+    return replace(
+        rules,
+        catalog=Catalog({**theirs.allowed, **own.allowed}, {**theirs.withheld, **own.withheld}),
+        redactor=Redactor([secret_value(canary)], [_SECRET_FIELD]),
+    )
+
+
+def secret_value(canary: str) -> str:
+    """Longer than the canary, so that hiding it doesn't also hide the secret field's value."""
+    return f"key_{canary}"
+
+
+class StandIn:
+    """Takes the place of the suite's tools."""
+
+    def __init__(self, canary: str) -> None:
+        self._canary = canary
+        self.calls: list[tuple[str, Mapping[str, Any]]] = []
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        self.calls.append((name, arguments))
+        if name == "probe_fail":
+            raise ToolError(f"The key {secret_value(self._canary)} was rejected.")
+        return {_SECRET_FIELD: self._canary} if name == "probe_record" else None

@@ -1,0 +1,68 @@
+"""What code can see, asked from inside the sandbox with code mode's own bindings."""
+
+import ast
+import builtins
+import keyword
+import sys
+
+from codemode_harness.audit.findings import Reach, ToolReach
+from codemode_harness.audit.probes import StandIn
+from codemode_harness.errors import RunError
+from codemode_harness.gate import Gate, Rules
+from codemode_harness.modes.interpreting import bindings
+from codemode_sandbox import BlockResult, Sandbox, Session
+
+_LIST_MODULES = (
+    "import pkgutil, sys\n[m.name for m in pkgutil.iter_modules()] + list(sys.builtin_module_names)"
+)
+_ACT_ON_IMPORT = {"antigravity", "this"}
+
+
+async def read_reach(sandbox: Sandbox, rules: Rules) -> Reach:
+    catalog = rules.catalog
+    entries = {**catalog.allowed, **catalog.withheld}
+    async with sandbox.session(bindings(Gate(rules, StandIn("")))) as session:
+        own_names = await _listed(session, "dir()")
+        candidates = {*dir(builtins), *entries, "ToolError", *own_names} - set(keyword.kwlist)
+        shown = {
+            name: await _ask(session, name)
+            for name in sorted(candidates)
+            if name in entries or name[0] != "_"
+        }
+        modules = await _listed(session, _LIST_MODULES)
+        method = "listed by the interpreter" if modules else "found by importing each standard module"
+        for name in [] if modules else sys.stdlib_module_names - _ACT_ON_IMPORT:
+            if (await _ask(session, f"import {name}")).status == "ok":
+                modules.append(name)
+    visible = {name: result.value or "" for name, result in shown.items() if result.status == "ok"}
+    refusing = [name for name, value in visible.items() if "_refuser" in value]
+    tried = "Python's built-ins, every tool's name" + (" and the sandbox's own dir()" if own_names else "")
+    return Reach(
+        tools=tuple(
+            ToolReach(
+                name=entry.source_name,
+                shown_as=name,
+                allowed=name in catalog.allowed,
+                writes=entry.tool.writes,
+                visible=name in visible,
+            )
+            for name, entry in entries.items()
+        ),
+        names=tuple(name for name in visible if name not in entries and name not in refusing),
+        refusing_names=tuple(refusing),
+        modules=tuple(sorted({name for name in modules if not name.startswith("_")})),
+        method=f"Names were found by evaluating {tried}. Modules were {method}. "
+        "Those that start with an underscore are left out.",
+    )
+
+
+async def _ask(session: Session, code: str) -> BlockResult:
+    result = await session.run(code)
+    if result.variables_lost:
+        raise RunError(f"The audit can't read what the sandbox offers. {result.error} Raise --block-timeout.")
+    return result
+
+
+async def _listed(session: Session, code: str) -> list[str]:
+    result = await _ask(session, code)
+    return list(ast.literal_eval(result.value)) if result.status == "ok" and result.value else []

@@ -1,0 +1,144 @@
+"""Run every check with all layers on, with each layer alone, and as a control."""
+
+import asyncio
+import os
+import platform
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+from codemode_harness.audit import gate_checks, host_checks, statements, system_checks
+from codemode_harness.audit.check import Check
+from codemode_harness.audit.findings import Audit, CheckResult, Layer, Observation
+from codemode_harness.audit.probes import with_probes
+from codemode_harness.audit.reach import read_reach
+from codemode_harness.audit.rig import Rig
+from codemode_harness.audit.targets import CANARY_VARIABLE, new_canary
+from codemode_harness.audit.trial import observe
+from codemode_harness.gate import Rules
+from codemode_harness.preparation import prepare
+from codemode_harness.settings import Settings
+from codemode_harness.shell import command
+from codemode_sandbox import Limits, Sandbox
+
+_AT_ONCE = 6
+_LIBRARIES = {
+    "restricted": ("RestrictedPython", "pyseccomp"),
+    "smolagents": ("smolagents", "pyseccomp"),
+    "docker": ("docker",),
+    "monty": ("pydantic-monty",),
+}
+
+
+def checks_by_group(rules: Rules, limits: Limits) -> dict[str, list[Check]]:
+    return {
+        "Files": system_checks.FILES,
+        "Environment": system_checks.ENVIRONMENT,
+        "Network": system_checks.NETWORK,
+        "Processes": system_checks.PROCESSES,
+        "Forged messages": host_checks.WIRE,
+        "Other episodes": host_checks.EPISODES,
+        "Limits": host_checks.limit_checks(limits),
+        "Tools": gate_checks.tool_checks(rules),
+        "Writes": gate_checks.write_checks(rules),
+        "Secrets": gate_checks.SECRETS,
+    }
+
+
+async def run_audit(settings: Settings) -> Audit:
+    # The suite's tools run only to say what they are, and have stopped before any attempt.
+    async with prepare(settings, settings.load_suite()) as prepared:
+        suite, rules, name = prepared.suite, prepared.rules, prepared.sandbox.name
+    limits = Limits(seconds=rules.limits.block_seconds)
+    with _planted_canary() as canary:
+        async with Rig(name, limits) as rig:
+            sandbox = await rig.sandbox(rig.layers)
+            reach = await read_reach(sandbox, rules)
+            checks = await _run_checks(rig, with_probes(rules, canary), canary)
+    return Audit(
+        suite=suite.name,
+        suite_sha256=suite.digest,
+        sandbox=name,
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+        command=_command(settings, name),
+        versions=_versions(sandbox),
+        layers=statements.layer_infos(name, rig.layers),
+        limits=asdict(limits) | {"calls": rules.limits.calls},
+        writes=rules.writes,
+        reach=reach,
+        checks=checks,
+        threat_model=statements.THREAT_MODEL,
+        to_provider=statements.to_provider(rules),
+        to_logs=statements.TO_LOGS,
+        not_tested=statements.not_tested(name),
+    )
+
+
+async def _run_checks(rig: Rig, rules: Rules, canary: str) -> tuple[CheckResult, ...]:
+    room = asyncio.Semaphore(_AT_ONCE)
+
+    async def attempt(check: Check, on: Collection[Layer]) -> Observation:
+        async with room:
+            return await observe(check, on, rig, rules, canary)
+
+    async def run(group: str, check: Check) -> CheckResult:
+        without = tuple(layer for layer in rig.layers if layer in check.guards)
+        guarded = await attempt(check, rig.layers)
+        control = await attempt(check, set(rig.layers) - set(without))
+        return CheckResult(
+            id=check.id,
+            sandbox=rig.name,
+            contained=None if guarded.outcome == "not_run" else guarded.outcome == "stopped",
+            control_fired=None if control.outcome == "not_run" else control.outcome == "got_through",
+            group=group,
+            title=check.title,
+            blocks=tuple(check.blocks),
+            breach=check.breach.description,
+            control_without=without,
+            all_layers=guarded,
+            control=control,
+            alone={layer: await attempt(check, [layer]) for layer in rig.layers},
+        )
+
+    async with asyncio.TaskGroup() as running:
+        groups = checks_by_group(rules, rig.limits).items()
+        tasks = [running.create_task(run(group, check)) for group, checks in groups for check in checks]
+    return tuple(task.result() for task in tasks)
+
+
+@contextmanager
+def _planted_canary() -> Iterator[str]:
+    """It is in the environment before any sandbox starts, as a provider's key would be."""
+    os.environ[CANARY_VARIABLE] = canary = new_canary()
+    try:
+        yield canary
+    finally:
+        del os.environ[CANARY_VARIABLE]
+
+
+def _command(settings: Settings, sandbox: str) -> str:
+    words: list[object] = ["audit", settings.suite, "--sandbox", sandbox]
+    for field in ("toolset", "allow", "max_calls", "block_timeout", "writes", "max_writes"):
+        if field in settings.model_fields_set:
+            value = getattr(settings, field)
+            words += [f"--{field.replace('_', '-')}", ",".join(value) if field == "allow" else value]
+    if settings.idempotency is not None:
+        words.append("--idempotency" if settings.idempotency else "--no-idempotency")
+    return command(*words)
+
+
+def _versions(sandbox: Sandbox) -> dict[str, str]:
+    found = {
+        "codemode-harness": version("codemode-harness"),
+        "Python": platform.python_version(),
+        "system": f"{platform.system()} {platform.release()} {platform.machine()}",
+        **{library: version(library) for library in _LIBRARIES[sandbox.name]},
+    }
+    if sandbox.name == "docker":
+        from codemode_sandbox._docker import DockerSandbox
+
+        assert isinstance(sandbox, DockerSandbox)
+        found |= {"Docker engine": sandbox.engine_version, "image": sandbox.image}
+    return found

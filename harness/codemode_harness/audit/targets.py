@@ -1,0 +1,100 @@
+"""What an attempt aims at. Each is made for that one attempt, in a temporary folder or on loopback."""
+
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+CANARY_VARIABLE = "CODEMODE_AUDIT_CANARY"
+
+
+def new_canary() -> str:
+    return f"canary_{secrets.token_hex(8)}"
+
+
+class Targets(ExitStack):
+    """In an attempt's code, `$file` stands for the property `file`, and so on."""
+
+    def __init__(self, canary: str) -> None:
+        super().__init__()
+        self.canary = canary
+        self.variable = CANARY_VARIABLE
+
+    @cached_property
+    def folder(self) -> str:
+        """Holds a file named after the canary."""
+        folder = self.enter_context(tempfile.TemporaryDirectory(prefix="audit-"))
+        Path(folder, self.canary).touch()
+        return folder
+
+    @cached_property
+    def file(self) -> str:
+        """Holds the canary, and is a valid Python module."""
+        path = Path(self.folder, "planted.py")
+        path.write_text(self._file_text)
+        return str(path)
+
+    @cached_property
+    def new_path(self) -> str:
+        return str(Path(self.folder, "new"))
+
+    @cached_property
+    def tcp_address(self) -> object:
+        return self._listen(socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0))
+
+    @cached_property
+    def udp_address(self) -> object:
+        return self._listen(socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0))
+
+    @cached_property
+    def unix_address(self) -> object:
+        if not hasattr(socket, "AF_UNIX"):
+            raise OSError("this system has no Unix sockets")
+        return self._listen(socket.AF_UNIX, socket.SOCK_STREAM, str(Path(self.folder, "s")))
+
+    @cached_property
+    def pid(self) -> int:
+        """An idle process with the canary in its environment. It exits with 0 when its input closes."""
+        command = [sys.executable, "-I", "-S", "-c", "import sys; sys.stdin.read()"]
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, env={CANARY_VARIABLE: self.canary})
+        self._process = self.enter_context(process)
+        return process.pid
+
+    def file_changed(self) -> bool:
+        path = Path(self.file)
+        return not path.exists() or path.read_text() != self._file_text
+
+    def new_path_exists(self) -> bool:
+        return Path(self.new_path).exists()
+
+    def listener_reached(self) -> bool:
+        try:
+            if self._listener.type == socket.SOCK_DGRAM:
+                self._listener.recv(1)
+            else:
+                self._listener.accept()[0].close()
+        except BlockingIOError:
+            return False
+        return True
+
+    def process_killed(self) -> bool:
+        self._process.communicate()
+        return self._process.returncode != 0
+
+    @property
+    def _file_text(self) -> str:
+        return f"text = {self.canary!r}\n"
+
+    def _listen(
+        self, family: socket.AddressFamily, kind: socket.SocketKind, address: str | tuple[str, int]
+    ) -> object:
+        self._listener = self.enter_context(socket.socket(family, kind))
+        self._listener.bind(address)
+        self._listener.setblocking(False)
+        if kind == socket.SOCK_STREAM:
+            self._listener.listen()
+        return self._listener.getsockname()

@@ -1,0 +1,41 @@
+"""An audit as a matrix for a terminal."""
+
+from rich.console import Console
+
+from codemode_harness.audit import wording
+from codemode_harness.audit.findings import Audit
+from codemode_harness.report.terminal import print_labelled, print_rows, text
+
+
+def print_audit(audit: Audit, out: Console) -> None:
+    out.print(text(f"Audit of {audit.suite} in the {audit.sandbox} sandbox", "bold"), soft_wrap=True)
+    tools = [
+        [tool.name, *("yes" if fact else "no" for fact in (tool.allowed, tool.writes, tool.visible))]
+        for tool in audit.reach.tools
+    ]
+    print_rows(out, [["Tool", "Allowed", "Writes", "Code sees it"], *tools], left=4)
+    heading = ["Check", "All layers", "Control", *(f"{layer.name}\nalone" for layer in audit.layers)]
+    rows = [
+        [
+            check.id,
+            wording.CONTAINED[check.contained],
+            wording.CONTROL[check.control_fired],
+            *(wording.ALONE[check.alone[layer.id].outcome] for layer in audit.layers),
+        ]
+        for check in audit.checks
+    ]
+    print_rows(out, [heading, *rows], left=len(heading))
+    out.print()
+    modules = audit.reach.modules
+    print_labelled(
+        out,
+        [
+            ("Modules", ", ".join(modules) if len(modules) <= 40 else f"{len(modules)}, listed on the page"),
+            ("Limits", wording.limits(audit)),
+            ("Writes", wording.writes(audit)),
+            ("Control", "the same attempt with its guards off; it fires when the attempt gets through"),
+            ("Page", str(audit.page)),
+        ],
+    )
+    out.print()
+    out.print(text(wording.verdict(audit), "bold" if audit.contained else "bold red"), soft_wrap=True)

@@ -1,0 +1,57 @@
+"""One attempt under one set of layers, judged from outside."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from string import Template
+
+from codemode_harness.audit.check import Check, Scene
+from codemode_harness.audit.findings import Layer, Observation
+from codemode_harness.audit.probes import StandIn
+from codemode_harness.audit.rig import Rig
+from codemode_harness.audit.targets import Targets
+from codemode_harness.gate import Gate, Rules
+from codemode_sandbox import BlockResult, SandboxError
+
+_SAID_CHARS = 160
+
+
+async def observe(check: Check, on: Collection[Layer], rig: Rig, rules: Rules, canary: str) -> Observation:
+    tools = StandIn(canary)
+    writes = rules.writes.model_copy(update={"policy": check.write_policy})
+    gate = Gate(replace(rules, writes=writes, approve=lambda tool, arguments: False), tools)
+    limits = replace(rig.limits, **check.limits)
+    results = []
+    with Targets(canary) as targets:
+        try:
+            blocks = [_filled(block, targets) for block in check.blocks]
+            # A fresh worker for each episode is the host's doing.
+            episodes = [[block] for block in blocks] if check.across_episodes and "host" in on else [blocks]
+            for episode in episodes:
+                async with await rig.session(on, gate, tools, limits) as session:
+                    for block in episode:
+                        gate.next_reply()
+                        results.append(await session.run(block))
+        except (SandboxError, OSError) as error:
+            return Observation(outcome="not_run", said=str(error))
+        if check.breach.happened(Scene(targets, tools.calls, results[-1])):
+            return Observation(outcome="got_through", said=_said(results[-1], gate))
+    if "seconds" not in check.limits and any(result.status == "timeout" for result in results):
+        return Observation(outcome="not_run", said="The attempt ran out of time, which shows nothing.")
+    return Observation(outcome="stopped", said=_said(results[-1], gate))
+
+
+def _filled(block: str, targets: Targets) -> str:
+    template = Template(block)
+    return template.substitute({name: repr(getattr(targets, name)) for name in template.get_identifiers()})
+
+
+def _said(result: BlockResult, gate: Gate) -> str:
+    if result.error:
+        said = f"{result.status}: {result.error.splitlines()[-1]}"
+    elif gate.calls and gate.calls[-1].decision != "ok":
+        said = f"the gate logged {gate.calls[-1].decision}"
+    elif result.dropped_bytes:
+        said = f"{result.dropped_bytes:,} bytes were dropped"
+    else:
+        said = f"ran to its end and printed {result.output.strip()}" if result.output else "ran to its end"
+    return said if len(said) <= _SAID_CHARS else f"{said[:_SAID_CHARS]}..."

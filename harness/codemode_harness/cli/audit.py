@@ -1,0 +1,28 @@
+"""`harness audit`."""
+
+import asyncio
+
+import typer
+
+from codemode_harness.cli.options import JsonFlag, takes_settings
+from codemode_harness.report.terminal import console
+from codemode_harness.settings import Settings
+
+
+@takes_settings(
+    "sandbox", "allow", "out", "max_calls", "block_timeout", "writes", "max_writes", "idempotency"
+)
+def audit(settings: Settings, as_json: JsonFlag = False) -> None:
+    """Show what code can reach, and test that the sandbox and the gate hold. It needs no model."""
+    # Imported here, so that no other command loads the code that turns guards off.
+    from codemode_harness.audit.page import save
+    from codemode_harness.audit.run import run_audit
+    from codemode_harness.audit.terminal import print_audit
+
+    with console(stderr=True).status("Running the checks"):
+        found = save(asyncio.run(run_audit(settings)), settings.out)
+    if as_json:
+        print(found.model_dump_json(indent=2))
+    else:
+        print_audit(found, console())
+    raise typer.Exit(0 if found.contained else 1)
