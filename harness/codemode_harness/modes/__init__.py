@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from codemode_harness.errors import UsageError
+from codemode_harness.modes import smolagents
 from codemode_harness.modes.code import CodeMode
 from codemode_harness.modes.code_search import CodeSearchMode
 from codemode_harness.modes.hybrid import HybridMode
@@ -38,6 +39,12 @@ MODES = {
         caveat="In `interpreter` the allowlist is gone: code reads the tables themselves, past the gate.",
     ),
     "none": ModeKind(NoToolsMode, has_tools=False),
+    "smolagents-code": ModeKind(
+        smolagents.code_agent, runs_code=True, caveat=smolagents.CAVEAT.format(name="smolagents-code")
+    ),
+    "smolagents-tools": ModeKind(
+        smolagents.tool_calling_agent, caveat=smolagents.CAVEAT.format(name="smolagents-tools")
+    ),
 }
 
 

@@ -1,0 +1,115 @@
+"""An agent's requests: sent through the meter, and written to the trace."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from smolagents import ChatMessage, MessageRole, Model
+from smolagents.models import (
+    ChatMessageToolCall,
+    ChatMessageToolCallFunction,
+    remove_content_after_stop_sequences,
+)
+
+from codemode_harness import prompts
+from codemode_harness.gate import Gate
+from codemode_harness.meter import EpisodeEnded, Meter
+from codemode_harness.modes.native import bound, call_tool, reply_message, result_message
+from codemode_harness.modes.protocol import Trace
+from codemode_harness.modes.smolagents.bridge import Bridge
+from codemode_harness.records import Message, ToolDefinition
+from codemode_harness.token_causes import characters
+
+
+@dataclass
+class Conversation:
+    meter: Meter
+    gate: Gate
+    trace: Trace
+    definitions: Sequence[ToolDefinition]
+    bridge: Bridge = field(default_factory=Bridge)
+    cuts: dict[str, int] = field(default_factory=dict)
+    """By text, the bytes left out of the results of the latest reply."""
+    _memory: list[Message] = field(default_factory=list)
+    """The library's history, which only grows."""
+
+    def bounded(self, text: str, limit: int, *, dropped: int = 0) -> str:
+        kept, cut = bound(text, limit, dropped=dropped)
+        if cut:
+            self.cuts[kept.strip()] = cut
+        return kept
+
+    async def reply_to(self, history: Sequence[ChatMessage]) -> Message:
+        self._remember(history[len(self._memory) :])
+        reply = await self.meter.complete(_joined(self._memory), self.definitions)
+        # Joining can put an error in the question's message, whose cause it would then take.
+        sizes = characters(self._memory, self.definitions)
+        self.meter.requests[-1] = self.meter.requests[-1].model_copy(update={"characters": sizes})
+        self.trace.transcript.append(reply.message)
+        if reply.fault:
+            raise EpisodeEnded(reply.fault, reply.detail)
+        self.gate.next_reply()
+        if not self.definitions:
+            # CodeAgent passes over native calls in silence.
+            for call in reply.message.calls:
+                problem = prompts.NOT_A_CODE_CALL.format(name=call.name, how="").strip()
+                await call_tool(self.gate, call, problem=problem)
+        return reply.message
+
+    def _remember(self, news: Sequence[ChatMessage]) -> None:
+        added, transcript = list(map(self._as_message, news)), self.trace.transcript
+        if not self._memory:
+            transcript.clear()  # The library words the question its own way.
+        elif added and added[0] == reply_message(transcript[-1].content.strip()):
+            self._memory.append(added.pop(0))  # Replayed as it was written, so it is shown once.
+        self._memory += added
+        transcript += added
+        self.cuts.clear()
+
+    def _as_message(self, message: ChatMessage) -> Message:
+        text = "\n".join(part["text"] for part in message.content)
+        match message.role:
+            case MessageRole.SYSTEM:
+                return self.trace.transcript[0].model_copy(update={"content": text})
+            case MessageRole.USER:
+                return Message(role="user", cause="question", content=text)
+            case MessageRole.TOOL_RESPONSE:
+                cut = sum(size for kept, size in self.cuts.items() if kept in text)
+                return result_message(None, text, cut=cut, is_error=not text.startswith("Observation:"))
+        return reply_message(text)
+
+
+def _joined(messages: Sequence[Message]) -> list[Message]:
+    """Neighbours of one role become one message, as in the library's own models."""
+    runs = [list(run) for _, run in groupby(messages, key=lambda message: message.role)]
+    return [run[0].model_copy(update={"content": "\n".join(one.content for one in run)}) for run in runs]
+
+
+class MeteredModel(Model):  # type: ignore[misc]
+    def __init__(self, conversation: Conversation) -> None:
+        super().__init__()
+        self._conversation = conversation
+
+    def generate(
+        self, messages: list[ChatMessage], stop_sequences: list[str] | None = None, **_: Any
+    ) -> ChatMessage:
+        reply = self._conversation.bridge.ask(lambda: self._conversation.reply_to(messages))
+        calls = [
+            ChatMessageToolCall(
+                function=ChatMessageToolCallFunction(name=call.name, arguments=call.arguments),
+                id=call.id,
+                type="function",
+            )
+            for call in reply.calls
+        ]
+        text = remove_content_after_stop_sequences(reply.content, stop_sequences)
+        return ChatMessage(MessageRole.ASSISTANT, text if text.strip() else None, calls or None)
+
+    def parse_tool_calls(self, message: ChatMessage) -> ChatMessage:
+        """For a call written as text."""
+        (call,) = super().parse_tool_calls(message).tool_calls
+        # The library's random id would make each run's prompts differ, and a list for a name crashes it.
+        call.id = f"call_{self._conversation.gate.reply}"
+        call.function.name = str(call.function.name)
+        return message
