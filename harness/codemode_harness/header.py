@@ -27,6 +27,7 @@ from codemode_harness.log import (
 from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_harness.preparation import Prepared
 from codemode_harness.settings import Settings
+from codemode_harness.sweep.summary import is_sweep
 
 _PACKAGES = (
     *("codemode-harness", "RestrictedPython", "pydantic-monty", "smolagents", "docker"),
@@ -35,22 +36,23 @@ _PACKAGES = (
 
 
 def check_folder(out: Path | None) -> None:
-    if out is not None and (out / LOG_NAME).exists():
+    if out is not None and ((out / LOG_NAME).exists() or is_sweep(out)):
         raise UsageError(f"{out} already holds a run. Give -o a new folder, or read it: harness report {out}")
     if out is not None and out.exists() and not out.is_dir():
         raise UsageError(f"{out} is a file. Give -o a folder.")
 
 
-def create_folder(out: Path | None, suite: str) -> Path:
+def create_folder(out: Path | None, suite: str, first_file: str = LOG_NAME) -> Path:
+    """Making its first file claims the folder, so that two runs never share one."""
     stem = f"{datetime.now():%Y%m%d-%H%M%S}-" + re.sub(r"\W+", "-", suite)[:40].strip("-")
     for number in count(1):
         folder = out or Path("runs", stem if number == 1 else f"{stem}-{number}")
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            (folder / LOG_NAME).touch(exist_ok=False)
+            (folder / first_file).touch(exist_ok=False)
             break
         except OSError as error:
-            if out or not (folder / LOG_NAME).exists():
+            if out or not (folder / first_file).exists():
                 raise UsageError(
                     f"Can't write to {folder}: {error.strerror}. Give -o another folder."
                 ) from None

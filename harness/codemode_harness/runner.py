@@ -11,7 +11,7 @@ from codemode_harness.log import LogWriter, Note
 from codemode_harness.meter import Budget
 from codemode_harness.models import open_model
 from codemode_harness.models.protocol import Model
-from codemode_harness.preparation import check_runnable, prepare
+from codemode_harness.preparation import Prepared, check_runnable, prepare
 from codemode_harness.prices import parse_prices
 from codemode_harness.reference import REFERENCE
 from codemode_harness.schedule import Schedule, Watcher
@@ -29,6 +29,8 @@ class Runner:
     stack: AsyncExitStack
     approve: Approver | None = None
     models: dict[str, Model] = field(default_factory=dict)
+    stopped: bool = False
+    """The last run stopped early."""
 
     def __post_init__(self) -> None:
         self.budget = Budget(self.settings.max_tokens, self.settings.max_cost)
@@ -38,13 +40,21 @@ class Runner:
                 "--max-cost needs each model's price. Add --price INPUT,OUTPUT, per million tokens."
             )
 
+    async def check(self, suite: Suite, out: Path | None) -> None:
+        """Raise what `run` would raise before it loads a model."""
+        async with prepare(self.settings, suite, self.approve) as prepared:
+            self._check(prepared, out)
+
+    def _check(self, prepared: Prepared, out: Path | None) -> None:
+        check_runnable(prepared, self.settings)
+        check_models(self.settings, prepared)
+        check_folder(out)
+
     async def run(self, suite: Suite, out: Path | None) -> Path:
         """Return the run's folder. A run that stops early returns too, and its log says why."""
         settings = self.settings
         async with prepare(settings, suite, self.approve) as prepared, AsyncExitStack() as stack:
-            check_runnable(prepared, settings)
-            check_models(settings, prepared)
-            check_folder(out)
+            self._check(prepared, out)
             for warning in prepared.warnings:
                 self.watcher.warn(warning)
             if prepared.runs_code:
@@ -59,7 +69,7 @@ class Runner:
             log = LogWriter(folder, prepared.rules.redactor)
             log.write(header)
             self.watcher.started(header, folder)
-            await Schedule(settings, suite, arms, self.budget, log, self.watcher).run()
+            self.stopped = await Schedule(settings, suite, arms, self.budget, log, self.watcher).run()
             known = {note for arm in header.arms for note in arm.model.notes}
             for note in sorted({note for arm in arms for note in arm.model.info.notes} - known):
                 log.write(Note(text=note))

@@ -37,7 +37,8 @@ class Schedule:
     _outages: int = 0
     _stop: str | None = None
 
-    async def run(self) -> None:
+    async def run(self) -> bool:
+        """Return whether the run stopped early."""
         one_at_a_time = self.suite.toolset.outside_state or self.arms[0].rules.writes.policy == "ask"
         waiting = self._episodes()
         async with asyncio.TaskGroup() as group:
@@ -45,6 +46,7 @@ class Schedule:
                 group.create_task(self._work(waiting))
         if self._stop:
             self.log.write(Note(text=f"The run stopped early. {self._stop}"))
+        return self._stop is not None
 
     def _episodes(self) -> Iterator[tuple[Arm, Task, int]]:
         """A task's arms come one after another, so that a run that stops early still holds whole pairs."""

@@ -31,6 +31,7 @@ class Step:
     expression: str
     needs: frozenset[str]
     tools: tuple[str, ...]
+    """More than one may have to be called in turn."""
 
     @property
     def source(self) -> str:
@@ -50,10 +51,10 @@ class Plan:
 
     @property
     def depth(self) -> int:
-        """The longest chain of steps that call a tool and wait for one another."""
+        """At most how many calls must wait for one another."""
         depths: dict[str, int] = {}
         for step in self.steps:
-            depths[step.name] = bool(step.tools) + max((depths[need] for need in step.needs), default=0)
+            depths[step.name] = len(step.tools) + max((depths[need] for need in step.needs), default=0)
         return max(depths.values(), default=0)
 
 

@@ -12,6 +12,7 @@ from codemode_harness.cli.check import check
 from codemode_harness.cli.compare import compare
 from codemode_harness.cli.init import init
 from codemode_harness.cli.report import report
+from codemode_harness.cli.sweep import sweep
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.report.wording import printable
 from codemode_sandbox import SandboxError
@@ -24,6 +25,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(compare)
+app.command()(sweep)
 app.command()(report)
 app.command()(check)
 app.command()(audit)

@@ -1,0 +1,94 @@
+"""What `--vary` asks for, and the suite at each of its values."""
+
+import re
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from codemode_harness.catalog import build_catalog
+from codemode_harness.errors import UsageError
+from codemode_harness.settings import Settings
+from codemode_tasks.errors import suggestion
+from codemode_tasks.loading import load_suite
+from codemode_tasks.suite import Suite
+from codemode_tasks.toolsets.padding import MOST_TOOLS, PaddedToolset, padding
+
+DEFAULT_TASKS = 12
+RANGES = {"rows": (10, 100_000), "tools": (1, MOST_TOOLS), "depth": (1, 50), "fanout": (1, 500)}
+_ALL_TEMPLATES = 100
+
+
+def parse_vary(text: str) -> tuple[str, list[int]]:
+    name, _, listed = (part.strip() for part in text.partition("="))
+    if name not in RANGES:
+        raise UsageError(f"--vary can't vary {name!r}. {suggestion(name, RANGES)}")
+    low, high = RANGES[name]
+    words = [word.strip() for word in listed.split(",") if word.strip()]
+    if not words or not all(
+        re.fullmatch(r"[1-9][0-9]{0,8}", word) and low <= int(word) <= high for word in words
+    ):
+        raise UsageError(
+            f"--vary {name} takes whole numbers from {low} to {high}, with commas only between them, "
+            f"such as {name}={low},{high}."
+        )
+    return name, sorted({int(word) for word in words})
+
+
+async def suites_for(
+    settings: Settings, name: str, values: Sequence[int], stack: AsyncExitStack
+) -> list[Suite]:
+    if name == "tools":
+        return await _by_tools(settings, values, stack)
+    if settings.suite != "shop":
+        raise UsageError(
+            f"--vary {name} makes its own data, so it runs on `shop`. A suite file can vary `tools`."
+        )
+    from codemode_tasks.builtin import scaling
+
+    tasks, seed, toolset = settings.tasks or DEFAULT_TASKS, settings.seed, settings.toolset
+    if name == "rows":
+        return scaling.by_rows(values, tasks=tasks, seed=seed, toolset=toolset)
+    return scaling.by_calls(name, values, tasks=tasks, seed=seed, toolset=toolset)
+
+
+async def _by_tools(settings: Settings, values: Sequence[int], stack: AsyncExitStack) -> list[Suite]:
+    count = settings.tasks or (DEFAULT_TASKS if settings.suite == "shop" else None)
+    suite = load_suite(settings.suite, tasks=count, seed=settings.seed, toolset=settings.toolset)
+    running = await stack.enter_async_context(suite.toolset)
+    allowed = build_catalog(running.tools, suite.spec, settings.allow).allowed
+    names = list(allowed)
+    if values[0] < len(names):
+        suite, names = _with_fewer_tools(settings, suite, names, values[0])
+    real = [allowed[name].renamed.source for name in names]
+    extra = padding(real, {tool.name for tool in running.tools}, settings.seed)
+    suites = []
+    for size in values:
+        added = extra[: max(0, size - len(real))]
+        spec = suite.spec.model_copy(update={"allow": [tool.name for tool in (*real[:size], *added)]})
+        suites.append(replace(suite, spec=spec, toolset=PaddedToolset(running, added, settings.seed)))
+    return suites
+
+
+def _with_fewer_tools(
+    settings: Settings, suite: Suite, names: list[str], size: int
+) -> tuple[Suite, list[str]]:
+    """Put the most used tools first, and keep the tasks that the shortest list can solve."""
+    if settings.suite == "shop":
+        wider = load_suite(
+            "shop", tasks=_ALL_TEMPLATES + 4 * len(suite.tasks), seed=settings.seed, toolset=settings.toolset
+        )
+    else:
+        wider = suite
+    plans = [task.plan for task in wider.tasks if task.plan]
+    names = sorted(names, key=lambda name: -sum(name in plan.tools for plan in plans))
+    solvable = [task for task in wider.tasks if task.plan and set(task.plan.tools) <= set(names[:size])]
+    if not solvable:
+        raise UsageError(
+            f"{suite.name} has {len(names)} tools, and no task has a plan that {size} of them can follow. "
+            f"Start at --vary tools={len(names)}."
+        )
+    note = f"Only tasks that the {size} most used tools can solve are asked, at every size."
+    # Every size gets the same coaching, so an example that the shortest list can't follow goes from all.
+    examples = tuple(example for example in suite.examples if example.needs <= set(names[:size]))
+    tasks = tuple(solvable[: len(suite.tasks)])
+    return replace(suite, tasks=tasks, examples=examples, notes=(*suite.notes, note)), names

@@ -1,0 +1,96 @@
+"""A sweep's summary, computed from its runs' logs alone. Its keys are a promise to scripts."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from codemode_harness.analysis import summarize
+from codemode_harness.comparisons import cost_ratio, known_tokens
+from codemode_harness.errors import UsageError
+from codemode_harness.log import LOG_NAME, Run, read_run
+from codemode_harness.pairs import whole_pairs
+from codemode_harness.records import Record
+from codemode_harness.summary import Ratio, Summary
+from codemode_harness.sweep.crossing import BreakEven, find_break_even
+
+PLAN_NAME = "sweep.json"
+FORMAT = 1
+_CUT_SHORT = ("context_overflow", "timeout", "bad_reply")
+
+
+class SweepPlan(Record):
+    format: int = FORMAT
+    vary: str
+    values: tuple[int, ...]
+
+    def folder_of(self, value: int, sweep: Path) -> Path:
+        return sweep / f"{self.vary}-{value}"
+
+
+class Point(Summary):
+    value: int
+
+
+class Curve(Record):
+    """One comparison across the points."""
+
+    a: str
+    b: str
+    tokens: tuple[Ratio, ...]
+    """At each point, b over a, without the pairs that were cut short: an overflow isn't a saving."""
+    break_even: BreakEven | None
+
+
+class SweepSummary(Record):
+    format: int = FORMAT
+    complete: bool
+    run: str
+    vary: str
+    scripted: bool
+    points: tuple[Point, ...]
+    break_even: BreakEven | None
+    """That of the first comparison. None: the token costs don't cross in this range."""
+    curves: tuple[Curve, ...]
+    stops_fitting: dict[str, int | None]
+    """For each arm, the first value at which an episode overflowed the context."""
+
+
+def is_sweep(folder: Path) -> bool:
+    return (folder / PLAN_NAME).is_file()
+
+
+def read_sweep(folder: Path) -> SweepSummary:
+    try:
+        plan = SweepPlan.model_validate_json((folder / PLAN_NAME).read_bytes())
+    except (OSError, ValidationError):
+        raise UsageError(f"Can't read {folder / PLAN_NAME}. Name a folder that `sweep` wrote.") from None
+    if plan.format != FORMAT:
+        raise UsageError(f"{folder} has sweep format {plan.format}, not {FORMAT}. Upgrade codemode-harness.")
+    logs = {value: plan.folder_of(value, folder) / LOG_NAME for value in plan.values}
+    runs = {value: read_run(log) for value, log in logs.items() if log.is_file() and log.stat().st_size}
+    points = tuple(Point(value=value, **dict(summarize(run))) for value, run in runs.items())
+    curves = tuple(_curve(one.a, one.b, runs) for one in (points[0].comparisons if points else ()))
+    return SweepSummary(
+        complete=len(points) == len(plan.values) and all(point.complete for point in points),
+        run=str(folder),
+        vary=plan.vary,
+        scripted=any(point.scripted for point in points),
+        points=points,
+        break_even=curves[0].break_even if curves else None,
+        curves=curves,
+        stops_fitting={
+            arm: next((p.value for p in points if p.modes[arm].outcomes.get("context_overflow")), None)
+            for arm in (points[0].modes if points else ())
+        },
+    )
+
+
+def _curve(a: str, b: str, runs: dict[int, Run]) -> Curve:
+    ratios = {}
+    for value, run in runs.items():
+        pairs, _ = whole_pairs(run)
+        whole = [
+            pair for pair in pairs if all(pair.episodes[arm].outcome not in _CUT_SHORT for arm in (a, b))
+        ]
+        ratios[value] = cost_ratio(a, b, whole, known_tokens)
+    return Curve(a=a, b=b, tokens=tuple(ratios.values()), break_even=find_break_even(a, b, ratios))

@@ -1,0 +1,116 @@
+"""A sweep in words and as a table."""
+
+from rich.console import Console
+
+from codemode_harness.report import tables, wording
+from codemode_harness.report.terminal import print_labelled, print_rows, text
+from codemode_harness.summary import ArmSummary
+from codemode_harness.sweep.summary import Curve, SweepSummary
+
+UNITS = {"rows": "rows", "tools": "tools", "depth": "chained lookups", "fanout": "independent lookups"}
+
+
+def rows(sweep: SweepSummary) -> tables.Rows:
+    table = [
+        [sweep.vary.capitalize(), "Arm", "Accuracy", "Round-trips", "Tokens", "Tokens over the first's (95%)"]
+    ]
+    for place, point in enumerate(sweep.points):
+        first = next(iter(point.modes))
+        ratios = {curve.b: curve.tokens[place] for curve in sweep.curves if curve.a == first}
+        for label, arm in point.modes.items():
+            ratio = (
+                "" if label not in ratios else wording.ratio(ratios[label]) if ratios[label].pairs else "-"
+            )
+            if label in ratios and 0 < ratios[label].pairs < arm.episodes:
+                ratio += f", {ratios[label].pairs} pairs"
+            table.append(
+                [
+                    f"{point.value:,}" if label == first else "",
+                    label,
+                    tables.accuracy(arm),
+                    *_costs(arm),
+                    ratio,
+                ]
+            )
+    return table
+
+
+def _costs(arm: ArmSummary) -> list[str]:
+    if overflows := arm.outcomes.get("context_overflow"):
+        return ["-", f"{overflows} overflowed"]
+    if not arm.episodes or arm.input_tokens is None:
+        return [f"{arm.round_trips / arm.episodes:.1f}" if arm.episodes else "-", wording.UNKNOWN]
+    tokens = (arm.input_tokens + (arm.output_tokens or 0)) / arm.episodes
+    return [
+        f"{arm.round_trips / arm.episodes:.1f}",
+        f"{'at least ' if arm.unknown_usage else ''}{tokens:,.0f}",
+    ]
+
+
+def conclusions(sweep: SweepSummary) -> list[str]:
+    said = [_break_even(curve, sweep) for curve in sweep.curves]
+    for arm, value in sweep.stops_fitting.items():
+        if value is not None:
+            window = sweep.points[0].modes[arm].context_window
+            size = f" of {window:,} tokens" if window else ""
+            said.append(f"{arm} stops fitting the context{size} at {value:,} {UNITS[sweep.vary]}.")
+    return said
+
+
+def _break_even(curve: Curve, sweep: SweepSummary) -> str:
+    unit = UNITS[sweep.vary]
+    known = {p.value: one for p, one in zip(sweep.points, curve.tokens, strict=True) if one.ratio is not None}
+    if not known:
+        return f"No break-even of {curve.b} and {curve.a}: no point has a pair whose tokens can be compared."
+    if (found := curve.break_even) is None:
+        span = f"No break-even from {min(known):,} to {max(known):,} {unit}"
+        if all(one.ratio == 1 for one in known.values()):
+            return f"{span}: {curve.a} and {curve.b} use the same tokens."
+        cheaper = curve.b if all((one.ratio or 0) < 1 for one in known.values()) else curve.a
+        doubtful = [f"{value:,}" for value, one in known.items() if not one.ci or one.ci[0] <= 1 <= one.ci[1]]
+        doubt = f", though at {', '.join(doubtful)} that could be chance" if doubtful else ""
+        return f"{span}: of {curve.a} and {curve.b}, {cheaper} is cheaper throughout{doubt}."
+    low, high = found.ci
+    start = f"{min(known):,} or fewer" if low is None else _about(low)
+    end = f"{max(known):,} or more" if high is None else _about(high)
+    other = curve.a if found.cheaper_above == curve.b else curve.b
+    again = f" The costs cross {found.crossings} times; this is the last." if found.crossings > 1 else ""
+    return (
+        f"{found.cheaper_above} is cheaper than {other} above about {_about(found.value)} {unit} "
+        f"(95% interval {start} to {end}).{again}"
+    )
+
+
+def _about(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,g}"
+
+
+def print_sweep(sweep: SweepSummary, out: Console) -> None:
+    if not sweep.points:
+        out.print(text("The sweep finished no point."))
+        return
+    first = sweep.points[0]
+    out.print(text(f"{wording.describe_run(first)}; by {sweep.vary}", "bold"), soft_wrap=True)
+    print_labelled(
+        out, [("Model", model) for model in dict.fromkeys(map(wording.describe_model, first.modes.values()))]
+    )
+    print_rows(out, rows(sweep), left=2)
+    out.print()
+    print_labelled(out, [("Note", note) for note in notes(sweep)], "yellow")
+    out.print()
+    for sentence in conclusions(sweep):
+        out.print(text(sentence, "bold"), soft_wrap=not out.is_terminal)
+
+
+def notes(sweep: SweepSummary) -> list[str]:
+    """Each warning once, with the values that it applies to unless that is all of them."""
+    values: dict[str, list[str]] = {}
+    for point in sweep.points:
+        for warning in point.warnings:
+            values.setdefault(warning, []).append(f"{point.value:,}")
+    said = [w if len(at) == len(sweep.points) else f"At {'; '.join(at)}: {w}" for w, at in values.items()]
+    if not sweep.scripted:
+        said.append(
+            "Cheaper means fewer tokens. Read it beside the accuracy: failing early is not being cheap."
+        )
+    return said if sweep.complete else ["The sweep is incomplete.", *said]

@@ -1,0 +1,138 @@
+"""`shop` at several sizes of data, of chain and of fan-out. Every size asks the same templates."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+
+from codemode_tasks.builtin import data
+from codemode_tasks.builtin.suites import read_builtin, shaped
+from codemode_tasks.data.database import Database
+from codemode_tasks.errors import SuiteError
+from codemode_tasks.spec import TaskSpec
+from codemode_tasks.suite import Suite, Task
+from codemode_tasks.templates import balanced, expand
+
+_ORDERS = range(5001, 5901)
+_STARTS = 20
+_LOOKUPS = {
+    "handles": 'read_rows(table=filter_rows(table="orders", column="order_id", op="=", value={})["table"])',
+    "endpoints": "get_order(order_id={})",
+    "task-shaped": "find_orders(order_id={})[0]",
+}
+
+
+def by_rows(sizes: Sequence[int], *, tasks: int, seed: int, toolset: str) -> list[Suite]:
+    """Guessable answers stay in, since a table of ten rows has few others."""
+    spec, entries = read_builtin("shop", toolset)
+    databases = [Database.from_tables(data.shop(seed, orders=size)) for size in sizes]
+    smallest_first = sorted(databases, key=lambda database: len(database.table("orders").rows))
+    asked = {(str(e.kind), str(e.id)): _tasks(e, smallest_first[0], seed, tasks) for e in entries}
+    templates = [task.template for task in balanced(asked, tasks, seed)]
+    found = [
+        {e.id: _tasks(e, database, seed, templates.count(str(e.id))) for e in entries if e.id in templates}
+        for database in databases
+    ]
+    counts = {name: min(len(one[name]) for one in found) for name in templates}
+    return [
+        shaped(
+            spec, entries, [task for name, n in counts.items() for task in one[name][:n]], database, toolset
+        )
+        for one, database in zip(found, databases, strict=True)
+    ]
+
+
+def _tasks(entry: TaskSpec, database: Database, seed: int, count: int) -> list[Task]:
+    """Few rows may leave a template with no task, or with a tie."""
+    tasks: list[Task] = []
+    try:
+        for task in expand(entry, "", database, seed):
+            tasks += [] if isinstance(task.answer, list) else [task]
+            if len(tasks) == count:
+                break
+    except SuiteError:
+        pass
+    return tasks
+
+
+def by_calls(shape: str, sizes: Sequence[int], *, tasks: int, seed: int, toolset: str) -> list[Suite]:
+    """`depth` is lookups that wait for one another; `fanout`, lookups that don't."""
+    spec, _ = read_builtin("shop", toolset)
+    database = Database.from_tables(data.shop(seed))
+    suites = []
+    for size in sizes:
+        entries = _chains(size, toolset, seed) if shape == "depth" else _fans(size, toolset, seed)
+        streams: dict[tuple[str, str], list[Task]] = {}
+        for number, entry in enumerate(entries):
+            task = next(expand(entry, f"{entry.template}-{number % _STARTS + 1}", database, seed))
+            streams.setdefault((shape, task.template), []).append(task)
+        suite = shaped(spec, entries, balanced(streams, tasks, seed), database, toolset)
+        suites.append(replace(suite, most_calls=2 * size))
+    return suites
+
+
+def _lookup(toolset: str, key: str) -> str:
+    return _LOOKUPS[toolset].format(key) + ('["rows"][0]' if toolset == "handles" else "")
+
+
+def _chains(depth: int, toolset: str, seed: int) -> list[TaskSpec]:
+    entries = []
+    steps = (("plus", "+", _ORDERS[:400]), ("minus", "-", _ORDERS[500:]))
+    for (word, sign, starts), column in product(steps, ("amount", "customer_id", "product_id")):
+        for start in random.Random(f"{seed}:{word}:{column}").sample(starts, _STARTS):
+            keys = [str(start), *(f'o{n}["order_id"] {sign} o{n}["quantity"]' for n in range(depth - 1))]
+            last = f'o{depth - 1}["{column}"]'
+            walk = (
+                f" Go to the order whose id is this order's id {word} its quantity, and do so {depth - 1} "
+                "time(s) in all."
+            )
+            entries.append(
+                TaskSpec(
+                    kind="depth",
+                    template=f"{word}-{column}",
+                    question=f"Start at the order with id {start}.{walk if depth > 1 else ''} "
+                    f"What is the {column} of the order that you are at?",
+                    sql=f"WITH RECURSIVE walk(id, n) AS (SELECT {start}, 1 UNION ALL SELECT id {sign} quantity, "
+                    f"n + 1 FROM walk JOIN orders ON order_id = id WHERE n < {depth}) "
+                    f"SELECT {column} FROM walk JOIN orders ON order_id = id WHERE n = {depth}",
+                    plan="\n".join(
+                        [*(f"o{n} = {_lookup(toolset, key)}" for n, key in enumerate(keys)), last]
+                    ),
+                    plain_plan="\n".join(
+                        [
+                            'by_id = {o["order_id"]: o for o in orders}',
+                            *(f"o{n} = by_id[{key}]" for n, key in enumerate(keys)),
+                            last,
+                        ]
+                    ),
+                )
+            )
+    return entries
+
+
+def _fans(fanout: int, toolset: str, seed: int) -> list[TaskSpec]:
+    entries = []
+    aggregates = (("sum", "total"), ("max", "largest"), ("min", "smallest"))
+    for (function, word), column in product(aggregates, ("amount", "quantity")):
+        for number in range(_STARTS):
+            keys = sorted(random.Random(f"{seed}:{word}:{column}:{number}").sample(_ORDERS, fanout))
+            listed = ", ".join(map(str, keys))
+            answer = f'round({function}(o["{column}"] for o in found), 2)'
+            fetch = f"found = [{_lookup(toolset, 'key')} for key in {keys}]"
+            if toolset == "handles":
+                # In two steps, so that all the filters can be called at once, and then all the reads.
+                fetch = (
+                    f'kept = [filter_rows(table="orders", column="order_id", op="=", value=k) for k in {keys}]\n'
+                    'found = [read_rows(table=one["table"])["rows"][0] for one in kept]'
+                )
+            entries.append(
+                TaskSpec(
+                    kind="fanout",
+                    template=f"{word}-{column}",
+                    question=f"What is the {word} {column} among the orders with ids {listed}?",
+                    sql=f"SELECT round({function}({column}), 2) FROM orders WHERE order_id IN ({listed})",
+                    plan=f"{fetch}\n{answer}",
+                    plain_plan=f'found = [o for o in orders if o["order_id"] in {keys}]\n{answer}',
+                )
+            )
+    return entries
