@@ -168,6 +168,11 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     line = [*text.split("\n"), ""][min(number, text.count("\n"))]
     if "\t" in line and ("'\\t'" in problem or line.lstrip(" ").startswith("\t")):
         advice = "YAML doesn't allow a tab here. Use spaces."
+    elif odd_space := re.search(r"^ *(?:-|[\w -]+:)?\xa0", text, re.MULTILINE):
+        number = text.count("\n", 0, odd_space.start())
+        advice = "there is a no-break space here, as in text pasted from a web page. Use an ordinary space."
+    elif line.startswith("```"):
+        advice = "this is a Markdown fence. Remove it."
     elif "mapping values are not allowed" in problem:
         advice = (
             f"a colon inside unquoted text starts a new key. {_QUOTE_IT}"

@@ -149,6 +149,13 @@ def test_a_truth_is_compared_as_the_text_that_it_is(literal):
     assert database.query("SELECT count(*) FROM t WHERE paid = 'true'").rows == [(1,)]
 
 
+def test_a_text_that_only_looks_like_the_data_is_refused():
+    database = Database.from_tables({"t": Table((Column("city", "text"),), [("Köln",), ("La\xa0Paz",)])})
+    with pytest.raises(SuiteError, match="combining accent"):
+        database.query("SELECT count(*) FROM t WHERE city = 'Ko\u0308ln'")
+    assert database.query("SELECT count(*) FROM t WHERE city = 'La\xa0Paz'").rows == [(1,)]
+
+
 @pytest.mark.parametrize("journal", ["DELETE", "WAL"])
 def test_reading_leaves_the_folder_as_it_was(saved, tmp_path, journal):
     path = saved(f"PRAGMA journal_mode = {journal}; {SHOP}", "a b?mode=rw#%41é.db")

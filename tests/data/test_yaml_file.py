@@ -54,6 +54,8 @@ def test_a_comment_is_a_comment(load, line):
     [
         ("a: 1\nb: 2\na: 3", "line 3: 'a' is already set on line 1"),
         ("x: 1\nquestion: Sum this: all orders", "line 2: a colon inside unquoted text"),
+        ("name:\xa0shop\ntasks: []", "line 1: there is a no-break space"),
+        ("```yaml\na: 1\n```", "line 1: this is a Markdown fence"),
         ("tasks:\n\t- a", "line 2: YAML doesn't allow a tab"),
         ("question: Who placed order #12?", "'#12?' would be lost"),
         ("question: What is the # of orders?", "'# of orders?' would be lost"),

@@ -91,7 +91,9 @@ class _ColumnReader:
             cells[:] = map(_plain, cells)
         missing: set[Any] = {marker.strip().casefold() for marker in self._settings.missing}
         texts = () if self._grid.verbatim else (cell for cell in set(cells) if type(cell) is str)
-        if changes := {text: trimmed for text in texts if (trimmed := _trimmed(text)) != text}:
+        if changes := {
+            text: trimmed for text in texts if (trimmed := usual_form(text).strip() or None) != text
+        }:
             cells[:] = [changes.get(cell, cell) for cell in cells]
         if missing:
             cells[:] = [None if _as_text(cell).strip().casefold() in missing else cell for cell in cells]
@@ -248,11 +250,11 @@ class _ColumnReader:
         )
 
 
-def _trimmed(text: str) -> str | None:
+def usual_form(text: str) -> str:
     """Texts that look the same become the same, so that a value typed in SQL or by a model matches."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\u200b\ufeff")
-    return text.strip() or None
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\u200b\ufeff")
 
 
 def _plain(cell: Any) -> Cell:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from codemode_tasks.data.columns import usual_form
 from codemode_tasks.data.table import Table
 from codemode_tasks.errors import SuiteError
 
@@ -18,6 +19,11 @@ def check_literals(sql: str, tables: Mapping[str, Table]) -> None:
     for token in tokens:
         if re.fullmatch(r"0[0-9]+", token):
             raise SuiteError(f"SQL reads {token} as {int(token)}. For a code, write '{token}' in quotes.")
+        if token.startswith("'") and usual_form(token) != token and not _occurs(token, tables):
+            raise SuiteError(
+                f"The text {token!a} has a no-break space or a combining accent, and the data has it "
+                "nowhere in that form. Type it again."
+            )
     for position, token in enumerate(tokens):
         following = tokens[position + 1 : position + 5]
         literal = next((other for other in following if other.lower() not in _COMPARISONS), "")
@@ -29,6 +35,12 @@ def check_literals(sql: str, tables: Mapping[str, Table]) -> None:
                     f"The column {name!r} holds the texts {' and '.join(spellings)}, which never equal "
                     f"{literal}. Compare it with one of those."
                 )
+
+
+def _occurs(literal: str, tables: Mapping[str, Table]) -> bool:
+    text = literal[1:-1].replace("''", "'").strip("%")
+    rows = (row for table in tables.values() for row in table.rows)
+    return any(isinstance(cell, str) and text in cell for row in rows for cell in row)
 
 
 def _truth_spellings(name: str, tables: Mapping[str, Table]) -> list[str]:
