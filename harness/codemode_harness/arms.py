@@ -33,8 +33,9 @@ def check_models(settings: Settings, prepared: Prepared) -> None:
                 )
             if unplanned := [task.id for task in prepared.suite.tasks if mode.plan_of(task) is None]:
                 raise UsageError(
-                    f"`reference` plays plans, and {prepared.suite.name} has none for {unplanned[0]} in {label} "
-                    "mode. Give each task a `plan` (a `plain_plan` for interpreter), or choose a model with -m."
+                    f"`reference` plays plans, and {prepared.suite.name} has none for {unplanned[0]} "
+                    f"in {label} mode. Give each task a `plan` (a `plain_plan` for interpreter), "
+                    "or choose a model with -m."
                 )
 
 

@@ -23,7 +23,7 @@ def caveats(summary: Summary, run: Run) -> tuple[str, ...]:
         *run.notes,
         *run.header.warnings,
         *(note for arm in run.header.arms for note in arm.model.notes),
-        *(f"{label}: {text}" for label, arm in summary.modes.items() for text in _of_an_arm(arm, run)),
+        *(f"{label}: {text}" for label, arm in summary.modes.items() for text in _of_an_arm(label, arm, run)),
     ]
     return tuple(dict.fromkeys(found))
 
@@ -45,10 +45,10 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
             yield f"The verdict on {one.b} against {one.a} depends on how the prompts are worded."
         a, b = summary.modes[one.a], summary.modes[one.b]
         if (a.mode, a.model) == (b.mode, b.model):
-            yield f"{one.a} against {one.b} is a control: they are the same, so any gap between them is noise."
+            yield f"{one.a} against {one.b} is a control: they are the same, so any gap is noise."
     for label, arm in summary.modes.items():
         if arm.mode == "none" and arm.correct:
-            yield f"{label} got {arm.correct} right with no tools, so some answers can be guessed or remembered."
+            yield f"{label} got {arm.correct} right with no tools: some answers can be guessed or recalled."
     accuracies = [arm.accuracy or 0 for arm in summary.modes.values()]
     if max(accuracies) <= 0.1:
         yield "Every arm got almost nothing right, so these tasks can't tell the modes apart on this model."
@@ -56,9 +56,16 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
         yield "Every arm got almost everything right, so these tasks can show a gap in cost only."
 
 
-def _of_an_arm(arm: ArmSummary, run: Run) -> Iterator[str]:
+def _of_an_arm(label: str, arm: ArmSummary, run: Run) -> Iterator[str]:
     limits = run.header.limits
+    own = [episode for episode in run.episodes if episode.arm == label]
+    blind = sum(bool(episode.tool_restarts) and episode.expected_state is not None for episode in own)
     hits = (
+        (
+            blind,
+            "episode",
+            "had the tools restarted, so final state that they kept in memory may be misjudged",
+        ),
         (arm.outcomes.get("step_limit"), "episode", f"hit the limit of {limits.steps} steps (--max-steps)"),
         (
             arm.outcomes.get("timeout"),

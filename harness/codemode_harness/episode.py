@@ -46,6 +46,7 @@ async def run_episode(
     # The seed leaves the arm out, so that every mode is handed the same handles.
     async with suite.toolset.session(f"{seed}:{task.id}:{repeat}") as session:
         await _hook(suite, session, suite.spec.reset)
+        restarts = suite.toolset.restarts
         gate, started = Gate(rules, session, clock), time.perf_counter()
         try:
             async with clock.limit(rules.limits.episode_seconds):
@@ -77,6 +78,7 @@ async def run_episode(
         transcript=tuple(trace.transcript),
         requests=tuple(meter.requests),
         retries=meter.retries,
+        tool_restarts=suite.toolset.restarts - restarts,
         calls=tuple(gate.calls),
         blocks=tuple(trace.blocks),
         searches=tuple(trace.searches),

@@ -129,6 +129,8 @@ class Episode(Record):
     transcript: tuple[Message, ...] = ()
     requests: tuple[Request, ...] = ()
     retries: int = 0
+    tool_restarts: int = 0
+    """How often the tools' process was replaced, which loses what it held in memory."""
     calls: tuple[Call, ...] = ()
     blocks: tuple[Block, ...] = ()
     searches: tuple[Search, ...] = ()

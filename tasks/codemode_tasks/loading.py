@@ -113,6 +113,6 @@ def _doubts(entries: Entries) -> Iterator[str]:
             forms[re.sub(r"\d+", "N", task.question.strip().casefold())].append(place)
     if alike := max(forms.values(), key=len, default=[])[1:]:
         yield (
-            f"{len(alike) + 1} questions differ at most in their numbers (such as {alike[0]}), yet each counts "
-            "as its own piece of evidence, which narrows the intervals. Give them one `template`."
+            f"{len(alike) + 1} questions differ at most in their numbers (such as {alike[0]}), yet each "
+            "counts as its own piece of evidence, which narrows the intervals. Give them one `template`."
         )

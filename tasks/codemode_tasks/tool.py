@@ -38,6 +38,10 @@ class Toolset(Protocol):
     def outside_state(self) -> bool:
         """Episodes could affect each other through these tools."""
 
+    @property
+    def restarts(self) -> int:
+        """How often the tools' process has been replaced."""
+
     async def __aenter__(self) -> Self: ...
 
     async def __aexit__(self, *exc_info: object) -> None: ...

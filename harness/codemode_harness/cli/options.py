@@ -54,7 +54,7 @@ _FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
     "temperature": (float, "--temperature", "T", _MODEL, "Default: 0, where the provider takes one."),
     "context_window": (int, "--context-window", "TOKENS", _MODEL, "For local/, ollama/ and reference."),
     "max_output_tokens": (int, "--max-output-tokens", "N", _MODEL, "For one reply."),
-    "thinking": (bool, "--thinking/--no-thinking", None, _MODEL, "For models that can think before they reply."),
+    "thinking": (bool, "--thinking/--no-thinking", None, _MODEL, "For models that can think."),
     "strict_tools": (bool, "--strict-tools", None, _MODEL, "Have the provider enforce schemas."),
     "provider_options": (list[str], "--option", "KEY=VALUE", _MODEL,
                          "Passed to the provider and logged. VALUE is JSON or text. Repeat it for several."),

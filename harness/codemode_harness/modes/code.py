@@ -11,7 +11,7 @@ from codemode_harness.calls import Malformed
 from codemode_harness.catalog import RUN_PYTHON
 from codemode_harness.gate import Gate
 from codemode_harness.log import Block
-from codemode_harness.modes.interpreting import Interpreter, bindings
+from codemode_harness.modes.interpreting import Interpreter, Preloaded, bindings
 from codemode_harness.modes.loop import Actor, LoopMode
 from codemode_harness.modes.native import (
     as_json,
@@ -23,7 +23,7 @@ from codemode_harness.modes.native import (
 )
 from codemode_harness.modes.protocol import Kit, Trace
 from codemode_harness.records import Message, ToolCall, ToolDefinition
-from codemode_harness.rendering import stubs
+from codemode_harness.rendering import stubs, type_names
 from codemode_sandbox import Session
 from codemode_tasks.plan import Plan
 from codemode_tasks.suite import Example
@@ -82,6 +82,9 @@ class CodeMode(LoopMode):
             self.stubs, *more, in_tool=kit.code_in_tool, modules=kit.sandbox.modules
         )
         self.definitions = (_RUN_PYTHON,) if kit.code_in_tool else ()
+        # The stubs name these types, so code may well write Where(status="paid").
+        types = "\n".join(f"{name} = dict" for name in sorted(type_names(kit.tools)))
+        self.prelude = [types] if types else []
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
@@ -89,7 +92,8 @@ class CodeMode(LoopMode):
             yield self.runner(gate, session, trace)
 
     def runner(self, gate: Gate, session: Session, trace: Trace) -> CodeRunner:
-        return CodeRunner(Interpreter(gate, session, trace.blocks), self.kit, self.definitions)
+        interpreter = Interpreter(gate, Preloaded(session, self.prelude), trace.blocks)
+        return CodeRunner(interpreter, self.kit, self.definitions)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
         if results:

@@ -1,17 +1,15 @@
 """`interpreter`: no tools. The tables themselves are in the sandbox, so no allowlist stands before them."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Any
 
-from codemode_harness.errors import RunError, UsageError
+from codemode_harness.errors import UsageError
 from codemode_harness.gate import Gate
 from codemode_harness.modes.code import CodeMode
 from codemode_harness.modes.loop import Actor
 from codemode_harness.modes.protocol import Kit, Trace
 from codemode_harness.records import Message
-from codemode_sandbox import BlockResult, Session
 from codemode_tasks.data.table import Table
 from codemode_tasks.examples import builtin_examples
 from codemode_tasks.facts import describe_tables
@@ -51,6 +49,7 @@ class InterpreterMode(CodeMode):
         if suite.database and suite.spec.tools.builtin != "tables":
             layout = describe_tables(suite.database, suite.spec.hidden_fields)
         super().__init__(kit, [], kit.phrasing.tables, layout)
+        self.prelude = list(_loading(self.tables))
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
@@ -61,7 +60,7 @@ class InterpreterMode(CodeMode):
             return gate.redactor.without_values([list(row) for row in rows])
 
         async with self.kit.sandbox.session({"table_rows": table_rows}) as session:
-            yield self.runner(gate, _WithTables(session, self.tables), trace)
+            yield self.runner(gate, session, trace)
 
     def plan_of(self, task: Task) -> Plan | None:
         return task.plain_plan
@@ -76,31 +75,12 @@ class InterpreterMode(CodeMode):
         return self.demonstrate_plan(example.plain_plan or example.plan, example.answer)
 
 
-@dataclass
-class _WithTables:
-    """Fills `tables` before the first block, and again after a worker was killed."""
-
-    session: Session
-    tables: Mapping[str, Table]
-    is_filled: bool = False
-
-    async def run(self, code: str) -> BlockResult:
-        if not self.is_filled:
-            await self._fill()
-        result = await self.session.run(code)
-        self.is_filled = not result.variables_lost
-        return result
-
-    async def _fill(self) -> None:
-        blocks = [f"tables = {dict.fromkeys(self.tables, [])!r}"]  # noqa: RUF024 (only its text is used)
-        blocks += [
-            f"tables[{name!r}].extend([dict(zip({table.names!r}, row)) for row in table_rows({name!r}, {start})])"
-            for name, table in self.tables.items()
-            for start in range(0, len(table.rows), _page(table))
-        ]
-        for block in blocks:
-            if (result := await self.session.run(block)).status != "ok":
-                raise RunError(f"The tables don't fit in the sandbox ({result.error}). Use fewer rows.")
+def _loading(tables: Mapping[str, Table]) -> Iterator[str]:
+    yield f"tables = {{name: [] for name in {list(tables)!r}}}"
+    for name, table in tables.items():
+        for start in range(0, len(table.rows), _page(table)):
+            rows = f"[dict(zip({table.names!r}, row)) for row in table_rows({name!r}, {start})]"
+            yield f"tables[{name!r}].extend({rows})"
 
 
 def _page(table: Table) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 
 from codemode_harness import prompts
 from codemode_harness.calls import Malformed, objected
+from codemode_harness.errors import RunError
 from codemode_harness.gate import Gate
 from codemode_harness.log import Block
 from codemode_harness.modes.native import bound, result_message
@@ -52,6 +53,23 @@ def _by_name(tool: Tool, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[st
     else:
         return named | kwargs
     return Malformed([*args, kwargs], problem)
+
+
+@dataclass
+class Preloaded:
+    """A session that runs the harness's own blocks first, and again after its worker was killed."""
+
+    session: Session
+    prelude: Sequence[str]
+    _is_ready: bool = False
+
+    async def run(self, code: str) -> BlockResult:
+        for block in () if self._is_ready else self.prelude:
+            if (loaded := await self.session.run(block)).status != "ok":
+                raise RunError(f"The sandbox couldn't be set up for the model's code: {loaded.error}")
+        result = await self.session.run(code)
+        self._is_ready = not result.variables_lost
+        return result
 
 
 @dataclass(frozen=True)

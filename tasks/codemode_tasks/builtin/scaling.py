@@ -92,9 +92,10 @@ def _chains(depth: int, toolset: str, seed: int) -> list[TaskSpec]:
                     template=f"{word}-{column}",
                     question=f"Start at the order with id {start}.{walk if depth > 1 else ''} "
                     f"What is the {column} of the order that you are at?",
-                    sql=f"WITH RECURSIVE walk(id, n) AS (SELECT {start}, 1 UNION ALL SELECT id {sign} quantity, "
-                    f"n + 1 FROM walk JOIN orders ON order_id = id WHERE n < {depth}) "
-                    f"SELECT {column} FROM walk JOIN orders ON order_id = id WHERE n = {depth}",
+                    sql=f"WITH RECURSIVE walk(id, n) AS (SELECT {start}, 1 UNION ALL "
+                    f"SELECT id {sign} quantity, n + 1 FROM walk JOIN orders ON order_id = id "
+                    f"WHERE n < {depth}) SELECT {column} "
+                    f"FROM walk JOIN orders ON order_id = id WHERE n = {depth}",
                     plan="\n".join(
                         [*(f"o{n} = {_lookup(toolset, key)}" for n, key in enumerate(keys)), last]
                     ),
@@ -122,7 +123,8 @@ def _fans(fanout: int, toolset: str, seed: int) -> list[TaskSpec]:
             if toolset == "handles":
                 # In two steps, so that all the filters can be called at once, and then all the reads.
                 fetch = (
-                    f'kept = [filter_rows(table="orders", column="order_id", op="=", value=k) for k in {keys}]\n'
+                    f'kept = [filter_rows(table="orders", column="order_id", op="=", value=k) '
+                    f"for k in {keys}]\n"
                     'found = [read_rows(table=one["table"])["rows"][0] for one in kept]'
                 )
             entries.append(

@@ -12,6 +12,7 @@ from codemode_tasks.toolsets.functions import describe
 
 class BuiltinToolset:
     outside_state = False
+    restarts = 0
 
     def __init__(self, methods: Sequence[Callable[..., Any]], start: Callable[[str], object]) -> None:
         self.tools = tuple(map(describe, methods))

@@ -10,7 +10,15 @@ from typing import Any, Self
 from codemode_tasks.errors import ToolError
 from codemode_tasks.tool import Schema, Tool, ToolSession, Toolset
 
-_THINGS = ["invoice", "shipment", "warehouse", "coupon", "review", "campaign", "employee", "payroll_run", "ticket", "subscription", "contract", "vendor_bill", "carrier", "parcel", "return_request", "wishlist", "gift_card", "tax_rate", "budget", "expense", "asset", "lead", "meeting", "newsletter", "survey", "store", "shift", "timesheet", "forecast", "purchase_request", "quote", "credit_note", "dispute", "warranty", "banner", "affiliate", "webhook", "audit_entry", "document", "template", "project", "milestone", "incident", "vehicle", "route", "pallet", "bin", "inspection", "certificate", "training_course", "applicant", "benefit", "lease", "meter_reading", "work_order", "price_list", "bundle", "loyalty_account", "referral", "chat_thread"]
+_THINGS = (
+    "invoice", "shipment", "warehouse", "coupon", "review", "campaign", "employee", "payroll_run", "ticket",
+    "subscription", "contract", "vendor_bill", "carrier", "parcel", "return_request", "wishlist", "gift_card",
+    "tax_rate", "budget", "expense", "asset", "lead", "meeting", "newsletter", "survey", "store", "shift",
+    "timesheet", "forecast", "purchase_request", "quote", "credit_note", "dispute", "warranty", "banner",
+    "affiliate", "webhook", "audit_entry", "document", "template", "project", "milestone", "incident",
+    "vehicle", "route", "pallet", "bin", "inspection", "certificate", "training_course", "applicant",
+    "benefit", "lease", "meter_reading", "work_order", "price_list", "bundle", "referral", "chat_thread",
+)  # fmt: skip
 _TEXT, _COUNT = {"type": "string"}, {"type": "integer"}
 _STATE = {"type": "string", "enum": ["draft", "open", "closed"]}
 _LIMIT = {"type": "integer", "default": 20, "minimum": 1}
@@ -20,13 +28,17 @@ _RECORDS = {"type": "array", "items": _RECORD}
 # name, description, arguments (the first is required), result
 _ACTIONS: tuple[tuple[str, str, dict[str, Schema], Schema], ...] = (
     ("get_{}", "Get one {} by its id.", {"id": _COUNT}, _RECORD),
-    ("list_{}_records", "List the {} records in a state, newest first.", {"state": _STATE, "limit": _LIMIT}, _RECORDS),
-    ("search_{}_text", "Find each {} whose title holds some words.", {"words": _TEXT, "limit": _LIMIT}, _RECORDS),
+    ("list_{}_records", "List the {} records in a state, newest first.",
+     {"state": _STATE, "limit": _LIMIT}, _RECORDS),
+    ("search_{}_text", "Find each {} whose title holds some words.",
+     {"words": _TEXT, "limit": _LIMIT}, _RECORDS),
     ("count_{}_records", "Count the {} records made since a day.", {"since": _FROM, "state": _STATE}, _COUNT),
     ("get_{}_history", "List the changes to one {}, oldest first.", {"id": _COUNT, "since": _FROM}, _RECORDS),
     ("get_{}_owner", "Name the team that looks after one {}.", {"id": _COUNT}, _TEXT),
-    ("total_{}_cost", "Add up the cost booked on one {}.", {"id": _COUNT, "since": _FROM}, {"type": "number"}),
-    ("export_{}_report", "Get a link to a report on every {} in a state.", {"state": _STATE, "since": _FROM}, _TEXT),
+    ("total_{}_cost", "Add up the cost booked on one {}.",
+     {"id": _COUNT, "since": _FROM}, {"type": "number"}),
+    ("export_{}_report", "Get a link to a report on every {} in a state.",
+     {"state": _STATE, "since": _FROM}, _TEXT),
     ("list_{}_comments", "List the comments on one {}.", {"id": _COUNT, "limit": _LIMIT}, _RECORDS),
 )  # fmt: skip
 _TWINS = (
@@ -39,7 +51,7 @@ MOST_TOOLS = 500
 
 
 def padding(real: Sequence[Tool], taken: Collection[str], seed: int) -> list[Tool]:
-    """In a seeded order, so that a longer list holds all of a shorter one. Every fifth is a near-duplicate."""
+    """In a seeded order, so that a longer list holds a shorter one. Near-duplicates come early."""
     others = [_plausible(thing, *action) for thing, action in product(_THINGS, _ACTIONS)]
     twins = [_twin(tool, *twin) for twin, tool in product(_TWINS, real) if not tool.writes]
     random.Random(seed).shuffle(others)
@@ -82,6 +94,10 @@ class PaddedToolset:
     @property
     def outside_state(self) -> bool:
         return self.running.outside_state
+
+    @property
+    def restarts(self) -> int:
+        return self.running.restarts
 
     async def __aenter__(self) -> Self:
         return self
