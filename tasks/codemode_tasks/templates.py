@@ -9,13 +9,16 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from codemode_tasks.data.database import Database
+from codemode_tasks.data.numbers import parse_number
 from codemode_tasks.data.table import Cell
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.plan import parse_plan
 from codemode_tasks.spec import TaskSpec
 from codemode_tasks.suite import Answer, Task
+from codemode_tasks.yaml_file import Unquoted
 
 Item = TypeVar("Item")
+_PLAIN_NUMBER = re.compile(r"-?\d*\.?\d+([eE][-+]?\d+)?")
 
 
 def expand(spec: TaskSpec, default_id: str, database: Database | None, seed: int) -> Iterator[Task]:
@@ -92,8 +95,13 @@ def _typed_answer(spec: TaskSpec) -> Answer:
             raise SuiteError(f"the answer {typed} is no finite number")
         if not isinstance(typed, str):
             return typed
+        if isinstance(typed, Unquoted) and parse_number(typed) and not _PLAIN_NUMBER.fullmatch(typed):
+            raise SuiteError(
+                f"the answer {typed} could be a number or a text. Write a number plainly, such as 1234.5, "
+                "a list as [1, 2], or a text in quotes."
+            )
         # A tolerance says that 19.90 is an amount, and not a version.
-        is_amount = spec.tolerance is not None and re.fullmatch(r"-?\d*\.?\d+([eE][-+]?\d+)?", typed)
+        is_amount = spec.tolerance is not None and _PLAIN_NUMBER.fullmatch(typed)
         return float(typed) if is_amount else str(typed)
 
     answer: Answer = list(map(value, spec.answer)) if isinstance(spec.answer, list) else value(spec.answer)

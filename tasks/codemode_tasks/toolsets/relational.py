@@ -14,8 +14,12 @@ MAX_JOIN_CELLS = 40_000_000
 MAX_PAGE_CELLS = 1_000_000
 
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    "=": operator.eq, "!=": operator.ne,
-    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
 }
 _SEARCHES: dict[str, Callable[[str, str], bool]] = {
     "contains": operator.contains,
@@ -23,10 +27,13 @@ _SEARCHES: dict[str, Callable[[str, str], bool]] = {
 }
 
 
-def place(table: Table, column: str) -> int:
-    if column not in table.names:
-        raise ToolError(f"No column {column!r} in this table. {choices(column, table.names)}")
-    return table.names.index(column)
+def place(table: Table, column: str, which: str = "this") -> int:
+    """As in SQL, a name's letter case doesn't matter."""
+    for spelling in (str, str.casefold):
+        for at, name in enumerate(table.names):
+            if spelling(name) == spelling(column):
+                return at
+    raise ToolError(f"No column {column!r} in {which} table. {choices(column, table.names)}")
 
 
 def values(table: Table, column: str) -> list[Any]:
@@ -64,11 +71,12 @@ def total(table: Table, column: str) -> float:
 
 def joined(left: Table, right: Table, left_on: str, right_on: str) -> Table:
     left_at, right_at = _keys(left, right, left_on, right_on)
-    kept = [at for at in range(len(right.columns)) if at != right_at or left_on != right_on]
+    cut = left_on.casefold() == right_on.casefold()
+    kept = [at for at in range(len(right.columns)) if at != right_at or not cut]
     columns = list(left.columns)
     for at in kept:
         name = right.columns[at].name
-        while any(column.name == name for column in columns):
+        while any(column.name.casefold() == name.casefold() for column in columns):
             name = f"right_{name}"
         columns.append(Column(name, right.columns[at].type))
     pairs: dict[Cell, list[tuple[Cell, ...]]] = defaultdict(list)
@@ -78,7 +86,6 @@ def joined(left: Table, right: Table, left_on: str, right_on: str) -> Table:
     size = sum(len(pairs.get(row[left_at], ())) for row in left.rows)
     if size * len(columns) > MAX_JOIN_CELLS:
         raise ToolError(f"This join would make {size} rows, too many. Filter first, or join on an id.")
-    cut = len(kept) < len(right.columns)
     rows = [
         row + other[:right_at] + other[right_at + 1 :] if cut else row + other
         for row in left.rows
@@ -105,7 +112,7 @@ def grouped(table: Table, by: str, aggregate: str, column: str | None) -> Table:
         cells = groups.setdefault(row[by_at], [])
         if (cell := 1 if at is None else row[at]) is not None:
             cells.append(cell)
-    key = Column("group" if by == "value" else by, table.columns[by_at].type)
+    key = Column("group" if by.casefold() == "value" else by, table.columns[by_at].type)
     if at is None or aggregate == "count":
         return Table((key, Column("value", "int")), [(name, len(cells)) for name, cells in groups.items()])
     value = Column("value", "float" if aggregate == "avg" else table.columns[at].type)
@@ -134,10 +141,7 @@ _AGGREGATES: dict[str, Callable[[list[Any]], Cell]] = {
 
 
 def _keys(left: Table, right: Table, left_on: str, right_on: str) -> tuple[int, int]:
-    for side, table, name in (("left", left, left_on), ("right", right, right_on)):
-        if name not in table.names:
-            raise ToolError(f"No column {name!r} in the {side} table. {choices(name, table.names)}")
-    left_at, right_at = place(left, left_on), place(right, right_on)
+    left_at, right_at = place(left, left_on, "the left"), place(right, right_on, "the right")
     if (left.columns[left_at].type == "text") != (right.columns[right_at].type == "text"):
         raise ToolError(f"Only one of {left_on!r} and {right_on!r} is text. Join columns of one type.")
     return left_at, right_at
