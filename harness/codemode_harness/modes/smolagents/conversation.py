@@ -47,7 +47,9 @@ class Conversation:
         sizes = characters(self._memory, self.definitions)
         self.meter.requests[-1] = self.meter.requests[-1].model_copy(update={"characters": sizes})
         self.trace.transcript.append(reply.message)
-        if reply.fault:
+        # The library's prompt teaches calls as text, and it parses those that the server didn't.
+        is_text_call = reply.fault == "bad_reply" and self.definitions and reply.message.content.strip()
+        if reply.fault and (reply.message.calls or not is_text_call):
             raise EpisodeEnded(reply.fault, reply.detail)
         self.gate.next_reply()
         if not self.definitions:
@@ -64,7 +66,10 @@ class Conversation:
         elif added and added[0] == reply_message(transcript[-1].content.strip()):
             self._memory.append(added.pop(0))  # Replayed as it was written, so it is shown once.
         self._memory += added
-        transcript += added
+        # A transcript has one reply a request, so the library's retelling of it is among what followed.
+        transcript += [
+            one.model_copy(update={"cause": "result"}) if one.cause == "reply" else one for one in added
+        ]
         self.cuts.clear()
 
     def _as_message(self, message: ChatMessage) -> Message:

@@ -22,7 +22,7 @@ class AgentMode(ABC):
     def __init__(self, kit: Kit) -> None:
         if any(tool.name == FINAL_ANSWER for tool in kit.tools):
             raise UsageError(
-                f"smolagents ends with its own {FINAL_ANSWER}. Rename that tool, or leave it out with --allow."
+                f"smolagents ends with its own {FINAL_ANSWER}. Rename yours, or leave it out with --allow."
             )
         self.kit = kit
         sample, listed = self.sample()
