@@ -1,4 +1,4 @@
-"""The statistics. The template is the unit of evidence; docs/method.md gives the formulas."""
+"""The statistics. The template is the unit of evidence; docs/statistics.md gives the formulas."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,8 @@ from statistics import NormalDist, fmean, stdev
 ALPHA = 0.05
 FEWEST_TEMPLATES = 6
 """With five, even a clean sweep has p = 2/2^5, which is above ALPHA."""
+PADDING = 2
+"""Made-up templates at each extreme of a difference. With one, a rare collapse is too often missed."""
 _Z = 1.96
 _Z_FOR_POWER = 2.8
 """The expected z at which a test at ALPHA succeeds four times in five."""
@@ -25,16 +27,21 @@ def wilson(rate: float, n: float) -> Interval:
 
 def accuracy_interval(templates: Sequence[Tally]) -> Interval:
     total, size = sum(m for m, _ in templates), _typical_size(templates)
-    rate, variance = _padded(templates, low=0)
+    rate, variance = _padded(templates, low=0, pads=1)
     effect = variance * (total + 2 * size) / (rate * (1 - rate))
     return wilson(sum(y for _, y in templates) / total, total / min(max(effect, 1), size))
 
 
 def difference_interval(templates: Sequence[Tally], comparisons: int = 1) -> Interval:
     """For several comparisons it is widened, after Bonferroni, so that all hold together."""
-    centre, variance = _padded(templates, low=-1)
+    centre, variance = _padded(templates, low=-1, pads=PADDING)
     z = _Z if comparisons == 1 else NormalDist().inv_cdf(1 - ALPHA / 2 / comparisons)
-    return max(-1, centre - z * math.sqrt(variance)), min(1, centre + z * math.sqrt(variance))
+    observed, spread = sum(y for _, y in templates) / sum(m for m, _ in templates), z * math.sqrt(variance)
+    # Padding pulls the centre toward zero, which mustn't make a loss look smaller than a margin.
+    low, high = max(-1.0, min(centre, observed) - spread), min(1.0, max(centre, observed) + spread)
+    if low < 0 < high and _are_single(templates) and difference_p(templates) <= ALPHA / comparisons:
+        return (0.0, high) if observed > 0 else (low, 0.0)  # The exact test has ruled out the other side.
+    return low, high
 
 
 def pass_k(tasks: Sequence[Tally]) -> tuple[float, ...]:
@@ -47,9 +54,9 @@ def pass_k(tasks: Sequence[Tally]) -> tuple[float, ...]:
 
 def difference_p(templates: Sequence[Tally]) -> float:
     exact = sign_flip_p([y for _, y in templates])
-    if all(m == 1 for m, _ in templates):
+    if _are_single(templates):
         return exact
-    centre, variance = _padded(templates, low=-1)
+    centre, variance = _padded(templates, low=-1, pads=PADDING)
     return max(exact, math.erfc(abs(centre) / math.sqrt(2 * variance)))
 
 
@@ -58,11 +65,14 @@ def sign_flip_p(differences: Sequence[int]) -> float:
     import numpy as np
 
     sizes = [abs(difference) for difference in differences if difference]
-    chances = np.ones(1)
-    for size in sizes:
-        chances = (np.pad(chances, (0, size)) + np.pad(chances, (size, 0))) / 2
     smaller_side = (sum(sizes) - abs(sum(differences))) // 2
-    return min(1.0, 2 * float(chances[: smaller_side + 1].sum()))
+    # chances[s]: that the sizes which come up negative add up to s.
+    chances = np.zeros(smaller_side + 1)
+    chances[0] = 1
+    for size in sizes:
+        chances[size:] += chances[:-size]
+        chances *= 0.5
+    return min(1.0, 2 * float(chances.sum()))
 
 
 def mcnemar_p(only_a: int, only_b: int) -> float:
@@ -80,11 +90,13 @@ def more_templates_needed(templates: Sequence[Tally]) -> int | None:
     """Roughly, for an 80% chance of a verdict if the observed gap is the true one. None: no gap."""
     if sum(y for _, y in templates) == 0:
         return None
-    centre, variance = _padded(templates, low=-1)
-    by_spread = _Z_FOR_POWER**2 * variance / centre**2
-    by_signs = FEWEST_TEMPLATES / sum(1 for _, y in templates if y)
-    more = max(1, math.ceil(len(templates) * (max(by_spread, by_signs) - 1)))
-    return int(float(f"{more:.2g}"))
+    copies = max(1, FEWEST_TEMPLATES / sum(1 for _, y in templates if y))
+    while True:
+        centre, variance = _padded(templates, low=-1, pads=PADDING, copies=copies)
+        if centre**2 >= _Z_FOR_POWER**2 * variance:
+            more = max(1, math.ceil(len(templates) * (copies - 1)))
+            return int(float(f"{more:.2g}"))
+        copies *= 1.02
 
 
 def typical_ratio(templates: Sequence[Sequence[float]]) -> tuple[float, Interval | None]:
@@ -103,10 +115,14 @@ def _typical_size(templates: Sequence[Tally]) -> float:
     return sum(m * m for m, _ in templates) / sum(m for m, _ in templates)
 
 
-def _padded(templates: Sequence[Tally], *, low: int) -> tuple[float, float]:
-    """The mean and its variance, with a made-up template at each extreme so that unanimity isn't certainty."""
+def _are_single(templates: Sequence[Tally]) -> bool:
+    return all(m == 1 for m, _ in templates)
+
+
+def _padded(templates: Sequence[Tally], *, low: int, pads: int, copies: float = 1) -> tuple[float, float]:
+    """The mean and its variance, with made-up templates at each extreme so that unanimity isn't certainty."""
     size = _typical_size(templates)
-    padded = [*templates, (size, low * size), (size, size)]
-    total = sum(m for m, _ in padded)
-    mean = sum(y for _, y in padded) / total
-    return mean, sum((y - mean * m) ** 2 for m, y in padded) / total**2
+    total = copies * sum(m for m, _ in templates) + 2 * pads * size
+    mean = (copies * sum(y for _, y in templates) + pads * size * (low + 1)) / total
+    made_up = pads * size**2 * ((low - mean) ** 2 + (1 - mean) ** 2)
+    return mean, (copies * sum((y - mean * m) ** 2 for m, y in templates) + made_up) / total**2
