@@ -1,6 +1,7 @@
 """A real ollama, at OLLAMA_HOST and on the path, with the smallest model."""
 
 import json
+import os
 import re
 
 import pytest
@@ -81,6 +82,13 @@ def test_case_01_neither_the_prompt_nor_the_reply_is_shifted_out_of_the_window(g
     too_long, runs_over = using(good, act, context_window=48)
     assert (too_long.fault, runs_over.fault) == ("context_overflow", "context_overflow")
     assert runs_over.usage.output_tokens > 0
+
+
+def test_the_openai_provider_works_on_a_real_compatible_server(good):
+    url = f"http://{os.environ['OLLAMA_HOST'].removeprefix('http://')}/v1"
+    reply = using(good.replace("ollama/", "openai/"), ask, base_url=url, max_output_tokens=4)
+    assert (reply.truncated, reply.usage.output_tokens) == (True, 4)
+    assert reply.usage.input_tokens > 200
 
 
 def test_a_model_that_is_not_pulled_gives_the_command():
