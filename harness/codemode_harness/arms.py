@@ -24,7 +24,7 @@ def check_models(settings: Settings, prepared: Prepared) -> None:
     """This loads nothing."""
     for name in settings.model:
         if name != REFERENCE:
-            check_model(name, settings.model_options)
+            check_model(name, settings.options_for(name))
             continue
         for label, (mode, *_) in prepared.modes.items():
             if not isinstance(mode, LoopMode):

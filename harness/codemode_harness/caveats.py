@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 
 from codemode_harness.log import Run
-from codemode_harness.stats import FEWEST_TEMPLATES
 from codemode_harness.summary import ArmSummary, Summary
-
-ENOUGH_TEMPLATES = 20
 
 
 def counted(count: int, noun: str) -> str:
@@ -38,8 +35,6 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
         yield f"Left out, for an outage: {counted(summary.excluded, 'pair')} of episodes. The first: {cause}"
     if summary.scripted or not summary.tasks:
         return
-    if FEWEST_TEMPLATES <= summary.templates < ENOUGH_TEMPLATES:
-        yield f"So few tasks settle little: {summary.templates} templates can show only a very large gap."
     for one in summary.comparisons:
         if one.survives_phrasings is False:
             yield f"The verdict on {one.b} against {one.a} depends on how the prompts are worded."

@@ -24,6 +24,7 @@ from codemode_harness.log import (
     TaskRecord,
     ToolRecord,
 )
+from codemode_harness.models.sampling import shown
 from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_harness.preparation import Prepared
 from codemode_harness.settings import Settings
@@ -64,7 +65,11 @@ def build_header(settings: Settings, prepared: Prepared, arms: Sequence[Arm], fi
     return Header(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=_versions(),
-        settings=settings.model_dump(mode="json") | {"base_url": _without_credentials(settings.base_url)},
+        settings=settings.model_dump(mode="json")
+        | {
+            "base_url": _without_credentials(settings.base_url),
+            "provider_options": shown(settings.provider_options),
+        },
         seed=settings.seed,
         repeats=settings.repeats,
         phrasings=settings.phrasings,
@@ -130,7 +135,10 @@ def _without_credentials(url: str | None) -> str | None:
     if url is None:
         return None
     parts = urlsplit(url if "://" in url else f"//{url}")
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl().removeprefix("//")
+    # Some gateways take their key as a part of the path.
+    path = re.sub(r"[^/]{20,}", prompts.HIDDEN, parts.path)
+    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2], path=path, query="", fragment="")
+    return bare.geturl().removeprefix("//")
 
 
 def _versions() -> dict[str, str]:

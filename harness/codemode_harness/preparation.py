@@ -11,6 +11,7 @@ from codemode_harness.modes import MODES, check_mode
 from codemode_harness.modes.protocol import Kit, Mode
 from codemode_harness.prompts import PHRASINGS
 from codemode_harness.redaction import Redactor
+from codemode_harness.reference import REFERENCE
 from codemode_harness.settings import DEFAULT_CALLS, DEFAULT_STEPS, Limits, Settings, WriteRules
 from codemode_harness.stats import FEWEST_TEMPLATES
 from codemode_harness.writes import Approver
@@ -18,6 +19,8 @@ from codemode_sandbox import SANDBOX_NAMES, Sandbox, create_sandbox
 from codemode_sandbox import Limits as SandboxLimits
 from codemode_tasks.errors import suggestion
 from codemode_tasks.suite import Suite
+
+ENOUGH_TEMPLATES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +31,7 @@ class Prepared:
     """Not yet started."""
     modes: dict[str, list[Mode]]
     """Each in every phrasing."""
+    jobs: int
     warnings: tuple[str, ...]
 
     @property
@@ -68,12 +72,17 @@ async def prepare(
             Kit(suite=suite, tools=catalog.tools, sandbox=sandbox, phrasing=phrasing, code_in_tool=in_tool)
             for phrasing in PHRASINGS[: settings.phrasings]
         ]
+        warnings = [*suite.notes, *_warnings(settings, suite, catalog)]
+        serial = _why_serial(settings, suite, rules.writes)
+        if serial and settings.jobs > 1:
+            warnings.append(f"Episodes run one at a time, whatever -j says, because {serial}.")
         yield Prepared(
             suite=suite,
             rules=rules,
             sandbox=sandbox,
             modes={name: [MODES[name].build(kit) for kit in kits] for name in settings.modes},
-            warnings=(*suite.notes, *_warnings(settings, suite, catalog)),
+            jobs=1 if serial else settings.jobs,
+            warnings=tuple(warnings),
         )
 
 
@@ -122,9 +131,11 @@ def _warnings(settings: Settings, suite: Suite, catalog: Catalog) -> Iterator[st
     templates = len({task.template for task in suite.tasks})
     if templates < FEWEST_TEMPLATES:
         yield (
-            f"Fewer than {FEWEST_TEMPLATES} question templates can never name a winner, "
-            f"and this run has {templates}."
+            f"So few tasks settle little: fewer than {FEWEST_TEMPLATES} question templates "
+            f"can never name a winner, and this run has {templates}."
         )
+    elif templates < ENOUGH_TEMPLATES and set(settings.model) != {REFERENCE}:
+        yield f"So few tasks settle little: {templates} templates can show only a very large gap."
     if catalog.withheld and settings.allow is None and suite.spec.allow is None:
         names = ", ".join(entry.source_name for entry in catalog.withheld.values())
         yield f"Left out, because they may write: {names}. To use one, name it in `allow`."
@@ -133,5 +144,13 @@ def _warnings(settings: Settings, suite: Suite, catalog: Catalog) -> Iterator[st
         yield "No allowed tool writes, so `hybrid` is the same as `code` here."
     if not catalog.allowed:
         yield "No tool is allowed, so the model can only guess."
-    if settings.jobs > 1 and suite.toolset.outside_state:
-        yield "This suite's tools may keep state, so its episodes run one at a time, whatever -j says."
+
+
+def _why_serial(settings: Settings, suite: Suite, writes: WriteRules) -> str | None:
+    if suite.toolset.outside_state:
+        return "this suite's tools may keep state"
+    if writes.policy == "ask":
+        return "writes are put to you one by one"
+    if any(model.partition("/")[0] == "local" for model in settings.model):
+        return "the embedded engine serves one request at a time"
+    return None

@@ -69,7 +69,9 @@ class Runner:
             log = LogWriter(folder, prepared.rules.redactor)
             log.write(header)
             self.watcher.started(header, folder)
-            self.stopped = await Schedule(settings, suite, arms, self.budget, log, self.watcher).run()
+            self.stopped = await Schedule(
+                settings, suite, arms, self.budget, log, self.watcher, prepared.jobs
+            ).run()
             known = {note for arm in header.arms for note in arm.model.notes}
             for note in sorted({note for arm in arms for note in arm.model.info.notes} - known):
                 log.write(Note(text=note))
@@ -79,7 +81,7 @@ class Runner:
         for name in self.settings.model:
             if name != REFERENCE and name not in self.models:
                 self.models[name] = await self.stack.enter_async_context(
-                    open_model(name, self.settings.model_options)
+                    open_model(name, self.settings.options_for(name))
                 )
 
 

@@ -34,15 +34,15 @@ class Schedule:
     budget: Budget
     log: LogWriter
     watcher: Watcher
+    jobs: int
     _outages: int = 0
     _stop: str | None = None
 
     async def run(self) -> bool:
         """Return whether the run stopped early."""
-        one_at_a_time = self.suite.toolset.outside_state or self.arms[0].rules.writes.policy == "ask"
         waiting = self._episodes()
         async with asyncio.TaskGroup() as group:
-            for _ in range(1 if one_at_a_time else self.settings.jobs):
+            for _ in range(self.jobs):
                 group.create_task(self._work(waiting))
         if self._stop:
             self.log.write(Note(text=f"The run stopped early. {self._stop}"))

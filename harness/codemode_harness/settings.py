@@ -17,6 +17,10 @@ from codemode_tasks.suite import Suite
 
 DEFAULT_STEPS = 12
 DEFAULT_CALLS = 200
+_ONLY_FOR = {
+    "base_url": {"ollama", "openai", "anthropic"},
+    "context_window": {"local", "ollama", "reference"},
+}
 
 
 def _split(given: Any) -> Any:
@@ -95,9 +99,15 @@ class Settings(Record):
     def load_suite(self) -> Suite:
         return load_suite(self.suite, tasks=self.tasks, seed=self.seed, toolset=self.toolset)
 
-    @property
-    def model_options(self) -> ModelOptions:
-        return ModelOptions(**self.model_dump(include=set(ModelOptions.model_fields)))
+    def options_for(self, model: str) -> ModelOptions:
+        """Among several models, a setting goes to those whose provider has it."""
+        providers = {name.partition("/")[0] for name in self.model}
+        unused = {
+            setting
+            for setting, takers in _ONLY_FOR.items()
+            if model.partition("/")[0] not in takers and providers & takers
+        }
+        return ModelOptions(**self.model_dump(include=set(ModelOptions.model_fields) - unused))
 
 
 class Limits(Record):

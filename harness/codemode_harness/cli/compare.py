@@ -6,14 +6,13 @@ import sys
 import typer
 
 from codemode_harness import runner
-from codemode_harness.analysis import summarize
 from codemode_harness.cli.options import JsonFlag, takes_settings
 from codemode_harness.log import read_run
 from codemode_harness.progress import ProgressDisplay
-from codemode_harness.report.terminal import console, print_labelled, print_summary
+from codemode_harness.report.content import Report
+from codemode_harness.report.terminal import console, print_labelled, print_report
 from codemode_harness.settings import Settings
 from codemode_harness.shell import command
-from codemode_harness.summary import Summary
 
 STRONGER_MODEL = "ollama/qwen3.5:9b"
 
@@ -29,17 +28,18 @@ def compare(settings: Settings, as_json: JsonFlag = False) -> None:
             if progress.folder:
                 progress.warn(f"The finished episodes are kept. See: {command('report', progress.folder)}")
             raise
-    summary = summarize(read_run(folder))
+    report = Report.of(read_run(folder))
+    summary = report.summary
     if as_json:
         print(summary.model_dump_json(indent=2))
     else:
-        _print(summary, settings)
+        _print(report, settings)
     raise typer.Exit(0 if summary.complete else 1)
 
 
-def _print(summary: Summary, settings: Settings) -> None:
-    out = console()
-    print_summary(summary, out)
+def _print(report: Report, settings: Settings) -> None:
+    out, summary = console(), report.summary
+    print_report(report, out)
     lines = [("Run", summary.run)]
     if all(arm.model.startswith("local/") for arm in summary.modes.values()):
         suite = [] if settings.suite == "shop" else [settings.suite]

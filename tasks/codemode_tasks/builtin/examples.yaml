@@ -3,8 +3,31 @@ tables:
   - facts: |
       Tables:
       novels(novel_id: int, genre: "crime"|"fantasy"|"romance", pages: int)
-      loans(loan_id: int, novel_id: int, days: int)
-    question: How many novels have more than 300 pages?
+      loans(loan_id: int, novel_id: int, state: "late"|"returned", fee: float)
+    question: What is the total fee of the loans of crime novels?
+    plan: |
+      crime = filter_rows(table="novels", column="genre", op="=", value="crime")
+      joined = join_tables(left="loans", right=crime["table"], on="novel_id")
+      total = sum_column(table=joined["table"], column="fee")
+      total
+    plain_plan: |
+      crime = {n["novel_id"] for n in novels if n["genre"] == "crime"}
+      sum(loan["fee"] for loan in loans if loan["novel_id"] in crime)
+    results:
+      crime: {table: t_wmfa, row_count: 21}
+      joined: {table: t_hbxu, row_count: 38}
+      total: 519.25
+  - question: What is the total fee of the late loans?
+    plan: |
+      late = filter_rows(table="loans", column="state", op="=", value="late")
+      total = sum_column(table=late["table"], column="fee")
+      total
+    plain_plan: |
+      sum(loan["fee"] for loan in loans if loan["state"] == "late")
+    results:
+      late: {table: t_pcyr, row_count: 64}
+      total: 802.5
+  - question: How many novels have more than 300 pages?
     plan: |
       long = filter_rows(table="novels", column="pages", op=">", value=300)
       long["row_count"]
@@ -12,19 +35,6 @@ tables:
       sum(1 for n in novels if n["pages"] > 300)
     results:
       long: {table: t_kqzd, row_count: 47}
-  - question: For how many days in total were crime novels on loan?
-    plan: |
-      joined = join_tables(left="loans", right="novels", on="novel_id")
-      crime = filter_rows(table=joined["table"], column="genre", op="=", value="crime")
-      days = sum_column(table=crime["table"], column="days")
-      days
-    plain_plan: |
-      crime = {n["novel_id"] for n in novels if n["genre"] == "crime"}
-      sum(loan["days"] for loan in loans if loan["novel_id"] in crime)
-    results:
-      joined: {table: t_wmfa, row_count: 212}
-      crime: {table: t_hbxu, row_count: 38}
-      days: 519
 other:
   - facts: "These two examples use tools that you don't have: find_novel and get_shelf."
     question: How many pages does the novel Emma have?

@@ -24,6 +24,12 @@ def main() -> None:
     params.n_parallel = 1
     params.cache_ram_mib = 4096
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
+    # On a CPU, flash attention slows writing severalfold once the context is long.
+    params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
+    # Calls repeat much of their prompt. Drafts copied from it are checked by the model, three at a time.
+    params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
+    params.speculative.ngram_simple.size_n = 2
+    params.speculative.ngram_simple.size_m = 3
     params.ui = False
     params.warmup = False
     params.verbosity = 1

@@ -1,0 +1,105 @@
+import asyncio
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import pytest
+import yaml
+
+from codemode_harness import runner
+from codemode_harness.analysis import summarize
+from codemode_harness.cli import main
+from codemode_harness.log import read_run
+from codemode_harness.progress import ProgressDisplay
+from codemode_harness.settings import Settings
+from fakes import FakeModel
+
+ORDERS = "id,status,amount\n1,paid,4\n2,open,7\n3,paid,9\n"
+TASK = {"question": "What is the total amount?", "answer": 20}
+
+
+@dataclass
+class Done:
+    folder: Path
+    summary: object
+    log: object
+    model: FakeModel
+
+    @property
+    def episode(self):
+        (only,) = self.log.episodes
+        return only
+
+    @property
+    def arm(self):
+        (only,) = self.summary.modes.values()
+        return only
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("codemode_harness.meter.RETRY_WAITS", (0, 0, 0))
+
+
+@pytest.fixture
+def suite(tmp_path):
+    """Write a suite: by default, one task on three orders. `python` is the text of a tools file."""
+
+    def write(python=None, rows=ORDERS, **keys):
+        (tmp_path / "orders.csv").write_text(rows)
+        source = {"tables": {"orders": "orders.csv"}}
+        if python:
+            (tmp_path / "tools.py").write_text(python)
+            source = {"tools": {"python": "tools.py"}}
+        (tmp_path / "suite.yaml").write_text(yaml.safe_dump({**source, "tasks": [TASK], **keys}))
+        return str(tmp_path / "suite.yaml")
+
+    return write
+
+
+@pytest.fixture
+def fake(monkeypatch):
+    """Make every model but `reference` follow a script."""
+
+    def install(script):
+        opened = []
+
+        @asynccontextmanager
+        async def open_model(name, options):
+            opened.append(FakeModel(name, script))
+            yield opened[-1]
+
+        monkeypatch.setattr("codemode_harness.runner.open_model", open_model)
+        return opened
+
+    return install
+
+
+@pytest.fixture
+def run(fake, tmp_path):
+    numbers = count()
+
+    def run(source, script=None, approve=None, **settings):
+        opened = fake(script)
+        model = "reference" if script is None else "ollama/fake"
+        given = {"suite": source, "model": model, "out": tmp_path / f"run{next(numbers)}", **settings}
+        folder = asyncio.run(runner.run(Settings.parse(given), ProgressDisplay(), approve))
+        log = read_run(folder)
+        return Done(folder, summarize(log), log, opened[0] if opened else None)
+
+    return run
+
+
+@pytest.fixture
+def harness(capsys):
+    """Run the command, and return its exit status, output and errors."""
+
+    def harness(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exited:
+            main([str(argument) for argument in arguments])
+        return exited.value.code, *capsys.readouterr()
+
+    return harness
