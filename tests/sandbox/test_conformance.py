@@ -51,14 +51,28 @@ def in_cpython(code):
     return output.getvalue(), None if value is None else repr(value), raised
 
 
-def verdict(bench, name, code):
-    async def get_orders():
-        return orders()
+async def get_orders():
+    return orders()
 
-    async def fail():
-        raise CallError("no such order")
 
-    (result,) = bench.blocks(name, code, bindings={"get_orders": get_orders, "fail": fail})
+async def fail():
+    raise CallError("no such order")
+
+
+def run_snippets(bench, name):
+    bindings = {"get_orders": get_orders, "fail": fail}
+    if name != "docker":
+        return [bench.blocks(name, code, bindings=bindings)[0] for code in SNIPPETS.values()]
+    # A container is slow to start, so one serves them all, and its variables are cleared in between.
+    clear = (
+        f"[globals().pop(k) for k in [*globals()] if k[:2] != '__' and k not in {[*bindings, 'ToolError']}]"
+    )
+    results = bench.blocks(name, *(c for code in SNIPPETS.values() for c in (clear, code)), bindings=bindings)
+    assert {result.status for result in results[::2]} == {"ok"}
+    return results[1::2]
+
+
+def verdict(code, result):
     raised = result.error and result.error.splitlines()[-1].partition(":")[0]
     if (result.output, result.value, raised) == in_cpython(code):
         return "same"
@@ -72,7 +86,7 @@ def documented(name):
 
 
 def test_differences_from_cpython_are_the_documented_ones(bench, name):
-    verdicts = {title: verdict(bench, name, code) for title, code in SNIPPETS.items()}
+    verdicts = dict(zip(SNIPPETS, map(verdict, SNIPPETS.values(), run_snippets(bench, name)), strict=True))
     assert {title: found for title, found in verdicts.items() if found != "same"} == documented(name)
     found = list(verdicts.values())
     counts = " | ".join(str(found.count(kind)) for kind in ("same", "refused", "error", "**wrong**"))
