@@ -80,9 +80,11 @@ def test_difference_of_clustered_tasks_worked_by_hand():
     # With two templates of -4 and two of +4: q = 24/64, and the residuals are 0.5, -5.5 and 2.5.
     gaps, error = [(4, 2)] * 12, math.sqrt(12 * 0.5**2 + 2 * 5.5**2 + 2 * 2.5**2) / 64
     assert stats.difference_p(gaps) == approx(normal_p(0.375 / error))
-    assert stats.difference_interval(gaps) == approx((0.375 - 1.96 * error, 0.5 + 1.96 * error))
-    assert stats.difference_interval(gaps, 2)[0] == approx(0.375 - 2.2414 * error, abs=1e-4)
-    assert stats.difference_interval([(4, -2)] * 12) == approx((-0.5 - 1.96 * error, 1.96 * error - 0.375))
+    # For 15 degrees of freedom, t is 2.13145 at 2.5% and 2.48988 at 1.25%.
+    low, high = 0.375 - 2.13145 * error, 0.5 + 2.13145 * error
+    assert stats.difference_interval(gaps) == approx((low, high), abs=1e-5)
+    assert stats.difference_interval(gaps, 2)[0] == approx(0.375 - 2.48988 * error, abs=1e-4)
+    assert stats.difference_interval([(4, -2)] * 12) == approx((-high, -low), abs=1e-5)
 
 
 def test_a_clean_sweep_needs_six_templates_however_many_tasks():
@@ -96,6 +98,8 @@ def test_a_winners_interval_does_not_cross_zero():
         if stats.difference_p(singles(plus, minus, total)) <= stats.ALPHA:
             assert stats.difference_interval(singles(plus, minus, total))[0] >= 0
             assert stats.difference_interval(singles(minus, plus, total))[1] <= 0
+    assert stats.difference_p([(100, 42)] * 10) <= stats.ALPHA
+    assert stats.difference_interval([(100, 42)] * 10)[0] == 0
     assert stats.difference_interval(singles(5, 0, 60))[0] < 0
 
 
@@ -173,7 +177,7 @@ def test_false_winners_are_rare_where_counting_tasks_would_name_many(world, monk
 
 
 def test_a_rare_collapse_needs_two_made_up_templates_at_each_extreme(monkeypatch):
-    counts = (6, 12, 26, 54)
+    counts = (6, 9, 12, 26, 54)
     assert max(bench.worst_exact_rates(counts)) <= stats.ALPHA
     monkeypatch.setattr(stats, "PADDING", 1)
     assert bench.worst_exact_rates(counts)[0] > stats.ALPHA

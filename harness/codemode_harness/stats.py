@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, fmean, stdev
+from statistics import fmean, stdev
 
 ALPHA = 0.05
 FEWEST_TEMPLATES = 6
@@ -34,13 +34,17 @@ def accuracy_interval(templates: Sequence[Tally]) -> Interval:
 
 def difference_interval(templates: Sequence[Tally], comparisons: int = 1) -> Interval:
     """For several comparisons it is widened, after Bonferroni, so that all hold together."""
+    from scipy.special import stdtrit
+
     centre, variance = _padded(templates, low=-1, pads=PADDING)
-    z = _Z if comparisons == 1 else NormalDist().inv_cdf(1 - ALPHA / 2 / comparisons)
-    observed, spread = sum(y for _, y in templates) / sum(m for m, _ in templates), z * math.sqrt(variance)
+    # With the normal quantile, few templates would clear a wide margin too often.
+    t = float(stdtrit(len(templates) + 2 * PADDING - 1, 1 - ALPHA / 2 / comparisons))
+    observed, spread = sum(y for _, y in templates) / sum(m for m, _ in templates), t * math.sqrt(variance)
     # Padding pulls the centre toward zero, which mustn't make a loss look smaller than a margin.
     low, high = max(-1.0, min(centre, observed) - spread), min(1.0, max(centre, observed) + spread)
-    if low < 0 < high and _are_single(templates) and difference_p(templates) <= ALPHA / comparisons:
-        return (0.0, high) if observed > 0 else (low, 0.0)  # The exact test has ruled out the other side.
+    may_win = _are_single(templates) or math.erfc(abs(centre) / math.sqrt(2 * variance)) <= ALPHA
+    if low < 0 < high and may_win and difference_p(templates) <= ALPHA / comparisons:
+        return (0.0, high) if observed > 0 else (low, 0.0)  # The test has ruled out the other side.
     return low, high
 
 
