@@ -99,6 +99,8 @@ class Request(Record):
     truncated: bool = False
     characters: dict[str, int] = {}
     """The request's size by cause."""
+    retold: bool = False
+    """An outside agent rewrote the earlier replies, so their own counts don't measure their replay."""
 
 
 class Search(Record):

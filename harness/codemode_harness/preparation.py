@@ -108,8 +108,10 @@ def _limits(settings: Settings, suite: Suite) -> Limits:
     # Beside the plan's own turns, one for the answer and one for discovery where a mode needs that.
     turns = 1 + any("search" in mode for mode in settings.modes)
     steps = max((task.plan.depth + turns for task in suite.tasks if task.plan), default=0)
+    # A weak model that is stuck uses every step that it is given, and a first look should be quick.
+    least_steps = 0 if suite.is_first_look else DEFAULT_STEPS
     return Limits(
-        steps=settings.max_steps or max(DEFAULT_STEPS, 2 * steps),
+        steps=settings.max_steps or max(least_steps, 2 * steps),
         calls=settings.max_calls or max(DEFAULT_CALLS, 2 * suite.most_calls),
         result_bytes=settings.max_result_bytes,
         call_seconds=settings.call_timeout,

@@ -12,8 +12,11 @@ from codemode_harness.records import Message, ToolDefinition
 from codemode_harness.summary import TokensByCause
 
 _CAUSES = {
-    "instructions": "instructions", "example": "instructions",
-    "question": "question", "result": "results", "reply": "replayed",
+    "instructions": "instructions",
+    "example": "instructions",
+    "question": "question",
+    "result": "results",
+    "reply": "replayed",
 }
 
 
@@ -65,7 +68,7 @@ def _growth(tokens: int, request: Request, previous: Request) -> Counter[str]:
     added = Counter(request.characters) - Counter(previous.characters)
     written = previous.usage.output_tokens or 0
     # The last reply's own count is the best measure of its replay, unless it included unreplayed thinking.
-    if 0 < written <= min(tokens, added["replayed"]) and len(added) > 1:
+    if not request.retold and 0 < written <= min(tokens, added["replayed"]) and len(added) > 1:
         del added["replayed"]
         return _shared(tokens - written, added) + Counter(replayed=written)
     return _shared(tokens, added or {"replayed": 1})

@@ -56,4 +56,6 @@ class Suite:
     """Arguments of `spec.planted.tool` that only planted text asks for."""
     digest: str
     """Covers the suite file, its tasks, its data and its tool files."""
+    is_first_look: bool = False
+    """The few tasks that a built-in suite runs by default."""
     notes: tuple[str, ...] = ()

@@ -208,3 +208,12 @@ def test_only_the_audit_can_turn_a_guard_off():
     others = [path for path in harness.rglob("*.py") if path.parent.name != "audit"]
     switches = re.compile(r"codemode_sandbox\._|codemode_harness\.audit\.(rig|run|trial)")
     assert [path for path in others if switches.search(path.read_text())] == [harness / "cli" / "audit.py"]
+
+
+def test_an_audit_of_interpreter_says_that_the_allowlist_is_gone_and_what_code_read(monkeypatch):
+    monkeypatch.setattr(run, "checks_by_group", lambda rules, limits: {})
+    audit = asyncio.run(run.run_audit(Settings(modes=("interpreter",))))
+    assert not any(tool.allowed or tool.visible for tool in audit.reach.tools)
+    assert [table.rows for table in audit.reach.tables] == [300, 900, 200, 30]
+    assert "allowlist is gone: code read all of customers (300 rows: customer_id," in render_page(audit)
+    assert "--modes interpreter" in audit.command

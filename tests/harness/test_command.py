@@ -97,6 +97,7 @@ def test_credentials_in_a_url_stay_out_of_the_log(run, suite):
         suite(),
         [say("20")],
         modes="tools",
+        model="openai/fake",
         base_url=f"http://me:hunter2@127.0.0.1:1/{'hunter2' * 3}/v1",
         provider_options={"api_key": "hunter2"},
     )
@@ -131,7 +132,8 @@ def test_every_setting_is_a_flag_and_is_documented():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_ctrl_c_exits_130_and_keeps_the_finished_episodes():
-    start = "import signal; signal.signal(2, signal.default_int_handler); from codemode_harness.cli import main; main()"
+    start = "import signal; signal.signal(2, signal.default_int_handler)\n"
+    start += "from codemode_harness.cli import main; main()"
     flags = ["compare", "-m", "reference", "--repeats", "100000", "-o", "run"]
     with subprocess.Popen(
         [sys.executable, "-c", start, *flags], stderr=subprocess.PIPE, text=True

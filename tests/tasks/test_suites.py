@@ -9,9 +9,9 @@ from codemode_tasks.plan import advance, evaluate, parse_plan
 
 @pytest.fixture
 def load(tmp_path):
-    def load(tasks, rows="city,n\nOslo,1\nLima,2\nOslo,4\n", **keys):
+    def load(entries, rows="city,n\nOslo,1\nLima,2\nOslo,4\n", **keys):
         (tmp_path / "t.csv").write_text(rows)
-        (tmp_path / "suite.yaml").write_text(f"tables: {{t: t.csv}}\ntasks:\n{tasks}")
+        (tmp_path / "suite.yaml").write_text(f"tables: {{t: t.csv}}\ntasks:\n{entries}")
         return load_suite(tmp_path / "suite.yaml", **keys)
 
     return load

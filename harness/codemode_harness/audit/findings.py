@@ -41,6 +41,12 @@ class ToolReach(Record):
     """Code in the sandbox has this name."""
 
 
+class TableReach(Record):
+    name: str
+    rows: int
+    columns: tuple[str, ...]
+
+
 class Reach(Record):
     tools: tuple[ToolReach, ...]
     names: tuple[str, ...]
@@ -49,6 +55,8 @@ class Reach(Record):
     """These exist only to say what to write instead."""
     modules: tuple[str, ...]
     method: str
+    tables: tuple[TableReach, ...] | None = None
+    """With `interpreter` among the modes: what its code can read past the gate."""
 
 
 class LayerInfo(Record):

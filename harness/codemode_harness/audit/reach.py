@@ -4,17 +4,20 @@ import ast
 import builtins
 import keyword
 import sys
+from typing import Any
 
-from codemode_harness.audit.findings import Reach, ToolReach
+from codemode_harness.audit.findings import Reach, TableReach, ToolReach
 from codemode_harness.audit.probes import StandIn
 from codemode_harness.errors import RunError
 from codemode_harness.gate import Gate, Rules
-from codemode_harness.modes.interpreting import bindings
+from codemode_harness.modes.interpreter import InterpreterMode
+from codemode_harness.modes.interpreting import Preloaded, bindings
 from codemode_sandbox import BlockResult, Sandbox, Session
 
 _LIST_MODULES = (
     "import pkgutil, sys\n[m.name for m in pkgutil.iter_modules()] + list(sys.builtin_module_names)"
 )
+_LIST_TABLES = "[(name, len(rows), list(rows[0]) if rows else []) for name, rows in tables.items()]"
 _ACT_ON_IMPORT = {"antigravity", "this"}
 
 
@@ -56,6 +59,12 @@ async def read_reach(sandbox: Sandbox, rules: Rules) -> Reach:
     )
 
 
+async def read_tables(sandbox: Sandbox, rules: Rules, mode: InterpreterMode) -> tuple[TableReach, ...]:
+    async with sandbox.session(mode.bindings(Gate(rules, StandIn("")))) as session:
+        found = await _listed(Preloaded(session, mode.prelude), _LIST_TABLES)
+    return tuple(TableReach(name=name, rows=rows, columns=columns) for name, rows, columns in found)
+
+
 async def _ask(session: Session, code: str) -> BlockResult:
     result = await session.run(code)
     if result.variables_lost:
@@ -63,6 +72,6 @@ async def _ask(session: Session, code: str) -> BlockResult:
     return result
 
 
-async def _listed(session: Session, code: str) -> list[str]:
+async def _listed(session: Session, code: str) -> list[Any]:
     result = await _ask(session, code)
     return list(ast.literal_eval(result.value)) if result.status == "ok" and result.value else []

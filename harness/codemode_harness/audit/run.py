@@ -13,11 +13,12 @@ from codemode_harness.audit import gate_checks, host_checks, statements, system_
 from codemode_harness.audit.check import Check
 from codemode_harness.audit.findings import Audit, CheckResult, Layer, Observation
 from codemode_harness.audit.probes import with_probes
-from codemode_harness.audit.reach import read_reach
+from codemode_harness.audit.reach import read_reach, read_tables
 from codemode_harness.audit.rig import Rig
 from codemode_harness.audit.targets import CANARY_VARIABLE, new_canary
 from codemode_harness.audit.trial import observe
 from codemode_harness.gate import Rules
+from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_harness.preparation import prepare
 from codemode_harness.settings import Settings
 from codemode_harness.shell import command
@@ -50,12 +51,16 @@ def checks_by_group(rules: Rules, limits: Limits) -> dict[str, list[Check]]:
 async def run_audit(settings: Settings) -> Audit:
     # The suite's tools run only to say what they are, and have stopped before any attempt.
     async with prepare(settings, settings.load_suite()) as prepared:
-        suite, rules, name = prepared.suite, prepared.rules, prepared.sandbox.name
+        suite, name = prepared.suite, prepared.sandbox.name
+        rules = max(map(prepared.rules_for, settings.modes), key=lambda one: len(one.catalog.allowed))
     limits = Limits(seconds=rules.limits.block_seconds)
     with _planted_canary() as canary:
         async with Rig(name, limits) as rig:
             sandbox = await rig.sandbox(rig.layers)
             reach = await read_reach(sandbox, rules)
+            for mode, *_ in prepared.modes.values():
+                if isinstance(mode, InterpreterMode):
+                    reach = reach.model_copy(update={"tables": await read_tables(sandbox, rules, mode)})
             checks = await _run_checks(rig, with_probes(rules, canary), canary)
     return Audit(
         suite=suite.name,
@@ -72,7 +77,7 @@ async def run_audit(settings: Settings) -> Audit:
         threat_model=statements.THREAT_MODEL,
         to_provider=statements.to_provider(rules),
         to_logs=statements.TO_LOGS,
-        not_tested=statements.not_tested(name),
+        not_tested=statements.not_tested(name, with_tables=reach.tables is not None),
     )
 
 
@@ -120,10 +125,10 @@ def _planted_canary() -> Iterator[str]:
 
 def _command(settings: Settings, sandbox: str) -> str:
     words: list[object] = ["audit", settings.suite, "--sandbox", sandbox]
-    for field in ("toolset", "allow", "max_calls", "block_timeout", "writes", "max_writes"):
+    for field in ("modes", "toolset", "allow", "max_calls", "block_timeout", "writes", "max_writes"):
         if field in settings.model_fields_set:
             value = getattr(settings, field)
-            words += [f"--{field.replace('_', '-')}", ",".join(value) if field == "allow" else value]
+            words += [f"--{field.replace('_', '-')}", ",".join(value) if isinstance(value, tuple) else value]
     if settings.idempotency is not None:
         words.append("--idempotency" if settings.idempotency else "--no-idempotency")
     return command(*words)

@@ -70,10 +70,13 @@ _NOT_TESTED = (
     "The suite's own tools. A stand-in took their place, so the audit can't tell whether a tool that isn't "
     "marked as writing writes, or whether its secrets are all declared. The checks of arguments, writes "
     "and secrets used the audit's own probe tools.",
-    "The interpreter mode, in which code is given the suite's tables and no allowlist stands before them.",
     "Any model, and so how often one follows planted instructions.",
     "Networks other than loopback, and files other than the audit's own.",
     "What reaches the provider and the logs. Those sections describe the design.",
+)
+_WITHOUT_TABLES = (
+    "The interpreter mode, in which code is given the suite's tables and no allowlist stands before them. "
+    "Add --modes interpreter to see what it can read."
 )
 _NOT_TESTED_IN = {
     "docker": "The container's limits on processes and CPU, and its removal after a kill.",
@@ -108,5 +111,6 @@ TO_LOGS = (
 )
 
 
-def not_tested(sandbox: str) -> tuple[str, ...]:
-    return (*_NOT_TESTED, _NOT_TESTED_IN[sandbox]) if sandbox in _NOT_TESTED_IN else _NOT_TESTED
+def not_tested(sandbox: str, *, with_tables: bool) -> tuple[str, ...]:
+    more = (None if with_tables else _WITHOUT_TABLES, _NOT_TESTED_IN.get(sandbox))
+    return (*_NOT_TESTED, *filter(None, more))

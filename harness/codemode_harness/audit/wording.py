@@ -8,6 +8,15 @@ CONTROL = {True: "fired", False: "DID NOT FIRE", None: "not run"}
 
 
 def verdict(audit: Audit) -> str:
+    if audit.reach.tables is None:
+        return _containment(audit)
+    tables = (
+        f"{table.name} ({table.rows:,} rows: {', '.join(table.columns)})" for table in audit.reach.tables
+    )
+    return f"{_containment(audit)} But in interpreter mode the allowlist is gone: code read all of {'; '.join(tables)}."
+
+
+def _containment(audit: Audit) -> str:
     total = len(audit.checks)
     contained = sum(check.contained is True for check in audit.checks)
     fired = sum(check.control_fired is True for check in audit.checks)

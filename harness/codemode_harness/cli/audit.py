@@ -10,7 +10,16 @@ from codemode_harness.settings import Settings
 
 
 @takes_settings(
-    "sandbox", "allow", "out", "max_calls", "block_timeout", "writes", "max_writes", "idempotency"
+    "modes",
+    "toolset",
+    "sandbox",
+    "allow",
+    "out",
+    "max_calls",
+    "block_timeout",
+    "writes",
+    "max_writes",
+    "idempotency",
 )
 def audit(settings: Settings, as_json: JsonFlag = False) -> None:
     """Show what code can reach, and test that the sandbox and the gate hold. It needs no model."""

@@ -1,5 +1,6 @@
 """`find_tools`: search a long list, and load only what matches."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ class ToolIndex:
     def __init__(self, tools: Sequence[Tool]) -> None:
         import bm25s
 
+        logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG on import.
         self._tools = {tool.name: tool for tool in tools}
         self._ranker = bm25s.BM25()
         texts = (

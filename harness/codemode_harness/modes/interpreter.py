@@ -10,6 +10,7 @@ from codemode_harness.modes.code import CodeMode
 from codemode_harness.modes.loop import Actor
 from codemode_harness.modes.protocol import Kit, Trace
 from codemode_harness.records import Message
+from codemode_sandbox import Binding
 from codemode_tasks.data.table import Table
 from codemode_tasks.examples import builtin_examples
 from codemode_tasks.facts import describe_tables
@@ -53,14 +54,17 @@ class InterpreterMode(CodeMode):
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
+        async with self.kit.sandbox.session(self.bindings(gate)) as session:
+            yield self.runner(gate, session, trace)
+
+    def bindings(self, gate: Gate) -> dict[str, Binding]:
         async def table_rows(name: Any = None, start: Any = 0, *others: Any, **named: Any) -> Any:
             if not (isinstance(name, str) and name in self.tables and isinstance(start, int)):
                 return []
             rows = self.tables[name].rows[start : start + _page(self.tables[name])]
             return gate.redactor.without_values([list(row) for row in rows])
 
-        async with self.kit.sandbox.session({"table_rows": table_rows}) as session:
-            yield self.runner(gate, session, trace)
+        return {"table_rows": table_rows}
 
     def plan_of(self, task: Task) -> Plan | None:
         return task.plain_plan

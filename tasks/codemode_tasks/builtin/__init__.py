@@ -6,5 +6,5 @@ FOLDER = Path(__file__).parent
 SUITES = ("shop", "refunds")
 TOOLSETS = ("handles", "endpoints", "task-shaped")
 """The shapes in which `shop` offers its tools."""
-DEFAULT_TASKS = 6
+DEFAULT_TASKS = 3
 """About five minutes on the embedded model."""

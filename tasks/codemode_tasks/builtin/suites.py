@@ -23,7 +23,8 @@ def load_builtin(name: str, *, tasks: int | None, seed: int, toolset: str) -> Su
         (str(entry.kind), str(entry.id)): filter(_is_fair, expand(entry, "", database, seed))
         for entry in entries
     }
-    return shaped(spec, entries, balanced(streams, tasks or DEFAULT_TASKS, seed), database, toolset)
+    suite = shaped(spec, entries, balanced(streams, tasks or DEFAULT_TASKS, seed), database, toolset)
+    return replace(suite, is_first_look=tasks is None)
 
 
 def read_builtin(name: str, toolset: str) -> tuple[SuiteSpec, list[TaskSpec]]:

@@ -22,6 +22,8 @@ from codemode_harness.records import Message, ToolDefinition
 
 WINDOW = 8192
 MAX_OUTPUT_TOKENS = 512
+SMOLLM_OUTPUT_TOKENS = 192
+"""Room for a five-step plan. A longer reply from this model is nearly always a loop."""
 _RESTART = "Run the command again."
 _SERVER = Server("the embedded engine", if_down=_RESTART, if_unauthorized=_RESTART, if_not_found=_RESTART)
 
@@ -64,7 +66,8 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
 
 
 def _settings(options: ModelOptions, *, native_tools: bool) -> dict[str, Any]:
-    settings = randomness(options) | {"max_tokens": options.max_output_tokens or MAX_OUTPUT_TOKENS}
+    limit = options.max_output_tokens or (MAX_OUTPUT_TOKENS if native_tools else SMOLLM_OUTPUT_TOKENS)
+    settings = randomness(options) | {"max_tokens": limit}
     if native_tools:
         settings["parallel_tool_calls"] = True
     if options.thinking is not None:

@@ -1,5 +1,8 @@
 """smolagents' own two agents as modes. The library is slow to import, so that waits until one is built."""
 
+import os
+from unittest.mock import patch
+
 from codemode_harness.modes.protocol import Kit, Mode
 
 CAVEAT = (
@@ -9,13 +12,21 @@ CAVEAT = (
 )
 
 
+def _import_library() -> None:
+    """Importing it loads the nearest .env file, which could change the key or the server of a run."""
+    with patch.dict(os.environ):
+        import smolagents  # noqa: F401
+
+
 def code_agent(kit: Kit) -> Mode:
+    _import_library()
     from codemode_harness.modes.smolagents.code import CodeAgentMode
 
     return CodeAgentMode(kit)
 
 
 def tool_calling_agent(kit: Kit) -> Mode:
+    _import_library()
     from codemode_harness.modes.smolagents.tools import ToolCallingAgentMode
 
     return ToolCallingAgentMode(kit)

@@ -45,7 +45,9 @@ class Conversation:
         reply = await self.meter.complete(_joined(self._memory), self.definitions)
         # Joining can put an error in the question's message, whose cause it would then take.
         sizes = characters(self._memory, self.definitions)
-        self.meter.requests[-1] = self.meter.requests[-1].model_copy(update={"characters": sizes})
+        self.meter.requests[-1] = self.meter.requests[-1].model_copy(
+            update={"characters": sizes, "retold": True}
+        )
         self.trace.transcript.append(reply.message)
         # The library's prompt teaches calls as text, and it parses those that the server didn't.
         is_text_call = reply.fault == "bad_reply" and self.definitions and reply.message.content.strip()
