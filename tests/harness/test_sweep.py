@@ -47,8 +47,8 @@ def test_rows_cost_a_tool_list_until_it_stops_fitting(sweep):
     assert len({point["templates"] for point in summary["points"]}) == 1
     assert column(summary, "code", "accuracy") == [1, 1, 1]
     assert summary["stops_fitting"] == {"tools": 2000, "code": None}
-    overflowed = column(summary, "tools", "outcomes")[2]["context_overflow"]
-    assert summary["curves"][0]["tokens"][2]["pairs"] == 8 - overflowed
+    small, larger, overflowing = (one["ratio"] for one in summary["curves"][0]["tokens"])
+    assert larger < small and overflowing is None
 
 
 def test_search_wins_once_the_list_is_long(sweep, harness):

@@ -13,7 +13,8 @@ def verdict(audit: Audit) -> str:
     tables = (
         f"{table.name} ({table.rows:,} rows: {', '.join(table.columns)})" for table in audit.reach.tables
     )
-    return f"{_containment(audit)} But in interpreter mode the allowlist is gone: code read all of {'; '.join(tables)}."
+    read = f"But in interpreter mode the allowlist is gone: code read all of {'; '.join(tables)}."
+    return f"{_containment(audit)} {read}"
 
 
 def _containment(audit: Audit) -> str:

@@ -15,6 +15,7 @@ from codemode_harness.sweep.crossing import BreakEven, find_break_even
 
 PLAN_NAME = "sweep.json"
 FORMAT = 1
+_LEAST_SHARE = 0.8
 _CUT_SHORT = ("context_overflow", "timeout", "bad_reply")
 
 
@@ -37,7 +38,10 @@ class Curve(Record):
     a: str
     b: str
     tokens: tuple[Ratio, ...]
-    """At each point, b over a, without the pairs that were cut short: an overflow isn't a saving."""
+    """At each point, b over a, without the pairs that were cut short: an overflow isn't a saving.
+
+    There is no ratio where over a fifth were cut short.
+    """
     break_even: BreakEven | None
 
 
@@ -92,5 +96,7 @@ def _curve(a: str, b: str, runs: dict[int, Run]) -> Curve:
         whole = [
             pair for pair in pairs if all(pair.episodes[arm].outcome not in _CUT_SHORT for arm in (a, b))
         ]
-        ratios[value] = cost_ratio(a, b, whole, known_tokens)
+        # The pairs that are left when many overflow are the small tasks, and would bend the curve.
+        is_typical = len(whole) >= _LEAST_SHARE * len(pairs)
+        ratios[value] = cost_ratio(a, b, whole if is_typical else [], known_tokens)
     return Curve(a=a, b=b, tokens=tuple(ratios.values()), break_even=find_break_even(a, b, ratios))

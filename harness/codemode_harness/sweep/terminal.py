@@ -109,6 +109,8 @@ def notes(sweep: SweepSummary) -> list[str]:
         for warning in point.warnings:
             values.setdefault(warning, []).append(f"{point.value:,}")
     said = [w if len(at) == len(sweep.points) else f"At {'; '.join(at)}: {w}" for w, at in values.items()]
+    if sweep.vary == "rows" and sweep.points and sweep.points[0].toolset != "endpoints":
+        said.append("These tools keep rows out of the context in every mode. Try --toolset endpoints too.")
     if not sweep.scripted:
         said.append(
             "Cheaper means fewer tokens. Read it beside the accuracy: failing early is not being cheap."
