@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from codemode_harness.log import Run
+from codemode_harness.meter import STALLED
+from codemode_harness.pairs import whole_pairs
 from codemode_harness.summary import ArmSummary, Summary
 
 
@@ -53,15 +55,21 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
 
 def _of_an_arm(label: str, arm: ArmSummary, run: Run) -> Iterator[str]:
     limits = run.header.limits
-    own = [episode for episode in run.episodes if episode.arm == label]
+    own = [pair.episodes[label] for pair in whole_pairs(run)[0]]
     blind = sum(bool(episode.tool_restarts) and episode.expected_state is not None for episode in own)
+    stalled = sum(episode.detail == STALLED for episode in own)
     hits = (
+        (stalled, "episode", f"ended on {limits.stalls} failed or repeated replies in a row (--max-stalls)"),
         (
             blind,
             "episode",
             "had the tools restarted, so final state that they kept in memory may be misjudged",
         ),
-        (arm.outcomes.get("step_limit"), "episode", f"hit the limit of {limits.steps} steps (--max-steps)"),
+        (
+            arm.outcomes.get("step_limit", 0) - stalled,
+            "episode",
+            f"hit the limit of {limits.steps} steps (--max-steps)",
+        ),
         (
             arm.outcomes.get("timeout"),
             "episode",

@@ -39,7 +39,14 @@ async def run_episode(
     arm: Arm, task: Task, *, suite: Suite, budget: Budget, seed: int = 0, repeat: int = 0
 ) -> Episode:
     clock, rules = Clock(), arm.rules
-    meter = Meter(arm.model, steps=rules.limits.steps, budget=budget, price=arm.price, clock=clock)
+    meter = Meter(
+        arm.model,
+        steps=rules.limits.steps,
+        budget=budget,
+        price=arm.price,
+        clock=clock,
+        stalls=rules.limits.stalls,
+    )
     trace = Trace([*arm.mode.opening, question_message(suite, task, arm.phrasing)])
     outcome: Ending
     answer = detail = None

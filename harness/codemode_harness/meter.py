@@ -14,6 +14,7 @@ from codemode_harness.token_causes import characters
 
 RETRY_WAITS = (0.5, 2.0, 6.0)
 LONGEST_WAIT = 60.0
+STALLED = "Too many replies in a row failed, or repeated the one before."
 
 
 class EpisodeEnded(Exception):
@@ -45,16 +46,40 @@ class Budget:
         return None
 
 
+def stalls(messages: Sequence[Message]) -> int:
+    """How many of the latest replies, in a row, got nothing but errors or only repeated the one before."""
+    turns: list[tuple[object, list[bool]]] = []
+    for message in messages:
+        if message.cause == "reply":
+            turns.append(((message.content, [(call.name, call.arguments) for call in message.calls]), []))
+        elif message.cause == "result" and turns:
+            turns[-1][1].append(message.is_error)
+    count, before = 0, None
+    for said, errors in turns:
+        if errors:
+            count = count + 1 if all(errors) or said == before else 0
+            before = said
+    return count
+
+
 class Meter:
     """One episode's use of a model."""
 
     def __init__(
-        self, model: Model, *, steps: int, budget: Budget, price: Price | None, clock: Clock
+        self,
+        model: Model,
+        *,
+        steps: int,
+        budget: Budget,
+        price: Price | None,
+        clock: Clock,
+        stalls: int | None = None,
     ) -> None:
         self.requests: list[Request] = []
         self.retries = 0
         self._model = model
         self._steps = steps
+        self._stalls = stalls
         self._budget = budget
         self._price = price
         self._clock = clock
@@ -62,6 +87,8 @@ class Meter:
     async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
         if len(self.requests) >= self._steps:
             raise EpisodeEnded("step_limit")
+        if self._stalls is not None and stalls(messages) >= self._stalls:
+            raise EpisodeEnded("step_limit", STALLED)
         if reason := self._budget.exhausted:
             raise EpisodeEnded("stopped", reason)
         reply = await self.send(messages, tools)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from codemode_harness.catalog import Catalog, build_catalog
 from codemode_harness.errors import UsageError
 from codemode_harness.gate import Rules
+from codemode_harness.models import DEFAULT_MODEL
 from codemode_harness.modes import MODES, check_mode
 from codemode_harness.modes.protocol import Kit, Mode
 from codemode_harness.prompts import PHRASINGS
@@ -21,6 +22,7 @@ from codemode_tasks.errors import suggestion
 from codemode_tasks.suite import Suite
 
 ENOUGH_TEMPLATES = 20
+FIRST_LOOK_STALLS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,10 +110,11 @@ def _limits(settings: Settings, suite: Suite) -> Limits:
     # Beside the plan's own turns, one for the answer and one for discovery where a mode needs that.
     turns = 1 + any("search" in mode for mode in settings.modes)
     steps = max((task.plan.depth + turns for task in suite.tasks if task.plan), default=0)
-    # A weak model that is stuck uses every step that it is given, and a first look should be quick.
-    least_steps = 0 if suite.is_first_look else DEFAULT_STEPS
+    # The embedded model, once stuck, uses every step that it is given, and a first look should be quick.
+    is_quick = suite.is_first_look and settings.model == (DEFAULT_MODEL,)
     return Limits(
-        steps=settings.max_steps or max(least_steps, 2 * steps),
+        steps=settings.max_steps or max(DEFAULT_STEPS, 2 * steps),
+        stalls=settings.max_stalls or (FIRST_LOOK_STALLS if is_quick else None),
         calls=settings.max_calls or max(DEFAULT_CALLS, 2 * suite.most_calls),
         result_bytes=settings.max_result_bytes,
         call_seconds=settings.call_timeout,

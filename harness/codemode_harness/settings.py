@@ -62,6 +62,7 @@ class Settings(Record):
     out: Path | None = None
 
     max_steps: Count | None = None
+    max_stalls: Count | None = None
     max_calls: Count | None = None
     max_result_bytes: Count = 16_000
     call_timeout: Amount = 30
@@ -114,6 +115,7 @@ class Limits(Record):
     """What binds every episode of a run, in every mode."""
 
     steps: int = DEFAULT_STEPS
+    stalls: int | None = None
     calls: int = DEFAULT_CALLS
     result_bytes: int = 16_000
     call_seconds: float = 30

@@ -87,6 +87,19 @@ def test_rule_2_hits_of_both_limits_are_reported(run, suite):
     assert "code: 1 call came past the budget of 5 (--max-calls)." in done.summary.warnings
 
 
+@pytest.mark.parametrize("mode", ["tools", "code"])
+@pytest.mark.parametrize(
+    ("tables", "requests"), [(["a", "b"], 2), (["orders"] * 3, 3), (["a", "orders", "b", "c"], 4)]
+)
+def test_rule_2_a_limit_on_stalls_binds_both_modes_alike(run, suite, mode, tables, requests):
+    script = [call("count_rows", table=t) if mode == "tools" else code(f"count_rows({t!r})") for t in tables]
+    done = run(suite(), [*script, say("20")], modes=mode, max_stalls=2)
+    assert (done.episode.outcome, len(done.episode.requests)) == ("step_limit", requests)
+    assert ["--max-stalls" in warning for warning in done.summary.warnings if "1 episode" in warning] == [
+        True
+    ]
+
+
 def test_rule_3_each_mode_shows_the_same_examples_in_its_own_form(run):
     tools, coded = (arm.opening for arm in run("shop", tasks=1).log.header.arms)
 

@@ -38,6 +38,8 @@ _FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
     "jobs": (int, "-j --jobs", "N", _RUN, "Episodes at a time. Default: 1."),
     "out": (Path, "-o --out", "DIR", _RUN, "The run's folder. Default: a new one under runs/."),
     "max_steps": (int, "--max-steps", "N", _LIMITS, "Round-trips an episode. Default: 12."),
+    "max_stalls": (int, "--max-stalls", "N", _LIMITS,
+                   "End an episode after N replies in a row that fail or repeat. Default: no limit."),
     "max_calls": (int, "--max-calls", "N", _LIMITS, "Tool calls an episode. Default: 200."),
     "max_result_bytes": (int, "--max-result-bytes", "N", _LIMITS,
                          "What the model reads of a result. Default: 16000."),
