@@ -21,6 +21,7 @@ def compare(suite: str | Path = "shop", **settings: Any) -> Summary:
     from codemode_harness.analysis import summarize
     from codemode_harness.log import read_run
     from codemode_harness.progress import ProgressDisplay
+    from codemode_harness.report.page import save_interrupted, save_page
     from codemode_harness.settings import Settings
     from codemode_sandbox import SandboxError
     from codemode_tasks.errors import SuiteError
@@ -39,7 +40,11 @@ def compare(suite: str | Path = "shop", **settings: Any) -> Summary:
         except KeyboardInterrupt:
             with suppress(RuntimeError):
                 loop.call_soon_threadsafe(task.cancel)
+            if progress.folder:
+                thread.shutdown()
+                save_interrupted(progress.folder, progress.warn)
             raise
+    save_page(folder, progress.warn)
     return summarize(read_run(folder))
 
 

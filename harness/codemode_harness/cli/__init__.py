@@ -10,8 +10,10 @@ import typer
 from codemode_harness.cli.audit import audit
 from codemode_harness.cli.check import check
 from codemode_harness.cli.compare import compare
+from codemode_harness.cli.diff import diff
 from codemode_harness.cli.init import init
 from codemode_harness.cli.report import report
+from codemode_harness.cli.show import show
 from codemode_harness.cli.sweep import sweep
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.report.wording import printable
@@ -27,6 +29,8 @@ app = typer.Typer(
 app.command()(compare)
 app.command()(sweep)
 app.command()(report)
+app.command()(show)
+app.command()(diff)
 app.command()(check)
 app.command()(audit)
 app.command()(init)

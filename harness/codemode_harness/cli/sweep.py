@@ -10,9 +10,9 @@ import typer
 from codemode_harness.cli.options import JsonFlag, takes_settings
 from codemode_harness.errors import UsageError
 from codemode_harness.progress import ProgressDisplay
+from codemode_harness.report.page import save_interrupted, save_page
 from codemode_harness.report.terminal import console, print_labelled
 from codemode_harness.settings import Settings
-from codemode_harness.shell import command
 from codemode_harness.sweep.running import run_sweep
 from codemode_harness.sweep.summary import read_sweep
 from codemode_harness.sweep.terminal import print_sweep
@@ -41,8 +41,9 @@ def sweep(settings: Settings, vary: Vary, as_json: JsonFlag = False) -> None:
             folder = asyncio.run(run_sweep(settings, vary[0], progress, begun.append, approve))
         except KeyboardInterrupt:
             if begun:
-                progress.warn(f"The finished episodes are kept. See: {command('report', begun[0])}")
+                save_interrupted(begun[0], progress.warn)
             raise
+    page = save_page(folder, progress.warn)
     summary = read_sweep(folder)
     if as_json:
         print(summary.model_dump_json(indent=2))
@@ -50,5 +51,5 @@ def sweep(settings: Settings, vary: Vary, as_json: JsonFlag = False) -> None:
         out = console()
         print_sweep(summary, out)
         out.print()
-        print_labelled(out, [("Sweep", summary.run)])
+        print_labelled(out, [("Sweep", summary.run), *([("Report", str(page))] if page else [])])
     raise typer.Exit(0 if summary.complete else 1)

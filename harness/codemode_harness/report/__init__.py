@@ -1,1 +1,1 @@
-"""A run's summary, in the forms that people read."""
+"""A run's log, in the forms that people read."""

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from codemode_harness.calls import REFUSED
 from codemode_harness.log import OUTCOMES
-from codemode_harness.report import wording
-from codemode_harness.summary import ArmSummary, Comparison, Figures, Summary
+from codemode_harness.report import conduct, wording
+from codemode_harness.report.content import Report
+from codemode_harness.summary import ArmSummary, Comparison, Figures, Ratio, Summary
 
 Rows = list[list[str]]
 
@@ -27,9 +28,9 @@ def side_by_side(summary: Summary) -> Rows:
         ("Round-trips a task", lambda arm: _mean(arm, arm.round_trips)),
         ("Tool calls a task", lambda arm: _mean(arm, arm.tool_calls)),
         ("Tokens a task", lambda arm: _tokens(arm, _total_tokens(arm))),
-        ("  input", lambda arm: _tokens(arm, arm.input_tokens)),
-        ("  of it, cached", lambda arm: _tokens(arm, arm.cached_tokens)),
-        ("  output", lambda arm: _tokens(arm, arm.output_tokens)),
+        ("  input tokens", lambda arm: _tokens(arm, arm.input_tokens)),
+        ("  of them, cached", lambda arm: _tokens(arm, arm.cached_tokens)),
+        ("  output tokens", lambda arm: _tokens(arm, arm.output_tokens)),
         ("Round-trips a right answer", lambda arm: _per_correct(arm, "round_trips", ",.1f")),
         ("Tokens a right answer", lambda arm: _per_correct(arm, "tokens", ",.0f")),
     ]
@@ -120,9 +121,80 @@ def ratios(comparison: Comparison) -> Rows:
         ("Tokens", comparison.tokens, comparison.both_correct.tokens),
     ):
         for title, ratio in ((name, overall), ("  where both were right", both)):
-            figures = [wording.ratio(ratio), f"{ratio.of_totals:.2f}x"] if ratio.pairs else ["-", "-"]
-            rows.append([title, str(ratio.pairs), *figures])
+            rows.append([title, str(ratio.pairs), *_ratio_cells(ratio)])
     return rows
+
+
+def right_by_kind(summary: Summary) -> Rows:
+    arms = list(summary.modes.values())
+    rows = [
+        [kind, *(f"{arm.by_kind[kind].correct}/{arm.by_kind[kind].episodes}" for arm in arms)]
+        for kind in arms[0].by_kind
+    ]
+    return [["Right, by kind", *summary.modes], *rows]
+
+
+def against(report: Report) -> list[Rows]:
+    """For each arm that others are set against: their accuracy, their tokens and their round-trips."""
+    found = []
+    judged = list(zip(report.summary.comparisons, report.advice, strict=True))
+    for first in dict.fromkeys(one.a for one, _ in judged):
+        rivals = [(one, advice) for one, advice in judged if one.a == first]
+        for title, field in (("Round-trips", "round_trips"), ("Tokens", "tokens")):
+            rows = [[f"{title} over {first}", "Typical task (95%)", "Totals", "Both right (95%)", "Pairs"]]
+            for one, _ in rivals:
+                overall, both = getattr(one, field), getattr(one.both_correct, field)
+                rows.append(
+                    [one.b, *_ratio_cells(overall), _ratio_cells(both)[0], f"{both.pairs}/{overall.pairs}"]
+                )
+            found.append(rows)
+        rows = [[f"Accuracy less {first}", "Points", "95% interval", "Holm p", "McNemar p", "Advice"]]
+        for one, advice in rivals:
+            gap = "-" if one.difference is None else wording.signed(one.difference)
+            evidence = [
+                wording.signed_range(one.difference_ci),
+                *map(wording.p_value, (one.adjusted_p_value, one.mcnemar_p)),
+            ]
+            rows.append([one.b, gap, *evidence, "-" if advice.kind == "none" else advice.kind])
+        found.append(rows)
+    return found
+
+
+def results(report: Report) -> Rows:
+    counts = conduct.results(report)
+    rows = {result: [arm[result] for arm in counts.values()] for result in conduct.RESULTS}
+    return [["Episodes", *counts], *_nonzero(rows)]
+
+
+def tool_choices(report: Report) -> Rows:
+    choices = conduct.tool_choices(report)
+    tools = next(iter(choices.values()), {})
+    rows = [
+        [tool, *(f"{made[tool]:,}" if made[tool] else "never" for made in choices.values())] for tool in tools
+    ]
+    return [["Calls by tool", *choices], *rows]
+
+
+def latency(report: Report) -> Rows:
+    arms = [conduct.latency(report.episodes(label)) for label in report.summary.modes]
+    rows = [
+        [part, *(" / ".join(map(wording.duration, arm.get(part, ()))) or "-" for arm in arms)]
+        for part in conduct.TIMES
+    ]
+    return [["p50 / p95", *report.summary.modes], *rows]
+
+
+def context_by_turn(report: Report) -> Rows:
+    arms = [conduct.context_by_turn(report.episodes(label)) for label in report.summary.modes]
+    rows = [
+        [f"turn {turn}", *("{:,.0f} ({})".format(*arm[turn]) if turn in arm else "-" for arm in arms)]
+        for turn in sorted({turn for arm in arms for turn in arm})
+    ]
+    return [["Median tokens (episodes)", *report.summary.modes], *rows]
+
+
+def _ratio_cells(ratio: Ratio) -> list[str]:
+    return [wording.ratio(ratio), f"{ratio.of_totals:.2f}x"] if ratio.pairs else ["-", "-"]
 
 
 def accuracy(figures: Figures) -> str:

@@ -1,17 +1,19 @@
 """The report as tables for a terminal."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from codemode_harness.report import tables, wording
-from codemode_harness.summary import Summary
+from codemode_harness.report.content import Report
 
 PIPED_WIDTH = 110
+_GAP = 2
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -27,16 +29,53 @@ def text(content: str, style: str = "") -> Text:
 
 
 def print_rows(out: Console, rows: tables.Rows, *, left: int = 1) -> None:
+    """Where room is short, headings wrap before figures do."""
     heading, *body = rows
     if not body:
         return
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for place, title in enumerate(heading):
-        table.add_column(text(title), justify="left" if place < left else "right", overflow="fold")
+    is_tight = _width(rows) + len(heading) - 1 > out.width
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=is_tight)
+    widths: Sequence[int | None] = [None] * len(heading)
+    if _width(rows, wrapped=True) <= out.width < _width(rows):
+        widths = _column_widths(rows, wrapped=True)
+    for place, (title, width) in enumerate(zip(heading, widths, strict=True)):
+        table.add_column(
+            text(title), justify="left" if place < left else "right", overflow="fold", max_width=width
+        )
     for row in body:
         table.add_row(*map(text, row))
     out.print()
     out.print(table)
+
+
+def _column_widths(rows: tables.Rows, *, wrapped: bool) -> list[int]:
+    return [
+        max(map(cell_len, [*(title.split() if wrapped else [title]), *cells, ""]))
+        for title, *cells in zip(*rows, strict=True)
+    ]
+
+
+def _width(rows: tables.Rows, *, wrapped: bool = False) -> int:
+    return sum(_column_widths(rows, wrapped=wrapped)) + _GAP * (len(rows[0]) - 1)
+
+
+def print_by_arm(out: Console, rows: tables.Rows) -> None:
+    """A column an arm or, if that is too wide, a row an arm, in as many tables as it takes."""
+    if _width(rows) <= out.width or len(rows) == 1:
+        print_rows(out, rows)
+        return
+    labels, *columns = ([cell.strip() for cell in row] for row in rows)
+    parts = [[labels]]
+    for column in columns:
+        if len(parts[-1]) > 1 and _width(_turned([*parts[-1], column]), wrapped=True) > out.width:
+            parts.append([labels])
+        parts[-1].append(column)
+    for part in parts:
+        print_rows(out, _turned(part))
+
+
+def _turned(columns: tables.Rows) -> tables.Rows:
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
 def print_labelled(out: Console, lines: Iterable[tuple[str, str]], style: str = "") -> None:
@@ -53,32 +92,40 @@ def print_labelled(out: Console, lines: Iterable[tuple[str, str]], style: str = 
     out.print(grid)
 
 
-def print_summary(summary: Summary, out: Console) -> None:
-    models: dict[str, list[str]] = {}
-    for label, arm in summary.modes.items():
-        models.setdefault(wording.describe_model(arm), []).append(label)
+def print_report(report: Report, out: Console) -> None:
+    """Its last lines are the recommendation."""
+    summary = report.summary
     out.print(text(wording.describe_run(summary), "bold"), soft_wrap=True)
-    for model, labels in models.items():
-        print_labelled(out, [("Model", model if len(models) == 1 else f"{', '.join(labels)}: {model}")])
+    print_labelled(out, [("Model", model) for model in wording.describe_models(summary)])
     if summary.tasks:
-        print_rows(out, tables.side_by_side(summary))
-        if len(next(iter(summary.modes.values())).by_kind) > 1:
-            print_rows(out, tables.by_kind(summary), left=2)
-        for comparison in summary.comparisons:
-            print_rows(out, tables.ratios(comparison))
-            print_rows(out, tables.phrasings(comparison))
-        print_rows(out, tables.tokens_by_cause(summary))
-        print_rows(out, tables.outcomes(summary))
-        print_rows(out, tables.gate_decisions(summary))
+        _print_figures(report, out)
     out.print()
     print_labelled(out, wording.describe_security(summary))
     print_labelled(out, [("Note", warning) for warning in summary.warnings], "yellow")
+    out.print()
+    said = [*report.recommendation.grounds]
+    if len(summary.comparisons) == 1:
+        only = summary.comparisons[0]
+        if only.verdict and not said:
+            said.append(wording.verdict(only))
+        said.insert(0, wording.disagreement(only))
+    for line in said:
+        out.print(text(line), soft_wrap=not out.is_terminal)
+    out.print(text(report.recommendation.headline, "bold"), soft_wrap=not out.is_terminal)
+
+
+def _print_figures(report: Report, out: Console) -> None:
+    summary = report.summary
+    is_duel = len(summary.modes) <= 2
+    print_by_arm(out, tables.side_by_side(summary))
+    if len(next(iter(summary.modes.values())).by_kind) > 1:
+        if is_duel:
+            print_rows(out, tables.by_kind(summary), left=2)
+        else:
+            print_by_arm(out, tables.right_by_kind(summary))
+    for table in (tables.tokens_by_cause, tables.outcomes, tables.gate_decisions):
+        print_by_arm(out, table(summary))
     for comparison in summary.comparisons:
-        out.print()
-        said = " ".join([wording.verdict(comparison), *wording.qualifications(comparison, summary)])
-        out.print(text(said, "bold"), soft_wrap=not out.is_terminal)
-        a, b = comparison.a, comparison.b
-        alone = f"Tasks that only {a} got right: {comparison.only_a}; only {b}: {comparison.only_b}"
-        out.print(
-            text(f"{alone} (McNemar p = {wording.p_value(comparison.mcnemar_p)}).", "dim"), soft_wrap=True
-        )
+        print_rows(out, tables.phrasings(comparison))
+    for rows in map(tables.ratios, summary.comparisons) if is_duel else tables.against(report):
+        print_rows(out, rows)

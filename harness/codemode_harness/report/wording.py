@@ -1,11 +1,15 @@
 """Figures and verdicts in words. Every form of the report uses these."""
 
 import re
+from collections.abc import Sequence
 
 from codemode_harness.caveats import counted
+from codemode_harness.log import Header
 from codemode_harness.summary import ArmSummary, Comparison, Interval, Ratio, Summary
 
 UNKNOWN = "unknown"
+QUOTED_NAME = r"`([\w-]+)`"
+SCRIPTED = "a scripted run says nothing of a model's accuracy"
 
 
 def printable(text: str) -> str:
@@ -28,42 +32,69 @@ def ratio(value: Ratio) -> str:
     return f"{value.ratio:.2f}x" + (f" ({value.ci[0]:.2f} to {value.ci[1]:.2f})" if value.ci else "")
 
 
-def verdict(comparison: Comparison) -> str:
+def points(gap: float) -> str:
+    return f"{abs(gap) * 100:.{0 if abs(gap) >= 0.015 else 1}f} points"
+
+
+def margin(share: float) -> str:
+    return "1 point" if share == 0.01 else f"{share * 100:g} points"
+
+
+def signed(gap: float) -> str:
+    """In points. A gap that isn't zero never reads as zero, since its sign may decide a verdict."""
+    return f"{gap * 100:+.{0 if abs(gap) >= 0.0095 else 1}f}" if gap else "0"
+
+
+def signed_range(interval: Interval | None) -> str:
+    return "-" if interval is None else f"{signed(interval[0])} to {signed(interval[1])}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 0.9995:
+        return f"{seconds:,.0f} s" if seconds >= 10 else f"{seconds:.2g} s"
+    return f"{seconds * 1000:.0f} ms" if seconds >= 0.01 else f"{seconds * 1000:.2g} ms"
+
+
+def listed(items: Sequence[str], joint: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {joint} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def accuracy_finding(comparison: Comparison) -> str:
     a, b = comparison.a, comparison.b
-    if comparison.verdict is None:
-        return f"No verdict on {b} against {a}: a scripted run says nothing of a model's accuracy."
     if comparison.difference is None or comparison.difference_ci is None:
-        return f"Inconclusive: no task was finished by both {a} and {b}."
+        return f"no task was finished by both {a} and {b}."
     gap, (low, high) = comparison.difference, comparison.difference_ci
-    leader, other = (b, a) if gap >= 0 else (a, b)
-    low, high = (low, high) if gap >= 0 else (-high, -low)
+    leader, other, interval = (b, a, (low, high)) if gap >= 0 else (a, b, (-high, -low))
     corrected = "" if comparison.adjusted_p_value == comparison.p_value else " after Holm's correction"
-    p = p_value(comparison.adjusted_p_value)
-    evidence = f"95% interval {low * 100:+.0f} to {high * 100:+.0f}; p = {p}{corrected}"
-    points = f"{abs(gap) * 100:.0f} points" if abs(gap) >= 0.015 else f"{abs(gap) * 100:.1f} points"
-    if comparison.verdict != "inconclusive":
-        return f"{leader} is more accurate than {other}, by {points} ({evidence})."
-    if comparison.more_templates is None:
-        return (
-            f"Inconclusive: {a} and {b} got equally many right, which doesn't make them equal ({evidence})."
-        )
-    more = counted(comparison.more_templates, "more question template")
+    evidence = f"95% interval {signed_range(interval)}; p = {p_value(comparison.adjusted_p_value)}{corrected}"
+    if comparison.verdict == leader:
+        return f"{leader} is more accurate than {other}, by {points(gap)} ({evidence})."
+    if not gap:
+        return f"{a} and {b} got equally many right, which doesn't make them equal ({evidence})."
+    return f"{leader} leads {other} by {points(gap)}, which could be chance ({evidence})."
+
+
+def verdict(comparison: Comparison) -> str:
+    """On accuracy alone."""
+    if comparison.verdict is None:
+        return f"No verdict on {comparison.b} against {comparison.a}: {SCRIPTED}."
+    return ("Inconclusive: " if comparison.verdict == "inconclusive" else "") + accuracy_finding(comparison)
+
+
+def disagreement(comparison: Comparison) -> str:
     return (
-        f"Inconclusive: {leader} leads {other} by {points}, which could be chance ({evidence}). "
-        f"If that gap is real, about {more} would settle it."
+        f"Tasks that only {comparison.a} got right: {comparison.only_a}; "
+        f"only {comparison.b}: {comparison.only_b} (McNemar p = {p_value(comparison.mcnemar_p)})."
     )
 
 
-def qualifications(comparison: Comparison, summary: Summary) -> list[str]:
-    """What the margin and the phrasings add to the verdict."""
-    a, b, said = comparison.a, comparison.b, []
-    if summary.margin is not None and comparison.verdict:
-        shown = "is" if b in comparison.no_worse else "isn't shown to be"
-        said.append(f"{b} {shown} no worse than {a} by {summary.margin * 100:g} points.")
-    if comparison.survives_phrasings is not None:
-        holds = "holds in each" if comparison.survives_phrasings else "doesn't hold in each"
-        said.append(f"The verdict {holds} of the {summary.phrasings} phrasings.")
-    return said
+def describe_models(summary: Summary) -> list[str]:
+    models: dict[str, list[str]] = {}
+    for label, arm in summary.modes.items():
+        models.setdefault(describe_model(arm), []).append(label)
+    return [
+        model if len(models) == 1 else f"{', '.join(labels)}: {model}" for model, labels in models.items()
+    ]
 
 
 def describe_run(summary: Summary) -> str:
@@ -71,8 +102,8 @@ def describe_run(summary: Summary) -> str:
     repeats += f", in {summary.phrasings} phrasings" if summary.phrasings > 1 else ""
     toolset = f" ({summary.toolset})" if summary.toolset not in (None, "handles") else ""
     return (
-        f"{summary.suite}{toolset}: {counted(summary.tasks, 'task')} from {counted(summary.templates, 'template')}"
-        f"{repeats}, seed {summary.seed}, {summary.started[:10]}"
+        f"{summary.suite}{toolset}: {counted(summary.tasks, 'task')} "
+        f"from {counted(summary.templates, 'template')}{repeats}, seed {summary.seed}, {summary.started[:10]}"
     )
 
 
@@ -87,27 +118,42 @@ def describe_model(arm: ArmSummary) -> str:
     return f"{arm.model} ({'; '.join(filter(None, details))})"
 
 
+def describe_setup(header: Header) -> list[tuple[str, str]]:
+    limits = header.limits
+    bounds = (
+        f"{limits.steps} steps, {limits.calls} calls and {limits.episode_seconds:g} s an episode; "
+        f"{limits.call_seconds:g} s a call; {limits.block_seconds:g} s a block; "
+        f"{limits.result_bytes:,} bytes a result"
+    )
+    return [
+        ("Started", header.started),
+        ("Limits", bounds),
+        ("Suite's SHA-256", header.suite.sha256),
+        ("Versions", ", ".join(f"{name} {version}" for name, version in header.versions.items())),
+    ]
+
+
 def describe_security(summary: Summary) -> list[tuple[str, str]]:
     security = summary.security
-    lines = [("Allowed", _names(security.allowed))]
+    lines = [("Allowed", names(security.allowed))]
     if security.withheld:
-        lines.append(("Withheld", _names(security.withheld)))
+        lines.append(("Withheld", names(security.withheld)))
     if security.writing:
         repeats = "on" if security.idempotent else "off"
         rules = f"{security.write_policy}, at most {security.max_writes} an episode, idempotency {repeats}"
-        lines.append(("Writes", f"{_names(security.writing)}: {rules}"))
+        lines.append(("Writes", f"{names(security.writing)}: {rules}"))
     if summary.sandbox:
         lines.append(("Sandbox", f"{summary.sandbox}: {'; '.join(security.layers)}"))
     for label, arm in summary.modes.items():
         if arm.readable is not None:
             tables = tuple(f"{name}({', '.join(columns)})" for name, columns in arm.readable.items())
-            lines.append(("Readable", f"{label} has no allowlist, and could read all of {_names(tables)}"))
+            lines.append(("Readable", f"{label} has no allowlist, and could read all of {names(tables)}"))
         if arm.refused_tools:
             asked = tuple(f"{name} ({count})" for name, count in arm.refused_tools.items())
-            lines.append(("Refused", f"{label} asked for {_names(asked)}"))
+            lines.append(("Refused", f"{label} asked for {names(asked)}"))
     return lines
 
 
-def _names(names: tuple[str, ...], shown: int = 20) -> str:
-    more = f" and {len(names) - shown} more" if len(names) > shown else ""
-    return (", ".join(names[:shown]) or "none") + more
+def names(items: Sequence[str], shown: int = 20) -> str:
+    more = f" and {len(items) - shown} more" if len(items) > shown else ""
+    return (", ".join(items[:shown]) or "none") + more

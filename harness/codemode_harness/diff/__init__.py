@@ -1,0 +1,1 @@
+"""`harness diff`: what changed from one run to another."""

@@ -1,0 +1,166 @@
+"""Pair two runs' episodes by task, and judge each arm's change as a run judges two arms."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Literal
+
+from codemode_harness import stats
+from codemode_harness.caveats import counted
+from codemode_harness.comparisons import cost_ratio, known_tokens
+from codemode_harness.errors import UsageError
+from codemode_harness.log import ArmRecord, Run
+from codemode_harness.pairs import Pair, tallies, whole_pairs
+from codemode_harness.summary import Interval, Ratio
+
+BEFORE, AFTER = "before", "after"
+Verdict = Literal["regression", "improvement", "no change shown"]
+Match = tuple[ArmRecord, ArmRecord]
+Identity = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class Change:
+    arm: str
+    scripted: bool
+    pairs: int
+    right_before: int
+    right_after: int
+    interval: Interval
+    p_value: float
+    """After Holm's correction over the arms."""
+    verdict: Verdict
+    tokens: Ratio
+    """After over before, where both were right."""
+    broke: tuple[str, ...]
+    fixed: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Diff:
+    matches: tuple[Match, ...]
+    tasks: int
+    templates: int
+    changes: tuple[Change, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def regressed(self) -> list[str]:
+        return [change.arm for change in self.changes if change.verdict == "regression"]
+
+
+def diff_runs(before: Run, after: Run) -> Diff:
+    matches = _match_arms(before, after)
+    old, new = _by_identity(before), _by_identity(after)
+    shared = [(old[key], new[key]) for key in new if key in old]
+    if not shared:
+        raise UsageError(
+            "The runs finished no task in common: a task is the same only if its question and expected answer "
+            "are. Run both with the same suite, --tasks and --seed."
+        )
+    paired = [
+        [
+            Pair(b.task, b.repeat, b.phrasing, {BEFORE: a.episodes[was.label], AFTER: b.episodes[now.label]})
+            for a, b in shared
+        ]
+        for was, now in matches
+    ]
+    p_values = stats.holm([stats.difference_p(_gaps(pairs)) for pairs in paired])
+    changes = tuple(map(_change, matches, paired, p_values))
+    templates = len({pair.task.template for pair in paired[0]})
+    notes = _notes(before, after, matches)
+    if not all(change.scripted for change in changes):
+        clean_sweep = stats.difference_p([(size, -size) for size, _ in _gaps(paired[0])])
+        if clean_sweep * len(matches) > stats.ALPHA:
+            notes.append(
+                f"With only {counted(templates, 'distinct question')}, even the loss of every task might not show."
+            )
+    return Diff(tuple(matches), len({b.task.id for _, b in shared}), templates, changes, tuple(notes))
+
+
+def _match_arms(before: Run, after: Run) -> list[Match]:
+    """An arm is matched with its own mode and model if it can be, since labels depend on the flags' order."""
+    left, matched = list(before.header.arms), {}
+    for alike in (attrgetter("mode", "model.name"), attrgetter("mode")):
+        for now in after.header.arms:
+            was = next((arm for arm in left if alike(arm) == alike(now)), None)
+            if was and now.label not in matched:
+                matched[now.label] = was
+                left.remove(was)
+    matches = [(matched[now.label], now) for now in after.header.arms if now.label in matched]
+    if not matches:
+        raise UsageError("The runs have no mode in common. Run both with the same --modes.")
+    if any(was.model.scripted != now.model.scripted for was, now in matches):
+        raise UsageError("A script can't be set against a model. Give both runs `-m reference`, or neither.")
+    return matches
+
+
+def _identities(run: Run) -> dict[str, Identity]:
+    """By id. An id may shift or be used again, so a task is known by what it asks and expects."""
+    seen: Counter[str] = Counter()
+    found = {}
+    for task in run.header.suite.tasks:
+        content = json.dumps([task.question, task.answer, task.state], sort_keys=True)
+        seen[content] += 1
+        found[task.id] = content, seen[content]
+    return found
+
+
+def _by_identity(run: Run) -> dict[tuple[Identity, int, int], Pair]:
+    identities = _identities(run)
+    return {(identities[pair.task.id], pair.repeat, pair.phrasing): pair for pair in whole_pairs(run)[0]}
+
+
+def _gaps(pairs: Sequence[Pair]) -> list[stats.Tally]:
+    return tallies(pairs, lambda pair: pair.correct(AFTER) - pair.correct(BEFORE))
+
+
+def _change(match: Match, pairs: Sequence[Pair], p_value: float) -> Change:
+    by_task: Counter[str] = Counter()
+    for pair in pairs:
+        by_task[pair.task.id] += pair.correct(AFTER) - pair.correct(BEFORE)
+    broke = tuple(task for task, gap in by_task.items() if gap < 0)
+    fixed = tuple(task for task, gap in by_task.items() if gap > 0)
+    scripted = match[1].model.scripted
+    verdict: Verdict = "no change shown"
+    if scripted and (broke or fixed):
+        # A script leaves nothing to chance, so one lost task is real.
+        verdict = "regression" if broke else "improvement"
+    elif p_value <= stats.ALPHA:
+        verdict = "regression" if by_task.total() < 0 else "improvement"
+    solved = [pair for pair in pairs if pair.correct(BEFORE) and pair.correct(AFTER)]
+    return Change(
+        arm=match[1].label,
+        scripted=scripted,
+        pairs=len(pairs),
+        right_before=sum(pair.correct(BEFORE) for pair in pairs),
+        right_after=sum(pair.correct(AFTER) for pair in pairs),
+        interval=stats.difference_interval(_gaps(pairs)),
+        p_value=p_value,
+        verdict=verdict,
+        tokens=cost_ratio(BEFORE, AFTER, solved, known_tokens),
+        broke=broke,
+        fixed=fixed,
+    )
+
+
+def _notes(before: Run, after: Run, matches: Sequence[Match]) -> list[str]:
+    """What was left out."""
+    notes = []
+    for side, (name, run, other) in enumerate((("first", before, after), ("second", after, before))):
+        header, others = run.header, set(_identities(other).values())
+        if alone := [task for task, identity in _identities(run).items() if identity not in others]:
+            some = ", ".join(alone[:5]) + ", ..." * (len(alone) > 5)
+            notes.append(
+                f"Left out: {counted(len(alone), 'task')} of the {name} run whose question or expected answer "
+                f"the other doesn't have ({some})."
+            )
+        if unmatched := [arm.label for arm in header.arms if all(arm is not one[side] for one in matches)]:
+            notes.append(f"Left out: {', '.join(unmatched)}, which only the {name} run has.")
+        if missing := len(header.suite.tasks) * header.repeats * header.phrasings - len(whole_pairs(run)[0]):
+            notes.append(f"The {name} run is incomplete: it lacks {counted(missing, 'pair')} of episodes.")
+    if (before.header.repeats, before.header.phrasings) != (after.header.repeats, after.header.phrasings):
+        notes.append("Only the repeats and phrasings that both runs have are paired.")
+    return notes

@@ -1,0 +1,58 @@
+"""Two runs' differences, for a terminal or a CI log. The last line is the verdict."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+
+from codemode_harness.caveats import counted
+from codemode_harness.diff.results import Change, Diff
+from codemode_harness.report import wording
+from codemode_harness.report.terminal import print_by_arm, print_labelled, text
+
+
+def print_diff(diff: Diff, settings: Sequence[str], out: Console) -> None:
+    out.print(
+        text(
+            f"{counted(diff.tasks, 'task')} in both runs, from {counted(diff.templates, 'template')}", "bold"
+        )
+    )
+    print_labelled(out, [("Changed", line) for line in settings or ["nothing that the logs record"]])
+    titles = [
+        "",
+        "Right before",
+        "Right after",
+        "Change in points",
+        "95% interval",
+        "p",
+        "Tokens, both right",
+        "Verdict",
+    ]
+    print_by_arm(out, [list(row) for row in zip(titles, *map(_column, diff.changes), strict=True)])
+    out.print()
+    for change in diff.changes:
+        for label, tasks in (("Broke", change.broke), ("Fixed", change.fixed)):
+            if tasks:
+                print_labelled(out, [(label, f"{change.arm}: {wording.names(tasks)}")])
+    scripted = (
+        "`reference` is scripted, not a model: nothing is left to chance, so any lost task is a regression."
+    )
+    notes = [*diff.notes, *[scripted] * any(change.scripted for change in diff.changes)]
+    print_labelled(out, [("Note", note) for note in notes], "yellow")
+    if diff.regressed:
+        verdict = f"Regression in {wording.listed(diff.regressed)}: tasks were lost, and not by chance."
+    else:
+        verdict = "No regression is shown."
+    out.print(text(verdict, "bold"), soft_wrap=True)
+
+
+def _column(change: Change) -> list[str]:
+    evidence = [wording.signed_range(change.interval), wording.p_value(change.p_value)]
+    return [
+        change.arm,
+        f"{change.right_before}/{change.pairs}",
+        f"{change.right_after}/{change.pairs}",
+        wording.signed((change.right_after - change.right_before) / change.pairs),
+        *(["-", "-"] if change.scripted else evidence),
+        wording.ratio(change.tokens) if change.tokens.pairs else "-",
+        change.verdict,
+    ]

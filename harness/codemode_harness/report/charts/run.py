@@ -1,0 +1,217 @@
+"""A run's charts. Each only draws figures that were computed elsewhere."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from codemode_harness.pairs import tallies
+from codemode_harness.report import conduct, tables, wording
+from codemode_harness.report.charts import canvas
+from codemode_harness.report.content import Report
+from codemode_harness.report.palette import arm_colour, colour
+from codemode_harness.summary import Interval
+
+MOST_KINDS = 12
+
+
+def run_charts(report: Report) -> dict[str, str]:
+    """By name, those for which the run has figures."""
+    if not report.pairs:
+        return {}
+    summary = report.summary
+    arms = summary.modes.values()
+    wanted: dict[str, tuple[str, Callable[[Report, Figure], None], object]] = {
+        "differences": ("Paired differences in accuracy", _differences, summary.comparisons),
+        "ratios": ("Ratios of tokens and round-trips", _ratios, summary.comparisons),
+        "kinds": ("Accuracy by kind of task", _kinds, True),
+        "results": ("How the episodes went", _results, True),
+        "causes": ("Tokens a task, by cause", _causes, any(arm.tokens_by_cause for arm in arms)),
+        "growth": ("Input tokens by turn", _growth, any(arm.input_tokens for arm in arms)),
+        "latency": ("Time an episode", _latency, any(arm.seconds for arm in arms)),
+    }
+    return {
+        name: canvas.draw(title, partial(paint, report))
+        for name, (title, paint, known) in wanted.items()
+        if known
+    }
+
+
+def _estimate(
+    axes: Axes,
+    y: float,
+    value: float,
+    interval: Interval | None,
+    ink: str,
+    *,
+    hollow: bool = False,
+    label: str = "",
+) -> None:
+    if interval:
+        axes.plot(interval, [y, y], color=ink, solid_capstyle="round")
+    face = colour("paper") if hollow else ink
+    axes.plot(value, y, "o", color=ink, markerfacecolor=face, markeredgewidth=1.6, label=label, clip_on=False)
+
+
+def _differences(report: Report, figure: Figure) -> None:
+    summary = report.summary
+    labels = [f"{one.b}\nless {one.a}" for one in summary.comparisons]
+    axes = canvas.rows(figure, labels, each=max(38, 112 / len(labels)))
+    for y, one in enumerate(summary.comparisons):
+        ink = arm_colour(list(summary.modes).index(one.b))
+        gaps = tallies(report.pairs, lambda pair, one=one: pair.correct(one.b) - pair.correct(one.a))  # type: ignore[misc]
+        templates = Counter(round(100 * lead / size) for size, lead in gaps)
+        largest = max(templates.values())
+        areas = [max(8, (600 if len(labels) < 3 else 200) * count / largest) for count in templates.values()]
+        axes.scatter(
+            list(templates), [y + 0.22] * len(areas), areas, color=ink, alpha=0.3, linewidths=0, clip_on=False
+        )
+        if one.difference is not None and one.difference_ci:
+            low, high = one.difference_ci
+            _estimate(axes, y - 0.18, 100 * one.difference, (100 * low, 100 * high), ink)
+    axes.axvline(0, color=colour("soft"), linewidth=1, zorder=1)
+    if summary.margin:
+        axes.axvspan(
+            -100 * summary.margin, 100 * summary.margin, color=colour("soft"), alpha=0.12, linewidth=0
+        )
+    axes.set(xlim=(-110, 110), xticks=range(-100, 101, 50), xlabel="points of accuracy")
+    canvas.ticks(axes.xaxis, lambda value: wording.signed(value / 100))
+
+
+def _ratios(report: Report, figure: Figure) -> None:
+    summary = report.summary
+    lines = [
+        (f"{one.b} over {one.a}" if len(summary.comparisons) > 1 else "", name, one, field)
+        for name, field in (("tokens", "tokens"), ("round-trips", "round_trips"))
+        for one in summary.comparisons
+    ]
+    axes = canvas.rows(
+        figure,
+        [f"{name}\n{whose}".strip() for whose, name, *_ in lines],
+        each=44 if len(lines) < 3 else 32,
+        extra=74,
+    )
+    reach = [0.6, 1.6]
+    for y, (_, _, one, field) in enumerate(lines):
+        ink = arm_colour(list(summary.modes).index(one.b))
+        for place, costs in enumerate((one, one.both_correct)):
+            if (ratio := getattr(costs, field)).ratio is not None:
+                _estimate(axes, y + canvas.offset(place, 2), ratio.ratio, ratio.ci, ink, hollow=bool(place))
+                # Two or three templates give an interval so wide that it would flatten the rest.
+                reach += [
+                    min(max(end, ratio.ratio / 10), ratio.ratio * 10) for end in ratio.ci or [ratio.ratio]
+                ]
+    for name, face in (("all tasks", "soft"), ("both were right", "paper")):
+        axes.plot(
+            [], [], "o", color=colour("soft"), markerfacecolor=colour(face), markeredgewidth=1.6, label=name
+        )
+    axes.axvline(1, color=colour("soft"), linewidth=1, zorder=1)
+    first = summary.comparisons[0]
+    whose = f"{first.b} over {first.a}" if len(summary.comparisons) == 1 else "ratio"
+    axes.set(xscale="log", xlim=(min(reach) / 1.2, max(reach) * 1.2), xlabel=f"{whose}, typical task")
+    canvas.log_ticks(axes.xaxis, canvas.times)
+    canvas.legend(figure, axes)
+
+
+def _kinds(report: Report, figure: Figure) -> None:
+    arms = report.summary.modes
+    every = next(iter(arms.values())).by_kind
+    largest = sorted(every, key=lambda kind: -every[kind].episodes)[:MOST_KINDS]
+    kinds = [kind for kind in every if kind in largest]
+    labels = [f"{canvas.label(kind)} ({every[kind].episodes})" for kind in kinds]
+    axes = canvas.rows(figure, labels, each=12 + 9 * len(arms), extra=_with_legend(len(arms)))
+    for place, (label, arm) in enumerate(arms.items()):
+        for y, kind in enumerate(kinds):
+            one = arm.by_kind[kind]
+            row = y + canvas.offset(place, len(arms))
+            _estimate(axes, row, one.accuracy or 0, one.accuracy_ci, arm_colour(place), label=label)
+    left_out = f" (the {MOST_KINDS} largest of {len(every)} kinds)" if len(every) > MOST_KINDS else ""
+    axes.set(xlim=(-0.02, 1.02), xlabel=f"accuracy{left_out}")
+    canvas.ticks(axes.xaxis, canvas.share)
+    canvas.legend(figure, axes)
+
+
+def _with_legend(entries: int) -> float:
+    return 56 + 17 * -(-entries // 3)
+
+
+def _stacked(figure: Figure, labels: Sequence[str], parts: Mapping[str, tuple[str, Sequence[float]]]) -> Axes:
+    shown = {name: part for name, part in parts.items() if any(part[1])}
+    axes = canvas.rows(figure, labels, each=40 if len(labels) < 4 else 28, extra=_with_legend(len(shown)))
+    ends = [0.0] * len(labels)
+    for name, (ink, sizes) in shown.items():
+        axes.barh(
+            range(len(labels)), sizes, 0.62, ends, color=colour(ink), edgecolor=colour("paper"), label=name
+        )
+        ends = [end + size for end, size in zip(ends, sizes, strict=True)]
+    axes.set_xlim(0, max(ends) * 1.02 or 1)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    canvas.legend(figure, axes)
+    return axes
+
+
+def _results(report: Report, figure: Figure) -> None:
+    counts = conduct.results(report)
+    inks = ("part-3", "part-0", "part-2", "part-5", "part-1")
+    parts = {
+        result: (ink, [arm[result] for arm in counts.values()])
+        for result, ink in zip(conduct.RESULTS, inks, strict=True)
+    }
+    _stacked(figure, list(counts), parts).set_xlabel("episodes")
+
+
+def _causes(report: Report, figure: Figure) -> None:
+    arms = report.summary.modes
+    parts = {
+        name.partition(",")[0]: (
+            f"part-{place}",
+            [getattr(arm.tokens_by_cause, cause, 0) / arm.episodes for arm in arms.values()],
+        )
+        for place, (cause, name) in enumerate(tables.CAUSES.items())
+    }
+    labels = [
+        label + ("" if not arm.unknown_usage else "\n(at least)" if arm.tokens_by_cause else "\n(unknown)")
+        for label, arm in arms.items()
+    ]
+    axes = _stacked(figure, labels, parts)
+    axes.set_xlabel("tokens a task")
+    canvas.ticks(axes.xaxis, canvas.amount)
+
+
+def _growth(report: Report, figure: Figure) -> None:
+    canvas.size(figure, 150 + _with_legend(len(report.summary.modes)))
+    axes, highest, last = figure.add_subplot(), 1.0, 2
+    for place, label in enumerate(report.summary.modes):
+        if turns := conduct.context_by_turn(report.episodes(label)):
+            sizes = [tokens for tokens, _ in turns.values()]
+            axes.plot(list(turns), sizes, "o-", color=arm_colour(place), markersize=5, label=label)
+            highest, last = max(highest, *sizes), max(last, *turns)
+    axes.set(xlabel="turn", ylabel="input tokens, median", ylim=(0, highest * 1.12), xlim=(0.7, last + 0.3))
+    axes.xaxis.set_major_locator(MaxNLocator(12, integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.grid(axis="y")
+    canvas.ticks(axes.yaxis, canvas.amount)
+    canvas.legend(figure, axes)
+
+
+def _latency(report: Report, figure: Figure) -> None:
+    arms = {label: conduct.latency(report.episodes(label)) for label in report.summary.modes}
+    parts = [part for part in conduct.TIMES if any(part in arm for arm in arms.values())]
+    axes = canvas.rows(figure, parts, each=16 + 9 * len(arms), extra=_with_legend(len(arms)))
+    known = [seconds for arm in arms.values() for both in arm.values() for seconds in both if seconds > 0]
+    least = min(known, default=1) / 2
+    for place, (label, arm) in enumerate(arms.items()):
+        for part, seconds in arm.items():
+            y = parts.index(part) + canvas.offset(place, len(arms))
+            # Zero has no place on a log axis, so its mark sits at the edge.
+            middle, slow = (max(one, least) for one in seconds)
+            _estimate(axes, y, middle, (middle, slow), arm_colour(place), label=label)
+            axes.plot(slow, y, "|", color=arm_colour(place), markeredgewidth=2)
+    axes.set(
+        xscale="log", xlim=(least, max(known, default=1) * 2), xlabel="p50 (dot) to p95 (tick), log scale"
+    )
+    canvas.log_ticks(axes.xaxis, wording.duration)
+    canvas.legend(figure, axes)

@@ -1,0 +1,92 @@
+"""How each arm went about its tasks: where it failed, which tools it chose, and what a turn took."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import median
+
+from codemode_harness.calls import REFUSED
+from codemode_harness.log import ArmRecord, Episode
+from codemode_harness.report.content import Report
+
+RESULTS = {
+    "right": "The answer was right, and so was the state, if the task checks it.",
+    "not called": "It answered without calling a tool.",
+    "called wrong": "Its last calls ran, or couldn't be parsed, and it failed: "
+    "a wrong tool, wrong arguments or a misread result.",
+    "not recovered": "Its last calls or code met an error, and it never got past that.",
+    "cut off": "It ran out of context or of time.",
+}
+TIMES = {
+    "episode": "seconds",
+    "model": "model_seconds",
+    "tools": "tool_seconds",
+    "sandbox": "sandbox_seconds",
+}
+_ERRORS = ("tool_error", "timeout", *REFUSED)
+
+
+def result_of(episode: Episode, arm: ArmRecord) -> str:
+    """One of RESULTS."""
+    if episode.outcome == "correct":
+        return "right"
+    if episode.outcome in ("context_overflow", "timeout"):
+        return "cut off"
+    if episode.outcome == "bad_reply":
+        return "called wrong"
+    acts = [(call.reply, call.decision in _ERRORS) for call in episode.calls]
+    acts += [(block.reply, block.status != "ok") for block in episode.blocks]
+    # The last reply that acted and, among its acts, a failed one if there is one.
+    if max(acts, default=(0, False))[1]:
+        return "not recovered"
+    code_is_the_tool = arm.readable is not None
+    return "called wrong" if episode.calls or (code_is_the_tool and episode.blocks) else "not called"
+
+
+def results(report: Report) -> dict[str, Counter[str]]:
+    return {
+        arm.label: Counter(result_of(episode, arm) for episode in report.episodes(arm.label))
+        for arm in report.run.header.arms
+    }
+
+
+def tool_choices(report: Report) -> dict[str, dict[str, int]]:
+    """For each arm that has the suite's tools, its calls of each allowed one."""
+    from codemode_harness.modes import MODES
+
+    header, choices = report.run.header, {}
+    for arm in header.arms:
+        if arm.mode not in MODES or MODES[arm.mode].has_tools:
+            made = Counter(call.tool for episode in report.episodes(arm.label) for call in episode.calls)
+            choices[arm.label] = {tool.name: made[tool.name] for tool in header.suite.tools if tool.allowed}
+    return choices
+
+
+def never_chosen(report: Report) -> dict[str, tuple[str, ...]]:
+    unused = {
+        label: tuple(tool for tool, calls in made.items() if not calls)
+        for label, made in tool_choices(report).items()
+    }
+    return {label: tools for label, tools in unused.items() if tools}
+
+
+def latency(episodes: Sequence[Episode]) -> dict[str, tuple[float, float]]:
+    """An episode's p50 and p95 in seconds, for each of TIMES on which the arm spent any."""
+    import numpy as np
+
+    found = {}
+    for part, field in TIMES.items():
+        seconds = [getattr(episode, field) for episode in episodes]
+        if any(seconds):
+            middle, slow = np.percentile(seconds, [50, 95])
+            found[part] = float(middle), float(slow)
+    return found
+
+
+def context_by_turn(episodes: Sequence[Episode]) -> dict[int, tuple[float, int]]:
+    """For each turn, from 1: the median of its known input tokens, and how many episodes that covers."""
+    sizes: dict[int, list[int]] = {}
+    for episode in episodes:
+        for turn, request in enumerate(episode.requests, start=1):
+            if request.usage.input_tokens is not None:
+                sizes.setdefault(turn, []).append(request.usage.input_tokens)
+    return {turn: (median(known), len(known)) for turn, known in sorted(sizes.items())}

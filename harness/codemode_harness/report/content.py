@@ -1,0 +1,38 @@
+"""What every form of a run's report is made from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from codemode_harness.analysis import summarize
+from codemode_harness.log import Episode, Run
+from codemode_harness.pairs import Pair, whole_pairs
+from codemode_harness.report.advice import Advice, advise, recommend
+from codemode_harness.summary import Summary
+
+
+@dataclass(frozen=True)
+class Report:
+    run: Run
+    summary: Summary
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        return cls(run, summarize(run))
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        return whole_pairs(self.run)[0]
+
+    def episodes(self, arm: str) -> list[Episode]:
+        """Those that count."""
+        return [pair.episodes[arm] for pair in self.pairs]
+
+    @cached_property
+    def advice(self) -> list[Advice]:
+        """One for each of the summary's comparisons."""
+        return [advise(self.run.header, self.summary, self.pairs, one) for one in self.summary.comparisons]
+
+    @cached_property
+    def recommendation(self) -> Advice:
+        return recommend(self.summary.comparisons, self.advice)

@@ -1,0 +1,135 @@
+"""A run as an architecture decision record, and a sweep as a note, in GitHub's Markdown."""
+
+import re
+from collections.abc import Iterable
+
+from codemode_harness.modes import MODES
+from codemode_harness.report import advice, conduct, tables, wording
+from codemode_harness.report.content import Report
+from codemode_harness.report.repeat import repeat_command
+from codemode_harness.sweep import terminal as sweep_wording
+from codemode_harness.sweep.summary import SweepSummary
+
+# Markup anywhere, the start of a list, and what would turn an address into a link.
+_SPECIAL = re.compile(r"[\\`*\[\]<>|~&$#@]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?=\D|$)|:(?=//|\w+:)|(?<=www)\.")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
+
+
+def decision_record(report: Report) -> str:
+    summary, found = report.summary, report.recommendation
+    is_decided = found.kind in ("switch", "stay")
+    blocks = [
+        f"# {_text(f'How the agent for {summary.suite} reaches its tools')}",
+        _bullets([f"Status: {'proposed' if is_decided else 'undecided'}", f"Date: {summary.started[:10]}"]),
+        "## Context",
+        _text(
+            f"We ran the same tasks through {wording.listed(list(summary.modes))}, with the same tools, data, "
+            "limits and scorer."
+        ),
+        _bullets([wording.describe_run(summary), *wording.describe_models(summary)]),
+        "## Decision",
+        f"**{_text(found.headline)}**",
+        _text(" ".join(found.grounds)),
+        *_evidence(report),
+        "## Consequences",
+        _bullets(
+            [
+                *_consequences(report),
+                *(f"{name}: {text}" for name, text in wording.describe_security(summary)),
+            ]
+        ),
+        "## Caveats",
+        _bullets([*summary.warnings, "These figures hold for this model, these tools and these tasks."]),
+        "## The rule",
+        "\n".join(f"{number}. {_prose(step)}" for number, step in enumerate(advice.RULE, start=1)),
+        _text(advice.RULE_TERMS),
+        _text(
+            f"The margin is {wording.margin(summary.margin)}." if summary.margin else "No margin was given."
+        ),
+        "## To repeat it",
+        _shell(repeat_command(report.run)),
+        _bullets(f"{name}: {text}" for name, text in wording.describe_setup(report.run.header)),
+    ]
+    return _document(blocks)
+
+
+def _evidence(report: Report) -> list[str]:
+    summary = report.summary
+    if not summary.tasks:
+        return []
+    return [
+        "## Evidence",
+        _table(tables.side_by_side(summary)),
+        _bullets(f"{wording.verdict(one)} {wording.disagreement(one)}" for one in summary.comparisons),
+        *(_table(table(one)) for one in summary.comparisons for table in (tables.ratios, tables.phrasings)),
+        _table(tables.results(report)),
+        _bullets(
+            f"{arm} never called {wording.names(tools)}."
+            for arm, tools in conduct.never_chosen(report).items()
+        ),
+    ]
+
+
+def _consequences(report: Report) -> list[str]:
+    choice = report.recommendation.choice
+    if choice is None:
+        return ["This run singles out no arm."]
+    kind = MODES.get(report.summary.modes[choice].mode)
+    if kind and kind.runs_code:
+        return [f"With {choice}, code that the model wrote is run. Review the sandbox with harness audit."]
+    return (
+        [f"With {choice}, the model's calls pass the gate one by one, and no sandbox is needed."]
+        if kind
+        else []
+    )
+
+
+def sweep_note(sweep: SweepSummary) -> str:
+    if not sweep.points:
+        return "The sweep finished no point.\n"
+    first = sweep.points[0]
+    blocks = [
+        f"# {_text(f'{first.suite}, by the number of {sweep_wording.UNITS[sweep.vary]}')}",
+        _bullets([wording.describe_run(first), *wording.describe_models(first)]),
+        *(f"**{_text(sentence)}**" for sentence in sweep_wording.conclusions(sweep)),
+        _table(sweep_wording.rows(sweep), left=2),
+        _bullets(sweep_wording.notes(sweep)),
+    ]
+    return _document(blocks)
+
+
+def _document(blocks: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _escaped(text: str) -> str:
+    return _LIST_NUMBER.sub(r"\1\\\2", _SPECIAL.sub(r"\\\g<0>", text))
+
+
+def _one_line(text: str) -> str:
+    return " ".join(wording.printable(text).split())
+
+
+def _text(text: str) -> str:
+    return _escaped(_one_line(text))
+
+
+def _prose(text: str) -> str:
+    """The harness's sentences put names in backticks."""
+    pieces = re.split(wording.QUOTED_NAME, _one_line(text))
+    return "".join(f"`{piece}`" if place % 2 else _escaped(piece) for place, piece in enumerate(pieces))
+
+
+def _bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {_prose(item)}" for item in items)
+
+
+def _table(rows: tables.Rows, left: int = 1) -> str:
+    heading, *body = ([_text(cell) for cell in row] for row in rows)
+    rule = ["---" if place < left else "--:" for place in range(len(heading))]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (heading, rule, *body)) if body else ""
+
+
+def _shell(command: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", command))])
+    return f"{fence}sh\n{wording.printable(command)}\n{fence}"

@@ -1,0 +1,64 @@
+"""Episodes as CSV, a row each. The columns are a promise to scripts."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from codemode_harness.report.content import Report
+from codemode_harness.report.transcripts import as_text, attempts
+from codemode_harness.report.wording import printable
+
+COLUMNS = (
+    "task", "template", "kind", "arm", "mode", "model", "repeat", "phrasing", "counted", "outcome",
+    "answer", "expected", "round_trips", "tool_calls", "input_tokens", "cached_tokens", "output_tokens",
+    "seconds",
+)  # fmt: skip
+_FORMULA = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20]|\t")
+_NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?")
+
+
+def run_csv(report: Report) -> str:
+    return _csv([COLUMNS, *_rows(report)])
+
+
+def sweep_csv(reports: Mapping[int, Report]) -> str:
+    return _csv(
+        [("value", *COLUMNS), *((value, *row) for value, one in reports.items() for row in _rows(one))]
+    )
+
+
+def _rows(report: Report) -> Iterator[Sequence[object]]:
+    for attempt in attempts(report):
+        task = attempt.task
+        for arm in report.run.header.arms:
+            if episode := attempt.episodes.get(arm.label):
+                usage = [request.usage for request in episode.requests]
+                yield (
+                    *(task.id, task.template, task.kind, arm.label, arm.mode, arm.model.name),
+                    *(episode.repeat, episode.phrasing, str(attempt.counts).lower(), episode.outcome),
+                    *(episode.answer, as_text(task.answer), len(usage), len(episode.calls)),
+                    _total([one.input_tokens for one in usage]),
+                    _total([one.cached_tokens for one in usage]),
+                    _total([one.output_tokens for one in usage]),
+                    round(episode.seconds, 3),
+                )
+
+
+def _total(counts: Sequence[int | None]) -> int | None:
+    """A cell can't say "at least", so a total with a gap in it is left empty."""
+    return None if None in counts else sum(filter(None, counts))
+
+
+def _csv(rows: Iterable[Sequence[object]]) -> str:
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows([_cell(value) for value in row] for row in rows)
+    return out.getvalue()
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet runs what looks like a formula, unless an apostrophe comes first."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text

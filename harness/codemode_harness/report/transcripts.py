@@ -1,0 +1,191 @@
+"""A run's episodes, arranged for reading: each task with its arms, and each episode by turn."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Literal
+from urllib.parse import quote
+
+from codemode_harness.calls import Call
+from codemode_harness.catalog import RUN_PYTHON
+from codemode_harness.log import Episode, Request, TaskRecord
+from codemode_harness.records import Message, ToolCall
+from codemode_harness.report.content import Report
+
+# Fenced Python, or smolagents' tags. This only decides what is highlighted: no text is left out.
+_CODE = re.compile(
+    r"(?:```+ ?(?:python3?|py) *\r?\n|<code>)(.*?)(?:```+[ \r]*$|</code>|\Z)", re.S | re.I | re.M
+)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One task, tried once by each arm. Unlike a pair, it may be spoiled or unfinished."""
+
+    task: TaskRecord
+    repeat: int
+    phrasing: int
+    episodes: Mapping[str, Episode]
+    counts: bool
+    which: str
+    """Its repeat and phrasing in words, where the run has several."""
+
+    @property
+    def anchor(self) -> str:
+        later = f":{self.repeat + 1}:{self.phrasing + 1}" if self.repeat or self.phrasing else ""
+        return f"task-{quote(self.task.id, safe='', errors='replace')}{later}"
+
+    @property
+    def disagree(self) -> bool:
+        return self.counts and len({e.outcome == "correct" for e in self.episodes.values()}) > 1
+
+
+@dataclass(frozen=True)
+class Part:
+    kind: Literal["text", "code", "call", "made", "refused", "result", "error"]
+    """`made` is a call that the code made, and `refused` such a call that the gate or the tool failed."""
+    text: str
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Turn:
+    request: Request | None
+    parts: tuple[Part, ...]
+
+
+def attempts(report: Report) -> list[Attempt]:
+    header = report.run.header
+    logged: dict[tuple[str, int, int], dict[str, Episode]] = defaultdict(dict)
+    for episode in report.run.episodes:
+        logged[episode.task, episode.repeat, episode.phrasing][episode.arm] = episode
+    counted = {(pair.task.id, pair.repeat, pair.phrasing) for pair in report.pairs}
+    found = []
+    for task, phrasing, repeat in product(header.suite.tasks, range(header.phrasings), range(header.repeats)):
+        key = task.id, repeat, phrasing
+        if key in logged:
+            which = [f"repeat {repeat + 1}"] * (header.repeats > 1)
+            which += [f"phrasing {phrasing + 1}"] * (header.phrasings > 1)
+            found.append(Attempt(task, repeat, phrasing, logged[key], key in counted, ", ".join(which)))
+    return found
+
+
+def opening(episode: Episode) -> list[Message]:
+    """What the model read before its first reply."""
+    return [message for message in episode.transcript if message.cause not in ("reply", "result")]
+
+
+def turns(episode: Episode) -> list[Turn]:
+    """A turn is a request, its reply and all that followed from that. A last request may have no reply."""
+    parts: dict[int, list[Part]] = defaultdict(list)
+    number = 0
+    for message in episode.transcript:
+        if message.cause == "reply":
+            number += 1
+            parts[number] += _reply(message)
+            if any(block.reply == number for block in episode.blocks):
+                parts[number] += _made_by_code(message, [c for c in episode.calls if c.reply == number])
+        elif message.cause == "result":
+            cut = f"{message.cut_bytes:,} bytes were cut for the model" if message.cut_bytes else ""
+            parts[max(number, 1)].append(
+                Part("error" if message.is_error else "result", message.content, cut)
+            )
+    requests = dict(enumerate(episode.requests, start=1))
+    return [Turn(requests.get(n), tuple(parts[n])) for n in range(1, max([0, *requests, *parts]) + 1)]
+
+
+def shortened(whole: list[Turn], room: int) -> list[Turn]:
+    """About `room` characters of an episode. The longest texts give way first, and each says so."""
+    whole = [Turn(turn.request, _with_fewer_calls(turn.parts, max(10, room // 500))) for turn in whole]
+    sizes = sorted(len(part.text) for turn in whole for part in turn.parts)
+    for place, size in enumerate(sizes):
+        if size > (fair := room // (len(sizes) - place)):
+            limit = max(fair, 200)
+            return [Turn(turn.request, tuple(_cut(part, limit) for part in turn.parts)) for turn in whole]
+        room -= size
+    return whole
+
+
+def _with_fewer_calls(parts: tuple[Part, ...], most: int) -> tuple[Part, ...]:
+    """Calls that failed are all kept."""
+    extra = [place for place, part in enumerate(parts) if part.kind == "made"][most:]
+    if not extra:
+        return parts
+    rest = Part("made", "…", f"{len(extra):,} more: see harness show")
+    return tuple(
+        rest if place == extra[0] else part for place, part in enumerate(parts) if place not in extra[1:]
+    )
+
+
+def _cut(part: Part, limit: int) -> Part:
+    if len(part.text) <= limit:
+        return part
+    more = f"{len(part.text) - limit:,} more characters: see harness show"
+    return Part(part.kind, f"{part.text[:limit]}…", "; ".join(filter(None, [part.note, more])))
+
+
+def _reply(message: Message) -> Iterator[Part]:
+    end = 0
+    for fence in _CODE.finditer(message.content):
+        if before := message.content[end : fence.start()].strip():
+            yield Part("text", before)
+        yield Part("code", fence[1].strip("\n"))
+        end = fence.end()
+    if after := message.content[end:].strip():
+        yield Part("text", after)
+    yield from map(_native_call, message.calls)
+
+
+def _native_call(call: ToolCall) -> Part:
+    try:
+        arguments = json.loads(call.arguments)
+    except (ValueError, RecursionError):
+        return Part("call", f"{call.name}({call.arguments})")
+    if call.name == RUN_PYTHON and isinstance(arguments, dict) and isinstance(arguments.get("code"), str):
+        return Part("code", arguments["code"].rstrip())
+    return Part("call", _signature(call.name, arguments))
+
+
+def _made_by_code(reply: Message, calls: list[Call]) -> Iterator[Part]:
+    """The gate logs a reply's native calls among those of its code, and they are shown already."""
+    native = [(call.name, _native_call(call).text) for call in reply.calls]
+    for call in calls:
+        text = _signature(call.tool, call.arguments)
+        if (call.tool, text) in native:
+            native.remove((call.tool, text))
+        elif call.decision == "ok":
+            yield Part("made", text, "" if call.result_bytes is None else f"{call.result_bytes:,} bytes")
+        else:
+            decision = call.decision.replace("_", " ")
+            yield Part("made" if call.decision in ("replayed", "dry_run") else "refused", text, decision)
+
+
+def _signature(tool: str, arguments: Any) -> str:
+    if not isinstance(arguments, dict):
+        return f"{tool}({'' if arguments is None else as_text(arguments)})"
+    named = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in arguments.items())
+    return f"{tool}({', '.join(named)})"
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def describe_turn(turn: Turn) -> str:
+    if turn.request is None:
+        return ""
+    usage = turn.request.usage
+    sent, written = ("unknown" if n is None else f"{n:,}" for n in (usage.input_tokens, usage.output_tokens))
+    stopped = ", stopped at the output limit" if turn.request.truncated else ""
+    return f"tokens: {sent} in, {written} out{stopped}"
+
+
+def endings(episode: Episode) -> list[tuple[str, str]]:
+    """What was judged, and why the episode ended."""
+    said = [("Answer", episode.answer), ("Cause", episode.detail)]
+    if episode.outcome == "wrong_state":
+        said += [("State", as_text(episode.state)), ("Expected state", as_text(episode.expected_state))]
+    return [(label, text) for label, text in said if text]
