@@ -10,16 +10,9 @@ from codemode_harness.errors import UsageError
 
 
 def render_page(audit: Audit) -> str:
-    import jinja2
+    from codemode_harness.report.html import render
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("page.html").render(audit=audit, wording=wording)
+    return render("page.html", package="codemode_harness.audit", audit=audit, wording=wording)
 
 
 def save(audit: Audit, out: Path | None) -> Audit:

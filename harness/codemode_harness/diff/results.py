@@ -57,8 +57,8 @@ def diff_runs(before: Run, after: Run) -> Diff:
     shared = [(old[key], new[key]) for key in new if key in old]
     if not shared:
         raise UsageError(
-            "The runs finished no task in common: a task is the same only if its question and expected answer "
-            "are. Run both with the same suite, --tasks and --seed."
+            "The runs finished no task in common: a task is the same only if its question and expected "
+            "answer are. Run both with the same suite, --tasks and --seed."
         )
     paired = [
         [
@@ -75,7 +75,7 @@ def diff_runs(before: Run, after: Run) -> Diff:
         clean_sweep = stats.difference_p([(size, -size) for size, _ in _gaps(paired[0])])
         if clean_sweep * len(matches) > stats.ALPHA:
             notes.append(
-                f"With only {counted(templates, 'distinct question')}, even the loss of every task might not show."
+                f"With only {counted(templates, 'template')}, even the loss of every task might not show."
             )
     return Diff(tuple(matches), len({b.task.id for _, b in shared}), templates, changes, tuple(notes))
 
@@ -154,8 +154,8 @@ def _notes(before: Run, after: Run, matches: Sequence[Match]) -> list[str]:
         if alone := [task for task, identity in _identities(run).items() if identity not in others]:
             some = ", ".join(alone[:5]) + ", ..." * (len(alone) > 5)
             notes.append(
-                f"Left out: {counted(len(alone), 'task')} of the {name} run whose question or expected answer "
-                f"the other doesn't have ({some})."
+                f"Left out: {counted(len(alone), 'task')} of the {name} run whose question or expected "
+                f"answer the other doesn't have ({some})."
             )
         if unmatched := [arm.label for arm in header.arms if all(arm is not one[side] for one in matches)]:
             notes.append(f"Left out: {', '.join(unmatched)}, which only the {name} run has.")

@@ -49,7 +49,7 @@ def advise(header: Header, summary: Summary, pairs: Sequence[Pair], comparison: 
     expense = compare_expense(arms[a], arms[b], pairs, summary)
     grounds = (wording.accuracy_finding(comparison), expense.finding)
     if comparison.survives_phrasings is False:
-        flips = f"Inconclusive: the verdict on {b} against {a} changes with how the prompts are worded."
+        flips = f"Inconclusive: the verdict on {b} against {a} doesn't hold in each phrasing of the prompts."
         return Advice("inconclusive", flips, (f"All phrasings together: {grounds[0]}", expense.finding))
 
     def choose(label: str, why: str) -> Advice:
@@ -87,7 +87,7 @@ def advise(header: Header, summary: Summary, pairs: Sequence[Pair], comparison: 
     return Advice(
         "inconclusive",
         headline,
-        (*grounds, "The estimate assumes that new questions go as these did."),
+        (*grounds, "The estimate holds if new questions go as these did."),
         None,
         more,
     )
@@ -135,7 +135,9 @@ def recommend(comparisons: Sequence[Comparison], advice: Sequence[Advice]) -> Ad
     if better:
         unranked = "This run doesn't rank them. To do that, run them again with one of them first."
         return Advice(
-            "switch", f"Switch to {wording.listed(better, 'or')}: each is chosen over {first}.", (unranked,)
+            "switch",
+            f"Switch to {wording.listed(better, 'or')}: each is chosen over {first}.",
+            (*(rivals[label].headline for label in better), unranked),
         )
     if not undecided:
         return Advice(

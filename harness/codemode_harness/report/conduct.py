@@ -17,10 +17,10 @@ RESULTS = {
     "cut off": "It ran out of context or of time.",
 }
 TIMES = {
-    "episode": "seconds",
-    "model": "model_seconds",
-    "tools": "tool_seconds",
-    "sandbox": "sandbox_seconds",
+    "whole episode": "seconds",
+    "in the model": "model_seconds",
+    "in tool calls": "tool_seconds",
+    "in the sandbox": "sandbox_seconds",
 }
 _ERRORS = ("tool_error", "timeout", *REFUSED)
 

@@ -23,8 +23,8 @@ def decision_record(report: Report) -> str:
         _bullets([f"Status: {'proposed' if is_decided else 'undecided'}", f"Date: {summary.started[:10]}"]),
         "## Context",
         _text(
-            f"We ran the same tasks through {wording.listed(list(summary.modes))}, with the same tools, data, "
-            "limits and scorer."
+            f"We ran the same tasks through {wording.listed(list(summary.modes))}, "
+            "with the same data, limits and scorer."
         ),
         _bullets([wording.describe_run(summary), *wording.describe_models(summary)]),
         "## Decision",

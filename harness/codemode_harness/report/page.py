@@ -87,9 +87,8 @@ def save_page(folder: Path, warn: Callable[[str], None]) -> Path | None:
 
 def save_interrupted(folder: Path, warn: Callable[[str], None]) -> None:
     page = save_page(folder, warn)
-    warn(
-        f"The finished episodes are kept. See {f'{page}, or' if page else 'them with'}: {command('report', folder)}"
-    )
+    see = f"Open {page}, or see" if page else "See"
+    warn(f"The finished episodes are kept. {see}: {command('report', folder)}")
 
 
 def _save_run(folder: Path) -> None:

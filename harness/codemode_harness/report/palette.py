@@ -46,7 +46,7 @@ def arm_colour(place: int) -> str:
 def chart_css() -> str:
     """Charts are drawn once, in the light colours. These rules swap each for its dark one."""
     swaps = "".join(
-        f'svg [style*="{part}: {light}"]{{{part}:{dark}!important}}'
+        f'[style*="{part}: {light}"]{{{part}:{dark}!important}}'
         for light, dark in COLOURS.values()
         for part in ("fill", "stroke")
     )

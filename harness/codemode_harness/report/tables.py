@@ -5,6 +5,7 @@ from collections.abc import Callable
 from codemode_harness.calls import REFUSED
 from codemode_harness.log import OUTCOMES
 from codemode_harness.report import conduct, wording
+from codemode_harness.report.advice import Advice
 from codemode_harness.report.content import Report
 from codemode_harness.summary import ArmSummary, Comparison, Figures, Ratio, Summary
 
@@ -155,9 +156,14 @@ def against(report: Report) -> list[Rows]:
                 wording.signed_range(one.difference_ci),
                 *map(wording.p_value, (one.adjusted_p_value, one.mcnemar_p)),
             ]
-            rows.append([one.b, gap, *evidence, "-" if advice.kind == "none" else advice.kind])
+            rows.append([one.b, gap, *evidence, _advised(one, advice)])
         found.append(rows)
     return found
+
+
+def _advised(comparison: Comparison, advice: Advice) -> str:
+    on_cost = advice.choice not in (None, comparison.verdict)
+    return "-" if advice.kind == "none" else advice.kind + ", on cost" * on_cost
 
 
 def results(report: Report) -> Rows:

@@ -50,9 +50,15 @@ def print_rows(out: Console, rows: tables.Rows, *, left: int = 1) -> None:
 
 def _column_widths(rows: tables.Rows, *, wrapped: bool) -> list[int]:
     return [
-        max(map(cell_len, [*(title.split() if wrapped else [title]), *cells, ""]))
+        max(map(cell_len, [*(_in_two_lines(title) if wrapped else [title]), *cells]))
         for title, *cells in zip(*rows, strict=True)
     ]
+
+
+def _in_two_lines(title: str) -> tuple[str, ...]:
+    words = title.split()
+    splits = [(" ".join(words[:place]), " ".join(words[place:])) for place in range(len(words) + 1)]
+    return min(splits, key=lambda lines: max(map(cell_len, lines)))
 
 
 def _width(rows: tables.Rows, *, wrapped: bool = False) -> int:

@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from codemode_harness.calls import Call
 from codemode_harness.catalog import RUN_PYTHON
+from codemode_harness.caveats import counted
 from codemode_harness.log import Episode, Request, TaskRecord
 from codemode_harness.records import Message, ToolCall
 from codemode_harness.report.content import Report
@@ -157,7 +158,7 @@ def _made_by_code(reply: Message, calls: list[Call]) -> Iterator[Part]:
         if (call.tool, text) in native:
             native.remove((call.tool, text))
         elif call.decision == "ok":
-            yield Part("made", text, "" if call.result_bytes is None else f"{call.result_bytes:,} bytes")
+            yield Part("made", text, "" if call.result_bytes is None else counted(call.result_bytes, "byte"))
         else:
             decision = call.decision.replace("_", " ")
             yield Part("made" if call.decision in ("replayed", "dry_run") else "refused", text, decision)

@@ -125,6 +125,8 @@ def describe_setup(header: Header) -> list[tuple[str, str]]:
         f"{limits.call_seconds:g} s a call; {limits.block_seconds:g} s a block; "
         f"{limits.result_bytes:,} bytes a result"
     )
+    if limits.stalls:
+        bounds += f"; {limits.stalls} failed or repeated replies in a row"
     return [
         ("Started", header.started),
         ("Limits", bounds),

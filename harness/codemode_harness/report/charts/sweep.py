@@ -19,6 +19,7 @@ _CROSS = {
     "linestyle": "none",
     "markeredgewidth": 0,
 }
+_BACKING = {"facecolor": colour("paper"), "linewidth": 0, "pad": 1.5}
 
 
 def sweep_chart(sweep: SweepSummary, *, alone: bool = False) -> str:
@@ -93,7 +94,7 @@ def _arms(sweep: SweepSummary, tokens: Axes, trips: Axes, accuracy: Axes) -> Non
                     **_CROSS,
                 )
     if any(sweep.stops_fitting.values()):
-        tokens.plot([], [], color=colour("soft"), label="overflowed the context", **_CROSS)
+        tokens.plot([], [], color=colour("soft"), label="overflowed the context, so no figure", **_CROSS)
     tokens.set(
         title="Tokens a task", yscale="log", ylim=(min(known, default=1) / 1.4, max(known, default=10) * 2)
     )
@@ -137,6 +138,7 @@ def _break_evens(sweep: SweepSummary, axes: Axes) -> None:
             transform=axes.transAxes,
             ha="right",
             va="top",
+            bbox=_BACKING,
             color=colour("soft"),
         )
     for place, one in enumerate(found):
@@ -154,4 +156,5 @@ def _break_evens(sweep: SweepSummary, axes: Axes) -> None:
             textcoords="offset points",
             ha="left" if is_left else "right",
             va="top",
+            bbox=_BACKING,
         )
