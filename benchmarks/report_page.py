@@ -52,18 +52,23 @@ def main(folder: Path) -> None:
     page = run_page(Report.of(run)).encode()
     taken = time.perf_counter() - started
     print(f"{len(run.episodes):,} episodes: {len(page) / 1e6:.1f} MB, written in {taken:.1f} s")
-    seconds = []
+    seconds, worked = [], []
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         path = Path(scratch, "report.html")
         path.write_bytes(page)
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         for _ in range(OPENINGS):
             tab = browser.new_page()
+            devtools = tab.context.new_cdp_session(tab)
+            devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
             tab.goto(path.as_uri())
             seconds.append(tab.evaluate(TIME_TO_OPEN) / 1000)
+            metrics = devtools.send("Performance.getMetrics")["metrics"]
+            worked += [metric["value"] for metric in metrics if metric["name"] == "TaskDuration"]
             assert tab.locator(".task").count() == len(run.header.suite.tasks)
             tab.close()
         print(f"Opened in {median(seconds):.2f} s (median of {OPENINGS}; slowest {max(seconds):.2f} s)")
+        print(f"The page's main thread worked for {median(worked):.2f} s of that")
         print(f"Chromium {browser.version}, {os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
 
 

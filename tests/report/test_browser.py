@@ -9,7 +9,7 @@ from codemode_harness.report.page import save_page
 from report import logs
 
 pytestmark = pytest.mark.live
-PATIENCE = 120_000
+PATIENCE = 60_000
 expect.set_options(timeout=PATIENCE)
 
 
@@ -25,8 +25,11 @@ def browser():
 def pages(tmp_path_factory):
     root = tmp_path_factory.mktemp("pages")
     folders = {
-        "plain": logs.save(logs.run({"tools": "110000", "code": "101110"}), root / "plain"),
+        "plain": logs.save(
+            logs.run({"tools": "110000", "code": "101110"}, warnings=("A doubt.",)), root / "plain"
+        ),
         "hostile": logs.save(logs.hostile(), root / "hostile"),
+        "long": logs.save(logs.run({"tools": "1" * 130, "code": "1" * 129 + "0"}), root / "long"),
         "sweep": logs.save_sweep(root / "sweep"),
     }
     return {name: save_page(folder, pytest.fail).as_uri() for name, folder in folders.items()}
@@ -97,6 +100,13 @@ def test_a_link_opens_its_task_even_past_a_filter(visit):
         "links => links.filter(link => !document.getElementById(link.hash.slice(1))).map(link => link.hash)"
     )
     assert tab.locator("a").evaluate_all(dead) == []
+
+
+def test_links_and_filters_reach_the_end_of_a_long_list(visit):
+    tab = visit("long", "#task-t100")
+    expect(tab.locator("#task-t100 section").first).to_be_in_viewport()
+    tab.get_by_label("The modes disagree").check()
+    expect(tab.locator("#task-t129")).to_be_in_viewport()
 
 
 def test_it_works_by_keyboard(visit):

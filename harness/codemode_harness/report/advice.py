@@ -47,7 +47,7 @@ def advise(header: Header, summary: Summary, pairs: Sequence[Pair], comparison: 
     if not pairs:
         return Advice("inconclusive", wording.verdict(comparison))
     expense = compare_expense(arms[a], arms[b], pairs, summary)
-    grounds = (wording.accuracy_finding(comparison), expense.finding)
+    grounds: tuple[str, ...] = (wording.accuracy_finding(comparison), expense.finding)
     if comparison.survives_phrasings is False:
         flips = f"Inconclusive: the verdict on {b} against {a} doesn't hold in each phrasing of the prompts."
         return Advice("inconclusive", flips, (f"All phrasings together: {grounds[0]}", expense.finding))

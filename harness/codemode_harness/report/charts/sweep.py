@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,7 +14,7 @@ from codemode_harness.summary import ArmSummary
 from codemode_harness.sweep.summary import SweepSummary
 from codemode_harness.sweep.terminal import UNITS
 
-_CROSS = {
+_CROSS: dict[str, Any] = {
     "marker": "X",
     "markersize": 10,
     "linestyle": "none",

@@ -19,6 +19,7 @@ function filter() {
       (!words || task.querySelector(".question").textContent.toLowerCase().includes(words.toLowerCase()))
     );
   }
+  for (const batch of document.querySelectorAll(".batch")) batch.hidden = !batch.querySelector(".task:not([hidden])");
   form.querySelector("output").value = `${tasks.filter((task) => !task.hidden).length} of ${tasks.length} shown`;
 }
 
