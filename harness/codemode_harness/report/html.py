@@ -49,8 +49,9 @@ def _python(code: str) -> Markup:
 
 
 def _prose(text: str) -> Markup:
-    """The harness's sentences put names in backticks."""
-    return Markup(re.sub(wording.QUOTED_NAME, r"<code>\1</code>", str(escape(wording.printable(text)))))
+    """The harness's sentences put names in backticks, and a flag shouldn't break at its dashes."""
+    named = re.sub(wording.QUOTED_NAME, r"<code>\1</code>", str(escape(wording.printable(text))))
+    return Markup(re.sub(r"\(--[a-z-]{1,24}\)", r'<span class="flag">\g<0></span>', named))
 
 
 def _sha256(script: str) -> str:
