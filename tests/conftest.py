@@ -9,3 +9,10 @@ def no_hub_unless_live(request, monkeypatch):
         monkeypatch.setattr(
             "codemode_harness.arms.load_token_counter", lambda: lambda text: len(text) // 4 + 1
         )
+
+
+@pytest.fixture(autouse=True)
+def charts_only_where_they_are_tested(request, monkeypatch):
+    """Drawing a run's charts takes longer than most tests do."""
+    if request.node.get_closest_marker("live") is None and request.path.parent.name != "report":
+        monkeypatch.setattr("codemode_harness.report.charts.run.run_charts", lambda report: {})

@@ -28,9 +28,18 @@ def test_the_summary_has_the_promised_keys_and_figures(run, suite, harness):
     summary = json.loads(harness("report", done.folder, "--format", "json")[1])
     assert (summary["format"], summary["complete"], summary["excluded"]) == (1, True, 0)
     promised = {
-        "mode": "tools", "model": "ollama/fake", "episodes": 60, "correct": 15, "accuracy": 0.25,
-        "accuracy_ci": pytest.approx([0.158, 0.372], abs=5e-4), "round_trips": 60, "tool_calls": 0,
-        "input_tokens": 11400, "cached_tokens": None, "output_tokens": 600, "unknown_usage": 0,
+        "mode": "tools",
+        "model": "ollama/fake",
+        "episodes": 60,
+        "correct": 15,
+        "accuracy": 0.25,
+        "accuracy_ci": pytest.approx([0.158, 0.372], abs=5e-4),
+        "round_trips": 60,
+        "tool_calls": 0,
+        "input_tokens": 11400,
+        "cached_tokens": None,
+        "output_tokens": 600,
+        "unknown_usage": 0,
         "outcomes": {"correct": 15, "wrong_answer": 45},
     }
     assert {key: summary["modes"]["tools"][key] for key in promised} == promised
