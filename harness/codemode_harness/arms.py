@@ -110,7 +110,7 @@ async def _preflight(model: Model, arms: Sequence[Arm], meter: Meter, budget: Bu
 
 
 async def _measure_definitions(arm: Arm, meter: Meter) -> int | None:
-    """The difference between a request with the arm's definitions and one without."""
+    """The difference between a request with the definitions and one without. It is not worth a retry."""
     system, tools = arm.mode.opening[0], arm.mode.definitions
     if not (tools or system.defines):
         return 0
@@ -118,8 +118,8 @@ async def _measure_definitions(arm: Arm, meter: Meter) -> int | None:
     question = Message(role="user", cause="question", content=prompts.CALIBRATION_QUESTION)
     try:
         # In this order, the prefix that episodes need is the one left in the server's cache.
-        without = (await meter.send([bare, question], ())).usage.input_tokens
-        whole = (await meter.send([system, question], tools)).usage.input_tokens
+        without = (await meter.attempt([bare, question], ())).usage.input_tokens
+        whole = (await meter.attempt([system, question], tools)).usage.input_tokens
     except Outage:
         return None
     return whole - without if whole is not None and without is not None and whole > without else None

@@ -102,16 +102,16 @@ class Meter:
         """One round-trip, with its retries. Raises the last `Outage` when they run out."""
         for wait in RETRY_WAITS:
             try:
-                return await self._attempt(messages, tools)
+                return await self.attempt(messages, tools)
             except Outage as outage:
                 self.retries += 1
                 with self._clock.paused():
                     await asyncio.sleep(
                         min(wait if outage.retry_after is None else outage.retry_after, LONGEST_WAIT)
                     )
-        return await self._attempt(messages, tools)
+        return await self.attempt(messages, tools)
 
-    async def _attempt(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+    async def attempt(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
         started, sizes = time.perf_counter(), characters(messages, tools)
         try:
             reply = await self._model.complete(messages, tools)
