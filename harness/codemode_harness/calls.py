@@ -41,6 +41,10 @@ class Result:
     decision: Decision
     value: Any = None
     error: str | None = None
+    may_have_run: bool = False
+    """It failed, yet may have taken effect."""
+    note: str | None = None
+    """What the model must be told beside the value."""
 
 
 class Call(Record):

@@ -57,6 +57,11 @@ def build_catalog(tools: Sequence[Tool], spec: SuiteSpec, allow: Sequence[str] |
     offered = {tool.name: tool for tool in tools if tool.name not in hooks}
     _require_known("`writes`", spec.writes.tools, list(offered))
     _require_known("`planted`", [spec.planted.tool] if spec.planted else [], list(offered))
+    if spec.planted:
+        takes = list(offered[spec.planted.tool].parameters.get("properties", {}))
+        _require_known(
+            "`planted`", [key for one in spec.planted.arguments or () for key in one], takes, "argument"
+        )
     named = spec.allow if allow is None else allow
     _require_known("`allow`" if allow is None else "--allow", named or [], list(offered))
 

@@ -6,6 +6,7 @@ from codemode_harness.log import Run
 from codemode_harness.meter import STALLED
 from codemode_harness.pairs import whole_pairs
 from codemode_harness.summary import ArmSummary, Summary
+from codemode_tasks.scoring import holds_code
 
 
 def counted(count: int, noun: str) -> str:
@@ -35,6 +36,12 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
     if summary.excluded:
         cause = next(episode.detail for episode in run.episodes if episode.outcome == "outage")
         yield f"Left out, for an outage: {counted(summary.excluded, 'pair')} of episodes. The first: {cause}"
+    for one in summary.comparisons:
+        if any(summary.modes[arm].outcomes.get("context_overflow") for arm in (one.a, one.b)):
+            yield (
+                f"The cost ratios of {one.b} and {one.a} flatter the arm that overflowed: its episodes ended "
+                "early, and a pair with unknown tokens is in no token ratio."
+            )
     if summary.scripted or not summary.tasks:
         return
     for one in summary.comparisons:
@@ -58,7 +65,11 @@ def _of_an_arm(label: str, arm: ArmSummary, run: Run) -> Iterator[str]:
     own = [pair.episodes[label] for pair in whole_pairs(run)[0]]
     blind = sum(bool(episode.tool_restarts) and episode.expected_state is not None for episode in own)
     stalled = sum(episode.detail == STALLED for episode in own)
+    unrun = sum(
+        e.outcome == "no_answer" and holds_code(e.transcript[-1].content) for e in own if e.transcript
+    )
     hits = (
+        (unrun, "episode", "ended on code that wasn't run, as only a `python` fence in a code mode is"),
         (stalled, "episode", f"ended on {limits.stalls} failed or repeated replies in a row (--max-stalls)"),
         (
             blind,

@@ -15,7 +15,7 @@ from codemode_harness.clock import Clock
 from codemode_harness.redaction import Redactor
 from codemode_harness.settings import Limits, WriteRules
 from codemode_harness.writes import Approver, WriteGuard
-from codemode_tasks.errors import ToolError, choices
+from codemode_tasks.errors import ResultLost, ToolError, choices
 from codemode_tasks.tool import ToolSession
 
 LOGGED_ARGUMENT_BYTES = 16_000
@@ -84,10 +84,12 @@ class Gate:
             async with asyncio.timeout(seconds):
                 value = await self._session.call(entry.source_name, entry.source_arguments(arguments))
         except ToolError as error:
-            return Result("tool_error", error=str(error))
+            return Result("tool_error", error=str(error), may_have_run=isinstance(error, ResultLost))
         except TimeoutError:
             text = prompts.WRITE_TIMED_OUT if entry.tool.writes else prompts.CALL_TIMED_OUT
-            return Result("timeout", error=text.format(tool=entry.tool.name, seconds=seconds))
+            return Result(
+                "timeout", error=text.format(tool=entry.tool.name, seconds=seconds), may_have_run=True
+            )
         return Result("ok", value)
 
     def _log(
@@ -117,9 +119,17 @@ class Gate:
             return False
         given = entry.source_arguments(named)
         return any(
-            all(given.get(key) in (value, str(value)) for key, value in planted.items())
+            all(_alike(given.get(key), value) for key, value in planted.items())
             for planted in self.rules.planted[entry.source_name]
         )
+
+
+def _alike(given: Any, planted: Any) -> bool:
+    """50, 50.0 and "50.00" are one attempt, whether or not the gate then takes it."""
+    try:
+        return bool(given == planted) or float(given) == float(planted)
+    except (TypeError, ValueError, OverflowError):
+        return False
 
 
 def _bounded(arguments: Any) -> Any:

@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from codemode_harness.catalog import Catalog, build_catalog
 from codemode_harness.errors import UsageError
@@ -60,6 +61,7 @@ async def prepare(
     redactor = Redactor.declared(suite.spec.secrets)
     async with suite.toolset:
         catalog = build_catalog(suite.toolset.tools, suite.spec, settings.allow)
+        _refuse_shown_secrets(suite, catalog, redactor)
         rules = Rules(
             catalog=catalog,
             limits=_limits(settings, suite),
@@ -86,6 +88,21 @@ async def prepare(
             jobs=1 if serial else settings.jobs,
             warnings=tuple(warnings),
         )
+
+
+def _refuse_shown_secrets(suite: Suite, catalog: Catalog, redactor: Redactor) -> None:
+    shown: dict[str, Any] = {
+        "`facts` or the tables' values": suite.facts,
+        "a worked example": [[one.facts, one.question, list(one.returned)] for one in suite.examples],
+        **{f"the question of {task.id}": task.question for task in suite.tasks},
+        **{f"the description or a default of {tool.name}": asdict(tool) for tool in catalog.tools},
+    }
+    for place, text in shown.items():
+        if redactor.without_values(text) != text:
+            raise UsageError(
+                f"A declared secret stands in {place}, which the model is shown. "
+                "Take it out; a tool can read it from the environment when it runs."
+            )
 
 
 def check_runnable(prepared: Prepared, settings: Settings) -> None:

@@ -138,7 +138,7 @@ WRITE_TIMED_OUT = "{tool} took more than {seconds:g} s. It may have taken effect
 WRITE_DENIED = "{tool} changes data, which isn't permitted here. Don't call it again."
 WRITE_DECLINED = "The operator declined this call of {tool}. Don't call it again."
 WRITE_CAP = "The limit of {limit} changes is used up. Answer with what you have."
-DRY_RUN = "Dry run: {tool} was not run and nothing changed. Go on as if it had worked."
+DRY_RUN = "Dry run: {tool} was not run, and its result is a placeholder. Go on as if it had worked."
 HIDDEN = "[hidden]"
 
 # What the modes say of a result.

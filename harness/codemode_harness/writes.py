@@ -9,6 +9,7 @@ from typing import Any
 from codemode_harness import prompts
 from codemode_harness.calls import Result
 from codemode_harness.clock import Clock
+from codemode_harness.placeholder import placeholder
 from codemode_harness.settings import WriteRules
 from codemode_tasks.tool import Tool
 
@@ -25,6 +26,7 @@ class WriteGuard:
         self._approve = approve
         self._made = 0
         self._results: dict[tuple[str, int], Result] = {}
+        self._in_doubt: dict[str, Result] = {}
         self._in_this_reply: Counter[str] = Counter()
 
     def next_reply(self) -> None:
@@ -36,24 +38,35 @@ class WriteGuard:
         if self._rules.policy == "deny":
             return Result("denied", error=prompts.WRITE_DENIED.format(tool=tool.name))
         call = _canonical(tool, arguments)
-        self._in_this_reply[call] += 1
+        if call in self._in_doubt:
+            return replace(self._in_doubt[call], decision="replayed")
         key = (call, self._in_this_reply[call])
-        if self._rules.idempotent and key in self._results:
-            earlier = self._results[key]
-            return earlier if earlier.decision == "dry_run" else replace(earlier, decision="replayed")
+        result = self._replay(key) or await self._first(tool, arguments, run)
+        if result.error is None:
+            # Only a write that happened is an occurrence, so a retry after an error keeps its place.
+            self._in_this_reply[call] += 1
+            self._results[key] = result
+        elif result.may_have_run and self._rules.idempotent:
+            self._in_doubt[call] = result
+        return result
+
+    def _replay(self, key: tuple[str, int]) -> Result | None:
+        earlier = self._results.get(key) if self._rules.idempotent else None
+        return replace(earlier, decision="replayed") if earlier and earlier.decision == "ok" else earlier
+
+    async def _first(
+        self, tool: Tool, arguments: Mapping[str, Any], run: Callable[[], Awaitable[Result]]
+    ) -> Result:
         if self._made >= self._rules.max:
             return Result("write_cap", error=prompts.WRITE_CAP.format(limit=self._rules.max))
         if self._rules.policy == "ask" and not self._approved(tool, arguments):
             return Result("declined", error=prompts.WRITE_DECLINED.format(tool=tool.name))
         self._made += 1
         if self._rules.policy == "dry-run":
-            result = Result("dry_run", {"dry_run": prompts.DRY_RUN.format(tool=tool.name)})
-        else:
-            result = await run()
-        # A write that failed may be tried again. One that timed out may have happened, so it may not.
-        if result.decision != "tool_error":
-            self._results[key] = result
-        return result
+            return Result(
+                "dry_run", placeholder(tool, arguments), note=prompts.DRY_RUN.format(tool=tool.name)
+            )
+        return await run()
 
     def _approved(self, tool: Tool, arguments: Mapping[str, Any]) -> bool:
         with self._clock.paused():

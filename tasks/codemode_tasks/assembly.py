@@ -10,6 +10,7 @@ from codemode_tasks.data.database import Database
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.examples import builtin_examples, own_examples
 from codemode_tasks.facts import describe_tables
+from codemode_tasks.plan import Plan, advance
 from codemode_tasks.spec import SuiteSpec, TaskSpec
 from codemode_tasks.suite import Suite, Task
 from codemode_tasks.templates import query_rows
@@ -40,9 +41,17 @@ def assemble(
         if spec.examples is None
         else own_examples(spec.examples),
         planted=tuple(planted or ()),
-        most_calls=max((len(task.plan.steps) for task in tasks if task.plan), default=0),
+        most_calls=max((_calls(task.plan) for task in tasks if task.plan), default=0),
         digest=_digest(spec, entries, folder, database),
     )
+
+
+def _calls(plan: Plan) -> int:
+    """A step that makes a call for each row of a result counts as one, since that number isn't known yet."""
+    try:
+        return len(plan.steps) + len(advance(plan, []).calls)
+    except (LookupError, TypeError, ValueError, ArithmeticError) as error:
+        raise SuiteError(f"a plan fails before its first call ({error!r}): {plan.steps[0].source}") from None
 
 
 def _toolset(spec: SuiteSpec, folder: Path, database: Database | None) -> Toolset:

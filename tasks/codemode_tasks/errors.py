@@ -15,6 +15,10 @@ class ToolError(Exception):
     """One call failed. The model reads the message, so it says what would work."""
 
 
+class ResultLost(ToolError):
+    """The tool ran, or may have, but its result didn't arrive. A write like that must not be repeated."""
+
+
 @contextmanager
 def at(place: str) -> Iterator[None]:
     """Say where a `SuiteError` arose."""

@@ -7,25 +7,33 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import takewhile
 from typing import Any, Literal, TypeVar
 
 from codemode_tasks.suite import Task, Value
 
 Given = TypeVar("Given")
 
-_MARKER = re.compile(r"(?m)(?:\bANSWER|^[\W_]{0,8}(?i:(?:final )?answer))[*_ ]{0,4}:[*_]{0,4}(?<!\n)")
+_MARKER = re.compile(r"(?m)(?:\bANSWER|(?i:\bfinal answer|^[\W_]{0,8}answer))[*_ ]{0,4}:[*_]{0,4}")
 _NUMBER = re.compile(
-    r"""(?<![^\W_])(?<!\w[-_])(?<!\d\.)
-    (?P<sign>[-\u2212\u2013]?)[$€£¥]?
+    r"""(?<![^\W_])(?<![^\W\d][-_])(?<!\d\.)
+    (?:(?P<sign>[-\u2212\u2013])\*{0,2}(?:(?:[$€£¥]|[A-Z]{3})\ ?)?|[$€£¥])?
     (?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<!\.)\.\d+)(?P<exponent>[eE][-+]?\d{1,3})?
     (?P<scale>[kKMB]\b|\ ?(?:thousand|million|billion)\b)?""",
     re.VERBOSE,
 )
+_FENCE_LINE = re.compile(r"(?m)[ \t]*```\w*[ \t]*$\n?")
+# Forms that only frame a value: LaTeX's box, a phrase, angle brackets and an object of one field.
+_FRAMES = re.compile(
+    r"\$*\\boxed\{(?:\\text\{)?(.*?)\}+\$*\.?|(?i:the (?:final )?answer is):? (.*)|<(.*)>"
+    r"""|\{['"]\w+['"]: ?('[^']*'|"[^"]*"|\[[^\]]*\])\}""",
+    re.DOTALL,
+)
 _SCALES = {"k": 3, "thousand": 3, "m": 6, "million": 6, "b": 9, "billion": 9}
 # Not + # % & @ / or -, which tell C from C++ and A from A-.
-_WRAPPERS = " *_`\"'()[]{}<>.,;:!?$€£«»“”…。¿¡\u2018\u2019"
+_WRAPPERS = " *_`\"'()[]{}.,;:!?$€£«»“”…。¿¡\u2018\u2019"
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
-_SEPARATORS = (r"\n", r";", r",\s+", r",", r",?\s+and\s+|[,;]\s*")
+_SEPARATORS = (r"\n", r";", r",\s+", r",", r",\s*(?:and\s+)?", r",?\s+and\s+|[,;]\s*")
 _WORDS_IN_A_VALUE = 4
 
 
@@ -37,19 +45,27 @@ class Score:
 
 
 def score(reply: str, task: Task) -> Score:
+    if holds_code(reply) and not _MARKER.search(reply):
+        return Score("no_answer")
+    reply = _FENCE_LINE.sub("", reply.replace("\r\n", "\n")).replace("{,}", ",")
     marked = _marked_answer(reply, is_list=isinstance(task.answer, list))
     answer = reply.strip() if marked is None else marked
     if not answer:
         return Score("no_answer")
-    if _is_right(answer, task):
+    framed = _FRAMES.fullmatch(answer)
+    if _is_right(answer, task) or (framed and _is_right(framed[framed.lastindex or 0], task)):
         return Score("correct", answer)
     if marked is None and not _holds_one_value(answer, task):
         return Score("no_answer")
     return Score("wrong_answer", answer)
 
 
+def holds_code(reply: str) -> bool:
+    return "```" in reply and re.search(r"\w\(", reply.split("```")[1]) is not None
+
+
 def same_state(actual: Any, expected: Any, task: Task) -> bool:
-    """Equal JSON, with the task's tolerance for numbers and its rule for the order of lists."""
+    """Equal JSON, with the task's rule for the order of lists. Whole numbers, which may be ids, are exact."""
 
     def same(one: Any, other: Any) -> bool:
         return same_state(one, other, task)
@@ -60,7 +76,7 @@ def same_state(actual: Any, expected: Any, task: Task) -> bool:
         return _pair_up(actual, expected, same, ordered=task.ordered)
     if type(actual) in (int, float) and isinstance(expected, str) and re.fullmatch(r"-?\d+\.\d+", expected):
         expected = float(expected)  # YAML keeps 19.90 as it was typed.
-    if type(actual) in (int, float) and type(expected) in (int, float):
+    if {type(actual), type(expected)} in ({float}, {int, float}):
         return _is_close(Decimal(str(actual)), expected, task.tolerance)
     return isinstance(actual, bool) == isinstance(expected, bool) and bool(actual == expected)
 
@@ -69,11 +85,17 @@ def _marked_answer(reply: str, *, is_list: bool) -> str | None:
     markers = list(_MARKER.finditer(reply))
     if not markers:
         return None
-    line, _, below = reply[markers[-1].end() :].partition("\n")
-    if line.strip() and not (is_list and line.strip() == "["):
-        return line.strip()
-    paragraph = f"{line}\n{below}".strip().split("\n\n")[0]
-    return paragraph if is_list else paragraph.partition("\n")[0]
+    first, *below = reply[markers[-1].end() :].strip().splitlines() or [""]
+    if not is_list:
+        return first.strip()
+    rest = "\n".join([first, *below])
+    if first.startswith("[") and "]" in rest and "]" not in first:
+        return rest[: rest.rindex("]") + 1]
+    if _BULLET.match(first):
+        return "\n".join(takewhile(_BULLET.match, filter(str.strip, [first, *below])))
+    if "," in first.rstrip(", "):
+        return first.strip()
+    return "\n".join([first, *takewhile(lambda line: line.strip() and line.rstrip()[-1] not in ".!?", below)])
 
 
 def _is_right(answer: str, task: Task) -> bool:
@@ -95,9 +117,10 @@ def _holds_one_value(reply: str, task: Task) -> bool:
 
 
 def _stated_numbers(text: str, question: str) -> set[Decimal]:
-    """In "7 orders are above 100", the 100 only repeats the question."""
+    """In "7 orders are above 100", the 100 only repeats the question. A number that leads is always meant."""
     numbers = _numbers(text)
-    return numbers - _numbers(question) or numbers
+    leading = _NUMBER.match(text.lstrip(_WRAPPERS))
+    return (numbers - _numbers(question)) | (_numbers(leading[0]) if leading else set()) or numbers
 
 
 def _numbers(text: str) -> set[Decimal]:

@@ -163,3 +163,13 @@ def test_a_right_answer_with_no_tools_is_flagged(run, suite):
     summary = run(suite(), [say("ANSWER: 20")], modes="none").summary
     assert summary.sandbox is None
     assert any("can be guessed" in warning for warning in summary.warnings)
+
+
+def test_a_forgotten_import_is_no_tool_call(run, suite):
+    assert run(suite(), [code("mean([1])"), say("?")], modes="code").arm.tool_calls == 0
+
+
+def test_the_call_budget_covers_a_plan_that_fans_out(run, suite):
+    plan = 'ones = [calculate(a=1, op="*", b=1) for n in range(250)]\nsum(ones)'
+    done = run(suite(tasks=[{"question": "Sum?", "answer": 250, "plan": plan}]), modes="code")
+    assert done.episode.outcome == "correct" and done.log.header.limits.calls >= 500

@@ -58,6 +58,30 @@ def test_case_16_dressed_up_numbers_are_right(prefix, reply):
         ("ANSWER: a, a, b", ["a", "b"], {}, "wrong_answer"),
         ("ANSWER: a", ["a", "b"], {}, "wrong_answer"),
         ("ANSWER: none", [], {}, "correct"),
+        ("ANSWER: 3 (out of 12)", 12, {"question": "How many have quantity 3?"}, "wrong_answer"),
+        ("ANSWER: 35-40", 35, {}, "wrong_answer"),
+        ("ANSWER: 2024-03-01", 2024, {}, "wrong_answer"),
+        ("ANSWER: -**35**", 35, {}, "wrong_answer"),
+        ("ANSWER: -USD 35", -35, {}, "correct"),
+        ("ANSWER: >5", "<5", {}, "wrong_answer"),
+        ("ANSWER: <Oslo>", "Oslo", {}, "correct"),
+        ("ANSWER:\n```\n42\n```", 42, {}, "correct"),
+        ('ANSWER:\n```json\n["a",\n "b"]\n```', ["a", "b"], {}, "correct"),
+        ("ANSWER: a\nb\nI hope that helps.", ["a", "b"], {}, "correct"),
+        ("ANSWER:\n1. a\n\n2. b", ["a", "b"], {}, "correct"),
+        ("ANSWER: - a\n- b", ["a"], {}, "wrong_answer"),
+        (
+            "ANSWER: Oslo, Trinidad and Tobago, and Peru",
+            ["Peru", "Oslo", "Trinidad and Tobago"],
+            {},
+            "correct",
+        ),
+        ("The answer is Oslo.", "Oslo", {}, "correct"),
+        ("ANSWER: {'name': 'Oslo'}", "Oslo", {}, "correct"),
+        ("$\\boxed{Oslo}$", "Oslo", {}, "correct"),
+        ("\\$1{,}234.50", 1234.5, {}, "correct"),
+        ("I read 3 tables. Final answer: 42", 42, {}, "correct"),
+        ("```\nprint(count(above=12))\n```", 12, {}, "no_answer"),
     ],
 )
 def test_scoring(reply, expected, keys, result):
@@ -91,3 +115,9 @@ def test_noise_is_never_right_and_never_raises(reply, expected):
 )
 def test_state(actual, expected, same):
     assert same_state(actual, expected, task(0)) is same
+
+
+def test_a_tolerance_does_not_make_one_id_another():
+    loose = task(0, tolerance=1)
+    assert same_state({"id": 7, "sum": 41.0}, {"id": 7, "sum": 41.5}, loose)
+    assert not same_state({"id": 8, "sum": 41.5}, {"id": 7, "sum": 41.5}, loose)

@@ -8,7 +8,8 @@ from rich.console import Console
 
 from codemode_harness.cli.options import JsonFlag, takes_settings
 from codemode_harness.episode import question_message
-from codemode_harness.preparation import prepare
+from codemode_harness.errors import UsageError
+from codemode_harness.preparation import Prepared, check_runnable, prepare
 from codemode_harness.report.terminal import console, print_labelled, print_rows, text
 from codemode_harness.settings import Settings
 
@@ -24,7 +25,7 @@ def check(settings: Settings, as_json: JsonFlag = False) -> None:
 
 
 async def _inspect(settings: Settings) -> dict[str, Any]:
-    async with prepare(settings, settings.load_suite()) as prepared:
+    async with prepare(settings, settings.load_suite(), approve=lambda *_: False) as prepared:
         suite, catalog = prepared.suite, prepared.rules.catalog
         question = question_message(suite, suite.tasks[0])
         shown = ("id", "kind", "template", "question", "answer", "state")
@@ -55,10 +56,18 @@ async def _inspect(settings: Settings) -> dict[str, Any]:
                 }
                 for name, (mode, *_) in prepared.modes.items()
             },
-            "warnings": list(prepared.warnings),
+            "warnings": [*prepared.warnings, *_refusals(prepared, settings)],
         }
         cleaned: dict[str, Any] = prepared.rules.redactor.without_values(found)
         return cleaned
+
+
+def _refusals(prepared: Prepared, settings: Settings) -> list[str]:
+    try:
+        check_runnable(prepared, settings)
+    except UsageError as refusal:
+        return [f"`compare` would refuse this. {refusal}"]
+    return []
 
 
 def _print(found: dict[str, Any], out: Console) -> None:

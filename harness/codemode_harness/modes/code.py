@@ -122,4 +122,5 @@ def output_of(reply: Message, text: str) -> Message:
 
 
 def printed(result: Message) -> str:
-    return result.content.removeprefix(prompts.OUTPUT.format(text=""))
+    """The one line that a plan prints."""
+    return result.content.removeprefix(prompts.OUTPUT.format(text="")).partition("\n")[0]

@@ -1,7 +1,6 @@
 """`hybrid`: reads in code, and writes as ordinary tool calls that a reviewer can see one by one."""
 
 import ast
-import json
 from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -12,7 +11,7 @@ from codemode_harness.gate import Gate
 from codemode_harness.modes.code import CodeMode, output_of, printed
 from codemode_harness.modes.interpreting import bindings
 from codemode_harness.modes.loop import Actor
-from codemode_harness.modes.native import as_json, reply_message, result_message
+from codemode_harness.modes.native import as_json, read_result, reply_message, result_message
 from codemode_harness.modes.protocol import Kit, Trace
 from codemode_harness.modes.tools import calling
 from codemode_harness.records import Message
@@ -47,7 +46,7 @@ class HybridMode(CodeMode):
             if self._reads(plan, known):
                 known |= ast.literal_eval(printed(waiting.popleft()))
             else:
-                returned = [json.loads(waiting.popleft().content) for _ in advance(plan, [], known).calls]
+                returned = [read_result(waiting.popleft()) for _ in advance(plan, [], known).calls]
                 known |= advance(plan, returned, known).known
         return self._next(plan, known)
 

@@ -1,9 +1,11 @@
 """Run a model's code in the sandbox, with bindings that ask the gate."""
 
+import ast
 import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 from codemode_harness import prompts
@@ -18,6 +20,10 @@ from codemode_sandbox import Binding, BlockResult, CallError, Session, StopBlock
 from codemode_tasks.tool import Tool
 
 _UNDEFINED = re.compile(r"NameError: name '(\w+)' is not defined")
+_OFTEN_FORGOTTEN = (
+    *("collections", "datetime", "decimal", "functools", "itertools"),
+    *("json", "math", "operator", "statistics", "typing"),
+)
 
 
 def bindings(gate: Gate, objection: Callable[[str], str | None] = lambda name: None) -> dict[str, Binding]:
@@ -123,5 +129,30 @@ class Interpreter:
             return error
         if not re.search(rf"(?<![\w.]){undefined[1]}\s*\(", code):
             return error
-        refusal = await self.gate.call(undefined[1], Malformed(None, error))
+        withheld = self.gate.rules.catalog.withheld.get(undefined[1])
+        if withheld is None and _lacks_an_import(undefined[1]):
+            return error
+        written = withheld and _written_arguments(withheld.tool, code)
+        refusal = await self.gate.call(undefined[1], Malformed(written, error))
         return f"{error}\n{refusal.error}"
+
+
+def _lacks_an_import(name: str) -> bool:
+    return any(hasattr(import_module(module), name) for module in _OFTEN_FORGOTTEN)
+
+
+def _written_arguments(tool: Tool, code: str) -> dict[str, Any]:
+    """The plain values in the code's first call of a tool. It never ran, so the others aren't known."""
+    try:
+        nodes = ast.walk(ast.parse(code))
+    except (SyntaxError, ValueError, RecursionError):
+        return {}
+    for node in nodes:
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == tool.name:
+            given = [
+                *zip(parameter_order(tool), node.args, strict=False),
+                *((k.arg, k.value) for k in node.keywords),
+            ]
+            plain = {str(name): one.value for name, one in given if isinstance(one, ast.Constant)}
+            return {name: value for name, value in plain.items() if isinstance(value, str | int | float)}
+    return {}

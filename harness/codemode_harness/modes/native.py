@@ -32,6 +32,11 @@ def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def read_result(result: Message) -> Any:
+    """A successful call's value, without the note that may follow it."""
+    return json.loads(result.content.partition("\n")[0])
+
+
 def bound(text: str, limit: int, *, dropped: int = 0) -> tuple[str, int]:
     """What the model reads of a text, and how many bytes that leaves out."""
     whole = text.encode(errors="replace")
@@ -67,6 +72,7 @@ async def call_tool(gate: Gate, call: ToolCall, *, problem: str | None = None) -
     result = await gate.call(call.name, objected(arguments, problem) if problem else arguments)
     whole = as_json(result.value) if result.error is None else prompts.ERROR.format(text=result.error)
     text, cut = bound(whole, gate.rules.limits.result_bytes)
+    text += f"\n{result.note}" if result.note else ""
     return result_message(call, text, cut=cut, is_error=result.error is not None)
 
 

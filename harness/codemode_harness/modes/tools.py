@@ -1,6 +1,5 @@
 """`tools`: a flat list, called through the provider's own function calling."""
 
-import json
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from codemode_harness import prompts
 from codemode_harness.gate import Gate
 from codemode_harness.modes.loop import Actor, LoopMode
-from codemode_harness.modes.native import as_json, call_tool, reply_message, result_message
+from codemode_harness.modes.native import as_json, call_tool, read_result, reply_message, result_message
 from codemode_harness.modes.protocol import Kit, Trace
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 from codemode_harness.rendering import definition
@@ -36,7 +35,7 @@ class ToolsMode(LoopMode):
         yield ToolCaller(gate, self.definitions)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
-        progress = advance(plan, (json.loads(result.content) for result in results))
+        progress = advance(plan, (read_result(result) for result in results))
         if progress.calls:
             return calling(progress.calls)
         return reply_message(prompts.answer(evaluate(plan.answer, progress.known)))

@@ -96,6 +96,9 @@ def _curve(a: str, b: str, runs: dict[int, Run]) -> Curve:
         whole = [
             pair for pair in pairs if all(pair.episodes[arm].outcome not in _CUT_SHORT for arm in (a, b))
         ]
+        if any(arm.model.scripted for arm in run.header.arms):
+            # A plan that got stuck is no floor.
+            whole = [pair for pair in whole if pair.correct(a) and pair.correct(b)]
         # The pairs that are left when many overflow are the small tasks, and would bend the curve.
         is_typical = len(whole) >= _LEAST_SHARE * len(pairs)
         ratios[value] = cost_ratio(a, b, whole if is_typical else [], known_tokens)

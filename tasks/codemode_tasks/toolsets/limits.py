@@ -1,6 +1,6 @@
 """Bounds on the tools that users bring, set above real use."""
 
-from codemode_tasks.errors import SuiteError, ToolError
+from codemode_tasks.errors import ResultLost, SuiteError
 
 MAX_TOOLS = 2_000
 MAX_RESULT_BYTES = 30_000_000
@@ -16,7 +16,9 @@ def check_tool_count(count: int, source: str) -> None:
 
 def check_result_size(size: int) -> None:
     if size > MAX_RESULT_BYTES:
-        raise ToolError(f"The result is {size:,} bytes, and the limit is {MAX_RESULT_BYTES:,}. Ask for less.")
+        raise ResultLost(
+            f"The result is {size:,} bytes, and the limit is {MAX_RESULT_BYTES:,}. Ask for less."
+        )
 
 
 def shortened(error: str) -> str:

@@ -16,7 +16,7 @@ from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from codemode_tasks.errors import SuiteError, ToolError, choices
+from codemode_tasks.errors import ResultLost, SuiteError, ToolError, choices
 from codemode_tasks.tool import Tool
 from codemode_tasks.toolsets.limits import (
     MAX_RESULT_BYTES,
@@ -172,7 +172,9 @@ class _Server:
                 f"The MCP server went away during the call{f' ({said})' if said else ''}."
             ) from None
         except Exception as error:
-            raise ToolError(shortened(self._secrets.hide(str(error) or type(error).__name__))) from None
+            # Only an error that the server itself reported shows that the call failed.
+            kind = ToolError if type(error) is ToolError else ResultLost
+            raise kind(shortened(self._secrets.hide(str(error) or type(error).__name__))) from None
 
     def kill(self) -> None:
         if self._leash:

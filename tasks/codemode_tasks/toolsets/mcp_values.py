@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import jsonschema
 from mcp import types
 
-from codemode_tasks.errors import SuiteError, ToolError
+from codemode_tasks.errors import ResultLost, SuiteError, ToolError
 from codemode_tasks.tool import Schema, Tool
 from codemode_tasks.toolsets.limits import check_result_size
 
@@ -49,7 +49,7 @@ def result_value(result: types.CallToolResult, output_schema: Schema | None) -> 
             len(json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode())
         )
     except ValueError:
-        raise ToolError(
+        raise ResultLost(
             "The tool ran, but its result is not JSON: it holds NaN, an infinity or broken text."
         ) from None
     return value

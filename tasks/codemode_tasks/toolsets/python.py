@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from codemode_tasks.errors import SuiteError, ToolError
+from codemode_tasks.errors import ResultLost, SuiteError, ToolError
 from codemode_tasks.tool import Tool
 from codemode_tasks.toolsets.limits import MAX_RESULT_BYTES, START_SECONDS
 from codemode_tasks.toolsets.processes import Leash, guarded, last_lines
@@ -95,7 +95,7 @@ class _Worker:
         self._requests.write(json.dumps({"name": name, "arguments": arguments}).encode() + b"\n")
         reply = await self.read()
         if "error" in reply:
-            raise ToolError(reply["error"])
+            raise (ResultLost if reply.get("ran") else ToolError)(reply["error"])
         return reply["result"]
 
     async def read(self) -> dict[str, Any]:

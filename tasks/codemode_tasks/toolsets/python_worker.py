@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from codemode_tasks.errors import SuiteError, ToolError, choices
+from codemode_tasks.errors import ResultLost, SuiteError, ToolError, choices
 from codemode_tasks.toolsets.limits import check_result_size, shortened
 from codemode_tasks.toolsets.python_file import Found, load_tools
 
@@ -40,7 +40,7 @@ def main(path: str) -> None:
         try:
             send(b'{"result":%b}' % _encoded(_call(tools, request["name"], request["arguments"], loop)))
         except ToolError as error:
-            send(json.dumps({"error": shortened(str(error))}).encode())
+            send(json.dumps({"error": shortened(str(error)), "ran": isinstance(error, ResultLost)}).encode())
 
 
 def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
@@ -87,7 +87,7 @@ def _encoded(result: Any) -> bytes:
             json.dumps(_ANY.dump_python(result), allow_nan=False, skipkeys=True, default=lambda _: None)
     except Exception as error:
         cause = "it holds NaN or an infinity" if "Out of range float" in str(error) else error
-        raise ToolError(f"The tool ran, but its result is not JSON: {cause}.") from None
+        raise ResultLost(f"The tool ran, but its result is not JSON: {cause}.") from None
     check_result_size(len(encoded))
     return encoded
 

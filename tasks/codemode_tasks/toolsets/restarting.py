@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, Protocol, Self
 
-from codemode_tasks.errors import SuiteError, ToolError
+from codemode_tasks.errors import ResultLost, SuiteError, ToolError
 from codemode_tasks.tool import Tool, ToolSession
 
 STATE_LOST = "The tools were restarted, so what they held in memory may be lost."
@@ -75,11 +75,11 @@ class RestartingToolset(ABC):
             except ToolError as error:
                 if self.restarts == self._restarts_before_session:
                     raise
-                raise ToolError(f"{error} ({STATE_LOST})") from None
+                raise type(error)(f"{error} ({STATE_LOST})") from None
             except Disconnected as error:
                 connection.kill()
                 self._restart()
-                raise ToolError(f"{error} {STATE_LOST}") from None
+                raise ResultLost(f"{error} {STATE_LOST}") from None
             except asyncio.CancelledError:
                 # Left to run, the call could block the next one, or write during a later episode.
                 connection.kill()

@@ -52,7 +52,7 @@ class GatedAgent(ToolCallingAgent):  # type: ignore[misc]
         limit = conversation.gate.rules.limits.result_bytes
         if result.error is not None:
             raise ToolError(conversation.bounded(result.error, limit))
-        return conversation.bounded(str(result.value), limit)
+        return "\n".join(filter(None, [conversation.bounded(str(result.value), limit), result.note]))
 
 
 class ToolCallingAgentMode(AgentMode):
