@@ -119,8 +119,9 @@ def _holds_one_value(reply: str, task: Task) -> bool:
 def _stated_numbers(text: str, question: str) -> set[Decimal]:
     """In "7 orders are above 100", the 100 only repeats the question. A number that leads is always meant."""
     numbers = _numbers(text)
-    leading = _NUMBER.match(text.lstrip(_WRAPPERS))
-    return (numbers - _numbers(question)) | (_numbers(leading[0]) if leading else set()) or numbers
+    first = _NUMBER.search(text)
+    leading = _numbers(first[0]) if first and not text[: first.start()].strip(_WRAPPERS) else set()
+    return (numbers - _numbers(question)) | leading or numbers
 
 
 def _numbers(text: str) -> set[Decimal]:
