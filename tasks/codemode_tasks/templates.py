@@ -15,6 +15,7 @@ from codemode_tasks.errors import SuiteError
 from codemode_tasks.plan import parse_plan
 from codemode_tasks.spec import TaskSpec
 from codemode_tasks.suite import Answer, Task
+from codemode_tasks.toolsets.arithmetic import tidy
 from codemode_tasks.yaml_file import Unquoted
 
 Item = TypeVar("Item")
@@ -117,4 +118,5 @@ def _sql_answer(run: Callable[[str], list[dict[str, Cell]]], sql: str) -> Answer
     values = [value for row in rows for value in row.values() if value is not None]
     if len(values) < len(rows):
         raise SuiteError("the SQL returns NULL; check its filter's values, or wrap it in coalesce(..., 0)")
+    values = [tidy(value) if isinstance(value, float) else value for value in values]
     return values[0] if len(values) == 1 else values
