@@ -26,7 +26,7 @@ def tools_on(**tables):
 def test_the_tools_agree_with_sql(a, b, op):
     tools, database = tools_on(a=a, b=b)
     same = {
-        f"SELECT * FROM a WHERE k {op} 1": tools.filter_rows("a", "K", op, "1"),
+        f"SELECT * FROM a WHERE k {op} 1": tools.filter_rows("A", "K", op, "1"),
         f"SELECT * FROM a WHERE s {op} 'a'": tools.filter_rows("a", "s", op, "a"),
         "SELECT * FROM a WHERE s IS NULL": tools.filter_rows("a", "s", "=", None),
         "SELECT * FROM a WHERE s LIKE 'b%'": tools.filter_rows("a", "s", "starts_with", "b"),

@@ -108,10 +108,11 @@ class TableTools(Arithmetic):
     def _table(self, name: str) -> Table:
         if name in self._results:
             return self._results[name]
-        if name not in self._database.names:
+        stored = next((known for known in self._database.names if known.casefold() == name.casefold()), None)
+        if stored is None:
             raise ToolError(f"No table {name!r}. {choices(name, [*self._database.names, *self._results])}")
         # A hidden column must not be filtered on or renamed by a join either: both would reveal it.
-        return relational.without(self._database.table(name), self._hidden)
+        return relational.without(self._database.table(stored), self._hidden)
 
     def _keep(self, table: Table, *, new_rows: bool = False) -> NewTable:
         size = len(table.rows) * (64 + 8 * len(table.columns) if new_rows else 8)
