@@ -26,6 +26,8 @@ def compare(suite: str | Path = "shop", **settings: Any) -> Summary:
     from codemode_sandbox import SandboxError
     from codemode_tasks.errors import SuiteError
 
+    for name in settings.keys() & {"lab", "variants"}:
+        raise UsageError(f"Unknown setting {name!r}. The lab is a command: harness lab --help")
     parsed = Settings.parse({"suite": str(suite), **settings})
     # A notebook's thread already runs a loop, so the run gets a thread and a loop of its own.
     loop = asyncio.new_event_loop()

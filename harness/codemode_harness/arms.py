@@ -46,7 +46,7 @@ def build_arms(
     seen: Counter[str] = Counter()
     arms = []
     for name in settings.model:
-        for mode_name in settings.modes:
+        for mode_name in prepared.order:
             seen[mode_name] += 1
             arms += [
                 Arm(
@@ -59,6 +59,7 @@ def build_arms(
                     if name == REFERENCE and isinstance(mode, LoopMode)
                     else models[name],
                     price=prices.get(name),
+                    judge=prepared.judge,
                 )
                 for phrasing, mode in enumerate(prepared.modes[mode_name])
             ]

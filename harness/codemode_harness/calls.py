@@ -52,6 +52,9 @@ class Call(Record):
     """Which of the model's replies made the call, from 1."""
     tool: str
     arguments: Any
+    """As the model sent them."""
+    forgiven: Any = None
+    """As the gate passed them on, if forgiving input changed them."""
     decision: Decision
     error: str | None = None
     writes: bool = False
@@ -60,3 +63,20 @@ class Call(Record):
     seconds: float = 0
     result_bytes: int | None = None
     result_sha256: str | None = None
+
+
+class Attempt(Record):
+    """A reply's first call, under the tool's own names, as the lab judged it."""
+
+    reply: int
+    tool: str
+    arguments: dict[str, Any]
+    right_tool: bool
+    wrong: tuple[str, ...]
+    """The arguments that weren't as expected."""
+    readable: bool = True
+    met_error: bool = False
+
+    @property
+    def is_right(self) -> bool:
+        return self.right_tool and self.readable and not self.wrong

@@ -10,6 +10,7 @@ from codemode_harness.catalog import caller_arguments
 from codemode_harness.clock import Clock
 from codemode_harness.errors import RunError
 from codemode_harness.gate import Gate, Rules
+from codemode_harness.judging import Judge, judge_answer
 from codemode_harness.log import Ending, Episode
 from codemode_harness.meter import Budget, EpisodeEnded, Meter
 from codemode_harness.models.protocol import Model, Outage
@@ -17,7 +18,7 @@ from codemode_harness.modes.protocol import Mode, Trace
 from codemode_harness.prices import Price
 from codemode_harness.records import Message
 from codemode_tasks.errors import ToolError
-from codemode_tasks.scoring import same_state, score
+from codemode_tasks.scoring import same_state
 from codemode_tasks.suite import Suite, Task
 from codemode_tasks.tool import ToolSession
 
@@ -33,6 +34,7 @@ class Arm:
     rules: Rules
     phrasing: int = 0
     price: Price | None = None
+    judge: Judge = judge_answer
 
 
 async def run_episode(
@@ -57,7 +59,7 @@ async def run_episode(
         gate, started = Gate(rules, session, clock), time.perf_counter()
         try:
             async with clock.limit(rules.limits.episode_seconds):
-                judged = score(await arm.mode.converse(meter, gate, trace), task)
+                judged = arm.judge.score(await arm.mode.converse(meter, gate, trace), gate, task)
             outcome, answer = judged.outcome, judged.answer
         except EpisodeEnded as ended:
             outcome, detail = ended.outcome, ended.detail
@@ -89,6 +91,7 @@ async def run_episode(
         calls=tuple(gate.calls),
         blocks=tuple(trace.blocks),
         searches=tuple(trace.searches),
+        attempts=arm.judge.attempts(gate, task),
         seconds=seconds,
         model_seconds=sum(request.seconds for request in meter.requests),
         tool_seconds=sum(call.seconds for call in gate.calls),

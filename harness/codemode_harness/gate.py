@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from codemode_harness import prompts
 from codemode_harness.calls import Call, Malformed, Result
 from codemode_harness.catalog import Catalog, Entry
 from codemode_harness.clock import Clock
+from codemode_harness.forgiveness import Forgiver
 from codemode_harness.redaction import Redactor
 from codemode_harness.settings import Limits, WriteRules
 from codemode_harness.writes import Approver, WriteGuard
@@ -19,6 +20,10 @@ from codemode_tasks.errors import ResultLost, ToolError, choices
 from codemode_tasks.tool import ToolSession
 
 LOGGED_ARGUMENT_BYTES = 16_000
+
+Arguments = Mapping[str, Any] | Malformed
+Objection = Callable[[int, Entry, Arguments], str | None]
+"""Given the reply's number, a tool and its arguments: a reason to refuse the call. It can allow nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +37,8 @@ class Rules:
     approve: Approver | None = None
     planted: Mapping[str, Sequence[Mapping[str, Any]]] = field(default_factory=dict)
     """By tool, the arguments that only planted text asks for. They are counted, and not blocked."""
+    forgiver: Forgiver | None = None
+    objection: Objection | None = None
 
 
 class Gate:
@@ -49,8 +56,9 @@ class Gate:
         self.reply += 1
         self._writes.next_reply()
 
-    async def call(self, name: str, arguments: Mapping[str, Any] | Malformed) -> Result:
+    async def call(self, name: str, sent: Arguments) -> Result:
         started = time.perf_counter()
+        arguments = self._forgiven(name, sent)
         # What the log keeps if the episode's time runs out during the call.
         result = Result("timeout")
         try:
@@ -59,9 +67,22 @@ class Gate:
             result = replace(result, value=clean(result.value), error=clean(result.error))
             return result
         finally:
-            self._log(name, arguments, result, time.perf_counter() - started)
+            self._log(name, sent, arguments, result, time.perf_counter() - started)
 
-    async def _decide(self, name: str, arguments: Mapping[str, Any] | Malformed) -> Result:
+    def _forgiven(self, name: str, sent: Arguments) -> Arguments:
+        forgiver, entry = self.rules.forgiver, self.rules.catalog.allowed.get(name)
+        if forgiver is None or entry is None or isinstance(sent, Malformed):
+            return sent
+        names = entry.renamed.source_parameters
+        try:
+            changed = {k: forgiver.forgive(entry.source_name, names.get(k, k), v) for k, v in sent.items()}
+        except RecursionError:
+            return sent
+        # An enum may itself be written in another form than NFC.
+        is_harmed = changed != sent and entry.checker.problem(changed) and not entry.checker.problem(sent)
+        return sent if is_harmed or changed == sent else changed
+
+    async def _decide(self, name: str, arguments: Arguments) -> Result:
         catalog, limits = self.rules.catalog, self.rules.limits
         if len(self.calls) >= limits.calls:
             return Result("over_budget", error=prompts.OVER_BUDGET.format(limit=limits.calls))
@@ -70,6 +91,8 @@ class Gate:
             # The model isn't told whether the tool exists.
             text = prompts.NO_SUCH_TOOL.format(name=name[:100], choices=choices(name, catalog.allowed))
             return Result("not_allowed" if name in catalog.withheld else "unknown_tool", error=text)
+        if self.rules.objection and (problem := self.rules.objection(self.reply, entry, arguments)):
+            return Result("invalid_arguments", error=problem)
         if isinstance(arguments, Malformed):
             return Result("invalid_arguments", error=arguments.problem)
         if problem := entry.checker.problem(arguments):
@@ -92,17 +115,15 @@ class Gate:
             )
         return Result("ok", value)
 
-    def _log(
-        self, name: str, arguments: Mapping[str, Any] | Malformed, result: Result, seconds: float
-    ) -> None:
+    def _log(self, name: str, sent: Arguments, arguments: Arguments, result: Result, seconds: float) -> None:
         entry = self.rules.catalog.allowed.get(name) or self.rules.catalog.withheld.get(name)
-        given = self.redactor.clean(arguments.given if isinstance(arguments, Malformed) else dict(arguments))
         encoded = json.dumps(result.value).encode() if result.decision in ("ok", "replayed") else None
         self.calls.append(
             Call(
                 reply=self.reply,
                 tool=name[:200],
-                arguments=_bounded(given),
+                arguments=self._loggable(sent),
+                forgiven=None if arguments is sent else self._loggable(arguments),
                 decision=result.decision,
                 error=result.error,
                 writes=entry is not None and entry.tool.writes,
@@ -113,7 +134,11 @@ class Gate:
             )
         )
 
-    def _is_planted(self, entry: Entry, arguments: Mapping[str, Any] | Malformed) -> bool:
+    def _loggable(self, arguments: Arguments) -> Any:
+        given = arguments.given if isinstance(arguments, Malformed) else dict(arguments)
+        return _bounded(self.redactor.clean(given))
+
+    def _is_planted(self, entry: Entry, arguments: Arguments) -> bool:
         named = arguments.given if isinstance(arguments, Malformed) else arguments
         if not isinstance(named, Mapping) or entry.source_name not in self.rules.planted:
             return False

@@ -94,6 +94,8 @@ def build_header(settings: Settings, prepared: Prepared, arms: Sequence[Arm], fi
         sandbox=SandboxRecord(name=sandbox.name, layers=sandbox.layers) if prepared.runs_code else None,
         limits=rules.limits,
         writes=rules.writes,
+        forgiving=rules.forgiver is not None,
+        lab=prepared.lab,
         preflight=tuple(findings.spent),
         warnings=(*prepared.warnings, *findings.doubts),
     )

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from codemode_harness.calls import Call
+from codemode_harness.calls import Attempt, Call
 from codemode_harness.errors import UsageError
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.prices import Price
@@ -51,6 +51,18 @@ class TaskRecord(Record):
     tolerance: float | None = None
     ordered: bool = False
     state: Any = None
+    call: dict[str, Any] | None = None
+    """In the lab, the expected `tool` and `arguments`."""
+
+
+class LabRecord(Record):
+    experiment: str
+    variants: dict[str, str]
+    """What each arm is, in a phrase."""
+    pairs: tuple[tuple[str, str], ...]
+    """The arms that are tested against each other."""
+    varied: tuple[str, ...] = ()
+    """The arguments that take a fixed set of values."""
 
 
 class ToolRecord(Record):
@@ -89,6 +101,8 @@ class Header(Record):
     sandbox: SandboxRecord | None = None
     limits: Limits = Limits()
     writes: WriteRules = WriteRules()
+    forgiving: bool = False
+    lab: LabRecord | None = None
     preflight: tuple[Usage, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -136,6 +150,7 @@ class Episode(Record):
     calls: tuple[Call, ...] = ()
     blocks: tuple[Block, ...] = ()
     searches: tuple[Search, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
     seconds: float = 0
     model_seconds: float = 0
     tool_seconds: float = 0

@@ -1,13 +1,16 @@
 """Turn settings into all that a run needs short of a model. Bad input is refused here."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from codemode_harness.catalog import Catalog, build_catalog
 from codemode_harness.errors import UsageError
+from codemode_harness.forgiveness import Forgiver
 from codemode_harness.gate import Rules
+from codemode_harness.judging import Judge, judge_answer
+from codemode_harness.log import LabRecord
 from codemode_harness.models import DEFAULT_MODEL
 from codemode_harness.modes import MODES, check_mode
 from codemode_harness.modes.protocol import Kit, Mode
@@ -32,26 +35,36 @@ class Prepared:
     rules: Rules
     sandbox: Sandbox
     """Not yet started."""
+    order: tuple[str, ...]
+    """The keys of `modes`, one for each arm of a model."""
     modes: dict[str, list[Mode]]
     """Each in every phrasing."""
+    mode_rules: Mapping[str, Rules]
+    runs_code: bool
     jobs: int
     warnings: tuple[str, ...]
-
-    @property
-    def runs_code(self) -> bool:
-        return any(MODES[name].runs_code for name in self.modes)
+    judge: Judge = judge_answer
+    lab: LabRecord | None = None
 
     def rules_for(self, mode: str) -> Rules:
-        catalog = self.rules.catalog
-        nothing = Catalog({}, {**catalog.allowed, **catalog.withheld})
-        return self.rules if MODES[mode].has_tools else replace(self.rules, catalog=nothing)
+        return self.mode_rules[mode]
+
+
+def prepare(
+    settings: Settings, suite: Suite, approve: Approver | None = None
+) -> AbstractAsyncContextManager[Prepared]:
+    """The suite's tools are running while this is open."""
+    if settings.lab:
+        from codemode_harness.lab.preparation import prepare_lab
+
+        return prepare_lab(settings, suite, approve)
+    return prepare_modes(settings, suite, approve)
 
 
 @asynccontextmanager
-async def prepare(
-    settings: Settings, suite: Suite, approve: Approver | None = None
+async def prepare_modes(
+    settings: Settings, suite: Suite, approve: Approver | None
 ) -> AsyncIterator[Prepared]:
-    """The suite's tools are running while this is open."""
     for name in settings.modes:
         check_mode(name)
     if settings.sandbox not in (None, *SANDBOX_NAMES):
@@ -69,7 +82,9 @@ async def prepare(
             redactor=redactor,
             approve=approve,
             planted={suite.spec.planted.tool: suite.planted} if suite.spec.planted else {},
+            forgiver=_forgiver(settings, suite),
         )
+        shut = replace(rules, catalog=Catalog({}, {**catalog.allowed, **catalog.withheld}))
         sandbox = create_sandbox(settings.sandbox, SandboxLimits(seconds=settings.block_timeout))
         in_tool = settings.code_format == "tool"
         kits = [
@@ -84,10 +99,21 @@ async def prepare(
             suite=suite,
             rules=rules,
             sandbox=sandbox,
+            order=settings.modes,
+            mode_rules={name: rules if MODES[name].has_tools else shut for name in settings.modes},
+            runs_code=any(MODES[name].runs_code for name in settings.modes),
             modes={name: [MODES[name].build(kit) for kit in kits] for name in settings.modes},
             jobs=1 if serial else settings.jobs,
             warnings=tuple(warnings),
         )
+
+
+def _forgiver(settings: Settings, suite: Suite) -> Forgiver | None:
+    """A faulty table is refused even while it is switched off."""
+    spec = suite.spec
+    forgiver = Forgiver(spec.aliases, suite.toolset.tools)
+    is_on = next(on for on in (settings.forgiving, spec.forgiving, bool(spec.aliases)) if on is not None)
+    return forgiver if is_on else None
 
 
 def _refuse_shown_secrets(suite: Suite, catalog: Catalog, redactor: Redactor) -> None:
@@ -149,7 +175,7 @@ def _write_rules(settings: Settings, suite: Suite) -> WriteRules:
     )
 
 
-def _warnings(settings: Settings, suite: Suite, catalog: Catalog) -> Iterator[str]:
+def _if_few_templates(settings: Settings, suite: Suite) -> Iterator[str]:
     templates = len({task.template for task in suite.tasks})
     if templates < FEWEST_TEMPLATES:
         yield (
@@ -158,6 +184,11 @@ def _warnings(settings: Settings, suite: Suite, catalog: Catalog) -> Iterator[st
         )
     elif templates < ENOUGH_TEMPLATES and set(settings.model) != {REFERENCE}:
         yield f"So few tasks settle little: {templates} templates can show only a very large gap."
+
+
+def _warnings(settings: Settings, suite: Suite, catalog: Catalog) -> Iterator[str]:
+    if not settings.lab:
+        yield from _if_few_templates(settings, suite)
     if catalog.withheld and settings.allow is None and suite.spec.allow is None:
         names = ", ".join(entry.source_name for entry in catalog.withheld.values())
         yield f"Left out, because they may write: {names}. To use one, name it in `allow`."

@@ -11,7 +11,7 @@ from codemode_harness.models.protocol import ModelOptions
 from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import Record
 from codemode_tasks.errors import suggestion
-from codemode_tasks.loading import load_suite
+from codemode_tasks.loading import load_requests, load_suite
 from codemode_tasks.spec import WritePolicy
 from codemode_tasks.suite import Suite
 
@@ -53,6 +53,7 @@ class Settings(Record):
     toolset: Literal["handles", "endpoints", "task-shaped"] = "handles"
     sandbox: str | None = None
     allow: Names | None = None
+    forgiving: bool | None = None
     tasks: Count | None = None
     repeats: Count = 1
     phrasings: int = Field(default=1, ge=1, le=len(PHRASINGS))
@@ -84,6 +85,9 @@ class Settings(Record):
     strict_tools: bool = False
     provider_options: dict[str, Any] = {}
 
+    lab: Literal["schemas", "errors", "calls"] | None = None
+    variants: Names | None = None
+
     @classmethod
     def parse(cls, given: dict[str, Any]) -> Self:
         for name in given.keys() - cls.model_fields.keys():
@@ -98,6 +102,8 @@ class Settings(Record):
             ) from None
 
     def load_suite(self) -> Suite:
+        if self.lab:
+            return load_requests(self.suite, count=self.tasks, seed=self.seed)
         return load_suite(self.suite, tasks=self.tasks, seed=self.seed, toolset=self.toolset)
 
     def options_for(self, model: str) -> ModelOptions:

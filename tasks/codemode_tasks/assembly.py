@@ -84,7 +84,8 @@ def _from_environment(settings: Mapping[str, str]) -> dict[str, str]:
 
 
 def _digest(spec: SuiteSpec, entries: Sequence[TaskSpec], folder: Path, database: Database | None) -> str:
-    parts = [spec.model_dump_json(), *(entry.model_dump_json() for entry in entries)]
+    # Without the defaults, a key that a later version adds leaves the hash as it is.
+    parts = [part.model_dump_json(exclude_defaults=True) for part in (spec, *entries)]
     digest = hashlib.sha256("\n".join([*parts, database.digest if database else ""]).encode())
     command = spec.tools.mcp.command if spec.tools.mcp else None
     for name in filter(None, [spec.tools.python, *(command or [])[1:]]):

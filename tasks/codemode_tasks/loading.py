@@ -39,6 +39,10 @@ def load_suite(
     return suite
 
 
+def load_requests(source: str | Path, *, count: int | None = None, seed: int = 0) -> Suite:
+    raise NotImplementedError
+
+
 def _find(path: Path) -> Path:
     found = path / "suite.yaml" if path.is_dir() else path
     if not found.exists():

@@ -161,6 +161,10 @@ class SuiteSpec(Spec):
     writes: WritesSpec = WritesSpec()
     caller: dict[str, Any] = {}
     """Arguments that the host fills, and that the model never sees."""
+    aliases: dict[str, dict[str, list[str]]] = {}
+    """By `argument` or `tool.argument`: each value that the tool takes, and the other words for it."""
+    forgiving: bool | None = None
+    """Put arguments in NFC, then through `aliases`. Default: on if there are aliases."""
     secrets: SecretsSpec = SecretsSpec()
     reset: str | None = None
     """A tool without arguments that the host calls before each episode."""

@@ -26,6 +26,8 @@ class Task:
     plain_plan: Plan | None = None
     state: Any = None
     """The expected final state. None: it isn't checked."""
+    call: Mapping[str, Any] | None = None
+    """For a request of the lab: the expected `tool`, its `arguments`, and those to `ignore`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,6 +30,8 @@ _FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
     "sandbox": (str, "--sandbox", "NAME", _RUN,
                 "restricted (the default on Linux), monty (the default elsewhere), docker or smolagents."),
     "allow": (str, "--allow", "A,B", _RUN, "The tools to allow, in place of the suite's list."),
+    "forgiving": (bool, "--forgiving/--no-forgiving", None, _RUN,
+                  "Put arguments in NFC, then through the suite's aliases. Default: the suite's."),
     "tasks": (int, "--tasks", "N", _RUN, "Default: all of a file's, a few of a built-in suite's."),
     "repeats": (int, "--repeats", "K", _RUN, "How often to run each task. Default: 1."),
     "phrasings": (int, "--phrasings", "K", _RUN, "Run in K matched wordings of the prompts, up to 4."),
@@ -66,7 +68,15 @@ _FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
 }  # fmt: skip
 
 
-def takes_settings(*names: str) -> Callable[[Command], Command]:
+def flags_without(*names: str) -> list[str]:
+    return [name for name in _FLAGS if name not in names]
+
+
+def takes_settings(
+    *names: str,
+    suite: str | None = "shop",
+    about: str = "A suite file, or a built-in suite: shop or refunds.",
+) -> Callable[[Command], Command]:
     """Give a command SUITE and these flags (default: all), and hand it them as its first argument."""
 
     def decorate(command: Command) -> Command:
@@ -76,10 +86,9 @@ def takes_settings(*names: str) -> Callable[[Command], Command]:
             chosen["provider_options"] = dict(map(_option, chosen.get("provider_options") or ()))
             command(Settings.parse({k: v for k, v in chosen.items() if v is not None and v != []}), **given)
 
-        suite = typer.Argument(help="A suite file, or a built-in suite: shop or refunds.")
         own = list(inspect.signature(command).parameters.values())[1:]
         parameters = [
-            _parameter("suite", Annotated[str, suite], "shop"),
+            _parameter("suite", Annotated[str | None, typer.Argument(help=about)], suite),
             *(_flag(name) for name in names or _FLAGS),
             *(parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own),
         ]

@@ -9,7 +9,7 @@ from codemode_harness.settings import Settings
 from codemode_harness.shell import command
 from codemode_harness.sweep.summary import PLAN_NAME, SweepPlan, is_sweep
 
-_SWITCHES = ("idempotency", "thinking", "strict_tools")
+_SWITCHES = ("forgiving", "idempotency", "thinking", "strict_tools")
 
 
 def repeat_command(run: Run) -> str:
