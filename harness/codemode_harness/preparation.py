@@ -204,6 +204,4 @@ def _why_serial(settings: Settings, suite: Suite, writes: WriteRules) -> str | N
         return "this suite's tools may keep state"
     if writes.policy == "ask":
         return "writes are put to you one by one"
-    if any(model.partition("/")[0] == "local" for model in settings.model):
-        return "the embedded engine serves one request at a time"
     return None

@@ -24,6 +24,8 @@ class ModelOptions(Record):
     """For one reply. None: the provider module's default."""
     context_window: int | None = None
     """For servers whose window the client sets. None: the provider module's default."""
+    jobs: int = 1
+    """How many requests may be in flight."""
     request_seconds: float = 600.0
     thinking: bool | None = None
     """None: the provider module's default."""

@@ -55,9 +55,9 @@ async def gguf_path(name: str) -> Path:
 
 
 @asynccontextmanager
-async def start_engine(path: Path, window: int) -> AsyncIterator[Engine]:
+async def start_engine(path: Path, window: int, slots: int = 1) -> AsyncIterator[Engine]:
     key = secrets.token_urlsafe()
-    settings = {"path": str(path), "key": key, "window": window, "threads": _cores()}
+    settings = {"path": str(path), "key": key, "window": window, "slots": slots, "threads": _cores()}
     with tempfile.TemporaryFile("a+b") as log:
         async with _child("serve.py", stderr=log) as process:
             assert process.stdin and process.stdout

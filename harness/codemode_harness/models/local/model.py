@@ -21,6 +21,8 @@ from codemode_harness.models.transport import Transport
 from codemode_harness.records import Message, ToolDefinition
 
 WINDOW = 8192
+MOST_SLOTS = 4
+"""Each holds a window of its own: 1.6 GB for the default model."""
 MAX_OUTPUT_TOKENS = 512
 SMOLLM_OUTPUT_TOKENS = 192
 """Room for a five-step plan. A longer reply from this model is nearly always a loop."""
@@ -43,9 +45,9 @@ def check(name: str, options: ModelOptions) -> None:
 @asynccontextmanager
 async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
     is_smollm = isinstance(locate(name), Checkpoint)
-    path = await gguf_path(name)
+    path, slots = await gguf_path(name), min(options.jobs, MOST_SLOTS)
     async with (
-        start_engine(path, options.context_window or WINDOW) as engine,
+        start_engine(path, options.context_window or WINDOW, slots) as engine,
         httpx.AsyncClient(
             base_url=engine.url, headers={"Authorization": f"Bearer {engine.key}"}, trust_env=False
         ) as client,
@@ -61,7 +63,7 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
             # llama.cpp constrains calls with a grammar for some chat templates, and doesn't say which.
             schemas_enforced=False if is_smollm else None,
         )
-        model = LlamaCpp(info, engine, transport)
+        model = LlamaCpp(info, engine, transport, slots)
         yield SmolLM(model) if is_smollm else model
 
 
@@ -78,12 +80,12 @@ def _settings(options: ModelOptions, *, native_tools: bool) -> dict[str, Any]:
 class LlamaCpp:
     """A GGUF file with its own chat template, and llama.cpp's parsing of its calls."""
 
-    def __init__(self, info: ModelInfo, engine: Engine, transport: Transport) -> None:
+    def __init__(self, info: ModelInfo, engine: Engine, transport: Transport, slots: int) -> None:
         self.info = info
         self._engine = engine
         self._transport = transport
-        # The engine takes one request at a time. Waiting here keeps the wait out of the request's time limit.
-        self._turn = asyncio.Lock()
+        # Waiting here for a slot keeps the wait out of the request's time limit.
+        self._turn = asyncio.Semaphore(slots)
 
     async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
         async with self._turn:

@@ -18,10 +18,10 @@ def main() -> None:
     params = xllamacpp.CommonParams()
     params.model.path = settings["path"]
     params.api_keys = [settings["key"]]
-    params.n_ctx = settings["window"]
+    params.n_ctx = settings["window"] * settings["slots"]
     params.ctx_shift = False
-    # One slot has the whole window. The other arms' prefixes wait in the prompt cache.
-    params.n_parallel = 1
+    # Each slot has a whole window. The other arms' prefixes wait in the prompt cache.
+    params.n_parallel = settings["slots"]
     params.cache_ram_mib = 4096
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
     # On a CPU, flash attention slows writing severalfold once the context is long.
