@@ -3,8 +3,21 @@
 The names here are the public ones. The modules beneath may change in any release.
 """
 
-from codemode_harness.api import compare
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from codemode_harness.errors import RunError, UsageError
-from codemode_harness.summary import Summary
 
 __all__ = ["RunError", "Summary", "UsageError", "compare"]
+
+if TYPE_CHECKING:
+    from codemode_harness.api import compare
+    from codemode_harness.summary import Summary
+else:
+    # Loaded on first use, since every `harness` command imports this package.
+    _HOMES = {"compare": "api", "Summary": "summary"}
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,58 +1,79 @@
-"""The `harness` command."""
+"""The `harness` command. A command's module is imported only when that command is used."""
 
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from codemode_harness.cli.audit import audit
-from codemode_harness.cli.check import check
-from codemode_harness.cli.compare import compare
-from codemode_harness.cli.diff import diff
-from codemode_harness.cli.init import init
-from codemode_harness.cli.report import report
-from codemode_harness.cli.show import show
-from codemode_harness.cli.sweep import sweep
 from codemode_harness.errors import RunError, UsageError
-from codemode_harness.report.wording import printable
-from codemode_sandbox import SandboxError
-from codemode_tasks.errors import SuiteError
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command()(compare)
-app.command()(sweep)
-app.command()(report)
-app.command()(show)
-app.command()(diff)
-app.command()(check)
-app.command()(audit)
-app.command()(init)
+# The command NAME is the function, or the Typer, NAME in cli/NAME.py. Its help opens with this summary.
+COMMANDS = {
+    "compare": "Run the same tasks through a flat tool list and through sandboxed code.",
+    "resume": "Finish a run that stopped.",
+    "sweep": "Compare at several sizes, and find where the modes' costs cross.",
+    "report": "Print a run's report again, from its log alone.",
+    "show": "Print one task's transcripts, in every mode.",
+    "diff": "Pair two runs by task, say what changed, and exit 1 on a regression in accuracy.",
+    "check": "Show a suite's tables, expected answers and prompts. It needs no model, and calls no tool.",
+    "lint": "Check tool definitions, with no model.",
+    "lab": "Find out whether the tools are the problem.",
+    "audit": "Show what code can reach, and test that the sandbox and the gate hold. It needs no model.",
+    "init": "Write a small suite that runs, from your files or from a sample. It overwrites nothing.",
+}
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(version("codemode-harness"))
         raise typer.Exit
 
 
-@app.callback()
 def _harness(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Measure whether an agent should call tools from a list or write code against them."""
 
 
+def _app(used: str | None) -> typer.Typer:
+    app = typer.Typer(
+        callback=_harness,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name, summary in COMMANDS.items():
+        if name != used:
+            # Never run: it is there to be listed, and to be offered for a typing mistake.
+            app.command(name, help=summary)(lambda: None)
+        elif isinstance(command := getattr(import_module(f"{__name__}.{name}"), name), typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit 0: complete; 1: incomplete, or a check failed; 2: bad usage or input; 130: interrupted."""
+    words = sys.argv[1:] if arguments is None else arguments
+    # No option before the command takes a value, so the first other word is the command.
+    used = next((word for word in words if not word.startswith("-")), None)
     try:
-        app(arguments, prog_name="harness")
-    except (UsageError, SuiteError, RunError, SandboxError) as error:
+        _app(used)(arguments, prog_name="harness")
+    except KeyboardInterrupt:
+        # Typer handles Ctrl-C in a command, but not while the command is being imported.
+        sys.exit(130)
+    except Exception as error:
+        from codemode_harness.report.wording import printable
+        from codemode_sandbox import SandboxError
+        from codemode_tasks.errors import SuiteError
+
+        if not isinstance(error, UsageError | SuiteError | RunError | SandboxError):
+            raise
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError | SuiteError) else 1)
