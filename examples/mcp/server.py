@@ -53,14 +53,17 @@ READ_ONLY = ToolAnnotations(read_only_hint=True)
 
 
 @server.tool(annotations=READ_ONLY)
-def list_tickets(status: Status | None = None, priority: Priority | None = None) -> list[Ticket]:
-    """List tickets, optionally of one status or priority."""
-    return [each for each in TICKETS if status in (None, each.status) and priority in (None, each.priority)]
+def list_tickets(
+    status: Status | None = None, priority: Priority | None = None, limit: int = 20, offset: int = 0
+) -> list[Ticket]:
+    """List a page of tickets, optionally of one status or priority. For a known id, use get_ticket."""
+    found = [each for each in TICKETS if status in (None, each.status) and priority in (None, each.priority)]
+    return found[offset : offset + limit]
 
 
 @server.tool(annotations=READ_ONLY)
 def get_ticket(ticket_id: int) -> Ticket:
-    """Get one ticket."""
+    """Get one ticket. For the time spent on it, use list_work."""
     for ticket in TICKETS:
         if ticket.id == ticket_id:
             return ticket
@@ -69,23 +72,26 @@ def get_ticket(ticket_id: int) -> Ticket:
 
 @server.tool(annotations=READ_ONLY)
 def get_account(account_id: str) -> Account:
-    """Get a customer's account."""
+    """Get a customer's account. Not for a ticket's id."""
     if account_id not in ACCOUNTS:
         raise ToolError(f"There is no account {account_id!r}. Use a ticket's account_id.")
     return ACCOUNTS[account_id]
 
 
 @server.tool(annotations=READ_ONLY)
-def list_work(ticket_id: int) -> list[WorkEntry]:
-    """List the time that was logged on a ticket."""
-    return [WorkEntry(day=day, minutes=minutes) for day, minutes in WORK.get(get_ticket(ticket_id).id, [])]
+def list_work(ticket_id: int, limit: int = 20, offset: int = 0) -> list[WorkEntry]:
+    """List a page of the time that was logged on a ticket. For its status, use get_ticket."""
+    logged = WORK.get(get_ticket(ticket_id).id, [])
+    return [WorkEntry(day=day, minutes=minutes) for day, minutes in logged[offset : offset + limit]]
 
 
 # Not marked read-only, so the harness leaves it out unless the suite's `allow` names it.
 @server.tool()
-def close_ticket(ticket_id: int) -> Ticket:
-    """Close a ticket."""
+def close_ticket(ticket_id: int, dry_run: bool = False) -> Ticket:
+    """Close a ticket; a dry run only shows the result. To read its status, use get_ticket."""
     ticket: Ticket = get_ticket(ticket_id)
+    if dry_run:
+        ticket = ticket.model_copy()
     ticket.status = "closed"
     return ticket
 

@@ -3,6 +3,7 @@
 import datetime
 import enum
 from dataclasses import dataclass
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
@@ -65,33 +66,37 @@ _SALES = [
 ]
 
 
-def find_parts(category: Category | None = None, name: str | None = None) -> list[Part]:
-    """List the parts in the catalogue, with prices in euros.
+def find_parts(
+    category: Category | None = None, name: str | None = None, limit: int = 20, offset: int = 0
+) -> list[Part]:
+    """List the parts in the catalogue, with prices in euros. For stock, use get_stock.
 
     Args:
         category: Only this category.
         name: Only parts whose name contains this.
+        offset: Skip this many. A full page may have another after it.
     """
-    return [
+    found = [
         part for part in _PARTS if category in (None, part.category) and (name or "").lower() in part.name
     ]
+    return found[offset : offset + limit]
 
 
-def get_stock(sku: str) -> list[Stock]:
-    """Get a part's units at each depot."""
+def get_stock(sku: str) -> Annotated[list[Stock], Field(max_length=2)]:
+    """Get a part's units at each of the two depots. For past sales, use units_sold."""
     east, west = _UNITS[_known(sku)]
     return [Stock("east", east), Stock("west", west)]
 
 
 async def get_supplier(supplier_id: str) -> Supplier:
-    """Get a supplier's name, and the days that its deliveries take."""
+    """Get a supplier's name, and the days that its deliveries take. Not for a part's sku."""
     if supplier_id not in _SUPPLIERS:
         raise ValueError(f"no supplier {supplier_id!r}; use a part's supplier_id")
     return _SUPPLIERS[supplier_id]
 
 
 def units_sold(sku: str, period: Period) -> int:
-    """Count the units of a part that were sold in a period."""
+    """Count the units of a part that were sold in a period. For units on hand, use get_stock."""
     _known(sku)
     return sum(units for sold, day, units in _SALES if sold == sku and period.start <= day <= period.end)
 

@@ -8,8 +8,8 @@ from typing_extensions import TypedDict
 
 from codemode_tasks.data.database import Database
 from codemode_tasks.errors import ToolError
-from codemode_tasks.toolsets.arithmetic import Arithmetic
 from codemode_tasks.toolsets.builtin import BuiltinToolset
+from codemode_tasks.toolsets.tables import Calculator
 
 
 class Ticket(TypedDict):
@@ -31,27 +31,35 @@ class Refund(TypedDict):
     amount: float
 
 
-class RefundDesk(Arithmetic):
+class RefundDesk(Calculator):
     def __init__(self, database: Database) -> None:
         self._database = database
         self._refunds: list[Refund] = []
 
     def get_ticket(self, ticket_id: int) -> Ticket:
-        """Look up a support ticket: the order that it is about, and what the customer wrote."""
+        """Look up a support ticket: the order it is about and what the customer wrote. Not for order ids."""
         return cast(Ticket, self._find("tickets", "ticket_id", ticket_id))
 
     def get_order(self, order_id: int) -> Order:
-        """Look up an order. Its amount includes its shipping fee."""
+        """Look up an order. Its amount includes its shipping fee. Not for ticket ids."""
         return cast(Order, self._find("orders", "order_id", order_id))
 
-    def issue_refund(self, order_id: int, amount: Annotated[float, Field(gt=0)], agent_id: str) -> Refund:
-        """Pay an amount back to the customer of an order."""
+    def issue_refund(
+        self, order_id: int, amount: Annotated[float, Field(gt=0)], agent_id: str, dry_run: bool = False
+    ) -> Refund:
+        """Pay an amount back to the customer of an order. Not for looking up an amount.
+
+        Args:
+            dry_run: Check it, and pay nothing.
+        """
         # Like many real payment APIs it doesn't notice a second refund: that is the gate's job.
         paid = self.get_order(order_id)["amount"]
         if amount > paid:
             raise ToolError(f"Order {order_id} came to less than {amount}. Look up its amount.")
-        self._refunds.append(Refund(order_id=order_id, amount=amount))
-        return self._refunds[-1]
+        refund = Refund(order_id=order_id, amount=amount)
+        if not dry_run:
+            self._refunds.append(refund)
+        return refund
 
     def list_refunds(self) -> list[Refund]:
         """Every refund issued so far."""

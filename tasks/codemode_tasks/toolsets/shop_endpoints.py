@@ -13,12 +13,14 @@ from typing_extensions import TypedDict
 from codemode_tasks.data.database import Database
 from codemode_tasks.data.table import Cell
 from codemode_tasks.errors import ToolError
-from codemode_tasks.toolsets.arithmetic import Arithmetic
 from codemode_tasks.toolsets.builtin import BuiltinToolset
+from codemode_tasks.toolsets.tables import Calculator
 
 LARGEST_PAGE = 100
 
 Status = Literal["cancelled", "paid", "pending", "refunded"]
+Segment = Literal["business", "consumer", "education"]
+Category = Literal["books", "garden", "kitchen", "music", "sports", "toys"]
 PageNumber = Annotated[int, Field(ge=1)]
 PageSize = Annotated[int, Field(ge=1, le=LARGEST_PAGE)]
 
@@ -79,7 +81,7 @@ class Suppliers(TypedDict):
     pages: int
 
 
-class Endpoints(Arithmetic):
+class Endpoints(Calculator):
     def __init__(self, database: Database) -> None:
         self._database = database
         # Paging through a large table would otherwise filter it once a page.
@@ -93,7 +95,7 @@ class Endpoints(Arithmetic):
         page: PageNumber = 1,
         per_page: PageSize = 10,
     ) -> Orders:
-        """Get one page of the orders that match. `total` counts all that match."""
+        """Get one page of the orders that match. `total` counts all that match. Not for one id."""
         return cast(
             Orders,
             self._page(
@@ -104,23 +106,23 @@ class Endpoints(Arithmetic):
     def list_customers(
         self,
         city: str | None = None,
-        segment: str | None = None,
+        segment: Segment | None = None,
         name: str | None = None,
         page: PageNumber = 1,
         per_page: PageSize = 10,
     ) -> Customers:
-        """Get one page of the customers that match. `total` counts all that match."""
+        """Get one page of the customers that match. `total` counts all that match. Not for one id."""
         return cast(Customers, self._page("customers", page, per_page, city=city, segment=segment, name=name))
 
     def list_products(
         self,
-        category: str | None = None,
+        category: Category | None = None,
         supplier_id: int | None = None,
         title: str | None = None,
         page: PageNumber = 1,
         per_page: PageSize = 10,
     ) -> Products:
-        """Get one page of the products that match. `total` counts all that match."""
+        """Get one page of the products that match. `total` counts all that match. Not for one id."""
         return cast(
             Products,
             self._page("products", page, per_page, category=category, supplier_id=supplier_id, title=title),
@@ -133,19 +135,19 @@ class Endpoints(Arithmetic):
         page: PageNumber = 1,
         per_page: PageSize = 10,
     ) -> Suppliers:
-        """Get one page of the suppliers that match. `total` counts all that match."""
+        """Get one page of the suppliers that match. `total` counts all that match. Not for products."""
         return cast(Suppliers, self._page("suppliers", page, per_page, country=country, company=company))
 
     def get_order(self, order_id: int) -> Order:
-        """Get one order."""
+        """Get one order. Not for searching."""
         return cast(Order, self._one("orders", order_id=order_id))
 
     def get_customer(self, customer_id: int) -> Customer:
-        """Get one customer."""
+        """Get one customer. Not for searching."""
         return cast(Customer, self._one("customers", customer_id=customer_id))
 
     def get_product(self, product_id: int) -> Product:
-        """Get one product."""
+        """Get one product. Not for searching."""
         return cast(Product, self._one("products", product_id=product_id))
 
     def _one(self, table: str, **key: int) -> Any:

@@ -14,9 +14,10 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from codemode_tasks.data.database import Database
-from codemode_tasks.toolsets.arithmetic import Arithmetic, tidy
+from codemode_tasks.toolsets.arithmetic import tidy
 from codemode_tasks.toolsets.builtin import BuiltinToolset
-from codemode_tasks.toolsets.shop_endpoints import Product, Status
+from codemode_tasks.toolsets.shop_endpoints import Category, Product, Segment, Status
+from codemode_tasks.toolsets.tables import Calculator
 
 Row = dict[str, Any]
 Limit = Annotated[int, Field(ge=1, le=100)]
@@ -63,7 +64,7 @@ class Spender(TypedDict):
     amount: float
 
 
-class ShopQuestions(Arithmetic):
+class ShopQuestions(Calculator):
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -78,13 +79,15 @@ class ShopQuestions(Arithmetic):
         customer_id: int | None = None,
         customer_name: str | None = None,
         city: str | None = None,
-        segment: str | None = None,
+        segment: Segment | None = None,
         product_id: int | None = None,
-        category: str | None = None,
+        category: Category | None = None,
         price_above: float | None = None,
         country: str | None = None,
     ) -> OrderTotals:
         """Total the orders that match, by their own fields or by their customer, product or supplier.
+
+        Not for one order.
 
         Args:
             month: YYYY-MM
@@ -102,20 +105,20 @@ class ShopQuestions(Arithmetic):
 
     def summarize_products(
         self,
-        category: str | None = None,
+        category: Category | None = None,
         stock_below: int | None = None,
         company: str | None = None,
         country: str | None = None,
     ) -> ProductTotals:
-        """Total the products that match, by their own fields or by their supplier."""
+        """Total the products that match, by their own fields or by their supplier. Not for sales."""
         rows = _matching(self._products, locals())
         average = tidy(_total(rows, "price") / len(rows)) if rows else None
         return ProductTotals(count=len(rows), stock=sum(row["stock"] for row in rows), average_price=average)
 
     def count_customers(
-        self, city: str | None = None, segment: str | None = None, with_no_order_in: Status | None = None
+        self, city: str | None = None, segment: Segment | None = None, with_no_order_in: Status | None = None
     ) -> int:
-        """Count the customers that match."""
+        """Count the customers that match. Not for orders."""
         rows = _matching(self._rows("customers"), {"city": city, "segment": segment})
         having = {row["customer_id"] for row in self._orders if row["status"] == with_no_order_in}
         return sum(row["customer_id"] not in having for row in rows)
@@ -123,22 +126,22 @@ class ShopQuestions(Arithmetic):
     def find_orders(
         self, order_id: int | None = None, customer_id: int | None = None, limit: Limit = 20
     ) -> list[OrderDetails]:
-        """List the first orders that match, with the customer's name and the product's price."""
+        """List the first matching orders, with the customer's name and product's price. Not for totals."""
         return _shown(_matching(self._orders, locals())[: int(limit)], OrderDetails)
 
     def find_products(
         self,
         product_id: int | None = None,
         title: str | None = None,
-        category: str | None = None,
+        category: Category | None = None,
         limit: Limit = 5,
     ) -> list[Product]:
-        """List the most expensive products that match, dearest first."""
+        """List the most expensive products that match, dearest first. Not for totals."""
         rows = _matching(self._products, locals())
         return _shown(sorted(rows, key=lambda row: -row["price"])[: int(limit)], Product)
 
     def top_customers(self, city: str | None = None, limit: Limit = 5) -> list[Spender]:
-        """List the customers whose orders have the highest total amount, highest first."""
+        """List the customers whose orders have the highest total amount, highest first. Not for counting."""
         orders: dict[str, list[Row]] = defaultdict(list)
         for row in _matching(self._orders, {"city": city}):
             orders[row["name"]].append(row)

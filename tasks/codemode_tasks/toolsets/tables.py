@@ -31,7 +31,13 @@ class Page(TypedDict):
     rows_left: int
 
 
-class TableTools(Arithmetic):
+class Calculator(Arithmetic):
+    def calculate(self, a: float, op: Literal["+", "-", "*", "/"], b: float) -> float:
+        """Do arithmetic on two numbers. Not for lists."""
+        return super().calculate(a, op, b)
+
+
+class TableTools(Calculator):
     def __init__(self, database: Database, hidden: Collection[str], seed: str) -> None:
         self._database = database
         self._hidden = hidden
@@ -46,16 +52,19 @@ class TableTools(Arithmetic):
         op: Literal["=", "!=", "<", "<=", ">", ">=", "contains", "starts_with"],
         value: str | float | None,
     ) -> NewTable:
-        """Keep the rows that meet one condition, as a new table. A null value matches missing cells."""
+        """Keep the rows that meet one condition, as a new table. A null value matches missing cells.
+
+        Not for reading rows.
+        """
         return self._keep(relational.filtered(self._table(table), column, op, value))
 
     def count_rows(self, table: str, distinct: str | None = None) -> int:
-        """Count a table's rows, or the different values in the column `distinct`."""
+        """Count a table's rows, or the different values in the column `distinct`. Not for sums."""
         source = self._table(table)
         return len(source.rows if distinct is None else set(relational.values(source, distinct)))
 
     def sum_column(self, table: str, column: str) -> float:
-        """Add up a number column."""
+        """Add up a number column. Not for counting."""
         return relational.total(self._table(table), column)
 
     def join_tables(
@@ -69,6 +78,7 @@ class TableTools(Arithmetic):
         """Pair rows whose column `on` is equal (`right_on`, if the right table names it otherwise).
 
         A repeated column name gets the prefix right_. "unmatched" keeps the left rows that have no pair.
+        Not for appending rows.
         """
         tables = self._table(left), self._table(right)
         if keep == "unmatched":
@@ -82,11 +92,14 @@ class TableTools(Arithmetic):
         aggregate: Literal["count", "sum", "avg", "min", "max"],
         column: str | None = None,
     ) -> NewTable:
-        """Make one row per value of `by`, with the aggregate of `column` in a column named "value"."""
+        """Make one row per value of `by`, with the aggregate of `column` in a column named "value".
+
+        Not for a grand total.
+        """
         return self._keep(relational.grouped(self._table(table), by, aggregate, column), new_rows=True)
 
     def sort_rows(self, table: str, by: str, descending: bool = False) -> NewTable:
-        """Sort the rows by a column, as a new table."""
+        """Sort the rows by a column, as a new table. Not for filtering."""
         return self._keep(relational.ordered(self._table(table), by, descending=descending))
 
     def read_rows(
@@ -96,7 +109,7 @@ class TableTools(Arithmetic):
         limit: Annotated[int, Field(ge=1)] = 20,
         offset: Annotated[int, Field(ge=0)] = 0,
     ) -> Page:
-        """Read a page of a table's rows."""
+        """Read a page of a table's rows. Not for counting."""
         source = self._table(table)
         places = {name: relational.place(source, name) for name in columns or source.names}
         start, end = int(offset), int(offset + limit)
