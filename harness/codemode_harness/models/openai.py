@@ -4,19 +4,19 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-import openai
-
 from codemode_harness.errors import UsageError
 from codemode_harness.models import hosted, strict
 from codemode_harness.models.chat_format import chat_request, read_reply
-from codemode_harness.models.endpoint import Endpoint, hosted_endpoint
+from codemode_harness.models.endpoint import Endpoint, header_value, hosted_endpoint
 from codemode_harness.models.failures import Response, Server
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply
 from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, Settings, randomness
+from codemode_harness.models.transport import Transport, open_transport
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 
 _HOST = "api.openai.com"
 _EXAMPLE = "http://localhost:8000/v1"
+_HEADER_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 _LIMIT_NAMES = ("max_completion_tokens", "max_tokens")
 _UNKNOWN_NAME = "(?is)(?=.*(unsupported|not supported|unknown|unrecognized|unexpected|not permitted|instead))"
 
@@ -36,8 +36,18 @@ def _endpoint(options: ModelOptions) -> Endpoint:
 @asynccontextmanager
 async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
     address = _endpoint(options)
-    async with openai.AsyncOpenAI(**hosted.client_arguments(openai, address)) as client:
-        yield OpenAI(name, options, address, client)
+    server = Server(
+        address.origin,
+        if_down="Check that the server is running and that --base-url names it.",
+        if_unauthorized="Run `export OPENAI_API_KEY=...` with a key that may use this model.",
+        if_not_found="Check the model's name and --base-url, which usually ends in /v1.",
+        secrets=address.secrets,
+    )
+    headers = {header: value for header, var in _HEADER_VARIABLES.items() if (value := header_value(var))}
+    # Some servers that check no key still want the header, which OpenAI's SDK always sends.
+    headers["Authorization"] = "Bearer no-key"
+    async with open_transport(address, server, options.request_seconds, headers) as transport:
+        yield OpenAI(name, options, transport)
 
 
 def _settings(options: ModelOptions, *, official: bool) -> Settings:
@@ -63,22 +73,13 @@ def _settings(options: ModelOptions, *, official: bool) -> Settings:
 
 
 class OpenAI:
-    def __init__(
-        self, name: str, options: ModelOptions, address: Endpoint, client: openai.AsyncOpenAI
-    ) -> None:
+    def __init__(self, name: str, options: ModelOptions, transport: Transport) -> None:
         self._name = name
         self._options = options
-        self._address = address
-        self._client = client
-        self._official = address.parts.hostname == _HOST
+        self._transport = transport
+        self._address = transport.address
+        self._official = self._address.parts.hostname == _HOST
         self._settings = _settings(options, official=self._official)
-        self._server = Server(
-            address.origin,
-            if_down="Check that the server is running and that --base-url names it.",
-            if_unauthorized="Run `export OPENAI_API_KEY=...` with a key that may use this model.",
-            if_not_found="Check the model's name and --base-url, which usually ends in /v1.",
-            secrets=address.secrets,
-        )
 
     @property
     def info(self) -> ModelInfo:
@@ -93,15 +94,15 @@ class OpenAI:
             for entry in body["tools"] if closed else ():
                 parameters = strict.all_required(closed[entry["function"]["name"]])
                 entry["function"] |= {"strict": True, "parameters": parameters}
-            create = self._client.chat.completions.with_raw_response.create
-            request = create(model=self._name, messages=body.pop("messages"), extra_body=body)
-            return await hosted.receive(openai, request, self._server, self._options.request_seconds)
+            return await self._transport.request("/chat/completions", {"model": self._name} | body)
 
         response = await self._settings.send(post)
         if not response.ok:
-            return self._server.judge(response)
+            return self._transport.server.judge(response)
         limit = next(self._settings.sent[name] for name in _LIMIT_NAMES if name in self._settings.sent)
         reply = read_reply(response.body, messages, tools_offered=bool(tools), limit=limit)
+        if not closed:
+            return reply
         calls = tuple(_as_meant(call, closed.get(call.name)) for call in reply.message.calls)
         return reply.model_copy(update={"message": reply.message.model_copy(update={"calls": calls})})
 

@@ -11,7 +11,7 @@ from codemode_harness.models.protocol import Model, ModelOptions
 
 DEFAULT_MODEL = f"local/{DEFAULT_REPOSITORY}"
 
-# Imported on use, since each SDK takes about a second to load.
+# Imported on use, since their libraries take up to a second to load.
 _MODULES = {
     "local": "local.model",
     "ollama": "ollama.model",

@@ -1,6 +1,7 @@
 """The `anthropic/` provider."""
 
-from collections.abc import AsyncIterator, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -10,7 +11,7 @@ from codemode_harness.errors import UsageError
 from codemode_harness.models import hosted
 from codemode_harness.models.anthropic.wire import conversation, read_reply
 from codemode_harness.models.endpoint import Endpoint, hosted_endpoint
-from codemode_harness.models.failures import Response, Server
+from codemode_harness.models.failures import CONNECT_SECONDS, Response, Server
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply
 from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, Settings
 from codemode_harness.models.strict import closed_parameters
@@ -38,7 +39,15 @@ def _endpoint(options: ModelOptions) -> Endpoint:
 @asynccontextmanager
 async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
     address = _endpoint(options)
-    async with anthropic.AsyncAnthropic(**hosted.client_arguments(anthropic, address)) as client:
+    async with anthropic.AsyncAnthropic(
+        # The SDK insists on a key, even for a server that wants none.
+        api_key=address.key or "no-key",
+        base_url=address.base_url,
+        default_query=address.query,
+        # Its own retries would hide requests and time.
+        max_retries=0,
+        timeout=anthropic.Timeout(None, connect=CONNECT_SECONDS),
+    ) as client:
         yield Anthropic(name, options, address, client)
 
 
@@ -92,7 +101,7 @@ class Anthropic:
                 max_tokens=body.pop("max_tokens"),
                 extra_body=body,
             )
-            return await hosted.receive(anthropic, request, self._server, self._options.request_seconds)
+            return await self._receive(request)
 
         response = await self._settings.send(post)
         if not response.ok:
@@ -101,6 +110,20 @@ class Anthropic:
 
     async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
         return None
+
+    async def _receive(self, request: Awaitable[Any]) -> Response:
+        """The raw response, since compatible servers stray from the SDK's types."""
+        try:
+            async with asyncio.timeout(self._options.request_seconds):
+                response = (await request).http_response
+                await response.aread()
+        except anthropic.APIStatusError as error:
+            response = error.response
+        except anthropic.APIConnectionError as error:
+            raise self._server.unreachable(error) from None
+        except TimeoutError:
+            raise self._server.too_slow(self._options.request_seconds) from None
+        return self._server.response(response.status_code, response.text, response.headers)
 
     def _entry(self, tool: ToolDefinition) -> dict[str, Any]:
         entry: dict[str, Any] = {"name": tool.name, "description": tool.description}

@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
-
-import httpx
+from urllib.parse import urlsplit
 
 from codemode_harness.errors import UsageError
 from codemode_harness.models.chat_format import chat_request, read_reply
+from codemode_harness.models.endpoint import Endpoint
 from codemode_harness.models.failures import Response, Server
 from codemode_harness.models.local import smollm
 from codemode_harness.models.local.engine import Engine, gguf_path, start_engine
@@ -17,7 +17,7 @@ from codemode_harness.models.local.weights import Checkpoint, locate
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply
 from codemode_harness.models.replies import Stop, make_reply, with_fault
 from codemode_harness.models.sampling import randomness
-from codemode_harness.models.transport import Transport
+from codemode_harness.models.transport import Transport, open_transport
 from codemode_harness.records import Message, ToolDefinition
 
 WINDOW = 8192
@@ -48,11 +48,10 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
     path, slots = await gguf_path(name), min(options.jobs, MOST_SLOTS)
     async with (
         start_engine(path, options.context_window or WINDOW, slots) as engine,
-        httpx.AsyncClient(
-            base_url=engine.url, headers={"Authorization": f"Bearer {engine.key}"}, trust_env=False
-        ) as client,
+        open_transport(
+            Endpoint(urlsplit(engine.url), engine.key), _SERVER, options.request_seconds
+        ) as transport,
     ):
-        transport = Transport(client, _SERVER, options.request_seconds)
         properties = (await transport.request("/props")).body
         window = properties["default_generation_settings"]["n_ctx"]
         info = ModelInfo(

@@ -7,17 +7,16 @@ from contextlib import asynccontextmanager
 from difflib import get_close_matches
 from typing import Any
 
-import httpx
 import ollama
 
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.models.endpoint import Endpoint, endpoint
-from codemode_harness.models.failures import CONNECT_SECONDS, Response, Server
+from codemode_harness.models.failures import Server
 from codemode_harness.models.ollama.wire import chat_request, read_reply
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply
 from codemode_harness.models.replies import mapping
 from codemode_harness.models.sampling import randomness
-from codemode_harness.models.transport import Transport
+from codemode_harness.models.transport import Transport, open_transport
 from codemode_harness.records import Message, ToolDefinition
 
 WINDOW = 16384
@@ -64,20 +63,10 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
         if_not_found=f"Run `ollama pull {name}`.",
         secrets=address.secrets,
     )
-    access: dict[str, Any] = {
-        "auth": address.login,
-        "params": address.query,
-        "headers": {"Authorization": f"Bearer {address.key}"} if address.key else {},
-        # A company proxy can't reach this machine's loopback.
-        "trust_env": address.parts.hostname not in ("localhost", "127.0.0.1", "::1", "0.0.0.0"),
-    }
-    async with httpx.AsyncClient(base_url=address.base_url, **access) as client:
-        transport = Transport(client, server, options.request_seconds)
+    async with open_transport(address, server, options.request_seconds) as transport:
         try:
             version = await _version(transport)
-            timeout = httpx.Timeout(options.request_seconds, connect=CONNECT_SECONDS)
-            async with ollama.AsyncClient(address.base_url, timeout=timeout, **access) as library:
-                card = await _card(library, name, server)
+            card = await _card(name, transport)
         except Outage as outage:
             raise RunError(str(outage)) from None
         yield Ollama(name, version, card, options, transport)
@@ -95,16 +84,15 @@ async def _version(transport: Transport) -> str:
     raise transport.server.error(response)
 
 
-async def _card(library: ollama.AsyncClient, name: str, server: Server) -> ollama.ShowResponse:
+async def _card(name: str, transport: Transport) -> ollama.ShowResponse:
+    response = await transport.request("/api/show", {"model": name})
+    if response.status != 200:
+        raise transport.server.error(response)
     try:
-        return await library.show(name)
-    except ollama.ResponseError as error:
-        raise server.error(Response(error.status_code, str(error.error))) from None
-    except (ConnectionError, httpx.RequestError) as error:
-        raise server.unreachable(error) from None
+        return ollama.ShowResponse.model_validate(response.body)
     except ValueError:
         raise RunError(
-            f"The description of {name} from {server.label} can't be read. Update ollama."
+            f"The description of {name} from {transport.server.label} can't be read. Update ollama."
         ) from None
 
 
