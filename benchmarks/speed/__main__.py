@@ -1,0 +1,113 @@
+"""Time the harness beside its peers, on Linux. It exits 1 if a target isn't met.
+
+    python benchmarks/speed [--peers-python PATH] [--rows cpu,rate] [--only ours,bare]
+
+docs/speed.md gives the method.
+"""
+
+import argparse
+import operator
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from commands import block_ms, start_ms
+from episodes import cpu_ms, episodes_a_second
+
+RELATIONS = {"at most": operator.le, "at least": operator.ge, "below": operator.lt}
+AGENTS = {
+    "ours, tools": "with_harness.py tools here",
+    "ours, code": "with_harness.py code here",
+    "bare loop": "by_hand.py plain",
+    "openai SDK": "by_hand.py sdk",
+    "smolagents": "with_smolagents.py",
+    "pydantic-ai": "with_pydantic_ai.py",
+    "inspect_ai": "with_inspect_ai.py",
+}
+PEERS = ("smolagents", "pydantic-ai", "inspect_ai")
+
+
+@dataclass(frozen=True)
+class Target:
+    ours: str
+    relation: str
+    ratio: float
+    others: tuple[str, ...]
+    """The ratio is to the lowest figure among these."""
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    measure: Callable[[str, str], float]
+    contenders: dict[str, str]
+    targets: tuple[Target, ...]
+
+
+ROWS = {
+    "cpu": Row(
+        "CPU an episode, ms",
+        cpu_ms,
+        {"ours, tools.py": "with_harness.py tools file"} | AGENTS,
+        (Target("ours, tools", "at most", 1 / 3, ("smolagents",)),),
+    ),
+    "rate": Row(
+        "Episodes a second, with 200 ms replies and 32 at once (ideal: 40)",
+        episodes_a_second,
+        AGENTS,
+        tuple(Target(ours, "at least", 0.95, ("bare loop",)) for ours in ("ours, tools", "ours, code")),
+    ),
+    "context": Row(
+        "A fresh context, used once and ended, ms",
+        block_ms,
+        {"ours": "block_harness.py context", "new interpreter": "block_interpreter.py context"},
+        (Target("ours", "at most", 1 / 4, ("new interpreter",)),),
+    ),
+    "rows": Row(
+        "Code that sums 10,000 rows from a tool, ms",
+        block_ms,
+        {name: f"block_{file}.py rows" for name, file in (("ours", "harness"), ("Monty", "monty"))}
+        | {"smolagents": "block_smolagents.py rows"},
+        (Target("ours", "below", 1, ("Monty", "smolagents")),),
+    ),
+    "start": Row(
+        "`harness --help`, and the peers' imports, ms",
+        start_ms,
+        {"ours": "--help"} | {peer: f"import {peer.replace('-', '_')}" for peer in PEERS},
+        (Target("ours", "at most", 1 / 2, PEERS),),
+    ),
+}
+
+
+def run_row(row, only, peers_python):
+    """Return whether every target that could be judged was met."""
+    print(f"\n{row.title}")
+    figures, all_met = {}, True
+    for name, contender in row.contenders.items():
+        if any(word in name for word in only):
+            figures[name] = row.measure(contender, peers_python)
+            print(f"  {name:16} {figures[name]:8.1f}", flush=True)
+    for target in row.targets:
+        if figures.keys() >= {target.ours, *target.others}:
+            other = min(target.others, key=figures.get)
+            ratio = figures[target.ours] / figures[other]
+            is_met = RELATIONS[target.relation](ratio, target.ratio)
+            all_met &= is_met
+            wanted = f"{target.relation} {target.ratio:.3g}"
+            print(f"  {target.ours} / {other} = {ratio:.3f}; {wanted}: {'met' if is_met else 'NOT MET'}")
+    return all_met
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--peers-python", default=sys.executable, help="an interpreter that has the peers")
+    parser.add_argument("--rows", default=",".join(ROWS), help="default: %(default)s")
+    parser.add_argument("--only", default="", help="parts of the contenders' names")
+    asked = parser.parse_args()
+    if unknown := set(asked.rows.split(",")) - ROWS.keys():
+        parser.error(f"there is no row {min(unknown)!r}; choose from {', '.join(ROWS)}")
+    met = [run_row(ROWS[row], asked.only.split(","), asked.peers_python) for row in asked.rows.split(",")]
+    sys.exit(0 if all(met) else 1)
+
+
+main()
