@@ -1,0 +1,34 @@
+"""`harness lint`."""
+
+import asyncio
+import json
+from typing import Annotated
+
+import typer
+
+from codemode_harness.cli.options import JsonFlag, takes_settings
+from codemode_harness.lint.run import run_lint
+from codemode_harness.lint.terminal import print_lint
+from codemode_harness.report.terminal import console
+from codemode_harness.settings import Settings
+
+Ignored = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="RULE[:TOOL]", help="Accept a rule's findings, or one tool's. Repeat it for several."
+    ),
+]
+
+
+@takes_settings("model", "toolset", "allow")
+def lint(settings: Settings, ignore: Ignored = None, as_json: JsonFlag = False) -> None:
+    """Check tool definitions, with no model.
+
+    It exits 1 if there is a finding. -m loads nothing: it says which server the schemas are for.
+    """
+    found = asyncio.run(run_lint(settings, ignore or ()))
+    if as_json:
+        print(json.dumps(found.model_dump(), indent=2))
+    else:
+        print_lint(found, console())
+    raise typer.Exit(1 if found.findings else 0)

@@ -1,0 +1,112 @@
+"""Whether a model can tell which tool to choose."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from codemode_harness.lint.subject import Subject, names_in
+from codemode_harness.lint.words import EMPTY_NOUNS, READ, SEARCH, act_of, singular, split, vocabulary
+
+ALIKE = 0.75
+"""The share of their words that two descriptions have in common, from which they say the same."""
+
+_ENGLISH = vocabulary("the and for from with that this by its or to an of use get")
+_FILLER = _ENGLISH | vocabulary("a one in on is are it given all")
+_SAME_THING = EMPTY_NOUNS | vocabulary("by id all new old record")
+_LIMITS = (
+    r"\bnot for\b|[.;:,] not (?:to|when|if)\b|\bnot (?:meant|intended|suit(?:ed|able))\b",
+    r"(?:\bnot(?: to)?(?: be)?|n't|\bnever) (?:use|call)|\bavoid (?:this|it|using|calling)\b",
+    r"\binstead\b(?! of)|\b(?:use|call) (?:this tool |this |it )?only\b|\bonly (?:use|call)\b",
+    r"(?:^|[.;] )only (?:for|when|if)\b",
+    r"(?:does not|doesn't|cannot|can't|will not|won't) "
+    r"(?:be used|return|include|search|support|cover|list|handle|work|read|change|modify|create|send)\b",
+    r"kullanma(?:y.n(?:.z)?|mal.)?\b|kullan.lma(?:z|mal.)|\biçin değil|\byerine\b",
+    r"\bnicht (?:für|verwenden|benutzen|nutzen|geeignet)\b|\bstattdessen\b",
+    r"\bne pas (?:l')?utiliser|\bn'utilise[sz]? pas|\bpas pour\b|\bplutôt\b",
+    r"\b(?:no|não|non) (?:l[oa] )?(?:usar|use\b|utili[cz]|sirve|serve)|\ben su lugar\b|\binvece\b",
+    r"\bне (?:использу|для|подходит)|\bвместо\b",  # noqa: RUF001
+    r"不要|不用于|不适用|请勿|使用しない|使わない|代わりに|사용하지|대신",
+)
+_STATES_A_LIMIT = re.compile("|".join(_LIMITS), re.IGNORECASE)
+_REDIRECTS = re.compile(r"\b(?:use|see|call|try|prefer|unlike|rather than|instead of)\b", re.IGNORECASE)
+# "Call find_parts first" gives an order of calls, and no limit to this one.
+_SEQUENCE = re.compile(
+    r"\b(?:first|before|after|then|returned by|to (?:get|find|obtain) \w+ (?:\w+ )?ids?)\b"
+)
+
+
+def no_when_not(tool: Subject, others: Sequence[Subject]) -> Iterator[str]:
+    description = " ".join(tool.tool.description.replace("\u2019", "'").split())
+    example = 'as in "Not for X" or "For X, use other_tool"'
+    if not description:
+        yield f"It has no description. Say what it does, when to use it and when not, {example}."
+    elif not _STATES_A_LIMIT.search(description) and not _points_elsewhere(description, others):
+        yield f"The description doesn't say when not to use it. Add that, {example}."
+
+
+def _points_elsewhere(description: str, others: Sequence[Subject]) -> bool:
+    # In another language we can't read why a tool is named, so naming one is enough.
+    is_english = len(_ENGLISH.intersection(split(description))) > 1
+    names = {other.name for other in others}
+    return any(
+        _named_tools(sentence, names)
+        and (not is_english or (_REDIRECTS.search(sentence) and not _SEQUENCE.search(sentence)))
+        for sentence in re.split(r"(?<=[.;!?])\s", description)
+    )
+
+
+def _named_tools(sentence: str, names: set[str]) -> set[str]:
+    """A name that is a plain word, such as `search`, counts only where it is used as a name."""
+    return {
+        name
+        for name in names & names_in(sentence)
+        if len(split(name)) > 1
+        or re.search(rf"(?:`|\b(?:[Uu]se|[Ss]ee|[Cc]all) ){re.escape(name)}\b", sentence)
+    }
+
+
+def overlap(tool: Subject, others: Sequence[Subject]) -> Iterator[str]:
+    # A pair is reported once, on the tool whose name sorts later.
+    for other in others:
+        if other.name < tool.name and (reason := _why_alike(tool, other)):
+            yield (
+                f"It overlaps with {other.name}: {reason}. Merge the two, or have one description name the "
+                "other tool and say when to use which."
+            )
+            return
+
+
+def _why_alike(one: Subject, other: Subject) -> str | None:
+    if other.name in one.mentions or one.name in other.mentions:
+        return None
+    if _job(one.words) and _job(one.words) == _job(other.words):
+        return "their names mean the same"
+    mine, theirs = _terms(one.tool.description), _terms(other.tool.description)
+    if len(mine & theirs) < max(2, ALIKE * len(mine | theirs)):
+        return None
+    # Descriptions made from one pattern differ in just what the names do: orders here, customers there.
+    # Names with the same terms differ in number or direction, as get_order and list_orders do.
+    in_one_name = _terms(one.name) ^ _terms(other.name)
+    return "their descriptions say the same" if in_one_name and not in_one_name & (mine ^ theirs) else None
+
+
+@lru_cache(maxsize=8192)
+def _job(words: tuple[str, ...]) -> tuple[str, tuple[str, ...], bool] | None:
+    """What a name does, to what, and whether to many."""
+    verb = next((word for word in words if act_of(word)), "")
+    unversioned = re.sub(r"\bv \d+\b", "", " ".join(words)).split()
+    nouns = [word for word in unversioned if word != verb and singular(word) not in _SAME_THING]
+    if not nouns:
+        return None
+    is_many = singular(nouns[-1]) != nouns[-1] or (act_of(verb) == SEARCH and verb != "find")
+    return _term(verb) or READ, tuple(map(singular, nouns)), is_many
+
+
+@lru_cache(maxsize=8192)
+def _terms(text: str) -> frozenset[str]:
+    return frozenset(_term(word) for word in split(text) if word not in _FILLER or act_of(word))
+
+
+def _term(word: str) -> str:
+    act = act_of(word) or act_of(singular(word))
+    return READ if act == SEARCH else act or singular(word)

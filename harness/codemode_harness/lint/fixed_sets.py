@@ -1,0 +1,90 @@
+"""Strings that take only a few values, and don't say so in the schema."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from codemode_harness.lint.subject import Parameter, Subject
+from codemode_harness.lint.words import singular, split, vocabulary
+from codemode_harness.parameters import branches
+
+_USUALLY_FIXED = vocabulary(
+    "status state priority severity urgency category segment tier type kind mode format unit level role "
+    "direction granularity visibility field sortorder durum alan estado statut"
+)
+_OPEN_AFTER_ALL = vocabulary("dateformat timeformat datetimeformat contenttype mimetype mediatype")
+# Beside one of these, a field is whatever that table has.
+_TABLES = vocabulary("table tablename collection index object dataset")
+# "A name or an email" lists forms of a value, not values.
+_FORMS = vocabulary(
+    "id uuid name title email address url uri path slug key number code sha text query keyword word value "
+    "description content body message date null none empty"
+)
+
+_WORD = r"[\w+/-]+"
+_QUOTED = r"""["'`“\u2018][^"'`“”\u2018\u2019]{1,30}["'`”\u2019]"""
+_OR = r"(?:or|veya|ya da|oder|ou|o|или)"
+_BETWEEN = rf"(?:\s*[,、]\s*(?:{_OR}\s+)?|\s+{_OR}\s+|\s*\|\s*|\s*或\s*)"
+_ANNOUNCED = re.compile(
+    r"\bone of(?::| the following| these| ['\"`\[({]| \w+,)|\b(?:valid|allowed|possible|accepted|supported) "
+    r"(?:values|options)(?::| are)|\b(?:options|choices):",
+    re.IGNORECASE,
+)
+_QUOTED_LIST = re.compile(rf"{_QUOTED}(?:\s*\([^)]*\))?(?:{_BETWEEN}{_QUOTED})+")
+_BARE_LIST = re.compile(
+    rf"(?:^|[:(\uff1a]|\b(?:[Ee]ither|be)\s)\s*({_WORD}(?:{_BETWEEN}{_WORD})+)\s*(?:$|[.;)。(])"
+)
+_ONLY_EXAMPLES = re.compile(
+    r"\b(?:e\.?g\b|such as|for example|for instance|examples?\b|like\b|etc\b|örn|z\. ?B\.|ejemplo|exemple"
+    r"|например)|例|\.\.\.|…",
+    re.IGNORECASE,
+)
+_ALTERNATION = re.compile(r"\^?\(?(?:\?:)?[\w -]+(?:\|[\w -]+)+\)?\$?")
+
+
+def free_string(tool: Subject, others: Sequence[Subject]) -> Iterator[str]:
+    for parameter in tool.parameters:
+        is_free = "string" in parameter.types and not parameter.values and not parameter.has("format")
+        if is_free and (reason := _why_fixed(parameter, tool, others)):
+            yield f"`{parameter.path}` is a free string, yet {reason}. Make it an enum or a Literal."
+
+
+def _why_fixed(parameter: Parameter, tool: Subject, others: Sequence[Subject]) -> str | None:
+    if patterns := [branch["pattern"] for branch in branches(parameter.schema) if "pattern" in branch]:
+        return "its pattern lists its values" if all(map(_ALTERNATION.fullmatch, patterns)) else None
+    last = singular(parameter.words[-1])
+    if any(_lists_values(text, is_prose=last in _FORMS) for text in _said_of(parameter, tool)):
+        return "the description lists its values"
+    if last in _FORMS or parameter.key in _OPEN_AFTER_ALL:
+        return None
+    if last == "field" and any(one.key in _TABLES for one in tool.parameters):
+        return None
+    if owner := next((one for one in (tool, *others) if parameter.key in one.fixed_sets), None):
+        return f"{owner.name} has an enum of that name"
+    if last in _USUALLY_FIXED or parameter.key in _USUALLY_FIXED:
+        return "its name suggests a fixed set"
+    return None
+
+
+def _said_of(parameter: Parameter, tool: Subject) -> list[str]:
+    name = re.escape(parameter.path.rpartition(".")[2])
+    about = rf"(?i)\b{name}\b`?\s*(?:is |(?:must|can|should) (?=be )|(?=[:(]))((?:[^.\n]|\.\S)*\.?)"
+    return [parameter.description, *re.findall(about, tool.tool.description)]
+
+
+def _lists_values(text: str, *, is_prose: bool) -> bool:
+    # Long enough for any list's start, and short enough that no pattern takes long on it.
+    text = text[:600].strip()
+    if _ANNOUNCED.search(text):
+        return True
+    if _ONLY_EXAMPLES.search(text):
+        return False
+    if _QUOTED_LIST.search(text):
+        return True
+    return not is_prose and any(_are_values(found[1]) for found in _BARE_LIST.finditer(text))
+
+
+def _are_values(listed: str) -> bool:
+    items = re.split(_BETWEEN, listed)
+    # One comma alone is more often prose: "Optional, lowercase."
+    is_list = len(items) > 2 or "," not in listed
+    return is_list and not any(singular(word) in _FORMS for word in split(listed))

@@ -1,0 +1,111 @@
+"""Check the tools that a suite offers, and count their tokens. No tool is called."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from codemode_harness.catalog import Catalog, Entry, build_catalog
+from codemode_harness.errors import UsageError
+from codemode_harness.lint.rules import DROPPED_KEYWORD, RULES
+from codemode_harness.lint.servers import drops_keywords
+from codemode_harness.lint.subject import Subject
+from codemode_harness.records import Record
+from codemode_harness.reference import TOKENIZER, TokenCounter, load_token_counter
+from codemode_harness.rendering import definition, stubs
+from codemode_harness.settings import Settings
+from codemode_tasks.errors import suggestion
+from codemode_tasks.loading import load_suite
+from codemode_tasks.spec import SuiteSpec
+from codemode_tasks.tool import Tool
+
+
+class Finding(Record):
+    rule: str
+    tool: str
+    message: str
+
+
+class Tokens(Record):
+    tool_list: int | None
+    stub: int | None
+
+
+class Lint(Record):
+    format: int = 1
+    suite: str
+    findings: list[Finding]
+    ignored: list[Finding]
+    tokenizer: str | None
+    tokens: dict[str, Tokens]
+    total_tokens: Tokens
+    notes: list[str]
+
+
+async def run_lint(settings: Settings, ignore: Sequence[str] = ()) -> Lint:
+    on_ollama = any([drops_keywords(model) for model in settings.model])  # noqa: C419 (each name is checked)
+    suite = load_suite(settings.suite, toolset=settings.toolset)
+    async with suite.toolset:
+        catalog = build_catalog(suite.toolset.tools, suite.spec, settings.allow)
+    # With no allowlist, a tool that writes is left out of runs only as a precaution: it is still shipped.
+    has_allowlist = settings.allow is not None or suite.spec.allow is not None
+    entries = [*catalog.allowed.values(), *(() if has_allowlist else catalog.withheld.values())]
+    if not entries:
+        raise UsageError("No tool is allowed, so there is nothing to check. Name some with --allow A,B.")
+    tools = [_subject(entry, suite.spec) for entry in entries]
+    silenced = {_silenced(text, [tool.name for tool in suite.toolset.tools]) for text in ignore}
+
+    found = [one for one in _findings(tools) if on_ollama or one.rule != DROPPED_KEYWORD]
+    is_ignored = [bool(silenced & {(one.rule, ""), (one.rule, one.tool)}) for one in found]
+    count = load_token_counter()
+    return Lint(
+        suite=suite.name,
+        findings=[one for one, ignored in zip(found, is_ignored, strict=True) if not ignored],
+        ignored=[one for one, ignored in zip(found, is_ignored, strict=True) if ignored],
+        tokenizer=TOKENIZER if count else None,
+        tokens={entry.source_name: _tokens([entry.tool], count) for entry in entries},
+        total_tokens=_tokens([entry.tool for entry in entries], count),
+        notes=list(_notes(catalog, has_allowlist=has_allowlist, on_ollama=on_ollama, counted=bool(count))),
+    )
+
+
+def _subject(entry: Entry, spec: SuiteSpec) -> Subject:
+    by_hint = spec.tools.mcp is not None and entry.source_name not in spec.writes.tools
+    return Subject(entry.renamed.source, annotated=by_hint)
+
+
+def _findings(tools: Sequence[Subject]) -> Iterator[Finding]:
+    for tool in tools:
+        others = [other for other in tools if other is not tool]
+        for rule, check in RULES.items():
+            yield from (Finding(rule=rule, tool=tool.name, message=text) for text in check(tool, others))
+
+
+def _silenced(text: str, tools: Sequence[str]) -> tuple[str, str]:
+    rule, colon, tool = text.partition(":")
+    if rule not in RULES:
+        raise UsageError(f"--ignore names the unknown rule {rule!r}. {suggestion(rule, RULES)}")
+    if colon and tool not in tools:
+        raise UsageError(f"--ignore names the unknown tool {tool!r}. {suggestion(tool, tools)}")
+    return rule, tool
+
+
+def _tokens(tools: Sequence[Tool], count: TokenCounter | None) -> Tokens:
+    """As `reference` counts them: each definition as compact JSON, and the stubs as one text."""
+    if count is None:
+        return Tokens(tool_list=None, stub=None)
+    listed = (definition(tool).model_dump() for tool in tools)
+    return Tokens(
+        tool_list=sum(count(json.dumps(one, ensure_ascii=False, separators=(",", ":"))) for one in listed),
+        stub=count(stubs(tools)),
+    )
+
+
+def _notes(catalog: Catalog, *, has_allowlist: bool, on_ollama: bool, counted: bool) -> Iterator[str]:
+    if names := ", ".join(entry.source_name for entry in catalog.withheld.values()):
+        if has_allowlist:
+            yield f"Not checked, because they aren't allowed: {names}."
+        else:
+            yield f"Checked and counted, though runs leave them out because they may write: {names}."
+    if not on_ollama:
+        yield f"{DROPPED_KEYWORD} wasn't checked: only ollama is known to drop any. Pass -m ollama/NAME."
+    if not counted:
+        yield f"The tokenizer of {TOKENIZER} couldn't be fetched, so tokens are unknown."

@@ -1,0 +1,129 @@
+"""A tool as the rules read it: under its author's names, and without what the host fills."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from codemode_harness.lint import words
+from codemode_harness.models.schemas import inline_refs
+from codemode_harness.parameters import branches, enum_of
+from codemode_harness.rendering import definition
+from codemode_tasks.tool import Schema, Tool
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An argument, or a key of an object inside one."""
+
+    path: str
+    """Such as `filter.status` or `items[].sku`."""
+    words: tuple[str, ...]
+    schema: Schema
+    required: bool
+
+    @property
+    def key(self) -> str:
+        """The name, whatever its letter case and separators."""
+        return "".join(self.words)
+
+    @property
+    def is_nested(self) -> bool:
+        return "." in self.path
+
+    @property
+    def description(self) -> str:
+        return " ".join(filter(None, (branch.get("description") for branch in branches(self.schema))))
+
+    @property
+    def types(self) -> set[str]:
+        """Its own and its items'."""
+        return {kind for branch in branches(self.schema) for kind in types_of(branch)} - {"null"}
+
+    @property
+    def values(self) -> list[Any]:
+        constants = [branch["const"] for branch in branches(self.schema) if "const" in branch]
+        return [*enum_of(self.schema), *constants]
+
+    def has(self, keyword: str) -> bool:
+        return any(keyword in branch for branch in branches(self.schema))
+
+
+@dataclass(frozen=True)
+class Subject:
+    tool: Tool
+    annotated: bool
+    """Its `writes` comes from an MCP server's hint, or from the lack of one."""
+
+    @property
+    def name(self) -> str:
+        return self.tool.name
+
+    @cached_property
+    def words(self) -> tuple[str, ...]:
+        return words.split(self.name)
+
+    @property
+    def act(self) -> str | None:
+        return words.first_act(self.words)
+
+    @property
+    def named_as_reading(self) -> bool:
+        return self.act in (words.READ, words.SEARCH)
+
+    @cached_property
+    def schema(self) -> Schema:
+        return inline_refs(definition(self.tool).parameters)
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        found: dict[str, Parameter] = {}
+        for one in _members(self.schema, ""):
+            # The members of a union may each have a key of this name.
+            same = found.get(one.path)
+            found[one.path] = replace(same, schema={"anyOf": [same.schema, one.schema]}) if same else one
+        return list(found.values())
+
+    @cached_property
+    def result(self) -> Schema:
+        return inline_refs(self.tool.returns or {})
+
+    @cached_property
+    def fixed_sets(self) -> set[str]:
+        """The keys of the arguments and result fields that are enums."""
+        return {one.key for one in (*self.parameters, *_members(self.result, "")) if len(one.values) > 1}
+
+    @cached_property
+    def mentions(self) -> set[str]:
+        return names_in(self.tool.description)
+
+
+def names_in(text: str) -> set[str]:
+    """Whatever could be a tool's name. ASCII, since some scripts put no space around one."""
+    return set(re.findall(r"\w+(?:[.-]\w+)*", text, re.ASCII))
+
+
+def types_of(schema: Schema) -> list[str]:
+    kind = schema.get("type", [])
+    return [kind] if isinstance(kind, str) else list(kind)
+
+
+def alternatives(schema: Any) -> Iterator[Schema]:
+    """A schema and what it is combined from, but not its items."""
+    if isinstance(schema, dict):
+        yield schema
+        for key in ("anyOf", "oneOf", "allOf"):
+            for branch in schema.get(key, ()):
+                yield from alternatives(branch)
+
+
+def _members(schema: Any, path: str) -> Iterator[Parameter]:
+    for branch in alternatives(schema):
+        yield from _members(branch.get("items"), f"{path}[]")
+        for name, child in branch.get("properties", {}).items():
+            if child is not False:
+                inner = f"{path}.{name}" if path else name
+                required = name in branch.get("required", ())
+                yield Parameter(inner, words.split(name) or (name,), {} if child is True else child, required)
+                yield from _members(child, inner)
