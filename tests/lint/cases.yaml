@@ -40,6 +40,8 @@ free-string:
     - "ship(speeds: list[str]) # Ship it. / Args: /     speeds: ground|air|sea"
     - "getir(bilgi: str) # Getirir. / Args: /     bilgi: İstenen bilgi: butce, personel veya sure."
     - 'senden(art: str) # Sendet. / Args: /     art: Entweder "Brief" oder "Paket".'
+    - "sort_items(by: str) # Sort. / Args: /     by: Can be price, rating, or date"
+    - "ship(speed: str) # Ship it. / Args: /     speed: Either ground or air."
     - ["set_plan(plan: Literal['free', 'pro'])", "count_accounts(plan: str)"]
     - {name: ship, properties: {speed: {type: string, pattern: "^(ground|air)$"}}}
     - {name: ship, properties: {speed: {type: string, description: 速度：陆运、空运或海运。}}}
@@ -55,6 +57,10 @@ free-string:
     - "search_notes(query: str) # Search. / Args: /     query: Matched in title, body or tags."
     - "get_file(branch: str) # Get it. / Args: /     branch: Optional, lowercase."
     - "get_file(branch: str) # Get it. / Args: /     branch: One of the repository's branches."
+    - "get_file(ref: str) # Get it. / Args: /     ref: A revision (branch, tag or SHA)."
+    - "get_repo(owner: str) # Get it. / Args: /     owner: Its owner (username or organization)"
+    - "geocode(near: str) # Find it. / Args: /     near: city or postcode"
+    - "list_days(since: str) # Days. / Args: /     since: Start (YYYY-MM-DD or ISO-8601)"
     - "format_day(date_format: str, mime_type: str)"
     - "distinct_values(collection: str, field: str)"
     - {name: ship, properties: {type: {type: string, oneOf: [{const: air}, {const: sea}]}}}
@@ -107,6 +113,8 @@ overlap:
     - ["get_order() # One order.", "get_order_details() # Everything about a purchase."]
     - ["fetchUserById() # A user.", "get_user() # Somebody."]
     - ["create_ticket() # Open one.", "create_ticket_v2() # File a case."]
+    - ["find_customer() # By name.", "search_customers() # Look people up."]
+    - ["check_order_status() # Where is it?", "get_order_status() # The status."]
     - ["orders_list() # The book.", "query_orders() # Purchases."]
     - ["get_buyer() # Get a customer record by its id.", "load_client() # Fetch the customer record by id."]
     - ["butce_getir() # Projenin bütçesini döndürür.", "proje_oku() # Projenin bütçesini döndürür."]
@@ -184,6 +192,7 @@ unbounded-list:
     - "search_notes(words: str) -> list[str] # Returns at most 10 notes."
     - "list_depots() -> Annotated[list[str], Field(max_length=4)]"
     - "get_orders(order_ids: list[int]) -> list[str]"
+    - "embed(text: str) -> list[float]"
     - "get_position() -> tuple[float, float]"
     - "count_orders() -> int # Count all orders."
     - "siparisleri_listele(limit: int = 20) -> list[str]"

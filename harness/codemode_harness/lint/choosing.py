@@ -79,7 +79,10 @@ def overlap(tool: Subject, others: Sequence[Subject]) -> Iterator[str]:
 def _why_alike(one: Subject, other: Subject) -> str | None:
     if other.name in one.mentions or one.name in other.mentions:
         return None
-    if _job(one.words) and _job(one.words) == _job(other.words):
+    job, other_job = _job(one.words), _job(other.words)
+    # Two searches return lists, whether or not their names are plural.
+    parts = 2 if one.act == other.act == SEARCH else 3
+    if job and other_job and job[:parts] == other_job[:parts]:
         return "their names mean the same"
     mine, theirs = _terms(one.tool.description), _terms(other.tool.description)
     if len(mine & theirs) < max(2, ALIKE * len(mine | theirs)):
@@ -93,7 +96,7 @@ def _why_alike(one: Subject, other: Subject) -> str | None:
 @lru_cache(maxsize=8192)
 def _job(words: tuple[str, ...]) -> tuple[str, tuple[str, ...], bool] | None:
     """What a name does, to what, and whether to many."""
-    verb = next((word for word in words if act_of(word)), "")
+    verb = next((word for word in words if act_of(word) or word == "check"), "")
     unversioned = re.sub(r"\bv \d+\b", "", " ".join(words)).split()
     nouns = [word for word in unversioned if word != verb and singular(word) not in _SAME_THING]
     if not nouns:
@@ -109,4 +112,4 @@ def _terms(text: str) -> frozenset[str]:
 
 def _term(word: str) -> str:
     act = act_of(word) or act_of(singular(word))
-    return READ if act == SEARCH else act or singular(word)
+    return READ if act == SEARCH or word == "check" else act or singular(word)

@@ -24,7 +24,7 @@ _ROWS = vocabulary("items results rows records data hits entries matches")
 _DRY_RUN = re.compile(r"(?:is)?dryrun|preview(?:only)?|simulate|(?:validate|check)only|whatif|noop")
 _REHEARSALS = vocabulary("preview simulate validate dry")
 # Nouns as often as verbs, so they count only at the start of a name.
-_PAYMENTS = vocabulary("issue refund pay charge transfer book place")
+_ALSO_NOUNS = vocabulary("post issue refund pay charge transfer book place")
 _ONLY_FACTS = EMPTY_NOUNS | vocabulary("status history policy count rate price summary number numbers")
 
 
@@ -102,7 +102,8 @@ def _is_open_list(schema: Schema) -> bool:
     for shape in alternatives(schema):
         if "array" in types_of(shape) and "maxItems" not in shape:
             items = shape.get("items")
-            if not (isinstance(items, dict) and "enum" in items):
+            # A set of an enum's values is short, and a vector is one value.
+            if not (isinstance(items, dict) and ("enum" in items or items.get("type") == "number")):
                 return True
     return False
 
@@ -129,7 +130,7 @@ def _writes(tool: Subject) -> bool:
         return tool.tool.writes
     if _REHEARSALS.intersection(tool.words):
         return False
-    return tool.words[0] in _PAYMENTS if tool.act is None else not tool.named_as_reading
+    return tool.words[0] in _ALSO_NOUNS if tool.act is None else not tool.named_as_reading
 
 
 def _rehearses(other: Subject, tool: Subject) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from codemode_harness.lint.subject import Parameter, Subject
-from codemode_harness.lint.words import singular, split, vocabulary
+from codemode_harness.lint.words import singular, vocabulary
 from codemode_harness.parameters import branches
 
 _USUALLY_FIXED = vocabulary(
@@ -17,8 +17,9 @@ _TABLES = vocabulary("table tablename collection index object dataset")
 # "A name or an email" lists forms of a value, not values.
 _FORMS = vocabulary(
     "id uuid name title email address url uri path slug key number code sha text query keyword word value "
-    "description content body message date null none empty"
+    "description content body message date null none empty username login branch tag commit"
 )
+_HALVES_OF_PAIRS = vocabulary("asc ascending celsius metric yes true on open active public buy low")
 
 _WORD = r"[\w+/-]+"
 _QUOTED = r"""["'`“\u2018][^"'`“”\u2018\u2019]{1,30}["'`”\u2019]"""
@@ -31,7 +32,7 @@ _ANNOUNCED = re.compile(
 )
 _QUOTED_LIST = re.compile(rf"{_QUOTED}(?:\s*\([^)]*\))?(?:{_BETWEEN}{_QUOTED})+")
 _BARE_LIST = re.compile(
-    rf"(?:^|[:(\uff1a]|\b(?:[Ee]ither|be)\s)\s*({_WORD}(?:{_BETWEEN}{_WORD})+)\s*(?:$|[.;)。(])"
+    rf"(?:^|[:(\uff1a]|\b([Ee]ither|be)\s)\s*({_WORD}(?:{_BETWEEN}{_WORD})+)\s*(?:$|[.;)。(])"
 )
 _ONLY_EXAMPLES = re.compile(
     r"\b(?:e\.?g\b|such as|for example|for instance|examples?\b|like\b|etc\b|örn|z\. ?B\.|ejemplo|exemple"
@@ -80,11 +81,13 @@ def _lists_values(text: str, *, is_prose: bool) -> bool:
         return False
     if _QUOTED_LIST.search(text):
         return True
-    return not is_prose and any(_are_values(found[1]) for found in _BARE_LIST.finditer(text))
+    return not is_prose and any(
+        _are_values(listed, is_announced=bool(verb)) for verb, listed in _BARE_LIST.findall(text)
+    )
 
 
-def _are_values(listed: str) -> bool:
-    items = re.split(_BETWEEN, listed)
-    # One comma alone is more often prose: "Optional, lowercase."
-    is_list = len(items) > 2 or "," not in listed
-    return is_list and not any(singular(word) in _FORMS for word in split(listed))
+def _are_values(listed: str, *, is_announced: bool) -> bool:
+    items = re.split(_BETWEEN, listed.lower())
+    # Two bare words are more often prose: "branch or tag", "Optional, lowercase."
+    is_list = len(items) > 2 or "|" in listed or is_announced or not _HALVES_OF_PAIRS.isdisjoint(items)
+    return is_list and 2 * sum(singular(item) in _FORMS for item in items) < len(items)

@@ -64,7 +64,7 @@ class Subject:
     def words(self) -> tuple[str, ...]:
         return words.split(self.name)
 
-    @property
+    @cached_property
     def act(self) -> str | None:
         return words.first_act(self.words)
 
