@@ -8,7 +8,16 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 from codemode_sandbox._values import NotJson, to_json, too_large
-from codemode_sandbox.protocol import Binding, BlockResult, CallError, Limits, SandboxError, Status, StopBlock
+from codemode_sandbox.protocol import (
+    Binding,
+    BlockResult,
+    CallError,
+    JsonText,
+    Limits,
+    SandboxError,
+    Status,
+    StopBlock,
+)
 
 _ERROR_CHARS = 4000
 
@@ -113,7 +122,12 @@ async def call_binding(
     assert isinstance(positional, list) and isinstance(named, dict)
     if (size := len(json.dumps([positional, named], separators=(",", ":")))) > limits.message_bytes:
         raise CallError(too_large(f"The arguments of {name}()", size, limits.message_bytes))
-    result = json.dumps(await bindings[name](*positional, **named), separators=(",", ":"))
+    value = await bindings[name](*positional, **named)
+    if isinstance(value, JsonText):
+        if value.text.isascii() and len(value.text) <= limits.message_bytes:
+            return value.text
+        value = json.loads(value.text)  # The limit is on the compact form.
+    result = json.dumps(value, separators=(",", ":"))
     if len(result) > limits.message_bytes:
         raise CallError(too_large(f"The result of {name}()", len(result), limits.message_bytes))
     return result

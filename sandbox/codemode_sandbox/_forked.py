@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import importlib.util
 import json
+import select
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, aclosing
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Self
 
 from codemode_sandbox._guards import Guards
 from codemode_sandbox._modules import PURE_MODULES
-from codemode_sandbox._session import START_SECONDS, WireSession
+from codemode_sandbox._session import START_SECONDS, WireSession, Worker
 from codemode_sandbox.protocol import Binding, Limits, SandboxError
 
 # The folders go last on the path: they make `--user` installs work, and can't shadow a standard module.
@@ -31,6 +32,8 @@ _LANGUAGE_LAYER = {
 }
 _OTHER_SANDBOXES = "Use the `monty` or `docker` sandbox."
 _REAP_SECONDS = 10.0
+_SPARES_OF_A_KIND = 2
+_MOST_SPARES = 8
 
 
 @dataclass
@@ -39,17 +42,67 @@ class _ForkedWorker:
     writer: asyncio.StreamWriter
     leash: socket.socket
     """When this closes, for whatever reason, the server kills the worker."""
+    is_confined: bool
+
+    @property
+    def hung_up(self) -> bool:
+        if self.writer.is_closing():
+            return True
+        poller = select.poll()
+        poller.register(self.writer.get_extra_info("socket"), select.POLLRDHUP)
+        return bool(poller.poll(0))
 
     async def end(self) -> int | None:
         try:
+            if self.is_confined and not self.hung_up:
+                return None  # Cut off from the host, it can do nothing in the moment that it has left.
             self.leash.shutdown(socket.SHUT_WR)
             async with asyncio.timeout(_REAP_SECONDS):
                 return int(await asyncio.get_running_loop().sock_recv(self.leash, 16))
         except (OSError, ValueError):
             return None
         finally:
-            self.leash.close()
-            self.writer.transport.abort()
+            self.cut_off()
+
+    def cut_off(self) -> None:
+        self.leash.close()
+        self.writer.transport.abort()
+
+
+class _Spares:
+    """Workers that confine themselves ahead of need. Each is handed out once, and has run no code."""
+
+    def __init__(self) -> None:
+        self._waiting: list[tuple[bytes, _ForkedWorker]] = []
+
+    async def take(self, start: bytes, spawn: Callable[[], Awaitable[_ForkedWorker]]) -> _ForkedWorker:
+        """A worker that was sent this `start` message, which holds a session's names and limits."""
+        # One that was killed while it waited mustn't cost an episode.
+        self._discard([spare for spare in self._waiting if spare[1].hung_up])
+        while len(fitting := [spare for spare in self._waiting if spare[0] == start]) <= _SPARES_OF_A_KIND:
+            worker = await spawn()
+            worker.writer.write(start)
+            self._waiting.append((start, worker))
+        self._waiting.remove(fitting[0])
+        self._discard(self._waiting[:-_MOST_SPARES])
+        return fitting[0][1]
+
+    def close(self) -> None:
+        self._discard(self._waiting[:])
+
+    def _discard(self, spares: list[tuple[bytes, _ForkedWorker]]) -> None:
+        for spare in spares:
+            self._waiting.remove(spare)
+            spare[1].cut_off()
+
+
+class _ForkedSession(WireSession):
+    def __init__(self, sandbox: "ForkedSandbox", bindings: Mapping[str, Binding], limits: Limits) -> None:
+        super().__init__(sandbox.spawn, bindings, limits)
+        self._sandbox = sandbox
+
+    async def _told_to_start(self, start: bytes) -> Worker:
+        return await self._sandbox.spares.take(start, lambda: self._sandbox.spawn(self._limits))
 
 
 class ForkedSandbox:
@@ -67,13 +120,14 @@ class ForkedSandbox:
         self._guards = guards
         self._server: asyncio.subprocess.Process | None = None
         self._control: socket.socket | None = None
+        self.spares = _Spares()
 
     async def __aenter__(self) -> Self:
         if sys.platform != "linux":
             raise SandboxError(f"The `{self.name}` sandbox needs Linux. {_OTHER_SANDBOXES}")
         try:
             await self._start_server()
-            async with self.session({}) as probe:
+            async with aclosing(WireSession(self.spawn, {}, self._limits)) as probe:
                 await probe.start()
         except BaseException:
             await self.__aexit__()
@@ -82,6 +136,7 @@ class ForkedSandbox:
 
     async def __aexit__(self, *exc_info: object) -> None:
         control, server, self._control, self._server = self._control, self._server, None, None
+        self.spares.close()
         if control:
             control.close()
         if server:
@@ -94,7 +149,7 @@ class ForkedSandbox:
     def session(
         self, bindings: Mapping[str, Binding], limits: Limits | None = None
     ) -> AbstractAsyncContextManager[WireSession]:
-        return aclosing(WireSession(self.spawn, bindings, limits or self._limits))
+        return aclosing(_ForkedSession(self, bindings, limits or self._limits))
 
     async def _start_server(self) -> None:
         self._control, theirs = socket.socketpair()
@@ -134,7 +189,7 @@ class ForkedSandbox:
             leash.setblocking(False)
             reader, writer = await asyncio.open_connection(sock=wire)
             on_failure.pop_all()
-        return _ForkedWorker(reader, writer, leash)
+        return _ForkedWorker(reader, writer, leash, self._guards.boundary)
 
 
 def _package_folders() -> list[str]:

@@ -53,7 +53,6 @@ class WireSession:
             return result
 
     async def start(self) -> Worker:
-        worker = self._worker = await self._spawn(self._limits)
         start = {
             "type": "start",
             "names": list(self._bindings),
@@ -61,9 +60,9 @@ class WireSession:
             "output_bytes": self._limits.output_bytes,
             "message_bytes": self._limits.message_bytes,
         }
+        worker = self._worker = await self._told_to_start(_wire.encode(start))
         try:
             async with asyncio.timeout(START_SECONDS):
-                worker.writer.write(_wire.encode(start))
                 reply = await self._receive(worker)
         except (TimeoutError, WireError, *_GONE) as error:
             raise SandboxError(
@@ -72,6 +71,11 @@ class WireSession:
             ) from error
         if reply["type"] != "ready":
             raise SandboxError(f"The sandbox can't confine its worker: {reply.get('reason')}")
+        return worker
+
+    async def _told_to_start(self, start: bytes) -> Worker:
+        worker = await self._spawn(self._limits)
+        worker.writer.write(start)
         return worker
 
     async def aclose(self) -> int | None:

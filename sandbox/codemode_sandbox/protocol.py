@@ -24,6 +24,13 @@ class StopBlock(Exception):
     """Raised by a binding to end the block at once. The code can't catch it."""
 
 
+@dataclass(frozen=True)
+class JsonText:
+    """A binding may return this in place of a value that it has already encoded."""
+
+    text: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     seconds: float = 10.0

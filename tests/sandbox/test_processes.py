@@ -1,13 +1,17 @@
 """Starting, refusing to start, and leaving nothing behind."""
 
+import asyncio
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
+
+from codemode_sandbox import create_sandbox
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 DOCS = Path(__file__).parents[2] / "docs" / "sandboxes.md"
@@ -134,6 +138,26 @@ def test_no_process_outlives_a_killed_host(name, seconds):
     workers = kill_when_busy(name, seconds, descendants)
     assert workers
     assert eventually(lambda: not any(map(alive, workers)))
+
+
+@linux_only
+def test_spare_workers_are_few_and_a_killed_one_costs_no_session():
+    async def scenario():
+        async with create_sandbox("restricted") as sandbox:
+            for name in [f"name_{number}" for number in range(20)]:
+                async with sandbox.session({name: asyncio.sleep}) as session:
+                    assert (await session.run(f"{name}.__name__")).value == repr(name)
+            await asyncio.sleep(0)
+            server = sandbox._server.pid
+            assert eventually(lambda: len(descendants(server)) == 8)
+            spares = descendants(server)
+            for pid in spares:
+                os.kill(pid, signal.SIGKILL)
+            assert eventually(lambda: not any(map(alive, spares)))
+            async with sandbox.session({name: asyncio.sleep}) as session:
+                return await session.run("6 * 7")
+
+    assert asyncio.run(scenario()).value == "42"
 
 
 @pytest.mark.live

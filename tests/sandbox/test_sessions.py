@@ -1,6 +1,7 @@
 """What the protocol promises, in every back end."""
 
 import asyncio
+import json
 import os
 import sys
 from dataclasses import replace
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from codemode_sandbox import BlockResult, CallError, Limits, SandboxError, StopBlock, create_sandbox
+from codemode_sandbox import BlockResult, CallError, JsonText, Limits, SandboxError, StopBlock, create_sandbox
 
 BRIEF = Limits(seconds=0.7)
 
@@ -24,6 +25,21 @@ def recorder():
         calls.append((args, kwargs))
 
     return calls, {"record": record}
+
+
+@pytest.mark.parametrize(("items", "status"), [(3, "ok"), (90_000, "ok"), (110_000, "error")])
+def test_an_encoded_result_is_as_the_value_itself_even_at_the_limit(bench, name, items, status):
+    value = ["é", 1e-7, *[0] * items]
+
+    async def plain():
+        return value
+
+    async def encoded():
+        return JsonText(json.dumps(value))
+
+    code = "found = get()\nlen(found), found[:3]"
+    (first,), (second,) = (bench.blocks(name, code, bindings={"get": get}) for get in (plain, encoded))
+    assert (second, second.status) == (first, status)
 
 
 def test_variables_last_for_a_session_and_no_longer(bench, name):

@@ -6,10 +6,15 @@ import mmap
 import os
 import resource
 import signal
-from pathlib import Path
+from collections.abc import Callable
+from functools import cache
+from typing import BinaryIO
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
+_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 22, 2
+_PR_SET_NO_NEW_PRIVS = 38
+_INSTRUCTION_BYTES = 8
 
 # Nothing here makes a file descriptor or names a path or another process.
 ALLOWED_SYSCALLS = (
@@ -22,25 +27,23 @@ ALLOWED_SYSCALLS = (
 ALLOWED_WITHOUT_EXEC = ("mmap", "mprotect")
 
 
+class _Program(ctypes.Structure):
+    """The kernel's `sock_fprog`."""
+
+    _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
+
+
 class Seccomp:
-    """Built once in the fork server, and loaded by each worker."""
+    """Compiled once in the fork server, and loaded by each worker."""
 
     def __init__(self) -> None:
-        try:
-            import pyseccomp
-        except (ImportError, OSError, RuntimeError) as error:
-            raise SystemExit(f"it needs libseccomp (Debian: apt install libseccomp2): {error}") from None
-
-        self._filter = pyseccomp.SyscallFilter(pyseccomp.ERRNO(errno.EPERM))
-        for name in ALLOWED_SYSCALLS:
-            self._filter.add_rule(pyseccomp.ALLOW, name)
-        for name in ALLOWED_WITHOUT_EXEC:
-            self._filter.add_rule(
-                pyseccomp.ALLOW, name, pyseccomp.Arg(2, pyseccomp.MASKED_EQ, mmap.PROT_EXEC, 0)
-            )
+        instructions = _from_a_child(_compile_filter)
+        self._program = _Program(len(instructions) // _INSTRUCTION_BYTES, instructions)
+        _libc_prctl()
 
     def load(self) -> None:
-        self._filter.load()
+        _prctl(_PR_SET_NO_NEW_PRIVS, 1)
+        _prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.addressof(self._program))
         try:
             os.close(os.open(os.devnull, os.O_RDONLY))
         except PermissionError:
@@ -48,9 +51,42 @@ class Seccomp:
         raise OSError("the seccomp filter was accepted but has no effect")
 
 
+def _compile_filter(output: BinaryIO) -> None:
+    import pyseccomp
+
+    rules = pyseccomp.SyscallFilter(pyseccomp.ERRNO(errno.EPERM))
+    for name in ALLOWED_SYSCALLS:
+        rules.add_rule(pyseccomp.ALLOW, name)
+    for name in ALLOWED_WITHOUT_EXEC:
+        rules.add_rule(pyseccomp.ALLOW, name, pyseccomp.Arg(2, pyseccomp.MASKED_EQ, mmap.PROT_EXEC, 0))
+    rules.export_bpf(output)
+
+
+def _from_a_child(write: Callable[[BinaryIO], None]) -> bytes:
+    """pyseccomp imports subprocess, threading and more, which would make every later fork slower."""
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            write(os.fdopen(writing, "wb", closefd=False))
+            os._exit(0)
+        except Exception as error:
+            os.write(writing, str(error).encode())
+        finally:
+            os._exit(1)
+    os.close(writing)
+    with os.fdopen(reading, "rb") as pipe:
+        written = pipe.read()
+    if os.waitpid(child, 0)[1]:
+        cause = written.decode(errors="replace")
+        raise SystemExit(f"it needs libseccomp (Debian: apt install libseccomp2): {cause}")
+    return written
+
+
 def limit_memory(megabytes: int) -> None:
     """The code gets this much on top of what the interpreter already holds."""
-    held = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
+    sizes = os.open("/proc/self/statm", os.O_RDONLY)  # Path and `open` touch a hundred more shared pages.
+    held = int(os.read(sizes, 200).split()[0]) * mmap.PAGESIZE
+    os.close(sizes)
     limit = held + megabytes * 2**20
     resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -67,6 +103,13 @@ def forbid_tracing() -> None:
     _prctl(_PR_SET_DUMPABLE, 0)
 
 
-def _prctl(option: int, value: int) -> None:
-    if ctypes.CDLL(None, use_errno=True).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))):
+@cache
+def _libc_prctl() -> Callable[..., int]:
+    prctl = ctypes.CDLL(None, use_errno=True).prctl
+    prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)
+    return prctl
+
+
+def _prctl(option: int, value: int, address: int = 0) -> None:
+    if _libc_prctl()(option, value, address, 0, 0):
         raise OSError(ctypes.get_errno(), "prctl failed")

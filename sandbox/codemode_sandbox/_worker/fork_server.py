@@ -11,12 +11,14 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
+from codemode_sandbox import _wire
 from codemode_sandbox._modules import IMPORTABLE
 from codemode_sandbox._worker.confine import Seccomp, die_with_parent
 from codemode_sandbox._worker.engine import CPython, EngineFactory
 from codemode_sandbox._worker.serve import serve
 
 _WIRE_FD = 3
+_REAP_EVERY_MS = 5
 _CODECS = "ascii cp1252 latin_1 raw_unicode_escape unicode_escape utf_16 utf_16_be utf_16_le utf_32 utf_8_sig"
 # A confined worker can't read files, so what the allowed modules import on first use is loaded now.
 _IMPORTED_ON_FIRST_USE = (
@@ -42,8 +44,17 @@ def main(engine: str, language: bool, boundary: bool, preload: list[str]) -> Non
     with open(os.devnull, "r+b") as nowhere:  # noqa: PTH123
         for fd in (0, 1, 2):
             os.dup2(nowhere.fileno(), fd)
+    if engine != "smolagents":
+        _warm_up(make_engine)
     gc.freeze()  # Otherwise each worker's first collection copies every page.
     _fork_on_request(control, lambda: serve(_WIRE_FD, _WIRE_FD, make_engine, confine))
+
+
+def _warm_up(make_engine: EngineFactory) -> None:
+    """CPython rewrites code as it first runs it. In a worker, each such write would copy a page."""
+    for _ in range(10):
+        make_engine({}).execute("found = [len(str(n)) for n in range(3)]\nfound[0] + 1")
+        _wire.decode_from_worker(_wire.encode({"type": "ready"})[_wire.HEADER.size :])
 
 
 def _engine_factory(engine: str) -> EngineFactory:
@@ -58,18 +69,23 @@ def _engine_factory(engine: str) -> EngineFactory:
 
 def _fork_on_request(control: socket.socket, work: Callable[[], None]) -> None:
     pid_by_leash: dict[int, int] = {}
+    dying: dict[int, int] = {}
     poller = select.poll()
     poller.register(control, select.POLLIN)
     while True:
-        for fd, _ in poller.poll():
+        # Waiting for a killed worker's memory to be freed would hold up the next fork.
+        dying = {leash: pid for leash, pid in dying.items() if not _reap(pid, leash, os.WNOHANG)}
+        for fd, _ in poller.poll(_REAP_EVERY_MS if dying else None):
             if fd in pid_by_leash:
                 poller.unregister(fd)
-                _kill(pid_by_leash.pop(fd), fd)
+                dying[fd] = pid_by_leash.pop(fd)
+                os.kill(dying[fd], signal.SIGKILL)
                 continue
             request, fds, _, _ = socket.recv_fds(control, 1, 2)
             if not request:
-                for leash, pid in pid_by_leash.items():
-                    _kill(pid, leash)
+                for leash, pid in (pid_by_leash | dying).items():
+                    os.kill(pid, signal.SIGKILL)
+                    _reap(pid, leash, 0)
                 return
             wire, leash = fds
             server = os.getpid()
@@ -90,10 +106,11 @@ def _become_worker(wire: int, server: int, work: Callable[[], None]) -> NoReturn
         os._exit(1)
 
 
-def _kill(pid: int, leash: int) -> None:
-    # A worker is reaped only here, so its pid can't have passed to another process.
-    os.kill(pid, signal.SIGKILL)
-    _, status = os.waitpid(pid, 0)
-    with contextlib.suppress(OSError):
-        os.write(leash, str(os.waitstatus_to_exitcode(status)).encode())
-    os.close(leash)
+def _reap(pid: int, leash: int, flags: int) -> bool:
+    # A worker is reaped only here, after its last signal, so none can reach another process with its pid.
+    ended, status = os.waitpid(pid, flags)
+    if ended:
+        with contextlib.suppress(OSError):
+            os.write(leash, str(os.waitstatus_to_exitcode(status)).encode())
+        os.close(leash)
+    return bool(ended)
