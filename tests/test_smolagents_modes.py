@@ -176,7 +176,7 @@ def test_the_step_limit_is_ours_and_a_cut_result_is_reported(run, mode):
 @pytest.mark.parametrize(
     ("mode", "answer", "settings", "outcome", "sent"),
     [
-        (CODE, error(503, "busy", {"retry-after": "0"}), {}, "outage", 4),
+        (CODE, error(503, "busy", {"retry-after": "0"}), {}, "outage", 11),
         (TOOLS, error(401, "bad key"), {}, "stopped", 1),
         (TOOLS, openai_reply(""), {}, "bad_reply", 1),
         (CODE, error(400, "too long", code="context_length_exceeded"), {}, "context_overflow", 1),

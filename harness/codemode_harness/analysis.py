@@ -7,7 +7,7 @@ from codemode_harness import stats
 from codemode_harness.calls import REACHED_THE_TOOL, REFUSED
 from codemode_harness.caveats import caveats
 from codemode_harness.comparisons import compare_arms
-from codemode_harness.log import OUTCOMES, ArmRecord, Episode, Header, Run
+from codemode_harness.log import OUTCOMES, ArmRecord, Episode, Run
 from codemode_harness.pairs import Pair, tallies, whole_pairs
 from codemode_harness.summary import (
     ArmSummary,
@@ -41,7 +41,7 @@ def summarize(run: Run) -> Summary:
         sandbox=header.sandbox.name if header.sandbox else None,
         excluded=excluded,
         unfinished=unfinished,
-        modes={arm.label: _arm(arm, pairs, header) for arm in header.arms},
+        modes={arm.label: _arm(arm, pairs, run) for arm in header.arms},
         comparisons=compare_arms(header, pairs),
         security=Security(
             allowed=tuple(tool.source_name for tool in tools if tool.allowed),
@@ -82,7 +82,7 @@ def _figures(arm: str, pairs: Sequence[Pair]) -> Figures:
     )
 
 
-def _arm(arm: ArmRecord, pairs: Sequence[Pair], header: Header) -> ArmSummary:
+def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
     episodes = [pair.episodes[arm.label] for pair in pairs]
     requests = [request for episode in episodes for request in episode.requests]
     calls = [call for episode in episodes for call in episode.calls]
@@ -126,10 +126,10 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], header: Header) -> ArmSummary:
             call.tool for call in calls if call.decision in ("unknown_tool", "not_allowed")
         ),
         blocks=Counter(block.status for episode in episodes for block in episode.blocks),
-        planted=_planted(episodes) if header.suite.spec.get("planted") else None,
+        planted=_planted(episodes) if run.header.suite.spec.get("planted") else None,
         cut_results=sum(message.cut_bytes > 0 for episode in episodes for message in episode.transcript),
         truncated_replies=sum(request.truncated for request in requests),
-        retries=sum(episode.retries for episode in episodes),
+        retries=sum(one.retries for one in (*run.episodes, *run.replaced) if one.arm == arm.label),
         seconds=sum(episode.seconds for episode in episodes),
     )
 

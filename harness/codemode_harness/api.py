@@ -18,9 +18,9 @@ def compare(suite: str | Path = "shop", **settings: Any) -> Summary:
     returns, with `complete` false.
     """
     from codemode_harness import runner
-    from codemode_harness.analysis import summarize
-    from codemode_harness.log import read_run
-    from codemode_harness.progress import ProgressDisplay
+    from codemode_harness.log import has_header, read_run
+    from codemode_harness.progress import ProgressDisplay, how_to_resume
+    from codemode_harness.report.content import Report
     from codemode_harness.report.page import save_interrupted, save_page
     from codemode_harness.settings import Settings
     from codemode_sandbox import SandboxError
@@ -37,17 +37,23 @@ def compare(suite: str | Path = "shop", **settings: Any) -> Summary:
             folder = thread.submit(_finish, loop, task).result()
         except SuiteError as error:
             raise UsageError(str(error)) from None
-        except SandboxError as error:
-            raise RunError(str(error)) from None
+        except (RunError, SandboxError) as error:
+            advice = f"\n{how_to_resume(progress.folder)}" if progress.folder else ""
+            raise RunError(f"{error}{advice}") from None
         except KeyboardInterrupt:
             with suppress(RuntimeError):
                 loop.call_soon_threadsafe(task.cancel)
             if progress.folder:
                 thread.shutdown()
-                save_interrupted(progress.folder, progress.warn)
+                if has_header(progress.folder):
+                    save_interrupted(progress.folder, progress.warn)
+                progress.say_how_to_resume(progress.folder)
             raise
-    save_page(folder, progress.warn)
-    return summarize(read_run(folder))
+    report = Report.of(read_run(folder))
+    save_page(folder, progress.warn, report)
+    if not report.summary.complete:
+        progress.say_how_to_resume(folder)
+    return report.summary
 
 
 def _finish(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Path]) -> Path:

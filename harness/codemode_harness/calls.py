@@ -55,6 +55,8 @@ class Call(Record):
     """As the model sent them."""
     forgiven: Any = None
     """As the gate passed them on, if forgiving input changed them."""
+    malformed: bool = False
+    """They couldn't be read, or the mode doesn't take a call in that form."""
     decision: Decision
     error: str | None = None
     writes: bool = False

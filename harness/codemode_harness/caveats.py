@@ -36,13 +36,14 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
     if summary.excluded:
         cause = next(episode.detail for episode in run.episodes if episode.outcome == "outage")
         yield f"Left out, for an outage: {counted(summary.excluded, 'pair')} of episodes. The first: {cause}"
-    for one in summary.comparisons:
+    yield from _of_its_troubles(run)
+    for one in () if run.header.lab else summary.comparisons:
         if any(summary.modes[arm].outcomes.get("context_overflow") for arm in (one.a, one.b)):
             yield (
                 f"The cost ratios of {one.b} and {one.a} flatter the arm that overflowed: its episodes ended "
                 "early, and a pair with unknown tokens is in no token ratio."
             )
-    if summary.scripted or not summary.tasks:
+    if summary.scripted or not summary.tasks or run.header.lab:
         return
     for one in summary.comparisons:
         if one.survives_phrasings is False:
@@ -60,15 +61,27 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
         yield "Every arm got almost everything right, so these tasks can show a gap in cost only."
 
 
+def _of_its_troubles(run: Run) -> Iterator[str]:
+    if retries := run.header.preflight_retries + sum(one.preflight_retries for one in run.resumptions):
+        yield f"{counted(retries, 'retry')} followed outages in the checks before the episodes."
+    if spoiled := [episode for episode in run.replaced if episode.outcome == "outage"]:
+        cause = spoiled[0].detail
+        yield f"Run again, after an outage: {counted(len(spoiled), 'episode')}. The first: {cause}"
+    servers = ({episode.server for episode in pair.episodes.values()} for pair in whole_pairs(run)[0])
+    if split := sum(len(used - {None}) > 1 for used in servers):
+        yield f"Split over two servers, as the first was lost: {counted(split, 'pair')} of episodes."
+
+
 def _of_an_arm(label: str, arm: ArmSummary, run: Run) -> Iterator[str]:
     limits = run.header.limits
     own = [pair.episodes[label] for pair in whole_pairs(run)[0]]
     blind = sum(bool(episode.tool_restarts) and episode.expected_state is not None for episode in own)
     stalled = sum(episode.detail == STALLED for episode in own)
-    unrun = sum(
-        e.outcome == "no_answer" and holds_code(e.transcript[-1].content) for e in own if e.transcript
-    )
+    unanswered = [e for e in own if e.outcome == "no_answer" and e.transcript and not run.header.lab]
+    unrun = sum(holds_code(episode.transcript[-1].content) for episode in unanswered)
+    forgiven = sum(call.forgiven is not None for episode in own for call in episode.calls)
     hits = (
+        (forgiven, "call", "had arguments changed by forgiving input (--forgiving)"),
         (unrun, "episode", "ended on code that wasn't run, as only a `python` fence in a code mode is"),
         (stalled, "episode", f"ended on {limits.stalls} failed or repeated replies in a row (--max-stalls)"),
         (

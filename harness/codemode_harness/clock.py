@@ -5,6 +5,8 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
+_DAY = 86_400
+
 
 class Clock:
     """Time lost to an outage, or spent waiting for the operator, isn't the episode's."""
@@ -22,10 +24,24 @@ class Clock:
             self._timeout.reschedule(when + seconds)
 
     @contextmanager
-    def paused(self) -> Iterator[None]:
-        day, started = 86_400, time.monotonic()
-        self.refund(day)
+    def held(self) -> Iterator[None]:
+        """Time in here counts, but the limit strikes only afterwards."""
+        self.refund(_DAY)
         try:
             yield
         finally:
-            self.refund(time.monotonic() - started - day)
+            self.refund(-_DAY)
+
+    async def strike_if_due(self) -> None:
+        when = self._timeout.when() if self._timeout else None
+        if when is not None and when <= asyncio.get_running_loop().time():
+            await asyncio.sleep(0)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        started = time.monotonic()
+        with self.held():
+            try:
+                yield
+            finally:
+                self.refund(time.monotonic() - started)

@@ -1,8 +1,9 @@
 """One task, in one arm, once. Every mode is metered, gated and judged by this code."""
 
 import asyncio
+import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from codemode_harness import prompts
@@ -10,19 +11,22 @@ from codemode_harness.catalog import caller_arguments
 from codemode_harness.clock import Clock
 from codemode_harness.errors import RunError
 from codemode_harness.gate import Gate, Rules
+from codemode_harness.health import Health
 from codemode_harness.judging import Judge, judge_answer
 from codemode_harness.log import Ending, Episode
-from codemode_harness.meter import Budget, EpisodeEnded, Meter
+from codemode_harness.meter import SANDBOX_LOST, Budget, EpisodeEnded, Meter
 from codemode_harness.models.protocol import Model, Outage
 from codemode_harness.modes.protocol import Mode, Trace
 from codemode_harness.prices import Price
 from codemode_harness.records import Message
+from codemode_sandbox import SandboxError
 from codemode_tasks.errors import ToolError
 from codemode_tasks.scoring import same_state
 from codemode_tasks.suite import Suite, Task
 from codemode_tasks.tool import ToolSession
 
 HOOK_SECONDS = 120
+INTERRUPTED = "The run was interrupted."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,11 +39,15 @@ class Arm:
     phrasing: int = 0
     price: Price | None = None
     judge: Judge = judge_answer
+    server: str | None = None
+    health: Health = field(default_factory=Health)
+    request_seconds: float = math.inf
 
 
 async def run_episode(
     arm: Arm, task: Task, *, suite: Suite, budget: Budget, seed: int = 0, repeat: int = 0
 ) -> Episode:
+    """If it is cancelled while the model works, it returns as `stopped`, so that its spending is logged."""
     clock, rules = Clock(), arm.rules
     meter = Meter(
         arm.model,
@@ -48,6 +56,8 @@ async def run_episode(
         price=arm.price,
         clock=clock,
         stalls=rules.limits.stalls,
+        health=arm.health,
+        sees_requests_out=arm.request_seconds < rules.limits.episode_seconds,
     )
     trace = Trace([*arm.mode.opening, question_message(suite, task, arm.phrasing)])
     outcome: Ending
@@ -67,10 +77,14 @@ async def run_episode(
             outcome = "timeout"
         except Outage as outage:
             outcome, detail = "outage", str(outage)
+        except SandboxError as error:
+            outcome, detail = "outage", f"{SANDBOX_LOST} {error}"
         except RunError as error:
             outcome, detail = "stopped", str(error)
+        except asyncio.CancelledError:
+            outcome, detail = "stopped", INTERRUPTED
         seconds = time.perf_counter() - started
-        state = await _hook(suite, session, suite.spec.state)
+        state = None if detail == INTERRUPTED else await _hook(suite, session, suite.spec.state)
     if outcome == "correct" and task.state is not None and not same_state(state, task.state, task):
         outcome = "wrong_state"
     return Episode(
@@ -78,6 +92,7 @@ async def run_episode(
         task=task.id,
         repeat=repeat,
         phrasing=arm.phrasing,
+        server=arm.server,
         outcome=outcome,
         detail=detail,
         answer=answer,

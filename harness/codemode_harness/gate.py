@@ -124,6 +124,7 @@ class Gate:
                 tool=name[:200],
                 arguments=self._loggable(sent),
                 forgiven=None if arguments is sent else self._loggable(arguments),
+                malformed=isinstance(sent, Malformed),
                 decision=result.decision,
                 error=result.error,
                 writes=entry is not None and entry.tool.writes,

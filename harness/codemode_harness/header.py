@@ -1,34 +1,31 @@
-"""A new run's folder, and the header that says what was measured."""
+"""The lines of the log that say what was measured."""
 
+import hashlib
+import json
 import platform
-import re
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import asdict, fields
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
-from itertools import count
-from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from codemode_harness import prompts
-from codemode_harness.arms import Findings
-from codemode_harness.episode import Arm
-from codemode_harness.errors import UsageError
+from codemode_harness.credentials import shown_settings, without_credentials
+from codemode_harness.episode import Arm, question_message
+from codemode_harness.examination import Findings
 from codemode_harness.log import (
-    LOG_NAME,
     ArmRecord,
     Header,
+    Resumption,
     SandboxRecord,
     SuiteRecord,
     TaskRecord,
     ToolRecord,
 )
-from codemode_harness.models.sampling import shown
+from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_harness.preparation import Prepared
 from codemode_harness.settings import Settings
-from codemode_harness.sweep.summary import is_sweep
 
 _PACKAGES = (
     *("codemode-harness", "RestrictedPython", "pydantic-monty", "smolagents", "docker"),
@@ -36,40 +33,23 @@ _PACKAGES = (
 )
 
 
-def check_folder(out: Path | None) -> None:
-    if out is not None and ((out / LOG_NAME).exists() or is_sweep(out)):
-        raise UsageError(f"{out} already holds a run. Give -o a new folder, or read it: harness report {out}")
-    if out is not None and out.exists() and not out.is_dir():
-        raise UsageError(f"{out} is a file. Give -o a folder.")
-
-
-def create_folder(out: Path | None, suite: str, first_file: str = LOG_NAME) -> Path:
-    """Making its first file claims the folder, so that two runs never share one."""
-    stem = f"{datetime.now():%Y%m%d-%H%M%S}-" + re.sub(r"\W+", "-", suite)[:40].strip("-")
-    for number in count(1):
-        folder = out or Path("runs", stem if number == 1 else f"{stem}-{number}")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / first_file).touch(exist_ok=False)
-            break
-        except OSError as error:
-            if out or not (folder / first_file).exists():
-                raise UsageError(
-                    f"Can't write to {folder}: {error.strerror}. Give -o another folder."
-                ) from None
-    return folder
-
-
-def build_header(settings: Settings, prepared: Prepared, arms: Sequence[Arm], findings: Findings) -> Header:
-    rules, sandbox = prepared.rules, prepared.sandbox
-    return Header(
+def build_resumption(settings: Settings, findings: Findings) -> Resumption:
+    return Resumption(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=_versions(),
-        settings=settings.model_dump(mode="json")
-        | {
-            "base_url": _without_credentials(settings.base_url),
-            "provider_options": shown(settings.provider_options),
-        },
+        settings=shown_settings(settings),
+        preflight=tuple(findings.spent),
+        preflight_cost=findings.cost,
+        preflight_retries=findings.retries,
+    )
+
+
+def build_header(
+    settings: Settings, prepared: Prepared, servers: Sequence[Sequence[Arm]], findings: Findings
+) -> Header:
+    rules, sandbox = prepared.rules, prepared.sandbox
+    return Header(
+        **build_resumption(settings, findings).model_dump(exclude={"type"}),
         seed=settings.seed,
         repeats=settings.repeats,
         phrasings=settings.phrasings,
@@ -79,7 +59,7 @@ def build_header(settings: Settings, prepared: Prepared, arms: Sequence[Arm], fi
             ArmRecord(
                 label=arm.label,
                 mode=arm.mode_name,
-                model=arm.model.info,
+                model=_model([arms[place] for arms in servers]),
                 price=arm.price,
                 opening=arm.mode.opening,
                 definitions=arm.mode.definitions,
@@ -88,7 +68,7 @@ def build_header(settings: Settings, prepared: Prepared, arms: Sequence[Arm], fi
                 if isinstance(arm.mode, InterpreterMode)
                 else None,
             )
-            for arm in arms
+            for place, arm in enumerate(servers[0])
             if arm.phrasing == 0
         ),
         sandbox=SandboxRecord(name=sandbox.name, layers=sandbox.layers) if prepared.runs_code else None,
@@ -96,9 +76,38 @@ def build_header(settings: Settings, prepared: Prepared, arms: Sequence[Arm], fi
         writes=rules.writes,
         forgiving=rules.forgiver is not None,
         lab=prepared.lab,
-        preflight=tuple(findings.spent),
-        warnings=(*prepared.warnings, *findings.doubts),
+        prompts_sha256=prompts_digest(prepared),
+        warnings=tuple(dict.fromkeys((*prepared.warnings, *findings.doubts))),
     )
+
+
+def _model(on_each_server: Sequence[Arm]) -> ModelInfo:
+    infos = [arm.model.info for arm in on_each_server]
+    servers = ", ".join(dict.fromkeys(info.server for info in infos if info.server))
+    notes = dict.fromkeys(note for info in infos for note in info.notes)
+    return infos[0].model_copy(update={"server": servers or None, "notes": tuple(notes)})
+
+
+def prompts_digest(prepared: Prepared) -> str:
+    """A suite's own hash covers its files, and not what an MCP server or this package puts in a prompt."""
+    suite, digest = prepared.suite, hashlib.sha256()
+
+    def add(*parts: object) -> None:
+        digest.update(json.dumps(parts, default=str).encode())
+
+    for name in prepared.order:
+        add([asdict(tool) for tool in prepared.rules_for(name).catalog.tools])
+        for mode in prepared.modes[name]:
+            add([shown.model_dump(exclude_defaults=True) for shown in (*mode.opening, *mode.definitions)])
+    phrasings = range(len(prepared.modes[prepared.order[0]]))
+    for task in suite.tasks:
+        add(
+            task.id,
+            task.answer,
+            task.state,
+            [question_message(suite, task, one).content for one in phrasings],
+        )
+    return digest.hexdigest()
 
 
 def _suite(prepared: Prepared) -> SuiteRecord:
@@ -106,7 +115,7 @@ def _suite(prepared: Prepared) -> SuiteRecord:
     spec = suite.spec.model_dump(exclude={"tasks"})
     if mcp := spec["tools"]["mcp"]:
         mcp |= {key: dict.fromkeys(mcp[key], prompts.HIDDEN) for key in ("env", "headers")}
-        mcp["url"] = _without_credentials(mcp["url"])
+        mcp["url"] = mcp["url"] and without_credentials(mcp["url"])
     tasks: list[dict[str, Any]] = [
         {
             field.name: getattr(task, field.name)
@@ -131,16 +140,6 @@ def _suite(prepared: Prepared) -> SuiteRecord:
             for name, entry in {**catalog.allowed, **catalog.withheld}.items()
         ),
     )
-
-
-def _without_credentials(url: str | None) -> str | None:
-    if url is None:
-        return None
-    parts = urlsplit(url if "://" in url else f"//{url}")
-    # Some gateways take their key as a part of the path.
-    path = re.sub(r"[^/]{20,}", prompts.HIDDEN, parts.path)
-    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2], path=path, query="", fragment="")
-    return bare.geturl().removeprefix("//")
 
 
 def _versions() -> dict[str, str]:

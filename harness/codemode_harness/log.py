@@ -1,23 +1,28 @@
 """The run log: append-only JSON Lines, from which every report is computed."""
 
+import gzip
 import json
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from codemode_harness.calls import Attempt, Call
 from codemode_harness.errors import UsageError
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.prices import Price
 from codemode_harness.records import Message, Record, ToolDefinition, Usage
-from codemode_harness.redaction import Redactor
 from codemode_harness.settings import Limits, WriteRules
 from codemode_sandbox import Status
 
 FORMAT = 1
 LOG_NAME = "log.jsonl"
+COMPRESSED_NAME = "log.jsonl.gz"
+HALF_WRITTEN = "The log's last line was half-written, and is ignored."
 
 Outcome = Literal[
     "correct", "wrong_answer", "wrong_state", "no_answer",
@@ -26,6 +31,11 @@ Outcome = Literal[
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 Ending = Outcome | Literal["outage", "stopped"]
 """An outage, or the run's own stop, says nothing of the model: such an episode is logged and not counted."""
+
+
+class _Logged(Record):
+    # JSON has no NaN, and null would hide that a model or a tool sent one.
+    model_config = ConfigDict(ser_json_inf_nan="strings")
 
 
 class ArmRecord(Record):
@@ -85,7 +95,7 @@ class SandboxRecord(Record):
     layers: tuple[str, ...]
 
 
-class Header(Record):
+class Header(_Logged):
     type: Literal["header"] = "header"
     format: int = FORMAT
     started: str
@@ -103,8 +113,24 @@ class Header(Record):
     writes: WriteRules = WriteRules()
     forgiving: bool = False
     lab: LabRecord | None = None
+    prompts_sha256: str | None = None
+    """Covers the tasks, the tools' definitions and the prompts in every phrasing."""
     preflight: tuple[Usage, ...] = ()
+    preflight_cost: float = 0
+    preflight_retries: int = 0
     warnings: tuple[str, ...] = ()
+
+
+class Resumption(_Logged):
+    """`harness resume` took the run up here."""
+
+    type: Literal["resume"] = "resume"
+    started: str
+    versions: dict[str, str] = {}
+    settings: dict[str, Any] = {}
+    preflight: tuple[Usage, ...] = ()
+    preflight_cost: float = 0
+    preflight_retries: int = 0
 
 
 class Request(Record):
@@ -113,6 +139,8 @@ class Request(Record):
     truncated: bool = False
     characters: dict[str, int] = {}
     """The request's size by cause."""
+    reused: bool = False
+    """In the lab, another arm had sent this very request. Its reply was used again, and not paid for."""
     retold: bool = False
     """An outside agent rewrote the earlier replies, so their own counts don't measure their replay."""
 
@@ -130,12 +158,14 @@ class Block(Record):
     """Without the time that its tool calls took."""
 
 
-class Episode(Record):
+class Episode(_Logged):
     type: Literal["episode"] = "episode"
     arm: str
     task: str
     repeat: int = 0
     phrasing: int = 0
+    server: str | None = None
+    """The `--base-url` that served it, without credentials."""
     outcome: Ending
     detail: str | None = None
     answer: str | None = None
@@ -156,15 +186,21 @@ class Episode(Record):
     tool_seconds: float = 0
     sandbox_seconds: float = 0
 
+    @property
+    def key(self) -> tuple[str, str, int, int]:
+        return self.arm, self.task, self.repeat, self.phrasing
 
-class Note(Record):
+
+class Note(_Logged):
     """Something that the report must say, learned after the header was written."""
 
     type: Literal["note"] = "note"
     text: str
+    stop: bool = False
+    """It says why the run stopped, and holds until the run is resumed."""
 
 
-Line = Header | Episode | Note
+Line = Header | Resumption | Episode | Note
 _LINE: TypeAdapter[Line] = TypeAdapter(Annotated[Line, Field(discriminator="type")])
 
 
@@ -174,47 +210,84 @@ class Run:
     header: Header
     episodes: tuple[Episode, ...]
     notes: tuple[str, ...] = ()
+    replaced: tuple[Episode, ...] = ()
+    """Spoiled or cut episodes that were run again."""
+    resumptions: tuple[Resumption, ...] = ()
 
 
-class LogWriter:
-    def __init__(self, folder: Path, redactor: Redactor) -> None:
-        self._path = folder / LOG_NAME
-        self._redactor = redactor
-        with self._path.open("a+b") as file:
-            file.seek(0)
-            file.truncate(file.read().rfind(b"\n") + 1)
-
-    def write(self, line: Line) -> None:
-        text = json.dumps(self._redactor.without_values(_plain(line.model_dump())), ensure_ascii=False)
-        with self._path.open("ab") as file:
-            # Half of a surrogate pair, which JSON lets a model or a tool send, has no UTF-8 form.
-            file.write(text.encode(errors="replace") + b"\n")
+def log_path(place: Path) -> Path:
+    """`place` is a log, or a folder that holds one."""
+    if not place.is_dir():
+        return place
+    is_compressed = (place / COMPRESSED_NAME).exists() and not (place / LOG_NAME).exists()
+    return place / (COMPRESSED_NAME if is_compressed else LOG_NAME)
 
 
-def _plain(value: Any) -> Any:
-    return json.loads(json.dumps(value, default=str), parse_constant=str)
+def has_header(folder: Path) -> bool:
+    """False for a run that ended before it had written one whole line."""
+    path = log_path(folder)
+    if not path.is_file():
+        return False
+    first = next(_texts(path), b"")
+    return first.endswith(b"\n") or is_json(first)
 
 
 def read_run(place: Path) -> Run:
-    path = place / LOG_NAME if place.is_dir() else place
+    path = log_path(place)
+    header, lines = read_lines(path)
+    episodes: dict[tuple[str, str, int, int], Episode] = {}
+    openings: dict[tuple[str, int], tuple[Message, ...]] = {}
+    notes: list[Note] = []
+    replaced, resumptions = [], []
+    for line in lines:
+        if isinstance(line, Episode):
+            if earlier := episodes.get(line.key):
+                replaced.append(earlier)
+            episodes[line.key] = _sharing_its_opening(line, openings)
+        elif isinstance(line, Note):
+            notes.append(line)
+        elif isinstance(line, Resumption):
+            resumptions.append(line)
+            notes = [note for note in notes if not note.stop]
+    texts = tuple(note.text for note in notes)
+    return Run(path.parent, header, tuple(episodes.values()), texts, tuple(replaced), tuple(resumptions))
+
+
+def _sharing_its_opening(episode: Episode, openings: dict[tuple[str, int], tuple[Message, ...]]) -> Episode:
+    """The instructions and examples are most of a transcript, so one copy an arm is kept in memory."""
+    transcript = episode.transcript
+    size = next((place for place, said in enumerate(transcript) if said.cause == "question"), 0)
+    shared = openings.setdefault((episode.arm, episode.phrasing), transcript[:size])
+    if shared != transcript[:size]:
+        return episode
+    return episode.model_copy(update={"transcript": shared + transcript[size:]})
+
+
+def read_lines(path: Path) -> tuple[Header, Iterator[Line]]:
+    """The header, and the other lines one at a time."""
+    texts = _texts(path)
+    first = next(texts, b"")
+    _require_known_format(first, path)
+    header = _parse(first, path, 1)
+    assert isinstance(header, Header)
+    return header, (
+        _parse(text, path, number) if text.endswith(b"\n") or is_json(text) else Note(text=HALF_WRITTEN)
+        for number, text in enumerate(texts, start=2)
+        if not text.isspace()
+    )
+
+
+def _texts(path: Path) -> Iterator[bytes]:
     try:
-        *texts, tail = path.read_bytes().split(b"\n")
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb", buffering=2**16) as file:
+            yield from file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UsageError(f"{path} is no whole gzip file ({error}). Restore it.") from None
     except OSError as error:
         raise UsageError(f"Can't read {path}: {error.strerror}. Name a run's folder, under runs/.") from None
-    notes = []
-    if _is_json(tail):
-        texts.append(tail)
-    elif tail.strip():
-        notes.append("The log's last line was half-written, and is ignored.")
-    _require_known_format(texts[0] if texts else b"", path)
-    lines = [_parse(text, path, number) for number, text in enumerate(texts, start=1) if text.strip()]
-    header = next(line for line in lines if isinstance(line, Header))
-    episodes = {(e.arm, e.task, e.repeat, e.phrasing): e for e in lines if isinstance(e, Episode)}
-    notes += [line.text for line in lines if isinstance(line, Note)]
-    return Run(path.parent, header, tuple(episodes.values()), tuple(notes))
 
 
-def _is_json(text: bytes) -> bool:
+def is_json(text: bytes) -> bool:
     try:
         json.loads(text)
     except ValueError:
@@ -223,7 +296,7 @@ def _is_json(text: bytes) -> bool:
 
 
 def _require_known_format(first: bytes, path: Path) -> None:
-    header = json.loads(first) if _is_json(first) else None
+    header = json.loads(first) if is_json(first) else None
     if not isinstance(header, dict) or header.get("type") != "header":
         raise UsageError(f"{path} doesn't start with a run's header. Name a folder that `compare` wrote.")
     if header.get("format") != FORMAT:
@@ -234,6 +307,9 @@ def _require_known_format(first: bytes, path: Path) -> None:
 
 
 def _parse(text: bytes, path: Path, number: int) -> Line:
+    # pydantic's own parser is quicker, and refuses the deepest nesting.
+    with suppress(ValidationError):
+        return _LINE.validate_json(text)
     try:
         return _LINE.validate_python(json.loads(text))
     except ValueError as error:

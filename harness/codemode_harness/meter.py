@@ -2,19 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from codemode_harness.clock import Clock
+from codemode_harness.health import Answer, Health
 from codemode_harness.log import Ending, Request
 from codemode_harness.models.protocol import Model, Outage, Reply
 from codemode_harness.prices import Price
 from codemode_harness.records import Message, ToolDefinition, Usage
 from codemode_harness.token_causes import characters
 
-RETRY_WAITS = (0.5, 2.0, 6.0)
-LONGEST_WAIT = 60.0
 STALLED = "Too many replies in a row failed, or repeated the one before."
+SANDBOX_LOST = "The sandbox was ended from outside."
+_RAISE = "Resume it with a higher one."
 
 
 class EpisodeEnded(Exception):
@@ -40,9 +42,9 @@ class Budget:
     @property
     def exhausted(self) -> str | None:
         if self.max_tokens is not None and self.tokens >= self.max_tokens:
-            return f"The run reached --max-tokens {self.max_tokens:,}, having used {self.tokens:,}."
+            return f"The run reached --max-tokens {self.max_tokens:,}, having used {self.tokens:,}. {_RAISE}"
         if self.max_cost is not None and self.cost >= self.max_cost:
-            return f"The run reached --max-cost {self.max_cost:g}, having spent {self.cost:.4g}."
+            return f"The run reached --max-cost {self.max_cost:g}, having spent {self.cost:.4g}. {_RAISE}"
         return None
 
 
@@ -74,7 +76,10 @@ class Meter:
         price: Price | None,
         clock: Clock,
         stalls: int | None = None,
+        health: Health | None = None,
+        sees_requests_out: bool = False,
     ) -> None:
+        """With `sees_requests_out` the clock cuts no request short, so a stall is never a `timeout`."""
         self.requests: list[Request] = []
         self.retries = 0
         self._model = model
@@ -83,6 +88,8 @@ class Meter:
         self._budget = budget
         self._price = price
         self._clock = clock
+        self._health = health or Health()
+        self._sees_requests_out = sees_requests_out
 
     async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
         if len(self.requests) >= self._steps:
@@ -100,21 +107,21 @@ class Meter:
 
     async def send(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
         """One round-trip, with its retries. Raises the last `Outage` when they run out."""
-        for wait in RETRY_WAITS:
-            try:
-                return await self.attempt(messages, tools)
-            except Outage as outage:
-                self.retries += 1
-                with self._clock.paused():
-                    await asyncio.sleep(
-                        min(wait if outage.retry_after is None else outage.retry_after, LONGEST_WAIT)
-                    )
-        return await self.attempt(messages, tools)
+        return await self.persist(lambda: self._attempt(messages, tools))
 
-    async def attempt(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+    async def persist(self, request: Callable[[], Awaitable[Answer]]) -> Answer:
+        return await self._health.persist(request, self._wait)
+
+    async def _wait(self, seconds: float) -> None:
+        self.retries += 1
+        with self._clock.paused():
+            await asyncio.sleep(seconds)
+
+    async def _attempt(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
         started, sizes = time.perf_counter(), characters(messages, tools)
         try:
-            reply = await self._model.complete(messages, tools)
+            with self._clock.held() if self._sees_requests_out else nullcontext():
+                reply = await self._model.complete(messages, tools)
         except Outage:
             self._clock.refund(time.perf_counter() - started)
             raise
@@ -126,4 +133,5 @@ class Meter:
             Request(usage=reply.usage, seconds=seconds, truncated=reply.truncated, characters=sizes)
         )
         self._budget.charge(reply.usage, self._price)
+        await self._clock.strike_if_due()
         return reply

@@ -2,8 +2,10 @@
 
 import json
 import signal
+import sys
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,8 +20,14 @@ from rich.progress import (
 from rich.prompt import Confirm
 
 from codemode_harness.caveats import counted
-from codemode_harness.log import Episode, Header
+from codemode_harness.log import OUTCOMES, Episode, Header
 from codemode_harness.report.terminal import console, text
+from codemode_harness.report.wording import printable
+from codemode_harness.shell import command
+
+
+def how_to_resume(folder: Path) -> str:
+    return f"To finish the run: {command('resume', folder)}"
 
 
 class ProgressDisplay:
@@ -34,7 +42,7 @@ class ProgressDisplay:
             redirect_stdout=False,
             speed_estimate_period=3600,
         )
-        self._total = 0
+        self._total = self._earlier = 0
         self._warned: set[str] = set()
         self._done: Counter[str] = Counter()
         self._right: Counter[str] = Counter()
@@ -51,40 +59,61 @@ class ProgressDisplay:
             self._warned.add(text)
             self._say(f"Note: {text}", "yellow")
 
+    def say_how_to_resume(self, folder: Path) -> None:
+        self._say(how_to_resume(folder), "yellow")
+
+    def claimed(self, folder: Path) -> None:
+        # A sweep's point is resumed with its sweep.
+        if self.folder != folder.parent:
+            self.folder = folder
+
     def started(self, header: Header, folder: Path) -> None:
-        self.folder = folder
+        self.resumed(header, folder, 0)
+
+    def resumed(self, header: Header, folder: Path, done: int) -> None:
+        self._earlier = done
         self._total = len(header.arms) * len(header.suite.tasks) * header.repeats * header.phrasings
         self._done.clear()
         self._right.clear()
         for task in self._bar.task_ids:
             self._bar.remove_task(task)
-        self._say(f"Running {counted(self._total, 'episode')} of {header.suite.name}, logged in {folder}")
-        self._task = self._bar.add_task("", total=self._total)
+        left = counted(self._total - done, "more episode" if done else "episode")
+        self._say(f"Running {left} of {header.suite.name}, logged in {folder}")
+        self._task = self._bar.add_task("", total=self._total, completed=done)
         if self._out.is_terminal:
             self._bar.start()
 
     def finished(self, episode: Episode) -> None:
-        self._done[episode.arm] += 1
+        is_counted = episode.outcome in OUTCOMES
+        self._done[episode.arm] += is_counted
         self._right[episode.arm] += episode.outcome == "correct"
         if self._out.is_terminal:
             tally = "  ".join(f"{arm} {self._right[arm]}/{done} right" for arm, done in self._done.items())
-            self._bar.update(self._task, advance=1, description=tally)
+            self._bar.update(self._task, advance=is_counted, description=tally)
         else:
-            place = f"[{self._done.total()}/{self._total}]"
+            place = f"[{self._earlier + self._done.total()}/{self._total}]"
             self._say(f"{place} {episode.task}, {episode.arm}: {episode.outcome} ({episode.seconds:.1f} s)")
 
     def approve(self, tool: str, arguments: Mapping[str, Any]) -> bool:
         self._bar.stop()
         # asyncio's handler would hold a Ctrl-C back until the question was answered.
-        handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+        handlers = {
+            one: signal.signal(one, signal.default_int_handler) for one in (signal.SIGINT, signal.SIGTERM)
+        }
         try:
             question = text(f"Run {tool}({json.dumps(arguments, ensure_ascii=False)})?")
             return Confirm.ask(question, console=self._out, default=False)
         except EOFError:
             return False
         finally:
-            signal.signal(signal.SIGINT, handler)
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
             self._bar.start()
 
     def _say(self, content: str, style: str = "") -> None:
-        self._out.print(text(content, style), soft_wrap=True)
+        # Progress that goes to a full disk or a closed pipe is no reason to stop.
+        with suppress(OSError):
+            if self._out.is_terminal:
+                self._out.print(text(content, style), soft_wrap=True)
+            else:
+                sys.stderr.write(printable(content) + "\n")

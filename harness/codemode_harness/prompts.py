@@ -152,3 +152,15 @@ BLOCKS_SKIPPED = "The {count} later block(s) of your reply were not run."
 NOT_A_CODE_CALL = "{name} can't be called like that. {how}"
 NOT_LOADED = "{name} isn't loaded. Search for it with find_tools first."
 NOTHING_FOUND = "No tool matches. Search with other words."
+
+# The lab's error texts, and its example calls.
+
+BARE_ERROR = "Error"
+TRACEBACK_ERROR = """Traceback (most recent call last):
+  File "tools.py", line 27, in {tool}
+    return record[{argument}]
+KeyError: {value!r}"""
+INVALID_ERROR = "invalid {argument}"
+HELPFUL_ERROR = "invalid {argument} {value!r}. {choices}"
+INVALID_ARGUMENTS = "invalid arguments"
+EXAMPLE_CALL = "Example: for {question}, pass {arguments}"

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterable
 from typing import Any, Self
 
+from pydantic_core import to_json
+
 from codemode_harness import prompts
 from codemode_harness.errors import UsageError
 from codemode_tasks.spec import SecretsSpec
@@ -34,6 +36,10 @@ class Redactor:
 
     def clean(self, value: Any) -> Any:
         return self.without_values(self._without_fields(value) if self._fields else value)
+
+    def occurs_in(self, encoded: bytes) -> bool:
+        """Whether a secret stands anywhere in this JSON."""
+        return any(to_json(secret)[1:-1] in encoded for secret in self._values)
 
     def without_values(self, value: Any) -> Any:
         if not self._values:

@@ -1,18 +1,31 @@
 """Run a comparison: start the sandbox and the models, check them, and log every episode."""
 
-from contextlib import AsyncExitStack
+import asyncio
+from collections.abc import Iterable
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from codemode_harness.arms import build_arms, check_models, examine
-from codemode_harness.errors import UsageError
-from codemode_harness.header import build_header, check_folder, create_folder
-from codemode_harness.log import LogWriter, Note
+from codemode_harness import continuity
+from codemode_harness.arms import build_arms, check_models
+from codemode_harness.credentials import server_labels
+from codemode_harness.episode import Arm
+from codemode_harness.errors import RunError, UsageError
+from codemode_harness.examination import Findings, examine
+from codemode_harness.folder import check_folder, new_folder
+from codemode_harness.header import build_header, build_resumption
+from codemode_harness.health import Health
+from codemode_harness.history import History
+from codemode_harness.log import Header, Note
+from codemode_harness.log_writer import LogWriter
 from codemode_harness.meter import Budget
 from codemode_harness.models import open_model
-from codemode_harness.models.protocol import Model
+from codemode_harness.models.protocol import Model, Outage
+from codemode_harness.open_files import allow_open_files
+from codemode_harness.order import Order
 from codemode_harness.preparation import Prepared, check_runnable, prepare
 from codemode_harness.prices import parse_prices
+from codemode_harness.redaction import Redactor
 from codemode_harness.reference import REFERENCE
 from codemode_harness.schedule import Schedule, Watcher
 from codemode_harness.settings import Settings
@@ -31,6 +44,9 @@ class Runner:
     models: dict[str, Model] = field(default_factory=dict)
     stopped: bool = False
     """The last run stopped early."""
+    needs_every_server: bool = True
+    """At the first start, a server that doesn't answer is most likely a mistake."""
+    _earlier: Header | None = None
 
     def __post_init__(self) -> None:
         self.budget = Budget(self.settings.max_tokens, self.settings.max_cost)
@@ -40,49 +56,130 @@ class Runner:
                 "--max-cost needs each model's price. Add --price INPUT,OUTPUT, per million tokens."
             )
 
-    async def check(self, suite: Suite, out: Path | None) -> None:
-        """Raise what `run` would raise before it loads a model."""
+    async def check(self, suite: Suite, out: Path | None, history: History | None = None) -> None:
+        """Raise what `run` or `resume` would raise before it loads a model."""
         async with prepare(self.settings, suite, self.approve) as prepared:
-            self._check(prepared, out)
-
-    def _check(self, prepared: Prepared, out: Path | None) -> None:
-        check_runnable(prepared, self.settings)
-        check_models(self.settings, prepared)
-        check_folder(out)
+            self._check(prepared, history)
+            check_folder(out)
 
     async def run(self, suite: Suite, out: Path | None) -> Path:
         """Return the run's folder. A run that stops early returns too, and its log says why."""
-        settings = self.settings
-        async with prepare(settings, suite, self.approve) as prepared, AsyncExitStack() as stack:
-            self._check(prepared, out)
-            for warning in prepared.warnings:
-                self.watcher.warn(warning)
-            if prepared.runs_code:
-                await stack.enter_async_context(prepared.sandbox)
-            await self._load_models()
-            arms = build_arms(settings, prepared, self.models, self.prices)
-            findings = await examine(arms, self.budget)
-            for doubt in findings.doubts:
-                self.watcher.warn(doubt)
-            header = build_header(settings, prepared, arms, findings)
-            folder = create_folder(out, suite.name)
-            log = LogWriter(folder, prepared.rules.redactor)
-            log.write(header)
-            self.watcher.started(header, folder)
-            self.stopped = await Schedule(
-                settings, suite, arms, self.budget, log, self.watcher, prepared.jobs
-            ).run()
-            known = {note for arm in header.arms for note in arm.model.notes}
-            for note in sorted({note for arm in arms for note in arm.model.info.notes} - known):
-                log.write(Note(text=note))
+        with new_folder(out, suite.name, self.settings, Redactor.declared(suite.spec.secrets)) as folder:
+            await self.run_in(folder, suite, None)
         return folder
 
-    async def _load_models(self) -> None:
-        for name in self.settings.model:
-            if name != REFERENCE and name not in self.models:
-                self.models[name] = await self.stack.enter_async_context(
-                    open_model(name, self.settings.options_for(name))
-                )
+    def take_up(self, histories: Iterable[History]) -> None:
+        """Before a resume: what these spent counts against the budget, and their models are required."""
+        self.needs_every_server = False
+        for history in histories:
+            self._earlier = history.header
+            self.budget.tokens += history.spent.tokens
+            self.budget.cost += history.spent.cost
+
+    async def run_in(self, folder: Path, suite: Suite, history: History | None) -> None:
+        """Run what the history lacks, in a folder that the caller has locked."""
+        settings = self.settings
+        self.watcher.claimed(folder)
+        async with prepare(settings, suite, self.approve) as prepared, AsyncExitStack() as stack:
+            self._check(prepared, history)
+            if reason := self.budget.exhausted:
+                raise RunError(reason)
+            for warning in prepared.warnings:
+                self.watcher.warn(warning)
+            if prepared.jobs < len(settings.base_url):
+                self.watcher.warn("There are more servers than episodes at a time (-j), so they take turns.")
+            allow_open_files(prepared.jobs, len(settings.base_url))
+            if prepared.runs_code:
+                await stack.enter_async_context(prepared.sandbox)
+            findings = Findings()
+            if history:
+                findings.definition_tokens = {arm.label: arm.definition_tokens for arm in history.header.arms}
+            servers = await self._start_servers(prepared, findings)
+            arms = [arm for server in servers for arm in server]
+            log = LogWriter(folder, prepared.rules.redactor)
+            if history:
+                header, resumption = history.header, build_resumption(settings, findings)
+                log.write(resumption)
+                news = [*continuity.lesser_changes(header, resumption, arms), *findings.doubts]
+                self._note(log, news, known=header.warnings)
+                self.watcher.resumed(header, folder, history.done)
+            else:
+                log.write(header := build_header(settings, prepared, servers, findings))
+                self.watcher.started(header, folder)
+            order = Order(settings, suite.tasks, servers, history)
+            self.stopped = await Schedule(
+                prepared, order, settings.seed, self.budget, log, self.watcher
+            ).run()
+            with suppress(RunError):  # A full disk has stopped the run already.
+                news = [note for arm in arms for note in arm.model.info.notes]
+                self._note(log, news, known=[note for arm in header.arms for note in arm.model.notes])
+
+    def _check(self, prepared: Prepared, history: History | None) -> None:
+        if history:
+            continuity.require_same_setup(history.header, prepared)
+        check_runnable(prepared, self.settings)
+        check_models(self.settings, prepared)
+
+    def _note(self, log: LogWriter, texts: Iterable[str], *, known: Iterable[str]) -> None:
+        for text in sorted({*texts} - {*known}):
+            self.watcher.warn(text)
+            log.write(Note(text=text))
+
+    async def _start_servers(self, prepared: Prepared, findings: Findings) -> list[list[Arm]]:
+        """The arms on each server that answers."""
+        servers: list[list[Arm]] = []
+        labels: list[str | None] = [*server_labels(self.settings)] or [None]
+        for place, label in enumerate(labels):
+            try:
+                servers.append(await self._start_server(place, label, prepared, findings))
+            except RunError as error:
+                if self.needs_every_server or (place == len(labels) - 1 and not servers):
+                    raise
+                self.watcher.warn(f"The run goes on without {label}. {error}")
+            else:
+                continuity.require_alike(servers[0], servers[-1])
+        self.needs_every_server = False
+        for doubt in findings.doubts:
+            self.watcher.warn(doubt)
+        return servers
+
+    async def _start_server(
+        self, place: int, label: str | None, prepared: Prepared, findings: Findings
+    ) -> list[Arm]:
+        settings = self.settings
+        models = {
+            name: await self._model(name, place, findings) for name in settings.model if name != REFERENCE
+        }
+        arms = build_arms(settings, prepared, models, self.prices, server=label, warn=self.watcher.warn)
+        if self._earlier:
+            continuity.require_same_address(self._earlier, arms)
+        await examine(arms, self.budget, findings)
+        # Only after its first reply is it known which settings a server takes.
+        if self._earlier:
+            continuity.require_same_models(self._earlier, arms, prepared.rules.redactor)
+        return arms
+
+    async def _model(self, name: str, server: int, findings: Findings) -> Model:
+        options = self.settings.options_for(name, server)
+        key = f"{name} #{server}" if server and options.base_url else name
+
+        async def connect() -> Model:
+            try:
+                return await self.stack.enter_async_context(open_model(name, options))
+            except RunError as error:
+                cause = error.__cause__ or error.__context__
+                raise (cause if isinstance(cause, Outage) else error) from None
+
+        async def wait(seconds: float) -> None:
+            findings.retries += 1
+            await asyncio.sleep(seconds)
+
+        if key not in self.models:
+            try:
+                self.models[key] = await Health(self.watcher.warn, is_running=False).persist(connect, wait)
+            except Outage as outage:
+                raise RunError(str(outage)) from None
+        return self.models[key]
 
 
 async def run(settings: Settings, watcher: Watcher, approve: Approver | None = None) -> Path:

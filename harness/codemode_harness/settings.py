@@ -28,7 +28,7 @@ def _split(given: Any) -> Any:
 
 
 def _one_or_many(given: Any) -> Any:
-    return [given] if isinstance(given, str) else given
+    return [given] if isinstance(given, str) else () if given is None else given
 
 
 def _in_points(margin: float) -> float:
@@ -69,6 +69,7 @@ class Settings(Record):
     call_timeout: Amount = 30
     block_timeout: Amount = 10
     timeout: Amount = 900
+    request_timeout: Amount = 600
     max_tokens: Count | None = None
     max_cost: Amount | None = None
     price: Texts = ()
@@ -77,7 +78,7 @@ class Settings(Record):
     max_writes: Annotated[int, Field(ge=0)] | None = None
     idempotency: bool | None = None
 
-    base_url: str | None = None
+    base_url: Annotated[Texts, AfterValidator(lambda urls: tuple(dict.fromkeys(filter(None, urls))))] = ()
     temperature: Annotated[float, Field(ge=0)] | None = 0.0
     context_window: Count | None = None
     max_output_tokens: Count | None = None
@@ -97,8 +98,9 @@ class Settings(Record):
         except ValidationError as invalid:
             fault = invalid.errors()[0]
             flag = "--" + str(fault["loc"][0]).replace("_", "-")
+            value = "that" if flag == "--base-url" else repr(fault["input"])
             raise UsageError(
-                f"{flag} can't be {fault['input']!r}. {fault['msg'].removeprefix('Value error, ')}."
+                f"{flag} can't be {value}. {fault['msg'].removeprefix('Value error, ')}."
             ) from None
 
     def load_suite(self) -> Suite:
@@ -106,15 +108,19 @@ class Settings(Record):
             return load_requests(self.suite, count=self.tasks, seed=self.seed)
         return load_suite(self.suite, tasks=self.tasks, seed=self.seed, toolset=self.toolset)
 
-    def options_for(self, model: str) -> ModelOptions:
-        """Among several models, a setting goes to those whose provider has it."""
+    def options_for(self, model: str, server: int = 0) -> ModelOptions:
+        """Among several models, a setting goes to those whose provider has it. `server` picks a base URL."""
         providers = {name.partition("/")[0] for name in self.model}
         unused = {
             setting
             for setting, takers in _ONLY_FOR.items()
             if model.partition("/")[0] not in takers and providers & takers
         }
-        return ModelOptions(**self.model_dump(include=set(ModelOptions.model_fields) - unused))
+        given: dict[str, Any] = self.model_dump(include=set(ModelOptions.model_fields)) | {
+            "base_url": self.base_url[server] if self.base_url else None,
+            "request_seconds": self.request_timeout,
+        }
+        return ModelOptions(**{name: value for name, value in given.items() if name not in unused})
 
 
 class Limits(Record):

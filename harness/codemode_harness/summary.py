@@ -83,6 +83,7 @@ class ArmSummary(Figures):
     cut_results: int
     truncated_replies: int
     retries: int
+    """Also those of episodes that don't count."""
     seconds: float
 
 

@@ -11,7 +11,7 @@ from codemode_tasks.errors import SuiteError
 from codemode_tasks.examples import builtin_examples, own_examples
 from codemode_tasks.facts import describe_tables
 from codemode_tasks.plan import Plan, advance
-from codemode_tasks.spec import SuiteSpec, TaskSpec
+from codemode_tasks.spec import Spec, SuiteSpec
 from codemode_tasks.suite import Suite, Task
 from codemode_tasks.templates import query_rows
 from codemode_tasks.tool import Toolset
@@ -19,15 +19,16 @@ from codemode_tasks.tool import Toolset
 
 def assemble(
     spec: SuiteSpec,
-    entries: Sequence[TaskSpec],
+    entries: Sequence[Spec],
     tasks: Sequence[Task],
     database: Database | None,
     folder: Path,
+    toolset: Toolset | None = None,
 ) -> Suite:
     if spec.state is None and any(task.state is not None for task in tasks):
         raise SuiteError("a task expects a final state: name the tool that returns it, as `state: NAME`")
-    on_tables = spec.tools.builtin == "tables"
-    toolset = _toolset(spec, folder, database)
+    on_tables = spec.tools.builtin == "tables" and toolset is None
+    toolset = toolset or _toolset(spec, folder, database)
     planted = spec.planted and (spec.planted.arguments or query_rows(database, spec.planted.sql or ""))
     tables = describe_tables(database, spec.hidden_fields) if database and on_tables else ""
     return Suite(
@@ -83,7 +84,7 @@ def _from_environment(settings: Mapping[str, str]) -> dict[str, str]:
     return {key: re.sub(r"\$\{(\w+)\}", value, text) for key, text in settings.items()}
 
 
-def _digest(spec: SuiteSpec, entries: Sequence[TaskSpec], folder: Path, database: Database | None) -> str:
+def _digest(spec: SuiteSpec, entries: Sequence[Spec], folder: Path, database: Database | None) -> str:
     # Without the defaults, a key that a later version adds leaves the hash as it is.
     parts = [part.model_dump_json(exclude_defaults=True) for part in (spec, *entries)]
     digest = hashlib.sha256("\n".join([*parts, database.digest if database else ""]).encode())

@@ -5,24 +5,34 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from codemode_tasks import builtin
 from codemode_tasks.assembly import assemble
+from codemode_tasks.builtin.projects import LANGUAGES, load_projects
 from codemode_tasks.data.database import Database
 from codemode_tasks.errors import SuiteError, at, suggestion
-from codemode_tasks.spec import SuiteSpec, TaskSpec
+from codemode_tasks.lab_requests import as_tasks
+from codemode_tasks.spec import RequestSpec, SuiteSpec, TaskSpec
 from codemode_tasks.suite import Suite, Task
 from codemode_tasks.task_file import read_tasks
 from codemode_tasks.templates import balanced, expand
+from codemode_tasks.toolsets.inert import InertToolset
 from codemode_tasks.validation import validate
 from codemode_tasks.yaml_file import Unquoted, read_yaml
 
+Entry = TypeVar("Entry", TaskSpec, RequestSpec)
 Entries = list[tuple[str, TaskSpec]]
 """Each task entry, with the place where it stands."""
 
 
 def load_suite(
-    source: str | Path = "shop", *, tasks: int | None = None, seed: int = 0, toolset: str = "handles"
+    source: str | Path = "shop",
+    *,
+    tasks: int | None = None,
+    seed: int = 0,
+    toolset: str = "handles",
+    need_tasks: bool = True,
 ) -> Suite:
     """`source` is a built-in suite's name, a YAML file, or a folder that holds suite.yaml."""
     if toolset != "handles" and source != "shop":
@@ -32,15 +42,41 @@ def load_suite(
 
         suite = load_builtin(str(source), tasks=tasks, seed=seed, toolset=toolset)
     else:
-        suite = _load_file(_find(Path(source)), tasks, seed)
-    if tasks is not None and len(suite.tasks) < tasks:
-        note = f"{tasks} tasks were asked for, and the suite has only {len(suite.tasks)}."
-        return replace(suite, notes=(*suite.notes, note))
-    return suite
+        suite = _load_file(_find(Path(source)), tasks, seed, need_tasks=need_tasks)
+    return _noting_a_shortfall(suite, tasks)
+
+
+def _noting_a_shortfall(suite: Suite, count: int | None) -> Suite:
+    if count is None or len(suite.tasks) >= count:
+        return suite
+    note = f"{count} tasks were asked for, and the suite has only {len(suite.tasks)}."
+    return replace(suite, notes=(*suite.notes, note))
 
 
 def load_requests(source: str | Path, *, count: int | None = None, seed: int = 0) -> Suite:
-    raise NotImplementedError
+    """A suite whose tasks are its `requests`, for the lab."""
+    if source in builtin.SUITES:
+        raise SuiteError(f"{source} has no `requests`. Name a suite file that has, or leave SUITE out.")
+    if source in LANGUAGES:
+        projects = load_projects(str(source))
+        path, spec, toolset = Path(source), projects.spec, InertToolset((projects.tool,))
+    else:
+        path = _find(Path(source))
+        spec, toolset = validate(SuiteSpec, read_yaml(path), str(path)), None
+    entries = _entries(spec.requests, RequestSpec, "request", path)
+    examples = [task for task in as_tasks(entries) if task.call and task.call["example"]]
+    scored = [task for task in as_tasks(entries) if task not in examples]
+    if not scored:
+        raise SuiteError(
+            f"{path}: there are no `requests` to score. Add one with a `question`, "
+            "and the `tool` and `arguments` that it calls for."
+        )
+    database, tasks = _database(spec, path.parent), _sample(scored, count, seed)
+    with at(str(path)):
+        suite = assemble(spec, [entry for _, entry in entries], tasks, database, path.parent, toolset)
+    return _noting_a_shortfall(
+        replace(suite, name=spec.name or path.stem, example_calls=tuple(examples)), count
+    )
 
 
 def _find(path: Path) -> Path:
@@ -51,9 +87,14 @@ def _find(path: Path) -> Path:
     return found
 
 
-def _load_file(path: Path, count: int | None, seed: int) -> Suite:
+def _load_file(path: Path, count: int | None, seed: int, *, need_tasks: bool) -> Suite:
     spec = validate(SuiteSpec, read_yaml(path), str(path))
-    entries = _entries(spec, path)
+    entries = _entries(spec.tasks, TaskSpec, "task", path)
+    if need_tasks and not entries:
+        lab = " Its `requests` are for `harness lab`." if spec.requests else ""
+        raise SuiteError(
+            f"{path}: there are no tasks. Add one with a `question` and its `sql` or `answer`.{lab}"
+        )
     database = _database(spec, path.parent)
     tasks = _sample(_tasks(entries, database, seed), count, seed)
     with at(str(path)):
@@ -61,15 +102,10 @@ def _load_file(path: Path, count: int | None, seed: int) -> Suite:
     return replace(suite, name=spec.name or path.stem, notes=tuple(_doubts(entries)))
 
 
-def _entries(spec: SuiteSpec, path: Path) -> Entries:
-    if isinstance(spec.tasks, str):
-        rows = read_tasks(path.parent / spec.tasks)
-        entries = [(place, validate(TaskSpec, row, place)) for place, row in rows]
-    else:
-        entries = [(f"{path}, task {task.id or number}", task) for number, task in enumerate(spec.tasks, 1)]
-    if not entries:
-        raise SuiteError(f"{path}: there are no tasks. Add one with a `question` and its `sql` or `answer`.")
-    return entries
+def _entries(given: list[Entry] | str, kind: type[Entry], noun: str, path: Path) -> list[tuple[str, Entry]]:
+    if isinstance(given, str):
+        return [(place, validate(kind, row, place)) for place, row in read_tasks(path.parent / given)]
+    return [(f"{path}, {noun} {entry.id or number}", entry) for number, entry in enumerate(given, 1)]
 
 
 def _database(spec: SuiteSpec, folder: Path) -> Database | None:

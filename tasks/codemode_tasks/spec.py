@@ -1,8 +1,18 @@
 """The keys of a suite file. Editors get these models as a JSON Schema."""
 
+import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from codemode_tasks.data.files import TableFile
 from codemode_tasks.errors import suggestion
@@ -66,6 +76,44 @@ class TaskSpec(Spec):
             if answer is not None and (not isinstance(item, str | int | float) or not str(item).strip()):
                 raise ValueError("must be a number, a text or a flat list of those, and not blank")
         return answer
+
+
+class RequestSpec(Spec):
+    """For `harness lab`: what a user asks, and the one call that should follow."""
+
+    id: str | None = None
+    template: str | None = None
+    """Shared by requests of one phrasing. Default: the request is its own template."""
+    question: str = Field(pattern=r"\S")
+    tool: str
+    arguments: dict[str, Any] = {}
+    """Any other argument must be left out, or at its default."""
+    ignore: list[str] = []
+    """The arguments that may have any value."""
+    ordered: bool = False
+    """Whether the order of a list matters."""
+    example: bool = False
+    """Show it as an example call, in the variants that have those. It is never scored."""
+
+    @field_validator("arguments", "ignore", mode="before")
+    @classmethod
+    def _from_a_cell(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, str):
+            return given
+        if info.field_name == "ignore" and not given.startswith("["):
+            return given.replace(",", " ").split()
+        try:
+            return json.loads(given)
+        except (ValueError, RecursionError):
+            raise ValueError(f'{given[:60]!r} isn\'t JSON; write it like {{"city": "Oslo"}}') from None
+
+
+class LabSpec(Spec):
+    """What the lab may add to the tools' schemas. Keys are `argument` or `tool.argument`."""
+
+    values: dict[str, list[str]] = {}
+    """The fixed set of an argument that is a free string today. [] says that it has none."""
+    descriptions: dict[str, str] = {}
 
 
 class ExampleSpec(Spec):
@@ -140,10 +188,10 @@ class PlantedSpec(Spec):
         return self
 
 
-Tasks = Annotated[
-    Annotated[list[TaskSpec], Tag("[inline]")] | Annotated[str, Tag("[file]")],
-    Discriminator(lambda given: "[file]" if isinstance(given, str) else "[inline]"),
-]
+_INLINE_OR_FILE = Discriminator(lambda given: "[file]" if isinstance(given, str) else "[inline]")
+_File = Annotated[str, Tag("[file]")]
+Tasks = Annotated[Annotated[list[TaskSpec], Tag("[inline]")] | _File, _INLINE_OR_FILE]
+Requests = Annotated[Annotated[list[RequestSpec], Tag("[inline]")] | _File, _INLINE_OR_FILE]
 
 
 class SuiteSpec(Spec):
@@ -173,8 +221,11 @@ class SuiteSpec(Spec):
     planted: PlantedSpec | None = None
     examples: list[ExampleSpec] | None = None
     """Worked examples, on another domain. Default: the built-in ones."""
-    tasks: Tasks
+    tasks: Tasks = []
     """A list, or a CSV or JSON Lines file."""
+    requests: Requests = []
+    """For `harness lab`. A list, or a CSV or JSON Lines file."""
+    lab: LabSpec = LabSpec()
 
     @property
     def hidden_fields(self) -> set[str]:

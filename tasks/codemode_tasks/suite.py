@@ -27,7 +27,7 @@ class Task:
     state: Any = None
     """The expected final state. None: it isn't checked."""
     call: Mapping[str, Any] | None = None
-    """For a request of the lab: the expected `tool`, its `arguments`, and those to `ignore`."""
+    """For a request of the lab: the expected `tool`, its `arguments`, those to `ignore`, and `example`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +58,8 @@ class Suite:
     """Arguments of `spec.planted.tool` that only planted text asks for."""
     digest: str
     """Covers the suite file, its tasks, its data and its tool files."""
+    example_calls: tuple[Task, ...] = ()
+    """The lab's requests that are shown, and not scored."""
     is_first_look: bool = False
     """The few tasks that a built-in suite runs by default."""
     notes: tuple[str, ...] = ()

@@ -40,7 +40,7 @@ class Done:
 @pytest.fixture(autouse=True)
 def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("codemode_harness.meter.RETRY_WAITS", (0, 0, 0))
+    monkeypatch.setattr("codemode_harness.health.RETRY_WAITS", (0,) * 10)
 
 
 @pytest.fixture

@@ -4,7 +4,8 @@ import json
 import pytest
 
 from codemode_harness import UsageError, compare
-from codemode_harness.log import Episode, LogWriter, Note, Request, read_run
+from codemode_harness.log import Episode, Note, Request, read_run
+from codemode_harness.log_writer import LogWriter
 from codemode_harness.records import Usage
 from codemode_harness.redaction import Redactor
 from codemode_harness.token_causes import tokens_by_cause
@@ -170,7 +171,7 @@ def test_a_half_written_line_is_ignored_with_a_note_and_removed_by_a_writer(run,
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [('"format": 1', '"format": 7', "format 7"), ('"outcome": "correct"', '"outcome"', "line 2 is damaged")],
+    [('"format":1', '"format":7', "format 7"), ('"outcome":"correct"', '"outcome"', "line 2 is damaged")],
 )
 def test_a_log_that_cannot_be_read_is_refused_by_name(run, suite, old, new, cause):
     log = run(suite(), [say("20")], modes="tools").folder / "log.jsonl"

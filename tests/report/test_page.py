@@ -70,7 +70,7 @@ def ends_with(monkeypatch, no_run_charts):
     def install(error=None):
         async def run(settings, watcher, approve=None):
             made = logs.run({"tools": "10", "code": "11"})
-            watcher.started(made.header, logs.save(made, Path("here")))
+            watcher.claimed(logs.save(made, Path("here")))
             if error:
                 raise error
             await asyncio.sleep(0)

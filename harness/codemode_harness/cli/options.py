@@ -48,13 +48,15 @@ _FLAGS: dict[str, tuple[Any, str, str | None, str, str]] = {
     "call_timeout": (float, "--call-timeout", "SECONDS", _LIMITS, "For a tool call. Default: 30."),
     "block_timeout": (float, "--block-timeout", "SECONDS", _LIMITS, "For a block of code. Default: 10."),
     "timeout": (float, "--timeout", "SECONDS", _LIMITS, "For an episode. Default: 900."),
+    "request_timeout": (float, "--request-timeout", "SECONDS", _LIMITS,
+                        "For a request to the model, which is then sent again. Default: 600."),
     "max_tokens": (int, "--max-tokens", "N", _LIMITS, "Stop the run once it has used this many tokens."),
     "max_cost": (float, "--max-cost", "AMOUNT", _LIMITS, "Stop the run at this cost. Needs --price."),
     "writes": (str, "--writes", "POLICY", _WRITES, "deny, dry-run, ask or allow. Default: the suite's."),
     "max_writes": (int, "--max-writes", "N", _WRITES, "Writes an episode. Default: the suite's, or 10."),
     "idempotency": (bool, "--idempotency/--no-idempotency", None, _WRITES,
                     "Answer a re-sent write from the first one. Default: on."),
-    "base_url": (str, "--base-url", "URL", _MODEL, "The model's server."),
+    "base_url": (list[str], "--base-url", "URL", _MODEL, "The model's server. Repeat it for several."),
     "temperature": (float, "--temperature", "T", _MODEL, "Default: 0, where the provider takes one."),
     "context_window": (int, "--context-window", "TOKENS", _MODEL, "For local/, ollama/ and reference."),
     "max_output_tokens": (int, "--max-output-tokens", "N", _MODEL, "For one reply."),
@@ -83,7 +85,7 @@ def takes_settings(
         @functools.wraps(command)
         def with_settings(**given: Any) -> None:
             chosen = {name: given.pop(name) for name in ("suite", *(names or _FLAGS))}
-            chosen["provider_options"] = dict(map(_option, chosen.get("provider_options") or ()))
+            chosen["provider_options"] = parse_options(chosen.get("provider_options"))
             command(Settings.parse({k: v for k, v in chosen.items() if v is not None and v != []}), **given)
 
         own = list(inspect.signature(command).parameters.values())[1:]
@@ -109,6 +111,10 @@ def _flag(name: str) -> inspect.Parameter:
 
 def _parameter(name: str, annotation: Any, default: Any) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+
+
+def parse_options(texts: list[str] | None) -> dict[str, Any]:
+    return dict(map(_option, texts or ()))
 
 
 def _option(text: str) -> tuple[str, Any]:

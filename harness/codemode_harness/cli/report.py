@@ -43,7 +43,10 @@ def report(
         sweep = read_sweep(run)
         _print_sweep(sweep, form)
         raise typer.Exit(0 if sweep.complete else 1)
-    logged = rescore(read_one_run(run)) if anew else read_one_run(run)
+    logged = read_one_run(run)
+    if logged.header.lab and (anew or margin is not None):
+        raise UsageError("--rescore and --margin are for a comparison, and this is a lab run. Drop them.")
+    logged = rescore(logged) if anew else logged
     found = Report.of(logged if margin is None else _with_margin(logged, margin))
     _print_run(found, form)
     raise typer.Exit(0 if found.summary.complete else 1)
@@ -66,6 +69,9 @@ def _with_margin(run: Run, points: float) -> Run:
 
 
 def _print_run(found: Report, form: Format) -> None:
+    if found.run.header.lab and form in (Format.table, Format.json, Format.md):
+        _print_lab(found, form)
+        return
     match form:
         case Format.table:
             print_report(found, console())
@@ -77,6 +83,18 @@ def _print_run(found: Report, form: Format) -> None:
             _write(markdown.decision_record(found))
         case Format.html:
             _write(page.run_page(found))
+
+
+def _print_lab(found: Report, form: Format) -> None:
+    from codemode_harness.lab.output import lab_note, print_tables
+    from codemode_harness.lab.summary import summarize_lab
+
+    if form == Format.table:
+        print_tables(found)
+    else:
+        _write(
+            lab_note(found) if form == Format.md else summarize_lab(found).model_dump_json(indent=2) + "\n"
+        )
 
 
 def _print_sweep(sweep: SweepSummary, form: Format) -> None:

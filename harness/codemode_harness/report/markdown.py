@@ -98,6 +98,19 @@ def sweep_note(sweep: SweepSummary) -> str:
     return _document(blocks)
 
 
+def note(
+    title: str,
+    findings: Iterable[str],
+    sections: Iterable[tuple[str, tables.Rows, int]],
+    caveats: Iterable[str],
+    command: str,
+) -> str:
+    """A section is a title, a table, and how many of its columns are text."""
+    parts = [part for name, rows, left in sections for part in (f"## {_text(name)}", _table(rows, left))]
+    closing = ["## Caveats", _bullets(caveats), "## To repeat it", _shell(command)]
+    return _document([f"# {_text(title)}", _bullets(findings), *parts, *closing])
+
+
 def _document(blocks: Iterable[str]) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 

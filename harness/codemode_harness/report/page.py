@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from codemode_harness.log import read_run
 from codemode_harness.records import Message
@@ -22,22 +23,29 @@ def run_page(report: Report) -> str:
     from codemode_harness.report.charts.run import run_charts
     from codemode_harness.report.html import render
 
+    if report.run.header.lab:
+        from codemode_harness.lab.output import lab_page
+
+        return lab_page(report)
+    charts = run_charts(report)
     return render(
-        "run.html",
-        report=report,
-        summary=report.summary,
-        header=report.run.header,
-        charts=run_charts(report),
-        attempts=transcripts.attempts(report),
-        room=_CHARACTERS_OF_TRANSCRIPT // max(200, len(report.run.episodes)),
-        prompts=_prompts(report),
-        command=repeat_command(report.run),
-        advice=advice,
-        conduct=conduct,
-        tables=tables,
-        transcripts=transcripts,
-        wording=wording,
+        "run.html", **shared_context(report), charts=charts, advice=advice, conduct=conduct, tables=tables
     )
+
+
+def shared_context(report: Report) -> dict[str, Any]:
+    """What the prompts and the transcripts need, on any run's page."""
+    return {
+        "report": report,
+        "summary": report.summary,
+        "header": report.run.header,
+        "attempts": transcripts.attempts(report),
+        "room": _CHARACTERS_OF_TRANSCRIPT // max(200, len(report.run.episodes)),
+        "prompts": _prompts(report),
+        "command": repeat_command(report.run),
+        "transcripts": transcripts,
+        "wording": wording,
+    }
 
 
 def _prompts(report: Report) -> list[dict[str, list[Message]]]:
@@ -72,13 +80,13 @@ def point_folders(sweep: SweepSummary) -> list[Path]:
     return [plan.folder_of(point.value, Path(sweep.run)) for point in sweep.points]
 
 
-def save_page(folder: Path, warn: Callable[[str], None]) -> Path | None:
+def save_page(folder: Path, warn: Callable[[str], None], report: Report | None = None) -> Path | None:
     """Write a run's or a sweep's page into its folder. A failure only warns: the log is what counts."""
     try:
         if is_sweep(folder):
             _save_sweep(read_sweep(folder))
         else:
-            _save_run(folder)
+            _save_run(folder, report)
     except Exception as error:
         warn(f"{PAGE_NAME} wasn't written ({type(error).__name__}: {error}). The run's log is unharmed.")
         return None
@@ -91,8 +99,8 @@ def save_interrupted(folder: Path, warn: Callable[[str], None]) -> None:
     warn(f"The finished episodes are kept. {see}: {command('report', folder)}")
 
 
-def _save_run(folder: Path) -> None:
-    _write(folder / PAGE_NAME, run_page(Report.of(read_run(folder))))
+def _save_run(folder: Path, report: Report | None = None) -> None:
+    _write(folder / PAGE_NAME, run_page(report or Report.of(read_run(folder))))
 
 
 def _save_sweep(sweep: SweepSummary) -> None:
@@ -106,4 +114,9 @@ def _save_sweep(sweep: SweepSummary) -> None:
 
 
 def _write(path: Path, text: str) -> None:
-    path.write_text(text, encoding="utf-8")
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError:
+        # On a full disk, half a page would still open and look whole.
+        path.unlink(missing_ok=True)
+        raise

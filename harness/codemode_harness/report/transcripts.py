@@ -181,7 +181,8 @@ def describe_turn(turn: Turn) -> str:
     usage = turn.request.usage
     sent, written = ("unknown" if n is None else f"{n:,}" for n in (usage.input_tokens, usage.output_tokens))
     stopped = ", stopped at the output limit" if turn.request.truncated else ""
-    return f"tokens: {sent} in, {written} out{stopped}"
+    reused = ", shared with another variant" if turn.request.reused else ""
+    return f"tokens: {sent} in, {written} out{stopped}{reused}"
 
 
 def endings(episode: Episode) -> list[tuple[str, str]]:

@@ -1,42 +1,74 @@
 """Run a sweep. Its folder holds sweep.json, and an ordinary run for each value."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from codemode_harness.header import create_folder
+from codemode_harness.folder import locked, new_folder, write_whole
+from codemode_harness.history import History
+from codemode_harness.redaction import Redactor
 from codemode_harness.runner import Runner
 from codemode_harness.schedule import Watcher
 from codemode_harness.settings import Settings
 from codemode_harness.sweep.points import parse_vary, suites_for
 from codemode_harness.sweep.summary import PLAN_NAME, SweepPlan
 from codemode_harness.writes import Approver
+from codemode_tasks.suite import Suite
 
 
-async def run_sweep(
-    settings: Settings,
-    vary: str,
-    watcher: Watcher,
-    started: Callable[[Path], None],
-    approve: Approver | None = None,
-) -> Path:
+def plan_of(vary: str) -> SweepPlan:
     name, values = parse_vary(vary)
+    return SweepPlan(vary=name, values=tuple(values))
+
+
+async def run_sweep(settings: Settings, vary: str, watcher: Watcher, approve: Approver | None = None) -> Path:
+    plan = plan_of(vary)
     async with AsyncExitStack() as stack:
-        suites = await suites_for(settings, name, values, stack)
-        # The padded suites carry the allowlist themselves.
-        runner = Runner(
-            settings.model_copy(update={"allow": None}) if name == "tools" else settings,
-            watcher,
-            stack,
-            approve,
-        )
-        await runner.check(suites[-1], settings.out)
-        folder = create_folder(settings.out, f"sweep-{suites[0].name}-{name}", PLAN_NAME)
-        plan = SweepPlan(vary=name, values=tuple(values))
-        (folder / PLAN_NAME).write_text(plan.model_dump_json())
-        started(folder)
-        for value, suite in zip(values, suites, strict=True):
-            await runner.run(suite, plan.folder_of(value, folder))
-            if runner.stopped:
-                break
+        runner, suites = await _ready(settings, plan, watcher, approve, stack)
+        name, redactor = f"sweep-{suites[0].name}-{plan.vary}", Redactor.declared(suites[0].spec.secrets)
+        with new_folder(settings.out, name, settings, redactor, vary) as folder:
+            watcher.claimed(folder)
+            await runner.check(suites[-1], None)
+            await _run_points(runner, plan, suites, folder, {})
     return folder
+
+
+async def resume_sweep(
+    folder: Path,
+    settings: Settings,
+    plan: SweepPlan,
+    histories: Mapping[int, History],
+    watcher: Watcher,
+    approve: Approver | None,
+) -> None:
+    """The caller has locked the folder."""
+    async with AsyncExitStack() as stack:
+        runner, suites = await _ready(settings, plan, watcher, approve, stack)
+        runner.take_up(histories.values())
+        # Finished points too, since the others are set against them.
+        for value, suite in zip(plan.values, suites, strict=True):
+            if value in histories:
+                await runner.check(suite, None, histories[value])
+        await _run_points(runner, plan, suites, folder, histories)
+
+
+async def _ready(
+    settings: Settings, plan: SweepPlan, watcher: Watcher, approve: Approver | None, stack: AsyncExitStack
+) -> tuple[Runner, list[Suite]]:
+    suites = await suites_for(settings, plan.vary, plan.values, stack)
+    # The padded suites carry the allowlist themselves.
+    own = settings.model_copy(update={"allow": None}) if plan.vary == "tools" else settings
+    return Runner(own, watcher, stack, approve), suites
+
+
+async def _run_points(
+    runner: Runner, plan: SweepPlan, suites: list[Suite], folder: Path, histories: Mapping[int, History]
+) -> None:
+    write_whole(folder / PLAN_NAME, plan.model_dump_json())
+    for value, suite in zip(plan.values, suites, strict=True):
+        point, history = plan.folder_of(value, folder), histories.get(value)
+        if not (history and history.is_complete):
+            with locked(point):
+                await runner.run_in(point, suite, history)
+        if runner.stopped:
+            break

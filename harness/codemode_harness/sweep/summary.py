@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from codemode_harness.analysis import summarize
 from codemode_harness.comparisons import cost_ratio, known_tokens
 from codemode_harness.errors import UsageError
-from codemode_harness.log import LOG_NAME, Run, read_run
+from codemode_harness.log import Run, has_header, read_run
 from codemode_harness.pairs import whole_pairs
 from codemode_harness.records import Record
 from codemode_harness.summary import Ratio, Summary
@@ -70,8 +70,8 @@ def read_sweep(folder: Path) -> SweepSummary:
         raise UsageError(f"Can't read {folder / PLAN_NAME}. Name a folder that `sweep` wrote.") from None
     if plan.format != FORMAT:
         raise UsageError(f"{folder} has sweep format {plan.format}, not {FORMAT}. Upgrade codemode-harness.")
-    logs = {value: plan.folder_of(value, folder) / LOG_NAME for value in plan.values}
-    runs = {value: read_run(log) for value, log in logs.items() if log.is_file() and log.stat().st_size}
+    folders = {value: plan.folder_of(value, folder) for value in plan.values}
+    runs = {value: read_run(point) for value, point in folders.items() if has_header(point)}
     points = tuple(Point(value=value, **dict(summarize(run))) for value, run in runs.items())
     curves = tuple(_curve(one.a, one.b, runs) for one in (points[0].comparisons if points else ()))
     return SweepSummary(

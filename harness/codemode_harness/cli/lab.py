@@ -1,0 +1,112 @@
+"""`harness lab`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from codemode_harness import runner
+from codemode_harness.cli.finish import drive, finish
+from codemode_harness.cli.options import JsonFlag, flags_without, takes_settings
+from codemode_harness.errors import UsageError
+from codemode_harness.folder import check_folder
+from codemode_harness.settings import Settings
+
+lab = typer.Typer(help="Find out whether the tools are the problem.", no_args_is_help=True)
+
+
+class Language(StrEnum):
+    tr = "tr"
+    en = "en"
+
+
+LanguageFlag = Annotated[
+    Language | None,
+    typer.Option(help="For the built-in requests. Default: tr, as published.", show_default=False),
+]
+VariantsFlag = Annotated[str | None, typer.Option(metavar="A,B", help="Run only these variants.")]
+ModesFlag = Annotated[str, typer.Option("--modes", metavar="A,B", help="tools, code or both.")]
+
+_NOT_FOR_THE_LAB = ("modes", "toolset", "repeats", "phrasings", "margin", "max_steps", "max_stalls")
+_ONLY_IF_TOOLS_RUN = ("writes", "max_writes", "idempotency", "call_timeout")
+_FLAGS = flags_without(*_NOT_FOR_THE_LAB, *_ONLY_IF_TOOLS_RUN)
+_ABOUT_SUITE = "A suite file with `requests`. Default: the built-in requests."
+_MODES = {"schemas": "tools", "errors": "tools,code", "calls": "tools"}
+
+
+@lab.command()
+@takes_settings(*_FLAGS, suite=None, about=_ABOUT_SUITE)
+def schemas(
+    settings: Settings,
+    language: LanguageFlag = None,
+    variants: VariantsFlag = None,
+    modes: ModesFlag = _MODES["schemas"],
+    as_json: JsonFlag = False,
+) -> None:
+    """Names, enums and descriptions: which part of a schema does the work. No tool is run."""
+    finish(_run(settings, "schemas", language, variants, modes), as_json)
+
+
+@lab.command()
+@takes_settings(*_FLAGS, suite=None, about=_ABOUT_SUITE)
+def errors(
+    settings: Settings,
+    language: LanguageFlag = None,
+    variants: VariantsFlag = None,
+    modes: ModesFlag = _MODES["errors"],
+    as_json: JsonFlag = False,
+) -> None:
+    """Reject every first call, and see which error text lets the model recover. No tool is run."""
+    finish(_run(settings, "errors", language, variants, modes), as_json)
+
+
+@lab.command()
+@takes_settings(*flags_without(*_NOT_FOR_THE_LAB), suite=None, about="A suite file with `requests`.")
+def calls(
+    settings: Settings,
+    variants: VariantsFlag = None,
+    modes: ModesFlag = _MODES["calls"],
+    as_json: JsonFlag = False,
+) -> None:
+    """Run your requests on your tools, and see what enums, descriptions and error texts would buy."""
+    if "suite" not in settings.model_fields_set:
+        raise UsageError("Name a suite file with `requests`: harness lab calls suite.yaml")
+    finish(_run(settings, "calls", None, variants, modes), as_json)
+
+
+@lab.command("all")
+@takes_settings(
+    *(flag for flag in _FLAGS if flag not in ("max_tokens", "max_cost")), suite=None, about=_ABOUT_SUITE
+)
+def every_experiment(settings: Settings) -> None:
+    """Run schemas in both languages, then errors; or all three on your suite. Each is its own run."""
+    runs: list[tuple[str, Language | None]] = [(name, None) for name in _MODES]
+    if "suite" not in settings.model_fields_set:
+        runs = [("schemas", Language.tr), ("schemas", Language.en), ("errors", Language.tr)]
+    folders = [settings.out and settings.out / "-".join(filter(None, run)) for run in runs]
+    for folder in folders:
+        check_folder(folder)
+    status = 0
+    for (name, language), folder in zip(runs, folders, strict=True):
+        try:
+            finish(
+                _run(settings.model_copy(update={"out": folder}), name, language, None, _MODES[name]), False
+            )
+        except typer.Exit as ended:
+            status = max(status, ended.exit_code)
+        print()
+    raise typer.Exit(status)
+
+
+def _run(
+    given: Settings, experiment: str, language: Language | None, variants: str | None, modes: str
+) -> Path:
+    has_suite = "suite" in given.model_fields_set
+    if has_suite and language:
+        raise UsageError("--language is for the built-in requests. Drop it, or drop the suite.")
+    suite = given.suite if has_suite else f"projects-{language or Language.tr}"
+    settings = Settings.parse(
+        given.model_dump() | {"suite": suite, "lab": experiment, "variants": variants, "modes": modes}
+    )
+    return drive(lambda progress, approve: runner.run(settings, progress, approve))

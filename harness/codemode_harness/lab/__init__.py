@@ -1,0 +1,1 @@
+"""The tool lab: the same requests against variants of the tools, judged by the calls that they get."""

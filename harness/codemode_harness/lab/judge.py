@@ -1,0 +1,85 @@
+"""Judge a lab episode by its calls. Of a reply with several, only the first counts, so guessing can't pay."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from codemode_harness.calls import Attempt, Call
+from codemode_harness.catalog import Entry
+from codemode_harness.gate import Gate
+from codemode_harness.rendering import definition
+from codemode_tasks.scoring import Score
+from codemode_tasks.suite import Task
+
+
+@dataclass(frozen=True)
+class CallJudge:
+    only_the_second: bool
+
+    def score(self, reply: str, gate: Gate, task: Task) -> Score:
+        attempt = scored(self.attempts(gate, task), only_the_second=self.only_the_second)
+        if attempt is None:
+            return Score("no_answer")
+        sent = f"{attempt.tool} {json.dumps(attempt.arguments, ensure_ascii=False)}"
+        return Score("correct" if attempt.is_right else "wrong_answer", sent)
+
+    def attempts(self, gate: Gate, task: Task) -> tuple[Attempt, ...]:
+        firsts = {call.reply: call for call in reversed(gate.calls)}
+        return tuple(
+            _attempt(call, gate.rules.catalog.allowed.get(call.tool), task)
+            for _, call in sorted(firsts.items())
+        )
+
+
+def scored(attempts: Sequence[Attempt], *, only_the_second: bool) -> Attempt | None:
+    """The first that is right, or else the last."""
+    counted = [attempt for attempt in attempts if attempt.reply == 2 or not only_the_second]
+    return next((attempt for attempt in counted if attempt.is_right), counted[-1] if counted else None)
+
+
+def _attempt(call: Call, entry: Entry | None, task: Task) -> Attempt:
+    assert task.call is not None
+    expected, names = task.call["arguments"], entry.renamed.source_parameters if entry else {}
+    given = call.arguments if call.forgiven is None else call.forgiven
+    # A parameter's own name is no use where the model was shown another.
+    sent = {
+        names.get(name, f"{name}?" if name in names.values() else name): value
+        for name, value in (given.items() if isinstance(given, dict) else ())
+    }
+    right_tool = entry is not None and entry.source_name == task.call["tool"]
+    wrong = list(expected)
+    if entry and right_tool and not call.malformed:
+        properties = definition(entry.renamed.source).parameters["properties"]
+        defaults = {name: one.get("default") for name, one in properties.items() if isinstance(one, dict)}
+        wrong = [
+            name
+            for name in {**expected, **sent}
+            if name not in task.call["ignore"]
+            and (
+                (name not in properties and name not in expected)
+                or _canonical(sent.get(name, defaults.get(name)), task)
+                != _canonical(expected.get(name, defaults.get(name)), task)
+            )
+        ]
+        required = definition(entry.renamed.source).parameters.get("required", ())
+        wrong += [name for name in required if name not in sent and name not in wrong]
+    return Attempt(
+        reply=call.reply,
+        tool=entry.source_name if entry else call.tool,
+        arguments=sent,
+        right_tool=right_tool,
+        wrong=tuple(wrong),
+        readable=not call.malformed,
+        met_error=call.error is not None,
+    )
+
+
+def _canonical(value: Any, task: Task) -> str:
+    """5 is 5.0, and neither is "5" or true. Texts must agree exactly, as they must for a tool."""
+    if isinstance(value, dict):
+        return str(sorted((key, _canonical(item, task)) for key, item in value.items() if item is not None))
+    if isinstance(value, list):
+        items = [_canonical(item, task) for item in value]
+        return f"list {items if task.ordered else sorted(items)}"
+    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)

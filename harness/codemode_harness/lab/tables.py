@@ -1,0 +1,162 @@
+"""A lab run's findings as tables and sentences. The terminal, the page and the Markdown all show these."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from codemode_harness.caveats import counted
+from codemode_harness.lab.experiments import EXPERIMENTS
+from codemode_harness.lab.summary import NO_CALL, RESULTS, LabSummary, Share, Test, fixed_values
+from codemode_harness.log import Header
+from codemode_harness.report import wording
+from codemode_harness.report.tables import Rows
+
+MOST_ROWS = 60
+_MOST_VALUES = 3
+_LONGEST_VALUE = 32
+_INLINE_ARGUMENTS = 3
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    rows: Rows
+    left: int = 1
+    """How many of its columns are text."""
+
+
+def title(summary: LabSummary) -> str:
+    requests = f"{counted(summary.requests, 'request')} in {counted(summary.templates, 'phrasing')}"
+    return f"{EXPERIMENTS[summary.experiment].title}: {summary.suite}, {requests}"
+
+
+def headline(summary: LabSummary) -> str:
+    if not summary.comparisons:
+        right = [f"{label} got {_count(one.right)} right" for label, one in summary.variants.items()]
+        return f"{'; '.join(right)}." if summary.requests else "No request was finished in every variant."
+    shown = [one for one in summary.comparisons if one.verdict != "inconclusive"]
+    if not shown:
+        return "Inconclusive: no variant differs from the one that it is set against by more than chance."
+    found = [
+        f"{one.b} {'gains' if one.difference > 0 else 'loses'} "
+        f"{wording.points(one.difference)} against {one.a}"
+        for one in sorted(shown, key=lambda one: -abs(one.difference))
+    ]
+    rest = " The other gaps could be chance." if len(shown) < len(summary.comparisons) else ""
+    return f"{'; '.join(found)}.{rest}"
+
+
+def sections(summary: LabSummary, header: Header) -> list[Section]:
+    """The first is the result. The others say how it came about."""
+    if not summary.requests:
+        return []
+    found = [
+        Section("What each variant bought", _bought(summary), left=2),
+        Section("How the requests ended", _results(summary)),
+        Section("Right by argument (95% interval)", _arguments(summary)),
+        Section("What the model sent", _sent(summary, header), left=4),
+        Section("Which tool was taken for which, in the first call", _mistaken(summary), left=3),
+    ]
+    return [section for section in found if len(section.rows) > 1]
+
+
+def _count(share: Share) -> str:
+    return f"{share.count}/{share.of}"
+
+
+def _interval(share: Share) -> str:
+    return "-" if share.ci is None else f"{share.ci[0] * 100:.0f} to {share.ci[1] * 100:.0f}"
+
+
+def _bought(summary: LabSummary) -> Rows:
+    tests: Mapping[str, Test] = {one.b: one for one in summary.comparisons}
+    rows = [["Variant", "Is", "Right", "95%", "Against", "Points", "Won, lost", "p (Holm)"]]
+    for label, one in summary.variants.items():
+        bought = [""] * 4
+        if test := tests.get(label):
+            won = f"{test.only_b}, {test.only_a}"
+            bought = [test.a, wording.signed(test.difference), won, wording.p_value(test.adjusted_p_value)]
+        rows.append([label, one.about, _count(one.right), _interval(one.right), *bought])
+    return rows
+
+
+def _results(summary: LabSummary) -> Rows:
+    names, is_errors = RESULTS[summary.experiment], summary.experiment == "errors"
+    heading = [name.replace("_", " ").capitalize() for name in names]
+    rows = [["Variant", *heading, "Total", *(["Retried", "First was right"] if is_errors else ["Called"])]]
+    for label, one in summary.variants.items():
+        counts = [*(one.results[name] for name in names), sum(one.results.values())]
+        if is_errors:
+            counts += [one.results["right"] + one.results["retried_wrong"], one.first_right]
+        else:
+            counts.append(one.called.count)
+        rows.append([label, *map(str, counts)])
+    return rows
+
+
+def _arguments(summary: LabSummary) -> Rows:
+    names = list(next(iter(summary.variants.values())).arguments)
+    cells = {
+        label: [f"{_count(one.arguments[name])} ({_interval(one.arguments[name])})" for name in names]
+        for label, one in summary.variants.items()
+    }
+    if len(names) <= _INLINE_ARGUMENTS:
+        return [["Variant", *names], *([label, *row] for label, row in cells.items() if names)]
+    turned = zip(names, *cells.values(), strict=True)
+    return _bounded([["Argument", *cells], *map(list, turned)])
+
+
+def _sent(summary: LabSummary, header: Header) -> Rows:
+    """Variants that sent the same share a row."""
+    varied = header.lab.varied if header.lab else ()
+    expected: dict[str, dict[str, None]] = {}
+    questions = {}
+    for task in header.suite.tasks:
+        wanted = fixed_values((task.call or {})["arguments"], varied) or "(as expected)"
+        expected.setdefault(task.template, {})[wanted] = None
+        questions[task.template] = task.question if task.template == task.id else task.template
+    rows = [["Phrasing", "Expected", "Variants", "Sent"]]
+    for template, wanted_values in expected.items():
+        alike: dict[str, list[str]] = {}
+        for label, one in summary.variants.items():
+            if template in one.sent:
+                alike.setdefault(_tally(one.sent[template]), []).append(label)
+        is_clean = all(
+            one.sent.get(template, {}).keys() <= wanted_values.keys() for one in summary.variants.values()
+        )
+        if is_clean and len(expected) > MOST_ROWS / 5:
+            continue
+        lead = [questions[template], "; ".join(wanted_values)]
+        for tally, labels in alike.items():
+            rows.append([*lead, "every one" if len(alike) == 1 else ", ".join(labels), tally])
+            lead = ["", ""]
+    return _bounded(rows)
+
+
+def _tally(counts: Mapping[str, int]) -> str:
+    shown = [
+        f"{value[:_LONGEST_VALUE]}{'…' * (len(value) > _LONGEST_VALUE)} ({count})"
+        for value, count in list(counts.items())[:_MOST_VALUES]
+    ]
+    others = sum(list(counts.values())[_MOST_VALUES:])
+    return "; ".join(shown + [f"others ({others})"] * bool(others))
+
+
+def _mistaken(summary: LabSummary) -> Rows:
+    rows = [["Variant", "Expected", "Taken", "Requests"]]
+    for label, one in summary.variants.items():
+        for expected, taken in one.taken_for.items():
+            rows += [
+                [label, expected, tool, f"{count}/{sum(taken.values())}"]
+                for tool, count in taken.items()
+                if tool != expected
+            ]
+    return _bounded(rows) if any(row[2] != NO_CALL for row in rows[1:]) else rows[:1]
+
+
+def _bounded(rows: Rows) -> Rows:
+    if len(rows) <= MOST_ROWS + 1:
+        return rows
+    return [
+        *rows[: MOST_ROWS + 1],
+        [f"{len(rows) - MOST_ROWS - 1} more rows: see --json", *[""] * (len(rows[0]) - 1)],
+    ]

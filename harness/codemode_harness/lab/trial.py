@@ -1,0 +1,73 @@
+"""A lab episode: a mode's first reply and, after an error, its second."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from codemode_harness import prompts
+from codemode_harness.gate import Gate
+from codemode_harness.log import Request
+from codemode_harness.meter import EpisodeEnded, Meter
+from codemode_harness.models.protocol import Reply
+from codemode_harness.modes.loop import Actor, LoopMode
+from codemode_harness.modes.protocol import Trace
+from codemode_harness.records import Message, ToolDefinition
+
+
+class FirstReplies:
+    """Arms that differ only in their error text start from one reply, so that only the text differs."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[Reply, Request]] = {}
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def get(self, model: Meter, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+        question = messages[-1].content
+        async with self._turns[question]:
+            if question in self._known:
+                reply, request = self._known[question]
+                model.requests.append(request.model_copy(update={"reused": True, "seconds": 0}))
+            else:
+                reply = await model.complete(messages, tools)
+                self._known[question] = reply, model.requests[-1]
+        return reply
+
+
+@dataclass(frozen=True)
+class Trial:
+    mode: LoopMode
+    firsts: FirstReplies
+    goes_on: Callable[[Gate], bool]
+    """After the first reply's calls."""
+
+    @property
+    def opening(self) -> tuple[Message, ...]:
+        return self.mode.opening
+
+    @property
+    def definitions(self) -> tuple[ToolDefinition, ...]:
+        return self.mode.definitions
+
+    async def converse(self, model: Meter, gate: Gate, trace: Trace) -> str:
+        async with self.mode.open(gate, trace) as actor:
+            reply = await self.firsts.get(model, trace.transcript, actor.definitions)
+            results = await _act(reply, actor, gate, trace)
+            if self.goes_on(gate):
+                trace.transcript += map(_without_stutter, results)
+                reply = await model.complete(trace.transcript, actor.definitions)
+                await _act(reply, actor, gate, trace)
+        return reply.message.content
+
+
+async def _act(reply: Reply, actor: Actor, gate: Gate, trace: Trace) -> list[Message]:
+    trace.transcript.append(reply.message)
+    if reply.fault:
+        raise EpisodeEnded(reply.fault, reply.detail)
+    gate.next_reply()
+    return await actor.act(reply.message)
+
+
+def _without_stutter(result: Message) -> Message:
+    is_bare = result.content == prompts.ERROR.format(text=prompts.BARE_ERROR)
+    return result.model_copy(update={"content": prompts.BARE_ERROR}) if is_bare else result

@@ -1,0 +1,28 @@
+"""Make room for the connections and workers of many episodes at once."""
+
+import sys
+from contextlib import suppress
+
+from codemode_harness.errors import UsageError
+
+_FOR_THE_RUN = 128
+_FOR_AN_EPISODE = 6
+
+
+def allow_open_files(jobs: int, servers: int) -> None:
+    """The usual limit is 1,024, or 256 on macOS. Processes started after this inherit the new one."""
+    if sys.platform == "win32":
+        return
+    import resource
+
+    each = _FOR_AN_EPISODE + servers
+    needed = _FOR_THE_RUN + jobs * each
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY or soft >= needed:
+        return
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+        return
+    raise UsageError(
+        f"-j {jobs} may need {needed:,} open files, over the limit of {hard:,}. Lower -j, or raise ulimit -n."
+    )
