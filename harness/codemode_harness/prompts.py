@@ -155,6 +155,7 @@ NOTHING_FOUND = "No tool matches. Search with other words."
 
 # The lab's error texts, and its example calls.
 
+FORM_EXAMPLE = ("What is 312 times 47?", "print(312 * 47)", "14664")
 BARE_ERROR = "Error"
 TRACEBACK_ERROR = """Traceback (most recent call last):
   File "tools.py", line 27, in {tool}

@@ -74,9 +74,9 @@ def load_requests(source: str | Path, *, count: int | None = None, seed: int = 0
     database, tasks = _database(spec, path.parent), _sample(scored, count, seed)
     with at(str(path)):
         suite = assemble(spec, [entry for _, entry in entries], tasks, database, path.parent, toolset)
-    return _noting_a_shortfall(
-        replace(suite, name=spec.name or path.stem, example_calls=tuple(examples)), count
-    )
+    # A worked example would coach every variant, and its tools would compete with those under test.
+    suite = replace(suite, name=spec.name or path.stem, examples=(), example_calls=tuple(examples))
+    return _noting_a_shortfall(suite, count)
 
 
 def _find(path: Path) -> Path:

@@ -4,13 +4,16 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from codemode_harness import prompts
 from codemode_harness.gate import Gate
 from codemode_harness.log import Request
 from codemode_harness.meter import EpisodeEnded, Meter
 from codemode_harness.models.protocol import Reply
+from codemode_harness.modes.code import CodeMode, output_of
 from codemode_harness.modes.loop import Actor, LoopMode
+from codemode_harness.modes.native import reply_message
 from codemode_harness.modes.protocol import Trace
 from codemode_harness.records import Message, ToolDefinition
 
@@ -41,9 +44,9 @@ class Trial:
     goes_on: Callable[[Gate], bool]
     """After the first reply's calls."""
 
-    @property
+    @cached_property
     def opening(self) -> tuple[Message, ...]:
-        return self.mode.opening
+        return (*self.mode.opening, *(_form_of_code(self.mode) if isinstance(self.mode, CodeMode) else ()))
 
     @property
     def definitions(self) -> tuple[ToolDefinition, ...]:
@@ -58,6 +61,15 @@ class Trial:
                 reply = await model.complete(trace.transcript, actor.definitions)
                 await _act(reply, actor, gate, trace)
         return reply.message.content
+
+
+def _form_of_code(mode: CodeMode) -> list[Message]:
+    """A model is trained in the form of a native call, and not in this one. The example uses no tool."""
+    question, code, answer = prompts.FORM_EXAMPLE
+    asked = Message(role="user", cause="example", content=mode.kit.phrasing.ask("", question))
+    reply = mode.running([code])
+    turns = [asked, reply, output_of(reply, answer), reply_message(prompts.answer(answer))]
+    return [turn.model_copy(update={"cause": "example"}) for turn in turns]
 
 
 async def _act(reply: Reply, actor: Actor, gate: Gate, trace: Trace) -> list[Message]:
