@@ -103,10 +103,12 @@ class Settings(Record):
                 f"{flag} can't be {value}. {fault['msg'].removeprefix('Value error, ')}."
             ) from None
 
-    def load_suite(self) -> Suite:
+    def load_suite(self, *, need_tasks: bool = True) -> Suite:
         if self.lab:
             return load_requests(self.suite, count=self.tasks, seed=self.seed)
-        return load_suite(self.suite, tasks=self.tasks, seed=self.seed, toolset=self.toolset)
+        return load_suite(
+            self.suite, tasks=self.tasks, seed=self.seed, toolset=self.toolset, need_tasks=need_tasks
+        )
 
     def options_for(self, model: str, server: int = 0) -> ModelOptions:
         """Among several models, a setting goes to those whose provider has it. `server` picks a base URL."""

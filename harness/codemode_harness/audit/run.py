@@ -50,7 +50,7 @@ def checks_by_group(rules: Rules, limits: Limits) -> dict[str, list[Check]]:
 
 async def run_audit(settings: Settings) -> Audit:
     # The suite's tools run only to say what they are, and have stopped before any attempt.
-    async with prepare(settings, settings.load_suite()) as prepared:
+    async with prepare(settings, settings.load_suite(need_tasks=False)) as prepared:
         suite, name = prepared.suite, prepared.sandbox.name
         rules = max(map(prepared.rules_for, settings.modes), key=lambda one: len(one.catalog.allowed))
     limits = Limits(seconds=rules.limits.block_seconds)

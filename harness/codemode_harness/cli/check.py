@@ -12,6 +12,7 @@ from codemode_harness.errors import UsageError
 from codemode_harness.preparation import Prepared, check_runnable, prepare
 from codemode_harness.report.terminal import console, print_labelled, print_rows, text
 from codemode_harness.settings import Settings
+from codemode_tasks.suite import Suite
 
 
 @takes_settings("modes", "code_format", "toolset", "sandbox", "allow", "tasks", "seed")
@@ -25,8 +26,19 @@ def check(settings: Settings, as_json: JsonFlag = False) -> None:
 
 
 async def _inspect(settings: Settings) -> dict[str, Any]:
-    async with prepare(settings, settings.load_suite(), approve=lambda *_: False) as prepared:
-        suite, catalog = prepared.suite, prepared.rules.catalog
+    suite = settings.load_suite(need_tasks=False)
+    if not suite.spec.requests:
+        return await _look(settings, suite if suite.tasks else settings.load_suite()) | {"requests": []}
+    in_the_lab = settings.model_copy(update={"lab": "calls", "variants": ("current",), "modes": ("tools",)})
+    lab = await _look(in_the_lab, in_the_lab.load_suite())
+    found = await _look(settings, suite) if suite.tasks else lab | {"tasks": []}
+    warnings = [*dict.fromkeys([*found["warnings"], *lab["warnings"]])]
+    return found | {"requests": lab["tasks"], "warnings": warnings}
+
+
+async def _look(settings: Settings, suite: Suite) -> dict[str, Any]:
+    async with prepare(settings, suite, approve=lambda *_: False) as prepared:
+        catalog = prepared.rules.catalog
         question = question_message(suite, suite.tasks[0])
         shown = ("id", "kind", "template", "question", "answer", "state")
         found = {
@@ -96,6 +108,8 @@ def _print(found: dict[str, Any], out: Console) -> None:
     print_rows(out, [["Tool", "Shown as", "Allowed", "Writes"], *tools], left=4)
     tasks = [[task["id"], task["question"], _expected(task)] for task in found["tasks"]]
     print_rows(out, [["Task", "Question", "Expected"], *tasks], left=3)
+    requests = [[one["id"], one["question"], one["answer"]] for one in found["requests"]]
+    print_rows(out, [["Request", "Question", "Expected call"], *requests], left=3)
     if found["warnings"]:
         out.print()
         print_labelled(out, [("Note", warning) for warning in found["warnings"]], "yellow")

@@ -82,6 +82,9 @@ def diff_runs(before: Run, after: Run) -> Diff:
 
 def _match_arms(before: Run, after: Run) -> list[Match]:
     """An arm is matched with its own mode and model if it can be, since labels depend on the flags' order."""
+    kinds = [f"lab {run.header.lab.experiment}" if run.header.lab else "compare" for run in (before, after)]
+    if kinds[0] != kinds[1]:
+        raise UsageError(f"One run is of `{kinds[0]}` and the other of `{kinds[1]}`. Name two of one kind.")
     left, matched = list(before.header.arms), {}
     for alike in (attrgetter("mode", "model.name"), attrgetter("mode")):
         for now in after.header.arms:
@@ -91,7 +94,8 @@ def _match_arms(before: Run, after: Run) -> list[Match]:
                 left.remove(was)
     matches = [(matched[now.label], now) for now in after.header.arms if now.label in matched]
     if not matches:
-        raise UsageError("The runs have no mode in common. Run both with the same --modes.")
+        noun = "variant" if after.header.lab else "mode"
+        raise UsageError(f"The runs have no {noun} in common. Run both with the same --{noun}s.")
     if any(was.model.scripted != now.model.scripted for was, now in matches):
         raise UsageError("A script can't be set against a model. Give both runs `-m reference`, or neither.")
     return matches
@@ -102,7 +106,7 @@ def _identities(run: Run) -> dict[str, Identity]:
     seen: Counter[str] = Counter()
     found = {}
     for task in run.header.suite.tasks:
-        content = json.dumps([task.question, task.answer, task.state], sort_keys=True)
+        content = json.dumps([task.question, task.answer, task.state, task.call], sort_keys=True)
         seen[content] += 1
         found[task.id] = content, seen[content]
     return found

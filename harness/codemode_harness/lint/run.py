@@ -13,7 +13,6 @@ from codemode_harness.reference import TOKENIZER, TokenCounter, load_token_count
 from codemode_harness.rendering import definition, stubs
 from codemode_harness.settings import Settings
 from codemode_tasks.errors import suggestion
-from codemode_tasks.loading import load_suite
 from codemode_tasks.spec import SuiteSpec
 from codemode_tasks.tool import Tool
 
@@ -42,7 +41,7 @@ class Lint(Record):
 
 async def run_lint(settings: Settings, ignore: Sequence[str] = ()) -> Lint:
     on_ollama = any([drops_keywords(model) for model in settings.model])  # noqa: C419 (each name is checked)
-    suite = load_suite(settings.suite, toolset=settings.toolset)
+    suite = settings.load_suite(need_tasks=False)
     async with suite.toolset:
         catalog = build_catalog(suite.toolset.tools, suite.spec, settings.allow)
     # With no allowlist, a tool that writes is left out of runs only as a precaution: it is still shipped.

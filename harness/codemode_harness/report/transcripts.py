@@ -89,6 +89,11 @@ def turns(episode: Episode) -> list[Turn]:
             parts[number] += _reply(message)
             if any(block.reply == number for block in episode.blocks):
                 parts[number] += _made_by_code(message, [c for c in episode.calls if c.reply == number])
+            parts[number] += (
+                Part("made", _signature(call.tool, call.forgiven), "after forgiving input")
+                for call in episode.calls
+                if call.reply == number and call.forgiven is not None
+            )
         elif message.cause == "result":
             cut = f"{message.cut_bytes:,} bytes were cut for the model" if message.cut_bytes else ""
             parts[max(number, 1)].append(
