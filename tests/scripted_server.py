@@ -5,6 +5,7 @@ It speaks OpenAI's, Anthropic's and ollama's chat APIs, and refuses what their d
 
 import json
 import re
+import sys
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -18,6 +19,8 @@ class Http:
     status: int
     body: object
     headers: dict = field(default_factory=dict)
+    cut: bool = False
+    """Send half of the body, and hang up."""
 
 
 @dataclass
@@ -41,7 +44,7 @@ class ScriptedServer:
             },
         }
         self._closing = threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.owner = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
@@ -77,6 +80,14 @@ class ScriptedServer:
         return answer
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+    def handle_error(self, request, address):
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, address)
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
@@ -91,7 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.send_header("content-length", str(len(content)))
         self.end_headers()
-        self.wfile.write(content)
+        self.wfile.write(content[: len(content) // 2] if answer.cut else content)
 
     do_GET = do_POST
 

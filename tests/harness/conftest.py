@@ -1,4 +1,5 @@
 import asyncio
+import json
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+import steady_model
 from codemode_harness import runner
 from codemode_harness.analysis import summarize
 from codemode_harness.cli import main
@@ -14,6 +16,7 @@ from codemode_harness.log import read_run
 from codemode_harness.progress import ProgressDisplay
 from codemode_harness.settings import Settings
 from fakes import FakeModel
+from scripted_server import ScriptedServer
 
 ORDERS = "id,status,amount\n1,paid,4\n2,open,7\n3,paid,9\n"
 TASK = {"question": "What is the total amount?", "answer": 20}
@@ -103,3 +106,23 @@ def harness(capsys):
         return exited.value.code, *capsys.readouterr()
 
     return harness
+
+
+@pytest.fixture
+def served(suite):
+    """The flags of a comparison of eight tasks, for the stand-in of steady_model.py on these servers."""
+    source = suite(python=steady_model.TOOLS, tasks=steady_model.TASKS)
+
+    def flags(*servers, out="run"):
+        urls = [word for server in servers for word in ("--base-url", server.base_url("openai"))]
+        return ["compare", source, "-m", "openai/steady", *urls, "-o", out, "--json"]
+
+    return flags
+
+
+@pytest.fixture
+def unbroken(harness, served):
+    with ScriptedServer(steady_model.reply) as server:
+        summary = json.loads(harness(*served(server, out="unbroken"))[1])
+    assert [arm["correct"] for arm in summary["modes"].values()] == [6, 8]
+    return summary

@@ -143,3 +143,11 @@ def test_ctrl_c_exits_130_and_keeps_the_finished_episodes():
         errors = process.stderr.read()
     assert process.returncode == 130 and "Traceback" not in errors and "harness report run" in errors
     assert len(read_run(Path("run")).episodes) >= 3
+
+
+def test_help_imports_nothing_heavy():
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))\n"
+    code += "from codemode_harness.cli import main; main(['--help'])"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "resume" in done.stdout and "typer" in done.stderr.split()
+    assert not {"pydantic", "numpy", "scipy", "aiohttp", "duckdb", "jinja2"} & set(done.stderr.split())

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from codemode_sandbox import create_sandbox
+from processes import alive, descendants, eventually
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 DOCS = Path(__file__).parents[2] / "docs" / "sandboxes.md"
@@ -45,25 +46,6 @@ def python(code, **options):
     done = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True, **options)
     assert done.stderr == ""
     return done.stdout
-
-
-def descendants(pid):
-    children = [int(c) for f in Path(f"/proc/{pid}/task").glob("*/children") for c in f.read_text().split()]
-    return children + [below for child in children for below in descendants(child)]
-
-
-def alive(pid):
-    try:
-        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
-    except OSError:
-        return False
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return condition()
 
 
 def kill_when_busy(name, seconds, look):
