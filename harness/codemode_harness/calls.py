@@ -1,7 +1,12 @@
 """What the gate decides about a call, and how that is logged."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
+
+from pydantic_core import to_json
 
 from codemode_harness.records import Record
 
@@ -45,6 +50,14 @@ class Result:
     """It failed, yet may have taken effect."""
     note: str | None = None
     """What the model must be told beside the value."""
+
+    @cached_property
+    def encoded(self) -> bytes:
+        """The value as compact ASCII JSON, made once for both the log and the sandbox."""
+        # pydantic's encoder is several times quicker, and refuses deep nesting and halves of surrogate pairs.
+        with suppress(ValueError):
+            return to_json(self.value, ensure_ascii=True)
+        return json.dumps(self.value, separators=(",", ":")).encode()
 
 
 class Call(Record):

@@ -117,7 +117,7 @@ class Gate:
 
     def _log(self, name: str, sent: Arguments, arguments: Arguments, result: Result, seconds: float) -> None:
         entry = self.rules.catalog.allowed.get(name) or self.rules.catalog.withheld.get(name)
-        encoded = json.dumps(result.value).encode() if result.decision in ("ok", "replayed") else None
+        encoded = result.encoded if result.decision in ("ok", "replayed") else None
         self.calls.append(
             Call(
                 reply=self.reply,

@@ -16,7 +16,7 @@ from codemode_harness.log import Block
 from codemode_harness.modes.native import bound, result_message
 from codemode_harness.records import Message, ToolCall
 from codemode_harness.rendering import parameter_order
-from codemode_sandbox import Binding, BlockResult, CallError, Session, StopBlock
+from codemode_sandbox import Binding, BlockResult, CallError, JsonText, Session, StopBlock
 from codemode_tasks.tool import Tool
 
 _UNDEFINED = re.compile(r"NameError: name '(\w+)' is not defined")
@@ -44,7 +44,7 @@ def _binding(gate: Gate, tool: Tool, objection: Callable[[str], str | None]) -> 
             raise StopBlock(result.error)
         if result.error is not None:
             raise CallError(result.error)
-        return result.value
+        return JsonText(result.encoded.decode())
 
     return call
 
