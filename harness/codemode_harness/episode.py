@@ -14,7 +14,7 @@ from codemode_harness.gate import Gate, Rules
 from codemode_harness.health import Health
 from codemode_harness.judging import Judge, judge_answer
 from codemode_harness.log import Ending, Episode
-from codemode_harness.meter import SANDBOX_LOST, Budget, EpisodeEnded, Meter
+from codemode_harness.meter import INTERRUPTED, SANDBOX_LOST, Budget, EpisodeEnded, Meter
 from codemode_harness.models.protocol import Model, Outage
 from codemode_harness.modes.protocol import Mode, Trace
 from codemode_harness.prices import Price
@@ -26,7 +26,6 @@ from codemode_tasks.suite import Suite, Task
 from codemode_tasks.tool import ToolSession
 
 HOOK_SECONDS = 120
-INTERRUPTED = "The run was interrupted."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +65,7 @@ async def run_episode(
     async with suite.toolset.session(f"{seed}:{task.id}:{repeat}") as session:
         await _hook(suite, session, suite.spec.reset)
         restarts = suite.toolset.restarts
-        gate, started = Gate(rules, session, clock), time.perf_counter()
+        gate, started = Gate(rules, session, clock, task), time.perf_counter()
         try:
             async with clock.limit(rules.limits.episode_seconds):
                 judged = arm.judge.score(await arm.mode.converse(meter, gate, trace), gate, task)

@@ -7,3 +7,7 @@ class UsageError(Exception):
 
 class RunError(Exception):
     """The run can't start or go on, such as for a server that is down: exit 1."""
+
+
+class NoFixedSet(UsageError):
+    """The lab's experiment on error texts doesn't apply to this suite."""

@@ -17,13 +17,14 @@ from codemode_harness.redaction import Redactor
 from codemode_harness.settings import Limits, WriteRules
 from codemode_harness.writes import Approver, WriteGuard
 from codemode_tasks.errors import ResultLost, ToolError, choices
+from codemode_tasks.suite import Task
 from codemode_tasks.tool import ToolSession
 
 LOGGED_ARGUMENT_BYTES = 16_000
 
 Arguments = Mapping[str, Any] | Malformed
-Objection = Callable[[int, Entry, Arguments], str | None]
-"""Given the reply's number, a tool and its arguments: a reason to refuse the call. It can allow nothing."""
+Objection = Callable[["Gate", Entry, Arguments], str | None]
+"""Given a tool and its arguments: a reason to refuse the call. It can allow nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +45,10 @@ class Rules:
 class Gate:
     """One episode's gate."""
 
-    def __init__(self, rules: Rules, session: ToolSession, clock: Clock | None = None) -> None:
-        self.rules = rules
+    def __init__(
+        self, rules: Rules, session: ToolSession, clock: Clock | None = None, task: Task | None = None
+    ) -> None:
+        self.rules, self.task = rules, task
         self.calls: list[Call] = []
         self.redactor = rules.redactor.fresh()
         self._session = session
@@ -91,7 +94,7 @@ class Gate:
             # The model isn't told whether the tool exists.
             text = prompts.NO_SUCH_TOOL.format(name=name[:100], choices=choices(name, catalog.allowed))
             return Result("not_allowed" if name in catalog.withheld else "unknown_tool", error=text)
-        if self.rules.objection and (problem := self.rules.objection(self.reply, entry, arguments)):
+        if self.rules.objection and (problem := self.rules.objection(self, entry, arguments)):
             return Result("invalid_arguments", error=problem)
         if isinstance(arguments, Malformed):
             return Result("invalid_arguments", error=arguments.problem)

@@ -16,7 +16,7 @@ from codemode_harness.log import (
     log_path,
     read_lines,
 )
-from codemode_harness.meter import Budget
+from codemode_harness.meter import INTERRUPTED, RAISE_THE_BUDGET, Budget
 from codemode_harness.records import Usage
 
 PairKey = tuple[str, int, int]
@@ -31,7 +31,8 @@ class History:
     spent: Budget = field(default_factory=Budget)
     finished: dict[PairKey, dict[str, str | None]] = field(default_factory=dict)
     """Each pair's finished arms, with their servers."""
-    outages: Counter[PairKey] = field(default_factory=Counter)
+    failures: Counter[PairKey] = field(default_factory=Counter)
+    """How often a server spoiled or refused each pair."""
 
     @property
     def done(self) -> int:
@@ -65,8 +66,8 @@ def read_history(folder: Path) -> History | None:
             pair = line.task, line.repeat, line.phrasing
             if line.outcome in OUTCOMES:
                 history.finished.setdefault(pair, {})[line.arm] = line.server
-            elif line.outcome == "outage":
-                history.outages[pair] += 1
+            elif not (line.detail or "").endswith((INTERRUPTED, RAISE_THE_BUDGET)):
+                history.failures[pair] += 1
     return history
 
 

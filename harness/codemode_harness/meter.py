@@ -15,8 +15,9 @@ from codemode_harness.records import Message, ToolDefinition, Usage
 from codemode_harness.token_causes import characters
 
 STALLED = "Too many replies in a row failed, or repeated the one before."
+INTERRUPTED = "The run was interrupted."
 SANDBOX_LOST = "The sandbox was ended from outside."
-_RAISE = "Resume it with a higher one."
+RAISE_THE_BUDGET = "Resume it with a higher one."
 
 
 class EpisodeEnded(Exception):
@@ -42,10 +43,12 @@ class Budget:
     @property
     def exhausted(self) -> str | None:
         if self.max_tokens is not None and self.tokens >= self.max_tokens:
-            return f"The run reached --max-tokens {self.max_tokens:,}, having used {self.tokens:,}. {_RAISE}"
-        if self.max_cost is not None and self.cost >= self.max_cost:
-            return f"The run reached --max-cost {self.max_cost:g}, having spent {self.cost:.4g}. {_RAISE}"
-        return None
+            reached = f"--max-tokens {self.max_tokens:,}, having used {self.tokens:,}"
+        elif self.max_cost is not None and self.cost >= self.max_cost:
+            reached = f"--max-cost {self.max_cost:g}, having spent {self.cost:.4g}"
+        else:
+            return None
+        return f"The run reached {reached}. {RAISE_THE_BUDGET}"
 
 
 def stalls(messages: Sequence[Message]) -> int:
@@ -114,8 +117,11 @@ class Meter:
 
     async def _wait(self, seconds: float) -> None:
         self.retries += 1
+        await self.off_the_clock(asyncio.sleep(seconds))
+
+    async def off_the_clock(self, waiting: Awaitable[object]) -> None:
         with self._clock.paused():
-            await asyncio.sleep(seconds)
+            await waiting
 
     async def _attempt(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
         started, sizes = time.perf_counter(), characters(messages, tools)

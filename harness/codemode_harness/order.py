@@ -59,7 +59,8 @@ class Order:
     ) -> None:
         self.lanes = [Lane(arms) for arms in servers]
         self._finished: Mapping[PairKey, Mapping[str, str | None]] = history.finished if history else {}
-        self._waiting = self._pairs(settings, tasks, history.outages if history else {})
+        self._failures: Mapping[PairKey, int] = history.failures if history else {}
+        self._waiting = self._pairs(settings, tasks)
         is_cached = any(name.startswith(_MAY_CACHE_ONE_PROMPT) for name in settings.model)
         self._largest_block = LARGEST_BLOCK if is_cached else 1
 
@@ -96,7 +97,8 @@ class Order:
     def _deal(self, lane: Lane) -> bool:
         size = min(2 ** min(lane.blocks, self._largest_block), self._largest_block)
         jobs = [job for pair in islice(self._waiting, size) for job in pair]
-        for job in sorted(jobs, key=lambda job: -job.arm if lane.blocks % 2 else job.arm):
+        direction = -1 if lane.blocks % 2 else 1
+        for job in sorted(jobs, key=lambda job: (self._failures.get(job.pair, 0), direction * job.arm)):
             (self._home(job.pair, lane)).queue.append(job)
         lane.blocks += bool(jobs)
         return bool(jobs)
@@ -106,9 +108,7 @@ class Order:
         used = self._finished.get(pair, {}).values()
         return next((lane for lane in self._open() if lane.server and lane.server in used), dealt_to)
 
-    def _pairs(
-        self, settings: Settings, tasks: Sequence[Task], outages: Mapping[PairKey, int]
-    ) -> Iterator[list[Job]]:
+    def _pairs(self, settings: Settings, tasks: Sequence[Task]) -> Iterator[list[Job]]:
         """Spoiled pairs come last, so that a task that the server always fails on holds up no other."""
         spoiled = []
         for phrasing in range(settings.phrasings):
@@ -118,8 +118,8 @@ class Order:
                     pair = task.id, repeat, phrasing
                     done = self._finished.get(pair, {})
                     jobs = [Job(place, task, repeat, pair) for place, arm in arms if arm.label not in done]
-                    if jobs and pair in outages:
+                    if jobs and pair in self._failures:
                         spoiled.append(jobs)
                     elif jobs:
                         yield jobs
-        yield from sorted(spoiled, key=lambda jobs: outages[jobs[0].pair])
+        yield from sorted(spoiled, key=lambda jobs: self._failures[jobs[0].pair])

@@ -1,6 +1,6 @@
 """Turn settings into all that a run needs short of a model. Bad input is refused here."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -10,7 +10,7 @@ from codemode_harness.errors import UsageError
 from codemode_harness.forgiveness import Forgiver
 from codemode_harness.gate import Rules
 from codemode_harness.judging import Judge, judge_answer
-from codemode_harness.log import LabRecord
+from codemode_harness.log import Episode, LabRecord
 from codemode_harness.models import DEFAULT_MODEL
 from codemode_harness.modes import MODES, check_mode
 from codemode_harness.modes.protocol import Kit, Mode
@@ -45,6 +45,8 @@ class Prepared:
     warnings: tuple[str, ...]
     judge: Judge = judge_answer
     lab: LabRecord | None = None
+    recall: Callable[[Episode], None] | None = None
+    """On a resume, it is given each episode of the log."""
 
     def rules_for(self, mode: str) -> Rules:
         return self.mode_rules[mode]
@@ -195,6 +197,12 @@ def _warnings(settings: Settings, suite: Suite, catalog: Catalog) -> Iterator[st
     yield from filter(None, (MODES[name].caveat for name in dict.fromkeys(settings.modes)))
     if "hybrid" in settings.modes and not any(tool.writes for tool in catalog.tools):
         yield "No allowed tool writes, so `hybrid` is the same as `code` here."
+    is_served = any(name.partition("/")[0] not in ("local", REFERENCE) for name in settings.model)
+    if is_served and settings.timeout <= settings.request_timeout:
+        yield (
+            "A server that stalls will count as the model's `timeout`, not as an outage. "
+            f"To tell them apart, set --request-timeout below --timeout {settings.timeout:g}."
+        )
     if not catalog.allowed:
         yield "No tool is allowed, so the model can only guess."
 

@@ -16,7 +16,7 @@ from codemode_harness.folder import check_folder, new_folder
 from codemode_harness.header import build_header, build_resumption
 from codemode_harness.health import Health
 from codemode_harness.history import History
-from codemode_harness.log import Header, Note
+from codemode_harness.log import Episode, Header, Note, log_path, read_lines
 from codemode_harness.log_writer import LogWriter
 from codemode_harness.meter import Budget
 from codemode_harness.models import open_model
@@ -100,6 +100,10 @@ class Runner:
             if history:
                 header, resumption = history.header, build_resumption(settings, findings)
                 log.write(resumption)
+                if prepared.recall:
+                    for line in read_lines(log_path(folder))[1]:
+                        if isinstance(line, Episode):
+                            prepared.recall(line)
                 news = [*continuity.lesser_changes(header, resumption, arms), *findings.doubts]
                 self._note(log, news, known=header.warnings)
                 self.watcher.resumed(header, folder, history.done)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from codemode_harness.episode import INTERRUPTED, run_episode
+from codemode_harness.episode import run_episode
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.log import OUTCOMES, Episode, Header, Note
 from codemode_harness.log_writer import LogWriter
-from codemode_harness.meter import SANDBOX_LOST, Budget
+from codemode_harness.meter import INTERRUPTED, SANDBOX_LOST, Budget
 from codemode_harness.order import Job, Lane, Order
 from codemode_harness.preparation import Prepared
 from codemode_sandbox import SandboxError

@@ -10,6 +10,7 @@ from codemode_tasks.data.database import Database
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.examples import builtin_examples, own_examples
 from codemode_tasks.facts import describe_tables
+from codemode_tasks.local_imports import with_local_imports
 from codemode_tasks.plan import Plan, advance
 from codemode_tasks.spec import Spec, SuiteSpec
 from codemode_tasks.suite import Suite, Task
@@ -91,5 +92,6 @@ def _digest(spec: SuiteSpec, entries: Sequence[Spec], folder: Path, database: Da
     command = spec.tools.mcp.command if spec.tools.mcp else None
     for name in filter(None, [spec.tools.python, *(command or [])[1:]]):
         if os.path.isfile(folder / name):  # noqa: PTH113 (unlike Path's, it accepts an over-long argument)
-            digest.update((folder / name).read_bytes())
+            for file in with_local_imports(folder / name):
+                digest.update(file.read_bytes())
     return digest.hexdigest()

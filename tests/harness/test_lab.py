@@ -2,12 +2,14 @@
 
 import json
 import re
+from itertools import count
 from pathlib import Path
 
 import pytest
 
-from codemode_harness import stats
+from codemode_harness import RunError, stats
 from codemode_harness.log import read_run
+from codemode_harness.models.protocol import Outage
 from codemode_tasks.loading import load_requests
 from fakes import call, calls, code, say
 
@@ -127,13 +129,14 @@ def test_errors_rejects_even_a_right_call_scores_the_second_and_its_rows_add_up(
         "right",
         "retried_wrong",
         "gave_up",
+        "other_tool",
         "no_first_call",
         "failed",
     ]
     rows = {label: list(one["results"].values()) for label, one in variants.items()}
-    assert rows["bare"] == [0, 0, 54, 6, 0]
-    assert rows["traceback"] == rows["invalid"] == [0, 54, 0, 6, 0]
-    assert rows["helpful"] == [54, 0, 0, 6, 0]
+    assert rows["bare"] == [0, 0, 54, 0, 6, 0]
+    assert rows["traceback"] == rows["invalid"] == [0, 54, 0, 0, 6, 0]
+    assert rows["helpful"] == [54, 0, 0, 0, 6, 0]
     assert all(sum(row) == 60 for row in rows.values())
     assert len(opened[0].requests) == 60 + 5 * 54
 
@@ -154,6 +157,40 @@ def test_the_error_texts_are_constant_but_for_the_nearest_and_code_reads_the_sam
     for name in ("bare", "traceback", "invalid", "helpful", "nearest"):
         assert texts[name] in next(m.content for m in episodes[f"{name}:code"].transcript if m.is_error)
         assert summary["variants"][f"{name}:code"]["right"] == summary["variants"][name]["right"]
+
+
+def test_a_resume_keeps_the_shared_first_reply(harness, fake):
+    numbers = count()
+    fake(lambda *_: call(TOOL, proje="Atlas", alan=f"v{next(numbers)}"))
+    flags = ["lab", "errors", "-m", "ollama/x", "--modes", "tools", "--tasks", "1", "-o", "run"]
+    assert harness(*flags, "--max-tokens", "700")[0] == 1
+    assert 0 < len(read_run(Path("run")).episodes) < 5
+    assert harness("resume", "run", "--max-tokens", "9999")[0] == 0
+    assert {one.calls[0].arguments["alan"] for one in read_run(Path("run")).episodes} == {"v0"}
+
+
+def test_an_outage_in_the_shared_reply_is_charged_to_no_variant(lab):
+    failures = [Outage("busy", retry_after=1.2)]
+
+    def script(question, turn, tools):
+        return failures.pop() if failures else call(TOOL, **RIGHT[question])
+
+    flags = "--modes tools --tasks 1 -j 4 --timeout 1 --request-timeout 0.5"
+    summary, _ = lab("errors", script, *flags.split())
+    assert [one["right"]["count"] for one in summary["variants"].values()] == [1] * 5
+
+
+def test_all_goes_on_where_it_stopped_and_with_no_other_model(harness, fake):
+    def script(question, turn, tools):
+        return RunError("No credit.") if "project" in question and is_broke else say("No.")
+
+    is_broke, opened, flags = True, fake(script), ["lab", "all", "--tasks", "1", "-o", "all", "-m"]
+    assert harness(*flags, "ollama/x")[0] == 1
+    is_broke = False
+    opened.clear()
+    assert harness(*flags, "ollama/other")[0] == 2
+    assert harness(*flags, "ollama/x")[0] == 0
+    assert [len(model.requests) for model in opened] == [5]
 
 
 def test_no_variant_is_shown_another_tool(lab):

@@ -55,6 +55,7 @@ def test_each_request_ends_in_one_way_and_mistaken_tools_are_tabled(lab):
         "neighbour": [call("find_tickets", words="closed")],
         "valid-but-wrong": [call("count_tickets", status="open")],
         "stuck": [wrong, wrong],
+        "failing-neighbour": [call("find_tickets"), say("3")],
     }
     summary = lab(
         "calls",
@@ -64,10 +65,10 @@ def test_each_request_ends_in_one_way_and_mistaken_tools_are_tabled(lab):
     )
     found = summary["variants"]["current"]
     assert found["results"] == {
-        "right_at_once": 1, "recovered": 1, "not_called": 2, "called_wrong": 1, "not_recovered": 1,
+        "right_at_once": 1, "recovered": 1, "not_called": 3, "called_wrong": 1, "not_recovered": 1,
         "failed": 0,
     }  # fmt: skip
-    assert found["taken_for"] == {"count_tickets": {"count_tickets": 4, "(no call)": 1, "find_tickets": 1}}
+    assert found["taken_for"] == {"count_tickets": {"count_tickets": 4, "(no call)": 1, "find_tickets": 2}}
     assert Path("ran").exists()
 
 
@@ -125,6 +126,69 @@ def test_a_call_is_right_if_the_tool_would_get_the_same(lab, expected, keys, sen
         "schemas", [asked], [call("count_tickets", **{"status": "done", **sent})], "--variants", "D"
     )
     assert summary["variants"]["D"]["right"]["count"] == is_right
+
+
+NESTED = """
+from typing import Literal
+from pydantic import BaseModel
+
+class Where(BaseModel):
+    field: Literal["status", "team"]
+    limit: int = 5
+
+class Sort(BaseModel):
+    field: Literal["date", "status"]
+
+def count_tickets(
+    status: Literal["open", "done"], team: Literal["hw", "net"], where: Where, sort: Sort | None = None
+) -> int:
+    return 1
+"""
+DEEP = {"status": "done", "team": "hw", "where": {"field": "team"}}
+
+
+def test_nested_namesakes_keep_their_own_enums_and_a_nested_default_may_be_spelled_out(lab):
+    sent = call("count_tickets", **DEEP | {"where": {"field": "team", "limit": 5}})
+    summary = lab("schemas", [request("q", arguments=DEEP)], [sent], "--variants", "C", tools=NESTED)
+    assert summary["variants"]["C"]["right"]["count"] == 1
+    (shown,) = read_run(Path("run")).header.arms[0].definitions
+    assert shown.parameters["properties"]["where"]["properties"]["field"]["enum"] == ["status", "team"]
+    assert any("several arguments named field" in text for text in summary["warnings"])
+
+
+def test_the_error_text_blames_the_argument_that_is_wrong(lab):
+    script = [call("count_tickets", **DEEP | {"team": "net"}), call("count_tickets", **DEEP)]
+    flags = ["--variants", "helpful", "--modes", "tools"]
+    summary = lab("errors", [request("q", arguments=DEEP)], script, *flags, tools=NESTED)
+    assert read_run(Path("run")).episodes[0].calls[0].error == "invalid team 'net'. Valid: hw, net."
+    assert (
+        summary["variants"]["helpful"]["mended"]["count"],
+        summary["variants"]["helpful"]["first_right"],
+    ) == (1, 0)
+
+
+def test_a_choice_among_constants_is_an_enum(lab):
+    tools = """
+from typing import Annotated, Literal
+from pydantic import Field
+
+def count_tickets(status: Literal["open"] | Annotated[Literal["done"], Field(description="Closed.")]) -> int:
+    return 1
+"""
+    lab("schemas", [request("q")], [say("No.")], "--variants", "B,C,E", tools=tools)
+    shown = [
+        arm.definitions[0].parameters["properties"]["status"] for arm in read_run(Path("run")).header.arms
+    ]
+    free = {"type": "string"}
+    assert shown == [free, free | {"enum": ["open", "done"]}, free | {"description": "done: Closed."}]
+
+
+def test_all_leaves_out_the_experiment_that_does_not_apply(harness, fake, suite):
+    fake([say("No.")])
+    source = suite(python=TOOLS, requests=[request("q", tool="find_tickets", arguments={"words": "x"})])
+    status, _, errors = harness("lab", "all", source, "-m", "ollama/x", "-o", "all")
+    assert status == 0 and "`errors` is left out" in errors
+    assert {run.name for run in Path("all").iterdir()} == {"schemas", "calls"}
 
 
 def test_diff_fails_when_a_change_to_the_tools_loses_requests(lab, harness):

@@ -16,7 +16,7 @@ import pytest
 from codemode_harness.log import OUTCOMES, has_header, read_run
 from fakes import say
 from processes import alive, descendants, eventually
-from scripted_server import NEVER_ANSWER, ScriptedServer, openai_reply
+from scripted_server import NEVER_ANSWER, ScriptedServer, error, openai_reply
 from steady_model import episode_of, figures, reply
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -186,6 +186,34 @@ def test_changed_data_is_refused(harness, suite, fake):
     Path("orders.csv").write_text("id,status,amount\n1,paid,20\n")
     status, _, errors = harness("resume", "run", "--max-tokens", "9999")
     assert status == 2 and "the suite" in errors
+
+
+@pytest.mark.parametrize(
+    ("changed", "status"), [("parts/rates.py", 2), ("helper.py", 2), ("unrelated.py", 0)]
+)
+def test_code_that_the_tools_import_is_part_of_the_suite(harness, suite, fake, changed, status):
+    fake([say("20")])
+    Path("parts").mkdir()
+    Path("parts/rates.py").write_text("RATE = 1\n")
+    Path("helper.py").write_text("from parts import rates\n")
+    source = suite(python="import helper\ndef get_rate() -> int:\n    return helper.rates.RATE\n")
+    assert (
+        harness("compare", source, "-m", "ollama/x", "-o", "run", "--repeats", "9", "--max-tokens", "1000")[0]
+        == 1
+    )
+    with Path(changed).open("a") as file:
+        file.write("RATE = 2\n")
+    assert harness("resume", "run", "--max-tokens", "9999")[0] == status
+
+
+def test_a_task_that_the_server_always_refuses_holds_up_no_other(harness, served):
+    def script(body):
+        return error(400, "filtered") if episode_of(body) == ("t2", "tools") else reply(body)
+
+    with ScriptedServer(script) as server:
+        assert harness(*served(server))[0] == 1
+        status, out, _ = harness("resume", "run", "--json")
+    assert (status, json.loads(out)["tasks"]) == (1, 7)
 
 
 def test_a_complete_run_asks_nothing_and_a_moved_one_resumes_from_anywhere(harness, served, monkeypatch):

@@ -75,6 +75,12 @@ def test_a_lasting_failure_stops_the_run_early_and_resume_makes_up_for_it(
     assert not any("stopped early" in text for text in summary["warnings"])
 
 
+def test_a_limit_that_would_blame_a_stall_on_the_model_is_warned_of(run, suite):
+    for request_timeout, is_warned in ((600, True), (100, False)):
+        done = run(suite(), [say("20")], modes="tools", timeout=300, request_timeout=request_timeout)
+        assert any("--request-timeout" in text for text in done.summary.warnings) == is_warned
+
+
 def test_servers_share_the_pairs_and_split_none(harness, served, unbroken):
     with ScriptedServer(reply) as one, ScriptedServer(reply) as other:
         assert figures(json.loads(harness(*served(one, other))[1])) == figures(unbroken)

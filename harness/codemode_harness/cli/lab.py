@@ -1,16 +1,19 @@
 """`harness lab`."""
 
+from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from codemode_harness import runner
+from codemode_harness import resuming, runner
 from codemode_harness.cli.finish import drive, finish
 from codemode_harness.cli.options import JsonFlag, flags_without, takes_settings
-from codemode_harness.errors import UsageError
-from codemode_harness.folder import check_folder
+from codemode_harness.credentials import shown_settings
+from codemode_harness.errors import NoFixedSet, UsageError
+from codemode_harness.folder import check_folder, read_start
+from codemode_harness.progress import ProgressDisplay
 from codemode_harness.settings import Settings
 
 lab = typer.Typer(help="Find out whether the tools are the problem.", no_args_is_help=True)
@@ -45,7 +48,7 @@ def schemas(
     as_json: JsonFlag = False,
 ) -> None:
     """Names, enums and descriptions: which part of a schema does the work. No tool is run."""
-    finish(_run(settings, "schemas", language, variants, modes), as_json)
+    finish(_start(_settings(settings, "schemas", language, variants, modes)), as_json)
 
 
 @lab.command()
@@ -58,7 +61,7 @@ def errors(
     as_json: JsonFlag = False,
 ) -> None:
     """Reject every first call, and see which error text lets the model recover. No tool is run."""
-    finish(_run(settings, "errors", language, variants, modes), as_json)
+    finish(_start(_settings(settings, "errors", language, variants, modes)), as_json)
 
 
 @lab.command()
@@ -72,7 +75,7 @@ def calls(
     """Run your requests on your tools, and see what enums, descriptions and error texts would buy."""
     if "suite" not in settings.model_fields_set:
         raise UsageError("Name a suite file with `requests`: harness lab calls suite.yaml")
-    finish(_run(settings, "calls", None, variants, modes), as_json)
+    finish(_start(_settings(settings, "calls", None, variants, modes)), as_json)
 
 
 @lab.command("all")
@@ -84,29 +87,54 @@ def every_experiment(settings: Settings) -> None:
     runs: list[tuple[str, Language | None]] = [(name, None) for name in _MODES]
     if "suite" not in settings.model_fields_set:
         runs = [("schemas", Language.tr), ("schemas", Language.en), ("errors", Language.tr)]
-    folders = [settings.out and settings.out / "-".join(filter(None, run)) for run in runs]
-    for folder in folders:
-        check_folder(folder)
-    status = 0
-    for (name, language), folder in zip(runs, folders, strict=True):
+    out = settings.out or Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-lab")
+    plans = [
+        _settings(
+            settings.model_copy(update={"out": out / "-".join(filter(None, run))}), *run, None, _MODES[run[0]]
+        )
+        for run in runs
+    ]
+    begun = [_was_begun(plan) for plan in plans]
+    progress, status = ProgressDisplay(), 0
+    progress.warn(f"If this stops, give the same command with -o {out} to go on.")
+    for plan, is_begun in zip(plans, begun, strict=True):
         try:
-            finish(
-                _run(settings.model_copy(update={"out": folder}), name, language, None, _MODES[name]), False
-            )
+            finish(_resume(plan) if is_begun else _start(plan), False)
+        except NoFixedSet as reason:
+            progress.warn(f"`errors` is left out. {reason}")
         except typer.Exit as ended:
             status = max(status, ended.exit_code)
         print()
     raise typer.Exit(status)
 
 
-def _run(
+def _was_begun(plan: Settings) -> bool:
+    """By this very command. A folder that holds any other run is refused."""
+    assert plan.out
+    start = read_start(plan.out)
+    if start and start.settings == shown_settings(plan):
+        return True
+    check_folder(plan.out)
+    return False
+
+
+def _resume(plan: Settings) -> Path:
+    folder, hidden = plan.out, plan.model_dump(include={"base_url", "provider_options"})
+    assert folder
+    return drive(lambda progress, approve: resuming.resume(folder, hidden, progress, approve))
+
+
+def _start(plan: Settings) -> Path:
+    return drive(lambda progress, approve: runner.run(plan, progress, approve))
+
+
+def _settings(
     given: Settings, experiment: str, language: Language | None, variants: str | None, modes: str
-) -> Path:
+) -> Settings:
     has_suite = "suite" in given.model_fields_set
     if has_suite and language:
         raise UsageError("--language is for the built-in requests. Drop it, or drop the suite.")
     suite = given.suite if has_suite else f"projects-{language or Language.tr}"
-    settings = Settings.parse(
+    return Settings.parse(
         given.model_dump() | {"suite": suite, "lab": experiment, "variants": variants, "modes": modes}
     )
-    return drive(lambda progress, approve: runner.run(settings, progress, approve))

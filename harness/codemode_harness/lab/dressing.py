@@ -2,15 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from codemode_harness import prompts
 from codemode_harness.arguments import ArgumentChecker
 from codemode_harness.catalog import Catalog, Entry
-from codemode_harness.lab.sets import Knowledge
+from codemode_harness.lab.sets import Knowledge, parameters_of
 from codemode_harness.parameters import branches, walk
-from codemode_harness.rendering import definition, rename
+from codemode_harness.rendering import rename
 from codemode_tasks.suite import Task
 from codemode_tasks.tool import Schema, Tool
 
@@ -37,7 +36,7 @@ def dressed(catalog: Catalog, dress: Dress, known: Knowledge, examples: Sequence
 
 
 def _parameters(entry: Entry, dress: Dress, known: Knowledge) -> Schema:
-    parameters = deepcopy(definition(entry.tool).parameters)
+    parameters = parameters_of(entry.tool)
     for root in (parameters, *parameters.get("$defs", {}).values()):
         for name, schema in walk(root):
             place = entry.source_name, entry.renamed.source_parameters.get(name, name)

@@ -8,6 +8,7 @@ from typing import Any
 from codemode_harness.calls import Attempt, Call
 from codemode_harness.catalog import Entry
 from codemode_harness.gate import Gate
+from codemode_harness.parameters import branches
 from codemode_harness.rendering import definition
 from codemode_tasks.scoring import Score
 from codemode_tasks.suite import Task
@@ -50,20 +51,18 @@ def _attempt(call: Call, entry: Entry | None, task: Task) -> Attempt:
     right_tool = entry is not None and entry.source_name == task.call["tool"]
     wrong = list(expected)
     if entry and right_tool and not call.malformed:
-        properties = definition(entry.renamed.source).parameters["properties"]
-        defaults = {name: one.get("default") for name, one in properties.items() if isinstance(one, dict)}
+        schema = definition(entry.renamed.source).parameters
+        got, wanted = _with_defaults(sent, schema), _with_defaults(expected, schema)
         wrong = [
             name
             for name in {**expected, **sent}
             if name not in task.call["ignore"]
             and (
-                (name not in properties and name not in expected)
-                or _canonical(sent.get(name, defaults.get(name)), task)
-                != _canonical(expected.get(name, defaults.get(name)), task)
+                (name not in schema["properties"] and name not in expected)
+                or _canonical(got.get(name), task) != _canonical(wanted.get(name), task)
             )
         ]
-        required = definition(entry.renamed.source).parameters.get("required", ())
-        wrong += [name for name in required if name not in sent and name not in wrong]
+        wrong += [name for name in schema.get("required", ()) if name not in sent and name not in wrong]
     return Attempt(
         reply=call.reply,
         tool=entry.source_name if entry else call.tool,
@@ -73,6 +72,17 @@ def _attempt(call: Call, entry: Entry | None, task: Task) -> Attempt:
         readable=not call.malformed,
         met_error=call.error is not None,
     )
+
+
+def _with_defaults(value: Any, schema: Any) -> Any:
+    if isinstance(value, list):
+        return [_with_defaults(item, schema) for item in value]
+    shapes = [branch["properties"] for branch in branches(schema) if "properties" in branch]
+    if not isinstance(value, dict) or len(shapes) != 1:
+        return value
+    (properties,) = shapes
+    defaults = {name: one.get("default") for name, one in properties.items() if isinstance(one, dict)}
+    return {name: _with_defaults(item, properties.get(name)) for name, item in (defaults | value).items()}
 
 
 def _canonical(value: Any, task: Task) -> str:

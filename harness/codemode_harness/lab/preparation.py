@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from codemode_harness.arguments import ArgumentChecker
 from codemode_harness.catalog import Catalog
-from codemode_harness.errors import UsageError
+from codemode_harness.errors import NoFixedSet, UsageError
 from codemode_harness.gate import Gate, Objection
 from codemode_harness.lab.dressing import Dress, as_shown, dressed
 from codemode_harness.lab.experiments import EXPERIMENTS, WITH_EXAMPLES, Experiment, Variant
@@ -102,6 +102,7 @@ class _Builder:
             modes={label: [trial] for label, trial in arms.items()},
             mode_rules=rules,
             warnings=(*self.plain.warnings, *self.notes),
+            recall=lambda episode: arms[episode.arm].firsts.recall(episode),
             judge=CallJudge(only_the_second=self.experiment.rejects_first_call),
             lab=LabRecord(
                 experiment=str(self.settings.lab),
@@ -149,7 +150,7 @@ class _Builder:
             )
         ]
         if not tasks:
-            raise UsageError(
+            raise NoFixedSet(
                 "An error text names an argument's valid values, and no request has an argument with a "
                 "fixed set. Give one an enum, or list its values: lab: {values: {ARGUMENT: [a, b]}}"
             )

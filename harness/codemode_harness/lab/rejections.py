@@ -8,7 +8,7 @@ from codemode_harness import prompts
 from codemode_harness.arguments import ArgumentChecker
 from codemode_harness.calls import Malformed
 from codemode_harness.catalog import Catalog, Entry
-from codemode_harness.gate import Arguments
+from codemode_harness.gate import Arguments, Gate
 from codemode_harness.lab.experiments import ErrorText
 from codemode_harness.lab.sets import Place
 from codemode_tasks.errors import choices
@@ -31,14 +31,16 @@ class FirstCallRejected:
     blamed: str | None = None
     """The value to name. None: the one that was sent."""
 
-    def __call__(self, reply: int, entry: Entry, arguments: Arguments) -> str | None:
+    def __call__(self, gate: Gate, entry: Entry, arguments: Arguments) -> str | None:
         sets = {name: values for (tool, name), values in self.values.items() if tool == entry.source_name}
-        if reply > 1 or not sets:
+        if gate.reply > 1 or not sets:
             return None
         sent = {} if isinstance(arguments, Malformed) else entry.renamed.restore(arguments)
         given = [(name, value) for name, value in named_values(sent) if name in sets and value is not None]
-        wrong = [(name, value) for name, value in given if value not in sets[name]]
-        name, value = (wrong or given or [(next(iter(sets)), "")])[0]
+        expected = [*named_values(gate.task.call["arguments"])] if gate.task and gate.task.call else []
+        invalid = [(name, value) for name, value in given if value not in sets[name]]
+        unexpected = [pair for pair in given if pair not in expected]
+        name, value = (invalid or unexpected or given or [(next(iter(sets)), "")])[0]
         named = (self.blamed or str(value))[:200]
         shown = {source: new for new, source in entry.renamed.source_parameters.items()}.get(name, name)
         valid = choices(named, sets[name]) if self.text == "nearest" else f"Valid: {', '.join(sets[name])}."
@@ -52,7 +54,7 @@ class WrongCallRejected:
         self._checkers = {name: ArgumentChecker(entry.tool) for name, entry in with_enums.allowed.items()}
         self._helpful = helpful
 
-    def __call__(self, reply: int, entry: Entry, arguments: Arguments) -> str | None:
+    def __call__(self, gate: Gate, entry: Entry, arguments: Arguments) -> str | None:
         if isinstance(arguments, Malformed):
             return None
         problem = self._checkers[entry.tool.name].problem(arguments) or entry.checker.problem(arguments)

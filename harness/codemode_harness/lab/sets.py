@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
+from itertools import product
 
 from codemode_harness.parameters import branches, enum_of, find_parameters, walk
 from codemode_harness.rendering import definition
 from codemode_tasks.suite import Suite
-from codemode_tasks.tool import Tool
+from codemode_tasks.tool import Schema, Tool
 
 Place = tuple[str, str]
 """A tool and one of its arguments, by their own names."""
@@ -21,11 +23,35 @@ class Knowledge:
     notes: list[str] = field(default_factory=list)
 
 
+def parameters_of(tool: Tool) -> Schema:
+    """A copy, in which a choice among constants is written as an enum."""
+    parameters = deepcopy(definition(tool).parameters)
+    for _, schema in walk(parameters):
+        for branch, key in product([*branches(schema)], ("anyOf", "oneOf")):
+            given = branch.get(key, ())
+            constants = [one for one in given if isinstance(one, dict) and isinstance(one.get("const"), str)]
+            if len(constants) < 2:
+                continue
+            enum = {"type": "string", "enum": [one["const"] for one in constants]}
+            others = [one for one in branch.pop(key) if one not in constants]
+            branch.update({key: [enum, *others]} if others else enum)
+            if about := [
+                f"{one['const']}: {one['description']}" for one in constants if "description" in one
+            ]:
+                branch["description"] = "\n".join(filter(None, [branch.get("description"), *about]))
+    return parameters
+
+
 def gather(suite: Suite, tools: Sequence[Tool]) -> Knowledge:
     known, free = Knowledge(), set()
     for tool in tools:
-        for name, schema in walk(definition(tool).parameters):
-            if values := enum_of(schema):
+        parameters = [*walk(parameters_of(tool))]
+        for name, schema in parameters:
+            values = enum_of(schema)
+            if any(other == name and enum_of(namesake) != values for other, namesake in parameters):
+                note = f"{tool.name} has several arguments named {name}, so every variant keeps their enums."
+                known.notes += [note] * (note not in known.notes)
+            elif values:
                 if all(isinstance(value, str) for value in values):
                     known.values[tool.name, name] = values
             elif not any(branch.keys() & {"format", "pattern"} for branch in branches(schema)):

@@ -17,7 +17,7 @@ from codemode_harness.summary import Interval
 NO_CALL = "(no call)"
 RESULTS = {
     "schemas": ("right", "called_wrong", "not_called", "failed"),
-    "errors": ("right", "retried_wrong", "gave_up", "no_first_call", "failed"),
+    "errors": ("right", "retried_wrong", "gave_up", "other_tool", "no_first_call", "failed"),
     "calls": ("right_at_once", "recovered", "not_called", "called_wrong", "not_recovered", "failed"),
 }
 """Each request ends as exactly one of its experiment's."""
@@ -43,6 +43,8 @@ class VariantResult(Record):
     arguments: dict[str, Share]
     results: dict[str, int]
     first_right: int
+    mended: Share
+    """Of the wrong first calls that got a second try."""
     sent: dict[str, dict[str, int]]
     """By template, what the scored call held."""
     taken_for: dict[str, dict[str, int]]
@@ -112,11 +114,11 @@ def result_of(episode: Episode, experiment: str) -> str:
     had_a_second_try = len(episode.requests) > 1
     if experiment == "errors":
         if not had_a_second_try:
-            return "no_first_call"
+            return "other_tool" if first else "no_first_call"
         return "retried_wrong" if episode.outcome == "wrong_answer" else "gave_up"
-    if had_a_second_try:
-        return "not_recovered"
-    return "called_wrong" if first and first.right_tool else "not_called"
+    if not any(attempt.right_tool for attempt in episode.attempts):
+        return "not_called"
+    return "not_recovered" if had_a_second_try else "called_wrong"
 
 
 def _variant(arm: ArmRecord, lab: LabRecord, pairs: Sequence[Pair]) -> VariantResult:
@@ -138,6 +140,13 @@ def _variant(arm: ArmRecord, lab: LabRecord, pairs: Sequence[Pair]) -> VariantRe
         arguments={name: Share.among(hits) for name, hits in arguments.items()},
         results={name: results[name] for name in RESULTS[lab.experiment]},
         first_right=sum(one.is_right for episode in episodes for one in episode.attempts if one.reply == 1),
+        mended=Share.among(
+            [
+                one.outcome == "correct"
+                for one in episodes
+                if len(one.requests) > 1 and not one.attempts[0].is_right
+            ]
+        ),
         sent={template: dict(counts.most_common()) for template, counts in sent.items()},
         taken_for={tool: dict(counts.most_common()) for tool, counts in taken_for.items()},
         definition_tokens=arm.definition_tokens,

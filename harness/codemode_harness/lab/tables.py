@@ -82,11 +82,12 @@ def _bought(summary: LabSummary) -> Rows:
 def _results(summary: LabSummary) -> Rows:
     names, is_errors = RESULTS[summary.experiment], summary.experiment == "errors"
     heading = [name.replace("_", " ").capitalize() for name in names]
-    rows = [["Variant", *heading, "Total", *(["Retried", "First was right"] if is_errors else ["Called"])]]
+    more = ["Retried", "Wrong first call mended"] if is_errors else ["Called"]
+    rows = [["Variant", *heading, "Total", *more]]
     for label, one in summary.variants.items():
-        counts = [*(one.results[name] for name in names), sum(one.results.values())]
+        counts: list[object] = [*(one.results[name] for name in names), sum(one.results.values())]
         if is_errors:
-            counts += [one.results["right"] + one.results["retried_wrong"], one.first_right]
+            counts += [one.results["right"] + one.results["retried_wrong"], _count(one.mended)]
         else:
             counts.append(one.called.count)
         rows.append([label, *map(str, counts)])

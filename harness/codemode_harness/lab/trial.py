@@ -8,7 +8,7 @@ from functools import cached_property
 
 from codemode_harness import prompts
 from codemode_harness.gate import Gate
-from codemode_harness.log import Request
+from codemode_harness.log import Episode, Request
 from codemode_harness.meter import EpisodeEnded, Meter
 from codemode_harness.models.protocol import Reply
 from codemode_harness.modes.code import CodeMode, output_of
@@ -27,14 +27,27 @@ class FirstReplies:
 
     async def get(self, model: Meter, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
         question = messages[-1].content
-        async with self._turns[question]:
+        await model.off_the_clock(self._turns[question].acquire())
+        try:
             if question in self._known:
                 reply, request = self._known[question]
                 model.requests.append(request.model_copy(update={"reused": True, "seconds": 0}))
             else:
                 reply = await model.complete(messages, tools)
                 self._known[question] = reply, model.requests[-1]
+        finally:
+            self._turns[question].release()
         return reply
+
+    def recall(self, episode: Episode) -> None:
+        """Take up the first reply of an episode from before a resume."""
+        said = {message.cause: message for message in reversed(episode.transcript)}
+        if "reply" in said:
+            request = episode.requests[0]
+            reply = Reply(message=said["reply"], usage=request.usage, truncated=request.truncated)
+            if len(episode.requests) == 1 and episode.outcome in ("bad_reply", "context_overflow"):
+                reply = reply.model_copy(update={"fault": episode.outcome, "detail": episode.detail})
+            self._known.setdefault(said["question"].content, (reply, request))
 
 
 @dataclass(frozen=True)
