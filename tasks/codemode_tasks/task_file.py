@@ -1,4 +1,4 @@
-"""Reads tasks from a CSV, TSV or JSON Lines file."""
+"""Reads tasks, or the lab's requests, from a CSV, TSV or JSON Lines file."""
 
 import json
 import re
@@ -37,7 +37,7 @@ def read_tasks(path: Path) -> list[Entry]:
         case _:
             raise SuiteError(f"{name} is no task file. Save the tasks as .csv, .tsv, .jsonl or .json.")
     if not tasks:
-        raise SuiteError(f"{name} has no tasks. Add one, with a question and its answer or sql.")
+        raise SuiteError(f"{name} has no tasks. Add one, with a question and what is expected.")
     return tasks
 
 
@@ -58,7 +58,7 @@ def _from_rows(path: Path) -> Iterator[Entry]:
     if "question" not in (name.strip().lower() for name in header):
         raise SuiteError(
             f"{path.name} line {number} has no column `question`: {header[0][:60]!r}. "
-            "The first line must name the columns, such as question and answer."
+            "The first line must name the columns, such as question."
         )
     body = [(number, cells) for number, cells in rows if cells != header]
     usual = max(len(header), min((len(cells) for _, cells in body), default=0))
