@@ -61,8 +61,9 @@ class Order:
         self._finished: Mapping[PairKey, Mapping[str, str | None]] = history.finished if history else {}
         self._failures: Mapping[PairKey, int] = history.failures if history else {}
         self._waiting = self._pairs(settings, tasks)
-        # The lab's prefixes are so alike that even the embedded engine writes one over another.
-        keeps_one = settings.lab or any(name.startswith(_MAY_CACHE_ONE_PROMPT) for name in settings.model)
+        # These prefixes are so alike that even the embedded engine writes one over another.
+        are_alike = settings.lab in ("schemas", "calls")
+        keeps_one = are_alike or any(name.startswith(_MAY_CACHE_ONE_PROMPT) for name in settings.model)
         self._largest_block = LARGEST_BLOCK if keeps_one else 1
 
     def take(self) -> tuple[Lane, Job] | None:
