@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from processes import ENVIRONMENT, command
+from children import ENVIRONMENT, command
 
 
 def block_ms(script, peers_python):

@@ -4,8 +4,8 @@ import asyncio
 import json
 from statistics import mean
 
+from children import ENVIRONMENT, command, cpu_seconds
 from contenders import shop
-from processes import ENVIRONMENT, command, cpu_seconds
 from server import Script
 
 REQUESTS = 4

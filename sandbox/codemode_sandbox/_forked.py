@@ -5,6 +5,7 @@ import contextlib
 import importlib.util
 import json
 import select
+import signal
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Mapping
@@ -104,6 +105,10 @@ class _ForkedSession(WireSession):
     async def _told_to_start(self, start: bytes) -> Worker:
         return await self._sandbox.spares.take(start, lambda: self._sandbox.spawn(self._limits))
 
+    def _was_killed_from_outside(self, exit_code: int | None) -> bool:
+        # A confined worker can send no signal. There is no exit code when its server died first.
+        return self._sandbox.confines and exit_code in (None, -signal.SIGKILL, -signal.SIGTERM)
+
 
 class ForkedSandbox:
     modules = PURE_MODULES
@@ -118,6 +123,7 @@ class ForkedSandbox:
         )
         self._limits = limits
         self._guards = guards
+        self.confines = guards.boundary
         self._server: asyncio.subprocess.Process | None = None
         self._control: socket.socket | None = None
         self.spares = _Spares()

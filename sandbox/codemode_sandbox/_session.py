@@ -98,7 +98,15 @@ class WireSession:
             exit_code = await self.aclose()
             if exit_code == _wire.OUT_OF_MEMORY_EXIT:
                 return block.out_of_memory()
+            if self._was_killed_from_outside(exit_code):
+                raise SandboxError(
+                    "Something killed the sandbox's worker. Check that the machine has memory to spare."
+                ) from None
             return block.killed("crashed", f"The sandbox's process ended (exit code {exit_code}).")
+
+    def _was_killed_from_outside(self, exit_code: int | None) -> bool:
+        """True only where the code can't have done it, so that code can't earn itself a second try."""
+        return False
 
     async def _converse(self, worker: Worker, code: str, block: Block) -> BlockResult:
         outgoing = _wire.encode({"type": "run", "code": code})

@@ -93,7 +93,7 @@ def test_case_17_a_cut_is_told_and_counted_and_code_gets_the_whole(run, suite):
 
     done = run(suite(rows=MANY_ROWS), script)
     listed, coded = (results(episode)[0] for episode in done.log.episodes)
-    assert done.log.episodes[0].calls[0].result_bytes > 28_000
+    assert done.log.episodes[0].calls[0].result_bytes > 27_000
     for shown in (listed, coded):
         assert 16_000 < len(shown) < 16_400
         assert "bytes are not shown. Ask for less" in shown

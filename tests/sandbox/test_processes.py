@@ -1,6 +1,7 @@
 """Starting, refusing to start, and leaving nothing behind."""
 
 import asyncio
+import contextlib
 import os
 import re
 import signal
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from codemode_sandbox import create_sandbox
+from codemode_sandbox import SandboxError, create_sandbox
 from processes import alive, descendants, eventually
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -140,6 +141,30 @@ def test_spare_workers_are_few_and_a_killed_one_costs_no_session():
                 return await session.run("6 * 7")
 
     assert asyncio.run(scenario()).value == "42"
+
+
+@linux_only
+@pytest.mark.parametrize("sent", [signal.SIGTERM, getattr(signal, "SIGKILL", None)])
+@pytest.mark.parametrize("moment", ["between blocks", "in a block"])
+def test_a_worker_killed_from_outside_is_the_sandboxes_fault_and_not_the_codes(sent, moment):
+    async def scenario():
+        async with create_sandbox("restricted") as sandbox:
+
+            async def kill_workers():
+                workers = descendants(sandbox._server.pid)
+                for pid in workers:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, sent)
+                assert eventually(lambda: not any(map(alive, workers)))
+
+            async with sandbox.session({"kill_workers": kill_workers}) as session:
+                assert (await session.run("x = 1")).status == "ok"
+                if moment == "between blocks":
+                    await kill_workers()
+                with pytest.raises(SandboxError, match="Something killed"):
+                    await session.run("kill_workers()" if moment == "in a block" else "x")
+
+    asyncio.run(scenario())
 
 
 @pytest.mark.live
