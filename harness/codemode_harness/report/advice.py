@@ -87,7 +87,7 @@ def advise(header: Header, summary: Summary, pairs: Sequence[Pair], comparison: 
     return Advice(
         "inconclusive",
         headline,
-        (*grounds, "The count of questions holds if new ones go as these did."),
+        (*grounds, "The number of questions needed assumes that new ones go as these did."),
         None,
         more,
     )
