@@ -1,5 +1,25 @@
 import pytest
 
+from codemode_harness.cli import main
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def harness(capsys):
+    """Run the command, and return its exit status, output and errors."""
+
+    def harness(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exited:
+            main([str(argument) for argument in arguments])
+        return exited.value.code, *capsys.readouterr()
+
+    return harness
+
 
 @pytest.fixture(autouse=True)
 def no_hub_unless_live(request, monkeypatch):

@@ -11,7 +11,6 @@ import yaml
 import steady_model
 from codemode_harness import runner
 from codemode_harness.analysis import summarize
-from codemode_harness.cli import main
 from codemode_harness.log import read_run
 from codemode_harness.progress import ProgressDisplay
 from codemode_harness.settings import Settings
@@ -41,8 +40,7 @@ class Done:
 
 
 @pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def no_waits_between_retries(monkeypatch):
     monkeypatch.setattr("codemode_harness.health.RETRY_WAITS", (0,) * 10)
 
 
@@ -93,19 +91,6 @@ def run(fake, tmp_path):
         return Done(folder, summarize(log), log, opened[0] if opened else None)
 
     return run
-
-
-@pytest.fixture
-def harness(capsys):
-    """Run the command, and return its exit status, output and errors."""
-
-    def harness(*arguments):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as exited:
-            main([str(argument) for argument in arguments])
-        return exited.value.code, *capsys.readouterr()
-
-    return harness
 
 
 @pytest.fixture

@@ -1,0 +1,3 @@
+def double(number: int) -> int:
+    """Double it."""
+    return 2 * number

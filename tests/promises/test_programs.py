@@ -1,0 +1,33 @@
+"""A program written against a release keeps working: its names, flags, suite keys and JSON keys."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import steady_model
+from codemode_harness import compare
+from promises.surface import json_keys, surface
+from scripted_server import ScriptedServer
+
+RELEASE = Path(__file__).with_name("0.1.0")
+
+
+def test_every_released_name_flag_and_key_is_still_there():
+    released = set((RELEASE / "surface.txt").read_text().splitlines())
+    assert len(released) > 500 and sorted(released - surface()) == []
+
+
+@pytest.mark.parametrize("command", ["check", "lint", "audit"])
+def test_a_released_suite_gives_every_released_json_key(harness, command):
+    printed = json.loads(harness(command, RELEASE / "suite.yaml", "--json")[1])
+    released = set((RELEASE / f"printed/{command}-keys.txt").read_text().splitlines())
+    assert sorted(released - set(json_keys(printed))) == []
+
+
+def test_the_library_takes_every_released_keyword():
+    logged = json.loads((RELEASE / "comparison/start.json").read_bytes())["settings"]
+    keywords = {name: value for name, value in logged.items() if name not in ("suite", "lab", "variants")}
+    with ScriptedServer(steady_model.reply) as server:
+        summary = compare(RELEASE / "suite.yaml", **keywords | {"base_url": server.base_url("openai")})
+    assert len(keywords) == 35 and [arm.correct for arm in summary.modes.values()] == [3, 4]

@@ -1,0 +1,97 @@
+"""What users stored with a release opens whole, with the same counts.
+
+Each release's folder holds runs that it made on a scripted server, and what it printed for them. Never
+rewrite those files.
+"""
+
+import csv
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from codemode_harness.log import read_lines
+from promises.surface import json_keys
+
+RELEASE = Path(__file__).with_name("0.1.0")
+STUDY = Path(__file__).parents[2] / "examples/study/log.jsonl.gz"
+RUNS = ["comparison", "sweep", "lab", "stopped"]
+# A place and the wording of a warning are no counts.
+MAY_CHANGE = {"run", "warnings"}
+
+
+def holds(read, stored):
+    if isinstance(stored, dict):
+        return all(key in read and holds(read[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(read) == len(stored) and all(map(holds, read, stored))
+    return read == (pytest.approx(stored, rel=1e-9) if isinstance(stored, float) else stored)
+
+
+def figures(printed):
+    if isinstance(printed, dict):
+        return {key: figures(value) for key, value in printed.items() if key not in MAY_CHANGE}
+    return list(map(figures, printed)) if isinstance(printed, list) else printed
+
+
+@pytest.mark.parametrize("log", sorted(RELEASE.rglob("*.jsonl")), ids=lambda log: log.parent.name)
+def test_nothing_that_was_stored_is_lost(log):
+    header, lines = read_lines(log)
+    read = [line.model_dump(mode="json") for line in (header, *lines)]
+    assert holds(read, [json.loads(line) for line in log.read_bytes().splitlines()])
+
+
+@pytest.mark.parametrize("name", [*RUNS, "study"])
+def test_a_stored_run_has_the_keys_and_figures_that_its_release_printed(harness, name):
+    status, out, _ = harness("report", STUDY if name == "study" else RELEASE / name, "--format", "json")
+    now, then = json.loads(out), json.loads((RELEASE / f"printed/{name}.json").read_bytes())
+    assert status == (1 if name == "stopped" else 0)
+    assert set(json_keys(then)) <= set(json_keys(now))
+    assert holds(now, figures(then))
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_stored_run_has_the_same_cells_in_the_same_columns(harness, name):
+    now = csv.reader(harness("report", RELEASE / name, "--format", "csv")[1].splitlines())
+    then = list(csv.reader((RELEASE / f"printed/{name}.csv").read_text().splitlines()))
+    assert [row[: len(then[0])] for row in now] == then
+
+
+@pytest.mark.parametrize("form", ["table", "md", "html"])
+@pytest.mark.parametrize("name", RUNS)
+def test_a_stored_run_opens_in_every_form(harness, name, form):
+    status, out, errors = harness("report", RELEASE / name, "--format", form)
+    assert (status, errors) == (1 if name == "stopped" else 0, "") and "openai/steady" in out
+
+
+@pytest.mark.parametrize("name", ["comparison", "sweep", "lab"])
+def test_resuming_a_complete_stored_run_only_prints_it(harness, name):
+    shutil.copytree(RELEASE / name, name)
+    logs = {log: log.read_bytes() for log in Path(name).rglob("log.jsonl")}
+    assert harness("resume", name)[0] == 0
+    assert logs == {log: log.read_bytes() for log in logs}
+
+
+def test_the_figures_are_the_same_plain_and_compressed(harness):
+    plain = RELEASE / "logs/compare.jsonl"
+    Path("log.jsonl.gz").write_bytes(gzip.compress(plain.read_bytes()))
+    for place in (plain, "log.jsonl.gz", "."):
+        summary = json.loads(harness("report", place, "--format", "json")[1])
+        keys = ("episodes", "correct", "round_trips", "tool_calls", "input_tokens", "output_tokens")
+        assert [[arm[key] for key in keys] for arm in summary["modes"].values()] == [
+            [4, 3, 8, 4, 844, 120],
+            [4, 4, 8, 4, 844, 112],
+        ]
+        assert summary["complete"] and any(
+            "Run again, after an outage" in text for text in summary["warnings"]
+        )
+
+
+def test_a_lab_run_keeps_its_figures(harness):
+    variants = json.loads(harness("report", RELEASE / "logs/lab.jsonl", "--format", "json")[1])["variants"]
+    assert {label: one["results"]["right_at_once"] for label, one in variants.items()} == {
+        "baseline": 2,
+        "current": 2,
+    }
