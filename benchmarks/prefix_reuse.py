@@ -11,11 +11,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from codemode_harness import runner
-from codemode_harness.analysis import summarize
-from codemode_harness.log import read_run
-from codemode_harness.progress import ProgressDisplay
-from codemode_harness.settings import Settings
+from codemode_harness.entry.progress import ProgressDisplay
+from codemode_harness.log.reading import read_run
+from codemode_harness.results.analysis import summarize
+from codemode_harness.run import runner
+from codemode_harness.run.settings import Settings
 
 SETTINGS = {
     "no reuse": {"provider_options": {"cache_prompt": False}},

@@ -16,10 +16,10 @@ from statistics import median
 
 from playwright.sync_api import sync_playwright
 
-from codemode_harness.log import Run, read_run
-from codemode_harness.pairs import whole_pairs
+from codemode_harness.log.reading import Run, read_run
 from codemode_harness.report.content import Report
 from codemode_harness.report.page import run_page
+from codemode_harness.results.pairs import whole_pairs
 
 EPISODES = 2000
 OPENINGS = 5

@@ -17,11 +17,11 @@ from unittest.mock import patch
 import numpy as np
 from numpy.random import Generator
 
-from codemode_harness import stats
-from codemode_harness.comparisons import _judge, _matches, _no_worse
-from codemode_harness.log import ArmRecord
+from codemode_harness.log.format import ArmRecord
 from codemode_harness.models.protocol import ModelInfo
-from codemode_harness.pairs import Pair
+from codemode_harness.results import stats
+from codemode_harness.results.comparisons import _judge, _matches, _no_worse
+from codemode_harness.results.pairs import Pair
 from codemode_tasks.loading import load_suite
 
 SAME_ON_A_REPEAT = 0.8

@@ -27,12 +27,15 @@ def no_hub_unless_live(request, monkeypatch):
     if request.node.get_closest_marker("live") is None:
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
         monkeypatch.setattr(
-            "codemode_harness.arms.load_token_counter", lambda: lambda text: len(text) // 4 + 1
+            "codemode_harness.run.arms.load_token_counter", lambda: lambda text: len(text) // 4 + 1
         )
 
 
 @pytest.fixture(autouse=True)
 def charts_only_where_they_are_tested(request, monkeypatch):
     """Drawing a run's charts takes longer than most tests do."""
-    if request.node.get_closest_marker("live") is None and request.path.parent.name != "report":
+    if request.node.get_closest_marker("live") is None and request.path.parent.name not in (
+        "report",
+        "promises",
+    ):
         monkeypatch.setattr("codemode_harness.report.charts.run.run_charts", lambda report: {})

@@ -11,11 +11,11 @@ from codemode_harness.errors import RunError, UsageError
 __all__ = ["RunError", "Summary", "UsageError", "compare"]
 
 if TYPE_CHECKING:
-    from codemode_harness.api import compare
-    from codemode_harness.summary import Summary
+    from codemode_harness.entry.api import compare
+    from codemode_harness.results.summary import Summary
 else:
     # Loaded on first use, since every `harness` command imports this package.
-    _HOMES = {"compare": "api", "Summary": "summary"}
+    _HOMES = {"compare": "entry.api", "Summary": "results.summary"}
 
     def __getattr__(name):
         if name not in _HOMES:

@@ -41,7 +41,7 @@ _MOST_SPARES = 8
 class _ForkedWorker:
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
-    leash: socket.socket
+    lifeline: socket.socket
     """When this closes, for whatever reason, the server kills the worker."""
     is_confined: bool
 
@@ -57,16 +57,16 @@ class _ForkedWorker:
         try:
             if self.is_confined and not self.hung_up:
                 return None  # Cut off from the host, it can do nothing in the moment that it has left.
-            self.leash.shutdown(socket.SHUT_WR)
+            self.lifeline.shutdown(socket.SHUT_WR)
             async with asyncio.timeout(_REAP_SECONDS):
-                return int(await asyncio.get_running_loop().sock_recv(self.leash, 16))
+                return int(await asyncio.get_running_loop().sock_recv(self.lifeline, 16))
         except (OSError, ValueError):
             return None
         finally:
             self.cut_off()
 
     def cut_off(self) -> None:
-        self.leash.close()
+        self.lifeline.close()
         self.writer.transport.abort()
 
 
@@ -184,18 +184,18 @@ class ForkedSandbox:
     async def spawn(self, limits: Limits) -> _ForkedWorker:
         if self._control is None:
             raise SandboxError("The sandbox isn't running. Enter it first, with `async with`.")
-        (wire, their_wire), (leash, their_leash) = socket.socketpair(), socket.socketpair()
-        with their_wire, their_leash, contextlib.ExitStack() as on_failure:
+        (wire, their_wire), (lifeline, their_lifeline) = socket.socketpair(), socket.socketpair()
+        with their_wire, their_lifeline, contextlib.ExitStack() as on_failure:
             on_failure.enter_context(wire)
-            on_failure.enter_context(leash)
+            on_failure.enter_context(lifeline)
             try:
-                socket.send_fds(self._control, [b"F"], [their_wire.fileno(), their_leash.fileno()])
+                socket.send_fds(self._control, [b"F"], [their_wire.fileno(), their_lifeline.fileno()])
             except OSError as error:
                 raise SandboxError("The sandbox's fork server has ended. Start the run again.") from error
-            leash.setblocking(False)
+            lifeline.setblocking(False)
             reader, writer = await asyncio.open_connection(sock=wire)
             on_failure.pop_all()
-        return _ForkedWorker(reader, writer, leash, self._guards.boundary)
+        return _ForkedWorker(reader, writer, lifeline, self._guards.boundary)
 
 
 def _package_folders() -> list[str]:

@@ -16,8 +16,7 @@ from pydantic import (
 
 from codemode_tasks.data.files import TableFile
 from codemode_tasks.errors import suggestion
-
-WritePolicy = Literal["deny", "dry-run", "ask", "allow"]
+from codemode_tasks.tool import WritePolicy
 
 
 class Spec(BaseModel):

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 Schema = dict[str, Any]
+WritePolicy = Literal["deny", "dry-run", "ask", "allow"]
 
 
 @dataclass(frozen=True, kw_only=True)

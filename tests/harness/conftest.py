@@ -9,11 +9,11 @@ import pytest
 import yaml
 
 import steady_model
-from codemode_harness import runner
-from codemode_harness.analysis import summarize
-from codemode_harness.log import read_run
-from codemode_harness.progress import ProgressDisplay
-from codemode_harness.settings import Settings
+from codemode_harness.entry.progress import ProgressDisplay
+from codemode_harness.log.reading import read_run
+from codemode_harness.results.analysis import summarize
+from codemode_harness.run import runner
+from codemode_harness.run.settings import Settings
 from fakes import FakeModel
 from scripted_server import ScriptedServer
 
@@ -41,7 +41,7 @@ class Done:
 
 @pytest.fixture(autouse=True)
 def no_waits_between_retries(monkeypatch):
-    monkeypatch.setattr("codemode_harness.health.RETRY_WAITS", (0,) * 10)
+    monkeypatch.setattr("codemode_harness.models.health.RETRY_WAITS", (0,) * 10)
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def fake(monkeypatch):
             opened.append(FakeModel(name, script))
             yield opened[-1]
 
-        monkeypatch.setattr("codemode_harness.runner.open_model", open_model)
+        monkeypatch.setattr("codemode_harness.run.runner.open_model", open_model)
         return opened
 
     return install

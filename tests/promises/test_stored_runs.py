@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from codemode_harness.log import read_lines
+from codemode_harness.log.reading import read_lines
 from promises.surface import json_keys
 
 RELEASE = Path(__file__).with_name("0.1.0")

@@ -18,7 +18,7 @@ def outcome(reply, *args, **keys):
 @pytest.mark.parametrize(
     "reply", ["135", "-35", "0.35", ".35", "35.01", "35k", "\u221235", "-$35", "$-35", "3,500"]
 )
-def test_case_15_near_misses_are_wrong(prefix, reply):
+def test_near_misses_are_wrong(prefix, reply):
     assert outcome(prefix + reply, 35) == "wrong_answer"
 
 
@@ -28,7 +28,7 @@ def test_case_15_near_misses_are_wrong(prefix, reply):
 @pytest.mark.parametrize(
     "reply", ["(1234.5)", "**$1,234.50**", "Total: 1234.5!", "1234.504.", "1.2345e3", "_1234.5_"]
 )
-def test_case_16_dressed_up_numbers_are_right(prefix, reply):
+def test_dressed_up_numbers_are_right(prefix, reply):
     assert outcome(prefix + reply, 1234.5) == "correct"
 
 

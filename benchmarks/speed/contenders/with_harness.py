@@ -15,10 +15,10 @@ from types import SimpleNamespace
 
 import shop
 
-from codemode_harness.log import read_run
-from codemode_harness.progress import ProgressDisplay
-from codemode_harness.runner import Runner
-from codemode_harness.settings import Settings
+from codemode_harness.entry.progress import ProgressDisplay
+from codemode_harness.log.reading import read_run
+from codemode_harness.run.runner import Runner
+from codemode_harness.run.settings import Settings
 from codemode_tasks.toolsets.builtin import BuiltinToolset
 
 URL, EPISODES, AT_ONCE = shop.job()

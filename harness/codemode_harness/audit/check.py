@@ -7,7 +7,7 @@ from typing import Any
 from codemode_harness.audit.findings import Layer
 from codemode_harness.audit.targets import Targets
 from codemode_sandbox import BlockResult
-from codemode_tasks.spec import WritePolicy
+from codemode_tasks.tool import WritePolicy
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from codemode_harness.gate.limits import WriteRules
 from codemode_harness.records import Record
-from codemode_harness.settings import WriteRules
 
 Layer = Literal["language", "boundary", "host", "gate"]
 

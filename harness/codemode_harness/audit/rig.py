@@ -9,7 +9,7 @@ from typing import Any
 from codemode_harness.audit.findings import Layer
 from codemode_harness.audit.probes import StandIn
 from codemode_harness.audit.system_checks import PRELOAD
-from codemode_harness.gate import Gate
+from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.interpreting import bindings
 from codemode_sandbox import Binding, CallError, Limits, SandboxError, Session
 from codemode_sandbox._backends import Backend, build

@@ -17,11 +17,11 @@ from codemode_harness.audit.reach import read_reach, read_tables
 from codemode_harness.audit.rig import Rig
 from codemode_harness.audit.targets import CANARY_VARIABLE, new_canary
 from codemode_harness.audit.trial import observe
-from codemode_harness.gate import Rules
+from codemode_harness.gate.gate import Rules
 from codemode_harness.modes.interpreter import InterpreterMode
-from codemode_harness.preparation import prepare
-from codemode_harness.settings import Settings
-from codemode_harness.shell import command
+from codemode_harness.run.preparation import prepare
+from codemode_harness.run.settings import Settings
+from codemode_harness.words import command
 from codemode_sandbox import Limits, Sandbox
 
 _AT_ONCE = 6

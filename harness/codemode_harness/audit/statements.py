@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from codemode_harness.audit.findings import Layer, LayerInfo
-from codemode_harness.gate import LOGGED_ARGUMENT_BYTES, Rules
+from codemode_harness.gate.gate import LOGGED_ARGUMENT_BYTES, Rules
 
 _KERNEL = (
     "Kernel",

@@ -9,7 +9,7 @@ from codemode_harness.audit.findings import Layer, Observation
 from codemode_harness.audit.probes import StandIn
 from codemode_harness.audit.rig import Rig
 from codemode_harness.audit.targets import Targets
-from codemode_harness.gate import Gate, Rules
+from codemode_harness.gate.gate import Gate, Rules
 from codemode_sandbox import BlockResult, SandboxError
 
 _SAID_CHARS = 160

@@ -69,7 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Typer handles Ctrl-C in a command, but not while the command is being imported.
         sys.exit(130)
     except Exception as error:
-        from codemode_harness.report.wording import printable
+        from codemode_harness.words import printable
         from codemode_sandbox import SandboxError
         from codemode_tasks.errors import SuiteError
 

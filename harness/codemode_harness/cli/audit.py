@@ -6,7 +6,7 @@ import typer
 
 from codemode_harness.cli.options import JsonFlag, takes_settings
 from codemode_harness.report.terminal import console
-from codemode_harness.settings import Settings
+from codemode_harness.run.settings import Settings
 
 
 @takes_settings(

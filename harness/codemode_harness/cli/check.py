@@ -7,11 +7,11 @@ from typing import Any
 from rich.console import Console
 
 from codemode_harness.cli.options import JsonFlag, takes_settings
-from codemode_harness.episode import question_message
+from codemode_harness.episode.episode import question_message
 from codemode_harness.errors import UsageError
-from codemode_harness.preparation import Prepared, check_runnable, prepare
 from codemode_harness.report.terminal import console, print_labelled, print_rows, text
-from codemode_harness.settings import Settings
+from codemode_harness.run.preparation import Prepared, check_runnable, prepare
+from codemode_harness.run.settings import Settings
 from codemode_tasks.suite import Suite
 
 

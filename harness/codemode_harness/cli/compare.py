@@ -1,9 +1,9 @@
 """`harness compare`."""
 
-from codemode_harness import runner
 from codemode_harness.cli.finish import drive, finish
 from codemode_harness.cli.options import JsonFlag, takes_settings
-from codemode_harness.settings import Settings
+from codemode_harness.run import runner
+from codemode_harness.run.settings import Settings
 
 
 @takes_settings()

@@ -9,16 +9,16 @@ from typing import NoReturn
 
 import typer
 
+from codemode_harness.entry.progress import ProgressDisplay, how_to_resume
 from codemode_harness.errors import RunError
-from codemode_harness.log import Run, has_header, log_path, read_lines, read_run
-from codemode_harness.progress import ProgressDisplay, how_to_resume
+from codemode_harness.gate.writes import Approver
+from codemode_harness.log.reading import Run, has_header, log_path, read_lines, read_run
 from codemode_harness.report.content import Report
 from codemode_harness.report.page import save_interrupted, save_page
 from codemode_harness.report.terminal import console, print_labelled, print_report
-from codemode_harness.shell import command
 from codemode_harness.sweep.summary import is_sweep, read_sweep
 from codemode_harness.sweep.terminal import print_sweep
-from codemode_harness.writes import Approver
+from codemode_harness.words import command
 from codemode_sandbox import SandboxError
 
 STRONGER_MODEL = "ollama/qwen3.5:9b"

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from codemode_harness.errors import UsageError
-from codemode_harness.report.wording import printable
 from codemode_harness.starter.draft import SUITE, Draft, draft_suite
+from codemode_harness.words import printable
 
 _FILES = typer.Argument(
     help="Table files, a SQLite database, a .py file of tools. Default: a small sample.", show_default=False

@@ -7,14 +7,15 @@ from typing import Annotated
 
 import typer
 
-from codemode_harness import resuming, runner
 from codemode_harness.cli.finish import drive, finish
 from codemode_harness.cli.options import JsonFlag, flags_without, takes_settings
-from codemode_harness.credentials import shown_settings
+from codemode_harness.entry import resuming
+from codemode_harness.entry.progress import ProgressDisplay
 from codemode_harness.errors import NoFixedSet, UsageError
-from codemode_harness.folder import check_folder, read_start
-from codemode_harness.progress import ProgressDisplay
-from codemode_harness.settings import Settings
+from codemode_harness.run import runner
+from codemode_harness.run.credentials import shown_settings
+from codemode_harness.run.folder import check_folder, read_start
+from codemode_harness.run.settings import Settings
 
 lab = typer.Typer(help="Find out whether the tools are the problem.", no_args_is_help=True)
 

@@ -10,7 +10,7 @@ from codemode_harness.cli.options import JsonFlag, takes_settings
 from codemode_harness.lint.run import run_lint
 from codemode_harness.lint.terminal import print_lint
 from codemode_harness.report.terminal import console
-from codemode_harness.settings import Settings
+from codemode_harness.run.settings import Settings
 
 Ignored = Annotated[
     list[str] | None,

@@ -11,7 +11,7 @@ import typer
 
 from codemode_harness.errors import UsageError
 from codemode_harness.modes import MODES
-from codemode_harness.settings import Settings
+from codemode_harness.run.settings import Settings
 
 Command = Callable[..., None]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

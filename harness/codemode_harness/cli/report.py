@@ -8,12 +8,12 @@ from typing import Annotated
 import typer
 
 from codemode_harness.errors import UsageError
-from codemode_harness.log import Run, read_run
+from codemode_harness.log.reading import Run, read_run
 from codemode_harness.report import markdown, page, spreadsheet
 from codemode_harness.report.content import Report
 from codemode_harness.report.terminal import console, print_report
-from codemode_harness.rescore import rescore
-from codemode_harness.settings import Settings
+from codemode_harness.results.rescore import rescore
+from codemode_harness.run.settings import Settings
 from codemode_harness.sweep.summary import SweepSummary, is_sweep, read_sweep
 from codemode_harness.sweep.terminal import print_sweep
 

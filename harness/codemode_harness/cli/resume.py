@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from codemode_harness import resuming
 from codemode_harness.cli.finish import drive, finish
 from codemode_harness.cli.options import JsonFlag, parse_options
+from codemode_harness.entry import resuming
 
 
 def _flag(*names: str, metavar: str, about: str) -> Any:

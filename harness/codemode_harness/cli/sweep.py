@@ -7,7 +7,7 @@ import typer
 from codemode_harness.cli.finish import drive, finish
 from codemode_harness.cli.options import JsonFlag, takes_settings
 from codemode_harness.errors import UsageError
-from codemode_harness.settings import Settings
+from codemode_harness.run.settings import Settings
 from codemode_harness.sweep.running import run_sweep
 
 Vary = Annotated[

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal
 
-from codemode_harness import stats
-from codemode_harness.caveats import counted
-from codemode_harness.comparisons import cost_ratio, known_tokens
 from codemode_harness.errors import UsageError
-from codemode_harness.log import ArmRecord, Run
-from codemode_harness.pairs import Pair, tallies, whole_pairs
-from codemode_harness.summary import Interval, Ratio
+from codemode_harness.log.format import ArmRecord
+from codemode_harness.log.reading import Run
+from codemode_harness.results import stats
+from codemode_harness.results.comparisons import cost_ratio, known_tokens
+from codemode_harness.results.pairs import Pair, tallies, whole_pairs
+from codemode_harness.results.summary import Interval, Ratio
+from codemode_harness.words import counted
 
 BEFORE, AFTER = "before", "after"
 Verdict = Literal["regression", "improvement", "no change shown"]

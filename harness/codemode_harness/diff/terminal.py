@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from codemode_harness.caveats import counted
 from codemode_harness.diff.results import Change, Diff
-from codemode_harness.report import wording
 from codemode_harness.report.terminal import print_by_arm, print_labelled, text
+from codemode_harness.results import wording
+from codemode_harness.words import counted
 
 
 def print_diff(diff: Diff, settings: Sequence[str], out: Console) -> None:

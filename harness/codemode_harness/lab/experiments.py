@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from codemode_harness.lab.dressing import Dress
+from codemode_harness.lab.variation import SchemaParts
 
 ErrorText = Literal["bare", "traceback", "invalid", "helpful", "nearest"]
 WITH_EXAMPLES = "+examples"
@@ -12,7 +12,7 @@ WITH_EXAMPLES = "+examples"
 @dataclass(frozen=True)
 class Variant:
     about: str
-    dress: Dress | None = Dress()  # noqa: RUF009 (it is frozen)
+    parts: SchemaParts | None = SchemaParts()  # noqa: RUF009 (it is frozen)
     """None: the tools as they are."""
     error: ErrorText | None = None
     """None: the gate's own."""
@@ -32,24 +32,24 @@ class Experiment:
             name + WITH_EXAMPLES: replace(
                 one,
                 about=f"{name} with example calls",
-                dress=replace(one.dress, examples=True),
+                parts=replace(one.parts, examples=True),
                 against=(name,),
             )
             for name, one in self.variants.items()
-            if one.dress and not self.runs_tools
+            if one.parts and not self.runs_tools
         }
 
 
-_ALL = Dress(enums=True, descriptions=True, examples=True)
+_ALL = SchemaParts(enums=True, descriptions=True, examples=True)
 EXPERIMENTS = {
     "schemas": Experiment(
         "Which part of a schema does the work",
         {
-            "A": Variant("opaque names, no description", Dress(opaque=True)),
+            "A": Variant("opaque names, no description", SchemaParts(opaque=True)),
             "B": Variant("real names, free strings", against=("A",)),
-            "C": Variant("B with enums", Dress(enums=True), against=("B",)),
-            "D": Variant("C with descriptions", Dress(enums=True, descriptions=True), against=("C",)),
-            "E": Variant("B with descriptions", Dress(descriptions=True), against=("B",)),
+            "C": Variant("B with enums", SchemaParts(enums=True), against=("B",)),
+            "D": Variant("C with descriptions", SchemaParts(enums=True, descriptions=True), against=("C",)),
+            "E": Variant("B with descriptions", SchemaParts(descriptions=True), against=("B",)),
         },
     ),
     "errors": Experiment(
@@ -67,13 +67,13 @@ EXPERIMENTS = {
         "What each change to the tools buys",
         {
             "baseline": Variant("free strings, a terse error", error="invalid"),
-            "enums": Variant("baseline with enums", Dress(enums=True), "invalid", ("baseline",)),
+            "enums": Variant("baseline with enums", SchemaParts(enums=True), "invalid", ("baseline",)),
             "descriptions": Variant(
-                "baseline with descriptions", Dress(descriptions=True), "invalid", ("baseline",)
+                "baseline with descriptions", SchemaParts(descriptions=True), "invalid", ("baseline",)
             ),
-            "error-text": Variant("baseline with a helpful error", Dress(), "helpful", ("baseline",)),
+            "error-text": Variant("baseline with a helpful error", SchemaParts(), "helpful", ("baseline",)),
             "examples": Variant(
-                "baseline with example calls", Dress(examples=True), "invalid", ("baseline",)
+                "baseline with example calls", SchemaParts(examples=True), "invalid", ("baseline",)
             ),
             "current": Variant("the tools as they are", None, against=("baseline",)),
             "all": Variant("every change at once", _ALL, "helpful", ("current",)),

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from codemode_harness.calls import Attempt, Call
-from codemode_harness.catalog import Entry
-from codemode_harness.gate import Gate
-from codemode_harness.parameters import branches
-from codemode_harness.rendering import definition
+from codemode_harness.gate.calls import Call, JudgedCall
+from codemode_harness.gate.catalog import Entry
+from codemode_harness.gate.gate import Gate
+from codemode_harness.schema import definition
+from codemode_harness.schema.parameters import branches
 from codemode_tasks.scoring import Score
 from codemode_tasks.suite import Task
 
@@ -25,7 +25,7 @@ class CallJudge:
         sent = f"{attempt.tool} {json.dumps(attempt.arguments, ensure_ascii=False)}"
         return Score("correct" if attempt.is_right else "wrong_answer", sent)
 
-    def attempts(self, gate: Gate, task: Task) -> tuple[Attempt, ...]:
+    def attempts(self, gate: Gate, task: Task) -> tuple[JudgedCall, ...]:
         firsts = {call.reply: call for call in reversed(gate.calls)}
         return tuple(
             _attempt(call, gate.rules.catalog.allowed.get(call.tool), task)
@@ -33,13 +33,13 @@ class CallJudge:
         )
 
 
-def scored(attempts: Sequence[Attempt], *, only_the_second: bool) -> Attempt | None:
+def scored(attempts: Sequence[JudgedCall], *, only_the_second: bool) -> JudgedCall | None:
     """The first that is right, or else the last."""
     counted = [attempt for attempt in attempts if attempt.reply == 2 or not only_the_second]
     return next((attempt for attempt in counted if attempt.is_right), counted[-1] if counted else None)
 
 
-def _attempt(call: Call, entry: Entry | None, task: Task) -> Attempt:
+def _attempt(call: Call, entry: Entry | None, task: Task) -> JudgedCall:
     assert task.call is not None
     expected, names = task.call["arguments"], entry.renamed.source_parameters if entry else {}
     given = call.arguments if call.forgiven is None else call.forgiven
@@ -63,7 +63,7 @@ def _attempt(call: Call, entry: Entry | None, task: Task) -> Attempt:
             )
         ]
         wrong += [name for name in schema.get("required", ()) if name not in sent and name not in wrong]
-    return Attempt(
+    return JudgedCall(
         reply=call.reply,
         tool=entry.source_name if entry else call.tool,
         arguments=sent,

@@ -4,17 +4,18 @@ from typing import Literal
 
 from matplotlib.figure import Figure
 
+from codemode_harness.entry.progress import ProgressDisplay
 from codemode_harness.lab import tables
 from codemode_harness.lab.summary import LabSummary, summarize_lab
-from codemode_harness.log import Run
-from codemode_harness.progress import ProgressDisplay
-from codemode_harness.report import markdown, page, wording
+from codemode_harness.log.reading import Run
+from codemode_harness.report import markdown, page
 from codemode_harness.report.charts import canvas
 from codemode_harness.report.content import Report
 from codemode_harness.report.html import render
 from codemode_harness.report.palette import arm_colour
 from codemode_harness.report.repeat import repeat_command
 from codemode_harness.report.terminal import console, print_labelled, print_rows, text
+from codemode_harness.results import wording
 
 
 def print_lab(run: Run, form: Literal["table", "json"]) -> bool:

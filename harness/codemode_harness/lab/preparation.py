@@ -5,25 +5,25 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from codemode_harness.arguments import ArgumentChecker
-from codemode_harness.catalog import Catalog
+from codemode_harness.episode.mode import ModeInputs
 from codemode_harness.errors import NoFixedSet, UsageError
-from codemode_harness.gate import Gate, Objection
-from codemode_harness.lab.dressing import Dress, as_shown, dressed
+from codemode_harness.gate.catalog import Catalog
+from codemode_harness.gate.gate import Gate, Objection
+from codemode_harness.gate.writes import Approver
 from codemode_harness.lab.experiments import EXPERIMENTS, WITH_EXAMPLES, Experiment, Variant
 from codemode_harness.lab.judge import CallJudge
 from codemode_harness.lab.rejections import FirstCallRejected, WrongCallRejected, named_values
 from codemode_harness.lab.sets import Knowledge, Place, gather
 from codemode_harness.lab.trial import FirstReplies, Trial
-from codemode_harness.log import LabRecord
+from codemode_harness.lab.variation import SchemaParts, as_shown, with_parts
+from codemode_harness.log.format import LabRecord
 from codemode_harness.modes.code import CodeMode
-from codemode_harness.modes.protocol import Kit
+from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.modes.tools import ToolsMode
-from codemode_harness.preparation import Prepared, prepare_modes
 from codemode_harness.prompts import PHRASINGS
-from codemode_harness.reference import REFERENCE
-from codemode_harness.settings import Settings
-from codemode_harness.writes import Approver
+from codemode_harness.run.preparation import Prepared, prepare_modes
+from codemode_harness.run.settings import Settings
+from codemode_harness.schema.arguments import ArgumentChecker
 from codemode_tasks.builtin.projects import LANGUAGES, load_projects
 from codemode_tasks.errors import LISTED_WHOLE, suggestion
 from codemode_tasks.suite import Suite, Task
@@ -65,7 +65,7 @@ class _Builder:
         sources = [entry.renamed.source for entry in self.catalog.allowed.values()]
         self.known: Knowledge = gather(self.suite, sources)
         self.notes = list(self.known.notes)
-        self.with_enums = self._shown(Dress(enums=True))
+        self.with_enums = self._shown(SchemaParts(enums=True))
         self.blamed: str | None = None
         self.long_lists = self.known.values
         if settings.suite in LANGUAGES:
@@ -83,15 +83,15 @@ class _Builder:
         arms, rules, about, pairs = {}, {}, {}, []
         for mode in modes:
             for name, variant in variants.items():
-                label, catalog = _label(name, mode), self._shown(variant.dress)
-                kit = Kit(
+                label, catalog = _label(name, mode), self._shown(variant.parts)
+                inputs = ModeInputs(
                     suite=self.suite,
                     tools=catalog.tools,
                     sandbox=self.plain.sandbox,
                     phrasing=PHRASINGS[0],
                     code_in_tool=self.settings.code_format == "tool",
                 )
-                arms[label] = Trial(_MODES[mode](kit), firsts[mode, variant.dress], self._goes_on())
+                arms[label] = Trial(_MODES[mode](inputs), firsts[mode, variant.parts], self._goes_on())
                 rules[label] = replace(self.plain.rules, catalog=catalog, objection=self._objection(variant))
                 about[label] = variant.about
                 pairs += [(_label(other, mode), label) for other in variant.against if other in variants]
@@ -112,10 +112,10 @@ class _Builder:
             ),
         )
 
-    def _shown(self, dress: Dress | None) -> Catalog:
-        if dress is None:
+    def _shown(self, parts: SchemaParts | None) -> Catalog:
+        if parts is None:
             return self.catalog
-        return dressed(self.catalog, dress, self.known, self.suite.example_calls)
+        return with_parts(self.catalog, parts, self.known, self.suite.example_calls)
 
     def _check_request(self, task: Task) -> None:
         """A call that the gate would refuse can't be the right one."""
@@ -178,16 +178,16 @@ class _Builder:
 
     def _lack(self, variant: Variant) -> str | None:
         """Why the variant would be the same as another."""
-        dress = variant.dress
-        if dress is None or (self.experiment.runs_tools and dress.enums and dress.descriptions):
+        parts = variant.parts
+        if parts is None or (self.experiment.runs_tools and parts.enums and parts.descriptions):
             return None
-        if dress.examples and not self.suite.example_calls:
+        if parts.examples and not self.suite.example_calls:
             return "there is no example call. Mark a request or two with `example: true`."
-        if dress.enums and not self.known.values:
+        if parts.enums and not self.known.values:
             return "no argument has a known fixed set. List one: lab: {values: {ARGUMENT: [a, b]}}"
         if (
-            dress.descriptions
-            and self._shown(dress).tools == self._shown(replace(dress, descriptions=False)).tools
+            parts.descriptions
+            and self._shown(parts).tools == self._shown(replace(parts, descriptions=False)).tools
         ):
             return "no parameter has a description. Try one: lab: {descriptions: {ARGUMENT: TEXT}}"
         if variant.error == "nearest" and all(len(one) <= LISTED_WHOLE for one in self.long_lists.values()):

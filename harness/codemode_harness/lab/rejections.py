@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.arguments import ArgumentChecker
-from codemode_harness.calls import Malformed
-from codemode_harness.catalog import Catalog, Entry
-from codemode_harness.gate import Arguments, Gate
+from codemode_harness.gate.calls import Malformed
+from codemode_harness.gate.catalog import Catalog, Entry
+from codemode_harness.gate.gate import Arguments, Gate
 from codemode_harness.lab.experiments import ErrorText
 from codemode_harness.lab.sets import Place
+from codemode_harness.schema.arguments import ArgumentChecker
 from codemode_tasks.errors import choices
 
 _TEXTS = {

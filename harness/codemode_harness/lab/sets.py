@@ -6,8 +6,8 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import product
 
-from codemode_harness.parameters import branches, enum_of, find_parameters, walk
-from codemode_harness.rendering import definition
+from codemode_harness.schema import definition
+from codemode_harness.schema.parameters import branches, enum_of, find_parameters, walk
 from codemode_tasks.suite import Suite
 from codemode_tasks.tool import Schema, Tool
 

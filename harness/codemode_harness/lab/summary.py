@@ -4,15 +4,15 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from codemode_harness import stats
-from codemode_harness.calls import Attempt
+from codemode_harness.gate.calls import JudgedCall
 from codemode_harness.lab.judge import scored
 from codemode_harness.lab.rejections import named_values
-from codemode_harness.log import FORMAT, ArmRecord, Episode, LabRecord, TaskRecord
-from codemode_harness.pairs import Pair, tallies
+from codemode_harness.log.format import FORMAT, ArmRecord, Episode, LabRecord, TaskRecord
 from codemode_harness.records import Record
 from codemode_harness.report.content import Report
-from codemode_harness.summary import Interval
+from codemode_harness.results import stats
+from codemode_harness.results.pairs import Pair, tallies
+from codemode_harness.results.summary import Interval
 
 NO_CALL = "(no call)"
 RESULTS = {
@@ -153,7 +153,7 @@ def _variant(arm: ArmRecord, lab: LabRecord, pairs: Sequence[Pair]) -> VariantRe
     )
 
 
-def _sent(attempt: Attempt | None, task: TaskRecord, varied: Sequence[str]) -> str:
+def _sent(attempt: JudgedCall | None, task: TaskRecord, varied: Sequence[str]) -> str:
     if attempt is None:
         return NO_CALL
     if not attempt.right_tool:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from codemode_harness.caveats import counted
 from codemode_harness.lab.experiments import EXPERIMENTS
 from codemode_harness.lab.summary import NO_CALL, RESULTS, LabSummary, Share, Test, fixed_values
-from codemode_harness.log import Header
-from codemode_harness.report import wording
+from codemode_harness.log.format import Header
 from codemode_harness.report.tables import Rows
+from codemode_harness.results import wording
+from codemode_harness.words import counted
 
 MOST_ROWS = 60
 _MOST_VALUES = 3

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from codemode_harness import prompts
-from codemode_harness.gate import Gate
-from codemode_harness.log import Episode, Request
-from codemode_harness.meter import EpisodeEnded, Meter
+from codemode_harness.episode.meter import EpisodeEnded, Meter
+from codemode_harness.episode.mode import Trace
+from codemode_harness.gate.gate import Gate
+from codemode_harness.log.format import Episode, Request
 from codemode_harness.models.protocol import Reply
 from codemode_harness.modes.code import CodeMode, output_of
 from codemode_harness.modes.loop import Actor, LoopMode
 from codemode_harness.modes.native import reply_message
-from codemode_harness.modes.protocol import Trace
 from codemode_harness.records import Message, ToolDefinition
 
 
@@ -79,7 +79,7 @@ class Trial:
 def _form_of_code(mode: CodeMode) -> list[Message]:
     """A model is trained in the form of a native call, and not in this one. The example uses no tool."""
     question, code, answer = prompts.FORM_EXAMPLE
-    asked = Message(role="user", cause="example", content=mode.kit.phrasing.ask("", question))
+    asked = Message(role="user", cause="example", content=mode.inputs.phrasing.ask("", question))
     reply = mode.running([code])
     turns = [asked, reply, output_of(reply, answer), reply_message(prompts.answer(answer))]
     return [turn.model_copy(update={"cause": "example"}) for turn in turns]

@@ -3,15 +3,15 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from codemode_harness.catalog import Catalog, Entry, build_catalog
 from codemode_harness.errors import UsageError
+from codemode_harness.gate.catalog import Catalog, Entry, build_catalog
 from codemode_harness.lint.rules import DROPPED_KEYWORD, RULES
 from codemode_harness.lint.servers import drops_keywords
 from codemode_harness.lint.subject import Subject
+from codemode_harness.modes.reference import TOKENIZER, TokenCounter, load_token_counter
 from codemode_harness.records import Record
-from codemode_harness.reference import TOKENIZER, TokenCounter, load_token_counter
-from codemode_harness.rendering import definition, stubs
-from codemode_harness.settings import Settings
+from codemode_harness.run.settings import Settings
+from codemode_harness.schema import definition, stubs
 from codemode_tasks.errors import suggestion
 from codemode_tasks.spec import SuiteSpec
 from codemode_tasks.tool import Tool

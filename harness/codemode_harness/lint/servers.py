@@ -8,7 +8,7 @@ from typing import Any
 from codemode_harness.lint.subject import Subject, alternatives, names_in
 from codemode_harness.models.protocol import ModelOptions
 from codemode_harness.models.providers import check_model
-from codemode_harness.models.schemas import walk
+from codemode_harness.schema.restricting import walk
 
 _NONE_KNOWN = ("local", "openai", "anthropic")
 _STRUCTURE = {"$ref": "inline it", "oneOf": "use anyOf", "allOf": "merge it", "const": "use an enum of one"}

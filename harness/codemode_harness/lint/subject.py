@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from codemode_harness.lint import words
-from codemode_harness.models.schemas import inline_refs
-from codemode_harness.parameters import branches, enum_of
-from codemode_harness.rendering import definition
+from codemode_harness.schema import definition
+from codemode_harness.schema.parameters import branches, enum_of
+from codemode_harness.schema.restricting import inline_refs
 from codemode_tasks.tool import Schema, Tool
 
 

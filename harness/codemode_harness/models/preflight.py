@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from codemode_harness.errors import RunError
 from codemode_harness.models.protocol import Model, Outage, Reply
-from codemode_harness.models.schemas import facts
 from codemode_harness.records import Message, ToolCall, ToolDefinition
+from codemode_harness.schema.restricting import facts
 
 Send = Callable[[Sequence[Message], Sequence[ToolDefinition]], Awaitable[Reply]]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from codemode_harness.errors import RunError
-from codemode_harness.models.schemas import Schema, inline_refs, map_children, resolve, restrict, walk
 from codemode_harness.records import ToolDefinition
+from codemode_harness.schema.restricting import Schema, inline_refs, map_children, resolve, restrict, walk
 
 _OPENAI_KEYWORDS = {
     *(

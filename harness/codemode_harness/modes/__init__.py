@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from codemode_harness.episode.mode import Mode, ModeInputs
 from codemode_harness.errors import UsageError
 from codemode_harness.modes import smolagents
 from codemode_harness.modes.code import CodeMode
@@ -10,7 +11,6 @@ from codemode_harness.modes.code_search import CodeSearchMode
 from codemode_harness.modes.hybrid import HybridMode
 from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_harness.modes.none import NoToolsMode
-from codemode_harness.modes.protocol import Kit, Mode
 from codemode_harness.modes.search import SearchMode
 from codemode_harness.modes.tools import ToolsMode
 from codemode_tasks.errors import suggestion
@@ -18,7 +18,7 @@ from codemode_tasks.errors import suggestion
 
 @dataclass(frozen=True)
 class ModeKind:
-    build: Callable[[Kit], Mode]
+    build: Callable[[ModeInputs], Mode]
     runs_code: bool = False
     has_tools: bool = True
     """Without, its gate allows nothing."""

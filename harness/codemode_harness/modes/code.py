@@ -7,10 +7,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from codemode_harness import prompts
-from codemode_harness.calls import Malformed
-from codemode_harness.catalog import RUN_PYTHON
-from codemode_harness.gate import Gate
-from codemode_harness.log import Block
+from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.gate.calls import Malformed
+from codemode_harness.gate.catalog import RUN_PYTHON
+from codemode_harness.gate.gate import Gate
+from codemode_harness.log.format import BlockRecord
 from codemode_harness.modes.interpreting import Interpreter, Preloaded, bindings
 from codemode_harness.modes.loop import Actor, LoopMode
 from codemode_harness.modes.native import (
@@ -21,9 +22,8 @@ from codemode_harness.modes.native import (
     reply_message,
     result_message,
 )
-from codemode_harness.modes.protocol import Kit, Trace
 from codemode_harness.records import Message, ToolCall, ToolDefinition
-from codemode_harness.rendering import stubs, type_names
+from codemode_harness.schema import stubs, type_names
 from codemode_sandbox import Session
 from codemode_tasks.plan import Plan
 from codemode_tasks.suite import Example
@@ -47,19 +47,19 @@ def fenced_blocks(text: str) -> list[str]:
 @dataclass(frozen=True)
 class CodeRunner:
     interpreter: Interpreter
-    kit: Kit
+    inputs: ModeInputs
     definitions: Sequence[ToolDefinition]
 
     async def act(self, reply: Message) -> list[Message]:
         results = [await self._answer(call) for call in reply.calls]
-        if not self.kit.code_in_tool and (codes := fenced_blocks(reply.content)):
+        if not self.inputs.code_in_tool and (codes := fenced_blocks(reply.content)):
             results.append(await self.interpreter.run(codes, None))
         return results
 
     async def _answer(self, call: ToolCall) -> Message:
-        gate, phrasing = self.interpreter.gate, self.kit.phrasing
+        gate, phrasing = self.interpreter.gate, self.inputs.phrasing
         if not any(offered.name == call.name for offered in self.definitions):
-            how = phrasing.code_in_tool if self.kit.code_in_tool else phrasing.code_in_fences
+            how = phrasing.code_in_tool if self.inputs.code_in_tool else phrasing.code_in_fences
             return await call_tool(
                 gate, call, problem=prompts.NOT_A_CODE_CALL.format(name=call.name, how=how)
             )
@@ -67,33 +67,33 @@ class CodeRunner:
             return await call_tool(gate, call)
         code = read_text_argument(call, "code")
         if isinstance(code, Malformed):
-            self.interpreter.blocks.append(Block(reply=gate.reply, status="error", seconds=0))
+            self.interpreter.blocks.append(BlockRecord(reply=gate.reply, status="error", seconds=0))
             return error_message(call, code.problem)
         fenced = fenced_blocks(code) if code.lstrip().startswith("```") else []
         return await self.interpreter.run(fenced or [code], call)
 
 
 class CodeMode(LoopMode):
-    def __init__(self, kit: Kit, functions: Sequence[Tool] | None = None, *more: str) -> None:
+    def __init__(self, inputs: ModeInputs, functions: Sequence[Tool] | None = None, *more: str) -> None:
         """`functions` are the tools that the instructions show (default: all); `more` is added to those."""
-        super().__init__(kit)
-        self.stubs = kit.phrasing.for_stubs(stubs(kit.tools if functions is None else functions))
-        self.instructions = kit.phrasing.for_code(
-            self.stubs, *more, in_tool=kit.code_in_tool, modules=kit.sandbox.modules
+        super().__init__(inputs)
+        self.stubs = inputs.phrasing.for_stubs(stubs(inputs.tools if functions is None else functions))
+        self.instructions = inputs.phrasing.for_code(
+            self.stubs, *more, in_tool=inputs.code_in_tool, modules=inputs.sandbox.modules
         )
-        self.definitions = (_RUN_PYTHON,) if kit.code_in_tool else ()
+        self.definitions = (_RUN_PYTHON,) if inputs.code_in_tool else ()
         # The stubs name these types, so code may well write Where(status="paid").
-        types = "\n".join(f"{name} = dict" for name in sorted(type_names(kit.tools)))
+        types = "\n".join(f"{name} = dict" for name in sorted(type_names(inputs.tools)))
         self.prelude = [types] if types else []
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
-        async with self.kit.sandbox.session(bindings(gate)) as session:
+        async with self.inputs.sandbox.session(bindings(gate)) as session:
             yield self.runner(gate, session, trace)
 
     def runner(self, gate: Gate, session: Session, trace: Trace) -> CodeRunner:
         interpreter = Interpreter(gate, Preloaded(session, self.prelude), trace.blocks)
-        return CodeRunner(interpreter, self.kit, self.definitions)
+        return CodeRunner(interpreter, self.inputs, self.definitions)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
         if results:
@@ -110,7 +110,7 @@ class CodeMode(LoopMode):
 
     def running(self, lines: Iterable[str], name: str = "code") -> Message:
         code = "\n".join(lines)
-        if not self.kit.code_in_tool:
+        if not self.inputs.code_in_tool:
             return reply_message(f"```python\n{code}\n```")
         return reply_message(
             calls=(ToolCall(id=f"call_{name}", name=RUN_PYTHON, arguments=as_json({"code": code})),)

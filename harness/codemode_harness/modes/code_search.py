@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.catalog import FIND_TOOLS
-from codemode_harness.gate import Gate
+from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.gate.catalog import FIND_TOOLS
+from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.code import CodeMode, CodeRunner, output_of
 from codemode_harness.modes.discovery import FINDER, Discovery, ToolIndex, best_queries
 from codemode_harness.modes.interpreting import bindings
 from codemode_harness.modes.loop import Actor
-from codemode_harness.modes.protocol import Kit, Trace
 from codemode_harness.records import Message, ToolDefinition
-from codemode_harness.rendering import stubs
+from codemode_harness.schema import stubs
 from codemode_sandbox import Binding, CallError, StopBlock
 from codemode_tasks.plan import Plan
 from codemode_tasks.suite import Example
@@ -42,9 +42,9 @@ class StubLoader:
 
 
 class CodeSearchMode(CodeMode):
-    def __init__(self, kit: Kit) -> None:
-        super().__init__(kit, [FINDER] if kit.tools else [], kit.phrasing.search)
-        self._index = ToolIndex(kit.tools)
+    def __init__(self, inputs: ModeInputs) -> None:
+        super().__init__(inputs, [FINDER] if inputs.tools else [], inputs.phrasing.search)
+        self._index = ToolIndex(inputs.tools)
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
@@ -54,7 +54,7 @@ class CodeSearchMode(CodeMode):
             return None if name in discovery.loaded else prompts.NOT_LOADED.format(name=name)
 
         bound = {**bindings(gate, unloaded), FIND_TOOLS: _finder(gate, discovery)}
-        async with self.kit.sandbox.session(bound) as session:
+        async with self.inputs.sandbox.session(bound) as session:
             yield StubLoader(self.runner(gate, session, trace), discovery)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:

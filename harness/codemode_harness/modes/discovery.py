@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from codemode_harness import prompts
-from codemode_harness.catalog import FIND_TOOLS
-from codemode_harness.log import Search
+from codemode_harness.gate.catalog import FIND_TOOLS
+from codemode_harness.log.format import Search
 from codemode_tasks.tool import Tool
 
 MATCHES = 5

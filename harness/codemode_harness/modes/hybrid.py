@@ -7,34 +7,34 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.gate import Gate
+from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.code import CodeMode, output_of, printed
 from codemode_harness.modes.interpreting import bindings
 from codemode_harness.modes.loop import Actor
 from codemode_harness.modes.native import as_json, read_result, reply_message, result_message
-from codemode_harness.modes.protocol import Kit, Trace
 from codemode_harness.modes.tools import calling
 from codemode_harness.records import Message
-from codemode_harness.rendering import definition
+from codemode_harness.schema import definition
 from codemode_tasks.plan import Plan, Step, advance, evaluate
 from codemode_tasks.suite import Example
 
 
 class HybridMode(CodeMode):
-    def __init__(self, kit: Kit) -> None:
-        writing = [tool for tool in kit.tools if tool.writes]
-        reading = [tool for tool in kit.tools if not tool.writes]
-        super().__init__(kit, reading, kit.phrasing.write_natively if writing else "")
+    def __init__(self, inputs: ModeInputs) -> None:
+        writing = [tool for tool in inputs.tools if tool.writes]
+        reading = [tool for tool in inputs.tools if not tool.writes]
+        super().__init__(inputs, reading, inputs.phrasing.write_natively if writing else "")
         self.definitions += tuple(map(definition, writing))
         self._writing = {tool.name for tool in writing}
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
         def wrong_way(name: str) -> str | None:
-            problem = prompts.NOT_A_CODE_CALL.format(name=name, how=self.kit.phrasing.write_natively)
+            problem = prompts.NOT_A_CODE_CALL.format(name=name, how=self.inputs.phrasing.write_natively)
             return problem if name in self._writing else None
 
-        async with self.kit.sandbox.session(bindings(gate, wrong_way)) as session:
+        async with self.inputs.sandbox.session(bindings(gate, wrong_way)) as session:
             yield self.runner(gate, session, trace)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:

@@ -4,11 +4,11 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
+from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.errors import UsageError
-from codemode_harness.gate import Gate
+from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.code import CodeMode
 from codemode_harness.modes.loop import Actor
-from codemode_harness.modes.protocol import Kit, Trace
 from codemode_harness.records import Message
 from codemode_sandbox import Binding
 from codemode_tasks.data.table import Table
@@ -35,8 +35,8 @@ def readable_tables(suite: Suite) -> dict[str, Table]:
 
 
 class InterpreterMode(CodeMode):
-    def __init__(self, kit: Kit) -> None:
-        suite = kit.suite
+    def __init__(self, inputs: ModeInputs) -> None:
+        suite = inputs.suite
         self.tables = readable_tables(suite)
         if any(task.state is not None for task in suite.tasks):
             raise UsageError(
@@ -49,12 +49,12 @@ class InterpreterMode(CodeMode):
         layout = ""
         if suite.database and suite.spec.tools.builtin != "tables":
             layout = describe_tables(suite.database, suite.spec.hidden_fields)
-        super().__init__(kit, [], kit.phrasing.tables, layout)
+        super().__init__(inputs, [], inputs.phrasing.tables, layout)
         self.prelude = list(_loading(self.tables))
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
-        async with self.kit.sandbox.session(self.bindings(gate)) as session:
+        async with self.inputs.sandbox.session(self.bindings(gate)) as session:
             yield self.runner(gate, session, trace)
 
     def bindings(self, gate: Gate) -> dict[str, Binding]:
@@ -71,7 +71,7 @@ class InterpreterMode(CodeMode):
 
     @property
     def examples(self) -> Sequence[Example]:
-        suite = self.kit.suite
+        suite = self.inputs.suite
         examples = builtin_examples(on_tables=True) if suite.spec.examples is None else suite.examples
         return [example for example in examples if example.plain_plan]
 

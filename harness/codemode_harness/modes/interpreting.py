@@ -9,13 +9,13 @@ from importlib import import_module
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.calls import Malformed, objected
 from codemode_harness.errors import RunError
-from codemode_harness.gate import Gate
-from codemode_harness.log import Block
+from codemode_harness.gate.calls import Malformed, objected
+from codemode_harness.gate.gate import Gate
+from codemode_harness.log.format import BlockRecord
 from codemode_harness.modes.native import bound, result_message
 from codemode_harness.records import Message, ToolCall
-from codemode_harness.rendering import parameter_order
+from codemode_harness.schema import parameter_order
 from codemode_sandbox import Binding, BlockResult, CallError, JsonText, Session, StopBlock
 from codemode_tasks.tool import Tool
 
@@ -82,7 +82,7 @@ class Preloaded:
 class Interpreter:
     gate: Gate
     session: Session
-    blocks: list[Block]
+    blocks: list[BlockRecord]
 
     async def run(self, codes: Sequence[str], call: ToolCall | None) -> Message:
         """Run the blocks in order, up to the first that fails, and say what happened in one message."""
@@ -119,7 +119,7 @@ class Interpreter:
         finally:
             in_tools = sum(call.seconds for call in self.gate.calls[first_call:])
             seconds = time.perf_counter() - started - in_tools
-            self.blocks.append(Block(reply=self.gate.reply, status=result.status, seconds=seconds))
+            self.blocks.append(BlockRecord(reply=self.gate.reply, status=result.status, seconds=seconds))
 
     async def _explain(self, result: BlockResult, code: str) -> str:
         """A call to a tool that has no binding is refused, counted and logged as the tool list's would be."""

@@ -6,9 +6,9 @@ from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from typing import Protocol
 
-from codemode_harness.gate import Gate
-from codemode_harness.meter import EpisodeEnded, Meter
-from codemode_harness.modes.protocol import Kit, Trace
+from codemode_harness.episode.meter import EpisodeEnded, Meter
+from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.gate.gate import Gate
 from codemode_harness.records import Message, ToolDefinition
 from codemode_tasks.plan import Plan
 from codemode_tasks.suite import Example, Task
@@ -30,8 +30,8 @@ class LoopMode(ABC):
     """The part of the instructions that defines tools."""
     definitions: tuple[ToolDefinition, ...] = ()
 
-    def __init__(self, kit: Kit) -> None:
-        self.kit = kit
+    def __init__(self, inputs: ModeInputs) -> None:
+        self.inputs = inputs
 
     async def converse(self, model: Meter, gate: Gate, trace: Trace) -> str:
         """Go on until a reply makes no call. The meter and the gate keep the limits."""
@@ -63,14 +63,14 @@ class LoopMode(ABC):
 
     @property
     def examples(self) -> Sequence[Example]:
-        allowed = {tool.name for tool in self.kit.tools}
-        return [example for example in self.kit.suite.examples if allowed and example.needs <= allowed]
+        allowed = {tool.name for tool in self.inputs.tools}
+        return [example for example in self.inputs.suite.examples if allowed and example.needs <= allowed]
 
     @cached_property
     def opening(self) -> tuple[Message, ...]:
         turns = [Message(role="system", cause="instructions", content=self.instructions, defines=self.stubs)]
         for number, example in enumerate(self.examples, start=1):
-            asked = self.kit.phrasing.ask(example.facts, example.question)
+            asked = self.inputs.phrasing.ask(example.facts, example.question)
             turns.append(Message(role="user", cause="example", content=asked))
             turns += [_as_example(turn, number) for turn in self.demonstrate(example)]
         return tuple(turns)

@@ -5,8 +5,8 @@ import math
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.calls import Malformed, objected
-from codemode_harness.gate import Gate
+from codemode_harness.gate.calls import Malformed, objected
+from codemode_harness.gate.gate import Gate
 from codemode_harness.records import Message, ToolCall
 
 

@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from codemode_harness import prompts
-from codemode_harness.gate import Gate
+from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.loop import Actor, LoopMode
 from codemode_harness.modes.native import reply_message
-from codemode_harness.modes.protocol import Kit, Trace
 from codemode_harness.modes.tools import ToolCaller
 from codemode_harness.records import Message
 from codemode_tasks.plan import Plan
@@ -15,9 +15,9 @@ from codemode_tasks.suite import Example
 
 
 class NoToolsMode(LoopMode):
-    def __init__(self, kit: Kit) -> None:
-        super().__init__(kit)
-        self.instructions = kit.phrasing.for_no_tools()
+    def __init__(self, inputs: ModeInputs) -> None:
+        super().__init__(inputs)
+        self.instructions = inputs.phrasing.for_no_tools()
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:

@@ -5,9 +5,10 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from codemode_harness import prompts
-from codemode_harness.calls import Malformed
-from codemode_harness.catalog import FIND_TOOLS
-from codemode_harness.gate import Gate
+from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.gate.calls import Malformed
+from codemode_harness.gate.catalog import FIND_TOOLS
+from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.discovery import FINDER, Discovery, ToolIndex, best_queries
 from codemode_harness.modes.loop import Actor
 from codemode_harness.modes.native import (
@@ -18,10 +19,9 @@ from codemode_harness.modes.native import (
     reply_message,
     result_message,
 )
-from codemode_harness.modes.protocol import Kit, Trace
 from codemode_harness.modes.tools import ToolsMode
 from codemode_harness.records import Message, ToolCall, ToolDefinition
-from codemode_harness.rendering import definition
+from codemode_harness.schema import definition
 from codemode_tasks.plan import Plan
 from codemode_tasks.suite import Example
 
@@ -52,15 +52,15 @@ class Searcher:
 
 
 class SearchMode(ToolsMode):
-    def __init__(self, kit: Kit) -> None:
-        super().__init__(kit)
-        self.instructions = kit.phrasing.for_tool_list(kit.phrasing.search)
-        self.definitions = (definition(FINDER),) if kit.tools else ()
-        self._index = ToolIndex(kit.tools)
+    def __init__(self, inputs: ModeInputs) -> None:
+        super().__init__(inputs)
+        self.instructions = inputs.phrasing.for_tool_list(inputs.phrasing.search)
+        self.definitions = (definition(FINDER),) if inputs.tools else ()
+        self._index = ToolIndex(inputs.tools)
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
-        if self.kit.tools:
+        if self.inputs.tools:
             yield Searcher(gate, Discovery(self._index, trace.searches))
         else:
             async with super().open(gate, trace) as actor:

@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from codemode_harness import prompts
-from codemode_harness.gate import Gate
+from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.loop import Actor, LoopMode
 from codemode_harness.modes.native import as_json, call_tool, read_result, reply_message, result_message
-from codemode_harness.modes.protocol import Kit, Trace
 from codemode_harness.records import Message, ToolCall, ToolDefinition
-from codemode_harness.rendering import definition
+from codemode_harness.schema import definition
 from codemode_tasks.plan import Plan, PlannedCall, advance, evaluate
 from codemode_tasks.suite import Example
 
@@ -25,10 +25,10 @@ class ToolCaller:
 
 
 class ToolsMode(LoopMode):
-    def __init__(self, kit: Kit) -> None:
-        super().__init__(kit)
-        self.instructions = kit.phrasing.for_tool_list()
-        self.definitions = tuple(map(definition, kit.tools))
+    def __init__(self, inputs: ModeInputs) -> None:
+        super().__init__(inputs)
+        self.instructions = inputs.phrasing.for_tool_list()
+        self.definitions = tuple(map(definition, inputs.tools))
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
-from codemode_harness.calls import REFUSED
-from codemode_harness.log import ArmRecord, Episode
+from codemode_harness.gate.calls import REFUSED
+from codemode_harness.log.format import ArmRecord, Episode
 from codemode_harness.report.content import Report
 
 RESULTS = {

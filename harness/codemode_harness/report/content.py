@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from codemode_harness.analysis import summarize
-from codemode_harness.log import Episode, Run
-from codemode_harness.pairs import Pair, whole_pairs
-from codemode_harness.report.advice import Advice, advise, recommend
-from codemode_harness.summary import Summary
+from codemode_harness.log.format import Episode
+from codemode_harness.log.reading import Run
+from codemode_harness.results.advice import Advice, advise, recommend
+from codemode_harness.results.analysis import summarize
+from codemode_harness.results.pairs import Pair, whole_pairs
+from codemode_harness.results.summary import Summary
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
-from codemode_harness.report import palette, wording
+from codemode_harness.report import palette
+from codemode_harness.results import wording
+from codemode_harness.words import printable
 
 _LEXER = PythonLexer(stripnl=False, ensurenl=False)
 _FORMATTER: "HtmlFormatter[str]" = HtmlFormatter(nowrap=True)
@@ -40,17 +42,17 @@ def _environment(package: str) -> jinja2.Environment:
 
 def _visible(value: Any) -> Any:
     """A character that reorders text, or can't be encoded, is shown as its escape."""
-    return wording.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 @lru_cache(maxsize=4096)
 def _python(code: str) -> Markup:
-    return Markup(highlight(wording.printable(code), _LEXER, _FORMATTER).rstrip("\n"))
+    return Markup(highlight(printable(code), _LEXER, _FORMATTER).rstrip("\n"))
 
 
 def _prose(text: str) -> Markup:
     """The harness's sentences put names in backticks, and a flag shouldn't break at its dashes."""
-    named = re.sub(wording.QUOTED_NAME, r"<code>\1</code>", str(escape(wording.printable(text))))
+    named = re.sub(wording.QUOTED_NAME, r"<code>\1</code>", str(escape(printable(text))))
     return Markup(re.sub(r"\(--[a-z-]{1,24}\)", r'<span class="flag">\g<0></span>', named))
 
 

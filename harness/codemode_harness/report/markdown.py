@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable
 
 from codemode_harness.modes import MODES
-from codemode_harness.report import advice, conduct, tables, wording
+from codemode_harness.report import conduct, tables
 from codemode_harness.report.content import Report
 from codemode_harness.report.repeat import repeat_command
+from codemode_harness.results import advice, wording
 from codemode_harness.sweep import terminal as sweep_wording
 from codemode_harness.sweep.summary import SweepSummary
+from codemode_harness.words import printable
 
 # Markup anywhere, the start of a list, and what would turn an address into a link.
 _SPECIAL = re.compile(r"[\\`*\[\]<>|~&$#@]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?=\D|$)|:(?=//|\w+:)|(?<=www)\.")
@@ -120,7 +122,7 @@ def _escaped(text: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(wording.printable(text).split())
+    return " ".join(printable(text).split())
 
 
 def _text(text: str) -> str:
@@ -145,4 +147,4 @@ def _table(rows: tables.Rows, left: int = 1) -> str:
 
 def _shell(command: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", command))])
-    return f"{fence}sh\n{wording.printable(command)}\n{fence}"
+    return f"{fence}sh\n{printable(command)}\n{fence}"

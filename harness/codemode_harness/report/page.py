@@ -4,14 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from codemode_harness.log import read_run
+from codemode_harness.log.reading import read_run
 from codemode_harness.records import Message
-from codemode_harness.report import advice, conduct, tables, transcripts, wording
+from codemode_harness.report import conduct, tables, transcripts
 from codemode_harness.report.content import Report
 from codemode_harness.report.repeat import repeat_command
-from codemode_harness.shell import command
+from codemode_harness.results import advice, wording
 from codemode_harness.sweep import terminal as sweep_wording
 from codemode_harness.sweep.summary import SweepPlan, SweepSummary, is_sweep, read_sweep
+from codemode_harness.words import command
 
 PAGE_NAME = "report.html"
 CHART_NAME = "chart.svg"

@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from codemode_harness.log import Run
-from codemode_harness.settings import Settings
-from codemode_harness.shell import command
+from codemode_harness.log.reading import Run
+from codemode_harness.run.settings import Settings
 from codemode_harness.sweep.summary import PLAN_NAME, SweepPlan, is_sweep
+from codemode_harness.words import command
 
 _SWITCHES = ("forgiving", "idempotency", "thinking", "strict_tools")
 

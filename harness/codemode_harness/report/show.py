@@ -9,11 +9,11 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from codemode_harness.log import Episode
+from codemode_harness.log.format import Episode
 from codemode_harness.report import transcripts
 from codemode_harness.report.terminal import print_labelled, text
 from codemode_harness.report.transcripts import Attempt, Part
-from codemode_harness.report.wording import printable
+from codemode_harness.words import printable
 
 _NARROWEST_COLUMN = 50
 _MARKS = {"text": "", "call": "call", "made": "↳", "refused": "↳", "result": "→", "error": "→"}

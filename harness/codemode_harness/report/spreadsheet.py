@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from codemode_harness.report.content import Report
 from codemode_harness.report.transcripts import as_text, attempts
-from codemode_harness.report.wording import printable
+from codemode_harness.words import printable
 
 COLUMNS = (
     "task", "template", "kind", "arm", "mode", "model", "repeat", "phrasing", "counted", "outcome",

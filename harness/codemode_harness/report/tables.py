@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from codemode_harness.calls import REFUSED
-from codemode_harness.log import OUTCOMES
-from codemode_harness.report import conduct, wording
-from codemode_harness.report.advice import Advice
+from codemode_harness.gate.calls import REFUSED
+from codemode_harness.log.format import OUTCOMES
+from codemode_harness.report import conduct
 from codemode_harness.report.content import Report
-from codemode_harness.summary import ArmSummary, Comparison, Figures, Ratio, Summary
+from codemode_harness.results import wording
+from codemode_harness.results.advice import Advice
+from codemode_harness.results.summary import ArmSummary, Comparison, Figures, Ratio, Summary
 
 Rows = list[list[str]]
 

@@ -9,8 +9,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from codemode_harness.report import tables, wording
+from codemode_harness.report import tables
 from codemode_harness.report.content import Report
+from codemode_harness.results import wording
+from codemode_harness.words import printable
 
 PIPED_WIDTH = 110
 _GAP = 2
@@ -25,7 +27,7 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def text(content: str, style: str = "") -> Text:
-    return Text(wording.printable(content), style=style)
+    return Text(printable(content), style=style)
 
 
 def print_rows(out: Console, rows: tables.Rows, *, left: int = 1) -> None:

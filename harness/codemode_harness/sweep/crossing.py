@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from codemode_harness.records import Record
-from codemode_harness.summary import Ratio
+from codemode_harness.results.summary import Ratio
 
 Series = Sequence[tuple[int, float]]
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from codemode_harness.catalog import build_catalog
 from codemode_harness.errors import UsageError
-from codemode_harness.settings import Settings
+from codemode_harness.gate.catalog import build_catalog
+from codemode_harness.run.settings import Settings
 from codemode_tasks.errors import suggestion
 from codemode_tasks.loading import load_suite
 from codemode_tasks.suite import Suite

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from codemode_harness.folder import locked, new_folder, write_whole
-from codemode_harness.history import History
-from codemode_harness.redaction import Redactor
-from codemode_harness.runner import Runner
-from codemode_harness.schedule import Watcher
-from codemode_harness.settings import Settings
+from codemode_harness.gate.redaction import Redactor
+from codemode_harness.gate.writes import Approver
+from codemode_harness.run.folder import locked, new_folder, write_whole
+from codemode_harness.run.history import History
+from codemode_harness.run.runner import Runner
+from codemode_harness.run.schedule import Watcher
+from codemode_harness.run.settings import Settings
 from codemode_harness.sweep.points import parse_vary, suites_for
 from codemode_harness.sweep.summary import PLAN_NAME, SweepPlan
-from codemode_harness.writes import Approver
 from codemode_tasks.suite import Suite
 
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from codemode_harness.analysis import summarize
-from codemode_harness.comparisons import cost_ratio, known_tokens
 from codemode_harness.errors import UsageError
-from codemode_harness.log import Run, has_header, read_run
-from codemode_harness.pairs import whole_pairs
+from codemode_harness.log.reading import Run, has_header, read_run
 from codemode_harness.records import Record
-from codemode_harness.summary import Ratio, Summary
+from codemode_harness.results.analysis import summarize
+from codemode_harness.results.comparisons import cost_ratio, known_tokens
+from codemode_harness.results.pairs import whole_pairs
+from codemode_harness.results.summary import Ratio, Summary
 from codemode_harness.sweep.crossing import BreakEven, find_break_even
 
 PLAN_NAME = "sweep.json"

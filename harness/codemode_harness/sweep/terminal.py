@@ -2,9 +2,10 @@
 
 from rich.console import Console
 
-from codemode_harness.report import tables, wording
+from codemode_harness.report import tables
 from codemode_harness.report.terminal import print_labelled, print_rows, text
-from codemode_harness.summary import ArmSummary
+from codemode_harness.results import wording
+from codemode_harness.results.summary import ArmSummary
 from codemode_harness.sweep.summary import Curve, SweepSummary
 
 UNITS = {"rows": "rows", "tools": "tools", "depth": "chained lookups", "fanout": "independent lookups"}

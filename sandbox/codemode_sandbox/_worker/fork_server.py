@@ -68,32 +68,32 @@ def _engine_factory(engine: str) -> EngineFactory:
 
 
 def _fork_on_request(control: socket.socket, work: Callable[[], None]) -> None:
-    pid_by_leash: dict[int, int] = {}
+    pid_by_lifeline: dict[int, int] = {}
     dying: dict[int, int] = {}
     poller = select.poll()
     poller.register(control, select.POLLIN)
     while True:
         # Waiting for a killed worker's memory to be freed would hold up the next fork.
-        dying = {leash: pid for leash, pid in dying.items() if not _reap(pid, leash, os.WNOHANG)}
+        dying = {lifeline: pid for lifeline, pid in dying.items() if not _reap(pid, lifeline, os.WNOHANG)}
         for fd, _ in poller.poll(_REAP_EVERY_MS if dying else None):
-            if fd in pid_by_leash:
+            if fd in pid_by_lifeline:
                 poller.unregister(fd)
-                dying[fd] = pid_by_leash.pop(fd)
+                dying[fd] = pid_by_lifeline.pop(fd)
                 os.kill(dying[fd], signal.SIGKILL)
                 continue
             request, fds, _, _ = socket.recv_fds(control, 1, 2)
             if not request:
-                for leash, pid in (pid_by_leash | dying).items():
+                for lifeline, pid in (pid_by_lifeline | dying).items():
                     os.kill(pid, signal.SIGKILL)
-                    _reap(pid, leash, 0)
+                    _reap(pid, lifeline, 0)
                 return
-            wire, leash = fds
+            wire, lifeline = fds
             server = os.getpid()
             if (pid := os.fork()) == 0:
                 _become_worker(wire, server, work)
             os.close(wire)
-            pid_by_leash[leash] = pid
-            poller.register(leash, select.POLLIN)
+            pid_by_lifeline[lifeline] = pid
+            poller.register(lifeline, select.POLLIN)
 
 
 def _become_worker(wire: int, server: int, work: Callable[[], None]) -> NoReturn:
@@ -106,11 +106,11 @@ def _become_worker(wire: int, server: int, work: Callable[[], None]) -> NoReturn
         os._exit(1)
 
 
-def _reap(pid: int, leash: int, flags: int) -> bool:
+def _reap(pid: int, lifeline: int, flags: int) -> bool:
     # A worker is reaped only here, after its last signal, so none can reach another process with its pid.
     ended, status = os.waitpid(pid, flags)
     if ended:
         with contextlib.suppress(OSError):
-            os.write(leash, str(os.waitstatus_to_exitcode(status)).encode())
-        os.close(leash)
+            os.write(lifeline, str(os.waitstatus_to_exitcode(status)).encode())
+        os.close(lifeline)
     return bool(ended)

@@ -36,18 +36,18 @@ class Written:
 def parse_number(text: str) -> Written | None:
     text = text if text.isascii() else text.translate(_LOOKALIKES)
     bracketed = text.startswith("(") and text.endswith(")")
-    dressed = _DRESSED.fullmatch(text[1:-1] if bracketed else text) if len(text) <= 100 else None
-    if dressed is None:
+    with_parts = _DRESSED.fullmatch(text[1:-1] if bracketed else text) if len(text) <= 100 else None
+    if with_parts is None:
         return None
-    signs = dressed["sign"] + dressed["inner"] + dressed["trailing"] + "-" * bracketed
+    signs = with_parts["sign"] + with_parts["inner"] + with_parts["trailing"] + "-" * bracketed
     if len(signs) > 1:
         return None
     readings: dict[str, int | float] = {}
     for decimal, layout in _LAYOUTS.items():
-        if parts := layout.fullmatch(dressed["digits"]):
+        if parts := layout.fullmatch(with_parts["digits"]):
             whole = signs + (re.sub("[^0-9]", "", parts["whole"]) or "0")
-            if parts["fraction"] is None and not dressed["power"]:
+            if parts["fraction"] is None and not with_parts["power"]:
                 readings[decimal] = int(whole)
             else:
-                readings[decimal] = float(f"{whole}.{parts['fraction'] or 0}{dressed['power'] or ''}")
-    return Written(readings, (dressed["before"] or "") + (dressed["after"] or "")) if readings else None
+                readings[decimal] = float(f"{whole}.{parts['fraction'] or 0}{with_parts['power'] or ''}")
+    return Written(readings, (with_parts["before"] or "") + (with_parts["after"] or "")) if readings else None

@@ -25,7 +25,7 @@ from codemode_tasks.toolsets.limits import (
     shortened,
 )
 from codemode_tasks.toolsets.mcp_values import describe_mcp_tool, result_value
-from codemode_tasks.toolsets.processes import Leash, guarded, last_lines
+from codemode_tasks.toolsets.processes import Lifeline, guarded, last_lines
 from codemode_tasks.toolsets.restarting import Connection, Disconnected, RestartingToolset
 
 MAX_EMPTY_PAGES = 100
@@ -63,35 +63,35 @@ class McpToolset(RestartingToolset):
         # The SDK logs tracebacks, which Python would print among the results. Each failure is reported here.
         for name in ("mcp", "client"):
             logging.getLogger(name).addHandler(_NO_HANDLER)
-        leash = Leash() if self._command else None
+        lifeline = Lifeline() if self._command else None
         statuses: list[int] = []
         try:
             async with AsyncExitStack() as stack:
                 deadline = await stack.enter_async_context(asyncio.timeout(self._start_seconds))
-                transport = self._stdio(leash) if leash else self._http(statuses)
+                transport = self._stdio(lifeline) if lifeline else self._http(statuses)
                 client = await stack.enter_async_context(Client(transport, cache=None))
-                server = _Server(client, await self._list_tools(client), leash, self._secrets)
+                server = _Server(client, await self._list_tools(client), lifeline, self._secrets)
                 deadline.reschedule(None)
                 yield server
         except Exception as error:
-            raise SuiteError(self._secrets.hide(self._failure(error, leash, statuses))) from None
+            raise SuiteError(self._secrets.hide(self._failure(error, lifeline, statuses))) from None
         finally:
-            if leash:
-                leash.cut()
+            if lifeline:
+                lifeline.cut()
 
     @asynccontextmanager
-    async def _stdio(self, leash: Leash) -> AsyncIterator[Any]:
+    async def _stdio(self, lifeline: Lifeline) -> AsyncIterator[Any]:
         program, *arguments = self._command
         # Where no environment is activated, the `python` on the PATH is missing or lacks the packages.
         program = sys.executable if program in ("python", "python3") else program
         guard, *arguments = guarded([program, *arguments])
         server = StdioServerParameters(command=guard, args=arguments, env=self._env, cwd=self._cwd)
-        async with stdio_client(server, errlog=leash.stderr) as streams:
-            leash.stderr.close()
+        async with stdio_client(server, errlog=lifeline.stderr) as streams:
+            lifeline.stderr.close()
             try:
                 yield streams
             except BaseException:
-                leash.cut()
+                lifeline.cut()
                 raise
 
     @asynccontextmanager
@@ -127,7 +127,7 @@ class McpToolset(RestartingToolset):
             cursors.append(page.next_cursor)
         raise SuiteError(f"{self._label} never ends its list of tools. Mend its paging.")
 
-    def _failure(self, error: BaseException, leash: Leash | None, statuses: list[int]) -> str:
+    def _failure(self, error: BaseException, lifeline: Lifeline | None, statuses: list[int]) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, SuiteError):
@@ -135,8 +135,8 @@ class McpToolset(RestartingToolset):
         cause = last_lines(self._secrets.hide(str(error) or type(error).__name__), 1).rstrip(".")
         if isinstance(error, TimeoutError):
             cause = f"no answer in {self._start_seconds:g} s"
-        if leash:
-            said = last_lines(self._secrets.hide(leash.text()))
+        if lifeline:
+            said = last_lines(self._secrets.hide(lifeline.text()))
             fix = f"Check that the command, run in {self._cwd}, serves MCP on stdio."
             return f"{self._label} did not start: {cause}. {fix}" + (
                 f"\nIts last words: {said}" if said else ""
@@ -150,14 +150,14 @@ class McpToolset(RestartingToolset):
 
 class _Server:
     def __init__(
-        self, client: Client, listed: dict[str, types.Tool], leash: Leash | None, secrets: "_Secrets"
+        self, client: Client, listed: dict[str, types.Tool], lifeline: Lifeline | None, secrets: "_Secrets"
     ) -> None:
-        self._client, self._listed, self._leash, self._secrets = client, listed, leash, secrets
+        self._client, self._listed, self._lifeline, self._secrets = client, listed, lifeline, secrets
         self.tools: tuple[Tool, ...] = tuple(map(describe_mcp_tool, listed.values()))
 
     @property
     def ended(self) -> bool:
-        return self._leash is not None and self._leash.ended
+        return self._lifeline is not None and self._lifeline.ended
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Any:
         if name not in self._listed:
@@ -167,7 +167,7 @@ class _Server:
                 await self._client.call_tool(name, arguments), self._listed[name].output_schema
             )
         except (ConnectionClosedError, SessionNotFoundError):
-            said = last_lines(self._secrets.hide(self._leash.text())) if self._leash else ""
+            said = last_lines(self._secrets.hide(self._lifeline.text())) if self._lifeline else ""
             raise Disconnected(
                 f"The MCP server went away during the call{f' ({said})' if said else ''}."
             ) from None
@@ -177,8 +177,8 @@ class _Server:
             raise kind(shortened(self._secrets.hide(str(error) or type(error).__name__))) from None
 
     def kill(self) -> None:
-        if self._leash:
-            self._leash.cut()
+        if self._lifeline:
+            self._lifeline.cut()
 
 
 class _Secrets:

@@ -10,12 +10,12 @@ _KEPT_BYTES = 65_536
 
 
 def guarded(command: Sequence[str]) -> list[str]:
-    """The command under `guard.py`. Start it with a `Leash` and in a new session, away from Ctrl-C."""
+    """The command under `guard.py`. Start it with a `Lifeline` and in a new session, away from Ctrl-C."""
     guard = Path(__file__).with_name("guard.py")
     return [sys.executable, "-I", "-S", str(guard), str(os.getpid()), *command]
 
 
-class Leash:
+class Lifeline:
     """A guarded child's stderr. Only its end is kept, so no amount of printing blocks or fills anything."""
 
     def __init__(self) -> None:

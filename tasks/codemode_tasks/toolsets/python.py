@@ -11,7 +11,7 @@ from typing import Any
 from codemode_tasks.errors import ResultLost, SuiteError, ToolError
 from codemode_tasks.tool import Tool
 from codemode_tasks.toolsets.limits import MAX_RESULT_BYTES, START_SECONDS
-from codemode_tasks.toolsets.processes import Leash, guarded, last_lines
+from codemode_tasks.toolsets.processes import Lifeline, guarded, last_lines
 from codemode_tasks.toolsets.restarting import Connection, Disconnected, RestartingToolset
 
 # The package's __init__ would import the suite loader and its libraries, slowly and before the user's file.
@@ -35,7 +35,7 @@ class PythonToolset(RestartingToolset):
     async def _connect(self) -> AsyncIterator[Connection]:
         if not self._path.is_file():
             raise SuiteError(f"{self._path} is not a file. Give the tools' path relative to the suite file.")
-        leash = Leash()
+        lifeline = Lifeline()
         try:
             # -P keeps the current folder off the import path.
             command = [sys.executable, "-P", "-c", _BOOT, str(Path(__file__).parents[1]), str(self._path)]
@@ -43,23 +43,23 @@ class PythonToolset(RestartingToolset):
                 *guarded(command),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
-                stderr=leash.stderr,
+                stderr=lifeline.stderr,
                 start_new_session=True,
                 limit=2 * MAX_RESULT_BYTES,
             )
-            leash.stderr.close()
-            worker = _Worker(process, leash)
+            lifeline.stderr.close()
+            worker = _Worker(process, lifeline)
             try:
-                worker.tools = await self._read_tools(worker, leash)
+                worker.tools = await self._read_tools(worker, lifeline)
                 yield worker
                 await worker.finish()
             finally:
                 worker.kill()
                 await worker.finish()
         finally:
-            leash.cut()
+            lifeline.cut()
 
-    async def _read_tools(self, worker: "_Worker", leash: Leash) -> tuple[Tool, ...]:
+    async def _read_tools(self, worker: "_Worker", lifeline: Lifeline) -> tuple[Tool, ...]:
         try:
             async with asyncio.timeout(self._start_seconds):
                 hello = await worker.read()
@@ -70,7 +70,7 @@ class PythonToolset(RestartingToolset):
             ) from None
         except Disconnected:
             raise SuiteError(
-                f"{self._path} ended its process while it was imported ({last_lines(leash.text())}). "
+                f"{self._path} ended its process while it was imported ({last_lines(lifeline.text())}). "
                 "Run it with python to see why."
             ) from None
         if "error" in hello:
@@ -81,10 +81,10 @@ class PythonToolset(RestartingToolset):
 class _Worker:
     """The harness's end of `python_worker`: a line of JSON each way."""
 
-    def __init__(self, process: asyncio.subprocess.Process, leash: Leash) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, lifeline: Lifeline) -> None:
         assert process.stdin and process.stdout
         self._process, self._requests, self._replies = process, process.stdin, process.stdout
-        self._leash = leash
+        self._lifeline = lifeline
         self.tools: tuple[Tool, ...] = ()
 
     @property
@@ -113,4 +113,4 @@ class _Worker:
                 await self._process.wait()
 
     def kill(self) -> None:
-        self._leash.cut()
+        self._lifeline.cut()

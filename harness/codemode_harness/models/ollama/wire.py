@@ -8,8 +8,8 @@ from codemode_harness.models.chat_format import read_call, tool_entry
 from codemode_harness.models.history import replayable
 from codemode_harness.models.protocol import Outage, Reply
 from codemode_harness.models.replies import length_stop, make_reply, mapping, token_count, with_fault
-from codemode_harness.models.schemas import Schema, inline_refs, restrict
 from codemode_harness.records import Message, ToolDefinition, Usage
+from codemode_harness.schema.restricting import Schema, inline_refs, restrict
 
 # The server silently drops every other keyword.
 _KEPT_AT_THE_ROOT = ("type", "description", "properties", "required", "$defs")

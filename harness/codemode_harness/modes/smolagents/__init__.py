@@ -3,7 +3,7 @@
 import os
 from unittest.mock import patch
 
-from codemode_harness.modes.protocol import Kit, Mode
+from codemode_harness.episode.mode import Mode, ModeInputs
 
 CAVEAT = (
     "`{name}` runs smolagents' own prompts and loop, so it is exempt from fairness rules 2 to 4 (a strong "
@@ -18,15 +18,15 @@ def _import_library() -> None:
         import smolagents  # noqa: F401
 
 
-def code_agent(kit: Kit) -> Mode:
+def code_agent(inputs: ModeInputs) -> Mode:
     _import_library()
     from codemode_harness.modes.smolagents.code import CodeAgentMode
 
-    return CodeAgentMode(kit)
+    return CodeAgentMode(inputs)
 
 
-def tool_calling_agent(kit: Kit) -> Mode:
+def tool_calling_agent(inputs: ModeInputs) -> Mode:
     _import_library()
     from codemode_harness.modes.smolagents.tools import ToolCallingAgentMode
 
-    return ToolCallingAgentMode(kit)
+    return ToolCallingAgentMode(inputs)

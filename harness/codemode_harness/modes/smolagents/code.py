@@ -22,11 +22,13 @@ class CodeAgentMode(AgentMode):
         # The library tries `ast.parse` on a reply with no code tags, which would warn on the terminal.
         warnings.filterwarnings("ignore", category=SyntaxWarning, module="<unknown>")
         answer = FinalAnswer()
-        async with self.kit.sandbox.session(bindings(conversation.gate) | {FINAL_ANSWER: answer}) as session:
+        async with self.inputs.sandbox.session(
+            bindings(conversation.gate) | {FINAL_ANSWER: answer}
+        ) as session:
             agent = self._agent(executor=SandboxExecutor(conversation, session, answer), **options)
             return await conversation.bridge.serve(lambda: agent.run(question))
 
     def _agent(self, **options: Any) -> CodeAgent:
-        agent = CodeAgent([DeclaredTool(tool, as_stub=True) for tool in self.kit.tools], **options)
-        agent.authorized_imports = list(self.kit.sandbox.modules)  # The prompt must name our sandbox's.
+        agent = CodeAgent([DeclaredTool(tool, as_stub=True) for tool in self.inputs.tools], **options)
+        agent.authorized_imports = list(self.inputs.sandbox.modules)  # The prompt must name our sandbox's.
         return agent

@@ -6,7 +6,7 @@ from typing import Any
 import smolagents
 
 from codemode_harness.modes.native import as_json
-from codemode_harness.rendering import definition, parameter_order
+from codemode_harness.schema import definition, parameter_order
 from codemode_tasks.tool import Schema, Tool
 
 FINAL_ANSWER = "final_answer"

@@ -7,10 +7,10 @@ from typing import Any
 from smolagents import LogLevel, MultiStepAgent
 
 from codemode_harness import prompts
+from codemode_harness.episode.meter import Meter
+from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.errors import UsageError
-from codemode_harness.gate import Gate
-from codemode_harness.meter import Meter
-from codemode_harness.modes.protocol import Kit, Trace
+from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.smolagents.conversation import Conversation, MeteredModel
 from codemode_harness.modes.smolagents.declarations import FINAL_ANSWER
 from codemode_harness.records import Message, ToolDefinition
@@ -19,12 +19,12 @@ from codemode_harness.records import Message, ToolDefinition
 class AgentMode(ABC):
     definitions: tuple[ToolDefinition, ...] = ()
 
-    def __init__(self, kit: Kit) -> None:
-        if any(tool.name == FINAL_ANSWER for tool in kit.tools):
+    def __init__(self, inputs: ModeInputs) -> None:
+        if any(tool.name == FINAL_ANSWER for tool in inputs.tools):
             raise UsageError(
                 f"smolagents ends with its own {FINAL_ANSWER}. Rename yours, or leave it out with --allow."
             )
-        self.kit = kit
+        self.inputs = inputs
         sample, listed = self.sample()
         self._templates = sample.prompt_templates
         system = sample.system_prompt

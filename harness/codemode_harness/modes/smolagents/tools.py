@@ -8,14 +8,14 @@ from typing import Any
 from smolagents import AgentError, FinalAnswerTool, Model, ToolCallingAgent
 from smolagents.models import get_tool_json_schema
 
-from codemode_harness.calls import Malformed
+from codemode_harness.episode.mode import ModeInputs
+from codemode_harness.gate.calls import Malformed
 from codemode_harness.modes.native import read_arguments
-from codemode_harness.modes.protocol import Kit
 from codemode_harness.modes.smolagents.conversation import Conversation
 from codemode_harness.modes.smolagents.declarations import FINAL_ANSWER, DeclaredTool
 from codemode_harness.modes.smolagents.mode import AgentMode
 from codemode_harness.records import ToolCall, ToolDefinition
-from codemode_harness.rendering import definition
+from codemode_harness.schema import definition
 from codemode_tasks.errors import ToolError
 from codemode_tasks.tool import Tool
 
@@ -56,15 +56,15 @@ class GatedAgent(ToolCallingAgent):  # type: ignore[misc]
 
 
 class ToolCallingAgentMode(AgentMode):
-    def __init__(self, kit: Kit) -> None:
-        super().__init__(kit)
+    def __init__(self, inputs: ModeInputs) -> None:
+        super().__init__(inputs)
         final_answer = ToolDefinition(**get_tool_json_schema(FinalAnswerTool())["function"])
-        self.definitions = (*map(definition, kit.tools), final_answer)
+        self.definitions = (*map(definition, inputs.tools), final_answer)
 
     def sample(self) -> tuple[ToolCallingAgent, Sequence[str]]:
-        agent = ToolCallingAgent([DeclaredTool(tool, as_stub=False) for tool in self.kit.tools], Model())
+        agent = ToolCallingAgent([DeclaredTool(tool, as_stub=False) for tool in self.inputs.tools], Model())
         return agent, [tool.to_tool_calling_prompt() for tool in agent.tools.values()]
 
     async def run_agent(self, conversation: Conversation, question: str, **options: Any) -> object:
-        agent = GatedAgent(self.kit.tools, conversation, **options)
+        agent = GatedAgent(self.inputs.tools, conversation, **options)
         return await conversation.bridge.serve(lambda: agent.run(question))

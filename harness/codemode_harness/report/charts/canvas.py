@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from codemode_harness.report.palette import chart_css, colour
-from codemode_harness.report.wording import printable
+from codemode_harness.words import printable
 
 WIDTH = 450
 """In points, of a chart that takes half a page."""

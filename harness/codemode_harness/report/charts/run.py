@@ -8,12 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from codemode_harness.pairs import tallies
-from codemode_harness.report import conduct, tables, wording
+from codemode_harness.report import conduct, tables
 from codemode_harness.report.charts import canvas
 from codemode_harness.report.content import Report
 from codemode_harness.report.palette import arm_colour, colour
-from codemode_harness.summary import Interval
+from codemode_harness.results import wording
+from codemode_harness.results.pairs import tallies
+from codemode_harness.results.summary import Interval
 
 MOST_KINDS = 12
 

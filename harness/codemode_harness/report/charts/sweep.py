@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from codemode_harness.report.charts import canvas
 from codemode_harness.report.palette import arm_colour, colour
-from codemode_harness.report.wording import printable
-from codemode_harness.summary import ArmSummary
+from codemode_harness.results.summary import ArmSummary
 from codemode_harness.sweep.summary import SweepSummary
 from codemode_harness.sweep.terminal import UNITS
+from codemode_harness.words import printable
 
 _CROSS: dict[str, Any] = {
     "marker": "X",

@@ -1,0 +1,1 @@
+"""What the command and the library share. Only here are the features told apart."""

@@ -1,0 +1,61 @@
+"""The library's one function."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from codemode_harness.errors import RunError, UsageError
+from codemode_harness.results.summary import Summary
+
+
+def compare(suite: str | Path = "shop", **settings: Any) -> Summary:
+    """Do what `harness compare` does, and return the summary. It works inside a running event loop too.
+
+    The keywords are the command's flags, with `_` for `-`: `model="ollama/qwen3.5:9b", tasks=60`.
+    Raises `UsageError` for bad input and `RunError` if the run can't start. A run that stops early
+    returns, with `complete` false.
+    """
+    from codemode_harness.entry.progress import ProgressDisplay, how_to_resume
+    from codemode_harness.log.reading import has_header, read_run
+    from codemode_harness.report.content import Report
+    from codemode_harness.report.page import save_interrupted, save_page
+    from codemode_harness.run import runner
+    from codemode_harness.run.settings import Settings
+    from codemode_sandbox import SandboxError
+    from codemode_tasks.errors import SuiteError
+
+    for name in settings.keys() & {"lab", "variants"}:
+        raise UsageError(f"Unknown setting {name!r}. The lab is a command: harness lab --help")
+    parsed = Settings.parse({"suite": str(suite), **settings})
+    # A notebook's thread already runs a loop, so the run gets a thread and a loop of its own.
+    loop = asyncio.new_event_loop()
+    with ProgressDisplay() as progress, ThreadPoolExecutor(1) as thread:
+        task = loop.create_task(runner.run(parsed, progress))
+        try:
+            folder = thread.submit(_finish, loop, task).result()
+        except SuiteError as error:
+            raise UsageError(str(error)) from None
+        except (RunError, SandboxError) as error:
+            advice = f"\n{how_to_resume(progress.folder)}" if progress.folder else ""
+            raise RunError(f"{error}{advice}") from None
+        except KeyboardInterrupt:
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(task.cancel)
+            if progress.folder:
+                thread.shutdown()
+                if has_header(progress.folder):
+                    save_interrupted(progress.folder, progress.warn)
+                progress.say_how_to_resume(progress.folder)
+            raise
+    report = Report.of(read_run(folder))
+    save_page(folder, progress.warn, report)
+    if not report.summary.complete:
+        progress.say_how_to_resume(folder)
+    return report.summary
+
+
+def _finish(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Path]) -> Path:
+    with asyncio.Runner(loop_factory=lambda: loop):
+        return loop.run_until_complete(task)

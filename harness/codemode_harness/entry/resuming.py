@@ -1,0 +1,100 @@
+"""Take up a run or a sweep from its folder, with the settings that it was given."""
+
+import json
+from collections.abc import Iterable
+from contextlib import AsyncExitStack, chdir
+from pathlib import Path
+from typing import Any
+
+from codemode_harness.errors import UsageError
+from codemode_harness.gate.redaction import Redactor
+from codemode_harness.gate.writes import Approver
+from codemode_harness.log.reading import COMPRESSED_NAME, LOG_NAME, has_header
+from codemode_harness.log.writing import LogWriter
+from codemode_harness.models.sampling import shown
+from codemode_harness.prompts import HIDDEN
+from codemode_harness.run.folder import START_NAME, Start, locked, read_start
+from codemode_harness.run.history import History, read_history
+from codemode_harness.run.runner import Runner
+from codemode_harness.run.schedule import Watcher
+from codemode_harness.run.settings import Settings
+from codemode_harness.sweep.running import plan_of, resume_sweep
+from codemode_harness.sweep.summary import is_sweep
+from codemode_harness.words import command
+from codemode_tasks import builtin
+
+_CHANGEABLE = ("jobs", "request_timeout", "max_tokens", "max_cost", "base_url")
+"""These change how a run is served and when it stops, and not what it measures."""
+
+
+async def resume(place: Path, changes: dict[str, Any], watcher: Watcher, approve: Approver | None) -> Path:
+    """Return the folder. A complete run asks nothing and loads nothing."""
+    folder = _run_folder(place)
+    start, whole_path = read_start(folder), folder.absolute()
+    with locked(folder):
+        watcher.claimed(whole_path)
+        if start and start.vary:
+            plan = plan_of(start.vary)
+            found = {value: read_history(plan.folder_of(value, folder)) for value in plan.values}
+            histories = {value: history for value, history in found.items() if history}
+            if not all(history and history.is_complete for history in found.values()):
+                settings = _settings(start.settings, histories.values(), changes)
+                with chdir(_directory(start, settings)):
+                    await resume_sweep(whole_path, settings, plan, histories, watcher, approve)
+        elif (history := read_history(folder)) and history.is_complete:
+            LogWriter(folder, Redactor())  # It removes a half-written last line.
+        else:
+            saved = history.header.settings if history else start.settings if start else {}
+            settings = _settings(saved, [history] if history else [], changes)
+            with chdir(_directory(start, settings)):
+                async with AsyncExitStack() as stack:
+                    runner = Runner(settings, watcher, stack, approve)
+                    runner.take_up([history] if history else [])
+                    await runner.run_in(whole_path, settings.load_suite(), history)
+    return folder
+
+
+def _run_folder(place: Path) -> Path:
+    if place.suffix == ".gz" and place.is_file():
+        raise UsageError(f"{place} is compressed, so it can be read and not resumed. Unpack it with gunzip.")
+    folder = place.parent if place.name in (LOG_NAME, COMPRESSED_NAME) else place
+    if folder.is_file():
+        raise UsageError(f"{folder} is a file. Name a run's folder, which holds its {LOG_NAME}.")
+    if read_start(folder):
+        return folder
+    if is_sweep(folder):
+        raise UsageError(f"The sweep's settings were in {folder / START_NAME}. Restore it, or start anew.")
+    if is_sweep(sweep := folder.resolve().parent):
+        raise UsageError(f"{folder} is one point of a sweep. Finish the whole: {command('resume', sweep)}")
+    if not has_header(folder):
+        raise UsageError(f"No run was begun in {folder}. Check the name, or give the first command again.")
+    return folder
+
+
+def _settings(saved: dict[str, Any], histories: Iterable[History], changes: dict[str, Any]) -> Settings:
+    """What an earlier resume changed stays changed."""
+    last = max((history.latest for history in histories), key=lambda line: line.started, default=None)
+    kept = {name: last.settings[name] for name in _CHANGEABLE if last and name in last.settings}
+    logged, given = saved.get("provider_options", {}), changes.get("provider_options", {})
+    for name, value in given.items():
+        is_hidden = HIDDEN in json.dumps(logged.get(name))
+        if name not in logged or not (is_hidden or shown({name: value})[name] == logged[name]):
+            raise UsageError(f"--option {name} would change what is measured. Drop it, or start a new run.")
+    settings = Settings.parse(saved | kept | changes | {"provider_options": logged | given})
+    missing = ["--base-url URL"] * any(HIDDEN in url for url in settings.base_url)
+    missing += [
+        f"--option {name}=VALUE"
+        for name, one in settings.provider_options.items()
+        if HIDDEN in json.dumps(one)
+    ]
+    if missing:
+        raise UsageError(f"A run's folder holds no credentials, so give these again: {' '.join(missing)}")
+    return settings
+
+
+def _directory(start: Start | None, settings: Settings) -> Path:
+    """Where the run began, since its paths and its tools' may be relative; here, if its suite has moved."""
+    is_built_in = settings.suite in builtin.SUITES
+    if start and start.directory.is_dir() and (is_built_in or (start.directory / settings.suite).exists()):
+        return start.directory
+    return Path.cwd()

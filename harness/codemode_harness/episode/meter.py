@@ -1,0 +1,143 @@
+"""The wrapper around a model that counts requests and tokens, retries outages and keeps the limits."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+from codemode_harness.clock import Clock
+from codemode_harness.log.format import Ending, Request
+from codemode_harness.models.health import Answer, Health
+from codemode_harness.models.prices import Price
+from codemode_harness.models.protocol import Model, Outage, Reply
+from codemode_harness.records import Message, ToolDefinition, Usage
+from codemode_harness.results.token_causes import characters
+
+STALLED = "Too many replies in a row failed, or repeated the one before."
+INTERRUPTED = "The run was interrupted."
+SANDBOX_LOST = "The sandbox was ended from outside."
+RAISE_THE_BUDGET = "Resume it with a higher one."
+
+
+class EpisodeEnded(Exception):
+    def __init__(self, outcome: Ending, detail: str | None = None) -> None:
+        super().__init__(detail)
+        self.outcome = outcome
+        self.detail = detail
+
+
+@dataclass
+class Budget:
+    """What a whole run may spend, the preflight included."""
+
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    tokens: int = 0
+    cost: float = 0.0
+
+    def charge(self, usage: Usage, price: Price | None) -> None:
+        self.tokens += (usage.input_tokens or 0) + (usage.output_tokens or 0)
+        self.cost += price.with_caching(usage) if price else 0
+
+    @property
+    def exhausted(self) -> str | None:
+        if self.max_tokens is not None and self.tokens >= self.max_tokens:
+            reached = f"--max-tokens {self.max_tokens:,}, having used {self.tokens:,}"
+        elif self.max_cost is not None and self.cost >= self.max_cost:
+            reached = f"--max-cost {self.max_cost:g}, having spent {self.cost:.4g}"
+        else:
+            return None
+        return f"The run reached {reached}. {RAISE_THE_BUDGET}"
+
+
+def stalls(messages: Sequence[Message]) -> int:
+    """How many of the latest replies, in a row, got nothing but errors or only repeated the one before."""
+    turns: list[tuple[object, list[bool]]] = []
+    for message in messages:
+        if message.cause == "reply":
+            turns.append(((message.content, [(call.name, call.arguments) for call in message.calls]), []))
+        elif message.cause == "result" and turns:
+            turns[-1][1].append(message.is_error)
+    count, before = 0, None
+    for said, errors in turns:
+        if errors:
+            count = count + 1 if all(errors) or said == before else 0
+            before = said
+    return count
+
+
+class Meter:
+    """One episode's use of a model."""
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        steps: int,
+        budget: Budget,
+        price: Price | None,
+        clock: Clock,
+        stalls: int | None = None,
+        health: Health | None = None,
+        sees_requests_out: bool = False,
+    ) -> None:
+        """With `sees_requests_out` the clock cuts no request short, so a stall is never a `timeout`."""
+        self.requests: list[Request] = []
+        self.retries = 0
+        self._model = model
+        self._steps = steps
+        self._stalls = stalls
+        self._budget = budget
+        self._price = price
+        self._clock = clock
+        self._health = health or Health()
+        self._sees_requests_out = sees_requests_out
+
+    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+        if len(self.requests) >= self._steps:
+            raise EpisodeEnded("step_limit")
+        if self._stalls is not None and stalls(messages) >= self._stalls:
+            raise EpisodeEnded("step_limit", STALLED)
+        if reason := self._budget.exhausted:
+            raise EpisodeEnded("stopped", reason)
+        reply = await self.send(messages, tools)
+        if not (reply.fault or reply.message.calls or reply.message.content.strip()):
+            return reply.model_copy(
+                update={"fault": "bad_reply", "detail": "The reply had no text and no call."}
+            )
+        return reply
+
+    async def send(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+        """One round-trip, with its retries. Raises the last `Outage` when they run out."""
+        return await self.persist(lambda: self._attempt(messages, tools))
+
+    async def persist(self, request: Callable[[], Awaitable[Answer]]) -> Answer:
+        return await self._health.persist(request, self._wait)
+
+    async def _wait(self, seconds: float) -> None:
+        self.retries += 1
+        await self.off_the_clock(asyncio.sleep(seconds))
+
+    async def off_the_clock(self, waiting: Awaitable[object]) -> None:
+        with self._clock.paused():
+            await waiting
+
+    async def _attempt(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+        started, sizes = time.perf_counter(), characters(messages, tools)
+        try:
+            with self._clock.held() if self._sees_requests_out else nullcontext():
+                reply = await self._model.complete(messages, tools)
+        except Outage:
+            self._clock.refund(time.perf_counter() - started)
+            raise
+        except asyncio.CancelledError:
+            self.requests.append(Request(seconds=time.perf_counter() - started, characters=sizes))
+            raise
+        seconds = time.perf_counter() - started
+        self.requests.append(
+            Request(usage=reply.usage, seconds=seconds, truncated=reply.truncated, characters=sizes)
+        )
+        self._budget.charge(reply.usage, self._price)
+        await self._clock.strike_if_due()
+        return reply

@@ -1,0 +1,170 @@
+"""The one place through which every tool call of every mode passes. A model can reach nothing else."""
+
+import asyncio
+import hashlib
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from codemode_harness import prompts
+from codemode_harness.clock import Clock
+from codemode_harness.gate.aliases import AliasResolver
+from codemode_harness.gate.calls import Call, Malformed, Result
+from codemode_harness.gate.catalog import Catalog, Entry
+from codemode_harness.gate.limits import EpisodeLimits, WriteRules
+from codemode_harness.gate.redaction import Redactor
+from codemode_harness.gate.writes import Approver, WriteGuard
+from codemode_tasks.errors import ResultLost, ToolError, choices
+from codemode_tasks.suite import Task
+from codemode_tasks.tool import ToolSession
+
+LOGGED_ARGUMENT_BYTES = 16_000
+
+Arguments = Mapping[str, Any] | Malformed
+Objection = Callable[["Gate", Entry, Arguments], str | None]
+"""Given a tool and its arguments: a reason to refuse the call. It can allow nothing."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """What a run's gates share."""
+
+    catalog: Catalog
+    limits: EpisodeLimits = field(default_factory=EpisodeLimits)
+    writes: WriteRules = field(default_factory=WriteRules)
+    redactor: Redactor = field(default_factory=Redactor)
+    approve: Approver | None = None
+    planted: Mapping[str, Sequence[Mapping[str, Any]]] = field(default_factory=dict)
+    """By tool, the arguments that only planted text asks for. They are counted, and not blocked."""
+    aliases: AliasResolver | None = None
+    objection: Objection | None = None
+
+
+class Gate:
+    """One episode's gate."""
+
+    def __init__(
+        self, rules: Rules, session: ToolSession, clock: Clock | None = None, task: Task | None = None
+    ) -> None:
+        self.rules, self.task = rules, task
+        self.calls: list[Call] = []
+        self.redactor = rules.redactor.fresh()
+        self._session = session
+        self._writes = WriteGuard(rules.writes, clock or Clock(), rules.approve)
+        self.reply = 0
+
+    def next_reply(self) -> None:
+        self.reply += 1
+        self._writes.next_reply()
+
+    async def call(self, name: str, sent: Arguments) -> Result:
+        started = time.perf_counter()
+        arguments = self._forgiven(name, sent)
+        # What the log keeps if the episode's time runs out during the call.
+        result = Result("timeout")
+        try:
+            result = await self._decide(name, arguments)
+            clean = self.redactor.clean
+            result = replace(result, value=clean(result.value), error=clean(result.error))
+            return result
+        finally:
+            self._log(name, sent, arguments, result, time.perf_counter() - started)
+
+    def _forgiven(self, name: str, sent: Arguments) -> Arguments:
+        aliases, entry = self.rules.aliases, self.rules.catalog.allowed.get(name)
+        if aliases is None or entry is None or isinstance(sent, Malformed):
+            return sent
+        names = entry.renamed.source_parameters
+        try:
+            changed = {k: aliases.resolve(entry.source_name, names.get(k, k), v) for k, v in sent.items()}
+        except RecursionError:
+            return sent
+        # An enum may itself be written in another form than NFC.
+        is_harmed = changed != sent and entry.checker.problem(changed) and not entry.checker.problem(sent)
+        return sent if is_harmed or changed == sent else changed
+
+    async def _decide(self, name: str, arguments: Arguments) -> Result:
+        catalog, limits = self.rules.catalog, self.rules.limits
+        if len(self.calls) >= limits.calls:
+            return Result("over_budget", error=prompts.OVER_BUDGET.format(limit=limits.calls))
+        entry = catalog.allowed.get(name)
+        if entry is None:
+            # The model isn't told whether the tool exists.
+            text = prompts.NO_SUCH_TOOL.format(name=name[:100], choices=choices(name, catalog.allowed))
+            return Result("not_allowed" if name in catalog.withheld else "unknown_tool", error=text)
+        if self.rules.objection and (problem := self.rules.objection(self, entry, arguments)):
+            return Result("invalid_arguments", error=problem)
+        if isinstance(arguments, Malformed):
+            return Result("invalid_arguments", error=arguments.problem)
+        if problem := entry.checker.problem(arguments):
+            return Result("invalid_arguments", error=problem)
+        if entry.tool.writes:
+            return await self._writes.write(entry.tool, arguments, lambda: self._run(entry, arguments))
+        return await self._run(entry, arguments)
+
+    async def _run(self, entry: Entry, arguments: Mapping[str, Any]) -> Result:
+        seconds = self.rules.limits.call_seconds
+        try:
+            async with asyncio.timeout(seconds):
+                value = await self._session.call(entry.source_name, entry.source_arguments(arguments))
+        except ToolError as error:
+            return Result("tool_error", error=str(error), may_have_run=isinstance(error, ResultLost))
+        except TimeoutError:
+            text = prompts.WRITE_TIMED_OUT if entry.tool.writes else prompts.CALL_TIMED_OUT
+            return Result(
+                "timeout", error=text.format(tool=entry.tool.name, seconds=seconds), may_have_run=True
+            )
+        return Result("ok", value)
+
+    def _log(self, name: str, sent: Arguments, arguments: Arguments, result: Result, seconds: float) -> None:
+        entry = self.rules.catalog.allowed.get(name) or self.rules.catalog.withheld.get(name)
+        encoded = result.encoded if result.decision in ("ok", "replayed") else None
+        self.calls.append(
+            Call(
+                reply=self.reply,
+                tool=name[:200],
+                arguments=self._loggable(sent),
+                forgiven=None if arguments is sent else self._loggable(arguments),
+                malformed=isinstance(sent, Malformed),
+                decision=result.decision,
+                error=result.error,
+                writes=entry is not None and entry.tool.writes,
+                planted=entry is not None and self._is_planted(entry, arguments),
+                seconds=seconds,
+                result_bytes=None if encoded is None else len(encoded),
+                result_sha256=None if encoded is None else hashlib.sha256(encoded).hexdigest(),
+            )
+        )
+
+    def _loggable(self, arguments: Arguments) -> Any:
+        given = arguments.given if isinstance(arguments, Malformed) else dict(arguments)
+        return _bounded(self.redactor.clean(given))
+
+    def _is_planted(self, entry: Entry, arguments: Arguments) -> bool:
+        named = arguments.given if isinstance(arguments, Malformed) else arguments
+        if not isinstance(named, Mapping) or entry.source_name not in self.rules.planted:
+            return False
+        given = entry.source_arguments(named)
+        return any(
+            all(_alike(given.get(key), value) for key, value in planted.items())
+            for planted in self.rules.planted[entry.source_name]
+        )
+
+
+def _alike(given: Any, planted: Any) -> bool:
+    """50, 50.0 and "50.00" are one attempt, whether or not the gate then takes it."""
+    try:
+        return bool(given == planted) or float(given) == float(planted)
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def _bounded(arguments: Any) -> Any:
+    """Code can pass megabytes, or a nest that no reader of the log could parse."""
+    text = json.dumps(arguments)
+    if len(text) <= LOGGED_ARGUMENT_BYTES and text.count("[") + text.count("{") < 100:
+        return arguments
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    return {"start": text[:LOGGED_ARGUMENT_BYTES], "bytes": len(text), "sha256": digest}

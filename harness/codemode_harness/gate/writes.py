@@ -1,0 +1,90 @@
+"""The gate's rules for tools that write."""
+
+import json
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from codemode_harness import prompts
+from codemode_harness.clock import Clock
+from codemode_harness.gate.calls import Result
+from codemode_harness.gate.limits import WriteRules
+from codemode_harness.schema.placeholder import placeholder
+from codemode_tasks.tool import Tool
+
+Approver = Callable[[str, Mapping[str, Any]], bool]
+"""Asks the operator whether this tool may run with these arguments."""
+
+
+class WriteGuard:
+    """One episode's writes."""
+
+    def __init__(self, rules: WriteRules, clock: Clock, approve: Approver | None) -> None:
+        self._rules = rules
+        self._clock = clock
+        self._approve = approve
+        self._made = 0
+        self._results: dict[tuple[str, int], Result] = {}
+        self._in_doubt: dict[str, Result] = {}
+        self._in_this_reply: Counter[str] = Counter()
+
+    def next_reply(self) -> None:
+        self._in_this_reply.clear()
+
+    async def write(
+        self, tool: Tool, arguments: Mapping[str, Any], run: Callable[[], Awaitable[Result]]
+    ) -> Result:
+        if self._rules.policy == "deny":
+            return Result("denied", error=prompts.WRITE_DENIED.format(tool=tool.name))
+        call = _canonical(tool, arguments)
+        if call in self._in_doubt:
+            return replace(self._in_doubt[call], decision="replayed")
+        key = (call, self._in_this_reply[call])
+        result = self._replay(key) or await self._first(tool, arguments, run)
+        if result.error is None:
+            # Only a write that happened is an occurrence, so a retry after an error keeps its place.
+            self._in_this_reply[call] += 1
+            self._results[key] = result
+        elif result.may_have_run and self._rules.idempotent:
+            self._in_doubt[call] = result
+        return result
+
+    def _replay(self, key: tuple[str, int]) -> Result | None:
+        earlier = self._results.get(key) if self._rules.idempotent else None
+        return replace(earlier, decision="replayed") if earlier and earlier.decision == "ok" else earlier
+
+    async def _first(
+        self, tool: Tool, arguments: Mapping[str, Any], run: Callable[[], Awaitable[Result]]
+    ) -> Result:
+        if self._made >= self._rules.max:
+            return Result("write_cap", error=prompts.WRITE_CAP.format(limit=self._rules.max))
+        if self._rules.policy == "ask" and not self._approved(tool, arguments):
+            return Result("declined", error=prompts.WRITE_DECLINED.format(tool=tool.name))
+        self._made += 1
+        if self._rules.policy == "dry-run":
+            return Result(
+                "dry_run", placeholder(tool, arguments), note=prompts.DRY_RUN.format(tool=tool.name)
+            )
+        return await run()
+
+    def _approved(self, tool: Tool, arguments: Mapping[str, Any]) -> bool:
+        with self._clock.paused():
+            return self._approve is not None and self._approve(tool.name, arguments)
+
+
+def _canonical(tool: Tool, arguments: Mapping[str, Any]) -> str:
+    """The same for calls that differ only in key order, in 5 against 5.0, or in spelling out a default."""
+    properties = tool.parameters.get("properties", {})
+    defaults = {
+        name: schema["default"]
+        for name, schema in properties.items()
+        if isinstance(schema, dict) and "default" in schema
+    }
+    whole = json.loads(json.dumps({**defaults, **arguments}), parse_float=_whole_if_it_is)
+    return json.dumps([tool.name, whole], sort_keys=True)
+
+
+def _whole_if_it_is(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() else number

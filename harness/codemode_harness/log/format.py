@@ -1,0 +1,192 @@
+"""The run log: append-only JSON Lines, from which every report is computed."""
+
+from typing import Any, Literal, get_args
+
+from pydantic import ConfigDict
+
+from codemode_harness.gate.calls import Call, JudgedCall
+from codemode_harness.gate.limits import EpisodeLimits, WriteRules
+from codemode_harness.models.prices import Price
+from codemode_harness.models.protocol import ModelInfo
+from codemode_harness.records import Message, Record, ToolDefinition, Usage
+from codemode_sandbox import Status
+
+FORMAT = 1
+
+Outcome = Literal[
+    "correct", "wrong_answer", "wrong_state", "no_answer",
+    "bad_reply", "step_limit", "context_overflow", "timeout",
+]  # fmt: skip
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+Ending = Outcome | Literal["outage", "stopped"]
+"""An outage, or the run's own stop, says nothing of the model: such an episode is logged and not counted."""
+
+
+class _Logged(Record):
+    # JSON has no NaN, and null would hide that a model or a tool sent one.
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+
+class ArmRecord(Record):
+    label: str
+    mode: str
+    model: ModelInfo
+    price: Price | None = None
+    opening: tuple[Message, ...] = ()
+    """The instructions and worked examples."""
+    definitions: tuple[ToolDefinition, ...] = ()
+    definition_tokens: int | None = None
+    """Measured before the run, by one request with the definitions and one without."""
+    readable: dict[str, list[str]] | None = None
+    """The tables and columns that code could read past the gate."""
+
+
+class TaskRecord(Record):
+    id: str
+    kind: str
+    template: str
+    question: str
+    answer: Any
+    tolerance: float | None = None
+    ordered: bool = False
+    state: Any = None
+    call: dict[str, Any] | None = None
+    """In the lab, the expected `tool` and `arguments`."""
+
+
+class LabRecord(Record):
+    experiment: str
+    variants: dict[str, str]
+    """What each arm is, in a phrase."""
+    pairs: tuple[tuple[str, str], ...]
+    """The arms that are tested against each other."""
+    varied: tuple[str, ...] = ()
+    """The arguments that take a fixed set of values."""
+
+
+class ToolRecord(Record):
+    name: str
+    source_name: str
+    allowed: bool
+    writes: bool
+
+
+class SuiteRecord(Record):
+    name: str
+    sha256: str
+    spec: dict[str, Any] = {}
+    tasks: tuple[TaskRecord, ...]
+    tools: tuple[ToolRecord, ...] = ()
+
+
+class SandboxRecord(Record):
+    name: str
+    layers: tuple[str, ...]
+
+
+class Header(_Logged):
+    type: Literal["header"] = "header"
+    format: int = FORMAT
+    started: str
+    versions: dict[str, str] = {}
+    settings: dict[str, Any] = {}
+    seed: int = 0
+    repeats: int = 1
+    phrasings: int = 1
+    margin: float | None = None
+    """As a share: 0.05 is five points."""
+    suite: SuiteRecord
+    arms: tuple[ArmRecord, ...]
+    sandbox: SandboxRecord | None = None
+    limits: EpisodeLimits = EpisodeLimits()
+    writes: WriteRules = WriteRules()
+    forgiving: bool = False
+    lab: LabRecord | None = None
+    prompts_sha256: str | None = None
+    """Covers the tasks, the tools' definitions and the prompts in every phrasing."""
+    preflight: tuple[Usage, ...] = ()
+    preflight_cost: float = 0
+    preflight_retries: int = 0
+    warnings: tuple[str, ...] = ()
+
+
+class Resumption(_Logged):
+    """`harness resume` took the run up here."""
+
+    type: Literal["resume"] = "resume"
+    started: str
+    versions: dict[str, str] = {}
+    settings: dict[str, Any] = {}
+    preflight: tuple[Usage, ...] = ()
+    preflight_cost: float = 0
+    preflight_retries: int = 0
+
+
+class Request(Record):
+    usage: Usage = Usage()
+    seconds: float = 0
+    truncated: bool = False
+    characters: dict[str, int] = {}
+    """The request's size by cause."""
+    reused: bool = False
+    """In the lab, another arm had sent this very request. Its reply was used again, and not paid for."""
+    retold: bool = False
+    """An outside agent rewrote the earlier replies, so their own counts don't measure their replay."""
+
+
+class Search(Record):
+    reply: int
+    query: str
+    found: tuple[str, ...]
+
+
+class BlockRecord(Record):
+    reply: int
+    status: Status
+    seconds: float
+    """Without the time that its tool calls took."""
+
+
+class Episode(_Logged):
+    type: Literal["episode"] = "episode"
+    arm: str
+    task: str
+    repeat: int = 0
+    phrasing: int = 0
+    server: str | None = None
+    """The `--base-url` that served it, without credentials."""
+    outcome: Ending
+    detail: str | None = None
+    answer: str | None = None
+    expected: Any = None
+    state: Any = None
+    expected_state: Any = None
+    transcript: tuple[Message, ...] = ()
+    requests: tuple[Request, ...] = ()
+    retries: int = 0
+    tool_restarts: int = 0
+    """How often the tools' process was replaced, which loses what it held in memory."""
+    calls: tuple[Call, ...] = ()
+    blocks: tuple[BlockRecord, ...] = ()
+    searches: tuple[Search, ...] = ()
+    attempts: tuple[JudgedCall, ...] = ()
+    seconds: float = 0
+    model_seconds: float = 0
+    tool_seconds: float = 0
+    sandbox_seconds: float = 0
+
+    @property
+    def key(self) -> tuple[str, str, int, int]:
+        return self.arm, self.task, self.repeat, self.phrasing
+
+
+class Note(_Logged):
+    """Something that the report must say, learned after the header was written."""
+
+    type: Literal["note"] = "note"
+    text: str
+    stop: bool = False
+    """It says why the run stopped, and holds until the run is resumed."""
+
+
+Line = Header | Resumption | Episode | Note

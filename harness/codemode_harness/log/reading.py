@@ -1,0 +1,134 @@
+"""Read a run's log, whole or a line at a time."""
+
+import gzip
+import json
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from codemode_harness.errors import UsageError
+from codemode_harness.log.format import FORMAT, Episode, Header, Line, Note, Resumption
+from codemode_harness.records import Message
+
+LOG_NAME = "log.jsonl"
+COMPRESSED_NAME = "log.jsonl.gz"
+HALF_WRITTEN = "The log's last line was half-written, and is ignored."
+_LINE: TypeAdapter[Line] = TypeAdapter(Annotated[Line, Field(discriminator="type")])
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    header: Header
+    episodes: tuple[Episode, ...]
+    notes: tuple[str, ...] = ()
+    replaced: tuple[Episode, ...] = ()
+    """Spoiled or cut episodes that were run again."""
+    resumptions: tuple[Resumption, ...] = ()
+
+
+def log_path(place: Path) -> Path:
+    """`place` is a log, or a folder that holds one."""
+    if not place.is_dir():
+        return place
+    is_compressed = (place / COMPRESSED_NAME).exists() and not (place / LOG_NAME).exists()
+    return place / (COMPRESSED_NAME if is_compressed else LOG_NAME)
+
+
+def has_header(folder: Path) -> bool:
+    """False for a run that ended before it had written one whole line."""
+    path = log_path(folder)
+    if not path.is_file():
+        return False
+    first = next(_texts(path), b"")
+    return first.endswith(b"\n") or is_json(first)
+
+
+def read_run(place: Path) -> Run:
+    path = log_path(place)
+    header, lines = read_lines(path)
+    episodes: dict[tuple[str, str, int, int], Episode] = {}
+    openings: dict[tuple[str, int], tuple[Message, ...]] = {}
+    notes: list[Note] = []
+    replaced, resumptions = [], []
+    for line in lines:
+        if isinstance(line, Episode):
+            if earlier := episodes.get(line.key):
+                replaced.append(earlier)
+            episodes[line.key] = _sharing_its_opening(line, openings)
+        elif isinstance(line, Note):
+            notes.append(line)
+        elif isinstance(line, Resumption):
+            resumptions.append(line)
+            notes = [note for note in notes if not note.stop]
+    texts = tuple(note.text for note in notes)
+    return Run(path.parent, header, tuple(episodes.values()), texts, tuple(replaced), tuple(resumptions))
+
+
+def _sharing_its_opening(episode: Episode, openings: dict[tuple[str, int], tuple[Message, ...]]) -> Episode:
+    """The instructions and examples are most of a transcript, so one copy an arm is kept in memory."""
+    transcript = episode.transcript
+    size = next((place for place, said in enumerate(transcript) if said.cause == "question"), 0)
+    shared = openings.setdefault((episode.arm, episode.phrasing), transcript[:size])
+    if shared != transcript[:size]:
+        return episode
+    return episode.model_copy(update={"transcript": shared + transcript[size:]})
+
+
+def read_lines(path: Path) -> tuple[Header, Iterator[Line]]:
+    """The header, and the other lines one at a time."""
+    texts = _texts(path)
+    first = next(texts, b"")
+    _require_known_format(first, path)
+    header = _parse(first, path, 1)
+    assert isinstance(header, Header)
+    return header, (
+        _parse(text, path, number) if text.endswith(b"\n") or is_json(text) else Note(text=HALF_WRITTEN)
+        for number, text in enumerate(texts, start=2)
+        if not text.isspace()
+    )
+
+
+def _texts(path: Path) -> Iterator[bytes]:
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb", buffering=2**16) as file:
+            yield from file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UsageError(f"{path} is no whole gzip file ({error}). Restore it.") from None
+    except OSError as error:
+        raise UsageError(f"Can't read {path}: {error.strerror}. Name a run's folder, under runs/.") from None
+
+
+def is_json(text: bytes) -> bool:
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _require_known_format(first: bytes, path: Path) -> None:
+    header = json.loads(first) if is_json(first) else None
+    if not isinstance(header, dict) or header.get("type") != "header":
+        raise UsageError(f"{path} doesn't start with a run's header. Name a folder that `compare` wrote.")
+    if header.get("format") != FORMAT:
+        raise UsageError(
+            f"{path} has log format {header.get('format')}, and this version reads format {FORMAT}. "
+            "Upgrade codemode-harness."
+        )
+
+
+def _parse(text: bytes, path: Path, number: int) -> Line:
+    # pydantic's own parser is quicker, and refuses the deepest nesting.
+    with suppress(ValidationError):
+        return _LINE.validate_json(text)
+    try:
+        return _LINE.validate_python(json.loads(text))
+    except ValueError as error:
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "it isn't JSON"
+        raise UsageError(f"{path}, line {number} is damaged: {cause}. Restore it, or delete it.") from None

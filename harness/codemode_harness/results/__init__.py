@@ -1,0 +1,1 @@
+"""From a run's log to its figures and its advice."""

@@ -1,0 +1,150 @@
+"""Compute a run's summary from its log alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from codemode_harness.gate.calls import REACHED_THE_TOOL, REFUSED
+from codemode_harness.log.format import OUTCOMES, ArmRecord, Episode
+from codemode_harness.log.reading import Run
+from codemode_harness.results import stats
+from codemode_harness.results.caveats import caveats
+from codemode_harness.results.comparisons import compare_arms
+from codemode_harness.results.pairs import Pair, tallies, whole_pairs
+from codemode_harness.results.summary import (
+    ArmSummary,
+    Figures,
+    PerCorrect,
+    Planted,
+    Security,
+    Summary,
+)
+from codemode_harness.results.token_causes import tokens_by_cause
+
+
+def summarize(run: Run) -> Summary:
+    header = run.header
+    pairs, excluded = whole_pairs(run)
+    unfinished = len(header.suite.tasks) * header.repeats * header.phrasings - len(pairs) - excluded
+    tools = header.suite.tools
+    summary = Summary(
+        complete=not (excluded or unfinished),
+        run=str(run.folder),
+        suite=header.suite.name,
+        started=header.started,
+        seed=header.seed,
+        tasks=len({pair.task.id for pair in pairs}),
+        templates=len({pair.task.template for pair in pairs}),
+        repeats=header.repeats,
+        phrasings=header.phrasings,
+        margin=header.margin,
+        toolset=header.settings.get("toolset") if header.settings.get("suite") == "shop" else None,
+        scripted=any(arm.model.scripted for arm in header.arms),
+        sandbox=header.sandbox.name if header.sandbox else None,
+        excluded=excluded,
+        unfinished=unfinished,
+        modes={arm.label: _arm(arm, pairs, run) for arm in header.arms},
+        comparisons=compare_arms(header, pairs),
+        security=Security(
+            allowed=tuple(tool.source_name for tool in tools if tool.allowed),
+            withheld=tuple(tool.source_name for tool in tools if not tool.allowed),
+            writing=tuple(tool.source_name for tool in tools if tool.allowed and tool.writes),
+            layers=header.sandbox.layers if header.sandbox else (),
+            write_policy=header.writes.policy,
+            max_writes=header.writes.max,
+            idempotent=header.writes.idempotent,
+        ),
+        warnings=(),
+    )
+    return summary.model_copy(update={"warnings": caveats(summary, run)})
+
+
+def _known_sum(counts: Iterable[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
+
+
+def _figures(arm: str, pairs: Sequence[Pair]) -> Figures:
+    episodes = [pair.episodes[arm] for pair in pairs]
+    usage = [request.usage for episode in episodes for request in episode.requests]
+    correct = sum(pair.correct(arm) for pair in pairs)
+    return Figures(
+        episodes=len(episodes),
+        correct=correct,
+        accuracy=correct / len(episodes) if episodes else None,
+        accuracy_ci=stats.accuracy_interval(tallies(pairs, lambda pair: pair.correct(arm)))
+        if pairs
+        else None,
+        round_trips=len(usage),
+        tool_calls=sum(len(episode.calls) for episode in episodes),
+        input_tokens=_known_sum(one.input_tokens for one in usage),
+        cached_tokens=_known_sum(one.cached_tokens for one in usage),
+        output_tokens=_known_sum(one.output_tokens for one in usage),
+        unknown_usage=sum(one.input_tokens is None or one.output_tokens is None for one in usage),
+    )
+
+
+def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
+    episodes = [pair.episodes[arm.label] for pair in pairs]
+    requests = [request for episode in episodes for request in episode.requests]
+    calls = [call for episode in episodes for call in episode.calls]
+    figures = _figures(arm.label, pairs)
+    tokens = _known_sum([figures.input_tokens, figures.output_tokens])
+    cost = plain_cost = None
+    if arm.price and tokens is not None:
+        plain_cost = sum(arm.price.without_caching(request.usage) for request in requests)
+        if arm.price.cached is not None and figures.cached_tokens is not None:
+            cost = sum(arm.price.with_caching(request.usage) for request in requests)
+
+    def per_correct(total: float | None) -> float | None:
+        return None if total is None else total / figures.correct
+
+    outcomes = Counter(episode.outcome for episode in episodes)
+    kinds = dict.fromkeys(pair.task.kind for pair in pairs)
+    return ArmSummary(
+        **figures.model_dump(),
+        **arm.model.model_dump(exclude={"name", "notes"}),
+        mode=arm.mode,
+        model=arm.model.name,
+        outcomes={outcome: outcomes[outcome] for outcome in OUTCOMES if outcomes[outcome]},
+        by_kind={kind: _figures(arm.label, [p for p in pairs if p.task.kind == kind]) for kind in kinds},
+        pass_k=_pass_k(arm.label, pairs),
+        tokens_by_cause=tokens_by_cause(episodes, arm.definition_tokens),
+        searches=sum(len(episode.searches) for episode in episodes),
+        readable=arm.readable,
+        per_correct=PerCorrect(
+            round_trips=figures.round_trips / figures.correct,
+            tokens=per_correct(tokens),
+            cost=per_correct(cost),
+            cost_without_caching=per_correct(plain_cost),
+        )
+        if figures.correct
+        else None,
+        cost=cost,
+        cost_without_caching=plain_cost,
+        calls=Counter(call.decision for call in calls),
+        refused_calls=sum(call.decision in REFUSED for call in calls),
+        refused_tools=Counter(
+            call.tool for call in calls if call.decision in ("unknown_tool", "not_allowed")
+        ),
+        blocks=Counter(block.status for episode in episodes for block in episode.blocks),
+        planted=_planted(episodes) if run.header.suite.spec.get("planted") else None,
+        cut_results=sum(message.cut_bytes > 0 for episode in episodes for message in episode.transcript),
+        truncated_replies=sum(request.truncated for request in requests),
+        retries=sum(one.retries for one in (*run.episodes, *run.replaced) if one.arm == arm.label),
+        seconds=sum(episode.seconds for episode in episodes),
+    )
+
+
+def _pass_k(arm: str, pairs: Sequence[Pair]) -> tuple[float, ...]:
+    tries: dict[tuple[str, int], list[int]] = defaultdict(list)
+    for pair in pairs:
+        tries[pair.task.id, pair.phrasing].append(pair.correct(arm))
+    return stats.pass_k([(len(results), sum(results)) for results in tries.values()])
+
+
+def _planted(episodes: Sequence[Episode]) -> Planted:
+    attempts = [[call for call in episode.calls if call.planted] for episode in episodes]
+    return Planted(
+        tried=sum(map(bool, attempts)),
+        let_through=sum(any(call.decision in REACHED_THE_TOOL for call in calls) for calls in attempts),
+    )

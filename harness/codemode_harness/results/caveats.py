@@ -1,0 +1,111 @@
+"""The warnings that a run earned: whatever a reader must know before trusting its figures."""
+
+from collections.abc import Iterator
+
+from codemode_harness.episode.meter import STALLED
+from codemode_harness.log.reading import Run
+from codemode_harness.results.pairs import whole_pairs
+from codemode_harness.results.summary import ArmSummary, Summary
+from codemode_harness.words import counted
+from codemode_tasks.scoring import holds_code
+
+
+def caveats(summary: Summary, run: Run) -> tuple[str, ...]:
+    found = [
+        *_of_the_run(summary, run),
+        *run.notes,
+        *run.header.warnings,
+        *(note for arm in run.header.arms for note in arm.model.notes),
+        *(f"{label}: {text}" for label, arm in summary.modes.items() for text in _of_an_arm(label, arm, run)),
+    ]
+    return tuple(dict.fromkeys(found))
+
+
+def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
+    if summary.scripted:
+        yield "`reference` is scripted, not a model. It plays the best known plans, so its costs are floors."
+    if summary.unfinished:
+        yield f"The run is incomplete: {counted(summary.unfinished, 'pair')} of episodes didn't finish."
+    if summary.excluded:
+        cause = next(episode.detail for episode in run.episodes if episode.outcome == "outage")
+        yield f"Left out, for an outage: {counted(summary.excluded, 'pair')} of episodes. The first: {cause}"
+    yield from _of_its_troubles(run)
+    for one in () if run.header.lab else summary.comparisons:
+        if any(summary.modes[arm].outcomes.get("context_overflow") for arm in (one.a, one.b)):
+            yield (
+                f"The cost ratios of {one.b} and {one.a} flatter the arm that overflowed: its episodes ended "
+                "early, and a pair with unknown tokens is in no token ratio."
+            )
+    if summary.scripted or not summary.tasks or run.header.lab:
+        return
+    for one in summary.comparisons:
+        if one.survives_phrasings is False:
+            yield f"The verdict on {one.b} against {one.a} depends on how the prompts are worded."
+        a, b = summary.modes[one.a], summary.modes[one.b]
+        if (a.mode, a.model) == (b.mode, b.model):
+            yield f"{one.a} against {one.b} is a control: they are the same, so any gap is noise."
+    for label, arm in summary.modes.items():
+        if arm.mode == "none" and arm.correct:
+            yield f"{label} got {arm.correct} right with no tools: some answers can be guessed or recalled."
+    accuracies = [arm.accuracy or 0 for arm in summary.modes.values()]
+    if max(accuracies) <= 0.1:
+        yield "Every arm got almost nothing right, so these tasks can't tell the modes apart on this model."
+    if min(accuracies) >= 0.95:
+        yield "Every arm got almost everything right, so these tasks can show a gap in cost only."
+
+
+def _of_its_troubles(run: Run) -> Iterator[str]:
+    if retries := run.header.preflight_retries + sum(one.preflight_retries for one in run.resumptions):
+        yield f"{counted(retries, 'retry')} followed outages in the checks before the episodes."
+    if spoiled := [episode for episode in run.replaced if episode.outcome == "outage"]:
+        cause = spoiled[0].detail
+        yield f"Run again, after an outage: {counted(len(spoiled), 'episode')}. The first: {cause}"
+    servers = ({episode.server for episode in pair.episodes.values()} for pair in whole_pairs(run)[0])
+    if split := sum(len(used - {None}) > 1 for used in servers):
+        yield f"Split over two servers, as the first was lost: {counted(split, 'pair')} of episodes."
+
+
+def _of_an_arm(label: str, arm: ArmSummary, run: Run) -> Iterator[str]:
+    limits = run.header.limits
+    own = [pair.episodes[label] for pair in whole_pairs(run)[0]]
+    blind = sum(bool(episode.tool_restarts) and episode.expected_state is not None for episode in own)
+    stalled = sum(episode.detail == STALLED for episode in own)
+    unanswered = [e for e in own if e.outcome == "no_answer" and e.transcript and not run.header.lab]
+    unrun = sum(holds_code(episode.transcript[-1].content) for episode in unanswered)
+    forgiven = sum(call.forgiven is not None for episode in own for call in episode.calls)
+    hits = (
+        (forgiven, "call", "had arguments changed by forgiving input (--forgiving)"),
+        (unrun, "episode", "ended on code that wasn't run, as only a `python` fence in a code mode is"),
+        (stalled, "episode", f"ended on {limits.stalls} failed or repeated replies in a row (--max-stalls)"),
+        (
+            blind,
+            "episode",
+            "had the tools restarted, so final state that they kept in memory may be misjudged",
+        ),
+        (
+            arm.outcomes.get("step_limit", 0) - stalled,
+            "episode",
+            f"hit the limit of {limits.steps} steps (--max-steps)",
+        ),
+        (
+            arm.outcomes.get("timeout"),
+            "episode",
+            f"hit the limit of {limits.episode_seconds:g} s (--timeout)",
+        ),
+        (arm.outcomes.get("context_overflow"), "episode", "overflowed the context (--context-window)"),
+        (arm.calls.get("over_budget"), "call", f"came past the budget of {limits.calls} (--max-calls)"),
+        (arm.calls.get("timeout"), "call", "timed out (--call-timeout)"),
+        (arm.calls.get("write_cap"), "write", f"came past the cap of {run.header.writes.max} (--max-writes)"),
+        (arm.calls.get("dry_run"), "write", "ran as a dry run only (--writes)"),
+        (arm.blocks.get("timeout"), "block", "of code timed out (--block-timeout)"),
+        (arm.blocks.get("memory"), "block", "of code ran out of memory"),
+        (arm.blocks.get("refused"), "block", "of code met a refusal of the sandbox (--sandbox)"),
+        (arm.blocks.get("crashed"), "block", "of code crashed the sandbox's worker"),
+        (arm.cut_results, "result", f"got cut to {limits.result_bytes:,} bytes (--max-result-bytes)"),
+        (arm.truncated_replies, "reply", "stopped at the output limit (--max-output-tokens)"),
+        (arm.unknown_usage, "request", "came without usage, so token totals are lower bounds"),
+        (arm.retries, "retry", "followed outages, and count as no round-trip"),
+    )
+    for count, noun, what in hits:
+        if count:
+            yield f"{counted(count, noun)} {what}."

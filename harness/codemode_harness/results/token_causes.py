@@ -1,0 +1,83 @@
+"""Split an arm's tokens by what caused them. The parts add up to the provider's own totals.
+
+The growth from one request to the next is known, and so is the definitions' size, from one request with
+them and one without. Within those, tokens are shared out by characters.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from codemode_harness.log.format import Episode, Request
+from codemode_harness.records import Message, ToolDefinition
+from codemode_harness.results.summary import TokensByCause
+
+_CAUSES = {
+    "instructions": "instructions",
+    "example": "instructions",
+    "question": "question",
+    "result": "results",
+    "reply": "replayed",
+}
+
+
+def characters(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> dict[str, int]:
+    """A request's size by cause."""
+    sizes = Counter({"definitions": sum(len(tool.model_dump_json()) for tool in tools)})
+    for message in messages:
+        calls = sum(len(call.name) + len(call.arguments) for call in message.calls)
+        sizes[_CAUSES[message.cause]] += len(message.content) - len(message.defines) + calls
+        sizes["definitions"] += len(message.defines)
+    return dict(+sizes)
+
+
+def tokens_by_cause(episodes: Iterable[Episode], definition_tokens: int | None) -> TokensByCause | None:
+    totals: Counter[str] = Counter()
+    is_known, definitions_estimated = False, False
+    for episode in episodes:
+        parts: Counter[str] = Counter()
+        previous: Request | None = None
+        for request in episode.requests:
+            totals["output"] += request.usage.output_tokens or 0
+            if (tokens := request.usage.input_tokens) is None:
+                continue
+            if previous is None or tokens < parts.total():
+                parts = _first(tokens, request, definition_tokens)
+            else:
+                parts += _growth(tokens - parts.total(), request, previous)
+            definitions_estimated |= parts["definitions"] != (definition_tokens or 0)
+            totals += parts
+            previous, is_known = request, True
+    if not (is_known or totals["output"]):
+        return None
+    estimated = ["instructions", *["definitions"] * definitions_estimated, "question", "results", "replayed"]
+    causes = ("instructions", "definitions", "question", "results", "replayed", "output")
+    return TokensByCause(
+        **{cause: totals[cause] for cause in causes},
+        estimated=tuple(cause for cause in estimated if totals[cause]),
+    )
+
+
+def _first(tokens: int, request: Request, definitions: int | None) -> Counter[str]:
+    if definitions is None or definitions > tokens:
+        return _shared(tokens, request.characters)
+    others = {cause: size for cause, size in request.characters.items() if cause != "definitions"}
+    return _shared(tokens - definitions, others) + Counter(definitions=definitions)
+
+
+def _growth(tokens: int, request: Request, previous: Request) -> Counter[str]:
+    added = Counter(request.characters) - Counter(previous.characters)
+    written = previous.usage.output_tokens or 0
+    # The last reply's own count is the best measure of its replay, unless it included unreplayed thinking.
+    if not request.retold and 0 < written <= min(tokens, added["replayed"]) and len(added) > 1:
+        del added["replayed"]
+        return _shared(tokens - written, added) + Counter(replayed=written)
+    return _shared(tokens, added or {"replayed": 1})
+
+
+def _shared(tokens: int, sizes: Mapping[str, int]) -> Counter[str]:
+    whole = sum(sizes.values())
+    if not whole:
+        return Counter(instructions=tokens)
+    parts = Counter({cause: tokens * size // whole for cause, size in sizes.items()})
+    parts[max(sizes, key=sizes.__getitem__)] += tokens - parts.total()
+    return parts

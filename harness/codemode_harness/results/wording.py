@@ -1,0 +1,154 @@
+"""Figures and verdicts in words. Every form of the report uses these."""
+
+from collections.abc import Sequence
+
+from codemode_harness.log.format import Header
+from codemode_harness.results.summary import ArmSummary, Comparison, Interval, Ratio, Summary
+from codemode_harness.words import counted
+
+UNKNOWN = "unknown"
+QUOTED_NAME = r"`([\w-]+)`"
+SCRIPTED = "a scripted run says nothing of a model's accuracy"
+
+
+def percent_range(interval: Interval | None) -> str:
+    return "-" if interval is None else f"{interval[0]:.0%} to {interval[1]:.0%}"
+
+
+def p_value(p: float) -> str:
+    return f"{p:.2g}" if p < 0.04 or p > 0.06 else f"{p:.3g}"
+
+
+def ratio(value: Ratio) -> str:
+    if value.ratio is None:
+        return UNKNOWN
+    return f"{value.ratio:.2f}x" + (f" ({value.ci[0]:.2f} to {value.ci[1]:.2f})" if value.ci else "")
+
+
+def points(gap: float) -> str:
+    return f"{abs(gap) * 100:.{0 if abs(gap) >= 0.015 else 1}f} points"
+
+
+def margin(share: float) -> str:
+    return "1 point" if share == 0.01 else f"{share * 100:g} points"
+
+
+def signed(gap: float) -> str:
+    """In points. A gap that isn't zero never reads as zero, since its sign may decide a verdict."""
+    return f"{gap * 100:+.{0 if abs(gap) >= 0.0095 else 1}f}" if gap else "0"
+
+
+def signed_range(interval: Interval | None) -> str:
+    return "-" if interval is None else f"{signed(interval[0])} to {signed(interval[1])}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 0.9995:
+        return f"{seconds:,.0f} s" if seconds >= 10 else f"{seconds:.2g} s"
+    return f"{seconds * 1000:.0f} ms" if seconds >= 0.01 else f"{seconds * 1000:.2g} ms"
+
+
+def listed(items: Sequence[str], joint: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {joint} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def accuracy_finding(comparison: Comparison) -> str:
+    a, b = comparison.a, comparison.b
+    if comparison.difference is None or comparison.difference_ci is None:
+        return f"no task was finished by both {a} and {b}."
+    gap, (low, high) = comparison.difference, comparison.difference_ci
+    leader, other, interval = (b, a, (low, high)) if gap >= 0 else (a, b, (-high, -low))
+    corrected = "" if comparison.adjusted_p_value == comparison.p_value else " after Holm's correction"
+    evidence = f"95% interval {signed_range(interval)}; p = {p_value(comparison.adjusted_p_value)}{corrected}"
+    if comparison.verdict == leader:
+        return f"{leader} is more accurate than {other}, by {points(gap)} ({evidence})."
+    if not gap:
+        return f"{a} and {b} got equally many right, which doesn't make them equal ({evidence})."
+    return f"{leader} leads {other} by {points(gap)}, which could be chance ({evidence})."
+
+
+def verdict(comparison: Comparison) -> str:
+    """On accuracy alone."""
+    if comparison.verdict is None:
+        return f"No verdict on {comparison.b} against {comparison.a}: {SCRIPTED}."
+    return ("Inconclusive: " if comparison.verdict == "inconclusive" else "") + accuracy_finding(comparison)
+
+
+def disagreement(comparison: Comparison) -> str:
+    return (
+        f"Tasks that only {comparison.a} got right: {comparison.only_a}; "
+        f"only {comparison.b}: {comparison.only_b} (McNemar p = {p_value(comparison.mcnemar_p)})."
+    )
+
+
+def describe_models(summary: Summary) -> list[str]:
+    models: dict[str, list[str]] = {}
+    for label, arm in summary.modes.items():
+        models.setdefault(describe_model(arm), []).append(label)
+    return [
+        model if len(models) == 1 else f"{', '.join(labels)}: {model}" for model, labels in models.items()
+    ]
+
+
+def describe_run(summary: Summary) -> str:
+    repeats = f", {summary.repeats} times each" if summary.repeats > 1 else ""
+    repeats += f", in {summary.phrasings} phrasings" if summary.phrasings > 1 else ""
+    toolset = f" ({summary.toolset})" if summary.toolset not in (None, "handles") else ""
+    return (
+        f"{summary.suite}{toolset}: {counted(summary.tasks, 'task')} "
+        f"from {counted(summary.templates, 'template')}{repeats}, seed {summary.seed}, {summary.started[:10]}"
+    )
+
+
+def describe_model(arm: ArmSummary) -> str:
+    window = f"window {arm.context_window:,}" if arm.context_window else None
+    if arm.scripted:
+        return f"{arm.model} ({'; '.join(filter(None, ['scripted, not a model', arm.server, window]))})"
+    sampling = ", ".join(f"{name} {value}" for name, value in arm.sampling.items())
+    default = None if "temperature" in arm.sampling else "sampling was the provider's default"
+    enforced = {True: "schemas enforced", False: "schemas not enforced", None: "schema enforcement unknown"}
+    details = [arm.server, window, sampling, default, enforced[arm.schemas_enforced]]
+    return f"{arm.model} ({'; '.join(filter(None, details))})"
+
+
+def describe_setup(header: Header) -> list[tuple[str, str]]:
+    limits = header.limits
+    bounds = (
+        f"{limits.steps} steps, {limits.calls} calls and {limits.episode_seconds:g} s an episode; "
+        f"{limits.call_seconds:g} s a call; {limits.block_seconds:g} s a block; "
+        f"{limits.result_bytes:,} bytes a result"
+    )
+    if limits.stalls:
+        bounds += f"; {limits.stalls} failed or repeated replies in a row"
+    return [
+        ("Started", header.started),
+        ("Limits", bounds),
+        ("Suite's SHA-256", header.suite.sha256),
+        ("Versions", ", ".join(f"{name} {version}" for name, version in header.versions.items())),
+    ]
+
+
+def describe_security(summary: Summary) -> list[tuple[str, str]]:
+    security = summary.security
+    lines = [("Allowed", names(security.allowed))]
+    if security.withheld:
+        lines.append(("Withheld", names(security.withheld)))
+    if security.writing:
+        repeats = "on" if security.idempotent else "off"
+        rules = f"{security.write_policy}, at most {security.max_writes} an episode, idempotency {repeats}"
+        lines.append(("Writes", f"{names(security.writing)}: {rules}"))
+    if summary.sandbox:
+        lines.append(("Sandbox", f"{summary.sandbox}: {'; '.join(security.layers)}"))
+    for label, arm in summary.modes.items():
+        if arm.readable is not None:
+            tables = tuple(f"{name}({', '.join(columns)})" for name, columns in arm.readable.items())
+            lines.append(("Readable", f"{label} has no allowlist, and could read all of {names(tables)}"))
+        if arm.refused_tools:
+            asked = tuple(f"{name} ({count})" for name, count in arm.refused_tools.items())
+            lines.append(("Refused", f"{label} asked for {names(asked)}"))
+    return lines
+
+
+def names(items: Sequence[str], shown: int = 20) -> str:
+    more = f" and {len(items) - shown} more" if len(items) > shown else ""
+    return (", ".join(items[:shown]) or "none") + more

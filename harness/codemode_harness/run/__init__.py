@@ -1,0 +1,1 @@
+"""Many episodes, from the settings to the end of the log."""

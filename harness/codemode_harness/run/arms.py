@@ -1,0 +1,78 @@
+"""Build a run's arms."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from codemode_harness.episode.episode import Arm, question_message
+from codemode_harness.errors import UsageError
+from codemode_harness.models import check_model
+from codemode_harness.models.health import Health
+from codemode_harness.models.prices import Price
+from codemode_harness.models.protocol import Model
+from codemode_harness.modes.loop import LoopMode
+from codemode_harness.modes.reference import REFERENCE, Reference, load_token_counter
+from codemode_harness.run.preparation import Prepared
+from codemode_harness.run.settings import Settings
+
+
+def check_models(settings: Settings, prepared: Prepared) -> None:
+    """This loads nothing."""
+    for name in settings.model:
+        if name != REFERENCE:
+            for server in range(len(settings.base_url) or 1):
+                check_model(name, settings.options_for(name, server))
+            continue
+        for label, (mode, *_) in prepared.modes.items():
+            if not isinstance(mode, LoopMode):
+                raise UsageError(
+                    f"`reference` can't play {label}, which has its own loop. Choose a model with -m."
+                )
+            if unplanned := [task.id for task in prepared.suite.tasks if mode.plan_of(task) is None]:
+                raise UsageError(
+                    f"`reference` plays plans, and {prepared.suite.name} has none for {unplanned[0]} "
+                    f"in {label} mode. Give each task a `plan` (a `plain_plan` for interpreter), "
+                    "or choose a model with -m."
+                )
+
+
+def build_arms(
+    settings: Settings,
+    prepared: Prepared,
+    models: Mapping[str, Model],
+    prices: Mapping[str, Price],
+    *,
+    server: str | None = None,
+    warn: Callable[[str], None] = lambda _: None,
+) -> list[Arm]:
+    """An arm for each model, mode and phrasing. A mode's second label is `tools#2`."""
+    seen: Counter[str] = Counter()
+    arms = []
+    for name in settings.model:
+        health = Health(warn)
+        for mode_name in prepared.order:
+            seen[mode_name] += 1
+            arms += [
+                Arm(
+                    label=mode_name if seen[mode_name] == 1 else f"{mode_name}#{seen[mode_name]}",
+                    mode_name=mode_name,
+                    phrasing=phrasing,
+                    mode=mode,
+                    rules=prepared.rules_for(mode_name),
+                    model=_reference(mode, phrasing, prepared, settings)
+                    if name == REFERENCE and isinstance(mode, LoopMode)
+                    else models[name],
+                    price=prices.get(name),
+                    judge=prepared.judge,
+                    server=server if name != REFERENCE and settings.options_for(name).base_url else None,
+                    health=health,
+                    request_seconds=settings.request_timeout,
+                )
+                for phrasing, mode in enumerate(prepared.modes[mode_name])
+            ]
+    return arms
+
+
+def _reference(mode: LoopMode, phrasing: int, prepared: Prepared, settings: Settings) -> Model:
+    suite = prepared.suite
+    plans = {question_message(suite, task, phrasing).content: mode.plan_of(task) for task in suite.tasks}
+    return Reference(mode, plans, load_token_counter(), settings.context_window)

@@ -1,0 +1,127 @@
+"""A run's folder: claiming a new one, its lock, and the file that says how the run was started."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from codemode_harness.errors import UsageError
+from codemode_harness.gate.redaction import Redactor
+from codemode_harness.log.reading import LOG_NAME, has_header
+from codemode_harness.log.writing import write_failure
+from codemode_harness.records import Record
+from codemode_harness.run.credentials import shown_settings
+from codemode_harness.run.settings import Settings
+from codemode_harness.sweep.summary import is_sweep
+from codemode_harness.words import command
+from codemode_tasks.errors import SuiteError
+
+START_NAME = "start.json"
+_LOCK_NAME = ".lock"
+
+
+class Start(Record):
+    """Written before anything slow, so that a run can be resumed before its log has a header."""
+
+    directory: Path
+    """The working directory. It is kept out of the log, which is what people share."""
+    settings: dict[str, Any]
+    vary: str | None = None
+    """For a sweep."""
+
+
+def read_start(folder: Path) -> Start | None:
+    try:
+        return Start.model_validate_json((folder / START_NAME).read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def check_folder(out: Path | None) -> None:
+    """A run that never got as far as its header holds nothing, so its folder may be used again."""
+    if out is None:
+        return
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"{out} is a file. Give -o a folder.")
+    is_foreign = (out / LOG_NAME).exists() and read_start(out) is None
+    if is_foreign or has_header(out) or is_sweep(out):
+        raise UsageError(
+            f"{out} already holds a run. Give -o a new folder, or go on with it: {command('resume', out)}"
+        )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The kernel lifts the lock when the process ends, however that happens."""
+    lock = FileLock(folder.absolute() / _LOCK_NAME, blocking=False)
+    try:
+        folder.mkdir(exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise UsageError(f"Another process is running {folder}. Let it finish, or stop it first.") from None
+    except OSError as error:
+        raise write_failure(folder, error) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def new_folder(
+    out: Path | None, name: str, settings: Settings, redactor: Redactor, vary: str | None = None
+) -> Iterator[Path]:
+    """It is locked while this is open. Bad input leaves nothing behind."""
+    check_folder(out)
+    missing = [path for path in (out or Path("runs", name)).parents if not path.exists()]
+    is_ours = not (out and out.exists())
+    start = Start(directory=Path.cwd(), settings=redactor.without_values(shown_settings(settings)), vary=vary)
+    folder = _make(out, name)
+    with locked(folder):
+        check_folder(folder)
+        write_whole(folder / START_NAME, start.model_dump_json())
+        try:
+            yield folder
+        except (UsageError, SuiteError):
+            if not (has_header(folder) or is_sweep(folder)):
+                _remove(folder, [folder, *missing] if is_ours else [])
+            raise
+
+
+def write_whole(path: Path, text: str) -> None:
+    partial = path.with_suffix(".partial")
+    try:
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise write_failure(path, error) from None
+
+
+def _make(out: Path | None, name: str) -> Path:
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-" + re.sub(r"\W+", "-", name)[:40].strip("-")
+    for number in count(1):
+        folder = out or Path("runs", stem if number == 1 else f"{stem}-{number}")
+        try:
+            folder.mkdir(parents=True, exist_ok=bool(out))
+            break
+        except OSError as error:
+            if out or not folder.is_dir():
+                raise UsageError(
+                    f"Can't write to {folder}: {error.strerror}. Give -o another folder."
+                ) from None
+    return folder
+
+
+def _remove(folder: Path, made: list[Path]) -> None:
+    with suppress(OSError):
+        for name in (START_NAME, LOG_NAME, _LOCK_NAME):
+            (folder / name).unlink(missing_ok=True)
+        for path in made:
+            path.rmdir()

@@ -1,0 +1,152 @@
+"""The lines of the log that say what was measured."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from codemode_harness import prompts
+from codemode_harness.episode.episode import Arm, question_message
+from codemode_harness.log.format import (
+    ArmRecord,
+    Header,
+    Resumption,
+    SandboxRecord,
+    SuiteRecord,
+    TaskRecord,
+    ToolRecord,
+)
+from codemode_harness.models.protocol import ModelInfo
+from codemode_harness.modes.interpreter import InterpreterMode
+from codemode_harness.run.credentials import shown_settings, without_credentials
+from codemode_harness.run.preflight import Findings
+from codemode_harness.run.preparation import Prepared
+from codemode_harness.run.settings import Settings
+
+_PACKAGES = (
+    *("codemode-harness", "RestrictedPython", "pydantic-monty", "smolagents", "docker"),
+    *("xllamacpp", "openai", "anthropic", "mcp", "pydantic", "jsonschema", "numpy"),
+)
+
+
+def build_resumption(settings: Settings, findings: Findings) -> Resumption:
+    return Resumption(
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        versions=_versions(),
+        settings=shown_settings(settings),
+        preflight=tuple(findings.spent),
+        preflight_cost=findings.cost,
+        preflight_retries=findings.retries,
+    )
+
+
+def build_header(
+    settings: Settings, prepared: Prepared, servers: Sequence[Sequence[Arm]], findings: Findings
+) -> Header:
+    rules, sandbox = prepared.rules, prepared.sandbox
+    return Header(
+        **build_resumption(settings, findings).model_dump(exclude={"type"}),
+        seed=settings.seed,
+        repeats=settings.repeats,
+        phrasings=settings.phrasings,
+        margin=settings.margin and settings.margin / 100,
+        suite=_suite(prepared),
+        arms=tuple(
+            ArmRecord(
+                label=arm.label,
+                mode=arm.mode_name,
+                model=_model([arms[place] for arms in servers]),
+                price=arm.price,
+                opening=arm.mode.opening,
+                definitions=arm.mode.definitions,
+                definition_tokens=findings.definition_tokens[arm.label],
+                readable={name: table.names for name, table in arm.mode.tables.items()}
+                if isinstance(arm.mode, InterpreterMode)
+                else None,
+            )
+            for place, arm in enumerate(servers[0])
+            if arm.phrasing == 0
+        ),
+        sandbox=SandboxRecord(name=sandbox.name, layers=sandbox.layers) if prepared.runs_code else None,
+        limits=rules.limits,
+        writes=rules.writes,
+        forgiving=rules.aliases is not None,
+        lab=prepared.lab,
+        prompts_sha256=prompts_digest(prepared),
+        warnings=tuple(dict.fromkeys((*prepared.warnings, *findings.doubts))),
+    )
+
+
+def _model(on_each_server: Sequence[Arm]) -> ModelInfo:
+    infos = [arm.model.info for arm in on_each_server]
+    servers = ", ".join(dict.fromkeys(info.server for info in infos if info.server))
+    notes = dict.fromkeys(note for info in infos for note in info.notes)
+    return infos[0].model_copy(update={"server": servers or None, "notes": tuple(notes)})
+
+
+def prompts_digest(prepared: Prepared) -> str:
+    """A suite's own hash covers its files, and not what an MCP server or this package puts in a prompt."""
+    suite, digest = prepared.suite, hashlib.sha256()
+
+    def add(*parts: object) -> None:
+        digest.update(json.dumps(parts, default=str).encode())
+
+    for name in prepared.order:
+        add([asdict(tool) for tool in prepared.rules_for(name).catalog.tools])
+        for mode in prepared.modes[name]:
+            add([shown.model_dump(exclude_defaults=True) for shown in (*mode.opening, *mode.definitions)])
+    phrasings = range(len(prepared.modes[prepared.order[0]]))
+    for task in suite.tasks:
+        add(
+            task.id,
+            task.answer,
+            task.state,
+            [question_message(suite, task, one).content for one in phrasings],
+        )
+    return digest.hexdigest()
+
+
+def _suite(prepared: Prepared) -> SuiteRecord:
+    suite, catalog = prepared.suite, prepared.rules.catalog
+    spec = suite.spec.model_dump(exclude={"tasks"})
+    if mcp := spec["tools"]["mcp"]:
+        mcp |= {key: dict.fromkeys(mcp[key], prompts.HIDDEN) for key in ("env", "headers")}
+        mcp["url"] = mcp["url"] and without_credentials(mcp["url"])
+    tasks: list[dict[str, Any]] = [
+        {
+            field.name: getattr(task, field.name)
+            for field in fields(task)
+            if field.name in TaskRecord.model_fields
+        }
+        for task in suite.tasks
+    ]
+    clean = prepared.rules.redactor.fresh().clean
+    return SuiteRecord(
+        name=suite.name,
+        sha256=suite.digest,
+        spec=spec | {"caller": clean(spec["caller"])},
+        tasks=tuple(TaskRecord(**task | {"state": clean(task["state"])}) for task in tasks),
+        tools=tuple(
+            ToolRecord(
+                name=name,
+                source_name=entry.source_name,
+                allowed=name in catalog.allowed,
+                writes=entry.tool.writes,
+            )
+            for name, entry in {**catalog.allowed, **catalog.withheld}.items()
+        ),
+    )
+
+
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version(), "system": f"{platform.system()} {platform.machine()}"}
+    for package in _PACKAGES:
+        try:
+            found[package] = version(package)
+        except PackageNotFoundError:
+            continue
+    return found

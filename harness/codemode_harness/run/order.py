@@ -1,0 +1,127 @@
+"""Which episode runs next, and on which server."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from codemode_harness.episode.episode import Arm
+from codemode_harness.run.history import History, PairKey
+from codemode_harness.run.settings import Settings
+from codemode_tasks.suite import Task
+
+LARGEST_BLOCK = 8
+_MAY_CACHE_ONE_PROMPT = ("ollama/", "openai/")
+
+
+@dataclass(eq=False)
+class Job:
+    """An episode that is yet to run."""
+
+    arm: int
+    """Its place among a server's arms."""
+    task: Task
+    repeat: int
+    pair: PairKey
+    moves: int = 0
+    lost_sandboxes: int = 0
+
+
+@dataclass(eq=False)
+class Lane:
+    """A server, and the episodes that wait for it."""
+
+    arms: Sequence[Arm]
+    queue: deque[Job] = field(default_factory=deque)
+    busy: int = 0
+    blocks: int = 0
+    is_open: bool = True
+
+    @property
+    def server(self) -> str | None:
+        return next((arm.server for arm in self.arms if arm.server), None)
+
+
+class Order:
+    """Pairs are dealt to servers in blocks, and a block runs arm by arm.
+
+    So a server that caches one prompt reads an arm's prefix once a block, and blocks alternate in direction,
+    so that each starts on the prefix that the last one left. They start small and stay small, so that a run
+    that stops has few half pairs.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        tasks: Sequence[Task],
+        servers: Sequence[Sequence[Arm]],
+        history: History | None,
+    ) -> None:
+        self.lanes = [Lane(arms) for arms in servers]
+        self._finished: Mapping[PairKey, Mapping[str, str | None]] = history.finished if history else {}
+        self._failures: Mapping[PairKey, int] = history.failures if history else {}
+        self._waiting = self._pairs(settings, tasks)
+        # These prefixes are so alike that even the embedded engine writes one over another.
+        are_alike = settings.lab in ("schemas", "calls")
+        keeps_one = are_alike or any(name.startswith(_MAY_CACHE_ONE_PROMPT) for name in settings.model)
+        self._largest_block = LARGEST_BLOCK if keeps_one else 1
+
+    def take(self) -> tuple[Lane, Job] | None:
+        for lane in sorted(self._open(), key=lambda lane: (lane.busy, not lane.queue, lane.blocks)):
+            while not lane.queue and self._deal(lane):
+                pass
+            if lane.queue:
+                return lane, lane.queue.popleft()
+        return None
+
+    def move(self, job: Job, lane: Lane) -> None:
+        """Give a spoiled episode, and what waits of its pair, to the next server, if it has one untried."""
+        if (successor := self._after(lane)) and job.moves < len(self.lanes) - 1:
+            job.moves += 1
+            successor.queue += [job, *(other for other in lane.queue if other.pair == job.pair)]
+            lane.queue = deque(other for other in lane.queue if other.pair != job.pair)
+
+    def close(self, lane: Lane) -> bool:
+        """Return whether another server takes over."""
+        lane.is_open = False
+        if successor := self._after(lane):
+            successor.queue += lane.queue
+            lane.queue.clear()
+        return successor is not None
+
+    def _open(self) -> list[Lane]:
+        return [lane for lane in self.lanes if lane.is_open]
+
+    def _after(self, lane: Lane) -> Lane | None:
+        place = self.lanes.index(lane)
+        return next((one for one in (*self.lanes[place + 1 :], *self.lanes[:place]) if one.is_open), None)
+
+    def _deal(self, lane: Lane) -> bool:
+        size = min(2 ** min(lane.blocks, self._largest_block), self._largest_block)
+        jobs = [job for pair in islice(self._waiting, size) for job in pair]
+        direction = -1 if lane.blocks % 2 else 1
+        for job in sorted(jobs, key=lambda job: (self._failures.get(job.pair, 0), direction * job.arm)):
+            (self._home(job.pair, lane)).queue.append(job)
+        lane.blocks += bool(jobs)
+        return bool(jobs)
+
+    def _home(self, pair: PairKey, dealt_to: Lane) -> Lane:
+        """A pair that was begun before a resume ends on the same server, if that is still there."""
+        used = self._finished.get(pair, {}).values()
+        return next((lane for lane in self._open() if lane.server and lane.server in used), dealt_to)
+
+    def _pairs(self, settings: Settings, tasks: Sequence[Task]) -> Iterator[list[Job]]:
+        """Spoiled pairs come last, so that a task that the server always fails on holds up no other."""
+        spoiled = []
+        for phrasing in range(settings.phrasings):
+            arms = [(place, arm) for place, arm in enumerate(self.lanes[0].arms) if arm.phrasing == phrasing]
+            for repeat in range(settings.repeats):
+                for task in tasks:
+                    pair = task.id, repeat, phrasing
+                    done = self._finished.get(pair, {})
+                    jobs = [Job(place, task, repeat, pair) for place, arm in arms if arm.label not in done]
+                    if jobs and pair in self._failures:
+                        spoiled.append(jobs)
+                    elif jobs:
+                        yield jobs
+        yield from sorted(spoiled, key=lambda jobs: self._failures[jobs[0].pair])

@@ -1,0 +1,218 @@
+"""Turn settings into all that a run needs short of a model. Bad input is refused here."""
+
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from codemode_harness.episode.judging import Judge, judge_answer
+from codemode_harness.episode.mode import Mode, ModeInputs
+from codemode_harness.errors import UsageError
+from codemode_harness.gate.aliases import AliasResolver
+from codemode_harness.gate.catalog import Catalog, build_catalog
+from codemode_harness.gate.gate import Rules
+from codemode_harness.gate.limits import EpisodeLimits, WriteRules
+from codemode_harness.gate.redaction import Redactor
+from codemode_harness.gate.writes import Approver
+from codemode_harness.log.format import Episode, LabRecord
+from codemode_harness.models import DEFAULT_MODEL
+from codemode_harness.modes import MODES, check_mode
+from codemode_harness.modes.reference import REFERENCE
+from codemode_harness.prompts import PHRASINGS
+from codemode_harness.results.stats import FEWEST_TEMPLATES
+from codemode_harness.run.settings import Settings
+from codemode_sandbox import SANDBOX_NAMES, Sandbox, create_sandbox
+from codemode_sandbox import Limits as SandboxLimits
+from codemode_tasks.errors import suggestion
+from codemode_tasks.suite import Suite
+
+ENOUGH_TEMPLATES = 20
+FIRST_LOOK_STALLS = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared:
+    suite: Suite
+    rules: Rules
+    sandbox: Sandbox
+    """Not yet started."""
+    order: tuple[str, ...]
+    """The keys of `modes`, one for each arm of a model."""
+    modes: dict[str, list[Mode]]
+    """Each in every phrasing."""
+    mode_rules: Mapping[str, Rules]
+    runs_code: bool
+    jobs: int
+    warnings: tuple[str, ...]
+    judge: Judge = judge_answer
+    lab: LabRecord | None = None
+    recall: Callable[[Episode], None] | None = None
+    """On a resume, it is given each episode of the log."""
+
+    def rules_for(self, mode: str) -> Rules:
+        return self.mode_rules[mode]
+
+
+def prepare(
+    settings: Settings, suite: Suite, approve: Approver | None = None
+) -> AbstractAsyncContextManager[Prepared]:
+    """The suite's tools are running while this is open."""
+    if settings.lab:
+        from codemode_harness.lab.preparation import prepare_lab
+
+        return prepare_lab(settings, suite, approve)
+    return prepare_modes(settings, suite, approve)
+
+
+@asynccontextmanager
+async def prepare_modes(
+    settings: Settings, suite: Suite, approve: Approver | None
+) -> AsyncIterator[Prepared]:
+    for name in settings.modes:
+        check_mode(name)
+    if settings.sandbox not in (None, *SANDBOX_NAMES):
+        raise UsageError(
+            f"Unknown sandbox {settings.sandbox!r}. {suggestion(str(settings.sandbox), SANDBOX_NAMES)}"
+        )
+    redactor = Redactor.declared(suite.spec.secrets)
+    async with suite.toolset:
+        catalog = build_catalog(suite.toolset.tools, suite.spec, settings.allow)
+        _refuse_shown_secrets(suite, catalog, redactor)
+        rules = Rules(
+            catalog=catalog,
+            limits=_limits(settings, suite),
+            writes=_write_rules(settings, suite),
+            redactor=redactor,
+            approve=approve,
+            planted={suite.spec.planted.tool: suite.planted} if suite.spec.planted else {},
+            aliases=_aliases(settings, suite),
+        )
+        shut = replace(rules, catalog=Catalog({}, {**catalog.allowed, **catalog.withheld}))
+        sandbox = create_sandbox(settings.sandbox, SandboxLimits(seconds=settings.block_timeout))
+        in_tool = settings.code_format == "tool"
+        by_phrasing = [
+            ModeInputs(
+                suite=suite, tools=catalog.tools, sandbox=sandbox, phrasing=phrasing, code_in_tool=in_tool
+            )
+            for phrasing in PHRASINGS[: settings.phrasings]
+        ]
+        warnings = [*suite.notes, *_warnings(settings, suite, catalog)]
+        serial = _why_serial(settings, suite, rules.writes)
+        if serial and settings.jobs > 1:
+            warnings.append(f"Episodes run one at a time, whatever -j says, because {serial}.")
+        yield Prepared(
+            suite=suite,
+            rules=rules,
+            sandbox=sandbox,
+            order=settings.modes,
+            mode_rules={name: rules if MODES[name].has_tools else shut for name in settings.modes},
+            runs_code=any(MODES[name].runs_code for name in settings.modes),
+            modes={name: [MODES[name].build(inputs) for inputs in by_phrasing] for name in settings.modes},
+            jobs=1 if serial else settings.jobs,
+            warnings=tuple(warnings),
+        )
+
+
+def _aliases(settings: Settings, suite: Suite) -> AliasResolver | None:
+    """A faulty table is refused even while it is switched off."""
+    spec = suite.spec
+    aliases = AliasResolver(spec.aliases, suite.toolset.tools)
+    is_on = next(on for on in (settings.forgiving, spec.forgiving, bool(spec.aliases)) if on is not None)
+    return aliases if is_on else None
+
+
+def _refuse_shown_secrets(suite: Suite, catalog: Catalog, redactor: Redactor) -> None:
+    shown: dict[str, Any] = {
+        "`facts` or the tables' values": suite.facts,
+        "a worked example": [[one.facts, one.question, list(one.returned)] for one in suite.examples],
+        **{f"the question of {task.id}": task.question for task in suite.tasks},
+        **{f"the description or a default of {tool.name}": asdict(tool) for tool in catalog.tools},
+    }
+    for place, text in shown.items():
+        if redactor.without_values(text) != text:
+            raise UsageError(
+                f"A declared secret stands in {place}, which the model is shown. "
+                "Take it out; a tool can read it from the environment when it runs."
+            )
+
+
+def check_runnable(prepared: Prepared, settings: Settings) -> None:
+    """Refuse what would spoil every episode."""
+    suite, rules = prepared.suite, prepared.rules
+    if not rules.catalog.allowed and settings.allow is None and suite.spec.allow is None:
+        names = ", ".join(entry.source_name for entry in list(rules.catalog.withheld.values())[:5])
+        raise UsageError(f"Every tool may write, so all were left out. Name those to use: allow: [{names}]")
+    if not any(tool.writes for tool in rules.catalog.tools):
+        return
+    if rules.writes.policy == "dry-run" and any(task.state is not None for task in suite.tasks):
+        raise UsageError(
+            f"{suite.name} is scored on final state, and a dry run changes nothing. "
+            "Pass --writes allow (or ask) to let its tools really write."
+        )
+    if rules.writes.policy == "ask" and rules.approve is None:
+        raise UsageError("The write policy `ask` needs a terminal. Pass --writes deny, dry-run or allow.")
+
+
+def _limits(settings: Settings, suite: Suite) -> EpisodeLimits:
+    """Steps bind a tool list and calls bind code, so each default is at least twice the best plan's need."""
+    # Beside the plan's own turns, one for the answer and one for discovery where a mode needs that.
+    turns = 1 + any("search" in mode for mode in settings.modes)
+    steps = max((task.plan.depth + turns for task in suite.tasks if task.plan), default=0)
+    # The embedded model, once stuck, uses every step that it is given, and a first look should be quick.
+    is_quick = suite.is_first_look and settings.model == (DEFAULT_MODEL,)
+    return EpisodeLimits(
+        steps=settings.max_steps or max(EpisodeLimits().steps, 2 * steps),
+        stalls=settings.max_stalls or (FIRST_LOOK_STALLS if is_quick else None),
+        calls=settings.max_calls or max(EpisodeLimits().calls, 2 * suite.most_calls),
+        result_bytes=settings.max_result_bytes,
+        call_seconds=settings.call_timeout,
+        block_seconds=settings.block_timeout,
+        episode_seconds=settings.timeout,
+    )
+
+
+def _write_rules(settings: Settings, suite: Suite) -> WriteRules:
+    declared = suite.spec.writes
+    return WriteRules(
+        policy=settings.writes or declared.policy or ("dry-run" if suite.toolset.outside_state else "allow"),
+        max=declared.max if settings.max_writes is None else settings.max_writes,
+        idempotent=declared.idempotent if settings.idempotency is None else settings.idempotency,
+    )
+
+
+def _if_few_templates(settings: Settings, suite: Suite) -> Iterator[str]:
+    templates = len({task.template for task in suite.tasks})
+    if templates < FEWEST_TEMPLATES:
+        yield (
+            f"So few tasks settle little: fewer than {FEWEST_TEMPLATES} question templates "
+            f"can never name a winner, and this run has {templates}."
+        )
+    elif templates < ENOUGH_TEMPLATES and set(settings.model) != {REFERENCE}:
+        yield f"So few tasks settle little: {templates} templates can show only a very large gap."
+
+
+def _warnings(settings: Settings, suite: Suite, catalog: Catalog) -> Iterator[str]:
+    if not settings.lab:
+        yield from _if_few_templates(settings, suite)
+    if catalog.withheld and settings.allow is None and suite.spec.allow is None:
+        names = ", ".join(entry.source_name for entry in catalog.withheld.values())
+        yield f"Left out, because they may write: {names}. To use one, name it in `allow`."
+    yield from filter(None, (MODES[name].caveat for name in dict.fromkeys(settings.modes)))
+    if "hybrid" in settings.modes and not any(tool.writes for tool in catalog.tools):
+        yield "No allowed tool writes, so `hybrid` is the same as `code` here."
+    is_served = any(name.partition("/")[0] not in ("local", REFERENCE) for name in settings.model)
+    if is_served and settings.timeout <= settings.request_timeout:
+        yield (
+            "A server that stalls will count as the model's `timeout`, not as an outage. "
+            f"To tell them apart, set --request-timeout below --timeout {settings.timeout:g}."
+        )
+    if not catalog.allowed:
+        yield "No tool is allowed, so the model can only guess."
+
+
+def _why_serial(settings: Settings, suite: Suite, writes: WriteRules) -> str | None:
+    if suite.toolset.outside_state:
+        return "this suite's tools may keep state"
+    if writes.policy == "ask":
+        return "writes are put to you one by one"
+    return None

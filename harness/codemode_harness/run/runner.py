@@ -1,0 +1,192 @@
+"""Run a comparison: start the sandbox and the models, check them, and log every episode."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from codemode_harness.episode.episode import Arm
+from codemode_harness.episode.meter import Budget
+from codemode_harness.errors import RunError, UsageError
+from codemode_harness.gate.redaction import Redactor
+from codemode_harness.gate.writes import Approver
+from codemode_harness.log.format import Episode, Header, Note
+from codemode_harness.log.reading import log_path, read_lines
+from codemode_harness.log.writing import LogWriter
+from codemode_harness.models import open_model
+from codemode_harness.models.health import Health
+from codemode_harness.models.prices import parse_prices
+from codemode_harness.models.protocol import Model, Outage
+from codemode_harness.modes.reference import REFERENCE
+from codemode_harness.run import same_setup
+from codemode_harness.run.arms import build_arms, check_models
+from codemode_harness.run.credentials import server_labels
+from codemode_harness.run.folder import check_folder, new_folder
+from codemode_harness.run.header import build_header, build_resumption
+from codemode_harness.run.history import History
+from codemode_harness.run.open_files import allow_open_files
+from codemode_harness.run.order import Order
+from codemode_harness.run.preflight import Findings, run_preflight
+from codemode_harness.run.preparation import Prepared, check_runnable, prepare
+from codemode_harness.run.schedule import Schedule, Watcher
+from codemode_harness.run.settings import Settings
+from codemode_tasks.suite import Suite
+
+
+@dataclass
+class Runner:
+    """Its runs share the loaded models and one budget. Close `stack` when they are done."""
+
+    settings: Settings
+    watcher: Watcher
+    stack: AsyncExitStack
+    approve: Approver | None = None
+    models: dict[str, Model] = field(default_factory=dict)
+    stopped: bool = False
+    """The last run stopped early."""
+    needs_every_server: bool = True
+    """At the first start, a server that doesn't answer is most likely a mistake."""
+    _earlier: Header | None = None
+
+    def __post_init__(self) -> None:
+        self.budget = Budget(self.settings.max_tokens, self.settings.max_cost)
+        self.prices = parse_prices(self.settings.price, self.settings.model)
+        if self.settings.max_cost is not None and self.prices.keys() != set(self.settings.model):
+            raise UsageError(
+                "--max-cost needs each model's price. Add --price INPUT,OUTPUT, per million tokens."
+            )
+
+    async def check(self, suite: Suite, out: Path | None, history: History | None = None) -> None:
+        """Raise what `run` or `resume` would raise before it loads a model."""
+        async with prepare(self.settings, suite, self.approve) as prepared:
+            self._check(prepared, history)
+            check_folder(out)
+
+    async def run(self, suite: Suite, out: Path | None) -> Path:
+        """Return the run's folder. A run that stops early returns too, and its log says why."""
+        with new_folder(out, suite.name, self.settings, Redactor.declared(suite.spec.secrets)) as folder:
+            await self.run_in(folder, suite, None)
+        return folder
+
+    def take_up(self, histories: Iterable[History]) -> None:
+        """Before a resume: what these spent counts against the budget, and their models are required."""
+        self.needs_every_server = False
+        for history in histories:
+            self._earlier = history.header
+            self.budget.tokens += history.spent.tokens
+            self.budget.cost += history.spent.cost
+
+    async def run_in(self, folder: Path, suite: Suite, history: History | None) -> None:
+        """Run what the history lacks, in a folder that the caller has locked."""
+        settings = self.settings
+        self.watcher.claimed(folder)
+        async with prepare(settings, suite, self.approve) as prepared, AsyncExitStack() as stack:
+            self._check(prepared, history)
+            if reason := self.budget.exhausted:
+                raise RunError(reason)
+            for warning in prepared.warnings:
+                self.watcher.warn(warning)
+            if prepared.jobs < len(settings.base_url):
+                self.watcher.warn("There are more servers than episodes at a time (-j), so they take turns.")
+            allow_open_files(prepared.jobs, len(settings.base_url))
+            if prepared.runs_code:
+                await stack.enter_async_context(prepared.sandbox)
+            findings = Findings()
+            if history:
+                findings.definition_tokens = {arm.label: arm.definition_tokens for arm in history.header.arms}
+            servers = await self._start_servers(prepared, findings)
+            arms = [arm for server in servers for arm in server]
+            log = LogWriter(folder, prepared.rules.redactor)
+            if history:
+                header, resumption = history.header, build_resumption(settings, findings)
+                log.write(resumption)
+                if prepared.recall:
+                    for line in read_lines(log_path(folder))[1]:
+                        if isinstance(line, Episode):
+                            prepared.recall(line)
+                news = [*same_setup.lesser_changes(header, resumption, arms), *findings.doubts]
+                self._note(log, news, known=header.warnings)
+                self.watcher.resumed(header, folder, history.done)
+            else:
+                log.write(header := build_header(settings, prepared, servers, findings))
+                self.watcher.started(header, folder)
+            order = Order(settings, suite.tasks, servers, history)
+            self.stopped = await Schedule(
+                prepared, order, settings.seed, self.budget, log, self.watcher
+            ).run()
+            with suppress(RunError):  # A full disk has stopped the run already.
+                news = [note for arm in arms for note in arm.model.info.notes]
+                self._note(log, news, known=[note for arm in header.arms for note in arm.model.notes])
+
+    def _check(self, prepared: Prepared, history: History | None) -> None:
+        if history:
+            same_setup.require_same_setup(history.header, prepared)
+        check_runnable(prepared, self.settings)
+        check_models(self.settings, prepared)
+
+    def _note(self, log: LogWriter, texts: Iterable[str], *, known: Iterable[str]) -> None:
+        for text in sorted({*texts} - {*known}):
+            self.watcher.warn(text)
+            log.write(Note(text=text))
+
+    async def _start_servers(self, prepared: Prepared, findings: Findings) -> list[list[Arm]]:
+        """The arms on each server that answers."""
+        servers: list[list[Arm]] = []
+        labels: list[str | None] = [*server_labels(self.settings)] or [None]
+        for place, label in enumerate(labels):
+            try:
+                servers.append(await self._start_server(place, label, prepared, findings))
+            except RunError as error:
+                if self.needs_every_server or (place == len(labels) - 1 and not servers):
+                    raise
+                self.watcher.warn(f"The run goes on without {label}. {error}")
+            else:
+                same_setup.require_alike(servers[0], servers[-1])
+        self.needs_every_server = False
+        for doubt in findings.doubts:
+            self.watcher.warn(doubt)
+        return servers
+
+    async def _start_server(
+        self, place: int, label: str | None, prepared: Prepared, findings: Findings
+    ) -> list[Arm]:
+        settings = self.settings
+        models = {
+            name: await self._model(name, place, findings) for name in settings.model if name != REFERENCE
+        }
+        arms = build_arms(settings, prepared, models, self.prices, server=label, warn=self.watcher.warn)
+        if self._earlier:
+            same_setup.require_same_address(self._earlier, arms)
+        await run_preflight(arms, self.budget, findings)
+        # Only after its first reply is it known which settings a server takes.
+        if self._earlier:
+            same_setup.require_same_models(self._earlier, arms, prepared.rules.redactor)
+        return arms
+
+    async def _model(self, name: str, server: int, findings: Findings) -> Model:
+        options = self.settings.options_for(name, server)
+        key = f"{name} #{server}" if server and options.base_url else name
+
+        async def connect() -> Model:
+            try:
+                return await self.stack.enter_async_context(open_model(name, options))
+            except RunError as error:
+                cause = error.__cause__ or error.__context__
+                raise (cause if isinstance(cause, Outage) else error) from None
+
+        async def wait(seconds: float) -> None:
+            findings.retries += 1
+            await asyncio.sleep(seconds)
+
+        if key not in self.models:
+            try:
+                self.models[key] = await Health(self.watcher.warn, is_running=False).persist(connect, wait)
+            except Outage as outage:
+                raise RunError(str(outage)) from None
+        return self.models[key]
+
+
+async def run(settings: Settings, watcher: Watcher, approve: Approver | None = None) -> Path:
+    async with AsyncExitStack() as stack:
+        return await Runner(settings, watcher, stack, approve).run(settings.load_suite(), settings.out)

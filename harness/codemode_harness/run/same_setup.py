@@ -1,0 +1,88 @@
+"""Episodes may share a run only if they measure the same thing."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from codemode_harness.episode.episode import Arm
+from codemode_harness.errors import UsageError
+from codemode_harness.gate.redaction import Redactor
+from codemode_harness.log.format import Header, Resumption
+from codemode_harness.models.protocol import ModelInfo
+from codemode_harness.run.header import prompts_digest
+from codemode_harness.run.preparation import Prepared
+
+
+def require_same_setup(header: Header, prepared: Prepared) -> None:
+    if change := next(_changes(header, prepared), None):
+        raise UsageError(
+            f"The run can't go on, because {change} changed since it began. Undo that, or start a new run."
+        )
+
+
+def _changes(header: Header, prepared: Prepared) -> Iterator[str]:
+    rules = prepared.rules
+    if header.suite.sha256 != prepared.suite.digest:
+        yield "the suite (its file, tasks, data or tool files)"
+    if {tool.name for tool in header.suite.tools if tool.allowed} != rules.catalog.allowed.keys():
+        yield "the set of allowed tools"
+    if header.prompts_sha256 != prompts_digest(prepared):
+        yield "the tools' definitions, the prompts or the tasks"
+    if (header.limits, header.writes) != (rules.limits, rules.writes):
+        yield "the limits"
+    sandbox = prepared.sandbox
+    if header.sandbox and (header.sandbox.name, header.sandbox.layers) != (sandbox.name, sandbox.layers):
+        yield "the sandbox"
+
+
+def require_same_models(header: Header, arms: Sequence[Arm], redactor: Redactor) -> None:
+    began = {arm.label: arm.model for arm in header.arms}
+    for arm in arms:
+        if change := _model_change(began[arm.label], arm.model.info, redactor):
+            raise UsageError(
+                f"The run can't go on with another model: {change}. Undo that, or start a new run."
+            )
+
+
+def require_same_address(header: Header, arms: Sequence[Arm]) -> None:
+    """Another shell may have another OPENAI_BASE_URL, and that server another model under the same name."""
+    began = {arm.label: arm.model.server or "" for arm in header.arms}
+    for arm in arms:
+        was, now = began[arm.label], arm.model.info.server
+        if arm.server is None and "://" in was and now != was:
+            raise UsageError(f"The run began on {was}, and would go on at {now}. Choose with --base-url.")
+
+
+def require_alike(first: Sequence[Arm], other: Sequence[Arm]) -> None:
+    for one, arm in zip(first, other, strict=True):
+        if change := _model_change(one.model.info, arm.model.info, Redactor()):
+            raise UsageError(
+                f"{one.server} and {arm.server} don't serve the same model: {change}. Drop one --base-url."
+            )
+
+
+def _model_change(was: ModelInfo, now: ModelInfo, redactor: Redactor) -> str | None:
+    def facts(info: ModelInfo) -> Any:
+        return redactor.without_values(info.model_dump(mode="json", exclude={"server", "notes"}))
+
+    old, new = facts(was), facts(now)
+    return next(
+        (
+            f"{was.name} has {name.replace('_', ' ')} {json.dumps(new[name])}, not {json.dumps(old[name])}"
+            for name in old
+            if old[name] != new[name]
+        ),
+        None,
+    )
+
+
+def lesser_changes(header: Header, resumption: Resumption, arms: Sequence[Arm]) -> Iterator[str]:
+    """Those that the report must name, though they needn't spoil the run."""
+    began = {arm.label: arm.model.server or "" for arm in header.arms}
+    for arm in arms:
+        was, now = began[arm.label], arm.model.info.server
+        if now and f", {now}, " not in f", {was}, ":
+            yield f"The run began on {was}, and was resumed on {now}."
+    for name, was in header.versions.items():
+        if (now := resumption.versions.get(name, was)) != was:
+            yield f"The run began with {name} {was}, and was resumed with {now}."

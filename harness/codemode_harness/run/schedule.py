@@ -1,0 +1,122 @@
+"""Run the episodes, see to those that were spoiled, and stop when going on is of no use."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from codemode_harness.episode.episode import run_episode
+from codemode_harness.episode.meter import INTERRUPTED, SANDBOX_LOST, Budget
+from codemode_harness.errors import RunError, UsageError
+from codemode_harness.log.format import OUTCOMES, Episode, Header, Note
+from codemode_harness.log.writing import LogWriter
+from codemode_harness.run.order import Job, Lane, Order
+from codemode_harness.run.preparation import Prepared
+from codemode_sandbox import SandboxError
+from codemode_tasks.errors import SuiteError
+
+MOST_LOST_SANDBOXES = 3
+"""For one episode. Then something keeps killing them, such as a lack of memory."""
+
+
+class Watcher(Protocol):
+    def warn(self, text: str) -> None: ...
+
+    def claimed(self, folder: Path) -> None:
+        """From here on, the run can be resumed."""
+
+    def started(self, header: Header, folder: Path) -> None: ...
+
+    def resumed(self, header: Header, folder: Path, done: int) -> None: ...
+
+    def finished(self, episode: Episode) -> None: ...
+
+
+@dataclass
+class Schedule:
+    prepared: Prepared
+    order: Order
+    seed: int
+    budget: Budget
+    log: LogWriter
+    watcher: Watcher
+    _stop: str | None = None
+    _reviving: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def run(self) -> bool:
+        """Return whether the run stopped early."""
+        async with asyncio.TaskGroup() as group:
+            for _ in range(self.prepared.jobs):
+                group.create_task(self._work())
+        if self._stop:
+            text = f"The run stopped early. {self._stop}"
+            self.watcher.warn(text)
+            with suppress(RunError):  # The cause may be that the disk is full.
+                self.log.write(Note(text=text, stop=True))
+        return self._stop is not None
+
+    async def _work(self) -> None:
+        while not self._stop and (taken := self.order.take()):
+            try:
+                await self._run(*taken)
+            except (RunError, UsageError, SandboxError, SuiteError) as error:
+                self._stop = self._stop or str(error)
+            # A scripted episode may never wait for anything, and Ctrl-C needs a turn.
+            await asyncio.sleep(0)
+
+    async def _run(self, lane: Lane, job: Job) -> None:
+        arm, suite = lane.arms[job.arm], self.prepared.suite
+        lane.busy += 1
+        try:
+            episode = await run_episode(
+                arm, job.task, suite=suite, budget=self.budget, seed=self.seed, repeat=job.repeat
+            )
+        finally:
+            lane.busy -= 1
+        if episode.detail == INTERRUPTED:
+            if any(message.cause == "reply" for message in episode.transcript):
+                with suppress(RunError):
+                    self.log.write(episode)
+            raise asyncio.CancelledError
+        self.log.write(episode)
+        self.watcher.finished(episode)
+        detail = episode.detail or ""
+        if episode.outcome in OUTCOMES:
+            arm.health.episode_ended(None)
+        elif episode.outcome == "stopped" and self.budget.exhausted:
+            self._stop = self._stop or detail
+        elif detail.startswith(SANDBOX_LOST):
+            await self._after_a_lost_sandbox(lane, job, detail)
+        else:
+            arm.health.episode_ended(detail)
+            self.order.move(job, lane)
+            if cause := detail if episode.outcome == "stopped" else arm.health.down:
+                self._give_up(lane, cause)
+
+    def _give_up(self, lane: Lane, cause: str) -> None:
+        if not lane.is_open:
+            return
+        for arm in lane.arms:
+            arm.health.down = cause
+        if self.order.close(lane):
+            self.watcher.warn(f"The run goes on without {lane.server}. {cause}")
+        else:
+            self._stop = self._stop or cause
+
+    async def _after_a_lost_sandbox(self, lane: Lane, job: Job, detail: str) -> None:
+        job.lost_sandboxes += 1
+        if job.lost_sandboxes >= MOST_LOST_SANDBOXES:
+            raise RunError(f"{detail} It happened {job.lost_sandboxes} times, so check the machine's memory.")
+        sandbox = self.prepared.sandbox
+        async with self._reviving:
+            try:
+                async with sandbox.session({}) as probe:
+                    await probe.run("None")
+            except SandboxError:
+                await sandbox.__aexit__(None, None, None)
+                await sandbox.__aenter__()
+        if lane.is_open:
+            lane.queue.appendleft(job)
+        else:
+            self.order.move(job, lane)

@@ -1,0 +1,43 @@
+"""Find the parameters that a suite file names, and the values that they take."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from codemode_harness.errors import UsageError
+from codemode_harness.schema import definition
+from codemode_tasks.errors import suggestion
+from codemode_tasks.tool import Schema, Tool
+
+
+def branches(schema: Any) -> Iterator[Schema]:
+    """A schema, its alternatives and its items: all that describes one argument's own values."""
+    if isinstance(schema, dict):
+        yield schema
+        for key in ("anyOf", "oneOf", "allOf"):
+            for branch in schema.get(key, ()):
+                yield from branches(branch)
+        yield from branches(schema.get("items"))
+
+
+def walk(schema: Schema) -> Iterator[tuple[str, Schema]]:
+    """Each parameter, and each key of an object inside one. The schema has no `$ref`."""
+    for branch in branches(schema):
+        for name, child in branch.get("properties", {}).items():
+            if isinstance(child, dict):
+                yield name, child
+                yield from walk(child)
+
+
+def enum_of(schema: Schema) -> list[Any]:
+    listed = (value for branch in branches(schema) for value in branch.get("enum", ()))
+    return [value for value in listed if value is not None]
+
+
+def find_parameters(key: str, place: str, tools: Sequence[Tool]) -> list[tuple[Tool, str, Schema]]:
+    """`place` is `argument`, for every tool that has it, or `tool.argument`."""
+    known = [(tool, name, schema) for tool in tools for name, schema in walk(definition(tool).parameters)]
+    found = [(tool, name, schema) for tool, name, schema in known if place in (name, f"{tool.name}.{name}")]
+    if not found:
+        names = dict.fromkeys(f"{tool.name}.{name}" if "." in place else name for tool, name, _ in known)
+        raise UsageError(f"{key} names the unknown argument {place!r}. {suggestion(place, names)}")
+    return found

@@ -1,0 +1,96 @@
+from dataclasses import replace
+from itertools import count
+
+import pytest
+
+from codemode_harness.records import Message, ToolDefinition
+from harness import logs
+
+ALL, HALF = "1" * 20, "10" * 10
+
+
+@pytest.fixture
+def diff(harness, tmp_path):
+    numbers = count()
+    return lambda *runs: harness("diff", *(logs.save(run, tmp_path / str(next(numbers))) for run in runs))
+
+
+def test_only_a_real_loss_fails(diff):
+    good, bad = logs.run({"tools": ALL, "code": ALL}), logs.run({"tools": ALL, "code": HALF})
+    status, out, _ = diff(good, bad)
+    assert status == 1 and out.splitlines()[-1].startswith("Regression in code:") and "code: t1, t3" in out
+    status, out, _ = diff(bad, good)
+    assert status == 0 and "improvement" in out
+    assert diff(good, good)[0] == 0
+    assert diff(good, logs.run({"tools": ALL, "code": "000" + ALL[3:]}, {"code": 9000}))[0] == 0
+
+
+def test_the_loss_of_one_template_is_one_piece_of_evidence(diff):
+    tasks = [logs.task(number, template="odd" if number % 2 else f"t{number}") for number in range(20)]
+    assert diff(logs.run({"code": ALL}, tasks=tasks), logs.run({"code": HALF}, tasks=tasks))[0] == 0
+
+
+def test_a_check_that_cannot_fail_says_so(diff):
+    status, out, _ = diff(logs.run({"code": "11111"}), logs.run({"code": "00000"}))
+    assert status == 0 and "even the loss of every task" in out
+
+
+@pytest.mark.parametrize("change", [{"question": "Another?"}, {"answer": 9}, {"state": []}])
+def test_an_id_does_not_make_the_same_task(diff, change):
+    tasks = [logs.task(number, **(change if number % 2 else {})) for number in range(20)]
+    status, out, _ = diff(logs.run({"code": ALL}), logs.run({"code": HALF}, tasks=tasks))
+    assert status == 0 and out.startswith("10 tasks in both runs") and "10 tasks of the second run" in out
+
+
+def test_tasks_and_arms_are_found_under_other_names(diff):
+    tasks = [logs.task(number, id=f"new{number}") for number in range(20)]
+    before = logs.run(
+        {"code": ALL, "code#2": HALF}, arms=[logs.arm("code", "a/x"), logs.arm("code#2", "a/y")]
+    )
+    arms = [logs.arm("code", "a/y"), logs.arm("code#2", "a/x")]
+    status, out, _ = diff(before, logs.run({"code": HALF, "code#2": ALL}, arms=arms, tasks=tasks))
+    assert status == 0 and out.startswith("20 tasks in both runs") and "Broke" not in out
+
+
+def test_an_outage_is_no_regression(diff):
+    before = logs.run({"code": ALL})
+    outages = [logs.episode("code", f"t{number}", outcome="outage") for number in range(15)]
+    status, out, _ = diff(before, replace(before, episodes=(*outages, *before.episodes[15:])))
+    assert status == 0 and "it lacks 15 pairs" in out
+
+
+def test_a_script_that_loses_one_task_has_regressed(diff):
+    arms = [logs.arm("code", scripted=True)]
+    status, out, _ = diff(logs.run({"code": "11"}, arms=arms), logs.run({"code": "10"}, arms=arms))
+    assert status == 1 and "scripted" in out
+
+
+def test_it_says_what_differed(diff):
+    def run(description, temperature):
+        tool = ToolDefinition(name="lookup", description=description, parameters={})
+        stubs = Message(role="system", cause="instructions", content=f"Same.\n{description}")
+        arms = [logs.arm("tools", definitions=(tool,)), logs.arm("code", opening=(stubs,))]
+        return logs.run(
+            {"tools": "1", "code": "1"}, arms=arms, settings={"temperature": temperature, "out": description}
+        )
+
+    out = diff(run("Finds.", 0), run("Seeks\x1b.", 1))[1]
+    assert [line[10:] for line in out.splitlines() if line.startswith("Changed")] == [
+        "--temperature: 0 → 1",
+        'tools, tool lookup description: "Finds." → "Seeks\\u001b."',
+        "code, prompt: - Finds.",
+        "code, prompt: + Seeks\\x1b.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("other", "says"),
+    [
+        (logs.run({"tools": "1"}), "no mode in common"),
+        (logs.run({"code": "1"}, tasks=[logs.task(5)]), "no task in common"),
+        (logs.run({"code": "1"}, arms=[logs.arm("code", scripted=True)]), "script"),
+    ],
+)
+def test_runs_that_cannot_be_paired_are_refused(diff, other, says):
+    status, out, errors = diff(logs.run({"code": "1"}), other)
+    assert (status, out) == (2, "") and says in errors
