@@ -9,7 +9,7 @@ from codemode_harness.gate.calls import Call, JudgedCall
 from codemode_harness.gate.catalog import Entry
 from codemode_harness.gate.gate import Gate
 from codemode_harness.schema import definition
-from codemode_harness.schema.parameters import branches
+from codemode_harness.schema.walk import branches
 from codemode_tasks.scoring import Score
 from codemode_tasks.suite import Task
 

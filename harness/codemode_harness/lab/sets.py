@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from codemode_harness.schema import definition
-from codemode_harness.schema.parameters import branches, enum_of, find_parameters, walk
+from codemode_harness.schema.parameters import enum_of, find_parameters, named_parameters
+from codemode_harness.schema.walk import branches
 from codemode_tasks.suite import Suite
 from codemode_tasks.tool import Schema, Tool
 
@@ -26,7 +27,7 @@ class Knowledge:
 def parameters_of(tool: Tool) -> Schema:
     """A copy, in which a choice among constants is written as an enum."""
     parameters = deepcopy(definition(tool).parameters)
-    for _, schema in walk(parameters):
+    for _, schema in named_parameters(parameters):
         for branch, key in product([*branches(schema)], ("anyOf", "oneOf")):
             given = branch.get(key, ())
             constants = [one for one in given if isinstance(one, dict) and isinstance(one.get("const"), str)]
@@ -45,7 +46,7 @@ def parameters_of(tool: Tool) -> Schema:
 def gather(suite: Suite, tools: Sequence[Tool]) -> Knowledge:
     known, free = Knowledge(), set()
     for tool in tools:
-        parameters = [*walk(parameters_of(tool))]
+        parameters = [*named_parameters(parameters_of(tool))]
         for name, schema in parameters:
             values = enum_of(schema)
             if any(other == name and enum_of(namesake) != values for other, namesake in parameters):

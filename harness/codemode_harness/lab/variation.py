@@ -9,7 +9,8 @@ from codemode_harness.gate.catalog import Catalog, Entry
 from codemode_harness.lab.sets import Knowledge, parameters_of
 from codemode_harness.schema import rename
 from codemode_harness.schema.arguments import ArgumentChecker
-from codemode_harness.schema.parameters import branches, walk
+from codemode_harness.schema.parameters import named_parameters
+from codemode_harness.schema.walk import branches, types_of
 from codemode_tasks.suite import Task
 from codemode_tasks.tool import Schema, Tool
 
@@ -38,7 +39,7 @@ def with_parts(catalog: Catalog, parts: SchemaParts, known: Knowledge, examples:
 def _parameters(entry: Entry, parts: SchemaParts, known: Knowledge) -> Schema:
     parameters = parameters_of(entry.tool)
     for root in (parameters, *parameters.get("$defs", {}).values()):
-        for name, schema in walk(root):
+        for name, schema in named_parameters(root):
             place = entry.source_name, entry.renamed.source_parameters.get(name, name)
             if parts.descriptions and place in known.descriptions:
                 schema["description"] = known.descriptions[place]
@@ -57,7 +58,7 @@ def _set_enum(branch: Schema, values: list[str] | None) -> None:
         del branch["enum"]
         branch.pop("title", None)
         branch["type"] = ["string", "null"] if None in listed else "string"
-    types = [branch["type"]] if isinstance(branch.get("type"), str) else branch.get("type", ())
+    types = types_of(branch)
     if values and "string" in types:
         branch["enum"] = [*values, *[None] * ("null" in types)]
 

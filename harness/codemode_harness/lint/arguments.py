@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from codemode_harness.lint.effects import is_dry_run, is_paging
-from codemode_harness.lint.subject import Parameter, Subject, types_of
+from codemode_harness.lint.subject import Parameter, Subject
 from codemode_harness.lint.words import first_act, split, vocabulary
-from codemode_harness.schema.parameters import branches
+from codemode_harness.schema.walk import branches, types_of
 from codemode_tasks.tool import Schema
 
 MOST_OPTIONAL = 5

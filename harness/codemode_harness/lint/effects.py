@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from codemode_harness.lint.subject import Parameter, Subject, alternatives, types_of
+from codemode_harness.lint.subject import Parameter, Subject
 from codemode_harness.lint.words import EMPTY_NOUNS, READ, SEARCH, act_of, singular, vocabulary
+from codemode_harness.schema.walk import alternatives, types_of
 from codemode_tasks.tool import Schema
 
 _SIZE = re.compile(

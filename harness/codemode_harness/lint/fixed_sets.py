@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from codemode_harness.lint.subject import Parameter, Subject
 from codemode_harness.lint.words import singular, vocabulary
-from codemode_harness.schema.parameters import branches
+from codemode_harness.schema.walk import branches
 
 _USUALLY_FIXED = vocabulary(
     "status state priority severity urgency category segment tier type kind mode format unit level role "

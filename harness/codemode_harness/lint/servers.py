@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from codemode_harness.lint.subject import Subject, alternatives, names_in
+from codemode_harness.lint.subject import Subject, names_in
 from codemode_harness.models.protocol import ModelOptions
 from codemode_harness.models.providers import check_model
-from codemode_harness.schema.restricting import walk
+from codemode_harness.schema.walk import alternatives, subschemas
 
 _NONE_KNOWN = ("local", "openai", "anthropic")
 _STRUCTURE = {"$ref": "inline it", "oneOf": "use anyOf", "allOf": "merge it", "const": "use an enum of one"}
@@ -28,7 +28,7 @@ def drops_keywords(model: str) -> bool:
 
 
 def dropped_keyword(tool: Subject) -> Iterator[str]:
-    used = {keyword for node in walk(tool.tool.parameters) for keyword in node}
+    used = {keyword for node in subschemas(tool.tool.parameters) for keyword in node}
     lost = [f"{keyword} ({fix})" for keyword, fix in _STRUCTURE.items() if keyword in used]
     if lost:
         yield f"ollama drops {', '.join(lost)}. The harness rewrites these; your own client must too."

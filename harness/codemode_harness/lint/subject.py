@@ -8,8 +8,9 @@ from typing import Any
 
 from codemode_harness.lint import words
 from codemode_harness.schema import definition
-from codemode_harness.schema.parameters import branches, enum_of
+from codemode_harness.schema.parameters import enum_of
 from codemode_harness.schema.restricting import inline_refs
+from codemode_harness.schema.walk import alternatives, branches, types_of
 from codemode_tasks.tool import Schema, Tool
 
 
@@ -102,20 +103,6 @@ class Subject:
 def names_in(text: str) -> set[str]:
     """Whatever could be a tool's name. ASCII, since some scripts put no space around one."""
     return set(re.findall(r"\w+(?:[.-]\w+)*", text, re.ASCII))
-
-
-def types_of(schema: Schema) -> list[str]:
-    kind = schema.get("type", [])
-    return [kind] if isinstance(kind, str) else list(kind)
-
-
-def alternatives(schema: Any) -> Iterator[Schema]:
-    """A schema and what it is combined from, but not its items."""
-    if isinstance(schema, dict):
-        yield schema
-        for key in ("anyOf", "oneOf", "allOf"):
-            for branch in schema.get(key, ()):
-                yield from alternatives(branch)
 
 
 def _members(schema: Any, path: str) -> Iterator[Parameter]:

@@ -1,12 +1,20 @@
 """The narrower schemas that strict tool calling takes."""
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 from codemode_harness.errors import RunError
 from codemode_harness.records import ToolDefinition
-from codemode_harness.schema.restricting import Schema, inline_refs, map_children, resolve, restrict, walk
+from codemode_harness.schema.restricting import inline_refs, restrict
+from codemode_harness.schema.walk import (
+    DEFINITIONS,
+    SHAPING,
+    alternatives,
+    map_children,
+    subschemas,
+    types_of,
+)
+from codemode_tasks.tool import Schema
 
 _OPENAI_KEYWORDS = {
     *(
@@ -28,11 +36,11 @@ _OPENAI_KEYWORDS = {
 def closed_parameters(tool: ToolDefinition) -> Schema:
     """The tool's schema, unless closing its objects would forbid calls that the tool takes."""
     schema = inline_refs({"type": "object", "properties": {}} | tool.parameters)
-    for node in walk(schema):
+    for node in subschemas(schema):
         untyped = not node.keys() & {"type", "enum", "const", "anyOf", "oneOf", "$ref"}
         untyped |= any(isinstance(child, bool) for child in node.get("properties", {}).values())
-        untyped |= "array" in _types(node) and not isinstance(node.get("items"), dict)
-        free_keys = "object" in _types(node) and node.get("additionalProperties", "properties" not in node)
+        untyped |= "array" in types_of(node) and not isinstance(node.get("items"), dict)
+        free_keys = "object" in types_of(node) and node.get("additionalProperties", "properties" not in node)
         if untyped or free_keys is not False:
             raise RunError(
                 f"The tool {tool.name} takes a value of any type or an object with any keys, which strict "
@@ -44,8 +52,8 @@ def closed_parameters(tool: ToolDefinition) -> Schema:
 def all_required(schema: Schema) -> Schema:
     """OpenAI's form, in which every property is required and null stands for one that is left out."""
 
-    def rewrite(node: Schema) -> Schema:
-        strict = restrict(map_children(node, rewrite), _OPENAI_KEYWORDS)
+    def rewrite(node: Schema, _name: str = "") -> Schema:
+        strict = restrict(map_children(node, rewrite, (*SHAPING, *DEFINITIONS)), _OPENAI_KEYWORDS)
         if "$ref" in strict and len(strict) > 1:
             return {"anyOf": [{"$ref": strict.pop("$ref")}], **strict}
         if "properties" in node:
@@ -61,7 +69,7 @@ def without_filler_nulls(arguments: str, schema: Schema) -> str:
     """Undo `all_required` on a call's arguments, so that the tool's defaults apply."""
 
     def clean(value: Any, candidates: list[Any]) -> Any:
-        nodes = [node for candidate in candidates for node in _alternatives(candidate, schema)]
+        nodes = [node for candidate in candidates for node in alternatives(candidate, schema)]
         if isinstance(value, list):
             return [clean(item, [node.get("items") for node in nodes]) for item in value]
         if not isinstance(value, dict):
@@ -85,21 +93,6 @@ def _null_means_absent(node: Schema, root: Schema) -> list[str]:
         for name, child in node["properties"].items()
         if name not in node.get("required", ())
         and not any(
-            "null" in _types(way) or None in way.get("enum", ()) for way in _alternatives(child, root)
+            "null" in types_of(way) or None in way.get("enum", ()) for way in alternatives(child, root)
         )
     ]
-
-
-def _alternatives(node: Any, root: Schema) -> Iterator[Schema]:
-    pending, seen = [node], set()
-    while pending:
-        node = pending.pop()
-        if isinstance(node, dict) and id(node) not in seen:
-            seen.add(id(node))
-            yield node
-            pending += [resolve(node, root), *node.get("anyOf", ()), *node.get("oneOf", ())]
-
-
-def _types(node: Schema) -> list[str]:
-    kind = node.get("type", [])
-    return [kind] if isinstance(kind, str) else list(kind)

@@ -52,7 +52,7 @@ class ArgumentChecker:
 def _explain(error: ValidationError, tool: str) -> str:
     place = ".".join(map(str, error.absolute_path))
     given = error.instance
-    # Of `T | None`, the branch for T says what is wrong.
+    # For `T | None`, the useful error is the one from the branch for T.
     branches = (
         [error, *error.context] if error.context else list(error.parent.context if error.parent else [error])
     )

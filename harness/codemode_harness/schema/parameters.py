@@ -5,27 +5,18 @@ from typing import Any
 
 from codemode_harness.errors import UsageError
 from codemode_harness.schema import definition
+from codemode_harness.schema.walk import branches
 from codemode_tasks.errors import suggestion
 from codemode_tasks.tool import Schema, Tool
 
 
-def branches(schema: Any) -> Iterator[Schema]:
-    """A schema, its alternatives and its items: all that describes one argument's own values."""
-    if isinstance(schema, dict):
-        yield schema
-        for key in ("anyOf", "oneOf", "allOf"):
-            for branch in schema.get(key, ()):
-                yield from branches(branch)
-        yield from branches(schema.get("items"))
-
-
-def walk(schema: Schema) -> Iterator[tuple[str, Schema]]:
+def named_parameters(schema: Schema) -> Iterator[tuple[str, Schema]]:
     """Each parameter, and each key of an object inside one. The schema has no `$ref`."""
     for branch in branches(schema):
         for name, child in branch.get("properties", {}).items():
             if isinstance(child, dict):
                 yield name, child
-                yield from walk(child)
+                yield from named_parameters(child)
 
 
 def enum_of(schema: Schema) -> list[Any]:
@@ -35,7 +26,11 @@ def enum_of(schema: Schema) -> list[Any]:
 
 def find_parameters(key: str, place: str, tools: Sequence[Tool]) -> list[tuple[Tool, str, Schema]]:
     """`place` is `argument`, for every tool that has it, or `tool.argument`."""
-    known = [(tool, name, schema) for tool in tools for name, schema in walk(definition(tool).parameters)]
+    known = [
+        (tool, name, schema)
+        for tool in tools
+        for name, schema in named_parameters(definition(tool).parameters)
+    ]
     found = [(tool, name, schema) for tool, name, schema in known if place in (name, f"{tool.name}.{name}")]
     if not found:
         names = dict.fromkeys(f"{tool.name}.{name}" if "." in place else name for tool, name, _ in known)

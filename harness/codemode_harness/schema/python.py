@@ -36,7 +36,7 @@ def stubs(tools: Sequence[Tool]) -> str:
 
 
 def type_names(tools: Sequence[Tool]) -> list[str]:
-    """The TypedDicts that `stubs` declares. Code may call one, as it would `dict`."""
+    """The TypedDicts that `stubs` declares. The sandbox defines them, since code may call one."""
     return _Module(tools).typed_dicts
 
 
@@ -130,7 +130,7 @@ class _Module:
             # Neither None nor a string would work on both sides of a later `|`.
             value = f"Union[{value}]" if value == "None" or value.startswith('"') else value
             declaration = f"{name} = {value}{_comment(notes)}"
-        # Schemas that differ may read the same, as one model does as an argument and as a result.
+        # Two schemas can give one declaration, such as a pydantic model as argument and as result.
         reading = (given, declaration.replace(f'TypedDict("{name}"', "", 1).replace(name, "", 1))
         if reading in self._names and name not in self._referred_ahead:
             self._taken.remove(name)

@@ -20,7 +20,7 @@ _KEYED_BY_PARAMETER = ("dependentRequired", "dependentSchemas", "dependencies")
 @dataclass(frozen=True, kw_only=True)
 class Renamed:
     tool: Tool
-    """As every mode shows it."""
+    """The tool under the names that every mode shows."""
     source: Tool
     source_parameters: Mapping[str, str]
     """The source's name for each parameter that was renamed."""
@@ -31,7 +31,7 @@ class Renamed:
 
 
 def rename(tools: Sequence[Tool], *, reserved: Collection[str] = ()) -> list[Renamed]:
-    """In the order given, which has no effect on the names. A stub's types give way to these names."""
+    """Give tools and parameters names that are valid everywhere. The tools' order doesn't affect them."""
     seen: set[str] = set()
     for tool in tools:
         if tool.name in seen:
@@ -70,7 +70,7 @@ def _renamed(source: Tool, name: str) -> Renamed:
 
 
 def _new_names(names: Iterable[str], reserved: set[str], kind: str) -> dict[str, str]:
-    """For those that must change."""
+    """A new name for each one that is reserved, or that Python or a provider would refuse."""
     given = set(names)
     taken = given | reserved
     changes = {}

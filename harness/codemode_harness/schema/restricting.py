@@ -1,76 +1,22 @@
-"""Walk and rewrite the JSON Schemas of tools, keeping their meaning."""
+"""Rewrite a schema for a server that understands only a part of JSON Schema."""
 
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from itertools import count
-from typing import Any
-from urllib.parse import unquote
 
-Schema = dict[str, Any]
+from codemode_harness.schema.walk import DEFINITIONS, map_children, resolve, subschemas
+from codemode_tasks.tool import Schema
 
-_DEFINITIONS = ("$defs", "definitions")
-_BY_NAME = ("properties", "patternProperties", *_DEFINITIONS)
-_IN_ORDER = ("anyOf", "oneOf", "allOf", "prefixItems", "items")
-_SINGLE = ("items", "additionalProperties", "not")
 _LABELS = ("title", "$schema", "$id", "$comment")
 # Definitions that each use the next one twice would otherwise grow without bound.
 _MOST_INLINED = 200
 
 
-def map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
-    """A copy with each direct subschema changed. A property called `default` or `$ref` is no keyword."""
-
-    def changed(child: Any) -> Any:
-        return change(child) if isinstance(child, dict) else child
-
-    copy = dict(schema)
-    for keyword, value in schema.items():
-        if keyword in _BY_NAME and isinstance(value, dict):
-            copy[keyword] = {name: changed(child) for name, child in value.items()}
-        elif keyword in _IN_ORDER and isinstance(value, list):
-            copy[keyword] = [changed(child) for child in value]
-        elif keyword in _SINGLE:
-            copy[keyword] = changed(value)
-    return copy
-
-
-def walk(schema: Schema) -> Iterator[Schema]:
-    """Every subschema that applies, once. Definitions are reached through their references."""
-    pending, followed = [schema], {"#"}
-
-    def collect(child: Schema) -> Schema:
-        pending.append(child)
-        return child
-
-    while pending:
-        node = pending.pop(0)
-        yield node
-        map_children(_without(node, _DEFINITIONS), collect)
-        if (target := resolve(node, schema)) is not None and node["$ref"] not in followed:
-            followed.add(node["$ref"])
-            pending.append(target)
-
-
 def facts(schema: Schema) -> Iterator[str]:
     """The names, descriptions and allowed values that any faithful rendering of the schema shows."""
-    for node in walk(schema):
+    for node in subschemas(schema):
         values = (*node.get("properties", ()), node.get("description"), *node.get("enum", ()))
         yield from (value for value in values if isinstance(value, str))
-
-
-def resolve(node: Schema, root: Schema) -> Schema | None:
-    """What the node's `$ref` points to, if it has one that leads somewhere in the root."""
-    reference = node.get("$ref")
-    if not isinstance(reference, str) or reference.split("/")[0] != "#":
-        return None
-    target: Any = root
-    for part in reference.split("/")[1:]:
-        key = unquote(part).replace("~1", "/").replace("~0", "~")
-        try:
-            target = target[int(key) if isinstance(target, list) else key]
-        except (LookupError, TypeError, ValueError):
-            return None
-    return target if isinstance(target, dict) else None
 
 
 def inline_refs(schema: Schema) -> Schema:
@@ -78,9 +24,9 @@ def inline_refs(schema: Schema) -> Schema:
     inlined = count()
 
     def expand(node: Schema, within: frozenset[str]) -> Schema:
-        own = map_children(_without(node, _DEFINITIONS), lambda child: expand(child, within))
-        target = resolve(node, schema)
-        if target is not None and node["$ref"] not in within and next(inlined) < _MOST_INLINED:
+        own = map_children(_without(node, DEFINITIONS), lambda child, _: expand(child, within))
+        target = resolve(node.get("$ref"), schema)
+        if isinstance(target, dict) and node["$ref"] not in within and next(inlined) < _MOST_INLINED:
             return _both(expand(target, within | {node["$ref"]}), _without(own, ["$ref"]))
         match own.get("allOf"):
             case [dict() as only]:
@@ -88,8 +34,8 @@ def inline_refs(schema: Schema) -> Schema:
         return own
 
     flat = expand(schema, frozenset("#"))
-    if any("$ref" in node for node in walk(flat)):
-        flat |= {keyword: schema[keyword] for keyword in _DEFINITIONS if keyword in schema}
+    if any("$ref" in node for node in subschemas(flat)):
+        flat |= {keyword: schema[keyword] for keyword in DEFINITIONS if keyword in schema}
     return flat
 
 
@@ -110,7 +56,7 @@ def restrict(node: Schema, understood: Collection[str]) -> Schema:
         node["anyOf"] = node.pop("oneOf")
     if "const" in node:
         node["enum"] = [node.pop("const")]
-    # Listing the properties says as much, and the gate refuses any other.
+    # The gate refuses unlisted properties anyway, so this isn't worth words in the description.
     if node.get("additionalProperties") is False:
         del node["additionalProperties"]
     extra = _without(node, understood)

@@ -3,11 +3,10 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable
 from typing import Any
-from urllib.parse import unquote
 
 from codemode_harness.schema.source import ascii_words, numbered
+from codemode_harness.schema.walk import descend, map_children, resolve, types_of
 from codemode_tasks.tool import Schema
 
 DEFS = "#/$defs/"
@@ -17,13 +16,7 @@ ANNOTATIONS = frozenset(
 )
 
 _NOISE = {"$schema", "$id", "$anchor", "$comment", "$defs", "definitions"}
-_SCHEMAS_BY_NAME = {"properties", "patternProperties", "dependentSchemas", "dependencies"}
-_SCHEMAS = {
-    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema"),
-    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
-    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
-}
-# Each group means something else once it is mixed with another schema's.
+# The keywords of a group depend on each other, so two schemas that both use one group can't be merged.
 _BOUND_TOGETHER = (
     {"items", "prefixItems", "additionalItems"},
     {"if", "then", "else"},
@@ -31,27 +24,9 @@ _BOUND_TOGETHER = (
 )
 
 
-def map_children(schema: Schema, change: Callable[[Any, str], Any]) -> Schema:
-    """A copy with `change(subschema, its key)` in place of each direct subschema."""
-    result = dict(schema)
-    for key, value in schema.items():
-        if key in _SCHEMAS_BY_NAME and isinstance(value, dict):
-            result[key] = {name: change(child, name) for name, child in value.items()}
-        elif key in _SCHEMAS:
-            result[key] = (
-                [change(child, "") for child in value] if isinstance(value, list) else change(value, "")
-            )
-    return result
-
-
 def references(schema: Any) -> list[str]:
     """The names that a tidy schema refers to directly, with repeats."""
-    if not isinstance(schema, dict):
-        return []
-    name = referred(schema)
-    found = [name] if name else []
-    map_children(schema, lambda child, _: found.extend(references(child)))
-    return found
+    return [name for node in descend(schema) if (name := referred(node))]
 
 
 def referred(schema: Schema) -> str | None:
@@ -76,9 +51,7 @@ def tidy(root: Schema) -> tuple[Schema, Schema]:
     defs: Schema = {}
     waiting: list[tuple[str, Any]] = []
 
-    def visit(node: Any, key: str) -> Any:
-        if not isinstance(node, dict):
-            return node
+    def visit(node: Schema, key: str) -> Schema:
         result = map_children({k: v for k, v in node.items() if k not in _NOISE}, visit)
         if "properties" not in node and _same_words(str(node.get("title", "")), key):
             result.pop("title", None)
@@ -87,12 +60,12 @@ def tidy(root: Schema) -> tuple[Schema, Schema]:
             and "oneOf" in result
             and "anyOf" not in result
         ):
-            result["anyOf"] = result.pop("oneOf")  # Tagged members exclude each other already.
+            result["anyOf"] = result.pop("oneOf")  # A tag lets only one member match anyway.
         reference = result.pop("$ref", None)
         if reference is None:
             return result
         if reference not in names:
-            target = _look_up(root, reference)
+            target = resolve(reference, root)
             if target is None:
                 return {**result, "unresolvedRef": reference}
             title = target.get("title") if isinstance(target, dict) else None
@@ -103,7 +76,7 @@ def tidy(root: Schema) -> tuple[Schema, Schema]:
     top = visit(root, "")
     while waiting:
         name, target = waiting.pop(0)
-        defs[name] = {k: v for k, v in as_dict(visit(target, "")).items() if k != "title"}
+        defs[name] = {k: v for k, v in visit(as_dict(target), "").items() if k != "title"}
     return top, defs
 
 
@@ -122,9 +95,7 @@ def inline(schema: Schema, defs: Schema) -> Schema:
     uses = Counter(name for node in (schema, *defs.values()) for name in references(node))
     bodies: Schema = {}
 
-    def visit(node: Any, _key: str = "") -> Any:
-        if not isinstance(node, dict):
-            return node
+    def visit(node: Schema, _key: str = "") -> Schema:
         result = map_children(node, visit)
         name = referred(node)
         if name is None or name in reachable(defs[name], defs):
@@ -139,7 +110,7 @@ def inline(schema: Schema, defs: Schema) -> Schema:
             bodies[name] = visit(defs[name])
         return bodies[name]
 
-    top: Schema = visit(schema)
+    top = visit(schema)
     kept = reachable(top, {name: body(name) for name in defs})
     return {**top, "$defs": kept} if kept else top
 
@@ -168,7 +139,7 @@ def merge(first: Schema, second: Schema) -> Schema:
             result[key] = f"{mine} {value}"
         elif key in ("required", "allOf"):
             result[key] = [*first[key], *(item for item in value if item not in first[key])]
-        elif key == "type" and (common := _common_types(mine, value)):
+        elif key == "type" and (common := _common_types(first, second)):
             result[key] = common[0] if len(common) == 1 else common
         elif key == "additionalProperties":
             result[key] = _both(mine, value)
@@ -203,8 +174,8 @@ def _both(first: Any, second: Any) -> Any:
     return second if first is True else first if second is True else {"allOf": [first, second]}
 
 
-def _common_types(first: Any, second: Any) -> list[str]:
-    listed = [[types] if isinstance(types, str) else types for types in (first, second)]
+def _common_types(first: Schema, second: Schema) -> list[str]:
+    listed = (types_of(first), types_of(second))
     mine, theirs = ([*types, "integer"] if "number" in types else types for types in listed)
     common = [name for name in dict.fromkeys(mine) if name in theirs]
     return [name for name in common if name != "integer" or "number" not in common]
@@ -212,18 +183,6 @@ def _common_types(first: Any, second: Any) -> list[str]:
 
 def _same_words(title: str, key: str) -> bool:
     return re.sub(r"[\W_]", "", title).casefold() == re.sub(r"[\W_]", "", key).casefold()
-
-
-def _look_up(root: Schema, reference: Any) -> Any:
-    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-        return None
-    node: Any = root
-    for step in unquote(reference).split("/")[1:]:
-        try:
-            node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
-        except (LookupError, TypeError, ValueError):
-            return None
-    return node if isinstance(node, dict | bool) else None
 
 
 def arguments_schema(parameters: Schema) -> tuple[Schema, Schema]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from codemode_harness.schema import schemas
 from codemode_harness.schema.source import literal
+from codemode_harness.schema.walk import descend, types_of
 from codemode_tasks.tool import Schema
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
@@ -61,7 +62,7 @@ class Declared:
     identity: str
     name: str | None = field(compare=False)
     shape: "Shape" = field(compare=False, repr=False)
-    """Set after the rest, because it may lead back here."""
+    """Filled in after the instance is made, because a recursive type contains this very instance."""
 
 
 Shape = Atom | Values | Container | Choice | Noted | Fields | Declared
@@ -103,9 +104,9 @@ class Reader:
             name = left.pop("$ref").removeprefix(schemas.DEFS)
             shape = self._declare(self._defs[name], name)
         elif (merged := _merged_names(left)) & self._merging:
-            shape = ANY  # Merging recursive types need never end, so from here on the notes say it.
+            shape = ANY  # Merging recursive types could go on for ever, so notes describe the rest.
         elif constraints & {"$ref", "allOf", "properties"}:
-            # A default belongs to this one use of the type.
+            # A default belongs to the parameter, so it stays out of the type that others may share.
             own = {key: left.pop(key) for key in list(left) if key not in ("default", "title")}
             self._merging |= merged
             shape = self._declare(own, left.pop("title", None))
@@ -137,7 +138,7 @@ class Reader:
         return Noted(shape, tuple(dict.fromkeys((*notes, *inner)))) if notes or inner else shape
 
     def _declare(self, schema: Schema, name: str | None) -> Shape:
-        # The order of keys is kept out of it, since the order says nothing about the type.
+        # Keys are sorted, so that schemas which differ only in their order are one type.
         identity = json.dumps([name, schema, schemas.reachable(schema, self._defs)], sort_keys=True)
         if identity not in self._declared:
             declared = self._declared[identity] = Declared(identity, name and str(name), ANY)
@@ -193,9 +194,7 @@ class Reader:
 
 
 def _merged_names(schema: Schema) -> set[str]:
-    name = schemas.referred(schema)
-    inner = (_merged_names(schemas.as_dict(part)) for part in schema.get("allOf", ()))
-    return set([name] if name else []).union(*inner)
+    return {name for part in descend(schema, ["allOf"]) if (name := schemas.referred(part))}
 
 
 def _take_values(left: Schema) -> Shape | None:
@@ -207,8 +206,8 @@ def _take_values(left: Schema) -> Shape | None:
         return None
     del left[key]
     if "type" in left:
-        types = left.pop("type")
-        values = [value for value in values if _is_of(value, [types] if isinstance(types, str) else types)]
+        values = [value for value in values if _is_of(value, types_of(left))]
+        del left["type"]
     return _choice([NONE if value is None else Values((literal(value),)) for value in values])
 
 
@@ -228,7 +227,7 @@ def _choice(shapes: list[Shape]) -> Shape:
     if len(members) <= 1:
         return members[0] if members else NEVER
     if len(members) == 2 and NONE in members:
-        # An optional value's notes can only be about the value, so they go where they read best.
+        # In `T | None` the notes are about T, so they move outside the union, where they read better.
         shape, notes = split_notes(members[1 - members.index(NONE)])
         if notes:
             inner, more = split_notes(_choice([shape, NONE]))

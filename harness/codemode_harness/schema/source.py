@@ -1,4 +1,4 @@
-"""Any text or JSON value as Python source that means just that, and the names that source may use."""
+"""Write texts and JSON values safely as Python source, and choose valid names for it."""
 
 import builtins
 import keyword
@@ -38,7 +38,7 @@ def one_line(text: str) -> str:
 
 
 def is_plain_name(name: str) -> bool:
-    """Python, the sandboxes and the providers all take it as it is."""
+    """Whether Python, the sandboxes and the providers all accept the name unchanged."""
     # Python mangles `__x`, and RestrictedPython keeps `_x_` for its guards.
     special = name.startswith("__") or (name.startswith("_") and name.endswith("_"))
     valid = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)

@@ -9,7 +9,8 @@ from codemode_harness.models.history import replayable
 from codemode_harness.models.protocol import Outage, Reply
 from codemode_harness.models.replies import length_stop, make_reply, mapping, token_count, with_fault
 from codemode_harness.records import Message, ToolDefinition, Usage
-from codemode_harness.schema.restricting import Schema, inline_refs, restrict
+from codemode_harness.schema.restricting import inline_refs, restrict
+from codemode_tasks.tool import Schema
 
 # The server silently drops every other keyword.
 _KEPT_AT_THE_ROOT = ("type", "description", "properties", "required", "$defs")
