@@ -6,6 +6,8 @@ The modes share each sentence that isn't about how to call. A change here change
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from codemode_tasks import redaction
+
 
 @dataclass(frozen=True, kw_only=True)
 class Phrasing:
@@ -139,7 +141,7 @@ WRITE_DENIED = "{tool} changes data, which isn't permitted here. Don't call it a
 WRITE_DECLINED = "The operator declined this call of {tool}. Don't call it again."
 WRITE_CAP = "The limit of {limit} changes is used up. Answer with what you have."
 DRY_RUN = "Dry run: {tool} was not run, and its result is a placeholder. Go on as if it had worked."
-HIDDEN = "[hidden]"
+HIDDEN = redaction.HIDDEN
 
 # What the modes say of a result.
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from codemode_harness.gate.catalog import Catalog, build_catalog
 from codemode_harness.gate.gate import Rules
-from codemode_harness.gate.redaction import Redactor
 from codemode_tasks.errors import ToolError
+from codemode_tasks.redaction import Redactor
 from codemode_tasks.spec import SuiteSpec
 from codemode_tasks.tool import Tool
 

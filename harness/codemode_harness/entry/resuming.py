@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from codemode_harness.errors import UsageError
-from codemode_harness.gate.redaction import Redactor
 from codemode_harness.gate.writes import Approver
 from codemode_harness.log.reading import COMPRESSED_NAME, LOG_NAME, has_header
 from codemode_harness.log.writing import LogWriter
-from codemode_harness.models.sampling import shown
 from codemode_harness.prompts import HIDDEN
 from codemode_harness.run.folder import START_NAME, Start, locked, read_start
 from codemode_harness.run.history import History, read_history
@@ -22,6 +20,7 @@ from codemode_harness.sweep.running import plan_of, resume_sweep
 from codemode_harness.sweep.summary import is_sweep
 from codemode_harness.words import command
 from codemode_tasks import builtin
+from codemode_tasks.redaction import Redactor, shown_options
 
 _CHANGEABLE = ("jobs", "request_timeout", "max_tokens", "max_cost", "base_url")
 """These change how a run is served and when it stops, and not what it measures."""
@@ -78,7 +77,7 @@ def _settings(saved: dict[str, Any], histories: Iterable[History], changes: dict
     logged, given = saved.get("provider_options", {}), changes.get("provider_options", {})
     for name, value in given.items():
         is_hidden = HIDDEN in json.dumps(logged.get(name))
-        if name not in logged or not (is_hidden or shown({name: value})[name] == logged[name]):
+        if name not in logged or not (is_hidden or shown_options({name: value})[name] == logged[name]):
             raise UsageError(f"--option {name} would change what is measured. Drop it, or start a new run.")
     settings = Settings.parse(saved | kept | changes | {"provider_options": logged | given})
     missing = ["--base-url URL"] * any(HIDDEN in url for url in settings.base_url)

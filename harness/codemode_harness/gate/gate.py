@@ -14,9 +14,9 @@ from codemode_harness.gate.aliases import AliasResolver
 from codemode_harness.gate.calls import Call, Malformed, Result
 from codemode_harness.gate.catalog import Catalog, Entry
 from codemode_harness.gate.limits import EpisodeLimits, WriteRules
-from codemode_harness.gate.redaction import Redactor
 from codemode_harness.gate.writes import Approver, WriteGuard
 from codemode_tasks.errors import ResultLost, ToolError, choices
+from codemode_tasks.redaction import Redactor
 from codemode_tasks.suite import Task
 from codemode_tasks.tool import ToolSession
 

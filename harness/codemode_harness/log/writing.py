@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from codemode_harness.errors import RunError
-from codemode_harness.gate.redaction import Redactor
 from codemode_harness.log.format import Line
 from codemode_harness.log.reading import LOG_NAME, is_json
+from codemode_tasks.redaction import Redactor
 
 
 class LogWriter:

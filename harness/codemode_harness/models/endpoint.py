@@ -3,13 +3,12 @@
 import os
 from base64 import b64encode
 from dataclasses import dataclass, field
-from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from codemode_harness.errors import UsageError
+from codemode_tasks.redaction import Redactor, keys_in_url
 
-# Hiding anything shorter would garble messages, and protect nothing.
-_SHORTEST_SECRET = 4
-_SHORTEST_SECRET_IN_A_PATH = 16
+_SHORTEST_KEY_IN_A_PATH = 16
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Endpoint:
 
     @property
     def origin(self) -> str:
-        """Safe to show. Gateways put keys in every other part of a URL."""
+        """Scheme, host and port, which are safe to show: any other part of a URL may hold a key."""
         return f"{self.parts.scheme}://{self.parts.netloc.rpartition('@')[2]}"
 
     @property
@@ -27,42 +26,26 @@ class Endpoint:
         return self.parts._replace(query="", fragment="").geturl()
 
     def url(self, path: str) -> str:
-        """With the query, and without the login, which goes in a header."""
+        """Where to send a request. The login is left out, since it goes in a header."""
         query = f"?{self.parts.query}" if self.parts.query else ""
         return f"{self.origin}{self.parts.path.rstrip('/')}{path}{query}"
-
-    @property
-    def is_loopback(self) -> bool:
-        """A company proxy can't reach it."""
-        return self.parts.hostname in ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
     @property
     def query(self) -> dict[str, str]:
         return dict(parse_qsl(self.parts.query))
 
     @property
-    def login(self) -> tuple[str, str] | None:
-        user, password = self.parts.username, self.parts.password
-        return None if user is None else (unquote(user), unquote(password or ""))
-
-    @property
     def authorization(self) -> str | None:
-        if self.login:
-            return f"Basic {_encoded(self.login)}"
+        if self.parts.username is not None:
+            login = unquote(f"{self.parts.username}:{self.parts.password or ''}")
+            return f"Basic {b64encode(login.encode()).decode()}"
         return f"Bearer {self.key}" if self.key else None
 
     @property
-    def secrets(self) -> tuple[str, ...]:
-        found = [self.key or "", *self.query.values()]
-        found += [part for part in self.parts.path.split("/") if len(part) >= _SHORTEST_SECRET_IN_A_PATH]
-        if self.login:
-            found += [self.login[1] or self.login[0], _encoded(self.login)]
-        spellings = {form for text in found for form in (text, quote(text, safe=""))}
-        return tuple(text for text in spellings if len(text) >= _SHORTEST_SECRET)
-
-
-def _encoded(login: tuple[str, str]) -> str:
-    return b64encode(":".join(login).encode()).decode()
+    def redactor(self) -> Redactor:
+        keys = [self.key or "", self.authorization or "", *keys_in_url(self.parts.geturl())]
+        keys += [part for part in self.parts.path.split("/") if len(part) >= _SHORTEST_KEY_IN_A_PATH]
+        return Redactor.of_keys(keys)
 
 
 def header_value(variable: str) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 from codemode_harness.errors import RunError
 from codemode_harness.models.protocol import Outage, Reply
 from codemode_harness.models.replies import Fault, failed
+from codemode_tasks.redaction import Redactor
 
 CONNECT_SECONDS = 10.0
 
@@ -95,26 +96,20 @@ class Response:
 
 @dataclass(frozen=True)
 class Server:
-    """A server as error messages speak of it."""
+    """Turns a server's failures into errors that name it and the fix, and show none of its keys."""
 
     label: str
     if_down: str
     if_unauthorized: str
     if_not_found: str
-    secrets: tuple[str, ...] = field(default=(), repr=False)
+    redactor: Redactor = field(default_factory=Redactor)
 
     def quote(self, text: str) -> str:
-        return one_line(self._hide(text, shortest=0))
+        return one_line(self.redactor.hide(text))
 
     def response(self, status: int, text: str, headers: Mapping[str, str]) -> Response:
         # A short stand-in for a key, such as "none", may be a word of the model's own.
-        return Response(status, self._hide(text, shortest=16), headers)
-
-    def _hide(self, text: str, *, shortest: int) -> str:
-        for secret in sorted(self.secrets, key=len, reverse=True):
-            if len(secret) >= shortest:
-                text = text.replace(secret, "[hidden]")
-        return text
+        return Response(status, self.redactor.hide(text, shortest=16), headers)
 
     def unreachable(self, error: BaseException) -> Outage:
         cause = self.quote(str(error.__cause__ or error)) or type(error).__name__
@@ -124,7 +119,7 @@ class Server:
         return Outage(f"No answer from {self.label} within {seconds:g} s. Check its load, or lower -j.")
 
     def judge(self, response: Response) -> Reply:
-        """The model's own fault as a reply. Any other failure is raised."""
+        """Return a failure that is the model's own as a faulty reply, and raise any other."""
         if fault := model_fault(response):
             return failed(fault, self.quote(response.words))
         raise self.error(response)

@@ -12,7 +12,7 @@ from codemode_harness.models.protocol import Outage
 Answer = TypeVar("Answer")
 
 RETRY_WAITS = (0.1, 0.1, 0.2, 0.2, 0.5, 1.0, 2.0, 3.0, 5.0, 8.0)
-"""Where one request in five fails, one in fifty million fails them all. They outlast a server's restart."""
+"""Seconds before each retry: enough tries for a server that fails often, and enough time for a restart."""
 LONGEST_WAIT = 60.0
 OUTAGES_IN_A_ROW = 4
 SILENT_SECONDS = 120.0
@@ -23,13 +23,13 @@ _WAIT_BEFORE_A_RUN = 0.4
 
 @dataclass
 class Health:
-    """Of one model on one server."""
+    """Retries the requests to one model on one server, and notices when that server is down."""
 
     warn: Callable[[str], None] = lambda _: None
     is_running: bool = True
-    """Before the run the waits are short: a silent server was most likely never started."""
+    """False before the first episode. Waits are then short, since a silent server is likely not started."""
     down: str | None = None
-    """Why it gets no more episodes."""
+    """Once the server counts as down, the reason. It then gets no more episodes."""
     _answered: float | None = None
     _is_failing: bool = False
     """A request ran out of retries, and none was answered since."""

@@ -3,7 +3,8 @@
 from codemode_harness.errors import UsageError
 from codemode_harness.models.endpoint import Endpoint
 from codemode_harness.models.protocol import ModelInfo, ModelOptions
-from codemode_harness.models.sampling import Settings, shown
+from codemode_harness.models.sampling import RequestSettings
+from codemode_tasks.redaction import shown_options
 
 MAX_OUTPUT_TOKENS = 4096
 MAX_OUTPUT_TOKENS_THINKING = 16384
@@ -20,7 +21,9 @@ def output_limit(options: ModelOptions) -> int:
     )
 
 
-def describe(spec: str, address: Endpoint, settings: Settings, *, official: bool, strict: bool) -> ModelInfo:
+def describe(
+    spec: str, address: Endpoint, settings: RequestSettings, *, official: bool, strict: bool
+) -> ModelInfo:
     notes = settings.notes
     if strict and not official:
         notes += (
@@ -29,7 +32,7 @@ def describe(spec: str, address: Endpoint, settings: Settings, *, official: bool
     return ModelInfo(
         name=spec,
         server=address.origin,
-        sampling=shown(settings.sent),
+        sampling=shown_options(settings.sent),
         # Other servers may ignore `strict`, or constrain calls unasked.
         schemas_enforced=strict if official else None,
         notes=notes,

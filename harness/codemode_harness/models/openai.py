@@ -10,7 +10,7 @@ from codemode_harness.models.chat_format import chat_request, read_reply
 from codemode_harness.models.endpoint import Endpoint, header_value, hosted_endpoint
 from codemode_harness.models.failures import Response, Server
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply
-from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, Settings, randomness
+from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, RequestSettings, randomness
 from codemode_harness.models.transport import Transport, open_transport
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 
@@ -41,7 +41,7 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
         if_down="Check that the server is running and that --base-url names it.",
         if_unauthorized="Run `export OPENAI_API_KEY=...` with a key that may use this model.",
         if_not_found="Check the model's name and --base-url, which usually ends in /v1.",
-        secrets=address.secrets,
+        redactor=address.redactor,
     )
     headers = {header: value for header, var in _HEADER_VARIABLES.items() if (value := header_value(var))}
     # Some servers that check no key still want the header, which OpenAI's SDK always sends.
@@ -50,7 +50,7 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
         yield OpenAI(name, options, transport)
 
 
-def _settings(options: ModelOptions, *, official: bool) -> Settings:
+def _settings(options: ModelOptions, *, official: bool) -> RequestSettings:
     # Other servers may ignore the newer name without a word, so they get the older one first.
     first, second = _LIMIT_NAMES if official else reversed(_LIMIT_NAMES)
     limit = hosted.output_limit(options)
@@ -69,7 +69,7 @@ def _settings(options: ModelOptions, *, official: bool) -> Settings:
         ),
         NO_TEMPERATURE,
     ]
-    return Settings(ours, options.provider_options, fallbacks)
+    return RequestSettings(ours, options.provider_options, fallbacks)
 
 
 class OpenAI:

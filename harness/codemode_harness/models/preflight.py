@@ -26,7 +26,7 @@ _MOST_CHARACTERS_A_TOKEN = 12
 
 
 async def preflight(model: Model, *, question: str, tools: Sequence[ToolDefinition], send: Send) -> list[str]:
-    """Doubts, as sentences for the report. Raises `RunError` for what would spoil every episode."""
+    """Return warnings for the report. Raises `RunError` for what would spoil every episode."""
     messages = [Message(role="user", cause="question", content=question)]
     reply = await send(messages, [PROBE] if tools else [])
     if reply.fault == "context_overflow":
@@ -117,7 +117,7 @@ def _missing(prompt: str, tools: Sequence[ToolDefinition]) -> list[str]:
 
 
 def _letters(text: str) -> str:
-    """Text apart from the ways in which templates quote, escape and wrap it."""
+    """Only the letters and digits, since chat templates quote, escape and wrap text in their own ways."""
     return re.sub(r"\\+(u[0-9a-fA-F]{4}|[nrtbf])|[^A-Za-z0-9]", "", text)
 
 

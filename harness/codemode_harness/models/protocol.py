@@ -21,7 +21,7 @@ class ModelOptions(Record):
     temperature: float | None = 0.0
     seed: int = 0
     max_output_tokens: int | None = None
-    """For one reply. None: the provider module's default."""
+    """The limit on one reply. None leaves it to the provider's module."""
     context_window: int | None = None
     """For servers whose window the client sets. None: the provider module's default."""
     jobs: int = 1
@@ -43,7 +43,7 @@ class ModelInfo(Record):
     """The server or engine and its version, where known."""
     context_window: int | None = None
     sampling: dict[str, Any] = Field(default_factory=dict)
-    """Only what is really sent."""
+    """The settings that requests carry, without any that the server refused."""
     schemas_enforced: bool | None = None
     """Whether decoding is held to the tools' schemas. None: unknown."""
     scripted: bool = False

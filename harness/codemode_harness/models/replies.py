@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from codemode_harness.models.history import encodable, with_unique_ids
+from codemode_harness.models.mending import encodable, with_unique_ids
 from codemode_harness.models.protocol import Reply
 from codemode_harness.records import Message, ToolCall, Usage
 

@@ -8,22 +8,12 @@ from typing import Any
 from codemode_harness.models.failures import Response, model_fault
 from codemode_harness.models.protocol import ModelOptions
 
-_SECRET_NAME = re.compile(r"(api.?key|secret|password|authorization|(access|auth).?token)$", re.IGNORECASE)
-
 
 def randomness(options: ModelOptions) -> dict[str, Any]:
     if options.temperature is None:
         return {}
     # Above zero, a fixed seed would make a task's repeats copies of each other.
     return {"temperature": options.temperature} | ({} if options.temperature else {"seed": options.seed})
-
-
-def shown(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """For the log. A gateway's key may have come in as a provider option."""
-    return {
-        name: "[hidden]" if _SECRET_NAME.search(name) else shown(value) if isinstance(value, dict) else value
-        for name, value in settings.items()
-    }
 
 
 @dataclass(frozen=True)
@@ -44,8 +34,8 @@ NO_TEMPERATURE = Fallback(
 )
 
 
-class Settings:
-    """Settings give way only until the first reply, so one description holds for the whole run."""
+class RequestSettings:
+    """A refused setting is given up only until the first reply, so one description fits the whole run."""
 
     def __init__(self, ours: dict[str, Any], users: dict[str, Any], fallbacks: Sequence[Fallback]) -> None:
         self.sent = ours | users

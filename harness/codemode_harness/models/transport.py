@@ -57,7 +57,7 @@ async def open_transport(
     proxy = _proxy(address)
     async with aiohttp.ClientSession(
         # No limit: a wait for a free connection would be counted as the model's time.
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=_roots(address)),
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=_certificates(address)),
         headers={**(headers or {}), **own},
         proxy=proxy,
         timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
@@ -67,10 +67,12 @@ async def open_transport(
 
 
 def _proxy(address: Endpoint) -> URL | None:
-    """Looked up once. aiohttp's `trust_env` would do it in a thread for each request, and read ~/.netrc."""
+    """The environment's proxy. aiohttp's `trust_env` would look it up for each request, and read ~/.netrc."""
     proxies = getproxies()
     kind = address.parts.scheme if address.parts.scheme in proxies else "all"
-    if kind not in proxies or address.is_loopback or proxy_bypass(address.origin.partition("://")[2]):
+    # A company's proxy can't reach a server on this machine.
+    is_local = address.parts.hostname in ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+    if kind not in proxies or is_local or proxy_bypass(address.origin.partition("://")[2]):
         return None
     try:
         proxy = URL(proxies[kind] if "://" in proxies[kind] else f"http://{proxies[kind]}")
@@ -84,7 +86,7 @@ def _proxy(address: Endpoint) -> URL | None:
     return proxy
 
 
-def _roots(address: Endpoint) -> Any:
+def _certificates(address: Endpoint) -> Any:
     if address.parts.scheme != "https":
         return True
     # The system's certificates, or SSL_CERT_FILE. Python's own default has none on macOS.

@@ -1,37 +1,30 @@
-"""Settings as a run's folder may hold them."""
+"""What a run keeps out of its folder: the keys in its settings, and its suite's secrets."""
 
-import re
+import os
 from typing import Any
-from urllib.parse import urlsplit
 
-from codemode_harness.models.sampling import shown
-from codemode_harness.prompts import HIDDEN
+from codemode_harness.errors import UsageError
 from codemode_harness.run.settings import Settings
+from codemode_tasks.redaction import SHORTEST_SECRET, Redactor, shown_options, shown_url
+from codemode_tasks.spec import SecretsSpec
 
 
 def shown_settings(settings: Settings) -> dict[str, Any]:
     return settings.model_dump(mode="json") | {
         "base_url": server_labels(settings),
-        "provider_options": shown(settings.provider_options),
+        "provider_options": shown_options(settings.provider_options),
     }
 
 
 def server_labels(settings: Settings) -> list[str]:
-    return [without_credentials(url) for url in settings.base_url]
+    return [shown_url(url) for url in settings.base_url]
 
 
-def without_credentials(url: str) -> str:
-    """Whatever is taken out leaves a mark, so that `resume` knows to ask for it."""
-    try:
-        parts = urlsplit(url if "://" in url else f"//{url}")
-    except ValueError:
-        return HIDDEN
-    login, _, host = parts.netloc.rpartition("@")
-    bare = parts._replace(
-        netloc=f"{HIDDEN}@{host}" if login else host,
-        # Some gateways take their key as a part of the path.
-        path=re.sub(r"[^/]{20,}", HIDDEN, parts.path),
-        query=parts.query and HIDDEN,
-        fragment="",
-    )
-    return bare.geturl().removeprefix("//")
+def suite_redactor(secrets: SecretsSpec) -> Redactor:
+    for name in secrets.env:
+        if len(os.environ.get(name, "")) < SHORTEST_SECRET:
+            raise UsageError(
+                f"The secret {name} is unset or under {SHORTEST_SECRET} characters, so it can't be "
+                f"hidden. Run `export {name}=...`, or remove it from `secrets`."
+            )
+    return Redactor((os.environ[name] for name in secrets.env), secrets.fields)

@@ -12,7 +12,6 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from codemode_harness.errors import UsageError
-from codemode_harness.gate.redaction import Redactor
 from codemode_harness.log.reading import LOG_NAME, has_header
 from codemode_harness.log.writing import write_failure
 from codemode_harness.records import Record
@@ -21,6 +20,7 @@ from codemode_harness.run.settings import Settings
 from codemode_harness.sweep.summary import is_sweep
 from codemode_harness.words import command
 from codemode_tasks.errors import SuiteError
+from codemode_tasks.redaction import Redactor
 
 START_NAME = "start.json"
 _LOCK_NAME = ".lock"

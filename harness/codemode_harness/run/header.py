@@ -22,10 +22,11 @@ from codemode_harness.log.format import (
 )
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.modes.interpreter import InterpreterMode
-from codemode_harness.run.credentials import shown_settings, without_credentials
+from codemode_harness.run.credentials import shown_settings
 from codemode_harness.run.preflight import Findings
 from codemode_harness.run.preparation import Prepared
 from codemode_harness.run.settings import Settings
+from codemode_tasks.redaction import shown_url
 
 _PACKAGES = (
     *("codemode-harness", "RestrictedPython", "pydantic-monty", "smolagents", "docker"),
@@ -115,7 +116,7 @@ def _suite(prepared: Prepared) -> SuiteRecord:
     spec = suite.spec.model_dump(exclude={"tasks"})
     if mcp := spec["tools"]["mcp"]:
         mcp |= {key: dict.fromkeys(mcp[key], prompts.HIDDEN) for key in ("env", "headers")}
-        mcp["url"] = mcp["url"] and without_credentials(mcp["url"])
+        mcp["url"] = mcp["url"] and shown_url(mcp["url"])
     tasks: list[dict[str, Any]] = [
         {
             field.name: getattr(task, field.name)

@@ -12,7 +12,6 @@ from codemode_harness.gate.aliases import AliasResolver
 from codemode_harness.gate.catalog import Catalog, build_catalog
 from codemode_harness.gate.gate import Rules
 from codemode_harness.gate.limits import EpisodeLimits, WriteRules
-from codemode_harness.gate.redaction import Redactor
 from codemode_harness.gate.writes import Approver
 from codemode_harness.log.format import Episode, LabRecord
 from codemode_harness.models import DEFAULT_MODEL
@@ -20,10 +19,12 @@ from codemode_harness.modes import MODES, check_mode
 from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.prompts import PHRASINGS
 from codemode_harness.results.stats import FEWEST_TEMPLATES
+from codemode_harness.run.credentials import suite_redactor
 from codemode_harness.run.settings import Settings
 from codemode_sandbox import SANDBOX_NAMES, Sandbox, create_sandbox
 from codemode_sandbox import Limits as SandboxLimits
 from codemode_tasks.errors import suggestion
+from codemode_tasks.redaction import Redactor
 from codemode_tasks.suite import Suite
 
 ENOUGH_TEMPLATES = 20
@@ -74,7 +75,7 @@ async def prepare_modes(
         raise UsageError(
             f"Unknown sandbox {settings.sandbox!r}. {suggestion(str(settings.sandbox), SANDBOX_NAMES)}"
         )
-    redactor = Redactor.declared(suite.spec.secrets)
+    redactor = suite_redactor(suite.spec.secrets)
     async with suite.toolset:
         catalog = build_catalog(suite.toolset.tools, suite.spec, settings.allow)
         _refuse_shown_secrets(suite, catalog, redactor)

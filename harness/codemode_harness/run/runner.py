@@ -9,7 +9,6 @@ from pathlib import Path
 from codemode_harness.episode.episode import Arm
 from codemode_harness.episode.meter import Budget
 from codemode_harness.errors import RunError, UsageError
-from codemode_harness.gate.redaction import Redactor
 from codemode_harness.gate.writes import Approver
 from codemode_harness.log.format import Episode, Header, Note
 from codemode_harness.log.reading import log_path, read_lines
@@ -21,7 +20,7 @@ from codemode_harness.models.protocol import Model, Outage
 from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.run import same_setup
 from codemode_harness.run.arms import build_arms, check_models
-from codemode_harness.run.credentials import server_labels
+from codemode_harness.run.credentials import server_labels, suite_redactor
 from codemode_harness.run.folder import check_folder, new_folder
 from codemode_harness.run.header import build_header, build_resumption
 from codemode_harness.run.history import History
@@ -65,7 +64,7 @@ class Runner:
 
     async def run(self, suite: Suite, out: Path | None) -> Path:
         """Return the run's folder. A run that stops early returns too, and its log says why."""
-        with new_folder(out, suite.name, self.settings, Redactor.declared(suite.spec.secrets)) as folder:
+        with new_folder(out, suite.name, self.settings, suite_redactor(suite.spec.secrets)) as folder:
             await self.run_in(folder, suite, None)
         return folder
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from codemode_harness.episode.episode import Arm
 from codemode_harness.errors import UsageError
-from codemode_harness.gate.redaction import Redactor
 from codemode_harness.log.format import Header, Resumption
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.run.header import prompts_digest
 from codemode_harness.run.preparation import Prepared
+from codemode_tasks.redaction import Redactor
 
 
 def require_same_setup(header: Header, prepared: Prepared) -> None:

@@ -2,14 +2,13 @@
 
 import asyncio
 import logging
-import re
 import shlex
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 import httpx2
 from mcp import Client, StdioServerParameters, stdio_client, types
@@ -17,6 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from codemode_tasks.errors import ResultLost, SuiteError, ToolError, choices
+from codemode_tasks.redaction import Redactor, keys_in_url
 from codemode_tasks.tool import Tool
 from codemode_tasks.toolsets.limits import (
     MAX_RESULT_BYTES,
@@ -29,8 +29,6 @@ from codemode_tasks.toolsets.processes import Lifeline, guarded, last_lines
 from codemode_tasks.toolsets.restarting import Connection, Disconnected, RestartingToolset
 
 MAX_EMPTY_PAGES = 100
-SHORTEST_SECRET = 4
-"""Hiding a value such as 1 would garble every message and protect nothing."""
 _NO_HANDLER = logging.NullHandler()
 
 
@@ -50,7 +48,7 @@ class McpToolset(RestartingToolset):
         self._command, self._url, self._cwd = list(command or ()), url or "", cwd
         self._env, self._headers, self._start_seconds = dict(env), dict(headers), start_seconds
         place, in_url = _split_url(url) if url else (shlex.join(self._command), [])
-        self._secrets = _Secrets([*env.values(), *headers.values(), *in_url])
+        self._secrets = Redactor.of_keys([*env.values(), *headers.values(), *in_url])
         self._label = f"The MCP server {place}" if url else f"The MCP server `{place}`"
         for name, value in headers.items():
             if not (value.isascii() and value.isprintable()) or value != value.strip():
@@ -150,7 +148,7 @@ class McpToolset(RestartingToolset):
 
 class _Server:
     def __init__(
-        self, client: Client, listed: dict[str, types.Tool], lifeline: Lifeline | None, secrets: "_Secrets"
+        self, client: Client, listed: dict[str, types.Tool], lifeline: Lifeline | None, secrets: Redactor
     ) -> None:
         self._client, self._listed, self._lifeline, self._secrets = client, listed, lifeline, secrets
         self.tools: tuple[Tool, ...] = tuple(map(describe_mcp_tool, listed.values()))
@@ -181,19 +179,6 @@ class _Server:
             self._lifeline.cut()
 
 
-class _Secrets:
-    def __init__(self, values: list[str]) -> None:
-        # A server may quote just the token of "Bearer TOKEN".
-        tokens = [re.sub(r"(?i)^(bearer|basic|token) +", "", value) for value in values]
-        found = {text for text in (*values, *tokens) if len(text) >= SHORTEST_SECRET}
-        self._longest_first = sorted(found | {repr(text)[1:-1] for text in found}, key=len, reverse=True)
-
-    def hide(self, message: str) -> str:
-        for secret in self._longest_first:
-            message = message.replace(secret, "[hidden]")
-        return message
-
-
 def _split_url(url: str) -> tuple[str, list[str]]:
     """The part that may be shown, and the values that may be keys."""
     try:
@@ -203,4 +188,4 @@ def _split_url(url: str) -> tuple[str, list[str]]:
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise SuiteError("The MCP server's `url` must start with http:// or https:// and a host.")
     shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    return shown, [parts.password or "", *(value for _, value in parse_qsl(parts.query))]
+    return shown, keys_in_url(url)

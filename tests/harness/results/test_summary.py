@@ -4,12 +4,12 @@ import json
 import pytest
 
 from codemode_harness import UsageError, compare
-from codemode_harness.gate.redaction import Redactor
 from codemode_harness.log.format import Episode, Note, Request
 from codemode_harness.log.reading import read_run
 from codemode_harness.log.writing import LogWriter
 from codemode_harness.records import Usage
 from codemode_harness.results.token_causes import tokens_by_cause
+from codemode_tasks.redaction import Redactor
 from fakes import say
 
 

@@ -13,7 +13,7 @@ from codemode_harness.models.anthropic.wire import conversation, read_reply
 from codemode_harness.models.endpoint import Endpoint, hosted_endpoint
 from codemode_harness.models.failures import CONNECT_SECONDS, Response, Server
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply
-from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, Settings
+from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, RequestSettings
 from codemode_harness.models.strict import closed_parameters
 from codemode_harness.records import Message, ToolDefinition
 
@@ -51,7 +51,7 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
         yield Anthropic(name, options, address, client)
 
 
-def _settings(options: ModelOptions) -> Settings:
+def _settings(options: ModelOptions) -> RequestSettings:
     limit = hosted.output_limit(options)
     ours: dict[str, Any] = {"max_tokens": limit}
     if options.temperature is not None:
@@ -62,7 +62,7 @@ def _settings(options: ModelOptions) -> Settings:
     budget = {"type": "enabled", "budget_tokens": max(_LEAST_THINKING_BUDGET, limit // 2)}
     to_a_budget = Fallback("(?is)^(?!.*temperature).*adaptive", drop=("thinking",), add={"thinking": budget})
     fallbacks = [to_a_budget, NO_TEMPERATURE] if options.thinking else [NO_TEMPERATURE]
-    return Settings(ours, options.provider_options, fallbacks)
+    return RequestSettings(ours, options.provider_options, fallbacks)
 
 
 class Anthropic:
@@ -79,7 +79,7 @@ class Anthropic:
             if_down="Check the connection, and --base-url if you gave one.",
             if_unauthorized="Run `export ANTHROPIC_API_KEY=...` with a key that may use this model.",
             if_not_found="Check the model's name, and --base-url if you gave one.",
-            secrets=address.secrets,
+            redactor=address.redactor,
         )
 
     @property

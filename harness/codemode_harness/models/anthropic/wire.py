@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from codemode_harness.models.history import encodable, replayable
+from codemode_harness.models.mending import encodable, replayable
 from codemode_harness.models.protocol import Outage, Reply
 from codemode_harness.models.replies import Stop, make_reply, mapping, token_count, with_fault
 from codemode_harness.records import Message, ToolCall, Usage

@@ -61,7 +61,7 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
         if_down="Start it with `ollama serve`, or give its address with --base-url.",
         if_unauthorized="Set OLLAMA_API_KEY, or run `ollama signin`.",
         if_not_found=f"Run `ollama pull {name}`.",
-        secrets=address.secrets,
+        redactor=address.redactor,
     )
     async with open_transport(address, server, options.request_seconds) as transport:
         try:

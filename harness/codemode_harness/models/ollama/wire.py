@@ -1,11 +1,11 @@
-"""ollama's chat format. Its Python client drops parts of schemas and can't forbid truncation."""
+"""ollama's chat format, written here since its client drops parts of schemas and can't forbid truncation."""
 
 import json
 from collections.abc import Sequence
 from typing import Any
 
 from codemode_harness.models.chat_format import read_call, tool_entry
-from codemode_harness.models.history import replayable
+from codemode_harness.models.mending import replayable
 from codemode_harness.models.protocol import Outage, Reply
 from codemode_harness.models.replies import length_stop, make_reply, mapping, token_count, with_fault
 from codemode_harness.records import Message, ToolDefinition, Usage

@@ -1,4 +1,4 @@
-"""Make a conversation one that every server accepts, whatever the model wrote in it."""
+"""Mend the call ids, names and arguments that would make a server refuse a conversation."""
 
 import json
 import re
@@ -15,7 +15,7 @@ _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 def with_unique_ids(calls: Iterable[ToolCall], history: Iterable[Message]) -> tuple[ToolCall, ...]:
     taken = {call.id for message in history for call in message.calls}
-    # Nine letters and digits: the narrowest form that a server demands.
+    # Mistral takes only ids of nine letters and digits.
     fresh = (f"call{number:05}" for number in count(len(taken) + 1))
     unique = []
     for call in calls:
