@@ -2,7 +2,7 @@
 
     python benchmarks/speed [--peers-python PATH] [--rows cpu,rate] [--only ours,bare]
 
-docs/speed.md gives the method.
+docs/evidence/speed.md gives the method.
 """
 
 import argparse

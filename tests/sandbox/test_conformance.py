@@ -1,4 +1,4 @@
-"""Every sandbox against plain CPython. The expected differences are the table in docs/sandboxes.md."""
+"""Every sandbox against plain CPython. docs/reference/sandboxes.md lists the expected differences."""
 
 import ast
 import contextlib
@@ -11,7 +11,7 @@ import pytest
 from codemode_sandbox import SANDBOX_NAMES, CallError
 
 HERE = Path(__file__).parent
-DOCS = (HERE.parent.parent / "docs" / "sandboxes.md").read_text(encoding="utf-8")
+DOCS = (HERE.parent.parent / "docs" / "reference" / "sandboxes.md").read_text(encoding="utf-8")
 _PARTS = re.split(r"^### (.+)\n", (HERE / "snippets.txt").read_text(encoding="utf-8"), flags=re.MULTILINE)
 SNIPPETS = dict(zip(_PARTS[1::2], _PARTS[2::2], strict=True))
 

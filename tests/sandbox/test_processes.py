@@ -16,7 +16,7 @@ from codemode_sandbox import SandboxError, create_sandbox
 from processes import alive, descendants, eventually
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
-DOCS = Path(__file__).parents[2] / "docs" / "sandboxes.md"
+DOCS = Path(__file__).parents[2] / "docs" / "reference" / "sandboxes.md"
 
 BUSY_HOST = """
 import asyncio, sys

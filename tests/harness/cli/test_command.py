@@ -126,7 +126,7 @@ def test_check_shows_exactly_what_is_sent(harness, run, suite):
 
 def test_every_setting_is_a_flag_and_is_documented():
     assert {"suite", *_FLAGS} == set(Settings.model_fields) - {"lab", "variants"}
-    page = (DOCS / "commands.md").read_text()
+    page = (DOCS / "reference" / "commands.md").read_text()
     assert [flags for _, flags, *_ in _FLAGS.values() if re.split("[ /]", flags)[0] not in page] == []
 
 

@@ -181,5 +181,5 @@ def test_a_name_stays_text_in_the_terminal(harness, suite):
 
 
 def test_the_manual_lists_every_rule():
-    manual = (ROOT / "docs" / "lint.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "reference" / "lint.md").read_text(encoding="utf-8")
     assert [rule for rule in RULES if f"| `{rule}` |" not in manual] == []

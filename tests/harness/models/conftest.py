@@ -35,7 +35,7 @@ def tiny_gguf():
 @pytest.fixture(scope="session")
 def create_in_ollama(tiny_gguf, tmp_path_factory):
     """Create a model on the running ollama from the docs' Modelfile, with one text replaced."""
-    page = (Path(__file__).parents[3] / "docs/models.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/models.md").read_text()
     recipe = re.search(r"```dockerfile\nFROM .*?\n(.*?)```", page, re.DOTALL)[1]
     created = set()
 

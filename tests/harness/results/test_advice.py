@@ -128,5 +128,7 @@ def test_many_arms_get_one_recommendation(first, others, headline):
 
 
 def test_the_docs_state_the_rule_in_the_pages_words():
-    docs = re.sub(r"\s+", " ", (Path(__file__).parents[3] / "docs/reports.md").read_text(encoding="utf-8"))
+    docs = re.sub(
+        r"\s+", " ", (Path(__file__).parents[3] / "docs/reference/reports.md").read_text(encoding="utf-8")
+    )
     assert [step for step in (*advice.RULE, advice.RULE_TERMS) if step not in docs] == []
