@@ -9,18 +9,7 @@ from codemode_harness.report.terminal import console
 from codemode_harness.run.settings import Settings
 
 
-@takes_settings(
-    "modes",
-    "toolset",
-    "sandbox",
-    "allow",
-    "out",
-    "max_calls",
-    "block_timeout",
-    "writes",
-    "max_writes",
-    "idempotency",
-)
+@takes_settings("audit")
 def audit(settings: Settings, as_json: JsonFlag = False) -> None:
     """Show what code can reach, and test that the sandbox and the gate hold. It needs no model."""
     # Imported here, so that no other command loads the code that turns guards off.

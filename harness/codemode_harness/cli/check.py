@@ -15,7 +15,7 @@ from codemode_harness.run.settings import Settings
 from codemode_tasks.suite import Suite
 
 
-@takes_settings("modes", "code_format", "toolset", "sandbox", "allow", "tasks", "seed")
+@takes_settings("check")
 def check(settings: Settings, as_json: JsonFlag = False) -> None:
     """Show a suite's tables, expected answers and prompts. It needs no model, and calls no tool."""
     found = asyncio.run(_inspect(settings))

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from codemode_harness.cli.finish import drive, finish
-from codemode_harness.cli.options import JsonFlag, flags_without, takes_settings
+from codemode_harness.cli.options import JsonFlag, takes_settings
 from codemode_harness.entry import resuming
 from codemode_harness.entry.progress import ProgressDisplay
 from codemode_harness.errors import NoFixedSet, UsageError
@@ -32,41 +32,29 @@ LanguageFlag = Annotated[
 VariantsFlag = Annotated[str | None, typer.Option(metavar="A,B", help="Run only these variants.")]
 ModesFlag = Annotated[str, typer.Option("--modes", metavar="A,B", help="tools, code or both.")]
 
-_NOT_FOR_THE_LAB = ("modes", "toolset", "repeats", "phrasings", "margin", "max_steps", "max_stalls")
-_ONLY_IF_TOOLS_RUN = ("writes", "max_writes", "idempotency", "call_timeout")
-_FLAGS = flags_without(*_NOT_FOR_THE_LAB, *_ONLY_IF_TOOLS_RUN)
 _ABOUT_SUITE = "A suite file with `requests`. Default: the built-in requests."
 _MODES = {"schemas": "tools", "errors": "tools,code", "calls": "tools"}
 
 
-@lab.command()
-@takes_settings(*_FLAGS, suite=None, about=_ABOUT_SUITE)
-def schemas(
-    settings: Settings,
-    language: LanguageFlag = None,
-    variants: VariantsFlag = None,
-    modes: ModesFlag = _MODES["schemas"],
-    as_json: JsonFlag = False,
-) -> None:
-    """Names, enums and descriptions: which part of a schema does the work. No tool is run."""
-    finish(_start(_settings(settings, "schemas", language, variants, modes)), as_json)
+def _add_experiment(name: str, about: str) -> None:
+    @lab.command(name, help=f"{about} No tool is run.")
+    @takes_settings(f"lab {name}", suite=None, about=_ABOUT_SUITE)
+    def experiment(
+        settings: Settings,
+        language: LanguageFlag = None,
+        variants: VariantsFlag = None,
+        modes: ModesFlag = _MODES[name],
+        as_json: JsonFlag = False,
+    ) -> None:
+        finish(_start(_settings(settings, name, language, variants, modes)), as_json)
+
+
+_add_experiment("schemas", "Names, enums and descriptions: which part of a schema does the work.")
+_add_experiment("errors", "Reject every first call, and see which error text lets the model recover.")
 
 
 @lab.command()
-@takes_settings(*_FLAGS, suite=None, about=_ABOUT_SUITE)
-def errors(
-    settings: Settings,
-    language: LanguageFlag = None,
-    variants: VariantsFlag = None,
-    modes: ModesFlag = _MODES["errors"],
-    as_json: JsonFlag = False,
-) -> None:
-    """Reject every first call, and see which error text lets the model recover. No tool is run."""
-    finish(_start(_settings(settings, "errors", language, variants, modes)), as_json)
-
-
-@lab.command()
-@takes_settings(*flags_without(*_NOT_FOR_THE_LAB), suite=None, about="A suite file with `requests`.")
+@takes_settings("lab calls", suite=None, about="A suite file with `requests`.")
 def calls(
     settings: Settings,
     variants: VariantsFlag = None,
@@ -80,9 +68,7 @@ def calls(
 
 
 @lab.command("all")
-@takes_settings(
-    *(flag for flag in _FLAGS if flag not in ("max_tokens", "max_cost")), suite=None, about=_ABOUT_SUITE
-)
+@takes_settings("lab all", suite=None, about=_ABOUT_SUITE)
 def every_experiment(settings: Settings) -> None:
     """Run schemas in both languages, then errors; or all three on your suite. Each is its own run."""
     runs: list[tuple[str, Language | None]] = [(name, None) for name in _MODES]

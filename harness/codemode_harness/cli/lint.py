@@ -20,7 +20,7 @@ Ignored = Annotated[
 ]
 
 
-@takes_settings("model", "toolset", "allow")
+@takes_settings("lint")
 def lint(settings: Settings, ignore: Ignored = None, as_json: JsonFlag = False) -> None:
     """Check tool definitions, with no model.
 

@@ -20,7 +20,7 @@ Vary = Annotated[
 ]
 
 
-@takes_settings()
+@takes_settings("sweep")
 def sweep(settings: Settings, vary: Vary, as_json: JsonFlag = False) -> None:
     """Compare at several sizes, and find where the modes' costs cross."""
     if len(vary) > 1:

@@ -15,15 +15,12 @@ from codemode_harness.run.folder import START_NAME, Start, locked, read_start
 from codemode_harness.run.history import History, read_history
 from codemode_harness.run.runner import Runner
 from codemode_harness.run.schedule import Watcher
-from codemode_harness.run.settings import Settings
+from codemode_harness.run.settings import FLAGS, Settings
 from codemode_harness.sweep.running import plan_of, resume_sweep
 from codemode_harness.sweep.summary import is_sweep
 from codemode_harness.words import command
 from codemode_tasks import builtin
 from codemode_tasks.redaction import Redactor, shown_options
-
-_CHANGEABLE = ("jobs", "request_timeout", "max_tokens", "max_cost", "base_url")
-"""These change how a run is served and when it stops, and not what it measures."""
 
 
 async def resume(place: Path, changes: dict[str, Any], watcher: Watcher, approve: Approver | None) -> Path:
@@ -73,7 +70,8 @@ def _run_folder(place: Path) -> Path:
 def _settings(saved: dict[str, Any], histories: Iterable[History], changes: dict[str, Any]) -> Settings:
     """What an earlier resume changed stays changed."""
     last = max((history.latest for history in histories), key=lambda line: line.started, default=None)
-    kept = {name: last.settings[name] for name in _CHANGEABLE if last and name in last.settings}
+    changeable = [name for name, flag in FLAGS.items() if flag.on_resume]
+    kept = {name: last.settings[name] for name in changeable if last and name in last.settings}
     logged, given = saved.get("provider_options", {}), changes.get("provider_options", {})
     for name, value in given.items():
         is_hidden = HIDDEN in json.dumps(logged.get(name))

@@ -1,4 +1,4 @@
-"""What a run can be told. The command's flags and the library's keywords are these fields."""
+"""What a run can be told. Each field is a keyword of the library, and declares its own flag."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -6,15 +6,21 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
 from codemode_harness.errors import UsageError
+from codemode_harness.gate.limits import EpisodeLimits, WriteRules
 from codemode_harness.models import DEFAULT_MODEL
 from codemode_harness.models.protocol import ModelOptions
+from codemode_harness.modes import MODES
 from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import Record
+from codemode_harness.run.flags import LIMITS, MODEL, RUN, WRITES, Flag, flag
 from codemode_tasks.errors import suggestion
 from codemode_tasks.loading import load_requests, load_suite
 from codemode_tasks.suite import Suite
 from codemode_tasks.tool import WritePolicy
 
+_USUAL = EpisodeLimits()
+_LAB = ("lab",)
+_IF_TOOLS_RUN = {"also": ("audit", "lab calls"), "not_for": _LAB}
 _ONLY_FOR = {
     "base_url": {"ollama", "openai", "anthropic"},
     "context_window": {"local", "ollama", "reference"},
@@ -45,45 +51,97 @@ class Settings(Record):
     model_config = ConfigDict(extra="ignore")
 
     suite: str = "shop"
-    model: Texts = Field(default=(DEFAULT_MODEL,), min_length=1)
-    modes: Names = Field(default=("tools", "code"), min_length=1)
-    code_format: Literal["fenced", "tool"] = "fenced"
-    toolset: Literal["handles", "endpoints", "task-shaped"] = "handles"
-    sandbox: str | None = None
-    allow: Names | None = None
-    forgiving: bool | None = None
-    tasks: Count | None = None
-    repeats: Count = 1
-    phrasings: int = Field(default=1, ge=1, le=len(PHRASINGS))
-    margin: Annotated[float, AfterValidator(_in_points)] | None = None
-    seed: int = Field(default=0, ge=0, lt=2**31)
-    jobs: Count = 1
-    out: Path | None = None
+    # fmt: off
+    model: Annotated[Texts, Field(min_length=1)] = flag(
+        (DEFAULT_MODEL,), RUN, "-m --model PROVIDER/MODEL ...",
+        "local/, ollama/, openai/, anthropic/ or reference.", also=("lint",))
+    modes: Annotated[Names, Field(min_length=1)] = flag(
+        ("tools", "code"), RUN, "--modes A,B", f"Each is set against the first. Any of: {', '.join(MODES)}.",
+        also=("check", "audit"), not_for=_LAB)
+    toolset: Literal["handles", "endpoints", "task-shaped"] = flag(
+        "handles", RUN, "--toolset SHAPE", "For shop: handles, endpoints or task-shaped.",
+        also=("check", "audit", "lint"), not_for=_LAB)
+    code_format: Literal["fenced", "tool"] = flag(
+        "fenced", RUN, "--code-format fenced|tool", "Code in fenced blocks, or in a run_python call.",
+        also=("check",))
+    sandbox: str | None = flag(
+        None, RUN, "--sandbox NAME",
+        "restricted (the default on Linux), monty (the default elsewhere), docker or smolagents.",
+        also=("check", "audit"))
+    allow: Names | None = flag(
+        None, RUN, "--allow A,B", "The tools to allow, in place of the suite's list.",
+        also=("check", "audit", "lint"))
+    forgiving: bool | None = flag(
+        None, RUN, "--forgiving/--no-forgiving",
+        "Put arguments in NFC, then through the suite's aliases. Default: the suite's.")
+    tasks: Count | None = flag(
+        None, RUN, "--tasks N", "Default: all of a file's, a few of a built-in suite's.", also=("check",))
+    repeats: Count = flag(1, RUN, "--repeats K", "How often to run each task.", not_for=_LAB)
+    phrasings: Annotated[Count, Field(le=len(PHRASINGS))] = flag(
+        1, RUN, "--phrasings K", f"Run in K matched wordings of the prompts, up to {len(PHRASINGS)}.",
+        not_for=_LAB)
+    margin: Annotated[float, AfterValidator(_in_points)] | None = flag(
+        None, RUN, "--margin POINTS", "The loss of accuracy that you would accept.", not_for=_LAB)
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = flag(
+        0, RUN, "--seed S", "For built-in data, tasks and sampling.", also=("check",))
+    jobs: Count = flag(1, RUN, "-j --jobs N", "Episodes at a time.", on_resume="Episodes at a time.")
+    out: Path | None = flag(
+        None, RUN, "-o --out DIR", "The run's folder. Default: a new one under runs/.", also=("audit",))
 
-    max_steps: Count | None = None
-    max_stalls: Count | None = None
-    max_calls: Count | None = None
-    max_result_bytes: Count = 16_000
-    call_timeout: Amount = 30
-    block_timeout: Amount = 10
-    timeout: Amount = 900
-    request_timeout: Amount = 600
-    max_tokens: Count | None = None
-    max_cost: Amount | None = None
-    price: Texts = ()
+    max_steps: Count | None = flag(
+        None, LIMITS, "--max-steps N", f"Round-trips an episode. Default: {_USUAL.steps}.", not_for=_LAB)
+    max_stalls: Count | None = flag(
+        None, LIMITS, "--max-stalls N",
+        "End an episode after N replies in a row that fail or repeat. Default: no limit.", not_for=_LAB)
+    max_calls: Count | None = flag(
+        None, LIMITS, "--max-calls N", f"Tool calls an episode. Default: {_USUAL.calls}.", also=("audit",))
+    max_result_bytes: Count = flag(
+        _USUAL.result_bytes, LIMITS, "--max-result-bytes N", "What the model reads of a result.")
+    call_timeout: Amount = flag(
+        _USUAL.call_seconds, LIMITS, "--call-timeout SECONDS", "For a tool call.",
+        also=("lab calls",), not_for=_LAB)
+    block_timeout: Amount = flag(
+        _USUAL.block_seconds, LIMITS, "--block-timeout SECONDS", "For a block of code.", also=("audit",))
+    timeout: Amount = flag(_USUAL.episode_seconds, LIMITS, "--timeout SECONDS", "For an episode.")
+    request_timeout: Amount = flag(
+        ModelOptions().request_seconds, LIMITS, "--request-timeout SECONDS",
+        "For a request to the model, which is then sent again.", on_resume="For a request to the model.")
+    max_tokens: Count | None = flag(
+        None, LIMITS, "--max-tokens N", "Stop the run once it has used this many tokens.",
+        not_for=("lab all",), on_resume="What was used so far counts.")
+    max_cost: Amount | None = flag(
+        None, LIMITS, "--max-cost AMOUNT", "Stop the run at this cost. Needs --price.",
+        not_for=("lab all",), on_resume="What was spent so far counts.")
 
-    writes: WritePolicy | None = None
-    max_writes: Annotated[int, Field(ge=0)] | None = None
-    idempotency: bool | None = None
+    writes: WritePolicy | None = flag(
+        None, WRITES, "--writes POLICY", "deny, dry-run, ask or allow. Default: the suite's.",
+        **_IF_TOOLS_RUN)
+    max_writes: Annotated[int, Field(ge=0)] | None = flag(
+        None, WRITES, "--max-writes N", f"Writes an episode. Default: the suite's, or {WriteRules().max}.",
+        **_IF_TOOLS_RUN)
+    idempotency: bool | None = flag(
+        None, WRITES, "--idempotency/--no-idempotency",
+        "Answer a re-sent write from the first one. Default: on.", **_IF_TOOLS_RUN)
 
-    base_url: Annotated[Texts, AfterValidator(lambda urls: tuple(dict.fromkeys(filter(None, urls))))] = ()
-    temperature: Annotated[float, Field(ge=0)] | None = 0.0
-    context_window: Count | None = None
-    max_output_tokens: Count | None = None
-    thinking: bool | None = None
-    strict_tools: bool = False
-    provider_options: dict[str, Any] = {}
+    base_url: Annotated[Texts, AfterValidator(lambda urls: tuple(dict.fromkeys(filter(None, urls))))] = flag(
+        (), MODEL, "--base-url URL ...", "The model's server.", on_resume="The same model's server.")
+    temperature: Annotated[float, Field(ge=0)] | None = flag(
+        0.0, MODEL, "--temperature T", "Where the provider takes one.")
+    context_window: Count | None = flag(
+        None, MODEL, "--context-window TOKENS", "For local/, ollama/ and reference.")
+    max_output_tokens: Count | None = flag(None, MODEL, "--max-output-tokens N", "For one reply.")
+    thinking: bool | None = flag(None, MODEL, "--thinking/--no-thinking", "For models that can think.")
+    strict_tools: bool = flag(False, MODEL, "--strict-tools", "Have the provider enforce schemas.")
+    provider_options: dict[str, Any] = flag(
+        {}, MODEL, "--option KEY=VALUE ...", "Passed to the provider and logged. VALUE is JSON or text.",
+        on_resume="Only one that the log hides, such as a key.")
+    price: Texts = flag(
+        (), MODEL, "--price IN,OUT ...",
+        "Per million tokens: input, output and, if you like, cached and cache write. "
+        "With several models, start it with MODEL=.")
+    # fmt: on
 
+    # `harness lab` sets these two, which are no flags of other commands.
     lab: Literal["schemas", "errors", "calls"] | None = None
     variants: Names | None = None
 
@@ -121,3 +179,11 @@ class Settings(Record):
             "request_seconds": self.request_timeout,
         }
         return ModelOptions(**{name: value for name, value in given.items() if name not in unused})
+
+
+FLAGS = {
+    name: one
+    for name, field in Settings.model_fields.items()
+    for one in field.metadata
+    if isinstance(one, Flag)
+}

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from codemode_harness.cli.options import _FLAGS
+from codemode_harness.cli import COMMANDS
+from codemode_harness.cli.lab import lab
 from codemode_harness.log.reading import read_run
 from codemode_harness.models.protocol import Outage
-from codemode_harness.run.settings import Settings
+from codemode_harness.run.settings import FLAGS, Settings
 from fakes import say
 
 DOCS = Path(__file__).parents[3] / "docs"
@@ -125,9 +126,20 @@ def test_check_shows_exactly_what_is_sent(harness, run, suite):
 
 
 def test_every_setting_is_a_flag_and_is_documented():
-    assert {"suite", *_FLAGS} == set(Settings.model_fields) - {"lab", "variants"}
+    assert {"suite", *FLAGS} == set(Settings.model_fields) - {"lab", "variants"}
     page = (DOCS / "reference" / "commands.md").read_text()
-    assert [flags for _, flags, *_ in _FLAGS.values() if re.split("[ /]", flags)[0] not in page] == []
+    assert [flag.usage for flag in FLAGS.values() if re.split("[ /]", flag.usage)[0] not in page] == []
+
+
+def test_a_flag_names_only_commands_that_exist():
+    commands = {*COMMANDS, *(f"lab {one.name or one.callback.__name__}" for one in lab.registered_commands)}
+    assert {name for flag in FLAGS.values() for name in (*flag.also, *flag.not_for)} <= commands
+
+
+def test_help_gives_the_default_that_a_run_uses(harness, monkeypatch):
+    monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 200)
+    monkeypatch.setenv("COLUMNS", "200")
+    assert f"For an episode. Default: {Settings().timeout:g}." in harness("compare", "--help")[1]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

@@ -193,7 +193,7 @@ def test_the_command_repeats_the_runs_settings():
     app, parsed = typer.Typer(), []
 
     @app.command()
-    @takes_settings()
+    @takes_settings("compare")
     def compare(settings):
         parsed.append(settings)
 
