@@ -1,4 +1,4 @@
-"""From a name to a sandbox."""
+"""Build the sandbox that a name such as `restricted` stands for."""
 
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
@@ -14,7 +14,7 @@ class Backend(Sandbox, Protocol):
     def session(
         self, bindings: Mapping[str, Binding], limits: Limits | None = None
     ) -> AbstractAsyncContextManager[Session]:
-        """An audit gives single sessions other limits."""
+        """Open a session. The audit overrides the limits for some of its sessions."""
 
 
 def build(name: str, limits: Limits, guards: Guards = ALL_GUARDS) -> Backend:

@@ -1,4 +1,4 @@
-"""The host's account of one block, the same in every back end: its output, its calls and how it ended."""
+"""Tracks one block of code on the host, for every back end: its output, its calls and how it ended."""
 
 import asyncio
 import json
@@ -27,7 +27,7 @@ class UnboundName(Exception):
 
 
 class OutOfTime(Exception):
-    """Not TimeoutError, which a binding might raise for reasons of its own."""
+    """The block passed its time limit. It isn't a TimeoutError, because a binding might raise one too."""
 
 
 class BoundedText:
@@ -61,7 +61,7 @@ class Block:
 
     @asynccontextmanager
     async def charged(self) -> AsyncIterator[None]:
-        """Only time spent in here counts against the block's limit."""
+        """Time spent inside this context counts against the block's limit. No other time does."""
         resumed = time.monotonic()
         try:
             async with asyncio.timeout(self._seconds_left):
@@ -69,7 +69,7 @@ class Block:
         except TimeoutError:
             raise OutOfTime from None
         self._seconds_left -= time.monotonic() - resumed
-        if self._seconds_left < 0:  # A worker whose messages are always waiting never lets the timer fire.
+        if self._seconds_left < 0:  # A worker that sends without pause never lets the timeout fire.
             raise OutOfTime
 
     def finished(self, status: Status, error: str | None = None, *, lost: bool = False) -> BlockResult:
@@ -102,7 +102,7 @@ class Block:
 
 
 def checked_bindings(bindings: Mapping[str, Binding]) -> dict[str, Binding]:
-    """A copy, so that what code may call can't change under a session."""
+    """Check the bindings and copy them, so that what code may call can't change during a session."""
     for name in bindings:
         if not name.isidentifier() or keyword.iskeyword(name):
             raise SandboxError(f"The binding {name!r} needs a name that Python code can call.")
@@ -126,7 +126,7 @@ async def call_binding(
     if isinstance(value, JsonText):
         if value.text.isascii() and len(value.text) <= limits.message_bytes:
             return value.text
-        value = json.loads(value.text)  # The limit is on the compact form.
+        value = json.loads(value.text)  # The size limit applies to compact JSON, so encode it again.
     result = json.dumps(value, separators=(",", ":"))
     if len(result) > limits.message_bytes:
         raise CallError(too_large(f"The result of {name}()", len(result), limits.message_bytes))

@@ -113,7 +113,7 @@ class DockerSandbox:
         return aclosing(WireSession(self.spawn, bindings, limits or self._limits))
 
     async def _engine(self, request: Callable[[], T]) -> T:
-        """The SDK blocks. A request outlives a cancelled caller, so that leaving can wait and clean up."""
+        """Run a blocking SDK call in a thread. It outlives a cancelled caller, so cleanup can wait for it."""
         future = asyncio.get_running_loop().run_in_executor(None, request)
         self._in_flight.add(future)
         future.add_done_callback(self._in_flight.discard)
@@ -151,7 +151,7 @@ class DockerSandbox:
         memory = f"{limits.memory_mb + _INTERPRETER_MB}m"
         container = self._api.create_container(
             self.image,
-            stdin_open=True,  # Not being detached, it closes when the host's connection does.
+            stdin_open=True,  # The engine closes this input when the host disconnects.
             user="65534:65534",
             labels={LABEL: self._owner},
             use_config_proxy=False,
@@ -167,7 +167,7 @@ class DockerSandbox:
                 memswap_limit=memory,
                 pids_limit=PIDS_LIMIT,
                 nano_cpus=10**9,
-                log_config={"type": "none"},  # The engine would otherwise keep the wire on disk.
+                log_config={"type": "none"},  # Otherwise all messages are stored on disk.
             ),
         )["Id"]
         wire = self._attach(container)
@@ -188,7 +188,7 @@ class DockerSandbox:
         try:
             self._api.remove_container(container, force=True, v=True)
         except APIError as error:
-            if error.status_code not in (404, 409):  # Gone, or going.
+            if error.status_code not in (404, 409):  # Already removed, or being removed.
                 raise
             with contextlib.suppress(APIError):
                 self._api.wait(container, condition="removed", timeout=30)

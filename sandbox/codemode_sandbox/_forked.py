@@ -56,7 +56,7 @@ class _ForkedWorker:
     async def end(self) -> int | None:
         try:
             if self.is_confined and not self.hung_up:
-                return None  # Cut off from the host, it can do nothing in the moment that it has left.
+                return None  # No need to wait: a confined worker can do no harm before it is killed.
             self.lifeline.shutdown(socket.SHUT_WR)
             async with asyncio.timeout(_REAP_SECONDS):
                 return int(await asyncio.get_running_loop().sock_recv(self.lifeline, 16))
@@ -71,14 +71,14 @@ class _ForkedWorker:
 
 
 class _Spares:
-    """Workers that confine themselves ahead of need. Each is handed out once, and has run no code."""
+    """Workers started and confined in advance, to save time. Each is used once, and has run no code."""
 
     def __init__(self) -> None:
         self._waiting: list[tuple[bytes, _ForkedWorker]] = []
 
     async def take(self, start: bytes, spawn: Callable[[], Awaitable[_ForkedWorker]]) -> _ForkedWorker:
-        """A worker that was sent this `start` message, which holds a session's names and limits."""
-        # One that was killed while it waited mustn't cost an episode.
+        """Return a worker that has been sent this `start` message, with a session's names and limits."""
+        # Skip a spare that was killed while it waited, so that it doesn't fail an episode.
         self._discard([spare for spare in self._waiting if spare[1].hung_up])
         while len(fitting := [spare for spare in self._waiting if spare[0] == start]) <= _SPARES_OF_A_KIND:
             worker = await spawn()
@@ -106,7 +106,7 @@ class _ForkedSession(WireSession):
         return await self._sandbox.spares.take(start, lambda: self._sandbox.spawn(self._limits))
 
     def _was_killed_from_outside(self, exit_code: int | None) -> bool:
-        # A confined worker can send no signal. There is no exit code when its server died first.
+        # Confined code can't send signals, so it didn't do this. None means that the fork server died.
         return self._sandbox.confines and exit_code in (None, -signal.SIGKILL, -signal.SIGTERM)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Guards:
-    """For forked workers. A container and Monty have one layer each, and no switch."""
+    """Which layers of a forked worker are on. A container and Monty have one layer, which is always on."""
 
     language: bool = True
     """The language policy, or smolagents' executor. Without it the worker runs plain CPython."""

@@ -41,7 +41,7 @@ def ensure_image(api: docker.APIClient) -> str:
 
 
 def build_context() -> dict[str, bytes]:
-    """The same paths as in a checkout, so that one Dockerfile serves both."""
+    """The files for the image's build, at their paths in a checkout, so that one Dockerfile serves both."""
     in_wheel, in_checkout = _PACKAGE / "Dockerfile", _PACKAGE.parent.parent / "Dockerfile"
     files = {"Dockerfile": (in_wheel if in_wheel.exists() else in_checkout).read_bytes()}
     for path in sorted(_PACKAGE.rglob("*.py")):

@@ -85,7 +85,7 @@ class _MontySession:
         checkout = self._pool.checkout(
             limits={
                 "max_memory": self._limits.memory_mb * 2**20,
-                # The host's clock comes first. This one ends a busy worker whose host was killed.
+                # A backstop just after the host's own timeout. It ends a busy worker whose host was killed.
                 "max_feed_duration_secs": self._limits.seconds + 1,
                 "max_suspensions": sys.maxsize,
             },
@@ -134,7 +134,7 @@ class _MontySession:
             if isinstance(paused, monty.AsyncFunctionSnapshot):
                 step = await self._answer(paused, block)
             else:
-                step = paused.resume_auto()  # With nothing to look up, this is a NameError.
+                step = paused.resume_auto()  # The name is unknown, so Monty raises NameError.
 
     async def _answer(
         self, call: monty.AsyncFunctionSnapshot, block: Block

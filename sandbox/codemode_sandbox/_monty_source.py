@@ -48,7 +48,7 @@ def prelude(names: Iterable[str]) -> str:
 
 
 def showing_last_value(code: str) -> str:
-    """Takes the repr inside Monty, where a value still has its own type. Line numbers don't change."""
+    """Make the code return its last value's repr, taken inside Monty. Line numbers don't change."""
     try:
         with warnings.catch_warnings(action="ignore"):
             body = ast.parse(code).body

@@ -105,7 +105,7 @@ class WireSession:
             return block.killed("crashed", f"The sandbox's process ended (exit code {exit_code}).")
 
     def _was_killed_from_outside(self, exit_code: int | None) -> bool:
-        """True only where the code can't have done it, so that code can't earn itself a second try."""
+        """True only if the code can't have caused the exit, since such an episode is run again."""
         return False
 
     async def _converse(self, worker: Worker, code: str, block: Block) -> BlockResult:
@@ -147,4 +147,4 @@ class WireSession:
 
 
 class _WorkerGone(Exception):
-    """Not ConnectionError, which a binding might raise for reasons of its own."""
+    """The worker's stream closed. It isn't a ConnectionError, because a binding might raise one too."""

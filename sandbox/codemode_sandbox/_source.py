@@ -2,7 +2,7 @@
 
 
 def source_lines(code: str) -> list[str]:
-    """As the parser counts them: `splitlines` also breaks at form feeds and other separators."""
+    """Split into lines as Python's parser does. `splitlines` would also split at form feeds."""
     return code.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 

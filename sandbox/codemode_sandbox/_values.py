@@ -22,7 +22,7 @@ ADVICE = {
 
 
 class NotJson(Exception):
-    """The message names the value and what to pass instead."""
+    """A value can't be sent as JSON. The message names it, and says what to pass instead."""
 
 
 def to_json(value: object, depth: int = 0) -> object:

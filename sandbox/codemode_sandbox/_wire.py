@@ -27,7 +27,7 @@ _WORKER_MESSAGES: dict[str, dict[str, type]] = {
 
 
 class WireError(Exception):
-    """The worker sent what a sound worker never sends."""
+    """The worker sent a message that breaks the protocol."""
 
 
 def encode(message: Message) -> bytes:

@@ -1,1 +1,1 @@
-"""What is asked: suites, their tools and tasks, and the scorer."""
+"""Suites, with their data, tools and tasks, and the scorer that judges answers."""

@@ -21,7 +21,7 @@ class ResultLost(ToolError):
 
 @contextmanager
 def at(place: str) -> Iterator[None]:
-    """Say where a `SuiteError` arose."""
+    """Add the place, such as a file or a key, to any `SuiteError` raised inside."""
     try:
         yield
     except SuiteError as error:
@@ -39,7 +39,7 @@ def choices(given: str, valid: Iterable[str]) -> str:
 
 
 def suggestion(given: str, valid: Iterable[str]) -> str:
-    """For a person's typing slip: the one name that was likely meant, or else the choices."""
+    """A hint for a mistyped name: the one that was probably meant, or else the valid ones."""
     names = list(valid)
     likely = _nearest(given, names, count=1, cutoff=0.6)
     return f"Did you mean {likely[0]!r}?" if likely else choices(given, names)

@@ -14,7 +14,7 @@ from codemode_tasks.yaml_file import read_yaml
 
 @cache
 def builtin_examples(*, on_tables: bool) -> tuple[Example, ...]:
-    """With the table tools, or else with made-up tools that the example says aren't the model's."""
+    """The default worked examples. They use the table tools if the suite has them, or else made-up tools."""
     given = read_yaml(FOLDER / "examples.yaml")["tables" if on_tables else "other"]
     return tuple(
         _example(ExampleSpec(**one), ("novels", "loans"), needs_its_tools=on_tables) for one in given

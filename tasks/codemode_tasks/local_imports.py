@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def with_local_imports(script: Path) -> list[Path]:
-    """A package counts whole."""
+    """The script and the files in its folder that it imports. Importing a package brings all its files."""
     files = [script]
     for file in files:
         for name in _imported(file) if file.suffix == ".py" else ():
@@ -19,7 +19,7 @@ def _imported(file: Path) -> Iterator[str]:
     try:
         tree = ast.parse(file.read_bytes())
     except (SyntaxError, ValueError):
-        return  # Loading the tools reports it.
+        return  # The fault is reported later, when the tools are loaded.
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from codemode_tasks.errors import SuiteError
 
 _PURE = {function.__name__: function for function in (abs, len, max, min, range, round, set, sorted, sum)}
-# With no attribute among these, an expression can reach nothing but its own values, `_PURE` and the tools.
+# Attribute access isn't allowed, so a plan can reach only its own values, `_PURE` and the tools.
 _NODES = (
     *(ast.Constant, ast.Name, ast.Load, ast.Store, ast.Subscript, ast.Slice, ast.Call, ast.keyword),
     *(ast.List, ast.Tuple, ast.Dict, ast.Starred, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp),
@@ -51,7 +51,7 @@ class Plan:
 
     @property
     def depth(self) -> int:
-        """At most how many calls must wait for one another."""
+        """The most calls that may have to run one after another."""
         depths: dict[str, int] = {}
         for step in self.steps:
             depths[step.name] = len(step.tools) + max((depths[need] for need in step.needs), default=0)
@@ -96,7 +96,7 @@ def advance(plan: Plan, results: Iterable[Any], known: Mapping[str, Any] | None 
 
 
 class _Unknown:
-    """Stands for a result that isn't in yet. It can be put in a list, and can decide nothing."""
+    """A result that hasn't arrived. It may be put in a list, but nothing can be computed from it."""
 
     def __getitem__(self, key: object) -> "_Unknown":
         return self
@@ -131,7 +131,7 @@ def _attempt(step: Step, known: Mapping[str, Any], returned: list[Any]) -> tuple
 def parse_plan(
     text: str, params: Mapping[str, Any] | None = None, tables: Collection[str] | None = ()
 ) -> Plan:
-    """Names in `params` stand for those values, and names in `tables` for rows. None: any name may."""
+    """Parse a plan. `params` are filled in, and `tables` names the tables it may read (None: any name)."""
     try:
         module = _Filler(params or {}).visit(ast.parse(text.strip()))
         *lines, last = module.body

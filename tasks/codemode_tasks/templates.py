@@ -23,7 +23,7 @@ _PLAIN_NUMBER = re.compile(r"-?\d*\.?\d+([eE][-+]?\d+)?")
 
 
 def expand(spec: TaskSpec, default_id: str, database: Database | None, seed: int) -> Iterator[Task]:
-    """The entry's one task or, with `params`, its tasks in a seeded order."""
+    """The tasks of one suite entry: a single task or, with `params`, one for each row in a seeded order."""
     name = spec.id or default_id
     if spec.params is None:
         yield _task(spec, name, name, {}, database)
@@ -37,7 +37,7 @@ def expand(spec: TaskSpec, default_id: str, database: Database | None, seed: int
 
 
 def balanced(streams: Mapping[tuple[str, str], Iterable[Task]], count: int, seed: int) -> list[Task]:
-    """Take turns over the kinds, and within a kind over its templates. Keys are (kind, template)."""
+    """Pick from each kind in turn, and within a kind from each template. Keys are (kind, template)."""
     by_kind: dict[str, list[Iterable[Task]]] = defaultdict(list)
     for (kind, _), stream in streams.items():
         by_kind[kind].append(stream)

@@ -33,11 +33,11 @@ class Toolset(Protocol):
 
     @property
     def tools(self) -> tuple[Tool, ...]:
-        """Known once entered."""
+        """The tools' definitions, which are available once the toolset has been entered."""
 
     @property
     def outside_state(self) -> bool:
-        """Episodes could affect each other through these tools."""
+        """Whether the tools keep state through which one episode could affect another."""
 
     @property
     def restarts(self) -> int:

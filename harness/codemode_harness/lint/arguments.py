@@ -1,4 +1,4 @@
-"""Arguments that make one tool into many: switches, open objects and long rows of options."""
+"""Rules against tools that do too much: action switches, free-form objects and many optional arguments."""
 
 import re
 from collections.abc import Iterator
@@ -65,12 +65,12 @@ def _has_any_keys(schema: Schema) -> bool:
 
 
 def _has_typed_values(schema: Schema) -> bool:
-    """A map such as labels or headers: its keys are data."""
+    """Whether the object is a map, such as HTTP headers, whose keys are data and can't be declared."""
     return schema.get("additionalProperties", True) not in (True, {}) or "patternProperties" in schema
 
 
 def many_optional(tool: Subject) -> Iterator[str]:
-    # Keys count as well, so that moving the options into an object changes nothing.
+    # Nested keys count too, so that moving the options into an object doesn't hide them.
     optional = [
         one
         for one in tool.parameters

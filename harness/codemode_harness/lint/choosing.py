@@ -1,4 +1,4 @@
-"""Whether a model can tell which tool to choose."""
+"""Rules on whether a model can tell from the definitions which tool to choose."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ _LIMITS = (
 )
 _STATES_A_LIMIT = re.compile("|".join(_LIMITS), re.IGNORECASE)
 _REDIRECTS = re.compile(r"\b(?:use|see|call|try|prefer|unlike|rather than|instead of)\b", re.IGNORECASE)
-# "Call find_parts first" gives an order of calls, and no limit to this one.
+# "Call find_parts first" names another tool, but doesn't say when this one is the wrong choice.
 _SEQUENCE = re.compile(
     r"\b(?:first|before|after|then|returned by|to (?:get|find|obtain) \w+ (?:\w+ )?ids?)\b"
 )
@@ -45,7 +45,7 @@ def no_when_not(tool: Subject, others: Sequence[Subject]) -> Iterator[str]:
 
 
 def _points_elsewhere(description: str, others: Sequence[Subject]) -> bool:
-    # In another language we can't read why a tool is named, so naming one is enough.
+    # Outside English we can't tell why a description names another tool, so any mention passes.
     is_english = len(_ENGLISH.intersection(split(description))) > 1
     names = {other.name for other in others}
     return any(
@@ -56,7 +56,7 @@ def _points_elsewhere(description: str, others: Sequence[Subject]) -> bool:
 
 
 def _named_tools(sentence: str, names: set[str]) -> set[str]:
-    """A name that is a plain word, such as `search`, counts only where it is used as a name."""
+    """The tools that the text mentions. A plain word such as `search` counts only if used as a name."""
     return {
         name
         for name in names & names_in(sentence)
@@ -87,15 +87,15 @@ def _why_alike(one: Subject, other: Subject) -> str | None:
     mine, theirs = _terms(one.tool.description), _terms(other.tool.description)
     if len(mine & theirs) < max(2, ALIKE * len(mine | theirs)):
         return None
-    # Descriptions made from one pattern differ in just what the names do: orders here, customers there.
-    # Names with the same terms differ in number or direction, as get_order and list_orders do.
+    # Similar descriptions are fine if they differ where the names do, as in orders against customers.
+    # So are those of names that share all their terms, such as get_order and list_orders.
     in_one_name = _terms(one.name) ^ _terms(other.name)
     return "their descriptions say the same" if in_one_name and not in_one_name & (mine ^ theirs) else None
 
 
 @lru_cache(maxsize=8192)
 def _job(words: tuple[str, ...]) -> tuple[str, tuple[str, ...], bool] | None:
-    """What a name does, to what, and whether to many."""
+    """A tool name's verb, its object, and whether that object is plural."""
     verb = next((word for word in words if act_of(word) or word == "check"), "")
     unversioned = re.sub(r"\bv \d+\b", "", " ".join(words)).split()
     nouns = [word for word in unversioned if word != verb and singular(word) not in _SAME_THING]

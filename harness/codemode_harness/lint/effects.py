@@ -1,4 +1,4 @@
-"""What a call can bring about: a result of any size, or a change that can't be tried first."""
+"""Rules against results of unbounded size, and against writes that have no dry run."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ _ROWS = vocabulary("items results rows records data hits entries matches")
 
 _DRY_RUN = re.compile(r"(?:is)?dryrun|preview(?:only)?|simulate|(?:validate|check)only|whatif|noop")
 _REHEARSALS = vocabulary("preview simulate validate dry")
-# Nouns as often as verbs, so they count only at the start of a name.
+# These words are nouns as often as verbs, so they mark a write only at the start of a name.
 _ALSO_NOUNS = vocabulary("post issue refund pay charge transfer book place")
 _ONLY_FACTS = EMPTY_NOUNS | vocabulary("status history policy count rate price summary number numbers")
 
@@ -74,7 +74,7 @@ def _returns_rows(tool: Subject) -> bool:
         return False
     is_batch = any(one.required and not one.is_nested and "array" in one.types for one in tool.parameters)
     if is_batch and tool.act != SEARCH:
-        return False  # As long as what it was given.
+        return False  # A batch lookup returns no more items than it was given.
     is_plural = bool(tool.words) and singular(tool.words[-1]) != tool.words[-1]
     says_all = re.search(r"(?i)\b(?:all|every|list of)\b", f"{' '.join(tool.words)} {tool.tool.description}")
     is_search = tool.act == SEARCH and (is_plural or "find" not in tool.words)
@@ -86,14 +86,14 @@ def _returns_rows(tool: Subject) -> bool:
         field
         for shape in shapes
         for name, field in shape.get("properties", {}).items()
-        # The items of a record with its own id are an order's lines, say, and no page of rows.
+        # A result with its own id is one record. A list inside it, such as an order's lines, needs no paging.
         if named_as_list or (name in _ROWS and "id" not in shape["properties"])
     ]
     return any(map(_is_open_list, (tool.result, *fields)))
 
 
 def _is_declared(shape: Schema) -> bool:
-    """A text may hold rows, and an MCP result with no schema is an array whatever it holds."""
+    """Whether the schema shows if rows come back. A bare text or an untyped array could hold anything."""
     return bool(
         shape.keys() & {"items", "properties"} or {"integer", "number", "boolean"} & {*types_of(shape)}
     )
@@ -135,7 +135,7 @@ def _writes(tool: Subject) -> bool:
 
 
 def _rehearses(other: Subject, tool: Subject) -> bool:
-    """As `preview_refund` does for `issue_refund`, and `preview_send_invoice` for `send_invoice`."""
+    """Whether `other` is a dry run of `tool`, as `preview_refund` is of `issue_refund`."""
     if not _REHEARSALS.intersection(other.words[:1] + other.words[-1:]):
         return False
     rest = {*other.words} - _REHEARSALS - {"run"}

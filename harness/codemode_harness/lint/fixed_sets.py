@@ -1,4 +1,4 @@
-"""Strings that take only a few values, and don't say so in the schema."""
+"""The rule against strings that take only a few values but have no enum."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ _USUALLY_FIXED = vocabulary(
     "direction granularity visibility field sortorder durum alan estado statut"
 )
 _OPEN_AFTER_ALL = vocabulary("dateformat timeformat datetimeformat contenttype mimetype mediatype")
-# Beside one of these, a field is whatever that table has.
+# If a tool also takes one of these, its `field` argument depends on the table and has no fixed set.
 _TABLES = vocabulary("table tablename collection index object dataset")
 # "A name or an email" lists forms of a value, not values.
 _FORMS = vocabulary(
@@ -73,7 +73,7 @@ def _said_of(parameter: Parameter, tool: Subject) -> list[str]:
 
 
 def _lists_values(text: str, *, is_prose: bool) -> bool:
-    # Long enough for any list's start, and short enough that no pattern takes long on it.
+    # Only this much text is searched: enough to recognise a list, and too little to make a regex slow.
     text = text[:600].strip()
     if _ANNOUNCED.search(text):
         return True

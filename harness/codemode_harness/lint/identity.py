@@ -49,7 +49,7 @@ def _is_credential(parameter: Parameter) -> bool:
 
 def _names_the_caller(parameter: Parameter, tool: Subject) -> bool:
     about = parameter.description
-    # "Defaults to the current user" describes a choice of someone else.
+    # "Defaults to the current user" means that the model may name someone else, so it isn't the caller.
     if parameter.words[0] in _PEOPLE and _SAID_TO_BE_CALLER.search(about) and "default" not in about.lower():
         return True
     found = _CALLER.fullmatch(parameter.key)

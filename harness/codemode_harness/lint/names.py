@@ -12,7 +12,7 @@ _VAGUE = EMPTY_NOUNS | vocabulary(
     "helper api endpoint function op operation action request req stuff thing things obj my new the "
     "arg param var val tmp foo bar baz input fn func tool"
 )
-# Without a vowel, and yet known to any model.
+# Abbreviations with no vowel that any model knows, and so aren't opaque.
 _ABBREVIATIONS = vocabulary(
     "sql csv tsv pdf html xml css js ts md txt rss png jpg svg http https dns ssh ssl tls tcp ftp smtp sms "
     "cdn vpc vm db kv crm cms pr prs mr cc bcc src dst cwd lat lng tz qr fx ls cd cp mv rm pwd jql cql ttl "

@@ -44,7 +44,7 @@ async def run_lint(settings: Settings, ignore: Sequence[str] = ()) -> Lint:
     suite = settings.load_suite(need_tasks=False)
     async with suite.toolset:
         catalog = build_catalog(suite.toolset.tools, suite.spec, settings.allow)
-    # With no allowlist, a tool that writes is left out of runs only as a precaution: it is still shipped.
+    # With no allowlist, runs leave out the tools that write. Users still ship them, so they are checked.
     has_allowlist = settings.allow is not None or suite.spec.allow is not None
     entries = [*catalog.allowed.values(), *(() if has_allowlist else catalog.withheld.values())]
     if not entries:

@@ -21,7 +21,7 @@ _FORMAT_IN_WORDS = re.compile(r"YYYY|ISO[ -]?8601|RFC ?3339|\bURL\b|\be\.g\.", r
 
 def drops_keywords(model: str) -> bool:
     provider, _, name = model.partition("/")
-    # A name that is well formed needs no key and no SDK here.
+    # check_model would ask for a key and an SDK, so it is called only to explain a malformed name.
     if model != "reference" and not (provider in ("ollama", *_NONE_KNOWN) and name.strip()):
         check_model(model, ModelOptions())
     return provider == "ollama"
@@ -52,7 +52,7 @@ def dropped_keyword(tool: Subject) -> Iterator[str]:
 
 def _is_said(keyword: str, value: Any, said: str) -> bool:
     if value is None or value is False or value in ("", [], {}):
-        return True  # What a model would assume anyway.
+        return True  # A model assumes an empty or false value anyway, so dropping it loses nothing.
     if keyword in ("format", "pattern") and _FORMAT_IN_WORDS.search(said):
         return True
     if keyword == "examples" and isinstance(value, list):

@@ -1,4 +1,4 @@
-"""A tool as the rules read it: under its author's names, and without what the host fills."""
+"""A tool as the lint rules see it: with its original names, and without the arguments that the host fills."""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class Parameter:
 
     @property
     def key(self) -> str:
-        """The name, whatever its letter case and separators."""
+        """The name in lower case with no separators, so that `userId` and `user_id` match."""
         return "".join(self.words)
 
     @property
@@ -39,7 +39,7 @@ class Parameter:
 
     @property
     def types(self) -> set[str]:
-        """Its own and its items'."""
+        """The JSON types of the parameter and of its items, apart from null."""
         return {kind for branch in branches(self.schema) for kind in types_of(branch)} - {"null"}
 
     @property
@@ -101,7 +101,7 @@ class Subject:
 
 
 def names_in(text: str) -> set[str]:
-    """Whatever could be a tool's name. ASCII, since some scripts put no space around one."""
+    """The words that could be tool names. Only ASCII counts, since Chinese puts no space around a name."""
     return set(re.findall(r"\w+(?:[.-]\w+)*", text, re.ASCII))
 
 

@@ -38,10 +38,10 @@ def singular(word: str) -> str:
 
 
 def act_of(word: str) -> str | None:
-    """What a verb does, under one name for all its synonyms."""
+    """The action that a verb names. Synonyms give the same action."""
     return _ACTS.get(word)
 
 
 def first_act(words: Sequence[str]) -> str | None:
-    """The verb may follow a prefix, as in `github_create_issue` or `orders.list`."""
+    """The action of a name's first verb, which may follow a prefix, as in `github_create_issue`."""
     return next(filter(None, map(act_of, words)), None)

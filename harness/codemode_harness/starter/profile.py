@@ -69,7 +69,7 @@ def profile(name: str, table: Table) -> Profile:
 
 
 def find_link(main: Profile, profiles: Mapping[str, Profile]) -> Link | None:
-    """A key of `main` that names the rows of another table, which has a category to ask about."""
+    """Find a join to ask about: a column of `main` that is the key of a table with a category column."""
     for other in profiles.values():
         if other is main or not other.categories:
             continue

@@ -133,7 +133,7 @@ def _has_one_answer(database: Database, sql: str) -> bool:
     try:
         rows = database.query(sql).rows
     except SuiteError:
-        return False  # Such as a sum that overflows, or a count that hangs on a collation.
+        return False  # The query failed, as when a sum overflows or a count depends on a collation.
     return len(rows) == 1 and rows[0][0] is not None
 
 
@@ -155,7 +155,7 @@ def _literal(value: str | float) -> str:
 
 @cache
 def _name(name: str) -> str:
-    """In quotes only where it must be, since people will read and edit this SQL."""
+    """A name for SQL, quoted only where it must be, since people will read and edit the query."""
     quoted = '"' + name.replace('"', '""') + '"'
     if not (name.isascii() and name.isidentifier()):
         return quoted

@@ -17,7 +17,7 @@ from codemode_tasks.yaml_file import parse_yaml
 
 
 def data_keys(files: Sequence[Path], settings: Sequence[str], folder: Path) -> dict[str, Any]:
-    """`database` for one SQLite file that needs no settings, and otherwise `tables`."""
+    """The suite's key for these files: `database` for one SQLite file with no settings, or else `tables`."""
     tables: dict[str, dict[str, Any]] = {}
     for file in files:
         check_file(file)
@@ -56,7 +56,7 @@ def tool_keys(python_files: Sequence[Path], mcp: str | None, folder: Path) -> di
 
 
 def _as_seen_from(folder: Path, word: str) -> str:
-    """The server starts in the suite's folder, so a relative file among its words needs a new path."""
+    """Rewrite a relative path in an MCP command, since the server will start in the suite's folder."""
     is_file = os.path.isfile(word)  # noqa: PTH113 (unlike Path's, it accepts an over-long argument)
     if not is_file or Path(word).is_absolute():
         return word

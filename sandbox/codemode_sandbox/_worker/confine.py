@@ -16,7 +16,7 @@ _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 22, 2
 _PR_SET_NO_NEW_PRIVS = 38
 _INSTRUCTION_BYTES = 8
 
-# Nothing here makes a file descriptor or names a path or another process.
+# None of these system calls makes a file descriptor, or names a path or another process.
 ALLOWED_SYSCALLS = (
     *("read", "write", "exit", "exit_group"),
     *("brk", "munmap", "mremap", "madvise"),
@@ -63,7 +63,7 @@ def _compile_filter(output: BinaryIO) -> None:
 
 
 def _from_a_child(write: Callable[[BinaryIO], None]) -> bytes:
-    """pyseccomp imports subprocess, threading and more, which would make every later fork slower."""
+    """Run `write` in a child and return its bytes, so that pyseccomp's imports don't slow later forks."""
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         try:
@@ -83,8 +83,8 @@ def _from_a_child(write: Callable[[BinaryIO], None]) -> bytes:
 
 
 def limit_memory(megabytes: int) -> None:
-    """The code gets this much on top of what the interpreter already holds."""
-    sizes = os.open("/proc/self/statm", os.O_RDONLY)  # Path and `open` touch a hundred more shared pages.
+    """Let the process use this much memory on top of what the interpreter already holds."""
+    sizes = os.open("/proc/self/statm", os.O_RDONLY)  # `open` would make the fork copy ~100 more pages.
     held = int(os.read(sizes, 200).split()[0]) * mmap.PAGESIZE
     os.close(sizes)
     limit = held + megabytes * 2**20
@@ -99,7 +99,7 @@ def die_with_parent(parent: int) -> None:
 
 
 def forbid_tracing() -> None:
-    """Other processes of the same user can then reach neither this one's memory nor its descriptors."""
+    """Stop other processes of the same user from reaching this one's memory or descriptors."""
     _prctl(_PR_SET_DUMPABLE, 0)
 
 

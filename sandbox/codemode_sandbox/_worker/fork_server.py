@@ -51,7 +51,7 @@ def main(engine: str, language: bool, boundary: bool, preload: list[str]) -> Non
 
 
 def _warm_up(make_engine: EngineFactory) -> None:
-    """CPython rewrites code as it first runs it. In a worker, each such write would copy a page."""
+    """Run the code once before forking. CPython rewrites it on first use, which would copy shared pages."""
     for _ in range(10):
         make_engine({}).execute("found = [len(str(n)) for n in range(3)]\nfound[0] + 1")
         _wire.decode_from_worker(_wire.encode({"type": "ready"})[_wire.HEADER.size :])
@@ -107,7 +107,7 @@ def _become_worker(wire: int, server: int, work: Callable[[], None]) -> NoReturn
 
 
 def _reap(pid: int, lifeline: int, flags: int) -> bool:
-    # A worker is reaped only here, after its last signal, so none can reach another process with its pid.
+    # Reap only after the last signal is sent, so that no signal hits a process that reuses the pid.
     ended, status = os.waitpid(pid, flags)
     if ended:
         with contextlib.suppress(OSError):

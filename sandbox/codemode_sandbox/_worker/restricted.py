@@ -79,7 +79,7 @@ def _exit(code: object = None) -> NoReturn:
 
 
 def _public_face(name: str) -> types.ModuleType:
-    """Without private names, and without the modules that it imported for itself, such as `sys`."""
+    """A copy of a module without its private names, or the modules that it imported, such as `sys`."""
     face = types.ModuleType(name)
     module = sys.modules[name]
     for key in {*vars(module), *getattr(module, "__all__", ())}:

@@ -53,7 +53,7 @@ class Channel:
 
 
 class Output(io.TextIOBase):
-    """Sends text at once, so that it survives a kill. What the host will only count goes in batches."""
+    """Sends printed text at once, so that it survives a kill. Text past the limit goes in batches."""
 
     def __init__(self, channel: Channel, limit: int) -> None:
         self._channel, self._limit = channel, limit

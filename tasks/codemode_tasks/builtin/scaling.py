@@ -23,7 +23,7 @@ _LOOKUPS = {
 
 
 def by_rows(sizes: Sequence[int], *, tasks: int, seed: int, toolset: str) -> list[Suite]:
-    """Guessable answers stay in, since a table of ten rows has few others."""
+    """One suite for each number of orders. Guessable answers are kept, as a small table has few others."""
     spec, entries = read_builtin("shop", toolset)
     databases = [Database.from_tables(data.shop(seed, orders=size)) for size in sizes]
     smallest_first = sorted(databases, key=lambda database: len(database.table("orders").rows))
@@ -43,7 +43,7 @@ def by_rows(sizes: Sequence[int], *, tasks: int, seed: int, toolset: str) -> lis
 
 
 def _tasks(entry: TaskSpec, database: Database, seed: int, count: int) -> list[Task]:
-    """Few rows may leave a template with no task, or with a tie."""
+    """Up to `count` tasks of a template. A small table may give none, or only tasks with tied answers."""
     tasks: list[Task] = []
     try:
         for task in expand(entry, "", database, seed):
@@ -56,7 +56,7 @@ def _tasks(entry: TaskSpec, database: Database, seed: int, count: int) -> list[T
 
 
 def by_calls(shape: str, sizes: Sequence[int], *, tasks: int, seed: int, toolset: str) -> list[Suite]:
-    """`depth` is lookups that wait for one another; `fanout`, lookups that don't."""
+    """One suite for each number of lookups, which wait for one another (`depth`) or don't (`fanout`)."""
     spec, _ = read_builtin("shop", toolset)
     database = Database.from_tables(data.shop(seed))
     suites = []

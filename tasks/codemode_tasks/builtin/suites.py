@@ -52,7 +52,7 @@ def shaped(
 
 
 def _is_fair(task: Task) -> bool:
-    """No tie (the SQL then returns several rows), and nothing that a guess or an echo would hit."""
+    """Whether a task has one answer, which can't be had by guessing or by repeating the question."""
     if isinstance(task.answer, list) or re.search(rf"\b{re.escape(str(task.answer))}\b", task.question):
         return False
     return isinstance(task.answer, str) or (task.answer > 10 and task.answer % 10 != 0)

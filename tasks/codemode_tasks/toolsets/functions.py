@@ -51,7 +51,7 @@ class TypedFunction:
 
     def bind(self, arguments: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """Positional and keyword arguments of the annotated types. Raises `ValidationError`."""
-        # By way of JSON text, so that strict models take a date or an enum in the form that the schema asks.
+        # Validated as JSON text, because strict models accept a date or an enum as a string only there.
         parsed = self._model.model_validate_json(json.dumps(dict(arguments)))
         positional, keywords = [], {}
         for index, parameter in enumerate(self._parameters):
@@ -129,7 +129,7 @@ class _Docs:
 
 
 def _lines_left_out(docstring: str, kept: list[str]) -> list[str]:
-    """The parser drops Google-style sections that it doesn't know, and any text after a section."""
+    """The docstring lines that the parser drops: unknown Google-style sections, and text after a section."""
     words = " ".join(" ".join(kept).split())
     return [
         line

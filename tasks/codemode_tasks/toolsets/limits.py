@@ -1,4 +1,4 @@
-"""Bounds on the tools that users bring, set above real use."""
+"""Limits on users' own tools, set well above what real ones need."""
 
 from codemode_tasks.errors import ResultLost, SuiteError
 

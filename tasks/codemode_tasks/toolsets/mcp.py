@@ -98,7 +98,7 @@ class McpToolset(RestartingToolset):
             if response.request.method == "POST":
                 statuses[:] = [response.status_code]
 
-        # The gate times the calls. A result may come twice in one event, as text and as structure.
+        # No read timeout, since the gate has one. An event may hold a result twice: as text and as JSON.
         timeout, largest = httpx2.Timeout(self._start_seconds, read=None), 4 * MAX_RESULT_BYTES
         async with (
             httpx2.AsyncClient(
@@ -180,7 +180,7 @@ class _Server:
 
 
 def _split_url(url: str) -> tuple[str, list[str]]:
-    """The part that may be shown, and the values that may be keys."""
+    """Split a URL into the part that is safe to show, and the values that may be secret keys."""
     try:
         parts = urlsplit(url)
     except ValueError:

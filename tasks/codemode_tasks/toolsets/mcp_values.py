@@ -1,4 +1,4 @@
-"""An MCP tool and its results as ours. A result's form follows the output schema, not the value."""
+"""Convert MCP tools and their results. A result's form depends on the output schema, never on the value."""
 
 import json
 import re
@@ -71,7 +71,7 @@ def _returns(schema: Schema | None) -> Schema:
 
 
 def _is_wrapper(schema: Schema) -> bool:
-    """Lists and plain values come as `{"result": ...}`. A model with that one field has its own title."""
+    """Whether the SDK wrapped the value in `{"result": ...}`. The title tells this from a user's model."""
     properties = schema.get("properties", {})
     return (
         list(properties) == schema.get("required") == ["result"]

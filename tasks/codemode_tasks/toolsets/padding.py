@@ -51,7 +51,7 @@ MOST_TOOLS = 500
 
 
 def padding(real: Sequence[Tool], taken: Collection[str], seed: int) -> list[Tool]:
-    """In a seeded order, so that a longer list holds a shorter one. Near-duplicates come early."""
+    """The extra tools, near-duplicates early. The order is seeded, so a longer list holds a shorter one."""
     others = [_plausible(thing, *action) for thing, action in product(_THINGS, _ACTIONS)]
     twins = [_twin(tool, *twin) for twin, tool in product(_TWINS, real) if not tool.writes]
     random.Random(seed).shuffle(others)

@@ -1,4 +1,4 @@
-"""The harness's hold on a child process that runs a user's code."""
+"""Start and end the child processes that run a user's code."""
 
 import asyncio
 import os
@@ -16,7 +16,7 @@ def guarded(command: Sequence[str]) -> list[str]:
 
 
 class Lifeline:
-    """A guarded child's stderr. Only its end is kept, so no amount of printing blocks or fills anything."""
+    """A child's stderr, whose closing ends the child. Only the last output is kept, so it never fills."""
 
     def __init__(self) -> None:
         self._reading, writing = os.pipe()
@@ -37,7 +37,7 @@ class Lifeline:
         return self._end.decode(errors="replace")
 
     def cut(self) -> None:
-        """The guard then kills the child, and whatever the child started."""
+        """Close the pipe, which makes the guard kill the child and whatever the child started."""
         self._read()
         self._close()
         self.stderr.close()

@@ -58,7 +58,7 @@ def load_tools(path: Path) -> dict[str, Found]:
 
 
 def _is_function(value: Any) -> bool:
-    """Also under a decorator such as `functools.cache`."""
+    """Whether the value is a function, even one wrapped by a decorator such as `functools.cache`."""
     if inspect.isclass(value) or not callable(value):
         return False
     # Looked up statically, because a proxy or a mock has every attribute.
@@ -87,7 +87,7 @@ def _import(path: Path) -> ModuleType:
     sys.argv = [str(path)]
     sys.dont_write_bytecode = True
     if sys.version_info < (3, 12):
-        # pydantic refuses this version's own TypedDict, and users shouldn't have to rewrite theirs.
+        # Before Python 3.12 pydantic refuses typing.TypedDict, and users shouldn't have to rewrite theirs.
         typing.TypedDict = typing_extensions.TypedDict
 
     taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names or not path.stem.isidentifier()

@@ -44,7 +44,7 @@ def main(path: str) -> None:
 
 
 def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
-    """Tools then read an empty stdin, and print to stderr."""
+    """Keep stdin and stdout for the protocol. Tools then read an empty stdin, and print to stderr."""
     pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

@@ -28,7 +28,7 @@ _SEARCHES: dict[str, Callable[[str, str], bool]] = {
 
 
 def place(table: Table, column: str, which: str = "this") -> int:
-    """As in SQL, a name's letter case doesn't matter."""
+    """A column's index. As in SQL, the letter case of its name doesn't matter."""
     for spelling in (str, str.casefold):
         for at, name in enumerate(table.names):
             if spelling(name) == spelling(column):

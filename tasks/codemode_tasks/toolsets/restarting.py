@@ -13,7 +13,7 @@ STATE_LOST = "The tools were restarted, so what they held in memory may be lost.
 
 
 class Disconnected(Exception):
-    """The connection is of no more use. The model reads the message."""
+    """The connection to the tools is broken. The model reads the message."""
 
 
 class Connection(Protocol):
@@ -30,7 +30,7 @@ class Connection(Protocol):
 
 
 class RestartingToolset(ABC):
-    """One call at a time, so that stopping one stops no other."""
+    """Runs one call at a time, so that killing the process to stop a call interrupts no other."""
 
     outside_state = True
     tools: tuple[Tool, ...] = ()
@@ -39,7 +39,7 @@ class RestartingToolset(ABC):
 
     @abstractmethod
     def _connect(self) -> AbstractAsyncContextManager[Connection]:
-        """Entering raises `SuiteError`."""
+        """A connection to the tools. Entering it raises `SuiteError` if they can't start."""
 
     async def __aenter__(self) -> Self:
         self._turn = asyncio.Lock()
@@ -139,7 +139,7 @@ class _Held:
                 self._opened.set_result(connection)
                 await self._stopping.wait()
         except Exception as error:
-            # A failure after the start shows as a spent connection, or to the call that it broke.
+            # Only a failure to start is reported here. A later one reaches the call that it breaks.
             if not self._opened.done():
                 self._opened.set_result(error)
         finally:

@@ -38,7 +38,7 @@ def describe_smolagents_tool(source: Any) -> Tool:
         elif _is_json(default):
             properties[name]["default"] = default
     parameters = {"type": "object", "properties": properties, "additionalProperties": False}
-    # It says `object` for any class, whatever JSON that becomes.
+    # smolagents says `object` for any class, even one that doesn't become a JSON object.
     kind = "any" if source.output_type == "object" else source.output_type
     return Tool(
         name=source.name,
