@@ -20,8 +20,9 @@ from numpy.random import Generator
 from codemode_harness.log.format import ArmRecord
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.results import stats
-from codemode_harness.results.comparisons import _judge, _matches, _no_worse
+from codemode_harness.results.comparisons import match_arms
 from codemode_harness.results.pairs import Pair
+from codemode_harness.results.verdicts import Contest, decide, no_worse
 from codemode_tasks.loading import load_suite
 
 SAME_ON_A_REPEAT = 0.8
@@ -47,7 +48,7 @@ class Shape:
     @cached_property
     def matches(self) -> list[tuple[ArmRecord, ArmRecord]]:
         model = ModelInfo(name="simulated")
-        return _matches([ArmRecord(label=str(arm), mode="", model=model) for arm in range(self.arms)])
+        return match_arms([ArmRecord(label=str(arm), mode="", model=model) for arm in range(self.arms)])
 
     @cached_property
     def possible_pairs(self) -> list[Pair]:
@@ -147,12 +148,13 @@ def simulate(shape: Shape, world: World, runs: int, rng: Generator) -> np.ndarra
     return right
 
 
-def verdicts(shape: Shape, right: np.ndarray) -> list[list[str | None]]:
+def verdicts(shape: Shape, right: np.ndarray) -> list[list[str]]:
     """Each run's verdicts, from the function that gives a report its own."""
     templates = np.arange(len(shape.sizes)).repeat(shape.sizes)
     places = templates * 2**shape.arms + right @ 2 ** np.arange(shape.arms)
     runs = (list(map(shape.possible_pairs.__getitem__, run)) for run in places.tolist())
-    return [[verdict for _, verdict in _judge(shape.matches, pairs)] for pairs in runs]
+    contests = ([Contest(a.label, b.label, pairs) for a, b in shape.matches] for pairs in runs)
+    return [[verdict.label for verdict in decide(run)] for run in contests]
 
 
 def tallies(shape: Shape, values: np.ndarray) -> list[list[stats.Tally]]:
@@ -174,10 +176,10 @@ def power(shape: Shape, world: World, runs: int, rng: Generator) -> float:
     return share(run[0] == "1" for run in verdicts(shape, simulate(shape, world, runs, rng)))
 
 
-def no_worse(shape: Shape, world: World, margin: float, runs: int, rng: Generator) -> float:
+def no_worse_rate(shape: Shape, world: World, margin: float, runs: int, rng: Generator) -> float:
     right = simulate(shape, world, runs, rng)
     gaps = tallies(shape, right[:, :, 1] - right[:, :, 0])
-    return share("1" in _no_worse("0", "1", run, margin, 1) for run in gaps)
+    return share("1" in no_worse("0", "1", run, margin, 1) for run in gaps)
 
 
 def coverage(shape: Shape, world: World, runs: int, rng: Generator) -> tuple[float, float]:
@@ -222,7 +224,7 @@ def worst_exact_rates(counts: Sequence[int]) -> list[float]:
 
     def worst_at(margin: float) -> float:
         return max(
-            exact_rate(count, lead, -margin, lambda gaps: "1" in _no_worse("0", "1", gaps, margin, 1))
+            exact_rate(count, lead, -margin, lambda gaps: "1" in no_worse("0", "1", gaps, margin, 1))
             for count, lead in product(counts, (0, 5, 10, 20, 40))
         )
 
@@ -249,7 +251,7 @@ def show_false_claims(every: Sequence[Shape], runs: int, rng: Generator) -> floa
 
     def at_the_edge(shape: Shape, margin: float) -> float:
         worlds = template_effects(-margin), interactions(-margin), rare_collapse(0, -margin)
-        return max(no_worse(shape, world, margin, runs, rng) for world in worlds)
+        return max(no_worse_rate(shape, world, margin, runs, rng) for world in worlds)
 
     margins = [f"margin {100 * margin:g}" for margin in MARGINS]
     rows = {s.name: [at_the_edge(s, margin) for margin in MARGINS] for s in every if s.arms == 2}
@@ -281,7 +283,9 @@ def show_power(two_arms: Sequence[Shape], runs: int, rng: Generator) -> None:
     worlds |= {f"interactions, {points}": interactions(points / 100) for points in (20, 40)}
     rows = {s.name: [power(s, world, runs, rng) for world in worlds.values()] for s in two_arms}
     show("The better arm is named", worlds, rows, runs)
-    rows = {s.name: [no_worse(s, template_effects(), m, runs, rng) for m in MARGINS] for s in two_arms[:3]}
+    rows = {
+        s.name: [no_worse_rate(s, template_effects(), m, runs, rng) for m in MARGINS] for s in two_arms[:3]
+    }
     show('"No worse" is said of an equal arm', [f"margin {100 * m:g}" for m in MARGINS], rows, runs)
 
 

@@ -82,7 +82,7 @@ class RequestSpec(Spec):
 
     id: str | None = None
     template: str | None = None
-    """Shared by requests of one phrasing. Default: the request is its own template."""
+    """Shared by requests that differ only in their values. Default: the request is its own template."""
     question: str = Field(pattern=r"\S")
     tool: str
     arguments: dict[str, Any] = {}

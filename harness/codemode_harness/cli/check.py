@@ -9,7 +9,7 @@ from rich.console import Console
 from codemode_harness.cli.options import JsonFlag, takes_settings
 from codemode_harness.episode.episode import question_message
 from codemode_harness.errors import UsageError
-from codemode_harness.report.terminal import console, print_labelled, print_rows, text
+from codemode_harness.report.terminal import console, print_notes, print_rows, text
 from codemode_harness.run.preparation import Prepared, check_runnable, prepare
 from codemode_harness.run.settings import Settings
 from codemode_tasks.suite import Suite
@@ -112,7 +112,7 @@ def _print(found: dict[str, Any], out: Console) -> None:
     print_rows(out, [["Request", "Question", "Expected call"], *requests], left=3)
     if found["warnings"]:
         out.print()
-        print_labelled(out, [("Note", warning) for warning in found["warnings"]], "yellow")
+        print_notes(out, found["warnings"])
 
 
 def _print_part(out: Console, title: str, content: str) -> None:

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from codemode_harness.cli.report import read_one_run
 from codemode_harness.diff.results import diff_runs
 from codemode_harness.diff.setup import differences
 from codemode_harness.diff.terminal import print_diff
+from codemode_harness.entry.kinds import as_finished, read_one_run
+from codemode_harness.errors import UsageError
 from codemode_harness.report.terminal import console
 
 
@@ -17,7 +18,12 @@ def diff(
     after: Annotated[Path, typer.Argument(help="The later run's folder.", show_default=False)],
 ) -> None:
     """Pair two runs by task, say what changed, and exit 1 on a regression in accuracy."""
-    old, new = read_one_run(before), read_one_run(after)
-    found = diff_runs(old, new)
+    first, second = (as_finished(read_one_run(place)) for place in (before, after))
+    if first.kind != second.kind:
+        raise UsageError(
+            f"One run is of `{first.kind}` and the other of `{second.kind}`. Name two of one kind."
+        )
+    old, new = first.run, second.run
+    found = diff_runs(old, new, second.arm_noun)
     print_diff(found, differences(old.header, new.header, found.matches), console())
     raise typer.Exit(1 if found.regressed else 0)

@@ -9,19 +9,13 @@ from typing import NoReturn
 
 import typer
 
+from codemode_harness.entry.kinds import open_finished
 from codemode_harness.entry.progress import ProgressDisplay, how_to_resume
+from codemode_harness.entry.saving import save_interrupted, save_page
 from codemode_harness.errors import RunError
 from codemode_harness.gate.writes import Approver
-from codemode_harness.log.reading import Run, has_header, log_path, read_lines, read_run
-from codemode_harness.report.content import Report
-from codemode_harness.report.page import save_interrupted, save_page
-from codemode_harness.report.terminal import console, print_labelled, print_report
-from codemode_harness.sweep.summary import is_sweep, read_sweep
-from codemode_harness.sweep.terminal import print_sweep
-from codemode_harness.words import command
+from codemode_harness.report.terminal import console, print_labelled
 from codemode_sandbox import SandboxError
-
-STRONGER_MODEL = "ollama/qwen3.5:9b"
 
 
 def drive(work: Callable[[ProgressDisplay, Approver | None], Awaitable[Path]]) -> Path:
@@ -33,8 +27,7 @@ def drive(work: Callable[[ProgressDisplay, Approver | None], Awaitable[Path]]) -
         except (KeyboardInterrupt, asyncio.CancelledError):
             if folder := progress.folder:
                 progress.say_how_to_resume(folder)
-                if is_sweep(folder) or (has_header(folder) and not read_lines(log_path(folder))[0].lab):
-                    save_interrupted(folder, progress.warn)
+                save_interrupted(folder, progress.warn)
             raise KeyboardInterrupt from None
         except (RunError, SandboxError) as error:
             if progress.folder:
@@ -53,52 +46,21 @@ async def _until_terminated(work: Awaitable[Path]) -> Path:
 
 
 def finish(folder: Path, as_json: bool) -> NoReturn:
-    """Save the page of a run or a sweep, print its result, and exit: 0 if it is complete."""
-    progress = ProgressDisplay()
+    """Save the page of a run that has just ended, print its result, and exit: 0 if it is complete."""
+    progress, finished = ProgressDisplay(), open_finished(folder)
+    saved = save_page(folder, progress.warn, finished)
     try:
-        if is_sweep(folder):
-            is_complete = _finish_sweep(folder, as_json, progress)
+        if as_json:
+            print(finished.summary.model_dump_json(indent=2))
         else:
-            is_complete = _finish_run(read_run(folder), as_json, progress)
+            finished.print(out := console())
+            out.print()
+            print_labelled(out, [(label, line) for label, line in finished.closing_lines(saved) if line])
         sys.stdout.flush()
     except BrokenPipeError:
         raise
     except OSError as error:
         raise RunError(f"Can't print the result: {error.strerror}.\n{how_to_resume(folder)}") from None
-    if not is_complete:
+    if not finished.summary.complete:
         progress.say_how_to_resume(folder)
-    raise typer.Exit(0 if is_complete else 1)
-
-
-def _finish_run(run: Run, as_json: bool, progress: ProgressDisplay) -> bool:
-    if run.header.lab:
-        from codemode_harness.lab.output import print_lab
-
-        return print_lab(run, "json" if as_json else "table")
-    report = Report.of(run)
-    summary, page = report.summary, save_page(run.folder, progress.warn, report)
-    if as_json:
-        print(summary.model_dump_json(indent=2))
-        return summary.complete
-    out = console()
-    print_report(report, out)
-    lines = [("Run", summary.run), *([("Report", str(page))] if page else [])]
-    if all(arm.model.startswith("local/") for arm in summary.modes.values()):
-        suite = run.header.settings.get("suite", "shop")
-        words = ["-m", STRONGER_MODEL, "--tasks", "60"] if suite == "shop" else [suite, "-m", STRONGER_MODEL]
-        lines.append(("Next", f"try a stronger model: {command('compare', *words)}"))
-    out.print()
-    print_labelled(out, lines)
-    return summary.complete
-
-
-def _finish_sweep(folder: Path, as_json: bool, progress: ProgressDisplay) -> bool:
-    page, summary = save_page(folder, progress.warn), read_sweep(folder)
-    if as_json:
-        print(summary.model_dump_json(indent=2))
-    else:
-        out = console()
-        print_sweep(summary, out)
-        out.print()
-        print_labelled(out, [("Sweep", summary.run), *([("Report", str(page))] if page else [])])
-    return summary.complete
+    raise typer.Exit(0 if finished.summary.complete else 1)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from codemode_harness.cli.report import read_one_run
+from codemode_harness.entry.kinds import read_one_run
 from codemode_harness.errors import UsageError
 from codemode_harness.report.content import Report
 from codemode_harness.report.terminal import console

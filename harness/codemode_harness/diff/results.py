@@ -8,17 +8,16 @@ from operator import attrgetter
 from typing import Literal
 
 from codemode_harness.errors import UsageError
-from codemode_harness.log.format import ArmRecord
 from codemode_harness.log.reading import Run
 from codemode_harness.results import stats
-from codemode_harness.results.comparisons import cost_ratio, known_tokens
-from codemode_harness.results.pairs import Pair, tallies, whole_pairs
+from codemode_harness.results.comparisons import Match, cost_ratio, known_tokens
+from codemode_harness.results.pairs import Pair, whole_pairs
 from codemode_harness.results.summary import Interval, Ratio
+from codemode_harness.results.verdicts import Contest, Verdict, decide
 from codemode_harness.words import counted
 
 BEFORE, AFTER = "before", "after"
-Verdict = Literal["regression", "improvement", "no change shown"]
-Match = tuple[ArmRecord, ArmRecord]
+Finding = Literal["regression", "improvement", "no change shown"]
 Identity = tuple[str, int]
 
 
@@ -32,7 +31,7 @@ class Change:
     interval: Interval
     p_value: float
     """After Holm's correction over the arms."""
-    verdict: Verdict
+    verdict: Finding
     tokens: Ratio
     """After over before, where both were right."""
     broke: tuple[str, ...]
@@ -52,8 +51,8 @@ class Diff:
         return [change.arm for change in self.changes if change.verdict == "regression"]
 
 
-def diff_runs(before: Run, after: Run) -> Diff:
-    matches = _match_arms(before, after)
+def diff_runs(before: Run, after: Run, arm_noun: str = "mode") -> Diff:
+    matches = _match_arms(before, after, arm_noun)
     old, new = _by_identity(before), _by_identity(after)
     shared = [(old[key], new[key]) for key in new if key in old]
     if not shared:
@@ -68,12 +67,12 @@ def diff_runs(before: Run, after: Run) -> Diff:
         ]
         for was, now in matches
     ]
-    p_values = stats.holm([stats.difference_p(_gaps(pairs)) for pairs in paired])
-    changes = tuple(map(_change, matches, paired, p_values))
-    templates = len({pair.task.template for pair in paired[0]})
+    contests = [Contest(BEFORE, AFTER, pairs) for pairs in paired]
+    changes = tuple(map(_change, matches, contests, decide(contests)))
+    templates = len(contests[0].gaps)
     notes = _notes(before, after, matches)
     if not all(change.scripted for change in changes):
-        clean_sweep = stats.difference_p([(size, -size) for size, _ in _gaps(paired[0])])
+        clean_sweep = stats.difference_p([(size, -size) for size, _ in contests[0].gaps])
         if clean_sweep * len(matches) > stats.ALPHA:
             notes.append(
                 f"With only {counted(templates, 'template')}, even the loss of every task might not show."
@@ -81,11 +80,8 @@ def diff_runs(before: Run, after: Run) -> Diff:
     return Diff(tuple(matches), len({b.task.id for _, b in shared}), templates, changes, tuple(notes))
 
 
-def _match_arms(before: Run, after: Run) -> list[Match]:
+def _match_arms(before: Run, after: Run, noun: str) -> list[Match]:
     """An arm is matched with its own mode and model if it can be, since labels depend on the flags' order."""
-    kinds = [f"lab {run.header.lab.experiment}" if run.header.lab else "compare" for run in (before, after)]
-    if kinds[0] != kinds[1]:
-        raise UsageError(f"One run is of `{kinds[0]}` and the other of `{kinds[1]}`. Name two of one kind.")
     left, matched = list(before.header.arms), {}
     for alike in (attrgetter("mode", "model.name"), attrgetter("mode")):
         for now in after.header.arms:
@@ -95,7 +91,6 @@ def _match_arms(before: Run, after: Run) -> list[Match]:
                 left.remove(was)
     matches = [(matched[now.label], now) for now in after.header.arms if now.label in matched]
     if not matches:
-        noun = "variant" if after.header.lab else "mode"
         raise UsageError(f"The runs have no {noun} in common. Run both with the same --{noun}s.")
     if any(was.model.scripted != now.model.scripted for was, now in matches):
         raise UsageError("A script can't be set against a model. Give both runs `-m reference`, or neither.")
@@ -103,7 +98,7 @@ def _match_arms(before: Run, after: Run) -> list[Match]:
 
 
 def _identities(run: Run) -> dict[str, Identity]:
-    """By id. An id may shift or be used again, so a task is known by what it asks and expects."""
+    """Map each task's id to what it asks and expects, since an id may shift or be used again."""
     seen: Counter[str] = Counter()
     found = {}
     for task in run.header.suite.tasks:
@@ -118,41 +113,37 @@ def _by_identity(run: Run) -> dict[tuple[Identity, int, int], Pair]:
     return {(identities[pair.task.id], pair.repeat, pair.phrasing): pair for pair in whole_pairs(run)[0]}
 
 
-def _gaps(pairs: Sequence[Pair]) -> list[stats.Tally]:
-    return tallies(pairs, lambda pair: pair.correct(AFTER) - pair.correct(BEFORE))
-
-
-def _change(match: Match, pairs: Sequence[Pair], p_value: float) -> Change:
+def _change(match: Match, contest: Contest, decided: Verdict) -> Change:
+    pairs = contest.pairs
     by_task: Counter[str] = Counter()
     for pair in pairs:
-        by_task[pair.task.id] += pair.correct(AFTER) - pair.correct(BEFORE)
+        by_task[pair.task.id] += contest.gap(pair)
     broke = tuple(task for task, gap in by_task.items() if gap < 0)
     fixed = tuple(task for task, gap in by_task.items() if gap > 0)
     scripted = match[1].model.scripted
-    verdict: Verdict = "no change shown"
+    verdict: Finding = "no change shown"
     if scripted and (broke or fixed):
         # A script leaves nothing to chance, so one lost task is real.
         verdict = "regression" if broke else "improvement"
-    elif p_value <= stats.ALPHA:
-        verdict = "regression" if by_task.total() < 0 else "improvement"
-    solved = [pair for pair in pairs if pair.correct(BEFORE) and pair.correct(AFTER)]
+    elif decided.winner:
+        verdict = "regression" if decided.winner == BEFORE else "improvement"
     return Change(
         arm=match[1].label,
         scripted=scripted,
         pairs=len(pairs),
         right_before=sum(pair.correct(BEFORE) for pair in pairs),
         right_after=sum(pair.correct(AFTER) for pair in pairs),
-        interval=stats.difference_interval(_gaps(pairs)),
-        p_value=p_value,
+        interval=stats.difference_interval(contest.gaps),
+        p_value=decided.adjusted_p_value,
         verdict=verdict,
-        tokens=cost_ratio(BEFORE, AFTER, solved, known_tokens),
+        tokens=cost_ratio(BEFORE, AFTER, contest.both_right(), known_tokens),
         broke=broke,
         fixed=fixed,
     )
 
 
 def _notes(before: Run, after: Run, matches: Sequence[Match]) -> list[str]:
-    """What was left out."""
+    """Say which tasks, arms and episodes couldn't be paired."""
     notes = []
     for side, (name, run, other) in enumerate((("first", before, after), ("second", after, before))):
         header, others = run.header, set(_identities(other).values())

@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from codemode_harness.diff.results import Match
 from codemode_harness.log.format import ArmRecord, Header
+from codemode_harness.results.comparisons import Match
 
 _SHOWN_LINES = 6
 _CONTEXT = 40

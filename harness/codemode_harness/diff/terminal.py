@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from codemode_harness.diff.results import Change, Diff
-from codemode_harness.report.terminal import print_by_arm, print_labelled, text
+from codemode_harness.report.terminal import print_by_arm, print_labelled, print_notes, text
 from codemode_harness.results import wording
 from codemode_harness.words import counted
 
@@ -37,7 +37,7 @@ def print_diff(diff: Diff, settings: Sequence[str], out: Console) -> None:
         "`reference` is scripted, not a model: nothing is left to chance, so any lost task is a regression."
     )
     notes = [*diff.notes, *[scripted] * any(change.scripted for change in diff.changes)]
-    print_labelled(out, [("Note", note) for note in notes], "yellow")
+    print_notes(out, notes)
     if diff.regressed:
         verdict = f"Regression in {wording.listed(diff.regressed)}: tasks were lost, and not by chance."
     else:

@@ -17,10 +17,9 @@ def compare(suite: str | Path = "shop", **settings: Any) -> Summary:
     Raises `UsageError` for bad input and `RunError` if the run can't start. A run that stops early
     returns, with `complete` false.
     """
+    from codemode_harness.entry.kinds import open_finished
     from codemode_harness.entry.progress import ProgressDisplay, how_to_resume
-    from codemode_harness.log.reading import has_header, read_run
-    from codemode_harness.report.content import Report
-    from codemode_harness.report.page import save_interrupted, save_page
+    from codemode_harness.entry.saving import save_interrupted, save_page
     from codemode_harness.run import runner
     from codemode_harness.run.settings import Settings
     from codemode_sandbox import SandboxError
@@ -45,15 +44,15 @@ def compare(suite: str | Path = "shop", **settings: Any) -> Summary:
                 loop.call_soon_threadsafe(task.cancel)
             if progress.folder:
                 thread.shutdown()
-                if has_header(progress.folder):
-                    save_interrupted(progress.folder, progress.warn)
+                save_interrupted(progress.folder, progress.warn)
                 progress.say_how_to_resume(progress.folder)
             raise
-    report = Report.of(read_run(folder))
-    save_page(folder, progress.warn, report)
-    if not report.summary.complete:
+    finished = open_finished(folder)
+    save_page(folder, progress.warn, finished)
+    summary: Summary = finished.summary
+    if not summary.complete:
         progress.say_how_to_resume(folder)
-    return report.summary
+    return summary
 
 
 def _finish(loop: asyncio.AbstractEventLoop, task: asyncio.Task[Path]) -> Path:

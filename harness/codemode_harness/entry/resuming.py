@@ -11,20 +11,19 @@ from codemode_harness.gate.writes import Approver
 from codemode_harness.log.reading import COMPRESSED_NAME, LOG_NAME, has_header
 from codemode_harness.log.writing import LogWriter
 from codemode_harness.prompts import HIDDEN
-from codemode_harness.run.folder import START_NAME, Start, locked, read_start
+from codemode_harness.run.folder import START_NAME, Start, is_sweep, locked, read_start
 from codemode_harness.run.history import History, read_history
 from codemode_harness.run.runner import Runner
 from codemode_harness.run.schedule import Watcher
 from codemode_harness.run.settings import FLAGS, Settings
 from codemode_harness.sweep.running import plan_of, resume_sweep
-from codemode_harness.sweep.summary import is_sweep
 from codemode_harness.words import command
 from codemode_tasks import builtin
 from codemode_tasks.redaction import Redactor, shown_options
 
 
 async def resume(place: Path, changes: dict[str, Any], watcher: Watcher, approve: Approver | None) -> Path:
-    """Return the folder. A complete run asks nothing and loads nothing."""
+    """Run what is missing, and return the folder. For a complete run, no model or tool is started."""
     folder = _run_folder(place)
     start, whole_path = read_start(folder), folder.absolute()
     with locked(folder):
@@ -38,7 +37,7 @@ async def resume(place: Path, changes: dict[str, Any], watcher: Watcher, approve
                 with chdir(_directory(start, settings)):
                     await resume_sweep(whole_path, settings, plan, histories, watcher, approve)
         elif (history := read_history(folder)) and history.is_complete:
-            LogWriter(folder, Redactor())  # It removes a half-written last line.
+            LogWriter(folder, Redactor())  # Opening the log removes a half-written last line.
         else:
             saved = history.header.settings if history else start.settings if start else {}
             settings = _settings(saved, [history] if history else [], changes)

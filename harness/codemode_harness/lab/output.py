@@ -1,76 +1,86 @@
 """A lab run's report, in each of its forms."""
 
-from typing import Literal
+from functools import cached_property, partial
 
 from matplotlib.figure import Figure
+from rich.console import Console
 
-from codemode_harness.entry.progress import ProgressDisplay
 from codemode_harness.lab import tables
 from codemode_harness.lab.summary import LabSummary, summarize_lab
-from codemode_harness.log.reading import Run
 from codemode_harness.report import markdown, page
 from codemode_harness.report.charts import canvas
 from codemode_harness.report.content import Report
+from codemode_harness.report.finished import FinishedRun
 from codemode_harness.report.html import render
 from codemode_harness.report.palette import arm_colour
 from codemode_harness.report.repeat import repeat_command
-from codemode_harness.report.terminal import console, print_labelled, print_rows, text
+from codemode_harness.report.terminal import (
+    print_ending,
+    print_rows,
+    print_title,
+    text,
+)
 from codemode_harness.results import wording
+from codemode_harness.results.analysis import summarize
 
 
-def print_lab(run: Run, form: Literal["table", "json"]) -> bool:
-    """For a run that has just ended: save its page, and print it. Returns whether it is complete."""
-    report = Report.of(run)
-    saved = page.save_page(run.folder, ProgressDisplay().warn, report)
-    if form == "json":
-        print(summarize_lab(report).model_dump_json(indent=2))
-    else:
-        print_tables(report)
-        console().print()
-        print_labelled(console(), [("Run", str(run.folder)), *([("Report", str(saved))] if saved else [])])
-    return report.summary.complete
+class FinishedLab(FinishedRun):
+    arm_noun = "variant"
 
+    @property
+    def kind(self) -> str:
+        assert self.run.header.lab
+        return f"lab {self.run.header.lab.experiment}"
 
-def print_tables(report: Report) -> None:
-    """The result comes last, where a terminal leaves it in view."""
-    summary, out = summarize_lab(report), console()
-    out.print(text(tables.title(summary), "bold"), soft_wrap=True)
-    print_labelled(out, [("Model", model) for model in wording.describe_models(report.summary)])
-    for section in reversed(tables.sections(summary, report.run.header)):
+    @cached_property
+    def report(self) -> Report:
+        return Report(self.run, summarize(self.run, compares_modes=False))
+
+    def repeated_by(self) -> str:
+        return repeat_command(self.run.header.settings | {"lab": None}, self.kind, always=("model", "modes"))
+
+    @cached_property
+    def summary(self) -> LabSummary:
+        return summarize_lab(self.report)
+
+    @property
+    def _sections(self) -> list[tables.Section]:
+        return tables.sections(self.summary, self.run.header)
+
+    def print(self, out: Console) -> None:
+        print_title(out, tables.title(self.summary), wording.describe_models(self.report.summary))
+        for section in reversed(self._sections):
+            out.print()
+            out.print(text(section.title, "bold"), end="")
+            print_rows(out, section.rows, left=section.left)
         out.print()
-        out.print(text(section.title, "bold"), end="")
-        print_rows(out, section.rows, left=section.left)
-    out.print()
-    print_labelled(out, [("Note", warning) for warning in summary.warnings], "yellow")
-    out.print()
-    out.print(text(tables.headline(summary), "bold"), soft_wrap=not out.is_terminal)
+        print_ending(out, self.summary.warnings, tables.headline(self.summary))
 
+    def markdown(self) -> str:
+        blocks = [
+            f"# {markdown.text(tables.title(self.summary))}",
+            markdown.bullets([tables.headline(self.summary), *wording.describe_models(self.report.summary)]),
+        ]
+        for section in self._sections:
+            blocks += [f"## {markdown.text(section.title)}", markdown.table(section.rows, section.left)]
+        blocks += ["## Caveats", markdown.bullets(self.summary.warnings)]
+        return markdown.document([*blocks, "## To repeat it", markdown.shell(self.repeated_by())])
 
-def lab_note(report: Report) -> str:
-    summary = summarize_lab(report)
-    return markdown.note(
-        tables.title(summary),
-        [tables.headline(summary), *wording.describe_models(report.summary)],
-        [(one.title, one.rows, one.left) for one in tables.sections(summary, report.run.header)],
-        summary.warnings,
-        repeat_command(report.run),
-    )
+    def page(self) -> str:
+        lab = self.summary
+        return render(
+            "lab.html",
+            package=__package__,
+            **page.shared_context(self.report, self.repeated_by()),
+            lab=lab,
+            title=tables.title(lab),
+            headline=tables.headline(lab),
+            sections=self._sections,
+            chart=canvas.draw("Requests right, by variant", partial(_paint, lab)) if lab.requests else None,
+        )
 
-
-def lab_page(report: Report) -> str:
-    lab = summarize_lab(report)
-    return render(
-        "lab.html",
-        package="codemode_harness.lab",
-        **page.shared_context(report),
-        lab=lab,
-        title=tables.title(lab),
-        headline=tables.headline(lab),
-        sections=tables.sections(lab, report.run.header),
-        chart=canvas.draw("Requests right, by variant", lambda figure: _paint(lab, figure))
-        if lab.requests
-        else None,
-    )
+    def next_step(self) -> str:
+        return ""
 
 
 def _paint(summary: LabSummary, figure: Figure) -> None:

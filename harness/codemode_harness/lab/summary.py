@@ -11,8 +11,9 @@ from codemode_harness.log.format import FORMAT, ArmRecord, Episode, LabRecord, T
 from codemode_harness.records import Record
 from codemode_harness.report.content import Report
 from codemode_harness.results import stats
-from codemode_harness.results.pairs import Pair, tallies
+from codemode_harness.results.pairs import Pair
 from codemode_harness.results.summary import Interval
+from codemode_harness.results.verdicts import Contest, decide
 
 NO_CALL = "(no call)"
 RESULTS = {
@@ -178,28 +179,21 @@ def _plain(value: object) -> str:
 
 
 def _tests(lab: LabRecord, pairs: Sequence[Pair]) -> tuple[Test, ...]:
-    if not pairs:
-        return ()
-    gaps = [[pair.correct(b) - pair.correct(a) for pair in pairs] for a, b in lab.pairs]
-    p_values = [stats.mcnemar_p(gap.count(-1), gap.count(1)) for gap in gaps]
+    contests = [Contest(a, b, pairs) for a, b in lab.pairs if pairs]
     return tuple(
         Test(
-            a=a,
-            b=b,
-            only_a=gap.count(-1),
-            only_b=gap.count(1),
-            difference=sum(gap) / len(gap),
-            mcnemar_p=p,
-            adjusted_p_value=adjusted,
-            template_p=_template_p(a, b, pairs),
-            verdict="inconclusive" if adjusted > stats.ALPHA else b if sum(gap) > 0 else a,
+            a=one.a,
+            b=one.b,
+            only_a=one.disagreements()[0],
+            only_b=one.disagreements()[1],
+            difference=one.lead / len(pairs),
+            mcnemar_p=verdict.p_value,
+            adjusted_p_value=verdict.adjusted_p_value,
+            template_p=one.p_by_template(),
+            verdict=verdict.label,
         )
-        for (a, b), gap, p, adjusted in zip(lab.pairs, gaps, p_values, stats.holm(p_values), strict=True)
+        for one, verdict in zip(contests, decide(contests, Contest.p_by_pair), strict=True)
     )
-
-
-def _template_p(a: str, b: str, pairs: Sequence[Pair]) -> float:
-    return stats.difference_p(tallies(pairs, lambda pair: pair.correct(b) - pair.correct(a)))
 
 
 def _caveats(report: Report, lab: LabRecord, tests: Sequence[Test]) -> Iterator[str]:
@@ -219,8 +213,8 @@ def _caveats(report: Report, lab: LabRecord, tests: Sequence[Test]) -> Iterator[
         ]
         yield (
             f"Intervals and tests count each request, and these {summary.tasks} share {summary.templates} "
-            "phrasings, so they hold for these phrasings only."
-        ) + (f" Counted by phrasing, no gap is shown for {', '.join(shaky)}." if shaky else "")
+            "templates, so they hold for these templates only."
+        ) + (f" Counted by template, no gap is shown for {', '.join(shaky)}." if shaky else "")
     if tests and stats.mcnemar_p(0, summary.tasks) * len(tests) > stats.ALPHA:
         yield f"With {summary.tasks} requests, not even a clean sweep can be told from chance. Add more."
     several = sum(

@@ -25,7 +25,7 @@ class Section:
 
 
 def title(summary: LabSummary) -> str:
-    requests = f"{counted(summary.requests, 'request')} in {counted(summary.templates, 'phrasing')}"
+    requests = f"{counted(summary.requests, 'request')} in {counted(summary.templates, 'template')}"
     return f"{EXPERIMENTS[summary.experiment].title}: {summary.suite}, {requests}"
 
 
@@ -115,7 +115,7 @@ def _sent(summary: LabSummary, header: Header) -> Rows:
         wanted = fixed_values((task.call or {})["arguments"], varied) or "(as expected)"
         expected.setdefault(task.template, {})[wanted] = None
         questions[task.template] = task.question if task.template == task.id else task.template
-    rows = [["Phrasing", "Expected", "Variants", "Sent"]]
+    rows = [["Template", "Expected", "Variants", "Sent"]]
     for template, wanted_values in expected.items():
         alike: dict[str, list[str]] = {}
         for label, one in summary.variants.items():

@@ -26,7 +26,7 @@ class Report:
         return whole_pairs(self.run)[0]
 
     def episodes(self, arm: str) -> list[Episode]:
-        """Those that count."""
+        """The arm's episodes in whole pairs, which are the only ones that count."""
         return [pair.episodes[arm] for pair in self.pairs]
 
     @cached_property

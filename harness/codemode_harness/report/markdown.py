@@ -1,4 +1,4 @@
-"""A run as an architecture decision record, and a sweep as a note, in GitHub's Markdown."""
+"""A run as an architecture decision record, and the pieces that any report in GitHub's Markdown needs."""
 
 import re
 from collections.abc import Iterable
@@ -8,8 +8,6 @@ from codemode_harness.report import conduct, tables
 from codemode_harness.report.content import Report
 from codemode_harness.report.repeat import repeat_command
 from codemode_harness.results import advice, wording
-from codemode_harness.sweep import terminal as sweep_wording
-from codemode_harness.sweep.summary import SweepSummary
 from codemode_harness.words import printable
 
 # Markup anywhere, the start of a list, and what would turn an address into a link.
@@ -17,42 +15,42 @@ _SPECIAL = re.compile(r"[\\`*\[\]<>|~&$#@]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?=\D|
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 
-def decision_record(report: Report) -> str:
+def decision_record(report: Report, command: str | None = None) -> str:
     summary, found = report.summary, report.recommendation
     is_decided = found.kind in ("switch", "stay")
     blocks = [
-        f"# {_text(f'How the agent for {summary.suite} reaches its tools')}",
-        _bullets([f"Status: {'proposed' if is_decided else 'undecided'}", f"Date: {summary.started[:10]}"]),
+        f"# {text(f'How the agent for {summary.suite} reaches its tools')}",
+        bullets([f"Status: {'proposed' if is_decided else 'undecided'}", f"Date: {summary.started[:10]}"]),
         "## Context",
-        _text(
+        text(
             f"We ran the same tasks through {wording.listed(list(summary.modes))}, "
             "with the same data, limits and scorer."
         ),
-        _bullets([wording.describe_run(summary), *wording.describe_models(summary)]),
+        bullets([wording.describe_run(summary), *wording.describe_models(summary)]),
         "## Decision",
-        f"**{_text(found.headline)}**",
-        _text(" ".join(found.grounds)),
+        f"**{text(found.headline)}**",
+        text(" ".join(found.grounds)),
         *_evidence(report),
         "## Consequences",
-        _bullets(
+        bullets(
             [
                 *_consequences(report),
-                *(f"{name}: {text}" for name, text in wording.describe_security(summary)),
+                *(f"{name}: {said}" for name, said in wording.describe_security(summary)),
             ]
         ),
         "## Caveats",
-        _bullets([*summary.warnings, "These figures hold for this model, these tools and these tasks."]),
+        bullets([*summary.warnings, "These figures hold for this model, these tools and these tasks."]),
         "## The rule",
         "\n".join(f"{number}. {_prose(step)}" for number, step in enumerate(advice.RULE, start=1)),
-        _text(advice.RULE_TERMS),
-        _text(
+        text(advice.RULE_TERMS),
+        text(
             f"The margin is {wording.margin(summary.margin)}." if summary.margin else "No margin was given."
         ),
         "## To repeat it",
-        _shell(repeat_command(report.run)),
-        _bullets(f"{name}: {text}" for name, text in wording.describe_setup(report.run.header)),
+        shell(command or repeat_command(report.run.header.settings)),
+        bullets(f"{name}: {said}" for name, said in wording.describe_setup(report.run.header)),
     ]
-    return _document(blocks)
+    return document(blocks)
 
 
 def _evidence(report: Report) -> list[str]:
@@ -61,11 +59,11 @@ def _evidence(report: Report) -> list[str]:
         return []
     return [
         "## Evidence",
-        _table(tables.side_by_side(summary)),
-        _bullets(f"{wording.verdict(one)} {wording.disagreement(one)}" for one in summary.comparisons),
-        *(_table(table(one)) for one in summary.comparisons for table in (tables.ratios, tables.phrasings)),
-        _table(tables.results(report)),
-        _bullets(
+        table(tables.side_by_side(summary)),
+        bullets(f"{wording.verdict(one)} {wording.disagreement(one)}" for one in summary.comparisons),
+        *(table(rows(one)) for one in summary.comparisons for rows in (tables.ratios, tables.phrasings)),
+        table(tables.results(report)),
+        bullets(
             f"{arm} never called {wording.names(tools)}."
             for arm, tools in conduct.never_chosen(report).items()
         ),
@@ -86,34 +84,7 @@ def _consequences(report: Report) -> list[str]:
     )
 
 
-def sweep_note(sweep: SweepSummary) -> str:
-    if not sweep.points:
-        return "The sweep finished no point.\n"
-    first = sweep.points[0]
-    blocks = [
-        f"# {_text(f'{first.suite}, by the number of {sweep_wording.UNITS[sweep.vary]}')}",
-        _bullets([wording.describe_run(first), *wording.describe_models(first)]),
-        *(f"**{_text(sentence)}**" for sentence in sweep_wording.conclusions(sweep)),
-        _table(sweep_wording.rows(sweep), left=2),
-        _bullets(sweep_wording.notes(sweep)),
-    ]
-    return _document(blocks)
-
-
-def note(
-    title: str,
-    findings: Iterable[str],
-    sections: Iterable[tuple[str, tables.Rows, int]],
-    caveats: Iterable[str],
-    command: str,
-) -> str:
-    """A section is a title, a table, and how many of its columns are text."""
-    parts = [part for name, rows, left in sections for part in (f"## {_text(name)}", _table(rows, left))]
-    closing = ["## Caveats", _bullets(caveats), "## To repeat it", _shell(command)]
-    return _document([f"# {_text(title)}", _bullets(findings), *parts, *closing])
-
-
-def _document(blocks: Iterable[str]) -> str:
+def document(blocks: Iterable[str]) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -125,8 +96,8 @@ def _one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
-def _text(text: str) -> str:
-    return _escaped(_one_line(text))
+def text(content: str) -> str:
+    return _escaped(_one_line(content))
 
 
 def _prose(text: str) -> str:
@@ -135,16 +106,16 @@ def _prose(text: str) -> str:
     return "".join(f"`{piece}`" if place % 2 else _escaped(piece) for place, piece in enumerate(pieces))
 
 
-def _bullets(items: Iterable[str]) -> str:
+def bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {_prose(item)}" for item in items)
 
 
-def _table(rows: tables.Rows, left: int = 1) -> str:
-    heading, *body = ([_text(cell) for cell in row] for row in rows)
+def table(rows: tables.Rows, left: int = 1) -> str:
+    heading, *body = ([text(cell) for cell in row] for row in rows)
     rule = ["---" if place < left else "--:" for place in range(len(heading))]
     return "\n".join(f"| {' | '.join(row)} |" for row in (heading, rule, *body)) if body else ""
 
 
-def _shell(command: str) -> str:
+def shell(command: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", command))])
     return f"{fence}sh\n{printable(command)}\n{fence}"

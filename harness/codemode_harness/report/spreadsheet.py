@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from codemode_harness.report.content import Report
 from codemode_harness.report.transcripts import as_text, attempts
@@ -19,16 +19,10 @@ _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?")
 
 
 def run_csv(report: Report) -> str:
-    return _csv([COLUMNS, *_rows(report)])
+    return to_csv([COLUMNS, *rows(report)])
 
 
-def sweep_csv(reports: Mapping[int, Report]) -> str:
-    return _csv(
-        [("value", *COLUMNS), *((value, *row) for value, one in reports.items() for row in _rows(one))]
-    )
-
-
-def _rows(report: Report) -> Iterator[Sequence[object]]:
+def rows(report: Report) -> Iterator[Sequence[object]]:
     for attempt in attempts(report):
         task = attempt.task
         for arm in report.run.header.arms:
@@ -50,9 +44,9 @@ def _total(counts: Sequence[int | None]) -> int | None:
     return None if None in counts else sum(filter(None, counts))
 
 
-def _csv(rows: Iterable[Sequence[object]]) -> str:
+def to_csv(table: Iterable[Sequence[object]]) -> str:
     out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows([_cell(value) for value in row] for row in rows)
+    csv.writer(out, lineterminator="\n").writerows([_cell(value) for value in row] for row in table)
     return out.getvalue()
 
 

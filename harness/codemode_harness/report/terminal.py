@@ -100,26 +100,37 @@ def print_labelled(out: Console, lines: Iterable[tuple[str, str]], style: str = 
     out.print(grid)
 
 
+def print_title(out: Console, title: str, models: Iterable[str]) -> None:
+    out.print(text(title, "bold"), soft_wrap=True)
+    print_labelled(out, [("Model", model) for model in models])
+
+
+def print_notes(out: Console, notes: Iterable[str]) -> None:
+    print_labelled(out, [("Note", note) for note in notes], "yellow")
+
+
+def print_ending(out: Console, notes: Iterable[str], *results: str, grounds: Iterable[str] = ()) -> None:
+    """The result comes last, where a terminal leaves it in view."""
+    print_notes(out, notes)
+    out.print()
+    for line in (*map(text, grounds), *(text(result, "bold") for result in results)):
+        out.print(line, soft_wrap=not out.is_terminal)
+
+
 def print_report(report: Report, out: Console) -> None:
-    """Its last lines are the recommendation."""
     summary = report.summary
-    out.print(text(wording.describe_run(summary), "bold"), soft_wrap=True)
-    print_labelled(out, [("Model", model) for model in wording.describe_models(summary)])
+    print_title(out, wording.describe_run(summary), wording.describe_models(summary))
     if summary.tasks:
         _print_figures(report, out)
     out.print()
     print_labelled(out, wording.describe_security(summary))
-    print_labelled(out, [("Note", warning) for warning in summary.warnings], "yellow")
-    out.print()
     said = [*report.recommendation.grounds]
     if len(summary.comparisons) == 1:
         only = summary.comparisons[0]
         if only.verdict and not said:
             said.append(wording.verdict(only))
         said.insert(0, wording.disagreement(only))
-    for line in said:
-        out.print(text(line), soft_wrap=not out.is_terminal)
-    out.print(text(report.recommendation.headline, "bold"), soft_wrap=not out.is_terminal)
+    print_ending(out, summary.warnings, report.recommendation.headline, grounds=said)
 
 
 def _print_figures(report: Report, out: Console) -> None:

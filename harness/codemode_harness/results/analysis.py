@@ -21,7 +21,8 @@ from codemode_harness.results.summary import (
 from codemode_harness.results.token_causes import tokens_by_cause
 
 
-def summarize(run: Run) -> Summary:
+def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
+    """Without `compares_modes`, the warnings about answers and about choosing a mode are left out."""
     header = run.header
     pairs, excluded = whole_pairs(run)
     unfinished = len(header.suite.tasks) * header.repeats * header.phrasings - len(pairs) - excluded
@@ -55,7 +56,7 @@ def summarize(run: Run) -> Summary:
         ),
         warnings=(),
     )
-    return summary.model_copy(update={"warnings": caveats(summary, run)})
+    return summary.model_copy(update={"warnings": caveats(summary, run, compares_modes)})
 
 
 def _known_sum(counts: Iterable[int | None]) -> int | None:

@@ -10,13 +10,18 @@ from codemode_harness.words import counted
 from codemode_tasks.scoring import holds_code
 
 
-def caveats(summary: Summary, run: Run) -> tuple[str, ...]:
+def caveats(summary: Summary, run: Run, compares_modes: bool) -> tuple[str, ...]:
     found = [
         *_of_the_run(summary, run),
+        *(_of_the_comparison(summary, run) if compares_modes else ()),
         *run.notes,
         *run.header.warnings,
         *(note for arm in run.header.arms for note in arm.model.notes),
-        *(f"{label}: {text}" for label, arm in summary.modes.items() for text in _of_an_arm(label, arm, run)),
+        *(
+            f"{label}: {text}"
+            for label, arm in summary.modes.items()
+            for text in _of_an_arm(label, arm, run, compares_modes)
+        ),
     ]
     return tuple(dict.fromkeys(found))
 
@@ -30,13 +35,16 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
         cause = next(episode.detail for episode in run.episodes if episode.outcome == "outage")
         yield f"Left out, for an outage: {counted(summary.excluded, 'pair')} of episodes. The first: {cause}"
     yield from _of_its_troubles(run)
-    for one in () if run.header.lab else summary.comparisons:
+
+
+def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
+    for one in summary.comparisons:
         if any(summary.modes[arm].outcomes.get("context_overflow") for arm in (one.a, one.b)):
             yield (
                 f"The cost ratios of {one.b} and {one.a} flatter the arm that overflowed: its episodes ended "
                 "early, and a pair with unknown tokens is in no token ratio."
             )
-    if summary.scripted or not summary.tasks or run.header.lab:
+    if summary.scripted or not summary.tasks:
         return
     for one in summary.comparisons:
         if one.survives_phrasings is False:
@@ -65,12 +73,12 @@ def _of_its_troubles(run: Run) -> Iterator[str]:
         yield f"Split over two servers, as the first was lost: {counted(split, 'pair')} of episodes."
 
 
-def _of_an_arm(label: str, arm: ArmSummary, run: Run) -> Iterator[str]:
+def _of_an_arm(label: str, arm: ArmSummary, run: Run, compares_modes: bool) -> Iterator[str]:
     limits = run.header.limits
     own = [pair.episodes[label] for pair in whole_pairs(run)[0]]
     blind = sum(bool(episode.tool_restarts) and episode.expected_state is not None for episode in own)
     stalled = sum(episode.detail == STALLED for episode in own)
-    unanswered = [e for e in own if e.outcome == "no_answer" and e.transcript and not run.header.lab]
+    unanswered = [e for e in own if e.outcome == "no_answer" and e.transcript and compares_modes]
     unrun = sum(holds_code(episode.transcript[-1].content) for episode in unanswered)
     forgiven = sum(call.forgiven is not None for episode in own for call in episode.calls)
     hits = (

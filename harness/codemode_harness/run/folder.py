@@ -17,12 +17,13 @@ from codemode_harness.log.writing import write_failure
 from codemode_harness.records import Record
 from codemode_harness.run.credentials import shown_settings
 from codemode_harness.run.settings import Settings
-from codemode_harness.sweep.summary import is_sweep
 from codemode_harness.words import command
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.redaction import Redactor
 
 START_NAME = "start.json"
+PLAN_NAME = "sweep.json"
+"""A folder with this file holds several runs, each in a folder of its own."""
 _LOCK_NAME = ".lock"
 
 
@@ -41,6 +42,10 @@ def read_start(folder: Path) -> Start | None:
         return Start.model_validate_json((folder / START_NAME).read_bytes())
     except (OSError, ValidationError):
         return None
+
+
+def is_sweep(folder: Path) -> bool:
+    return (folder / PLAN_NAME).is_file()
 
 
 def check_folder(out: Path | None) -> None:
@@ -77,7 +82,7 @@ def locked(folder: Path) -> Iterator[None]:
 def new_folder(
     out: Path | None, name: str, settings: Settings, redactor: Redactor, vary: str | None = None
 ) -> Iterator[Path]:
-    """It is locked while this is open. Bad input leaves nothing behind."""
+    """Make the folder and hold its lock. If the input turns out to be bad, the folder is removed again."""
     check_folder(out)
     missing = [path for path in (out or Path("runs", name)).parents if not path.exists()]
     is_ours = not (out and out.exists())

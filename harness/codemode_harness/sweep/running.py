@@ -6,13 +6,13 @@ from pathlib import Path
 
 from codemode_harness.gate.writes import Approver
 from codemode_harness.run.credentials import suite_redactor
-from codemode_harness.run.folder import locked, new_folder, write_whole
+from codemode_harness.run.folder import PLAN_NAME, locked, new_folder, write_whole
 from codemode_harness.run.history import History
 from codemode_harness.run.runner import Runner
 from codemode_harness.run.schedule import Watcher
 from codemode_harness.run.settings import Settings
 from codemode_harness.sweep.points import parse_vary, suites_for
-from codemode_harness.sweep.summary import PLAN_NAME, SweepPlan
+from codemode_harness.sweep.summary import SweepPlan
 from codemode_tasks.suite import Suite
 
 
@@ -45,7 +45,7 @@ async def resume_sweep(
     async with AsyncExitStack() as stack:
         runner, suites = await _ready(settings, plan, watcher, approve, stack)
         runner.take_up(histories.values())
-        # Finished points too, since the others are set against them.
+        # Finished points are checked too, since the others are set against them.
         for value, suite in zip(plan.values, suites, strict=True):
             if value in histories:
                 await runner.check(suite, None, histories[value])

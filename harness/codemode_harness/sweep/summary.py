@@ -11,9 +11,9 @@ from codemode_harness.results.analysis import summarize
 from codemode_harness.results.comparisons import cost_ratio, known_tokens
 from codemode_harness.results.pairs import whole_pairs
 from codemode_harness.results.summary import Ratio, Summary
+from codemode_harness.run.folder import PLAN_NAME
 from codemode_harness.sweep.crossing import BreakEven, find_break_even
 
-PLAN_NAME = "sweep.json"
 FORMAT = 1
 _LEAST_SHARE = 0.8
 _CUT_SHORT = ("context_overflow", "timeout", "bad_reply")
@@ -59,17 +59,18 @@ class SweepSummary(Record):
     """For each arm, the first value at which an episode overflowed the context."""
 
 
-def is_sweep(folder: Path) -> bool:
-    return (folder / PLAN_NAME).is_file()
-
-
-def read_sweep(folder: Path) -> SweepSummary:
+def read_plan(folder: Path) -> SweepPlan:
     try:
         plan = SweepPlan.model_validate_json((folder / PLAN_NAME).read_bytes())
     except (OSError, ValidationError):
         raise UsageError(f"Can't read {folder / PLAN_NAME}. Name a folder that `sweep` wrote.") from None
     if plan.format != FORMAT:
         raise UsageError(f"{folder} has sweep format {plan.format}, not {FORMAT}. Upgrade codemode-harness.")
+    return plan
+
+
+def read_sweep(folder: Path) -> SweepSummary:
+    plan = read_plan(folder)
     folders = {value: plan.folder_of(value, folder) for value in plan.values}
     runs = {value: read_run(point) for value, point in folders.items() if has_header(point)}
     points = tuple(Point(value=value, **dict(summarize(run))) for value, run in runs.items())
@@ -97,7 +98,7 @@ def _curve(a: str, b: str, runs: dict[int, Run]) -> Curve:
             pair for pair in pairs if all(pair.episodes[arm].outcome not in _CUT_SHORT for arm in (a, b))
         ]
         if any(arm.model.scripted for arm in run.header.arms):
-            # A plan that got stuck is no floor.
+            # A script's cost is the least possible only where its plan worked.
             whole = [pair for pair in whole if pair.correct(a) and pair.correct(b)]
         # The pairs that are left when many overflow are the small tasks, and would bend the curve.
         is_typical = len(whole) >= _LEAST_SHARE * len(pairs)

@@ -3,7 +3,7 @@
 from rich.console import Console
 
 from codemode_harness.report import tables
-from codemode_harness.report.terminal import print_labelled, print_rows, text
+from codemode_harness.report.terminal import print_ending, print_rows, print_title, text
 from codemode_harness.results import wording
 from codemode_harness.results.summary import ArmSummary
 from codemode_harness.sweep.summary import Curve, SweepSummary
@@ -91,16 +91,11 @@ def print_sweep(sweep: SweepSummary, out: Console) -> None:
         out.print(text("The sweep finished no point."))
         return
     first = sweep.points[0]
-    out.print(text(f"{wording.describe_run(first)}; by {sweep.vary}", "bold"), soft_wrap=True)
-    print_labelled(
-        out, [("Model", model) for model in dict.fromkeys(map(wording.describe_model, first.modes.values()))]
-    )
+    models = dict.fromkeys(map(wording.describe_model, first.modes.values()))
+    print_title(out, f"{wording.describe_run(first)}; by {sweep.vary}", models)
     print_rows(out, rows(sweep), left=2)
     out.print()
-    print_labelled(out, [("Note", note) for note in notes(sweep)], "yellow")
-    out.print()
-    for sentence in conclusions(sweep):
-        out.print(text(sentence, "bold"), soft_wrap=not out.is_terminal)
+    print_ending(out, notes(sweep), *conclusions(sweep))
 
 
 def notes(sweep: SweepSummary) -> list[str]:

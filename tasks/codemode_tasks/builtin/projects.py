@@ -25,18 +25,18 @@ class Projects:
 def load_projects(name: str) -> Projects:
     given = read_yaml(FOLDER / "projects.yaml")
     words = given[LANGUAGES[name]]
-    project, field, fields = words["project"]["name"], words["field"]["name"], list(words["phrasings"])
+    project, field, fields = words["project"]["name"], words["field"]["name"], list(words["templates"])
     requests = [
         RequestSpec(
             id=f"{value}-{number}-{title.lower()}",
-            template=phrasing.format("…"),
-            question=phrasing.format(title),
+            template=template.format("…"),
+            question=template.format(title),
             tool=words["tool"],
             arguments={project: title, field: value},
         )
         for title in given["projects"]
-        for value, phrasings in words["phrasings"].items()
-        for number, phrasing in enumerate(phrasings, start=1)
+        for value, templates in words["templates"].items()
+        for number, template in enumerate(templates, start=1)
     ]
     properties: dict[str, Any] = {
         project: {"type": "string", "description": words["project"]["about"]},

@@ -1,5 +1,5 @@
-# The lab's own suite: one tool that fetches one field of one project, asked for in six phrasings.
-# For each field, the first phrasing uses the field's own word, and the second doesn't.
+# The lab's own suite: one tool that fetches one field of one project, asked for in six templates.
+# For each field, the first template uses the field's own word, and the second doesn't.
 projects: [Atlas, Boreas, Delta, Kartal, Lodos, Mercan, Orion, Poyraz, Toros, Vega]
 tr:
   tool: proje_bilgisi_getir
@@ -8,7 +8,7 @@ tr:
   field:
     name: alan
     about: "İstenen bilgi. Para ve bütçe için butce, kişi sayısı için personel, zaman için sure."
-  phrasings:
+  templates:
     butce: ["{} projesinin bütçesi ne kadar?", "{} projesine ne kadar para ayrıldı?"]
     personel: ["{} projesinin personel sayısı nedir?", "{} projesinde kaç kişi çalışıyor?"]
     sure: ["{} projesinin süresi nedir?", "{} projesi kaç ayda biter?"]
@@ -25,7 +25,7 @@ en:
   field:
     name: field
     about: "The fact to fetch: budget for money, staff for the number of people, duration for time."
-  phrasings:
+  templates:
     budget: ["What is the budget of project {}?", "How much money was set aside for project {}?"]
     staff: ["What is the staff count of project {}?", "How many people work on project {}?"]
     duration: ["What is the duration of project {}?", "How many months will project {} take?"]

@@ -40,7 +40,7 @@ def needs_an_enum(question, turn, tools):
 
 
 @pytest.mark.parametrize("name", ["projects-tr", "projects-en"])
-def test_there_are_sixty_requests_in_six_phrasings(name):
+def test_there_are_sixty_requests_in_six_templates(name):
     tasks = load_requests(name).tasks
     assert (len({task.question for task in tasks}), len({task.template for task in tasks})) == (60, 6)
 
@@ -78,7 +78,7 @@ def test_schemas_counts_by_argument_and_tests_each_rung_against_the_last(lab):
     assert (enum["a"], enum["only_a"], enum["only_b"], enum["verdict"]) == ("B", 0, 40, "C")
     assert enum["mcnemar_p"] == pytest.approx(2 * 0.5**40)
     assert len(model.requests) == 300
-    assert any("Counted by phrasing, no gap is shown for" in text for text in summary["warnings"])
+    assert any("Counted by template, no gap is shown for" in text for text in summary["warnings"])
     assert any("isn't known whether this server enforces" in text for text in summary["warnings"])
 
 

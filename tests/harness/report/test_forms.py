@@ -197,7 +197,7 @@ def test_the_command_repeats_the_runs_settings():
     def compare(settings):
         parsed.append(settings)
 
-    command = repeat_command(logs.run(PLAIN, settings=given.model_dump(mode="json") | {"out": "taken"}))
+    command = repeat_command(given.model_dump(mode="json") | {"out": "taken"})
     app(shlex.split(command)[2:], standalone_mode=False)
     assert parsed == [given]
 

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 import codemode_harness
+from codemode_harness.entry.saving import save_page
 from codemode_harness.report import page
 from codemode_harness.report.content import Report
 from harness import logs
@@ -54,7 +55,7 @@ def test_a_run_with_no_episode_has_a_page_with_its_prompts():
 
 def test_a_sweep_gets_a_chart_and_a_page_that_links_to_its_points(tmp_path, no_run_charts):
     sweep = logs.save_sweep(tmp_path / "s")
-    parsed = Parsed(page.save_page(sweep, pytest.fail).read_text(encoding="utf-8"))
+    parsed = Parsed(save_page(sweep, pytest.fail).read_text(encoding="utf-8"))
     pages = [link for link in parsed.links if not link.startswith("#")]
     assert len(pages) == 3 and all((sweep / link).is_file() for link in pages)
     chart = ElementTree.parse(sweep / "chart.svg").getroot()

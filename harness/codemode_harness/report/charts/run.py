@@ -13,8 +13,8 @@ from codemode_harness.report.charts import canvas
 from codemode_harness.report.content import Report
 from codemode_harness.report.palette import arm_colour, colour
 from codemode_harness.results import wording
-from codemode_harness.results.pairs import tallies
 from codemode_harness.results.summary import Interval
+from codemode_harness.results.verdicts import Contest
 
 MOST_KINDS = 12
 
@@ -63,7 +63,7 @@ def _differences(report: Report, figure: Figure) -> None:
     axes = canvas.rows(figure, labels, each=max(38, 112 / len(labels)))
     for y, one in enumerate(summary.comparisons):
         ink = arm_colour(list(summary.modes).index(one.b))
-        gaps = tallies(report.pairs, lambda pair, one=one: pair.correct(one.b) - pair.correct(one.a))  # type: ignore[misc]
+        gaps = Contest(one.a, one.b, report.pairs).gaps
         templates = Counter(round(100 * lead / size) for size, lead in gaps)
         largest = max(templates.values())
         areas = [max(8, (600 if len(labels) < 3 else 200) * count / largest) for count in templates.values()]

@@ -1,0 +1,90 @@
+"""What every kind of finished run offers, and how a comparison offers it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+from rich.console import Console
+
+from codemode_harness.log.reading import Run
+from codemode_harness.report import markdown, page, spreadsheet
+from codemode_harness.report.content import Report
+from codemode_harness.report.repeat import repeat_command
+from codemode_harness.report.terminal import print_report
+from codemode_harness.words import command
+
+STRONGER_MODEL = "ollama/qwen3.5:9b"
+
+
+class Finished(Protocol):
+    """A comparison, a sweep or a lab run that has ended, whether or not it is complete."""
+
+    @property
+    def summary(self) -> Any:
+        """The record that `--json` prints. Its `complete` decides the exit status."""
+
+    def print(self, out: Console) -> None: ...
+
+    def markdown(self) -> str: ...
+
+    def csv(self) -> str: ...
+
+    def page(self) -> str: ...
+
+    def files(self) -> Iterator[tuple[Path, str]]:
+        """What is saved in its folder: the page, and whatever belongs with that."""
+
+    def closing_lines(self, saved: Path | None) -> list[tuple[str, str]]:
+        """Labelled lines that follow the result of a run that has just ended."""
+
+
+@dataclass
+class FinishedRun:
+    """A comparison of modes. Another kind of run with one log overrides what differs."""
+
+    run: Run
+    arm_noun = "mode"
+
+    @property
+    def kind(self) -> str:
+        """The command that makes such a run. Only runs of one kind can be set against each other."""
+        return "compare"
+
+    @cached_property
+    def report(self) -> Report:
+        return Report.of(self.run)
+
+    def repeated_by(self) -> str:
+        return repeat_command(self.run.header.settings)
+
+    @property
+    def summary(self) -> Any:
+        return self.report.summary
+
+    def print(self, out: Console) -> None:
+        print_report(self.report, out)
+
+    def markdown(self) -> str:
+        return markdown.decision_record(self.report, self.repeated_by())
+
+    def csv(self) -> str:
+        return spreadsheet.run_csv(self.report)
+
+    def page(self) -> str:
+        return page.run_page(self.report, self.repeated_by())
+
+    def files(self) -> Iterator[tuple[Path, str]]:
+        yield self.run.folder / page.PAGE_NAME, self.page()
+
+    def closing_lines(self, saved: Path | None) -> list[tuple[str, str]]:
+        return [("Run", self.summary.run), ("Report", str(saved or "")), ("Next", self.next_step())]
+
+    def next_step(self) -> str:
+        header = self.run.header
+        if not all(arm.model.name.startswith("local/") for arm in header.arms):
+            return ""
+        suite = header.settings.get("suite", "shop")
+        words = ["-m", STRONGER_MODEL, "--tasks", "60"] if suite == "shop" else [suite, "-m", STRONGER_MODEL]
+        return f"try a stronger model: {command('compare', *words)}"
