@@ -52,7 +52,7 @@ async def run_audit(settings: Settings) -> Audit:
     # The suite's tools run only to say what they are, and have stopped before any attempt.
     async with prepare(settings, settings.load_suite(need_tasks=False)) as prepared:
         suite, name = prepared.suite, prepared.sandbox.name
-        rules = max(map(prepared.rules_for, settings.modes), key=lambda one: len(one.catalog.allowed))
+        rules = max(prepared.mode_rules.values(), key=lambda one: len(one.catalog.allowed))
     limits = Limits(seconds=rules.limits.block_seconds)
     with _planted_canary() as canary:
         async with Rig(name, limits) as rig:

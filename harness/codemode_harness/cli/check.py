@@ -7,10 +7,11 @@ from typing import Any
 from rich.console import Console
 
 from codemode_harness.cli.options import JsonFlag, takes_settings
+from codemode_harness.entry.kinds import recipe_for
 from codemode_harness.episode.episode import question_message
 from codemode_harness.errors import UsageError
 from codemode_harness.report.terminal import console, print_notes, print_rows, text
-from codemode_harness.run.preparation import Prepared, check_runnable, prepare
+from codemode_harness.run.preparation import Prepared, check_runnable
 from codemode_harness.run.settings import Settings
 from codemode_tasks.suite import Suite
 
@@ -30,14 +31,14 @@ async def _inspect(settings: Settings) -> dict[str, Any]:
     if not suite.spec.requests:
         return await _look(settings, suite if suite.tasks else settings.load_suite()) | {"requests": []}
     in_the_lab = settings.model_copy(update={"lab": "calls", "variants": ("current",), "modes": ("tools",)})
-    lab = await _look(in_the_lab, in_the_lab.load_suite())
+    lab = await _look(in_the_lab, recipe_for(in_the_lab).load_suite(in_the_lab))
     found = await _look(settings, suite) if suite.tasks else lab | {"tasks": []}
     warnings = [*dict.fromkeys([*found["warnings"], *lab["warnings"]])]
     return found | {"requests": lab["tasks"], "warnings": warnings}
 
 
 async def _look(settings: Settings, suite: Suite) -> dict[str, Any]:
-    async with prepare(settings, suite, approve=lambda *_: False) as prepared:
+    async with recipe_for(settings).prepare(settings, suite, lambda *_: False) as prepared:
         catalog = prepared.rules.catalog
         question = question_message(suite, suite.tasks[0])
         shown = ("id", "kind", "template", "question", "answer", "state")

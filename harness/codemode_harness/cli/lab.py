@@ -10,6 +10,7 @@ import typer
 from codemode_harness.cli.finish import drive, finish
 from codemode_harness.cli.options import JsonFlag, takes_settings
 from codemode_harness.entry import resuming
+from codemode_harness.entry.kinds import recipe_for
 from codemode_harness.entry.progress import ProgressDisplay
 from codemode_harness.errors import NoFixedSet, UsageError
 from codemode_harness.run import runner
@@ -96,7 +97,7 @@ def every_experiment(settings: Settings) -> None:
 
 
 def _was_begun(plan: Settings) -> bool:
-    """By this very command. A folder that holds any other run is refused."""
+    """Whether its folder holds a run with these very settings. One that holds any other is refused."""
     assert plan.out
     start = read_start(plan.out)
     if start and start.settings == shown_settings(plan):
@@ -112,7 +113,7 @@ def _resume(plan: Settings) -> Path:
 
 
 def _start(plan: Settings) -> Path:
-    return drive(lambda progress, approve: runner.run(plan, progress, approve))
+    return drive(lambda progress, approve: runner.run(plan, progress, approve, recipe_for(plan)))
 
 
 def _settings(

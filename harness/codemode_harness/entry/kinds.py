@@ -6,7 +6,17 @@ from codemode_harness.errors import UsageError
 from codemode_harness.log.reading import Run, read_run
 from codemode_harness.report.finished import Finished, FinishedRun
 from codemode_harness.run.folder import is_sweep
+from codemode_harness.run.preparation import COMPARISON, Recipe
+from codemode_harness.run.settings import Settings
 from codemode_harness.sweep.output import FinishedPoint, FinishedSweep
+
+
+def recipe_for(settings: Settings) -> Recipe:
+    if settings.lab:
+        from codemode_harness.lab.preparation import LAB
+
+        return LAB
+    return COMPARISON
 
 
 def open_finished(place: Path) -> Finished:

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, chdir
 from pathlib import Path
 from typing import Any
 
+from codemode_harness.entry.kinds import recipe_for
 from codemode_harness.errors import UsageError
 from codemode_harness.gate.writes import Approver
 from codemode_harness.log.reading import COMPRESSED_NAME, LOG_NAME, has_header
@@ -43,9 +44,9 @@ async def resume(place: Path, changes: dict[str, Any], watcher: Watcher, approve
             settings = _settings(saved, [history] if history else [], changes)
             with chdir(_directory(start, settings)):
                 async with AsyncExitStack() as stack:
-                    runner = Runner(settings, watcher, stack, approve)
+                    runner = Runner(settings, watcher, stack, approve, recipe_for(settings))
                     runner.take_up([history] if history else [])
-                    await runner.run_in(whole_path, settings.load_suite(), history)
+                    await runner.run_in(whole_path, runner.recipe.load_suite(settings), history)
     return folder
 
 
@@ -67,7 +68,7 @@ def _run_folder(place: Path) -> Path:
 
 
 def _settings(saved: dict[str, Any], histories: Iterable[History], changes: dict[str, Any]) -> Settings:
-    """What an earlier resume changed stays changed."""
+    """The saved settings, then what an earlier resume changed, then this one's changes."""
     last = max((history.latest for history in histories), key=lambda line: line.started, default=None)
     changeable = [name for name, flag in FLAGS.items() if flag.on_resume]
     kept = {name: last.settings[name] for name in changeable if last and name in last.settings}

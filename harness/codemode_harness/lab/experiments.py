@@ -13,9 +13,9 @@ WITH_EXAMPLES = "+examples"
 class Variant:
     about: str
     parts: SchemaParts | None = SchemaParts()  # noqa: RUF009 (it is frozen)
-    """None: the tools as they are."""
+    """What its schemas hold. None shows the tools as they are."""
     error: ErrorText | None = None
-    """None: the gate's own."""
+    """The text with which a call is refused. None leaves the gate's own."""
     against: tuple[str, ...] = ()
 
 

@@ -34,7 +34,7 @@ class CallJudge:
 
 
 def scored(attempts: Sequence[JudgedCall], *, only_the_second: bool) -> JudgedCall | None:
-    """The first that is right, or else the last."""
+    """The attempt that decides the episode: the first that is right, or else the last."""
     counted = [attempt for attempt in attempts if attempt.reply == 2 or not only_the_second]
     return next((attempt for attempt in counted if attempt.is_right), counted[-1] if counted else None)
 

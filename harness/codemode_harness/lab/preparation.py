@@ -21,11 +21,12 @@ from codemode_harness.modes.code import CodeMode
 from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.modes.tools import ToolsMode
 from codemode_harness.prompts import PHRASINGS
-from codemode_harness.run.preparation import Prepared, prepare_modes
+from codemode_harness.run.preparation import Prepared, Recipe, prepare
 from codemode_harness.run.settings import Settings
 from codemode_harness.schema.arguments import ArgumentChecker
 from codemode_tasks.builtin.projects import LANGUAGES, load_projects
 from codemode_tasks.errors import LISTED_WHOLE, suggestion
+from codemode_tasks.loading import load_requests
 from codemode_tasks.suite import Suite, Task
 from codemode_tasks.toolsets.inert import InertToolset
 
@@ -40,8 +41,11 @@ async def prepare_lab(settings: Settings, suite: Suite, approve: Approver | None
         async with suite.toolset:
             suite = replace(suite, toolset=InertToolset(suite.toolset.tools))
         settings = settings.model_copy(update={"writes": "allow"})
-    async with prepare_modes(settings, suite, approve) as plain:
+    async with prepare(settings, suite, approve, needs_templates=False) as plain:
         yield _Builder(settings, experiment, plain).build()
+
+
+LAB = Recipe(lambda given: load_requests(given.suite, count=given.tasks, seed=given.seed), prepare_lab)
 
 
 def _check_settings(settings: Settings) -> None:
@@ -95,6 +99,10 @@ class _Builder:
                 rules[label] = replace(self.plain.rules, catalog=catalog, objection=self._objection(variant))
                 about[label] = variant.about
                 pairs += [(_label(other, mode), label) for other in variant.against if other in variants]
+        varied = tuple(dict.fromkeys(name for _, name in self.known.values))
+        record = LabRecord(
+            experiment=str(self.settings.lab), variants=about, pairs=tuple(pairs), varied=varied
+        )
         return replace(
             self.plain,
             suite=self.suite,
@@ -104,12 +112,8 @@ class _Builder:
             warnings=(*self.plain.warnings, *self.notes),
             recall=lambda episode: arms[episode.arm].firsts.recall(episode),
             judge=CallJudge(only_the_second=self.experiment.rejects_first_call),
-            lab=LabRecord(
-                experiment=str(self.settings.lab),
-                variants=about,
-                pairs=tuple(pairs),
-                varied=tuple(dict.fromkeys(name for _, name in self.known.values)),
-            ),
+            for_header={"lab": record},
+            prompts_are_alike=not self.experiment.rejects_first_call,
         )
 
     def _shown(self, parts: SchemaParts | None) -> Catalog:

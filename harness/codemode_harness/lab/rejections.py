@@ -1,4 +1,4 @@
-"""The error texts that the lab puts in the gate's mouth."""
+"""The lab's error texts, with which the gate refuses a call in place of its own."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _TEXTS = {
 
 @dataclass(frozen=True)
 class FirstCallRejected:
-    """Whatever was sent, right or not."""
+    """Refuse an episode's first call, whether or not it was right."""
 
     text: ErrorText
     values: Mapping[Place, list[str]]
@@ -48,7 +48,7 @@ class FirstCallRejected:
 
 
 class WrongCallRejected:
-    """Hold calls to the schemas with every known enum in them, and say why or don't."""
+    """Refuse a call that breaks its schema or a known enum. Only a `helpful` text says why."""
 
     def __init__(self, with_enums: Catalog, *, helpful: bool) -> None:
         self._checkers = {name: ArgumentChecker(entry.tool) for name, entry in with_enums.allowed.items()}

@@ -20,7 +20,7 @@ Place = tuple[str, str]
 class Knowledge:
     values: dict[Place, list[str]] = field(default_factory=dict)
     descriptions: dict[Place, str] = field(default_factory=dict)
-    """Those that the suite adds."""
+    """The descriptions that the suite adds, under `lab.descriptions`."""
     notes: list[str] = field(default_factory=list)
 
 

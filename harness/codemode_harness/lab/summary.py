@@ -21,7 +21,7 @@ RESULTS = {
     "errors": ("right", "retried_wrong", "gave_up", "other_tool", "no_first_call", "failed"),
     "calls": ("right_at_once", "recovered", "not_called", "called_wrong", "not_recovered", "failed"),
 }
-"""Each request ends as exactly one of its experiment's."""
+"""For each experiment, the ways in which a request can end. Each request ends in exactly one."""
 
 
 class Share(Record):
@@ -45,7 +45,7 @@ class VariantResult(Record):
     results: dict[str, int]
     first_right: int
     mended: Share
-    """Of the wrong first calls that got a second try."""
+    """The share that ended right, of the wrong first calls that got a second try."""
     sent: dict[str, dict[str, int]]
     """By template, what the scored call held."""
     taken_for: dict[str, dict[str, int]]

@@ -46,7 +46,7 @@ def headline(summary: LabSummary) -> str:
 
 
 def sections(summary: LabSummary, header: Header) -> list[Section]:
-    """The first is the result. The others say how it came about."""
+    """The first section is the result, and the others say how it came about."""
     if not summary.requests:
         return []
     found = [

@@ -55,7 +55,7 @@ class Trial:
     mode: LoopMode
     firsts: FirstReplies
     goes_on: Callable[[Gate], bool]
-    """After the first reply's calls."""
+    """Whether the model gets a second reply, given the gate after the first reply's calls."""
 
     @cached_property
     def opening(self) -> tuple[Message, ...]:
@@ -77,7 +77,7 @@ class Trial:
 
 
 def _form_of_code(mode: CodeMode) -> list[Message]:
-    """A model is trained in the form of a native call, and not in this one. The example uses no tool."""
+    """An example of how code is sent, which models aren't trained in as they are in native calls."""
     question, code, answer = prompts.FORM_EXAMPLE
     asked = Message(role="user", cause="example", content=mode.inputs.phrasing.ask("", question))
     reply = mode.running([code])
@@ -94,5 +94,6 @@ async def _act(reply: Reply, actor: Actor, gate: Gate, trace: Trace) -> list[Mes
 
 
 def _without_stutter(result: Message) -> Message:
+    """The bare error text is one word, which mustn't be doubled by the usual prefix."""
     is_bare = result.content == prompts.ERROR.format(text=prompts.BARE_ERROR)
     return result.model_copy(update={"content": prompts.BARE_ERROR}) if is_bare else result

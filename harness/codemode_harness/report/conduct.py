@@ -26,7 +26,7 @@ _ERRORS = ("tool_error", "timeout", *REFUSED)
 
 
 def result_of(episode: Episode, arm: ArmRecord) -> str:
-    """One of RESULTS."""
+    """Class an episode by what its calls did, as a key of RESULTS."""
     if episode.outcome == "correct":
         return "right"
     if episode.outcome in ("context_overflow", "timeout"):

@@ -16,7 +16,7 @@ from codemode_harness.run.settings import Settings
 
 
 def check_models(settings: Settings, prepared: Prepared) -> None:
-    """This loads nothing."""
+    """Refuse a model's bad name or settings, before any model is downloaded or contacted."""
     for name in settings.model:
         if name != REFERENCE:
             for server in range(len(settings.base_url) or 1):
@@ -57,7 +57,7 @@ def build_arms(
                     mode_name=mode_name,
                     phrasing=phrasing,
                     mode=mode,
-                    rules=prepared.rules_for(mode_name),
+                    rules=prepared.mode_rules[mode_name],
                     model=_reference(mode, phrasing, prepared, settings)
                     if name == REFERENCE and isinstance(mode, LoopMode)
                     else models[name],

@@ -34,7 +34,7 @@ class Start(Record):
     """The working directory. It is kept out of the log, which is what people share."""
     settings: dict[str, Any]
     vary: str | None = None
-    """For a sweep."""
+    """A sweep's `--vary`."""
 
 
 def read_start(folder: Path) -> Start | None:

@@ -76,7 +76,7 @@ def build_header(
         limits=rules.limits,
         writes=rules.writes,
         forgiving=rules.aliases is not None,
-        lab=prepared.lab,
+        **prepared.for_header,
         prompts_sha256=prompts_digest(prepared),
         warnings=tuple(dict.fromkeys((*prepared.warnings, *findings.doubts))),
     )
@@ -97,7 +97,7 @@ def prompts_digest(prepared: Prepared) -> str:
         digest.update(json.dumps(parts, default=str).encode())
 
     for name in prepared.order:
-        add([asdict(tool) for tool in prepared.rules_for(name).catalog.tools])
+        add([asdict(tool) for tool in prepared.mode_rules[name].catalog.tools])
         for mode in prepared.modes[name]:
             add([shown.model_dump(exclude_defaults=True) for shown in (*mode.opening, *mode.definitions)])
     phrasings = range(len(prepared.modes[prepared.order[0]]))

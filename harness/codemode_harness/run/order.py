@@ -56,14 +56,15 @@ class Order:
         tasks: Sequence[Task],
         servers: Sequence[Sequence[Arm]],
         history: History | None,
+        prompts_are_alike: bool,
     ) -> None:
         self.lanes = [Lane(arms) for arms in servers]
         self._finished: Mapping[PairKey, Mapping[str, str | None]] = history.finished if history else {}
         self._failures: Mapping[PairKey, int] = history.failures if history else {}
         self._waiting = self._pairs(settings, tasks)
-        # These prefixes are so alike that even the embedded engine writes one over another.
-        are_alike = settings.lab in ("schemas", "calls")
-        keeps_one = are_alike or any(name.startswith(_MAY_CACHE_ONE_PROMPT) for name in settings.model)
+        keeps_one = prompts_are_alike or any(
+            name.startswith(_MAY_CACHE_ONE_PROMPT) for name in settings.model
+        )
         self._largest_block = LARGEST_BLOCK if keeps_one else 1
 
     def take(self) -> tuple[Lane, Job] | None:

@@ -44,7 +44,7 @@ class _Retried:
 
 
 async def run_preflight(arms: Sequence[Arm], budget: Budget, findings: Findings) -> None:
-    """Add to the findings. Definitions that they have measured are not measured again."""
+    """Try each model, and measure the tokens of any arm's definitions that `findings` lacks."""
     firsts = [arm for arm in arms if arm.phrasing == 0]
     models = list({id(arm.model): arm.model for arm in firsts}.values())
     for model in models:

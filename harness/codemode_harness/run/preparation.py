@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from codemode_harness.episode.judging import Judge, judge_answer
@@ -13,7 +13,7 @@ from codemode_harness.gate.catalog import Catalog, build_catalog
 from codemode_harness.gate.gate import Rules
 from codemode_harness.gate.limits import EpisodeLimits, WriteRules
 from codemode_harness.gate.writes import Approver
-from codemode_harness.log.format import Episode, LabRecord
+from codemode_harness.log.format import Episode
 from codemode_harness.models import DEFAULT_MODEL
 from codemode_harness.modes import MODES, check_mode
 from codemode_harness.modes.reference import REFERENCE
@@ -36,39 +36,29 @@ class Prepared:
     suite: Suite
     rules: Rules
     sandbox: Sandbox
-    """Not yet started."""
+    """The runner starts it, and only if some arm runs code."""
     order: tuple[str, ...]
     """The keys of `modes`, one for each arm of a model."""
     modes: dict[str, list[Mode]]
-    """Each in every phrasing."""
+    """For each arm, its mode built once for each phrasing of the instructions."""
     mode_rules: Mapping[str, Rules]
     runs_code: bool
     jobs: int
     warnings: tuple[str, ...]
     judge: Judge = judge_answer
-    lab: LabRecord | None = None
+    for_header: Mapping[str, Any] = field(default_factory=dict)
+    """Further fields of the log's header."""
+    prompts_are_alike: bool = False
+    """The arms' prompts differ so little that a server would cache one over another."""
     recall: Callable[[Episode], None] | None = None
     """On a resume, it is given each episode of the log."""
 
-    def rules_for(self, mode: str) -> Rules:
-        return self.mode_rules[mode]
-
-
-def prepare(
-    settings: Settings, suite: Suite, approve: Approver | None = None
-) -> AbstractAsyncContextManager[Prepared]:
-    """The suite's tools are running while this is open."""
-    if settings.lab:
-        from codemode_harness.lab.preparation import prepare_lab
-
-        return prepare_lab(settings, suite, approve)
-    return prepare_modes(settings, suite, approve)
-
 
 @asynccontextmanager
-async def prepare_modes(
-    settings: Settings, suite: Suite, approve: Approver | None
+async def prepare(
+    settings: Settings, suite: Suite, approve: Approver | None = None, *, needs_templates: bool = True
 ) -> AsyncIterator[Prepared]:
+    """The suite's tools run while this is open. `needs_templates` warns of too few for a verdict."""
     for name in settings.modes:
         check_mode(name)
     if settings.sandbox not in (None, *SANDBOX_NAMES):
@@ -97,7 +87,8 @@ async def prepare_modes(
             )
             for phrasing in PHRASINGS[: settings.phrasings]
         ]
-        warnings = [*suite.notes, *_warnings(settings, suite, catalog)]
+        too_few = _if_few_templates(settings, suite) if needs_templates else ()
+        warnings = [*suite.notes, *too_few, *_warnings(settings, suite, catalog)]
         serial = _why_serial(settings, suite, rules.writes)
         if serial and settings.jobs > 1:
             warnings.append(f"Episodes run one at a time, whatever -j says, because {serial}.")
@@ -114,8 +105,19 @@ async def prepare_modes(
         )
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """How settings become a run's suite and arms. A feature with arms of its own supplies its own."""
+
+    load_suite: Callable[[Settings], Suite]
+    prepare: Callable[[Settings, Suite, Approver | None], AbstractAsyncContextManager[Prepared]]
+
+
+COMPARISON = Recipe(Settings.load_suite, prepare)
+
+
 def _aliases(settings: Settings, suite: Suite) -> AliasResolver | None:
-    """A faulty table is refused even while it is switched off."""
+    """The aliases are checked even if forgiving input is off, so that a mistake in them shows at once."""
     spec = suite.spec
     aliases = AliasResolver(spec.aliases, suite.toolset.tools)
     is_on = next(on for on in (settings.forgiving, spec.forgiving, bool(spec.aliases)) if on is not None)
@@ -155,7 +157,7 @@ def check_runnable(prepared: Prepared, settings: Settings) -> None:
 
 
 def _limits(settings: Settings, suite: Suite) -> EpisodeLimits:
-    """Steps bind a tool list and calls bind code, so each default is at least twice the best plan's need."""
+    """A tool list runs out of steps and code of calls, so both get at least twice the best plan's need."""
     # Beside the plan's own turns, one for the answer and one for discovery where a mode needs that.
     turns = 1 + any("search" in mode for mode in settings.modes)
     steps = max((task.plan.depth + turns for task in suite.tasks if task.plan), default=0)
@@ -193,8 +195,6 @@ def _if_few_templates(settings: Settings, suite: Suite) -> Iterator[str]:
 
 
 def _warnings(settings: Settings, suite: Suite, catalog: Catalog) -> Iterator[str]:
-    if not settings.lab:
-        yield from _if_few_templates(settings, suite)
     if catalog.withheld and settings.allow is None and suite.spec.allow is None:
         names = ", ".join(entry.source_name for entry in catalog.withheld.values())
         yield f"Left out, because they may write: {names}. To use one, name it in `allow`."

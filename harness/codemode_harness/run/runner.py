@@ -27,7 +27,7 @@ from codemode_harness.run.history import History
 from codemode_harness.run.open_files import allow_open_files
 from codemode_harness.run.order import Order
 from codemode_harness.run.preflight import Findings, run_preflight
-from codemode_harness.run.preparation import Prepared, check_runnable, prepare
+from codemode_harness.run.preparation import COMPARISON, Prepared, Recipe, check_runnable
 from codemode_harness.run.schedule import Schedule, Watcher
 from codemode_harness.run.settings import Settings
 from codemode_tasks.suite import Suite
@@ -41,6 +41,7 @@ class Runner:
     watcher: Watcher
     stack: AsyncExitStack
     approve: Approver | None = None
+    recipe: Recipe = COMPARISON
     models: dict[str, Model] = field(default_factory=dict)
     stopped: bool = False
     """The last run stopped early."""
@@ -58,7 +59,7 @@ class Runner:
 
     async def check(self, suite: Suite, out: Path | None, history: History | None = None) -> None:
         """Raise what `run` or `resume` would raise before it loads a model."""
-        async with prepare(self.settings, suite, self.approve) as prepared:
+        async with self.recipe.prepare(self.settings, suite, self.approve) as prepared:
             self._check(prepared, history)
             check_folder(out)
 
@@ -80,7 +81,7 @@ class Runner:
         """Run what the history lacks, in a folder that the caller has locked."""
         settings = self.settings
         self.watcher.claimed(folder)
-        async with prepare(settings, suite, self.approve) as prepared, AsyncExitStack() as stack:
+        async with self.recipe.prepare(settings, suite, self.approve) as prepared, AsyncExitStack() as stack:
             self._check(prepared, history)
             if reason := self.budget.exhausted:
                 raise RunError(reason)
@@ -110,7 +111,7 @@ class Runner:
             else:
                 log.write(header := build_header(settings, prepared, servers, findings))
                 self.watcher.started(header, folder)
-            order = Order(settings, suite.tasks, servers, history)
+            order = Order(settings, suite.tasks, servers, history, prepared.prompts_are_alike)
             self.stopped = await Schedule(
                 prepared, order, settings.seed, self.budget, log, self.watcher
             ).run()
@@ -186,6 +187,9 @@ class Runner:
         return self.models[key]
 
 
-async def run(settings: Settings, watcher: Watcher, approve: Approver | None = None) -> Path:
+async def run(
+    settings: Settings, watcher: Watcher, approve: Approver | None = None, recipe: Recipe = COMPARISON
+) -> Path:
     async with AsyncExitStack() as stack:
-        return await Runner(settings, watcher, stack, approve).run(settings.load_suite(), settings.out)
+        runner = Runner(settings, watcher, stack, approve, recipe)
+        return await runner.run(recipe.load_suite(settings), settings.out)

@@ -14,7 +14,7 @@ from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import Record
 from codemode_harness.run.flags import LIMITS, MODEL, RUN, WRITES, Flag, flag
 from codemode_tasks.errors import suggestion
-from codemode_tasks.loading import load_requests, load_suite
+from codemode_tasks.loading import load_suite
 from codemode_tasks.suite import Suite
 from codemode_tasks.tool import WritePolicy
 
@@ -160,8 +160,6 @@ class Settings(Record):
             ) from None
 
     def load_suite(self, *, need_tasks: bool = True) -> Suite:
-        if self.lab:
-            return load_requests(self.suite, count=self.tasks, seed=self.seed)
         return load_suite(
             self.suite, tasks=self.tasks, seed=self.seed, toolset=self.toolset, need_tasks=need_tasks
         )

@@ -50,7 +50,7 @@ def _paint(sweep: SweepSummary, figure: Figure) -> None:
 
 
 def _spaced(values: list[int]) -> list[int]:
-    """Those whose labels have room."""
+    """The values that lie far enough apart for their labels not to overlap."""
     kept, room = values[:1], (values[-1] / values[0]) ** (1 / 12)
     for value in values[1:]:
         if value / kept[-1] >= room:

@@ -41,7 +41,7 @@ async def resume_sweep(
     watcher: Watcher,
     approve: Approver | None,
 ) -> None:
-    """The caller has locked the folder."""
+    """Run the points that are missing, in a folder that the caller has locked."""
     async with AsyncExitStack() as stack:
         runner, suites = await _ready(settings, plan, watcher, approve, stack)
         runner.take_up(histories.values())

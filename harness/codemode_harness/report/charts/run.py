@@ -20,7 +20,7 @@ MOST_KINDS = 12
 
 
 def run_charts(report: Report) -> dict[str, str]:
-    """By name, those for which the run has figures."""
+    """The charts for which the run has figures, as SVG, by name."""
     if not report.pairs:
         return {}
     summary = report.summary
