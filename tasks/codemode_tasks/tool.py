@@ -48,3 +48,13 @@ class Toolset(Protocol):
     async def __aexit__(self, *exc_info: object) -> None: ...
 
     def session(self, seed: str) -> AbstractAsyncContextManager[ToolSession]: ...
+
+
+class NothingToStart:
+    """A base for a toolset that has no process or connection of its own."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        return None

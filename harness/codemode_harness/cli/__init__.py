@@ -9,7 +9,7 @@ import typer
 
 from codemode_harness.errors import RunError, UsageError
 
-# The command NAME is the function, or the Typer, NAME in cli/NAME.py. Its help opens with this summary.
+# The command NAME is the function, or the Typer, NAME in cli/NAME.py. Its help is this, then its docstring.
 COMMANDS = {
     "compare": "Run the same tasks through a flat tool list and through sandboxed code.",
     "resume": "Finish a run that stopped.",
@@ -52,9 +52,9 @@ def _app(used: str | None) -> typer.Typer:
             # Never run: it is there to be listed, and to be offered for a typing mistake.
             app.command(name, help=summary)(lambda: None)
         elif isinstance(command := getattr(import_module(f"{__name__}.{name}"), name), typer.Typer):
-            app.add_typer(command, name=name)
+            app.add_typer(command, name=name, help=summary)
         else:
-            app.command(name)(command)
+            app.command(name, help=f"{summary}\n\n{command.__doc__ or ''}".strip())(command)
     return app
 
 

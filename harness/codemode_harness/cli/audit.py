@@ -11,7 +11,6 @@ from codemode_harness.run.settings import Settings
 
 @takes_settings("audit")
 def audit(settings: Settings, as_json: JsonFlag = False) -> None:
-    """Show what code can reach, and test that the sandbox and the gate hold. It needs no model."""
     # Imported here, so that no other command loads the code that turns guards off.
     from codemode_harness.audit.page import save
     from codemode_harness.audit.run import run_audit

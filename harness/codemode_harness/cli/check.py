@@ -18,7 +18,6 @@ from codemode_tasks.suite import Suite
 
 @takes_settings("check")
 def check(settings: Settings, as_json: JsonFlag = False) -> None:
-    """Show a suite's tables, expected answers and prompts. It needs no model, and calls no tool."""
     found = asyncio.run(_inspect(settings))
     if as_json:
         print(json.dumps(found, indent=2))

@@ -8,5 +8,4 @@ from codemode_harness.run.settings import Settings
 
 @takes_settings("compare")
 def compare(settings: Settings, as_json: JsonFlag = False) -> None:
-    """Run the same tasks through a flat tool list and through sandboxed code."""
     finish(drive(lambda progress, approve: runner.run(settings, progress, approve)), as_json)

@@ -17,7 +17,6 @@ def diff(
     before: Annotated[Path, typer.Argument(help="The earlier run's folder.", show_default=False)],
     after: Annotated[Path, typer.Argument(help="The later run's folder.", show_default=False)],
 ) -> None:
-    """Pair two runs by task, say what changed, and exit 1 on a regression in accuracy."""
     first, second = (as_finished(read_one_run(place)) for place in (before, after))
     if first.kind != second.kind:
         raise UsageError(

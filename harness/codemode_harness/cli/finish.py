@@ -9,30 +9,20 @@ from typing import NoReturn
 
 import typer
 
+from codemode_harness.entry.ending import save_page, watched
 from codemode_harness.entry.kinds import open_finished
 from codemode_harness.entry.progress import ProgressDisplay, how_to_resume
-from codemode_harness.entry.saving import save_interrupted, save_page
 from codemode_harness.errors import RunError
 from codemode_harness.gate.writes import Approver
 from codemode_harness.report.terminal import console, print_labelled
-from codemode_sandbox import SandboxError
 
 
 def drive(work: Callable[[ProgressDisplay, Approver | None], Awaitable[Path]]) -> Path:
     """Do the work, which returns its folder. SIGTERM stops it as Ctrl-C does."""
-    with ProgressDisplay() as progress:
-        approve = progress.approve if sys.stdin.isatty() else None
-        try:
-            return asyncio.run(_until_terminated(work(progress, approve)))
-        except (KeyboardInterrupt, asyncio.CancelledError):
-            if folder := progress.folder:
-                progress.say_how_to_resume(folder)
-                save_interrupted(folder, progress.warn)
-            raise KeyboardInterrupt from None
-        except (RunError, SandboxError) as error:
-            if progress.folder:
-                raise RunError(f"{error}\n{how_to_resume(progress.folder)}") from None
-            raise
+    with watched() as progress:
+        return asyncio.run(
+            _until_terminated(work(progress, progress.approve if sys.stdin.isatty() else None))
+        )
 
 
 async def _until_terminated(work: Awaitable[Path]) -> Path:

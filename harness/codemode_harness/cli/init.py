@@ -29,7 +29,6 @@ def init(
     mcp: Annotated[str | None, _MCP] = None,
     settings: Annotated[list[str] | None, _SET] = None,
 ) -> None:
-    """Write a small suite that runs, from your files or from a sample. It overwrites nothing."""
     new_folders = [folder for folder in (out, *out.parents) if not folder.exists()]
     try:
         if (out / SUITE).exists():

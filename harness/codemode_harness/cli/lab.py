@@ -18,7 +18,7 @@ from codemode_harness.run.credentials import shown_settings
 from codemode_harness.run.folder import check_folder, read_start
 from codemode_harness.run.settings import Settings
 
-lab = typer.Typer(help="Find out whether the tools are the problem.", no_args_is_help=True)
+lab = typer.Typer(no_args_is_help=True)
 
 
 class Language(StrEnum):

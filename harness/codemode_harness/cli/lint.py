@@ -22,10 +22,7 @@ Ignored = Annotated[
 
 @takes_settings("lint")
 def lint(settings: Settings, ignore: Ignored = None, as_json: JsonFlag = False) -> None:
-    """Check tool definitions, with no model.
-
-    It exits 1 if there is a finding. -m loads nothing: it says which server the schemas are for.
-    """
+    """It exits 1 if there is a finding. -m loads nothing: it says which server the schemas are for."""
     found = asyncio.run(run_lint(settings, ignore or ()))
     if as_json:
         print(json.dumps(found.model_dump(), indent=2))

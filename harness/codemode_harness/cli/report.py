@@ -11,7 +11,7 @@ from codemode_harness.entry.kinds import as_finished, open_finished, read_one_ru
 from codemode_harness.log.reading import Run
 from codemode_harness.report.terminal import console
 from codemode_harness.results.rescore import rescore
-from codemode_harness.run.settings import Settings
+from codemode_harness.run.settings import FLAGS, Settings
 
 
 class Format(StrEnum):
@@ -30,11 +30,8 @@ def report(
     anew: Annotated[
         bool, typer.Option("--rescore", help="Judge the answers again. The log stays as it is.")
     ] = False,
-    margin: Annotated[
-        float | None, typer.Option(metavar="POINTS", help="The loss of accuracy that you would accept.")
-    ] = None,
+    margin: Annotated[float | None, typer.Option(metavar="POINTS", help=FLAGS["margin"].help)] = None,
 ) -> None:
-    """Print a run's report again, from its log alone."""
     is_as_logged = not anew and margin is None
     finished = open_finished(run) if is_as_logged else as_finished(_revised(read_one_run(run), anew, margin))
     if form == Format.table:

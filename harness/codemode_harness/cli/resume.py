@@ -16,5 +16,4 @@ def resume(
     run: Annotated[Path, typer.Argument(help="A run's or a sweep's folder.", show_default=False)],
     as_json: JsonFlag = False,
 ) -> None:
-    """Finish a run that stopped."""
     finish(drive(lambda progress, approve: resuming.resume(run, changes, progress, approve)), as_json)

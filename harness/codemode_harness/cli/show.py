@@ -17,7 +17,6 @@ def show(
     run: Annotated[Path, typer.Argument(help="A run's folder.", show_default=False)],
     task: Annotated[str, typer.Argument(help="A task's id.", show_default=False)],
 ) -> None:
-    """Print one task's transcripts, in every mode."""
     from codemode_harness.report.show import print_attempts
 
     report = Report.of(read_one_run(run))

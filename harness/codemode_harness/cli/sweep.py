@@ -22,7 +22,6 @@ Vary = Annotated[
 
 @takes_settings("sweep")
 def sweep(settings: Settings, vary: Vary, as_json: JsonFlag = False) -> None:
-    """Compare at several sizes, and find where the modes' costs cross."""
     if len(vary) > 1:
         raise UsageError(
             "A sweep varies one thing, so that its effect stands alone. Run one sweep for each --vary."

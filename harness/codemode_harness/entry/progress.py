@@ -65,10 +65,7 @@ class ProgressDisplay:
         if self.folder != folder.parent:
             self.folder = folder
 
-    def started(self, header: Header, folder: Path) -> None:
-        self.resumed(header, folder, 0)
-
-    def resumed(self, header: Header, folder: Path, done: int) -> None:
+    def started(self, header: Header, folder: Path, done: int) -> None:
         self._earlier = done
         self._total = len(header.arms) * len(header.suite.tasks) * header.repeats * header.phrasings
         self._done.clear()

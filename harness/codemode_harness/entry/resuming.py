@@ -17,7 +17,8 @@ from codemode_harness.run.history import History, read_history
 from codemode_harness.run.runner import Runner
 from codemode_harness.run.schedule import Watcher
 from codemode_harness.run.settings import FLAGS, Settings
-from codemode_harness.sweep.running import plan_of, resume_sweep
+from codemode_harness.sweep.points import plan_of
+from codemode_harness.sweep.running import resume_sweep
 from codemode_harness.words import command
 from codemode_tasks import builtin
 from codemode_tasks.redaction import Redactor, shown_options

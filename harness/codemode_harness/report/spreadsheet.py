@@ -9,10 +9,10 @@ from codemode_harness.report.content import Report
 from codemode_harness.report.transcripts import as_text, attempts
 from codemode_harness.words import printable
 
+_TOKENS = ("input_tokens", "cached_tokens", "output_tokens")
 COLUMNS = (
     "task", "template", "kind", "arm", "mode", "model", "repeat", "phrasing", "counted", "outcome",
-    "answer", "expected", "round_trips", "tool_calls", "input_tokens", "cached_tokens", "output_tokens",
-    "seconds",
+    "answer", "expected", "round_trips", "tool_calls", *_TOKENS, "seconds",
 )  # fmt: skip
 _FORMULA = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20]|\t")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?")
@@ -32,9 +32,7 @@ def rows(report: Report) -> Iterator[Sequence[object]]:
                     *(task.id, task.template, task.kind, arm.label, arm.mode, arm.model.name),
                     *(episode.repeat, episode.phrasing, str(attempt.counts).lower(), episode.outcome),
                     *(episode.answer, as_text(task.answer), len(usage), len(episode.calls)),
-                    _total([one.input_tokens for one in usage]),
-                    _total([one.cached_tokens for one in usage]),
-                    _total([one.output_tokens for one in usage]),
+                    *(_total([getattr(one, name) for one in usage]) for name in _TOKENS),
                     round(episode.seconds, 3),
                 )
 

@@ -27,9 +27,9 @@ def side_by_side(summary: Summary) -> Rows:
     lines: list[tuple[str, Callable[[ArmSummary], str]]] = [
         ("Accuracy", accuracy),
         ("  95% interval", lambda arm: wording.percent_range(arm.accuracy_ci)),
-        ("Round-trips a task", lambda arm: _mean(arm, arm.round_trips)),
-        ("Tool calls a task", lambda arm: _mean(arm, arm.tool_calls)),
-        ("Tokens a task", lambda arm: _tokens(arm, _total_tokens(arm))),
+        ("Round-trips a task", lambda arm: mean(arm, arm.round_trips)),
+        ("Tool calls a task", lambda arm: mean(arm, arm.tool_calls)),
+        ("Tokens a task", mean_tokens),
         ("  input tokens", lambda arm: _tokens(arm, arm.input_tokens)),
         ("  of them, cached", lambda arm: _tokens(arm, arm.cached_tokens)),
         ("  output tokens", lambda arm: _tokens(arm, arm.output_tokens)),
@@ -105,11 +105,7 @@ def by_kind(summary: Summary) -> Rows:
     for kind in next(iter(summary.modes.values())).by_kind:
         for place, (label, arm) in enumerate(summary.modes.items()):
             one = arm.by_kind[kind]
-            costs = [
-                _mean(one, one.round_trips),
-                _mean(one, one.tool_calls),
-                _tokens(one, _total_tokens(one)),
-            ]
+            costs = [mean(one, one.round_trips), mean(one, one.tool_calls), mean_tokens(one)]
             rows.append(
                 ["" if place else kind, label, accuracy(one), wording.percent_range(one.accuracy_ci), *costs]
             )
@@ -214,12 +210,12 @@ def _nonzero(counts: dict[str, list[int]]) -> Rows:
     return [[name.replace("_", " "), *(f"{n:,}" for n in row)] for name, row in counts.items() if any(row)]
 
 
-def _total_tokens(figures: Figures) -> int | None:
+def mean_tokens(figures: Figures) -> str:
     known = [count for count in (figures.input_tokens, figures.output_tokens) if count is not None]
-    return sum(known) if known else None
+    return _tokens(figures, sum(known) if known else None)
 
 
-def _mean(figures: Figures, total: int) -> str:
+def mean(figures: Figures, total: int) -> str:
     return f"{total / figures.episodes:.1f}" if figures.episodes else "-"
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, Literal
@@ -11,9 +11,10 @@ from urllib.parse import quote
 
 from codemode_harness.gate.calls import Call
 from codemode_harness.gate.catalog import RUN_PYTHON
-from codemode_harness.log.format import Episode, Request, TaskRecord
+from codemode_harness.log.format import Episode, Request
 from codemode_harness.records import Message, ToolCall
 from codemode_harness.report.content import Report
+from codemode_harness.results.pairs import Pair
 from codemode_harness.words import counted
 
 # Fenced Python, or smolagents' tags. This only decides what is highlighted: no text is left out.
@@ -23,13 +24,9 @@ _CODE = re.compile(
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """One task, tried once by each arm. Unlike a pair, it may be spoiled or unfinished."""
+class Attempt(Pair):
+    """One task, tried once by each arm. Unlike a pair that counts, it may be spoiled or unfinished."""
 
-    task: TaskRecord
-    repeat: int
-    phrasing: int
-    episodes: Mapping[str, Episode]
     counts: bool
     which: str
     """Its repeat and phrasing in words, where the run has several."""

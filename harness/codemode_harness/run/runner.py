@@ -107,10 +107,9 @@ class Runner:
                             prepared.recall(line)
                 news = [*same_setup.lesser_changes(header, resumption, arms), *findings.doubts]
                 self._note(log, news, known=header.warnings)
-                self.watcher.resumed(header, folder, history.done)
             else:
                 log.write(header := build_header(settings, prepared, servers, findings))
-                self.watcher.started(header, folder)
+            self.watcher.started(header, folder, history.done if history else 0)
             order = Order(settings, suite.tasks, servers, history, prepared.prompts_are_alike)
             self.stopped = await Schedule(
                 prepared, order, settings.seed, self.budget, log, self.watcher

@@ -11,7 +11,7 @@ from codemode_harness.report.charts import canvas
 from codemode_harness.report.palette import arm_colour, colour
 from codemode_harness.results.summary import ArmSummary
 from codemode_harness.sweep.summary import SweepSummary
-from codemode_harness.sweep.terminal import UNITS
+from codemode_harness.sweep.terminal import UNITS, about
 from codemode_harness.words import printable
 
 _CROSS: dict[str, Any] = {
@@ -150,7 +150,7 @@ def _break_evens(sweep: SweepSummary, axes: Axes) -> None:
         is_left = one.value**2 < start * end
         whose = f"{one.b}: " if len(sweep.curves) > 1 else ""
         axes.annotate(
-            f"{whose}break-even, about {float(f'{one.value:.2g}'):,g}",
+            f"{whose}break-even, about {about(one.value)}",
             (one.value, 0.97 - 0.08 * place),
             (6 if is_left else -6, 0),
             xycoords=axes.get_xaxis_transform(),

@@ -8,8 +8,8 @@ from dataclasses import replace
 from codemode_harness.errors import UsageError
 from codemode_harness.gate.catalog import build_catalog
 from codemode_harness.run.settings import Settings
+from codemode_harness.sweep.summary import SweepPlan
 from codemode_tasks.errors import suggestion
-from codemode_tasks.loading import load_suite
 from codemode_tasks.suite import Suite
 from codemode_tasks.toolsets.padding import MOST_TOOLS, PaddedToolset, padding
 
@@ -18,7 +18,7 @@ RANGES = {"rows": (10, 100_000), "tools": (1, MOST_TOOLS), "depth": (1, 50), "fa
 _ALL_TEMPLATES = 100
 
 
-def parse_vary(text: str) -> tuple[str, list[int]]:
+def plan_of(text: str) -> SweepPlan:
     name, _, listed = (part.strip() for part in text.partition("="))
     if name not in RANGES:
         raise UsageError(f"--vary can't vary {name!r}. {suggestion(name, RANGES)}")
@@ -31,7 +31,7 @@ def parse_vary(text: str) -> tuple[str, list[int]]:
             f"--vary {name} takes whole numbers from {low} to {high}, with commas only between them, "
             f"such as {name}={low},{high}."
         )
-    return name, sorted({int(word) for word in words})
+    return SweepPlan(vary=name, values=tuple(sorted({int(word) for word in words})))
 
 
 async def suites_for(
@@ -53,7 +53,7 @@ async def suites_for(
 
 async def _by_tools(settings: Settings, values: Sequence[int], stack: AsyncExitStack) -> list[Suite]:
     count = settings.tasks or (DEFAULT_TASKS if settings.suite == "shop" else None)
-    suite = load_suite(settings.suite, tasks=count, seed=settings.seed, toolset=settings.toolset)
+    suite = settings.model_copy(update={"tasks": count}).load_suite()
     running = await stack.enter_async_context(suite.toolset)
     allowed = build_catalog(running.tools, suite.spec, settings.allow).allowed
     names = list(allowed)
@@ -73,12 +73,9 @@ def _with_fewer_tools(
     settings: Settings, suite: Suite, names: list[str], size: int
 ) -> tuple[Suite, list[str]]:
     """Put the most used tools first, and keep the tasks that the shortest list can solve."""
+    wider = suite
     if settings.suite == "shop":
-        wider = load_suite(
-            "shop", tasks=_ALL_TEMPLATES + 4 * len(suite.tasks), seed=settings.seed, toolset=settings.toolset
-        )
-    else:
-        wider = suite
+        wider = settings.model_copy(update={"tasks": _ALL_TEMPLATES + 4 * len(suite.tasks)}).load_suite()
     plans = [task.plan for task in wider.tasks if task.plan]
     names = sorted(names, key=lambda name: -sum(name in plan.tools for plan in plans))
     solvable = [task for task in wider.tasks if task.plan and set(task.plan.tools) <= set(names[:size])]

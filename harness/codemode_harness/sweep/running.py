@@ -11,14 +11,9 @@ from codemode_harness.run.history import History
 from codemode_harness.run.runner import Runner
 from codemode_harness.run.schedule import Watcher
 from codemode_harness.run.settings import Settings
-from codemode_harness.sweep.points import parse_vary, suites_for
+from codemode_harness.sweep.points import plan_of, suites_for
 from codemode_harness.sweep.summary import SweepPlan
 from codemode_tasks.suite import Suite
-
-
-def plan_of(vary: str) -> SweepPlan:
-    name, values = parse_vary(vary)
-    return SweepPlan(vary=name, values=tuple(values))
 
 
 async def run_sweep(settings: Settings, vary: str, watcher: Watcher, approve: Approver | None = None) -> Path:

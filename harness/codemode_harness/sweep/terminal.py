@@ -24,28 +24,16 @@ def rows(sweep: SweepSummary) -> tables.Rows:
             )
             if label in ratios and 0 < ratios[label].pairs < arm.episodes:
                 ratio += f", {ratios[label].pairs} pairs"
-            table.append(
-                [
-                    f"{point.value:,}" if label == first else "",
-                    label,
-                    tables.accuracy(arm),
-                    *_costs(arm),
-                    ratio,
-                ]
-            )
+            size = f"{point.value:,}" if label == first else ""
+            table.append([size, label, tables.accuracy(arm), *_costs(arm), ratio])
     return table
 
 
 def _costs(arm: ArmSummary) -> list[str]:
     if overflows := arm.outcomes.get("context_overflow"):
         return ["-", f"{overflows} overflowed"]
-    if not arm.episodes or arm.input_tokens is None:
-        return [f"{arm.round_trips / arm.episodes:.1f}" if arm.episodes else "-", wording.UNKNOWN]
-    tokens = (arm.input_tokens + (arm.output_tokens or 0)) / arm.episodes
-    return [
-        f"{arm.round_trips / arm.episodes:.1f}",
-        f"{'at least ' if arm.unknown_usage else ''}{tokens:,.0f}",
-    ]
+    is_known = arm.episodes and arm.input_tokens is not None
+    return [tables.mean(arm, arm.round_trips), tables.mean_tokens(arm) if is_known else wording.UNKNOWN]
 
 
 def conclusions(sweep: SweepSummary) -> list[str]:
@@ -72,17 +60,17 @@ def _break_even(curve: Curve, sweep: SweepSummary) -> str:
         doubt = f", though at {', '.join(doubtful)} that could be chance" if doubtful else ""
         return f"{span}: of {curve.a} and {curve.b}, {cheaper} is cheaper throughout{doubt}."
     low, high = found.ci
-    start = f"{min(known):,} or fewer" if low is None else _about(low)
-    end = f"{max(known):,} or more" if high is None else _about(high)
+    start = f"{min(known):,} or fewer" if low is None else about(low)
+    end = f"{max(known):,} or more" if high is None else about(high)
     other = curve.a if found.cheaper_above == curve.b else curve.b
     again = f" The costs cross {found.crossings} times; this is the last." if found.crossings > 1 else ""
     return (
-        f"{found.cheaper_above} is cheaper than {other} above about {_about(found.value)} {unit} "
+        f"{found.cheaper_above} is cheaper than {other} above about {about(found.value)} {unit} "
         f"(95% interval {start} to {end}).{again}"
     )
 
 
-def _about(value: float) -> str:
+def about(value: float) -> str:
     return f"{float(f'{value:.2g}'):,g}"
 
 

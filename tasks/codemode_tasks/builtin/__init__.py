@@ -4,7 +4,5 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 SUITES = ("shop", "refunds")
-TOOLSETS = ("handles", "endpoints", "task-shaped")
-"""The shapes in which `shop` offers its tools."""
 DEFAULT_TASKS = 3
 """About five minutes on the embedded model."""

@@ -4,25 +4,19 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
-from codemode_tasks.tool import ToolSession
+from codemode_tasks.tool import NothingToStart, ToolSession
 from codemode_tasks.toolsets.functions import describe
 
 
-class BuiltinToolset:
+class BuiltinToolset(NothingToStart):
     outside_state = False
     restarts = 0
 
     def __init__(self, methods: Sequence[Callable[..., Any]], start: Callable[[str], object]) -> None:
         self.tools = tuple(map(describe, methods))
         self._start = start
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        return None
 
     @asynccontextmanager
     async def session(self, seed: str) -> AsyncIterator[ToolSession]:

@@ -3,22 +3,16 @@
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
-from codemode_tasks.tool import Tool, ToolSession
+from codemode_tasks.tool import NothingToStart, Tool, ToolSession
 
 
 @dataclass(frozen=True)
-class InertToolset:
+class InertToolset(NothingToStart):
     tools: tuple[Tool, ...]
     outside_state = False
     restarts = 0
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        return None
 
     def session(self, seed: str) -> AbstractAsyncContextManager[ToolSession]:
         return nullcontext(self)

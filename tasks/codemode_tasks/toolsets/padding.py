@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, Self
+from typing import Any
 
 from codemode_tasks.errors import ToolError
-from codemode_tasks.tool import Schema, Tool, ToolSession, Toolset
+from codemode_tasks.tool import NothingToStart, Schema, Tool, ToolSession, Toolset
 
 _THINGS = (
     "invoice", "shipment", "warehouse", "coupon", "review", "campaign", "employee", "payroll_run", "ticket",
@@ -78,7 +78,7 @@ def _twin(tool: Tool, suffix: str, source: str) -> Tool:
 
 
 @dataclass(frozen=True)
-class PaddedToolset:
+class PaddedToolset(NothingToStart):
     """Adds tools to a toolset that is already running."""
 
     running: Toolset
@@ -98,12 +98,6 @@ class PaddedToolset:
     @property
     def restarts(self) -> int:
         return self.running.restarts
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        return None
 
     @asynccontextmanager
     async def session(self, seed: str) -> AsyncIterator[ToolSession]:

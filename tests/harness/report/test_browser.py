@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from codemode_harness.entry.saving import save_page
+from codemode_harness.entry.ending import save_page
 from harness import logs
 
 pytestmark = pytest.mark.live

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 import codemode_harness
-from codemode_harness.entry.saving import save_page
+from codemode_harness.entry.ending import save_page
 from codemode_harness.report import page
 from codemode_harness.report.content import Report
 from harness import logs
