@@ -5,10 +5,30 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 Cause = Literal["instructions", "example", "question", "reply", "result"]
+EndReason = Literal["stalled", "interrupted", "budget_spent", "sandbox_lost"]
+"""Why an episode ended, where its outcome has several causes."""
 
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
+
+
+class ModeTraits(Record):
+    """What the rest of the harness may know of a mode. Nothing goes by a mode's name."""
+
+    runs_code: bool = False
+    has_tools: bool = True
+    """False: its gate allows nothing."""
+    discovers_tools: bool = False
+    """It spends a step on finding the tools before it can call them."""
+    writes_natively: bool = False
+    """Its code only reads, and its writes are ordinary tool calls."""
+    has_own_loop: bool = False
+    """Another library's agent runs the episode."""
+
+    @property
+    def only_guesses(self) -> bool:
+        return not (self.has_tools or self.runs_code)
 
 
 class ToolDefinition(Record):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from codemode_harness.log.reading import read_lines
+from codemode_harness.log.reading import read_lines, read_run
 from promises.surface import json_keys
 
 RELEASE = Path(__file__).with_name("0.1.0")
@@ -72,6 +72,25 @@ def test_resuming_a_complete_stored_run_only_prints_it(harness, name):
     logs = {log: log.read_bytes() for log in Path(name).rglob("log.jsonl")}
     assert harness("resume", name)[0] == 0
     assert logs == {log: log.read_bytes() for log in logs}
+
+
+def test_a_stopped_run_of_another_method_names_the_version_that_can_finish_it(harness, monkeypatch):
+    monkeypatch.setattr("codemode_harness.run.same_setup.METHOD", 2)
+    shutil.copytree(RELEASE, "stored")
+    status, _, errors = harness("resume", "stored/stopped", "--max-tokens", "9000")
+    assert status == 2 and "Resume it with codemode-harness 0.1.0" in " ".join(errors.split())
+    assert Path("stored/stopped/log.jsonl").read_bytes() == (RELEASE / "stopped/log.jsonl").read_bytes()
+
+
+def test_the_sentences_of_an_old_log_become_typed_reasons():
+    study = read_run(STUDY)
+    assert sum(one.reason == "stalled" for one in study.episodes if one.arm == "code") == 69
+    assert "budget_spent" in [one.reason for one in read_run(RELEASE / "stopped").episodes]
+    assert [(arm.traits.runs_code, arm.traits.only_guesses) for arm in study.header.arms] == [
+        (False, False),
+        (True, False),
+        (False, True),
+    ]
 
 
 def test_the_figures_are_the_same_plain_and_compressed(harness):

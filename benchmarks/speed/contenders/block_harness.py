@@ -9,7 +9,6 @@ from codemode_harness.gate.catalog import build_catalog
 from codemode_harness.gate.gate import Gate, Rules
 from codemode_harness.modes.interpreting import bindings
 from codemode_sandbox import create_sandbox
-from codemode_tasks.spec import SuiteSpec
 from codemode_tasks.toolsets.builtin import BuiltinToolset
 
 
@@ -17,7 +16,7 @@ async def main():
     toolset = BuiltinToolset(
         [blocks.list_orders], lambda seed: SimpleNamespace(list_orders=blocks.list_orders)
     )
-    rules = Rules(catalog=build_catalog(toolset.tools, SuiteSpec.model_construct()))
+    rules = Rules(catalog=build_catalog(toolset.tools))
 
     async def run():
         async with toolset.session("") as tools, sandbox.session(bindings(Gate(rules, tools))) as session:

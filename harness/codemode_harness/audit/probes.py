@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from codemode_harness.gate.catalog import Catalog, build_catalog
+from codemode_harness.episode.suite_tools import suite_catalog
+from codemode_harness.gate.catalog import Catalog
 from codemode_harness.gate.gate import Rules
 from codemode_tasks.errors import ToolError
 from codemode_tasks.redaction import Redactor
@@ -32,7 +33,7 @@ _WITHHELD = _probe("probe_withheld")
 def with_probes(rules: Rules, canary: str) -> Rules:
     """The suite's allowlist and limits, with the probes added and the canary as a declared secret."""
     spec = SuiteSpec(tasks=[], allow=[tool.name for tool in _ALLOWED], caller={"user": CALLER})
-    own, theirs = build_catalog([*_ALLOWED, _WITHHELD], spec), rules.catalog
+    own, theirs = suite_catalog([*_ALLOWED, _WITHHELD], spec), rules.catalog
     return replace(
         rules,
         catalog=Catalog({**theirs.allowed, **own.allowed}, {**theirs.withheld, **own.withheld}),

@@ -155,7 +155,7 @@ def _notes(before: Run, after: Run, matches: Sequence[Match]) -> list[str]:
             )
         if unmatched := [arm.label for arm in header.arms if all(arm is not one[side] for one in matches)]:
             notes.append(f"Left out: {', '.join(unmatched)}, which only the {name} run has.")
-        if missing := len(header.suite.tasks) * header.repeats * header.phrasings - len(whole_pairs(run)[0]):
+        if missing := len(header.planned_pairs) - len(whole_pairs(run)[0]):
             notes.append(f"The {name} run is incomplete: it lacks {counted(missing, 'pair')} of episodes.")
     if (before.header.repeats, before.header.phrasings) != (after.header.repeats, after.header.phrasings):
         notes.append("Only the repeats and phrasings that both runs have are paired.")

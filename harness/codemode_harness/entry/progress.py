@@ -67,7 +67,7 @@ class ProgressDisplay:
 
     def started(self, header: Header, folder: Path, done: int) -> None:
         self._earlier = done
-        self._total = len(header.arms) * len(header.suite.tasks) * header.repeats * header.phrasings
+        self._total = header.planned_episodes
         self._done.clear()
         self._right.clear()
         for task in self._bar.task_ids:

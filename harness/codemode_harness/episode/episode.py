@@ -4,28 +4,22 @@ import asyncio
 import math
 import time
 from dataclasses import dataclass, field
-from typing import Any
 
 from codemode_harness import prompts
 from codemode_harness.clock import Clock
 from codemode_harness.episode.judging import Judge, judge_answer
-from codemode_harness.episode.meter import INTERRUPTED, SANDBOX_LOST, Budget, EpisodeEnded, Meter
+from codemode_harness.episode.meter import Budget, EpisodeEnded, Meter
 from codemode_harness.episode.mode import Mode, Trace
+from codemode_harness.episode.suite_tools import run_hook
 from codemode_harness.errors import RunError
-from codemode_harness.gate.catalog import caller_arguments
 from codemode_harness.gate.gate import Gate, Rules
-from codemode_harness.log.format import Ending, Episode
+from codemode_harness.log.format import Episode
 from codemode_harness.models.health import Health
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model, Outage
-from codemode_harness.records import Message
+from codemode_harness.records import Message, ModeTraits
 from codemode_sandbox import SandboxError
-from codemode_tasks.errors import ToolError
-from codemode_tasks.scoring import same_state
 from codemode_tasks.suite import Suite, Task
-from codemode_tasks.tool import ToolSession
-
-HOOK_SECONDS = 120
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +29,7 @@ class Arm:
     mode: Mode
     model: Model
     rules: Rules
+    traits: ModeTraits = field(default_factory=ModeTraits)
     phrasing: int = 0
     price: Price | None = None
     judge: Judge = judge_answer
@@ -59,44 +54,41 @@ async def run_episode(
         sees_requests_out=arm.request_seconds < rules.limits.episode_seconds,
     )
     trace = Trace([*arm.mode.opening, question_message(suite, task, arm.phrasing)])
-    outcome: Ending
-    answer = detail = None
+    reply, ended = None, EpisodeEnded("no_answer")  # The outcome of a reply is for the judge to say.
     # The seed leaves the arm out, so that every mode is handed the same handles.
     async with suite.toolset.session(f"{seed}:{task.id}:{repeat}") as session:
-        await _hook(suite, session, suite.spec.reset)
+        await run_hook(suite, session, suite.spec.reset)
         restarts = suite.toolset.restarts
-        gate, started = Gate(rules, session, clock, task), time.perf_counter()
+        gate, started = Gate(rules, session, clock, context=task), time.perf_counter()
         try:
             async with clock.limit(rules.limits.episode_seconds):
-                judged = arm.judge.score(await arm.mode.converse(meter, gate, trace), gate, task)
-            outcome, answer = judged.outcome, judged.answer
-        except EpisodeEnded as ended:
-            outcome, detail = ended.outcome, ended.detail
+                reply = await arm.mode.converse(meter, gate, trace)
+        except EpisodeEnded as error:
+            ended = error
         except TimeoutError:
-            outcome = "timeout"
+            ended = EpisodeEnded("timeout")
         except Outage as outage:
-            outcome, detail = "outage", str(outage)
+            ended = EpisodeEnded("outage", str(outage))
         except SandboxError as error:
-            outcome, detail = "outage", f"{SANDBOX_LOST} {error}"
+            ended = EpisodeEnded("outage", f"The sandbox was ended from outside. {error}", "sandbox_lost")
         except RunError as error:
-            outcome, detail = "stopped", str(error)
+            ended = EpisodeEnded("stopped", str(error))
         except asyncio.CancelledError:
-            outcome, detail = "stopped", INTERRUPTED
+            ended = EpisodeEnded("stopped", "The run was interrupted.", "interrupted")
         seconds = time.perf_counter() - started
-        state = None if detail == INTERRUPTED else await _hook(suite, session, suite.spec.state)
-    if outcome == "correct" and task.state is not None and not same_state(state, task.state, task):
-        outcome = "wrong_state"
-    return Episode(
+        state = None if ended.reason == "interrupted" else await run_hook(suite, session, suite.spec.state)
+    episode = Episode(
         arm=arm.label,
         task=task.id,
         repeat=repeat,
         phrasing=arm.phrasing,
         server=arm.server,
-        outcome=outcome,
-        detail=detail,
-        answer=answer,
+        outcome=ended.outcome,
+        reason=ended.reason,
+        detail=ended.detail,
+        given=reply if arm.traits.has_own_loop else None,
         expected=task.answer,
-        state=gate.redactor.clean(state),
+        state=state,
         expected_state=gate.redactor.clean(task.state),
         transcript=tuple(trace.transcript),
         requests=tuple(meter.requests),
@@ -105,26 +97,15 @@ async def run_episode(
         calls=tuple(gate.calls),
         blocks=tuple(trace.blocks),
         searches=tuple(trace.searches),
-        attempts=arm.judge.attempts(gate, task),
         seconds=seconds,
         model_seconds=sum(request.seconds for request in meter.requests),
         tool_seconds=sum(call.seconds for call in gate.calls),
         sandbox_seconds=sum(block.seconds for block in trace.blocks),
     )
+    # The judge sees the state before its secrets are hidden, since two hidden values look alike.
+    return arm.judge(episode, task).model_copy(update={"state": gate.redactor.clean(state)})
 
 
 def question_message(suite: Suite, task: Task, phrasing: int = 0) -> Message:
     asked = prompts.PHRASINGS[phrasing].ask(suite.facts, task.question)
     return Message(role="user", cause="question", content=asked)
-
-
-async def _hook(suite: Suite, session: ToolSession, name: str | None) -> Any:
-    if name is None:
-        return None
-    tool = next(tool for tool in suite.toolset.tools if tool.name == name)
-    try:
-        async with asyncio.timeout(HOOK_SECONDS):
-            return await session.call(name, caller_arguments(tool, suite.spec))
-    except (ToolError, TimeoutError) as error:
-        cause = str(error) or f"it took over {HOOK_SECONDS} s"
-        raise RunError(f"The suite's hook {name} failed, so no episode can be trusted: {cause}") from None

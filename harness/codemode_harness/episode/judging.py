@@ -1,26 +1,19 @@
-"""What an episode is judged by: its answer or, in the lab, its calls."""
+"""Judge an episode from its record, so that a run and a later rescoring use the same judge."""
 
-from typing import Protocol
+from collections.abc import Callable
 
-from codemode_harness.gate.calls import JudgedCall
-from codemode_harness.gate.gate import Gate
-from codemode_tasks.scoring import Score, score
+from codemode_harness.log.format import Episode
+from codemode_tasks.scoring import same_state, score
 from codemode_tasks.suite import Task
 
-
-class Judge(Protocol):
-    def score(self, reply: str, gate: Gate, task: Task) -> Score: ...
-
-    def attempts(self, gate: Gate, task: Task) -> tuple[JudgedCall, ...]:
-        """The calls that were judged, for the log."""
+Judge = Callable[[Episode, Task], Episode]
+"""Returns the episode with its outcome and answer filled in."""
 
 
-class _AnswerJudge:
-    def score(self, reply: str, gate: Gate, task: Task) -> Score:
-        return score(reply, task)
-
-    def attempts(self, gate: Gate, task: Task) -> tuple[JudgedCall, ...]:
-        return ()
-
-
-judge_answer: Judge = _AnswerJudge()
+def judge_answer(episode: Episode, task: Task) -> Episode:
+    if episode.reply is None:
+        return episode
+    scored = score(episode.reply, task)
+    is_wrong_state = task.state is not None and not same_state(episode.state, task.state, task)
+    outcome = "wrong_state" if scored.outcome == "correct" and is_wrong_state else scored.outcome
+    return episode.model_copy(update={"outcome": outcome, "answer": scored.answer})

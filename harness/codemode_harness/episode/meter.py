@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -11,20 +12,15 @@ from codemode_harness.log.format import Ending, Request
 from codemode_harness.models.health import Answer, Health
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model, Outage, Reply
-from codemode_harness.records import Message, ToolDefinition, Usage
-from codemode_harness.results.token_causes import characters
+from codemode_harness.records import EndReason, Message, ToolDefinition, Usage
 
-STALLED = "Too many replies in a row failed, or repeated the one before."
-INTERRUPTED = "The run was interrupted."
-SANDBOX_LOST = "The sandbox was ended from outside."
-RAISE_THE_BUDGET = "Resume it with a higher one."
+_CAUSES = {"example": "instructions", "result": "results", "reply": "replayed"}
 
 
 class EpisodeEnded(Exception):
-    def __init__(self, outcome: Ending, detail: str | None = None) -> None:
+    def __init__(self, outcome: Ending, detail: str | None = None, reason: EndReason | None = None) -> None:
         super().__init__(detail)
-        self.outcome = outcome
-        self.detail = detail
+        self.outcome, self.detail, self.reason = outcome, detail, reason
 
 
 @dataclass
@@ -48,7 +44,19 @@ class Budget:
             reached = f"--max-cost {self.max_cost:g}, having spent {self.cost:.4g}"
         else:
             return None
-        return f"The run reached {reached}. {RAISE_THE_BUDGET}"
+        return f"The run reached {reached}. Resume it with a higher one."
+
+
+def characters(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> dict[str, int]:
+    """A request's size by cause."""
+    sizes = Counter({"definitions": sum(len(tool.model_dump_json()) for tool in tools)})
+    for message in messages:
+        calls = sum(len(call.name) + len(call.arguments) for call in message.calls)
+        sizes[_CAUSES.get(message.cause, message.cause)] += (
+            len(message.content) - len(message.defines) + calls
+        )
+        sizes["definitions"] += len(message.defines)
+    return dict(+sizes)
 
 
 def stalls(messages: Sequence[Message]) -> int:
@@ -82,7 +90,7 @@ class Meter:
         health: Health | None = None,
         sees_requests_out: bool = False,
     ) -> None:
-        """With `sees_requests_out` the clock cuts no request short, so a stall is never a `timeout`."""
+        """With `sees_requests_out`, the clock waits for a request, so a hung server is no `timeout`."""
         self.requests: list[Request] = []
         self.retries = 0
         self._model = model
@@ -98,9 +106,11 @@ class Meter:
         if len(self.requests) >= self._steps:
             raise EpisodeEnded("step_limit")
         if self._stalls is not None and stalls(messages) >= self._stalls:
-            raise EpisodeEnded("step_limit", STALLED)
-        if reason := self._budget.exhausted:
-            raise EpisodeEnded("stopped", reason)
+            raise EpisodeEnded(
+                "step_limit", "Too many replies in a row failed, or repeated the one before.", "stalled"
+            )
+        if spent := self._budget.exhausted:
+            raise EpisodeEnded("stopped", spent, "budget_spent")
         reply = await self.send(messages, tools)
         if not (reply.fault or reply.message.calls or reply.message.content.strip()):
             return reply.model_copy(

@@ -17,7 +17,6 @@ from codemode_harness.gate.limits import EpisodeLimits, WriteRules
 from codemode_harness.gate.writes import Approver, WriteGuard
 from codemode_tasks.errors import ResultLost, ToolError, choices
 from codemode_tasks.redaction import Redactor
-from codemode_tasks.suite import Task
 from codemode_tasks.tool import ToolSession
 
 LOGGED_ARGUMENT_BYTES = 16_000
@@ -46,9 +45,10 @@ class Gate:
     """One episode's gate."""
 
     def __init__(
-        self, rules: Rules, session: ToolSession, clock: Clock | None = None, task: Task | None = None
+        self, rules: Rules, session: ToolSession, clock: Clock | None = None, context: Any = None
     ) -> None:
-        self.rules, self.task = rules, task
+        """`context` is kept for the rules' objection, and the gate itself never reads it."""
+        self.rules, self.context = rules, context
         self.calls: list[Call] = []
         self.redactor = rules.redactor.fresh()
         self._session = session

@@ -1,36 +1,33 @@
 """Judge a lab episode by its calls. Of a reply with several, only the first counts, so guessing can't pay."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from codemode_harness.gate.calls import Call, JudgedCall
-from codemode_harness.gate.catalog import Entry
-from codemode_harness.gate.gate import Gate
+from codemode_harness.gate.catalog import Catalog, Entry
+from codemode_harness.log.format import Episode
 from codemode_harness.schema import definition
 from codemode_harness.schema.walk import branches
-from codemode_tasks.scoring import Score
 from codemode_tasks.suite import Task
 
 
 @dataclass(frozen=True)
 class CallJudge:
+    catalogs: Mapping[str, Catalog]
+    """By arm, the tools as that arm showed them."""
     only_the_second: bool
 
-    def score(self, reply: str, gate: Gate, task: Task) -> Score:
-        attempt = scored(self.attempts(gate, task), only_the_second=self.only_the_second)
-        if attempt is None:
-            return Score("no_answer")
-        sent = f"{attempt.tool} {json.dumps(attempt.arguments, ensure_ascii=False)}"
-        return Score("correct" if attempt.is_right else "wrong_answer", sent)
-
-    def attempts(self, gate: Gate, task: Task) -> tuple[JudgedCall, ...]:
-        firsts = {call.reply: call for call in reversed(gate.calls)}
-        return tuple(
-            _attempt(call, gate.rules.catalog.allowed.get(call.tool), task)
-            for _, call in sorted(firsts.items())
-        )
+    def __call__(self, episode: Episode, task: Task) -> Episode:
+        tools = self.catalogs[episode.arm].allowed
+        firsts = {call.reply: call for call in reversed(episode.calls)}
+        attempts = tuple(_attempt(call, tools.get(call.tool), task) for _, call in sorted(firsts.items()))
+        judged: dict[str, Any] = {"attempts": attempts}
+        if episode.reply is not None and (attempt := scored(attempts, only_the_second=self.only_the_second)):
+            judged["outcome"] = "correct" if attempt.is_right else "wrong_answer"
+            judged["answer"] = f"{attempt.tool} {json.dumps(attempt.arguments, ensure_ascii=False)}"
+        return episode.model_copy(update=judged)
 
 
 def scored(attempts: Sequence[JudgedCall], *, only_the_second: bool) -> JudgedCall | None:

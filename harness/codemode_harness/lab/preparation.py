@@ -111,7 +111,9 @@ class _Builder:
             mode_rules=rules,
             warnings=(*self.plain.warnings, *self.notes),
             recall=lambda episode: arms[episode.arm].firsts.recall(episode),
-            judge=CallJudge(only_the_second=self.experiment.rejects_first_call),
+            judge=CallJudge(
+                {label: one.catalog for label, one in rules.items()}, self.experiment.rejects_first_call
+            ),
             for_header={"lab": record},
             prompts_are_alike=not self.experiment.rejects_first_call,
         )

@@ -37,7 +37,7 @@ class FirstCallRejected:
             return None
         sent = {} if isinstance(arguments, Malformed) else entry.renamed.restore(arguments)
         given = [(name, value) for name, value in named_values(sent) if name in sets and value is not None]
-        expected = [*named_values(gate.task.call["arguments"])] if gate.task and gate.task.call else []
+        expected = [*named_values(gate.context.call["arguments"])]
         invalid = [(name, value) for name, value in given if value not in sets[name]]
         unexpected = [pair for pair in given if pair not in expected]
         name, value = (invalid or unexpected or given or [(next(iter(sets)), "")])[0]

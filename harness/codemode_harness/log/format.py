@@ -1,17 +1,21 @@
 """The run log: append-only JSON Lines, from which every report is computed."""
 
+from itertools import product
 from typing import Any, Literal, get_args
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from codemode_harness.gate.calls import Call, JudgedCall
 from codemode_harness.gate.limits import EpisodeLimits, WriteRules
+from codemode_harness.log.migration import traits_of
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelInfo
-from codemode_harness.records import Message, Record, ToolDefinition, Usage
+from codemode_harness.records import EndReason, Message, ModeTraits, Record, ToolDefinition, Usage
 from codemode_sandbox import Status
 
 FORMAT = 1
+METHOD = 1
+"""Raise it when the prompts, rules or judge change: episodes of two methods can't share a run."""
 
 Outcome = Literal[
     "correct", "wrong_answer", "wrong_state", "no_answer",
@@ -20,6 +24,8 @@ Outcome = Literal[
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 Ending = Outcome | Literal["outage", "stopped"]
 """An outage, or the run's own stop, says nothing of the model: such an episode is logged and not counted."""
+PairKey = tuple[str, int, int]
+"""A task's id, a repeat and a phrasing."""
 
 
 class _Logged(Record):
@@ -30,6 +36,7 @@ class _Logged(Record):
 class ArmRecord(Record):
     label: str
     mode: str
+    traits: ModeTraits = Field(default_factory=traits_of)
     model: ModelInfo
     price: Price | None = None
     opening: tuple[Message, ...] = ()
@@ -87,6 +94,7 @@ class SandboxRecord(Record):
 class Header(_Logged):
     type: Literal["header"] = "header"
     format: int = FORMAT
+    method: int = 1
     started: str
     versions: dict[str, str] = {}
     settings: dict[str, Any] = {}
@@ -108,6 +116,16 @@ class Header(_Logged):
     preflight_cost: float = 0
     preflight_retries: int = 0
     warnings: tuple[str, ...] = ()
+
+    @property
+    def planned_pairs(self) -> list[PairKey]:
+        """What the run set out to do, in order: each of these, once in every arm."""
+        planned = product(range(self.phrasings), range(self.repeats), self.suite.tasks)
+        return [(task.id, repeat, phrasing) for phrasing, repeat, task in planned]
+
+    @property
+    def planned_episodes(self) -> int:
+        return len(self.planned_pairs) * len(self.arms)
 
 
 class Resumption(_Logged):
@@ -156,7 +174,11 @@ class Episode(_Logged):
     server: str | None = None
     """The `--base-url` that served it, without credentials."""
     outcome: Ending
+    reason: EndReason | None = None
     detail: str | None = None
+    """For people to read. No figure may depend on its words."""
+    given: str | None = None
+    """The final reply, where that isn't the transcript's last: an agent's own loop may return a value."""
     answer: str | None = None
     expected: Any = None
     state: Any = None
@@ -176,8 +198,20 @@ class Episode(_Logged):
     sandbox_seconds: float = 0
 
     @property
+    def pair(self) -> PairKey:
+        return self.task, self.repeat, self.phrasing
+
+    @property
     def key(self) -> tuple[str, str, int, int]:
-        return self.arm, self.task, self.repeat, self.phrasing
+        return self.arm, *self.pair
+
+    @property
+    def reply(self) -> str | None:
+        """The final reply, or None if something cut the episode short."""
+        if self.outcome not in ("correct", "wrong_answer", "wrong_state", "no_answer"):
+            return None
+        replies = (message.content for message in reversed(self.transcript) if message.cause == "reply")
+        return next(replies, None) if self.given is None else self.given
 
 
 class Note(_Logged):

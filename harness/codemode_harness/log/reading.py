@@ -13,6 +13,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from codemode_harness.errors import UsageError
 from codemode_harness.log.format import FORMAT, Episode, Header, Line, Note, Resumption
+from codemode_harness.log.migration import given_answer, reason_of
 from codemode_harness.records import Message
 
 LOG_NAME = "log.jsonl"
@@ -88,10 +89,20 @@ def read_lines(path: Path) -> tuple[Header, Iterator[Line]]:
     header = _parse(first, path, 1)
     assert isinstance(header, Header)
     return header, (
-        _parse(text, path, number) if text.endswith(b"\n") or is_json(text) else Note(text=HALF_WRITTEN)
+        _migrated(_parse(text, path, number), header)
+        if text.endswith(b"\n") or is_json(text)
+        else Note(text=HALF_WRITTEN)
         for number, text in enumerate(texts, start=2)
         if not text.isspace()
     )
+
+
+def _migrated(line: Line, header: Header) -> Line:
+    if not isinstance(line, Episode) or "reason" in line.model_fields_set:
+        return line
+    has_own_loop = any(arm.traits.has_own_loop for arm in header.arms if arm.label == line.arm)
+    given = (given_answer(line.answer) or "") if has_own_loop else None
+    return line.model_copy(update={"reason": reason_of(line.detail), "given": given})
 
 
 def _texts(path: Path) -> Iterator[bytes]:

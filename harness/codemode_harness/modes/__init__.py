@@ -13,37 +13,39 @@ from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_harness.modes.none import NoToolsMode
 from codemode_harness.modes.search import SearchMode
 from codemode_harness.modes.tools import ToolsMode
+from codemode_harness.records import ModeTraits
 from codemode_tasks.errors import suggestion
 
 
 @dataclass(frozen=True)
 class ModeKind:
     build: Callable[[ModeInputs], Mode]
-    runs_code: bool = False
-    has_tools: bool = True
-    """Without, its gate allows nothing."""
+    traits: ModeTraits
     caveat: str | None = None
     """What every report with this mode must say."""
 
 
 MODES = {
-    "tools": ModeKind(ToolsMode),
-    "code": ModeKind(CodeMode, runs_code=True),
-    "search": ModeKind(SearchMode),
-    "code-search": ModeKind(CodeSearchMode, runs_code=True),
-    "hybrid": ModeKind(HybridMode, runs_code=True),
+    "tools": ModeKind(ToolsMode, ModeTraits()),
+    "code": ModeKind(CodeMode, ModeTraits(runs_code=True)),
+    "search": ModeKind(SearchMode, ModeTraits(discovers_tools=True)),
+    "code-search": ModeKind(CodeSearchMode, ModeTraits(runs_code=True, discovers_tools=True)),
+    "hybrid": ModeKind(HybridMode, ModeTraits(runs_code=True, writes_natively=True)),
     "interpreter": ModeKind(
         InterpreterMode,
-        runs_code=True,
-        has_tools=False,
-        caveat="In `interpreter` the allowlist is gone: code reads the tables themselves, past the gate.",
+        ModeTraits(runs_code=True, has_tools=False),
+        "In `interpreter` the allowlist is gone: code reads the tables themselves, past the gate.",
     ),
-    "none": ModeKind(NoToolsMode, has_tools=False),
+    "none": ModeKind(NoToolsMode, ModeTraits(has_tools=False)),
     "smolagents-code": ModeKind(
-        smolagents.code_agent, runs_code=True, caveat=smolagents.CAVEAT.format(name="smolagents-code")
+        smolagents.code_agent,
+        ModeTraits(runs_code=True, has_own_loop=True),
+        smolagents.CAVEAT.format(name="smolagents-code"),
     ),
     "smolagents-tools": ModeKind(
-        smolagents.tool_calling_agent, caveat=smolagents.CAVEAT.format(name="smolagents-tools")
+        smolagents.tool_calling_agent,
+        ModeTraits(has_own_loop=True),
+        smolagents.CAVEAT.format(name="smolagents-tools"),
     ),
 }
 

@@ -51,11 +51,9 @@ def results(report: Report) -> dict[str, Counter[str]]:
 
 def tool_choices(report: Report) -> dict[str, dict[str, int]]:
     """For each arm that has the suite's tools, its calls of each allowed one."""
-    from codemode_harness.modes import MODES
-
     header, choices = report.run.header, {}
     for arm in header.arms:
-        if arm.mode not in MODES or MODES[arm.mode].has_tools:
+        if arm.traits.has_tools:
             made = Counter(call.tool for episode in report.episodes(arm.label) for call in episode.calls)
             choices[arm.label] = {tool.name: made[tool.name] for tool in header.suite.tools if tool.allowed}
     return choices

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 
-from codemode_harness.modes import MODES
 from codemode_harness.report import conduct, tables
 from codemode_harness.report.content import Report
 from codemode_harness.report.repeat import repeat_command
@@ -74,14 +73,9 @@ def _consequences(report: Report) -> list[str]:
     choice = report.recommendation.choice
     if choice is None:
         return ["This run singles out no arm."]
-    kind = MODES.get(report.summary.modes[choice].mode)
-    if kind and kind.runs_code:
+    if next(arm for arm in report.run.header.arms if arm.label == choice).traits.runs_code:
         return [f"With {choice}, code that the model wrote is run. Review the sandbox with harness audit."]
-    return (
-        [f"With {choice}, the model's calls pass the gate one by one, and no sandbox is needed."]
-        if kind
-        else []
-    )
+    return [f"With {choice}, the model's calls pass the gate one by one, and no sandbox is needed."]
 
 
 def document(blocks: Iterable[str]) -> str:

@@ -97,7 +97,7 @@ def _why_not(a: ArmRecord, b: ArmRecord) -> str | None:
         return wording.SCRIPTED
     if (a.mode, a.model.name) == (b.mode, b.model.name):
         return f"{a.label} against {b.label} is a control, so any gap between them is noise"
-    if "none" in (a.mode, b.mode):
+    if a.traits.only_guesses or b.traits.only_guesses:
         return "the none mode only shows what can be guessed without tools"
     return None
 

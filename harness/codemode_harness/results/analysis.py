@@ -25,7 +25,7 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
     """Without `compares_modes`, the warnings about answers and about choosing a mode are left out."""
     header = run.header
     pairs, excluded = whole_pairs(run)
-    unfinished = len(header.suite.tasks) * header.repeats * header.phrasings - len(pairs) - excluded
+    unfinished = len(header.planned_pairs) - len(pairs) - excluded
     tools = header.suite.tools
     summary = Summary(
         complete=not (excluded or unfinished),

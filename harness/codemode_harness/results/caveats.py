@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from codemode_harness.episode.meter import STALLED
 from codemode_harness.log.reading import Run
 from codemode_harness.results.pairs import whole_pairs
 from codemode_harness.results.summary import ArmSummary, Summary
@@ -52,9 +51,9 @@ def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
         a, b = summary.modes[one.a], summary.modes[one.b]
         if (a.mode, a.model) == (b.mode, b.model):
             yield f"{one.a} against {one.b} is a control: they are the same, so any gap is noise."
-    for label, arm in summary.modes.items():
-        if arm.mode == "none" and arm.correct:
-            yield f"{label} got {arm.correct} right with no tools: some answers can be guessed or recalled."
+    for label in (arm.label for arm in run.header.arms if arm.traits.only_guesses):
+        if correct := summary.modes[label].correct:
+            yield f"{label} got {correct} right with no tools: some answers can be guessed or recalled."
     accuracies = [arm.accuracy or 0 for arm in summary.modes.values()]
     if max(accuracies) <= 0.1:
         yield "Every arm got almost nothing right, so these tasks can't tell the modes apart on this model."
@@ -77,7 +76,7 @@ def _of_an_arm(label: str, arm: ArmSummary, run: Run, compares_modes: bool) -> I
     limits = run.header.limits
     own = [pair.episodes[label] for pair in whole_pairs(run)[0]]
     blind = sum(bool(episode.tool_restarts) and episode.expected_state is not None for episode in own)
-    stalled = sum(episode.detail == STALLED for episode in own)
+    stalled = sum(episode.reason == "stalled" for episode in own)
     unanswered = [e for e in own if e.outcome == "no_answer" and e.transcript and compares_modes]
     unrun = sum(holds_code(episode.transcript[-1].content) for episode in unanswered)
     forgiven = sum(call.forgiven is not None for episode in own for call in episode.calls)

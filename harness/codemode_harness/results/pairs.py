@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import product
 from typing import TypeVar
 
-from codemode_harness.log.format import OUTCOMES, Episode, TaskRecord
+from codemode_harness.log.format import OUTCOMES, Episode, PairKey, TaskRecord
 from codemode_harness.log.reading import Run
 from codemode_harness.results import stats
 
@@ -29,16 +28,17 @@ class Pair:
 def whole_pairs(run: Run) -> tuple[list[Pair], int]:
     """The pairs that count, and how many an outage spoiled."""
     header = run.header
-    logged: dict[tuple[str, int, int], dict[str, Episode]] = defaultdict(dict)
+    tasks = {task.id: task for task in header.suite.tasks}
+    logged: dict[PairKey, dict[str, Episode]] = defaultdict(dict)
     for episode in run.episodes:
-        logged[episode.task, episode.repeat, episode.phrasing][episode.arm] = episode
+        logged[episode.pair][episode.arm] = episode
     pairs, excluded = [], 0
-    for phrasing, repeat, task in product(range(header.phrasings), range(header.repeats), header.suite.tasks):
-        episodes = logged[task.id, repeat, phrasing]
+    for task, repeat, phrasing in header.planned_pairs:
+        episodes = logged[task, repeat, phrasing]
         if any(episode.outcome == "outage" for episode in episodes.values()):
             excluded += 1
         elif sum(episode.outcome in OUTCOMES for episode in episodes.values()) == len(header.arms):
-            pairs.append(Pair(task, repeat, phrasing, episodes))
+            pairs.append(Pair(tasks[task], repeat, phrasing, episodes))
     return pairs, excluded
 
 

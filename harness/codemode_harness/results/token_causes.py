@@ -5,29 +5,10 @@ them and one without. Within those, tokens are shared out by characters.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from codemode_harness.log.format import Episode, Request
-from codemode_harness.records import Message, ToolDefinition
 from codemode_harness.results.summary import TokensByCause
-
-_CAUSES = {
-    "instructions": "instructions",
-    "example": "instructions",
-    "question": "question",
-    "result": "results",
-    "reply": "replayed",
-}
-
-
-def characters(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> dict[str, int]:
-    """A request's size by cause."""
-    sizes = Counter({"definitions": sum(len(tool.model_dump_json()) for tool in tools)})
-    for message in messages:
-        calls = sum(len(call.name) + len(call.arguments) for call in message.calls)
-        sizes[_CAUSES[message.cause]] += len(message.content) - len(message.defines) + calls
-        sizes["definitions"] += len(message.defines)
-    return dict(+sizes)
 
 
 def tokens_by_cause(episodes: Iterable[Episode], definition_tokens: int | None) -> TokensByCause | None:

@@ -11,6 +11,7 @@ from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model
 from codemode_harness.modes.loop import LoopMode
 from codemode_harness.modes.reference import REFERENCE, Reference, load_token_counter
+from codemode_harness.records import ModeTraits
 from codemode_harness.run.preparation import Prepared
 from codemode_harness.run.settings import Settings
 
@@ -55,6 +56,7 @@ def build_arms(
                 Arm(
                     label=mode_name if seen[mode_name] == 1 else f"{mode_name}#{seen[mode_name]}",
                     mode_name=mode_name,
+                    traits=prepared.traits.get(mode_name, ModeTraits()),
                     phrasing=phrasing,
                     mode=mode,
                     rules=prepared.mode_rules[mode_name],

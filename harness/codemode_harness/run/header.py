@@ -12,6 +12,7 @@ from typing import Any
 from codemode_harness import prompts
 from codemode_harness.episode.episode import Arm, question_message
 from codemode_harness.log.format import (
+    METHOD,
     ArmRecord,
     Header,
     Resumption,
@@ -28,9 +29,10 @@ from codemode_harness.run.preparation import Prepared
 from codemode_harness.run.settings import Settings
 from codemode_tasks.redaction import shown_url
 
+PACKAGE = "codemode-harness"
 _PACKAGES = (
-    *("codemode-harness", "RestrictedPython", "pydantic-monty", "smolagents", "docker"),
-    *("xllamacpp", "openai", "anthropic", "mcp", "pydantic", "jsonschema", "numpy"),
+    *(PACKAGE, "RestrictedPython", "pydantic-monty", "smolagents", "docker"),
+    *("xllamacpp", "aiohttp", "anthropic", "mcp", "pydantic", "jsonschema", "numpy"),
 )
 
 
@@ -51,6 +53,7 @@ def build_header(
     rules, sandbox = prepared.rules, prepared.sandbox
     return Header(
         **build_resumption(settings, findings).model_dump(exclude={"type"}),
+        method=METHOD,
         seed=settings.seed,
         repeats=settings.repeats,
         phrasings=settings.phrasings,
@@ -60,6 +63,7 @@ def build_header(
             ArmRecord(
                 label=arm.label,
                 mode=arm.mode_name,
+                traits=arm.traits,
                 model=_model([arms[place] for arms in servers]),
                 price=arm.price,
                 opening=arm.mode.opening,

@@ -5,14 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from codemode_harness.episode.meter import INTERRUPTED, RAISE_THE_BUDGET, Budget
+from codemode_harness.episode.meter import Budget
 from codemode_harness.errors import UsageError
-from codemode_harness.log.format import OUTCOMES, Episode, Header, Resumption
+from codemode_harness.log.format import OUTCOMES, Episode, Header, PairKey, Resumption
 from codemode_harness.log.reading import COMPRESSED_NAME, has_header, log_path, read_lines
 from codemode_harness.records import Usage
-
-PairKey = tuple[str, int, int]
-"""A task's id, a repeat and a phrasing."""
 
 
 @dataclass
@@ -32,8 +29,7 @@ class History:
 
     @property
     def is_complete(self) -> bool:
-        header = self.header
-        return self.done >= len(header.arms) * len(header.suite.tasks) * header.repeats * header.phrasings
+        return self.done >= self.header.planned_episodes
 
 
 def read_history(folder: Path) -> History | None:
@@ -55,11 +51,10 @@ def read_history(folder: Path) -> History | None:
             for request in line.requests:
                 if not request.reused:
                     history.spent.charge(request.usage, prices.get(line.arm))
-            pair = line.task, line.repeat, line.phrasing
             if line.outcome in OUTCOMES:
-                history.finished.setdefault(pair, {})[line.arm] = line.server
-            elif not (line.detail or "").endswith((INTERRUPTED, RAISE_THE_BUDGET)):
-                history.failures[pair] += 1
+                history.finished.setdefault(line.pair, {})[line.arm] = line.server
+            elif line.reason not in ("interrupted", "budget_spent"):
+                history.failures[line.pair] += 1
     return history
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from codemode_harness.episode.episode import Arm
-from codemode_harness.run.history import History, PairKey
+from codemode_harness.log.format import PairKey
+from codemode_harness.run.history import History
 from codemode_harness.run.settings import Settings
 from codemode_tasks.suite import Task
 
@@ -53,6 +54,7 @@ class Order:
     def __init__(
         self,
         settings: Settings,
+        planned: Sequence[PairKey],
         tasks: Sequence[Task],
         servers: Sequence[Sequence[Arm]],
         history: History | None,
@@ -61,7 +63,7 @@ class Order:
         self.lanes = [Lane(arms) for arms in servers]
         self._finished: Mapping[PairKey, Mapping[str, str | None]] = history.finished if history else {}
         self._failures: Mapping[PairKey, int] = history.failures if history else {}
-        self._waiting = self._pairs(settings, tasks)
+        self._waiting = self._pairs(planned, {task.id: task for task in tasks})
         keeps_one = prompts_are_alike or any(
             name.startswith(_MAY_CACHE_ONE_PROMPT) for name in settings.model
         )
@@ -111,18 +113,18 @@ class Order:
         used = self._finished.get(pair, {}).values()
         return next((lane for lane in self._open() if lane.server and lane.server in used), dealt_to)
 
-    def _pairs(self, settings: Settings, tasks: Sequence[Task]) -> Iterator[list[Job]]:
+    def _pairs(self, planned: Sequence[PairKey], tasks: Mapping[str, Task]) -> Iterator[list[Job]]:
         """Spoiled pairs come last, so that a task that the server always fails on holds up no other."""
         spoiled = []
-        for phrasing in range(settings.phrasings):
-            arms = [(place, arm) for place, arm in enumerate(self.lanes[0].arms) if arm.phrasing == phrasing]
-            for repeat in range(settings.repeats):
-                for task in tasks:
-                    pair = task.id, repeat, phrasing
-                    done = self._finished.get(pair, {})
-                    jobs = [Job(place, task, repeat, pair) for place, arm in arms if arm.label not in done]
-                    if jobs and pair in self._failures:
-                        spoiled.append(jobs)
-                    elif jobs:
-                        yield jobs
+        for pair in planned:
+            task, repeat, phrasing = pair
+            jobs = [
+                Job(place, tasks[task], repeat, pair)
+                for place, arm in enumerate(self.lanes[0].arms)
+                if arm.phrasing == phrasing and arm.label not in self._finished.get(pair, {})
+            ]
+            if jobs and pair in self._failures:
+                spoiled.append(jobs)
+            elif jobs:
+                yield jobs
         yield from sorted(spoiled, key=lambda jobs: self._failures[jobs[0].pair])

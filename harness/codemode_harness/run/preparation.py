@@ -7,9 +7,10 @@ from typing import Any
 
 from codemode_harness.episode.judging import Judge, judge_answer
 from codemode_harness.episode.mode import Mode, ModeInputs
+from codemode_harness.episode.suite_tools import suite_catalog
 from codemode_harness.errors import UsageError
 from codemode_harness.gate.aliases import AliasResolver
-from codemode_harness.gate.catalog import Catalog, build_catalog
+from codemode_harness.gate.catalog import Catalog
 from codemode_harness.gate.gate import Rules
 from codemode_harness.gate.limits import EpisodeLimits, WriteRules
 from codemode_harness.gate.writes import Approver
@@ -18,6 +19,7 @@ from codemode_harness.models import DEFAULT_MODEL
 from codemode_harness.modes import MODES, check_mode
 from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.prompts import PHRASINGS
+from codemode_harness.records import ModeTraits
 from codemode_harness.results.stats import FEWEST_TEMPLATES
 from codemode_harness.run.credentials import suite_redactor
 from codemode_harness.run.settings import Settings
@@ -42,6 +44,7 @@ class Prepared:
     modes: dict[str, list[Mode]]
     """For each arm, its mode built once for each phrasing of the instructions."""
     mode_rules: Mapping[str, Rules]
+    traits: Mapping[str, ModeTraits]
     runs_code: bool
     jobs: int
     warnings: tuple[str, ...]
@@ -67,7 +70,7 @@ async def prepare(
         )
     redactor = suite_redactor(suite.spec.secrets)
     async with suite.toolset:
-        catalog = build_catalog(suite.toolset.tools, suite.spec, settings.allow)
+        catalog = suite_catalog(suite.toolset.tools, suite.spec, settings.allow)
         _refuse_shown_secrets(suite, catalog, redactor)
         rules = Rules(
             catalog=catalog,
@@ -97,8 +100,9 @@ async def prepare(
             rules=rules,
             sandbox=sandbox,
             order=settings.modes,
-            mode_rules={name: rules if MODES[name].has_tools else shut for name in settings.modes},
-            runs_code=any(MODES[name].runs_code for name in settings.modes),
+            mode_rules={name: rules if MODES[name].traits.has_tools else shut for name in settings.modes},
+            traits={name: MODES[name].traits for name in settings.modes},
+            runs_code=any(MODES[name].traits.runs_code for name in settings.modes),
             modes={name: [MODES[name].build(inputs) for inputs in by_phrasing] for name in settings.modes},
             jobs=1 if serial else settings.jobs,
             warnings=tuple(warnings),
@@ -159,7 +163,7 @@ def check_runnable(prepared: Prepared, settings: Settings) -> None:
 def _limits(settings: Settings, suite: Suite) -> EpisodeLimits:
     """A tool list runs out of steps and code of calls, so both get at least twice the best plan's need."""
     # Beside the plan's own turns, one for the answer and one for discovery where a mode needs that.
-    turns = 1 + any("search" in mode for mode in settings.modes)
+    turns = 1 + any(MODES[mode].traits.discovers_tools for mode in settings.modes)
     steps = max((task.plan.depth + turns for task in suite.tasks if task.plan), default=0)
     # The embedded model, once stuck, uses every step that it is given, and a first look should be quick.
     is_quick = suite.is_first_look and settings.model == (DEFAULT_MODEL,)
@@ -199,8 +203,9 @@ def _warnings(settings: Settings, suite: Suite, catalog: Catalog) -> Iterator[st
         names = ", ".join(entry.source_name for entry in catalog.withheld.values())
         yield f"Left out, because they may write: {names}. To use one, name it in `allow`."
     yield from filter(None, (MODES[name].caveat for name in dict.fromkeys(settings.modes)))
-    if "hybrid" in settings.modes and not any(tool.writes for tool in catalog.tools):
-        yield "No allowed tool writes, so `hybrid` is the same as `code` here."
+    for name in dict.fromkeys(settings.modes):
+        if MODES[name].traits.writes_natively and not any(tool.writes for tool in catalog.tools):
+            yield f"No allowed tool writes, so `{name}` is the same as `code` here."
     is_served = any(name.partition("/")[0] not in ("local", REFERENCE) for name in settings.model)
     if is_served and settings.timeout <= settings.request_timeout:
         yield (

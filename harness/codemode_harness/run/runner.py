@@ -73,6 +73,7 @@ class Runner:
         """Before a resume: what these spent counts against the budget, and their models are required."""
         self.needs_every_server = False
         for history in histories:
+            same_setup.require_same_method(history.header)
             self._earlier = history.header
             self.budget.tokens += history.spent.tokens
             self.budget.cost += history.spent.cost
@@ -110,7 +111,9 @@ class Runner:
             else:
                 log.write(header := build_header(settings, prepared, servers, findings))
             self.watcher.started(header, folder, history.done if history else 0)
-            order = Order(settings, suite.tasks, servers, history, prepared.prompts_are_alike)
+            order = Order(
+                settings, header.planned_pairs, suite.tasks, servers, history, prepared.prompts_are_alike
+            )
             self.stopped = await Schedule(
                 prepared, order, settings.seed, self.budget, log, self.watcher
             ).run()

@@ -2,22 +2,37 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from importlib.metadata import version
 from typing import Any
 
 from codemode_harness.episode.episode import Arm
 from codemode_harness.errors import UsageError
-from codemode_harness.log.format import Header, Resumption
+from codemode_harness.log.format import METHOD, Header, Resumption
 from codemode_harness.models.protocol import ModelInfo
-from codemode_harness.run.header import prompts_digest
+from codemode_harness.run.header import PACKAGE, prompts_digest
 from codemode_harness.run.preparation import Prepared
 from codemode_tasks.redaction import Redactor
 
 
+def require_same_method(header: Header) -> None:
+    if header.method != METHOD:
+        raise UsageError(
+            "This version can't finish the run fairly, because its prompts or rules have changed. "
+            f"{_finish_it_with(header)}, or start a new run. `harness report` still reads it."
+        )
+
+
 def require_same_setup(header: Header, prepared: Prepared) -> None:
     if change := next(_changes(header, prepared), None):
+        is_upgraded = header.versions.get(PACKAGE) != version(PACKAGE)
         raise UsageError(
             f"The run can't go on, because {change} changed since it began. Undo that, or start a new run."
+            + (f" Did you change nothing but the version? {_finish_it_with(header)}." if is_upgraded else "")
         )
+
+
+def _finish_it_with(header: Header) -> str:
+    return f"Resume it with {PACKAGE} {header.versions.get(PACKAGE, '0.1.0')}, which began it"
 
 
 def _changes(header: Header, prepared: Prepared) -> Iterator[str]:

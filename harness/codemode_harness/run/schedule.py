@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from codemode_harness.episode.episode import run_episode
-from codemode_harness.episode.meter import INTERRUPTED, SANDBOX_LOST, Budget
+from codemode_harness.episode.meter import Budget
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.log.format import OUTCOMES, Episode, Header, Note
 from codemode_harness.log.writing import LogWriter
@@ -72,7 +72,7 @@ class Schedule:
             )
         finally:
             lane.busy -= 1
-        if episode.detail == INTERRUPTED:
+        if episode.reason == "interrupted":
             if any(message.cause == "reply" for message in episode.transcript):
                 with suppress(RunError):
                     self.log.write(episode)
@@ -84,7 +84,7 @@ class Schedule:
             arm.health.episode_ended(None)
         elif episode.outcome == "stopped" and self.budget.exhausted:
             self._stop = self._stop or detail
-        elif detail.startswith(SANDBOX_LOST):
+        elif episode.reason == "sandbox_lost":
             await self._after_a_lost_sandbox(lane, job, detail)
         else:
             arm.health.episode_ended(detail)

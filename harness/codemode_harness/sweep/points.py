@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
+from codemode_harness.episode.suite_tools import suite_catalog
 from codemode_harness.errors import UsageError
-from codemode_harness.gate.catalog import build_catalog
 from codemode_harness.run.settings import Settings
 from codemode_harness.sweep.summary import SweepPlan
 from codemode_tasks.errors import suggestion
@@ -55,7 +55,7 @@ async def _by_tools(settings: Settings, values: Sequence[int], stack: AsyncExitS
     count = settings.tasks or (DEFAULT_TASKS if settings.suite == "shop" else None)
     suite = settings.model_copy(update={"tasks": count}).load_suite()
     running = await stack.enter_async_context(suite.toolset)
-    allowed = build_catalog(running.tools, suite.spec, settings.allow).allowed
+    allowed = suite_catalog(running.tools, suite.spec, settings.allow).allowed
     names = list(allowed)
     if values[0] < len(names):
         suite, names = _with_fewer_tools(settings, suite, names, values[0])

@@ -13,13 +13,12 @@ from smolagents.models import (
 )
 
 from codemode_harness import prompts
-from codemode_harness.episode.meter import EpisodeEnded, Meter
+from codemode_harness.episode.meter import EpisodeEnded, Meter, characters
 from codemode_harness.episode.mode import Trace
 from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.native import bound, call_tool, reply_message, result_message
 from codemode_harness.modes.smolagents.bridge import Bridge
 from codemode_harness.records import Message, ToolDefinition
-from codemode_harness.results.token_causes import characters
 
 
 @dataclass
