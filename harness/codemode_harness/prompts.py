@@ -1,6 +1,7 @@
-"""Every text that the harness shows a model, apart from the tools' own descriptions and errors.
+"""The instructions of every mode, and what the gate and the modes say in reply to a call.
 
 The modes share each sentence that isn't about how to call. A change here changes what is measured.
+Tools, worked examples, the sandbox's errors, the preflight and the lab keep their texts beside their code.
 """
 
 from collections.abc import Sequence
