@@ -9,7 +9,7 @@ import typer
 
 from codemode_harness.errors import UsageError
 from codemode_harness.starter.draft import SUITE, Draft, draft_suite
-from codemode_harness.words import printable
+from codemode_harness.words import counted, printable
 
 _FILES = typer.Argument(
     help="Table files, a SQLite database, a .py file of tools. Default: a small sample.", show_default=False
@@ -63,9 +63,8 @@ def _taken(path: Path) -> UsageError:
 
 def _summary(draft: Draft, folder: Path) -> str:
     suite = shlex.quote(str(folder / SUITE))
-    tasks = "1 task" if draft.task_count == 1 else f"{draft.task_count} tasks"
     lines = [f"Wrote {', '.join(str(folder / name) for name in draft.files)}."]
-    lines.append(f"The suite has {tasks}. {draft.advice}")
+    lines.append(f"The suite has {counted(draft.task_count, 'task')}. {draft.advice}")
     if draft.left_out:
         lines.append(f"Left out until `allow` names them, since they may write: {', '.join(draft.left_out)}.")
     commands = {f"harness check {suite}": "the column types, expected answers and prompts"}

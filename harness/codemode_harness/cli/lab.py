@@ -1,9 +1,8 @@
 """`harness lab`."""
 
 from datetime import datetime
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -20,12 +19,7 @@ from codemode_harness.run.settings import Settings
 
 lab = typer.Typer(no_args_is_help=True)
 
-
-class Language(StrEnum):
-    tr = "tr"
-    en = "en"
-
-
+Language = Literal["tr", "en"]
 LanguageFlag = Annotated[
     Language | None,
     typer.Option(help="For the built-in requests. Default: tr, as published.", show_default=False),
@@ -74,7 +68,7 @@ def every_experiment(settings: Settings) -> None:
     """Run schemas in both languages, then errors; or all three on your suite. Each is its own run."""
     runs: list[tuple[str, Language | None]] = [(name, None) for name in _MODES]
     if "suite" not in settings.model_fields_set:
-        runs = [("schemas", Language.tr), ("schemas", Language.en), ("errors", Language.tr)]
+        runs = [("schemas", "tr"), ("schemas", "en"), ("errors", "tr")]
     out = settings.out or Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-lab")
     plans = [
         _settings(
@@ -122,7 +116,7 @@ def _settings(
     has_suite = "suite" in given.model_fields_set
     if has_suite and language:
         raise UsageError("--language is for the built-in requests. Drop it, or drop the suite.")
-    suite = given.suite if has_suite else f"projects-{language or Language.tr}"
+    suite = given.suite if has_suite else f"projects-{language or 'tr'}"
     return Settings.parse(
         given.model_dump() | {"suite": suite, "lab": experiment, "variants": variants, "modes": modes}
     )

@@ -13,7 +13,7 @@ WITH_EXAMPLES = "+examples"
 class Variant:
     about: str
     parts: SchemaParts | None = SchemaParts()  # noqa: RUF009 (it is frozen)
-    """What its schemas hold. None shows the tools as they are."""
+    """What the tools' schemas hold in this variant. None shows the tools as they are."""
     error: ErrorText | None = None
     """The text with which a call is refused. None leaves the gate's own."""
     against: tuple[str, ...] = ()

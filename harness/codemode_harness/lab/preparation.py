@@ -1,7 +1,7 @@
 """Turn a suite's tools into one arm for each variant and mode. Bad requests are refused here."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from codemode_harness.gate.writes import Approver
 from codemode_harness.lab.experiments import EXPERIMENTS, WITH_EXAMPLES, Experiment, Variant
 from codemode_harness.lab.judge import CallJudge
 from codemode_harness.lab.rejections import FirstCallRejected, WrongCallRejected, named_values
-from codemode_harness.lab.sets import Knowledge, Place, gather
+from codemode_harness.lab.sets import Knowledge, gather
 from codemode_harness.lab.trial import FirstReplies, Trial
 from codemode_harness.lab.variation import SchemaParts, as_shown, with_parts
 from codemode_harness.log.format import LabRecord
@@ -95,7 +95,7 @@ class _Builder:
                     phrasing=PHRASINGS[0],
                     code_in_tool=self.settings.code_format == "tool",
                 )
-                arms[label] = Trial(_MODES[mode](inputs), firsts[mode, variant.parts], self._goes_on())
+                arms[label] = Trial(_MODES[mode](inputs), firsts[mode, variant.parts], self._goes_on)
                 rules[label] = replace(self.plain.rules, catalog=catalog, objection=self._objection(variant))
                 about[label] = variant.about
                 pairs += [(_label(other, mode), label) for other in variant.against if other in variants]
@@ -209,12 +209,9 @@ class _Builder:
             return FirstCallRejected("nearest", self.long_lists)
         return FirstCallRejected(variant.error, self.known.values, self.blamed)
 
-    def _goes_on(self) -> Callable[[Gate], bool]:
-        if self.experiment.rejects_first_call:
-            return lambda gate: _met_the_text(gate, self.known.values)
-        return lambda gate: self.experiment.runs_tools and any(call.error for call in gate.calls[:1])
-
-
-def _met_the_text(gate: Gate, values: Mapping[Place, list[str]]) -> bool:
-    entry = gate.rules.catalog.allowed.get(gate.calls[0].tool) if gate.calls else None
-    return entry is not None and any(tool == entry.source_name for tool, _ in values)
+    def _goes_on(self, gate: Gate) -> bool:
+        """The model gets a second reply only if its first call met the error text that is under test."""
+        if not self.experiment.rejects_first_call:
+            return self.experiment.runs_tools and any(call.error for call in gate.calls[:1])
+        entry = gate.rules.catalog.allowed.get(gate.calls[0].tool) if gate.calls else None
+        return entry is not None and any(tool == entry.source_name for tool, _ in self.known.values)

@@ -107,7 +107,7 @@ def _arguments(summary: LabSummary) -> Rows:
 
 
 def _sent(summary: LabSummary, header: Header) -> Rows:
-    """Variants that sent the same share a row."""
+    """The values that the model sent, by template. Variants with equal counts go in one row."""
     varied = header.lab.varied if header.lab else ()
     expected: dict[str, dict[str, None]] = {}
     questions = {}

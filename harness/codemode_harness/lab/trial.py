@@ -94,6 +94,6 @@ async def _act(reply: Reply, actor: Actor, gate: Gate, trace: Trace) -> list[Mes
 
 
 def _without_stutter(result: Message) -> Message:
-    """The bare error text is one word, which mustn't be doubled by the usual prefix."""
+    """The bare error text is the word "Error", so the usual prefix would make it "Error: Error"."""
     is_bare = result.content == prompts.ERROR.format(text=prompts.BARE_ERROR)
     return result.model_copy(update={"content": prompts.BARE_ERROR}) if is_bare else result

@@ -8,7 +8,7 @@ from codemode_harness.lint.subject import Subject, names_in
 from codemode_harness.lint.words import EMPTY_NOUNS, READ, SEARCH, act_of, singular, split, vocabulary
 
 ALIKE = 0.75
-"""The share of their words that two descriptions have in common, from which they say the same."""
+"""Two descriptions count as saying the same if they have at least this share of their words in common."""
 
 _ENGLISH = vocabulary("the and for from with that this by its or to an of use get")
 _FILLER = _ENGLISH | vocabulary("a one in on is are it given all")

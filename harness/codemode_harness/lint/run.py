@@ -54,12 +54,12 @@ async def run_lint(settings: Settings, ignore: Sequence[str] = ()) -> Lint:
     silenced = {_silenced(text, [tool.name for tool in suite.toolset.tools]) for text in ignore}
 
     found = [one for one in _findings(tools) if on_ollama or one.rule != DROPPED_KEYWORD]
-    is_ignored = [bool(silenced & {(one.rule, ""), (one.rule, one.tool)}) for one in found]
+    ignored = [one for one in found if silenced & {(one.rule, ""), (one.rule, one.tool)}]
     count = load_token_counter()
     return Lint(
         suite=suite.name,
-        findings=[one for one, ignored in zip(found, is_ignored, strict=True) if not ignored],
-        ignored=[one for one, ignored in zip(found, is_ignored, strict=True) if ignored],
+        findings=[one for one in found if one not in ignored],
+        ignored=ignored,
         tokenizer=TOKENIZER if count else None,
         tokens={entry.source_name: _tokens([entry.tool], count) for entry in entries},
         total_tokens=_tokens([entry.tool for entry in entries], count),

@@ -67,15 +67,13 @@ def locked(folder: Path) -> Iterator[None]:
     lock = FileLock(folder.absolute() / _LOCK_NAME, blocking=False)
     try:
         folder.mkdir(exist_ok=True)
-        lock.acquire()
+        held = lock.acquire()
     except Timeout:
         raise UsageError(f"Another process is running {folder}. Let it finish, or stop it first.") from None
     except OSError as error:
         raise write_failure(folder, error) from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 @contextmanager

@@ -4,10 +4,10 @@ import hashlib
 import json
 import platform
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from contextlib import suppress
+from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
 
 from codemode_harness import prompts
 from codemode_harness.episode.episode import Arm, question_message
@@ -121,14 +121,7 @@ def _suite(prepared: Prepared) -> SuiteRecord:
     if mcp := spec["tools"]["mcp"]:
         mcp |= {key: dict.fromkeys(mcp[key], prompts.HIDDEN) for key in ("env", "headers")}
         mcp["url"] = mcp["url"] and shown_url(mcp["url"])
-    tasks: list[dict[str, Any]] = [
-        {
-            field.name: getattr(task, field.name)
-            for field in fields(task)
-            if field.name in TaskRecord.model_fields
-        }
-        for task in suite.tasks
-    ]
+    tasks = [{name: getattr(task, name) for name in TaskRecord.model_fields} for task in suite.tasks]
     clean = prepared.rules.redactor.fresh().clean
     return SuiteRecord(
         name=suite.name,
@@ -150,8 +143,6 @@ def _suite(prepared: Prepared) -> SuiteRecord:
 def _versions() -> dict[str, str]:
     found = {"python": platform.python_version(), "system": f"{platform.system()} {platform.machine()}"}
     for package in _PACKAGES:
-        try:
+        with suppress(PackageNotFoundError):
             found[package] = version(package)
-        except PackageNotFoundError:
-            continue
     return found

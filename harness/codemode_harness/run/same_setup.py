@@ -81,18 +81,15 @@ def _model_change(was: ModelInfo, now: ModelInfo, redactor: Redactor) -> str | N
         return redactor.without_values(info.model_dump(mode="json", exclude={"server", "notes"}))
 
     old, new = facts(was), facts(now)
-    return next(
-        (
-            f"{was.name} has {name.replace('_', ' ')} {json.dumps(new[name])}, not {json.dumps(old[name])}"
-            for name in old
-            if old[name] != new[name]
-        ),
-        None,
-    )
+    for name in old:
+        if old[name] != new[name]:
+            fact = name.replace("_", " ")
+            return f"{was.name} has {fact} {json.dumps(new[name])}, not {json.dumps(old[name])}"
+    return None
 
 
 def lesser_changes(header: Header, resumption: Resumption, arms: Sequence[Arm]) -> Iterator[str]:
-    """Those that the report must name, though they needn't spoil the run."""
+    """Changes of server or version since the run began. They don't stop it, but the report names them."""
     began = {arm.label: arm.model.server or "" for arm in header.arms}
     for arm in arms:
         was, now = began[arm.label], arm.model.info.server

@@ -60,7 +60,7 @@ def tidy(root: Schema) -> tuple[Schema, Schema]:
             and "oneOf" in result
             and "anyOf" not in result
         ):
-            result["anyOf"] = result.pop("oneOf")  # A tag lets only one member match anyway.
+            result["anyOf"] = result.pop("oneOf")  # With a discriminator, only one member can match anyway.
         reference = result.pop("$ref", None)
         if reference is None:
             return result

@@ -4,9 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import median_low
 from typing import Any
 
 from codemode_tasks.data.table import Table
+from codemode_tasks.toolsets import relational
 
 _KEY = re.compile(r"(?i:(?<![a-z])(id|key|code|sku|no|nr|number))$|[a-z](Id|ID|Key|Code)$")
 _LABEL = re.compile(r"(?i)zip|post|phone|year|month|index")
@@ -52,14 +54,14 @@ class Link:
 def profile(name: str, table: Table) -> Profile:
     categories, measures, days = [], [], []
     for column in sorted(table.columns, key=lambda column: column.type != "float"):
-        values = _values(table, column.name)
+        values = relational.values(table, column.name)
         if not values or _KEY.search(column.name):
             continue
         if column.type != "text":
             if not _LABEL.search(column.name):
-                measures.append(Middle(column.name, _median(values)))
+                measures.append(Middle(column.name, median_low(values)))
         elif all(map(_DAY.match, values)):
-            days.append(Middle(column.name, _median(values)[:10]))
+            days.append(Middle(column.name, median_low(values)[:10]))
         elif 2 <= len(counts := Counter(values)) <= min(_MOST_CATEGORIES, len(values) - 1) and all(
             0 < len(text) <= _LONGEST_VALUE and text.isprintable() and text == text.strip() for text in counts
         ):
@@ -86,14 +88,5 @@ def _names_match(column: str, table: str, target: str) -> bool:
 
 
 def _refers_to(main: Profile, column: str, other: Profile, target: str) -> bool:
-    keys, references = _values(other.table, target), set(_values(main.table, column))
+    keys, references = relational.values(other.table, target), set(relational.values(main.table, column))
     return len(set(keys)) == len(keys) and len(references.intersection(keys)) * 2 > len(references)
-
-
-def _values(table: Table, column: str) -> list[Any]:
-    index = table.names.index(column)
-    return [row[index] for row in table.rows if row[index] is not None]
-
-
-def _median(values: list[Any]) -> Any:
-    return sorted(values)[(len(values) - 1) // 2]

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 
 from codemode_harness.starter.profile import Link, Profile, find_link, profile
@@ -157,11 +157,10 @@ def _literal(value: str | float) -> str:
 def _name(name: str) -> str:
     """A name for SQL, quoted only where it must be, since people will read and edit the query."""
     quoted = '"' + name.replace('"', '""') + '"'
-    if not (name.isascii() and name.isidentifier()):
-        return quoted
-    with closing(sqlite3.connect(":memory:")) as connection:
-        try:
-            probe = f"WITH {quoted}({quoted}) AS (SELECT 7) SELECT {name} FROM {name}"
-            return name if connection.execute(probe).fetchall() == [(7,)] else quoted
-        except sqlite3.Error:
-            return quoted
+    if name.isascii() and name.isidentifier():
+        # SQLite itself is asked whether the bare name means the column, and not a keyword or a function.
+        probe = f"WITH {quoted}({quoted}) AS (SELECT 7) SELECT {name} FROM {name}"
+        with closing(sqlite3.connect(":memory:")) as connection, suppress(sqlite3.Error):
+            if connection.execute(probe).fetchall() == [(7,)]:
+                return name
+    return quoted

@@ -1,4 +1,4 @@
-"""The arithmetic tool, which the built-in toolsets share."""
+"""The arithmetic tool, which the built-in toolsets share. A model reads its docstring."""
 
 import math
 import operator
@@ -14,9 +14,9 @@ def tidy(number: float) -> float:
     return number if isinstance(number, int) else float(f"{number:.15g}")
 
 
-class Arithmetic:
+class Calculator:
     def calculate(self, a: float, op: Literal["+", "-", "*", "/"], b: float) -> float:
-        """Do arithmetic on two numbers."""
+        """Do arithmetic on two numbers. Not for lists."""
         try:
             result = _OPERATORS[op](a, b)
             if math.isfinite(result):

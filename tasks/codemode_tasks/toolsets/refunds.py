@@ -8,8 +8,9 @@ from typing_extensions import TypedDict
 
 from codemode_tasks.data.database import Database
 from codemode_tasks.errors import ToolError
+from codemode_tasks.toolsets.arithmetic import Calculator
 from codemode_tasks.toolsets.builtin import BuiltinToolset
-from codemode_tasks.toolsets.tables import Calculator
+from codemode_tasks.toolsets.relational import filtered, records
 
 
 class Ticket(TypedDict):
@@ -66,10 +67,8 @@ class RefundDesk(Calculator):
         return list(self._refunds)
 
     def _find(self, table: str, key: str, value: int) -> Any:
-        source = self._database.table(table)
-        for row in source.rows:
-            if row[source.names.index(key)] == value:
-                return dict(zip(source.names, row, strict=True))
+        for row in records(filtered(self._database.table(table), key, "=", value)):
+            return row
         raise ToolError(f"No {key} {value}. Use an id from the question or from a result.")
 
 

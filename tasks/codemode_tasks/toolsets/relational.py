@@ -41,6 +41,11 @@ def values(table: Table, column: str) -> list[Any]:
     return [row[at] for row in table.rows if row[at] is not None]
 
 
+def records(table: Table, rows: slice = slice(None)) -> list[dict[str, Any]]:
+    names = table.names
+    return [dict(zip(names, row, strict=True)) for row in table.rows[rows]]
+
+
 def without(table: Table, hidden: Collection[str]) -> Table:
     kept = [at for at, name in enumerate(table.names) if name.casefold() not in hidden]
     if len(kept) == len(table.columns):

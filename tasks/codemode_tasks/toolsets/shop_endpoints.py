@@ -1,4 +1,4 @@
-"""`shop` as a REST API would offer it: paged lists and gets, so rows cross the context.
+"""`shop` as a REST API would offer it: paged lists and lookups by id, so a model must read the rows.
 
 A model reads these docstrings.
 """
@@ -11,10 +11,11 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from codemode_tasks.data.database import Database
-from codemode_tasks.data.table import Cell
+from codemode_tasks.data.table import Cell, Table
 from codemode_tasks.errors import ToolError
+from codemode_tasks.toolsets.arithmetic import Calculator
 from codemode_tasks.toolsets.builtin import BuiltinToolset
-from codemode_tasks.toolsets.tables import Calculator
+from codemode_tasks.toolsets.relational import filtered, records
 
 LARGEST_PAGE = 100
 
@@ -96,12 +97,7 @@ class Endpoints(Calculator):
         per_page: PageSize = 10,
     ) -> Orders:
         """Get one page of the orders that match. `total` counts all that match. Not for one id."""
-        return cast(
-            Orders,
-            self._page(
-                "orders", page, per_page, status=status, customer_id=customer_id, product_id=product_id
-            ),
-        )
+        return cast(Orders, self._page("orders", locals()))
 
     def list_customers(
         self,
@@ -112,7 +108,7 @@ class Endpoints(Calculator):
         per_page: PageSize = 10,
     ) -> Customers:
         """Get one page of the customers that match. `total` counts all that match. Not for one id."""
-        return cast(Customers, self._page("customers", page, per_page, city=city, segment=segment, name=name))
+        return cast(Customers, self._page("customers", locals()))
 
     def list_products(
         self,
@@ -123,10 +119,7 @@ class Endpoints(Calculator):
         per_page: PageSize = 10,
     ) -> Products:
         """Get one page of the products that match. `total` counts all that match. Not for one id."""
-        return cast(
-            Products,
-            self._page("products", page, per_page, category=category, supplier_id=supplier_id, title=title),
-        )
+        return cast(Products, self._page("products", locals()))
 
     def list_suppliers(
         self,
@@ -136,7 +129,7 @@ class Endpoints(Calculator):
         per_page: PageSize = 10,
     ) -> Suppliers:
         """Get one page of the suppliers that match. `total` counts all that match. Not for products."""
-        return cast(Suppliers, self._page("suppliers", page, per_page, country=country, company=company))
+        return cast(Suppliers, self._page("suppliers", locals()))
 
     def get_order(self, order_id: int) -> Order:
         """Get one order. Not for searching."""
@@ -151,25 +144,24 @@ class Endpoints(Calculator):
         return cast(Product, self._one("products", product_id=product_id))
 
     def _one(self, table: str, **key: int) -> Any:
-        for row in self._page(table, 1, 1, **key)["rows"]:
+        for row in records(self._matching(table, **key)):
             return row
         raise ToolError(f"None of the {table} has that id. Use an id from the question or from a result.")
 
-    def _page(self, table: str, page: int, size: int, **filters: Cell) -> Any:
-        rows, names = self._matching(table, **filters), self._database.table(table).names
-        shown = [
-            dict(zip(names, row, strict=True)) for row in rows[int((page - 1) * size) : int(page * size)]
-        ]
-        return {"rows": shown, "total": len(rows), "pages": math.ceil(len(rows) / size)}
+    def _page(self, table: str, arguments: dict[str, Any]) -> Any:
+        """Apart from the paging, each argument that is given must equal the column of its own name."""
+        page, size = arguments["page"], arguments["per_page"]
+        filters = {key: value for key, value in arguments.items() if key not in ("self", "page", "per_page")}
+        found = self._matching(table, **filters)
+        shown = records(found, slice(int((page - 1) * size), int(page * size)))
+        return {"rows": shown, "total": len(found.rows), "pages": math.ceil(len(found.rows) / size)}
 
-    def _filter(self, name: str, /, **filters: Cell) -> list[tuple[Cell, ...]]:
+    def _filter(self, name: str, /, **filters: Cell) -> Table:
         table = self._database.table(name)
-        rows = list(table.rows)
         for column, value in filters.items():
             if value is not None:
-                at = table.names.index(column)
-                rows = [row for row in rows if row[at] == value]
-        return rows
+                table = filtered(table, column, "=", value)
+        return table
 
 
 def endpoint_toolset(database: Database) -> BuiltinToolset:

@@ -14,10 +14,10 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from codemode_tasks.data.database import Database
-from codemode_tasks.toolsets.arithmetic import tidy
+from codemode_tasks.toolsets.arithmetic import Calculator, tidy
 from codemode_tasks.toolsets.builtin import BuiltinToolset
+from codemode_tasks.toolsets.relational import records
 from codemode_tasks.toolsets.shop_endpoints import Category, Product, Segment, Status
-from codemode_tasks.toolsets.tables import Calculator
 
 Row = dict[str, Any]
 Limit = Annotated[int, Field(ge=1, le=100)]
@@ -158,9 +158,7 @@ class ShopQuestions(Calculator):
         return _joined(sold, self._rows("customers"), "customer_id")
 
     def _rows(self, name: str) -> list[Row]:
-        table = self._database.table(name)
-        names = table.names
-        return [dict(zip(names, row, strict=True)) for row in table.rows]
+        return records(self._database.table(name))
 
 
 def _joined(rows: Iterable[Row], others: Iterable[Row], key: str) -> list[Row]:

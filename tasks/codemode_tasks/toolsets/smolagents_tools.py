@@ -20,13 +20,8 @@ def describe_smolagents_tool(source: Any) -> Tool:
     signature = inspect.signature(source.forward).parameters
     properties, required = {}, []
     for name, spec in source.inputs.items():
-        default = (
-            signature[name].default
-            if name in signature
-            else None
-            if spec.get("nullable")
-            else Parameter.empty
-        )
+        implied = None if spec.get("nullable") else Parameter.empty
+        default = signature[name].default if name in signature else implied
         # smolagents' `nullable` stands for "has a default" too, and only a signature tells the two apart.
         hint = signature[name].annotation if name in signature else None
         takes_none = (

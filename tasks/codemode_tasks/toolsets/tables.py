@@ -15,7 +15,7 @@ from codemode_tasks.data.database import Database
 from codemode_tasks.data.table import Table
 from codemode_tasks.errors import ToolError, choices
 from codemode_tasks.toolsets import relational
-from codemode_tasks.toolsets.arithmetic import Arithmetic
+from codemode_tasks.toolsets.arithmetic import Calculator
 from codemode_tasks.toolsets.builtin import BuiltinToolset
 
 MAX_EPISODE_BYTES = 800_000_000
@@ -29,12 +29,6 @@ class NewTable(TypedDict):
 class Page(TypedDict):
     rows: list[dict[str, str | float | None]]
     rows_left: int
-
-
-class Calculator(Arithmetic):
-    def calculate(self, a: float, op: Literal["+", "-", "*", "/"], b: float) -> float:
-        """Do arithmetic on two numbers. Not for lists."""
-        return super().calculate(a, op, b)
 
 
 class TableTools(Calculator):

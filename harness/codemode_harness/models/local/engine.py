@@ -78,7 +78,7 @@ async def start_engine(path: Path, window: int, slots: int = 1) -> AsyncIterator
 async def _child(script: str, *arguments: str, stderr: IO[bytes] | None = None) -> AsyncIterator[Process]:
     # -P keeps a user's own json.py out of the child. In its own session, it gets no Ctrl-C of its own.
     command = (sys.executable, "-P", str(Path(__file__).with_name(script)), *arguments)
-    # OpenMP's threads spin long for each other, which is ruinous as soon as another program wants a core.
+    # Idle OpenMP threads busy-wait for long by default, which is very slow if another program needs a core.
     environment = {"GOMP_SPINCOUNT": "1000", **os.environ}
     process = await asyncio.create_subprocess_exec(
         *command, env=environment, stdin=PIPE, stdout=PIPE, stderr=stderr, start_new_session=True
@@ -97,7 +97,7 @@ async def _child(script: str, *arguments: str, stderr: IO[bytes] | None = None) 
 
 def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # A container sees all of its host's cores, and its share of them only here.
+    # A container sees all of its host's cores, and only this file gives the share that it may use.
     with suppress(OSError, ValueError):
         quota, period = map(int, _CPU_QUOTA.read_text().split())
         return max(1, min(cores, quota // period))

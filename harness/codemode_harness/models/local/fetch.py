@@ -44,7 +44,7 @@ def _show_progress(done: int, total: int) -> None:
 
 
 def main(name: str) -> int:
-    # Unwinding removes the half-written file.
+    # Exiting by an exception lets the temporary folder, with its half-written file, be removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     if not sys.stderr.isatty():

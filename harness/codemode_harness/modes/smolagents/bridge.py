@@ -25,7 +25,7 @@ class Bridge:
         self._answers: SimpleQueue[object] = SimpleQueue()
 
     async def serve(self, agent: Callable[[], Value]) -> Value:
-        """However this ends, the thread has ended first."""
+        """Run the agent, and do what it asks for. Its thread has ended by the time this returns or raises."""
         self._loop = asyncio.get_running_loop()
         with ThreadPoolExecutor(1, thread_name_prefix="smolagents") as thread:
             try:
@@ -38,11 +38,11 @@ class Bridge:
                 self._answers.put(_OVER)
 
     def ask(self, work: Callable[[], Awaitable[Value]]) -> Value:
-        """From the agent's thread."""
+        """Called in the agent's thread: have the episode do `work`, and wait for its result."""
         self._post(work)
         answer = self._answers.get()
         if answer is _OVER:
-            self._answers.put(_OVER)  # For the reply's remaining calls.
+            self._answers.put(_OVER)  # Put back, so that the reply's other calls don't wait for ever.
             raise _Abandoned
         return cast(Value, answer)
 

@@ -29,7 +29,7 @@ class Conversation:
     definitions: Sequence[ToolDefinition]
     bridge: Bridge = field(default_factory=Bridge)
     cuts: dict[str, int] = field(default_factory=dict)
-    """By text, the bytes left out of the results of the latest reply."""
+    """For each shortened result of the latest reply: the text that was kept, and the bytes that were cut."""
     _memory: list[Message] = field(default_factory=list)
     """The library's history, which only grows."""
 
@@ -42,7 +42,7 @@ class Conversation:
     async def reply_to(self, history: Sequence[ChatMessage]) -> Message:
         self._remember(history[len(self._memory) :])
         reply = await self.meter.complete(_joined(self._memory), self.definitions)
-        # Joining can put an error in the question's message, whose cause it would then take.
+        # Sizes are taken before joining, or an error joined to the question would count as the question.
         sizes = characters(self._memory, self.definitions)
         self.meter.requests[-1] = self.meter.requests[-1].model_copy(
             update={"characters": sizes, "retold": True}
@@ -67,7 +67,7 @@ class Conversation:
         elif added and added[0] == reply_message(transcript[-1].content.strip()):
             self._memory.append(added.pop(0))  # Replayed as it was written, so it is shown once.
         self._memory += added
-        # A transcript has one reply a request, so the library's retelling of it is among what followed.
+        # A transcript holds one reply for each request, so the library's rewording of it counts as a result.
         transcript += [
             one.model_copy(update={"cause": "result"}) if one.cause == "reply" else one for one in added
         ]
@@ -113,7 +113,7 @@ class MeteredModel(Model):  # type: ignore[misc]
         return ChatMessage(MessageRole.ASSISTANT, text if text.strip() else None, calls or None)
 
     def parse_tool_calls(self, message: ChatMessage) -> ChatMessage:
-        """For a call written as text."""
+        """The library calls this when a reply has no native call, to read one from its text."""
         (call,) = super().parse_tool_calls(message).tool_calls
         # The library's random id would make each run's prompts differ, and a list for a name crashes it.
         call.id = f"call_{self._conversation.gate.reply}"
