@@ -7,13 +7,15 @@ import json
 import re
 import sys
 from collections.abc import Awaitable, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
+from dataclasses import replace
 from typing import Self
 
 import pydantic_monty as monty
 
 from codemode_sandbox._block import Block, OutOfTime, UnboundName, call_binding, checked_bindings
-from codemode_sandbox._monty_source import HOST_CALL, TOOL_ERROR, prelude, showing_last_value
+from codemode_sandbox._hints import HINTED_ERRORS, paths_at, with_hint
+from codemode_sandbox._monty_source import HOST_CALL, TOOL_ERROR, prelude, printing_hint, showing_last_value
 from codemode_sandbox._source import quote_line, source_lines
 from codemode_sandbox.protocol import Binding, BlockResult, CallError, Limits, SandboxError, StopBlock
 
@@ -22,6 +24,7 @@ _MODULES = (
     *("itertools", "json", "math", "random", "re", "statistics", "time", "typing", "unicodedata"),
 )
 _MAX_SESSIONS = 1024
+_HINT_CHARS = 4000
 _NO_SYSTEM = "There are no files or environment here. Get data from the functions that you were given."
 
 
@@ -107,18 +110,40 @@ class _MontySession:
         block = Block(self._limits)
         self._feeds += 1
         try:
-            await self._drive(repl, code, block)
+            try:
+                await self._drive(repl, code, block)
+            except (monty.MontySyntaxError, monty.MontyRuntimeError) as error:
+                return await self._with_hint(repl, code, error, self._explain(error, code, block))
         except OutOfTime:
             return block.out_of_time()
         except StopBlock as stop:
             return block.stopped(stop)
         except UnboundName as refusal:
             return block.killed("refused", str(refusal))
-        except (monty.MontySyntaxError, monty.MontyRuntimeError) as error:
-            return self._explain(error, code, block)
         except monty.MontyError as error:
             return block.killed("crashed", f"The sandbox's process ended: {error}")
         return block.finished("ok")
+
+    async def _with_hint(
+        self,
+        repl: monty.AsyncMontySession,
+        code: str,
+        error: monty.MontySyntaxError | monty.MontyRuntimeError,
+        result: BlockResult,
+    ) -> BlockResult:
+        """A function's own variables are gone after a failure, so the block's outermost line is described."""
+        lines = self._own_lines(error)
+        if result.status != "error" or not lines or not error.display("type-msg").startswith(HINTED_ERRORS):
+            return result
+        probe = Block(self._limits)
+        self._feeds += 1
+        with suppress(monty.MontyRuntimeError):  # The code may have put its own values in built-ins' names.
+            await self._drive(repl, printing_hint(paths_at(code, lines[0], self._bindings)), probe)
+        return replace(result, error=with_hint(result.error or "", probe.output.text.strip()[:_HINT_CHARS]))
+
+    def _own_lines(self, error: monty.MontySyntaxError | monty.MontyRuntimeError) -> list[int]:
+        """Outermost first."""
+        return [f.line for f in error.traceback() if f.filename == f"<python-input-{self._feeds}>"]
 
     async def _drive(self, repl: monty.AsyncMontySession, code: str, block: Block) -> None:
         source = showing_last_value(code.encode(errors="backslashreplace").decode())
@@ -164,8 +189,7 @@ class _MontySession:
         kind, _, message = cause.partition(": ")
         if kind == "MemoryError":
             return block.out_of_memory()
-        own_frames = [f for f in error.traceback() if f.filename == f"<python-input-{self._feeds}>"]
-        lines = list(dict.fromkeys(frame.line for frame in own_frames))[-3:]
+        lines = list(dict.fromkeys(self._own_lines(error)))[-3:]
         place = "".join(f"Line {line}: {quote_line(source_lines(code), line)}\n" for line in lines)
         if kind == "ModuleNotFoundError":
             return block.finished("refused", f"{place}{message}. You may import: {', '.join(_MODULES)}.")

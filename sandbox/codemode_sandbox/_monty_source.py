@@ -1,10 +1,12 @@
 """Source text that the `monty` sandbox feeds to Monty, around the model's own."""
 
 import ast
+import inspect
 import warnings
 from collections.abc import Iterable
 from typing import Final
 
+from codemode_sandbox._hints import Path, hint
 from codemode_sandbox._values import ADVICE, DEFAULT_ADVICE, MAX_DEPTH, TOO_DEEP
 
 HOST_CALL = "__host_call__"
@@ -15,6 +17,7 @@ TOOL_ERROR: Final = "binascii.Incomplete"
 # Built-ins are bound as defaults because the model's globals may shadow them.
 _PRELUDE = f"""\
 from binascii import Incomplete as ToolError
+__latest__ = {{}}
 def __plain__(name, value, depth, isinstance=isinstance, type=type, hasattr=hasattr, dict=dict,
               error=ToolError, scalars=(str, int, float, bool), ordered=(list, tuple, range)):
     if value is None or isinstance(value, scalars):
@@ -39,12 +42,33 @@ def __show__(value, repr=repr):
 """
 _STUB = """\
 def {name}(*args, **kwargs):
-    return {host}({name!r}, __plain__({name!r}, args, 0), __plain__({name!r}, kwargs, 0))
+    __latest__.clear()
+    result = {host}({name!r}, __plain__({name!r}, args, 0), __plain__({name!r}, kwargs, 0))
+    __latest__[{name!r}] = result
+    return result
+"""
+_LOOKUP = """\
+try:
+    __found__.append(({root!r}, {value}, {keys!r}))
+except Exception:
+    pass
 """
 
 
 def prelude(names: Iterable[str]) -> str:
     return _PRELUDE + "".join(_STUB.format(name=name, host=HOST_CALL) for name in names)
+
+
+def printing_hint(paths: Iterable[Path]) -> str:
+    """A block that describes these paths from inside Monty, and leaves the code's own names alone."""
+    lookups = (
+        _LOOKUP.format(
+            root=path.root, value=f"__latest__[{path.name!r}]" if path.is_call else path.name, keys=path.keys
+        )
+        for path in paths
+    )
+    function = inspect.getsource(hint).replace("def hint(", "def __hint__(", 1)
+    return f"{function}\n__found__ = []\n{''.join(lookups)}print(__hint__(__found__))\n__found__ = []"
 
 
 def showing_last_value(code: str) -> str:
