@@ -38,7 +38,7 @@ class FakeModel:
         self.script = script
         self.requests = []
 
-    async def complete(self, messages, tools):
+    async def complete(self, messages, tools, stop=()):
         question = next(message.content for message in messages if message.cause == "question")
         if question == prompts.PREFLIGHT_QUESTION:
             return call("get_door_code", door="north") if tools else say("4")

@@ -149,6 +149,12 @@ HIDDEN = redaction.HIDDEN
 ERROR = "Error: {text}"
 CUT = "\n[Cut: the last {cut} of {total} bytes are not shown. Ask for less at a time, or filter first.]"
 OUTPUT = "Output:\n{text}"
+# Models copy OUTPUT from the examples. Each stop text starts with a fence, so the word alone stops nothing.
+STOP_TEXTS = ("```\nOutput:", "```\n\nOutput:")
+MISREAD = "Note: `{written}` is one dict, with the keys {keys}. {what}"
+COUNTS_KEYS = "len() counts those keys."
+LOOPS_OVER_KEYS = "Going through it gives those keys."
+LACKS_KEY = "It has no {key!r}."
 NO_OUTPUT = "The code printed nothing. Use print() to see a value."
 VARIABLES_LOST = "The interpreter was restarted, and all variables are lost."
 BLOCKS_SKIPPED = "The {count} later block(s) of your reply were not run."

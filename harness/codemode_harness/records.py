@@ -56,6 +56,10 @@ class Message(Record):
     is_error: bool = False
     cut_bytes: int = 0
     """How much of a result was left out to fit the context."""
+    thinking: str = ""
+    """Thinking that stood in a reply's text. It is only logged: never run, replayed or scored."""
+    invented: str = ""
+    """What a reply made up after its code, from a pretended output on. It too is only logged."""
     reasoning: Any = None
     """A reply's thinking, in its provider's own form. It is replayed to that provider and never scored."""
 

@@ -102,7 +102,9 @@ class Meter:
         self._health = health or Health()
         self._sees_requests_out = sees_requests_out
 
-    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
+    ) -> Reply:
         if len(self.requests) >= self._steps:
             raise EpisodeEnded("step_limit")
         if self._stalls is not None and stalls(messages) >= self._stalls:
@@ -111,16 +113,23 @@ class Meter:
             )
         if spent := self._budget.exhausted:
             raise EpisodeEnded("stopped", spent, "budget_spent")
-        reply = await self.send(messages, tools)
+        reply = await self.send(messages, tools, stop)
         if not (reply.fault or reply.message.calls or reply.message.content.strip()):
             return reply.model_copy(
                 update={"fault": "bad_reply", "detail": "The reply had no text and no call."}
             )
         return reply
 
-    async def send(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+    async def send(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
+    ) -> Reply:
         """One round-trip, with its retries. Raises the last `Outage` when they run out."""
-        return await self.persist(lambda: self._attempt(messages, tools))
+        return await self.persist(lambda: self._attempt(messages, tools, stop))
+
+    def keep_one_of_two(self, *, second: bool) -> None:
+        """The last two requests were one round-trip. The run's budget has paid for both."""
+        spare = self.requests.pop(-2 if second else -1)
+        self.requests[-1] = self.requests[-1].model_copy(update={"spare": spare.usage})
 
     async def persist(self, request: Callable[[], Awaitable[Answer]]) -> Answer:
         return await self._health.persist(request, self._wait)
@@ -133,11 +142,13 @@ class Meter:
         with self._clock.paused():
             await waiting
 
-    async def _attempt(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+    async def _attempt(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str]
+    ) -> Reply:
         started, sizes = time.perf_counter(), characters(messages, tools)
         try:
             with self._clock.held() if self._sees_requests_out else nullcontext():
-                reply = await self._model.complete(messages, tools)
+                reply = await self._model.complete(messages, tools, stop)
         except Outage:
             self._clock.refund(time.perf_counter() - started)
             raise

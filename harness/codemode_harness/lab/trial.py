@@ -25,7 +25,7 @@ class FirstReplies:
         self._known: dict[str, tuple[Reply, Request]] = {}
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def get(self, model: Meter, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+    async def get(self, mode: LoopMode, model: Meter, messages: Sequence[Message], actor: Actor) -> Reply:
         question = messages[-1].content
         await model.off_the_clock(self._turns[question].acquire())
         try:
@@ -33,7 +33,7 @@ class FirstReplies:
                 reply, request = self._known[question]
                 model.requests.append(request.model_copy(update={"reused": True, "seconds": 0}))
             else:
-                reply = await model.complete(messages, tools)
+                reply = await mode.ask(model, messages, actor)
                 self._known[question] = reply, model.requests[-1]
         finally:
             self._turns[question].release()
@@ -67,11 +67,11 @@ class Trial:
 
     async def converse(self, model: Meter, gate: Gate, trace: Trace) -> str:
         async with self.mode.open(gate, trace) as actor:
-            reply = await self.firsts.get(model, trace.transcript, actor.definitions)
+            reply = await self.firsts.get(self.mode, model, trace.transcript, actor)
             results = await _act(reply, actor, gate, trace)
             if self.goes_on(gate):
                 trace.transcript += map(_without_stutter, results)
-                reply = await model.complete(trace.transcript, actor.definitions)
+                reply = await self.mode.ask(model, trace.transcript, actor)
                 await _act(reply, actor, gate, trace)
         return reply.message.content
 

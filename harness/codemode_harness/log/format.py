@@ -148,6 +148,10 @@ class Request(Record):
     """The request's size by cause."""
     reused: bool = False
     """In the lab, another arm had sent this very request. Its reply was used again, and not paid for."""
+    trimmed: bool = False
+    """Part of its reply was set aside, so its output tokens don't measure the reply's replay."""
+    spare: Usage | None = None
+    """It was sent twice, as a stop text seemed to have cut it. This is the usage of the try not kept."""
     retold: bool = False
     """An outside agent rewrote the earlier replies, so their own counts don't measure their replay."""
 

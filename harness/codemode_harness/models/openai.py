@@ -11,6 +11,7 @@ from codemode_harness.models.endpoint import Endpoint, header_value, hosted_endp
 from codemode_harness.models.failures import Response, Server
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply
 from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, RequestSettings, randomness
+from codemode_harness.models.stop_texts import StopTexts
 from codemode_harness.models.transport import Transport, open_transport
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 
@@ -80,13 +81,16 @@ class OpenAI:
         self._address = transport.address
         self._official = self._address.parts.hostname == _HOST
         self._settings = _settings(options, official=self._official)
+        self._stop_texts = StopTexts("stop")
 
     @property
     def info(self) -> ModelInfo:
         spec, is_strict = f"openai/{self._name}", self._options.strict_tools
         return hosted.describe(spec, self._address, self._settings, official=self._official, strict=is_strict)
 
-    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
+    ) -> Reply:
         closed = {tool.name: strict.closed_parameters(tool) for tool in tools if self._options.strict_tools}
 
         async def post(settings: dict[str, Any]) -> Response:
@@ -96,7 +100,7 @@ class OpenAI:
                 entry["function"] |= {"strict": True, "parameters": parameters}
             return await self._transport.request("/chat/completions", {"model": self._name} | body)
 
-        response = await self._settings.send(post)
+        response = await self._settings.send(self._stop_texts.around(post, stop))
         if not response.ok:
             return self._transport.server.judge(response)
         limit = next(self._settings.sent[name] for name in _LIMIT_NAMES if name in self._settings.sent)

@@ -66,8 +66,13 @@ class Model(Protocol):
     @property
     def info(self) -> ModelInfo: ...
 
-    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
-        """Send one request. Raises `Outage`, or `RunError` where sending it again can't help."""
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
+    ) -> Reply:
+        """Send one request. Raises `Outage`, or `RunError` where sending it again can't help.
+
+        The reply ends before the first of the `stop` texts, if the server allows that.
+        """
 
     async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
         """The prompt as the model would read it, where the server can show that."""

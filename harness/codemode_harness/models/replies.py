@@ -7,6 +7,7 @@ from typing import Any, Literal
 from codemode_harness.models.mending import encodable, with_unique_ids
 from codemode_harness.models.protocol import Reply
 from codemode_harness.records import Message, ToolCall, Usage
+from codemode_tasks.thinking import without_thinking
 
 Fault = Literal["bad_reply", "context_overflow"]
 Stop = Literal["end", "output_limit", "window"]
@@ -54,7 +55,7 @@ def make_reply(
         return with_fault(reply, "bad_reply", "the reply holds a tool call with no name")
     if message.calls:
         return reply
-    if tools_offered and _UNPARSED_CALL.search(text):
+    if tools_offered and _UNPARSED_CALL.search(without_thinking(text)):
         return with_fault(reply, "bad_reply", "the reply holds a tool call that the server didn't parse")
     if not text.strip():
         return with_fault(reply, "bad_reply", "the server returned no text and no call")

@@ -1,8 +1,6 @@
 """`code`: the same tools as a typed Python API, called from code that runs in a sandbox."""
 
-import re
-import textwrap
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -14,6 +12,7 @@ from codemode_harness.gate.gate import Gate
 from codemode_harness.log.format import BlockRecord
 from codemode_harness.modes.interpreting import Interpreter, Preloaded, bindings
 from codemode_harness.modes.loop import Actor, LoopMode
+from codemode_harness.modes.misreadings import Misreadings
 from codemode_harness.modes.native import (
     as_json,
     call_tool,
@@ -24,15 +23,12 @@ from codemode_harness.modes.native import (
 )
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 from codemode_harness.schema import stubs, type_names
-from codemode_sandbox import Session
+from codemode_sandbox import Binding
+from codemode_tasks.fences import python_blocks
 from codemode_tasks.plan import Plan
 from codemode_tasks.suite import Example
 from codemode_tasks.tool import Tool
 
-# A fence that is never closed counts too: the reply was cut short, and the model should learn of it.
-_FENCE = re.compile(
-    r"(`{3,9})[ \t]*(?:python3?|py)[ \t]*\r?\n(.*?)(?:^[ \t]*\1|\1[ \t\r]*$|\Z)", re.S | re.I | re.M
-)
 _RUN_PYTHON = ToolDefinition(
     name=RUN_PYTHON,
     description=prompts.RUN_PYTHON,
@@ -41,7 +37,7 @@ _RUN_PYTHON = ToolDefinition(
 
 
 def fenced_blocks(text: str) -> list[str]:
-    return [textwrap.dedent(match[2]) for match in _FENCE.finditer(text)]
+    return [block.code for block in python_blocks(text)]
 
 
 @dataclass(frozen=True)
@@ -82,18 +78,24 @@ class CodeMode(LoopMode):
             self.stubs, *more, in_tool=inputs.code_in_tool, modules=inputs.sandbox.modules
         )
         self.definitions = (_RUN_PYTHON,) if inputs.code_in_tool else ()
+        self.runs_fences = not inputs.code_in_tool
         # The stubs name these types, so code may well write Where(status="paid").
         types = "\n".join(f"{name} = dict" for name in sorted(type_names(inputs.tools)))
         self.prelude = [types] if types else []
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
-        async with self.inputs.sandbox.session(bindings(gate)) as session:
-            yield self.runner(gate, session, trace)
+        async with self.runner(gate, bindings(gate), trace) as runner:
+            yield runner
 
-    def runner(self, gate: Gate, session: Session, trace: Trace) -> CodeRunner:
-        interpreter = Interpreter(gate, Preloaded(session, self.prelude), trace.blocks)
-        return CodeRunner(interpreter, self.inputs, self.definitions)
+    @asynccontextmanager
+    async def runner(
+        self, gate: Gate, bound: Mapping[str, Binding], trace: Trace
+    ) -> AsyncIterator[CodeRunner]:
+        misreadings = Misreadings(self.inputs.tools)
+        async with self.inputs.sandbox.session(misreadings.watching(bound)) as session:
+            interpreter = Interpreter(gate, Preloaded(session, self.prelude), trace.blocks, misreadings)
+            yield CodeRunner(interpreter, self.inputs, self.definitions)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
         if results:

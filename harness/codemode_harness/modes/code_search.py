@@ -54,8 +54,8 @@ class CodeSearchMode(CodeMode):
             return None if name in discovery.loaded else prompts.NOT_LOADED.format(name=name)
 
         bound = {**bindings(gate, unloaded), FIND_TOOLS: _finder(gate, discovery)}
-        async with self.inputs.sandbox.session(bound) as session:
-            yield StubLoader(self.runner(gate, session, trace), discovery)
+        async with self.runner(gate, bound, trace) as runner:
+            yield StubLoader(runner, discovery)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
         if plan.tools and not results:

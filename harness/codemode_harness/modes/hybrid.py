@@ -34,8 +34,8 @@ class HybridMode(CodeMode):
             problem = prompts.NOT_A_CODE_CALL.format(name=name, how=self.inputs.phrasing.write_natively)
             return problem if name in self._writing else None
 
-        async with self.inputs.sandbox.session(bindings(gate, wrong_way)) as session:
-            yield self.runner(gate, session, trace)
+        async with self.runner(gate, bindings(gate, wrong_way), trace) as runner:
+            yield runner
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
         if self._writing.isdisjoint(plan.tools):

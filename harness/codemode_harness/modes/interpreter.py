@@ -54,8 +54,8 @@ class InterpreterMode(CodeMode):
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
-        async with self.inputs.sandbox.session(self.bindings(gate)) as session:
-            yield self.runner(gate, session, trace)
+        async with self.runner(gate, self.bindings(gate), trace) as runner:
+            yield runner
 
     def bindings(self, gate: Gate) -> dict[str, Binding]:
         async def table_rows(name: Any = None, start: Any = 0, *others: Any, **named: Any) -> Any:

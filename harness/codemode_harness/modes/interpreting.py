@@ -13,6 +13,7 @@ from codemode_harness.errors import RunError
 from codemode_harness.gate.calls import Malformed, objected
 from codemode_harness.gate.gate import Gate
 from codemode_harness.log.format import BlockRecord
+from codemode_harness.modes.misreadings import Misreadings
 from codemode_harness.modes.native import bound, result_message
 from codemode_harness.records import Message, ToolCall
 from codemode_harness.schema import parameter_order
@@ -83,15 +84,17 @@ class Interpreter:
     gate: Gate
     session: Session
     blocks: list[BlockRecord]
+    misreadings: Misreadings | None = None
 
     async def run(self, codes: Sequence[str], call: ToolCall | None) -> Message:
         """Run the blocks in order, up to the first that fails, and say what happened in one message."""
         first_call = len(self.gate.calls)
-        printed, dropped, remarks = "", 0, []
+        printed, dropped, remarks, notes = "", 0, [], []
         for number, code in enumerate(codes, start=1):
             result = await self._run_block(code)
             printed += result.output + ("" if result.value is None else f"{result.value}\n")
             dropped += result.dropped_bytes
+            notes += self.misreadings.notes(code) if self.misreadings else []
             if result.status != "ok":
                 remarks.append(prompts.ERROR.format(text=await self._explain(result, code)))
                 remarks += [prompts.VARIABLES_LOST] if result.variables_lost else []
@@ -100,6 +103,7 @@ class Interpreter:
                 )
                 break
         is_error = bool(remarks)
+        remarks += dict.fromkeys(notes)
         # The tool list reads this in the call's result, which code may never print.
         skipped = {made.tool: None for made in self.gate.calls[first_call:] if made.decision == "dry_run"}
         remarks += [prompts.DRY_RUN.format(tool=tool) for tool in skipped]

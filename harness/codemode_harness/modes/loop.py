@@ -9,6 +9,8 @@ from typing import Protocol
 from codemode_harness.episode.meter import EpisodeEnded, Meter
 from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.gate.gate import Gate
+from codemode_harness.models.protocol import Reply
+from codemode_harness.modes.turn import next_reply
 from codemode_harness.records import Message, ToolDefinition
 from codemode_tasks.plan import Plan
 from codemode_tasks.suite import Example, Task
@@ -21,7 +23,7 @@ class Actor(Protocol):
     def definitions(self) -> Sequence[ToolDefinition]: ...
 
     async def act(self, reply: Message) -> list[Message]:
-        """Make the reply's calls and return their results. None at all: the reply is final."""
+        """Make the reply's calls and return their results. A reply that has none is the final one."""
 
 
 class LoopMode(ABC):
@@ -29,6 +31,7 @@ class LoopMode(ABC):
     stubs = ""
     """The part of the instructions that defines tools."""
     definitions: tuple[ToolDefinition, ...] = ()
+    runs_fences = False
 
     def __init__(self, inputs: ModeInputs) -> None:
         self.inputs = inputs
@@ -37,7 +40,7 @@ class LoopMode(ABC):
         """Go on until a reply makes no call. The meter and the gate keep the limits."""
         async with self.open(gate, trace) as actor:
             while True:
-                reply = await model.complete(trace.transcript, actor.definitions)
+                reply = await self.ask(model, trace.transcript, actor)
                 trace.transcript.append(reply.message)
                 if reply.fault:
                     raise EpisodeEnded(reply.fault, reply.detail)
@@ -46,6 +49,9 @@ class LoopMode(ABC):
                 if not results:
                     return reply.message.content
                 trace.transcript += results
+
+    async def ask(self, model: Meter, messages: Sequence[Message], actor: Actor) -> Reply:
+        return await next_reply(model, messages, actor.definitions, runs_fences=self.runs_fences)
 
     @abstractmethod
     def open(self, gate: Gate, trace: Trace) -> AbstractAsyncContextManager[Actor]: ...

@@ -56,7 +56,9 @@ class Reference:
             notes=() if count else (unknown,),
         )
 
-    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
+    ) -> Reply:
         if self._count is None:
             return Reply(message=self._next_reply(messages))
         read = 0

@@ -131,6 +131,8 @@ def _cut(part: Part, limit: int) -> Part:
 
 
 def _reply(message: Message) -> Iterator[Part]:
+    if message.thinking:
+        yield Part("text", message.thinking.strip(), "thinking: not run, replayed or scored")
     end = 0
     for fence in _CODE.finditer(message.content):
         if before := message.content[end : fence.start()].strip():
@@ -140,6 +142,8 @@ def _reply(message: Message) -> Iterator[Part]:
     if after := message.content[end:].strip():
         yield Part("text", after)
     yield from map(_native_call, message.calls)
+    if message.invented:
+        yield Part("text", message.invented, "invented by the model: not run, replayed or scored")
 
 
 def _native_call(call: ToolCall) -> Part:

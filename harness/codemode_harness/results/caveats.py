@@ -80,7 +80,16 @@ def _of_an_arm(label: str, arm: ArmSummary, run: Run, compares_modes: bool) -> I
     unanswered = [e for e in own if e.outcome == "no_answer" and e.transcript and compares_modes]
     unrun = sum(holds_code(episode.transcript[-1].content) for episode in unanswered)
     forgiven = sum(call.forgiven is not None for episode in own for call in episode.calls)
+    invented = sum(bool(message.invented) for episode in own for message in episode.transcript)
+    resent = sum(request.spare is not None for episode in own for request in episode.requests)
     hits = (
+        (
+            invented,
+            "reply",
+            "went on to invent the code's output, as the server didn't stop there. That part wasn't run, "
+            "replayed or scored, but its tokens are charged to this arm",
+        ),
+        (resent, "request", "went twice, as a stop text seemed to cut the reply, and count once"),
         (forgiven, "call", "had arguments changed by forgiving input (--forgiving)"),
         (unrun, "episode", "ended on code that wasn't run, as only a `python` fence in a code mode is"),
         (stalled, "episode", f"ended on {limits.stalls} failed or repeated replies in a row (--max-stalls)"),

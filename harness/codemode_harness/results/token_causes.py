@@ -47,7 +47,7 @@ def _first(tokens: int, request: Request, definitions: int | None) -> Counter[st
 
 def _growth(tokens: int, request: Request, previous: Request) -> Counter[str]:
     added = Counter(request.characters) - Counter(previous.characters)
-    written = previous.usage.output_tokens or 0
+    written = 0 if previous.trimmed else previous.usage.output_tokens or 0
     # The last reply's own count is the best measure of its replay, unless it included unreplayed thinking.
     if not request.retold and 0 < written <= min(tokens, added["replayed"]) and len(added) > 1:
         del added["replayed"]

@@ -51,6 +51,7 @@ def read_history(folder: Path) -> History | None:
             for request in line.requests:
                 if not request.reused:
                     history.spent.charge(request.usage, prices.get(line.arm))
+                    history.spent.charge(request.spare or Usage(), prices.get(line.arm))
             if line.outcome in OUTCOMES:
                 history.finished.setdefault(line.pair, {})[line.arm] = line.server
             elif line.reason not in ("interrupted", "budget_spent"):

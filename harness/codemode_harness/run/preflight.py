@@ -36,8 +36,10 @@ class _Retried:
     def info(self) -> ModelInfo:
         return self.model.info
 
-    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
-        return await self.meter.send(messages, tools)
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
+    ) -> Reply:
+        return await self.meter.send(messages, tools, stop)
 
     async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
         return await self.meter.persist(lambda: self.model.render(messages, tools))

@@ -2,7 +2,7 @@
 tables:
   - facts: |
       Tables:
-      novels(novel_id: int, genre: "crime"|"fantasy"|"romance", pages: int)
+      novels(novel_id: int, title: text, genre: "crime"|"fantasy"|"romance", pages: int)
       loans(loan_id: int, novel_id: int, state: "late"|"returned", fee: float)
     question: What is the total fee of the loans of crime novels?
     plan: |
@@ -35,8 +35,18 @@ tables:
       sum(1 for n in novels if n["pages"] > 300)
     results:
       long: {table: t_kqzd, row_count: 47}
+  - question: What is the title of the novel with id 208?
+    plan: |
+      found = filter_rows(table="novels", column="novel_id", op="=", value=208)
+      page = read_rows(table=found["table"])
+      page["rows"][0]["title"]
+    plain_plan: |
+      [n["title"] for n in novels if n["novel_id"] == 208][0]
+    results:
+      found: {table: t_rjne, row_count: 1}
+      page: {rows: [{novel_id: 208, title: Persuasion, genre: romance, pages: 249}], rows_left: 0}
 other:
-  - facts: "These two examples use tools that you don't have: find_novel and get_shelf."
+  - facts: "These three examples use tools that you don't have: find_novel, get_shelf and list_loans."
     question: How many pages does the novel Emma have?
     plan: |
       novel = find_novel(title="Emma")
@@ -51,3 +61,9 @@ other:
     results:
       novel: {title: Dune, pages: 612, shelf_id: 47}
       shelf: {shelf_id: 47, floor: 3}
+  - question: Who has borrowed the novel Persuasion?
+    plan: |
+      loans = list_loans(title="Persuasion")
+      loans["rows"][0]["reader"]
+    results:
+      loans: {rows: [{loan_id: 86, reader: Marlow}], total: 1}

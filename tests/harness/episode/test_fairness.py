@@ -182,7 +182,7 @@ def test_rule_7_the_preflight_is_in_no_figure_and_its_doubts_are_warnings(run, s
 
 
 def test_rule_7_a_window_too_small_for_the_preflight_stops_the_run(run, suite, monkeypatch):
-    async def complete(self, messages, tools):
+    async def complete(self, messages, tools, stop=()):
         assert messages[0].content == prompts.PREFLIGHT_QUESTION
         return Reply(message=say("").message, fault="context_overflow")
 

@@ -17,7 +17,7 @@ def reply_to(text, tools=(FIND_ORDERS,)):
     class Says:
         info = ModelInfo(name="scripted")
 
-        async def complete(self, messages, tools):
+        async def complete(self, messages, tools, stop=()):
             return Reply(message=Message(role="assistant", cause="reply", content=text), usage=USAGE)
 
     return asyncio.run(SmolLM(Says()).complete([question()], tools))

@@ -14,6 +14,7 @@ from codemode_harness.models.endpoint import Endpoint, hosted_endpoint
 from codemode_harness.models.failures import CONNECT_SECONDS, Response, Server
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply
 from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, RequestSettings
+from codemode_harness.models.stop_texts import StopTexts
 from codemode_harness.models.strict import closed_parameters
 from codemode_harness.records import Message, ToolDefinition
 
@@ -74,6 +75,7 @@ class Anthropic:
         self._address = address
         self._client = client
         self._settings = _settings(options)
+        self._stop_texts = StopTexts("stop_sequences")
         self._server = Server(
             address.origin,
             if_down="Check the connection, and --base-url if you gave one.",
@@ -88,7 +90,9 @@ class Anthropic:
         strict = self._options.strict_tools
         return hosted.describe(spec, self._address, self._settings, official=official, strict=strict)
 
-    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
+    ) -> Reply:
         async def post(settings: dict[str, Any]) -> Response:
             body = conversation(messages) | settings
             if tools:
@@ -103,7 +107,7 @@ class Anthropic:
             )
             return await self._receive(request)
 
-        response = await self._settings.send(post)
+        response = await self._settings.send(self._stop_texts.around(post, stop))
         if not response.ok:
             return self._server.judge(response)
         return read_reply(response.body, messages, tools_offered=bool(tools))

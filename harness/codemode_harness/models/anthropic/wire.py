@@ -51,11 +51,12 @@ def _blocks(message: Message) -> list[Block]:
         {"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)}
         for call in message.calls
     ]
-    if message.reasoning:
-        # Thinking is signed, and must come back unchanged and in its place.
+    # Thinking is signed, and must come back unchanged and, unless the text was trimmed, in its place.
+    if message.reasoning and _text(message.reasoning) == message.content:
         blocks = [calls.pop(0) if old["type"] == "tool_use" else dict(old) for old in message.reasoning]
     else:
-        blocks = [{"type": "text", "text": message.content}, *calls]
+        signed = [dict(old) for old in message.reasoning or () if old["type"] in _THINKING]
+        blocks = [*signed, {"type": "text", "text": message.content}, *calls]
     return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
 
 
@@ -68,7 +69,7 @@ def read_reply(body: dict[str, Any], history: Sequence[Message], *, tools_offere
     stop_reason = str(body.get("stop_reason"))
     reply = make_reply(
         history,
-        text="\n".join(block.get("text") or "" for block in blocks if block["type"] == "text"),
+        text=_text(blocks),
         calls=calls,
         usage=usage,
         tools_offered=tools_offered,
@@ -78,6 +79,10 @@ def read_reply(body: dict[str, Any], history: Sequence[Message], *, tools_offere
     if stop_reason == "schema_enforcement_failed" or (stop_reason == "tool_use" and not calls):
         return with_fault(reply, "bad_reply", f"the reply stopped for {stop_reason} with no usable call")
     return reply
+
+
+def _text(blocks: Sequence[Block]) -> str:
+    return "\n".join(block.get("text") or "" for block in blocks if block["type"] == "text")
 
 
 def _call(block: Block) -> ToolCall:

@@ -17,6 +17,7 @@ from codemode_harness.models.local.weights import Checkpoint, locate
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply
 from codemode_harness.models.replies import Stop, make_reply, with_fault
 from codemode_harness.models.sampling import randomness
+from codemode_harness.models.stop_texts import with_stop_texts
 from codemode_harness.models.transport import Transport, open_transport
 from codemode_harness.records import Message, ToolDefinition
 
@@ -86,9 +87,11 @@ class LlamaCpp:
         # Waiting here for a slot keeps the wait out of the request's time limit.
         self._turn = asyncio.Semaphore(slots)
 
-    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
+    ) -> Reply:
         async with self._turn:
-            response = await self._post("/v1/chat/completions", messages, tools)
+            response = await self._post("/v1/chat/completions", messages, tools, stop)
         if not response.ok:
             return _SERVER.judge(response)
         limit = self.info.sampling["max_tokens"]
@@ -98,10 +101,15 @@ class LlamaCpp:
         return (await self._post("/apply-template", messages, tools)).body.get("prompt")
 
     async def _post(
-        self, path: str, messages: Sequence[Message], tools: Sequence[ToolDefinition]
+        self,
+        path: str,
+        messages: Sequence[Message],
+        tools: Sequence[ToolDefinition],
+        stop: Sequence[str] = (),
     ) -> Response:
+        settings = with_stop_texts(self.info.sampling, "stop", stop)
         try:
-            return await self._transport.request(path, chat_request(messages, tools, self.info.sampling))
+            return await self._transport.request(path, chat_request(messages, tools, settings))
         except Outage:
             await self._engine.raise_if_stopped()
             raise
@@ -114,16 +122,18 @@ class SmolLM:
         self.info = engine.info
         self._engine = engine
 
-    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
-        reply = await self._engine.complete(smollm.plain_turns(messages, tools), ())
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
+    ) -> Reply:
+        reply = await self._engine.complete(smollm.plain_turns(messages, tools), (), stop)
         if reply.fault or not tools:
             return reply
         try:
             text, calls = smollm.read_calls(reply.message.content)
         except ValueError as error:
             return with_fault(reply, "bad_reply", str(error))
-        stop: Stop = "output_limit" if reply.truncated else "end"
-        return make_reply(messages, text=text, calls=calls, usage=reply.usage, tools_offered=True, stop=stop)
+        ended: Stop = "output_limit" if reply.truncated else "end"
+        return make_reply(messages, text=text, calls=calls, usage=reply.usage, tools_offered=True, stop=ended)
 
     async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
         return await self._engine.render(smollm.plain_turns(messages, tools), ())

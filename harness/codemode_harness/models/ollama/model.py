@@ -1,5 +1,6 @@
 """The `ollama/` provider."""
 
+import json
 import os
 import re
 from collections.abc import AsyncIterator, Sequence
@@ -16,6 +17,7 @@ from codemode_harness.models.ollama.wire import chat_request, read_reply
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply
 from codemode_harness.models.replies import mapping
 from codemode_harness.models.sampling import randomness
+from codemode_harness.models.stop_texts import with_stop_texts
 from codemode_harness.models.transport import Transport, open_transport
 from codemode_harness.records import Message, ToolDefinition
 
@@ -137,11 +139,18 @@ class Ollama:
             "model": name,
             "options": {key: value for key, value in settings.items() if key not in _BESIDE_OPTIONS},
         }
+        self._own_stops = _stop_texts(card)
         self._counts_cached = version != _OMITS_CACHED_TOKENS
         self._transport = transport
 
-    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Reply:
-        response = await self._transport.request("/api/chat", chat_request(messages, tools) | self._fixed)
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
+    ) -> Reply:
+        request = chat_request(messages, tools) | self._fixed
+        if stop:
+            # A request's stop texts replace the model's own, without which it may never end a turn.
+            request["options"] = with_stop_texts({"stop": self._own_stops} | request["options"], "stop", stop)
+        response = await self._transport.request("/api/chat", request)
         if not response.ok:
             return self._transport.server.judge(response)
         limit = self.info.sampling["num_predict"]
@@ -155,6 +164,11 @@ class Ollama:
         request["options"] = self._fixed["options"] | {"num_predict": 1}
         response = await self._transport.request("/api/chat", request)
         return mapping(response.body.get("_debug_info")).get("rendered_template")
+
+
+def _stop_texts(card: ollama.ShowResponse) -> list[str]:
+    quoted = re.findall(r'(?m)^stop +("(?:[^"\\\n]|\\["\\nrt]|\\u[0-9a-f]{4})*")$', card.parameters or "")
+    return [json.loads(text, strict=False) for text in quoted]
 
 
 def _notes_on(version: str) -> list[str]:

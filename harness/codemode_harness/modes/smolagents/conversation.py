@@ -18,6 +18,7 @@ from codemode_harness.episode.mode import Trace
 from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.native import bound, call_tool, reply_message, result_message
 from codemode_harness.modes.smolagents.bridge import Bridge
+from codemode_harness.modes.turn import with_thinking_aside
 from codemode_harness.records import Message, ToolDefinition
 
 
@@ -42,6 +43,7 @@ class Conversation:
     async def reply_to(self, history: Sequence[ChatMessage]) -> Message:
         self._remember(history[len(self._memory) :])
         reply = await self.meter.complete(_joined(self._memory), self.definitions)
+        reply = reply.model_copy(update={"message": with_thinking_aside(reply.message)})
         # Sizes are taken before joining, or an error joined to the question would count as the question.
         sizes = characters(self._memory, self.definitions)
         self.meter.requests[-1] = self.meter.requests[-1].model_copy(

@@ -1,0 +1,124 @@
+"""Tell code when it takes a tool's record for a list of rows, which Python lets pass in silence.
+
+`len(found)` on `{"table": "t_abcd", "row_count": 64}` is 2. A tool list can't make this mistake, since
+it reads each result. A note gives only the record's keys, which the tool list has read too.
+"""
+
+import ast
+import json
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from codemode_harness import prompts
+from codemode_sandbox import Binding, JsonText
+from codemode_tasks.tool import Tool
+
+_ITERATING = frozenset({"enumerate", "iter", "list", "max", "min", "set", "sorted", "sum", "tuple", "zip"})
+_SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_MOST_NOTES = 2
+_MOST_KEYS = 40
+
+
+class Misreadings:
+    """One episode's. It reads the code's source, so it works alike in every sandbox."""
+
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        self._schemas = {tool.name: tool.returns or {} for tool in tools}
+        self._latest: dict[str, str] = {}
+        """Each tool's latest result, as JSON."""
+        self._origins: dict[str, str] = {}
+        """The tool whose result each variable holds."""
+
+    def watching(self, bindings: Mapping[str, Binding]) -> dict[str, Binding]:
+        return {name: self._watched(name, binding) for name, binding in bindings.items()}
+
+    def _watched(self, name: str, binding: Binding) -> Binding:
+        async def call(*args: Any, **kwargs: Any) -> object:
+            result = await binding(*args, **kwargs)
+            if isinstance(result, JsonText):
+                self._latest[name] = result.text if result.text.startswith("{") else "{}"
+            return result
+
+        return call
+
+    def notes(self, code: str) -> list[str]:
+        """For a block that has just run."""
+        if not self._latest:
+            return []
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                found = list(self._visit(ast.parse(code), self._origins))
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return []
+        return list(dict.fromkeys(found))[:_MOST_NOTES]
+
+    def _visit(self, node: ast.AST, origins: dict[str, str]) -> Iterator[str]:
+        """In the order in which the code runs, so that each use meets the assignment before it."""
+        match node:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                yield from self._visit(value, origins)
+                origins[name] = self._origin(value, origins)
+                return
+            case ast.Name(name, ast.Store()) | ast.arg(name) | ast.Subscript(ast.Name(name), _, ast.Store()):
+                origins.pop(name, None)
+        yield from self._misread(node, origins)
+        children = list(ast.iter_child_nodes(node))
+        if isinstance(node, _SCOPES):
+            origins = dict(origins)
+            children.sort(key=lambda child: not isinstance(child, ast.comprehension))
+        for child in children:
+            yield from self._visit(child, origins)
+
+    def _misread(self, node: ast.AST, origins: Mapping[str, str]) -> Iterator[str]:
+        wanted = None
+        match node:
+            case ast.Call(ast.Name("len"), [value]):
+                what = prompts.COUNTS_KEYS
+            case ast.Call(ast.Name(function), [value, *_]) if function in _ITERATING:
+                what = prompts.LOOPS_OVER_KEYS
+            case ast.For(_, value) if not _looks_up_its_keys(node, node.target, value):
+                what = prompts.LOOPS_OVER_KEYS
+            case (
+                ast.ListComp(generators=[ast.comprehension(target, value), *_])
+                | ast.SetComp(generators=[ast.comprehension(target, value), *_])
+                | ast.DictComp(generators=[ast.comprehension(target, value), *_])
+                | ast.GeneratorExp(generators=[ast.comprehension(target, value), *_])
+            ) if not _looks_up_its_keys(node, target, value):
+                what = prompts.LOOPS_OVER_KEYS
+            case ast.Call(ast.Attribute(value, "get"), [ast.Constant(str() as key), *_]):
+                what, wanted = prompts.LACKS_KEY.format(key=key), key
+            case _:
+                return
+        tool = self._origin(value, origins)
+        if (keys := self._record_keys(tool)) and wanted not in keys:
+            written = value.id if isinstance(value, ast.Name) else f"{tool}(...)"
+            listed = ", ".join(map(repr, keys[:_MOST_KEYS])) + (", ..." if keys[_MOST_KEYS:] else "")
+            yield prompts.MISREAD.format(written=written, keys=listed, what=what)
+
+    def _origin(self, value: ast.expr, origins: Mapping[str, str]) -> str:
+        """The tool whose result this is, or an empty text."""
+        match value:
+            case ast.Name(name):
+                return origins.get(name, "")
+            case ast.Call(ast.Name(name)) if name in self._latest:
+                return name
+        return ""
+
+    def _record_keys(self, tool: str) -> list[str]:
+        """Empty for a mapping, such as counts by city, whose keys are rightly counted and looped over."""
+        if not (result := json.loads(self._latest.get(tool, "{}"))):
+            return []
+        schema = self._schemas.get(tool, {})
+        if fields := schema.get("properties"):
+            return list({**result, **fields})
+        kinds = {float if type(one) is int else type(one) for one in result.values() if one is not None}
+        is_one_list = len(result) == 1 and kinds == {list}
+        is_mapping = isinstance(schema.get("additionalProperties"), dict) and schema["additionalProperties"]
+        return list(result) if (len(kinds) > 1 or is_one_list) and not is_mapping else []
+
+
+def _looks_up_its_keys(loop: ast.AST, target: ast.expr, value: ast.expr) -> bool:
+    """As `for key in record: print(record[key])` does, on purpose."""
+    lookup = f"{ast.unparse(value)}[{ast.unparse(target)}]"
+    return isinstance(value, ast.Name) and lookup in ast.unparse(loop)

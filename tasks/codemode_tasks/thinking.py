@@ -1,0 +1,70 @@
+"""Tell what a reply says from the thinking that a server left in its text."""
+
+import re
+from dataclasses import dataclass
+
+from codemode_tasks.fences import python_blocks
+
+_NAMES = ("think", "thinking", "thought", "thoughts", "reasoning", "scratchpad", "seed:think")
+_CLOSING = {
+    **{f"<{name}>": f"</{name}>" for name in _NAMES},
+    "[think]": "[/think]",
+    "◁think▷": "◁/think▷",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|start_thinking|>": "<|end_thinking|>",
+    "<|channel|>analysis": "<|channel|>final<|message|>",
+}
+# A tag between backticks is being talked about.
+_TAG = re.compile(
+    "|".join(rf"(?<!`){re.escape(tag)}|{re.escape(tag)}(?!`)" for tag in (*_CLOSING, *_CLOSING.values())),
+    re.IGNORECASE | re.ASCII,
+)
+
+
+@dataclass(frozen=True)
+class Split:
+    said: str
+    thinking: str = ""
+    is_unfinished: bool = False
+    """The reply ends inside its thinking."""
+
+
+def split_thinking(reply: str) -> Split:
+    """A tag that is never closed runs to the end. One that is never opened runs from the start, since
+    some chat templates write the opening tag themselves.
+    """
+    said, thinking, start, is_unfinished = "", "", 0, False
+    searched, present = 0, {tag.lower() for tag in _TAG.findall(reply)}
+    while tag := _next_tag(reply, start, searched):
+        closing = _CLOSING.get(tag[0].lower())
+        if closing is None:
+            said, thinking, start = "", reply[: tag.end()], tag.end()
+        elif closing in present and (closed := re.compile(re.escape(closing), re.I).search(reply, tag.end())):
+            said += reply[start : tag.start()]
+            thinking += reply[tag.start() : closed.end()]
+            start = closed.end()
+        elif not reply[start : tag.start()].rpartition("\n")[2].strip():
+            said += reply[start : tag.start()]
+            thinking += reply[tag.start() :]
+            start, is_unfinished = len(reply), True
+        searched = max(start, tag.end())
+    said += reply[start:]
+    return Split(said.lstrip() if thinking else said, thinking, is_unfinished)
+
+
+def without_thinking(reply: str) -> str:
+    return split_thinking(reply).said
+
+
+def _next_tag(reply: str, start: int, searched: int) -> re.Match[str] | None:
+    """The first after `searched` that isn't in a string or comment of the code that follows `start`."""
+    blocks = python_blocks(reply, start)
+    block = None
+    for tag in _TAG.finditer(reply, searched):
+        if reply.find("```", start, tag.start()) < 0:
+            return tag
+        while (block is None or block.end <= tag.start()) and (later := next(blocks, None)):
+            block = later
+        if not (block and any(tag.start() in span for span in block.quoted)):
+            return tag
+    return None
