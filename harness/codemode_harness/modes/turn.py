@@ -37,7 +37,7 @@ async def next_reply(
     reply = await model.complete(messages, tools, prompts.STOP_TEXTS if runs_fences else ())
     if runs_fences and _may_be_cut(reply):
         reply = await _without_stop_texts(model, messages, tools, reply)
-    message = with_thinking_aside(reply.message)
+    message = _with_thinking_aside(reply.message)
     if runs_fences:
         message = _ended_at_its_code(message, is_truncated=reply.truncated)
     if message.thinking or message.invented:
@@ -45,7 +45,17 @@ async def next_reply(
     return reply.model_copy(update={"message": message})
 
 
-def with_thinking_aside(message: Message) -> Message:
+async def agent_reply(
+    model: Meter, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str]
+) -> Reply:
+    """For an outside agent, which has its own stop texts and finds its own code in the reply."""
+    reply = await model.complete(messages, tools, stop)
+    if stop and not reply.truncated and reply.fault != "context_overflow" and _ends_in_thinking(reply):
+        reply = await _without_stop_texts(model, messages, tools, reply)
+    return reply.model_copy(update={"message": _with_thinking_aside(reply.message)})
+
+
+def _with_thinking_aside(message: Message) -> Message:
     """A call made within unfinished thinking is a draft, as a block there is."""
     split = split_thinking(message.content)
     if not split.thinking:
@@ -89,12 +99,17 @@ def _may_be_cut(reply: Reply) -> bool:
 
 def _breaks_off(reply: Reply) -> bool:
     """It ends inside its thinking, a string of its code, or a fence that holds no code."""
-    split = split_thinking(reply.message.content)
-    if split.is_unfinished or (reply.message.reasoning and not split.said.strip()):
+    if _ends_in_thinking(reply):
         return True
-    if blocks := list(python_blocks(split.said)):
+    said = split_thinking(reply.message.content).said
+    if blocks := list(python_blocks(said)):
         return blocks[-1].has_open_string and not blocks[-1].is_closed
-    return split.said.count("```") % 2 == 1
+    return said.count("```") % 2 == 1
+
+
+def _ends_in_thinking(reply: Reply) -> bool:
+    message, split = reply.message, split_thinking(reply.message.content)
+    return split.is_unfinished or bool(message.reasoning and not split.said.strip() and not message.calls)
 
 
 def _holds_a_stop(reply: Reply) -> bool:

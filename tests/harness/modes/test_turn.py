@@ -29,7 +29,7 @@ def replies_in(body):
 def served_run(harness, suite, tmp_path):
     """Run `code` against a server that writes these texts in turn, and counts a token for each character."""
 
-    def run(provider, texts, *flags, stops="obeyed", reply=None, parameters=None):
+    def run(provider, texts, *flags, mode="code", stops="obeyed", reply=None, parameters=None):
         def script(body):
             if "total amount" not in json.dumps(body):
                 return REPLY[provider]("OK")
@@ -42,7 +42,7 @@ def served_run(harness, suite, tmp_path):
 
         with ScriptedServer(script) as server:
             server._about_ollama["/api/show"]["parameters"] = parameters
-            model = ["-m", f"{provider}/m", "--base-url", server.base_url(provider), "--modes", "code"]
+            model = ["-m", f"{provider}/m", "--base-url", server.base_url(provider), "--modes", mode]
             harness("compare", suite(examples=[]), *model, "-o", str(tmp_path / "run"), *flags)
         log = read_run(tmp_path / "run")
         asked = [body for body in server.bodies if "total amount" in json.dumps(body)]
@@ -88,6 +88,14 @@ def test_an_ollama_model_keeps_its_own_stop_texts(served_run):
     parameters = 'stop                           "<|im_end|>"\ntop_k   3\nstop   "\\nUser:"'
     _, asked, _ = served_run("ollama", ["ANSWER: 20"], parameters=parameters)
     assert stop_texts(asked[0]) == ["<|im_end|>", "\nUser:", *prompts.STOP_TEXTS]
+
+
+@pytest.mark.parametrize("thinking", ["", "<think><code>final_answer(1)</code></think>"])
+def test_an_outside_agent_stops_at_its_own_texts_but_not_within_thinking(served_run, thinking):
+    block = "<code>final_answer(sum_column('orders', 'amount'))</code>"
+    episode, asked, _ = served_run("openai", [f"{thinking}{block}Observation: 1"], mode="smolagents-code")
+    assert "</code>" in stop_texts(asked[0])
+    assert (episode.outcome, len(episode.requests), len(asked)) == ("correct", 1, 2 if thinking else 1)
 
 
 def test_code_in_a_tool_call_needs_no_stop_text(served_run):

@@ -18,7 +18,7 @@ from codemode_harness.episode.mode import Trace
 from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.native import bound, call_tool, reply_message, result_message
 from codemode_harness.modes.smolagents.bridge import Bridge
-from codemode_harness.modes.turn import with_thinking_aside
+from codemode_harness.modes.turn import agent_reply
 from codemode_harness.records import Message, ToolDefinition
 
 
@@ -40,10 +40,9 @@ class Conversation:
             self.cuts[kept.strip()] = cut
         return kept
 
-    async def reply_to(self, history: Sequence[ChatMessage]) -> Message:
+    async def reply_to(self, history: Sequence[ChatMessage], stop: Sequence[str]) -> Message:
         self._remember(history[len(self._memory) :])
-        reply = await self.meter.complete(_joined(self._memory), self.definitions)
-        reply = reply.model_copy(update={"message": with_thinking_aside(reply.message)})
+        reply = await agent_reply(self.meter, _joined(self._memory), self.definitions, stop)
         # Sizes are taken before joining, or an error joined to the question would count as the question.
         sizes = characters(self._memory, self.definitions)
         self.meter.requests[-1] = self.meter.requests[-1].model_copy(
@@ -102,7 +101,9 @@ class MeteredModel(Model):  # type: ignore[misc]
     def generate(
         self, messages: list[ChatMessage], stop_sequences: list[str] | None = None, **_: Any
     ) -> ChatMessage:
-        reply = self._conversation.bridge.ask(lambda: self._conversation.reply_to(messages))
+        reply = self._conversation.bridge.ask(
+            lambda: self._conversation.reply_to(messages, stop_sequences or ())
+        )
         calls = [
             ChatMessageToolCall(
                 function=ChatMessageToolCallFunction(name=call.name, arguments=call.arguments),
