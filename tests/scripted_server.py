@@ -65,7 +65,8 @@ class ScriptedServer:
         return f"{self.url}/v1" if provider == "openai" else self.url
 
     def answer(self, request):
-        route = request.path.partition("?")[0]
+        # A gateway may have a path of its own in front.
+        route = re.sub(r"^.*?(?=/v1/|/api/)", "", request.path.partition("?")[0])
         if route in self._about_ollama:
             return self._about_ollama[route]
         if route not in _RULES:

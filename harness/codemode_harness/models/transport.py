@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
@@ -14,6 +14,7 @@ from yarl import URL
 from codemode_harness.errors import UsageError
 from codemode_harness.models.endpoint import Endpoint
 from codemode_harness.models.failures import CONNECT_SECONDS, Response, Server
+from codemode_tasks.loopback import is_loopback
 
 # Many servers close a connection that has been idle for 5 s, and a request sent just then would be lost.
 _IDLE_SECONDS = 4.0
@@ -27,6 +28,8 @@ class Transport:
     address: Endpoint
     server: Server
     seconds: float
+    headers: Mapping[str, str] = field(repr=False)
+    """Sent with each request. aiohttp would copy a session's own headers, and so the key, to a proxy."""
 
     async def request(self, path: str, body: dict[str, Any] | None = None) -> Response:
         """POST the body, or GET without one. Raises `Outage` if no whole response comes."""
@@ -37,7 +40,7 @@ class Transport:
         try:
             async with (
                 asyncio.timeout(self.seconds),
-                self.session.request(method, url, data=data) as response,
+                self.session.request(method, url, data=data, headers=self.headers) as response,
             ):
                 text = await response.text(errors="replace")
         except aiohttp.ClientError as error:
@@ -58,21 +61,18 @@ async def open_transport(
     async with aiohttp.ClientSession(
         # No limit: a wait for a free connection would be counted as the model's time.
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=_certificates(address)),
-        headers={**(headers or {}), **own},
         proxy=proxy,
         timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
         max_field_size=_LONGEST_HEADER,
     ) as session:
-        yield Transport(session, address, server, seconds)
+        yield Transport(session, address, server, seconds, {**(headers or {}), **own})
 
 
 def _proxy(address: Endpoint) -> URL | None:
     """The environment's proxy. aiohttp's `trust_env` would look it up for each request, and read ~/.netrc."""
     proxies = getproxies()
     kind = address.parts.scheme if address.parts.scheme in proxies else "all"
-    # A company's proxy can't reach a server on this machine.
-    is_local = address.parts.hostname in ("localhost", "127.0.0.1", "::1", "0.0.0.0")
-    if kind not in proxies or is_local or proxy_bypass(address.origin.partition("://")[2]):
+    if kind not in proxies or is_loopback(address.origin) or proxy_bypass(address.origin.partition("://")[2]):
         return None
     try:
         proxy = URL(proxies[kind] if "://" in proxies[kind] else f"http://{proxies[kind]}")

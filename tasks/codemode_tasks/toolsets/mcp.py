@@ -16,6 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from codemode_tasks.errors import ResultLost, SuiteError, ToolError, choices
+from codemode_tasks.loopback import direct_mounts
 from codemode_tasks.redaction import Redactor, keys_in_url
 from codemode_tasks.tool import Tool
 from codemode_tasks.toolsets.limits import (
@@ -102,7 +103,10 @@ class McpToolset(RestartingToolset):
         timeout, largest = httpx2.Timeout(self._start_seconds, read=None), 4 * MAX_RESULT_BYTES
         async with (
             httpx2.AsyncClient(
-                headers=self._headers, timeout=timeout, event_hooks={"response": [note_status]}
+                headers=self._headers,
+                mounts=direct_mounts(self._url),
+                timeout=timeout,
+                event_hooks={"response": [note_status]},
             ) as http,
             streamable_http_client(self._url, http_client=http, max_sse_event_size=largest) as streams,
         ):

@@ -27,6 +27,15 @@ def no_keys_of_the_developer(monkeypatch):
             monkeypatch.delenv(f"{prefix}_{suffix}", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def no_proxy_of_the_developer_unless_live(request, monkeypatch):
+    if request.node.get_closest_marker("live"):
+        return
+    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy", "ssl_cert_file", "ssl_cert_dir"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+
+
 @pytest.fixture(scope="session")
 def tiny_gguf():
     return asyncio.run(gguf_path(TINY.removeprefix("local/")))

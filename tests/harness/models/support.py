@@ -1,6 +1,9 @@
 """What the providers' tests share."""
 
 import asyncio
+import socket
+import threading
+from contextlib import contextmanager
 
 from codemode_harness.models import open_model
 from codemode_harness.models.preflight import preflight
@@ -65,6 +68,28 @@ def using(spec, act, **options):
 def scripted(provider, script, act, **options):
     with ScriptedServer(script) as server:
         return using(f"{provider}/m", act, base_url=server.base_url(provider), **options), server.bodies
+
+
+@contextmanager
+def answering(answer, tls=None):
+    """Sends these bytes to its first client. Yields its port, and a list that gets the request's head."""
+    heads = []
+
+    def serve():
+        try:
+            client = listener.accept()[0]
+            with tls.wrap_socket(client, server_side=True) if tls else client as client:
+                heads.append(client.recv(65536).partition(b"\r\n\r\n")[0].decode())
+                client.sendall(answer)
+                client.shutdown(socket.SHUT_WR)
+                while client.recv(65536):
+                    pass
+        except OSError:
+            pass
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield listener.getsockname()[1], heads
 
 
 def ask(model):

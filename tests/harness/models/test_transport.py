@@ -4,47 +4,16 @@ import asyncio
 import socket
 import ssl
 import subprocess
-import threading
-from contextlib import contextmanager
 
 import pytest
 
 from codemode_harness.errors import UsageError
 from codemode_harness.models.protocol import Outage
-from harness.models.support import ask, scripted, using
+from harness.models.support import answering, ask, scripted, using
 from scripted_server import ScriptedServer, openai_reply
 
 BODY = b'{"choices": [{"message": {"content": "4"}}]}'
 WHOLE = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(BODY), BODY)
-
-
-@pytest.fixture(autouse=True)
-def no_settings_of_the_developer(monkeypatch):
-    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy", "ssl_cert_file", "ssl_cert_dir"):
-        monkeypatch.delenv(name, raising=False)
-        monkeypatch.delenv(name.upper(), raising=False)
-
-
-@contextmanager
-def answering(answer, tls=None):
-    """Sends these bytes to its first client. Yields its port, and a list that gets the request's head."""
-    heads = []
-
-    def serve():
-        try:
-            client = listener.accept()[0]
-            with tls.wrap_socket(client, server_side=True) if tls else client as client:
-                heads.append(client.recv(65536).partition(b"\r\n\r\n")[0].decode())
-                client.sendall(answer)
-                client.shutdown(socket.SHUT_WR)
-                while client.recv(65536):
-                    pass
-        except OSError:
-            pass
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=serve, daemon=True).start()
-        yield listener.getsockname()[1], heads
 
 
 def test_the_organization_and_the_project_are_sent(monkeypatch):

@@ -17,6 +17,7 @@ from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, RequestSe
 from codemode_harness.models.stop_texts import StopTexts
 from codemode_harness.models.strict import closed_parameters
 from codemode_harness.records import Message, ToolDefinition
+from codemode_tasks.loopback import direct_mounts
 
 _HOST = "api.anthropic.com"
 _LEAST_THINKING_BUDGET = 1024
@@ -47,6 +48,7 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
         default_query=address.query,
         # Its own retries would hide requests and time.
         max_retries=0,
+        http_client=anthropic.DefaultAsyncHttpxClient(mounts=direct_mounts(address.origin)),
         timeout=anthropic.Timeout(None, connect=CONNECT_SECONDS),
     ) as client:
         yield Anthropic(name, options, address, client)
