@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from base64 import b64encode
+from collections.abc import Iterable
 from typing import Any, Self
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from urllib.parse import quote, unquote, unquote_plus
 
 from pydantic_core import to_json
 
@@ -14,6 +15,18 @@ SHORTEST_SECRET = 6
 _SHORTEST_KEY = 4
 """Keys are looked for only in error messages, where a false match costs less."""
 _KEY_NAME = re.compile(r"(api.?key|secret|password|authorization|(access|auth).?token)$", re.IGNORECASE)
+_KEY_IN_A_PATH = re.compile(r".{16}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{10}")
+"""A step of sixteen characters or more, or one with a run of ten mixed letters and digits."""
+_URL_IN_A_WORD = re.compile(r"\w{1,20}://[^\s\"]+")
+# urlsplit raises on some URLs, and takes the start of a password with a bare / or # for the host.
+_URL = re.compile(
+    r"""([\w+.-]*://)?
+    (?: ( [^/?\#]* | [^/?\#:\[@]* : (?!\d*(?:[/?\#]|$)) .* ) @ )?  # login
+    ([^/?\#]*) ([^?\#]*)                                          # host and path
+    (?:\?([^\#]*))? (?:\#(.*))?                                   # query and fragment
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 
 
 class Redactor:
@@ -82,31 +95,45 @@ class Redactor:
         return HIDDEN
 
 
-def shown_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """A request's options without those named like a key, which is how some gateways take theirs."""
-    return {
-        name: HIDDEN if _KEY_NAME.search(name) else shown_options(value) if isinstance(value, dict) else value
-        for name, value in options.items()
-    }
+def shown_options(options: Any) -> Any:
+    """A request's options without the keys that gateways take there, under a key's name or in a URL."""
+    if isinstance(options, dict):
+        return {
+            name: HIDDEN if _KEY_NAME.search(str(name)) else shown_options(value)
+            for name, value in options.items()
+        }
+    if isinstance(options, list):
+        return [shown_options(value) for value in options]
+    return shown_word(options) if isinstance(options, str) else options
 
 
 def shown_url(url: str) -> str:
-    """Whatever is taken out leaves a mark, so that `resume` knows to ask for it."""
-    try:
-        parts = urlsplit(url if "://" in url else f"//{url}")
-    except ValueError:
-        return HIDDEN
-    login, _, host = parts.netloc.rpartition("@")
-    bare = parts._replace(
-        netloc=f"{HIDDEN}@{host}" if login else host,
-        # Some gateways take their key as a part of the path.
-        path=re.sub(r"[^/]{20,}", HIDDEN, parts.path),
-        query=parts.query and HIDDEN,
-        fragment="",
-    )
-    return bare.geturl().removeprefix("//")
+    """Without its login, its query and any key in its path. Each leaves a mark, which `resume` looks for."""
+    scheme, login, host, path, query, _ = _split(url)
+    steps = (HIDDEN if _KEY_IN_A_PATH.search(step) else step for step in path.split("/"))
+    return f"{scheme}{login and f'{HIDDEN}@'}{host}{'/'.join(steps)}{query and f'?{HIDDEN}'}"
 
 
 def keys_in_url(url: str) -> list[str]:
-    parts = urlsplit(url)
-    return [unquote(parts.password or parts.username or ""), *(value for _, value in parse_qsl(parts.query))]
+    """What `shown_url` leaves out, in the pieces and spellings in which a server might quote it."""
+    _, login, _, path, query, fragment = _split(url)
+    user, _, password = login.partition(":")
+    keys = [step for step in (user, *path.split("/")) if _KEY_IN_A_PATH.search(step)]
+    keys += [password or user, b64encode(unquote(login).encode(errors="replace")).decode(), fragment]
+    keys += [pair.split("=", 1)[-1] for pair in query.split("&")]
+    return [form for key in keys if key for form in (key, unquote(key), unquote_plus(key))]
+
+
+def shown_word(word: str) -> str:
+    """A word of a command or an option's value, which may hold a URL, as in --remote=https://host/KEY."""
+    return _URL_IN_A_WORD.sub(lambda found: shown_url(found[0]), word)
+
+
+def keys_in_word(word: str) -> list[str]:
+    return [key for url in _URL_IN_A_WORD.findall(word) for key in keys_in_url(url)]
+
+
+def _split(url: str) -> tuple[str, ...]:
+    parts = _URL.fullmatch(url.strip())
+    assert parts  # Every part of the pattern is optional.
+    return parts.groups("")

@@ -21,7 +21,7 @@ from codemode_harness.sweep.points import plan_of
 from codemode_harness.sweep.running import resume_sweep
 from codemode_harness.words import command
 from codemode_tasks import builtin
-from codemode_tasks.redaction import Redactor, shown_options
+from codemode_tasks.redaction import Redactor, shown_options, shown_url
 
 
 async def resume(place: Path, changes: dict[str, Any], watcher: Watcher, approve: Approver | None) -> Path:
@@ -79,7 +79,9 @@ def _settings(saved: dict[str, Any], histories: Iterable[History], changes: dict
         if name not in logged or not (is_hidden or shown_options({name: value})[name] == logged[name]):
             raise UsageError(f"--option {name} would change what is measured. Drop it, or start a new run.")
     settings = Settings.parse(saved | kept | changes | {"provider_options": logged | given})
-    missing = ["--base-url URL"] * any(HIDDEN in url for url in settings.base_url)
+    # One --base-url replaces them all, so all are asked for.
+    is_partial = any(HIDDEN in url for url in settings.base_url)
+    missing = [f"--base-url URL (it was {shown_url(url)})" for url in settings.base_url if is_partial]
     missing += [
         f"--option {name}=VALUE"
         for name, one in settings.provider_options.items()

@@ -8,8 +8,6 @@ from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 from codemode_harness.errors import UsageError
 from codemode_tasks.redaction import Redactor, keys_in_url
 
-_SHORTEST_KEY_IN_A_PATH = 16
-
 
 @dataclass(frozen=True)
 class Endpoint:
@@ -43,9 +41,7 @@ class Endpoint:
 
     @property
     def redactor(self) -> Redactor:
-        keys = [self.key or "", self.authorization or "", *keys_in_url(self.parts.geturl())]
-        keys += [part for part in self.parts.path.split("/") if len(part) >= _SHORTEST_KEY_IN_A_PATH]
-        return Redactor.of_keys(keys)
+        return Redactor.of_keys([self.key or "", *keys_in_url(self.parts.geturl())])
 
 
 def header_value(variable: str) -> str:

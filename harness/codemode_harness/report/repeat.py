@@ -6,6 +6,7 @@ from typing import Any
 from codemode_harness.run.flags import as_typed
 from codemode_harness.run.settings import FLAGS, Settings
 from codemode_harness.words import command
+from codemode_tasks.redaction import shown_options
 
 
 def repeat_command(
@@ -14,7 +15,8 @@ def repeat_command(
     """It names the logged settings that aren't the default, apart from the folder, and those in `always`."""
     defaults = Settings().model_dump(mode="json")
     words = [settings.get("suite", defaults["suite"]), *more]
-    for name, value in settings.items():
+    # Logs of release 0.1.0 may hold a short key in a URL's path.
+    for name, value in shown_options(dict(settings)).items():
         if value is None or name in ("suite", "out") or (value == defaults.get(name) and name not in always):
             continue
         words += (

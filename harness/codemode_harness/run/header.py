@@ -27,7 +27,7 @@ from codemode_harness.run.credentials import shown_settings
 from codemode_harness.run.preflight import Findings
 from codemode_harness.run.preparation import Prepared
 from codemode_harness.run.settings import Settings
-from codemode_tasks.redaction import shown_url
+from codemode_tasks.redaction import shown_url, shown_word
 
 PACKAGE = "codemode-harness"
 _PACKAGES = (
@@ -121,6 +121,7 @@ def _suite(prepared: Prepared) -> SuiteRecord:
     if mcp := spec["tools"]["mcp"]:
         mcp |= {key: dict.fromkeys(mcp[key], prompts.HIDDEN) for key in ("env", "headers")}
         mcp["url"] = mcp["url"] and shown_url(mcp["url"])
+        mcp["command"] = mcp["command"] and [*map(shown_word, mcp["command"])]
     tasks = [{name: getattr(task, name) for name in TaskRecord.model_fields} for task in suite.tasks]
     clean = prepared.rules.redactor.fresh().clean
     return SuiteRecord(

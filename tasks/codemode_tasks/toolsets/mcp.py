@@ -17,7 +17,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from codemode_tasks.errors import ResultLost, SuiteError, ToolError, choices
 from codemode_tasks.loopback import direct_mounts
-from codemode_tasks.redaction import Redactor, keys_in_url
+from codemode_tasks.redaction import Redactor, keys_in_url, keys_in_word, shown_url, shown_word
 from codemode_tasks.tool import Tool
 from codemode_tasks.toolsets.limits import (
     MAX_RESULT_BYTES,
@@ -48,9 +48,13 @@ class McpToolset(RestartingToolset):
             raise SuiteError("Give the MCP server either a `command` or a `url`.")
         self._command, self._url, self._cwd = list(command or ()), url or "", cwd
         self._env, self._headers, self._start_seconds = dict(env), dict(headers), start_seconds
-        place, in_url = _split_url(url) if url else (shlex.join(self._command), [])
-        self._secrets = Redactor.of_keys([*env.values(), *headers.values(), *in_url])
-        self._label = f"The MCP server {place}" if url else f"The MCP server `{place}`"
+        if url:
+            _check_url(url)
+            self._label, keys = f"The MCP server {shown_url(url)}", keys_in_url(url)
+        else:
+            self._label = f"The MCP server `{shlex.join(map(shown_word, self._command))}`"
+            keys = [key for word in self._command for key in keys_in_word(word)]
+        self._secrets = Redactor.of_keys([*env.values(), *headers.values(), *keys])
         for name, value in headers.items():
             if not (value.isascii() and value.isprintable()) or value != value.strip():
                 raise SuiteError(
@@ -183,13 +187,12 @@ class _Server:
             self._lifeline.cut()
 
 
-def _split_url(url: str) -> tuple[str, list[str]]:
-    """Split a URL into the part that is safe to show, and the values that may be secret keys."""
+def _check_url(url: str) -> None:
+    """A bad URL isn't repeated, since it may hold a key."""
     try:
         parts = urlsplit(url)
+        is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
-        parts = urlsplit("")
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+        is_valid = False
+    if not is_valid:
         raise SuiteError("The MCP server's `url` must start with http:// or https:// and a host.")
-    shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    return shown, keys_in_url(url)

@@ -20,6 +20,7 @@ from codemode_harness.models.sampling import randomness
 from codemode_harness.models.stop_texts import with_stop_texts
 from codemode_harness.models.transport import Transport, open_transport
 from codemode_harness.records import Message, ToolDefinition
+from codemode_tasks.redaction import shown_options
 
 WINDOW = 8192
 MOST_SLOTS = 4
@@ -55,15 +56,16 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
     ):
         properties = (await transport.request("/props")).body
         window = properties["default_generation_settings"]["n_ctx"]
+        settings = _settings(options, native_tools=not is_smollm)
         info = ModelInfo(
             name=f"local/{name}",
             server=f"xllamacpp {version('xllamacpp')}, {path.name}",
             context_window=window,
-            sampling=_settings(options, native_tools=not is_smollm),
+            sampling=shown_options(settings),
             # llama.cpp constrains calls with a grammar for some chat templates, and doesn't say which.
             schemas_enforced=False if is_smollm else None,
         )
-        model = LlamaCpp(info, engine, transport, slots)
+        model = LlamaCpp(info, settings, engine, transport, slots)
         yield SmolLM(model) if is_smollm else model
 
 
@@ -80,8 +82,11 @@ def _settings(options: ModelOptions, *, native_tools: bool) -> dict[str, Any]:
 class LlamaCpp:
     """A GGUF file with its own chat template, and llama.cpp's parsing of its calls."""
 
-    def __init__(self, info: ModelInfo, engine: Engine, transport: Transport, slots: int) -> None:
+    def __init__(
+        self, info: ModelInfo, settings: dict[str, Any], engine: Engine, transport: Transport, slots: int
+    ) -> None:
         self.info = info
+        self._settings = settings
         self._engine = engine
         self._transport = transport
         # Waiting here for a slot keeps the wait out of the request's time limit.
@@ -107,7 +112,7 @@ class LlamaCpp:
         tools: Sequence[ToolDefinition],
         stop: Sequence[str] = (),
     ) -> Response:
-        settings = with_stop_texts(self.info.sampling, "stop", stop)
+        settings = with_stop_texts(self._settings, "stop", stop)
         try:
             return await self._transport.request(path, chat_request(messages, tools, settings))
         except Outage:
