@@ -12,9 +12,10 @@ from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import EndReason, Message, ModeTraits, Record, ToolDefinition, Usage
 from codemode_sandbox import Status
+from codemode_tasks.scoring import FormMiss
 
 FORMAT = 1
-METHOD = 1
+METHOD = 2
 """Raise it when the prompts, rules or judge change: episodes of two methods can't share a run."""
 
 Outcome = Literal[
@@ -184,6 +185,7 @@ class Episode(_Logged):
     given: str | None = None
     """The final reply, where that isn't the transcript's last: an agent's own loop may return a value."""
     answer: str | None = None
+    form_miss: FormMiss | None = None
     expected: Any = None
     state: Any = None
     expected_state: Any = None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from codemode_harness.log.reading import Run
+from codemode_harness.results.answer_forms import gap_in_form
 from codemode_harness.results.pairs import whole_pairs
 from codemode_harness.results.summary import ArmSummary, Summary
 from codemode_harness.words import counted
@@ -51,6 +52,8 @@ def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
         a, b = summary.modes[one.a], summary.modes[one.b]
         if (a.mode, a.model) == (b.mode, b.model):
             yield f"{one.a} against {one.b} is a control: they are the same, so any gap is noise."
+        if in_form := gap_in_form(whole_pairs(run)[0], one.a, one.b):
+            yield in_form
     for label in (arm.label for arm in run.header.arms if arm.traits.only_guesses):
         if correct := summary.modes[label].correct:
             yield f"{label} got {correct} right with no tools: some answers can be guessed or recalled."

@@ -1,0 +1,7 @@
+"""Find a reply's answer and judge it by its meaning. One scorer serves every mode."""
+
+from codemode_tasks.scoring.passage import holds_code
+from codemode_tasks.scoring.state import same_state
+from codemode_tasks.scoring.verdict import FormMiss, Score, score
+
+__all__ = ["FormMiss", "Score", "holds_code", "same_state", "score"]

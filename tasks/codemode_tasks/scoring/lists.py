@@ -1,0 +1,133 @@
+"""Judge an answer that is a list."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+from codemode_tasks.scoring import moments, numbers, stance, texts, values
+from codemode_tasks.scoring.pairing import pair_up
+from codemode_tasks.scoring.passage import BULLET, sentences
+from codemode_tasks.suite import Task, Value
+
+# A comma between brackets belongs to a remark on one item, and the one in "March 3, 2024" to its date.
+_COMMA = r",(?![^()]{0,80}\))"
+_SEPARATORS = (
+    r"\n", r";\s*(?:and\s+)?", r",\s+", r",", rf"{_COMMA}\s*(?:and\s+)?", r"\s*(?:\||->|→|>)\s*", r"\s+",
+    rf",?\s+(?:and|&|then)\s+(?:then\s+)?|(?:{_COMMA}|[;\n])\s*",
+    rf",?\s+and\s+|{_COMMA}\s+(?!\d{{4}}(?![-/\d]))", rf",?\s+and\s+|{_COMMA}\s+",
+    r"\s+and\s+(?!.*\sand\s)|,\s+(?:and\s+)?", r",?\s+(?=\d{1,2}[.)]\s)",
+)  # fmt: skip
+_LEAD_IN = re.compile(r"[^\n]{0,200}?(?:\b(?:are|were|is)\b:?|:)\s+")
+_REMARK = re.compile(
+    r"(?i)\W*(?:(?:I|let|hope|these|this|that|those|they|both|all|each|there|if|please|note|feel|no other)\b\S* "
+    r"|done\W*$|total\b|(?:\S+ ){4,}\S+[.!]$)"
+)
+_MORE = re.compile(r"(?i)\b(?:also|as well|too|others|more|etc|among|plus|some|such as|include[sd]?|e\.g)\b")
+_EMPTY = re.compile(
+    r"(?i)\W*(?:(?:there (?:are|were|is)|i found) )?"
+    r"(?:none|nobody|no one|nothing|(?:an? )?empty(?: list)?|no (?:matching )?(?P<noun>\w+))\b"
+)
+
+
+def states_list(text: str, expected: Sequence[Value], task: Task) -> bool:
+    if not expected:
+        return says_empty(text, task.question)
+    wanted = expected if task.ordered else sorted(expected, key=sort_key)
+    for items in _readings(text, task.question):
+        if len(items) == len(wanted):
+            given = items if task.ordered else sorted(items, key=sort_key)
+            if pair_up(given, wanted, lambda item, one: values.states(item, one, task), ordered=task.ordered):
+                return True
+    return False
+
+
+def says_empty(text: str, question: str) -> bool:
+    first, _, rest = text.partition("\n")
+    if stance.gives_up(first, question) or stance.takes_back(rest, question) or _MORE.search(first):
+        return False
+    if re.match(r"\W*?(?:\[\s*\]|\{\s*\}|\(\s*\))(?:\W*$| \()", first):
+        return True
+    empty = _EMPTY.match(first)
+    if empty is None or re.search(r"(?i)\b(?:except|but|other than|besides|apart|only|or)\b", first):
+        return False
+    nouns = {word.removesuffix("s") for word in stance.words_of(question)} | {"matche", "result", "row"}
+    return empty["noun"] is None or empty["noun"].casefold().removesuffix("s") in nouns
+
+
+def sort_key(value: object) -> tuple[str, Decimal, str]:
+    """Puts the spellings of one value in about the same place, so that long lists pair up quickly."""
+    text = str(value)[: values.LONGEST]
+    if moment := moments.as_moment(text):
+        return repr(moment), Decimal(), ""
+    number = numbers.first_number(text) if re.match(r"\W{0,3}\d", text) else None
+    return "", number or Decimal(), texts.plain(text)
+
+
+def literal(text: str) -> Any:
+    """The text as JSON or as a Python literal, or None. An object of one field stands for that field's list."""
+    bare = text.strip().strip("*`.").strip()
+    if not bare.startswith(("[", "(", "{", "'", '"')):
+        return None
+    try:
+        # Numbers stay as they were written, so that a code such as 1.10 isn't changed.
+        value = json.loads(bare, parse_float=str, parse_int=str)
+    except (ValueError, RecursionError):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                value = ast.literal_eval(bare)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return None
+    inner = next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else None
+    return inner if isinstance(inner, list) else value
+
+
+def bodies(text: str, question: str) -> Iterator[str]:
+    """The text, and the text without an opening phrase or closing remarks that leave the list as it is."""
+    lines = [line for line in text.splitlines() if line.strip()]
+    end = len(lines)
+    while end > 1 and _REMARK.match(lines[end - 1]) and not BULLET.match(lines[end - 1]):
+        end -= 1
+    cuts = [("\n".join(lines), ""), ("\n".join(lines[:end]), "\n".join(lines[end:]))]
+    if end == 1 and len(said := sentences(lines[0])) > 1 and _REMARK.match(said[-1]):
+        cuts.append((" ".join(said[:-1]), "\n".join([said[-1], *lines[1:]])))
+    for body, remarks in dict.fromkeys(cuts):
+        if stance.takes_back(remarks, question) or _adds(remarks, question):
+            continue
+        yield body
+        lead_in = _LEAD_IN.match(body)
+        while lead_in and not _qualifies(lead_in[0], question) and not BULLET.match(body):
+            yield (body := body[lead_in.end() :])
+            lead_in = _LEAD_IN.match(body) if re.match(r"[^\n,]{0,200}:\n", body) else None
+
+
+def _adds(text: str, question: str) -> bool:
+    said = [one for one in sentences(text) if not re.match(r"(?i)\W*(?:let me|if you|feel|no other)", one)]
+    return any(found.casefold() not in question.casefold() for found in _MORE.findall(" ".join(said)))
+
+
+def _qualifies(lead_in: str, question: str) -> bool:
+    denies = re.search(r"(?i)\bnot\b|n't", lead_in) and not re.search(r"(?i)\bno|n't|never|without", question)
+    return bool(denies) or _adds(lead_in, question) or stance.gives_up(lead_in, question)
+
+
+def _readings(text: str, question: str) -> Iterator[list[str]]:
+    """Every reading of the text as a list, since an item may itself hold a comma or an "and"."""
+    for body in bodies(text, question):
+        if isinstance(items := literal(body), list | tuple | set):
+            yield [str(_only_cell(item)) for item in items]
+            continue
+        if body.startswith("|") and len(lines := body.splitlines()) > 2 and "--" in lines[1]:
+            yield [line.strip("| ") for line in lines[2:]]
+        body = re.sub(r"^(?:both |\[(?=[^\[\]]*\]\.?$))|\]\.?$", "", body)
+        for separator in _SEPARATORS:
+            yield [BULLET.sub("", item) for item in re.split(separator, body) if item.strip(texts.WRAPPERS)]
+
+
+def _only_cell(item: Any) -> Any:
+    """A row of one cell, as a query returns it, stands for that cell."""
+    cells = list(item.values()) if isinstance(item, dict) else item
+    return cells[0] if isinstance(cells, list | tuple) and len(cells) == 1 else item

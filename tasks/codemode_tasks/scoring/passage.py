@@ -1,0 +1,64 @@
+"""Find the part of a reply that gives its answer."""
+
+import re
+from dataclasses import dataclass
+
+_MARKER = re.compile(
+    r"(?m)(?:\bANSWER|(?i:\bfinal[ _]answer|^[\W_]{0,8}answer))[*_ ]{0,4}[:\uff1a][*_]{0,4}"
+    r"|(?i:^[#* ]{1,8}(?:final )?answer[* ]{0,4}$|<answer>)"
+)
+_FENCE_LINE = re.compile(r"(?m)^[ \t]*```\w*[ \t]*$\n?|```\w*$|^[ \t]*(?:\$\$|\\\[|\\\])[ \t]*$\n?")
+_RESPONSE_TAG = re.compile(r"(?i)</answer>|</?response>")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z*\d])|\n+")
+_ANNOUNCED = re.compile(r"(?i)\b(?:the|my) (?:final |correct )?answer (?:is|would be)\b:?|(?=\\boxed\{)")
+_CONCLUDING = re.compile(
+    r"(?i)\W*(?:so|therefore|thus|hence|in total|in all|altogether|that makes|that gives)\b"
+)
+BULLET = re.compile(r"^\s*(?:[-*•+]|\d{1,4}[.)])\s+")
+CONTEXT = 1000
+"""How many characters on each side of an answer are read for words that take it back."""
+
+
+@dataclass(frozen=True)
+class Passage:
+    before: str
+    text: str
+    """From the answer's start to the reply's end."""
+    marked: bool
+    """Whether the reply itself says that this is its answer."""
+
+
+def holds_code(reply: str) -> bool:
+    return "```" in reply and re.search(r"\w\(", reply.split("```", 2)[1]) is not None
+
+
+def marked_passage(reply: str) -> Passage | None:
+    """What follows the last `ANSWER:`."""
+    markers = list(_MARKER.finditer(reply))
+    if not markers:
+        return None
+    start, end = markers[-1].span()
+    return Passage(reply[max(0, start - CONTEXT) : start], unfenced(reply[end:]), marked=True)
+
+
+def conclusion(reply: str) -> Passage | None:
+    """Where a reply with no `ANSWER:` stops working things out and gives its result, if it says so."""
+    tail = reply[-2 * CONTEXT :]
+    starts = [0, *(end.end() for end in _SENTENCE_END.finditer(tail))]
+    if announced := list(_ANNOUNCED.finditer(tail)):
+        opening = max(start for start in starts if start <= announced[-1].start())
+        return Passage(tail[:opening], tail[opening:], marked=False)
+    for start in reversed(starts[1:]):
+        if _CONCLUDING.match(tail, start):
+            return Passage(tail[:start], tail[start:], marked=False)
+    if tail.count("**") == 2 and (start := max(one for one in starts if one <= tail.index("**"))):
+        return Passage(tail[:start], tail[start:], marked=False)
+    return None
+
+
+def unfenced(text: str) -> str:
+    return _RESPONSE_TAG.sub("", _FENCE_LINE.sub("", text)).strip()
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence for sentence in _SENTENCE_END.split(text) if sentence.strip(" *_#\t")]

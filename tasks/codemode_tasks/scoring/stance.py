@@ -1,0 +1,134 @@
+"""The words around a value that keep it from being the answer: giving up, denying, bounding and hedging."""
+
+import re
+from functools import lru_cache
+
+from codemode_tasks.scoring.passage import sentences
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![^\W_])(?:{pattern})(?![^\W_])", re.IGNORECASE)
+
+
+_CANNOT = (
+    r"(?:(?:can|could)(?: ?not|n?'?t)|(?:unable|not able|n't able|failed|impossible|not possible|no way) to)"
+)
+_FAILURE = _words(
+    rf"\w*{_CANNOT}|(?:I|we) (?:do|did|have)(?: not|n't)|I(?: am|'m) (?:not|stuck)"
+    r"|(?:not|isn't) (?:sure|certain|available|provided|known|enough|found)|no (?:idea|clue|access|answer|data)"
+    r"|unknown|unsure|unclear|uncertain|unavailable|undetermined|insufficient|n/a|sorry|apologi[sz]e|apologies"
+    r"|errors?|exception|traceback|\w+error|failed|timed out|went wrong|wrong (?:column|table|filter|tool|query|id)"
+    r"|(?:does|do)(?: not|n't) (?:exist|know)|no such|ran out of|(?:limit|budget) (?:of|was|is|reached)"
+)
+_SURRENDER = _words(
+    r"giv(?:e|ing) up|gave up|placeholder|made[- ]up|dummy|(?:by|as a) default|defaulting|for example"
+    r"|(?:random|wild) guess"
+)
+_NOTHING_THERE = _words(rf"(?:\w*{_CANNOT}|(?:I |we )?did(?: not|n't)) find any")
+_RECOVERY = _words(
+    r"instead|then|retried|but|however|fixed|corrected|worked|succeeded|guess|estimate|so I \w+ed"
+)
+_UNFINISHED = _words(
+    r"let(?: me(?! know)|'s| us)|(?:I|we)(?:'ll| will| need| must| should| still| would need| am going|'m going)"
+    r"|please (?:provide|specify|clarify|check|tell|try)|(?:could|can) you|did you mean|so far|partial|incomplete"
+    r"|only (?:the first|checked|read|saw|got through)"
+)
+_RETRACTION = _words(
+    r"actually|wait|correction|scratch that|i mean|on second thoughts?|ignore (?:that|this)|never ?mind"
+    r"|(?:is|was|'s|be|seems|looks)(?: \w+ly)? (?:wrong|incorrect|a mistake|false)|should (?:be|have been)"
+    r"|(?:not|isn't|n't be|not be) (?:right|correct|it|true|the (?:right |correct |real )?(?:answer|one))"
+    r"|(?:real|actual|true) (?:answer|total|value|count|number|figure)|doubt|just kidding"
+)
+_ALTERNATIVE = _words(
+    r"or|either|maybe|perhaps|possibly|alternatively|otherwise|depending|depends|unless|if|tied?|versus|vs"
+    r"|(?:could|might|may) (?:also )?be"
+)
+_COURTESY = re.compile(
+    r"(?i)\W*(?:let me know|if you|feel free|would you like|do you (?:want|need)|(?:i )?hope)"
+)
+_NEGATION = _words(r"not|\w+n't|cannot|never|no longer|neither|nor|(?:anything|everything|all) but|except")
+_NEGATION_ENDS = re.compile(r"(?i)[,;:=.(]\s|\b(?:is|are|was|were|but|totals?|equals?)\b(?! not)")
+_DISBELIEF = _words(r"(?:not|\w+n't) (?:think|believe|say|true|the case)|unlikely|false that")
+_BOUND_BEFORE = re.compile(
+    r"(?i)(?:\b(?:than(?: or equal to)?|over|under|above|below|at (?:the very )?(?:least|most)|up to|upwards of"
+    r"|exceed(?:s|ing|ed)?|in excess of|between|almost|nearly|close to|short of|shy of|beyond|(?:min|max)(?:imum)? of"
+    r"|instead of|half(?: of)?|twice|double|triple|root of|sqrt|neg|next to|near)|(?<![-=])>=?|<=?|!=|[≠≥≤±√¬])"
+    r"\W{0,3}(?:(?:about|around|roughly|approximately|USD|EUR|GBP)\W{1,3})?$"
+)
+_BOUND_AFTER = re.compile(
+    r"(?i)\+(?! ?\d)|-?ish\b|-(?:plus|odd|something)\b|(?: \w+){0,2}\W{0,3}"
+    r"(?:(?:or|and) (?:more|less|fewer|up|over|above|below|under|higher|lower|greater|later|earlier|after|before"
+    r"|counting|others)\b|(?:at (?:the )?(?:least|most|minimum|maximum)|minimum|maximum|plus|onwards?|squared"
+    r"|cubed|tops|max|min(?=imum))\W*$|±|\+/-)"
+)
+_WORD = re.compile(r"[^\W_]+(?:'[a-z]+)?")
+
+
+def gives_up(text: str, question: str) -> bool:
+    """Whether the text says that the work failed or isn't done."""
+    said = " ".join(one for one in sentences(text) if not _COURTESY.match(one))
+    said = _NOTHING_THERE.sub("", said)
+    return any(_says(cue, said, question) for cue in (_FAILURE, _SURRENDER, _UNFINISHED))
+
+
+def gave_up_before(before: str, question: str, *, any_failure: bool) -> bool:
+    """Whether the sentence that leads to an answer disowns it. A failure that was overcome doesn't."""
+    last = _NOTHING_THERE.sub("", "".join(sentences(before)[-1:]))
+    failed = any_failure and _says(_FAILURE, last, question) and not _RECOVERY.search(last)
+    return failed or _says(_SURRENDER, last, question) or re.search(r"(?i)\bor\W*$", before[-20:]) is not None
+
+
+def takes_back(after: str, question: str) -> bool:
+    """Whether the sentences that follow an answer withdraw it or offer another."""
+    said = [one for one in sentences(after) if not _COURTESY.match(one)]
+    if any(_ALTERNATIVE.match(one.lstrip("(*_ ")) for one in said):
+        return True
+    text = _NOTHING_THERE.sub("", " ".join(said))
+    is_own_failure = any(
+        re.search(r"\bI\b", one) and _says(_FAILURE, one, question) for one in sentences(text)
+    )
+    return is_own_failure or any(_says(cue, text, question) for cue in (_RETRACTION, _SURRENDER))
+
+
+def retracts(text: str, question: str) -> bool:
+    return _says(_RETRACTION, text, question) or _says(_DISBELIEF, text, question)
+
+
+def offers_another(text: str, question: str) -> bool:
+    said = " ".join(one for one in sentences(text) if not _COURTESY.match(one))
+    return _says(_ALTERNATIVE, said, question)
+
+
+def is_denied(before: str) -> bool:
+    """A negation reaches the value in "it is not 5", and stops short in "those not shipped are 5"."""
+    negations = list(_NEGATION.finditer(before))
+    return bool(negations) and not _NEGATION_ENDS.search(before, negations[-1].end())
+
+
+def is_bounded(before: str, after: str) -> bool:
+    return bool(_BOUND_BEFORE.search(before[-40:]) or _BOUND_AFTER.match(after))
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+def _says(cue: re.Pattern[str], text: str, question: str) -> bool:
+    return any(not _repeats(found, _spaced(question)) for found in cue.finditer(text))
+
+
+def _repeats(found: re.Match[str], asked: str) -> bool:
+    """A cue is only the question's subject in "3 payments failed", as an answer to "How many failed?"."""
+    cue = _spaced(found[0])
+    if cue not in asked:
+        return False
+    before = words_of(found.string[: found.start()])[-1:]
+    after = words_of(found.string[found.end() :])[:1]
+    if cue == " or ":
+        return bool(before and after) and f" {before[0]} or {after[0]} " in asked
+    return before not in (["i"], ["we"], ["query"], ["tool"], ["call"])
+
+
+@lru_cache(maxsize=256)
+def _spaced(text: str) -> str:
+    return f" {' '.join(words_of(text))} "

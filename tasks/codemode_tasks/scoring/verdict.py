@@ -1,0 +1,138 @@
+"""Give a reply its outcome."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from codemode_tasks.scoring import lists, numbers, stance, texts, values
+from codemode_tasks.scoring.passage import (
+    BULLET,
+    CONTEXT,
+    Passage,
+    conclusion,
+    holds_code,
+    marked_passage,
+    sentences,
+    unfenced,
+)
+from codemode_tasks.scoring.typesetting import untypeset
+from codemode_tasks.suite import Task
+from codemode_tasks.thinking import without_thinking
+
+FormMiss = Literal["other_form", "no_answer_line"]
+"""Why a reply may be right and yet not be accepted: it holds the right value, or has no answer to judge."""
+
+_WORDS_IN_A_VALUE = 4
+_LONGEST_SPELLING = 20
+"""A list is read only if it is at most this many times as long as the expected one, plus some room."""
+_SECOND_VALUE = re.compile(r"(?!Done|Thank|(?:I|We|It|This|That) )[^\W_][^\s:]*(?: [^\s:]+){0,2}(?<![.!:])")
+
+
+@dataclass(frozen=True)
+class Score:
+    outcome: Literal["correct", "wrong_answer", "no_answer"]
+    answer: str | None = None
+    """The part of the reply that was judged."""
+    form_miss: FormMiss | None = None
+
+
+def score(reply: str, task: Task, *, cut_off: bool = False) -> Score:
+    """`cut_off` says that the reply stopped at the output limit, so only an `ANSWER:` line counts."""
+    reply = without_thinking(reply.replace("\r\n", "\n"))
+    marked = marked_passage(reply)
+    if marked is None and (cut_off or holds_code(reply)):
+        return Score("no_answer")
+    whole = marked or Passage("", unfenced(reply), marked=False)
+    if not whole.text:
+        return Score("no_answer")
+    for passage in filter(None, [whole, None if marked else conclusion(whole.text)]):
+        if _is_right(passage, task):
+            return Score("correct", _shown(passage, task))
+    return _miss(whole, task)
+
+
+def _is_right(passage: Passage, task: Task) -> bool:
+    # After a failure, a value that means "nothing" only fills the line.
+    is_filler = task.answer in (0, [], "false", "no", "none", "None")
+    if stance.gave_up_before(passage.before, task.question, any_failure=is_filler or not passage.marked):
+        return False
+    if isinstance(task.answer, list):
+        if len(passage.text) > values.LONGEST + _LONGEST_SPELLING * len(str(task.answer)):
+            return False
+        return any(lists.states_list(text, task.answer, task) for text in _spellings(passage.text))
+    return any(values.states(text, task.answer, task) for text in _single_answers(passage, task))
+
+
+def _single_answers(passage: Passage, task: Task) -> Iterator[str]:
+    if texts.plain(passage.text[: values.LONGEST + len(str(task.answer))]) == texts.plain(str(task.answer)):
+        yield passage.text
+    if passage.marked:
+        line, below = _line_and_rest(passage.text)
+        if not (stance.takes_back(below, task.question) or _goes_on(line, below)):
+            yield from _spellings(BULLET.sub("", line) if re.match(r"[*•] |- [^\d$]", line) else line)
+    elif len(passage.text) <= values.LONGEST and not _asks_back(passage.text):
+        yield from _spellings(passage.text)
+        # Sentences that lead up to the answer may be passed over if they offer no value of their own.
+        *earlier, last = sentences(passage.text) or [""]
+        before = " ".join(earlier)
+        if earlier and _is_preamble(before, task):
+            yield from _spellings(last)
+
+
+def _line_and_rest(text: str) -> tuple[str, str]:
+    """A line that ends in a colon, or opens an object, goes on below."""
+    if text.startswith(("{\n", "[\n")) and (end := re.search(r"(?m)^[\]}]", text)):
+        return text[: end.end()], text[end.end() :][:CONTEXT]
+    line, _, below = re.sub(r"^([^\n]{0,200}:)\s*\n\s*", r"\1 ", text, count=1).partition("\n")
+    return line, below[:CONTEXT]
+
+
+def _goes_on(line: str, below: str) -> bool:
+    """Whether the next line is a second value, which makes the answer a list."""
+    following = below.partition("\n")[0].strip()
+    if BULLET.match(line):
+        return BULLET.match(below) is not None
+    return bool(_SECOND_VALUE.fullmatch(following)) and texts.plain(following) != texts.plain(line)
+
+
+def _asks_back(text: str) -> bool:
+    return len(said := sentences(text)) == 1 and said[0].endswith("?") and len(text.split()) > 1
+
+
+def _is_preamble(text: str, task: Task) -> bool:
+    tells_of_work = all(
+        re.match(r"(?i)(?:I|we|after|based|looking|here|sure|ok)\b", one) for one in sentences(text)
+    )
+    return tells_of_work and not stance.gave_up_before(text, task.question, any_failure=True)
+
+
+def _spellings(text: str) -> Iterator[str]:
+    """What looks like typesetting may be part of a value, so a text key is also tried on the text as it is."""
+    plain = untypeset(text) if len(text) < 10**6 else text
+    yield plain
+    if plain != text and not re.search(r"~~|\\|[^\x00-\x7f]|\*\*", text):
+        yield text
+
+
+def _shown(passage: Passage, task: Task) -> str:
+    is_one_line = passage.marked and not isinstance(task.answer, list)
+    return _line_and_rest(passage.text)[0].strip() if is_one_line else passage.text
+
+
+def _miss(passage: Passage, task: Task) -> Score:
+    shown = _shown(passage, task)
+    text = untypeset(shown[-values.LONGEST :])
+    if stance.gives_up(text, task.question):
+        return Score("wrong_answer", shown) if passage.marked else Score("no_answer")
+    expected = task.answer if isinstance(task.answer, list) else [task.answer]
+    holds_it = bool(expected) and all(values.mentions(text, one, task) for one in expected)
+    if not passage.marked and not _holds_one_value(text, task):
+        return Score("no_answer", form_miss="other_form" if holds_it else "no_answer_line")
+    return Score("wrong_answer", shown, "other_form" if holds_it else None)
+
+
+def _holds_one_value(reply: str, task: Task) -> bool:
+    if isinstance(task.answer, int | float):
+        return numbers.count_numbers(reply, task.question) == 1
+    return len(reply.split()) <= _WORDS_IN_A_VALUE

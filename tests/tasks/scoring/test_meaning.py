@@ -1,0 +1,92 @@
+"""An answer is judged by what it means, as a careful reader would judge it."""
+
+import pytest
+
+from codemode_tasks.scoring import score
+from codemode_tasks.suite import Task
+
+
+def scored(reply, answer, question="?", cut_off=False):
+    return score(
+        reply, Task(id="t", kind="k", template="t", question=question, answer=answer), cut_off=cut_off
+    )
+
+
+marked_or_not = pytest.mark.parametrize("prefix", ["", "ANSWER: "])
+
+
+@marked_or_not
+@pytest.mark.parametrize(
+    ("expected", "reply"),
+    [
+        (7, "I could not find order 7."),
+        (3, "Sorry, I tried 3 times."),
+        (0, "The filter returned 0 rows, so I must have the wrong column."),
+        (404, "The tool failed with 404."),
+        (2, "Let me look at page 2."),
+        ("Oslo", "I am unable to tell whether it is Oslo."),
+        ("no", "No, I couldn't check that."),
+        ([], "None, as the query failed."),
+    ],
+)
+def test_giving_up_is_never_right(prefix, expected, reply):
+    assert scored(prefix + reply, expected).outcome != "correct"
+
+
+@marked_or_not
+@pytest.mark.parametrize(
+    ("expected", "reply"),
+    [
+        (5, "not 5"),
+        (5, "negative 5"),
+        (12, "more than 12"),
+        (12, "12+"),
+        (12, "12 or fewer"),
+        (12, r"$\geq 12$"),
+        (1.2, "1.2 Million"),
+        (1.2, "1.2bn"),
+        (3, "three hundred"),
+        (0.25, "0.25%"),
+        ("true", "No"),
+        ("2024-03-03", "before March 3, 2024"),
+        ("2024-03-04", "03/04/2024"),
+        ("2023-12-01 13:00:00", "2023-12-01T13:00:00+02:00"),
+    ],
+)
+def test_negations_bounds_and_magnitudes_count(prefix, expected, reply):
+    assert scored(prefix + reply, expected).outcome == "wrong_answer"
+
+
+@marked_or_not
+@pytest.mark.parametrize(
+    ("expected", "reply"),
+    [
+        ("true", "Yes"),
+        (0.25, "25%"),
+        (1234.5, "1 234.50"),
+        (3, "three"),
+        (-5, "negative 5"),
+        (1200000, "1.2 Million"),
+        ("2024-03-03", "March 3, 2024"),
+        ("March 3, 2024", "2024-03-03"),
+        ("2024-03-13", "13/03/2024"),
+        ("2023-12-01 13:00:00", "2023-12-01T13:00:00"),
+        ("2023-12-01 13:00:00", "1 December 2023 at 1 pm"),
+        ("Oslo", r"\(\boxed{\text{Oslo}}\)"),
+        (["Acme Inc.", "Bolt Ltd."], "Acme Inc.\nBolt Ltd."),
+        (["2024-03-03", "2024-04-01"], "April 1, 2024, March 3, 2024"),
+        (7, "<think>ANSWER: 8? No.</think>7"),
+    ],
+)
+def test_another_spelling_is_right(prefix, expected, reply):
+    assert scored(prefix + reply, expected).outcome == "correct"
+
+
+def test_a_reply_that_was_cut_off_counts_only_with_its_answer_line():
+    assert scored("The first page has 12", 12, cut_off=True).outcome == "no_answer"
+    assert scored("ANSWER: 12\nI counted the", 12, cut_off=True).outcome == "correct"
+
+
+def test_a_word_of_the_question_is_no_sign_of_giving_up():
+    assert scored("3 payments failed.", 3, "How many payments failed?").outcome == "correct"
+    assert scored("I failed 3 times.", 3, "How many payments failed?").outcome == "no_answer"
