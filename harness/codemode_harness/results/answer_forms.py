@@ -21,8 +21,8 @@ def gap_in_form(pairs: Sequence[Pair], a: str, b: str) -> str | None:
         return None
     causes = " and ".join(f"{counted(count, 'reply')} {_MISSES[miss]}" for miss, count in missed.items())
     return (
-        f"{a} and {b} differ mainly in the form of their answers. Where {ahead} was right and {behind} wasn't, "
-        f"{causes}. Read them with `harness show`."
+        f"{a} and {b} differ mainly in the form of their answers. Where {ahead} was right "
+        f"and {behind} wasn't, {causes}. Read them with `harness show`."
     )
 
 

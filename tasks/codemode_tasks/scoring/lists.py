@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from codemode_tasks.scoring import moments, numbers, stance, texts, values
+from codemode_tasks.scoring.markdown import main_column, markdown_table
 from codemode_tasks.scoring.pairing import pair_up
 from codemode_tasks.scoring.passage import BULLET, sentences
 from codemode_tasks.suite import Task, Value
@@ -22,8 +23,12 @@ _SEPARATORS = (
     r"\s+and\s+(?!.*\sand\s)|,\s+(?:and\s+)?", r",?\s+(?=\d{1,2}[.)]\s)",
 )  # fmt: skip
 _LEAD_IN = re.compile(r"[^\n]{0,200}?(?:\b(?:are|were|is)\b:?|:)\s+")
+_STILL_LEADS_IN = re.compile(r"[^\n,]{0,200}:\n|[a-z][a-z ]{0,100}: ")
+_PREDICATE = re.compile(r" (?:has|have|had|is|are|was|were|do|does|did) [^\n]{1,200}$")
+_LINKS = "has have is are the"
 _REMARK = re.compile(
-    r"(?i)\W*(?:(?:I|let|hope|these|this|that|those|they|both|all|each|there|if|please|note|feel|no other)\b\S* "
+    r"(?i)\W*(?:(?:I|let|hope|these|this|that|those|they|both|all|each|there|if|please|note|feel"
+    r"|no other)\b\S* "
     r"|done\W*$|total\b|(?:\S+ ){4,}\S+[.!]$)"
 )
 _MORE = re.compile(r"(?i)\b(?:also|as well|too|others|more|etc|among|plus|some|such as|include[sd]?|e\.g)\b")
@@ -36,6 +41,10 @@ _EMPTY = re.compile(
 def states_list(text: str, expected: Sequence[Value], task: Task) -> bool:
     if not expected:
         return says_empty(text, task.question)
+    if re.search(r"(?:\.\.\.|…)\W*$", text[-20:]) and not any(
+        str(one).endswith(("...", "…")) for one in expected
+    ):
+        return False
     wanted = expected if task.ordered else sorted(expected, key=sort_key)
     for items in _readings(text, task.question):
         if len(items) == len(wanted):
@@ -68,7 +77,7 @@ def sort_key(value: object) -> tuple[str, Decimal, str]:
 
 
 def literal(text: str) -> Any:
-    """The text as JSON or as a Python literal, or None. An object of one field stands for that field's list."""
+    """The text as JSON or as a Python literal, or None. An object of one field stands for its list."""
     bare = text.strip().strip("*`.").strip()
     if not bare.startswith(("[", "(", "{", "'", '"')):
         return None
@@ -101,7 +110,15 @@ def bodies(text: str, question: str) -> Iterator[str]:
         lead_in = _LEAD_IN.match(body)
         while lead_in and not _qualifies(lead_in[0], question) and not BULLET.match(body):
             yield (body := body[lead_in.end() :])
-            lead_in = _LEAD_IN.match(body) if re.match(r"[^\n,]{0,200}:\n", body) else None
+            lead_in = _LEAD_IN.match(body) if _STILL_LEADS_IN.match(body) else None
+        if (ending := _PREDICATE.search(body)) and _only_repeats(ending[0], question):
+            yield re.sub(r"(?i)^(?:only|just) ", "", body[: ending.start()])
+
+
+def _only_repeats(words: str, question: str) -> bool:
+    """As "have no manager" does after a list of names. Whether it is negated must agree too."""
+    said, asked = (set(map(stance.stem, stance.words_of(text))) for text in (words, f"{question} {_LINKS}"))
+    return said <= asked and stance.negates(words) == stance.negates(question)
 
 
 def _adds(text: str, question: str) -> bool:
@@ -110,8 +127,9 @@ def _adds(text: str, question: str) -> bool:
 
 
 def _qualifies(lead_in: str, question: str) -> bool:
-    denies = re.search(r"(?i)\bnot\b|n't", lead_in) and not re.search(r"(?i)\bno|n't|never|without", question)
-    return bool(denies) or _adds(lead_in, question) or stance.gives_up(lead_in, question)
+    denies = stance.negates(lead_in) and (not stance.negates(question) or "except" in lead_in)
+    denies |= stance.drops_a_negation(lead_in, question)
+    return denies or _adds(lead_in, question) or stance.gives_up(lead_in, question)
 
 
 def _readings(text: str, question: str) -> Iterator[list[str]]:
@@ -120,8 +138,8 @@ def _readings(text: str, question: str) -> Iterator[list[str]]:
         if isinstance(items := literal(body), list | tuple | set):
             yield [str(_only_cell(item)) for item in items]
             continue
-        if body.startswith("|") and len(lines := body.splitlines()) > 2 and "--" in lines[1]:
-            yield [line.strip("| ") for line in lines[2:]]
+        if (table := markdown_table(body)) and not (table.before + table.after).strip():
+            yield main_column(table) or []
         body = re.sub(r"^(?:both |\[(?=[^\[\]]*\]\.?$))|\]\.?$", "", body)
         for separator in _SEPARATORS:
             yield [BULLET.sub("", item) for item in re.split(separator, body) if item.strip(texts.WRAPPERS)]

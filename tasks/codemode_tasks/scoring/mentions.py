@@ -1,4 +1,4 @@
-"""Of the numbers or dates in an answer, pick the one that it states, and set aside those that only explain."""
+"""Of the numbers or dates in an answer, pick the one that it states. The others only explain."""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -14,12 +14,16 @@ _WORKING_BEFORE = re.compile(
     r"|examined|reviewed|step|attempt|page|http|out of|among|across|of the|of all|(?:^|(?<=\. ))of)"
     r"(?: (?:all|the|about))? #?$"
 )
-_WORKING_AFTER = re.compile(r"(?i) (?:tool )?(column|table|attempt|tries|retries|step|call|page|tool)s?\b")
+_ASKS_FOR_AN_AMOUNT = re.compile(r"(?i)how m|(?:what|the) (?:is the )?(?:total|average|sum|number of)\b")
+_WORKING_AFTER = re.compile(
+    r"(?i) (?:of my )?(?:tool )?(column|table|attempt|tries|retries|step|call|page|tool)s?\b"
+)
 _EXPLAINS = re.compile(
     r"(?i)\b(?:because|since|based on|with|from|made up of|consisting of|namely|i\.e)\b|\("
 )
 _EXPLAINS_A_BARE_VALUE = re.compile(
-    r"(?i)\b(?:for|after|over|in|on|at|of(?! which)|including|excluding)\b|(?:[.,;:]|\s[-\u2013]|\u2014)\s*[a-z]{2}"
+    r"(?i)\b(?:for|after|over|in|on|at|of(?! which)|including|excluding)\b"
+    r"|(?:[.,;:]|\s[-\u2013]|\u2014)\s*[a-z]{2}"
 )
 _ADDS = re.compile(
     r"(?i)\b(?:and|to|through|until|plus|minus|times|then|also|but|of which|of them|of those)\b"
@@ -43,6 +47,8 @@ def stated(
     if any(stance.is_denied(text[: one.start]) for one in meant):
         return None
     if any(stance.is_bounded(text[: one.start], text[one.end :]) for one in meant):
+        return None
+    if not (_leads(text, meant[0]) or stance.negates(question)) and _is_in_a_denial(text, meant[0]):
         return None
     after = re.sub(r"(?i)^\W*or so\b", "", text[meant[0].end :])
     return None if stance.offers_another(after, question) else meant[0]
@@ -70,6 +76,13 @@ def candidates(
     return list(mentions)
 
 
+def _is_in_a_denial(text: str, mention: Mention[Meaning]) -> bool:
+    """As in "there is no order 7" and "order 7 doesn't appear"."""
+    before = re.split(r"[.,;:] |\b(?:but|so|is|are|was|were)\b", text[: mention.start])[-1]
+    after = re.split(r"[.,;:(]|\b(?:and|but|with|that|who)\b", text[mention.end :])[0]
+    return stance.negates(before) or (stance.negates(after) and not re.search(r"(?i)\b(?:are|were)\b", text))
+
+
 def _leads(text: str, mention: Mention[Meaning]) -> bool:
     return not stance.words_of(text[: mention.start])
 
@@ -81,6 +94,8 @@ def _is_background(
     if _leads(text, mention):
         return False
     before = text[: mention.start]
+    if _is_a_label(before, text[mention.end :], question):
+        return True
     noun = _WORKING_AFTER.match(text, mention.end)
     if _WORKING_BEFORE.search(before[-40:]) or (noun and noun[1].casefold() not in question.casefold()):
         return True
@@ -89,6 +104,17 @@ def _is_background(
         one.meaning == mention.meaning and stance.words_of(question[: one.start])[-1:] == word
         for one in asked
     )
+
+
+def _is_a_label(before: str, after: str, question: str) -> bool:
+    """The 7 of "order 7" names a thing, so it answers no question of how many."""
+    if not _ASKS_FOR_AN_AMOUNT.search(question) or not (
+        word := re.search(r"(?i)#$|([a-z]+) $", before[-30:])
+    ):
+        return False
+    noun = (word[1] or "id").casefold()
+    is_counted = f"{noun}s" in stance.words_of(question) and not re.match(r" \w+s\b(?<!as)(?<!is)", after)
+    return noun in ("id", "row", "table", "column", "record", "line") or is_counted
 
 
 def _begins_an_explanation(text: str, value: Mention[Meaning], later: Mention[Meaning]) -> bool:

@@ -14,7 +14,8 @@ _MONTH = (
 )
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _DAY = r"\d\d?(?:st|nd|rd|th)?(?![\d:])"
-_DATE = rf"""(?:(?P<weekday>{"|".join(_WEEKDAYS)})(?:s|r|rs|day|sday|nesday|rsday|urday)?\.?,?\ (?:the\ )?)?(?P<date>
+_DATE = rf"""(?:(?P<weekday>{"|".join(_WEEKDAYS)})(?:s|r|rs|day|sday|nesday|rsday|urday)?\.?,?\ (?:the\ )?)?
+(?P<date>
     \d{{4}}(?P<mark>[-/.])\d\d?(?P=mark)\d\d?
     |(?P<unordered>\d\d?(?P<second_mark>[-/.])\d\d?(?P=second_mark)\d{{4}}|\d\d?/\d\d?/\d\d)
     |\d{{4}}[-\ ]{_MONTH}[-\ ]{_DAY}
@@ -23,7 +24,8 @@ _DATE = rf"""(?:(?P<weekday>{"|".join(_WEEKDAYS)})(?:s|r|rs|day|sday|nesday|rsda
     |{_MONTH}(?:,?\ |\ of\ |-)\d{{4}}
     |(?P<month>(?:19|20)\d\d[-/](?:0[1-9]|1[0-2])|(?:0[1-9]|1[0-2])/(?:19|20)\d\d)
 )(?!\d)"""
-_CLOCK = r"""(?P<clock>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\ ?[ap]\.?m\b\.?)?|\d\d?(?:\.\d\d)?\ ?[ap]\.?m\b\.?|noon|midnight)
+_CLOCK = r"""(?P<clock>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\ ?[ap]\.?m\b\.?)?
+    |\d\d?(?:\.\d\d)?\ ?[ap]\.?m\b\.?|noon|midnight)
     (?!\d)(?P<zone>\ ?(?:z|utc|gmt)?[-+]\d\d:?\d\d(?![\d:])|\ ?(?:utc|gmt)[-+]\d\d?|[-+]00|\ ?(?:z|utc|gmt)\b
     |\ (?-i:[A-Z]{1,3}[SDE]T)\b)?"""
 _FLAGS = re.VERBOSE | re.IGNORECASE

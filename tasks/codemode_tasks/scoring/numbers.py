@@ -27,7 +27,8 @@ _NUMBER = re.compile(
         |[1-9]\d{{0,2}}(?:\.\d{{3}}){{2,}}(?!\d))
       |(?P<plain>\d+(?:\.\d+)?|(?<!\.)\.\d+))
     (?:[eE](?P<exponent>[-+]?\d{{1,3}})|\ *[x*]\ *10\^(?P<power>-?\d{{1,3}}))?
-    (?:(?P<letter>[kKMBT]|MM|\ [kKMB]|(?<=\d)[mb](?<![^$€£\d.,]\d[mb]))\b|\ ?(?P<short>(?i:bn|mn|tn|mil|mio|grand))\b)?
+    (?:(?P<letter>[kKMBT]|MM|\ [kKMB]|(?<=\d)[mb](?<![^$€£\d.,]\d[mb]))\b
+      |\ ?(?P<short>(?i:bn|mn|tn|mil|mio|grand))\b)?
     (?P<scales>(?i:[\ -]?(?:{_SCALE_WORD})s?\b)*)
     (?P<percent>\ ?(?:%|(?i:per\ ?cent|pct)\b))?""",
     re.VERBOSE,
@@ -44,6 +45,13 @@ _PRONOUN = re.compile(r"(?i)\b(?:(?:no|the|which|this|that|each|any|every) one|o
 _PARTS = {"half": 2, "halves": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "tenth": 10}
 _FRACTION_IN_WORDS = re.compile(rf"(?i)\b(?:(\d+) and )?(?:(\d+|a)[ -]({'|'.join(_PARTS)})s?|^half(?: a)?)\b")
 _YEAR_BEFORE = re.compile(r"(?i)\b(?:in|for|of|during|since|year|q[1-4]) $")
+_ASKS_FOR_A_YEAR = re.compile(r"(?i)\b(?:which|what) (?:is the |was the )?year\b|^when\b")
+_SIGNED = re.compile(r"(?i)\b(?:profit|net|change|growth|gr[eo]w|gain|increase)\b")
+_FALL_BEFORE = re.compile(
+    r"(?i)\b(?:(?:loss|deficit|decrease|decline|drop|fall) of|lost|down"
+    r"|(?:fell|dropped|decreased|declined|shrank|down)(?: by)?) $"
+)
+_FALL_AFTER = re.compile(r"(?i) (?:loss|deficit|decrease|decline|drop)\b")
 _GLUED = re.compile(r"\.\d|[\^/:]\d|-[A-Za-z]*\d|[A-Za-z]+\d|‰|-$")
 _NOTHING = re.compile(
     r"(?i)\W*(?:(?:there (?:are|were|is|was)|i found) )?(?:none|nil|nobody|no one|no (\w+))\b"
@@ -64,7 +72,12 @@ def states_number(text: str, expected: float, question: str, tolerance: float | 
         return expected == 0 and _says_none(text, question)
     if units.conflict(said[amount.start : amount.end], said[amount.end :], question):
         return False
-    return any(is_close(value, expected, tolerance) for value in _readings(amount.meaning, question))
+    readings = _readings(amount.meaning, question)
+    # Where the question is of profit or change, "a loss of 5" is -5.
+    is_a_fall = _FALL_BEFORE.search(said[: amount.start]) or _FALL_AFTER.match(said, amount.end)
+    if is_a_fall and _SIGNED.search(question) and not re.search(r"(?i)loss|decrease|drop|fall", question):
+        readings = (-abs(value) for value in readings)
+    return any(is_close(value, expected, tolerance) for value in readings)
 
 
 def mentions_number(text: str, expected: float, question: str, tolerance: float | None) -> bool:
@@ -100,8 +113,10 @@ def is_close(given: Decimal, expected: float, tolerance: float | None) -> bool:
 @lru_cache(maxsize=4096)
 def _stated(text: str, question: str) -> tuple[str, Mention[Amount] | None]:
     said, found = _read(text)
-    dated = [one for one in found if _YEAR_BEFORE.search(said[: one.start]) and _is_year(said, one)]
-    amount = mentions.stated(said, [one for one in found if one not in dated] or found, *_read(question))
+    years = [one for one in found if _is_year(said, one)]
+    dated = [one for one in years if _YEAR_BEFORE.search(said[: one.start])]
+    relevant = years if _ASKS_FOR_A_YEAR.search(question) else [one for one in found if one not in dated]
+    amount = mentions.stated(said, relevant or found, *_read(question))
     if amount is None or _GLUED.match(said, amount.end):
         return said, None
     # "5 (in millions)" is no 5.
@@ -121,6 +136,9 @@ def _readings(amount: Amount, question: str) -> Iterator[Decimal]:
             yield amount.value / amount.scale
     elif re.search(r"per ?cent|(?<!\d)%", asked) and not re.search("fraction|decimal|ratio\\b", asked):
         yield amount.value
+        # "What percentage" is often asked of a key that is a share. "In percent" says which it is.
+        if abs(amount.value) <= 100 and not re.search(r"(?:\bin|\bas a) (?:per ?cent|%)", asked):
+            yield amount.value / 100
     elif "how many" not in asked:
         yield amount.value / 100
         # A key of 25 can only be in percent, while one of 0.25 is a share.

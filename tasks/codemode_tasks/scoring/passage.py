@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 _MARKER = re.compile(
-    r"(?m)(?:\bANSWER|(?i:\bfinal[ _]answer|^[\W_]{0,8}answer))[*_ ]{0,4}[:\uff1a][*_]{0,4}"
+    r"(?m)(?:\bANSWER|(?i:\bfinal[ _]answer|^[\W_]{0,8}answer))[*_ ]{0,4}(?:[:\uff1a]|(?<= )[-\u2013=](?= ))"
+    r"[*_]{0,4}"
     r"|(?i:^[#* ]{1,8}(?:final )?answer[* ]{0,4}$|<answer>)"
 )
 _FENCE_LINE = re.compile(r"(?m)^[ \t]*```\w*[ \t]*$\n?|```\w*$|^[ \t]*(?:\$\$|\\\[|\\\])[ \t]*$\n?")
@@ -14,6 +15,7 @@ _ANNOUNCED = re.compile(r"(?i)\b(?:the|my) (?:final |correct )?answer (?:is|woul
 _CONCLUDING = re.compile(
     r"(?i)\W*(?:so|therefore|thus|hence|in total|in all|altogether|that makes|that gives)\b"
 )
+_SECOND_THOUGHT = re.compile(r"(?i)(?:at first|initially|I (?:first|initially) )[^\n]{1,200}?, but ")
 BULLET = re.compile(r"^\s*(?:[-*•+]|\d{1,4}[.)])\s+")
 CONTEXT = 1000
 """How many characters on each side of an answer are read for words that take it back."""
@@ -51,6 +53,8 @@ def conclusion(reply: str) -> Passage | None:
     for start in reversed(starts[1:]):
         if _CONCLUDING.match(tail, start):
             return Passage(tail[:start], tail[start:], marked=False)
+    if second_thought := _SECOND_THOUGHT.match(tail, starts[-1]):
+        return Passage("", tail[second_thought.end() :], marked=False)
     if tail.count("**") == 2 and (start := max(one for one in starts if one <= tail.index("**"))):
         return Passage(tail[:start], tail[start:], marked=False)
     return None

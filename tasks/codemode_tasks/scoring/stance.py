@@ -15,23 +15,31 @@ _CANNOT = (
 )
 _FAILURE = _words(
     rf"\w*{_CANNOT}|(?:I|we) (?:do|did|have)(?: not|n't)|I(?: am|'m) (?:not|stuck)"
-    r"|(?:not|isn't) (?:sure|certain|available|provided|known|enough|found)|no (?:idea|clue|access|answer|data)"
-    r"|unknown|unsure|unclear|uncertain|unavailable|undetermined|insufficient|n/a|sorry|apologi[sz]e|apologies"
-    r"|errors?|exception|traceback|\w+error|failed|timed out|went wrong|wrong (?:column|table|filter|tool|query|id)"
-    r"|(?:does|do)(?: not|n't) (?:exist|know)|no such|ran out of|(?:limit|budget) (?:of|was|is|reached)"
+    r"|(?:not|isn't) (?:sure|certain|available|provided|known|enough|found)"
+    r"|no (?:idea|clue|access|answer|data|information|output|luck|way of)|(?:have|got) no (?:result|figure)"
+    r"|(?:not|\w+n't) (?:have|get|reach) (?:an answer|the answer|a result|access|enough)"
+    r"|without (?:an answer|a result|success|finding)|(?:printed|returned|gave) nothing"
+    r"|unknown|unsure|unclear|uncertain|unavailable|undetermined|insufficient|n/a"
+    r"|unfortunately|I(?: am|'m) afraid|(?:having|had) trouble|(?:was|is|access|permission) denied"
+    r"|something (?:is|must|may|might|seems)|no success"
+    r"|sorry|apologi[sz]e|apologies|errors?|exception|traceback|\w+error|failed|crashed|timed out|exit(?:ed)?"
+    r" (?:with )?(?:code|status)|went wrong|wrong (?:column|table|filter|tool|query|id)"
+    r"|(?:does|do)(?: not|n't) (?:exist|know)|no such|ran out of|used (?:up|all)"
+    r"|(?:limit|budget) (?:of|was|is|reached)"
 )
 _SURRENDER = _words(
     r"giv(?:e|ing) up|gave up|placeholder|made[- ]up|dummy|(?:by|as a) default|defaulting|for example"
-    r"|(?:random|wild) guess"
+    r"|(?:random|wild) guess|guessing"
 )
 _NOTHING_THERE = _words(rf"(?:\w*{_CANNOT}|(?:I |we )?did(?: not|n't)) find any")
+_OVERCOME = _words(r"after (?:fixing|correcting|resolving) (?:the|an|my) (?:\w+ )?error")
 _RECOVERY = _words(
     r"instead|then|retried|but|however|fixed|corrected|worked|succeeded|guess|estimate|so I \w+ed"
 )
 _UNFINISHED = _words(
-    r"let(?: me(?! know)|'s| us)|(?:I|we)(?:'ll| will| need| must| should| still| would need| am going|'m going)"
-    r"|please (?:provide|specify|clarify|check|tell|try)|(?:could|can) you|did you mean|so far|partial|incomplete"
-    r"|only (?:the first|checked|read|saw|got through)"
+    r"let(?: me(?! know)|'s| us)|(?:I|we)(?:'ll| will| need| must| should| still| would need| can help)"
+    r"|I(?: am|'m) going|please (?!note|let me know|feel)\w+|(?:could|can) you|did you mean"
+    r"|so far|partial|incomplete|only (?:the first|checked|read|saw|got through)"
 )
 _RETRACTION = _words(
     r"actually|wait|correction|scratch that|i mean|on second thoughts?|ignore (?:that|this)|never ?mind"
@@ -47,19 +55,26 @@ _COURTESY = re.compile(
     r"(?i)\W*(?:let me know|if you|feel free|would you like|do you (?:want|need)|(?:i )?hope)"
 )
 _NEGATION = _words(r"not|\w+n't|cannot|never|no longer|neither|nor|(?:anything|everything|all) but|except")
+_ABSENCE = _words(r"no|none|nothing|without|missing|lack\w*")
 _NEGATION_ENDS = re.compile(r"(?i)[,;:=.(]\s|\b(?:is|are|was|were|but|totals?|equals?)\b(?! not)")
 _DISBELIEF = _words(r"(?:not|\w+n't) (?:think|believe|say|true|the case)|unlikely|false that")
 _BOUND_BEFORE = re.compile(
-    r"(?i)(?:\b(?:than(?: or equal to)?|over|under|above|below|at (?:the very )?(?:least|most)|up to|upwards of"
-    r"|exceed(?:s|ing|ed)?|in excess of|between|almost|nearly|close to|short of|shy of|beyond|(?:min|max)(?:imum)? of"
-    r"|instead of|half(?: of)?|twice|double|triple|root of|sqrt|neg|next to|near)|(?<![-=])>=?|<=?|!=|[≠≥≤±√¬])"
+    r"(?i)(?:\b(?:than(?: or equal to)?|over|under|above|below|at (?:the very )?(?:least|most)|upwards of"
+    r"|(?<!add )(?<!sum )(?<!adds )(?<!sums )(?<!added )up to|exceed(?:s|ing|ed)?|in excess of|between|almost"
+    r"|nearly|close to|short of|shy of|beyond|(?:min|max)(?:imum)? of|instead of|half(?: of)?|twice|double"
+    r"|triple|root of|sqrt|neg|next to|near|before|after|prior to|until|since)|(?<![-=])>=?|<=?|!=|[≠≥≤±√¬])"
     r"\W{0,3}(?:(?:about|around|roughly|approximately|USD|EUR|GBP)\W{1,3})?$"
 )
 _BOUND_AFTER = re.compile(
     r"(?i)\+(?! ?\d)|-?ish\b|-(?:plus|odd|something)\b|(?: \w+){0,2}\W{0,3}"
-    r"(?:(?:or|and) (?:more|less|fewer|up|over|above|below|under|higher|lower|greater|later|earlier|after|before"
-    r"|counting|others)\b|(?:at (?:the )?(?:least|most|minimum|maximum)|minimum|maximum|plus|onwards?|squared"
-    r"|cubed|tops|max|min(?=imum))\W*$|±|\+/-)"
+    r"(?:(?:or|and) (?:more|less|fewer|up|over|above|below|under|higher|lower|greater|later|earlier"
+    r"|after|before|counting|others)\b|(?:at (?:the )?(?:least|most|minimum|maximum)|minimum|maximum|plus"
+    r"|onwards?|squared|cubed|tops|max)\W*$|±|\+/-)"
+)
+_ASKING = frozenset(
+    re.findall(
+        r"\w+", "how many much what which who when is are was were do does did has have the a of in there"
+    )
 )
 _WORD = re.compile(r"[^\W_]+(?:'[a-z]+)?")
 
@@ -67,7 +82,7 @@ _WORD = re.compile(r"[^\W_]+(?:'[a-z]+)?")
 def gives_up(text: str, question: str) -> bool:
     """Whether the text says that the work failed or isn't done."""
     said = " ".join(one for one in sentences(text) if not _COURTESY.match(one))
-    said = _NOTHING_THERE.sub("", said)
+    said = _OVERCOME.sub("", _NOTHING_THERE.sub("", said))
     return any(_says(cue, said, question) for cue in (_FAILURE, _SURRENDER, _UNFINISHED))
 
 
@@ -105,8 +120,34 @@ def is_denied(before: str) -> bool:
     return bool(negations) and not _NEGATION_ENDS.search(before, negations[-1].end())
 
 
+def negates(text: str) -> bool:
+    return bool(_NEGATION.search(text) or _ABSENCE.search(text))
+
+
+def drops_a_negation(text: str, question: str) -> bool:
+    """As "has a manager" does, where the question is of who has no manager."""
+    denied = re.findall(
+        r"(?i)(?:\b(?:no|not|never|without)|n't)(?: (?:an?|any|been|have|yet))* (\w+)", question
+    )
+    return not negates(text) and not set(map(str.casefold, denied)).isdisjoint(words_of(text))
+
+
 def is_bounded(before: str, after: str) -> bool:
     return bool(_BOUND_BEFORE.search(before[-40:]) or _BOUND_AFTER.match(after))
+
+
+def restates(sentence: str, question: str) -> bool:
+    """Whether the sentence has most of the question's own words, as a full answer to it does."""
+    asked = {stem(word) for word in words_of(question) if word not in _ASKING}
+    return len(asked) > 1 and 3 * len(asked & set(map(stem, words_of(sentence)))) >= 2 * len(asked)
+
+
+def tells_of_recovery(text: str) -> bool:
+    return _RECOVERY.search(text) is not None
+
+
+def stem(word: str) -> str:
+    return word if word in ("most", "least") else re.sub(r"(?<=\w{3})(?:'s|ies|ing|ed|es|e|s|y)$", "", word)
 
 
 def words_of(text: str) -> list[str]:

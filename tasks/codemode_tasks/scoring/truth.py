@@ -11,7 +11,8 @@ _SAID = re.compile(
     r"(?=\W*$|\s*[-,.;:!(\u2013\u2014\n]| (?:it|they|there|he|she|because)\b)"
 )
 _CLOSED_QUESTION = re.compile(
-    r"(?i)(?:^|[.,:?] )(?:is|are|was|were|do|does|did|has|have|had|can|will)\b(?! you)|yes or no|true or false"
+    r"(?i)(?:^|[.,:?] )(?:is|are|was|were|do|does|did|has|have|had|can|will)\b(?! you)"
+    r"|yes or no|true or false"
 )
 
 

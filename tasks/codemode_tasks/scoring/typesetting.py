@@ -9,8 +9,8 @@ import unicodedata
 
 _SYMBOLS = {
     "times": " * ", "cdot": " * ", "approx": " ≈ ", "sim": " ~ ", "pm": " ± ", "neq": " ≠ ", "ne": " ≠ ",
-    "ge": " ≥ ", "geq": " ≥ ", "le": " ≤ ", "leq": " ≤ ", "gt": " > ", "lt": " < ", "euro": "€", "pounds": "£",
-    "quad": " ", "qquad": " ", "left": "", "right": "", "displaystyle": "",
+    "ge": " ≥ ", "geq": " ≥ ", "le": " ≤ ", "leq": " ≤ ", "gt": " > ", "lt": " < ",
+    "euro": "€", "pounds": "£", "quad": " ", "qquad": " ", "left": "", "right": "", "displaystyle": "",
 }  # fmt: skip
 _FRAME = re.compile(r"\\(?:boxed|fbox|text(?:bf|it|tt|rm)?|math(?:bf|rm|it|tt)|mbox|emph)\s?\{([^{}]*)\}")
 _FRACTION = re.compile(r"\\[dt]?frac\{([\d.]+)\}\{([\d.]+)\}")
@@ -30,7 +30,7 @@ def untypeset(text: str) -> str:
         text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda power: "^" + power[0].translate(_RAISED), text)
         text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)).translate(_LOOKALIKES)
     text = re.sub(r"~~[^~\n]{1,200}~~|</?(?:b|i|p|em|strong|code)>|<\|\w+\|>|</s>", "", text)
-    text = re.sub(r"\[([^\[\]\n]{1,200})\]\(https?://[^\s()]{1,500}\)", r"\1", text)
+    text = re.sub(r"\[([^\[\]\n]{1,200})\]\((?:https?://|mailto:)[^\s()]{1,500}\)", r"\1", text)
     text = re.sub(r"&(?:amp|nbsp|quot|#39);", lambda entity: html.unescape(entity[0]), text)
     text = re.sub(r"\$\$?(?=[^$\n]*\d)([-\d.,%/^* ]{1,60})\$\$?(?!\d)", r"\1", text) if "$" in text else text
     return re.sub(r"\*\*|`", "", text)

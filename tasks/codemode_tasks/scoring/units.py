@@ -3,9 +3,11 @@
 import re
 
 _FAMILIES = (
-    ("milliseconds?|ms", "seconds?|secs?", "minutes?|mins?", "hours?|hrs?", "days?", "weeks?", "months?", "years?"),
+    ("milliseconds?|ms", "seconds?|secs?", "minutes?|mins?", "hours?|hrs?",
+     "days?", "weeks?", "months?", "years?"),
     ("milligrams?|mg", "grams?|g", "kilo(?:gram)?s?|kgs?", "tonnes?|tons?", "pounds?|lbs?", "ounces?|oz"),
-    ("centimet(?:er|re)s?|cm", "met(?:er|re)s?|m", "kilomet(?:er|re)s?|km", "miles?|mi", "feet|ft", "inch(?:es)?"),
+    ("centimet(?:er|re)s?|cm", "met(?:er|re)s?|m", "kilomet(?:er|re)s?|km", "miles?|mi",
+     "feet|ft", "inch(?:es)?"),
     ("bytes?", "kilobytes?|kb", "megabytes?|mb", "gigabytes?|gb", "terabytes?|tb"),
     (r"dollars?|usd|\$", "euros?|eur|€", "pounds?|gbp|£", "yen|jpy|¥", "cents?|pence|¢"),
     ("celsius|°c", "fahrenheit|°f"),
@@ -15,7 +17,7 @@ _FAMILIES = (
 def conflict(number: str, after: str, question: str) -> bool:
     """Whether the question names a unit, and the number has another of the same family."""
     unit = re.match(r" ?[^\s\d,.;()]*", after)
-    given = f"{number} {unit[0] if unit else ''}".casefold()
+    given = f"{number} {unit[0] if unit else ''}".casefold().replace("per cent", "")
     if re.fullmatch(r"[-\d., ]*", given):
         return False
     asked = question.casefold()

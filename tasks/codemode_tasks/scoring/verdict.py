@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from codemode_tasks.scoring import lists, numbers, stance, texts, values
+from codemode_tasks.scoring.markdown import main_column, markdown_table
 from codemode_tasks.scoring.passage import (
     BULLET,
     CONTEXT,
@@ -76,8 +77,31 @@ def _single_answers(passage: Passage, task: Task) -> Iterator[str]:
         # Sentences that lead up to the answer may be passed over if they offer no value of their own.
         *earlier, last = sentences(passage.text) or [""]
         before = " ".join(earlier)
-        if earlier and _is_preamble(before, task):
+        if earlier and (_is_preamble(before, task) or _sums_up(last, earlier, task.question)):
             yield from _spellings(last)
+    yield from _tabled(passage.text, task.question)
+
+
+def _sums_up(last: str, earlier: list[str], question: str) -> bool:
+    """Whether the last sentence, and no other, answers the question in the question's own words."""
+    if not stance.restates(last, question) or any(stance.restates(one, question) for one in earlier):
+        return False
+    before = " ".join(earlier)
+    if stance.gave_up_before(before, question, any_failure=False) or stance.offers_another(last, question):
+        return False
+    return not stance.gives_up(before, question) or stance.tells_of_recovery(f"{earlier[-1]} {last}")
+
+
+def _tabled(text: str, question: str) -> Iterator[str]:
+    """A table gives one value in its only row, or in a last row of totals."""
+    table = markdown_table(untypeset(text)) if len(text) <= values.LONGEST else None
+    if not table or not table.rows or table.after.strip() or stance.gives_up(table.before, question):
+        return
+    label, *cells = filter(None, table.rows[-1]) if any(table.rows[-1]) else [""]
+    if texts.plain(label) == "total" and len(cells) == 1 and re.search(r"(?i)total|sum\b|how m", question):
+        yield cells[0]
+    elif len(table.rows) == 1:
+        yield from main_column(table) or []
 
 
 def _line_and_rest(text: str) -> tuple[str, str]:
@@ -108,7 +132,7 @@ def _is_preamble(text: str, task: Task) -> bool:
 
 
 def _spellings(text: str) -> Iterator[str]:
-    """What looks like typesetting may be part of a value, so a text key is also tried on the text as it is."""
+    """What looks like typesetting may be part of a value, so the text is also tried as it is."""
     plain = untypeset(text) if len(text) < 10**6 else text
     yield plain
     if plain != text and not re.search(r"~~|\\|[^\x00-\x7f]|\*\*", text):
