@@ -19,7 +19,7 @@ _WORKING_AFTER = re.compile(
     r"(?i) (?:of my )?(?:tool )?(column|table|attempt|tries|retries|step|call|page|tool)s?\b"
 )
 _EXPLAINS = re.compile(
-    r"(?i)\b(?:because|since|based on|with|from|made up of|consisting of|namely|i\.e)\b|\("
+    r"(?i)\b(?:because|since|based on|with|from|over|made up of|consisting of|namely|i\.e)\b|\("
 )
 _EXPLAINS_A_BARE_VALUE = re.compile(
     r"(?i)\b(?:for|after|over|in|on|at|of(?! which)|including|excluding)\b"
@@ -48,7 +48,7 @@ def stated(
         return None
     if any(stance.is_bounded(text[: one.start], text[one.end :]) for one in meant):
         return None
-    if not (_leads(text, meant[0]) or stance.negates(question)) and _is_in_a_denial(text, meant[0]):
+    if not stance.negates(question) and _is_in_a_denial(text, meant[0]):
         return None
     after = re.sub(r"(?i)^\W*or so\b", "", text[meant[0].end :])
     return None if stance.offers_another(after, question) else meant[0]

@@ -52,6 +52,10 @@ _FALL_BEFORE = re.compile(
     r"|(?:fell|dropped|decreased|declined|shrank|down)(?: by)?) $"
 )
 _FALL_AFTER = re.compile(r"(?i) (?:loss|deficit|decrease|decline|drop)\b")
+_ROUNDED = re.compile(
+    r"(?<![\d,])(?P<value>\d[\d,]*\.\d+),? (?:≈|(?:or|which is) (?:about|roughly|approximately)"
+    r"|(?:which )?round(?:s|ed) to) [$€£]?(?P<rounded>\d[\d,]*(?:\.\d+)?)"
+)
 _GLUED = re.compile(r"\.\d|[\^/:]\d|-[A-Za-z]*\d|[A-Za-z]+\d|‰|-$")
 _NOTHING = re.compile(
     r"(?i)\W*(?:(?:there (?:are|were|is|was)|i found) )?(?:none|nil|nobody|no one|no (\w+))\b"
@@ -112,7 +116,7 @@ def is_close(given: Decimal, expected: float, tolerance: float | None) -> bool:
 
 @lru_cache(maxsize=4096)
 def _stated(text: str, question: str) -> tuple[str, Mention[Amount] | None]:
-    said, found = _read(text)
+    said, found = _read(_without_rounding(text))
     years = [one for one in found if _is_year(said, one)]
     dated = [one for one in years if _YEAR_BEFORE.search(said[: one.start])]
     relevant = years if _ASKS_FOR_A_YEAR.search(question) else [one for one in found if one not in dated]
@@ -122,6 +126,17 @@ def _stated(text: str, question: str) -> tuple[str, Mention[Amount] | None]:
     # "5 (in millions)" is no 5.
     loose_scale = re.match(rf"(?i)[ (,]*(?:\w+ )?({_SCALE_WORD})", said[amount.end :])
     return said, None if loose_scale and loose_scale[1].lower() not in question.lower() else amount
+
+
+def _without_rounding(text: str) -> str:
+    """In "62.8333, or about 62.83" there is one value."""
+
+    def exact(both: re.Match[str]) -> str:
+        value, rounded = (Decimal(both[name].replace(",", "")) for name in ("value", "rounded"))
+        half_a_step = Decimal("0.5").scaleb(-len(both["rounded"].partition(".")[2]))
+        return both["value"] if abs(value - rounded) <= half_a_step else both[0]
+
+    return _ROUNDED.sub(exact, text)
 
 
 def _is_year(text: str, mention: Mention[Amount]) -> bool:

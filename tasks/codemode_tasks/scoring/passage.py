@@ -10,6 +10,7 @@ _MARKER = re.compile(
 )
 _FENCE_LINE = re.compile(r"(?m)^[ \t]*```\w*[ \t]*$\n?|```\w*$|^[ \t]*(?:\$\$|\\\[|\\\])[ \t]*$\n?")
 _RESPONSE_TAG = re.compile(r"(?i)</answer>|</?response>")
+_TITLE = re.compile(r"(?i)^[#* ]{1,8}(?:final )?(?:results?|conclusion|summary)[:* ]{0,4}\n\s*")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z*\d])|\n+")
 _ANNOUNCED = re.compile(r"(?i)\b(?:the|my) (?:final |correct )?answer (?:is|would be)\b:?|(?=\\boxed\{)")
 _CONCLUDING = re.compile(
@@ -61,7 +62,7 @@ def conclusion(reply: str) -> Passage | None:
 
 
 def unfenced(text: str) -> str:
-    return _RESPONSE_TAG.sub("", _FENCE_LINE.sub("", text)).strip()
+    return _TITLE.sub("", _RESPONSE_TAG.sub("", _FENCE_LINE.sub("", text)).strip())
 
 
 def sentences(text: str) -> list[str]:

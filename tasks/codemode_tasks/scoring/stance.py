@@ -25,7 +25,7 @@ _FAILURE = _words(
     r"|sorry|apologi[sz]e|apologies|errors?|exception|traceback|\w+error|failed|crashed|timed out|exit(?:ed)?"
     r" (?:with )?(?:code|status)|went wrong|wrong (?:column|table|filter|tool|query|id)"
     r"|(?:does|do)(?: not|n't) (?:exist|know)|no such|ran out of|used (?:up|all)"
-    r"|(?:limit|budget) (?:of|was|is|reached)"
+    r"|(?:tool|call|step|rate|time|my) (?:limit|budget)|limit (?:of|(?:was |is )?reached)"
 )
 _SURRENDER = _words(
     r"giv(?:e|ing) up|gave up|placeholder|made[- ]up|dummy|(?:by|as a) default|defaulting|for example"
@@ -40,6 +40,7 @@ _UNFINISHED = _words(
     r"let(?: me(?! know)|'s| us)|(?:I|we)(?:'ll| will| need| must| should| still| would need| can help)"
     r"|I(?: am|'m) going|please (?!note|let me know|feel)\w+|(?:could|can) you|did you mean"
     r"|so far|partial|incomplete|only (?:the first|checked|read|saw|got through)"
+    r"|(?<=\w )(?-i:we|and|the|of|to|but|which|that|plus|then)$"
 )
 _RETRACTION = _words(
     r"actually|wait|correction|scratch that|i mean|on second thoughts?|ignore (?:that|this)|never ?mind"
@@ -129,7 +130,8 @@ def drops_a_negation(text: str, question: str) -> bool:
     denied = re.findall(
         r"(?i)(?:\b(?:no|not|never|without)|n't)(?: (?:an?|any|been|have|yet))* (\w+)", question
     )
-    return not negates(text) and not set(map(str.casefold, denied)).isdisjoint(words_of(text))
+    is_negated = negates(text) or "out of" in text
+    return not is_negated and not set(map(str.casefold, denied)).isdisjoint(words_of(text))
 
 
 def is_bounded(before: str, after: str) -> bool:

@@ -16,7 +16,7 @@ _LINKS = set(re.findall(r"\S+", "is was are were be it's that's in at by to from
 _VERBS = {"is", "was", "are", "were", "has", "had", "have"}
 _FILLER = _LINKS | _VERBS | set(re.findall(r"\S+", """
     the a an of with for on it its that this which who there i my found think believe would answer final
-    result correct name value so therefore thus based according data records probably likely overall
+    result belongs correct name value so therefore thus based according data records probably likely overall
     total one number amount count all follows following here they these order
 """))  # fmt: skip
 _EXTREMES = (
@@ -33,6 +33,7 @@ _ASIDE = re.compile(
 )
 _HOW_IT_WAS_FOUND = re.compile(
     r"(?i)^(?:after \w+ing|based on|according to|looking at|using) (?:the )?[^,.]{0,60}?(?:, | (?=the ))"
+    r"|^(?:with|at) \W?\d[\d.,]*%?(?-i:[ a-z-]){0,60}, |(?<=[a-z]) \(\W?[\d.,]+%?\)(?= [a-z])"
 )
 _ASKS_FOR_A_TIME = re.compile(r"(?i)month|day|when")
 _SHORT_FORMS = [
@@ -112,8 +113,8 @@ def _is_a_predicate(words: tuple[str, ...]) -> bool:
 
 def _kind_asked_for(question: str) -> set[str]:
     found = re.search(r"(?i)\b(?:which|what(?: is the)?) ([a-z]+)(?: ([a-z]+))?", question)
-    words = [word for word in found.groups() if word and word.islower()] if found else []
-    return {stem(word) for word in words if word not in _LINKS | _VERBS | {"the", "of"}}
+    words = [word for word in found.groups() if word and not word.istitle()] if found else []
+    return {stem(word.casefold()) for word in words if word not in _LINKS | _VERBS | {"the", "of"}}
 
 
 def _only_explains(aside: str, expected: str, question: str) -> bool:

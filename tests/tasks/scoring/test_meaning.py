@@ -90,3 +90,37 @@ def test_a_reply_that_was_cut_off_counts_only_with_its_answer_line():
 def test_a_word_of_the_question_is_no_sign_of_giving_up():
     assert scored("3 payments failed.", 3, "How many payments failed?").outcome == "correct"
     assert scored("I failed 3 times.", 3, "How many payments failed?").outcome == "no_answer"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "There is no order 42.",
+        "Order 42 doesn't appear.",
+        "The data stops at row 42.",
+        "42 orders didn't ship.",
+    ],
+)
+def test_a_number_that_labels_a_thing_or_counts_the_opposite_is_not_the_count(reply):
+    assert scored(reply, 42, "How many orders were shipped?").outcome != "correct"
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_right"),
+    [
+        ("Oslo sold the most.", True),
+        ("The top city is Oslo, ahead of Bergen.", True),
+        ("The top city is Bergen, ahead of Oslo.", False),
+        ("Oslo has the second highest sales.", False),
+        ("Oslo has the highest returns.", False),
+        ("Oslo Airport has the highest sales.", False),
+    ],
+)
+def test_a_sentence_gives_a_name_only_as_the_answer_to_the_question(reply, is_right):
+    assert (scored(reply, "Oslo", "Which city has the highest sales?").outcome == "correct") is is_right
+
+
+def test_a_sentence_that_drops_the_questions_negation_is_wrong():
+    question = "Who has no manager?"
+    assert scored("Ann and Bo have no manager.", ["Ann", "Bo"], question).outcome == "correct"
+    assert scored("Ann and Bo have a manager.", ["Ann", "Bo"], question).outcome != "correct"
