@@ -160,7 +160,7 @@ def test_rescoring_judges_only_what_the_log_can_show(fields, outcome):
 
 def test_rescoring_judges_an_outside_agents_answer_and_not_its_last_reply():
     episode = logs.episode("smolagents-code", "t0", answer="final_answer(x)").model_copy(
-        update={"answer": "7"}
+        update={"given": "ANSWER: 7"}
     )
     run = logs.log([episode], [logs.task(0)], [logs.arm("smolagents-code")])
     assert rescore(run).episodes[0].outcome == "correct"
