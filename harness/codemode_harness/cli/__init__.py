@@ -16,7 +16,7 @@ COMMANDS = {
     "sweep": "Compare at several sizes, and find where the modes' costs cross.",
     "report": "Print a run's report again, from its log alone.",
     "show": "Print one task's transcripts, in every mode.",
-    "diff": "Pair two runs by task, say what changed, and exit 1 on a regression in accuracy.",
+    "diff": "Pair two runs by task, say what changed, and exit 1 on a regression or a broken run.",
     "check": "Show a suite's tables, expected answers and prompts. It needs no model, and calls no tool.",
     "lint": "Check tool definitions, with no model.",
     "lab": "Find out whether the tools are the problem.",

@@ -1,5 +1,6 @@
 """`harness diff`."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,7 @@ import typer
 
 from codemode_harness.diff.results import diff_runs
 from codemode_harness.diff.setup import differences
-from codemode_harness.diff.terminal import print_diff
+from codemode_harness.diff.terminal import failures, print_diff
 from codemode_harness.entry.kinds import as_finished, read_one_run
 from codemode_harness.errors import UsageError
 from codemode_harness.report.terminal import console
@@ -16,7 +17,13 @@ from codemode_harness.report.terminal import console
 def diff(
     before: Annotated[Path, typer.Argument(help="The earlier run's folder.", show_default=False)],
     after: Annotated[Path, typer.Argument(help="The later run's folder.", show_default=False)],
+    max_cost_rise: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="Fail too if a task's cost is shown to rise by more than this."),
+    ] = None,
 ) -> None:
+    if max_cost_rise is not None and not 0 <= max_cost_rise < math.inf:
+        raise UsageError("--max-cost-rise is in percent, from 0 up: write 10 to allow a tenth more.")
     first, second = (as_finished(read_one_run(place)) for place in (before, after))
     if first.kind != second.kind:
         raise UsageError(
@@ -24,5 +31,6 @@ def diff(
         )
     old, new = first.run, second.run
     found = diff_runs(old, new, second.arm_noun)
-    print_diff(found, differences(old.header, new.header, found.matches), console())
-    raise typer.Exit(1 if found.regressed else 0)
+    failed = failures(found, None if max_cost_rise is None else max_cost_rise / 100)
+    print_diff(found, differences(old.header, new.header, found.matches), failed, console())
+    raise typer.Exit(1 if failed else 0)

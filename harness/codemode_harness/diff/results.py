@@ -2,15 +2,18 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal
 
-from codemode_harness.errors import UsageError
+from codemode_harness.diff.cost import CostChange, cost_change
+from codemode_harness.errors import RunError, UsageError
 from codemode_harness.log.reading import Run
 from codemode_harness.results import stats
-from codemode_harness.results.comparisons import Match, cost_ratio, known_tokens
+from codemode_harness.results.billing import known_tokens
+from codemode_harness.results.comparisons import cost_ratio
+from codemode_harness.results.controls import Match
 from codemode_harness.results.pairs import Pair, whole_pairs
 from codemode_harness.results.summary import Interval, Ratio
 from codemode_harness.results.verdicts import Contest, Verdict, decide
@@ -19,6 +22,8 @@ from codemode_harness.words import counted
 BEFORE, AFTER = "before", "after"
 Finding = Literal["regression", "improvement", "no change shown"]
 Identity = tuple[str, int]
+MOST_LOST = 0.1
+"""The share of its pairs that a run may lose to outages and still vouch for anything."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Change:
     verdict: Finding
     tokens: Ratio
     """After over before, where both were right."""
+    cost: CostChange
     broke: tuple[str, ...]
     fixed: tuple[str, ...]
 
@@ -45,6 +51,8 @@ class Diff:
     templates: int
     changes: tuple[Change, ...]
     notes: tuple[str, ...]
+    broken: tuple[str, ...]
+    """Why a run is too incomplete to show that nothing got worse."""
 
     @property
     def regressed(self) -> list[str]:
@@ -55,6 +63,9 @@ def diff_runs(before: Run, after: Run, arm_noun: str = "mode") -> Diff:
     matches = _match_arms(before, after, arm_noun)
     old, new = _by_identity(before), _by_identity(after)
     shared = [(old[key], new[key]) for key in new if key in old]
+    broken = (*_why_broken(before, "first"), *_why_broken(after, "second"))
+    if not shared and broken:
+        raise RunError(f"The runs finished no task in common. {' '.join(broken)}")
     if not shared:
         raise UsageError(
             "The runs finished no task in common: a task is the same only if its question and expected "
@@ -77,7 +88,16 @@ def diff_runs(before: Run, after: Run, arm_noun: str = "mode") -> Diff:
             notes.append(
                 f"With only {counted(templates, 'template')}, even the loss of every task might not show."
             )
-    return Diff(tuple(matches), len({b.task.id for _, b in shared}), templates, changes, tuple(notes))
+    tasks = len({b.task.id for _, b in shared})
+    return Diff(tuple(matches), tasks, templates, changes, tuple(notes), broken)
+
+
+def _why_broken(run: Run, name: str) -> Iterator[str]:
+    planned, (pairs, lost) = len(run.header.planned_pairs), whole_pairs(run)
+    if lost > MOST_LOST * planned:
+        yield f"The {name} run is broken: it lost {lost:,} of {counted(planned, 'pair')} to outages."
+    elif unfinished := planned - len(pairs) - lost:
+        yield f"The {name} run is broken: it didn't finish {unfinished:,} of {counted(planned, 'pair')}."
 
 
 def _match_arms(before: Run, after: Run, noun: str) -> list[Match]:
@@ -137,6 +157,7 @@ def _change(match: Match, contest: Contest, decided: Verdict) -> Change:
         p_value=decided.adjusted_p_value,
         verdict=verdict,
         tokens=cost_ratio(BEFORE, AFTER, contest.both_right(), known_tokens),
+        cost=cost_change(match, contest),
         broke=broke,
         fixed=fixed,
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from codemode_harness.log.format import ArmRecord, Header
-from codemode_harness.results.comparisons import Match
+from codemode_harness.results.controls import Match
 
 _SHOWN_LINES = 6
 _CONTEXT = 40

@@ -10,7 +10,21 @@ from codemode_harness.results import wording
 from codemode_harness.words import counted
 
 
-def print_diff(diff: Diff, settings: Sequence[str], out: Console) -> None:
+def failures(diff: Diff, allowed_rise: float | None) -> list[str]:
+    """Each reason for which the check fails. `allowed_rise` is a share of the cost."""
+    found = list(diff.broken)
+    for change in diff.changes if allowed_rise is not None else ():
+        if not change.cost.is_known:
+            found.append(f"The cost of {change.arm} can't be checked, since its usage is unknown.")
+        elif rise := change.cost.rise_beyond(allowed_rise or 0):
+            unit = "money" if change.cost.in_money else "tokens"
+            found.append(f"Cost rose in {change.arm}: the typical task takes {rise:.1%} more {unit}.")
+    if diff.regressed:
+        found.append(f"Regression in {wording.listed(diff.regressed)}: tasks were lost, and not by chance.")
+    return found
+
+
+def print_diff(diff: Diff, settings: Sequence[str], failed: Sequence[str], out: Console) -> None:
     out.print(
         text(
             f"{counted(diff.tasks, 'task')} in both runs, from {counted(diff.templates, 'template')}", "bold"
@@ -38,11 +52,8 @@ def print_diff(diff: Diff, settings: Sequence[str], out: Console) -> None:
     )
     notes = [*diff.notes, *[scripted] * any(change.scripted for change in diff.changes)]
     print_notes(out, notes)
-    if diff.regressed:
-        verdict = f"Regression in {wording.listed(diff.regressed)}: tasks were lost, and not by chance."
-    else:
-        verdict = "No regression is shown."
-    out.print(text(verdict, "bold"), soft_wrap=True)
+    for line in failed or ["No regression is shown."]:
+        out.print(text(line, "bold"), soft_wrap=True)
 
 
 def _column(change: Change) -> list[str]:

@@ -6,7 +6,6 @@ from typing import Self
 
 from codemode_harness.log.format import Episode
 from codemode_harness.log.reading import Run
-from codemode_harness.results.advice import Advice, advise, recommend
 from codemode_harness.results.analysis import summarize
 from codemode_harness.results.pairs import Pair, whole_pairs
 from codemode_harness.results.summary import Summary
@@ -28,12 +27,3 @@ class Report:
     def episodes(self, arm: str) -> list[Episode]:
         """The arm's episodes in whole pairs, which are the only ones that count."""
         return [pair.episodes[arm] for pair in self.pairs]
-
-    @cached_property
-    def advice(self) -> list[Advice]:
-        """One for each of the summary's comparisons."""
-        return [advise(self.run.header, self.summary, self.pairs, one) for one in self.summary.comparisons]
-
-    @cached_property
-    def recommendation(self) -> Advice:
-        return recommend(self.summary.comparisons, self.advice)

@@ -15,7 +15,7 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 
 def decision_record(report: Report, command: str | None = None) -> str:
-    summary, found = report.summary, report.recommendation
+    summary, found = report.summary, report.summary.recommendation
     is_decided = found.kind in ("switch", "stay")
     blocks = [
         f"# {text(f'How the agent for {summary.suite} reaches its tools')}",
@@ -28,7 +28,7 @@ def decision_record(report: Report, command: str | None = None) -> str:
         bullets([wording.describe_run(summary), *wording.describe_models(summary)]),
         "## Decision",
         f"**{text(found.headline)}**",
-        text(" ".join(found.grounds)),
+        text(" ".join(found.reasons)),
         *_evidence(report),
         "## Consequences",
         bullets(
@@ -70,7 +70,7 @@ def _evidence(report: Report) -> list[str]:
 
 
 def _consequences(report: Report) -> list[str]:
-    choice = report.recommendation.choice
+    choice = report.summary.recommendation.choice
     if choice is None:
         return ["This run singles out no arm."]
     if next(arm for arm in report.run.header.arms if arm.label == choice).traits.runs_code:

@@ -7,7 +7,7 @@ from codemode_harness.log.format import OUTCOMES
 from codemode_harness.report import conduct
 from codemode_harness.report.content import Report
 from codemode_harness.results import wording
-from codemode_harness.results.advice import Advice
+from codemode_harness.results.controls import deciding_matches
 from codemode_harness.results.summary import ArmSummary, Comparison, Figures, Ratio, Summary
 
 Rows = list[list[str]]
@@ -135,32 +135,34 @@ def right_by_kind(summary: Summary) -> Rows:
 def against(report: Report) -> list[Rows]:
     """For each arm that others are set against: their accuracy, their tokens and their round-trips."""
     found = []
-    judged = list(zip(report.summary.comparisons, report.advice, strict=True))
-    for first in dict.fromkeys(one.a for one, _ in judged):
-        rivals = [(one, advice) for one, advice in judged if one.a == first]
+    comparisons = report.summary.comparisons
+    deciding = {(a.label, b.label) for a, b in deciding_matches(report.run.header.arms)}
+    for first in dict.fromkeys(one.a for one in comparisons):
+        rivals = [one for one in comparisons if one.a == first]
         for title, field in (("Round-trips", "round_trips"), ("Tokens", "tokens")):
             rows = [[f"{title} over {first}", "Typical task (95%)", "Totals", "Both right (95%)", "Pairs"]]
-            for one, _ in rivals:
+            for one in rivals:
                 overall, both = getattr(one, field), getattr(one.both_correct, field)
                 rows.append(
                     [one.b, *_ratio_cells(overall), _ratio_cells(both)[0], f"{both.pairs}/{overall.pairs}"]
                 )
             found.append(rows)
         rows = [[f"Accuracy less {first}", "Points", "95% interval", "Holm p", "McNemar p", "Advice"]]
-        for one, advice in rivals:
+        for one in rivals:
             gap = "-" if one.difference is None else wording.signed(one.difference)
             evidence = [
                 wording.signed_range(one.difference_ci),
                 *map(wording.p_value, (one.adjusted_p_value, one.mcnemar_p)),
             ]
-            rows.append([one.b, gap, *evidence, _advised(one, advice)])
+            rows.append([one.b, gap, *evidence, _advised(one) if (one.a, one.b) in deciding else "-"])
         found.append(rows)
     return found
 
 
-def _advised(comparison: Comparison, advice: Advice) -> str:
-    on_cost = advice.choice not in (None, comparison.verdict)
-    return "-" if advice.kind == "none" else advice.kind + ", on cost" * on_cost
+def _advised(one: Comparison) -> str:
+    if one.choice is None:
+        return "no choice"
+    return ("stay" if one.choice == one.a else "switch") + ", on cost" * (one.choice != one.verdict)
 
 
 def results(report: Report) -> Rows:

@@ -124,13 +124,13 @@ def print_report(report: Report, out: Console) -> None:
         _print_figures(report, out)
     out.print()
     print_labelled(out, wording.describe_security(summary))
-    said = [*report.recommendation.grounds]
+    said = [*summary.recommendation.reasons]
     if len(summary.comparisons) == 1:
         only = summary.comparisons[0]
         if only.verdict and not said:
             said.append(wording.verdict(only))
         said.insert(0, wording.disagreement(only))
-    print_ending(out, summary.warnings, report.recommendation.headline, grounds=said)
+    print_ending(out, summary.warnings, summary.recommendation.headline, grounds=said)
 
 
 def _print_figures(report: Report, out: Console) -> None:

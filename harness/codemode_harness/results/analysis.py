@@ -7,9 +7,10 @@ from codemode_harness.gate.calls import REACHED_THE_TOOL, REFUSED
 from codemode_harness.log.format import OUTCOMES, ArmRecord, Episode
 from codemode_harness.log.reading import Run
 from codemode_harness.results import stats
+from codemode_harness.results.advice import advise, recommend
 from codemode_harness.results.caveats import caveats
 from codemode_harness.results.comparisons import compare_arms
-from codemode_harness.results.pairs import Pair, tallies, whole_pairs
+from codemode_harness.results.pairs import Pair, planned_pairs, tallies, whole_pairs
 from codemode_harness.results.summary import (
     ArmSummary,
     Figures,
@@ -26,7 +27,9 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
     header = run.header
     pairs, excluded = whole_pairs(run)
     unfinished = len(header.planned_pairs) - len(pairs) - excluded
-    tools = header.suite.tools
+    tools, planned = header.suite.tools, planned_pairs(run)
+    advice = advise(header, planned)
+    choices = {labels: one.choice for labels, one in advice.items()}
     summary = Summary(
         complete=not (excluded or unfinished),
         run=str(run.folder),
@@ -44,7 +47,11 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         excluded=excluded,
         unfinished=unfinished,
         modes={arm.label: _arm(arm, pairs, run) for arm in header.arms},
-        comparisons=compare_arms(header, pairs),
+        comparisons=tuple(
+            one.model_copy(update={"choice": choices.get((one.a, one.b))})
+            for one in compare_arms(header, pairs, planned)
+        ),
+        recommendation=recommend(header.arms, advice),
         security=Security(
             allowed=tuple(tool.source_name for tool in tools if tool.allowed),
             withheld=tuple(tool.source_name for tool in tools if not tool.allowed),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from codemode_harness.log.reading import Run
 from codemode_harness.results.answer_forms import gap_in_form
 from codemode_harness.results.pairs import whole_pairs
-from codemode_harness.results.summary import ArmSummary, Summary
+from codemode_harness.results.summary import ArmSummary, Comparison, Summary
 from codemode_harness.words import counted
 from codemode_tasks.scoring import holds_code
 
@@ -47,7 +47,7 @@ def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
     if summary.scripted or not summary.tasks:
         return
     for one in summary.comparisons:
-        if one.survives_phrasings is False:
+        if one.survives_phrasings is False and _lead_changes_hands(one):
             yield f"The verdict on {one.b} against {one.a} depends on how the prompts are worded."
         a, b = summary.modes[one.a], summary.modes[one.b]
         if (a.mode, a.model) == (b.mode, b.model):
@@ -62,6 +62,11 @@ def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
         yield "Every arm got almost nothing right, so these tasks can't tell the modes apart on this model."
     if min(accuracies) >= 0.95:
         yield "Every arm got almost everything right, so these tasks can show a gap in cost only."
+
+
+def _lead_changes_hands(one: Comparison) -> bool:
+    gaps = [(result.accuracy_b or 0) - (result.accuracy_a or 0) for result in one.phrasings]
+    return min(gaps) < 0 < max(gaps)
 
 
 def _of_its_troubles(run: Run) -> Iterator[str]:

@@ -1,33 +1,35 @@
 """Set a run's arms against each other."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from codemode_harness.log.format import ArmRecord, Episode, Header
+from codemode_harness.log.format import Header
 from codemode_harness.results import stats
+from codemode_harness.results.billing import Measure, known_tokens
+from codemode_harness.results.controls import Match, deciding_matches, match_arms
+from codemode_harness.results.duels import Duel
 from codemode_harness.results.pairs import Pair, by_template
 from codemode_harness.results.summary import Comparison, Costs, PhrasingResult, Ratio
-from codemode_harness.results.verdicts import Contest, Verdict, decide, no_worse
-
-Match = tuple[ArmRecord, ArmRecord]
+from codemode_harness.results.verdicts import Contest, Verdict, decide
 
 
-def compare_arms(header: Header, pairs: Sequence[Pair]) -> tuple[Comparison, ...]:
-    matches = match_arms(header.arms)
-    contests = [Contest(a.label, b.label, pairs) for a, b in matches]
+def compare_arms(header: Header, pairs: Sequence[Pair], planned: Sequence[Pair]) -> tuple[Comparison, ...]:
+    """`pairs` are the whole ones among the `planned`."""
+    deciding, matches = deciding_matches(header.arms), match_arms(header.arms)
+    matches += [match for match in deciding if match not in matches]
     alone = [[pair for pair in pairs if pair.phrasing == phrasing] for phrasing in range(header.phrasings)]
-    by_phrasing = [
-        (some, decide([Contest(one.a, one.b, some) for one in contests])) for some in alone if len(alone) > 1
-    ]
+    by_phrasing = [(some, _decide(matches, deciding, some)) for some in alone if len(alone) > 1]
     comparisons = []
-    for place, (contest, decided) in enumerate(zip(contests, decide(contests), strict=True)):
-        a, b, gaps, verdict = contest.a, contest.b, contest.gaps, _named(matches[place], decided)
+    for place, (match, decided) in enumerate(zip(matches, _decide(matches, deciding, pairs), strict=True)):
+        a, b = (arm.label for arm in match)
+        contest, duel, verdict = Contest(a, b, pairs), Duel(a, b, planned), _named(match, decided)
+        family = len(deciding if match in deciding else matches)
         first = Contest(a, b, [pair for pair in alone[0] if not pair.repeat])
         only_a, only_b = first.disagreements()
         phrasings = [
             PhrasingResult(
                 accuracy_a=_accuracy(a, some),
                 accuracy_b=_accuracy(b, some),
-                verdict=_named(matches[place], verdicts[place]),
+                verdict=_named(match, verdicts[place]),
             )
             for some, verdicts in by_phrasing
         ]
@@ -37,13 +39,14 @@ def compare_arms(header: Header, pairs: Sequence[Pair]) -> tuple[Comparison, ...
             only_a=only_a,
             only_b=only_b,
             difference=contest.lead / len(pairs) if pairs else None,
-            difference_ci=stats.difference_interval(gaps) if pairs else None,
+            difference_ci=stats.difference_interval(contest.gaps) if pairs else None,
+            worst_loss=duel.worst_loss(b, family) if duel.pairs else None,
             p_value=decided.p_value,
             adjusted_p_value=decided.adjusted_p_value,
             mcnemar_p=first.p_by_pair(),
             verdict=verdict,
-            more_templates=stats.more_templates_needed(gaps) if verdict == "inconclusive" else None,
-            no_worse=no_worse(a, b, gaps, header.margin, len(matches)) if verdict else (),
+            more_templates=stats.more_templates_needed(contest.gaps) if verdict == "inconclusive" else None,
+            no_worse=tuple(arm for arm in (a, b) if verdict and duel.is_no_worse(arm, header.margin, family)),
             phrasings=tuple(phrasings),
             survives_phrasings=all(one.verdict == verdict for one in phrasings)
             if phrasings and verdict
@@ -55,14 +58,15 @@ def compare_arms(header: Header, pairs: Sequence[Pair]) -> tuple[Comparison, ...
     return tuple(comparisons)
 
 
-def match_arms(arms: Sequence[ArmRecord]) -> list[Match]:
-    """Each arm against the first and, for a further model, also against that model's own first."""
-    matches = [(arms[0], arm) for arm in arms[1:]]
-    for arm in arms:
-        first = next(other for other in arms if other.model.name == arm.model.name)
-        if first is not arm and first is not arms[0]:
-            matches.append((first, arm))
-    return matches
+def _decide(matches: Sequence[Match], deciding: Sequence[Match], pairs: Sequence[Pair]) -> list[Verdict]:
+    """The deciding matches are corrected among themselves, so that adding a control changes none of them."""
+    contests = [Contest(a.label, b.label, pairs) for a, b in matches]
+    verdicts = decide(contests)
+    if len(deciding) < len(matches):
+        places = list(map(matches.index, deciding))
+        for place, verdict in zip(places, decide([contests[place] for place in places]), strict=True):
+            verdicts[place] = verdict
+    return verdicts
 
 
 def _named(match: Match, verdict: Verdict) -> str | None:
@@ -81,20 +85,16 @@ def _costs(a: str, b: str, pairs: Sequence[Pair]) -> Costs:
     )
 
 
-def known_tokens(episode: Episode) -> int:
-    """0 unless every request's usage is known."""
-    counts = [
-        n for request in episode.requests for n in (request.usage.input_tokens, request.usage.output_tokens)
-    ]
-    return 0 if None in counts else sum(filter(None, counts))
-
-
-def cost_ratio(a: str, b: str, pairs: Sequence[Pair], cost: Callable[[Episode], int]) -> Ratio:
-    known = [pair for pair in pairs if cost(pair.episodes[a]) and cost(pair.episodes[b])]
-    if not known:
+def cost_ratio(
+    a: str, b: str, pairs: Sequence[Pair], cost: Measure, cost_of_b: Measure | None = None
+) -> Ratio:
+    """b over a, on the pairs in which both costs are known."""
+    other = cost_of_b or cost
+    by_pair = by_template(pairs, lambda pair: (cost(pair.episodes[a]), other(pair.episodes[b])))
+    templates = [known for costs in by_pair if (known := list(filter(all, costs)))]
+    if not templates:
         return Ratio(ratio=None, ci=None, of_totals=None, pairs=0)
-    ratio, interval = stats.typical_ratio(
-        by_template(known, lambda pair: cost(pair.episodes[b]) / cost(pair.episodes[a]))
-    )
-    total_a, total_b = (sum(cost(pair.episodes[arm]) for pair in known) for arm in (a, b))
-    return Ratio(ratio=ratio, ci=interval, of_totals=total_b / total_a, pairs=len(known))
+    ratio, interval = stats.typical_ratio([[of_b / of_a for of_a, of_b in costs] for costs in templates])
+    every = [both for costs in templates for both in costs]
+    total_a, total_b = map(sum, zip(*every, strict=True))
+    return Ratio(ratio=ratio, ci=interval, of_totals=total_b / total_a, pairs=len(every))

@@ -24,22 +24,30 @@ class Pair:
     def correct(self, arm: str) -> int:
         return int(self.episodes[arm].outcome == "correct")
 
+    def finished(self, arm: str) -> bool:
+        return arm in self.episodes and self.episodes[arm].outcome in OUTCOMES
 
-def whole_pairs(run: Run) -> tuple[list[Pair], int]:
-    """The pairs that count, and how many an outage spoiled."""
-    header = run.header
-    tasks = {task.id: task for task in header.suite.tasks}
+    def lost(self, arm: str) -> bool:
+        return arm in self.episodes and self.episodes[arm].outcome == "outage"
+
+
+def planned_pairs(run: Run) -> list[Pair]:
+    """Every pair that the run set out to do, with whichever episodes it has."""
+    tasks = {task.id: task for task in run.header.suite.tasks}
     logged: dict[PairKey, dict[str, Episode]] = defaultdict(dict)
     for episode in run.episodes:
         logged[episode.pair][episode.arm] = episode
-    pairs, excluded = [], 0
-    for task, repeat, phrasing in header.planned_pairs:
-        episodes = logged[task, repeat, phrasing]
-        if any(episode.outcome == "outage" for episode in episodes.values()):
-            excluded += 1
-        elif sum(episode.outcome in OUTCOMES for episode in episodes.values()) == len(header.arms):
-            pairs.append(Pair(tasks[task], repeat, phrasing, episodes))
-    return pairs, excluded
+    return [
+        Pair(tasks[task], repeat, phrasing, logged[task, repeat, phrasing])
+        for task, repeat, phrasing in run.header.planned_pairs
+    ]
+
+
+def whole_pairs(run: Run) -> tuple[list[Pair], int]:
+    """The pairs that count, and how many an outage spoiled."""
+    labels, planned = [arm.label for arm in run.header.arms], planned_pairs(run)
+    pairs = [pair for pair in planned if all(map(pair.finished, labels))]
+    return pairs, sum(any(map(pair.lost, labels)) for pair in planned)
 
 
 def by_template(pairs: Iterable[Pair], measure: Callable[[Pair], Item]) -> list[list[Item]]:

@@ -1,6 +1,6 @@
 """A run's summary: what `--json` prints and `compare` returns. Its keys are a promise to scripts."""
 
-from typing import Any
+from typing import Any, Literal
 
 from codemode_harness.records import Record
 
@@ -120,7 +120,7 @@ class Comparison(Costs):
     difference_ci: Interval | None
     p_value: float
     adjusted_p_value: float
-    """After Holm's correction over the run's comparisons. It decides the verdict."""
+    """After Holm's correction, to which controls add nothing but for themselves. It decides the verdict."""
     mcnemar_p: float
     verdict: str | None
     """The more accurate arm's label, or "inconclusive". None where an arm is scripted."""
@@ -131,6 +131,20 @@ class Comparison(Costs):
     survives_phrasings: bool | None
     """Whether every phrasing alone gives the overall verdict. None with one phrasing."""
     both_correct: Costs
+    worst_loss: float | None = None
+    """The most accuracy that b may lose against a at 95%, with missing results counted against b."""
+    choice: str | None = None
+    """The arm that the recommendation's rule chooses of these two."""
+
+
+class Recommendation(Record):
+    kind: Literal["switch", "stay", "inconclusive", "none"]
+    choice: str | None = None
+    """An arm's label. None unless exactly one arm is chosen."""
+    headline: str
+    reasons: tuple[str, ...] = ()
+    more_questions: int | None = None
+    """About how many more distinct questions would settle an inconclusive run."""
 
 
 class Security(Record):
@@ -166,5 +180,6 @@ class Summary(Record):
     """Pairs that the run didn't get to, or stopped in."""
     modes: dict[str, ArmSummary]
     comparisons: tuple[Comparison, ...]
+    recommendation: Recommendation = Recommendation(kind="none", headline="No recommendation was recorded.")
     security: Security
     warnings: tuple[str, ...]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from codemode_harness.results import stats
 from codemode_harness.results.pairs import Pair, tallies
@@ -35,6 +36,9 @@ class Contest:
         return stats.mcnemar_p(*self.disagreements())
 
 
+AnyContest = TypeVar("AnyContest", bound=Contest)
+
+
 @dataclass(frozen=True)
 class Verdict:
     p_value: float
@@ -48,7 +52,7 @@ class Verdict:
 
 
 def decide(
-    contests: Sequence[Contest], test: Callable[[Contest], float] = Contest.p_by_template
+    contests: Sequence[AnyContest], test: Callable[[AnyContest], float] = Contest.p_by_template
 ) -> list[Verdict]:
     p_values = list(map(test, contests))
     return [
@@ -57,11 +61,8 @@ def decide(
     ]
 
 
-def no_worse(
-    a: str, b: str, gaps: Sequence[stats.Tally], margin: float | None, matches: int
-) -> tuple[str, ...]:
-    """The arms that are shown to lose less than the margin against the other."""
-    if margin is None or len(gaps) < stats.FEWEST_TEMPLATES:
-        return ()
-    low, high = stats.difference_interval(gaps, comparisons=matches)
-    return tuple(label for label, shown in ((a, high < margin), (b, low > -margin)) if shown)
+def no_worse(leads: Sequence[stats.Tally], margin: float | None, matches: int) -> bool:
+    """Whether the arm with these leads is shown to lose less than the margin."""
+    if margin is None or len(leads) < stats.FEWEST_TEMPLATES:
+        return False
+    return stats.difference_interval(leads, comparisons=matches)[0] > -margin

@@ -1,14 +1,19 @@
 """Figures and verdicts in words. Every form of the report uses these."""
 
+import math
 from collections.abc import Sequence
 
 from codemode_harness.log.format import Header
 from codemode_harness.results.summary import ArmSummary, Comparison, Interval, Ratio, Summary
+from codemode_harness.results.verdicts import Verdict
 from codemode_harness.words import counted
 
 UNKNOWN = "unknown"
 QUOTED_NAME = r"`([\w-]+)`"
 SCRIPTED = "a scripted run says nothing of a model's accuracy"
+MOSTLY_WRONG = (
+    "Read some of the failures first: the model, the tools or the questions matter more than the mode."
+)
 
 
 def percent_range(interval: Interval | None) -> str:
@@ -52,19 +57,33 @@ def listed(items: Sequence[str], joint: str = "and") -> str:
     return f"{', '.join(items[:-1])} {joint} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
-def accuracy_finding(comparison: Comparison) -> str:
-    a, b = comparison.a, comparison.b
-    if comparison.difference is None or comparison.difference_ci is None:
-        return f"no task was finished by both {a} and {b}."
-    gap, (low, high) = comparison.difference, comparison.difference_ci
+def at_most(loss: float) -> str:
+    """Rounded up, so that the same figure will do as a margin."""
+    return counted(math.ceil(round(loss * 100, 9)), "point")
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.{3 if 0.95 < ratio < 1.1 or ratio >= 99.5 else 2}g} times"
+
+
+def lead(a: str, b: str, gap: float, interval: Interval, decided: Verdict) -> str:
+    """`gap` is b's accuracy less a's."""
+    low, high = interval
     leader, other, interval = (b, a, (low, high)) if gap >= 0 else (a, b, (-high, -low))
-    corrected = "" if comparison.adjusted_p_value == comparison.p_value else " after Holm's correction"
-    evidence = f"95% interval {signed_range(interval)}; p = {p_value(comparison.adjusted_p_value)}{corrected}"
-    if comparison.verdict == leader:
+    corrected = "" if decided.adjusted_p_value == decided.p_value else " after Holm's correction"
+    evidence = f"95% interval {signed_range(interval)}; p = {p_value(decided.adjusted_p_value)}{corrected}"
+    if decided.winner == leader:
         return f"{leader} is more accurate than {other}, by {points(gap)} ({evidence})."
     if not gap:
         return f"{a} and {b} got equally many right, which doesn't make them equal ({evidence})."
     return f"{leader} leads {other} by {points(gap)}, which could be chance ({evidence})."
+
+
+def accuracy_finding(one: Comparison) -> str:
+    if one.difference is None or one.difference_ci is None:
+        return f"no task was finished by both {one.a} and {one.b}."
+    decided = Verdict(one.p_value, one.adjusted_p_value, one.verdict)
+    return lead(one.a, one.b, one.difference, one.difference_ci, decided)
 
 
 def verdict(comparison: Comparison) -> str:

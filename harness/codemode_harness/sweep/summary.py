@@ -8,8 +8,10 @@ from codemode_harness.errors import UsageError
 from codemode_harness.log.reading import Run, has_header, read_run
 from codemode_harness.records import Record
 from codemode_harness.results.analysis import summarize
-from codemode_harness.results.comparisons import cost_ratio, known_tokens
-from codemode_harness.results.pairs import whole_pairs
+from codemode_harness.results.billing import known_tokens
+from codemode_harness.results.comparisons import cost_ratio
+from codemode_harness.results.controls import without_controls
+from codemode_harness.results.pairs import Pair, whole_pairs
 from codemode_harness.results.summary import Ratio, Summary
 from codemode_harness.run.folder import PLAN_NAME
 from codemode_harness.sweep.crossing import BreakEven, find_break_even
@@ -38,9 +40,9 @@ class Curve(Record):
     a: str
     b: str
     tokens: tuple[Ratio, ...]
-    """At each point, b over a, without the pairs that were cut short: an overflow isn't a saving.
+    """At each point, b over a, without the pairs that were cut short or in which the cheaper arm failed.
 
-    There is no ratio where over a fifth were cut short.
+    There is no ratio where over a fifth were cut short, or under half are left.
     """
     break_even: BreakEven | None
 
@@ -53,7 +55,7 @@ class SweepSummary(Record):
     scripted: bool
     points: tuple[Point, ...]
     break_even: BreakEven | None
-    """That of the first comparison. None: the token costs don't cross in this range."""
+    """That of the first comparison with no control in it. None: the token costs don't cross in this range."""
     curves: tuple[Curve, ...]
     stops_fitting: dict[str, int | None]
     """For each arm, the first value at which an episode overflowed the context."""
@@ -75,13 +77,15 @@ def read_sweep(folder: Path) -> SweepSummary:
     runs = {value: read_run(point) for value, point in folders.items() if has_header(point)}
     points = tuple(Point(value=value, **dict(summarize(run))) for value, run in runs.items())
     curves = tuple(_curve(one.a, one.b, runs) for one in (points[0].comparisons if points else ()))
+    real = {arm.label for run in runs.values() for arm in without_controls(run.header.arms)}
+    main = next((curve for curve in curves if {curve.a, curve.b} <= real), None)
     return SweepSummary(
         complete=len(points) == len(plan.values) and all(point.complete for point in points),
         run=str(folder),
         vary=plan.vary,
         scripted=any(point.scripted for point in points),
         points=points,
-        break_even=curves[0].break_even if curves else None,
+        break_even=main.break_even if main else None,
         curves=curves,
         stops_fitting={
             arm: next((p.value for p in points if p.modes[arm].outcomes.get("context_overflow")), None)
@@ -102,5 +106,12 @@ def _curve(a: str, b: str, runs: dict[int, Run]) -> Curve:
             whole = [pair for pair in whole if pair.correct(a) and pair.correct(b)]
         # The pairs that are left when many overflow are the small tasks, and would bend the curve.
         is_typical = len(whole) >= _LEAST_SHARE * len(pairs)
-        ratios[value] = cost_ratio(a, b, whole if is_typical else [], known_tokens)
+        earned = [pair for pair in whole if not _saved_by_failing(pair, a, b)]
+        is_enough = is_typical and 2 * len(earned) >= len(pairs)
+        ratios[value] = cost_ratio(a, b, earned if is_enough else [], known_tokens)
     return Curve(a=a, b=b, tokens=tuple(ratios.values()), break_even=find_break_even(a, b, ratios))
+
+
+def _saved_by_failing(pair: Pair, a: str, b: str) -> bool:
+    tokens = {arm: known_tokens(pair.episodes[arm]) for arm in (a, b)}
+    return any(tokens[arm] < tokens[other] and not pair.correct(arm) for arm, other in ((a, b), (b, a)))

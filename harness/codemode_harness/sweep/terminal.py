@@ -1,5 +1,7 @@
 """A sweep in words and as a table."""
 
+from collections.abc import Iterator
+
 from rich.console import Console
 
 from codemode_harness.report import tables
@@ -38,6 +40,7 @@ def _costs(arm: ArmSummary) -> list[str]:
 
 def conclusions(sweep: SweepSummary) -> list[str]:
     said = [_break_even(curve, sweep) for curve in sweep.curves]
+    said += (sentence for curve in sweep.curves for sentence in _failures(curve, sweep))
     for arm, value in sweep.stops_fitting.items():
         if value is not None:
             window = sweep.points[0].modes[arm].context_window
@@ -46,26 +49,46 @@ def conclusions(sweep: SweepSummary) -> list[str]:
     return said
 
 
+def _failures(curve: Curve, sweep: SweepSummary) -> Iterator[str]:
+    """Say where wrong answers left a point without a ratio. Overflows have a sentence of their own."""
+    for point, ratio in zip(sweep.points, curve.tokens, strict=True):
+        arms = {label: point.modes[label] for label in (curve.a, curve.b)}
+        if ratio.pairs or any(arm.outcomes.get("context_overflow") for arm in arms.values()):
+            continue
+        failures = [
+            f"{label} failed {arm.episodes - arm.correct} of {arm.episodes}"
+            for label, arm in arms.items()
+            if arm.correct < arm.episodes
+        ]
+        if failures:
+            yield (
+                f"At {point.value:,} {UNITS[sweep.vary]} there is no ratio, "
+                f"since {wording.listed(failures)}: failing early is no saving."
+            )
+
+
 def _break_even(curve: Curve, sweep: SweepSummary) -> str:
     unit = UNITS[sweep.vary]
     known = {p.value: one for p, one in zip(sweep.points, curve.tokens, strict=True) if one.ratio is not None}
     if not known:
         return f"No break-even of {curve.b} and {curve.a}: no point has a pair whose tokens can be compared."
     if (found := curve.break_even) is None:
-        span = f"No break-even from {min(known):,} to {max(known):,} {unit}"
+        reach = f"from {min(known):,} to {max(known):,}" if len(known) > 1 else f"at {min(known):,}"
+        span = f"No break-even {reach} {unit}"
         if all(one.ratio == 1 for one in known.values()):
             return f"{span}: {curve.a} and {curve.b} use the same tokens."
         cheaper = curve.b if all((one.ratio or 0) < 1 for one in known.values()) else curve.a
         doubtful = [f"{value:,}" for value, one in known.items() if not one.ci or one.ci[0] <= 1 <= one.ci[1]]
+        where = "throughout" if len(known) == len(sweep.points) else "wherever there is a ratio"
         doubt = f", though at {', '.join(doubtful)} that could be chance" if doubtful else ""
-        return f"{span}: of {curve.a} and {curve.b}, {cheaper} is cheaper throughout{doubt}."
+        return f"{span}: of {curve.a} and {curve.b}, {cheaper} uses fewer tokens {where}{doubt}."
     low, high = found.ci
     start = f"{min(known):,} or fewer" if low is None else about(low)
     end = f"{max(known):,} or more" if high is None else about(high)
     other = curve.a if found.cheaper_above == curve.b else curve.b
-    again = f" The costs cross {found.crossings} times; this is the last." if found.crossings > 1 else ""
+    again = f" The curves cross {found.crossings} times; this is the last." if found.crossings > 1 else ""
     return (
-        f"{found.cheaper_above} is cheaper than {other} above about {about(found.value)} {unit} "
+        f"{found.cheaper_above} uses fewer tokens than {other} above about {about(found.value)} {unit} "
         f"(95% interval {start} to {end}).{again}"
     )
 
@@ -96,7 +119,5 @@ def notes(sweep: SweepSummary) -> list[str]:
     if sweep.vary == "rows" and sweep.points and sweep.points[0].toolset != "endpoints":
         said.append("These tools keep rows out of the context in every mode. Try --toolset endpoints too.")
     if not sweep.scripted:
-        said.append(
-            "Cheaper means fewer tokens. Read it beside the accuracy: failing early is not being cheap."
-        )
+        said.append("A ratio leaves out the pairs in which the arm with fewer tokens failed.")
     return said if sweep.complete else ["The sweep is incomplete.", *said]

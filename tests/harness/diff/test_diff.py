@@ -3,6 +3,7 @@ from itertools import count
 
 import pytest
 
+from codemode_harness.models.prices import Price
 from codemode_harness.records import Message, ToolDefinition
 from harness import logs
 
@@ -52,11 +53,75 @@ def test_tasks_and_arms_are_found_under_other_names(diff):
     assert status == 0 and out.startswith("20 tasks in both runs") and "Broke" not in out
 
 
-def test_an_outage_is_no_regression(diff):
-    before = logs.run({"code": ALL})
-    outages = [logs.episode("code", f"t{number}", outcome="outage") for number in range(15)]
-    status, out, _ = diff(before, replace(before, episodes=(*outages, *before.episodes[15:])))
-    assert status == 0 and "it lacks 15 pairs" in out
+def losing(run, count, outcome="outage"):
+    lost = [logs.episode("code", f"t{number}", outcome=outcome) for number in range(count)]
+    return replace(run, episodes=(*lost, *run.episodes[count:]))
+
+
+@pytest.mark.parametrize(
+    ("count", "outcome", "says"),
+    [(30, "outage", "lost 30 of 40 pairs"), (5, "outage", "lost 5 of"), (1, "stopped", "didn't finish 1 of")],
+)
+def test_a_broken_run_fails_without_being_called_a_regression(diff, count, outcome, says):
+    whole = logs.run({"code": ALL * 2})
+    broken = losing(whole, count, outcome)
+    for runs, name in (((whole, broken), "second"), ((broken, whole), "first")):
+        status, out, _ = diff(*runs)
+        assert status == 1 and "Regression" not in out
+        assert out.splitlines()[-1].startswith(f"The {name} run is broken: it {says}")
+
+
+def test_a_run_that_lost_every_pair_is_broken_and_not_bad_usage(diff):
+    whole = logs.run({"code": ALL})
+    status, _, errors = diff(whole, losing(whole, 20))
+    assert status == 1 and "lost 20 of 20 pairs" in errors
+
+
+def test_a_few_outages_are_only_noted(diff):
+    whole = logs.run({"code": ALL})
+    status, out, _ = diff(whole, losing(whole, 2))
+    assert status == 0 and "it lacks 2 pairs" in out
+
+
+@pytest.mark.parametrize(
+    ("tokens", "percent", "says"),
+    [
+        (1500, "10", "takes 50.0% more tokens"),
+        (1500, "50", None),
+        (1000, "0", None),
+        (500, "0", None),
+        # Failures that end early hide nothing, and failures that drag on count.
+        ((1500, 100), "10", "takes 50.0% more tokens"),
+        ((1000, 9000), "10", "takes 200.0% more tokens"),
+        (0, "10", "can't be checked"),
+    ],
+)
+def test_a_rise_in_cost_fails_only_when_asked_to(harness, tmp_path, tokens, percent, says):
+    runs = [
+        logs.save(logs.run({"code": HALF}, {"code": spent}), tmp_path / name)
+        for name, spent in (("before", 1000), ("after", tokens))
+    ]
+    status, out, _ = harness("diff", *runs, "--max-cost-rise", percent)
+    assert status == bool(says) and (says or "No regression") in out.splitlines()[-1]
+    assert harness("diff", *runs)[0] == 0
+
+
+@pytest.mark.parametrize(("model", "status"), [("a/dear", 1), ("a/cheap", 0)])
+def test_a_dearer_model_is_a_rise_in_cost_and_a_new_price_is_not(harness, tmp_path, model, status):
+    runs = [
+        logs.save(
+            logs.run({"code": ALL}, arms=[logs.arm("code", name, price=Price(input=rate, output=rate))]),
+            tmp_path / str(rate),
+        )
+        for name, rate in (("a/cheap", 1), (model, 3))
+    ]
+    assert harness("diff", *runs, "--max-cost-rise", "10")[0] == status
+
+
+@pytest.mark.parametrize("percent", ["-1", "nan"])
+def test_a_rise_that_is_no_percentage_is_refused(harness, percent):
+    status, _, errors = harness("diff", "a", "b", "--max-cost-rise", percent)
+    assert status == 2 and "in percent" in errors
 
 
 def test_a_script_that_loses_one_task_has_regressed(diff):

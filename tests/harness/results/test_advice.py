@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from codemode_harness.models.prices import Price
-from codemode_harness.report.content import Report
 from codemode_harness.results import advice
+from codemode_harness.results.analysis import summarize
 from harness import logs
 
 ALL, HALF = "1" * 40, "10" * 20
@@ -14,20 +14,20 @@ CHEAP_CODE = {"tools": 4000, "code": 1000}
 
 
 def recommended(*arguments, **keywords):
-    return logs.report(*arguments, **keywords).recommendation
+    return logs.report(*arguments, **keywords).summary.recommendation
 
 
 @pytest.mark.parametrize(
     ("tools", "code", "tokens", "margin", "choice", "says"),
     [
         (HALF, ALL, None, None, "code", "more accurate than tools, by 50 points."),
-        (HALF, ALL, CHEAP_CODE, None, "code", "and costs less"),
-        (ALL, HALF, CHEAP_CODE, 0.05, "tools", "though it costs more"),
+        (HALF, ALL, CHEAP_CODE, None, "code", "and uses fewer tokens"),
+        (ALL, HALF, CHEAP_CODE, 0.05, "tools", "though it uses more tokens"),
         (ALL * 4, ALL * 4, CHEAP_CODE, 0.05, "code", "no worse by your margin of 5 points"),
         # A real loss of 5 points, within a margin of 15.
-        (ALL * 5, "0" * 10 + "1" * 190, CHEAP_CODE, 0.15, "code", "it costs less than tools"),
+        (ALL * 5, "0" * 10 + "1" * 190, CHEAP_CODE, 0.15, "code", "it uses fewer tokens than tools"),
         (ALL * 5, "0" * 10 + "1" * 190, CHEAP_CODE, 0.02, "tools", "more accurate"),
-        (ALL * 4, ALL * 4, CHEAP_CODE, None, None, "tied"),
+        (ALL * 4, ALL * 4, None, None, None, "tied"),
         (ALL * 4, ALL * 4, None, 0.05, None, "neither is shown to cost less"),
         ("00000", "11111", CHEAP_CODE, 0.5, None, "more distinct question"),
         # Code's failures are cheap, and its right answers aren't.
@@ -36,7 +36,6 @@ def recommended(*arguments, **keywords):
         (HALF * 4, HALF * 4, {"tools": 1000, "code": (500, 9000)}, 0.05, None, "neither is shown"),
         # Code's failures came without usage, so what it spent isn't known.
         (HALF * 4, HALF * 4, {"tools": 1000, "code": (500, 0)}, 0.05, None, "neither is shown"),
-        ("0" * 160, "0" * 160, CHEAP_CODE, 0.05, None, "neither is shown"),
     ],
     ids=lambda value: value[:12] if isinstance(value, str) else None,
 )
@@ -51,7 +50,7 @@ def test_the_rule_chooses_the_same_arm_whichever_is_first(tools, code, tokens, m
 def test_an_inconclusive_run_says_how_many_more_questions():
     report = logs.report({"tools": "1100110000", "code": "1111100000"})
     more = report.summary.comparisons[0].more_templates
-    assert more > 10 and f"about {more} more distinct questions" in report.recommendation.headline
+    assert more > 10 and f"about {more} more distinct questions" in report.summary.recommendation.headline
 
 
 def test_the_questions_asked_for_do_clear_the_margin():
@@ -88,16 +87,17 @@ def test_some_runs_recommend_nothing_however_clear_the_gap(arms, says):
 def test_a_verdict_that_flips_with_the_phrasing_is_no_verdict():
     report = logs.report({"tools": f"{'0' * 40}/{ALL}", "code": f"{ALL}/{'0' * 8}{'1' * 32}"})
     assert report.summary.comparisons[0].verdict == "code"
-    assert report.recommendation.kind == "inconclusive" and "each phrasing" in report.recommendation.headline
+    found = report.summary.recommendation
+    assert found.kind == "inconclusive" and "tools leads code by 20 points in phrasing 2" in found.headline
 
 
 def test_a_saving_that_flips_with_the_phrasing_is_no_saving():
     both = f"{ALL * 3}/{ALL * 3}"
     run = logs.run({"tools": both, "code": both}, CHEAP_CODE, margin=0.1)
-    assert Report.of(run).recommendation.kind == "switch"
+    assert summarize(run).recommendation.kind == "switch"
     dearer = [logs.episode("code", f"t{number}", tokens=5000, phrasing=1) for number in range(120)]
-    found = Report.of(replace(run, episodes=(*run.episodes[:360], *dearer))).recommendation
-    assert found.kind == "inconclusive" and "flips with the phrasing" in found.grounds[1]
+    found = summarize(replace(run, episodes=(*run.episodes[:360], *dearer))).recommendation
+    assert found.kind == "inconclusive" and "flips with the phrasing" in found.reasons[1]
 
 
 def test_two_models_are_weighed_in_money_or_not_at_all():
@@ -119,8 +119,9 @@ def test_two_models_are_weighed_in_money_or_not_at_all():
         (HALF, (ALL, ALL), "Switch to code or search:"),
         (ALL, (HALF, HALF), "Stay with tools: it is chosen over code and search."),
         (ALL, (HALF, "00" + ALL[2:]), "Inconclusive: no arm is shown to be better than tools, and it would"),
+        ("0" * 40, ("0" * 40, "1000" * 10), "No recommendation: every arm got under half right."),
     ],
-    ids=["one", "two", "stay", "open"],
+    ids=["one", "two", "stay", "open", "poor"],
 )
 def test_many_arms_get_one_recommendation(first, others, headline):
     results = {"tools": first, "none": "0" * 40, "code": others[0], "search": others[1]}

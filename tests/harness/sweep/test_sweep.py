@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from codemode_harness.results.summary import Ratio
 from codemode_harness.sweep.crossing import find_break_even
 from fakes import call, say
+from harness import logs
 
 
 @pytest.fixture
@@ -51,12 +53,41 @@ def test_rows_cost_a_tool_list_until_it_stops_fitting(sweep):
     assert larger < small and overflowing is None
 
 
+def saved_sweep(folder, *points):
+    values = [10 * 10**place for place in range(len(points))]
+    for value, made in zip(values, points, strict=True):
+        logs.save(made, folder / f"rows-{value}")
+    (folder / "sweep.json").write_text(json.dumps({"format": 1, "vary": "rows", "values": values}))
+    return folder
+
+
+@pytest.mark.parametrize("outcome", ["step_limit", "no_answer", "wrong_answer"])
+@pytest.mark.parametrize("failed", [12, 5, 2])
+def test_failing_early_makes_no_break_even(harness, tmp_path, outcome, failed):
+    small = logs.run({"tools": "1" * 12, "code": "1" * 12}, {"tools": 1000, "code": 2000})
+    large = logs.run({"tools": "1" * 12, "code": "1" * 12}, {"tools": 4000, "code": 4400})
+    early = [logs.episode("code", f"t{n}", tokens=200, outcome=outcome) for n in range(failed)]
+    large = replace(large, episodes=(*large.episodes[:12], *early, *large.episodes[12 + failed :]))
+    folder = saved_sweep(tmp_path / "sweep", small, large)
+    summary = json.loads(harness("report", folder, "--format", "json")[1])
+    assert summary["break_even"] is None
+    assert summary["curves"][0]["tokens"][1]["ratio"] == (None if failed == 12 else pytest.approx(1.1))
+    assert ("since code failed 12 of 12" in harness("report", folder)[1]) == (failed == 12)
+
+
+def test_a_control_is_not_the_sweeps_break_even(harness, tmp_path):
+    results = {"tools": "111111", "none": "000000", "code": "111111"}
+    points = [logs.run(results, {"tools": tokens, "code": 2000, "none": 100}) for tokens in (1000, 4000)]
+    found = json.loads(harness("report", saved_sweep(tmp_path / "sweep", *points), "--format", "json")[1])
+    assert found["break_even"]["cheaper_above"] == "code"
+
+
 def test_search_wins_once_the_list_is_long(sweep, harness):
     summary = sweep("tools=5,500", "--modes", "tools,search", "-o", "here")
     assert [len(point["security"]["allowed"]) for point in summary["points"]] == [5, 500]
     assert column(summary, "tools", "accuracy") == column(summary, "search", "accuracy") == [1, 1]
     assert 5 < summary["break_even"]["value"] < 500 and summary["break_even"]["cheaper_above"] == "search"
-    assert "search is cheaper than tools above about" in harness("report", "here")[1]
+    assert "search uses fewer tokens than tools above about" in harness("report", "here")[1]
 
 
 @pytest.mark.parametrize(("toolset", "calls"), [("handles", 2), ("endpoints", 1), ("task-shaped", 1)])
