@@ -16,7 +16,7 @@ from codemode_tasks.lab_requests import as_tasks
 from codemode_tasks.spec import RequestSpec, SuiteSpec, TaskSpec
 from codemode_tasks.suite import Suite, Task
 from codemode_tasks.task_file import read_tasks
-from codemode_tasks.templates import balanced, expand
+from codemode_tasks.templates import balanced, expand_all
 from codemode_tasks.toolsets.inert import InertToolset
 from codemode_tasks.validation import validate
 from codemode_tasks.yaml_file import Unquoted, read_yaml
@@ -96,10 +96,12 @@ def _load_file(path: Path, count: int | None, seed: int, *, need_tasks: bool) ->
             f"{path}: there are no tasks. Add one with a `question` and its `sql` or `answer`.{lab}"
         )
     database = _database(spec, path.parent)
-    tasks = _sample(_tasks(entries, database, seed), count, seed)
+    tasks, notes = expand_all(entries, database, seed, on_tables=spec.tools.builtin == "tables")
+    tasks = _sample(tasks, count, seed)
+    notes += [*(database.notes if database else ()), *_doubts(entries)]
     with at(str(path)):
         suite = assemble(spec, [entry for _, entry in entries], tasks, database, path.parent)
-    return replace(suite, name=spec.name or path.stem, notes=tuple(_doubts(entries)))
+    return replace(suite, name=spec.name or path.stem, notes=tuple(notes))
 
 
 def _entries(given: list[Entry] | str, kind: type[Entry], noun: str, path: Path) -> list[tuple[str, Entry]]:
@@ -112,16 +114,6 @@ def _database(spec: SuiteSpec, folder: Path) -> Database | None:
     if spec.database is not None:
         return Database.open(folder / Path(spec.database).expanduser())
     return Database.from_files(spec.tables, folder) if spec.tables else None
-
-
-def _tasks(entries: Entries, database: Database | None, seed: int) -> list[Task]:
-    tasks: dict[str, Task] = {}
-    for number, (place, spec) in enumerate(entries, start=1):
-        with at(place):
-            for task in expand(spec, f"task-{number}", database, seed):
-                if tasks.setdefault(task.id, task) is not task:
-                    raise SuiteError(f"the id {task.id!r} is used twice; give each task its own")
-    return list(tasks.values())
 
 
 def _sample(tasks: list[Task], count: int | None, seed: int) -> list[Task]:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from codemode_tasks.data.delimited import find_separator, split_lines, text_lines
+from codemode_tasks.data.grid import is_blank
 from codemode_tasks.data.json_file import json_lines, json_list
-from codemode_tasks.data.layout import filled_rows, is_blank
+from codemode_tasks.data.layout import filled_rows
 from codemode_tasks.data.numbers import parse_number
 from codemode_tasks.data.user_file import check_file
 from codemode_tasks.errors import SuiteError

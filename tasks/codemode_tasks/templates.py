@@ -4,36 +4,100 @@ import math
 import random
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
 from codemode_tasks.data.database import Database
 from codemode_tasks.data.numbers import parse_number
-from codemode_tasks.data.table import Cell
-from codemode_tasks.errors import SuiteError
+from codemode_tasks.data.table import Cell, Table
+from codemode_tasks.errors import SuiteError, at
 from codemode_tasks.plan import parse_plan
 from codemode_tasks.spec import TaskSpec
 from codemode_tasks.suite import Answer, Task
 from codemode_tasks.toolsets.arithmetic import tidy
 from codemode_tasks.yaml_file import Unquoted
 
+MAX_TASKS = 50_000
+MAX_CHARACTERS = 100_000_000
+
 Item = TypeVar("Item")
+_ASKS_FOR_A_FORMAT = re.compile(r"\b(?:dd?|mm?m?|yy|yyyy)[-/. ](?:dd?|mm?m?)\b", re.IGNORECASE)
+_RESPELLED = "the answer is spelled as in the data's file. The value that the tools give for it is expected."
 _PLAIN_NUMBER = re.compile(r"-?\d*\.?\d+([eE][-+]?\d+)?")
 
 
 def expand(spec: TaskSpec, default_id: str, database: Database | None, seed: int) -> Iterator[Task]:
     """The tasks of one suite entry: a single task or, with `params`, one for each row in a seeded order."""
     name = spec.id or default_id
+    for task_id, params in _instances(spec, name, database, seed):
+        yield _task(spec, task_id, name, params, database)[0]
+
+
+def expand_all(
+    entries: Sequence[tuple[str, TaskSpec]], database: Database | None, seed: int, *, on_tables: bool
+) -> tuple[list[Task], list[str]]:
+    """The tasks of a suite's entries, each given with its place, and warnings about their answers."""
+    instances, count, characters = [], 0, 0
+    for number, (place, spec) in enumerate(entries, start=1):
+        name = spec.id or f"task-{number}"
+        with at(place):
+            made = _instances(spec, name, database, seed)
+            count += len(made)
+            characters += len(made) * sum(
+                len(text or "") for text in (spec.question, spec.plan, spec.plain_plan)
+            )
+            _check_size(count, characters)
+        instances += [(place, spec, name, task_id, params) for task_id, params in made]
+    tasks: dict[str, Task] = {}
+    warned: dict[str, list[str]] = defaultdict(list)
+    for place, spec, name, task_id, params in instances:
+        with at(place):
+            if task_id in tasks:
+                raise SuiteError(f"the id {task_id!r} is used twice; give each task its own")
+            task, notes = _task(spec, task_id, name, params, database)
+        if on_tables and database and spec.sql is None and not _ASKS_FOR_A_FORMAT.search(task.question):
+            held = _as_held(task.answer, database)
+            notes += [_RESPELLED] * (held != task.answer)
+            task = replace(task, answer=held)
+        tasks[task_id] = task
+        for note in dict.fromkeys(notes):
+            warned[note].append(task_id)
+    return list(tasks.values()), [f"In {_some(ids)}, {note}" for note, ids in warned.items()]
+
+
+def _instances(
+    spec: TaskSpec, name: str, database: Database | None, seed: int
+) -> list[tuple[str, dict[str, Cell]]]:
+    """The id and the parameters of each task that the entry makes."""
     if spec.params is None:
-        yield _task(spec, name, name, {}, database)
-        return
-    rows = list(enumerate(query_rows(database, spec.params), start=1))
-    if not rows:
+        return [(name, {})]
+    table = _needed(database).query(spec.params)
+    if not table.rows:
         raise SuiteError("`params` returns no rows, so there is no task")
+    _check_size(len(table.rows), 0)
+    rows = [(f"{name}-{number}", row) for number, row in enumerate(_records(table), start=1)]
     random.Random(f"{seed}:{name}").shuffle(rows)
-    for number, params in rows:
-        yield _task(spec, f"{name}-{number}", name, params, database)
+    return rows
+
+
+def _check_size(tasks: int, characters: int) -> None:
+    if tasks > MAX_TASKS or characters > MAX_CHARACTERS:
+        raise SuiteError(
+            f"with {tasks:,} tasks, the suite is past the limit of {MAX_TASKS:,} tasks or {MAX_CHARACTERS:,} "
+            "characters of questions and plans. Use fewer, such as with a LIMIT in `params`."
+        )
+
+
+def _as_held(answer: Any, database: Database) -> Any:
+    if isinstance(answer, list):
+        return [_as_held(item, database) for item in answer]
+    return database.as_held(answer) if isinstance(answer, str) else answer
+
+
+def _some(ids: Sequence[str]) -> str:
+    return ", ".join(ids[:5]) + (f" and {len(ids) - 5:,} more" if len(ids) > 5 else "")
 
 
 def balanced(streams: Mapping[tuple[str, str], Iterable[Task]], count: int, seed: int) -> list[Task]:
@@ -49,9 +113,16 @@ def balanced(streams: Mapping[tuple[str, str], Iterable[Task]], count: int, seed
 def query_rows(
     database: Database | None, sql: str, params: Mapping[str, Cell] | None = None
 ) -> list[dict[str, Cell]]:
+    return _records(_needed(database).query(sql, params or {}))
+
+
+def _needed(database: Database | None) -> Database:
     if database is None:
         raise SuiteError("SQL needs data: add `database:` or `tables:`, or give the value itself")
-    table = database.query(sql, params or {})
+    return database
+
+
+def _records(table: Table) -> list[dict[str, Cell]]:
     if len(set(table.names)) < len(table.names):
         raise SuiteError("the query returns two columns of one name; select each once")
     return [dict(zip(table.names, row, strict=True)) for row in table.rows]
@@ -69,12 +140,16 @@ def _in_turn(streams: Iterable[Iterable[Item]]) -> Iterator[Item]:
 
 def _task(
     spec: TaskSpec, name: str, form: str, params: Mapping[str, Cell], database: Database | None
-) -> Task:
+) -> tuple[Task, list[str]]:
+    notes: list[str] = []
+
     def rows(sql: str) -> list[dict[str, Cell]]:
-        return query_rows(database, sql, params)
+        table = _needed(database).answer(sql, params, ordered=spec.ordered)
+        notes.extend(table.notes)
+        return _records(table)
 
     tables = database.names if database else ()
-    return Task(
+    task = Task(
         id=name,
         kind=spec.kind or "other",
         template=spec.template or form,
@@ -86,6 +161,7 @@ def _task(
         plain_plan=None if spec.plain_plan is None else parse_plan(spec.plain_plan, params, tables),
         state=spec.state if spec.state_sql is None else rows(spec.state_sql),
     )
+    return task, notes
 
 
 def _typed_answer(spec: TaskSpec) -> Answer:

@@ -13,7 +13,8 @@ from codemode_tasks.errors import SuiteError
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 50
 MAX_VALUES = 500_000
-"""Counted with every alias written out."""
+MAX_CHARACTERS = 20_000_000
+"""Values and characters are counted with every alias written out."""
 
 _PLAIN = "plain"
 _CORE = "tag:yaml.org,2002:"
@@ -94,12 +95,12 @@ class _Builder:
     def __init__(self, text: str) -> None:
         self._text = text
         self._values = 0
+        self._characters = 0
 
     def build(self, node: yaml.Node, depth: int, key: str = "") -> Any:
         line = node.start_mark.line
         self._values += 1
-        if self._values > MAX_VALUES:
-            raise _Fault(line, f"the aliases expand to more than {MAX_VALUES:,} values. Use fewer of them.")
+        self._count(node)
         if depth > MAX_DEPTH:
             raise _Fault(line, f"an alias contains itself, or nests over {MAX_DEPTH} deep. Write it out.")
         if node.tag == _PLAIN:
@@ -113,6 +114,15 @@ class _Builder:
             return self._mapping(node, depth)
         tag = node.tag.replace(_CORE, "!!")
         raise _Fault(line, f"the tag {tag} isn't supported. Remove it, or put the text in quotes.")
+
+    def _count(self, node: yaml.Node) -> None:
+        self._characters += len(node.value) if isinstance(node.value, str) else 0
+        if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
+            raise _Fault(
+                node.start_mark.line,
+                f"the aliases expand to more than {MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters. "
+                "Use fewer of them.",
+            )
 
     def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -129,6 +139,7 @@ class _Builder:
                     "Remove one, or start the next item of the list with `- `.",
                 )
             first_lines[key] = line
+            self._count(key_node)
             value = self.build(value_node, depth + 1, key)
             if key != "<<" or key_node.tag != _PLAIN:
                 own[key] = value
@@ -136,7 +147,7 @@ class _Builder:
             for source in value if isinstance(value, list) else [value]:
                 if not isinstance(source, dict):
                     raise _Fault(line, "`<<` merges mappings only. Give it an alias such as *defaults.")
-                merged = source | merged
+                merged.update({name: item for name, item in source.items() if name not in merged})
         return merged | own
 
     def _check_not_cut(self, node: yaml.Node, key: str) -> None:

@@ -25,7 +25,7 @@ _LOOKUPS = {
 def by_rows(sizes: Sequence[int], *, tasks: int, seed: int, toolset: str) -> list[Suite]:
     """One suite for each number of orders. Guessable answers are kept, as a small table has few others."""
     spec, entries = read_builtin("shop", toolset)
-    databases = [Database.from_tables(data.shop(seed, orders=size)) for size in sizes]
+    databases = [Database.from_tables(data.shop(seed, orders=size), generated=True) for size in sizes]
     smallest_first = sorted(databases, key=lambda database: len(database.table("orders").rows))
     asked = {(str(e.kind), str(e.id)): _tasks(e, smallest_first[0], seed, tasks) for e in entries}
     templates = [task.template for task in balanced(asked, tasks, seed)]
@@ -58,7 +58,7 @@ def _tasks(entry: TaskSpec, database: Database, seed: int, count: int) -> list[T
 def by_calls(shape: str, sizes: Sequence[int], *, tasks: int, seed: int, toolset: str) -> list[Suite]:
     """One suite for each number of lookups, which wait for one another (`depth`) or don't (`fanout`)."""
     spec, _ = read_builtin("shop", toolset)
-    database = Database.from_tables(data.shop(seed))
+    database = Database.from_tables(data.shop(seed), generated=True)
     suites = []
     for size in sizes:
         entries = _chains(size, toolset, seed) if shape == "depth" else _fans(size, toolset, seed)

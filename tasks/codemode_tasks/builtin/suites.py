@@ -18,7 +18,7 @@ from codemode_tasks.yaml_file import read_yaml
 
 def load_builtin(name: str, *, tasks: int | None, seed: int, toolset: str) -> Suite:
     spec, entries = read_builtin(name, toolset)
-    database = Database.from_tables({"shop": data.shop, "refunds": data.refunds}[name](seed))
+    database = Database.from_tables({"shop": data.shop, "refunds": data.refunds}[name](seed), generated=True)
     streams = {
         (str(entry.kind), str(entry.id)): filter(_is_fair, expand(entry, "", database, seed))
         for entry in entries

@@ -6,14 +6,14 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import filterfalse
 from typing import Any, NoReturn, TypeVar
 
 from codemode_tasks.data import dates
 from codemode_tasks.data.files import TableFile
-from codemode_tasks.data.grid import Grid, blob_text
+from codemode_tasks.data.grid import NO_VALUE, Grid, blob_text, is_blank
 from codemode_tasks.data.numbers import PLAIN_DECIMAL, PLAIN_INT, parse_number
 from codemode_tasks.data.table import Cell, Column, ColumnType, Table
 from codemode_tasks.errors import SuiteError, suggestion
@@ -21,13 +21,17 @@ from codemode_tasks.errors import SuiteError, suggestion
 _Value = TypeVar("_Value")
 _Typed = tuple[ColumnType, list[Cell]]
 
-_NO_VALUE = re.compile(
-    r"n\.?/?a\.?|nan|null|none|nil|\\n|tbd|unknown|missing|\(blank\)|-?inf(inity)?"
-    r"|[-\u2013\u2014?.]+|#.*[!?#]|#n/a",
-    re.IGNORECASE,
-)
 _CODE = re.compile(r"0[0-9]+|[0-9]{20,}|\+[0-9][0-9 ]{8,}")
 """Digits that a number would spoil: a postal code, a long id, a phone number."""
+_CODE_OR_POWER = re.compile(r"[0-9]+[eE][0-9]+")
+_SPOILT_IF_A_CODE = re.compile(r"[0-9]+\.[0-9]*[1-9]0+|[0-9]+(?: [0-9]+)+|\+[0-9]+")
+"""A version such as 1.10, or digits in groups. Only the column's name tells these from amounts."""
+_CODE_WORDS = {"code", "sku", "version", "release", "section", "phone", "tel", "serial", "isbn"}
+_KEY_WORDS = {*_CODE_WORDS, "id", "key", "ref", "reference", "no", "nr", "number", "part", "batch", "account"}
+_DATE_WORDS = {"date", "datum", "fecha", "day", "time", "timestamp", "at", "on", "when", "due", "since"}
+_BIRTH_WORDS = {"birth", "birthday", "birthdate", "born", "dob"}
+_LAST_LIKELY_YEAR = "2035"
+"""Of those that are written with two digits. After it, 45 is more likely 1945, or no year at all."""
 _THOUSANDS_OR_DECIMAL = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _DATE_NAME = re.compile(r"(?i:(?<![a-z])date|_at|_on)$|[a-z]Date$|^(?i:date)(?![a-z])")
 _SHEET_DAYS = range(25_569, 60_000)
@@ -47,11 +51,15 @@ def typed_table(grid: Grid, settings: TableFile) -> Table:
                 f"{grid.source} has no column {name!r} for `types`. {suggestion(name, grid.names)}"
             )
     columns = []
+    firsts = [next((cell for cell in cells if not is_blank(cell)), None) for cells in grid.columns]
+    dated = sum(
+        bool(dates.parse_date(str(cell).strip())) and not dates.all_iso([str(cell)]) for cell in firsts
+    )
     for index, name in enumerate(grid.names):
         reader = _ColumnReader(grid, index, settings, wanted.get(folded[index]))
-        kind, grid.columns[index] = reader.read()
-        columns.append(Column(name, kind))
-    return Table(tuple(columns), list(zip(*grid.columns, strict=True)))
+        kind, grid.columns[index] = reader.read(one_date_column=dated <= 1)
+        columns.append(Column(name, kind, reader.spellings))
+    return Table(tuple(columns), list(zip(*grid.columns, strict=True)), tuple(grid.notes))
 
 
 class _ColumnReader:
@@ -61,6 +69,8 @@ class _ColumnReader:
         self._settings = settings
         self._wanted = wanted
         self._cells: list[Any] = grid.columns[index]
+        self._words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self._name).lower()) or [""]
+        self.spellings: dict[str, Cell] = {}
         self._tidy()
         self._texts = Counter(cell for cell in self._cells if type(cell) is str)
         self._stored_numbers = len(self._cells) - self._cells.count(None) - self._texts.total()
@@ -68,7 +78,7 @@ class _ColumnReader:
         for blank in [text for text in self._texts if not text.strip()]:
             del self._texts[blank]
 
-    def read(self) -> _Typed:
+    def read(self, *, one_date_column: bool) -> _Typed:
         for text in filterfalse(str.isascii, self._texts):
             if _HALF_CHARACTER.search(text):
                 self._refuse(text, "is broken Unicode", f"missing: [{json.dumps(text)}]", "to leave it out")
@@ -77,9 +87,12 @@ class _ColumnReader:
         if not self._texts and not self._stored_numbers:
             kind = "float" if self._wanted else self._grid.declared.get(self._name, "text")
             return self._as_text() if kind == "text" else (kind, [None] * len(self._cells))
+        is_named_a_code = self._words[-1] in _CODE_WORDS and not self._wanted
+        if is_named_a_code and any(map(_SPOILT_IF_A_CODE.fullmatch, self._texts)):
+            return self._as_text()
         if numbers := self._as_plain_numbers() or self._as_written_numbers():
             return numbers
-        return self._as_dates() or self._as_truths() or self._as_text()
+        return self._as_dates(one_date_column) or self._as_truths() or self._as_text()
 
     def _tidy(self) -> None:
         cells = self._cells
@@ -88,6 +101,9 @@ class _ColumnReader:
             if all(moment.time() == time() for moment in moments):
                 # Sheets and data frames store a day as its midnight.
                 cells[:] = [cell.date() if isinstance(cell, datetime) else cell for cell in cells]
+            if durations := {cell for cell in cells if isinstance(cell, timedelta)}:
+                written = dates.duration_texts(durations)
+                cells[:] = [written[cell] if isinstance(cell, timedelta) else cell for cell in cells]
             cells[:] = map(_plain, cells)
         missing: set[Any] = {marker.strip().casefold() for marker in self._settings.missing}
         texts = () if self._grid.verbatim else (cell for cell in set(cells) if type(cell) is str)
@@ -95,7 +111,11 @@ class _ColumnReader:
             text: trimmed for text in texts if (trimmed := usual_form(text).strip() or None) != text
         }:
             cells[:] = [changes.get(cell, cell) for cell in cells]
+        self.spellings |= changes | dict.fromkeys(self._settings.missing)
         if missing:
+            self.spellings |= {
+                c: None for c in set(cells) if type(c) is str and c.strip().casefold() in missing
+            }
             cells[:] = [None if _as_text(cell).strip().casefold() in missing else cell for cell in cells]
 
     def _as_text(self) -> _Typed:
@@ -141,12 +161,21 @@ class _ColumnReader:
         hinted = units or self._stored_numbers or self._grid.decimal_comma_likely
         if not (decimal or hinted or all(text.endswith("0") for text in written)):
             decimal = "." if all(map(_THOUSANDS_OR_DECIMAL.fullmatch, written)) else None
-        return self._finish_numbers(self._settle(readings, "decimal", decimal, (".", ",")))
+        values = self._settle(readings, "decimal", decimal, (".", ","))
+        kind, numbers = self._finish_numbers(values)
+        if kind != "text":
+            self.spellings |= values
+        return kind, numbers
 
     def _is_codes(self) -> bool:
         """A padded whole number among decimals, or a negative one, is an amount and no code."""
-        return any(map(_CODE.fullmatch, self._texts)) and not any(
-            re.fullmatch(r"-[0-9]+|-?[0-9]+[.,][0-9]{1,2}", text) for text in self._texts
+        texts = self._texts
+        if any(map(_CODE_OR_POWER.fullmatch, texts)) and not any(
+            re.search(r"[-+.,]", text) for text in texts
+        ):
+            return True
+        return any(map(_CODE.fullmatch, texts)) and not any(
+            re.fullmatch(r"-[0-9]+|-?[0-9]+[.,][0-9]{1,2}", text) for text in texts
         )
 
     def _finish_numbers(self, values: Mapping[str, int | float]) -> _Typed:
@@ -179,12 +208,15 @@ class _ColumnReader:
         if not all(text.lower() in ("true", "false") for text in self._texts):
             return None
         lowered = {text: text.lower() for text in self._texts}
+        self.spellings |= lowered
         return "text", [lowered.get(cell) for cell in self._cells]
 
-    def _as_dates(self) -> _Typed | None:
+    def _as_dates(self, is_the_only_one: bool) -> _Typed | None:
         if self._grid.verbatim or (not self._stored_numbers and dates.all_iso(self._texts)):
             return None
         readings = {text: found for text in self._texts if (found := dates.parse_date(text))}
+        if not self._are_surely_dates(readings, is_the_only_one):
+            return None
         others: list[Any] = [text for text in self._texts if text not in readings]
         if self._stored_numbers:
             others += {cell for cell in self._cells if type(cell) in (int, float)}
@@ -192,13 +224,30 @@ class _ColumnReader:
             self._check_mixture(sum(map(self._texts.__getitem__, readings)), others, "dates")
             return None
         iso = self._settle(readings, "date_order", self._settings.date_order, dates.ORDERS)
+        self.spellings |= {text: day for text, day in iso.items() if text != day}
         return "text", [None if cell is None else iso[cell] for cell in self._cells]
+
+    def _are_surely_dates(self, readings: Mapping[str, Mapping[str, str]], is_the_only_one: bool) -> bool:
+        """Sort codes, versions and part numbers can look like dates, above all with a year of two digits."""
+        order = self._settings.date_order
+        earliest = {text: days.get(order or "", min(days.values())) for text, days in readings.items()}
+        if sum("1700" <= day < "2200" for day in earliest.values()) * 2 < len(earliest):
+            return False
+        short = [text for text in readings if not re.search(r"[0-9]{4}", text)]
+        named_a_date = bool((_DATE_WORDS | _BIRTH_WORDS) & {*self._words}) or self._words[-1].endswith("date")
+        is_a_key = self._words[-1] in _KEY_WORDS and not named_a_date
+        ordered = order is not None and (named_a_date or is_the_only_one)
+        if any(earliest[text][:4] > _LAST_LIKELY_YEAR for text in short):
+            return ordered and not is_a_key and not _BIRTH_WORDS & {*self._words}
+        if not readings or len(short) < len(readings) or any(re.search(r"[A-Za-z:]", text) for text in short):
+            return True
+        return not is_a_key and (named_a_date or ordered or not any("-" in text for text in short))
 
     def _check_mixture(self, fitting: int, others: list[Any], kind: str) -> None:
         """Returns if the column is text that happens to hold some numbers or dates, as film titles do."""
         if not fitting:
             return
-        strangers = [other for other in others if not _NO_VALUE.fullmatch(_as_text(other).strip())]
+        strangers = [other for other in others if not NO_VALUE.fullmatch(_as_text(other).strip())]
         if not strangers:
             markers = ", ".join(map(_yaml, [*self._settings.missing, *others[:5]]))
             self._refuse(others[0], f"is among {kind}", f"missing: [{markers}]", "if it means no value")

@@ -5,18 +5,21 @@ import json
 import sqlite3
 import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from codemode_tasks.data.files import TableFile
-from codemode_tasks.data.literals import check_literals
 from codemode_tasks.data.reading import read_tables
 from codemode_tasks.data.sql import Result, as_table, quoted, run_select
 from codemode_tasks.data.sqlite_file import SqliteFile
 from codemode_tasks.data.table import Cell, Column, Table
 from codemode_tasks.errors import SuiteError, suggestion
+
+if TYPE_CHECKING:
+    from codemode_tasks.data.review import Reviewer
 
 _DECLARED = {"int": "INTEGER", "float": "REAL", "text": "TEXT"}
 _DIGEST_BATCH = 10_000
@@ -33,20 +36,24 @@ class Database:
         self._copy = sqlite3.connect(":memory:", check_same_thread=False, cached_statements=0)
         self._copied: set[str] = set()
         self._lock = threading.RLock()
+        self.is_generated = False
+        """A built-in suite's data, whose SQL needs no review. Skipping it saves importing the parser."""
 
     @classmethod
     def open(cls, path: Path) -> Self:
         return cls({}, SqliteFile(path))
 
     @classmethod
-    def from_tables(cls, tables: Mapping[str, Table]) -> Self:
+    def from_tables(cls, tables: Mapping[str, Table], *, generated: bool = False) -> Self:
         seen: dict[str, str] = {}
         for name in tables:
             if seen.setdefault(name.casefold(), name) != name:
                 raise SuiteError(f"SQL can't tell table {name!r} from {seen[name.casefold()]!r}. Rename one.")
             if not name.strip() or "\0" in name or name.lower().startswith("sqlite_"):
                 raise SuiteError(f"SQL doesn't allow a table named {name!r}. Rename it.")
-        return cls(tables)
+        database = cls(tables)
+        database.is_generated = generated
+        return database
 
     @classmethod
     def from_files(cls, files: Mapping[str, TableFile], folder: Path) -> Self:
@@ -67,12 +74,42 @@ class Database:
         return self._tables[known]
 
     def query(self, sql: str, parameters: Mapping[str, Cell] = MappingProxyType({})) -> Table:
+        return self.answer(sql, parameters, ties=False)
+
+    def answer(
+        self, sql: str, parameters: Mapping[str, Cell], *, ordered: bool = False, ties: bool = True
+    ) -> Table:
+        """Refuses a doubtful query. The result's `notes` say what else its author should know of."""
         with self._lock:
             result = self._run(sql, parameters)
-            check_literals(sql, {name: self.table(name) for name in result.tables_read & self._copied})
+            notes: tuple[str, ...] = ()
+            if not self.is_generated:
+                tables = {
+                    name: self.table(name) for name in sorted(self._copied) if name in result.tables_read
+                }
+                notes = self._reviewer.review(sql, parameters, tables, result, ordered=ordered, ties=ties)
             if self._file:
                 self._file.confirm(sql, parameters, result)
-        return as_table(result)
+        return replace(as_table(result), notes=notes)
+
+    def as_held(self, text: str) -> Cell:
+        """The value that the tools give for a text which the files have, but which was converted."""
+        tables = [] if self._file else self._tables.values()
+        columns = [(table, index, column) for table in tables for index, column in enumerate(table.columns)]
+        held = {column.spellings.get(text) for _, _, column in columns} - {None}
+        if len(held) != 1 or any(text in table.texts(index) for table, index, _ in columns):
+            return text
+        return held.pop()
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for table in self._tables.values() for note in table.notes]
+
+    @cached_property
+    def _reviewer(self) -> "Reviewer":
+        from codemode_tasks.data.review import Reviewer
+
+        return Reviewer(self._copy)
 
     @cached_property
     def digest(self) -> str:

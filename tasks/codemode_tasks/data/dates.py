@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 
 ORDERS = ("dmy", "mdy", "ymd")
 
@@ -51,6 +51,16 @@ def parse_date(text: str) -> dict[str, str]:
     if len(readings) > 1 and found["mark"] != "-":
         readings.pop("ymd", None)
     return readings
+
+
+def duration_texts(durations: Collection[timedelta]) -> dict[timedelta, str]:
+    """Hours, minutes and seconds. The hours are padded to one width, so that the texts sort."""
+    hour = timedelta(hours=1)
+    width = len(str(max(map(abs, durations)) // hour))
+    return {
+        one: f"{'-' * (one.days < 0)}{abs(one) // hour:0{width}}{str(abs(one) % hour)[1:]}"
+        for one in durations
+    }
 
 
 def iso_text(moment: date | time) -> str:

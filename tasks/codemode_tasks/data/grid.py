@@ -1,6 +1,7 @@
 """A table's cells as its file gave them, each with its place, before they have types."""
 
 import hashlib
+import re
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,13 @@ MAX_CELLS = 20_000_000
 
 Record = tuple[int, Sequence[Any]]
 """A row's number in its file, and its cells."""
+
+NO_VALUE = re.compile(
+    r"n\.?/?a\.?|nan|null|none|nil|\\n|tbd|unknown|missing|\(blank\)|-?inf(inity)?"
+    r"|[-\u2013\u2014?.]+|#.*[!?#]|#n/a",
+    re.IGNORECASE,
+)
+"""What people and programs write for a missing value."""
 
 _BATCH = 2_000
 _SHARED_TEXTS = 50_000
@@ -35,11 +43,16 @@ class Grid:
     """A database's texts are kept as they are stored: not trimmed, and not rewritten as dates."""
     decimal_comma_likely: bool = False
     """Semicolons separate cells where commas mark decimals, and there 1.234 means 1234."""
+    notes: list[str] = field(default_factory=list)
     advice: str = "set `%s` for this table"
     """How an error tells the user to add a setting."""
 
     def place(self, row: int) -> str:
         return f"{self.source} {self.unit} {self.numbers[row]}"
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
 def collect(source: str, unit: str, names: list[str], records: Iterable[Record]) -> Grid:

@@ -10,16 +10,13 @@ from typing import Any
 
 from codemode_tasks.data.dates import iso_text, parse_date
 from codemode_tasks.data.files import TableFile
-from codemode_tasks.data.grid import Grid, Record, collect
+from codemode_tasks.data.grid import Grid, Record, collect, is_blank
 from codemode_tasks.data.numbers import parse_number
+from codemode_tasks.data.several_tables import refuse_second_table, refuse_tables_side_by_side
 from codemode_tasks.errors import SuiteError
 
 _SAMPLE_ROWS = 50
 _YEAR = re.compile(r"(19|20)[0-9]{2}")
-
-
-def is_blank(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
 def filled_rows(records: Iterable[Record]) -> Iterator[Record]:
@@ -28,7 +25,8 @@ def filled_rows(records: Iterable[Record]) -> Iterator[Record]:
 
 def lay_out(source: str, unit: str, records: Iterable[Record], settings: TableFile) -> Grid:
     first_row = settings.header_row or 1
-    rows = filled_rows(record for record in records if record[0] >= first_row)
+    gaps: dict[int, int] = {}
+    rows = _noting_gaps((record for record in records if record[0] >= first_row), gaps)
     top = list(islice(rows, _SAMPLE_ROWS))
     if not top:
         raise SuiteError(f"{source} is empty from {unit} {first_row} on. It needs a row of column names.")
@@ -43,7 +41,25 @@ def lay_out(source: str, unit: str, records: Iterable[Record], settings: TableFi
     _check_distinct(f"{source} {unit} {number}", names)
 
     body = _without_last(chain(top[1:], rows), settings.footer_rows or 0)
-    return collect(source, unit, [name for name in names if name], _fitted(source, unit, names, header, body))
+    notes: list[str] = []
+    if settings.footer_rows != 0:
+        body = refuse_second_table(f"{source} {unit}", header, body, gaps, settings.footer_rows or 0, notes)
+    grid = collect(source, unit, [name for name in names if name], _fitted(source, unit, names, header, body))
+    grid.notes = notes
+    refuse_tables_side_by_side(grid, names)
+    return grid
+
+
+def _noting_gaps(records: Iterable[Record], gaps: dict[int, int]) -> Iterator[Record]:
+    """The filled rows. For each one that follows blank rows, `gaps` gets how many they are."""
+    blanks = 0
+    for record in records:
+        if all(map(is_blank, record[1])):
+            blanks += 1
+            continue
+        if blanks:
+            gaps[record[0]], blanks = blanks, 0
+        yield record
 
 
 def _name(cell: Any) -> str:

@@ -4,10 +4,12 @@ import math
 import re
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from codemode_tasks.data.grid import blob_text
 from codemode_tasks.data.table import Cell, Column, ColumnType, Table
 from codemode_tasks.errors import SuiteError
 
@@ -86,6 +88,16 @@ def as_table(result: Result) -> Table:
         columns.append(Column(name, kind))
         cells.append(values)
     return Table(tuple(columns), list(zip(*cells, strict=True)))
+
+
+def same_rows(first: Result, second: Result, *, ordered: bool = False) -> bool:
+    def plain(cell: Any) -> Any:
+        if isinstance(cell, float):
+            return float(f"{cell:.12g}")  # A sum's last digits depend on the order of its rows.
+        return blob_text(cell) if isinstance(cell, bytes) else cell
+
+    a, b = ([tuple(map(plain, row)) for row in result.rows] for result in (first, second))
+    return a == b if ordered else Counter(a) == Counter(b)
 
 
 def _requote(token: re.Match[str]) -> str:

@@ -2,16 +2,14 @@
 
 import hashlib
 import sqlite3
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from codemode_tasks.data.columns import typed_table
 from codemode_tasks.data.files import TableFile
-from codemode_tasks.data.grid import Grid, blob_text, collect
-from codemode_tasks.data.sql import Result, quoted, run_select
+from codemode_tasks.data.grid import Grid, collect
+from codemode_tasks.data.sql import Result, quoted, run_select, same_rows
 from codemode_tasks.data.table import Cell, Table
 from codemode_tasks.data.user_file import check_file
 from codemode_tasks.errors import SuiteError
@@ -92,7 +90,7 @@ class SqliteFile:
             return
         with self._reading():
             in_file = run_select(self._connection, sql, parameters)
-        if _comparable(in_file) != _comparable(result):
+        if not same_rows(in_file, result):
             raise SuiteError(
                 f"The SQL gives one result in {self._path.name} and another on what the tools see: "
                 f"{doubts[0]}."
@@ -142,12 +140,3 @@ class SqliteFile:
         # Tables load at different times, and must all be of one state of the data.
         if self._fingerprint() != self._opened_as:
             raise SuiteError(f"{self._path.name} changed while in use. Use a copy that nothing writes to.")
-
-
-def _comparable(result: Result) -> Counter[tuple[Any, ...]]:
-    def plain(cell: Any) -> Any:
-        if isinstance(cell, float):
-            return float(f"{cell:.12g}")  # A sum's last digits depend on the order of its rows.
-        return blob_text(cell) if isinstance(cell, bytes) else cell
-
-    return Counter(tuple(map(plain, row)) for row in result.rows)

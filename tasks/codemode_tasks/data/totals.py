@@ -5,8 +5,7 @@ import re
 from itertools import islice
 from typing import Any
 
-from codemode_tasks.data.grid import Grid
-from codemode_tasks.data.layout import is_blank
+from codemode_tasks.data.grid import Grid, is_blank
 from codemode_tasks.data.numbers import parse_number
 from codemode_tasks.errors import SuiteError
 

@@ -3,8 +3,10 @@
 import re
 import warnings
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +18,14 @@ from codemode_tasks.errors import SuiteError, suggestion
 MAX_UNPACKED_BYTES = 200_000_000
 
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+([0-9]+):[A-Z]+([0-9]+))"')
-_UNCALCULATED = re.compile(
-    rb'<c r="([A-Z]+([0-9]+))"(?![^>]*t="str")[^>]*><f\b[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
+_FORMULA = re.compile(rb"<(?:\w+:)?f[\s/>]")
+# A writer that can't calculate leaves one of these marks, for the program that opens the workbook next.
+_NEVER_CALCULATED = re.compile(
+    rb"""(?:fullCalcOnLoad|forceFullCalc)=["'](?:1|true)|calc(?:Completed|OnSave|Id)=["'](?:0|false)["']"""
 )
+_ONLY_A_CLOCK = re.compile(r"\[?hh?\]?:mm(?::ss(?:\.0+)?)?(?:;@)?", re.IGNORECASE)
+_PLACEHOLDERS = (None, 0, "", "0", time(), timedelta())
+"""The last two are a 0 in the format of a date and of a duration."""
 _ZERO_PADDED = re.compile(r"00+(?:\\?-0+)*")
 
 
@@ -31,6 +38,8 @@ def workbook_grid(path: Path, table: str, settings: TableFile) -> Grid:
                 raise SuiteError(
                     f"{path.name} unpacks to over {MAX_UNPACKED_BYTES / 1e6:.0f} MB. Save the sheet as CSV."
                 )
+            books = [name for name in archive.namelist() if re.search(r"workbook\d*\.xml$", name)]
+            calculated = not any(_NEVER_CALCULATED.search(archive.read(name)) for name in books)
         # The library warns of styles and extensions that have no bearing on values.
         with (
             warnings.catch_warnings(action="ignore"),
@@ -38,7 +47,15 @@ def workbook_grid(path: Path, table: str, settings: TableFile) -> Grid:
         ):
             sheet = _choose(path.name, workbook.worksheets, table, settings.sheet)
             grid = lay_out(f"{path.name}, sheet {sheet.title},", "row", _records(sheet), settings)
-            _check_hidden_gaps(sheet, grid, settings.header_row or 1)
+            first = settings.header_row or 1
+            rows = range(first, (grid.numbers[-1] if grid.numbers else first) + 1)
+            with sheet._get_source() as source:
+                xml = source.read()
+            _check_not_merged(xml, grid.source, rows)
+            if _FORMULA.search(xml):
+                with closing(openpyxl.load_workbook(path, read_only=True)) as formulas:
+                    _check_results(sheet, formulas[sheet.title], grid.source, rows, calculated=calculated)
+            grid.columns = list(map(_with_durations, grid.columns))
             return grid
     except SuiteError:
         raise
@@ -75,23 +92,46 @@ def _value(cell: Any) -> Any:
         digits = str(value).zfill(pattern.count("0"))
         fits = len(digits) == pattern.count("0")
         return pattern.replace("\\", "").replace("0", "{}").format(*digits) if fits else digits
+    if isinstance(value, datetime) and value.year == 1900 and _ONLY_A_CLOCK.fullmatch(cell.number_format):
+        # A clock's format hides the whole days of a duration, which then reads as a time in 1900.
+        return value - datetime(1899, 12, 31)
     return value
 
 
-def _check_hidden_gaps(sheet: Any, grid: Grid, header_row: int) -> None:
-    """Merged cells and formulas never calculated both read as empty, and only the XML tells them apart."""
-    last_row = grid.numbers[-1] if grid.numbers else header_row
-    with sheet._get_source() as source:
-        xml = source.read()
+def _with_durations(cells: list[Any]) -> list[Any]:
+    """Beside durations, a time of day is a duration of under a day."""
+    if timedelta not in map(type, cells):
+        return cells
+    return [datetime.combine(date.min, c) - datetime.min if isinstance(c, time) else c for c in cells]
+
+
+def _check_not_merged(xml: bytes, source: str, rows: range) -> None:
+    """All but one of the merged cells read as empty, and only the XML tells them from empty ones."""
     for cells, top, bottom in _MERGED.findall(xml):
-        if int(bottom) >= header_row and int(top) <= last_row:
+        if int(bottom) >= rows.start and int(top) < rows.stop:
             raise SuiteError(
-                f"{grid.source} cells {cells.decode()} are merged. Unmerge them and fill in each one, "
+                f"{source} cells {cells.decode()} are merged. Unmerge them and fill in each one, "
                 "or set `header_row` or `footer_rows` for this table if they are outside it."
             )
-    for cell, row in _UNCALCULATED.findall(xml):
-        if header_row <= int(row) <= last_row:
-            raise SuiteError(
-                f"{grid.source} cell {cell.decode()} has a formula with no saved result. "
-                "Open the workbook in a spreadsheet program and save it."
-            )
+
+
+def _check_results(results: Any, formulas: Any, source: str, rows: range, *, calculated: bool) -> None:
+    """A writer that can't calculate saves no result for a formula, or the same blank or 0 for each."""
+    formulas.reset_dimensions()
+    by_column: dict[int, list[tuple[str, Any]]] = defaultdict(list)
+    unsaved = []
+    for saved, written in zip(
+        *(s.iter_rows(rows.start, rows.stop - 1) for s in (results, formulas)), strict=True
+    ):
+        for result, cell in zip(saved, written, strict=True):
+            if cell.data_type == "f":
+                by_column[cell.column].append((cell.coordinate, result.value))
+                if result.value is None and result.data_type != "str":
+                    unsaved.append(cell.coordinate)
+    if not calculated:
+        unsaved += [cells[0][0] for cells in by_column.values() if all(v in _PLACEHOLDERS for _, v in cells)]
+    if unsaved:
+        raise SuiteError(
+            f"{source} cell {unsaved[0]} has a formula with no saved result. "
+            "Open the workbook in a spreadsheet program, recalculate it and save it."
+        )

@@ -56,6 +56,14 @@ def test_a_column_that_reads_one_way(column, cells, values):
         "9999999999999999999|1",
         "+4915112345678|+15551234567",
         "Heat|1917|Alien",
+        "12E3|1001|45E1",
+        "1|12E345",
+        "20-11-45|30-12-67",
+        "20-11-25|30-12-19|40-47-84",
+        "20-11-99|30-12-87",
+        "20.11.45|30.12.17",
+        "15/03/48|20/11/85",
+        "1001-2-3|1002-11-4",
         "NA|DE",
         "1.2.10|1.3.11",
         "10.0.0.1|192.168.1.1",
@@ -80,7 +88,7 @@ def test_codes_and_texts_stay_as_written(column, cells):
         ("1|12%", "types: {x: number}", {"types": {"x": "number"}}, [1, 12]),
         ("$1|€2", "types: {x: number}", {"types": {"x": "number"}}, [1, 2]),
         ("1,5|2.5", "types: {x: text}", {"types": {"x": "text"}}, ["1,5", "2.5"]),
-        ("1|12E345", 'missing: ["12E345"]', {"missing": "12E345"}, [1, None]),
+        ("0.5|12E345", 'missing: ["12E345"]', {"missing": "12E345"}, [0.5, None]),
         ("0.5|9007199254740993", "types: {x: text}", {"types": {"x": "text"}}, ["0.5", "9007199254740993"]),
     ],
 )
@@ -89,6 +97,33 @@ def test_a_column_that_reads_two_ways_is_refused_until_settled(column, cells, hi
         column(cells)
     assert f"`{hint}`" in str(refusal.value)
     assert column(cells, **settings) == values
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "settings", "values"),
+    [
+        ("shipped", "13/01/24|02/03/24", {}, ["2024-01-13", "2024-03-02"]),
+        ("order_date", "31-12-99|02-03-98", {}, ["1999-12-31", "1998-03-02"]),
+        ("shipped", "13-01-24|02-03-24", {"date_order": "dmy"}, ["2024-01-13", "2024-03-02"]),
+        ("matures", "13/01/45|02/03/30", {"date_order": "dmy"}, ["2045-01-13", "2030-03-02"]),
+        ("date of birth", "13/01/45|02/03/80", {"date_order": "dmy"}, ["13/01/45", "02/03/80"]),
+        ("sortCode", "20-11-25|30-12-19", {"date_order": "dmy"}, ["20-11-25", "30-12-19"]),
+        ("version", "20.11.25|21.04.10", {}, ["20.11.25", "21.04.10"]),
+        ("version", "1.9|1.10", {}, ["1.9", "1.10"]),
+        ("price", "1.9|1.10", {}, [1.9, 1.1]),
+        ("phone", "555 123 456|555 987 654", {}, ["555 123 456", "555 987 654"]),
+        ("dial code", "+44|+1", {}, ["+44", "+1"]),
+        ("count", "1e3|2e5", {"types": {"count": "number"}}, [1000, 200000]),
+    ],
+)
+def test_the_name_and_the_settings_tell_a_code_from_what_it_resembles(read, name, cells, settings, values):
+    table = read("\n".join([name, *cells.split("|")]), **settings)
+    assert [value for (value,) in table.rows] == values
+
+
+def test_a_date_order_for_one_column_leaves_the_codes_of_another(read):
+    table = read("paid,branch\n01/02/2024,20-11-45\n03/04/2024,30-12-19\n", date_order="dmy")
+    assert table.rows == [("2024-02-01", "20-11-45"), ("2024-04-03", "30-12-19")]
 
 
 def test_a_dot_before_three_digits_is_doubted_beside_semicolons(column):

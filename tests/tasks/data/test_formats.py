@@ -1,9 +1,11 @@
-from datetime import date, datetime
+import zipfile
+from datetime import date, datetime, time, timedelta
 
 import duckdb
 import jsonschema
 import openpyxl
 import pytest
+import xlsxwriter
 
 from codemode_tasks.data.files import TableFile
 from codemode_tasks.errors import SuiteError
@@ -115,6 +117,99 @@ def test_a_sheet_that_would_be_misread_is_refused(read, workbook, tmp_path, chan
     workbook.save(tmp_path / "t.xlsx")
     with pytest.raises(SuiteError, match=f"^t.xlsx, sheet Sheet, .*{message}"):
         read(name="t.xlsx")
+
+
+def write_formulas(path, results, **options):
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["n", "twice"])
+        for row, result in enumerate(results, start=1):
+            sheet.write(row, 0, row - 1)
+            sheet.write_formula(row, 1, f"=A{row + 1}*2", book.add_format(options), *result)
+
+
+@pytest.mark.parametrize(
+    ("result", "options"),
+    [((), {}), (("",), {}), ((), {"num_format": "yyyy-mm-dd"}), ((), {"num_format": "[h]:mm"})],
+)
+def test_a_placeholder_for_the_result_of_a_formula_is_refused(read, tmp_path, result, options):
+    write_formulas(tmp_path / "t.xlsx", [result] * 2, **options)
+    with pytest.raises(SuiteError, match="cell B2 has a formula with no saved result"):
+        read(name="t.xlsx")
+
+
+def test_results_that_were_calculated_are_read_even_if_zero(read, tmp_path):
+    write_formulas(tmp_path / "given.xlsx", [(0,), (2,)])
+    assert read(name="given.xlsx").rows == [(0, 0), (1, 2)]
+    write_formulas(tmp_path / "raw.xlsx", [()])
+    with zipfile.ZipFile(tmp_path / "raw.xlsx") as raw, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as saved:
+        for name in raw.namelist():
+            saved.writestr(name, raw.read(name).replace(b' fullCalcOnLoad="1"', b""))
+    assert read(name="t.xlsx").rows == [(0, 0)]
+
+
+@pytest.mark.parametrize("pattern", ["[h]:mm:ss", "[hh]:mm", "h:mm"])
+def test_durations_keep_their_hours_and_sort_by_length(read, tmp_path, pattern):
+    book = openpyxl.Workbook()
+    for row in [["job", "took"], ["a", timedelta(hours=30)], ["b", timedelta(hours=9)], ["c", time(0, 45)]]:
+        book.active.append(row)
+    for cell in book.active["B"][:3]:
+        cell.number_format = pattern
+    book.save(tmp_path / "t.xlsx")
+    assert [took for _, took in read(name="t.xlsx").rows] == ["30:00:00", "09:00:00", "00:45:00"]
+
+
+PEOPLE = [["name", "city"], ["Ann", "Oslo"], ["Bo", "Rome"]]
+SALES = [["Item", "Shop", "Sold"], ["Pen", "East", 3], ["Ink", "West", 4]]
+
+
+@pytest.fixture(params=["t.csv", "t.xlsx"])
+def read_rows(request, read, tmp_path):
+    def read_rows(rows, **settings):
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append(row)
+        book.save(tmp_path / "t.xlsx")
+        padded = [[*row, *[""] * (len(rows[0]) - len(row))] for row in rows]
+        (tmp_path / "t.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in padded))
+        return read(name=request.param, **settings)
+
+    return read_rows
+
+
+@pytest.mark.parametrize(
+    ("first", "rest"),
+    [
+        (PEOPLE, [[], ["product", "colour"], ["Pen", "Red"]]),
+        (PEOPLE, [[], [], ["Product", "Colour"], ["Pen", "Red"]]),
+        (PEOPLE, [[], ["Product", "Price"], ["Pen", 3]]),
+        (SALES, [[], ["Shop", "Manager"], ["East", "Ann"]]),
+        (SALES, [[], ["Budget"], SALES[0], ["Pen", "East", 9]]),
+        (SALES, [[], ["Item", "Shop", 2024], ["Pen", "East", 9]]),
+        (SALES, [[], ["Region", "Town", "Staff"], ["North", "Oslo", 9]]),
+    ],
+)
+def test_a_second_table_below_blank_rows_is_refused(read_rows, first, rest):
+    count = len(list(filter(None, rest)))
+    with pytest.raises(SuiteError, match=f"(?s)start of a second table.*`footer_rows: {count}`"):
+        read_rows(first + rest)
+    assert read_rows(first + rest, footer_rows=count).rows == list(map(tuple, first[1:]))
+
+
+def test_a_second_table_at_the_side_is_refused(read_rows):
+    with pytest.raises(SuiteError, match="two tables side by side"):
+        read_rows([["a", "b", "", "c", "d"], ["x", 1, "", "y", 2], ["z", 5, "", "", ""]])
+
+
+def test_blank_rows_inside_one_table_change_nothing(read_rows):
+    table = read_rows([*SALES, [], ["Cap", "North", ""], ["Nib", "East", 1], [], [], SALES[0], SALES[1]])
+    assert (len(table.rows), table.notes) == (5, ())
+
+
+def test_a_blank_row_among_nothing_but_words_is_warned_of(read_rows):
+    rows = [*PEOPLE, [], ["Cy", "Bonn"], ["Di", "Graz"]]
+    assert "5 follows a blank row" in read_rows(rows).notes[0]
+    assert read_rows(rows, footer_rows=0).notes == ()
 
 
 def test_the_schema_and_the_model_both_take_a_bare_path():

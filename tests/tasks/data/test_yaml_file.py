@@ -91,6 +91,12 @@ def test_aliases_cannot_expand_without_end(load, monkeypatch):
         load("l0: &l0 x\n" + levels)
 
 
+@pytest.mark.parametrize("use", ["*long", "{*long : 1}"])
+def test_a_long_text_cannot_be_aliased_without_end(load, use):
+    with pytest.raises(SuiteError, match="20,000,000 characters"):
+        load(f"a: &long {'x' * 50_000}\nb: [{', '.join([use] * 500)}]")
+
+
 def test_a_missing_file_names_its_neighbour(load, tmp_path):
     load("a: 1")
     with pytest.raises(SuiteError, match=r"Did you mean 'suite\.yaml'"):
