@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from codemode_harness.cli.output import checked_output
 from codemode_harness.errors import RunError, UsageError
 
 # The command NAME is the function, or the Typer, NAME in cli/NAME.py. Its help is this, then its docstring.
@@ -64,7 +65,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # No option before the command takes a value, so the first other word is the command.
     used = next((word for word in words if not word.startswith("-")), None)
     try:
-        _app(used)(arguments, prog_name="harness")
+        with checked_output():
+            _app(used)(arguments, prog_name="harness")
     except KeyboardInterrupt:
         # Typer handles Ctrl-C in a command, but not while the command is being imported.
         sys.exit(130)

@@ -39,18 +39,12 @@ def finish(folder: Path, as_json: bool) -> NoReturn:
     """Save the page of a run that has just ended, print its result, and exit: 0 if it is complete."""
     progress, finished = ProgressDisplay(), open_finished(folder)
     saved = save_page(folder, progress.warn, finished)
-    try:
-        if as_json:
-            print(finished.summary.model_dump_json(indent=2))
-        else:
-            finished.print(out := console())
-            out.print()
-            print_labelled(out, [(label, line) for label, line in finished.closing_lines(saved) if line])
-        sys.stdout.flush()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise RunError(f"Can't print the result: {error.strerror}.\n{how_to_resume(folder)}") from None
+    if as_json:
+        print(finished.summary.model_dump_json(indent=2))
+    else:
+        finished.print(out := console())
+        out.print()
+        print_labelled(out, [(label, line) for label, line in finished.closing_lines(saved) if line])
     if not finished.summary.complete:
         progress.say_how_to_resume(folder)
     raise typer.Exit(0 if finished.summary.complete else 1)

@@ -136,7 +136,8 @@ def test_sql_that_means_what_it_says_loads_in_silence(load, sql, answer):
         "SELECT id FROM (SELECT * FROM t WHERE id > 1 ORDER BY price DESC LIMIT 1)",
         "SELECT sum(price) FROM t WHERE city = (SELECT city FROM t GROUP BY 1 ORDER BY -count(*) LIMIT 1)",
         "SELECT a FROM (SELECT city AS a, 1 AS b FROM t UNION SELECT zip, 2 FROM t ORDER BY b LIMIT 1)",
-        "SELECT city FROM (SELECT city, row_number() OVER (ORDER BY count(*) DESC) r FROM t GROUP BY 1) WHERE r = 1",
+        "SELECT city FROM (SELECT city, row_number() OVER (ORDER BY count(*) DESC) AS place "
+        "FROM t GROUP BY 1) WHERE place = 1",
         "SELECT city FROM t LIMIT 1",
     ],
 )

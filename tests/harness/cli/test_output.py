@@ -1,0 +1,28 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+STUDY = str(Path(__file__).parents[3] / "examples" / "study")
+
+
+def run(arguments, stdout):
+    command = [sys.executable, "-c", "from codemode_harness.cli import main; main()", *arguments]
+    done = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=120)
+    return done.returncode, done.stderr
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("arguments", [["report", STUDY], ["--version"], ["--help"]])
+def test_a_full_disk_gives_one_line(arguments):
+    with Path("/dev/full").open("w") as full:
+        assert run(arguments, full) == (1, "Error: Can't print the result: No space left on device.\n")
+
+
+def test_a_closed_pipe_gives_one_line():
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w") as pipe:
+        assert run(["--help"], pipe) == (1, "Error: Can't print the result: Broken pipe.\n")
