@@ -98,7 +98,7 @@ def _load_file(path: Path, count: int | None, seed: int, *, need_tasks: bool) ->
     database = _database(spec, path.parent)
     tasks, notes = expand_all(entries, database, seed, on_tables=spec.tools.builtin == "tables")
     tasks = _sample(tasks, count, seed)
-    notes += [*(database.notes if database else ()), *_doubts(entries)]
+    notes += _doubts(entries)
     with at(str(path)):
         suite = assemble(spec, [entry for _, entry in entries], tasks, database, path.parent)
     return replace(suite, name=spec.name or path.stem, notes=tuple(notes))

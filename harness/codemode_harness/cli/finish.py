@@ -11,8 +11,7 @@ import typer
 
 from codemode_harness.entry.ending import save_page, watched
 from codemode_harness.entry.kinds import open_finished
-from codemode_harness.entry.progress import ProgressDisplay, how_to_resume
-from codemode_harness.errors import RunError
+from codemode_harness.entry.progress import ProgressDisplay
 from codemode_harness.gate.writes import Approver
 from codemode_harness.report.terminal import console, print_labelled
 

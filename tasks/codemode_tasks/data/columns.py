@@ -24,16 +24,15 @@ _Typed = tuple[ColumnType, list[Cell]]
 _CODE = re.compile(r"0[0-9]+|[0-9]{20,}|\+[0-9][0-9 ]{8,}")
 """Digits that a number would spoil: a postal code, a long id, a phone number."""
 _CODE_OR_POWER = re.compile(r"[0-9]+[eE][0-9]+")
+_SORT_CODE = re.compile(r"[0-9]{1,2}-[0-9]{1,2}-[0-9]{1,2}")
 _SPOILT_IF_A_CODE = re.compile(r"[0-9]+\.[0-9]*[1-9]0+|[0-9]+(?: [0-9]+)+|\+[0-9]+")
 """A version such as 1.10, or digits in groups. Only the column's name tells these from amounts."""
-_CODE_WORDS = {"code", "sku", "version", "release", "section", "phone", "tel", "serial", "isbn"}
-_KEY_WORDS = {*_CODE_WORDS, "id", "key", "ref", "reference", "no", "nr", "number", "part", "batch", "account"}
-_DATE_WORDS = {"date", "datum", "fecha", "day", "time", "timestamp", "at", "on", "when", "due", "since"}
-_BIRTH_WORDS = {"birth", "birthday", "birthdate", "born", "dob"}
+_CODE_NAME = re.compile(r"(?:code|sku|version|release|section|phone|serial|isbn)$", re.IGNORECASE)
 _LAST_LIKELY_YEAR = "2035"
 """Of those that are written with two digits. After it, 45 is more likely 1945, or no year at all."""
 _THOUSANDS_OR_DECIMAL = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _DATE_NAME = re.compile(r"(?i:(?<![a-z])date|_at|_on)$|[a-z]Date$|^(?i:date)(?![a-z])")
+_BIRTH_NAME = re.compile(r"birth|born|dob", re.IGNORECASE)
 _SHEET_DAYS = range(25_569, 60_000)
 """1970 to 2064, as a spreadsheet counts days."""
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
@@ -59,7 +58,7 @@ def typed_table(grid: Grid, settings: TableFile) -> Table:
         reader = _ColumnReader(grid, index, settings, wanted.get(folded[index]))
         kind, grid.columns[index] = reader.read(one_date_column=dated <= 1)
         columns.append(Column(name, kind, reader.spellings))
-    return Table(tuple(columns), list(zip(*grid.columns, strict=True)), tuple(grid.notes))
+    return Table(tuple(columns), list(zip(*grid.columns, strict=True)))
 
 
 class _ColumnReader:
@@ -69,7 +68,6 @@ class _ColumnReader:
         self._settings = settings
         self._wanted = wanted
         self._cells: list[Any] = grid.columns[index]
-        self._words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self._name).lower()) or [""]
         self.spellings: dict[str, Cell] = {}
         self._tidy()
         self._texts = Counter(cell for cell in self._cells if type(cell) is str)
@@ -87,7 +85,7 @@ class _ColumnReader:
         if not self._texts and not self._stored_numbers:
             kind = "float" if self._wanted else self._grid.declared.get(self._name, "text")
             return self._as_text() if kind == "text" else (kind, [None] * len(self._cells))
-        is_named_a_code = self._words[-1] in _CODE_WORDS and not self._wanted
+        is_named_a_code = _CODE_NAME.search(self._name) and not self._wanted
         if is_named_a_code and any(map(_SPOILT_IF_A_CODE.fullmatch, self._texts)):
             return self._as_text()
         if numbers := self._as_plain_numbers() or self._as_written_numbers():
@@ -234,14 +232,13 @@ class _ColumnReader:
         if sum("1700" <= day < "2200" for day in earliest.values()) * 2 < len(earliest):
             return False
         short = [text for text in readings if not re.search(r"[0-9]{4}", text)]
-        named_a_date = bool((_DATE_WORDS | _BIRTH_WORDS) & {*self._words}) or self._words[-1].endswith("date")
-        is_a_key = self._words[-1] in _KEY_WORDS and not named_a_date
-        ordered = order is not None and (named_a_date or is_the_only_one)
+        is_named = bool(_DATE_NAME.search(self._name))
+        is_declared = order is not None and (is_named or is_the_only_one)
+        if short and _CODE_NAME.search(self._name):
+            return False
         if any(earliest[text][:4] > _LAST_LIKELY_YEAR for text in short):
-            return ordered and not is_a_key and not _BIRTH_WORDS & {*self._words}
-        if not readings or len(short) < len(readings) or any(re.search(r"[A-Za-z:]", text) for text in short):
-            return True
-        return not is_a_key and (named_a_date or ordered or not any("-" in text for text in short))
+            return is_declared and not _BIRTH_NAME.search(self._name)
+        return is_named or is_declared or not all(map(_SORT_CODE.fullmatch, readings))
 
     def _check_mixture(self, fitting: int, others: list[Any], kind: str) -> None:
         """Returns if the column is text that happens to hold some numbers or dates, as film titles do."""

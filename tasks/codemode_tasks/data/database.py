@@ -101,10 +101,6 @@ class Database:
             return text
         return held.pop()
 
-    @property
-    def notes(self) -> list[str]:
-        return [note for table in self._tables.values() for note in table.notes]
-
     @cached_property
     def _reviewer(self) -> "Reviewer":
         from codemode_tasks.data.review import Reviewer

@@ -43,7 +43,6 @@ class Grid:
     """A database's texts are kept as they are stored: not trimmed, and not rewritten as dates."""
     decimal_comma_likely: bool = False
     """Semicolons separate cells where commas mark decimals, and there 1.234 means 1234."""
-    notes: list[str] = field(default_factory=list)
     advice: str = "set `%s` for this table"
     """How an error tells the user to add a setting."""
 

@@ -25,8 +25,8 @@ def filled_rows(records: Iterable[Record]) -> Iterator[Record]:
 
 def lay_out(source: str, unit: str, records: Iterable[Record], settings: TableFile) -> Grid:
     first_row = settings.header_row or 1
-    gaps: dict[int, int] = {}
-    rows = _noting_gaps((record for record in records if record[0] >= first_row), gaps)
+    after_blanks: set[int] = set()
+    rows = _noting_gaps((record for record in records if record[0] >= first_row), after_blanks)
     top = list(islice(rows, _SAMPLE_ROWS))
     if not top:
         raise SuiteError(f"{source} is empty from {unit} {first_row} on. It needs a row of column names.")
@@ -41,25 +41,22 @@ def lay_out(source: str, unit: str, records: Iterable[Record], settings: TableFi
     _check_distinct(f"{source} {unit} {number}", names)
 
     body = _without_last(chain(top[1:], rows), settings.footer_rows or 0)
-    notes: list[str] = []
     if settings.footer_rows != 0:
-        body = refuse_second_table(f"{source} {unit}", header, body, gaps, settings.footer_rows or 0, notes)
+        body = refuse_second_table(f"{source} {unit}", header, body, after_blanks, settings.footer_rows or 0)
     grid = collect(source, unit, [name for name in names if name], _fitted(source, unit, names, header, body))
-    grid.notes = notes
     refuse_tables_side_by_side(grid, names)
     return grid
 
 
-def _noting_gaps(records: Iterable[Record], gaps: dict[int, int]) -> Iterator[Record]:
-    """The filled rows. For each one that follows blank rows, `gaps` gets how many they are."""
-    blanks = 0
-    for record in records:
-        if all(map(is_blank, record[1])):
-            blanks += 1
-            continue
-        if blanks:
-            gaps[record[0]], blanks = blanks, 0
-        yield record
+def _noting_gaps(records: Iterable[Record], after_blanks: set[int]) -> Iterator[Record]:
+    """The filled rows. The number of each one that follows a blank row is added to `after_blanks`."""
+    was_blank = False
+    for number, cells in records:
+        follows_blank, was_blank = was_blank, all(map(is_blank, cells))
+        if not was_blank:
+            if follows_blank:
+                after_blanks.add(number)
+            yield number, cells
 
 
 def _name(cell: Any) -> str:

@@ -1,8 +1,8 @@
 """Refuses a second table below or beside the first, since its cells would be counted as the first one's."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, groupby, islice
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from codemode_tasks.data.dates import parse_date
@@ -11,44 +11,33 @@ from codemode_tasks.data.numbers import parse_number
 from codemode_tasks.errors import SuiteError
 
 _ROWS_COMPARED = 20
-_GAPS_CHECKED = 200
 
 Row = Sequence[Any]
 
 
 def refuse_second_table(
-    place: str, header: Row, rows: Iterator[Record], gaps: Mapping[int, int], dropped: int, notes: list[str]
+    place: str, header: Row, rows: Iterator[Record], after_blanks: set[int], footer_rows: int
 ) -> Iterator[Record]:
-    """Passes the rows on. `gaps` counts the blank rows before a row, and `dropped` is `footer_rows`."""
+    """Passes the rows on. `after_blanks` has the numbers of those that follow a blank row."""
     above: deque[Row] = deque(maxlen=_ROWS_COMPARED)
-    ahead: deque[Record] = deque()
-    usual_gap, checked = None, 0
-    while record := ahead.popleft() if ahead else next(rows, None):
-        number, cells = record
-        gap = gaps.get(number, 0)
-        if above and gap and gap != usual_gap and checked < _GAPS_CHECKED and cells != header:
-            checked += 1
-            ahead.extend(islice(rows, 2 - len(ahead)))
-            below = [row for _, row in ahead]
-            # In a table of nothing but words, no cell tells a header from a row.
-            only_words = checked == 1 and len(above) > 1 and bool(below) and _only_words(above, cells)
-            if (below and _starts_a_table(header, above, cells, below)) or (only_words and gap > 1):
-                left = 1 + sum(1 for _ in chain(ahead, rows))
-                raise SuiteError(
-                    f"{place} {number} looks like the start of a second table: {_shown(cells)!r}.\n"
-                    f"Give each table its own file or sheet, or set `footer_rows: {dropped + left}` for this "
-                    "table to read only the first, or `footer_rows: 0` if every row is data."
-                )
-            if only_words:
-                notes.append(
-                    f"{place} {number} follows a blank row and is read as data: {_shown(cells)!r}. If it "
-                    "starts a second table, move that table; if not, set `footer_rows: 0` for this one."
-                )
-        # A file with a blank line after every row has no gap that stands out.
-        usual_gap = gap
+    # A file with a blank line after every row has no gap that stands out.
+    is_spaced = True
+    record = next(rows, None)
+    while record:
+        (number, cells), following = record, next(rows, None)
+        is_spaced = is_spaced and number in after_blanks
+        stands_out = number in after_blanks and not is_spaced and cells != header
+        if stands_out and following and _may_start_a_table(header, above, cells, following[1]):
+            shown = ", ".join(_texts(cells).values())[:60]
+            raise SuiteError(
+                f"{place} {number} may be the start of a second table: {shown!r}.\nGive each table its own "
+                f"file or sheet, or set `footer_rows: {footer_rows + 2 + sum(1 for _ in rows)}` for this "
+                "table to read only the first, or `footer_rows: 0` if every row is data."
+            )
         if cells != header:
             above.append(cells)
         yield record
+        record = following
 
 
 def refuse_tables_side_by_side(grid: Grid, names: Sequence[str]) -> None:
@@ -67,58 +56,22 @@ def refuse_tables_side_by_side(grid: Grid, names: Sequence[str]) -> None:
             )
 
 
-def _starts_a_table(header: Row, above: Sequence[Row], cells: Row, below: Sequence[Row]) -> bool:
-    for index, name in enumerate(header):
-        before = {_style(row, index) for row in above} - {"no value"}
-        here, after = _style(cells, index), {_style(row, index) for row in below}
-        if not before or is_blank(name):
-            continue
-        is_word = here not in ("figure", "blank", "no value")
-        named_alike = str(name).strip().casefold() == str(_cell(cells, index)).strip().casefold()
-        styled_alike = (
-            len(above) > 1 and len(before) == 1 and here == _style(header, index) and here not in before
-        )
-        if is_word and (named_alike or before - {"blank"} == {"figure"} or styled_alike):
-            return True
-        if is_word and "figure" not in before and after == {"figure"}:
-            return True
-        # A title fills one cell, and a narrower table leaves a column empty from here on.
-        is_title = sum(not is_blank(cell) for cell in cells) == 1 and _style(cells, 0) != "figure"
-        if (
-            here == "blank"
-            and "blank" not in before
-            and (is_title or after == {"blank"})
-            and _no_figures(cells)
-        ):
-            return True
-    return False
+def _may_start_a_table(header: Row, above: Sequence[Row], cells: Row, following: Row) -> bool:
+    """A title or a header is told from data by where it and the next row have figures."""
+    texts, figures = _texts(cells), _figures(cells)
+    if any(texts.get(at, "").casefold() == name.casefold() for at, name in _texts(header).items()):
+        return True
+    usual = set().union(*map(_figures, above))
+    if figures or any(texts.items() & _texts(row).items() for row in above):
+        return False
+    # Among nothing but words, any row of new values could be a header.
+    return not usual or len(texts) == 1 or bool(usual & texts.keys()) or _figures(following) != usual
 
 
-def _only_words(above: Sequence[Row], cells: Row) -> bool:
-    """Whether no row has a figure, and this row repeats no value from above."""
-    repeats = any(not is_blank(c) and c == _cell(row, at) for row in above for at, c in enumerate(cells))
-    return not repeats and all(map(_no_figures, (*above, cells)))
+def _texts(cells: Row) -> dict[int, str]:
+    texts = {at: str(cell).strip() for at, cell in enumerate(cells) if not is_blank(cell)}
+    return {at: text for at, text in texts.items() if not NO_VALUE.fullmatch(text)}
 
 
-def _no_figures(cells: Row) -> bool:
-    return all(_style(cells, index) != "figure" for index in range(len(cells)))
-
-
-def _style(cells: Row, index: int) -> str:
-    cell = _cell(cells, index)
-    if is_blank(cell):
-        return "blank"
-    text = str(cell).strip()
-    if not isinstance(cell, str) or parse_number(text) or parse_date(text):
-        return "figure"
-    if NO_VALUE.fullmatch(text):
-        return "no value"
-    return "lower case" if text.islower() else "capitals" if text.isupper() else "mixed case"
-
-
-def _cell(cells: Row, index: int) -> Any:
-    return cells[index] if index < len(cells) else None
-
-
-def _shown(cells: Row) -> str:
-    return ", ".join(str(cell).strip() for cell in cells if not is_blank(cell))[:60]
+def _figures(cells: Row) -> set[int]:
+    return {at for at, text in _texts(cells).items() if parse_number(text) or parse_date(text)}

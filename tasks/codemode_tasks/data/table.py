@@ -22,7 +22,7 @@ class Table:
     rows: Sequence[tuple[Cell, ...]]
     """Each cell is of its column's type, or None. Dates are ISO text."""
     notes: tuple[str, ...] = ()
-    """What was doubtful about its file."""
+    """Of a query's result: what its author should be warned of."""
     _texts: dict[int, dict[str, None]] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def texts(self, index: int) -> Mapping[str, None]:

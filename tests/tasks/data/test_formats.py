@@ -203,13 +203,15 @@ def test_a_second_table_at_the_side_is_refused(read_rows):
 
 def test_blank_rows_inside_one_table_change_nothing(read_rows):
     table = read_rows([*SALES, [], ["Cap", "North", ""], ["Nib", "East", 1], [], [], SALES[0], SALES[1]])
-    assert (len(table.rows), table.notes) == (5, ())
+    assert len(table.rows) == 5
 
 
-def test_a_blank_row_among_nothing_but_words_is_warned_of(read_rows):
+def test_a_blank_row_among_nothing_but_words_is_asked_about_unless_a_value_recurs(read_rows):
     rows = [*PEOPLE, [], ["Cy", "Bonn"], ["Di", "Graz"]]
-    assert "5 follows a blank row" in read_rows(rows).notes[0]
-    assert read_rows(rows, footer_rows=0).notes == ()
+    with pytest.raises(SuiteError, match="5 may be the start of a second table"):
+        read_rows(rows)
+    assert len(read_rows(rows, footer_rows=0).rows) == 4
+    assert len(read_rows([*PEOPLE, [], ["Cy", "Oslo"], ["Di", "Graz"]]).rows) == 4
 
 
 def test_the_schema_and_the_model_both_take_a_bare_path():
