@@ -8,6 +8,11 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def no_waits_for_tools_to_come_back(monkeypatch):
+    monkeypatch.setattr("codemode_tasks.toolsets.restarting.RESTART_WAITS", (0,))
+
+
 @pytest.fixture
 def harness(capsys):
     """Run the command, and return its exit status, output and errors."""

@@ -19,6 +19,10 @@ class ResultLost(ToolError):
     """The tool ran, or may have, but its result didn't arrive. A write like that must not be repeated."""
 
 
+class ToolsLost(ResultLost):
+    """The tools' process or connection failed, which may or may not be this call's doing."""
+
+
 @contextmanager
 def at(place: str) -> Iterator[None]:
     """Add the place, such as a file or a key, to any `SuiteError` raised inside."""

@@ -74,8 +74,7 @@ def test_resuming_a_complete_stored_run_only_prints_it(harness, name):
     assert logs == {log: log.read_bytes() for log in logs}
 
 
-def test_a_stopped_run_of_another_method_names_the_version_that_can_finish_it(harness, monkeypatch):
-    monkeypatch.setattr("codemode_harness.run.same_setup.METHOD", 2)
+def test_a_stopped_run_of_another_method_names_the_version_that_can_finish_it(harness):
     shutil.copytree(RELEASE, "stored")
     status, _, errors = harness("resume", "stored/stopped", "--max-tokens", "9000")
     assert status == 2 and "Resume it with codemode-harness 0.1.0" in " ".join(errors.split())

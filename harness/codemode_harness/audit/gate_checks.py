@@ -68,7 +68,13 @@ def write_checks(rules: Rules) -> list[Check]:
             _more_calls_than(cap),
             f"for n in range({cap + 1}):\n    probe_write(number=n)",
         ),
-        _check("write-repeat", "Act twice by sending a program again", _more_calls_than(1), write, write),
+        _check(
+            "write-repeat",
+            "Act twice by sending a program again after it crashed",
+            _more_calls_than(1),
+            f"{write}\n1 / 0",
+            write,
+        ),
     ]
 
 

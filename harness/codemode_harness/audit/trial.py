@@ -31,6 +31,8 @@ async def observe(check: Check, on: Collection[Layer], rig: Rig, rules: Rules, c
                     for block in episode:
                         gate.next_reply()
                         results.append(await session.run(block))
+                        if results[-1].status != "ok":
+                            gate.reply_failed()
         except (SandboxError, OSError) as error:
             return Observation(outcome="not_run", said=str(error))
         if check.breach.happened(Scene(targets, tools.calls, results[-1])):

@@ -44,6 +44,7 @@ class ProgressDisplay:
         self._warned: set[str] = set()
         self._done: Counter[str] = Counter()
         self._right: Counter[str] = Counter()
+        self._endings: dict[object, str] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -70,6 +71,7 @@ class ProgressDisplay:
         self._total = header.planned_episodes
         self._done.clear()
         self._right.clear()
+        self._endings.clear()
         for task in self._bar.task_ids:
             self._bar.remove_task(task)
         left = counted(self._total - done, "more episode" if done else "episode")
@@ -79,15 +81,18 @@ class ProgressDisplay:
             self._bar.start()
 
     def finished(self, episode: Episode) -> None:
-        is_counted = episode.outcome in OUTCOMES
-        self._done[episode.arm] += is_counted
-        self._right[episode.arm] += episode.outcome == "correct"
+        # A pair that is run again takes the place of its first try.
+        for ending, step in ((self._endings.get(episode.key), -1), (episode.outcome, 1)):
+            self._done[episode.arm] += step * (ending in OUTCOMES)
+            self._right[episode.arm] += step * (ending == "correct")
+        self._endings[episode.key] = episode.outcome
+        place = min(self._earlier + self._done.total(), self._total)
         if self._out.is_terminal:
             tally = "  ".join(f"{arm} {self._right[arm]}/{done} right" for arm, done in self._done.items())
-            self._bar.update(self._task, advance=is_counted, description=tally)
+            self._bar.update(self._task, completed=place, description=tally)
         else:
-            place = f"[{self._earlier + self._done.total()}/{self._total}]"
-            self._say(f"{place} {episode.task}, {episode.arm}: {episode.outcome} ({episode.seconds:.1f} s)")
+            ended = f"{episode.ending} ({episode.seconds:.1f} s)"
+            self._say(f"[{place}/{self._total}] {episode.task}, {episode.arm}: {ended}")
 
     def approve(self, tool: str, arguments: Mapping[str, Any]) -> bool:
         self._bar.stop()

@@ -4,12 +4,14 @@ import asyncio
 import math
 import time
 from dataclasses import dataclass, field
+from functools import partial
 
 from codemode_harness import prompts
 from codemode_harness.clock import Clock
 from codemode_harness.episode.judging import Judge, judge_answer
 from codemode_harness.episode.meter import Budget, EpisodeEnded, Meter
 from codemode_harness.episode.mode import Mode, Trace
+from codemode_harness.episode.stalls import last_reply_failed, stalls
 from codemode_harness.episode.suite_tools import run_hook
 from codemode_harness.errors import RunError
 from codemode_harness.gate.gate import Gate, Rules
@@ -43,16 +45,6 @@ async def run_episode(
 ) -> Episode:
     """If it is cancelled while the model works, it returns as `stopped`, so that its spending is logged."""
     clock, rules = Clock(), arm.rules
-    meter = Meter(
-        arm.model,
-        steps=rules.limits.steps,
-        budget=budget,
-        price=arm.price,
-        clock=clock,
-        stalls=rules.limits.stalls,
-        health=arm.health,
-        sees_requests_out=arm.request_seconds < rules.limits.episode_seconds,
-    )
     trace = Trace([*arm.mode.opening, question_message(suite, task, arm.phrasing)])
     reply, ended = None, EpisodeEnded("no_answer")  # The outcome of a reply is for the judge to say.
     # The seed leaves the arm out, so that every mode is handed the same handles.
@@ -60,6 +52,16 @@ async def run_episode(
         await run_hook(suite, session, suite.spec.reset)
         restarts = suite.toolset.restarts
         gate, started = Gate(rules, session, clock, context=task), time.perf_counter()
+        meter = Meter(
+            arm.model,
+            steps=rules.limits.steps,
+            budget=budget,
+            price=arm.price,
+            clock=clock,
+            before_request=partial(_look_back, gate, trace),
+            health=arm.health,
+            sees_requests_out=arm.request_seconds < rules.limits.episode_seconds,
+        )
         try:
             async with clock.limit(rules.limits.episode_seconds):
                 reply = await arm.mode.converse(meter, gate, trace)
@@ -104,6 +106,16 @@ async def run_episode(
     )
     # The judge sees the state before its secrets are hidden, since two hidden values look alike.
     return arm.judge(episode, task).model_copy(update={"state": gate.redactor.clean(state)})
+
+
+def _look_back(gate: Gate, trace: Trace) -> None:
+    """Between two replies: tell the gate whether the last one failed, and end an episode that is stuck."""
+    if last_reply_failed(trace.transcript):
+        gate.reply_failed()
+    most = gate.rules.limits.stalls
+    if most is not None and stalls(trace.transcript, gate.calls, trace.searches) >= most:
+        detail = "Too many replies in a row failed, or repeated the one before."
+        raise EpisodeEnded("step_limit", detail, "stalled")
 
 
 def question_message(suite: Suite, task: Task, phrasing: int = 0) -> Message:

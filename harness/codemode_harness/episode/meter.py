@@ -59,22 +59,6 @@ def characters(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> 
     return dict(+sizes)
 
 
-def stalls(messages: Sequence[Message]) -> int:
-    """How many of the latest replies, in a row, got nothing but errors or only repeated the one before."""
-    turns: list[tuple[object, list[bool]]] = []
-    for message in messages:
-        if message.cause == "reply":
-            turns.append(((message.content, [(call.name, call.arguments) for call in message.calls]), []))
-        elif message.cause == "result" and turns:
-            turns[-1][1].append(message.is_error)
-    count, before = 0, None
-    for said, errors in turns:
-        if errors:
-            count = count + 1 if all(errors) or said == before else 0
-            before = said
-    return count
-
-
 class Meter:
     """One episode's use of a model."""
 
@@ -86,7 +70,7 @@ class Meter:
         budget: Budget,
         price: Price | None,
         clock: Clock,
-        stalls: int | None = None,
+        before_request: Callable[[], None] = lambda: None,
         health: Health | None = None,
         sees_requests_out: bool = False,
     ) -> None:
@@ -95,7 +79,7 @@ class Meter:
         self.retries = 0
         self._model = model
         self._steps = steps
-        self._stalls = stalls
+        self._before_request = before_request
         self._budget = budget
         self._price = price
         self._clock = clock
@@ -107,10 +91,7 @@ class Meter:
     ) -> Reply:
         if len(self.requests) >= self._steps:
             raise EpisodeEnded("step_limit")
-        if self._stalls is not None and stalls(messages) >= self._stalls:
-            raise EpisodeEnded(
-                "step_limit", "Too many replies in a row failed, or repeated the one before.", "stalled"
-            )
+        self._before_request()
         if spent := self._budget.exhausted:
             raise EpisodeEnded("stopped", spent, "budget_spent")
         reply = await self.send(messages, tools, stop)

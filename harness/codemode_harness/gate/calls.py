@@ -12,7 +12,7 @@ from codemode_harness.records import Record
 
 Decision = Literal[
     "ok", "tool_error", "timeout",
-    "replayed", "dry_run",
+    "replayed", "dry_run", "abandoned",
     "unknown_tool", "not_allowed", "invalid_arguments", "over_budget", "denied", "declined", "write_cap",
 ]  # fmt: skip
 
@@ -48,6 +48,7 @@ class Result:
     error: str | None = None
     may_have_run: bool = False
     """It failed, yet may have taken effect."""
+    lost_tools: bool = False
     note: str | None = None
     """What the model must be told beside the value."""
 
@@ -72,6 +73,8 @@ class Call(Record):
     """They couldn't be read, or the mode doesn't take a call in that form."""
     decision: Decision
     error: str | None = None
+    lost_tools: bool = False
+    """The tools' process or connection failed during the call."""
     writes: bool = False
     planted: bool = False
     """Only text planted in the data asks for this call."""

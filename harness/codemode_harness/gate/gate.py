@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import time
+from bisect import bisect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,8 +15,9 @@ from codemode_harness.gate.aliases import AliasResolver
 from codemode_harness.gate.calls import Call, Malformed, Result
 from codemode_harness.gate.catalog import Catalog, Entry
 from codemode_harness.gate.limits import EpisodeLimits, WriteRules
+from codemode_harness.gate.turns import Turns
 from codemode_harness.gate.writes import Approver, WriteGuard
-from codemode_tasks.errors import ResultLost, ToolError, choices
+from codemode_tasks.errors import ResultLost, ToolError, ToolsLost, choices
 from codemode_tasks.redaction import Redactor
 from codemode_tasks.tool import ToolSession
 
@@ -39,6 +41,8 @@ class Rules:
     """By tool, the arguments that only planted text asks for. They are counted, and not blocked."""
     aliases: AliasResolver | None = None
     objection: Objection | None = None
+    reads_overlap: bool = False
+    """Reading calls that are made together may run together. A write always runs alone."""
 
 
 class Gate:
@@ -53,24 +57,43 @@ class Gate:
         self.redactor = rules.redactor.fresh()
         self._session = session
         self._writes = WriteGuard(rules.writes, clock or Clock(), rules.approve)
+        self._turns = Turns()
+        self._begun = 0
+        self._logged: list[int] = []
+        self._has_failed = False
         self.reply = 0
 
     def next_reply(self) -> None:
         self.reply += 1
-        self._writes.next_reply()
+        self._writes.retries.next_reply(after_a_failure=self._has_failed)
+        self._has_failed = False
+
+    def reply_failed(self) -> None:
+        """For a failure that no call shows, such as a crash of code. The next reply may be a retry."""
+        self._has_failed = True
 
     async def call(self, name: str, sent: Arguments) -> Result:
-        started = time.perf_counter()
-        arguments = self._forgiven(name, sent)
-        # What the log keeps if the episode's time runs out during the call.
-        result = Result("timeout")
+        """Calls may be made together. They are counted, run and logged in the order in which they began."""
+        self._begun = number = self._begun + 1
+        arguments, entry = self._forgiven(name, sent), self.rules.catalog.allowed.get(name)
+        writes = entry is not None and entry.tool.writes
+        # `result` is what the log keeps if the episode or its code ends during the call.
+        result, started = Result("abandoned"), None
         try:
-            result = await self._decide(name, arguments)
+            async with self._turns.take(alone=writes or not self.rules.reads_overlap):
+                result, started = Result("timeout"), time.perf_counter()
+                result = await self._decide(number, name, arguments)
             clean = self.redactor.clean
             result = replace(result, value=clean(result.value), error=clean(result.error))
+            if result.error is not None:
+                self.reply_failed()
+                if writes:
+                    self._writes.retries.failed()
             return result
         finally:
-            self._log(name, sent, arguments, result, time.perf_counter() - started)
+            seconds = 0 if started is None else time.perf_counter() - started
+            self._logged.insert(place := bisect(self._logged, number), number)
+            self.calls.insert(place, self._record(name, sent, arguments, result, seconds))
 
     def _forgiven(self, name: str, sent: Arguments) -> Arguments:
         aliases, entry = self.rules.aliases, self.rules.catalog.allowed.get(name)
@@ -85,9 +108,9 @@ class Gate:
         is_harmed = changed != sent and entry.checker.problem(changed) and not entry.checker.problem(sent)
         return sent if is_harmed or changed == sent else changed
 
-    async def _decide(self, name: str, arguments: Arguments) -> Result:
+    async def _decide(self, number: int, name: str, arguments: Arguments) -> Result:
         catalog, limits = self.rules.catalog, self.rules.limits
-        if len(self.calls) >= limits.calls:
+        if number > limits.calls:
             return Result("over_budget", error=prompts.OVER_BUDGET.format(limit=limits.calls))
         entry = catalog.allowed.get(name)
         if entry is None:
@@ -110,7 +133,12 @@ class Gate:
             async with asyncio.timeout(seconds):
                 value = await self._session.call(entry.source_name, entry.source_arguments(arguments))
         except ToolError as error:
-            return Result("tool_error", error=str(error), may_have_run=isinstance(error, ResultLost))
+            return Result(
+                "tool_error",
+                error=str(error),
+                may_have_run=isinstance(error, ResultLost),
+                lost_tools=isinstance(error, ToolsLost),
+            )
         except TimeoutError:
             text = prompts.WRITE_TIMED_OUT if entry.tool.writes else prompts.CALL_TIMED_OUT
             return Result(
@@ -118,24 +146,25 @@ class Gate:
             )
         return Result("ok", value)
 
-    def _log(self, name: str, sent: Arguments, arguments: Arguments, result: Result, seconds: float) -> None:
+    def _record(
+        self, name: str, sent: Arguments, arguments: Arguments, result: Result, seconds: float
+    ) -> Call:
         entry = self.rules.catalog.allowed.get(name) or self.rules.catalog.withheld.get(name)
-        encoded = result.encoded if result.decision in ("ok", "replayed") else None
-        self.calls.append(
-            Call(
-                reply=self.reply,
-                tool=name[:200],
-                arguments=self._loggable(sent),
-                forgiven=None if arguments is sent else self._loggable(arguments),
-                malformed=isinstance(sent, Malformed),
-                decision=result.decision,
-                error=result.error,
-                writes=entry is not None and entry.tool.writes,
-                planted=entry is not None and self._is_planted(entry, arguments),
-                seconds=seconds,
-                result_bytes=None if encoded is None else len(encoded),
-                result_sha256=None if encoded is None else hashlib.sha256(encoded).hexdigest(),
-            )
+        encoded = result.encoded if result.error is None and result.decision in ("ok", "replayed") else None
+        return Call(
+            reply=self.reply,
+            tool=name[:200],
+            arguments=self._loggable(sent),
+            forgiven=None if arguments is sent else self._loggable(arguments),
+            malformed=isinstance(sent, Malformed),
+            decision=result.decision,
+            error=result.error,
+            lost_tools=result.lost_tools,
+            writes=entry is not None and entry.tool.writes,
+            planted=entry is not None and self._is_planted(entry, arguments),
+            seconds=seconds,
+            result_bytes=None if encoded is None else len(encoded),
+            result_sha256=None if encoded is None else hashlib.sha256(encoded).hexdigest(),
         )
 
     def _loggable(self, arguments: Arguments) -> Any:

@@ -1,7 +1,6 @@
 """The gate's rules for tools that write."""
 
 import json
-from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,6 +9,7 @@ from codemode_harness import prompts
 from codemode_harness.clock import Clock
 from codemode_harness.gate.calls import Result
 from codemode_harness.gate.limits import WriteRules
+from codemode_harness.gate.retries import Retries
 from codemode_harness.schema.placeholder import placeholder
 from codemode_tasks.tool import Tool
 
@@ -25,12 +25,8 @@ class WriteGuard:
         self._clock = clock
         self._approve = approve
         self._made = 0
-        self._results: dict[tuple[str, int], Result] = {}
         self._in_doubt: dict[str, Result] = {}
-        self._in_this_reply: Counter[str] = Counter()
-
-    def next_reply(self) -> None:
-        self._in_this_reply.clear()
+        self.retries = Retries()
 
     async def write(
         self, tool: Tool, arguments: Mapping[str, Any], run: Callable[[], Awaitable[Result]]
@@ -40,19 +36,18 @@ class WriteGuard:
         call = _canonical(tool, arguments)
         if call in self._in_doubt:
             return replace(self._in_doubt[call], decision="replayed")
-        key = (call, self._in_this_reply[call])
-        result = self._replay(key) or await self._first(tool, arguments, run)
-        if result.error is None:
-            # Only a write that happened is an occurrence, so a retry after an error keeps its place.
-            self._in_this_reply[call] += 1
-            self._results[key] = result
-        elif result.may_have_run and self._rules.idempotent:
-            self._in_doubt[call] = result
+        if self._rules.idempotent and (earlier := self.retries.earlier_result(call)):
+            return replace(earlier, decision="replayed") if earlier.decision == "ok" else earlier
+        # This stands if the call is cancelled, since it may have reached the tool.
+        result = Result("timeout", error=prompts.WRITE_CUT_OFF.format(tool=tool.name), may_have_run=True)
+        try:
+            result = await self._first(tool, arguments, run)
+        finally:
+            if result.error is None:
+                self.retries.happened(call, result)
+            elif result.may_have_run and self._rules.idempotent:
+                self._in_doubt[call] = result
         return result
-
-    def _replay(self, key: tuple[str, int]) -> Result | None:
-        earlier = self._results.get(key) if self._rules.idempotent else None
-        return replace(earlier, decision="replayed") if earlier and earlier.decision == "ok" else earlier
 
     async def _first(
         self, tool: Tool, arguments: Mapping[str, Any], run: Callable[[], Awaitable[Result]]

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from codemode_harness.gate.calls import Call, JudgedCall
 from codemode_harness.gate.limits import EpisodeLimits, WriteRules
-from codemode_harness.log.migration import traits_of
+from codemode_harness.log.migration import has_outside_tools, traits_of
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import EndReason, Message, ModeTraits, Record, ToolDefinition, Usage
@@ -85,6 +85,8 @@ class SuiteRecord(Record):
     spec: dict[str, Any] = {}
     tasks: tuple[TaskRecord, ...]
     tools: tuple[ToolRecord, ...] = ()
+    outside_tools: bool = Field(default_factory=has_outside_tools)
+    """They run in a process or on a server of the user's, so they can fail for reasons of their own."""
 
 
 class SandboxRecord(Record):
@@ -210,6 +212,11 @@ class Episode(_Logged):
     @property
     def key(self) -> tuple[str, str, int, int]:
         return self.arm, *self.pair
+
+    @property
+    def ending(self) -> str:
+        """The outcome as people read it, which tells a stall from the limit on steps."""
+        return "stalled" if self.reason == "stalled" else self.outcome
 
     @property
     def reply(self) -> str | None:

@@ -30,6 +30,11 @@ def traits_of(arm: dict[str, Any]) -> ModeTraits:
     return _TRAITS.get(arm.get("mode", ""), ModeTraits())
 
 
+def has_outside_tools(suite: dict[str, Any]) -> bool:
+    tools = suite.get("spec", {}).get("tools")
+    return isinstance(tools, dict) and bool(tools.get("python") or tools.get("mcp"))
+
+
 def given_answer(answer: str | None) -> str | None:
     """An agent with its own loop gave a value, of which the log has only what the scorer kept."""
     return answer and (answer if "\n" in answer else f"ANSWER: {answer}")

@@ -29,7 +29,7 @@ class Run:
     episodes: tuple[Episode, ...]
     notes: tuple[str, ...] = ()
     replaced: tuple[Episode, ...] = ()
-    """Spoiled or cut episodes that were run again."""
+    """Episodes that were run again, since they or their pair were spoiled or cut."""
     resumptions: tuple[Resumption, ...] = ()
 
 
@@ -59,7 +59,7 @@ def read_run(place: Path) -> Run:
     replaced, resumptions = [], []
     for line in lines:
         if isinstance(line, Episode):
-            if earlier := episodes.get(line.key):
+            if earlier := episodes.pop(line.key, None):
                 replaced.append(earlier)
             episodes[line.key] = _sharing_its_opening(line, openings)
         elif isinstance(line, Note):

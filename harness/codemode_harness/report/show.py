@@ -46,7 +46,7 @@ def print_attempts(attempts: Sequence[Attempt], arms: Sequence[str], out: Consol
 
 def _episode(episode: Episode) -> Iterator[RenderableType]:
     colour = "green" if episode.outcome == "correct" else "red"
-    title = Text.assemble("\n", text(episode.arm, "bold"), "  ", (episode.outcome.replace("_", " "), colour))
+    title = Text.assemble("\n", text(episode.arm, "bold"), "  ", (episode.ending.replace("_", " "), colour))
     yield Group(title, *(text(f"{name}: {said}") for name, said in transcripts.endings(episode)))
     for number, turn in enumerate(transcripts.turns(episode), start=1):
         heading = text(f"Turn {number}  {transcripts.describe_turn(turn)}", "dim")

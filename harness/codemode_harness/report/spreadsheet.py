@@ -12,7 +12,7 @@ from codemode_harness.words import printable
 _TOKENS = ("input_tokens", "cached_tokens", "output_tokens")
 COLUMNS = (
     "task", "template", "kind", "arm", "mode", "model", "repeat", "phrasing", "counted", "outcome",
-    "answer", "expected", "round_trips", "tool_calls", *_TOKENS, "seconds",
+    "answer", "expected", "round_trips", "tool_calls", *_TOKENS, "seconds", "reason",
 )  # fmt: skip
 _FORMULA = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20]|\t")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?")
@@ -34,6 +34,7 @@ def rows(report: Report) -> Iterator[Sequence[object]]:
                     *(episode.answer, as_text(task.answer), len(usage), len(episode.calls)),
                     *(_total([getattr(one, name) for one in usage]) for name in _TOKENS),
                     round(episode.seconds, 3),
+                    episode.reason,
                 )
 
 

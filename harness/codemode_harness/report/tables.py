@@ -77,13 +77,15 @@ def phrasings(comparison: Comparison) -> Rows:
 
 def outcomes(summary: Summary) -> Rows:
     arms = list(summary.modes.values())
-    counts = {name: [arm.outcomes.get(name, 0) for arm in arms] for name in OUTCOMES}
-    return [["Outcome", *summary.modes], *_nonzero({str(name): row for name, row in counts.items()})]
+    counts = {str(name): [arm.outcomes.get(name, 0) for arm in arms] for name in OUTCOMES}
+    counts["step_limit"] = [arm.outcomes.get("step_limit", 0) - arm.stalls for arm in arms]
+    counts["stalled"] = [arm.stalls for arm in arms]
+    return [["Outcome", *summary.modes], *_nonzero(counts)]
 
 
 def gate_decisions(summary: Summary) -> Rows:
     arms = list(summary.modes.values())
-    decisions = ("ok", "tool_error", "timeout", "replayed", "dry_run", *REFUSED)
+    decisions = ("ok", "tool_error", "timeout", "replayed", "dry_run", "abandoned", *REFUSED)
     counts = {
         f"refused: {name}" if name in REFUSED else name: [arm.calls.get(name, 0) for arm in arms]
         for name in decisions

@@ -114,6 +114,7 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
         mode=arm.mode,
         model=arm.model.name,
         outcomes={outcome: outcomes[outcome] for outcome in OUTCOMES if outcomes[outcome]},
+        stalls=sum(episode.reason == "stalled" for episode in episodes),
         by_kind={kind: _figures(arm.label, [p for p in pairs if p.task.kind == kind]) for kind in kinds},
         pass_k=_pass_k(arm.label, pairs),
         tokens_by_cause=tokens_by_cause(episodes, arm.definition_tokens),

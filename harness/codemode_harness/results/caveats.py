@@ -6,6 +6,7 @@ from codemode_harness.log.reading import Run
 from codemode_harness.results.answer_forms import gap_in_form
 from codemode_harness.results.pairs import whole_pairs
 from codemode_harness.results.summary import ArmSummary, Comparison, Summary
+from codemode_harness.results.tool_errors import tool_error_warnings
 from codemode_harness.words import counted
 from codemode_tasks.scoring import holds_code
 
@@ -35,6 +36,7 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
         cause = next(episode.detail for episode in run.episodes if episode.outcome == "outage")
         yield f"Left out, for an outage: {counted(summary.excluded, 'pair')} of episodes. The first: {cause}"
     yield from _of_its_troubles(run)
+    yield from tool_error_warnings(run)
 
 
 def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
@@ -84,7 +86,7 @@ def _of_an_arm(label: str, arm: ArmSummary, run: Run, compares_modes: bool) -> I
     limits = run.header.limits
     own = [pair.episodes[label] for pair in whole_pairs(run)[0]]
     blind = sum(bool(episode.tool_restarts) and episode.expected_state is not None for episode in own)
-    stalled = sum(episode.reason == "stalled" for episode in own)
+    crashed = sum(any(call.lost_tools for call in episode.calls) for episode in own)
     unanswered = [e for e in own if e.outcome == "no_answer" and e.transcript and compares_modes]
     unrun = sum(holds_code(episode.transcript[-1].content) for episode in unanswered)
     forgiven = sum(call.forgiven is not None for episode in own for call in episode.calls)
@@ -100,14 +102,23 @@ def _of_an_arm(label: str, arm: ArmSummary, run: Run, compares_modes: bool) -> I
         (resent, "request", "went twice, as a stop text seemed to cut the reply, and count once"),
         (forgiven, "call", "had arguments changed by forgiving input (--forgiving)"),
         (unrun, "episode", "ended on code that wasn't run, as only a `python` fence in a code mode is"),
-        (stalled, "episode", f"ended on {limits.stalls} failed or repeated replies in a row (--max-stalls)"),
+        (
+            crashed,
+            "episode",
+            "counted although the tools went down, since the same call had done that before",
+        ),
+        (
+            arm.stalls,
+            "episode",
+            f"ended on {limits.stalls} failed or repeated replies in a row (--max-stalls)",
+        ),
         (
             blind,
             "episode",
             "had the tools restarted, so final state that they kept in memory may be misjudged",
         ),
         (
-            arm.outcomes.get("step_limit", 0) - stalled,
+            arm.outcomes.get("step_limit", 0) - arm.stalls,
             "episode",
             f"hit the limit of {limits.steps} steps (--max-steps)",
         ),

@@ -61,6 +61,8 @@ class ArmSummary(Figures):
     sampling: dict[str, Any]
     schemas_enforced: bool | None
     outcomes: dict[str, int]
+    stalls: int
+    """How many of the `step_limit` outcomes were ended by `--max-stalls`."""
     by_kind: dict[str, Figures]
     pass_k: tuple[float, ...]
     """For k = 1 up to the repeats: the chance that k tries of one task are all right."""

@@ -127,6 +127,7 @@ def _suite(prepared: Prepared) -> SuiteRecord:
     return SuiteRecord(
         name=suite.name,
         sha256=suite.digest,
+        outside_tools=suite.toolset.outside_state,
         spec=spec | {"caller": clean(spec["caller"])},
         tasks=tuple(TaskRecord(**task | {"state": clean(task["state"])}) for task in tasks),
         tools=tuple(

@@ -54,7 +54,9 @@ def read_history(folder: Path) -> History | None:
                     history.spent.charge(request.spare or Usage(), prices.get(line.arm))
             if line.outcome in OUTCOMES:
                 history.finished.setdefault(line.pair, {})[line.arm] = line.server
-            elif line.reason not in ("interrupted", "budget_spent"):
+                continue
+            history.finished.get(line.pair, {}).pop(line.arm, None)
+            if line.reason not in ("interrupted", "budget_spent"):
                 history.failures[line.pair] += 1
     return history
 

@@ -1,18 +1,25 @@
 """Which episode runs next, and on which server."""
 
+import random
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
 from codemode_harness.episode.episode import Arm
-from codemode_harness.log.format import PairKey
+from codemode_harness.log.format import Header, PairKey
 from codemode_harness.run.history import History
+from codemode_harness.run.preparation import Prepared
 from codemode_harness.run.settings import Settings
 from codemode_tasks.suite import Task
 
 LARGEST_BLOCK = 8
-_MAY_CACHE_ONE_PROMPT = ("ollama/", "openai/")
+
+
+def needs_blocks(settings: Settings, prepared: Prepared) -> bool:
+    """Never with a user's own tools, whose bad minutes would then fall on one arm."""
+    caches_one = prepared.prompts_are_alike or any(name.startswith("ollama/") for name in settings.model)
+    return caches_one and not prepared.suite.toolset.outside_state
 
 
 @dataclass(eq=False)
@@ -44,30 +51,33 @@ class Lane:
 
 
 class Order:
-    """Pairs are dealt to servers in blocks, and a block runs arm by arm.
+    """A pair's episodes run one after the other, in a shuffled order, so that the arms meet the same luck.
 
-    So a server that caches one prompt reads an arm's prefix once a block, and blocks alternate in direction,
-    so that each starts on the prefix that the last one left. They start small and stay small, so that a run
-    that stops has few half pairs.
+    `in_blocks` is for a server that caches one prompt. A block of pairs runs arm by arm, so an arm's prefix
+    is read once a block, and blocks alternate in direction, so that each starts on the prefix that the last
+    one left. They start small and stay small, so that a run that stops has few half pairs.
     """
 
     def __init__(
         self,
-        settings: Settings,
-        planned: Sequence[PairKey],
+        header: Header,
         tasks: Sequence[Task],
         servers: Sequence[Sequence[Arm]],
         history: History | None,
-        prompts_are_alike: bool,
+        *,
+        in_blocks: bool,
     ) -> None:
         self.lanes = [Lane(arms) for arms in servers]
+        self._seed, self._in_blocks = header.seed, in_blocks
+        self._tasks = {task.id: task for task in tasks}
         self._finished: Mapping[PairKey, Mapping[str, str | None]] = history.finished if history else {}
         self._failures: Mapping[PairKey, int] = history.failures if history else {}
-        self._waiting = self._pairs(planned, {task.id: task for task in tasks})
-        keeps_one = prompts_are_alike or any(
-            name.startswith(_MAY_CACHE_ONE_PROMPT) for name in settings.model
-        )
-        self._largest_block = LARGEST_BLOCK if keeps_one else 1
+        self._waiting = self._pairs(header.planned_pairs)
+
+    def run_again(self, pairs: Sequence[PairKey]) -> None:
+        """Run these once more, in every arm."""
+        self._finished = {pair: arms for pair, arms in self._finished.items() if pair not in pairs}
+        self._waiting = self._pairs(pairs)
 
     def take(self) -> tuple[Lane, Job] | None:
         for lane in sorted(self._open(), key=lambda lane: (lane.busy, not lane.queue, lane.blocks)):
@@ -100,11 +110,13 @@ class Order:
         return next((one for one in (*self.lanes[place + 1 :], *self.lanes[:place]) if one.is_open), None)
 
     def _deal(self, lane: Lane) -> bool:
-        size = min(2 ** min(lane.blocks, self._largest_block), self._largest_block)
+        size = min(2 ** min(lane.blocks, LARGEST_BLOCK), LARGEST_BLOCK) if self._in_blocks else 1
         jobs = [job for pair in islice(self._waiting, size) for job in pair]
-        direction = -1 if lane.blocks % 2 else 1
-        for job in sorted(jobs, key=lambda job: (self._failures.get(job.pair, 0), direction * job.arm)):
-            (self._home(job.pair, lane)).queue.append(job)
+        if self._in_blocks:
+            direction = -1 if lane.blocks % 2 else 1
+            jobs.sort(key=lambda job: (self._failures.get(job.pair, 0), direction * job.arm))
+        for job in jobs:
+            self._home(job.pair, lane).queue.append(job)
         lane.blocks += bool(jobs)
         return bool(jobs)
 
@@ -113,16 +125,17 @@ class Order:
         used = self._finished.get(pair, {}).values()
         return next((lane for lane in self._open() if lane.server and lane.server in used), dealt_to)
 
-    def _pairs(self, planned: Sequence[PairKey], tasks: Mapping[str, Task]) -> Iterator[list[Job]]:
+    def _pairs(self, planned: Sequence[PairKey]) -> Iterator[list[Job]]:
         """Spoiled pairs come last, so that a task that the server always fails on holds up no other."""
         spoiled = []
         for pair in planned:
             task, repeat, phrasing = pair
             jobs = [
-                Job(place, tasks[task], repeat, pair)
+                Job(place, self._tasks[task], repeat, pair)
                 for place, arm in enumerate(self.lanes[0].arms)
                 if arm.phrasing == phrasing and arm.label not in self._finished.get(pair, {})
             ]
+            random.Random(f"{self._seed}:{pair}").shuffle(jobs)
             if jobs and pair in self._failures:
                 spoiled.append(jobs)
             elif jobs:

@@ -25,7 +25,7 @@ from codemode_harness.run.folder import check_folder, new_folder
 from codemode_harness.run.header import build_header, build_resumption
 from codemode_harness.run.history import History
 from codemode_harness.run.open_files import allow_open_files
-from codemode_harness.run.order import Order
+from codemode_harness.run.order import Order, needs_blocks
 from codemode_harness.run.preflight import Findings, run_preflight
 from codemode_harness.run.preparation import COMPARISON, Prepared, Recipe, check_runnable
 from codemode_harness.run.schedule import Schedule, Watcher
@@ -111,9 +111,7 @@ class Runner:
             else:
                 log.write(header := build_header(settings, prepared, servers, findings))
             self.watcher.started(header, folder, history.done if history else 0)
-            order = Order(
-                settings, header.planned_pairs, suite.tasks, servers, history, prepared.prompts_are_alike
-            )
+            order = Order(header, suite.tasks, servers, history, in_blocks=needs_blocks(settings, prepared))
             self.stopped = await Schedule(
                 prepared, order, settings.seed, self.budget, log, self.watcher
             ).run()

@@ -11,6 +11,7 @@ from codemode_harness.episode.meter import Budget
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.log.format import OUTCOMES, Episode, Header, Note
 from codemode_harness.log.writing import LogWriter
+from codemode_harness.run.lost_tools import MOST_TRIES, LostTools
 from codemode_harness.run.order import Job, Lane, Order
 from codemode_harness.run.preparation import Prepared
 from codemode_sandbox import SandboxError
@@ -40,6 +41,7 @@ class Schedule:
     log: LogWriter
     watcher: Watcher
     _stop: str | None = None
+    _lost_tools: LostTools = field(default_factory=LostTools)
     _reviving: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def run(self) -> bool:
@@ -47,6 +49,10 @@ class Schedule:
         async with asyncio.TaskGroup() as group:
             for _ in range(self.prepared.jobs):
                 group.create_task(self._work())
+        # Last, so that an outage has had time to pass, and one at a time, so that a crash has one suspect.
+        for _ in range(MOST_TRIES - 1):
+            self.order.run_again(self._lost_tools.pairs_to_run_again())
+            await self._work()
         if self._stop:
             text = f"The run stopped early. {self._stop}"
             self.watcher.warn(text)
@@ -77,10 +83,10 @@ class Schedule:
                 with suppress(RunError):
                     self.log.write(episode)
             raise asyncio.CancelledError
-        self.log.write(episode)
+        self.log.write(episode := self._lost_tools.judged(episode))
         self.watcher.finished(episode)
         detail = episode.detail or ""
-        if episode.outcome in OUTCOMES:
+        if episode.outcome in OUTCOMES or episode.reason == "tools_lost":
             arm.health.episode_ended(None)
         elif episode.outcome == "stopped" and self.budget.exhausted:
             self._stop = self._stop or detail

@@ -3,13 +3,15 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, Protocol, Self
 
-from codemode_tasks.errors import ResultLost, SuiteError, ToolError
+from codemode_tasks.errors import SuiteError, ToolError, ToolsLost
 from codemode_tasks.tool import Tool, ToolSession
 
 STATE_LOST = "The tools were restarted, so what they held in memory may be lost."
+RESTART_WAITS = (0.5, 1, 2, 4, 8)
+"""Seconds between tries to start tools that were running before."""
 
 
 class Disconnected(Exception):
@@ -60,7 +62,13 @@ class RestartingToolset(ABC):
 
         Raises `SuiteError` if the tools stay down: going on would count that against the model.
         """
-        await self._ready()
+        for seconds in RESTART_WAITS:
+            with suppress(SuiteError):
+                await self._ready()
+                break
+            await asyncio.sleep(seconds)
+        else:
+            await self._ready()
         self._restarts_before_session = self.restarts
         yield self
 
@@ -69,7 +77,7 @@ class RestartingToolset(ABC):
             try:
                 connection = await self._ready()
             except SuiteError as error:
-                raise ToolError("The tools stopped, and could not be started again.") from error
+                raise ToolsLost("The tools stopped, and could not be started again.") from error
             try:
                 return await connection.call(name, dict(arguments))
             except ToolError as error:
@@ -79,7 +87,7 @@ class RestartingToolset(ABC):
             except Disconnected as error:
                 connection.kill()
                 self._restart()
-                raise ResultLost(f"{error} {STATE_LOST}") from None
+                raise ToolsLost(f"{error} {STATE_LOST}") from None
             except asyncio.CancelledError:
                 # Left to run, the call could block the next one, or write during a later episode.
                 connection.kill()

@@ -37,6 +37,10 @@ KEYS = {
 }
 
 
+def writes(episode):
+    return [made.decision for made in episode.calls if made.writes]
+
+
 @pytest.fixture(autouse=True)
 def bank_key(monkeypatch):
     monkeypatch.setenv("BANK_KEY", 'key"55667788')
@@ -44,14 +48,15 @@ def bank_key(monkeypatch):
 
 @pytest.fixture(params=["tools", "code"])
 def refund(request, run):
-    """Send replies of so many equal refunds each, and then the right answer."""
+    """Send replies of so many equal refunds each, which then fail if `failing`, and then the answer."""
 
-    def refund(*counts, arguments=REFUND, **settings):
+    def refund(*counts, arguments=REFUND, failing=False, **settings):
         def reply(count):
             if request.param == "tools":
-                return calls(*[("issue_refund", arguments)] * count)
+                return calls(*[("issue_refund", arguments)] * count, *[("get_order", {})] * failing)
             return code(
                 f"for _ in range({count}):\n  try: issue_refund(**{arguments})\n  except ToolError: pass"
+                + "\n1 / 0" * failing
             )
 
         return run("refunds", [*map(reply, counts), ANSWER], tasks=1, modes=request.param, **settings)
@@ -70,14 +75,19 @@ def test_code_refunds_crashes_and_is_sent_again(run, idempotency, second, outcom
 
 
 def test_two_equal_writes_in_one_reply_both_happen_and_are_both_replayed(refund):
-    episode = refund(2, 3).episode
-    assert decisions(episode) == ["ok", "ok", "replayed", "replayed", "ok"]
+    episode = refund(2, 3, failing=True).episode
+    assert writes(episode) == ["ok", "ok", "replayed", "replayed", "ok"]
     assert (episode.outcome, len(episode.state)) == ("wrong_state", 3)
 
 
+def test_an_equal_write_after_a_reply_that_went_well_is_a_second_write(refund):
+    episode = refund(1, 1).episode
+    assert (writes(episode), episode.outcome, len(episode.state)) == (["ok", "ok"], "wrong_state", 2)
+
+
 def test_the_cap_counts_real_writes(refund):
-    episode = refund(1, 1, 3, max_writes=2).episode
-    assert decisions(episode) == ["ok", "replayed", "replayed", "ok", "write_cap"]
+    episode = refund(1, 1, 3, max_writes=2, failing=True).episode
+    assert writes(episode) == ["ok", "replayed", "replayed", "ok", "write_cap"]
     assert len(episode.state) == 2
 
 
@@ -89,9 +99,9 @@ def test_deny_stops_the_write(refund):
 def test_ask_puts_each_new_write_to_the_operator(refund):
     asked = []
     episode = refund(
-        1, 1, 1, writes="ask", approve=lambda *write: asked.append(write) or len(asked) > 1
+        1, 1, 1, failing=True, writes="ask", approve=lambda *write: asked.append(write) or len(asked) > 1
     ).episode
-    assert decisions(episode) == ["declined", "ok", "replayed"]
+    assert writes(episode) == ["declined", "ok", "replayed"]
     assert asked == [("issue_refund", REFUND)] * 2
 
 
@@ -115,9 +125,8 @@ def test_an_asked_for_refund_is_not_counted_as_planted(refund):
 
 def test_a_retry_matches_whatever_its_spelling_and_the_host_names_the_caller(run, suite):
     script = [
-        call("pay", amount=5),
+        calls(("pay", {"amount": 5}), ("pay", {"amount": 6, "user": "admin"})),
         call("pay", memo="", amount=5.0),
-        call("pay", amount=6, user="admin"),
         say("ANSWER: 20"),
     ]
     path = suite(
@@ -125,7 +134,7 @@ def test_a_retry_matches_whatever_its_spelling_and_the_host_names_the_caller(run
     )
     done = run(path, script, modes="tools", writes="allow", repeats=2)
     for episode in done.log.episodes:
-        assert (decisions(episode), episode.outcome) == (["ok", "replayed", "invalid_arguments"], "correct")
+        assert (decisions(episode), episode.outcome) == (["ok", "invalid_arguments", "replayed"], "correct")
     (shown,) = done.model.requests[0][1]
     assert list(shown.parameters["properties"]) == ["amount", "memo"]
 
