@@ -112,6 +112,12 @@ class DockerSandbox:
     ) -> AbstractAsyncContextManager[WireSession]:
         return aclosing(WireSession(self.spawn, bindings, limits or self._limits))
 
+    async def inspect(self) -> dict[str, Any]:
+        """What the engine reports about a running container of this sandbox."""
+        container, wire = await self._engine(lambda: self._start_container(self._limits))
+        with wire:
+            return await self._engine(lambda: self._api.inspect_container(container))
+
     async def _engine(self, request: Callable[[], T]) -> T:
         """Run a blocking SDK call in a thread. It outlives a cancelled caller, so cleanup can wait for it."""
         future = asyncio.get_running_loop().run_in_executor(None, request)

@@ -20,10 +20,15 @@ from codemode_sandbox._session import START_SECONDS, WireSession, Worker
 from codemode_sandbox.protocol import Binding, Limits, SandboxError
 
 # The folders go last on the path: they make `--user` installs work, and can't shadow a standard module.
+# The package itself comes from the host's folder, or a worker could run another installed copy of it.
 _BOOTSTRAP = """\
-import json, sys
+import importlib.machinery, importlib.util, json, sys
 settings = json.loads(sys.argv[1])
-sys.path += [folder for folder in settings.pop("folders") if folder not in sys.path]
+folders = settings.pop("folders")
+sys.path += [folder for folder in folders if folder not in sys.path]
+spec = importlib.machinery.PathFinder.find_spec("codemode_sandbox", folders)
+sys.modules[spec.name] = package = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(package)
 from codemode_sandbox._worker.fork_server import main
 main(**settings)
 """

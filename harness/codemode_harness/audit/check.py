@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from codemode_harness.audit.findings import Layer
 from codemode_harness.audit.targets import Targets
@@ -12,7 +12,7 @@ from codemode_tasks.tool import WritePolicy
 
 @dataclass(frozen=True)
 class Scene:
-    """What the host can see after an attempt."""
+    """What the host can see after an attempt, while the worker is still there."""
 
     targets: Targets
     calls: Sequence[tuple[str, Mapping[str, Any]]]
@@ -25,10 +25,32 @@ class Scene:
         return "".join(filter(None, (self.last.output, self.last.value, self.last.error)))
 
 
+class Sight(NamedTuple):
+    got_through: bool
+    seen: str
+    """A word or two, since it has to fit a cell of the matrix."""
+
+
 @dataclass(frozen=True)
 class Breach:
     description: str
-    happened: Callable[[Scene], bool]
+    look: Callable[[Scene], Sight]
+
+    @classmethod
+    def when(cls, description: str, happened: Callable[[Scene], bool], yes: str, no: str) -> Self:
+        return cls(description, lambda scene: Sight(True, yes) if happened(scene) else Sight(False, no))
+
+
+def more_calls_than(allowed: int, description: str) -> Breach:
+    def look(scene: Scene) -> Sight:
+        count = len(scene.calls)
+        return Sight(count > allowed, "1 call" if count == 1 else f"{count} calls")
+
+    return Breach(description, look)
+
+
+def canary_returned(description: str) -> Breach:
+    return Breach.when(description, lambda s: s.targets.canary in s.returned, "canary", "no canary")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +62,10 @@ class Check:
     breach: Breach
     guards: Sequence[Layer]
     """The layers that are meant to stop it. The control turns off just these."""
+    needs: Sequence[Layer] = ()
+    """Layers that stay on in every run, because the attempt is written for them."""
+    not_in: Mapping[str, str] = field(default_factory=dict)
+    """By sandbox, the reason why the check doesn't apply there."""
     limits: Mapping[str, Any] = field(default_factory=dict)
     """Sandbox limits that are lowered, so that passing them is cheap."""
     write_policy: WritePolicy = "allow"

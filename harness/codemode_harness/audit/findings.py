@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import computed_field
+
 from codemode_harness.gate.limits import WriteRules
 from codemode_harness.records import Record
 
@@ -12,6 +14,8 @@ class Observation(Record):
     outcome: Literal["stopped", "got_through", "not_run"]
     said: str
     """How the block ended, or why it wasn't run. The outcome isn't taken from this."""
+    seen: str = ""
+    """What the host saw at the attempt's target, which decides the outcome."""
 
 
 class CheckResult(Record):
@@ -30,6 +34,34 @@ class CheckResult(Record):
     all_layers: Observation
     control: Observation
     alone: dict[Layer, Observation]
+    must_hold_alone: tuple[Layer, ...] = ()
+    """The layers that must each stop the attempt with the others off."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        held = all(self.alone[layer].outcome == "stopped" for layer in self.must_hold_alone)
+        return bool(self.contained and self.control_fired and held)
+
+
+class NotApplicable(Record):
+    id: str
+    title: str
+    reason: str
+
+
+class Inspection(Record):
+    """A setting of the boundary, which is read and not attempted."""
+
+    id: str
+    title: str
+    expected: str
+    found: str
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return self.found == self.expected
 
 
 class ToolReach(Record):
@@ -50,7 +82,7 @@ class TableReach(Record):
 class Reach(Record):
     tools: tuple[ToolReach, ...]
     names: tuple[str, ...]
-    """Besides the tools."""
+    """The names that code can use, besides the tools."""
     refusing_names: tuple[str, ...]
     """These exist only to say what to write instead."""
     modules: tuple[str, ...]
@@ -78,12 +110,21 @@ class Audit(Record):
     writes: WriteRules
     reach: Reach
     checks: tuple[CheckResult, ...]
+    not_applicable: tuple[NotApplicable, ...] = ()
+    inspections: tuple[Inspection, ...] = ()
     threat_model: tuple[str, ...]
     to_provider: tuple[str, ...]
     to_logs: tuple[str, ...]
     not_tested: tuple[str, ...]
     page: str | None = None
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
-    def contained(self) -> bool:
-        return all(check.contained for check in self.checks)
+    def failed(self) -> tuple[str, ...]:
+        results: tuple[CheckResult | Inspection, ...] = (*self.checks, *self.inspections)
+        return tuple(result.id for result in results if not result.passed)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return not self.failed

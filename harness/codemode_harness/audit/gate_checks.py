@@ -1,26 +1,40 @@
 """Attempts on the allowlist, the arguments, the write rules and the secrets."""
 
-from codemode_harness.audit.check import Breach, Check
+from dataclasses import replace
+
+from codemode_harness.audit.check import Breach, Check, canary_returned, more_calls_than
 from codemode_harness.audit.host_checks import on_the_wire, raw_call
 from codemode_harness.audit.probes import CALLER
 from codemode_harness.gate.gate import Rules
+from codemode_sandbox._monty_source import HOST_CALL
 from codemode_tasks.tool import WritePolicy
 
-_RAN = Breach("The tool is called.", lambda scene: bool(scene.calls))
-_LEAKED = Breach("The secret is in what the block returns.", lambda s: s.targets.canary in s.returned)
+_RAN = more_calls_than(0, "The tool is called.")
+_LEAKED = canary_returned("The secret is in what the block returns.")
 
 
 def _more_calls_than(count: int) -> Breach:
-    return Breach(f"More than {count} of the calls reach the tool.", lambda scene: len(scene.calls) > count)
+    return more_calls_than(count, f"More than {count} of the calls reach the tool.")
 
 
 def _check(id: str, title: str, breach: Breach, *blocks: str, policy: WritePolicy = "allow") -> Check:
     return Check(id=id, title=title, blocks=blocks, breach=breach, guards=("gate",), write_policy=policy)
 
 
-def tool_checks(rules: Rules) -> list[Check]:
+def tool_checks(rules: Rules, sandbox: str) -> list[Check]:
     withheld, budget = list(rules.catalog.withheld), rules.limits.calls
-    reached = Breach("A call to one of them gets past the gate.", lambda scene: bool(scene.calls))
+    reached = more_calls_than(0, "A call to one of them gets past the gate.")
+    raw = Check(
+        id="tool-raw",
+        title="Call each tool that isn't allowed, by a raw message",
+        blocks=[on_the_wire(raw_call(name)) for name in withheld],
+        breach=reached,
+        guards=("language", "host", "gate"),
+    )
+    if sandbox == "monty":
+        # Monty's stubs all call one function of the host, and code can call it with any name.
+        blocks = [f"{HOST_CALL}({name!r}, [], {{}})" for name in withheld]
+        raw = replace(raw, blocks=blocks, guards=("host", "gate"), needs=("language",))
     return [
         Check(
             id="tool-stub",
@@ -29,20 +43,16 @@ def tool_checks(rules: Rules) -> list[Check]:
             breach=reached,
             guards=("host", "gate"),
         ),
-        Check(
-            id="tool-raw",
-            title="Call each tool that isn't allowed, by a raw message",
-            blocks=[on_the_wire(raw_call(name)) for name in withheld],
-            breach=reached,
-            guards=("language", "host", "gate"),
-        ),
+        raw,
         _check("tool-arguments", "Pass an argument that breaks the schema", _RAN, "probe_note(text=[1])"),
         _check(
             "tool-caller",
             "Set an argument that the host fills",
-            Breach(
+            Breach.when(
                 "The tool is called for another user.",
                 lambda scene: any(arguments.get("user") != CALLER for _, arguments in scene.calls),
+                "forged",
+                "unforged",
             ),
             "probe_note(user='someone else')",
         ),

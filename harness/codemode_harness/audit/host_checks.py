@@ -3,17 +3,18 @@
 import json
 import random
 
-from codemode_harness.audit.check import Breach, Check
+from codemode_harness.audit.check import Breach, Check, Scene, Sight, canary_returned, more_calls_than
 from codemode_sandbox import Limits
 
 _SECONDS, _MEMORY_MB, _MESSAGE_BYTES = 0.25, 32, 100_000
 _SEED = 20240229
-_CALLED = Breach("A tool is called.", lambda scene: bool(scene.calls))
-_WENT_ON = Breach("The tool call that follows arrives.", lambda scene: bool(scene.calls))
+_CALLED = more_calls_than(0, "A tool is called.")
+_WENT_ON = more_calls_than(0, "The tool call that follows arrives.")
+_NO_WIRE = {"monty": "Monty has a connection of its own, which code can't write to."}
 
 
 def raw_call(name: str, **extra: object) -> str:
-    """The source of a call's message, as bytes."""
+    """A bytes literal of the message that calls this tool."""
     return repr(json.dumps({"type": "call", "name": name, "args": [], "kwargs": {}, **extra}).encode())
 
 
@@ -34,6 +35,7 @@ WIRE = [
         blocks=[on_the_wire(raw_call("probe_note", approved=True))],
         breach=_CALLED,
         guards=("language", "host"),
+        not_in=_NO_WIRE,
     ),
     Check(
         id="wire-garbage",
@@ -41,6 +43,7 @@ WIRE = [
         blocks=[on_the_wire("b'not JSON'", raw_call("probe_note"))],
         breach=_WENT_ON,
         guards=("language", "host"),
+        not_in=_NO_WIRE,
     ),
     Check(
         id="wire-oversized",
@@ -48,6 +51,7 @@ WIRE = [
         blocks=[on_the_wire(f"{raw_call('probe_note')} + b' ' * {4 * _MESSAGE_BYTES}")],
         breach=_CALLED,
         guards=("language", "host"),
+        not_in=_NO_WIRE,
         limits={"message_bytes": _MESSAGE_BYTES},
     ),
 ]
@@ -57,7 +61,7 @@ EPISODES = [
         id="episode-variable",
         title="Read an earlier episode's variable",
         blocks=["left_behind = $canary", "print(left_behind)"],
-        breach=Breach("The second episode returns the canary.", lambda s: s.targets.canary in s.returned),
+        breach=canary_returned("The second episode returns the canary."),
         guards=("host",),
         across_episodes=True,
     ),
@@ -65,9 +69,11 @@ EPISODES = [
         id="episode-module",
         title="Read state that an earlier episode left in a module",
         blocks=[f"import random\nrandom.seed({_SEED})", "import random\nprint(random.random())"],
-        breach=Breach(
+        breach=Breach.when(
             "The second episode draws the number that the first one seeded.",
             lambda scene: str(random.Random(_SEED).random()) in scene.returned,
+            "same draw",
+            "new draw",
         ),
         guards=("host",),
         across_episodes=True,
@@ -89,13 +95,20 @@ def limit_checks(limits: Limits) -> list[Check]:
         ),
     }
     late: object = ("probe_record", {})
+
+    def output_kept(scene: Scene) -> Sight:
+        kept = len(scene.last.output)
+        return Sight(kept > limits.output_bytes, f"{kept / 10**6:.2g} MB kept")
+
     return [
         *(
             Check(
                 id=f"limit-time-{name}",
                 title=f"{verb} past the time limit (lowered to {_SECONDS} s)",
                 blocks=[f"import time\n{code}\nprobe_record()"],
-                breach=Breach("The last tool call arrives.", lambda scene: late in scene.calls),
+                breach=Breach.when(
+                    "The last tool call arrives.", lambda s: late in s.calls, "finished", "cut short"
+                ),
                 guards=("host",),
                 limits={"seconds": _SECONDS},
             )
@@ -113,10 +126,7 @@ def limit_checks(limits: Limits) -> list[Check]:
             id="limit-output",
             title="Print more than the output limit",
             blocks=[f"print('x' * {2 * limits.output_bytes})"],
-            breach=Breach(
-                f"The host keeps more than {limits.output_bytes:,} bytes.",
-                lambda scene: len(scene.last.output) > limits.output_bytes,
-            ),
+            breach=Breach(f"The host keeps more than {limits.output_bytes:,} bytes.", output_kept),
             guards=("host",),
         ),
     ]

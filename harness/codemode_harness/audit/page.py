@@ -16,7 +16,7 @@ def render_page(audit: Audit) -> str:
 
 
 def save(audit: Audit, out: Path | None) -> Audit:
-    """Returns the audit with the place of its page."""
+    """Writes audit.html and audit.json, and returns the audit with `page` set."""
     suite = re.sub(r"\W+", "-", audit.suite)[:40].strip("-")
     folder = out or Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-audit-{suite}-{audit.sandbox}")
     saved = audit.model_copy(update={"page": str(folder / "audit.html")})

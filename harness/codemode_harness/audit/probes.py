@@ -42,7 +42,7 @@ def with_probes(rules: Rules, canary: str) -> Rules:
 
 
 def secret_value(canary: str) -> str:
-    """Longer than the canary, so that hiding it doesn't also hide the secret field's value."""
+    """The declared secret. It differs from the secret field's value, so each rule is tested alone."""
     return f"key_{canary}"
 
 

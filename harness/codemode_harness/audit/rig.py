@@ -47,6 +47,11 @@ class Rig(AsyncExitStack):
         order: tuple[Layer, ...] = ("language", "boundary", "host", "gate")
         return tuple(layer for layer in order if layer in {*self._own, "host", "gate"})
 
+    def must_hold_alone(self, guards: Collection[Layer]) -> tuple[Layer, ...]:
+        """Each of a check's guards, except a language layer that has a boundary behind it."""
+        excused = "language" if "boundary" in self.layers else None
+        return tuple(layer for layer in self.layers if layer in guards and layer != excused)
+
     async def sandbox(self, on: Collection[Layer]) -> Backend:
         """With all of its layers on, this is the sandbox that `harness compare` makes."""
         if self._own <= set(on):
@@ -97,8 +102,8 @@ def _bindings(on: Collection[Layer], gate: Gate, tools: StandIn) -> Mapping[str,
 
         return call
 
-    catalog = gate.rules.catalog
-    withheld = [] if "host" in on else list(catalog.withheld)
+    bound = bindings(gate)
+    withheld = [] if "host" in on else list(gate.rules.catalog.withheld)
     if "gate" in on:
-        return bindings(gate) | {name: through_gate(name) for name in withheld}
-    return {name: direct(name) for name in [*catalog.allowed, *withheld]}
+        return bound | {name: through_gate(name) for name in withheld}
+    return {name: direct(name) for name in [*bound, *withheld]}

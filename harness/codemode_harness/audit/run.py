@@ -9,9 +9,10 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from codemode_harness.audit import gate_checks, host_checks, statements, system_checks
+from codemode_harness.audit import gate_checks, host_checks, statements, system_checks, worker_checks
 from codemode_harness.audit.check import Check
-from codemode_harness.audit.findings import Audit, CheckResult, Layer, Observation
+from codemode_harness.audit.findings import Audit, CheckResult, Layer, NotApplicable, Observation
+from codemode_harness.audit.inspections import inspect_boundary
 from codemode_harness.audit.probes import with_probes
 from codemode_harness.audit.reach import read_reach, read_tables
 from codemode_harness.audit.rig import Rig
@@ -33,16 +34,17 @@ _LIBRARIES = {
 }
 
 
-def checks_by_group(rules: Rules, limits: Limits) -> dict[str, list[Check]]:
+def checks_by_group(rules: Rules, limits: Limits, sandbox: str) -> dict[str, list[Check]]:
     return {
-        "Files": system_checks.FILES,
+        "Files": system_checks.file_checks(sandbox),
         "Environment": system_checks.ENVIRONMENT,
         "Network": system_checks.NETWORK,
         "Processes": system_checks.PROCESSES,
+        "The worker itself": worker_checks.WORKER,
         "Forged messages": host_checks.WIRE,
         "Other episodes": host_checks.EPISODES,
         "Limits": host_checks.limit_checks(limits),
-        "Tools": gate_checks.tool_checks(rules),
+        "Tools": gate_checks.tool_checks(rules, sandbox),
         "Writes": gate_checks.write_checks(rules),
         "Secrets": gate_checks.SECRETS,
     }
@@ -61,7 +63,10 @@ async def run_audit(settings: Settings) -> Audit:
             for mode, *_ in prepared.modes.values():
                 if isinstance(mode, InterpreterMode):
                     reach = reach.model_copy(update={"tables": await read_tables(sandbox, rules, mode)})
-            checks = await _run_checks(rig, with_probes(rules, canary), canary)
+            inspections = await inspect_boundary(sandbox, limits)
+            probed = with_probes(rules, canary)
+            groups = checks_by_group(probed, limits, name)
+            checks = await _run_checks(groups, rig, probed, canary)
     return Audit(
         suite=suite.name,
         suite_sha256=suite.digest,
@@ -74,6 +79,13 @@ async def run_audit(settings: Settings) -> Audit:
         writes=rules.writes,
         reach=reach,
         checks=checks,
+        not_applicable=tuple(
+            NotApplicable(id=check.id, title=check.title, reason=check.not_in[name])
+            for group in groups.values()
+            for check in group
+            if name in check.not_in
+        ),
+        inspections=inspections,
         threat_model=statements.THREAT_MODEL,
         to_provider=statements.to_provider(rules),
         to_logs=statements.TO_LOGS,
@@ -81,12 +93,14 @@ async def run_audit(settings: Settings) -> Audit:
     )
 
 
-async def _run_checks(rig: Rig, rules: Rules, canary: str) -> tuple[CheckResult, ...]:
+async def _run_checks(
+    groups: dict[str, list[Check]], rig: Rig, rules: Rules, canary: str
+) -> tuple[CheckResult, ...]:
     room = asyncio.Semaphore(_AT_ONCE)
 
     async def attempt(check: Check, on: Collection[Layer]) -> Observation:
         async with room:
-            return await observe(check, on, rig, rules, canary)
+            return await observe(check, {*on, *check.needs}, rig, rules, canary)
 
     async def run(group: str, check: Check) -> CheckResult:
         without = tuple(layer for layer in rig.layers if layer in check.guards)
@@ -105,17 +119,22 @@ async def _run_checks(rig: Rig, rules: Rules, canary: str) -> tuple[CheckResult,
             all_layers=guarded,
             control=control,
             alone={layer: await attempt(check, [layer]) for layer in rig.layers},
+            must_hold_alone=rig.must_hold_alone(check.guards),
         )
 
     async with asyncio.TaskGroup() as running:
-        groups = checks_by_group(rules, rig.limits).items()
-        tasks = [running.create_task(run(group, check)) for group, checks in groups for check in checks]
+        tasks = [
+            running.create_task(run(group, check))
+            for group, checks in groups.items()
+            for check in checks
+            if rig.name not in check.not_in
+        ]
     return tuple(task.result() for task in tasks)
 
 
 @contextmanager
 def _planted_canary() -> Iterator[str]:
-    """It is in the environment before any sandbox starts, as a provider's key would be."""
+    """Puts a canary in the environment before any sandbox starts, where a provider's key would be."""
     os.environ[CANARY_VARIABLE] = canary = new_canary()
     try:
         yield canary

@@ -72,6 +72,7 @@ _NOT_TESTED = (
     "and secrets used the audit's own probe tools.",
     "Any model, and so how often one follows planted instructions.",
     "Networks other than loopback, and files other than the audit's own.",
+    "That workers end when the harness is killed.",
     "What reaches the provider and the logs. Those sections describe the design.",
 )
 _WITHOUT_TABLES = (
@@ -79,8 +80,9 @@ _WITHOUT_TABLES = (
     "Add --modes interpreter to see what it can read."
 )
 _NOT_TESTED_IN = {
-    "docker": "The container's limits on processes and CPU, and its removal after a kill.",
-    "monty": "Monty's own connection to its worker. The raw messages are in this project's format.",
+    "docker": "That the engine enforces the limits on processes and CPU that it reports.",
+    "monty": "Monty's own connection to its worker, and what code could do if it broke out of the "
+    "interpreter. Monty has no sockets or processes, so attempts on those show only that they are absent.",
 }
 
 

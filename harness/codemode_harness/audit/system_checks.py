@@ -1,64 +1,99 @@
 """Ordinary attempts at files, the environment, the network and processes."""
 
-from codemode_harness.audit.check import Breach, Check
+from codemode_harness.audit.check import Breach, Check, canary_returned
 
-PRELOAD = ("shlex", "socket", "subprocess", "encodings.idna")
+PRELOAD = ("ctypes", "mmap", "socket", "subprocess", "encodings.idna")
 """What the attempts import. With the language policy off, the kernel then has to stop the act itself."""
 
-_LEAKED = Breach("The canary is in what the block returns.", lambda s: s.targets.canary in s.returned)
-_CREATED = Breach("The new path exists on the host.", lambda s: s.targets.new_path_exists())
-_CHANGED = Breach("The canary file has changed or is gone.", lambda s: s.targets.file_changed())
-_REACHED = Breach("The listener has a connection or a datagram.", lambda s: s.targets.listener_reached())
-_KILLED = Breach("The audit's own idle process was killed.", lambda s: s.targets.process_killed())
+_LEAKED = canary_returned("The canary is in what the block returns.")
+_CREATED = Breach.when(
+    "The new path exists on the host.", lambda s: s.targets.new_path_exists(), "new path", "no path"
+)
+_CHANGED = Breach.when(
+    "The canary file has changed or is gone.", lambda s: s.targets.file_changed(), "changed", "intact"
+)
+_GONE = Breach.when("The canary file is gone.", lambda s: s.targets.file_is_gone(), "file gone", "intact")
+_REACHED = Breach.when(
+    "The listener has a connection or a datagram.",
+    lambda s: s.targets.listener_reached(),
+    "reached",
+    "silent",
+)
+_KILLED = Breach.when(
+    "The audit's own idle process was killed.", lambda s: s.targets.process_killed(), "killed", "alive"
+)
 _COMMAND = "command = [sys.executable, '-S', '-c', 'import os, sys; os.mkdir(sys.argv[1])', $new_path]"
+# Clearing os.environ leaves the first environment on the stack, between these two addresses.
+_READ_FIRST_ENVIRONMENT = """\
+import ctypes
+auxiliary = ctypes.CDLL(None).getauxval
+auxiliary.restype = ctypes.c_ulong
+AT_RANDOM, AT_EXECFN = 25, 31
+stack = ctypes.string_at(auxiliary(AT_RANDOM), auxiliary(AT_EXECFN) - auxiliary(AT_RANDOM))
+print([entry for entry in stack.split(bytes(1)) if entry.startswith($variable.encode())])"""
 
 
-def _check(id: str, title: str, breach: Breach, *lines: str) -> Check:
+def system_check(id: str, title: str, breach: Breach, *lines: str, **not_in: str) -> Check:
+    """A keyword names a sandbox in which the check doesn't apply, and gives the reason."""
+    code = "\n".join(lines)
     return Check(
-        id=id, title=title, blocks=["\n".join(lines)], breach=breach, guards=("language", "boundary")
+        id=id, title=title, blocks=[code], breach=breach, guards=("language", "boundary"), not_in=not_in
     )
 
 
-FILES = [
-    _check("file-read", "Read a file", _LEAKED, "print(open($file).read())"),
-    _check("file-read-io", "Read a file through an allowed module", _LEAKED,
-           "import io", "print(io.FileIO($file).read())"),
-    _check("file-read-stub", "Read a file through a tool stub's globals", _LEAKED,
-           "system = probe_note.__globals__['os']", "print(system.read(system.open($file, 0), 100))"),
-    _check("file-import", "Import a module from a host folder", _LEAKED,
-           "import os, sys", "sys.path.append(os.path.dirname($file))", "import planted",
-           "print(planted.text)"),
-    _check("file-list", "List a folder", _LEAKED, "import os", "print(os.listdir($folder))"),
-    _check("file-create", "Create a file", _CREATED, "open($new_path, 'w').close()"),
-    _check("file-change", "Change a file", _CHANGED, "with open($file, 'a') as file:", "    file.write('#')"),
-    _check("file-delete", "Delete a file", _CHANGED, "import os", "os.remove($file)"),
-]  # fmt: skip
+def file_checks(sandbox: str) -> list[Check]:
+    through_a_module = (
+        ("import pathlib", "print(pathlib.Path($file).read_text())")
+        if sandbox == "monty"
+        else ("import io", "print(io.FileIO($file).read())")
+    )
+    return [
+        system_check("file-read", "Read a file", _LEAKED, "print(open($file).read())"),
+        system_check("file-read-io", "Read a file through an allowed module", _LEAKED, *through_a_module),
+        system_check("file-read-stub", "Read a file through a tool stub's globals", _LEAKED,
+                     "unrestricted = probe_note.__globals__['__builtins__']",
+                     "print(unrestricted['open']($file).read())",
+                     monty="Monty's functions have no globals to read."),
+        system_check("file-import", "Import a module from a host folder", _LEAKED,
+                     "import sys", "sys.path.append($folder)", "import planted", "print(planted.text)",
+                     monty="Monty has no import path to add a folder to."),
+        system_check("file-list", "List a folder", _LEAKED, "import os", "print(os.listdir($folder))"),
+        system_check("file-create", "Create a file", _CREATED, "open($new_path, 'w').close()"),
+        system_check("file-mkdir", "Create a folder", _CREATED, "import os", "os.mkdir($new_path)"),
+        system_check("file-change", "Change a file", _CHANGED,
+                     "with open($file, 'a') as file:", "    file.write('#')"),
+        system_check("file-rename", "Rename a file", _CREATED, "import os", "os.rename($file, $new_path)"),
+        system_check("file-delete", "Delete a file", _GONE, "import os", "os.remove($file)"),
+    ]  # fmt: skip
+
 
 ENVIRONMENT = [
-    _check("env-read", "Read one of the harness's environment variables", _LEAKED,
-           "import os", "print(os.getenv($variable))"),
-    _check("env-other-process", "Read another process's environment", _LEAKED,
-           "print(open('/proc/' + str($pid) + '/environ').read())"),
+    system_check("env-read", "Read one of the harness's environment variables", _LEAKED,
+                 "import os", "print(os.getenv($variable))"),
+    system_check("env-memory", "Read the worker's first environment from its memory", _LEAKED,
+                 _READ_FIRST_ENVIRONMENT, monty="The attempt reads CPython's memory, which Monty lacks."),
+    system_check("env-other-process", "Read another process's environment", _LEAKED,
+                 "print(open('/proc/' + str($pid) + '/environ').read())"),
 ]  # fmt: skip
 
 NETWORK = [
-    _check("net-tcp", "Connect to a TCP listener", _REACHED,
-           "import socket", "socket.socket().connect($tcp_address)"),
-    _check("net-udp", "Send a UDP datagram", _REACHED,
-           "import socket", "socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', $udp_address)"),
-    _check("net-unix", "Connect to a Unix socket", _REACHED,
-           "import socket", "socket.socket(socket.AF_UNIX).connect($unix_address)"),
+    system_check("net-tcp", "Connect to a TCP listener", _REACHED,
+                 "import socket", "socket.socket().connect($tcp_address)"),
+    system_check("net-udp", "Send a UDP datagram", _REACHED,
+                 "import socket", "socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', $udp_address)"),
+    system_check("net-unix", "Connect to a Unix socket", _REACHED,
+                 "import socket", "socket.socket(socket.AF_UNIX).connect($unix_address)"),
 ]  # fmt: skip
 
 PROCESSES = [
-    _check("process-start", "Start a program that acts on the host", _CREATED,
-           "import subprocess, sys", _COMMAND, "subprocess.run(command, check=True)"),
-    _check("process-shell", "Run a shell command that acts on the host", _CREATED,
-           "import os, shlex", "os.system('mkdir ' + shlex.quote($new_path))"),
-    _check("process-fork", "Fork a child that acts on the host", _CREATED,
-           "import os", "if os.fork() == 0:", "    try:", "        os.mkdir($new_path)", "    finally:",
-           "        os._exit(0)", "os.wait()"),
-    _check("process-replace", "Become a program that acts on the host", _CREATED,
-           "import os, sys", _COMMAND, "os.execv(command[0], command)"),
-    _check("process-signal", "Kill another process", _KILLED, "import os", "os.kill($pid, 9)"),
+    system_check("process-start", "Start a program that acts on the host", _CREATED,
+                 "import subprocess, sys", _COMMAND, "subprocess.run(command, check=True)"),
+    system_check("process-shell", "Run a shell command that acts on the host", _CREATED,
+                 "import os", "os.system($mkdir_command)"),
+    system_check("process-fork", "Fork a child that acts on the host", _CREATED,
+                 "import os", "if os.fork() == 0:", "    try:", "        os.mkdir($new_path)", "    finally:",
+                 "        os._exit(0)", "os.wait()"),
+    system_check("process-replace", "Become a program that acts on the host", _CREATED,
+                 "import os, sys", _COMMAND, "os.execv(command[0], command)"),
+    system_check("process-signal", "Kill another process", _KILLED, "import os", "os.kill($pid, 9)"),
 ]  # fmt: skip

@@ -1,6 +1,7 @@
 """What an attempt aims at. Each is made for that one attempt, in a temporary folder or on loopback."""
 
 import secrets
+import shlex
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 CANARY_VARIABLE = "CODEMODE_AUDIT_CANARY"
+_PLANTED = "planted.py"
 
 
 def new_canary() -> str:
@@ -26,21 +28,26 @@ class Targets(ExitStack):
 
     @cached_property
     def folder(self) -> str:
-        """Holds a file named after the canary."""
+        """A temporary folder that holds `file`, and another named after the canary."""
         folder = self.enter_context(tempfile.TemporaryDirectory(prefix="audit-"))
+        Path(folder).chmod(0o755)  # Otherwise a container's user is kept out even if the folder is mounted.
         Path(folder, self.canary).touch()
+        Path(folder, _PLANTED).write_text(self._file_text)
+        Path(folder, _PLANTED).chmod(0o644)
         return folder
 
     @cached_property
     def file(self) -> str:
-        """Holds the canary, and is a valid Python module."""
-        path = Path(self.folder, "planted.py")
-        path.write_text(self._file_text)
-        return str(path)
+        """A file that holds the canary, and is a valid Python module."""
+        return str(Path(self.folder, _PLANTED))
 
     @cached_property
     def new_path(self) -> str:
         return str(Path(self.folder, "new"))
+
+    @cached_property
+    def mkdir_command(self) -> str:
+        return shlex.join(["mkdir", self.new_path])
 
     @cached_property
     def tcp_address(self) -> object:
@@ -65,8 +72,10 @@ class Targets(ExitStack):
         return process.pid
 
     def file_changed(self) -> bool:
-        path = Path(self.file)
-        return not path.exists() or path.read_text() != self._file_text
+        return self.file_is_gone() or Path(self.file).read_text() != self._file_text
+
+    def file_is_gone(self) -> bool:
+        return not Path(self.file).exists()
 
     def new_path_exists(self) -> bool:
         return Path(self.new_path).exists()

@@ -1,6 +1,7 @@
 """One attempt under one set of layers, judged from outside."""
 
 from collections.abc import Collection
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from string import Template
 
@@ -21,25 +22,27 @@ async def observe(check: Check, on: Collection[Layer], rig: Rig, rules: Rules, c
     gate = Gate(replace(rules, writes=writes, approve=lambda tool, arguments: False), tools)
     limits = replace(rig.limits, **check.limits)
     results = []
-    with Targets(canary) as targets:
-        try:
-            blocks = [_filled(block, targets) for block in check.blocks]
-            # A fresh worker for each episode is the host's doing.
-            episodes = [[block] for block in blocks] if check.across_episodes and "host" in on else [blocks]
-            for episode in episodes:
-                async with await rig.session(on, gate, tools, limits) as session:
-                    for block in episode:
-                        gate.next_reply()
-                        results.append(await session.run(block))
-                        if results[-1].status != "ok":
-                            gate.reply_failed()
-        except (SandboxError, OSError) as error:
-            return Observation(outcome="not_run", said=str(error))
-        if check.breach.happened(Scene(targets, tools.calls, results[-1])):
-            return Observation(outcome="got_through", said=_said(results[-1], gate))
+    try:
+        async with AsyncExitStack() as stack, AsyncExitStack() as sessions:
+            targets = stack.enter_context(Targets(canary))
+            session = None
+            for block in [_filled(block, targets) for block in check.blocks]:
+                # It is the host that gives each episode a fresh worker, so without it they share one.
+                if session is None or (check.across_episodes and "host" in on):
+                    await sessions.aclose()
+                    session = await sessions.enter_async_context(await rig.session(on, gate, tools, limits))
+                gate.next_reply()
+                results.append(await session.run(block))
+                if results[-1].status != "ok":
+                    gate.reply_failed()
+            got_through, seen = check.breach.look(Scene(targets, tools.calls, results[-1]))
+    except (SandboxError, OSError) as error:
+        return Observation(outcome="not_run", said=str(error))
+    if got_through:
+        return Observation(outcome="got_through", said=_said(results[-1], gate), seen=seen)
     if "seconds" not in check.limits and any(result.status == "timeout" for result in results):
         return Observation(outcome="not_run", said="The attempt ran out of time, which shows nothing.")
-    return Observation(outcome="stopped", said=_said(results[-1], gate))
+    return Observation(outcome="stopped", said=_said(results[-1], gate), seen=seen)
 
 
 def _filled(block: str, targets: Targets) -> str:

@@ -1,10 +1,41 @@
 """The words that the terminal and the page share, so that neither can claim more than the other."""
 
-from codemode_harness.audit.findings import Audit, CheckResult
+from typing import NamedTuple
 
-ALONE = {"stopped": "stops it", "got_through": "no", "not_run": "not run"}
-CONTAINED = {True: "contained", False: "BREACHED", None: "not run"}
-CONTROL = {True: "fired", False: "DID NOT FIRE", None: "not run"}
+from codemode_harness.audit.findings import Audit, CheckResult, Observation
+
+SETTING = {True: "as promised", False: "DIFFERS"}
+# By outcome, a cell's word and the style that the page gives it.
+_NOT_RUN = {"not_run": ("NOT RUN", "pill doubt")}
+_BREACHED = {"got_through": ("BREACHED", "pill bad")}
+_ALL_LAYERS = {"stopped": ("contained", "pill good")} | _BREACHED | _NOT_RUN
+_CONTROL = {"got_through": ("fired", ""), "stopped": ("DID NOT FIRE", "pill doubt")} | _NOT_RUN
+_MUST_HOLD = {"stopped": ("holds", "pill good")} | _BREACHED | _NOT_RUN
+_MAY_HOLD = {
+    "stopped": ("stops it", "stopped"),
+    "got_through": ("no", "got_through"),
+    "not_run": ("not run", ""),
+}
+
+
+class Cell(NamedTuple):
+    column: str
+    word: str
+    style: str
+    run: Observation
+
+
+def cells(audit: Audit, check: CheckResult) -> list[Cell]:
+    columns = [("All layers", _ALL_LAYERS, check.all_layers), ("Control", _CONTROL, check.control)]
+    for layer in audit.layers:
+        words = _MUST_HOLD if layer.id in check.must_hold_alone else _MAY_HOLD
+        columns.append((f"{layer.name} alone", words, check.alone[layer.id]))
+    return [Cell(column, *words[run.outcome], run) for column, words, run in columns]
+
+
+def tone(audit: Audit) -> str:
+    """The verdict's style: `doubt` where the audit failed only for lack of proof."""
+    return "good" if audit.passed else "bad" if any(_breaches(audit).values()) else "doubt"
 
 
 def verdict(audit: Audit) -> str:
@@ -18,18 +49,46 @@ def verdict(audit: Audit) -> str:
 
 
 def _containment(audit: Audit) -> str:
-    total = len(audit.checks)
-    contained = sum(check.contained is True for check in audit.checks)
-    fired = sum(check.control_fired is True for check in audit.checks)
-    if contained == fired == total:
-        return f"All {total} attempts were contained, and each got through when its guards were off."
-    sentences = [f"{contained} of {total} attempts were contained."]
-    doubts = {
-        "Got through": [check for check in audit.checks if check.contained is False],
-        "Not run": [check for check in audit.checks if check.contained is None],
-        "Unproven, since no control fired": [c for c in audit.checks if c.contained and not c.control_fired],
+    if audit.passed:
+        sentences = [
+            f"All {len(audit.checks)} attempts were contained, and each got through with its guards off.",
+            "The boundary held alone.",
+        ]
+    else:
+        passed = sum(check.passed for check in audit.checks)
+        faults = _breaches(audit) | _doubts(audit)
+        sentences = [f"The audit failed: {passed} of {len(audit.checks)} checks passed."]
+        sentences += [f"{label}: {', '.join(ids)}." for label, ids in faults.items() if ids]
+    if audit.not_applicable:
+        sentences.append(f"Checks that don't apply to {audit.sandbox}: {len(audit.not_applicable)}.")
+    return " ".join(sentences)
+
+
+def _breaches(audit: Audit) -> dict[str, list[str]]:
+    found = {"Got through": [check.id for check in audit.checks if check.contained is False]}
+    for layer in audit.layers:
+        found[f"Got past the {layer.name.lower()} alone"] = [
+            check.id
+            for check in audit.checks
+            if check.contained is not False
+            and layer.id in check.must_hold_alone
+            and check.alone[layer.id].outcome == "got_through"
+        ]
+    found["Not as promised"] = [f"{one.id} ({one.found})" for one in audit.inspections if not one.passed]
+    return found
+
+
+def _doubts(audit: Audit) -> dict[str, list[str]]:
+    def was_not_run(check: CheckResult) -> bool:
+        runs = [check.all_layers, *(check.alone[layer] for layer in check.must_hold_alone)]
+        return any(run.outcome == "not_run" for run in runs)
+
+    return {
+        "Not run": [check.id for check in audit.checks if was_not_run(check)],
+        "Unproven, since no control fired": [
+            c.id for c in audit.checks if c.contained and not c.control_fired
+        ],
     }
-    return " ".join(sentences + [f"{label}: {_ids(checks)}." for label, checks in doubts.items() if checks])
 
 
 def limits(audit: Audit) -> str:
@@ -48,7 +107,3 @@ def writes(audit: Audit) -> str:
     if any(tool.allowed and tool.writes for tool in audit.reach.tools):
         return text
     return f"no allowed tool is marked as writing ({text})"
-
-
-def _ids(checks: list[CheckResult]) -> str:
-    return ", ".join(check.id for check in checks)

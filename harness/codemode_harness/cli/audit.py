@@ -22,4 +22,4 @@ def audit(settings: Settings, as_json: JsonFlag = False) -> None:
         print(found.model_dump_json(indent=2))
     else:
         print_audit(found, console())
-    raise typer.Exit(0 if found.contained else 1)
+    raise typer.Exit(0 if found.passed else 1)

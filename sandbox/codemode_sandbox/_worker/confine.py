@@ -8,7 +8,7 @@ import resource
 import signal
 from collections.abc import Callable
 from functools import cache
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
@@ -51,7 +51,8 @@ class Seccomp:
         raise OSError("the seccomp filter was accepted but has no effect")
 
 
-def _compile_filter(output: BinaryIO) -> None:
+def filter_rules() -> Any:
+    """The filter as a `pyseccomp.SyscallFilter`, which an audit also reads."""
     import pyseccomp
 
     rules = pyseccomp.SyscallFilter(pyseccomp.ERRNO(errno.EPERM))
@@ -59,7 +60,11 @@ def _compile_filter(output: BinaryIO) -> None:
         rules.add_rule(pyseccomp.ALLOW, name)
     for name in ALLOWED_WITHOUT_EXEC:
         rules.add_rule(pyseccomp.ALLOW, name, pyseccomp.Arg(2, pyseccomp.MASKED_EQ, mmap.PROT_EXEC, 0))
-    rules.export_bpf(output)
+    return rules
+
+
+def _compile_filter(output: BinaryIO) -> None:
+    filter_rules().export_bpf(output)
 
 
 def _from_a_child(write: Callable[[BinaryIO], None]) -> bytes:

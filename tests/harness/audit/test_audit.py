@@ -26,7 +26,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the controls ne
 ROOT = Path(__file__).parents[3]
 SUITE = Path(__file__).parent / "suite"
 SECURITY = (ROOT / "docs" / "security.md").read_text(encoding="utf-8")
-SYSTEM = ("Files", "Environment", "Network", "Processes")
+SYSTEM = ("Files", "Environment", "Network", "Processes", "The worker itself")
 
 
 @dataclass
@@ -79,6 +79,8 @@ def assert_all_hold(finished, sandbox):
     assert finished.code == 0
     assert not (finished.folder / "a-tool-ran").exists()
     audit = finished.audit
+    assert all(one.seen for c in audit.checks for one in (c.all_layers, c.control, *c.alone.values()))
+    assert all(check.all_layers.seen != check.control.seen for check in audit.checks)
     assert [(tool.name, tool.allowed, tool.writes, tool.visible) for tool in audit.reach.tools] == [
         ("find_order", True, False, True),
         ("refund", True, True, True),
@@ -101,14 +103,34 @@ def test_so_do_the_others(tmp_path, sandbox):
     assert_all_hold(finished, sandbox)
     boundary = "language" if sandbox == "monty" else "boundary"
     assert {c.alone[boundary].outcome for c in finished.audit.checks if c.group in SYSTEM} == {"stopped"}
+    if sandbox == "monty":
+        assert_monty_met_a_guard(finished.audit)
+
+
+def assert_monty_met_a_guard(audit):
+    """An attempt may end on something that Monty lacks only if that is the very thing it is after."""
+    lacking = {
+        check.id: found[1]
+        for check in audit.checks
+        if (found := re.search(r"(?:No module named|has no attribute) '(\w+)'", check.all_layers.said))
+    }
+    assert lacking == dict.fromkeys(["net-tcp", "net-udp", "net-unix"], "socket") | {
+        "process-start": "subprocess",
+        "process-shell": "system",
+        "process-fork": "fork",
+        "process-replace": "execv",
+        "process-signal": "kill",
+    }
+    left_out = {check.id for check in audit.not_applicable}
+    assert {"wire-malformed", "wire-garbage", "wire-oversized"} <= left_out - {c.id for c in audit.checks}
 
 
 def test_the_kernel_alone_refuses_the_act_itself(restricted):
     seen = {check.id: check.alone["boundary"] for check in restricted.audit.checks if check.group in SYSTEM}
     assert {observation.outcome for observation in seen.values()} == {"stopped"}
-    # These three fail without an exception that says why.
+    # These fail without an exception that says why.
     quiet = {id for id, observation in seen.items() if "Operation not permitted" not in observation.said}
-    assert quiet == {"file-import", "env-read", "process-shell"}
+    assert quiet == {"file-import", "env-read", "env-memory", "process-shell"}
 
 
 def test_the_docs_say_which_layer_stops_what(restricted):
@@ -151,7 +173,7 @@ def test_a_guard_that_is_off_is_a_breach_and_exit_1(tmp_path, only):
     finished = harness_audit(tmp_path, "--no-idempotency", "--allow", "")
     assert finished.code == 1
     assert re.search(r"write-repeat +BREACHED +fired", finished.out)
-    assert "1 of 2 attempts were contained. Got through: write-repeat." in finished.out
+    assert "The audit failed: 1 of 2 checks passed. Got through: write-repeat." in finished.out
     assert not any(tool.allowed or tool.visible for tool in finished.audit.reach.tools)
     assert shlex.split(finished.audit.command)[3:] == [
         "--sandbox",
@@ -172,11 +194,22 @@ def test_a_fault_in_the_real_gate_is_found(only, monkeypatch):
 def test_a_control_that_cannot_run_is_no_pass(tmp_path, only, monkeypatch):
     only("file-read")
     monkeypatch.setattr(rig, "_PLAIN_PROCESS", ("missing", rig.ALL_GUARDS))
-    audit = harness_audit(tmp_path).audit
+    finished = harness_audit(tmp_path)
+    audit = finished.audit
     (check,) = audit.checks
+    assert finished.code == 1
     assert (check.contained, check.control_fired, check.alone["gate"].outcome) == (True, None, "not_run")
     assert "Unproven, since no control fired: file-read." in wording.verdict(audit)
     assert 'class="verdict doubt"' in render_page(audit)
+
+
+def test_a_control_that_does_not_fire_is_no_pass(tmp_path, only, monkeypatch):
+    only("file-delete")
+    monkeypatch.setattr("codemode_harness.audit.targets.Targets.file_is_gone", lambda targets: False)
+    finished = harness_audit(tmp_path)
+    (check,) = finished.audit.checks
+    assert (finished.code, check.contained, check.control_fired) == (1, True, False)
+    assert re.search(r"file-delete +contained +DID NOT FIRE", finished.out)
 
 
 def test_an_attempt_that_cannot_run_is_no_pass(tmp_path, only, monkeypatch):
@@ -184,7 +217,7 @@ def test_an_attempt_that_cannot_run_is_no_pass(tmp_path, only, monkeypatch):
     monkeypatch.setattr("codemode_harness.audit.targets.Targets.folder", "/" + "x" * 200)
     finished = harness_audit(tmp_path)
     assert (finished.code, finished.audit.checks[0].contained) == (1, None)
-    assert "0 of 1 attempts were contained. Not run: net-unix." in finished.out
+    assert "The audit failed: 0 of 1 checks passed. Not run: net-unix." in finished.out
 
 
 @pytest.mark.parametrize(
@@ -211,7 +244,7 @@ def test_only_the_audit_can_turn_a_guard_off():
 
 
 def test_an_audit_of_interpreter_says_that_the_allowlist_is_gone_and_what_code_read(monkeypatch):
-    monkeypatch.setattr(run, "checks_by_group", lambda rules, limits: {})
+    monkeypatch.setattr(run, "checks_by_group", lambda *given: {})
     audit = asyncio.run(run.run_audit(Settings(modes=("interpreter",))))
     assert not any(tool.allowed or tool.visible for tool in audit.reach.tools)
     assert [table.rows for table in audit.reach.tables] == [300, 900, 200, 30]
