@@ -204,6 +204,8 @@ def _anthropic_refusals(body):
         for call in calls:
             yield from _bad_name(call["name"])
             yield from _reused(call["id"], seen)
+            if not re.fullmatch(r"[A-Za-z0-9_-]+", call["id"]):
+                yield "tool_use.id must match the pattern"
             if not isinstance(call["input"], dict):
                 yield "tool_use.input must be an object"
         waiting = [call["id"] for call in calls]
@@ -228,8 +230,8 @@ def _bad_name(name):
 
 
 def _reused(call_id, seen):
-    if call_id in seen or not re.fullmatch(r"[A-Za-z0-9_-]+", call_id):
-        yield "call ids must be unique, and match the pattern"
+    if call_id in seen or not call_id:
+        yield "call ids must be unique"
     seen.add(call_id)
 
 

@@ -9,5 +9,9 @@ class RunError(Exception):
     """The run can't start or go on, such as for a server that is down: exit 1."""
 
 
+class DeadEnd(RunError):
+    """The run can't go on with these settings, so resuming it would fail alike."""
+
+
 class NoFixedSet(UsageError):
     """The lab's experiment on error texts doesn't apply to this suite."""

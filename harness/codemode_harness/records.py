@@ -42,6 +42,8 @@ class ToolCall(Record):
     name: str
     arguments: str
     """As the model wrote them, so not always valid JSON."""
+    extras: Any = None
+    """What else its provider put on the call, such as a signature. It is sent back with the call."""
 
 
 class Message(Record):
@@ -62,6 +64,8 @@ class Message(Record):
     """What a reply made up after its code, from a pretended output on. It too is only logged."""
     reasoning: Any = None
     """A reply's thinking, in its provider's own form. It is replayed to that provider and never scored."""
+    extras: Any = None
+    """The rest of a reply that only its provider understands, as JSON values. It is sent back as it came."""
 
 
 class Usage(Record):
@@ -71,3 +75,5 @@ class Usage(Record):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
     output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    """The part of the output that was thinking."""

@@ -1,16 +1,32 @@
 """The Chat Completions wire format, which OpenAI-compatible servers and llama.cpp share."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from codemode_harness.models.mending import encodable, replayable
-from codemode_harness.models.protocol import Outage, Reply
-from codemode_harness.models.replies import length_stop, make_reply, mapping, token_count, with_fault
+from codemode_harness.models.protocol import Outage, Refusal, Reply
+from codemode_harness.models.replies import (
+    Stop,
+    failed,
+    length_stop,
+    make_reply,
+    mapping,
+    token_count,
+    with_fault,
+)
 from codemode_harness.records import Message, ToolCall, ToolDefinition, Usage
 
 _ONLY_WITH_TOOLS = ("parallel_tool_calls", "tool_choice")
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+_OWN_CACHE_COUNTS = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens")
+# Servers make up their own values of `finish_reason`, so these match parts of words.
+_MALFORMED = re.compile("malformed|unexpected_tool|repetition")
+_FILTERED = re.compile("filter|safety|sensitive|prohibited|recitation|blocklist|guardrail|moderat")
+_BROKEN_OFF = re.compile("error|fail|abort|cancel|interrupt|resource|overload|capacity|time_?out|unavailable")
+_WINDOW = re.compile("model_length|context")
+_ENDINGS = ("", "stop", "eos", "end_turn", "length", "tool_calls", "function_call")
 
 
 def tool_entry(tool: ToolDefinition) -> dict[str, Any]:
@@ -35,10 +51,22 @@ def _entry(message: Message) -> dict[str, Any]:
         entry["tool_call_id"] = message.call_id
     if message.calls:
         entry["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for call in message.calls
+            {"type": "function"} | call_entry(call, call.arguments) for call in message.calls
         ]
-    return entry | (message.reasoning or {})
+    entry |= (message.reasoning or {}) | (message.extras or {})
+    # A null or a list of parts goes back as it came, unless the reply was trimmed since.
+    is_whole = _text(entry["content"]) == message.content and (entry["content"] or message.calls)
+    return entry if is_whole else entry | {"content": message.content}
+
+
+def call_entry(call: ToolCall, arguments: Any) -> dict[str, Any]:
+    extras = mapping(call.extras)
+    function = {"name": call.name, "arguments": arguments} | extras.get("function", {})
+    return {"id": call.id, **extras, "function": function}
+
+
+def other_fields(entry: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
+    return {name: value for name, value in entry.items() if name not in known and value is not None}
 
 
 def _usage(body: dict[str, Any]) -> Usage:
@@ -49,16 +77,24 @@ def _usage(body: dict[str, Any]) -> Usage:
     prompt, output, total = (
         token_count(usage.get(f"{part}_tokens")) for part in ("prompt", "completion", "total")
     )
-    if prompt is not None and output is not None and total is not None:
-        # Some servers count reasoning in the total alone.
-        output = max(output, total - prompt)
     details = mapping(usage.get("prompt_tokens_details"))
+    thought = mapping(usage.get("completion_tokens_details")).get("reasoning_tokens")
+    reasoning = _largest(thought, usage.get("reasoning_tokens"))
+    if prompt is not None and output is not None and total is not None and total > prompt + output:
+        # Some servers count reasoning in the total alone.
+        reasoning, output = reasoning or total - prompt - output, total - prompt
     return Usage(
         input_tokens=prompt,
-        cached_tokens=token_count(details.get("cached_tokens")),
+        cached_tokens=_largest(details.get("cached_tokens"), *map(usage.get, _OWN_CACHE_COUNTS)),
         cache_write_tokens=token_count(details.get("cache_write_tokens")),
         output_tokens=output,
+        reasoning_tokens=reasoning,
     )
+
+
+def _largest(*counts: Any) -> int | None:
+    """A gateway may fill in 0 under one name, beside the true count under another."""
+    return max((count for count in counts if token_count(count) is not None), default=None)
 
 
 def read_reply(
@@ -67,18 +103,34 @@ def read_reply(
     usage = _usage(body)
     choices = body.get("choices")
     choice = mapping(choices[0] if isinstance(choices, list) and choices else None)
-    message, finish = choice.get("message"), choice.get("finish_reason")
-    if not isinstance(message, dict) or finish in ("error", "abort"):
+    finish = str(choice.get("finish_reason") or "").lower()[:60]
+    ended = f"The server ended the reply with `{finish}`."
+    if _MALFORMED.search(finish):
+        return failed("bad_reply", f"the server ended the reply with `{finish}`", usage)
+    if _FILTERED.search(finish):
+        raise Refusal(ended)
+    if _BROKEN_OFF.search(finish):
+        raise Outage(ended)
+    if not isinstance(message := choice.get("message"), dict) or choice.get("error"):
         raise Outage("The server's answer holds no finished reply.")
     calls = [read_call(mapping(entry)) for entry in message.get("tool_calls") or ()]
+    text = _text(message.get("content") or message.get("refusal"))
+    stop: Stop = "window" if _WINDOW.search(finish) else "end"
+    if not (finish in _ENDINGS or stop == "window" or calls or text.strip()):
+        raise Outage(ended)
+    reasoning = {name: message[name] for name in _REASONING_FIELDS if message.get(name)}
+    extras = other_fields(message, ("role", "content", "tool_calls", *reasoning))
+    if not isinstance(content := message.get("content"), str):
+        extras["content"] = content
     reply = make_reply(
         history,
-        text=_text(message.get("content") or message.get("refusal")),
+        text=text,
         calls=calls,
         usage=usage,
         tools_offered=tools_offered,
-        stop=length_stop(usage, limit) if finish == "length" else "end",
-        reasoning={name: message[name] for name in _REASONING_FIELDS if message.get(name)} or None,
+        stop=length_stop(usage, limit) if finish == "length" else stop,
+        reasoning=reasoning or None,
+        extras=extras or None,
     )
     if finish == "tool_calls" and not calls:
         return with_fault(reply, "bad_reply", "the server announced a tool call and returned none")
@@ -90,10 +142,14 @@ def read_call(entry: dict[str, Any]) -> ToolCall:
     arguments = function.get("arguments")
     if not isinstance(arguments, str):
         arguments = "{}" if arguments is None else json.dumps(arguments, ensure_ascii=False)
+    extras = other_fields(entry, ("id", "type", "function"))
+    if inner := other_fields(function, ("name", "arguments")):
+        extras["function"] = inner
     return ToolCall(
-        id=str(entry.get("id") or ""),
+        id=encodable(str(entry.get("id") or "")),
         name=encodable(str(function.get("name") or "")),
         arguments=encodable(arguments),
+        extras=extras or None,
     )
 
 

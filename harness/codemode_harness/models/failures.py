@@ -1,4 +1,8 @@
-"""Whose failure an error response is: the model's, a passing one, or one that stops the run."""
+"""Whose failure an error response is: the model's, a passing one, this request's, or every request's.
+
+Every client sorts its failures with `Server.judge`. Wordings only refine what the status says: a refusal
+in unknown words is a `Refusal`, and the run then tries whether other requests meet it too.
+"""
 
 import json
 import re
@@ -9,12 +13,14 @@ from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from typing import Any
 
-from codemode_harness.errors import RunError
-from codemode_harness.models.protocol import Outage, Reply
-from codemode_harness.models.replies import Fault, failed
+from codemode_harness.errors import DeadEnd, RunError
+from codemode_harness.models.protocol import Outage, RateLimited, Refusal, Reply
+from codemode_harness.models.replies import Fault, failed, mapping
 from codemode_tasks.redaction import Redactor
 
 CONNECT_SECONDS = 10.0
+LONGEST_DELAY = 300.0
+"""A rate limit that lifts later than this isn't waited for."""
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -43,23 +49,29 @@ _OVERFLOW = _any_of(
     r"(prompt|input) is too long",
     r"longer than the (model's )?context",
     r"exceeds the maximum number of tokens",
+    r"reached context length",
+    r"context (the )?overflow",
+    r"(greater|larger) than the (model's )?context",
+    r"exceeded model token limit",
 )
 _NO_CREDIT = _any_of(
-    r"insufficient_quota",
+    r"insufficient[_ ](quota|balance|credits?)",
     r"exceeded your current quota",
     r"credit balance",
     r"spend(ing)?[_ ]limit",
     r"billing_",
     r"usage limits",
 )
-_RATE = _any_of(r"rate[_ ]limit", r"tokens per minute")
-_CANNOT_RUN = _any_of(
-    r"requires more system memory",
-    r"(unable to load|error loading) model",
-    r"Jinja Exception",
-    r"unable to generate parser",
-    r"\"template: ",
-)
+_BY_THE_MINUTE = _any_of(r"per[-_ ]?min")
+_RATE = _any_of(r"rate[_ ]limit", r"(tokens|requests) per minute", r"too many requests")
+_KEY = _any_of(r"api[_ ]key")
+_DAILY = _any_of(r"per[-_ ]?day", r"daily")
+_NEVER_FITS = _any_of(r"request too large")
+_CANNOT_RUN = _any_of(r"requires more system memory", r"(unable to load|error loading) model")
+# Servers answer 500 when a chat template rejects a conversation, and would again.
+_TEMPLATE = _any_of(r"Jinja Exception", r"unable to generate parser", r"\"template: ")
+_DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )((?:[\d.]+ ?[hms][a-z]* ?)+)", re.I)
+_SECONDS = {"h": 3600.0, "ms": 0.001, "milli": 0.001, "m": 60.0, "s": 1.0}
 _NO_TOOLS = _any_of(r"does not support tools", r"enable-auto-tool-choice", r"requires --jinja")
 
 
@@ -80,7 +92,8 @@ class Response:
             value = json.loads(self.text)
         except ValueError:
             return {}
-        return value if isinstance(value, dict) else {}
+        # Google wraps an error in a list.
+        return mapping(value[0] if isinstance(value, list) and value else value)
 
     @property
     def ok(self) -> bool:
@@ -125,32 +138,56 @@ class Server:
         raise self.error(response)
 
     def error(self, response: Response) -> Outage | RunError:
-        status = _status(response)
+        status, text = _status(response), response.text
         said = f"HTTP {status} from {self.label}: {self.quote(response.words)}"
-        if status == 402 or _NO_CREDIT.search(response.text):
-            return RunError(f"{said}\nAdd credit or raise the account's limit, then try again.")
-        if _NO_TOOLS.search(response.text):
-            return RunError(f"{said}\nUse a model, and server settings, that support tool calls.")
-        if _CANNOT_RUN.search(response.text):
+        if status == 429:
+            return _limit(said, response)
+        if status == 402 or _NO_CREDIT.search(text):
+            return _no_credit(said)
+        if _NO_TOOLS.search(text):
+            return DeadEnd(f"{said}\nUse a model, and server settings, that support tool calls.")
+        if _CANNOT_RUN.search(text):
             return RunError(
                 f"{said}\nThe server can't run this model as it is set up. Mend that, or use another."
             )
-        if status in (401, 403):
+        if status == 401:
             return RunError(f"{said}\n{self.if_unauthorized}")
         if status in (404, 405) or 300 <= status < 400:
             return RunError(f"{said}\n{self.if_not_found}")
-        if status in (200, 408, 409, 425, 429) or (status >= 500 and status != 501):
-            return Outage(said, retry_after=_retry_after(response.headers))
-        return RunError(f"{said}\nCheck the model's name and options against what this server accepts.")
+        if status != 413 and _RATE.search(response.words):
+            return _limit(said, response)
+        if status in (200, 408, 409, 424, 425, 498, 499) or (status >= 500 and status != 501):
+            return Refusal(said) if _TEMPLATE.search(text) else Outage(said, retry_after=_delay(response))
+        # Filters and firewalls answer 403 for one request's content, as servers do for a key.
+        is_denied = status == 403 or _KEY.search(response.words)
+        return Refusal(said, if_denied=self.if_unauthorized if is_denied else None)
+
+
+def _limit(said: str, response: Response) -> Outage | RunError:
+    """Limits by the minute are worded much like a spent account, and told from one by naming a delay."""
+    text, delay = response.text, _delay(response)
+    if _NEVER_FITS.search(text):
+        return Refusal(said)
+    is_by_the_minute = _BY_THE_MINUTE.search(text)
+    if (_DAILY.search(text) and not is_by_the_minute) or (delay or 0) > LONGEST_DELAY:
+        return RunError(f"{said}\nThis limit won't lift within minutes. Wait for it, or raise it.")
+    if delay is None and _NO_CREDIT.search(text) and not (is_by_the_minute or "RESOURCE_EXHAUSTED" in text):
+        return _no_credit(said)
+    return RateLimited(said, retry_after=delay)
+
+
+def _no_credit(said: str) -> RunError:
+    return RunError(f"{said}\nAdd credit or raise the account's limit, then try again.")
 
 
 def model_fault(response: Response) -> Fault | None:
-    status = _status(response)
-    if status not in (400, 413, 422, 500) or _NO_CREDIT.search(response.text) or _RATE.search(response.text):
+    status, text = _status(response), response.text
+    is_error = status in (400, 413, 422, 500) or (status == 200 and response.body.get("error"))
+    if not is_error or _NO_CREDIT.search(text) or _RATE.search(text):
         return None
-    if _BAD_REPLY.search(response.text) or (status == 500 and _BARE_PARSE_ERROR.search(response.words)):
+    if _BAD_REPLY.search(text) or (status == 500 and _BARE_PARSE_ERROR.search(response.words)):
         return "bad_reply"
-    return "context_overflow" if status == 413 or _OVERFLOW.search(response.text) else None
+    return "context_overflow" if status == 413 or _OVERFLOW.search(text) else None
 
 
 def _status(response: Response) -> int:
@@ -159,9 +196,15 @@ def _status(response: Response) -> int:
     return code if response.status == 200 and isinstance(code, int) and code >= 400 else response.status
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _delay(response: Response) -> float | None:
+    """The seconds that the server says to wait, in a header or in its words."""
+    headers = response.headers
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
             return float(headers[name]) * unit
-    date = parsedate_tz(headers.get("retry-after", ""))
-    return max(0.0, mktime_tz(date) - time.time()) if date else None
+    if date := parsedate_tz(headers.get("retry-after", "")):
+        return max(0.0, mktime_tz(date) - time.time())
+    if not (named := _DELAY.search(response.text)):
+        return None
+    parts = re.findall(rf"(\d+(?:\.\d+)?) ?({'|'.join(_SECONDS)})", named[1].lower())
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts)

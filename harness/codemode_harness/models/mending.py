@@ -9,22 +9,26 @@ from typing import Any
 
 from codemode_harness.records import Message, ToolCall
 
-_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]+")
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def with_unique_ids(calls: Iterable[ToolCall], history: Iterable[Message]) -> tuple[ToolCall, ...]:
+    """Only a missing or repeated id is replaced, since some servers read meaning from their own."""
     taken = {call.id for message in history for call in message.calls}
-    # Mistral takes only ids of nine letters and digits.
-    fresh = (f"call{number:05}" for number in count(len(taken) + 1))
+    fresh = map(portable_id, count(len(taken) + 1))
     unique = []
     for call in calls:
         call_id = call.id
-        while call_id in taken or not _PORTABLE_ID.fullmatch(call_id):
+        while call_id in taken or not call_id:
             call_id = next(fresh)
         taken.add(call_id)
         unique.append(call.model_copy(update={"id": call_id}))
     return tuple(unique)
+
+
+def portable_id(number: int, prefix: str = "call") -> str:
+    """Nine letters and digits, which is all that Mistral takes."""
+    return f"{prefix}{number:0{9 - len(prefix)}}"
 
 
 def replayable(messages: Sequence[Message]) -> list[Message]:
@@ -50,7 +54,7 @@ def encodable(text: str) -> str:
 
 def _valid_call(call: ToolCall) -> ToolCall:
     name = _NOT_IN_A_NAME.sub("_", call.name)[:64] or "_"
-    return ToolCall(id=call.id, name=name, arguments=_json_object(encodable(call.arguments)))
+    return call.model_copy(update={"name": name, "arguments": _json_object(encodable(call.arguments))})
 
 
 def _json_object(arguments: str) -> str:

@@ -5,6 +5,7 @@ from typing import Any, Literal, Protocol
 
 from pydantic import Field
 
+from codemode_harness.errors import RunError
 from codemode_harness.records import Message, Record, ToolDefinition, Usage
 
 
@@ -14,6 +15,19 @@ class Outage(Exception):
     def __init__(self, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class RateLimited(Outage):
+    """The server takes only so many requests or tokens a minute, so waiting will help."""
+
+
+class Refusal(RunError):
+    """The server won't take this request. Whether it takes others is for the caller to find out."""
+
+    def __init__(self, said: str, *, if_denied: str | None = None) -> None:
+        super().__init__(f"{said}\n{if_denied}" if if_denied else said)
+        self.said = said
+        self.may_be_the_key = if_denied is not None
 
 
 class ModelOptions(Record):

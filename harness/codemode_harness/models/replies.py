@@ -40,6 +40,7 @@ def make_reply(
     tools_offered: bool,
     stop: Stop,
     reasoning: Any = None,
+    extras: Any = None,
 ) -> Reply:
     message = Message(
         role="assistant",
@@ -47,6 +48,7 @@ def make_reply(
         content=encodable(text),
         calls=with_unique_ids(calls, history),
         reasoning=reasoning,
+        extras=extras,
     )
     reply = Reply(message=message, usage=usage, truncated=stop == "output_limit")
     if stop == "window":

@@ -2,15 +2,16 @@
 
 import pytest
 
-from codemode_harness.errors import RunError
+from codemode_harness.errors import DeadEnd, RunError
 from codemode_harness.models.failures import Response, Server
-from codemode_harness.models.protocol import Outage
+from codemode_harness.models.protocol import Outage, RateLimited, Refusal
 from codemode_harness.records import Usage
 from harness.models.support import PROVIDERS, ask, ask_then_describe, scripted, using
 from scripted_server import HANG_UP, NEVER_ANSWER, REPLY, Http, ScriptedServer, error
 
 every_provider = pytest.mark.parametrize("provider", PROVIDERS)
 SERVER = Server("the server", if_down="Start it.", if_unauthorized="Set the key.", if_not_found="Pull it.")
+QUOTA = "You exceeded your current quota, please check your plan and billing details."
 KEY = "sk-0123456789abcdefghij"
 
 
@@ -31,6 +32,12 @@ KEY = "sk-0123456789abcdefghij"
         (400, '{"message": "This model\'s maximum context length is 4096 tokens."}', "context_overflow"),
         (400, '{"error": {"message": "prompt is too long: 210000 tokens > 200000"}}', "context_overflow"),
         (200, '{"error": {"message": "prompt is too long", "code": 400}}', "context_overflow"),
+        (400, '{"error": "Reached context length of 4096 tokens with model (arch: m)"}', "context_overflow"),
+        (
+            200,
+            '{"error": "Trying to keep the first 9 tokens when context the overflows"}',
+            "context_overflow",
+        ),
         (413, "<html>Request Entity Too Large</html>", "context_overflow"),
     ],
 )
@@ -45,22 +52,39 @@ def test_the_models_own_failures(status, text, fault):
         (500, '{"error": "llama runner process has terminated"}', Outage, "has terminated"),
         (502, "<html>\nBad Gateway\n</html>", Outage, "Bad Gateway"),
         (529, '{"error": {"message": "Overloaded"}}', Outage, "Overloaded"),
-        (429, '{"error": {"message": "Rate limit reached"}}', Outage, "Rate limit"),
+        (429, '{"error": {"message": "Rate limit reached"}}', RateLimited, "Rate limit"),
         (200, "<html>Sign in to the network</html>", Outage, "Sign in"),
         (200, '{"error": {"message": "upstream", "code": 502}}', Outage, "HTTP 502"),
         (429, '{"error": {"message": "No.", "code": "insufficient_quota"}}', RunError, "Add credit"),
         (400, '{"error": {"message": "Your credit balance is too low"}}', RunError, "Add credit"),
-        (413, '{"error": {"message": "Over the limit on tokens per minute"}}', RunError, "per minute"),
+        (413, '{"error": {"message": "Over the limit on tokens per minute"}}', Refusal, "per minute"),
         (401, '{"error": {"message": "Incorrect key"}}', RunError, "Set the key."),
         (404, '{"error": "model not found"}', RunError, "Pull it."),
-        (400, '{"error": "m does not support tools"}', RunError, "support tool calls"),
+        (400, '{"error": "m does not support tools"}', DeadEnd, "support tool calls"),
         (500, '{"error": "model requires more system memory (9 GiB)"}', RunError, "can't run this model"),
-        (400, '{"error": "json: cannot unmarshal bool into Go struct"}', RunError, "cannot unmarshal"),
+        (400, '{"error": "json: cannot unmarshal bool into Go struct"}', Refusal, "cannot unmarshal"),
+        (400, '{"error": {"message": "Filtered.", "code": "content_filter"}}', Refusal, "Filtered"),
+        (403, "<html>Blocked by the firewall</html>", Refusal, "Set the key."),
+        (400, '[{"error": {"message": "API key not valid"}}]', Refusal, "server: API key not valid\nSet"),
+        (500, '{"error": {"message": "Jinja Exception: roles must alternate"}}', Refusal, "alternate"),
+        (
+            429,
+            '{"error": "Request too large on tokens per min: Limit 9, Requested 10"}',
+            Refusal,
+            "too large",
+        ),
+        (429, f'{{"error": "{QUOTA}"}}', RunError, "Add credit"),
+        (429, f'{{"error": "{QUOTA} Please retry in 1.0s."}}', RateLimited, "current quota"),
+        (429, f'{{"error": {{"message": "{QUOTA}", "status": "RESOURCE_EXHAUSTED"}}}}', RateLimited, "quota"),
+        (429, '{"error": {"quotaId": "RequestsPerDay", "retryDelay": "9s"}}', RunError, "won't lift"),
+        (429, '{"error": "Please try again in 2h3m."}', RunError, "won't lift"),
+        (503, '{"error": "Too many requests"}', RateLimited, "Too many"),
     ],
 )
 def test_failures_that_are_not_the_models(status, text, kind, said):
     with pytest.raises(kind, match=said) as failure:
         SERVER.judge(Response(status, text))
+    assert type(failure.value) is kind
     assert str(failure.value).count("\n") <= 1
 
 
@@ -74,6 +98,21 @@ def test_failures_that_are_not_the_models(status, text, kind, said):
 )
 def test_retry_after(headers, seconds):
     assert SERVER.error(Response(429, "", headers)).retry_after == seconds
+
+
+@pytest.mark.parametrize(
+    ("words", "seconds"),
+    [
+        ('[{"error": {"details": [{"retryDelay": "7s"}]}}]', 7),
+        ("Please retry in 45.5s.", 45.5),
+        ("Please try again in 1m2.5s. Need more?", 62.5),
+        ("Please try again in 250ms.", 0.25),
+        ("Please retry after 20 seconds.", 20),
+        ("Try again in a moment.", None),
+    ],
+)
+def test_a_delay_is_read_from_the_servers_words(words, seconds):
+    assert SERVER.error(Response(429, words)).retry_after == seconds
 
 
 @every_provider

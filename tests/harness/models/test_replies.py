@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from codemode_harness.models.protocol import Outage, Refusal
 from codemode_harness.records import Message, ToolCall, Usage
 from harness.models.support import FIND_ORDERS, PROVIDERS, ask, question, results, scripted, two_rounds
 from scripted_server import REPLY, anthropic_reply, ollama_reply, openai_reply
@@ -77,6 +78,7 @@ def test_a_reply_that_meets_the_window_is_an_overflow(provider, body):
         ),
         ("openai", openai_reply("4", tokens=(1000, 5), prompt_tokens_details=None), (1000, None, 5)),
         ("openai", openai_reply("4", tokens=(1000, 5), total_tokens=1205), (1000, None, 205)),
+        ("openai", openai_reply("4", tokens=(1000, 5), prompt_cache_hit_tokens=896), (1000, 896, 5)),
         ("openai", openai_reply("4", tokens=(0, 0)), (None, None, None)),
         ("openai", openai_reply("4", tokens=("many", -1)), (None, None, None)),
         ("ollama", ollama_reply("4", tokens=(0, 5)), (None, None, 5)),
@@ -90,7 +92,7 @@ def test_input_includes_cached_tokens_and_unknown_is_none(provider, body, expect
 @every_provider
 def test_the_history_is_valid_whatever_the_model_wrote(provider):
     written = ['{"id": 4', "", "null", "[1]", '{"id": NaN}', '{"id": "\\ud800"}', '{"id": 4}']
-    calls = tuple(ToolCall(id="same:0", name="find orders!", arguments=text) for text in written)
+    calls = tuple(ToolCall(id="same", name="find orders!", arguments=text) for text in written)
     reply = Message(role="assistant", cause="reply", content=" ", calls=calls)
     history = [question(), reply, *results(reply, "\ud800"), reply, *results(reply)]
     script = [REPLY[provider]("ANSWER: 7")]
@@ -128,3 +130,68 @@ def test_thinking_is_replayed_and_is_not_the_reply():
         (first, _), bodies = scripted(provider, [body] * 2, two_rounds)
         assert first.message.content == ""
         assert bodies[1]["messages"][1][field] == "ANSWER: 1"
+
+
+@pytest.mark.parametrize(
+    ("usage", "output", "reasoning"),
+    [
+        ({"completion_tokens_details": {"reasoning_tokens": 30}}, 50, 30),
+        ({"completion_tokens_details": {"reasoning_tokens": 200}, "total_tokens": 350}, 250, 200),
+        ({"total_tokens": 350}, 250, 200),
+        ({"completion_tokens_details": None, "total_tokens": 150}, 50, None),
+    ],
+)
+def test_output_includes_reasoning_tokens(usage, output, reasoning):
+    counted = scripted("openai", [openai_reply("4", tokens=(100, 50), **usage)], ask)[0].usage
+    assert (counted.output_tokens, counted.reasoning_tokens) == (output, reasoning)
+
+
+@pytest.mark.parametrize(
+    "content", [None, "", [{"type": "thinking", "id": 1}, {"type": "text", "text": "Hm"}]]
+)
+def test_a_reply_goes_back_as_it_came(content):
+    body = openai_reply(content, [("find_orders", {})])
+    message = body["choices"][0]["message"]
+    message |= {"reasoning_content": "", "vendor_state": {"turn": [1]}}
+    message["tool_calls"][0] |= {"id": "functions.find_orders:0", "extra_content": {"signature": "c2ln"}}
+    sent = scripted("openai", [body] * 2, two_rounds)[1][1]["messages"]
+    assert sent[1] == message and sent[2]["tool_call_id"] == "functions.find_orders:0"
+
+
+def test_ollamas_reply_goes_back_as_it_came():
+    body = ollama_reply(calls=[("find_orders", {})])
+    body["message"]["signature"] = "c2ln"
+    body["message"]["tool_calls"][0]["id"] = "call.1"
+    body["message"]["tool_calls"][0]["function"]["index"] = 0
+    assert scripted("ollama", [body] * 2, two_rounds)[1][1]["messages"][1] == body["message"]
+
+
+def ending(text, finish):
+    return [{"choices": [{"message": {"content": text}, "finish_reason": finish}]}]
+
+
+@pytest.mark.parametrize(
+    ("text", "finish", "kind"),
+    [
+        ("The answ", "insufficient_system_resource", Outage),
+        ("The answ", "network_error", Outage),
+        ("", "gremlins", Outage),
+        ("The answ", "content_filter", Refusal),
+        (None, "content_filter: PROHIBITED_CONTENT", Refusal),
+    ],
+)
+def test_a_reply_that_the_server_ended_is_not_the_models(text, finish, kind):
+    with pytest.raises(kind, match=finish.lower()):
+        scripted("openai", ending(text, finish), ask)
+
+
+@pytest.mark.parametrize(
+    ("text", "finish", "fault"),
+    [
+        ("ANSWER: 4", "eos_token", None),
+        ("", "model_length", "context_overflow"),
+        (None, "function_call_filter: MALFORMED_FUNCTION_CALL", "bad_reply"),
+    ],
+)
+def test_a_servers_own_name_for_an_ordinary_ending_is_understood(text, finish, fault):
+    assert scripted("openai", ending(text, finish), ask)[0].fault == fault

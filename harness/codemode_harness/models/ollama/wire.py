@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from codemode_harness.models.chat_format import read_call, tool_entry
+from codemode_harness.models.chat_format import call_entry, other_fields, read_call, tool_entry
 from codemode_harness.models.mending import replayable
 from codemode_harness.models.protocol import Outage, Reply
 from codemode_harness.models.replies import length_stop, make_reply, mapping, token_count, with_fault
@@ -24,15 +24,12 @@ def chat_request(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -
         entry: dict[str, Any] = {"role": message.role, "content": message.content}
         if message.calls:
             names = {call.id: call.name for call in message.calls}
-            entry["tool_calls"] = [
-                {"id": call.id, "function": {"name": call.name, "arguments": json.loads(call.arguments)}}
-                for call in message.calls
-            ]
+            entry["tool_calls"] = [call_entry(call, json.loads(call.arguments)) for call in message.calls]
         if message.role == "tool":
             entry |= {"tool_call_id": message.call_id, "tool_name": names.get(message.call_id, "")}
         if message.reasoning:
             entry["thinking"] = message.reasoning
-        entries.append(entry)
+        entries.append(entry | (message.extras or {}))
     request = {"messages": entries, "stream": False, "truncate": False, "shift": False}
     return request | ({"tools": [tool_entry(_whole(tool)) for tool in tools]} if tools else {})
 
@@ -72,6 +69,7 @@ def read_reply(
         tools_offered=tools_offered,
         stop=length_stop(usage, limit) if body.get("done_reason") == "length" else "end",
         reasoning=message.get("thinking") or None,
+        extras=other_fields(message, ("role", "content", "tool_calls", "thinking")) or None,
     )
     if body.get("done") is False:
         return with_fault(reply, "bad_reply", "ollama broke off the reply, as it does in a repeat loop")
