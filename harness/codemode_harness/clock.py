@@ -16,8 +16,11 @@ class Clock:
 
     @asynccontextmanager
     async def limit(self, seconds: float) -> AsyncIterator[None]:
-        async with asyncio.timeout(seconds) as self._timeout:
-            yield
+        try:
+            async with asyncio.timeout(seconds) as self._timeout:
+                yield
+        finally:
+            self._timeout = None
 
     def refund(self, seconds: float) -> None:
         if self._timeout and not self._timeout.expired() and (when := self._timeout.when()) is not None:

@@ -115,6 +115,15 @@ PHRASINGS = (
 RUN_PYTHON = "Run Python code. Returns what it printed, and the value of a last expression."
 FIND_TOOLS = "Search the tools by keywords or names. The best matches are loaded, and their names returned."
 PREFLIGHT_QUESTION = "What is the code of the door called north?"
+PREFLIGHT_RESULT = '"This was only a check of the connection. Reply with the one word OK."'
+EXAMPLES_FOLLOW = "Here are worked examples, written out as text."
+TOLD_TURNS = {
+    "user": "[User]\n{text}",
+    "assistant": "[You]\n{text}",
+    "tool": "[Result of the call]\n{text}",
+}
+TOLD_CALL = "[You call the tool {name} with {arguments}]"
+EXAMPLES_END = "The examples end here. The labels in square brackets are no part of a reply."
 CALIBRATION_QUESTION = "Reply with the one word OK."
 SCRIPT_STUCK = "The plan can't go on: {cause}."
 

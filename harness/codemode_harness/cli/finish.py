@@ -44,6 +44,6 @@ def finish(folder: Path, as_json: bool) -> NoReturn:
         finished.print(out := console())
         out.print()
         print_labelled(out, [(label, line) for label, line in finished.closing_lines(saved) if line])
-    if not finished.summary.complete:
+    if finished.resume_helps:
         progress.say_how_to_resume(folder)
     raise typer.Exit(0 if finished.summary.complete else 1)

@@ -40,7 +40,7 @@ def compare(suite: str | Path = "shop", **settings: Any) -> Summary:
     finished = open_finished(folder)
     save_page(folder, progress.warn, finished)
     summary: Summary = finished.summary
-    if not summary.complete:
+    if finished.resume_helps:
         progress.say_how_to_resume(folder)
     return summary
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from codemode_harness.entry.kinds import open_finished
 from codemode_harness.entry.progress import ProgressDisplay, how_to_resume
-from codemode_harness.errors import RunError
+from codemode_harness.errors import DeadEnd, RunError
 from codemode_harness.log.reading import has_header, log_path, read_lines
 from codemode_harness.report.finished import Finished
 from codemode_harness.report.page import PAGE_NAME
@@ -39,7 +39,8 @@ def watched() -> Iterator[ProgressDisplay]:
         try:
             yield progress
         except (RunError, SandboxError) as error:
-            advice = f"\n{how_to_resume(progress.folder)}" if progress.folder else ""
+            folder = None if isinstance(error, DeadEnd) else progress.folder
+            advice = f"\n{how_to_resume(folder)}" if folder else ""
             raise RunError(f"{error}{advice}") from None
         except (KeyboardInterrupt, asyncio.CancelledError):
             if folder := progress.folder:

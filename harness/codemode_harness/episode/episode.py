@@ -3,11 +3,14 @@
 import asyncio
 import math
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
 from codemode_harness import prompts
 from codemode_harness.clock import Clock
+from codemode_harness.episode.examples import as_text
 from codemode_harness.episode.judging import Judge, judge_answer
 from codemode_harness.episode.meter import Budget, EpisodeEnded, Meter
 from codemode_harness.episode.mode import Mode, Trace
@@ -18,7 +21,7 @@ from codemode_harness.gate.gate import Gate, Rules
 from codemode_harness.log.format import Episode
 from codemode_harness.models.health import Health
 from codemode_harness.models.prices import Price
-from codemode_harness.models.protocol import Model, Outage
+from codemode_harness.models.protocol import Model, Outage, Refusal
 from codemode_harness.records import Message, ModeTraits
 from codemode_sandbox import SandboxError
 from codemode_tasks.suite import Suite, Task
@@ -38,6 +41,16 @@ class Arm:
     server: str | None = None
     health: Health = field(default_factory=Health)
     request_seconds: float = math.inf
+    examples_as_text: bool = False
+
+    @property
+    def opening(self) -> tuple[Message, ...]:
+        return as_text(self.mode.opening) if self.examples_as_text else self.mode.opening
+
+    @property
+    def rehearsal(self) -> list[Message]:
+        """The start of an episode, with the preflight's question in place of a task."""
+        return [*self.opening, Message(role="user", cause="question", content=prompts.PREFLIGHT_QUESTION)]
 
 
 async def run_episode(
@@ -45,7 +58,7 @@ async def run_episode(
 ) -> Episode:
     """If it is cancelled while the model works, it returns as `stopped`, so that its spending is logged."""
     clock, rules = Clock(), arm.rules
-    trace = Trace([*arm.mode.opening, question_message(suite, task, arm.phrasing)])
+    trace = Trace([*arm.opening, question_message(suite, task, arm.phrasing)])
     reply, ended = None, EpisodeEnded("no_answer")  # The outcome of a reply is for the judge to say.
     # The seed leaves the arm out, so that every mode is handed the same handles.
     async with suite.toolset.session(f"{seed}:{task.id}:{repeat}") as session:
@@ -63,7 +76,7 @@ async def run_episode(
             sees_requests_out=arm.request_seconds < rules.limits.episode_seconds,
         )
         try:
-            async with clock.limit(rules.limits.episode_seconds):
+            async with _sorting_refusals(arm, meter), clock.limit(rules.limits.episode_seconds):
                 reply = await arm.mode.converse(meter, gate, trace)
         except EpisodeEnded as error:
             ended = error
@@ -116,6 +129,16 @@ def _look_back(gate: Gate, trace: Trace) -> None:
     if most is not None and stalls(trace.transcript, gate.calls, trace.searches) >= most:
         detail = "Too many replies in a row failed, or repeated the one before."
         raise EpisodeEnded("step_limit", detail, "stalled")
+
+
+@asynccontextmanager
+async def _sorting_refusals(arm: Arm, meter: Meter) -> AsyncIterator[None]:
+    """A refusal is this episode's alone if the server still takes the request that passed the preflight."""
+    try:
+        yield
+    except Refusal as refusal:
+        await meter.send(arm.rehearsal, arm.mode.definitions)
+        raise EpisodeEnded("outage", refusal.said, "refused") from None
 
 
 def question_message(suite: Suite, task: Task, phrasing: int = 0) -> Message:

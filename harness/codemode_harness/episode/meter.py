@@ -113,7 +113,7 @@ class Meter:
         self.requests[-1] = self.requests[-1].model_copy(update={"spare": spare.usage})
 
     async def persist(self, request: Callable[[], Awaitable[Answer]]) -> Answer:
-        return await self._health.persist(request, self._wait)
+        return await self._health.persist(request, self._wait, self.off_the_clock)
 
     async def _wait(self, seconds: float) -> None:
         self.retries += 1
@@ -138,8 +138,15 @@ class Meter:
             raise
         seconds = time.perf_counter() - started
         self.requests.append(
-            Request(usage=reply.usage, seconds=seconds, truncated=reply.truncated, characters=sizes)
+            Request(
+                usage=reply.usage,
+                spare=reply.spare,
+                seconds=seconds,
+                truncated=reply.truncated,
+                characters=sizes,
+            )
         )
-        self._budget.charge(reply.usage, self._price)
+        for usage in filter(None, (reply.usage, reply.spare)):
+            self._budget.charge(usage, self._price)
         await self._clock.strike_if_due()
         return reply

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from codemode_harness import prompts
+from codemode_harness.episode.examples import as_history
 from codemode_harness.episode.meter import EpisodeEnded, Meter
 from codemode_harness.episode.mode import Trace
 from codemode_harness.gate.gate import Gate
@@ -59,7 +60,9 @@ class Trial:
 
     @cached_property
     def opening(self) -> tuple[Message, ...]:
-        return (*self.mode.opening, *(_form_of_code(self.mode) if isinstance(self.mode, CodeMode) else ()))
+        system, *examples = self.mode.opening
+        examples += _form_of_code(self.mode) if isinstance(self.mode, CodeMode) else ()
+        return (system, *as_history(examples))
 
     @property
     def definitions(self) -> tuple[ToolDefinition, ...]:
@@ -81,8 +84,7 @@ def _form_of_code(mode: CodeMode) -> list[Message]:
     question, code, answer = prompts.FORM_EXAMPLE
     asked = Message(role="user", cause="example", content=mode.inputs.phrasing.ask("", question))
     reply = mode.running([code])
-    turns = [asked, reply, output_of(reply, answer), reply_message(prompts.answer(answer))]
-    return [turn.model_copy(update={"cause": "example"}) for turn in turns]
+    return [asked, reply, output_of(reply, answer), reply_message(prompts.answer(answer))]
 
 
 async def _act(reply: Reply, actor: Actor, gate: Gate, trace: Trace) -> list[Message]:

@@ -112,6 +112,8 @@ class Header(_Logged):
     limits: EpisodeLimits = EpisodeLimits()
     writes: WriteRules = WriteRules()
     forgiving: bool = False
+    examples_as_text: bool = False
+    """A server refused the worked examples as earlier turns, so every arm has them in its instructions."""
     lab: LabRecord | None = None
     prompts_sha256: str | None = None
     """Covers the tasks, the tools' definitions and the prompts in every phrasing."""
@@ -154,7 +156,7 @@ class Request(Record):
     trimmed: bool = False
     """Part of its reply was set aside, so its output tokens don't measure the reply's replay."""
     spare: Usage | None = None
-    """It was sent twice, as a stop text seemed to have cut it. This is the usage of the try not kept."""
+    """It was sent twice, as a stop text or a low limit seemed to cut it. The usage of the try not kept."""
     retold: bool = False
     """An outside agent rewrote the earlier replies, so their own counts don't measure their replay."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from codemode_harness.errors import UsageError
@@ -10,6 +11,8 @@ from codemode_harness.models.chat_format import chat_request, read_reply
 from codemode_harness.models.endpoint import Endpoint, header_value, hosted_endpoint
 from codemode_harness.models.failures import Response, Server
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply
+from codemode_harness.models.replay import Replay
+from codemode_harness.models.room import Room, with_limit
 from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, RequestSettings, randomness
 from codemode_harness.models.stop_texts import StopTexts
 from codemode_harness.models.transport import Transport, open_transport
@@ -20,6 +23,13 @@ _EXAMPLE = "http://localhost:8000/v1"
 _HEADER_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 _LIMIT_NAMES = ("max_completion_tokens", "max_tokens")
 _UNKNOWN_NAME = "(?is)(?=.*(unsupported|not supported|unknown|unrecognized|unexpected|not permitted|instead))"
+_NO_REASONING = Fallback(
+    r"(?is)\A(?!.*(reasoning_content|signature))(?=.*\btools\b).*reasoning",
+    drop=(),
+    add={"reasoning_effort": "none"},
+    note="The server takes tools only with reasoning off, so it was off in every arm. "
+    "With -m openai-responses/NAME the model can do both.",
+)
 
 
 def check(name: str, options: ModelOptions) -> None:
@@ -68,6 +78,7 @@ def _settings(options: ModelOptions, *, official: bool) -> RequestSettings:
             drop=("parallel_tool_calls",),
             note="The server refused `parallel_tool_calls`, so the model may be held to one call a reply.",
         ),
+        *([_NO_REASONING] if options.thinking is None else []),
         NO_TEMPERATURE,
     ]
     return RequestSettings(ours, options.provider_options, fallbacks)
@@ -82,28 +93,40 @@ class OpenAI:
         self._official = self._address.parts.hostname == _HOST
         self._settings = _settings(options, official=self._official)
         self._stop_texts = StopTexts("stop")
+        self._replay = Replay()
+        limit = next(self._settings.sent[name] for name in _LIMIT_NAMES if name in self._settings.sent)
+        is_set = options.max_output_tokens or options.provider_options.keys() & _LIMIT_NAMES
+        self._room = Room(limit, None if is_set else hosted.MAX_OUTPUT_TOKENS_THINKING)
 
     @property
     def info(self) -> ModelInfo:
         spec, is_strict = f"openai/{self._name}", self._options.strict_tools
-        return hosted.describe(spec, self._address, self._settings, official=self._official, strict=is_strict)
+        info = hosted.describe(spec, self._address, self._settings, official=self._official, strict=is_strict)
+        return self._room.shown_in(info.model_copy(update={"notes": (*info.notes, *self._replay.notes)}))
 
     async def complete(
         self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
     ) -> Reply:
+        return await self._room.ask(lambda limit: self._complete(messages, tools, stop, limit))
+
+    async def _complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str], limit: int
+    ) -> Reply:
         closed = {tool.name: strict.closed_parameters(tool) for tool in tools if self._options.strict_tools}
 
-        async def post(settings: dict[str, Any]) -> Response:
-            body = chat_request(messages, tools, settings)
+        async def post(history: Sequence[Message], settings: dict[str, Any]) -> Response:
+            body = chat_request(history, tools, with_limit(settings, limit))
             for entry in body["tools"] if closed else ():
                 parameters = strict.all_required(closed[entry["function"]["name"]])
                 entry["function"] |= {"strict": True, "parameters": parameters}
             return await self._transport.request("/chat/completions", {"model": self._name} | body)
 
-        response = await self._settings.send(self._stop_texts.around(post, stop))
+        response = await self._replay.send(
+            messages,
+            lambda history: self._settings.send(self._stop_texts.around(partial(post, history), stop)),
+        )
         if not response.ok:
             return self._transport.server.judge(response)
-        limit = next(self._settings.sent[name] for name in _LIMIT_NAMES if name in self._settings.sent)
         reply = read_reply(response.body, messages, tools_offered=bool(tools), limit=limit)
         if not closed:
             return reply

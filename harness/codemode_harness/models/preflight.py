@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Sequence
 
-from codemode_harness.errors import RunError
+from codemode_harness import prompts
+from codemode_harness.errors import DeadEnd
 from codemode_harness.models.protocol import Model, Outage, Reply
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 from codemode_harness.schema.restricting import facts
@@ -25,12 +26,32 @@ _ARGUMENT, _RESULT = "argument7391", "result7391"
 _MOST_CHARACTERS_A_TOKEN = 12
 
 
-async def preflight(model: Model, *, question: str, tools: Sequence[ToolDefinition], send: Send) -> list[str]:
-    """Return warnings for the report. Raises `RunError` for what would spoil every episode."""
+async def rehearse(messages: Sequence[Message], tools: Sequence[ToolDefinition], send: Send) -> Reply:
+    """Return the reply, once the server has also taken a result for each of its calls. No tool is run."""
+    reply = await send(messages, tools)
+    if tools and reply.message.calls and not reply.fault:
+        results = (
+            Message(role="tool", cause="result", call_id=call.id, content=prompts.PREFLIGHT_RESULT)
+            for call in reply.message.calls
+        )
+        await send([*messages, reply.message, *results], tools)
+    return reply
+
+
+async def preflight(
+    model: Model, *, question: str, tools: Sequence[ToolDefinition], send: Send, heard: Reply | None = None
+) -> list[str]:
+    """Return warnings for the report. Raises `RunError` for what would spoil every episode.
+
+    `heard` is a rehearsal's reply. If it shows what the probe would, the probe isn't sent.
+    """
     messages = [Message(role="user", cause="question", content=question)]
-    reply = await send(messages, [PROBE] if tools else [])
+    if heard and not heard.fault and (heard.message.calls or not tools):
+        reply = heard
+    else:
+        reply = await rehearse(messages, [PROBE] if tools else [], send)
     if reply.fault == "context_overflow":
-        raise RunError(
+        raise DeadEnd(
             f"The context window of {model.info.name} can't hold one short question ({reply.detail}). "
             "Give it a larger window, or lower --max-output-tokens."
         )
@@ -59,7 +80,7 @@ def _doubts_about(reply: Reply, *, expect_call: bool) -> list[str]:
     doubts = []
     if reply.fault:
         doubts.append(f"The model's reply to the preflight question was unusable: {reply.detail}.")
-    elif expect_call and not any(call.name == PROBE.name for call in reply.message.calls):
+    elif expect_call and not reply.message.calls:
         doubts.append(
             "The model didn't call the one tool that the preflight question needs. "
             "It may be poor at tool calls, or its server may not pass them on."

@@ -74,6 +74,8 @@ class Reply(Record):
     """The server's words about the fault."""
     truncated: bool = False
     """The reply was stopped at `max_output_tokens`."""
+    spare: Usage | None = None
+    """The usage of an earlier try that was set aside."""
 
 
 class Model(Protocol):

@@ -72,3 +72,8 @@ def length_stop(usage: Usage, limit: int | None) -> Stop:
     """Servers say "length" for both limits. A reply that is short of its own limit met the window."""
     short = limit is not None and usage.output_tokens is not None and usage.output_tokens < limit
     return "window" if short else "output_limit"
+
+
+def is_cut(reply: Reply) -> bool:
+    """The model was still writing when it met its limit, or the end of the window."""
+    return reply.truncated or (reply.fault == "context_overflow" and reply.usage.output_tokens is not None)

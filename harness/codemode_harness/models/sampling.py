@@ -25,6 +25,9 @@ class Fallback:
     add: Mapping[str, Any] = field(default_factory=dict)
     note: str | None = None
 
+    def fits(self, settings: Mapping[str, Any], words: str) -> bool:
+        return all(name in settings for name in self.drop[:1]) and bool(re.search(self.refusal, words))
+
 
 NO_TEMPERATURE = Fallback(
     # Not every server says what it refused, so this one matches any refusal and is tried last.
@@ -40,14 +43,14 @@ class RequestSettings:
     def __init__(self, ours: dict[str, Any], users: dict[str, Any], fallbacks: Sequence[Fallback]) -> None:
         self.sent = ours | users
         self.notes: tuple[str, ...] = ()
-        self._fallbacks = [fallback for fallback in fallbacks if fallback.drop[0] not in users]
+        self._fallbacks = [one for one in fallbacks if next(iter(one.drop or one.add)) not in users]
         self._users = users
 
     async def send(self, post: Callable[[dict[str, Any]], Awaitable[Response]]) -> Response:
         settings, notes, untried = self.sent, self.notes, list(self._fallbacks)
         response = await post(settings)
         while response.status in (400, 422) and not model_fault(response):
-            fitting = (f for f in untried if f.drop[0] in settings and re.search(f.refusal, response.words))
+            fitting = (one for one in untried if one.fits(settings, response.words))
             if not (fallback := next(fitting, None)):
                 break
             untried.remove(fallback)

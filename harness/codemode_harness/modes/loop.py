@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from typing import Protocol
 
+from codemode_harness.episode.examples import as_history
 from codemode_harness.episode.meter import EpisodeEnded, Meter
 from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.gate.gate import Gate
@@ -74,16 +75,9 @@ class LoopMode(ABC):
 
     @cached_property
     def opening(self) -> tuple[Message, ...]:
-        turns = [Message(role="system", cause="instructions", content=self.instructions, defines=self.stubs)]
-        for number, example in enumerate(self.examples, start=1):
+        turns = []
+        for example in self.examples:
             asked = self.inputs.phrasing.ask(example.facts, example.question)
-            turns.append(Message(role="user", cause="example", content=asked))
-            turns += [_as_example(turn, number) for turn in self.demonstrate(example)]
-        return tuple(turns)
-
-
-def _as_example(turn: Message, number: int) -> Message:
-    """Some providers refuse a history in which two calls share an id."""
-    calls = tuple(call.model_copy(update={"id": f"{call.id}_{number}"}) for call in turn.calls)
-    call_id = turn.call_id and f"{turn.call_id}_{number}"
-    return turn.model_copy(update={"cause": "example", "calls": calls, "call_id": call_id, "defines": ""})
+            turns += [Message(role="user", cause="example", content=asked), *self.demonstrate(example)]
+        system = Message(role="system", cause="instructions", content=self.instructions, defines=self.stubs)
+        return (system, *as_history(turns))

@@ -13,6 +13,7 @@ from codemode_harness.report import markdown, page, spreadsheet
 from codemode_harness.report.content import Report
 from codemode_harness.report.repeat import repeat_command
 from codemode_harness.report.terminal import print_report
+from codemode_harness.results.refusals import resume_helps
 from codemode_harness.words import command
 
 STRONGER_MODEL = "ollama/qwen3.5:9b"
@@ -24,6 +25,10 @@ class Finished(Protocol):
     @property
     def summary(self) -> Any:
         """The record that `--json` prints. Its `complete` decides the exit status."""
+
+    @property
+    def resume_helps(self) -> bool:
+        """It lacks pairs that `resume` may get."""
 
     def print(self, out: Console) -> None: ...
 
@@ -62,6 +67,10 @@ class FinishedRun:
     @property
     def summary(self) -> Any:
         return self.report.summary
+
+    @property
+    def resume_helps(self) -> bool:
+        return not self.summary.complete and resume_helps(self.run)
 
     def print(self, out: Console) -> None:
         print_report(self.report, out)

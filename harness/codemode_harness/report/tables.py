@@ -33,6 +33,7 @@ def side_by_side(summary: Summary) -> Rows:
         ("  input tokens", lambda arm: _tokens(arm, arm.input_tokens)),
         ("  of them, cached", lambda arm: _tokens(arm, arm.cached_tokens)),
         ("  output tokens", lambda arm: _tokens(arm, arm.output_tokens)),
+        ("  of them, reasoning", lambda arm: _tokens(arm, arm.reasoning_tokens)),
         ("Round-trips a right answer", lambda arm: _per_correct(arm, "round_trips", ",.1f")),
         ("Tokens a right answer", lambda arm: _per_correct(arm, "tokens", ",.0f")),
     ]
@@ -41,6 +42,8 @@ def side_by_side(summary: Summary) -> Rows:
         lines.insert(
             2, (f"  pass^{k}", lambda arm: f"{arm.pass_k[k - 1]:.0%}" if len(arm.pass_k) == k else "-")
         )
+    if not any(arm.reasoning_tokens for arm in arms):
+        lines = [line for line in lines if "reasoning" not in line[0]]
     if all(arm.cached_tokens is None for arm in arms):
         lines = [line for line in lines if "cached" not in line[0]]
     if any(arm.cost_without_caching is not None for arm in arms):

@@ -188,7 +188,8 @@ def describe_turn(turn: Turn) -> str:
     sent, written = ("unknown" if n is None else f"{n:,}" for n in (usage.input_tokens, usage.output_tokens))
     stopped = ", stopped at the output limit" if turn.request.truncated else ""
     reused = ", shared with another variant" if turn.request.reused else ""
-    return f"tokens: {sent} in, {written} out{stopped}{reused}"
+    thought = f" ({usage.reasoning_tokens:,} reasoning)" if usage.reasoning_tokens else ""
+    return f"tokens: {sent} in, {written} out{thought}{stopped}{reused}"
 
 
 def endings(episode: Episode) -> list[tuple[str, str]]:

@@ -11,6 +11,7 @@ from codemode_harness.results.advice import advise, recommend
 from codemode_harness.results.caveats import caveats
 from codemode_harness.results.comparisons import compare_arms
 from codemode_harness.results.pairs import Pair, planned_pairs, tallies, whole_pairs
+from codemode_harness.results.refusals import refused_pairs
 from codemode_harness.results.summary import (
     ArmSummary,
     Figures,
@@ -45,6 +46,7 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         scripted=any(arm.model.scripted for arm in header.arms),
         sandbox=header.sandbox.name if header.sandbox else None,
         excluded=excluded,
+        refused=len(refused_pairs(run)),
         unfinished=unfinished,
         modes={arm.label: _arm(arm, pairs, run) for arm in header.arms},
         comparisons=tuple(
@@ -87,6 +89,7 @@ def _figures(arm: str, pairs: Sequence[Pair]) -> Figures:
         input_tokens=_known_sum(one.input_tokens for one in usage),
         cached_tokens=_known_sum(one.cached_tokens for one in usage),
         output_tokens=_known_sum(one.output_tokens for one in usage),
+        reasoning_tokens=_known_sum(one.reasoning_tokens for one in usage),
         unknown_usage=sum(one.input_tokens is None or one.output_tokens is None for one in usage),
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from codemode_harness.log.reading import Run
 from codemode_harness.results.answer_forms import gap_in_form
 from codemode_harness.results.pairs import whole_pairs
+from codemode_harness.results.refusals import refused_pairs
 from codemode_harness.results.summary import ArmSummary, Comparison, Summary
 from codemode_harness.results.tool_errors import tool_error_warnings
 from codemode_harness.words import counted
@@ -32,11 +33,23 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
         yield "`reference` is scripted, not a model. It plays the best known plans, so its costs are floors."
     if summary.unfinished:
         yield f"The run is incomplete: {counted(summary.unfinished, 'pair')} of episodes didn't finish."
-    if summary.excluded:
-        cause = next(episode.detail for episode in run.episodes if episode.outcome == "outage")
-        yield f"Left out, for an outage: {counted(summary.excluded, 'pair')} of episodes. The first: {cause}"
+    yield from _of_its_losses(summary, run)
     yield from _of_its_troubles(run)
     yield from tool_error_warnings(run)
+
+
+def _of_its_losses(summary: Summary, run: Run) -> Iterator[str]:
+    refused = refused_pairs(run)
+    if lost := summary.excluded - len(refused):
+        cause = next(
+            one.detail for one in run.episodes if one.outcome == "outage" and one.pair not in refused
+        )
+        yield f"Left out, for an outage: {counted(lost, 'pair')} of episodes. The first: {cause}"
+    if first := next(iter(refused.values()), None):
+        yield (
+            f"Left out, since the server refused a request: {counted(len(refused), 'pair')} of episodes. "
+            f"The first, of {first.task} in {first.arm}: {first.detail}"
+        )
 
 
 def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:

@@ -19,6 +19,8 @@ class Figures(Record):
     input_tokens: int | None
     cached_tokens: int | None
     output_tokens: int | None
+    reasoning_tokens: int | None = None
+    """The part of the output that was thinking."""
     unknown_usage: int
     """Requests that came without usage. Above 0, token totals and costs mean "at least"."""
 
@@ -177,7 +179,9 @@ class Summary(Record):
     scripted: bool
     sandbox: str | None
     excluded: int
-    """Pairs that an outage spoiled."""
+    """Pairs that an outage spoiled, or that the server refused."""
+    refused: int = 0
+    """How many of the excluded pairs the server refused."""
     unfinished: int
     """Pairs that the run didn't get to, or stopped in."""
     modes: dict[str, ArmSummary]

@@ -66,7 +66,7 @@ def build_header(
                 traits=arm.traits,
                 model=_model([arms[place] for arms in servers]),
                 price=arm.price,
-                opening=arm.mode.opening,
+                opening=arm.opening,
                 definitions=arm.mode.definitions,
                 definition_tokens=findings.definition_tokens[arm.label],
                 readable={name: table.names for name, table in arm.mode.tables.items()}
@@ -80,6 +80,7 @@ def build_header(
         limits=rules.limits,
         writes=rules.writes,
         forgiving=rules.aliases is not None,
+        examples_as_text=servers[0][0].examples_as_text,
         **prepared.for_header,
         prompts_sha256=prompts_digest(prepared),
         warnings=tuple(dict.fromkeys((*prepared.warnings, *findings.doubts))),

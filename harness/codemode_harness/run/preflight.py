@@ -1,17 +1,23 @@
 """Check a server's models before any episode."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from codemode_harness import prompts
 from codemode_harness.clock import Clock
 from codemode_harness.episode.episode import Arm
 from codemode_harness.episode.meter import Budget, Meter
-from codemode_harness.errors import RunError
+from codemode_harness.errors import DeadEnd, RunError
 from codemode_harness.models.health import Health
-from codemode_harness.models.preflight import preflight
-from codemode_harness.models.protocol import Model, ModelInfo, Outage, Reply
+from codemode_harness.models.preflight import preflight, rehearse
+from codemode_harness.models.protocol import Model, ModelInfo, Outage, Refusal, Reply
 from codemode_harness.records import Message, ToolDefinition, Usage
+
+_CHECK_OPTIONS = "Check the model's name and options against what this server accepts."
+_AS_TEXT = (
+    "The server refused the worked examples as earlier turns, so every arm has them as text in its "
+    "instructions. It said: {said}"
+)
 
 
 @dataclass
@@ -23,6 +29,11 @@ class Findings:
     cost: float = 0
     retries: int = 0
     definition_tokens: dict[str, int | None] = field(default_factory=dict)
+    examples_as_text: bool | None = None
+    """None until a server refuses them as turns. A resumed run keeps the form that it began with."""
+
+    def applied_to(self, arm: Arm) -> Arm:
+        return replace(arm, examples_as_text=bool(self.examples_as_text))
 
 
 @dataclass(frozen=True)
@@ -54,10 +65,14 @@ async def run_preflight(arms: Sequence[Arm], budget: Budget, findings: Findings)
         price, health = own[0].price, Health(own[0].health.warn, is_running=False)
         meter = Meter(model, steps=0, budget=budget, price=price, clock=Clock(), health=health)
         try:
-            doubts = [] if model.info.scripted else await _preflight(_Retried(model, meter), own, budget)
+            doubts = (
+                [] if model.info.scripted else await _preflight(_Retried(model, meter), own, budget, findings)
+            )
             for arm in own:
                 if arm.label not in findings.definition_tokens:
                     findings.definition_tokens[arm.label] = await _measure_definitions(arm, meter)
+        except Refusal as refusal:
+            raise _with_fix(refusal, _CHECK_OPTIONS) from None
         except Outage as outage:
             raise RunError(
                 f"{model.info.name} doesn't answer, after {meter.retries} retries: {outage}"
@@ -69,13 +84,69 @@ async def run_preflight(arms: Sequence[Arm], budget: Budget, findings: Findings)
         findings.doubts += [f"{model.info.name}: {doubt}" if len(models) > 1 else doubt for doubt in doubts]
 
 
-async def _preflight(model: _Retried, arms: Sequence[Arm], budget: Budget) -> list[str]:
-    tools = max((arm.mode.definitions for arm in arms), key=len)
-    doubts = await preflight(model, question=prompts.PREFLIGHT_QUESTION, tools=tools, send=model.complete)
+async def _preflight(model: _Retried, arms: Sequence[Arm], budget: Budget, findings: Findings) -> list[str]:
+    # The first reply settles which settings the server takes, and it may refuse some only beside tools.
+    arms = sorted(arms, key=lambda arm: -len(arm.mode.definitions))
+    replies = await _rehearse_in_a_form_that_is_taken(model, arms, findings)
+    doubts = await preflight(
+        model,
+        question=prompts.PREFLIGHT_QUESTION,
+        tools=arms[0].mode.definitions,
+        send=model.complete,
+        heard=replies[0],
+    )
     is_uncounted = all(request.usage.input_tokens is None for request in model.meter.requests)
     if (budget.max_tokens or budget.max_cost) and is_uncounted:
-        raise RunError(f"{model.info.name} reports no usage, so --max-tokens and --max-cost can't be kept.")
+        raise DeadEnd(f"{model.info.name} reports no usage, so --max-tokens and --max-cost can't be kept.")
     return doubts
+
+
+async def _rehearse_in_a_form_that_is_taken(
+    model: _Retried, arms: Sequence[Arm], findings: Findings
+) -> list[Reply]:
+    replies = []
+    for arm in map(findings.applied_to, arms):
+        try:
+            replies.append(await rehearse(arm.rehearsal, arm.mode.definitions, model.complete))
+        except Refusal as refusal:
+            if findings.examples_as_text is not None or len(arm.opening) == 1:
+                raise _with_fix(refusal, await _fix_for(model, arm, refusal)) from None
+            findings.examples_as_text = True
+            replies = await _rehearse_in_a_form_that_is_taken(model, arms, findings)
+            findings.doubts.append(_AS_TEXT.format(said=refusal.said))
+            break
+    return replies
+
+
+async def _fix_for(model: _Retried, arm: Arm, refusal: Refusal) -> str:
+    """Servers' words differ, so the cause is found by sending ever more of the request."""
+    if "/responses" in refusal.said:
+        return "Use -m openai-responses/NAME, or drop --thinking."
+    *opening, question = arm.rehearsal
+    tools = arm.mode.definitions
+    tries: list[tuple[list[Message], Sequence[ToolDefinition], str]] = [
+        ([question], (), _CHECK_OPTIONS),
+        (
+            [question],
+            tools,
+            f"It refuses the tools of {arm.label}. See `harness check -m MODEL`, or --allow.",
+        ),
+        ([*opening, question], tools, f"It refuses the prompt of {arm.label}. Use a model that takes it."),
+    ]
+    for messages, offered, fix in tries:
+        try:
+            await model.complete(messages, offered)
+        except Refusal:
+            return fix
+    return (
+        "It refuses the result of a call that the model made. "
+        "Name the model with its vendor's own provider in -m, or mend the server's chat template."
+    )
+
+
+def _with_fix(refusal: Refusal, fix: str) -> RunError:
+    """Another key can be given to `resume`, and other settings can't."""
+    return RunError(str(refusal)) if refusal.may_be_the_key else DeadEnd(f"{refusal.said}\n{fix}")
 
 
 async def _measure_definitions(arm: Arm, meter: Meter) -> int | None:

@@ -28,6 +28,7 @@ from codemode_harness.run.open_files import allow_open_files
 from codemode_harness.run.order import Order, needs_blocks
 from codemode_harness.run.preflight import Findings, run_preflight
 from codemode_harness.run.preparation import COMPARISON, Prepared, Recipe, check_runnable
+from codemode_harness.run.refusals import Refusals
 from codemode_harness.run.schedule import Schedule, Watcher
 from codemode_harness.run.settings import Settings
 from codemode_tasks.suite import Suite
@@ -96,6 +97,7 @@ class Runner:
             findings = Findings()
             if history:
                 findings.definition_tokens = {arm.label: arm.definition_tokens for arm in history.header.arms}
+                findings.examples_as_text = history.header.examples_as_text
             servers = await self._start_servers(prepared, findings)
             arms = [arm for server in servers for arm in server]
             log = LogWriter(folder, prepared.rules.redactor)
@@ -112,8 +114,9 @@ class Runner:
                 log.write(header := build_header(settings, prepared, servers, findings))
             self.watcher.started(header, folder, history.done if history else 0)
             order = Order(header, suite.tasks, servers, history, in_blocks=needs_blocks(settings, prepared))
+            served = (arm for done in history.finished.values() for arm in done) if history else ()
             self.stopped = await Schedule(
-                prepared, order, settings.seed, self.budget, log, self.watcher
+                prepared, order, settings.seed, self.budget, log, self.watcher, Refusals(served)
             ).run()
             with suppress(RunError):  # A full disk has stopped the run already.
                 news = [note for arm in arms for note in arm.model.info.notes]
@@ -146,7 +149,7 @@ class Runner:
         self.needs_every_server = False
         for doubt in findings.doubts:
             self.watcher.warn(doubt)
-        return servers
+        return [[findings.applied_to(arm) for arm in server] for server in servers]
 
     async def _start_server(
         self, place: int, label: str | None, prepared: Prepared, findings: Findings

@@ -9,6 +9,7 @@ from codemode_harness.episode.episode import Arm
 from codemode_harness.errors import UsageError
 from codemode_harness.log.format import METHOD, Header, Resumption
 from codemode_harness.models.protocol import ModelInfo
+from codemode_harness.models.room import LIMIT_NAMES
 from codemode_harness.run.header import PACKAGE, prompts_digest
 from codemode_harness.run.preparation import Prepared
 from codemode_tasks.redaction import Redactor
@@ -78,7 +79,9 @@ def require_alike(first: Sequence[Arm], other: Sequence[Arm]) -> None:
 
 def _model_change(was: ModelInfo, now: ModelInfo, redactor: Redactor) -> str | None:
     def facts(info: ModelInfo) -> Any:
-        return redactor.without_values(info.model_dump(mode="json", exclude={"server", "notes"}))
+        # The limit on a reply grows when the model first thinks, which may be after the preflight.
+        left_out: dict[str, Any] = {"server": True, "notes": True, "sampling": set(LIMIT_NAMES)}
+        return redactor.without_values(info.model_dump(mode="json", exclude=left_out))
 
     old, new = facts(was), facts(now)
     for name in old:

@@ -14,6 +14,7 @@ from codemode_harness.log.writing import LogWriter
 from codemode_harness.run.lost_tools import MOST_TRIES, LostTools
 from codemode_harness.run.order import Job, Lane, Order
 from codemode_harness.run.preparation import Prepared
+from codemode_harness.run.refusals import Refusals
 from codemode_sandbox import SandboxError
 from codemode_tasks.errors import SuiteError
 
@@ -40,6 +41,7 @@ class Schedule:
     budget: Budget
     log: LogWriter
     watcher: Watcher
+    refusals: Refusals
     _stop: str | None = None
     _lost_tools: LostTools = field(default_factory=LostTools)
     _reviving: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -72,6 +74,7 @@ class Schedule:
     async def _run(self, lane: Lane, job: Job) -> None:
         arm, suite = lane.arms[job.arm], self.prepared.suite
         lane.busy += 1
+        self.refusals.started(arm.label, job.pair)
         try:
             episode = await run_episode(
                 arm, job.task, suite=suite, budget=self.budget, seed=self.seed, repeat=job.repeat
@@ -85,8 +88,9 @@ class Schedule:
             raise asyncio.CancelledError
         self.log.write(episode := self._lost_tools.judged(episode))
         self.watcher.finished(episode)
+        self.refusals.ended(episode)
         detail = episode.detail or ""
-        if episode.outcome in OUTCOMES or episode.reason == "tools_lost":
+        if episode.outcome in OUTCOMES or episode.reason in ("tools_lost", "refused"):
             arm.health.episode_ended(None)
         elif episode.outcome == "stopped" and self.budget.exhausted:
             self._stop = self._stop or detail

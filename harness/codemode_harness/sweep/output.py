@@ -12,6 +12,7 @@ from codemode_harness.report.finished import FinishedRun
 from codemode_harness.report.page import PAGE_NAME
 from codemode_harness.report.repeat import repeat_command
 from codemode_harness.results import wording
+from codemode_harness.results.refusals import is_dead_end, resume_helps
 from codemode_harness.sweep import terminal
 from codemode_harness.sweep.summary import read_plan, read_sweep
 
@@ -35,6 +36,13 @@ class FinishedSweep:
     def __init__(self, folder: Path) -> None:
         self.folder, self.summary, plan = folder, read_sweep(folder), read_plan(folder)
         self.point_folders = [plan.folder_of(point.value, folder) for point in self.summary.points]
+        self._has_every_point = len(self.point_folders) == len(plan.values)
+
+    @property
+    def resume_helps(self) -> bool:
+        points = zip(self.summary.points, self.point_folders, strict=True)
+        runs = [read_run(folder) for point, folder in points if not point.complete]
+        return not any(map(is_dead_end, runs)) and (not self._has_every_point or any(map(resume_helps, runs)))
 
     def print(self, out: Console) -> None:
         terminal.print_sweep(self.summary, out)

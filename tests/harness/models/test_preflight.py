@@ -52,7 +52,12 @@ def test_a_template_that_drops_something_is_named(template, said):
     ],
 )
 def test_a_server_that_cannot_render_is_judged_by_its_replies(script, said):
-    warnings, _ = scripted("openai", script, check)
+    replies = iter(script)
+
+    def answer(body):
+        return openai_reply("OK") if body["messages"][-1]["role"] == "tool" else next(replies)
+
+    warnings, _ = scripted("openai", answer, check)
     assert len(warnings) == len(said)
     assert all(part in warning for part, warning in zip(said, warnings, strict=True))
 

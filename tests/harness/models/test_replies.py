@@ -7,7 +7,7 @@ import pytest
 from codemode_harness.models.protocol import Outage, Refusal
 from codemode_harness.records import Message, ToolCall, Usage
 from harness.models.support import FIND_ORDERS, PROVIDERS, ask, question, results, scripted, two_rounds
-from scripted_server import REPLY, anthropic_reply, ollama_reply, openai_reply
+from scripted_server import REPLY, anthropic_reply, error, ollama_reply, openai_reply
 
 every_provider = pytest.mark.parametrize("provider", PROVIDERS)
 
@@ -195,3 +195,21 @@ def test_a_reply_that_the_server_ended_is_not_the_models(text, finish, kind):
 )
 def test_a_servers_own_name_for_an_ordinary_ending_is_understood(text, finish, fault):
     assert scripted("openai", ending(text, finish), ask)[0].fault == fault
+
+
+@pytest.mark.parametrize(("refused", "kept"), [("annotations", {"reasoning"}), ("reasoning", set())])
+def test_a_server_that_refuses_its_own_fields_gets_the_reply_without_them(refused, kept):
+    body = openai_reply(calls=[("find_orders", {})])
+    body["choices"][0]["message"] |= {"annotations": [], "reasoning": "Hm."}
+
+    def answer(request):
+        return error(400, "Unsupported") if any(refused in one for one in request["messages"]) else body
+
+    async def twice(model):
+        await two_rounds(model)
+        await two_rounds(model)
+        return model.info
+
+    info, bodies = scripted("openai", answer, twice)
+    assert bodies[-1]["messages"][1].keys() == {"role", "content", "tool_calls", *kept}
+    assert len(bodies[-2]["messages"]) == 1 and "left out" in info.notes[0]

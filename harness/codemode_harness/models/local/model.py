@@ -16,6 +16,7 @@ from codemode_harness.models.local.engine import Engine, gguf_path, start_engine
 from codemode_harness.models.local.weights import Checkpoint, locate
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply
 from codemode_harness.models.replies import Stop, make_reply, with_fault
+from codemode_harness.models.room import Room
 from codemode_harness.models.sampling import randomness
 from codemode_harness.models.stop_texts import with_stop_texts
 from codemode_harness.models.transport import Transport, open_transport
@@ -26,6 +27,7 @@ WINDOW = 8192
 MOST_SLOTS = 4
 """Each holds a window of its own: 1.6 GB for the default model."""
 MAX_OUTPUT_TOKENS = 512
+MAX_OUTPUT_TOKENS_THINKING = 4096
 SMOLLM_OUTPUT_TOKENS = 192
 """Room for a five-step plan. A longer reply from this model is nearly always a loop."""
 _RESTART = "Run the command again."
@@ -65,7 +67,9 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
             # llama.cpp constrains calls with a grammar for some chat templates, and doesn't say which.
             schemas_enforced=False if is_smollm else None,
         )
-        model = LlamaCpp(info, settings, engine, transport, slots)
+        is_set = is_smollm or options.max_output_tokens or "max_tokens" in options.provider_options
+        room = Room(settings["max_tokens"], None if is_set else MAX_OUTPUT_TOKENS_THINKING)
+        model = LlamaCpp(info, settings, room, engine, transport, slots)
         yield SmolLM(model) if is_smollm else model
 
 
@@ -83,38 +87,47 @@ class LlamaCpp:
     """A GGUF file with its own chat template, and llama.cpp's parsing of its calls."""
 
     def __init__(
-        self, info: ModelInfo, settings: dict[str, Any], engine: Engine, transport: Transport, slots: int
+        self,
+        info: ModelInfo,
+        settings: dict[str, Any],
+        room: Room,
+        engine: Engine,
+        transport: Transport,
+        slots: int,
     ) -> None:
-        self.info = info
+        self._info = info
         self._settings = settings
+        self._room = room
         self._engine = engine
         self._transport = transport
         # Waiting here for a slot keeps the wait out of the request's time limit.
         self._turn = asyncio.Semaphore(slots)
 
+    @property
+    def info(self) -> ModelInfo:
+        return self._room.shown_in(self._info)
+
     async def complete(
         self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
     ) -> Reply:
-        async with self._turn:
-            response = await self._post("/v1/chat/completions", messages, tools, stop)
-        if not response.ok:
-            return _SERVER.judge(response)
-        limit = self.info.sampling["max_tokens"]
-        return read_reply(response.body, messages, tools_offered=bool(tools), limit=limit)
+        request = chat_request(messages, tools, with_stop_texts(self._settings, "stop", stop))
+
+        async def send(limit: int) -> Reply:
+            async with self._turn:
+                response = await self._post("/v1/chat/completions", request | {"max_tokens": limit})
+            if not response.ok:
+                return _SERVER.judge(response)
+            return read_reply(response.body, messages, tools_offered=bool(tools), limit=limit)
+
+        return await self._room.ask(send)
 
     async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
-        return (await self._post("/apply-template", messages, tools)).body.get("prompt")
+        request = chat_request(messages, tools, self._settings)
+        return (await self._post("/apply-template", request)).body.get("prompt")
 
-    async def _post(
-        self,
-        path: str,
-        messages: Sequence[Message],
-        tools: Sequence[ToolDefinition],
-        stop: Sequence[str] = (),
-    ) -> Response:
-        settings = with_stop_texts(self._settings, "stop", stop)
+    async def _post(self, path: str, request: dict[str, Any]) -> Response:
         try:
-            return await self._transport.request(path, chat_request(messages, tools, settings))
+            return await self._transport.request(path, request)
         except Outage:
             await self._engine.raise_if_stopped()
             raise

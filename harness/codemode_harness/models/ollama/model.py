@@ -16,6 +16,7 @@ from codemode_harness.models.failures import Server
 from codemode_harness.models.ollama.wire import chat_request, read_reply
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply
 from codemode_harness.models.replies import mapping
+from codemode_harness.models.room import Room
 from codemode_harness.models.sampling import randomness
 from codemode_harness.models.stop_texts import with_stop_texts
 from codemode_harness.models.transport import Transport, open_transport
@@ -125,7 +126,7 @@ class Ollama:
                     f"The context window was lowered to {trained} tokens, which {name} was trained on."
                 )
 
-        self.info = ModelInfo(
+        self._info = ModelInfo(
             name=f"ollama/{name}",
             server=f"ollama {version}",
             context_window=settings["num_ctx"],
@@ -142,18 +143,30 @@ class Ollama:
         self._own_stops = _stop_texts(card)
         self._counts_cached = version != _OMITS_CACHED_TOKENS
         self._transport = transport
+        # Some models, such as gpt-oss, think whatever `think` says.
+        is_set = options.max_output_tokens or "num_predict" in options.provider_options
+        self._room = Room(settings["num_predict"], None if is_set else MAX_OUTPUT_TOKENS_THINKING)
+
+    @property
+    def info(self) -> ModelInfo:
+        return self._room.shown_in(self._info)
 
     async def complete(
         self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
     ) -> Reply:
+        return await self._room.ask(lambda limit: self._complete(messages, tools, stop, limit))
+
+    async def _complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str], limit: int
+    ) -> Reply:
         request = chat_request(messages, tools) | self._fixed
+        request["options"] = request["options"] | {"num_predict": limit}
         if stop:
             # A request's stop texts replace the model's own, without which it may never end a turn.
             request["options"] = with_stop_texts({"stop": self._own_stops} | request["options"], "stop", stop)
         response = await self._transport.request("/api/chat", request)
         if not response.ok:
             return self._transport.server.judge(response)
-        limit = self.info.sampling["num_predict"]
         return read_reply(
             response.body, messages, tools_offered=bool(tools), limit=limit, counts_cached=self._counts_cached
         )
