@@ -7,10 +7,9 @@ from typing import Any
 
 from codemode_harness.lint.subject import Subject, names_in
 from codemode_harness.models.protocol import ModelOptions
-from codemode_harness.models.providers import check_model
+from codemode_harness.models.providers import PROVIDERS, check_model
 from codemode_harness.schema.walk import alternatives, subschemas
 
-_NONE_KNOWN = ("local", "openai", "anthropic")
 _STRUCTURE = {"$ref": "inline it", "oneOf": "use anyOf", "allOf": "merge it", "const": "use an enum of one"}
 _CONSTRAINTS = {
     *("default", "format", "pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
@@ -22,7 +21,7 @@ _FORMAT_IN_WORDS = re.compile(r"YYYY|ISO[ -]?8601|RFC ?3339|\bURL\b|\be\.g\.", r
 def drops_keywords(model: str) -> bool:
     provider, _, name = model.partition("/")
     # check_model would ask for a key and an SDK, so it is called only to explain a malformed name.
-    if model != "reference" and not (provider in ("ollama", *_NONE_KNOWN) and name.strip()):
+    if model != "reference" and not (provider in PROVIDERS and name.strip()):
         check_model(model, ModelOptions())
     return provider == "ollama"
 

@@ -18,14 +18,14 @@ from codemode_harness.models.replies import (
 )
 from codemode_harness.records import Message, ToolCall, ToolDefinition, Usage
 
-_ONLY_WITH_TOOLS = ("parallel_tool_calls", "tool_choice")
+ONLY_WITH_TOOLS = ("parallel_tool_calls", "tool_choice")
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _OWN_CACHE_COUNTS = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens")
 # Servers make up their own values of `finish_reason`, so these match parts of words.
-_MALFORMED = re.compile("malformed|unexpected_tool|repetition")
-_FILTERED = re.compile("filter|safety|sensitive|prohibited|recitation|blocklist|guardrail|moderat")
-_BROKEN_OFF = re.compile("error|fail|abort|cancel|interrupt|resource|overload|capacity|time_?out|unavailable")
-_WINDOW = re.compile("model_length|context")
+MALFORMED = re.compile("malformed|unexpected_tool|repetition")
+FILTERED = re.compile("filter|safety|sensitive|prohibited|recitation|blocklist|guardrail|moderat")
+BROKEN_OFF = re.compile("error|fail|abort|cancel|interrupt|resource|overload|capacity|time_?out|unavailable")
+WINDOW = re.compile("model_length|context")
 _ENDINGS = ("", "stop", "eos", "end_turn", "length", "tool_calls", "function_call")
 
 
@@ -41,7 +41,7 @@ def chat_request(
     if tools:
         request["tools"] = [tool_entry(tool) for tool in tools]
     else:
-        settings = {name: value for name, value in settings.items() if name not in _ONLY_WITH_TOOLS}
+        settings = {name: value for name, value in settings.items() if name not in ONLY_WITH_TOOLS}
     return request | settings
 
 
@@ -105,17 +105,17 @@ def read_reply(
     choice = mapping(choices[0] if isinstance(choices, list) and choices else None)
     finish = str(choice.get("finish_reason") or "").lower()[:60]
     ended = f"The server ended the reply with `{finish}`."
-    if _MALFORMED.search(finish):
+    if MALFORMED.search(finish):
         return failed("bad_reply", f"the server ended the reply with `{finish}`", usage)
-    if _FILTERED.search(finish):
+    if FILTERED.search(finish):
         raise Refusal(ended)
-    if _BROKEN_OFF.search(finish):
+    if BROKEN_OFF.search(finish):
         raise Outage(ended)
     if not isinstance(message := choice.get("message"), dict) or choice.get("error"):
         raise Outage("The server's answer holds no finished reply.")
     calls = [read_call(mapping(entry)) for entry in message.get("tool_calls") or ()]
     text = _text(message.get("content") or message.get("refusal"))
-    stop: Stop = "window" if _WINDOW.search(finish) else "end"
+    stop: Stop = "window" if WINDOW.search(finish) else "end"
     if not (finish in _ENDINGS or stop == "window" or calls or text.strip()):
         raise Outage(ended)
     reasoning = {name: message[name] for name in _REASONING_FIELDS if message.get(name)}

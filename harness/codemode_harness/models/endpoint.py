@@ -61,17 +61,3 @@ def endpoint(url: str, *, source: str, key_variable: str, example: str) -> Endpo
     if not valid or " " in url.strip() or not url.strip().isprintable():
         raise UsageError(f"{source} isn't an http or https address. Write it like {example}.")
     return Endpoint(parts, header_value(key_variable) or None)
-
-
-def hosted_endpoint(base_url: str | None, *, prefix: str, official: str, example: str) -> Endpoint:
-    """From `--base-url` or the maker's own variables. Only the maker's API is known to need a key."""
-    url_variable, key_variable = f"{prefix}_BASE_URL", f"{prefix}_API_KEY"
-    found = endpoint(
-        base_url or os.environ.get(url_variable) or official,
-        source="--base-url" if base_url else url_variable,
-        key_variable=key_variable,
-        example=example,
-    )
-    if not found.key and found.parts.hostname == urlsplit(official).hostname:
-        raise UsageError(f"{key_variable} isn't set. Run `export {key_variable}=...`, or give --base-url.")
-    return found

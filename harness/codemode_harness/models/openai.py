@@ -1,4 +1,4 @@
-"""`openai/`: OpenAI's Chat Completions API, and any server that is compatible with it."""
+"""`openai/` at any address but OpenAI's own: a server that is compatible with Chat Completions."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -8,20 +8,21 @@ from typing import Any
 from codemode_harness.errors import UsageError
 from codemode_harness.models import hosted, strict
 from codemode_harness.models.chat_format import chat_request, read_reply
-from codemode_harness.models.endpoint import Endpoint, header_value, hosted_endpoint
+from codemode_harness.models.endpoint import header_value
 from codemode_harness.models.failures import Response, Server
+from codemode_harness.models.hosted.vendors import OPENAI
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply
 from codemode_harness.models.replay import Replay
 from codemode_harness.models.room import Room, with_limit
 from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, RequestSettings, randomness
 from codemode_harness.models.stop_texts import StopTexts
 from codemode_harness.models.transport import Transport, open_transport
-from codemode_harness.records import Message, ToolCall, ToolDefinition
+from codemode_harness.records import Message, ToolDefinition
+from codemode_tasks.redaction import shown_options
 
-_HOST = "api.openai.com"
 _EXAMPLE = "http://localhost:8000/v1"
 _HEADER_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
-_LIMIT_NAMES = ("max_completion_tokens", "max_tokens")
+_LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
 _UNKNOWN_NAME = "(?is)(?=.*(unsupported|not supported|unknown|unrecognized|unexpected|not permitted|instead))"
 _NO_REASONING = Fallback(
     r"(?is)\A(?!.*(reasoning_content|signature))(?=.*\btools\b).*reasoning",
@@ -33,20 +34,14 @@ _NO_REASONING = Fallback(
 
 
 def check(name: str, options: ModelOptions) -> None:
-    if _endpoint(options).parts.path.rstrip("/").endswith("/chat/completions"):
+    if OPENAI.endpoint(options.base_url).parts.path.rstrip("/").endswith("/chat/completions"):
         raise UsageError(f"openai/ takes the base URL without /chat/completions, like {_EXAMPLE}.")
     hosted.refuse_context_window("openai", options)
 
 
-def _endpoint(options: ModelOptions) -> Endpoint:
-    return hosted_endpoint(
-        options.base_url, prefix="OPENAI", official=f"https://{_HOST}/v1", example=_EXAMPLE
-    )
-
-
 @asynccontextmanager
 async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
-    address = _endpoint(options)
+    address = OPENAI.endpoint(options.base_url)
     server = Server(
         address.origin,
         if_down="Check that the server is running and that --base-url names it.",
@@ -61,9 +56,9 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
         yield OpenAI(name, options, transport)
 
 
-def _settings(options: ModelOptions, *, official: bool) -> RequestSettings:
-    # Other servers may ignore the newer name without a word, so they get the older one first.
-    first, second = _LIMIT_NAMES if official else reversed(_LIMIT_NAMES)
+def _settings(options: ModelOptions) -> RequestSettings:
+    # A server may ignore the newer name without a word, so it gets the older one first.
+    first, second = _LIMIT_NAMES
     limit = hosted.output_limit(options)
     ours = randomness(options) | {"parallel_tool_calls": True}
     if options.provider_options.keys().isdisjoint(_LIMIT_NAMES):
@@ -90,8 +85,7 @@ class OpenAI:
         self._options = options
         self._transport = transport
         self._address = transport.address
-        self._official = self._address.parts.hostname == _HOST
-        self._settings = _settings(options, official=self._official)
+        self._settings = _settings(options)
         self._stop_texts = StopTexts("stop")
         self._replay = Replay()
         limit = next(self._settings.sent[name] for name in _LIMIT_NAMES if name in self._settings.sent)
@@ -100,9 +94,16 @@ class OpenAI:
 
     @property
     def info(self) -> ModelInfo:
-        spec, is_strict = f"openai/{self._name}", self._options.strict_tools
-        info = hosted.describe(spec, self._address, self._settings, official=self._official, strict=is_strict)
-        return self._room.shown_in(info.model_copy(update={"notes": (*info.notes, *self._replay.notes)}))
+        doubts = [hosted.unknown_strictness(self._address)] if self._options.strict_tools else []
+        info = ModelInfo(
+            name=f"openai/{self._name}",
+            server=self._address.origin,
+            sampling=shown_options(self._settings.sent),
+            # A server may ignore `strict`, or constrain calls unasked.
+            schemas_enforced=None,
+            notes=(*self._settings.notes, *doubts, *self._replay.notes),
+        )
+        return self._room.shown_in(info)
 
     async def complete(
         self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
@@ -128,16 +129,7 @@ class OpenAI:
         if not response.ok:
             return self._transport.server.judge(response)
         reply = read_reply(response.body, messages, tools_offered=bool(tools), limit=limit)
-        if not closed:
-            return reply
-        calls = tuple(_as_meant(call, closed.get(call.name)) for call in reply.message.calls)
-        return reply.model_copy(update={"message": reply.message.model_copy(update={"calls": calls})})
+        return strict.as_meant(reply, closed)
 
     async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
         return None
-
-
-def _as_meant(call: ToolCall, strict_schema: dict[str, Any] | None) -> ToolCall:
-    if strict_schema is None:
-        return call
-    return call.model_copy(update={"arguments": strict.without_filler_nulls(call.arguments, strict_schema)})

@@ -6,21 +6,22 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from codemode_harness.errors import UsageError
+from codemode_harness.models.hosted.vendors import OPENAI, VENDORS
 from codemode_harness.models.local.weights import DEFAULT_REPOSITORY
 from codemode_harness.models.protocol import Model, ModelOptions
 
 DEFAULT_MODEL = f"local/{DEFAULT_REPOSITORY}"
 
 # Imported on use, since their libraries take up to a second to load.
-_MODULES = {
-    "local": "local.model",
-    "ollama": "ollama.model",
-    "openai": "openai",
-    "anthropic": "anthropic.model",
-}
+_MODULES = {"local": "local.model", "ollama": "ollama.model", "openai": "openai"}
+PROVIDERS = (*_MODULES, *VENDORS)
+_OTHER_NAMES = {"gemini": "google", "claude": "anthropic", "aws": "bedrock"}
 # Passing these through would change what is measured, or how it is counted.
-_RESERVED_OPTIONS = {"model", "messages", "system", "tools", "stream", "n", "truncate", "shift", "n_predict"}
-_TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "num_predict", "num_ctx"}
+_RESERVED_OPTIONS = {
+    *("model", "messages", "system", "tools", "stream", "n", "truncate", "shift", "n_predict"),
+    *("input", "instructions", "contents", "systemInstruction", "previous_response_id", "background"),
+}
+_TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict", "num_ctx"}
 
 
 class _Provider(Protocol):
@@ -41,17 +42,27 @@ def open_model(spec: str, options: ModelOptions) -> AbstractAsyncContextManager[
 
 def _checked(spec: str, options: ModelOptions) -> tuple[_Provider, str]:
     prefix, _, name = (DEFAULT_MODEL if spec in ("local", "local/") else spec).partition("/")
-    if prefix not in _MODULES:
-        nearest = get_close_matches(prefix.lower(), [*_MODULES, "reference"], n=1)
+    if prefix not in PROVIDERS:
+        meant = _OTHER_NAMES.get(prefix.lower(), prefix.lower())
+        nearest = get_close_matches(meant, [*PROVIDERS, "reference"], n=1)
         hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-        choices = ", ".join(f"{known}/NAME" for known in _MODULES)
-        raise UsageError(f"Unknown model provider {prefix!r}.{hint} Use {choices} or reference.")
+        usual = (*_MODULES, "anthropic")
+        raise UsageError(
+            f"Unknown model provider {prefix!r}.{hint} Use {'/NAME, '.join(usual)}/NAME or reference. "
+            f"The other providers are {', '.join(other for other in VENDORS if other not in usual)}."
+        )
     if not name.strip():
         raise UsageError(f"The model's name is missing. Write -m {prefix}/NAME.")
     _check_options(options)
-    provider = cast(_Provider, import_module(f"{__package__}.{_MODULES[prefix]}"))
+    provider = _provider(prefix, options)
     provider.check(name, options)
     return provider, name
+
+
+def _provider(prefix: str, options: ModelOptions) -> _Provider:
+    if prefix == "openai" and OPENAI.owns(OPENAI.endpoint(options.base_url)):
+        return OPENAI
+    return VENDORS.get(prefix) or cast(_Provider, import_module(f"{__package__}.{_MODULES[prefix]}"))
 
 
 def _check_options(options: ModelOptions) -> None:

@@ -7,7 +7,14 @@ from codemode_harness.models.protocol import ModelInfo, Refusal, Reply
 from codemode_harness.models.replies import is_cut
 from codemode_tasks.thinking import split_thinking
 
-LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
+LIMIT_NAMES = (
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "num_predict",
+    "maxOutputTokens",
+    "maxTokens",
+)
 Send = Callable[[int], Awaitable[Reply]]
 """Send the request with this limit on its reply."""
 

@@ -1,9 +1,11 @@
 """The narrower schemas that strict tool calling takes."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from codemode_harness.errors import RunError
+from codemode_harness.models.protocol import Reply
 from codemode_harness.records import ToolDefinition
 from codemode_harness.schema.restricting import inline_refs, restrict
 from codemode_harness.schema.walk import (
@@ -63,6 +65,17 @@ def all_required(schema: Schema) -> Schema:
         return strict
 
     return rewrite(schema)
+
+
+def as_meant(reply: Reply, closed: Mapping[str, Schema]) -> Reply:
+    """The reply without the nulls that stand for left-out arguments. `closed` holds each tool's schema."""
+    calls = tuple(
+        call.model_copy(update={"arguments": without_filler_nulls(call.arguments, closed[call.name])})
+        if call.name in closed
+        else call
+        for call in reply.message.calls
+    )
+    return reply.model_copy(update={"message": reply.message.model_copy(update={"calls": calls})})
 
 
 def without_filler_nulls(arguments: str, schema: Schema) -> str:

@@ -33,14 +33,17 @@ class Transport:
 
     async def request(self, path: str, body: dict[str, Any] | None = None) -> Response:
         """POST the body, or GET without one. Raises `Outage` if no whole response comes."""
-        method, data = (
-            ("GET", None) if body is None else ("POST", _JSON.encode(body).encode(errors="replace"))
-        )
-        url = self.address.url(path)
+        data = None if body is None else _JSON.encode(body).encode(errors="replace")
+        return await self.send(self.address.url(path), data, self.headers)
+
+    async def send(
+        self, url: str | URL, data: bytes | None, headers: Mapping[str, str], **how: Any
+    ) -> Response:
+        method = "GET" if data is None else "POST"
         try:
             async with (
                 asyncio.timeout(self.seconds),
-                self.session.request(method, url, data=data, headers=self.headers) as response,
+                self.session.request(method, url, data=data, headers=headers, **how) as response,
             ):
                 text = await response.text(errors="replace")
         except aiohttp.ClientError as error:

@@ -32,7 +32,7 @@ from codemode_tasks.redaction import shown_url, shown_word
 PACKAGE = "codemode-harness"
 _PACKAGES = (
     *(PACKAGE, "RestrictedPython", "pydantic-monty", "smolagents", "docker"),
-    *("xllamacpp", "aiohttp", "anthropic", "mcp", "pydantic", "jsonschema", "numpy"),
+    *("xllamacpp", "aiohttp", "pydantic-ai-slim", "mcp", "pydantic", "jsonschema", "numpy"),
 )
 
 

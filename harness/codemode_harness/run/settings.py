@@ -9,6 +9,7 @@ from codemode_harness.errors import UsageError
 from codemode_harness.gate.limits import EpisodeLimits, WriteRules
 from codemode_harness.models import DEFAULT_MODEL
 from codemode_harness.models.protocol import ModelOptions
+from codemode_harness.models.providers import PROVIDERS
 from codemode_harness.modes import MODES
 from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import Record
@@ -22,7 +23,7 @@ _USUAL = EpisodeLimits()
 _LAB = ("lab",)
 _IF_TOOLS_RUN = {"also": ("audit", "lab calls"), "not_for": _LAB}
 _ONLY_FOR = {
-    "base_url": {"ollama", "openai", "anthropic"},
+    "base_url": set(PROVIDERS) - {"local"},
     "context_window": {"local", "ollama", "reference"},
 }
 
@@ -54,7 +55,7 @@ class Settings(Record):
     # fmt: off
     model: Annotated[Texts, Field(min_length=1)] = flag(
         (DEFAULT_MODEL,), RUN, "-m --model PROVIDER/MODEL ...",
-        "local/, ollama/, openai/, anthropic/ or reference.", also=("lint",))
+        f"The provider is {', '.join(PROVIDERS)} or reference.", also=("lint",))
     modes: Annotated[Names, Field(min_length=1)] = flag(
         ("tools", "code"), RUN, "--modes A,B", f"Each is set against the first. Any of: {', '.join(MODES)}.",
         also=("check", "audit"), not_for=_LAB)

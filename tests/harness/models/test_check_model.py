@@ -71,6 +71,6 @@ def test_local_names(tmp_path, monkeypatch):
 
 
 def test_importing_the_models_loads_no_heavy_library():
-    heavy = "{'openai', 'anthropic', 'ollama', 'xllamacpp', 'gguf', 'huggingface_hub'}"
+    heavy = "{'pydantic_ai', 'openai', 'anthropic', 'ollama', 'xllamacpp', 'gguf', 'huggingface_hub'}"
     code = f"import sys, codemode_harness.models.preflight; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

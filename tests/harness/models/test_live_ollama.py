@@ -109,3 +109,11 @@ def test_compare_warns_of_a_garbled_tool_list_and_runs(compare, create_in_ollama
 
 def test_compare_runs_both_modes_on_ollama(compare, good):
     assert_one_real_pair(compare("-m", good, *ONE_SHORT_TASK), server="ollama 0.24.0")
+
+
+@pytest.mark.parametrize(("provider", "path"), [("openai-responses", "/v1"), ("anthropic", "")])
+def test_compare_runs_both_modes_through_a_hosted_vendors_api(compare, good, provider, path):
+    origin = f"http://{os.environ['OLLAMA_HOST'].removeprefix('http://')}"
+    summary = compare("-m", good.replace("ollama", provider, 1), "--base-url", origin + path, *ONE_SHORT_TASK)
+    assert_one_real_pair(summary, server=origin)
+    assert summary["modes"]["tools"]["sampling"]["temperature"] == 0

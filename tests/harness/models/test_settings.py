@@ -9,7 +9,7 @@ from scripted_server import REPLY, ScriptedServer, anthropic_reply, error, ollam
 
 
 def settings_in(body):
-    framing = ("model", "messages", "tools", "options", "stream", "truncate", "shift")
+    framing = ("model", "messages", "tools", "tool_choice", "options", "stream", "truncate", "shift")
     return {name: value for name, value in body.items() if name not in framing} | body.get("options", {})
 
 

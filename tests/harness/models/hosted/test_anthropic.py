@@ -15,7 +15,7 @@ def test_the_fixed_prefix_and_the_episode_so_far_are_marked_for_the_cache():
     _, [body] = scripted("anthropic", [anthropic_reply("4")], lambda model: model.complete(messages, []))
     blocks = body["system"] + [block for turn in body["messages"] for block in turn["content"]]
     assert [block["text"] for block in blocks] == [message.content for message in messages]
-    assert [block["text"] for block in blocks if "cache_control" in block] == ["Worked", "Printed"]
+    assert [block["text"] for block in blocks if "cache_control" in block] == ["Rules", "Worked", "Printed"]
 
 
 def test_thinking_blocks_are_replayed_unchanged_and_in_place():

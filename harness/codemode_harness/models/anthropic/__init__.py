@@ -1,1 +1,0 @@
-"""`anthropic/`: the Messages API."""

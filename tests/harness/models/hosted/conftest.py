@@ -1,0 +1,18 @@
+import os
+
+import pytest
+
+from vendor_server import DIALECTS, KEY
+
+
+@pytest.fixture(autouse=True)
+def only_the_tests_keys(monkeypatch, tmp_path, no_keys_of_the_developer):
+    prefixes = ("AWS", "AZURE", "GOOGLE", "GEMINI", "OPENAI", "OPENROUTER", "DEEPSEEK", "MISTRAL", "GROQ")
+    for name in [name for name in os.environ if name.startswith(prefixes)]:
+        monkeypatch.delenv(name)
+    for dialect in DIALECTS.values():
+        monkeypatch.setenv(dialect.key_variable, KEY)
+    # AWS's SDK would otherwise look for a login in the developer's files, and on the network.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+        monkeypatch.setenv(name, str(tmp_path / "absent"))
