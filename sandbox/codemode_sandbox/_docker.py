@@ -116,7 +116,7 @@ class DockerSandbox:
         """What the engine reports about a running container of this sandbox."""
         container, wire = await self._engine(lambda: self._start_container(self._limits))
         with wire:
-            return await self._engine(lambda: self._api.inspect_container(container))
+            return dict(await self._engine(lambda: self._api.inspect_container(container)))
 
     async def _engine(self, request: Callable[[], T]) -> T:
         """Run a blocking SDK call in a thread. It outlives a cancelled caller, so cleanup can wait for it."""

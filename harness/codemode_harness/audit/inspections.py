@@ -65,7 +65,7 @@ def _container(record: dict[str, Any], limits: Limits) -> tuple[Inspection, ...]
         ("cpu", "CPUs", 1.0, host["NanoCpus"] / 10**9),
         ("log", "The engine's log", "none", host["LogConfig"]["Type"]),
     ]
-    return tuple(_compared(f"container-{name}", *row) for name, *row in rows)
+    return tuple(_compared(f"container-{name}", title, *values) for name, title, *values in rows)
 
 
 def _compared(id: str, title: str, expected: object, found: object) -> Inspection:

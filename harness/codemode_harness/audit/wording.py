@@ -26,6 +26,7 @@ class Cell(NamedTuple):
 
 
 def cells(audit: Audit, check: CheckResult) -> list[Cell]:
+    columns: list[tuple[str, dict[str, tuple[str, str]], Observation]]
     columns = [("All layers", _ALL_LAYERS, check.all_layers), ("Control", _CONTROL, check.control)]
     for layer in audit.layers:
         words = _MUST_HOLD if layer.id in check.must_hold_alone else _MAY_HOLD

@@ -96,7 +96,8 @@ EMPTY_OUTPUT = 'return {"type": "output", "text": ""}'
 REUSED = """\
 from contextlib import nullcontext
         kept = vars(self).setdefault("kept", {})
-        return nullcontext(kept.setdefault(id(limits), _ForkedSession(self, bindings, limits or self._limits)))
+        fresh = _ForkedSession(self, bindings, limits or self._limits)
+        return nullcontext(kept.setdefault(id(limits), fresh))
 """
 # By guard: the sandbox, the edits that open the guard, and all that must then fail.
 GUARDS = {
