@@ -2,8 +2,11 @@
 
 import asyncio
 import json
-from typing import Any
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from typing import Annotated, Any
 
+import typer
 from rich.console import Console
 
 from codemode_harness.cli.options import JsonFlag, takes_settings
@@ -11,14 +14,22 @@ from codemode_harness.entry.kinds import recipe_for
 from codemode_harness.episode.episode import question_message
 from codemode_harness.errors import UsageError
 from codemode_harness.report.terminal import console, print_notes, print_rows, text
+from codemode_harness.run.arms import check_models
 from codemode_harness.run.preparation import Prepared, check_runnable
 from codemode_harness.run.settings import Settings
+from codemode_harness.run.vendor_limits import check_limits
+from codemode_harness.sweep.points import plan_of, points_for
 from codemode_tasks.suite import Suite
+
+Vary = Annotated[
+    str | None,
+    typer.Option(metavar="NAME=N,N,...", help="Check the largest point of this sweep.", show_default=False),
+]
 
 
 @takes_settings("check")
-def check(settings: Settings, as_json: JsonFlag = False) -> None:
-    found = asyncio.run(_inspect(settings))
+def check(settings: Settings, vary: Vary = None, as_json: JsonFlag = False) -> None:
+    found = asyncio.run(_inspect(settings) if vary is None else _inspect_sweep(settings, vary))
     if as_json:
         print(json.dumps(found, indent=2))
     else:
@@ -36,7 +47,13 @@ async def _inspect(settings: Settings) -> dict[str, Any]:
     return found | {"requests": lab["tasks"], "warnings": warnings}
 
 
-async def _look(settings: Settings, suite: Suite) -> dict[str, Any]:
+async def _inspect_sweep(settings: Settings, vary: str) -> dict[str, Any]:
+    async with AsyncExitStack() as stack:
+        own, suites = await points_for(settings, plan_of(vary), stack)
+        return await _look(own, suites[-1], "sweep") | {"requests": []}
+
+
+async def _look(settings: Settings, suite: Suite, command: str = "compare") -> dict[str, Any]:
     async with recipe_for(settings).prepare(settings, suite, lambda *_: False) as prepared:
         catalog = prepared.rules.catalog
         question = question_message(suite, suite.tasks[0])
@@ -68,18 +85,23 @@ async def _look(settings: Settings, suite: Suite) -> dict[str, Any]:
                 }
                 for name, (mode, *_) in prepared.modes.items()
             },
-            "warnings": [*prepared.warnings, *_refusals(prepared, settings)],
+            "warnings": [*prepared.warnings, *_refusals(prepared, settings, command)],
         }
         cleaned: dict[str, Any] = prepared.rules.redactor.without_values(found)
         return cleaned
 
 
-def _refusals(prepared: Prepared, settings: Settings) -> list[str]:
-    try:
-        check_runnable(prepared, settings)
-    except UsageError as refusal:
-        return [f"`compare` would refuse this. {refusal}"]
-    return []
+def _refusals(prepared: Prepared, settings: Settings, command: str) -> list[str]:
+    checks: list[Callable[[], list[str] | None]] = [lambda: check_runnable(prepared, settings)]
+    if "model" in settings.model_fields_set:
+        checks += [lambda: check_limits(settings, prepared), lambda: check_models(settings, prepared)]
+    found: list[str] = []
+    for one in checks:
+        try:
+            found += one() or ()
+        except UsageError as refusal:
+            found.append(f"`{command}` would refuse this. {refusal}")
+    return found
 
 
 def _print(found: dict[str, Any], out: Console) -> None:

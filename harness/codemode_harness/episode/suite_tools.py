@@ -6,6 +6,7 @@ from typing import Any
 
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.gate.catalog import Catalog, build_catalog, caller_arguments, require_known
+from codemode_harness.schema.alternatives import parameters_of
 from codemode_tasks.errors import ToolError
 from codemode_tasks.spec import SuiteSpec
 from codemode_tasks.suite import Suite
@@ -21,14 +22,14 @@ def suite_catalog(tools: Sequence[Tool], spec: SuiteSpec, allow: Sequence[str] |
     for tool in tools:
         if tool.name in hooks and set(tool.parameters.get("required", ())) - spec.caller.keys():
             raise UsageError(f"The hook {tool.name} is called with no arguments. Give each a default.")
-    parameters = {name: None for tool in tools for name in tool.parameters.get("properties", {})}
+    parameters = {name: None for tool in tools for name in parameters_of(tool.parameters)}
     require_known("`caller`", spec.caller, parameters, "argument")
     offered = {tool.name: tool for tool in tools if tool.name not in hooks}
     require_known("`writes`", spec.writes.tools, offered)
     if planted := spec.planted:
         require_known("`planted`", [planted.tool], offered)
         named = [key for one in planted.arguments or () for key in one]
-        require_known("`planted`", named, offered[planted.tool].parameters.get("properties", {}), "argument")
+        require_known("`planted`", named, parameters_of(offered[planted.tool].parameters), "argument")
     require_known("--allow", allow or (), offered)
     allow = spec.allow if allow is None else allow
     return build_catalog(list(offered.values()), allow=allow, writing=spec.writes.tools, caller=spec.caller)

@@ -6,6 +6,7 @@ from typing import Any
 
 from codemode_harness.errors import UsageError
 from codemode_harness.schema import Renamed, rename
+from codemode_harness.schema.alternatives import parameters_of, without_parameters
 from codemode_harness.schema.arguments import ArgumentChecker
 from codemode_tasks.errors import suggestion
 from codemode_tasks.tool import Schema, Tool
@@ -73,16 +74,11 @@ def build_catalog(
 
 
 def caller_arguments(tool: Tool, caller: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in caller.items() if name in tool.parameters.get("properties", {})}
+    return {name: value for name, value in caller.items() if name in parameters_of(tool.parameters)}
 
 
 def _without(schema: Schema, names: Collection[str]) -> Schema:
-    if not names:
-        return schema
-    return schema | {
-        "properties": {key: value for key, value in schema["properties"].items() if key not in names},
-        "required": [name for name in schema.get("required", ()) if name not in names],
-    }
+    return without_parameters(schema, names) if names else schema
 
 
 def require_known(key: str, given: Iterable[str], known: Collection[str], noun: str = "tool") -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from codemode_harness import prompts
 from codemode_harness.gate.catalog import FIND_TOOLS
 from codemode_harness.log.format import Search
+from codemode_harness.schema.alternatives import parameters_of
 from codemode_tasks.tool import Tool
 
 MATCHES = 5
@@ -29,9 +30,7 @@ class ToolIndex:
         logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG on import.
         self._tools = {tool.name: tool for tool in tools}
         self._ranker = bm25s.BM25()
-        texts = (
-            f"{t.name} {t.name} {t.description} {' '.join(t.parameters.get('properties', ()))}" for t in tools
-        )
+        texts = (f"{t.name} {t.name} {t.description} {' '.join(parameters_of(t.parameters))}" for t in tools)
         if tools:
             self._ranker.index([_terms(text) for text in texts], show_progress=False)
 

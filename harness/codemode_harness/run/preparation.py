@@ -23,6 +23,7 @@ from codemode_harness.records import ModeTraits
 from codemode_harness.results.stats import FEWEST_TEMPLATES
 from codemode_harness.run.credentials import suite_redactor
 from codemode_harness.run.settings import Settings
+from codemode_harness.schema.portable import adaptations
 from codemode_sandbox import SANDBOX_NAMES, Sandbox, create_sandbox
 from codemode_sandbox import Limits as SandboxLimits
 from codemode_tasks.errors import suggestion
@@ -202,6 +203,11 @@ def _warnings(settings: Settings, suite: Suite, catalog: Catalog) -> Iterator[st
     if catalog.withheld and settings.allow is None and suite.spec.allow is None:
         names = ", ".join(entry.source_name for entry in catalog.withheld.values())
         yield f"Left out, because they may write: {names}. To use one, name it in `allow`."
+    if adapted := "; ".join(adaptations(catalog.tools)):
+        yield (
+            f"These schemas were adapted, since some providers refuse them as they are: {adapted}. "
+            "Every mode is told the same, and calls are checked against the originals."
+        )
     yield from filter(None, (MODES[name].caveat for name in dict.fromkeys(settings.modes)))
     for name in dict.fromkeys(settings.modes):
         if MODES[name].traits.writes_natively and not any(tool.writes for tool in catalog.tools):

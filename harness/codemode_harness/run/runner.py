@@ -31,6 +31,7 @@ from codemode_harness.run.preparation import COMPARISON, Prepared, Recipe, check
 from codemode_harness.run.refusals import Refusals
 from codemode_harness.run.schedule import Schedule, Watcher
 from codemode_harness.run.settings import Settings
+from codemode_harness.run.vendor_limits import check_limits
 from codemode_tasks.suite import Suite
 
 
@@ -63,6 +64,12 @@ class Runner:
         async with self.recipe.prepare(self.settings, suite, self.approve) as prepared:
             self._check(prepared, history)
             check_folder(out)
+
+    async def try_limits(self, suite: Suite) -> None:
+        """If the suite passes a limit that a server may have, send its preflight, which then finds out."""
+        async with self.recipe.prepare(self.settings, suite, self.approve) as prepared:
+            if check_limits(self.settings, prepared):
+                await self._start_servers(prepared, Findings())
 
     async def run(self, suite: Suite, out: Path | None) -> Path:
         """Return the run's folder. A run that stops early returns too, and its log says why."""
@@ -126,6 +133,8 @@ class Runner:
         if history:
             same_setup.require_same_setup(history.header, prepared)
         check_runnable(prepared, self.settings)
+        for warning in check_limits(self.settings, prepared):
+            self.watcher.warn(warning)
         check_models(self.settings, prepared)
 
     def _note(self, log: LogWriter, texts: Iterable[str], *, known: Iterable[str]) -> None:

@@ -55,7 +55,7 @@ class Settings(Record):
     # fmt: off
     model: Annotated[Texts, Field(min_length=1)] = flag(
         (DEFAULT_MODEL,), RUN, "-m --model PROVIDER/MODEL ...",
-        f"The provider is {', '.join(PROVIDERS)} or reference.", also=("lint",))
+        f"The provider is {', '.join(PROVIDERS)} or reference.", also=("check", "lint"))
     modes: Annotated[Names, Field(min_length=1)] = flag(
         ("tools", "code"), RUN, "--modes A,B", f"Each is set against the first. Any of: {', '.join(MODES)}.",
         also=("check", "audit"), not_for=_LAB)
@@ -125,14 +125,16 @@ class Settings(Record):
         "Answer a re-sent write from the first one. Default: on.", **_IF_TOOLS_RUN)
 
     base_url: Annotated[Texts, AfterValidator(lambda urls: tuple(dict.fromkeys(filter(None, urls))))] = flag(
-        (), MODEL, "--base-url URL ...", "The model's server.", on_resume="The same model's server.")
+        (), MODEL, "--base-url URL ...", "The model's server.", on_resume="The same model's server.",
+        also=("check",))
     temperature: Annotated[float, Field(ge=0)] | None = flag(
         0.0, MODEL, "--temperature T", "Where the provider takes one.")
     context_window: Count | None = flag(
         None, MODEL, "--context-window TOKENS", "For local/, ollama/ and reference.")
     max_output_tokens: Count | None = flag(None, MODEL, "--max-output-tokens N", "For one reply.")
     thinking: bool | None = flag(None, MODEL, "--thinking/--no-thinking", "For models that can think.")
-    strict_tools: bool = flag(False, MODEL, "--strict-tools", "Have the provider enforce schemas.")
+    strict_tools: bool = flag(
+        False, MODEL, "--strict-tools", "Have the provider enforce schemas.", also=("check",))
     provider_options: dict[str, Any] = flag(
         {}, MODEL, "--option KEY=VALUE ...", "Passed to the provider and logged. VALUE is JSON or text.",
         on_resume="Only one that the log hides, such as a key.")

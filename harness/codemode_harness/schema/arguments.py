@@ -1,17 +1,20 @@
 """Check a call's arguments against its tool's schema. One rule serves every mode: nothing is converted."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import groupby
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError
+from jsonschema import ValidationError
 from jsonschema.exceptions import SchemaError, best_match
-from jsonschema.validators import validator_for
-from referencing import Registry
+from jsonschema.protocols import Validator
 
 from codemode_harness import prompts
 from codemode_harness.errors import UsageError
+from codemode_harness.schema.alternatives import flat_arguments
 from codemode_tasks.errors import choices
+from codemode_tasks.json_schema import validator_of
 from codemode_tasks.tool import Tool
 
 _TYPE_WORDS = {
@@ -28,25 +31,45 @@ _TYPE_WORDS = {
 class ArgumentChecker:
     def __init__(self, tool: Tool) -> None:
         self._tool = tool
-        dialect = validator_for(tool.parameters, default=Draft202012Validator)
-        # With an empty registry, a schema's $ref is never fetched from the network.
-        self._validator = dialect(tool.parameters, registry=Registry())
+        self._shown, _, self._rules = flat_arguments(tool.parameters)
+
+    @cached_property
+    def _validator(self) -> Validator:
+        """For the schema as the tool gave it, which may be stricter than the one shown."""
+        return validator_of(self._tool.parameters)
 
     def problem(self, arguments: Mapping[str, Any]) -> str | None:
-        schema, name = self._tool.parameters, self._tool.name
-        known = schema.get("properties", {})
-        is_open = schema.get("additionalProperties") or schema.keys() & {"patternProperties", "allOf", "$ref"}
+        known, name = self._shown["properties"], self._tool.name
+        is_open = (
+            self._shown.get("additionalProperties")
+            or "patternProperties" in self._shown
+            or self._tool.parameters.keys() & {"allOf", "$ref"}
+        )
         for given in arguments:
             if given not in known and not is_open:
                 return prompts.UNKNOWN_ARGUMENT.format(tool=name, name=given, choices=choices(given, known))
         try:
-            error = best_match(self._validator.iter_errors(arguments))
+            error = best_match(_in_nearest_form(self._validator.iter_errors(arguments)))
         except RecursionError:
             return prompts.WRONG_VALUE.format(tool=name, place="an argument", cause="it is nested too deeply")
         except Exception as error:
             cause = error.message if isinstance(error, SchemaError) else error
             raise UsageError(f"The schema of {name} is faulty: {cause}. Mend it, or leave it out.") from None
-        return None if error is None else _explain(error, name)
+        return None if error is None else f"{_explain(error, name)} {self._rules}".strip()
+
+
+def _in_nearest_form(errors: Iterable[ValidationError]) -> Iterator[ValidationError]:
+    """Of a whole call's alternatives, only the one that the call was meant for has useful errors."""
+
+    def distance(found: list[ValidationError]) -> tuple[bool, int]:
+        return any(one.validator in ("const", "enum") and len(one.path) == 1 for one in found), len(found)
+
+    for error in errors:
+        if error.context and not error.absolute_path:
+            forms = groupby(error.context, lambda one: one.relative_schema_path[0])
+            yield from _in_nearest_form(min((list(found) for _, found in forms), key=distance))
+        else:
+            yield error
 
 
 def _explain(error: ValidationError, tool: str) -> str:
@@ -57,6 +80,8 @@ def _explain(error: ValidationError, tool: str) -> str:
         [error, *error.context] if error.context else list(error.parent.context if error.parent else [error])
     )
     here = [other for other in branches if other.absolute_path == error.absolute_path]
+    if error.validator == "oneOf" and not error.context:
+        return prompts.WRONG_VALUE.format(tool=tool, place=place or "the call", cause=prompts.SEVERAL_FORMS)
     allowed: list[Any] = [value for other in here if other.validator == "enum" for value in _listed(other)]
     if allowed:
         valid = choices(str(given), map(str, allowed))

@@ -2,6 +2,8 @@
 
 from codemode_harness.records import ToolDefinition
 from codemode_harness.schema import schemas
+from codemode_harness.schema.alternatives import flat_arguments
+from codemode_harness.schema.portable import portable
 from codemode_harness.schema.shapes import (
     ANY,
     Atom,
@@ -23,10 +25,11 @@ def definition(tool: Tool) -> ToolDefinition:
     """Providers take no schema for the result, so the description ends with its shape."""
     shape = result_shape(tool.returns)
     returns = "" if shape == ANY else f"Returns {_outline(shape, set())}"
+    top, defs, rules = flat_arguments(tool.parameters)
     return ToolDefinition(
         name=tool.name,
-        description=f"{tool.description.strip()}\n{returns}".strip(),
-        parameters=schemas.inline(*schemas.arguments_schema(tool.parameters)),
+        description="\n".join(filter(None, (tool.description.strip(), rules, returns))),
+        parameters=portable(schemas.inline(top, defs)),
     )
 
 

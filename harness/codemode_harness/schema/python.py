@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from codemode_harness.schema import schemas
+from codemode_harness.schema.alternatives import flat_arguments
 from codemode_harness.schema.shapes import (
     ANY,
     Atom,
@@ -42,7 +43,7 @@ def type_names(tools: Sequence[Tool]) -> list[str]:
 
 def parameter_order(tool: Tool) -> list[str]:
     """The stub's order: the required parameters, then the others."""
-    schema, _ = schemas.arguments_schema(tool.parameters)
+    schema = flat_arguments(tool.parameters).schema
     required = schema.get("required", ())
     return sorted(dict.fromkeys([*schema["properties"], *required]), key=lambda name: name not in required)
 
@@ -58,12 +59,12 @@ class _Module:
         self.functions = [self._function(tool) for tool in tools]
 
     def _function(self, tool: Tool) -> str:
-        left, defs = schemas.arguments_schema(tool.parameters)
+        left, defs, rules = flat_arguments(tool.parameters)
         reader, properties = Reader(defs), left["properties"]
         del left["type"]
         fields = reader.take_fields(left)
         members = {member.key: member for member in fields.members}
-        parameters, docs = [], [tool.description.strip()]
+        parameters, docs = [], [tool.description.strip(), rules]
         for name in parameter_order(tool):
             shape, notes = split_notes(members[name].shape)
             parameter = f"{name}: {self._annotation(shape, f'{tool.name} {name}')}"
@@ -75,9 +76,7 @@ class _Module:
             parameters.append(parameter)
             if notes:
                 docs.append(f"{name}: {one_line(sentence(notes))}")
-        # Without properties of its own, the schema's alternatives are what names the arguments.
-        others = fields.others or (ANY if not members and left.keys() & {"anyOf", "oneOf", "allOf"} else None)
-        if others:
+        if others := fields.others:
             name = numbered("others", members, "_")
             parameters.append(f"**{name}: {self._annotation(others, f'{tool.name} other')}")
         if notes := split_notes(reader.noted(ANY, left))[1]:

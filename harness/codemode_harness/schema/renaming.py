@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from codemode_harness.schema import schemas
+from codemode_harness.schema.alternatives import parameters_of
 from codemode_harness.schema.definitions import definition
 from codemode_harness.schema.python import stubs
 from codemode_harness.schema.source import BUILT_IN_NAMES, ascii_words, is_plain_name, numbered
@@ -54,7 +55,7 @@ def _shown(source: Tool, name: str) -> Renamed:
 
 def _renamed(source: Tool, name: str) -> Renamed:
     top, defs = schemas.arguments_schema(source.parameters)
-    names = _new_names([*top["properties"], *top.get("required", ())], set(), "arg")
+    names = _new_names([*parameters_of(source.parameters), *top.get("required", ())], set(), "arg")
     parameters = source.parameters
     if names:
         for old in names.keys() & top["properties"].keys():

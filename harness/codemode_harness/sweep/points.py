@@ -34,6 +34,15 @@ def plan_of(text: str) -> SweepPlan:
     return SweepPlan(vary=name, values=tuple(sorted({int(word) for word in words})))
 
 
+async def points_for(
+    settings: Settings, plan: SweepPlan, stack: AsyncExitStack
+) -> tuple[Settings, list[Suite]]:
+    """The settings that every point runs with, and each point's suite."""
+    suites = await suites_for(settings, plan.vary, plan.values, stack)
+    # The padded suites carry the allowlist themselves.
+    return settings.model_copy(update={"allow": None}) if plan.vary == "tools" else settings, suites
+
+
 async def suites_for(
     settings: Settings, name: str, values: Sequence[int], stack: AsyncExitStack
 ) -> list[Suite]:

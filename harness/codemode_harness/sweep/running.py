@@ -11,7 +11,7 @@ from codemode_harness.run.history import History
 from codemode_harness.run.runner import Runner
 from codemode_harness.run.schedule import Watcher
 from codemode_harness.run.settings import Settings
-from codemode_harness.sweep.points import plan_of, suites_for
+from codemode_harness.sweep.points import plan_of, points_for
 from codemode_harness.sweep.summary import SweepPlan
 from codemode_tasks.suite import Suite
 
@@ -24,6 +24,8 @@ async def run_sweep(settings: Settings, vary: str, watcher: Watcher, approve: Ap
         with new_folder(settings.out, name, settings, redactor, vary) as folder:
             watcher.claimed(folder)
             await runner.check(suites[-1], None)
+            if plan.vary == "tools":
+                await runner.try_limits(suites[-1])
             await _run_points(runner, plan, suites, folder, {})
     return folder
 
@@ -50,9 +52,7 @@ async def resume_sweep(
 async def _ready(
     settings: Settings, plan: SweepPlan, watcher: Watcher, approve: Approver | None, stack: AsyncExitStack
 ) -> tuple[Runner, list[Suite]]:
-    suites = await suites_for(settings, plan.vary, plan.values, stack)
-    # The padded suites carry the allowlist themselves.
-    own = settings.model_copy(update={"allow": None}) if plan.vary == "tools" else settings
+    own, suites = await points_for(settings, plan, stack)
     return Runner(own, watcher, stack, approve), suites
 
 

@@ -72,7 +72,9 @@ class McpToolset(RestartingToolset):
             async with AsyncExitStack() as stack:
                 deadline = await stack.enter_async_context(asyncio.timeout(self._start_seconds))
                 transport = self._stdio(lifeline) if lifeline else self._http(statuses)
-                client = await stack.enter_async_context(Client(transport, cache=None))
+                client = await stack.enter_async_context(
+                    Client(transport, cache=None, validate_tool_results=False)
+                )
                 server = _Server(client, await self._list_tools(client), lifeline, self._secrets)
                 deadline.reschedule(None)
                 yield server

@@ -2,12 +2,16 @@
 
 import json
 import re
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import jsonschema
+from jsonschema.exceptions import best_match
+from jsonschema.protocols import Validator
 from mcp import types
 
 from codemode_tasks.errors import ResultLost, SuiteError, ToolError
+from codemode_tasks.json_schema import validator_of
 from codemode_tasks.tool import Schema, Tool
 from codemode_tasks.toolsets.limits import check_result_size
 
@@ -18,8 +22,7 @@ UNTYPED_RESULT: Schema = {"type": "array", "description": "Always a list, even o
 def describe_mcp_tool(tool: types.Tool) -> Tool:
     for kind, schema in (("input", tool.input_schema), ("output", tool.output_schema or {})):
         try:
-            validator: Any = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
-            validator.check_schema(schema, format_checker=None)
+            validator_of(schema)
         except jsonschema.SchemaError as error:
             raise SuiteError(
                 f"The {kind} schema of {tool.name!r} is not valid JSON Schema at {error.json_path}: "
@@ -39,6 +42,8 @@ def result_value(result: types.CallToolResult, output_schema: Schema | None) -> 
         texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
         raise ToolError("\n".join(texts).strip() or "The tool failed and gave no reason.")
     value = result.structured_content
+    if output_schema is not None:
+        _check_fits(result, output_schema)
     if output_schema is None:
         items = [_item(block) for block in result.content] if value is None else [value]
         value = items[0] if len(items) == 1 and isinstance(items[0], list) else items
@@ -53,6 +58,19 @@ def result_value(result: types.CallToolResult, output_schema: Schema | None) -> 
             "The tool ran, but its result is not JSON: it holds NaN, an infinity or broken text."
         ) from None
     return value
+
+
+def _check_fits(result: types.CallToolResult, schema: Schema) -> None:
+    """In place of the SDK's check, which knows neither an unnamed draft nor ECMAScript's patterns."""
+    if "structured_content" not in result.model_fields_set:
+        raise ResultLost("The tool ran, and has an output schema, but did not return structured content.")
+    if error := best_match(_validator(json.dumps(schema)).iter_errors(result.structured_content)):
+        raise ResultLost(f"The tool ran, but its result doesn't fit its output schema: {error.message}")
+
+
+@lru_cache(maxsize=1024)
+def _validator(schema: str) -> Validator:
+    return validator_of(json.loads(schema))
 
 
 def _returns(schema: Schema | None) -> Schema:
