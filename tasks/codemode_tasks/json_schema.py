@@ -29,9 +29,10 @@ def validator_of(schema: Schema) -> Validator:
     # jsonschema would return to the named draft's own validator at each `$ref` to the root.
     unnamed = {key: value for key, value in schema.items() if key != "$schema"}
     errors = []
-    for draft in dict.fromkeys((validator_for(schema, default=_DRAFTS[0]), *_DRAFTS)):
+    drafts: list[Any] = [validator_for(schema, default=_DRAFTS[0]), *_DRAFTS]
+    for draft in dict.fromkeys(drafts):
         try:
-            draft.check_schema(unnamed, format_checker=None)  # type: ignore[call-arg]
+            draft.check_schema(unnamed, format_checker=None)
         except SchemaError as error:
             errors.append(error)
         else:

@@ -9,7 +9,9 @@ import typer
 
 from codemode_harness.entry.kinds import as_finished, open_finished, read_one_run, require_comparison
 from codemode_harness.log.reading import Run
+from codemode_harness.report.finished import Finished
 from codemode_harness.report.terminal import console
+from codemode_harness.results.repricing import reprice
 from codemode_harness.results.rescore import rescore
 from codemode_harness.run.settings import FLAGS, Settings
 
@@ -31,9 +33,20 @@ def report(
         bool, typer.Option("--rescore", help="Judge the answers again. The log stays as it is.")
     ] = False,
     margin: Annotated[float | None, typer.Option(metavar="POINTS", help=FLAGS["margin"].help)] = None,
+    price: Annotated[
+        list[str] | None, typer.Option(metavar="IN,OUT", help=f"Price the run anew. {FLAGS['price'].help}")
+    ] = None,
 ) -> None:
-    is_as_logged = not anew and margin is None
-    finished = open_finished(run) if is_as_logged else as_finished(_revised(read_one_run(run), anew, margin))
+    def priced(one: Run) -> Run:
+        if not price:
+            return one
+        require_comparison(one, "Prices")
+        return reprice(one, price)
+
+    if anew or margin is not None:
+        finished: Finished = as_finished(priced(_revised(read_one_run(run), anew, margin)))
+    else:
+        finished = open_finished(run, priced)
     if form == Format.table:
         finished.print(console())
     else:

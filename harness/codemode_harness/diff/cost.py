@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from codemode_harness.log.format import ArmRecord
 from codemode_harness.results import billing
-from codemode_harness.results.comparisons import cost_ratio
 from codemode_harness.results.controls import Match
 from codemode_harness.results.pairs import Pair
+from codemode_harness.results.ratios import cost_ratio
 from codemode_harness.results.summary import Ratio
 from codemode_harness.results.verdicts import Contest
 

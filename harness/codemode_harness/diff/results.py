@@ -12,9 +12,9 @@ from codemode_harness.errors import RunError, UsageError
 from codemode_harness.log.reading import Run
 from codemode_harness.results import stats
 from codemode_harness.results.billing import known_tokens
-from codemode_harness.results.comparisons import cost_ratio
 from codemode_harness.results.controls import Match
 from codemode_harness.results.pairs import Pair, whole_pairs
+from codemode_harness.results.ratios import cost_ratio
 from codemode_harness.results.summary import Interval, Ratio
 from codemode_harness.results.verdicts import Contest, Verdict, decide
 from codemode_harness.words import counted

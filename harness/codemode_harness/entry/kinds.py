@@ -1,5 +1,6 @@
 """Tell a comparison, a sweep and a lab run apart. The lab is imported only for a run of its own."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from codemode_harness.errors import UsageError
@@ -19,8 +20,13 @@ def recipe_for(settings: Settings) -> Recipe:
     return COMPARISON
 
 
-def open_finished(place: Path) -> Finished:
-    return FinishedSweep(place) if is_sweep(place) else as_finished(read_run(place))
+def open_finished(place: Path, revise: Callable[[Run], Run] = lambda run: run) -> Finished:
+    """`revise` is applied to each log as it is read."""
+
+    def read(folder: Path) -> Run:
+        return revise(read_run(folder))
+
+    return FinishedSweep(place, read) if is_sweep(place) else as_finished(read(place))
 
 
 def as_finished(run: Run) -> FinishedRun:

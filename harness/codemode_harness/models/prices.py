@@ -1,4 +1,4 @@
-"""What tokens cost. Prices come from the user alone."""
+"""What tokens cost, and how `--price` says so."""
 
 import math
 from collections.abc import Sequence
@@ -7,31 +7,71 @@ from codemode_harness.errors import UsageError
 from codemode_harness.records import Record, Usage
 from codemode_tasks.errors import choices
 
-_FORM = "Write --price [MODEL=]INPUT,OUTPUT[,CACHED[,CACHE_WRITE]], per million tokens, such as 3,15,0.3."
+LIST_PRICE = "list"
+_FORM = (
+    "Write --price [MODEL=]INPUT,OUTPUT[,CACHED[,CACHE_WRITE]], per million tokens, such as 3,15,0.3; "
+    f"or --price [MODEL=]{LIST_PRICE} for the vendor's own."
+)
 
 
-class Price(Record):
-    """Per million tokens, in the user's currency."""
+class Rates(Record):
+    """Per million tokens."""
 
     input: float
     output: float
     cached: float | None = None
     cache_write: float | None = None
 
+
+class Tier(Rates):
+    above: int
+    """A request with more input tokens than this pays these rates on all of its tokens."""
+
+
+class Listing(Record):
+    """Where a list price was found."""
+
+    table: str
+    checked: str | None
+    """The latest day on which the table says that it checked a price."""
+    seller: str
+    model: str
+    served_elsewhere: bool = False
+    """The run's address wasn't the seller's, so its bill may differ."""
+    has_cheaper_hours: bool = False
+
+
+class Price(Rates):
+    """In US dollars if it has a listing, and otherwise in the user's currency."""
+
+    tiers: tuple[Tier, ...] = ()
+    listing: Listing | None = None
+
     def without_caching(self, usage: Usage) -> float:
-        return ((usage.input_tokens or 0) * self.input + (usage.output_tokens or 0) * self.output) / 1e6
+        rates = self._rates_for(usage)
+        return ((usage.input_tokens or 0) * rates.input + (usage.output_tokens or 0) * rates.output) / 1e6
 
     def with_caching(self, usage: Usage) -> float:
         """Tokens that have no price of their own cost what input does."""
-        special = ((usage.cached_tokens, self.cached), (usage.cache_write_tokens, self.cache_write))
-        change = sum((tokens or 0) * (rate - self.input) for tokens, rate in special if rate is not None)
+        rates = self._rates_for(usage)
+        special = ((usage.cached_tokens, rates.cached), (usage.cache_write_tokens, rates.cache_write))
+        change = sum((tokens or 0) * (rate - rates.input) for tokens, rate in special if rate is not None)
         return self.without_caching(usage) + change / 1e6
 
+    def _rates_for(self, usage: Usage) -> Rates:
+        return next((tier for tier in reversed(self.tiers) if (usage.input_tokens or 0) > tier.above), self)
 
-def parse_prices(given: Sequence[str], models: Sequence[str]) -> dict[str, Price]:
-    prices = {}
+
+def parse_prices(given: Sequence[str], models: Sequence[str]) -> dict[str, Price | None]:
+    """By model. None stands for its vendor's list price."""
+    prices: dict[str, Price | None] = {}
     for text in given:
         model, _, numbers = text.rpartition("=")
+        if model and model not in models:
+            raise UsageError(f"--price names {model!r}, which isn't in this run. {choices(model, models)}")
+        if numbers.strip() == LIST_PRICE:
+            prices |= {model: None} if model else dict.fromkeys(models) | prices
+            continue
         try:
             rates = [float(number.strip().removeprefix("$")) for number in numbers.split(",")]
         except ValueError:
@@ -40,7 +80,5 @@ def parse_prices(given: Sequence[str], models: Sequence[str]) -> dict[str, Price
             raise UsageError(f"--price {text!r} can't be read. {_FORM}")
         if not model and len(set(models)) > 1:
             raise UsageError(f"With several models, --price must name one. {_FORM}")
-        if model and model not in models:
-            raise UsageError(f"--price names {model!r}, which isn't in this run. {choices(model, models)}")
-        prices[model or models[0]] = Price(**dict(zip(Price.model_fields, rates, strict=False)))
+        prices[model or models[0]] = Price.model_validate(dict(zip(Rates.model_fields, rates, strict=False)))
     return prices

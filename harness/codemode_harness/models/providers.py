@@ -40,7 +40,8 @@ def open_model(spec: str, options: ModelOptions) -> AbstractAsyncContextManager[
     return provider.connect(name, options)
 
 
-def _checked(spec: str, options: ModelOptions) -> tuple[_Provider, str]:
+def split_spec(spec: str) -> tuple[str, str]:
+    """The provider and the model's name. It needs no key."""
     prefix, _, name = (DEFAULT_MODEL if spec in ("local", "local/") else spec).partition("/")
     if prefix not in PROVIDERS:
         meant = _OTHER_NAMES.get(prefix.lower(), prefix.lower())
@@ -53,6 +54,11 @@ def _checked(spec: str, options: ModelOptions) -> tuple[_Provider, str]:
         )
     if not name.strip():
         raise UsageError(f"The model's name is missing. Write -m {prefix}/NAME.")
+    return prefix, name
+
+
+def _checked(spec: str, options: ModelOptions) -> tuple[_Provider, str]:
+    prefix, name = split_spec(spec)
     _check_options(options)
     provider = _provider(prefix, options)
     provider.check(name, options)

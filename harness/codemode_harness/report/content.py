@@ -7,8 +7,9 @@ from typing import Self
 from codemode_harness.log.format import Episode
 from codemode_harness.log.reading import Run
 from codemode_harness.results.analysis import summarize
+from codemode_harness.results.controls import without_controls
 from codemode_harness.results.pairs import Pair, whole_pairs
-from codemode_harness.results.summary import Summary
+from codemode_harness.results.summary import Comparison, Summary
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,12 @@ class Report:
     @cached_property
     def pairs(self) -> list[Pair]:
         return whole_pairs(self.run)[0]
+
+    @cached_property
+    def contests(self) -> list[Comparison]:
+        """The comparisons that have no control in them."""
+        real = {arm.label for arm in without_controls(self.run.header.arms)}
+        return [one for one in self.summary.comparisons if {one.a, one.b} <= real]
 
     def episodes(self, arm: str) -> list[Episode]:
         """The arm's episodes in whole pairs, which are the only ones that count."""

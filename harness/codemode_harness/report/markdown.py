@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from codemode_harness.report import conduct, tables
+from codemode_harness.report import conduct, costs, tables
 from codemode_harness.report.content import Report
 from codemode_harness.report.repeat import repeat_command
 from codemode_harness.results import advice, wording
@@ -29,6 +29,7 @@ def decision_record(report: Report, command: str | None = None) -> str:
         "## Decision",
         f"**{text(found.headline)}**",
         text(" ".join(found.reasons)),
+        text(" ".join(costs.findings(summary, report.contests))),
         *_evidence(report),
         "## Consequences",
         bullets(
@@ -59,6 +60,7 @@ def _evidence(report: Report) -> list[str]:
     return [
         "## Evidence",
         table(tables.side_by_side(summary)),
+        *map(table, tables.cost_ratios(report.contests)),
         bullets(f"{wording.verdict(one)} {wording.disagreement(one)}" for one in summary.comparisons),
         *(table(rows(one)) for one in summary.comparisons for rows in (tables.ratios, tables.phrasings)),
         table(tables.results(report)),

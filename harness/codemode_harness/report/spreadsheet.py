@@ -5,14 +5,18 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from codemode_harness.log.format import Episode
+from codemode_harness.models.prices import Price
 from codemode_harness.report.content import Report
 from codemode_harness.report.transcripts import as_text, attempts
+from codemode_harness.results import billing
 from codemode_harness.words import printable
 
 _TOKENS = ("input_tokens", "cached_tokens", "output_tokens")
 COLUMNS = (
     "task", "template", "kind", "arm", "mode", "model", "repeat", "phrasing", "counted", "outcome",
     "answer", "expected", "round_trips", "tool_calls", *_TOKENS, "seconds", "reason",
+    "cost", "cost_without_caching",
 )  # fmt: skip
 _FORMULA = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20]|\t")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?")
@@ -23,6 +27,7 @@ def run_csv(report: Report) -> str:
 
 
 def rows(report: Report) -> Iterator[Sequence[object]]:
+    is_cost_known = {label: arm.cost is not None for label, arm in report.summary.modes.items()}
     for attempt in attempts(report):
         task = attempt.task
         for arm in report.run.header.arms:
@@ -35,7 +40,15 @@ def rows(report: Report) -> Iterator[Sequence[object]]:
                     *(_total([getattr(one, name) for one in usage]) for name in _TOKENS),
                     round(episode.seconds, 3),
                     episode.reason,
+                    *_costs(episode, arm.price, with_caching=is_cost_known[arm.label]),
                 )
+
+
+def _costs(episode: Episode, price: Price | None, *, with_caching: bool) -> tuple[float | None, float | None]:
+    if price is None or not billing.known_tokens(episode):
+        return None, None
+    billed, plain = (round(measure(price)(episode), 9) for measure in (billing.as_billed, billing.uncached))
+    return billed if with_caching else None, plain
 
 
 def _total(counts: Sequence[int | None]) -> int | None:

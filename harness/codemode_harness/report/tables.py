@@ -1,10 +1,10 @@
 """The report's tables, as rows of text. The first row of each is its heading."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from codemode_harness.gate.calls import REFUSED
 from codemode_harness.log.format import OUTCOMES
-from codemode_harness.report import conduct
+from codemode_harness.report import conduct, costs
 from codemode_harness.report.content import Report
 from codemode_harness.results import wording
 from codemode_harness.results.controls import deciding_matches
@@ -48,8 +48,10 @@ def side_by_side(summary: Summary) -> Rows:
         lines = [line for line in lines if "cached" not in line[0]]
     if any(arm.cost_without_caching is not None for arm in arms):
         lines += [
-            ("Cost a right answer", lambda arm: _per_correct(arm, "cost_without_caching", ".4g")),
-            ("  with caching", lambda arm: _per_correct(arm, "cost", ".4g")),
+            ("Cost a task, no caching", lambda arm: _cost(arm, arm.cost_without_caching, arm.episodes)),
+            ("  with caching", lambda arm: _cost(arm, arm.cost, arm.episodes)),
+            ("Cost a right answer", lambda arm: _cost(arm, arm.cost_without_caching, arm.correct)),
+            ("  with caching", lambda arm: _cost(arm, arm.cost, arm.correct)),
         ]
     return [["", *summary.modes], *([name, *map(cell, arms)] for name, cell in lines)]
 
@@ -110,9 +112,9 @@ def by_kind(summary: Summary) -> Rows:
     for kind in next(iter(summary.modes.values())).by_kind:
         for place, (label, arm) in enumerate(summary.modes.items()):
             one = arm.by_kind[kind]
-            costs = [mean(one, one.round_trips), mean(one, one.tool_calls), mean_tokens(one)]
+            spent = [mean(one, one.round_trips), mean(one, one.tool_calls), mean_tokens(one)]
             rows.append(
-                ["" if place else kind, label, accuracy(one), wording.percent_range(one.accuracy_ci), *costs]
+                ["" if place else kind, label, accuracy(one), wording.percent_range(one.accuracy_ci), *spent]
             )
     return rows
 
@@ -126,6 +128,18 @@ def ratios(comparison: Comparison) -> Rows:
         for title, ratio in ((name, overall), ("  where both were right", both)):
             rows.append([title, str(ratio.pairs), *_ratio_cells(ratio)])
     return rows
+
+
+def cost_ratios(comparisons: Sequence[Comparison]) -> list[Rows]:
+    """A table for each arm that others are set against, and for each basis of their figures."""
+    found: dict[str, Rows] = {}
+    for one in comparisons:
+        overall, title = costs.money(one), f"Cost over {one.a}{costs.basis_of(one)}"
+        for name, money in ((one.b, overall), ("  where both were right", overall.both_correct)):
+            if money.cost.pairs:
+                rows = found.setdefault(title, [[title, "With caching (95%)", "Without (95%)"]])
+                rows.append([name, wording.ratio(money.cost), wording.ratio(money.cost_without_caching)])
+    return list(found.values())
 
 
 def right_by_kind(summary: Summary) -> Rows:
@@ -239,6 +253,12 @@ def _per_correct(arm: ArmSummary, field: str, form: str) -> str:
         if value is None
         else f"{'' if field == 'round_trips' else _at_least(arm)}{value:{form}}"
     )
+
+
+def _cost(arm: ArmSummary, total: float | None, count: int) -> str:
+    if not count:
+        return "-"
+    return wording.UNKNOWN if total is None else _at_least(arm) + costs.amount(total / count, arm.price)
 
 
 def _at_least(figures: Figures) -> str:

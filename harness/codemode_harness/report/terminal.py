@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from codemode_harness.report import tables
+from codemode_harness.report import costs, tables
 from codemode_harness.report.content import Report
 from codemode_harness.results import wording
 from codemode_harness.words import printable
@@ -124,6 +124,7 @@ def print_report(report: Report, out: Console) -> None:
         _print_figures(report, out)
     out.print()
     print_labelled(out, wording.describe_security(summary))
+    print_labelled(out, [("Cost", line) for line in costs.findings(summary, report.contests)])
     said = [*summary.recommendation.reasons]
     if len(summary.comparisons) == 1:
         only = summary.comparisons[0]
@@ -137,6 +138,8 @@ def _print_figures(report: Report, out: Console) -> None:
     summary = report.summary
     is_duel = len(summary.modes) <= 2
     print_by_arm(out, tables.side_by_side(summary))
+    for rows in tables.cost_ratios(report.contests):
+        print_rows(out, rows)
     if len(next(iter(summary.modes.values())).by_kind) > 1:
         if is_duel:
             print_rows(out, tables.by_kind(summary), left=2)

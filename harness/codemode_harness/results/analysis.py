@@ -131,6 +131,7 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
         )
         if figures.correct
         else None,
+        price=arm.price,
         cost=cost,
         cost_without_caching=plain_cost,
         calls=Counter(call.decision for call in calls),

@@ -13,6 +13,8 @@ Measure = Callable[[Episode], float]
 CACHE_READ = 0.1
 CACHE_WRITE = 1.25
 """Assumed where no price says otherwise: what such a token costs, as a share of a plain one."""
+COMMON_PRICE = Price(input=3, output=15, cached=0.3)
+"""Shows what a saving in tokens is worth where no price is known. It never decides."""
 
 
 def known_tokens(episode: Episode) -> int:

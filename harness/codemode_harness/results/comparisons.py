@@ -1,14 +1,17 @@
 """Set a run's arms against each other."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from codemode_harness.log.format import Header
 from codemode_harness.results import stats
-from codemode_harness.results.billing import Measure, known_tokens
+from codemode_harness.results.billing import known_tokens
 from codemode_harness.results.controls import Match, deciding_matches, match_arms
 from codemode_harness.results.duels import Duel
-from codemode_harness.results.pairs import Pair, by_template
-from codemode_harness.results.summary import Comparison, Costs, PhrasingResult, Ratio
+from codemode_harness.results.money import bills, definitions_share
+from codemode_harness.results.pairs import Pair
+from codemode_harness.results.ratios import cost_ratio
+from codemode_harness.results.summary import Comparison, Costs, Money, PhrasingResult, WhatIf
 from codemode_harness.results.verdicts import Contest, Verdict, decide
 
 
@@ -51,8 +54,7 @@ def compare_arms(header: Header, pairs: Sequence[Pair], planned: Sequence[Pair])
             survives_phrasings=all(one.verdict == verdict for one in phrasings)
             if phrasings and verdict
             else None,
-            both_correct=_costs(a, b, contest.both_right()),
-            **dict(_costs(a, b, pairs)),
+            **_costs(match, contest),
         )
         comparisons.append(comparison)
     return tuple(comparisons)
@@ -78,23 +80,23 @@ def _accuracy(arm: str, pairs: Sequence[Pair]) -> float | None:
     return sum(pair.correct(arm) for pair in pairs) / len(pairs) if pairs else None
 
 
-def _costs(a: str, b: str, pairs: Sequence[Pair]) -> Costs:
-    return Costs(
-        round_trips=cost_ratio(a, b, pairs, lambda episode: len(episode.requests)),
-        tokens=cost_ratio(a, b, pairs, known_tokens),
+def _costs(match: Match, contest: Contest) -> dict[str, Any]:
+    """The fields of a comparison that say what each arm spent."""
+    a, b, pairs, solved = contest.a, contest.b, contest.pairs, contest.both_right()
+    billed = bills(*match, pairs)
+    overall, both = (billed.ratios(some) if billed else Money() for some in (pairs, solved))
+
+    def costs(some: Sequence[Pair], money: Money) -> Costs:
+        return Costs(
+            round_trips=cost_ratio(a, b, some, lambda episode: len(episode.requests)),
+            tokens=cost_ratio(a, b, some, known_tokens),
+            **dict(billed.known(money) if billed else money),
+        )
+
+    assumes = billed.assumes if billed and overall.cost.pairs else ()
+    return dict(
+        costs(pairs, overall),
+        both_correct=costs(solved, both),
+        what_if=WhatIf(**dict(overall), both_correct=both, assumes=assumes) if assumes else None,
+        definitions_share=definitions_share(*match, pairs),
     )
-
-
-def cost_ratio(
-    a: str, b: str, pairs: Sequence[Pair], cost: Measure, cost_of_b: Measure | None = None
-) -> Ratio:
-    """b over a, on the pairs in which both costs are known."""
-    other = cost_of_b or cost
-    by_pair = by_template(pairs, lambda pair: (cost(pair.episodes[a]), other(pair.episodes[b])))
-    templates = [known for costs in by_pair if (known := list(filter(all, costs)))]
-    if not templates:
-        return Ratio(ratio=None, ci=None, of_totals=None, pairs=0)
-    ratio, interval = stats.typical_ratio([[of_b / of_a for of_a, of_b in costs] for costs in templates])
-    every = [both for costs in templates for both in costs]
-    total_a, total_b = map(sum, zip(*every, strict=True))
-    return Ratio(ratio=ratio, ci=interval, of_totals=total_b / total_a, pairs=len(every))

@@ -7,8 +7,9 @@ from codemode_harness.log.format import ArmRecord, Request
 from codemode_harness.models.prices import Price
 from codemode_harness.results import billing
 from codemode_harness.results.billing import Measure, known_tokens
-from codemode_harness.results.comparisons import cost_ratio
 from codemode_harness.results.duels import Duel
+from codemode_harness.results.money import Bills, bills
+from codemode_harness.results.ratios import cost_ratio
 from codemode_harness.results.stats import FEWEST_TEMPLATES
 
 _OUTPUT_PRICES = (1, 8)
@@ -44,10 +45,9 @@ class _Scales:
 
 
 def compare_expense(a: ArmRecord, b: ArmRecord, duel: Duel) -> Expense:
-    in_money = bool(a.price and b.price)
-    if not in_money and a.model.name != b.model.name:
+    if (billed := bills(a, b, duel.pairs)) is None:
         return Expense("Cost isn't weighed, since two models' tokens can't be compared without --price.")
-    scales = _scales(a, b, duel)
+    scales, in_money = _scales(billed), "prices" not in billed.assumes
     cost = scales.deciding
     solved = [pair for pair in duel.both_right() if all(cost(pair.episodes[arm.label]) for arm in (a, b))]
     ratio = cost_ratio(a.label, b.label, solved, cost)
@@ -94,23 +94,20 @@ def _per_right_answer(duel: Duel, arm: str, measure: Measure) -> float:
     return spent / sum(pair.correct(arm) for pair in duel.pairs)
 
 
-def _scales(a: ArmRecord, b: ArmRecord, duel: Duel) -> _Scales:
-    is_counted = {arm.label: billing.server_counts_its_cache(arm, (a, b), duel.pairs) for arm in (a, b)}
-    if not (a.price and b.price):
+def _scales(billed: Bills) -> _Scales:
+    if "prices" in billed.assumes:
         prices = [Price(input=1, output=output) for output in _OUTPUT_PRICES]
+        is_counted = "cached_tokens" not in billed.assumes
         possible = (
             *map(billing.uncached, prices),
-            *(billing.cached(price, is_counted=is_counted[a.label]) for price in prices),
+            *(billing.cached(price, is_counted=is_counted) for price in prices),
         )
         unknown = "caching or the higher price of output could reverse that. To settle it, add --price."
         return _Scales(known_tokens, possible, unknown)
-    own = {a.label: a.price, b.label: b.price}
-    plain = billing.by_arm({arm: billing.uncached(price) for arm, price in own.items()})
-    cached = billing.by_arm({arm: billing.cached(own[arm], is_counted=is_counted[arm]) for arm in own})
-    if not all(is_counted.values()):
-        return _Scales(plain, (cached,), "caching could reverse that, and the server doesn't count it.")
-    if any(price.cached is None for price in own.values()):
-        return _Scales(
-            plain, (cached,), "caching could reverse that. Add the price of cached input to --price."
-        )
-    return _Scales(cached, without_caching=plain)
+    if "cached_tokens" in billed.assumes:
+        unknown = "caching could reverse that, and the server doesn't count it."
+    elif "cached_price" in billed.assumes:
+        unknown = "caching could reverse that. Add the price of cached input to --price."
+    else:
+        return _Scales(billed.cached, without_caching=billed.uncached)
+    return _Scales(billed.uncached, (billed.cached,), unknown)

@@ -2,9 +2,11 @@
 
 from typing import Any, Literal
 
+from codemode_harness.models.prices import Price
 from codemode_harness.records import Record
 
 Interval = tuple[float, float]
+Assumption = Literal["prices", "cached_price", "cached_tokens"]
 
 
 class Figures(Record):
@@ -73,6 +75,7 @@ class ArmSummary(Figures):
     cost: float | None
     """With caching. None without a price for cached tokens, or without the server's count of them."""
     cost_without_caching: float | None
+    price: Price | None = None
     calls: dict[str, int]
     """The gate's decisions."""
     refused_calls: int
@@ -101,7 +104,23 @@ class Ratio(Record):
     pairs: int
 
 
-class Costs(Record):
+NO_RATIO = Ratio(ratio=None, ci=None, of_totals=None, pairs=0)
+
+
+class Money(Record):
+    cost: Ratio = NO_RATIO
+    """With caching."""
+    cost_without_caching: Ratio = NO_RATIO
+
+
+class WhatIf(Money):
+    """The ratios of cost if what the run lacks were as is common."""
+
+    assumes: tuple[Assumption, ...]
+    both_correct: Money
+
+
+class Costs(Money):
     round_trips: Ratio
     tokens: Ratio
 
@@ -135,6 +154,10 @@ class Comparison(Costs):
     survives_phrasings: bool | None
     """Whether every phrasing alone gives the overall verdict. None with one phrasing."""
     both_correct: Costs
+    what_if: WhatIf | None = None
+    """Given where `cost` is unknown for lack of a price or of a count of cached tokens."""
+    definitions_share: float | None = None
+    """The share of the gap in tokens that is only one arm's shorter definitions."""
     worst_loss: float | None = None
     """The most accuracy that b may lose against a at 95%, with missing results counted against b."""
     choice: str | None = None

@@ -1,7 +1,8 @@
 """Build a run's arms."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import product
 
 from codemode_harness.episode.episode import Arm, question_message
 from codemode_harness.errors import UsageError
@@ -45,33 +46,36 @@ def build_arms(
     server: str | None = None,
     warn: Callable[[str], None] = lambda _: None,
 ) -> list[Arm]:
-    """An arm for each model, mode and phrasing. A mode's second label is `tools#2`."""
+    """An arm for each model, mode and phrasing."""
+    health = {name: Health(warn) for name in settings.model}
+    return [
+        Arm(
+            label=label,
+            mode_name=mode_name,
+            traits=prepared.traits.get(mode_name, ModeTraits()),
+            phrasing=phrasing,
+            mode=mode,
+            rules=prepared.mode_rules[mode_name],
+            model=_reference(mode, phrasing, prepared, settings)
+            if name == REFERENCE and isinstance(mode, LoopMode)
+            else models[name],
+            price=prices.get(name),
+            judge=prepared.judge,
+            server=server if name != REFERENCE and settings.options_for(name).base_url else None,
+            health=health[name],
+            request_seconds=settings.request_timeout,
+        )
+        for label, name, mode_name in labelled_arms(settings, prepared)
+        for phrasing, mode in enumerate(prepared.modes[mode_name])
+    ]
+
+
+def labelled_arms(settings: Settings, prepared: Prepared) -> Iterator[tuple[str, str, str]]:
+    """Each arm's label, model and mode. A mode's second label is `tools#2`."""
     seen: Counter[str] = Counter()
-    arms = []
-    for name in settings.model:
-        health = Health(warn)
-        for mode_name in prepared.order:
-            seen[mode_name] += 1
-            arms += [
-                Arm(
-                    label=mode_name if seen[mode_name] == 1 else f"{mode_name}#{seen[mode_name]}",
-                    mode_name=mode_name,
-                    traits=prepared.traits.get(mode_name, ModeTraits()),
-                    phrasing=phrasing,
-                    mode=mode,
-                    rules=prepared.mode_rules[mode_name],
-                    model=_reference(mode, phrasing, prepared, settings)
-                    if name == REFERENCE and isinstance(mode, LoopMode)
-                    else models[name],
-                    price=prices.get(name),
-                    judge=prepared.judge,
-                    server=server if name != REFERENCE and settings.options_for(name).base_url else None,
-                    health=health,
-                    request_seconds=settings.request_timeout,
-                )
-                for phrasing, mode in enumerate(prepared.modes[mode_name])
-            ]
-    return arms
+    for model, mode in product(settings.model, prepared.order):
+        seen[mode] += 1
+        yield mode if seen[mode] == 1 else f"{mode}#{seen[mode]}", model, mode
 
 
 def _reference(mode: LoopMode, phrasing: int, prepared: Prepared, settings: Settings) -> Model:

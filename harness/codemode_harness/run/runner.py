@@ -15,7 +15,6 @@ from codemode_harness.log.reading import log_path, read_lines
 from codemode_harness.log.writing import LogWriter
 from codemode_harness.models import open_model
 from codemode_harness.models.health import Health
-from codemode_harness.models.prices import parse_prices
 from codemode_harness.models.protocol import Model, Outage
 from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.run import same_setup
@@ -53,8 +52,10 @@ class Runner:
 
     def __post_init__(self) -> None:
         self.budget = Budget(self.settings.max_tokens, self.settings.max_cost)
-        self.prices = parse_prices(self.settings.price, self.settings.model)
-        if self.settings.max_cost is not None and self.prices.keys() != set(self.settings.model):
+        self.prices = self.settings.prices()
+
+    def _require_prices(self) -> None:
+        if self.settings.max_cost is not None and not self.prices.keys() >= set(self.settings.model):
             raise UsageError(
                 "--max-cost needs each model's price. Add --price INPUT,OUTPUT, per million tokens."
             )
@@ -83,6 +84,9 @@ class Runner:
         for history in histories:
             same_setup.require_same_method(history.header)
             self._earlier = history.header
+            # A run keeps the list prices that it began with, whatever the table says now.
+            given = {name: price for name, price in self.prices.items() if not price.listing}
+            self.prices = given | {arm.model.name: arm.price for arm in history.header.arms if arm.price}
             self.budget.tokens += history.spent.tokens
             self.budget.cost += history.spent.cost
 
@@ -132,6 +136,7 @@ class Runner:
     def _check(self, prepared: Prepared, history: History | None) -> None:
         if history:
             same_setup.require_same_setup(history.header, prepared)
+        self._require_prices()
         check_runnable(prepared, self.settings)
         for warning in check_limits(self.settings, prepared):
             self.watcher.warn(warning)

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Validat
 from codemode_harness.errors import UsageError
 from codemode_harness.gate.limits import EpisodeLimits, WriteRules
 from codemode_harness.models import DEFAULT_MODEL
+from codemode_harness.models.price_list import Purchase, run_prices
+from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelOptions
 from codemode_harness.models.providers import PROVIDERS
 from codemode_harness.modes import MODES
@@ -111,7 +113,7 @@ class Settings(Record):
         None, LIMITS, "--max-tokens N", "Stop the run once it has used this many tokens.",
         not_for=("lab all",), on_resume="What was used so far counts.")
     max_cost: Amount | None = flag(
-        None, LIMITS, "--max-cost AMOUNT", "Stop the run at this cost. Needs --price.",
+        None, LIMITS, "--max-cost AMOUNT", "Stop the run at this cost. Needs a list price or --price.",
         not_for=("lab all",), on_resume="What was spent so far counts.")
 
     writes: WritePolicy | None = flag(
@@ -141,7 +143,7 @@ class Settings(Record):
     price: Texts = flag(
         (), MODEL, "--price IN,OUT ...",
         "Per million tokens: input, output and, if you like, cached and cache write. "
-        "With several models, start it with MODEL=.")
+        "Or `list`, for the vendor's own. With several models, start it with MODEL=.")
     # fmt: on
 
     # `harness lab` sets these two, which are no flags of other commands.
@@ -166,6 +168,15 @@ class Settings(Record):
         return load_suite(
             self.suite, tasks=self.tasks, seed=self.seed, toolset=self.toolset, need_tasks=need_tasks
         )
+
+    def prices(self) -> dict[str, Price]:
+        """By model: from `--price`, or else the list price of whoever serves it."""
+        options = {name: self.options_for(name) for name in self.model}
+        bought = {
+            name: Purchase(self.base_url if own.base_url else (), own.provider_options)
+            for name, own in options.items()
+        }
+        return run_prices(self.price, bought)
 
     def options_for(self, model: str, server: int = 0) -> ModelOptions:
         """Among several models, a setting goes to those whose provider has it. `server` picks a base URL."""

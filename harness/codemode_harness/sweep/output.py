@@ -1,11 +1,11 @@
 """A sweep's report, in each of its forms."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rich.console import Console
 
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.reading import Run, read_run
 from codemode_harness.report import markdown, spreadsheet
 from codemode_harness.report.content import Report
 from codemode_harness.report.finished import FinishedRun
@@ -33,8 +33,9 @@ class FinishedPoint(FinishedRun):
 
 
 class FinishedSweep:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.summary, plan = folder, read_sweep(folder), read_plan(folder)
+    def __init__(self, folder: Path, read: Callable[[Path], Run] = read_run) -> None:
+        self._read = read
+        self.folder, self.summary, plan = folder, read_sweep(folder, read), read_plan(folder)
         self.point_folders = [plan.folder_of(point.value, folder) for point in self.summary.points]
         self._has_every_point = len(self.point_folders) == len(plan.values)
 
@@ -56,6 +57,7 @@ class FinishedSweep:
             f"# {markdown.text(f'{first.suite}, by the number of {terminal.UNITS[sweep.vary]}')}",
             markdown.bullets([wording.describe_run(first), *wording.describe_models(first)]),
             *(f"**{markdown.text(sentence)}**" for sentence in terminal.conclusions(sweep)),
+            markdown.text(" ".join(terminal.about_money(sweep))),
             markdown.table(terminal.rows(sweep), left=2),
             markdown.bullets(terminal.notes(sweep)),
         ]
@@ -65,7 +67,7 @@ class FinishedSweep:
         rows = (
             (point.value, *row)
             for point, folder in zip(self.summary.points, self.point_folders, strict=True)
-            for row in spreadsheet.rows(Report(read_run(folder), point))
+            for row in spreadsheet.rows(Report(self._read(folder), point))
         )
         return spreadsheet.to_csv([("value", *spreadsheet.COLUMNS), *rows])
 
@@ -78,7 +80,7 @@ class FinishedSweep:
             sweep=self.summary,
             chart=self._chart(alone=False) if self.point_folders else None,
             links=[f"{folder.name}/{PAGE_NAME}" for folder in self.point_folders],
-            command=FinishedPoint(read_run(self.point_folders[0])).repeated_by()
+            command=FinishedPoint(self._read(self.point_folders[0])).repeated_by()
             if self.point_folders
             else None,
             sweep_wording=terminal,
@@ -95,7 +97,7 @@ class FinishedSweep:
             yield self.folder / CHART_NAME, self._chart(alone=True) + "\n"
         yield self.folder / PAGE_NAME, self.page()
         for folder in self.point_folders:
-            yield from FinishedPoint(read_run(folder)).files()
+            yield from FinishedPoint(self._read(folder)).files()
 
     def closing_lines(self, saved: Path | None) -> list[tuple[str, str]]:
         return [("Sweep", self.summary.run), ("Report", str(saved or ""))]

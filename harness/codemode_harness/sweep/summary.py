@@ -1,5 +1,6 @@
 """A sweep's summary, computed from its runs' logs alone. Its keys are a promise to scripts."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -9,10 +10,11 @@ from codemode_harness.log.reading import Run, has_header, read_run
 from codemode_harness.records import Record
 from codemode_harness.results.analysis import summarize
 from codemode_harness.results.billing import known_tokens
-from codemode_harness.results.comparisons import cost_ratio
 from codemode_harness.results.controls import without_controls
+from codemode_harness.results.money import bills
 from codemode_harness.results.pairs import Pair, whole_pairs
-from codemode_harness.results.summary import Ratio, Summary
+from codemode_harness.results.ratios import cost_ratio
+from codemode_harness.results.summary import Assumption, Money, Ratio, Summary
 from codemode_harness.run.folder import PLAN_NAME
 from codemode_harness.sweep.crossing import BreakEven, find_break_even
 
@@ -45,6 +47,9 @@ class Curve(Record):
     There is no ratio where over a fifth were cut short, or under half are left.
     """
     break_even: BreakEven | None
+    money: tuple[Money, ...] = ()
+    """At each point, the ratios of cost over the same pairs."""
+    money_assumes: tuple[Assumption, ...] = ()
 
 
 class SweepSummary(Record):
@@ -71,10 +76,10 @@ def read_plan(folder: Path) -> SweepPlan:
     return plan
 
 
-def read_sweep(folder: Path) -> SweepSummary:
+def read_sweep(folder: Path, read: Callable[[Path], Run] = read_run) -> SweepSummary:
     plan = read_plan(folder)
     folders = {value: plan.folder_of(value, folder) for value in plan.values}
-    runs = {value: read_run(point) for value, point in folders.items() if has_header(point)}
+    runs = {value: read(point) for value, point in folders.items() if has_header(point)}
     points = tuple(Point(value=value, **dict(summarize(run))) for value, run in runs.items())
     curves = tuple(_curve(one.a, one.b, runs) for one in (points[0].comparisons if points else ()))
     real = {arm.label for run in runs.values() for arm in without_controls(run.header.arms)}
@@ -95,7 +100,7 @@ def read_sweep(folder: Path) -> SweepSummary:
 
 
 def _curve(a: str, b: str, runs: dict[int, Run]) -> Curve:
-    ratios = {}
+    ratios, money, assumes = {}, [], set[Assumption]()
     for value, run in runs.items():
         pairs, _ = whole_pairs(run)
         whole = [
@@ -108,8 +113,20 @@ def _curve(a: str, b: str, runs: dict[int, Run]) -> Curve:
         is_typical = len(whole) >= _LEAST_SHARE * len(pairs)
         earned = [pair for pair in whole if not _saved_by_failing(pair, a, b)]
         is_enough = is_typical and 2 * len(earned) >= len(pairs)
-        ratios[value] = cost_ratio(a, b, earned if is_enough else [], known_tokens)
-    return Curve(a=a, b=b, tokens=tuple(ratios.values()), break_even=find_break_even(a, b, ratios))
+        counted = earned if is_enough else []
+        ratios[value] = cost_ratio(a, b, counted, known_tokens)
+        arms = {arm.label: arm for arm in run.header.arms}
+        billed = bills(arms[a], arms[b], pairs)
+        money.append(billed.ratios(counted) if billed else Money())
+        assumes.update(billed.assumes if billed and counted else ())
+    return Curve(
+        a=a,
+        b=b,
+        tokens=tuple(ratios.values()),
+        break_even=find_break_even(a, b, ratios),
+        money=tuple(money),
+        money_assumes=tuple(sorted(assumes)),
+    )
 
 
 def _saved_by_failing(pair: Pair, a: str, b: str) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
-from codemode_harness.report import tables
-from codemode_harness.report.terminal import print_ending, print_rows, print_title, text
+from codemode_harness.report import costs, tables
+from codemode_harness.report.terminal import print_ending, print_labelled, print_rows, print_title, text
 from codemode_harness.results import wording
 from codemode_harness.results.summary import ArmSummary
 from codemode_harness.sweep.summary import Curve, SweepSummary
@@ -47,6 +47,27 @@ def conclusions(sweep: SweepSummary) -> list[str]:
             size = f" of {window:,} tokens" if window else ""
             said.append(f"{arm} stops fitting the context{size} at {value:,} {UNITS[sweep.vary]}.")
     return said
+
+
+def about_money(sweep: SweepSummary) -> list[str]:
+    """What the ratios of tokens come to in money, at the first and the last point that has one."""
+    said, assumes = [], set[str]()
+    for curve in sweep.curves:
+        known = [
+            (point.value, one)
+            for point, one in zip(sweep.points, curve.money, strict=True)
+            if costs.has_both(one)
+        ]
+        if ends := [
+            f"{one.cost.ratio:.2f} with caching and {one.cost_without_caching.ratio:.2f} without "
+            f"at {value:,} {UNITS[sweep.vary]}"
+            for value, one in (known[:1] + known[1:][-1:])
+        ]:
+            said.append(
+                f"The cost of {curve.b} over {curve.a}{costs.basis(curve.money_assumes)}: {'; '.join(ends)}."
+            )
+            assumes.update(curve.money_assumes)
+    return [*said, *costs.price_notes(sweep.points[0].modes, assumes)] if said else []
 
 
 def _failures(curve: Curve, sweep: SweepSummary) -> Iterator[str]:
@@ -106,6 +127,7 @@ def print_sweep(sweep: SweepSummary, out: Console) -> None:
     print_title(out, f"{wording.describe_run(first)}; by {sweep.vary}", models)
     print_rows(out, rows(sweep), left=2)
     out.print()
+    print_labelled(out, [("Cost", line) for line in about_money(sweep)])
     print_ending(out, notes(sweep), *conclusions(sweep))
 
 

@@ -1,0 +1,115 @@
+"""Money, as the first screen of every form of the report gives it."""
+
+from collections.abc import Container, Iterator, Mapping, Sequence
+
+from codemode_harness.models.prices import Price, Rates
+from codemode_harness.results.billing import CACHE_READ, CACHE_WRITE, COMMON_PRICE
+from codemode_harness.results.summary import ArmSummary, Comparison, Money, Summary, WhatIf
+
+
+def money(one: Comparison) -> Comparison | WhatIf:
+    """The comparison's own ratios of cost or, where those lack something, the assumed ones."""
+    return one.what_if or one
+
+
+def has_both(found: Money) -> bool:
+    """A price of zero can leave one of the two ratios without a figure."""
+    return bool(found.cost.ratio and found.cost_without_caching.ratio)
+
+
+def basis(assumes: Sequence[str]) -> str:
+    """A few words to follow an assumed figure."""
+    if "prices" in assumes:
+        return " at common prices"
+    return " (caching assumed)" if assumes else ""
+
+
+def basis_of(one: Comparison) -> str:
+    return basis(one.what_if.assumes if one.what_if else ())
+
+
+def findings(summary: Summary, deciding: Sequence[Comparison]) -> list[str]:
+    """What each choice of arm would cost, where a saving comes from, and at which prices."""
+    priced = [one for one in deciding if has_both(money(one))]
+    said = [line for one in priced for line in (_cost(one), *_definitions(one))]
+    assumes = {name for one in summary.comparisons if one.what_if for name in one.what_if.assumes}
+    return [*said, *price_notes(summary.modes, assumes if priced else set())]
+
+
+def _cost(one: Comparison) -> str:
+    found = money(one)
+    said = (
+        f"For the typical task{basis_of(one)}, {one.b} costs {found.cost.ratio:.2f} times as much as {one.a} "
+        f"with caching, and {found.cost_without_caching.ratio:.2f} without."
+    )
+    right = found.both_correct
+    if has_both(right) and right.cost.pairs < found.cost.pairs:
+        said += f" Where both were right, {right.cost.ratio:.2f} and {right.cost_without_caching.ratio:.2f}."
+    return said
+
+
+def _definitions(one: Comparison) -> Iterator[str]:
+    if (share := one.definitions_share) is None or one.tokens.of_totals is None:
+        return
+    less, more = (one.b, one.a) if one.tokens.of_totals < 1 else (one.a, one.b)
+    saving = f"of the tokens that {less} saves over {more}"
+    if share < 0.005:
+        yield f"Shorter definitions explain none {saving}."
+    else:
+        part = "all" if share > 0.995 else f"{share:.0%}"
+        yield f"Shorter definitions alone explain {part} {saving}, and those need no sandbox."
+
+
+def price_notes(arms: Mapping[str, ArmSummary], assumes: Container[str]) -> list[str]:
+    prices = {arm.model: arm.price for arm in arms.values() if arm.price}
+    said = [*describe_prices(prices)]
+    if "prices" in assumes:
+        said.append(NO_PRICE)
+    if "cached_price" in assumes:
+        said.append(
+            f"Cached input is taken to cost {CACHE_READ:g} times plain input, "
+            f"and writing the cache {CACHE_WRITE:g} times."
+        )
+    if "cached_tokens" in assumes:
+        said.append("No cached tokens were counted, so each request's repeated start is taken as cached.")
+    return said
+
+
+def describe_prices(prices: Mapping[str, Price]) -> Iterator[str]:
+    for model, price in prices.items():
+        rates = f"{_rates(price, '$' * bool(price.listing))} per million tokens"
+        if (listing := price.listing) is None:
+            yield f"{model} is priced by --price: {rates}."
+            continue
+        tiers = f", and more in a request above {price.tiers[0].above:,}" if price.tiers else ""
+        checked = f", last checked {listing.checked}" if listing.checked else ""
+        yield (
+            f"{model} is priced as {listing.seller}'s {listing.model} ({listing.table}{checked}): "
+            f"{rates}{tiers}."
+            + " Those are its peak rates, and some hours cost less." * listing.has_cheaper_hours
+            + " It was served at another address, which may charge otherwise." * listing.served_elsewhere
+        )
+    if len({bool(price.listing) for price in prices.values()}) > 1:
+        yield "--price is taken to be in US dollars, as list prices are."
+
+
+def _rates(rates: Rates, sign: str = "") -> str:
+    named = {
+        "input": rates.input,
+        "output": rates.output,
+        "cached": rates.cached,
+        "cache write": rates.cache_write,
+    }
+    return ", ".join(f"{name} {sign}{rate:g}" for name, rate in named.items() if rate is not None)
+
+
+NO_PRICE = (
+    f"No price is known, and common prices are {_rates(COMMON_PRICE)} per million tokens. "
+    "Give yours with --price, or the vendor's with --price list."
+)
+
+
+def amount(value: float, price: Price | None) -> str:
+    """Three significant figures, and never an exponent."""
+    places = max(0, 2 - int(f"{value:.2e}".partition("e")[2])) if value else 0
+    return f"{'$' * bool(price and price.listing)}{value:,.{places}f}"
