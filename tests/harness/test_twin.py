@@ -1,6 +1,7 @@
 """The same brain plays every arm, under each nuisance that a user meets. No arm may win."""
 
 import json
+import re
 from itertools import count
 from pathlib import Path
 
@@ -19,14 +20,14 @@ HOOKS = {"reset": "clear", "state": "final"}
 def compare(harness, suite):
     """Run the brain, check that no arm wins, and return the summary."""
 
-    def compare(brain, tasks, *flags, trouble="pass", modes=twin.WITH_TOOLS, **keys):
+    def compare(brain, tasks, *flags, trouble="pass", modes=twin.WITH_TOOLS, status=0, **keys):
         path = suite(twin.tools(trouble), tasks=tasks, **{"examples": [], **ALLOWED, **keys})
         with ScriptedServer(brain) as server:
             served = ["-m", "openai/twin", "--base-url", server.base_url("openai")]
-            status, out, errors = harness(
+            exited, out, errors = harness(
                 "compare", path, *served, "--modes", ",".join(modes), "-o", "run", "--json", *flags
             )
-        assert status == 0, errors
+        assert exited == status, errors
         summary = json.loads(out)
         assert {one["verdict"] for one in summary["comparisons"]} == {"inconclusive"}
         return summary
@@ -81,6 +82,18 @@ def test_a_servers_bad_minutes_cost_no_arm_anything(compare):
 
     summary = compare(flaky, twin.tasks(3))
     assert all_right(summary) and warned(summary, "followed outages")
+
+
+def test_a_refusal_that_one_arm_meets_costs_the_other_the_same_pairs(compare):
+    brain = Brain()
+
+    def filtered(body):
+        is_refused = twin.mode_of(body) == "code" and re.search(r"Job [3-9]:", json.dumps(body))
+        return error(400, "The prompt was blocked by the content filter.") if is_refused else brain(body)
+
+    summary = compare(filtered, twin.tasks(16), modes=("tools", "code"), status=1)
+    assert right(summary) == {"tools": 9, "code": 9} and summary["refused"] == 7
+    assert summary["recommendation"]["choice"] is None
 
 
 @pytest.mark.parametrize(

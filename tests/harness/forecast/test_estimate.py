@@ -1,0 +1,49 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from scripted_server import ScriptedServer
+
+STUDY = Path(__file__).parents[3] / "examples/study/log.jsonl.gz"
+
+
+@pytest.fixture
+def estimate(harness):
+    def estimate(*flags):
+        status, out, errors = harness("compare", *flags, "--estimate", "--json")
+        assert status == 0, errors
+        return json.loads(out)
+
+    return estimate
+
+
+def test_the_range_holds_what_the_real_model_of_the_study_spent(harness, estimate):
+    price = ("--price", "3,15,0.3")
+    spent = json.loads(harness("report", STUDY, *price, "--format", "json")[1])["modes"]
+    found = estimate("--tasks", 120, "--modes", "tools,code,none", "--max-stalls", 2, "--seed", 2026, *price)
+    tokens = sum(arm["input_tokens"] + arm["output_tokens"] for arm in spent.values())
+    assert found["tokens"]["low"] < tokens < found["tokens"]["high"] < 10 * found["tokens"]["low"]
+    assert found["cost"]["low"] < sum(arm["cost"] for arm in spent.values()) < found["cost"]["high"]
+
+
+def test_it_sends_no_request_calls_no_users_tool_and_leaves_no_run(estimate, suite):
+    tool = 'def touch() -> int:\n    """Touch."""\n    open(__file__ + ".ran", "w").close()\n    return 20\n'
+    path = suite(tool, tasks=[{"question": "How much?", "answer": 20, "plan": "n = touch()\nn"}])
+    with ScriptedServer([]) as server:
+        found = estimate(path, "-m", "openai/m", "--base-url", server.base_url("openai"))
+    assert server.requests == [] and not Path("tools.py.ran").exists() and not Path("runs").exists()
+    assert found["episodes"] == 2 and found["cost"] is None and found["cost_at_common_prices"]
+
+
+def test_repeats_and_thinking_widen_it(estimate, suite):
+    path = suite()
+    once, thrice = (estimate(path, "--repeats", count)["tokens"] for count in (1, 3))
+    assert thrice["low"] == 3 * once["low"]
+    assert estimate(path, "--thinking")["tokens"]["high"] > once["high"] + 2000
+
+
+def test_it_prints_a_range_its_assumptions_and_a_budget_that_is_too_small(harness, suite):
+    status, out, _ = harness("compare", suite(), "--estimate", "--price", "3,15", "--max-tokens", 10)
+    assert status == 0 and "Assumes" in out and out.splitlines()[-1].startswith("Expect ")
+    assert "--max-tokens will probably stop the run" in out

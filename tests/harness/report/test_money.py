@@ -1,0 +1,110 @@
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+
+from codemode_harness.log.format import Request
+from codemode_harness.records import Usage
+from codemode_harness.results.analysis import summarize
+from harness import logs
+
+STUDY = Path(__file__).parents[3] / "examples/study/log.jsonl.gz"
+
+
+def spending(tools, code, model="made-up/m", definitions=(None, None)):
+    """Six tasks that both arms get right. Each arm's usage is a list of (input, cached, output)."""
+    episodes = [
+        logs.episode(
+            label,
+            f"t{number}",
+            requests=tuple(
+                Request(
+                    usage=Usage(input_tokens=sent, cached_tokens=cached, output_tokens=written),
+                    characters={"definitions": 1, "question": 1},
+                )
+                for sent, cached, written in usage
+            ),
+        )
+        for label, usage in (("tools", tools), ("code", code))
+        for number in range(6)
+    ]
+    arms = [
+        logs.arm(label, model, definition_tokens=size)
+        for label, size in zip(("tools", "code"), definitions, strict=True)
+    ]
+    return logs.log(episodes, map(logs.task, range(6)), arms)
+
+
+@pytest.fixture
+def cached_run(tmp_path):
+    return logs.save(spending([(6000, 5700, 100)], [(3000, 2700, 300)]), tmp_path / "run")
+
+
+@pytest.mark.parametrize("form", ["table", "md", "html"])
+def test_the_first_screen_says_what_the_studys_saving_is_worth(harness, form, monkeypatch):
+    monkeypatch.setattr("codemode_harness.report.charts.run.run_charts", lambda report: {})
+    out = " ".join(harness("report", STUDY, "--format", form)[1].split())
+    first = out.partition({"table": " Note ", "md": "## Evidence", "html": "<h2 id="}[form])[0]
+    assert len(first) < len(out)
+    assert "code costs 0.79 times as much as tools with caching, and 0.55 without" in first
+    assert "Shorter definitions alone explain 42%" in first
+
+
+def test_assumed_prices_stay_out_of_the_keys_for_real_ones(harness, cached_run):
+    (one,) = json.loads(harness("report", cached_run, "--format", "json")[1])["comparisons"]
+    assert one["cost"]["ratio"] is None and one["cost_without_caching"]["ratio"] is None
+    assert one["what_if"]["assumes"] == ["prices"]
+    assert one["what_if"]["cost"]["ratio"] == pytest.approx(6210 / 4110)
+
+
+def test_an_old_run_is_priced_without_a_change_to_its_log(harness, cached_run):
+    before = (cached_run / "log.jsonl").read_bytes()
+    summary = json.loads(harness("report", cached_run, "--price", "3,15,0.3", "--format", "json")[1])
+    (one,) = summary["comparisons"]
+    assert summary["modes"]["tools"]["cost"] == pytest.approx(6 * 4110 / 1e6)
+    assert one["cost"]["ratio"] == pytest.approx(6210 / 4110)
+    assert one["cost_without_caching"]["ratio"] == pytest.approx(13_500 / 19_500)
+    assert one["what_if"] is None and "The price was set after the run." in summary["warnings"]
+    assert (cached_run / "log.jsonl").read_bytes() == before
+
+
+def test_a_spreadsheet_has_each_episodes_cost_only_where_it_is_known(harness, cached_run):
+    def costs(*flags):
+        out = harness("report", cached_run, "--format", "csv", *flags)[1]
+        row = next(csv.DictReader(io.StringIO(out)))
+        return row["cost"], row["cost_without_caching"]
+
+    assert costs() == ("", "")
+    assert costs("--price", "3,15") == ("", "0.0195")
+    assert costs("--price", "3,15,0.3") == ("0.00411", "0.0195")
+
+
+def test_a_list_price_names_its_table_and_date_and_goes_by_each_requests_size(harness, tmp_path):
+    made = spending([(300_000, 0, 0)], [(150_000, 0, 0)] * 2, model="google/gemini-2.5-pro")
+    folder = logs.save(made, tmp_path / "run")
+    summary = json.loads(harness("report", folder, "--price", "list", "--format", "json")[1])
+    assert summary["comparisons"][0]["tokens"]["ratio"] == 1
+    assert summary["comparisons"][0]["cost_without_caching"]["ratio"] == pytest.approx(0.5)
+    listing = summary["modes"]["code"]["price"]["listing"]
+    shown = " ".join(harness("report", folder, "--price", "list")[1].split())
+    assert f"({listing['table']}, last checked 20" in shown
+
+
+def test_a_sweep_is_priced_at_every_point(harness, tmp_path):
+    folder = logs.save_sweep(tmp_path / "sweep")
+    sweep = json.loads(harness("report", folder, "--price", "1,1", "--format", "json")[1])
+    ratios = [one["cost_without_caching"]["ratio"] for one in sweep["curves"][0]["money"]]
+    assert ratios == [pytest.approx(2), pytest.approx(0.5), None]
+
+
+@pytest.mark.parametrize(
+    ("code_requests", "code_definitions", "share"),
+    [([(600, 0, 10)] * 2, 100, 1), ([(1000, 0, 10)], 500, 0), ([(800, 0, 10)], 300, 400 / 1210)],
+    ids=["only shorter", "only fewer round-trips", "both"],
+)
+def test_the_share_of_a_saving_that_is_only_shorter_definitions(code_requests, code_definitions, share):
+    made = spending([(1000, 0, 10)] * 2, code_requests, definitions=(500, code_definitions))
+    (one,) = summarize(made).comparisons
+    assert one.definitions_share == pytest.approx(share)
