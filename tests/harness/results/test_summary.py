@@ -149,7 +149,8 @@ def test_cost_with_and_without_caching(run, suite):
     assert arm.per_correct.cost == pytest.approx(2 * (200 + 400 + 400 + 100) / 1e6)
 
 
-@pytest.mark.parametrize("limit", [{"max_tokens": 650}, {"max_cost": 650, "price": "1e6,1e6"}])
+# A request takes 110 tokens, and the preflight makes five.
+@pytest.mark.parametrize("limit", [{"max_tokens": 870}, {"max_cost": 870, "price": "1e6,1e6"}])
 def test_a_budget_stops_the_run_cleanly_with_whole_pairs(run, suite, limit):
     done = run(suite(tasks=numbered(9)), [say("1000")], modes="tools,none", **limit)
     assert len(done.model.requests) == 3
