@@ -176,14 +176,14 @@ def test_rule_7_the_preflight_is_in_no_figure_and_its_doubts_are_warnings(run, s
 
     monkeypatch.setattr(FakeModel, "render", render)
     done = run(suite(), [say("ANSWER: 20")], modes="tools")
-    assert len(done.log.header.preflight) == 3
+    assert len(done.log.header.preflight) == 4
     assert (done.arm.round_trips, done.arm.input_tokens) == (1, 100)
     assert any("doesn't reach the model whole" in warning for warning in done.summary.warnings)
 
 
 def test_rule_7_a_window_too_small_for_the_preflight_stops_the_run(run, suite, monkeypatch):
     async def complete(self, messages, tools, stop=()):
-        assert messages[0].content == prompts.PREFLIGHT_QUESTION
+        assert messages[-1].content == prompts.PREFLIGHT_QUESTION
         return Reply(message=say("").message, fault="context_overflow")
 
     monkeypatch.setattr(FakeModel, "complete", complete)
