@@ -3,6 +3,7 @@
 import sys
 
 from codemode_sandbox.protocol import (
+    Awaited,
     Binding,
     BlockResult,
     CallError,
@@ -17,6 +18,7 @@ from codemode_sandbox.protocol import (
 
 __all__ = [
     "SANDBOX_NAMES",
+    "Awaited",
     "Binding",
     "BlockResult",
     "CallError",

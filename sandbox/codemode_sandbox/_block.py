@@ -4,11 +4,13 @@ import asyncio
 import json
 import keyword
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
 
 from codemode_sandbox._values import NotJson, to_json, too_large
 from codemode_sandbox.protocol import (
+    Awaited,
     Binding,
     BlockResult,
     CallError,
@@ -28,6 +30,10 @@ class UnboundName(Exception):
 
 class OutOfTime(Exception):
     """The block passed its time limit. It isn't a TimeoutError, because a binding might raise one too."""
+
+
+class OutOfMemory(Exception):
+    """The results that wait for the code wouldn't fit its memory."""
 
 
 class BoundedText:
@@ -58,6 +64,7 @@ class Block:
         self.output = BoundedText(limits.output_bytes)
         self.value = BoundedText(limits.output_bytes)
         self._seconds_left = limits.seconds
+        self._binding_seconds = 0.0
 
     @asynccontextmanager
     async def charged(self) -> AsyncIterator[None]:
@@ -72,6 +79,14 @@ class Block:
         if self._seconds_left < 0:  # A worker that sends without pause never lets the timeout fire.
             raise OutOfTime
 
+    @contextmanager
+    def in_bindings(self) -> Iterator[None]:
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self._binding_seconds += time.monotonic() - started
+
     def finished(self, status: Status, error: str | None = None, *, lost: bool = False) -> BlockResult:
         if error and len(error) > _ERROR_CHARS:
             error = f"{error[:_ERROR_CHARS]}... (the rest of this error was cut)"
@@ -82,6 +97,7 @@ class Block:
             error=error.encode(errors="backslashreplace").decode() if error else None,
             dropped_bytes=self.output.dropped + self.value.dropped,
             variables_lost=lost,
+            binding_seconds=self._binding_seconds,
         )
 
     def killed(self, status: Status, error: str) -> BlockResult:
@@ -109,10 +125,36 @@ def checked_bindings(bindings: Mapping[str, Binding]) -> dict[str, Binding]:
     return dict(bindings)
 
 
-async def call_binding(
+def awaited_names(bindings: Mapping[str, Binding]) -> list[str]:
+    return [name for name, binding in bindings.items() if isinstance(binding, Awaited)]
+
+
+@dataclass(frozen=True)
+class PreparedCall:
+    name: str
+    binding: Binding
+    args: list[object]
+    kwargs: dict[str, object]
+    size: int
+    limits: Limits
+
+    async def run(self) -> str:
+        """Returns the result as JSON text."""
+        value, limit = await self.binding(*self.args, **self.kwargs), self.limits.message_bytes
+        if isinstance(value, JsonText):
+            if value.text.isascii() and len(value.text) <= limit:
+                return value.text
+            value = json.loads(value.text)  # The size limit applies to compact JSON, so encode it again.
+        result = json.dumps(value, separators=(",", ":"))
+        if len(result) > limit:
+            raise CallError(too_large(f"The result of {self.name}()", len(result), limit))
+        return result
+
+
+def prepare_call(
     bindings: Mapping[str, Binding], name: str, args: object, kwargs: object, limits: Limits
-) -> str:
-    """The only way from a sandbox to the host. Returns the result as JSON text."""
+) -> PreparedCall:
+    """The only way from a sandbox to the host, whether or not the code awaits the call."""
     if name not in bindings:
         raise UnboundName(f"{name[:80]!r} is not a function that this code may call.")
     try:
@@ -122,12 +164,4 @@ async def call_binding(
     assert isinstance(positional, list) and isinstance(named, dict)
     if (size := len(json.dumps([positional, named], separators=(",", ":")))) > limits.message_bytes:
         raise CallError(too_large(f"The arguments of {name}()", size, limits.message_bytes))
-    value = await bindings[name](*positional, **named)
-    if isinstance(value, JsonText):
-        if value.text.isascii() and len(value.text) <= limits.message_bytes:
-            return value.text
-        value = json.loads(value.text)  # The size limit applies to compact JSON, so encode it again.
-    result = json.dumps(value, separators=(",", ":"))
-    if len(result) > limits.message_bytes:
-        raise CallError(too_large(f"The result of {name}()", len(result), limits.message_bytes))
-    return result
+    return PreparedCall(name, bindings[name], positional, named, size, limits)

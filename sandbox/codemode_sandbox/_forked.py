@@ -14,6 +14,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
+from codemode_sandbox._block import awaited_names
 from codemode_sandbox._guards import Guards
 from codemode_sandbox._modules import PURE_MODULES
 from codemode_sandbox._session import START_SECONDS, WireSession, Worker
@@ -160,6 +161,10 @@ class ForkedSandbox:
     def session(
         self, bindings: Mapping[str, Binding], limits: Limits | None = None
     ) -> AbstractAsyncContextManager[WireSession]:
+        if self.name == "smolagents" and awaited_names(bindings):
+            raise SandboxError(
+                "The `smolagents` sandbox has no `await`. Give it plain bindings."
+            )
         return aclosing(_ForkedSession(self, bindings, limits or self._limits))
 
     async def _start_server(self) -> None:

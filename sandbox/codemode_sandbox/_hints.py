@@ -5,6 +5,7 @@ failure, so it changes nothing about how code runs, and holds nothing that the c
 """
 
 import ast
+import re
 import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -12,6 +13,11 @@ from typing import Any
 
 HINTED_ERRORS = ("KeyError", "IndexError", "TypeError", "AttributeError")
 _MOST_PATHS = 12
+_NOT_AWAITED = re.compile(
+    r"'(?:coroutine|_GatheringFuture|_asyncio\.\w+)'|coroutine object|type (?:coroutine|_GatheringFuture)"
+    r"|await wasn't used with future"
+)
+_NEEDLESS_AWAIT = re.compile(r"can't be (?:used in 'await'|awaited)|a coroutine or an awaitable is required")
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ def paths_at(code: str, line: int, tools: Collection[str]) -> list[Path]:
     inner = {node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)}
     inner |= {node.arg for node in nodes if isinstance(node, ast.arg)}
     continued = {node.value for node in nodes if isinstance(node, ast.Subscript) and _key(node) is not None}
+    continued |= {node.value for node in nodes if isinstance(node, ast.Await)}
     ends = [node for node in nodes if isinstance(node, ast.expr) and node not in continued]
     found = [path for end in ends if (path := _path(end, tools)) and path.name not in inner]
     # Only a tool's latest result is at hand, so with two calls it isn't known which one that is.
@@ -74,7 +81,7 @@ def _path(node: ast.expr, tools: Collection[str]) -> Path | None:
     match node:
         case ast.Name(name, ast.Load()):
             return Path(name, False, tuple(keys))
-        case ast.Call(ast.Name(name)) if name in tools:
+        case ast.Call(ast.Name(name)) | ast.Await(ast.Call(ast.Name(name))) if name in tools:
             return Path(name, True, tuple(keys))
     return None
 
@@ -115,6 +122,22 @@ def hint(found: list[Any]) -> str:
         elif isinstance(value, dict) or holds_dicts(value) or value is None or value == []:
             others.append(sentence)
     return " ".join(list(dict.fromkeys(broken or others))[:2])
+
+
+def await_advice(error: str, line: str, *, has_awaited: bool) -> str:
+    """For an error that comes of an `await` too few or too many on this line, or before it."""
+    if _NOT_AWAITED.search(error):
+        return "A call wasn't awaited. Write `x = await function(...)`, and then use `x`."
+    # asyncio.gather hashes what it is given, so a plain function's dict or list fails there.
+    if _NEEDLESS_AWAIT.search(error) or ("unhashable" in error and "gather(" in line):
+        if has_awaited:
+            return "Await each call once: what that gives is the result itself."
+        return "The functions that you were given return their results directly. Call them without `await`."
+    return ""
+
+
+def never_awaited(name: str) -> str:
+    return f"`{name}(...)` was called without `await`, so it never ran. Write `await {name}(...)`."
 
 
 def with_hint(error: str, said: str) -> str:

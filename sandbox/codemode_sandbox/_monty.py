@@ -3,7 +3,6 @@
 import asyncio
 import builtins
 import importlib
-import json
 import re
 import sys
 from collections.abc import Awaitable, Mapping
@@ -13,11 +12,26 @@ from typing import Self
 
 import pydantic_monty as monty
 
-from codemode_sandbox._block import Block, OutOfTime, UnboundName, call_binding, checked_bindings
-from codemode_sandbox._hints import HINTED_ERRORS, paths_at, with_hint
-from codemode_sandbox._monty_source import HOST_CALL, TOOL_ERROR, prelude, printing_hint, showing_last_value
+from codemode_sandbox._block import (
+    Block,
+    OutOfMemory,
+    OutOfTime,
+    UnboundName,
+    awaited_names,
+    checked_bindings,
+)
+from codemode_sandbox._hints import HINTED_ERRORS, await_advice, never_awaited, paths_at, with_hint
+from codemode_sandbox._monty_calls import NO_SYSTEM, Answerer
+from codemode_sandbox._monty_source import (
+    NAMING_UNAWAITED,
+    TOOL_ERROR,
+    prelude,
+    printing_hint,
+    showing_last_value,
+)
+from codemode_sandbox._overlap import Overlap
 from codemode_sandbox._source import quote_line, source_lines
-from codemode_sandbox.protocol import Binding, BlockResult, CallError, Limits, SandboxError, StopBlock
+from codemode_sandbox.protocol import Binding, BlockResult, Limits, SandboxError, StopBlock
 
 _MODULES = (
     *("base64", "bisect", "collections", "copy", "csv", "dataclasses", "datetime", "decimal", "functools"),
@@ -25,7 +39,6 @@ _MODULES = (
 )
 _MAX_SESSIONS = 1024
 _HINT_CHARS = 4000
-_NO_SYSTEM = "There are no files or environment here. Get data from the functions that you were given."
 
 
 class MontySandbox:
@@ -65,6 +78,7 @@ class _MontySession:
     def __init__(self, pool: monty.AsyncMonty, bindings: Mapping[str, Binding], limits: Limits) -> None:
         self._pool, self._bindings, self._limits = pool, bindings, limits
         self._repl: monty.AsyncMontySession | None = None
+        self._awaited = awaited_names(bindings)
         self._feeds = 0
         self._turn = asyncio.Lock()
 
@@ -98,7 +112,7 @@ class _MontySession:
         )
         try:
             repl = self._repl = await checkout.__aenter__()
-            await repl.feed_run(prelude(self._bindings))
+            await repl.feed_run(prelude(self._bindings, self._awaited))
         except monty.MontyError as error:
             raise SandboxError(
                 f"Monty can't start: {error}. Raise the limits if you lowered them."
@@ -113,9 +127,16 @@ class _MontySession:
             try:
                 await self._drive(repl, code, block)
             except (monty.MontySyntaxError, monty.MontyRuntimeError) as error:
-                return await self._with_hint(repl, code, error, self._explain(error, code, block))
+                result = await self._with_hint(repl, code, error, self._explain(error, code, block))
+                if not result.variables_lost:
+                    await self._unawaited(repl)  # So that the next block isn't blamed for this one's.
+                return result
+            if name := await self._unawaited(repl):
+                return block.finished("error", never_awaited(name))
         except OutOfTime:
             return block.out_of_time()
+        except OutOfMemory:
+            return block.out_of_memory()
         except StopBlock as stop:
             return block.stopped(stop)
         except UnboundName as refusal:
@@ -123,6 +144,16 @@ class _MontySession:
         except monty.MontyError as error:
             return block.killed("crashed", f"The sandbox's process ended: {error}")
         return block.finished("ok")
+
+    async def _unawaited(self, repl: monty.AsyncMontySession) -> str:
+        return (await self._probe(repl, NAMING_UNAWAITED)).value.text.strip("'") if self._awaited else ""
+
+    async def _probe(self, repl: monty.AsyncMontySession, code: str) -> Block:
+        probe = Block(self._limits)
+        self._feeds += 1
+        with suppress(monty.MontyRuntimeError):  # The code may have put its own values in built-ins' names.
+            await self._drive(repl, code, probe)
+        return probe
 
     async def _with_hint(
         self,
@@ -132,13 +163,13 @@ class _MontySession:
         result: BlockResult,
     ) -> BlockResult:
         """A function's own variables are gone after a failure, so the block's outermost line is described."""
-        lines = self._own_lines(error)
-        if result.status != "error" or not lines or not error.display("type-msg").startswith(HINTED_ERRORS):
+        lines, cause = self._own_lines(error), error.display("type-msg")
+        line = quote_line(source_lines(code), lines[-1]) if lines else ""
+        if advice := await_advice(cause, line, has_awaited=bool(self._awaited)):
+            return replace(result, error=with_hint(result.error or "", advice))
+        if result.status != "error" or not lines or not cause.startswith(HINTED_ERRORS):
             return result
-        probe = Block(self._limits)
-        self._feeds += 1
-        with suppress(monty.MontyRuntimeError):  # The code may have put its own values in built-ins' names.
-            await self._drive(repl, printing_hint(paths_at(code, lines[0], self._bindings)), probe)
+        probe = await self._probe(repl, printing_hint(paths_at(code, lines[0], self._bindings)))
         return replace(result, error=with_hint(result.error or "", probe.output.text.strip()[:_HINT_CHARS]))
 
     def _own_lines(self, error: monty.MontySyntaxError | monty.MontyRuntimeError) -> list[int]:
@@ -149,38 +180,16 @@ class _MontySession:
         source = showing_last_value(code.encode(errors="backslashreplace").decode())
         step: Awaitable[monty.AsyncSnapshot]
         step = repl.feed_start(source, print_callback=lambda _, text: block.output.add(text))
-        while True:
-            async with block.charged():
-                paused = await step
-            if isinstance(paused, monty.MontyComplete):
-                if paused.output is not None:
-                    block.value.add(str(paused.output))
-                return
-            if isinstance(paused, monty.AsyncFunctionSnapshot):
-                step = await self._answer(paused, block)
-            else:
-                step = paused.resume_auto()  # The name is unknown, so Monty raises NameError.
-
-    async def _answer(
-        self, call: monty.AsyncFunctionSnapshot, block: Block
-    ) -> Awaitable[monty.AsyncSnapshot]:
-        """Runs the host's side of a call, and returns the step that carries its answer back."""
-        if call.is_os_function:
-            if call.function_name == "time.sleep":
+        async with Overlap(self._bindings, self._limits, block) as overlap:
+            answerer = Answerer(self._bindings, self._limits, block, overlap)
+            while True:
                 async with block.charged():
-                    await asyncio.sleep(float(call.args[0]))
-                return call.resume({"return_value": None})
-            if call.function_name == "import":
-                return call.resume_auto()
-            return call.resume({"exc_type": "PermissionError", "message": _NO_SYSTEM})
-        match call.function_name, call.args:
-            case function, (str(name), list(args), dict(kwargs)) if function == HOST_CALL:
-                try:
-                    result = await call_binding(self._bindings, name, args, kwargs, self._limits)
-                except CallError as failure:
-                    return call.resume({"exc_type": TOOL_ERROR, "message": str(failure)})
-                return call.resume({"return_value": json.loads(result)})
-        return call.resume_auto()
+                    paused = await step
+                if isinstance(paused, monty.MontyComplete):
+                    break
+                step = await answerer.answer(paused)
+        if paused.output is not None:
+            block.value.add(str(paused.output))
 
     def _explain(
         self, error: monty.MontySyntaxError | monty.MontyRuntimeError, code: str, block: Block
@@ -193,7 +202,7 @@ class _MontySession:
         place = "".join(f"Line {line}: {quote_line(source_lines(code), line)}\n" for line in lines)
         if kind == "ModuleNotFoundError":
             return block.finished("refused", f"{place}{message}. You may import: {', '.join(_MODULES)}.")
-        if message == _NO_SYSTEM:
+        if message == NO_SYSTEM:
             return block.finished("refused", place + message)
         if any(sign in message for sign in ("monty", "Monty", "cannot suspend", "not yet support")):
             return block.finished("refused", f"{place}{message}. Write it in plainer Python.")
@@ -208,6 +217,9 @@ def _known_only_to_cpython(message: str) -> str | None:
     """Tells a gap in Monty from a name that the code made up."""
     if found := re.match(r"name '(\w+)' is not defined", message):
         return found[1] if hasattr(builtins, found[1]) else None
-    if (found := re.match(r"cannot import name '(\w+)' from '(\w+)'", message)) and found[2] in _MODULES:
-        return found[1] if hasattr(importlib.import_module(found[2]), found[1]) else None
+    found = re.match(r"cannot import name '(?P<name>\w+)' from '(?P<module>\w+)'", message) or re.match(
+        r"module '(?P<module>asyncio)' has no attribute '(?P<name>\w+)'", message
+    )
+    if found and found["module"] in (*_MODULES, "asyncio"):
+        return found["name"] if hasattr(importlib.import_module(found["module"]), found["name"]) else None
     return None

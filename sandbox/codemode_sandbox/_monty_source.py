@@ -3,13 +3,14 @@
 import ast
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Final
 
 from codemode_sandbox._hints import Path, hint
 from codemode_sandbox._values import ADVICE, DEFAULT_ADVICE, MAX_DEPTH, TOO_DEEP
 
 HOST_CALL = "__host_call__"
+HOST_BEGIN = "__host_begin__"
 TOOL_ERROR: Final = "binascii.Incomplete"
 """Monty can't subclass exceptions, so `ToolError` is another name for one that nothing else raises."""
 
@@ -47,6 +48,25 @@ def {name}(*args, **kwargs):
     __latest__[{name!r}] = result
     return result
 """
+_AWAITING = f"""\
+__tickets__ = []
+async def __begin__(ticket, args, kwargs):
+    name = ticket.pop()
+    result = await {HOST_BEGIN}(name, __plain__(name, args, 0), __plain__(name, kwargs, 0))
+    __latest__.clear()
+    __latest__[name] = result
+    return result
+"""
+_AWAITED_STUB = """\
+def {name}(*args, **kwargs):
+    __tickets__.append([{name!r}])
+    return __begin__(__tickets__[-1], args, kwargs)
+"""
+NAMING_UNAWAITED = """\
+__found__, __tickets__ = [ticket[0] for ticket in __tickets__ if ticket], []
+__found__[0] if __found__ else None
+"""
+"""A block whose value names the first function that was called since the last such block, and not awaited."""
 _LOOKUP = """\
 try:
     __found__.append(({root!r}, {value}, {keys!r}))
@@ -55,8 +75,11 @@ except Exception:
 """
 
 
-def prelude(names: Iterable[str]) -> str:
-    return _PRELUDE + "".join(_STUB.format(name=name, host=HOST_CALL) for name in names)
+def prelude(names: Iterable[str], awaited: Collection[str]) -> str:
+    stubs = (
+        (_AWAITED_STUB if name in awaited else _STUB).format(name=name, host=HOST_CALL) for name in names
+    )
+    return _PRELUDE + (_AWAITING if awaited else "") + "".join(stubs)
 
 
 def printing_hint(paths: Iterable[Path]) -> str:

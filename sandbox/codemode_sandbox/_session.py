@@ -5,7 +5,16 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Protocol
 
 from codemode_sandbox import _wire
-from codemode_sandbox._block import Block, OutOfTime, UnboundName, call_binding, checked_bindings
+from codemode_sandbox._block import (
+    Block,
+    OutOfMemory,
+    OutOfTime,
+    UnboundName,
+    awaited_names,
+    checked_bindings,
+    prepare_call,
+)
+from codemode_sandbox._overlap import Overlap
 from codemode_sandbox._wire import Message, WireError
 from codemode_sandbox.protocol import Binding, BlockResult, CallError, Limits, SandboxError, StopBlock
 
@@ -56,6 +65,7 @@ class WireSession:
         start = {
             "type": "start",
             "names": list(self._bindings),
+            "awaited": awaited_names(self._bindings),
             "memory_mb": self._limits.memory_mb,
             "output_bytes": self._limits.output_bytes,
             "message_bytes": self._limits.message_bytes,
@@ -88,6 +98,8 @@ class WireSession:
             return await self._converse(worker, code, block)
         except OutOfTime:
             return block.out_of_time()
+        except OutOfMemory:
+            return block.out_of_memory()
         except StopBlock as stop:
             return block.stopped(stop)
         except UnboundName as refusal:
@@ -110,14 +122,13 @@ class WireSession:
 
     async def _converse(self, worker: Worker, code: str, block: Block) -> BlockResult:
         outgoing = _wire.encode({"type": "run", "code": code})
-        while True:
-            message = await self._exchange(worker, outgoing, block)
-            if message["type"] == "done":
-                return block.finished(message["status"], message["error"])
-            outgoing = await self._answer(message)
+        async with Overlap(self._bindings, self._limits, block) as overlap:
+            while (message := await self._exchange(worker, outgoing, block))["type"] != "done":
+                outgoing = await self._answer(message, overlap, block)
+        return block.finished(message["status"], message["error"])
 
     async def _exchange(self, worker: Worker, outgoing: bytes, block: Block) -> Message:
-        """Lets the worker run until its next call or its end."""
+        """Lets the worker run until it calls, waits or ends."""
         try:
             async with block.charged():
                 worker.writer.write(outgoing)
@@ -126,7 +137,7 @@ class WireSession:
                     (block.output if message["type"] == "output" else block.value).add(message["text"])
         except _GONE:
             raise _WorkerGone from None
-        if message["type"] not in ("call", "done"):
+        if message["type"] not in ("call", "begin", "wait", "done"):
             raise WireError(f"a `{message['type']}` message out of turn")
         return message
 
@@ -136,14 +147,27 @@ class WireSession:
             raise WireError(f"a message of {size:,} bytes, over the limit")
         return _wire.decode_from_worker(await worker.reader.readexactly(size))
 
-    async def _answer(self, call: Message) -> bytes:
+    async def _answer(self, message: Message, overlap: Overlap, block: Block) -> bytes:
+        if message["type"] == "wait":
+            if not overlap.is_busy:
+                raise WireError("a `wait` message with no call to wait for")
+            settled = await overlap.next_settled(message["seconds"])
+            return _reply(settled.result, settled.number) if settled else _wire.encode({"type": "none_yet"})
+        call = message["name"], message["args"], message["kwargs"]
+        if message["type"] == "begin":
+            await overlap.start(message["number"], *call)
+            return b""
         try:
-            result = await call_binding(
-                self._bindings, call["name"], call["args"], call["kwargs"], self._limits
-            )
+            with block.in_bindings():
+                return _reply(await prepare_call(self._bindings, *call, self._limits).run())
         except CallError as failure:
-            return _wire.encode({"type": "failure", "message": str(failure)})
-        return _wire.frame(f'{{"type":"result","value":{result}}}')
+            return _reply(failure)
+
+
+def _reply(result: str | CallError, number: int = -1) -> bytes:
+    if isinstance(result, CallError):
+        return _wire.encode({"type": "failure", "number": number, "message": str(result)})
+    return _wire.frame(f'{{"type":"result","number":{number},"value":{result}}}')
 
 
 class _WorkerGone(Exception):

@@ -2,6 +2,10 @@
 
 Host to worker: `start`, `run`, then a `result` or `failure` for each call.
 Worker to host: `ready` or `unconfined`, then for each block `output`, `value` and `call`, and one `done`.
+
+An awaited call is sent as `begin`, which gets no reply. The worker then sends `wait`, and gets the `result`
+or `failure` of any one such call, with its number, or `none_yet` after the seconds that it named. So the host
+writes only when it is asked, and knows when the code is idle.
 """
 
 import json
@@ -15,6 +19,7 @@ CHUNK_CHARS = 8192
 FRAME_SLACK_BYTES = 16 * CHUNK_CHARS
 """Room for a chunk of output however small `message_bytes` is. JSON spends up to 12 bytes a character."""
 OUT_OF_MEMORY_EXIT = 77
+LONGEST_WAIT_SECONDS = 3600.0
 
 _WORKER_MESSAGES: dict[str, dict[str, type]] = {
     "ready": {},
@@ -22,6 +27,8 @@ _WORKER_MESSAGES: dict[str, dict[str, type]] = {
     "output": {"text": str},
     "value": {"text": str},
     "call": {"name": str, "args": list, "kwargs": dict},
+    "begin": {"number": int, "name": str, "args": list, "kwargs": dict},
+    "wait": {"seconds": float},
     "done": {"status": str, "error": str},
 }
 
@@ -52,5 +59,9 @@ def decode_from_worker(body: bytes) -> Message:
         raise WireError(f"a `{kind}` message with the wrong fields")
     if kind == "done" and message["status"] not in ("ok", "error", "refused"):
         raise WireError("a `done` message with an unknown status")
+    if kind == "wait" and not 0 <= message["seconds"] <= LONGEST_WAIT_SECONDS:
+        raise WireError("a `wait` message with a time out of range")
+    if kind == "begin" and not 0 <= message["number"] < 2**63:
+        raise WireError("a `begin` message with a number out of range")
     checked: Message = message
     return checked

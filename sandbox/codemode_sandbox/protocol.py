@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol, Self
 
 Binding = Callable[..., Awaitable[object]]
@@ -22,6 +22,16 @@ class CallError(Exception):
 
 class StopBlock(Exception):
     """Raised by a binding to end the block at once. The code can't catch it."""
+
+
+@dataclass(frozen=True)
+class Awaited:
+    """A binding that code sees as an `async def`. Calls that it gathers run on the host at the same time."""
+
+    binding: Binding
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Awaitable[object]:
+        return self.binding(*args, **kwargs)
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,8 @@ class BlockResult:
     dropped_bytes: int = 0
     variables_lost: bool = False
     """The worker was killed, and the next block starts in a fresh one."""
+    binding_seconds: float = field(default=0.0, compare=False)
+    """How long the block waited for bindings. Calls that overlap count once."""
 
 
 class Session(Protocol):

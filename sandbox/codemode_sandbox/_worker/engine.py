@@ -2,20 +2,26 @@
 
 import ast
 import contextlib
+import inspect
 import sys
 import types
-from collections.abc import Callable, Mapping
-from typing import Protocol
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
 
-from codemode_sandbox._hints import HINTED_ERRORS, hint, paths_at, with_hint
+from codemode_sandbox._hints import HINTED_ERRORS, await_advice, hint, never_awaited, paths_at, with_hint
 from codemode_sandbox._source import quote_line, source_lines
+from codemode_sandbox._worker.host import Host, ToolError, value_of
+
+if TYPE_CHECKING:
+    from codemode_sandbox._worker.event_loop import Loop
 
 _FRAMES_SHOWN = 3
 _EXPRESSION_FRAMES = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>", "<lambda>")
 
 
-class ToolError(Exception):
-    """A function of the host failed or refused."""
+class _NeverAwaited(Exception):
+    """Python only warns of this, and code would take a write for done."""
 
 
 class Refusal(Exception):
@@ -30,50 +36,121 @@ class Engine(Protocol):
         """The status and the error text for what `execute` raised."""
 
 
-EngineFactory = Callable[[Mapping[str, Callable[..., object]]], Engine]
+EngineFactory = Callable[[Host], Engine]
 
 
 class CPython:
-    def __init__(self, stubs: Mapping[str, Callable[..., object]]) -> None:
+    def __init__(self, host: Host) -> None:
+        self._host = host
         # dataclasses and typing look a class's module up by name.
         self._replaced_main = sys.modules["__main__"]
         sys.modules["__main__"] = main = types.ModuleType("__main__")
         self.namespace = vars(main)
-        self.namespace.update({name: self._watched(name, stub) for name, stub in stubs.items()})
+        for name in host.names:
+            self.namespace[name] = function = (
+                self._awaited(name) if name in host.awaited else self._plain(name)
+            )
+            function.__name__ = function.__qualname__ = name
         self.namespace["ToolError"] = ToolError
         self._sources: dict[str, list[str]] = {}
         self._latest: dict[str, object] = {}
         """The latest call's result, by its tool's name, for a line such as `get_order(7)["price"]`."""
+        self._unbegun: dict[object, tuple[Any, str, int]] = {}
+        """The awaited functions' coroutines that haven't begun, each with the file and line that made it."""
+        if host.awaited:
+            from codemode_sandbox._worker.event_loop import make_default
 
-    def _watched(self, name: str, stub: Callable[..., object]) -> Callable[..., object]:
+            make_default(self.loop, sys.modules["asyncio"])
+
+    @cached_property
+    def loop(self) -> "Loop":
+        """Made on first use, since importing asyncio would slow the start of every container."""
+        from codemode_sandbox._worker.event_loop import Loop
+
+        return Loop(self._host.wait)
+
+    def _plain(self, name: str) -> Callable[..., object]:
+        stub = self._host.stub(name)
+
         def call(*args: object, **kwargs: object) -> object:
             self._latest = {}  # First, so that two large results aren't held at once.
             result = stub(*args, **kwargs)
             self._latest = {name: result}
             return result
 
-        call.__name__ = call.__qualname__ = name
+        return call
+
+    def _awaited(self, name: str) -> Callable[..., object]:
+        plain = self._plain(name)
+
+        async def begin(ticket: object, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+            self._unbegun.pop(ticket, None)
+            if sys.modules["asyncio"]._get_running_loop() is not self.loop:
+                return plain(*args, **kwargs)  # In a container, code can make a loop of its own.
+            result = value_of(await self.loop.reply_to(self._host.begin(name, args, kwargs)))
+            self._latest = {name: result}
+            return result
+
+        def call(*args: object, **kwargs: object) -> object:
+            caller, coroutine = sys._getframe(1), begin(ticket := object(), args, kwargs)
+            self._unbegun[ticket] = coroutine, caller.f_code.co_filename, caller.f_lineno
+            return coroutine
+
+        begin.__name__ = begin.__qualname__ = name
         return call
 
     def execute(self, code: str) -> object:
-        self._latest = {}
+        self._latest, self._unbegun = {}, {}
         filename = f"<block {len(self._sources) + 1}>"
         self._sources[filename] = source_lines(code)
         tree = ast.parse(code, filename)
         self.check(code)
         last = tree.body[-1] if tree.body else None
-        if not isinstance(last, ast.Expr):
-            exec(compile(tree, filename, "exec"), self.namespace)
-            return None
-        statements = compile(ast.Module(tree.body[:-1], []), filename, "exec")
-        expression = compile(ast.Expression(last.value), filename, "eval")
-        exec(statements, self.namespace)
-        return eval(expression, self.namespace)
+        parts: list[tuple[ast.Module | ast.Expression, str]] = [(tree, "exec")]
+        if isinstance(last, ast.Expr):
+            tree.body.pop()
+            parts.append((ast.Expression(last.value), "eval"))
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        compiled = [compile(part, filename, mode, flags, dont_inherit=True) for part, mode in parts]
+        try:
+            if any(part.co_flags & inspect.CO_COROUTINE for part in compiled):
+                value = self.loop.run(self._run_awaiting(compiled))
+            else:
+                value = [eval(part, self.namespace) for part in compiled][-1]
+            self._require_awaits(value)
+            return value
+        finally:
+            if self._has_unrun_tasks:
+                self.loop.cancel_tasks()
+
+    async def _run_awaiting(self, compiled: list[types.CodeType]) -> object:
+        for part in compiled:
+            value = eval(part, self.namespace)
+            value = await value if part.co_flags & inspect.CO_COROUTINE else value
+        return value
+
+    @property
+    def _has_unrun_tasks(self) -> bool:
+        return "loop" in vars(self) and self.loop.has_work
+
+    def _require_awaits(self, last_value: object) -> None:
+        if self._has_unrun_tasks:
+            raise _NeverAwaited(never_awaited("asyncio.gather"))
+        for coroutine, filename, line in self._unbegun.values():
+            if inspect.getcoroutinestate(coroutine) == inspect.CORO_CREATED:
+                place = f"{self._place(filename, line)}\n" if filename in self._sources else ""
+                raise _NeverAwaited(place + never_awaited(coroutine.__name__))
+        if inspect.iscoroutine(last_value):
+            raise _NeverAwaited(never_awaited(last_value.__name__))
 
     def check(self, code: str) -> None:
         """Raises `Refusal` before any of the block has run."""
 
     def explain(self, error: BaseException) -> tuple[str, str]:
+        if isinstance(error, _NeverAwaited):
+            return "error", str(error)
+        if isinstance(error, BaseExceptionGroup) and "TaskGroup" in error.message:
+            return self.explain(error.exceptions[0])  # The group's own text names no cause.
         if isinstance(error, SyntaxError) and error.filename in self._sources:
             return "error", f"{self._place(error.filename, error.lineno or 1)}\n{summary(error)}"
         places, statement = [], None
@@ -86,8 +163,8 @@ class CPython:
         places = list(dict.fromkeys(places))[-_FRAMES_SHOWN:]
         if isinstance(error, Refusal):
             return "refused", "\n".join([*places, str(error)])
-        said = ""
-        if statement and type(error).__name__ in HINTED_ERRORS:
+        said = await_advice(summary(error), "".join(places[-1:]), has_awaited=bool(self._host.awaited))
+        if not said and statement and type(error).__name__ in HINTED_ERRORS:
             with contextlib.suppress(Exception):  # The code's own classes may raise anything when looked at.
                 said = self._hint(statement)
         return "error", "\n".join([*places, with_hint(summary(error), said)])

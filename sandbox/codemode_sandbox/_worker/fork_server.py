@@ -7,6 +7,7 @@ import os
 import select
 import signal
 import socket
+import sys
 import time
 from collections.abc import Callable
 from typing import NoReturn
@@ -15,6 +16,7 @@ from codemode_sandbox import _wire
 from codemode_sandbox._modules import IMPORTABLE
 from codemode_sandbox._worker.confine import Seccomp, die_with_parent
 from codemode_sandbox._worker.engine import CPython, EngineFactory
+from codemode_sandbox._worker.host import NO_HOST
 from codemode_sandbox._worker.serve import serve
 
 _WIRE_FD = 3
@@ -28,6 +30,7 @@ _IMPORTED_ON_FIRST_USE = (
 
 
 def main(engine: str, language: bool, boundary: bool, preload: list[str]) -> None:
+    _load_asyncio()
     for name in (*IMPORTABLE, *preload):
         importlib.import_module(name)
     for name in _IMPORTED_ON_FIRST_USE:
@@ -50,10 +53,17 @@ def main(engine: str, language: bool, boundary: bool, preload: list[str]) -> Non
     _fork_on_request(control, lambda: serve(_WIRE_FD, _WIRE_FD, make_engine, confine))
 
 
+def _load_asyncio() -> None:
+    """Without `ssl`, which it can do without, and which would make each fork slower."""
+    sys.modules["ssl"] = None  # type: ignore[assignment]
+    importlib.import_module("codemode_sandbox._worker.event_loop")
+    del sys.modules["ssl"]
+
+
 def _warm_up(make_engine: EngineFactory) -> None:
     """Run the code once before forking. CPython rewrites it on first use, which would copy shared pages."""
     for _ in range(10):
-        make_engine({}).execute("found = [len(str(n)) for n in range(3)]\nfound[0] + 1")
+        make_engine(NO_HOST).execute("found = [len(str(n)) for n in range(3)]\nfound[0] + 1")
         _wire.decode_from_worker(_wire.encode({"type": "ready"})[_wire.HEADER.size :])
 
 

@@ -13,20 +13,21 @@ from codemode_sandbox._source import quote_line, source_lines
 from codemode_sandbox._worker.engine import Refusal
 
 _PLAIN_DUNDERS = """
+    aenter aexit aiter anext await
     abs add and annotations bool call cause class contains context delitem doc enter eq exit float floordiv ge
     getitem gt hash iadd init int iter le len lt members missing mod mul name ne neg new next or post_init pow
     qualname radd repr reversed rmul setitem slots str sub truediv xor
 """
 _ALLOWED_DUNDERS = frozenset(f"__{name}__" for name in _PLAIN_DUNDERS.split())
 _REFUSED_NAMES = frozenset({"__builtins__", "__import__", "__build_class__", "__loader__", "__spec__"})
-_NO_ASYNC = "`async` and `await` aren't available. Call the functions directly: they return their results."
+_STACK_OF_A_TASK = ("get_stack", "print_stack")
 
 
 def attribute_refusal(name: str) -> str | None:
     if name == "__dict__":
         return "The attribute `__dict__` isn't available. Write `vars(x)` instead."
     is_dunder = name.startswith("__") and name.endswith("__")
-    if name in INSPECT_ATTRIBUTES or (is_dunder and name not in _ALLOWED_DUNDERS):
+    if name in INSPECT_ATTRIBUTES or name in _STACK_OF_A_TASK or (is_dunder and name not in _ALLOWED_DUNDERS):
         return f"The attribute `{name}` isn't available. Use ordinary attributes, operators and built-ins."
     return None
 
@@ -48,12 +49,7 @@ class _Policy(RestrictingNodeTransformer):
         self.refusals.append((getattr(node, "lineno", 1), info))
 
     def not_allowed(self, node: ast.AST) -> None:
-        if isinstance(node, ast.AsyncFunctionDef | ast.Await | ast.AsyncFor | ast.AsyncWith):
-            self.error(node, _NO_ASYNC)
-        else:
-            self.error(
-                node, f"The syntax `{type(node).__name__}` isn't available. Write it in plainer Python."
-            )
+        self.error(node, f"The syntax `{type(node).__name__}` isn't available. Write it in plainer Python.")
 
     def check_name(self, node: Any, name: str | None, allow_magic_methods: bool = False) -> None:
         if name in _REFUSED_NAMES:
@@ -66,6 +62,11 @@ class _Policy(RestrictingNodeTransformer):
         for alias in node.names:
             self.check_name(node, alias.asname)
         return node
+
+    def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
+        self.check_name(node, node.name)
+        self.check_function_argument_names(node)
+        return self.node_contents_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self._check_attributes(node, [node.attr])
@@ -83,6 +84,7 @@ class _Policy(RestrictingNodeTransformer):
 
 _ORDINARY_SYNTAX = """
     AnnAssign Assign AugAssign Call ClassDef Nonlocal Subscript TryStar
+    AsyncFor AsyncWith Await
     Match match_case MatchAs MatchMapping MatchOr MatchSequence MatchSingleton MatchStar MatchValue
     ParamSpec TypeAlias TypeVar TypeVarTuple
 """

@@ -1,14 +1,18 @@
 """CPython under the language policy: checked source, fewer built-ins, and only the public face of modules."""
 
+import asyncio
 import builtins
+import linecache
 import operator
 import sys
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from codemode_sandbox._modules import IMPORTABLE, PURE_MODULES
 from codemode_sandbox._worker.engine import CPython, Refusal
+from codemode_sandbox._worker.event_loop import make_default
+from codemode_sandbox._worker.host import Host
 from codemode_sandbox._worker.policy import attribute_refusal, check_source
 
 _NO_TEXT_AS_CODE = "Write the code directly, or parse text with `json.loads`, `int` or `float`."
@@ -31,6 +35,14 @@ _WITHHELD = {
     "time": {"clock_settime", "clock_settime_ns", "tzset"},
     "typing": {"get_type_hints", "ForwardRef", "evaluate_forward_ref"},
 }
+# Most of asyncio is for sockets and processes, so here the names are listed that code does get.
+_OF_ASYNCIO = """
+    ALL_COMPLETED FIRST_COMPLETED FIRST_EXCEPTION CancelledError InvalidStateError QueueEmpty QueueFull
+    TimeoutError BoundedSemaphore Condition Event Lock Semaphore LifoQueue PriorityQueue Queue
+    Future Task TaskGroup all_tasks as_completed create_task current_task ensure_future gather shield sleep
+    timeout timeout_at to_thread wait wait_for iscoroutine iscoroutinefunction isfuture
+    get_event_loop get_running_loop set_event_loop
+"""
 
 
 class RefusedImport(Refusal, ImportError):
@@ -38,8 +50,9 @@ class RefusedImport(Refusal, ImportError):
 
 
 class Restricted(CPython):
-    def __init__(self, stubs: Mapping[str, Callable[..., object]]) -> None:
-        super().__init__(stubs)
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        make_default(self.loop, _FACES["asyncio"])
         self.namespace["__builtins__"] = _BUILTINS
 
     def check(self, code: str) -> None:
@@ -92,6 +105,16 @@ def _public_face(name: str) -> types.ModuleType:
     return face
 
 
+def _asyncio_face() -> types.ModuleType:
+    face, given = types.ModuleType("asyncio"), _OF_ASYNCIO.split()
+    for key in (key for key in {*given, *vars(asyncio)["__all__"]} if not key.startswith("_")):
+        refuser = _refuser(f"asyncio.{key}", "Use `await`, `asyncio.gather` and the given functions.")
+        setattr(face, key, getattr(asyncio, key) if key in given else refuser)
+    # Its debugging aids quote source files through linecache, and code could choose the file's name.
+    linecache.updatecache = lambda *args, **kwargs: []
+    return face
+
+
 def _faces() -> dict[str, types.ModuleType]:
     faces = {name: _public_face(name) for name in IMPORTABLE}
     for name, face in faces.items():
@@ -102,7 +125,7 @@ def _faces() -> dict[str, types.ModuleType]:
         attrgetter=_checking_names(operator.attrgetter, slice(None)),
         methodcaller=_checking_names(operator.methodcaller, slice(1)),
     )
-    return faces
+    return faces | {"asyncio": _asyncio_face()}
 
 
 def _import(
@@ -115,7 +138,7 @@ def _import(
     if level or name not in _FACES:
         raise RefusedImport(
             f"The module `{name}` isn't available. The functions that you were given need no import. "
-            f"You may import: {', '.join(PURE_MODULES)}."
+            f"You may import: {', '.join(sorted({*PURE_MODULES, 'asyncio'}))}."
         )
     for member in fromlist or ():
         # Otherwise the interpreter would fall back on a real submodule in sys.modules.

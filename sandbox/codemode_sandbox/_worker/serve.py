@@ -9,10 +9,10 @@ import warnings
 from collections.abc import Callable
 
 from codemode_sandbox import _wire
-from codemode_sandbox._values import NotJson, to_json, too_large
 from codemode_sandbox._wire import CHUNK_CHARS, Message
 from codemode_sandbox._worker.confine import limit_memory
-from codemode_sandbox._worker.engine import Engine, EngineFactory, ToolError
+from codemode_sandbox._worker.engine import Engine, EngineFactory
+from codemode_sandbox._worker.host import Host
 
 
 class Channel:
@@ -81,7 +81,8 @@ def serve(
 ) -> None:
     channel = Channel(read_fd, write_fd)
     start = channel.receive()
-    engine = make_engine({name: _stub(name, channel, start["message_bytes"]) for name in start["names"]})
+    names, awaited = tuple(start["names"]), frozenset(start["awaited"])
+    engine = make_engine(Host(names, awaited, start["message_bytes"], channel.send, channel.ask))
     sys.stdout = sys.stderr = output = Output(channel, start["output_bytes"])
     warnings.simplefilter("ignore")
     try:
@@ -111,20 +112,3 @@ def _run_block(engine: Engine, code: str, channel: Channel) -> tuple[str, str]:
         if not (isinstance(error, SystemExit) and error.code in (None, 0)):
             return engine.explain(error)
     return "ok", ""
-
-
-def _stub(name: str, channel: Channel, message_bytes: int) -> Callable[..., object]:
-    def stub(*args: object, **kwargs: object) -> object:
-        try:
-            arguments = [to_json(args), to_json(kwargs)]
-        except NotJson as problem:
-            raise ToolError(f"{name}(): {problem}.") from None
-        if (size := len(json.dumps(arguments, separators=(",", ":")))) > message_bytes:
-            raise ToolError(too_large(f"The arguments of {name}()", size, message_bytes))
-        reply = channel.ask({"type": "call", "name": name, "args": arguments[0], "kwargs": arguments[1]})
-        if reply["type"] == "failure":
-            raise ToolError(reply["message"])
-        return reply["value"]
-
-    stub.__name__ = stub.__qualname__ = name
-    return stub

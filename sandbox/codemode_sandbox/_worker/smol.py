@@ -3,14 +3,14 @@
 import ast
 import re
 import sys
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import dotenv
 
 from codemode_sandbox._modules import IMPORTABLE
 from codemode_sandbox._source import quote_line, source_lines
-from codemode_sandbox._worker.engine import ToolError, summary
+from codemode_sandbox._worker.engine import summary
+from codemode_sandbox._worker.host import Host, ToolError
 
 # Importing smolagents loads the nearest .env file, which would put the user's keys in every worker.
 dotenv.load_dotenv = lambda *args, **kwargs: False
@@ -40,9 +40,9 @@ executor.PrintContainer = _Printed
 
 
 class Smolagents:
-    def __init__(self, stubs: Mapping[str, Callable[..., object]]) -> None:
+    def __init__(self, host: Host) -> None:
         self._executor = executor.LocalPythonExecutor(sorted(IMPORTABLE), timeout_seconds=None)
-        self._executor.send_tools(dict(stubs))
+        self._executor.send_tools({name: host.stub(name) for name in host.names})
         self._executor.send_variables({"ToolError": ToolError})
         self._lines: list[str] = []
 
