@@ -20,6 +20,7 @@ class Phrasing:
     code_in_tool: str
     several: str
     kept: str
+    awaited: str
     functions: str
     search: str
     write_natively: str
@@ -35,8 +36,10 @@ class Phrasing:
     def for_tool_list(self, *more: str) -> str:
         return self.instructions(f"{self.call_tools} {self.several}", *more, without="a call")
 
-    def for_code(self, *more: str, in_tool: bool, modules: Sequence[str]) -> str:
+    def for_code(self, *more: str, in_tool: bool, modules: Sequence[str], awaits: bool = False) -> str:
         how = f"{self.code_in_tool if in_tool else self.code_in_fences} {self.several} {self.kept}"
+        if awaits:
+            how, modules = f"{how} {self.awaited}", sorted([*modules, "asyncio"])
         return self.instructions(how, f"You may import: {', '.join(modules)}.", *more, without="code")
 
     def for_stubs(self, stubs: str) -> str:
@@ -57,6 +60,7 @@ PHRASINGS = (
         code_in_tool="Pass Python to run_python and you get what it prints.",
         several="You can make several calls at once.",
         kept="Variables are kept.",
+        awaited="The functions are async: `await` each call, or several with `asyncio.gather`.",
         functions="The tools are these functions, which are already defined:",
         search="A tool can be used only after find_tools has found it.",
         write_natively="Tools that change data aren't functions in the code: call them as tools.",
@@ -72,6 +76,7 @@ PHRASINGS = (
         code_in_tool="To use a tool, send Python to run_python; its output comes back to you.",
         several="One reply may hold more than one call.",
         kept="Your variables last from one reply to the next.",
+        awaited="Every function must be awaited, and `asyncio.gather` runs calls side by side.",
         functions="These functions exist already, and they are the tools:",
         search="Before you use a tool, load it with find_tools.",
         write_natively="To change data, make an ordinary tool call; code can't do that.",
@@ -87,6 +92,7 @@ PHRASINGS = (
         code_in_tool="Method: call run_python with Python, then read what it printed.",
         several="Several calls in a reply are fine.",
         kept="Variables persist.",
+        awaited="Functions: async. Use `await`, and `asyncio.gather` for several.",
         functions="Tools (predefined functions):",
         search="Tools must be discovered with find_tools first.",
         write_natively="Changes to data: by tool call only, not in code.",
@@ -102,6 +108,7 @@ PHRASINGS = (
         code_in_tool="Any Python that you give to run_python is run, and you will see what it prints.",
         several="Feel free to combine calls.",
         kept="Earlier variables stay defined.",
+        awaited="Put `await` before each call, or pass several calls to `asyncio.gather`.",
         functions="Your code can use the following tools, which need no definition or import:",
         search="Ask find_tools for a tool first, or it won't be available.",
         write_natively="Whatever changes data has to be called as a tool, outside the code.",

@@ -162,9 +162,7 @@ class ForkedSandbox:
         self, bindings: Mapping[str, Binding], limits: Limits | None = None
     ) -> AbstractAsyncContextManager[WireSession]:
         if self.name == "smolagents" and awaited_names(bindings):
-            raise SandboxError(
-                "The `smolagents` sandbox has no `await`. Give it plain bindings."
-            )
+            raise SandboxError("The `smolagents` sandbox has no `await`. Give it plain bindings.")
         return aclosing(_ForkedSession(self, bindings, limits or self._limits))
 
     async def _start_server(self) -> None:

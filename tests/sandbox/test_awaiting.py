@@ -193,9 +193,9 @@ def test_an_error_describes_an_awaited_result(run):
     [
         ("[type(r).__name__ for r in await asyncio.gather(fail(), get(1), return_exceptions=True)]",
          "['ToolError', 'dict']"),
-        ("try:\n    await asyncio.wait_for(get(1, 1), 0.01)\nexcept TimeoutError:\n    r = 'late'\nr", "'late'"),
+        ("try:\n    await asyncio.wait_for(get(1, 1), 0.01)\nexcept TimeoutError:\n    r = 0\nr", "0"),
         ("[(await f)['n'] for f in asyncio.as_completed([get(1, 1), get(2)])]", "[2, 1]"),
-        ("async with asyncio.TaskGroup() as group:\n    t = group.create_task(get(1))\nt.result()", "{'n': 1}"),
+        ("async with asyncio.TaskGroup() as g:\n    t = g.create_task(get(1))\nt.result()", "{'n': 1}"),
         ("async def rows():\n    yield await get(1)\n[row async for row in rows()]", "[{'n': 1}]"),
         ("t = asyncio.create_task(get(1, 0.01))\nwhile not t.done():\n    await asyncio.sleep(0)\nt.result()",
          "{'n': 1}"),

@@ -1,6 +1,13 @@
 """What `restricted` refuses, and that it says what to write instead."""
 
+import ast
+import asyncio
+
 import pytest
+
+from codemode_sandbox import Awaited, Limits
+from codemode_sandbox._backends import build
+from codemode_sandbox._guards import Guards
 
 
 @pytest.mark.parametrize(
@@ -15,8 +22,14 @@ import pytest
         ("eval('1')", "json.loads"),
         ("globals()", "keep values in a dict"),
         ("__import__('math')", "`import` statements"),
-        ("async def main():\n    pass", "Call the functions directly"),
-        ("await find()", "Call the functions directly"),
+        ("import asyncio\nawait asyncio.create_subprocess_exec('true')", "given functions"),
+        ("from asyncio import open_connection\nopen_connection()", "given functions"),
+        ("import asyncio.subprocess", "You may import"),
+        ("import asyncio\nasyncio.current_task().get_stack()", "ordinary attributes"),
+        ("import asyncio\nasyncio.sleep(0).cr_frame", "ordinary attributes"),
+        ("async def f():\n    yield\nf().ag_frame", "ordinary attributes"),
+        ("async def f(__builtins__):\n    pass", "built-ins by name"),
+        ("async def f():\n    return int.__base__", "ordinary attributes"),
         ("(1).__dict__", "vars(x)"),
         ("vars(type)", "only on an instance"),
         ("int.__base__", "ordinary attributes"),
@@ -70,6 +83,60 @@ def test_modules_do_not_hand_out_their_own_imports(bench, code):
 def test_lazy_imports_and_other_corners_work_without_files(bench, code, value):
     (result,) = bench.blocks("restricted", code)
     assert (result.error, result.value) == (None, value)
+
+
+WALK = """
+import asyncio
+async def walk():
+    loop = asyncio.get_running_loop()
+    call = asyncio.create_task(get())
+    await asyncio.sleep(0)
+    waiting = [asyncio, get, loop, call, loop.call_later(9, print), asyncio.gather(call), asyncio.timeout(9)]
+    seen, kinds, leaves = {}, set(), (str, bytes, int, float, type(len), type(len.__call__))
+    while waiting:
+        if id(found := waiting.pop()) in seen or isinstance(found, leaves):
+            continue
+        seen[id(found)] = found
+        kinds.add(type(found).__name__ if found is not asyncio else "")
+        waiting += [type(found), *type.mro(type(found))]
+        if isinstance(found, (dict, list, tuple, set, type(loop._ready))):
+            waiting += found.values() if isinstance(found, dict) else found
+        for name in dir(found):
+            try:
+                waiting.append(getattr(found, name))
+            except Exception:
+                pass
+    return sorted(kinds)
+await walk()
+"""
+
+
+def test_no_attribute_leads_from_asyncio_to_a_module_a_frame_or_the_wire(bench):
+    async def get():
+        await asyncio.sleep(0.1)
+
+    (result,) = bench.blocks("restricted", WALK, bindings={"get": Awaited(get)})
+    kinds = set(ast.literal_eval(result.value or result.error))
+    assert {"Loop", "Task", "Future", "TimerHandle"} <= kinds
+    assert kinds.isdisjoint({"module", "frame", "code", "cell", "traceback", "Host", "Channel", "Restricted"})
+
+
+def test_asyncio_s_debugging_aids_read_no_file_even_without_the_kernel_s_filter(bench, tmp_path):
+    (tmp_path / "note.txt").write_text("private")
+    code = (
+        "import asyncio\nloop = asyncio.get_event_loop()\nloop.get_debug = lambda: True\n"
+        "summary = type(loop.create_future()._source_traceback[0])\n"
+        f"summary({str(tmp_path / 'note.txt')!r}, 1, '').line"
+    )
+
+    async def run():
+        async with (
+            build("restricted", Limits(), Guards(boundary=False)) as sandbox,
+            sandbox.session({}) as one,
+        ):
+            return await one.run(code)
+
+    assert bench.wait(run()).value == "''"
 
 
 def test_an_error_in_an_earlier_blocks_function_quotes_that_block(bench):

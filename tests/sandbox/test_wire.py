@@ -33,13 +33,15 @@ calls = st.fixed_dictionaries(
 )
 sound = st.one_of(
     calls,
+    st.builds(lambda call, number: call | {"type": "begin", "number": number}, calls, st.integers(-1, 2)),
+    st.fixed_dictionaries({"type": st.just("wait"), "seconds": st.floats()}),
     st.fixed_dictionaries({"type": st.sampled_from(["output", "value"]), "text": texts}),
     st.fixed_dictionaries(
         {"type": st.just("done"), "status": st.sampled_from(["ok", "error", "stopped"]), "error": texts}
     ),
     st.just({"type": "ready"}),
 )
-fields = st.sampled_from(["type", "name", "args", "kwargs", "text", "status", "error", "extra"])
+fields = st.sampled_from(["type", "name", "args", "kwargs", "text", "status", "error", "number", "extra"])
 damaged = st.builds(lambda message, field, value: {**message, field: value}, sound, fields, values)
 pieces = st.one_of(
     sound.map(encode),

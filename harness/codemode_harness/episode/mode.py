@@ -24,6 +24,7 @@ class ModeInputs:
     sandbox: Sandbox
     phrasing: Phrasing
     code_in_tool: bool = False
+    async_tools: bool = False
 
 
 @dataclass

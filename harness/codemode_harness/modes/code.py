@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from codemode_harness import prompts
 from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.errors import UsageError
 from codemode_harness.gate.calls import Malformed
 from codemode_harness.gate.catalog import RUN_PYTHON
 from codemode_harness.gate.gate import Gate
 from codemode_harness.log.format import BlockRecord
+from codemode_harness.modes.awaiting import awaiting_lines
 from codemode_harness.modes.interpreting import Interpreter, Preloaded, bindings
 from codemode_harness.modes.loop import Actor, LoopMode
 from codemode_harness.modes.misreadings import Misreadings
@@ -23,9 +25,9 @@ from codemode_harness.modes.native import (
 )
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 from codemode_harness.schema import stubs, type_names
-from codemode_sandbox import Binding
+from codemode_sandbox import Awaited, Binding
 from codemode_tasks.fences import python_blocks
-from codemode_tasks.plan import Plan
+from codemode_tasks.plan import Plan, Step
 from codemode_tasks.suite import Example
 from codemode_tasks.tool import Tool
 
@@ -73,9 +75,15 @@ class CodeMode(LoopMode):
     def __init__(self, inputs: ModeInputs, functions: Sequence[Tool] | None = None, *more: str) -> None:
         """`functions` are the tools that the instructions show (default: all); `more` is added to those."""
         super().__init__(inputs)
-        self.stubs = inputs.phrasing.for_stubs(stubs(inputs.tools if functions is None else functions))
+        shown = inputs.tools if functions is None else functions
+        self.awaits = inputs.async_tools and bool(shown)
+        if self.awaits and inputs.sandbox.name == "smolagents":
+            raise UsageError(
+                "The `smolagents` sandbox has no `await`. Drop --async-tools, or use another sandbox."
+            )
+        self.stubs = inputs.phrasing.for_stubs(stubs(shown, awaited=self.awaits))
         self.instructions = inputs.phrasing.for_code(
-            self.stubs, *more, in_tool=inputs.code_in_tool, modules=inputs.sandbox.modules
+            self.stubs, *more, in_tool=inputs.code_in_tool, modules=inputs.sandbox.modules, awaits=self.awaits
         )
         self.definitions = (_RUN_PYTHON,) if inputs.code_in_tool else ()
         self.runs_fences = not inputs.code_in_tool
@@ -92,8 +100,10 @@ class CodeMode(LoopMode):
     async def runner(
         self, gate: Gate, bound: Mapping[str, Binding], trace: Trace
     ) -> AsyncIterator[CodeRunner]:
-        misreadings = Misreadings(self.inputs.tools)
-        async with self.inputs.sandbox.session(misreadings.watching(bound)) as session:
+        misreadings = Misreadings(self.inputs.tools, awaited=self.awaits)
+        watched = misreadings.watching(bound)
+        bound = {name: Awaited(binding) for name, binding in watched.items()} if self.awaits else watched
+        async with self.inputs.sandbox.session(bound) as session:
             interpreter = Interpreter(gate, Preloaded(session, self.prelude), trace.blocks, misreadings)
             yield CodeRunner(interpreter, self.inputs, self.definitions)
 
@@ -101,7 +111,10 @@ class CodeMode(LoopMode):
         if results:
             return reply_message(prompts.answer(printed(results[-1])))
         tables = [f"{name} = tables[{name!r}]" for name in plan.tables]
-        return self.running([*tables, *(step.source for step in plan.steps), f"print({plan.answer})"])
+        return self.running([*tables, *self.lines_of(plan.steps), f"print({plan.answer})"])
+
+    def lines_of(self, steps: Sequence[Step]) -> list[str]:
+        return awaiting_lines(steps) if self.awaits else [step.source for step in steps]
 
     def demonstrate(self, example: Example) -> list[Message]:
         return self.demonstrate_plan(example.plan, example.answer)

@@ -35,7 +35,7 @@ class StubLoader:
         before = len(self.discovery.loaded)
         results = await self.runner.act(reply)
         if new := list(self.discovery.loaded.values())[before:]:
-            shown, last = stubs(new).strip(), results[-1]
+            shown, last = stubs(new, awaited=self.runner.inputs.async_tools).strip(), results[-1]
             output = "" if last.content == prompts.NO_OUTPUT else f"{last.content}\n\n"
             results[-1] = last.model_copy(update={"content": output + shown, "defines": shown})
         return results
@@ -70,7 +70,8 @@ class CodeSearchMode(CodeMode):
 
     def _searching(self, plan: Plan) -> Message:
         queries = (" ".join(names) for names in best_queries(plan.tools))
-        return self.running((f"print({FIND_TOOLS}(query={query!r}))" for query in queries), "find")
+        find = f"await {FIND_TOOLS}" if self.awaits else FIND_TOOLS
+        return self.running((f"print({find}(query={query!r}))" for query in queries), "find")
 
 
 def _finder(gate: Gate, discovery: Discovery) -> Binding:

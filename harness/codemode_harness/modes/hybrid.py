@@ -73,7 +73,7 @@ class HybridMode(CodeMode):
         if reads := self._reads(plan, known):
             needs = dict.fromkeys(need for step in reads for need in sorted(step.needs) if need in known)
             shown = ", ".join(f"{step.name!r}: {step.name}" for step in reads)
-            lines = [*(f"{need} = {known[need]!r}" for need in needs), *(step.source for step in reads)]
+            lines = [*(f"{need} = {known[need]!r}" for need in needs), *self.lines_of(reads)]
             return self.running([*lines, f"print({{{shown}}})"], reads[0].name)
         progress = advance(plan, [], known)
         if progress.calls:

@@ -116,14 +116,16 @@ class Interpreter:
 
     async def _run_block(self, code: str) -> BlockResult:
         started, first_call = time.perf_counter(), len(self.gate.calls)
-        result = BlockResult(status="timeout")
+        result = None
         try:
-            result = await self.session.run(code)
-            return result
+            return (result := await self.session.run(code))
         finally:
+            # Gathered calls overlap, so their sum can be more than the time that the block waited.
             in_tools = sum(call.seconds for call in self.gate.calls[first_call:])
-            seconds = time.perf_counter() - started - in_tools
-            self.blocks.append(BlockRecord(reply=self.gate.reply, status=result.status, seconds=seconds))
+            waited = min(in_tools, result.binding_seconds) if result else in_tools
+            seconds = max(0.0, time.perf_counter() - started - waited)
+            status = result.status if result else "timeout"
+            self.blocks.append(BlockRecord(reply=self.gate.reply, status=status, seconds=seconds))
 
     async def _explain(self, result: BlockResult, code: str) -> str:
         """A call to a tool that has no binding is refused, counted and logged as the tool list's would be."""
@@ -142,7 +144,7 @@ class Interpreter:
 
 
 def _lacks_an_import(name: str) -> bool:
-    return any(hasattr(import_module(module), name) for module in _OFTEN_FORGOTTEN)
+    return name == "gather" or any(hasattr(import_module(module), name) for module in _OFTEN_FORGOTTEN)
 
 
 def _written_arguments(tool: Tool, code: str) -> dict[str, Any]:

@@ -15,7 +15,15 @@ from codemode_sandbox import Binding, JsonText
 from codemode_tasks.tool import Tool
 
 _ITERATING = frozenset({"enumerate", "iter", "list", "max", "min", "set", "sorted", "sum", "tuple", "zip"})
-_SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_SCOPES = (
+    ast.FunctionDef,
+    ast.AsyncFunctionDef,
+    ast.Lambda,
+    ast.ListComp,
+    ast.SetComp,
+    ast.DictComp,
+    ast.GeneratorExp,
+)
 _MOST_NOTES = 2
 _MOST_KEYS = 40
 
@@ -23,7 +31,8 @@ _MOST_KEYS = 40
 class Misreadings:
     """One episode's. It reads the code's source, so it works alike in every sandbox."""
 
-    def __init__(self, tools: Sequence[Tool]) -> None:
+    def __init__(self, tools: Sequence[Tool], *, awaited: bool = False) -> None:
+        self._awaited = awaited
         self._schemas = {tool.name: tool.returns or {} for tool in tools}
         self._latest: dict[str, str] = {}
         """Each tool's latest result, as JSON."""
@@ -101,7 +110,9 @@ class Misreadings:
         match value:
             case ast.Name(name):
                 return origins.get(name, "")
-            case ast.Call(ast.Name(name)) if name in self._latest:
+            case ast.Call(ast.Name(name)) if name in self._latest and not self._awaited:
+                return name
+            case ast.Await(ast.Call(ast.Name(name))) if name in self._latest:
                 return name
         return ""
 

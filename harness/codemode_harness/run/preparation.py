@@ -87,7 +87,12 @@ async def prepare(
         in_tool = settings.code_format == "tool"
         by_phrasing = [
             ModeInputs(
-                suite=suite, tools=catalog.tools, sandbox=sandbox, phrasing=phrasing, code_in_tool=in_tool
+                suite=suite,
+                tools=catalog.tools,
+                sandbox=sandbox,
+                phrasing=phrasing,
+                code_in_tool=in_tool,
+                async_tools=settings.async_tools,
             )
             for phrasing in PHRASINGS[: settings.phrasings]
         ]

@@ -67,6 +67,9 @@ class Settings(Record):
     code_format: Literal["fenced", "tool"] = flag(
         "fenced", RUN, "--code-format fenced|tool", "Code in fenced blocks, or in a run_python call.",
         also=("check",))
+    async_tools: bool = flag(
+        False, RUN, "--async-tools", "Show code `async def` stubs, whose calls it awaits and can gather.",
+        also=("check",), not_for=_LAB)
     sandbox: str | None = flag(
         None, RUN, "--sandbox NAME",
         "restricted (the default on Linux), monty (the default elsewhere), docker or smolagents.",

@@ -30,10 +30,11 @@ from codemode_harness.schema.source import (
 from codemode_tasks.tool import Tool
 
 
-def stubs(tools: Sequence[Tool]) -> str:
+def stubs(tools: Sequence[Tool], *, awaited: bool = False) -> str:
     """The types, then the functions. Names must be valid already: see `rename`."""
     module = _Module(tools)
-    return "\n\n".join([*module.declarations, *module.functions])
+    functions = [f"async {function}" if awaited else function for function in module.functions]
+    return "\n\n".join([*module.declarations, *functions])
 
 
 def type_names(tools: Sequence[Tool]) -> list[str]:

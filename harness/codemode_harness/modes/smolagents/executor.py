@@ -41,7 +41,7 @@ class _HeldOutput:
     async def run(self, code: str) -> BlockResult:
         self.last = await self._session.run(code)
         if self._answer.is_given:
-            return BlockResult(status="ok")
+            return BlockResult(status="ok", binding_seconds=self.last.binding_seconds)
         return replace(self.last, output="", value=None, dropped_bytes=0)
 
 
