@@ -30,9 +30,9 @@ _IMPORTED_ON_FIRST_USE = (
 
 
 def main(engine: str, language: bool, boundary: bool, preload: list[str]) -> None:
-    _load_asyncio()
     for name in (*IMPORTABLE, *preload):
         importlib.import_module(name)
+    _load_asyncio()
     for name in _IMPORTED_ON_FIRST_USE:
         with contextlib.suppress(ModuleNotFoundError):  # Some exist only in newer Pythons.
             importlib.import_module(name)
@@ -54,10 +54,13 @@ def main(engine: str, language: bool, boundary: bool, preload: list[str]) -> Non
 
 
 def _load_asyncio() -> None:
-    """Without `ssl`, which it can do without, and which would make each fork slower."""
-    sys.modules["ssl"] = None  # type: ignore[assignment]
+    """Leave out what would slow every fork: `ssl`, and the hooks that mend the locks of other threads."""
+    ssl = sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
+    register, os.register_at_fork = os.register_at_fork, lambda **hooks: None
     importlib.import_module("codemode_sandbox._worker.event_loop")
-    del sys.modules["ssl"]
+    os.register_at_fork = register
+    if ssl is None:
+        del sys.modules["ssl"]
 
 
 def _warm_up(make_engine: EngineFactory) -> None:
