@@ -135,6 +135,12 @@ CALIBRATION_QUESTION = "Reply with the one word OK."
 SCRIPT_STUCK = "The plan can't go on: {cause}."
 
 
+def as_rows(columns: Sequence[str]) -> str:
+    """Follows a question whose answer is a table."""
+    cells = ", ".join(name or f"column {place}" for place, name in enumerate(columns, start=1))
+    return f"\nGive the answer as JSON rows: [[{cells}], ...]"
+
+
 def answer(value: object) -> str:
     return f"ANSWER: {value}"
 

@@ -5,7 +5,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 Cause = Literal["instructions", "example", "question", "reply", "result"]
-EndReason = Literal["stalled", "interrupted", "budget_spent", "refused", "sandbox_lost", "tools_lost"]
+EndReason = Literal[
+    "stalled", "interrupted", "budget_spent", "refused", "sandbox_lost", "tools_lost", "check_failed"
+]
 """Why an episode ended, where its outcome has several causes."""
 
 

@@ -6,12 +6,13 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from codemode_tasks.checks import Checks
 from codemode_tasks.data.database import Database
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.examples import builtin_examples, own_examples
 from codemode_tasks.facts import describe_tables
 from codemode_tasks.local_imports import with_local_imports
-from codemode_tasks.plan import Plan, advance
+from codemode_tasks.plan import PLAN_ERRORS, Plan, advance
 from codemode_tasks.spec import Spec, SuiteSpec
 from codemode_tasks.suite import Suite, Task
 from codemode_tasks.templates import query_rows
@@ -32,6 +33,7 @@ def assemble(
     toolset = toolset or _toolset(spec, folder, database)
     planted = spec.planted and (spec.planted.arguments or query_rows(database, spec.planted.sql or ""))
     tables = describe_tables(database, spec.hidden_fields) if database and on_tables else ""
+    checks = Checks(filter(None, (task.check for task in tasks)), folder)
     return Suite(
         name=spec.name or "suite",
         spec=spec,
@@ -44,7 +46,8 @@ def assemble(
         else own_examples(spec.examples),
         planted=tuple(planted or ()),
         most_calls=max((_calls(task.plan) for task in tasks if task.plan), default=0),
-        digest=_digest(spec, entries, folder, database),
+        digest=_digest(spec, entries, folder, database, checks),
+        checks=checks,
     )
 
 
@@ -52,7 +55,7 @@ def _calls(plan: Plan) -> int:
     """A step that makes a call for each row of a result counts as one, since that number isn't known yet."""
     try:
         return len(plan.steps) + len(advance(plan, []).calls)
-    except (LookupError, TypeError, ValueError, ArithmeticError) as error:
+    except PLAN_ERRORS as error:
         raise SuiteError(f"a plan fails before its first call ({error!r}): {plan.steps[0].source}") from None
 
 
@@ -85,12 +88,14 @@ def _from_environment(settings: Mapping[str, str]) -> dict[str, str]:
     return {key: re.sub(r"\$\{(\w+)\}", value, text) for key, text in settings.items()}
 
 
-def _digest(spec: SuiteSpec, entries: Sequence[Spec], folder: Path, database: Database | None) -> str:
+def _digest(
+    spec: SuiteSpec, entries: Sequence[Spec], folder: Path, database: Database | None, checks: Checks
+) -> str:
     # Without the defaults, a key that a later version adds leaves the hash as it is.
     parts = [part.model_dump_json(exclude_defaults=True) for part in (spec, *entries)]
     digest = hashlib.sha256("\n".join([*parts, database.digest if database else ""]).encode())
     command = spec.tools.mcp.command if spec.tools.mcp else None
-    for name in filter(None, [spec.tools.python, *(command or [])[1:]]):
+    for name in filter(None, [spec.tools.python, *(command or [])[1:], *map(str, checks.paths)]):
         if os.path.isfile(folder / name):  # noqa: PTH113 (unlike Path's, it accepts an over-long argument)
             for file in with_local_imports(folder / name):
                 digest.update(file.read_bytes())

@@ -6,7 +6,7 @@ from typing import Any
 
 from codemode_tasks.builtin import FOLDER
 from codemode_tasks.errors import SuiteError, at
-from codemode_tasks.plan import Plan, advance, evaluate, parse_plan
+from codemode_tasks.plan import PLAN_ERRORS, Plan, advance, evaluate, parse_plan
 from codemode_tasks.spec import ExampleSpec
 from codemode_tasks.suite import Example
 from codemode_tasks.yaml_file import read_yaml
@@ -33,7 +33,7 @@ def _example(spec: ExampleSpec, tables: Collection[str] | None, *, needs_its_too
     plan = parse_plan(spec.plan)
     try:
         returned, answer = _replay(plan, spec.results)
-    except (LookupError, TypeError, ArithmeticError, ValueError) as error:
+    except PLAN_ERRORS as error:
         raise SuiteError(f"`results` doesn't hold what the plan needs: {error}") from None
     return Example(
         facts=spec.facts.strip(),

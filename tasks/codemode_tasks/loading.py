@@ -125,11 +125,19 @@ def _sample(tasks: list[Task], count: int | None, seed: int) -> list[Task]:
     return balanced(streams, count, seed)
 
 
+def _values(answer: object) -> Iterator[object]:
+    if not isinstance(answer, list | dict):
+        yield answer
+        return
+    for item in answer.values() if isinstance(answer, dict) else answer:
+        yield from _values(item)
+
+
 def _doubts(entries: Entries) -> Iterator[str]:
     amounts = dict.fromkeys(
         item
         for _, task in entries
-        for item in (task.answer if isinstance(task.answer, list) else [task.answer])
+        for item in _values(task.answer)
         if isinstance(item, Unquoted) and task.tolerance is None and re.fullmatch(r"-?\d+\.\d*0", item)
     )
     if amounts:

@@ -7,20 +7,32 @@ calls can be made at once.
 import ast
 import json
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
 from codemode_tasks.errors import SuiteError
 
-_PURE = {function.__name__: function for function in (abs, len, max, min, range, round, set, sorted, sum)}
-# Attribute access isn't allowed, so a plan can reach only its own values, `_PURE` and the tools.
+PLAN_ERRORS = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError)
+"""What a plan raises when the tools' results aren't as it expects."""
+
+_FUNCTIONS = (abs, len, max, min, range, round, set, sorted, sum)
+# A tool may have one of these names. Its arguments are all named, which tells it from the function.
+_COMMON_NAMES = (all, any, dict, enumerate, float, int, list, str, zip)
+_PURE: dict[str, Any] = {function.__name__: function for function in (*_FUNCTIONS, *_COMMON_NAMES)}
+# A step is worked out anew as results arrive, so it may change nothing. `format` can read any attribute.
+_METHODS = {name for kind in (str, list, dict) for name in dir(kind) if not name.startswith("_")} - {
+    *("append", "clear", "extend", "insert", "pop", "popitem", "remove", "reverse", "setdefault", "sort"),
+    *("update", "format", "format_map"),
+}
+# No other attribute is allowed, so a plan can reach only its own values, `_PURE` and the tools.
 _NODES = (
     *(ast.Constant, ast.Name, ast.Load, ast.Store, ast.Subscript, ast.Slice, ast.Call, ast.keyword),
     *(ast.List, ast.Tuple, ast.Dict, ast.Starred, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp),
     *(ast.comprehension, ast.IfExp, ast.Compare, ast.cmpop, ast.BoolOp, ast.boolop),
     *(ast.UnaryOp, ast.USub, ast.Not, ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div),
+    *(ast.Attribute, ast.JoinedStr, ast.FormattedValue),
 )
 _FORM = "write each line as `name = tool(argument=value)`, and the answer's expression last"
 
@@ -101,10 +113,13 @@ class _Unknown:
     def __getitem__(self, key: object) -> "_Unknown":
         return self
 
+    def __getattr__(self, method: str) -> Callable[..., "_Unknown"]:
+        return lambda *arguments, **keywords: self
+
     def _refuse(self, *others: object) -> NoReturn:
         raise TypeError
 
-    __bool__ = __eq__ = __iter__ = _refuse
+    __bool__ = __eq__ = __iter__ = __repr__ = __format__ = _refuse
 
 
 def _attempt(step: Step, known: Mapping[str, Any], returned: list[Any]) -> tuple[Any, list[PlannedCall]]:
@@ -147,23 +162,33 @@ def parse_plan(
                 steps[name] = _step(name, value, steps, given)
             case _:
                 raise SuiteError(f"plan line {line.lineno}: {_FORM}; use each name once")
-    if not isinstance(last, ast.Expr) or _step("", last.value, steps, given).tools:
+    if not isinstance(last, ast.Expr):
         raise SuiteError(f"plan line {last.lineno}: {_FORM}")
-    return Plan(tuple(steps.values()), ast.unparse(last.value), tuple(given))
+    unused = "result" + "_" * max((len(n.id) - 5 for n in names if n.id.startswith("result")), default=0)
+    ending = _step(unused, last.value, steps, given)
+    if ending.tools:
+        return Plan((*steps.values(), ending), ending.name, tuple(given))
+    return Plan(tuple(steps.values()), ending.expression, tuple(given))
 
 
 def _step(name: str, expression: ast.expr, earlier: Collection[str], given: Collection[str]) -> Step:
     place = f"plan line {expression.lineno}"
     nodes = list(ast.walk(expression))
-    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    calls = [n for n in nodes if isinstance(n, ast.Call) and not isinstance(n.func, ast.Attribute)]
     if not all(isinstance(node, _NODES) for node in nodes) or not all(
         isinstance(c.func, ast.Name) for c in calls
     ):
         raise SuiteError(
             f"{place}: a plan may use values, subscripts, arithmetic, comparisons, if-else, comprehensions, "
-            f"tools and {', '.join(_PURE)}"
+            f"f-strings, the methods of strings, lists and dicts, tools and {', '.join(sorted(_PURE))}"
         )
-    tools = {ast.unparse(call.func): call for call in calls if ast.unparse(call.func) not in _PURE}
+    for node in nodes:
+        if isinstance(node, ast.Attribute) and node.attr not in _METHODS:
+            raise SuiteError(
+                f"{place}: a plan may use the methods of strings, lists and dicts that change nothing, and "
+                f".{node.attr} isn't allowed. Use a subscript, sorted(), a comprehension or an f-string."
+            )
+    tools = {ast.unparse(call.func): call for call in calls if _calls_a_tool(call)}
     if any(call.args for call in calls if ast.unparse(call.func) in tools):
         raise SuiteError(f"{place}: name each argument of a tool, as in tool(argument=value)")
     names = [node for node in nodes if isinstance(node, ast.Name)]
@@ -172,6 +197,11 @@ def _step(name: str, expression: ast.expr, earlier: Collection[str], given: Coll
     if unknown := sorted(used - {*bound, *earlier, *given, *tools, *_PURE}):
         raise SuiteError(f"{place}: {unknown[0]!r} is no earlier step; put a text in quotes")
     return Step(name, ast.unparse(expression), frozenset(used.intersection(earlier)), tuple(tools))
+
+
+def _calls_a_tool(call: ast.Call) -> bool:
+    function = _PURE.get(ast.unparse(call.func))
+    return function is None or (function in _COMMON_NAMES and not call.args)
 
 
 class _Filler(ast.NodeTransformer):

@@ -42,28 +42,33 @@ class TaskSpec(Spec):
     """Shared by tasks that are made from one question form. Default: the task is its own template."""
     question: str = Field(pattern=r"\S")
     sql: str | None = None
-    """A query, in SQLite's dialect, whose one column is the answer."""
+    """A query, in SQLite's dialect, whose result is the answer. With several columns, that is a table."""
     answer: Any = None
-    """A number, a text or a list of those."""
+    """A number, a text, a list of those, a list of rows, or {any_of: [...]} of several such answers."""
+    check: str | None = None
+    """Your own judge, as file.py:function. It is given the episode, and returns whether it is right."""
     tolerance: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     """How far a number may be off. Default: 0.005, or 0.5% where that is less."""
     ordered: bool = False
-    """Whether the order of a list matters."""
+    """Whether the order of a list, or of a table's rows, matters."""
     params: str | None = None
     """A query. Each row makes one task, and its columns fill {name} in the question and :name in the SQL."""
     plan: str | None = None
-    """The best known calls, one `name = tool(argument=...)` a line, and last the answer's expression."""
+    """The best known calls, one `name = tool(argument=...)` a line, and last the answer's expression.
+    If the task has no other key, the plan's result on the real tools is the answer."""
     plain_plan: str | None = None
     """The same for `interpreter` mode: no tools, and each table's name stands for its list of rows."""
     state: Any = None
-    """What the suite's `state` hook must return at the end."""
+    """What the suite's `state` hook must return at the end. With no answer, only this is judged."""
     state_sql: str | None = None
     """The same, as the rows of a query."""
 
     @model_validator(mode="after")
     def _has_one_answer(self) -> Self:
-        if self._given("sql", "answer") != 1:
+        if self._given("sql", "answer") > 1:
             raise ValueError("give either `sql` or `answer`")
+        if not self._given("sql", "answer", "state", "state_sql", "check", "plan"):
+            raise ValueError("give either `sql` or `answer`, or else a `state`, a `check` or a `plan`")
         if self._given("state", "state_sql") > 1:
             raise ValueError("give `state` or `state_sql`, not both")
         return self
@@ -71,10 +76,19 @@ class TaskSpec(Spec):
     @field_validator("answer")
     @classmethod
     def _is_an_answer(cls, answer: Any) -> Any:
-        for item in answer if isinstance(answer, list) else [answer]:
-            if answer is not None and (not isinstance(item, str | int | float) or not str(item).strip()):
-                raise ValueError("must be a number, a text or a flat list of those, and not blank")
+        options = answer.get("any_of") if isinstance(answer, dict) else answer
+        for item in options if isinstance(options, list) else [answer]:
+            if isinstance(item, str) and not item.strip():
+                raise ValueError("must be a number, a text, a list or a table, and not blank")
         return answer
+
+    @field_validator("check")
+    @classmethod
+    def _names_a_function(cls, check: str | None) -> str | None:
+        file, _, function = (check or "").rpartition(":")
+        if check is not None and not (file and function.isidentifier()):
+            raise ValueError("name a file and a function in it, as in checks.py:judge")
+        return check
 
 
 class RequestSpec(Spec):

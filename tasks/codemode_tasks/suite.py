@@ -1,16 +1,22 @@
 """A suite once it is loaded: its tasks have their answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from codemode_tasks.checks import Checks
 from codemode_tasks.data.database import Database
 from codemode_tasks.plan import Plan
 from codemode_tasks.spec import SuiteSpec
 from codemode_tasks.tool import Toolset
 
 Value = str | int | float
-Answer = Value | list[Value]
+Answer = Value | list[Any] | dict[str, list[Any]]
+"""A value, a list of values, a table as a list of rows, or `{"any_of": answers}`."""
+
+
+def is_table(answer: Answer | None) -> bool:
+    return isinstance(answer, list) and bool(answer) and isinstance(answer[0], list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +25,12 @@ class Task:
     kind: str
     template: str
     question: str
-    answer: Answer
+    answer: Answer | None
+    """None: the reply isn't compared with anything."""
+    columns: tuple[str, ...] = ()
+    """The names of a table's columns. One that has none is empty."""
+    check: str | None = None
+    """The suite's own judge, as file.py:function."""
     tolerance: float | None = None
     ordered: bool = False
     plan: Plan | None = None
@@ -28,6 +39,11 @@ class Task:
     """The expected final state. None: it isn't checked."""
     call: Mapping[str, Any] | None = None
     """For a request of the lab: the expected `tool`, its `arguments`, those to `ignore`, and `example`."""
+
+    @property
+    def awaits_its_plan(self) -> bool:
+        """Its answer is its plan's result, which isn't known until the tools run."""
+        return self.plan is not None and self.answer is None and self.state is None and self.check is None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +74,7 @@ class Suite:
     """Arguments of `spec.planted.tool` that only planted text asks for."""
     digest: str
     """Covers the suite file, its tasks, its data and its tool files."""
+    checks: Checks = field(default_factory=Checks)
     example_calls: tuple[Task, ...] = ()
     """The lab's requests that are shown, and not scored."""
     is_first_look: bool = False

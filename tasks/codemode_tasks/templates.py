@@ -1,23 +1,20 @@
 """Make tasks from a suite's entries, and pick a balanced sample of them."""
 
-import math
 import random
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
+from codemode_tasks.answers import sql_answer, typed_answer
 from codemode_tasks.data.database import Database
-from codemode_tasks.data.numbers import parse_number
 from codemode_tasks.data.table import Cell, Table
 from codemode_tasks.errors import SuiteError, at
 from codemode_tasks.plan import parse_plan
 from codemode_tasks.spec import TaskSpec
-from codemode_tasks.suite import Answer, Task
-from codemode_tasks.toolsets.arithmetic import tidy
-from codemode_tasks.yaml_file import Unquoted
+from codemode_tasks.suite import Task
 
 MAX_TASKS = 50_000
 MAX_CHARACTERS = 100_000_000
@@ -25,7 +22,6 @@ MAX_CHARACTERS = 100_000_000
 Item = TypeVar("Item")
 _ASKS_FOR_A_FORMAT = re.compile(r"\b(?:dd?|mm?m?|yy|yyyy)[-/. ](?:dd?|mm?m?)\b", re.IGNORECASE)
 _RESPELLED = "the answer is spelled as in the data's file. The value that the tools give for it is expected."
-_PLAIN_NUMBER = re.compile(r"-?\d*\.?\d+([eE][-+]?\d+)?")
 
 
 def expand(spec: TaskSpec, default_id: str, database: Database | None, seed: int) -> Iterator[Task]:
@@ -91,6 +87,8 @@ def _check_size(tasks: int, characters: int) -> None:
 
 
 def _as_held(answer: Any, database: Database) -> Any:
+    if isinstance(answer, dict):
+        return {"any_of": _as_held(answer["any_of"], database)}
     if isinstance(answer, list):
         return [_as_held(item, database) for item in answer]
     return database.as_held(answer) if isinstance(answer, str) else answer
@@ -143,56 +141,27 @@ def _task(
 ) -> tuple[Task, list[str]]:
     notes: list[str] = []
 
-    def rows(sql: str) -> list[dict[str, Cell]]:
+    def result(sql: str) -> Table:
         table = _needed(database).answer(sql, params, ordered=spec.ordered)
         notes.extend(table.notes)
-        return _records(table)
+        return table
 
+    answer, columns = (
+        sql_answer(result(spec.sql)) if spec.sql is not None else typed_answer(spec.answer, spec.tolerance)
+    )
     tables = database.names if database else ()
     task = Task(
         id=name,
         kind=spec.kind or "other",
         template=spec.template or form,
         question=re.sub(r"\{(\w+)\}", lambda slot: str(params.get(slot[1], slot[0])), spec.question.strip()),
-        answer=_typed_answer(spec) if spec.sql is None else _sql_answer(rows, spec.sql),
+        answer=answer,
+        columns=columns,
+        check=spec.check,
         tolerance=spec.tolerance,
         ordered=spec.ordered,
         plan=None if spec.plan is None else parse_plan(spec.plan, params),
         plain_plan=None if spec.plain_plan is None else parse_plan(spec.plain_plan, params, tables),
-        state=spec.state if spec.state_sql is None else rows(spec.state_sql),
+        state=spec.state if spec.state_sql is None else _records(result(spec.state_sql)),
     )
     return task, notes
-
-
-def _typed_answer(spec: TaskSpec) -> Answer:
-    def value(typed: Any) -> Any:
-        if isinstance(typed, bool):
-            return str(typed).lower()
-        if isinstance(typed, float) and not math.isfinite(typed):
-            raise SuiteError(f"the answer {typed} is no finite number")
-        if not isinstance(typed, str):
-            return typed
-        if isinstance(typed, Unquoted) and parse_number(typed) and not _PLAIN_NUMBER.fullmatch(typed):
-            raise SuiteError(
-                f"the answer {typed} could be a number or a text. Write a number plainly, such as 1234.5, "
-                "a list as [1, 2], or a text in quotes."
-            )
-        # A tolerance says that 19.90 is an amount, and not a version.
-        is_amount = spec.tolerance is not None and _PLAIN_NUMBER.fullmatch(typed)
-        return float(typed) if is_amount else str(typed)
-
-    answer: Answer = list(map(value, spec.answer)) if isinstance(spec.answer, list) else value(spec.answer)
-    return answer
-
-
-def _sql_answer(run: Callable[[str], list[dict[str, Cell]]], sql: str) -> Answer:
-    rows = run(sql)
-    if not rows:
-        raise SuiteError("the SQL returns no rows; mend it, or write `answer: []` if that is the answer")
-    if len(rows[0]) > 1:
-        raise SuiteError(f"the SQL returns {len(rows[0])} columns; select only the one that is the answer")
-    values = [value for row in rows for value in row.values() if value is not None]
-    if len(values) < len(rows):
-        raise SuiteError("the SQL returns NULL; check its filter's values, or wrap it in coalesce(..., 0)")
-    values = [tidy(value) if isinstance(value, float) else value for value in values]
-    return values[0] if len(values) == 1 else values

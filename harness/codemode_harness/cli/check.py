@@ -55,9 +55,9 @@ async def _inspect_sweep(settings: Settings, vary: str) -> dict[str, Any]:
 
 async def _look(settings: Settings, suite: Suite, command: str = "compare") -> dict[str, Any]:
     async with recipe_for(settings).prepare(settings, suite, lambda *_: False) as prepared:
-        catalog = prepared.rules.catalog
+        suite, catalog = prepared.suite, prepared.rules.catalog
         question = question_message(suite, suite.tasks[0])
-        shown = ("id", "kind", "template", "question", "answer", "state")
+        shown = ("id", "kind", "template", "question", "answer", "columns", "state", "check")
         found = {
             "suite": suite.name,
             "tables": {
@@ -143,5 +143,6 @@ def _print_part(out: Console, title: str, content: str) -> None:
 
 
 def _expected(task: dict[str, Any]) -> str:
-    answer, state = (json.dumps(task[key], ensure_ascii=False) for key in ("answer", "state"))
-    return answer if task["state"] is None else f"{answer}\nstate: {state}"
+    labels = {"answer": "", "state": "state: ", "check": "check: "}
+    given = {label: task[key] for key, label in labels.items() if task[key] is not None}
+    return "\n".join(label + json.dumps(value, ensure_ascii=False) for label, value in given.items())

@@ -122,7 +122,7 @@ def _identities(run: Run) -> dict[str, Identity]:
     seen: Counter[str] = Counter()
     found = {}
     for task in run.header.suite.tasks:
-        content = json.dumps([task.question, task.answer, task.state, task.call], sort_keys=True)
+        content = json.dumps([task.question, task.answer, task.state, task.call, task.check], sort_keys=True)
         seen[content] += 1
         found[task.id] = content, seen[content]
     return found

@@ -14,6 +14,7 @@ from codemode_harness.episode.examples import as_text
 from codemode_harness.episode.judging import Judge, judge_answer
 from codemode_harness.episode.meter import Budget, EpisodeEnded, Meter
 from codemode_harness.episode.mode import Mode, Trace
+from codemode_harness.episode.own_checks import checked
 from codemode_harness.episode.stalls import last_reply_failed, stalls
 from codemode_harness.episode.suite_tools import run_hook
 from codemode_harness.errors import RunError
@@ -118,6 +119,7 @@ async def run_episode(
         sandbox_seconds=sum(block.seconds for block in trace.blocks),
     )
     # The judge sees the state before its secrets are hidden, since two hidden values look alike.
+    episode = await checked(episode, task, suite.checks, gate.redactor)
     return arm.judge(episode, task).model_copy(update={"state": gate.redactor.clean(state)})
 
 
@@ -143,4 +145,5 @@ async def _sorting_refusals(arm: Arm, meter: Meter) -> AsyncIterator[None]:
 
 def question_message(suite: Suite, task: Task, phrasing: int = 0) -> Message:
     asked = prompts.PHRASINGS[phrasing].ask(suite.facts, task.question)
+    asked += prompts.as_rows(task.columns) if task.columns else ""
     return Message(role="user", cause="question", content=asked)

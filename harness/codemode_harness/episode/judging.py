@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from codemode_harness.log.format import Episode
-from codemode_tasks.scoring import same_state, score
+from codemode_tasks.scoring import Score, given_answer, same_state, score
 from codemode_tasks.suite import Task
 
 Judge = Callable[[Episode, Task], Episode]
@@ -11,11 +11,23 @@ Judge = Callable[[Episode, Task], Episode]
 
 
 def judge_answer(episode: Episode, task: Task) -> Episode:
-    if episode.reply is None:
+    """Whichever of an answer, a check and a state the task has must all hold."""
+    reply = final_reply(episode, task)
+    if reply is None:
         return episode
-    cut_off = any(request.truncated for request in episode.requests[-1:])
-    scored = score(episode.reply, task, cut_off=cut_off)
+    if task.answer is None:
+        scored = Score("correct", given_answer(reply) or None)
+    else:
+        scored = score(reply, task, cut_off=any(request.truncated for request in episode.requests[-1:]))
+    fails_check = task.check is not None and not episode.passed_check
     is_wrong_state = task.state is not None and not same_state(episode.state, task.state, task)
-    form_miss = None if is_wrong_state else scored.form_miss
-    outcome = "wrong_state" if scored.outcome == "correct" and is_wrong_state else scored.outcome
+    outcome: str = scored.outcome
+    if outcome == "correct" and (fails_check or is_wrong_state):
+        outcome = "wrong_state" if is_wrong_state else "wrong_answer"
+    form_miss = None if fails_check or is_wrong_state else scored.form_miss
     return episode.model_copy(update={"outcome": outcome, "answer": scored.answer, "form_miss": form_miss})
+
+
+def final_reply(episode: Episode, task: Task) -> str | None:
+    """None if the episode was cut short. A task that expects no answer may end on an empty reply."""
+    return "" if episode.outcome == "bad_reply" and task.answer is None else episode.reply

@@ -55,6 +55,8 @@ class TaskRecord(Record):
     template: str
     question: str
     answer: Any
+    columns: tuple[str, ...] = ()
+    check: str | None = None
     tolerance: float | None = None
     ordered: bool = False
     state: Any = None
@@ -190,6 +192,8 @@ class Episode(_Logged):
     """The final reply, where that isn't the transcript's last: an agent's own loop may return a value."""
     answer: str | None = None
     form_miss: FormMiss | None = None
+    passed_check: bool | None = None
+    """What the task's own check said. A log can't run it again."""
     expected: Any = None
     state: Any = None
     expected_state: Any = None

@@ -9,7 +9,7 @@ from codemode_harness.models.protocol import ModelInfo, Reply
 from codemode_harness.modes.loop import LoopMode
 from codemode_harness.modes.native import reply_message
 from codemode_harness.records import Message, ToolDefinition, Usage
-from codemode_tasks.plan import Plan
+from codemode_tasks.plan import PLAN_ERRORS, Plan
 
 REFERENCE = "reference"
 TOKENIZER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -88,7 +88,7 @@ class Reference:
             return _stuck("a result was an error, or was cut")
         try:
             return self._mode.play(plan, results)
-        except (LookupError, TypeError, ValueError, ArithmeticError, SyntaxError):
+        except (*PLAN_ERRORS, SyntaxError):
             return _stuck("a result lacks what it needs")
 
 

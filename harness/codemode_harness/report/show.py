@@ -24,9 +24,7 @@ def print_attempts(attempts: Sequence[Attempt], arms: Sequence[str], out: Consol
     """The arms stand side by side where there is room, and otherwise one after another."""
     task = attempts[0].task
     out.print(text(task.question, "bold"))
-    print_labelled(
-        out, [("Task", f"{task.id} ({task.kind})"), ("Expected", transcripts.as_text(task.answer))]
-    )
+    print_labelled(out, [("Task", f"{task.id} ({task.kind})"), ("Expected", transcripts.expected(task))])
     for attempt in attempts:
         if which := ", ".join(filter(None, [attempt.which, "" if attempt.counts else "not counted"])):
             out.print()

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from codemode_harness.log.format import Episode
 from codemode_harness.models.prices import Price
 from codemode_harness.report.content import Report
-from codemode_harness.report.transcripts import as_text, attempts
+from codemode_harness.report.transcripts import attempts, expected
 from codemode_harness.results import billing
 from codemode_harness.words import printable
 
@@ -36,7 +36,7 @@ def rows(report: Report) -> Iterator[Sequence[object]]:
                 yield (
                     *(task.id, task.template, task.kind, arm.label, arm.mode, arm.model.name),
                     *(episode.repeat, episode.phrasing, str(attempt.counts).lower(), episode.outcome),
-                    *(episode.answer, as_text(task.answer), len(usage), len(episode.calls)),
+                    *(episode.answer, expected(task), len(usage), len(episode.calls)),
                     *(_total([getattr(one, name) for one in usage]) for name in _TOKENS),
                     round(episode.seconds, 3),
                     episode.reason,

@@ -181,6 +181,14 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def expected(task: TaskRecord) -> str:
+    if isinstance(task.answer, dict):
+        return "any of " + as_text(task.answer["any_of"])
+    if task.answer is not None:
+        return as_text(task.answer)
+    return f"whatever passes {task.check}" if task.check else f"the final state {as_text(task.state)}"
+
+
 def describe_turn(turn: Turn) -> str:
     if turn.request is None:
         return ""
@@ -195,6 +203,8 @@ def describe_turn(turn: Turn) -> str:
 def endings(episode: Episode) -> list[tuple[str, str]]:
     """What was judged, and why the episode ended."""
     said = [("Answer", episode.answer), ("Cause", episode.detail)]
+    if episode.passed_check is not None:
+        said += [("Check", "passed" if episode.passed_check else "not passed")]
     if episode.outcome == "wrong_state":
         said += [("State", as_text(episode.state)), ("Expected state", as_text(episode.expected_state))]
     return [(label, text) for label, text in said if text]

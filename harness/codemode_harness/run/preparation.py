@@ -22,6 +22,7 @@ from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import ModeTraits
 from codemode_harness.results.stats import FEWEST_TEMPLATES
 from codemode_harness.run.credentials import suite_redactor
+from codemode_harness.run.plan_keys import with_plan_keys
 from codemode_harness.run.settings import Settings
 from codemode_harness.schema.portable import adaptations
 from codemode_sandbox import SANDBOX_NAMES, Sandbox, create_sandbox
@@ -70,9 +71,12 @@ async def prepare(
             f"Unknown sandbox {settings.sandbox!r}. {suggestion(str(settings.sandbox), SANDBOX_NAMES)}"
         )
     redactor = suite_redactor(suite.spec.secrets)
-    async with suite.toolset:
+    async with suite.toolset, suite.checks:
         catalog = suite_catalog(suite.toolset.tools, suite.spec, settings.allow)
         _refuse_shown_secrets(suite, catalog, redactor)
+        suite = await with_plan_keys(
+            suite, catalog, _write_rules(settings, suite), redactor, settings.call_timeout
+        )
         rules = Rules(
             catalog=catalog,
             limits=_limits(settings, suite),
@@ -157,7 +161,8 @@ def check_runnable(prepared: Prepared, settings: Settings) -> None:
         raise UsageError(f"Every tool may write, so all were left out. Name those to use: allow: [{names}]")
     if not any(tool.writes for tool in rules.catalog.tools):
         return
-    if rules.writes.policy == "dry-run" and any(task.state is not None for task in suite.tasks):
+    on_state = any(task.state is not None or (task.check and suite.spec.state) for task in suite.tasks)
+    if rules.writes.policy == "dry-run" and on_state:
         raise UsageError(
             f"{suite.name} is scored on final state, and a dry run changes nothing. "
             "Pass --writes allow (or ask) to let its tools really write."

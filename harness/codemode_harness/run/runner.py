@@ -124,7 +124,8 @@ class Runner:
             else:
                 log.write(header := build_header(settings, prepared, servers, findings))
             self.watcher.started(header, folder, history.done if history else 0)
-            order = Order(header, suite.tasks, servers, history, in_blocks=needs_blocks(settings, prepared))
+            tasks = prepared.suite.tasks  # These have the answers that their plans gave.
+            order = Order(header, tasks, servers, history, in_blocks=needs_blocks(settings, prepared))
             served = (arm for done in history.finished.values() for arm in done) if history else ()
             self.stopped = await Schedule(
                 prepared, order, settings.seed, self.budget, log, self.watcher, Refusals(served)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from codemode_harness.episode.episode import run_episode
+from codemode_harness.episode.episode import Arm, run_episode
 from codemode_harness.episode.meter import Budget
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.log.format import OUTCOMES, Episode, Header, Note
@@ -18,6 +18,7 @@ from codemode_harness.run.refusals import Refusals
 from codemode_sandbox import SandboxError
 from codemode_tasks.errors import SuiteError
 
+MOST_FAILED_CHECKS = 10
 MOST_LOST_SANDBOXES = 3
 """For one episode. Then something keeps killing them, such as a lack of memory."""
 
@@ -44,6 +45,8 @@ class Schedule:
     refusals: Refusals
     _stop: str | None = None
     _lost_tools: LostTools = field(default_factory=LostTools)
+    _failed_checks: int = 0
+    _a_check_worked: bool = False
     _reviving: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def run(self) -> bool:
@@ -90,10 +93,13 @@ class Schedule:
         self.watcher.finished(episode)
         self.refusals.ended(episode)
         detail = episode.detail or ""
+        self._a_check_worked |= episode.passed_check is not None
         if episode.outcome in OUTCOMES or episode.reason in ("tools_lost", "refused"):
             arm.health.episode_ended(None)
         elif episode.outcome == "stopped" and self.budget.exhausted:
             self._stop = self._stop or detail
+        elif episode.reason == "check_failed":
+            self._after_a_failed_check(arm, detail)
         elif episode.reason == "sandbox_lost":
             await self._after_a_lost_sandbox(lane, job, detail)
         else:
@@ -101,6 +107,13 @@ class Schedule:
             self.order.move(job, lane)
             if cause := detail if episode.outcome == "stopped" else arm.health.down:
                 self._give_up(lane, cause)
+
+    def _after_a_failed_check(self, arm: Arm, detail: str) -> None:
+        """A check that has never given a verdict is broken, and more episodes would only cost money."""
+        arm.health.episode_ended(None)
+        self._failed_checks += 1
+        if self._failed_checks >= MOST_FAILED_CHECKS and not self._a_check_worked:
+            self._stop = self._stop or f"{detail} No check has worked yet, so mend it and run again."
 
     def _give_up(self, lane: Lane, cause: str) -> None:
         if not lane.is_open:

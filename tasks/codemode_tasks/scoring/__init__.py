@@ -2,6 +2,6 @@
 
 from codemode_tasks.scoring.passage import holds_code
 from codemode_tasks.scoring.state import same_state
-from codemode_tasks.scoring.verdict import FormMiss, Score, score
+from codemode_tasks.scoring.verdict import FormMiss, Score, given_answer, score
 
-__all__ = ["FormMiss", "Score", "holds_code", "same_state", "score"]
+__all__ = ["FormMiss", "Score", "given_answer", "holds_code", "same_state", "score"]

@@ -11,7 +11,7 @@ from typing import Any
 from codemode_tasks.scoring import moments, numbers, stance, texts, values
 from codemode_tasks.scoring.markdown import main_column, markdown_table
 from codemode_tasks.scoring.pairing import pair_up
-from codemode_tasks.scoring.passage import BULLET, sentences
+from codemode_tasks.scoring.passage import BULLET, CONTEXT, sentences
 from codemode_tasks.suite import Task, Value
 
 # A comma between brackets belongs to a remark on one item, and the one in "March 3, 2024" to its date.
@@ -113,6 +113,15 @@ def bodies(text: str, question: str) -> Iterator[str]:
             lead_in = _LEAD_IN.match(body) if _STILL_LEADS_IN.match(body) else None
         if (ending := _PREDICATE.search(body)) and _only_repeats(ending[0], question):
             yield re.sub(r"(?i)^(?:only|just) ", "", body[: ending.start()])
+
+
+def stands_alone(before: str, after: str, question: str) -> bool:
+    """Whether the words around a list or a table neither disown it nor add to it."""
+    lead_in, remarks = "".join(sentences(before[-CONTEXT:])[-1:]), after[:CONTEXT]
+    if stance.words_of(remarks) and not re.match(r"[ .`*]*\n|\. |[A-Z]| ?\([a-z]", remarks):
+        return False
+    doubts = stance.offers_another(lead_in, question) or stance.takes_back(remarks, question)
+    return not (doubts or _qualifies(lead_in, question) or _adds(remarks, question))
 
 
 def _only_repeats(words: str, question: str) -> bool:

@@ -32,7 +32,8 @@ class Passage:
 
 
 def holds_code(reply: str) -> bool:
-    return "```" in reply and re.search(r"\w\(", reply.split("```", 2)[1]) is not None
+    block = reply.split("```", 2)[1] if "```" in reply else ""
+    return not block.startswith(("json", "markdown")) and re.search(r"\w\(", block) is not None
 
 
 def marked_passage(reply: str) -> Passage | None:

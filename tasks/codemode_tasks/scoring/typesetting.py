@@ -6,6 +6,7 @@ An unknown LaTeX command stays as it is. A general converter drops it, which mak
 import html
 import re
 import unicodedata
+from collections.abc import Iterator
 
 _SYMBOLS = {
     "times": " * ", "cdot": " * ", "approx": " ≈ ", "sim": " ~ ", "pm": " ± ", "neq": " ≠ ", "ne": " ≠ ",
@@ -20,6 +21,14 @@ _LOOKALIKES = str.maketrans(
     | {"\u2044": "/", "\xd7": "*", "\u200b": "", "\ufeff": "", "\u2705": ""}
 )
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+
+
+def spellings(text: str) -> Iterator[str]:
+    """What looks like typesetting may be part of a value, so the text is also tried as it is."""
+    plain = untypeset(text) if len(text) < 10**6 else text
+    yield plain
+    if plain != text and not re.search(r"~~|\\|[^\x00-\x7f]|\*\*", text):
+        yield text
 
 
 def untypeset(text: str) -> str:

@@ -1,17 +1,20 @@
 """Judge one value, by the kind of the expected one: yes or no, a number, a date or a text."""
 
 import re
+from typing import Any
 
 from codemode_tasks.scoring import moments, numbers, stance, texts, truth
-from codemode_tasks.suite import Task, Value
+from codemode_tasks.suite import Task
 
 LONGEST = 2000
 """A longer text is only compared letter for letter, which keeps a huge reply quick to judge."""
 _FRAME = re.compile(r"""<(.*)>\.?|\{\s*['"]\w+['"]: ?("[^"]*"|'[^']*'|[^,:{}]*)\s*\}""", re.DOTALL)
 
 
-def states(text: str, expected: Value, task: Task) -> bool:
+def states(text: str, expected: Any, task: Task) -> bool:
     """Whether the text gives the expected value, and no other, as its answer."""
+    if isinstance(expected, dict):
+        return any(states(text, option, task) for option in expected["any_of"])
     if isinstance(expected, str) and texts.plain(text) == texts.plain(expected):
         return True
     if len(text) > LONGEST:
@@ -35,8 +38,10 @@ def states(text: str, expected: Value, task: Task) -> bool:
     return texts.states_text(text, expected, question)
 
 
-def mentions(text: str, expected: Value, task: Task) -> bool:
+def mentions(text: str, expected: Any, task: Task) -> bool:
     """Whether the text holds the expected value somewhere, whatever else it says."""
+    if isinstance(expected, dict):
+        return any(mentions(text, option, task) for option in expected["any_of"])
     if not isinstance(expected, str | bool):
         return numbers.mentions_number(text, expected, task.question, task.tolerance)
     moment = moments.as_moment(str(expected))

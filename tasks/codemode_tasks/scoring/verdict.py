@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-from codemode_tasks.scoring import lists, numbers, stance, texts, values
+from codemode_tasks.scoring import lists, numbers, stance, tables, texts, values
 from codemode_tasks.scoring.markdown import main_column, markdown_table
 from codemode_tasks.scoring.passage import (
     BULLET,
@@ -17,8 +17,8 @@ from codemode_tasks.scoring.passage import (
     sentences,
     unfenced,
 )
-from codemode_tasks.scoring.typesetting import untypeset
-from codemode_tasks.suite import Task
+from codemode_tasks.scoring.typesetting import spellings, untypeset
+from codemode_tasks.suite import Task, is_table
 from codemode_tasks.thinking import without_thinking
 
 FormMiss = Literal["other_form", "no_answer_line"]
@@ -40,6 +40,9 @@ class Score:
 
 def score(reply: str, task: Task, *, cut_off: bool = False) -> Score:
     """`cut_off` says that the reply stopped at the output limit, so only an `ANSWER:` line counts."""
+    if isinstance(task.answer, dict):
+        scores = [score(reply, replace(task, answer=one), cut_off=cut_off) for one in task.answer["any_of"]]
+        return max(scores, key=lambda one: (one.outcome == "correct", one.form_miss == "other_form"))
     reply = without_thinking(reply.replace("\r\n", "\n"))
     marked = marked_passage(reply)
     if marked is None and (cut_off or holds_code(reply)):
@@ -53,16 +56,28 @@ def score(reply: str, task: Task, *, cut_off: bool = False) -> Score:
     return _miss(whole, task)
 
 
+def given_answer(reply: str) -> str:
+    """What follows the last `ANSWER:`, or else the whole reply. It needs no expected answer."""
+    reply = without_thinking(reply.replace("\r\n", "\n"))
+    return marked.text if (marked := marked_passage(reply)) else reply.strip()
+
+
 def _is_right(passage: Passage, task: Task) -> bool:
     # After a failure, a value that means "nothing" only fills the line.
     is_filler = task.answer in (0, [], "false", "no", "none", "None")
     if stance.gave_up_before(passage.before, task.question, any_failure=is_filler or not passage.marked):
         return False
-    if isinstance(task.answer, list):
-        if len(passage.text) > values.LONGEST + _LONGEST_SPELLING * len(str(task.answer)):
+    if not isinstance(task.answer, list):
+        if len(tables.only_column(passage.text[: values.LONGEST], task.question) or []) > 1:
             return False
-        return any(lists.states_list(text, task.answer, task) for text in _spellings(passage.text))
-    return any(values.states(text, task.answer, task) for text in _single_answers(passage, task))
+        return any(values.states(text, task.answer, task) for text in _single_answers(passage, task))
+    if len(passage.text) > values.LONGEST + _LONGEST_SPELLING * len(str(task.answer)):
+        return False
+    if is_table(task.answer):
+        return tables.states_table(passage.text, task.answer, task)
+    if (column := tables.only_column(passage.text, task.question)) and len(column) == len(task.answer):
+        return tables.states_table(passage.text, [[one] for one in task.answer], task)
+    return any(lists.states_list(text, task.answer, task) for text in spellings(passage.text))
 
 
 def _single_answers(passage: Passage, task: Task) -> Iterator[str]:
@@ -71,15 +86,16 @@ def _single_answers(passage: Passage, task: Task) -> Iterator[str]:
     if passage.marked:
         line, below = _line_and_rest(passage.text)
         if not (stance.takes_back(below, task.question) or _goes_on(line, below)):
-            yield from _spellings(BULLET.sub("", line) if re.match(r"[*•] |- [^\d$]", line) else line)
+            yield from spellings(BULLET.sub("", line) if re.match(r"[*•] |- [^\d$]", line) else line)
     elif len(passage.text) <= values.LONGEST and not _asks_back(passage.text):
-        yield from _spellings(passage.text)
+        yield from spellings(passage.text)
         # Sentences that lead up to the answer may be passed over if they offer no value of their own.
         *earlier, last = sentences(passage.text) or [""]
         before = " ".join(earlier)
         if earlier and (_is_preamble(before, task) or _sums_up(last, earlier, task.question)):
-            yield from _spellings(last)
-    yield from _tabled(passage.text, task.question)
+            yield from spellings(last)
+    if len(passage.text) <= values.LONGEST:
+        yield from _tabled(passage.text, task.question)
 
 
 def _sums_up(last: str, earlier: list[str], question: str) -> bool:
@@ -94,7 +110,9 @@ def _sums_up(last: str, earlier: list[str], question: str) -> bool:
 
 def _tabled(text: str, question: str) -> Iterator[str]:
     """A table gives one value in its only row, or in a last row of totals."""
-    table = markdown_table(untypeset(text)) if len(text) <= values.LONGEST else None
+    if len(column := tables.only_column(text, question) or []) == 1:
+        yield str(column[0])
+    table = markdown_table(untypeset(text))
     if not table or not table.rows or table.after.strip() or stance.gives_up(table.before, question):
         return
     label, *cells = filter(None, table.rows[-1]) if any(table.rows[-1]) else [""]
@@ -131,16 +149,8 @@ def _is_preamble(text: str, task: Task) -> bool:
     return tells_of_work and not stance.gave_up_before(text, task.question, any_failure=True)
 
 
-def _spellings(text: str) -> Iterator[str]:
-    """What looks like typesetting may be part of a value, so the text is also tried as it is."""
-    plain = untypeset(text) if len(text) < 10**6 else text
-    yield plain
-    if plain != text and not re.search(r"~~|\\|[^\x00-\x7f]|\*\*", text):
-        yield text
-
-
 def _shown(passage: Passage, task: Task) -> str:
-    is_one_line = passage.marked and not isinstance(task.answer, list)
+    is_one_line = passage.marked and not isinstance(task.answer, list) and not passage.text.startswith("|")
     return _line_and_rest(passage.text)[0].strip() if is_one_line else passage.text
 
 
@@ -149,11 +159,27 @@ def _miss(passage: Passage, task: Task) -> Score:
     text = untypeset(shown[-values.LONGEST :])
     if stance.gives_up(text, task.question):
         return Score("wrong_answer", shown) if passage.marked else Score("no_answer")
-    expected = task.answer if isinstance(task.answer, list) else [task.answer]
+    if isinstance(task.answer, list) and _is_well_formed(passage.text, task.answer, task.question):
+        return Score("wrong_answer", shown)
+    expected = _cells(task.answer)
     holds_it = bool(expected) and all(values.mentions(text, one, task) for one in expected)
     if not passage.marked and not _holds_one_value(text, task):
         return Score("no_answer", form_miss="other_form" if holds_it else "no_answer_line")
     return Score("wrong_answer", shown, "other_form" if holds_it else None)
+
+
+def _is_well_formed(text: str, expected: list[Any], question: str) -> bool:
+    """Then it is wrong in what it holds or in its order, and not in its form."""
+    items = {texts.plain(BULLET.sub("", item)) for item in re.split(r"[,;\n]| and ", text[: values.LONGEST])}
+    if is_table(expected):
+        return any(tables.structured_rows(text, question))
+    return bool(expected) and all(texts.plain(str(one)) in items for one in expected)
+
+
+def _cells(answer: Any) -> list[Any]:
+    if isinstance(answer, list):
+        return [cell for item in answer for cell in _cells(item)]
+    return [] if answer is None else [answer]
 
 
 def _holds_one_value(reply: str, task: Task) -> bool:
