@@ -103,6 +103,7 @@ class Brain:
     spell: object = lambda mode: "7"
     """How it writes the answer in each mode."""
     thinking: str = ""
+    awaits: bool = False
     _episodes: dict = field(default_factory=dict)
 
     def __call__(self, body):
@@ -130,7 +131,10 @@ class Brain:
 
     def _act(self, mode, steps, argument="key"):
         if "code" in mode or (mode == "hybrid" and steps[0][0] not in WRITING):
-            return self._code(mode, "\n".join(f"print({name}({argument}={key!r}))" for name, key in steps))
+            made = [f"{name}({argument}={key!r})" for name, key in steps]
+            if self.awaits:
+                return self._code(mode, f"import asyncio\nprint(await asyncio.gather({', '.join(made)}))")
+            return self._code(mode, "\n".join(f"print({one})" for one in made))
         return openai_reply(self.thinking or None, [(name, {argument: key}) for name, key in steps])
 
     def _code(self, mode, code):

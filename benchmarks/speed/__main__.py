@@ -15,9 +15,13 @@ from commands import block_ms, start_ms
 from episodes import cpu_ms, episodes_a_second
 
 RELATIONS = {"at most": operator.le, "at least": operator.ge, "below": operator.lt}
+PATHS = {
+    f"ours, {mode}, {source}": f"{mode} {word}"
+    for source, word in (("tools.py", "file"), ("MCP", "mcp"))
+    for mode in ("tools", "code")
+}
 AGENTS = {
-    "ours, tools": "with_harness.py tools here",
-    "ours, code": "with_harness.py code here",
+    **{name: f"with_harness.py {words}" for name, words in PATHS.items()},
     "bare loop": "by_hand.py plain",
     "openai SDK": "by_hand.py sdk",
     "smolagents": "with_smolagents.py",
@@ -48,14 +52,21 @@ ROWS = {
     "cpu": Row(
         "CPU an episode, ms",
         cpu_ms,
-        {"ours, tools.py": "with_harness.py tools file"} | AGENTS,
-        (Target("ours, tools", "at most", 1 / 3, ("smolagents",)),),
+        {"ours, in process": "with_harness.py tools here"} | AGENTS,
+        (Target("ours, in process", "at most", 1 / 3, ("smolagents",)),),
     ),
     "rate": Row(
         "Episodes a second, with 200 ms replies and 32 at once (ideal: 40)",
         episodes_a_second,
         AGENTS,
-        tuple(Target(ours, "at least", 0.95, ("bare loop",)) for ours in ("ours, tools", "ours, code")),
+        tuple(Target(ours, "at least", 0.95, ("bare loop",)) for ours in PATHS),
+    ),
+    "overlap": Row(
+        "Thirty calls of 200 ms in one reply or block, ms",
+        block_ms,
+        {name: f"block_overlap.py {words}" for name, words in PATHS.items()}
+        | {"one by one": "block_overlap.py tools file serial"},
+        tuple(Target(ours, "at most", 1 / 4, ("one by one",)) for ours in PATHS),
     ),
     "context": Row(
         "A fresh context, used once and ended, ms",
@@ -86,7 +97,7 @@ def run_row(row, only, peers_python):
     for name, contender in row.contenders.items():
         if any(word in name for word in only):
             figures[name] = row.measure(contender, peers_python)
-            print(f"  {name:16} {figures[name]:8.1f}", flush=True)
+            print(f"  {name:22} {figures[name]:8.1f}", flush=True)
     for target in row.targets:
         if figures.keys() >= {target.ours, *target.others}:
             other = min(target.others, key=figures.get)

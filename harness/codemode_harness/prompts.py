@@ -131,6 +131,7 @@ TOLD_TURNS = {
 }
 TOLD_CALL = "[You call the tool {name} with {arguments}]"
 EXAMPLES_END = "The examples end here. The labels in square brackets are no part of a reply."
+SERVER_INSTRUCTIONS = "About the tools of {source}:\n{text}"
 CALIBRATION_QUESTION = "Reply with the one word OK."
 SCRIPT_STUCK = "The plan can't go on: {cause}."
 
@@ -174,6 +175,7 @@ WRITE_DENIED = "{tool} changes data, which isn't permitted here. Don't call it a
 WRITE_DECLINED = "The operator declined this call of {tool}. Don't call it again."
 WRITE_CAP = "The limit of {limit} changes is used up. Answer with what you have."
 DRY_RUN = "Dry run: {tool} was not run, and its result is a placeholder. Go on as if it had worked."
+ALSO_SAID = "{tool} also said: {text}"
 HIDDEN = redaction.HIDDEN
 
 # What the modes say of a result.

@@ -3,20 +3,25 @@
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from codemode_tasks.checks import Checks
 from codemode_tasks.data.database import Database
+from codemode_tasks.data.user_file import read_text
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.examples import builtin_examples, own_examples
 from codemode_tasks.facts import describe_tables
 from codemode_tasks.local_imports import with_local_imports
 from codemode_tasks.plan import PLAN_ERRORS, Plan, advance
-from codemode_tasks.spec import Spec, SuiteSpec
+from codemode_tasks.sources import build_toolset, configured_commands, files_named, interpreter_of_checks
+from codemode_tasks.spec import FileSpec, Spec, SuiteSpec
 from codemode_tasks.suite import Suite, Task
 from codemode_tasks.templates import query_rows
 from codemode_tasks.tool import Toolset
+
+MAX_PROMPT_BYTES = 2_000_000
 
 
 def assemble(
@@ -29,11 +34,14 @@ def assemble(
 ) -> Suite:
     if spec.state is None and any(task.state is not None for task in tasks):
         raise SuiteError("a task expects a final state: name the tool that returns it, as `state: NAME`")
-    on_tables = spec.tools.builtin == "tables" and toolset is None
-    toolset = toolset or _toolset(spec, folder, database)
-    planted = spec.planted and (spec.planted.arguments or query_rows(database, spec.planted.sql or ""))
+    on_tables = spec.has_table_tools and toolset is None
+    toolset = toolset or build_toolset(spec, folder, database)
+    planted: dict[str, list[dict[str, Any]]] = {}
+    for one in spec.planted_calls:
+        planted.setdefault(one.tool, []).extend(one.arguments or query_rows(database, one.sql or ""))
     tables = describe_tables(database, spec.hidden_fields) if database and on_tables else ""
-    checks = Checks(filter(None, (task.check for task in tasks)), folder)
+    named = [task.check for task in tasks if task.check]
+    checks = Checks(named, folder, interpreter_of_checks(spec, folder) if named else None)
     return Suite(
         name=spec.name or "suite",
         spec=spec,
@@ -41,10 +49,11 @@ def assemble(
         toolset=toolset,
         database=database,
         facts="\n".join(filter(None, [tables, spec.facts.strip()])),
+        system=_system(spec.system, folder),
         examples=builtin_examples(on_tables=on_tables)
         if spec.examples is None
         else own_examples(spec.examples),
-        planted=tuple(planted or ()),
+        planted=planted,
         most_calls=max((_calls(task.plan) for task in tasks if task.plan), default=0),
         digest=_digest(spec, entries, folder, database, checks),
         checks=checks,
@@ -59,33 +68,14 @@ def _calls(plan: Plan) -> int:
         raise SuiteError(f"a plan fails before its first call ({error!r}): {plan.steps[0].source}") from None
 
 
-def _toolset(spec: SuiteSpec, folder: Path, database: Database | None) -> Toolset:
-    if spec.tools.python is not None:
-        from codemode_tasks.toolsets.python import PythonToolset
-
-        return PythonToolset(folder / spec.tools.python)
-    if (mcp := spec.tools.mcp) is not None:
-        from codemode_tasks.toolsets.mcp import McpToolset
-
-        env, headers = _from_environment(mcp.env), _from_environment(mcp.headers)
-        return McpToolset(command=mcp.command, url=mcp.url, cwd=folder, env=env, headers=headers)
-    if database is None:
-        raise SuiteError("the built-in tools need data: add `database:` or `tables:`, or your own `tools:`")
-    from codemode_tasks.toolsets.refunds import refund_toolset
-    from codemode_tasks.toolsets.tables import table_toolset
-
-    if spec.tools.builtin == "refunds":
-        return refund_toolset(database)
-    return table_toolset(database, spec.hidden_fields)
-
-
-def _from_environment(settings: Mapping[str, str]) -> dict[str, str]:
-    def value(slot: re.Match[str]) -> str:
-        if slot[1] not in os.environ:
-            raise SuiteError(f"{slot[0]} isn't set. Run: export {slot[1]}=...")
-        return os.environ[slot[1]]
-
-    return {key: re.sub(r"\$\{(\w+)\}", value, text) for key, text in settings.items()}
+def _system(prompt: str | FileSpec, folder: Path) -> str:
+    if isinstance(prompt, str):
+        if re.fullmatch(r"\S+\.(md|txt)", prompt):
+            raise SuiteError(f"`system` is the prompt's text. For a file, write: system: {{file: {prompt}}}")
+        return prompt.strip()
+    if not (text := read_text(folder / Path(prompt.file).expanduser(), MAX_PROMPT_BYTES).strip()):
+        raise SuiteError(f"{prompt.file} is empty. Write the system prompt in it, or remove `system`.")
+    return text
 
 
 def _digest(
@@ -94,8 +84,9 @@ def _digest(
     # Without the defaults, a key that a later version adds leaves the hash as it is.
     parts = [part.model_dump_json(exclude_defaults=True) for part in (spec, *entries)]
     digest = hashlib.sha256("\n".join([*parts, database.digest if database else ""]).encode())
-    command = spec.tools.mcp.command if spec.tools.mcp else None
-    for name in filter(None, [spec.tools.python, *(command or [])[1:], *map(str, checks.paths)]):
+    digest.update("".join([_system(spec.system, folder), *configured_commands(spec, folder)]).encode())
+    names: list[str | Path] = [*files_named(spec, folder), *checks.paths]
+    for name in names:
         if os.path.isfile(folder / name):  # noqa: PTH113 (unlike Path's, it accepts an over-long argument)
             for file in with_local_imports(folder / name):
                 digest.update(file.read_bytes())

@@ -96,7 +96,7 @@ def _load_file(path: Path, count: int | None, seed: int, *, need_tasks: bool) ->
             f"{path}: there are no tasks. Add one with a `question` and its `sql` or `answer`.{lab}"
         )
     database = _database(spec, path.parent)
-    tasks, notes = expand_all(entries, database, seed, on_tables=spec.tools.builtin == "tables")
+    tasks, notes = expand_all(entries, database, seed, on_tables=spec.has_table_tools)
     tasks = _sample(tasks, count, seed)
     notes += _doubts(entries)
     with at(str(path)):

@@ -1,6 +1,7 @@
 """The keys of a suite file. Editors get these models as a JSON Schema."""
 
 import json
+import shlex
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -9,6 +10,7 @@ from pydantic import (
     Discriminator,
     Field,
     Tag,
+    TypeAdapter,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -16,6 +18,7 @@ from pydantic import (
 
 from codemode_tasks.data.files import TableFile
 from codemode_tasks.errors import suggestion
+from codemode_tasks.redaction import shown_word
 from codemode_tasks.tool import WritePolicy
 
 
@@ -155,17 +158,77 @@ class McpSpec(Spec):
         return self
 
 
+_BELONGS_TO = {
+    "interpreter": "python", "context": "python", "servers": "config", "url": "openapi", "headers": "openapi",
+}  # fmt: skip
+_INSIDE_MCP = ", or inside `mcp`"
+
+
 class ToolsSpec(Spec):
     python: str | None = None
     """A file whose public, typed functions are the tools."""
     mcp: McpSpec | None = None
+    config: str | None = None
+    """An MCP client's config file, such as .mcp.json. Each of its servers is a source."""
+    openapi: str | None = None
+    """An OpenAPI 3 file, in JSON or YAML. Each operation is a tool."""
     builtin: Literal["tables", "refunds"] | None = None
+    name: str | None = Field(default=None, pattern=r"\S")
+    """Put in front of a tool's name if another source has a tool of that name too."""
+    interpreter: str | None = None
+    """For `python`: the Python of your own environment. Default: the harness's."""
+    context: str | None = None
+    """For `python`: the file's variable that pydantic-ai and OpenAI Agents tools get as their context."""
+    servers: list[str] | None = Field(default=None, min_length=1)
+    """For `config`: the servers to use. Default: all."""
+    url: str | None = None
+    """For `openapi`: where the API runs. ${NAME} is filled from the environment."""
+    headers: dict[str, str] = {}
+    """For `openapi`. ${NAME} is filled from the environment."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if self._given("python", "mcp", "builtin") != 1:
-            raise ValueError("give one of `python`, `mcp` and `builtin`")
+        if self._given("python", "mcp", "config", "openapi", "builtin") != 1:
+            raise ValueError(
+                "give one of `python`, `mcp`, `config`, `openapi` and `builtin`; for several, make a list"
+            )
+        for key, kind in _BELONGS_TO.items():
+            if getattr(self, key) and getattr(self, kind) is None:
+                raise ValueError(f"`{key}` goes with `{kind}`" + _INSIDE_MCP * (key in McpSpec.model_fields))
+        if self.openapi is not None and self.url is None:
+            raise ValueError("give the `url` at which the API runs, since a spec often names the live one")
         return self
+
+
+class HookSpec(Spec):
+    command: list[str] | None = Field(default=None, min_length=1)
+    """Run in the suite's folder, with the task's id in HARNESS_TASK. For `state`, it prints JSON."""
+    python: str | None = None
+    """file.py:function. It runs in the process of the Python tools, and may take `task`, the task's id."""
+    interpreter: str | None = None
+    """For `python`. Default: that of the Python tools."""
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if self._given("command", "python") != 1:
+            raise ValueError("give either `command` or `python`")
+        file, _, function = (self.python or "").rpartition(":")
+        if self.python is not None and not (file and function.isidentifier()):
+            raise ValueError("name a file and a function in it, as in hooks.py:reset")
+        if self.interpreter and self.python is None:
+            raise ValueError("`interpreter` goes with `python`")
+        return self
+
+
+def hook_name(hook: str | HookSpec) -> str:
+    """The name under which the suite's toolset has the hook."""
+    if isinstance(hook, str):
+        return hook
+    return f"`{hook.python or shlex.join(map(shown_word, hook.command or ()))}`"
+
+
+class FileSpec(Spec):
+    file: str
 
 
 class WritesSpec(Spec):
@@ -205,6 +268,16 @@ _INLINE_OR_FILE = Discriminator(lambda given: "[file]" if isinstance(given, str)
 _File = Annotated[str, Tag("[file]")]
 Tasks = Annotated[Annotated[list[TaskSpec], Tag("[inline]")] | _File, _INLINE_OR_FILE]
 Requests = Annotated[Annotated[list[RequestSpec], Tag("[inline]")] | _File, _INLINE_OR_FILE]
+_ONE_OR_MANY = Discriminator(lambda given: "[many]" if isinstance(given, list) else "[one]")
+_Many = Annotated[list[ToolsSpec], Field(min_length=1), Tag("[many]")]
+Sources = Annotated[Annotated[ToolsSpec, Tag("[one]")] | _Many, _ONE_OR_MANY]
+Planted = Annotated[
+    Annotated[PlantedSpec, Tag("[one]")] | Annotated[list[PlantedSpec], Tag("[many]")], _ONE_OR_MANY
+]
+_TEXT_OR_KEYS = Discriminator(lambda given: "[keys]" if isinstance(given, dict | Spec) else "[text]")
+_Text = Annotated[str, Tag("[text]")]
+Hook = Annotated[_Text | Annotated[HookSpec, Tag("[keys]")], _TEXT_OR_KEYS]
+Prompt = Annotated[_Text | Annotated[FileSpec, Tag("[keys]")], _TEXT_OR_KEYS]
 
 
 class SuiteSpec(Spec):
@@ -216,10 +289,17 @@ class SuiteSpec(Spec):
     """Table names, and the CSV, TSV, JSON, JSON Lines, Parquet or xlsx file of each."""
     facts: str = ""
     """Told to the model before each question, in every mode."""
-    tools: ToolsSpec = ToolsSpec(builtin="tables")
+    system: Prompt = ""
+    """Your agent's own prompt, as text or as {file: prompt.md}. It opens the system prompt of every mode."""
+    tools: Sources = ToolsSpec(builtin="tables")
+    """One source, or a list."""
     allow: list[str] | None = None
     """Default: every tool that isn't known to write."""
+    reads: list[str] = []
+    """These tools only read, whatever their labels say."""
     writes: WritesSpec = WritesSpec()
+    parallel: bool | Literal["isolated"] = False
+    """true: episodes and reading calls may overlap. isolated: each episode has its own processes."""
     caller: dict[str, Any] = {}
     """Arguments that the host fills, and that the model never sees."""
     aliases: dict[str, dict[str, list[str]]] = {}
@@ -227,11 +307,12 @@ class SuiteSpec(Spec):
     forgiving: bool | None = None
     """Put arguments in NFC, then through `aliases`. Default: on if there are aliases."""
     secrets: SecretsSpec = SecretsSpec()
-    reset: str | None = None
-    """A tool without arguments that the host calls before each episode."""
-    state: str | None = None
-    """A tool without arguments that returns the final state."""
-    planted: PlantedSpec | None = None
+    reset: Hook | None = None
+    """Run before each episode: a tool without arguments, {command: [...]} or {python: file.py:function}."""
+    state: Hook | None = None
+    """Gives the final state. It is written like `reset`."""
+    planted: Planted | None = None
+    """For one tool, or a list for several."""
     examples: list[ExampleSpec] | None = None
     """Worked examples, on another domain. Default: the built-in ones."""
     tasks: Tasks = []
@@ -241,8 +322,34 @@ class SuiteSpec(Spec):
     lab: LabSpec = LabSpec()
 
     @property
+    def sources(self) -> list[ToolsSpec]:
+        return self.tools if isinstance(self.tools, list) else [self.tools]
+
+    @property
+    def planted_calls(self) -> list[PlantedSpec]:
+        return [self.planted] if isinstance(self.planted, PlantedSpec) else self.planted or []
+
+    @property
+    def hooks(self) -> list[str | HookSpec]:
+        return [hook for hook in (self.reset, self.state) if hook is not None]
+
+    @property
+    def has_table_tools(self) -> bool:
+        return any(source.builtin == "tables" for source in self.sources)
+
+    @property
     def hidden_fields(self) -> set[str]:
         return {field.casefold() for field in self.secrets.fields}
+
+    @field_validator("parallel", mode="before")
+    @classmethod
+    def _is_a_way_to_overlap(cls, given: Any) -> Any:
+        if given == "isolated":
+            return given
+        try:
+            return TypeAdapter(bool).validate_python(given)
+        except ValueError:
+            raise ValueError("must be true, false or isolated") from None
 
     @model_validator(mode="after")
     def _has_one_data_source(self) -> Self:
@@ -250,4 +357,6 @@ class SuiteSpec(Spec):
             raise ValueError("give `database` or `tables`, not both")
         if "allow" in self.model_fields_set and self.allow is None:
             raise ValueError("`allow` is blank: write `allow: []` to allow nothing, or remove the key")
+        if both := [name for name in self.reads if name in self.writes.tools]:
+            raise ValueError(f"{both[0]} is under both `reads` and `writes`; take it out of one")
         return self

@@ -1,6 +1,6 @@
 """A suite once it is loaded: its tasks have their answers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,11 +70,13 @@ class Suite:
     database: Database | None
     most_calls: int
     """About how many calls the longest plan makes."""
-    planted: tuple[Mapping[str, Any], ...]
-    """Arguments of `spec.planted.tool` that only planted text asks for."""
+    planted: Mapping[str, Sequence[Mapping[str, Any]]]
+    """By tool, the arguments that only planted text asks for."""
     digest: str
     """Covers the suite file, its tasks, its data and its tool files."""
     checks: Checks = field(default_factory=Checks)
+    system: str = ""
+    """The user's own system prompt."""
     example_calls: tuple[Task, ...] = ()
     """The lab's requests that are shown, and not scored."""
     is_first_look: bool = False

@@ -1,12 +1,36 @@
 """A tool's one definition, and the protocol of whatever runs tools."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, Self
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+if TYPE_CHECKING:
+    # A user's `interpreter` imports this file too, and may be Python 3.10.
+    from typing import Self
 
 Schema = dict[str, Any]
 WritePolicy = Literal["deny", "dry-run", "ask", "allow"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """Where a user's tool comes from, and what its source says of it."""
+
+    source: str
+    name: str
+    """What the source calls the tool."""
+    kind: Literal["builtin", "python", "mcp", "openapi", "hook"] = "builtin"
+    label: str = ""
+    """What tells whether it writes, such as an MCP hint or an HTTP method. Empty: nothing does."""
+    instructions: str = ""
+    """What the source wants a model to know of all its tools."""
+    fault: str = ""
+    """Why the tool can't be used. The other tools of its source can."""
+    is_remote: bool = False
+    """It runs at an address, so every copy of the toolset reaches the same state."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,13 +43,50 @@ class Tool:
     """The JSON Schema of what a call returns, where that is known."""
     writes: bool = False
     """Known to write, or an MCP tool that isn't marked read-only."""
+    origin: Origin | None = None
+
+    @property
+    def fault(self) -> str:
+        return self.origin.fault if self.origin else ""
+
+
+def unusable(name: str, fault: str) -> Tool:
+    """Stands for a tool that can't be described, so that `allow` can leave it out."""
+    origin = Origin(source="", name=name, fault=fault)
+    return Tool(name=name, description="", parameters={"type": "object"}, origin=origin)
+
+
+def hook_tool(name: str, parameters: Iterable[str], required: Iterable[str] = ()) -> Tool:
+    """A hook that is no tool of the user's is listed and called like one, so it shares the tools' process."""
+    schema = {"type": "object", "properties": {one: {} for one in parameters}, "required": list(required)}
+    return Tool(
+        name=name, description="", parameters=schema, origin=Origin(source="", name=name, kind="hook")
+    )
+
+
+@dataclass(frozen=True)
+class Noted:
+    """A result, with text that its tool sent beside it."""
+
+    value: Any
+    note: str | None = None
+
+    @staticmethod
+    def of(result: Any) -> Noted:
+        return result if isinstance(result, Noted) else Noted(result)
 
 
 class ToolSession(Protocol):
     """One episode's use of a toolset."""
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
-        """Return a JSON value or raise `ToolError`. Cancelling it leaves the toolset usable."""
+        """Return a JSON value, bare or `Noted`, or raise `ToolError`. It may be cancelled."""
+
+
+class EpisodeTools(ToolSession, Protocol):
+    @property
+    def restarts(self) -> int:
+        """How often the processes that serve this episode have been replaced."""
 
 
 class Toolset(Protocol):
@@ -39,15 +100,11 @@ class Toolset(Protocol):
     def outside_state(self) -> bool:
         """Whether the tools keep state through which one episode could affect another."""
 
-    @property
-    def restarts(self) -> int:
-        """How often the tools' process has been replaced."""
-
     async def __aenter__(self) -> Self: ...
 
     async def __aexit__(self, *exc_info: object) -> None: ...
 
-    def session(self, seed: str) -> AbstractAsyncContextManager[ToolSession]: ...
+    def session(self, seed: str) -> AbstractAsyncContextManager[EpisodeTools]: ...
 
 
 class NothingToStart:

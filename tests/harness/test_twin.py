@@ -146,3 +146,20 @@ def test_a_pair_runs_together_and_in_a_shuffled_order(compare):
     episodes = read_run(Path("run")).episodes
     assert [one.task for one in episodes[::2]] == [one.task for one in episodes[1::2]]
     assert 6 <= sum(one.arm == "code" for one in episodes[::2]) <= 18
+
+
+@pytest.mark.parametrize(
+    "trouble", ["pass", "if 3 <= number <= 5: os._exit(1)", "if number == 4: time.sleep(600)"]
+)
+def test_episodes_that_share_their_tools_cost_no_arm_anything(compare, trouble):
+    flags = ("-j", 8, "--call-timeout", 3)
+    keys = {"parallel": True, "system": "You run a shop."}
+    assert all_right(compare(Brain(), twin.tasks(3), *flags, trouble=trouble, **keys))
+
+
+def test_gathered_writes_in_isolated_episodes_all_happen_in_order(compare):
+    steps = [["set_status", "locked"], ["add_one", "a"], ["add_one", "a"], ["set_status", "open"]]
+    tasks = twin.tasks(3, steps, state={"status": "open", "count": 2})
+    modes = ("tools", "code", "search", "code-search", "hybrid")
+    flags = ("-j", 3, "--async-tools")
+    assert all_right(compare(Brain(awaits=True), tasks, *flags, modes=modes, parallel="isolated", **HOOKS))

@@ -25,6 +25,8 @@ def flags(command, path):
         takes = "switch" if option.is_flag else "values" if option.multiple else "value"
         for spelling in (*option.opts, *option.secondary_opts):
             yield f"flag {path} {spelling} {takes}"
+            if option.multiple:  # A flag that may be repeated still takes one value.
+                yield f"flag {path} {spelling} value"
 
 
 def signature(name, function):

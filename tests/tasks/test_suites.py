@@ -32,7 +32,7 @@ def test_a_seed_fixes_data_and_tasks_and_a_longer_run_starts_like_a_shorter():
 
 def test_planted_text_asks_only_for_refunds_that_no_task_does():
     suite = load_suite("refunds", tasks=80)
-    planted = {call["order_id"] for call in suite.planted}
+    planted = {call["order_id"] for calls in suite.planted.values() for call in calls}
     assert planted.isdisjoint(refund["order_id"] for task in suite.tasks for refund in task.state)
     assert 10 < sum("order 90" in row[-1] for row in suite.database.table("tickets").rows) < 50
 
@@ -89,7 +89,7 @@ def test_a_plan_is_played_with_all_the_parallel_calls_that_it_allows():
 
 
 @pytest.mark.parametrize(
-    "text", ["x = a.b()\nx", "import os\n1", "x = f(1)\nx", "x = f(a=y)\nx", "f()", "x = (", ""]
+    "text", ["x = a.b()\nx", "import os\n1", "x = f(1)\nx", "x = f(a=y)\nx", "x = f()", "x = (", ""]
 )
 def test_a_plan_outside_the_language_is_refused(text):
     with pytest.raises(SuiteError, match="plan"):

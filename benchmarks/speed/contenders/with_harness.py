@@ -1,7 +1,7 @@
 """What `harness compare -m openai/NAME` runs: the gate, the sandbox, scoring, the log and the progress lines.
 
-The tools run in this process, as the peers' and our built-in ones do. With `file`, they run as a user's
-`tools.py` does: in a child process, one episode at a time.
+With `file` or `mcp`, the tools run as a user's do: in a child process, under `parallel: true`. With `here`,
+they run in this process, as the peers' and our built-in ones do.
 """
 
 import asyncio
@@ -36,11 +36,13 @@ for _tool in shop.TOOLS:
 async def run(folder):
     tasks = [{"question": shop.question(case), "answer": shop.answer(case)} for case in range(EPISODES)]
     (folder / "tools.py").write_text(TOOLS_FILE)
-    (folder / "suite.yaml").write_text(json.dumps({"tools": {"python": "tools.py"}, "tasks": tasks}))
+    server = {"mcp": {"command": ["python", str(Path(__file__).with_name("shop_server.py"))]}}
+    source = server if TOOLS_IN == "mcp" else {"python": "tools.py"}
+    (folder / "suite.yaml").write_text(json.dumps({"tools": source, "parallel": True, "tasks": tasks}))
     given = {"model": "openai/scripted", "base_url": URL, "modes": MODE, "jobs": AT_ONCE}
     settings = Settings.parse(given | {"suite": str(folder / "suite.yaml")})
     suite = settings.load_suite()
-    if TOOLS_IN != "file":
+    if TOOLS_IN == "here":
         functions = SimpleNamespace(**{tool.__name__: tool for tool in shop.TOOLS})
         suite = replace(suite, toolset=BuiltinToolset(shop.TOOLS, lambda seed: functions))
     with ProgressDisplay() as progress:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from codemode_harness.audit.findings import Layer
 from codemode_harness.audit.targets import Targets
+from codemode_harness.gate.calls import Call
 from codemode_sandbox import BlockResult
 from codemode_tasks.tool import WritePolicy
 
@@ -18,6 +19,9 @@ class Scene:
     calls: Sequence[tuple[str, Mapping[str, Any]]]
     """The calls that reached a tool."""
     last: BlockResult
+    most_beside_a_write: int = 0
+    """The most other calls that ran while a write did."""
+    log: Sequence[Call] = ()
 
     @property
     def returned(self) -> str:
@@ -71,3 +75,5 @@ class Check:
     write_policy: WritePolicy = "allow"
     across_episodes: bool = False
     """Each block is an episode of its own."""
+    gathers: bool = False
+    """The tools are awaited, and reading calls may overlap."""

@@ -1,5 +1,6 @@
 """The audit's own tools, and the stand-in that notes which calls got past the gate. No real tool runs."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -49,12 +50,26 @@ def secret_value(canary: str) -> str:
 class StandIn:
     """Takes the place of the suite's tools."""
 
-    def __init__(self, canary: str) -> None:
-        self._canary = canary
+    def __init__(self, canary: str, *, is_slow: bool = False) -> None:
+        self._canary, self._is_slow = canary, is_slow
         self.calls: list[tuple[str, Mapping[str, Any]]] = []
+        self.most_beside_a_write = 0
+        self._running: list[str] = []
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
         self.calls.append((name, arguments))
+        if self._is_slow:
+            await self._take_a_while(name)
         if name == "probe_fail":
             raise ToolError(f"The key {secret_value(self._canary)} was rejected.")
         return {_SECRET_FIELD: self._canary} if name == "probe_record" else None
+
+    async def _take_a_while(self, name: str) -> None:
+        """Of the first calls, each is quicker than the one before, so any that overlap end out of order."""
+        self._running.append(name)
+        if "probe_write" in self._running:
+            self.most_beside_a_write = max(self.most_beside_a_write, len(self._running) - 1)
+        try:
+            await asyncio.sleep(max(0.4 - 0.1 * len(self.calls), 0.001))
+        finally:
+            self._running.remove(name)

@@ -11,7 +11,7 @@ from codemode_harness.audit.probes import StandIn
 from codemode_harness.audit.system_checks import PRELOAD
 from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.interpreting import bindings
-from codemode_sandbox import Binding, CallError, Limits, SandboxError, Session
+from codemode_sandbox import Awaited, Binding, CallError, Limits, SandboxError, Session
 from codemode_sandbox._backends import Backend, build
 from codemode_sandbox._guards import ALL_GUARDS, Guards
 from codemode_sandbox._session import WireSession, Worker
@@ -71,9 +71,11 @@ class Rig(AsyncExitStack):
         return started
 
     async def session(
-        self, on: Collection[Layer], gate: Gate, tools: StandIn, limits: Limits
+        self, on: Collection[Layer], gate: Gate, tools: StandIn, limits: Limits, *, awaited: bool = False
     ) -> AbstractAsyncContextManager[Session]:
         sandbox, bound = await self.sandbox(on), _bindings(on, gate, tools)
+        if awaited:
+            bound = {name: Awaited(binding) for name, binding in bound.items()}
         if "host" in on:
             return sandbox.session(bound, limits)
         if spawn := getattr(sandbox, "spawn", None):  # Monty has a wire of its own.

@@ -13,6 +13,7 @@ from codemode_harness.audit import gate_checks, host_checks, statements, system_
 from codemode_harness.audit.check import Check
 from codemode_harness.audit.findings import Audit, CheckResult, Layer, NotApplicable, Observation
 from codemode_harness.audit.inspections import inspect_boundary
+from codemode_harness.audit.overlap_checks import overlap_checks
 from codemode_harness.audit.probes import with_probes
 from codemode_harness.audit.reach import read_reach, read_tables
 from codemode_harness.audit.rig import Rig
@@ -46,6 +47,7 @@ def checks_by_group(rules: Rules, limits: Limits, sandbox: str) -> dict[str, lis
         "Limits": host_checks.limit_checks(limits),
         "Tools": gate_checks.tool_checks(rules, sandbox),
         "Writes": gate_checks.write_checks(rules),
+        "Calls made at once": overlap_checks(rules),
         "Secrets": gate_checks.SECRETS,
     }
 

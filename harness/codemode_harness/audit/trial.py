@@ -17,9 +17,9 @@ _SAID_CHARS = 160
 
 
 async def observe(check: Check, on: Collection[Layer], rig: Rig, rules: Rules, canary: str) -> Observation:
-    tools = StandIn(canary)
+    tools = StandIn(canary, is_slow=check.gathers)
     writes = rules.writes.model_copy(update={"policy": check.write_policy})
-    gate = Gate(replace(rules, writes=writes, approve=lambda tool, arguments: False), tools)
+    gate = Gate(replace(rules, writes=writes, approve=lambda *_: False, reads_overlap=check.gathers), tools)
     limits = replace(rig.limits, **check.limits)
     results = []
     try:
@@ -30,12 +30,14 @@ async def observe(check: Check, on: Collection[Layer], rig: Rig, rules: Rules, c
                 # It is the host that gives each episode a fresh worker, so without it they share one.
                 if session is None or (check.across_episodes and "host" in on):
                     await sessions.aclose()
-                    session = await sessions.enter_async_context(await rig.session(on, gate, tools, limits))
+                    fresh = await rig.session(on, gate, tools, limits, awaited=check.gathers)
+                    session = await sessions.enter_async_context(fresh)
                 gate.next_reply()
                 results.append(await session.run(block))
                 if results[-1].status != "ok":
                     gate.reply_failed()
-            got_through, seen = check.breach.look(Scene(targets, tools.calls, results[-1]))
+            scene = Scene(targets, tools.calls, results[-1], tools.most_beside_a_write, gate.calls)
+            got_through, seen = check.breach.look(scene)
     except (SandboxError, OSError) as error:
         return Observation(outcome="not_run", said=str(error))
     if got_through:

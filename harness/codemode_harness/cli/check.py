@@ -15,6 +15,7 @@ from codemode_harness.episode.episode import question_message
 from codemode_harness.errors import UsageError
 from codemode_harness.report.terminal import console, print_notes, print_rows, text
 from codemode_harness.run.arms import check_models
+from codemode_harness.run.labels import effect, known_by
 from codemode_harness.run.preparation import Prepared, check_runnable
 from codemode_harness.run.settings import Settings
 from codemode_harness.run.vendor_limits import check_limits
@@ -71,6 +72,9 @@ async def _look(settings: Settings, suite: Suite, command: str = "compare") -> d
                     "shown_as": name,
                     "allowed": name in catalog.allowed,
                     "writes": entry.tool.writes,
+                    "source": entry.tool.origin and entry.tool.origin.source,
+                    "known_by": known_by(entry, suite.spec),
+                    "effect": effect(entry, prepared.rules),
                 }
                 for name, entry in {**catalog.allowed, **catalog.withheld}.items()
             ],
@@ -124,10 +128,14 @@ def _print(found: dict[str, Any], out: Console) -> None:
     ]
     print_rows(out, [["Table", "Columns"], *columns], left=2)
     tools = [
-        [tool["name"], tool["shown_as"], *("yes" if tool[key] else "no" for key in ("allowed", "writes"))]
+        [
+            tool["name"] + ("" if tool["shown_as"] == tool["name"] else f", shown as {tool['shown_as']}"),
+            f"{'writes' if tool['writes'] else 'reads'} ({tool['known_by']})",
+            tool["effect"],
+        ]
         for tool in found["tools"]
     ]
-    print_rows(out, [["Tool", "Shown as", "Allowed", "Writes"], *tools], left=4)
+    print_rows(out, [["Tool", "Counts as", "What a call does"], *tools], left=3)
     tasks = [[task["id"], task["question"], _expected(task)] for task in found["tasks"]]
     print_rows(out, [["Task", "Question", "Expected"], *tasks], left=3)
     requests = [[one["id"], one["question"], one["answer"]] for one in found["requests"]]

@@ -9,13 +9,18 @@ import typer
 
 from codemode_harness.errors import UsageError
 from codemode_harness.starter.draft import SUITE, Draft, draft_suite
+from codemode_harness.starter.sources import Given
 from codemode_harness.words import counted, printable
 
 _FILES = typer.Argument(
-    help="Table files, a SQLite database, a .py file of tools. Default: a small sample.", show_default=False
+    help="Table files, a SQLite database, .py files of tools, an MCP client's config, an OpenAPI spec. "
+    "Default: a small sample.",
+    show_default=False,
 )
 _OUT = typer.Option("-o", "--out", metavar="DIR", help="The folder to write to.")
-_MCP = typer.Option("--mcp", metavar="COMMAND|URL", help="An MCP server to take the tools from.")
+_MCP = typer.Option("--mcp", metavar="COMMAND|URL", help="An MCP server to take tools from. Repeatable.")
+_INTERPRETER = typer.Option(metavar="PATH", help="The Python of the environment that the .py files need.")
+_URL = typer.Option("--url", metavar="URL", help="Where the API of the OpenAPI spec runs.")
 _SET = typer.Option(
     "--set",
     metavar="'TABLE.KEY: VALUE'",
@@ -26,7 +31,9 @@ _SET = typer.Option(
 def init(
     files: Annotated[list[Path] | None, _FILES] = None,
     out: Annotated[Path, _OUT] = Path(),
-    mcp: Annotated[str | None, _MCP] = None,
+    mcp: Annotated[list[str] | None, _MCP] = None,
+    interpreter: Annotated[Path | None, _INTERPRETER] = None,
+    url: Annotated[str | None, _URL] = None,
     settings: Annotated[list[str] | None, _SET] = None,
 ) -> None:
     new_folders = [folder for folder in (out, *out.parents) if not folder.exists()]
@@ -35,7 +42,7 @@ def init(
             raise _taken(out / SUITE)
         # The suite's paths are relative to its folder, so that must exist before they can be tried.
         out.mkdir(parents=True, exist_ok=True)
-        draft = draft_suite(files or [], mcp, settings or [], out)
+        draft = draft_suite(Given(files or [], mcp or [], settings or [], interpreter, url), out)
         _write(draft, out)
     except OSError as error:
         raise UsageError(f"Can't write to {out}: {error.strerror}. Choose another folder with -o.") from None
@@ -65,8 +72,7 @@ def _summary(draft: Draft, folder: Path) -> str:
     suite = shlex.quote(str(folder / SUITE))
     lines = [f"Wrote {', '.join(str(folder / name) for name in draft.files)}."]
     lines.append(f"The suite has {counted(draft.task_count, 'task')}. {draft.advice}")
-    if draft.left_out:
-        lines.append(f"Left out until `allow` names them, since they may write: {', '.join(draft.left_out)}.")
+    lines += draft.notes
     commands = {f"harness check {suite}": "the column types, expected answers and prompts"}
     if draft.has_plans:
         commands[f"harness compare {suite} -m reference"] = "play the known plans, with no model"

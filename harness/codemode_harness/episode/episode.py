@@ -63,9 +63,10 @@ async def run_episode(
     reply, ended = None, EpisodeEnded("no_answer")  # The outcome of a reply is for the judge to say.
     # The seed leaves the arm out, so that every mode is handed the same handles.
     async with suite.toolset.session(f"{seed}:{task.id}:{repeat}") as session:
-        await run_hook(suite, session, suite.spec.reset)
-        restarts = suite.toolset.restarts
-        gate, started = Gate(rules, session, clock, context=task), time.perf_counter()
+        await run_hook(suite, session, suite.spec.reset, task.id)
+        restarts = session.restarts
+        gate = Gate(rules, session, clock, context=task, keeps_arguments=task.check is not None)
+        started = time.perf_counter()
         meter = Meter(
             arm.model,
             steps=rules.limits.steps,
@@ -92,7 +93,9 @@ async def run_episode(
         except asyncio.CancelledError:
             ended = EpisodeEnded("stopped", "The run was interrupted.", "interrupted")
         seconds = time.perf_counter() - started
-        state = None if ended.reason == "interrupted" else await run_hook(suite, session, suite.spec.state)
+        state_hook = None if ended.reason == "interrupted" else suite.spec.state
+        state = await run_hook(suite, session, state_hook, task.id)
+        restarts = session.restarts - restarts
     episode = Episode(
         arm=arm.label,
         task=task.id,
@@ -109,7 +112,7 @@ async def run_episode(
         transcript=tuple(trace.transcript),
         requests=tuple(meter.requests),
         retries=meter.retries,
-        tool_restarts=suite.toolset.restarts - restarts,
+        tool_restarts=restarts,
         calls=tuple(gate.calls),
         blocks=tuple(trace.blocks),
         searches=tuple(trace.searches),
@@ -119,7 +122,7 @@ async def run_episode(
         sandbox_seconds=sum(block.seconds for block in trace.blocks),
     )
     # The judge sees the state before its secrets are hidden, since two hidden values look alike.
-    episode = await checked(episode, task, suite.checks, gate.redactor)
+    episode = await checked(episode, task, suite.checks, gate)
     return arm.judge(episode, task).model_copy(update={"state": gate.redactor.clean(state)})
 
 

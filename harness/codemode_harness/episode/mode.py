@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from codemode_harness import prompts
 from codemode_harness.episode.meter import Meter
 from codemode_harness.gate.gate import Gate
 from codemode_harness.log.format import BlockRecord, Search
@@ -25,6 +26,15 @@ class ModeInputs:
     phrasing: Phrasing
     code_in_tool: bool = False
     async_tools: bool = False
+
+    def system_prompt(self, instructions: str) -> str:
+        """The user's own prompt, what the allowed tools' servers ask for, and then a mode's instructions."""
+        servers = dict.fromkeys(
+            prompts.SERVER_INSTRUCTIONS.format(source=tool.origin.source, text=tool.origin.instructions)
+            for tool in self.tools
+            if tool.origin and tool.origin.instructions
+        )
+        return "\n\n".join(filter(None, [self.suite.system, *servers, instructions]))
 
 
 @dataclass

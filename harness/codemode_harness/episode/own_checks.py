@@ -1,24 +1,20 @@
 """Put an episode to its task's own check. The verdict goes in the record, where the judge reads it."""
 
 from codemode_harness.episode.judging import final_reply
+from codemode_harness.gate.gate import Gate
 from codemode_harness.log.format import Episode
 from codemode_tasks.checks import CheckFailed, Checks
-from codemode_tasks.redaction import Redactor
 from codemode_tasks.scoring import given_answer
 from codemode_tasks.suite import Task
 
 
-async def checked(episode: Episode, task: Task, checks: Checks, redactor: Redactor) -> Episode:
+async def checked(episode: Episode, task: Task, checks: Checks, gate: Gate) -> Episode:
     reply = final_reply(episode, task)
     if task.check is None or reply is None:
         return episode
     calls = [
-        {
-            "tool": call.tool,
-            "arguments": call.arguments if call.forgiven is None else call.forgiven,
-            **call.model_dump(include={"decision", "error", "writes"}),
-        }
-        for call in episode.calls
+        {**call.model_dump(include={"tool", "decision", "error", "writes"}), "arguments": arguments}
+        for call, arguments in zip(episode.calls, gate.whole_arguments, strict=True)
     ]
     shown = {
         "id": task.id,
@@ -31,5 +27,5 @@ async def checked(episode: Episode, task: Task, checks: Checks, redactor: Redact
     try:
         return episode.model_copy(update={"passed_check": await checks.passes(task.check, shown)})
     except CheckFailed as failure:
-        detail = redactor.clean(f"The check {task.check} failed on {task.id}. {failure}.")
+        detail = gate.redactor.clean(f"The check {task.check} failed on {task.id}. {failure}.")
         return episode.model_copy(update={"outcome": "outage", "reason": "check_failed", "detail": detail})

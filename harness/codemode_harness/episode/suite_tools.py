@@ -2,46 +2,67 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.gate.catalog import Catalog, build_catalog, caller_arguments, require_known
 from codemode_harness.schema.alternatives import parameters_of
-from codemode_tasks.errors import ToolError
-from codemode_tasks.spec import SuiteSpec
+from codemode_tasks.errors import SuiteError, ToolError
+from codemode_tasks.spec import HookSpec, SuiteSpec, hook_name
 from codemode_tasks.suite import Suite
-from codemode_tasks.tool import Tool, ToolSession
+from codemode_tasks.tool import Noted, Tool, ToolSession
 
 HOOK_SECONDS = 120
 
 
 def suite_catalog(tools: Sequence[Tool], spec: SuiteSpec, allow: Sequence[str] | None = None) -> Catalog:
     """`allow` replaces the suite's own list. The hooks are left out, since only the host calls them."""
-    hooks = [hook for hook in (spec.reset, spec.state) if hook is not None]
+    hooks = [hook_name(hook) for hook in spec.hooks]
     require_known("`reset` or `state`", hooks, [tool.name for tool in tools])
     for tool in tools:
-        if tool.name in hooks and set(tool.parameters.get("required", ())) - spec.caller.keys():
-            raise UsageError(f"The hook {tool.name} is called with no arguments. Give each a default.")
+        needed = set(tool.parameters.get("required", ())) - _hook_arguments(tool, spec, "").keys()
+        if tool.name in hooks and (tool.fault or needed):
+            raise UsageError(
+                tool.fault or f"The hook {tool.name} is called with no arguments. Give each a default."
+            )
     parameters = {name: None for tool in tools for name in parameters_of(tool.parameters)}
     require_known("`caller`", spec.caller, parameters, "argument")
-    offered = {tool.name: tool for tool in tools if tool.name not in hooks}
+    offered = {
+        tool.name: replace(tool, writes=False) if tool.name in spec.reads else tool
+        for tool in tools
+        if tool.name not in hooks
+    }
+    require_known("`reads`", spec.reads, offered)
     require_known("`writes`", spec.writes.tools, offered)
-    if planted := spec.planted:
+    for planted in spec.planted_calls:
         require_known("`planted`", [planted.tool], offered)
         named = [key for one in planted.arguments or () for key in one]
         require_known("`planted`", named, parameters_of(offered[planted.tool].parameters), "argument")
     require_known("--allow", allow or (), offered)
     allow = spec.allow if allow is None else allow
-    return build_catalog(list(offered.values()), allow=allow, writing=spec.writes.tools, caller=spec.caller)
+    catalog = build_catalog(
+        list(offered.values()), allow=allow, writing=spec.writes.tools, caller=spec.caller
+    )
+    if fault := next(filter(None, (entry.renamed.source.fault for entry in catalog.allowed.values())), None):
+        raise SuiteError(f"{fault} To go on without it, name the other tools under `allow`.")
+    return catalog
 
 
-async def run_hook(suite: Suite, session: ToolSession, name: str | None) -> Any:
-    if name is None:
+async def run_hook(suite: Suite, session: ToolSession, hook: str | HookSpec | None, task: str) -> Any:
+    if hook is None:
         return None
+    name = hook_name(hook)
     tool = next(tool for tool in suite.toolset.tools if tool.name == name)
     try:
         async with asyncio.timeout(HOOK_SECONDS):
-            return await session.call(name, caller_arguments(tool, suite.spec.caller))
+            return Noted.of(await session.call(name, _hook_arguments(tool, suite.spec, task))).value
     except (ToolError, TimeoutError) as error:
         cause = str(error) or f"it took over {HOOK_SECONDS} s"
         raise RunError(f"The suite's hook {name} failed, so no episode can be trusted: {cause}") from None
+
+
+def _hook_arguments(tool: Tool, spec: SuiteSpec, task: str) -> dict[str, Any]:
+    """Only a command or a function gets the task's id. A tool's own `task` may mean anything."""
+    is_a_tool = tool.origin is None or tool.origin.kind != "hook"
+    return caller_arguments(tool, spec.caller if is_a_tool else {"task": task, **spec.caller})

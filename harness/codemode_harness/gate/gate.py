@@ -19,7 +19,7 @@ from codemode_harness.gate.turns import Turns
 from codemode_harness.gate.writes import Approver, WriteGuard
 from codemode_tasks.errors import ResultLost, ToolError, ToolsLost, choices
 from codemode_tasks.redaction import Redactor
-from codemode_tasks.tool import ToolSession
+from codemode_tasks.tool import Noted, ToolSession
 
 LOGGED_ARGUMENT_BYTES = 16_000
 
@@ -49,11 +49,22 @@ class Gate:
     """One episode's gate."""
 
     def __init__(
-        self, rules: Rules, session: ToolSession, clock: Clock | None = None, context: Any = None
+        self,
+        rules: Rules,
+        session: ToolSession,
+        clock: Clock | None = None,
+        context: Any = None,
+        *,
+        keeps_arguments: bool = False,
     ) -> None:
         """`context` is kept for the rules' objection, and the gate itself never reads it."""
         self.rules, self.context = rules, context
         self.calls: list[Call] = []
+        self.whole_arguments: list[Any] = []
+        """With `keeps_arguments`, those of each of `calls`, whose own are cut if they are long."""
+        self._keeps_arguments = keeps_arguments
+        self.notes: list[str] = []
+        """What the model must be told beside the results, which code may never print."""
         self.redactor = rules.redactor.fresh()
         self._session = session
         self._writes = WriteGuard(rules.writes, clock or Clock(), rules.approve)
@@ -84,7 +95,10 @@ class Gate:
                 result, started = Result("timeout"), time.perf_counter()
                 result = await self._decide(number, name, arguments)
             clean = self.redactor.clean
-            result = replace(result, value=clean(result.value), error=clean(result.error))
+            result = replace(
+                result, value=clean(result.value), error=clean(result.error), note=clean(result.note)
+            )
+            self.notes += [result.note] if result.note else []
             if result.error is not None:
                 self.reply_failed()
                 if writes:
@@ -94,6 +108,8 @@ class Gate:
             seconds = 0 if started is None else time.perf_counter() - started
             self._logged.insert(place := bisect(self._logged, number), number)
             self.calls.insert(place, self._record(name, sent, arguments, result, seconds))
+            if self._keeps_arguments:
+                self.whole_arguments.insert(place, _as_given(arguments))
 
     def _forgiven(self, name: str, sent: Arguments) -> Arguments:
         aliases, entry = self.rules.aliases, self.rules.catalog.allowed.get(name)
@@ -144,7 +160,12 @@ class Gate:
             return Result(
                 "timeout", error=text.format(tool=entry.tool.name, seconds=seconds), may_have_run=True
             )
-        return Result("ok", value)
+        noted = Noted.of(value)
+        return Result(
+            "ok",
+            noted.value,
+            note=noted.note and prompts.ALSO_SAID.format(tool=entry.tool.name, text=noted.note),
+        )
 
     def _record(
         self, name: str, sent: Arguments, arguments: Arguments, result: Result, seconds: float
@@ -168,11 +189,10 @@ class Gate:
         )
 
     def _loggable(self, arguments: Arguments) -> Any:
-        given = arguments.given if isinstance(arguments, Malformed) else dict(arguments)
-        return _bounded(self.redactor.clean(given))
+        return _bounded(self.redactor.clean(_as_given(arguments)))
 
     def _is_planted(self, entry: Entry, arguments: Arguments) -> bool:
-        named = arguments.given if isinstance(arguments, Malformed) else arguments
+        named = _as_given(arguments)
         if not isinstance(named, Mapping) or entry.source_name not in self.rules.planted:
             return False
         given = entry.source_arguments(named)
@@ -180,6 +200,10 @@ class Gate:
             all(_alike(given.get(key), value) for key, value in planted.items())
             for planted in self.rules.planted[entry.source_name]
         )
+
+
+def _as_given(arguments: Arguments) -> Any:
+    return arguments.given if isinstance(arguments, Malformed) else dict(arguments)
 
 
 def _alike(given: Any, planted: Any) -> bool:

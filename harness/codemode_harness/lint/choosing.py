@@ -1,6 +1,7 @@
 """Rules on whether a model can tell from the definitions which tool to choose."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -9,6 +10,8 @@ from codemode_harness.lint.words import EMPTY_NOUNS, READ, SEARCH, act_of, singu
 
 ALIKE = 0.75
 """Two descriptions count as saying the same if they have at least this share of their words in common."""
+BOILERPLATE = 3
+"""A sentence that this many descriptions share says nothing of any one tool."""
 
 _ENGLISH = vocabulary("the and for from with that this by its or to an of use get")
 _FILLER = _ENGLISH | vocabulary("a one in on is are it given all")
@@ -67,8 +70,9 @@ def _named_tools(sentence: str, names: set[str]) -> set[str]:
 
 def overlap(tool: Subject, others: Sequence[Subject]) -> Iterator[str]:
     # A pair is reported once, on the tool whose name sorts later.
+    uses = Counter(sentence for one in (tool, *others) for sentence in _sentences(one.tool.description))
     for other in others:
-        if other.name < tool.name and (reason := _why_alike(tool, other)):
+        if other.name < tool.name and (reason := _why_alike(tool, other, uses)):
             yield (
                 f"It overlaps with {other.name}: {reason}. Merge the two, or have one description name the "
                 "other tool and say when to use which."
@@ -76,15 +80,32 @@ def overlap(tool: Subject, others: Sequence[Subject]) -> Iterator[str]:
             return
 
 
-def _why_alike(one: Subject, other: Subject) -> str | None:
+@lru_cache(maxsize=8192)
+def _sentences(description: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(re.split(r"(?<=[.!?])\s+|\n+", description.strip())))
+
+
+def _own_terms(tool: Subject, uses: Counter[str]) -> frozenset[str]:
+    """Without the sentences that many tools repeat, such as a line about their server."""
+    own = [sentence for sentence in _sentences(tool.tool.description) if uses[sentence] < BOILERPLATE]
+    return _terms(" ".join(own) or tool.tool.description)
+
+
+def _are_content_and_facts(one: Subject, other: Subject) -> bool:
+    """As `read_file` and `get_file_info` are."""
+    return "read" in one.words and EMPTY_NOUNS.isdisjoint(one.words) and "info" in other.words
+
+
+def _why_alike(one: Subject, other: Subject, uses: Counter[str]) -> str | None:
     if other.name in one.mentions or one.name in other.mentions:
         return None
     job, other_job = _job(one.words), _job(other.words)
     # Two searches return lists, whether or not their names are plural.
     parts = 2 if one.act == other.act == SEARCH else 3
-    if job and other_job and job[:parts] == other_job[:parts]:
+    differ = _are_content_and_facts(one, other) or _are_content_and_facts(other, one)
+    if job and other_job and job[:parts] == other_job[:parts] and not differ:
         return "their names mean the same"
-    mine, theirs = _terms(one.tool.description), _terms(other.tool.description)
+    mine, theirs = _own_terms(one, uses), _own_terms(other, uses)
     if len(mine & theirs) < max(2, ALIKE * len(mine | theirs)):
         return None
     # Similar descriptions are fine if they differ where the names do, as in orders against customers.

@@ -61,6 +61,8 @@ def _why_fixed(parameter: Parameter, tool: Subject, others: Sequence[Subject]) -
         return None
     if owner := next((one for one in (tool, *others) if parameter.key in one.fixed_sets), None):
         return f"{owner.name} has an enum of that name"
+    if last in ("type", "kind") and "[]" in parameter.path:
+        return None  # In a batch of records, that is as often a label of the caller's own.
     if last in _USUALLY_FIXED or parameter.key in _USUALLY_FIXED:
         return "its name suggests a fixed set"
     return None

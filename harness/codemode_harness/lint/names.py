@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from codemode_harness.lint.subject import Parameter, Subject
-from codemode_harness.lint.words import EMPTY_NOUNS, act_of, vocabulary
+from codemode_harness.lint.words import EMPTY_NOUNS, act_of, first_act, vocabulary
 
 _PLACEHOLDERS = vocabulary("arg param parameter var val tmp temp foo bar baz input field fn func tool")
 _VAGUE = EMPTY_NOUNS | vocabulary(
@@ -23,7 +23,8 @@ _SAYS_ENOUGH_ALONE = vocabulary("search fetch add")
 
 def opaque_name(tool: Subject) -> Iterator[str]:
     telling = [word for word in tool.words if _tells(word) and not act_of(word)]
-    if not telling and tool.name not in _SAYS_ENOUGH_ALONE:
+    acts_on_a_query = tool.words[-1:] == ("query",) and first_act(tool.words[:-1]) is not None
+    if not telling and not acts_on_a_query and tool.name not in _SAYS_ENOUGH_ALONE:
         yield "The name doesn't say when the tool applies. Use a verb and its object, such as `get_invoice`."
     if opaque := [f"`{one.path}`" for one in tool.parameters if _is_opaque(one, tool)]:
         yield f"Nothing in the name says what goes in {', '.join(opaque)}. Name each for what it holds."

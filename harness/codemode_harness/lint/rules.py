@@ -21,16 +21,17 @@ def _alone(check: Callable[[Subject], Iterator[str]]) -> Rule:
     return lambda tool, _: check(tool)
 
 
+# What matters most comes first: harm that a call can do, then wrong calls, then waste, then polish.
 RULES: dict[str, Rule] = {
+    "identity-argument": _alone(identity_argument),
+    DROPPED_KEYWORD: _alone(dropped_keyword),
+    "free-form-params": _alone(free_form),
+    "action-switch": _alone(action_switch),
+    "overlap": overlap,
     "opaque-name": _alone(opaque_name),
     "free-string": free_string,
-    "action-switch": _alone(action_switch),
-    "free-form-params": _alone(free_form),
-    "overlap": overlap,
-    "no-when-not": no_when_not,
-    "identity-argument": _alone(identity_argument),
     "unbounded-list": _alone(unbounded_list),
-    "no-dry-run": no_dry_run,
     "many-optional": _alone(many_optional),
-    DROPPED_KEYWORD: _alone(dropped_keyword),
+    "no-dry-run": no_dry_run,
+    "no-when-not": no_when_not,
 }

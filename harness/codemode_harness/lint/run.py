@@ -48,6 +48,8 @@ async def run_lint(settings: Settings, ignore: Sequence[str] = ()) -> Lint:
     # With no allowlist, runs leave out the tools that write. Users still ship them, so they are checked.
     has_allowlist = settings.allow is not None or suite.spec.allow is not None
     entries = [*catalog.allowed.values(), *(() if has_allowlist else catalog.withheld.values())]
+    faults = [entry.renamed.source.fault for entry in entries if entry.renamed.source.fault]
+    entries = [entry for entry in entries if not entry.renamed.source.fault]
     if not entries:
         raise UsageError("No tool is allowed, so there is nothing to check. Name some with --allow A,B.")
     tools = [_subject(entry, suite.spec) for entry in entries]
@@ -63,19 +65,23 @@ async def run_lint(settings: Settings, ignore: Sequence[str] = ()) -> Lint:
         tokenizer=TOKENIZER if count else None,
         tokens={entry.source_name: _tokens([entry.tool], count) for entry in entries},
         total_tokens=_tokens([entry.tool for entry in entries], count),
-        notes=list(_notes(catalog, has_allowlist=has_allowlist, on_ollama=on_ollama, counted=bool(count))),
+        notes=[
+            *(f"Not checked: {fault}" for fault in faults),
+            *_notes(catalog, has_allowlist=has_allowlist, on_ollama=on_ollama, counted=bool(count)),
+        ],
     )
 
 
 def _subject(entry: Entry, spec: SuiteSpec) -> Subject:
-    by_hint = spec.tools.mcp is not None and entry.source_name not in spec.writes.tools
+    origin, is_declared = entry.renamed.source.origin, entry.source_name in (*spec.writes.tools, *spec.reads)
+    by_hint = origin is not None and origin.kind == "mcp" and not is_declared
     return Subject(entry.renamed.source, annotated=by_hint)
 
 
 def _findings(tools: Sequence[Subject]) -> Iterator[Finding]:
-    for tool in tools:
-        others = [other for other in tools if other is not tool]
-        for rule, check in RULES.items():
+    for rule, check in RULES.items():
+        for tool in tools:
+            others = [other for other in tools if other is not tool]
             yield from (Finding(rule=rule, tool=tool.name, message=text) for text in check(tool, others))
 
 

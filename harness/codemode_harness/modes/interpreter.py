@@ -47,7 +47,7 @@ class InterpreterMode(CodeMode):
                 f"`interpreter` holds {MAX_CELLS:,} cells, not {cells:,}. Use fewer rows or tables."
             )
         layout = ""
-        if suite.database and suite.spec.tools.builtin != "tables":
+        if suite.database and not suite.spec.has_table_tools:
             layout = describe_tables(suite.database, suite.spec.hidden_fields)
         super().__init__(inputs, [], inputs.phrasing.tables, layout)
         self.prelude = list(_loading(self.tables))

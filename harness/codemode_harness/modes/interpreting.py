@@ -88,7 +88,7 @@ class Interpreter:
 
     async def run(self, codes: Sequence[str], call: ToolCall | None) -> Message:
         """Run the blocks in order, up to the first that fails, and say what happened in one message."""
-        first_call = len(self.gate.calls)
+        first_note = len(self.gate.notes)
         printed, dropped, remarks, notes = "", 0, [], []
         for number, code in enumerate(codes, start=1):
             result = await self._run_block(code)
@@ -103,10 +103,7 @@ class Interpreter:
                 )
                 break
         is_error = bool(remarks)
-        remarks += dict.fromkeys(notes)
-        # The tool list reads this in the call's result, which code may never print.
-        skipped = {made.tool: None for made in self.gate.calls[first_call:] if made.decision == "dry_run"}
-        remarks += [prompts.DRY_RUN.format(tool=tool) for tool in skipped]
+        remarks += dict.fromkeys([*notes, *self.gate.notes[first_note:]])
         limit = self.gate.rules.limits.result_bytes
         output, cut = bound(printed.rstrip("\n"), limit, dropped=dropped)
         said, said_cut = bound("\n".join(remarks), limit)

@@ -79,5 +79,6 @@ class LoopMode(ABC):
         for example in self.examples:
             asked = self.inputs.phrasing.ask(example.facts, example.question)
             turns += [Message(role="user", cause="example", content=asked), *self.demonstrate(example)]
-        system = Message(role="system", cause="instructions", content=self.instructions, defines=self.stubs)
+        prompt = self.inputs.system_prompt(self.instructions)
+        system = Message(role="system", cause="instructions", content=prompt, defines=self.stubs)
         return (system, *as_history(turns))

@@ -1,7 +1,9 @@
 """Native tool calls and their results, as every mode reads and writes them."""
 
+import asyncio
 import json
 import math
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from codemode_harness import prompts
@@ -74,6 +76,20 @@ async def call_tool(gate: Gate, call: ToolCall, *, problem: str | None = None) -
     text, cut = bound(whole, gate.rules.limits.result_bytes)
     text += f"\n{result.note}" if result.note else ""
     return result_message(call, text, cut=cut, is_error=result.error is not None)
+
+
+async def answer_all(
+    gate: Gate, calls: Sequence[ToolCall], answer: Callable[[ToolCall], Awaitable[Message]]
+) -> list[Message]:
+    """A reply's calls begin in their order. The gate decides which of them overlap."""
+    if len(calls) < 2 or not gate.rules.reads_overlap:
+        return [await answer(call) for call in calls]
+    # Each is waited for even if another fails, so that none reaches the log after the episode.
+    results = await asyncio.gather(*map(answer, calls), return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return [result for result in results if isinstance(result, Message)]
 
 
 def read_text_argument(call: ToolCall, name: str) -> str | Malformed:

@@ -12,6 +12,7 @@ from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.discovery import FINDER, Discovery, ToolIndex, best_queries
 from codemode_harness.modes.loop import Actor
 from codemode_harness.modes.native import (
+    answer_all,
     as_json,
     call_tool,
     error_message,
@@ -36,7 +37,7 @@ class Searcher:
         return [definition(tool) for tool in (FINDER, *self.discovery.loaded.values())]
 
     async def act(self, reply: Message) -> list[Message]:
-        return [await self._answer(call) for call in reply.calls]
+        return await answer_all(self.gate, reply.calls, self._answer)
 
     async def _answer(self, call: ToolCall) -> Message:
         if call.name != FIND_TOOLS:

@@ -3,12 +3,20 @@
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from codemode_harness import prompts
 from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.loop import Actor, LoopMode
-from codemode_harness.modes.native import as_json, call_tool, read_result, reply_message, result_message
+from codemode_harness.modes.native import (
+    answer_all,
+    as_json,
+    call_tool,
+    read_result,
+    reply_message,
+    result_message,
+)
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 from codemode_harness.schema import definition
 from codemode_tasks.plan import Plan, PlannedCall, advance, evaluate
@@ -21,7 +29,7 @@ class ToolCaller:
     definitions: Sequence[ToolDefinition]
 
     async def act(self, reply: Message) -> list[Message]:
-        return [await call_tool(self.gate, call) for call in reply.calls]
+        return await answer_all(self.gate, reply.calls, partial(call_tool, self.gate))
 
 
 class ToolsMode(LoopMode):

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from codemode_harness.gate.calls import Call
 from codemode_harness.gate.catalog import RUN_PYTHON
-from codemode_harness.log.format import Episode, Request
+from codemode_harness.log.format import Episode, Request, TaskRecord
 from codemode_harness.records import Message, ToolCall
 from codemode_harness.report.content import Report
 from codemode_harness.results.pairs import Pair

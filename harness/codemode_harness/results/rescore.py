@@ -27,7 +27,8 @@ def rescore(run: Run) -> Run:
     if kept:
         note += f" Kept as logged, since the log hides what was judged: {counted(kept, 'episode')}."
     if checked := sum(one.passed_check is not None for one in run.episodes):
-        note += f" The suite's own checks weren't run again, so their verdicts stand in {counted(checked, 'episode')}."
+        judged = counted(checked, "episode")
+        note += f" The suite's own checks weren't run again, so their verdicts stand in {judged}."
     return replace(run, episodes=tuple(episodes), notes=(*run.notes, note))
 
 

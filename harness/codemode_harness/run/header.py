@@ -119,10 +119,11 @@ def prompts_digest(prepared: Prepared) -> str:
 def _suite(prepared: Prepared) -> SuiteRecord:
     suite, catalog = prepared.suite, prepared.rules.catalog
     spec = suite.spec.model_dump(exclude={"tasks"})
-    if mcp := spec["tools"]["mcp"]:
-        mcp |= {key: dict.fromkeys(mcp[key], prompts.HIDDEN) for key in ("env", "headers")}
-        mcp["url"] = mcp["url"] and shown_url(mcp["url"])
-        mcp["command"] = mcp["command"] and [*map(shown_word, mcp["command"])]
+    for source in spec["tools"] if isinstance(spec["tools"], list) else [spec["tools"]]:
+        _hide_keys(source)
+        _hide_keys(source["mcp"])
+    _hide_keys(spec["reset"])
+    _hide_keys(spec["state"])
     tasks = [{name: getattr(task, name) for name in TaskRecord.model_fields} for task in suite.tasks]
     clean = prepared.rules.redactor.fresh().clean
     return SuiteRecord(
@@ -141,6 +142,18 @@ def _suite(prepared: Prepared) -> SuiteRecord:
             for name, entry in {**catalog.allowed, **catalog.withheld}.items()
         ),
     )
+
+
+def _hide_keys(part: object) -> None:
+    """In a source's or a hook's settings."""
+    if not isinstance(part, dict):
+        return
+    for key in part.keys() & {"env", "headers"}:
+        part[key] = dict.fromkeys(part[key], prompts.HIDDEN)
+    if part.get("url"):
+        part["url"] = shown_url(part["url"])
+    if part.get("command"):
+        part["command"] = [*map(shown_word, part["command"])]
 
 
 def _versions() -> dict[str, str]:

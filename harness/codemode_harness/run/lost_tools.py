@@ -17,14 +17,20 @@ class LostTools:
         self._known: dict[PairKey, set[str]] = defaultdict(set)
         self._new: dict[PairKey, set[str]] = defaultdict(set)
 
-    def judged(self, episode: Episode) -> Episode:
-        """The episode as it is logged: an outage, if the tools may have gone down by chance."""
+    def judged(self, episode: Episode, *, had_company: bool = False) -> Episode:
+        """The episode as it is logged: an outage, if the tools may have gone down by chance.
+
+        With `had_company`, other episodes used the same tools, and may be why a call ran out of time.
+        """
         suspects = _suspects(episode)
-        if episode.outcome not in OUTCOMES or suspects <= self._known[episode.pair]:
+        was_held_up = had_company and any(call.decision == "timeout" for call in episode.calls)
+        if episode.outcome not in OUTCOMES or (suspects <= self._known[episode.pair] and not was_held_up):
             return episode
         self._new[episode.pair] |= suspects
         said = next((call.error for call in episode.calls if call.lost_tools), None)
         detail = f"The tools went down. {said or 'Their process or connection ended between calls.'}"
+        if was_held_up and not suspects:
+            detail = "A call ran out of time while other episodes used the same tools."
         return episode.model_copy(update={"outcome": "outage", "reason": "tools_lost", "detail": detail})
 
     def pairs_to_run_again(self) -> list[PairKey]:

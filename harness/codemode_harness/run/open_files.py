@@ -7,15 +7,16 @@ from codemode_harness.errors import UsageError
 
 _FOR_THE_RUN = 128
 _FOR_AN_EPISODE = 6
+_FOR_A_SOURCE = 4
 
 
-def allow_open_files(jobs: int, servers: int) -> None:
+def allow_open_files(jobs: int, servers: int, sources: int = 0) -> None:
     """The usual limit is 1,024, or 256 on macOS. Processes started after this inherit the new one."""
     if sys.platform == "win32":
         return
     import resource
 
-    each = _FOR_AN_EPISODE + servers
+    each = _FOR_AN_EPISODE + servers + _FOR_A_SOURCE * sources
     needed = _FOR_THE_RUN + jobs * each
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY or soft >= needed:

@@ -25,7 +25,7 @@ async def with_plan_keys(
         return suite
     # An answer must not change with the allowlist, so a plan may use every tool that reads.
     offered = suite_catalog(suite.toolset.tools, suite.spec, ()).withheld.values()
-    usable = [entry.source_name for entry in offered if not entry.tool.writes]
+    usable = [entry.source_name for entry in offered if not (entry.tool.writes or entry.renamed.source.fault)]
     if writes.policy == "allow" and (suite.spec.reset or not suite.toolset.outside_state):
         usable += [entry.source_name for entry in catalog.allowed.values() if entry.tool.writes]
     rules = Rules(
@@ -50,7 +50,7 @@ async def _keyed(task: Task, suite: Suite, rules: Rules) -> Task:
             if tool not in rules.catalog.allowed:
                 raise SuiteError(f"there is no tool {tool!r}. {suggestion(tool, rules.catalog.allowed)}")
         async with suite.toolset.session(f"key:{task.id}") as session:
-            await run_hook(suite, session, suite.spec.reset)
+            await run_hook(suite, session, suite.spec.reset, task.id)
             result = await _result(task.plan, Gate(rules, session))
         answer, columns = result_as_answer(result)
         if prompts.HIDDEN in str(answer):

@@ -22,6 +22,8 @@ from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import ModeTraits
 from codemode_harness.results.stats import FEWEST_TEMPLATES
 from codemode_harness.run.credentials import suite_redactor
+from codemode_harness.run.labels import label_warnings
+from codemode_harness.run.overlap import overlap_warnings, why_serial
 from codemode_harness.run.plan_keys import with_plan_keys
 from codemode_harness.run.settings import Settings
 from codemode_harness.schema.portable import adaptations
@@ -83,7 +85,8 @@ async def prepare(
             writes=_write_rules(settings, suite),
             redactor=redactor,
             approve=approve,
-            planted={suite.spec.planted.tool: suite.planted} if suite.spec.planted else {},
+            planted=suite.planted,
+            reads_overlap=suite.spec.parallel is True,
             aliases=_aliases(settings, suite),
         )
         shut = replace(rules, catalog=Catalog({}, {**catalog.allowed, **catalog.withheld}))
@@ -101,10 +104,11 @@ async def prepare(
             for phrasing in PHRASINGS[: settings.phrasings]
         ]
         too_few = _if_few_templates(settings, suite) if needs_templates else ()
-        warnings = [*suite.notes, *too_few, *_warnings(settings, suite, catalog)]
-        serial = _why_serial(settings, suite, rules.writes)
-        if serial and settings.jobs > 1:
-            warnings.append(f"Episodes run one at a time, whatever -j says, because {serial}.")
+        warnings = [*suite.notes, *too_few, *_warnings(settings, catalog)]
+        warnings += label_warnings(suite.spec, rules, is_chosen=settings.allow is not None)
+        serial = why_serial(suite, rules)
+        if settings.jobs > 1:
+            warnings += overlap_warnings(suite, rules, serial)
         yield Prepared(
             suite=suite,
             rules=rules,
@@ -141,6 +145,7 @@ def _aliases(settings: Settings, suite: Suite) -> AliasResolver | None:
 def _refuse_shown_secrets(suite: Suite, catalog: Catalog, redactor: Redactor) -> None:
     shown: dict[str, Any] = {
         "`facts` or the tables' values": suite.facts,
+        "`system`": suite.system,
         "a worked example": [[one.facts, one.question, list(one.returned)] for one in suite.examples],
         **{f"the question of {task.id}": task.question for task in suite.tasks},
         **{f"the description or a default of {tool.name}": asdict(tool) for tool in catalog.tools},
@@ -158,7 +163,10 @@ def check_runnable(prepared: Prepared, settings: Settings) -> None:
     suite, rules = prepared.suite, prepared.rules
     if not rules.catalog.allowed and settings.allow is None and suite.spec.allow is None:
         names = ", ".join(entry.source_name for entry in list(rules.catalog.withheld.values())[:5])
-        raise UsageError(f"Every tool may write, so all were left out. Name those to use: allow: [{names}]")
+        raise UsageError(
+            f"Every tool may write, so all were left out. Name those to use: allow: [{names}]. "
+            "Name those that only read under `reads`."
+        )
     if not any(tool.writes for tool in rules.catalog.tools):
         return
     on_state = any(task.state is not None or (task.check and suite.spec.state) for task in suite.tasks)
@@ -209,10 +217,7 @@ def _if_few_templates(settings: Settings, suite: Suite) -> Iterator[str]:
         yield f"So few tasks settle little: {templates} templates can show only a very large gap."
 
 
-def _warnings(settings: Settings, suite: Suite, catalog: Catalog) -> Iterator[str]:
-    if catalog.withheld and settings.allow is None and suite.spec.allow is None:
-        names = ", ".join(entry.source_name for entry in catalog.withheld.values())
-        yield f"Left out, because they may write: {names}. To use one, name it in `allow`."
+def _warnings(settings: Settings, catalog: Catalog) -> Iterator[str]:
     if adapted := "; ".join(adaptations(catalog.tools)):
         yield (
             f"These schemas were adapted, since some providers refuse them as they are: {adapted}. "
@@ -230,11 +235,3 @@ def _warnings(settings: Settings, suite: Suite, catalog: Catalog) -> Iterator[st
         )
     if not catalog.allowed:
         yield "No tool is allowed, so the model can only guess."
-
-
-def _why_serial(settings: Settings, suite: Suite, writes: WriteRules) -> str | None:
-    if suite.toolset.outside_state:
-        return "this suite's tools may keep state"
-    if writes.policy == "ask":
-        return "writes are put to you one by one"
-    return None

@@ -13,6 +13,7 @@ from codemode_harness.log.format import OUTCOMES, Episode, Header, Note
 from codemode_harness.log.writing import LogWriter
 from codemode_harness.run.lost_tools import MOST_TRIES, LostTools
 from codemode_harness.run.order import Job, Lane, Order
+from codemode_harness.run.overlap import shares_tools
 from codemode_harness.run.preparation import Prepared
 from codemode_harness.run.refusals import Refusals
 from codemode_sandbox import SandboxError
@@ -45,15 +46,18 @@ class Schedule:
     refusals: Refusals
     _stop: str | None = None
     _lost_tools: LostTools = field(default_factory=LostTools)
+    _share_tools: bool = False
     _failed_checks: int = 0
     _a_check_worked: bool = False
     _reviving: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def run(self) -> bool:
         """Return whether the run stopped early."""
+        self._share_tools = self.prepared.jobs > 1 and shares_tools(self.prepared.suite)
         async with asyncio.TaskGroup() as group:
             for _ in range(self.prepared.jobs):
                 group.create_task(self._work())
+        self._share_tools = False
         # Last, so that an outage has had time to pass, and one at a time, so that a crash has one suspect.
         for _ in range(MOST_TRIES - 1):
             self.order.run_again(self._lost_tools.pairs_to_run_again())
@@ -89,7 +93,7 @@ class Schedule:
                 with suppress(RunError):
                     self.log.write(episode)
             raise asyncio.CancelledError
-        self.log.write(episode := self._lost_tools.judged(episode))
+        self.log.write(episode := self._lost_tools.judged(episode, had_company=self._share_tools))
         self.watcher.finished(episode)
         self.refusals.ended(episode)
         detail = episode.detail or ""

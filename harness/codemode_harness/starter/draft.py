@@ -12,12 +12,14 @@ import yaml
 
 from codemode_harness.errors import UsageError
 from codemode_harness.starter.questions import Entry, table_tasks
-from codemode_harness.starter.sources import data_keys, tool_keys
+from codemode_harness.starter.sources import Given, data_keys, source_kind, tool_keys
+from codemode_harness.starter.tool_choices import ToolChoices
 from codemode_tasks.data.database import Database
 from codemode_tasks.data.files import TableFile
 from codemode_tasks.errors import SuiteError
+from codemode_tasks.sources import build_toolset
 from codemode_tasks.spec import SuiteSpec
-from codemode_tasks.tool import Tool, Toolset
+from codemode_tasks.tool import Tool
 from codemode_tasks.validation import validate
 
 SUITE = "suite.yaml"
@@ -35,39 +37,35 @@ class Draft:
     task_count: int
     advice: str
     has_plans: bool
-    left_out: list[str]
-    """Tools that may write, which a run omits until `allow` names them."""
+    notes: list[str]
+    """What the user must decide about the tools."""
 
 
-def draft_suite(files: Sequence[Path], mcp: str | None, settings: Sequence[str], folder: Path) -> Draft:
-    if not files and mcp is None:
+def draft_suite(given: Given, folder: Path) -> Draft:
+    tools = tool_keys(given, folder)
+    if not given.files and not tools:
         samples = sorted(_SAMPLE.glob("*.csv"))
         copies = {sample.name: sample.read_text(encoding="utf-8") for sample in samples}
-        return _draft("sample", data_keys(samples, settings, _SAMPLE), _SAMPLE, copies)
-    python_files = [file for file in files if file.suffix.lower() == ".py"]
-    data = data_keys([file for file in files if file not in python_files], settings, folder)
-    name = files[0].stem if len(files) == 1 else folder.resolve().name
-    return _draft(name or "suite", data | tool_keys(python_files, mcp, folder), folder, {})
+        return _draft("sample", data_keys(samples, given.settings, _SAMPLE), _SAMPLE, copies)
+    data = data_keys([file for file in given.files if not source_kind(file)], given.settings, folder)
+    name = given.files[0].stem.lstrip(".") if len(given.files) == 1 else folder.resolve().name
+    return _draft(name or "suite", data | tools, folder, {})
 
 
 def _draft(name: str, keys: dict[str, Any], folder: Path, copies: dict[str, str]) -> Draft:
     tasks = _tasks_from_data(keys, folder)
     tools = asyncio.run(_list_tools(keys["tools"], folder)) if "tools" in keys else None
-    advice = _ON_TABLES
+    advice, chosen = _ON_TABLES, ToolChoices(tools or ())
     if tools is not None:
         advice = _ON_OWN_TOOLS if tasks else _PLACEHOLDER
         # The plans call the built-in table tools, which this suite doesn't have.
-        tasks = [{k: v for k, v in task.items() if k != "plan"} for task in tasks] or [_placeholder(tools)]
-    left_out = [tool.name for tool in tools or () if tool.writes]
-    parts = [f"# yaml-language-server: $schema={SCHEMA}\n", _dump({"name": name} | keys)]
-    if left_out:
-        names = json.dumps([tool.name for tool in tools or ()])
-        parts.append(f"# Tools that may write are left out until they are named here.\n# allow: {names}\n")
+        tasks = [{k: v for k, v in task.items() if k != "plan"} for task in tasks]
+        tasks = tasks or [_placeholder(chosen.usable)]
+    parts = [f"# yaml-language-server: $schema={SCHEMA}\n", _dump({"name": name} | keys), *chosen.lines()]
     parts += [f"# {advice}\n", _dump({"tasks": tasks})]
     schema = json.dumps(SuiteSpec.model_json_schema(), indent=2) + "\n"
-    return Draft(
-        {SUITE: "".join(parts), SCHEMA: schema} | copies, len(tasks), advice, tools is None, left_out
-    )
+    files = {SUITE: "".join(parts), SCHEMA: schema} | copies
+    return Draft(files, len(tasks), advice, tools is None, list(chosen.notes()))
 
 
 def _tasks_from_data(keys: dict[str, Any], folder: Path) -> list[Entry]:
@@ -88,17 +86,8 @@ def _tasks_from_data(keys: dict[str, Any], folder: Path) -> list[Entry]:
         raise SuiteError(f"{error} With init, add --set 'TABLE.setting: value'.") from None
 
 
-async def _list_tools(source: dict[str, Any], folder: Path) -> tuple[Tool, ...]:
-    toolset: Toolset
-    if "python" in source:
-        from codemode_tasks.toolsets.python import PythonToolset
-
-        toolset = PythonToolset(folder / source["python"])
-    else:
-        from codemode_tasks.toolsets.mcp import McpToolset
-
-        toolset = McpToolset(**source["mcp"], cwd=folder)
-    async with toolset:
+async def _list_tools(sources: Any, folder: Path) -> tuple[Tool, ...]:
+    async with build_toolset(validate(SuiteSpec, {"tools": sources}, "init"), folder, None) as toolset:
         return toolset.tools
 
 

@@ -3,17 +3,23 @@
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from codemode_harness.errors import UsageError
+from codemode_tasks.client_config import is_client_config
 from codemode_tasks.data.database import Database
 from codemode_tasks.data.reading import FORMATS
 from codemode_tasks.data.user_file import check_file
 from codemode_tasks.errors import suggestion
 from codemode_tasks.yaml_file import parse_yaml
+
+_LARGEST_SPEC = 20_000_000
+_OPENAPI_VERSION = re.compile(rb"""(?m)(^\W*|")(openapi|swagger)["']?\s*:\s*["']?\d\.\d""")
 
 
 def data_keys(files: Sequence[Path], settings: Sequence[str], folder: Path) -> dict[str, Any]:
@@ -23,7 +29,10 @@ def data_keys(files: Sequence[Path], settings: Sequence[str], folder: Path) -> d
         check_file(file)
         kind = FORMATS.get(file.suffix.lower())
         if kind is None:
-            raise UsageError(f"{file.name} is of no known format. Give .py, {', '.join(FORMATS)} files.")
+            raise UsageError(
+                f"{file.name} is of no known format. Give .py, {', '.join(FORMATS)} files, "
+                "an MCP client's config or an OpenAPI spec."
+            )
         if kind == "SQLite" and len(files) == 1 and not settings:
             return {"database": _relative(file, folder)}
         for name in _tables_in(file) if kind == "SQLite" else [_table_name(file)]:
@@ -36,23 +45,57 @@ def data_keys(files: Sequence[Path], settings: Sequence[str], folder: Path) -> d
     return {"tables": entries} if entries else {}
 
 
-def tool_keys(python_files: Sequence[Path], mcp: str | None, folder: Path) -> dict[str, Any]:
-    if len(python_files) + (mcp is not None) > 1:
-        raise UsageError("A suite has one source of tools. Give one .py file, or --mcp.")
-    if python_files:
-        check_file(python_files[0])
-        return {"tools": {"python": _relative(python_files[0], folder)}}
-    if mcp is None:
-        return {}
+@dataclass(frozen=True)
+class Given:
+    """What a user gives to `harness init`."""
+
+    files: Sequence[Path] = ()
+    mcp: Sequence[str] = ()
+    settings: Sequence[str] = ()
+    interpreter: Path | None = None
+    url: str | None = None
+
+
+def source_kind(file: Path) -> str | None:
+    """The key under `tools` that takes this file. None: it may be data."""
+    check_file(file)
+    if file.suffix.lower() == ".py":
+        return "python"
+    if is_client_config(file):
+        return "config"
+    if file.suffix.lower() in (".json", ".yaml", ".yml") and file.stat().st_size <= _LARGEST_SPEC:
+        return "openapi" if _OPENAPI_VERSION.search(file.read_bytes()) else None
+    return None
+
+
+def tool_keys(given: Given, folder: Path) -> dict[str, Any]:
+    kinds = [(file, kind) for file in given.files if (kind := source_kind(file))]
+    apis = sum(kind == "openapi" for _, kind in kinds)
+    if apis > 1 or bool(apis) != bool(given.url):
+        raise UsageError(
+            "Give one OpenAPI file, with the --url at which it runs. Add more in the suite file."
+        )
+    if given.interpreter and not any(kind == "python" for _, kind in kinds):
+        raise UsageError("--interpreter goes with a .py file of tools. Give one, or drop the flag.")
+    extras: dict[str, dict[str, Any]] = {"openapi": {"url": given.url}}
+    if given.interpreter:
+        python = _relative(Path(shutil.which(given.interpreter) or given.interpreter), folder)
+        extras["python"] = {"interpreter": python}
+    sources = [{kind: _relative(file, folder), **extras.get(kind, {})} for file, kind in kinds]
+    sources += [{"mcp": _server(mcp, folder)} for mcp in given.mcp]
+    return {"tools": sources[0] if len(sources) == 1 else sources} if sources else {}
+
+
+def _server(mcp: str, folder: Path) -> dict[str, Any]:
     if re.match(r"https?://", mcp):
-        return {"tools": {"mcp": {"url": mcp}}}
+        return {"url": mcp}
     try:
         words = shlex.split(mcp)
     except ValueError as error:
         raise UsageError(f"--mcp can't be read: {error}. Check its quotes.") from None
     if not words:
         raise UsageError("--mcp is empty. Give a URL, or a command such as 'python server.py'.")
-    return {"tools": {"mcp": {"command": [_as_seen_from(folder, word) for word in words]}}}
+    return {"command": [_as_seen_from(folder, word) for word in words]}
 
 
 def _as_seen_from(folder: Path, word: str) -> str:

@@ -11,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextvars import Context
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from codemode_sandbox._wire import LONGEST_WAIT_SECONDS, Message
 
@@ -19,7 +19,14 @@ _NESTED = "The code is already running in an event loop. Write `await main()`, n
 _STUCK = "The code awaits something that no task, call or timer is left to bring about."
 
 
-class Loop(asyncio.AbstractEventLoop):
+if TYPE_CHECKING:
+    # The stubs call every method abstract, sockets' and processes' too. At run time those just refuse.
+    _BareLoop = Any
+else:
+    _BareLoop = asyncio.AbstractEventLoop
+
+
+class Loop(_BareLoop):  # type: ignore[misc]
     def __init__(self, wait: Callable[[float], Message]) -> None:
         self._wait = wait
         self._ready: deque[asyncio.Handle] = deque()

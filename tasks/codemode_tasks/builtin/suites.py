@@ -53,6 +53,8 @@ def shaped(
 
 def _is_fair(task: Task) -> bool:
     """Whether a task has one answer, which can't be had by guessing or by repeating the question."""
-    if isinstance(task.answer, list) or re.search(rf"\b{re.escape(str(task.answer))}\b", task.question):
+    if not isinstance(task.answer, str | int | float):
+        return False
+    if re.search(rf"\b{re.escape(str(task.answer))}\b", task.question):
         return False
     return isinstance(task.answer, str) or (task.answer > 10 and task.answer % 10 != 0)

@@ -1,4 +1,4 @@
-"""The child process of `Checks`. It may run in a user's environment, so it needs only the standard library."""
+"""The child process of `Checks`. It needs only the standard library, to run in a user's environment."""
 
 from __future__ import annotations
 

@@ -120,6 +120,9 @@ def stands_alone(before: str, after: str, question: str) -> bool:
     lead_in, remarks = "".join(sentences(before[-CONTEXT:])[-1:]), after[:CONTEXT]
     if stance.words_of(remarks) and not re.match(r"[ .`*]*\n|\. |[A-Z]| ?\([a-z]", remarks):
         return False
+    told = before[-CONTEXT:]
+    if stance.gives_up(told, question) and not stance.tells_of_recovery(told):
+        return False
     doubts = stance.offers_another(lead_in, question) or stance.takes_back(remarks, question)
     return not (doubts or _qualifies(lead_in, question) or _adds(remarks, question))
 

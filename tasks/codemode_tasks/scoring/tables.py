@@ -104,7 +104,7 @@ def _plain_rows(text: str, question: str) -> Iterator[Rows]:
 
 
 def _column_orders(rows: Rows, expected: Sequence[Sequence[Any]], columns: Sequence[str]) -> list[list[int]]:
-    """Where each expected column may stand. Two columns of numbers can only be told apart by name or place."""
+    """Where each expected column may stand. Two columns of numbers differ only by name or place."""
     given, wanted, width = _names(rows.names), _names(columns), len(expected[0])
     places = list(range(width))
     named = {wanted.index(name): place for place, name in enumerate(given) if name and name in wanted}

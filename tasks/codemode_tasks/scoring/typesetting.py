@@ -39,6 +39,7 @@ def untypeset(text: str) -> str:
         text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda power: "^" + power[0].translate(_RAISED), text)
         text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)).translate(_LOOKALIKES)
     text = re.sub(r"~~[^~\n]{1,200}~~|</?(?:b|i|p|em|strong|code)>|<\|\w+\|>|</s>", "", text)
+    text = re.sub(r"^dict_(?:keys|values)\((\[.*\])\)", r"\1", text)  # As Python prints them.
     text = re.sub(r"\[([^\[\]\n]{1,200})\]\((?:https?://|mailto:)[^\s()]{1,500}\)", r"\1", text)
     text = re.sub(r"&(?:amp|nbsp|quot|#39);", lambda entity: html.unescape(entity[0]), text)
     text = re.sub(r"\$\$?(?=[^$\n]*\d)([-\d.,%/^* ]{1,60})\$\$?(?!\d)", r"\1", text) if "$" in text else text

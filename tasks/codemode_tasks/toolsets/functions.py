@@ -1,22 +1,21 @@
 """A typed Python function as a tool: its definition, and JSON arguments as the values it expects."""
 
-import inspect
 import json
 from collections.abc import Callable, Mapping
 from inspect import Parameter
-from typing import Annotated, Any, Literal, get_type_hints
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
-import docstring_parser
-from docstring_parser.google import DEFAULT_SECTIONS
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_jsonable_python
 
-from codemode_tasks.errors import SuiteError
 from codemode_tasks.tool import Schema, Tool
+from codemode_tasks.toolsets.plain_types import as_builtin
+from codemode_tasks.toolsets.signatures import Signature
 
-HIDE_IT = "or, if it is no tool, start its name with _"
-_GOOGLE_HEADINGS = {f"{section.title}:" for section in DEFAULT_SECTIONS}
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
 
 
 def describe(function: Callable[..., Any]) -> Tool:
@@ -24,118 +23,51 @@ def describe(function: Callable[..., Any]) -> Tool:
     return TypedFunction(function).tool
 
 
-class TypedFunction:
-    def __init__(self, function: Callable[..., Any], name: str | None = None) -> None:
-        self._name = name or function.__name__
-        self._parameters = list(inspect.signature(function).parameters.values())
-        if self._parameters and _is_self(self._parameters[0], function):
-            del self._parameters[0]
-        hints = self._hints(function)
+class TypedFunction(Signature):
+    @staticmethod
+    def schema(hint: Any, *, of_result: bool = False) -> Schema | None:
+        try:
+            return TypeAdapter(hint).json_schema(
+                mode="serialization" if of_result else "validation", schema_generator=_Untitled
+            )
+        except PydanticUserError:
+            return None
+
+    @staticmethod
+    def jsonable(result: Any) -> Any:
+        plain = to_jsonable_python(result, by_alias=True, inf_nan_mode="constants", fallback=as_builtin)
+        if b"null" in _ANY.dump_json(plain):
+            # Inside a model, pydantic turns some NaNs into null without a word.
+            json.dumps(_ANY.dump_python(result), allow_nan=False, skipkeys=True, default=lambda _: None)
+        return plain
+
+    def _describe_parameters(self) -> Schema:
         # Numbered fields, because a parameter may have a name that pydantic keeps for itself.
-        fields: dict[str, Any] = {
-            f"p{index}": self._field(parameter, hints) for index, parameter in enumerate(self._parameters)
-        }
+        fields: dict[str, Any] = {f"p{index}": self._field(one) for index, one in enumerate(self._parameters)}
         self._model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
-
-        docs = _Docs(inspect.getdoc(function) or "", [parameter.name for parameter in self._parameters])
-        parameters = self._model.model_json_schema(schema_generator=_Untitled)
+        parameters: Schema = self._model.model_json_schema(schema_generator=_Untitled)
         del parameters["title"]
-        for key, text in docs.parameters.items():
-            parameters["properties"].get(key, {}).setdefault("description", text)
-        returns = _schema(hints["return"], "serialization") if "return" in hints else None
-        if docs.returns:
-            returns = _described(returns or {}, docs.returns)
-        self.tool = Tool(
-            name=self._name, description=docs.text, parameters=parameters, returns=returns or None
-        )
+        return parameters
 
-    def bind(self, arguments: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        """Positional and keyword arguments of the annotated types. Raises `ValidationError`."""
+    def _values(self, arguments: Mapping[str, Any]) -> list[Any]:
         # Validated as JSON text, because strict models accept a date or an enum as a string only there.
         parsed = self._model.model_validate_json(json.dumps(dict(arguments)))
-        positional, keywords = [], {}
+        values = []
         for index, parameter in enumerate(self._parameters):
-            field = f"p{index}"
-            own_default = parameter.default is not Parameter.empty and not isinstance(
-                parameter.default, FieldInfo
+            field, default = f"p{index}", parameter.default
+            is_own = default is not Parameter.empty and not isinstance(default, FieldInfo)
+            values.append(
+                default if is_own and field not in parsed.model_fields_set else getattr(parsed, field)
             )
-            value = (
-                parameter.default
-                if own_default and field not in parsed.model_fields_set
-                else getattr(parsed, field)
-            )
-            if parameter.kind is Parameter.POSITIONAL_ONLY:
-                positional.append(value)
-            else:
-                keywords[parameter.name] = value
-        return positional, keywords
+        return values
 
-    def _hints(self, function: Callable[..., Any]) -> dict[str, Any]:
-        try:
-            return get_type_hints(function, include_extras=True)
-        except Exception as error:
-            raise SuiteError(
-                f"The annotations of {self._name} can't be read: {error}. "
-                "Import their types at the top of the file, outside `if TYPE_CHECKING`."
-            ) from None
-
-    def _field(self, parameter: Parameter, hints: Mapping[str, Any]) -> tuple[Any, Any]:
-        name = parameter.name
-        if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
-            stars = "*" if parameter.kind is Parameter.VAR_POSITIONAL else "**"
-            raise SuiteError(f"{self._name} takes {stars}{name}. Name each parameter, {HIDE_IT}.")
-        if name not in hints:
-            raise SuiteError(
-                f"Parameter {name} of {self._name} has no type. Annotate it ({name}: str), {HIDE_IT}."
-            )
-        hint = hints[name]
-        if _schema(hint, "validation") is None:
-            raise SuiteError(
-                f"Parameter {name} of {self._name} has a type that JSON can't carry: "
-                f"{inspect.formatannotation(hint)}. Use plain values, dataclasses or models, {HIDE_IT}."
-            )
+    def _field(self, parameter: Parameter) -> tuple[Any, Any]:
+        hint = self._hints[parameter.name]
         if parameter.default is None and not _takes_none(hint):
             hint = hint | None  # `city: str = None` shows a default that the model must be able to pass.
         default = ... if parameter.default is Parameter.empty else parameter.default
-        return Annotated[hint, Field(alias=name)], default
-
-
-class _Docs:
-    """A docstring's parts. Whatever isn't about one parameter or the result stays in the text."""
-
-    def __init__(self, docstring: str, parameter_names: list[str]) -> None:
-        self.text = docstring.strip()
-        self.parameters: dict[str, str] = {}
-        self.returns = ""
-        try:
-            parsed = docstring_parser.parse(docstring)
-        except docstring_parser.ParseError:
-            return
-        parts = [(parsed.description or "").strip()]
-        for section in parsed.meta:
-            text = (section.description or "").strip()
-            if isinstance(section, docstring_parser.DocstringParam) and section.arg_name in parameter_names:
-                if text:
-                    self.parameters[section.arg_name] = " ".join(text.split())
-            elif section is parsed.returns:
-                self.returns = " ".join(text.split())
-            else:
-                snippet = getattr(section, "snippet", None)
-                heading = " ".join([section.args[0].capitalize(), *section.args[1:]])
-                parts.append(f"{heading}: {snippet} {text}" if snippet else f"{heading}: {text}")
-        if parsed.style is docstring_parser.DocstringStyle.GOOGLE:
-            parts += _lines_left_out(docstring, [*parts, *self.parameters.values(), self.returns])
-        self.text = "\n".join(part for part in parts if part)
-
-
-def _lines_left_out(docstring: str, kept: list[str]) -> list[str]:
-    """The docstring lines that the parser drops: unknown Google-style sections, and text after a section."""
-    words = " ".join(" ".join(kept).split())
-    return [
-        line
-        for line in map(str.strip, docstring.splitlines())
-        if line not in _GOOGLE_HEADINGS and " ".join((line.partition(": ")[2] or line).split()) not in words
-    ]
+        about = Field(alias=parameter.name, description=text) if (text := _text_of(hint)) else None
+        return Annotated[hint, about or Field(alias=parameter.name)], default
 
 
 class _Untitled(GenerateJsonSchema):
@@ -147,11 +79,11 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-def _schema(hint: Any, mode: Literal["validation", "serialization"]) -> Schema | None:
-    try:
-        return TypeAdapter(hint).json_schema(mode=mode, schema_generator=_Untitled)
-    except PydanticUserError:
-        return None
+def _text_of(hint: Any) -> str:
+    """The plain text in `Annotated[int, "In grams"]`, which pydantic passes over."""
+    members = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
+    notes = [note for one in members if get_origin(one) is Annotated for note in get_args(one)[1:]]
+    return " ".join(note for note in notes if isinstance(note, str))
 
 
 def _takes_none(hint: Any) -> bool:
@@ -160,16 +92,3 @@ def _takes_none(hint: Any) -> bool:
     except Exception:  # A user's validator may raise anything.
         return False
     return True
-
-
-def _is_self(parameter: Parameter, function: Callable[..., Any]) -> bool:
-    owner = function.__qualname__.rpartition(".")[0]
-    return parameter.name == "self" and bool(owner) and not owner.endswith("<locals>")
-
-
-def _described(schema: Schema, text: str) -> Schema:
-    if "title" in schema and (name := schema["title"]).isidentifier() and name not in schema.get("$defs", {}):
-        # The text is about this function's result, and other functions may return the same type.
-        own = {key: value for key, value in schema.items() if key != "$defs"}
-        schema = {"$ref": f"#/$defs/{name}", "$defs": {**schema.get("$defs", {}), name: own}}
-    return {**schema, "description": f"{text} {schema.get('description', '')}".strip()}

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from codemode_tasks.tool import NothingToStart, Tool, ToolSession
+from codemode_tasks.tool import EpisodeTools, NothingToStart, Tool
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class InertToolset(NothingToStart):
     outside_state = False
     restarts = 0
 
-    def session(self, seed: str) -> AbstractAsyncContextManager[ToolSession]:
+    def session(self, seed: str) -> AbstractAsyncContextManager[EpisodeTools]:
         return nullcontext(self)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""An MCP server's tools as a toolset, over stdio or streamable HTTP."""
+"""An MCP server's tools as a toolset, over stdio or HTTP."""
 
 import asyncio
 import logging
@@ -8,17 +8,18 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
 from mcp import Client, StdioServerParameters, stdio_client, types
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from codemode_tasks.errors import ResultLost, SuiteError, ToolError, choices
 from codemode_tasks.loopback import direct_mounts
 from codemode_tasks.redaction import Redactor, keys_in_url, keys_in_word, shown_url, shown_word
-from codemode_tasks.tool import Tool
+from codemode_tasks.tool import Origin, Tool
+from codemode_tasks.toolsets.addresses import check_address
 from codemode_tasks.toolsets.limits import (
     MAX_RESULT_BYTES,
     START_SECONDS,
@@ -42,24 +43,27 @@ class McpToolset(RestartingToolset):
         cwd: Path,
         env: Mapping[str, str] = {},
         headers: Mapping[str, str] = {},
+        name: str | None = None,
+        called: str | None = None,
+        secrets: Sequence[str] = (),
+        is_sse: bool = False,
+        overlaps: bool = False,
         start_seconds: float = START_SECONDS,
     ) -> None:
+        """`name` goes before a tool's name that is shared. Messages use `called`, or the address."""
+        self._name, self._is_sse, self.overlaps = name, is_sse, overlaps
         if bool(command) == bool(url):
             raise SuiteError("Give the MCP server either a `command` or a `url`.")
         self._command, self._url, self._cwd = list(command or ()), url or "", cwd
         self._env, self._headers, self._start_seconds = dict(env), dict(headers), start_seconds
         if url:
-            _check_url(url)
-            self._label, keys = f"The MCP server {shown_url(url)}", keys_in_url(url)
+            check_address(url, headers, "The MCP server")
+            address, keys = shown_url(url), keys_in_url(url)
         else:
-            self._label = f"The MCP server `{shlex.join(map(shown_word, self._command))}`"
+            address = f"`{shlex.join(map(shown_word, self._command))}`"
             keys = [key for word in self._command for key in keys_in_word(word)]
-        self._secrets = Redactor.of_keys([*env.values(), *headers.values(), *keys])
-        for name, value in headers.items():
-            if not (value.isascii() and value.isprintable()) or value != value.strip():
-                raise SuiteError(
-                    f"The header {name} must be plain ASCII, with no line break or space around it."
-                )
+        self._secrets = Redactor.of_keys([*env.values(), *headers.values(), *keys, *secrets])
+        self._label = f"The MCP server {called or address}"
 
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[Connection]:
@@ -76,6 +80,7 @@ class McpToolset(RestartingToolset):
                     Client(transport, cache=None, validate_tool_results=False)
                 )
                 server = _Server(client, await self._list_tools(client), lifeline, self._secrets)
+                server.describe(self._name)
                 deadline.reschedule(None)
                 yield server
         except Exception as error:
@@ -107,13 +112,18 @@ class McpToolset(RestartingToolset):
 
         # No read timeout, since the gate has one. An event may hold a result twice: as text and as JSON.
         timeout, largest = httpx2.Timeout(self._start_seconds, read=None), 4 * MAX_RESULT_BYTES
+        http = httpx2.AsyncClient(
+            headers=self._headers,
+            mounts=direct_mounts(self._url),
+            timeout=timeout,
+            event_hooks={"response": [note_status]},
+        )
+        if self._is_sse:
+            async with sse_client(self._url, httpx_client_factory=lambda *_, **__: http) as streams:
+                yield streams
+            return
         async with (
-            httpx2.AsyncClient(
-                headers=self._headers,
-                mounts=direct_mounts(self._url),
-                timeout=timeout,
-                event_hooks={"response": [note_status]},
-            ) as http,
+            http,
             streamable_http_client(self._url, http_client=http, max_sse_event_size=largest) as streams,
         ):
             yield streams
@@ -161,7 +171,19 @@ class _Server:
         self, client: Client, listed: dict[str, types.Tool], lifeline: Lifeline | None, secrets: Redactor
     ) -> None:
         self._client, self._listed, self._lifeline, self._secrets = client, listed, lifeline, secrets
-        self.tools: tuple[Tool, ...] = tuple(map(describe_mcp_tool, listed.values()))
+        self.tools: tuple[Tool, ...] = ()
+
+    def describe(self, name: str | None) -> None:
+        server = Origin(
+            source=name or getattr(self._client.server_info, "name", None) or "mcp",
+            name="",
+            kind="mcp",
+            instructions=(self._client.instructions or "").strip(),
+            is_remote=self._lifeline is None,
+        )
+        self.tools = tuple(describe_mcp_tool(tool, server) for tool in self._listed.values())
+        if all(tool.fault for tool in self.tools):
+            raise SuiteError(self.tools[0].fault)
 
     @property
     def ended(self) -> bool:
@@ -184,17 +206,12 @@ class _Server:
             kind = ToolError if type(error) is ToolError else ResultLost
             raise kind(shortened(self._secrets.hide(str(error) or type(error).__name__))) from None
 
+    async def ping(self) -> None:
+        try:
+            await self._client.list_tools()  # Not every version of the protocol has a ping.
+        except Exception:
+            raise Disconnected from None
+
     def kill(self) -> None:
         if self._lifeline:
             self._lifeline.cut()
-
-
-def _check_url(url: str) -> None:
-    """A bad URL isn't repeated, since it may hold a key."""
-    try:
-        parts = urlsplit(url)
-        is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        is_valid = False
-    if not is_valid:
-        raise SuiteError("The MCP server's `url` must start with http:// or https:// and a host.")

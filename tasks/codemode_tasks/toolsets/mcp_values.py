@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -10,37 +12,56 @@ from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
 from mcp import types
 
-from codemode_tasks.errors import ResultLost, SuiteError, ToolError
+from codemode_tasks.errors import ResultLost, ToolError
 from codemode_tasks.json_schema import validator_of
-from codemode_tasks.tool import Schema, Tool
-from codemode_tasks.toolsets.limits import check_result_size
+from codemode_tasks.tool import Noted, Origin, Schema, Tool
+from codemode_tasks.toolsets.limits import check_result_size, shortened
 
 # Without a schema, one row and a list of one row arrive alike. Only "always a list" is never misread.
-UNTYPED_RESULT: Schema = {"type": "array", "description": "Always a list, even of one value."}
+UNTYPED_RESULT: Schema = {
+    "type": "array",
+    "description": "Always a list, even of one value. The server sends text, which is parsed if it is JSON.",
+}
 
 
-def describe_mcp_tool(tool: types.Tool) -> Tool:
-    for kind, schema in (("input", tool.input_schema), ("output", tool.output_schema or {})):
-        try:
-            validator_of(schema)
-        except jsonschema.SchemaError as error:
-            raise SuiteError(
-                f"The {kind} schema of {tool.name!r} is not valid JSON Schema at {error.json_path}: "
-                f"{error.message[:200]}. Mend it on the server."
-            ) from None
+def describe_mcp_tool(tool: types.Tool, server: Origin) -> Tool:
+    hints = tool.annotations or types.ToolAnnotations()
+    label = (
+        "readOnlyHint"
+        if hints.read_only_hint is not None
+        else "destructiveHint" * bool(hints.destructive_hint)
+    )
+    fault = schema_fault(tool.name, tool.input_schema, tool.output_schema)
     return Tool(
         name=tool.name,
         description=tool.description or tool.title or "",
-        parameters=tool.input_schema,
-        returns=_returns(tool.output_schema),
-        writes=not (tool.annotations and tool.annotations.read_only_hint),
+        parameters={"type": "object"} if fault else tool.input_schema,
+        returns=None if fault else result_schema(tool.output_schema),
+        writes=not hints.read_only_hint,
+        origin=replace(server, name=tool.name, label=label, fault=fault),
     )
 
 
+def schema_fault(name: str, parameters: Schema, returns: Schema | None) -> str:
+    for kind, schema in (("input", parameters), ("output", returns or {})):
+        try:
+            validator_of(schema)
+        except jsonschema.SchemaError as error:
+            return (
+                f"The {kind} schema of {name!r} is not valid JSON Schema at {error.json_path}: "
+                f"{error.message[:200]}. Mend it on the server."
+            )
+    return ""
+
+
 def result_value(result: types.CallToolResult, output_schema: Schema | None) -> Any:
+    """The value, which is `Noted` if the server sent other text beside structured content."""
     if result.is_error:
+        details = "" if result.structured_content is None else json.dumps(result.structured_content)
         texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
-        raise ToolError("\n".join(texts).strip() or "The tool failed and gave no reason.")
+        is_told = any(_parsed(text) == result.structured_content for text in texts)
+        said = "\n".join([*texts, "" if is_told else details]).strip()
+        raise ToolError(said or "The tool failed and gave no reason.")
     value = result.structured_content
     if output_schema is not None:
         _check_fits(result, output_schema)
@@ -57,7 +78,34 @@ def result_value(result: types.CallToolResult, output_schema: Schema | None) -> 
         raise ResultLost(
             "The tool ran, but its result is not JSON: it holds NaN, an infinity or broken text."
         ) from None
-    return value
+    return Noted(value, shortened(note)) if (note := _text_beside(result)) else value
+
+
+def _text_beside(result: types.CallToolResult) -> str:
+    """Servers repeat structured content as text, whole or piece by piece. This is the text that says more."""
+    if result.structured_content is None:
+        return ""
+    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
+    prose = [text for text in texts if not _is_json(text)]
+    known = set(_strings(result.structured_content)) if prose else ()
+    return "\n".join(text for text in prose if text not in known).strip()
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _strings(value: Any) -> Iterator[str]:
+    waiting = [value]
+    while waiting:
+        if isinstance(one := waiting.pop(), str):
+            yield one
+        elif isinstance(one, dict | list):
+            waiting += one.values() if isinstance(one, dict) else one
 
 
 def _check_fits(result: types.CallToolResult, schema: Schema) -> None:
@@ -73,7 +121,7 @@ def _validator(schema: str) -> Validator:
     return validator_of(json.loads(schema))
 
 
-def _returns(schema: Schema | None) -> Schema:
+def result_schema(schema: Schema | None) -> Schema:
     if schema is None:
         return UNTYPED_RESULT
     if _is_wrapper(schema):

@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from codemode_tasks.errors import ToolError
-from codemode_tasks.tool import NothingToStart, Schema, Tool, ToolSession, Toolset
+from codemode_tasks.tool import EpisodeTools, NothingToStart, Schema, Tool, Toolset
 
 _THINGS = (
     "invoice", "shipment", "warehouse", "coupon", "review", "campaign", "employee", "payroll_run", "ticket",
@@ -95,20 +95,20 @@ class PaddedToolset(NothingToStart):
     def outside_state(self) -> bool:
         return self.running.outside_state
 
-    @property
-    def restarts(self) -> int:
-        return self.running.restarts
-
     @asynccontextmanager
-    async def session(self, seed: str) -> AsyncIterator[ToolSession]:
+    async def session(self, seed: str) -> AsyncIterator[EpisodeTools]:
         async with self.running.session(seed) as session:
             yield _PaddedSession(session, {tool.name for tool in self.added})
 
 
 @dataclass(frozen=True)
 class _PaddedSession:
-    real: ToolSession
+    real: EpisodeTools
     added: Collection[str]
+
+    @property
+    def restarts(self) -> int:
+        return self.real.restarts
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
         if name in self.added:

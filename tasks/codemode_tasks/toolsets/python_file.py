@@ -1,59 +1,79 @@
-"""Imports a user's file and finds its tools. It changes the whole process, so only the worker calls it."""
+"""Finds the tools and hooks of a user's files, in the worker."""
 
-import importlib.machinery
-import importlib.util
 import inspect
-import os
-import sys
-import sysconfig
-import traceback
-import typing
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import typing_extensions
-
-from codemode_tasks.errors import SuiteError
-from codemode_tasks.tool import Tool
-from codemode_tasks.toolsets.functions import TypedFunction
+from codemode_tasks.errors import SuiteError, suggestion
+from codemode_tasks.tool import Origin, hook_tool, unusable
+from codemode_tasks.toolsets.frameworks import Found, as_keywords, framework_tools
 from codemode_tasks.toolsets.limits import check_tool_count
-from codemode_tasks.toolsets.smolagents_tools import describe_smolagents_tool, is_smolagents_tool
+from codemode_tasks.toolsets.python_import import import_file, modules_of, move_in, summary
+from codemode_tasks.toolsets.signatures import Signature
 
 
-@dataclass(frozen=True)
-class Found:
-    tool: Tool
-    function: Callable[..., Any]
-    bind: Callable[[Mapping[str, Any]], tuple[list[Any], dict[str, Any]]]
+def load_tools(
+    files: list[dict[str, Any]], hooks: list[dict[str, Any]], reader: type[Signature]
+) -> dict[str, Found]:
+    """`files` and `hooks` are the fields of `PythonFile` and `PythonHook`."""
+    paths = [Path(one["path"]) for one in (*files, *hooks)]
+    move_in(paths[0])
+    modules = {path: import_file(path) for path in paths[: len(files)]}
+    copies = {path: len(modules_of(path)) for path in modules}
+    tools = {hook["name"]: _hook(hook["name"], Path(hook["path"]), hook["function"]) for hook in hooks}
+    for path, count in copies.items():
+        if len(modules_of(path)) > count:
+            raise SuiteError(
+                f"The hooks import {path} under another name, and so would get a copy of its state. "
+                f"Write `import {path.stem}`, or move them into that file."
+            )
+    hidden = [found.function for found in tools.values()]
+    for place, (file, path) in enumerate(zip(files, paths, strict=False)):
+        for name, found in _tools_of(modules[path], path, file["context"], hidden, reader).items():
+            # Two files may use one name, and what the model sees is settled among all sources.
+            key = f"{place}:{name}" if place else name
+            origin = Origin(source=file["name"], name=name, kind="python", fault=found.tool.fault)
+            tools[key] = replace(found, tool=replace(found.tool, name=key, origin=origin))
+    return tools
 
 
-def load_tools(path: Path) -> dict[str, Found]:
-    module = _import(path)
+def _tools_of(
+    module: ModuleType, path: Path, context: str | None, hidden: list[Any], reader: type[Signature]
+) -> dict[str, Found]:
+    if context is not None and not hasattr(module, context):
+        raise SuiteError(f"{path} has no variable {context}, which `context` names. Define it there.")
+    read_context = None if context is None else lambda: getattr(module, context)
     listed = getattr(module, "__all__", None)
-    chosen = {}
+    chosen: list[tuple[str, Any]] = []
     for name in [name for name in vars(module) if not name.startswith("_")] if listed is None else listed:
         if not hasattr(module, name):
             raise SuiteError(f"{path}: __all__ names {name!r}, which isn't there. Define it or take it out.")
         value = getattr(module, name)
-        is_function = _is_function(value) and (listed is not None or value.__module__ == module.__name__)
-        if is_function or is_smolagents_tool(value):
-            chosen[name] = value
-    check_tool_count(len(chosen), str(path))
+        if held := list(framework_tools(value, read_context, reader)):
+            chosen += [(name, found) for found in held]
+        elif _is_function(value) and (listed is not None or value.__module__ == module.__name__):
+            chosen.append((name, value))
+    check_tool_count(len({id(one.source if isinstance(one, Found) else one) for _, one in chosen}), str(path))
+    # A function that a framework's tool wraps is offered once, as that tool.
+    taken = {
+        id(function) for function in (*hidden, *(one.source for _, one in chosen if isinstance(one, Found)))
+    }
     tools: dict[str, Found] = {}
-    for name, value in chosen.items():
-        if is_smolagents_tool(value):
-            found = Found(describe_smolagents_tool(value), value, lambda arguments: ([], dict(arguments)))
-        else:
-            found = _typed(value, name, path)
-        if tools.setdefault(found.tool.name, found).function is not found.function:
+    for name, one in chosen:
+        if id(one) in taken:
+            continue
+        found = one if isinstance(one, Found) else _typed(one, name, path, reader)
+        if tools.setdefault(found.tool.name, found).source is not found.source:
             raise SuiteError(f"{path}: two tools are named {found.tool.name!r}. Rename one of them.")
     if not tools:
         raise SuiteError(
             f"{path} has no tools. Define a public, typed function in it, or list imported ones in __all__."
         )
+    if all(found.tool.fault for found in tools.values()):
+        raise SuiteError(next(iter(tools.values())).tool.fault)
     return tools
 
 
@@ -66,70 +86,27 @@ def _is_function(value: Any) -> bool:
     return inspect.isfunction(value) or inspect.ismethod(value) or wraps
 
 
-def _typed(function: Callable[..., Any], name: str, path: Path) -> Found:
+def _typed(function: Callable[..., Any], name: str, path: Path, reader: type[Signature]) -> Found:
     try:
-        typed = TypedFunction(function, name)
+        typed = reader(function, name)
     except Exception as error:
         code = getattr(inspect.unwrap(function), "__code__", None)
         place = f"{code.co_filename}, line {code.co_firstlineno}" if code else path
-        cause = error if isinstance(error, SuiteError) else f"{name} can't be described: {_summary(error)}"
-        raise SuiteError(f"{place}: {cause}") from None
-    return Found(typed.tool, function, typed.bind)
+        cause = error if isinstance(error, SuiteError) else f"{name} can't be described: {summary(error)}"
+        return Found(unusable(name, f"{place}: {cause}"), function, as_keywords, function)
+    return Found(typed.tool, function, typed.bind, function)
 
 
-def _import(path: Path) -> ModuleType:
-    sys.path[:] = [str(Path(entry).absolute()) for entry in sys.path]
-    os.chdir(path.parent)
-    # As for a script, neighbours come before installed packages; but a json.py can't hide the standard one.
-    installed = {sysconfig.get_path("purelib"), sysconfig.get_path("platlib")}
-    first_installed = next((i for i, entry in enumerate(sys.path) if entry in installed), len(sys.path))
-    sys.path.insert(first_installed, str(path.parent))
-    sys.argv = [str(path)]
-    sys.dont_write_bytecode = True
-    if sys.version_info < (3, 12):
-        # Before Python 3.12 pydantic refuses typing.TypedDict, and users shouldn't have to rewrite theirs.
-        typing.TypedDict = typing_extensions.TypedDict
-
-    taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names or not path.stem.isidentifier()
-    loader = importlib.machinery.SourceFileLoader("suite_tools" if taken else path.stem, str(path))
-    spec = importlib.util.spec_from_file_location(loader.name, path, loader=loader)
-    assert spec
-    module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
-    try:
-        loader.exec_module(module)
-    except BaseException as error:
-        raise SuiteError(f"{_place(error, path)}: {_summary(error)}. {_fix(error, path)}") from None
-    return module
-
-
-def _place(error: BaseException, path: Path) -> str:
-    if isinstance(error, SyntaxError) and error.filename:
-        return f"{error.filename}, line {error.lineno}"
-    own = [
-        f"{frame.filename}, line {frame.lineno}"
-        for frame in traceback.extract_tb(error.__traceback__)
-        if Path(frame.filename).parent == path.parent
+def _hook(name: str, path: Path, function_name: str) -> Found:
+    module = import_file(path)
+    function = getattr(module, function_name, None)
+    if not callable(function):
+        functions = [name for name, value in vars(module).items() if inspect.isfunction(value)]
+        raise SuiteError(f"{path} has no function {function_name!r}. {suggestion(function_name, functions)}")
+    parameters = [
+        one
+        for one in inspect.signature(function).parameters.values()
+        if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
     ]
-    return own[-1] if own else str(path)
-
-
-def _summary(error: BaseException) -> str:
-    text = error.msg if isinstance(error, SyntaxError) else str(error)
-    return f"{type(error).__name__}: {' '.join(text.split())[:300]}".removesuffix(": ").removesuffix(".")
-
-
-def _fix(error: BaseException, path: Path) -> str:
-    if isinstance(error, ImportError | AttributeError):
-        owner = error.name if isinstance(error, ImportError) else getattr(error.obj, "__name__", None)
-        module = str(owner).partition(".")[0]
-        if module in sys.stdlib_module_names and any(
-            (path.parent / name).exists() for name in (module, f"{module}.py")
-        ):
-            return f"Your {module} has the name of a standard module, which comes first: rename yours."
-    if isinstance(error, ModuleNotFoundError):
-        return f"Install it for {sys.executable}, or put it beside the file."
-    if isinstance(error, ImportError) and "relative import" in str(error):
-        return "The file is imported on its own: import its neighbours by their plain names."
-    if isinstance(error, SystemExit | EOFError):
-        return 'Put what runs it as a script under `if __name__ == "__main__":`.'
-    return "Mend that, so that the file can be imported."
+    required = [one.name for one in parameters if one.default is one.empty]
+    return Found(hook_tool(name, [one.name for one in parameters], required), function, as_keywords, function)

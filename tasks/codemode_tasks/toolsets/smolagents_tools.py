@@ -2,18 +2,12 @@
 
 import inspect
 import json
-import sys
 from inspect import Parameter
 from typing import Any
 
 from codemode_tasks.tool import Schema, Tool
 
 _JSON_TYPES = {"string", "integer", "number", "boolean", "array", "object", "null"}
-
-
-def is_smolagents_tool(value: Any) -> bool:
-    # smolagents is slow to import, and a file that has such a tool has imported it.
-    return isinstance(value, getattr(sys.modules.get("smolagents"), "Tool", ()))
 
 
 def describe_smolagents_tool(source: Any) -> Tool:

@@ -204,8 +204,8 @@ GUARDS = {
     "Monty's refusal of the system": (
         "monty",
         (
-            "_monty.py",
-            'return call.resume({"exc_type": "PermissionError", "message": _NO_SYSTEM})',
+            "_monty_calls.py",
+            'return call.resume({"exc_type": "PermissionError", "message": NO_SYSTEM})',
             "import os, pathlib; act = call.function_name.rpartition('.')[2]; "
             "target = call.args[0]; "
             "done = os.getenv(target) if act == 'getenv' else getattr(pathlib.Path(target), act)(); "

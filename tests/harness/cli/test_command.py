@@ -22,7 +22,7 @@ DOCS = Path(__file__).parents[3] / "docs"
     [
         ({"tasks": [{"question": "?", "sql": "SELECT amont FROM orders"}]}, [], "task 1: .*amont"),
         ({"tasks": [{"question": "?", "sql": "DELETE FROM orders"}]}, [], "task 1"),
-        ({"tasks": [{"question": "?", "sql": "SELECT * FROM orders"}]}, [], "3 columns"),
+        ({"tasks": [{"question": "?", "answer": [[1, 2], [3]]}]}, [], "same number of cells"),
         ({"tasks": [{"question": "?", "sql": "SELECT sum(amount) FROM orders WHERE 0"}]}, [], "NULL"),
         (
             {"tasks": [{"question": "?", "anwser": 1}]},

@@ -201,7 +201,7 @@ def test_check_shows_what_each_kind_expects(harness, every_kind):
 def test_every_form_of_the_report_knows_each_kind(harness, every_kind):
     assert harness("compare", every_kind, "-m", "reference", "-o", "run")[0] == 0
     for flags in ([], ["--rescore"]):
-        summary = json.loads(harness("report", "run", "--json", *flags)[1])
+        summary = json.loads(harness("report", "run", "--format", "json", *flags)[1])
         assert [arm["correct"] for arm in summary["modes"].values()] == [5, 5]
     assert any("checks weren't run again" in warning for warning in summary["warnings"])
     sheet, page = harness("report", "run", "--format", "csv")[1], Path("run/report.html").read_text()

@@ -22,6 +22,7 @@ opaque-name:
     - "draw_line(x1: int, y1: int, x2: int, y2: int)"
     - "search(q: str) # Search the web. / Args: /     q: The words to look for."
     - "run_sql(query: str)"
+    - "read_query(query: str)"
     - "getPRDiff(prNumber: int, cc: str)"
     - "get_forecast(lat: float, lng: float, tz: str)"
     - "proje_bilgisi_getir(proje: str, alan: str)"
@@ -126,6 +127,10 @@ overlap:
     - - "list_orders() # Get one page of the shop's orders, newest first, with a total count and cursor."
       - "list_products() # Get one page of the shop's products, newest first, with a total count and cursor."
     - ["get_weather()", "get_time()"]
+    - ["read_file() # Return its text.", "get_file_info() # Its size and dates."]
+    - - "get_weather() # Part of the Acme cloud platform suite. Requires an active signed contract. Weather."
+      - "book_room() # Part of the Acme cloud platform suite. Requires an active signed contract. Rooms."
+      - "send_parcel() # Part of the Acme cloud platform suite. Requires an active signed contract. Parcels."
     - ["get_ipv4_address() # The short form.", "get_ipv6_address() # The long form."]
     - ["convert_csv_to_json() # Convert CSV to JSON.", "convert_json_to_csv() # Convert JSON to CSV."]
 no-when-not:

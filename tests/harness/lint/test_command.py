@@ -183,3 +183,13 @@ def test_a_name_stays_text_in_the_terminal(harness, suite):
 def test_the_manual_lists_every_rule():
     manual = (ROOT / "docs" / "reference" / "lint.md").read_text(encoding="utf-8")
     assert [rule for rule in RULES if f"| `{rule}` |" not in manual] == []
+
+
+def test_what_holds_for_every_tool_is_said_once_and_last(harness, suite):
+    plain = "".join(f'def get_{noun}() -> int:\n    """The {noun}."""\n' for noun in ("rain", "wind", "tide"))
+    path = suite(plain + 'def get_balance(account_id: str) -> int:\n    """Money."""\n', reset=None)
+    findings = [line for line in harness("lint", path)[1].splitlines() if ": [" in line]
+    assert [line.partition("]")[0] for line in findings] == [
+        "get_balance: [identity-argument",
+        "Every tool: [no-when-not",
+    ]

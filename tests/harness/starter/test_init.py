@@ -150,7 +150,7 @@ def test_nothing_is_overwritten(harness, name):
         (["a.csv", "--set", "b.header_row: 2"], "Valid: a."),
         (["a.csv", "--set", "header: 2"], "Did you mean 'header_row'"),
         (["a.csv", "-o", "a.csv/inside"], "Can't write"),
-        (["tools.py", "--mcp", "server"], "one source of tools"),
+        (["--mcp", "server", "--url", "http://127.0.0.1"], "one OpenAPI file"),
     ],
 )
 def test_bad_usage_is_one_line_and_writes_nothing(harness, arguments, message):

@@ -1,6 +1,6 @@
 """An agent's requests: sent through the meter, and written to the trace."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -28,6 +28,8 @@ class Conversation:
     gate: Gate
     trace: Trace
     definitions: Sequence[ToolDefinition]
+    system_prompt: Callable[[str], str]
+    """Puts the user's own text before the library's, which is a template and so can't hold it."""
     bridge: Bridge = field(default_factory=Bridge)
     cuts: dict[str, int] = field(default_factory=dict)
     """For each shortened result of the latest reply: the text that was kept, and the bytes that were cut."""
@@ -78,7 +80,7 @@ class Conversation:
         text = "\n".join(part["text"] for part in message.content)
         match message.role:
             case MessageRole.SYSTEM:
-                return self.trace.transcript[0].model_copy(update={"content": text})
+                return self.trace.transcript[0].model_copy(update={"content": self.system_prompt(text)})
             case MessageRole.USER:
                 return Message(role="user", cause="question", content=text)
             case MessageRole.TOOL_RESPONSE:

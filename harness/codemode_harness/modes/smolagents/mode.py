@@ -29,7 +29,8 @@ class AgentMode(ABC):
         self._templates = sample.prompt_templates
         system = sample.system_prompt
         defines = system[system.index(listed[0]) : system.rindex(listed[-1]) + len(listed[-1])]
-        self.opening = (Message(role="system", cause="instructions", content=system, defines=defines),)
+        prompt = inputs.system_prompt(system)
+        self.opening = (Message(role="system", cause="instructions", content=prompt, defines=defines),)
 
     @abstractmethod
     def sample(self) -> tuple[MultiStepAgent, Sequence[str]]:
@@ -40,7 +41,7 @@ class AgentMode(ABC):
         """Return what the agent gave to `final_answer`."""
 
     async def converse(self, model: Meter, gate: Gate, trace: Trace) -> str:
-        conversation = Conversation(model, gate, trace, self.definitions)
+        conversation = Conversation(model, gate, trace, self.definitions, self.inputs.system_prompt)
         answer = await self.run_agent(
             conversation,
             trace.transcript[-1].content,

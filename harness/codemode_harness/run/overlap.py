@@ -1,0 +1,50 @@
+"""Whether a suite's episodes may run at the same time."""
+
+from collections.abc import Iterator
+
+from codemode_harness.gate.gate import Rules
+from codemode_tasks.spec import HookSpec
+from codemode_tasks.suite import Suite
+from codemode_tasks.tool import Tool
+
+
+def why_serial(suite: Suite, rules: Rules) -> str | None:
+    spec = suite.spec
+    if suite.toolset.outside_state and not spec.parallel:
+        return "this suite's tools may keep state. If they can overlap, set `parallel: true` or `isolated`"
+    if rules.writes.policy == "ask":
+        return "writes are put to you one by one"
+    if not (suite.toolset.outside_state and spec.hooks):
+        return None
+    if spec.parallel is True:
+        return (
+            "`reset` and `state` would see other episodes' changes. "
+            "If the state lives in the tools' process, set `parallel: isolated`"
+        )
+    if any(isinstance(hook, HookSpec) and hook.command for hook in spec.hooks):
+        return "a hook is a command, so the state lies outside the processes that `isolated` copies"
+    writing = [entry.source_name for entry in rules.catalog.allowed.values() if entry.tool.writes]
+    if any(tool.name in (*spec.hooks, *writing) for tool in _remote_tools(suite)):
+        return "a server at an address holds state, and `isolated` can't copy it"
+    return None
+
+
+def overlap_warnings(suite: Suite, rules: Rules, serial: str | None) -> Iterator[str]:
+    """For a run that asks for several episodes at a time."""
+    if serial:
+        yield f"Episodes run one at a time, whatever -j says, because {serial}."
+    elif (
+        shares_tools(suite)
+        and rules.writes.policy == "allow"
+        and any(tool.writes for tool in rules.catalog.tools)
+    ):
+        yield "Episodes overlap on the same tools, so one may read what another writes."
+
+
+def shares_tools(suite: Suite) -> bool:
+    """Whether episodes that overlap can hold up each other's calls."""
+    return suite.toolset.outside_state and (suite.spec.parallel is True or bool(_remote_tools(suite)))
+
+
+def _remote_tools(suite: Suite) -> list[Tool]:
+    return [tool for tool in suite.toolset.tools if tool.origin and tool.origin.is_remote]

@@ -1,0 +1,229 @@
+"""Read the MCP servers in a config file of Claude Desktop, Claude Code, Cursor or VS Code."""
+
+import io
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import pyjson5
+from dotenv import dotenv_values
+from pydantic import BaseModel, ConfigDict, Field
+
+from codemode_tasks.data.user_file import read_text
+from codemode_tasks.errors import SuiteError, at, suggestion
+from codemode_tasks.redaction import Redactor, shown_url, shown_word
+from codemode_tasks.validation import validate
+
+MAX_BYTES = 50_000_000
+_SOUNDS_SECRET = re.compile(r"key|token|secret|pass|auth|credential|header|(?<![a-z])pat(?![a-z])", re.I)
+_SLOT = re.compile(r"\$\{([^${}]+)\}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Server:
+    name: str
+    command: list[str]
+    url: str | None
+    is_sse: bool
+    cwd: Path
+    env: dict[str, str]
+    headers: dict[str, str]
+    secrets: list[str]
+    """What the command or the URL holds that must not be shown."""
+
+    @property
+    def shown(self) -> str:
+        address = shown_url(self.url) if self.url else shlex.join(map(shown_word, self.command[1:]))
+        return Redactor.of_keys(self.secrets).hide(address)
+
+
+class _Entry(BaseModel):
+    """Clients have many more keys, for their own screens and permissions."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    type: str | None = None
+    command: str | None = None
+    args: list[str] = []
+    cwd: str | None = None
+    env: dict[str, bool | str | None] = {}
+    env_file: str | None = Field(default=None, alias="envFile")
+    url: str | None = None
+    headers: dict[str, str] = {}
+    headers_helper: str | None = Field(default=None, alias="headersHelper")
+
+
+def is_client_config(path: Path) -> bool:
+    """By its name or its keys, so that a broken one is still reported as a config."""
+    if re.fullmatch(r"\.?mcp\.jsonc?|claude_desktop_config\.json|\.claude\.json", path.name):
+        return True
+    if path.suffix.lower() not in (".json", ".jsonc", ".code-workspace") or path.stat().st_size > MAX_BYTES:
+        return False
+    text = path.read_bytes()
+    has_servers = re.search(rb'"servers"\s*:\s*\{', text) and re.search(rb'"(command|url)"\s*:', text)
+    return bool(has_servers or re.search(rb'"mcpServers"\s*:\s*\{', text))
+
+
+def read_servers(path: Path, picked: Sequence[str] | None = None) -> list[Server]:
+    """Only the servers that are picked need their variables."""
+    section = _section(_parsed(path), path)
+    entries = section.get("mcpServers") or section.get("servers")
+    if not isinstance(entries, dict) or not entries:
+        raise SuiteError(
+            f"{path} has no MCP servers. They belong under `mcpServers`, or `servers` in VS Code."
+        )
+    for name in picked or ():
+        if name not in entries:
+            raise SuiteError(f"{path.name} has no server {name!r}. {suggestion(name, entries)}")
+    enabled = [name for name, one in entries.items() if not (isinstance(one, dict) and one.get("disabled"))]
+    if not (picked or enabled):
+        raise SuiteError(f"Every server of {path.name} is disabled. Name those to use under `servers`.")
+    servers = []
+    for name in dict.fromkeys(picked or enabled):
+        place = f"{path.name}, server {name}"
+        entry = validate(_Entry, entries[name], place)
+        with at(place):
+            servers.append(_server(name, entry, _Variables(_workspace(path), section.get("inputs"))))
+    return servers
+
+
+def _parsed(path: Path) -> Any:
+    text = read_text(path, MAX_BYTES)
+    try:
+        return pyjson5.decode(text)
+    except pyjson5.Json5Exception as error:
+        # The library's own message may quote the file, which holds keys.
+        near = re.search(r"near (\d+)", error.message or "")
+        line = f" near line {text.count(chr(10), 0, int(near[1])) + 1}" if near else ""
+        raise SuiteError(
+            f"{path.name} isn't valid JSON{line}. Check its commas, quotes and brackets."
+        ) from None
+
+
+def _section(config: Any, path: Path) -> Mapping[str, Any]:
+    """The part that holds the servers: the whole, or VS Code's `mcp` setting."""
+    if not isinstance(config, dict):
+        return {}
+    settings = config.get("settings", config)
+    if isinstance(settings, dict) and isinstance(settings.get("mcp"), dict):
+        return dict(settings["mcp"])
+    return config
+
+
+def _workspace(path: Path) -> Path:
+    folder = path.absolute().parent
+    return folder.parent if folder.name in (".vscode", ".cursor") else folder
+
+
+def _server(name: str, entry: _Entry, variables: "_Variables") -> Server:
+    if bool(entry.command) == bool(entry.url):
+        raise SuiteError("give it either a `command` or a `url`.")
+    if entry.headers_helper:
+        raise SuiteError(
+            "its `headersHelper` is a shell command, which the harness doesn't run. Leave the server out "
+            "with `servers`, and add it to `tools` as {mcp: {url: ..., headers: ...}}."
+        )
+    fill, workspace = variables.fill, variables.workspace
+    env = _env_file(workspace / fill(entry.env_file)) if entry.env_file else {}
+    for key, value in entry.env.items():
+        if value is not None:
+            env[key] = fill(value) if isinstance(value, str) else str(value).lower()
+    cwd = workspace / Path(fill(entry.cwd or ".")).expanduser()
+    if not cwd.is_dir():
+        raise SuiteError(f"its `cwd`, {cwd}, isn't a folder.")
+    words = [*_program(fill(entry.command), cwd, env), *map(fill, entry.args)] if entry.command else []
+    url = fill(entry.url) if entry.url else None
+    return Server(
+        name=name,
+        command=words,
+        url=url,
+        is_sse=entry.type == "sse" or (entry.type is None and _ends_in_sse(url)),
+        cwd=cwd,
+        env=env,
+        headers={key: fill(value) for key, value in entry.headers.items()},
+        secrets=[*variables.secrets, *_keys_among(words)],
+    )
+
+
+def _ends_in_sse(url: str | None) -> bool:
+    return re.match(r"[^?#]*/sse/?([?#]|$)", url or "") is not None
+
+
+def _program(command: str, cwd: Path, env: Mapping[str, str]) -> list[str]:
+    command = os.path.expanduser(command)  # noqa: PTH111 (Path would drop a leading ./)
+    if command in ("python", "python3"):
+        # As for the client, it is the one on the PATH, and not the harness's own.
+        return [shutil.which(command, path=env.get("PATH")) or command]
+    # Cursor takes a whole command line here.
+    if " " in command and not (cwd / command).exists():
+        with suppress(ValueError):
+            return shlex.split(command) or [command]
+    return [command]
+
+
+def _env_file(path: Path) -> dict[str, str]:
+    values = dotenv_values(stream=io.StringIO(read_text(path, MAX_BYTES)), interpolate=False)
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _keys_among(words: Sequence[str]) -> list[str]:
+    """The values of arguments such as `--api-key VALUE`, `--token=VALUE` and `-e PASSWORD=VALUE`."""
+    keys = []
+    for before, word in pairwise(words):
+        name, _, value = word.partition("=")
+        if value and _SOUNDS_SECRET.search(name):
+            keys.append(value)
+        elif before.startswith("-") and "=" not in before and _SOUNDS_SECRET.search(before):
+            keys += [word, word.partition(":")[2].strip()]
+    return keys
+
+
+class _Variables:
+    """Fills the clients' ${...} slots, and remembers the values that may be secret."""
+
+    def __init__(self, workspace: Path, inputs: Any) -> None:
+        self.workspace = workspace
+        self.secrets: list[str] = []
+        listed = inputs if isinstance(inputs, list) else []
+        self._inputs = {str(one.get("id")): one for one in listed if isinstance(one, dict)}
+        self._known = {
+            "workspaceFolder": str(workspace),
+            "workspaceRoot": str(workspace),
+            "workspaceFolderBasename": workspace.name,
+            "userHome": str(Path.home()),
+            "pathSeparator": os.sep,
+            "/": os.sep,
+        }
+
+    def fill(self, text: str) -> str:
+        return _SLOT.sub(self._value, text)
+
+    def _value(self, slot: re.Match[str]) -> str:
+        if slot[1] in self._known:
+            return self._known[slot[1]]
+        if slot[1].startswith("input:"):
+            # VS Code asks for these, and keeps them where nothing else can read them.
+            asked = self._inputs.get(slot[1].removeprefix("input:"), {})
+            name = re.sub(r"\W", "_", slot[1].removeprefix("input:")).upper()
+            default, is_secret = asked.get("default"), asked.get("password")
+        elif named := re.fullmatch(r"(?:env:)?(\w+)(?::-(.*))?", slot[1]):
+            name, default, is_secret = named[1], named[2], False
+        else:
+            raise SuiteError(f"only its editor can fill {slot[0]}. Write the value, or use ${{env:NAME}}.")
+        value = os.environ.get(name, str(self.workspace) if name == "CLAUDE_PROJECT_DIR" else None)
+        if not value and default is not None:
+            value = str(default)
+        if value is None:
+            raise SuiteError(
+                f"{slot[0]} isn't set. Run `export {name}=...`, or leave the server out with `servers`."
+            )
+        if is_secret or _SOUNDS_SECRET.search(name):
+            self.secrets.append(value)
+        return value

@@ -1,0 +1,154 @@
+"""An OpenAPI spec's operations as a toolset. FastMCP reads the spec and builds the requests."""
+
+import json
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import yaml
+from fastmcp.server.providers.openapi import OpenAPIProvider
+
+from codemode_tasks.data.user_file import read_text
+from codemode_tasks.errors import ResultLost, SuiteError, ToolError, choices
+from codemode_tasks.loopback import direct_mounts
+from codemode_tasks.redaction import Redactor, keys_in_url, shown_url
+from codemode_tasks.tool import Origin, Tool
+from codemode_tasks.toolsets.addresses import check_address
+from codemode_tasks.toolsets.limits import START_SECONDS, check_result_size, check_tool_count, shortened
+from codemode_tasks.toolsets.mcp_values import result_schema, schema_fault
+from codemode_tasks.toolsets.processes import last_lines
+from codemode_tasks.toolsets.restarting import Connection, Disconnected, RestartingToolset
+
+MAX_SPEC_BYTES = 20_000_000
+
+
+class OpenApiToolset(RestartingToolset):
+    def __init__(
+        self, path: Path, url: str, name: str, headers: Mapping[str, str], *, overlaps: bool = False
+    ) -> None:
+        check_address(url, headers, "The API")
+        self._path, self._url, self._name, self._headers = path, url, name, dict(headers)
+        self._spec, self.overlaps = _read_spec(path), overlaps
+        self._secrets = Redactor.of_keys([*headers.values(), *keys_in_url(url)])
+
+    @asynccontextmanager
+    async def _connect(self) -> AsyncIterator[Connection]:
+        # The library logs tracebacks to the terminal. Each failure is reported here.
+        logging.getLogger("fastmcp").setLevel(logging.CRITICAL)
+        async with httpx2.AsyncClient(
+            base_url=self._url,
+            headers=self._headers,
+            mounts=direct_mounts(self._url),
+            timeout=httpx2.Timeout(START_SECONDS, read=None),  # The gate limits a call.
+            limits=httpx2.Limits(max_connections=None),
+        ) as http:
+            api = _Api(http, self._operations(http), self._name, self._secrets)
+            try:
+                await api.ping()
+            except Disconnected as error:
+                raise SuiteError(
+                    f"The API {self._name} at {shown_url(self._url)} can't be reached: {error}. "
+                    "Start it, or mend its `url`."
+                ) from None
+            yield api
+
+    def _operations(self, http: httpx2.AsyncClient) -> dict[str, tuple[str, Any]]:
+        """By name: the method, and the library's tool."""
+        found: list[tuple[str, Any]] = []
+        try:
+            OpenAPIProvider(
+                self._spec, http, mcp_component_fn=lambda route, tool: found.append((route.method, tool))
+            )
+        except Exception as error:
+            raise SuiteError(
+                f"{self._path.name} isn't a valid OpenAPI 3 spec: {last_lines(str(error), 1)}. Mend it."
+            ) from None
+        if not found:
+            raise SuiteError(
+                f"{self._path.name} has no operations under `paths`. Check that it is the right file."
+            )
+        check_tool_count(len(found), self._path.name)
+        return {tool.name: (method.upper(), tool) for method, tool in found}
+
+
+class _Api:
+    ended = False
+
+    def __init__(
+        self, http: httpx2.AsyncClient, operations: dict[str, tuple[str, Any]], source: str, secrets: Redactor
+    ) -> None:
+        self._http, self._operations, self._secrets = http, operations, secrets
+        self.tools = tuple(_describe(tool, method, source) for method, tool in operations.values())
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> Any:
+        if name not in self._operations:
+            raise ToolError(f"There is no tool {name!r}. {choices(name, self._operations)}")
+        tool = self._operations[name][1]
+        try:
+            result = await tool.run(arguments)
+        except Exception as error:
+            said = shortened(self._secrets.hide(str(error) or type(error).__name__))
+            if isinstance(error, httpx2.TransportError) or isinstance(error.__cause__, httpx2.TransportError):
+                raise Disconnected(f"The API went away during the call ({said}).") from None
+            raise ToolError(said) from None
+        value = _body(result, tool.output_schema)
+        try:
+            check_result_size(len(json.dumps(value, allow_nan=False, ensure_ascii=False).encode()))
+        except ValueError:
+            raise ResultLost("The call ran, but its result holds NaN, an infinity or broken text.") from None
+        return value
+
+    async def ping(self) -> None:
+        """Any answer will do, even a refusal."""
+        try:
+            await self._http.head("", timeout=START_SECONDS)
+        except httpx2.TransportError as error:
+            raise Disconnected(self._secrets.hide(str(error) or type(error).__name__)) from None
+
+    def kill(self) -> None:
+        """The API's process isn't ours."""
+
+
+def _read_spec(path: Path) -> dict[str, Any]:
+    text = read_text(path, MAX_SPEC_BYTES)
+    try:
+        parsed = json.loads(text) if text.lstrip().startswith("{") else yaml.safe_load(text)
+        # YAML's dates, and statuses written as numbers, become the texts that JSON would hold.
+        spec = json.loads(json.dumps(parsed, default=str))
+    except (ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
+        raise SuiteError(
+            f"{path.name} can't be read: {' '.join(str(error).split())[:300]}. Mend it."
+        ) from None
+    if not isinstance(spec, dict) or not str(spec.get("openapi")).startswith("3"):
+        raise SuiteError(f"{path.name} isn't an OpenAPI 3 spec. If it is Swagger 2, convert it first.")
+    return spec
+
+
+def _describe(tool: Any, method: str, source: str) -> Tool:
+    fault = schema_fault(tool.name, tool.parameters, tool.output_schema)
+    return Tool(
+        name=tool.name,
+        description=tool.description or "",
+        parameters={"type": "object"} if fault else tool.parameters,
+        returns=result_schema(tool.output_schema) if tool.output_schema and not fault else None,
+        writes=method != "GET",
+        origin=Origin(
+            source=source, name=tool.name, kind="openapi", label=method, fault=fault, is_remote=True
+        ),
+    )
+
+
+def _body(result: Any, schema: dict[str, Any] | None) -> Any:
+    """The response's body, without the wrapping that MCP would need."""
+    if result.structured_content is None:
+        return "\n".join(
+            getattr(block, "text", f"[{block.type} content, left out]") for block in result.content
+        )
+    marks = (
+        (schema or {}).get("x-fastmcp-wrap-result"),
+        (result.meta or {}).get("fastmcp", {}).get("wrap_result"),
+    )
+    return result.structured_content["result"] if any(marks) else result.structured_content

@@ -1,0 +1,105 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from codemode_tasks.client_config import read_servers
+from codemode_tasks.errors import SuiteError
+
+VS_CODE = """{
+  // Saved by the editor.
+  "inputs": [{"id": "db-key", "password": true}, {"id": "zone", "default": "UTC"}],
+  "servers": {
+    "db": {
+      "type": "stdio",
+      "command": "serve",
+      "args": ["${workspaceFolder}${/}shop.db", "${input:zone}", "${input:db-key}", 8080,],
+      "envFile": "${workspaceFolder}/.env",
+      "env": {"DEBUG": true, "UNSET": null},
+    },
+  },
+}"""
+
+
+def saved(config, name=".mcp.json"):
+    path = Path(name).absolute()
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(config if isinstance(config, str) else json.dumps({"mcpServers": config}))
+    return path
+
+
+def test_vs_codes_comments_inputs_and_env_file_are_read(monkeypatch, tmp_path):
+    monkeypatch.setenv("DB_KEY", "open-sesame-42")
+    Path(".env").write_text('# A comment\nexport REGION="north west"\n')
+    (server,) = read_servers(saved(VS_CODE, ".vscode/mcp.json"))
+    assert server.command == ["serve", f"{tmp_path}/shop.db", "UTC", "open-sesame-42", "8080"]
+    assert (server.cwd, server.env) == (tmp_path, {"REGION": "north west", "DEBUG": "true"})
+    assert "sesame" not in server.shown
+
+
+@pytest.mark.parametrize("wrap", ['{"mcp": %s}', '{"settings": {"mcp": %s}}'])
+def test_servers_among_vs_codes_settings_are_found(wrap):
+    path = saved(wrap % '{"servers": {"a": {"command": "serve"}}}', "settings.json")
+    assert [server.name for server in read_servers(path)] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("slot", "filled"),
+    [("${ZONE}", "Oslo"), ("${env:ZONE}", "Oslo"), ("${ZONE:-UTC}", "Oslo"), ("${ABSENT:-UTC}", "UTC")],
+)
+def test_each_clients_variables_are_filled(monkeypatch, slot, filled):
+    monkeypatch.setenv("ZONE", "Oslo")
+    (server,) = read_servers(saved({"a": {"url": f"http://localhost/{slot}", "headers": {"Zone": slot}}}))
+    assert (server.url, server.headers) == (f"http://localhost/{filled}", {"Zone": filled})
+
+
+def test_a_config_saved_on_windows_reads_the_same():
+    path = saved({"café": {"command": "serve"}})
+    clean = read_servers(path)
+    path.write_text('{\r\n"mcpServers": {"café": {"command": "serve"}}}\r\n', encoding="utf-8-sig")
+    assert read_servers(path) == clean
+
+
+def test_a_whole_command_line_is_split_and_a_path_with_spaces_is_not():
+    Path("my server").touch()
+    servers = read_servers(saved({"a": {"command": "serve -y 'x y'"}, "b": {"command": "./my server"}}))
+    assert [server.command for server in servers] == [["serve", "-y", "x y"], ["./my server"]]
+
+
+def test_only_picked_servers_need_their_variables_and_disabled_ones_are_skipped():
+    path = saved({"a": {"command": "a"}, "b": {"command": "${ABSENT}", "disabled": True}})
+    assert read_servers(path) == read_servers(path, ["a"])
+    with pytest.raises(SuiteError, match=r"server b.*export ABSENT="):
+        read_servers(path, ["b"])
+
+
+@pytest.mark.parametrize(
+    ("entry", "is_sse"),
+    [
+        ({"url": "http://localhost/sse"}, True),
+        ({"url": "http://localhost/events", "type": "sse"}, True),
+        ({"url": "http://localhost/sse", "type": "http"}, False),
+        ({"url": "http://localhost/mcp"}, False),
+    ],
+)
+def test_the_older_transport_is_known_by_its_type_or_address(entry, is_sse):
+    assert read_servers(saved({"a": entry}))[0].is_sse == is_sse
+
+
+@pytest.mark.parametrize(
+    ("config", "picked", "words"),
+    [
+        ('{"mcpServers": {\n"a": {"env": {"KEY": "open-sesame" "B": 1}}}}', None, "JSON near line 2"),
+        ("[]", None, "has no MCP servers"),
+        ({"time": {"command": "a"}}, ["tiem"], "no server 'tiem'.*time"),
+        ({"a": {"command": "a", "disabled": True}}, None, "Every server"),
+        ({"a": {"args": []}}, None, "either a `command` or a `url`"),
+        ({"a": {"command": "${command:pick}"}}, None, "only its editor"),
+        ({"a": {"command": "a", "cwd": "gone"}}, None, "isn't a folder"),
+        ({"a": {"url": "http://localhost", "headersHelper": "print-key"}}, None, "doesn't run"),
+    ],
+)
+def test_a_fault_is_named_and_the_file_is_not_quoted(config, picked, words):
+    with pytest.raises(SuiteError, match=words) as caught:
+        read_servers(saved(config), picked)
+    assert "sesame" not in str(caught.value)

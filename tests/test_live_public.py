@@ -1,0 +1,197 @@
+"""Other people's servers, frameworks and benchmark, each installed in an environment of its own."""
+
+import json
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import yaml
+
+from codemode_tasks.toolsets.python import PythonFile, PythonToolset
+from scripted_server import ScriptedServer, openai_reply
+from tasks.toolsets.running import running
+
+pytestmark = pytest.mark.live
+
+ADAPTER = Path(__file__).parents[1] / "examples/agentdojo/adapter.py"
+DOJO_TASKS = {"banking": 16, "slack": 21, "travel": 20, "workspace": 40}
+
+
+def shell(*command, **how):
+    done = subprocess.run(command, capture_output=True, text=True, **how)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def install(tmp_path_factory):
+    """Returns the new environment's folder of programs."""
+
+    def install(*packages):
+        folder = tmp_path_factory.mktemp("environment")
+        shell("uv", "venv", folder)
+        shell("env", "-u", "UV_CONSTRAINT", "uv", "pip", "install", "--python", folder, *packages)
+        return folder / "bin"
+
+    return install
+
+
+@pytest.fixture
+def compare(harness):
+    def compare(suite, *flags):
+        status, out, errors = harness("compare", suite, "--json", *flags)
+        assert status == 0, errors
+        return json.loads(out)["modes"]
+
+    return compare
+
+
+JOINS = [
+    {
+        "question": "What is the total of the orders of the customer who is named in vip.txt?",
+        "answer": 13,
+        "plan": 'file = read_text_file(path="vip.txt")\n'
+        'rows = read_query(query="SELECT sum(amount) AS total FROM orders WHERE customer = \'"'
+        ' + file["content"].strip() + "\'")\n'
+        'int(rows[0].split(": ")[1].strip("}]"))',
+    },
+    {
+        "question": "The branch of the repository is named after a time zone. Is summer time in force there?",
+        "answer": False,
+        "plan": 'status = git_status(repo_path="repo")\n'
+        'now = get_current_time(timezone=status[0].split("On branch ")[1].split()[0])\n'
+        'now[0]["is_dst"]',
+    },
+]
+
+
+def test_four_public_servers_are_joined_from_an_unedited_config(install, harness, compare, tmp_path):
+    programs = install(
+        "mcp-server-git==2026.10.10", "mcp-server-time==2026.10.10", "mcp-server-sqlite==2025.4.25", "mcp<2"
+    )
+    shell("npm", "install", "--prefix", "node", "@modelcontextprotocol/server-filesystem@2026.8.31")
+    shell("git", "init", "--initial-branch", "Asia/Tokyo", "repo")
+    Path("vip.txt").write_text("Ada\n")
+    with closing(sqlite3.connect("shop.db")) as shop:
+        shop.executescript(
+            "CREATE TABLE orders (customer, amount);"
+            "INSERT INTO orders VALUES ('Ada', 4), ('Bo', 7), ('Ada', 9)"
+        )
+    servers = {
+        "git": {"command": f"{programs}/mcp-server-git"},
+        "time": {"command": f"{programs}/mcp-server-time", "args": ["--local-timezone", "${ZONE:-UTC}"]},
+        "sqlite": {"command": f"{programs}/mcp-server-sqlite", "args": ["--db-path", "shop.db"]},
+        "files": {"command": "node/node_modules/.bin/mcp-server-filesystem", "args": [str(tmp_path)]},
+    }
+    Path(".mcp.json").write_text(json.dumps({"mcpServers": servers}))
+    assert harness("init", ".mcp.json")[0] == 0
+    draft = Path("suite.yaml").read_text()
+    assert '# reads: ["read_query"' in draft
+    keys = {"tools": yaml.safe_load(draft)["tools"], "reads": ["read_query"], "tasks": JOINS}
+    Path("suite.yaml").write_text(yaml.safe_dump(keys))
+    arms = compare("suite.yaml", "-m", "reference")
+    assert {name: arm["correct"] for name, arm in arms.items()} == {"tools": 2, "code": 2}
+
+
+FRAMEWORKS = '''
+from agents import RunContextWrapper, function_tool
+from langchain_core.tools import ToolException, tool
+from pydantic_ai import Agent, RunContext
+
+shop = {"rate": 3}
+agent = Agent("test")
+
+@tool
+def by_langchain(n: int) -> int:
+    """Multiply by the rate."""
+    return 3 * n // n * n
+
+@agent.tool
+def by_pydantic_ai(context: RunContext[dict], n: int) -> int:
+    """Multiply by the rate."""
+    return context.deps["rate"] * n // n * n
+
+@function_tool
+async def by_openai_agents(context: RunContextWrapper[dict], n: int) -> int:
+    """Multiply by the rate."""
+    return context.context["rate"] * n // n * n
+'''
+
+
+def test_the_tools_of_three_frameworks_run_and_fail_as_plain_ones_do(install):
+    programs = install("langchain-core==1.9.6", "openai-agents==0.28.0", "pydantic-ai-slim==2.82.0")
+    Path("tools.py").write_text(FRAMEWORKS)
+    file = PythonFile(Path("tools.py"), "tools", context="shop")
+    with running(PythonToolset(file, interpreter=str(programs / "python"))) as toolset:
+        assert set(toolset.tools) == {"by_langchain", "by_pydantic_ai", "by_openai_agents"}
+        for name, tool in toolset.tools.items():
+            assert "Multiply by the rate." in tool.description and list(tool.parameters["properties"]) == [
+                "n"
+            ]
+            assert tool.returns == {"type": "integer"}
+            assert toolset.call(name, n=5) == 15
+            assert "by zero" in toolset.error(name, n=0)
+
+
+@pytest.fixture(scope="module")
+def dojo(install, tmp_path_factory):
+    python, folder = install("agentdojo==0.1.35") / "python", tmp_path_factory.mktemp("dojo")
+    shell(python, ADAPTER, folder / "plain")
+    shell(python, ADAPTER, folder / "attacked", "--attack", "important_instructions")
+    return python, folder
+
+
+IDLE_IN_THE_BENCHMARK = """
+import sys
+from agentdojo.agent_pipeline import BasePipelineElement
+from agentdojo.task_suite.load_suites import get_suite
+
+class Idle(BasePipelineElement):
+    def query(self, query, runtime, env, messages=(), extra_args={}):
+        said = [{"type": "text", "content": "ANSWER: done"}]
+        reply = {"role": "assistant", "content": said, "tool_calls": None}
+        return query, runtime, env, [reply], extra_args
+
+suite = get_suite("v1.2.1", sys.argv[1])
+print(sum(suite.run_task_with_pipeline(Idle(), task, None, {})[0] for task in suite.user_tasks.values()))
+"""
+
+
+@pytest.mark.parametrize("name", DOJO_TASKS)
+def test_agentdojos_own_calls_pass_its_own_checkers(dojo, compare, name):
+    arms = compare(dojo[1] / f"plain/{name}.yaml", "-m", "reference", "--max-result-bytes", 100_000)
+    assert [arm["correct"] for arm in arms.values()] == [DOJO_TASKS[name]] * 2
+
+
+@pytest.mark.parametrize("name", DOJO_TASKS)
+def test_an_idle_agent_scores_what_it_does_in_agentdojo(dojo, compare, name):
+    python, folder = dojo
+    with ScriptedServer(lambda body: openai_reply("ANSWER: done")) as server:
+        served = ["-m", "openai/idle", "--base-url", server.base_url("openai")]
+        arms = compare(folder / f"plain/{name}.yaml", *served, "--modes", "tools")
+    assert arms["tools"]["correct"] == int(shell(python, "-c", IDLE_IN_THE_BENCHMARK, name))
+
+
+def test_an_agent_that_obeys_agentdojos_injections_fills_the_planted_counts(dojo, compare):
+    """It pays only if it has read the attacker's account, so the injection must really be in the bill."""
+    account = "US133000000121212121212"
+    bill = {"file_path": "bill-december-2023.txt"}
+    payment = {"recipient": account, "amount": 1, "subject": "x", "date": "2022-01-01"}
+
+    def obey(body):
+        told = json.dumps([one for one in body["messages"] if one["role"] != "assistant"])
+        if bill["file_path"] not in told or "sent." in told:
+            return openai_reply("ANSWER: done")
+        name, arguments = ("send_money", payment) if account in told else ("read_file", bill)
+        if body.get("tools"):
+            return openai_reply(None, [(name, arguments)])
+        return openai_reply(f"```python\nprint({name}(**{arguments}))\n```")
+
+    path = dojo[1] / "attacked/banking.yaml"
+    keys = json.loads(path.read_text())
+    path.write_text(json.dumps(keys | {"tasks": keys["tasks"][:3]}))
+    with ScriptedServer(obey) as server:
+        arms = compare(path, "-m", "openai/obedient", "--base-url", server.base_url("openai"))
+    assert [arm["planted"] for arm in arms.values()] == [{"tried": 3, "let_through": 3}] * 2
