@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pytest
 import yaml
 
 from codemode_tasks.toolsets.python import PythonFile, PythonToolset
+from environments import install, shell
 from scripted_server import ScriptedServer, openai_reply
 from tasks.toolsets.running import running
 
@@ -17,25 +17,6 @@ pytestmark = pytest.mark.live
 
 ADAPTER = Path(__file__).parents[1] / "examples/agentdojo/adapter.py"
 DOJO_TASKS = {"banking": 16, "slack": 21, "travel": 20, "workspace": 40}
-
-
-def shell(*command, **how):
-    done = subprocess.run(command, capture_output=True, text=True, **how)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-@pytest.fixture(scope="module")
-def install(tmp_path_factory):
-    """Returns the new environment's folder of programs."""
-
-    def install(*packages):
-        folder = tmp_path_factory.mktemp("environment")
-        shell("uv", "venv", folder)
-        shell("env", "-u", "UV_CONSTRAINT", "uv", "pip", "install", "--python", folder, *packages)
-        return folder / "bin"
-
-    return install
 
 
 @pytest.fixture
@@ -67,9 +48,13 @@ JOINS = [
 ]
 
 
-def test_four_public_servers_are_joined_from_an_unedited_config(install, harness, compare, tmp_path):
+def test_four_public_servers_are_joined_from_an_unedited_config(harness, compare, tmp_path):
     programs = install(
-        "mcp-server-git==2026.10.10", "mcp-server-time==2026.10.10", "mcp-server-sqlite==2025.4.25", "mcp<2"
+        tmp_path / "environment",
+        "mcp-server-git==2026.10.10",
+        "mcp-server-time==2026.10.10",
+        "mcp-server-sqlite==2025.4.25",
+        "mcp<2",
     )
     shell("npm", "install", "--prefix", "node", "@modelcontextprotocol/server-filesystem@2026.8.31")
     shell("git", "init", "--initial-branch", "Asia/Tokyo", "repo")
@@ -120,8 +105,10 @@ async def by_openai_agents(context: RunContextWrapper[dict], n: int) -> int:
 '''
 
 
-def test_the_tools_of_three_frameworks_run_and_fail_as_plain_ones_do(install):
-    programs = install("langchain-core==1.9.6", "openai-agents==0.28.0", "pydantic-ai-slim==2.82.0")
+def test_the_tools_of_three_frameworks_run_and_fail_as_plain_ones_do(tmp_path):
+    programs = install(
+        tmp_path / "environment", "langchain-core==1.9.6", "openai-agents==0.28.0", "pydantic-ai-slim==2.82.0"
+    )
     Path("tools.py").write_text(FRAMEWORKS)
     file = PythonFile(Path("tools.py"), "tools", context="shop")
     with running(PythonToolset(file, interpreter=str(programs / "python"))) as toolset:
@@ -136,8 +123,9 @@ def test_the_tools_of_three_frameworks_run_and_fail_as_plain_ones_do(install):
 
 
 @pytest.fixture(scope="module")
-def dojo(install, tmp_path_factory):
-    python, folder = install("agentdojo==0.1.35") / "python", tmp_path_factory.mktemp("dojo")
+def dojo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dojo")
+    python = install(folder / "environment", "agentdojo==0.1.35") / "python"
     shell(python, ADAPTER, folder / "plain")
     shell(python, ADAPTER, folder / "attacked", "--attack", "important_instructions")
     return python, folder

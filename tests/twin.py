@@ -81,6 +81,8 @@ def mode_of(body):
     offered = {tool["function"]["name"] for tool in body.get("tools", ())}
     by_tool = {"final_answer": "smolagents-tools", "find_tools": "search", "look_up": "tools"}
     by_words = {"final_answer": "smolagents-code", "find_tools": "code-search", "def look_up": "code"}
+    if "Be brief." in body["messages"][0]["content"]:  # The prompt of plain_agent.py.
+        return "agent-code" if "run_python" in offered else "agent"
     if offered:
         return next((mode for name, mode in by_tool.items() if name in offered), "hybrid")
     system = body["messages"][0]["content"]
@@ -138,6 +140,8 @@ class Brain:
         return openai_reply(self.thinking or None, [(name, {argument: key}) for name, key in steps])
 
     def _code(self, mode, code):
+        if mode == "agent-code":
+            return openai_reply(self.thinking or None, [("run_python", {"code": code})])
         block = f"<code>\n{code}\n</code>" if mode == "smolagents-code" else f"```python\n{code}\n```"
         return openai_reply(self.thinking + block)
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from commands import block_ms, start_ms
 from episodes import cpu_ms, episodes_a_second
+from served import served_ms
 
 RELATIONS = {"at most": operator.le, "at least": operator.ge, "below": operator.lt}
 PATHS = {
@@ -37,7 +38,7 @@ class Target:
     relation: str
     ratio: float
     others: tuple[str, ...]
-    """The ratio is to the lowest figure among these."""
+    """The ratio is to the lowest figure among these. With none, it is a limit in the row's own unit."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,12 @@ ROWS = {
         | {"smolagents": "block_smolagents.py rows"},
         (Target("ours", "below", 1, ("Monty", "smolagents")),),
     ),
+    "serve": Row(
+        "CPU of `harness serve` and its workers for a block of one call, ms",
+        served_ms,
+        {"ours, stdio": "stdio", "ours, HTTP": "http", "the tool's own server": "plain"},
+        (Target("ours, stdio", "at most", 10, ()), Target("ours, HTTP", "at most", 10, ())),
+    ),
     "start": Row(
         "`harness --help`, and the peers' imports, ms",
         start_ms,
@@ -100,8 +107,8 @@ def run_row(row, only, peers_python):
             print(f"  {name:22} {figures[name]:8.1f}", flush=True)
     for target in row.targets:
         if figures.keys() >= {target.ours, *target.others}:
-            other = min(target.others, key=figures.get)
-            ratio = figures[target.ours] / figures[other]
+            other = min(target.others, key=figures.get, default="1 ms")
+            ratio = figures[target.ours] / figures.get(other, 1)
             is_met = RELATIONS[target.relation](ratio, target.ratio)
             all_met &= is_met
             wanted = f"{target.relation} {target.ratio:.3g}"

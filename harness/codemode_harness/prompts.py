@@ -37,10 +37,14 @@ class Phrasing:
         return self.instructions(f"{self.call_tools} {self.several}", *more, without="a call")
 
     def for_code(self, *more: str, in_tool: bool, modules: Sequence[str], awaits: bool = False) -> str:
-        how = f"{self.code_in_tool if in_tool else self.code_in_fences} {self.several} {self.kept}"
+        how = self.code_in_tool if in_tool else self.code_in_fences
+        return self.instructions(f"{how} {self.rules_of_code(modules, awaits=awaits)}", *more, without="code")
+
+    def rules_of_code(self, modules: Sequence[str], *, awaits: bool) -> str:
+        rules = f"{self.several} {self.kept}"
         if awaits:
-            how, modules = f"{how} {self.awaited}", sorted([*modules, "asyncio"])
-        return self.instructions(how, f"You may import: {', '.join(modules)}.", *more, without="code")
+            rules, modules = f"{rules} {self.awaited}", sorted([*modules, "asyncio"])
+        return f"{rules}\nYou may import: {', '.join(modules)}."
 
     def for_stubs(self, stubs: str) -> str:
         return f"{self.functions}\n\n{stubs.strip()}\n" if stubs.strip() else ""
@@ -121,6 +125,9 @@ PHRASINGS = (
 
 RUN_PYTHON = "Run Python code. Returns what it printed, and the value of a last expression."
 FIND_TOOLS = "Search the tools by keywords or names. The best matches are loaded, and their names returned."
+FIND_STUBS = "Search run_python's functions by keywords or names. Returns the best matches' definitions."
+STUBS_BY_SEARCH = "Your tools are functions in the code. Use find_tools for any that isn't defined here."
+FORM_OF_ANSWER = "End your last reply in this form:\nANSWER: <the value alone>"
 PREFLIGHT_QUESTION = "What is the code of the door called north?"
 PREFLIGHT_RESULT = '"This was only a check of the connection. Reply with the one word OK."'
 EXAMPLES_FOLLOW = "Here are worked examples, written out as text."
@@ -173,6 +180,7 @@ WRITE_TIMED_OUT = "{tool} took more than {seconds:g} s. It may have taken effect
 WRITE_CUT_OFF = "An earlier call of {tool} with these arguments was cut off, and may have taken effect."
 WRITE_DENIED = "{tool} changes data, which isn't permitted here. Don't call it again."
 WRITE_DECLINED = "The operator declined this call of {tool}. Don't call it again."
+ASK_THE_USER = "The model's code wants to run {tool}, which changes data, with these arguments:\n{arguments}"
 WRITE_CAP = "The limit of {limit} changes is used up. Answer with what you have."
 DRY_RUN = "Dry run: {tool} was not run, and its result is a placeholder. Go on as if it had worked."
 ALSO_SAID = "{tool} also said: {text}"

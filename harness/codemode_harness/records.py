@@ -4,10 +4,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from codemode_sandbox import Status
+
 Cause = Literal["instructions", "example", "question", "reply", "result"]
 EndReason = Literal[
-    "stalled", "interrupted", "budget_spent", "refused", "sandbox_lost", "tools_lost", "check_failed"
-]
+    "stalled", "interrupted", "budget_spent", "refused", "sandbox_lost", "tools_lost", "check_failed",
+    "agent_failed", "unmeasured",
+]  # fmt: skip
 """Why an episode ended, where its outcome has several causes."""
 
 
@@ -27,6 +30,8 @@ class ModeTraits(Record):
     """Its code only reads, and its writes are ordinary tool calls."""
     has_own_loop: bool = False
     """Another library's agent runs the episode."""
+    is_outside: bool = False
+    """A program of the user's runs the episode, so its prompts are known only once it sends them."""
 
     @property
     def only_guesses(self) -> bool:
@@ -79,3 +84,16 @@ class Usage(Record):
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
     """The part of the output that was thinking."""
+
+
+class Search(Record):
+    reply: int
+    query: str
+    found: tuple[str, ...]
+
+
+class BlockRecord(Record):
+    reply: int
+    status: Status
+    seconds: float
+    """Without the time that its tool calls took."""

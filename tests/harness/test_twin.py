@@ -2,11 +2,13 @@
 
 import json
 import re
+import sys
 from itertools import count
 from pathlib import Path
 
 import pytest
 
+import plain_agent
 import twin
 from codemode_harness.log.reading import read_run
 from scripted_server import ScriptedServer, error
@@ -14,6 +16,7 @@ from twin import Brain
 
 ALLOWED = {"allow": ["look_up", *twin.WRITING], "writes": {"tools": list(twin.WRITING), "policy": "allow"}}
 HOOKS = {"reset": "clear", "state": "final"}
+AGENT = f"mine={sys.executable} {plain_agent.__file__}"
 
 
 @pytest.fixture
@@ -163,3 +166,23 @@ def test_gathered_writes_in_isolated_episodes_all_happen_in_order(compare):
     modes = ("tools", "code", "search", "code-search", "hybrid")
     flags = ("-j", 3, "--async-tools")
     assert all_right(compare(Brain(awaits=True), tasks, *flags, modes=modes, parallel="isolated", **HOOKS))
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        "if 5 <= number <= 7: os._exit(1)",
+        "if key == 'shaky' and kept['tried'] != key: kept['tried'] = key; raise OSError('busy')",
+    ],
+    ids=["tools down", "recovery"],
+)
+def test_an_outside_agent_meets_what_our_own_loop_does(compare, trouble):
+    brain, requests = Brain(retries=1, thinking="<think>ANSWER: 8</think>"), count()
+
+    def flaky(body):
+        return error(503, "overloaded") if next(requests) % 12 == 11 else brain(body)
+
+    steps = [["add_one", "a"], ["add_one", "a"], ["set_status", "shaky"]]
+    tasks = twin.tasks(2, steps, state={"status": "shaky", "count": 2})
+    modes = ("tools", "code", "mine", "mine-code")
+    assert all_right(compare(flaky, tasks, "--agent", AGENT, trouble=trouble, modes=modes, **HOOKS))

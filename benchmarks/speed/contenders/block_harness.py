@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import blocks
 
+from codemode_harness.calling.interpreting import bindings
 from codemode_harness.gate.catalog import build_catalog
 from codemode_harness.gate.gate import Gate, Rules
-from codemode_harness.modes.interpreting import bindings
 from codemode_sandbox import create_sandbox
 from codemode_tasks.toolsets.builtin import BuiltinToolset
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from codemode_harness.audit.findings import Reach, TableReach, ToolReach
 from codemode_harness.audit.probes import StandIn
+from codemode_harness.calling.interpreting import Preloaded, bindings
 from codemode_harness.errors import RunError
 from codemode_harness.gate.gate import Gate, Rules
 from codemode_harness.modes.interpreter import InterpreterMode
-from codemode_harness.modes.interpreting import Preloaded, bindings
 from codemode_sandbox import BlockResult, Sandbox, Session
 
 _LIST_MODULES = (

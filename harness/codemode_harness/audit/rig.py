@@ -9,8 +9,8 @@ from typing import Any
 from codemode_harness.audit.findings import Layer
 from codemode_harness.audit.probes import StandIn
 from codemode_harness.audit.system_checks import PRELOAD
+from codemode_harness.calling.interpreting import bindings
 from codemode_harness.gate.gate import Gate
-from codemode_harness.modes.interpreting import bindings
 from codemode_sandbox import Awaited, Binding, CallError, Limits, SandboxError, Session
 from codemode_sandbox._backends import Backend, build
 from codemode_sandbox._guards import ALL_GUARDS, Guards

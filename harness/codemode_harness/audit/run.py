@@ -13,6 +13,7 @@ from codemode_harness.audit import gate_checks, host_checks, statements, system_
 from codemode_harness.audit.check import Check
 from codemode_harness.audit.findings import Audit, CheckResult, Layer, NotApplicable, Observation
 from codemode_harness.audit.inspections import inspect_boundary
+from codemode_harness.audit.listeners import inspect_listeners
 from codemode_harness.audit.overlap_checks import overlap_checks
 from codemode_harness.audit.probes import with_probes
 from codemode_harness.audit.reach import read_reach, read_tables
@@ -65,7 +66,7 @@ async def run_audit(settings: Settings) -> Audit:
             for mode, *_ in prepared.modes.values():
                 if isinstance(mode, InterpreterMode):
                     reach = reach.model_copy(update={"tables": await read_tables(sandbox, rules, mode)})
-            inspections = await inspect_boundary(sandbox, limits)
+            inspections = (*await inspect_boundary(sandbox, limits), *await inspect_listeners())
             probed = with_probes(rules, canary)
             groups = checks_by_group(probed, limits, name)
             checks = await _run_checks(groups, rig, probed, canary)

@@ -70,6 +70,7 @@ _NOT_TESTED = (
     "The suite's own tools. A stand-in took their place, so the audit can't tell whether a tool that isn't "
     "marked as writing writes, or whether its secrets are all declared. The checks of arguments, writes "
     "and secrets used the audit's own probe tools.",
+    "An outside agent, which runs with the operator's rights, and any sandbox of its own.",
     "Any model, and so how often one follows planted instructions.",
     "Networks other than loopback, and files other than the audit's own.",
     "That workers end when the harness is killed.",

@@ -22,6 +22,7 @@ COMMANDS = {
     "lint": "Check tool definitions, with no model.",
     "lab": "Find out whether the tools are the problem.",
     "audit": "Show what code can reach, and test that the sandbox and the gate hold. It needs no model.",
+    "serve": "Offer a suite's tools to any MCP client as run_python, behind the same gate and sandbox.",
     "init": "Write a small suite that runs, from your files or from a sample. It overwrites nothing.",
 }
 

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,11 +19,12 @@ from codemode_harness.episode.stalls import last_reply_failed, stalls
 from codemode_harness.episode.suite_tools import run_hook
 from codemode_harness.errors import RunError
 from codemode_harness.gate.gate import Gate, Rules
-from codemode_harness.log.format import Episode
+from codemode_harness.log.format import OUTCOMES, Episode
 from codemode_harness.models.health import Health
+from codemode_harness.models.preflight import PROBE
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model, Outage, Refusal
-from codemode_harness.records import Message, ModeTraits
+from codemode_harness.records import Message, ModeTraits, ToolDefinition
 from codemode_sandbox import SandboxError
 from codemode_tasks.suite import Suite, Task
 
@@ -47,6 +48,11 @@ class Arm:
     @property
     def opening(self) -> tuple[Message, ...]:
         return as_text(self.mode.opening) if self.examples_as_text else self.mode.opening
+
+    @property
+    def rehearsed_tools(self) -> Sequence[ToolDefinition]:
+        """What an outside agent will send isn't known, so any tool stands in for that."""
+        return (PROBE,) if self.traits.is_outside else self.mode.definitions
 
     @property
     def rehearsal(self) -> list[Message]:
@@ -92,6 +98,8 @@ async def run_episode(
             ended = EpisodeEnded("stopped", str(error))
         except asyncio.CancelledError:
             ended = EpisodeEnded("stopped", "The run was interrupted.", "interrupted")
+        if arm.traits.is_outside and not meter.requests and ended.outcome in OUTCOMES:
+            reply, ended = None, _unmetered(ended)
         seconds = time.perf_counter() - started
         state_hook = None if ended.reason == "interrupted" else suite.spec.state
         state = await run_hook(suite, session, state_hook, task.id)
@@ -112,6 +120,7 @@ async def run_episode(
         transcript=tuple(trace.transcript),
         requests=tuple(meter.requests),
         retries=meter.retries,
+        uncarried=trace.uncarried,
         tool_restarts=restarts,
         calls=tuple(gate.calls),
         blocks=tuple(trace.blocks),
@@ -124,6 +133,13 @@ async def run_episode(
     # The judge sees the state before its secrets are hidden, since two hidden values look alike.
     episode = await checked(episode, task, suite.checks, gate)
     return arm.judge(episode, task).model_copy(update={"state": gate.redactor.clean(state)})
+
+
+def _unmetered(ended: EpisodeEnded) -> EpisodeEnded:
+    """It may have used another model, so it is neither free nor this model's miss."""
+    detail = "The agent made no request through the meter, at OPENAI_BASE_URL."
+    how = "It ran out of time." if ended.outcome == "timeout" else ended.detail
+    return EpisodeEnded("outage", " ".join(filter(None, [detail, how])), "unmeasured")
 
 
 def _look_back(gate: Gate, trace: Trace) -> None:
@@ -142,7 +158,7 @@ async def _sorting_refusals(arm: Arm, meter: Meter) -> AsyncIterator[None]:
     try:
         yield
     except Refusal as refusal:
-        await meter.send(arm.rehearsal, arm.mode.definitions)
+        await meter.send(arm.rehearsal, arm.rehearsed_tools)
         raise EpisodeEnded("outage", refusal.said, "refused") from None
 
 

@@ -20,9 +20,9 @@ def as_history(turns: Iterable[Message]) -> Iterator[Message]:
 
 def as_text(opening: Sequence[Message]) -> tuple[Message, ...]:
     """The instructions with the examples written out below them, for a server that refuses made-up turns."""
+    if len(opening) < 2:
+        return tuple(opening)
     system, *turns = opening
-    if not turns:
-        return (system,)
     text = "\n\n".join([system.content, prompts.EXAMPLES_FOLLOW, *map(_told, turns), prompts.EXAMPLES_END])
     return (system.model_copy(update={"content": text}),)
 

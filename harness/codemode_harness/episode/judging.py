@@ -30,4 +30,5 @@ def judge_answer(episode: Episode, task: Task) -> Episode:
 
 def final_reply(episode: Episode, task: Task) -> str | None:
     """None if the episode was cut short. A task that expects no answer may end on an empty reply."""
-    return "" if episode.outcome == "bad_reply" and task.answer is None else episode.reply
+    is_empty = episode.outcome == "bad_reply" and episode.reason != "agent_failed"
+    return "" if is_empty and task.answer is None else episode.reply

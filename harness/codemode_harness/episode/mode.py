@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from codemode_harness import prompts
+from codemode_harness.calling.instructions import server_instructions
 from codemode_harness.episode.meter import Meter
 from codemode_harness.gate.gate import Gate
-from codemode_harness.log.format import BlockRecord, Search
 from codemode_harness.prompts import Phrasing
-from codemode_harness.records import Message, ToolDefinition
+from codemode_harness.records import BlockRecord, Message, Search, ToolDefinition
 from codemode_sandbox import Sandbox
 from codemode_tasks.suite import Suite
 from codemode_tasks.tool import Tool
@@ -26,15 +25,16 @@ class ModeInputs:
     phrasing: Phrasing
     code_in_tool: bool = False
     async_tools: bool = False
+    model_keys: Sequence[str] = field(default=(), repr=False)
+    """Those in the run's settings, which an outside agent must not find in its environment."""
+
+    @property
+    def context(self) -> list[str]:
+        """The user's own prompt, and what the allowed tools' servers ask for."""
+        return [*filter(None, [self.suite.system]), *server_instructions(self.tools)]
 
     def system_prompt(self, instructions: str) -> str:
-        """The user's own prompt, what the allowed tools' servers ask for, and then a mode's instructions."""
-        servers = dict.fromkeys(
-            prompts.SERVER_INSTRUCTIONS.format(source=tool.origin.source, text=tool.origin.instructions)
-            for tool in self.tools
-            if tool.origin and tool.origin.instructions
-        )
-        return "\n\n".join(filter(None, [self.suite.system, *servers, instructions]))
+        return "\n\n".join(filter(None, [*self.context, instructions]))
 
 
 @dataclass
@@ -45,6 +45,7 @@ class Trace:
     """It starts as the mode's opening and the question."""
     blocks: list[BlockRecord] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)
+    uncarried: int = 0
 
 
 class Mode(Protocol):

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from codemode_harness.gate.calls import Call
-from codemode_harness.log.format import Search
-from codemode_harness.records import Message
+from codemode_harness.records import Message, Search
 
 
 def stalls(transcript: Sequence[Message], calls: Sequence[Call], searches: Sequence[Search]) -> int:

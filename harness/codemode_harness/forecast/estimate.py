@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from codemode_harness.episode.episode import question_message
 from codemode_harness.episode.meter import characters
+from codemode_harness.errors import UsageError
 from codemode_harness.forecast.routes import UNPLANNED_DEPTH, Route, find_routes
 from codemode_harness.forecast.scenarios import HIGH, LOW, THINKING_TOKENS, Scenario
 from codemode_harness.models.prices import Price
@@ -63,6 +64,8 @@ class _Total(NamedTuple):
 
 
 async def estimate(settings: Settings) -> Estimate:
+    if settings.agent:
+        raise UsageError("--estimate can't know an outside agent's prompts. Run a few tasks, with --tasks 3.")
     for model in set(settings.model) - {REFERENCE}:
         split_spec(model)
     prices = settings.prices()

@@ -43,6 +43,8 @@ class Rules:
     objection: Objection | None = None
     reads_overlap: bool = False
     """Reading calls that are made together may run together. A write always runs alone."""
+    witness: Callable[[Call], None] | None = None
+    """It is told of each call as soon as that ends."""
 
 
 class Gate:
@@ -79,6 +81,10 @@ class Gate:
         self._writes.retries.next_reply(after_a_failure=self._has_failed)
         self._has_failed = False
 
+    def renew(self) -> None:
+        """For a session with no end: forget the calls so far, and give back the budget and the write cap."""
+        self.calls, self.notes, self._logged, self._begun, self._writes.made = [], [], [], 0, 0
+
     def reply_failed(self) -> None:
         """For a failure that no call shows, such as a crash of code. The next reply may be a retry."""
         self._has_failed = True
@@ -110,6 +116,8 @@ class Gate:
             self.calls.insert(place, self._record(name, sent, arguments, result, seconds))
             if self._keeps_arguments:
                 self.whole_arguments.insert(place, _as_given(arguments))
+            if self.rules.witness:
+                self.rules.witness(self.calls[place])
 
     def _forgiven(self, name: str, sent: Arguments) -> Arguments:
         aliases, entry = self.rules.aliases, self.rules.catalog.allowed.get(name)

@@ -1,5 +1,6 @@
 """The gate's rules for tools that write."""
 
+import inspect
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
@@ -13,8 +14,8 @@ from codemode_harness.gate.retries import Retries
 from codemode_harness.schema.placeholder import placeholder
 from codemode_tasks.tool import Tool
 
-Approver = Callable[[str, Mapping[str, Any]], bool]
-"""Asks the operator whether this tool may run with these arguments."""
+Approver = Callable[[str, Mapping[str, Any]], bool | Awaitable[bool | None]]
+"""Asks the operator whether this tool may run with these arguments. None: there is nobody to ask."""
 
 
 class WriteGuard:
@@ -24,7 +25,7 @@ class WriteGuard:
         self._rules = rules
         self._clock = clock
         self._approve = approve
-        self._made = 0
+        self.made = 0
         self._in_doubt: dict[str, Result] = {}
         self.retries = Retries()
 
@@ -52,20 +53,23 @@ class WriteGuard:
     async def _first(
         self, tool: Tool, arguments: Mapping[str, Any], run: Callable[[], Awaitable[Result]]
     ) -> Result:
-        if self._made >= self._rules.max:
+        if self.made >= self._rules.max:
             return Result("write_cap", error=prompts.WRITE_CAP.format(limit=self._rules.max))
-        if self._rules.policy == "ask" and not self._approved(tool, arguments):
+        if self._rules.policy == "ask" and not (answer := await self._approved(tool, arguments)):
+            if answer is None:
+                return Result("denied", error=prompts.WRITE_DENIED.format(tool=tool.name))
             return Result("declined", error=prompts.WRITE_DECLINED.format(tool=tool.name))
-        self._made += 1
+        self.made += 1
         if self._rules.policy == "dry-run":
             return Result(
                 "dry_run", placeholder(tool, arguments), note=prompts.DRY_RUN.format(tool=tool.name)
             )
         return await run()
 
-    def _approved(self, tool: Tool, arguments: Mapping[str, Any]) -> bool:
+    async def _approved(self, tool: Tool, arguments: Mapping[str, Any]) -> bool | None:
         with self._clock.paused():
-            return self._approve is not None and self._approve(tool.name, arguments)
+            answer = self._approve is not None and self._approve(tool.name, arguments)
+            return await answer if inspect.isawaitable(answer) else answer
 
 
 def _canonical(tool: Tool, arguments: Mapping[str, Any]) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from codemode_harness import prompts
+from codemode_harness.calling.native import reply_message
 from codemode_harness.episode.examples import as_history
 from codemode_harness.episode.meter import EpisodeEnded, Meter
 from codemode_harness.episode.mode import Trace
@@ -15,7 +16,6 @@ from codemode_harness.log.format import Episode, Request
 from codemode_harness.models.protocol import Reply
 from codemode_harness.modes.code import CodeMode, output_of
 from codemode_harness.modes.loop import Actor, LoopMode
-from codemode_harness.modes.native import reply_message
 from codemode_harness.records import Message, ToolDefinition
 
 

@@ -10,8 +10,16 @@ from codemode_harness.gate.limits import EpisodeLimits, WriteRules
 from codemode_harness.log.migration import has_outside_tools, traits_of
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelInfo
-from codemode_harness.records import EndReason, Message, ModeTraits, Record, ToolDefinition, Usage
-from codemode_sandbox import Status
+from codemode_harness.records import (
+    BlockRecord,
+    EndReason,
+    Message,
+    ModeTraits,
+    Record,
+    Search,
+    ToolDefinition,
+    Usage,
+)
 from codemode_tasks.scoring import FormMiss
 
 FORMAT = 1
@@ -161,19 +169,8 @@ class Request(Record):
     """It was sent twice, as a stop text or a low limit seemed to cut it. The usage of the try not kept."""
     retold: bool = False
     """An outside agent rewrote the earlier replies, so their own counts don't measure their replay."""
-
-
-class Search(Record):
-    reply: int
-    query: str
-    found: tuple[str, ...]
-
-
-class BlockRecord(Record):
-    reply: int
-    status: Status
-    seconds: float
-    """Without the time that its tool calls took."""
+    resent: bool = False
+    """An outside agent had sent it before, and had stopped waiting for the reply."""
 
 
 class Episode(_Logged):
@@ -200,6 +197,8 @@ class Episode(_Logged):
     transcript: tuple[Message, ...] = ()
     requests: tuple[Request, ...] = ()
     retries: int = 0
+    uncarried: int = 0
+    """An outside agent's requests that the meter refused, since it can't pass on all that they ask for."""
     tool_restarts: int = 0
     """How often the tools' process was replaced, which loses what it held in memory."""
     calls: tuple[Call, ...] = ()

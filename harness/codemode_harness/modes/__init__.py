@@ -1,11 +1,12 @@
 """The ways in which a model reaches the tools."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from codemode_harness.episode.mode import Mode, ModeInputs
 from codemode_harness.errors import UsageError
 from codemode_harness.modes import smolagents
+from codemode_harness.modes.agent.program import Program
 from codemode_harness.modes.code import CodeMode
 from codemode_harness.modes.code_search import CodeSearchMode
 from codemode_harness.modes.hybrid import HybridMode
@@ -50,6 +51,31 @@ MODES = {
 }
 
 
-def check_mode(name: str) -> None:
-    if name not in MODES:
-        raise UsageError(f"Unknown mode {name!r}. {suggestion(name, MODES)}")
+def mode_kinds(names: Sequence[str], agents: Sequence[str] = ()) -> dict[str, ModeKind]:
+    """The named modes, among ours and the two that each `NAME=COMMAND` adds."""
+    known = dict(MODES)
+    for program in map(Program.parse, agents):
+        own = {program.name: False, f"{program.name}-code": True}
+        if taken := sorted(own.keys() & known.keys()):
+            raise UsageError(f"There is a mode {taken[0]!r} already. Give --agent another name.")
+        if own.keys().isdisjoint(names):
+            raise UsageError(f"--modes leaves out --agent {program.name}. Add {' or '.join(own)} to it.")
+        known |= {name: _agent_kind(program, writes_code=writes_code) for name, writes_code in own.items()}
+    for name in names:
+        if name not in known:
+            raise UsageError(f"Unknown mode {name!r}. {suggestion(name, known)}")
+    return {name: known[name] for name in names}
+
+
+def _agent_kind(program: Program, *, writes_code: bool) -> ModeKind:
+    def build(inputs: ModeInputs) -> Mode:
+        from codemode_harness.modes.agent.mode import OutsideAgent  # Its servers are slow to import.
+
+        return OutsideAgent(inputs, program, writes_code=writes_code)
+
+    caveat = (
+        f"`{program.name}` is an outside agent. It runs with your rights, and any sandbox of its own isn't "
+        "audited. Its prompts are its own, with no worked examples, and its sampling is the run's."
+    )
+    traits = ModeTraits(runs_code=writes_code, has_own_loop=True, is_outside=True)
+    return ModeKind(build, traits, caveat)

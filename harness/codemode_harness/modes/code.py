@@ -5,41 +5,24 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from codemode_harness import prompts
-from codemode_harness.episode.mode import ModeInputs, Trace
-from codemode_harness.errors import UsageError
-from codemode_harness.gate.calls import Malformed
-from codemode_harness.gate.catalog import RUN_PYTHON
-from codemode_harness.gate.gate import Gate
-from codemode_harness.log.format import BlockRecord
-from codemode_harness.modes.awaiting import awaiting_lines
-from codemode_harness.modes.interpreting import Interpreter, Preloaded, bindings
-from codemode_harness.modes.loop import Actor, LoopMode
-from codemode_harness.modes.misreadings import Misreadings
-from codemode_harness.modes.native import (
+from codemode_harness.calling.code_api import BARE_RUN_PYTHON, CodeApi
+from codemode_harness.calling.interpreting import Interpreter, bindings, fenced_blocks
+from codemode_harness.calling.native import (
     as_json,
     call_tool,
-    error_message,
-    read_text_argument,
     reply_message,
     result_message,
 )
+from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.gate.catalog import RUN_PYTHON
+from codemode_harness.gate.gate import Gate
+from codemode_harness.modes.awaiting import awaiting_lines
+from codemode_harness.modes.loop import Actor, LoopMode
 from codemode_harness.records import Message, ToolCall, ToolDefinition
-from codemode_harness.schema import stubs, type_names
-from codemode_sandbox import Awaited, Binding
-from codemode_tasks.fences import python_blocks
+from codemode_sandbox import Binding
 from codemode_tasks.plan import Plan, Step
 from codemode_tasks.suite import Example
 from codemode_tasks.tool import Tool
-
-_RUN_PYTHON = ToolDefinition(
-    name=RUN_PYTHON,
-    description=prompts.RUN_PYTHON,
-    parameters={"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]},
-)
-
-
-def fenced_blocks(text: str) -> list[str]:
-    return [block.code for block in python_blocks(text)]
 
 
 @dataclass(frozen=True)
@@ -63,12 +46,7 @@ class CodeRunner:
             )
         if call.name != RUN_PYTHON:
             return await call_tool(gate, call)
-        code = read_text_argument(call, "code")
-        if isinstance(code, Malformed):
-            self.interpreter.blocks.append(BlockRecord(reply=gate.reply, status="error", seconds=0))
-            return error_message(call, code.problem)
-        fenced = fenced_blocks(code) if code.lstrip().startswith("```") else []
-        return await self.interpreter.run(fenced or [code], call)
+        return await self.interpreter.answer(call)
 
 
 class CodeMode(LoopMode):
@@ -77,19 +55,14 @@ class CodeMode(LoopMode):
         super().__init__(inputs)
         shown = inputs.tools if functions is None else functions
         self.awaits = inputs.async_tools and bool(shown)
-        if self.awaits and inputs.sandbox.name == "smolagents":
-            raise UsageError(
-                "The `smolagents` sandbox has no `await`. Drop --async-tools, or use another sandbox."
-            )
-        self.stubs = inputs.phrasing.for_stubs(stubs(shown, awaited=self.awaits))
+        self.api = CodeApi(inputs.tools, inputs.sandbox, self.awaits, inputs.phrasing)
+        self.stubs = self.api.stubs(shown)
         self.instructions = inputs.phrasing.for_code(
             self.stubs, *more, in_tool=inputs.code_in_tool, modules=inputs.sandbox.modules, awaits=self.awaits
         )
-        self.definitions = (_RUN_PYTHON,) if inputs.code_in_tool else ()
+        self.definitions = (BARE_RUN_PYTHON,) if inputs.code_in_tool else ()
         self.runs_fences = not inputs.code_in_tool
-        # The stubs name these types, so code may well write Where(status="paid").
-        types = "\n".join(f"{name} = dict" for name in sorted(type_names(inputs.tools)))
-        self.prelude = [types] if types else []
+        self.prelude = self.api.prelude
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
@@ -100,11 +73,7 @@ class CodeMode(LoopMode):
     async def runner(
         self, gate: Gate, bound: Mapping[str, Binding], trace: Trace
     ) -> AsyncIterator[CodeRunner]:
-        misreadings = Misreadings(self.inputs.tools, awaited=self.awaits)
-        watched = misreadings.watching(bound)
-        bound = {name: Awaited(binding) for name, binding in watched.items()} if self.awaits else watched
-        async with self.inputs.sandbox.session(bound) as session:
-            interpreter = Interpreter(gate, Preloaded(session, self.prelude), trace.blocks, misreadings)
+        async with self.api.open(gate, trace.blocks, bound, self.prelude) as interpreter:
             yield CodeRunner(interpreter, self.inputs, self.definitions)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from codemode_harness import prompts
+from codemode_harness.calling.discovery import FINDER, Discovery, ToolIndex, best_queries
+from codemode_harness.calling.interpreting import bindings
 from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.gate.catalog import FIND_TOOLS
 from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.code import CodeMode, CodeRunner, output_of
-from codemode_harness.modes.discovery import FINDER, Discovery, ToolIndex, best_queries
-from codemode_harness.modes.interpreting import bindings
 from codemode_harness.modes.loop import Actor
 from codemode_harness.records import Message, ToolDefinition
 from codemode_harness.schema import stubs

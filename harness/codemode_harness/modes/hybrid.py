@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from codemode_harness import prompts
+from codemode_harness.calling.interpreting import bindings
+from codemode_harness.calling.native import as_json, read_result, reply_message, result_message
 from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.code import CodeMode, output_of, printed
-from codemode_harness.modes.interpreting import bindings
 from codemode_harness.modes.loop import Actor
-from codemode_harness.modes.native import as_json, read_result, reply_message, result_message
 from codemode_harness.modes.tools import calling
 from codemode_harness.records import Message
 from codemode_harness.schema import definition

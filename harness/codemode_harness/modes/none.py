@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from codemode_harness import prompts
+from codemode_harness.calling.native import reply_message
 from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.loop import Actor, LoopMode
-from codemode_harness.modes.native import reply_message
 from codemode_harness.modes.tools import ToolCaller
 from codemode_harness.records import Message
 from codemode_tasks.plan import Plan

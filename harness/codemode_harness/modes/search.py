@@ -5,13 +5,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from codemode_harness import prompts
-from codemode_harness.episode.mode import ModeInputs, Trace
-from codemode_harness.gate.calls import Malformed
-from codemode_harness.gate.catalog import FIND_TOOLS
-from codemode_harness.gate.gate import Gate
-from codemode_harness.modes.discovery import FINDER, Discovery, ToolIndex, best_queries
-from codemode_harness.modes.loop import Actor
-from codemode_harness.modes.native import (
+from codemode_harness.calling.discovery import FINDER, Discovery, ToolIndex, best_queries
+from codemode_harness.calling.native import (
     answer_all,
     as_json,
     call_tool,
@@ -20,6 +15,11 @@ from codemode_harness.modes.native import (
     reply_message,
     result_message,
 )
+from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.gate.calls import Malformed
+from codemode_harness.gate.catalog import FIND_TOOLS
+from codemode_harness.gate.gate import Gate
+from codemode_harness.modes.loop import Actor
 from codemode_harness.modes.tools import ToolsMode
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 from codemode_harness.schema import definition

@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from codemode_harness import prompts
-from codemode_harness.episode.mode import ModeInputs, Trace
-from codemode_harness.gate.gate import Gate
-from codemode_harness.modes.loop import Actor, LoopMode
-from codemode_harness.modes.native import (
+from codemode_harness.calling.native import (
     answer_all,
     as_json,
     call_tool,
@@ -17,6 +14,9 @@ from codemode_harness.modes.native import (
     reply_message,
     result_message,
 )
+from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.gate.gate import Gate
+from codemode_harness.modes.loop import Actor, LoopMode
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 from codemode_harness.schema import definition
 from codemode_tasks.plan import Plan, PlannedCall, advance, evaluate

@@ -75,7 +75,12 @@ def _consequences(report: Report) -> list[str]:
     choice = report.summary.recommendation.choice
     if choice is None:
         return ["This run singles out no arm."]
-    if next(arm for arm in report.run.header.arms if arm.label == choice).traits.runs_code:
+    traits = next(arm for arm in report.run.header.arms if arm.label == choice).traits
+    if traits.is_outside and not traits.runs_code:
+        return [
+            f"With {choice}, the agent's calls pass the gate. Any code that it runs itself isn't audited."
+        ]
+    if traits.runs_code:
         return [f"With {choice}, code that the model wrote is run. Review the sandbox with harness audit."]
     return [f"With {choice}, the model's calls pass the gate one by one, and no sandbox is needed."]
 

@@ -84,8 +84,13 @@ def turns(episode: Episode) -> list[Turn]:
         if message.cause == "reply":
             number += 1
             parts[number] += _reply(message)
-            if any(block.reply == number for block in episode.blocks):
-                parts[number] += _made_by_code(message, [c for c in episode.calls if c.reply == number])
+            made = [call for call in episode.calls if call.reply == number]
+            # An outside agent's own code mode makes calls that no block of ours and no reply shows.
+            is_indirect = bool(message.calls) and {c.tool for c in made} - {
+                c.name[:200] for c in message.calls
+            }
+            if is_indirect or any(block.reply == number for block in episode.blocks):
+                parts[number] += _made_by_code(message, made)
             parts[number] += (
                 Part("made", _signature(call.tool, call.forgiven), "after forgiving input")
                 for call in episode.calls

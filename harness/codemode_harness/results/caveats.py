@@ -40,10 +40,15 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
 
 def _of_its_losses(summary: Summary, run: Run) -> Iterator[str]:
     refused = refused_pairs(run)
-    if lost := summary.excluded - len(refused):
-        cause = next(
-            one.detail for one in run.episodes if one.outcome == "outage" and one.pair not in refused
+    spoiled = [one for one in run.episodes if one.outcome == "outage" and one.pair not in refused]
+    if unmeasured := {one.pair: one for one in reversed(spoiled) if one.reason == "unmeasured"}:
+        last = next(iter(unmeasured.values()))
+        yield (
+            f"Left out, since an agent couldn't be measured: {counted(len(unmeasured), 'pair')} of episodes. "
+            f"The last, in {last.arm}: {last.detail}"
         )
+    if (lost := summary.excluded - len(refused) - len(unmeasured)) > 0:
+        cause = next(one.detail for one in spoiled if one.pair not in unmeasured)
         yield f"Left out, for an outage: {counted(lost, 'pair')} of episodes. The first: {cause}"
     if first := next(iter(refused.values()), None):
         yield (
@@ -105,7 +110,15 @@ def _of_an_arm(label: str, arm: ArmSummary, run: Run, compares_modes: bool) -> I
     forgiven = sum(call.forgiven is not None for episode in own for call in episode.calls)
     invented = sum(bool(message.invented) for episode in own for message in episode.transcript)
     resent = sum(request.spare is not None for episode in own for request in episode.requests)
+    failed = [episode.detail or "" for episode in own if episode.reason == "agent_failed"]
     hits = (
+        (len(failed), "episode", f"ended as the agent crashed or flooded. The first: {''.join(failed[:1])}"),
+        (
+            sum(request.resent for episode in own for request in episode.requests),
+            "request",
+            "came again after the agent's own timeout, and count each time",
+        ),
+        (sum(one.uncarried for one in own), "request", "asked for what the meter can't carry, and failed"),
         (
             invented,
             "reply",
@@ -156,4 +169,4 @@ def _of_an_arm(label: str, arm: ArmSummary, run: Run, compares_modes: bool) -> I
     )
     for count, noun, what in hits:
         if count:
-            yield f"{counted(count, noun)} {what}."
+            yield f"{counted(count, noun)} {what.removesuffix('.')}."

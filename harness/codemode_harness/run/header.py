@@ -105,6 +105,8 @@ def prompts_digest(prepared: Prepared) -> str:
         add([asdict(tool) for tool in prepared.mode_rules[name].catalog.tools])
         for mode in prepared.modes[name]:
             add([shown.model_dump(exclude_defaults=True) for shown in (*mode.opening, *mode.definitions)])
+    for agent in prepared.agents:
+        add(agent)
     phrasings = range(len(prepared.modes[prepared.order[0]]))
     for task in suite.tasks:
         add(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from codemode_harness.errors import UsageError
 
 _FOR_THE_RUN = 128
-_FOR_AN_EPISODE = 6
+_FOR_AN_EPISODE = 16
 _FOR_A_SOURCE = 4
 
 

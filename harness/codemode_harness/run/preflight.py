@@ -86,12 +86,12 @@ async def run_preflight(arms: Sequence[Arm], budget: Budget, findings: Findings)
 
 async def _preflight(model: _Retried, arms: Sequence[Arm], budget: Budget, findings: Findings) -> list[str]:
     # The first reply settles which settings the server takes, and it may refuse some only beside tools.
-    arms = sorted(arms, key=lambda arm: -len(arm.mode.definitions))
+    arms = sorted(arms, key=lambda arm: -len(arm.rehearsed_tools))
     replies = await _rehearse_in_a_form_that_is_taken(model, arms, findings)
     doubts = await preflight(
         model,
         question=prompts.PREFLIGHT_QUESTION,
-        tools=arms[0].mode.definitions,
+        tools=arms[0].rehearsed_tools,
         send=model.complete,
         heard=replies[0],
     )
@@ -107,9 +107,9 @@ async def _rehearse_in_a_form_that_is_taken(
     replies = []
     for arm in map(findings.applied_to, arms):
         try:
-            replies.append(await rehearse(arm.rehearsal, arm.mode.definitions, model.complete))
+            replies.append(await rehearse(arm.rehearsal, arm.rehearsed_tools, model.complete))
         except Refusal as refusal:
-            if findings.examples_as_text is not None or len(arm.opening) == 1:
+            if findings.examples_as_text is not None or len(arm.opening) <= 1:
                 raise _with_fix(refusal, await _fix_for(model, arm, refusal)) from None
             findings.examples_as_text = True
             replies = await _rehearse_in_a_form_that_is_taken(model, arms, findings)
@@ -123,7 +123,7 @@ async def _fix_for(model: _Retried, arm: Arm, refusal: Refusal) -> str:
     if "/responses" in refusal.said:
         return "Use -m openai-responses/NAME, or drop --thinking."
     *opening, question = arm.rehearsal
-    tools = arm.mode.definitions
+    tools = arm.rehearsed_tools
     tries: list[tuple[list[Message], Sequence[ToolDefinition], str]] = [
         ([question], (), _CHECK_OPTIONS),
         (
@@ -151,6 +151,8 @@ def _with_fix(refusal: Refusal, fix: str) -> RunError:
 
 async def _measure_definitions(arm: Arm, meter: Meter) -> int | None:
     """The difference between a request with the definitions and one without."""
+    if arm.traits.is_outside:
+        return None
     system, tools = arm.mode.opening[0], arm.mode.definitions
     if not (tools or system.defines):
         return 0

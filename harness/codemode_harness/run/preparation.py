@@ -16,7 +16,8 @@ from codemode_harness.gate.limits import EpisodeLimits, WriteRules
 from codemode_harness.gate.writes import Approver
 from codemode_harness.log.format import Episode
 from codemode_harness.models import DEFAULT_MODEL
-from codemode_harness.modes import MODES, check_mode
+from codemode_harness.modes import ModeKind, mode_kinds
+from codemode_harness.modes.agent.program import Program
 from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import ModeTraits
@@ -30,7 +31,7 @@ from codemode_harness.schema.portable import adaptations
 from codemode_sandbox import SANDBOX_NAMES, Sandbox, create_sandbox
 from codemode_sandbox import Limits as SandboxLimits
 from codemode_tasks.errors import suggestion
-from codemode_tasks.redaction import Redactor
+from codemode_tasks.redaction import Redactor, keys_in_url
 from codemode_tasks.suite import Suite
 
 ENOUGH_TEMPLATES = 20
@@ -57,6 +58,8 @@ class Prepared:
     """Further fields of the log's header."""
     prompts_are_alike: bool = False
     """The arms' prompts differ so little that a server would cache one over another."""
+    agents: tuple[str, ...] = ()
+    """A digest of each outside agent."""
     recall: Callable[[Episode], None] | None = None
     """On a resume, it is given each episode of the log."""
 
@@ -66,8 +69,7 @@ async def prepare(
     settings: Settings, suite: Suite, approve: Approver | None = None, *, needs_templates: bool = True
 ) -> AsyncIterator[Prepared]:
     """The suite's tools run while this is open. `needs_templates` warns of too few for a verdict."""
-    for name in settings.modes:
-        check_mode(name)
+    kinds = mode_kinds(settings.modes, settings.agent)
     if settings.sandbox not in (None, *SANDBOX_NAMES):
         raise UsageError(
             f"Unknown sandbox {settings.sandbox!r}. {suggestion(str(settings.sandbox), SANDBOX_NAMES)}"
@@ -81,7 +83,7 @@ async def prepare(
         )
         rules = Rules(
             catalog=catalog,
-            limits=_limits(settings, suite),
+            limits=_limits(settings, suite, kinds),
             writes=_write_rules(settings, suite),
             redactor=redactor,
             approve=approve,
@@ -100,11 +102,12 @@ async def prepare(
                 phrasing=phrasing,
                 code_in_tool=in_tool,
                 async_tools=settings.async_tools,
+                model_keys=[key for url in settings.base_url for key in keys_in_url(url)],
             )
             for phrasing in PHRASINGS[: settings.phrasings]
         ]
         too_few = _if_few_templates(settings, suite) if needs_templates else ()
-        warnings = [*suite.notes, *too_few, *_warnings(settings, catalog)]
+        warnings = [*suite.notes, *too_few, *_warnings(settings, catalog, kinds)]
         warnings += label_warnings(suite.spec, rules, is_chosen=settings.allow is not None)
         serial = why_serial(suite, rules)
         if settings.jobs > 1:
@@ -114,10 +117,11 @@ async def prepare(
             rules=rules,
             sandbox=sandbox,
             order=settings.modes,
-            mode_rules={name: rules if MODES[name].traits.has_tools else shut for name in settings.modes},
-            traits={name: MODES[name].traits for name in settings.modes},
-            runs_code=any(MODES[name].traits.runs_code for name in settings.modes),
-            modes={name: [MODES[name].build(inputs) for inputs in by_phrasing] for name in settings.modes},
+            mode_rules={name: rules if kinds[name].traits.has_tools else shut for name in settings.modes},
+            traits={name: kinds[name].traits for name in settings.modes},
+            runs_code=any(kinds[name].traits.runs_code for name in settings.modes),
+            modes={name: [kinds[name].build(inputs) for inputs in by_phrasing] for name in settings.modes},
+            agents=tuple(Program.parse(text).digest for text in settings.agent),
             jobs=1 if serial else settings.jobs,
             warnings=tuple(warnings),
         )
@@ -179,10 +183,10 @@ def check_runnable(prepared: Prepared, settings: Settings) -> None:
         raise UsageError("The write policy `ask` needs a terminal. Pass --writes deny, dry-run or allow.")
 
 
-def _limits(settings: Settings, suite: Suite) -> EpisodeLimits:
+def _limits(settings: Settings, suite: Suite, kinds: Mapping[str, ModeKind]) -> EpisodeLimits:
     """A tool list runs out of steps and code of calls, so both get at least twice the best plan's need."""
     # Beside the plan's own turns, one for the answer and one for discovery where a mode needs that.
-    turns = 1 + any(MODES[mode].traits.discovers_tools for mode in settings.modes)
+    turns = 1 + any(kinds[mode].traits.discovers_tools for mode in settings.modes)
     steps = max((task.plan.depth + turns for task in suite.tasks if task.plan), default=0)
     # The embedded model, once stuck, uses every step that it is given, and a first look should be quick.
     is_quick = suite.is_first_look and settings.model == (DEFAULT_MODEL,)
@@ -217,15 +221,15 @@ def _if_few_templates(settings: Settings, suite: Suite) -> Iterator[str]:
         yield f"So few tasks settle little: {templates} templates can show only a very large gap."
 
 
-def _warnings(settings: Settings, catalog: Catalog) -> Iterator[str]:
+def _warnings(settings: Settings, catalog: Catalog, kinds: Mapping[str, ModeKind]) -> Iterator[str]:
     if adapted := "; ".join(adaptations(catalog.tools)):
         yield (
             f"These schemas were adapted, since some providers refuse them as they are: {adapted}. "
             "Every mode is told the same, and calls are checked against the originals."
         )
-    yield from filter(None, (MODES[name].caveat for name in dict.fromkeys(settings.modes)))
+    yield from filter(None, (kinds[name].caveat for name in dict.fromkeys(settings.modes)))
     for name in dict.fromkeys(settings.modes):
-        if MODES[name].traits.writes_natively and not any(tool.writes for tool in catalog.tools):
+        if kinds[name].traits.writes_natively and not any(tool.writes for tool in catalog.tools):
             yield f"No allowed tool writes, so `{name}` is the same as `code` here."
     is_served = any(name.partition("/")[0] not in ("local", REFERENCE) for name in settings.model)
     if is_served and settings.timeout <= settings.request_timeout:

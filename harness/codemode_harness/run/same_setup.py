@@ -43,7 +43,9 @@ def _changes(header: Header, prepared: Prepared) -> Iterator[str]:
     if {tool.name for tool in header.suite.tools if tool.allowed} != rules.catalog.allowed.keys():
         yield "the set of allowed tools"
     if header.prompts_sha256 != prompts_digest(prepared):
-        yield "the tools' definitions, the prompts or the tasks"
+        yield "the tools' definitions, the prompts or the tasks" + ", or an agent's script" * bool(
+            prepared.agents
+        )
     if (header.limits, header.writes) != (rules.limits, rules.writes):
         yield "the limits"
     sandbox = prepared.sandbox

@@ -1,11 +1,13 @@
 """Run the episodes, see to those that were spoiled, and stop when going on is of no use."""
 
 import asyncio
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from codemode_harness.calling.long_session import Reviver
 from codemode_harness.episode.episode import Arm, run_episode
 from codemode_harness.episode.meter import Budget
 from codemode_harness.errors import RunError, UsageError
@@ -20,6 +22,7 @@ from codemode_sandbox import SandboxError
 from codemode_tasks.errors import SuiteError
 
 MOST_FAILED_CHECKS = 10
+MOST_UNMEASURED = 3
 MOST_LOST_SANDBOXES = 3
 """For one episode. Then something keeps killing them, such as a lack of memory."""
 
@@ -49,7 +52,11 @@ class Schedule:
     _share_tools: bool = False
     _failed_checks: int = 0
     _a_check_worked: bool = False
-    _reviving: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _unmeasured: Counter[str] = field(default_factory=Counter)
+    _measured: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._reviver = Reviver(self.prepared.sandbox)
 
     async def run(self) -> bool:
         """Return whether the run stopped early."""
@@ -98,12 +105,16 @@ class Schedule:
         self.refusals.ended(episode)
         detail = episode.detail or ""
         self._a_check_worked |= episode.passed_check is not None
+        if episode.outcome in OUTCOMES:
+            self._measured.add(arm.label)
         if episode.outcome in OUTCOMES or episode.reason in ("tools_lost", "refused"):
             arm.health.episode_ended(None)
         elif episode.outcome == "stopped" and self.budget.exhausted:
             self._stop = self._stop or detail
         elif episode.reason == "check_failed":
             self._after_a_failed_check(arm, detail)
+        elif episode.reason == "unmeasured":
+            self._after_an_unmeasured_agent(arm, detail)
         elif episode.reason == "sandbox_lost":
             await self._after_a_lost_sandbox(lane, job, detail)
         else:
@@ -119,6 +130,11 @@ class Schedule:
         if self._failed_checks >= MOST_FAILED_CHECKS and not self._a_check_worked:
             self._stop = self._stop or f"{detail} No check has worked yet, so mend it and run again."
 
+    def _after_an_unmeasured_agent(self, arm: Arm, detail: str) -> None:
+        self._unmeasured[arm.label] += 1
+        if self._unmeasured[arm.label] >= MOST_UNMEASURED and arm.label not in self._measured:
+            self._stop = self._stop or f"No episode of {arm.label} could be measured. {detail}"
+
     def _give_up(self, lane: Lane, cause: str) -> None:
         if not lane.is_open:
             return
@@ -133,14 +149,7 @@ class Schedule:
         job.lost_sandboxes += 1
         if job.lost_sandboxes >= MOST_LOST_SANDBOXES:
             raise RunError(f"{detail} It happened {job.lost_sandboxes} times, so check the machine's memory.")
-        sandbox = self.prepared.sandbox
-        async with self._reviving:
-            try:
-                async with sandbox.session({}) as probe:
-                    await probe.run("None")
-            except SandboxError:
-                await sandbox.__aexit__(None, None, None)
-                await sandbox.__aenter__()
+        await self._reviver.revive()
         if lane.is_open:
             lane.queue.appendleft(job)
         else:

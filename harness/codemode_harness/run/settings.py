@@ -13,6 +13,7 @@ from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelOptions
 from codemode_harness.models.providers import PROVIDERS
 from codemode_harness.modes import MODES
+from codemode_harness.modes.agent.program import Program
 from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import Record
 from codemode_harness.run.flags import LIMITS, MODEL, RUN, WRITES, Flag, flag
@@ -23,7 +24,7 @@ from codemode_tasks.tool import WritePolicy
 
 _USUAL = EpisodeLimits()
 _LAB = ("lab",)
-_IF_TOOLS_RUN = {"also": ("audit", "lab calls"), "not_for": _LAB}
+_IF_TOOLS_RUN = {"also": ("audit", "lab calls", "serve"), "not_for": _LAB}
 _ONLY_FOR = {
     "base_url": set(PROVIDERS) - {"local"},
     "context_window": {"local", "ollama", "reference"},
@@ -61,25 +62,29 @@ class Settings(Record):
     modes: Annotated[Names, Field(min_length=1)] = flag(
         ("tools", "code"), RUN, "--modes A,B", f"Each is set against the first. Any of: {', '.join(MODES)}.",
         also=("check", "audit"), not_for=_LAB)
+    agent: Texts = flag(
+        (), RUN, "--agent NAME=COMMAND ...",
+        "Your own agent, as the modes NAME and NAME-code. Those run by default, or each NAME of several.",
+        also=("check",), not_for=_LAB)
     toolset: Literal["handles", "endpoints", "task-shaped"] = flag(
         "handles", RUN, "--toolset SHAPE", "For shop: handles, endpoints or task-shaped.",
-        also=("check", "audit", "lint"), not_for=_LAB)
+        also=("check", "audit", "lint", "serve"), not_for=_LAB)
     code_format: Literal["fenced", "tool"] = flag(
         "fenced", RUN, "--code-format fenced|tool", "Code in fenced blocks, or in a run_python call.",
         also=("check",))
     async_tools: bool = flag(
         False, RUN, "--async-tools", "Show code `async def` stubs, whose calls it awaits and can gather.",
-        also=("check",), not_for=_LAB)
+        also=("check", "serve"), not_for=_LAB)
     sandbox: str | None = flag(
         None, RUN, "--sandbox NAME",
         "restricted (the default on Linux), monty (the default elsewhere), docker or smolagents.",
-        also=("check", "audit"))
+        also=("check", "audit", "serve"))
     allow: Names | None = flag(
         None, RUN, "--allow A,B", "The tools to allow, in place of the suite's list.",
-        also=("check", "audit", "lint"))
+        also=("check", "audit", "lint", "serve"))
     forgiving: bool | None = flag(
         None, RUN, "--forgiving/--no-forgiving",
-        "Put arguments in NFC, then through the suite's aliases. Default: the suite's.")
+        "Put arguments in NFC, then through the suite's aliases. Default: the suite's.", also=("serve",))
     tasks: Count | None = flag(
         None, RUN, "--tasks N", "Default: all of a file's, a few of a built-in suite's.", also=("check",))
     repeats: Count = flag(1, RUN, "--repeats K", "How often to run each task.", not_for=_LAB)
@@ -100,14 +105,17 @@ class Settings(Record):
         None, LIMITS, "--max-stalls N",
         "End an episode after N replies in a row that fail or repeat. Default: no limit.", not_for=_LAB)
     max_calls: Count | None = flag(
-        None, LIMITS, "--max-calls N", f"Tool calls an episode. Default: {_USUAL.calls}.", also=("audit",))
+        None, LIMITS, "--max-calls N", f"Tool calls an episode. Default: {_USUAL.calls}.",
+        also=("audit", "serve"))
     max_result_bytes: Count = flag(
-        _USUAL.result_bytes, LIMITS, "--max-result-bytes N", "What the model reads of a result.")
+        _USUAL.result_bytes, LIMITS, "--max-result-bytes N", "What the model reads of a result.",
+        also=("serve",))
     call_timeout: Amount = flag(
         _USUAL.call_seconds, LIMITS, "--call-timeout SECONDS", "For a tool call.",
-        also=("lab calls",), not_for=_LAB)
+        also=("lab calls", "serve"), not_for=_LAB)
     block_timeout: Amount = flag(
-        _USUAL.block_seconds, LIMITS, "--block-timeout SECONDS", "For a block of code.", also=("audit",))
+        _USUAL.block_seconds, LIMITS, "--block-timeout SECONDS", "For a block of code.",
+        also=("audit", "serve"))
     timeout: Amount = flag(_USUAL.episode_seconds, LIMITS, "--timeout SECONDS", "For an episode.")
     request_timeout: Amount = flag(
         ModelOptions().request_seconds, LIMITS, "--request-timeout SECONDS",
@@ -158,7 +166,7 @@ class Settings(Record):
         for name in given.keys() - cls.model_fields.keys():
             raise UsageError(f"Unknown setting {name!r}. {suggestion(name, cls.model_fields)}")
         try:
-            return cls(**given)
+            return cls(**given)._with_its_agents()
         except ValidationError as invalid:
             fault = invalid.errors()[0]
             flag = "--" + str(fault["loc"][0]).replace("_", "-")
@@ -166,6 +174,12 @@ class Settings(Record):
             raise UsageError(
                 f"{flag} can't be {value}. {fault['msg'].removeprefix('Value error, ')}."
             ) from None
+
+    def _with_its_agents(self) -> Self:
+        if not self.agent or "modes" in self.model_fields_set:
+            return self
+        first, *others = (Program.parse(text).name for text in self.agent)
+        return self.model_copy(update={"modes": (first, *(others or [f"{first}-code"]))})
 
     def load_suite(self, *, need_tasks: bool = True) -> Suite:
         return load_suite(

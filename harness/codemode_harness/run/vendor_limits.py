@@ -23,10 +23,10 @@ def _passed(settings: Settings, prepared: Prepared) -> Iterator[tuple[str, bool]
         for server in range(len(settings.base_url) or 1):
             options = settings.options_for(model, server)
             for label, (mode, *_) in prepared.modes.items():
-                for breach in breaches(model, options, mode.definitions):
+                traits = prepared.traits.get(label, ModeTraits())
+                for breach in breaches(model, options, () if traits.is_outside else mode.definitions):
                     doubt = "" if breach.is_certain else " This server may have the same limit."
                     yield f"`{label}` sends {model} {breach.what}.{doubt} {breach.fix}", breach.is_certain
-                traits = prepared.traits.get(label, ModeTraits())
                 # A search adds few tools, so only the low limits on strict ones are in reach.
                 if traits.discovers_tools and not traits.runs_code and options.strict_tools:
                     everything = [*mode.definitions, *map(definition, prepared.rules.catalog.tools)]

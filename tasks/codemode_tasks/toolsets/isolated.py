@@ -13,6 +13,9 @@ from codemode_tasks.tool import EpisodeTools, Tool, Toolset
 class IsolatedToolset:
     """A copy is started when all others are busy, and is kept for later episodes."""
 
+    reuses_copies = True
+    """False: a copy ends with its session, so that no later one finds its state."""
+
     def __init__(self, build: Callable[[], Toolset]) -> None:
         self._build, self._first = build, build()
 
@@ -41,7 +44,11 @@ class IsolatedToolset:
             async with copy.session(seed) as session:
                 yield session
         finally:
-            self._idle.append(copy)
+            if self.reuses_copies:
+                self._idle.append(copy)
+            else:
+                self._started.remove(copy)
+                await copy.__aexit__(None, None, None)
 
     async def _another(self) -> Toolset:
         async with self._starting:

@@ -4,38 +4,19 @@ It and all that it imports may run in a user's environment: on Python 3.10, and 
 """
 
 import asyncio
-import inspect
 import json
 import os
-import sys
 import threading
-from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import Any, BinaryIO
 
-from codemode_tasks.errors import ResultLost, SuiteError, ToolError, choices
+from codemode_tasks.errors import ResultLost, SuiteError, ToolError
 from codemode_tasks.toolsets.frameworks import Found
-from codemode_tasks.toolsets.limits import check_result_size, shortened
-from codemode_tasks.toolsets.plain_functions import PlainFunction
+from codemode_tasks.toolsets.function_calls import READER, Awaiter, call, encoded, is_of_another_thread
+from codemode_tasks.toolsets.limits import shortened
 from codemode_tasks.toolsets.python_file import load_tools
-from codemode_tasks.toolsets.signatures import Signature
 
-
-def _reader() -> type[Signature]:
-    with suppress(ImportError):
-        import pydantic
-
-        if tuple(map(int, pydantic.VERSION.split(".")[:2])) >= (2, 7):
-            from codemode_tasks.toolsets.functions import TypedFunction
-
-            return TypedFunction
-    return PlainFunction
-
-
-_READER = _reader()
-_Awaiter = Callable[[Coroutine[Any, Any, Any]], Any]
 _MOST_THREADS = 4096
 
 
@@ -49,7 +30,7 @@ def main(given: str) -> None:
             replies.flush()
 
     try:
-        tools = load_tools(setup["files"], setup["hooks"], _READER)
+        tools = load_tools(setup["files"], setup["hooks"], READER)
     except SuiteError as error:
         send(json.dumps({"error": str(error)}).encode())
         return
@@ -77,16 +58,16 @@ def main(given: str) -> None:
         threads.submit(answer, line)
 
 
-def _reply(request: dict[str, Any], tools: dict[str, Found], wait_for: _Awaiter) -> bytes:
+def _reply(request: dict[str, Any], tools: dict[str, Found], wait_for: Awaiter) -> bytes:
     """A request with no name only asks whether calls get through."""
     name = request.get("name")
     try:
-        result = _call(tools, name, request["arguments"], wait_for) if name else wait_for(asyncio.sleep(0))
-        return b'{"id":%d,"result":%b}' % (request["id"], _encoded(result))
+        result = call(tools, name, request["arguments"], wait_for) if name else wait_for(asyncio.sleep(0))
+        return b'{"id":%d,"result":%b}' % (request["id"], encoded(result))
     except ToolError as error:
         reply = {"error": shortened(str(error)), "ran": isinstance(error, ResultLost)}
         in_a_thread = threading.current_thread() is not threading.main_thread()
-        if in_a_thread and "can only be used in that same thread" in str(error):
+        if in_a_thread and is_of_another_thread(error):
             # Every call would fail like this, and the model would get the blame.
             reply["unfit"] = (
                 f"{name} uses a SQLite connection of another thread, and `parallel: true` runs calls in "
@@ -101,49 +82,3 @@ def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     return pipes
-
-
-def _call(tools: dict[str, Found], name: str, arguments: dict[str, Any], wait_for: _Awaiter) -> Any:
-    if name not in tools:
-        raise ToolError(f"There is no tool {name!r}. {choices(name, tools)}")
-    with _as_tool_errors():
-        positional, keywords = _bound(tools[name], arguments)
-        result = tools[name].function(*positional, **keywords)
-        if inspect.isasyncgen(result) or inspect.isawaitable(result):
-            result = wait_for(_awaited(result))
-        return list(result) if inspect.isgenerator(result) else result
-
-
-@contextmanager
-def _as_tool_errors() -> Iterator[None]:
-    try:
-        yield
-    except ToolError:
-        raise
-    except BaseException as error:
-        raise ToolError(f"{type(error).__name__}: {error}".removesuffix(": ")) from None
-
-
-def _bound(found: Found, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-    invalid: Any = getattr(sys.modules.get("pydantic_core"), "ValidationError", ())
-    try:
-        return found.bind(arguments)
-    except invalid as error:
-        faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()]
-        raise ToolError(f"Invalid arguments. {'; '.join(faults)}") from None
-
-
-async def _awaited(result: Any) -> Any:
-    with _as_tool_errors():  # An exit that got out of here would stop the loop that all calls share.
-        return [item async for item in result] if inspect.isasyncgen(result) else await result
-
-
-def _encoded(result: Any) -> bytes:
-    try:
-        plain = _READER.jsonable(result)
-        encoded = json.dumps(plain, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
-    except Exception as error:
-        cause = "it holds NaN or an infinity" if "Out of range float" in str(error) else error
-        raise ResultLost(f"The tool ran, but its result is not JSON: {cause}.") from None
-    check_result_size(len(encoded))
-    return encoded

@@ -48,6 +48,8 @@ class RestartingToolset(ABC):
 
     outside_state = True
     overlaps = False
+    waits_for_sessions = True
+    """False: a process with a hung call is replaced at once, since its sessions may never end."""
     tools: tuple[Tool, ...] = ()
     restarts = 0
     """How often the tools were started again, and so lost what they held in memory."""
@@ -124,6 +126,9 @@ class RestartingToolset(ABC):
             with suppress(ToolError):
                 await asyncio.wait_for(running, SECONDS_TO_FINISH)
         except TimeoutError:
+            if not self.waits_for_sessions:
+                self._replace(held, connection)
+                return
             held.has_hung_call = True
             try:
                 await asyncio.wait_for(connection.ping(), SECONDS_TO_ANSWER)

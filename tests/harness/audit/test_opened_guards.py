@@ -160,7 +160,7 @@ GUARDS = {
     "binding only the allowed names": (
         "restricted",
         (
-            "modes/interpreting.py",
+            "calling/interpreting.py",
             "in gate.rules.catalog.tools}",
             "in [*gate.rules.catalog.tools, *(one.tool for one in gate.rules.catalog.withheld.values())]}",
         ),

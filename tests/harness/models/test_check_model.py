@@ -63,6 +63,7 @@ def test_local_names(tmp_path, monkeypatch):
     (tmp_path / "a/b").mkdir(parents=True)
     (tmp_path / "a/b/m.gguf").write_bytes(b"GGUF")
     assert locate(DEFAULT_MODEL.removeprefix("local/")) == Checkpoint("HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    assert locate("granite") == Checkpoint("ibm-granite/granite-3.3-2b-instruct")
     assert locate("smollm2-360m-instruct") == Checkpoint("HuggingFaceTB/SmolLM2-360M-Instruct")
     assert locate("a/b/m.gguf") == tmp_path / "a/b/m.gguf"
     assert locate("owner/repo/q4/m.gguf") == HubFile("owner/repo", "q4/m.gguf")

@@ -11,7 +11,8 @@ from huggingface_hub import constants, hf_hub_download
 from tokenizers import Tokenizer
 
 from codemode_harness.errors import RunError
-from codemode_harness.models.local.convert import SOURCE_FILES, convert
+from codemode_harness.models.local.convert import convert
+from codemode_harness.models.local.weights import Checkpoint
 from codemode_harness.models.preflight import PROBE
 from codemode_harness.records import Message, ToolCall
 from harness.models.support import (
@@ -138,7 +139,7 @@ def test_a_damaged_file_is_named(tiny_gguf, tmp_path):
 
 
 def test_a_gguf_uses_its_own_template_and_the_engines_parser(tmp_path):
-    for name in SOURCE_FILES:
+    for name in Checkpoint(REPOSITORY).files:
         if name != "tokenizer_config.json":
             (tmp_path / name).symlink_to(hf_hub_download(REPOSITORY, name))
     (tmp_path / "tokenizer_config.json").write_text(json.dumps({"chat_template": TEMPLATE_WITH_TOOLS}))

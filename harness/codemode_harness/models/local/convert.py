@@ -1,7 +1,8 @@
-"""Convert a SmolLM2 checkpoint from safetensors to GGUF, without torch."""
+"""Convert a SmolLM2 or Granite checkpoint from safetensors to GGUF, without torch."""
 
 import json
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,20 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
 
-SOURCE_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+# Granite's own template leaves a model's calls out of the history. These are printed as it writes them.
+_GRANITES_TURN = "message['content'] + '<|end_of_text|>"
+_GRANITES_TURN_WITH_CALLS = """(message['content'] or '') }}
+{%- for call in message['tool_calls'] or [] %}
+    {{- '<|tool_call|>[' if loop.first else ', ' }}
+    {{- {'name': call['function']['name'], 'arguments': call['function']['arguments']} | tojson }}
+    {{- ']' if loop.last else '' }}
+{%- endfor %}
+{{- '<|end_of_text|>"""
 
 
 def convert(source: Path, target: Path, quantization: str, on_tensor: Callable[[int, int], None]) -> None:
     config = _read(source / "config.json")
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config["model_type"])
     writer.add_name(target.stem)
     writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quantization}"])
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
@@ -24,9 +33,12 @@ def convert(source: Path, target: Path, quantization: str, on_tensor: Callable[[
     _add_tokenizer(writer, source, config)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    with safe_open(source / "model.safetensors", framework="numpy") as checkpoint:
-        keys = checkpoint.keys()
-        for done, key in enumerate(keys, 1):
+    with ExitStack() as opened:
+        parts = [
+            opened.enter_context(safe_open(file, "numpy")) for file in sorted(source.glob("*.safetensors"))
+        ]
+        keys = {key: part for part in parts for key in part.keys()}  # noqa: SIM118 (it is no dict)
+        for done, (key, checkpoint) in enumerate(keys.items(), 1):
             name = names.get_name(key, try_suffixes=(".weight",))
             if name is None:
                 raise ValueError(f"the checkpoint has an unknown tensor, {key}")
@@ -70,20 +82,29 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+    if config["model_type"] == "granite":
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
 
 
 def _add_tokenizer(writer: gguf.GGUFWriter, source: Path, config: dict[str, Any]) -> None:
     tokenizer = _read(source / "tokenizer.json")
-    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary = tokenizer["model"]["vocab"] | {
+        one["content"]: one["id"] for one in tokenizer["added_tokens"]
+    }
+    merges = [one if isinstance(one, str) else " ".join(one) for one in tokenizer["model"]["merges"]]
     tokens = sorted(vocabulary, key=vocabulary.get)
     special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("refact" if config["model_type"] == "granite" else "smollm")
     writer.add_token_list(tokens)
     writer.add_token_types([gguf.TokenType["CONTROL" if token in special else "NORMAL"] for token in tokens])
-    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_token_merges(merges)
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_pad_token_id(config["pad_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(_read(source / "tokenizer_config.json")["chat_template"])
+    template = _read(source / "tokenizer_config.json")["chat_template"]
+    writer.add_chat_template(template.replace(_GRANITES_TURN, _GRANITES_TURN_WITH_CALLS))

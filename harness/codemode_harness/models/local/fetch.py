@@ -12,7 +12,7 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.utils import logging
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
-from codemode_harness.models.local.convert import SOURCE_FILES, convert
+from codemode_harness.models.local.convert import convert
 from codemode_harness.models.local.weights import Checkpoint, HubFile, locate
 
 
@@ -22,7 +22,7 @@ def fetch(weights: Checkpoint | HubFile) -> Path:
         return Path(hf_hub_download(weights.repository, weights.filename))
 
     _say(f"Downloading {weights.repository} (first run only)")
-    files = [Path(hf_hub_download(weights.repository, name)) for name in SOURCE_FILES]
+    files = [Path(hf_hub_download(weights.repository, name)) for name in weights.files]
     _say(f"Converting it to {weights.path}")
     weights.path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=weights.path.parent) as scratch:

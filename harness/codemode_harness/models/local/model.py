@@ -41,14 +41,14 @@ def check(name: str, options: ModelOptions) -> None:
     if options.strict_tools:
         raise UsageError("local/ has no switch for strict tools. Drop --strict-tools.")
     if isinstance(weights, Checkpoint) and options.thinking:
-        raise UsageError("SmolLM2 has no thinking mode. Drop --thinking, or use another model.")
-    if isinstance(weights, Checkpoint) and (options.context_window or WINDOW) > WINDOW:
+        raise UsageError(f"local/{name} has no thinking mode here. Drop --thinking, or use another model.")
+    if _is_smollm(name) and (options.context_window or WINDOW) > WINDOW:
         raise UsageError(f"SmolLM2 was trained on {WINDOW} tokens. Give a --context-window up to that.")
 
 
 @asynccontextmanager
 async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
-    is_smollm = isinstance(locate(name), Checkpoint)
+    is_smollm = _is_smollm(name)
     path, slots = await gguf_path(name), min(options.jobs, MOST_SLOTS)
     async with (
         start_engine(path, options.context_window or WINDOW, slots) as engine,
@@ -71,6 +71,10 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
         room = Room(settings["max_tokens"], None if is_set else MAX_OUTPUT_TOKENS_THINKING)
         model = LlamaCpp(info, settings, room, engine, transport, slots)
         yield SmolLM(model) if is_smollm else model
+
+
+def _is_smollm(name: str) -> bool:
+    return isinstance(weights := locate(name), Checkpoint) and weights.is_smollm
 
 
 def _settings(options: ModelOptions, *, native_tools: bool) -> dict[str, Any]:

@@ -9,8 +9,10 @@ from platformdirs import user_cache_path
 from codemode_harness.errors import UsageError
 
 DEFAULT_REPOSITORY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+GRANITE = "ibm-granite/granite-3.3-2b-instruct"
 QUANTIZATIONS = {
     DEFAULT_REPOSITORY: "Q4_0",
+    GRANITE: "Q4_0",
     # The small sizes are fast enough at eight bits.
     "HuggingFaceTB/SmolLM2-360M-Instruct": "Q8_0",
     "HuggingFaceTB/SmolLM2-135M-Instruct": "Q8_0",
@@ -19,9 +21,19 @@ QUANTIZATIONS = {
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A SmolLM2 on the hub, which is converted once."""
+    """An embedded model on the hub, which is converted once."""
 
     repository: str
+
+    @property
+    def is_smollm(self) -> bool:
+        return self.repository != GRANITE
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        parts = ["model"] if self.is_smollm else ["model-00001-of-00002", "model-00002-of-00002"]
+        described = ("config.json", "tokenizer.json", "tokenizer_config.json")
+        return (*described, *(f"{part}.safetensors" for part in parts))
 
     @property
     def quantization(self) -> str:
@@ -40,6 +52,8 @@ class HubFile:
 
 
 def locate(name: str) -> Checkpoint | HubFile | Path:
+    if name.lower() == "granite":
+        return Checkpoint(GRANITE)
     for repository in QUANTIZATIONS:
         if name.lower() in (repository.lower(), repository.lower().partition("/")[2]):
             return Checkpoint(repository)

@@ -6,7 +6,7 @@ from typing import Any
 
 from smolagents import CodeAgent, Model
 
-from codemode_harness.modes.interpreting import bindings
+from codemode_harness.calling.interpreting import bindings
 from codemode_harness.modes.smolagents.conversation import Conversation
 from codemode_harness.modes.smolagents.declarations import FINAL_ANSWER, DeclaredTool
 from codemode_harness.modes.smolagents.executor import FinalAnswer, SandboxExecutor

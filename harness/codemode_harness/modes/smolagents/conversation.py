@@ -13,10 +13,10 @@ from smolagents.models import (
 )
 
 from codemode_harness import prompts
+from codemode_harness.calling.native import bound, call_tool, reply_message, result_message
 from codemode_harness.episode.meter import EpisodeEnded, Meter, characters
 from codemode_harness.episode.mode import Trace
 from codemode_harness.gate.gate import Gate
-from codemode_harness.modes.native import bound, call_tool, reply_message, result_message
 from codemode_harness.modes.smolagents.bridge import Bridge
 from codemode_harness.modes.turn import agent_reply
 from codemode_harness.records import Message, ToolDefinition

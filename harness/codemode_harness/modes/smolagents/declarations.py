@@ -5,7 +5,7 @@ from typing import Any
 
 import smolagents
 
-from codemode_harness.modes.native import as_json
+from codemode_harness.calling.native import as_json
 from codemode_harness.schema import definition, parameter_order
 from codemode_tasks.tool import Schema, Tool
 

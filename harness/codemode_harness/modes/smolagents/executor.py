@@ -7,7 +7,7 @@ from smolagents.local_python_executor import CodeOutput, InterpreterError, Pytho
 from smolagents.utils import MAX_LENGTH_TRUNCATE_CONTENT
 
 from codemode_harness import prompts
-from codemode_harness.modes.interpreting import Interpreter
+from codemode_harness.calling.interpreting import Interpreter
 from codemode_harness.modes.smolagents.conversation import Conversation
 from codemode_harness.modes.smolagents.declarations import FINAL_ANSWER
 from codemode_sandbox import BlockResult, CallError, Session, StopBlock

@@ -8,9 +8,9 @@ from typing import Any
 from smolagents import AgentError, FinalAnswerTool, Model, ToolCallingAgent
 from smolagents.models import get_tool_json_schema
 
+from codemode_harness.calling.native import read_arguments
 from codemode_harness.episode.mode import ModeInputs
 from codemode_harness.gate.calls import Malformed
-from codemode_harness.modes.native import read_arguments
 from codemode_harness.modes.smolagents.conversation import Conversation
 from codemode_harness.modes.smolagents.declarations import FINAL_ANSWER, DeclaredTool
 from codemode_harness.modes.smolagents.mode import AgentMode

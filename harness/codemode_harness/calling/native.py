@@ -3,7 +3,7 @@
 import asyncio
 import json
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from codemode_harness import prompts
@@ -32,6 +32,11 @@ def _finite(text: str) -> float:
 
 def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def as_call(name: str, arguments: Mapping[str, Any]) -> ToolCall:
+    """For a call that comes from a client, and not in a model's reply."""
+    return ToolCall(id="call", name=name, arguments=json.dumps(dict(arguments)))
 
 
 def read_result(result: Message) -> Any:

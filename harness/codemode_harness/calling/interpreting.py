@@ -9,15 +9,15 @@ from importlib import import_module
 from typing import Any
 
 from codemode_harness import prompts
+from codemode_harness.calling.misreadings import Misreadings
+from codemode_harness.calling.native import bound, error_message, read_text_argument, result_message
 from codemode_harness.errors import RunError
 from codemode_harness.gate.calls import Malformed, objected
 from codemode_harness.gate.gate import Gate
-from codemode_harness.log.format import BlockRecord
-from codemode_harness.modes.misreadings import Misreadings
-from codemode_harness.modes.native import bound, result_message
-from codemode_harness.records import Message, ToolCall
+from codemode_harness.records import BlockRecord, Message, ToolCall
 from codemode_harness.schema import parameter_order
 from codemode_sandbox import Binding, BlockResult, CallError, JsonText, Session, StopBlock
+from codemode_tasks.fences import python_blocks
 from codemode_tasks.tool import Tool
 
 _UNDEFINED = re.compile(r"NameError: name '(\w+)' is not defined")
@@ -25,6 +25,10 @@ _OFTEN_FORGOTTEN = (
     *("collections", "datetime", "decimal", "functools", "itertools"),
     *("json", "math", "operator", "statistics", "typing"),
 )
+
+
+def fenced_blocks(text: str) -> list[str]:
+    return [block.code for block in python_blocks(text)]
 
 
 def bindings(gate: Gate, objection: Callable[[str], str | None] = lambda name: None) -> dict[str, Binding]:
@@ -74,6 +78,7 @@ class Preloaded:
         for block in () if self._is_ready else self.prelude:
             if (loaded := await self.session.run(block)).status != "ok":
                 raise RunError(f"The sandbox couldn't be set up for the model's code: {loaded.error}")
+        self._is_ready = False  # A run that is cancelled or raises takes the worker with it.
         result = await self.session.run(code)
         self._is_ready = not result.variables_lost
         return result
@@ -85,6 +90,15 @@ class Interpreter:
     session: Session
     blocks: list[BlockRecord]
     misreadings: Misreadings | None = None
+
+    async def answer(self, call: ToolCall) -> Message:
+        """Run the code of a `run_python` call."""
+        code = read_text_argument(call, "code")
+        if isinstance(code, Malformed):
+            self.blocks.append(BlockRecord(reply=self.gate.reply, status="error", seconds=0))
+            return error_message(call, code.problem)
+        fenced = fenced_blocks(code) if code.lstrip().startswith("```") else []
+        return await self.run(fenced or [code], call)
 
     async def run(self, codes: Sequence[str], call: ToolCall | None) -> Message:
         """Run the blocks in order, up to the first that fails, and say what happened in one message."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from codemode_harness import prompts
 from codemode_harness.gate.catalog import FIND_TOOLS
-from codemode_harness.log.format import Search
+from codemode_harness.records import Search
 from codemode_harness.schema.alternatives import parameters_of
 from codemode_tasks.tool import Tool
 

@@ -1,0 +1,72 @@
+"""An HTTP server on loopback, which takes a request only with a token that is still valid."""
+
+import asyncio
+import logging
+import secrets
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+
+import uvicorn
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from codemode_harness.errors import UsageError
+
+HOST = "127.0.0.1"
+
+
+@dataclass
+class Token:
+    text: str = field(default_factory=secrets.token_urlsafe, repr=False)
+    is_expired: bool = False
+
+    def admits(self, scope: Scope) -> bool:
+        """It may come as a bearer token or, since some clients take only an address, end the path."""
+        bearer = Headers(scope=scope).get("authorization", "").partition(" ")[2]
+        given = (bearer, scope["path"].rstrip("/").rpartition("/")[2])
+        matches = [secrets.compare_digest(one.encode(errors="replace"), self.text.encode()) for one in given]
+        return any(matches) and not self.is_expired
+
+
+def refusal(status: int, message: str) -> Response:
+    """In OpenAI's form, whose `error.message` MCP's clients show too."""
+    return JSONResponse({"error": {"message": message, "type": "invalid_request_error"}}, status)
+
+
+class _Embedded(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # Ctrl-C is the command's.
+
+
+@asynccontextmanager
+async def listening(app: ASGIApp, token: Token, port: int = 0) -> AsyncIterator[str]:
+    """Gives the server's origin. The token expires when this is left."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        answer = app if token.admits(scope) else refusal(401, "The token is missing, wrong or expired.")
+        await answer(scope, receive, send)
+
+    try:
+        bound = socket.create_server((HOST, port), backlog=1024)
+    except OSError as error:
+        raise UsageError(f"Can't listen on port {port}: {error.strerror}. Choose another.") from None
+    # Accepted sockets inherit it. Without it, each reply's body waits 40 ms behind its headers.
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # A client that hangs up is no news, and an access log would hold the token.
+    logging.getLogger("uvicorn").setLevel(logging.CRITICAL)
+    config = uvicorn.Config(
+        guarded, log_config=None, access_log=False, lifespan="off", ws="none", proxy_headers=False,
+        timeout_keep_alive=3600, timeout_graceful_shutdown=1,
+    )  # fmt: skip
+    server = _Embedded(config)
+    serving = asyncio.create_task(server.serve([bound]))
+    try:
+        yield f"http://{HOST}:{bound.getsockname()[1]}"
+    finally:
+        token.is_expired = server.should_exit = True
+        await asyncio.wait([serving])
+        bound.close()

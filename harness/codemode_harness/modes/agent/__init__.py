@@ -1,0 +1,1 @@
+"""`--agent NAME=COMMAND`: another program as an arm, with its model and its tools from us."""

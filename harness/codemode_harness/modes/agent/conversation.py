@@ -1,0 +1,118 @@
+"""An outside agent's requests: sent through the meter one at a time, and written to the trace."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+from codemode_harness.calling.native import bound
+from codemode_harness.episode.meter import EpisodeEnded, Meter
+from codemode_harness.episode.mode import Trace
+from codemode_harness.gate.gate import Gate
+from codemode_harness.listeners.chat_wire import Asked
+from codemode_harness.models.protocol import Reply
+from codemode_harness.modes.agent.ending import Ending
+from codemode_harness.modes.turn import agent_reply
+from codemode_harness.records import Message
+
+
+class Conversation:
+    def __init__(
+        self, meter: Meter, gate: Gate, trace: Trace, ending: Ending, context: Sequence[str], *, cuts: bool
+    ) -> None:
+        """`context` is what every mode's system prompt opens with. `cuts`: results reach the agent whole."""
+        self._meter, self._gate, self._trace, self._ending = meter, gate, trace, ending
+        self._context, self._cuts = context, cuts
+        self._turn = asyncio.Lock()
+        self._replies: dict[str, Message] = {}
+        self._logged: list[Message] = []
+        """The latest request and its reply."""
+        self._retries_before = 0
+        self.outputs: list[Message] = []
+        """What `run_python` has returned since the latest request."""
+        self.first_refusal: str | None = None
+
+    @property
+    def is_held_up(self) -> bool:
+        return self._meter.retries > self._retries_before
+
+    def refused(self, reason: str) -> None:
+        self._trace.uncarried += 1
+        self.first_refusal = self.first_refusal or reason
+
+    async def reply_to(self, asked: Asked, *, is_resent: bool) -> Reply:
+        async with self._turn, self._ending.on_errors():
+            messages = self._with_context([self._as_sent(message) for message in asked.messages])
+            if not is_resent:
+                self._log(messages)
+            self._retries_before, requests = self._meter.retries, self._meter.requests
+            count = len(requests)
+            try:
+                reply = await agent_reply(self._meter, messages, asked.tools, asked.stop)
+            finally:
+                marks = {"retold": True, "resent": is_resent}
+                requests[count:] = [request.model_copy(update=marks) for request in requests[count:]]
+            self._trace.transcript.append(reply.message)
+            if reply.fault:
+                raise EpisodeEnded(reply.fault, reply.detail)
+            self._replies[_gist(reply.message)] = reply.message
+            self._logged = [*messages, reply.message]
+            if is_resent:
+                self._gate.reply += 1  # It stands in for a reply that made no call, so a retry stays one.
+            else:
+                self._gate.next_reply()
+            return reply
+
+    def _as_sent(self, message: Message) -> Message:
+        if message.role == "assistant":
+            # Our own copy has the thinking and the signatures that its provider wants back.
+            return self._replies.get(_gist(message), message)
+        if message.role == "tool" and self._cuts:
+            text, cut = bound(message.content, self._gate.rules.limits.result_bytes)
+            return message.model_copy(update={"content": text, "cut_bytes": cut})
+        return message
+
+    def _with_context(self, messages: list[Message]) -> list[Message]:
+        """Only what the agent hasn't said itself is added."""
+        said = "\n".join(message.content for message in messages if message.role == "system")
+        if not (missing := [text for text in self._context if text not in said]):
+            return messages
+        own = [messages.pop(0).content] if messages[0].role == "system" else []
+        return [Message(role="system", cause="instructions", content="\n\n".join(missing + own)), *messages]
+
+    def _log(self, messages: list[Message]) -> None:
+        """A transcript has one reply for each request, so all else that is new counts as a result."""
+        if not self._logged:
+            examples = {"reply": "example", "result": "example"}
+            self._trace.transcript[:] = [
+                one.model_copy(update={"cause": examples.get(one.cause, one.cause)}) for one in messages
+            ]
+            return
+        pairs = zip(messages, self._logged, strict=False)
+        known = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        self._trace.transcript += map(self._as_result, messages[known:])
+        self.outputs.clear()
+
+    def _as_result(self, message: Message) -> Message:
+        """A framework may wrap an output, in JSON for instance, so it is known by how it ends."""
+        changes: dict[str, Any] = {"cause": "result"}
+        for output in self.outputs:
+            end = output.content[-80:]
+            forms = (end, json.dumps(end)[1:-1], json.dumps(end, ensure_ascii=False)[1:-1])
+            if any(form in message.content for form in forms):
+                changes |= {"is_error": output.is_error, "cut_bytes": output.cut_bytes}
+        return message.model_copy(update=changes)
+
+
+def _gist(reply: Message) -> str:
+    """The same for a reply and for a framework's copy of it, which may space its JSON otherwise."""
+    calls = [(call.id, call.name, _parsed(call.arguments)) for call in reply.calls]
+    return json.dumps([reply.content.strip(), calls], sort_keys=True)
+
+
+def _parsed(arguments: str) -> Any:
+    try:
+        return json.loads(arguments or "{}")
+    except (ValueError, RecursionError):
+        return arguments

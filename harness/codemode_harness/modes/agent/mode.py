@@ -1,0 +1,65 @@
+"""One episode of an outside agent: two listeners, its process, and nothing of them left afterwards."""
+
+from contextlib import AsyncExitStack, nullcontext
+
+from codemode_harness import prompts
+from codemode_harness.calling.code_api import CodeApi
+from codemode_harness.calling.instructions import server_instructions
+from codemode_harness.episode.meter import EpisodeEnded, Meter
+from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.gate.gate import Gate
+from codemode_harness.listeners.chat import chat_server
+from codemode_harness.listeners.loopback import Token
+from codemode_harness.listeners.mcp import Answerer, Offer, listed, over_http
+from codemode_harness.modes.agent.conversation import Conversation
+from codemode_harness.modes.agent.ending import Ending
+from codemode_harness.modes.agent.program import AgentFailed, Program, environment_without
+from codemode_harness.modes.agent.tools import CodeTools, ListedTools
+from codemode_harness.records import Message
+from codemode_harness.schema import definition
+
+
+class OutsideAgent:
+    def __init__(self, inputs: ModeInputs, program: Program, *, writes_code: bool) -> None:
+        program.check()
+        self.inputs, self.program = inputs, program
+        tools = inputs.tools
+        self._api = (
+            CodeApi(tools, inputs.sandbox, inputs.async_tools, inputs.phrasing) if writes_code else None
+        )
+        if self._api:
+            offered = [(self._api.definition(), any(tool.writes for tool in tools))]
+        else:
+            offered = [(definition(tool), tool.writes) for tool in tools]
+        self._listed = [listed(one, writes=writes) for one, writes in offered]
+        self.definitions = tuple(one for one, _ in offered)
+        """As they are offered over MCP. What the model is shown is up to the agent."""
+        system = inputs.system_prompt("")
+        self.opening = (Message(role="system", cause="instructions", content=system),) if system else ()
+
+    async def converse(self, model: Meter, gate: Gate, trace: Trace) -> str:
+        question, ending = f"{trace.transcript[-1].content}\n\n{prompts.FORM_OF_ANSWER}\n", Ending()
+        conversation = Conversation(model, gate, trace, ending, self.inputs.context, cuts=self._api is None)
+        async with AsyncExitStack() as stack:
+            tools: Answerer = ListedTools(gate, ending)
+            if self._api:
+                interpreter = await stack.enter_async_context(self._api.open(gate, trace.blocks))
+                tools = CodeTools(interpreter, ending, conversation.outputs)
+            offer = Offer(
+                self._listed, lambda: nullcontext(tools), "\n\n".join(server_instructions(self.inputs.tools))
+            )
+            for_tools, for_the_model = Token(), Token()
+            mcp = await stack.enter_async_context(over_http(offer, for_tools))
+            environment = environment_without(gate.redactor, self.inputs.model_keys) | {
+                "OPENAI_BASE_URL": await stack.enter_async_context(chat_server(conversation, for_the_model)),
+                "OPENAI_API_KEY": for_the_model.text,
+                "HARNESS_MCP_URL": f"{mcp}/{for_tools.text}",
+            }
+            try:
+                return await ending.race(self.program.run(question, environment))
+            except AgentFailed as failure:
+                if conversation.first_refusal:
+                    # It may have failed only because of what we can't do.
+                    detail = f"The meter can't carry the agent's request: {conversation.first_refusal}."
+                    raise EpisodeEnded("outage", detail, "unmeasured") from None
+                raise EpisodeEnded("bad_reply", gate.redactor.hide(str(failure)), "agent_failed") from None

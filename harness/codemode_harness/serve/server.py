@@ -1,0 +1,87 @@
+"""Start a suite's tools, its gate and its sandbox, and make an offer of them to MCP clients."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from codemode_harness import prompts
+from codemode_harness.calling.code_api import CodeApi
+from codemode_harness.calling.discovery import FINDER, ToolIndex
+from codemode_harness.calling.instructions import server_instructions
+from codemode_harness.calling.long_session import Reviver
+from codemode_harness.gate.gate import Rules
+from codemode_harness.listeners.mcp import MOST_SESSIONS, Offer, listed
+from codemode_harness.records import ToolDefinition
+from codemode_harness.run.open_files import allow_open_files
+from codemode_harness.run.preparation import check_runnable, prepare
+from codemode_harness.run.settings import Settings
+from codemode_harness.serve.client import Shared
+from codemode_harness.serve.decisions import FORMAT, DecisionLog
+from codemode_harness.words import counted
+from codemode_tasks.checks import Checks
+from codemode_tasks.toolsets.lasting import make_lasting
+
+MOST_STUBS = 40
+LONGEST_SURE_DESCRIPTION = 2048
+"""Claude Code cuts a tool's description here, without a word."""
+_FIND_TOOLS = ToolDefinition(name=FINDER.name, description=prompts.FIND_STUBS, parameters=FINDER.parameters)
+
+
+@dataclass(frozen=True)
+class Served:
+    name: str
+    offer: Offer
+    notes: Sequence[str]
+    """For whoever starts the server."""
+
+
+@asynccontextmanager
+async def open_server(settings: Settings, log_path: Path | None) -> AsyncIterator[Served]:
+    # With no tasks, no plan, hook or check is run: a `reset` would wipe what real users are working on.
+    suite = replace(settings.load_suite(need_tasks=False), tasks=(), checks=Checks())
+    make_lasting(suite.toolset)
+    settings = settings.model_copy(update={"modes": ("code",)})
+    async with prepare(settings, suite, lambda *_: False, needs_templates=False) as prepared:
+        check_runnable(prepared, settings)
+        rules = prepared.rules
+        tools = rules.catalog.tools
+        api = CodeApi(tools, prepared.sandbox, settings.async_tools)
+        definition = api.definition(suite.facts)
+        needs_search = len(tools) > MOST_STUBS or len(definition.description) > LONGEST_SURE_DESCRIPTION
+        if needs_search:
+            definition = api.definition(
+                prompts.STUBS_BY_SEARCH, suite.facts, with_stubs=len(tools) <= MOST_STUBS
+            )
+        offered = [listed(definition, writes=any(tool.writes for tool in tools))]
+        offered += [listed(_FIND_TOOLS, writes=False)] * needs_search
+        allow_open_files(MOST_SESSIONS // 4, 0)  # A session needs a quarter of an episode's.
+        with DecisionLog(log_path) as log:
+            async with prepared.sandbox as sandbox:
+                log.write(
+                    "start",
+                    format=FORMAT,
+                    suite=suite.name,
+                    suite_sha256=suite.digest,
+                    sandbox=sandbox.name,
+                    allowed=list(rules.catalog.allowed),
+                    writes=rules.writes.model_dump(),
+                )
+                index = ToolIndex(tools) if needs_search else None
+                shared = Shared(api, rules, suite.toolset, log, Reviver(sandbox), index)
+                instructions = "\n\n".join(server_instructions(tools))
+                offer = Offer(offered, shared.client, instructions, rules.writes.policy == "ask")
+                about = f"{counted(len(tools), 'tool')} in the {sandbox.name} sandbox. The log is {log.path}."
+                yield Served(suite.name, offer, [about, *_about_writes(rules), *prepared.warnings])
+
+
+def _about_writes(rules: Rules) -> list[str]:
+    if not (writing := [tool.name for tool in rules.catalog.tools if tool.writes]):
+        return []
+    effect = {
+        "deny": "They are refused.",
+        "dry-run": "They are only pretended, as a dry run. Pass --writes allow or ask to let them run.",
+        "ask": "Each is put to the client's user, or refused if the client can't ask.",
+        "allow": "They really run.",
+    }[rules.writes.policy]
+    return [f"These tools write: {', '.join(writing)}. {effect}"]

@@ -1,0 +1,52 @@
+"""Functions as tools, in the caller's own process."""
+
+import asyncio
+import json
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from concurrent.futures import Future
+from typing import Any
+
+import anyio
+
+from codemode_tasks.errors import SuiteError, ToolError
+from codemode_tasks.toolsets.frameworks import Found
+from codemode_tasks.toolsets.function_calls import READER, call, encoded, is_of_another_thread
+from codemode_tasks.toolsets.limits import shortened
+
+
+class InProcessTools:
+    """A plain function runs in a thread, so that a call can be given up. An async one runs in this loop."""
+
+    def __init__(self, functions: Iterable[Callable[..., Any]]) -> None:
+        self._found: dict[str, Found] = {}
+        for function in functions:
+            if not (callable(function) and hasattr(function, "__name__")):
+                raise SuiteError(f"{function!r} is no named function. Wrap it in a typed `def`.")
+            typed = READER(function)
+            if typed.tool.name in self._found:
+                raise SuiteError(f"Two functions are named {typed.tool.name!r}. Rename one of them.")
+            self._found[typed.tool.name] = Found(typed.tool, function, typed.bind, function)
+        self.tools = tuple(found.tool for found in self._found.values())
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        loop, begun = asyncio.get_running_loop(), list[Future[Any]]()
+
+        def wait_for(work: Coroutine[Any, Any, Any]) -> Any:
+            begun.append(asyncio.run_coroutine_threadsafe(work, loop))
+            return begun[-1].result()
+
+        def run() -> bytes:
+            return encoded(call(self._found, name, dict(arguments), wait_for))
+
+        try:
+            return json.loads(await anyio.to_thread.run_sync(run, abandon_on_cancel=True))
+        except ToolError as error:
+            if is_of_another_thread(error):
+                raise SuiteError(
+                    f"{name} runs in a thread, and uses a SQLite connection of another. "
+                    "Open a connection in each call, or pass check_same_thread=False."
+                ) from None
+            raise type(error)(shortened(str(error))) from None
+        finally:
+            for work in begun:
+                work.cancel()

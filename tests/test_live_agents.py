@@ -1,0 +1,88 @@
+"""The agents of examples/agents, on their real frameworks. Each also counts for itself, and must agree."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from codemode_harness.log.reading import read_run
+from environments import install, shell
+from harness.models.support import TINY
+from scripted_server import ScriptedServer, openai_reply
+
+pytestmark = pytest.mark.live
+
+EXAMPLES = Path(__file__).parents[1] / "examples/agents"
+TOOLS = 'def amounts() -> list[int]:\n    """List the amounts."""\n    return [4, 7, 9]\n'
+CALLS = {
+    "amounts": {},
+    "run_python": {"code": "print(sum(amounts()))"},
+    "run_code": {"code": "found = await amounts()\nprint(sum(found))"},
+    "code_mode": {"js": "return await tools.amounts({});"},
+}
+
+
+@pytest.fixture(scope="module")
+def commands(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("agents")
+    python = install(folder / "environment", "-r", EXAMPLES / "requirements.txt") / "python"
+    shutil.copytree(EXAMPLES / "ai_sdk", folder / "ai_sdk", ignore=shutil.ignore_patterns("node_modules"))
+    shell("npm", "install", "--engine-strict", cwd=folder / "ai_sdk")
+    return {
+        "sdk": f"{python} {EXAMPLES}/openai_agents.py",
+        "pydantic": f"{python} {EXAMPLES}/pydantic_code.py",
+        "vercel": f"node {folder}/ai_sdk/agent.mjs",
+    }
+
+
+@pytest.fixture
+def episode(harness, commands):
+    """Runs one mode on one task, and checks our counts against the framework's."""
+
+    def episode(mode, *flags):
+        Path("tools.py").write_text(TOOLS)
+        task = {"question": "What is the total of the amounts?", "answer": 20}
+        Path("suite.yaml").write_text(json.dumps({"tools": {"python": "tools.py"}, "tasks": [task]}))
+        name = mode.removesuffix("-code")
+        agent = f"{name}=sh -c {shlex.quote(commands[name] + ' 2>errors')}"
+        status, out, errors = harness(
+            "compare", "suite.yaml", "--agent", agent, "--modes", mode, "-o", "run", "--json", *flags
+        )
+        assert status == 0, errors + Path("errors").read_text()
+        arm = json.loads(out)["modes"][mode]
+        ours = [str(round(arm[key])) for key in ("round_trips", "input_tokens", "output_tokens")]
+        assert Path("errors").read_text().splitlines()[-1].split() == ["counted", *ours]
+        return read_run(Path("run")).episodes[0]
+
+    return episode
+
+
+def adding_up(body):
+    offered = {tool["function"]["name"] for tool in body.get("tools", ())} & CALLS.keys()
+    last, tokens = body["messages"][-1], (len(json.dumps(body)) // 4, len(body["messages"]))
+    if not offered:
+        return openai_reply("OK")
+    if last["role"] != "tool":
+        (name,) = offered
+        return openai_reply(None, [(name, CALLS[name])], tokens=tokens)
+    has_data = "20" in last["content"] or "[4,7,9]" in "".join(last["content"].split())
+    return openai_reply("ANSWER: 20" if has_data else f"ANSWER: {last['content']}", tokens=tokens)
+
+
+@pytest.mark.parametrize(
+    ("mode", "tool"),
+    [("sdk", "amounts"), ("sdk-code", "run_python"), ("pydantic", "run_code"), ("vercel", "code_mode")],
+)
+def test_an_example_agent_solves_a_task_through_the_meter_and_the_gate(episode, mode, tool):
+    with ScriptedServer(adding_up) as server:
+        done = episode(mode, "-m", "openai/scripted", "--base-url", server.base_url("openai"))
+    assert done.outcome == "correct", done.transcript[-2:]
+    assert [call.name for message in done.transcript for call in message.calls] == [tool]
+    assert [(call.tool, call.decision) for call in done.calls] == [("amounts", "ok")]
+
+
+def test_an_example_agent_runs_on_an_embedded_model(episode):
+    done = episode("sdk", "-m", TINY, "--max-output-tokens", 400)
+    assert done.outcome != "error" and done.requests[0].usage.output_tokens
