@@ -24,6 +24,7 @@ PATHS = {
 AGENTS = {
     **{name: f"with_harness.py {words}" for name, words in PATHS.items()},
     "bare loop": "by_hand.py plain",
+    "bare loop, MCP": "by_hand.py mcp",
     "openai SDK": "by_hand.py sdk",
     "smolagents": "with_smolagents.py",
     "pydantic-ai": "with_pydantic_ai.py",
@@ -60,7 +61,10 @@ ROWS = {
         "Episodes a second, with 200 ms replies and 32 at once (ideal: 40)",
         episodes_a_second,
         AGENTS,
-        tuple(Target(ours, "at least", 0.95, ("bare loop",)) for ours in PATHS),
+        tuple(
+            Target(ours, "at least", 0.95, ("bare loop, MCP" if "MCP" in ours else "bare loop",))
+            for ours in PATHS
+        ),
     ),
     "overlap": Row(
         "Thirty calls of 200 ms in one reply or block, ms",

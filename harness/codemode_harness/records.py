@@ -1,5 +1,6 @@
 """The records that pass between a model, a mode and the log."""
 
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -42,6 +43,10 @@ class ToolDefinition(Record):
     name: str
     description: str
     parameters: dict[str, Any]
+
+    @cached_property
+    def characters(self) -> int:
+        return len(self.model_dump_json())
 
 
 class ToolCall(Record):

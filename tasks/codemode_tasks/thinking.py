@@ -19,6 +19,7 @@ _TAG = re.compile(
     "|".join(rf"(?<!`){re.escape(tag)}|{re.escape(tag)}(?!`)" for tag in (*_CLOSING, *_CLOSING.values())),
     re.IGNORECASE | re.ASCII,
 )
+_OPENER = re.compile(r"<|◁|\[/?think", re.IGNORECASE)  # Far quicker to rule out than the tags.
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ def split_thinking(reply: str) -> Split:
     """A tag that is never closed runs to the end. One that is never opened runs from the start, since
     some chat templates write the opening tag themselves.
     """
+    if not _OPENER.search(reply):
+        return Split(reply)
     said, thinking, start, is_unfinished = "", "", 0, False
     searched, present = 0, {tag.lower() for tag in _TAG.findall(reply)}
     while tag := _next_tag(reply, start, searched):

@@ -1,4 +1,7 @@
-"""A loop with no framework: no validation, scoring or log. It posts with `http.client`, or OpenAI's SDK."""
+"""A loop with no framework: no validation, scoring or log. It posts with `http.client`, or OpenAI's SDK.
+
+With `mcp`, it calls its tools on shop_server.py through the official client.
+"""
 
 import http.client
 import inspect
@@ -6,6 +9,8 @@ import json
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import get_args
 from urllib.parse import urlsplit
 
@@ -50,6 +55,25 @@ def sdk_poster():
     return lambda **body: create(**body).choices[0].message.to_dict()
 
 
+def call_here(name, arguments):
+    return json.dumps(FUNCTIONS[name](**arguments))
+
+
+@contextmanager
+def mcp_caller():
+    from anyio.from_thread import start_blocking_portal
+    from mcp import Client, StdioServerParameters, stdio_client
+
+    server = StdioServerParameters(
+        command=sys.executable, args=[str(Path(__file__).with_name("shop_server.py"))]
+    )
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(Client(stdio_client(server))) as client,
+    ):
+        yield lambda name, arguments: portal.call(client.call_tool, name, arguments).content[0].text
+
+
 post = sdk_poster() if sys.argv[4] == "sdk" else post_plainly
 
 
@@ -61,10 +85,13 @@ def episode(case):
     while (reply := post(model="scripted", messages=messages, tools=DEFINITIONS)).get("tool_calls"):
         messages.append(reply)
         for call in reply["tool_calls"]:
-            result = FUNCTIONS[call["function"]["name"]](**json.loads(call["function"]["arguments"]))
-            messages.append({"role": "tool", "tool_call_id": call["id"], "content": json.dumps(result)})
+            result = call_tool(call["function"]["name"], json.loads(call["function"]["arguments"]))
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
     return reply["content"]
 
 
-with ThreadPoolExecutor(AT_ONCE) as threads:
+with (
+    mcp_caller() if sys.argv[4] == "mcp" else nullcontext(call_here) as call_tool,
+    ThreadPoolExecutor(AT_ONCE) as threads,
+):
     shop.hand_in(list(threads.map(episode, range(EPISODES))))

@@ -49,7 +49,7 @@ class Budget:
 
 def characters(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> dict[str, int]:
     """A request's size by cause."""
-    sizes = Counter({"definitions": sum(len(tool.model_dump_json()) for tool in tools)})
+    sizes = Counter({"definitions": sum(tool.characters for tool in tools)})
     for message in messages:
         calls = sum(len(call.name) + len(call.arguments) for call in message.calls)
         sizes[_CAUSES.get(message.cause, message.cause)] += (

@@ -4,17 +4,23 @@ import json
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 from codemode_harness.records import Message, ToolCall
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_Record = TypeVar("_Record", Message, ToolCall)
 
 
 def with_unique_ids(calls: Iterable[ToolCall], history: Iterable[Message]) -> tuple[ToolCall, ...]:
     """Only a missing or repeated id is replaced, since some servers read meaning from their own."""
-    taken = {call.id for message in history for call in message.calls}
+    return _unique(calls, {call.id for message in history for call in message.calls})
+
+
+def _unique(calls: Iterable[ToolCall], taken: set[str]) -> tuple[ToolCall, ...]:
+    """Their ids are added to `taken`."""
     fresh = map(portable_id, count(len(taken) + 1))
     unique = []
     for call in calls:
@@ -22,7 +28,7 @@ def with_unique_ids(calls: Iterable[ToolCall], history: Iterable[Message]) -> tu
         while call_id in taken or not call_id:
             call_id = next(fresh)
         taken.add(call_id)
-        unique.append(call.model_copy(update={"id": call_id}))
+        unique.append(_with(call, id=call_id))
     return tuple(unique)
 
 
@@ -34,16 +40,17 @@ def portable_id(number: int, prefix: str = "call") -> str:
 def replayable(messages: Sequence[Message]) -> list[Message]:
     """The messages with unique call ids, legal tool names, and arguments that are JSON objects."""
     replay: list[Message] = []
+    taken: set[str] = set()
     unanswered: defaultdict[str | None, deque[str]] = defaultdict(deque)
     for message in messages:
         changes: dict[str, Any] = {"content": encodable(message.content)}
         if message.calls:
-            changes["calls"] = with_unique_ids(map(_valid_call, message.calls), replay)
+            changes["calls"] = _unique(map(_valid_call, message.calls), taken)
             for old, new in zip(message.calls, changes["calls"], strict=True):
                 unanswered[old.id].append(new.id)
         elif unanswered[message.call_id]:
             changes["call_id"] = unanswered[message.call_id].popleft()
-        replay.append(message.model_copy(update=changes))
+        replay.append(_with(message, **changes))
     return replay
 
 
@@ -54,9 +61,16 @@ def encodable(text: str) -> str:
 
 def _valid_call(call: ToolCall) -> ToolCall:
     name = _NOT_IN_A_NAME.sub("_", call.name)[:64] or "_"
-    return call.model_copy(update={"name": name, "arguments": _json_object(encodable(call.arguments))})
+    return _with(call, name=name, arguments=_json_object(encodable(call.arguments)))
 
 
+def _with(record: _Record, **fields: Any) -> _Record:
+    """Every request goes over the whole history, of which little needs mending or a copy."""
+    is_same = fields.items() <= vars(record).items()
+    return record if is_same else record.model_copy(update=fields)
+
+
+@lru_cache(maxsize=256)
 def _json_object(arguments: str) -> str:
     if arguments.strip() in ("", "null"):
         return "{}"

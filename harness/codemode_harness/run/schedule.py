@@ -1,8 +1,10 @@
 """Run the episodes, see to those that were spoiled, and stop when going on is of no use."""
 
 import asyncio
+import gc
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -61,9 +63,10 @@ class Schedule:
     async def run(self) -> bool:
         """Return whether the run stopped early."""
         self._share_tools = self.prepared.jobs > 1 and shares_tools(self.prepared.suite)
-        async with asyncio.TaskGroup() as group:
-            for _ in range(self.prepared.jobs):
-                group.create_task(self._work())
+        with _short_collections():
+            async with asyncio.TaskGroup() as group:
+                for _ in range(self.prepared.jobs):
+                    group.create_task(self._work())
         self._share_tools = False
         # Last, so that an outage has had time to pass, and one at a time, so that a crash has one suspect.
         for _ in range(MOST_TRIES - 1):
@@ -154,3 +157,16 @@ class Schedule:
             lane.queue.appendleft(job)
         else:
             self.order.move(job, lane)
+
+
+@contextmanager
+def _short_collections() -> Iterator[None]:
+    """A collection that goes over every loaded library would hold up all episodes for some 150 ms."""
+    is_ours = not gc.get_freeze_count()
+    if is_ours:
+        gc.freeze()
+    try:
+        yield
+    finally:
+        if is_ours:
+            gc.unfreeze()

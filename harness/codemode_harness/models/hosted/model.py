@@ -136,7 +136,7 @@ class Hosted:
         else:
             # The library's own inlining loses the description that stands beside a `$ref`.
             schema = inline_refs(tool.parameters) if self._inlines else tool.parameters
-        return tool.model_copy(update={"parameters": schema})
+        return ToolDefinition(name=tool.name, description=tool.description, parameters=schema)
 
     async def _attempt_with_thinking(
         self, messages: Sequence[Message], tools: Sequence[ToolDefinition], settings: dict[str, Any]
