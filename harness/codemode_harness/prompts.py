@@ -139,6 +139,7 @@ TOLD_TURNS = {
 TOLD_CALL = "[You call the tool {name} with {arguments}]"
 EXAMPLES_END = "The examples end here. The labels in square brackets are no part of a reply."
 SERVER_INSTRUCTIONS = "About the tools of {source}:\n{text}"
+REJECTED_BY_THE_AGENT = "The agent answered this call itself, and didn't pass it on."
 CALIBRATION_QUESTION = "Reply with the one word OK."
 SCRIPT_STUCK = "The plan can't go on: {cause}."
 

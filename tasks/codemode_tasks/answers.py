@@ -55,7 +55,8 @@ def result_as_answer(result: Any) -> Key:
     if result is None or (isinstance(result, str) and not result.strip()):
         raise SuiteError(f"its result is {result!r}. End it with the answer's expression.")
     if isinstance(result, dict):
-        result = result.items()
+        answer, columns = result_as_answer(result.items())
+        return answer, ("key", "value") if columns else ()
     if isinstance(result, _COLLECTIONS):
         items = sorted(result, key=repr) if isinstance(result, set) else result
         result = [list(item) if isinstance(item, tuple) else item for item in items]

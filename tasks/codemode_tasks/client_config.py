@@ -8,7 +8,6 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +17,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from codemode_tasks.data.user_file import read_text
 from codemode_tasks.errors import SuiteError, at, suggestion
-from codemode_tasks.redaction import Redactor, shown_url, shown_word
+from codemode_tasks.redaction import SOUNDS_SECRET, Redactor, keys_in_command, shown_url, shown_word
 from codemode_tasks.validation import validate
 
 MAX_BYTES = 50_000_000
-_SOUNDS_SECRET = re.compile(r"key|token|secret|pass|auth|credential|header|(?<![a-z])pat(?![a-z])", re.I)
 _SLOT = re.compile(r"\$\{([^${}]+)\}")
 
 
@@ -74,10 +72,13 @@ def is_client_config(path: Path) -> bool:
 def read_servers(path: Path, picked: Sequence[str] | None = None) -> list[Server]:
     """Only the servers that are picked need their variables."""
     section = _section(_parsed(path), path)
-    entries = section.get("mcpServers") or section.get("servers")
+    entries = section.get("mcpServers") or section.get("servers") or {}
+    if isinstance(entries, dict):
+        entries = entries | _of_this_project(section)
     if not isinstance(entries, dict) or not entries:
         raise SuiteError(
             f"{path} has no MCP servers. They belong under `mcpServers`, or `servers` in VS Code."
+            + " Those of a project are read only in that project's folder." * ("projects" in section)
         )
     for name in picked or ():
         if name not in entries:
@@ -117,6 +118,15 @@ def _section(config: Any, path: Path) -> Mapping[str, Any]:
     return config
 
 
+def _of_this_project(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Claude Code keeps a project's own servers in the user's file, under that project's folder."""
+    folder = str(Path.cwd())
+    try:
+        return {name: {"cwd": folder} | one for name, one in config["projects"][folder]["mcpServers"].items()}
+    except (KeyError, TypeError, AttributeError):
+        return {}
+
+
 def _workspace(path: Path) -> Path:
     folder = path.absolute().parent
     return folder.parent if folder.name in (".vscode", ".cursor") else folder
@@ -148,7 +158,7 @@ def _server(name: str, entry: _Entry, variables: "_Variables") -> Server:
         cwd=cwd,
         env=env,
         headers={key: fill(value) for key, value in entry.headers.items()},
-        secrets=[*variables.secrets, *_keys_among(words)],
+        secrets=[*variables.secrets, *keys_in_command(words)],
     )
 
 
@@ -171,18 +181,6 @@ def _program(command: str, cwd: Path, env: Mapping[str, str]) -> list[str]:
 def _env_file(path: Path) -> dict[str, str]:
     values = dotenv_values(stream=io.StringIO(read_text(path, MAX_BYTES)), interpolate=False)
     return {key: value for key, value in values.items() if value is not None}
-
-
-def _keys_among(words: Sequence[str]) -> list[str]:
-    """The values of arguments such as `--api-key VALUE`, `--token=VALUE` and `-e PASSWORD=VALUE`."""
-    keys = []
-    for before, word in pairwise(words):
-        name, _, value = word.partition("=")
-        if value and _SOUNDS_SECRET.search(name):
-            keys.append(value)
-        elif before.startswith("-") and "=" not in before and _SOUNDS_SECRET.search(before):
-            keys += [word, word.partition(":")[2].strip()]
-    return keys
 
 
 class _Variables:
@@ -224,6 +222,6 @@ class _Variables:
             raise SuiteError(
                 f"{slot[0]} isn't set. Run `export {name}=...`, or leave the server out with `servers`."
             )
-        if is_secret or _SOUNDS_SECRET.search(name):
+        if is_secret or SOUNDS_SECRET.search(name):
             self.secrets.append(value)
         return value

@@ -3,7 +3,8 @@
 import json
 import re
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any, Self
 from urllib.parse import quote, unquote, unquote_plus
 
@@ -15,6 +16,9 @@ SHORTEST_SECRET = 6
 _SHORTEST_KEY = 4
 """Keys are looked for only in error messages, where a false match costs less."""
 _KEY_NAME = re.compile(r"(api.?key|secret|password|authorization|(access|auth).?token)$", re.IGNORECASE)
+SOUNDS_SECRET = re.compile(r"key|token|secret|pass|auth|credential|header|(?<![a-z])pat(?![a-z])", re.I)
+"""For hiding, where a false match costs little."""
+_SURE_NAME = re.compile(r"(api.?key|secret|password|token)$", re.IGNORECASE)
 _KEY_IN_A_PATH = re.compile(r".{16}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{10}")
 """A step of sixteen characters or more, or one with a run of ten mixed letters and digits."""
 _URL_IN_A_WORD = re.compile(r"\w{1,20}://[^\s\"]+")
@@ -129,8 +133,26 @@ def shown_word(word: str) -> str:
     return _URL_IN_A_WORD.sub(lambda found: shown_url(found[0]), word)
 
 
-def keys_in_word(word: str) -> list[str]:
-    return [key for url in _URL_IN_A_WORD.findall(word) for key in keys_in_url(url)]
+def keys_in_command(words: Sequence[str], names: re.Pattern[str] = SOUNDS_SECRET) -> list[str]:
+    """Those in its URLs, and the values in `--api-key VALUE`, `--token=VALUE` and `-e PASSWORD=VALUE`."""
+    keys = [key for word in words for url in _URL_IN_A_WORD.findall(word) for key in keys_in_url(url)]
+    for before, word in pairwise(words):
+        name, _, value = word.partition("=")
+        if value and names.search(name):
+            keys.append(value)
+        elif before.startswith("-") and "=" not in before and names.search(before):
+            keys += [word, word.partition(":")[2].strip()]
+    return keys
+
+
+def holds_a_key(words: Sequence[str]) -> bool:
+    return any(keys_in_command(words, _SURE_NAME))
+
+
+def shown_command(words: Sequence[str]) -> list[str]:
+    shown = list(map(shown_word, words))
+    # With its URLs masked, what is left to find are the values of arguments.
+    return list(map(Redactor.of_keys(set(keys_in_command(shown)) - {HIDDEN}).hide, shown))
 
 
 def _split(url: str) -> tuple[str, ...]:

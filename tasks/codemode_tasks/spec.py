@@ -18,7 +18,7 @@ from pydantic import (
 
 from codemode_tasks.data.files import TableFile
 from codemode_tasks.errors import suggestion
-from codemode_tasks.redaction import shown_word
+from codemode_tasks.redaction import shown_command
 from codemode_tasks.tool import WritePolicy
 
 
@@ -224,7 +224,7 @@ def hook_name(hook: str | HookSpec) -> str:
     """The name under which the suite's toolset has the hook."""
     if isinstance(hook, str):
         return hook
-    return f"`{hook.python or shlex.join(map(shown_word, hook.command or ()))}`"
+    return f"`{hook.python or shlex.join(shown_command(hook.command or ()))}`"
 
 
 class FileSpec(Spec):

@@ -103,3 +103,13 @@ def test_a_fault_is_named_and_the_file_is_not_quoted(config, picked, words):
     with pytest.raises(SuiteError, match=words) as caught:
         read_servers(saved(config), picked)
     assert "sesame" not in str(caught.value)
+
+
+def test_claude_codes_servers_of_this_project_join_the_users_own(tmp_path):
+    projects = {
+        str(folder): {"mcpServers": {name: {"command": "serve"}}}
+        for name, folder in {"here": tmp_path, "elsewhere": tmp_path / "other"}.items()
+    }
+    config = {"mcpServers": {"own": {"command": "serve"}}, "projects": projects}
+    own, here = read_servers(saved(json.dumps(config), "home/.claude.json"))
+    assert (own.name, here.name, here.cwd) == ("own", "here", tmp_path)

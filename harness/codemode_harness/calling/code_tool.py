@@ -37,8 +37,11 @@ class CodeTool:
         async_tools: bool = False,
     ) -> None:
         for key, texts in {"allow": allow, "writes": writes, "secrets": secrets}.items():
-            if texts is None or isinstance(texts, str) or not all(texts):
+            is_a_list = isinstance(texts, Collection) and not isinstance(texts, str)
+            if not (is_a_list and all(text and isinstance(text, str) for text in texts)):
                 raise UsageError(f"`{key}` takes a list of texts, of which none is empty.")
+        if not isinstance(functions, Iterable):
+            raise UsageError("Give the functions in a list, even if there is only one.")
         if approve and not writes:
             raise UsageError("`approve` is asked only about writes. Name those functions in `writes`.")
         require_known("`sandbox`", filter(None, [sandbox]), SANDBOX_NAMES, "sandbox")

@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import typer
 
@@ -15,16 +15,16 @@ from codemode_harness.entry.progress import ProgressDisplay
 from codemode_harness.gate.writes import Approver
 from codemode_harness.report.terminal import console, print_labelled
 
+Result = TypeVar("Result")
+
 
 def drive(work: Callable[[ProgressDisplay, Approver | None], Awaitable[Path]]) -> Path:
     """Do the work, which returns its folder. SIGTERM stops it as Ctrl-C does."""
     with watched() as progress:
-        return asyncio.run(
-            _until_terminated(work(progress, progress.approve if sys.stdin.isatty() else None))
-        )
+        return asyncio.run(until_terminated(work(progress, progress.approve if sys.stdin.isatty() else None)))
 
 
-async def _until_terminated(work: Awaitable[Path]) -> Path:
+async def until_terminated(work: Awaitable[Result]) -> Result:
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task
     before = signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel))

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from codemode_harness.cli.finish import until_terminated
 from codemode_harness.cli.options import takes_settings
 from codemode_harness.errors import UsageError
 from codemode_harness.listeners.loopback import Token
@@ -38,7 +39,11 @@ def serve(settings: Settings, port: Port = None, log: Log = None) -> None:
     """
     if "suite" not in settings.model_fields_set:
         raise UsageError("Name the suite whose tools to serve, as in `harness serve suite.yaml`.")
-    asyncio.run(_over_stdio(settings, log) if port is None else _over_http(settings, log, port, _token()))
+    serving = _over_stdio(settings, log) if port is None else _over_http(settings, log, port, _token())
+    try:
+        asyncio.run(until_terminated(serving))
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
 
 
 async def _over_stdio(settings: Settings, log: Path | None) -> None:

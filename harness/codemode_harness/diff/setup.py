@@ -16,6 +16,8 @@ def differences(before: Header, after: Header, matches: Sequence[Match]) -> list
     found = [*_changed(_facts(before), _facts(after))]
     if before.suite.sha256 != after.suite.sha256:
         found.append("the suite's hash: its file, tasks, data or tool files changed")
+    if before.agents_sha256 != after.agents_sha256:
+        found.append("an agent's command or scripts changed")
     for was, now in matches:
         found += _changed(
             *({"the model's": arm.model.model_dump(exclude={"name", "notes"})} for arm in (was, now))

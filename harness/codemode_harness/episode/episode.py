@@ -121,6 +121,7 @@ async def run_episode(
         requests=tuple(meter.requests),
         retries=meter.retries,
         uncarried=trace.uncarried,
+        ignored_tools=trace.ignored_tools,
         tool_restarts=restarts,
         calls=tuple(gate.calls),
         blocks=tuple(trace.blocks),

@@ -46,6 +46,7 @@ class Trace:
     blocks: list[BlockRecord] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)
     uncarried: int = 0
+    ignored_tools: bool = False
 
 
 class Mode(Protocol):

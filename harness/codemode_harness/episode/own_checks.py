@@ -1,6 +1,6 @@
 """Put an episode to its task's own check. The verdict goes in the record, where the judge reads it."""
 
-from codemode_harness.episode.judging import final_reply
+from codemode_harness.episode.judging import final_reply, judge_answer
 from codemode_harness.gate.gate import Gate
 from codemode_harness.log.format import Episode
 from codemode_tasks.checks import CheckFailed, Checks
@@ -27,5 +27,7 @@ async def checked(episode: Episode, task: Task, checks: Checks, gate: Gate) -> E
     try:
         return episode.model_copy(update={"passed_check": await checks.passes(task.check, shown)})
     except CheckFailed as failure:
+        if judge_answer(episode.model_copy(update={"passed_check": True}), task).outcome != "correct":
+            return episode  # It is wrong whatever the check would have said.
         detail = gate.redactor.clean(f"The check {task.check} failed on {task.id}. {failure}.")
         return episode.model_copy(update={"outcome": "outage", "reason": "check_failed", "detail": detail})

@@ -69,7 +69,8 @@ class WriteGuard:
     async def _approved(self, tool: Tool, arguments: Mapping[str, Any]) -> bool | None:
         with self._clock.paused():
             answer = self._approve is not None and self._approve(tool.name, arguments)
-            return await answer if inspect.isawaitable(answer) else answer
+            said = await answer if inspect.isawaitable(answer) else answer
+        return None if said is None else said is True  # The text "no" would count as true.
 
 
 def _canonical(tool: Tool, arguments: Mapping[str, Any]) -> str:

@@ -6,12 +6,16 @@ client that knows a later version is told so, and falls back.
 
 import asyncio
 import logging
+import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from threading import Thread
 from typing import Any, Protocol
 from uuid import uuid4
 
+import anyio
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.runner import serve_loop
@@ -82,9 +86,27 @@ def _server(offer: Offer) -> Server[Answerer]:
     )
 
 
+class _Stdin(anyio.AsyncFile[str]):
+    """The SDK's own can't be cancelled, so Ctrl-C would wait for the client's next line."""
+
+    async def readline(self) -> str:
+        line = Future[str]()
+        line.set_running_or_notify_cancel()
+
+        def read() -> None:
+            try:
+                line.set_result(self.wrapped.readline())
+            except OSError:
+                line.set_result("")
+
+        Thread(target=read, daemon=True).start()
+        return await asyncio.wrap_future(line)
+
+
 async def over_stdio(offer: Offer) -> None:
     """Returns when the client leaves."""
-    async with offer.open() as answerer, stdio_server() as streams:
+    stdin = _Stdin(os.fdopen(os.dup(0), encoding="utf-8", errors="replace"))
+    async with offer.open() as answerer, stdio_server(stdin) as streams:
         await serve_loop(_server(offer), *streams, lifespan_state=answerer)
 
 

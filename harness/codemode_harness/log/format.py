@@ -127,6 +127,8 @@ class Header(_Logged):
     lab: LabRecord | None = None
     prompts_sha256: str | None = None
     """Covers the tasks, the tools' definitions and the prompts in every phrasing."""
+    agents_sha256: tuple[str, ...] = ()
+    """Of each outside agent's command and scripts."""
     preflight: tuple[Usage, ...] = ()
     preflight_cost: float = 0
     preflight_retries: int = 0
@@ -199,6 +201,8 @@ class Episode(_Logged):
     retries: int = 0
     uncarried: int = 0
     """An outside agent's requests that the meter refused, since it can't pass on all that they ask for."""
+    ignored_tools: bool = False
+    """An outside agent never connected to the tools that it was offered."""
     tool_restarts: int = 0
     """How often the tools' process was replaced, which loses what it held in memory."""
     calls: tuple[Call, ...] = ()

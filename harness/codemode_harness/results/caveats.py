@@ -120,6 +120,11 @@ def _of_an_arm(label: str, arm: ArmSummary, run: Run, compares_modes: bool) -> I
         ),
         (sum(one.uncarried for one in own), "request", "asked for what the meter can't carry, and failed"),
         (
+            sum(one.ignored_tools for one in own),
+            "episode",
+            "never connected to HARNESS_MCP_URL, so the agent had none of this mode's tools",
+        ),
+        (
             invented,
             "reply",
             "went on to invent the code's output, as the server didn't stop there. That part wasn't run, "

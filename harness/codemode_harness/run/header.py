@@ -27,7 +27,7 @@ from codemode_harness.run.credentials import shown_settings
 from codemode_harness.run.preflight import Findings
 from codemode_harness.run.preparation import Prepared
 from codemode_harness.run.settings import Settings
-from codemode_tasks.redaction import shown_url, shown_word
+from codemode_tasks.redaction import shown_command, shown_url
 
 PACKAGE = "codemode-harness"
 _PACKAGES = (
@@ -82,6 +82,7 @@ def build_header(
         forgiving=rules.aliases is not None,
         examples_as_text=servers[0][0].examples_as_text,
         **prepared.for_header,
+        agents_sha256=prepared.agents,
         prompts_sha256=prompts_digest(prepared),
         warnings=tuple(dict.fromkeys((*prepared.warnings, *findings.doubts))),
     )
@@ -155,7 +156,7 @@ def _hide_keys(part: object) -> None:
     if part.get("url"):
         part["url"] = shown_url(part["url"])
     if part.get("command"):
-        part["command"] = [*map(shown_word, part["command"])]
+        part["command"] = shown_command(part["command"])
 
 
 def _versions() -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Whether a suite's episodes may run at the same time."""
+"""Whether a suite's episodes may run at the same time, and what one can see of another."""
 
 from collections.abc import Iterator
 
@@ -26,6 +26,10 @@ def why_serial(suite: Suite, rules: Rules) -> str | None:
     writing = [entry.source_name for entry in rules.catalog.allowed.values() if entry.tool.writes]
     if any(tool.name in (*spec.hooks, *writing) for tool in _remote_tools(suite)):
         return "a server at an address holds state, and `isolated` can't copy it"
+    if any(isinstance(hook, HookSpec) for hook in spec.hooks) and _writes_on_a_server(suite, rules):
+        return (
+            "a hook runs apart from the server that writes, so the state lies outside what `isolated` copies"
+        )
     return None
 
 
@@ -39,6 +43,21 @@ def overlap_warnings(suite: Suite, rules: Rules, serial: str | None) -> Iterator
         and any(tool.writes for tool in rules.catalog.tools)
     ):
         yield "Episodes overlap on the same tools, so one may read what another writes."
+
+
+def lasting_writes(suite: Suite, rules: Rules) -> Iterator[str]:
+    writes = rules.writes.policy in ("allow", "ask") and any(tool.writes for tool in rules.catalog.tools)
+    if writes and suite.toolset.outside_state and not suite.spec.reset:
+        yield (
+            "Writes really run and there is no `reset` hook, so an episode may find what another arm wrote. "
+            "If answers depend on that, add one."
+        )
+
+
+def _writes_on_a_server(suite: Suite, rules: Rules) -> bool:
+    if not any(source.python for source in suite.spec.sources):
+        return True
+    return any(tool.writes and tool.origin and tool.origin.kind == "mcp" for tool in rules.catalog.tools)
 
 
 def shares_tools(suite: Suite) -> bool:

@@ -24,7 +24,7 @@ from codemode_harness.records import ModeTraits
 from codemode_harness.results.stats import FEWEST_TEMPLATES
 from codemode_harness.run.credentials import suite_redactor
 from codemode_harness.run.labels import label_warnings
-from codemode_harness.run.overlap import overlap_warnings, why_serial
+from codemode_harness.run.overlap import lasting_writes, overlap_warnings, why_serial
 from codemode_harness.run.plan_keys import with_plan_keys
 from codemode_harness.run.settings import Settings
 from codemode_harness.schema.portable import adaptations
@@ -109,6 +109,7 @@ async def prepare(
         too_few = _if_few_templates(settings, suite) if needs_templates else ()
         warnings = [*suite.notes, *too_few, *_warnings(settings, catalog, kinds)]
         warnings += label_warnings(suite.spec, rules, is_chosen=settings.allow is not None)
+        warnings += lasting_writes(suite, rules) if suite.tasks else ()
         serial = why_serial(suite, rules)
         if settings.jobs > 1:
             warnings += overlap_warnings(suite, rules, serial)

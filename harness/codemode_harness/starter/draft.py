@@ -17,6 +17,7 @@ from codemode_harness.starter.tool_choices import ToolChoices
 from codemode_tasks.data.database import Database
 from codemode_tasks.data.files import TableFile
 from codemode_tasks.errors import SuiteError
+from codemode_tasks.redaction import holds_a_key
 from codemode_tasks.sources import build_toolset
 from codemode_tasks.spec import SuiteSpec
 from codemode_tasks.tool import Tool
@@ -29,6 +30,9 @@ _SAMPLE = Path(__file__).parent / "sample"
 _ON_TABLES = "These were made from the columns. Replace them with what your users ask."
 _ON_OWN_TOOLS = "These were made from the columns. Keep those that your tools can answer, and add your own."
 _PLACEHOLDER = "This one only shows that the suite runs. Replace it with real questions and their answers."
+_HOLDS_A_KEY = (
+    "The suite holds a key that you typed. Move it to `env` or `headers`, as ${NAME}, before you share it."
+)
 
 
 @dataclass(frozen=True)
@@ -49,10 +53,12 @@ def draft_suite(given: Given, folder: Path) -> Draft:
         return _draft("sample", data_keys(samples, given.settings, _SAMPLE), _SAMPLE, copies)
     data = data_keys([file for file in given.files if not source_kind(file)], given.settings, folder)
     name = given.files[0].stem.lstrip(".") if len(given.files) == 1 else folder.resolve().name
-    return _draft(name or "suite", data | tools, folder, {})
+    return _draft(name or "suite", data | tools, folder, {}, [*" ".join(given.mcp).split(), given.url or ""])
 
 
-def _draft(name: str, keys: dict[str, Any], folder: Path, copies: dict[str, str]) -> Draft:
+def _draft(
+    name: str, keys: dict[str, Any], folder: Path, copies: dict[str, str], typed: Sequence[str] = ()
+) -> Draft:
     tasks = _tasks_from_data(keys, folder)
     tools = asyncio.run(_list_tools(keys["tools"], folder)) if "tools" in keys else None
     advice, chosen = _ON_TABLES, ToolChoices(tools or ())
@@ -65,7 +71,8 @@ def _draft(name: str, keys: dict[str, Any], folder: Path, copies: dict[str, str]
     parts += [f"# {advice}\n", _dump({"tasks": tasks})]
     schema = json.dumps(SuiteSpec.model_json_schema(), indent=2) + "\n"
     files = {SUITE: "".join(parts), SCHEMA: schema} | copies
-    return Draft(files, len(tasks), advice, tools is None, list(chosen.notes()))
+    notes = [*chosen.notes(), *[_HOLDS_A_KEY] * holds_a_key(typed)]
+    return Draft(files, len(tasks), advice, tools is None, notes)
 
 
 def _tasks_from_data(keys: dict[str, Any], folder: Path) -> list[Entry]:

@@ -31,7 +31,14 @@ _REMARK = re.compile(
     r"|no other)\b\S* "
     r"|done\W*$|total\b|(?:\S+ ){4,}\S+[.!]$)"
 )
-_MORE = re.compile(r"(?i)\b(?:also|as well|too|others|more|etc|among|plus|some|such as|include[sd]?|e\.g)\b")
+_MORE = re.compile(
+    r"(?i)\b(?:also|as well|too|others|more|etc|among|plus|some|such as|include[sd]?|e\.g"
+    r"|(?:first|showing|only) (\d+) of (?!\1\b)\d+)\b"
+)
+_ROW = re.compile(
+    r"(?im)^(?!\W*(?:grand |row )?(?:total|sum|count|rows?|note|source|answer)\b)"
+    r"[^\n:,|]{1,40}[:,|] *\W?\d[\d.,]*%? *$"
+)
 _EMPTY = re.compile(
     r"(?i)\W*(?:(?:there (?:are|were|is)|i found) )?"
     r"(?:none|nobody|no one|nothing|(?:an? )?empty(?: list)?|no (?:matching )?(?P<noun>\w+))\b"
@@ -83,7 +90,7 @@ def literal(text: str) -> Any:
         return None
     try:
         # Numbers stay as they were written, so that a code such as 1.10 isn't changed.
-        value = json.loads(bare, parse_float=str, parse_int=str)
+        value = json.loads(bare, parse_float=str, parse_int=str, object_pairs_hook=_object)
     except (ValueError, RecursionError):
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -92,6 +99,11 @@ def literal(text: str) -> Any:
             return None
     inner = next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else None
     return inner if isinstance(inner, list) else value
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Any:
+    """A key that comes twice is a further row, which a dict would lose."""
+    return dict(pairs) if len(dict(pairs)) == len(pairs) else list(map(list, pairs))
 
 
 def bodies(text: str, question: str) -> Iterator[str]:
@@ -121,6 +133,8 @@ def stands_alone(before: str, after: str, question: str) -> bool:
     if stance.words_of(remarks) and not re.match(r"[ .`*]*\n|\. |[A-Z]| ?\([a-z]", remarks):
         return False
     told = before[-CONTEXT:]
+    if _ROW.search(told.strip().rpartition("\n")[2]) or _ROW.search(remarks):
+        return False
     if stance.gives_up(told, question) and not stance.tells_of_recovery(told):
         return False
     doubts = stance.offers_another(lead_in, question) or stance.takes_back(remarks, question)
@@ -135,7 +149,7 @@ def _only_repeats(words: str, question: str) -> bool:
 
 def _adds(text: str, question: str) -> bool:
     said = [one for one in sentences(text) if not re.match(r"(?i)\W*(?:let me|if you|feel|no other)", one)]
-    return any(found.casefold() not in question.casefold() for found in _MORE.findall(" ".join(said)))
+    return any(found[0].casefold() not in question.casefold() for found in _MORE.finditer(" ".join(said)))
 
 
 def _qualifies(lead_in: str, question: str) -> bool:

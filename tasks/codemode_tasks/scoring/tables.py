@@ -42,15 +42,22 @@ def states_table(text: str, expected: Sequence[Sequence[Any]], task: Task) -> bo
     # The names are those of the first of several alternatives, which may differ in width.
     columns = task.columns if len(task.columns) == len(expected[0]) else ()
     for rows in (*structured_rows(text, task.question), *_plain_rows(text, task.question)):
-        has_header = bool(rows.cells) and _names(rows.cells[0]) == _names(columns) and any(columns)
-        cells = rows.cells[1:] if has_header and len(rows.cells) > len(expected) else rows.cells
+        cells, names = rows.cells, rows.names
+        if len(cells) > len(expected) and _is_header(cells[0], columns):
+            names, *cells = cells
         if len(cells) != len(expected) or {len(row) for row in cells} != {len(expected[0])}:
             continue
-        for places in _column_orders(Rows(cells, rows.names), expected, columns):
+        for places in _column_orders(Rows(cells, names), expected, columns):
             given = [[row[place] for place in places] for row in cells]
             if pair_up(in_order(given), in_order(expected), same, ordered=task.ordered):
                 return True
     return False
+
+
+def _is_header(row: Sequence[Any], columns: Sequence[str]) -> bool:
+    """The question gives a column with no name its number."""
+    asked = [name or f"column {place}" for place, name in enumerate(columns, start=1)]
+    return sorted(_names(row)) == sorted(_names(asked))
 
 
 def only_column(text: str, question: str) -> list[Any] | None:
@@ -63,7 +70,10 @@ def structured_rows(text: str, question: str) -> Iterator[Rows]:
     """The readings of a Markdown table, or of JSON, that the words around it leave standing."""
     if table := markdown_table(text):
         if lists.stands_alone(table.before, table.after, question):
-            yield Rows([list(row) for row in table.rows], table.header)
+            rows = [list(row) for row in table.rows]
+            # A number that the question doesn't name is no heading, so the top line is a row too.
+            is_row = any(_NUMERIC.fullmatch(cell) and cell not in question for cell in table.header)
+            yield Rows([list(table.header), *rows]) if is_row else Rows(rows, table.header)
         return
     opening = re.search(r"(?m)[\[{]|^\(", text)
     if opening is None:
@@ -85,6 +95,8 @@ def _rows_of(value: Any) -> Iterator[Rows]:
     elif isinstance(value, list | tuple | set) and (rows := list(value)):
         if all(isinstance(row, dict) and row.keys() == rows[0].keys() for row in rows):
             yield Rows([[row[name] for name in rows[0]] for row in rows], list(rows[0]))
+            if len(rows) == 1:
+                yield from _rows_of(rows[0])
         elif all(isinstance(row, list | tuple) for row in rows):
             yield Rows([list(row) for row in rows])
         else:

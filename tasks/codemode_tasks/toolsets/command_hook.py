@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from codemode_tasks.errors import ToolError
-from codemode_tasks.redaction import Redactor, keys_in_word
+from codemode_tasks.redaction import Redactor, keys_in_command
 from codemode_tasks.tool import EpisodeTools, NothingToStart, hook_tool
 from codemode_tasks.toolsets.limits import check_result_size
 from codemode_tasks.toolsets.processes import last_lines
@@ -29,7 +29,7 @@ class CommandHook(NothingToStart):
         program, *arguments = command
         self._command = [sys.executable if program in ("python", "python3") else program, *arguments]
         self._cwd, self._prints_json = cwd, prints_json
-        self._secrets = Redactor.of_keys(key for word in command for key in keys_in_word(word))
+        self._secrets = Redactor.of_keys(keys_in_command(command))
 
     def session(self, seed: str) -> AbstractAsyncContextManager[EpisodeTools]:
         return nullcontext(self)

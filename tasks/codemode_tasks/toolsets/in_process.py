@@ -29,11 +29,12 @@ class InProcessTools:
         self.tools = tuple(found.tool for found in self._found.values())
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
-        loop, begun = asyncio.get_running_loop(), list[Future[Any]]()
+        loop, ended = asyncio.get_running_loop(), Future[None]()
 
         def wait_for(work: Coroutine[Any, Any, Any]) -> Any:
-            begun.append(asyncio.run_coroutine_threadsafe(work, loop))
-            return begun[-1].result()
+            begun = asyncio.run_coroutine_threadsafe(work, loop)
+            ended.add_done_callback(lambda _: begun.cancel())
+            return begun.result()
 
         def run() -> bytes:
             return encoded(call(self._found, name, dict(arguments), wait_for))
@@ -48,5 +49,4 @@ class InProcessTools:
                 ) from None
             raise type(error)(shortened(str(error))) from None
         finally:
-            for work in begun:
-                work.cancel()
+            ended.set_result(None)

@@ -17,7 +17,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from codemode_tasks.errors import ResultLost, SuiteError, ToolError, choices
 from codemode_tasks.loopback import direct_mounts
-from codemode_tasks.redaction import Redactor, keys_in_url, keys_in_word, shown_url, shown_word
+from codemode_tasks.redaction import Redactor, keys_in_command, keys_in_url, shown_command, shown_url
 from codemode_tasks.tool import Origin, Tool
 from codemode_tasks.toolsets.addresses import check_address
 from codemode_tasks.toolsets.limits import (
@@ -60,8 +60,8 @@ class McpToolset(RestartingToolset):
             check_address(url, headers, "The MCP server")
             address, keys = shown_url(url), keys_in_url(url)
         else:
-            address = f"`{shlex.join(map(shown_word, self._command))}`"
-            keys = [key for word in self._command for key in keys_in_word(word)]
+            address = f"`{shlex.join(shown_command(self._command))}`"
+            keys = keys_in_command(self._command)
         self._secrets = Redactor.of_keys([*env.values(), *headers.values(), *keys, *secrets])
         self._label = f"The MCP server {called or address}"
 

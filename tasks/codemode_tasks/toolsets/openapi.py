@@ -2,16 +2,15 @@
 
 import json
 import logging
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 import httpx2
-import yaml
 from fastmcp.server.providers.openapi import OpenAPIProvider
 
-from codemode_tasks.data.user_file import read_text
 from codemode_tasks.errors import ResultLost, SuiteError, ToolError, choices
 from codemode_tasks.loopback import direct_mounts
 from codemode_tasks.redaction import Redactor, keys_in_url, shown_url
@@ -19,10 +18,9 @@ from codemode_tasks.tool import Origin, Tool
 from codemode_tasks.toolsets.addresses import check_address
 from codemode_tasks.toolsets.limits import START_SECONDS, check_result_size, check_tool_count, shortened
 from codemode_tasks.toolsets.mcp_values import result_schema, schema_fault
+from codemode_tasks.toolsets.openapi_spec import read_spec
 from codemode_tasks.toolsets.processes import last_lines
 from codemode_tasks.toolsets.restarting import Connection, Disconnected, RestartingToolset
-
-MAX_SPEC_BYTES = 20_000_000
 
 
 class OpenApiToolset(RestartingToolset):
@@ -31,7 +29,8 @@ class OpenApiToolset(RestartingToolset):
     ) -> None:
         check_address(url, headers, "The API")
         self._path, self._url, self._name, self._headers = path, url, name, dict(headers)
-        self._spec, self.overlaps = _read_spec(path), overlaps
+        self._query = httpx2.URL(url).params
+        self._spec, self.overlaps = read_spec(path, headers=headers, query=self._query), overlaps
         self._secrets = Redactor.of_keys([*headers.values(), *keys_in_url(url)])
 
     @asynccontextmanager
@@ -39,8 +38,8 @@ class OpenApiToolset(RestartingToolset):
         # The library logs tracebacks to the terminal. Each failure is reported here.
         logging.getLogger("fastmcp").setLevel(logging.CRITICAL)
         async with httpx2.AsyncClient(
-            base_url=self._url,
-            headers=self._headers,
+            base_url=self._url.partition("?")[0],
+            event_hooks={"request": [self._sign]},
             mounts=direct_mounts(self._url),
             timeout=httpx2.Timeout(START_SECONDS, read=None),  # The gate limits a call.
             limits=httpx2.Limits(max_connections=None),
@@ -55,12 +54,18 @@ class OpenApiToolset(RestartingToolset):
                 ) from None
             yield api
 
-    def _operations(self, http: httpx2.AsyncClient) -> dict[str, tuple[str, Any]]:
-        """By name: the method, and the library's tool."""
-        found: list[tuple[str, Any]] = []
+    async def _sign(self, request: httpx2.Request) -> None:
+        """Last of all, so that no argument replaces what the suite gives."""
+        request.headers.update(self._headers)
+        if self._query:
+            request.url = request.url.copy_merge_params(self._query)
+
+    def _operations(self, http: httpx2.AsyncClient) -> dict[str, tuple[Any, Any]]:
+        """By name: the route, and the library's tool."""
+        found: list[tuple[Any, Any]] = []
         try:
             OpenAPIProvider(
-                self._spec, http, mcp_component_fn=lambda route, tool: found.append((route.method, tool))
+                self._spec, http, mcp_component_fn=lambda route, tool: found.append((route, tool))
             )
         except Exception as error:
             raise SuiteError(
@@ -71,22 +76,28 @@ class OpenApiToolset(RestartingToolset):
                 f"{self._path.name} has no operations under `paths`. Check that it is the right file."
             )
         check_tool_count(len(found), self._path.name)
-        return {tool.name: (method.upper(), tool) for method, tool in found}
+        return {tool.name: (route, tool) for route, tool in found}
 
 
 class _Api:
     ended = False
 
     def __init__(
-        self, http: httpx2.AsyncClient, operations: dict[str, tuple[str, Any]], source: str, secrets: Redactor
+        self, http: httpx2.AsyncClient, operations: dict[str, tuple[Any, Any]], source: str, secrets: Redactor
     ) -> None:
         self._http, self._operations, self._secrets = http, operations, secrets
-        self.tools = tuple(_describe(tool, method, source) for method, tool in operations.values())
+        self.tools = tuple(
+            _describe(tool, route.method.upper(), source) for route, tool in operations.values()
+        )
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Any:
         if name not in self._operations:
             raise ToolError(f"There is no tool {name!r}. {choices(name, self._operations)}")
-        tool = self._operations[name][1]
+        route, tool = self._operations[name]
+        for step in re.findall(r"\{(.+?)\}", route.path):
+            # The request would go to the collection above. A name that the body shares has this ending.
+            if arguments.get(f"{step}__path", arguments.get(step)) in ("", []):
+                raise ToolError(f"`{step}` can't be empty.")
         try:
             result = await tool.run(arguments)
         except Exception as error:
@@ -110,21 +121,6 @@ class _Api:
 
     def kill(self) -> None:
         """The API's process isn't ours."""
-
-
-def _read_spec(path: Path) -> dict[str, Any]:
-    text = read_text(path, MAX_SPEC_BYTES)
-    try:
-        parsed = json.loads(text) if text.lstrip().startswith("{") else yaml.safe_load(text)
-        # YAML's dates, and statuses written as numbers, become the texts that JSON would hold.
-        spec = json.loads(json.dumps(parsed, default=str))
-    except (ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
-        raise SuiteError(
-            f"{path.name} can't be read: {' '.join(str(error).split())[:300]}. Mend it."
-        ) from None
-    if not isinstance(spec, dict) or not str(spec.get("openapi")).startswith("3"):
-        raise SuiteError(f"{path.name} isn't an OpenAPI 3 spec. If it is Swagger 2, convert it first.")
-    return spec
 
 
 def _describe(tool: Any, method: str, source: str) -> Tool:

@@ -5,14 +5,15 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 _KEPT_BYTES = 65_536
 
 
-def guarded(command: Sequence[str]) -> list[str]:
+def guarded(command: Sequence[str], reach: Literal["group", "all"] = "group") -> list[str]:
     """The command under `guard.py`. Start it with a `Lifeline` and in a new session, away from Ctrl-C."""
     guard = Path(__file__).with_name("guard.py")
-    return [sys.executable, "-I", "-S", str(guard), str(os.getpid()), *command]
+    return [sys.executable, "-I", "-S", str(guard), str(os.getpid()), reach, *command]
 
 
 class Lifeline:

@@ -87,7 +87,7 @@ def test_each_block_has_the_budgets_anew():
 @pytest.mark.parametrize("is_async", [False, True])
 def test_a_write_is_put_to_the_approver(is_async):
     def approve(tool, arguments):
-        answer = (tool, arguments) == ("add_note", {"text": "yes"})
+        answer = (tool, arguments) == ("add_note", {"text": "yes"}) or "no"
         return asyncio.sleep(0, answer) if is_async else answer
 
     said = outputs("add_note('no')", "add_note('yes')", allow=NAMES, writes=["add_note"], approve=approve)
@@ -139,6 +139,9 @@ def test_a_connection_of_another_thread_is_the_programs_fault_and_not_the_models
     [
         ({"allow": ["rat"]}, "unknown tool 'rat'"),
         ({"allow": "rate"}, "takes a list"),
+        ({"allow": [print]}, "takes a list"),
+        ({"allow": [], "writes": iter(["add_note"])}, "takes a list"),
+        ({"allow": [], "functions": print}, "in a list"),
         ({"allow": None}, "takes a list"),
         ({"allow": [], "writes": ["add"]}, "unknown tool 'add'"),
         ({"allow": [], "approve": print}, "Name those functions in `writes`"),

@@ -209,3 +209,14 @@ def test_every_form_of_the_report_knows_each_kind(harness, every_kind):
         assert words in sheet and words in page
     assert "whatever passes checks.py:judge" in harness("show", "run", "checked")[1]
     assert harness("diff", "run", "run")[0] == 0
+
+
+def test_a_plan_runs_no_function_that_the_suite_leaves_out(run, suite):
+    with pytest.raises(SuiteError, match="add_note may write"):
+        run(suite(TOOLS, tasks=[WRITES_THEN_READS], allow=["read_notes"]))
+
+
+@pytest.mark.parametrize("reset", [None, "clear"])
+def test_writes_that_nothing_undoes_are_warned_of(run, suite, reset):
+    done = run(suite(TOOLS, **WRITING | {"reset": reset}), [say("ANSWER: 3")])
+    assert any("no `reset` hook" in text for text in done.summary.warnings) == (reset is None)

@@ -145,3 +145,8 @@ def test_a_run_does_not_resume_under_a_changed_check(harness, fake, checked):
     checked("return True", 2)
     status, _, errors = harness("resume", "run")
     assert status == 2 and "changed" in errors
+
+
+def test_a_wrong_answer_stays_wrong_although_the_check_crashes(run, checked):
+    done = run(checked("raise KeyError", task={"answer": 5}), [say("ANSWER: 9")])
+    assert outcomes(done) == ["wrong_answer"] * 2

@@ -152,7 +152,8 @@ def test_no_real_key_is_in_its_environment(run, suite, agent, monkeypatch):
 def test_a_fault_costs_one_episode_and_leaves_no_process(run, suite, agent, fault, outcome, words):
     body = f"""
 if not os.path.exists("pids"):
-    print(os.getpid(), subprocess.Popen(["sleep", "600"]).pid, file=open("pids", "w"), flush=True)
+    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    print(os.getpid(), child.pid, file=open("pids", "w"), flush=True)
     ask()
     {fault}
 main()
@@ -243,6 +244,9 @@ def test_a_run_resumes_with_the_same_agent_and_no_other(harness, fake, suite, ag
         ({"agent": "mine=python 'agent.py"}, "quotes"),
         ({"agent": "code=sh"}, "a mode 'code' already"),
         ({"agent": "mine=./absent"}, "no program './absent'"),
+        ({"agent": "mine=sh absent.sh"}, "no program 'absent.sh'"),
+        ({"agent": "mine=./suite.yaml"}, "its interpreter"),
+        ({"agent": "mine=sh --api-key sesame"}, "holds a key"),
         ({"agent": "mine=sh", "modes": "tools,code"}, "leaves out --agent mine"),
         ({"agent": "mine=sh https://me:sesame@localhost"}, "holds a key"),
         ({"agent": "mine=sh", "model": "reference"}, "can't play mine"),
@@ -251,3 +255,43 @@ def test_a_run_resumes_with_the_same_agent_and_no_other(harness, fake, suite, ag
 def test_a_bad_agent_is_refused_before_the_run(run, suite, settings, words):
     with pytest.raises(UsageError, match=words):
         run(suite(), [DONE], **settings)
+
+
+REJECTING = """
+mcp("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "a", "version": "1"})
+tools = [{"type": "function", "function": {"name": name}} for name in ("amounts", "own")]
+messages = [{"role": "user", "content": "?"}]
+while (reply := ask(messages, tools=tools)).get("tool_calls"):
+    messages += [reply, {"role": "tool", "tool_call_id": reply["tool_calls"][0]["id"], "content": "No."}]
+"""
+
+
+def test_a_call_that_the_agent_rejects_itself_counts_and_stalls_as_in_our_modes(run, suite, agent):
+    script = [call("own"), call("amount"), call("amounts", copies="x"), call("other"), DONE]
+    done = run(suite(TOOLS), script, agent=agent(REJECTING), modes="mine", max_stalls=3)
+    assert decisions(done.episode) == ["unknown_tool", "invalid_arguments", "unknown_tool"]
+    assert done.episode.ending == "stalled"
+
+
+def test_a_refusal_that_the_agent_got_over_does_not_excuse_its_crash(run, suite, agent):
+    body = "try: chat('embeddings')\nexcept OSError: ask(); raise KeyError('later')"
+    done = run(suite(TOOLS), [DONE], agent=agent(body), modes="mine")
+    assert done.episode.outcome == "bad_reply" and "later" in done.episode.detail
+    assert any("never connected to HARNESS_MCP_URL" in text for text in done.summary.warnings)
+
+
+def test_a_result_in_the_users_turn_is_cut_too(run, suite, agent):
+    body = "long = dict(role='user', content='x' * 900); print(ask([long, ask([long]), long])['content'])"
+    done = run(suite(TOOLS), [say("Look it up."), DONE], agent=agent(body), modes="mine", max_result_bytes=50)
+    question, _, result = done.model.requests[1][0]
+    assert (question.cut_bytes, result.cut_bytes) == (0, 850)
+
+
+def test_diff_says_that_an_agents_module_changed(harness, fake, suite, agent):
+    fake([DONE])
+    for folder, body in (("before", "main()"), ("after", "main('Be thorough.')")):
+        command = agent(body).replace("agent.py", "-m agent")
+        harness(
+            "compare", suite(TOOLS), "-m", "ollama/fake", "--agent", command, "--modes", "mine", "-o", folder
+        )
+    assert "an agent's command or scripts changed" in harness("diff", "before", "after")[1]

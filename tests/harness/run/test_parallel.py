@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import twin
 from codemode_tasks.errors import SuiteError
 from fakes import call, calls, code, decisions, results, say
 from twin import AS_A_SERVER
@@ -166,3 +167,13 @@ def test_a_connection_that_threads_cannot_share_is_not_blamed_on_the_model(harne
 def test_a_way_to_overlap_that_does_not_exist_is_refused(run, suite):
     with pytest.raises(SuiteError, match="true, false or isolated"):
         run(suite(parallel=8))
+
+
+def test_a_python_hook_cannot_isolate_a_server_and_a_commands_key_is_not_logged(run, suite):
+    Path("server.py").write_text(twin.tools() + twin.AS_A_SERVER)
+    Path("hooks.py").write_text("def clear():\n    pass\n")
+    server = {"mcp": {"command": ["python", "server.py", "--token", "sesame-77"]}}
+    keys = {"reads": ["look_up"], "parallel": "isolated", "reset": {"python": "hooks.py:clear"}}
+    done = run(suite(tools=server, **keys), [DONE], modes="tools", jobs=2)
+    assert any("a hook runs apart from the server" in warning for warning in done.summary.warnings)
+    assert "sesame" not in done.log.header.model_dump_json()

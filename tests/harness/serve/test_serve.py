@@ -16,6 +16,8 @@ import pytest
 import yaml
 from mcp import Client, StdioServerParameters, stdio_client, types
 
+from tasks.toolsets.running import wait_until
+
 HARNESS = str(Path(sys.executable).with_name("harness"))
 TOOLS = '''
 import os, time
@@ -259,3 +261,24 @@ def test_bad_usage_is_refused(harness, monkeypatch, arguments, token, words):
         monkeypatch.setenv("HARNESS_SERVE_TOKEN", token)
     status, _, errors = harness("serve", *arguments)
     assert status == 2 and words in errors
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_it_at_once_and_the_call_in_hand_is_logged(tmp_path, number):
+    tools = TOOLS.replace("    time.sleep(", '    open("begun", "w")\n    time.sleep(')
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
+    block = {"name": "run_python", "arguments": {"code": "rate('slow')"}}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command(tmp_path, tools=tools), env=ENVIRONMENT, text=True, **pipes) as process:
+
+        def send(method, **more):
+            print(json.dumps({"jsonrpc": "2.0", "method": method, **more}), file=process.stdin, flush=True)
+
+        send("initialize", id=1, params=hello)
+        process.stdout.readline()
+        send("notifications/initialized")
+        send("tools/call", id=2, params=block)
+        wait_until((tmp_path / "begun").exists)
+        process.send_signal(number)
+        assert process.wait(15) == 130
+    assert json.loads((tmp_path / "log.jsonl").read_text().splitlines()[-1])["tool"] == "rate"

@@ -158,3 +158,9 @@ def test_bad_usage_is_one_line_and_writes_nothing(harness, arguments, message):
     [line] = harness("init", *arguments, status=2).splitlines()
     assert message in line
     assert [path.name for path in Path().iterdir()] == ["a.csv"]
+
+
+def test_a_key_that_was_typed_into_the_suite_is_pointed_out(harness):
+    Path("server.py").write_text(SERVER)
+    assert "holds a key" in harness("init", "--mcp", "python server.py --api-key sesame-77")
+    assert "holds a key" not in harness("init", "--mcp", "python server.py --max-tokens 1000", "-o", "b")

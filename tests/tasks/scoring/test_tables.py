@@ -133,3 +133,32 @@ def test_shuffled_rows_are_right_until_a_cell_changes(rows, form):
     assert is_right("ANSWER:\n" + form(shuffled), rows)
     shuffled[0][1] += 1
     assert not is_right("ANSWER:\n" + form(shuffled), rows)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"{json.dumps(ROWS)}\nBern: 5",
+        f"{json.dumps(ROWS)}\nBern, 5",
+        f"\nBern: 5\n{json.dumps(ROWS)}",
+        f"{json.dumps(ROWS)}\n(first 2 of 40 rows)",
+        "\n" + markdown(ROWS, ["Bern", 9]),
+        '{"Oslo": 9, "São Paulo": 1234.5, "Oslo": 3}',
+    ],
+)
+def test_a_row_counts_wherever_it_stands(reply):
+    assert not is_right(f"ANSWER: {reply}")
+
+
+@pytest.mark.parametrize(
+    ("reply", "columns"),
+    [
+        (f"{json.dumps(ROWS)}\nTotal: 1237.5", ("city", "total")),
+        ("\n" + markdown(ROWS[1:], ROWS[0]), ("city", "total")),
+        (json.dumps([["column 1", "column 2"], *ROWS]), ("", "")),
+        (json.dumps([["total", "city"], *(row[::-1] for row in ROWS)]), ("city", "total")),
+        (json.dumps([dict(ROWS)]), ("key", "value")),
+    ],
+)
+def test_a_heading_or_a_total_is_no_row(reply, columns):
+    assert is_right(f"ANSWER: {reply}", columns=columns)

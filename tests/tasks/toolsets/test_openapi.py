@@ -58,12 +58,17 @@ def toolset(url, spec=SPEC):
 
 
 @pytest.fixture
-def api():
+def url():
     with ThreadingHTTPServer(("127.0.0.1", 0), Echo) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        with running(toolset(f"http://127.0.0.1:{server.server_port}/v1")) as tools:
-            yield tools
+        yield f"http://127.0.0.1:{server.server_port}/v1"
         server.shutdown()
+
+
+@pytest.fixture
+def api(url):
+    with running(toolset(url)) as tools:
+        yield tools
 
 
 def test_anything_but_get_writes(api):
@@ -80,6 +85,25 @@ def test_a_call_goes_to_the_suites_address_and_returns_the_bare_body(api):
 def test_an_argument_stays_one_part_of_the_path(api):
     assert api.call("get_order", id="a b?c")["request"] == "GET /v1/orders/a%20b%3Fc"
     assert "dot segments" in api.error("get_order", id="../admin")
+    assert "`id` can't be empty" in api.error("drop_order", id="")
+
+
+def test_what_the_suite_supplies_goes_with_each_call_and_is_not_asked_of_the_model(url):
+    supplied = "{name: authorization, in: header, required: true}, {name: key, in: query, required: true}"
+    spec = SPEC.replace("[{name: status,", f"[{supplied}, {{name: status,")
+    with running(toolset(f"{url}?key=k", spec)) as api:
+        assert list(api.tools["list_orders"].parameters["properties"]) == ["status"]
+        assert api.call("list_orders", status="paid")[0]["request"] == "GET /v1/orders?status=paid&key=k"
+        assert api.call("get_order", id="7")[0]["request"] == "GET /v1/orders/7?key=k"
+
+
+def test_words_stay_words(url):
+    spec = SPEC.replace(
+        "query, schema: {type: string", "query, schema: {enum: [NO, on, 010, 12:30, 1e3, true]"
+    )
+    with running(toolset(url, spec)) as api:
+        status = api.tools["list_orders"].parameters["properties"]["status"]
+    assert status["enum"] == ["NO", "on", "010", "12:30", 1000, True]
 
 
 def test_an_error_reaches_the_model_without_the_key(api):

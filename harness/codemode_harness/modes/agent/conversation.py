@@ -2,13 +2,16 @@
 
 import asyncio
 import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 from typing import Any
 
-from codemode_harness.calling.native import bound
+from codemode_harness import prompts
+from codemode_harness.calling.native import bound, call_tool
 from codemode_harness.episode.meter import EpisodeEnded, Meter
 from codemode_harness.episode.mode import Trace
+from codemode_harness.gate.catalog import RUN_PYTHON
 from codemode_harness.gate.gate import Gate
 from codemode_harness.listeners.chat_wire import Asked
 from codemode_harness.models.protocol import Reply
@@ -19,11 +22,17 @@ from codemode_harness.records import Message
 
 class Conversation:
     def __init__(
-        self, meter: Meter, gate: Gate, trace: Trace, ending: Ending, context: Sequence[str], *, cuts: bool
+        self,
+        meter: Meter,
+        gate: Gate,
+        trace: Trace,
+        ending: Ending,
+        context: Sequence[str],
+        tools: Collection[str],
     ) -> None:
-        """`context` is what every mode's system prompt opens with. `cuts`: results reach the agent whole."""
+        """`context` is what every mode's system prompt opens with. `tools` are offered over MCP."""
         self._meter, self._gate, self._trace, self._ending = meter, gate, trace, ending
-        self._context, self._cuts = context, cuts
+        self._context, self._tools = context, tools
         self._turn = asyncio.Lock()
         self._replies: dict[str, Message] = {}
         self._logged: list[Message] = []
@@ -31,7 +40,12 @@ class Conversation:
         self._retries_before = 0
         self.outputs: list[Message] = []
         """What `run_python` has returned since the latest request."""
-        self.first_refusal: str | None = None
+        self.received: Counter[str] = Counter()
+        """The calls that have come over MCP since the latest reply."""
+        self._offered: set[str] = set()
+        """The tools of the latest request."""
+        self.refusal: str | None = None
+        """Why a request wasn't carried, unless the agent has gone on to one that was."""
 
     @property
     def is_held_up(self) -> bool:
@@ -39,13 +53,15 @@ class Conversation:
 
     def refused(self, reason: str) -> None:
         self._trace.uncarried += 1
-        self.first_refusal = self.first_refusal or reason
+        self.refusal = self.refusal or reason
 
     async def reply_to(self, asked: Asked, *, is_resent: bool) -> Reply:
         async with self._turn, self._ending.on_errors():
-            messages = self._with_context([self._as_sent(message) for message in asked.messages])
+            told = zip([None, *asked.messages], asked.messages, strict=False)
+            messages = self._with_context([self._as_sent(message, before) for before, message in told])
             if not is_resent:
-                self._log(messages)
+                self._log(messages, await self._count_rejected_calls(messages))
+            self.refusal, self._offered = None, {tool.name for tool in asked.tools}
             self._retries_before, requests = self._meter.retries, self._meter.requests
             count = len(requests)
             try:
@@ -58,17 +74,34 @@ class Conversation:
                 raise EpisodeEnded(reply.fault, reply.detail)
             self._replies[_gist(reply.message)] = reply.message
             self._logged = [*messages, reply.message]
+            self.received.clear()
             if is_resent:
                 self._gate.reply += 1  # It stands in for a reply that made no call, so a retry stays one.
             else:
                 self._gate.next_reply()
             return reply
 
-    def _as_sent(self, message: Message) -> Message:
+    async def _count_rejected_calls(self, messages: list[Message]) -> set[str | None]:
+        """A framework answers a bad call itself, where our modes put it to the gate. Returns their ids."""
+        answered = {message.call_id for message in messages}
+        rejected: set[str | None] = set()
+        for call in self._logged[-1].calls if self._logged else ():
+            is_the_agents_own = call.name in self._offered and call.name not in self._tools
+            if self.received[call.name]:
+                self.received[call.name] -= 1
+            elif call.id in answered and not is_the_agents_own:
+                rejected.add(call.id)
+                if call.name != RUN_PYTHON:
+                    await call_tool(self._gate, call, problem=prompts.REJECTED_BY_THE_AGENT)
+        return rejected
+
+    def _as_sent(self, message: Message, before: Message | None) -> Message:
         if message.role == "assistant":
             # Our own copy has the thinking and the signatures that its provider wants back.
             return self._replies.get(_gist(message), message)
-        if message.role == "tool" and self._cuts:
+        # An agent that finds its calls in a reply's text sends their results as the user's next turn.
+        follows_a_reply = message.role == "user" and before is not None and _gist(before) in self._replies
+        if (message.role == "tool" or follows_a_reply) and RUN_PYTHON not in self._tools:
             text, cut = bound(message.content, self._gate.rules.limits.result_bytes)
             return message.model_copy(update={"content": text, "cut_bytes": cut})
         return message
@@ -81,7 +114,7 @@ class Conversation:
         own = [messages.pop(0).content] if messages[0].role == "system" else []
         return [Message(role="system", cause="instructions", content="\n\n".join(missing + own)), *messages]
 
-    def _log(self, messages: list[Message]) -> None:
+    def _log(self, messages: list[Message], rejected: Collection[str | None]) -> None:
         """A transcript has one reply for each request, so all else that is new counts as a result."""
         if not self._logged:
             examples = {"reply": "example", "result": "example"}
@@ -91,12 +124,12 @@ class Conversation:
             return
         pairs = zip(messages, self._logged, strict=False)
         known = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-        self._trace.transcript += map(self._as_result, messages[known:])
+        self._trace.transcript += (self._as_result(one, one.call_id in rejected) for one in messages[known:])
         self.outputs.clear()
 
-    def _as_result(self, message: Message) -> Message:
+    def _as_result(self, message: Message, is_error: bool) -> Message:
         """A framework may wrap an output, in JSON for instance, so it is known by how it ends."""
-        changes: dict[str, Any] = {"cause": "result"}
+        changes: dict[str, Any] = {"cause": "result", "is_error": is_error}
         for output in self.outputs:
             end = output.content[-80:]
             forms = (end, json.dumps(end)[1:-1], json.dumps(end, ensure_ascii=False)[1:-1])

@@ -1,6 +1,6 @@
 """One episode of an outside agent: two listeners, its process, and nothing of them left afterwards."""
 
-from contextlib import AsyncExitStack, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 
 from codemode_harness import prompts
 from codemode_harness.calling.code_api import CodeApi
@@ -39,15 +39,20 @@ class OutsideAgent:
 
     async def converse(self, model: Meter, gate: Gate, trace: Trace) -> str:
         question, ending = f"{trace.transcript[-1].content}\n\n{prompts.FORM_OF_ANSWER}\n", Ending()
-        conversation = Conversation(model, gate, trace, ending, self.inputs.context, cuts=self._api is None)
+        ours = {definition.name for definition in self.definitions}
+        conversation = Conversation(model, gate, trace, ending, self.inputs.context, ours)
+        trace.ignored_tools = True
+
+        def connected() -> AbstractAsyncContextManager[Answerer]:
+            trace.ignored_tools = False
+            return nullcontext(tools)
+
         async with AsyncExitStack() as stack:
-            tools: Answerer = ListedTools(gate, ending)
+            tools: Answerer = ListedTools(gate, ending, conversation.received)
             if self._api:
                 interpreter = await stack.enter_async_context(self._api.open(gate, trace.blocks))
-                tools = CodeTools(interpreter, ending, conversation.outputs)
-            offer = Offer(
-                self._listed, lambda: nullcontext(tools), "\n\n".join(server_instructions(self.inputs.tools))
-            )
+                tools = CodeTools(interpreter, ending, conversation.received, conversation.outputs)
+            offer = Offer(self._listed, connected, "\n\n".join(server_instructions(self.inputs.tools)))
             for_tools, for_the_model = Token(), Token()
             mcp = await stack.enter_async_context(over_http(offer, for_tools))
             environment = environment_without(gate.redactor, self.inputs.model_keys) | {
@@ -58,8 +63,9 @@ class OutsideAgent:
             try:
                 return await ending.race(self.program.run(question, environment))
             except AgentFailed as failure:
-                if conversation.first_refusal:
+                words = gate.redactor.hide(str(failure))
+                if conversation.refusal:
                     # It may have failed only because of what we can't do.
-                    detail = f"The meter can't carry the agent's request: {conversation.first_refusal}."
+                    detail = f"The meter can't carry the agent's request: {conversation.refusal}. {words}"
                     raise EpisodeEnded("outage", detail, "unmeasured") from None
-                raise EpisodeEnded("bad_reply", gate.redactor.hide(str(failure)), "agent_failed") from None
+                raise EpisodeEnded("bad_reply", words, "agent_failed") from None

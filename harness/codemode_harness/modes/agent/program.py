@@ -6,15 +6,16 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
 from codemode_harness.errors import UsageError
 from codemode_tasks.local_imports import with_local_imports
-from codemode_tasks.redaction import SHORTEST_SECRET, Redactor, keys_in_word
+from codemode_tasks.redaction import SHORTEST_SECRET, Redactor, holds_a_key
 from codemode_tasks.toolsets.processes import Lifeline, guarded, last_lines
 
 LONGEST_OUTPUT = 1_000_000
@@ -43,14 +44,18 @@ class Program:
             raise UsageError(f"--agent {name} can't be read: {error}. Check its quotes.") from None
         if not (command and re.fullmatch(r"[A-Za-z][\w.-]{0,39}", name)):
             raise UsageError("Write --agent NAME=COMMAND, such as --agent 'mine=python agent.py'.")
-        if any(map(keys_in_word, command)):
+        if holds_a_key(command):
             raise UsageError(f"--agent {name} holds a key, and is logged. Pass that in a variable.")
         return cls(name, tuple(os.path.expanduser(word) for word in command))  # noqa: PTH111 (keeps ./)
 
     def check(self) -> None:
-        if shutil.which(self.command[0]) is None:
+        program, *words = self.command
+        if shutil.which(program) is None and Path(program).is_file():
+            raise UsageError(f"--agent {self.name}: {program} can't be run. Put its interpreter before it.")
+        absent = [word for word in words[:1] if word.endswith(_SCRIPTS) and not Path(word).exists()]
+        if missing := [program] * (shutil.which(program) is None) + absent:
             raise UsageError(
-                f"--agent {self.name}: there is no program {self.command[0]!r}. The command runs in this "
+                f"--agent {self.name}: there is no program {missing[0]!r}. The command runs in this "
                 "folder, with no shell."
             )
 
@@ -58,18 +63,26 @@ class Program:
     def digest(self) -> str:
         """Of the scripts that its command names, so that a run isn't resumed with another agent."""
         digest = hashlib.sha256(shlex.join(self.command).encode())
-        for word in self.command:
-            if word.endswith(_SCRIPTS) and os.path.isfile(word):  # noqa: PTH113 (takes an over-long word)
-                for file in with_local_imports(Path(word)):
-                    digest.update(file.read_bytes())
+        for script in self._scripts():
+            for file in with_local_imports(script):
+                digest.update(file.read_bytes())
         return digest.hexdigest()
+
+    def _scripts(self) -> Iterator[Path]:
+        for before, word in pairwise(("", *self.command)):
+            is_own_program = not (before or Path(word).is_absolute() or Path(word).is_symlink())
+            if before == "-m" and re.fullmatch(r"[\w.]{1,200}", word):
+                top = word.partition(".")[0]
+                yield from sorted([*Path().glob(f"{top}.py"), *Path().glob(f"{top}/**/*.py")])
+            elif (is_own_program or word.endswith(_SCRIPTS)) and os.path.isfile(word):  # noqa: PTH113 (takes any word)
+                yield Path(word)
 
     async def run(self, question: str, environment: Mapping[str, str]) -> str:
         """Return what it prints. However this ends, it and all that it started are gone."""
         lifeline = Lifeline()
         try:
             process = await asyncio.create_subprocess_exec(
-                *guarded(self.command),
+                *guarded(self.command, "all"),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=lifeline.stderr,

@@ -1,6 +1,7 @@
 """What an outside agent gets over MCP: the allowed tools, or `run_python` over them."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,9 +22,11 @@ from codemode_harness.records import Message
 class ListedTools:
     gate: Gate
     ending: Ending
+    received: Counter[str]
 
     async def call(self, name: str, arguments: Mapping[str, Any], request: object) -> types.CallToolResult:
         """A result goes whole, since the agent's own code may read it. What the model reads is cut later."""
+        self.received[name] += 1
         async with self.ending.on_errors():
             result = await self.gate.call(name, read_arguments(as_call(name, arguments)))
         if result.error is not None:
@@ -37,11 +40,13 @@ class ListedTools:
 class CodeTools:
     interpreter: Interpreter
     ending: Ending
+    received: Counter[str]
     outputs: list[Message]
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def call(self, name: str, arguments: Mapping[str, Any], request: object) -> types.CallToolResult:
         gate, call = self.interpreter.gate, as_call(name, arguments)
+        self.received[name] += 1
         async with self.turn, self.ending.on_errors():
             if name == RUN_PYTHON:
                 result = await self.interpreter.answer(call)
