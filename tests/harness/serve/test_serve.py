@@ -70,7 +70,7 @@ def serving(folder, *flags, **keys):
             (entry,) = json.loads(printed + "}")["mcpServers"].values()
             yield process, f"{entry['url']}/{entry['headers']['Authorization'].split()[1]}"
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()
         assert process.wait(30) == 130
 
 
@@ -269,6 +269,8 @@ def test_a_signal_ends_it_at_once_and_the_call_in_hand_is_logged(tmp_path, numbe
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
     block = {"name": "run_python", "arguments": {"code": "rate('slow')"}}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    # A shell's background job would ignore Ctrl-C.
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command(tmp_path, tools=tools), env=ENVIRONMENT, text=True, **pipes) as process:
 
         def send(method, **more):
