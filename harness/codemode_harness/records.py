@@ -5,8 +5,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from codemode_sandbox import Status
-
 Cause = Literal["instructions", "example", "question", "reply", "result"]
 EndReason = Literal[
     "stalled", "interrupted", "budget_spent", "refused", "sandbox_lost", "tools_lost", "check_failed",
@@ -95,10 +93,3 @@ class Search(Record):
     reply: int
     query: str
     found: tuple[str, ...]
-
-
-class BlockRecord(Record):
-    reply: int
-    status: Status
-    seconds: float
-    """Without the time that its tool calls took."""

@@ -5,13 +5,14 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from codemode_harness import prompts
+from codemode_harness.calling.block_record import BlockRecord
 from codemode_harness.calling.interpreting import Interpreter, Preloaded, bindings
 from codemode_harness.calling.misreadings import Misreadings
 from codemode_harness.errors import UsageError
 from codemode_harness.gate.catalog import RUN_PYTHON
 from codemode_harness.gate.gate import Gate
 from codemode_harness.prompts import PHRASINGS, Phrasing
-from codemode_harness.records import BlockRecord, ToolDefinition
+from codemode_harness.records import ToolDefinition
 from codemode_harness.schema import stubs, type_names
 from codemode_sandbox import Awaited, Binding, Sandbox
 from codemode_tasks.tool import Tool

@@ -9,12 +9,13 @@ from importlib import import_module
 from typing import Any
 
 from codemode_harness import prompts
+from codemode_harness.calling.block_record import BlockRecord
 from codemode_harness.calling.misreadings import Misreadings
 from codemode_harness.calling.native import bound, error_message, read_text_argument, result_message
 from codemode_harness.errors import RunError
 from codemode_harness.gate.calls import Malformed, objected
 from codemode_harness.gate.gate import Gate
-from codemode_harness.records import BlockRecord, Message, ToolCall
+from codemode_harness.records import Message, ToolCall
 from codemode_harness.schema import parameter_order
 from codemode_sandbox import Binding, BlockResult, CallError, JsonText, Session, StopBlock
 from codemode_tasks.fences import python_blocks

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from codemode_harness.calling.block_record import BlockRecord
 from codemode_harness.calling.instructions import server_instructions
 from codemode_harness.episode.meter import Meter
 from codemode_harness.gate.gate import Gate
 from codemode_harness.prompts import Phrasing
-from codemode_harness.records import BlockRecord, Message, Search, ToolDefinition
+from codemode_harness.records import Message, Search, ToolDefinition
 from codemode_sandbox import Sandbox
 from codemode_tasks.suite import Suite
 from codemode_tasks.tool import Tool

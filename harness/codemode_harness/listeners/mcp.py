@@ -106,8 +106,11 @@ class _Stdin(anyio.AsyncFile[str]):
 async def over_stdio(offer: Offer) -> None:
     """Returns when the client leaves."""
     stdin = _Stdin(os.fdopen(os.dup(0), encoding="utf-8", errors="replace"))
-    async with offer.open() as answerer, stdio_server(stdin) as streams:
-        await serve_loop(_server(offer), *streams, lifespan_state=answerer)
+    try:
+        async with offer.open() as answerer, stdio_server(stdin) as streams:
+            await serve_loop(_server(offer), *streams, lifespan_state=answerer)
+    except* BrokenPipeError:
+        pass  # It left without waiting for an answer.
 
 
 @asynccontextmanager

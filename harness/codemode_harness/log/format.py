@@ -5,13 +5,13 @@ from typing import Any, Literal, get_args
 
 from pydantic import ConfigDict, Field
 
+from codemode_harness.calling.block_record import BlockRecord
 from codemode_harness.gate.calls import Call, JudgedCall
 from codemode_harness.gate.limits import EpisodeLimits, WriteRules
 from codemode_harness.log.migration import has_outside_tools, traits_of
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import (
-    BlockRecord,
     EndReason,
     Message,
     ModeTraits,
