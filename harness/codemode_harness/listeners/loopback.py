@@ -12,6 +12,7 @@ import uvicorn
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from codemode_harness.errors import UsageError
 
@@ -34,6 +35,14 @@ class Token:
 def refusal(status: int, message: str) -> Response:
     """In OpenAI's form, whose `error.message` MCP's clients show too."""
     return JSONResponse({"error": {"message": message, "type": "invalid_request_error"}}, status)
+
+
+class _Connection(H11Protocol):
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        # After a reset, uvicorn leaves this timer running, which would keep the connection in memory.
+        if self.timeout_keep_alive_task:
+            self.timeout_keep_alive_task.cancel()
 
 
 class _Embedded(uvicorn.Server):
@@ -60,7 +69,7 @@ async def listening(app: ASGIApp, token: Token, port: int = 0) -> AsyncIterator[
     logging.getLogger("uvicorn").setLevel(logging.CRITICAL)
     config = uvicorn.Config(
         guarded, log_config=None, access_log=False, lifespan="off", ws="none", proxy_headers=False,
-        timeout_keep_alive=3600, timeout_graceful_shutdown=1,
+        timeout_keep_alive=3600, timeout_graceful_shutdown=1, http=_Connection,
     )  # fmt: skip
     server = _Embedded(config)
     serving = asyncio.create_task(server.serve([bound]))
