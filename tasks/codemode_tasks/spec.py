@@ -47,7 +47,8 @@ class TaskSpec(Spec):
     sql: str | None = None
     """A query, in SQLite's dialect, whose result is the answer. With several columns, that is a table."""
     answer: Any = None
-    """A number, a text, a list of those, a list of rows, or {any_of: [...]} of several such answers."""
+    """A number, a text, a list of those, a list of rows, or {any_of: [...]} of several such answers.
+    A task with no key of any kind is judged by a person, where the arms disagree on it."""
     check: str | None = None
     """Your own judge, as file.py:function. It is given the episode, and returns whether it is right."""
     tolerance: float | None = Field(default=None, ge=0, allow_inf_nan=False)
@@ -70,8 +71,6 @@ class TaskSpec(Spec):
     def _has_one_answer(self) -> Self:
         if self._given("sql", "answer") > 1:
             raise ValueError("give either `sql` or `answer`")
-        if not self._given("sql", "answer", "state", "state_sql", "check", "plan"):
-            raise ValueError("give either `sql` or `answer`, or else a `state`, a `check` or a `plan`")
         if self._given("state", "state_sql") > 1:
             raise ValueError("give `state` or `state_sql`, not both")
         return self

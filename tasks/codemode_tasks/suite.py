@@ -45,6 +45,11 @@ class Task:
         """Its answer is its plan's result, which isn't known until the tools run."""
         return self.plan is not None and self.answer is None and self.state is None and self.check is None
 
+    @property
+    def is_unkeyed(self) -> bool:
+        """Nothing says what is right, so a person judges it where the arms disagree."""
+        return all(key is None for key in (self.answer, self.state, self.check, self.plan, self.call))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Example:

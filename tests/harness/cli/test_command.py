@@ -29,7 +29,7 @@ DOCS = Path(__file__).parents[3] / "docs"
             [],
             "item 1: unknown key 'anwser'. Did you mean 'answer'",
         ),
-        ({"tasks": [{"question": "?"}]}, [], "either `sql` or `answer`"),
+        ({"tasks": [{"question": "?", "answer": 1, "sql": "SELECT 1"}]}, [], "either `sql` or `answer`"),
         ({"tasks": [{"id": "a", "question": "?", "answer": 1}] * 2}, [], "used twice"),
         ({"tasks": []}, [], "no tasks"),
         ({"allow": ["sum_colum"]}, [], "Did you mean 'sum_column'"),
