@@ -22,7 +22,8 @@ from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.results import stats
 from codemode_harness.results.controls import match_arms
 from codemode_harness.results.pairs import Pair
-from codemode_harness.results.verdicts import Contest, decide, no_worse
+from codemode_harness.results.verdicts import Contest, decide
+from codemode_harness.results.yardsticks import FIXED
 from codemode_tasks.loading import load_suite
 
 SAME_ON_A_REPEAT = 0.8
@@ -179,7 +180,7 @@ def power(shape: Shape, world: World, runs: int, rng: Generator) -> float:
 def no_worse_rate(shape: Shape, world: World, margin: float, runs: int, rng: Generator) -> float:
     right = simulate(shape, world, runs, rng)
     gaps = tallies(shape, right[:, :, 1] - right[:, :, 0])
-    return share(no_worse(run, margin, 1) for run in gaps)
+    return share(FIXED.no_worse(run, margin, 1) for run in gaps)
 
 
 def coverage(shape: Shape, world: World, runs: int, rng: Generator) -> tuple[float, float]:
@@ -224,7 +225,7 @@ def worst_exact_rates(counts: Sequence[int]) -> list[float]:
 
     def worst_at(margin: float) -> float:
         return max(
-            exact_rate(count, lead, -margin, lambda gaps: no_worse(gaps, margin, 1))
+            exact_rate(count, lead, -margin, lambda gaps: FIXED.no_worse(gaps, margin, 1))
             for count, lead in product(counts, (0, 5, 10, 20, 40))
         )
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,16 @@ def assemble(
         else own_examples(spec.examples),
         planted=planted,
         most_calls=max((_calls(task.plan) for task in tasks if task.plan), default=0),
-        digest=_digest(spec, entries, folder, database, checks),
+        digest=_digest(spec, entries, folder, database, checks.paths),
+        setup_digests={
+            "the suite's settings, data or tool files": _digest(
+                spec.model_copy(update={"tasks": []}), [], folder, database, []
+            ),
+            **{
+                f"the checks in {Path(path).name}": hashlib.sha256(_sources([path], folder)).hexdigest()
+                for path in checks.paths
+            },
+        },
         checks=checks,
     )
 
@@ -79,15 +88,17 @@ def _system(prompt: str | FileSpec, folder: Path) -> str:
 
 
 def _digest(
-    spec: SuiteSpec, entries: Sequence[Spec], folder: Path, database: Database | None, checks: Checks
+    spec: SuiteSpec, entries: Sequence[Spec], folder: Path, database: Database | None, checks: Iterable[Path]
 ) -> str:
     # Without the defaults, a key that a later version adds leaves the hash as it is.
     parts = [part.model_dump_json(exclude_defaults=True) for part in (spec, *entries)]
     digest = hashlib.sha256("\n".join([*parts, database.digest if database else ""]).encode())
     digest.update("".join([_system(spec.system, folder), *configured_commands(spec, folder)]).encode())
-    names: list[str | Path] = [*files_named(spec, folder), *checks.paths]
-    for name in names:
-        if os.path.isfile(folder / name):  # noqa: PTH113 (unlike Path's, it accepts an over-long argument)
-            for file in with_local_imports(folder / name):
-                digest.update(file.read_bytes())
+    digest.update(_sources([*files_named(spec, folder), *checks], folder))
     return digest.hexdigest()
+
+
+def _sources(names: Iterable[str | Path], folder: Path) -> bytes:
+    # Unlike Path's test, this one accepts an over-long argument.
+    files = (folder / name for name in names if os.path.isfile(folder / name))  # noqa: PTH113
+    return b"".join(source.read_bytes() for file in files for source in with_local_imports(file))

@@ -33,14 +33,20 @@ def load_suite(
     seed: int = 0,
     toolset: str = "handles",
     need_tasks: bool = True,
+    each_template: bool = False,
 ) -> Suite:
-    """`source` is a built-in suite's name, a YAML file, or a folder that holds suite.yaml."""
+    """`source` is a built-in suite's name, a YAML file, or a folder that holds suite.yaml.
+
+    With `each_template` and no count, a built-in suite gives a task of every template, not just a few.
+    """
     if toolset != "handles" and source != "shop":
         raise SuiteError(f"Only `shop` has the toolset {toolset}. A suite file names its own `tools:`.")
     if source in builtin.SUITES:
         from codemode_tasks.builtin.suites import load_builtin
 
-        suite = load_builtin(str(source), tasks=tasks, seed=seed, toolset=toolset)
+        suite = load_builtin(
+            str(source), tasks=tasks, seed=seed, toolset=toolset, each_template=each_template
+        )
     else:
         suite = _load_file(_find(Path(source)), tasks, seed, need_tasks=need_tasks)
     return _noting_a_shortfall(suite, tasks)
@@ -71,7 +77,7 @@ def load_requests(source: str | Path, *, count: int | None = None, seed: int = 0
             f"{path}: there are no `requests` to score. Add one with a `question`, "
             "and the `tool` and `arguments` that it calls for."
         )
-    database, tasks = _database(spec, path.parent), _sample(scored, count, seed)
+    database, tasks = _database(spec, path.parent), sample(scored, count, seed)
     with at(str(path)):
         suite = assemble(spec, [entry for _, entry in entries], tasks, database, path.parent, toolset)
     # A worked example would coach every variant, and its tools would compete with those under test.
@@ -93,11 +99,11 @@ def _load_file(path: Path, count: int | None, seed: int, *, need_tasks: bool) ->
     if need_tasks and not entries:
         lab = " Its `requests` are for `harness lab`." if spec.requests else ""
         raise SuiteError(
-            f"{path}: there are no tasks. Add one with a `question` and its `sql` or `answer`.{lab}"
+            f"{path}: there are no tasks. Add one with a `question` and, if you know it, its `answer`.{lab}"
         )
     database = _database(spec, path.parent)
     tasks, notes = expand_all(entries, database, seed, on_tables=spec.has_table_tools)
-    tasks = _sample(tasks, count, seed)
+    tasks = sample(tasks, count, seed)
     notes += _doubts(entries)
     with at(str(path)):
         suite = assemble(spec, [entry for _, entry in entries], tasks, database, path.parent)
@@ -116,7 +122,7 @@ def _database(spec: SuiteSpec, folder: Path) -> Database | None:
     return Database.from_files(spec.tables, folder) if spec.tables else None
 
 
-def _sample(tasks: list[Task], count: int | None, seed: int) -> list[Task]:
+def sample(tasks: list[Task], count: int | None, seed: int) -> list[Task]:
     if count is None or count >= len(tasks):
         return tasks
     streams: dict[tuple[str, str], list[Task]] = defaultdict(list)

@@ -79,6 +79,8 @@ class Suite:
     """By tool, the arguments that only planted text asks for."""
     digest: str
     """Covers the suite file, its tasks, its data and its tool files."""
+    setup_digests: Mapping[str, str] = field(default_factory=dict)
+    """The same without the tasks, in parts that are named for people."""
     checks: Checks = field(default_factory=Checks)
     system: str = ""
     """The user's own system prompt."""

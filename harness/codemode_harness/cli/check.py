@@ -153,4 +153,4 @@ def _print_part(out: Console, title: str, content: str) -> None:
 def _expected(task: dict[str, Any]) -> str:
     labels = {"answer": "", "state": "state: ", "check": "check: "}
     given = {label: task[key] for key, label in labels.items() if task[key] is not None}
-    return "\n".join(label + json.dumps(value, ensure_ascii=False) for label, value in given.items())
+    return "\n".join(label + json.dumps(value, ensure_ascii=False) for label, value in given.items()) or "-"

@@ -63,6 +63,14 @@ def diff_runs(before: Run, after: Run, arm_noun: str = "mode") -> Diff:
     matches = _match_arms(before, after, arm_noun)
     old, new = _by_identity(before), _by_identity(after)
     shared = [(old[key], new[key]) for key in new if key in old]
+    unkeyed = {pair.task.id for _, pair in shared if pair.task.is_unkeyed}
+    # A review judges only where a run's own arms disagree, which is no fair sample of its answers.
+    shared = [(a, b) for a, b in shared if not b.task.is_unkeyed]
+    if unkeyed and not shared:
+        raise UsageError(
+            "The runs' tasks have no answer key, so a regression can't be told. Give them answers or, to "
+            "compare two models or agents, name both in one `harness compare` and review that."
+        )
     broken = (*_why_broken(before, "first"), *_why_broken(after, "second"))
     if not shared and broken:
         raise RunError(f"The runs finished no task in common. {' '.join(broken)}")
@@ -82,6 +90,8 @@ def diff_runs(before: Run, after: Run, arm_noun: str = "mode") -> Diff:
     changes = tuple(map(_change, matches, contests, decide(contests)))
     templates = len(contests[0].gaps)
     notes = _notes(before, after, matches)
+    if unkeyed:
+        notes.append(f"Left out, for lack of an answer key: {counted(len(unkeyed), 'task')}.")
     if not all(change.scripted for change in changes):
         clean_sweep = stats.difference_p([(size, -size) for size, _ in contests[0].gaps])
         if clean_sweep * len(matches) > stats.ALPHA:

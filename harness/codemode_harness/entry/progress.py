@@ -41,6 +41,7 @@ class ProgressDisplay:
             speed_estimate_period=3600,
         )
         self._total = self._earlier = 0
+        self._has_unkeyed = False
         self._warned: set[str] = set()
         self._done: Counter[str] = Counter()
         self._right: Counter[str] = Counter()
@@ -69,6 +70,7 @@ class ProgressDisplay:
     def started(self, header: Header, folder: Path, done: int) -> None:
         self._earlier = done
         self._total = header.planned_episodes
+        self._has_unkeyed = any(task.is_unkeyed for task in header.suite.tasks)
         self._done.clear()
         self._right.clear()
         self._endings.clear()
@@ -88,7 +90,10 @@ class ProgressDisplay:
         self._endings[episode.key] = episode.outcome
         place = min(self._earlier + self._done.total(), self._total)
         if self._out.is_terminal:
-            tally = "  ".join(f"{arm} {self._right[arm]}/{done} right" for arm, done in self._done.items())
+            tally = "  ".join(
+                f"{arm} {done} done" if self._has_unkeyed else f"{arm} {self._right[arm]}/{done} right"
+                for arm, done in self._done.items()
+            )
             self._bar.update(self._task, completed=place, description=tally)
         else:
             ended = f"{episode.ending} ({episode.seconds:.1f} s)"

@@ -1,8 +1,10 @@
-"""Take up a run or a sweep from its folder, with the settings that it was given."""
+"""Take up a run or a sweep from its folder, with its own settings, to finish it, or to add to it."""
 
 import json
 from collections.abc import Iterable
 from contextlib import AsyncExitStack, chdir
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from codemode_harness.gate.writes import Approver
 from codemode_harness.log.reading import COMPRESSED_NAME, LOG_NAME, has_header
 from codemode_harness.log.writing import LogWriter
 from codemode_harness.prompts import HIDDEN
+from codemode_harness.run.extension import grown_suite, own_suite, with_its_limits
 from codemode_harness.run.folder import START_NAME, Start, is_sweep, locked, read_start
 from codemode_harness.run.history import History, read_history
 from codemode_harness.run.runner import Runner
@@ -43,11 +46,39 @@ async def resume(place: Path, changes: dict[str, Any], watcher: Watcher, approve
         else:
             saved = history.header.settings if history else start.settings if start else {}
             settings = _settings(saved, [history] if history else [], changes)
+            recipe = recipe_for(settings)
+            if history and history.header.stakes:
+                settings = with_its_limits(settings, history.header)
+                recipe = replace(recipe, load_suite=partial(own_suite, header=history.header))
             with chdir(_directory(start, settings)):
                 async with AsyncExitStack() as stack:
-                    runner = Runner(settings, watcher, stack, approve, recipe_for(settings))
+                    runner = Runner(settings, watcher, stack, approve, recipe)
                     runner.take_up([history] if history else [])
-                    await runner.run_in(whole_path, runner.recipe.load_suite(settings), history)
+                    await runner.run_in(whole_path, recipe.load_suite(settings), history)
+    return folder
+
+
+async def extend(
+    place: Path, count: int | None, changes: dict[str, Any], watcher: Watcher, approve: Approver | None
+) -> Path:
+    """Run `count` more tasks in the same log, and whatever the run still lacks."""
+    if is_sweep(place) or is_sweep(place.resolve().parent):
+        raise UsageError(f"{place} belongs to a sweep, which can't be extended. Start one with more --tasks.")
+    folder = _run_folder(place)
+    start, whole_path = read_start(folder), folder.absolute()
+    with locked(folder):
+        if (history := read_history(folder)) is None:
+            raise UsageError(f"The run ended before its first episode. Begin it: {command('resume', folder)}")
+        header = history.header
+        if header.lab or not header.setup_sha256:
+            which = "A lab run" if header.lab else "A run of an earlier version"
+            raise UsageError(f"{which} can't be extended. Start a new one with more tasks.")
+        settings = with_its_limits(_settings(header.settings, [history], changes), header)
+        with chdir(_directory(start, settings)):
+            async with AsyncExitStack() as stack:
+                runner = Runner(settings, watcher, stack, approve, extends=True)
+                runner.take_up([history])
+                await runner.run_in(whole_path, grown_suite(settings, header, count), history)
     return folder
 
 

@@ -15,6 +15,14 @@ def judge_answer(episode: Episode, task: Task) -> Episode:
     reply = final_reply(episode, task)
     if reply is None:
         return episode
+    if task.is_unkeyed:
+        # Silence answers nothing, though it may follow the very writes that were asked for.
+        did_something = given_answer(reply) or any(call.writes for call in episode.calls)
+        left = {
+            "outcome": "unjudged" if did_something else "no_answer",
+            "answer": given_answer(reply) or None,
+        }
+        return episode.model_copy(update=left if did_something or episode.reply is not None else {})
     if task.answer is None:
         scored = Score("correct", given_answer(reply) or None)
     else:

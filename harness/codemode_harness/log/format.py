@@ -28,8 +28,9 @@ METHOD = 2
 
 Outcome = Literal[
     "correct", "wrong_answer", "wrong_state", "no_answer",
-    "bad_reply", "step_limit", "context_overflow", "timeout",
+    "bad_reply", "step_limit", "context_overflow", "timeout", "unjudged",
 ]  # fmt: skip
+"""An answer to a task with no key is `unjudged` until a person has judged it."""
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 Ending = Outcome | Literal["outage", "stopped"]
 """An outage, or the run's own stop, says nothing of the model: such an episode is logged and not counted."""
@@ -71,6 +72,10 @@ class TaskRecord(Record):
     call: dict[str, Any] | None = None
     """In the lab, the expected `tool` and `arguments`."""
 
+    @property
+    def is_unkeyed(self) -> bool:
+        return self.answer is None and self.state is None and self.check is None and self.call is None
+
 
 class LabRecord(Record):
     experiment: str
@@ -104,6 +109,15 @@ class SandboxRecord(Record):
     layers: tuple[str, ...]
 
 
+class Stakes(Record):
+    """What the test that allows repeated looks bets on. It is settled before the results are known."""
+
+    most_tasks: int
+    """The size of the largest template when the run began."""
+    idle: tuple[str, ...] = ()
+    """Tasks that add no evidence: their template was bet on before they came, or has too many."""
+
+
 class Header(_Logged):
     type: Literal["header"] = "header"
     format: int = FORMAT
@@ -127,6 +141,10 @@ class Header(_Logged):
     lab: LabRecord | None = None
     prompts_sha256: str | None = None
     """Covers the tasks, the tools' definitions and the prompts in every phrasing."""
+    setup_sha256: dict[str, str] = {}
+    """Of each part that must stay as it is when the run gains tasks, by what people call it."""
+    stakes: Stakes | None = None
+    """None: the run's size was fixed in advance."""
     agents_sha256: tuple[str, ...] = ()
     """Of each outside agent's command and scripts."""
     preflight: tuple[Usage, ...] = ()
@@ -230,7 +248,7 @@ class Episode(_Logged):
     @property
     def reply(self) -> str | None:
         """The final reply, or None if something cut the episode short."""
-        if self.outcome not in ("correct", "wrong_answer", "wrong_state", "no_answer"):
+        if self.outcome not in ("correct", "wrong_answer", "wrong_state", "no_answer", "unjudged"):
             return None
         replies = (message.content for message in reversed(self.transcript) if message.cause == "reply")
         return next(replies, None) if self.given is None else self.given
@@ -245,4 +263,44 @@ class Note(_Logged):
     """It says why the run stopped, and holds until the run is resumed."""
 
 
-Line = Header | Resumption | Episode | Note
+class Judgement(_Logged):
+    """A person's verdict on an episode of a task with no key. A later one takes its place."""
+
+    type: Literal["judgement"] = "judgement"
+    arm: str
+    task: str
+    repeat: int = 0
+    phrasing: int = 0
+    right: bool
+
+    @property
+    def key(self) -> tuple[str, str, int, int]:
+        return self.arm, self.task, self.repeat, self.phrasing
+
+
+class Amendment(_Logged):
+    """The run gained tasks, or was decided before it had begun some."""
+
+    type: Literal["amendment"] = "amendment"
+    added: tuple[TaskRecord, ...] = ()
+    dropped: tuple[str, ...] = ()
+    stakes: Stakes
+    settings: dict[str, Any] = {}
+    """Those that changed."""
+    suite_sha256: str
+    setup_sha256: dict[str, str]
+
+    def applied_to(self, header: Header) -> Header:
+        dropped = set(self.dropped)
+        tasks = (*(task for task in header.suite.tasks if task.id not in dropped), *self.added)
+        changes = {
+            "suite": header.suite.model_copy(update={"tasks": tasks, "sha256": self.suite_sha256}),
+            "settings": header.settings | self.settings,
+            "margin": self.settings["margin"] / 100 if "margin" in self.settings else header.margin,
+            "stakes": self.stakes,
+            "setup_sha256": self.setup_sha256,
+        }
+        return header.model_copy(update=changes)
+
+
+Line = Header | Resumption | Episode | Note | Judgement | Amendment

@@ -12,7 +12,7 @@ from typing import Annotated
 from pydantic import Field, TypeAdapter, ValidationError
 
 from codemode_harness.errors import UsageError
-from codemode_harness.log.format import FORMAT, Episode, Header, Line, Note, Resumption
+from codemode_harness.log.format import FORMAT, Amendment, Episode, Header, Judgement, Line, Note, Resumption
 from codemode_harness.log.migration import given_answer, reason_of
 from codemode_harness.records import Message
 
@@ -67,6 +67,11 @@ def read_run(place: Path) -> Run:
         elif isinstance(line, Resumption):
             resumptions.append(line)
             notes = [note for note in notes if not note.stop]
+        elif isinstance(line, Amendment):
+            header = line.applied_to(header)
+        elif isinstance(line, Judgement) and line.key in episodes:
+            outcome = "correct" if line.right else "wrong_answer"
+            episodes[line.key] = episodes[line.key].model_copy(update={"outcome": outcome})
     texts = tuple(note.text for note in notes)
     return Run(path.parent, header, tuple(episodes.values()), texts, tuple(replaced), tuple(resumptions))
 

@@ -10,6 +10,7 @@ from codemode_harness.report.content import Report
 
 RESULTS = {
     "right": "The answer was right, and so was the state, if the task checks it.",
+    "unjudged": "Its task has no key, and no person has judged its answer.",
     "not called": "It answered without calling a tool.",
     "called wrong": "Its last calls ran, or couldn't be parsed, and it failed: "
     "a wrong tool, wrong arguments or a misread result.",
@@ -29,6 +30,8 @@ def result_of(episode: Episode, arm: ArmRecord) -> str:
     """Class an episode by what its calls did, as a key of RESULTS."""
     if episode.outcome == "correct":
         return "right"
+    if episode.outcome == "unjudged":
+        return "unjudged"
     if episode.outcome in ("context_overflow", "timeout"):
         return "cut off"
     if episode.outcome == "bad_reply":

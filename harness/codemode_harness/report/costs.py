@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterator, Mapping, Sequence
 
 from codemode_harness.models.prices import Price, Rates
+from codemode_harness.results import wording
 from codemode_harness.results.billing import CACHE_READ, CACHE_WRITE, COMMON_PRICE
 from codemode_harness.results.summary import ArmSummary, Comparison, Money, Summary, WhatIf
 
@@ -44,7 +45,8 @@ def _cost(one: Comparison) -> str:
     )
     right = found.both_correct
     if has_both(right) and right.cost.pairs < found.cost.pairs:
-        said += f" Where both were right, {right.cost.ratio:.2f} and {right.cost_without_caching.ratio:.2f}."
+        ratios = f"{right.cost.ratio:.2f} and {right.cost_without_caching.ratio:.2f}"
+        said += f" Where {wording.both_right(one)}, {ratios}."
     return said
 
 

@@ -14,7 +14,7 @@ from codemode_harness.report.content import Report
 from codemode_harness.report.repeat import repeat_command
 from codemode_harness.report.terminal import print_report
 from codemode_harness.results.refusals import resume_helps
-from codemode_harness.words import command
+from codemode_harness.words import command, counted
 
 STRONGER_MODEL = "ollama/qwen3.5:9b"
 
@@ -91,8 +91,14 @@ class FinishedRun:
         return [("Run", self.summary.run), ("Report", str(saved or "")), ("Next", self.next_step())]
 
     def next_step(self) -> str:
-        header = self.run.header
-        if not all(arm.model.name.startswith("local/") for arm in header.arms):
+        header, summary = self.run.header, self.summary
+        if summary.review and summary.review.pending:
+            return f"judge {counted(summary.review.pending, 'pair')}: {command('review', summary.run)}"
+        is_embedded = all(arm.model.name.startswith("local/") for arm in header.arms)
+        more = summary.recommendation.more_questions
+        if more and summary.complete and self.kind == "compare" and not is_embedded:
+            return f"add questions: {command('extend', summary.run, '--tasks', str(more))}"
+        if not is_embedded:
             return ""
         suite = header.settings.get("suite", "shop")
         words = ["-m", STRONGER_MODEL, "--tasks", "60"] if suite == "shop" else [suite, "-m", STRONGER_MODEL]

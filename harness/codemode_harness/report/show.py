@@ -43,9 +43,13 @@ def print_attempts(attempts: Sequence[Attempt], arms: Sequence[str], out: Consol
 
 
 def _episode(episode: Episode) -> Iterator[RenderableType]:
-    colour = "green" if episode.outcome == "correct" else "red"
+    colour = {"correct": "green", "unjudged": "yellow"}.get(episode.outcome, "red")
     title = Text.assemble("\n", text(episode.arm, "bold"), "  ", (episode.ending.replace("_", " "), colour))
     yield Group(title, *(text(f"{name}: {said}") for name, said in transcripts.endings(episode)))
+    yield from turns(episode)
+
+
+def turns(episode: Episode) -> Iterator[RenderableType]:
     for number, turn in enumerate(transcripts.turns(episode), start=1):
         heading = text(f"Turn {number}  {transcripts.describe_turn(turn)}", "dim")
         yield Group(heading, *(Padding.indent(_part(part), 2) for part in turn.parts))

@@ -11,6 +11,7 @@ from codemode_harness.results.controls import deciding_matches
 from codemode_harness.results.summary import ArmSummary, Comparison, Figures, Ratio, Summary
 
 Rows = list[list[str]]
+Line = tuple[str, Callable[[ArmSummary], str]]
 
 CAUSES = {
     "instructions": "instructions, examples",
@@ -24,7 +25,7 @@ CAUSES = {
 
 def side_by_side(summary: Summary) -> Rows:
     arms = list(summary.modes.values())
-    lines: list[tuple[str, Callable[[ArmSummary], str]]] = [
+    lines: list[Line] = [
         ("Accuracy", accuracy),
         ("  95% interval", lambda arm: wording.percent_range(arm.accuracy_ci)),
         ("Round-trips a task", lambda arm: mean(arm, arm.round_trips)),
@@ -53,7 +54,18 @@ def side_by_side(summary: Summary) -> Rows:
             ("Cost a right answer", lambda arm: _cost(arm, arm.cost_without_caching, arm.correct)),
             ("  with caching", lambda arm: _cost(arm, arm.cost, arm.correct)),
         ]
+    if all(arm.correct is None for arm in arms):
+        lines = _without_accuracy(lines)
     return [["", *summary.modes], *([name, *map(cell, arms)] for name, cell in lines)]
+
+
+def _without_accuracy(lines: Sequence[Line]) -> list[Line]:
+    """Drop the rows that need it, each with its indented ones. The row that says it is unknown stays."""
+    kept, is_dropped = [lines[0]], True
+    for line in lines[1:]:
+        is_dropped = is_dropped if line[0].startswith(" ") else "right answer" in line[0]
+        kept += [] if is_dropped else [line]
+    return kept
 
 
 def tokens_by_cause(summary: Summary) -> Rows:
@@ -125,7 +137,7 @@ def ratios(comparison: Comparison) -> Rows:
         ("Round-trips", comparison.round_trips, comparison.both_correct.round_trips),
         ("Tokens", comparison.tokens, comparison.both_correct.tokens),
     ):
-        for title, ratio in ((name, overall), ("  where both were right", both)):
+        for title, ratio in ((name, overall), (f"  where {wording.both_right(comparison)}", both)):
             rows.append([title, str(ratio.pairs), *_ratio_cells(ratio)])
     return rows
 
@@ -135,7 +147,7 @@ def cost_ratios(comparisons: Sequence[Comparison]) -> list[Rows]:
     found: dict[str, Rows] = {}
     for one in comparisons:
         overall, title = costs.money(one), f"Cost over {one.a}{costs.basis_of(one)}"
-        for name, money in ((one.b, overall), ("  where both were right", overall.both_correct)):
+        for name, money in ((one.b, overall), (f"  where {wording.both_right(one)}", overall.both_correct)):
             if money.cost.pairs:
                 rows = found.setdefault(title, [[title, "With caching (95%)", "Without (95%)"]])
                 rows.append([name, wording.ratio(money.cost), wording.ratio(money.cost_without_caching)])
@@ -144,11 +156,12 @@ def cost_ratios(comparisons: Sequence[Comparison]) -> list[Rows]:
 
 def right_by_kind(summary: Summary) -> Rows:
     arms = list(summary.modes.values())
-    rows = [
-        [kind, *(f"{arm.by_kind[kind].correct}/{arm.by_kind[kind].episodes}" for arm in arms)]
-        for kind in arms[0].by_kind
-    ]
+    rows = [[kind, *(_right(arm.by_kind[kind]) for arm in arms)] for kind in arms[0].by_kind]
     return [["Right, by kind", *summary.modes], *rows]
+
+
+def _right(figures: Figures) -> str:
+    return wording.UNKNOWN if figures.correct is None else f"{figures.correct}/{figures.episodes}"
 
 
 def against(report: Report) -> list[Rows]:
@@ -222,6 +235,8 @@ def _ratio_cells(ratio: Ratio) -> list[str]:
 
 
 def accuracy(figures: Figures) -> str:
+    if figures.correct is None:
+        return wording.UNKNOWN
     return (
         "-" if figures.accuracy is None else f"{figures.accuracy:.0%} ({figures.correct}/{figures.episodes})"
     )
@@ -255,7 +270,7 @@ def _per_correct(arm: ArmSummary, field: str, form: str) -> str:
     )
 
 
-def _cost(arm: ArmSummary, total: float | None, count: int) -> str:
+def _cost(arm: ArmSummary, total: float | None, count: int | None) -> str:
     if not count:
         return "-"
     return wording.UNKNOWN if total is None else _at_least(arm) + costs.amount(total / count, arm.price)

@@ -131,7 +131,7 @@ def print_report(report: Report, out: Console) -> None:
         if only.verdict and not said:
             said.append(wording.verdict(only))
         said.insert(0, wording.disagreement(only))
-    print_ending(out, summary.warnings, summary.recommendation.headline, grounds=said)
+    print_ending(out, summary.warnings, summary.recommendation.headline, grounds=filter(None, said))
 
 
 def _print_figures(report: Report, out: Console) -> None:

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations, product
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -38,6 +38,8 @@ class Attempt(Pair):
 
     @property
     def disagree(self) -> bool:
+        if self.counts and any(map(self.unjudged, self.episodes)):
+            return any(self.awaits_review(a, b) for a, b in combinations(self.episodes, 2))
         return self.counts and len({e.outcome == "correct" for e in self.episodes.values()}) > 1
 
 
@@ -187,6 +189,8 @@ def as_text(value: Any) -> str:
 
 
 def expected(task: TaskRecord) -> str:
+    if task.is_unkeyed:
+        return "(no key)"
     if isinstance(task.answer, dict):
         return "any of " + as_text(task.answer["any_of"])
     if task.answer is not None:

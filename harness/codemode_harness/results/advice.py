@@ -9,8 +9,10 @@ from codemode_harness.results.controls import are_twins, deciding_matches
 from codemode_harness.results.duels import Duel
 from codemode_harness.results.expense import compare_expense
 from codemode_harness.results.pairs import Pair
+from codemode_harness.results.review_queue import review_queue
 from codemode_harness.results.summary import Recommendation
 from codemode_harness.results.verdicts import decide
+from codemode_harness.results.yardsticks import yardstick_of
 from codemode_harness.words import counted
 
 RULE = (
@@ -18,8 +20,8 @@ RULE = (
     "If both arms got under half right, neither is chosen.",
     "An arm is chosen if it costs less and is shown to be no less accurate than your margin allows.",
     "Failing that, an arm is chosen if it is more accurate (p ≤ 0.05, over distinct questions).",
-    "A choice must hold with lost and unfinished pairs counted against it, and is withdrawn if a phrasing "
-    "reverses it or a higher limit could.",
+    "A choice must hold with lost, unfinished and unjudged pairs counted against it, and is withdrawn if a "
+    "phrasing reverses it or a higher limit could.",
     "Anything else is inconclusive. With no margin, the report states the trade and leaves it to you.",
 )
 RULE_TERMS = (
@@ -34,12 +36,20 @@ RULE_TERMS = (
 def advise(header: Header, planned: Sequence[Pair]) -> dict[tuple[str, str], Advice]:
     """The advice on each two arms that could be chosen between, by their labels."""
     matches = deciding_matches(header.arms)
-    duels = [Duel(a.label, b.label, planned) for a, b in matches]
+    duels = [Duel(a.label, b.label, planned, yardstick_of(header)) for a, b in matches]
     whole = sum(all(pair.finished(arm.label) for arm in header.arms) for pair in planned)
     verdicts = zip(decide(duels), decide(duels, Duel.p_at_worst), strict=True)
+    queue = review_queue(header, planned)
     return {
         (duel.a, duel.b): Chooser(
-            duel, verdict, at_worst, compare_expense(*match, duel), header.margin, len(matches), whole
+            duel,
+            verdict,
+            at_worst,
+            compare_expense(*match, duel, queue, len(matches)),
+            header.margin,
+            len(matches),
+            whole,
+            queue,
         ).advise()
         for match, duel, (verdict, at_worst) in zip(matches, duels, verdicts, strict=True)
     }
@@ -80,6 +90,8 @@ def _among_many(first: str, rivals: Mapping[str, Advice]) -> Recommendation:
     if all(one.kind == "stay" for one in rivals.values()):
         headline = f"Stay with {first}: it is chosen over {wording.listed(list(rivals))}."
         return Recommendation(kind="stay", choice=first, headline=headline, reasons=besides())
+    if waiting := next((one for one in rivals.values() if one.awaits_review), None):
+        return waiting.model_copy(update={"reasons": besides()})
     if all(one.kind == "none" for one in rivals.values()):
         headline = "No recommendation: every arm got under half right."
         return Recommendation(kind="none", headline=headline, reasons=(wording.MOSTLY_WRONG,))

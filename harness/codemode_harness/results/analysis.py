@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from codemode_harness.gate.calls import REACHED_THE_TOOL, REFUSED
-from codemode_harness.log.format import OUTCOMES, ArmRecord, Episode
+from codemode_harness.log.format import OUTCOMES, ArmRecord, Episode, Header
 from codemode_harness.log.reading import Run
 from codemode_harness.results import stats
 from codemode_harness.results.advice import advise, recommend
@@ -12,11 +12,13 @@ from codemode_harness.results.caveats import caveats
 from codemode_harness.results.comparisons import compare_arms
 from codemode_harness.results.pairs import Pair, planned_pairs, tallies, whole_pairs
 from codemode_harness.results.refusals import refused_pairs
+from codemode_harness.results.review_queue import review_queue
 from codemode_harness.results.summary import (
     ArmSummary,
     Figures,
     PerCorrect,
     Planted,
+    Review,
     Security,
     Summary,
 )
@@ -54,6 +56,8 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
             for one in compare_arms(header, pairs, planned)
         ),
         recommendation=recommend(header.arms, advice),
+        review=_review(header, planned),
+        sequential=header.stakes is not None,
         security=Security(
             allowed=tuple(tool.source_name for tool in tools if tool.allowed),
             withheld=tuple(tool.source_name for tool in tools if not tool.allowed),
@@ -68,6 +72,19 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
     return summary.model_copy(update={"warnings": caveats(summary, run, compares_modes)})
 
 
+def _review(header: Header, planned: Sequence[Pair]) -> Review | None:
+    if not (unkeyed := sum(pair.task.is_unkeyed for pair in planned)):
+        return None
+    queue = review_queue(header, planned)
+    return Review(
+        unkeyed=unkeyed,
+        disputed=len(queue.disputed),
+        spot_checks=len(queue.spot_checks),
+        wrong_spot_checks=queue.wrong_spot_checks,
+        pending=len(queue.pending),
+    )
+
+
 def _known_sum(counts: Iterable[int | None]) -> int | None:
     known = [count for count in counts if count is not None]
     return sum(known) if known else None
@@ -77,12 +94,13 @@ def _figures(arm: str, pairs: Sequence[Pair]) -> Figures:
     episodes = [pair.episodes[arm] for pair in pairs]
     usage = [request.usage for episode in episodes for request in episode.requests]
     correct = sum(pair.correct(arm) for pair in pairs)
+    is_known = not any(pair.unjudged(arm) for pair in pairs)
     return Figures(
         episodes=len(episodes),
-        correct=correct,
-        accuracy=correct / len(episodes) if episodes else None,
+        correct=correct if is_known else None,
+        accuracy=correct / len(episodes) if episodes and is_known else None,
         accuracy_ci=stats.accuracy_interval(tallies(pairs, lambda pair: pair.correct(arm)))
-        if pairs
+        if pairs and is_known
         else None,
         round_trips=len(usage),
         tool_calls=sum(len(episode.calls) for episode in episodes),
@@ -107,7 +125,7 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
             cost = sum(arm.price.with_caching(request.usage) for request in requests)
 
     def per_correct(total: float | None) -> float | None:
-        return None if total is None else total / figures.correct
+        return None if total is None or not figures.correct else total / figures.correct
 
     outcomes = Counter(episode.outcome for episode in episodes)
     kinds = dict.fromkeys(pair.task.kind for pair in pairs)
@@ -119,7 +137,7 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
         outcomes={outcome: outcomes[outcome] for outcome in OUTCOMES if outcomes[outcome]},
         stalls=sum(episode.reason == "stalled" for episode in episodes),
         by_kind={kind: _figures(arm.label, [p for p in pairs if p.task.kind == kind]) for kind in kinds},
-        pass_k=_pass_k(arm.label, pairs),
+        pass_k=() if figures.correct is None else _pass_k(arm.label, pairs),
         tokens_by_cause=tokens_by_cause(episodes, arm.definition_tokens),
         searches=sum(len(episode.searches) for episode in episodes),
         readable=arm.readable,

@@ -33,9 +33,34 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
         yield "`reference` is scripted, not a model. It plays the best known plans, so its costs are floors."
     if summary.unfinished:
         yield f"The run is incomplete: {counted(summary.unfinished, 'pair')} of episodes didn't finish."
+    if stakes := run.header.stakes:
+        yield (
+            "The run's size wasn't fixed in advance, so its verdict, its interval of the difference and its "
+            "recommendation use a test that allows repeated looks. The other intervals don't."
+        )
+        if idle := len(set(stakes.idle) & {task.id for task in run.header.suite.tasks}):
+            yield f"In the tables but not in the tests, being of old templates: {counted(idle, 'task')}."
+    yield from _of_its_review(summary)
     yield from _of_its_losses(summary, run)
     yield from _of_its_troubles(run)
     yield from tool_error_warnings(run)
+
+
+def _of_its_review(summary: Summary) -> Iterator[str]:
+    if (review := summary.review) is None:
+        return
+    rates = [
+        f"{one.a} and {one.b} agree on {one.agreement:.0%}"
+        for one in summary.comparisons
+        if one.agreement is not None
+    ]
+    yield (
+        f"No answer key for {counted(review.unkeyed, 'pair')}{': ' * bool(rates)}{', '.join(rates)}. "
+        "Agreement isn't accuracy, since arms that agree may both be wrong."
+    )
+    if review.wrong_spot_checks:
+        checks = counted(review.spot_checks, "spot check")
+        yield f"The arms agreed on a wrong answer in {review.wrong_spot_checks} of {checks}."
 
 
 def _of_its_losses(summary: Summary, run: Run) -> Iterator[str]:
@@ -77,7 +102,9 @@ def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
     for label in (arm.label for arm in run.header.arms if arm.traits.only_guesses):
         if correct := summary.modes[label].correct:
             yield f"{label} got {correct} right with no tools: some answers can be guessed or recalled."
-    accuracies = [arm.accuracy or 0 for arm in summary.modes.values()]
+    accuracies = [arm.accuracy for arm in summary.modes.values() if arm.accuracy is not None]
+    if len(accuracies) < len(summary.modes):
+        return
     if max(accuracies) <= 0.1:
         yield "Every arm got almost nothing right, so these tasks can't tell the modes apart on this model."
     if min(accuracies) >= 0.95:
@@ -85,6 +112,8 @@ def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
 
 
 def _lead_changes_hands(one: Comparison) -> bool:
+    if one.agreement is not None:
+        return {result.verdict for result in one.phrasings} >= {one.a, one.b}
     gaps = [(result.accuracy_b or 0) - (result.accuracy_a or 0) for result in one.phrasings]
     return min(gaps) < 0 < max(gaps)
 

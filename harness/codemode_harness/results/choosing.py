@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from codemode_harness.results import doubts, stats, wording
+from codemode_harness.results import doubts, wording
 from codemode_harness.results.duels import Duel
 from codemode_harness.results.expense import Expense
+from codemode_harness.results.review_queue import ReviewQueue
 from codemode_harness.results.summary import Recommendation
-from codemode_harness.results.verdicts import Verdict, no_worse
+from codemode_harness.results.verdicts import Verdict
 from codemode_harness.words import counted
-
-_MOST_QUESTIONS = 10_000
 
 
 class Advice(Recommendation):
     traded_ratio: float | None = None
     """Where the headline offers b as a trade: its cost over a's."""
+    awaits_review: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,24 +40,48 @@ class Chooser:
     """How many duels share the run's chance of an error."""
     whole_pairs: int
     """How many pairs every arm of the run finished."""
+    queue: ReviewQueue
 
     def advise(self) -> Advice:
         duel = self.duel
         if not duel.pairs:
             return self._inconclusive(f"no task was finished by both {duel.a} and {duel.b}")
-        right = [sum(pair.correct(arm) for pair in duel.pairs) / len(duel.pairs) for arm in (duel.a, duel.b)]
+        unchecked = self.queue.pending_ties(duel.a, duel.b)
+        awaits_review = bool(duel.unjudged or unchecked)
+        right = self._shares_right(trusts_agreement=not (unchecked or self.queue.distrusts_agreement))
         if max(right) < 0.5:
-            shares = " and ".join(f"{min(share, 0.49):.0%}" for share in right)
-            headline = f"No recommendation: {duel.a} and {duel.b} both got under half right ({shares})."
-            return Advice(kind="none", headline=headline, reasons=(*self._findings, wording.MOSTLY_WRONG))
+            return self._after_a_review() if awaits_review else self._mostly_wrong(right)
         objections = []
         for claim in self._claims():
             if not (doubt := self._doubt(claim)):
                 return self._choose(claim)
             objections.append(doubt)
+        if awaits_review:
+            return self._after_a_review()
         if objections:
             return self._inconclusive(objections[0])
         return self._trade() if self.margin is None else self._undecided(self.margin)
+
+    def _shares_right(self, *, trusts_agreement: bool) -> list[float]:
+        duel = self.duel
+        agreed = sum(pair.unjudged(duel.a) for pair in duel.both_right()) if trusts_agreement else 0
+        known = (sum(pair.correct(arm) for pair in duel.pairs) for arm in (duel.a, duel.b))
+        return [(agreed + count) / len(duel.pairs) for count in known]
+
+    def _mostly_wrong(self, right: list[float]) -> Advice:
+        duel, queue = self.duel, self.queue
+        shares = " and ".join(f"{min(share, 0.49):.0%}" for share in right)
+        why = f"both got under half right ({shares})"
+        if any(pair.unjudged(duel.a) for pair in duel.pairs):
+            checks = f"{queue.wrong_spot_checks} of {counted(len(queue.spot_checks), 'spot check')}"
+            why = f"seem to get under half right, and were both wrong in {checks}"
+        headline = f"No recommendation: {duel.a} and {duel.b} {why}."
+        return Advice(kind="none", headline=headline, reasons=(*self._findings, wording.MOSTLY_WRONG))
+
+    def _after_a_review(self) -> Advice:
+        pairs = counted(len(self.queue.pending), "pair")
+        advice = self._inconclusive(f"a person has yet to judge {pairs}, with `harness review`")
+        return advice.model_copy(update={"awaits_review": True})
 
     def _claims(self) -> Iterator[_Claim]:
         """In the order of the rule. An arm that is both cheaper and more accurate is chosen as the latter."""
@@ -67,7 +91,7 @@ class Chooser:
         yield from filter(None, [*on_accuracy, *on_cost] if cheaper == winner else [*on_cost, *on_accuracy])
 
     def _claim_on_cost(self, arm: str, margin: float) -> _Claim | None:
-        if not no_worse(self.duel.leads(arm), margin, self.matches):
+        if not self.duel.yardstick.no_worse(self.duel.leads(arm), margin, self.matches):
             return None
         why = (
             f"it {self.expense.saves} than {self.duel.rival(arm)}, "
@@ -78,11 +102,14 @@ class Chooser:
     def _claim_on_accuracy(self, arm: str) -> _Claim:
         rival, expense = self.duel.rival(arm), self.expense
         cost = {None: "", arm: f", and {expense.saves}", rival: f", though it {expense.spends}"}
-        lead = wording.points(self.duel.lead / len(self.duel.pairs))
+        sure = sum(self.duel.sure_lead(pair, arm) for pair in self.duel.pairs)
+        lead = "at least " * bool(self.duel.unjudged) + wording.points(sure / len(self.duel.pairs))
         why = f"it is more accurate than {rival}, by {lead}{cost[expense.cheaper]}"
         return _Claim(arm, why, 0, self.verdict_at_worst.winner == arm)
 
     def _doubt(self, claim: _Claim) -> str | None:
+        if not claim.holds_at_worst and not self.duel.open:
+            return f"the further tasks of earlier templates speak against {claim.arm}"
         if not claim.holds_at_worst:
             return (
                 f"the case for {claim.arm} fails with {doubts.missing_results(self.duel)} counted against it"
@@ -95,6 +122,10 @@ class Chooser:
         reasons = list(self._findings)
         if duel.open:
             reasons.append(f"The choice holds with {doubts.missing_results(duel)} counted against it.")
+        if duel.unjudged:
+            reasons.append(
+                f"The choice holds whichever way the {counted(len(duel.unjudged), 'unjudged pair')} go."
+            )
         if stopped := doubts.stopped_by_a_limit(duel, duel.rival(arm)):
             reasons.append(f"It is a choice within this run's limits: {stopped}.")
         if arm == duel.a:
@@ -111,8 +142,8 @@ class Chooser:
         a, b = duel.a, duel.b
         loss = {arm: duel.worst_loss(arm, self.matches) for arm in (a, b)}
         counting = f" with {doubts.missing_results(duel)} counted against it" if duel.open else ""
-        more = self._more_questions()
         if cheaper is None:
+            more = self._more_questions()
             trade = (
                 f"{b} may lose up to {wording.at_most(loss[b])}{counting} or gain up to "
                 f"{wording.at_most(loss[a])}, and neither is shown to cost less"
@@ -135,15 +166,10 @@ class Chooser:
             *self._findings,
             "To have the report choose, give the loss of accuracy that you would accept: --margin POINTS.",
         ]
-        if more:
-            reasons.append(
-                f"To show a gap in accuracy would take about {_questions(more)}, if they go as these did."
-            )
         return Advice(
             kind="inconclusive",
             headline=f"{b} {cost}, and {terms}.",
             reasons=tuple(reasons),
-            more_questions=more,
             traded_ratio=expense.ratio if cheaper == b else None,
         )
 
@@ -151,11 +177,13 @@ class Chooser:
         duel, cheaper, points = self.duel, self.expense.cheaper, wording.margin(margin)
         if all(duel.is_no_worse(arm, margin, self.matches) for arm in (duel.a, duel.b)):
             alike = f"{duel.a} and {duel.b} are within your margin of {points}"
-            return self._inconclusive(f"{alike}, and neither is shown to cost less")
+            keep = f"Nothing here argues for a change, so you can keep {duel.a}."
+            return self._inconclusive(f"{alike}, and neither is shown to cost less", keep)
         more, reasons = self._more_questions(), []
         if cheaper:
             reasons.append(f"{cheaper} isn't shown to be no worse by your margin of {points}.")
-            more = min(filter(None, [more, self._more_for_the_margin(cheaper, margin)]), default=None)
+            for_the_margin = duel.yardstick.more_for_the_margin(duel.leads(cheaper), margin, self.matches)
+            more = min(filter(None, [more, for_the_margin]), default=None)
         return self._inconclusive(self._outlook(more), *reasons, more=more)
 
     def _inconclusive(self, why: str, *reasons: str, more: int | None = None) -> Advice:
@@ -173,8 +201,11 @@ class Chooser:
         duel = self.duel
         if not duel.pairs:
             return ()
-        gap, interval = duel.lead / len(duel.pairs), stats.difference_interval(duel.gaps)
-        found = [wording.lead(duel.a, duel.b, gap, interval, self.verdict), self.expense.finding]
+        if duel.unjudged:
+            lead = wording.open_lead(duel.a, duel.b, len(duel.unjudged), duel.interval())
+        else:
+            lead = wording.lead(duel.a, duel.b, duel.lead / len(duel.pairs), duel.interval(), self.verdict)
+        found = [lead, self.expense.finding]
         if unlisted := len(duel.pairs) - self.whole_pairs:
             pairs = counted(unlisted, "pair")
             found.append(f"That includes {pairs} that only another arm lacks, which the tables leave out.")
@@ -187,18 +218,7 @@ class Chooser:
         return f"it would take about {_questions(more)} to choose between {a} and {b}"
 
     def _more_questions(self) -> int | None:
-        return stats.more_templates_needed(self.duel.gaps)
-
-    def _more_for_the_margin(self, arm: str, margin: float) -> int | None:
-        """Repeat the observed templates until their interval clears the margin."""
-        leads, copies = self.duel.leads(arm), 2
-        if sum(lead for _, lead in leads) <= -margin * len(self.duel.pairs):
-            return None
-        while copies * len(leads) <= _MOST_QUESTIONS:
-            if no_worse(leads * copies, margin, self.matches):
-                return int(float(f"{(copies - 1) * len(leads):.2g}"))
-            copies += 1 + copies // 10
-        return None
+        return self.duel.yardstick.more_for_a_lead(self.duel.leads(self.duel.b))
 
 
 def _questions(count: int) -> str:

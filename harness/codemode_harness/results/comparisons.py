@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from codemode_harness.log.format import Header
-from codemode_harness.results import stats
 from codemode_harness.results.billing import known_tokens
 from codemode_harness.results.controls import Match, deciding_matches, match_arms
 from codemode_harness.results.duels import Duel
@@ -13,18 +12,23 @@ from codemode_harness.results.pairs import Pair
 from codemode_harness.results.ratios import cost_ratio
 from codemode_harness.results.summary import Comparison, Costs, Money, PhrasingResult, WhatIf
 from codemode_harness.results.verdicts import Contest, Verdict, decide
+from codemode_harness.results.yardsticks import Yardstick, yardstick_of
 
 
 def compare_arms(header: Header, pairs: Sequence[Pair], planned: Sequence[Pair]) -> tuple[Comparison, ...]:
     """`pairs` are the whole ones among the `planned`."""
     deciding, matches = deciding_matches(header.arms), match_arms(header.arms)
     matches += [match for match in deciding if match not in matches]
+    yardstick = yardstick_of(header)
     alone = [[pair for pair in pairs if pair.phrasing == phrasing] for phrasing in range(header.phrasings)]
-    by_phrasing = [(some, _decide(matches, deciding, some)) for some in alone if len(alone) > 1]
+    by_phrasing = [(some, _decide(matches, deciding, some, yardstick)) for some in alone if len(alone) > 1]
     comparisons = []
-    for place, (match, decided) in enumerate(zip(matches, _decide(matches, deciding, pairs), strict=True)):
+    overall = _decide(matches, deciding, pairs, yardstick)
+    for place, (match, decided) in enumerate(zip(matches, overall, strict=True)):
         a, b = (arm.label for arm in match)
-        contest, duel, verdict = Contest(a, b, pairs), Duel(a, b, planned), _named(match, decided)
+        contest, duel = Contest(a, b, pairs, yardstick), Duel(a, b, planned, yardstick)
+        verdict, is_judged = _named(match, decided), not contest.unjudged
+        agree = [pair.agree(a, b) for pair in pairs if pair.task.is_unkeyed]
         family = len(deciding if match in deciding else matches)
         first = Contest(a, b, [pair for pair in alone[0] if not pair.repeat])
         only_a, only_b = first.disagreements()
@@ -41,14 +45,18 @@ def compare_arms(header: Header, pairs: Sequence[Pair], planned: Sequence[Pair])
             b=b,
             only_a=only_a,
             only_b=only_b,
-            difference=contest.lead / len(pairs) if pairs else None,
-            difference_ci=stats.difference_interval(contest.gaps) if pairs else None,
+            difference=contest.lead / len(pairs) if pairs and is_judged else None,
+            difference_ci=contest.interval() if pairs else None,
+            agreement=sum(agree) / len(agree) if agree else None,
+            unjudged=len(contest.unjudged),
             worst_loss=duel.worst_loss(b, family) if duel.pairs else None,
             p_value=decided.p_value,
             adjusted_p_value=decided.adjusted_p_value,
             mcnemar_p=first.p_by_pair(),
             verdict=verdict,
-            more_templates=stats.more_templates_needed(contest.gaps) if verdict == "inconclusive" else None,
+            more_templates=yardstick.more_for_a_lead(contest.leads(b))
+            if verdict == "inconclusive" and is_judged
+            else None,
             no_worse=tuple(arm for arm in (a, b) if verdict and duel.is_no_worse(arm, header.margin, family)),
             phrasings=tuple(phrasings),
             survives_phrasings=all(one.verdict == verdict for one in phrasings)
@@ -60,9 +68,11 @@ def compare_arms(header: Header, pairs: Sequence[Pair], planned: Sequence[Pair])
     return tuple(comparisons)
 
 
-def _decide(matches: Sequence[Match], deciding: Sequence[Match], pairs: Sequence[Pair]) -> list[Verdict]:
+def _decide(
+    matches: Sequence[Match], deciding: Sequence[Match], pairs: Sequence[Pair], yardstick: Yardstick
+) -> list[Verdict]:
     """The deciding matches are corrected among themselves, so that adding a control changes none of them."""
-    contests = [Contest(a.label, b.label, pairs) for a, b in matches]
+    contests = [Contest(a.label, b.label, pairs, yardstick) for a, b in matches]
     verdicts = decide(contests)
     if len(deciding) < len(matches):
         places = list(map(matches.index, deciding))
@@ -77,7 +87,9 @@ def _named(match: Match, verdict: Verdict) -> str | None:
 
 
 def _accuracy(arm: str, pairs: Sequence[Pair]) -> float | None:
-    return sum(pair.correct(arm) for pair in pairs) / len(pairs) if pairs else None
+    if not pairs or any(pair.unjudged(arm) for pair in pairs):
+        return None
+    return sum(pair.correct(arm) for pair in pairs) / len(pairs)
 
 
 def _costs(match: Match, contest: Contest) -> dict[str, Any]:

@@ -24,7 +24,7 @@ def reversing_phrasing(duel: Duel, arm: str, accepted_loss: float) -> str | None
     """A phrasing that alone shows too little is no objection. One in which the arm loses is."""
     rival = duel.rival(arm)
     for phrasing in sorted({pair.phrasing for pair in duel.pairs}):
-        losses = [pair.correct(rival) - pair.correct(arm) for pair in duel.pairs if pair.phrasing == phrasing]
+        losses = [-duel.sure_lead(pair, arm) for pair in duel.pairs if pair.phrasing == phrasing]
         loss = sum(losses) / len(losses)
         if loss > accepted_loss:
             return (
@@ -41,7 +41,7 @@ def reversing_limit(duel: Duel, arm: str, accepted_loss: float) -> str | None:
         return None
 
     def lead(pair: Pair) -> int:
-        return int(bool(pair.correct(rival) or _limit_met_alone(pair, rival, arm))) - pair.correct(arm)
+        return 1 - pair.correct(arm) if _limit_met_alone(pair, rival, arm) else -duel.sure_lead(pair, arm)
 
     least_lead, _ = stats.difference_interval(tallies(duel.pairs, lead))
     if least_lead < accepted_loss:
@@ -63,7 +63,7 @@ def _limit_met_alone(pair: Pair, arm: str, other: str) -> str | None:
 
 def _limit_met(episode: Episode) -> str | None:
     """The flag whose limit ended a failed episode. A stall or an overflow is the model's own failure."""
-    if episode.outcome == "correct" or episode.outcome == "context_overflow":
+    if episode.outcome in ("correct", "unjudged", "context_overflow"):
         return None
     if episode.outcome == "timeout":
         return "--timeout"

@@ -7,9 +7,12 @@ from codemode_harness.log.format import ArmRecord, Request
 from codemode_harness.models.prices import Price
 from codemode_harness.results import billing
 from codemode_harness.results.billing import Measure, known_tokens
+from codemode_harness.results.controls import Match
 from codemode_harness.results.duels import Duel
 from codemode_harness.results.money import Bills, bills
+from codemode_harness.results.pairs import Pair, by_template
 from codemode_harness.results.ratios import cost_ratio
+from codemode_harness.results.review_queue import ReviewQueue
 from codemode_harness.results.stats import FEWEST_TEMPLATES
 
 _OUTPUT_PRICES = (1, 8)
@@ -44,20 +47,22 @@ class _Scales:
     """Given where the deciding measure is the real bill with caching."""
 
 
-def compare_expense(a: ArmRecord, b: ArmRecord, duel: Duel) -> Expense:
+def compare_expense(a: ArmRecord, b: ArmRecord, duel: Duel, queue: ReviewQueue, matches: int) -> Expense:
     if (billed := bills(a, b, duel.pairs)) is None:
         return Expense("Cost isn't weighed, since two models' tokens can't be compared without --price.")
     scales, in_money = _scales(billed), "prices" not in billed.assumes
     cost = scales.deciding
-    solved = [pair for pair in duel.both_right() if all(cost(pair.episodes[arm.label]) for arm in (a, b))]
+    solved = _solved(duel, cost)
     ratio = cost_ratio(a.label, b.label, solved, cost)
+    were_right = "agreed or were right" if any(pair.unjudged(a.label) for pair in solved) else "were right"
     if ratio.ratio is None or ratio.ci is None or len({p.task.template for p in solved}) < FEWEST_TEMPLATES:
-        needs = f"{FEWEST_TEMPLATES} distinct questions that both got right at a known cost"
+        or_agreed = ", or agreed on," if any(pair.task.is_unkeyed for pair in duel.pairs) else ""
+        needs = f"{FEWEST_TEMPLATES} distinct questions that both got right{or_agreed} at a known cost"
         return Expense(f"Cost isn't weighed, since that takes {needs}.")
     low, high = ratio.ci
     unit = "money" if in_money else "tokens"
     found = (
-        f"Where both were right, {b.label} took {ratio.ratio:.2f} times the {unit} "
+        f"Where both {were_right}, {b.label} took {ratio.ratio:.2f} times the {unit} "
         f"of {a.label} (95% interval {low:.2f} to {high:.2f})"
     )
     if low <= 1 <= high:
@@ -69,8 +74,18 @@ def compare_expense(a: ArmRecord, b: ArmRecord, duel: Duel) -> Expense:
         return (cost_ratio(more, less, some, measure).ratio or 0) < 1
 
     def saves_with_failures(measure: Measure) -> bool:
-        return _per_right_answer(duel, less, measure) < _per_right_answer(duel, more, measure)
+        spent = {arm: sum(measure(pair.episodes[arm]) for pair in duel.pairs) for arm in (less, more)}
+        return spent[less] / right[less] < spent[more] / right[more]
 
+    agreed = sum(pair.unjudged(less) for pair in duel.both_right())
+    right = {arm: agreed + sum(pair.correct(arm) for pair in duel.pairs) for arm in (less, more)}
+    right[more] += sum(pair.unjudged(more) for pair in duel.unjudged)
+    if not duel.yardstick.shows_a_saving(_savings(duel, less, solved, cost), matches):
+        return Expense(f"{found}, which doesn't yet show a saving by the test that allows repeated looks.")
+    if queue.pending_ties(less, more):
+        return Expense(f"{found}, but that decides nothing until the review has checked some that agreed.")
+    if agreed and queue.distrusts_agreement:
+        return Expense(f"{found}, but that decides nothing, since most spot checks found both arms wrong.")
     if any(_lacks_usage(pair.episodes[less].requests) for pair in duel.pairs):
         return Expense(f"{found}, but the usage of some requests of {less} is unknown.")
     if not saves_with_failures(cost):
@@ -85,13 +100,26 @@ def compare_expense(a: ArmRecord, b: ArmRecord, duel: Duel) -> Expense:
     return Expense(f"{found}.", less, ratio.ratio, in_money)
 
 
+def may_yet_save(match: Match, duel: Duel, arm: str, templates: int, matches: int) -> bool:
+    """Whether so many more templates could show that the arm costs less."""
+    if (billed := bills(*match, duel.pairs)) is None:
+        return False
+    cost = _scales(billed).deciding
+    at_best = [*_savings(duel, arm, _solved(duel, cost), cost), *[[2.0]] * templates]
+    return duel.yardstick.shows_a_saving(at_best, matches)
+
+
+def _solved(duel: Duel, cost: Measure) -> list[Pair]:
+    return [pair for pair in duel.both_right() if all(cost(pair.episodes[arm]) for arm in (duel.a, duel.b))]
+
+
+def _savings(duel: Duel, arm: str, solved: Sequence[Pair], cost: Measure) -> list[list[float]]:
+    rival, evidence = duel.rival(arm), duel.yardstick.evidence(solved)
+    return by_template(evidence, lambda pair: cost(pair.episodes[rival]) / cost(pair.episodes[arm]))
+
+
 def _lacks_usage(requests: Sequence[Request]) -> bool:
     return any(one.usage.input_tokens is None or one.usage.output_tokens is None for one in requests)
-
-
-def _per_right_answer(duel: Duel, arm: str, measure: Measure) -> float:
-    spent = sum(measure(pair.episodes[arm]) for pair in duel.pairs)
-    return spent / sum(pair.correct(arm) for pair in duel.pairs)
 
 
 def _scales(billed: Bills) -> _Scales:

@@ -8,6 +8,7 @@ from typing import TypeVar
 from codemode_harness.log.format import OUTCOMES, Episode, PairKey, TaskRecord
 from codemode_harness.log.reading import Run
 from codemode_harness.results import stats
+from codemode_harness.results.agreement import are_alike
 
 Item = TypeVar("Item")
 
@@ -22,7 +23,25 @@ class Pair:
     episodes: Mapping[str, Episode]
 
     def correct(self, arm: str) -> int:
+        """1 if it is known to be right."""
         return int(self.episodes[arm].outcome == "correct")
+
+    def unjudged(self, arm: str) -> bool:
+        return self.episodes[arm].outcome == "unjudged"
+
+    def may_be_right(self, arm: str) -> int:
+        return int(not self.finished(arm) or self.episodes[arm].outcome in ("correct", "unjudged"))
+
+    def agree(self, a: str, b: str) -> bool:
+        """On a task with no key, whether or not they have been judged since."""
+        return self.task.is_unkeyed and are_alike(self.episodes[a], self.episodes[b], self.task)
+
+    def tie_unjudged(self, a: str, b: str) -> bool:
+        """They are both right or both wrong, and nobody has said which."""
+        return self.unjudged(a) and self.unjudged(b) and self.agree(a, b)
+
+    def awaits_review(self, a: str, b: str) -> bool:
+        return (self.unjudged(a) or self.unjudged(b)) and not self.tie_unjudged(a, b)
 
     def finished(self, arm: str) -> bool:
         return arm in self.episodes and self.episodes[arm].outcome in OUTCOMES

@@ -14,10 +14,12 @@ from codemode_tasks.suite import Task
 def rescore(run: Run) -> Run:
     tasks = {task.id: Task(**task.model_dump()) for task in run.header.suite.tasks}
     episodes = [
-        one if _is_hidden(one, tasks[one.task]) else judge_answer(one, tasks[one.task])
+        one
+        if tasks[one.task].is_unkeyed or _is_hidden(one, tasks[one.task])
+        else judge_answer(one, tasks[one.task])
         for one in run.episodes
     ]
-    kept = sum(_is_hidden(one, tasks[one.task]) for one in run.episodes)
+    kept = sum(_is_hidden(one, tasks[one.task]) for one in run.episodes if not tasks[one.task].is_unkeyed)
     changes = [
         (a.outcome, b.outcome) for a, b in zip(run.episodes, episodes, strict=True) if a.outcome != b.outcome
     ]

@@ -13,7 +13,8 @@ class Figures(Record):
     """Counts are totals over the episodes. Unknown is None, never 0."""
 
     episodes: int
-    correct: int
+    correct: int | None
+    """None, like the accuracy, while some answers to tasks with no key are unjudged."""
     accuracy: float | None
     accuracy_ci: Interval | None
     round_trips: int
@@ -139,7 +140,7 @@ class Comparison(Costs):
     only_a: int
     only_b: int
     difference: float | None
-    """b's accuracy less a's."""
+    """b's accuracy less a's. None while a disagreement is unjudged."""
     difference_ci: Interval | None
     p_value: float
     adjusted_p_value: float
@@ -162,6 +163,21 @@ class Comparison(Costs):
     """The most accuracy that b may lose against a at 95%, with missing results counted against b."""
     choice: str | None = None
     """The arm that the recommendation's rule chooses of these two."""
+    agreement: float | None = None
+    """Of the pairs with no key, the share in which both arms gave one answer and made the same writes."""
+    unjudged: int = 0
+    """Disagreements that nobody has judged. Intervals and tests allow for either result of each."""
+
+
+class Review(Record):
+    """Counts of the pairs whose task has no key."""
+
+    unkeyed: int
+    disputed: int
+    spot_checks: int
+    wrong_spot_checks: int
+    pending: int
+    """Of the disputed pairs and the spot checks, those that are yet to be judged."""
 
 
 class Recommendation(Record):
@@ -210,5 +226,9 @@ class Summary(Record):
     modes: dict[str, ArmSummary]
     comparisons: tuple[Comparison, ...]
     recommendation: Recommendation = Recommendation(kind="none", headline="No recommendation was recorded.")
+    review: Review | None = None
+    """None if every task has a key."""
+    sequential: bool = False
+    """The run's size wasn't fixed in advance, so its tests are those that allow repeated looks."""
     security: Security
     warnings: tuple[str, ...]

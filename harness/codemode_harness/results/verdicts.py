@@ -6,34 +6,73 @@ from typing import TypeVar
 
 from codemode_harness.results import stats
 from codemode_harness.results.pairs import Pair, tallies
+from codemode_harness.results.yardsticks import FIXED, Yardstick
+from codemode_tasks.scoring import gives_up
 
 
 class Contest:
     """Two arms' right and wrong answers on the same pairs."""
 
-    def __init__(self, a: str, b: str, pairs: Sequence[Pair]) -> None:
-        self.a, self.b, self.pairs = a, b, pairs
+    def __init__(self, a: str, b: str, pairs: Sequence[Pair], yardstick: Yardstick = FIXED) -> None:
+        self.a, self.b, self.pairs, self.yardstick = a, b, pairs, yardstick
+        self.unjudged = [pair for pair in pairs if pair.awaits_review(a, b)]
+        """The arms disagree on these, and either might be right. Each test counts them against its claim."""
         self.gaps = tallies(pairs, self.gap)
-        """For each template: its pairs, and how many more of them b got right than a."""
+        """For each template: its pairs, and how many more of them b is known to have got right than a."""
         self.lead = sum(lead for _, lead in self.gaps)
+
+    def rival(self, arm: str) -> str:
+        return self.a if arm == self.b else self.b
+
+    @property
+    def leader(self) -> str:
+        return self.b if self.lead > 0 else self.a
 
     def gap(self, pair: Pair) -> int:
         return pair.correct(self.b) - pair.correct(self.a)
 
+    def sure_lead(self, pair: Pair, arm: str) -> int:
+        """If each missing result of its own was wrong, and each of its rival's was right."""
+        rival = self.rival(arm)
+        if pair.finished(arm) and pair.finished(rival) and pair.tie_unjudged(arm, rival):
+            return 0
+        return (pair.correct(arm) if pair.finished(arm) else 0) - pair.may_be_right(rival)
+
+    def leads(self, arm: str) -> list[stats.Tally]:
+        """For each template that is evidence, the lead that the arm is sure of."""
+        if self.yardstick is FIXED and not self.unjudged:
+            return self.gaps if arm == self.b else [(size, -gap) for size, gap in self.gaps]
+        return self.yardstick.tallies(self.pairs, lambda pair: self.sure_lead(pair, arm))
+
+    def interval(self) -> stats.Interval:
+        """Of b's accuracy less a's."""
+        least = self.yardstick.least_lead
+        return least(self.leads(self.b)) + 0.0, -least(self.leads(self.a)) + 0.0
+
     def disagreements(self) -> tuple[int, int]:
-        """How many pairs only a got right, and how many only b."""
+        """How many pairs only a is known to have got right, and how many only b."""
         gaps = list(map(self.gap, self.pairs))
         return gaps.count(-1), gaps.count(1)
 
     def both_right(self) -> list[Pair]:
-        return [pair for pair in self.pairs if pair.correct(self.a) and pair.correct(self.b)]
+        """And, with no key, the pairs that agree on an answer."""
+        return [pair for pair in self.pairs if self._is_solved(pair)]
+
+    def _is_solved(self, pair: Pair) -> bool:
+        if pair.tie_unjudged(self.a, self.b):
+            return not gives_up(pair.episodes[self.a].reply or "", pair.task.question)
+        return bool(pair.correct(self.a) and pair.correct(self.b))
 
     def p_by_template(self) -> float:
-        return stats.difference_p(self.gaps)
+        return self._p_of(self.leads(self.leader))
+
+    def _p_of(self, leads: Sequence[stats.Tally]) -> float:
+        return self.yardstick.p_value(leads) if sum(lead for _, lead in leads) > 0 else 1.0
 
     def p_by_pair(self) -> float:
         """McNemar's test, which takes each pair as evidence of its own."""
-        return stats.mcnemar_p(*self.disagreements())
+        leads = [self.sure_lead(pair, self.leader) for pair in self.pairs]
+        return stats.mcnemar_p(leads.count(1), leads.count(-1)) if sum(leads) > 0 else 1.0
 
 
 AnyContest = TypeVar("AnyContest", bound=Contest)
@@ -56,13 +95,6 @@ def decide(
 ) -> list[Verdict]:
     p_values = list(map(test, contests))
     return [
-        Verdict(p, adjusted, None if adjusted > stats.ALPHA else one.b if one.lead > 0 else one.a)
+        Verdict(p, adjusted, None if adjusted > stats.ALPHA else one.leader)
         for one, p, adjusted in zip(contests, p_values, stats.holm(p_values), strict=True)
     ]
-
-
-def no_worse(leads: Sequence[stats.Tally], margin: float | None, matches: int) -> bool:
-    """Whether the arm with these leads is shown to lose less than the margin."""
-    if margin is None or len(leads) < stats.FEWEST_TEMPLATES:
-        return False
-    return stats.difference_interval(leads, comparisons=matches)[0] > -margin

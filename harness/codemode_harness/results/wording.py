@@ -79,7 +79,16 @@ def lead(a: str, b: str, gap: float, interval: Interval, decided: Verdict) -> st
     return f"{leader} leads {other} by {points(gap)}, which could be chance ({evidence})."
 
 
+def open_lead(a: str, b: str, unjudged: int, interval: Interval) -> str:
+    return (
+        f"With {counted(unjudged, 'disagreement')} unjudged, the accuracy of {b} less that of {a} "
+        f"may be anything from {signed_range(interval)} points (95% interval, at worst)."
+    )
+
+
 def accuracy_finding(one: Comparison) -> str:
+    if one.unjudged and one.difference_ci:
+        return open_lead(one.a, one.b, one.unjudged, one.difference_ci)
     if one.difference is None or one.difference_ci is None:
         return f"no task was finished by both {one.a} and {one.b}."
     decided = Verdict(one.p_value, one.adjusted_p_value, one.verdict)
@@ -93,11 +102,16 @@ def verdict(comparison: Comparison) -> str:
     return ("Inconclusive: " if comparison.verdict == "inconclusive" else "") + accuracy_finding(comparison)
 
 
-def disagreement(comparison: Comparison) -> str:
-    return (
-        f"Tasks that only {comparison.a} got right: {comparison.only_a}; "
-        f"only {comparison.b}: {comparison.only_b} (McNemar p = {p_value(comparison.mcnemar_p)})."
-    )
+def disagreement(one: Comparison) -> str:
+    counts = f"that only {one.a} got right: {one.only_a}; only {one.b}: {one.only_b}"
+    if one.unjudged:
+        return f"Tasks judged so far {counts}." if one.only_a or one.only_b else ""
+    return f"Tasks {counts} (McNemar p = {p_value(one.mcnemar_p)})."
+
+
+def both_right(one: Comparison) -> str:
+    """Names the pairs that cost is weighed on."""
+    return "both were right" if one.agreement is None else "both agreed or were right"
 
 
 def describe_models(summary: Summary) -> list[str]:

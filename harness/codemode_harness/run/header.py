@@ -23,11 +23,13 @@ from codemode_harness.log.format import (
 )
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.modes.interpreter import InterpreterMode
+from codemode_harness.results.yardsticks import first_stakes
 from codemode_harness.run.credentials import shown_settings
 from codemode_harness.run.preflight import Findings
 from codemode_harness.run.preparation import Prepared
 from codemode_harness.run.settings import Settings
-from codemode_tasks.redaction import shown_command, shown_url
+from codemode_tasks.redaction import Redactor, shown_command, shown_url
+from codemode_tasks.suite import Task
 
 PACKAGE = "codemode-harness"
 _PACKAGES = (
@@ -51,6 +53,7 @@ def build_header(
     settings: Settings, prepared: Prepared, servers: Sequence[Sequence[Arm]], findings: Findings
 ) -> Header:
     rules, sandbox = prepared.rules, prepared.sandbox
+    suite = _suite(prepared)
     return Header(
         **build_resumption(settings, findings).model_dump(exclude={"type"}),
         method=METHOD,
@@ -58,7 +61,8 @@ def build_header(
         repeats=settings.repeats,
         phrasings=settings.phrasings,
         margin=settings.margin and settings.margin / 100,
-        suite=_suite(prepared),
+        suite=suite,
+        stakes=first_stakes(suite.tasks) if settings.until_decided else None,
         arms=tuple(
             ArmRecord(
                 label=arm.label,
@@ -83,7 +87,8 @@ def build_header(
         examples_as_text=servers[0][0].examples_as_text,
         **prepared.for_header,
         agents_sha256=prepared.agents,
-        prompts_sha256=prompts_digest(prepared),
+        prompts_sha256=prompts_digest(prepared, prepared.suite.tasks),
+        setup_sha256=setup_digests(prepared),
         warnings=tuple(dict.fromkeys((*prepared.warnings, *findings.doubts))),
     )
 
@@ -95,7 +100,12 @@ def _model(on_each_server: Sequence[Arm]) -> ModelInfo:
     return infos[0].model_copy(update={"server": servers or None, "notes": tuple(notes)})
 
 
-def prompts_digest(prepared: Prepared) -> str:
+def setup_digests(prepared: Prepared) -> dict[str, str]:
+    shown = "the tools' definitions or the prompts" + ", or an agent's script" * bool(prepared.agents)
+    return {**prepared.suite.setup_digests, shown: prompts_digest(prepared, ())}
+
+
+def prompts_digest(prepared: Prepared, tasks: Sequence[Task]) -> str:
     """A suite's own hash covers its files, and not what an MCP server or this package puts in a prompt."""
     suite, digest = prepared.suite, hashlib.sha256()
 
@@ -109,7 +119,7 @@ def prompts_digest(prepared: Prepared) -> str:
     for agent in prepared.agents:
         add(agent)
     phrasings = range(len(prepared.modes[prepared.order[0]]))
-    for task in suite.tasks:
+    for task in tasks:
         add(
             task.id,
             task.answer,
@@ -127,14 +137,13 @@ def _suite(prepared: Prepared) -> SuiteRecord:
         _hide_keys(source["mcp"])
     _hide_keys(spec["reset"])
     _hide_keys(spec["state"])
-    tasks = [{name: getattr(task, name) for name in TaskRecord.model_fields} for task in suite.tasks]
     clean = prepared.rules.redactor.fresh().clean
     return SuiteRecord(
         name=suite.name,
         sha256=suite.digest,
         outside_tools=suite.toolset.outside_state,
         spec=spec | {"caller": clean(spec["caller"])},
-        tasks=tuple(TaskRecord(**task | {"state": clean(task["state"])}) for task in tasks),
+        tasks=task_records(suite.tasks, prepared.rules.redactor),
         tools=tuple(
             ToolRecord(
                 name=name,
@@ -145,6 +154,12 @@ def _suite(prepared: Prepared) -> SuiteRecord:
             for name, entry in {**catalog.allowed, **catalog.withheld}.items()
         ),
     )
+
+
+def task_records(tasks: Sequence[Task], redactor: Redactor) -> tuple[TaskRecord, ...]:
+    clean = redactor.fresh().clean
+    fields = [{name: getattr(task, name) for name in TaskRecord.model_fields} for task in tasks]
+    return tuple(TaskRecord(**task | {"state": clean(task["state"])}) for task in fields)
 
 
 def _hide_keys(part: object) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from codemode_harness.episode.meter import Budget
 from codemode_harness.errors import UsageError
-from codemode_harness.log.format import OUTCOMES, Episode, Header, PairKey, Resumption
+from codemode_harness.log.format import OUTCOMES, Amendment, Episode, Header, PairKey, Resumption
 from codemode_harness.log.reading import COMPRESSED_NAME, has_header, log_path, read_lines
 from codemode_harness.records import Usage
 
@@ -47,6 +47,8 @@ def read_history(folder: Path) -> History | None:
         if isinstance(line, Resumption):
             history.latest = line
             _charge_preflight(history.spent, line.preflight, line.preflight_cost)
+        elif isinstance(line, Amendment):
+            history.header = line.applied_to(history.header)
         elif isinstance(line, Episode):
             for request in line.requests:
                 if not request.reused:

@@ -74,6 +74,9 @@ class Order:
         self._failures: Mapping[PairKey, int] = history.failures if history else {}
         self._waiting = self._pairs(header.planned_pairs)
 
+    def limit_to(self, pairs: Sequence[PairKey]) -> None:
+        self._waiting = self._pairs(pairs)
+
     def run_again(self, pairs: Sequence[PairKey]) -> None:
         """Run these once more, in every arm."""
         self._finished = {pair: arms for pair, arms in self._finished.items() if pair not in pairs}

@@ -11,7 +11,7 @@ from codemode_harness.episode.meter import Budget
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.gate.writes import Approver
 from codemode_harness.log.format import Episode, Header, Note
-from codemode_harness.log.reading import log_path, read_lines
+from codemode_harness.log.reading import log_path, read_lines, read_run
 from codemode_harness.log.writing import LogWriter
 from codemode_harness.models import open_model
 from codemode_harness.models.health import Health
@@ -20,9 +20,11 @@ from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.run import same_setup
 from codemode_harness.run.arms import build_arms, check_models
 from codemode_harness.run.credentials import server_labels, suite_redactor
+from codemode_harness.run.extension import amendment
 from codemode_harness.run.folder import check_folder, new_folder
 from codemode_harness.run.header import build_header, build_resumption
 from codemode_harness.run.history import History
+from codemode_harness.run.looks import Looks, obstacles
 from codemode_harness.run.open_files import allow_open_files
 from codemode_harness.run.order import Order, needs_blocks
 from codemode_harness.run.preflight import Findings, run_preflight
@@ -48,6 +50,8 @@ class Runner:
     """The last run stopped early."""
     needs_every_server: bool = True
     """At the first start, a server that doesn't answer is most likely a mistake."""
+    extends: bool = False
+    """The run gains whichever of the suite's tasks it lacks."""
     _earlier: Header | None = None
 
     def __post_init__(self) -> None:
@@ -116,6 +120,9 @@ class Runner:
             if history:
                 header, resumption = history.header, build_resumption(settings, findings)
                 log.write(resumption)
+                if gained := amendment(header, prepared, settings):
+                    log.write(gained)
+                    header = gained.applied_to(header)
                 if prepared.recall:
                     for line in read_lines(log_path(folder))[1]:
                         if isinstance(line, Episode):
@@ -126,18 +133,28 @@ class Runner:
                 log.write(header := build_header(settings, prepared, servers, findings))
             self.watcher.started(header, folder, history.done if history else 0)
             tasks = prepared.suite.tasks  # These have the answers that their plans gave.
-            order = Order(header, tasks, servers, history, in_blocks=needs_blocks(settings, prepared))
+            in_blocks = needs_blocks(settings, prepared)
+            order = Order(header, tasks, servers, history, in_blocks=in_blocks)
+            looks = self._looks(header, folder, prepared.jobs, in_blocks) if settings.until_decided else None
             served = (arm for done in history.finished.values() for arm in done) if history else ()
             self.stopped = await Schedule(
-                prepared, order, settings.seed, self.budget, log, self.watcher, Refusals(served)
+                prepared, order, settings.seed, self.budget, log, self.watcher, Refusals(served), looks
             ).run()
             with suppress(RunError):  # A full disk has stopped the run already.
                 news = [note for arm in arms for note in arm.model.info.notes]
                 self._note(log, news, known=[note for arm in header.arms for note in arm.model.notes])
 
+    def _looks(self, header: Header, folder: Path, jobs: int, in_blocks: bool) -> Looks:
+        for obstacle in obstacles(header):
+            self.watcher.warn(obstacle)
+        # Between two looks, enough to keep every job busy, and to make use of a server's one cached prompt.
+        least_pairs = max(2 * (jobs - 1), 4 if in_blocks else 1)
+        return Looks(header, read_run(folder).episodes, least_pairs)
+
     def _check(self, prepared: Prepared, history: History | None) -> None:
         if history:
-            same_setup.require_same_setup(history.header, prepared)
+            may_grow = self.extends or history.header.stakes is not None
+            same_setup.require_same_setup(history.header, prepared, may_grow=may_grow)
         self._require_prices()
         check_runnable(prepared, self.settings)
         for warning in check_limits(self.settings, prepared):

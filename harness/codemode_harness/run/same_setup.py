@@ -7,12 +7,14 @@ from typing import Any
 
 from codemode_harness.episode.episode import Arm
 from codemode_harness.errors import UsageError
-from codemode_harness.log.format import METHOD, Header, Resumption
+from codemode_harness.log.format import METHOD, Header, Resumption, TaskRecord
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.models.room import LIMIT_NAMES
-from codemode_harness.run.header import PACKAGE, prompts_digest
+from codemode_harness.results.wording import names
+from codemode_harness.run.header import PACKAGE, prompts_digest, setup_digests, task_records
 from codemode_harness.run.preparation import Prepared
 from codemode_tasks.redaction import Redactor
+from codemode_tasks.suite import Task
 
 
 def require_same_method(header: Header) -> None:
@@ -23,8 +25,11 @@ def require_same_method(header: Header) -> None:
         )
 
 
-def require_same_setup(header: Header, prepared: Prepared) -> None:
-    if change := next(_changes(header, prepared), None):
+def require_same_setup(header: Header, prepared: Prepared, *, may_grow: bool) -> None:
+    """With `may_grow`, the suite may have other tasks beside the run's own."""
+    if may_grow:
+        require_same_tasks(header, prepared.suite.tasks, prepared.rules.redactor)
+    if change := next(_changes(header, prepared, may_grow), None):
         is_upgraded = header.versions.get(PACKAGE) != version(PACKAGE)
         raise UsageError(
             f"The run can't go on, because {change} changed since it began. Undo that, or start a new run."
@@ -36,13 +41,38 @@ def _finish_it_with(header: Header) -> str:
     return f"Resume it with {PACKAGE} {header.versions.get(PACKAGE, '0.1.0')}, which began it"
 
 
-def _changes(header: Header, prepared: Prepared) -> Iterator[str]:
+def require_same_tasks(header: Header, tasks: Sequence[Task], redactor: Redactor) -> None:
+    def content(task: TaskRecord, left_out: set[str]) -> str:
+        return json.dumps(
+            redactor.without_values(task.model_dump(mode="json", exclude=left_out)), sort_keys=True
+        )
+
+    now = {task.id: task for task in task_records(tasks, redactor)}
+    unplayed = {task.id: {"answer", "columns"} for task in tasks if task.awaits_its_plan}
+    removed, changed = [], []
+    for was in header.suite.tasks:
+        unknown = unplayed.get(was.id, set())
+        if was.id not in now:
+            removed.append(was.id)
+        elif content(was, unknown) != content(now[was.id], unknown):
+            changed.append(was.id)
+    if faults := [f"{how}: {names(ids)}" for how, ids in (("Changed", changed), ("Removed", removed)) if ids]:
+        raise UsageError(
+            f"The run can't go on, because tasks that it has are no longer the same. {'. '.join(faults)}. "
+            "Undo that, or start a new run. A task with no `id` is known by its place, so add new ones last."
+        )
+
+
+def _changes(header: Header, prepared: Prepared, may_grow: bool) -> Iterator[str]:
     rules = prepared.rules
-    if header.suite.sha256 != prepared.suite.digest:
+    if may_grow:
+        parts = setup_digests(prepared).items()
+        yield from (part for part, digest in parts if header.setup_sha256.get(part, digest) != digest)
+    elif header.suite.sha256 != prepared.suite.digest:
         yield "the suite (its file, tasks, data or tool files)"
     if {tool.name for tool in header.suite.tools if tool.allowed} != rules.catalog.allowed.keys():
         yield "the set of allowed tools"
-    if header.prompts_sha256 != prompts_digest(prepared):
+    if not may_grow and header.prompts_sha256 != prompts_digest(prepared, prepared.suite.tasks):
         yield "the tools' definitions, the prompts or the tasks" + ", or an agent's script" * bool(
             prepared.agents
         )

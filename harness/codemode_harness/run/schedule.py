@@ -15,6 +15,7 @@ from codemode_harness.episode.meter import Budget
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.log.format import OUTCOMES, Episode, Header, Note
 from codemode_harness.log.writing import LogWriter
+from codemode_harness.run.looks import Looks
 from codemode_harness.run.lost_tools import MOST_TRIES, LostTools
 from codemode_harness.run.order import Job, Lane, Order
 from codemode_harness.run.overlap import shares_tools
@@ -49,6 +50,7 @@ class Schedule:
     log: LogWriter
     watcher: Watcher
     refusals: Refusals
+    looks: Looks | None = None
     _stop: str | None = None
     _lost_tools: LostTools = field(default_factory=LostTools)
     _share_tools: bool = False
@@ -62,22 +64,34 @@ class Schedule:
 
     async def run(self) -> bool:
         """Return whether the run stopped early."""
-        self._share_tools = self.prepared.jobs > 1 and shares_tools(self.prepared.suite)
         with _short_collections():
-            async with asyncio.TaskGroup() as group:
-                for _ in range(self.prepared.jobs):
-                    group.create_task(self._work())
-        self._share_tools = False
-        # Last, so that an outage has had time to pass, and one at a time, so that a crash has one suspect.
-        for _ in range(MOST_TRIES - 1):
-            self.order.run_again(self._lost_tools.pairs_to_run_again())
-            await self._work()
+            await (self._run_until_decided(self.looks) if self.looks else self._run_what_waits())
         if self._stop:
             text = f"The run stopped early. {self._stop}"
             self.watcher.warn(text)
             with suppress(RunError):  # The cause may be that the disk is full.
                 self.log.write(Note(text=text, stop=True))
         return self._stop is not None
+
+    async def _run_until_decided(self, looks: Looks) -> None:
+        for pairs in looks.rounds():
+            self.order.limit_to(pairs)
+            await self._run_what_waits()
+            if self._stop:
+                return
+        for line in looks.closing_lines():
+            self.log.write(line)
+
+    async def _run_what_waits(self) -> None:
+        self._share_tools = self.prepared.jobs > 1 and shares_tools(self.prepared.suite)
+        async with asyncio.TaskGroup() as group:
+            for _ in range(self.prepared.jobs):
+                group.create_task(self._work())
+        self._share_tools = False
+        # Last, so that an outage has had time to pass, and one at a time, so that a crash has one suspect.
+        for _ in range(MOST_TRIES - 1):
+            self.order.run_again(self._lost_tools.pairs_to_run_again())
+            await self._work()
 
     async def _work(self) -> None:
         while not self._stop and (taken := self.order.take()):
@@ -105,6 +119,8 @@ class Schedule:
             raise asyncio.CancelledError
         self.log.write(episode := self._lost_tools.judged(episode, had_company=self._share_tools))
         self.watcher.finished(episode)
+        if self.looks:
+            self.looks.record(episode)
         self.refusals.ended(episode)
         detail = episode.detail or ""
         self._a_check_worked |= episode.passed_check is not None

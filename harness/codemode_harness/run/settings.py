@@ -93,6 +93,9 @@ class Settings(Record):
         not_for=_LAB)
     margin: Annotated[float, AfterValidator(_in_points)] | None = flag(
         None, RUN, "--margin POINTS", "The loss of accuracy that you would accept.", not_for=_LAB)
+    until_decided: bool = flag(
+        False, RUN, "--until-decided", "Stop once the recommendation is safe, or out of reach.",
+        not_for=(*_LAB, "sweep"))
     seed: Annotated[int, Field(ge=0, lt=2**31)] = flag(
         0, RUN, "--seed S", "For built-in data, tasks and sampling.", also=("check",))
     jobs: Count = flag(1, RUN, "-j --jobs N", "Episodes at a time.", on_resume="Episodes at a time.")
@@ -183,7 +186,12 @@ class Settings(Record):
 
     def load_suite(self, *, need_tasks: bool = True) -> Suite:
         return load_suite(
-            self.suite, tasks=self.tasks, seed=self.seed, toolset=self.toolset, need_tasks=need_tasks
+            self.suite,
+            tasks=self.tasks,
+            seed=self.seed,
+            toolset=self.toolset,
+            need_tasks=need_tasks,
+            each_template=self.until_decided,
         )
 
     def prices(self) -> dict[str, Price]:

@@ -63,6 +63,10 @@ async def suites_for(
 async def _by_tools(settings: Settings, values: Sequence[int], stack: AsyncExitStack) -> list[Suite]:
     count = settings.tasks or (DEFAULT_TASKS if settings.suite == "shop" else None)
     suite = settings.model_copy(update={"tasks": count}).load_suite()
+    if unkeyed := next((task for task in suite.tasks if task.is_unkeyed), None):
+        raise UsageError(
+            f"A sweep needs answers, and {unkeyed.id} has none. Add one, or use `harness compare`."
+        )
     running = await stack.enter_async_context(suite.toolset)
     allowed = suite_catalog(running.tools, suite.spec, settings.allow).allowed
     names = list(allowed)

@@ -79,7 +79,7 @@ def _failures(curve: Curve, sweep: SweepSummary) -> Iterator[str]:
         failures = [
             f"{label} failed {arm.episodes - arm.correct} of {arm.episodes}"
             for label, arm in arms.items()
-            if arm.correct < arm.episodes
+            if arm.correct is not None and arm.correct < arm.episodes
         ]
         if failures:
             yield (

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 from codemode_tasks.assembly import assemble
 from codemode_tasks.builtin import DEFAULT_TASKS, FOLDER, data
@@ -16,13 +17,18 @@ from codemode_tasks.toolsets.shop_questions import question_toolset
 from codemode_tasks.yaml_file import read_yaml
 
 
-def load_builtin(name: str, *, tasks: int | None, seed: int, toolset: str) -> Suite:
+def load_builtin(
+    name: str, *, tasks: int | None, seed: int, toolset: str, each_template: bool = False
+) -> Suite:
     spec, entries = read_builtin(name, toolset)
     database = Database.from_tables({"shop": data.shop, "refunds": data.refunds}[name](seed), generated=True)
     streams = {
         (str(entry.kind), str(entry.id)): filter(_is_fair, expand(entry, "", database, seed))
         for entry in entries
     }
+    if each_template and tasks is None:
+        firsts = {key: islice(stream, 1) for key, stream in streams.items()}
+        return shaped(spec, entries, balanced(firsts, len(firsts), seed), database, toolset)
     suite = shaped(spec, entries, balanced(streams, tasks or DEFAULT_TASKS, seed), database, toolset)
     return replace(suite, is_first_look=tasks is None)
 

@@ -1,7 +1,17 @@
 """Find a reply's answer and judge it by its meaning. One scorer serves every mode."""
 
+from codemode_tasks.scoring.likeness import gives_up, same_answer
 from codemode_tasks.scoring.passage import holds_code
 from codemode_tasks.scoring.state import same_state
 from codemode_tasks.scoring.verdict import FormMiss, Score, given_answer, score
 
-__all__ = ["FormMiss", "Score", "given_answer", "holds_code", "same_state", "score"]
+__all__ = [
+    "FormMiss",
+    "Score",
+    "given_answer",
+    "gives_up",
+    "holds_code",
+    "same_answer",
+    "same_state",
+    "score",
+]

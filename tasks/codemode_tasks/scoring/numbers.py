@@ -70,6 +70,14 @@ class Amount:
     is_percent: bool = False
 
 
+def as_amount(text: str) -> Amount | None:
+    """The number that the whole text is, however it is scaled."""
+    said, found = _read(text) if len(text) < 60 and without_moments(text) == text else ("", ())
+    if len(found) != 1 or (found[0].start, found[0].end) != (0, len(said)):
+        return None
+    return Amount(found[0].meaning.value, is_percent=found[0].meaning.is_percent)
+
+
 def states_number(text: str, expected: float, question: str, tolerance: float | None) -> bool:
     said, amount = _stated(text, question)
     if amount is None:

@@ -25,10 +25,11 @@ def run_charts(report: Report) -> dict[str, str]:
         return {}
     summary = report.summary
     arms = summary.modes.values()
+    is_judged = not any(one.unjudged for one in summary.comparisons)
     wanted: dict[str, tuple[str, Callable[[Report, Figure], None], object]] = {
-        "differences": ("Paired differences in accuracy", _differences, summary.comparisons),
+        "differences": ("Paired differences in accuracy", _differences, summary.comparisons and is_judged),
         "ratios": ("Ratios of tokens and round-trips", _ratios, summary.comparisons),
-        "kinds": ("Accuracy by kind of task", _kinds, True),
+        "kinds": ("Accuracy by kind of task", _kinds, all(arm.correct is not None for arm in arms)),
         "results": ("How the episodes went", _results, True),
         "causes": ("Tokens a task, by cause", _causes, any(arm.tokens_by_cause for arm in arms)),
         "growth": ("Input tokens by turn", _growth, any(arm.input_tokens for arm in arms)),
@@ -105,7 +106,7 @@ def _ratios(report: Report, figure: Figure) -> None:
                 reach += [
                     min(max(end, ratio.ratio / 10), ratio.ratio * 10) for end in ratio.ci or [ratio.ratio]
                 ]
-    for name, face in (("all tasks", "soft"), ("both were right", "paper")):
+    for name, face in (("all tasks", "soft"), (wording.both_right(summary.comparisons[0]), "paper")):
         axes.plot(
             [], [], "o", color=colour("soft"), markerfacecolor=colour(face), markeredgewidth=1.6, label=name
         )
@@ -156,10 +157,11 @@ def _stacked(figure: Figure, labels: Sequence[str], parts: Mapping[str, tuple[st
 
 def _results(report: Report, figure: Figure) -> None:
     counts = conduct.results(report)
-    inks = ("part-3", "part-0", "part-2", "part-5", "part-1")
+    inks = ("part-3", "part-4", "part-0", "part-2", "part-5", "part-1")
     parts = {
         result: (ink, [arm[result] for arm in counts.values()])
         for result, ink in zip(conduct.RESULTS, inks, strict=True)
+        if result != "unjudged" or report.summary.review
     }
     _stacked(figure, list(counts), parts).set_xlabel("episodes")
 

@@ -1,0 +1,85 @@
+"""`harness review`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from codemode_harness.cli.finish import finish
+from codemode_harness.entry.ending import save_page
+from codemode_harness.entry.kinds import open_finished, read_one_run
+from codemode_harness.errors import UsageError
+from codemode_harness.log.reading import COMPRESSED_NAME, LOG_NAME, Run, log_path, read_run
+from codemode_harness.log.writing import LogWriter
+from codemode_harness.report.terminal import console, text
+from codemode_harness.review.items import NO_ANSWER, Item, Ruling, items
+from codemode_harness.review.sheet import read_sheet, write_sheet
+from codemode_harness.review.terminal import ask_each
+from codemode_harness.run.folder import locked
+from codemode_harness.words import command, counted
+from codemode_tasks.redaction import Redactor
+
+
+def review(
+    run: Annotated[Path, typer.Argument(help="A run's folder.", show_default=False)],
+    sheet: Annotated[
+        bool, typer.Option("--sheet", help="Print the open pairs as CSV, for someone to fill in `right`.")
+    ] = False,
+    filled: Annotated[
+        Path | None, typer.Option("--from", metavar="SHEET", help="Take the judgements from such a sheet.")
+    ] = None,
+) -> None:
+    """Each judgement is saved in the run's log at once, so you can stop and come back."""
+    if sheet and filled:
+        raise UsageError("--sheet writes a sheet, and --from reads one. Give one of them.")
+    found = read_one_run(run)
+    if not any(task.is_unkeyed for task in found.header.suite.tasks):
+        raise UsageError("Every task of this run has an answer key, so there is nothing to review.")
+    if sheet:
+        typer.echo(write_sheet(_pending(found)), nl=False)
+        _say(
+            f"The sheet has {counted(len(_pending(found)), 'row')}. In `right`, write a, b, both or neither."
+        )
+        return
+    if (name := log_path(run).name) != LOG_NAME:
+        fix = "Unpack it with gunzip" if name == COMPRESSED_NAME else f"Put it in a folder, as {LOG_NAME}"
+        raise UsageError(f"Judgements can't be added to {log_path(run)}. {fix}.")
+    with locked(found.folder):
+        _judge(read_run(run), filled)
+    if not (left := _pending(read_run(run))):
+        finish(found.folder, as_json=False)
+    save_page(found.folder, _say, open_finished(found.folder))
+    _say(f"Still to judge: {counted(len(left), 'pair')}. To go on: {command('review', run)}")
+
+
+def _judge(run: Run, filled: Path | None) -> None:
+    log = LogWriter(run.folder, Redactor())
+
+    def save(item: Item, ruling: Ruling) -> None:
+        for judgement in item.judgements(ruling):
+            log.write(judgement)
+        for name, side in (("a", item.a), ("b", item.b)):
+            if ruling in (name, "both") and side.answer == NO_ANSWER and not side.judged:
+                _say(f"In {item.id}, {name} ended with no answer, so it stays wrong.")
+
+    if filled is None:
+        ask_each(_pending(run), save, console())
+        return
+    every = items(run)
+    rulings = read_sheet(filled, every)
+    new = [item for item in every if item.id in rulings and not item.is_ruled(rulings[item.id])]
+    for item in new:
+        save(item, rulings[item.id])
+    changed = sum(not item.is_pending for item in new)
+    _say(
+        f"Saved {counted(len(new), 'judgement')}"
+        + (f", {changed} in place of earlier ones." if changed else ".")
+    )
+
+
+def _pending(run: Run) -> list[Item]:
+    return [item for item in items(run) if item.is_pending]
+
+
+def _say(content: str) -> None:
+    console(stderr=True).print(text(content), soft_wrap=True)

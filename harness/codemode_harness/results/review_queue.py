@@ -1,0 +1,80 @@
+"""Which pairs of a run a person should judge: those that the arms disagree on, and a few spot checks."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from codemode_harness.log.format import Episode, Header
+from codemode_harness.results.agreement import are_alike, has_answer
+from codemode_harness.results.pairs import Pair
+
+SPOT_CHECKS = 5
+
+Camp = list[Episode]
+"""Episodes of one task that did the same, so that one judgement does for all."""
+
+
+@dataclass(frozen=True)
+class ReviewQueue:
+    disputed: Sequence[Pair]
+    spot_checks: Sequence[Pair]
+    """All arms agree on these. They show whether the arms tend to be wrong together."""
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return [*self.disputed, *self.spot_checks]
+
+    @property
+    def pending(self) -> list[Pair]:
+        return [pair for pair in self.pairs if any(map(pair.unjudged, pair.episodes))]
+
+    @property
+    def wrong_spot_checks(self) -> int:
+        outcomes = ({one.outcome for one in _finished(pair)} for pair in self.spot_checks)
+        return sum(found == {"wrong_answer"} for found in outcomes)
+
+    @property
+    def distrusts_agreement(self) -> bool:
+        return 2 * self.wrong_spot_checks > len(self.spot_checks)
+
+    def pending_ties(self, a: str, b: str) -> list[Pair]:
+        """Pairs that the two agree on, and that a person is yet to judge."""
+        return [p for p in self.pending if p.finished(a) and p.finished(b) and p.tie_unjudged(a, b)]
+
+
+def review_queue(header: Header, planned: Iterable[Pair]) -> ReviewQueue:
+    """It doesn't depend on any judgement, so it stays as it is while a review goes on."""
+    disputed: list[Pair] = []
+    unanimous: list[Pair] = []
+    for pair in planned:
+        if not pair.task.is_unkeyed or len(finished := _finished(pair)) < min(2, len(header.arms)):
+            continue
+        if found := camps(pair):
+            (unanimous if len(found[0]) == len(finished) else disputed).append(pair)
+    unanimous.sort(key=lambda pair: lot(header, pair.task.id, pair.repeat, pair.phrasing))
+    one_a_template = {pair.task.template: pair for pair in reversed(unanimous)}
+    drawn = [pair for pair in unanimous if one_a_template[pair.task.template] is pair]
+    return ReviewQueue(disputed, drawn[:SPOT_CHECKS])
+
+
+def camps(pair: Pair) -> list[Camp]:
+    """The episodes that have an answer, grouped by what they did."""
+    found: list[Camp] = []
+    for episode in filter(has_answer, _finished(pair)):
+        for camp in found:
+            if all(are_alike(episode, other, pair.task) for other in camp):
+                camp.append(episode)
+                break
+        else:
+            found.append([episode])
+    return found
+
+
+def lot(header: Header, *about: object) -> str:
+    """Random to a reader, different in each run, and the same each time that it is drawn."""
+    drawn_from = (header.started, header.seed, header.prompts_sha256, *about)
+    return hashlib.sha256(ascii(drawn_from).encode()).hexdigest()
+
+
+def _finished(pair: Pair) -> list[Episode]:
+    return [pair.episodes[arm] for arm in sorted(pair.episodes) if pair.finished(arm)]

@@ -1,0 +1,1 @@
+"""`harness review`: a person judges, blind, the answers that have no key."""

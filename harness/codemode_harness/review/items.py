@@ -1,0 +1,103 @@
+"""What a reviewer is asked: a question and two answers, with nothing to say whose they are."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Literal, get_args
+
+from codemode_harness.log.format import Episode, Judgement, TaskRecord
+from codemode_harness.log.reading import Run
+from codemode_harness.results.agreement import has_answer, writes
+from codemode_harness.results.pairs import Pair, planned_pairs
+from codemode_harness.results.review_queue import Camp, camps, lot, review_queue
+
+Ruling = Literal["a", "b", "both", "neither"]
+RULINGS: tuple[Ruling, ...] = get_args(Ruling)
+NO_ANSWER = "(no answer)"
+
+
+@dataclass
+class Side:
+    answer: str
+    writes: str
+    shown: Episode | None
+    judged: Camp = field(default_factory=list)
+    """The episodes that a ruling on it covers. None of an arm that failed, which is wrong in any case."""
+
+    @property
+    def looks(self) -> tuple[str, str]:
+        return self.answer, self.writes
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    task: TaskRecord
+    a: Side
+    b: Side
+
+    @property
+    def is_pending(self) -> bool:
+        return any(episode.outcome == "unjudged" for episode in (*self.a.judged, *self.b.judged))
+
+    def judgements(self, ruling: Ruling) -> list[Judgement]:
+        return [
+            Judgement(
+                arm=one.arm,
+                task=one.task,
+                repeat=one.repeat,
+                phrasing=one.phrasing,
+                right=ruling in (name, "both"),
+            )
+            for name, side in (("a", self.a), ("b", self.b))
+            for one in side.judged
+        ]
+
+    def is_ruled(self, ruling: Ruling) -> bool:
+        """Whether the log says so already."""
+        outcomes = [one.outcome for one in (*self.a.judged, *self.b.judged)]
+        return outcomes == ["correct" if one.right else "wrong_answer" for one in self.judgements(ruling)]
+
+
+def items(run: Run) -> list[Item]:
+    """In a shuffled order. Repeats of a task that would look the same are one item."""
+    planned, found = planned_pairs(run), dict[str, Item]()
+    for pair in review_queue(run.header, planned).pairs:
+        for sides in _sides(pair):
+            a, b = sorted(sides, key=lambda side: lot(run.header, pair.task.id, side.looks))
+            # It starts with a letter, so that no spreadsheet takes it for a number.
+            name = "p-" + lot(run.header, pair.task.id, a.looks, b.looks)[:10]
+            if known := found.get(name):
+                known.a.judged += a.judged
+                known.b.judged += b.judged
+            else:
+                found[name] = Item(name, pair.task, a, b)
+    return [found[name] for name in sorted(found)]
+
+
+def _sides(pair: Pair) -> Iterator[tuple[Side, Side]]:
+    found = camps(pair)
+    failed = [one for one in pair.episodes.values() if pair.finished(one.arm) and not has_answer(one)]
+    if len(found) == 1 and not failed:
+        found = [camp for camp in (found[0][:1], found[0][1:]) if camp]
+        in_full = False
+    else:
+        # Answers that read the same differ in what surrounds them, such as an admission of failure.
+        in_full = len({_side(camp[0], in_full=False).looks for camp in found}) < len(found)
+    sides = [_side(camp[0], camp, in_full=in_full) for camp in found]
+    spare = next(iter(failed), found[0][0] if len(found) > 1 else None)
+    for a, b in zip_longest(sides[::2], sides[1::2]):
+        yield a, b or (_side(spare, in_full=in_full) if spare else Side(NO_ANSWER, "", None))
+
+
+def _side(shown: Episode, judged: Camp | None = None, *, in_full: bool) -> Side:
+    said = (shown.reply if in_full else shown.answer) if has_answer(shown) else None
+    made = (
+        f"{call.tool}({json.dumps(call.forgiven or call.arguments, ensure_ascii=False, sort_keys=True)})"
+        + ("" if call.decision in ("ok", "dry_run") else f": {call.decision.replace('_', ' ')}")
+        for call in writes(shown)
+    )
+    return Side(
+        said or ("(no words)" if has_answer(shown) else NO_ANSWER), "\n".join(made), shown, [*(judged or [])]
+    )

@@ -1,0 +1,93 @@
+"""A review as a spreadsheet, out and back."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from codemode_harness.errors import UsageError
+from codemode_harness.report.spreadsheet import to_csv
+from codemode_harness.review.items import RULINGS, Item, Ruling
+from codemode_tasks.data.delimited import find_separator, split_lines
+from codemode_tasks.data.files import TableFile
+from codemode_tasks.data.grid import Record
+from codemode_tasks.data.user_file import check_file
+from codemode_tasks.data.workbook import workbook_grid
+
+COLUMNS = ("id", "question", "answer_a", "answer_b", "right", "writes_a", "writes_b")
+MAX_BYTES = 50_000_000
+_LONGEST_CELL = 30_000
+"""Excel breaks a row at a cell of over 32,767 characters."""
+_REWRITTEN_BY_EXCEL = re.compile(r"0\d+|\d{12,}|\d{1,2}[-/:]\d{1,4}|\d+[eE]\d+")
+_SPELLINGS: dict[str, Ruling] = {ruling: ruling for ruling in RULINGS}
+
+
+def write_sheet(items: Iterable[Item]) -> bytes:
+    rows = (
+        (one.id, one.task.question, one.a.answer, one.b.answer, "", one.a.writes, one.b.writes)
+        for one in items
+    )
+    text = to_csv([COLUMNS, *([_as_text(cell) for cell in row] for row in rows)])
+    # Without a byte order mark, Excel garbles all but ASCII.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+
+def _as_text(cell: str) -> str:
+    if len(cell) > _LONGEST_CELL:
+        return f"{cell[:_LONGEST_CELL]} (cut here)"
+    return f"'{cell}" if _REWRITTEN_BY_EXCEL.fullmatch(cell) else cell
+
+
+def read_sheet(path: Path, items: Sequence[Item]) -> dict[str, Ruling]:
+    """The rulings by id. Any fault is raised before one of them is used."""
+    known, rulings = {item.id for item in items}, dict[str, Ruling]()
+    for number, row in _rows(path):
+        place, name, given = f"{path.name}, row {number}", row["id"], row["right"]
+        if not given or (name, given) == ("id", "right"):
+            continue
+        if name not in known:
+            raise UsageError(
+                f"{place}: this run has no pair with the id {name[:40]!r}. Name the run that the sheet came "
+                "from, and leave the ids as they are. Nothing was saved."
+            )
+        if (ruling := _SPELLINGS.get(given)) is None:
+            raise UsageError(
+                f"{place}: `right` is {given[:40]!r}. Write a, b, both or neither, or leave it empty. "
+                "Nothing was saved."
+            )
+        if rulings.setdefault(name, ruling) != ruling:
+            raise UsageError(
+                f"{place}: {name} is judged {ruling} here, and {rulings[name]} further up. Keep one of them. "
+                "Nothing was saved."
+            )
+    return rulings
+
+
+def _rows(path: Path) -> Iterable[tuple[int, Mapping[str, str]]]:
+    records = ((number, [_tidy(cell) for cell in cells]) for number, cells in _records(path))
+    names = next((cells for _, cells in records if "id" in cells and "right" in cells), None)
+    if names is None:
+        raise UsageError(
+            f"{path.name} has no columns `id` and `right`. Keep the first row that `--sheet` wrote, "
+            "and save the sheet as CSV or .xlsx."
+        )
+    if names.count("right") > 1:
+        raise UsageError(f"{path.name} has two columns named `right`. Keep the one that counts.")
+    for number, cells in records:
+        yield number, {"id": "", "right": ""} | dict(zip(names, cells, strict=False))
+
+
+def _tidy(cell: object) -> str:
+    return "" if cell is None else str(cell).strip(" \t\r\n\xa0\u200b\ufeff\ufffd'").casefold()
+
+
+def _records(path: Path) -> Iterable[Record]:
+    check_file(path, MAX_BYTES)
+    if path.suffix.lower() == ".xlsx":
+        grid = workbook_grid(path, path.stem, TableFile(path=path.name))
+        return [(1, grid.names), *zip(grid.numbers, zip(*grid.columns, strict=True), strict=True)]
+    # Only `id` and `right` are read, and they are ASCII in whatever code page Excel chose.
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = file.readlines()
+    separator = find_separator(iter([line for line in lines if line.strip()][:1]))
+    rows = split_lines(path.name, iter(lines), separator)
+    return [(number, cells) for number, (_, cells) in enumerate(rows, start=1)]

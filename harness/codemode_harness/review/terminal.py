@@ -1,0 +1,57 @@
+"""A review in the terminal, one pair at a time."""
+
+import sys
+from collections.abc import Callable, Sequence
+
+from rich.console import Console, Group
+from rich.padding import Padding
+
+from codemode_harness.report.show import turns
+from codemode_harness.report.terminal import text
+from codemode_harness.review.items import RULINGS, Item, Ruling, Side
+
+_PROMPT = "Which is right: a, b, both or neither? (t: transcripts, s: skip, u: go back, q: quit) "
+_TYPED: dict[str, Ruling] = {ruling: ruling for ruling in RULINGS} | {"n": "neither"}
+
+
+def ask_each(items: Sequence[Item], save: Callable[[Item, Ruling], None], out: Console) -> None:
+    place = 0
+    while place < len(items):
+        item = items[place]
+        _print_item(item, f"{place + 1} of {len(items)}", out)
+        typed = _ask(item, out)
+        if typed == "q":
+            return
+        if typed in _TYPED:
+            save(item, _TYPED[typed])
+        place = max(0, place - 1) if typed == "u" else place + 1
+
+
+def _ask(item: Item, out: Console) -> str:
+    while True:
+        out.print(text(_PROMPT, "cyan"), end="" if sys.stdin.isatty() else "\n", soft_wrap=True)
+        if not (line := sys.stdin.readline()):
+            return "q"
+        typed = line.strip().casefold()
+        if typed in (*_TYPED, "s", "u", "q"):
+            return typed
+        if typed == "t":
+            for name, side in _named(item):
+                out.rule(text(f"Transcript {name}"))
+                out.print(Group(*turns(side.shown)) if side.shown else "")
+
+
+def _print_item(item: Item, place: str, out: Console) -> None:
+    out.print()
+    out.rule(text(place))
+    out.print(text(item.task.question, "bold"))
+    for name, side in _named(item):
+        out.print(text(f"\n{name}:", "bold"))
+        # Indented, so that no line of an answer can pass for a label.
+        for said in filter(None, [side.answer, side.writes and f"Writes: {side.writes}"]):
+            out.print(Padding.indent(text(said), 3))
+    out.print()
+
+
+def _named(item: Item) -> list[tuple[str, Side]]:
+    return [("a", item.a), ("b", item.b)]

@@ -1,0 +1,105 @@
+"""The tasks of a run whose size wasn't fixed in advance: those that it has, and those that it gains."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from codemode_harness.errors import UsageError
+from codemode_harness.log.format import Amendment, Header
+from codemode_harness.results.yardsticks import stakes_with
+from codemode_harness.run.credentials import suite_redactor
+from codemode_harness.run.header import setup_digests, task_records
+from codemode_harness.run.preparation import Prepared
+from codemode_harness.run.same_setup import require_same_tasks
+from codemode_harness.run.settings import Settings
+from codemode_harness.words import counted
+from codemode_tasks import builtin
+from codemode_tasks.loading import sample
+from codemode_tasks.suite import Suite, Task
+
+_EVERY_TEMPLATE = 100
+"""So many of a built-in suite's tasks hold each of its templates."""
+
+
+def with_its_limits(settings: Settings, header: Header) -> Settings:
+    """The default limits follow from the tasks, and must not change with them."""
+    limits = header.limits
+    return settings.model_copy(
+        update={"max_steps": limits.steps, "max_calls": limits.calls, "max_stalls": limits.stalls}
+    )
+
+
+def own_suite(settings: Settings, header: Header) -> Suite:
+    suite, own, _ = _load(settings, header, 0)
+    return replace(suite, tasks=tuple(own))
+
+
+def grown_suite(settings: Settings, header: Header, count: int | None) -> Suite:
+    """It gains `count` tasks, first those of new templates. Default: all that a file has gained."""
+    suite, own, spare = _load(settings, header, count or 0)
+    used = {task.template for task in own}
+    fresh = [task for task in spare if task.template not in used]
+    firsts = list({task.template: task for task in reversed(fresh)}.values())[::-1]
+    if count is None:
+        gained = firsts if settings.suite in builtin.SUITES else spare
+    else:
+        gained = []
+        for pool in (firsts, fresh, spare):
+            taken = {task.id for task in gained}
+            gained += sample(
+                [task for task in pool if task.id not in taken], count - len(gained), settings.seed
+            )
+    if not gained:
+        raise UsageError(
+            f"{suite.name} has no question that the run lacks. "
+            + ("Name a number of tasks with --tasks." if spare else "Add tasks to the suite, after its own.")
+        )
+    notes = [*suite.notes, *_doubts(header, gained, count)]
+    return replace(suite, tasks=(*own, *gained), notes=tuple(notes))
+
+
+def _load(settings: Settings, header: Header, more: int) -> tuple[Suite, list[Task], list[Task]]:
+    """The suite, the run's tasks in it, and its other tasks."""
+    logged = [task.id for task in header.suite.tasks]
+    count = max(settings.tasks or 0, len(logged)) + more + _EVERY_TEMPLATE
+    while True:
+        wanted = count if settings.suite in builtin.SUITES else None
+        suite = settings.model_copy(update={"tasks": wanted}).load_suite()
+        by_id = {task.id: task for task in suite.tasks}
+        if len(by_id) != wanted or by_id.keys() >= set(logged):
+            break
+        count *= 2
+    require_same_tasks(header, suite.tasks, suite_redactor(suite.spec.secrets))
+    own = [by_id.pop(name) for name in logged]
+    # A built-in suite's one note would be that it has fewer tasks than were asked for here.
+    return replace(suite, notes=() if wanted else suite.notes), own, list(by_id.values())
+
+
+def _doubts(header: Header, gained: Sequence[Task], count: int | None) -> Iterator[str]:
+    if count and len(gained) < count:
+        yield f"{count} more tasks were asked for, and the suite has only {len(gained)}."
+    used = {task.template for task in header.suite.tasks}
+    if old := sum(task.template in used for task in gained):
+        yield f"Of templates that the run has already, and so no new evidence: {counted(old, 'new task')}."
+    if any(task.plan and task.plan.depth >= header.limits.steps for task in gained):
+        yield f"The run keeps its limit of {header.limits.steps} steps, too few for some new tasks' plans."
+
+
+def amendment(header: Header, prepared: Prepared, settings: Settings) -> Amendment | None:
+    """None unless the suite has tasks that the run lacks."""
+    suite, logged = prepared.suite, {task.id for task in header.suite.tasks}
+    added = task_records([task for task in suite.tasks if task.id not in logged], prepared.rules.redactor)
+    if not added:
+        return None
+    changed: dict[str, Any] = {"until_decided": settings.until_decided}
+    if settings.tasks or settings.suite in builtin.SUITES:
+        changed["tasks"] = len(suite.tasks)
+    if settings.margin:
+        changed["margin"] = settings.margin
+    return Amendment(
+        added=added,
+        stakes=stakes_with(header, added),
+        settings=changed,
+        suite_sha256=suite.digest,
+        setup_sha256=header.setup_sha256 | setup_digests(prepared),
+    )
