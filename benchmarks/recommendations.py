@@ -103,7 +103,7 @@ def advice(
     is_lost = rng.random(right.shape) < np.where(right, 0, trouble.lost_failures) + trouble.lost_at_random
     is_lost[..., 0] = is_lost[..., 1] & trouble.hides_losses
     outcomes = np.where(is_lost, "outage", np.where(right, "correct", "wrong_answer"))
-    header = _header((*labels, *["none"] * trouble.has_control), templates, trouble.phrasings, margin)
+    header = made_up_header((*labels, *["none"] * trouble.has_control), templates, trouble.phrasings, margin)
     guesses = [episode("none", task, 0, "wrong_answer", 100) for task in range(len(templates))]
     for run_outcomes, run_tokens in zip(outcomes.tolist(), tokens.tolist(), strict=True):
         episodes = [
@@ -116,7 +116,9 @@ def advice(
         yield recommend(header.arms, advise(header, planned_pairs(run)))
 
 
-def _header(labels: tuple[str, ...], templates: np.ndarray, phrasings: int, margin: float | None) -> Header:
+def made_up_header(
+    labels: tuple[str, ...], templates: np.ndarray, phrasings: int, margin: float | None
+) -> Header:
     tasks = tuple(
         TaskRecord(id=str(number), kind="", template=str(template), question="", answer=0)
         for number, template in enumerate(templates)

@@ -40,7 +40,7 @@ def compared(shape, right):
         }
         pairs.append(Pair(task, 0, 0, episodes))
     arms = [shape.matches[0][0], *(arm for _, arm in shape.matches)]
-    return compare_arms(SimpleNamespace(arms=arms, phrasings=1, margin=None), pairs, pairs)
+    return compare_arms(SimpleNamespace(arms=arms, phrasings=1, margin=None, stakes=None), pairs, pairs)
 
 
 # The figures of the next two tests are from the textbook chapter "Tool Design as API Design".
