@@ -105,7 +105,7 @@ def balanced(streams: Mapping[tuple[str, str], Iterable[Task]], count: int, seed
         by_kind[kind].append(stream)
     for kind, templates in by_kind.items():
         random.Random(f"{seed}:{kind}").shuffle(templates)
-    return list(islice(_in_turn(map(_in_turn, by_kind.values())), count))
+    return list(islice(in_turn(map(in_turn, by_kind.values())), count))
 
 
 def query_rows(
@@ -126,7 +126,7 @@ def _records(table: Table) -> list[dict[str, Cell]]:
     return [dict(zip(table.names, row, strict=True)) for row in table.rows]
 
 
-def _in_turn(streams: Iterable[Iterable[Item]]) -> Iterator[Item]:
+def in_turn(streams: Iterable[Iterable[Item]]) -> Iterator[Item]:
     live = [iter(stream) for stream in streams]
     while live:
         for stream in list(live):

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from codemode_harness.errors import UsageError
-from codemode_harness.starter.questions import Entry, table_tasks
+from codemode_harness.starter.questions import Entry, TableTasks, table_tasks
 from codemode_harness.starter.sources import Given, data_keys, source_kind, tool_keys
 from codemode_harness.starter.tool_choices import ToolChoices
 from codemode_tasks.data.database import Database
@@ -59,7 +59,7 @@ def draft_suite(given: Given, folder: Path) -> Draft:
 def _draft(
     name: str, keys: dict[str, Any], folder: Path, copies: dict[str, str], typed: Sequence[str] = ()
 ) -> Draft:
-    tasks = _tasks_from_data(keys, folder)
+    tasks, shortfall = _tasks_from_data(keys, folder)
     tools = asyncio.run(_list_tools(keys["tools"], folder)) if "tools" in keys else None
     advice, chosen = _ON_TABLES, ToolChoices(tools or ())
     if tools is not None:
@@ -71,11 +71,11 @@ def _draft(
     parts += [f"# {advice}\n", _dump({"tasks": tasks})]
     schema = json.dumps(SuiteSpec.model_json_schema(), indent=2) + "\n"
     files = {SUITE: "".join(parts), SCHEMA: schema} | copies
-    notes = [*chosen.notes(), *[_HOLDS_A_KEY] * holds_a_key(typed)]
+    notes = [*shortfall, *chosen.notes(), *[_HOLDS_A_KEY] * holds_a_key(typed)]
     return Draft(files, len(tasks), advice, tools is None, notes)
 
 
-def _tasks_from_data(keys: dict[str, Any], folder: Path) -> list[Entry]:
+def _tasks_from_data(keys: dict[str, Any], folder: Path) -> TableTasks:
     entries = keys.get("tables", {})
     files = {name: validate(TableFile, entry, f"--set {name}") for name, entry in entries.items()}
     try:
@@ -84,7 +84,7 @@ def _tasks_from_data(keys: dict[str, Any], folder: Path) -> list[Entry]:
         elif files:
             database = Database.from_files(files, folder)
         else:
-            return []
+            return TableTasks([], [])
         with closing(database):
             return table_tasks(database)
     except SuiteError as error:

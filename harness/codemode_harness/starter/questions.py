@@ -1,166 +1,103 @@
-"""Starter tasks about a user's tables, each with its SQL and its plan for the built-in table tools."""
+"""Picks the starter tasks about a user's tables: one for each template, evenly from each kind."""
 
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, suppress
-from functools import cache
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
-from codemode_harness.starter.profile import Link, Profile, find_link, profile
+from codemode_harness.starter.tables.asks import Count
+from codemode_harness.starter.tables.links import Link, find_links
+from codemode_harness.starter.tables.profile import Profile, profile
+from codemode_harness.starter.tables.question import Question
+from codemode_harness.starter.tables.rows import Rows
+from codemode_harness.starter.tables.shapes import SHAPES, Shape
+from codemode_harness.starter.tables.vetting import Vetting
+from codemode_harness.words import counted
 from codemode_tasks.data.database import Database
-from codemode_tasks.errors import SuiteError
+from codemode_tasks.templates import in_turn
+from codemode_tasks.toolsets.relational import MAX_JOIN_CELLS
 
 Entry = dict[str, str]
 
-
-def table_tasks(database: Database) -> list[Entry]:
-    profiles = {name: profile(name, database.table(name)) for name in database.names}
-    main = max(profiles.values(), key=lambda candidate: candidate.richness)
-    entries = [*_counts(main), *_sums(main)]
-    if link := find_link(main, profiles):
-        entries += _joins(main, link)
-    return [entry for entry in entries if _has_one_answer(database, entry["sql"])]
+ENOUGH = 40
+MOST = 48
+_ROWS_SEARCHED = 1_000_000
+"""A shape is given up once the questions refused since its last success have read this many rows."""
+_FEWEST_TRIES, _MOST_TRIES = 6, 100
 
 
-def _counts(main: Profile) -> Iterator[Entry]:
-    table, source = main.name, _name(main.name)
-    yield _entry(
-        "row-count",
-        "count",
-        f"How many rows does {table} have?",
-        f"SELECT count(*) FROM {source}",
-        [f"count = count_rows(table={table!r})", "count"],
-    )
-    conditions = [("by-value", c.column, "=", "equal to", c.values[0]) for c in main.categories[:1]]
-    if main.measure:
-        conditions.append(("above", main.measure.column, ">", "above", main.measure.value))
-    if main.day:
-        conditions.append(("since", main.day.column, ">=", "on or after", main.day.value))
-    for name, column, op, words, value in conditions:
-        yield _entry(
-            f"count-{name}",
-            "filter",
-            f"How many rows of {table} have {column} {words} {_shown(value)}?",
-            f"SELECT count(*) FROM {source} WHERE {_name(column)} {op} {_literal(value)}",
-            [_filter(table, column, op, value), "found['row_count']"],
-        )
-    for category in main.categories[-1:]:
-        yield _entry(
-            "distinct-values",
-            "count",
-            f"How many different values of {category.column} are in {table}, not counting missing ones?",
-            f"SELECT count(DISTINCT {_name(category.column)}) FROM {source}",
-            [f"count = count_rows(table={table!r}, distinct={category.column!r})", "count"],
-        )
+class TableTasks(NamedTuple):
+    entries: list[Entry]
+    notes: list[str]
 
 
-def _sums(main: Profile) -> Iterator[Entry]:
-    if main.measure is None:
-        return
-    table, source, measure = main.name, _name(main.name), main.measure.column
-    total = f"sum({_name(measure)})"
-    yield _entry(
-        "total",
-        "sum",
-        f"What is the sum of {measure} in {table}?",
-        f"SELECT {total} FROM {source}",
-        [f"total = sum_column(table={table!r}, column={measure!r})", "total"],
-    )
-    for category in main.categories[:1]:
-        by, value = category.column, category.values[1]
-        yield _entry(
-            "total-by-value",
-            "sum",
-            f"What is the sum of {measure} over the rows of {table} whose {by} is {_shown(value)}?",
-            f"SELECT {total} FROM {source} WHERE {_name(by)} = {_literal(value)}",
-            [
-                _filter(table, by, "=", value),
-                f"total = sum_column(table=found['table'], column={measure!r})",
-                "total",
-            ],
-        )
-        # The SQL returns all who tie, and a task with several answers is then dropped.
-        ranked = (
-            f"SELECT {_name(by)}, rank() OVER (ORDER BY round({total}, 6) DESC) AS sum_rank FROM {source}"
-        )
-        key = "group" if by == "value" else by
-        yield _entry(
-            "top-group",
-            "composed",
-            f"Which {by} has the highest sum of {measure} in {table}?",
-            f"SELECT {_name(by)} FROM ({ranked} GROUP BY 1) WHERE sum_rank = 1",
-            [
-                f"sums = group_rows(table={table!r}, by={by!r}, aggregate='sum', column={measure!r})",
-                "ranked = sort_rows(table=sums['table'], by='value', descending=True)",
-                "page = read_rows(table=ranked['table'], limit=1)",
-                f"page['rows'][0][{key!r}]",
-            ],
-        )
+def table_tasks(database: Database) -> TableTasks:
+    profiles = [profile(name, database.table(name)) for name in database.names]
+    profiles.sort(key=lambda found: -len(found.table.rows))
+    links = find_links(profiles)
+    for link in links:
+        link.child.mark_as_reference(link.column)
+    joinable = [link for link in links if _fits_the_tools([link])]
+    vetting = Vetting(database)
 
+    def admitted(shape: Shape) -> Iterator[tuple[Shape, Question]]:
+        tries = rows_read = 0
+        for question in filter(vetting.is_new, shape.questions(profiles, joinable)):
+            tries, rows_read = tries + 1, rows_read + _rows_read(question)
+            if _fits_the_tools(question.links) and vetting.admit(question):
+                tries = rows_read = 0
+                yield shape, question
+            elif tries >= _MOST_TRIES or (tries >= _FEWEST_TRIES and rows_read > _ROWS_SEARCHED):
+                return
 
-def _joins(main: Profile, link: Link) -> Iterator[Entry]:
-    other, category = link.other.name, link.other.categories[0]
-    value = category.values[0]
-    rows = f"rows of {main.name} whose {link.column} is that of a row of {other}"
-    rows += f" with {category.column} equal to {_shown(value)}"
-    source = (
-        f"{_name(main.name)} AS a JOIN {_name(other)} AS b ON a.{_name(link.column)} = "
-        f"b.{_name(link.other_column)} WHERE b.{_name(category.column)} = {_literal(value)}"
-    )
-    steps = [
-        _filter(other, category.column, "=", value),
-        f"pairs = join_tables(left={main.name!r}, right=found['table'], on={link.column!r}, "
-        f"right_on={link.other_column!r})",
+    picked = list(islice(in_turn(in_turn(map(admitted, shapes)) for shapes in SHAPES.values()), MOST))
+    entries = [
+        _entry(shape.name + f"-{number}" * (number > 1), kind, question)
+        for kind, shapes in SHAPES.items()
+        for shape in shapes
+        for number, question in enumerate((q for of, q in picked if of is shape), start=1)
     ]
-    yield _entry(
-        "join-count",
-        "join",
-        f"What is the number of {rows}?",
-        f"SELECT count(*) FROM {source}",
-        [*steps, "pairs['row_count']"],
+    # A suite needs a task to load.
+    entries = entries or [_entry("row-count", "count", Question(Count(), Rows(p))) for p in profiles[:1]]
+    if len(entries) >= ENOUGH:
+        return TableTasks(entries, [])
+    kinds = Counter(entry["kind"] for entry in entries)
+    spread = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+    templates = counted(len(entries), "template")
+    shortfall = f"The data gave {templates} ({spread}), short of the {ENOUGH} that init aims for."
+    return TableTasks(entries, [" ".join([shortfall, *_reasons(profiles, links, joinable)])])
+
+
+def _entry(name: str, kind: str, question: Question) -> Entry:
+    return {"id": name, "kind": kind, "question": question.words, "sql": question.sql, "plan": question.plan}
+
+
+def _rows_read(question: Question) -> int:
+    return max(
+        len(one.table.rows) for one in (question.rows.source, *(link.child for link in question.links))
     )
-    if main.measure:
-        measure = main.measure.column
-        yield _entry(
-            "join-total",
-            "join",
-            f"What is the sum of {measure} over the {rows}?",
-            f"SELECT sum(a.{_name(measure)}) FROM {source}",
-            [*steps, f"total = sum_column(table=pairs['table'], column={measure!r})", "total"],
-        )
 
 
-def _has_one_answer(database: Database, sql: str) -> bool:
-    try:
-        rows = database.query(sql).rows
-    except SuiteError:
-        return False  # The query failed, as when a sum overflows or a count depends on a collation.
-    return len(rows) == 1 and rows[0][0] is not None
+def _fits_the_tools(links: Sequence[Link]) -> bool:
+    """Whether the tables can be joined unfiltered, so that the order of a model's steps can't matter."""
+    tables = {end for link in links for end in (link.child, link.parent)}
+    # A row's own memory is that of eight cells.
+    width = 8 + sum(len(end.table.columns) for end in tables)
+    return all(len(link.child.table.rows) * width <= MAX_JOIN_CELLS for link in links)
 
 
-def _entry(name: str, kind: str, question: str, sql: str, plan: list[str]) -> Entry:
-    return {"id": name, "kind": kind, "question": question, "sql": sql, "plan": "\n".join(plan) + "\n"}
-
-
-def _filter(table: str, column: str, op: str, value: str | float) -> str:
-    return f"found = filter_rows(table={table!r}, column={column!r}, op={op!r}, value={value!r})"
-
-
-def _shown(value: str | float) -> str:
-    return f'"{value}"' if isinstance(value, str) else repr(value)
-
-
-def _literal(value: str | float) -> str:
-    return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else repr(value)
-
-
-@cache
-def _name(name: str) -> str:
-    """A name for SQL, quoted only where it must be, since people will read and edit the query."""
-    quoted = '"' + name.replace('"', '""') + '"'
-    if name.isascii() and name.isidentifier():
-        # SQLite itself is asked whether the bare name means the column, and not a keyword or a function.
-        probe = f"WITH {quoted}({quoted}) AS (SELECT 7) SELECT {name} FROM {name}"
-        with closing(sqlite3.connect(":memory:")) as connection, suppress(sqlite3.Error):
-            if connection.execute(probe).fetchall() == [(7,)]:
-                return name
-    return quoted
+def _reasons(profiles: Sequence[Profile], links: Sequence[Link], joinable: Sequence[Link]) -> Iterator[str]:
+    if len(profiles) == 1:
+        yield "There is no second table to join."
+    elif not links:
+        yield "No join was found: that takes a column such as customer_id that holds another table's keys."
+    elif not joinable:
+        yield "The tables are too large for the built-in tools to join."
+    if not any(found.amounts for found in profiles):
+        yield "No column holds amounts to add up; ids, codes, years and rates don't count."
+    usable = sum(len(found.conditions) for found in profiles)
+    rows = max((len(found.table.rows) for found in profiles), default=0)
+    yield (
+        f"With {counted(usable, 'column')} to filter on and at most {counted(rows, 'row')} in a table, "
+        "the other questions tried had answers that were empty, tied, repeated or easy to guess."
+    )

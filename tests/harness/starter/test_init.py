@@ -64,7 +64,7 @@ def test_the_csv_example_is_solved_in_both_modes(harness):
 
 def test_from_nothing(harness):
     assert "harness compare suite.yaml -m reference" in harness("init")
-    assert solved(harness, "suite.yaml") == {"tools": 10, "code": 10}
+    assert solved(harness, "suite.yaml") == {"tools": 48, "code": 48}
     assert Path("suite.yaml").read_text().startswith("# yaml-language-server: $schema=suite.schema.json\n")
     schema = jsonschema.Draft202012Validator(json.loads(Path("suite.schema.json").read_text()))
     suite = read_yaml(Path("suite.yaml"))
@@ -78,16 +78,10 @@ def test_awkward_names_and_values_stay_text(harness):
         rows = [(odd, 1.5), (odd, 2), (odd, 4), ("no", 3.25), ("no", 1)]
         csv.writer(file).writerows([("group", 'Net "€": #'), *rows])
     assert "harness check 'my suite/suite.yaml'" in harness("init", "2024 Order (1).csv", "-o", "my suite")
-    assert answers("my suite") == {
-        "row-count": 5,
-        "count-by-value": 3,
-        "count-above": 2,
-        "distinct-values": 2,
-        "total": 11.75,
-        "total-by-value": 4.25,
-        "top-group": odd,
-    }
-    assert solved(harness, "my suite") == {"tools": 7, "code": 7}
+    tasks = load_suite("my suite").tasks
+    assert answers("my suite")["total"] == 11.75
+    assert any(json.dumps(odd) in task.question for task in tasks)
+    assert solved(harness, "my suite") == {"tools": len(tasks), "code": len(tasks)}
 
 
 def test_from_a_database_with_a_join_and_a_tie(harness):
@@ -98,10 +92,10 @@ def test_from_a_database_with_a_join_and_a_tie(harness):
             CREATE TABLE "order" (customer_id INTEGER, state TEXT, amount REAL);
             INSERT INTO "order" VALUES (1, 'a', 1), (2, 'a', 4), (3, 'b', 5);
         """)
-    harness("init", "shop.db")
+    assert "short of the 40" in harness("init", "shop.db")
     assert read_yaml(Path("suite.yaml"))["database"] == "shop.db"
     found = answers("suite.yaml")
-    assert (found["join-count"], found["join-total"]) == (2, 5)
+    assert (found["total"], found["join-total"]) == (10, 5)
     assert "top-group" not in found
 
 
@@ -122,7 +116,7 @@ def test_from_python_tools(harness):
 
     harness("init", "tools.py", EXAMPLE / "trips.csv", "-o", "both")
     tasks = load_suite("both").tasks
-    assert tasks[0].answer == 120 and not any(task.plan for task in tasks)
+    assert len(tasks) >= 40 and not any(task.plan for task in tasks)
 
 
 def test_from_an_mcp_server(harness):
