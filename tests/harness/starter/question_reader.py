@@ -1,4 +1,4 @@
-"""Answers a drafted question from its English alone, in plain Python. It sees neither the SQL nor the plan."""
+"""Answers a drafted question from its English alone, in plain Python. It sees no SQL and no plan."""
 
 import json
 import math
@@ -26,7 +26,7 @@ PREDICATES = {
 
 
 def read_and_answer(question, tables):
-    """`tables` maps a name to a list of dicts. Fails on a tie, and on a missing cell that isn't provided for."""
+    """`tables` maps a name to a list of dicts. Fails on a tie, and on a gap that the question ignores."""
     return Reader(question, tables).answer()
 
 

@@ -76,7 +76,7 @@ def test_awkward_names_and_values_stay_text(harness):
     odd = """O'Neil: "a" #1 {x} \\"""
     with Path("2024 Order (1).csv").open("w", newline="", encoding="utf-8") as file:
         rows = [(odd, 1.5), (odd, 2), (odd, 4), ("no", 3.25), ("no", 1)]
-        csv.writer(file).writerows([("group", 'Net "€": #'), *rows])
+        csv.writer(file).writerows([("group", 'Net: # "€" paid'), *rows])
     assert "harness check 'my suite/suite.yaml'" in harness("init", "2024 Order (1).csv", "-o", "my suite")
     tasks = load_suite("my suite").tasks
     assert answers("my suite")["total"] == 11.75

@@ -5,15 +5,12 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 from datetime import date, timedelta
-from pathlib import Path
 
 import pytest
 
 from codemode_harness.cli import main
 from codemode_harness.starter import questions
-from codemode_harness.starter.draft import draft_suite
 from codemode_harness.starter.questions import table_tasks
-from codemode_harness.starter.sources import Given
 from codemode_harness.starter.tables.shapes import SHAPES
 from codemode_tasks.data.database import Database
 from codemode_tasks.loading import load_suite
@@ -21,7 +18,7 @@ from harness.starter.question_reader import read_and_answer
 
 NAMES = ["value", "group", "order", "select", "a", "b", "Net €", 'say "x"', "it's", "{n}", "table", "total"]
 NAMES += ["count", "right_value", "${HOME}", "score"]
-TEXTS = ["O'Neil", 'a "b"', "{x}", "50%", "no", "Zürich", "back\\slash", "x and y", "NULL it", "a: #b"]
+TEXTS = ["O'Neil", 'a "b"', "{x}", "half % off", "no", "Zürich", "back\\slash", "x and y", "NULL it", "a: #b"]
 
 
 def random_tables(seed):
@@ -69,6 +66,14 @@ def drafted(folder, tables):
         return table_tasks(database)
 
 
+def harness(capsys, *arguments):
+    with pytest.raises(SystemExit) as ended:
+        main([str(argument) for argument in arguments])
+    printed = capsys.readouterr()
+    assert not ended.value.code, printed.err
+    return printed.out
+
+
 def columns(**cells):
     return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
@@ -77,21 +82,16 @@ def columns(**cells):
 def test_the_english_the_sql_and_the_plan_agree(tmp_path, capsys, monkeypatch, seed):
     monkeypatch.chdir(tmp_path)
     tables = random_tables(seed)
-    Path("suite.yaml").write_text(
-        draft_suite(Given([stored(tmp_path, tables)], [], [], None, None), tmp_path).files["suite.yaml"],
-        encoding="utf-8",
-    )
+    harness(capsys, "init", stored(tmp_path, tables))
     suite = load_suite("suite.yaml")
-    assert not suite.warnings
+    assert not suite.notes
     for task in suite.tasks:
         assert task.answer == pytest.approx(read_and_answer(task.question, tables)), task.question
     assert Counter(task.kind for task in suite.tasks) == {"filter": 16, "sum": 16, "join": 16}
     assert len({task.template for task in suite.tasks}) == len({task.answer for task in suite.tasks}) == 48
     assert not {task.answer for task in suite.tasks} & {0, 1, 2}
     if seed < 3:
-        with pytest.raises(SystemExit):
-            main(["compare", "suite.yaml", "-m", "reference", "--json"])
-        modes = json.loads(capsys.readouterr().out)["modes"]
+        modes = json.loads(harness(capsys, "compare", "suite.yaml", "-m", "reference", "--json"))["modes"]
         assert (modes["tools"]["correct"], modes["code"]["correct"]) == (48, 48)
 
 
@@ -151,6 +151,15 @@ def test_a_key_that_repeats_makes_no_join(tmp_path):
     entries, [note] = drafted(tmp_path, tables)
     assert {entry["kind"] for entry in entries} == {"filter", "sum"}
     assert f"gave {len(entries)} templates" in note and "No join was found" in note
+
+
+def test_a_join_is_never_asked_about_its_own_column(tmp_path):
+    tables = {
+        "sales": columns(town=["Oslo", "Oslo", "Rome", "Bern"] * 9, amount=[n * 1.5 for n in range(36)]),
+        "towns": columns(town=["Oslo", "Rome", "Bern"], country=["north", "south", "south"]),
+    }
+    joins = [entry["sql"] for entry in drafted(tmp_path, tables).entries if entry["kind"] == "join"]
+    assert joins and not any("FROM towns WHERE town" in sql for sql in joins)
 
 
 def test_a_join_past_the_tools_limit_is_not_asked(tmp_path, monkeypatch):

@@ -63,13 +63,13 @@ class Shape:
             yield None
         for link in links:
             if self.route == "parent" and link.child is source:
-                yield from (Match(link, rows, "parent") for rows in _filtered(link.parent, 1, chance))
+                yield from (Match(link, rows, "parent") for rows in _beyond(link.parent, link.key, chance))
             elif self.route == "grandparent" and link.child is source:
                 for onward in (one for one in links if one.child is link.parent and one.parent is not source):
-                    for rows in _filtered(onward.parent, 1, chance):
+                    for rows in _beyond(onward.parent, onward.key, chance):
                         yield Match(link, Rows(link.parent, match=Match(onward, rows, "parent")), "parent")
             elif self.route in ("some child", "no child") and link.parent is source:
-                for rows in (Rows(link.child), *_filtered(link.child, 1, chance)):
+                for rows in (Rows(link.child), *_beyond(link.child, link.column, chance)):
                     yield Match(link, rows, self.route)
 
 
@@ -82,6 +82,11 @@ def _filtered(source: Profile, count: int, chance: random.Random) -> list[Rows]:
         Rows(source, tuple(chance.choice(options) for options in columns))
         for columns in combinations(source.conditions.values(), count)
     ]
+
+
+def _beyond(source: Profile, joined_on: str, chance: random.Random) -> list[Rows]:
+    """A condition on the column of the join could be met without joining."""
+    return [rows for rows in _filtered(source, 1, chance) if rows.conditions[0].column != joined_on]
 
 
 def _tests_what_it_asks(ask: Ask, rows: Rows) -> bool:
