@@ -12,6 +12,7 @@ from codemode_harness.errors import RunError, UsageError
 
 # The command NAME is the function, or the Typer, NAME in cli/NAME.py. Its help is this, then its docstring.
 COMMANDS = {
+    "estimate": "Read your agent's traces, and say the most that code could save. It needs no model.",
     "compare": "Run the same tasks through a flat tool list and through sandboxed code.",
     "resume": "Finish a run that stopped.",
     "sweep": "Compare at several sizes, and find where the modes' costs cross.",

@@ -61,6 +61,17 @@ def stated_prices(given: Sequence[str], models: Mapping[str, Purchase]) -> dict[
     }
 
 
+def price_by_name(name: str) -> Price | None:
+    """For a name as a trace has it, which seldom says who served the model."""
+    if name.partition("/")[0] in _SELLERS:
+        return _listed(name, None, Purchase())
+    name = name.removeprefix("models/")
+    if "/" in name or _OFTEN_SELF_HOSTED.match(f"/{name}"):
+        return None
+    makers = (one.id for one in _providers() if one.model_match and one.model_match.is_match(name.lower()))
+    return _listed(f"{next(makers, '')}/{name}", None, Purchase())
+
+
 def _usual_price(model: str, bought: Purchase) -> Price | None:
     if (vendor := _SELLERS.get(model.partition("/")[0])) is None:
         return None

@@ -5,7 +5,7 @@ them and one without. Within those, tokens are shared out by characters.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from codemode_harness.log.format import Episode, Request
 from codemode_harness.results.summary import TokensByCause
@@ -15,19 +15,11 @@ def tokens_by_cause(episodes: Iterable[Episode], definition_tokens: int | None) 
     totals: Counter[str] = Counter()
     is_known, definitions_estimated = False, False
     for episode in episodes:
-        parts: Counter[str] = Counter()
-        previous: Request | None = None
-        for request in episode.requests:
-            totals["output"] += request.usage.output_tokens or 0
-            if (tokens := request.usage.input_tokens) is None:
-                continue
-            if previous is None or tokens < parts.total():
-                parts = _first(tokens, request, definition_tokens)
-            else:
-                parts += _growth(tokens - parts.total(), request, previous)
+        totals["output"] += sum(request.usage.output_tokens or 0 for request in episode.requests)
+        for parts in input_by_cause(episode.requests, definition_tokens):
             definitions_estimated |= parts["definitions"] != (definition_tokens or 0)
             totals += parts
-            previous, is_known = request, True
+            is_known = True
     if not (is_known or totals["output"]):
         return None
     estimated = ["instructions", *["definitions"] * definitions_estimated, "question", "results", "replayed"]
@@ -36,6 +28,21 @@ def tokens_by_cause(episodes: Iterable[Episode], definition_tokens: int | None) 
         **{cause: totals[cause] for cause in causes},
         estimated=tuple(cause for cause in estimated if totals[cause]),
     )
+
+
+def input_by_cause(requests: Iterable[Request], definition_tokens: int | None) -> Iterator[Counter[str]]:
+    """For each request of one conversation whose input was counted."""
+    parts: Counter[str] = Counter()
+    previous: Request | None = None
+    for request in requests:
+        if (tokens := request.usage.input_tokens) is None:
+            continue
+        if previous is None or tokens < parts.total():
+            parts = _first(tokens, request, definition_tokens)
+        else:
+            parts = parts + _growth(tokens - parts.total(), request, previous)
+        previous = request
+        yield parts
 
 
 def _first(tokens: int, request: Request, definitions: int | None) -> Counter[str]:

@@ -1,0 +1,71 @@
+"""The least that each request could have been with code, and with search. Every doubt favours the saving.
+
+Each function takes `spent`, which gives a request's size in tokens or in characters.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from codemode_harness.estimate.api_sizes import wording_characters
+from codemode_harness.estimate.steps import Step, questions
+from codemode_harness.traces.conversation import Tokens
+
+Spent = Callable[[Step], Tokens]
+Least = Iterator[tuple[Step, Tokens]]
+
+DENSITY = 2
+"""A character that could be saved counts as this many of the others, since JSON takes more tokens than prose."""
+MOST_CHARACTERS_A_TOKEN = 6
+_NOTHING = Tokens(0, 0)
+
+
+def with_code(steps: Sequence[Step], spent: Spent) -> Least:
+    """A question takes one request for the program and one for the answer, and the program is free.
+
+    Both still hold the dialogue, and the words of the tools' definitions.
+    """
+    for *before, last in questions(steps):
+        needed = _needed_by_code(last, spent(last))
+        if before and before[0].opens:
+            # The first request holds no result of this question, so it measures the dialogue best.
+            needed = min(_needed_by_code(before[0], spent(before[0])), spent(last).input)
+            yield before[0], Tokens(needed, 0, min(needed, spent(before[0]).cached))
+            before = before[1:]
+        yield from ((step, _NOTHING) for step in before)
+        answer = 0 if last.reply.calls else _answer(last, spent(last))
+        cached = max(spent(step).cached for step in (*before, last))
+        yield last, Tokens(needed, answer, min(needed, cached))
+
+
+def _needed_by_code(step: Step, spent: Tokens) -> int:
+    kept = step.dialogue + sum(map(wording_characters, step.request.tools))
+    dropped = step.characters.input - kept
+    share = spent.input * kept // max(1, kept + DENSITY * dropped)
+    # Results, and definitions that weren't recorded, may be any part of the count.
+    is_measured = step.request.tools and not step.sizes["results"]
+    return share if is_measured else min(share, _fewest(kept, step, spent))
+
+
+def _answer(step: Step, spent: Tokens) -> int:
+    """Not all logs say how much of the output was thinking, which code might not need."""
+    return min(spent.output - spent.reasoning, _fewest(len(step.reply.text), step, spent))
+
+
+def _fewest(characters: int, step: Step, spent: Tokens) -> int:
+    return characters // MOST_CHARACTERS_A_TOKEN if spent is step.request.tokens else characters
+
+
+def with_search(steps: Sequence[Step], spent: Spent) -> Least:
+    """Searching is free, and a tool's definition is sent only from the request that first calls it."""
+    called: set[str] = set()
+    rate = 0.0
+    for step in steps:
+        actual = spent(step)
+        # The shortest request says most about what a character of a definition costs.
+        if not rate and (definitions := step.sizes["definitions"]):
+            rate = DENSITY * actual.input / (step.characters.input + (DENSITY - 1) * definitions)
+        called.update(call.name for call in step.reply.calls)
+        unused = sum(len(tool.text) for tool in step.request.tools if tool.name not in called)
+        read = max(0, actual.input - round(rate * unused))
+        # Definitions open the prompt, so they are the first tokens to be cached.
+        cached = max(0, actual.cached - (actual.input - read))
+        yield step, actual._replace(input=read, cached=cached, cache_write=min(actual.cache_write, read - cached))

@@ -1,0 +1,38 @@
+"""Finds each model's price as the traces name it."""
+
+from collections.abc import Sequence
+
+from codemode_harness.errors import UsageError
+from codemode_harness.estimate.steps import as_usage
+from codemode_harness.models.price_list import price_by_name
+from codemode_harness.models.prices import Price, parse_prices
+from codemode_harness.traces.conversation import Tokens
+from codemode_tasks.errors import choices
+
+UNNAMED = "unnamed"
+"""The model of a request that names none."""
+
+
+class Pricing:
+    def __init__(self, given: Sequence[str]) -> None:
+        self._given = given
+        self._named = list(filter(None, (text.rpartition("=")[0] for text in given)))
+        self.prices: dict[str, Price | None] = {}
+        """For each model that has usage."""
+        for text in given:
+            parse_prices([text], [text.rpartition("=")[0] or UNNAMED])  # Refuse a slip before a long read.
+
+    def cost(self, model: str, tokens: Tokens) -> float:
+        """As billed, with the caching that the trace counted. It is 0 where there is no price."""
+        if (model := model or UNNAMED) not in self.prices:
+            stated = parse_prices(self._given, list(dict.fromkeys([model, *self.prices, *self._named])))
+            self.prices[model] = stated.get(model) or price_by_name(model)
+        price = self.prices[model]
+        return price.with_caching(as_usage(tokens)) if price else 0
+
+    def check_names(self) -> None:
+        for name in self._named:
+            if self.prices and name not in self.prices:
+                raise UsageError(
+                    f"--price names {name!r}, which has no usage in the traces. {choices(name, self.prices)}"
+                )

@@ -1,0 +1,1 @@
+"""Reads an agent's production logs as conversations, whatever wrote them. Start at `reading.py`."""

@@ -1,0 +1,87 @@
+"""From trace files to conversations, in flat memory."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from codemode_harness.errors import RunError, UsageError
+from codemode_harness.traces.chats import read_chat
+from codemode_harness.traces.conversation import Conversation, Entry
+from codemode_harness.traces.gaps import Gaps
+from codemode_harness.traces.json_records import read_records
+from codemode_harness.traces.messages import role_of
+from codemode_harness.traces.sorting import Sorter
+from codemode_harness.traces.spans import Span, read_spans
+from codemode_tasks.data.user_file import check_file
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".log")
+_RECORDS_TO_TELL_BY = 50
+_FORMATS = (
+    "Give OpenAI or Anthropic messages as JSON Lines, a Langfuse export with its observations, or "
+    "OpenTelemetry spans as JSON: see docs/reference/traces.md."
+)
+
+
+def read_conversations(paths: Sequence[Path], gaps: Gaps) -> Iterator[Conversation]:
+    """What can't be read is counted in `gaps`, which is complete once the last conversation is taken."""
+    for path in paths:
+        check_file(path)
+    try:
+        with closing(Sorter(gaps)) as sorter:
+            for path in {path.resolve(): path for path in paths}.values():
+                _add_file(path, sorter, gaps)
+            conversations = sorter.conversations()
+            if (opening := next(conversations, None)) is None:
+                raise UsageError(f"The traces hold no request to a model. {_FORMATS}")
+            yield opening
+            yield from conversations
+    except sqlite3.OperationalError as error:
+        raise RunError(
+            f"The traces can't be sorted in a temporary file: {error}. "
+            "Set TMPDIR to a folder with as much room as they take."
+        ) from None
+
+
+def is_trace_file(path: Path) -> bool:
+    """By its first records, since a table may be JSON too."""
+    if path.suffix.lower() in _SUFFIXES:
+        with suppress(UsageError, RecursionError):
+            return any(_read(record) for _, record in islice(read_records(path, Gaps()), _RECORDS_TO_TELL_BY))
+    return False
+
+
+def _add_file(path: Path, sorter: Sorter, gaps: Gaps) -> None:
+    has_traces = False
+    for place, record in read_records(path, gaps):
+        try:
+            found = _read(record)
+        except RecursionError:
+            gaps.add("bad_record", f"{place}: it is nested too deeply")
+            continue
+        if not found:
+            gaps.add("other_record", place)
+        for one in found:
+            has_traces = True
+            sorter.add_span(one) if isinstance(one, Span) else sorter.add_entry(one)
+    if not has_traces:
+        faults = "".join(f"{gap.message} " for gap in gaps if path.name in gap.message)
+        raise UsageError(f"{path} holds no traces. {faults}{_FORMATS}")
+
+
+def _read(record: Any) -> Sequence[Span | Entry]:
+    if isinstance(record, list):
+        if not any(map(role_of, record)) or any(_read(item) for item in record[:1]):
+            return [found for item in record for found in _read(item)]
+        record = {"messages": record}
+    if not isinstance(record, dict):
+        return []
+    if (spans := read_spans(record)) is not None:
+        return spans
+    if entry := read_chat(record):
+        return [entry]
+    # A page of an API's listing.
+    page = record.get("data") or record.get("spans")
+    return _read(page) if isinstance(page, list) else []
