@@ -8,12 +8,12 @@ from typing import Annotated
 import typer
 
 from codemode_harness.errors import UsageError
-from codemode_harness.starter.draft import SUITE, Draft, draft_suite
+from codemode_harness.starter.draft import SUITE, TRACED_TASKS, Draft, draft_suite
 from codemode_harness.starter.sources import Given
 from codemode_harness.words import counted, printable
 
 _FILES = typer.Argument(
-    help="Table files, a SQLite database, .py files of tools, an MCP client's config, an OpenAPI spec. "
+    help="Traces, table files, a SQLite database, .py files of tools, an MCP client's config, an OpenAPI spec. "
     "Default: a small sample.",
     show_default=False,
 )
@@ -26,6 +26,10 @@ _SET = typer.Option(
     metavar="'TABLE.KEY: VALUE'",
     help="A table's setting, such as 'orders.header_row: 3'. Repeatable.",
 )
+_TASKS = typer.Option(
+    min=1, metavar="N", help=f"How many questions to take from traces. Default: {TRACED_TASKS}."
+)
+_SEED = typer.Option(metavar="N", help="Draws another sample of the traces' questions. Default: 0.")
 
 
 def init(
@@ -35,6 +39,8 @@ def init(
     interpreter: Annotated[Path | None, _INTERPRETER] = None,
     url: Annotated[str | None, _URL] = None,
     settings: Annotated[list[str] | None, _SET] = None,
+    tasks: Annotated[int | None, _TASKS] = None,
+    seed: Annotated[int | None, _SEED] = None,
 ) -> None:
     new_folders = [folder for folder in (out, *out.parents) if not folder.exists()]
     try:
@@ -42,7 +48,7 @@ def init(
             raise _taken(out / SUITE)
         # The suite's paths are relative to its folder, so that must exist before they can be tried.
         out.mkdir(parents=True, exist_ok=True)
-        draft = draft_suite(Given(files or [], mcp or [], settings or [], interpreter, url), out)
+        draft = draft_suite(Given(files or [], mcp or [], settings or [], interpreter, url, tasks, seed), out)
         _write(draft, out)
     except OSError as error:
         raise UsageError(f"Can't write to {out}: {error.strerror}. Choose another folder with -o.") from None

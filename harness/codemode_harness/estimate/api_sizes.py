@@ -4,9 +4,12 @@ import json
 from functools import lru_cache
 from typing import Any
 
+from jsonschema import SchemaError
+
 from codemode_harness.schema import rename, stubs
 from codemode_harness.traces.conversation import Definition
 from codemode_tasks.errors import SuiteError
+from codemode_tasks.json_schema import validator_of
 from codemode_tasks.tool import Tool
 
 _REMEMBERED = 4096
@@ -15,10 +18,11 @@ _REMEMBERED = 4096
 @lru_cache(_REMEMBERED)
 def stub_characters(definition: Definition) -> int:
     """A trace doesn't say what a tool returns, so a real stub may be longer."""
+    tool = Tool(**json.loads(definition.text))
     try:
-        [shown] = rename([Tool(**json.loads(definition.text))])
-        return len(stubs([shown.tool]))
-    except SuiteError:
+        validator_of(tool.parameters)
+        return len(stubs([shown.tool for shown in rename([tool])]))
+    except (SchemaError, SuiteError, RecursionError):
         return len(definition.text)
 
 

@@ -68,4 +68,7 @@ def with_search(steps: Sequence[Step], spent: Spent) -> Least:
         read = max(0, actual.input - round(rate * unused))
         # Definitions open the prompt, so they are the first tokens to be cached.
         cached = max(0, actual.cached - (actual.input - read))
-        yield step, actual._replace(input=read, cached=cached, cache_write=min(actual.cache_write, read - cached))
+        yield (
+            step,
+            actual._replace(input=read, cached=cached, cache_write=min(actual.cache_write, read - cached)),
+        )

@@ -23,7 +23,9 @@ def added_by_code(steps: Sequence[Step]) -> int:
         with_code += prompt + last.reply.characters
         if len(asked) > 1:
             # The program names each tool once, and prints no more than the answer holds.
-            calls = {call.name: len(call.name) + len(call.arguments) for one in asked for call in one.reply.calls}
+            calls = {
+                call.name: len(call.name) + len(call.arguments) for one in asked for call in one.reply.calls
+            }
             program = sum(calls.values())
             printed = min(last.reply.characters, last.sizes["results"] - asked[0].sizes["results"])
             with_code += prompt + 2 * program + printed

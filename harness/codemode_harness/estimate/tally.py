@@ -55,12 +55,12 @@ class _Tally:
         self._gaps.add("media", count=any(turn.has_media for one in conversation for turn in one.turns))
         if all(step.request.has_prompt for steps in measured for step in steps):
             # An agent with no tools would stay as it is.
-            with_tools = [steps for steps, one in zip(measured, conversation, strict=True) if _has_tools(one)]
+            with_tools = [steps for steps, one in zip(measured, conversation, strict=True) if one.has_tools]
             self._is_dearer[sum(map(added_by_code, with_tools or measured)) > 0] += 1
 
     def _add_thread(self, thread: Thread, steps: Sequence[Step]) -> bool:
         """Returns whether it calls tools whose definitions it lacks."""
-        lacks_definitions = _has_tools(thread) and not thread.lists_tools
+        lacks_definitions = thread.has_tools and not thread.lists_tools
         self._results.add(thread)
         for request in thread.requests:
             self._gaps.add("no_usage", count=request.tokens is None)
@@ -119,10 +119,6 @@ class _Tally:
             dearer_with_code=self._is_dearer[True] / judged if judged else None,
             gaps=tuple(self._gaps),
         )
-
-
-def _has_tools(thread: Thread) -> bool:
-    return thread.lists_tools or any(turn.calls for turn in thread.turns)
 
 
 def _ceiling(saving: _Saving, unit: Unit, is_priced: bool) -> Ceiling | None:

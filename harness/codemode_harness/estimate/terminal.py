@@ -51,7 +51,12 @@ def _lengths(found: Findings) -> Rows:
 
 def _results(found: Findings) -> Rows:
     rows = [
-        [" ".join(one.tool.split())[:80], f"{one.results:,}", f"{one.mean_characters:,}", f"{one.most_characters:,}"]
+        [
+            " ".join(one.tool.split())[:80],
+            f"{one.results:,}",
+            f"{one.mean_characters:,}",
+            f"{one.most_characters:,}",
+        ]
         for one in found.largest_results
     ]
     return [["Largest results", "Results", "Mean characters", "Most"], *rows]

@@ -2,18 +2,24 @@
 
 import asyncio
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from codemode_harness.errors import UsageError
+from codemode_harness.starter.question_forms import sampled_tasks
 from codemode_harness.starter.questions import Entry, table_tasks
 from codemode_harness.starter.sources import Given, data_keys, source_kind, tool_keys
 from codemode_harness.starter.tool_choices import ToolChoices
+from codemode_harness.starter.traced import read_traced
+from codemode_harness.starter.wiring import wire
+from codemode_harness.traces.reading import is_trace_file
+from codemode_harness.words import counted
 from codemode_tasks.data.database import Database
 from codemode_tasks.data.files import TableFile
 from codemode_tasks.errors import SuiteError
@@ -22,14 +28,22 @@ from codemode_tasks.sources import build_toolset
 from codemode_tasks.spec import SuiteSpec
 from codemode_tasks.tool import Tool
 from codemode_tasks.validation import validate
+from codemode_tasks.yaml_file import MAX_BYTES
 
 SUITE = "suite.yaml"
 SCHEMA = "suite.schema.json"
+TRACED_TASKS = 60
 
 _SAMPLE = Path(__file__).parent / "sample"
 _ON_TABLES = "These were made from the columns. Replace them with what your users ask."
 _ON_OWN_TOOLS = "These were made from the columns. Keep those that your tools can answer, and add your own."
 _PLACEHOLDER = "This one only shows that the suite runs. Replace it with real questions and their answers."
+_FROM_TRACES = (
+    "These are your users' questions. They need no answers: you judge only where the modes disagree."
+)
+_PERSONAL = (
+    "The questions and the prompt may hold personal data. Read them before you run or share the suite."
+)
 _HOLDS_A_KEY = (
     "The suite holds a key that you typed. Move it to `env` or `headers`, as ${NAME}, before you share it."
 )
@@ -46,6 +60,11 @@ class Draft:
 
 
 def draft_suite(given: Given, folder: Path) -> Draft:
+    if traces := [file for file in given.files if is_trace_file(file)]:
+        others = [file for file in given.files if file not in traces]
+        return _draft_from_traces(traces, replace(given, files=others), folder)
+    if given.tasks is not None or given.seed is not None:
+        raise UsageError("--tasks and --seed choose questions from traces. Give a trace file, or drop them.")
     tools = tool_keys(given, folder)
     if not given.files and not tools:
         samples = sorted(_SAMPLE.glob("*.csv"))
@@ -53,7 +72,28 @@ def draft_suite(given: Given, folder: Path) -> Draft:
         return _draft("sample", data_keys(samples, given.settings, _SAMPLE), _SAMPLE, copies)
     data = data_keys([file for file in given.files if not source_kind(file)], given.settings, folder)
     name = given.files[0].stem.lstrip(".") if len(given.files) == 1 else folder.resolve().name
-    return _draft(name or "suite", data | tools, folder, {}, [*" ".join(given.mcp).split(), given.url or ""])
+    return _draft(name or "suite", data | tools, folder, {}, given.typed)
+
+
+def _draft_from_traces(traces: Sequence[Path], given: Given, folder: Path) -> Draft:
+    """Recorded answers are no keys, and recorded results no tools: another mode makes other calls."""
+    keys = data_keys([file for file in given.files if not source_kind(file)], given.settings, folder)
+    keys |= tool_keys(given, folder)
+    tools = asyncio.run(_list_tools(keys["tools"], folder)) if "tools" in keys else None
+    traced = read_traced(traces)
+    tasks = sampled_tasks(traced.forms, given.tasks or TRACED_TASKS, given.seed or 0)
+    wiring = wire(traced.tools, tools, has_tables=bool(keys))
+    name = traces[0].stem.lstrip(".") if len(traces) == 1 else folder.resolve().name
+    system = {"system": traced.system} if traced.system else {}
+    files = _files({"name": name or "suite"} | keys | system, wiring.lines, _FROM_TRACES, tasks)
+    if len(files[SUITE].encode()) > MAX_BYTES:
+        raise UsageError(
+            f"The suite would pass {MAX_BYTES // 10**6} MB. Ask for fewer questions, with --tasks."
+        )
+    templates = counted(len({task["template"] for task in tasks}), "template")
+    notes = [f"They are of {templates}, drawn from {counted(len(traced.forms), 'distinct question')}."]
+    notes += [*traced.notes, *wiring.notes, _PERSONAL, *[_HOLDS_A_KEY] * holds_a_key(given.typed)]
+    return Draft(files, len(tasks), _FROM_TRACES, False, notes)
 
 
 def _draft(
@@ -67,12 +107,17 @@ def _draft(
         # The plans call the built-in table tools, which this suite doesn't have.
         tasks = [{k: v for k, v in task.items() if k != "plan"} for task in tasks]
         tasks = tasks or [_placeholder(chosen.usable)]
-    parts = [f"# yaml-language-server: $schema={SCHEMA}\n", _dump({"name": name} | keys), *chosen.lines()]
-    parts += [f"# {advice}\n", _dump({"tasks": tasks})]
-    schema = json.dumps(SuiteSpec.model_json_schema(), indent=2) + "\n"
-    files = {SUITE: "".join(parts), SCHEMA: schema} | copies
+    files = _files({"name": name} | keys, chosen.lines(), advice, tasks) | copies
     notes = [*chosen.notes(), *[_HOLDS_A_KEY] * holds_a_key(typed)]
     return Draft(files, len(tasks), advice, tools is None, notes)
+
+
+def _files(
+    keys: dict[str, Any], on_tools: Iterable[str], advice: str, tasks: Sequence[Any]
+) -> dict[str, str]:
+    parts = [f"# yaml-language-server: $schema={SCHEMA}\n", _dump(keys), *on_tools]
+    parts += [f"# {advice}\n", _dump({"tasks": tasks})]
+    return {SUITE: "".join(parts), SCHEMA: json.dumps(SuiteSpec.model_json_schema(), indent=2) + "\n"}
 
 
 def _tasks_from_data(keys: dict[str, Any], folder: Path) -> list[Entry]:
@@ -114,7 +159,9 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
-    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style="|" if "\n" in text else None)
+    # YAML takes these three for line breaks, unless they are escaped.
+    style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style=style)
 
 
 _Dumper.add_representer(str, _text)

@@ -54,6 +54,13 @@ class Given:
     settings: Sequence[str] = ()
     interpreter: Path | None = None
     url: str | None = None
+    tasks: int | None = None
+    seed: int | None = None
+
+    @property
+    def typed(self) -> list[str]:
+        """The words that go into the suite as they were typed."""
+        return [*" ".join(self.mcp).split(), self.url or ""]
 
 
 def source_kind(file: Path) -> str | None:

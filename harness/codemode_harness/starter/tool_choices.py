@@ -7,7 +7,9 @@ from codemode_tasks.tool import Tool
 
 
 class ToolChoices:
-    def __init__(self, tools: Sequence[Tool]) -> None:
+    def __init__(self, tools: Sequence[Tool], *, is_a_part: bool = False) -> None:
+        """`is_a_part`: the sources have other tools too, which `allow` is to leave out."""
+        self._is_a_part = is_a_part
         self._faults = [tool.fault for tool in tools if tool.fault]
         self.usable = [tool for tool in tools if not tool.fault]
         self._writing = [tool.name for tool in self.usable if tool.writes]
@@ -20,10 +22,10 @@ class ToolChoices:
         if self._unsure:
             yield "# These have no label, so they count as writing. Keep the ones that only read.\n"
             yield f"# reads: {json.dumps(self._unsure)}\n"
-        if self._faults:
+        if self._faults or self._is_a_part:
             reading = [tool.name for tool in self.usable if not tool.writes]
             yield f"# A tool that isn't named here is left out.\nallow: {json.dumps(reading)}\n"
-        elif self._writing:
+        if self._writing and not self._faults:
             yield "# Tools that may write are left out until they are named here.\n"
             yield f"# allow: {json.dumps([tool.name for tool in self.usable])}\n"
 

@@ -100,6 +100,10 @@ class Thread(NamedTuple):
     def lists_tools(self) -> bool:
         return any(request.tools for request in self.requests)
 
+    @property
+    def has_tools(self) -> bool:
+        return self.lists_tools or bool(self.tool_runs) or any(turn.calls for turn in self.turns)
+
 
 Conversation = tuple[Thread, ...]
 """One thread or, where a trace has several agents, one for each, in the order in which they began."""

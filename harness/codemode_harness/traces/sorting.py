@@ -97,7 +97,9 @@ class Sorter:
         return None
 
     def _entry(self, number: int) -> Entry:
-        entry: Entry = pickle.loads(self._run("SELECT entry FROM entries WHERE id = ?", (number,)).fetchone()[0])
+        entry: Entry = pickle.loads(
+            self._run("SELECT entry FROM entries WHERE id = ?", (number,)).fetchone()[0]
+        )
         return entry
 
 

@@ -11,7 +11,13 @@ from codemode_harness.traces.values import as_text, decoded, fields_of, first, i
 
 Attributes = Mapping[str, Any]
 
-_INPUTS = ("gen_ai.input.messages", "ai.prompt.messages", "llm.input_messages", "gen_ai.prompt", "input.value")
+_INPUTS = (
+    "gen_ai.input.messages",
+    "ai.prompt.messages",
+    "llm.input_messages",
+    "gen_ai.prompt",
+    "input.value",
+)
 _OUTPUTS = ("gen_ai.output.messages", "llm.output_messages", "gen_ai.completion", "output.value")
 _TOOLS = ("gen_ai.tool.definitions", "ai.prompt.tools", "llm.tools", "llm.request.functions")
 _MODEL = ("gen_ai.response.model", "llm.model_name", "gen_ai.request.model", "ai.model.id")

@@ -66,5 +66,7 @@ def _with_history(entry: Entry, by_call: Mapping[str, Entry]) -> Entry:
     if answered is None or (earlier := by_call.get(answered.id)) is None:
         return entry
     return entry._replace(
-        system=entry.system or earlier.system, turns=earlier.turns + entry.turns, has_prompt=earlier.has_prompt
+        system=entry.system or earlier.system,
+        turns=earlier.turns + entry.turns,
+        has_prompt=earlier.has_prompt,
     )
