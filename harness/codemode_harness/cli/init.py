@@ -13,8 +13,8 @@ from codemode_harness.starter.sources import Given
 from codemode_harness.words import counted, printable
 
 _FILES = typer.Argument(
-    help="Traces, table files, a SQLite database, .py files of tools, an MCP client's config, an OpenAPI spec. "
-    "Default: a small sample.",
+    help="Traces, table files, a SQLite database, .py files of tools, an MCP client's config, "
+    "an OpenAPI spec. Default: a small sample.",
     show_default=False,
 )
 _OUT = typer.Option("-o", "--out", metavar="DIR", help="The folder to write to.")

@@ -13,7 +13,7 @@ Spent = Callable[[Step], Tokens]
 Least = Iterator[tuple[Step, Tokens]]
 
 DENSITY = 2
-"""A character that could be saved counts as this many of the others, since JSON takes more tokens than prose."""
+"""A character that could be saved counts as this many others, since JSON takes more tokens than prose."""
 MOST_CHARACTERS_A_TOKEN = 6
 _NOTHING = Tokens(0, 0)
 

@@ -38,12 +38,8 @@ _SAMPLE = Path(__file__).parent / "sample"
 _ON_TABLES = "These were made from the columns. Replace them with what your users ask."
 _ON_OWN_TOOLS = "These were made from the columns. Keep those that your tools can answer, and add your own."
 _PLACEHOLDER = "This one only shows that the suite runs. Replace it with real questions and their answers."
-_FROM_TRACES = (
-    "These are your users' questions. They need no answers: you judge only where the modes disagree."
-)
-_PERSONAL = (
-    "The questions and the prompt may hold personal data. Read them before you run or share the suite."
-)
+_FROM_TRACES = "They are your users' questions, and need no answers: you judge where the modes disagree."
+_PERSONAL = "The questions and the prompt may hold personal data. Read them before you run or share them."
 _HOLDS_A_KEY = (
     "The suite holds a key that you typed. Move it to `env` or `headers`, as ${NAME}, before you share it."
 )

@@ -10,9 +10,7 @@ from codemode_tasks.tool import Tool
 
 _SHOWN = 20
 _CLIENTS_PREFIX = re.compile(r"mcp__.+?__")
-_ADD_A_SOURCE = (
-    "Add `tools` to the suite, such as `tools: {config: .mcp.json}` or `tools: {python: tools.py}`."
-)
+_ADD_A_SOURCE = "Add a source, such as `tools: {config: .mcp.json}` or `tools: {python: tools.py}`."
 
 
 class Wiring(NamedTuple):

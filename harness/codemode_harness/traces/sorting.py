@@ -77,7 +77,7 @@ class Sorter:
                 self.add_entry(entry)
 
     def _place_entries(self) -> None:
-        """Shortest first, so that an entry's forerunner is placed before it, whatever the order of the logs."""
+        """Shortest first, so that an entry's forerunner is placed before it, in any order of logs."""
         in_order = self._run("SELECT id, turns, trace, own, earlier FROM marks ORDER BY turns, id")
         for number, turns, trace, own, earlier in in_order:
             thread, home = self._continued(trace, earlier) or (number, trace)

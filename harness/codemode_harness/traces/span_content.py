@@ -38,7 +38,7 @@ def model_entry(attributes: Attributes) -> Entry:
     return Entry(
         model=as_text(first(attributes, *_MODEL)),
         system=next(filter(None, systems), ""),
-        tools=next(filter(None, tools), None) or read_definitions(items_of(echoed.get("tools"))),
+        tools=next((one for one in tools if one), ()) or read_definitions(items_of(echoed.get("tools"))),
         turns=tuple(joined([*sent, *filter(None, [_reply(attributes)])])),
         tokens=span_tokens(attributes),
         has_prompt=any(turn.text for turn in sent) and sent[0].role != "tool",

@@ -45,7 +45,7 @@ def _ancestors(span: Span, by_id: Mapping[str, Span]) -> Iterator[Span]:
 
 
 def _wrappers(ancestors: Sequence[Span]) -> list[Span]:
-    """Model spans that only repeat the usage below them. Below a tool or an agent, a request is another one."""
+    """Model spans that repeat the usage below them. A request below a tool or an agent is another one."""
     direct = takewhile(lambda span: span.kind not in ("tool", "agent"), ancestors)
     return [span for span in direct if span.kind == "model"]
 

@@ -132,7 +132,7 @@ def _otlp_value(typed: Any) -> Any:
 
 def _flat(attributes: dict[str, Any]) -> dict[str, Any]:
     """Some stores nest the attributes at their dots. An object is kept whole too, as it may be a value."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in attributes.items():
         if isinstance(value, dict):
             flat |= {f"{name}.{key}": inner for key, inner in _flat(value).items()}

@@ -11,8 +11,9 @@ _NAMES = {
     "input": "input input_tokens prompt_tokens prompt prompt_token_count",
     "output": "output output_tokens completion_tokens completion candidates_token_count",
     "total": "total total_tokens total_token_count",
-    "cached": "cache_read_input_tokens prompt_tokens_details.cached_tokens input_tokens_details.cached_tokens "
-    "cache_read.input_tokens prompt_details.cache_read input_cached_tokens input_cache_read input_tokens.cached "
+    "cached": "cache_read_input_tokens prompt_tokens_details.cached_tokens "
+    "input_tokens_details.cached_tokens cache_read.input_tokens prompt_details.cache_read "
+    "input_cached_tokens input_cache_read input_tokens.cached "
     "cached_tokens cached_input_tokens cached_content_token_count prompt_cache_hit_tokens "
     "details.cache_read_tokens details.cache_read_input_tokens",
     "cache_write": "cache_creation_input_tokens cache_creation.input_tokens prompt_details.cache_write "
@@ -36,7 +37,7 @@ _LARGEST = 10**12
 
 
 def vendor_tokens(usage: Any) -> Tokens | None:
-    """From a response's `usage`. Anthropic's input leaves out the cache; a gateway's `prompt_tokens` doesn't."""
+    """From a response's `usage`. Anthropic's input leaves out the cache, and `prompt_tokens` never does."""
     fields = fields_of(usage)
     inner = {f"{name}.{key}": count for name, one in fields.items() for key, count in fields_of(one).items()}
     apart = "prompt_tokens" not in fields and any(name in fields for name in _ANTHROPIC)
