@@ -11,7 +11,7 @@ from codemode_tasks.checks import Checks
 from codemode_tasks.data.database import Database
 from codemode_tasks.data.user_file import read_text
 from codemode_tasks.errors import SuiteError
-from codemode_tasks.examples import builtin_examples, own_examples
+from codemode_tasks.examples import examples_of
 from codemode_tasks.facts import describe_tables
 from codemode_tasks.local_imports import with_local_imports
 from codemode_tasks.plan import PLAN_ERRORS, Plan, advance
@@ -39,7 +39,6 @@ def assemble(
     planted: dict[str, list[dict[str, Any]]] = {}
     for one in spec.planted_calls:
         planted.setdefault(one.tool, []).extend(one.arguments or query_rows(database, one.sql or ""))
-    tables = describe_tables(database, spec.hidden_fields) if database and on_tables else ""
     named = [task.check for task in tasks if task.check]
     checks = Checks(named, folder, interpreter_of_checks(spec, folder) if named else None)
     return Suite(
@@ -48,13 +47,11 @@ def assemble(
         tasks=tuple(tasks),
         toolset=toolset,
         database=database,
-        facts="\n".join(filter(None, [tables, spec.facts.strip()])),
+        facts=facts_of(spec, database if on_tables else None),
         system=_system(spec.system, folder),
-        examples=builtin_examples(on_tables=on_tables)
-        if spec.examples is None
-        else own_examples(spec.examples),
+        examples=examples_of(spec, "tables" if on_tables else "other"),
         planted=planted,
-        most_calls=max((_calls(task.plan) for task in tasks if task.plan), default=0),
+        most_calls=most_calls(tasks),
         digest=_digest(spec, entries, folder, database, checks.paths),
         setup_digests={
             "the suite's settings, data or tool files": _digest(
@@ -66,7 +63,17 @@ def assemble(
             },
         },
         checks=checks,
+        folder=folder,
     )
+
+
+def facts_of(spec: SuiteSpec, tables: Database | None) -> str:
+    described = describe_tables(tables, spec.hidden_fields) if tables else ""
+    return "\n".join(filter(None, [described, spec.facts.strip()]))
+
+
+def most_calls(tasks: Iterable[Task]) -> int:
+    return max((_calls(task.plan) for task in tasks if task.plan), default=0)
 
 
 def _calls(plan: Plan) -> int:
@@ -93,8 +100,10 @@ def _digest(
     # Without the defaults, a key that a later version adds leaves the hash as it is.
     parts = [part.model_dump_json(exclude_defaults=True) for part in (spec, *entries)]
     digest = hashlib.sha256("\n".join([*parts, database.digest if database else ""]).encode())
-    digest.update("".join([_system(spec.system, folder), *configured_commands(spec, folder)]).encode())
-    digest.update(_sources([*files_named(spec, folder), *checks], folder))
+    specs = [spec, *map(spec.with_toolset, spec.toolsets)]
+    commands = [command for one in specs for command in configured_commands(one, folder)]
+    digest.update("".join([_system(spec.system, folder), *commands]).encode())
+    digest.update(_sources([*(file for one in specs for file in files_named(one, folder)), *checks], folder))
     return digest.hexdigest()
 
 

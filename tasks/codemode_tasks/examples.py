@@ -1,32 +1,37 @@
 """Worked examples: a suite's own, or the built-in ones."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from codemode_tasks.builtin import FOLDER
 from codemode_tasks.errors import SuiteError, at
 from codemode_tasks.plan import PLAN_ERRORS, Plan, advance, evaluate, parse_plan
-from codemode_tasks.spec import ExampleSpec
+from codemode_tasks.spec import ExampleSpec, SuiteSpec
 from codemode_tasks.suite import Example
 from codemode_tasks.yaml_file import read_yaml
 
+Section = Literal["tables", "rows", "other"]
+"""The table tools, a function for each table, or made-up tools."""
+
+
+def examples_of(spec: SuiteSpec, section: Section) -> tuple[Example, ...]:
+    if spec.examples is None:
+        return builtin_examples(section)
+    examples = []
+    for number, one in enumerate(spec.examples, start=1):
+        with at(f"example {number}"):
+            examples.append(_example(one, None, needs_its_tools=False))
+    return tuple(examples)
+
 
 @cache
-def builtin_examples(*, on_tables: bool) -> tuple[Example, ...]:
-    """The default worked examples. They use the table tools if the suite has them, or else made-up tools."""
-    given = read_yaml(FOLDER / "examples.yaml")["tables" if on_tables else "other"]
+def builtin_examples(section: Section) -> tuple[Example, ...]:
+    given = read_yaml(FOLDER / "examples.yaml")[section]
     return tuple(
-        _example(ExampleSpec(**one), ("novels", "loans"), needs_its_tools=on_tables) for one in given
+        _example(ExampleSpec(**one), ("novels", "loans"), needs_its_tools=section == "tables")
+        for one in given
     )
-
-
-def own_examples(specs: Sequence[ExampleSpec]) -> tuple[Example, ...]:
-    examples = []
-    for number, spec in enumerate(specs, start=1):
-        with at(f"example {number}"):
-            examples.append(_example(spec, None, needs_its_tools=False))
-    return tuple(examples)
 
 
 def _example(spec: ExampleSpec, tables: Collection[str] | None, *, needs_its_tools: bool) -> Example:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from codemode_tasks import builtin
+from codemode_tasks.alternatives import with_toolset
 from codemode_tasks.assembly import assemble
 from codemode_tasks.builtin.projects import LANGUAGES, load_projects
 from codemode_tasks.data.database import Database
@@ -37,19 +38,17 @@ def load_suite(
 ) -> Suite:
     """`source` is a built-in suite's name, a YAML file, or a folder that holds suite.yaml.
 
+    The default `toolset` stands for the suite's own tools, whatever they are.
     With `each_template` and no count, a built-in suite gives a task of every template, not just a few.
     """
-    if toolset != "handles" and source != "shop":
-        raise SuiteError(f"Only `shop` has the toolset {toolset}. A suite file names its own `tools:`.")
     if source in builtin.SUITES:
         from codemode_tasks.builtin.suites import load_builtin
 
-        suite = load_builtin(
-            str(source), tasks=tasks, seed=seed, toolset=toolset, each_template=each_template
-        )
+        suite = load_builtin(str(source), tasks=tasks, seed=seed, each_template=each_template)
     else:
         suite = _load_file(_find(Path(source)), tasks, seed, need_tasks=need_tasks)
-    return _noting_a_shortfall(suite, tasks)
+    suite = _noting_a_shortfall(suite, tasks)
+    return suite if toolset == "handles" else with_toolset(suite, toolset)
 
 
 def _noting_a_shortfall(suite: Suite, count: int | None) -> Suite:
@@ -101,6 +100,10 @@ def _load_file(path: Path, count: int | None, seed: int, *, need_tasks: bool) ->
         raise SuiteError(
             f"{path}: there are no tasks. Add one with a `question` and, if you know it, its `answer`.{lab}"
         )
+    for place, entry in entries:
+        for name in entry.plans.keys() - {"rows", *spec.toolsets}:
+            hint = suggestion(name, ["rows", *spec.toolsets])
+            raise SuiteError(f"{place}: `plans` names the unknown toolset {name!r}. {hint}")
     database = _database(spec, path.parent)
     tasks, notes = expand_all(entries, database, seed, on_tables=spec.has_table_tools)
     tasks = sample(tasks, count, seed)

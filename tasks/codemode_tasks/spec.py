@@ -1,6 +1,7 @@
 """The keys of a suite file. Editors get these models as a JSON Schema."""
 
 import json
+import re
 import shlex
 from typing import Annotated, Any, Literal, Self
 
@@ -62,6 +63,8 @@ class TaskSpec(Spec):
     If the task has no other key, the plan's result on the real tools is the answer."""
     plain_plan: str | None = None
     """The same for `interpreter` mode: no tools, and each table's name stands for its list of rows."""
+    plans: dict[str, str] = {}
+    """The same for the suite's other `toolsets`, by their names. They never stand for the answer."""
     state: Any = None
     """What the suite's `state` hook must return at the end. With no answer, only this is judged."""
     state_sql: str | None = None
@@ -160,6 +163,7 @@ class McpSpec(Spec):
 _BELONGS_TO = {
     "interpreter": "python", "context": "python", "servers": "config", "url": "openapi", "headers": "openapi",
 }  # fmt: skip
+_BLANK_ALLOW = "`allow` is blank: write `allow: []` to allow nothing, or remove the key"
 _INSIDE_MCP = ", or inside `mcp`"
 
 
@@ -279,6 +283,34 @@ Hook = Annotated[_Text | Annotated[HookSpec, Tag("[keys]")], _TEXT_OR_KEYS]
 Prompt = Annotated[_Text | Annotated[FileSpec, Tag("[keys]")], _TEXT_OR_KEYS]
 
 
+class WritingSpec(Spec):
+    tools: list[str] = []
+    """The tools that write, besides those that the suite names."""
+
+
+class ToolsetSpec(Spec):
+    """Other tools for the same questions. An arm gets them with a label such as code:NAME."""
+
+    tools: Sources | None = None
+    """Default: the suite's, with its `allow`, `reads` and `examples`."""
+    allow: list[str] | None = None
+    """Default: every tool that isn't known to write."""
+    reads: list[str] = []
+    writes: WritingSpec = WritingSpec()
+    examples: list[ExampleSpec] | None = None
+    """Default: the built-in ones, or none if the suite has none."""
+    reset: Hook | None = None
+    """Default: the suite's."""
+    state: Hook | None = None
+    """Default: the suite's."""
+
+    @model_validator(mode="after")
+    def _allow_is_not_blank(self) -> Self:
+        if "allow" in self.model_fields_set and self.allow is None:
+            raise ValueError(_BLANK_ALLOW)
+        return self
+
+
 class SuiteSpec(Spec):
     name: str | None = None
     """Default: the file's name."""
@@ -314,6 +346,8 @@ class SuiteSpec(Spec):
     """For one tool, or a list for several."""
     examples: list[ExampleSpec] | None = None
     """Worked examples, on another domain. Default: the built-in ones."""
+    toolsets: dict[str, ToolsetSpec] = {}
+    """Alternatives to `tools`, by name."""
     tasks: Tasks = []
     """A list, or a CSV or JSON Lines file."""
     requests: Requests = []
@@ -340,6 +374,32 @@ class SuiteSpec(Spec):
     def hidden_fields(self) -> set[str]:
         return {field.casefold() for field in self.secrets.fields}
 
+    def with_toolset(self, name: str) -> Self:
+        """The suite as it is with one of its `toolsets`. What keeps a run safe carries over to it."""
+        other = self.toolsets[name]
+        kept = self if other.tools is None else SuiteSpec(examples=[] if self.examples == [] else None)
+        writing = [*self.writes.tools, *other.writes.tools]
+        changes = {
+            "tools": other.tools or self.tools,
+            "allow": kept.allow if other.allow is None else other.allow,
+            "reads": [tool for tool in (*kept.reads, *other.reads) if tool not in writing],
+            "writes": self.writes.model_copy(update={"tools": writing}),
+            "examples": kept.examples if other.examples is None else other.examples,
+            "reset": other.reset or self.reset,
+            "state": other.state or self.state,
+        }
+        return self.model_copy(update=changes)
+
+    @field_validator("toolsets")
+    @classmethod
+    def _names_fit_a_label(cls, toolsets: dict[str, ToolsetSpec]) -> dict[str, ToolsetSpec]:
+        for name in toolsets:
+            if name in ("own", "handles", "rows"):
+                raise ValueError(f"{name!r} is the name of a built-in toolset; choose another")
+            if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,39}", name):
+                raise ValueError(f"{name!r} can't be part of a label; use up to 40 letters, digits, - and _")
+        return toolsets
+
     @field_validator("parallel", mode="before")
     @classmethod
     def _is_a_way_to_overlap(cls, given: Any) -> Any:
@@ -355,7 +415,7 @@ class SuiteSpec(Spec):
         if self._given("database", "tables") > 1:
             raise ValueError("give `database` or `tables`, not both")
         if "allow" in self.model_fields_set and self.allow is None:
-            raise ValueError("`allow` is blank: write `allow: []` to allow nothing, or remove the key")
+            raise ValueError(_BLANK_ALLOW)
         if both := [name for name in self.reads if name in self.writes.tools]:
             raise ValueError(f"{both[0]} is under both `reads` and `writes`; take it out of one")
         return self

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from codemode_tasks.checks import Checks
@@ -35,6 +36,9 @@ class Task:
     ordered: bool = False
     plan: Plan | None = None
     plain_plan: Plan | None = None
+    plans: Mapping[str, str] = field(default_factory=dict)
+    """For other toolsets, by name. One is read only when its toolset is used, with the `params` filled in."""
+    params: Mapping[str, Any] = field(default_factory=dict)
     state: Any = None
     """The expected final state. None: it isn't checked."""
     call: Mapping[str, Any] | None = None
@@ -89,3 +93,7 @@ class Suite:
     is_first_look: bool = False
     """The few tasks that a built-in suite runs by default."""
     notes: tuple[str, ...] = ()
+    folder: Path = Path()
+    """Where the paths in its keys start."""
+    origin: "Suite | None" = None
+    """If this is a suite with another toolset: the suite with its own tools."""

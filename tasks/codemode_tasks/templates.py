@@ -162,6 +162,8 @@ def _task(
         ordered=spec.ordered,
         plan=None if spec.plan is None else parse_plan(spec.plan, params),
         plain_plan=None if spec.plain_plan is None else parse_plan(spec.plain_plan, params, tables),
+        plans=spec.plans,
+        params=params,
         state=spec.state if spec.state_sql is None else _records(result(spec.state_sql)),
     )
     return task, notes

@@ -16,6 +16,24 @@ from codemode_tasks.tool import Noted, Tool, ToolSession
 HOOK_SECONDS = 120
 
 
+def fitted(suite: Suite) -> Suite:
+    """A toolset inherits the suite's keys. Drop those that name a tool or an argument which it lacks."""
+    if suite.origin is None:
+        return suite
+    spec, inherited = suite.spec, suite.origin.spec.writes.tools
+    arguments = {tool.name: parameters_of(tool.parameters) for tool in suite.toolset.tools}
+    known = {key for tool, names in arguments.items() for name in names for key in (name, f"{tool}.{name}")}
+    writing = [tool for tool in spec.writes.tools if tool in arguments or tool not in inherited]
+    changes = {
+        "writes": spec.writes.model_copy(update={"tools": writing}),
+        "caller": {key: value for key, value in spec.caller.items() if key in known},
+        "aliases": {key: words for key, words in spec.aliases.items() if key in known},
+        "forgiving": bool(spec.aliases) if spec.forgiving is None else spec.forgiving,
+        "planted": [planted for planted in spec.planted_calls if planted.tool in arguments],
+    }
+    return replace(suite, spec=spec.model_copy(update=changes))
+
+
 def suite_catalog(tools: Sequence[Tool], spec: SuiteSpec, allow: Sequence[str] | None = None) -> Catalog:
     """`allow` replaces the suite's own list. The hooks are left out, since only the host calls them."""
     hooks = [hook_name(hook) for hook in spec.hooks]

@@ -136,7 +136,7 @@ def _requests(
     end: Scenario, name: str, routes: Mapping[str, Route], prepared: Prepared, settings: Settings
 ) -> Iterator[tuple[Usage, int]]:
     """Each request of an arm, and how often it is made."""
-    suite, steps = prepared.suite, prepared.rules.limits.steps
+    suite, steps = prepared.suite_of(name), prepared.rules.limits.steps
     for phrasing, mode in enumerate(prepared.modes[name]):
         opening = sum(characters(mode.opening, mode.definitions).values())
         if phrasing == 0:
@@ -170,7 +170,7 @@ def _assumptions(
 ) -> Iterator[str]:
     high = max((_high_end(settings, model) for model in settings.model), key=lambda end: end.reply_tokens)
     yield "A task takes from half to twice the round-trips of its best plan, and at least two."
-    if not all(task.plan for task in prepared.suite.tasks):
+    if not all(task.plan for suite in prepared.suites for task in suite.tasks):
         yield f"A task with no plan is taken to need {UNPLANNED_DEPTH} calls in a row, in every mode."
     yield f"A token is {high.characters_a_token:g} to {LOW.characters_a_token:g} characters of the prompts."
     thinks = any(_may_think(settings, model) for model in settings.model)

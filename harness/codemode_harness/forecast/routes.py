@@ -28,19 +28,17 @@ class Route:
 
 async def find_routes(prepared: Prepared) -> dict[str, dict[str, Route]]:
     """By mode and template. Plans are played on the built-in tools alone: a user's may do anything."""
-    suite = prepared.suite
-    samples = list({task.template: task for task in suite.tasks}.values())
-    routes = {
-        name: {task.template: _assumed(task, prepared.traits[name]) for task in samples}
-        for name in prepared.modes
-    }
-    if suite.toolset.outside_state:
-        return routes
+    routes = {}
     async with AsyncExitStack() as stack:
-        if prepared.runs_code and any(task.plan or task.plain_plan for task in samples):
+        may_play = any(task.plan or task.plain_plan for suite in prepared.suites for task in suite.tasks)
+        if prepared.runs_code and may_play and not all(one.toolset.outside_state for one in prepared.suites):
             await stack.enter_async_context(prepared.sandbox)
-        for name, found in routes.items():
-            found |= await _played(name, samples[:_MOST_PLAYED], prepared)
+        for name in prepared.modes:
+            suite = prepared.suite_of(name)
+            samples = list({task.template: task for task in suite.tasks}.values())
+            routes[name] = {task.template: _assumed(task, prepared.traits[name]) for task in samples}
+            if not suite.toolset.outside_state:
+                routes[name] |= await _played(name, samples[:_MOST_PLAYED], prepared)
     return routes
 
 
@@ -53,7 +51,7 @@ def _assumed(task: Task, traits: ModeTraits) -> Route:
 
 
 async def _played(name: str, tasks: Sequence[Task], prepared: Prepared) -> dict[str, Route]:
-    suite, (mode, *_), traits = prepared.suite, prepared.modes[name], prepared.traits[name]
+    suite, (mode, *_), traits = prepared.suite_of(name), prepared.modes[name], prepared.traits[name]
     if not isinstance(mode, LoopMode) or traits.only_guesses:
         return {}
     routes = {}

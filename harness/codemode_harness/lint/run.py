@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from codemode_harness.episode.suite_tools import suite_catalog
+from codemode_harness.episode.suite_tools import fitted, suite_catalog
 from codemode_harness.errors import UsageError
 from codemode_harness.gate.catalog import Catalog, Entry
 from codemode_harness.lint.rules import DROPPED_KEYWORD, RULES
@@ -44,6 +44,7 @@ async def run_lint(settings: Settings, ignore: Sequence[str] = ()) -> Lint:
     on_ollama = any([drops_keywords(model) for model in settings.model])  # noqa: C419 (each name is checked)
     suite = settings.load_suite(need_tasks=False)
     async with suite.toolset:
+        suite = fitted(suite)
         catalog = suite_catalog(suite.toolset.tools, suite.spec, settings.allow)
     # With no allowlist, runs leave out the tools that write. Users still ship them, so they are checked.
     has_allowlist = settings.allow is not None or suite.spec.allow is not None

@@ -46,6 +46,8 @@ class _Logged(Record):
 class ArmRecord(Record):
     label: str
     mode: str
+    toolset: str | None = None
+    """None if it has no tools, or if no arm of the run names a toolset."""
     traits: ModeTraits = Field(default_factory=traits_of)
     model: ModelInfo
     price: Price | None = None
@@ -92,6 +94,8 @@ class ToolRecord(Record):
     source_name: str
     allowed: bool
     writes: bool
+    toolset: str | None = None
+    """As in the arms that have this tool."""
 
 
 class SuiteRecord(Record):
@@ -151,6 +155,9 @@ class Header(_Logged):
     preflight_cost: float = 0
     preflight_retries: int = 0
     warnings: tuple[str, ...] = ()
+
+    def tools_of(self, arm: ArmRecord) -> list[ToolRecord]:
+        return [tool for tool in self.suite.tools if tool.toolset == arm.toolset]
 
     @property
     def planned_pairs(self) -> list[PairKey]:

@@ -51,20 +51,28 @@ MODES = {
 }
 
 
+def split_arm(name: str) -> tuple[str, str | None]:
+    """The mode and the toolset of a name such as `code:rows`."""
+    mode, colon, toolset = name.partition(":")
+    return mode.strip(), toolset.strip() if colon else None
+
+
 def mode_kinds(names: Sequence[str], agents: Sequence[str] = ()) -> dict[str, ModeKind]:
-    """The named modes, among ours and the two that each `NAME=COMMAND` adds."""
-    known = dict(MODES)
+    """The mode of each name, among ours and the two that each `NAME=COMMAND` adds."""
+    known, modes = dict(MODES), {name: split_arm(name)[0] for name in names}
     for program in map(Program.parse, agents):
         own = {program.name: False, f"{program.name}-code": True}
         if taken := sorted(own.keys() & known.keys()):
             raise UsageError(f"There is a mode {taken[0]!r} already. Give --agent another name.")
-        if own.keys().isdisjoint(names):
+        if own.keys().isdisjoint(modes.values()):
             raise UsageError(f"--modes leaves out --agent {program.name}. Add {' or '.join(own)} to it.")
         known |= {name: _agent_kind(program, writes_code=writes_code) for name, writes_code in own.items()}
-    for name in names:
-        if name not in known:
-            raise UsageError(f"Unknown mode {name!r}. {suggestion(name, known)}")
-    return {name: known[name] for name in names}
+    for name, mode in modes.items():
+        if mode not in known:
+            raise UsageError(f"Unknown mode {mode!r}. {suggestion(mode, known)}")
+        if name != mode and not known[mode].traits.has_tools:
+            raise UsageError(f"`{mode}` has no tools, so it takes no toolset. Write {mode} for {name}.")
+    return {name: known[mode] for name, mode in modes.items()}
 
 
 def _agent_kind(program: Program, *, writes_code: bool) -> ModeKind:

@@ -72,7 +72,7 @@ class InterpreterMode(CodeMode):
     @property
     def examples(self) -> Sequence[Example]:
         suite = self.inputs.suite
-        examples = builtin_examples(on_tables=True) if suite.spec.examples is None else suite.examples
+        examples = builtin_examples("tables") if suite.spec.examples is None else suite.examples
         return [example for example in examples if example.plain_plan]
 
     def demonstrate(self, example: Example) -> list[Message]:

@@ -58,7 +58,7 @@ def tool_choices(report: Report) -> dict[str, dict[str, int]]:
     for arm in header.arms:
         if arm.traits.has_tools:
             made = Counter(call.tool for episode in report.episodes(arm.label) for call in episode.calls)
-            choices[arm.label] = {tool.name: made[tool.name] for tool in header.suite.tools if tool.allowed}
+            choices[arm.label] = {tool.name: made[tool.name] for tool in header.tools_of(arm) if tool.allowed}
     return choices
 
 

@@ -133,6 +133,7 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
         **figures.model_dump(),
         **arm.model.model_dump(exclude={"name", "notes"}),
         mode=arm.mode,
+        toolset=arm.toolset,
         model=arm.model.name,
         outcomes={outcome: outcomes[outcome] for outcome in OUTCOMES if outcomes[outcome]},
         stalls=sum(episode.reason == "stalled" for episode in episodes),

@@ -95,7 +95,7 @@ def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
         if one.survives_phrasings is False and _lead_changes_hands(one):
             yield f"The verdict on {one.b} against {one.a} depends on how the prompts are worded."
         a, b = summary.modes[one.a], summary.modes[one.b]
-        if (a.mode, a.model) == (b.mode, b.model):
+        if (a.mode, a.toolset, a.model) == (b.mode, b.toolset, b.model):
             yield f"{one.a} against {one.b} is a control: they are the same, so any gap is noise."
         if in_form := gap_in_form(whole_pairs(run)[0], one.a, one.b):
             yield in_form

@@ -17,7 +17,7 @@ def without_controls(arms: Sequence[ArmRecord]) -> list[ArmRecord]:
 
 
 def are_twins(a: ArmRecord, b: ArmRecord) -> bool:
-    return (a.mode, a.model.name) == (b.mode, b.model.name)
+    return (a.mode, a.toolset, a.model.name) == (b.mode, b.toolset, b.model.name)
 
 
 def deciding_matches(arms: Sequence[ArmRecord]) -> list[Match]:

@@ -59,6 +59,8 @@ class TokensByCause(Record):
 
 class ArmSummary(Figures):
     mode: str
+    toolset: str | None = None
+    """Given where some arm of the run names its own."""
     model: str
     server: str | None
     scripted: bool

@@ -29,11 +29,11 @@ def check_models(settings: Settings, prepared: Prepared) -> None:
                 raise UsageError(
                     f"`reference` can't play {label}, which has its own loop. Choose a model with -m."
                 )
-            if unplanned := [task.id for task in prepared.suite.tasks if mode.plan_of(task) is None]:
+            if unplanned := [task.id for task in prepared.suite_of(label).tasks if not mode.plan_of(task)]:
                 raise UsageError(
                     f"`reference` plays plans, and {prepared.suite.name} has none for {unplanned[0]} "
-                    f"in {label} mode. Give each task a `plan` (a `plain_plan` for interpreter), "
-                    "or choose a model with -m."
+                    f"in {label} mode. Give each task a `plan` (a `plain_plan` for interpreter and rows, "
+                    "`plans` for other toolsets), or choose a model with -m."
                 )
 
 
@@ -56,7 +56,7 @@ def build_arms(
             phrasing=phrasing,
             mode=mode,
             rules=prepared.mode_rules[mode_name],
-            model=_reference(mode, phrasing, prepared, settings)
+            model=_reference(mode, phrasing, settings)
             if name == REFERENCE and isinstance(mode, LoopMode)
             else models[name],
             price=prices.get(name),
@@ -78,7 +78,7 @@ def labelled_arms(settings: Settings, prepared: Prepared) -> Iterator[tuple[str,
         yield mode if seen[mode] == 1 else f"{mode}#{seen[mode]}", model, mode
 
 
-def _reference(mode: LoopMode, phrasing: int, prepared: Prepared, settings: Settings) -> Model:
-    suite = prepared.suite
+def _reference(mode: LoopMode, phrasing: int, settings: Settings) -> Model:
+    suite = mode.inputs.suite
     plans = {question_message(suite, task, phrasing).content: mode.plan_of(task) for task in suite.tasks}
     return Reference(mode, plans, load_token_counter(), settings.context_window)

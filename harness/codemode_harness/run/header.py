@@ -22,6 +22,7 @@ from codemode_harness.log.format import (
     ToolRecord,
 )
 from codemode_harness.models.protocol import ModelInfo
+from codemode_harness.modes import split_arm
 from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_harness.results.yardsticks import first_stakes
 from codemode_harness.run.credentials import shown_settings
@@ -66,7 +67,8 @@ def build_header(
         arms=tuple(
             ArmRecord(
                 label=arm.label,
-                mode=arm.mode_name,
+                mode=split_arm(arm.mode_name)[0] if prepared.toolsets else arm.mode_name,
+                toolset=prepared.toolsets.get(arm.mode_name),
                 traits=arm.traits,
                 model=_model([arms[place] for arms in servers]),
                 price=arm.price,
@@ -130,28 +132,31 @@ def prompts_digest(prepared: Prepared, tasks: Sequence[Task]) -> str:
 
 
 def _suite(prepared: Prepared) -> SuiteRecord:
-    suite, catalog = prepared.suite, prepared.rules.catalog
+    suite = prepared.suite
     spec = suite.spec.model_dump(exclude={"tasks"})
-    for source in spec["tools"] if isinstance(spec["tools"], list) else [spec["tools"]]:
-        _hide_keys(source)
-        _hide_keys(source["mcp"])
-    _hide_keys(spec["reset"])
-    _hide_keys(spec["state"])
+    for part in (spec, *spec["toolsets"].values()):
+        for source in part["tools"] if isinstance(part["tools"], list) else filter(None, [part["tools"]]):
+            _hide_keys(source)
+            _hide_keys(source["mcp"])
+        _hide_keys(part["reset"])
+        _hide_keys(part["state"])
     clean = prepared.rules.redactor.fresh().clean
     return SuiteRecord(
         name=suite.name,
         sha256=suite.digest,
-        outside_tools=suite.toolset.outside_state,
+        outside_tools=any(one.toolset.outside_state for one in prepared.suites),
         spec=spec | {"caller": clean(spec["caller"])},
         tasks=task_records(suite.tasks, prepared.rules.redactor),
         tools=tuple(
             ToolRecord(
                 name=name,
                 source_name=entry.source_name,
-                allowed=name in catalog.allowed,
+                allowed=name in rules.catalog.allowed,
                 writes=entry.tool.writes,
+                toolset=toolset,
             )
-            for name, entry in {**catalog.allowed, **catalog.withheld}.items()
+            for toolset, (_, rules) in prepared.equipment.items()
+            for name, entry in {**rules.catalog.allowed, **rules.catalog.withheld}.items()
         ),
     )
 

@@ -19,7 +19,7 @@ LARGEST_BLOCK = 8
 def needs_blocks(settings: Settings, prepared: Prepared) -> bool:
     """Never with a user's own tools, whose bad minutes would then fall on one arm."""
     caches_one = prepared.prompts_are_alike or any(name.startswith("ollama/") for name in settings.model)
-    return caches_one and not prepared.suite.toolset.outside_state
+    return caches_one and not any(suite.toolset.outside_state for suite in prepared.suites)
 
 
 @dataclass(eq=False)

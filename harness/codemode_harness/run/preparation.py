@@ -1,7 +1,7 @@
 """Turn settings into all that a run needs short of a model. Bad input is refused here."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from codemode_harness.gate.limits import EpisodeLimits, WriteRules
 from codemode_harness.gate.writes import Approver
 from codemode_harness.log.format import Episode
 from codemode_harness.models import DEFAULT_MODEL
-from codemode_harness.modes import ModeKind, mode_kinds
+from codemode_harness.modes import ModeKind, mode_kinds, split_arm
 from codemode_harness.modes.agent.program import Program
 from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.prompts import PHRASINGS
@@ -27,9 +27,11 @@ from codemode_harness.run.labels import label_warnings
 from codemode_harness.run.overlap import lasting_writes, overlap_warnings, why_serial
 from codemode_harness.run.plan_keys import with_plan_keys
 from codemode_harness.run.settings import Settings
+from codemode_harness.run.toolsets import Equipment, start_toolsets, toolset_of, usual_toolset, with_keys
 from codemode_harness.schema.portable import adaptations
 from codemode_sandbox import SANDBOX_NAMES, Sandbox, create_sandbox
 from codemode_sandbox import Limits as SandboxLimits
+from codemode_tasks.alternatives import toolset_names
 from codemode_tasks.errors import suggestion
 from codemode_tasks.redaction import Redactor, keys_in_url
 from codemode_tasks.suite import Suite
@@ -62,6 +64,25 @@ class Prepared:
     """A digest of each outside agent."""
     recall: Callable[[Episode], None] | None = None
     """On a resume, it is given each episode of the log."""
+    toolsets: Mapping[str, str] = field(default_factory=dict)
+    """For each arm that has tools, the name of its toolset. Empty unless some arm names its own."""
+    mode_suites: Mapping[str, Suite] = field(default_factory=dict)
+    """For the same arms, the suite as it is with that toolset."""
+
+    def suite_of(self, arm: str) -> Suite:
+        return self.mode_suites.get(arm, self.suite)
+
+    @property
+    def equipment(self) -> dict[str | None, tuple[Suite, Rules]]:
+        """Each toolset that some arm has, by name. The name is None where all arms share the run's."""
+        named: dict[str | None, tuple[Suite, Rules]] = {
+            toolset: (self.mode_suites[arm], self.mode_rules[arm]) for arm, toolset in self.toolsets.items()
+        }
+        return named or {None: (self.suite, self.rules)}
+
+    @property
+    def suites(self) -> list[Suite]:
+        return [suite for suite, _ in self.equipment.values()]
 
 
 @asynccontextmanager
@@ -75,57 +96,95 @@ async def prepare(
             f"Unknown sandbox {settings.sandbox!r}. {suggestion(str(settings.sandbox), SANDBOX_NAMES)}"
         )
     redactor = suite_redactor(suite.spec.secrets)
-    async with suite.toolset, suite.checks:
-        catalog = suite_catalog(suite.toolset.tools, suite.spec, settings.allow)
-        _refuse_shown_secrets(suite, catalog, redactor)
-        suite = await with_plan_keys(
-            suite, catalog, _write_rules(settings, suite), redactor, settings.call_timeout
-        )
-        rules = Rules(
-            catalog=catalog,
-            limits=_limits(settings, suite, kinds),
-            writes=_write_rules(settings, suite),
-            redactor=redactor,
-            approve=approve,
-            planted=suite.planted,
-            reads_overlap=suite.spec.parallel is True,
-            aliases=_aliases(settings, suite),
-        )
-        shut = replace(rules, catalog=Catalog({}, {**catalog.allowed, **catalog.withheld}))
-        sandbox = create_sandbox(settings.sandbox, SandboxLimits(seconds=settings.block_timeout))
-        in_tool = settings.code_format == "tool"
-        by_phrasing = [
-            ModeInputs(
-                suite=suite,
-                tools=catalog.tools,
-                sandbox=sandbox,
-                phrasing=phrasing,
-                code_in_tool=in_tool,
-                async_tools=settings.async_tools,
-                model_keys=[key for url in settings.base_url for key in keys_in_url(url)],
+    toolsets = {arm: toolset_of(arm, settings, suite) for arm in settings.modes}
+    async with AsyncExitStack() as stack:
+        started = await start_toolsets(settings, suite, stack)
+        await stack.enter_async_context(suite.checks)
+        for one in started.values():
+            _refuse_shown_secrets(one.suite, one.catalog, redactor)
+        in_use = [started[name].suite for name in toolsets.values()]
+        writes, limits = _write_rules(settings, in_use), _limits(settings, in_use, kinds)
+        started = await _keyed(suite, started, writes, redactor, settings)
+        rules_of = {
+            name: Rules(
+                catalog=one.catalog,
+                limits=limits,
+                writes=writes,
+                redactor=redactor,
+                approve=approve,
+                planted=suite.planted,
+                reads_overlap=suite.spec.parallel is True,
+                aliases=_aliases(settings, one.suite),
             )
-            for phrasing in PHRASINGS[: settings.phrasings]
-        ]
+            for name, one in started.items()
+        }
+        usual = usual_toolset(settings, suite)
+        suite, rules = started[usual].suite, rules_of[usual]
+        shut = replace(rules, catalog=Catalog({}, {**rules.catalog.allowed, **rules.catalog.withheld}))
+        sandbox = create_sandbox(settings.sandbox, SandboxLimits(seconds=settings.block_timeout))
         too_few = _if_few_templates(settings, suite) if needs_templates else ()
-        warnings = [*suite.notes, *too_few, *_warnings(settings, catalog, kinds)]
-        warnings += label_warnings(suite.spec, rules, is_chosen=settings.allow is not None)
-        warnings += lasting_writes(suite, rules) if suite.tasks else ()
-        serial = why_serial(suite, rules)
-        if settings.jobs > 1:
-            warnings += overlap_warnings(suite, rules, serial)
+        warnings, serial = [*suite.notes, *too_few], None
+        for name in dict.fromkeys(toolsets.values()):
+            own, ruled = started[name].suite, rules_of[name]
+            arms = {arm: kinds[arm] for arm in toolsets if toolsets[arm] == name}
+            found = [*_warnings(settings, ruled.catalog, arms)]
+            found += label_warnings(own.spec, ruled, is_chosen=settings.allow is not None and name == usual)
+            found += lasting_writes(own, ruled) if suite.tasks else ()
+            serial = serial or why_serial(own, ruled)
+            found += overlap_warnings(own, ruled, serial) if settings.jobs > 1 else ()
+            warnings += [
+                text if name == usual else f"{name}: {text}" for text in found if text not in warnings
+            ]
+        with_tools = [arm for arm in toolsets if kinds[arm].traits.has_tools]
+        named = with_tools if any(split_arm(arm)[1] for arm in toolsets) else []
         yield Prepared(
             suite=suite,
             rules=rules,
             sandbox=sandbox,
             order=settings.modes,
-            mode_rules={name: rules if kinds[name].traits.has_tools else shut for name in settings.modes},
-            traits={name: kinds[name].traits for name in settings.modes},
-            runs_code=any(kinds[name].traits.runs_code for name in settings.modes),
-            modes={name: [kinds[name].build(inputs) for inputs in by_phrasing] for name in settings.modes},
+            mode_rules={arm: rules_of[toolsets[arm]] if arm in with_tools else shut for arm in toolsets},
+            traits={arm: kinds[arm].traits for arm in toolsets},
+            runs_code=any(kinds[arm].traits.runs_code for arm in toolsets),
+            modes={arm: _built(kinds[arm], started[toolsets[arm]], sandbox, settings) for arm in toolsets},
+            toolsets={arm: toolsets[arm] for arm in named},
+            mode_suites={arm: started[toolsets[arm]].suite for arm in named},
             agents=tuple(Program.parse(text).digest for text in settings.agent),
             jobs=1 if serial else settings.jobs,
             warnings=tuple(warnings),
         )
+
+
+async def _keyed(
+    suite: Suite, started: dict[str, Equipment], writes: WriteRules, redactor: Redactor, settings: Settings
+) -> dict[str, Equipment]:
+    """A plan that stands for an answer runs on the suite's own tools, even if no arm has those."""
+    own = suite.origin or suite
+    if not any(task.awaits_its_plan for task in own.tasks) or not suite.tasks:
+        return started
+    async with AsyncExitStack() as stack:
+        if running := started.get(toolset_names(own)[0]):
+            catalog = running.catalog
+        else:
+            await stack.enter_async_context(own.toolset)
+            catalog = suite_catalog(own.toolset.tools, own.spec)
+        keyed = await with_plan_keys(own, catalog, writes, redactor, settings.call_timeout)
+    return with_keys(started, keyed.tasks)
+
+
+def _built(kind: ModeKind, equipment: Equipment, sandbox: Sandbox, settings: Settings) -> list[Mode]:
+    by_phrasing = (
+        ModeInputs(
+            suite=equipment.suite,
+            tools=equipment.catalog.tools,
+            sandbox=sandbox,
+            phrasing=phrasing,
+            code_in_tool=settings.code_format == "tool",
+            async_tools=settings.async_tools,
+            model_keys=[key for url in settings.base_url for key in keys_in_url(url)],
+        )
+        for phrasing in PHRASINGS[: settings.phrasings]
+    )
+    return list(map(kind.build, by_phrasing))
 
 
 @dataclass(frozen=True)
@@ -165,7 +224,11 @@ def _refuse_shown_secrets(suite: Suite, catalog: Catalog, redactor: Redactor) ->
 
 def check_runnable(prepared: Prepared, settings: Settings) -> None:
     """Refuse what would spoil every episode."""
-    suite, rules = prepared.suite, prepared.rules
+    for suite, rules in prepared.equipment.values():
+        _check_tools(suite, rules, settings)
+
+
+def _check_tools(suite: Suite, rules: Rules, settings: Settings) -> None:
     if not rules.catalog.allowed and settings.allow is None and suite.spec.allow is None:
         names = ", ".join(entry.source_name for entry in list(rules.catalog.withheld.values())[:5])
         raise UsageError(
@@ -184,17 +247,17 @@ def check_runnable(prepared: Prepared, settings: Settings) -> None:
         raise UsageError("The write policy `ask` needs a terminal. Pass --writes deny, dry-run or allow.")
 
 
-def _limits(settings: Settings, suite: Suite, kinds: Mapping[str, ModeKind]) -> EpisodeLimits:
+def _limits(settings: Settings, suites: Sequence[Suite], kinds: Mapping[str, ModeKind]) -> EpisodeLimits:
     """A tool list runs out of steps and code of calls, so both get at least twice the best plan's need."""
     # Beside the plan's own turns, one for the answer and one for discovery where a mode needs that.
     turns = 1 + any(kinds[mode].traits.discovers_tools for mode in settings.modes)
-    steps = max((task.plan.depth + turns for task in suite.tasks if task.plan), default=0)
+    steps = max((task.plan.depth + turns for one in suites for task in one.tasks if task.plan), default=0)
     # The embedded model, once stuck, uses every step that it is given, and a first look should be quick.
-    is_quick = suite.is_first_look and settings.model == (DEFAULT_MODEL,)
+    is_quick = suites[0].is_first_look and settings.model == (DEFAULT_MODEL,)
     return EpisodeLimits(
         steps=settings.max_steps or max(EpisodeLimits().steps, 2 * steps),
         stalls=settings.max_stalls or (FIRST_LOOK_STALLS if is_quick else None),
-        calls=settings.max_calls or max(EpisodeLimits().calls, 2 * suite.most_calls),
+        calls=settings.max_calls or max(EpisodeLimits().calls, *(2 * one.most_calls for one in suites)),
         result_bytes=settings.max_result_bytes,
         call_seconds=settings.call_timeout,
         block_seconds=settings.block_timeout,
@@ -202,10 +265,10 @@ def _limits(settings: Settings, suite: Suite, kinds: Mapping[str, ModeKind]) -> 
     )
 
 
-def _write_rules(settings: Settings, suite: Suite) -> WriteRules:
-    declared = suite.spec.writes
+def _write_rules(settings: Settings, suites: Sequence[Suite]) -> WriteRules:
+    declared, is_outside = suites[0].spec.writes, any(one.toolset.outside_state for one in suites)
     return WriteRules(
-        policy=settings.writes or declared.policy or ("dry-run" if suite.toolset.outside_state else "allow"),
+        policy=settings.writes or declared.policy or ("dry-run" if is_outside else "allow"),
         max=declared.max if settings.max_writes is None else settings.max_writes,
         idempotent=declared.idempotent if settings.idempotency is None else settings.idempotency,
     )
@@ -228,9 +291,9 @@ def _warnings(settings: Settings, catalog: Catalog, kinds: Mapping[str, ModeKind
             f"These schemas were adapted, since some providers refuse them as they are: {adapted}. "
             "Every mode is told the same, and calls are checked against the originals."
         )
-    yield from filter(None, (kinds[name].caveat for name in dict.fromkeys(settings.modes)))
-    for name in dict.fromkeys(settings.modes):
-        if kinds[name].traits.writes_natively and not any(tool.writes for tool in catalog.tools):
+    yield from filter(None, (kind.caveat for kind in kinds.values()))
+    for name, kind in kinds.items():
+        if kind.traits.writes_natively and not any(tool.writes for tool in catalog.tools):
             yield f"No allowed tool writes, so `{name}` is the same as `code` here."
     is_served = any(name.partition("/")[0] not in ("local", REFERENCE) for name in settings.model)
     if is_served and settings.timeout <= settings.request_timeout:

@@ -106,7 +106,12 @@ class Runner:
                 self.watcher.warn(warning)
             if prepared.jobs < len(settings.base_url):
                 self.watcher.warn("There are more servers than episodes at a time (-j), so they take turns.")
-            sources = {tool.origin.source for tool in suite.toolset.tools if tool.origin}
+            sources = {
+                (name, tool.origin.source)
+                for name, (one, _) in prepared.equipment.items()
+                for tool in one.toolset.tools
+                if tool.origin
+            }
             allow_open_files(prepared.jobs, len(settings.base_url), len(sources))
             if prepared.runs_code:
                 await stack.enter_async_context(prepared.sandbox)

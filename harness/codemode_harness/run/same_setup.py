@@ -70,7 +70,8 @@ def _changes(header: Header, prepared: Prepared, may_grow: bool) -> Iterator[str
         yield from (part for part, digest in parts if header.setup_sha256.get(part, digest) != digest)
     elif header.suite.sha256 != prepared.suite.digest:
         yield "the suite (its file, tasks, data or tool files)"
-    if {tool.name for tool in header.suite.tools if tool.allowed} != rules.catalog.allowed.keys():
+    allowed = {(name, tool) for name, (_, own) in prepared.equipment.items() for tool in own.catalog.allowed}
+    if {(tool.toolset, tool.name) for tool in header.suite.tools if tool.allowed} != allowed:
         yield "the set of allowed tools"
     if not may_grow and header.prompts_sha256 != prompts_digest(prepared, prepared.suite.tasks):
         yield "the tools' definitions, the prompts or the tasks" + ", or an agent's script" * bool(

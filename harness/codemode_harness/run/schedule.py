@@ -83,7 +83,7 @@ class Schedule:
             self.log.write(line)
 
     async def _run_what_waits(self) -> None:
-        self._share_tools = self.prepared.jobs > 1 and shares_tools(self.prepared.suite)
+        self._share_tools = self.prepared.jobs > 1 and any(map(shares_tools, self.prepared.suites))
         async with asyncio.TaskGroup() as group:
             for _ in range(self.prepared.jobs):
                 group.create_task(self._work())
@@ -103,7 +103,8 @@ class Schedule:
             await asyncio.sleep(0)
 
     async def _run(self, lane: Lane, job: Job) -> None:
-        arm, suite = lane.arms[job.arm], self.prepared.suite
+        arm = lane.arms[job.arm]
+        suite = self.prepared.suite_of(arm.mode_name)
         lane.busy += 1
         self.refusals.started(arm.label, job.pair)
         try:

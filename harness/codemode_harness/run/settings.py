@@ -60,14 +60,16 @@ class Settings(Record):
         (DEFAULT_MODEL,), RUN, "-m --model PROVIDER/MODEL ...",
         f"The provider is {', '.join(PROVIDERS)} or reference.", also=("check", "lint"))
     modes: Annotated[Names, Field(min_length=1)] = flag(
-        ("tools", "code"), RUN, "--modes A,B", f"Each is set against the first. Any of: {', '.join(MODES)}.",
+        ("tools", "code"), RUN, "--modes A,B",
+        f"Each is set against the first. Any of: {', '.join(MODES)}. MODE:TOOLSET gives one other tools.",
         also=("check", "audit"), not_for=_LAB)
     agent: Texts = flag(
         (), RUN, "--agent NAME=COMMAND ...",
         "Your own agent, as the modes NAME and NAME-code. Those run by default, or each NAME of several.",
         also=("check",), not_for=_LAB)
-    toolset: Literal["handles", "endpoints", "task-shaped"] = flag(
-        "handles", RUN, "--toolset SHAPE", "For shop: handles, endpoints or task-shaped.",
+    toolset: str = flag(
+        "handles", RUN, "--toolset NAME",
+        "For every arm: rows, or one of the suite's `toolsets`. For shop, also endpoints or task-shaped.",
         also=("check", "audit", "lint", "serve"), not_for=_LAB)
     code_format: Literal["fenced", "tool"] = flag(
         "fenced", RUN, "--code-format fenced|tool", "Code in fenced blocks, or in a run_python call.",

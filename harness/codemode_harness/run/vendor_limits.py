@@ -29,6 +29,9 @@ def _passed(settings: Settings, prepared: Prepared) -> Iterator[tuple[str, bool]
                     yield f"`{label}` sends {model} {breach.what}.{doubt} {breach.fix}", breach.is_certain
                 # A search adds few tools, so only the low limits on strict ones are in reach.
                 if traits.discovers_tools and not traits.runs_code and options.strict_tools:
-                    everything = [*mode.definitions, *map(definition, prepared.rules.catalog.tools)]
+                    everything = [
+                        *mode.definitions,
+                        *map(definition, prepared.mode_rules[label].catalog.tools),
+                    ]
                     for breach in breaches(model, options, everything):
                         yield f"`{label}` may come to send {model} {breach.what}. {breach.fix}", False

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from codemode_harness.episode.suite_tools import suite_catalog
+from codemode_harness.episode.suite_tools import fitted, suite_catalog
 from codemode_harness.errors import UsageError
+from codemode_harness.modes import split_arm
 from codemode_harness.run.settings import Settings
 from codemode_harness.sweep.summary import SweepPlan
+from codemode_tasks.alternatives import with_toolset
 from codemode_tasks.errors import suggestion
 from codemode_tasks.suite import Suite
 from codemode_tasks.toolsets.padding import MOST_TOOLS, PaddedToolset, padding
@@ -54,13 +56,19 @@ async def suites_for(
         )
     from codemode_tasks.builtin import scaling
 
-    tasks, seed, toolset = settings.tasks or DEFAULT_TASKS, settings.seed, settings.toolset
+    tasks, seed = settings.tasks or DEFAULT_TASKS, settings.seed
     if name == "rows":
-        return scaling.by_rows(values, tasks=tasks, seed=seed, toolset=toolset)
-    return scaling.by_calls(name, values, tasks=tasks, seed=seed, toolset=toolset)
+        suites = scaling.by_rows(values, tasks=tasks, seed=seed)
+    else:
+        suites = scaling.by_calls(name, values, tasks=tasks, seed=seed)
+    return [with_toolset(suite, settings.toolset) for suite in suites]
 
 
 async def _by_tools(settings: Settings, values: Sequence[int], stack: AsyncExitStack) -> list[Suite]:
+    if own := next((name for name in settings.modes if split_arm(name)[1]), None):
+        raise UsageError(
+            f"--vary tools pads one toolset for every arm, so {own} can't be one. Use --toolset."
+        )
     count = settings.tasks or (DEFAULT_TASKS if settings.suite == "shop" else None)
     suite = settings.model_copy(update={"tasks": count}).load_suite()
     if unkeyed := next((task for task in suite.tasks if task.is_unkeyed), None):
@@ -68,6 +76,7 @@ async def _by_tools(settings: Settings, values: Sequence[int], stack: AsyncExitS
             f"A sweep needs answers, and {unkeyed.id} has none. Add one, or use `harness compare`."
         )
     running = await stack.enter_async_context(suite.toolset)
+    suite = fitted(suite)
     allowed = suite_catalog(running.tools, suite.spec, settings.allow).allowed
     names = list(allowed)
     if values[0] < len(names):

@@ -1,6 +1,6 @@
 # Worked examples. Each is written once, on a domain that no suite uses, and every mode renders it its own way.
 tables:
-  - facts: |
+  - facts: &tables |
       Tables:
       novels(novel_id: int, title: text, genre: "crime"|"fantasy"|"romance", pages: int)
       loans(loan_id: int, novel_id: int, state: "late"|"returned", fee: float)
@@ -45,6 +45,39 @@ tables:
     results:
       found: {table: t_rjne, row_count: 1}
       page: {rows: [{novel_id: 208, title: Persuasion, genre: romance, pages: 249}], rows_left: 0}
+# The same questions. A tool list shows these rows, so they are few.
+rows:
+  - facts: *tables
+    question: What is the total fee of the loans of crime novels?
+    plan: |
+      novels = get_novels()
+      loans = get_loans()
+      crime = {n["novel_id"] for n in novels if n["genre"] == "crime"}
+      sum(loan["fee"] for loan in loans if loan["novel_id"] in crime)
+    results: &rows
+      novels:
+        - {novel_id: 207, title: Rebecca, genre: crime, pages: 428}
+        - {novel_id: 208, title: Persuasion, genre: romance, pages: 249}
+        - {novel_id: 209, title: The Moonstone, genre: crime, pages: 528}
+      loans:
+        - {loan_id: 85, novel_id: 207, state: late, fee: 312.5}
+        - {loan_id: 86, novel_id: 208, state: late, fee: 490.0}
+        - {loan_id: 87, novel_id: 209, state: returned, fee: 206.75}
+  - question: What is the total fee of the late loans?
+    plan: |
+      loans = get_loans()
+      sum(loan["fee"] for loan in loans if loan["state"] == "late")
+    results: *rows
+  - question: How many novels have more than 300 pages?
+    plan: |
+      novels = get_novels()
+      sum(1 for n in novels if n["pages"] > 300)
+    results: *rows
+  - question: What is the title of the novel with id 208?
+    plan: |
+      novels = get_novels()
+      [n["title"] for n in novels if n["novel_id"] == 208][0]
+    results: *rows
 other:
   - facts: "These three examples use tools that you don't have: find_novel, get_shelf and list_loans."
     question: How many pages does the novel Emma have?

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
-from codemode_tasks.builtin import data
-from codemode_tasks.builtin.suites import read_builtin, shaped
+from codemode_tasks.alternatives import SHOP_SHAPES
+from codemode_tasks.assembly import assemble
+from codemode_tasks.builtin import FOLDER, data
+from codemode_tasks.builtin.suites import read_builtin
 from codemode_tasks.data.database import Database
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.spec import TaskSpec
@@ -22,9 +24,9 @@ _LOOKUPS = {
 }
 
 
-def by_rows(sizes: Sequence[int], *, tasks: int, seed: int, toolset: str) -> list[Suite]:
+def by_rows(sizes: Sequence[int], *, tasks: int, seed: int) -> list[Suite]:
     """One suite for each number of orders. Guessable answers are kept, as a small table has few others."""
-    spec, entries = read_builtin("shop", toolset)
+    spec, entries = read_builtin("shop")
     databases = [Database.from_tables(data.shop(seed, orders=size), generated=True) for size in sizes]
     smallest_first = sorted(databases, key=lambda database: len(database.table("orders").rows))
     asked = {(str(e.kind), str(e.id)): _tasks(e, smallest_first[0], seed, tasks) for e in entries}
@@ -35,8 +37,8 @@ def by_rows(sizes: Sequence[int], *, tasks: int, seed: int, toolset: str) -> lis
     ]
     counts = {name: min(len(one[name]) for one in found) for name in templates}
     return [
-        shaped(
-            spec, entries, [task for name, n in counts.items() for task in one[name][:n]], database, toolset
+        assemble(
+            spec, entries, [task for name, n in counts.items() for task in one[name][:n]], database, FOLDER
         )
         for one, database in zip(found, databases, strict=True)
     ]
@@ -55,18 +57,18 @@ def _tasks(entry: TaskSpec, database: Database, seed: int, count: int) -> list[T
     return tasks
 
 
-def by_calls(shape: str, sizes: Sequence[int], *, tasks: int, seed: int, toolset: str) -> list[Suite]:
+def by_calls(shape: str, sizes: Sequence[int], *, tasks: int, seed: int) -> list[Suite]:
     """One suite for each number of lookups, which wait for one another (`depth`) or don't (`fanout`)."""
-    spec, _ = read_builtin("shop", toolset)
+    spec, _ = read_builtin("shop")
     database = Database.from_tables(data.shop(seed), generated=True)
     suites = []
     for size in sizes:
-        entries = _chains(size, toolset, seed) if shape == "depth" else _fans(size, toolset, seed)
+        entries = _chains(size, seed) if shape == "depth" else _fans(size, seed)
         streams: dict[tuple[str, str], list[Task]] = {}
         for number, entry in enumerate(entries):
             task = next(expand(entry, f"{entry.template}-{number % _STARTS + 1}", database, seed))
             streams.setdefault((shape, task.template), []).append(task)
-        suite = shaped(spec, entries, balanced(streams, tasks, seed), database, toolset)
+        suite = assemble(spec, entries, balanced(streams, tasks, seed), database, FOLDER)
         suites.append(replace(suite, most_calls=2 * size))
     return suites
 
@@ -75,7 +77,7 @@ def _lookup(toolset: str, key: str) -> str:
     return _LOOKUPS[toolset].format(key) + ('["rows"][0]' if toolset == "handles" else "")
 
 
-def _chains(depth: int, toolset: str, seed: int) -> list[TaskSpec]:
+def _chains(depth: int, seed: int) -> list[TaskSpec]:
     entries = []
     steps = (("plus", "+", _ORDERS[:400]), ("minus", "-", _ORDERS[500:]))
     for (word, sign, starts), column in product(steps, ("amount", "customer_id", "product_id")):
@@ -86,6 +88,10 @@ def _chains(depth: int, toolset: str, seed: int) -> list[TaskSpec]:
                 f" Go to the order whose id is this order's id {word} its quantity, and do so {depth - 1} "
                 "time(s) in all."
             )
+            plans = {
+                toolset: "\n".join([*(f"o{n} = {_lookup(toolset, key)}" for n, key in enumerate(keys)), last])
+                for toolset in _LOOKUPS
+            }
             entries.append(
                 TaskSpec(
                     kind="depth",
@@ -96,9 +102,8 @@ def _chains(depth: int, toolset: str, seed: int) -> list[TaskSpec]:
                     f"SELECT id {sign} quantity, n + 1 FROM walk JOIN orders ON order_id = id "
                     f"WHERE n < {depth}) SELECT {column} "
                     f"FROM walk JOIN orders ON order_id = id WHERE n = {depth}",
-                    plan="\n".join(
-                        [*(f"o{n} = {_lookup(toolset, key)}" for n, key in enumerate(keys)), last]
-                    ),
+                    plan=plans.pop("handles"),
+                    plans=plans,
                     plain_plan="\n".join(
                         [
                             'by_id = {o["order_id"]: o for o in orders}',
@@ -111,7 +116,7 @@ def _chains(depth: int, toolset: str, seed: int) -> list[TaskSpec]:
     return entries
 
 
-def _fans(fanout: int, toolset: str, seed: int) -> list[TaskSpec]:
+def _fans(fanout: int, seed: int) -> list[TaskSpec]:
     entries = []
     aggregates = (("sum", "total"), ("max", "largest"), ("min", "smallest"))
     for (function, word), column in product(aggregates, ("amount", "quantity")):
@@ -119,14 +124,11 @@ def _fans(fanout: int, toolset: str, seed: int) -> list[TaskSpec]:
             keys = sorted(random.Random(f"{seed}:{word}:{column}:{number}").sample(_ORDERS, fanout))
             listed = ", ".join(map(str, keys))
             answer = f'round({function}(o["{column}"] for o in found), 2)'
-            fetch = f"found = [{_lookup(toolset, 'key')} for key in {keys}]"
-            if toolset == "handles":
-                # In two steps, so that all the filters can be called at once, and then all the reads.
-                fetch = (
-                    f'kept = [filter_rows(table="orders", column="order_id", op="=", value=k) '
-                    f"for k in {keys}]\n"
-                    'found = [read_rows(table=one["table"])["rows"][0] for one in kept]'
-                )
+            # In two steps, so that all the filters can be called at once, and then all the reads.
+            fetch = (
+                f'kept = [filter_rows(table="orders", column="order_id", op="=", value=k) for k in {keys}]\n'
+                'found = [read_rows(table=one["table"])["rows"][0] for one in kept]'
+            )
             entries.append(
                 TaskSpec(
                     kind="fanout",
@@ -134,6 +136,10 @@ def _fans(fanout: int, toolset: str, seed: int) -> list[TaskSpec]:
                     question=f"What is the {word} {column} among the orders with ids {listed}?",
                     sql=f"SELECT round({function}({column}), 2) FROM orders WHERE order_id IN ({listed})",
                     plan=f"{fetch}\n{answer}",
+                    plans={
+                        toolset: f"found = [{_lookup(toolset, 'key')} for key in {keys}]\n{answer}"
+                        for toolset in SHOP_SHAPES
+                    },
                     plain_plan=f'found = [o for o in orders if o["order_id"] in {keys}]\n{answer}',
                 )
             )
