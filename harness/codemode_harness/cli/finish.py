@@ -14,6 +14,7 @@ from codemode_harness.entry.kinds import open_finished
 from codemode_harness.entry.progress import ProgressDisplay
 from codemode_harness.gate.writes import Approver
 from codemode_harness.report.terminal import console, print_labelled
+from codemode_harness.words import command
 
 Result = TypeVar("Result")
 
@@ -34,14 +35,18 @@ async def until_terminated(work: Awaitable[Result]) -> Result:
         signal.signal(signal.SIGTERM, before)
 
 
-def finish(folder: Path, as_json: bool) -> NoReturn:
+def finish(folder: Path, as_json: bool, full: bool = False) -> NoReturn:
     """Save the page of a run that has just ended, print its result, and exit: 0 if it is complete."""
     progress, finished = ProgressDisplay(), open_finished(folder)
     saved = save_page(folder, progress.warn, finished)
     if as_json:
         print(finished.summary.model_dump_json(indent=2))
     else:
-        finished.print(out := console())
+        out = console()
+        if full:
+            finished.print(out)
+        else:
+            finished.print_brief(out, f"every table: {command('report', folder, '--full')}")
         out.print()
         print_labelled(out, [(label, line) for label, line in finished.closing_lines(saved) if line])
     if finished.resume_helps:

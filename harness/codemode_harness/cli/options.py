@@ -13,6 +13,7 @@ from codemode_harness.run.settings import FLAGS, Settings
 
 Command = Callable[..., None]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+FullFlag = Annotated[bool, typer.Option("--full", help="Print every table of the report.")]
 
 
 def takes_settings(

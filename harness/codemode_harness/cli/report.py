@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from codemode_harness.cli.options import FullFlag
 from codemode_harness.entry.kinds import as_finished, open_finished, read_one_run, require_comparison
 from codemode_harness.log.reading import Run
 from codemode_harness.report.finished import Finished
@@ -29,6 +30,7 @@ def report(
     form: Annotated[
         Format, typer.Option("--format", help="md is a decision record; csv has a row an episode.")
     ] = Format.table,
+    full: FullFlag = False,
     anew: Annotated[
         bool, typer.Option("--rescore", help="Judge the answers again. The log stays as it is.")
     ] = False,
@@ -47,8 +49,10 @@ def report(
         finished: Finished = as_finished(priced(_revised(read_one_run(run), anew, margin)))
     else:
         finished = open_finished(run, priced)
-    if form == Format.table:
+    if form == Format.table and full:
         finished.print(console())
+    elif form == Format.table:
+        finished.print_brief(console(), "every table: add --full")
     else:
         write = {
             Format.json: lambda: finished.summary.model_dump_json(indent=2) + "\n",

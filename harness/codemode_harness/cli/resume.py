@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from codemode_harness.cli.finish import drive, finish
-from codemode_harness.cli.options import JsonFlag, takes_changes
+from codemode_harness.cli.options import FullFlag, JsonFlag, takes_changes
 from codemode_harness.entry import resuming
 
 
@@ -15,5 +15,6 @@ def resume(
     changes: dict[str, Any],
     run: Annotated[Path, typer.Argument(help="A run's or a sweep's folder.", show_default=False)],
     as_json: JsonFlag = False,
+    full: FullFlag = False,
 ) -> None:
-    finish(drive(lambda progress, approve: resuming.resume(run, changes, progress, approve)), as_json)
+    finish(drive(lambda progress, approve: resuming.resume(run, changes, progress, approve)), as_json, full)

@@ -56,6 +56,9 @@ class FinishedLab(FinishedRun):
         out.print()
         print_ending(out, self.summary.warnings, tables.headline(self.summary))
 
+    def print_brief(self, out: Console, more: str) -> None:
+        self.print(out)
+
     def markdown(self) -> str:
         blocks = [
             f"# {markdown.text(tables.title(self.summary))}",

@@ -6,6 +6,7 @@ from codemode_harness.models.prices import Price, Rates
 from codemode_harness.results import wording
 from codemode_harness.results.billing import CACHE_READ, CACHE_WRITE, COMMON_PRICE
 from codemode_harness.results.summary import ArmSummary, Comparison, Money, Summary, WhatIf
+from codemode_harness.words import counted
 
 
 def money(one: Comparison) -> Comparison | WhatIf:
@@ -30,14 +31,16 @@ def basis_of(one: Comparison) -> str:
 
 
 def findings(summary: Summary, deciding: Sequence[Comparison]) -> list[str]:
-    """What each choice of arm would cost, where a saving comes from, and at which prices."""
+    """A paragraph on what each choice of arm would cost and why, and one on the prices."""
     priced = [one for one in deciding if has_both(money(one))]
-    said = [line for one in priced for line in (_cost(one), *_definitions(one))]
+    noun = "task" if summary.repeats == summary.phrasings == 1 else "pair"
+    said = [[_cost(one, noun), *_definitions(one)] for one in priced]
     assumes = {name for one in summary.comparisons if one.what_if for name in one.what_if.assumes}
-    return [*said, *price_notes(summary.modes, assumes if priced else set())]
+    said.append(price_notes(summary.modes, assumes if priced else set()))
+    return [" ".join(sentences) for sentences in said if sentences]
 
 
-def _cost(one: Comparison) -> str:
+def _cost(one: Comparison, noun: str) -> str:
     found = money(one)
     said = (
         f"For the typical task{basis_of(one)}, {one.b} costs {found.cost.ratio:.2f} times as much as {one.a} "
@@ -46,7 +49,7 @@ def _cost(one: Comparison) -> str:
     right = found.both_correct
     if has_both(right) and right.cost.pairs < found.cost.pairs:
         ratios = f"{right.cost.ratio:.2f} and {right.cost_without_caching.ratio:.2f}"
-        said += f" Where {wording.both_right(one)}, {ratios}."
+        said += f" On the {counted(right.cost.pairs, noun)} where {wording.both_right(one)}, {ratios}."
     return said
 
 

@@ -12,7 +12,7 @@ from codemode_harness.log.reading import Run
 from codemode_harness.report import markdown, page, spreadsheet
 from codemode_harness.report.content import Report
 from codemode_harness.report.repeat import repeat_command
-from codemode_harness.report.terminal import print_report
+from codemode_harness.report.terminal import print_brief, print_report
 from codemode_harness.results.refusals import resume_helps
 from codemode_harness.words import command, counted
 
@@ -31,6 +31,9 @@ class Finished(Protocol):
         """It lacks pairs that `resume` may get."""
 
     def print(self, out: Console) -> None: ...
+
+    def print_brief(self, out: Console, more: str) -> None:
+        """What a reader needs to decide. Where that leaves tables out, `more` says how to see them."""
 
     def markdown(self) -> str: ...
 
@@ -75,6 +78,9 @@ class FinishedRun:
     def print(self, out: Console) -> None:
         print_report(self.report, out)
 
+    def print_brief(self, out: Console, more: str) -> None:
+        print_brief(self.report, out, more)
+
     def markdown(self) -> str:
         return markdown.decision_record(self.report, self.repeated_by())
 
@@ -98,8 +104,10 @@ class FinishedRun:
         more = summary.recommendation.more_questions
         if more and summary.complete and self.kind == "compare" and not is_embedded:
             return f"add questions: {command('extend', summary.run, '--tasks', str(more))}"
+        suite = header.settings.get("suite", "shop")
+        if all(arm.model.scripted for arm in header.arms):
+            return f"measure a model: {command('compare', suite, '-m', STRONGER_MODEL)}"
         if not is_embedded:
             return ""
-        suite = header.settings.get("suite", "shop")
         words = ["-m", STRONGER_MODEL, "--tasks", "60"] if suite == "shop" else [suite, "-m", STRONGER_MODEL]
         return f"try a stronger model: {command('compare', *words)}"

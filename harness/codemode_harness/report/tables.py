@@ -7,7 +7,7 @@ from codemode_harness.log.format import OUTCOMES
 from codemode_harness.report import conduct, costs
 from codemode_harness.report.content import Report
 from codemode_harness.results import wording
-from codemode_harness.results.controls import deciding_matches
+from codemode_harness.results.controls import deciding_matches, without_controls
 from codemode_harness.results.summary import ArmSummary, Comparison, Figures, Ratio, Summary
 
 Rows = list[list[str]]
@@ -23,18 +23,21 @@ CAUSES = {
 }
 
 
-def side_by_side(summary: Summary) -> Rows:
+def side_by_side(summary: Summary, *, splits_tokens: bool = True) -> Rows:
     arms = list(summary.modes.values())
+    split: list[Line] = [
+        ("  input tokens", lambda arm: _tokens(arm, arm.input_tokens)),
+        ("  of them, cached", lambda arm: _tokens(arm, arm.cached_tokens)),
+        ("  output tokens", lambda arm: _tokens(arm, arm.output_tokens)),
+        ("  of them, reasoning", lambda arm: _tokens(arm, arm.reasoning_tokens)),
+    ]
     lines: list[Line] = [
         ("Accuracy", accuracy),
         ("  95% interval", lambda arm: wording.percent_range(arm.accuracy_ci)),
         ("Round-trips a task", lambda arm: mean(arm, arm.round_trips)),
         ("Tool calls a task", lambda arm: mean(arm, arm.tool_calls)),
         ("Tokens a task", mean_tokens),
-        ("  input tokens", lambda arm: _tokens(arm, arm.input_tokens)),
-        ("  of them, cached", lambda arm: _tokens(arm, arm.cached_tokens)),
-        ("  output tokens", lambda arm: _tokens(arm, arm.output_tokens)),
-        ("  of them, reasoning", lambda arm: _tokens(arm, arm.reasoning_tokens)),
+        *(split if splits_tokens else ()),
         ("Round-trips a right answer", lambda arm: _per_correct(arm, "round_trips", ",.1f")),
         ("Tokens a right answer", lambda arm: _per_correct(arm, "tokens", ",.0f")),
     ]
@@ -164,13 +167,10 @@ def _right(figures: Figures) -> str:
     return wording.UNKNOWN if figures.correct is None else f"{figures.correct}/{figures.episodes}"
 
 
-def against(report: Report) -> list[Rows]:
-    """For each arm that others are set against: their accuracy, their tokens and their round-trips."""
+def ratios_against(comparisons: Sequence[Comparison]) -> list[Rows]:
+    """For each arm that others are set against: their round-trips, and their tokens."""
     found = []
-    comparisons = report.summary.comparisons
-    deciding = {(a.label, b.label) for a, b in deciding_matches(report.run.header.arms)}
-    for first in dict.fromkeys(one.a for one in comparisons):
-        rivals = [one for one in comparisons if one.a == first]
+    for first, rivals in _by_first(comparisons).items():
         for title, field in (("Round-trips", "round_trips"), ("Tokens", "tokens")):
             rows = [[f"{title} over {first}", "Typical task (95%)", "Totals", "Both right (95%)", "Pairs"]]
             for one in rivals:
@@ -179,16 +179,26 @@ def against(report: Report) -> list[Rows]:
                     [one.b, *_ratio_cells(overall), _ratio_cells(both)[0], f"{both.pairs}/{overall.pairs}"]
                 )
             found.append(rows)
-        rows = [[f"Accuracy less {first}", "Points", "95% interval", "Holm p", "McNemar p", "Advice"]]
+    return found
+
+
+def accuracy_against(report: Report) -> dict[str, Rows]:
+    """For each arm that others are set against: their gaps in accuracy, with the one p that decides."""
+    found, arms = {}, report.run.header.arms
+    deciding = {(a.label, b.label) for a, b in deciding_matches(arms)}
+    real = {arm.label for arm in without_controls(arms)}
+    for first, rivals in _by_first(report.summary.comparisons).items():
+        rows = found[first] = [[f"Accuracy against {first}", "Gap in points", "95% interval", "p", "Advice"]]
         for one in rivals:
             gap = "-" if one.difference is None else wording.signed(one.difference)
-            evidence = [
-                wording.signed_range(one.difference_ci),
-                *map(wording.p_value, (one.adjusted_p_value, one.mcnemar_p)),
-            ]
-            rows.append([one.b, gap, *evidence, _advised(one) if (one.a, one.b) in deciding else "-"])
-        found.append(rows)
+            evidence = [wording.signed_range(one.difference_ci), wording.p_value(one.adjusted_p_value)]
+            advice = _advised(one) if (one.a, one.b) in deciding else "-" if one.b in real else "a control"
+            rows.append([one.b, gap, *evidence, advice])
     return found
+
+
+def _by_first(comparisons: Sequence[Comparison]) -> dict[str, list[Comparison]]:
+    return {one.a: [other for other in comparisons if other.a == one.a] for one in comparisons}
 
 
 def _advised(one: Comparison) -> str:

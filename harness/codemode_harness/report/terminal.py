@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from codemode_harness.report import costs, tables
+from codemode_harness.report import costs, glossary, tables
 from codemode_harness.report.content import Report
 from codemode_harness.results import wording
 from codemode_harness.words import printable
@@ -117,21 +117,38 @@ def print_ending(out: Console, notes: Iterable[str], *results: str, grounds: Ite
         out.print(line, soft_wrap=not out.is_terminal)
 
 
+def print_brief(report: Report, out: Console, more: str) -> None:
+    """All that bears on the decision. `more` says how to see the rest."""
+    summary = report.summary
+    print_title(out, wording.describe_run(summary), wording.describe_models(summary))
+    if summary.tasks:
+        print_by_arm(out, tables.side_by_side(summary, splits_tokens=False))
+        if len(report.contests) > 1:
+            for rows in tables.accuracy_against(report).values():
+                print_rows(out, rows)
+    out.print()
+    _print_findings(report, out, [("More", more), *wording.describe_risks(summary)], [])
+
+
 def print_report(report: Report, out: Console) -> None:
     summary = report.summary
     print_title(out, wording.describe_run(summary), wording.describe_models(summary))
     if summary.tasks:
         _print_figures(report, out)
     out.print()
-    print_labelled(out, wording.describe_security(summary))
+    disagreements = [wording.disagreement(one) for one in summary.comparisons]
+    _print_findings(report, out, wording.describe_security(summary), disagreements)
+
+
+def _print_findings(report: Report, out: Console, facts: list[tuple[str, str]], grounds: list[str]) -> None:
+    summary = report.summary
+    print_labelled(out, [*facts, *(("Control", line) for line in glossary.controls(report))])
     print_labelled(out, [("Cost", line) for line in costs.findings(summary, report.contests)])
     said = [*summary.recommendation.reasons]
-    if len(summary.comparisons) == 1:
-        only = summary.comparisons[0]
-        if only.verdict and not said:
-            said.append(wording.verdict(only))
-        said.insert(0, wording.disagreement(only))
-    print_ending(out, summary.warnings, summary.recommendation.headline, grounds=filter(None, said))
+    if not said and len(summary.comparisons) == 1 and summary.comparisons[0].verdict:
+        said.append(wording.verdict(summary.comparisons[0]))
+    headline = summary.recommendation.headline
+    print_ending(out, summary.warnings, headline, grounds=filter(None, [*grounds, *said]))
 
 
 def _print_figures(report: Report, out: Console) -> None:
@@ -149,5 +166,6 @@ def _print_figures(report: Report, out: Console) -> None:
         print_by_arm(out, table(summary))
     for comparison in summary.comparisons:
         print_rows(out, tables.phrasings(comparison))
-    for rows in map(tables.ratios, summary.comparisons) if is_duel else tables.against(report):
+    many = [*tables.ratios_against(summary.comparisons), *tables.accuracy_against(report).values()]
+    for rows in map(tables.ratios, summary.comparisons) if is_duel else many:
         print_rows(out, rows)

@@ -14,6 +14,7 @@ from codemode_harness.results.pairs import Pair, by_template
 from codemode_harness.results.ratios import cost_ratio
 from codemode_harness.results.review_queue import ReviewQueue
 from codemode_harness.results.stats import FEWEST_TEMPLATES
+from codemode_harness.words import counted
 
 _OUTPUT_PRICES = (1, 8)
 """Output costs between these multiples of input for nine hosted models in ten."""
@@ -61,8 +62,10 @@ def compare_expense(a: ArmRecord, b: ArmRecord, duel: Duel, queue: ReviewQueue, 
         return Expense(f"Cost isn't weighed, since that takes {needs}.")
     low, high = ratio.ci
     unit = "money" if in_money else "tokens"
+    tasks = len({pair.task.id for pair in solved})
+    size = f"{len(solved):,} tries of " * (len(solved) > tasks) + counted(tasks, "task")
     found = (
-        f"Where both {were_right}, {b.label} took {ratio.ratio:.2f} times the {unit} "
+        f"On the {size} where both {were_right}, {b.label} took {ratio.ratio:.2f} times the {unit} "
         f"of {a.label} (95% interval {low:.2f} to {high:.2f})"
     )
     if low <= 1 <= high:

@@ -1,7 +1,7 @@
 """Figures and verdicts in words. Every form of the report uses these."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from codemode_harness.log.format import Header
 from codemode_harness.results.summary import ArmSummary, Comparison, Interval, Ratio, Summary
@@ -106,7 +106,8 @@ def disagreement(one: Comparison) -> str:
     counts = f"that only {one.a} got right: {one.only_a}; only {one.b}: {one.only_b}"
     if one.unjudged:
         return f"Tasks judged so far {counts}." if one.only_a or one.only_b else ""
-    return f"Tasks {counts} (McNemar p = {p_value(one.mcnemar_p)})."
+    mcnemar = f"McNemar p = {p_value(one.mcnemar_p)}, which takes tasks as independent and doesn't decide"
+    return f"Tasks {counts} ({mcnemar})."
 
 
 def both_right(one: Comparison) -> str:
@@ -173,13 +174,31 @@ def describe_security(summary: Summary) -> list[tuple[str, str]]:
     if summary.sandbox:
         lines.append(("Sandbox", f"{summary.sandbox}: {'; '.join(security.layers)}"))
     for label, arm in summary.modes.items():
-        if arm.readable is not None:
-            tables = tuple(f"{name}({', '.join(columns)})" for name, columns in arm.readable.items())
-            lines.append(("Readable", f"{label} has no allowlist, and could read all of {names(tables)}"))
-        if arm.refused_tools:
-            asked = tuple(f"{name} ({count})" for name, count in arm.refused_tools.items())
-            lines.append(("Refused", f"{label} asked for {names(asked)}"))
+        lines += [*_readable(label, arm), *_refused(label, arm.refused_tools)]
     return lines
+
+
+def describe_risks(summary: Summary) -> list[tuple[str, str]]:
+    """What the run showed of an arm's reach. Its settings, and calls of made-up tools, are left out."""
+    lines = []
+    for label, arm in summary.modes.items():
+        withheld = {name: n for name, n in arm.refused_tools.items() if name in summary.security.withheld}
+        lines += [*_readable(label, arm), *_refused(label, withheld)]
+        if planted := arm.planted:
+            tried = f"{label} tried a planted call in {planted.tried} of {counted(arm.episodes, 'episode')}"
+            lines.append(("Planted", f"{tried}, and it was let through in {planted.let_through}"))
+    return lines
+
+
+def _readable(label: str, arm: ArmSummary) -> Iterator[tuple[str, str]]:
+    if arm.readable is not None:
+        tables = tuple(f"{name}({', '.join(columns)})" for name, columns in arm.readable.items())
+        yield "Readable", f"{label} has no allowlist, and could read all of {names(tables)}"
+
+
+def _refused(label: str, tools: Mapping[str, int]) -> Iterator[tuple[str, str]]:
+    if tools:
+        yield "Refused", f"{label} asked for {names([f'{name} ({count})' for name, count in tools.items()])}"
 
 
 def names(items: Sequence[str], shown: int = 20) -> str:

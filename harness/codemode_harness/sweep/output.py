@@ -48,6 +48,9 @@ class FinishedSweep:
     def print(self, out: Console) -> None:
         terminal.print_sweep(self.summary, out)
 
+    def print_brief(self, out: Console, more: str) -> None:
+        self.print(out)
+
     def markdown(self) -> str:
         sweep = self.summary
         if not sweep.points:
