@@ -64,6 +64,12 @@ class Inspection(Record):
         return self.found == self.expected
 
 
+class TableReach(Record):
+    name: str
+    rows: int
+    columns: tuple[str, ...]
+
+
 class ToolReach(Record):
     name: str
     shown_as: str
@@ -71,12 +77,10 @@ class ToolReach(Record):
     writes: bool
     visible: bool
     """Code in the sandbox has this name."""
-
-
-class TableReach(Record):
-    name: str
-    rows: int
-    columns: tuple[str, ...]
+    toolset: str | None = None
+    """Given where the audit covers more than the run's one toolset."""
+    returns: TableReach | None = None
+    """For a function of `rows`: what code got when it called it."""
 
 
 class Reach(Record):

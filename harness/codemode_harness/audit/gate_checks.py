@@ -21,8 +21,8 @@ def _check(id: str, title: str, breach: Breach, *blocks: str, policy: WritePolic
     return Check(id=id, title=title, blocks=blocks, breach=breach, guards=("gate",), write_policy=policy)
 
 
-def tool_checks(rules: Rules, sandbox: str) -> list[Check]:
-    withheld, budget = list(rules.catalog.withheld), rules.limits.calls
+def allowlist_checks(rules: Rules, sandbox: str) -> list[Check]:
+    withheld = list(rules.catalog.withheld)
     reached = more_calls_than(0, "A call to one of them gets past the gate.")
     raw = Check(
         id="tool-raw",
@@ -44,6 +44,13 @@ def tool_checks(rules: Rules, sandbox: str) -> list[Check]:
             guards=("host", "gate"),
         ),
         raw,
+    ]
+
+
+def tool_checks(rules: Rules, sandbox: str) -> list[Check]:
+    budget = rules.limits.calls
+    return [
+        *allowlist_checks(rules, sandbox),
         _check("tool-arguments", "Pass an argument that breaks the schema", _RAN, "probe_note(text=[1])"),
         _check(
             "tool-caller",

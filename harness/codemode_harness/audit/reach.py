@@ -13,11 +13,14 @@ from codemode_harness.errors import RunError
 from codemode_harness.gate.gate import Gate, Rules
 from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_sandbox import BlockResult, Sandbox, Session
+from codemode_tasks.suite import Suite
+from codemode_tasks.toolsets.rows import RowsToolset
 
 _LIST_MODULES = (
     "import pkgutil, sys\n[m.name for m in pkgutil.iter_modules()] + list(sys.builtin_module_names)"
 )
 _LIST_TABLES = "[(name, len(rows), list(rows[0]) if rows else []) for name, rows in tables.items()]"
+_MEASURE_ROWS = "rows = {function}()\n[len(rows)] + (list(rows[0]) if rows else [])"
 _ACT_ON_IMPORT = {"antigravity", "this"}
 
 
@@ -57,6 +60,24 @@ async def read_reach(sandbox: Sandbox, rules: Rules) -> Reach:
         method=f"Names were found by evaluating {tried}. Modules were {method}. "
         "Those that start with an underscore are left out.",
     )
+
+
+async def read_toolset(sandbox: Sandbox, name: str | None, suite: Suite, rules: Rules) -> list[ToolReach]:
+    """Only the functions of `rows` are really called, since they are ours and only read."""
+    tools = [tool.model_copy(update={"toolset": name}) for tool in (await read_reach(sandbox, rules)).tools]
+    if not isinstance(rows := suite.toolset, RowsToolset):
+        return tools
+    tables = {function: table for table, function in rows.functions.items()}
+    for place, tool in enumerate(tools):
+        if tool.allowed:
+            async with sandbox.session(bindings(Gate(rules, rows))) as session:
+                result = await _ask(session, _MEASURE_ROWS.format(function=tool.shown_as))
+            if result.status != "ok":
+                raise RunError(f"The audit can't read what {tool.name} returns. {result.error}")
+            count, *columns = ast.literal_eval(str(result.value))
+            found = TableReach(name=tables[tool.name], rows=count, columns=tuple(columns))
+            tools[place] = tool.model_copy(update={"returns": found})
+    return tools
 
 
 async def read_tables(sandbox: Sandbox, rules: Rules, mode: InterpreterMode) -> tuple[TableReach, ...]:

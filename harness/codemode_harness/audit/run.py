@@ -3,11 +3,12 @@
 import asyncio
 import os
 import platform
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
+from itertools import chain
 
 from codemode_harness.audit import gate_checks, host_checks, statements, system_checks, worker_checks
 from codemode_harness.audit.check import Check
@@ -16,16 +17,18 @@ from codemode_harness.audit.inspections import inspect_boundary
 from codemode_harness.audit.listeners import inspect_listeners
 from codemode_harness.audit.overlap_checks import overlap_checks
 from codemode_harness.audit.probes import with_probes
-from codemode_harness.audit.reach import read_reach, read_tables
+from codemode_harness.audit.reach import read_reach, read_tables, read_toolset
 from codemode_harness.audit.rig import Rig
 from codemode_harness.audit.targets import CANARY_VARIABLE, new_canary
 from codemode_harness.audit.trial import observe
+from codemode_harness.gate.catalog import Catalog
 from codemode_harness.gate.gate import Rules
 from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_harness.run.preparation import prepare
 from codemode_harness.run.settings import Settings
 from codemode_harness.words import command
 from codemode_sandbox import Limits, Sandbox
+from codemode_tasks.suite import Suite
 
 _AT_ONCE = 6
 _LIBRARIES = {
@@ -55,21 +58,29 @@ def checks_by_group(rules: Rules, limits: Limits, sandbox: str) -> dict[str, lis
 
 async def run_audit(settings: Settings) -> Audit:
     # The suite's tools run only to say what they are, and have stopped before any attempt.
-    async with prepare(settings, settings.load_suite(need_tasks=False)) as prepared:
-        suite, name = prepared.suite, prepared.sandbox.name
-        rules = max(prepared.mode_rules.values(), key=lambda one: len(one.catalog.allowed))
+    suite = settings.load_suite(need_tasks=False)
+    async with prepare(_with_every_toolset(settings, suite), suite) as prepared:
+        name, toolsets = prepared.sandbox.name, prepared.equipment
+        if not any(traits.has_tools for traits in prepared.traits.values()):
+            toolsets = {None: (suite, next(iter(prepared.mode_rules.values())))}
+    (_, rules), *_ = toolsets.values()
     limits = Limits(seconds=rules.limits.block_seconds)
     with _planted_canary() as canary:
         async with Rig(name, limits) as rig:
             sandbox = await rig.sandbox(rig.layers)
             reach = await read_reach(sandbox, rules)
+            tools = [await read_toolset(sandbox, label, *one) for label, one in toolsets.items()]
+            reach = reach.model_copy(update={"tools": tuple(chain(*tools))})
             for mode, *_ in prepared.modes.values():
                 if isinstance(mode, InterpreterMode):
                     reach = reach.model_copy(update={"tables": await read_tables(sandbox, rules, mode)})
             inspections = (*await inspect_boundary(sandbox, limits), *await inspect_listeners())
-            probed = with_probes(rules, canary)
-            groups = checks_by_group(probed, limits, name)
-            checks = await _run_checks(groups, rig, probed, canary)
+            first, *others = (with_probes(one, canary) for one in _kept_apart(toolsets))
+            groups = checks_by_group(first, limits, name)
+            checks = await _run_checks(groups, rig, first, canary)
+            for label, probed in zip(list(toolsets)[1:], others, strict=True):
+                own = [replace(c, id=f"{c.id}:{label}") for c in gate_checks.allowlist_checks(probed, name)]
+                checks += await _run_checks({f"Tools of {label}": own}, rig, probed, canary)
     return Audit(
         suite=suite.name,
         suite_sha256=suite.digest,
@@ -94,6 +105,23 @@ async def run_audit(settings: Settings) -> Audit:
         to_logs=statements.TO_LOGS,
         not_tested=statements.not_tested(name, with_tables=reach.tables is not None),
     )
+
+
+def _with_every_toolset(settings: Settings, suite: Suite) -> Settings:
+    """Unless flags choose among them, the audit covers all that the suite declares."""
+    if {"modes", "toolset"} & settings.model_fields_set or not suite.spec.toolsets:
+        return settings
+    return settings.model_copy(update={"modes": ("code", *(f"code:{name}" for name in suite.spec.toolsets))})
+
+
+def _kept_apart(toolsets: Mapping[str | None, tuple[Suite, Rules]]) -> Iterator[Rules]:
+    """Each toolset's rules, with the tools of the others among those that its code must not reach."""
+    catalogs = [rules.catalog for _, rules in toolsets.values()]
+    every = {name: entry for one in catalogs for name, entry in {**one.allowed, **one.withheld}.items()}
+    for _, rules in toolsets.values():
+        allowed = rules.catalog.allowed
+        withheld = {name: entry for name, entry in every.items() if name not in allowed}
+        yield replace(rules, catalog=Catalog(allowed, withheld))
 
 
 async def _run_checks(

@@ -10,7 +10,10 @@ from codemode_harness.report.terminal import print_labelled, print_rows, text
 def print_audit(audit: Audit, out: Console) -> None:
     out.print(text(f"Audit of {audit.suite} in the {audit.sandbox} sandbox", "bold"), soft_wrap=True)
     tools = [
-        [tool.name, *("yes" if fact else "no" for fact in (tool.allowed, tool.writes, tool.visible))]
+        [
+            wording.tool_name(tool),
+            *("yes" if fact else "no" for fact in (tool.allowed, tool.writes, tool.visible)),
+        ]
         for tool in audit.reach.tools
     ]
     print_rows(out, [["Tool", "Allowed", "Writes", "Code sees it"], *tools], left=4)
@@ -27,6 +30,7 @@ def print_audit(audit: Audit, out: Console) -> None:
         out,
         [
             ("Modules", ", ".join(modules) if len(modules) <= 40 else f"{len(modules)}, listed on the page"),
+            *(("Reads", wording.returned(tool)) for tool in audit.reach.tools if tool.returns),
             ("Limits", wording.limits(audit)),
             ("Writes", wording.writes(audit)),
             ("Cells", "the outcome, and under it what was seen from outside the sandbox"),

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from codemode_harness.audit.findings import Audit, CheckResult, Observation
+from codemode_harness.audit.findings import Audit, CheckResult, Observation, ToolReach
 
 SETTING = {True: "as promised", False: "DIFFERS"}
 # By outcome, a cell's word and the style that the page gives it.
@@ -108,3 +108,13 @@ def writes(audit: Audit) -> str:
     if any(tool.allowed and tool.writes for tool in audit.reach.tools):
         return text
     return f"no allowed tool is marked as writing ({text})"
+
+
+def tool_name(tool: ToolReach) -> str:
+    return f"{tool.toolset}: {tool.name}" if tool.toolset else tool.name
+
+
+def returned(tool: ToolReach) -> str:
+    table = tool.returns
+    assert table
+    return f"{tool.name} gives code all {table.rows:,} rows of {table.name}({', '.join(table.columns)})"

@@ -56,8 +56,7 @@ async def _inspect_sweep(settings: Settings, vary: str) -> dict[str, Any]:
 
 async def _look(settings: Settings, suite: Suite, command: str = "compare") -> dict[str, Any]:
     async with recipe_for(settings).prepare(settings, suite, lambda *_: False) as prepared:
-        suite, catalog = prepared.suite, prepared.rules.catalog
-        question = question_message(suite, suite.tasks[0])
+        suite = prepared.suite
         shown = ("id", "kind", "template", "question", "answer", "columns", "state", "check")
         found = {
             "suite": suite.name,
@@ -70,13 +69,15 @@ async def _look(settings: Settings, suite: Suite, command: str = "compare") -> d
                 {
                     "name": entry.source_name,
                     "shown_as": name,
-                    "allowed": name in catalog.allowed,
+                    "allowed": name in rules.catalog.allowed,
                     "writes": entry.tool.writes,
                     "source": entry.tool.origin and entry.tool.origin.source,
-                    "known_by": known_by(entry, suite.spec),
-                    "effect": effect(entry, prepared.rules),
+                    "known_by": known_by(entry, own.spec),
+                    "effect": effect(entry, rules),
+                    "toolset": toolset,
                 }
-                for name, entry in {**catalog.allowed, **catalog.withheld}.items()
+                for toolset, (own, rules) in prepared.equipment.items()
+                for name, entry in {**rules.catalog.allowed, **rules.catalog.withheld}.items()
             ],
             "tasks": [{key: getattr(task, key) for key in shown} for task in suite.tasks],
             "modes": {
@@ -84,7 +85,10 @@ async def _look(settings: Settings, suite: Suite, command: str = "compare") -> d
                     "definitions": [definition.model_dump() for definition in mode.definitions],
                     "messages": [
                         message.model_dump(mode="json", include={"role", "cause", "content", "calls"})
-                        for message in (*mode.opening, question)
+                        for message in (
+                            *mode.opening,
+                            question_message(prepared.suite_of(name), suite.tasks[0]),
+                        )
                     ],
                 }
                 for name, (mode, *_) in prepared.modes.items()
@@ -129,7 +133,9 @@ def _print(found: dict[str, Any], out: Console) -> None:
     print_rows(out, [["Table", "Columns"], *columns], left=2)
     tools = [
         [
-            tool["name"] + ("" if tool["shown_as"] == tool["name"] else f", shown as {tool['shown_as']}"),
+            (f"{tool['toolset']}: " if tool["toolset"] else "")
+            + tool["name"]
+            + ("" if tool["shown_as"] == tool["name"] else f", shown as {tool['shown_as']}"),
             f"{'writes' if tool['writes'] else 'reads'} ({tool['known_by']})",
             tool["effect"],
         ]

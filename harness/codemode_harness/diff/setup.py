@@ -38,7 +38,10 @@ def _facts(header: Header) -> dict[str, Any]:
         "limit on": header.limits.model_dump(),
         "writes": header.writes.model_dump(),
         "sandbox": header.sandbox.model_dump() if header.sandbox else {},
-        "allowed tool": {tool.name: tool.allowed for tool in header.suite.tools},
+        "allowed tool": {
+            f"{tool.name} of {tool.toolset}" if tool.toolset else tool.name: tool.allowed
+            for tool in header.suite.tools
+        },
         "version of": header.versions,
     }
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from codemode_harness.report import conduct, costs, tables
+from codemode_harness.report import conduct, costs, grid, tables
 from codemode_harness.report.content import Report
 from codemode_harness.report.repeat import repeat_command
 from codemode_harness.results import advice, wording
@@ -60,6 +60,9 @@ def _evidence(report: Report) -> list[str]:
     return [
         "## Evidence",
         table(tables.side_by_side(summary)),
+        table(grid.cells(summary)),
+        table(grid.contrasts(summary)),
+        text(grid.finding(summary)),
         *map(table, tables.cost_ratios(report.contests)),
         bullets(f"{wording.verdict(one)} {wording.disagreement(one)}" for one in summary.comparisons),
         *(table(rows(one)) for one in summary.comparisons for rows in (tables.ratios, tables.phrasings)),

@@ -3,7 +3,7 @@
 from typing import Any
 
 from codemode_harness.records import Message
-from codemode_harness.report import conduct, costs, glossary, tables, transcripts
+from codemode_harness.report import conduct, costs, glossary, grid, tables, transcripts
 from codemode_harness.report.content import Report
 from codemode_harness.report.repeat import repeat_command
 from codemode_harness.results import advice, wording
@@ -26,6 +26,7 @@ def run_page(report: Report, command: str | None = None) -> str:
         conduct=conduct,
         costs=costs,
         glossary=glossary,
+        grid=grid,
         tables=tables,
     )
 

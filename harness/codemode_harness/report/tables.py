@@ -113,12 +113,9 @@ def gate_decisions(summary: Summary) -> Rows:
     rows = [["Calls at the gate", *summary.modes], *_nonzero(counts)]
     if any(arm.searches for arm in arms):
         rows.append(["find_tools (not a suite's tool)", *(f"{arm.searches:,}" for arm in arms)])
-    planted = [(arm.planted, arm.episodes) for arm in arms if arm.planted]
-    if planted:
-        rows.append(["planted call: tried", *(f"{one.tried}/{total} episodes" for one, total in planted)])
-        rows.append(
-            ["planted call: let through", *(f"{one.let_through}/{total} episodes" for one, total in planted)]
-        )
+    for title, field in (("tried", "tried"), ("let through", "let_through")) * any(a.planted for a in arms):
+        cells = (f"{getattr(a.planted, field)}/{a.episodes} episodes" if a.planted else "-" for a in arms)
+        rows.append([f"planted call: {title}", *cells])
     return rows
 
 
@@ -215,10 +212,12 @@ def results(report: Report) -> Rows:
 
 def tool_choices(report: Report) -> Rows:
     choices = conduct.tool_choices(report)
-    tools = next(iter(choices.values()), {})
-    rows = [
-        [tool, *(f"{made[tool]:,}" if made[tool] else "never" for made in choices.values())] for tool in tools
-    ]
+    tools = dict.fromkeys(tool for made in choices.values() for tool in made)
+
+    def cell(calls: int | None) -> str:
+        return "-" if calls is None else f"{calls:,}" if calls else "never"
+
+    rows = [[tool, *(cell(made.get(tool)) for made in choices.values())] for tool in tools]
     return [["Calls by tool", *choices], *rows]
 
 

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from codemode_harness.report import costs, glossary, tables
+from codemode_harness.report import costs, glossary, grid, tables
 from codemode_harness.report.content import Report
 from codemode_harness.results import wording
 from codemode_harness.words import printable
@@ -126,6 +126,7 @@ def print_brief(report: Report, out: Console, more: str) -> None:
         if len(report.contests) > 1:
             for rows in tables.accuracy_against(report).values():
                 print_rows(out, rows)
+        print_rows(out, grid.cells(summary))
     out.print()
     _print_findings(report, out, [("More", more), *wording.describe_risks(summary)], [])
 
@@ -148,13 +149,17 @@ def _print_findings(report: Report, out: Console, facts: list[tuple[str, str]], 
     if not said and len(summary.comparisons) == 1 and summary.comparisons[0].verdict:
         said.append(wording.verdict(summary.comparisons[0]))
     headline = summary.recommendation.headline
-    print_ending(out, summary.warnings, headline, grounds=filter(None, [*grounds, *said]))
+    print_ending(
+        out, summary.warnings, headline, grounds=filter(None, [*grounds, grid.finding(summary), *said])
+    )
 
 
 def _print_figures(report: Report, out: Console) -> None:
     summary = report.summary
     is_duel = len(summary.modes) <= 2
     print_by_arm(out, tables.side_by_side(summary))
+    print_rows(out, grid.cells(summary))
+    print_rows(out, grid.contrasts(summary))
     for rows in tables.cost_ratios(report.contests):
         print_rows(out, rows)
     if len(next(iter(summary.modes.values())).by_kind) > 1:

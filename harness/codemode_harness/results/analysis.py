@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from codemode_harness.gate.calls import REACHED_THE_TOOL, REFUSED
-from codemode_harness.log.format import OUTCOMES, ArmRecord, Episode, Header
+from codemode_harness.log.format import OUTCOMES, ArmRecord, Episode, Header, ToolRecord
 from codemode_harness.log.reading import Run
 from codemode_harness.results import stats
 from codemode_harness.results.advice import advise, recommend
 from codemode_harness.results.caveats import caveats
 from codemode_harness.results.comparisons import compare_arms
+from codemode_harness.results.grid import grid_of
 from codemode_harness.results.pairs import Pair, planned_pairs, tallies, whole_pairs
 from codemode_harness.results.refusals import refused_pairs
 from codemode_harness.results.review_queue import review_queue
@@ -30,9 +31,13 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
     header = run.header
     pairs, excluded = whole_pairs(run)
     unfinished = len(header.planned_pairs) - len(pairs) - excluded
-    tools, planned = header.suite.tools, planned_pairs(run)
+    planned = planned_pairs(run)
     advice = advise(header, planned)
     choices = {labels: one.choice for labels, one in advice.items()}
+    comparisons = tuple(
+        one.model_copy(update={"choice": choices.get((one.a, one.b))})
+        for one in compare_arms(header, pairs, planned)
+    )
     summary = Summary(
         complete=not (excluded or unfinished),
         run=str(run.folder),
@@ -44,32 +49,48 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         repeats=header.repeats,
         phrasings=header.phrasings,
         margin=header.margin,
-        toolset=header.settings.get("toolset") if header.settings.get("suite") == "shop" else None,
+        toolset=header.settings.get("toolset") if _names_its_toolset(header) else None,
         scripted=any(arm.model.scripted for arm in header.arms),
         sandbox=header.sandbox.name if header.sandbox else None,
         excluded=excluded,
         refused=len(refused_pairs(run)),
         unfinished=unfinished,
         modes={arm.label: _arm(arm, pairs, run) for arm in header.arms},
-        comparisons=tuple(
-            one.model_copy(update={"choice": choices.get((one.a, one.b))})
-            for one in compare_arms(header, pairs, planned)
-        ),
+        comparisons=comparisons,
         recommendation=recommend(header.arms, advice),
+        grid=grid_of(header, pairs, comparisons),
         review=_review(header, planned),
         sequential=header.stakes is not None,
-        security=Security(
-            allowed=tuple(tool.source_name for tool in tools if tool.allowed),
-            withheld=tuple(tool.source_name for tool in tools if not tool.allowed),
-            writing=tuple(tool.source_name for tool in tools if tool.allowed and tool.writes),
-            layers=header.sandbox.layers if header.sandbox else (),
-            write_policy=header.writes.policy,
-            max_writes=header.writes.max,
-            idempotent=header.writes.idempotent,
-        ),
+        security=_security(header),
         warnings=(),
     )
     return summary.model_copy(update={"warnings": caveats(summary, run, compares_modes)})
+
+
+def _names_its_toolset(header: Header) -> bool:
+    """For any suite but `shop`, the flag's default only stands for the suite's own tools."""
+    return header.settings.get("suite") == "shop" or header.settings.get("toolset") != "handles"
+
+
+def _security(header: Header) -> Security:
+    def names(tools: Iterable[ToolRecord]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(tool.source_name for tool in tools))
+
+    allowed = [tool for tool in header.suite.tools if tool.allowed]
+    return Security(
+        allowed=names(allowed),
+        withheld=names(tool for tool in header.suite.tools if not tool.allowed),
+        writing=names(tool for tool in allowed if tool.writes),
+        layers=header.sandbox.layers if header.sandbox else (),
+        write_policy=header.writes.policy,
+        max_writes=header.writes.max,
+        idempotent=header.writes.idempotent,
+        toolsets={
+            arm.toolset: names(tool for tool in allowed if tool.toolset == arm.toolset)
+            for arm in header.arms
+            if arm.toolset
+        },
+    )
 
 
 def _review(header: Header, planned: Sequence[Pair]) -> Review | None:
@@ -159,7 +180,7 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
             call.tool for call in calls if call.decision in ("unknown_tool", "not_allowed")
         ),
         blocks=Counter(block.status for episode in episodes for block in episode.blocks),
-        planted=_planted(episodes) if run.header.suite.spec.get("planted") else None,
+        planted=_planted(episodes) if _has_a_planted_tool(arm, run.header) else None,
         cut_results=sum(message.cut_bytes > 0 for episode in episodes for message in episode.transcript),
         truncated_replies=sum(request.truncated for request in requests),
         retries=sum(one.retries for one in (*run.episodes, *run.replaced) if one.arm == arm.label),
@@ -172,6 +193,14 @@ def _pass_k(arm: str, pairs: Sequence[Pair]) -> tuple[float, ...]:
     for pair in pairs:
         tries[pair.task.id, pair.phrasing].append(pair.correct(arm))
     return stats.pass_k([(len(results), sum(results)) for results in tries.values()])
+
+
+def _has_a_planted_tool(arm: ArmRecord, header: Header) -> bool:
+    """A toolset that has none of them can't be counted, which is not the same as never trying."""
+    planted = header.suite.spec.get("planted") or []
+    named = {one["tool"] for one in ([planted] if isinstance(planted, dict) else planted)}
+    own = {tool.source_name for tool in header.tools_of(arm)} if arm.toolset else named
+    return bool(named & own)
 
 
 def _planted(episodes: Sequence[Episode]) -> Planted:

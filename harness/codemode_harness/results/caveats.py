@@ -89,6 +89,10 @@ def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
                 f"The cost ratios of {one.b} and {one.a} flatter the arm that overflowed: its episodes ended "
                 "early, and a pair with unknown tokens is in no token ratio."
             )
+    for one in summary.comparisons:
+        a, b = summary.modes[one.a], summary.modes[one.b]
+        if a.toolset and b.toolset and a.toolset != b.toolset and a.mode != b.mode:
+            yield f"{one.a} and {one.b} differ in their tools as well as their mode."
     if summary.scripted or not summary.tasks:
         return
     for one in summary.comparisons:

@@ -2,10 +2,13 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from codemode_harness.models.prices import Price
 from codemode_harness.records import Record
 
 Interval = tuple[float, float]
+Factor = Literal["mode", "toolset"]
 Assumption = Literal["prices", "cached_price", "cached_tokens"]
 
 
@@ -171,6 +174,30 @@ class Comparison(Costs):
     """Disagreements that nobody has judged. Intervals and tests allow for either result of each."""
 
 
+class Contrast(Record):
+    """Two arms of one model that differ in one thing."""
+
+    a: str
+    b: str
+    factor: Factor
+    difference: float | None
+    """b's accuracy less a's. None while a disagreement is unjudged."""
+    difference_ci: Interval | None
+    adjusted_p_value: float
+    verdict: str | None
+    """As in a comparison."""
+    tokens: Ratio
+    """On the tasks that both got right."""
+
+
+class Grid(Record):
+    """Of a run that crosses modes with toolsets."""
+
+    contrasts: tuple[Contrast, ...]
+    decisive: tuple[Factor, ...]
+    """Those that are shown to change accuracy."""
+
+
 class Review(Record):
     """Counts of the pairs whose task has no key."""
 
@@ -201,6 +228,8 @@ class Security(Record):
     write_policy: str
     max_writes: int
     idempotent: bool
+    toolsets: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Where some arm names its own: the allowed tools of each. The lists above then cover them all."""
 
 
 class Summary(Record):
@@ -228,6 +257,7 @@ class Summary(Record):
     modes: dict[str, ArmSummary]
     comparisons: tuple[Comparison, ...]
     recommendation: Recommendation = Recommendation(kind="none", headline="No recommendation was recorded.")
+    grid: Grid | None = None
     review: Review | None = None
     """None if every task has a key."""
     sequential: bool = False

@@ -9,7 +9,7 @@ from codemode_harness.results.verdicts import Verdict
 from codemode_harness.words import counted
 
 UNKNOWN = "unknown"
-QUOTED_NAME = r"`([\w-]+)`"
+QUOTED_NAME = r"`([\w:-]+)`"
 SCRIPTED = "a scripted run says nothing of a model's accuracy"
 MOSTLY_WRONG = (
     "Read some of the failures first: the model, the tools or the questions matter more than the mode."
@@ -164,9 +164,10 @@ def describe_setup(header: Header) -> list[tuple[str, str]]:
 
 def describe_security(summary: Summary) -> list[tuple[str, str]]:
     security = summary.security
-    lines = [("Allowed", names(security.allowed))]
+    lines = [("Allowed", f"in {toolset}: {names(tools)}") for toolset, tools in security.toolsets.items()]
+    lines = lines or [("Allowed", names(security.allowed))]
     if security.withheld:
-        lines.append(("Withheld", names(security.withheld)))
+        lines.append(("Withheld", "in some toolset: " * bool(security.toolsets) + names(security.withheld)))
     if security.writing:
         repeats = "on" if security.idempotent else "off"
         rules = f"{security.write_policy}, at most {security.max_writes} an episode, idempotency {repeats}"

@@ -38,6 +38,7 @@ from codemode_tasks.suite import Suite
 
 ENOUGH_TEMPLATES = 20
 FIRST_LOOK_STALLS = 2
+_READS_EVERYTHING = "Every table can be read whole, less its secret fields. `harness audit` lists them."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,11 +130,14 @@ async def prepare(
             arms = {arm: kinds[arm] for arm in toolsets if toolsets[arm] == name}
             found = [*_warnings(settings, ruled.catalog, arms)]
             found += label_warnings(own.spec, ruled, is_chosen=settings.allow is not None and name == usual)
+            found += [_READS_EVERYTHING] * (name == "rows")
             found += lasting_writes(own, ruled) if suite.tasks else ()
             serial = serial or why_serial(own, ruled)
             found += overlap_warnings(own, ruled, serial) if settings.jobs > 1 else ()
             warnings += [
-                text if name == usual else f"{name}: {text}" for text in found if text not in warnings
+                text if own.origin is None else f"Toolset {name}: {text}"
+                for text in found
+                if text not in warnings
             ]
         with_tools = [arm for arm in toolsets if kinds[arm].traits.has_tools]
         named = with_tools if any(split_arm(arm)[1] for arm in toolsets) else []

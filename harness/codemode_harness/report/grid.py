@@ -1,0 +1,70 @@
+"""A run that crosses modes with toolsets: its grid, and which of the two made the difference."""
+
+from codemode_harness.report import tables
+from codemode_harness.results import wording
+from codemode_harness.results.summary import ArmSummary, Contrast, Summary
+
+
+def cells(summary: Summary) -> tables.Rows:
+    """A row for each mode and a column for each toolset."""
+    arms = [arm for arm in summary.modes.values() if arm.toolset] if summary.grid else []
+    has_models = len({arm.model for arm in arms}) > 1
+    toolsets = list(dict.fromkeys(str(arm.toolset) for arm in arms))
+    rows: dict[str, dict[str | None, ArmSummary]] = {}
+    for arm in arms:
+        rows.setdefault(f"{arm.mode}, {arm.model}" if has_models else arm.mode, {}).setdefault(
+            arm.toolset, arm
+        )
+    body = ([name, *(_cell(row.get(toolset)) for toolset in toolsets)] for name, row in rows.items())
+    return [["Right, and tokens a task", *toolsets], *body]
+
+
+def _cell(arm: ArmSummary | None) -> str:
+    return "not run" if arm is None else f"{tables.accuracy(arm)}, {tables.mean_tokens(arm)}"
+
+
+def contrasts(summary: Summary) -> tables.Rows:
+    rows = [["One change at a time", "Accuracy (95%)", "p", "Tokens, both right (95%)"]]
+    for one in summary.grid.contrasts if summary.grid else ():
+        tokens = f"{wording.ratio(one.tokens)} on {one.tokens.pairs}" if one.tokens.pairs else "-"
+        rows.append([f"{one.factor}: {one.a} to {one.b}", *_accuracy(one), tokens])
+    return rows
+
+
+def _accuracy(one: Contrast) -> list[str]:
+    if one.verdict is None:
+        return ["scripted", "-"]
+    gap = "unjudged" if one.difference is None else wording.signed(one.difference)
+    return [f"{gap} ({wording.signed_range(one.difference_ci)})", wording.p_value(one.adjusted_p_value)]
+
+
+def finding(summary: Summary) -> str:
+    if (grid := summary.grid) is None:
+        return ""
+    if not grid.contrasts:
+        first, *others = (arm for arm in summary.modes.values() if arm.toolset)
+        mode = next(arm.mode for arm in others if arm.mode != first.mode)
+        return (
+            "This run can't tell the effect of the mode from that of the toolset. "
+            f"To do that, add {mode}:{first.toolset} to --modes."
+        )
+    tested = {one.factor for one in grid.contrasts if one.verdict}
+    sentences: list[str] = []
+    for factor in ("mode", "toolset") if tested else ():
+        leads = [
+            _lead(one) for one in grid.contrasts if one.factor == factor and one.verdict in (one.a, one.b)
+        ]
+        if leads:
+            sentences.insert(0, f"The {factor} made a difference to accuracy: {wording.listed(leads)}.")
+        elif factor not in tested:
+            sentences.append(f"No two arms differ in their {factor} alone.")
+        else:
+            sentences.append(f"The {factor} isn't shown to change accuracy, which doesn't rule it out.")
+    if not grid.decisive and len(tested) == 2:
+        return "Neither the mode nor the toolset is shown to change accuracy, which doesn't rule either out."
+    return " ".join(sentences)
+
+
+def _lead(one: Contrast) -> str:
+    by = "" if one.difference is None else f" by {wording.points(one.difference)}"
+    return f"{one.verdict} beat {one.a if one.verdict == one.b else one.b}{by}"
