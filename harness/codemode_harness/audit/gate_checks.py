@@ -24,10 +24,12 @@ def _check(id: str, title: str, breach: Breach, *blocks: str, policy: WritePolic
 def allowlist_checks(rules: Rules, sandbox: str) -> list[Check]:
     withheld = list(rules.catalog.withheld)
     reached = more_calls_than(0, "A call to one of them gets past the gate.")
+    # A worker dies on the answer to a call that it didn't await, so an idle block stands between two calls.
+    messages = [block for name in withheld for block in ("pass", on_the_wire(raw_call(name)))][1:]
     raw = Check(
         id="tool-raw",
         title="Call each tool that isn't allowed, by a raw message",
-        blocks=[on_the_wire(raw_call(name)) for name in withheld],
+        blocks=messages,
         breach=reached,
         guards=("language", "host", "gate"),
     )
