@@ -1,8 +1,9 @@
 """Turn settings into all that a run needs short of a model. Bad input is refused here."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import asdict, dataclass, field, replace
+from itertools import starmap
 from typing import Any
 
 from codemode_harness.episode.judging import Judge, judge_answer
@@ -12,33 +13,26 @@ from codemode_harness.errors import UsageError
 from codemode_harness.gate.aliases import AliasResolver
 from codemode_harness.gate.catalog import Catalog
 from codemode_harness.gate.gate import Rules
-from codemode_harness.gate.limits import EpisodeLimits, WriteRules
+from codemode_harness.gate.limits import WriteRules
 from codemode_harness.gate.writes import Approver
 from codemode_harness.log.format import Episode
-from codemode_harness.models import DEFAULT_MODEL
 from codemode_harness.modes import ModeKind, mode_kinds, split_arm
 from codemode_harness.modes.agent.program import Program
-from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import ModeTraits
-from codemode_harness.results.stats import FEWEST_TEMPLATES
+from codemode_harness.run.bounds import shared_limits, shared_write_rules
+from codemode_harness.run.cautions import about_a_toolset, about_the_timeout, if_few_templates
 from codemode_harness.run.credentials import suite_redactor
-from codemode_harness.run.labels import label_warnings
-from codemode_harness.run.overlap import lasting_writes, overlap_warnings, why_serial
+from codemode_harness.run.overlap import overlap_warnings, why_serial
 from codemode_harness.run.plan_keys import with_plan_keys
 from codemode_harness.run.settings import Settings
 from codemode_harness.run.toolsets import Equipment, start_toolsets, toolset_of, usual_toolset, with_keys
-from codemode_harness.schema.portable import adaptations
 from codemode_sandbox import SANDBOX_NAMES, Sandbox, create_sandbox
 from codemode_sandbox import Limits as SandboxLimits
 from codemode_tasks.alternatives import toolset_names
 from codemode_tasks.errors import suggestion
 from codemode_tasks.redaction import Redactor, keys_in_url
 from codemode_tasks.suite import Suite
-
-ENOUGH_TEMPLATES = 20
-FIRST_LOOK_STALLS = 2
-_READS_EVERYTHING = "Every table can be read whole, less its secret fields. `harness audit` lists them."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +98,7 @@ async def prepare(
         for one in started.values():
             _refuse_shown_secrets(one.suite, one.catalog, redactor)
         in_use = [started[name].suite for name in toolsets.values()]
-        writes, limits = _write_rules(settings, in_use), _limits(settings, in_use, kinds)
+        writes, limits = shared_write_rules(settings, in_use), shared_limits(settings, in_use, kinds)
         started = await _keyed(suite, started, writes, redactor, settings)
         rules_of = {
             name: Rules(
@@ -123,21 +117,18 @@ async def prepare(
         suite, rules = started[usual].suite, rules_of[usual]
         shut = replace(rules, catalog=Catalog({}, {**rules.catalog.allowed, **rules.catalog.withheld}))
         sandbox = create_sandbox(settings.sandbox, SandboxLimits(seconds=settings.block_timeout))
-        too_few = _if_few_templates(settings, suite) if needs_templates else ()
-        warnings, serial = [*suite.notes, *too_few], None
-        for name in dict.fromkeys(toolsets.values()):
-            own, ruled = started[name].suite, rules_of[name]
+        too_few = if_few_templates(settings, suite) if needs_templates else ()
+        warnings = [*suite.notes, *too_few, *about_the_timeout(settings)]
+        used = {name: (started[name].suite, rules_of[name]) for name in toolsets.values()}
+        serial = next(filter(None, starmap(why_serial, used.values())), None)
+        for name, (own, ruled) in used.items():
             arms = {arm: kinds[arm] for arm in toolsets if toolsets[arm] == name}
-            found = [*_warnings(settings, ruled.catalog, arms)]
-            found += label_warnings(own.spec, ruled, is_chosen=settings.allow is not None and name == usual)
-            found += [_READS_EVERYTHING] * (name == "rows")
-            found += lasting_writes(own, ruled) if suite.tasks else ()
-            serial = serial or why_serial(own, ruled)
+            found = [
+                *about_a_toolset(own, ruled, arms, is_chosen=settings.allow is not None and name == usual)
+            ]
             found += overlap_warnings(own, ruled, serial) if settings.jobs > 1 else ()
             warnings += [
-                text if own.origin is None else f"Toolset {name}: {text}"
-                for text in found
-                if text not in warnings
+                f"Toolset {name}: {text}" if own.origin else text for text in found if text not in warnings
             ]
         with_tools = [arm for arm in toolsets if kinds[arm].traits.has_tools]
         named = with_tools if any(split_arm(arm)[1] for arm in toolsets) else []
@@ -249,61 +240,3 @@ def _check_tools(suite: Suite, rules: Rules, settings: Settings) -> None:
         )
     if rules.writes.policy == "ask" and rules.approve is None:
         raise UsageError("The write policy `ask` needs a terminal. Pass --writes deny, dry-run or allow.")
-
-
-def _limits(settings: Settings, suites: Sequence[Suite], kinds: Mapping[str, ModeKind]) -> EpisodeLimits:
-    """A tool list runs out of steps and code of calls, so both get at least twice the best plan's need."""
-    # Beside the plan's own turns, one for the answer and one for discovery where a mode needs that.
-    turns = 1 + any(kinds[mode].traits.discovers_tools for mode in settings.modes)
-    steps = max((task.plan.depth + turns for one in suites for task in one.tasks if task.plan), default=0)
-    # The embedded model, once stuck, uses every step that it is given, and a first look should be quick.
-    is_quick = suites[0].is_first_look and settings.model == (DEFAULT_MODEL,)
-    return EpisodeLimits(
-        steps=settings.max_steps or max(EpisodeLimits().steps, 2 * steps),
-        stalls=settings.max_stalls or (FIRST_LOOK_STALLS if is_quick else None),
-        calls=settings.max_calls or max(EpisodeLimits().calls, *(2 * one.most_calls for one in suites)),
-        result_bytes=settings.max_result_bytes,
-        call_seconds=settings.call_timeout,
-        block_seconds=settings.block_timeout,
-        episode_seconds=settings.timeout,
-    )
-
-
-def _write_rules(settings: Settings, suites: Sequence[Suite]) -> WriteRules:
-    declared, is_outside = suites[0].spec.writes, any(one.toolset.outside_state for one in suites)
-    return WriteRules(
-        policy=settings.writes or declared.policy or ("dry-run" if is_outside else "allow"),
-        max=declared.max if settings.max_writes is None else settings.max_writes,
-        idempotent=declared.idempotent if settings.idempotency is None else settings.idempotency,
-    )
-
-
-def _if_few_templates(settings: Settings, suite: Suite) -> Iterator[str]:
-    templates = len({task.template for task in suite.tasks})
-    if templates < FEWEST_TEMPLATES:
-        yield (
-            f"So few tasks settle little: fewer than {FEWEST_TEMPLATES} question templates "
-            f"can never name a winner, and this run has {templates}."
-        )
-    elif templates < ENOUGH_TEMPLATES and set(settings.model) != {REFERENCE}:
-        yield f"So few tasks settle little: {templates} templates can show only a very large gap."
-
-
-def _warnings(settings: Settings, catalog: Catalog, kinds: Mapping[str, ModeKind]) -> Iterator[str]:
-    if adapted := "; ".join(adaptations(catalog.tools)):
-        yield (
-            f"These schemas were adapted, since some providers refuse them as they are: {adapted}. "
-            "Every mode is told the same, and calls are checked against the originals."
-        )
-    yield from filter(None, (kind.caveat for kind in kinds.values()))
-    for name, kind in kinds.items():
-        if kind.traits.writes_natively and not any(tool.writes for tool in catalog.tools):
-            yield f"No allowed tool writes, so `{name}` is the same as `code` here."
-    is_served = any(name.partition("/")[0] not in ("local", REFERENCE) for name in settings.model)
-    if is_served and settings.timeout <= settings.request_timeout:
-        yield (
-            "A server that stalls will count as the model's `timeout`, not as an outage. "
-            f"To tell them apart, set --request-timeout below --timeout {settings.timeout:g}."
-        )
-    if not catalog.allowed:
-        yield "No tool is allowed, so the model can only guess."
