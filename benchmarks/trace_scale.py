@@ -59,9 +59,8 @@ def main():
     holds = True
     for name, form in {"request lines": as_line, "spans": as_span}.items():
         (few, small), (many, large) = (measure(size, form) for size in SIZES)
-        print(
-            f"{name}: {few:.0f} s and {many:.0f} s, {many / few:.1f} times; {large / small:.2f} times the memory"
-        )
+        print(f"{name}: {many / few:.1f} times the time ({few:.0f} s, {many:.0f} s)", end=", ")
+        print(f"{large / small:.2f} times the memory", flush=True)
         holds &= many / few <= MOST_TIME and large / small <= MOST_GROWTH
     return holds
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from codemode_harness.estimate.tally import estimate_traces
 from codemode_harness.models.chat_format import chat_request
 
 SYSTEM = "You are the support agent of a bicycle shop."
@@ -80,3 +81,127 @@ def exchanges_of(episode, arm):
             "request": body,
             "response": {"choices": [{"message": body["messages"].pop()}], "usage": usage},
         }
+
+
+def anthropic_exchanges(messages, usages=None):
+    """The same conversation as `exchanges` gives, as the Messages API has it."""
+    system, *turns = messages
+    turns = list(map(_as_anthropic, turns))
+    tools = [one["function"] for one in TOOLS]
+    tools = [
+        {"name": t["name"], "description": t["description"], "input_schema": t["parameters"]} for t in tools
+    ]
+    request = {"model": "claude-sonnet-4-5", "system": system["content"], "tools": tools}
+    places = [at for at, turn in enumerate(turns) if turn["role"] == "assistant"]
+    usages = usages or [{"input_tokens": 100 * n, "output_tokens": 10} for n in range(1, len(places) + 1)]
+    return [
+        {
+            "request": request | {"messages": turns[:at]},
+            "response": turns[at] | {"type": "message", "usage": usage},
+        }
+        for at, usage in zip(places, usages, strict=True)
+    ]
+
+
+def _as_anthropic(message):
+    if message["role"] == "tool":
+        result = {"type": "tool_result", "tool_use_id": message["tool_call_id"]}
+        return said("user", [result | {"content": [{"type": "text", "text": message["content"]}]}])
+    calls = [
+        {"type": "tool_use", "id": call["id"], "name": name, "input": arguments}
+        for call, name, arguments in _calls(message)
+    ]
+    return said(message["role"], calls or [{"type": "text", "text": message["content"]}])
+
+
+def _calls(message):
+    for call in message.get("tool_calls", ()):
+        yield call, call["function"]["name"], json.loads(call["function"]["arguments"])
+
+
+def observation(name, kind="GENERATION", parent=None, trace="t1", **fields):
+    known = {"id": name, "traceId": trace, "type": kind, "parentObservationId": parent}
+    return known | {"startTime": "2025-01-01T00:00:00.000Z"} | fields
+
+
+def observations(messages, parent=None, trace="t1"):
+    """Langfuse's generations, with the usage that `exchanges` gives."""
+    return [
+        observation(
+            f"g{n}",
+            parent=parent,
+            trace=trace,
+            model="gpt-4o",
+            input=json.dumps({"messages": line["request"]["messages"], "tools": TOOLS}),
+            output=line["response"]["choices"][0]["message"],
+            usageDetails={"input": 100 * n, "output": 10, "total": 100 * n + 10},
+        )
+        for n, line in enumerate(exchanges(messages), start=1)
+    ]
+
+
+def span(name, attributes, parent=None, trace="t1"):
+    return {"trace_id": trace, "span_id": name, "parent_id": parent, "attributes": attributes}
+
+
+def genai_spans(messages, parent=None, trace="t1", *, has_content=True):
+    """OpenTelemetry's GenAI spans, with the usage that `exchanges` gives."""
+    spans = []
+    for n, line in enumerate(exchanges(messages), start=1):
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.request.model": "gpt-4o",
+            "gen_ai.usage.input_tokens": 100 * n,
+            "gen_ai.usage.output_tokens": 10,
+        }
+        content = {
+            "gen_ai.tool.definitions": [one["function"] for one in TOOLS],
+            "gen_ai.input.messages": list(map(_as_genai, line["request"]["messages"])),
+            "gen_ai.output.messages": [_as_genai(line["response"]["choices"][0]["message"])],
+        }
+        attributes |= {name: json.dumps(value) for name, value in content.items() if has_content}
+        spans.append(span(f"s{n}", attributes, parent, trace))
+    return spans
+
+
+def _as_genai(message):
+    parts = [
+        {"type": "tool_call", "id": call["id"], "name": name, "arguments": arguments}
+        for call, name, arguments in _calls(message)
+    ]
+    if message["role"] == "tool":
+        parts = [
+            {"type": "tool_call_response", "id": message["tool_call_id"], "response": message["content"]}
+        ]
+    return {"role": message["role"], "parts": parts or [{"type": "text", "content": message["content"]}]}
+
+
+def otlp(spans):
+    """As a collector's file exporter writes them: attributes are typed pairs, and integers are text."""
+
+    def typed(value):
+        return {"intValue": str(value)} if isinstance(value, int) else {"stringValue": value}
+
+    written = [
+        {
+            "traceId": one["trace_id"],
+            "spanId": one["span_id"],
+            "parentSpanId": one["parent_id"] or "",
+            "startTimeUnixNano": str(1_750_000_000 * 10**9 + at * 10**6),
+            "attributes": [{"key": key, "value": typed(value)} for key, value in one["attributes"].items()],
+        }
+        for at, one in enumerate(spans)
+    ]
+    return {"resourceSpans": [{"scopeSpans": [{"spans": written}]}]}
+
+
+def estimated(records, *prices):
+    return estimate_traces([write_lines(records)], prices)
+
+
+def counts(found):
+    return found.conversations, found.requests, found.tool_calls, found.tokens
+
+
+def gaps(found):
+    return {gap.kind: gap.count for gap in found.gaps}

@@ -79,9 +79,12 @@ def _summary(draft: Draft, folder: Path) -> str:
     lines = [f"Wrote {', '.join(str(folder / name) for name in draft.files)}."]
     lines.append(f"The suite has {counted(draft.task_count, 'task')}. {draft.advice}")
     lines += draft.notes
-    commands = {f"harness check {suite}": "the column types, expected answers and prompts"}
+    shown = "column types, expected answers" if draft.has_answers else "tools, questions"
+    commands = {f"harness check {suite}": f"the {shown} and prompts"}
     if draft.has_plans:
         commands[f"harness compare {suite} -m reference"] = "play the known plans, with no model"
     commands[f"harness compare {suite}"] = "the embedded model; -m PROVIDER/MODEL for yours"
+    if not draft.has_answers:
+        commands["harness review RUN"] = "judge, blind, where the modes disagree"
     width = max(map(len, commands))
     return "\n".join([*lines, "", "Next:", *(f"  {c:{width}}  # {why}" for c, why in commands.items())])

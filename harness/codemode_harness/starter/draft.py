@@ -53,6 +53,7 @@ class Draft:
     has_plans: bool
     notes: list[str]
     """What the user must decide about the tools."""
+    has_answers: bool = True
 
 
 def draft_suite(given: Given, folder: Path) -> Draft:
@@ -89,7 +90,7 @@ def _draft_from_traces(traces: Sequence[Path], given: Given, folder: Path) -> Dr
     templates = counted(len({task["template"] for task in tasks}), "template")
     notes = [f"They are of {templates}, drawn from {counted(len(traced.forms), 'distinct question')}."]
     notes += [*traced.notes, *wiring.notes, _PERSONAL, *[_HOLDS_A_KEY] * holds_a_key(given.typed)]
-    return Draft(files, len(tasks), _FROM_TRACES, False, notes)
+    return Draft(files, len(tasks), _FROM_TRACES, False, notes, has_answers=False)
 
 
 def _draft(

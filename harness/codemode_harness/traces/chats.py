@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from codemode_harness.traces.bodies import read_prompt, read_reply
+from codemode_harness.traces.bodies import read_definitions, read_prompt, read_reply
 from codemode_harness.traces.conversation import Entry
 from codemode_harness.traces.messages import joined, role_of
 from codemode_harness.traces.tokens import vendor_tokens
@@ -37,13 +37,17 @@ def read_chat(record: dict[str, Any]) -> Entry | None:
         has_prompt=turns[0].role != "tool" and not request.get("previous_response_id"),
         session=as_text(first(record, "conversation_id", "session_id", "thread_id")),
         response_id=as_text([response["id"], response.get("created")]) if response.get("id") else "",
+        has_error=bool(response.get("error") or record.get("error")),
     )
 
 
 def _has_messages(body: dict[str, Any]) -> bool:
     if any(map(role_of, items_of(first(body, "messages", "contents")))):
         return True
-    # The Responses API. A table may well have a column called `input`.
-    return "model" in body and any(
-        role_of(item) or "call_id" in fields_of(item) for item in items_of(body.get("input"))
+    # The Responses API. A table may well have columns called `model` and `input`.
+    if "model" not in body or not body.get("input"):
+        return False
+    has_items = any(role_of(item) or "call_id" in fields_of(item) for item in items_of(body["input"]))
+    return has_items or bool(
+        read_definitions(items_of(body.get("tools"))) or body.get("previous_response_id")
     )

@@ -66,6 +66,12 @@ class Entry(NamedTuple):
     response_id: str = ""
     tool_runs: tuple[ToolRun, ...] = ()
     """Calls that are known from the tools' own spans alone."""
+    has_error: bool = False
+
+    @property
+    def failed(self) -> bool:
+        """It was refused unbilled, as at a rate limit. The attempt that follows stands for it."""
+        return self.has_error and self.tokens is None and not self.is_transcript
 
     @property
     def has_reply(self) -> bool:

@@ -7,8 +7,8 @@ from typing import Literal
 from codemode_harness.records import Record
 
 Kind = Literal[
-    "bad_record", "unread_rest", "other_record", "repeated", "no_request", "no_usage", "shared_usage",
-    "no_prompt", "no_reply", "unlogged_request", "no_definitions", "media", "no_price",
+    "bad_record", "unread_rest", "other_record", "repeated", "failed", "no_request", "no_usage",
+    "shared_usage", "no_prompt", "no_reply", "unlogged_request", "no_definitions", "media", "no_price",
 ]  # fmt: skip
 
 _SAID: dict[Kind, str] = {
@@ -16,6 +16,7 @@ _SAID: dict[Kind, str] = {
     "unread_rest": "Files that break off, so that the rest of each is unread: {count}.",
     "other_record": "Records in no known form of trace, which were skipped: {count}.",
     "repeated": "Records that repeat another, and count once: {count}.",
+    "failed": "Requests that ended in an error with no usage, and were skipped: {count}.",
     "no_request": "Traces with no request to a model, which were skipped: {count}.",
     "no_usage": "Requests with no usage: {count}. They add no tokens and no money.",
     "shared_usage": "Lines with one usage for several requests: {count}. It is taken as their sum.",

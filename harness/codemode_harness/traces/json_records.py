@@ -18,6 +18,7 @@ Placed = tuple[str, Any]
 _CHUNK = 1 << 16
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
 _OPENS_A_DOCUMENT = re.compile(r"\s*(\[\s*\n|\[?\s*\{\s*\n)")
+_OPENS_A_LIST = re.compile(r"\[\s*[\[{]")
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
 _NOT_UTF8 = "it isn't UTF-8 text"
 
@@ -39,7 +40,9 @@ def _is_document(head: str, path: Path) -> bool:
         return True
     # Lines are the safer reading, since a bad one costs only itself.
     lines = head.strip().split("\n")
-    is_a_list = lines[0].startswith("[") and not (len(lines) > 1 and lines[0].rstrip().endswith("]"))
+    is_a_list = bool(_OPENS_A_LIST.match(lines[0])) and not (
+        len(lines) > 1 and lines[0].rstrip().endswith("]")
+    )
     return path.suffix.lower() == ".json" and is_a_list
 
 

@@ -19,6 +19,7 @@ from codemode_tasks.data.user_file import check_file
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".log")
 _RECORDS_TO_TELL_BY = 50
+_A_MESSAGE = ': a message alone. Save each conversation as {"messages": [...]}'
 _FORMATS = (
     "Give OpenAI or Anthropic messages as JSON Lines, a Langfuse export with its observations, or "
     "OpenTelemetry spans as JSON: see docs/reference/traces.md."
@@ -62,7 +63,7 @@ def _add_file(path: Path, sorter: Sorter, gaps: Gaps) -> None:
             gaps.add("bad_record", f"{place}: it is nested too deeply")
             continue
         if not found:
-            gaps.add("other_record", place)
+            gaps.add("other_record", place + _A_MESSAGE * bool(role_of(record)))
         for one in found:
             has_traces = True
             sorter.add_span(one) if isinstance(one, Span) else sorter.add_entry(one)

@@ -49,6 +49,9 @@ class Sorter:
             self._gaps.add("repeated")
 
     def add_entry(self, entry: Entry) -> None:
+        if entry.failed:
+            self._gaps.add("failed")
+            return
         self._entries += 1
         number, (own, earlier) = self._entries, marks(entry)
         # Some servers give every response one id, so the turns must be the same too.

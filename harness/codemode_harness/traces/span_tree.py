@@ -31,6 +31,7 @@ def trace_entries(spans: Sequence[Span]) -> list[Entry]:
         if entry.has_reply:
             by_call |= {call.id: entry for call in entry.turns[-1].calls if call.id}
         entries.append(entry)
+    entries.sort(key=lambda entry: entry.failed)  # The first holds the tools' runs, so it must be kept.
     if entries and not any(turn.calls for entry in entries for turn in entry.turns):
         entries[0] = entries[0]._replace(tool_runs=tuple(span.run for span in spans if span.run))
     return entries

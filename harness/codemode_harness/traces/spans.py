@@ -24,6 +24,7 @@ _TRACE_ID = ("traceId", "trace_id", "context.trace_id")
 _SPAN_ID = ("spanId", "span_id", "context.span_id")
 _PARENT_ID = ("parentSpanId", "parent_span_id", "parent_id", "parentObservationId", "parent_observation_id")
 _START = ("startTimeUnixNano", "start_time_unix_nano", "startTime", "start_time")
+_ERRORS = (2, "ERROR", "STATUS_CODE_ERROR")
 
 
 class Span(NamedTuple):
@@ -87,15 +88,23 @@ def _observation(fields: dict[str, Any]) -> Span:
 
 def _made(fields: dict[str, Any], span_id: Any, kind: Kind, attributes: dict[str, Any]) -> Span:
     trace = as_text(first(fields, *_TRACE_ID))
+    entry = None
+    if kind in ("model", "agent"):
+        entry = model_entry(attributes)._replace(trace=trace, has_error=_has_error(fields, attributes))
     return Span(
         trace=trace,
         id=as_text(span_id),
         parent=as_text(first(fields, *_PARENT_ID)),
         start=_seconds(first(fields, *_START)),
         kind=kind,
-        entry=model_entry(attributes)._replace(trace=trace) if kind in ("model", "agent") else None,
+        entry=entry,
         run=tool_run(attributes, as_text(fields.get("name"))) if kind == "tool" else None,
     )
+
+
+def _has_error(fields: dict[str, Any], attributes: dict[str, Any]) -> bool:
+    status = first(fields_of(fields.get("status")) | fields, "code", "status_code", "level")
+    return status in _ERRORS or "error.type" in attributes
 
 
 def _kind(attributes: dict[str, Any]) -> Kind:

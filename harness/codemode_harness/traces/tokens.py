@@ -78,7 +78,9 @@ def _tokens(counts: Mapping[str, int], *, cache_is_apart: bool) -> Tokens | None
         return None
     cached, written = counts.get("cached", 0), counts.get("cache_write", 0)
     read = counts["input"]
-    if cache_is_apart or cached + written > read:
+    # Left out of the input, the cache would be taken for output below.
+    is_in_total_alone = counts.get("total") == read + cached + written + counts["output"]
+    if cache_is_apart or is_in_total_alone or cached + written > read:
         read += cached + written
     # Some servers count reasoning in the total alone.
     output = max(counts["output"], counts.get("total", 0) - read)

@@ -1,0 +1,63 @@
+import random
+
+import pytest
+
+from codemode_harness.results.billing import known_tokens
+from trace_files import TOOLS, chat, estimated, exchanges, exchanges_of, said, tool, whole
+
+
+def as_traces(log):
+    [listed] = [arm for arm in log.header.arms if arm.label == "tools"]
+    return [line for one in log.episodes if one.arm == "tools" for line in exchanges_of(one, listed)]
+
+
+@pytest.mark.parametrize(("rows", "is_dearer"), [(3, True), (400, False)])
+def test_the_ceilings_hold_on_our_own_runs(run, suite, rows, is_dearer):
+    orders = "id,status,amount\n" + "".join(f"{n},paid,{n % 7}\n" for n in range(rows))
+    task = {"question": "What is the total amount?", "sql": "SELECT sum(amount) FROM orders"}
+    task["plan"] = PLAN
+    log = run(suite(rows=orders, tasks=[task]), modes=["tools", "code", "search"]).log
+    assert {one.outcome for one in log.episodes} == {"correct"}
+    spent = {one.arm: known_tokens(one) for one in log.episodes}
+    found = estimated(as_traces(log))
+    assert (found.conversations, found.tokens) == (1, spent["tools"])
+    for mode, ceiling in found.ceilings:
+        assert spent["tools"] - spent[mode] <= ceiling.tokens < spent["tools"]
+    assert (spent["code"] > spent["tools"]) == found.dearer_with_code == is_dearer
+
+
+def test_code_keeps_two_requests_a_question_with_the_dialogue_and_the_tools_words():
+    messages = chat("q" * 20, ["x" * 1000] * 3, "a" * 5, system="s" * 30)
+    found = estimated([whole(messages, [tool("get_order", "d" * 40)])])
+    definition = len('{"name":"get_order","description":"","parameters":}') + 40
+    definition += len('{"type":"object","properties":{"key":{"type":"string"}},"required":["key"]}')
+    call = len('get_order{"key": "7"}')
+    spent = 4 * (50 + definition) + 6 * (call + 1000) + 3 * call + 5
+    kept = 50 + len("get_order") + 40 + len("key")
+    least = 2 * (kept * (50 + definition) // (kept + 2 * (50 + definition - kept))) + 5
+    assert found.ceilings.code.share == pytest.approx(1 - least / spent)
+
+
+def test_search_saves_only_the_definitions_of_tools_not_yet_called():
+    unused = [tool(f"other_{n}") for n in range(30)]
+    assert estimated(exchanges(chat(), tools=TOOLS[:1])).ceilings.search.tokens == 0
+    assert 2 * 90 < estimated(exchanges(chat(), tools=[TOOLS[0], *unused])).ceilings.search.tokens < 2 * 100
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_saving_is_never_below_nothing_or_above_the_bill(seed):
+    draw = random.Random(seed)
+    messages = chat(results=["x" * draw.randrange(3000) for _ in range(draw.randrange(4))])
+    messages += [said("user", "And?" * draw.randrange(1, 200)), said("assistant", "No.")] * draw.randrange(2)
+    usages = []
+    for _ in exchanges(messages):
+        read = draw.randrange(1, 3000)
+        cached = {"cached_tokens": draw.choice([0, draw.randrange(read)])}
+        usages.append(
+            {"prompt_tokens": read, "completion_tokens": draw.randrange(99), "prompt_tokens_details": cached}
+        )
+    found = estimated(exchanges(messages, usages), "3,15,0.3")
+    assert sum(found.tokens_by_cause.values()) == found.tokens
+    for _, ceiling in found.ceilings:
+        assert 0 <= ceiling.tokens <= found.tokens
+        assert 0 <= ceiling.cost <= found.cost
