@@ -6,9 +6,10 @@ Prints Markdown tables, and exits 1 if a target is missed.
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from statistics import fmean
+from itertools import permutations
+from statistics import fmean, stdev
 
 import numpy as np
 from numpy.random import Generator
@@ -18,14 +19,16 @@ from verdicts import share, show
 from codemode_harness.log.format import Episode, Header
 from codemode_harness.results import stats
 from codemode_harness.results.advice import advise, recommend
+from codemode_harness.results.billing import known_tokens
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.review_queue import review_queue
 from codemode_harness.results.summary import Recommendation
-from codemode_harness.results.yardsticks import first_stakes
+from codemode_harness.results.yardsticks import FIXED, first_stakes, yardstick_of
 from codemode_harness.run.looks import Looks
 
 MARGIN = 0.1
 STEP = 10
+MOST = 200
 LABELS = ("tools", "code", "search")
 
 
@@ -61,14 +64,53 @@ def staked(header: Header) -> Header:
     return header.model_copy(update={"stakes": first_stakes(header.suite.tasks)})
 
 
-def by_extending(truth: Truth, first: int, most: int, rng: Generator) -> Recommendation:
-    """A first look by the fixed test, and then ten more questions at a time until a choice appears."""
-    header, pairs = made_up(truth, most, rng)
-    for size in range(first, most + 1, STEP):
+def looks_worth_taking(truth: Truth, header: Header, pairs: list[Pair], first: int) -> Iterator[int]:
+    """The sizes at which one of the rule's tests passes. At the others no arm can be chosen.
+
+    Leaving those out changes no figure, and saves most of the time.
+    """
+    size, rivals, bets = truth.tasks_a_template, header.arms[1:], yardstick_of(staked(header))
+    templates = pairs[::size]  # A template's tasks all go alike.
+    evidence = []
+    for rival in rivals:
+        for arm, other in permutations((LABELS[0], rival.label)):
+            leads = [(size, size * (pair.correct(arm) - pair.correct(other))) for pair in templates]
+            savings = [
+                [known_tokens(pair.episodes[other]) / known_tokens(pair.episodes[arm])]
+                if pair.correct(arm) and pair.correct(other)
+                else [1.0]
+                for pair in templates
+            ]
+            evidence.append((leads, savings))
+    for seen in range(first, len(templates) + 1, STEP):
+        test = FIXED if seen == first else bets
+        if any(
+            test.p_value(leads[:seen]) <= stats.ALPHA
+            or (
+                truth.margin
+                and test.no_worse(leads[:seen], truth.margin, len(rivals))
+                and test.shows_a_saving(savings[:seen], len(rivals))
+            )
+            for leads, savings in evidence
+        ):
+            yield seen
+
+
+def first_choice(
+    truth: Truth, header: Header, pairs: list[Pair], first: int, looks: Iterable[int]
+) -> Recommendation | None:
+    """The first look is by the fixed test, as in a run that was extended only afterwards."""
+    for size in looks:
         found = advice(header if size == first else staked(header), pairs[: size * truth.tasks_a_template])
         if is_any_choice(found):
-            break
-    return found
+            return found
+    return None
+
+
+def by_extending(truth: Truth, first: int, most: int, rng: Generator) -> Recommendation | None:
+    """Ten more questions at a time, until a choice appears."""
+    run = truth, *made_up(truth, most, rng), first
+    return first_choice(*run, looks_worth_taking(*run))
 
 
 def until_decided(truth: Truth, most: int, rng: Generator) -> tuple[Recommendation, int]:
@@ -82,9 +124,9 @@ def until_decided(truth: Truth, most: int, rng: Generator) -> tuple[Recommendati
     return advice(header, begun), len(begun)
 
 
-def false_choices(first: int, most: int, runs: int, rng: Generator) -> dict[str, list[float]]:
+def false_choices(runs: int, rng: Generator) -> dict[str, list[float]]:
     rows = {}
-    for arms, size in ((2, 1), (3, 1), (2, 3)):
+    for arms, size, first in ((2, 1, 30), (2, 1, 60), (3, 1, 30), (3, 1, 60), (2, 3, 30)):
         cases = [
             (is_any_choice, Truth((0.6,) * arms, tasks_a_template=size)),
             (is_any_choice, Truth((0.9,) * arms, MARGIN, tasks_a_template=size)),
@@ -93,8 +135,9 @@ def false_choices(first: int, most: int, runs: int, rng: Generator) -> dict[str,
                 for best in (0.7, 0.95, 1.0)
             ),
         ]
-        rows[f"{arms} arms" + ", 3 tasks a template" * (size > 1)] = [
-            share(is_false(by_extending(truth, first, most, rng)) for _ in range(runs))
+        rows[f"{arms} arms, from {first}" + ", 3 tasks a template" * (size > 1)] = [
+            sum(map(is_false, filter(None, (by_extending(truth, first, MOST, rng) for _ in range(runs)))))
+            / runs
             for is_false, truth in cases
         ]
     return rows
@@ -125,12 +168,12 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=1000, help="a cell; a fifth as many for --until-decided")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    if given.runs < 5 or given.seed < 0:
-        parser.error("--runs must be at least 5, and --seed at least 0")
+    if given.runs < 10 or given.seed < 0:
+        parser.error("--runs must be at least 10, and --seed at least 0")
     rng, runs = np.random.default_rng(given.seed), given.runs
-    rows = false_choices(30, 200, runs, rng)
+    rows = false_choices(runs, rng)
     columns = ["equal at 60%", "equal at 90%, margin 10", "70% and 60%", "95% and 85%", "100% and 90%"]
-    show("A false choice, from 30 questions up to 200", columns, rows, runs)
+    show(f"A false choice, adding {STEP} questions at a time up to {MOST}", columns, rows, runs)
     worst = max(map(max, rows.values()))
 
     print(f"\n### --until-decided on 100 questions, margin 10 ({runs // 5} runs a row)\n")
@@ -144,14 +187,17 @@ def main() -> int:
     }.items():
         ends = [until_decided(truth, 100, rng) for _ in range(runs // 5)]
         used[name] = fmean(count for _, count in ends)
-        print(f"| {name} | {used[name]:.0f} | {share(is_switch(found) for found, _ in ends):.1%} |")
+        error = stdev(count for _, count in ends) / len(ends) ** 0.5
+        switches = share(is_switch(found) for found, _ in ends)
+        print(f"| {name} | {used[name]:.1f} ±{error:.1f} | {switches:.1%} |", flush=True)
 
-    reviewed = {size: fmean(share_to_review(size, rng) for _ in range(runs)) for size in (60, 100, 200)}
+    reviewed = {size: fmean(share_to_review(size, rng) for _ in range(runs)) for size in (30, 60, 100, 200)}
     print(
-        "\nPairs to review, for two arms at 95%:", ", ".join(f"{v:.0%} of {n}" for n, v in reviewed.items())
+        "\nPairs to review, for two arms at 95%:", ", ".join(f"{v:.1%} of {n}" for n, v in reviewed.items())
     )
     print(f"The highest rate of false choices is {worst:.1%}; the limit is {stats.ALPHA:.0%}.")
-    return int(worst > stats.ALPHA or next(iter(used.values())) > 50 or max(reviewed.values()) > 0.2)
+    # Five spot checks are a sixth of 30 questions, so the goal is for the 60 that `init` drafts.
+    return int(worst > stats.ALPHA or next(iter(used.values())) > 50 or reviewed[60] > 0.2)
 
 
 if __name__ == "__main__":
