@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 
 from codemode_harness.log.reading import read_lines, read_run
+from harness import logs
 from promises.surface import json_keys
 
 RELEASE = Path(__file__).with_name("0.1.0")
-STUDY = Path(__file__).parents[2] / "examples/study/log.jsonl.gz"
 RUNS = ["comparison", "sweep", "lab", "stopped"]
 # A place and the wording of a warning are no counts.
 MAY_CHANGE = {"run", "warnings"}
@@ -45,7 +45,7 @@ def test_nothing_that_was_stored_is_lost(log):
 
 @pytest.mark.parametrize("name", [*RUNS, "study"])
 def test_a_stored_run_has_the_keys_and_figures_that_its_release_printed(harness, name):
-    status, out, _ = harness("report", STUDY if name == "study" else RELEASE / name, "--format", "json")
+    status, out, _ = harness("report", logs.STUDY if name == "study" else RELEASE / name, "--format", "json")
     now, then = json.loads(out), json.loads((RELEASE / f"printed/{name}.json").read_bytes())
     assert status == (1 if name == "stopped" else 0)
     assert set(json_keys(then)) <= set(json_keys(now))
@@ -82,7 +82,7 @@ def test_a_stopped_run_of_another_method_names_the_version_that_can_finish_it(ha
 
 
 def test_the_sentences_of_an_old_log_become_typed_reasons():
-    study = read_run(STUDY)
+    study = read_run(logs.STUDY)
     assert sum(one.reason == "stalled" for one in study.episodes if one.arm == "code") == 69
     assert "budget_spent" in [one.reason for one in read_run(RELEASE / "stopped").episodes]
     assert [(arm.traits.runs_code, arm.traits.only_guesses) for arm in study.header.arms] == [

@@ -12,7 +12,7 @@ from codemode_harness.errors import UsageError
 from codemode_harness.log.reading import COMPRESSED_NAME, LOG_NAME, Run, log_path, read_run
 from codemode_harness.log.writing import LogWriter
 from codemode_harness.report.terminal import console, text
-from codemode_harness.review.items import NO_ANSWER, Item, Ruling, items
+from codemode_harness.review.items import NO_ANSWER, Item, Ruling, items, items_of_any_sheet
 from codemode_harness.review.sheet import read_sheet, write_sheet
 from codemode_harness.review.terminal import ask_each
 from codemode_harness.run.folder import locked
@@ -58,6 +58,8 @@ def _judge(run: Run, filled: Path | None) -> None:
     def save(item: Item, ruling: Ruling) -> None:
         for judgement in item.judgements(ruling):
             log.write(judgement)
+        if item.meant_by(ruling) != ruling:
+            _say(f"In {item.id}, a and b are the same answer, so both count as right.")
         for name, side in (("a", item.a), ("b", item.b)):
             if ruling in (name, "both") and side.answer == NO_ANSWER and not side.judged:
                 _say(f"In {item.id}, {name} ended with no answer, so it stays wrong.")
@@ -65,7 +67,7 @@ def _judge(run: Run, filled: Path | None) -> None:
     if filled is None:
         ask_each(_pending(run), save, console())
         return
-    every = items(run)
+    every = items_of_any_sheet(run)
     rulings = read_sheet(filled, every)
     new = [item for item in every if item.id in rulings and not item.is_ruled(rulings[item.id])]
     for item in new:

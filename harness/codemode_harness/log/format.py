@@ -287,6 +287,8 @@ class Amendment(_Logged):
     stakes: Stakes
     settings: dict[str, Any] = {}
     """Those that changed."""
+    warnings: tuple[str, ...] | None = None
+    """In place of the header's, some of which were about the run's size."""
     suite_sha256: str
     setup_sha256: dict[str, str]
 
@@ -298,6 +300,7 @@ class Amendment(_Logged):
             "settings": header.settings | self.settings,
             "margin": self.settings["margin"] / 100 if "margin" in self.settings else header.margin,
             "stakes": self.stakes,
+            "warnings": header.warnings if self.warnings is None else self.warnings,
             "setup_sha256": self.setup_sha256,
         }
         return header.model_copy(update=changes)

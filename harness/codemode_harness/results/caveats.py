@@ -58,6 +58,11 @@ def _of_its_review(summary: Summary) -> Iterator[str]:
         f"No answer key for {counted(review.unkeyed, 'pair')}{': ' * bool(rates)}{', '.join(rates)}. "
         "Agreement isn't accuracy, since arms that agree may both be wrong."
     )
+    if judged := review.disputed + review.spot_checks - review.pending:
+        yield (
+            f"A review has judged {judged} of the {counted(judged + review.pending, 'pair')} put to it: "
+            f"{counted(review.disputed, 'disagreement')} and {counted(review.spot_checks, 'spot check')}."
+        )
     if review.wrong_spot_checks:
         checks = counted(review.spot_checks, "spot check")
         yield f"The arms agreed on a wrong answer in {review.wrong_spot_checks} of {checks}."

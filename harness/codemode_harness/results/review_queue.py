@@ -19,6 +19,8 @@ class ReviewQueue:
     disputed: Sequence[Pair]
     spot_checks: Sequence[Pair]
     """All arms agree on these. They show whether the arms tend to be wrong together."""
+    passed_over: Sequence[Pair]
+    """The other pairs that all arms agree on."""
 
     @property
     def pairs(self) -> list[Pair]:
@@ -43,7 +45,7 @@ class ReviewQueue:
 
 
 def review_queue(header: Header, planned: Iterable[Pair]) -> ReviewQueue:
-    """It doesn't depend on any judgement, so it stays as it is while a review goes on."""
+    """Judging its pairs doesn't change it, so it stays as it is while a review goes on."""
     disputed: list[Pair] = []
     unanimous: list[Pair] = []
     for pair in planned:
@@ -53,8 +55,14 @@ def review_queue(header: Header, planned: Iterable[Pair]) -> ReviewQueue:
             (unanimous if len(found[0]) == len(finished) else disputed).append(pair)
     unanimous.sort(key=lambda pair: lot(header, pair.task.id, pair.repeat, pair.phrasing))
     one_a_template = {pair.task.template: pair for pair in reversed(unanimous)}
-    drawn = [pair for pair in unanimous if one_a_template[pair.task.template] is pair]
-    return ReviewQueue(disputed, drawn[:SPOT_CHECKS])
+    drawn = [pair for pair in unanimous if one_a_template[pair.task.template] is pair][:SPOT_CHECKS]
+    checks: list[Pair] = []
+    passed_over: list[Pair] = []
+    for pair in unanimous:
+        # A run that has grown draws others, and what the earlier checks found still counts.
+        was_judged = any(one.outcome != "unjudged" for one in _finished(pair))
+        (checks if was_judged or any(pair is one for one in drawn) else passed_over).append(pair)
+    return ReviewQueue(disputed, checks, passed_over)
 
 
 def camps(pair: Pair) -> list[Camp]:

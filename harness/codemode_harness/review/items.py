@@ -1,14 +1,14 @@
 """What a reviewer is asked: a question and two answers, with nothing to say whose they are."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Literal, get_args
 
 from codemode_harness.log.format import Episode, Judgement, TaskRecord
 from codemode_harness.log.reading import Run
-from codemode_harness.results.agreement import has_answer, writes
+from codemode_harness.results.agreement import are_alike, has_answer, writes
 from codemode_harness.results.pairs import Pair, planned_pairs
 from codemode_harness.results.review_queue import Camp, camps, lot, review_queue
 
@@ -41,6 +41,14 @@ class Item:
     def is_pending(self) -> bool:
         return any(episode.outcome == "unjudged" for episode in (*self.a.judged, *self.b.judged))
 
+    def meant_by(self, ruling: Ruling) -> Ruling:
+        """One answer can't be both right and wrong, or a slip would make a difference between the arms."""
+        a, b = self.a, self.b
+        is_one_answer = a.judged and b.judged and a.looks == b.looks
+        if ruling in ("a", "b") and is_one_answer and are_alike(a.judged[0], b.judged[0], self.task):
+            return "both"
+        return ruling
+
     def judgements(self, ruling: Ruling) -> list[Judgement]:
         return [
             Judgement(
@@ -48,7 +56,7 @@ class Item:
                 task=one.task,
                 repeat=one.repeat,
                 phrasing=one.phrasing,
-                right=ruling in (name, "both"),
+                right=self.meant_by(ruling) in (name, "both"),
             )
             for name, side in (("a", self.a), ("b", self.b))
             for one in side.judged
@@ -62,8 +70,19 @@ class Item:
 
 def items(run: Run) -> list[Item]:
     """In a shuffled order. Repeats of a task that would look the same are one item."""
-    planned, found = planned_pairs(run), dict[str, Item]()
-    for pair in review_queue(run.header, planned).pairs:
+    return _items(run, review_queue(run.header, planned_pairs(run)).pairs)
+
+
+def items_of_any_sheet(run: Run) -> list[Item]:
+    """A sheet from before the run grew may have spot checks that are no longer drawn."""
+    queue = review_queue(run.header, planned_pairs(run))
+    former = (item for pair in reversed(queue.passed_over) for item in _items(run, [pair]))
+    return list({item.id: item for item in (*former, *_items(run, queue.pairs))}.values())
+
+
+def _items(run: Run, pairs: Iterable[Pair]) -> list[Item]:
+    found: dict[str, Item] = {}
+    for pair in pairs:
         for sides in _sides(pair):
             a, b = sorted(sides, key=lambda side: lot(run.header, pair.task.id, side.looks))
             # It starts with a letter, so that no spreadsheet takes it for a number.

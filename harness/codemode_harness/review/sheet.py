@@ -1,6 +1,7 @@
 """A review as a spreadsheet, out and back."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -49,7 +50,7 @@ def read_sheet(path: Path, items: Sequence[Item]) -> dict[str, Ruling]:
                 f"{place}: this run has no pair with the id {name[:40]!r}. Name the run that the sheet came "
                 "from, and leave the ids as they are. Nothing was saved."
             )
-        if (ruling := _SPELLINGS.get(given)) is None:
+        if (ruling := _SPELLINGS.get(given.removesuffix("."))) is None:
             raise UsageError(
                 f"{place}: `right` is {given[:40]!r}. Write a, b, both or neither, or leave it empty. "
                 "Nothing was saved."
@@ -77,7 +78,8 @@ def _rows(path: Path) -> Iterable[tuple[int, Mapping[str, str]]]:
 
 
 def _tidy(cell: object) -> str:
-    return "" if cell is None else str(cell).strip(" \t\r\n\xa0\u200b\ufeff\ufffd'").casefold()
+    typed = unicodedata.normalize("NFKC", "" if cell is None else str(cell))
+    return typed.strip(" \t\r\n\u200b\ufeff\ufffd'").casefold()
 
 
 def _records(path: Path) -> Iterable[Record]:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from codemode_harness.errors import UsageError
-from codemode_harness.log.format import Amendment, Header
+from codemode_harness.log.format import Amendment, Header, TaskRecord
 from codemode_harness.results.yardsticks import stakes_with
 from codemode_harness.run.credentials import suite_redactor
 from codemode_harness.run.header import setup_digests, task_records
-from codemode_harness.run.preparation import Prepared
+from codemode_harness.run.preparation import ENOUGH_TEMPLATES, Prepared, if_few_templates
 from codemode_harness.run.same_setup import require_same_tasks
 from codemode_harness.run.settings import Settings
 from codemode_harness.words import counted
@@ -78,11 +78,27 @@ def _load(settings: Settings, header: Header, more: int) -> tuple[Suite, list[Ta
 def _doubts(header: Header, gained: Sequence[Task], count: int | None) -> Iterator[str]:
     if count and len(gained) < count:
         yield f"{count} more tasks were asked for, and the suite has only {len(gained)}."
+    yield from _if_old_templates(header, gained)
+    if any(task.plan and task.plan.depth >= header.limits.steps for task in gained):
+        yield f"The run keeps its limit of {header.limits.steps} steps, too few for some new tasks' plans."
+
+
+def _if_old_templates(header: Header, gained: Sequence[Task | TaskRecord]) -> Iterator[str]:
     used = {task.template for task in header.suite.tasks}
     if old := sum(task.template in used for task in gained):
         yield f"Of templates that the run has already, and so no new evidence: {counted(old, 'new task')}."
-    if any(task.plan and task.plan.depth >= header.limits.steps for task in gained):
-        yield f"The run keeps its limit of {header.limits.steps} steps, too few for some new tasks' plans."
+
+
+def _warnings(
+    header: Header, prepared: Prepared, settings: Settings, added: Sequence[TaskRecord]
+) -> Iterator[str]:
+    """Those that hold for the run as it is now."""
+    outgrown = {said for size in range(ENOUGH_TEMPLATES) for said in if_few_templates(settings, size)}
+    yield from (said for said in header.warnings if said not in outgrown)
+    counted_by_the_report = set(_if_old_templates(header, added))
+    yield from (said for said in prepared.warnings if said not in counted_by_the_report)
+    if settings.margin and settings.margin / 100 != header.margin:
+        yield f"The margin was set after the run's first {counted(len(header.suite.tasks), 'task')}."
 
 
 def amendment(header: Header, prepared: Prepared, settings: Settings) -> Amendment | None:
@@ -100,6 +116,7 @@ def amendment(header: Header, prepared: Prepared, settings: Settings) -> Amendme
         added=added,
         stakes=stakes_with(header, added),
         settings=changed,
+        warnings=tuple(dict.fromkeys(_warnings(header, prepared, settings, added))),
         suite_sha256=suite.digest,
         setup_sha256=header.setup_sha256 | setup_digests(prepared),
     )

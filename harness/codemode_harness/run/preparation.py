@@ -106,7 +106,8 @@ async def prepare(
             )
             for phrasing in PHRASINGS[: settings.phrasings]
         ]
-        too_few = _if_few_templates(settings, suite) if needs_templates else ()
+        templates = len({task.template for task in suite.tasks})
+        too_few = if_few_templates(settings, templates) if needs_templates else ()
         warnings = [*suite.notes, *too_few, *_warnings(settings, catalog, kinds)]
         warnings += label_warnings(suite.spec, rules, is_chosen=settings.allow is not None)
         warnings += lasting_writes(suite, rules) if suite.tasks else ()
@@ -211,8 +212,7 @@ def _write_rules(settings: Settings, suite: Suite) -> WriteRules:
     )
 
 
-def _if_few_templates(settings: Settings, suite: Suite) -> Iterator[str]:
-    templates = len({task.template for task in suite.tasks})
+def if_few_templates(settings: Settings, templates: int) -> Iterator[str]:
     if templates < FEWEST_TEMPLATES:
         yield (
             f"So few tasks settle little: fewer than {FEWEST_TEMPLATES} question templates "

@@ -1,13 +1,10 @@
-from pathlib import Path
-
 import pytest
 
 from codemode_harness.episode.stalls import stalls
 from codemode_harness.log.reading import read_run
 from codemode_harness.report.tables import outcomes
 from fakes import calls, code, say
-
-STUDY = Path(__file__).parents[3] / "examples/study"
+from harness import logs
 
 
 def counting(mode, *tables):
@@ -30,6 +27,6 @@ def test_code_that_swallows_its_errors_stalls_as_a_tool_list_would(run, suite):
 
 
 def test_49_of_the_studys_stalls_in_code_were_no_stalls_by_this_rule():
-    stalled = [episode for episode in read_run(STUDY).episodes if episode.reason == "stalled"]
+    stalled = [episode for episode in read_run(logs.STUDY).episodes if episode.reason == "stalled"]
     spared = [one.arm for one in stalled if stalls(one.transcript, one.calls, one.searches) < 2]
     assert spared == ["code"] * 49

@@ -3,9 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from harness import logs
 from scripted_server import ScriptedServer
-
-STUDY = Path(__file__).parents[3] / "examples/study/log.jsonl.gz"
 
 
 @pytest.fixture
@@ -20,7 +19,7 @@ def estimate(harness):
 
 def test_the_range_holds_what_the_real_model_of_the_study_spent(harness, estimate):
     price = ("--price", "3,15,0.3")
-    spent = json.loads(harness("report", STUDY, *price, "--format", "json")[1])["modes"]
+    spent = json.loads(harness("report", logs.STUDY, *price, "--format", "json")[1])["modes"]
     found = estimate("--tasks", 120, "--modes", "tools,code,none", "--max-stalls", 2, "--seed", 2026, *price)
     tokens = sum(arm["input_tokens"] + arm["output_tokens"] for arm in spent.values())
     assert found["tokens"]["low"] < tokens < found["tokens"]["high"] < 10 * found["tokens"]["low"]

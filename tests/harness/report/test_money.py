@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-from pathlib import Path
 
 import pytest
 
@@ -9,8 +8,6 @@ from codemode_harness.log.format import Request
 from codemode_harness.records import Usage
 from codemode_harness.results.analysis import summarize
 from harness import logs
-
-STUDY = Path(__file__).parents[3] / "examples/study/log.jsonl.gz"
 
 
 def spending(tools, code, model="made-up/m", definitions=(None, None)):
@@ -45,7 +42,7 @@ def cached_run(tmp_path):
 @pytest.mark.parametrize("form", ["table", "md", "html"])
 def test_the_first_screen_says_what_the_studys_saving_is_worth(harness, form, monkeypatch):
     monkeypatch.setattr("codemode_harness.report.charts.run.run_charts", lambda report: {})
-    out = " ".join(harness("report", STUDY, "--format", form)[1].split())
+    out = " ".join(harness("report", logs.STUDY, "--format", form)[1].split())
     first = out.partition({"table": " Note ", "md": "## Evidence", "html": "<h2 id="}[form])[0]
     assert len(first) < len(out)
     assert "code costs 0.79 times as much as tools with caching, and 0.55 without" in first

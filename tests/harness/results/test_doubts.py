@@ -4,7 +4,6 @@ import json
 import re
 from dataclasses import replace
 from html import unescape
-from pathlib import Path
 
 import pytest
 
@@ -14,7 +13,6 @@ from codemode_harness.records import Usage
 from codemode_harness.results.analysis import summarize
 from harness import logs
 
-STUDY = Path(__file__).parents[3] / "examples/study/log.jsonl.gz"
 CHEAP_CODE = {"tools": 4000, "code": 2000}
 
 
@@ -157,7 +155,9 @@ def test_pairs_that_only_a_control_lost_change_no_decision():
 
 
 def test_the_study_gets_no_choice_at_any_margin_since_both_arms_mostly_fail(harness):
-    found = json.loads(harness("report", STUDY, "--margin", "10", "--format", "json")[1])["recommendation"]
+    found = json.loads(harness("report", logs.STUDY, "--margin", "10", "--format", "json")[1])[
+        "recommendation"
+    ]
     assert found["choice"] is None and "both got under half right (14% and 18%)" in found["headline"]
 
 

@@ -2,21 +2,22 @@ import io
 import json
 import random
 from dataclasses import replace
-from pathlib import Path
 
 import openpyxl
 import pytest
 
 from codemode_harness.episode.judging import judge_answer
 from codemode_harness.gate.calls import Call
+from codemode_harness.log.format import Amendment, Stakes
 from codemode_harness.log.reading import read_run
+from codemode_harness.log.writing import LogWriter
 from codemode_harness.results.analysis import summarize
 from codemode_harness.results.rescore import rescore
+from codemode_tasks.redaction import Redactor
 from codemode_tasks.suite import Task
 from fakes import call, code, say
 from harness import logs, unkeyed
 
-STUDY = Path(__file__).parents[3] / "examples/study/log.jsonl.gz"
 SOME = {"tools": "77777777788-9", "code": "7777777777878"}
 
 
@@ -64,9 +65,11 @@ def test_the_difference_after_a_review_is_the_keyed_one(harness, tmp_path, seed)
         assert was.difference_ci[0] <= truth.difference <= was.difference_ci[1]
 
 
-@pytest.mark.parametrize(("arms", "looks"), [(("tools", "code"), 79), (("tools", "code", "none"), 144)])
-def test_the_study_with_its_key_hidden(harness, tmp_path, arms, looks):
-    study = rescore(read_run(STUDY))
+@pytest.mark.parametrize(
+    ("arms", "looks", "pairs"), [(("tools", "code"), 79, (74, 5)), (("tools", "code", "none"), 144, (120, 0))]
+)
+def test_the_study_with_its_key_hidden(harness, tmp_path, arms, looks, pairs):
+    study = rescore(read_run(logs.STUDY))
     header = study.header.model_copy(update={"arms": [a for a in study.header.arms if a.label in arms]})
     keyed = replace(study, header=header, episodes=[one for one in study.episodes if one.arm in arms])
     tasks = {task.id: task.model_copy(update={"answer": None}) for task in header.suite.tasks}
@@ -80,6 +83,8 @@ def test_the_study_with_its_key_hidden(harness, tmp_path, arms, looks):
     blind = replace(keyed, header=header.model_copy(update={"suite": suite, "arms": tuple(header.arms)}))
     folder = logs.save(replace(blind, episodes=hidden), tmp_path / "run")
     assert unkeyed.review(harness, folder, lambda *asked: asked in right) == looks
+    review = summary_of(folder).review
+    assert (review.disputed, review.spot_checks) == pairs
     for found, truth in zip(summary_of(folder).comparisons, summarize(keyed).comparisons, strict=True):
         assert (found.difference, found.difference_ci) == (truth.difference, truth.difference_ci)
 
@@ -178,6 +183,50 @@ def test_a_sheet_comes_back_as_a_spreadsheet_saves_it(harness, folder, tmp_path,
         book.save(path)
     assert harness("review", folder, "--from", path)[0] == 0
     assert summary_of(folder).comparisons[0].difference == 2 / 13
+
+
+@pytest.mark.parametrize("typed", ["Both.", "\uff42\uff4f\uff54\uff48", "both\xa0"])
+def test_a_ruling_is_read_as_people_type_it(harness, folder, tmp_path, typed):
+    filled = [row | {"right": typed} for row in unkeyed.rows(harness("review", folder, "--sheet")[1])]
+    assert harness("review", folder, "--from", unkeyed.write(tmp_path / "s.csv", filled))[0] == 0
+    assert summary_of(folder).review.pending == 0
+
+
+def test_choosing_one_of_two_equal_answers_makes_no_difference_between_the_arms(harness, tmp_path):
+    folder = logs.save(unkeyed.run({"tools": "777", "code": "777"}), tmp_path / "run")
+    filled = [row | {"right": "a"} for row in unkeyed.rows(harness("review", folder, "--sheet")[1])]
+    errors = harness("review", folder, "--from", unkeyed.write(tmp_path / "s.csv", filled))[2]
+    assert "the same answer, so both count as right" in errors
+    assert [arm.correct for arm in summary_of(folder).modes.values()] == [3, 3]
+    assert "Saved 0 judgements" in harness("review", folder, "--from", tmp_path / "s.csv")[2]
+
+
+def test_the_decision_record_says_how_much_was_judged(harness, folder):
+    assert "A review has judged" not in harness("report", folder, "--format", "md")[1]
+    unkeyed.review(harness, folder)
+    said = "A review has judged 8 of the 8 pairs put to it: 3 disagreements and 5 spot checks."
+    assert said in harness("report", folder, "--format", "md")[1]
+
+
+@pytest.mark.parametrize("comes_back", ["before", "after"])
+def test_spot_checks_still_count_once_the_run_has_grown(harness, tmp_path, comes_back):
+    def of_size(count):
+        return unkeyed.run(dict.fromkeys(["tools", "code"], "8" * 5 + "7" * (count - 5)))
+
+    folder = logs.save(of_size(5), tmp_path / "run")
+    sheet = unkeyed.write(tmp_path / "s.csv", unkeyed.ruled(harness("review", folder, "--sheet")[1]))
+    if comes_back == "before":
+        harness("review", folder, "--from", sheet)
+    grown, log = of_size(100), LogWriter(folder, Redactor())
+    added = grown.header.suite.tasks[5:]
+    log.write(Amendment(added=added, stakes=Stakes(most_tasks=1), suite_sha256="", setup_sha256={}))
+    for episode in grown.episodes:
+        if episode.answer == "7":
+            log.write(episode)
+    if comes_back == "after":
+        assert harness("review", folder, "--from", sheet)[0] == 0
+    review = summary_of(folder).review
+    assert review.wrong_spot_checks == 5 and review.spot_checks == 5 + review.pending > 5
 
 
 @pytest.mark.parametrize(

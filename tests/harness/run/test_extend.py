@@ -59,6 +59,17 @@ def test_a_changed_suite_is_refused_and_the_log_kept(harness, run, suite, change
     assert status == 2 and said in errors and (done.folder / "log.jsonl").read_bytes() == before
 
 
+def test_the_caveats_are_those_of_the_run_as_it_has_become(harness, run, suite):
+    done = run(suite(TOOLS, tasks=tasks(3)), always_right, margin=7)
+    assert any("this run has 3" in warning for warning in done.summary.warnings)
+    suite(TOOLS, tasks=tasks(8))
+    said = " ".join(extended(harness, done.folder)["warnings"])
+    assert "this run has 3" not in said and "8 templates can show" in said and "margin was set" not in said
+    suite(TOOLS, tasks=tasks(40))
+    said = " ".join(extended(harness, done.folder, "--margin", 20)["warnings"])
+    assert "So few tasks" not in said and "The margin was set after the run's first 8 tasks." in said
+
+
 def test_a_changed_check_is_refused(harness, run, suite, tmp_path):
     (tmp_path / "checks.py").write_text("def judge(episode):\n    return True\n")
     done = run(suite(TOOLS, tasks=tasks(2, check="checks.py:judge")), always_right)
