@@ -16,8 +16,7 @@ from codemode_tasks.toolsets.rows import RowsToolset
 ENOUGH_TEMPLATES = 20
 
 
-def if_few_templates(settings: Settings, suite: Suite) -> Iterator[str]:
-    templates = len({task.template for task in suite.tasks})
+def if_few_templates(settings: Settings, templates: int) -> Iterator[str]:
     if templates < FEWEST_TEMPLATES:
         yield (
             f"So few tasks settle little: fewer than {FEWEST_TEMPLATES} question templates "

@@ -117,7 +117,8 @@ async def prepare(
         suite, rules = started[usual].suite, rules_of[usual]
         shut = replace(rules, catalog=Catalog({}, {**rules.catalog.allowed, **rules.catalog.withheld}))
         sandbox = create_sandbox(settings.sandbox, SandboxLimits(seconds=settings.block_timeout))
-        too_few = if_few_templates(settings, suite) if needs_templates else ()
+        templates = len({task.template for task in suite.tasks})
+        too_few = if_few_templates(settings, templates) if needs_templates else ()
         warnings = [*suite.notes, *too_few, *about_the_timeout(settings)]
         used = {name: (started[name].suite, rules_of[name]) for name in toolsets.values()}
         serial = next(filter(None, starmap(why_serial, used.values())), None)
