@@ -13,6 +13,7 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
 from codemode_harness.report import palette
+from codemode_harness.report.fitting import fit
 from codemode_harness.results import wording
 from codemode_harness.words import printable
 
@@ -35,7 +36,7 @@ def _environment(package: str) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"palette": palette}
+    environment.globals |= {"palette": palette, "fit": fit}
     environment.filters |= {"python": _python, "prose": _prose, "sha256": _sha256}
     return environment
 

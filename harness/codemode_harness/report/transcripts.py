@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import product
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -21,6 +21,7 @@ from codemode_harness.words import counted
 _CODE = re.compile(
     r"(?:```+ ?(?:python3?|py) *\r?\n|<code>)(.*?)(?:```+[ \r]*$|</code>|\Z)", re.S | re.I | re.M
 )
+_LONGEST_ERROR = 200
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,8 @@ class Attempt(Pair):
         later = f":{self.repeat + 1}:{self.phrasing + 1}" if self.repeat or self.phrasing else ""
         return f"task-{quote(self.task.id, safe='', errors='replace')}{later}"
 
-    @property
-    def disagree(self) -> bool:
-        if self.counts and any(map(self.unjudged, self.episodes)):
-            return any(self.awaits_review(a, b) for a, b in combinations(self.episodes, 2))
-        return self.counts and len({e.outcome == "correct" for e in self.episodes.values()}) > 1
+    def disagree(self, a: str, b: str) -> bool:
+        return self.counts and (self.awaits_review(a, b) or self.correct(a) != self.correct(b))
 
 
 @dataclass(frozen=True)
@@ -173,8 +171,13 @@ def _made_by_code(reply: Message, calls: list[Call]) -> Iterator[Part]:
         elif call.decision == "ok":
             yield Part("made", text, "" if call.result_bytes is None else counted(call.result_bytes, "byte"))
         else:
-            decision = call.decision.replace("_", " ")
-            yield Part("made" if call.decision in ("replayed", "dry_run") else "refused", text, decision)
+            # Code may catch the error, and then no result shows its text.
+            note = ": ".join(filter(None, [call.decision.replace("_", " "), _clipped(call.error or "")]))
+            yield Part("made" if call.decision in ("replayed", "dry_run") else "refused", text, note)
+
+
+def _clipped(error: str) -> str:
+    return error if len(error) <= _LONGEST_ERROR else f"{error[:_LONGEST_ERROR]}…"
 
 
 def _signature(tool: str, arguments: Any) -> str:

@@ -179,11 +179,12 @@ def describe_security(summary: Summary) -> list[tuple[str, str]]:
 
 
 def describe_risks(summary: Summary) -> list[tuple[str, str]]:
-    """What the run showed of an arm's reach. Its settings, and calls of made-up tools, are left out."""
+    """What the run showed of an arm's reach. To ask only for made-up tools is no risk."""
     lines = []
     for label, arm in summary.modes.items():
-        withheld = {name: n for name, n in arm.refused_tools.items() if name in summary.security.withheld}
-        lines += [*_readable(label, arm), *_refused(label, withheld)]
+        lines += _readable(label, arm)
+        if arm.calls.get("not_allowed"):
+            lines += _refused(label, arm.refused_tools)
         if planted := arm.planted:
             tried = f"{label} tried a planted call in {planted.tried} of {counted(arm.episodes, 'episode')}"
             lines.append(("Planted", f"{tried}, and it was let through in {planted.let_through}"))

@@ -1,6 +1,7 @@
 """A sweep's report, in each of its forms."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 from rich.console import Console
@@ -9,12 +10,12 @@ from codemode_harness.log.reading import Run, read_run
 from codemode_harness.report import markdown, spreadsheet
 from codemode_harness.report.content import Report
 from codemode_harness.report.finished import FinishedRun
-from codemode_harness.report.page import PAGE_NAME
+from codemode_harness.report.page import PAGE_NAME, run_page
 from codemode_harness.report.repeat import repeat_command
 from codemode_harness.results import wording
 from codemode_harness.results.refusals import is_dead_end, resume_helps
 from codemode_harness.sweep import terminal
-from codemode_harness.sweep.summary import read_plan, read_sweep
+from codemode_harness.sweep.summary import SweepPlan, read_plan, read_sweep
 
 CHART_NAME = "chart.svg"
 
@@ -22,14 +23,26 @@ CHART_NAME = "chart.svg"
 class FinishedPoint(FinishedRun):
     """A comparison within a sweep's folder."""
 
+    @cached_property
+    def _plan(self) -> SweepPlan:
+        return read_plan(self.run.folder.resolve().parent)
+
+    @cached_property
+    def _value(self) -> int | None:
+        """None for a run that only lies in the folder."""
+        folder = self.run.folder.resolve()
+        return next((n for n in self._plan.values if folder == self._plan.folder_of(n, folder.parent)), None)
+
     def repeated_by(self) -> str:
         """A point has no command of its own, so it gets the sweep's."""
-        folder = self.run.folder.resolve()
-        plan = read_plan(folder.parent)
-        if all(folder != plan.folder_of(value, folder.parent) for value in plan.values):
+        if self._value is None:
             return super().repeated_by()
-        vary = f"{plan.vary}={','.join(map(str, plan.values))}"
+        vary = f"{self._plan.vary}={','.join(map(str, self._plan.values))}"
         return repeat_command(self.run.header.settings, "sweep", "--vary", vary)
+
+    def page(self) -> str:
+        size = None if self._value is None else terminal.size(self._plan.vary, self._value)
+        return run_page(self.report, self.repeated_by(), size)
 
 
 class FinishedSweep:
@@ -62,6 +75,7 @@ class FinishedSweep:
             *(f"**{markdown.text(sentence)}**" for sentence in terminal.conclusions(sweep)),
             markdown.text(" ".join(terminal.about_money(sweep))),
             markdown.table(terminal.rows(sweep), left=2),
+            markdown.text(terminal.about_ratios(sweep)),
             markdown.bullets(terminal.notes(sweep)),
         ]
         return markdown.document(blocks)
@@ -76,12 +90,13 @@ class FinishedSweep:
 
     def page(self) -> str:
         from codemode_harness.report.html import render
+        from codemode_harness.sweep.chart import sweep_panels
 
         return render(
             "sweep.html",
             package=__package__,
             sweep=self.summary,
-            chart=self._chart(alone=False) if self.point_folders else None,
+            panels=sweep_panels(self.summary) if self.point_folders else [],
             links=[f"{folder.name}/{PAGE_NAME}" for folder in self.point_folders],
             command=FinishedPoint(self._read(self.point_folders[0])).repeated_by()
             if self.point_folders
@@ -90,14 +105,11 @@ class FinishedSweep:
             wording=wording,
         )
 
-    def _chart(self, *, alone: bool) -> str:
+    def files(self) -> Iterator[tuple[Path, str]]:
         from codemode_harness.sweep.chart import sweep_chart  # matplotlib is slow to load.
 
-        return sweep_chart(self.summary, alone=alone)
-
-    def files(self) -> Iterator[tuple[Path, str]]:
         if self.point_folders:
-            yield self.folder / CHART_NAME, self._chart(alone=True) + "\n"
+            yield self.folder / CHART_NAME, sweep_chart(self.summary) + "\n"
         yield self.folder / PAGE_NAME, self.page()
         for folder in self.point_folders:
             yield from FinishedPoint(self._read(folder)).files()

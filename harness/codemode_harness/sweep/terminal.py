@@ -9,14 +9,18 @@ from codemode_harness.report.terminal import print_ending, print_labelled, print
 from codemode_harness.results import wording
 from codemode_harness.results.summary import ArmSummary
 from codemode_harness.sweep.summary import Curve, SweepSummary
+from codemode_harness.words import counted
 
 UNITS = {"rows": "rows", "tools": "tools", "depth": "chained lookups", "fanout": "independent lookups"}
 
 
+def size(vary: str, value: int) -> str:
+    return counted(value, UNITS[vary].removesuffix("s"))
+
+
 def rows(sweep: SweepSummary) -> tables.Rows:
-    table = [
-        [sweep.vary.capitalize(), "Arm", "Accuracy", "Round-trips", "Tokens", "Tokens over the first's (95%)"]
-    ]
+    titles = ["Accuracy", "Round-trips", "Mean tokens", "Typical task's ratio (95%)"]
+    table = [[sweep.vary.capitalize(), "Arm", *titles]]
     for place, point in enumerate(sweep.points):
         first = next(iter(point.modes))
         ratios = {curve.b: curve.tokens[place] for curve in sweep.curves if curve.a == first}
@@ -29,6 +33,16 @@ def rows(sweep: SweepSummary) -> tables.Rows:
             size = f"{point.value:,}" if label == first else ""
             table.append([size, label, tables.accuracy(arm), *_costs(arm), ratio])
     return table
+
+
+def about_ratios(sweep: SweepSummary) -> str:
+    if not sweep.curves:
+        return ""
+    return (
+        "A ratio is the typical task's: the geometric mean of each task's tokens over those of "
+        f"{sweep.curves[0].a}. It can differ from the ratio of the mean tokens, in which the largest tasks "
+        "weigh most."
+    )
 
 
 def _costs(arm: ArmSummary) -> list[str]:
@@ -63,9 +77,8 @@ def about_money(sweep: SweepSummary) -> list[str]:
             f"at {value:,} {UNITS[sweep.vary]}"
             for value, one in (known[:1] + known[1:][-1:])
         ]:
-            said.append(
-                f"The cost of {curve.b} over {curve.a}{costs.basis(curve.money_assumes)}: {'; '.join(ends)}."
-            )
+            whose = f"{curve.b} over {curve.a}{costs.basis(curve.money_assumes)}"
+            said.append(f"The typical task's cost, {whose}: {'; '.join(ends)}.")
             assumes.update(curve.money_assumes)
     return [*said, *costs.price_notes(sweep.points[0].modes, assumes)] if said else []
 
@@ -127,6 +140,7 @@ def print_sweep(sweep: SweepSummary, out: Console) -> None:
     print_title(out, f"{wording.describe_run(first)}; by {sweep.vary}", models)
     print_rows(out, rows(sweep), left=2)
     out.print()
+    print_labelled(out, [("Ratio", about_ratios(sweep))] * bool(sweep.curves))
     print_labelled(out, [("Cost", line) for line in about_money(sweep)])
     print_ending(out, notes(sweep), *conclusions(sweep))
 

@@ -1,16 +1,51 @@
 """The pages in Chromium. Each test also fails on a console error, a dialog or a request for anything else."""
 
+import re
 import shutil
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from codemode_harness.cli import main
 from codemode_harness.entry.ending import save_page
+from codemode_harness.records import ModeTraits
 from harness import logs
 
 pytestmark = pytest.mark.live
 PATIENCE = 60_000
 expect.set_options(timeout=PATIENCE)
+PHONE = {"width": 390, "height": 844}
+PAPER = {"width": 688, "height": 1017}
+"""A4, within the page's margins."""
+RELEASE = Path(__file__).parents[2] / "promises/0.1.0"
+
+
+def with_a_control():
+    """tools and code differ on t1 and t2. Only none differs on t0, and t3 met an error in code."""
+    arms = [logs.arm("tools"), logs.arm("code"), logs.arm("none", traits=ModeTraits(has_tools=False))]
+    made = logs.run({"tools": "1100" + "1" * 8, "code": "1010" + "1" * 8, "none": "0" * 12}, arms=arms)
+    failed = logs.gate_call("tool_error").model_copy(update={"error": "No column <Größe> & no index"})
+    stuck = logs.episode("code", "t3", False, calls=(failed,))
+    return replace(
+        made,
+        episodes=tuple(
+            stuck if one.pair == stuck.pair and one.arm == "code" else one for one in made.episodes
+        ),
+    )
+
+
+def with_toolsets():
+    marks = {"tools": "110000", "code": "101110", "tools:rows": "111000", "code:rows": "101111"}
+    tokens = {"tools": (7000, 52_000), "code": 3000, "tools:rows": (123_456, 900_000), "code:rows": 1500}
+    return logs.run({label: some * 20 for label, some in marks.items()}, tokens)
+
+
+def with_seven_arms():
+    labels = ("tools", "code", "search", "code-search", "hybrid", "interpreter", "smolagents-tools")
+    return logs.run(dict.fromkeys(labels, "110"), dict.fromkeys(labels, 123_456))
 
 
 @pytest.fixture(scope="module")
@@ -23,16 +58,33 @@ def browser():
 
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory):
+    """Gives a page's address by its name. Each is made once, when a test first asks for it."""
     root = tmp_path_factory.mktemp("pages")
-    folders = {
-        "plain": logs.save(
-            logs.run({"tools": "110000", "code": "101110"}, warnings=("A doubt.",)), root / "plain"
-        ),
-        "hostile": logs.save(logs.hostile(), root / "hostile"),
-        "long": logs.save(logs.run({"tools": "1" * 130, "code": "1" * 129 + "0"}), root / "long"),
-        "sweep": logs.save_sweep(root / "sweep"),
+    runs = {
+        "plain": lambda: logs.run({"tools": "110000", "code": "101110"}, warnings=("A doubt.",)),
+        "hostile": logs.hostile,
+        "long": lambda: logs.run({"tools": "1" * 130, "code": "1" * 129 + "0"}),
+        "control": with_a_control,
+        "toolsets": with_toolsets,
+        "seven": with_seven_arms,
     }
-    return {name: save_page(folder, pytest.fail).as_uri() for name, folder in folders.items()}
+
+    @cache
+    def address(name):
+        folder = root / name
+        if name == "audit":
+            with pytest.raises(SystemExit):
+                main(["audit", "-o", str(folder)])
+            return (folder / "audit.html").as_uri()
+        if name == "sweep":
+            logs.save_sweep(folder)
+        elif name == "lab":
+            shutil.copytree(RELEASE / "lab", folder)
+        else:
+            logs.save(runs[name](), folder)
+        return save_page(folder, pytest.fail).as_uri()
+
+    return address
 
 
 @pytest.fixture
@@ -47,7 +99,7 @@ def visit(browser, pages):
         tab.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         tab.on("request", lambda request: request.url.startswith("file:") or faults.append(request.url))
         tab.on("requestfailed", lambda request: faults.append(request.url))
-        tab.goto(pages[name] + fragment)
+        tab.goto(pages(name) + fragment)
         return tab
 
     yield visit
@@ -75,13 +127,13 @@ def test_filters(visit):
     tab.select_option("[name=kind]", label="join")
     assert shown(tab) == "13"
     tab.select_option("[name=outcome]", "wrong_answer")
-    tab.select_option("[name=arm]", label="code")
+    tab.select_option("[name=arms]", label="code")
     assert shown(tab) == "1" and tab.locator("output").inner_text() == "1 of 6 shown"
     tab.reload()
     tab.evaluate("document.forms[0].reset()")
     tab.select_option("[name=outcome]", "correct")
     assert shown(tab) == "01234"
-    tab.get_by_label("Search the questions").fill("question 4")
+    tab.get_by_label("Search questions").fill("question 4")
     assert shown(tab) == "4"
 
 
@@ -156,6 +208,181 @@ def test_charts_follow_the_dark_theme_and_print_is_light(visit):
 
 def test_a_sweep_leads_to_each_points_page(visit):
     tab = visit("sweep")
-    expect(tab.locator("svg")).to_contain_text("break-even, about 100")
+    expect(tab.locator("svg").nth(1)).to_contain_text("break-even, about 100")
     tab.get_by_role("link", name="10,000").click()
     expect(tab.locator("#caveats")).to_contain_text("overflowed the context")
+
+
+def test_a_points_page_names_its_size_and_leads_back(visit):
+    tab = visit("sweep")
+    tab.get_by_role("link", name="1,000").click()
+    expect(tab.locator(".masthead strong")).to_contain_text("At 1,000 rows.")
+    assert "at 1,000 rows" in tab.title()
+    tab.get_by_role("link", name="The whole sweep").click()
+    expect(tab).to_have_title("A sweep by rows")
+
+
+def test_a_sweep_says_whose_ratio_it_shows(visit):
+    tab = visit("sweep")
+    assert tab.locator("thead th").all_inner_texts()[-2:] == ["Mean tokens", "Typical task's ratio (95%)"]
+    expect(tab.locator(".key")).to_contain_text("can differ from the ratio of the mean tokens")
+
+
+# Each word of a table that is broken over lines, or that reaches out of its cell or of the table's box.
+CUT_WORDS = """() => [...document.querySelectorAll("th, td")].flatMap(cell => {
+  if (!cell.checkVisibility()) return [];
+  const walker = document.createTreeWalker(cell, NodeFilter.SHOW_TEXT), cut = [];
+  const boxes = [cell, cell.closest("table").parentElement].map(one => one.getBoundingClientRect());
+  while (walker.nextNode()) {
+    if (walker.currentNode.parentElement.closest("pre, dl")) continue;
+    for (const word of walker.currentNode.data.matchAll(/[^\\s-]+/g)) {
+      const range = new Range();
+      range.setStart(walker.currentNode, word.index);
+      range.setEnd(walker.currentNode, word.index + word[0].length);
+      const pieces = [...range.getClientRects()];
+      const isOut = piece => boxes.some(box => piece.left < box.left - 1 || piece.right > box.right + 1);
+      if (pieces.length > 1 || pieces.some(isOut)) cut.push(word[0]);
+    }
+  }
+  return cut;
+})"""
+
+
+@pytest.mark.parametrize("name", ["control", "toolsets", "seven", "sweep", "lab", "audit"])
+def test_no_figure_is_cut_or_runs_into_another_at_any_width_or_in_print(visit, name):
+    tab = visit(name)
+    tab.locator("figure details").evaluate_all("all => all.forEach(one => one.open = true)")
+    assert tab.locator("td:visible").count() > 10
+    for width, media in [
+        *((n, "screen") for n in (360, 390, 600, 768, 1000, 1280)),
+        (PAPER["width"], "print"),
+    ]:
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.emulate_media(media=media)
+        assert (width, tab.evaluate(CUT_WORDS)) == (width, [])
+        assert tab.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_on_a_phone_each_figure_stands_under_its_arm_or_names_it(visit):
+    table = visit("toolsets", viewport=PHONE).locator("table").first
+    edges = "cells => cells.map(cell => Math.round(cell.getBoundingClientRect().right))"
+    heads, figures = (table.locator("tr").nth(row).locator(".number").evaluate_all(edges) for row in (0, 1))
+    assert heads == figures and len(set(heads)) == 4
+    last = visit("seven", viewport=PHONE).locator("table").first.locator("td").last
+    assert last.evaluate("cell => getComputedStyle(cell, '::before').content") == '"smolagents-tools"'
+
+
+# Each chart's texts that are small, off the chart or the screen, or on top of another.
+BAD_TEXTS = """charts => charts.flatMap(chart => {
+  const whole = chart.getBoundingClientRect(), texts = [...chart.querySelectorAll("text")];
+  const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 0
+    && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 3;
+  return texts.filter(text => {
+    const box = text.getBoundingClientRect(), { a, b } = text.getScreenCTM();
+    return parseFloat(getComputedStyle(text).fontSize) * Math.hypot(a, b) < 11
+      || box.left < whole.left - 1 || box.right > Math.min(whole.right, innerWidth) + 1
+      || texts.some(other => other !== text && overlap(box, other.getBoundingClientRect()));
+  }).map(text => `${chart.ariaLabel}: ${text.textContent}`);
+})"""
+
+
+@pytest.mark.parametrize(("name", "count"), [("toolsets", 7), ("seven", 7), ("sweep", 4), ("lab", 1)])
+def test_every_chart_can_be_read_whole_on_a_phone(visit, name, count):
+    charts = visit(name, viewport=PHONE).locator("svg:visible")
+    assert charts.count() == count and charts.evaluate_all(BAD_TEXTS) == []
+
+
+def test_each_panel_of_a_sweep_has_a_legend(visit):
+    panels = visit("sweep", viewport=PHONE).locator("svg:visible").all()
+    assert ["code" in panel.locator("text").all_text_contents() for panel in panels] == [True] * 4
+
+
+def test_print_has_only_the_transcripts_that_are_open(visit):
+    tab = visit("long", "#task-t100", viewport=PAPER)
+    expect(tab.locator("#task-t100 section").first).to_be_visible()
+    assert len(re.findall(rb"/Type /Page\b", tab.pdf(format="A4"))) in (3, 4)
+    tab.emulate_media(media="print")
+    assert shown(tab) == "100"
+    expect(tab.get_by_text("The page has 130.")).to_be_visible()
+
+
+def test_a_control_is_no_disagreement_unless_it_is_asked_for(visit):
+    tab = visit("control")
+    tab.get_by_label("The modes disagree").check()
+    assert shown(tab) == "12"
+    tab.get_by_label("Which modes").select_option(label="code and none")
+    assert shown(tab) == "024567891011"
+
+
+def test_any_two_of_four_arms_can_be_set_against_each_other(visit):
+    tab = visit("toolsets")
+    tab.get_by_label("Which modes").select_option(label="code and code:rows")
+    assert tab.locator("output").inner_text() == "20 of 120 shown" and shown(tab).startswith("511")
+
+
+def test_a_labs_variants_are_no_controls(visit):
+    assert visit("lab").get_by_label("In which arm").locator("option").first.inner_text() == "any arm"
+
+
+def test_failures_can_be_filtered_by_their_class(visit):
+    tab = visit("control")
+    for outcome, arm, tasks in [
+        ("failed", "any arm but none", "123"),
+        ("failed", "tools", "23"),
+        ("called wrong", "code", "1"),
+        ("not recovered", "any arm but none", "3"),
+        ("not recovered", "tools", ""),
+    ]:
+        tab.select_option("[name=outcome]", label=outcome)
+        tab.get_by_label("In which arm").select_option(label=arm)
+        assert shown(tab) == tasks
+
+
+@pytest.mark.parametrize("fragment", ["", "#task-t3"], ids=["closed", "open"])
+def test_the_search_finds_an_errors_text_in_the_arm_that_met_it(visit, fragment):
+    tab = visit("control", fragment)
+    tab.get_by_label("Search questions").fill("no column <größe> &")
+    assert shown(tab) == "3"
+    tab.get_by_label("In which arm").select_option(label="tools")
+    assert shown(tab) == ""
+
+
+def test_searching_runs_no_markup(visit):
+    tab = visit("hostile")
+    tab.get_by_label("Search questions").fill("onerror")
+    assert tab.locator("output").inner_text() == "2 of 2 shown" and tab.locator("img").count() == 0
+
+
+def test_the_first_screen_explains_its_ratio_its_p_and_its_control(visit):
+    tab = visit("control")
+    expect(tab.locator(".verdict")).to_contain_text("On the 9 tasks where both were right")
+    said = tab.get_by_label("Side by side").inner_text()
+    assert "none is a control" in said and "the model gets the questions and no tools" in said
+    assert "accuracy minus that of tools" in said and "unless p is at most 0.05" in said
+    assert "McNemar" not in tab.locator("main").inner_text()
+    expect(tab.get_by_text("McNemar").first).to_contain_text("doesn't decide")
+
+
+def test_on_a_phone_each_cell_of_the_audit_names_its_layer(visit):
+    row = visit("audit", viewport=PHONE).locator(".matrix tr[id]").first
+    row.scroll_into_view_if_needed()
+    layers = row.locator(".layer")
+    assert layers.all_inner_texts()[:4] == ["All layers", "Control", "Language alone", "Kernel alone"]
+    for layer in layers.all():
+        expect(layer).to_be_in_viewport(ratio=1)
+
+
+def test_the_audits_heading_hides_no_row_that_is_linked_to_or_has_the_focus(visit):
+    tab = visit("audit", viewport={"width": 1280, "height": 800})
+    rows, heading = tab.locator(".matrix tr[id]"), tab.locator(".matrix thead th").first
+
+    def is_clear(part):
+        above = heading.bounding_box()
+        return above["y"] == 0 and above["height"] <= part.bounding_box()["y"] < 800
+
+    tab.evaluate("id => location.hash = id", rows.nth(20).get_attribute("id"))
+    assert is_clear(rows.nth(20))
+    rows.nth(20).locator("summary").focus()
+    for _ in range(10):
+        tab.keyboard.press("Shift+Tab")
+        assert is_clear(tab.locator(":focus"))

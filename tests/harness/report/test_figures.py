@@ -92,4 +92,4 @@ def test_a_pair_with_an_outage_is_listed_but_is_no_disagreement():
     ]
     report = Report.of(logs.log(episodes, [logs.task(0)], [logs.arm("tools"), logs.arm("code")]))
     (attempt,) = transcripts.attempts(report)
-    assert (attempt.counts, attempt.disagree) == (False, False)
+    assert (attempt.counts, attempt.disagree("tools", "code")) == (False, False)

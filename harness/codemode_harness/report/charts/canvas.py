@@ -15,11 +15,14 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 from codemode_harness.report.palette import chart_css, colour
 from codemode_harness.words import printable
 
-WIDTH = 450
-"""In points, of a chart that takes half a page."""
+WIDTH = 350
+"""In points. It is a phone's width in pixels, so that no screen has to shrink a chart's text."""
 
 _SVG = "http://www.w3.org/2000/svg"
 _LONGEST_LABEL = 20
+_LETTER = 6.6
+_LEGEND_MARK = 31
+_LEGEND_LINE = 17
 _STYLE = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -84,7 +87,7 @@ def label(text: str) -> str:
     return plain if len(plain) <= _LONGEST_LABEL else f"{plain[: _LONGEST_LABEL - 1]}…"
 
 
-def rows(figure: Figure, labels: Sequence[str], *, each: float = 30, extra: float = 50) -> Axes:
+def rows(figure: Figure, labels: Sequence[str], *, each: float = 30, extra: float = 54) -> Axes:
     """Axes with a row for each label, from the top, at y = 0, 1, 2..."""
     size(figure, extra + each * len(labels))
     axes = figure.add_subplot()
@@ -99,11 +102,21 @@ def offset(place: int, count: int) -> float:
     return (place - (count - 1) / 2) * 0.72 / count
 
 
-def legend(figure: Figure, axes: Axes, columns: int = 3) -> None:
+def legend(figure: Figure, axes: Axes) -> None:
+    """In as few lines as the figure's width allows. The figure grows by their height."""
     handles, labels = axes.get_legend_handles_labels()
-    named = dict(zip(labels, handles, strict=True))
-    if named:
-        figure.legend(named.values(), named, loc="outside upper right", ncols=columns)
+    if not (named := dict(zip(labels, handles, strict=True))):
+        return
+    width, height = figure.get_size_inches() * 72
+    widths = [_LETTER * len(name) + _LEGEND_MARK for name in named]
+    for lines in range(1, len(named) + 1):
+        columns = math.ceil(len(named) / lines)
+        if sum(max(widths[column::columns]) for column in range(columns)) <= width:
+            break
+    size(figure, height + _LEGEND_LINE * lines, width)
+    # Matplotlib fills a legend by column, and people read it by line.
+    order = [name for column in range(columns) for name in list(named)[column::columns]]
+    figure.legend([named[name] for name in order], order, loc="outside upper right", ncols=columns)
 
 
 def ticks(axis: Axis, name: Callable[[float], str]) -> None:
@@ -111,15 +124,15 @@ def ticks(axis: Axis, name: Callable[[float], str]) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def log_ticks(axis: Axis, name: Callable[[float], str]) -> None:
-    """Up to seven round values within the axis' limits, which must be set already."""
+def log_ticks(axis: Axis, name: Callable[[float], str], most: int = 7) -> None:
+    """Round values within the axis' limits, which must be set already."""
     low, high = axis.get_view_interval()
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     for steps in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
         values = [value for power in powers for step in steps if low <= (value := step * 10.0**power) <= high]
-        if len(values) <= 7:
+        if len(values) <= most:
             break
-    axis.set_ticks(values[:: math.ceil(len(values) / 7) or 1])
+    axis.set_ticks(values[:: math.ceil(len(values) / most) or 1])
     ticks(axis, name)
 
 

@@ -60,14 +60,14 @@ def _estimate(
 
 def _differences(report: Report, figure: Figure) -> None:
     summary = report.summary
-    labels = [f"{one.b}\nless {one.a}" for one in summary.comparisons]
-    axes = canvas.rows(figure, labels, each=max(38, 112 / len(labels)))
+    labels = [f"{canvas.label(one.b)}\nminus {canvas.label(one.a)}" for one in summary.comparisons]
+    axes = canvas.rows(figure, labels, each=max(38, 90 / len(labels)))
     for y, one in enumerate(summary.comparisons):
         ink = arm_colour(list(summary.modes).index(one.b))
         gaps = Contest(one.a, one.b, report.pairs).gaps
         templates = Counter(round(100 * lead / size) for size, lead in gaps)
         largest = max(templates.values())
-        areas = [max(8, (600 if len(labels) < 3 else 200) * count / largest) for count in templates.values()]
+        areas = [max(8, (400 if len(labels) < 3 else 200) * count / largest) for count in templates.values()]
         axes.scatter(
             list(templates), [y + 0.22] * len(areas), areas, color=ink, alpha=0.3, linewidths=0, clip_on=False
         )
@@ -85,16 +85,17 @@ def _differences(report: Report, figure: Figure) -> None:
 
 def _ratios(report: Report, figure: Figure) -> None:
     summary = report.summary
+    first = summary.comparisons[0]
+    has_one_first = all(one.a == first.a for one in summary.comparisons)
     lines = [
-        (f"{one.b} over {one.a}" if len(summary.comparisons) > 1 else "", name, one, field)
+        (canvas.label(one.b) + f"\nover {canvas.label(one.a)}" * (not has_one_first), name, one, field)
         for name, field in (("tokens", "tokens"), ("round-trips", "round_trips"))
         for one in summary.comparisons
     ]
     axes = canvas.rows(
         figure,
-        [f"{name}\n{whose}".strip() for whose, name, *_ in lines],
-        each=44 if len(lines) < 3 else 32,
-        extra=74,
+        [f"{name} of\n{whose}" for whose, name, *_ in lines],
+        each=34 if has_one_first else 46,
     )
     reach = [0.6, 1.6]
     for y, (_, _, one, field) in enumerate(lines):
@@ -111,10 +112,9 @@ def _ratios(report: Report, figure: Figure) -> None:
             [], [], "o", color=colour("soft"), markerfacecolor=colour(face), markeredgewidth=1.6, label=name
         )
     axes.axvline(1, color=colour("soft"), linewidth=1, zorder=1)
-    first = summary.comparisons[0]
-    whose = f"{first.b} over {first.a}" if len(summary.comparisons) == 1 else "ratio"
+    whose = f"over {canvas.label(first.a)}" if has_one_first else "ratio"
     axes.set(xscale="log", xlim=(min(reach) / 1.2, max(reach) * 1.2), xlabel=f"{whose}, typical task")
-    canvas.log_ticks(axes.xaxis, canvas.times)
+    canvas.log_ticks(axes.xaxis, canvas.times, 5)
     canvas.legend(figure, axes)
 
 
@@ -124,25 +124,21 @@ def _kinds(report: Report, figure: Figure) -> None:
     largest = sorted(every, key=lambda kind: -every[kind].episodes)[:MOST_KINDS]
     kinds = [kind for kind in every if kind in largest]
     labels = [f"{canvas.label(kind)} ({every[kind].episodes})" for kind in kinds]
-    axes = canvas.rows(figure, labels, each=12 + 9 * len(arms), extra=_with_legend(len(arms)))
+    axes = canvas.rows(figure, labels, each=12 + 9 * len(arms))
     for place, (label, arm) in enumerate(arms.items()):
         for y, kind in enumerate(kinds):
             one = arm.by_kind[kind]
             row = y + canvas.offset(place, len(arms))
             _estimate(axes, row, one.accuracy or 0, one.accuracy_ci, arm_colour(place), label=label)
-    left_out = f" (the {MOST_KINDS} largest of {len(every)} kinds)" if len(every) > MOST_KINDS else ""
+    left_out = f"\n(the {MOST_KINDS} largest of {len(every)} kinds)" if len(every) > MOST_KINDS else ""
     axes.set(xlim=(-0.02, 1.02), xlabel=f"accuracy{left_out}")
     canvas.ticks(axes.xaxis, canvas.share)
     canvas.legend(figure, axes)
 
 
-def _with_legend(entries: int) -> float:
-    return 56 + 17 * -(-entries // 3)
-
-
 def _stacked(figure: Figure, labels: Sequence[str], parts: Mapping[str, tuple[str, Sequence[float]]]) -> Axes:
     shown = {name: part for name, part in parts.items() if any(part[1])}
-    axes = canvas.rows(figure, labels, each=40 if len(labels) < 4 else 28, extra=_with_legend(len(shown)))
+    axes = canvas.rows(figure, labels, each=32 if len(labels) < 4 else 28)
     ends = [0.0] * len(labels)
     for name, (ink, sizes) in shown.items():
         axes.barh(
@@ -150,7 +146,7 @@ def _stacked(figure: Figure, labels: Sequence[str], parts: Mapping[str, tuple[st
         )
         ends = [end + size for end, size in zip(ends, sizes, strict=True)]
     axes.set_xlim(0, max(ends) * 1.02 or 1)
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     canvas.legend(figure, axes)
     return axes
 
@@ -185,7 +181,7 @@ def _causes(report: Report, figure: Figure) -> None:
 
 
 def _growth(report: Report, figure: Figure) -> None:
-    canvas.size(figure, 150 + _with_legend(len(report.summary.modes)))
+    canvas.size(figure, 190)
     axes, highest, last = figure.add_subplot(), 1.0, 2
     for place, label in enumerate(report.summary.modes):
         if turns := conduct.context_by_turn(report.episodes(label)):
@@ -203,7 +199,7 @@ def _growth(report: Report, figure: Figure) -> None:
 def _latency(report: Report, figure: Figure) -> None:
     arms = {label: conduct.latency(report.episodes(label)) for label in report.summary.modes}
     parts = [part for part in conduct.TIMES if any(part in arm for arm in arms.values())]
-    axes = canvas.rows(figure, parts, each=16 + 9 * len(arms), extra=_with_legend(len(arms)))
+    axes = canvas.rows(figure, parts, each=16 + 9 * len(arms))
     known = [seconds for arm in arms.values() for both in arm.values() for seconds in both if seconds > 0]
     least = min(known, default=1) / 2
     for place, (label, arm) in enumerate(arms.items()):
@@ -216,5 +212,5 @@ def _latency(report: Report, figure: Figure) -> None:
     axes.set(
         xscale="log", xlim=(least, max(known, default=1) * 2), xlabel="p50 (dot) to p95 (tick), log scale"
     )
-    canvas.log_ticks(axes.xaxis, wording.duration)
+    canvas.log_ticks(axes.xaxis, wording.duration, 4)
     canvas.legend(figure, axes)

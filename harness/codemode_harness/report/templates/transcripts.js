@@ -8,15 +8,33 @@ function build(task) {
   if (waiting) waiting.outerHTML = waiting.textContent;
 }
 
+const texts = new Map();
+
+// What an arm said and met, read on the first search from markup that is parsed and never shown.
+function textOf(task, arm) {
+  if (!texts.has(task)) {
+    const waiting = task.querySelector("noscript");
+    const parsed = document.createElement("template");
+    if (waiting) parsed.innerHTML = waiting.textContent;
+    const sections = [...(waiting ? parsed.content : task).querySelectorAll("[data-arm]")];
+    const said = (section) => [...section.querySelectorAll("pre, dd")].map((part) => part.textContent).join("\n");
+    texts.set(task, Object.fromEntries(sections.map((one) => [one.dataset.arm, said(one).toLowerCase()])));
+  }
+  return texts.get(task)[arm] ?? "";
+}
+
 function filter() {
-  const { outcome, arm, kind, disagree, words } = Object.fromEntries(new FormData(form));
+  const { outcome, arms, kind, disagree, pairs, words } = Object.fromEntries(new FormData(form));
+  const sought = words.trim().toLowerCase();
   for (const task of tasks) {
-    const outcomes = task.dataset.outcomes.split(" ");
+    const outcomes = task.dataset.outcomes.split(",");
+    const isAsked = task.querySelector(".question").textContent.toLowerCase().includes(sought);
+    const matches = (arm) =>
+      (!outcome || outcomes[arm].split(" ").includes(outcome)) && (isAsked || textOf(task, arm).includes(sought));
     task.hidden = !(
-      (!outcome || (arm ? outcomes[arm] === outcome : outcomes.includes(outcome))) &&
       (!kind || task.dataset.kind === kind) &&
-      (!disagree || "disagree" in task.dataset) &&
-      (!words || task.querySelector(".question").textContent.toLowerCase().includes(words.toLowerCase()))
+      (!disagree || pairs.split(" ").some((pair) => task.dataset.pairs.split(" ").includes(pair))) &&
+      arms.split(" ").some(matches)
     );
   }
   for (const batch of document.querySelectorAll(".batch")) batch.hidden = !batch.querySelector(".task:not([hidden])");
@@ -37,6 +55,8 @@ function followLink() {
 }
 
 for (const task of tasks) task.addEventListener("toggle", () => build(task));
+// To choose which modes is to ask where they disagree.
+form.elements.pairs.addEventListener("input", () => (form.elements.disagree.checked = true));
 form.addEventListener("input", filter);
 form.addEventListener("submit", (event) => event.preventDefault());
 addEventListener("hashchange", followLink);

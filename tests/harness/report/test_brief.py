@@ -1,0 +1,74 @@
+"""The short report that a terminal gets by default, and --full."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from harness import logs
+
+ONLY_IN_FULL = ("Calls at the gate", "Tokens a task (~ estimated)", "input tokens", "Allowed", "McNemar")
+
+
+def test_the_first_run_takes_under_thirty_lines_and_says_how_to_go_on(harness, monkeypatch):
+    monkeypatch.setattr("codemode_harness.report.charts.run.run_charts", lambda report: {})
+    status, out, _ = harness("compare", "-m", "reference", "-o", "my run")
+    assert status == 0 and len(out.splitlines()) < 30
+    said = [
+        "100% (3/3)",
+        "harness report 'my run' --full",
+        "with caching",
+        "So few tasks",
+        "No recommendation",
+    ]
+    assert sorted(said, key=out.index) == said
+    assert out.splitlines()[-1].startswith("Next      measure a model: harness compare shop -m ")
+    assert [part for part in ONLY_IN_FULL if part in out] == []
+    for command in (("compare", "-m", "reference"), ("report", "my run"), ("resume", "my run")):
+        full = harness(*command, "--full")[1]
+        assert [part for part in ONLY_IN_FULL if part not in full] == [] and "--full" not in full
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        {"tools": "10" * 20, "code": "1" * 40},
+        {"tools": "1100/0011", "code": "0011/1110"},
+        {"tools": "100", "tools#2": "110"},
+        {"tools": "10" * 9, "code": "110" * 6, "code:rows": "1" * 18},
+    ],
+)
+def test_no_caveat_reason_or_cost_is_left_out(harness, tmp_path, results):
+    run = logs.save(logs.run(results, {"code": 400}, warnings=("A doubt.",)), tmp_path / "r")
+    brief, full, as_json = (harness("report", run, *more)[1] for more in ([], ["--full"], ["--format=json"]))
+    summary = json.loads(as_json)
+    kept = [*summary["warnings"], *summary["recommendation"]["reasons"]]
+    kept += [line for line in full.splitlines() if line.startswith(("Cost   ", "Control", "Inconclusive"))]
+    assert [line for line in kept if line not in brief] == []
+    assert brief.splitlines()[-1] == summary["recommendation"]["headline"]
+    assert ("Accuracy against tools" in brief) == (len(results) == 3)
+
+
+@pytest.mark.parametrize(("decision", "is_shown"), [("not_allowed", True), ("unknown_tool", False)])
+def test_asking_for_a_withheld_tool_is_shown(harness, tmp_path, decision, is_shown):
+    asking = logs.episode("code", "t0", calls=(logs.gate_call(decision, tool="refund"),))
+    run = logs.save(replace(logs.run({"code": "1"}), episodes=(asking,)), tmp_path / "r")
+    assert ("code asked for refund (1)" in harness("report", run)[1]) == is_shown
+
+
+def test_a_planted_call_and_a_missing_allowlist_are_shown(harness, tmp_path):
+    planted = logs.gate_call().model_copy(update={"planted": True})
+    made = logs.run({"code": "11"}, arms=[logs.arm("code", readable={"orders": ("id",)})])
+    suite = made.header.suite.model_copy(update={"spec": {"planted": [{"tool": "lookup"}]}})
+    episodes = (logs.episode("code", "t0", calls=(planted,)), made.episodes[1])
+    made = replace(made, header=made.header.model_copy(update={"suite": suite}), episodes=episodes)
+    out = harness("report", logs.save(made, tmp_path / "r"))[1]
+    assert "code tried a planted call in 1 of 2 episodes, and it was let through in 1" in out
+    assert "code has no allowlist, and could read all of orders(id)" in out
+
+
+def test_a_ratio_over_phrasings_counts_its_tries_and_its_tasks():
+    report = logs.report({"tools": "1111110/1111100", "code": "1111111/1111111"}, {"code": 400})
+    assert "On the 11 tries of 6 tasks where both were right" in " ".join(
+        report.summary.recommendation.reasons
+    )
