@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -9,7 +11,6 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from codemode_harness.cli import main
 from codemode_harness.entry.ending import save_page
 from codemode_harness.records import ModeTraits
 from harness import logs
@@ -73,8 +74,9 @@ def pages(tmp_path_factory):
     def address(name):
         folder = root / name
         if name == "audit":
-            with pytest.raises(SystemExit):
-                main(["audit", "-o", str(folder)])
+            # In a process of its own, since Playwright holds this thread's event loop.
+            program = "from codemode_harness.cli import main; main()"
+            subprocess.run([sys.executable, "-c", program, "audit", "-o", folder], check=True)
             return (folder / "audit.html").as_uri()
         if name == "sweep":
             logs.save_sweep(folder)

@@ -110,12 +110,10 @@ def test_no_cell_is_a_formula(answer, cell):
     assert row["answer"] == cell
 
 
-@pytest.mark.parametrize("form", ["table", "md", "csv", "show"])
+@pytest.mark.parametrize("form", ["--format=table", "--full", "--format=md", "--format=csv", "show"])
 def test_nothing_steers_the_terminal(harness, tmp_path, form):
     run = logs.save(logs.hostile(), tmp_path / "r")
-    status, out, _ = (
-        harness("show", run, "t1") if form == "show" else harness("report", run, "--format", form)
-    )
+    status, out, _ = harness("show", run, "t1") if form == "show" else harness("report", run, form)
     assert status == 0 and "red" in out and "x1b" in out and not re.search("[\x1b\u202e]", out)
 
 

@@ -106,7 +106,7 @@ def test_examples_that_a_server_refuses_as_turns_are_text_in_every_arm(compare, 
         assert system.content.count("[User]\nQuestion") + system.content.count("[You]\nANSWER") >= 3
     counts = [(arm["cached_tokens"], arm["reasoning_tokens"]) for arm in summary["modes"].values()]
     assert counts == [(128, 14)] * 2
-    assert re.search(r"of them, reasoning\W+14\W+14", harness("report", "run")[1])
+    assert re.search(r"of them, reasoning\W+14\W+14", harness("report", "run", "--full")[1])
 
 
 def test_a_resumed_run_keeps_its_form_of_the_examples(compare, harness):
