@@ -7,9 +7,10 @@ from typing import Any
 from codemode_harness.errors import UsageError
 from codemode_harness.log.format import Amendment, Header, TaskRecord
 from codemode_harness.results.yardsticks import stakes_with
+from codemode_harness.run.cautions import ENOUGH_TEMPLATES, if_few_templates
 from codemode_harness.run.credentials import suite_redactor
 from codemode_harness.run.header import setup_digests, task_records
-from codemode_harness.run.preparation import ENOUGH_TEMPLATES, Prepared, if_few_templates
+from codemode_harness.run.preparation import Prepared
 from codemode_harness.run.same_setup import require_same_tasks
 from codemode_harness.run.settings import Settings
 from codemode_harness.words import counted
