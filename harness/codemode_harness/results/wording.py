@@ -181,7 +181,7 @@ def describe_security(summary: Summary) -> list[tuple[str, str]]:
 
 def describe_risks(summary: Summary) -> list[tuple[str, str]]:
     """What the run showed of an arm's reach. To ask only for made-up tools is no risk."""
-    lines = []
+    lines: list[tuple[str, str]] = []
     for label, arm in summary.modes.items():
         lines += _readable(label, arm)
         if arm.calls.get("not_allowed"):
