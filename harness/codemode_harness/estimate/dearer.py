@@ -16,7 +16,7 @@ _OVERHEAD = _RULES_OF_CODE + BARE_RUN_PYTHON.characters
 
 def added_by_code(steps: Sequence[Step]) -> int:
     """In characters, so that no usage is needed. It is below 0 where code would send and write less."""
-    with_code = earlier_work = 0
+    with_code, earlier_work = 0, sum(map(_calls_before, steps[:1]))
     for asked in questions(steps):
         last = asked[-1]
         prompt = _OVERHEAD + sum(map(stub_characters, last.request.tools)) + last.dialogue + earlier_work
@@ -31,3 +31,8 @@ def added_by_code(steps: Sequence[Step]) -> int:
             with_code += prompt + 2 * program + printed
             earlier_work += program + printed
     return with_code - sum(step.characters.input + step.characters.output for step in steps)
+
+
+def _calls_before(first: Step) -> int:
+    """Calls that the first recorded request already holds, as worked examples do, would be programs too."""
+    return sum(first.sizes[cause] for cause in ("instructions", "question", "replayed")) - first.dialogue

@@ -13,10 +13,9 @@ def as_traces(log):
 
 @pytest.mark.parametrize(("rows", "is_dearer"), [(3, True), (400, False)])
 def test_the_ceilings_hold_on_our_own_runs(run, suite, rows, is_dearer):
-    orders = "id,status,amount\n" + "".join(f"{n},paid,{n % 7}\n" for n in range(rows))
-    task = {"question": "What is the total amount?", "sql": "SELECT sum(amount) FROM orders"}
-    task["plan"] = 'total = sum_column(table="orders", column="amount")\ntotal'
-    log = run(suite(rows=orders, tasks=[task]), modes=["tools", "code", "search"]).log
+    python = f'def amounts() -> list[int]:\n    """List the amounts."""\n    return [7] * {rows}\n'
+    task = {"question": "What is the total amount?", "answer": 7 * rows, "plan": "sum(amounts())"}
+    log = run(suite(python=python, tasks=[task]), modes=["tools", "code", "search"]).log
     assert {one.outcome for one in log.episodes} == {"correct"}
     spent = {one.arm: known_tokens(one) for one in log.episodes}
     found = estimated(as_traces(log))

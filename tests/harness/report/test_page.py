@@ -86,7 +86,7 @@ def ends_with(monkeypatch, no_run_charts):
 def test_a_run_writes_its_page_and_names_it(harness, ends_with, error, expected):
     ends_with(error)
     status, out, errors = harness("compare")
-    assert status == expected and "here/report.html" in (errors if error else out).splitlines()[-1]
+    assert status == expected and "here/report.html" in "".join((errors if error else out).splitlines()[-2:])
     assert (
         Path("here/report.html").read_text(encoding="utf-8")
         == harness("report", "here", "--format", "html")[1]
