@@ -1,5 +1,6 @@
 """Turns a failure to print, such as a full disk or a closed pipe, into one line on standard error."""
 
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -17,6 +18,9 @@ class CantPrint(RunError):
 def checked_output() -> Iterator[None]:
     if sys.stdout is None:
         raise CantPrint("Can't print the result: standard output is closed.")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file or a pipe gets UTF-8 whatever the locale is. A terminal gets what it can show.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     with redirect_stdout(cast(TextIO, _Checked(sys.stdout))) as stream:
         try:
             yield

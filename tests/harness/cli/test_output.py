@@ -8,9 +8,9 @@ import pytest
 STUDY = str(Path(__file__).parents[3] / "examples" / "study")
 
 
-def run(arguments, stdout):
+def run(arguments, stdout, **more):
     command = [sys.executable, "-c", "from codemode_harness.cli import main; main()", *arguments]
-    done = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=120)
+    done = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=120, **more)
     return done.returncode, done.stderr
 
 
@@ -26,3 +26,10 @@ def test_a_closed_pipe_gives_one_line():
     os.close(reading)
     with os.fdopen(writing, "w") as pipe:
         assert run(["--help"], pipe) == (1, "Error: Can't print the result: Broken pipe.\n")
+
+
+def test_a_file_gets_utf_8_whatever_the_locale_is(suite, tmp_path):
+    arguments = ["check", suite(name="Zoë 机")]
+    with (tmp_path / "out").open("w") as out:
+        status, _ = run(arguments, out, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert status == 0 and "Zoë 机" in (tmp_path / "out").read_text(encoding="utf-8")
