@@ -78,7 +78,7 @@ def looks_worth_taking(truth: Truth, header: Header, pairs: list[Pair], first: i
             savings = [
                 [known_tokens(pair.episodes[other]) / known_tokens(pair.episodes[arm])]
                 if pair.correct(arm) and pair.correct(other)
-                else [1.0]
+                else []
                 for pair in templates
             ]
             evidence.append((leads, savings))
@@ -89,7 +89,7 @@ def looks_worth_taking(truth: Truth, header: Header, pairs: list[Pair], first: i
             or (
                 truth.margin
                 and test.no_worse(leads[:seen], truth.margin, len(rivals))
-                and test.shows_a_saving(savings[:seen], len(rivals))
+                and test.shows_a_saving(filter(None, savings[:seen]), len(rivals))
             )
             for leads, savings in evidence
         ):
@@ -126,7 +126,7 @@ def until_decided(truth: Truth, most: int, rng: Generator) -> tuple[Recommendati
 
 def false_choices(runs: int, rng: Generator) -> dict[str, list[float]]:
     rows = {}
-    for arms, size, first in ((2, 1, 30), (2, 1, 60), (3, 1, 30), (3, 1, 60), (2, 3, 30)):
+    for arms, size, first in ((2, 1, 30), (2, 1, 60), (2, 1, 100), (3, 1, 30), (3, 1, 60), (2, 3, 30)):
         cases = [
             (is_any_choice, Truth((0.6,) * arms, tasks_a_template=size)),
             (is_any_choice, Truth((0.9,) * arms, MARGIN, tasks_a_template=size)),

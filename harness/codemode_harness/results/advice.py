@@ -26,7 +26,7 @@ RULE = (
 )
 RULE_TERMS = (
     "The first arm stands for what you have: to choose it is to stay, and to choose another is to switch. "
-    "An arm costs less if it does so both on the tasks that both arms got right (the 95% interval excludes "
+    "An arm costs less if it does so both on the tasks that both arms got right (a 99% interval excludes "
     "equality) and per right answer, with its failures counted. Cost is money if both arms have a price. "
     "Otherwise it is tokens, and decides only if neither caching nor the higher price of output could "
     "reverse it. Tasks made from one template count as one distinct question."

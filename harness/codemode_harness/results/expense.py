@@ -84,7 +84,7 @@ def compare_expense(a: ArmRecord, b: ArmRecord, duel: Duel, queue: ReviewQueue, 
     right = {arm: agreed + sum(pair.correct(arm) for pair in duel.pairs) for arm in (less, more)}
     right[more] += sum(pair.unjudged(more) for pair in duel.unjudged)
     if not duel.yardstick.shows_a_saving(_savings(duel, less, solved, cost), matches):
-        return Expense(f"{found}, which doesn't yet show a saving by the test that allows repeated looks.")
+        return Expense(f"{found}, which doesn't yet show a saving {duel.yardstick.test_of_a_saving}.")
     if queue.pending_ties(less, more):
         return Expense(f"{found}, but that decides nothing until the review has checked some that agreed.")
     if agreed and queue.distrusts_agreement:

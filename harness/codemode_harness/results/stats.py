@@ -1,10 +1,12 @@
 """The statistics. The template is the unit of evidence; docs/statistics.md gives the formulas."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 
 ALPHA = 0.05
+SAVING_ALPHA = 0.01
+"""A saving is a second way to be chosen. At ALPHA, the two together choose between equal arms too often."""
 FEWEST_TEMPLATES = 6
 """With five, even a clean sweep has p = 2/2^5, which is above ALPHA."""
 PADDING = 2
@@ -103,7 +105,9 @@ def more_templates_needed(templates: Sequence[Tally]) -> int | None:
         copies *= 1.02
 
 
-def typical_ratio(templates: Sequence[Sequence[float]]) -> tuple[float, Interval | None]:
+def typical_ratio(
+    templates: Iterable[Sequence[float]], alpha: float = ALPHA
+) -> tuple[float, Interval | None]:
     """The geometric mean over the templates and, with two or more of them, its t interval."""
     from scipy.special import stdtrit
 
@@ -111,7 +115,7 @@ def typical_ratio(templates: Sequence[Sequence[float]]) -> tuple[float, Interval
     centre = fmean(means)
     if len(means) < 2:
         return math.exp(centre), None
-    spread = float(stdtrit(len(means) - 1, 1 - ALPHA / 2)) * stdev(means) / math.sqrt(len(means))
+    spread = float(stdtrit(len(means) - 1, 1 - alpha / 2)) * stdev(means) / math.sqrt(len(means))
     return math.exp(centre), (math.exp(centre - spread), math.exp(centre + spread))
 
 

@@ -15,6 +15,8 @@ MOST_QUESTIONS = 10_000
 class Yardstick:
     """For a run of a fixed size. `leads` are an arm's, and `matches` share the chance of an error."""
 
+    test_of_a_saving = f"at {1 - stats.SAVING_ALPHA:.0%}, which a choice on cost needs"
+
     def evidence(self, pairs: Iterable[Pair]) -> Iterable[Pair]:
         return pairs
 
@@ -35,8 +37,9 @@ class Yardstick:
         return len(leads) >= stats.FEWEST_TEMPLATES and self.worst_loss(leads, matches) < margin
 
     def shows_a_saving(self, ratios: Iterable[Sequence[float]], matches: int) -> bool:
-        """Beyond what the interval of the ratio shows."""
-        return True
+        """`ratios` has, for each template, the rival's cost over the arm's own in each pair."""
+        _, interval = stats.typical_ratio(ratios, stats.SAVING_ALPHA)
+        return interval is not None and interval[0] > 1
 
     def more_for_a_lead(self, leads: Sequence[Tally]) -> int | None:
         return stats.more_templates_needed(leads)
@@ -52,6 +55,7 @@ class Bets(Yardstick):
     largest: int
     """The most pairs that a template has."""
     idle: frozenset[str]
+    test_of_a_saving = "by the test that allows repeated looks"
 
     def evidence(self, pairs: Iterable[Pair]) -> Iterable[Pair]:
         return [pair for pair in pairs if pair.task.id not in self.idle]

@@ -238,3 +238,16 @@ def test_every_form_gives_the_summarys_advice(harness, tmp_path, run, form):
     found = json.loads(harness("report", folder, "--format", "json")[1])["recommendation"]
     shown = unescape(harness("report", folder, "--format", form)[1]).replace("\\", "")
     assert found["reasons"] and all(line in shown for line in (found["headline"], *found["reasons"]))
+
+
+@pytest.mark.parametrize(("cheaper", "choice"), [(57, "code"), (51, None)])
+def test_a_saving_decides_only_at_99_percent(cheaper, choice):
+    tasks = [logs.task(number) for number in range(80)]
+    episodes = [logs.episode("tools", one.id, True, 1000) for one in tasks]
+    episodes += [
+        logs.episode("code", one.id, True, 800 if n < cheaper else 1250) for n, one in enumerate(tasks)
+    ]
+    summary = summarize(logs.log(episodes, tasks, map(logs.arm, ("tools", "code")), margin=0.1))
+    found = summary.recommendation
+    assert summary.comparisons[0].tokens.ci[1] < 1 and found.choice == choice
+    assert any("a saving at 99%" in reason for reason in found.reasons) == (choice is None)
