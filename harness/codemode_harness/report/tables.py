@@ -184,7 +184,8 @@ def accuracy_against(report: Report) -> dict[str, Rows]:
     found, arms = {}, report.run.header.arms
     deciding = {(a.label, b.label) for a, b in deciding_matches(arms)}
     real = {arm.label for arm in without_controls(arms)}
-    for first, rivals in _by_first(report.summary.comparisons).items():
+    # A script's accuracy is no sample, so it has no interval or p.
+    for first, rivals in _by_first([one for one in report.summary.comparisons if one.verdict]).items():
         rows = found[first] = [[f"Accuracy against {first}", "Gap in points", "95% interval", "p", "Advice"]]
         for one in rivals:
             gap = "-" if one.difference is None else wording.signed(one.difference)

@@ -52,6 +52,6 @@ def about_a_toolset(
     if not catalog.allowed:
         yield "No tool is allowed, so the model can only guess."
     if isinstance(suite.toolset, RowsToolset):
-        yield "Every table can be read whole, less its secret fields. `harness audit` lists them."
+        yield "Every table can be read whole, less its secret fields. The audit lists them."
     yield from label_warnings(suite.spec, rules, is_chosen=is_chosen)
     yield from lasting_writes(suite, rules) if suite.tasks else ()

@@ -72,3 +72,8 @@ def test_a_ratio_over_phrasings_counts_its_tries_and_its_tasks():
     assert "On the 11 tries of 6 tasks where both were right" in " ".join(
         report.summary.recommendation.reasons
     )
+
+
+def test_scripted_arms_get_no_table_of_gaps(harness, suite):
+    status, out, _ = harness("compare", suite(), "-m", "reference", "--modes", "tools,code,search")
+    assert status == 0 and "Tokens a task" in out and "Accuracy against" not in out
