@@ -74,6 +74,6 @@ def test_a_ratio_over_phrasings_counts_its_tries_and_its_tasks():
     )
 
 
-def test_scripted_arms_get_no_table_of_gaps(harness, suite):
-    status, out, _ = harness("compare", suite(), "-m", "reference", "--modes", "tools,code,search")
+def test_scripted_arms_get_no_table_of_gaps(harness):
+    status, out, _ = harness("compare", "-m", "reference", "--modes", "tools,code,search")
     assert status == 0 and "Tokens a task" in out and "Accuracy against" not in out
