@@ -196,8 +196,9 @@ def main() -> int:
         "\nPairs to review, for two arms at 95%:", ", ".join(f"{v:.1%} of {n}" for n, v in reviewed.items())
     )
     print(f"The highest rate of false choices is {worst:.1%}; the limit is {stats.ALPHA:.0%}.")
-    # Five spot checks are a sixth of 30 questions, so the goal is for the 60 that `init` drafts.
-    return int(worst > stats.ALPHA or next(iter(used.values())) > 50 or reviewed[60] > 0.2)
+    # Five spot checks are a sixth of 30 questions, so the goal starts at the 60 that `init` drafts.
+    most_reviewed = max(part for size, part in reviewed.items() if size >= 60)
+    return int(worst > stats.ALPHA or next(iter(used.values())) > 50 or most_reviewed > 0.2)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,10 @@ def counted(count: int, noun: str) -> str:
     )
 
 
+def clipped(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}…"
+
+
 def printable(text: str) -> str:
     """Text from a user, model or tool must not steer the terminal."""
     controls = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"

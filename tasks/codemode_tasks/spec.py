@@ -38,6 +38,12 @@ class Spec(BaseModel):
         return sum(getattr(self, key) is not None for key in keys)
 
 
+def _check_names_a_function(given: str | None, example: str) -> None:
+    file, _, function = (given or "").rpartition(":")
+    if given is not None and not (file and function.isidentifier()):
+        raise ValueError(f"name a file and a function in it, as in {example}")
+
+
 class TaskSpec(Spec):
     id: str | None = None
     kind: str | None = None
@@ -90,9 +96,7 @@ class TaskSpec(Spec):
     @field_validator("check")
     @classmethod
     def _names_a_function(cls, check: str | None) -> str | None:
-        file, _, function = (check or "").rpartition(":")
-        if check is not None and not (file and function.isidentifier()):
-            raise ValueError("name a file and a function in it, as in checks.py:judge")
+        _check_names_a_function(check, "checks.py:judge")
         return check
 
 
@@ -163,7 +167,6 @@ class McpSpec(Spec):
 _BELONGS_TO = {
     "interpreter": "python", "context": "python", "servers": "config", "url": "openapi", "headers": "openapi",
 }  # fmt: skip
-_BLANK_ALLOW = "`allow` is blank: write `allow: []` to allow nothing, or remove the key"
 _INSIDE_MCP = ", or inside `mcp`"
 
 
@@ -215,9 +218,7 @@ class HookSpec(Spec):
     def _has_one_form(self) -> Self:
         if self._given("command", "python") != 1:
             raise ValueError("give either `command` or `python`")
-        file, _, function = (self.python or "").rpartition(":")
-        if self.python is not None and not (file and function.isidentifier()):
-            raise ValueError("name a file and a function in it, as in hooks.py:reset")
+        _check_names_a_function(self.python, "hooks.py:reset")
         if self.interpreter and self.python is None:
             raise ValueError("`interpreter` goes with `python`")
         return self
@@ -283,6 +284,11 @@ Hook = Annotated[_Text | Annotated[HookSpec, Tag("[keys]")], _TEXT_OR_KEYS]
 Prompt = Annotated[_Text | Annotated[FileSpec, Tag("[keys]")], _TEXT_OR_KEYS]
 
 
+def _check_allow_is_not_blank(spec: "ToolsetSpec | SuiteSpec") -> None:
+    if "allow" in spec.model_fields_set and spec.allow is None:
+        raise ValueError("`allow` is blank: write `allow: []` to allow nothing, or remove the key")
+
+
 class WritingSpec(Spec):
     tools: list[str] = []
     """The tools that write, besides those that the suite names."""
@@ -306,8 +312,7 @@ class ToolsetSpec(Spec):
 
     @model_validator(mode="after")
     def _allow_is_not_blank(self) -> Self:
-        if "allow" in self.model_fields_set and self.allow is None:
-            raise ValueError(_BLANK_ALLOW)
+        _check_allow_is_not_blank(self)
         return self
 
 
@@ -414,8 +419,7 @@ class SuiteSpec(Spec):
     def _has_one_data_source(self) -> Self:
         if self._given("database", "tables") > 1:
             raise ValueError("give `database` or `tables`, not both")
-        if "allow" in self.model_fields_set and self.allow is None:
-            raise ValueError(_BLANK_ALLOW)
+        _check_allow_is_not_blank(self)
         if both := [name for name in self.reads if name in self.writes.tools]:
             raise ValueError(f"{both[0]} is under both `reads` and `writes`; take it out of one")
         return self

@@ -8,7 +8,7 @@ from codemode_harness.lab.summary import NO_CALL, RESULTS, LabSummary, Share, Te
 from codemode_harness.log.format import Header
 from codemode_harness.report.tables import Rows
 from codemode_harness.results import wording
-from codemode_harness.words import counted
+from codemode_harness.words import clipped, counted
 
 MOST_ROWS = 60
 _MOST_VALUES = 3
@@ -135,8 +135,7 @@ def _sent(summary: LabSummary, header: Header) -> Rows:
 
 def _tally(counts: Mapping[str, int]) -> str:
     shown = [
-        f"{value[:_LONGEST_VALUE]}{'…' * (len(value) > _LONGEST_VALUE)} ({count})"
-        for value, count in list(counts.items())[:_MOST_VALUES]
+        f"{clipped(value, _LONGEST_VALUE)} ({count})" for value, count in list(counts.items())[:_MOST_VALUES]
     ]
     others = sum(list(counts.values())[_MOST_VALUES:])
     return "; ".join(shown + [f"others ({others})"] * bool(others))

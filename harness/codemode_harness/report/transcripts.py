@@ -15,7 +15,7 @@ from codemode_harness.log.format import Episode, Request, TaskRecord
 from codemode_harness.records import Message, ToolCall
 from codemode_harness.report.content import Report
 from codemode_harness.results.pairs import Pair
-from codemode_harness.words import counted
+from codemode_harness.words import clipped, counted
 
 # Fenced Python, or smolagents' tags. This only decides what is highlighted: no text is left out.
 _CODE = re.compile(
@@ -172,12 +172,9 @@ def _made_by_code(reply: Message, calls: list[Call]) -> Iterator[Part]:
             yield Part("made", text, "" if call.result_bytes is None else counted(call.result_bytes, "byte"))
         else:
             # Code may catch the error, and then no result shows its text.
-            note = ": ".join(filter(None, [call.decision.replace("_", " "), _clipped(call.error or "")]))
+            error = clipped(call.error or "", _LONGEST_ERROR)
+            note = ": ".join(filter(None, [call.decision.replace("_", " "), error]))
             yield Part("made" if call.decision in ("replayed", "dry_run") else "refused", text, note)
-
-
-def _clipped(error: str) -> str:
-    return error if len(error) <= _LONGEST_ERROR else f"{error[:_LONGEST_ERROR]}…"
 
 
 def _signature(tool: str, arguments: Any) -> str:

@@ -50,13 +50,14 @@ class Item:
         return ruling
 
     def judgements(self, ruling: Ruling) -> list[Judgement]:
+        meant = self.meant_by(ruling)
         return [
             Judgement(
                 arm=one.arm,
                 task=one.task,
                 repeat=one.repeat,
                 phrasing=one.phrasing,
-                right=self.meant_by(ruling) in (name, "both"),
+                right=meant in (name, "both"),
             )
             for name, side in (("a", self.a), ("b", self.b))
             for one in side.judged
