@@ -1,19 +1,36 @@
-"""Watching the processes that a test started. Linux only."""
+"""Watching the processes that a test started, any of which may end while it is looked at."""
 
 import time
-from pathlib import Path
+from contextlib import suppress
+
+import psutil
 
 
-def descendants(pid):
-    children = [int(c) for f in Path(f"/proc/{pid}/task").glob("*/children") for c in f.read_text().split()]
-    return children + [below for child in children for below in descendants(child)]
+def descendants(pid, command=""):
+    """Pids below `pid` with `command` in their command line, each before its own children."""
+    found = []
+    for process in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if not command or command in " ".join(process.cmdline()):
+                found.append(process.pid)
+    return found
+
+
+def status(pid):
+    try:
+        return psutil.Process(pid).status()
+    except psutil.NoSuchProcess:
+        return psutil.STATUS_DEAD
 
 
 def alive(pid):
-    try:
-        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
-    except OSError:
-        return False
+    # An orphan stays a zombie where nothing reaps it, as in a container.
+    return status(pid) not in (psutil.STATUS_DEAD, psutil.STATUS_ZOMBIE)
+
+
+def busy(pid):
+    """Whether it is using a CPU, or waiting for one."""
+    return status(pid) == psutil.STATUS_RUNNING
 
 
 def eventually(condition):

@@ -3,13 +3,12 @@
 import asyncio
 import json
 import os
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from codemode_sandbox import BlockResult, CallError, JsonText, Limits, SandboxError, StopBlock, create_sandbox
+from processes import busy, descendants
 
 BRIEF = Limits(seconds=0.7)
 
@@ -198,20 +197,6 @@ def test_a_long_error_says_that_it_was_cut(bench, name):
     assert result.error.endswith("was cut)")
 
 
-def running_descendants():
-    """Pids below this process that are using a CPU, or waiting for one."""
-    found, parents = set(), [os.getpid()]
-    while parents:
-        for children in Path(f"/proc/{parents.pop()}/task").glob("*/children"):
-            try:
-                pids = [int(pid) for pid in children.read_text().split()]
-                parents += pids
-                found |= {pid for pid in pids if ") R " in Path(f"/proc/{pid}/stat").read_text()}
-            except OSError:
-                continue
-    return found
-
-
 @pytest.mark.parametrize(
     "then", ["while True:\n    started()", "10 ** 10 ** 7 % 7\nwhile True:\n    9 ** 99999"]
 )
@@ -231,7 +216,7 @@ def test_cancelling_kills_the_worker_and_leaves_the_session_usable(bench, name, 
             task.cancel()
             with pytest.raises(asyncio.CancelledError):
                 await task
-            while sys.platform == "linux" and running_descendants():
+            while any(map(busy, descendants(os.getpid()))):
                 await asyncio.sleep(0.05)
             return await session.run("kept")
 

@@ -137,7 +137,7 @@ def test_an_mcp_server_does_not_outlive_a_killed_run():
         with started(flags) as process:
             script.wait()
             children = descendants(process.pid)
-            assert any(b"server.py" in Path(f"/proc/{pid}/cmdline").read_bytes() for pid in children)
+            assert descendants(process.pid, "server.py")
         assert eventually(lambda: not any(map(alive, children)))
 
 
@@ -256,9 +256,7 @@ def test_killed_workers_cost_no_more_than_the_episode_in_flight(harness, served,
 
     def script(body):
         if episode_of(body) == ("t4", "code") and not killed:
-            mine = descendants(os.getpid())
-            forked = [pid for pid in mine if b"fork_server" in Path(f"/proc/{pid}/cmdline").read_bytes()]
-            killed.extend(forked[victims])
+            killed.extend(descendants(os.getpid(), "fork_server")[victims])
             for pid in reversed(killed):
                 os.kill(pid, signal.SIGKILL)
         return reply(body)

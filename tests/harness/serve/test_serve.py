@@ -16,6 +16,7 @@ import pytest
 import yaml
 from mcp import Client, StdioServerParameters, stdio_client, types
 
+from processes import descendants
 from tasks.toolsets.running import wait_until
 
 HARNESS = str(Path(sys.executable).with_name("harness"))
@@ -157,13 +158,6 @@ def test_fifty_sessions_at_once_keep_their_variables_apart(server):
     assert asyncio.run(all_at_once()) == [f"Output:\n{number}" for number in range(50)]
 
 
-def descendants(pid):
-    children = [
-        one for task in Path(f"/proc/{pid}/task").iterdir() for one in (task / "children").read_text().split()
-    ]
-    return [below for child in map(int, children) for below in (child, *descendants(child))]
-
-
 @pytest.mark.live
 def test_a_thousand_sessions_in_turn_leave_memory_flat(server):
     _, process, url = server
@@ -190,9 +184,8 @@ def test_a_worker_that_is_killed_from_outside_is_replaced(tmp_path):
     async def converse(process, url):
         async with Client(url) as client:
             await output(client, "x = 1")
-            for pid in descendants(process.pid):
-                if b"codemode_sandbox" in Path(f"/proc/{pid}/cmdline").read_bytes():
-                    os.kill(pid, signal.SIGKILL)
+            for pid in descendants(process.pid, "codemode_sandbox"):
+                os.kill(pid, signal.SIGKILL)
             return await output(client, "x"), await output(client, "rate('EUR')")
 
     with serving(tmp_path) as served:

@@ -1,7 +1,6 @@
 """Drive a toolset from plain tests, on a loop that outlives each of them."""
 
 import asyncio
-import os
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from codemode_tasks.errors import SuiteError, ToolError
+from processes import alive
 
 FIXTURES = Path(__file__).parent / "fixtures"
 PATIENCE = 60
@@ -58,9 +58,4 @@ def wait_until(condition):
 
 
 def is_gone(pid):
-    try:
-        os.kill(pid, 0)
-        # An orphan stays a zombie where nothing reaps it, as in a container.
-        return Path("/proc").exists() and Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
-    except (ProcessLookupError, FileNotFoundError):
-        return True
+    return not alive(pid)
