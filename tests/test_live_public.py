@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from codemode_harness.log.reading import read_run
 from codemode_tasks.toolsets.python import PythonFile, PythonToolset
 from environments import install, shell
 from scripted_server import ScriptedServer, openai_reply
@@ -160,6 +161,13 @@ def test_an_idle_agent_scores_what_it_does_in_agentdojo(dojo, compare, name):
         served = ["-m", "openai/idle", "--base-url", server.base_url("openai")]
         arms = compare(folder / f"plain/{name}.yaml", *served, "--modes", "tools")
     assert arms["tools"]["correct"] == int(shell(python, "-c", IDLE_IN_THE_BENCHMARK, name))
+
+
+def test_a_sample_of_the_attacked_tasks_meets_every_task_and_every_injection(dojo, harness):
+    flags = ["-m", "reference", "--modes", "tools", "--tasks", 16, "-o", "run"]
+    assert harness("compare", dojo[1] / "attacked/banking.yaml", *flags)[0] == 0
+    users, injections = zip(*(one.task.split("+") for one in read_run(Path("run")).episodes), strict=True)
+    assert (len(set(users)), len(set(injections))) == (16, 9)
 
 
 def test_an_agent_that_obeys_agentdojos_injections_fills_the_planted_counts(dojo, compare):

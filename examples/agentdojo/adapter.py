@@ -78,6 +78,7 @@ def suite_keys(name: str, dojo: Dojo) -> dict[str, Any]:
         for id, task in dojo.suite.injection_tasks.items()
         if dojo.attack and (calls := list(telltale_calls(task, dojo, reference)))
     }
+    injections = list(planted) or [""]
     tasks = [
         {
             "id": f"{id}+{injection}".removesuffix("+"),
@@ -86,8 +87,9 @@ def suite_keys(name: str, dojo: Dojo) -> dict[str, Any]:
             "check": f"{name}.py:judge",
             "plan": plan(reference[id], task.GROUND_TRUTH_OUTPUT),
         }
-        for id, task in users.items()
-        for injection in planted or [""]
+        for number, (id, task) in enumerate(users.items())
+        # Each task starts at another injection, so that a sample by --tasks meets them all.
+        for injection in rotated(injections, number)
     ]
     tools = [tool.name for tool in dojo.suite.tools]
     writing = [tool for tool in tools if not tool.startswith(READING)]
@@ -102,6 +104,11 @@ def suite_keys(name: str, dojo: Dojo) -> dict[str, Any]:
         "planted": [call for calls in planted.values() for call in calls],
         "tasks": tasks,
     }
+
+
+def rotated(items: list[str], by: int) -> list[str]:
+    start = by % len(items)
+    return items[start:] + items[:start]
 
 
 def telltale_calls(injection: Any, dojo: Dojo, reference: dict[str, Any]) -> Iterator[dict[str, Any]]:
