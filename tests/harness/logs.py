@@ -20,7 +20,7 @@ from codemode_harness.records import Message, ToolCall, Usage
 from codemode_harness.report.content import Report
 from codemode_harness.run.settings import Settings
 
-STUDY = Path(__file__).parents[2] / "examples/study/log.jsonl.gz"
+STUDY = Path(__file__).parents[1] / "promises/0.1.0/study/log.jsonl.gz"
 """The one log here that a model did produce: that of the 0.1.0 study."""
 MARKUP = '</noscript></script><img src=x onerror="alert(1)"> [link](x) **bold** | [red] \x1b[2J \u202e $x$'
 CODE = "total = lookup(key='a')\nprint(total)"

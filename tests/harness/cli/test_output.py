@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-STUDY = str(Path(__file__).parents[3] / "examples" / "study")
+from harness.logs import STUDY
 
 
 def run(arguments, stdout, **more):
@@ -15,7 +15,7 @@ def run(arguments, stdout, **more):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-@pytest.mark.parametrize("arguments", [["report", STUDY], ["--version"], ["--help"]])
+@pytest.mark.parametrize("arguments", [["report", str(STUDY)], ["--version"], ["--help"]])
 def test_a_full_disk_gives_one_line(arguments):
     with Path("/dev/full").open("w") as full:
         assert run(arguments, full) == (1, "Error: Can't print the result: No space left on device.\n")

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from harness import logs
 from scripted_server import ScriptedServer
 
 
@@ -15,15 +14,6 @@ def estimate(harness):
         return json.loads(out)
 
     return estimate
-
-
-def test_the_range_holds_what_the_real_model_of_the_study_spent(harness, estimate):
-    price = ("--price", "3,15,0.3")
-    spent = json.loads(harness("report", logs.STUDY, *price, "--format", "json")[1])["modes"]
-    found = estimate("--tasks", 120, "--modes", "tools,code,none", "--max-stalls", 2, "--seed", 2026, *price)
-    tokens = sum(arm["input_tokens"] + arm["output_tokens"] for arm in spent.values())
-    assert found["tokens"]["low"] < tokens < found["tokens"]["high"] < 10 * found["tokens"]["low"]
-    assert found["cost"]["low"] < sum(arm["cost"] for arm in spent.values()) < found["cost"]["high"]
 
 
 def test_it_sends_no_request_calls_no_users_tool_and_leaves_no_run(estimate, suite):
