@@ -50,20 +50,18 @@ def test_the_first_screen_says_what_the_studys_saving_is_worth(harness, form, mo
     assert "Shorter definitions alone explain 42%" in first
 
 
-@pytest.mark.parametrize(
-    ("usual", "once", "said"),
-    [
-        (500, 9500, "Yet the whole bill of code is 2.00 times that of tools with caching, and 2.00 without."),
-        (500, 2000, None),
-    ],
-)
-def test_a_bill_that_goes_against_the_typical_task_is_said(harness, tmp_path, usual, once, said):
-    made = spending([(1000, 0, 0)], [(usual, 0, 0)])
-    dear = spending([(1000, 0, 0)], [(once, 0, 0)]).episodes[-1]
-    folder = logs.save(replace(made, episodes=(*made.episodes[:-1], dear)), tmp_path / "run")
-    out = " ".join(harness("report", folder)[1].split())
-    assert "For the typical task at common prices, code costs 0." in out
-    assert said in out if said else "whole bill" not in out
+def test_a_bill_that_goes_against_the_typical_task_is_said(harness, tmp_path):
+    def report(tokens_of_one_dear_task):
+        made = spending([(1000, 0, 0)], [(500, 0, 0)])
+        dear = spending([(1000, 0, 0)], [(tokens_of_one_dear_task, 0, 0)]).episodes[-1]
+        made = replace(made, episodes=(*made.episodes[:-1], dear))
+        out = " ".join(harness("report", logs.save(made, tmp_path / str(tokens_of_one_dear_task)))[1].split())
+        assert "For the typical task at common prices, code costs 0." in out
+        return out
+
+    said = "Yet the whole bill of code is 2.00 times that of tools with caching, and 2.00 without."
+    assert said in report(9500)
+    assert "whole bill" not in report(2000)
 
 
 def test_assumed_prices_stay_out_of_the_keys_for_real_ones(harness, cached_run):
