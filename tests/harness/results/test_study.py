@@ -1,9 +1,13 @@
 """The study's logs open with no model, and the published figures are their own."""
 
 import json
+import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
+
+from codemode_harness.log.reading import read_run
 
 ROOT = Path(__file__).parents[3]
 PRICE = ("--price", "3,15,0.3")
@@ -78,6 +82,20 @@ def test_how_the_episodes_went(study):
             f"{arm['cached_tokens'] / arm['input_tokens']:.0%}",
             f"{arm['output_tokens'] / 60:.0f}",
         ) in rows("docs/results.md")
+
+
+def test_how_many_of_granites_stalls_ended_on_a_repeat():
+    repeats = Counter()
+    for episode in read_run(ROOT / "examples/study/granite").episodes:
+        if episode.reason == "stalled":
+            *earlier, last = (
+                [(call.name, call.arguments) for call in reply.calls]
+                or re.findall(r"```python\n(.*?)```", reply.content, flags=re.DOTALL)
+                for reply in episode.transcript
+                if reply.cause == "reply"
+            )
+            repeats[episode.arm] += bool(last) and last in earlier
+    assert repeats == {"tools": 3, "code": 18, "code:rows": 5}
 
 
 def test_the_estimate_holds_what_the_real_model_spent(study, harness):
