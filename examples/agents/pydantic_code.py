@@ -14,6 +14,8 @@ agent = Agent(
     capabilities=[CodeMode()],
 )
 result = agent.run_sync(sys.stdin.read())
-print(result.output)
+print(result.output, flush=True)
 usage = result.usage
-print("counted", usage.requests, usage.input_tokens, usage.output_tokens, file=sys.stderr)
+print("counted", usage.requests, usage.input_tokens, usage.output_tokens, file=sys.stderr, flush=True)
+# On a busy machine, a thread of the framework's sandbox can abort Python's own shutdown, so skip that.
+os._exit(0)

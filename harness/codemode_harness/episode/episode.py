@@ -122,6 +122,7 @@ async def run_episode(
         retries=meter.retries,
         uncarried=trace.uncarried,
         ignored_tools=trace.ignored_tools,
+        crashed_after_answer=trace.crashed_after_answer,
         tool_restarts=restarts,
         calls=tuple(gate.calls),
         blocks=tuple(trace.blocks),

@@ -48,6 +48,7 @@ class Trace:
     searches: list[Search] = field(default_factory=list)
     uncarried: int = 0
     ignored_tools: bool = False
+    crashed_after_answer: bool = False
 
 
 class Mode(Protocol):

@@ -228,6 +228,8 @@ class Episode(_Logged):
     """An outside agent's requests that the meter refused, since it can't pass on all that they ask for."""
     ignored_tools: bool = False
     """An outside agent never connected to the tools that it was offered."""
+    crashed_after_answer: bool = False
+    """An outside agent's process crashed once it had printed the model's final reply, which was judged."""
     tool_restarts: int = 0
     """How often the tools' process was replaced, which loses what it held in memory."""
     calls: tuple[Call, ...] = ()

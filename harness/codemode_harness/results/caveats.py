@@ -152,6 +152,11 @@ def _of_an_arm(label: str, arm: ArmSummary, run: Run, compares_modes: bool) -> I
     hits = (
         (len(failed), "episode", f"ended as the agent crashed or flooded. The first: {''.join(failed[:1])}"),
         (
+            sum(one.crashed_after_answer for one in own),
+            "episode",
+            "ended in a crash after the agent had printed the model's final reply. That reply was judged",
+        ),
+        (
             sum(request.resent for episode in own for request in episode.requests),
             "request",
             "came again after the agent's own timeout, and count each time",

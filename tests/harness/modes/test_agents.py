@@ -165,6 +165,32 @@ main()
     wait_until(lambda: all(is_gone(int(pid)) for pid in Path("pids").read_text().split()))
 
 
+NO_CORE_FILE = "import resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0))"
+
+
+@pytest.mark.parametrize("crash", ["os.abort()", "os.kill(os.getpid(), 11)", "os._exit(134)"])
+def test_an_answer_counts_if_the_agent_crashes_only_as_it_shuts_down(run, suite, agent, crash):
+    body = f"{NO_CORE_FILE}\nmain(); sys.stdout.flush(); {crash}"
+    done = run(suite(TOOLS), adding_up, agent=agent(body), modes="mine")
+    assert (done.episode.outcome, done.episode.crashed_after_answer) == ("correct", True)
+    assert any("crash after the agent had printed" in text for text in done.summary.warnings)
+
+
+@pytest.mark.parametrize(
+    ("reply", "body"),
+    [
+        (DONE, "print(ask()['content'], flush=True); sys.exit(6)"),
+        (DONE, "print(ask()['content'][:-1], flush=True); os.abort()"),
+        (DONE, "ask(); os.abort()"),
+        (call("amounts"), "ask(); print('ANSWER: 20', flush=True); os.abort()"),
+    ],
+    ids=["it says that it failed", "half is printed", "nothing is printed", "a call is pending"],
+)
+def test_any_other_crash_fails_the_episode(run, suite, agent, reply, body):
+    done = run(suite(TOOLS), [reply], agent=agent(f"{NO_CORE_FILE}\n{body}"), modes="mine")
+    assert (done.episode.reason, done.episode.crashed_after_answer) == ("agent_failed", False)
+
+
 def test_a_crash_is_no_success_on_a_task_with_no_answer(run, suite, agent):
     Path("checks.py").write_text("def judge(episode):\n    return True\n")
     path = suite(TOOLS, tasks=[{"question": "Do nothing.", "check": "checks.py:judge"}])

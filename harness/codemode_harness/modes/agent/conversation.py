@@ -51,6 +51,13 @@ class Conversation:
     def is_held_up(self) -> bool:
         return self._meter.retries > self._retries_before
 
+    def is_finished_by(self, printed: str) -> bool:
+        """Whether the model's latest reply called nothing, and this ends with the whole of it."""
+        if not self._logged or self._logged[-1].calls:
+            return False
+        reply = self._logged[-1].content.strip()
+        return bool(reply) and printed.endswith(reply)
+
     def refused(self, reason: str) -> None:
         self._trace.uncarried += 1
         self.refusal = self.refusal or reason

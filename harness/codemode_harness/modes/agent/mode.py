@@ -63,6 +63,10 @@ class OutsideAgent:
             try:
                 return await ending.race(self.program.run(question, environment))
             except AgentFailed as failure:
+                # A framework's native threads can abort its interpreter as that shuts down.
+                if not conversation.refusal and conversation.is_finished_by(failure.printed_before_a_crash):
+                    trace.crashed_after_answer = True
+                    return failure.printed_before_a_crash
                 words = gate.redactor.hide(str(failure))
                 if conversation.refusal:
                     # It may have failed only because of what we can't do.

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,12 +23,19 @@ LONGEST_OUTPUT = 1_000_000
 _OF_A_VENDOR = re.compile(
     "(OPENAI|ANTHROPIC|GOOGLE|GEMINI|AZURE|AWS|OPENROUTER|DEEPSEEK|MISTRAL|GROQ|OLLAMA)_", re.IGNORECASE
 )
-_FAILED = re.compile(r"(exit status|signal) \d+\n\Z")  # The guard's last words.
+_FAILED = re.compile(r"(exit status|signal) (\d+)\n\Z")  # The guard's last words.
+_CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS)
+_SHELLS_OFFSET = 128  # A shell that wraps the agent exits with this plus the signal's number.
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 
 
 class AgentFailed(Exception):
-    """It crashed, or flooded its output."""
+    """It failed, or flooded its output."""
+
+    def __init__(self, message: str, printed_before_a_crash: str = "") -> None:
+        """A crash is a fault in native code, and not an exit status that the agent chose."""
+        super().__init__(message)
+        self.printed_before_a_crash = printed_before_a_crash
 
 
 @dataclass(frozen=True)
@@ -96,9 +104,12 @@ class Program:
                 process.stdin.close()
                 await process.stdout.readexactly(LONGEST_OUTPUT + 1)
             except asyncio.IncompleteReadError as ended:
-                if _FAILED.search(errors := lifeline.text()):
-                    raise AgentFailed(f"It failed: {last_lines(errors)}") from None
-                return ended.partial.decode(errors="replace").strip()
+                printed = ended.partial.decode(errors="replace").strip()
+                if failed := _FAILED.search(errors := lifeline.text()):
+                    number = int(failed[2]) - (0 if failed[1] == "signal" else _SHELLS_OFFSET)
+                    kept = printed if number in _CRASHES else ""
+                    raise AgentFailed(f"It failed: {last_lines(errors)}", kept) from None
+                return printed
             finally:
                 lifeline.cut()
                 await _gone(process)
