@@ -2,7 +2,7 @@
 
 from codemode_harness.report import tables
 from codemode_harness.results import wording
-from codemode_harness.results.summary import ArmSummary, Contrast, Summary
+from codemode_harness.results.summary import ArmSummary, Comparison, Contrast, Summary
 
 
 def cells(summary: Summary) -> tables.Rows:
@@ -61,10 +61,21 @@ def finding(summary: Summary) -> str:
         else:
             sentences.append(f"The {factor} isn't shown to change accuracy, which doesn't rule it out.")
     if not grid.decisive and len(tested) == 2:
+        if leads := [_lead(one) for one in summary.comparisons if _won_with_both_changed(one, summary)]:
+            return (
+                "Neither the mode nor the toolset alone is shown to change accuracy, but the two together "
+                f"did: {wording.listed(leads)}."
+            )
         return "Neither the mode nor the toolset is shown to change accuracy, which doesn't rule either out."
     return " ".join(sentences)
 
 
-def _lead(one: Contrast) -> str:
+def _won_with_both_changed(one: Comparison, summary: Summary) -> bool:
+    a, b = summary.modes[one.a], summary.modes[one.b]
+    is_crossed = a.model == b.model and a.mode != b.mode and a.toolset != b.toolset
+    return one.verdict in (one.a, one.b) and is_crossed and None not in (a.toolset, b.toolset)
+
+
+def _lead(one: Contrast | Comparison) -> str:
     by = "" if one.difference is None else f" by {wording.points(one.difference)}"
     return f"{one.verdict} beat {one.a if one.verdict == one.b else one.b}{by}"

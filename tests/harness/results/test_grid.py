@@ -27,6 +27,7 @@ def summary_of(results):
         (FEW, MOST, MOST, ("mode",), "The mode made a difference to accuracy: code beat tools by 60"),
         (MOST, FEW, MOST, ("mode", "toolset"), "tools beat code by 60"),
         (FEW, FEW, FEW, (), "Neither the mode nor the toolset is shown"),
+        (FEW, "1" * 9 + "0" * 11, "1" * 14 + "0" * 6, (), "together did: code:rows beat tools by 50"),
     ],
 )
 def test_the_report_says_which_made_the_difference(tools, code, rows, decisive, said):
