@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[3]
 PRICE = ("--price", "3,15,0.3")
 
 
-@pytest.fixture(params=["Granite"])
+@pytest.fixture(params=["Granite", "SmolLM2"])
 def study(request, harness):
     folder = ROOT / "examples/study" / request.param.lower()
     summary = json.loads(harness("report", folder, *PRICE, "--format", "json")[1])
@@ -84,18 +84,20 @@ def test_how_the_episodes_went(study):
         ) in rows("docs/results.md")
 
 
-def test_how_many_of_granites_stalls_ended_on_a_repeat():
+def test_how_many_stalls_ended_on_a_repeat(study):
+    model, summary = study
     repeats = Counter()
-    for episode in read_run(ROOT / "examples/study/granite").episodes:
+    for episode in read_run(ROOT / "examples/study" / model.lower()).episodes:
         if episode.reason == "stalled":
             *earlier, last = (
                 [(call.name, call.arguments) for call in reply.calls]
-                or re.findall(r"```python\n(.*?)```", reply.content, flags=re.DOTALL)
+                or re.findall(r"```python\n(.*?)(?:```|\Z)", reply.content, flags=re.DOTALL)
                 for reply in episode.transcript
                 if reply.cause == "reply"
             )
             repeats[episode.arm] += bool(last) and last in earlier
-    assert repeats == {"tools": 3, "code": 18, "code:rows": 5}
+    shares = (f"{repeats[label]} of {arm['stalls']}" for label, arm in summary["modes"].items())
+    assert row(model, *shares) in map(str.strip, rows("docs/results.md"))
 
 
 def test_the_estimate_holds_what_the_real_model_spent(study, harness):
