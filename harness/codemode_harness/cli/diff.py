@@ -31,6 +31,6 @@ def diff(
         )
     old, new = first.run, second.run
     found = diff_runs(old, new, second.arm_noun)
-    failed = failures(found, None if max_cost_rise is None else max_cost_rise / 100)
-    print_diff(found, differences(old.header, new.header, found.matches), failed, console())
-    raise typer.Exit(1 if failed else 0)
+    allowed_rise = None if max_cost_rise is None else max_cost_rise / 100
+    print_diff(found, differences(old.header, new.header, found.matches), allowed_rise, console())
+    raise typer.Exit(1 if failures(found, allowed_rise) else 0)

@@ -26,6 +26,15 @@ class CostChange:
     def is_known(self) -> bool:
         return self.all_pairs.pairs > 0
 
+    @property
+    def unit(self) -> str:
+        return "money" if self.in_money else "tokens"
+
+    def total_rise_beyond(self, allowed: float) -> float | None:
+        """The whole bill's rise as a share, if it is more than is allowed. It may be chance."""
+        total = self.all_pairs.of_totals
+        return total - 1 if total and round(total, 9) > 1 + allowed else None
+
     def rise_beyond(self, allowed: float) -> float | None:
         """The typical task's rise as a share, if it is shown to be more than is allowed."""
         rises = [

@@ -17,14 +17,26 @@ def failures(diff: Diff, allowed_rise: float | None) -> list[str]:
         if not change.cost.is_known:
             found.append(f"The cost of {change.arm} can't be checked, since its usage is unknown.")
         elif rise := change.cost.rise_beyond(allowed_rise or 0):
-            unit = "money" if change.cost.in_money else "tokens"
+            unit = change.cost.unit
             found.append(f"Cost rose in {change.arm}: the typical task takes {rise:.1%} more {unit}.")
     if diff.regressed:
         found.append(f"Regression in {wording.listed(diff.regressed)}: tasks were lost, and not by chance.")
     return found
 
 
-def print_diff(diff: Diff, settings: Sequence[str], failed: Sequence[str], out: Console) -> None:
+def _dearer_in_all(diff: Diff, allowed_rise: float | None) -> list[str]:
+    """A few long episodes can raise the bill and leave the typical task as it was."""
+    if allowed_rise is None:
+        return []
+    return [
+        f"In all, {change.arm} took {rise:.1%} more {change.cost.unit}. That doesn't fail the check, since "
+        "the typical task isn't shown to have risen by more than is allowed."
+        for change in diff.changes
+        if (rise := change.cost.total_rise_beyond(allowed_rise)) and not change.cost.rise_beyond(allowed_rise)
+    ]
+
+
+def print_diff(diff: Diff, settings: Sequence[str], allowed_rise: float | None, out: Console) -> None:
     out.print(
         text(
             f"{counted(diff.tasks, 'task')} in both runs, from {counted(diff.templates, 'template')}", "bold"
@@ -51,8 +63,8 @@ def print_diff(diff: Diff, settings: Sequence[str], failed: Sequence[str], out: 
         "`reference` is scripted, not a model: nothing is left to chance, so any lost task is a regression."
     )
     notes = [*diff.notes, *[scripted] * any(change.scripted for change in diff.changes)]
-    print_notes(out, notes)
-    for line in failed or ["No regression is shown."]:
+    print_notes(out, [*notes, *_dearer_in_all(diff, allowed_rise)])
+    for line in failures(diff, allowed_rise) or ["No regression is shown."]:
         out.print(text(line, "bold"), soft_wrap=True)
 
 

@@ -106,6 +106,19 @@ def test_a_rise_in_cost_fails_only_when_asked_to(harness, tmp_path, tokens, perc
     assert harness("diff", *runs)[0] == 0
 
 
+@pytest.mark.parametrize(
+    ("tokens", "percent", "is_noted"),
+    [((1000, 21000), "10", True), ((1000, 21000), "100", False), (1500, "10", False)],
+)
+def test_a_bill_that_one_long_failure_doubled_is_noted(harness, tmp_path, tokens, percent, is_noted):
+    runs = [
+        logs.save(logs.run({"code": "0" + ALL[1:]}, {"code": spent}), tmp_path / name)
+        for name, spent in (("before", 1000), ("after", tokens))
+    ]
+    out = " ".join(harness("diff", *runs, "--max-cost-rise", percent)[1].split())
+    assert ("In all, code took 100.0% more tokens" in out) == ("In all" in out) == is_noted
+
+
 @pytest.mark.parametrize(("model", "status"), [("a/dear", 1), ("a/cheap", 0)])
 def test_a_dearer_model_is_a_rise_in_cost_and_a_new_price_is_not(harness, tmp_path, model, status):
     runs = [
