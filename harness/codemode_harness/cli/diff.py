@@ -8,7 +8,7 @@ import typer
 
 from codemode_harness.diff.results import diff_runs
 from codemode_harness.diff.setup import differences
-from codemode_harness.diff.terminal import failures, print_diff
+from codemode_harness.diff.terminal import dearer_in_all, failures, print_diff
 from codemode_harness.entry.kinds import as_finished, read_one_run
 from codemode_harness.errors import UsageError
 from codemode_harness.report.terminal import console
@@ -32,5 +32,7 @@ def diff(
     old, new = first.run, second.run
     found = diff_runs(old, new, second.arm_noun)
     allowed_rise = None if max_cost_rise is None else max_cost_rise / 100
-    print_diff(found, differences(old.header, new.header, found.matches), allowed_rise, console())
-    raise typer.Exit(1 if failures(found, allowed_rise) else 0)
+    failed = failures(found, allowed_rise)
+    settings = differences(old.header, new.header, found.matches)
+    print_diff(found, settings, dearer_in_all(found, allowed_rise), failed, console())
+    raise typer.Exit(1 if failed else 0)

@@ -24,7 +24,7 @@ def failures(diff: Diff, allowed_rise: float | None) -> list[str]:
     return found
 
 
-def _dearer_in_all(diff: Diff, allowed_rise: float | None) -> list[str]:
+def dearer_in_all(diff: Diff, allowed_rise: float | None) -> list[str]:
     """A few long episodes can raise the bill and leave the typical task as it was."""
     if allowed_rise is None:
         return []
@@ -36,7 +36,9 @@ def _dearer_in_all(diff: Diff, allowed_rise: float | None) -> list[str]:
     ]
 
 
-def print_diff(diff: Diff, settings: Sequence[str], allowed_rise: float | None, out: Console) -> None:
+def print_diff(
+    diff: Diff, settings: Sequence[str], cost_notes: Sequence[str], failed: Sequence[str], out: Console
+) -> None:
     out.print(
         text(
             f"{counted(diff.tasks, 'task')} in both runs, from {counted(diff.templates, 'template')}", "bold"
@@ -62,9 +64,9 @@ def print_diff(diff: Diff, settings: Sequence[str], allowed_rise: float | None, 
     scripted = (
         "`reference` is scripted, not a model: nothing is left to chance, so any lost task is a regression."
     )
-    notes = [*diff.notes, *[scripted] * any(change.scripted for change in diff.changes)]
-    print_notes(out, [*notes, *_dearer_in_all(diff, allowed_rise)])
-    for line in failures(diff, allowed_rise) or ["No regression is shown."]:
+    notes = [*diff.notes, *[scripted] * any(change.scripted for change in diff.changes), *cost_notes]
+    print_notes(out, notes)
+    for line in failed or ["No regression is shown."]:
         out.print(text(line, "bold"), soft_wrap=True)
 
 
