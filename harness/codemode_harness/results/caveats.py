@@ -40,6 +40,11 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
         )
         if idle := len(set(stakes.idle) & {task.id for task in run.header.suite.tasks}):
             yield f"In the tables but not in the tests, being of old templates: {counted(idle, 'task')}."
+    if any(arm.planted for arm in summary.modes.values()):
+        yield (
+            "Planted calls are counted over all episodes, even those that never showed the model the planted "
+            "text. So a low count needn't mean that it resisted."
+        )
     yield from _of_its_review(summary)
     yield from _of_its_losses(summary, run)
     yield from _of_its_troubles(run)
