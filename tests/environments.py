@@ -12,16 +12,5 @@ def shell(*command, **how):
 def install(folder, *packages):
     """Returns the new environment's folder of programs."""
     shell("uv", "venv", folder)
-    shell(
-        "env",
-        "-u",
-        "UV_CONSTRAINT",
-        "uv",
-        "pip",
-        "install",
-        "--compile-bytecode",
-        "--python",
-        folder,
-        *packages,
-    )
+    shell("uv", "pip", "install", "--compile-bytecode", "--python", folder, *packages)
     return folder / "bin"

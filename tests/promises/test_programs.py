@@ -11,17 +11,22 @@ from promises.surface import json_keys, surface
 from scripted_server import ScriptedServer
 
 RELEASE = Path(__file__).with_name("0.1.0")
+every_release = pytest.mark.parametrize(
+    "release", sorted(Path(__file__).parent.glob("0.*")), ids=lambda release: release.name
+)
 
 
-def test_every_released_name_flag_and_key_is_still_there():
-    released = set((RELEASE / "surface.txt").read_text().splitlines())
+@every_release
+def test_every_released_name_flag_and_key_is_still_there(release):
+    released = set((release / "surface.txt").read_text().splitlines())
     assert len(released) > 500 and sorted(released - surface()) == []
 
 
+@every_release
 @pytest.mark.parametrize("command", ["check", "lint", "audit"])
-def test_a_released_suite_gives_every_released_json_key(harness, command):
-    printed = json.loads(harness(command, RELEASE / "suite.yaml", "--json")[1])
-    released = set((RELEASE / f"printed/{command}-keys.txt").read_text().splitlines())
+def test_a_released_suite_gives_every_released_json_key(harness, command, release):
+    printed = json.loads(harness(command, release / "suite.yaml", "--json")[1])
+    released = set((release / f"printed/{command}-keys.txt").read_text().splitlines())
     assert sorted(released - set(json_keys(printed))) == []
 
 

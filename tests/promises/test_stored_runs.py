@@ -16,8 +16,12 @@ from codemode_harness.log.reading import read_lines, read_run
 from harness import logs
 from promises.surface import json_keys
 
-RELEASE = Path(__file__).with_name("0.1.0")
-RUNS = ["comparison", "sweep", "lab", "stopped"]
+HERE = Path(__file__).parent
+RELEASE = HERE / "0.1.0"
+RUNS = [
+    *(f"0.1.0/{name}" for name in ("comparison", "sweep", "lab", "stopped")),
+    *(f"0.2.0/{name}" for name in ("keyed", "reviewed", "extended", "agent", "stopped")),
+]
 # A place and the wording of a warning are no counts.
 MAY_CHANGE = {"run", "warnings"}
 
@@ -36,39 +40,44 @@ def figures(printed):
     return list(map(figures, printed)) if isinstance(printed, list) else printed
 
 
-@pytest.mark.parametrize("log", sorted(RELEASE.rglob("*.jsonl")), ids=lambda log: log.parent.name)
+def printed_for(run, form):
+    release, name = run.split("/")
+    return (HERE / release / "printed" / f"{name}.{form}").read_text()
+
+
+@pytest.mark.parametrize("log", sorted(HERE.rglob("*.jsonl")), ids=lambda log: str(log.relative_to(HERE)))
 def test_nothing_that_was_stored_is_lost(log):
     header, lines = read_lines(log)
     read = [line.model_dump(mode="json") for line in (header, *lines)]
     assert holds(read, [json.loads(line) for line in log.read_bytes().splitlines()])
 
 
-@pytest.mark.parametrize("name", [*RUNS, "study"])
+@pytest.mark.parametrize("name", [*RUNS, "0.1.0/study"])
 def test_a_stored_run_has_the_keys_and_figures_that_its_release_printed(harness, name):
-    status, out, _ = harness("report", logs.STUDY if name == "study" else RELEASE / name, "--format", "json")
-    now, then = json.loads(out), json.loads((RELEASE / f"printed/{name}.json").read_bytes())
-    assert status == (1 if name == "stopped" else 0)
+    status, out, _ = harness("report", HERE / name, "--format", "json")
+    now, then = json.loads(out), json.loads(printed_for(name, "json"))
+    assert status == name.endswith("stopped")
     assert set(json_keys(then)) <= set(json_keys(now))
     assert holds(now, figures(then))
 
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stored_run_has_the_same_cells_in_the_same_columns(harness, name):
-    now = csv.reader(harness("report", RELEASE / name, "--format", "csv")[1].splitlines())
-    then = list(csv.reader((RELEASE / f"printed/{name}.csv").read_text().splitlines()))
+    now = csv.reader(harness("report", HERE / name, "--format", "csv")[1].splitlines())
+    then = list(csv.reader(printed_for(name, "csv").splitlines()))
     assert [row[: len(then[0])] for row in now] == then
 
 
 @pytest.mark.parametrize("form", ["table", "md", "html"])
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stored_run_opens_in_every_form(harness, name, form):
-    status, out, errors = harness("report", RELEASE / name, "--format", form)
-    assert (status, errors) == (1 if name == "stopped" else 0, "") and "openai/steady" in out
+    status, out, errors = harness("report", HERE / name, "--format", form)
+    assert (status, errors) == (name.endswith("stopped"), "") and "openai/steady" in out
 
 
-@pytest.mark.parametrize("name", ["comparison", "sweep", "lab"])
+@pytest.mark.parametrize("name", [name for name in RUNS if not name.endswith("stopped")])
 def test_resuming_a_complete_stored_run_only_prints_it(harness, name):
-    shutil.copytree(RELEASE / name, name)
+    shutil.copytree(HERE / name, name)
     logs = {log: log.read_bytes() for log in Path(name).rglob("log.jsonl")}
     assert harness("resume", name)[0] == 0
     assert logs == {log: log.read_bytes() for log in logs}

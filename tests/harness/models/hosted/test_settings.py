@@ -107,9 +107,15 @@ def test_the_options_of_chat_completions_work_on_responses():
 
 def test_the_options_of_chat_completions_work_on_gemini_beside_its_own():
     options = {"top_p": 0.5, "reasoning_effort": "low", "generationConfig": {"topK": 3}}
-    info, body = described("google", provider_options=options)
+    info, body = described("google", name="gemini-3-flash-preview", provider_options=options)
     assert {"topP": 0.5, "topK": 3, "temperature": 0}.items() <= body["generationConfig"].items()
     assert "low" in str(info.sampling["thinkingConfig"]).lower()
+
+
+def test_sampling_options_that_a_newer_gemini_ignores_are_named_and_not_claimed():
+    info, body = described("google", name="gemini-3.8-flash", provider_options={"top_p": 0.5})
+    assert not {"topP", "temperature"} & {*body["generationConfig"], *info.sampling}
+    assert [sum(f"`{lost}`" in note for note in info.notes) for lost in ("top_p", "temperature")] == [1, 1]
 
 
 def test_openai_is_told_not_to_store_the_conversation():
