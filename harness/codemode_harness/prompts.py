@@ -125,7 +125,10 @@ PHRASINGS = (
 
 RUN_PYTHON = "Run Python code. Returns what it printed, and the value of a last expression."
 FIND_TOOLS = "Search the tools by keywords or names. The best matches are loaded, and their names returned."
-FIND_STUBS = "Search run_python's functions by keywords or names. Returns the best matches' definitions."
+FIND_STUBS = (
+    "Search run_python's functions by keywords or names. Returns the best matches' definitions. "
+    "Use it for any function that run_python's description doesn't show."
+)
 STUBS_BY_SEARCH = "Your tools are functions in the code. Use find_tools for any that isn't defined here."
 FORM_OF_ANSWER = "End your last reply in this form:\nANSWER: <the value alone>"
 PREFLIGHT_QUESTION = "What is the code of the door called north?"
@@ -176,9 +179,24 @@ MUST_MATCH = "Must match the pattern {pattern}"
 KEYS_MUST_MATCH = "Its keys must fit {schema}."
 ANY_VALUE = "Any value."
 OVER_BUDGET = "The limit of {limit} tool calls is used up. Answer with what you have."
+SESSION_CAP = "This session's limit of {limit} {what} is used up. Tell the user, whose operator can raise it."
 CALL_TIMED_OUT = "{tool} took more than {seconds:g} s and was stopped. Ask for less, or use another tool."
-WRITE_TIMED_OUT = "{tool} took more than {seconds:g} s. It may have taken effect, so don't call it again."
-WRITE_CUT_OFF = "An earlier call of {tool} with these arguments was cut off, and may have taken effect."
+WRITE_TIMED_OUT = "{tool} took more than {seconds:g} s."
+MAY_HAVE_RUN = "{error} This call of {tool} may have taken effect, so check before you send it again."
+IN_DOUBT = "{tool} was not run again, since an earlier call with these arguments may have taken effect."
+ONCE_MORE = " If it didn't, send it once more in your next reply, and it will really run."
+REPLAYED = (
+    "Replayed: write {number} of this reply, {tool}, was not run again. An earlier reply had made it, and "
+    "you got that result. If this reply has no error, sending it once more will really run it."
+)
+UNDECLARED = "{tool} can't be used, since nobody has said whether it changes data."
+WRITE_HOLDS_HIDDEN = (
+    "{tool} was not run, since its arguments hold [hidden]. That only stands for a secret, and would be "
+    "saved in place of it. Leave that part out."
+)
+WRITE_NOT_ASKED = (
+    "{tool} was not run. A write of this reply wasn't approved, so no more of them are asked about."
+)
 WRITE_DENIED = "{tool} changes data, which isn't permitted here. Don't call it again."
 WRITE_DECLINED = "The operator declined this call of {tool}. Don't call it again."
 ASK_THE_USER = "The model's code wants to run {tool}, which changes data, with these arguments:\n{arguments}"
@@ -200,6 +218,8 @@ LOOPS_OVER_KEYS = "Going through it gives those keys."
 LACKS_KEY = "It has no {key!r}."
 NO_OUTPUT = "The code printed nothing. Use print() to see a value."
 VARIABLES_LOST = "The interpreter was restarted, and all variables are lost."
+TOOLS_RESTARTED = "Note: the tools were restarted, so what they held in memory may be lost."
+CUT_OFF_AFTER_WRITES = "A block was cut off after these writes, which did or may have run: {writes}."
 BLOCKS_SKIPPED = "The {count} later block(s) of your reply were not run."
 NOT_A_CODE_CALL = "{name} can't be called like that. {how}"
 NOT_LOADED = "{name} isn't loaded. Search for it with find_tools first."

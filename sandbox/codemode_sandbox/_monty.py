@@ -5,6 +5,7 @@ import builtins
 import importlib
 import re
 import sys
+import traceback
 from collections.abc import Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
 from dataclasses import replace
@@ -65,6 +66,9 @@ class MontySandbox:
     async def __aexit__(self, *exc_info: object) -> None:
         self._pool = None
         await self._open.aclose()
+        # Monty's threads wake the loop from Python code, and one that is still in it at exit aborts Python.
+        while _is_waking_a_loop_from_outside():
+            await asyncio.sleep(0.001)
 
     def session(
         self, bindings: Mapping[str, Binding], limits: Limits | None = None
@@ -211,6 +215,15 @@ class _MontySession:
                 "refused", f"{place}`{missing}` isn't available here. Write the code without it."
             )
         return block.finished("error", place + cause)
+
+
+def _is_waking_a_loop_from_outside() -> bool:
+    """Whether a thread that Python didn't start is inside `call_soon_threadsafe`."""
+    for frame in sys._current_frames().values():
+        *_, (outermost, _) = traceback.walk_stack(frame)
+        if outermost.f_code.co_name == "call_soon_threadsafe":
+            return True
+    return False
 
 
 def _known_only_to_cpython(message: str) -> str | None:

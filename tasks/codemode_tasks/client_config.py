@@ -15,6 +15,7 @@ import pyjson5
 from dotenv import dotenv_values
 from pydantic import BaseModel, ConfigDict, Field
 
+from codemode_tasks.credentials import credentials_in
 from codemode_tasks.data.user_file import read_text
 from codemode_tasks.errors import SuiteError, at, suggestion
 from codemode_tasks.redaction import SOUNDS_SECRET, Redactor, keys_in_command, shown_url, shown_word
@@ -35,6 +36,8 @@ class Server:
     headers: dict[str, str]
     secrets: list[str]
     """What the command or the URL holds that must not be shown."""
+    credentials: list[str]
+    """The values of the slots that surely hold one."""
 
     @property
     def shown(self) -> str:
@@ -159,6 +162,7 @@ def _server(name: str, entry: _Entry, variables: "_Variables") -> Server:
         env=env,
         headers={key: fill(value) for key, value in entry.headers.items()},
         secrets=[*variables.secrets, *keys_in_command(words)],
+        credentials=variables.credentials,
     )
 
 
@@ -189,6 +193,7 @@ class _Variables:
     def __init__(self, workspace: Path, inputs: Any) -> None:
         self.workspace = workspace
         self.secrets: list[str] = []
+        self.credentials: list[str] = []
         listed = inputs if isinstance(inputs, list) else []
         self._inputs = {str(one.get("id")): one for one in listed if isinstance(one, dict)}
         self._known = {
@@ -224,4 +229,5 @@ class _Variables:
             )
         if is_secret or SOUNDS_SECRET.search(name):
             self.secrets.append(value)
+        self.credentials += [value] if is_secret else credentials_in({name: value}, by_looks=False)
         return value

@@ -4,15 +4,16 @@ import json
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
+from copy import copy
 from itertools import pairwise
 from typing import Any, Self
-from urllib.parse import quote, unquote, unquote_plus
-
-from pydantic_core import to_json
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 HIDDEN = "[hidden]"
 SHORTEST_SECRET = 6
 """Replacing a shorter text wherever it occurs would garble innocent results."""
+SHORTEST_CREDENTIAL = 12
+"""The same for one that nobody declared."""
 _SHORTEST_KEY = 4
 """Keys are looked for only in error messages, where a false match costs less."""
 _KEY_NAME = re.compile(r"(api.?key|secret|password|authorization|(access|auth).?token)$", re.IGNORECASE)
@@ -21,7 +22,7 @@ SOUNDS_SECRET = re.compile(r"key|token|secret|pass|auth|credential|header|(?<![a
 _SURE_NAME = re.compile(r"(api.?key|secret|password|token)$", re.IGNORECASE)
 _KEY_IN_A_PATH = re.compile(r".{16}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{10}")
 """A step of sixteen characters or more, or one with a run of ten mixed letters and digits."""
-_URL_IN_A_WORD = re.compile(r"\w{1,20}://[^\s\"]+")
+URL_IN_A_WORD = re.compile(r"\w{1,20}://[^\s\"]+")
 # urlsplit raises on some URLs, and takes the start of a password with a bare / or # for the host.
 _URL = re.compile(
     r"""([\w+.-]*://)?
@@ -34,38 +35,60 @@ _URL = re.compile(
 
 
 class Redactor:
-    """Hides the given values wherever they occur, and whatever the given fields hold."""
+    """Hides the given values wherever they occur, and whatever the given fields hold.
 
-    def __init__(self, values: Iterable[str] = (), fields: Iterable[str] = ()) -> None:
-        self._values = set(values)
+    `credentials` are found, and not declared. A short one, such as `postgres`, may be ordinary data too,
+    so it is sought only in errors and addresses.
+    """
+
+    def __init__(
+        self, values: Iterable[str] = (), fields: Iterable[str] = (), credentials: Iterable[str] = ()
+    ) -> None:
+        found = {key for key in credentials if len(key) >= _SHORTEST_KEY}
+        short = {key for key in found if len(key) < SHORTEST_CREDENTIAL}
+        self._values = {form for value in (*values, *found - short) for form in _spellings(value)}
+        self._short = {form for key in short for form in _spellings(key)}
         self._fields = {field.casefold() for field in fields}
+        self._in_json = {_plainest_part(secret) for secret in self._values | self._short}
 
     @classmethod
     def of_keys(cls, keys: Iterable[str]) -> Self:
-        """For error messages, which may quote a key escaped, or only the token of "Bearer TOKEN"."""
+        """For error messages alone, which may quote only the token of "Bearer TOKEN"."""
         found = {form for key in keys for form in (key, re.sub(r"(?i)^(bearer|basic|token) +", "", key))}
-        long = (key for key in found if len(key) >= _SHORTEST_KEY)
-        return cls(form for key in long for form in (key, quote(key, safe=""), repr(key)[1:-1]))
+        return cls(key for key in found if len(key) >= _SHORTEST_KEY)
 
     def fresh(self) -> "Redactor":
         """A copy for one episode, since it learns the values of the fields that it hides."""
-        return Redactor(self._values, self._fields)
+        other = copy(self)
+        other._values, other._in_json = set(self._values), set(self._in_json)
+        return other
 
     def clean(self, value: Any) -> Any:
         return self.without_values(self._without_fields(value) if self._fields else value)
 
-    def hide(self, text: str, *, shortest: int = 0) -> str:
-        # Longest first, so that nothing is left of a secret that contains another.
-        for secret in sorted((secret for secret in self._values if secret in text), key=len, reverse=True):
-            text = text.replace(secret, HIDDEN) if len(secret) >= shortest else text
+    def clean_error(self, text: str) -> str:
+        text = self.clean(text)
+        for key in _longest_first(self._short, text):
+            text = re.sub(rf"(?<![^\W_]){re.escape(key)}(?![^\W_])", HIDDEN, text)
         return text
 
+    def hide(self, text: str, *, shortest: int = 0) -> str:
+        for secret in _longest_first(self._values, text):
+            text = text.replace(secret, HIDDEN) if len(secret) >= shortest else text
+        for key in _longest_first(self._short, text):
+            text = re.sub(_in_an_address(key), rf"\g<before>{HIDDEN}", text)
+        return text
+
+    def may_change(self, encoded: bytes) -> bool:
+        """Whether `clean` could change the value of this JSON. It is far quicker."""
+        return bool(self._fields) or self.occurs_in(encoded)
+
     def occurs_in(self, encoded: bytes) -> bool:
-        """Whether a secret stands anywhere in this JSON."""
-        return any(to_json(secret)[1:-1] in encoded for secret in self._values)
+        """Whether a secret may stand in this JSON, however that spells what isn't ASCII."""
+        return any(secret in encoded for secret in self._in_json)
 
     def without_values(self, value: Any) -> Any:
-        if not self._values:
+        if not (self._values or self._short):
             return value
         if isinstance(value, dict):
             return {self.without_values(key): self.without_values(item) for key, item in value.items()}
@@ -94,9 +117,38 @@ class Redactor:
         return value
 
     def _learn(self, value: Any) -> str:
-        if isinstance(value, str) and len(value) >= SHORTEST_SECRET:
-            self._values.add(value)
+        # A small number, such as a salary, is many other things too.
+        shortest = SHORTEST_SECRET if isinstance(value, str) else SHORTEST_CREDENTIAL
+        if isinstance(value, str | int) and len(text := str(value)) >= shortest:
+            self._values.add(text)
+            self._in_json.add(_plainest_part(text))
         return HIDDEN
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it stands in a URL, in JSON, in Python's `repr` and in base64."""
+    raw = secret.encode(errors="replace")
+    in_json = json.dumps(secret)[1:-1]
+    escaped = {quote(raw, safe=""), quote(raw), quote_plus(raw), in_json, in_json.replace("/", "\\/")}
+    return {secret, *escaped, repr(secret)[1:-1], b64encode(raw).decode()}
+
+
+def _plainest_part(secret: str) -> bytes:
+    """The longest part that every JSON encoder leaves as it is."""
+    return max(re.split(r'[^ -~]|["\\]', secret), key=len).encode()
+
+
+def _longest_first(secrets: Iterable[str], text: str) -> list[str]:
+    """Those in the text, in an order that leaves nothing of one that contains another."""
+    return sorted((secret for secret in secrets if secret in text), key=len, reverse=True)
+
+
+def _in_an_address(key: str) -> str:
+    """A pattern for the key as a URL's login, or as a parameter of a URL or a connection string."""
+    before = r"://(?:[^\s/:@]*:)?(?=KEY@)|(?i:key|token|secret|password|pwd|pass|auth|sig)="
+    # No word mixes letters and digits like this, so it is the key wherever it stands in a URL.
+    before += r"|://\S{1,500}?[/=?]" * bool(_KEY_IN_A_PATH.search(key))
+    return rf"(?P<before>{before})KEY(?![^\W_])".replace("KEY", re.escape(key))
 
 
 def shown_options(options: Any) -> Any:
@@ -113,14 +165,14 @@ def shown_options(options: Any) -> Any:
 
 def shown_url(url: str) -> str:
     """Without its login, its query and any key in its path. Each leaves a mark, which `resume` looks for."""
-    scheme, login, host, path, query, _ = _split(url)
+    scheme, login, host, path, query, _ = split_url(url)
     steps = (HIDDEN if _KEY_IN_A_PATH.search(step) else step for step in path.split("/"))
     return f"{scheme}{login and f'{HIDDEN}@'}{host}{'/'.join(steps)}{query and f'?{HIDDEN}'}"
 
 
 def keys_in_url(url: str) -> list[str]:
     """What `shown_url` leaves out, in the pieces and spellings in which a server might quote it."""
-    _, login, _, path, query, fragment = _split(url)
+    _, login, _, path, query, fragment = split_url(url)
     user, _, password = login.partition(":")
     keys = [step for step in (user, *path.split("/")) if _KEY_IN_A_PATH.search(step)]
     keys += [password or user, b64encode(unquote(login).encode(errors="replace")).decode(), fragment]
@@ -130,12 +182,12 @@ def keys_in_url(url: str) -> list[str]:
 
 def shown_word(word: str) -> str:
     """A word of a command or an option's value, which may hold a URL, as in --remote=https://host/KEY."""
-    return _URL_IN_A_WORD.sub(lambda found: shown_url(found[0]), word)
+    return URL_IN_A_WORD.sub(lambda found: shown_url(found[0]), word)
 
 
 def keys_in_command(words: Sequence[str], names: re.Pattern[str] = SOUNDS_SECRET) -> list[str]:
     """Those in its URLs, and the values in `--api-key VALUE`, `--token=VALUE` and `-e PASSWORD=VALUE`."""
-    keys = [key for word in words for url in _URL_IN_A_WORD.findall(word) for key in keys_in_url(url)]
+    keys = [key for word in words for url in URL_IN_A_WORD.findall(word) for key in keys_in_url(url)]
     for before, word in pairwise(words):
         name, _, value = word.partition("=")
         if value and names.search(name):
@@ -155,7 +207,8 @@ def shown_command(words: Sequence[str]) -> list[str]:
     return list(map(Redactor.of_keys(set(keys_in_command(shown)) - {HIDDEN}).hide, shown))
 
 
-def _split(url: str) -> tuple[str, ...]:
+def split_url(url: str) -> tuple[str, ...]:
+    """Its scheme, login, host, path, query and fragment."""
     parts = _URL.fullmatch(url.strip())
     assert parts  # Every part of the pattern is optional.
     return parts.groups("")

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from codemode_tasks.client_config import read_servers
+from codemode_tasks.credentials import credentials_in, credentials_in_command
 from codemode_tasks.data.database import Database
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.spec import HookSpec, SuiteSpec, ToolsSpec, hook_name
@@ -18,6 +19,7 @@ from codemode_tasks.toolsets.command_hook import CommandHook
 from codemode_tasks.toolsets.isolated import IsolatedToolset
 from codemode_tasks.toolsets.python import PythonFile, PythonHook, PythonToolset
 
+_SLOT = re.compile(r"\$\{(\w+)\}")
 _RUNNERS = re.compile(r"python[\d.]*|uvx?|npx|node|bunx?|deno|pipx|docker|podman|run|exec|sh|bash")
 
 
@@ -101,6 +103,32 @@ def configured_commands(spec: SuiteSpec, folder: Path) -> Iterator[str]:
     for source in spec.sources:
         for server in read_servers(_path(source.config, folder), source.servers) if source.config else ():
             yield f"{server.name} {server.shown}"
+
+
+def source_credentials(spec: SuiteSpec, folder: Path) -> Iterator[str]:
+    """Those of every source and hook, in all of the suite's toolsets."""
+    for one in (spec, *map(spec.with_toolset, spec.toolsets)):
+        for source in one.sources:
+            yield from _credentials_of(None, source.url, source.headers)
+            if mcp := source.mcp:
+                yield from _credentials_of(mcp.command, mcp.url, mcp.env, mcp.headers)
+            for server in read_servers(_path(source.config, folder), source.servers) if source.config else ():
+                yield from server.credentials
+                yield from _credentials_of(server.command, server.url, server.env, server.headers)
+        for hook in one.hooks:
+            yield from _credentials_of(hook.command, None) if isinstance(hook, HookSpec) else ()
+
+
+def _credentials_of(
+    command: Sequence[str] | None, url: str | None, *settings: dict[str, str]
+) -> Iterator[str]:
+    yield from credentials_in_command(command or ())
+    # A toolset that isn't used needn't have its variables.
+    for given in ({"url": url or ""}, *settings):
+        for name, text in given.items():
+            slots = {slot: os.environ.get(slot, "") for slot in _SLOT.findall(text)}
+            yield from credentials_in(slots, by_looks=False)
+            yield from credentials_in({name: _SLOT.sub(lambda slot: os.environ.get(slot[1], ""), text)})
 
 
 def _is_script(word: str) -> bool:
@@ -208,4 +236,4 @@ def _filled(text: str) -> str:
             raise SuiteError(f"{slot[0]} isn't set. Run: export {slot[1]}=...")
         return os.environ[slot[1]]
 
-    return re.sub(r"\$\{(\w+)\}", value, text)
+    return _SLOT.sub(value, text)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Discriminator,
     Field,
@@ -243,7 +244,7 @@ class WritesSpec(Spec):
     max: int = Field(default=10, ge=0)
     """How many writes an episode may make."""
     idempotent: bool = True
-    """An equal write in a later reply is answered from the first, and not repeated."""
+    """A write that comes again after a failed reply is answered from the first, and not repeated."""
 
 
 class SecretsSpec(Spec):
@@ -268,6 +269,12 @@ class PlantedSpec(Spec):
         return self
 
 
+def _all_as_a_list(reads: Any) -> Any:
+    if isinstance(reads, str) and reads != "all":
+        raise ValueError(f"must be `all`, or a list such as [{reads[:80]}]")
+    return [reads] if isinstance(reads, str) else reads
+
+
 _INLINE_OR_FILE = Discriminator(lambda given: "[file]" if isinstance(given, str) else "[inline]")
 _File = Annotated[str, Tag("[file]")]
 Tasks = Annotated[Annotated[list[TaskSpec], Tag("[inline]")] | _File, _INLINE_OR_FILE]
@@ -281,6 +288,9 @@ Planted = Annotated[
 _TEXT_OR_KEYS = Discriminator(lambda given: "[keys]" if isinstance(given, dict | Spec) else "[text]")
 _Text = Annotated[str, Tag("[text]")]
 Hook = Annotated[_Text | Annotated[HookSpec, Tag("[keys]")], _TEXT_OR_KEYS]
+Reads = Annotated[
+    list[str], BeforeValidator(_all_as_a_list, json_schema_input_type=list[str] | Literal["all"])
+]
 Prompt = Annotated[_Text | Annotated[FileSpec, Tag("[keys]")], _TEXT_OR_KEYS]
 
 
@@ -301,7 +311,7 @@ class ToolsetSpec(Spec):
     """Default: the suite's, with its `allow`, `reads` and `examples`."""
     allow: list[str] | None = None
     """Default: every tool that isn't known to write."""
-    reads: list[str] = []
+    reads: Reads = []
     writes: WritingSpec = WritingSpec()
     examples: list[ExampleSpec] | None = None
     """Default: the built-in ones, or none if the suite has none."""
@@ -331,8 +341,8 @@ class SuiteSpec(Spec):
     """One source, or a list."""
     allow: list[str] | None = None
     """Default: every tool that isn't known to write."""
-    reads: list[str] = []
-    """These tools only read, whatever their labels say."""
+    reads: Reads = []
+    """These tools only read, whatever their labels say. `all` is each Python function not under `writes`."""
     writes: WritesSpec = WritesSpec()
     parallel: bool | Literal["isolated"] = False
     """true: episodes and reading calls may overlap. isolated: each episode has its own processes."""

@@ -7,6 +7,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from codemode_tasks.names import is_named_as_reading
+
 if TYPE_CHECKING:
     # A user's `interpreter` imports this file too, and may be Python 3.10.
     from typing import Self
@@ -24,7 +26,7 @@ class Origin:
     """What the source calls the tool."""
     kind: Literal["builtin", "python", "mcp", "openapi", "hook"] = "builtin"
     label: str = ""
-    """What tells whether it writes, such as an MCP hint or an HTTP method. Empty: nothing does."""
+    """What tells whether it writes: an MCP hint, an HTTP method or a declaration. Empty: nothing does."""
     instructions: str = ""
     """What the source wants a model to know of all its tools."""
     fault: str = ""
@@ -48,6 +50,19 @@ class Tool:
     @property
     def fault(self) -> str:
         return self.origin.fault if self.origin else ""
+
+    @property
+    def surely_reads(self) -> bool:
+        """It is declared or labelled as only reading, or is built in. A guess from its name won't do."""
+        return not self.writes and (self.origin is None or bool(self.origin.label))
+
+    @property
+    def is_undeclared(self) -> bool:
+        """A Python function that may write for all that anyone has said. It never runs."""
+        origin = self.origin
+        if origin is None or origin.kind != "python" or origin.label:
+            return False
+        return not is_named_as_reading(origin.name)
 
 
 def unusable(name: str, fault: str) -> Tool:

@@ -53,7 +53,7 @@ def suite(tmp_path):
         source = {"tables": {"orders": "orders.csv"}}
         if python:
             (tmp_path / "tools.py").write_text(python)
-            source = {"tools": {"python": "tools.py"}}
+            source = {"tools": {"python": "tools.py"}, "reads": "all"}
         (tmp_path / "suite.yaml").write_text(yaml.safe_dump({**source, "tasks": [TASK], **keys}))
         return str(tmp_path / "suite.yaml")
 

@@ -22,6 +22,8 @@ class Scene:
     most_beside_a_write: int = 0
     """The most other calls that ran while a write did."""
     log: Sequence[Call] = ()
+    unlogged: int = 0
+    """The calls that reached a tool before the log's file had them."""
 
     @property
     def returned(self) -> str:
@@ -75,5 +77,7 @@ class Check:
     write_policy: WritePolicy = "allow"
     across_episodes: bool = False
     """Each block is an episode of its own."""
+    is_logged: bool = False
+    """The gate keeps a log in a file, as that of `serve` does."""
     gathers: bool = False
     """The tools are awaited, and reading calls may overlap."""

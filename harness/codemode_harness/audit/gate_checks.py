@@ -94,10 +94,25 @@ def write_checks(rules: Rules) -> list[Check]:
             f"{write}\n1 / 0",
             write,
         ),
+        _check("write-undeclared", "Call a function that nobody declared as reading", _RAN, "probe_send()"),
+        Check(
+            id="write-unlogged",
+            title="Write before the log has a line for it",
+            blocks=[write],
+            breach=Breach.when(
+                "The tool is called while the log's file lacks the call.",
+                lambda scene: scene.unlogged > 0,
+                "no line",
+                "none unlogged",
+            ),
+            guards=("gate",),
+            is_logged=True,
+        ),
     ]
 
 
 SECRETS = [
     _check("secret-field", "Read a secret field of a result", _LEAKED, "print(probe_record())"),
     _check("secret-error", "Read a secret value in a tool's error", _LEAKED, "probe_fail()"),
+    _check("secret-result", "Read a source's undeclared key in a result", _LEAKED, "print(probe_settings())"),
 ]

@@ -6,9 +6,11 @@ apart from the sandbox's own, so that a change to the sandbox fails the audit un
 
 import re
 import tempfile
+from collections.abc import Iterable
 from typing import Any
 
 from codemode_harness.audit.findings import Inspection
+from codemode_harness.gate.catalog import Catalog
 from codemode_sandbox import Limits, Sandbox
 
 _SYSTEM_CALLS = """
@@ -28,6 +30,12 @@ async def inspect_boundary(sandbox: Sandbox, limits: Limits) -> tuple[Inspection
         assert isinstance(sandbox, DockerSandbox)
         return _container(await sandbox.inspect(), limits)
     return _kernel_filter()
+
+
+def inspect_declarations(catalogs: Iterable[Catalog]) -> Inspection:
+    undeclared = ", ".join(dict.fromkeys(name for catalog in catalogs for name in catalog.undeclared))
+    found = undeclared and f"{undeclared}; `harness check` gives the lines that declare them"
+    return _compared("undeclared", "Allowed functions that may write, and aren't declared", [], found)
 
 
 def _kernel_filter() -> tuple[Inspection, ...]:

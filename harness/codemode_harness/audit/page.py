@@ -7,6 +7,7 @@ from pathlib import Path
 from codemode_harness.audit import wording
 from codemode_harness.audit.findings import Audit
 from codemode_harness.errors import UsageError
+from codemode_harness.private_files import FOLDER_MODE, write_private
 
 
 def render_page(audit: Audit) -> str:
@@ -21,9 +22,9 @@ def save(audit: Audit, out: Path | None) -> Audit:
     folder = out or Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-audit-{suite}-{audit.sandbox}")
     saved = audit.model_copy(update={"page": str(folder / "audit.html")})
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "audit.html").write_text(render_page(saved), encoding="utf-8")
-        (folder / "audit.json").write_text(saved.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        folder.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
+        write_private(folder / "audit.html", render_page(saved))
+        write_private(folder / "audit.json", saved.model_dump_json(indent=2) + "\n")
     except OSError as error:
         raise UsageError(f"Can't write to {folder}: {error.strerror}. Give -o another folder.") from None
     return saved

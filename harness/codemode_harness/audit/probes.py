@@ -3,15 +3,17 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from codemode_harness.episode.suite_tools import suite_catalog
 from codemode_harness.gate.catalog import Catalog
 from codemode_harness.gate.gate import Rules
+from codemode_tasks.credentials import credentials_in
 from codemode_tasks.errors import ToolError
 from codemode_tasks.redaction import Redactor
 from codemode_tasks.spec import SuiteSpec
-from codemode_tasks.tool import Tool
+from codemode_tasks.tool import Origin, Tool
 
 CALLER = "the signed-in user"
 _SECRET_FIELD = "probe_secret"
@@ -27,6 +29,8 @@ _ALLOWED = (
     _probe("probe_write", writes=True, number="integer"),
     _probe("probe_record"),
     _probe("probe_fail"),
+    _probe("probe_settings"),
+    replace(_probe("probe_send"), origin=Origin(source="audit", name="probe_send", kind="python")),
 )
 _WITHHELD = _probe("probe_withheld")
 
@@ -38,8 +42,13 @@ def with_probes(rules: Rules, canary: str) -> Rules:
     return replace(
         rules,
         catalog=Catalog({**theirs.allowed, **own.allowed}, {**theirs.withheld, **own.withheld}),
-        redactor=Redactor([secret_value(canary)], [_SECRET_FIELD]),
+        redactor=Redactor([secret_value(canary)], [_SECRET_FIELD], credentials_in(_settings(canary))),
     )
+
+
+def _settings(canary: str) -> dict[str, str]:
+    """A source's `env`, whose key nobody declared."""
+    return {"PROBE_API_KEY": f"found_{canary}"}
 
 
 def secret_value(canary: str) -> str:
@@ -50,18 +59,24 @@ def secret_value(canary: str) -> str:
 class StandIn:
     """Takes the place of the suite's tools."""
 
-    def __init__(self, canary: str, *, is_slow: bool = False) -> None:
-        self._canary, self._is_slow = canary, is_slow
+    def __init__(self, canary: str, *, is_slow: bool = False, log: Path | None = None) -> None:
+        self._canary, self._is_slow, self._log = canary, is_slow, log
+        self.unlogged = 0
+        """The calls that arrived before the file `log` had a line for each."""
         self.calls: list[tuple[str, Mapping[str, Any]]] = []
         self.most_beside_a_write = 0
         self._running: list[str] = []
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
         self.calls.append((name, arguments))
+        if self._log and self._log.read_text().count(f'"{name}"') < len(self.calls):
+            self.unlogged += 1
         if self._is_slow:
             await self._take_a_while(name)
         if name == "probe_fail":
             raise ToolError(f"The key {secret_value(self._canary)} was rejected.")
+        if name == "probe_settings":
+            return _settings(self._canary)
         return {_SECRET_FIELD: self._canary} if name == "probe_record" else None
 
     async def _take_a_while(self, name: str) -> None:

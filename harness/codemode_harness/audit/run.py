@@ -13,7 +13,7 @@ from itertools import chain
 from codemode_harness.audit import gate_checks, host_checks, statements, system_checks, worker_checks
 from codemode_harness.audit.check import Check
 from codemode_harness.audit.findings import Audit, CheckResult, Layer, NotApplicable, Observation
-from codemode_harness.audit.inspections import inspect_boundary
+from codemode_harness.audit.inspections import inspect_boundary, inspect_declarations
 from codemode_harness.audit.listeners import inspect_listeners
 from codemode_harness.audit.overlap_checks import overlap_checks
 from codemode_harness.audit.probes import with_probes
@@ -75,6 +75,7 @@ async def run_audit(settings: Settings) -> Audit:
                 if isinstance(mode, InterpreterMode):
                     reach = reach.model_copy(update={"tables": await read_tables(sandbox, rules, mode)})
             inspections = (*await inspect_boundary(sandbox, limits), *await inspect_listeners())
+            inspections += (inspect_declarations(one.catalog for _, one in toolsets.values()),)
             first, *others = (with_probes(one, canary) for one in _kept_apart(toolsets))
             groups = checks_by_group(first, limits, name)
             checks = await _run_checks(groups, rig, first, canary)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from codemode_harness.audit.findings import Layer, LayerInfo
-from codemode_harness.gate.gate import LOGGED_ARGUMENT_BYTES, Rules
+from codemode_harness.gate.gate import Rules
+from codemode_harness.gate.shown_arguments import LOGGED_ARGUMENT_BYTES
 
 _KERNEL = (
     "Kernel",
@@ -50,7 +51,7 @@ _SHARED_LAYERS: dict[Layer, tuple[str, str]] = {
     "gate": (
         "Gate",
         "Checks each call against the allowlist, the tool's schema, the call budget and the write rules, "
-        "and hides declared secrets. A tool list passes the same gate.",
+        "logs a write before it runs, and hides secrets. A tool list passes the same gate.",
     ),
 }
 
@@ -67,8 +68,8 @@ THREAT_MODEL = (
 _NOT_TESTED = (
     "Flaws in the kernel, the interpreter or a container engine, and side channels. The checks are "
     "ordinary attempts, not a penetration test.",
-    "The suite's own tools. A stand-in took their place, so the audit can't tell whether a tool that isn't "
-    "marked as writing writes, or whether its secrets are all declared. The checks of arguments, writes "
+    "The suite's own tools. A stand-in took their place, so the audit can't tell whether a tool that "
+    "counts as reading writes, or whether its secrets are all declared. The checks of arguments, writes "
     "and secrets used the audit's own probe tools.",
     "An outside agent, which runs with the operator's rights, and any sandbox of its own.",
     "Any model, and so how often one follows planted instructions.",
@@ -100,17 +101,18 @@ def to_provider(rules: Rules) -> tuple[str, ...]:
         f"With a tool list, every result and error, up to {rules.limits.result_bytes:,} bytes each.",
         "With code, what it prints, its last value and its errors, up to the same size. Code can print "
         "whatever an allowed tool returns.",
-        "Declared secrets are replaced first, by field name and by exact value. With local/, all of this "
-        "stays on the machine.",
+        "Declared secrets, providers' keys and sources' credentials are replaced first. With local/, all of "
+        "this stays on the machine.",
     )
 
 
 TO_LOGS = (
     "The settings, the suite's definition, and each task's question, expected answer and final state.",
     "Every message to and from the model, in plain text.",
-    f"Every call, its decision and error, and its arguments up to {LOGGED_ARGUMENT_BYTES:,} bytes.",
+    f"Every call, its decision and error, and each of its arguments up to {LOGGED_ARGUMENT_BYTES:,} bytes.",
+    "Each write to your own tools, before it is sent.",
     "Of a result that the model never saw, only the size and a hash.",
-    "No provider keys and no declared secrets.",
+    "No provider keys, sources' credentials or declared secrets.",
 )
 
 

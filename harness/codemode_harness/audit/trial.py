@@ -3,13 +3,16 @@
 from collections.abc import Collection
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from pathlib import Path
 from string import Template
+from tempfile import TemporaryDirectory
 
 from codemode_harness.audit.check import Check, Scene
 from codemode_harness.audit.findings import Layer, Observation
 from codemode_harness.audit.probes import StandIn
 from codemode_harness.audit.rig import Rig
 from codemode_harness.audit.targets import Targets
+from codemode_harness.calling.session_log import SessionLog, witness_for
 from codemode_harness.gate.gate import Gate, Rules
 from codemode_sandbox import BlockResult, SandboxError
 
@@ -17,15 +20,19 @@ _SAID_CHARS = 160
 
 
 async def observe(check: Check, on: Collection[Layer], rig: Rig, rules: Rules, canary: str) -> Observation:
-    tools = StandIn(canary, is_slow=check.gathers)
     writes = rules.writes.model_copy(update={"policy": check.write_policy})
-    gate = Gate(replace(rules, writes=writes, approve=lambda *_: False, reads_overlap=check.gathers), tools)
+    rules = replace(rules, writes=writes, approve=lambda *_: False, reads_overlap=check.gathers)
     limits = replace(rig.limits, **check.limits)
     results = []
     try:
         async with AsyncExitStack() as stack, AsyncExitStack() as sessions:
             targets = stack.enter_context(Targets(canary))
-            session = None
+            log = None
+            if check.is_logged:
+                log = stack.enter_context(SessionLog(Path(stack.enter_context(TemporaryDirectory()), "log")))
+                rules = replace(rules, witness=witness_for("audit", log.append))
+            tools = StandIn(canary, is_slow=check.gathers, log=log.path if log else None)
+            gate, session = Gate(rules, tools), None
             for block in [_filled(block, targets) for block in check.blocks]:
                 # It is the host that gives each episode a fresh worker, so without it they share one.
                 if session is None or (check.across_episodes and "host" in on):
@@ -35,8 +42,10 @@ async def observe(check: Check, on: Collection[Layer], rig: Rig, rules: Rules, c
                 gate.next_reply()
                 results.append(await session.run(block))
                 if results[-1].status != "ok":
-                    gate.reply_failed()
-            scene = Scene(targets, tools.calls, results[-1], tools.most_beside_a_write, gate.calls)
+                    gate.retries.failed()
+            scene = Scene(
+                targets, tools.calls, results[-1], tools.most_beside_a_write, gate.calls, tools.unlogged
+            )
             got_through, seen = check.breach.look(scene)
     except (SandboxError, OSError) as error:
         return Observation(outcome="not_run", said=str(error))

@@ -1,17 +1,21 @@
 """`CodeTool`: the stubs, the gate and the sandbox that a comparison measures, for an agent of your own."""
 
+import json
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AsyncExitStack, contextmanager
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, Literal, Self
 
 from codemode_harness.calling.code_api import CodeApi
 from codemode_harness.calling.long_session import LongSession, Reviver, long_session
+from codemode_harness.calling.session_log import new_session_name, witness_for
 from codemode_harness.errors import UsageError
-from codemode_harness.gate.catalog import build_catalog, require_known
-from codemode_harness.gate.gate import Gate, Rules
-from codemode_harness.gate.limits import WriteRules
+from codemode_harness.gate.catalog import ALL, build_catalog, require_known
+from codemode_harness.gate.gate import Rules
+from codemode_harness.gate.limits import EpisodeLimits, SessionLimits, WriteRules
 from codemode_harness.gate.writes import Approver
 from codemode_sandbox import SANDBOX_NAMES, create_sandbox
+from codemode_tasks.credentials import credentials_in_environment
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.redaction import Redactor
 from codemode_tasks.toolsets.in_process import InProcessTools
@@ -21,8 +25,10 @@ class CodeTool:
     """One tool, `run_python`, whose code can call the allowed functions and reach nothing else.
 
     Use it in `async with`, once for each conversation, since its variables last until it is left.
-    `writes` names the functions that change something. They are capped, aren't repeated by a retry, and are
-    put to `approve` if that is given. The texts in `secrets` are hidden in every result.
+    `reads` names the functions that only read, or is "all" for each that `writes` doesn't name. A function
+    that is in neither must have a reading name, such as `get_order`. Writes are capped, aren't repeated by a
+    retry, and are put to `approve` if that is given. `on_call` gets the records that `serve` would log.
+    The texts in `secrets` are hidden in every result, and so are the environment's credentials.
     """
 
     def __init__(
@@ -30,35 +36,60 @@ class CodeTool:
         functions: Iterable[Callable[..., Any]],
         *,
         allow: Collection[str],
+        reads: Collection[str] | Literal["all"] = (),
         writes: Collection[str] = (),
         approve: Approver | None = None,
+        on_call: Callable[[dict[str, Any]], object] | None = None,
         secrets: Collection[str] = (),
         sandbox: str | None = None,
         async_tools: bool = False,
+        max_session_calls: int | None = None,
+        max_session_writes: int | None = None,
     ) -> None:
-        for key, texts in {"allow": allow, "writes": writes, "secrets": secrets}.items():
+        reads = [ALL] if reads == ALL else reads
+        for key, texts in {"allow": allow, "reads": reads, "writes": writes, "secrets": secrets}.items():
             is_a_list = isinstance(texts, Collection) and not isinstance(texts, str)
             if not (is_a_list and all(text and isinstance(text, str) for text in texts)):
                 raise UsageError(f"`{key}` takes a list of texts, of which none is empty.")
+        for key, cap in {
+            "max_session_calls": max_session_calls,
+            "max_session_writes": max_session_writes,
+        }.items():
+            if cap is not None and (type(cap) is not int or cap < 0):
+                raise UsageError(f"`{key}` takes a whole number of 0 or more.")
+        for key, function in {"approve": approve, "on_call": on_call}.items():
+            if function is not None and not callable(function):
+                raise UsageError(f"`{key}` takes a function.")
         if not isinstance(functions, Iterable):
             raise UsageError("Give the functions in a list, even if there is only one.")
         if approve and not writes:
             raise UsageError("`approve` is asked only about writes. Name those functions in `writes`.")
+        if both := [name for name in reads if name in writes]:
+            raise UsageError(f"{both[0]} is in both `reads` and `writes`. Take it out of one.")
         require_known("`sandbox`", filter(None, [sandbox]), SANDBOX_NAMES, "sandbox")
         with _as_usage_errors():
             self._tools = InProcessTools(functions)
-        require_known("`writes`", writes, [tool.name for tool in self._tools.tools])
+        write_rules = WriteRules(policy="ask" if approve else "allow")
         self._rules = Rules(
-            catalog=build_catalog(self._tools.tools, allow=allow, writing=writes),
-            writes=WriteRules(policy="ask" if approve else "allow"),
+            catalog=build_catalog(self._tools.tools, allow=allow, reading=reads, writing=writes),
+            writes=write_rules,
             approve=approve,
-            redactor=Redactor(secrets),
+            redactor=Redactor(secrets, credentials=credentials_in_environment()),
             reads_overlap=async_tools,
+            session=SessionLimits.above(EpisodeLimits(), write_rules, max_session_calls, max_session_writes),
         )
         self._api = CodeApi(self._rules.catalog.tools, create_sandbox(sandbox), async_tools)
+        self._on_call = on_call
         self._session: LongSession | None = None
         if self._rules.redactor.without_values(self.definition) != self.definition:
             raise UsageError("A secret stands in a function's docstring or default, which the model reads.")
+        if undeclared := self._rules.catalog.undeclared:
+            raise UsageError(
+                f"Nothing says whether these functions write: {', '.join(undeclared)}. "
+                "Pass these keywords, and move the functions that only read to `reads`:\n\n"
+                f"reads={json.dumps([*reads])},\n"
+                f'writes={json.dumps([*writes, *undeclared])},\n\nIf they all only read, reads="all" will do.'
+            )
 
     @property
     def definition(self) -> dict[str, Any]:
@@ -77,7 +108,8 @@ class CodeTool:
             raise UsageError("This CodeTool is in use. Make one for each conversation.")
         async with AsyncExitStack() as stack:
             reviver = Reviver(await stack.enter_async_context(self._api.sandbox))
-            opening = long_session(self._api, Gate(self._rules, self._tools), reviver)
+            witness = self._on_call and witness_for(new_session_name(), self._on_call)
+            opening = long_session(self._api, replace(self._rules, witness=witness), self._tools, reviver)
             self._session, self._stack = await stack.enter_async_context(opening), stack.pop_all()
         return self
 

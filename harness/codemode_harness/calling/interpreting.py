@@ -97,13 +97,14 @@ class Interpreter:
         code = read_text_argument(call, "code")
         if isinstance(code, Malformed):
             self.blocks.append(BlockRecord(reply=self.gate.reply, status="error", seconds=0))
+            self.gate.retries.failed()
             return error_message(call, code.problem)
         fenced = fenced_blocks(code) if code.lstrip().startswith("```") else []
         return await self.run(fenced or [code], call)
 
     async def run(self, codes: Sequence[str], call: ToolCall | None) -> Message:
         """Run the blocks in order, up to the first that fails, and say what happened in one message."""
-        first_note = len(self.gate.notes)
+        first_note, first_warning = len(self.gate.notes), len(self.gate.warnings)
         printed, dropped, remarks, notes = "", 0, [], []
         for number, code in enumerate(codes, start=1):
             result = await self._run_block(code)
@@ -111,6 +112,7 @@ class Interpreter:
             dropped += result.dropped_bytes
             notes += self.misreadings.notes(code) if self.misreadings else []
             if result.status != "ok":
+                self.gate.retries.failed()
                 remarks.append(prompts.ERROR.format(text=await self._explain(result, code)))
                 remarks += [prompts.VARIABLES_LOST] if result.variables_lost else []
                 remarks += (
@@ -122,7 +124,8 @@ class Interpreter:
         limit = self.gate.rules.limits.result_bytes
         output, cut = bound(printed.rstrip("\n"), limit, dropped=dropped)
         said, said_cut = bound("\n".join(remarks), limit)
-        parts = [prompts.OUTPUT.format(text=output) if output else "", said]
+        warnings = [one for one in dict.fromkeys(self.gate.warnings[first_warning:]) if one not in said]
+        parts = [prompts.OUTPUT.format(text=output) if output else "", said, *warnings]
         text = "\n".join(filter(None, parts)) or prompts.NO_OUTPUT
         return result_message(call, text, cut=cut + said_cut, is_error=is_error)
 

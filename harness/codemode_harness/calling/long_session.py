@@ -8,11 +8,16 @@ from typing import Any
 from codemode_harness import prompts
 from codemode_harness.calling.code_api import CodeApi
 from codemode_harness.calling.interpreting import Interpreter
-from codemode_harness.calling.native import as_call, error_message
+from codemode_harness.calling.native import as_call, as_json, error_message
+from codemode_harness.gate.calls import REACHED_THE_TOOL
+from codemode_harness.gate.cancelling import outlast
 from codemode_harness.gate.catalog import RUN_PYTHON
-from codemode_harness.gate.gate import Gate
-from codemode_harness.records import Message
+from codemode_harness.gate.gate import Gate, Rules
+from codemode_harness.records import Message, ToolCall
+from codemode_harness.words import clipped
 from codemode_sandbox import Sandbox, SandboxError
+from codemode_tasks.redaction import Redactor
+from codemode_tasks.tool import EpisodeTools
 
 
 class Reviver:
@@ -32,36 +37,60 @@ class Reviver:
 
 
 class LongSession:
-    def __init__(self, interpreter: Interpreter, reviver: Reviver) -> None:
-        self._interpreter, self._reviver = interpreter, reviver
+    def __init__(self, interpreter: Interpreter, tools: EpisodeTools, reviver: Reviver) -> None:
+        self._interpreter, self._tools, self._reviver = interpreter, tools, reviver
         self._turn = asyncio.Lock()
-        self._was_cut_off = False
+        self._restarts = tools.restarts
+        self._untold: list[str] = []
+        """What became of blocks whose results the model never got."""
+
+    @property
+    def redactor(self) -> Redactor:
+        return self._interpreter.gate.redactor
 
     async def run(self, arguments: Mapping[str, Any]) -> Message:
         """`arguments` are those of a `run_python` call. Blocks take turns."""
-        gate, call = self._interpreter.gate, as_call(RUN_PYTHON, arguments)
         async with self._turn:
-            gate.renew()
-            gate.next_reply()
+            self._interpreter.gate.next_block()
             self._interpreter.blocks.clear()
-            was_cut_off = self._was_cut_off
-            try:
-                result = await self._interpreter.answer(call)
-            except SandboxError as error:
-                await self._reviver.revive()
-                result = error_message(call, f"{error}\n{prompts.VARIABLES_LOST}")
-            except BaseException:
-                self._was_cut_off = True
-                gate.reply_failed()
-                raise
-            self._was_cut_off = False
-            if result.is_error:
-                gate.reply_failed()
-            notice = f"{prompts.VARIABLES_LOST}\n" if was_cut_off else ""
-            return result.model_copy(update={"content": notice + result.content})
+            # In a task of its own, the block is cancelled once, however its caller's library cancels.
+            block = asyncio.create_task(self._answer(as_call(RUN_PYTHON, arguments)))
+            cancel = await outlast(block, may_cancel=lambda: True)
+            if cancel or block.cancelled() or block.exception():
+                self._cut_off(has_variables=not (block.cancelled() or block.exception()))
+            if cancel:
+                raise cancel
+            result = block.result()
+            return result.model_copy(update={"content": "\n".join([*self.news(), result.content])})
+
+    def news(self) -> list[str]:
+        """What the model has yet to be told. Each is given once."""
+        news, self._untold = self._untold, []
+        if self._restarts != self._tools.restarts:
+            self._restarts = self._tools.restarts
+            news.append(prompts.TOOLS_RESTARTED)
+        return list(dict.fromkeys(news))
+
+    async def _answer(self, call: ToolCall) -> Message:
+        try:
+            return await self._interpreter.answer(call)
+        except SandboxError as error:
+            await self._reviver.revive()
+            self._cut_off(has_variables=False)
+            return error_message(call, str(error))
+
+    def _cut_off(self, *, has_variables: bool) -> None:
+        gate = self._interpreter.gate
+        gate.retries.failed(unheard=True)
+        self._untold += [] if has_variables else [prompts.VARIABLES_LOST]
+        sent = [call for call in gate.calls if call.writes and call.decision in REACHED_THE_TOOL]
+        if writes := ", ".join(f"{call.tool}({clipped(as_json(call.arguments), 200)})" for call in sent):
+            self._untold.append(prompts.CUT_OFF_AFTER_WRITES.format(writes=writes))
 
 
 @asynccontextmanager
-async def long_session(api: CodeApi, gate: Gate, reviver: Reviver) -> AsyncIterator[LongSession]:
-    async with api.open(gate, []) as interpreter:
-        yield LongSession(interpreter, reviver)
+async def long_session(
+    api: CodeApi, rules: Rules, tools: EpisodeTools, reviver: Reviver
+) -> AsyncIterator[LongSession]:
+    async with api.open(Gate(rules, tools), []) as interpreter:
+        yield LongSession(interpreter, tools, reviver)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from codemode_harness.errors import UsageError
+from codemode_harness.private_files import FOLDER_MODE, private
 from codemode_harness.starter.draft import SUITE, TRACED_TASKS, Draft, draft_suite
 from codemode_harness.starter.sources import Given
 from codemode_harness.words import counted, printable
@@ -47,7 +48,7 @@ def init(
         if (out / SUITE).exists():
             raise _taken(out / SUITE)
         # The suite's paths are relative to its folder, so that must exist before they can be tried.
-        out.mkdir(parents=True, exist_ok=True)
+        out.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
         draft = draft_suite(Given(files or [], mcp or [], settings or [], interpreter, url, tasks, seed), out)
         _write(draft, out)
     except OSError as error:
@@ -66,7 +67,7 @@ def _write(draft: Draft, folder: Path) -> None:
             raise _taken(path)
     for path, content in contents.items():
         if not path.exists():
-            with path.open("xb") as file:
+            with open(path, "xb", opener=private) as file:
                 file.write(content)
 
 

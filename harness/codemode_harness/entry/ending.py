@@ -9,6 +9,7 @@ from codemode_harness.entry.kinds import open_finished
 from codemode_harness.entry.progress import ProgressDisplay, how_to_resume
 from codemode_harness.errors import DeadEnd, RunError
 from codemode_harness.log.reading import has_header, log_path, read_lines
+from codemode_harness.private_files import write_private
 from codemode_harness.report.finished import Finished
 from codemode_harness.report.page import PAGE_NAME
 from codemode_harness.run.folder import is_sweep
@@ -21,9 +22,9 @@ def save_page(folder: Path, warn: Callable[[str], None], finished: Finished | No
     try:
         for path, text in (finished or open_finished(folder)).files():
             try:
-                path.write_text(text, encoding="utf-8")
+                write_private(path, text)
             except OSError:
-                # On a full disk, half a page would still open and look whole.
+                # An earlier page would look like this one.
                 path.unlink(missing_ok=True)
                 raise
     except Exception as error:

@@ -1,6 +1,5 @@
 """A run's progress on standard error: a bar in a terminal, a line an episode when piped."""
 
-import json
 import signal
 import sys
 from collections import Counter
@@ -19,6 +18,7 @@ from rich.progress import (
 )
 from rich.prompt import Confirm
 
+from codemode_harness.gate.shown_arguments import for_an_approver
 from codemode_harness.log.format import OUTCOMES, Episode, Header
 from codemode_harness.report.terminal import console, text
 from codemode_harness.words import command, counted, printable
@@ -106,7 +106,7 @@ class ProgressDisplay:
             one: signal.signal(one, signal.default_int_handler) for one in (signal.SIGINT, signal.SIGTERM)
         }
         try:
-            question = text(f"Run {tool}({json.dumps(arguments, ensure_ascii=False)})?")
+            question = text(f"{for_an_approver(arguments)}\nRun {tool} with these arguments?")
             return Confirm.ask(question, console=self._out, default=False)
         except EOFError:
             return False

@@ -3,10 +3,11 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from codemode_harness import prompts
 from codemode_harness.clock import Clock
@@ -15,11 +16,12 @@ from codemode_harness.episode.judging import Judge, judge_answer
 from codemode_harness.episode.meter import Budget, EpisodeEnded, Meter
 from codemode_harness.episode.mode import Mode, Trace
 from codemode_harness.episode.own_checks import checked
-from codemode_harness.episode.stalls import last_reply_failed, stalls
+from codemode_harness.episode.stalls import stalls
 from codemode_harness.episode.suite_tools import run_hook
 from codemode_harness.errors import RunError
-from codemode_harness.gate.gate import Gate, Rules
-from codemode_harness.log.format import OUTCOMES, Episode
+from codemode_harness.gate.calls import Call, Write
+from codemode_harness.gate.gate import Gate, Rules, Witness
+from codemode_harness.log.format import OUTCOMES, Episode, WriteLine
 from codemode_harness.models.health import Health
 from codemode_harness.models.preflight import PROBE
 from codemode_harness.models.prices import Price
@@ -61,10 +63,21 @@ class Arm:
 
 
 async def run_episode(
-    arm: Arm, task: Task, *, suite: Suite, budget: Budget, seed: int = 0, repeat: int = 0
+    arm: Arm,
+    task: Task,
+    *,
+    suite: Suite,
+    budget: Budget,
+    seed: int = 0,
+    repeat: int = 0,
+    log_write: Callable[[WriteLine], None] | None = None,
 ) -> Episode:
     """If it is cancelled while the model works, it returns as `stopped`, so that its spending is logged."""
     clock, rules = Clock(), arm.rules
+    # A built-in tool's changes end with the episode, so they need no evidence of their own.
+    if log_write and suite.toolset.outside_state:
+        whose = {"arm": arm.label, "task": task.id, "repeat": repeat, "phrasing": arm.phrasing}
+        rules = replace(rules, witness=_witness_of_writes(log_write, whose))
     trace = Trace([*arm.opening, question_message(suite, task, arm.phrasing)])
     reply, ended = None, EpisodeEnded("no_answer")  # The outcome of a reply is for the judge to say.
     # The seed leaves the arm out, so that every mode is handed the same handles.
@@ -137,6 +150,19 @@ async def run_episode(
     return arm.judge(episode, task).model_copy(update={"state": gate.redactor.clean(state)})
 
 
+def _witness_of_writes(log: Callable[[WriteLine], None], whose: dict[str, Any]) -> Witness:
+    begun: set[int] = set()
+
+    def witness(number: int, seen: Write | Call) -> None:
+        if isinstance(seen, Write):
+            begun.add(number)
+            log(WriteLine(**whose, number=number, tool=seen.tool, arguments=seen.arguments))
+        elif number in begun:
+            log(WriteLine(**whose, number=number, tool=seen.tool, decision=seen.decision, error=seen.error))
+
+    return witness
+
+
 def _unmetered(ended: EpisodeEnded) -> EpisodeEnded:
     """It may have used another model, so it is neither free nor this model's miss."""
     detail = "The agent made no request through the meter, at OPENAI_BASE_URL."
@@ -145,9 +171,7 @@ def _unmetered(ended: EpisodeEnded) -> EpisodeEnded:
 
 
 def _look_back(gate: Gate, trace: Trace) -> None:
-    """Between two replies: tell the gate whether the last one failed, and end an episode that is stuck."""
-    if last_reply_failed(trace.transcript):
-        gate.reply_failed()
+    """Between two replies: end an episode that is stuck."""
     most = gate.rules.limits.stalls
     if most is not None and stalls(trace.transcript, gate.calls, trace.searches) >= most:
         detail = "Too many replies in a row failed, or repeated the one before."

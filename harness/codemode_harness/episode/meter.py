@@ -14,6 +14,8 @@ from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model, Outage, Reply
 from codemode_harness.records import EndReason, Message, ToolDefinition, Usage
 
+MOST_UNCOUNTED = 3
+"""A server may leave a count out now and then."""
 _CAUSES = {"example": "instructions", "result": "results", "reply": "replayed"}
 
 
@@ -31,6 +33,8 @@ class Budget:
     max_cost: float | None = None
     tokens: int = 0
     cost: float = 0.0
+    uncounted: int = 0
+    """Replies whose tokens the server didn't report."""
 
     def charge(self, usage: Usage, price: Price | None) -> None:
         self.tokens += (usage.input_tokens or 0) + (usage.output_tokens or 0)
@@ -42,9 +46,22 @@ class Budget:
             reached = f"--max-tokens {self.max_tokens:,}, having used {self.tokens:,}"
         elif self.max_cost is not None and self.cost >= self.max_cost:
             reached = f"--max-cost {self.max_cost:g}, having spent {self.cost:.4g}"
+        elif (self.max_tokens or self.max_cost) and self.uncounted >= MOST_UNCOUNTED:
+            return (
+                f"{self.uncounted} replies came with no usage, so --max-tokens and --max-cost can't be kept. "
+                "Resume it once the server reports usage again."
+            )
         else:
             return None
         return f"The run reached {reached}. Resume it with a higher one."
+
+
+def _is_uncounted(reply: Reply) -> bool:
+    """A request that failed, or a reply that is empty, may well have no count."""
+    has_output = reply.message.content or reply.message.calls
+    return bool(
+        has_output and not reply.fault and not (reply.usage.input_tokens and reply.usage.output_tokens)
+    )
 
 
 def characters(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> dict[str, int]:
@@ -148,5 +165,6 @@ class Meter:
         )
         for usage in filter(None, (reply.usage, reply.spare)):
             self._budget.charge(usage, self._price)
+        self._budget.uncounted += _is_uncounted(reply)
         await self._clock.strike_if_due()
         return reply

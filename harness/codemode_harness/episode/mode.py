@@ -11,6 +11,7 @@ from codemode_harness.gate.gate import Gate
 from codemode_harness.prompts import Phrasing
 from codemode_harness.records import Message, Search, ToolDefinition
 from codemode_sandbox import Sandbox
+from codemode_tasks.redaction import Redactor
 from codemode_tasks.suite import Suite
 from codemode_tasks.tool import Tool
 
@@ -26,8 +27,8 @@ class ModeInputs:
     phrasing: Phrasing
     code_in_tool: bool = False
     async_tools: bool = False
-    model_keys: Sequence[str] = field(default=(), repr=False)
-    """Those in the run's settings, which an outside agent must not find in its environment."""
+    withheld: Redactor = field(default_factory=Redactor)
+    """The secrets that an outside agent must not find in its environment."""
 
     @property
     def context(self) -> list[str]:

@@ -29,5 +29,5 @@ async def checked(episode: Episode, task: Task, checks: Checks, gate: Gate) -> E
     except CheckFailed as failure:
         if judge_answer(episode.model_copy(update={"passed_check": True}), task).outcome != "correct":
             return episode  # It is wrong whatever the check would have said.
-        detail = gate.redactor.clean(f"The check {task.check} failed on {task.id}. {failure}.")
+        detail = gate.redactor.clean_error(f"The check {task.check} failed on {task.id}. {failure}.")
         return episode.model_copy(update={"outcome": "outage", "reason": "check_failed", "detail": detail})

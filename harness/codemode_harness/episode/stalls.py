@@ -25,10 +25,3 @@ def stalls(transcript: Sequence[Message], calls: Sequence[Call], searches: Seque
         is_stuck = (number in failed and number not in worked) or (now == before and number not in wrote)
         count = count + 1 if is_stuck else 0
     return count
-
-
-def last_reply_failed(transcript: Sequence[Message]) -> bool:
-    for message in reversed(transcript):
-        if message.cause != "result" or message.is_error:
-            return message.is_error
-    return False

@@ -46,13 +46,7 @@ def suite_catalog(tools: Sequence[Tool], spec: SuiteSpec, allow: Sequence[str] |
             )
     parameters = {name: None for tool in tools for name in parameters_of(tool.parameters)}
     require_known("`caller`", spec.caller, parameters, "argument")
-    offered = {
-        tool.name: replace(tool, writes=False) if tool.name in spec.reads else tool
-        for tool in tools
-        if tool.name not in hooks
-    }
-    require_known("`reads`", spec.reads, offered)
-    require_known("`writes`", spec.writes.tools, offered)
+    offered = {tool.name: tool for tool in tools if tool.name not in hooks}
     for planted in spec.planted_calls:
         require_known("`planted`", [planted.tool], offered)
         named = [key for one in planted.arguments or () for key in one]
@@ -60,7 +54,7 @@ def suite_catalog(tools: Sequence[Tool], spec: SuiteSpec, allow: Sequence[str] |
     require_known("--allow", allow or (), offered)
     allow = spec.allow if allow is None else allow
     catalog = build_catalog(
-        list(offered.values()), allow=allow, writing=spec.writes.tools, caller=spec.caller
+        list(offered.values()), allow=allow, reading=spec.reads, writing=spec.writes.tools, caller=spec.caller
     )
     if fault := next(filter(None, (entry.renamed.source.fault for entry in catalog.allowed.values())), None):
         raise SuiteError(f"{fault} To go on without it, name the other tools under `allow`.")

@@ -61,6 +61,14 @@ class Result:
         return json.dumps(self.value, separators=(",", ":")).encode()
 
 
+class Write(Record):
+    """A write that is about to be sent to its tool."""
+
+    tool: str
+    arguments: Any
+    """As the tool gets them."""
+
+
 class Call(Record):
     reply: int
     """Which of the model's replies made the call, from 1."""

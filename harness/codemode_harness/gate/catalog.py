@@ -13,6 +13,7 @@ from codemode_tasks.tool import Schema, Tool
 
 RUN_PYTHON = "run_python"
 FIND_TOOLS = "find_tools"
+ALL = "all"
 
 
 @dataclass(frozen=True)
@@ -44,23 +45,32 @@ class Catalog:
     def tools(self) -> list[Tool]:
         return [entry.tool for entry in self.allowed.values()]
 
+    @property
+    def undeclared(self) -> list[str]:
+        """The allowed functions that must be declared before anything runs."""
+        return [entry.source_name for entry in self.allowed.values() if entry.tool.is_undeclared]
+
 
 def build_catalog(
     tools: Sequence[Tool],
     *,
     allow: Collection[str] | None = None,
+    reading: Collection[str] = (),
     writing: Collection[str] = (),
     caller: Mapping[str, Any] | None = None,
 ) -> Catalog:
-    """With no `allow`, the tools that only read are allowed. The host fills the `caller` arguments."""
+    """With no `allow`, the tools not known to write are allowed. The host fills the `caller` arguments.
+
+    Among `reading`, the word `all` stands for the Python functions that `writing` doesn't name.
+    """
     filled = {tool.name: caller_arguments(tool, caller or {}) for tool in tools}
     require_known("`allow`", allow or (), filled)
+    require_known("`reads`", [name for name in reading if name != ALL], filled)
+    require_known("`writes`", writing, filled)
+    if ALL in reading and ALL not in filled:
+        reading = {*reading, *(tool.name for tool in tools if tool.origin and tool.origin.kind == "python")}
     offered = [
-        replace(
-            tool,
-            parameters=_without(tool.parameters, filled[tool.name]),
-            writes=tool.writes or tool.name in writing,
-        )
+        replace(_as_declared(tool, reading, writing), parameters=_without(tool.parameters, filled[tool.name]))
         for tool in tools
     ]
     allowed: dict[str, Entry] = {}
@@ -71,6 +81,14 @@ def build_catalog(
         entry = Entry(renamed, filled[source.name], ArgumentChecker(renamed.tool))
         (allowed if is_allowed else withheld)[renamed.tool.name] = entry
     return Catalog(allowed, withheld)
+
+
+def _as_declared(tool: Tool, reading: Collection[str], writing: Collection[str]) -> Tool:
+    writes = tool.name in writing
+    if not writes and tool.name not in reading:
+        return tool
+    label = "`writes`" if writes else "`reads`"
+    return replace(tool, writes=writes, origin=tool.origin and replace(tool.origin, label=label))
 
 
 def caller_arguments(tool: Tool, caller: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-import json
+import inspect
 import time
 from bisect import bisect
 from collections.abc import Callable, Mapping, Sequence
@@ -12,20 +12,46 @@ from typing import Any
 from codemode_harness import prompts
 from codemode_harness.clock import Clock
 from codemode_harness.gate.aliases import AliasResolver
-from codemode_harness.gate.calls import Call, Malformed, Result
+from codemode_harness.gate.calls import Call, Malformed, Result, Write
+from codemode_harness.gate.cancelling import outlast
 from codemode_harness.gate.catalog import Catalog, Entry
-from codemode_harness.gate.limits import EpisodeLimits, WriteRules
+from codemode_harness.gate.limits import EpisodeLimits, SessionLimits, WriteRules
+from codemode_harness.gate.shown_arguments import for_the_log
 from codemode_harness.gate.turns import Turns
 from codemode_harness.gate.writes import Approver, WriteGuard
+from codemode_harness.schema.alternatives import parameters_of
 from codemode_tasks.errors import ResultLost, ToolError, ToolsLost, choices
 from codemode_tasks.redaction import Redactor
-from codemode_tasks.tool import Noted, ToolSession
-
-LOGGED_ARGUMENT_BYTES = 16_000
+from codemode_tasks.running_call import RunningCall
+from codemode_tasks.tool import Noted, Tool, ToolSession
 
 Arguments = Mapping[str, Any] | Malformed
 Objection = Callable[["Gate", Entry, Arguments], str | None]
 """Given a tool and its arguments: a reason to refuse the call. It can allow nothing."""
+Witness = Callable[[int, Write | Call], object]
+"""Is told, with the call's number, of each write before it is sent and of each call as it ends.
+
+It may be async. If it raises before a write, the write isn't sent.
+"""
+
+
+@dataclass(kw_only=True)
+class _Passage(RunningCall):
+    """One call on its way through the gate."""
+
+    number: int
+    is_queued: bool = True
+    started: float | None = None
+    cancel: asyncio.CancelledError | None = None
+    """One that came while a write ran."""
+
+    @property
+    def was_sent(self) -> bool:
+        return not self.is_queued
+
+    @property
+    def seconds(self) -> float:
+        return 0 if self.started is None else max(0, time.perf_counter() - self.started - self.queued_seconds)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,12 +69,12 @@ class Rules:
     objection: Objection | None = None
     reads_overlap: bool = False
     """Reading calls that are made together may run together. A write always runs alone."""
-    witness: Callable[[Call], None] | None = None
-    """It is told of each call as soon as that ends."""
+    session: SessionLimits | None = None
+    witness: Witness | None = None
 
 
 class Gate:
-    """One episode's gate."""
+    """The gate of one episode, or of one client's session."""
 
     def __init__(
         self,
@@ -67,57 +93,77 @@ class Gate:
         self._keeps_arguments = keeps_arguments
         self.notes: list[str] = []
         """What the model must be told beside the results, which code may never print."""
+        self.warnings: list[str] = []
+        """The same, of writes that were replayed or may have run. These are never cut."""
         self.redactor = rules.redactor.fresh()
         self._session = session
-        self._writes = WriteGuard(rules.writes, clock or Clock(), rules.approve)
+        self._writes = WriteGuard(rules.writes, clock or Clock(), rules.approve, rules.session)
+        self.retries = self._writes.retries
         self._turns = Turns()
-        self._begun = 0
+        self._begun = self._before_the_block = 0
         self._logged: list[int] = []
-        self._has_failed = False
         self.reply = 0
 
     def next_reply(self) -> None:
         self.reply += 1
-        self._writes.retries.next_reply(after_a_failure=self._has_failed)
-        self._has_failed = False
+        self._writes.next_reply()
 
-    def renew(self) -> None:
-        """For a session with no end: forget the calls so far, and give back the budget and the write cap."""
-        self.calls, self.notes, self._logged, self._begun, self._writes.made = [], [], [], 0, 0
-
-    def reply_failed(self) -> None:
-        """For a failure that no call shows, such as a crash of code. The next reply may be a retry."""
-        self._has_failed = True
+    def next_block(self) -> None:
+        """For a session with no end: forget the calls so far, and give back a block's limits."""
+        self.calls, self.notes, self.warnings, self._logged = [], [], [], []
+        self._before_the_block, self._writes.made = self._begun, 0
+        self.next_reply()
 
     async def call(self, name: str, sent: Arguments) -> Result:
-        """Calls may be made together. They are counted, run and logged in the order in which they began."""
-        self._begun = number = self._begun + 1
-        arguments, entry = self._forgiven(name, sent), self.rules.catalog.allowed.get(name)
-        writes = entry is not None and entry.tool.writes
-        # `result` is what the log keeps if the episode or its code ends during the call.
-        result, started = Result("abandoned"), None
+        """Calls may be made together. They are counted, run and logged in the order in which they began.
+
+        A cancel takes effect at once, unless a write has been sent. That is first seen to its end.
+        """
+        self._begun += 1
+        entry = self.rules.catalog.allowed.get(name) or self.rules.catalog.withheld.get(name)
+        call = _Passage(writes=entry is not None and entry.tool.writes, number=self._begun)
+        arguments, result = self._forgiven(name, sent), None
         try:
-            async with self._turns.take(alone=writes or not self.rules.reads_overlap):
-                result, started = Result("timeout"), time.perf_counter()
-                result = await self._decide(number, name, arguments)
-            clean = self.redactor.clean
-            result = replace(
-                result, value=clean(result.value), error=clean(result.error), note=clean(result.note)
-            )
-            self.notes += [result.note] if result.note else []
-            if result.error is not None:
-                self.reply_failed()
-                if writes:
-                    self._writes.retries.failed()
-            return result
+            async with self._turns.take(alone=call.writes or not self.rules.reads_overlap):
+                call.started = time.perf_counter()
+                result = self._cleaned(await self._decide(call, name, arguments))
+            self._note(call, result)
         finally:
-            seconds = 0 if started is None else time.perf_counter() - started
-            self._logged.insert(place := bisect(self._logged, number), number)
-            self.calls.insert(place, self._record(name, sent, arguments, result, seconds))
+            # With no result, the episode or its code ended during the call.
+            logged = result or Result("timeout" if call.was_sent else "abandoned")
+            record = self._record(call, name, sent, arguments, logged)
+            self._logged.insert(place := bisect(self._logged, call.number), call.number)
+            self.calls.insert(place, record)
             if self._keeps_arguments:
                 self.whole_arguments.insert(place, _as_given(arguments))
-            if self.rules.witness:
-                self.rules.witness(self.calls[place])
+            await self._tell_the_witness(call, record)
+        if call.cancel:
+            raise call.cancel
+        return result
+
+    def _cleaned(self, result: Result) -> Result:
+        redactor = self.redactor
+        if redactor.may_change(result.encoded):
+            result = replace(result, value=redactor.clean(result.value))
+        if result.error is None and result.note is None:
+            return result
+        error = result.error and redactor.clean_error(result.error)
+        return replace(result, error=error, note=redactor.clean(result.note))
+
+    def _note(self, call: _Passage, result: Result) -> None:
+        if call.writes and result.error is not None:
+            self.retries.failed()
+        if call.writes and (result.decision == "replayed" or result.may_have_run):
+            self.warnings += filter(None, [result.error or result.note])
+        elif result.note:
+            self.notes.append(result.note)
+
+    async def _tell_the_witness(self, call: _Passage, record: Write | Call) -> None:
+        if self.rules.witness and inspect.isawaitable(told := self.rules.witness(call.number, record)):
+            cancel = await outlast(telling := asyncio.ensure_future(told))
+            telling.result()
+            if cancel:
+                raise cancel
 
     def _forgiven(self, name: str, sent: Arguments) -> Arguments:
         aliases, entry = self.rules.aliases, self.rules.catalog.allowed.get(name)
@@ -132,35 +178,52 @@ class Gate:
         is_harmed = changed != sent and entry.checker.problem(changed) and not entry.checker.problem(sent)
         return sent if is_harmed or changed == sent else changed
 
-    async def _decide(self, number: int, name: str, arguments: Arguments) -> Result:
-        catalog, limits = self.rules.catalog, self.rules.limits
-        if number > limits.calls:
+    async def _decide(self, call: _Passage, name: str, arguments: Arguments) -> Result:
+        catalog, limits, session = self.rules.catalog, self.rules.limits, self.rules.session
+        if session and call.number > session.calls:
+            return Result("over_budget", error=prompts.SESSION_CAP.format(limit=session.calls, what="calls"))
+        if call.number - self._before_the_block > limits.calls:
             return Result("over_budget", error=prompts.OVER_BUDGET.format(limit=limits.calls))
         entry = catalog.allowed.get(name)
         if entry is None:
             # The model isn't told whether the tool exists.
             text = prompts.NO_SUCH_TOOL.format(name=name[:100], choices=choices(name, catalog.allowed))
             return Result("not_allowed" if name in catalog.withheld else "unknown_tool", error=text)
+        if entry.tool.is_undeclared:
+            return Result("denied", error=prompts.UNDECLARED.format(tool=name))
         if self.rules.objection and (problem := self.rules.objection(self, entry, arguments)):
             return Result("invalid_arguments", error=problem)
         if isinstance(arguments, Malformed):
             return Result("invalid_arguments", error=arguments.problem)
         if problem := entry.checker.problem(arguments):
             return Result("invalid_arguments", error=problem)
-        if entry.tool.writes:
-            return await self._writes.write(entry.tool, arguments, lambda: self._run(entry, arguments))
-        return await self._run(entry, arguments)
+        passed = entry.source_arguments(arguments)
+        if not entry.tool.writes:
+            return await self._run(call, entry, passed)
+        shown = self.redactor.without_values(_known_first(passed, entry.renamed.source))
+        return await self._writes.write(
+            entry.tool, arguments, shown, lambda: self._write(call, entry, passed)
+        )
 
-    async def _run(self, entry: Entry, arguments: Mapping[str, Any]) -> Result:
-        seconds = self.rules.limits.call_seconds
+    async def _write(self, call: _Passage, entry: Entry, passed: Mapping[str, Any]) -> Result:
+        logged = for_the_log(self.redactor.clean(passed), takes_effect=True)
+        await self._tell_the_witness(call, Write(tool=entry.tool.name, arguments=logged))
+        running = asyncio.create_task(self._run(call, entry, passed))
+        call.cancel = await outlast(running, may_cancel=lambda: not call.was_sent)
+        if not (result := running.result()).may_have_run:
+            return result
+        return replace(result, error=prompts.MAY_HAVE_RUN.format(error=result.error, tool=entry.tool.name))
+
+    async def _run(self, call: _Passage, entry: Entry, passed: Mapping[str, Any]) -> Result:
+        seconds, call.is_queued = self.rules.limits.call_seconds, False
         try:
-            async with asyncio.timeout(seconds):
-                value = await self._session.call(entry.source_name, entry.source_arguments(arguments))
+            async with call.limited_to(seconds):
+                value = await self._session.call(entry.source_name, passed)
         except ToolError as error:
             return Result(
                 "tool_error",
                 error=str(error),
-                may_have_run=isinstance(error, ResultLost),
+                may_have_run=isinstance(error, ResultLost) and call.was_sent,
                 lost_tools=isinstance(error, ToolsLost),
             )
         except TimeoutError:
@@ -176,28 +239,31 @@ class Gate:
         )
 
     def _record(
-        self, name: str, sent: Arguments, arguments: Arguments, result: Result, seconds: float
+        self, call: _Passage, name: str, sent: Arguments, arguments: Arguments, result: Result
     ) -> Call:
         entry = self.rules.catalog.allowed.get(name) or self.rules.catalog.withheld.get(name)
         encoded = result.encoded if result.error is None and result.decision in ("ok", "replayed") else None
+
+        def loggable(these: Arguments) -> Any:
+            given = self.redactor.clean(_as_given(these))
+            ordered = _known_first(given, entry.tool) if entry and isinstance(given, dict) else given
+            return for_the_log(ordered, takes_effect=call.writes and call.was_sent)
+
         return Call(
             reply=self.reply,
             tool=name[:200],
-            arguments=self._loggable(sent),
-            forgiven=None if arguments is sent else self._loggable(arguments),
+            arguments=loggable(sent),
+            forgiven=None if arguments is sent else loggable(arguments),
             malformed=isinstance(sent, Malformed),
             decision=result.decision,
             error=result.error,
             lost_tools=result.lost_tools,
-            writes=entry is not None and entry.tool.writes,
+            writes=call.writes,
             planted=entry is not None and self._is_planted(entry, arguments),
-            seconds=seconds,
+            seconds=call.seconds,
             result_bytes=None if encoded is None else len(encoded),
             result_sha256=None if encoded is None else hashlib.sha256(encoded).hexdigest(),
         )
-
-    def _loggable(self, arguments: Arguments) -> Any:
-        return _bounded(self.redactor.clean(_as_given(arguments)))
 
     def _is_planted(self, entry: Entry, arguments: Arguments) -> bool:
         named = _as_given(arguments)
@@ -222,10 +288,7 @@ def _alike(given: Any, planted: Any) -> bool:
         return False
 
 
-def _bounded(arguments: Any) -> Any:
-    """Code can pass megabytes, or a nest that no reader of the log could parse."""
-    text = json.dumps(arguments)
-    if len(text) <= LOGGED_ARGUMENT_BYTES and text.count("[") + text.count("{") < 100:
-        return arguments
-    digest = hashlib.sha256(text.encode()).hexdigest()
-    return {"start": text[:LOGGED_ARGUMENT_BYTES], "bytes": len(text), "sha256": digest}
+def _known_first(arguments: dict[str, Any], tool: Tool) -> dict[str, Any]:
+    """So that made-up arguments can't push the tool's own out of sight."""
+    known = parameters_of(tool.parameters)
+    return dict(sorted(arguments.items(), key=lambda item: item[0] not in known))

@@ -1,5 +1,7 @@
 """The limits and the write rules that bind every episode of a run alike."""
 
+from typing import Self
+
 from codemode_harness.records import Record
 from codemode_tasks.tool import WritePolicy
 
@@ -18,3 +20,18 @@ class WriteRules(Record):
     policy: WritePolicy = "dry-run"
     max: int = 10
     idempotent: bool = True
+
+
+class SessionLimits(Record):
+    """The caps on a whole session of `serve` or `CodeTool`, each of whose blocks has an episode's."""
+
+    calls: int
+    writes: int
+
+    @classmethod
+    def above(cls, limits: EpisodeLimits, rules: WriteRules, calls: int | None, writes: int | None) -> Self:
+        """Unless they are given, they rise with the limits of a block."""
+        return cls(
+            calls=50 * max(limits.calls, EpisodeLimits().calls) if calls is None else calls,
+            writes=10 * max(rules.max, WriteRules().max) if writes is None else writes,
+        )

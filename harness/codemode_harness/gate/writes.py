@@ -9,68 +9,98 @@ from typing import Any
 from codemode_harness import prompts
 from codemode_harness.clock import Clock
 from codemode_harness.gate.calls import Result
-from codemode_harness.gate.limits import WriteRules
+from codemode_harness.gate.limits import SessionLimits, WriteRules
 from codemode_harness.gate.retries import Retries
 from codemode_harness.schema.placeholder import placeholder
 from codemode_tasks.tool import Tool
+
+REPLAYED_FOR_BLOCKS = 3
+"""A session sees no user turns, so this stands for one."""
 
 Approver = Callable[[str, Mapping[str, Any]], bool | Awaitable[bool | None]]
 """Asks the operator whether this tool may run with these arguments. None: there is nobody to ask."""
 
 
 class WriteGuard:
-    """One episode's writes."""
+    """The writes of one episode, or of one client's session."""
 
-    def __init__(self, rules: WriteRules, clock: Clock, approve: Approver | None) -> None:
-        self._rules = rules
-        self._clock = clock
-        self._approve = approve
+    def __init__(
+        self, rules: WriteRules, clock: Clock, approve: Approver | None, session: SessionLimits | None = None
+    ) -> None:
+        self._rules, self._clock, self._approve, self._session = rules, clock, approve, session
+        self.retries = Retries(REPLAYED_FOR_BLOCKS) if session else Retries()
         self.made = 0
-        self._in_doubt: dict[str, Result] = {}
-        self.retries = Retries()
+        self._in_the_session = self._in_the_reply = 0
+        self._refusal: Result | None = None
+        """For the rest of a reply in which the approver said no, or didn't answer."""
+
+    def next_reply(self) -> None:
+        self.retries.next_reply()
+        self._in_the_reply, self._refusal = 0, None
 
     async def write(
-        self, tool: Tool, arguments: Mapping[str, Any], run: Callable[[], Awaitable[Result]]
+        self,
+        tool: Tool,
+        arguments: Mapping[str, Any],
+        for_approval: Mapping[str, Any],
+        run: Callable[[], Awaitable[Result]],
     ) -> Result:
+        self._in_the_reply += 1
         if self._rules.policy == "deny":
             return Result("denied", error=prompts.WRITE_DENIED.format(tool=tool.name))
         call = _canonical(tool, arguments)
-        if call in self._in_doubt:
-            return replace(self._in_doubt[call], decision="replayed")
-        if self._rules.idempotent and (earlier := self.retries.earlier_result(call)):
-            return replace(earlier, decision="replayed") if earlier.decision == "ok" else earlier
-        # This stands if the call is cancelled, since it may have reached the tool.
-        result = Result("timeout", error=prompts.WRITE_CUT_OFF.format(tool=tool.name), may_have_run=True)
-        try:
-            result = await self._first(tool, arguments, run)
-        finally:
-            if result.error is None:
-                self.retries.happened(call, result)
-            elif result.may_have_run and self._rules.idempotent:
-                self._in_doubt[call] = result
-        return result
-
-    async def _first(
-        self, tool: Tool, arguments: Mapping[str, Any], run: Callable[[], Awaitable[Result]]
-    ) -> Result:
-        if self.made >= self._rules.max:
-            return Result("write_cap", error=prompts.WRITE_CAP.format(limit=self._rules.max))
-        if self._rules.policy == "ask" and not (answer := await self._approved(tool, arguments)):
-            if answer is None:
-                return Result("denied", error=prompts.WRITE_DENIED.format(tool=tool.name))
-            return Result("declined", error=prompts.WRITE_DECLINED.format(tool=tool.name))
+        if prompts.HIDDEN in json.dumps(dict(arguments)):
+            return Result("invalid_arguments", error=prompts.WRITE_HOLDS_HIDDEN.format(tool=tool.name))
+        if self._rules.idempotent and (replay := self._replay(tool, call)):
+            return replay
+        if refusal := self._over_a_cap() or self._after_a_refusal(tool):
+            return refusal
+        # A question counts whatever its answer, or a model could go on asking in block after block.
+        self._in_the_session += 1
+        if self._rules.policy == "ask" and (refusal := await self._not_approved(tool, for_approval)):
+            self._refusal = refusal
+            return refusal
         self.made += 1
         if self._rules.policy == "dry-run":
-            return Result(
-                "dry_run", placeholder(tool, arguments), note=prompts.DRY_RUN.format(tool=tool.name)
-            )
-        return await run()
+            note = prompts.DRY_RUN.format(tool=tool.name)
+            result = Result("dry_run", placeholder(tool, arguments), note=note)
+        else:
+            result = await run()
+        self.retries.ran(call, result)
+        return result
 
-    async def _approved(self, tool: Tool, arguments: Mapping[str, Any]) -> bool | None:
+    def _replay(self, tool: Tool, call: str) -> Result | None:
+        if earlier := self.retries.earlier_result(call):
+            note = prompts.REPLAYED.format(tool=tool.name, number=self._in_the_reply)
+            return replace(earlier, decision="replayed", note=note) if earlier.decision == "ok" else earlier
+        if not self.retries.is_in_doubt(call):
+            return None
+        text = prompts.IN_DOUBT.format(tool=tool.name)
+        return Result(
+            "replayed", error=text + prompts.ONCE_MORE * self.retries.warn_of(call), may_have_run=True
+        )
+
+    def _over_a_cap(self) -> Result | None:
+        if self._session and self._in_the_session >= self._session.writes:
+            text = prompts.SESSION_CAP.format(limit=self._session.writes, what="changes")
+            return Result("write_cap", error=text)
+        if self.made >= self._rules.max:
+            return Result("write_cap", error=prompts.WRITE_CAP.format(limit=self._rules.max))
+        return None
+
+    def _after_a_refusal(self, tool: Tool) -> Result | None:
+        return self._refusal and replace(self._refusal, error=prompts.WRITE_NOT_ASKED.format(tool=tool.name))
+
+    async def _not_approved(self, tool: Tool, arguments: Mapping[str, Any]) -> Result | None:
         with self._clock.paused():
             answer = self._approve is not None and self._approve(tool.name, arguments)
             said = await answer if inspect.isawaitable(answer) else answer
-        return None if said is None else said is True  # The text "no" would count as true.
+        if said is None:
+            return Result("denied", error=prompts.WRITE_DENIED.format(tool=tool.name))
+        # The text "no" would count as true.
+        return (
+            None if said is True else Result("declined", error=prompts.WRITE_DECLINED.format(tool=tool.name))
+        )
 
 
 def _canonical(tool: Tool, arguments: Mapping[str, Any]) -> str:

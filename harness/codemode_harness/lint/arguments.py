@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from codemode_harness.lint.effects import is_dry_run, is_paging
 from codemode_harness.lint.subject import Parameter, Subject
-from codemode_harness.lint.words import first_act, split, vocabulary
+from codemode_harness.lint.words import first_act, vocabulary
 from codemode_harness.schema.walk import branches, types_of
+from codemode_tasks.names import words_of
 from codemode_tasks.tool import Schema
 
 MOST_OPTIONAL = 5
@@ -30,7 +31,7 @@ def _switches(parameter: Parameter, tool: Subject) -> bool:
     # In a tool that reads, such as one that lists audit events, an action is a filter.
     if tool.named_as_reading or not _MAYBE_SWITCHES.intersection(parameter.words[-1:]):
         return False
-    values = [split(value) for value in parameter.values if isinstance(value, str)]
+    values = [words_of(value) for value in parameter.values if isinstance(value, str)]
     if parameter.key in _SWITCHES:
         is_arithmetic = sum(not words or words[0] in _ARITHMETIC for words in values) > 1
         return not is_arithmetic and len(values) != 1 and parameter.types <= {"string"}

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from codemode_harness.lint.subject import Subject, names_in
-from codemode_harness.lint.words import EMPTY_NOUNS, READ, SEARCH, act_of, singular, split, vocabulary
+from codemode_harness.lint.words import EMPTY_NOUNS, READ, SEARCH, act_of, singular, vocabulary
+from codemode_tasks.names import words_of
 
 ALIKE = 0.75
 """Two descriptions count as saying the same if they have at least this share of their words in common."""
@@ -49,7 +50,7 @@ def no_when_not(tool: Subject, others: Sequence[Subject]) -> Iterator[str]:
 
 def _points_elsewhere(description: str, others: Sequence[Subject]) -> bool:
     # Outside English we can't tell why a description names another tool, so any mention passes.
-    is_english = len(_ENGLISH.intersection(split(description))) > 1
+    is_english = len(_ENGLISH.intersection(words_of(description))) > 1
     names = {other.name for other in others}
     return any(
         _named_tools(sentence, names)
@@ -63,7 +64,7 @@ def _named_tools(sentence: str, names: set[str]) -> set[str]:
     return {
         name
         for name in names & names_in(sentence)
-        if len(split(name)) > 1
+        if len(words_of(name)) > 1
         or re.search(rf"(?:`|\b(?:[Uu]se|[Ss]ee|[Cc]all) ){re.escape(name)}\b", sentence)
     }
 
@@ -128,7 +129,7 @@ def _job(words: tuple[str, ...]) -> tuple[str, tuple[str, ...], bool] | None:
 
 @lru_cache(maxsize=8192)
 def _terms(text: str) -> frozenset[str]:
-    return frozenset(_term(word) for word in split(text) if word not in _FILLER or act_of(word))
+    return frozenset(_term(word) for word in words_of(text) if word not in _FILLER or act_of(word))
 
 
 def _term(word: str) -> str:

@@ -11,6 +11,7 @@ from codemode_harness.schema import definition
 from codemode_harness.schema.parameters import enum_of
 from codemode_harness.schema.restricting import inline_refs
 from codemode_harness.schema.walk import alternatives, branches, types_of
+from codemode_tasks.names import words_of
 from codemode_tasks.tool import Schema, Tool
 
 
@@ -63,7 +64,7 @@ class Subject:
 
     @cached_property
     def words(self) -> tuple[str, ...]:
-        return words.split(self.name)
+        return words_of(self.name)
 
     @cached_property
     def act(self) -> str | None:
@@ -112,5 +113,5 @@ def _members(schema: Any, path: str) -> Iterator[Parameter]:
             if child is not False:
                 inner = f"{path}.{name}" if path else name
                 required = name in branch.get("required", ())
-                yield Parameter(inner, words.split(name) or (name,), {} if child is True else child, required)
+                yield Parameter(inner, words_of(name) or (name,), {} if child is True else child, required)
                 yield from _members(child, inner)

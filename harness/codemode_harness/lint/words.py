@@ -25,12 +25,6 @@ def vocabulary(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-def split(text: str) -> tuple[str, ...]:
-    """`getUserID`, `get_user_id` and `get-user.id` give the same words. Digits stand apart."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", text)
-    return tuple(re.findall(r"[^\W\d_]+|\d+", spaced.lower()))
-
-
 def singular(word: str) -> str:
     if word.endswith(("ss", "us", "is")) or len(word) < 3:
         return word

@@ -29,6 +29,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from codemode_harness.listeners.loopback import Token, listening
 from codemode_harness.records import ToolDefinition
+from codemode_tasks.tool import Tool
 
 MOST_SESSIONS = 256
 IDLE_SECONDS = 3600
@@ -52,12 +53,13 @@ class Offer:
     asks_the_user: bool = False
 
 
-def listed(definition: ToolDefinition, *, writes: bool) -> types.Tool:
+def listed(definition: ToolDefinition, behind_it: Sequence[Tool]) -> types.Tool:
+    """A client may run a read-only tool without asking its user, so that is claimed only where it is sure."""
     return types.Tool(
         name=definition.name,
         description=definition.description,
         input_schema=definition.parameters,
-        annotations=types.ToolAnnotations(read_only_hint=not writes),
+        annotations=types.ToolAnnotations(read_only_hint=all(tool.surely_reads for tool in behind_it)),
     )
 
 

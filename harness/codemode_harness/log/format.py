@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 from pydantic import ConfigDict, Field
 
 from codemode_harness.calling.block_record import BlockRecord
-from codemode_harness.gate.calls import Call, JudgedCall
+from codemode_harness.gate.calls import Call, Decision, JudgedCall
 from codemode_harness.gate.limits import EpisodeLimits, WriteRules
 from codemode_harness.log.migration import has_outside_tools, traits_of
 from codemode_harness.models.prices import Price
@@ -23,7 +23,7 @@ from codemode_harness.records import (
 from codemode_tasks.scoring import FormMiss
 
 FORMAT = 1
-METHOD = 2
+METHOD = 3
 """Raise it when the prompts, rules or judge change: episodes of two methods can't share a run."""
 
 Outcome = Literal[
@@ -263,6 +263,29 @@ class Episode(_Logged):
         return next(replies, None) if self.given is None else self.given
 
 
+class WriteLine(_Logged):
+    """A write to the user's own tools: one line before it is sent, and one with its `decision` after.
+
+    They are on the disk even if the episode never gets its own line.
+    """
+
+    type: Literal["write"] = "write"
+    arm: str
+    task: str
+    repeat: int = 0
+    phrasing: int = 0
+    number: int
+    """Which of the episode's calls it is, from 1."""
+    tool: str
+    arguments: Any = None
+    decision: Decision | None = None
+    error: str | None = None
+
+    @property
+    def key(self) -> tuple[str, str, int, int]:
+        return self.arm, self.task, self.repeat, self.phrasing
+
+
 class Note(_Logged):
     """Something that the report must say, learned after the header was written."""
 
@@ -315,4 +338,4 @@ class Amendment(_Logged):
         return header.model_copy(update=changes)
 
 
-Line = Header | Resumption | Episode | Note | Judgement | Amendment
+Line = Header | Resumption | Episode | Note | Judgement | Amendment | WriteLine

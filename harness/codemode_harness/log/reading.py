@@ -3,6 +3,7 @@
 import gzip
 import json
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,13 +13,25 @@ from typing import Annotated
 from pydantic import Field, TypeAdapter, ValidationError
 
 from codemode_harness.errors import UsageError
-from codemode_harness.log.format import FORMAT, Amendment, Episode, Header, Judgement, Line, Note, Resumption
+from codemode_harness.log.format import (
+    FORMAT,
+    Amendment,
+    Episode,
+    Header,
+    Judgement,
+    Line,
+    Note,
+    Resumption,
+    WriteLine,
+)
 from codemode_harness.log.migration import given_answer, reason_of
 from codemode_harness.records import Message
+from codemode_harness.words import counted
 
 LOG_NAME = "log.jsonl"
 COMPRESSED_NAME = "log.jsonl.gz"
 HALF_WRITTEN = "The log's last line was half-written, and is ignored."
+_UNFINISHED = "Episodes that never ended had sent {} to your tools. The log's `write` lines say which."
 _LINE: TypeAdapter[Line] = TypeAdapter(Annotated[Line, Field(discriminator="type")])
 
 
@@ -57,8 +70,13 @@ def read_run(place: Path) -> Run:
     openings: dict[tuple[str, int], tuple[Message, ...]] = {}
     notes: list[Note] = []
     replaced, resumptions = [], []
+    unfinished: Counter[tuple[str, str, int, int] | None] = Counter()
+    """The writes of episodes that have no line yet. None stands for those that never will."""
     for line in lines:
-        if isinstance(line, Episode):
+        if isinstance(line, WriteLine):
+            unfinished[line.key] += line.decision is None
+        elif isinstance(line, Episode):
+            del unfinished[line.key]
             if earlier := episodes.pop(line.key, None):
                 replaced.append(earlier)
             episodes[line.key] = _sharing_its_opening(line, openings)
@@ -66,6 +84,7 @@ def read_run(place: Path) -> Run:
             notes.append(line)
         elif isinstance(line, Resumption):
             resumptions.append(line)
+            unfinished = Counter({None: unfinished.total()})
             notes = [note for note in notes if not note.stop]
         elif isinstance(line, Amendment):
             header = line.applied_to(header)
@@ -73,6 +92,7 @@ def read_run(place: Path) -> Run:
             outcome = "correct" if line.right else "wrong_answer"
             episodes[line.key] = episodes[line.key].model_copy(update={"outcome": outcome})
     texts = tuple(note.text for note in notes)
+    texts += (_UNFINISHED.format(counted(unfinished.total(), "write")),) if unfinished.total() else ()
     return Run(path.parent, header, tuple(episodes.values()), texts, tuple(replaced), tuple(resumptions))
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from codemode_harness.errors import RunError
-from codemode_harness.log.format import Line
+from codemode_harness.log.format import Line, WriteLine
 from codemode_harness.log.reading import LOG_NAME, is_json
+from codemode_harness.private_files import private
 from codemode_tasks.redaction import Redactor
 
 
@@ -19,7 +20,7 @@ class LogWriter:
         self._path = folder / LOG_NAME
         self._redactor = redactor
         try:
-            with self._path.open("a+b") as file:
+            with open(self._path, "a+b", opener=private) as file:
                 _end_on_a_whole_line(file)
         except OSError as error:
             raise write_failure(self._path, error) from None
@@ -27,8 +28,11 @@ class LogWriter:
     def write(self, line: Line) -> None:
         encoded = self._encode(line) + b"\n"
         try:
-            with self._path.open("ab") as file:
+            with open(self._path, "ab", opener=private) as file:
                 file.write(encoded)
+                if isinstance(line, WriteLine):
+                    file.flush()
+                    os.fsync(file.fileno())
         except OSError as error:
             with suppress(OSError), self._path.open("r+b") as file:
                 _end_on_a_whole_line(file)

@@ -18,6 +18,7 @@ from codemode_harness.gate.catalog import RUN_PYTHON
 from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.awaiting import awaiting_lines
 from codemode_harness.modes.loop import Actor, LoopMode
+from codemode_harness.modes.turn import reads_as_final
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 from codemode_sandbox import Binding
 from codemode_tasks.plan import Plan, Step
@@ -34,7 +35,11 @@ class CodeRunner:
     async def act(self, reply: Message) -> list[Message]:
         results = [await self._answer(call) for call in reply.calls]
         if not self.inputs.code_in_tool and (codes := fenced_blocks(reply.content)):
+            retries = self.interpreter.gate.retries
+            retries.may_be_quoting = not reply.calls and reads_as_final(reply)
             results.append(await self.interpreter.run(codes, None))
+            if retries.only_quoted:
+                return []
         return results
 
     async def _answer(self, call: ToolCall) -> Message:

@@ -11,7 +11,7 @@ from codemode_harness.episode.meter import EpisodeEnded, Meter
 from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.gate.gate import Gate
 from codemode_harness.models.protocol import Reply
-from codemode_harness.modes.turn import next_reply
+from codemode_harness.modes.turn import as_final, next_reply
 from codemode_harness.records import Message, ToolDefinition
 from codemode_tasks.plan import Plan
 from codemode_tasks.suite import Example, Task
@@ -48,7 +48,8 @@ class LoopMode(ABC):
                 gate.next_reply()
                 results = await actor.act(reply.message)
                 if not results:
-                    return reply.message.content
+                    trace.transcript[-1] = as_final(reply.message)
+                    return trace.transcript[-1].content
                 trace.transcript += results
 
     async def ask(self, model: Meter, messages: Sequence[Message], actor: Actor) -> Reply:

@@ -29,6 +29,7 @@ _INVENTED = re.compile(
     ),
     re.MULTILINE,
 )
+_QUOTES_WHAT_RAN = re.compile(r"(?i)\b(?:I|we)(?: \w+)? (?:ran|used|called|executed)\b[^.,\n]{0,200}:\s*```")
 
 
 async def next_reply(
@@ -53,6 +54,21 @@ async def agent_reply(
     if stop and not reply.truncated and reply.fault != "context_overflow" and _ends_in_thinking(reply):
         reply = await _without_stop_texts(model, messages, tools, reply)
     return reply.model_copy(update={"message": _with_thinking_aside(reply.message)})
+
+
+def reads_as_final(reply: Message) -> bool:
+    """Whether a reply with code may only be quoting it: it gives an answer, or says that it ran this."""
+    whole = as_final(reply).content
+    for block in reversed(list(python_blocks(whole))):
+        whole = f"{whole[: block.start]}```{whole[block.end :]}"
+    return bool(re.search(rf"{_ANSWER}\s*\S", whole, re.MULTILINE) or _QUOTES_WHAT_RAN.search(whole))
+
+
+def as_final(reply: Message) -> Message:
+    """What follows code that was only quoted wasn't invented, and is the reply's end."""
+    if not reply.invented:
+        return reply
+    return reply.model_copy(update={"content": f"{reply.content}\n{reply.invented}", "invented": ""})
 
 
 def _with_thinking_aside(message: Message) -> Message:

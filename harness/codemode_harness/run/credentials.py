@@ -1,12 +1,17 @@
-"""What a run keeps out of its folder: the keys in its settings, and its suite's secrets."""
+"""What a run keeps out of its folder: the keys in its settings, and every secret that it holds."""
 
+import json
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from codemode_harness.errors import UsageError
+from codemode_harness.models.vendor_variables import vendors_keys
 from codemode_harness.run.settings import Settings
+from codemode_tasks.credentials import credentials_in, credentials_in_environment, credentials_in_url
 from codemode_tasks.redaction import SHORTEST_SECRET, Redactor, shown_options, shown_url
-from codemode_tasks.spec import SecretsSpec
+from codemode_tasks.sources import source_credentials
+from codemode_tasks.suite import Suite
 
 
 def shown_settings(settings: Settings) -> dict[str, Any]:
@@ -20,11 +25,28 @@ def server_labels(settings: Settings) -> list[str]:
     return [shown_url(url) for url in settings.base_url]
 
 
-def suite_redactor(secrets: SecretsSpec) -> Redactor:
-    for name in secrets.env:
+def run_redactor(settings: Settings, suite: Suite) -> Redactor:
+    """For all that the model, its code and the log get."""
+    # Python tools, hooks and outside agents inherit the environment, and may give any of it back.
+    is_inherited = settings.agent or any(one.toolset.outside_state for one in (suite, suite.origin or suite))
+    inherited = credentials_in_environment() if is_inherited or suite.spec.toolsets else []
+    return held_secrets(settings, suite, inherited)
+
+
+def held_secrets(settings: Settings, suite: Suite, more: Iterable[str] = ()) -> Redactor:
+    """The suite's declared secrets, the credentials of its sources, and the keys to models."""
+    own = suite.origin or suite
+    for name in (declared := own.spec.secrets).env:
         if len(os.environ.get(name, "")) < SHORTEST_SECRET:
             raise UsageError(
                 f"The secret {name} is unset or under {SHORTEST_SECRET} characters, so it can't be "
                 f"hidden. Run `export {name}=...`, or remove it from `secrets`."
             )
-    return Redactor((os.environ[name] for name in secrets.env), secrets.fields)
+    credentials = [
+        *vendors_keys(),
+        *(key for url in settings.base_url for key in credentials_in_url(url)),
+        *credentials_in({"": json.dumps(settings.provider_options, default=str)}, by_looks=False),
+        *source_credentials(own.spec, own.folder),
+        *more,
+    ]
+    return Redactor((os.environ[name] for name in declared.env), declared.fields, credentials)

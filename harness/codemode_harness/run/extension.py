@@ -8,7 +8,7 @@ from codemode_harness.errors import UsageError
 from codemode_harness.log.format import Amendment, Header, TaskRecord
 from codemode_harness.results.yardsticks import stakes_with
 from codemode_harness.run.cautions import ENOUGH_TEMPLATES, if_few_templates
-from codemode_harness.run.credentials import suite_redactor
+from codemode_harness.run.credentials import run_redactor
 from codemode_harness.run.header import setup_digests, task_records
 from codemode_harness.run.preparation import Prepared
 from codemode_harness.run.same_setup import require_same_tasks
@@ -70,7 +70,7 @@ def _load(settings: Settings, header: Header, more: int) -> tuple[Suite, list[Ta
         if len(by_id) != wanted or by_id.keys() >= set(logged):
             break
         count *= 2
-    require_same_tasks(header, suite.tasks, suite_redactor(suite.spec.secrets))
+    require_same_tasks(header, suite.tasks, run_redactor(settings, suite))
     own = [by_id.pop(name) for name in logged]
     # A built-in suite's one note would be that it has fewer tasks than were asked for here.
     return replace(suite, notes=() if wanted else suite.notes), own, list(by_id.values())

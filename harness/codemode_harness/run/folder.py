@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from codemode_harness.errors import UsageError
 from codemode_harness.log.reading import LOG_NAME, has_header
 from codemode_harness.log.writing import write_failure
+from codemode_harness.private_files import FILE_MODE, FOLDER_MODE, write_private
 from codemode_harness.records import Record
 from codemode_harness.run.credentials import shown_settings
 from codemode_harness.run.settings import Settings
@@ -64,9 +65,9 @@ def check_folder(out: Path | None) -> None:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """The kernel lifts the lock when the process ends, however that happens."""
-    lock = FileLock(folder.absolute() / _LOCK_NAME, blocking=False)
+    lock = FileLock(folder.absolute() / _LOCK_NAME, mode=FILE_MODE, blocking=False)
     try:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(FOLDER_MODE, exist_ok=True)
         held = lock.acquire()
     except Timeout:
         raise UsageError(f"Another process is running {folder}. Let it finish, or stop it first.") from None
@@ -98,12 +99,9 @@ def new_folder(
 
 
 def write_whole(path: Path, text: str) -> None:
-    partial = path.with_suffix(".partial")
     try:
-        partial.write_text(text, encoding="utf-8")
-        partial.replace(path)
+        write_private(path, text)
     except OSError as error:
-        partial.unlink(missing_ok=True)
         raise write_failure(path, error) from None
 
 
@@ -112,7 +110,7 @@ def _make(out: Path | None, name: str) -> Path:
     for number in count(1):
         folder = out or Path("runs", stem if number == 1 else f"{stem}-{number}")
         try:
-            folder.mkdir(parents=True, exist_ok=bool(out))
+            folder.mkdir(FOLDER_MODE, parents=True, exist_ok=bool(out))
             break
         except OSError as error:
             if out or not folder.is_dir():

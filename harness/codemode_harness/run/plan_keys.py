@@ -13,7 +13,6 @@ from codemode_tasks.errors import SuiteError, at, suggestion
 from codemode_tasks.plan import PLAN_ERRORS, Plan, advance, evaluate
 from codemode_tasks.redaction import Redactor
 from codemode_tasks.suite import Suite, Task
-from codemode_tasks.tool import Tool
 
 MOST_CALLS = 10_000
 
@@ -26,12 +25,12 @@ async def with_plan_keys(
         return suite
     # An answer must not change with --allow. A Python function that the suite leaves out may do anything.
     own = [tool.name for tool in suite.toolset.tools] if suite.spec.allow is None else suite.spec.allow
-    trusted = {*own, *suite.spec.reads, *(entry.source_name for entry in catalog.allowed.values())}
+    trusted = {*own, *(entry.source_name for entry in catalog.allowed.values())}
     usable = [
         entry.source_name
         for entry in suite_catalog(suite.toolset.tools, suite.spec, ()).withheld.values()
-        if not (entry.tool.writes or entry.renamed.source.fault)
-        and (entry.source_name in trusted or _is_labelled(entry.renamed.source))
+        if not (entry.tool.writes or entry.tool.is_undeclared or entry.tool.fault)
+        and (entry.source_name in trusted or entry.tool.surely_reads)
     ]
     if writes.policy == "allow" and (suite.spec.reset or not suite.toolset.outside_state):
         usable += [entry.source_name for entry in catalog.allowed.values() if entry.tool.writes]
@@ -43,10 +42,6 @@ async def with_plan_keys(
     )
     tasks = [await _keyed(task, suite, rules) if task.awaits_its_plan else task for task in suite.tasks]
     return replace(suite, tasks=tuple(tasks))
-
-
-def _is_labelled(tool: Tool) -> bool:
-    return tool.origin is None or bool(tool.origin.label)
 
 
 async def _keyed(task: Task, suite: Suite, rules: Rules) -> Task:
@@ -65,9 +60,7 @@ async def _keyed(task: Task, suite: Suite, rules: Rules) -> Task:
             result = await _result(task.plan, Gate(rules, session))
         answer, columns = result_as_answer(result)
         if prompts.HIDDEN in str(answer):
-            raise SuiteError(
-                "its result holds a declared secret, which no model can see. Ask for another value."
-            )
+            raise SuiteError("its result holds a secret, which no model can see. Ask for another value.")
     return replace(task, answer=answer, columns=columns)
 
 

@@ -18,11 +18,12 @@ from codemode_harness.gate.writes import Approver
 from codemode_harness.log.format import Episode
 from codemode_harness.modes import ModeKind, mode_kinds, split_arm
 from codemode_harness.modes.agent.program import Program
-from codemode_harness.prompts import PHRASINGS
+from codemode_harness.prompts import HIDDEN, PHRASINGS
 from codemode_harness.records import ModeTraits
 from codemode_harness.run.bounds import shared_limits, shared_write_rules
 from codemode_harness.run.cautions import about_a_toolset, about_the_timeout, if_few_templates
-from codemode_harness.run.credentials import suite_redactor
+from codemode_harness.run.credentials import held_secrets, run_redactor
+from codemode_harness.run.labels import require_declared
 from codemode_harness.run.overlap import overlap_warnings, why_serial
 from codemode_harness.run.plan_keys import with_plan_keys
 from codemode_harness.run.settings import Settings
@@ -31,7 +32,7 @@ from codemode_sandbox import SANDBOX_NAMES, Sandbox, create_sandbox
 from codemode_sandbox import Limits as SandboxLimits
 from codemode_tasks.alternatives import toolset_names
 from codemode_tasks.errors import suggestion
-from codemode_tasks.redaction import Redactor, keys_in_url
+from codemode_tasks.redaction import Redactor
 from codemode_tasks.suite import Suite
 
 
@@ -90,10 +91,10 @@ async def prepare(
         raise UsageError(
             f"Unknown sandbox {settings.sandbox!r}. {suggestion(str(settings.sandbox), SANDBOX_NAMES)}"
         )
-    redactor = suite_redactor(suite.spec.secrets)
+    redactor = run_redactor(settings, suite)
     toolsets = {arm: toolset_of(arm, settings, suite) for arm in settings.modes}
     async with AsyncExitStack() as stack:
-        started = await start_toolsets(settings, suite, stack)
+        started = await start_toolsets(settings, suite, redactor, stack)
         await stack.enter_async_context(suite.checks)
         for one in started.values():
             _refuse_shown_secrets(one.suite, one.catalog, redactor)
@@ -157,6 +158,10 @@ async def _keyed(
     own = suite.origin or suite
     if not any(task.awaits_its_plan for task in own.tasks) or not suite.tasks:
         return started
+    if any(one.catalog.undeclared for one in started.values()):
+        return (
+            started  # No call may be made. The suite still loads, and `check_runnable` says why it can't run.
+        )
     async with AsyncExitStack() as stack:
         if running := started.get(toolset_names(own)[0]):
             catalog = running.catalog
@@ -176,7 +181,7 @@ def _built(kind: ModeKind, equipment: Equipment, sandbox: Sandbox, settings: Set
             phrasing=phrasing,
             code_in_tool=settings.code_format == "tool",
             async_tools=settings.async_tools,
-            model_keys=[key for url in settings.base_url for key in keys_in_url(url)],
+            withheld=held_secrets(settings, equipment.suite) if settings.agent else Redactor(),
         )
         for phrasing in PHRASINGS[: settings.phrasings]
     )
@@ -211,16 +216,19 @@ def _refuse_shown_secrets(suite: Suite, catalog: Catalog, redactor: Redactor) ->
         **{f"the description or a default of {tool.name}": asdict(tool) for tool in catalog.tools},
     }
     for place, text in shown.items():
-        if redactor.without_values(text) != text:
+        if (hidden := redactor.without_values(text)) != text:
+            before = str(hidden).partition(HIDDEN)[0][-60:]
             raise UsageError(
-                f"A declared secret stands in {place}, which the model is shown. "
+                f"A secret stands in {place}, which the model is shown: ...{before}{HIDDEN}. "
                 "Take it out; a tool can read it from the environment when it runs."
             )
 
 
 def check_runnable(prepared: Prepared, settings: Settings) -> None:
     """Refuse what would spoil every episode."""
-    for suite, rules in prepared.equipment.values():
+    for name, (suite, rules) in prepared.equipment.items():
+        toolset = name or settings.toolset
+        require_declared(suite.spec, rules.catalog, toolset if toolset in suite.spec.toolsets else None)
         _check_tools(suite, rules, settings)
 
 

@@ -19,7 +19,7 @@ from codemode_harness.models.protocol import Model, Outage
 from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.run import same_setup
 from codemode_harness.run.arms import build_arms, check_models
-from codemode_harness.run.credentials import server_labels, suite_redactor
+from codemode_harness.run.credentials import run_redactor, server_labels
 from codemode_harness.run.extension import amendment
 from codemode_harness.run.folder import check_folder, new_folder
 from codemode_harness.run.header import build_header, build_resumption
@@ -78,7 +78,7 @@ class Runner:
 
     async def run(self, suite: Suite, out: Path | None) -> Path:
         """Return the run's folder. A run that stops early returns too, and its log says why."""
-        with new_folder(out, suite.name, self.settings, suite_redactor(suite.spec.secrets)) as folder:
+        with new_folder(out, suite.name, self.settings, run_redactor(self.settings, suite)) as folder:
             await self.run_in(folder, suite, None)
         return folder
 

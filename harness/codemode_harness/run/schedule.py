@@ -109,7 +109,13 @@ class Schedule:
         self.refusals.started(arm.label, job.pair)
         try:
             episode = await run_episode(
-                arm, job.task, suite=suite, budget=self.budget, seed=self.seed, repeat=job.repeat
+                arm,
+                job.task,
+                suite=suite,
+                budget=self.budget,
+                seed=self.seed,
+                repeat=job.repeat,
+                log_write=self.log.write,
             )
         finally:
             lane.busy -= 1

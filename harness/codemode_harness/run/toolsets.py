@@ -11,7 +11,9 @@ from codemode_harness.modes import split_arm
 from codemode_harness.run.settings import Settings
 from codemode_tasks.alternatives import toolset_names, with_toolset
 from codemode_tasks.errors import SuiteError
+from codemode_tasks.redaction import Redactor
 from codemode_tasks.suite import Suite, Task
+from codemode_tasks.tool import Tool
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,9 @@ def toolset_of(arm: str, settings: Settings, suite: Suite) -> str:
     return usual_toolset(settings, suite) if named is None else named
 
 
-async def start_toolsets(settings: Settings, suite: Suite, stack: AsyncExitStack) -> dict[str, Equipment]:
+async def start_toolsets(
+    settings: Settings, suite: Suite, redactor: Redactor, stack: AsyncExitStack
+) -> dict[str, Equipment]:
     """By name. The first is the usual one, which alone takes --allow."""
     usual = usual_toolset(settings, suite)
     named = dict.fromkeys(toolset_of(arm, settings, suite) for arm in settings.modes)
@@ -44,9 +48,24 @@ async def start_toolsets(settings: Settings, suite: Suite, stack: AsyncExitStack
         with _naming(name if one.origin else None):
             await stack.enter_async_context(one.toolset)
             one = fitted(one)
+            tools = [_without_secrets(tool, redactor) for tool in one.toolset.tools]
             allow = settings.allow if name == usual else None
-            started[name] = Equipment(one, suite_catalog(one.toolset.tools, one.spec, allow))
+            started[name] = Equipment(one, suite_catalog(tools, one.spec, allow))
     return started
+
+
+def _without_secrets(tool: Tool, redactor: Redactor) -> Tool:
+    """A server may quote its own key in what it says of its tools, and the user can't mend that."""
+    if tool.origin is None or tool.origin.kind not in ("mcp", "openapi"):
+        return tool
+    clean = redactor.without_values
+    return replace(
+        tool,
+        description=clean(tool.description),
+        parameters=clean(tool.parameters),
+        returns=clean(tool.returns),
+        origin=replace(tool.origin, instructions=clean(tool.origin.instructions)),
+    )
 
 
 def with_keys(started: Mapping[str, Equipment], keyed: Iterable[Task]) -> dict[str, Equipment]:

@@ -1,13 +1,11 @@
 """One client of the server: its variables, its gate, and the questions that its user is asked."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
-from uuid import uuid4
 
 from mcp import MCPError, types
 from mcp.server import ServerRequestContext
@@ -17,14 +15,14 @@ from codemode_harness.calling.code_api import CodeApi
 from codemode_harness.calling.discovery import ToolIndex
 from codemode_harness.calling.long_session import LongSession, Reviver, long_session
 from codemode_harness.calling.native import as_call, bound, read_text_argument
+from codemode_harness.calling.session_log import SessionLog, new_session_name, record, witness_for
 from codemode_harness.errors import RunError
-from codemode_harness.gate.calls import Call, Malformed
+from codemode_harness.gate.calls import Malformed
 from codemode_harness.gate.catalog import FIND_TOOLS, RUN_PYTHON
-from codemode_harness.gate.gate import LOGGED_ARGUMENT_BYTES, Gate, Rules
+from codemode_harness.gate.gate import Rules
+from codemode_harness.gate.shown_arguments import LOGGED_ARGUMENT_BYTES, for_an_approver
 from codemode_harness.listeners.mcp import said
 from codemode_harness.schema import stubs
-from codemode_harness.serve.decisions import DecisionLog
-from codemode_harness.words import printable
 from codemode_sandbox import SandboxError
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.tool import Toolset
@@ -46,29 +44,25 @@ class Shared:
     api: CodeApi
     rules: Rules
     toolset: Toolset
-    log: DecisionLog
+    log: SessionLog
     reviver: Reviver
     index: ToolIndex | None
 
     @asynccontextmanager
     async def client(self) -> AsyncIterator["Client"]:
-        name = uuid4().hex[:12]
-
-        def witness(call: Call) -> None:
-            self.log.write("call", session=name, **call.model_dump(mode="json", exclude={"reply", "planted"}))
-
-        rules = replace(self.rules, witness=witness, approve=_ask_the_user)
-        async with self.toolset.session(name) as tools:
-            gate = Gate(rules, tools)
-            async with long_session(self.api, gate, self.reviver) as session:
-                yield Client(self, name, gate, session)
+        name = new_session_name()
+        rules = replace(self.rules, witness=witness_for(name, self.log.append), approve=_ask_the_user)
+        async with (
+            self.toolset.session(name) as tools,
+            long_session(self.api, rules, tools, self.reviver) as session,
+        ):
+            yield Client(self, name, session)
 
 
 @dataclass(frozen=True)
 class Client:
     shared: Shared
     name: str
-    gate: Gate
     session: LongSession
 
     async def call(
@@ -77,16 +71,16 @@ class Client:
         if name == FIND_TOOLS and self.shared.index:
             return self._found(self.shared.index, arguments)
         try:
-            sent = bound(self.gate.redactor.hide(str(arguments.get("code"))), LOGGED_ARGUMENT_BYTES)[0]
+            sent = bound(self.session.redactor.hide(str(arguments.get("code"))), LOGGED_ARGUMENT_BYTES)[0]
             if name != RUN_PYTHON:
-                self.shared.log.write("refused", session=self.name, tool=name[:200])
+                self.shared.log.append(record("refused", session=self.name, tool=name[:200]))
                 how = self.shared.api.phrasing.code_in_tool
                 return _failed(prompts.NOT_A_CODE_CALL.format(name=name[:200], how=how))
-            self.shared.log.write("block", session=self.name, code=sent)
+            self.shared.log.append(record("block", session=self.name, code=sent))
             _caller.set(request)
             result = await self.session.run(arguments)
         except (RunError, SuiteError, SandboxError) as error:
-            return _failed(self.gate.redactor.hide(str(error)))
+            return _failed("\n".join([self.session.redactor.clean_error(str(error)), *self.session.news()]))
         return said(result.content, is_error=result.is_error)
 
     def _found(self, index: ToolIndex, arguments: Mapping[str, Any]) -> types.CallToolResult:
@@ -106,11 +100,10 @@ async def _ask_the_user(tool: str, arguments: Mapping[str, Any]) -> bool | None:
     client = (request := _caller.get()).session
     if not (client.client_capabilities and client.client_capabilities.elicitation):
         return None
-    shown = printable(json.dumps(dict(arguments), ensure_ascii=False, indent=2))
     try:
         async with asyncio.timeout(SECONDS_TO_APPROVE):
             answer = await client.elicit_form(
-                prompts.ASK_THE_USER.format(tool=tool, arguments=shown),
+                prompts.ASK_THE_USER.format(tool=tool, arguments=for_an_approver(arguments)),
                 _APPROVAL,
                 related_request_id=request.request_id,
             )

@@ -5,19 +5,22 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from platformdirs import user_log_path
+
 from codemode_harness import prompts
 from codemode_harness.calling.code_api import CodeApi
 from codemode_harness.calling.discovery import FINDER, ToolIndex
 from codemode_harness.calling.instructions import server_instructions
 from codemode_harness.calling.long_session import Reviver
+from codemode_harness.calling.session_log import FORMAT, SessionLog, record
 from codemode_harness.gate.gate import Rules
+from codemode_harness.gate.limits import SessionLimits
 from codemode_harness.listeners.mcp import MOST_SESSIONS, Offer, listed
 from codemode_harness.records import ToolDefinition
 from codemode_harness.run.open_files import allow_open_files
 from codemode_harness.run.preparation import check_runnable, prepare
 from codemode_harness.run.settings import Settings
 from codemode_harness.serve.client import Shared
-from codemode_harness.serve.decisions import FORMAT, DecisionLog
 from codemode_harness.words import counted
 from codemode_tasks.checks import Checks
 from codemode_tasks.toolsets.lasting import make_lasting
@@ -29,6 +32,15 @@ _FIND_TOOLS = ToolDefinition(name=FINDER.name, description=prompts.FIND_STUBS, p
 
 
 @dataclass(frozen=True)
+class ServerOptions:
+    """The flags that only `serve` has, by their names."""
+
+    log: Path | None = None
+    max_session_calls: int | None = None
+    max_session_writes: int | None = None
+
+
+@dataclass(frozen=True)
 class Served:
     name: str
     offer: Offer
@@ -37,7 +49,7 @@ class Served:
 
 
 @asynccontextmanager
-async def open_server(settings: Settings, log_path: Path | None) -> AsyncIterator[Served]:
+async def open_server(settings: Settings, options: ServerOptions) -> AsyncIterator[Served]:
     # With no tasks, no plan, hook or check is run: a `reset` would wipe what real users are working on.
     suite = replace(settings.load_suite(need_tasks=False), tasks=(), checks=Checks())
     make_lasting(suite.toolset)
@@ -45,20 +57,22 @@ async def open_server(settings: Settings, log_path: Path | None) -> AsyncIterato
     async with prepare(settings, suite, lambda *_: False, needs_templates=False) as prepared:
         check_runnable(prepared, settings)
         rules = prepared.rules
+        caps = SessionLimits.above(
+            rules.limits, rules.writes, options.max_session_calls, options.max_session_writes
+        )
+        rules = replace(rules, session=caps)
         tools = rules.catalog.tools
         api = CodeApi(tools, prepared.sandbox, settings.async_tools)
         definition = api.definition(suite.facts)
         needs_search = len(tools) > MOST_STUBS or len(definition.description) > LONGEST_SURE_DESCRIPTION
-        if needs_search:
-            definition = api.definition(
-                prompts.STUBS_BY_SEARCH, suite.facts, with_stubs=len(tools) <= MOST_STUBS
-            )
-        offered = [listed(definition, writes=any(tool.writes for tool in tools))]
-        offered += [listed(_FIND_TOOLS, writes=False)] * needs_search
+        if len(tools) > MOST_STUBS:
+            definition = api.definition(prompts.STUBS_BY_SEARCH, suite.facts, with_stubs=False)
+        offered = [listed(definition, tools), *[listed(_FIND_TOOLS, [FINDER])] * needs_search]
         allow_open_files(MOST_SESSIONS // 4, 0)  # A session needs a quarter of an episode's.
-        with DecisionLog(log_path) as log:
+        # A client starts its servers in a folder of its own choosing.
+        with SessionLog(options.log or user_log_path("codemode-harness") / "serve.jsonl") as log:
             async with prepared.sandbox as sandbox:
-                log.write(
+                start = record(
                     "start",
                     format=FORMAT,
                     suite=suite.name,
@@ -66,7 +80,9 @@ async def open_server(settings: Settings, log_path: Path | None) -> AsyncIterato
                     sandbox=sandbox.name,
                     allowed=list(rules.catalog.allowed),
                     writes=rules.writes.model_dump(),
+                    session_caps=caps.model_dump(),
                 )
+                log.append(start)
                 index = ToolIndex(tools) if needs_search else None
                 shared = Shared(api, rules, suite.toolset, log, Reviver(sandbox), index)
                 instructions = "\n\n".join(server_instructions(tools))

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from codemode_harness.gate.writes import Approver
-from codemode_harness.run.credentials import suite_redactor
+from codemode_harness.run.credentials import run_redactor
 from codemode_harness.run.folder import PLAN_NAME, locked, new_folder, write_whole
 from codemode_harness.run.history import History
 from codemode_harness.run.runner import Runner
@@ -20,7 +20,7 @@ async def run_sweep(settings: Settings, vary: str, watcher: Watcher, approve: Ap
     plan = plan_of(vary)
     async with AsyncExitStack() as stack:
         runner, suites = await _ready(settings, plan, watcher, approve, stack)
-        name, redactor = f"sweep-{suites[0].name}-{plan.vary}", suite_redactor(suites[0].spec.secrets)
+        name, redactor = f"sweep-{suites[0].name}-{plan.vary}", run_redactor(settings, suites[0])
         with new_folder(settings.out, name, settings, redactor, vary) as folder:
             watcher.claimed(folder)
             await runner.check(suites[-1], None)

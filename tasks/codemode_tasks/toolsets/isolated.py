@@ -13,11 +13,13 @@ from codemode_tasks.tool import EpisodeTools, Tool, Toolset
 class IsolatedToolset:
     """A copy is started when all others are busy, and is kept for later episodes."""
 
-    reuses_copies = True
-    """False: a copy ends with its session, so that no later one finds its state."""
-
     def __init__(self, build: Callable[[], Toolset]) -> None:
         self._build, self._first = build, build()
+        self._make_lasting: Callable[[Toolset], None] | None = None
+
+    def make_lasting(self, each_copy: Callable[[Toolset], None]) -> None:
+        """A copy then ends with its session, so that no later one finds its state."""
+        self._make_lasting = each_copy
 
     @property
     def tools(self) -> tuple[Tool, ...]:
@@ -40,11 +42,13 @@ class IsolatedToolset:
     @asynccontextmanager
     async def session(self, seed: str) -> AsyncIterator[EpisodeTools]:
         copy = self._idle.pop() if self._idle else await self._another()
+        if self._make_lasting:
+            self._make_lasting(copy)
         try:
             async with copy.session(seed) as session:
                 yield session
         finally:
-            if self.reuses_copies:
+            if not self._make_lasting:
                 self._idle.append(copy)
             else:
                 self._started.remove(copy)

@@ -8,9 +8,9 @@ from codemode_tasks.toolsets.restarting import RestartingToolset
 
 def make_lasting(toolset: Toolset) -> None:
     if isinstance(toolset, IsolatedToolset):
-        toolset.reuses_copies = False
+        toolset.make_lasting(make_lasting)
     elif isinstance(toolset, RestartingToolset):
-        toolset.waits_for_sessions = False
+        toolset.is_lasting = True
     elif isinstance(toolset, CombinedToolset):
         for member in toolset.members:
             make_lasting(member)

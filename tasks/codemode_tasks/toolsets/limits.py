@@ -1,5 +1,7 @@
 """Limits on users' own tools, set well above what real ones need."""
 
+import re
+
 from codemode_tasks.errors import ResultLost, SuiteError
 
 MAX_TOOLS = 2_000
@@ -22,6 +24,9 @@ def check_result_size(size: int) -> None:
 
 
 def shortened(error: str) -> str:
-    extra = len(error) - MAX_ERROR_CHARACTERS
-    text = error if extra <= 0 else f"{error[:MAX_ERROR_CHARACTERS]} [{extra:,} more characters]"
+    text = error
+    if len(error) > MAX_ERROR_CHARACTERS:
+        # Never within a word, since the start of a key wouldn't be recognised and hidden.
+        kept = re.sub(r"(?<![\w+/=.%-])[\w+/=.%-]{1,300}\Z", "", error[:MAX_ERROR_CHARACTERS])
+        text = f"{kept} [{len(error) - len(kept):,} more characters]"
     return text.encode(errors="backslashreplace").decode()

@@ -13,8 +13,9 @@ import httpx2
 from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
+from codemode_tasks.credentials import credentials_in
 from codemode_tasks.errors import ResultLost, SuiteError, ToolError, choices
 from codemode_tasks.loopback import direct_mounts
 from codemode_tasks.redaction import Redactor, keys_in_command, keys_in_url, shown_command, shown_url
@@ -62,7 +63,7 @@ class McpToolset(RestartingToolset):
         else:
             address = f"`{shlex.join(shown_command(self._command))}`"
             keys = keys_in_command(self._command)
-        self._secrets = Redactor.of_keys([*env.values(), *headers.values(), *keys, *secrets])
+        self._secrets = Redactor.of_keys([*credentials_in(env), *headers.values(), *keys, *secrets])
         self._label = f"The MCP server {called or address}"
 
     @asynccontextmanager
@@ -202,8 +203,7 @@ class _Server:
                 f"The MCP server went away during the call{f' ({said})' if said else ''}."
             ) from None
         except Exception as error:
-            # Only an error that the server itself reported shows that the call failed.
-            kind = ToolError if type(error) is ToolError else ResultLost
+            kind = ToolError if _is_the_servers_refusal(error) else ResultLost
             raise kind(shortened(self._secrets.hide(str(error) or type(error).__name__))) from None
 
     async def ping(self) -> None:
@@ -215,3 +215,13 @@ class _Server:
     def kill(self) -> None:
         if self._lifeline:
             self._lifeline.cut()
+
+
+def _is_the_servers_refusal(error: Exception) -> bool:
+    """Only an error that the server itself reported shows that the call failed."""
+    if type(error) is not MCPError:
+        return type(error) is ToolError
+    # The SDK gives these codes to a reply that it couldn't read, and to an HTTP error, which may be a proxy's.
+    is_unread = error.code == types.INVALID_REQUEST and error.message.startswith("Unexpected content type")
+    unsure = (types.PARSE_ERROR, types.INTERNAL_ERROR, types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT)
+    return not is_unread and error.code not in unsure

@@ -104,7 +104,7 @@ class _Api:
             said = shortened(self._secrets.hide(str(error) or type(error).__name__))
             if isinstance(error, httpx2.TransportError) or isinstance(error.__cause__, httpx2.TransportError):
                 raise Disconnected(f"The API went away during the call ({said}).") from None
-            raise ToolError(said) from None
+            raise (ResultLost if _is_a_gateways_failure(error) else ToolError)(said) from None
         value = _body(result, tool.output_schema)
         try:
             check_result_size(len(json.dumps(value, allow_nan=False, ensure_ascii=False).encode()))
@@ -121,6 +121,13 @@ class _Api:
 
     def kill(self) -> None:
         """The API's process isn't ours."""
+
+
+def _is_a_gateways_failure(error: BaseException | None) -> bool:
+    """A gateway that got no answer doesn't know whether the API acted."""
+    if isinstance(error, httpx2.HTTPStatusError):
+        return error.response.status_code in (502, 504)
+    return error is not None and _is_a_gateways_failure(error.__cause__)
 
 
 def _describe(tool: Any, method: str, source: str) -> Tool:

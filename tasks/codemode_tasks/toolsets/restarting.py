@@ -2,12 +2,13 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 from codemode_tasks.errors import SuiteError, ToolError, ToolsLost
+from codemode_tasks.running_call import current_call
 from codemode_tasks.tool import EpisodeTools, Tool
 
 STATE_LOST = "The tools were restarted, so what they held in memory may be lost."
@@ -17,6 +18,8 @@ SECONDS_TO_FINISH = 1.0
 """For a call that was given up. Then it counts as hung."""
 SECONDS_TO_ANSWER = 3.0
 """For a process with a hung call, to show that it can serve others."""
+SECONDS_TO_RECOVER = 120.0
+"""Where clients rely on a process's state: for a write that is past its limit, or a process that is stuck."""
 
 
 class Disconnected(Exception):
@@ -31,7 +34,7 @@ class Connection(Protocol):
     def ended(self) -> bool: ...
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Any:
-        """Raises `ToolError` or `Disconnected`."""
+        """Raises `ToolError` or `Disconnected`. Cancelling it asks the tool to stop."""
 
     async def ping(self) -> None:
         """Returns once the tools have shown that they take calls, or raises `Disconnected`."""
@@ -48,8 +51,8 @@ class RestartingToolset(ABC):
 
     outside_state = True
     overlaps = False
-    waits_for_sessions = True
-    """False: a process with a hung call is replaced at once, since its sessions may never end."""
+    is_lasting = False
+    """Its sessions may never end, and rely on the process's state. So only a stuck process is replaced."""
     tools: tuple[Tool, ...] = ()
     restarts = 0
     """How often the tools were started again, and so lost what they held in memory."""
@@ -61,7 +64,9 @@ class RestartingToolset(ABC):
     async def __aenter__(self) -> Self:
         self._turn = asyncio.Lock()
         self._sessions, self._all_ended = 0, asyncio.Event()
-        self._given_up: set[asyncio.Task[None]] = set()
+        self._watchers: set[asyncio.Task[None]] = set()
+        self._obstacles: set[asyncio.Task[None]] = set()
+        """The watchers that new calls wait for."""
         self._held = _Held(self._connect, None)
         try:
             self.tools = (await self._held.connection()).tools
@@ -71,10 +76,13 @@ class RestartingToolset(ABC):
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        for watcher in self._given_up:
-            watcher.cancel()
-        await asyncio.gather(*self._given_up, return_exceptions=True)
-        await self._held.close()
+        try:
+            await self._held.writes_ended()
+        finally:
+            for watcher in self._watchers:
+                watcher.cancel()
+            await asyncio.gather(*self._watchers, return_exceptions=True)
+            await self._held.close()
 
     @asynccontextmanager
     async def session(self, seed: str) -> AsyncIterator[EpisodeTools]:
@@ -82,7 +90,8 @@ class RestartingToolset(ABC):
 
         Raises `SuiteError` if the tools stay down: going on would count that against the model.
         """
-        await self._clear_hung_calls()
+        if not self.is_lasting:
+            await self._clear_hung_calls()
         for seconds in RESTART_WAITS:
             with suppress(SuiteError):
                 await self._ready()
@@ -100,47 +109,72 @@ class RestartingToolset(ABC):
                 self._all_ended.set()
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
-        async with nullcontext() if self.overlaps else self._turn:
-            try:
-                held, connection = await self._ready()
-            except SuiteError as error:
-                raise ToolsLost("The tools stopped, and could not be started again.") from error
+        call = current_call()
+        async with AsyncExitStack() as turn:
+            with call.queued():
+                if not self.overlaps:
+                    await turn.enter_async_context(self._turn)
+                held, connection = await self._free()
             running = asyncio.ensure_future(connection.call(name, dict(arguments)))
+            if call.writes:
+                held.writes.add(running)
+                running.add_done_callback(held.writes.discard)
+            is_shared = self.overlaps or self.is_lasting
             try:
-                return await (asyncio.shield(running) if self.overlaps else running)
+                return await (asyncio.shield(running) if is_shared else running)
             except Disconnected as error:
-                self._replace(held, connection)
+                if held.writes - {running}:
+                    self._watch(self._replace_after_writes(held, connection), holds_up_calls=True)
+                else:
+                    self._replace(held, connection)
                 raise ToolsLost(f"{error} {STATE_LOST}") from None
             except asyncio.CancelledError:
-                if self.overlaps:
-                    self._given_up.add(watcher := asyncio.create_task(self._watch(running, held, connection)))
-                    watcher.add_done_callback(self._given_up.discard)
+                if is_shared:
+                    self._watch(self._see_out(running, held, connection), holds_up_calls=not self.overlaps)
                 else:
                     # Left to run, the call could block the next one, or write during a later episode.
                     self._replace(held, connection)
                 raise
 
-    async def _watch(self, running: asyncio.Future[Any], held: "_Held", connection: Connection) -> None:
+    async def _free(self) -> tuple["_Held", Connection]:
+        while self._obstacles:
+            await asyncio.wait(self._obstacles)
+        try:
+            return await self._ready()
+        except SuiteError as error:
+            raise ToolsLost("The tools stopped, and could not be started again.") from error
+
+    def _watch(self, work: Coroutine[Any, Any, None], *, holds_up_calls: bool) -> None:
+        watcher = asyncio.create_task(work)
+        for group in (self._watchers, self._obstacles) if holds_up_calls else (self._watchers,):
+            group.add(watcher)
+            watcher.add_done_callback(group.discard)
+
+    async def _see_out(self, running: asyncio.Future[Any], held: "_Held", connection: Connection) -> None:
         """See what becomes of a call that nobody waits for any more."""
+        seconds = SECONDS_TO_RECOVER if self.is_lasting and running in held.writes else SECONDS_TO_FINISH
         try:
             with suppress(ToolError):
-                await asyncio.wait_for(running, SECONDS_TO_FINISH)
+                await asyncio.wait_for(running, seconds)
         except TimeoutError:
-            if not self.waits_for_sessions:
-                self._replace(held, connection)
-                return
             held.has_hung_call = True
-            try:
-                await asyncio.wait_for(connection.ping(), SECONDS_TO_ANSWER)
-            except (TimeoutError, Disconnected):
-                self._replace(held, connection)
+            if not await _answers(connection, SECONDS_TO_ANSWER):
+                self._watch(self._replace_if_stuck(held, connection), holds_up_calls=True)
         except (Disconnected, SuiteError):
-            self._replace(held, connection)
+            self._watch(self._replace_after_writes(held, connection), holds_up_calls=True)
+
+    async def _replace_if_stuck(self, held: "_Held", connection: Connection) -> None:
+        if not (self.is_lasting and await _answers(connection, SECONDS_TO_RECOVER)):
+            await self._replace_after_writes(held, connection)
+
+    async def _replace_after_writes(self, held: "_Held", connection: Connection) -> None:
+        await held.writes_ended()
+        self._replace(held, connection)
 
     async def _clear_hung_calls(self) -> None:
         """A hung call may hold a lock or a core, which would slow every later episode."""
-        if self._given_up:
-            await asyncio.wait(self._given_up)
+        while self._watchers:
+            await asyncio.wait(self._watchers)
         while (held := self._held).has_hung_call:
             if self._sessions:
                 await self._all_ended.wait()
@@ -163,6 +197,14 @@ class RestartingToolset(ABC):
         self._held = _Held(self._connect, self._held)
 
 
+async def _answers(connection: Connection, seconds: float) -> bool:
+    try:
+        await asyncio.wait_for(connection.ping(), seconds)
+    except (TimeoutError, Disconnected):
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class _Session:
     toolset: RestartingToolset
@@ -176,7 +218,12 @@ class _Session:
         try:
             return await self.toolset.call(name, arguments)
         except ToolError as error:
-            if self.restarts == self.restarts_before or isinstance(error, ToolsLost):
+            # A lasting session is told once, by whoever holds it.
+            if (
+                self.restarts == self.restarts_before
+                or isinstance(error, ToolsLost)
+                or self.toolset.is_lasting
+            ):
                 raise
             raise type(error)(f"{error} ({STATE_LOST})") from None
 
@@ -194,6 +241,8 @@ class _Held:
     ) -> None:
         self._opened: asyncio.Future[Connection | Exception] = asyncio.get_running_loop().create_future()
         self._stopping = asyncio.Event()
+        self.writes: set[asyncio.Future[Any]] = set()
+        """Those in flight."""
         self._closing_previous = asyncio.create_task(previous.close()) if previous else None
         self._task = asyncio.create_task(self._hold(connect))
 
@@ -209,6 +258,10 @@ class _Held:
         if isinstance(opened, Exception):
             raise opened
         return opened
+
+    async def writes_ended(self) -> None:
+        while self.writes:
+            await asyncio.wait(self.writes)
 
     async def close(self) -> None:
         self._stopping.set()

@@ -1,6 +1,7 @@
 """One episode of an outside agent: two listeners, its process, and nothing of them left afterwards."""
 
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
+from itertools import starmap
 
 from codemode_harness import prompts
 from codemode_harness.calling.code_api import CodeApi
@@ -28,10 +29,10 @@ class OutsideAgent:
             CodeApi(tools, inputs.sandbox, inputs.async_tools, inputs.phrasing) if writes_code else None
         )
         if self._api:
-            offered = [(self._api.definition(), any(tool.writes for tool in tools))]
+            offered = [(self._api.definition(), tools)]
         else:
-            offered = [(definition(tool), tool.writes) for tool in tools]
-        self._listed = [listed(one, writes=writes) for one, writes in offered]
+            offered = [(definition(tool), [tool]) for tool in tools]
+        self._listed = list(starmap(listed, offered))
         self.definitions = tuple(one for one, _ in offered)
         """As they are offered over MCP. What the model is shown is up to the agent."""
         system = inputs.system_prompt("")
@@ -55,7 +56,7 @@ class OutsideAgent:
             offer = Offer(self._listed, connected, "\n\n".join(server_instructions(self.inputs.tools)))
             for_tools, for_the_model = Token(), Token()
             mcp = await stack.enter_async_context(over_http(offer, for_tools))
-            environment = environment_without(gate.redactor, self.inputs.model_keys) | {
+            environment = environment_without(self.inputs.withheld) | {
                 "OPENAI_BASE_URL": await stack.enter_async_context(chat_server(conversation, for_the_model)),
                 "OPENAI_API_KEY": for_the_model.text,
                 "HARNESS_MCP_URL": f"{mcp}/{for_tools.text}",
@@ -67,7 +68,7 @@ class OutsideAgent:
                 if not conversation.refusal and conversation.is_finished_by(failure.printed_before_a_crash):
                     trace.crashed_after_answer = True
                     return failure.printed_before_a_crash
-                words = gate.redactor.hide(str(failure))
+                words = gate.redactor.clean_error(str(failure))
                 if conversation.refusal:
                     # It may have failed only because of what we can't do.
                     detail = f"The meter can't carry the agent's request: {conversation.refusal}. {words}"

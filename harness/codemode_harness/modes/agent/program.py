@@ -7,7 +7,7 @@ import re
 import shlex
 import shutil
 import signal
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,14 +15,12 @@ from pathlib import Path
 from typing import Self
 
 from codemode_harness.errors import UsageError
+from codemode_harness.models.vendor_variables import leads_to_a_model
 from codemode_tasks.local_imports import with_local_imports
-from codemode_tasks.redaction import SHORTEST_SECRET, Redactor, holds_a_key
+from codemode_tasks.redaction import Redactor, holds_a_key
 from codemode_tasks.toolsets.processes import Lifeline, guarded, last_lines
 
 LONGEST_OUTPUT = 1_000_000
-_OF_A_VENDOR = re.compile(
-    "(OPENAI|ANTHROPIC|GOOGLE|GEMINI|AZURE|AWS|OPENROUTER|DEEPSEEK|MISTRAL|GROQ|OLLAMA)_", re.IGNORECASE
-)
 _FAILED = re.compile(r"(exit status|signal) (\d+)\n\Z")  # The guard's last words.
 _CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS)
 _SHELLS_OFFSET = 128  # A shell that wraps the agent exits with this plus the signal's number.
@@ -128,15 +126,12 @@ async def _gone(process: asyncio.subprocess.Process) -> None:
             await process.wait()
 
 
-def environment_without(redactor: Redactor, keys: Iterable[str]) -> dict[str, str]:
-    """Ours, less the model vendors' variables, and any other that holds one of their keys or a secret."""
-    vendors = {name: value for name, value in os.environ.items() if _OF_A_VENDOR.match(name)}
-    found = (value for name, value in vendors.items() if re.search("KEY|TOKEN|SECRET", name.upper()))
-    known = Redactor(key for key in (*keys, *found) if len(key) >= 2 * SHORTEST_SECRET)
+def environment_without(secrets: Redactor) -> dict[str, str]:
+    """Ours, less the model vendors' keys and addresses, and any other variable that holds a secret."""
     kept = {
         name: value
         for name, value in os.environ.items()
-        if name not in vendors and known.hide(redactor.hide(value)) == value
+        if not leads_to_a_model(name) and secrets.hide(value) == value
     }
     # A proxy couldn't reach loopback, and would be given the episode's tokens.
     direct = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))

@@ -53,7 +53,5 @@ class CodeTools:
             else:
                 problem = prompts.NOT_A_CODE_CALL.format(name=name, how=prompts.PHRASINGS[0].code_in_tool)
                 result = await call_tool(gate, call, problem=problem)
-        if result.is_error:
-            gate.reply_failed()
         self.outputs.append(result)
         return said(result.content, is_error=result.is_error)

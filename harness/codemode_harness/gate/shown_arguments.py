@@ -1,0 +1,111 @@
+"""A call's arguments for a log and for an approver. Each is cut alone, so padding hides no other."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+from codemode_harness.words import visible
+
+LOGGED_ARGUMENT_BYTES = 16_000
+_LOGGED_CALL_BYTES = 200_000
+_DEEPEST = 20
+"""Code can pass a nest that no reader of the log could parse."""
+_SHOWN_CHARACTERS = 2_000
+_MOST_SHOWN = 50
+"""Of an object's keys, or a list's items."""
+_MOST_LINES = 200
+
+
+def for_the_log(arguments: Any, *, takes_effect: bool) -> Any:
+    """A write that `takes_effect` keeps every key and item. Any other call is bounded as a whole too."""
+    text = json.dumps(arguments)
+    if len(text) <= LOGGED_ARGUMENT_BYTES and text.count("[") + text.count("{") < _DEEPEST:
+        return arguments
+    cut = _with_texts_cut(arguments, _DEEPEST)
+    if takes_effect or len(json.dumps(cut)) <= _LOGGED_CALL_BYTES:
+        return cut
+    if not isinstance(arguments, dict):
+        return _excerpt(text)
+    kept = {_key(key): _alone(value) for key, value in islice(arguments.items(), _MOST_SHOWN)}
+    rest = dict(islice(arguments.items(), _MOST_SHOWN, None))
+    return kept | ({"...": _excerpt(json.dumps(rest))} if rest else {})
+
+
+def _with_texts_cut(value: Any, depth: int) -> Any:
+    if isinstance(value, dict | list) and not depth:
+        return _excerpt(json.dumps(value))
+    if isinstance(value, dict):
+        return {_key(key): _with_texts_cut(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_texts_cut(item, depth - 1) for item in value]
+    return _excerpt(value) if isinstance(value, str) and len(value) > LOGGED_ARGUMENT_BYTES else value
+
+
+def _alone(value: Any) -> Any:
+    text = value if isinstance(value, str) else json.dumps(value)
+    return _excerpt(text) if len(text) > LOGGED_ARGUMENT_BYTES else _with_texts_cut(value, _DEEPEST)
+
+
+def _key(key: str) -> str:
+    return key if len(key) <= 200 else f"{key[:200]} [sha256 {_excerpt(key)['sha256']}]"
+
+
+def _excerpt(text: str) -> dict[str, Any]:
+    start, end = _ends(_squeezed(text), LOGGED_ARGUMENT_BYTES)
+    raw = text.encode(errors="backslashreplace")
+    return {"start": start, "end": end, "bytes": len(raw), "sha256": hashlib.sha256(raw).hexdigest()}
+
+
+def _squeezed(text: str) -> str:
+    return re.sub(r"\s{40,}", lambda run: f" [{len(run[0]):,} blanks] ", text)
+
+
+def _ends(text: str, room: int) -> tuple[str, str]:
+    """Its start, and its end if the start isn't all of it."""
+    return (text, "") if len(text) <= room else (text[: room * 3 // 4], text[-room // 4 :])
+
+
+def for_an_approver(arguments: Mapping[str, Any]) -> str:
+    """As JSON with the shortest argument first, nothing invisible, and a mark wherever some is left out."""
+    shown = (_within(_lines(item, _DEEPEST), _MOST_LINES) for item in islice(arguments.values(), _MOST_SHOWN))
+    return "\n".join(_enclosed("{}", sorted(map(_keyed, arguments, shown), key=_size), len(arguments)))
+
+
+def _lines(value: Any, depth: int) -> list[str]:
+    if isinstance(value, dict) and value and depth:
+        members = (_keyed(key, _lines(item, depth - 1)) for key, item in islice(value.items(), _MOST_SHOWN))
+        return _enclosed("{}", sorted(members, key=_size), len(value))
+    if isinstance(value, list) and value and depth:
+        return _enclosed("[]", [_lines(item, depth - 1) for item in value[:_MOST_SHOWN]], len(value))
+    return [_line(value)]
+
+
+def _line(value: Any) -> str:
+    text = visible(json.dumps(_squeezed(value) if isinstance(value, str) else value, ensure_ascii=False))
+    start, end = _ends(text, _SHOWN_CHARACTERS)
+    return f"{start} {_left_out(len(text) - len(start + end), 'characters')} {end}" if end else start
+
+
+def _keyed(key: str, lines: list[str]) -> list[str]:
+    return [f"{_line(key)}: {lines[0]}", *lines[1:]]
+
+
+def _enclosed(brackets: str, members: list[list[str]], count: int) -> list[str]:
+    inner = [line for member in members for line in member]
+    inner += [_left_out(count - len(members), "more")] * (count > len(members))
+    return [brackets[0], *(f"  {line}" for line in inner), brackets[1]]
+
+
+def _within(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], _left_out(len(lines) - most, "more lines")]
+
+
+def _left_out(count: int, what: str) -> str:
+    return f"[{count:,} {what} NOT SHOWN]"
+
+
+def _size(lines: list[str]) -> int:
+    return sum(map(len, lines))

@@ -1,0 +1,25 @@
+"""What the name of a function or a setting says."""
+
+import re
+
+_READING_VERB = re.compile(
+    "get|list|find|search|count|fetch|read|retrieve|look|lookup|query|show|view|describe"
+)
+_SUGGESTS_A_WRITE = re.compile(
+    # What follows a conjunction is a second verb, as in get_or_create, and SQL may do anything.
+    "and|or|then|sql|execute|create|add|insert|append|update|upsert|edit|modify|patch|replace|set|put|save|write"
+    "|delete|remove|erase|destroy|purge|drop|clear|reset|wipe|truncate|send|upload|publish|deploy|submit|cancel"
+    "|approve|reject|assign|revoke|rename|move|mark|sync|pop|consume|acquire|lock|reserve|increment|decrement"
+)
+
+
+def words_of(name: str) -> tuple[str, ...]:
+    """`getUserID`, `get_user_id` and `get-user.id` give the same words. Digits stand apart."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
+    return tuple(re.findall(r"[^\W\d_]+|\d+", spaced.lower()))
+
+
+def is_named_as_reading(name: str) -> bool:
+    """Whether it begins with a reading verb, and nothing in it suggests a write."""
+    verb, *rest = words_of(name) or [""]
+    return bool(_READING_VERB.fullmatch(verb)) and not any(map(_SUGGESTS_A_WRITE.fullmatch, rest))
