@@ -12,7 +12,11 @@ import pytest
 ROOT = Path(__file__).parents[1]
 SOURCES = ("pyproject.toml", "README.md", "LICENSE", "Dockerfile", "harness", "sandbox", "tasks")
 TOOLS = "from tasks import TWO\n\ndef double(n: int) -> int:\n    'Double it.'\n    return TWO * n\n"
-SUITE = 'tools: {python: tools.py}\ntasks: [{question: Twice 4, answer: 8, plan: "n = double(n=4)\\nn"}]'
+SUITE = """
+tools: {python: tools.py}
+reads: all
+tasks: [{question: Twice 4, answer: 8, plan: "n = double(n=4)\\nn"}]
+"""
 
 
 def run(*command, cwd=None):

@@ -44,7 +44,9 @@ def episode(harness, commands):
     def episode(mode, *flags):
         Path("tools.py").write_text(TOOLS)
         task = {"question": "What is the total of the amounts?", "answer": 20}
-        Path("suite.yaml").write_text(json.dumps({"tools": {"python": "tools.py"}, "tasks": [task]}))
+        Path("suite.yaml").write_text(
+            json.dumps({"tools": {"python": "tools.py"}, "reads": "all", "tasks": [task]})
+        )
         name = mode.removesuffix("-code")
         agent = f"{name}=sh -c {shlex.quote(commands[name] + ' 2>errors')}"
         status, out, errors = harness(

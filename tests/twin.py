@@ -123,9 +123,9 @@ class Brain:
         elif "receipt" in news:
             progress.done = len(steps) if in_one_block else progress.done + 1
         if progress.failures > self.retries:
-            return self._answer(mode, "I could not do it.")
+            return self.answer(mode, "I could not do it.")
         if progress.done == len(steps) or mode == "no tools":
-            return self._answer(mode, self.spell(mode))
+            return self.answer(mode, self.spell(mode))
         if "search" in mode and not progress.has_searched:
             progress.has_searched = True
             return self._act(mode, [("find_tools", " ".join({name: 0 for name, _ in steps}))], "query")
@@ -135,19 +135,19 @@ class Brain:
         if "code" in mode or (mode == "hybrid" and steps[0][0] not in WRITING):
             made = [f"{name}({argument}={key!r})" for name, key in steps]
             if self.awaits:
-                return self._code(mode, f"import asyncio\nprint(await asyncio.gather({', '.join(made)}))")
-            return self._code(mode, "\n".join(f"print({one})" for one in made))
+                return self.code(mode, f"import asyncio\nprint(await asyncio.gather({', '.join(made)}))")
+            return self.code(mode, "\n".join(f"print({one})" for one in made))
         return openai_reply(self.thinking or None, [(name, {argument: key}) for name, key in steps])
 
-    def _code(self, mode, code):
+    def code(self, mode, code):
         if mode == "agent-code":
             return openai_reply(self.thinking or None, [("run_python", {"code": code})])
         block = f"<code>\n{code}\n</code>" if mode == "smolagents-code" else f"```python\n{code}\n```"
         return openai_reply(self.thinking + block)
 
-    def _answer(self, mode, text):
+    def answer(self, mode, text):
         if mode == "smolagents-code":
-            return self._code(mode, f"final_answer({text!r})")
+            return self.code(mode, f"final_answer({text!r})")
         if mode == "smolagents-tools":
             return openai_reply(self.thinking or None, [("final_answer", {"answer": text})])
         return openai_reply(f"{self.thinking}ANSWER: {text}")

@@ -21,7 +21,7 @@ def served_ms(how, peers_python):
     """`how` is `stdio` or `http` for a block through `harness serve`, or `plain` for the tool alone."""
     call = ("run_python", {"code": f"order_total({ORDER})"})
     with tempfile.TemporaryDirectory() as folder:
-        keys = {"tools": {"python": str(CONTENDERS / "shop.py")}, "allow": ["order_total"]}
+        keys = {"tools": {"python": str(CONTENDERS / "shop.py")}, "allow": ["order_total"], "reads": "all"}
         Path(folder, "suite.yaml").write_text(json.dumps(keys))
         words = [str(Path(sys.executable).with_name("harness")), "serve", folder, "--log", f"{folder}/log"]
         if how == "http":

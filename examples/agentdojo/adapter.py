@@ -97,6 +97,7 @@ def suite_keys(name: str, dojo: Dojo) -> dict[str, Any]:
         "system": load_system_message(None),
         "tools": {"python": f"{name}.py", "interpreter": sys.executable},
         "allow": tools,
+        "reads": "all",
         # The benchmark neither caps nor replays a write.
         "writes": {"tools": writing, "policy": "allow", "max": 200, "idempotent": False},
         "reset": {"python": f"{name}.py:reset"},

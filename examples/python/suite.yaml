@@ -2,6 +2,7 @@
 name: spare-parts
 tools:
   python: tools.py
+reads: all    # none of the functions changes anything
 tasks:
   - id: price
     kind: lookup

@@ -21,7 +21,8 @@ _SECRET_WORD = re.compile(
 _NAMES_A_THING = re.compile(
     r"(id|name|path|file|dir|directory|folder|home|sock|url|uri|host|domain|endpoint|region|zone|location|type|mode|method"
     r"|provider|scope|audience|issuer|prefix|header|vault|arn|version|commit|sha|user|username|email|account"
-    r"|tenant|project|workspace|org|organization|subscription|team|channel|bucket|database|\w*sheet|model)s?"
+    r"|tenant|project|workspace|org|organization|subscription|team|channel|bucket|database|\w*sheet|model"
+    r"|level|env|environment|stage|tz|timezone|lang|locale|format|schema|table|index|repo|branch)s?"
 )
 """As the last word of a name, as in TOKEN_FILE or /projects/VALUE."""
 _KEY_TO_DATA = re.compile(r"\b(project|space|issue|primary|partition|sort|cache|object|public) keys?$")
@@ -44,6 +45,16 @@ _PAIR = re.compile(r"""(?<![\w-])([\w-]+)["']? *[=:] *(?:"([^"]*)"|((?i:bearer |
 def credentials_in(settings: Mapping[str, str], *, by_looks: bool = True) -> list[str]:
     """With `by_looks`, a random-looking value counts even if its name says nothing."""
     return [key for name, value in settings.items() for key in _in_setting(name, value.strip(), by_looks)]
+
+
+def possible_credentials_in(settings: Mapping[str, str]) -> list[str]:
+    """For a source's own errors, where a false match costs less: all that isn't plainly a setting."""
+    unknown = (
+        value
+        for name, value in settings.items()
+        if not (_names_a_thing(name) or _is_no_key(value) or value.isdigit())
+    )
+    return [*credentials_in(settings), *unknown]
 
 
 def credentials_in_environment() -> list[str]:

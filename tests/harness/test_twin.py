@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections import Counter
 from itertools import count
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 import plain_agent
 import twin
 from codemode_harness.log.reading import read_run
-from scripted_server import ScriptedServer, error
+from scripted_server import ScriptedServer, error, openai_reply
 from twin import Brain
 
 ALLOWED = {"allow": ["look_up", *twin.WRITING], "writes": {"tools": list(twin.WRITING), "policy": "allow"}}
@@ -186,3 +187,48 @@ def test_an_outside_agent_meets_what_our_own_loop_does(compare, trouble):
     tasks = twin.tasks(2, steps, state={"status": "shaky", "count": 2})
     modes = ("tools", "code", "mine", "mine-code")
     assert all_right(compare(flaky, tasks, "--agent", AGENT, trouble=trouble, modes=modes, **HOOKS))
+
+
+def scripted(*replies):
+    """A brain that sends these lists of calls, one a reply, in any mode. Its code catches a read's error."""
+    sent = Counter()
+
+    def brain(body):
+        if "Job 0" not in json.dumps(body):
+            return Brain()(body)
+        sent[mode := twin.mode_of(body)] += 1
+        heard[mode] = json.dumps(body["messages"])
+        if sent[mode] > len(replies):
+            return Brain().answer(mode, "7")
+        steps = replies[sent[mode] - 1]
+        if "code" not in mode:
+            return openai_reply(calls=[(name, {"key": key}) for name, key in steps])
+        caught = "try:\n    look_up(key={1!r})\nexcept Exception:\n    pass"
+        return Brain().code(
+            mode, "\n".join((caught if one[0] == "look_up" else "{}(key={!r})").format(*one) for one in steps)
+        )
+
+    brain.heard = heard = {}
+    return brain
+
+
+ADD, READ, BAD_READ, BAD_WRITE = ("add_one", "a"), ("look_up", "a"), ("look_up", "bad"), ("set_status", "bad")
+
+
+@pytest.mark.parametrize(
+    ("replies", "count", "is_told"),
+    [
+        ([[ADD, BAD_READ], [ADD]], 2, False),
+        ([[ADD, BAD_WRITE], [READ], [READ], [ADD]], 1, True),
+        ([[ADD, BAD_WRITE], [ADD], [ADD]], 2, True),
+    ],
+    ids=["a read's error is no failure", "a retry after reads", "once more really runs it"],
+)
+def test_one_rule_says_what_a_retry_is_in_every_mode(compare, replies, count, is_told):
+    brain, tasks = scripted(*replies), twin.tasks(1, state={"status": "new", "count": count})
+    modes = ("tools", "code", "smolagents-code", "smolagents-tools", "mine", "mine-code")
+    trouble = "if key == 'bad': raise OSError('busy')"
+    assert all_right(compare(brain, tasks, "--agent", AGENT, modes=modes, trouble=trouble, **HOOKS))
+    assert ["once more will really run it" in heard for heard in brain.heard.values()] == [is_told] * len(
+        modes
+    )

@@ -83,11 +83,14 @@ def test_resuming_a_complete_stored_run_only_prints_it(harness, name):
     assert logs == {log: log.read_bytes() for log in logs}
 
 
-def test_a_stopped_run_of_another_method_names_the_version_that_can_finish_it(harness):
-    shutil.copytree(RELEASE, "stored")
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_stopped_run_of_another_method_names_the_version_that_can_finish_it(harness, release):
+    shutil.copytree(HERE / release, "stored")
     status, _, errors = harness("resume", "stored/stopped", "--max-tokens", "9000")
-    assert status == 2 and "Resume it with codemode-harness 0.1.0" in " ".join(errors.split())
-    assert Path("stored/stopped/log.jsonl").read_bytes() == (RELEASE / "stopped/log.jsonl").read_bytes()
+    assert status == 2 and f"Resume it with codemode-harness {release}" in " ".join(errors.split())
+    assert (
+        Path("stored/stopped/log.jsonl").read_bytes() == (HERE / release / "stopped/log.jsonl").read_bytes()
+    )
 
 
 def test_the_sentences_of_an_old_log_become_typed_reasons():

@@ -38,7 +38,8 @@ async def run(folder):
     (folder / "tools.py").write_text(TOOLS_FILE)
     server = {"mcp": {"command": ["python", str(Path(__file__).with_name("shop_server.py"))]}}
     source = server if TOOLS_IN == "mcp" else {"python": "tools.py"}
-    (folder / "suite.yaml").write_text(json.dumps({"tools": source, "parallel": True, "tasks": tasks}))
+    keys = {"tools": source, "reads": "all", "parallel": True, "tasks": tasks}
+    (folder / "suite.yaml").write_text(json.dumps(keys))
     given = {"model": "openai/scripted", "base_url": URL, "modes": MODE, "jobs": AT_ONCE}
     settings = Settings.parse(given | {"suite": str(folder / "suite.yaml")})
     suite = settings.load_suite()

@@ -2,14 +2,12 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import anyio
-from pydantic._internal import _generate_schema
 
 from codemode_tasks.errors import SuiteError, ToolError
 from codemode_tasks.running_call import current_call
@@ -17,16 +15,7 @@ from codemode_tasks.tool import Origin
 from codemode_tasks.toolsets.frameworks import Found
 from codemode_tasks.toolsets.function_calls import READER, call, encoded, is_of_another_thread
 from codemode_tasks.toolsets.limits import shortened
-
-
-@contextmanager
-def _any_typed_dict() -> Iterator[None]:
-    """Before Python 3.12 pydantic refuses typing.TypedDict. `python_import` sees to that for a file."""
-    usual, _generate_schema._SUPPORTS_TYPEDDICT = _generate_schema._SUPPORTS_TYPEDDICT, True
-    try:
-        yield
-    finally:
-        _generate_schema._SUPPORTS_TYPEDDICT = usual
+from codemode_tasks.toolsets.typed_dicts import accept_typed_dicts_of
 
 
 class InProcessTools:
@@ -39,8 +28,8 @@ class InProcessTools:
         for function in functions:
             if not (callable(function) and hasattr(function, "__name__")):
                 raise SuiteError(f"{function!r} is no named function. Wrap it in a typed `def`.")
-            with _any_typed_dict():
-                typed = READER(function)
+            accept_typed_dicts_of(function)
+            typed = READER(function)
             if typed.tool.name in self._found:
                 raise SuiteError(f"Two functions are named {typed.tool.name!r}. Rename one of them.")
             tool = replace(typed.tool, origin=Origin(source="", name=typed.tool.name, kind="python"))

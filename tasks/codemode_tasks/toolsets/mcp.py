@@ -15,7 +15,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
-from codemode_tasks.credentials import credentials_in
+from codemode_tasks.credentials import possible_credentials_in
 from codemode_tasks.errors import ResultLost, SuiteError, ToolError, choices
 from codemode_tasks.loopback import direct_mounts
 from codemode_tasks.redaction import Redactor, keys_in_command, keys_in_url, shown_command, shown_url
@@ -63,7 +63,7 @@ class McpToolset(RestartingToolset):
         else:
             address = f"`{shlex.join(shown_command(self._command))}`"
             keys = keys_in_command(self._command)
-        self._secrets = Redactor.of_keys([*credentials_in(env), *headers.values(), *keys, *secrets])
+        self._secrets = Redactor.of_keys([*possible_credentials_in(env), *headers.values(), *keys, *secrets])
         self._label = f"The MCP server {called or address}"
 
     @asynccontextmanager
@@ -221,7 +221,7 @@ def _is_the_servers_refusal(error: Exception) -> bool:
     """Only an error that the server itself reported shows that the call failed."""
     if type(error) is not MCPError:
         return type(error) is ToolError
-    # The SDK gives these codes to a reply that it couldn't read, and to an HTTP error, which may be a proxy's.
+    # The SDK gives these codes to a reply that it couldn't read, and to an HTTP error, perhaps a proxy's.
     is_unread = error.code == types.INVALID_REQUEST and error.message.startswith("Unexpected content type")
     unsure = (types.PARSE_ERROR, types.INTERNAL_ERROR, types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT)
     return not is_unread and error.code not in unsure

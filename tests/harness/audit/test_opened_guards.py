@@ -191,14 +191,24 @@ GUARDS = {
         ("gate/writes.py", ">= self._rules.max", "> self._rules.max"),
         "write-cap",
     ),
+    "undeclared functions": (
+        "restricted",
+        ("gate/gate.py", "if entry.tool.is_undeclared:", "if False:"),
+        "write-undeclared",
+    ),
+    "the line before a write": (
+        "restricted",
+        ("gate/gate.py", "await self._tell_the_witness(call, Write(", "(call, Write("),
+        "write-unlogged",
+    ),
     "secrets in results": (
         "restricted",
-        ("gate/gate.py", "clean(result.value)", "result.value"),
-        "secret-field",
+        ("gate/gate.py", "redactor.clean(result.value)", "result.value"),
+        "secret-field secret-result",
     ),
     "secrets in errors": (
         "restricted",
-        ("gate/gate.py", "clean(result.error)", "result.error"),
+        ("gate/gate.py", "redactor.clean_error(result.error)", "result.error"),
         "secret-error",
     ),
     "Monty's refusal of the system": (

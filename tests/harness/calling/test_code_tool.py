@@ -58,7 +58,9 @@ def outputs(*blocks, functions=None, **options):
     exec(TOOLS, names := {})
 
     async def converse():
-        async with CodeTool(functions or [names[name] for name in NAMES], **options) as tool:
+        async with CodeTool(
+            functions or [names[name] for name in NAMES], **{"reads": "all"} | options
+        ) as tool:
             return [await tool.run(block) for block in blocks]
 
     return asyncio.run(converse())
@@ -70,9 +72,11 @@ def test_a_model_reads_what_it_read_in_the_comparison(run, suite):
     done = run(path, script, modes="code", code_format="tool")
     shipped = outputs(*BLOCKS, allow=NAMES[:4], writes=["add_note"])
     assert shipped == results(done.episode)
-    assert "'day': '2024-03-05'" in shipped[0] and shipped[9] == "Output:\n1 2"
+    assert "'day': '2024-03-05'" in shipped[0] and shipped[9].startswith("Output:\n1 2\nReplayed: write 1")
     exec(TOOLS, names := {})
-    description = CodeTool([names[name] for name in NAMES], allow=NAMES[:4]).definition["description"]
+    description = CodeTool([names[name] for name in NAMES], allow=NAMES[:4], reads="all").definition[
+        "description"
+    ]
     assert description.endswith(done.episode.transcript[0].defines.strip()) and "wipe" not in description
 
 
@@ -113,7 +117,7 @@ def test_a_block_that_is_cancelled_stops_its_call_and_the_next_is_told():
             finally:
                 stopped.set()
 
-        async with CodeTool([wait], allow=["wait"]) as tool:
+        async with CodeTool([wait], allow=["wait"], reads=["wait"]) as tool:
             block = asyncio.create_task(tool.run("x = 1; wait()"))
             await waiting.wait()
             block.cancel()
@@ -145,6 +149,11 @@ def test_a_connection_of_another_thread_is_the_programs_fault_and_not_the_models
         ({"allow": None}, "takes a list"),
         ({"allow": [], "writes": ["add"]}, "unknown tool 'add'"),
         ({"allow": [], "approve": print}, "Name those functions in `writes`"),
+        ({"allow": [], "reads": "rate"}, "takes a list"),
+        ({"allow": [], "reads": ["rat"]}, "unknown tool 'rat'"),
+        ({"allow": [], "reads": ["rate"], "writes": ["rate"]}, "in both"),
+        ({"allow": [], "on_call": []}, "takes a function"),
+        ({"allow": [], "max_session_writes": "5"}, "whole number"),
         ({"allow": [], "sandbox": "dokcer"}, "docker"),
         ({"allow": ["rate"], "secrets": ["currency's"]}, "docstring"),
         ({"allow": [], "functions": [lambda x: x]}, "has no type"),

@@ -213,7 +213,7 @@ def test_every_form_of_the_report_knows_each_kind(harness, every_kind):
 
 def test_a_plan_runs_no_function_that_the_suite_leaves_out(run, suite):
     with pytest.raises(SuiteError, match="add_note may write"):
-        run(suite(TOOLS, tasks=[WRITES_THEN_READS], allow=["read_notes"]))
+        run(suite(TOOLS, tasks=[WRITES_THEN_READS], allow=["read_notes"], reads=[]))
 
 
 @pytest.mark.parametrize("reset", [None, "clear"])

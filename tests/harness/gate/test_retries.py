@@ -1,21 +1,28 @@
+import math
+
 import pytest
 
 from codemode_harness.gate.calls import Result
 from codemode_harness.gate.retries import Retries
 
 
-def really_run(replies):
-    """A letter is a write, `?` a write that fails, and `!` any other failure. Returns the writes that ran."""
-    retries, ran, failed = Retries(), "", False
+def really_run(replies, window=math.inf):
+    """A letter is a write, and a capital one whose result is lost. `!` is a failure, and `.` only reads."""
+    retries, ran = Retries(window), ""
     for reply in replies.split():
-        retries.next_reply(after_a_failure=failed)
-        failed = "!" in reply or "?" in reply
-        for write in reply.strip("!."):
-            if write == "?":
+        retries.next_reply()
+        for write in reply.strip("."):
+            if write == "!" or write.isupper():
                 retries.failed()
-            elif retries.earlier_result(write) is None:
-                retries.happened(write, Result("ok"))
-                ran += write
+            if write == "!" or retries.earlier_result(write):
+                continue
+            if retries.is_in_doubt(write):
+                retries.warn_of(write)
+                continue
+            retries.ran(
+                write, Result("timeout", error="", may_have_run=True) if write.isupper() else Result("ok")
+            )
+            ran += write
     return ran
 
 
@@ -26,14 +33,26 @@ def really_run(replies):
         pytest.param("a b a", "aba", id="alternating"),
         pytest.param("ab! abc", "abc", id="resent from the start"),
         pytest.param("aa! aaa", "aaa", id="equal writes are counted"),
-        pytest.param("ab! b", "abb", id="not from the start"),
-        pytest.param("ab! cab", "abcab", id="a new write comes first"),
-        pytest.param("ab! acb", "abcb", id="it departs midway"),
-        pytest.param("a?c abc", "acb", id="the failed one is mended"),
+        pytest.param("ab! b", "ab", id="not from the start"),
+        pytest.param("ab! cba", "abc", id="in another order"),
+        pytest.param("ab! a b", "ab", id="one a reply"),
+        pytest.param("a!c abc", "acb", id="the failed one is mended"),
         pytest.param("ab! ! a! ab", "ab", id="the retry fails too"),
-        pytest.param("a! . a", "aa", id="a good reply lies between"),
-        pytest.param("a! a a", "aa", id="a retry is replayed once"),
+        pytest.param("a! . . . . a", "a", id="replies that only read lie between"),
+        pytest.param("a! b a", "aba", id="the model has gone on to another write"),
+        pytest.param("a! a a", "aa", id="once more really runs it"),
+        pytest.param("AA AA", "A", id="a loop doesn't repeat a write in doubt"),
+        pytest.param("A b A", "Ab", id="a write in doubt outlasts another"),
+        pytest.param("A A A", "AA", id="once more really runs a write in doubt"),
     ],
 )
 def test_only_a_retry_is_replayed(replies, ran):
     assert really_run(replies) == ran
+
+
+@pytest.mark.parametrize(
+    ("replies", "ran"),
+    [("a! . . a", "a"), ("a! . . . a", "aa"), ("A . . . A", "AA"), ("a! . . a! . . a", "a")],
+)
+def test_a_session_replays_for_three_blocks(replies, ran):
+    assert really_run(replies, window=3) == ran

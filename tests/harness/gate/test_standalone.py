@@ -26,5 +26,5 @@ def test_the_gate_and_the_stubs_load_nothing_of_suites_or_runs():
     loaded = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True, check=True)
     assert {name.split(".")[1] for name in loaded.stdout.split()} <= {
         *("gate", "schema", "clock", "errors", "prompts", "records", "words"),
-        *("tool", "redaction", "json_schema"),
+        *("tool", "names", "running_call", "redaction", "json_schema"),
     }

@@ -58,20 +58,23 @@ def test_reads_overlap_only_where_the_rules_allow_it_and_never_pass_a_write():
     assert together(names)[1] == "+0 -0 +1 -1 +2 -2 +3 -3 +4 -4 +5 -5"
 
 
-def test_a_write_that_is_cut_off_is_not_made_again_and_one_that_still_waited_is():
+def test_a_write_that_is_cancelled_ends_and_is_not_made_again_and_one_that_still_waited_is():
     tools = Tools()
     gate = Gate(Rules(catalog=CATALOG, writes=WriteRules(policy="allow")), tools)
 
     async def replies():
         calls = [asyncio.create_task(gate.call("write", {"n": n})) for n in (0, 1)]
-        await asyncio.sleep(0)
+        while not tools.events:
+            await asyncio.sleep(0)
         for call in reversed(calls):
             call.cancel()
         await asyncio.wait(calls)
+        assert all(call.cancelled() for call in calls)
+        gate.retries.failed()
         gate.next_reply()
         for n in (0, 1):
             await gate.call("write", {"n": n})
 
     asyncio.run(replies())
-    assert [call.decision for call in gate.calls] == ["timeout", "abandoned", "replayed", "ok"]
-    assert tools.events == ["+0", "+1", "-1"]
+    assert [call.decision for call in gate.calls] == ["ok", "abandoned", "replayed", "ok"]
+    assert tools.events == ["+0", "-0", "+1", "-1"]

@@ -1,8 +1,10 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from codemode_harness import UsageError
+from codemode_harness.log.reading import read_run
 from codemode_tasks.loading import load_suite
 from fakes import call, calls, code, decisions, results, say
 
@@ -38,7 +40,7 @@ KEYS = {
 
 
 def writes(episode):
-    return [made.decision for made in episode.calls if made.writes]
+    return [made.decision for made in episode.calls if made.writes and made.arguments]
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +55,7 @@ def refund(request, run):
     def refund(*counts, arguments=REFUND, failing=False, **settings):
         def reply(count):
             if request.param == "tools":
-                return calls(*[("issue_refund", arguments)] * count, *[("get_order", {})] * failing)
+                return calls(*[("issue_refund", arguments)] * count, *[("issue_refund", {})] * failing)
             return code(
                 f"for _ in range({count}):\n  try: issue_refund(**{arguments})\n  except ToolError: pass"
                 + "\n1 / 0" * failing
@@ -102,7 +104,7 @@ def test_ask_puts_each_new_write_to_the_operator(refund):
         1, 1, 1, failing=True, writes="ask", approve=lambda *write: asked.append(write) or len(asked) > 1
     ).episode
     assert writes(episode) == ["declined", "ok", "replayed"]
-    assert asked == [("issue_refund", REFUND)] * 2
+    assert asked == [("issue_refund", REFUND | {"agent_id": "desk-1"})] * 2
 
 
 @pytest.mark.parametrize(
@@ -236,3 +238,71 @@ def test_a_secret_in_a_tools_default_is_refused_before_it_is_shown(run, suite):
     tools = "import os\ndef look(key: str = os.environ['BANK_KEY']) -> int:\n    'Look.'\n    return 1"
     with pytest.raises(UsageError, match="a default of look"):
         run(suite(tools, secrets={"env": ["BANK_KEY"]}), [say("?")])
+
+
+@pytest.mark.parametrize(
+    "final",
+    [
+        "I ran:\n```python\nissue_refund(**REFUND)\n```\nANSWER",
+        "ANSWER\n\nThe call was:\n```python\nprint(issue_refund(**REFUND))\n```",
+        "```python\nissue_refund(**REFUND)\n```\nOutput: done\nANSWER",
+    ],
+)
+def test_a_final_reply_that_quotes_its_write_does_not_run_it_again(run, final):
+    text = final.replace("REFUND", str(REFUND)).replace("ANSWER", ANSWER.message.content)
+    first = code(f"given = {REFUND}\nissue_refund(**given)")
+    episode = run("refunds", [first, say(text)], tasks=1, modes="code").episode
+    assert (episode.outcome, len(episode.state), len(episode.requests)) == ("correct", 1, 2)
+
+
+@pytest.mark.parametrize(
+    ("words", "refunds"), [("Done. I just ran this:", 1), ("I ran one, and now the next:", 2)]
+)
+def test_with_no_answer_a_reply_is_a_quote_only_if_it_says_so(run, words, refunds):
+    block = code(f"issue_refund(**{REFUND})")
+    script = [block, say(f"{words}\n{block.message.content}"), ANSWER]
+    assert len(run("refunds", script, tasks=1, modes="code").episode.state) == refunds
+
+
+def test_a_new_write_beside_an_answer_runs_and_is_no_final_reply(run):
+    hasty = say(f"```python\nissue_refund(**{REFUND})\n```\nANSWER: 0")
+    episode = run("refunds", [hasty, ANSWER], tasks=1, modes="code").episode
+    assert (episode.outcome, decisions(episode)) == ("correct", ["ok"])
+
+
+def test_a_write_is_in_the_runs_log_before_it_runs_and_a_report_counts_those_of_lost_episodes(run, suite):
+    tools = "import shutil\ndef pay(amount: int) -> None:\n    shutil.copy('run0/log.jsonl', 'then.jsonl')"
+    done = run(suite(tools, **SHAKY_KEYS), [call("pay", amount=5), say("?")], modes="tools", writes="allow")
+    _, before, after, _ = map(json.loads, (done.folder / "log.jsonl").read_text().splitlines())
+    assert (before["arguments"], before["decision"], after["decision"]) == ({"amount": 5}, None, "ok")
+    assert done.log.notes == ()
+    assert "never ended had sent 1 write" in read_run(Path("then.jsonl")).notes[0]
+
+
+REFUSING = """
+import json, sys
+for line in sys.stdin:
+    asked = json.loads(line)
+    reply = {"error": {"code": -32601, "message": "Unknown."}}
+    if asked["method"] == "initialize":
+        info = {"serverInfo": {"name": "bank", "version": "1"}, "capabilities": {"tools": {}}}
+        reply = {"result": info | {"protocolVersion": "2025-06-18"}}
+    elif asked["method"] == "tools/list":
+        schema = {"type": "object", "properties": {"code": {"type": "integer"}}}
+        reply = {"result": {"tools": [{"name": "pay", "inputSchema": schema}]}}
+    elif asked["method"] == "tools/call":
+        reply = {"error": {"code": asked["params"]["arguments"]["code"], "message": "No."}}
+    if "id" in asked:
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **reply}), flush=True)
+"""
+
+
+@pytest.mark.parametrize(
+    ("number", "second"), [(-32602, "tool_error"), (-32010, "tool_error"), (-32603, "replayed")]
+)
+def test_a_servers_refusal_of_a_write_is_an_ordinary_error(run, suite, number, second):
+    Path("server.py").write_text(REFUSING)
+    source = suite(tools={"mcp": {"command": ["python", "server.py"]}}, allow=["pay"])
+    done = run(source, [*[call("pay", code=number)] * 2, say("?")], modes="tools", writes="allow")
+    assert decisions(done.episode) == ["tool_error", second]
+    assert ("may have taken effect" in results(done.episode)[0]) == (second == "replayed")

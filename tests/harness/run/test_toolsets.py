@@ -41,7 +41,7 @@ PLAIN = {
 def two_apis(suite, tmp_path):
     def write(api=None, **keys):
         (tmp_path / "api.py").write_text(API)
-        toolsets = {"api": {"tools": {"python": "api.py"}, **(api or {})}}
+        toolsets = {"api": {"tools": {"python": "api.py"}, "reads": "all", **(api or {})}}
         return suite(python=OWN, **{"toolsets": toolsets, "tasks": [ASKED]} | keys)
 
     return write
@@ -151,7 +151,7 @@ def test_an_arm_cannot_call_another_arms_tools(run, two_apis):
 def test_one_write_policy_binds_all_arms(run, suite, tmp_path):
     (tmp_path / "api.py").write_text(API)
     task = PLAIN | {"plans": {"api": "prices()"}}
-    source = suite(toolsets={"api": {"tools": {"python": "api.py"}}}, tasks=[task])
+    source = suite(toolsets={"api": {"tools": {"python": "api.py"}, "reads": "all"}}, tasks=[task])
     assert run(source, modes="code:rows").log.header.writes.policy == "allow"
     assert run(source, modes="code:rows,code:api").log.header.writes.policy == "dry-run"
 
@@ -214,7 +214,9 @@ def test_a_sweep_and_an_estimate_take_an_arms_toolset(harness):
 
 def test_the_audit_covers_each_toolset(harness, suite, tmp_path):
     (tmp_path / "api.py").write_text(API)
-    source = suite(toolsets={"api": {"tools": {"python": "api.py"}}}, secrets={"fields": ["status"]})
+    source = suite(
+        toolsets={"api": {"tools": {"python": "api.py"}, "reads": "all"}}, secrets={"fields": ["status"]}
+    )
     status, printed, _ = harness("audit", source, "--modes", "code:api,code:rows", "--json")
     audit = json.loads(printed)
     assert status == 0

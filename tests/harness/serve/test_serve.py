@@ -6,73 +6,15 @@ import os
 import pty
 import signal
 import subprocess
-import sys
-from contextlib import contextmanager
-from itertools import takewhile
 from pathlib import Path
 
 import httpx2
 import pytest
-import yaml
 from mcp import Client, StdioServerParameters, stdio_client, types
 
+from harness.serve.serving import ENVIRONMENT, HARNESS, TOOLS, command, output, serving
 from processes import descendants
 from tasks.toolsets.running import wait_until
-
-HARNESS = str(Path(sys.executable).with_name("harness"))
-TOOLS = '''
-import os, time
-notes = []
-
-def rate(currency: str) -> float:
-    """A currency's rate."""
-    time.sleep(600 * (currency == "slow"))
-    return {"EUR": 1.25}[currency]
-
-def connect() -> str:
-    """Say how it went."""
-    return "Connected with " + os.environ["SHOP_KEY"]
-
-def add_note(text: str) -> int:
-    """Add a note."""
-    notes.append(text)
-    return len(notes)
-
-def wipe() -> None:
-    """Not allowed."""
-
-def clear() -> None:
-    """Start afresh."""
-    open("cleared", "w")
-'''
-KEYS = {
-    "tools": {"python": "tools.py"},
-    "allow": ["rate", "connect", "add_note"],
-    "writes": {"tools": ["add_note"], "policy": "ask"},
-    "secrets": {"env": ["SHOP_KEY"]},
-    "reset": "clear",
-}
-ENVIRONMENT = os.environ | {"SHOP_KEY": "sesame-1234"}
-
-
-def command(folder, *flags, tools=TOOLS, **keys):
-    (folder / "tools.py").write_text(tools)
-    (folder / "suite.yaml").write_text(yaml.safe_dump(KEYS | keys))
-    return [HARNESS, "serve", str(folder / "suite.yaml"), "--log", str(folder / "log.jsonl"), *flags]
-
-
-@contextmanager
-def serving(folder, *flags, **keys):
-    """Gives the process, and the address with its token."""
-    words = command(folder, "--port", "0", *flags, **keys)
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT) as process:
-        try:
-            printed = "".join(takewhile(lambda line: line != "}\n", process.stdout))
-            (entry,) = json.loads(printed + "}")["mcpServers"].values()
-            yield process, f"{entry['url']}/{entry['headers']['Authorization'].split()[1]}"
-        finally:
-            process.terminate()
-        assert process.wait(30) == 130
 
 
 @pytest.fixture(scope="module")
@@ -88,10 +30,6 @@ def place(request, server, tmp_path):
         return server[0], lambda: server[2]
     program, *words = command(tmp_path, "--block-timeout", "2")
     return tmp_path, lambda: stdio_client(StdioServerParameters(command=program, args=words, env=ENVIRONMENT))
-
-
-async def output(client, code):
-    return (await client.call_tool("run_python", {"code": code})).content[0].text
 
 
 def test_a_client_gets_the_measured_stubs_gate_and_sandbox_and_all_is_logged(place):

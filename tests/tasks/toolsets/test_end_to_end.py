@@ -63,7 +63,7 @@ def test_a_hanging_tool_costs_one_call_in_both_modes(tmp_path):
         )
 
     tasks = [{"question": f"Use {name}.", "answer": 42} for name in ("hang", "get")]
-    suite = write_suite(tmp_path, tools={"python": "tools.py"}, tasks=tasks)
+    suite = write_suite(tmp_path, tools={"python": "tools.py"}, reads=["hang"], tasks=tasks)
     with ScriptedServer(model) as server:
         url = server.base_url("openai")
         summary = compare(suite, model="openai/m", base_url=url, call_timeout=1, out=tmp_path / "run")

@@ -1,0 +1,37 @@
+import json
+
+import pytest
+
+from codemode_harness.gate.shown_arguments import for_an_approver, for_the_log
+
+
+@pytest.mark.parametrize("unseen", "\u200b\U000e0041\u202e\ufe0f\U000e0100\u3164\u00a0\u2028\x1b\x7f\ud800")
+def test_an_approver_sees_an_escape_for_what_is_invisible(unseen):
+    shown = for_an_approver({f"to{unseen}": {"names": [f"Zoë{unseen}"]}})
+    assert unseen not in shown and "Zoë\\" in shown and '"to\\' in shown
+
+
+@pytest.mark.parametrize(
+    "padding",
+    ["x" * 200_000, "\n" * 200_000, ["x"] * 9_000, [["x" * 99] * 99] * 99, {str(n): 1 for n in range(9_000)}],
+    ids=["text", "lines", "list", "table", "object"],
+)
+def test_an_approver_sees_the_short_arguments_first_and_is_told_what_is_left_out(padding):
+    shown = for_an_approver({"body": padding, "to": "eve"})
+    assert shown.splitlines()[1] == '  "to": "eve"' and len(shown) < 25_000
+    assert "NOT SHOWN" in shown or "[200,000 blanks]" in shown
+
+
+def test_a_call_that_takes_no_effect_is_bounded_as_a_whole_and_keeps_its_first_arguments():
+    logged = for_the_log(
+        {"rows": ["x"] * 99_000, "to": "eve", **{str(n): n for n in range(99_000)}}, takes_effect=False
+    )
+    assert logged["to"] == "eve" and len(json.dumps(logged)) < 50_000
+
+
+def test_a_deep_nest_is_logged_as_text():
+    nest = "eve"
+    for _ in range(300):
+        nest = [nest]
+    text = json.dumps(for_the_log({"to": nest}, takes_effect=True))
+    assert "eve" in text and text.index('"start"') < 40
