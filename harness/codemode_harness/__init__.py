@@ -8,15 +8,21 @@ from typing import TYPE_CHECKING
 
 from codemode_harness.errors import RunError, UsageError
 
-__all__ = ["CodeTool", "RunError", "Summary", "UsageError", "compare"]
+__all__ = ["CodeTool", "RunError", "Summary", "UsageError", "compare", "for_an_approver"]
 
 if TYPE_CHECKING:
     from codemode_harness.calling.code_tool import CodeTool
     from codemode_harness.entry.api import compare
+    from codemode_harness.gate.shown_arguments import for_an_approver
     from codemode_harness.results.summary import Summary
 else:
     # Loaded on first use, since every `harness` command imports this package.
-    _HOMES = {"CodeTool": "calling.code_tool", "compare": "entry.api", "Summary": "results.summary"}
+    _HOMES = {
+        "CodeTool": "calling.code_tool",
+        "compare": "entry.api",
+        "Summary": "results.summary",
+        "for_an_approver": "gate.shown_arguments",
+    }
 
     def __getattr__(name):
         if name not in _HOMES:

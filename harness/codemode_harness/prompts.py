@@ -187,7 +187,13 @@ IN_DOUBT = "{tool} was not run again, since an earlier call with these arguments
 ONCE_MORE = " If it didn't, send it once more in your next reply, and it will really run."
 REPLAYED = (
     "Replayed: write {number} of this reply, {tool}, was not run again. An earlier reply had made it, and "
-    "you got that result. If this reply has no error, sending it once more will really run it."
+    "you got that result."
+)
+AFTER_A_RETRY = " If this reply has no error, sending it once more will really run it."
+AFTER_A_QUOTE = " If you are done, reply without code. Sending the code once more, alone, will really run it."
+FAILED_WRITE = "A call of {tool} failed: {error}"
+TOO_LARGE_TO_APPROVE = (
+    "{tool} was not run, since it is too large to show for approval. Send it in smaller parts."
 )
 UNDECLARED = "{tool} can't be used, since nobody has said whether it changes data."
 WRITE_HOLDS_HIDDEN = (

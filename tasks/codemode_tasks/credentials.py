@@ -3,6 +3,7 @@
 What is found here is hidden in tools' results too, where a false match would corrupt data.
 """
 
+import json
 import os
 import re
 from base64 import b64decode, b64encode
@@ -22,24 +23,28 @@ _NAMES_A_THING = re.compile(
     r"(id|name|path|file|dir|directory|folder|home|sock|url|uri|host|domain|endpoint|region|zone|location|type|mode|method"
     r"|provider|scope|audience|issuer|prefix|header|vault|arn|version|commit|sha|user|username|email|account"
     r"|tenant|project|workspace|org|organization|subscription|team|channel|bucket|database|\w*sheet|model"
-    r"|level|env|environment|stage|tz|timezone|lang|locale|format|schema|table|index|repo|branch)s?"
+    r"|level|env|environment|stage|tz|timezone|lang|locale|format|schema|table|index|repo|branch|root)s?"
 )
 """As the last word of a name, as in TOKEN_FILE or /projects/VALUE."""
-_KEY_TO_DATA = re.compile(r"\b(project|space|issue|primary|partition|sort|cache|object|public) keys?$")
+_KEY_TO_DATA = re.compile(
+    r"\b(project|space|issue|primary|foreign|partition|sort|cache|object|routing|public) keys?$"
+)
 _VENDORS_KEY = re.compile(
     r"(?<![\w-])(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|hf_|AIza|A[KS]IA|eyJ)"
-    r"(?=[\w.-]*[A-Z\d])[\w.-]{16,}"
+    r"(?=[\w.-]{0,40}[A-Z\d])[\w.-]{16,}"
 )
-_RANDOM = re.compile(
-    r"(?<![A-Za-z\d])(?=(?:[A-Za-z]*\d){2})(?=\d*[A-Za-z])[A-Za-z\d]{16}"
-    r"|^(?=[A-Za-z]{16,}$).*(?i:[^\Waeiouy]{5})"
+_MIXED = r"(?<![a-z\d])(?=(?:[a-z]*\d+[a-z]){2})[a-z\d]"
+"""The start of a run in which letters and digits alternate, as they don't in `inventory2024`."""
+_RANDOM = re.compile(rf"{_MIXED}{{16}}|^(?=[a-z\d]{{16,}}$).*[^\W\daeiouy]{{5}}", re.IGNORECASE)
+"""A long run of that kind, or of letters that make no word."""
+_SHORT_KEY_OR_UUID = re.compile(
+    rf"{_MIXED}{{10,}}|[\da-f]{{8}}(-[\da-f]{{4}}){{3}}-[\da-f]{{12}}", re.IGNORECASE
 )
-"""A long run of letters and digits, or of letters that make no word."""
-_RANDOM_STEP = re.compile(
-    r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|(?=(?:[a-z]*\d){3})(?=\d*[a-z])[a-z\d]{10,}", re.I
-)
-_PAIR = re.compile(r"""(?<![\w-])([\w-]+)["']? *[=:] *(?:"([^"]*)"|((?i:bearer |basic )?[^\s"';,&]+))""")
+_PLAIN = re.compile(r"[a-z_. -]+|[A-Z_. -]+|\d{4}-\d\d-\d\d\S*")
+_PAIR = re.compile(r"""(?<![\w-])([\w-]+)["']? *[=:] *(?:("[^"]*")|((?i:bearer |basic )?[^\s"';,&]+))""")
 """As in a connection string, a header, or JSON."""
+_PATH_MAY_SIGN_IN = re.compile("hook|base_url|api_base|endpoint|mcp|rpc", re.IGNORECASE)
+"""In the name of a variable that holds a URL."""
 
 
 def credentials_in(settings: Mapping[str, str], *, by_looks: bool = True) -> list[str]:
@@ -62,7 +67,7 @@ def credentials_in_environment() -> list[str]:
     return credentials_in(os.environ, by_looks=False)
 
 
-def credentials_in_url(url: str) -> list[str]:
+def credentials_in_url(url: str, *, by_looks: bool = True) -> list[str]:
     scheme, login, _, path, query, _ = split_url(url)
     user, _, password = login.partition(":")
     keys = [password, b64encode(unquote(login).encode(errors="replace")).decode()] if password else []
@@ -70,43 +75,59 @@ def credentials_in_url(url: str) -> list[str]:
     keys += [
         step
         for before, step in pairwise(path.split("/"))
-        if (_is_random(step) or _RANDOM_STEP.fullmatch(step)) and not _names_a_thing(before)
+        if by_looks and _may_be_a_key(step) and not _names_a_thing(before)
     ]
-    for name, _, value in (pair.rpartition("=") for pair in query.split("&")):
-        keys += [value] * (names_a_secret(name) or (_is_random(value) and not _names_a_thing(name)))
+    for pair in query.split("&"):
+        name, value = pair.split("=", 1) if "=" in pair.rstrip("=") else ("", pair)
+        keys += [value] * _is_a_credential(name, value, by_looks)
     return [form for key in keys if key for form in (key, unquote(key), unquote_plus(key))]
 
 
 def credentials_in_command(words: Sequence[str]) -> list[str]:
     keys: list[str] = []
     for before, word in pairwise(words):
-        if named := re.fullmatch(r"([\w-]+)=(.+)", word, re.DOTALL):
+        if named := re.fullmatch(r"([\w-]+)=([^=].*)", word, re.DOTALL):
             keys += credentials_in({named[1]: named[2]})
+        elif before in ("-u", "--user") and re.fullmatch(r"\S+:\S*\D\S*", word):
+            keys.append(word.partition(":")[2])
         elif not word.startswith("-"):
             keys += credentials_in({before if re.fullmatch(r"-[\w-]+", before) else "": word})
     return keys
 
 
-def names_a_secret(name: str) -> bool:
-    words = words_of(name)
-    if _names_a_thing(name) or _KEY_TO_DATA.search(" ".join(words)):
-        return False
-    return any(map(_SECRET_WORD.fullmatch, words))
-
-
 def _in_setting(name: str, value: str, by_looks: bool) -> Iterator[str]:
     yield from _VENDORS_KEY.findall(value)
+    is_of_a_thing = any(map(_NAMES_A_THING.fullmatch, words_of(name)[:-1]))  # As SHEET_URL is.
+    in_paths = bool(_PATH_MAY_SIGN_IN.search(name)) or (by_looks and not is_of_a_thing)
     for url in URL_IN_A_WORD.findall(value):
-        yield from credentials_in_url(url)
+        yield from credentials_in_url(url, by_looks=in_paths)
+    yield from re.findall(r"^[\w.-]+:([^\s/@]+)@\w*[(/]", value)  # Go's way to name a database.
     for inner, quoted, bare in _PAIR.findall(URL_IN_A_WORD.sub("", value)):
-        if names_a_secret(inner) or (name.lower() == "cookie" and _is_random(bare)):
-            yield from _without_scheme(quoted or bare)
-    if _is_no_key(value):
-        return
-    if names_a_secret(name) or re.match("(?i)(bearer|basic) ", value):
+        text = _unquoted(quoted) if quoted else bare
+        if _is_a_credential(inner, text, by_looks=name.lower() == "cookie"):
+            yield from _without_scheme(text)
+    if _is_a_credential(name, value, by_looks) and not _is_no_key(value):
         yield from _without_scheme(value)
-    elif by_looks and _is_random(value) and not _names_a_thing(name):
-        yield value
+        yield from map(str.strip, value.split(",")) if name.lower().endswith(("keys", "tokens")) else ()
+
+
+def _is_a_credential(name: str, value: str, by_looks: bool) -> bool:
+    words = words_of(name)
+    if re.fullmatch(r"(?i)(bearer|basic) \S+", value) and not _PLAIN.fullmatch(value.split()[1]):
+        return True
+    if _KEY_TO_DATA.search(" ".join(words)) or not any(map(_SECRET_WORD.fullmatch, words)):
+        return by_looks and _is_random(value) and not _names_a_thing(name)
+    if _SECRET_WORD.fullmatch(words[-1]):
+        return True
+    # Only the value tells API_KEY_PROD from KEY_COLUMN, and GITHUB_TOKEN_ORG from TOKEN_FILE.
+    return _may_be_a_key(value) if _names_a_thing(name) else not _PLAIN.fullmatch(value)
+
+
+def _unquoted(text: str) -> str:
+    try:
+        return str(json.loads(text))
+    except ValueError:
+        return text[1:-1]
 
 
 def _without_scheme(value: str) -> Iterator[str]:
@@ -119,9 +140,10 @@ def _without_scheme(value: str) -> Iterator[str]:
 
 
 def _is_no_key(value: str) -> bool:
-    """A switch, an address or a file. A key in base64 may begin with a slash too."""
-    is_a_file = value.startswith("/") and (os.path.exists(value) or "." in value)  # noqa: PTH110 (takes any text)
-    return is_a_file or bool(re.match(r"(?i)(true|false|none|null)$|\w+://|[.~]+/|[a-z]:\\", value))
+    """A switch, an address or a file. A key in base64 may hold slashes too."""
+    is_there = value.startswith("/") and os.path.exists(value)  # noqa: PTH110 (takes any text)
+    looks_so = r"(?i)(true|false|none|null)$|\w+://|[.~]+/|[a-z]:\\|[\w./ -]*/[\w -]+\.[a-z]\w{1,4}$"
+    return is_there or bool(re.match(looks_so, value))
 
 
 def _names_a_thing(name: str) -> bool:
@@ -130,3 +152,7 @@ def _names_a_thing(name: str) -> bool:
 
 def _is_random(value: str) -> bool:
     return bool(re.fullmatch(r"[\w+%=:.~-][\w+%/=:.~-]*", value) and _RANDOM.search(value))
+
+
+def _may_be_a_key(value: str) -> bool:
+    return _is_random(value) or bool(_SHORT_KEY_OR_UUID.fullmatch(value))

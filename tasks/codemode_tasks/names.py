@@ -1,6 +1,7 @@
 """What the name of a function or a setting says."""
 
 import re
+from collections.abc import Iterable
 
 _READING_VERB = re.compile(
     "get|list|find|search|count|fetch|read|retrieve|look|lookup|query|show|view|describe"
@@ -11,6 +12,8 @@ _SUGGESTS_A_WRITE = re.compile(
     "|delete|remove|erase|destroy|purge|drop|clear|reset|wipe|truncate|send|upload|publish|deploy|submit|cancel"
     "|approve|reject|assign|revoke|rename|move|mark|sync|pop|consume|acquire|lock|reserve|increment|decrement"
 )
+_TAKES_SQL = re.compile("(read )?query( (db|database))?")
+_IS_A_PROGRAM = re.compile(r"(\w+_)?sql(_\w+)?|statement|command|cmd|script", re.IGNORECASE)
 
 
 def words_of(name: str) -> tuple[str, ...]:
@@ -19,7 +22,9 @@ def words_of(name: str) -> tuple[str, ...]:
     return tuple(re.findall(r"[^\W\d_]+|\d+", spaced.lower()))
 
 
-def is_named_as_reading(name: str) -> bool:
-    """Whether it begins with a reading verb, and nothing in it suggests a write."""
+def is_named_as_reading(name: str, parameters: Iterable[str] = ()) -> bool:
+    """Whether it begins with a reading verb, and neither it nor a parameter's name suggests a write."""
     verb, *rest = words_of(name) or [""]
+    if _TAKES_SQL.fullmatch(" ".join([verb, *rest])) or any(map(_IS_A_PROGRAM.fullmatch, parameters)):
+        return False
     return bool(_READING_VERB.fullmatch(verb)) and not any(map(_SUGGESTS_A_WRITE.fullmatch, rest))

@@ -79,6 +79,12 @@ class Redactor:
             text = re.sub(_in_an_address(key), rf"\g<before>{HIDDEN}", text)
         return text
 
+    def first_in(self, value: Any) -> str | None:
+        """If the value holds a secret: what leads up to it, for a message that says where."""
+        if (hidden := self.without_values(value)) == value:
+            return None
+        return f"...{str(hidden).partition(HIDDEN)[0][-60:]}{HIDDEN}"
+
     def may_change(self, encoded: bytes) -> bool:
         """Whether `clean` could change the value of this JSON. It is far quicker."""
         return bool(self._fields) or self.occurs_in(encoded)
@@ -130,7 +136,10 @@ def _spellings(secret: str) -> set[str]:
     raw = secret.encode(errors="replace")
     in_json = json.dumps(secret)[1:-1]
     escaped = {quote(raw, safe=""), quote(raw), quote_plus(raw), in_json, in_json.replace("/", "\\/")}
-    return {secret, *escaped, repr(secret)[1:-1], b64encode(raw).decode()}
+    # Within a longer text, as in a Basic header, its base64 depends on where it starts, and its edges blur.
+    shifted = (b64encode(bytes(n) + raw).decode()[(0, 2, 3)[n] : (n + len(raw)) * 4 // 3] for n in range(3))
+    within = shifted if len(raw) >= SHORTEST_CREDENTIAL else ()
+    return {secret, *escaped, repr(secret)[1:-1], b64encode(raw).decode(), *within}
 
 
 def _plainest_part(secret: str) -> bytes:

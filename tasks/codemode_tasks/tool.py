@@ -62,7 +62,7 @@ class Tool:
         origin = self.origin
         if origin is None or origin.kind != "python" or origin.label:
             return False
-        return not is_named_as_reading(origin.name)
+        return not is_named_as_reading(origin.name, self.parameters.get("properties", ()))
 
 
 def unusable(name: str, fault: str) -> Tool:

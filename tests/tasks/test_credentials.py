@@ -33,6 +33,11 @@ def hidden(text, found):
         ("AWS_SECRET_ACCESS_KEY", f"/{RANDOM}+x", f"/{RANDOM}+x"),
         ("AWS_ACCESS_KEY_ID", "AKIA" + "EXAMPLE2" * 2, "AKIA" + "EXAMPLE2" * 2),
         ("SHOP", RANDOM, RANDOM),
+        ("GITHUB_TOKEN_ORG", RANDOM, RANDOM),
+        ("DB_PASSWORD", "/k3.Zp9qLm2Vx8Tt", "/k3.Zp9qLm2Vx8Tt"),
+        ("OPENAI_API_KEYS", f"first-key-0001, {KEY}", KEY),
+        ("DSN", f"app:{KEY}@tcp(db)/shop", KEY),
+        ("ACCOUNT", json.dumps({"private_key": f"-----\n{KEY}\n"}), f"-----\n{KEY}\n"),
     ],
 )
 def test_a_credential_is_found(name, value, key):
@@ -52,6 +57,13 @@ def test_a_credential_is_found(name, value, key):
         ("NOTION_DATABASE_ID", RANDOM),
         ("KEYSPACE", "customer_orders"),
         ("BUCKET", "acme-invoices-2024"),
+        ("SHEET_URL", f"https://docs.example.com/d/{RANDOM}/edit"),
+        ("GDRIVE_ROOT", RANDOM),
+        ("KEY_COLUMN", "customer_number"),
+        ("S3_KEY", "exports/2024/orders.csv"),
+        ("ROUTING_KEY", "orders.created"),
+        ("TOKEN_EXPIRY", "2027-01-01T00:00:00Z"),
+        ("PLAN", "Basic subscription"),
         ("Accept", "application/json"),
         ("X-Api-Version", "2024-02-15-preview"),
     ],
@@ -64,6 +76,7 @@ def test_a_setting_is_no_credential(name, value):
     ("url", "found"),
     [
         (f"https://host/v1?api_key={KEY}&api-version=2024-02-15-preview", {KEY}),
+        (f"https://host/inventory2024?api_key={KEY}==", {f"{KEY}=="}),
         (f"https://host/{RANDOM}/mcp", {RANDOM}),
         (f"https://{KEY}@host/", {KEY}),
         (f"https://host/accounts/{RANDOM}/customerManagement?format=json", set()),
@@ -85,7 +98,12 @@ def test_only_the_keys_of_a_command_are_credentials():
         "DB_PASSWORD=b-2",
         "--project=customer-orders",
     ]
-    assert set(credentials_in_command([*words, "--header", "X-Api-Key: c-3"])) == {"a-1", "b-2", "c-3"}
+    assert set(credentials_in_command([*words, "--header", "X-Api-Key: c-3", "-u", "me:d-4"])) == {
+        "a-1",
+        "b-2",
+        "c-3",
+        "d-4",
+    }
 
 
 def test_a_short_credential_is_sought_only_in_errors_and_addresses():
@@ -109,6 +127,11 @@ def test_a_secret_is_hidden_in_its_usual_spellings(secret):
         b64encode(secret.encode()).decode(),
     ):
         assert redactor.may_change(json.dumps([spelled]).encode()) and redactor.clean(spelled) == "[hidden]"
+
+
+@pytest.mark.parametrize("login", [f"{KEY}:", f"a:{KEY}", f"me:{KEY}", f"ada:{KEY}"])
+def test_a_secret_is_hidden_within_a_basic_header(login):
+    assert len(Redactor([KEY]).clean(b64encode(login.encode()).decode()).replace("[hidden]", "")) <= 8
 
 
 def test_a_long_number_in_a_secret_field_is_hidden_elsewhere_too_and_a_small_one_is_not():

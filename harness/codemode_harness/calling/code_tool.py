@@ -81,8 +81,11 @@ class CodeTool:
         self._api = CodeApi(self._rules.catalog.tools, create_sandbox(sandbox), async_tools)
         self._on_call = on_call
         self._session: LongSession | None = None
-        if self._rules.redactor.without_values(self.definition) != self.definition:
-            raise UsageError("A secret stands in a function's docstring or default, which the model reads.")
+        if found := self._rules.redactor.first_in(self.definition):
+            raise UsageError(
+                f"A secret stands in a function's docstring or default, which the model reads: {found}. "
+                "It is one of `secrets`, or a credential in the environment. Take it out."
+            )
         if undeclared := self._rules.catalog.undeclared:
             raise UsageError(
                 f"Nothing says whether these functions write: {', '.join(undeclared)}. "

@@ -13,7 +13,7 @@ from codemode_harness.calling.block_record import BlockRecord
 from codemode_harness.calling.misreadings import Misreadings
 from codemode_harness.calling.native import bound, error_message, read_text_argument, result_message
 from codemode_harness.errors import RunError
-from codemode_harness.gate.calls import Malformed, objected
+from codemode_harness.gate.calls import Call, Malformed, objected
 from codemode_harness.gate.gate import Gate
 from codemode_harness.records import Message, ToolCall
 from codemode_harness.schema import parameter_order
@@ -105,6 +105,7 @@ class Interpreter:
     async def run(self, codes: Sequence[str], call: ToolCall | None) -> Message:
         """Run the blocks in order, up to the first that fails, and say what happened in one message."""
         first_note, first_warning = len(self.gate.notes), len(self.gate.warnings)
+        first_call = len(self.gate.calls)
         printed, dropped, remarks, notes = "", 0, [], []
         for number, code in enumerate(codes, start=1):
             result = await self._run_block(code)
@@ -120,9 +121,11 @@ class Interpreter:
                 )
                 break
         is_error = bool(remarks)
-        remarks += dict.fromkeys([*notes, *self.gate.notes[first_note:]])
         limit = self.gate.rules.limits.result_bytes
         output, cut = bound(printed.rstrip("\n"), limit, dropped=dropped)
+        told = "\n".join([output, *remarks, *self.gate.warnings[first_warning:]])
+        notes += _untold_failures(self.gate.calls[first_call:], told)
+        remarks += dict.fromkeys([*notes, *self.gate.notes[first_note:]])
         said, said_cut = bound("\n".join(remarks), limit)
         warnings = [one for one in dict.fromkeys(self.gate.warnings[first_warning:]) if one not in said]
         parts = [prompts.OUTPUT.format(text=output) if output else "", said, *warnings]
@@ -156,6 +159,12 @@ class Interpreter:
         written = withheld and _written_arguments(withheld.tool, code)
         refusal = await self.gate.call(undefined[1], Malformed(written, error))
         return f"{error}\n{refusal.error}"
+
+
+def _untold_failures(calls: Sequence[Call], told: str) -> list[str]:
+    """Code may catch a write's error, and go on to print that all went well."""
+    failed = (call for call in calls if call.writes and call.error and call.error not in told)
+    return [prompts.FAILED_WRITE.format(tool=call.tool, error=call.error) for call in failed]
 
 
 def _lacks_an_import(name: str) -> bool:

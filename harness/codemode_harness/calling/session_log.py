@@ -22,6 +22,12 @@ def record(kind: str, **fields: Any) -> dict[str, Any]:
     return {"type": kind, "time": datetime.now(UTC).isoformat(timespec="milliseconds"), **fields}
 
 
+def users_log(name: str) -> Path:
+    from platformdirs import user_log_path
+
+    return user_log_path("codemode-harness") / f"{name}.jsonl"
+
+
 def new_session_name() -> str:
     return uuid4().hex[:12]
 
@@ -50,7 +56,7 @@ class SessionLog:
             access = os.O_RDWR if self._is_a_file else os.O_WRONLY
             self._file = private(self.path, access | os.O_APPEND | os.O_CREAT)
         except OSError as error:
-            raise UsageError(f"Can't write {self.path}: {error.strerror}. Give another --log.") from None
+            raise UsageError(f"Can't write the log {self.path}: {error.strerror}.") from None
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -70,7 +76,9 @@ class SessionLog:
             if self._is_a_file and (fields["type"] == "write" or fields.get("writes")):
                 os.fsync(self._file)
         except OSError as error:
-            raise RunError(f"The server can't write its log, so it runs no more: {error.strerror}.") from None
+            raise RunError(
+                f"The harness can't write its log, so it runs no more: {error.strerror}."
+            ) from None
 
     def _ends_in_a_torn_line(self) -> bool:
         """A full disk or a kill may have left one, in this server or another."""

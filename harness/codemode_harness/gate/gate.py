@@ -200,7 +200,7 @@ class Gate:
         passed = entry.source_arguments(arguments)
         if not entry.tool.writes:
             return await self._run(call, entry, passed)
-        shown = self.redactor.without_values(_known_first(passed, entry.renamed.source))
+        shown = self.redactor.without_values(passed)
         return await self._writes.write(
             entry.tool, arguments, shown, lambda: self._write(call, entry, passed)
         )

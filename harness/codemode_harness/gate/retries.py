@@ -17,8 +17,7 @@ class _Earlier:
 class Retries:
     """A reply has failed if one of its writes failed or its code crashed. Its writes may then come again.
 
-    Each is replayed once, in any order, for `window` replies, or until a reply goes on to a new write and
-    doesn't fail. A replay in a reply that fails too doesn't use that up.
+    Each is replayed once, in any order, for `window` replies. A replay in a failed reply doesn't count.
     """
 
     def __init__(self, window: float = math.inf) -> None:
@@ -27,6 +26,7 @@ class Retries:
         self._in_doubt: dict[str, _Earlier] = {}
         """Writes whose results were lost."""
         self._happened: dict[str, Result] = {}
+        self._quoted_before = False
         self._begin_a_reply()
 
     def _begin_a_reply(self) -> None:
@@ -39,8 +39,7 @@ class Retries:
     def next_reply(self) -> None:
         if self._has_failed:
             self._awaited += self._sent
-        elif self._has_new_write:
-            self._awaited = []
+        self._quoted_before = self._only_quoted
         self._reply += 1
         oldest = self._reply - self._window
         self._awaited = [one for one in self._awaited if one.reply >= oldest]
@@ -58,7 +57,12 @@ class Retries:
             self._warned_of.clear()
 
     @property
-    def only_quoted(self) -> bool:
+    def quoted_again(self) -> bool:
+        """Told that its writes weren't run again, the model has again only quoted them."""
+        return self._quoted_before and self._only_quoted
+
+    @property
+    def _only_quoted(self) -> bool:
         return self._has_quoted and not (self._has_new_write or self._has_failed)
 
     def earlier_result(self, call: str) -> Result | None:
@@ -66,10 +70,12 @@ class Retries:
             self._awaited.remove(earlier)
             self._sent.append(replace(earlier, reply=self._reply))
             return earlier.result
-        if self.may_be_quoting and call in self._happened:
-            self._has_quoted = True
-            return self._happened[call]
         return None
+
+    def quoted_result(self, call: str) -> Result | None:
+        result = self._happened.get(call) if self.may_be_quoting else None
+        self._has_quoted |= result is not None
+        return result
 
     def is_in_doubt(self, call: str) -> bool:
         return call in self._in_doubt

@@ -14,9 +14,12 @@ _LOGGED_CALL_BYTES = 200_000
 _DEEPEST = 20
 """Code can pass a nest that no reader of the log could parse."""
 _SHOWN_CHARACTERS = 2_000
-_MOST_SHOWN = 50
-"""Of an object's keys, or a list's items."""
-_MOST_LINES = 200
+_LOGGED_ARGUMENTS = 50
+_LONGEST_QUESTION = 50_000
+
+
+class TooLargeToShow(Exception):
+    """An approver would have to say yes to keys or items that they can't see."""
 
 
 def for_the_log(arguments: Any, *, takes_effect: bool) -> Any:
@@ -29,8 +32,8 @@ def for_the_log(arguments: Any, *, takes_effect: bool) -> Any:
         return cut
     if not isinstance(arguments, dict):
         return _excerpt(text)
-    kept = {_key(key): _alone(value) for key, value in islice(arguments.items(), _MOST_SHOWN)}
-    rest = dict(islice(arguments.items(), _MOST_SHOWN, None))
+    kept = {_key(key): _alone(value) for key, value in islice(arguments.items(), _LOGGED_ARGUMENTS)}
+    rest = dict(islice(arguments.items(), _LOGGED_ARGUMENTS, None))
     return kept | ({"...": _excerpt(json.dumps(rest))} if rest else {})
 
 
@@ -69,43 +72,34 @@ def _ends(text: str, room: int) -> tuple[str, str]:
 
 
 def for_an_approver(arguments: Mapping[str, Any]) -> str:
-    """As JSON with the shortest argument first, nothing invisible, and a mark wherever some is left out."""
-    shown = (_within(_lines(item, _DEEPEST), _MOST_LINES) for item in islice(arguments.values(), _MOST_SHOWN))
-    return "\n".join(_enclosed("{}", sorted(map(_keyed, arguments, shown), key=_size), len(arguments)))
+    """A write's arguments for a person: every key and item, the shortest first, and nothing invisible.
+
+    Only the middle of a long text is left out, with a mark. If it is still too long, this raises, and the
+    gate has the model send smaller writes.
+    """
+    if len(text := "\n".join(_lines(dict(arguments), _DEEPEST))) > _LONGEST_QUESTION:
+        raise TooLargeToShow
+    return text
 
 
 def _lines(value: Any, depth: int) -> list[str]:
-    if isinstance(value, dict) and value and depth:
-        members = (_keyed(key, _lines(item, depth - 1)) for key, item in islice(value.items(), _MOST_SHOWN))
-        return _enclosed("{}", sorted(members, key=_size), len(value))
-    if isinstance(value, list) and value and depth:
-        return _enclosed("[]", [_lines(item, depth - 1) for item in value[:_MOST_SHOWN]], len(value))
-    return [_line(value)]
+    if not (value and isinstance(value, dict | list)):
+        return [_line(value)]
+    if not depth or len(value) > _LONGEST_QUESTION:
+        raise TooLargeToShow
+    if isinstance(value, list):
+        opening, closing, members = "[", "]", [_lines(item, depth - 1) for item in value]
+    else:
+        keyed = (_keyed(key, _lines(item, depth - 1)) for key, item in value.items())
+        opening, closing, members = "{", "}", sorted(keyed, key=lambda lines: sum(map(len, lines)))
+    return [opening, *(f"  {line}" for member in members for line in member), closing]
 
 
 def _line(value: Any) -> str:
     text = visible(json.dumps(_squeezed(value) if isinstance(value, str) else value, ensure_ascii=False))
     start, end = _ends(text, _SHOWN_CHARACTERS)
-    return f"{start} {_left_out(len(text) - len(start + end), 'characters')} {end}" if end else start
+    return f"{start} [{len(text) - len(start + end):,} characters NOT SHOWN] {end}" if end else start
 
 
 def _keyed(key: str, lines: list[str]) -> list[str]:
     return [f"{_line(key)}: {lines[0]}", *lines[1:]]
-
-
-def _enclosed(brackets: str, members: list[list[str]], count: int) -> list[str]:
-    inner = [line for member in members for line in member]
-    inner += [_left_out(count - len(members), "more")] * (count > len(members))
-    return [brackets[0], *(f"  {line}" for line in inner), brackets[1]]
-
-
-def _within(lines: list[str], most: int) -> list[str]:
-    return lines if len(lines) <= most else [*lines[:most], _left_out(len(lines) - most, "more lines")]
-
-
-def _left_out(count: int, what: str) -> str:
-    return f"[{count:,} {what} NOT SHOWN]"
-
-
-def _size(lines: list[str]) -> int:
-    return sum(map(len, lines))

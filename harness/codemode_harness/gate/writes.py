@@ -11,6 +11,7 @@ from codemode_harness.clock import Clock
 from codemode_harness.gate.calls import Result
 from codemode_harness.gate.limits import SessionLimits, WriteRules
 from codemode_harness.gate.retries import Retries
+from codemode_harness.gate.shown_arguments import TooLargeToShow
 from codemode_harness.schema.placeholder import placeholder
 from codemode_tasks.tool import Tool
 
@@ -70,8 +71,10 @@ class WriteGuard:
         return result
 
     def _replay(self, tool: Tool, call: str) -> Result | None:
-        if earlier := self.retries.earlier_result(call):
+        retried = self.retries.earlier_result(call)
+        if earlier := retried or self.retries.quoted_result(call):
             note = prompts.REPLAYED.format(tool=tool.name, number=self._in_the_reply)
+            note += prompts.AFTER_A_RETRY if retried else prompts.AFTER_A_QUOTE
             return replace(earlier, decision="replayed", note=note) if earlier.decision == "ok" else earlier
         if not self.retries.is_in_doubt(call):
             return None
@@ -92,9 +95,12 @@ class WriteGuard:
         return self._refusal and replace(self._refusal, error=prompts.WRITE_NOT_ASKED.format(tool=tool.name))
 
     async def _not_approved(self, tool: Tool, arguments: Mapping[str, Any]) -> Result | None:
-        with self._clock.paused():
-            answer = self._approve is not None and self._approve(tool.name, arguments)
-            said = await answer if inspect.isawaitable(answer) else answer
+        try:
+            with self._clock.paused():
+                answer = self._approve is not None and self._approve(tool.name, arguments)
+                said = await answer if inspect.isawaitable(answer) else answer
+        except TooLargeToShow:
+            return Result("denied", error=prompts.TOO_LARGE_TO_APPROVE.format(tool=tool.name))
         if said is None:
             return Result("denied", error=prompts.WRITE_DENIED.format(tool=tool.name))
         # The text "no" would count as true.

@@ -38,7 +38,7 @@ class CodeRunner:
             retries = self.interpreter.gate.retries
             retries.may_be_quoting = not reply.calls and reads_as_final(reply)
             results.append(await self.interpreter.run(codes, None))
-            if retries.only_quoted:
+            if retries.quoted_again:
                 return []
         return results
 

@@ -29,7 +29,8 @@ _INVENTED = re.compile(
     ),
     re.MULTILINE,
 )
-_QUOTES_WHAT_RAN = re.compile(r"(?i)\b(?:I|we)(?: \w+)? (?:ran|used|called|executed)\b[^.,\n]{0,200}:\s*```")
+_LOOKS_BACK = re.compile(r"(?i)\b(?:\w{3,}ed|used|ran|was|were|did|made|sent|done|(?:I|we)(?:'ve| have))\b")
+_LOOKS_AHEAD = re.compile(r"(?i)\b(?:now|next|again|another|second|will|let|need|\w+'ll)\b")
 
 
 async def next_reply(
@@ -57,11 +58,12 @@ async def agent_reply(
 
 
 def reads_as_final(reply: Message) -> bool:
-    """Whether a reply with code may only be quoting it: it gives an answer, or says that it ran this."""
-    whole = as_final(reply).content
-    for block in reversed(list(python_blocks(whole))):
-        whole = f"{whole[: block.start]}```{whole[block.end :]}"
-    return bool(re.search(rf"{_ANSWER}\s*\S", whole, re.MULTILINE) or _QUOTES_WHAT_RAN.search(whole))
+    """Whether a reply with code may only be quoting it: it gives an answer, or speaks only of the past."""
+    prose = as_final(reply).content
+    for block in reversed(list(python_blocks(prose))):
+        prose = f"{prose[: block.start]}\n{prose[block.end :]}"
+    has_answer = re.search(rf"{_ANSWER}\s*\S", prose, re.MULTILINE)
+    return bool(has_answer or (_LOOKS_BACK.search(prose) and not _LOOKS_AHEAD.search(prose)))
 
 
 def as_final(reply: Message) -> Message:

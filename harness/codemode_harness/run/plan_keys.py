@@ -1,9 +1,11 @@
 """Work out the answer of each task whose key is its plan, by running that plan on the real tools."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 from codemode_harness import prompts
+from codemode_harness.calling.session_log import SessionLog, users_log, witness_for
 from codemode_harness.episode.suite_tools import run_hook, suite_catalog
 from codemode_harness.gate.catalog import Catalog
 from codemode_harness.gate.gate import Gate, Rules
@@ -40,12 +42,19 @@ async def with_plan_keys(
         limits=EpisodeLimits(calls=MOST_CALLS, call_seconds=call_seconds),
         redactor=redactor,
     )
-    tasks = [await _keyed(task, suite, rules) if task.awaits_its_plan else task for task in suite.tasks]
+    may_write = suite.toolset.outside_state and any(tool.writes for tool in rules.catalog.tools)
+    # A run has no log of its own yet, and `check` never has one.
+    with SessionLog(users_log("plans")) if may_write else nullcontext() as log:
+        tasks = [
+            await _keyed(task, suite, rules, log) if task.awaits_its_plan else task for task in suite.tasks
+        ]
     return replace(suite, tasks=tuple(tasks))
 
 
-async def _keyed(task: Task, suite: Suite, rules: Rules) -> Task:
+async def _keyed(task: Task, suite: Suite, rules: Rules, log: SessionLog | None) -> Task:
     assert task.plan
+    if log:
+        rules = replace(rules, witness=witness_for(f"{suite.name}:{task.id}", log.append))
     with at(f"The plan of {task.id} gives no answer"):
         for tool in task.plan.tools:
             if tool in rules.catalog.withheld:

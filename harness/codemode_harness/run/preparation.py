@@ -18,7 +18,7 @@ from codemode_harness.gate.writes import Approver
 from codemode_harness.log.format import Episode
 from codemode_harness.modes import ModeKind, mode_kinds, split_arm
 from codemode_harness.modes.agent.program import Program
-from codemode_harness.prompts import HIDDEN, PHRASINGS
+from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import ModeTraits
 from codemode_harness.run.bounds import shared_limits, shared_write_rules
 from codemode_harness.run.cautions import about_a_toolset, about_the_timeout, if_few_templates
@@ -173,6 +173,7 @@ async def _keyed(
 
 
 def _built(kind: ModeKind, equipment: Equipment, sandbox: Sandbox, settings: Settings) -> list[Mode]:
+    withheld = held_secrets(settings, equipment.suite) if kind.traits.is_outside else Redactor()
     by_phrasing = (
         ModeInputs(
             suite=equipment.suite,
@@ -181,7 +182,7 @@ def _built(kind: ModeKind, equipment: Equipment, sandbox: Sandbox, settings: Set
             phrasing=phrasing,
             code_in_tool=settings.code_format == "tool",
             async_tools=settings.async_tools,
-            withheld=held_secrets(settings, equipment.suite) if settings.agent else Redactor(),
+            withheld=withheld,
         )
         for phrasing in PHRASINGS[: settings.phrasings]
     )
@@ -216,10 +217,9 @@ def _refuse_shown_secrets(suite: Suite, catalog: Catalog, redactor: Redactor) ->
         **{f"the description or a default of {tool.name}": asdict(tool) for tool in catalog.tools},
     }
     for place, text in shown.items():
-        if (hidden := redactor.without_values(text)) != text:
-            before = str(hidden).partition(HIDDEN)[0][-60:]
+        if found := redactor.first_in(text):
             raise UsageError(
-                f"A secret stands in {place}, which the model is shown: ...{before}{HIDDEN}. "
+                f"A secret stands in {place}, which the model is shown: {found}. "
                 "Take it out; a tool can read it from the environment when it runs."
             )
 

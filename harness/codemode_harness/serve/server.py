@@ -5,14 +5,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from platformdirs import user_log_path
-
 from codemode_harness import prompts
 from codemode_harness.calling.code_api import CodeApi
 from codemode_harness.calling.discovery import FINDER, ToolIndex
 from codemode_harness.calling.instructions import server_instructions
 from codemode_harness.calling.long_session import Reviver
-from codemode_harness.calling.session_log import FORMAT, SessionLog, record
+from codemode_harness.calling.session_log import FORMAT, SessionLog, record, users_log
 from codemode_harness.gate.gate import Rules
 from codemode_harness.gate.limits import SessionLimits
 from codemode_harness.listeners.mcp import MOST_SESSIONS, Offer, listed
@@ -70,7 +68,7 @@ async def open_server(settings: Settings, options: ServerOptions) -> AsyncIterat
         offered = [listed(definition, tools), *[listed(_FIND_TOOLS, [FINDER])] * needs_search]
         allow_open_files(MOST_SESSIONS // 4, 0)  # A session needs a quarter of an episode's.
         # A client starts its servers in a folder of its own choosing.
-        with SessionLog(options.log or user_log_path("codemode-harness") / "serve.jsonl") as log:
+        with SessionLog(options.log or users_log("serve")) as log:
             async with prepared.sandbox as sandbox:
                 start = record(
                     "start",

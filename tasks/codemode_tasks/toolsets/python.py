@@ -188,10 +188,6 @@ class _Worker:
             if (reply := await self._waiting[number]) is None:
                 raise Disconnected(_ENDED)
             return reply
-        except asyncio.CancelledError:
-            if not self._requests.is_closing():
-                self._requests.write(b'{"given_up":%d}\n' % number)
-            raise
         finally:
             del self._waiting[number]
 

@@ -6,13 +6,9 @@ It and all that it imports may run in a user's environment: on Python 3.10, and 
 import asyncio
 import json
 import os
-import signal
 import threading
-from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from functools import partial
-from queue import SimpleQueue
 from typing import Any, BinaryIO
 
 from codemode_tasks.errors import ResultLost, SuiteError, ToolError
@@ -43,69 +39,23 @@ def main(given: str) -> None:
     loop = asyncio.new_event_loop()
     if not setup["overlaps"]:
         asyncio.set_event_loop(loop)
-        _answer_in_turn(requests, send, lambda request: _reply(request, tools, partial(_run_in, loop)))
+        for line in requests:
+            send(_reply(json.loads(line), tools, loop.run_until_complete))
         return
 
-    def answer(request: dict[str, Any]) -> None:
-        send(_reply(request, tools, lambda work: asyncio.run_coroutine_threadsafe(work, loop).result()))
+    def answer(line: bytes) -> None:
+        send(
+            _reply(
+                json.loads(line), tools, lambda work: asyncio.run_coroutine_threadsafe(work, loop).result()
+            )
+        )
 
     # Frameworks run their plain functions in the loop's own threads, of which it would have only a few.
     loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
     threading.Thread(target=loop.run_forever, daemon=True).start()
     threads = ThreadPoolExecutor(_MOST_THREADS)
-    for request in map(json.loads, requests):
-        if "given_up" not in request:  # Nothing can stop a thread, and it holds up no other call.
-            threads.submit(answer, request)
-
-
-class _GivenUp(BaseException):
-    """Ends a call as Ctrl-C would, so that the process and its state outlast it."""
-
-
-def _answer_in_turn(
-    requests: BinaryIO, send: Callable[[bytes], None], reply: Callable[[dict[str, Any]], bytes]
-) -> None:
-    """Calls run in the main thread, where the user's file was imported, and where a signal can end one."""
-    waiting: SimpleQueue[dict[str, Any] | None] = SimpleQueue()
-    running = given_up = None
-
-    def read() -> None:
-        nonlocal given_up
-        try:
-            for request in map(json.loads, requests):
-                if "given_up" in request:
-                    given_up = request["given_up"]
-                    signal.pthread_kill(main_thread, signal.SIGURG)
-                else:
-                    waiting.put(request)
-        finally:
-            waiting.put(None)
-
-    def interrupt(*_: object) -> None:
-        nonlocal running
-        if running is not None and running == given_up:
-            running = None
-            raise _GivenUp
-
-    signal.signal(signal.SIGURG, interrupt)  # Hardly any program has a use for this one.
-    main_thread = threading.get_ident()
-    threading.Thread(target=read, daemon=True).start()
-    while request := waiting.get():
-        try:
-            running = request["id"]
-            answer = reply(request)
-            running = None
-        except _GivenUp:
-            continue
-        send(answer)
-
-
-def _run_in(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, Any]) -> Any:
-    task = loop.create_task(work)
-    try:
-        return loop.run_until_complete(task)
-    finally:
-        task.cancel()  # One that was given up would go on during the next call.
+    for line in requests:
+        threads.submit(answer, line)
 
 
 def _reply(request: dict[str, Any], tools: dict[str, Found], wait_for: Awaiter) -> bytes:

@@ -19,7 +19,7 @@ SECONDS_TO_FINISH = 1.0
 SECONDS_TO_ANSWER = 3.0
 """For a process with a hung call, to show that it can serve others."""
 SECONDS_TO_RECOVER = 120.0
-"""Where clients rely on a process's state: for a write that is past its limit, or a process that is stuck."""
+"""For a process whose state clients rely on, and that a call which was given up keeps busy."""
 
 
 class Disconnected(Exception):
@@ -34,7 +34,7 @@ class Connection(Protocol):
     def ended(self) -> bool: ...
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Any:
-        """Raises `ToolError` or `Disconnected`. Cancelling it asks the tool to stop."""
+        """Raises `ToolError` or `Disconnected`."""
 
     async def ping(self) -> None:
         """Returns once the tools have shown that they take calls, or raises `Disconnected`."""
@@ -67,6 +67,7 @@ class RestartingToolset(ABC):
         self._watchers: set[asyncio.Task[None]] = set()
         self._obstacles: set[asyncio.Task[None]] = set()
         """The watchers that new calls wait for."""
+        self._held_up = 0
         self._held = _Held(self._connect, None)
         try:
             self.tools = (await self._held.connection()).tools
@@ -77,7 +78,8 @@ class RestartingToolset(ABC):
 
     async def __aexit__(self, *exc_info: object) -> None:
         try:
-            await self._held.writes_ended()
+            if self._held.writes:
+                await asyncio.wait(self._held.writes, timeout=SECONDS_TO_RECOVER)
         finally:
             for watcher in self._watchers:
                 watcher.cancel()
@@ -137,8 +139,12 @@ class RestartingToolset(ABC):
                 raise
 
     async def _free(self) -> tuple["_Held", Connection]:
-        while self._obstacles:
-            await asyncio.wait(self._obstacles)
+        self._held_up += 1
+        try:
+            while self._obstacles:
+                await asyncio.wait(self._obstacles)
+        finally:
+            self._held_up -= 1
         try:
             return await self._ready()
         except SuiteError as error:
@@ -152,20 +158,39 @@ class RestartingToolset(ABC):
 
     async def _see_out(self, running: asyncio.Future[Any], held: "_Held", connection: Connection) -> None:
         """See what becomes of a call that nobody waits for any more."""
-        seconds = SECONDS_TO_RECOVER if self.is_lasting and running in held.writes else SECONDS_TO_FINISH
+        is_remote = any(tool.origin and tool.origin.is_remote for tool in self.tools)
         try:
             with suppress(ToolError):
-                await asyncio.wait_for(running, seconds)
+                if self.is_lasting and not (self.overlaps or is_remote):
+                    # Interrupted or overtaken, it could leave a shared connection with a reply for the next.
+                    await self._while_nobody_waits(running)
+                elif self.is_lasting and running in held.writes:
+                    await asyncio.wait_for(running, SECONDS_TO_RECOVER)
+                else:
+                    await asyncio.wait_for(running, SECONDS_TO_FINISH)
         except TimeoutError:
             held.has_hung_call = True
-            if not await _answers(connection, SECONDS_TO_ANSWER):
+            if not await _answers(connection):
                 self._watch(self._replace_if_stuck(held, connection), holds_up_calls=True)
         except (Disconnected, SuiteError):
             self._watch(self._replace_after_writes(held, connection), holds_up_calls=True)
 
+    async def _while_nobody_waits(self, work: asyncio.Future[Any]) -> None:
+        """Raises `Disconnected` if the work takes so long that other calls must be served without it."""
+        try:
+            while not (await asyncio.wait([work], timeout=SECONDS_TO_RECOVER))[0]:
+                if self._held_up:
+                    raise Disconnected
+            work.result()
+        finally:
+            work.cancel()
+
     async def _replace_if_stuck(self, held: "_Held", connection: Connection) -> None:
-        if not (self.is_lasting and await _answers(connection, SECONDS_TO_RECOVER)):
-            await self._replace_after_writes(held, connection)
+        with suppress(Disconnected):
+            if self.is_lasting:
+                await self._while_nobody_waits(asyncio.ensure_future(connection.ping()))
+                return
+        await self._replace_after_writes(held, connection)
 
     async def _replace_after_writes(self, held: "_Held", connection: Connection) -> None:
         await held.writes_ended()
@@ -197,9 +222,9 @@ class RestartingToolset(ABC):
         self._held = _Held(self._connect, self._held)
 
 
-async def _answers(connection: Connection, seconds: float) -> bool:
+async def _answers(connection: Connection) -> bool:
     try:
-        await asyncio.wait_for(connection.ping(), seconds)
+        await asyncio.wait_for(connection.ping(), SECONDS_TO_ANSWER)
     except (TimeoutError, Disconnected):
         return False
     return True

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from codemode_harness import CodeTool, UsageError
+from codemode_harness import CodeTool, UsageError, for_an_approver
 
 CATCHES = "try:\n    get_price('?')\nexcept ToolError:\n    pass\n"
 
@@ -93,6 +93,18 @@ def test_a_refusal_ends_the_asking_for_that_block(shop, answer):
     loop = "for n in range(200):\n    try:\n        add(str(n))\n    except ToolError:\n        pass"
     shop.run(loop, "add('tea')", approve=lambda _, given: asked.append(given) or len(asked) > 1 or answer)
     assert (asked, shop.cart) == ([{"item": "0"}, {"item": "tea"}], ["tea"])
+
+
+@pytest.mark.parametrize("more", ["{'to': ['x' * 20] * 9_000}", "{str(n): n for n in range(9_000)}"])
+def test_nobody_is_asked_about_a_write_that_cannot_be_shown_whole(shop, more):
+    (said,) = shop.run(f"add('a', {more})", approve=lambda _, given: bool(for_an_approver(given)))
+    assert shop.cart == [] and "smaller parts" in said
+
+
+def test_a_failed_write_is_told_of_although_the_code_catches_its_error(shop):
+    loop = "for n in range(12):\n    try:\n        add(str(n))\n    except ToolError:\n        pass"
+    (said,) = shop.run(f"{loop}\nprint('All sent.')")
+    assert said.count("A call of add failed: The limit of 10 changes") == 1
 
 
 def test_refusals_count_against_the_sessions_cap(shop):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from codemode_harness.calling.session_log import users_log
 from codemode_tasks.errors import SuiteError
 from fakes import call, say
 
@@ -220,3 +221,9 @@ def test_a_plan_runs_no_function_that_the_suite_leaves_out(run, suite):
 def test_writes_that_nothing_undoes_are_warned_of(run, suite, reset):
     done = run(suite(TOOLS, **WRITING | {"reset": reset}), [say("ANSWER: 3")])
     assert any("no `reset` hook" in text for text in done.summary.warnings) == (reset is None)
+
+
+def test_the_writes_of_a_plan_that_is_a_key_are_logged(run, suite):
+    run(suite(TOOLS, **WRITING | {"reset": "clear", "tasks": [WRITES_THEN_READS]}), [say("ANSWER: 3")])
+    lines = [json.loads(line) for line in users_log("plans").read_text().splitlines()]
+    assert [line["type"] for line in lines if line["tool"] == "add_note"] == ["write", "call"]

@@ -11,15 +11,15 @@ def test_an_approver_sees_an_escape_for_what_is_invisible(unseen):
     assert unseen not in shown and "Zoë\\" in shown and '"to\\' in shown
 
 
-@pytest.mark.parametrize(
-    "padding",
-    ["x" * 200_000, "\n" * 200_000, ["x"] * 9_000, [["x" * 99] * 99] * 99, {str(n): 1 for n in range(9_000)}],
-    ids=["text", "lines", "list", "table", "object"],
-)
-def test_an_approver_sees_the_short_arguments_first_and_is_told_what_is_left_out(padding):
-    shown = for_an_approver({"body": padding, "to": "eve"})
-    assert shown.splitlines()[1] == '  "to": "eve"' and len(shown) < 25_000
-    assert "NOT SHOWN" in shown or "[200,000 blanks]" in shown
+@pytest.mark.parametrize(("body", "mark"), [("x", "198,002 characters NOT SHOWN"), ("\n", "200,000 blanks")])
+def test_an_approver_sees_the_short_arguments_first_and_is_told_what_is_left_out(body, mark):
+    shown = for_an_approver({"body": body * 200_000, "to": "eve"})
+    assert shown.splitlines()[1] == '  "to": "eve"' and len(shown) < 2_100 and mark in shown
+
+
+def test_an_approver_sees_every_item():
+    payments = [{"to": f"account {n}", "amount": n, "memo": "Rent"} for n in range(300)]
+    assert for_an_approver({"payments": payments}).count('"to": "account') == 300
 
 
 def test_a_call_that_takes_no_effect_is_bounded_as_a_whole_and_keeps_its_first_arguments():

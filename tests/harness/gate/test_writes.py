@@ -252,11 +252,19 @@ def test_a_final_reply_that_quotes_its_write_does_not_run_it_again(run, final):
     text = final.replace("REFUND", str(REFUND)).replace("ANSWER", ANSWER.message.content)
     first = code(f"given = {REFUND}\nissue_refund(**given)")
     episode = run("refunds", [first, say(text)], tasks=1, modes="code").episode
-    assert (episode.outcome, len(episode.state), len(episode.requests)) == ("correct", 1, 2)
+    assert (episode.outcome, len(episode.state), len(episode.requests)) == ("correct", 1, 3)
+    assert "If you are done, reply without code" in results(episode)[1]
+
+
+def test_a_write_that_was_taken_for_a_quote_runs_when_it_is_sent_alone(run):
+    block = code(f"issue_refund(**{REFUND})")
+    script = [block, say(f"Now the second:\n{block.message.content}\nANSWER: 2"), block, ANSWER]
+    assert decisions(run("refunds", script, tasks=1, modes="code").episode) == ["ok", "replayed", "ok"]
 
 
 @pytest.mark.parametrize(
-    ("words", "refunds"), [("Done. I just ran this:", 1), ("I ran one, and now the next:", 2)]
+    ("words", "refunds"),
+    [("I refunded it with:", 1), ("The call I made was:", 1), ("I ran one, and will run it again:", 2)],
 )
 def test_with_no_answer_a_reply_is_a_quote_only_if_it_says_so(run, words, refunds):
     block = code(f"issue_refund(**{REFUND})")

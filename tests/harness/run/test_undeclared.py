@@ -51,6 +51,12 @@ def test_any_other_name(name):
     assert not is_named_as_reading(name)
 
 
+def test_a_function_that_takes_sql_is_no_read_by_its_name(run, suite):
+    assert not is_named_as_reading("query_database")
+    with pytest.raises(UsageError, match="functions write: get_rows"):
+        run(suite("def get_rows(sql: str) -> int: ...", reads=[]), SCRIPT)
+
+
 @pytest.mark.parametrize(
     "words",
     [

@@ -63,12 +63,12 @@ async def client(url, name, chance, heard):
             names = [f"{name}-{block}-{n}" for n in range(chance.randint(1, 3))]
             seconds = chance.choices([0, 0.05, LIMIT + 0.1], [8, 8, 1], k=len(names))
             lines = [f"print('paid', pay({one!r}, {wait}))" for one, wait in zip(names, seconds, strict=True)]
-            trouble = chance.choice(["pass", "pass", "1 / 0", "get_slowly(0.2)", "get_slowly(600)"])
+            trouble = chance.choice(["pass", "pass", "1 / 0", "get_slowly(0.2)", "get_slowly(0.6)"])
             first = [*lines]
             first.insert(chance.randint(0, len(lines)), trouble)
             if chance.random() < 1 / 3:
                 # It can't end well, since no server can know that a client missed a reply which was sent.
-                await cancelled(session, "\n".join([*first, "get_slowly(600)"]), names[0], chance)
+                await cancelled(session, "\n".join([*first, "get_slowly(0.3)", "1 / 0"]), names[0], chance)
                 said = ""
             else:
                 said = await output(session, "\n".join(first))

@@ -5,7 +5,10 @@ import asyncio
 import pytest
 from mcp import Client
 
+from codemode_tasks.toolsets.lasting import make_lasting
+from codemode_tasks.toolsets.python import PythonToolset
 from harness.serve.serving import logged, output, serving
+from tasks.toolsets.running import running
 
 TOOLS = """
 import asyncio, os, time
@@ -87,13 +90,13 @@ def test_time_in_the_queue_is_not_charged(two_clients):
     assert [call["decision"] for call in two_clients(scene)] == ["ok"] * 3
 
 
-def test_a_read_that_is_cancelled_or_hangs_kills_no_write_and_wipes_no_state(two_clients):
+def test_a_read_that_is_cancelled_or_too_slow_kills_no_write_and_wipes_no_state(two_clients):
     async def scene(one, other, begin):
         await output(other, "pay(0)")
         for tool in ("get_slowly", "get_later"):
-            (await begin(one, f"{tool}(600)")).cancel()
+            (await begin(one, f"{tool}(1.5)")).cancel()
             assert await output(other, "get_steps()") == PAID
-        hanging = await begin(one, "get_slowly(600)")
+        hanging = await begin(one, "get_slowly(4.5)")
         await asyncio.sleep(1.7)
         assert await output(other, "pay(1.5)") == "Output:\n'paid'"
         assert "took more than 2 s" in await hanging
@@ -121,3 +124,45 @@ def test_after_a_restart_each_session_is_told_once(two_clients):
         assert ["restarted" in await output(other, "get_steps()") for _ in range(2)] == [True, False]
 
     two_clients(scene)
+
+
+LINE = """
+import time
+asked, kept = [], []
+
+def get_record(name: str, seconds: float = 0) -> str:
+    "As over one connection, whose replies come in order."
+    asked.append(name)
+    time.sleep(seconds)
+    return asked.pop(0)
+
+def keep() -> int:
+    kept.append(1)
+    return len(kept)
+"""
+
+
+@pytest.fixture
+def lasting(tmp_path, monkeypatch):
+    monkeypatch.setattr("codemode_tasks.toolsets.restarting.SECONDS_TO_RECOVER", 0.5)
+    (tmp_path / "line.py").write_text(LINE)
+    make_lasting(toolset := PythonToolset(tmp_path / "line.py"))
+    with running(toolset) as tools:
+        tools.call("keep")
+        yield tools
+
+
+def give_up(tools, **arguments):
+    with pytest.raises(TimeoutError):
+        tools.run(asyncio.wait_for(tools.toolset.call("get_record", arguments), 0.05))
+
+
+def test_a_read_that_was_given_up_ends_undisturbed_for_as_long_as_nobody_waits(lasting):
+    give_up(lasting, name="ada", seconds=1.2)
+    lasting.run(asyncio.sleep(1.6))
+    assert (lasting.call("get_record", name="bo"), lasting.call("keep")) == ("bo", 2)
+
+
+def test_a_read_that_never_ends_holds_up_others_only_until_a_restart(lasting):
+    give_up(lasting, name="ada", seconds=600)
+    assert (lasting.call("get_record", name="bo"), lasting.toolset.restarts) == ("bo", 1)
