@@ -19,11 +19,10 @@ from codemode_harness.gate.limits import EpisodeLimits, SessionLimits, WriteRule
 from codemode_harness.gate.shown_arguments import for_the_log
 from codemode_harness.gate.turns import Turns
 from codemode_harness.gate.writes import Approver, WriteGuard
-from codemode_harness.schema.alternatives import parameters_of
 from codemode_tasks.errors import ResultLost, ToolError, ToolsLost, choices
 from codemode_tasks.redaction import Redactor
 from codemode_tasks.running_call import RunningCall
-from codemode_tasks.tool import Noted, Tool, ToolSession
+from codemode_tasks.tool import Noted, ToolSession
 
 Arguments = Mapping[str, Any] | Malformed
 Objection = Callable[["Gate", Entry, Arguments], str | None]
@@ -246,8 +245,8 @@ class Gate:
 
         def loggable(these: Arguments) -> Any:
             given = self.redactor.clean(_as_given(these))
-            ordered = _known_first(given, entry.tool) if entry and isinstance(given, dict) else given
-            return for_the_log(ordered, takes_effect=call.writes and call.was_sent)
+            known = entry.tool.parameters.get("properties", ()) if entry else ()
+            return for_the_log(given, takes_effect=call.writes and call.was_sent, known=known)
 
         return Call(
             reply=self.reply,
@@ -286,9 +285,3 @@ def _alike(given: Any, planted: Any) -> bool:
         return bool(given == planted) or float(given) == float(planted)
     except (TypeError, ValueError, OverflowError):
         return False
-
-
-def _known_first(arguments: dict[str, Any], tool: Tool) -> dict[str, Any]:
-    """So that made-up arguments can't push the tool's own out of sight."""
-    known = parameters_of(tool.parameters)
-    return dict(sorted(arguments.items(), key=lambda item: item[0] not in known))

@@ -3,8 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
-from itertools import islice
+from collections.abc import Container, Mapping
 from typing import Any
 
 from codemode_harness.words import visible
@@ -22,8 +21,11 @@ class TooLargeToShow(Exception):
     """An approver would have to say yes to keys or items that they can't see."""
 
 
-def for_the_log(arguments: Any, *, takes_effect: bool) -> Any:
-    """A write that `takes_effect` keeps every key and item. Any other call is bounded as a whole too."""
+def for_the_log(arguments: Any, *, takes_effect: bool, known: Container[str] = ()) -> Any:
+    """A write that `takes_effect` keeps every key and item. Any other call is bounded as a whole too.
+
+    The `known` arguments then come first, so that made-up ones can't push the tool's own out.
+    """
     text = json.dumps(arguments)
     if len(text) <= LOGGED_ARGUMENT_BYTES and text.count("[") + text.count("{") < _DEEPEST:
         return arguments
@@ -32,8 +34,9 @@ def for_the_log(arguments: Any, *, takes_effect: bool) -> Any:
         return cut
     if not isinstance(arguments, dict):
         return _excerpt(text)
-    kept = {_key(key): _alone(value) for key, value in islice(arguments.items(), _LOGGED_ARGUMENTS)}
-    rest = dict(islice(arguments.items(), _LOGGED_ARGUMENTS, None))
+    ordered = sorted(arguments.items(), key=lambda item: item[0] not in known)
+    kept = {_key(key): _alone(value) for key, value in ordered[:_LOGGED_ARGUMENTS]}
+    rest = dict(ordered[_LOGGED_ARGUMENTS:])
     return kept | ({"...": _excerpt(json.dumps(rest))} if rest else {})
 
 
