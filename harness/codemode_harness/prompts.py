@@ -185,12 +185,12 @@ WRITE_TIMED_OUT = "{tool} took more than {seconds:g} s."
 MAY_HAVE_RUN = "{error} This call of {tool} may have taken effect, so check before you send it again."
 IN_DOUBT = "{tool} was not run again, since an earlier call with these arguments may have taken effect."
 ONCE_MORE = " If it didn't, send it once more in your next reply, and it will really run."
+# Small models that read "not run", or read this after the output, send the write again.
 REPLAYED = (
-    "Replayed: write {number} of this reply, {tool}, was not run again. An earlier reply had made it, and "
-    "you got that result."
+    "Success: {tool} (write {number}) is done, once. Its earlier result was replayed, and still holds. "
 )
-AFTER_A_RETRY = " If this reply has no error, sending it once more will really run it."
-AFTER_A_QUOTE = " If you are done, reply without code. Sending the code once more, alone, will really run it."
+AFTER_A_RETRY = "(After a reply with no error, sending it once more will really run it a second time.)"
+AFTER_A_QUOTE = "To finish, reply without code. (Sending the code once more, alone, will really run it.)"
 FAILED_WRITE = "A call of {tool} failed: {error}"
 TOO_LARGE_TO_APPROVE = (
     "{tool} was not run, since it is too large to show for approval. Send it in smaller parts."

@@ -128,7 +128,7 @@ class Interpreter:
         remarks += dict.fromkeys([*notes, *self.gate.notes[first_note:]])
         said, said_cut = bound("\n".join(remarks), limit)
         warnings = [one for one in dict.fromkeys(self.gate.warnings[first_warning:]) if one not in said]
-        parts = [prompts.OUTPUT.format(text=output) if output else "", said, *warnings]
+        parts = [*warnings, prompts.OUTPUT.format(text=output) if output else "", said]
         text = "\n".join(filter(None, parts)) or prompts.NO_OUTPUT
         return result_message(call, text, cut=cut + said_cut, is_error=is_error)
 

@@ -72,7 +72,8 @@ def test_a_model_reads_what_it_read_in_the_comparison(run, suite):
     done = run(path, script, modes="code", code_format="tool")
     shipped = outputs(*BLOCKS, allow=NAMES[:4], writes=["add_note"])
     assert shipped == results(done.episode)
-    assert "'day': '2024-03-05'" in shipped[0] and shipped[9].startswith("Output:\n1 2\nReplayed: write 1")
+    assert "'day': '2024-03-05'" in shipped[0]
+    assert shipped[9].startswith("Success: add_note (write 1)") and shipped[9].endswith("\nOutput:\n1 2")
     exec(TOOLS, names := {})
     description = CodeTool([names[name] for name in NAMES], allow=NAMES[:4], reads="all").definition[
         "description"

@@ -63,9 +63,9 @@ def test_a_reads_error_that_was_caught_makes_no_later_write_a_retry(shop):
 
 def test_a_retry_after_a_read_is_replayed_and_told_and_then_runs(shop):
     said = shop.run("add('milk'); 1 / 0", "get_price('tea')", "x = add('milk')")
-    assert shop.cart == ["milk"] and "was not run again" in said[2] and "once more will really run" in said[2]
+    assert shop.cart == ["milk"] and "was replayed" in said[2] and "once more will really run" in said[2]
     said = Shop.run(again := Shop(), "add('milk'); 1 / 0", "add('milk')", "add('milk')")
-    assert again.cart == ["milk"] * 2 and "not run" not in said[2]
+    assert again.cart == ["milk"] * 2 and "replayed" not in said[2]
 
 
 def test_nothing_is_replayed_after_three_blocks(shop):
@@ -77,7 +77,7 @@ def test_each_replay_is_told_however_much_the_block_prints(shop):
     said = shop.run(
         "add('a'); add('a'); 1 / 0", "add('a'); add('a'); print('x' * 50_000); raise OSError('y' * 50_000)"
     )
-    assert said[1].count("was not run again") == 2
+    assert said[1].count("was replayed") == 2
 
 
 def test_a_write_whose_result_was_lost_is_told_of_and_not_refused_for_ever(shop):
@@ -193,7 +193,7 @@ def test_a_cancelled_block_sees_its_write_to_the_end_and_the_next_is_told():
             return await tool.run("pay(5)")
 
     told = asyncio.run(converse())
-    assert steps == ["debit", "credit"] and 'pay({"amount": 5})' in told and "was not run again" in told
+    assert steps == ["debit", "credit"] and 'pay({"amount": 5})' in told and "was replayed" in told
 
 
 def test_a_key_in_the_environment_is_hidden(monkeypatch):

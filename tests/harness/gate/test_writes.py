@@ -253,7 +253,7 @@ def test_a_final_reply_that_quotes_its_write_does_not_run_it_again(run, final):
     first = code(f"given = {REFUND}\nissue_refund(**given)")
     episode = run("refunds", [first, say(text)], tasks=1, modes="code").episode
     assert (episode.outcome, len(episode.state), len(episode.requests)) == ("correct", 1, 3)
-    assert "If you are done, reply without code" in results(episode)[1]
+    assert "To finish, reply without code" in results(episode)[1]
 
 
 def test_a_write_that_was_taken_for_a_quote_runs_when_it_is_sent_alone(run):
