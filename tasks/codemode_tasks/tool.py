@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from codemode_tasks.names import is_named_as_reading
@@ -57,6 +58,10 @@ class Tool:
         return not self.writes and (self.origin is None or bool(self.origin.label))
 
     @property
+    def may_write(self) -> bool:
+        return self.writes or self.is_undeclared
+
+    @cached_property
     def is_undeclared(self) -> bool:
         """A Python function that may write for all that anyone has said. It never runs."""
         origin = self.origin

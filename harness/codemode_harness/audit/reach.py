@@ -49,7 +49,7 @@ async def read_reach(sandbox: Sandbox, rules: Rules) -> Reach:
                 name=entry.source_name,
                 shown_as=name,
                 allowed=name in catalog.allowed,
-                writes=entry.tool.writes or entry.tool.is_undeclared,
+                writes=entry.tool.may_write,
                 visible=name in visible,
             )
             for name, entry in entries.items()

@@ -111,7 +111,7 @@ class CodeTool:
             raise UsageError("This CodeTool is in use. Make one for each conversation.")
         async with AsyncExitStack() as stack:
             reviver = Reviver(await stack.enter_async_context(self._api.sandbox))
-            witness = self._on_call and witness_for(new_session_name(), self._on_call)
+            witness = None if self._on_call is None else witness_for(new_session_name(), self._on_call)
             opening = long_session(self._api, replace(self._rules, witness=witness), self._tools, reviver)
             self._session, self._stack = await stack.enter_async_context(opening), stack.pop_all()
         return self

@@ -2,7 +2,6 @@
 
 import json
 import os
-import stat
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -34,8 +33,8 @@ def new_session_name() -> str:
 
 def witness_for(session: str, keep: Callable[[dict[str, Any]], object]) -> Witness:
     def witness(number: int, seen: Write | Call) -> object:
-        # Through JSON and back, since pydantic's own mode refuses half of a surrogate pair.
-        fields = json.loads(json.dumps(seen.model_dump(exclude={"reply", "planted"})))
+        # Not in pydantic's JSON mode, which refuses half of a surrogate pair.
+        fields = seen.model_dump(exclude={"reply", "planted"})
         return keep(
             record("write" if isinstance(seen, Write) else "call", session=session, number=number, **fields)
         )
@@ -52,11 +51,14 @@ class SessionLog:
     def __enter__(self) -> Self:
         try:
             self.path.parent.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
-            self._is_a_file = not self.path.exists() or stat.S_ISREG(self.path.stat().st_mode)
+            self._is_a_file = not self.path.exists() or self.path.is_file()
             access = os.O_RDWR if self._is_a_file else os.O_WRONLY
             self._file = private(self.path, access | os.O_APPEND | os.O_CREAT)
         except OSError as error:
-            raise UsageError(f"Can't write the log {self.path}: {error.strerror}.") from None
+            raise UsageError(
+                f"Can't write the log {self.path}: {error.strerror}. "
+                "Make it writable or, for `serve`, give another --log."
+            ) from None
         return self
 
     def __exit__(self, *exc_info: object) -> None:

@@ -70,7 +70,7 @@ async def _look(settings: Settings, suite: Suite, command: str = "compare") -> d
                     "name": entry.source_name,
                     "shown_as": name,
                     "allowed": name in rules.catalog.allowed,
-                    "writes": entry.tool.writes or entry.tool.is_undeclared,
+                    "writes": entry.tool.may_write,
                     "source": entry.tool.origin and entry.tool.origin.source,
                     "known_by": known_by(entry, own.spec),
                     "effect": effect(entry, rules),

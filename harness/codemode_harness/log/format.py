@@ -200,12 +200,26 @@ class Request(Record):
     """An outside agent had sent it before, and had stopped waiting for the reply."""
 
 
-class Episode(_Logged):
-    type: Literal["episode"] = "episode"
+class _OfAnEpisode(_Logged):
+    """A line that belongs to one episode."""
+
+    type: str
     arm: str
     task: str
     repeat: int = 0
     phrasing: int = 0
+
+    @property
+    def pair(self) -> PairKey:
+        return self.task, self.repeat, self.phrasing
+
+    @property
+    def key(self) -> tuple[str, str, int, int]:
+        return self.arm, *self.pair
+
+
+class Episode(_OfAnEpisode):
+    type: Literal["episode"] = "episode"
     server: str | None = None
     """The `--base-url` that served it, without credentials."""
     outcome: Ending
@@ -242,14 +256,6 @@ class Episode(_Logged):
     sandbox_seconds: float = 0
 
     @property
-    def pair(self) -> PairKey:
-        return self.task, self.repeat, self.phrasing
-
-    @property
-    def key(self) -> tuple[str, str, int, int]:
-        return self.arm, *self.pair
-
-    @property
     def ending(self) -> str:
         """The outcome as people read it, which tells a stall from the limit on steps."""
         return "stalled" if self.reason == "stalled" else self.outcome
@@ -263,27 +269,19 @@ class Episode(_Logged):
         return next(replies, None) if self.given is None else self.given
 
 
-class WriteLine(_Logged):
+class WriteLine(_OfAnEpisode):
     """A write to the user's own tools: one line before it is sent, and one with its `decision` after.
 
     They are on the disk even if the episode never gets its own line.
     """
 
     type: Literal["write"] = "write"
-    arm: str
-    task: str
-    repeat: int = 0
-    phrasing: int = 0
     number: int
     """Which of the episode's calls it is, from 1."""
     tool: str
     arguments: Any = None
     decision: Decision | None = None
     error: str | None = None
-
-    @property
-    def key(self) -> tuple[str, str, int, int]:
-        return self.arm, self.task, self.repeat, self.phrasing
 
 
 class Note(_Logged):
@@ -295,19 +293,11 @@ class Note(_Logged):
     """It says why the run stopped, and holds until the run is resumed."""
 
 
-class Judgement(_Logged):
+class Judgement(_OfAnEpisode):
     """A person's verdict on an episode of a task with no key. A later one takes its place."""
 
     type: Literal["judgement"] = "judgement"
-    arm: str
-    task: str
-    repeat: int = 0
-    phrasing: int = 0
     right: bool
-
-    @property
-    def key(self) -> tuple[str, str, int, int]:
-        return self.arm, self.task, self.repeat, self.phrasing
 
 
 class Amendment(_Logged):

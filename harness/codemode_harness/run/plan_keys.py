@@ -31,7 +31,7 @@ async def with_plan_keys(
     usable = [
         entry.source_name
         for entry in suite_catalog(suite.toolset.tools, suite.spec, ()).withheld.values()
-        if not (entry.tool.writes or entry.tool.is_undeclared or entry.tool.fault)
+        if not (entry.tool.may_write or entry.tool.fault)
         and (entry.source_name in trusted or entry.tool.surely_reads)
     ]
     if writes.policy == "allow" and (suite.spec.reset or not suite.toolset.outside_state):

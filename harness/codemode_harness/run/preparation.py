@@ -159,9 +159,8 @@ async def _keyed(
     if not any(task.awaits_its_plan for task in own.tasks) or not suite.tasks:
         return started
     if any(one.catalog.undeclared for one in started.values()):
-        return (
-            started  # No call may be made. The suite still loads, and `check_runnable` says why it can't run.
-        )
+        # No call may be made. The suite still loads, and `check_runnable` says why it can't run.
+        return started
     async with AsyncExitStack() as stack:
         if running := started.get(toolset_names(own)[0]):
             catalog = running.catalog

@@ -144,9 +144,7 @@ def _placeholder(tools: Sequence[Tool]) -> Entry:
     """A real task needs a known answer, and calling a user's tool to get one could change something."""
     if not tools:
         raise UsageError("There are no tools. Give a file or a server that has some.")
-    tool = min(
-        tools, key=lambda t: (t.writes or t.is_undeclared, not t.name.isidentifier(), not t.description)
-    )
+    tool = min(tools, key=lambda t: (t.may_write, not t.name.isidentifier(), not t.description))
     summary = tool.description.strip().partition("\n")[0] or tool.name.replace("_", " ")
     question = f'What is the name of the tool that does this: "{summary}"?'
     return {"id": "placeholder", "kind": "placeholder", "question": question, "answer": tool.name}

@@ -15,7 +15,7 @@ class ToolChoices:
         python = [tool for tool in self.usable if tool.origin and tool.origin.kind == "python"]
         self._named_as_reading = [tool.name for tool in python if not tool.is_undeclared]
         self._undeclared = [tool.name for tool in python if tool.is_undeclared]
-        self._writing = [tool.name for tool in self.usable if tool.writes or tool.is_undeclared]
+        self._writing = [tool.name for tool in self.usable if tool.may_write]
         silent = [(one.name, one.origin.kind) for one in self.usable if one.origin and not one.origin.label]
         self._unsure = [name for name, kind in silent if kind == "mcp"]
         self._has_python = bool(python)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from codemode_tasks.errors import SuiteError
+from codemode_tasks.errors import ResultLost, SuiteError, ToolError
 from codemode_tasks.toolsets.openapi import OpenApiToolset
 from tasks.toolsets.running import refusal, running
 
@@ -41,7 +41,8 @@ class Echo(BaseHTTPRequestHandler):
         seen = {"request": f"{self.command} {self.path}", "body": json.loads(sent or "null")}
         is_refused = self.headers["Authorization"] != KEY or self.path.endswith("absent")
         body = f"No such order for {KEY}" if is_refused else [seen] if "?" in self.path else seen
-        self.send_response(404 if is_refused else 200)
+        status = self.path.partition("/orders/status-")[2]
+        self.send_response(int(status or (404 if is_refused else 200)))
         self.send_header("Content-Type", "application/json")
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
@@ -123,3 +124,10 @@ def test_an_api_that_is_down_is_named():
 def test_a_file_that_is_no_spec_is_refused(spec, words):
     with pytest.raises(SuiteError, match=words):
         toolset("http://127.0.0.1", spec)
+
+
+@pytest.mark.parametrize(("status", "kind"), [(502, ResultLost), (504, ResultLost), (409, ToolError)])
+def test_a_write_may_have_run_if_a_gateway_got_no_answer(api, status, kind):
+    with pytest.raises(ToolError) as failure:
+        api.call("drop_order", id=f"status-{status}")
+    assert type(failure.value) is kind
