@@ -22,6 +22,7 @@ from codemode_sandbox.protocol import (
 )
 
 _ERROR_CHARS = 4000
+_GAP = b"\n[...]\n"
 
 
 class UnboundName(Exception):
@@ -37,21 +38,27 @@ class OutOfMemory(Exception):
 
 
 class BoundedText:
-    """Keeps the first `limit` bytes and counts the rest."""
+    """Keeps `limit` bytes of a text, a fifth of them from its end, and counts the rest."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._kept = bytearray()
+        self._start, self._end = bytearray(), bytearray()
+        self._end_bytes = max(0, limit - len(_GAP)) // 5
         self._seen = 0
 
     def add(self, text: str) -> None:
         data = text.encode(errors="backslashreplace")
-        self._kept += data[: self._limit - len(self._kept)]
+        self._start += data[: self._limit - len(self._start)]
+        self._end += data
+        del self._end[: max(0, len(self._end) - self._end_bytes)]
         self._seen += len(data)
 
     @property
     def text(self) -> str:
-        return self._kept.decode(errors="ignore")  # The cut may split the last character.
+        kept = self._start
+        if self._seen > self._limit and self._end:
+            kept = kept[: self._limit - len(_GAP) - len(self._end)] + _GAP + self._end
+        return kept.decode(errors="ignore")  # A cut may split a character.
 
     @property
     def dropped(self) -> int:
@@ -87,7 +94,9 @@ class Block:
         finally:
             self._binding_seconds += time.monotonic() - started
 
-    def finished(self, status: Status, error: str | None = None, *, lost: bool = False) -> BlockResult:
+    def finished(
+        self, status: Status, error: str | None = None, *, lost: bool = False, refused_import: bool = False
+    ) -> BlockResult:
         if error and len(error) > _ERROR_CHARS:
             error = f"{error[:_ERROR_CHARS]}... (the rest of this error was cut)"
         return BlockResult(
@@ -97,6 +106,7 @@ class Block:
             error=error.encode(errors="backslashreplace").decode() if error else None,
             dropped_bytes=self.output.dropped + self.value.dropped,
             variables_lost=lost,
+            refused_import=refused_import,
             binding_seconds=self._binding_seconds,
         )
 

@@ -76,6 +76,7 @@ def _root_cause(error: BaseException) -> str:
 class DockerSandbox:
     name = "docker"
     modules = PURE_MODULES
+    lacks = ""
     layers = (
         "container with no network, mounts or capabilities",
         "read-only root and a non-root user",

@@ -33,6 +33,7 @@ spec.loader.exec_module(package)
 from codemode_sandbox._worker.fork_server import main
 main(**settings)
 """
+_SMOLAGENTS_LACKS = "This Python is a subset, with no `yield`, `match`, `global`, `nonlocal` or `await`."
 _LANGUAGE_LAYER = {
     "restricted": "RestrictedPython language policy",
     "smolagents": "smolagents' local executor",
@@ -121,6 +122,7 @@ class ForkedSandbox:
 
     def __init__(self, name: str, limits: Limits, guards: Guards) -> None:
         self.name = name
+        self.lacks = _SMOLAGENTS_LACKS if name == "smolagents" else ""
         self.layers = (
             _LANGUAGE_LAYER[name],
             "separate process with an empty environment",

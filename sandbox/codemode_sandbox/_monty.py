@@ -45,6 +45,7 @@ _HINT_CHARS = 4000
 class MontySandbox:
     name = "monty"
     modules = _MODULES
+    lacks = "This Python is a subset, with no class inheritance, `yield` or `match`."
     layers = (
         "Monty interpreter with no access to the system (no kernel layer)",
         "limits on time, memory and output",
@@ -205,7 +206,8 @@ class _MontySession:
         lines = list(dict.fromkeys(self._own_lines(error)))[-3:]
         place = "".join(f"Line {line}: {quote_line(source_lines(code), line)}\n" for line in lines)
         if kind == "ModuleNotFoundError":
-            return block.finished("refused", f"{place}{message}. You may import: {', '.join(_MODULES)}.")
+            said = f"{place}{message}. You may import: {', '.join(_MODULES)}."
+            return block.finished("refused", said, refused_import=True)
         if message == NO_SYSTEM:
             return block.finished("refused", place + message)
         if any(sign in message for sign in ("monty", "Monty", "cannot suspend", "not yet support")):

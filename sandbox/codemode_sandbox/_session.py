@@ -125,6 +125,8 @@ class WireSession:
         async with Overlap(self._bindings, self._limits, block) as overlap:
             while (message := await self._exchange(worker, outgoing, block))["type"] != "done":
                 outgoing = await self._answer(message, overlap, block)
+        if status := _wire.IMPORT_STATUSES.get(message["status"]):
+            return block.finished(status, message["error"], refused_import=True)
         return block.finished(message["status"], message["error"])
 
     async def _exchange(self, worker: Worker, outgoing: bytes, block: Block) -> Message:

@@ -20,6 +20,8 @@ FRAME_SLACK_BYTES = 16 * CHUNK_CHARS
 """Room for a chunk of output however small `message_bytes` is. JSON spends up to 12 bytes a character."""
 OUT_OF_MEMORY_EXIT = 77
 LONGEST_WAIT_SECONDS = 3600.0
+IMPORT_STATUSES: dict[str, Any] = {"refused_import": "refused", "missing_import": "error"}
+"""How a worker says that a module isn't on offer, and the status that the block then has."""
 
 _WORKER_MESSAGES: dict[str, dict[str, type]] = {
     "ready": {},
@@ -57,7 +59,7 @@ def decode_from_worker(body: bytes) -> Message:
         raise WireError("a message of no known type")
     if message.keys() != {"type", *fields} or any(type(message[key]) is not fields[key] for key in fields):
         raise WireError(f"a `{kind}` message with the wrong fields")
-    if kind == "done" and message["status"] not in ("ok", "error", "refused"):
+    if kind == "done" and message["status"] not in ("ok", "error", "refused", *IMPORT_STATUSES):
         raise WireError("a `done` message with an unknown status")
     if kind == "wait" and not 0 <= message["seconds"] <= LONGEST_WAIT_SECONDS:
         raise WireError("a `wait` message with a time out of range")

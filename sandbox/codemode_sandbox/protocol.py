@@ -47,7 +47,7 @@ class Limits:
     """For one block, not counting the time that bindings take."""
     memory_mb: int = 512
     output_bytes: int = 1_000_000
-    """For one block. What is printed beyond it is counted and dropped."""
+    """For one block. Of longer output the start and the end are kept, with `[...]` between them."""
     message_bytes: int = 32_000_000
     """For one call's arguments, or its result."""
 
@@ -64,6 +64,8 @@ class BlockResult:
     dropped_bytes: int = 0
     variables_lost: bool = False
     """The worker was killed, and the next block starts in a fresh one."""
+    refused_import: bool = False
+    """The block failed because it imported a module that the sandbox doesn't offer."""
     binding_seconds: float = field(default=0.0, compare=False)
     """How long the block waited for bindings. Calls that overlap count once."""
 
@@ -87,6 +89,10 @@ class Sandbox(Protocol):
     @property
     def modules(self) -> tuple[str, ...]:
         """The modules that code is told it may import."""
+
+    @property
+    def lacks(self) -> str:
+        """What its Python lacks, in a sentence or two for the code's author. Empty where CPython runs."""
 
     async def __aenter__(self) -> Self: ...
 

@@ -184,10 +184,36 @@ def test_output_past_the_limit_is_counted(bench, name):
     flood, value, after = bench.blocks(
         name, "for n in range(300):\n    print('é' * 50)", "'a' * 50_000", "print(1)"
     )
-    assert flood.output == ("é" * 50 + "\n") * 99
-    assert flood.dropped_bytes == 201 * 101
+    assert flood.output.startswith(("é" * 50 + "\n") * 79)
+    assert 9_998 <= len(flood.output.encode()) == 300 * 101 - flood.dropped_bytes <= 10_000
     assert (len(value.value), value.dropped_bytes) == (10_000, 40_002)
     assert after == BlockResult(status="ok", output="1\n")
+
+
+def test_the_true_end_of_long_output_is_kept(bench, name):
+    (flood,) = bench.blocks(name, "for n in range(9000):\n    print(n)\nprint('total: 7')")
+    start, end = flood.output.split("\n[...]\n")
+    assert start.startswith("0\n1\n") and end.endswith("8999\ntotal: 7\n")
+
+
+@pytest.mark.parametrize(
+    ("code", "refused"),
+    [
+        ("import pandas as pd", True),
+        ("from scipy.stats import norm", True),
+        ("def load():\n    import requests\nload()", True),
+        ("from json import no_such_name", False),
+        ("print(pandas)", False),
+        ("open('x')", False),
+    ],
+)
+def test_a_block_says_whether_it_failed_on_a_module_that_is_not_offered(bench, name, code, refused):
+    (result,) = bench.blocks(name, code)
+    assert result.status != "ok" and result.refused_import == refused
+
+
+def test_only_a_subset_of_python_says_what_it_lacks(bench, name):
+    assert bool(bench.sandbox(name).lacks) == (name in ("monty", "smolagents"))
 
 
 def test_a_long_error_says_that_it_was_cut(bench, name):

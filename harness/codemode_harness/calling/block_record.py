@@ -9,3 +9,5 @@ class BlockRecord(Record):
     status: Status
     seconds: float
     """Without the time that its tool calls took."""
+    refused_import: bool = False
+    """It failed because it imported a module that the sandbox doesn't offer."""

@@ -143,7 +143,12 @@ class Interpreter:
             waited = min(in_tools, result.binding_seconds) if result else in_tools
             seconds = max(0.0, time.perf_counter() - started - waited)
             status = result.status if result else "timeout"
-            self.blocks.append(BlockRecord(reply=self.gate.reply, status=status, seconds=seconds))
+            refused_import = result is not None and result.refused_import
+            self.blocks.append(
+                BlockRecord(
+                    reply=self.gate.reply, status=status, seconds=seconds, refused_import=refused_import
+                )
+            )
 
     async def _explain(self, result: BlockResult, code: str) -> str:
         """A call to a tool that has no binding is refused, counted and logged as the tool list's would be."""

@@ -11,6 +11,8 @@ from codemode_harness.gate.calls import Malformed, objected
 from codemode_harness.gate.gate import Gate
 from codemode_harness.records import Message, ToolCall
 
+CUT = "\n[Cut: {cut} of {total} bytes are not shown. Ask for less at a time, or filter first.]\n"
+
 
 def read_arguments(call: ToolCall) -> dict[str, Any] | Malformed:
     try:
@@ -45,12 +47,20 @@ def read_result(result: Message) -> Any:
 
 
 def bound(text: str, limit: int, *, dropped: int = 0) -> tuple[str, int]:
-    """What the model reads of a text, and how many bytes that leaves out."""
+    """What the model reads of a text, and how many bytes that leaves out of its middle.
+
+    `dropped` counts the bytes that a sandbox has already taken from the middle.
+    """
     whole = text.encode(errors="replace")
-    kept = whole[:limit].decode(errors="ignore")
+    if len(whole) <= limit and not dropped:
+        return whole.decode(), 0
+    if dropped:
+        limit = min(limit, len(whole) * 9 // 10)  # So that this cut takes in the sandbox's.
+    start = whole[: limit - limit // 5].decode(errors="ignore")
+    end = whole[len(whole) - limit // 5 :].decode(errors="ignore")
     total = len(whole) + dropped
-    cut = total - len(kept.encode())
-    return kept + (prompts.CUT.format(cut=cut, total=total) if cut else ""), cut
+    cut = total - len((start + end).encode())
+    return start + CUT.format(cut=cut, total=total) + end, cut
 
 
 def result_message(call: ToolCall | None, text: str, *, cut: int = 0, is_error: bool = False) -> Message:

@@ -162,7 +162,10 @@ class CPython:
             trace = trace.tb_next
         places = list(dict.fromkeys(places))[-_FRAMES_SHOWN:]
         if isinstance(error, Refusal):
-            return "refused", "\n".join([*places, str(error)])
+            status = "refused_import" if isinstance(error, ImportError) else "refused"
+            return status, "\n".join([*places, str(error)])
+        if isinstance(error, ModuleNotFoundError):
+            return "missing_import", "\n".join([*places, summary(error)])
         said = await_advice(summary(error), "".join(places[-1:]), has_awaited=bool(self._host.awaited))
         if not said and statement and type(error).__name__ in HINTED_ERRORS:
             with contextlib.suppress(Exception):  # The code's own classes may raise anything when looked at.

@@ -45,7 +45,7 @@ _OF_ASYNCIO = """
 """
 
 
-class RefusedImport(Refusal, ImportError):
+class RefusedImport(Refusal, ModuleNotFoundError):
     pass
 
 

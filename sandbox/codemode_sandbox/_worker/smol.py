@@ -65,7 +65,8 @@ class Smolagents:
                     return "refused", f"{place}`{name}` isn't available here. Write the code without it."
                 return "error", f"{place}NameError: name {name!r} is not defined"
             if _REFUSED.search(str(error)):
-                return "refused", f"{place}{str(error).rstrip('.!')}. Write it in plainer Python."
+                status = "refused_import" if str(error).startswith("Import ") else "refused"
+                return status, f"{place}{str(error).rstrip('.!')}. Write it in plainer Python."
         return "error", place + summary(error)
 
 

@@ -98,7 +98,7 @@ def test_a_result_reaches_the_agent_whole_and_the_model_cut(run, suite, agent):
     script = [call("amounts", copies=100), DONE]
     done = run(suite(TOOLS), script, agent=agent(watching + "main()"), modes="mine", max_result_bytes=50)
     assert str([4, 7, 9] * 100) in Path("seen").read_text()
-    assert "[Cut: the last 850 of 900 bytes" in done.model.requests[1][0][-1].content
+    assert "[Cut: 850 of 900 bytes" in done.model.requests[1][0][-1].content
     assert done.arm.cut_results == 1
 
 
