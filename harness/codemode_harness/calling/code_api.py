@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from codemode_harness import prompts
 from codemode_harness.calling.block_record import BlockRecord
+from codemode_harness.calling.discovery import FINDER
 from codemode_harness.calling.interpreting import Interpreter, Preloaded, bindings
 from codemode_harness.calling.misreadings import Misreadings
 from codemode_harness.errors import UsageError
@@ -17,6 +18,10 @@ from codemode_harness.schema import stubs, type_names
 from codemode_sandbox import Awaited, Binding, Sandbox
 from codemode_tasks.tool import Tool
 
+MOST_STUBS = 40
+LONGEST_SURE_DESCRIPTION = 2048
+"""Claude Code cuts a tool's description here, without a word."""
+FIND_STUBS = ToolDefinition(name=FINDER.name, description=prompts.FIND_STUBS, parameters=FINDER.parameters)
 BARE_RUN_PYTHON = ToolDefinition(
     name=RUN_PYTHON,
     description=prompts.RUN_PYTHON,
@@ -40,11 +45,33 @@ class CodeApi:
     def stubs(self, shown: Sequence[Tool]) -> str:
         return self.phrasing.for_stubs(stubs(shown, awaited=self.awaits))
 
-    def definition(self, *more: str, with_stubs: bool = True) -> ToolDefinition:
-        """For a model whose system prompt isn't ours, so that the description must say everything."""
-        rules = self.phrasing.rules_of_code(self.sandbox.modules, awaits=self.awaits)
-        parts = [f"{prompts.RUN_PYTHON} {rules}", *more, self.stubs(self.tools) if with_stubs else ""]
+    @property
+    def rules(self) -> str:
+        return self.phrasing.rules_of_code(self.sandbox.modules, awaits=self.awaits)
+
+    def definition(self, *more: str, shown: Sequence[Tool] | None = None) -> ToolDefinition:
+        """`run_python`, whose description says everything. `shown` have their stubs in it (default: all)."""
+        parts = [
+            f"{prompts.RUN_PYTHON} {self.rules}",
+            *more,
+            self.stubs(self.tools if shown is None else shown),
+        ]
         return BARE_RUN_PYTHON.model_copy(update={"description": "\n".join(filter(None, parts)).strip()})
+
+    @property
+    def hides_stubs(self) -> bool:
+        return len(self.tools) > MOST_STUBS
+
+    def offer(self, facts: str) -> tuple[ToolDefinition, ...]:
+        """The tools that `serve` lists and `code` measures: `run_python` and, beside a long API, a search."""
+        if self.hides_stubs:
+            return self.definition(prompts.STUBS_BY_SEARCH, facts, shown=()), FIND_STUBS
+        definition = self.definition(facts)
+        return (
+            (definition, FIND_STUBS)
+            if len(definition.description) > LONGEST_SURE_DESCRIPTION
+            else (definition,)
+        )
 
     @property
     def prelude(self) -> list[str]:

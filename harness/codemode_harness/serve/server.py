@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from codemode_harness import prompts
 from codemode_harness.calling.code_api import CodeApi
 from codemode_harness.calling.discovery import FINDER, ToolIndex
 from codemode_harness.calling.instructions import server_instructions
@@ -14,7 +13,6 @@ from codemode_harness.calling.session_log import FORMAT, SessionLog, record, use
 from codemode_harness.gate.gate import Rules
 from codemode_harness.gate.limits import SessionLimits
 from codemode_harness.listeners.mcp import MOST_SESSIONS, Offer, listed
-from codemode_harness.records import ToolDefinition
 from codemode_harness.run.open_files import allow_open_files
 from codemode_harness.run.preparation import check_runnable, prepare
 from codemode_harness.run.settings import Settings
@@ -22,11 +20,6 @@ from codemode_harness.serve.client import Shared
 from codemode_harness.words import counted
 from codemode_tasks.checks import Checks
 from codemode_tasks.toolsets.lasting import make_lasting
-
-MOST_STUBS = 40
-LONGEST_SURE_DESCRIPTION = 2048
-"""Claude Code cuts a tool's description here, without a word."""
-_FIND_TOOLS = ToolDefinition(name=FINDER.name, description=prompts.FIND_STUBS, parameters=FINDER.parameters)
 
 
 @dataclass(frozen=True)
@@ -61,11 +54,8 @@ async def open_server(settings: Settings, options: ServerOptions) -> AsyncIterat
         rules = replace(rules, session=caps)
         tools = rules.catalog.tools
         api = CodeApi(tools, prepared.sandbox, settings.async_tools)
-        definition = api.definition(suite.facts)
-        needs_search = len(tools) > MOST_STUBS or len(definition.description) > LONGEST_SURE_DESCRIPTION
-        if len(tools) > MOST_STUBS:
-            definition = api.definition(prompts.STUBS_BY_SEARCH, suite.facts, with_stubs=False)
-        offered = [listed(definition, tools), *[listed(_FIND_TOOLS, [FINDER])] * needs_search]
+        run_python, *searches = api.offer(suite.facts)
+        offered = [listed(run_python, tools), *(listed(search, [FINDER]) for search in searches)]
         allow_open_files(MOST_SESSIONS // 4, 0)  # A session needs a quarter of an episode's.
         # A client starts its servers in a folder of its own choosing.
         with SessionLog(options.log or users_log("serve")) as log:
@@ -81,7 +71,7 @@ async def open_server(settings: Settings, options: ServerOptions) -> AsyncIterat
                     session_caps=caps.model_dump(),
                 )
                 log.append(start)
-                index = ToolIndex(tools) if needs_search else None
+                index = ToolIndex(tools) if searches else None
                 shared = Shared(api, rules, suite.toolset, log, Reviver(sandbox), index)
                 instructions = "\n\n".join(server_instructions(tools))
                 offer = Offer(offered, shared.client, instructions, rules.writes.policy == "ask")
