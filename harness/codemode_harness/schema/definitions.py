@@ -4,60 +4,13 @@ from codemode_harness.records import ToolDefinition
 from codemode_harness.schema import schemas
 from codemode_harness.schema.alternatives import flat_arguments
 from codemode_harness.schema.portable import portable
-from codemode_harness.schema.shapes import (
-    ANY,
-    Atom,
-    Choice,
-    Container,
-    Declared,
-    Fields,
-    Noted,
-    Shape,
-    Values,
-    result_shape,
-    sentence,
-)
-from codemode_harness.schema.source import literal, one_line
 from codemode_tasks.tool import Tool
 
 
 def definition(tool: Tool) -> ToolDefinition:
-    """Providers take no schema for the result, so the description ends with its shape."""
-    shape = result_shape(tool.returns)
-    returns = "" if shape == ANY else f"Returns {_outline(shape, set())}"
     top, defs, rules = flat_arguments(tool.parameters)
     return ToolDefinition(
         name=tool.name,
-        description="\n".join(filter(None, (tool.description.strip(), rules, returns))),
+        description="\n".join(filter(None, (tool.description.strip(), rules))),
         parameters=portable(schemas.inline(top, defs)),
     )
-
-
-def _outline(shape: Shape, shown: set[Declared]) -> str:
-    match shape:
-        case Atom(text):
-            return text
-        case Values(literals):
-            return " | ".join(literals)
-        case Container(name, items):
-            return f"{name}[{', '.join(_outline(item, shown) for item in items)}]"
-        case Choice(members):
-            return " | ".join(_outline(member, shown) for member in members)
-        case Noted(inner, notes):
-            return f"{_outline(inner, shown)} ({one_line(sentence(notes))})"
-        case Fields(members, others):
-            parts = [
-                f"{m.key if m.key.isidentifier() else literal(m.key)}{'' if m.required else '?'}: "
-                + _outline(m.shape, shown)
-                for m in members
-            ]
-            return (
-                "{" + ", ".join(parts + ([f"other keys: {_outline(others, shown)}"] if others else [])) + "}"
-            )
-        case Declared(name=None):
-            return "..." if shape in shown else _outline(shape.shape, shown | {shape})
-        case Declared():
-            if shape in shown:
-                return str(shape.name)
-            shown.add(shape)
-            return f"{shape.name} {_outline(shape.shape, shown)}"

@@ -87,7 +87,8 @@ def test_both_renderings_show_every_description_limit_and_default():
         schemas = renamed.source.parameters, renamed.source.returns
         expected = set().union(*(marks_in_use(schema, schema, set()) for schema in schemas))
         assert marks(stubs([renamed.tool])) == expected, seed
-        assert marks(definition(renamed.tool).model_dump_json()) == expected, seed
+        of_arguments = marks_in_use(schemas[0], schemas[0], set())
+        assert marks(definition(renamed.tool).model_dump_json()) == of_arguments, seed
         total += len(expected)
     assert total > 3 * len(SEEDS)
 

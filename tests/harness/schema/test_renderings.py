@@ -73,7 +73,7 @@ def test_the_stub_shows_nested_fields_and_their_values():
 
 def test_the_request_shows_the_same_with_no_reference_to_follow():
     shown = definition(describe(find_orders))
-    assert shown.description == "Find orders.\nReturns list[Order {id: int, total: float (In euros.)}]"
+    assert shown.description == "Find orders."
     assert shown.parameters["properties"] == {
         "where": {
             "title": "Where",
@@ -140,7 +140,7 @@ def test_an_intersection_of_recursive_types_ends():
     both = {"allOf": [{"$ref": "#/$defs/Node"}, {"$ref": "#/$defs/Node", "description": "Twice."}]}
     shown = tool(returns={"$ref": "#/$defs/Node", "$defs": {"Node": {"properties": {"next": both}}}})
     assert "Node" in evaluate(stubs([shown]))
-    assert "Twice." in definition(shown).description
+    assert "Twice." in stubs([shown])
 
 
 def test_types_that_double_at_each_level_stay_small():

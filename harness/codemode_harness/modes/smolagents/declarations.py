@@ -7,6 +7,7 @@ import smolagents
 
 from codemode_harness.calling.native import as_json
 from codemode_harness.schema import definition, parameter_order
+from codemode_harness.schema.outline import result_outline
 from codemode_tasks.tool import Schema, Tool
 
 FINAL_ANSWER = "final_answer"
@@ -25,6 +26,9 @@ class DeclaredTool(smolagents.Tool):  # type: ignore[misc]
             name: _input(properties.get(name), optional=name not in required, as_stub=as_stub)
             for name in parameter_order(tool)
         }
+        # Code must know a result's fields, and the library's `output_schema` calls every result a dict.
+        if as_stub and (outline := result_outline(tool.returns)):
+            self.description = f"{self.description}\nReturns {outline}".lstrip()
         if "$defs" in shown.parameters:
             self.description += f"\n$defs: {as_json(shown.parameters['$defs'])}"
         if forward:
