@@ -44,6 +44,8 @@ class Run:
     replaced: tuple[Episode, ...] = ()
     """Episodes that were run again, since they or their pair were spoiled or cut."""
     resumptions: tuple[Resumption, ...] = ()
+    judged: frozenset[tuple[str, str, int, int]] = frozenset()
+    """The keys of the episodes whose outcome is a reviewer's."""
 
 
 def log_path(place: Path) -> Path:
@@ -69,7 +71,7 @@ def read_run(place: Path) -> Run:
     episodes: dict[tuple[str, str, int, int], Episode] = {}
     openings: dict[tuple[str, int], tuple[Message, ...]] = {}
     notes: list[Note] = []
-    replaced, resumptions = [], []
+    replaced, resumptions, judged = [], [], set()
     unfinished: Counter[tuple[str, str, int, int] | None] = Counter()
     """The writes of episodes that have no line yet. None stands for those that never will."""
     for line in lines:
@@ -79,6 +81,7 @@ def read_run(place: Path) -> Run:
             del unfinished[line.key]
             if earlier := episodes.pop(line.key, None):
                 replaced.append(earlier)
+                judged.discard(line.key)
             episodes[line.key] = _sharing_its_opening(line, openings)
         elif isinstance(line, Note):
             notes.append(line)
@@ -89,11 +92,20 @@ def read_run(place: Path) -> Run:
         elif isinstance(line, Amendment):
             header = line.applied_to(header)
         elif isinstance(line, Judgement) and line.key in episodes:
-            outcome = "correct" if line.right else "wrong_answer"
-            episodes[line.key] = episodes[line.key].model_copy(update={"outcome": outcome})
+            settled = {"outcome": "correct" if line.right else "wrong_answer", "form_miss": None}
+            episodes[line.key] = episodes[line.key].model_copy(update=settled)
+            judged.add(line.key)
     texts = tuple(note.text for note in notes)
     texts += (_UNFINISHED.format(counted(unfinished.total(), "write")),) if unfinished.total() else ()
-    return Run(path.parent, header, tuple(episodes.values()), texts, tuple(replaced), tuple(resumptions))
+    return Run(
+        path.parent,
+        header,
+        tuple(episodes.values()),
+        texts,
+        tuple(replaced),
+        tuple(resumptions),
+        frozenset(judged),
+    )
 
 
 def _sharing_its_opening(episode: Episode, openings: dict[tuple[str, int], tuple[Message, ...]]) -> Episode:

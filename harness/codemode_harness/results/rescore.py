@@ -13,13 +13,11 @@ from codemode_tasks.suite import Task
 
 def rescore(run: Run) -> Run:
     tasks = {task.id: Task(**task.model_dump()) for task in run.header.suite.tasks}
-    episodes = [
-        one
-        if tasks[one.task].is_unkeyed or _is_hidden(one, tasks[one.task])
-        else judge_answer(one, tasks[one.task])
-        for one in run.episodes
-    ]
-    kept = sum(_is_hidden(one, tasks[one.task]) for one in run.episodes if not tasks[one.task].is_unkeyed)
+    scored = [one for one in run.episodes if not (tasks[one.task].is_unkeyed or one.key in run.judged)]
+    anew = {
+        one.key: judge_answer(one, tasks[one.task]) for one in scored if not _is_hidden(one, tasks[one.task])
+    }
+    episodes, kept = [anew.get(one.key, one) for one in run.episodes], len(scored) - len(anew)
     changes = [
         (a.outcome, b.outcome) for a, b in zip(run.episodes, episodes, strict=True) if a.outcome != b.outcome
     ]
@@ -28,6 +26,8 @@ def rescore(run: Run) -> Run:
     note += f", {gained} to right and {lost} from right." if changes else "."
     if kept:
         note += f" Kept as logged, since the log hides what was judged: {counted(kept, 'episode')}."
+    if run.judged:
+        note += f" A review's judgements stand in {counted(len(run.judged), 'episode')}."
     if checked := sum(one.passed_check is not None for one in run.episodes):
         judged = counted(checked, "episode")
         note += f" The suite's own checks weren't run again, so their verdicts stand in {judged}."
