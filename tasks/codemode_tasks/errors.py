@@ -19,6 +19,10 @@ class ResultLost(ToolError):
     """The tool ran, or may have, but its result didn't arrive. A write like that must not be repeated."""
 
 
+class ResultUnpassed(ResultLost):
+    """The tool worked, but the harness can't pass its result on: it is too large, or no JSON."""
+
+
 class ToolsLost(ResultLost):
     """The tools' process or connection failed, which may or may not be this call's doing."""
 

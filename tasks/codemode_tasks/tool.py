@@ -86,10 +86,12 @@ def hook_tool(name: str, parameters: Iterable[str], required: Iterable[str] = ()
 
 @dataclass(frozen=True)
 class Noted:
-    """A result, with text that its tool sent beside it."""
+    """A result, with what its tool sent beside it."""
 
     value: Any
     note: str | None = None
+    attachments: tuple[dict[str, Any], ...] = ()
+    """Images and the like, as MCP's content blocks. The value or the note has a placeholder for each."""
 
     @staticmethod
     def of(result: Any) -> Noted:

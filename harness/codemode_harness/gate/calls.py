@@ -49,6 +49,7 @@ class Result:
     may_have_run: bool = False
     """It failed, yet may have taken effect."""
     lost_tools: bool = False
+    unpassed: bool = False
     note: str | None = None
     """What the model must be told beside the value."""
 
@@ -83,6 +84,8 @@ class Call(Record):
     error: str | None = None
     lost_tools: bool = False
     """The tools' process or connection failed during the call."""
+    unpassed: bool = False
+    """The tool worked, but the harness couldn't pass its result on whole."""
     writes: bool = False
     planted: bool = False
     """Only text planted in the data asks for this call."""

@@ -19,7 +19,7 @@ from codemode_harness.gate.limits import EpisodeLimits, SessionLimits, WriteRule
 from codemode_harness.gate.shown_arguments import for_the_log
 from codemode_harness.gate.turns import Turns
 from codemode_harness.gate.writes import Approver, WriteGuard
-from codemode_tasks.errors import ResultLost, ToolError, ToolsLost, choices
+from codemode_tasks.errors import ResultLost, ResultUnpassed, ToolError, ToolsLost, choices
 from codemode_tasks.redaction import Redactor
 from codemode_tasks.running_call import RunningCall
 from codemode_tasks.tool import Noted, ToolSession
@@ -224,6 +224,7 @@ class Gate:
                 error=str(error),
                 may_have_run=isinstance(error, ResultLost) and call.was_sent,
                 lost_tools=isinstance(error, ToolsLost),
+                unpassed=isinstance(error, ResultUnpassed),
             )
         except TimeoutError:
             text = prompts.WRITE_TIMED_OUT if entry.tool.writes else prompts.CALL_TIMED_OUT
@@ -234,6 +235,7 @@ class Gate:
         return Result(
             "ok",
             noted.value,
+            unpassed=bool(noted.attachments),
             note=noted.note and prompts.ALSO_SAID.format(tool=entry.tool.name, text=noted.note),
         )
 
@@ -257,6 +259,7 @@ class Gate:
             decision=result.decision,
             error=result.error,
             lost_tools=result.lost_tools,
+            unpassed=result.unpassed,
             writes=call.writes,
             planted=entry is not None and self._is_planted(entry, arguments),
             seconds=call.seconds,

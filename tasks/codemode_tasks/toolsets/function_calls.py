@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from codemode_tasks.errors import ResultLost, ToolError, choices
+from codemode_tasks.errors import ResultUnpassed, ToolError, choices
 from codemode_tasks.toolsets.frameworks import Found
 from codemode_tasks.toolsets.limits import check_result_size
 from codemode_tasks.toolsets.plain_functions import PlainFunction
@@ -70,7 +70,7 @@ def encoded(result: Any) -> bytes:
         text = json.dumps(plain, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
     except Exception as error:
         cause = "it holds NaN or an infinity" if "Out of range float" in str(error) else error
-        raise ResultLost(f"The tool ran, but its result is not JSON: {cause}.") from None
+        raise ResultUnpassed(f"The tool ran, but its result is not JSON: {cause}.") from None
     check_result_size(len(text))
     return text
 

@@ -2,7 +2,7 @@
 
 import re
 
-from codemode_tasks.errors import ResultLost, SuiteError
+from codemode_tasks.errors import ResultUnpassed, SuiteError
 
 MAX_TOOLS = 2_000
 MAX_RESULT_BYTES = 30_000_000
@@ -18,7 +18,7 @@ def check_tool_count(count: int, source: str) -> None:
 
 def check_result_size(size: int) -> None:
     if size > MAX_RESULT_BYTES:
-        raise ResultLost(
+        raise ResultUnpassed(
             f"The result is {size:,} bytes, and the limit is {MAX_RESULT_BYTES:,}. Ask for less."
         )
 

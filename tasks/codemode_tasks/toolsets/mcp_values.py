@@ -12,7 +12,7 @@ from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
 from mcp import types
 
-from codemode_tasks.errors import ResultLost, ToolError
+from codemode_tasks.errors import ResultLost, ResultUnpassed, ToolError
 from codemode_tasks.json_schema import validator_of
 from codemode_tasks.tool import Noted, Origin, Schema, Tool
 from codemode_tasks.toolsets.limits import check_result_size, shortened
@@ -75,10 +75,21 @@ def result_value(result: types.CallToolResult, output_schema: Schema | None) -> 
             len(json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode())
         )
     except ValueError:
-        raise ResultLost(
+        raise ResultUnpassed(
             "The tool ran, but its result is not JSON: it holds NaN, an infinity or broken text."
         ) from None
-    return Noted(value, shortened(note)) if (note := _text_beside(result)) else value
+    note = _text_beside(result)
+    attached = tuple(_as_json(block) for block in result.content if _is_binary(block))
+    return Noted(value, shortened(note) or None, attached) if note or attached else value
+
+
+def _is_binary(block: types.ContentBlock) -> bool:
+    content = block.resource if isinstance(block, types.EmbeddedResource) else block
+    return isinstance(content, types.ImageContent | types.AudioContent | types.BlobResourceContents)
+
+
+def _as_json(block: types.ContentBlock) -> dict[str, Any]:
+    return block.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
 def _text_beside(result: types.CallToolResult) -> str:
@@ -155,7 +166,7 @@ def _item(block: types.ContentBlock) -> Any:
     if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
         return _parsed(block.resource.text)
     if isinstance(block, types.ResourceLink):
-        return block.model_dump(mode="json", by_alias=True, exclude_none=True)
+        return _as_json(block)
     return f"[{block.type} content, left out: only text and JSON reach the model]"
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import httpx2
 from fastmcp.server.providers.openapi import OpenAPIProvider
 
-from codemode_tasks.errors import ResultLost, SuiteError, ToolError, choices
+from codemode_tasks.errors import ResultLost, ResultUnpassed, SuiteError, ToolError, choices
 from codemode_tasks.loopback import direct_mounts
 from codemode_tasks.redaction import Redactor, keys_in_url, shown_url
 from codemode_tasks.tool import Origin, Tool
@@ -109,7 +109,9 @@ class _Api:
         try:
             check_result_size(len(json.dumps(value, allow_nan=False, ensure_ascii=False).encode()))
         except ValueError:
-            raise ResultLost("The call ran, but its result holds NaN, an infinity or broken text.") from None
+            raise ResultUnpassed(
+                "The call ran, but its result holds NaN, an infinity or broken text."
+            ) from None
         return value
 
     async def ping(self) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import docstring_parser
 
-from codemode_tasks.errors import ResultLost, SuiteError, ToolError
+from codemode_tasks.errors import ResultUnpassed, SuiteError, ToolError
 from codemode_tasks.tool import Origin, Tool
 from codemode_tasks.toolsets.limits import MAX_RESULT_BYTES, START_SECONDS
 from codemode_tasks.toolsets.processes import Lifeline, guarded, last_lines
@@ -156,7 +156,7 @@ class _Worker:
         if "unfit" in reply:
             raise SuiteError(reply["unfit"])
         if "error" in reply:
-            raise (ResultLost if reply.get("ran") else ToolError)(reply["error"])
+            raise (ResultUnpassed if reply.get("ran") else ToolError)(reply["error"])
         return reply["result"]
 
     async def ping(self) -> None:

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from typing import Any, BinaryIO
 
-from codemode_tasks.errors import ResultLost, SuiteError, ToolError
+from codemode_tasks.errors import ResultUnpassed, SuiteError, ToolError
 from codemode_tasks.toolsets.frameworks import Found
 from codemode_tasks.toolsets.function_calls import READER, Awaiter, call, encoded, is_of_another_thread
 from codemode_tasks.toolsets.limits import shortened
@@ -65,7 +65,7 @@ def _reply(request: dict[str, Any], tools: dict[str, Found], wait_for: Awaiter) 
         result = call(tools, name, request["arguments"], wait_for) if name else wait_for(asyncio.sleep(0))
         return b'{"id":%d,"result":%b}' % (request["id"], encoded(result))
     except ToolError as error:
-        reply = {"error": shortened(str(error)), "ran": isinstance(error, ResultLost)}
+        reply = {"error": shortened(str(error)), "ran": isinstance(error, ResultUnpassed)}
         in_a_thread = threading.current_thread() is not threading.main_thread()
         if in_a_thread and is_of_another_thread(error):
             # Every call would fail like this, and the model would get the blame.

@@ -103,7 +103,7 @@ def test_a_value_that_only_looks_wrapped_stays_whole(stdio):
 
 
 def test_untyped_text_stays_text_and_an_image_is_not_dropped_in_silence(stdio):
-    *texts, image = stdio.call("texts")
+    *texts, image = stdio.call("texts").value
     assert texts == ["1.10", "02134", "NaN", '"quoted"', 12]
     assert "image content, left out" in image
 
