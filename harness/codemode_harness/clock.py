@@ -9,10 +9,11 @@ _DAY = 86_400
 
 
 class Clock:
-    """Time lost to an outage, or spent waiting for the operator, isn't the episode's."""
+    """Time lost to an outage or a rate limit, or spent waiting for the operator, isn't the episode's."""
 
     def __init__(self) -> None:
         self._timeout: asyncio.Timeout | None = None
+        self._pauses, self._paused_since = 0, 0.0
 
     @asynccontextmanager
     async def limit(self, seconds: float) -> AsyncIterator[None]:
@@ -42,9 +43,14 @@ class Clock:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        started = time.monotonic()
+        """Pauses that overlap are refunded once."""
+        if not self._pauses:
+            self._paused_since = time.monotonic()
+        self._pauses += 1
         with self.held():
             try:
                 yield
             finally:
-                self.refund(time.monotonic() - started)
+                self._pauses -= 1
+                if not self._pauses:
+                    self.refund(time.monotonic() - self._paused_since)

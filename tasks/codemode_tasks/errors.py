@@ -11,6 +11,10 @@ class SuiteError(Exception):
     """A suite or one of its files is at fault. The message names the place, the cause and the fix."""
 
 
+class ToolsUnavailable(SuiteError):
+    """A remote source turns calls away, as for an expired token. Neither the model nor its code can help."""
+
+
 class ToolError(Exception):
     """One call failed. The model reads the message, so it says what would work."""
 

@@ -50,6 +50,8 @@ class Result:
     """It failed, yet may have taken effect."""
     lost_tools: bool = False
     unpassed: bool = False
+    turned_away: bool = False
+    """Its source takes no calls just now, as with an expired token."""
     note: str | None = None
     """What the model must be told beside the value."""
 

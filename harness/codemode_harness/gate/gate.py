@@ -11,6 +11,7 @@ from typing import Any
 
 from codemode_harness import prompts
 from codemode_harness.clock import Clock
+from codemode_harness.errors import RunError
 from codemode_harness.gate.aliases import AliasResolver
 from codemode_harness.gate.calls import Call, Malformed, Result, Write
 from codemode_harness.gate.cancelling import outlast
@@ -19,7 +20,7 @@ from codemode_harness.gate.limits import EpisodeLimits, SessionLimits, WriteRule
 from codemode_harness.gate.shown_arguments import for_the_log
 from codemode_harness.gate.turns import Turns
 from codemode_harness.gate.writes import Approver, WriteGuard
-from codemode_tasks.errors import ResultLost, ResultUnpassed, ToolError, ToolsLost, choices
+from codemode_tasks.errors import ResultLost, ResultUnpassed, ToolError, ToolsLost, ToolsUnavailable, choices
 from codemode_tasks.redaction import Redactor
 from codemode_tasks.running_call import RunningCall
 from codemode_tasks.tool import Noted, ToolSession
@@ -47,6 +48,11 @@ class _Passage(RunningCall):
     @property
     def was_sent(self) -> bool:
         return not self.is_queued
+
+    def give_up(self) -> bool:
+        """Whether it can be cancelled at once."""
+        self.is_given_up = True
+        return not self.was_sent
 
     @property
     def seconds(self) -> float:
@@ -93,10 +99,11 @@ class Gate:
         self.notes: list[str] = []
         """What the model must be told beside the results, which code may never print."""
         self.warnings: list[str] = []
-        """The same, of writes that were replayed or may have run. These are never cut."""
+        """The same, of calls turned away, and of writes that were replayed or may have run. Never cut."""
         self.redactor = rules.redactor.fresh()
-        self._session = session
-        self._writes = WriteGuard(rules.writes, clock or Clock(), rules.approve, rules.session)
+        self._session, self._clock = session, clock or Clock()
+        self._stop: str | None = None
+        self._writes = WriteGuard(rules.writes, self._clock, rules.approve, rules.session)
         self.retries = self._writes.retries
         self._turns = Turns()
         self._begun = self._before_the_block = 0
@@ -117,15 +124,22 @@ class Gate:
         """Calls may be made together. They are counted, run and logged in the order in which they began.
 
         A cancel takes effect at once, unless a write has been sent. That is first seen to its end.
+        In an episode, a source that turns calls away raises `RunError`, which no code can catch.
         """
         self._begun += 1
         entry = self.rules.catalog.allowed.get(name) or self.rules.catalog.withheld.get(name)
-        call = _Passage(writes=entry is not None and entry.tool.writes, number=self._begun)
+        call = _Passage(
+            writes=entry is not None and entry.tool.writes, number=self._begun, pause_clock=self._clock.paused
+        )
         arguments, result = self._forgiven(name, sent), None
         try:
             async with self._turns.take(alone=call.writes or not self.rules.reads_overlap):
+                if self._stop:
+                    raise RunError(self._stop)
                 call.started = time.perf_counter()
                 result = self._cleaned(await self._decide(call, name, arguments))
+                if result.turned_away and not self.rules.session:
+                    self._stop = result.error
             self._note(call, result)
         finally:
             # With no result, the episode or its code ended during the call.
@@ -138,6 +152,8 @@ class Gate:
             await self._tell_the_witness(call, record)
         if call.cancel:
             raise call.cancel
+        if self._stop:
+            raise RunError(self._stop)
         return result
 
     def _cleaned(self, result: Result) -> Result:
@@ -152,7 +168,7 @@ class Gate:
     def _note(self, call: _Passage, result: Result) -> None:
         if call.writes and result.error is not None:
             self.retries.failed()
-        if call.writes and (result.decision == "replayed" or result.may_have_run):
+        if result.turned_away or (call.writes and (result.decision == "replayed" or result.may_have_run)):
             self.warnings += filter(None, [result.error or result.note])
         elif result.note:
             self.notes.append(result.note)
@@ -208,7 +224,7 @@ class Gate:
         logged = for_the_log(self.redactor.clean(passed), takes_effect=True)
         await self._tell_the_witness(call, Write(tool=entry.tool.name, arguments=logged))
         running = asyncio.create_task(self._run(call, entry, passed))
-        call.cancel = await outlast(running, may_cancel=lambda: not call.was_sent)
+        call.cancel = await outlast(running, may_cancel=call.give_up)
         if not (result := running.result()).may_have_run:
             return result
         return replace(result, error=prompts.MAY_HAVE_RUN.format(error=result.error, tool=entry.tool.name))
@@ -226,6 +242,8 @@ class Gate:
                 lost_tools=isinstance(error, ToolsLost),
                 unpassed=isinstance(error, ResultUnpassed),
             )
+        except ToolsUnavailable as error:
+            return Result("abandoned", error=str(error), turned_away=True)
         except TimeoutError:
             text = prompts.WRITE_TIMED_OUT if entry.tool.writes else prompts.CALL_TIMED_OUT
             return Result(

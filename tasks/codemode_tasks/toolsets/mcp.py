@@ -27,9 +27,11 @@ from codemode_tasks.toolsets.limits import (
     check_tool_count,
     shortened,
 )
+from codemode_tasks.toolsets.mcp_http import McpHttpClient, watched_exchange
 from codemode_tasks.toolsets.mcp_values import describe_mcp_tool, result_value
 from codemode_tasks.toolsets.processes import Lifeline, guarded, last_lines
 from codemode_tasks.toolsets.restarting import Connection, Disconnected, RestartingToolset
+from codemode_tasks.toolsets.statuses import turned_away
 
 MAX_EMPTY_PAGES = 100
 _NO_HANDLER = logging.NullHandler()
@@ -72,20 +74,28 @@ class McpToolset(RestartingToolset):
         for name in ("mcp", "client"):
             logging.getLogger(name).addHandler(_NO_HANDLER)
         lifeline = Lifeline() if self._command else None
-        statuses: list[int] = []
+        http = None if lifeline else self._http_client()
         try:
             async with AsyncExitStack() as stack:
                 deadline = await stack.enter_async_context(asyncio.timeout(self._start_seconds))
-                transport = self._stdio(lifeline) if lifeline else self._http(statuses)
+                if http:
+                    http.start, transport = deadline, self._http(http)
+                else:
+                    assert lifeline
+                    transport = self._stdio(lifeline)
                 client = await stack.enter_async_context(
                     Client(transport, cache=None, validate_tool_results=False)
                 )
-                server = _Server(client, await self._list_tools(client), lifeline, self._secrets)
+                listed = await self._list_tools(client)
+                server = _Server(client, listed, lifeline, self._secrets, self._label)
                 server.describe(self._name)
                 deadline.reschedule(None)
+                if http:
+                    http.start = None
                 yield server
         except Exception as error:
-            raise SuiteError(self._secrets.hide(self._failure(error, lifeline, statuses))) from None
+            failure = self._failure(error, lifeline, http.status if http else 0)
+            raise SuiteError(self._secrets.hide(failure)) from None
         finally:
             if lifeline:
                 lifeline.cut()
@@ -105,22 +115,19 @@ class McpToolset(RestartingToolset):
                 lifeline.cut()
                 raise
 
-    @asynccontextmanager
-    async def _http(self, statuses: list[int]) -> AsyncIterator[Any]:
-        async def note_status(response: httpx2.Response) -> None:
-            if response.request.method == "POST":
-                statuses[:] = [response.status_code]
+    def _http_client(self) -> McpHttpClient:
+        timeout = httpx2.Timeout(self._start_seconds, read=None)  # The gate limits a call.
+        http = McpHttpClient(headers=self._headers, mounts=direct_mounts(self._url), timeout=timeout)
+        http.is_sse = self._is_sse
+        return http
 
-        # No read timeout, since the gate has one. An event may hold a result twice: as text and as JSON.
-        timeout, largest = httpx2.Timeout(self._start_seconds, read=None), 4 * MAX_RESULT_BYTES
-        http = httpx2.AsyncClient(
-            headers=self._headers,
-            mounts=direct_mounts(self._url),
-            timeout=timeout,
-            event_hooks={"response": [note_status]},
-        )
-        if self._is_sse:
-            async with sse_client(self._url, httpx_client_factory=lambda *_, **__: http) as streams:
+    @asynccontextmanager
+    async def _http(self, http: McpHttpClient) -> AsyncIterator[Any]:
+        largest = 4 * MAX_RESULT_BYTES  # An event may hold a result twice: as text and as JSON.
+        if http.is_sse:
+            async with sse_client(
+                self._url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=largest
+            ) as streams:
                 yield streams
             return
         async with (
@@ -146,7 +153,7 @@ class McpToolset(RestartingToolset):
             cursors.append(page.next_cursor)
         raise SuiteError(f"{self._label} never ends its list of tools. Mend its paging.")
 
-    def _failure(self, error: BaseException, lifeline: Lifeline | None, statuses: list[int]) -> str:
+    def _failure(self, error: BaseException, lifeline: Lifeline | None, status: int) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, SuiteError):
@@ -161,17 +168,24 @@ class McpToolset(RestartingToolset):
                 f"\nIts last words: {said}" if said else ""
             )
         fix = "Check that it is running, and that the URL is its streamable HTTP endpoint (often /mcp)."
-        if statuses and statuses[0] >= 400:
-            cause = f"HTTP {statuses[0]}"
-            fix = "Check the credentials under `headers`." if statuses[0] in (401, 403) else fix
+        if status >= 400:
+            cause = f"HTTP {status}"
+            fix = "Check the credentials under `headers`." if status in (401, 403) else fix
+            fix = "Wait until its rate limit lifts." if status == 429 else fix
         return f"{self._label} can't be used: {cause}. {fix}"
 
 
 class _Server:
     def __init__(
-        self, client: Client, listed: dict[str, types.Tool], lifeline: Lifeline | None, secrets: Redactor
+        self,
+        client: Client,
+        listed: dict[str, types.Tool],
+        lifeline: Lifeline | None,
+        secrets: Redactor,
+        label: str,
     ) -> None:
         self._client, self._listed, self._lifeline, self._secrets = client, listed, lifeline, secrets
+        self._label = secrets.hide(label)
         self.tools: tuple[Tool, ...] = ()
 
     def describe(self, name: str | None) -> None:
@@ -193,18 +207,33 @@ class _Server:
     async def call(self, name: str, arguments: dict[str, Any]) -> Any:
         if name not in self._listed:
             raise ToolError(f"There is no tool {name!r}. {choices(name, self._listed)}")
-        try:
-            return result_value(
-                await self._client.call_tool(name, arguments), self._listed[name].output_schema
-            )
-        except (ConnectionClosedError, SessionNotFoundError):
+        with watched_exchange() as exchange:
+            try:
+                result = await self._client.call_tool(name, arguments)
+                return result_value(result, self._listed[name].output_schema)
+            except Exception as error:
+                if exchange.failure is None or isinstance(error, SessionNotFoundError):
+                    raise self._failed(error) from None
+        assert exchange.failure
+        raise self._failed_with(exchange.failure, is_sse=exchange.scope.cancelled_caught)
+
+    def _failed(self, error: Exception) -> Exception:
+        if isinstance(error, ConnectionClosedError | SessionNotFoundError):
             said = last_lines(self._secrets.hide(self._lifeline.text())) if self._lifeline else ""
-            raise Disconnected(
-                f"The MCP server went away during the call{f' ({said})' if said else ''}."
-            ) from None
-        except Exception as error:
-            kind = ToolError if _is_the_servers_refusal(error) else ResultLost
-            raise kind(shortened(self._secrets.hide(str(error) or type(error).__name__))) from None
+            return Disconnected(f"The MCP server went away during the call{f' ({said})' if said else ''}.")
+        kind = ToolError if _is_the_servers_refusal(error) else ResultLost
+        text = shortened(self._secrets.hide(str(error) or type(error).__name__))
+        return (type(error) if isinstance(error, ToolError) else kind)(text)
+
+    def _failed_with(self, response: httpx2.Response, *, is_sse: bool) -> Exception:
+        status = response.status_code
+        if refusal := turned_away(self._label, status, response.headers):
+            return refusal
+        if is_sse and status == 404:
+            return Disconnected("The MCP server has ended the session (HTTP 404).")
+        body = "" if "html" in response.headers.get("content-type", "") else response.text.strip()
+        text = f"HTTP error {status}: {response.reason_phrase} - {body}".removesuffix(" - ")
+        return (ResultLost if status >= 500 else ToolError)(shortened(self._secrets.hide(text)))
 
     async def ping(self) -> None:
         try:
@@ -220,8 +249,8 @@ class _Server:
 def _is_the_servers_refusal(error: Exception) -> bool:
     """Only an error that the server itself reported shows that the call failed."""
     if type(error) is not MCPError:
-        return type(error) is ToolError
-    # The SDK gives these codes to a reply that it couldn't read, and to an HTTP error, perhaps a proxy's.
+        return False
+    # The SDK gives these codes to a reply that it couldn't read or never got.
     is_unread = error.code == types.INVALID_REQUEST and error.message.startswith("Unexpected content type")
     unsure = (types.PARSE_ERROR, types.INTERNAL_ERROR, types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT)
     return not is_unread and error.code not in unsure

@@ -21,6 +21,7 @@ from codemode_tasks.toolsets.mcp_values import result_schema, schema_fault
 from codemode_tasks.toolsets.openapi_spec import read_spec
 from codemode_tasks.toolsets.processes import last_lines
 from codemode_tasks.toolsets.restarting import Connection, Disconnected, RestartingToolset
+from codemode_tasks.toolsets.statuses import turned_away
 
 
 class OpenApiToolset(RestartingToolset):
@@ -86,6 +87,7 @@ class _Api:
         self, http: httpx2.AsyncClient, operations: dict[str, tuple[Any, Any]], source: str, secrets: Redactor
     ) -> None:
         self._http, self._operations, self._secrets = http, operations, secrets
+        self._label = f"The API {source}"
         self.tools = tuple(
             _describe(tool, route.method.upper(), source) for route, tool in operations.values()
         )
@@ -104,7 +106,12 @@ class _Api:
             said = shortened(self._secrets.hide(str(error) or type(error).__name__))
             if isinstance(error, httpx2.TransportError) or isinstance(error.__cause__, httpx2.TransportError):
                 raise Disconnected(f"The API went away during the call ({said}).") from None
-            raise (ResultLost if _is_a_gateways_failure(error) else ToolError)(said) from None
+            if not isinstance(error, httpx2.HTTPStatusError):
+                raise ToolError(said) from None
+            status = error.response.status_code
+            # A gateway that got no answer doesn't know whether the API acted.
+            failure = (ResultLost if status in (502, 504) else ToolError)(said)
+            raise turned_away(self._label, status, error.response.headers) or failure from None
         value = _body(result, tool.output_schema)
         try:
             check_result_size(len(json.dumps(value, allow_nan=False, ensure_ascii=False).encode()))
@@ -123,13 +130,6 @@ class _Api:
 
     def kill(self) -> None:
         """The API's process isn't ours."""
-
-
-def _is_a_gateways_failure(error: BaseException | None) -> bool:
-    """A gateway that got no answer doesn't know whether the API acted."""
-    if isinstance(error, httpx2.HTTPStatusError):
-        return error.response.status_code in (502, 504)
-    return error is not None and _is_a_gateways_failure(error.__cause__)
 
 
 def _describe(tool: Any, method: str, source: str) -> Tool:

@@ -10,6 +10,7 @@ from typing import Any, Protocol, Self
 from codemode_tasks.errors import SuiteError, ToolError, ToolsLost
 from codemode_tasks.running_call import current_call
 from codemode_tasks.tool import EpisodeTools, Tool
+from codemode_tasks.toolsets.statuses import Admission
 
 STATE_LOST = "The tools were restarted, so what they held in memory may be lost."
 RESTART_WAITS = (0.5, 1, 2, 4, 8)
@@ -62,7 +63,7 @@ class RestartingToolset(ABC):
         """A connection to the tools. Entering it raises `SuiteError` if they can't start."""
 
     async def __aenter__(self) -> Self:
-        self._turn = asyncio.Lock()
+        self._turn, self._admission = asyncio.Lock(), Admission()
         self._sessions, self._all_ended = 0, asyncio.Event()
         self._watchers: set[asyncio.Task[None]] = set()
         self._obstacles: set[asyncio.Task[None]] = set()
@@ -111,6 +112,9 @@ class RestartingToolset(ABC):
                 self._all_ended.set()
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        return await self._admission.see_through(name, lambda: self._send(name, arguments))
+
+    async def _send(self, name: str, arguments: Mapping[str, Any]) -> Any:
         call = current_call()
         async with AsyncExitStack() as turn:
             with call.queued():
