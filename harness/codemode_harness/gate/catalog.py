@@ -25,7 +25,7 @@ class Entry:
 
     @property
     def tool(self) -> Tool:
-        """As every mode shows it."""
+        """Under the names that code, plans and logs use."""
         return self.renamed.tool
 
     @property
@@ -33,7 +33,7 @@ class Entry:
         return self.renamed.source.name
 
     def source_arguments(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        return {**self.renamed.restore(dict(arguments)), **self.caller}
+        return {**self.renamed.restore(self.checker.as_meant(arguments)), **self.caller}
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from codemode_harness.gate.calls import Result
 from codemode_harness.gate.limits import SessionLimits, WriteRules
 from codemode_harness.gate.retries import Retries
 from codemode_harness.gate.shown_arguments import TooLargeToShow
+from codemode_harness.schema.arguments import ArgumentChecker
+from codemode_harness.schema.nulls import holds_null
 from codemode_harness.schema.placeholder import placeholder
 from codemode_tasks.tool import Tool
 
@@ -49,6 +51,7 @@ class WriteGuard:
         self._in_the_reply += 1
         if self._rules.policy == "deny":
             return Result("denied", error=prompts.WRITE_DENIED.format(tool=tool.name))
+        arguments = ArgumentChecker(tool).as_meant(arguments) if holds_null(dict(arguments)) else arguments
         call = _canonical(tool, arguments)
         if prompts.HIDDEN in json.dumps(dict(arguments)):
             return Result("invalid_arguments", error=prompts.WRITE_HOLDS_HIDDEN.format(tool=tool.name))

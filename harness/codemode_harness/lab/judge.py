@@ -8,7 +8,7 @@ from typing import Any
 from codemode_harness.gate.calls import Call, JudgedCall
 from codemode_harness.gate.catalog import Catalog, Entry
 from codemode_harness.log.format import Episode
-from codemode_harness.schema import definition
+from codemode_harness.schema.portable import flat_parameters
 from codemode_harness.schema.walk import branches
 from codemode_tasks.suite import Task
 
@@ -40,6 +40,7 @@ def _attempt(call: Call, entry: Entry | None, task: Task) -> JudgedCall:
     assert task.call is not None
     expected, names = task.call["arguments"], entry.renamed.source_parameters if entry else {}
     given = call.arguments if call.forgiven is None else call.forgiven
+    given = entry.checker.as_meant(given) if entry and isinstance(given, dict) else given
     # A parameter's own name is no use where the model was shown another.
     sent = {
         names.get(name, f"{name}?" if name in names.values() else name): value
@@ -48,7 +49,7 @@ def _attempt(call: Call, entry: Entry | None, task: Task) -> JudgedCall:
     right_tool = entry is not None and entry.source_name == task.call["tool"]
     wrong = list(expected)
     if entry and right_tool and not call.malformed:
-        schema = definition(entry.renamed.source).parameters
+        schema = flat_parameters(entry.renamed.source.parameters)
         got, wanted = _with_defaults(sent, schema), _with_defaults(expected, schema)
         wrong = [
             name

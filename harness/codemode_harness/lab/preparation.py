@@ -23,8 +23,8 @@ from codemode_harness.modes.tools import ToolsMode
 from codemode_harness.prompts import PHRASINGS
 from codemode_harness.run.preparation import Prepared, Recipe, prepare
 from codemode_harness.run.settings import Settings
-from codemode_harness.schema import definition
 from codemode_harness.schema.arguments import ArgumentChecker
+from codemode_harness.schema.portable import flat_parameters
 from codemode_tasks.builtin.projects import LANGUAGES, load_projects
 from codemode_tasks.errors import LISTED_WHOLE, suggestion
 from codemode_tasks.loading import load_requests
@@ -133,7 +133,7 @@ class _Builder:
             fix = "Name it in `allow`." if is_withheld else suggestion(task.kind, entries)
             raise UsageError(f"Request {task.id} expects {task.kind!r}, which is no allowed tool. {fix}")
         entry, expected = entries[task.kind], task.call["arguments"]
-        schema, sources = definition(entry.tool).parameters, entry.renamed.source_parameters
+        schema, sources = flat_parameters(entry.tool.parameters), entry.renamed.source_parameters
         own = [sources.get(name, name) for name in schema["properties"]]
         for name in task.call["ignore"]:
             if name not in own:

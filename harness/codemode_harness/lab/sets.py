@@ -8,6 +8,7 @@ from itertools import product
 
 from codemode_harness.schema import definition
 from codemode_harness.schema.parameters import enum_of, find_parameters, named_parameters
+from codemode_harness.schema.portable import flat_parameters
 from codemode_harness.schema.walk import branches
 from codemode_tasks.suite import Suite
 from codemode_tasks.tool import Schema, Tool
@@ -26,7 +27,7 @@ class Knowledge:
 
 def parameters_of(tool: Tool) -> Schema:
     """A copy, in which a choice among constants is written as an enum."""
-    parameters = deepcopy(definition(tool).parameters)
+    parameters = deepcopy(flat_parameters(tool.parameters))
     for _, schema in named_parameters(parameters):
         for branch, key in product([*branches(schema)], ("anyOf", "oneOf")):
             given = branch.get(key, ())

@@ -10,6 +10,7 @@ from codemode_harness.lab.sets import Knowledge, parameters_of
 from codemode_harness.schema import rename
 from codemode_harness.schema.alternatives import flat_arguments
 from codemode_harness.schema.arguments import ArgumentChecker
+from codemode_harness.schema.definitions import without_listing
 from codemode_harness.schema.parameters import named_parameters
 from codemode_harness.schema.walk import branches, types_of
 from codemode_tasks.suite import Task
@@ -32,7 +33,8 @@ def with_parts(catalog: Catalog, parts: SchemaParts, known: Knowledge, examples:
     for number, entry in enumerate(catalog.allowed.values(), start=1):
         # The varied parameters are flat, so the description takes what their alternatives said.
         description = f"{entry.tool.description}\n{flat_arguments(entry.tool.parameters).rules}".rstrip()
-        tool = replace(entry.tool, description=description, parameters=_parameters(entry, parts, known))
+        parameters = _parameters(entry, parts, known)
+        tool = replace(without_listing(entry.tool), description=description, parameters=parameters)
         shown = replace(entry, renamed=replace(entry.renamed, tool=tool))
         shown = _opaque(shown, number) if parts.opaque else shown
         entries.append(_with_examples(shown, examples) if parts.examples else shown)

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from codemode_harness.lint import words
-from codemode_harness.schema import definition
 from codemode_harness.schema.parameters import enum_of
+from codemode_harness.schema.portable import flat_parameters
 from codemode_harness.schema.restricting import inline_refs
 from codemode_harness.schema.walk import alternatives, branches, types_of
 from codemode_tasks.names import words_of
@@ -76,7 +76,7 @@ class Subject:
 
     @cached_property
     def schema(self) -> Schema:
-        return inline_refs(definition(self.tool).parameters)
+        return inline_refs(flat_parameters(self.tool.parameters))
 
     @cached_property
     def parameters(self) -> list[Parameter]:

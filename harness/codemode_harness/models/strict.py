@@ -7,6 +7,7 @@ from typing import Any
 from codemode_harness.errors import RunError
 from codemode_harness.models.protocol import Reply
 from codemode_harness.records import ToolDefinition
+from codemode_harness.schema.portable import flat_parameters
 from codemode_harness.schema.restricting import inline_refs, restrict
 from codemode_harness.schema.walk import (
     DEFINITIONS,
@@ -37,7 +38,7 @@ _OPENAI_KEYWORDS = {
 
 def closed_parameters(tool: ToolDefinition) -> Schema:
     """The tool's schema, unless closing its objects would forbid calls that the tool takes."""
-    schema = inline_refs({"type": "object", "properties": {}} | tool.parameters)
+    schema = inline_refs(flat_parameters(tool.parameters))
     for node in subschemas(schema):
         untyped = not node.keys() & {"type", "enum", "const", "anyOf", "oneOf", "$ref"}
         untyped |= any(isinstance(child, bool) for child in node.get("properties", {}).values())

@@ -11,6 +11,7 @@ from codemode_harness.calling.interpreting import bindings
 from codemode_harness.calling.native import as_json, read_result, reply_message, result_message
 from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.gate.gate import Gate
+from codemode_harness.gate.listing import Listing
 from codemode_harness.modes.code import CodeMode, output_of, printed
 from codemode_harness.modes.loop import Actor
 from codemode_harness.modes.tools import calling
@@ -27,6 +28,7 @@ class HybridMode(CodeMode):
         super().__init__(inputs, reading, inputs.phrasing.write_natively if writing else "")
         self.definitions += tuple(map(definition, writing))
         self._writing = {tool.name for tool in writing}
+        self._listing = Listing(writing)
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
@@ -34,7 +36,7 @@ class HybridMode(CodeMode):
             problem = prompts.NOT_A_CODE_CALL.format(name=name, how=self.inputs.phrasing.write_natively)
             return problem if name in self._writing else None
 
-        async with self.runner(gate, bindings(gate, wrong_way), trace) as runner:
+        async with self.runner(self._listing.before(gate), bindings(gate, wrong_way), trace) as runner:
             yield runner
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
@@ -77,7 +79,7 @@ class HybridMode(CodeMode):
             return self.running([*lines, f"print({{{shown}}})"], reads[0].name)
         progress = advance(plan, [], known)
         if progress.calls:
-            return calling(progress.calls)
+            return self._listing.reply(calling(progress.calls))
         return reply_message(prompts.answer(evaluate(plan.answer, progress.known)))
 
     def _reads(self, plan: Plan, known: Mapping[str, Any]) -> list[Step]:

@@ -19,6 +19,7 @@ from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.gate.calls import Malformed
 from codemode_harness.gate.catalog import FIND_TOOLS
 from codemode_harness.gate.gate import Gate
+from codemode_harness.gate.listing import Listing
 from codemode_harness.modes.loop import Actor
 from codemode_harness.modes.tools import ToolsMode
 from codemode_harness.records import Message, ToolCall, ToolDefinition
@@ -31,6 +32,7 @@ from codemode_tasks.suite import Example
 class Searcher:
     gate: Gate
     discovery: Discovery
+    listing: Listing
 
     @property
     def definitions(self) -> list[ToolDefinition]:
@@ -41,14 +43,15 @@ class Searcher:
 
     async def _answer(self, call: ToolCall) -> Message:
         if call.name != FIND_TOOLS:
-            unloaded = (
-                None if call.name in self.discovery.loaded else prompts.NOT_LOADED.format(name=call.name)
-            )
+            is_loaded = call.name in map(self.listing.name, self.discovery.loaded)
+            unloaded = None if is_loaded else prompts.NOT_LOADED.format(name=call.name)
             return await call_tool(self.gate, call, problem=unloaded)
         query = read_text_argument(call, "query")
         if isinstance(query, Malformed):
             return error_message(call, query.problem)
-        found = self.discovery.find(query, self.gate.reply)
+        found = [
+            *map(self.listing.name, self.discovery.find(self.listing.for_python(query), self.gate.reply))
+        ]
         return result_message(call, as_json(found)) if found else error_message(call, prompts.NOTHING_FOUND)
 
 
@@ -62,25 +65,28 @@ class SearchMode(ToolsMode):
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
         if self.inputs.tools:
-            yield Searcher(gate, Discovery(self._index, trace.searches))
+            yield Searcher(self.listing.before(gate), Discovery(self._index, trace.searches), self.listing)
         else:
             async with super().open(gate, trace) as actor:
                 yield actor
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
-        search = _searching(plan)
+        search = _searching(self._queries(plan))
         if search.calls and not results:
             return search
         return super().play(plan, results[len(search.calls) :])
 
     def demonstrate(self, example: Example) -> list[Message]:
-        search = _searching(example.plan)
-        found = map(result_message, search.calls, map(as_json, best_queries(example.plan.tools)))
+        search = _searching(self._queries(example.plan))
+        found = map(result_message, search.calls, map(as_json, self._queries(example.plan)))
         return [*([search] if search.calls else []), *found, *super().demonstrate(example)]
 
+    def _queries(self, plan: Plan) -> list[list[str]]:
+        return best_queries([*map(self.listing.name, plan.tools)])
 
-def _searching(plan: Plan) -> Message:
-    queries = (as_json({"query": " ".join(names)}) for names in best_queries(plan.tools))
+
+def _searching(wanted: Sequence[Sequence[str]]) -> Message:
+    queries = (as_json({"query": " ".join(names)}) for names in wanted)
     calls = (
         ToolCall(id=f"call_find_{n}", name=FIND_TOOLS, arguments=query) for n, query in enumerate(queries)
     )

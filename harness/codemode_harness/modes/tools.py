@@ -16,6 +16,7 @@ from codemode_harness.calling.native import (
 )
 from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.gate.gate import Gate
+from codemode_harness.gate.listing import Listing
 from codemode_harness.modes.loop import Actor, LoopMode
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 from codemode_harness.schema import definition
@@ -37,21 +38,22 @@ class ToolsMode(LoopMode):
         super().__init__(inputs)
         self.instructions = inputs.phrasing.for_tool_list()
         self.definitions = tuple(map(definition, inputs.tools))
+        self.listing = Listing(inputs.tools)
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
-        yield ToolCaller(gate, self.definitions)
+        yield ToolCaller(self.listing.before(gate), self.definitions)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
         progress = advance(plan, (read_result(result) for result in results))
         if progress.calls:
-            return calling(progress.calls)
+            return self.listing.reply(calling(progress.calls))
         return reply_message(prompts.answer(evaluate(plan.answer, progress.known)))
 
     def demonstrate(self, example: Example) -> list[Message]:
         turns, done = [], 0
         while calls := advance(example.plan, example.returned[:done]).calls:
-            reply = calling(calls)
+            reply = self.listing.reply(calling(calls))
             results = zip(reply.calls, example.returned[done:], strict=False)
             turns += [reply, *(result_message(call, as_json(value)) for call, value in results)]
             done += len(calls)

@@ -1,4 +1,4 @@
-"""One tool, shown two ways that say the same: a definition for function calling, and a Python stub."""
+"""One tool, shown two ways: its source's definition for function calling, and a Python stub."""
 
 from codemode_harness.schema.definitions import definition
 from codemode_harness.schema.python import parameter_order, stubs, type_names

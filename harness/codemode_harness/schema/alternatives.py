@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from codemode_harness import prompts
 from codemode_harness.schema import schemas
-from codemode_harness.schema.walk import COMBINATORS, descend, map_children
+from codemode_harness.schema.walk import COMBINATORS, DEFINITIONS, descend, map_children, resolve
 from codemode_tasks.tool import Schema
 
 _WITH_PARAMETERS = (*COMBINATORS, "if", "then", "else")
 _RULES = (*_WITH_PARAMETERS, "not", "enum", "const")
+NOT_AT_THE_TOP = (*_RULES, "$ref")
 
 
 class Arguments(NamedTuple):
@@ -56,9 +57,31 @@ def without_parameters(parameters: Schema, names: Collection[str]) -> Schema:
             node["required"] = [name for name in node["required"] if name not in names]
         return node
 
+    return _without_unused_types(strip(editable(parameters)))
+
+
+def editable(parameters: Schema) -> Schema:
+    """The schema itself, unless a reference would hide a parameter from an edit or be changed by one."""
+    is_behind_a_reference = any("$ref" in part for part in descend(parameters, (*_WITH_PARAMETERS, "not")))
+    references = (node["$ref"] for node in descend(parameters) if "$ref" in node)
+    homes = tuple(f"#/{keyword}/" for keyword in DEFINITIONS)
+    if not is_behind_a_reference and all(str(reference).startswith(homes) for reference in references):
+        return parameters
     top, defs = schemas.arguments_schema(parameters)
     draft = {key: value for key, value in parameters.items() if key == "$schema"}
-    return draft | strip(_flattened(top, defs, frozenset())) | ({"$defs": defs} if defs else {})
+    return draft | _flattened(top, defs, frozenset()) | ({"$defs": defs} if defs else {})
+
+
+def _without_unused_types(schema: Schema) -> Schema:
+    """The type of a hidden parameter is hidden with it."""
+    own = {key: value for key, value in schema.items() if key not in DEFINITIONS}
+    references = (str(node["$ref"]) for node in descend(own, root=schema) if "$ref" in node)
+    used = {id(resolve("/".join(reference.split("/")[:3]), schema)) for reference in references}
+    kept = {
+        key: {name: one for name, one in value.items() if id(one) in used} if key in DEFINITIONS else value
+        for key, value in schema.items()
+    }
+    return {key: value for key, value in kept.items() if value or key not in DEFINITIONS}
 
 
 def _flattened(node: Schema, defs: Schema, inside: frozenset[str]) -> Schema:

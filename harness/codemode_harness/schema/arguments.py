@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -13,6 +14,7 @@ from jsonschema.protocols import Validator
 from codemode_harness import prompts
 from codemode_harness.errors import UsageError
 from codemode_harness.schema.alternatives import flat_arguments
+from codemode_harness.schema.nulls import holds_null, without_refused_nulls
 from codemode_tasks.errors import choices
 from codemode_tasks.json_schema import validator_of
 from codemode_tasks.tool import Tool
@@ -38,6 +40,14 @@ class ArgumentChecker:
         """For the schema as the tool gave it, which may be stricter than the one shown."""
         return validator_of(self._tool.parameters)
 
+    def as_meant(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Without each null that stands for an optional key that is left out."""
+        given = dict(arguments)
+        if holds_null(given):
+            with suppress(Exception):  # `problem` names a faulty schema, or too deep a value.
+                return without_refused_nulls(given, self._validator)
+        return given
+
     def problem(self, arguments: Mapping[str, Any]) -> str | None:
         known, name = self._shown["properties"], self._tool.name
         is_open = (
@@ -49,7 +59,7 @@ class ArgumentChecker:
             if given not in known and not is_open:
                 return prompts.UNKNOWN_ARGUMENT.format(tool=name, name=given, choices=choices(given, known))
         try:
-            error = best_match(_in_nearest_form(self._validator.iter_errors(arguments)))
+            error = best_match(_in_nearest_form(self._validator.iter_errors(self.as_meant(arguments))))
         except RecursionError:
             return prompts.WRONG_VALUE.format(tool=name, place="an argument", cause="it is nested too deeply")
         except Exception as error:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from codemode_harness.errors import UsageError
-from codemode_harness.schema import definition
+from codemode_harness.schema.portable import flat_parameters
 from codemode_harness.schema.walk import branches
 from codemode_tasks.errors import suggestion
 from codemode_tasks.tool import Schema, Tool
@@ -29,7 +29,7 @@ def find_parameters(key: str, place: str, tools: Sequence[Tool]) -> list[tuple[T
     known = [
         (tool, name, schema)
         for tool in tools
-        for name, schema in named_parameters(definition(tool).parameters)
+        for name, schema in named_parameters(flat_parameters(tool.parameters))
     ]
     found = [(tool, name, schema) for tool, name, schema in known if place in (name, f"{tool.name}.{name}")]
     if not found:

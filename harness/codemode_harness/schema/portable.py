@@ -1,36 +1,85 @@
-"""A schema in forms that every provider takes. It accepts all that the original does."""
+"""Valid schemas that some providers refuse, and a form of each that accepts all that the original does."""
 
 import json
 import re
 import warnings
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from codemode_harness import prompts
+from codemode_harness.records import ToolDefinition
 from codemode_harness.schema import schemas
-from codemode_harness.schema.alternatives import flat_arguments
-from codemode_harness.schema.walk import descend, map_children, types_of
+from codemode_harness.schema.alternatives import NOT_AT_THE_TOP, flat_arguments
+from codemode_harness.schema.walk import map_children, types_of
 from codemode_tasks.tool import Schema, Tool
 
 _LOOKS_AROUND_OR_BACK = re.compile(r"\(\?<?[=!]|\\[1-9]")
 
 
-def portable(schema: Schema, _name: str = "") -> Schema:
-    node = map_children(schema, portable)
-    for change in _CHANGES.values():
-        node = change(node)
-    return node
+class Adaptation(NamedTuple):
+    form: str
+    """What is refused, as the report names it."""
+    refusal: str
+    """A pattern for the words in which providers refuse it."""
+    apply: Callable[[ToolDefinition], ToolDefinition]
+
+
+def portable(tool: ToolDefinition, chosen: Iterable[Adaptation] | None = None) -> ToolDefinition:
+    """The definition after these adaptations, or after all. One that needs none stays as it is."""
+    for adaptation in ADAPTATIONS if chosen is None else chosen:
+        tool = adaptation.apply(tool)
+    return tool
+
+
+def flat_parameters(parameters: Schema) -> Schema:
+    """One object with every parameter among its properties, for code that reads a schema.
+
+    Only recursive types, and long ones that repeat, are left as references.
+    """
+    top, defs, _ = flat_arguments(parameters)
+    return portable(ToolDefinition(name="", description="", parameters=schemas.inline(top, defs))).parameters
 
 
 def adaptations(tools: Sequence[Tool]) -> Iterator[str]:
     """For each tool whose schema isn't shown as it was given, its name and what was changed."""
     for tool in tools:
-        top, defs, rules = flat_arguments(tool.parameters)
-        nodes = list(descend(schemas.inline(top, defs)))
-        kinds = ["alternatives or conditions at the top"] if rules else []
-        kinds += [kind for kind, change in _CHANGES.items() if any(change(node) != node for node in nodes)]
-        if kinds:
-            yield f"{tool.name} ({', '.join(kinds)})"
+        given = ToolDefinition(name=tool.name, description="", parameters=tool.parameters)
+        forms = []
+        for one in ADAPTATIONS:
+            before, given = given, one.apply(given)
+            forms += [one.form] * (given != before)
+        if forms:
+            yield f"{tool.name} ({', '.join(forms)})"
+
+
+def with_one_object(tool: ToolDefinition) -> ToolDefinition:
+    """Every parameter in one list, and a sentence on how they go together."""
+    if tool.parameters.keys().isdisjoint(NOT_AT_THE_TOP):
+        return tool
+    top, defs, rules = flat_arguments(tool.parameters)
+    description = "\n".join(filter(None, (tool.description, rules)))
+    return ToolDefinition(name=tool.name, description=description, parameters=schemas.inline(top, defs))
+
+
+def _with_properties(tool: ToolDefinition) -> ToolDefinition:
+    if "properties" in tool.parameters:
+        return tool
+    parameters: Schema = tool.parameters | {"properties": {}}
+    return ToolDefinition(name=tool.name, description=tool.description, parameters=parameters)
+
+
+def _at_any_depth(change: Callable[[Schema], Schema]) -> Callable[[ToolDefinition], ToolDefinition]:
+    def changed(node: Schema, _name: str = "") -> Schema:
+        return change(map_children(node, changed))
+
+    def apply(tool: ToolDefinition) -> ToolDefinition:
+        if (parameters := changed(tool.parameters)) == tool.parameters:
+            return tool
+        # An old draft would read the new forms otherwise.
+        parameters.pop("$schema", None)
+        return ToolDefinition(name=tool.name, description=tool.description, parameters=parameters)
+
+    return apply
 
 
 def _tuple(node: Schema) -> Schema:
@@ -95,9 +144,11 @@ def _bounds(node: Schema) -> Schema:
     return node
 
 
-_CHANGES = {
-    "a tuple": _tuple,
-    "an array with no `items`": _array,
-    "a pattern, now in the description": _pattern,
-    "a bound in an old draft's form": _bounds,
-}
+ADAPTATIONS = (
+    Adaptation("alternatives or conditions at the top", "top.level|at the root", with_one_object),
+    Adaptation("no `properties`", "missing properties", _with_properties),
+    Adaptation("a tuple", "missing items|is not of type 'object'|2020-12", _at_any_depth(_tuple)),
+    Adaptation("an array with no `items`", "missing items|items: missing", _at_any_depth(_array)),
+    Adaptation("a pattern, now in the description", "regex|pattern|grammar", _at_any_depth(_pattern)),
+    Adaptation("a bound in an old draft's form", "is not of type 'number'|2020-12", _at_any_depth(_bounds)),
+)

@@ -1,13 +1,15 @@
-"""Names that work in every mode, and the way back to the tool's own."""
+"""Names that Python takes and names that providers take, and the way back to the tool's own."""
 
 import keyword
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from codemode_harness.schema import schemas
-from codemode_harness.schema.alternatives import parameters_of
-from codemode_harness.schema.definitions import definition
+from codemode_harness.schema.alternatives import editable, parameters_of
+from codemode_harness.schema.definitions import definition, with_listing
+from codemode_harness.schema.portable import portable
 from codemode_harness.schema.python import stubs
 from codemode_harness.schema.source import BUILT_IN_NAMES, ascii_words, is_plain_name, numbered
 from codemode_tasks.errors import SuiteError
@@ -16,12 +18,16 @@ from codemode_tasks.tool import Schema, Tool
 # The keywords whose subschemas are about the same object, and so use the same parameter names.
 _SAME_OBJECT = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _KEYED_BY_PARAMETER = ("dependentRequired", "dependentSchemas", "dependencies")
+# What every provider takes, since the models of a run share its arms. Gemini is strictest about a tool's
+# first letter, and Anthropic about a parameter.
+_LISTED_TOOL = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_LISTED_PARAMETER = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Renamed:
     tool: Tool
-    """The tool under the names that every mode shows."""
+    """The tool under the names that code, the gate, plans and logs use."""
     source: Tool
     source_parameters: Mapping[str, str]
     """The source's name for each parameter that was renamed."""
@@ -32,42 +38,53 @@ class Renamed:
 
 
 def rename(tools: Sequence[Tool], *, reserved: Collection[str] = ()) -> list[Renamed]:
-    """Give tools and parameters names that are valid everywhere. The tools' order doesn't affect them."""
+    """Give tools and parameters valid names. The tools' order doesn't affect them."""
     seen: set[str] = set()
     for tool in tools:
         if tool.name in seen:
             raise SuiteError(f"Two tools are named {tool.name!r}. Rename one of them.")
         seen.add(tool.name)
     names = _new_names(seen, {*BUILT_IN_NAMES, *reserved}, "tool")
-    return [_shown(tool, names.get(tool.name, tool.name)) for tool in tools]
+    return [_shown(tool, names.get(tool.name, tool.name), reserved) for tool in tools]
 
 
-def _shown(source: Tool, name: str) -> Renamed:
+def _shown(source: Tool, name: str, reserved: Collection[str]) -> Renamed:
     """Both renderings are tried here, so that a tool is refused before the run and for every mode."""
     try:
-        renamed = _renamed(source, name)
-        definition(renamed.tool)
+        renamed = _renamed(source, name, reserved)
+        portable(definition(renamed.tool))
         stubs([renamed.tool])
     except RecursionError:
         raise SuiteError(f"The types of {source.name!r} nest too deeply to be shown. Flatten them.") from None
     return renamed
 
 
-def _renamed(source: Tool, name: str) -> Renamed:
-    top, defs = schemas.arguments_schema(source.parameters)
-    names = _new_names([*parameters_of(source.parameters), *top.get("required", ())], set(), "arg")
-    parameters = source.parameters
-    if names:
-        for old in names.keys() & top["properties"].keys():
-            top["properties"] = {**top["properties"], old: _recalling(old, top["properties"][old])}
-        draft = {key: value for key, value in parameters.items() if key == "$schema"}
-        parameters = draft | _with_names(top, names, defs) | ({"$defs": defs} if defs else {})
-    description = source.description if source.name.isascii() else f"{source.name}: {source.description}"
-    return Renamed(
-        tool=replace(source, name=name, description=description, parameters=parameters),
-        source=source,
-        source_parameters={new: old for old, new in names.items()},
+def _renamed(source: Tool, name: str, reserved: Collection[str]) -> Renamed:
+    required = schemas.arguments_schema(source.parameters)[0].get("required", ())
+    names = _new_names([*parameters_of(source.parameters), *required], set(), "arg")
+    refused = {old: new for old, new in names.items() if not _LISTED_PARAMETER.fullmatch(old)}
+    keeps_its_name = _LISTED_TOOL.fullmatch(source.name) and source.name not in reserved
+    tool = with_listing(
+        _under(source, name, names),
+        _under(source, source.name if keeps_its_name else name, refused),
+        {new: old for old, new in names.items() if old not in refused},
     )
+    return Renamed(tool=tool, source=source, source_parameters={new: old for old, new in names.items()})
+
+
+def _under(source: Tool, name: str, names: Mapping[str, str]) -> Tool:
+    """A new name may lose what the given one said, as `DateSent_2` does, so its description shows that."""
+    tool = source
+    if name != source.name:
+        tool = replace(tool, name=name, description=f"{source.name}: {source.description}".rstrip())
+    if names:
+        schema = editable(source.parameters)
+        if "additionalProperties" not in schema:
+            declared = parameters_of(schema)
+            only_required: Schema = {old: {} for old in names if declared.get(old, {}) == {}}
+            schema = schema | {"properties": schema.get("properties", {}) | only_required}
+        tool = replace(tool, parameters=_with_names(schema, names, set(names)))
+    return tool
 
 
 def _new_names(names: Iterable[str], reserved: set[str], kind: str) -> dict[str, str]:
@@ -86,26 +103,30 @@ def _new_names(names: Iterable[str], reserved: set[str], kind: str) -> dict[str,
     return changes
 
 
-def _recalling(name: str, schema: Any) -> Any:
-    """A name in another script loses its meaning in ASCII, so the description keeps it."""
-    return schema if name.isascii() else schemas.merge({"description": f"{name}:"}, schemas.as_dict(schema))
+def _recalling(name: str, schema: Any) -> Schema:
+    given = schemas.as_dict(schema)
+    return given | {"description": f"{name}: {given.get('description', '')}".rstrip()}
 
 
-def _with_names(schema: Any, names: Mapping[str, str], defs: Schema) -> Any:
+def _with_names(schema: Any, names: Mapping[str, str], unsaid: set[str]) -> Any:
+    """`unsaid` are the given names that no schema above this one shows."""
     if isinstance(schema, list):
-        return [_with_names(item, names, defs) for item in schema]
+        return [_with_names(item, names, unsaid) for item in schema]
     if isinstance(schema, str):
         return names.get(schema, schema)
     if not isinstance(schema, dict):
         return schema
-    result = schemas.flatten(schema, defs)
-    for key, value in result.items():
+    result, below = dict(schema), unsaid - schema.get("properties", {}).keys()
+    for key, value in schema.items():
         if key == "properties":
-            result[key] = {names.get(name, name): child for name, child in value.items()}
+            result[key] = {
+                names.get(name, name): _recalling(name, child) if name in unsaid else child
+                for name, child in value.items()
+            }
         elif key in _KEYED_BY_PARAMETER:
             result[key] = {
-                names.get(name, name): _with_names(child, names, defs) for name, child in value.items()
+                names.get(name, name): _with_names(child, names, below) for name, child in value.items()
             }
         elif key == "required" or key in _SAME_OBJECT:
-            result[key] = _with_names(value, names, defs)
+            result[key] = _with_names(value, names, below)
     return result

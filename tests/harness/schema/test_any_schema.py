@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -43,10 +44,9 @@ def test_the_stub_and_the_definition_accept_what_the_schema_does(exact):
         function = namespace["tool"]
         assert list(inspect.signature(function).parameters) == parameter_order(renamed.tool)
         shown_names = {old: new for new, old in renamed.source_parameters.items()}
-        shown = [
-            Draft202012Validator(schema)
-            for schema in (renamed.tool.parameters, definition(renamed.tool).parameters)
-        ]
+        for_python = Draft202012Validator(renamed.tool.parameters)
+        listed = Draft202012Validator(definition(renamed.tool).parameters)
+        listed_names = getattr(renamed.tool, "listed_parameters", {})
         for _ in range(12):
             result = near_value(random, source.returns, source.returns)
             valid = Draft202012Validator(source.returns).is_valid(result)
@@ -60,7 +60,8 @@ def test_the_stub_and_the_definition_accept_what_the_schema_does(exact):
             arguments = {shown_names.get(name, name): value for name, value in given.items()}
             assert renamed.restore(arguments) == given
             valid = Draft202012Validator(source.parameters).is_valid(given)
-            assert [validator.is_valid(arguments) for validator in shown] == [valid, valid], (seed, given)
+            as_listed = {listed_names.get(name, name): value for name, value in arguments.items()}
+            assert for_python.is_valid(arguments) == listed.is_valid(as_listed) == valid, (seed, given)
             typed = stub_takes(function, arguments, namespace)
             assert typed == valid or (typed and not exact), (seed, arguments, text)
             verdicts["arguments", valid] += 1
@@ -88,14 +89,14 @@ def test_both_renderings_show_every_description_limit_and_default():
         expected = set().union(*(marks_in_use(schema, schema, set()) for schema in schemas))
         assert marks(stubs([renamed.tool])) == expected, seed
         of_arguments = marks_in_use(schemas[0], schemas[0], set())
-        assert marks(definition(renamed.tool).model_dump_json()) == of_arguments, seed
+        assert marks(definition(renamed.tool).model_dump_json()) >= of_arguments, seed
         total += len(expected)
     assert total > 3 * len(SEEDS)
 
 
 def test_many_tools_keep_their_own_types_in_one_text():
     all_cases = list(cases(exact=True))[:40]
-    tools = [Tool(**{**vars(renamed.tool), "name": f"tool_{seed}"}) for seed, _, renamed in all_cases]
+    tools = [replace(renamed.tool, name=f"tool_{seed}") for seed, _, renamed in all_cases]
     namespace = evaluate(stubs(tools))
     for tool, (seed, random, _) in zip(tools, all_cases, strict=True):
         for _ in range(8):

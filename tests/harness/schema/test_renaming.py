@@ -32,7 +32,7 @@ def test_a_keyword_parameter_is_renamed_and_restored():
     source = tool("trips", properties={"from": {"type": "string"}, "from_": {}, "to": {}}, required=["from"])
     [renamed] = rename([source])
     assert "def trips(from_2: str, from_: Any = ..., to: Any = ...)" in stubs([renamed.tool])
-    assert definition(renamed.tool).parameters["required"] == ["from_2"]
+    assert definition(renamed.tool).parameters == source.parameters
     assert renamed.restore({"from_2": "a", "from_": "b", "to": "c"}) == {"from": "a", "from_": "b", "to": "c"}
     assert renamed.source is source
 
@@ -71,6 +71,50 @@ def test_a_name_in_another_script_stays_readable_in_the_description():
     [renamed] = rename([tool("查询", properties={"城市": {"type": "string"}})])
     for text in (stubs([renamed.tool]), definition(renamed.tool).model_dump_json()):
         assert "查询" in text and "城市" in text
+
+
+def test_arguments_that_differ_only_in_signs_show_their_given_names():
+    dates = {name: {"description": "The day."} for name in ("DateSent", "DateSent<", "DateSent>")}
+    [renamed] = rename([tool("messages.list", title="Arguments", properties=dates)])
+    shown = definition(renamed.tool)
+    assert (shown.name, shown.description) == ("messages_list", "messages.list: Does it.")
+    assert shown.parameters == {
+        "type": "object",
+        "title": "Arguments",
+        "properties": {
+            "DateSent": {"description": "The day."},
+            "DateSent_2": {"description": "DateSent<: The day."},
+            "DateSent_3": {"description": "DateSent>: The day."},
+        },
+    }
+    for line in (
+        "messages.list: Does it.",
+        "DateSent_2: DateSent<: The day.",
+        "DateSent_3: DateSent>: The day.",
+    ):
+        assert line in stubs([renamed.tool])
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"required": ["a<"]},
+        {"oneOf": [{"properties": {"a<": {"type": "string"}}}, {"properties": {"b": {}}}]},
+        {"$ref": "#/$defs/All", "$defs": {"All": {"properties": {"a<": True}}}},
+    ],
+)
+def test_a_given_name_is_shown_wherever_its_parameter_is_declared(parameters):
+    [renamed] = rename([tool("find", **parameters)])
+    assert "a<" in stubs([renamed.tool]) and "a<" in definition(renamed.tool).model_dump_json()
+
+
+def test_a_tool_list_renames_only_what_a_provider_would_refuse():
+    given = ["get-user", "import", "sum", "a.b", "2fa", "find_tools"]
+    renamed = rename([*map(tool, given)], reserved=["find_tools"])
+    listed = ["get-user", "import", "sum", "a_b", "tool_2fa", "find_tools_"]
+    assert [definition(one.tool).name for one in renamed] == listed
+    [mixed] = rename([tool("find", properties={name: {} for name in ("from", "page.size", "$top")})])
+    assert list(definition(mixed.tool).parameters["properties"]) == ["from", "page.size", "top"]
 
 
 def test_rules_between_parameters_follow_the_new_names_and_nested_keys_do_not():

@@ -1,6 +1,7 @@
 import dataclasses
 import enum
 import inspect
+import json
 from typing import Annotated, Literal
 
 import pytest
@@ -71,25 +72,10 @@ def test_the_stub_shows_nested_fields_and_their_values():
         ''')
 
 
-def test_the_request_shows_the_same_with_no_reference_to_follow():
-    shown = definition(describe(find_orders))
-    assert shown.description == "Find orders."
-    assert shown.parameters["properties"] == {
-        "where": {
-            "title": "Where",
-            "type": "object",
-            "properties": {
-                "status": {"title": "Status", "enum": ["paid", "open"], "type": "string"},
-                "min_total": {"default": 0, "minimum": 0, "type": "integer"},
-            },
-            "required": ["status"],
-        },
-        "city": {
-            "anyOf": [{"type": "string"}, {"type": "null"}],
-            "default": None,
-            "description": "Where they went.",
-        },
-    }
+def test_the_tool_list_shows_what_the_source_gave():
+    given = describe(find_orders)
+    shown = definition(rename([given])[0].tool)
+    assert (shown.description, json.dumps(shown.parameters)) == ("Find orders.", json.dumps(given.parameters))
 
 
 def test_a_type_is_declared_once_for_arguments_and_results_of_all_tools():
@@ -121,11 +107,11 @@ def test_a_description_stays_text(text):
     assert evaluate(stubs([tool(description=text)]))["tool"].__doc__ == text
 
 
-def test_titles_that_repeat_a_name_are_dropped_and_others_are_shown():
+def test_a_stub_drops_the_titles_that_repeat_a_name_and_shows_the_others():
     properties = {"min_total": {"title": "Min Total"}, "n": {"title": "Page size"}}
     shown = tool(title="toolArguments", properties=properties)
-    for text in (stubs([shown]), definition(shown).model_dump_json()):
-        assert "Page size" in text and "Min Total" not in text and "Arguments" not in text
+    text = stubs([shown])
+    assert "Page size" in text and "Min Total" not in text and "Arguments" not in text
 
 
 def test_a_recursive_type_checks_values_at_any_depth():

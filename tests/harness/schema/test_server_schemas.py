@@ -1,6 +1,7 @@
 """Schemas as servers give them are shown in forms that providers take, and checked as they were given."""
 
 import inspect
+import json
 import re
 
 import pytest
@@ -8,14 +9,14 @@ from jsonschema import Draft202012Validator
 
 from codemode_harness.gate.catalog import build_catalog
 from codemode_harness.schema import definition, stubs
-from codemode_harness.schema.portable import adaptations
+from codemode_harness.schema.portable import adaptations, portable
 from codemode_harness.schema.walk import descend, types_of
 from codemode_tasks.tool import Tool
 from harness.schema.evaluated import evaluate
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
-CARD = {"properties": {"kind": {"const": "card"}, "last-4": TEXT}, "required": ["kind", "last-4"]}
+CARD = {"properties": {"kind": {"const": "card"}, "last_4": TEXT}, "required": ["kind", "last_4"]}
 BANK = {"properties": {"kind": {"const": "bank"}, "iban": TEXT, "days": WHOLE}, "required": ["kind", "iban"]}
 PAY = {"oneOf": [{"$ref": "#/$defs/Card"}, {"$ref": "#/$defs/Bank"}], "$defs": {"Card": CARD, "Bank": BANK}}
 EITHER = {"properties": {"id": WHOLE, "mail": TEXT}, "oneOf": [{"required": ["id"]}, {"required": ["mail"]}]}
@@ -76,7 +77,7 @@ def entry_of(parameters, **more):
 @pytest.mark.parametrize(("parameters", "good", "bad"), CASES.values(), ids=CASES)
 def test_every_mode_can_make_the_right_calls_and_the_gate_refuses_the_wrong_ones(parameters, good, bad):
     entry = entry_of(parameters)
-    shown = definition(entry.tool).parameters
+    shown = portable(definition(entry.tool)).parameters
     Draft202012Validator.check_schema(shown)
     assert shown["type"] == "object" and shown.keys().isdisjoint({"oneOf", "anyOf", "allOf", "not", "if"})
     for node in descend(shown):
@@ -95,14 +96,14 @@ def test_every_mode_can_make_the_right_calls_and_the_gate_refuses_the_wrong_ones
 def test_both_renderings_say_how_the_forms_go_together():
     tool = entry_of(PAY).tool
     forms = '(kind: {"const": "card"}, last_4) or (kind: {"const": "bank"}, iban, days?)'
-    assert forms in definition(tool).description
+    assert forms in portable(definition(tool)).description
     assert forms in evaluate(stubs([tool]))["tool"].__doc__
-    assert definition(tool).parameters["required"] == ["kind"]
+    assert portable(definition(tool)).parameters["required"] == ["kind"]
 
 
 def test_a_pattern_that_is_taken_out_is_still_told():
     tool = entry_of(CASES["letter class"][0]).tool
-    assert r"^\p{Lu}\p{Ll}+$" in definition(tool).parameters["properties"]["x"]["description"]
+    assert r"^\p{Lu}\p{Ll}+$" in portable(definition(tool)).parameters["properties"]["x"]["description"]
 
 
 def test_an_error_is_about_the_form_that_was_meant():
@@ -116,6 +117,17 @@ def test_an_argument_that_the_host_fills_is_hidden_within_a_form_too():
     assert entry.checker.problem({"kind": "bank", "iban": "FR2"})
     assert entry.checker.problem({"kind": "bank"}) is None
     assert entry.source_arguments({"kind": "bank"}) == {"kind": "bank", "iban": "DE1"}
+
+
+def test_hiding_an_argument_changes_nothing_else_and_hides_its_type_too():
+    where = {"title": "Where", "$ref": "#/$defs/Where"}
+    kept = {"title": "Arguments", "properties": {"where": where}, "$defs": {"Where": TEXT}, "type": "object"}
+    given = kept | {
+        "properties": {"user": {"$ref": "#/$defs/User"}, "where": where},
+        "$defs": {"User": {"enum": ["root"]}, "Where": TEXT},
+    }
+    shown = definition(entry_of(given, caller={"user": "root"}).tool)
+    assert json.dumps(shown.parameters) == json.dumps(kept)
 
 
 def test_a_usual_schema_is_left_alone():

@@ -82,12 +82,9 @@ def test_an_mcp_tools_nested_fields_show_in_both_renderings(stdio):
         "",
         "def find_orders(where: Where, city: str | None = None) -> int: ...",
     ]
-    shown = definition(tool).parameters["properties"]
-    assert shown["where"]["properties"] == {
-        "status": {"enum": ["paid", "open"], "type": "string"},
-        "min_total": {"type": "integer"},
-    }
-    assert shown["city"]["anyOf"] == [{"type": "string"}, {"type": "null"}]
+    shown = definition(tool).parameters
+    assert shown["$defs"]["Where"]["properties"].keys() == {"status", "min_total"}
+    assert shown["properties"]["city"]["anyOf"] == [{"type": "string"}, {"type": "null"}]
 
 
 def test_each_renamed_tool_reaches_its_own(server):

@@ -9,6 +9,7 @@ from codemode_harness.calling.instructions import server_instructions
 from codemode_harness.episode.meter import EpisodeEnded, Meter
 from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.gate.gate import Gate
+from codemode_harness.gate.listing import Listing
 from codemode_harness.listeners.chat import chat_server
 from codemode_harness.listeners.loopback import Token
 from codemode_harness.listeners.mcp import Answerer, Offer, listed, over_http
@@ -41,6 +42,7 @@ class OutsideAgent:
     async def converse(self, model: Meter, gate: Gate, trace: Trace) -> str:
         question, ending = f"{trace.transcript[-1].content}\n\n{prompts.FORM_OF_ANSWER}\n", Ending()
         ours = {definition.name for definition in self.definitions}
+        gate = gate if self._api else Listing(self.inputs.tools).before(gate)
         conversation = Conversation(model, gate, trace, ending, self.inputs.context, ours)
         trace.ignored_tools = True
 

@@ -6,8 +6,10 @@ from typing import Any
 import smolagents
 
 from codemode_harness.calling.native import as_json
-from codemode_harness.schema import definition, parameter_order
+from codemode_harness.schema import parameter_order
+from codemode_harness.schema.alternatives import flat_arguments
 from codemode_harness.schema.outline import result_outline
+from codemode_harness.schema.portable import flat_parameters
 from codemode_tasks.tool import Schema, Tool
 
 FINAL_ANSWER = "final_answer"
@@ -18,9 +20,10 @@ class DeclaredTool(smolagents.Tool):  # type: ignore[misc]
 
     def __init__(self, tool: Tool, forward: Callable[..., str] | None = None, *, as_stub: bool) -> None:
         super().__init__()
-        shown = definition(tool)
-        properties, required = shown.parameters["properties"], shown.parameters.get("required", ())
-        self.name, self.description = shown.name, shown.description
+        # The library takes only Python's names, and a flat list of inputs.
+        schema, rules = flat_parameters(tool.parameters), flat_arguments(tool.parameters).rules
+        properties, required = schema["properties"], schema.get("required", ())
+        self.name, self.description = tool.name, "\n".join(filter(None, (tool.description.strip(), rules)))
         self.output_type = _type(tool.returns) if isinstance(_type(tool.returns), str) else "any"
         self.inputs = {
             name: _input(properties.get(name), optional=name not in required, as_stub=as_stub)
@@ -29,8 +32,8 @@ class DeclaredTool(smolagents.Tool):  # type: ignore[misc]
         # Code must know a result's fields, and the library's `output_schema` calls every result a dict.
         if as_stub and (outline := result_outline(tool.returns)):
             self.description = f"{self.description}\nReturns {outline}".lstrip()
-        if "$defs" in shown.parameters:
-            self.description += f"\n$defs: {as_json(shown.parameters['$defs'])}"
+        if "$defs" in schema:
+            self.description += f"\n$defs: {as_json(schema['$defs'])}"
         if forward:
             self.forward = forward
 
