@@ -265,6 +265,10 @@ class Bedrock(Chat):
         "/model/[^/]+/converse",
     )
 
+    def _signature(self, body):
+        """A cache mark among the tools is no tool."""
+        return _signed([tool for tool in body.get("toolConfig", {}).get("tools", ()) if "toolSpec" in tool])
+
     def refusals(self, body):
         waiting, role = [], "assistant"
         for message in body["messages"]:
@@ -282,11 +286,11 @@ class Bedrock(Chat):
             if waiting and "toolConfig" not in body:
                 yield "The toolConfig field must be defined when using toolUse and toolResult content blocks."
             for thought in (block["reasoningContent"] for block in blocks if "reasoningContent" in block):
-                if thought["reasoningText"]["signature"] != _signed(body.get("toolConfig")):
+                if thought["reasoningText"]["signature"] != self._signature(body):
                     yield STALE
 
     def reply(self, say, body):
-        thought = {"text": "ANSWER: a thought", "signature": _signed(body.get("toolConfig"))}
+        thought = {"text": "ANSWER: a thought", "signature": self._signature(body)}
         blocks = [
             {"reasoningContent": {"reasoningText": thought}},
             *([{"text": say.text}] if say.text else []),

@@ -87,6 +87,8 @@ class Usage(Record):
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
     """The part of the output that was thinking."""
+    billed: float | None = None
+    """What the vendor said that the request cost, in US dollars."""
 
 
 class Search(Record):

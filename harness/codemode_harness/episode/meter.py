@@ -11,7 +11,7 @@ from codemode_harness.clock import Clock
 from codemode_harness.log.format import Ending, Request
 from codemode_harness.models.health import Answer, Health
 from codemode_harness.models.prices import Price
-from codemode_harness.models.protocol import Model, Outage, Reply
+from codemode_harness.models.protocol import Model, Outage, Refusal, Reply
 from codemode_harness.records import EndReason, Message, ToolDefinition, Usage
 
 MOST_UNCOUNTED = 3
@@ -59,8 +59,9 @@ class Budget:
 def _is_uncounted(reply: Reply) -> bool:
     """A request that failed, or a reply that is empty, may well have no count."""
     has_output = reply.message.content or reply.message.calls
+    has_failed = reply.fault or reply.was_rejected
     return bool(
-        has_output and not reply.fault and not (reply.usage.input_tokens and reply.usage.output_tokens)
+        has_output and not has_failed and not (reply.usage.input_tokens and reply.usage.output_tokens)
     )
 
 
@@ -147,8 +148,16 @@ class Meter:
         try:
             with self._clock.held() if self._sees_requests_out else nullcontext():
                 reply = await self._model.complete(messages, tools, stop)
-        except Outage:
+        except Outage as outage:
             self._clock.refund(time.perf_counter() - started)
+            self._budget.charge(outage.usage or Usage(), self._price)
+            raise
+        except Refusal as refusal:
+            if usage := refusal.usage:
+                self.requests.append(
+                    Request(usage=usage, seconds=time.perf_counter() - started, characters=sizes)
+                )
+                self._budget.charge(usage, self._price)
             raise
         except asyncio.CancelledError:
             self.requests.append(Request(seconds=time.perf_counter() - started, characters=sizes))

@@ -18,17 +18,20 @@ class Pricing:
         self._given = given
         self._named = list(filter(None, (text.rpartition("=")[0] for text in given)))
         self.prices: dict[str, Price | None] = {}
-        """For each model that has usage."""
+        """For each model that has usage. None if a rate that its tokens need is unknown."""
         for text in given:
             parse_prices([text], [text.rpartition("=")[0] or UNNAMED])  # Refuse a slip before a long read.
 
     def cost(self, model: str, tokens: Tokens) -> float:
-        """As billed, with the caching that the trace counted. It is 0 where there is no price."""
+        """As billed, with the caching that the trace counted. It is 0 where a rate is unknown."""
         if (model := model or UNNAMED) not in self.prices:
             stated = parse_prices(self._given, list(dict.fromkeys([model, *self.prices, *self._named])))
             self.prices[model] = stated.get(model) or price_by_name(model)
-        price = self.prices[model]
-        return price.with_caching(as_usage(tokens)) if price else 0
+        price, usage = self.prices[model], as_usage(tokens)
+        if price and price.covers(usage):
+            return price.with_caching(usage)
+        self.prices[model] = None
+        return 0
 
     def check_names(self) -> None:
         for name in self._named:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from codemode_harness.models.chat_usage import chat_usage
 from codemode_harness.models.mending import encodable, replayable
 from codemode_harness.models.protocol import Outage, Refusal, Reply
 from codemode_harness.models.replies import (
@@ -13,14 +14,12 @@ from codemode_harness.models.replies import (
     length_stop,
     make_reply,
     mapping,
-    token_count,
     with_fault,
 )
-from codemode_harness.records import Message, ToolCall, ToolDefinition, Usage
+from codemode_harness.records import Message, ToolCall, ToolDefinition
 
 ONLY_WITH_TOOLS = ("parallel_tool_calls", "tool_choice")
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
-_OWN_CACHE_COUNTS = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens")
 # Servers make up their own values of `finish_reason`, so these match parts of words.
 MALFORMED = re.compile("malformed|unexpected_tool|repetition")
 FILTERED = re.compile("filter|safety|sensitive|prohibited|recitation|blocklist|guardrail|moderat")
@@ -69,38 +68,10 @@ def other_fields(entry: dict[str, Any], known: Collection[str]) -> dict[str, Any
     return {name: value for name, value in entry.items() if name not in known and value is not None}
 
 
-def _usage(body: dict[str, Any]) -> Usage:
-    usage = mapping(body.get("usage"))
-    # No prompt is empty: a server that says 0 isn't counting.
-    if usage.get("prompt_tokens") == 0:
-        return Usage()
-    prompt, output, total = (
-        token_count(usage.get(f"{part}_tokens")) for part in ("prompt", "completion", "total")
-    )
-    details = mapping(usage.get("prompt_tokens_details"))
-    thought = mapping(usage.get("completion_tokens_details")).get("reasoning_tokens")
-    reasoning = _largest(thought, usage.get("reasoning_tokens"))
-    if prompt is not None and output is not None and total is not None and total > prompt + output:
-        # Some servers count reasoning in the total alone.
-        reasoning, output = reasoning or total - prompt - output, total - prompt
-    return Usage(
-        input_tokens=prompt,
-        cached_tokens=_largest(details.get("cached_tokens"), *map(usage.get, _OWN_CACHE_COUNTS)),
-        cache_write_tokens=token_count(details.get("cache_write_tokens")),
-        output_tokens=output,
-        reasoning_tokens=reasoning,
-    )
-
-
-def _largest(*counts: Any) -> int | None:
-    """A gateway may fill in 0 under one name, beside the true count under another."""
-    return max((count for count in counts if token_count(count) is not None), default=None)
-
-
 def read_reply(
     body: dict[str, Any], history: Sequence[Message], *, tools_offered: bool, limit: int | None
 ) -> Reply:
-    usage = _usage(body)
+    usage = chat_usage(body)
     choices = body.get("choices")
     choice = mapping(choices[0] if isinstance(choices, list) and choices else None)
     finish = str(choice.get("finish_reason") or "").lower()[:60]
@@ -108,16 +79,16 @@ def read_reply(
     if MALFORMED.search(finish):
         return failed("bad_reply", f"the server ended the reply with `{finish}`", usage)
     if FILTERED.search(finish):
-        raise Refusal(ended)
+        raise Refusal(ended, usage=usage)
     if BROKEN_OFF.search(finish):
-        raise Outage(ended)
+        raise Outage(ended, usage=usage)
     if not isinstance(message := choice.get("message"), dict) or choice.get("error"):
-        raise Outage("The server's answer holds no finished reply.")
+        raise Outage("The server's answer holds no finished reply.", usage=usage)
     calls = [read_call(mapping(entry)) for entry in message.get("tool_calls") or ()]
     text = _text(message.get("content") or message.get("refusal"))
     stop: Stop = "window" if WINDOW.search(finish) else "end"
     if not (finish in _ENDINGS or stop == "window" or calls or text.strip()):
-        raise Outage(ended)
+        raise Outage(ended, usage=usage)
     reasoning = {name: message[name] for name in _REASONING_FIELDS if message.get(name)}
     extras = other_fields(message, ("role", "content", "tool_calls", *reasoning))
     if not isinstance(content := message.get("content"), str):

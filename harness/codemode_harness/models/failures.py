@@ -53,6 +53,10 @@ _OVERFLOW = _any_of(
     r"context (the )?overflow",
     r"(greater|larger) than the (model's )?context",
     r"exceeded model token limit",
+    r"cannot truncate prompt",
+    r"too many input tokens",
+    r"(input|prompt) token[\w ]{0,30} exceeds? the (\w+ )?limit",
+    r"`max_new_tokens` must be <=",
 )
 _NO_CREDIT = _any_of(
     r"insufficient[_ ](quota|balance|credits?)",
@@ -105,6 +109,15 @@ class Response:
     def words(self) -> str:
         error = self.body.get("error") or self.body
         return str(error.get("message") or self.text) if isinstance(error, dict) else str(error)
+
+    @property
+    def failed_generation(self) -> str | None:
+        """What the model wrote, where the server rejected it. OpenRouter passes such an error on as text."""
+        error = mapping(self.body.get("error"))
+        if isinstance(raw := mapping(error.get("metadata")).get("raw"), str):
+            error = mapping(Response(self.status, raw).body.get("error"))
+        written = error.get("failed_generation")
+        return written if isinstance(written, str) else None
 
 
 @dataclass(frozen=True)
@@ -181,6 +194,9 @@ def _no_credit(said: str) -> RunError:
 
 
 def model_fault(response: Response) -> Fault | None:
+    # It comes first, since the model's own words in it may read like any other failure.
+    if response.failed_generation is not None:
+        return "bad_reply"
     status, text = _status(response), response.text
     is_error = status in (400, 413, 422, 500) or (status == 200 and response.body.get("error"))
     if not is_error or _NO_CREDIT.search(text) or _RATE.search(text):

@@ -12,6 +12,7 @@ from codemode_harness.models.endpoint import header_value
 from codemode_harness.models.failures import Response, Server
 from codemode_harness.models.hosted.vendors import OPENAI
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply
+from codemode_harness.models.rejected_calls import rejected_reply
 from codemode_harness.models.replay import Replay
 from codemode_harness.models.room import Room, with_limit
 from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, RequestSettings, randomness
@@ -126,9 +127,10 @@ class OpenAI:
             messages,
             lambda history: self._settings.send(self._stop_texts.around(partial(post, history), stop)),
         )
-        if not response.ok:
-            return self._transport.server.judge(response)
-        reply = read_reply(response.body, messages, tools_offered=bool(tools), limit=limit)
+        if response.ok:
+            reply = read_reply(response.body, messages, tools_offered=bool(tools), limit=limit)
+        else:
+            reply = rejected_reply(response, messages) or self._transport.server.judge(response)
         return strict.as_meant(reply, closed)
 
     async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:

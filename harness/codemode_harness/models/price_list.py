@@ -130,7 +130,6 @@ def _as_price(listed: "ModelPrice", listing: Listing) -> Price | None:
     rates = {ours: rate for ours, key in _RATES.items() if (rate := getattr(listed, key)) is not None}
     if not {"input", "output"} <= rates.keys() or any(getattr(listed, key) for key in _OTHER_CHARGES):
         return None
-    rates.setdefault("cached", rates["input"])  # The table lists no discount.
 
     def above(tokens: int) -> dict[str, Any]:
         return {name: _rate_above(rate, tokens) for name, rate in rates.items()}

@@ -52,11 +52,23 @@ class Price(Rates):
         return ((usage.input_tokens or 0) * rates.input + (usage.output_tokens or 0) * rates.output) / 1e6
 
     def with_caching(self, usage: Usage) -> float:
-        """Tokens that have no price of their own cost what input does."""
-        rates = self._rates_for(usage)
-        special = ((usage.cached_tokens, rates.cached), (usage.cache_write_tokens, rates.cache_write))
-        change = sum((tokens or 0) * (rate - rates.input) for tokens, rate in special if rate is not None)
-        return self.without_caching(usage) + change / 1e6
+        """The vendor's bill overrides a list price. Tokens that have no rate cost what input does."""
+        if usage.billed is not None and self.listing:
+            return usage.billed
+        rates, sent, read = self._rates_for(usage), usage.input_tokens or 0, usage.cached_tokens or 0
+        written = 0 if rates.cache_write is None else usage.cache_write_tokens or 0
+        # Gemini writes a prefix and reads it in one request, so its counts overlap, and both are charged.
+        plain = sent - read - written if read + written <= sent else max(0, sent - max(read, written))
+        return (
+            plain * rates.input
+            + read * (rates.input if rates.cached is None else rates.cached)
+            + written * (rates.cache_write or 0)
+            + (usage.output_tokens or 0) * rates.output
+        ) / 1e6
+
+    def covers(self, usage: Usage) -> bool:
+        """False if the cache was used and has no rate, so that `with_caching` is only a stand-in."""
+        return self.cached is not None or not (usage.cached_tokens or usage.cache_write_tokens)
 
     def _rates_for(self, usage: Usage) -> Rates:
         return next((tier for tier in reversed(self.tiers) if (usage.input_tokens or 0) > tier.above), self)

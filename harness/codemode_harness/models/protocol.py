@@ -12,9 +12,10 @@ from codemode_harness.records import Message, Record, ToolDefinition, Usage
 class Outage(Exception):
     """A request failed through no fault of the model, and may work if it is sent again."""
 
-    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
+    def __init__(self, message: str, *, retry_after: float | None = None, usage: Usage | None = None) -> None:
+        """`usage` is that of a reply which broke off."""
         super().__init__(message)
-        self.retry_after = retry_after
+        self.retry_after, self.usage = retry_after, usage
 
 
 class RateLimited(Outage):
@@ -24,9 +25,10 @@ class RateLimited(Outage):
 class Refusal(RunError):
     """The server won't take this request. Whether it takes others is for the caller to find out."""
 
-    def __init__(self, said: str, *, if_denied: str | None = None) -> None:
+    def __init__(self, said: str, *, if_denied: str | None = None, usage: Usage | None = None) -> None:
+        """`usage` is that of a reply which a filter stopped."""
         super().__init__(f"{said}\n{if_denied}" if if_denied else said)
-        self.said = said
+        self.said, self.usage = said, usage
         self.may_be_the_key = if_denied is not None
 
 
@@ -76,6 +78,8 @@ class Reply(Record):
     """The reply was stopped at `max_output_tokens`."""
     spare: Usage | None = None
     """The usage of an earlier try that was set aside."""
+    was_rejected: bool = False
+    """It came inside the server's error about its calls, which has no usage."""
 
 
 class Model(Protocol):

@@ -57,8 +57,8 @@ class Room:
         while True:
             try:
                 reply = await send(limit)
-            except Refusal:
-                if limit <= self._accepted:
+            except Refusal as refusal:
+                if limit <= self._accepted or refusal.usage:
                     raise
                 was_refused = True
             else:

@@ -8,6 +8,13 @@ from typing import Any
 from codemode_harness.models.failures import Response, model_fault
 from codemode_harness.models.protocol import ModelOptions
 
+_LOOPS_WHEN_COLD = re.compile(r"gemini-([3-9]|[\w-]+-latest)", re.IGNORECASE)
+
+
+def default_temperature(model: str) -> float | None:
+    """None leaves it to the vendor. Google warns that Gemini 3 and later may loop below their own default."""
+    return None if _LOOPS_WHEN_COLD.search(model) else 0.0
+
 
 def randomness(options: ModelOptions) -> dict[str, Any]:
     if options.temperature is None:

@@ -35,6 +35,7 @@ def findings(summary: Summary, deciding: Sequence[Comparison]) -> list[str]:
     priced = [one for one in deciding if has_both(money(one))]
     noun = "task" if summary.repeats == summary.phrasings == 1 else "pair"
     said = [[_cost(one, noun), *_definitions(one)] for one in priced]
+    said += [[_billed_cost(one)] for one in deciding if _is_only_billed(one, summary)]
     assumes = {name for one in summary.comparisons if one.what_if for name in one.what_if.assumes}
     said.append(price_notes(summary.modes, assumes if priced else set()))
     return [" ".join(sentences) for sentences in said if sentences]
@@ -58,6 +59,18 @@ def _cost(one: Comparison, noun: str) -> str:
     return said
 
 
+def _is_only_billed(one: Comparison, summary: Summary) -> bool:
+    """Whether the cost is known from the vendor's bill, though a model has no price."""
+    return bool(one.cost.of_totals) and not all(summary.modes[arm].price for arm in (one.a, one.b))
+
+
+def _billed_cost(one: Comparison) -> str:
+    return (
+        f"By what OpenRouter billed, {one.b} costs {one.cost.of_totals:.2f} times as much as {one.a}. "
+        "The cost without caching is unknown, for lack of a list price."
+    )
+
+
 def _total_disagrees(ratio: Ratio) -> bool:
     """A few dear tasks can make the arm that is usually cheaper the dearer one in all."""
     typical, total = (round(figure or 1, 2) for figure in (ratio.ratio, ratio.of_totals))
@@ -78,7 +91,7 @@ def _definitions(one: Comparison) -> Iterator[str]:
 
 def price_notes(arms: Mapping[str, ArmSummary], assumes: Container[str]) -> list[str]:
     prices = {arm.model: arm.price for arm in arms.values() if arm.price}
-    said = [*describe_prices(prices)]
+    said = [*describe_prices(prices), *dict.fromkeys(_bill_notes(prices))]
     if "prices" in assumes:
         said.append(NO_PRICE)
     if "cached_price" in assumes:
@@ -87,8 +100,19 @@ def price_notes(arms: Mapping[str, ArmSummary], assumes: Container[str]) -> list
             f"and writing the cache {CACHE_WRITE:g} times."
         )
     if "cached_tokens" in assumes:
-        said.append("No cached tokens were counted, so each request's repeated start is taken as cached.")
+        said.append(
+            "No cached tokens were counted, so each request's repeated start is taken as cached, "
+            "if it is long enough for the model to cache."
+        )
     return said
+
+
+def _bill_notes(prices: Mapping[str, Price]) -> Iterator[str]:
+    for model, price in prices.items():
+        if price.listing and price.listing.seller == "OpenRouter":
+            yield "The cost with caching is what OpenRouter billed, wherever the log has the bill."
+        elif model.startswith("openrouter/") and not price.listing:
+            yield "--price stands in place of what OpenRouter billed."
 
 
 def describe_prices(prices: Mapping[str, Price]) -> Iterator[str]:

@@ -1,9 +1,11 @@
 """What an episode cost at a given price, with or without caching."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from codemode_harness.log.format import ArmRecord, Episode
-from codemode_harness.models.prices import Price
+from codemode_harness.models.cache_limits import least_cached_tokens
+from codemode_harness.models.prices import Price, Rates
 from codemode_harness.records import Usage
 from codemode_harness.results.pairs import Pair
 
@@ -15,6 +17,7 @@ CACHE_WRITE = 1.25
 """Assumed where no price says otherwise: what such a token costs, as a share of a plain one."""
 COMMON_PRICE = Price(input=3, output=15, cached=0.3)
 """Shows what a saving in tokens is worth where no price is known. It never decides."""
+_Rates = TypeVar("_Rates", bound=Rates)
 
 
 def known_tokens(episode: Episode) -> int:
@@ -40,17 +43,48 @@ def uncached(price: Price) -> Measure:
 
 
 def as_billed(price: Price) -> Measure:
-    """With only the caching that the server counted and the price names."""
-    return _summed(price.with_caching, _counted_usage)
+    """As the vendor billed it or else with only the caching that the server counted and the price names."""
+    by_rates = _summed(price.with_caching, _counted_usage)
+    return lambda episode: (price.listing and vendors_bill(episode)) or by_rates(episode)
 
 
-def cached(price: Price, *, is_counted: bool) -> Measure:
+def vendors_bill(episode: Episode) -> float:
+    """In US dollars. It is 0 unless the vendor stated what each request cost."""
+    amounts = [request.usage.billed for request in episode.requests]
+    return 0 if None in amounts else sum(filter(None, amounts))
+
+
+def is_billed(price: Price | None, usages: Sequence[Usage]) -> bool:
+    """Whether the vendor's bill is the cost of these requests, which then needs no rate and no count."""
+    if price and not price.listing:
+        return False
+    counted = (usage for usage in usages if usage.input_tokens is not None)
+    return any(usage.billed for usage in usages) and all(usage.billed is not None for usage in counted)
+
+
+def total_cost(price: Price | None, usages: Sequence[Usage]) -> float | None:
+    """With caching. None where that would rest on an assumption."""
+    if is_billed(price, usages):
+        return sum(usage.billed or 0 for usage in usages)
+    if price and all(map(price.covers, usages)) and any(usage.cached_tokens is not None for usage in usages):
+        return sum(map(price.with_caching, usages))
+    return None
+
+
+def cached(price: Price, *, is_counted: bool, model: str = "") -> Measure:
     """Where the price or the server's count of cached tokens is missing, it is assumed."""
-    if price.cached is None:
-        price = price.model_copy(
-            update={"cached": CACHE_READ * price.input, "cache_write": CACHE_WRITE * price.input}
-        )
-    return _summed(price.with_caching, _counted_usage if is_counted else _likely_usage)
+    price = _with_cache_rates(price).model_copy(update={"tiers": tuple(map(_with_cache_rates, price.tiers))})
+    least = least_cached_tokens(model)
+    return _summed(
+        price.with_caching, _counted_usage if is_counted else lambda one: _likely_usage(one, least)
+    )
+
+
+def _with_cache_rates(rates: _Rates) -> _Rates:
+    if rates.cached is not None:
+        return rates
+    write = CACHE_WRITE * rates.input if rates.cache_write is None else rates.cache_write
+    return rates.model_copy(update={"cached": CACHE_READ * rates.input, "cache_write": write})
 
 
 def _summed(charge: Callable[[Usage], float], usage: Callable[[Episode], Iterator[Usage]]) -> Measure:
@@ -61,15 +95,17 @@ def _counted_usage(episode: Episode) -> Iterator[Usage]:
     return (request.usage for request in episode.requests)
 
 
-def _likely_usage(episode: Episode) -> Iterator[Usage]:
-    """As a warm cache would count it: the instructions and definitions, and then the last request."""
+def _likely_usage(episode: Episode, least: int) -> Iterator[Usage]:
+    """As a warm cache would count it: the instructions and definitions, and then the last request.
+
+    A prefix of fewer than `least` tokens isn't cached.
+    """
     before = None
     for request in episode.requests:
         tokens, sizes = request.usage.input_tokens or 0, request.characters
         if before is None:
             shared = sizes.get("instructions", 0) + sizes.get("definitions", 0)
             before = tokens * shared // max(1, sum(sizes.values()))
-        yield Usage(
-            input_tokens=tokens, cached_tokens=min(before, tokens), output_tokens=request.usage.output_tokens
-        )
+        prefix = min(before, tokens)
+        yield request.usage.model_copy(update={"cached_tokens": prefix if prefix >= least else 0})
         before = tokens

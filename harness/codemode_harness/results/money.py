@@ -34,24 +34,37 @@ class Bills:
 
 
 def bills(a: ArmRecord, b: ArmRecord, pairs: Sequence[Pair]) -> Bills | None:
-    """None for two models unless both have a price, since their tokens are worth different amounts."""
-    is_priced = bool(a.price and b.price)
+    """None for two models unless both have a price or a bill, since their tokens differ in worth."""
+    usages = {
+        arm.label: [request.usage for pair in pairs for request in pair.episodes[arm.label].requests]
+        for arm in (a, b)
+    }
+    is_billed = {arm.label: billing.is_billed(arm.price, usages[arm.label]) for arm in (a, b)}
+    is_priced = all(arm.price or is_billed[arm.label] for arm in (a, b))
     if not is_priced and a.model.name != b.model.name:
         return None
-    prices = {arm.label: arm.price or COMMON_PRICE for arm in (a, b)}
-    is_counted = {arm.label: billing.server_counts_its_cache(arm, (a, b), pairs) for arm in (a, b)}
+    cached: dict[str, Measure] = {}
+    uncached: dict[str, Measure] = {}
     is_missing: dict[Assumption, bool] = {
         "prices": not is_priced,
-        "cached_price": any(price.cached is None for price in prices.values()),
-        "cached_tokens": not all(is_counted.values()),
+        "cached_price": False,
+        "cached_tokens": False,
     }
-    return Bills(
-        a.label,
-        b.label,
-        billing.by_arm({arm: billing.cached(prices[arm], is_counted=is_counted[arm]) for arm in prices}),
-        billing.by_arm({arm: billing.uncached(price) for arm, price in prices.items()}),
-        tuple(name for name, missing in is_missing.items() if missing),
-    )
+    for arm in (a, b):
+        label, price = arm.label, arm.price or COMMON_PRICE
+        if is_priced and is_billed[label]:
+            cached[label] = billing.vendors_bill
+            # A bill doesn't tell what the tokens would have cost without caching.
+            uncached[label] = billing.uncached(arm.price) if arm.price else lambda _: 0
+            continue
+        is_counted = billing.server_counts_its_cache(arm, (a, b), pairs)
+        cached[label] = billing.cached(price, is_counted=is_counted, model=arm.model.name)
+        uncached[label] = billing.uncached(price)
+        is_missing["cached_tokens"] |= not is_counted
+        is_covered = all(map(price.covers, usages[label])) if is_counted else price.cached is not None
+        is_missing["cached_price"] |= not is_covered
+    assumes = tuple(name for name, missing in is_missing.items() if missing)
+    return Bills(a.label, b.label, billing.by_arm(cached), billing.by_arm(uncached), assumes)
 
 
 def definitions_share(a: ArmRecord, b: ArmRecord, pairs: Sequence[Pair]) -> float | None:

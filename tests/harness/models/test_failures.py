@@ -38,6 +38,11 @@ KEY = "sk-0123456789abcdefghij"
             '{"error": "Trying to keep the first 9 tokens when context the overflows"}',
             "context_overflow",
         ),
+        (400, '{"error": "Cannot truncate prompt with n_keep (9000) >= n_ctx (4096)"}', "context_overflow"),
+        (400, '{"message": "Too many input tokens. Max input tokens: 8192"}', "context_overflow"),
+        (400, '{"message": "Input tokens exceed the configured limit of 272000"}', "context_overflow"),
+        (400, '{"message": "prompt token count of 9000 exceeds the limit of 8192"}', "context_overflow"),
+        (422, '{"error": "`inputs` tokens + `max_new_tokens` must be <= 4096."}', "context_overflow"),
         (413, "<html>Request Entity Too Large</html>", "context_overflow"),
     ],
 )

@@ -7,8 +7,11 @@ import pytest
 from genai_prices.data import providers
 
 from codemode_harness.errors import UsageError
+from codemode_harness.estimate.pricing import Pricing
 from codemode_harness.models.price_list import Purchase, run_prices
+from codemode_harness.models.prices import Price
 from codemode_harness.records import Usage
+from codemode_harness.traces.conversation import Tokens
 
 DAY = datetime(2026, 12, 1, 12, tzinfo=UTC)
 LOOPBACK = Purchase(["http://127.0.0.1:9/v1"])
@@ -53,3 +56,35 @@ def test_a_server_that_borrows_a_name_is_priced_only_on_request():
 def test_asking_for_a_price_that_the_table_lacks_says_how_to_give_one():
     with pytest.raises(UsageError, match="--price openai/no-such-model=3,15"):
         price_of("openai/no-such-model", "list")
+
+
+def test_a_list_price_with_no_cached_rate_has_none():
+    (groq,) = (one for one in providers if one.id == "groq")
+    prices = {one.id: price_of(f"groq/{one.id}") for one in groq.models}
+    unlisted = [
+        one.id for one in groq.models if one.get_prices(DAY).cache_read_mtok is None and prices[one.id]
+    ]
+    assert {prices[name].cached for name in unlisted} == {None}
+
+
+@pytest.mark.parametrize(
+    ("cached", "written", "write_rate", "cost"),
+    [(2161, 2161, 0.25 / 3, 497.0133), (2161, 2161, None, 316.93), (30_000, 0, None, 1150)],
+)
+def test_cache_counts_that_exceed_the_input_never_make_a_cost_negative(cached, written, write_rate, cost):
+    price = Price(input=0.3, output=2.5, cached=0.03, cache_write=write_rate)
+    usage = Usage(input_tokens=2168, cached_tokens=cached, cache_write_tokens=written, output_tokens=100)
+    assert price.with_caching(usage) * 1e6 == pytest.approx(cost)
+
+
+def test_a_bill_overrides_a_list_price_and_not_the_users_own():
+    usage = Usage(input_tokens=1_000_000, output_tokens=0, billed=0.5)
+    assert price_of("openai/gpt-4o").with_caching(usage) == 0.5
+    assert price_of("openai/gpt-4o", "7,9").with_caching(usage) == 7
+
+
+def test_a_traces_cached_tokens_have_no_cost_without_a_cached_rate():
+    pricing = Pricing(["3,15"])
+    assert pricing.cost("m", Tokens(1_000_000, 0)) == 3
+    pricing.cost("m", Tokens(1000, 0, cached=900))
+    assert pricing.prices == {"m": None}

@@ -4,6 +4,7 @@ import pytest
 
 from codemode_harness.errors import RunError
 from codemode_harness.models.protocol import Outage
+from codemode_harness.models.sampling import default_temperature
 from harness.models.support import PROVIDERS, ask, ask_then_describe, scripted, using
 from scripted_server import REPLY, ScriptedServer, anthropic_reply, error, ollama_reply, openai_reply
 
@@ -141,3 +142,9 @@ def test_an_ollama_that_miscounts_or_cuts_is_named(version, tokens, note, monkey
         reply, info = using("ollama/m", both)
     assert (reply.usage.input_tokens, info.server) == (tokens, f"ollama {version}")
     assert note in info.notes[0]
+
+
+def test_the_default_temperature_is_zero_except_for_gemini_3_and_later():
+    own = ["google/gemini-3-flash-preview", "openrouter/google/gemini-3.1-pro", "openai/gemini-flash-latest"]
+    cold = ["google/gemini-2.5-flash", "google/gemini-1.5-pro-latest", "ollama/gemma3", "local"]
+    assert [default_temperature(model) for model in (*own, *cold)] == [None] * 3 + [0] * 4

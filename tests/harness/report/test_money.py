@@ -6,23 +6,28 @@ from dataclasses import replace
 import pytest
 
 from codemode_harness.log.format import Request
+from codemode_harness.models.prices import Price, Tier
 from codemode_harness.records import Usage
+from codemode_harness.results import billing
 from codemode_harness.results.analysis import summarize
+from codemode_harness.results.money import bills
 from harness import logs
+
+COUNTS = ("input_tokens", "cached_tokens", "output_tokens", "cache_write_tokens", "billed")
 
 
 def spending(tools, code, model="made-up/m", definitions=(None, None)):
-    """Six tasks that both arms get right. Each arm's usage is a list of (input, cached, output)."""
+    """Six tasks that both arms get right. Each arm's usage is a list of requests, each the first `COUNTS`."""
     episodes = [
         logs.episode(
             label,
             f"t{number}",
             requests=tuple(
                 Request(
-                    usage=Usage(input_tokens=sent, cached_tokens=cached, output_tokens=written),
+                    usage=Usage(**dict(zip(COUNTS, counts, strict=False))),
                     characters={"definitions": 1, "question": 1},
                 )
-                for sent, cached, written in usage
+                for counts in usage
             ),
         )
         for label, usage in (("tools", tools), ("code", code))
@@ -120,3 +125,68 @@ def test_the_share_of_a_saving_that_is_only_shorter_definitions(code_requests, c
     made = spending([(1000, 0, 10)] * 2, code_requests, definitions=(500, code_definitions))
     (one,) = summarize(made).comparisons
     assert one.definitions_share == pytest.approx(share)
+
+
+def reported(harness, tmp_path, made, *flags):
+    """The one comparison, and the text of the report."""
+    folder = logs.save(made, tmp_path / "run")
+    (one,) = json.loads(harness("report", folder, *flags, "--format", "json")[1])["comparisons"]
+    return one, " ".join(harness("report", folder, *flags)[1].split())
+
+
+def test_a_stored_log_whose_tokens_were_both_read_and_written_is_reported(harness, tmp_path):
+    made = spending([(2168, 2161, 100, 2161)], [(2167, 2161, 99, 0)], "openrouter/google/gemini-2.5-flash")
+    one, _ = reported(harness, tmp_path, made, "--price", "0.3,2.5,0.03,0.08333")
+    assert one["cost"]["ratio"] == pytest.approx(0.00031413 / 0.00049701, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "flags"), [("google/gemini-2.5-flash", ("--price", "list")), ("maker/not-in-the-table", ())]
+)
+def test_what_was_billed_is_the_cost_with_or_without_a_list_price(harness, tmp_path, model, flags):
+    made = spending([(2000, None, 10, None, 0.01)], [(1000, None, 10, None, 0.02)], f"openrouter/{model}")
+    one, text = reported(harness, tmp_path, made, *flags)
+    assert (one["cost"]["ratio"], one["what_if"]) == (pytest.approx(2), None)
+    assert "what OpenRouter billed" in text and "2.00 times" in text
+
+
+def test_the_users_price_stands_in_place_of_the_bill_and_the_report_says_so(harness, tmp_path):
+    made = spending([(2000, 0, 0, 0, 0.01)], [(1000, 0, 0, 0, 0.02)], "openrouter/maker/m")
+    one, text = reported(harness, tmp_path, made, "--price", "1,1,1")
+    assert one["cost"]["ratio"] == pytest.approx(0.5)
+    assert "in place of what OpenRouter billed" in text
+
+
+def test_a_list_price_with_no_cached_rate_leaves_the_cost_of_cached_tokens_unknown(harness, tmp_path):
+    made = spending([(6000, 5900, 10)], [(3000, 0, 10)], "groq/llama-3.1-8b-instant")
+    one, _ = reported(harness, tmp_path, made, "--price", "list")
+    assert (one["cost"]["ratio"], one["what_if"]["assumes"]) == (None, ["cached_price"])
+    assert one["what_if"]["cost"]["ratio"] > 1 > one["cost_without_caching"]["ratio"]
+
+
+def test_no_cached_rate_is_needed_where_nothing_was_cached(harness, tmp_path):
+    one, _ = reported(harness, tmp_path, spending([(6000, 0, 0)], [(3000, 0, 0)]), "--price", "3,15")
+    assert (one["cost"]["ratio"], one["what_if"]) == (pytest.approx(0.5), None)
+
+
+def test_an_assumed_cached_rate_holds_in_every_tier():
+    price = Price(input=1, output=1, tiers=(Tier(above=1000, input=2, output=2),))
+    episode = spending([(2000, 2000, 0)], []).episodes[0]
+    assert billing.cached(price, is_counted=True)(episode) == pytest.approx(2000 * 0.2 / 1e6)
+
+
+@pytest.mark.parametrize(
+    ("model", "prefix", "is_cached"),
+    [
+        ("made-up/m", 1000, False),
+        ("made-up/m", 1100, True),
+        ("bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0", 4000, False),
+        ("openrouter/anthropic/claude-opus-4.6", 4100, True),
+        ("anthropic/claude-opus-5", 600, True),
+    ],
+)
+def test_a_prefix_that_is_too_short_for_the_model_is_not_taken_as_cached(model, prefix, is_cached):
+    made = spending([(2 * prefix, None, 0)], [(100, None, 0)] * 2, model)
+    billed = bills(*made.header.arms, [])
+    tools, code = (billed.cached(one) < billed.uncached(one) for one in (made.episodes[0], made.episodes[-1]))
+    assert (tools, code) == (is_cached, False)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from codemode_harness.models.hosted import caching
 from codemode_harness.models.hosted.sent_schemas import Change, is_strict, schema_changes, schema_note
 from codemode_harness.models.hosted.wire import Exchange
 from codemode_harness.models.replies import mapping
@@ -69,6 +70,8 @@ class Account:
         dropped = _setting_notes(asked, sent)
         if not self.shows_stop_texts:
             sent.pop(_name_in(sent, _STOP), None)
+        if caching.KEY not in seen.options:
+            sent.pop(caching.KEY, None)  # Ours differs by arm.
         self.sampling = shown_options(sent) | self.sampling
         self.notes = dropped | self.notes
         changed = schema_changes(tools, seen.sent)

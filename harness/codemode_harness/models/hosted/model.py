@@ -19,12 +19,14 @@ from codemode_harness.models.chat_format import ONLY_WITH_TOOLS
 from codemode_harness.models.failures import Response, Server
 from codemode_harness.models.hosted import history
 from codemode_harness.models.hosted.account import Account, output_limit
+from codemode_harness.models.hosted.caching import Caching
 from codemode_harness.models.hosted.reading import read_reply
 from codemode_harness.models.hosted.sdks import library_model
 from codemode_harness.models.hosted.settings import plan
 from codemode_harness.models.hosted.vendors import Vendor
 from codemode_harness.models.hosted.wire import Exchange, Wire, exchange, warnings_kept
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Refusal, Reply
+from codemode_harness.models.rejected_calls import rejected_reply
 from codemode_harness.models.replies import failed
 from codemode_harness.models.stop_texts import StopTexts
 from codemode_harness.models.transport import open_transport
@@ -76,6 +78,7 @@ class Hosted:
             raise UsageError(f"{wire.vendor.name}/{name} can't be set up: {said}") from None
         self._plan = plan(self._model, self._api, options)
         self._stop_texts = StopTexts("stop_sequences")
+        self._caching = Caching(self._model, self._api)
         has_own_stops = "stop_sequences" in self._plan.settings.sent
         self._account = Account(self._server.quote, options.strict_tools, has_own_stops)
         self._binds_thinking = bool(profile.get("anthropic_binds_thinking_blocks"))
@@ -89,12 +92,13 @@ class Hosted:
         # A router or a compatible server may ignore `strict`, or constrain calls unasked.
         is_makers = vendor.owns(address) and vendor.name != "openrouter"
         doubts = [hosted.unknown_strictness(address)] if account.is_strict and not is_makers else []
+        refused = (*self._plan.settings.notes, *self._caching.notes)
         info = ModelInfo(
             name=f"{vendor.name}/{self._name}",
             server=address.origin,
             sampling=account.sampling,
             schemas_enforced=account.is_strict if is_makers else None,
-            notes=(*self._plan.notes, *self._plan.settings.notes, *account.notes.values(), *doubts),
+            notes=(*self._plan.notes, *refused, *account.notes.values(), *doubts),
         )
         return self._plan.room.shown_in(info)
 
@@ -115,16 +119,19 @@ class Hosted:
             attempts.append(await self._attempt_with_thinking(messages, offered, limited))
             return attempts[-1].response
 
-        response = await self._plan.settings.send(self._stop_texts.around(post, stop))
+        cached = self._caching.around(post, messages, tools)
+        response = await self._plan.settings.send(self._stop_texts.around(cached, stop))
         last = attempts[-1]
         if isinstance(last.outcome, ModelContextWindowExceededError):
             return failed("context_overflow", self._server.quote(response.words))
         if not response.ok:
-            return self._server.judge(response)
-        if isinstance(last.outcome, Exception):
+            reply = rejected_reply(response, messages) or self._server.judge(response)
+        elif isinstance(last.outcome, Exception):
             raise Outage(f"The server's answer holds no finished reply: {self._server.quote(response.text)}")
-        self._account.add(last.asked, offered if closed else tools, last.seen)
-        reply = read_reply(last.outcome, response.body, messages, offered, output_limit(last.seen.sent))
+        else:
+            self._account.add(last.asked, offered if closed else tools, last.seen)
+            sent_limit = output_limit(last.seen.sent)
+            reply = read_reply(last.outcome, response.body, self._wire.vendor, messages, offered, sent_limit)
         return strict.as_meant(reply, closed) if self._requires_all else reply
 
     async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
@@ -163,7 +170,7 @@ class Hosted:
         conversation = history.conversation(
             messages,
             flags_errors=self._api not in ("responses", "chat"),
-            marks_prefix=self._api == "messages" or self._model.profile.get("supports_cache", False),
+            marks_prefix=self._caching.has_marks(settings),
             thinking_under=thinking_under,
         )
         definitions = [

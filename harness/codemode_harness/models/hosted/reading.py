@@ -8,7 +8,9 @@ from typing import Any
 from pydantic_ai.messages import ModelResponse, ThinkingPart, ToolCallPart
 
 from codemode_harness.models.chat_format import BROKEN_OFF, FILTERED, MALFORMED, WINDOW
+from codemode_harness.models.chat_usage import chat_usage
 from codemode_harness.models.hosted.history import kept, text_of
+from codemode_harness.models.hosted.vendors import Vendor
 from codemode_harness.models.mending import encodable
 from codemode_harness.models.protocol import Outage, Refusal, Reply
 from codemode_harness.models.replies import Stop, length_stop, make_reply, mapping, token_count, with_fault
@@ -29,24 +31,29 @@ _NO_USABLE_CALL = re.compile("_tool_calls?$|schema_enforcement")
 def read_reply(
     response: ModelResponse,
     body: dict[str, Any],
+    vendor: Vendor,
     history: Sequence[Message],
     tools: Sequence[ToolDefinition],
     limit: int | None,
 ) -> Reply:
-    reason, usage = _reason(body), _usage(response, body)
+    reason = _reason(body)
+    if vendor.api == "chat":
+        usage = chat_usage(body, is_openrouter=vendor.name == "openrouter")
+    else:
+        usage = _usage(response, body)
     calls = [_call(part) for part in response.parts if isinstance(part, ToolCallPart)]
     ended = f"The server ended the reply with `{reason}`."
     # OpenAI's models mark a reply in which they decline. That is an answer, as it is from any model.
     declined = (response.provider_details or {}).get("refusal") if reason in ("completed", "stop") else None
     if FILTERED.search(reason) or (response.finish_reason == "content_filter" and not declined):
-        raise Refusal(ended)
+        raise Refusal(ended, usage=usage)
     lost_a_call = MALFORMED.search(reason) or _NO_USABLE_CALL.search(reason)
     if not lost_a_call and (
         response.finish_reason == "error" or BROKEN_OFF.search(reason) or reason == "other"
     ):
-        raise Outage(ended)
+        raise Outage(ended, usage=usage)
     if not (reason or response.parts):
-        raise Outage("The server's answer holds no finished reply.")
+        raise Outage("The server's answer holds no finished reply.", usage=usage)
     own, has_thought = kept(response, tools), any(isinstance(part, ThinkingPart) for part in response.parts)
     reply = make_reply(
         history,
@@ -109,12 +116,11 @@ def _usage(response: ModelResponse, body: dict[str, Any]) -> Usage:
         is_given = "usageMetadata" in body or any(re.search(name, one, re.IGNORECASE) for one in given)
         return token_count(value) if value or is_given else None
 
-    cached = usage.cache_read_tokens or usage.details.get("prompt_cache_hit_tokens", 0)
     return Usage(
         input_tokens=usage.input_tokens,
-        cached_tokens=count(cached, "cached|cache_?(read|hit)"),
+        cached_tokens=count(usage.cache_read_tokens, "cached|cache_?read"),
         cache_write_tokens=count(usage.cache_write_tokens, "cache_?(write|creation)"),
-        output_tokens=count(usage.output_tokens, "^(output|completion)_?tokens"),
+        output_tokens=count(usage.output_tokens, "^output_?tokens"),
         reasoning_tokens=count(usage.output_reasoning_tokens, "reasoning|thinking"),
     )
 

@@ -47,7 +47,10 @@ def plan(model: Model, api: Api, options: ModelOptions) -> Plan:
     if api != "messages":
         ours["parallel_tool_calls"] = True
     ours = {name: value for name, value in ours.items() if name not in model.unsupported_settings}
-    ours |= {"max_tokens": limit} | _caching(api)
+    ours["max_tokens"] = limit
+    if api == "responses":
+        # Unlike Chat Completions, Responses keeps every conversation at the vendor unless told not to.
+        ours |= {"openai_store": False, "openai_prompt_cache_diagnostics": False}
     if api == "messages" and not model.profile.get("anthropic_disallows_sampling_settings"):
         # The later versions of the API refuse a temperature for every model.
         ours["extra_headers"] = {"anthropic-version": "2023-06-01"}
@@ -59,16 +62,6 @@ def plan(model: Model, api: Api, options: ModelOptions) -> Plan:
     fallbacks = [fallback for fallback in _fallbacks(limit) if fallback.drop[0] not in in_body]
     room = Room(limit, None if given else hosted.MAX_OUTPUT_TOKENS_THINKING)
     return Plan(RequestSettings(ours, users, fallbacks), in_body, room, tuple(notes))
-
-
-def _caching(api: Api) -> dict[str, Any]:
-    if api == "messages":
-        # The library's default is a field at the top of the request, which compatible servers may not know.
-        return {"anthropic_cache_instructions": True, "anthropic_cache_messages": True}
-    if api == "responses":
-        # Unlike Chat Completions, Responses keeps every conversation at the vendor unless told not to.
-        return {"cache": True, "openai_store": False, "openai_prompt_cache_diagnostics": False}
-    return {"cache": True}
 
 
 def _thinking(model: Model, api: Api, on: bool) -> dict[str, Any]:

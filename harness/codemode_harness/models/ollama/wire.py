@@ -56,6 +56,7 @@ def read_reply(
 ) -> Reply:
     usage = Usage(
         input_tokens=(token_count(body.get("prompt_eval_count")) or None) if counts_cached else None,
+        cached_tokens=token_count(body.get("prompt_eval_cached_count")),
         output_tokens=token_count(body.get("eval_count")),
     )
     message = body.get("message")

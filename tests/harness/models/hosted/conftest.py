@@ -4,6 +4,8 @@ import pytest
 
 from vendor_server import DIALECTS, KEY
 
+collect_ignore = [] if os.environ.get("VENDOR_RECORDINGS") else ["test_recordings.py"]
+
 
 @pytest.fixture(autouse=True)
 def only_the_tests_keys(monkeypatch, tmp_path, no_keys_of_the_developer):
