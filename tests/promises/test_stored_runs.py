@@ -22,8 +22,8 @@ RUNS = [
     *(f"0.1.0/{name}" for name in ("comparison", "sweep", "lab", "stopped")),
     *(f"0.2.0/{name}" for name in ("keyed", "reviewed", "extended", "agent", "stopped")),
 ]
-# A place and the wording of a warning are no counts.
-MAY_CHANGE = {"run", "warnings"}
+# A place, the wording of a warning and a cost under assumptions are no counts.
+MAY_CHANGE = {"run", "warnings", "what_if"}
 
 
 def holds(read, stored):

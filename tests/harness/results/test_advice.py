@@ -10,7 +10,7 @@ from codemode_harness.results.analysis import summarize
 from harness import logs
 
 ALL, HALF = "1" * 40, "10" * 20
-CHEAP_CODE = {"tools": 4000, "code": 1000}
+CHEAP_CODE = {"tools": 16_000, "code": 4000}
 
 
 def recommended(*arguments, **keywords):
@@ -95,7 +95,7 @@ def test_a_saving_that_flips_with_the_phrasing_is_no_saving():
     both = f"{ALL * 3}/{ALL * 3}"
     run = logs.run({"tools": both, "code": both}, CHEAP_CODE, margin=0.1)
     assert summarize(run).recommendation.kind == "switch"
-    dearer = [logs.episode("code", f"t{number}", tokens=5000, phrasing=1) for number in range(120)]
+    dearer = [logs.episode("code", f"t{number}", tokens=20_000, phrasing=1) for number in range(120)]
     found = summarize(replace(run, episodes=(*run.episodes[:360], *dearer))).recommendation
     assert found.kind == "inconclusive" and "flips with the phrasing" in found.reasons[1]
 

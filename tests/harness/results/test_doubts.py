@@ -13,7 +13,7 @@ from codemode_harness.records import Usage
 from codemode_harness.results.analysis import summarize
 from harness import logs
 
-CHEAP_CODE = {"tools": 4000, "code": 2000}
+CHEAP_CODE = {"tools": 8000, "code": 4000}
 
 
 def tied(count, *more, margin=0.1):
@@ -224,7 +224,7 @@ def test_the_loss_in_a_trade_is_the_least_margin_that_would_choose(others):
     marks = {"tools": "1" * 57 + "000", "code": "00" + "1" * 58} | dict.fromkeys(others, "1" * 57 + "000")
 
     def summary(margin):
-        return summarize(logs.run(marks, CHEAP_CODE | {"search": 4000}, margin=margin))
+        return summarize(logs.run(marks, CHEAP_CODE | {"search": CHEAP_CODE["tools"]}, margin=margin))
 
     points = int(re.search(r"loses at most (\d+) points", summary(None).recommendation.headline)[1])
     assert points - 1 < 100 * summary(None).comparisons[0].worst_loss <= points
