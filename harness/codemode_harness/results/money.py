@@ -19,6 +19,8 @@ class Bills:
     cached: Measure
     uncached: Measure
     assumes: tuple[Assumption, ...]
+    model: str
+    """The first arm's. Where prices are assumed, both arms have it."""
 
     def ratios(self, pairs: Sequence[Pair]) -> Money:
         return Money(
@@ -53,7 +55,7 @@ def bills(a: ArmRecord, b: ArmRecord, pairs: Sequence[Pair]) -> Bills | None:
     for arm in (a, b):
         label, price = arm.label, arm.price or COMMON_PRICE
         if is_priced and is_billed[label]:
-            cached[label] = billing.vendors_bill
+            cached[label] = billing.as_billed(arm.price) if arm.price else billing.vendors_bill
             # A bill doesn't tell what the tokens would have cost without caching.
             uncached[label] = billing.uncached(arm.price) if arm.price else lambda _: 0
             continue
@@ -64,7 +66,7 @@ def bills(a: ArmRecord, b: ArmRecord, pairs: Sequence[Pair]) -> Bills | None:
         is_covered = all(map(price.covers, usages[label])) if is_counted else price.cached is not None
         is_missing["cached_price"] |= not is_covered
     assumes = tuple(name for name, missing in is_missing.items() if missing)
-    return Bills(a.label, b.label, billing.by_arm(cached), billing.by_arm(uncached), assumes)
+    return Bills(a.label, b.label, billing.by_arm(cached), billing.by_arm(uncached), assumes, a.model.name)
 
 
 def definitions_share(a: ArmRecord, b: ArmRecord, pairs: Sequence[Pair]) -> float | None:

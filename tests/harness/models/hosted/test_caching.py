@@ -9,7 +9,7 @@ from codemode_harness.models.protocol import Refusal
 from harness.models.hosted.serving import CALL, served
 from harness.models.support import FIND_ORDERS, question, results, system
 from scripted_server import Http, error
-from vendor_server import Say
+from vendor_server import Say, VendorServer
 
 MARK = re.compile("cache_control|cachePoint|prompt_cache_breakpoint")
 TAKE_A_KEY = [
@@ -87,6 +87,21 @@ def test_marks_that_are_refused_even_after_a_reply_are_given_up_with_a_note(vend
     info, server = served(vendor, script, a_call_and_another_episode, name=name)
     assert [bool(MARK.search(json.dumps(body))) for body in server.bodies] == [True, True, False, False]
     assert sum("refused cache marks" in note for note in info.notes) == 1
+
+
+def test_a_run_goes_on_where_marks_are_refused_only_beside_a_result(compare):
+    def script(body):
+        said = json.dumps(body["messages"])
+        if "toolResult" not in said:
+            return Say(calls=[("sum_column", {"table": "orders", "column": "amount"})])
+        if "cachePoint" in said and "amount" in said:
+            return Http(400, {"message": "extraneous key [cachePoint] is not permitted"})
+        return Say("ANSWER: 20")
+
+    with VendorServer("bedrock", script) as server:
+        summary = compare("-m", server.spec, "--base-url", server.address, "--modes", "tools")
+    assert summary["modes"]["tools"]["correct"] == 3
+    assert sum("refused cache marks" in warning for warning in summary["warnings"]) == 1
 
 
 def test_a_refused_cache_key_is_given_up_alone():
