@@ -59,18 +59,6 @@ def _cost(one: Comparison, noun: str) -> str:
     return said
 
 
-def _is_only_billed(one: Comparison, summary: Summary) -> bool:
-    """Whether the cost is known from the vendor's bill, though a model has no price."""
-    return bool(one.cost.of_totals) and not all(summary.modes[arm].price for arm in (one.a, one.b))
-
-
-def _billed_cost(one: Comparison) -> str:
-    return (
-        f"By what OpenRouter billed, {one.b} costs {one.cost.of_totals:.2f} times as much as {one.a}. "
-        "The cost without caching is unknown, for lack of a list price."
-    )
-
-
 def _total_disagrees(ratio: Ratio) -> bool:
     """A few dear tasks can make the arm that is usually cheaper the dearer one in all."""
     typical, total = (round(figure or 1, 2) for figure in (ratio.ratio, ratio.of_totals))
@@ -87,6 +75,18 @@ def _definitions(one: Comparison) -> Iterator[str]:
     else:
         part = "all" if share > 0.995 else f"{share:.0%}"
         yield f"Shorter definitions alone explain {part} {saving}, and those need no sandbox."
+
+
+def _is_only_billed(one: Comparison, summary: Summary) -> bool:
+    """Whether the cost is known from the vendor's bill, though a model has no price."""
+    return bool(one.cost.of_totals) and not all(summary.modes[arm].price for arm in (one.a, one.b))
+
+
+def _billed_cost(one: Comparison) -> str:
+    return (
+        f"By what OpenRouter billed, {one.b} costs {one.cost.of_totals:.2f} times as much as {one.a}. "
+        "The cost without caching is unknown, for lack of a list price."
+    )
 
 
 def price_notes(arms: Mapping[str, ArmSummary], assumes: Container[str]) -> list[str]:
