@@ -1,4 +1,4 @@
-"""Read the MCP servers in a config file of Claude Desktop, Claude Code, Cursor or VS Code."""
+"""Read the MCP servers in a config file of Claude, Cursor, Gemini CLI, VS Code or Windsurf."""
 
 import io
 import os
@@ -13,8 +13,9 @@ from typing import Any
 
 import pyjson5
 from dotenv import dotenv_values
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
+from codemode_tasks.client_switches import dig, switched_off
 from codemode_tasks.credentials import credentials_in
 from codemode_tasks.data.user_file import read_text
 from codemode_tasks.errors import SuiteError, at, suggestion
@@ -23,6 +24,8 @@ from codemode_tasks.validation import validate
 
 MAX_BYTES = 50_000_000
 _SLOT = re.compile(r"\$\{([^${}]+)\}")
+_SLOT_OR_BARE_NAME = re.compile(rf"{_SLOT.pattern}|\$([A-Za-z_]\w*)")
+_GEMINI_KEYS = {"httpUrl", "includeTools", "excludeTools", "trust", "authProviderType"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +33,11 @@ class Server:
     name: str
     command: list[str]
     url: str | None
-    is_sse: bool
+    is_sse: bool | None
+    """None: the config doesn't say."""
+    include: list[str] | None
+    """The only tools that the client offers."""
+    exclude: list[str]
     cwd: Path
     env: dict[str, str]
     headers: dict[str, str]
@@ -56,14 +63,19 @@ class _Entry(BaseModel):
     cwd: str | None = None
     env: dict[str, bool | str | None] = {}
     env_file: str | None = Field(default=None, alias="envFile")
-    url: str | None = None
+    url: str | None = Field(default=None, validation_alias=AliasChoices("url", "serverUrl"))
+    http_url: str | None = Field(default=None, alias="httpUrl")
     headers: dict[str, str] = {}
     headers_helper: str | None = Field(default=None, alias="headersHelper")
+    auth_provider: str | None = Field(default=None, alias="authProviderType")
+    include_tools: list[str] | None = Field(default=None, alias="includeTools")
+    exclude_tools: list[str] = Field(default=[], alias="excludeTools")
+    disabled_tools: list[str] = Field(default=[], alias="disabledTools")
 
 
 def is_client_config(path: Path) -> bool:
     """By its name or its keys, so that a broken one is still reported as a config."""
-    if re.fullmatch(r"\.?mcp\.jsonc?|claude_desktop_config\.json|\.claude\.json", path.name):
+    if re.fullmatch(r"\.?mcp\.jsonc?|mcp_config\.json|claude_desktop_config\.json|\.claude\.json", path.name):
         return True
     if path.suffix.lower() not in (".json", ".jsonc", ".code-workspace") or path.stat().st_size > MAX_BYTES:
         return False
@@ -74,7 +86,7 @@ def is_client_config(path: Path) -> bool:
 
 def read_servers(path: Path, picked: Sequence[str] | None = None) -> list[Server]:
     """Only the servers that are picked need their variables."""
-    section = _section(_parsed(path), path)
+    section = _section(_parsed(path))
     entries = section.get("mcpServers") or section.get("servers") or {}
     if isinstance(entries, dict):
         entries = entries | _of_this_project(section)
@@ -86,15 +98,16 @@ def read_servers(path: Path, picked: Sequence[str] | None = None) -> list[Server
     for name in picked or ():
         if name not in entries:
             raise SuiteError(f"{path.name} has no server {name!r}. {suggestion(name, entries)}")
-    enabled = [name for name, one in entries.items() if not (isinstance(one, dict) and one.get("disabled"))]
+    off = set() if picked else switched_off(path, section, entries, _settings)
+    enabled = [name for name in entries if name not in off]
     if not (picked or enabled):
         raise SuiteError(f"Every server of {path.name} is disabled. Name those to use under `servers`.")
-    servers = []
+    servers, has_bare_names = [], _is_of_gemini_cli(path, section, entries)
     for name in dict.fromkeys(picked or enabled):
         place = f"{path.name}, server {name}"
         entry = validate(_Entry, entries[name], place)
         with at(place):
-            servers.append(_server(name, entry, _Variables(_workspace(path), section.get("inputs"))))
+            servers.append(_server(name, entry, _Variables(path, section.get("inputs"), has_bare_names)))
     return servers
 
 
@@ -111,12 +124,26 @@ def _parsed(path: Path) -> Any:
         ) from None
 
 
-def _section(config: Any, path: Path) -> Mapping[str, Any]:
+def _settings(path: Path) -> Any:
+    """A file beside the config, which its client would pass over if it were missing or broken."""
+    with suppress(SuiteError, OSError):
+        return _parsed(path) if path.is_file() else None
+    return None
+
+
+def _is_of_gemini_cli(path: Path, config: Mapping[str, Any], entries: Mapping[str, Any]) -> bool:
+    """Only that client fills a bare $NAME. For the others it is text, or a shell's business."""
+    is_named_so = path.name in ("settings.json", "gemini-extension.json") and "mcpServers" in config
+    keys = {key for entry in entries.values() if isinstance(entry, dict) for key in entry}
+    return is_named_so or path.absolute().parent.name == ".gemini" or bool(keys & _GEMINI_KEYS)
+
+
+def _section(config: Any) -> Mapping[str, Any]:
     """The part that holds the servers: the whole, or VS Code's `mcp` setting."""
     if not isinstance(config, dict):
         return {}
     settings = config.get("settings", config)
-    if isinstance(settings, dict) and isinstance(settings.get("mcp"), dict):
+    if "mcpServers" not in config and isinstance(dig(settings, "mcp"), dict):
         return dict(settings["mcp"])
     return config
 
@@ -132,15 +159,23 @@ def _of_this_project(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def _workspace(path: Path) -> Path:
     folder = path.absolute().parent
-    return folder.parent if folder.name in (".vscode", ".cursor") else folder
+    if folder == Path.home() / ".gemini":
+        return Path.cwd()  # A user's own settings hold wherever the client is started.
+    return folder.parent if folder.name in (".vscode", ".cursor", ".gemini", ".windsurf") else folder
 
 
 def _server(name: str, entry: _Entry, variables: "_Variables") -> Server:
-    if bool(entry.command) == bool(entry.url):
+    address = entry.http_url or entry.url
+    if bool(entry.command) == bool(address):
         raise SuiteError("give it either a `command` or a `url`.")
     if entry.headers_helper:
         raise SuiteError(
             "its `headersHelper` is a shell command, which the harness doesn't run. Leave the server out "
+            "with `servers`, and add it to `tools` as {mcp: {url: ..., headers: ...}}."
+        )
+    if entry.auth_provider not in (None, "dynamic_discovery"):
+        raise SuiteError(
+            "its `authProviderType` needs a sign-in, which the harness doesn't do. Leave the server out "
             "with `servers`, and add it to `tools` as {mcp: {url: ..., headers: ...}}."
         )
     fill, workspace = variables.fill, variables.workspace
@@ -152,12 +187,15 @@ def _server(name: str, entry: _Entry, variables: "_Variables") -> Server:
     if not cwd.is_dir():
         raise SuiteError(f"its `cwd`, {cwd}, isn't a folder.")
     words = [*_program(fill(entry.command), cwd, env), *map(fill, entry.args)] if entry.command else []
-    url = fill(entry.url) if entry.url else None
+    url = fill(address) if address else None
     return Server(
         name=name,
         command=words,
         url=url,
-        is_sse=entry.type == "sse" or (entry.type is None and _ends_in_sse(url)),
+        is_sse=_is_sse(entry, url or ""),
+        # Gemini CLI lets arguments follow a name, in brackets.
+        include=entry.include_tools and [tool.partition("(")[0] for tool in entry.include_tools],
+        exclude=[*entry.exclude_tools, *entry.disabled_tools],
         cwd=cwd,
         env=env,
         headers={key: fill(value) for key, value in entry.headers.items()},
@@ -166,8 +204,10 @@ def _server(name: str, entry: _Entry, variables: "_Variables") -> Server:
     )
 
 
-def _ends_in_sse(url: str | None) -> bool:
-    return re.match(r"[^?#]*/sse/?([?#]|$)", url or "") is not None
+def _is_sse(entry: _Entry, url: str) -> bool | None:
+    if entry.type or not entry.url or entry.http_url:
+        return entry.type == "sse" and not entry.http_url
+    return True if re.match(r"[^?#]*/sse/?([?#]|$)", url) else None
 
 
 def _program(command: str, cwd: Path, env: Mapping[str, str]) -> list[str]:
@@ -190,8 +230,9 @@ def _env_file(path: Path) -> dict[str, str]:
 class _Variables:
     """Fills the clients' ${...} slots, and remembers the values that may be secret."""
 
-    def __init__(self, workspace: Path, inputs: Any) -> None:
-        self.workspace = workspace
+    def __init__(self, config: Path, inputs: Any, has_bare_names: bool) -> None:
+        self.workspace = workspace = _workspace(config)
+        self._slot = _SLOT_OR_BARE_NAME if has_bare_names else _SLOT
         self.secrets: list[str] = []
         self.credentials: list[str] = []
         listed = inputs if isinstance(inputs, list) else []
@@ -200,23 +241,34 @@ class _Variables:
             "workspaceFolder": str(workspace),
             "workspaceRoot": str(workspace),
             "workspaceFolderBasename": workspace.name,
+            "workspacePath": str(Path.cwd()),
+            "extensionPath": str(config.absolute().parent),
             "userHome": str(Path.home()),
             "pathSeparator": os.sep,
             "/": os.sep,
         }
 
     def fill(self, text: str) -> str:
-        return _SLOT.sub(self._value, text)
+        return self._slot.sub(self._value, text)
 
     def _value(self, slot: re.Match[str]) -> str:
-        if slot[1] in self._known:
-            return self._known[slot[1]]
-        if slot[1].startswith("input:"):
+        if (given := slot[1] or slot[2]) in self._known:
+            return self._known[given]
+        if not slot[1] and not given.isupper() and given not in os.environ:
+            return slot[0]  # As in a password.
+        if given.startswith("file:"):
+            text = read_text(
+                self.workspace / Path(given.removeprefix("file:")).expanduser(), MAX_BYTES
+            ).strip()
+            self.secrets.append(text)
+            self.credentials.append(text)
+            return text
+        if given.startswith("input:"):
             # VS Code asks for these, and keeps them where nothing else can read them.
-            asked = self._inputs.get(slot[1].removeprefix("input:"), {})
-            name = re.sub(r"\W", "_", slot[1].removeprefix("input:")).upper()
+            asked = self._inputs.get(given.removeprefix("input:"), {})
+            name = re.sub(r"\W", "_", given.removeprefix("input:")).upper()
             default, is_secret = asked.get("default"), asked.get("password")
-        elif named := re.fullmatch(r"(?:env:)?(\w+)(?::-(.*))?", slot[1]):
+        elif named := re.fullmatch(r"(?:env:)?(\w+)(?::-(.*))?", given):
             name, default, is_secret = named[1], named[2], False
         else:
             raise SuiteError(f"only its editor can fill {slot[0]}. Write the value, or use ${{env:NAME}}.")

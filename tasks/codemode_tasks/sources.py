@@ -213,6 +213,8 @@ def _mcp_toolsets(source: ToolsSpec, folder: Path, *, overlaps: bool) -> Iterato
             called=f"{server.name} of {path.name}",
             secrets=server.secrets,
             is_sse=server.is_sse,
+            include=server.include,
+            exclude=server.exclude,
             overlaps=overlaps,
         )
 

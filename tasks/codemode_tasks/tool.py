@@ -91,7 +91,9 @@ class Noted:
     value: Any
     note: str | None = None
     attachments: tuple[dict[str, Any], ...] = ()
-    """Images and the like, as MCP's content blocks. The value or the note has a placeholder for each."""
+    """Images and resources, as MCP's content blocks, for a client that can show them."""
+    is_whole: bool = True
+    """False if the value or the note has a placeholder for something that the tool sent."""
 
     @staticmethod
     def of(result: Any) -> Noted:

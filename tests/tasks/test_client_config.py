@@ -5,6 +5,10 @@ import pytest
 
 from codemode_tasks.client_config import read_servers
 from codemode_tasks.errors import SuiteError
+from codemode_tasks.sources import build_toolset
+from codemode_tasks.spec import SuiteSpec
+from tasks.toolsets.remote import remote_tools
+from tasks.toolsets.running import running
 
 VS_CODE = """{
   // Saved by the editor.
@@ -21,9 +25,14 @@ VS_CODE = """{
 }"""
 
 
+@pytest.fixture(autouse=True)
+def an_empty_home(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+
+
 def saved(config, name=".mcp.json"):
     path = Path(name).absolute()
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(config if isinstance(config, str) else json.dumps({"mcpServers": config}))
     return path
 
@@ -79,7 +88,7 @@ def test_only_picked_servers_need_their_variables_and_disabled_ones_are_skipped(
         ({"url": "http://localhost/sse"}, True),
         ({"url": "http://localhost/events", "type": "sse"}, True),
         ({"url": "http://localhost/sse", "type": "http"}, False),
-        ({"url": "http://localhost/mcp"}, False),
+        ({"url": "http://localhost/mcp"}, None),
     ],
 )
 def test_the_older_transport_is_known_by_its_type_or_address(entry, is_sse):
@@ -113,3 +122,60 @@ def test_claude_codes_servers_of_this_project_join_the_users_own(tmp_path):
     config = {"mcpServers": {"own": {"command": "serve"}}, "projects": projects}
     own, here = read_servers(saved(json.dumps(config), "home/.claude.json"))
     assert (own.name, here.name, here.cwd) == ("own", "here", tmp_path)
+
+
+TWO = {"mcpServers": {"on": {"command": "a"}, "Off": {"command": "${ABSENT}"}}}
+
+
+@pytest.mark.parametrize(
+    ("name", "holder", "settings"),
+    [
+        (".claude.json", None, {"projects": {"HERE": {"disabledMcpServers": ["Off"]}}}),
+        (".mcp.json", None, {"disabledMcpServers": ["Off"]}),
+        (".mcp.json", "home/.claude.json", {"projects": {"HERE": {"disabledMcpServers": ["Off"]}}}),
+        (".mcp.json", ".claude/settings.local.json", {"disabledMcpjsonServers": ["Off"]}),
+        (".gemini/settings.json", None, {"mcp": {"excluded": ["Off"]}}),
+        (".gemini/settings.json", None, {"mcp": {"allowed": ["on"]}}),
+        (".gemini/settings.json", None, {"mcp": {"excluded": [" OFF "], "allowed": ["On", "Off"]}}),
+        (".gemini/settings.json", None, {"excludeMCPServers": ["Off"]}),
+        (".gemini/settings.json", "home/.gemini/mcp-server-enablement.json", {"off": {"enabled": False}}),
+    ],
+)
+def test_a_server_that_its_client_leaves_out_is_left_out(tmp_path, name, holder, settings):
+    path = saved(json.dumps(TWO | ({} if holder else settings)).replace("HERE", str(tmp_path)), name)
+    if holder:
+        saved(json.dumps(settings).replace("HERE", str(tmp_path)), holder)
+    assert [server.name for server in read_servers(path)] == ["on"]
+
+
+def test_gemini_clis_addresses_and_bare_variables_are_read(monkeypatch, tmp_path):
+    monkeypatch.setenv("SHOP_TOKEN", "open-sesame-42")
+    servers = {
+        "local": {"command": "serve", "env": {"KEY": "$SHOP_TOKEN", "WORD": "pa$sword"}},
+        "remote": {"httpUrl": "http://localhost/sse", "headers": {"Authorization": "Bearer $SHOP_TOKEN"}},
+    }
+    local, remote = read_servers(saved(servers, ".gemini/settings.json"))
+    assert (local.cwd, local.env) == (tmp_path, {"KEY": "open-sesame-42", "WORD": "pa$sword"})
+    assert (remote.url, remote.is_sse) == ("http://localhost/sse", False)
+    assert remote.headers == {"Authorization": "Bearer open-sesame-42"}
+    assert read_servers(saved({"local": servers["local"]}))[0].env["KEY"] == "$SHOP_TOKEN"
+    with pytest.raises(SuiteError, match="authProviderType"):
+        read_servers(saved({"a": servers["remote"] | {"authProviderType": "google_credentials"}}))
+
+
+def test_windsurfs_address_and_a_key_in_a_file_are_read():
+    Path("key.txt").write_text("open-sesame-42\n")
+    entry = {"serverUrl": "http://localhost/mcp", "headers": {"Key": "${file:key.txt}"}}
+    (server,) = read_servers(saved({"a": entry}, "mcp_config.json"))
+    assert (server.url, server.headers) == ("http://localhost/mcp", {"Key": "open-sesame-42"})
+    assert server.credentials == ["open-sesame-42"]
+
+
+@pytest.mark.parametrize(
+    "entry", [{"includeTools": ["total"]}, {"excludeTools": ["pay"]}, {"disabledTools": ["pay"]}]
+)
+def test_tools_that_the_client_hides_are_hidden_on_a_server_of_the_older_transport(tmp_path, entry):
+    with remote_tools() as remote:
+        spec = SuiteSpec(tools={"config": str(saved({"a": {"url": f"{remote.url}/events", **entry}}))})
+        with running(build_toolset(spec, tmp_path, None)) as tools:
+            assert list(tools.tools) == ["total"] and tools.call("total") == [20]

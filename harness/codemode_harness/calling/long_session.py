@@ -9,6 +9,7 @@ from codemode_harness import prompts
 from codemode_harness.calling.code_api import CodeApi
 from codemode_harness.calling.interpreting import Interpreter
 from codemode_harness.calling.native import as_call, as_json, error_message
+from codemode_harness.gate.attachments import Attachments
 from codemode_harness.gate.calls import REACHED_THE_TOOL
 from codemode_harness.gate.cancelling import outlast
 from codemode_harness.gate.catalog import RUN_PYTHON
@@ -90,7 +91,7 @@ class LongSession:
 
 @asynccontextmanager
 async def long_session(
-    api: CodeApi, rules: Rules, tools: EpisodeTools, reviver: Reviver
+    api: CodeApi, rules: Rules, tools: EpisodeTools, reviver: Reviver, attachments: Attachments | None = None
 ) -> AsyncIterator[LongSession]:
-    async with api.open(Gate(rules, tools), []) as interpreter:
+    async with api.open(Gate(rules, tools, attachments=attachments), []) as interpreter:
         yield LongSession(interpreter, tools, reviver)

@@ -13,6 +13,7 @@ from codemode_harness import prompts
 from codemode_harness.clock import Clock
 from codemode_harness.errors import RunError
 from codemode_harness.gate.aliases import AliasResolver
+from codemode_harness.gate.attachments import Attachments
 from codemode_harness.gate.calls import Call, Malformed, Result, Write
 from codemode_harness.gate.cancelling import outlast
 from codemode_harness.gate.catalog import Catalog, Entry
@@ -89,6 +90,7 @@ class Gate:
         context: Any = None,
         *,
         keeps_arguments: bool = False,
+        attachments: Attachments | None = None,
     ) -> None:
         """`context` is kept for the rules' objection, and the gate itself never reads it."""
         self.rules, self.context = rules, context
@@ -96,6 +98,7 @@ class Gate:
         self.whole_arguments: list[Any] = []
         """With `keeps_arguments`, those of each of `calls`, whose own are cut if they are long."""
         self._keeps_arguments = keeps_arguments
+        self._attachments = attachments
         self.notes: list[str] = []
         """What the model must be told beside the results, which code may never print."""
         self.warnings: list[str] = []
@@ -118,6 +121,8 @@ class Gate:
         """For a session with no end: forget the calls so far, and give back a block's limits."""
         self.calls, self.notes, self.warnings, self._logged = [], [], [], []
         self._before_the_block, self._writes.made = self._begun, 0
+        if self._attachments:
+            self._attachments.clear()
         self.next_reply()
 
     async def call(self, name: str, sent: Arguments) -> Result:
@@ -253,8 +258,16 @@ class Gate:
         return Result(
             "ok",
             noted.value,
-            unpassed=bool(noted.attachments),
+            unpassed=not self._attach(noted) and not noted.is_whole,
             note=noted.note and prompts.ALSO_SAID.format(tool=entry.tool.name, text=noted.note),
+        )
+
+    def _attach(self, noted: Noted) -> bool:
+        """Whether a client will get what the result has placeholders for."""
+        if not (self._attachments and noted.attachments):
+            return False
+        return self._attachments.add(
+            self.redactor.clean(list(noted.attachments)), self.rules.limits.result_bytes
         )
 
     def _record(

@@ -9,6 +9,7 @@ from typing import Any
 
 from mcp import MCPError, types
 from mcp.server import ServerRequestContext
+from pydantic import TypeAdapter
 
 from codemode_harness import prompts
 from codemode_harness.calling.code_api import CodeApi
@@ -17,6 +18,7 @@ from codemode_harness.calling.long_session import LongSession, Reviver, long_ses
 from codemode_harness.calling.native import as_call, bound, read_text_argument
 from codemode_harness.calling.session_log import SessionLog, new_session_name, record, witness_for
 from codemode_harness.errors import RunError
+from codemode_harness.gate.attachments import Attachments
 from codemode_harness.gate.calls import Malformed
 from codemode_harness.gate.catalog import FIND_TOOLS, RUN_PYTHON
 from codemode_harness.gate.gate import Rules
@@ -28,6 +30,9 @@ from codemode_tasks.errors import SuiteError
 from codemode_tasks.tool import Toolset
 
 SECONDS_TO_APPROVE = 600
+ATTACHED = "The images and resources that the tools sent are attached. Code can't read them."
+NOT_ATTACHED = "Too many or too large to attach: {count} of the tools' images and resources."
+_BLOCKS = TypeAdapter(list[types.ContentBlock])
 _APPROVAL = {
     "type": "object",
     "properties": {"approve": {"type": "boolean", "title": "Run it"}},
@@ -50,13 +55,13 @@ class Shared:
 
     @asynccontextmanager
     async def client(self) -> AsyncIterator["Client"]:
-        name = new_session_name()
+        name, attachments = new_session_name(), Attachments()
         rules = replace(self.rules, witness=witness_for(name, self.log.append), approve=_ask_the_user)
         async with (
             self.toolset.session(name) as tools,
-            long_session(self.api, rules, tools, self.reviver) as session,
+            long_session(self.api, rules, tools, self.reviver, attachments) as session,
         ):
-            yield Client(self, name, session)
+            yield Client(self, name, session, attachments)
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,7 @@ class Client:
     shared: Shared
     name: str
     session: LongSession
+    attachments: Attachments
 
     async def call(
         self, name: str, arguments: Mapping[str, Any], request: ServerRequestContext[Any]
@@ -81,7 +87,12 @@ class Client:
             result = await self.session.run(arguments)
         except (RunError, SuiteError, SandboxError) as error:
             return _failed("\n".join([self.session.redactor.clean_error(str(error)), *self.session.news()]))
-        return said(result.content, is_error=result.is_error)
+        # The next block clears these, so nothing may be awaited before they are read.
+        blocks, left_out = self.attachments.blocks, self.attachments.left_out
+        told = [result.content, ATTACHED * bool(blocks), NOT_ATTACHED.format(count=left_out) * bool(left_out)]
+        answer = said("\n".join(filter(None, told)), is_error=result.is_error)
+        answer.content += _BLOCKS.validate_python(blocks)
+        return answer
 
     def _found(self, index: ToolIndex, arguments: Mapping[str, Any]) -> types.CallToolResult:
         query = read_text_argument(as_call(FIND_TOOLS, arguments), "query")

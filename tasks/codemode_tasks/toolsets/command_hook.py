@@ -46,7 +46,7 @@ class CommandHook(NothingToStart):
             check_result_size(output.seek(0, os.SEEK_END))
             output.seek(0)
             try:
-                state = json.load(output)
+                state = json.load(output, parse_constant=lambda _: None)
                 json.dumps(state, allow_nan=False)
             except (ValueError, RecursionError) as error:
                 raise ToolError(f"it must print one JSON value and nothing else ({error})") from None

@@ -1,15 +1,14 @@
 """Call a user's function with JSON arguments, and make JSON of its result. It runs on Python 3.10 too."""
 
 import inspect
-import json
 import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from codemode_tasks.errors import ResultUnpassed, ToolError, choices
+from codemode_tasks.errors import ToolError, choices
 from codemode_tasks.toolsets.frameworks import Found
-from codemode_tasks.toolsets.limits import check_result_size
+from codemode_tasks.toolsets.json_values import as_result, not_json
 from codemode_tasks.toolsets.plain_functions import PlainFunction
 from codemode_tasks.toolsets.signatures import Signature
 
@@ -67,12 +66,9 @@ async def _awaited(result: Any) -> Any:
 def encoded(result: Any) -> bytes:
     try:
         plain = READER.jsonable(result)
-        text = json.dumps(plain, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
     except Exception as error:
-        cause = "it holds NaN or an infinity" if "Out of range float" in str(error) else error
-        raise ResultUnpassed(f"The tool ran, but its result is not JSON: {cause}.") from None
-    check_result_size(len(text))
-    return text
+        raise not_json(error) from None
+    return as_result(plain)[1]
 
 
 def is_of_another_thread(error: ToolError) -> bool:

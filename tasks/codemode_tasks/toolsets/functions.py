@@ -1,21 +1,24 @@
 """A typed Python function as a tool: its definition, and JSON arguments as the values it expects."""
 
+import dataclasses
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from inspect import Parameter
-from types import UnionType
+from types import GeneratorType, NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
-from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from codemode_tasks.tool import Schema, Tool
+from codemode_tasks.toolsets.json_values import BYTES, BYTES_SCHEMA, is_blank, to_base64, with_bytes
 from codemode_tasks.toolsets.plain_types import as_builtin
 from codemode_tasks.toolsets.signatures import Signature
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
+_SCALARS = frozenset({str, int, float, bool, NoneType})
 
 
 def describe(function: Callable[..., Any]) -> Tool:
@@ -35,11 +38,9 @@ class TypedFunction(Signature):
 
     @staticmethod
     def jsonable(result: Any) -> Any:
-        plain = to_jsonable_python(result, by_alias=True, inf_nan_mode="constants", fallback=as_builtin)
-        if b"null" in _ANY.dump_json(plain):
-            # Inside a model, pydantic turns some NaNs into null without a word.
-            json.dumps(_ANY.dump_python(result), allow_nan=False, skipkeys=True, default=lambda _: None)
-        return plain
+        return to_jsonable_python(
+            _prepared(result), by_alias=True, fallback=lambda value: _prepared(as_builtin(value))
+        )
 
     def _describe_parameters(self) -> Schema:
         # Numbered fields, because a parameter may have a name that pydantic keeps for itself.
@@ -47,11 +48,17 @@ class TypedFunction(Signature):
         self._model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
         parameters: Schema = self._model.model_json_schema(schema_generator=_Untitled)
         del parameters["title"]
+        self._takes_bytes = '"contentEncoding"' in json.dumps(parameters, default=str)
         return parameters
 
     def _values(self, arguments: Mapping[str, Any]) -> list[Any]:
-        # Validated as JSON text, because strict models accept a date or an enum as a string only there.
-        parsed = self._model.model_validate_json(json.dumps(dict(arguments)))
+        if self._takes_bytes:
+            # pydantic's own decoding is a setting, which a user's model doesn't inherit.
+            given = with_bytes(dict(arguments), self.tool.parameters)
+            parsed = self._model.model_validate(given, strict=False)
+        else:
+            # Validated as JSON text, because strict models accept a date or an enum as a string only there.
+            parsed = self._model.model_validate_json(json.dumps(dict(arguments)))
         values = []
         for index, parameter in enumerate(self._parameters):
             field, default = f"p{index}", parameter.default
@@ -71,12 +78,55 @@ class TypedFunction(Signature):
 
 
 class _Untitled(GenerateJsonSchema):
-    """Leaves out the titles that only repeat a field's name."""
+    """Leaves out the titles that only repeat a field's name, and gives bytes as base64."""
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
+
+    def bytes_schema(self, schema: object) -> Schema:
+        return dict(BYTES_SCHEMA)
+
+    def encode_default(self, dft: Any) -> Any:
+        return super().encode_default(_prepared(dft))
+
+
+def _prepared(value: Any) -> Any:
+    """With null for blanks and base64 for bytes. A value that holds neither comes back as itself."""
+    if isinstance(value, dict):
+        changes = _changes(value.items())
+        return {**value, **changes} if changes else value
+    if isinstance(value, list | tuple | set | frozenset):
+        changes = _changes(enumerate(value))
+        return [changes.get(place, item) for place, item in enumerate(value)] if changes else value
+    if isinstance(value, BYTES):
+        return to_base64(value)
+    if isinstance(value, GeneratorType | map | filter | zip):
+        return _prepared(list(value))
+    if isinstance(value, BaseModel):
+        return _prepared_model(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return fields | changes if (changes := _changes(fields.items())) else value
+    return None if is_blank(value) else value
+
+
+def _changes(items: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    return {
+        key: new for key, old in items if type(old) not in _SCALARS and (new := _prepared(old)) is not old
+    }
+
+
+def _prepared_model(model: BaseModel) -> Any:
+    if not (changes := _changes(model)):
+        return model
+    dumped = model.model_dump(by_alias=False, warnings=False)
+    for name in changes.keys() & dumped.keys() if isinstance(dumped, dict) else ():
+        # A field with a serializer of its own, such as `Base64Bytes`, would be encoded twice.
+        if [dumped[name]] != [_ANY.dump_python(getattr(model, name), by_alias=False, warnings=False)]:
+            del changes[name]
+    return model.model_copy(update=changes).model_dump(by_alias=True, warnings=False)
 
 
 def _text_of(hint: Any) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import shlex
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,10 @@ MAX_EMPTY_PAGES = 100
 _NO_HANDLER = logging.NullHandler()
 
 
+class _NoEndpoint(SuiteError):
+    """The address doesn't take this transport."""
+
+
 class McpToolset(RestartingToolset):
     def __init__(
         self,
@@ -49,11 +53,17 @@ class McpToolset(RestartingToolset):
         name: str | None = None,
         called: str | None = None,
         secrets: Sequence[str] = (),
-        is_sse: bool = False,
+        is_sse: bool | None = False,
+        include: Collection[str] | None = None,
+        exclude: Collection[str] = (),
         overlaps: bool = False,
         start_seconds: float = START_SECONDS,
     ) -> None:
-        """`name` goes before a tool's name that is shared. Messages use `called`, or the address."""
+        """`name` goes before a tool's name that is shared. Messages use `called`, or the address.
+
+        With `is_sse` None, the older transport is tried if the newer is refused.
+        """
+        self._include, self._exclude = include, exclude
         self._name, self._is_sse, self.overlaps = name, is_sse, overlaps
         if bool(command) == bool(url):
             raise SuiteError("Give the MCP server either a `command` or a `url`.")
@@ -70,11 +80,25 @@ class McpToolset(RestartingToolset):
 
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[Connection]:
+        async with AsyncExitStack() as stack:
+            try:
+                server = await stack.enter_async_context(self._connect_by(is_sse=bool(self._is_sse)))
+            except _NoEndpoint as refusal:
+                if self._is_sse is not None:
+                    raise
+                try:
+                    server = await stack.enter_async_context(self._connect_by(is_sse=True))
+                except SuiteError:
+                    raise refusal from None
+            yield server
+
+    @asynccontextmanager
+    async def _connect_by(self, *, is_sse: bool) -> AsyncIterator[Connection]:
         # The SDK logs tracebacks, which Python would print among the results. Each failure is reported here.
         for name in ("mcp", "client"):
             logging.getLogger(name).addHandler(_NO_HANDLER)
         lifeline = Lifeline() if self._command else None
-        http = None if lifeline else self._http_client()
+        http = None if lifeline else self._http_client(is_sse=is_sse)
         try:
             async with AsyncExitStack() as stack:
                 deadline = await stack.enter_async_context(asyncio.timeout(self._start_seconds))
@@ -94,8 +118,9 @@ class McpToolset(RestartingToolset):
                     http.start = None
                 yield server
         except Exception as error:
-            failure = self._failure(error, lifeline, http.status if http else 0)
-            raise SuiteError(self._secrets.hide(failure)) from None
+            status = http.status if http else 0
+            kind = _NoEndpoint if status in (400, 404, 405) else SuiteError
+            raise kind(self._secrets.hide(self._failure(error, lifeline, status))) from None
         finally:
             if lifeline:
                 lifeline.cut()
@@ -115,10 +140,10 @@ class McpToolset(RestartingToolset):
                 lifeline.cut()
                 raise
 
-    def _http_client(self) -> McpHttpClient:
+    def _http_client(self, *, is_sse: bool) -> McpHttpClient:
         timeout = httpx2.Timeout(self._start_seconds, read=None)  # The gate limits a call.
         http = McpHttpClient(headers=self._headers, mounts=direct_mounts(self._url), timeout=timeout)
-        http.is_sse = self._is_sse
+        http.is_sse = is_sse
         return http
 
     @asynccontextmanager
@@ -149,9 +174,12 @@ class McpToolset(RestartingToolset):
             if page.next_cursor is None or (page.next_cursor in cursors and len(tools) == known):
                 if not tools:
                     raise SuiteError(f"{self._label} offers no tools. Check that it is the right server.")
-                return tools
+                return {name: tool for name, tool in tools.items() if self._is_offered(name)}
             cursors.append(page.next_cursor)
         raise SuiteError(f"{self._label} never ends its list of tools. Mend its paging.")
+
+    def _is_offered(self, name: str) -> bool:
+        return name not in self._exclude and (self._include is None or name in self._include)
 
     def _failure(self, error: BaseException, lifeline: Lifeline | None, status: int) -> str:
         while isinstance(error, BaseExceptionGroup):
@@ -197,7 +225,7 @@ class _Server:
             is_remote=self._lifeline is None,
         )
         self.tools = tuple(describe_mcp_tool(tool, server) for tool in self._listed.values())
-        if all(tool.fault for tool in self.tools):
+        if self.tools and all(tool.fault for tool in self.tools):
             raise SuiteError(self.tools[0].fault)
 
     @property

@@ -2,20 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NoReturn
+from typing import Any
 
 import jsonschema
 from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
 from mcp import types
 
-from codemode_tasks.errors import ResultLost, ResultUnpassed, ToolError
+from codemode_tasks.errors import ResultLost, ToolError
 from codemode_tasks.json_schema import validator_of
 from codemode_tasks.tool import Noted, Origin, Schema, Tool
-from codemode_tasks.toolsets.limits import check_result_size, shortened
+from codemode_tasks.toolsets.json_values import as_result
+from codemode_tasks.toolsets.limits import MAX_ERROR_CHARACTERS, shortened
 
 # Without a schema, one row and a list of one row arrive alike. Only "always a list" is never misread.
 UNTYPED_RESULT: Schema = {
@@ -55,10 +56,10 @@ def schema_fault(name: str, parameters: Schema, returns: Schema | None) -> str:
 
 
 def result_value(result: types.CallToolResult, output_schema: Schema | None) -> Any:
-    """The value, which is `Noted` if the server sent other text beside structured content."""
+    """The value, which is `Noted` if the server sent more than the value holds."""
     if result.is_error:
         details = "" if result.structured_content is None else json.dumps(result.structured_content)
-        texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
+        texts = list(map(_short_text, result.content))
         is_told = any(_parsed(text) == result.structured_content for text in texts)
         said = "\n".join([*texts, "" if is_told else details]).strip()
         raise ToolError(said or "The tool failed and gave no reason.")
@@ -70,17 +71,41 @@ def result_value(result: types.CallToolResult, output_schema: Schema | None) -> 
         value = items[0] if len(items) == 1 and isinstance(items[0], list) else items
     elif _is_wrapper(output_schema):
         value = value["result"]
-    try:
-        check_result_size(
-            len(json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode())
-        )
-    except ValueError:
-        raise ResultUnpassed(
-            "The tool ran, but its result is not JSON: it holds NaN, an infinity or broken text."
-        ) from None
-    note = _text_beside(result)
-    attached = tuple(_as_json(block) for block in result.content if _is_binary(block))
-    return Noted(value, shortened(note) or None, attached) if note or attached else value
+    value = as_result(value)[0]
+    if result.structured_content is None:
+        attached = [block for block in result.content if _is_binary(block)]
+        return with_attachments(value, attached)
+    attached = [block for block in result.content if not isinstance(block, types.TextContent)]
+    said = "\n".join(filter(None, [*map(_short_text, attached), _text_beside(result)]))
+    if not said:
+        return value
+    is_whole = len(said) <= MAX_ERROR_CHARACTERS and not any(map(_needs_a_placeholder, attached))
+    return Noted(value, shortened(said), tuple(map(_as_json, attached)), is_whole)
+
+
+def with_attachments(value: Any, blocks: Sequence[types.ContentBlock]) -> Any:
+    """The value has a placeholder for each of the blocks."""
+    return Noted(value, attachments=tuple(map(_as_json, blocks)), is_whole=False) if blocks else value
+
+
+def placeholder(block: types.ContentBlock) -> str:
+    content = block.resource if isinstance(block, types.EmbeddedResource) else block
+    about = " ".join(str(fact) for key in ("mime_type", "uri") if (fact := getattr(content, key, None)))
+    return f"[{block.type} content, left out: {about[:200]}]"
+
+
+def _needs_a_placeholder(block: types.ContentBlock) -> bool:
+    text = getattr(getattr(block, "resource", None), "text", "")
+    return _is_binary(block) or len(text) > MAX_ERROR_CHARACTERS // 2
+
+
+def _short_text(block: types.ContentBlock) -> str:
+    """What a note or an error says of a block."""
+    if isinstance(block, types.TextContent):
+        return block.text
+    return (
+        placeholder(block) if _needs_a_placeholder(block) else json.dumps(_as_json(block), ensure_ascii=False)
+    )
 
 
 def _is_binary(block: types.ContentBlock) -> bool:
@@ -123,8 +148,17 @@ def _check_fits(result: types.CallToolResult, schema: Schema) -> None:
     """In place of the SDK's check, which knows neither an unnamed draft nor ECMAScript's patterns."""
     if "structured_content" not in result.model_fields_set:
         raise ResultLost("The tool ran, and has an output schema, but did not return structured content.")
-    if error := best_match(_validator(json.dumps(schema)).iter_errors(result.structured_content)):
+    errors = _validator(json.dumps(schema)).iter_errors(result.structured_content)
+    if error := best_match(error for error in errors if not _is_a_blank_number(error)):
         raise ResultLost(f"The tool ran, but its result doesn't fit its output schema: {error.message}")
+
+
+def _is_a_blank_number(error: jsonschema.ValidationError) -> bool:
+    """Python's and JavaScript's servers write NaN as null, where their own schema says `number`."""
+    if error.validator in ("anyOf", "oneOf") and error.context:
+        failed = {one.relative_schema_path[0] for one in error.context if not _is_a_blank_number(one)}
+        return any(one.relative_schema_path[0] not in failed for one in error.context)
+    return error.validator == "type" and error.instance is None and "number" in str(error.validator_value)
 
 
 @lru_cache(maxsize=1024)
@@ -167,12 +201,12 @@ def _item(block: types.ContentBlock) -> Any:
         return _parsed(block.resource.text)
     if isinstance(block, types.ResourceLink):
         return _as_json(block)
-    return f"[{block.type} content, left out: only text and JSON reach the model]"
+    return placeholder(block)
 
 
 def _parsed(text: str) -> Any:
     try:
-        value = json.loads(text, parse_constant=_refuse)
+        value = json.loads(text, parse_constant=lambda _: None)
     except (ValueError, RecursionError):
         return text
     # A text such as 1.10 or 12e3 may be a code, and would not survive as a number.
@@ -181,7 +215,3 @@ def _parsed(text: str) -> Any:
         if isinstance(value, dict | list) or (not isinstance(value, str) and json.dumps(value) == text)
         else text
     )
-
-
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(constant)

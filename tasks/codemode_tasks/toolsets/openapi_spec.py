@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ import yaml
 
 from codemode_tasks.data.user_file import read_text
 from codemode_tasks.errors import SuiteError
+from codemode_tasks.tool import Tool, unusable
 
 MAX_SPEC_BYTES = 20_000_000
+_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
 
 
 class _Loader(yaml.SafeLoader):
@@ -31,7 +34,17 @@ for _kind, _form in {
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_kind}", re.compile(f"({_form})$"), None)
 
 
-def read_spec(path: Path, *, headers: Collection[str], query: Collection[str]) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Spec:
+    document: dict[str, Any]
+    """In a version that the library reads."""
+    later_version: str = ""
+    """The file's own version, if that is later."""
+    unusable: list[Tool] = field(default_factory=list)
+    """The operations that need the later version."""
+
+
+def read_spec(path: Path, *, headers: Collection[str], query: Collection[str]) -> Spec:
     """Without the parameters that the suite supplies, which are no business of the model's."""
     text = read_text(path, MAX_SPEC_BYTES)
     try:
@@ -42,12 +55,51 @@ def read_spec(path: Path, *, headers: Collection[str], query: Collection[str]) -
         raise SuiteError(
             f"{path.name} can't be read: {' '.join(str(error).split())[:300]}. Mend it."
         ) from None
-    if not isinstance(spec, dict) or not str(spec.get("openapi")).startswith("3"):
+    version = re.match(r"3(?:\.(\d+)|$)[\d.]*", str(spec.get("openapi"))) if isinstance(spec, dict) else None
+    if not version:
         raise SuiteError(f"{path.name} isn't an OpenAPI 3 spec. If it is Swagger 2, convert it first.")
     supplied = {("header", name.lower()) for name in headers} | {("query", name.lower()) for name in query}
+    minor = int(version[1] or 0)
+    spec["openapi"] = "3.1.0" if minor else "3.0.3"  # The library knows each release by its whole number.
+    read = Spec(spec, version[0] if minor > 1 else "")
     with suppress(AttributeError, TypeError):  # The library names the faults of a spec of another shape.
         _drop_parameters(spec, supplied)
-    return spec
+        if read.later_version:
+            read.unusable.extend(_lower_to_3_1(spec, read.later_version))
+    return read
+
+
+def _lower_to_3_1(spec: dict[str, Any], version: str) -> Iterator[Tool]:
+    """Rewrites what 3.1 says in another way, and takes out the operations that it can't express."""
+    components = spec.get("components", {})
+    holders = [*components.get("requestBodies", {}).values(), *components.get("responses", {}).values()]
+    shared = components.get("parameters", {})
+    whole_queries = {name for name, one in shared.items() if one.get("in") == "querystring"}
+    for place, path in spec.get("paths", {}).items():
+        operations = {method: path.pop(method) for method in _METHODS if method in path}
+        for method, operation in (operations | path.pop("additionalOperations", {})).items():
+            takes_a_whole_query = any(
+                one.get("in") == "querystring" or one.get("$ref", "").rpartition("/")[2] in whole_queries
+                for one in (*path.get("parameters", ()), *operation.get("parameters", ()))
+            )
+            if method in operations and method != "query" and not takes_a_whole_query:
+                path[method] = operation
+                holders += [operation.get("requestBody", {}), *operation.get("responses", {}).values()]
+                continue
+            name = operation.get("operationId") or f"{method.upper()} {place}"
+            needs = "a `querystring` parameter" if takes_a_whole_query else f"the method {method.upper()}"
+            fault = f"{name} has {needs}, which is new in OpenAPI {version} and isn't supported."
+            yield replace(unusable(name, fault), writes=method != "get")
+        path["parameters"] = [one for one in path.get("parameters", ()) if one.get("in") != "querystring"]
+    for name in whole_queries:
+        del shared[name]
+    for holder in filter(lambda one: one and isinstance(one, dict) and "$ref" not in one, holders):
+        holder.setdefault("description", holder.get("summary", ""))
+        for kind, media in holder.get("content", {}).items():
+            if "$ref" in media:
+                holder["content"][kind] = components.get("mediaTypes", {}).get(
+                    media["$ref"].rpartition("/")[2]
+                )
 
 
 def _drop_parameters(spec: dict[str, Any], supplied: Collection[tuple[str, str]]) -> None:

@@ -17,6 +17,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 from uuid import UUID
 
 from codemode_tasks.tool import Schema
+from codemode_tasks.toolsets.json_values import BYTES, BYTES_SCHEMA, from_base64, is_blank, to_base64
 
 _SIMPLE = {str: "string", bool: "boolean", int: "integer", float: "number", NoneType: "null"}
 _FORMATS = {datetime: "date-time", date: "date", time: "time", UUID: "uuid", Path: "path"}
@@ -56,6 +57,8 @@ class Schemas:
             return {"type": _SIMPLE[kind]}
         if kind in _FORMATS:
             return {"format": _FORMATS[kind], "type": "string"}
+        if kind is bytes:
+            return dict(BYTES_SCHEMA)
         if kind is Decimal:
             return self.of(str if self._of_result else float | str)
         if kind is Literal:
@@ -111,6 +114,8 @@ def from_json(hint: Any, value: Any) -> Any:
                 return member
     elif kind in _FORMATS and isinstance(value, str):
         return kind(value) if kind in (UUID, Path) else kind.fromisoformat(value.replace("Z", "+00:00"))
+    elif kind is bytes and isinstance(value, str):
+        return from_base64(value)
     elif kind is Decimal:
         with suppress(ArithmeticError):
             return Decimal(str(value))
@@ -145,12 +150,14 @@ def to_json(value: Any) -> Any:
         return to_json(value.value)
     if value is None or isinstance(value, str | int | float):
         return value
+    if is_blank(value):
+        return None
     if isinstance(value, datetime | date | time):
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, Decimal | UUID | PurePath):
         return str(value)
-    if isinstance(value, bytes):
-        return value.decode()
+    if isinstance(value, BYTES):
+        return to_base64(value)
     if dataclasses.is_dataclass(value):
         return {field.name: to_json(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, dict):

@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from queue import SimpleQueue
@@ -34,6 +35,7 @@ class Remote(ThreadingHTTPServer):
         self.errors = iter(())
         """For each call in turn: a status and its headers, or None."""
         self.errors_at_the_start = iter(())
+        self.tools, self.body = deepcopy(_TOOLS), [20]
         self.result = {"content": [{"type": "text", "text": "[20]"}]}
         self.ran, self.tried, self.events = [], [], SimpleQueue()
 
@@ -53,8 +55,8 @@ class Remote(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         if self.path == "/total":
-            return self.run("total") and self.reply(200, [20])
-        if self.path != "/sse":
+            return self.run("total") and self.reply(200, self.server.body)
+        if self.path not in ("/sse", "/events"):
             return self.reply(405)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
@@ -68,8 +70,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         sent = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
         if self.path == "/pay":
-            return self.run("pay") and self.reply(200, [20])
-        if self.path == "/sse":
+            return self.run("pay") and self.reply(200, self.server.body)
+        if self.path in ("/sse", "/events"):
             return self.reply(405)
         if sent["method"] == "tools/call" and not self.run(sent["params"]["name"]):
             return None
@@ -80,7 +82,7 @@ class _Handler(BaseHTTPRequestHandler):
         server = {"name": "shop", "version": "1"}
         result = {
             "initialize": {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": server},
-            "tools/list": {"tools": _TOOLS},
+            "tools/list": {"tools": self.server.tools},
             "tools/call": self.server.result,
         }.get(sent["method"])
         answer = {"result": result} if result else {"error": {"code": -32601, "message": "No such method"}}

@@ -2,6 +2,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import unquote_plus
 
 import pytest
 
@@ -38,7 +39,9 @@ KEY = "Bearer open-sesame-42"
 class Echo(BaseHTTPRequestHandler):
     def answer(self):
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        seen = {"request": f"{self.command} {self.path}", "body": json.loads(sent or "null")}
+        is_json = "json" in self.headers.get("Content-Type", "json")
+        body = json.loads(sent or "null") if is_json else sent.decode("latin-1")
+        seen = {"request": f"{self.command} {self.path}", "body": body}
         is_refused = self.headers["Authorization"] != KEY or self.path.endswith("absent")
         body = f"No such order for {KEY}" if is_refused else [seen] if "?" in self.path else seen
         status = self.path.partition("/orders/status-")[2]
@@ -131,3 +134,80 @@ def test_a_write_may_have_run_if_a_gateway_got_no_answer(api, status, kind):
     with pytest.raises(ToolError) as failure:
         api.call("drop_order", id=f"status-{status}")
     assert type(failure.value) is kind
+
+
+def test_a_slash_in_a_path_argument_is_encoded_and_leads_to_no_other_operation(url):
+    lines = """
+  /orders/{id}/lines:
+    parameters: [{name: id, in: path, required: true, schema: {type: string}}]
+    delete: {operationId: drop_lines, responses: {200: {description: Gone.}}}
+"""
+    with running(toolset(url, SPEC + lines)) as api:
+        assert api.call("drop_order", id="team/app")["request"] == "DELETE /v1/orders/team%2Fapp"
+        assert "dot segments" in api.error("drop_order", id="team/../admin")
+        assert "can't be empty" in api.error("drop_order", id="/")
+        for given in ("7/lines", "7%2Flines/"):
+            assert "another operation" in api.error("drop_order", id=given)
+
+
+def with_a_body(kind, schema, **media):
+    body = {"content": {kind: {"schema": schema, **media}}}
+    deep = {"name": "at", "in": "query", "style": "deepObject", "schema": {"type": "object"}}
+    add = {"operationId": "add", "parameters": [deep], "requestBody": body, "responses": {}}
+    return SPEC + f"  /charges: {json.dumps({'post': add})}"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "value", "sent"),
+    [
+        ({"style": "deepObject", "explode": True}, {"order": "7"}, "field[order]=7"),
+        ({"style": "deepObject"}, [{"on": True, "a": {"b": "é&"}}], "field[0][on]=true&field[0][a][b]=é&"),
+        ({"style": "deepObject"}, "", "field="),
+        ({"explode": False}, [1, 2], "field=1,2"),
+        ({"style": "pipeDelimited"}, ["a", "b"], "field=a|b"),
+        ({"style": "form"}, {"order": 7}, "order=7"),
+    ],
+)
+def test_a_form_field_is_sent_in_its_style(url, encoding, value, sent):
+    schema = {"type": "object", "properties": {"field": {}, "note": {"type": "string"}}}
+    spec = with_a_body("application/x-www-form-urlencoded", schema, encoding={"field": encoding})
+    with running(toolset(url, spec)) as api:
+        (seen,) = api.call("add", field=value, note="[1]", at={"day": {"gte": 3}})
+    assert unquote_plus(seen["body"]) == f"{sent}&note=[1]"
+    assert unquote_plus(seen["request"]) == "POST /v1/charges?at[day][gte]=3"
+
+
+@pytest.mark.parametrize("kind", ["multipart/form-data", "application/octet-stream"])
+def test_a_file_is_given_as_base64_and_sent_as_bytes(url, kind):
+    file = {"type": "string", "format": "binary"}
+    schema = {"type": "object", "properties": {"body": file}} if "form" in kind else file
+    with running(toolset(url, with_a_body(kind, schema))) as api:
+        assert api.tools["add"].parameters["properties"]["body"]["contentEncoding"] == "base64"
+        assert "\x89PNG" in api.call("add", body="iVBORw==")["body"]
+
+
+@pytest.mark.parametrize("version", ["3.2.0", "3.2", "3.1.9", "3.0"])
+def test_any_release_of_version_3_loads(url, version):
+    with running(toolset(url, SPEC.replace("3.0.3", version))) as api:
+        assert api.call("get_order", id="7")["request"] == "GET /v1/orders/7"
+
+
+def test_what_only_3_2_can_say_is_read_or_named(url):
+    spec = (
+        SPEC.replace("3.0.3", "3.2.0")
+        + """
+  /stock:
+    get:
+      operationId: stock
+      responses: {200: {content: {application/json: {$ref: "#/components/mediaTypes/Rows"}}}}
+    query: {operationId: search_stock}
+  /raw:
+    get: {operationId: raw, parameters: [{name: all, in: querystring}]}
+components: {mediaTypes: {Rows: {schema: {type: array, items: {type: object}}}}}
+"""
+    )
+    with running(toolset(url, spec)) as api:
+        assert api.tools["stock"].returns["type"] == "array"
+        assert "QUERY, which is new in OpenAPI 3.2.0" in api.tools["search_stock"].fault
+        assert "`querystring`" in api.tools["raw"].fault
+    assert "is OpenAPI 3.2.0" in refusal(toolset(url, spec.replace("in: path", "in: future")))

@@ -43,7 +43,15 @@ def test_printing_and_reading_stdin_do_not_touch_the_replies(tools, capfd):
 
 
 @pytest.mark.parametrize(
-    ("what", "value"), [("rows", [{"id": 1}]), ("generator", [1, 2]), ("keys", ["a"]), ("null", None)]
+    ("what", "value"),
+    [
+        ("rows", [{"id": 1}]),
+        ("generator", [1, 2]),
+        ("keys", ["a"]),
+        ("null", None),
+        ("nan", [{"x": None}]),
+        ("nan in a model", {"boxes": [], "note": [None]}),
+    ],
 )
 def test_common_results_become_json(tools, what, value):
     assert tools.call("give", what=what) == value
@@ -56,8 +64,6 @@ def test_common_results_become_json(tools, what, value):
         ("fail", {"how": "exit"}, "SystemExit: 3"),
         ("fail", {"how": "input"}, "EOFError"),
         ("fail", {"how": "long"}, "more characters]"),
-        ("give", {"what": "nan"}, "NaN"),
-        ("give", {"what": "nan in a model"}, "NaN"),
         ("give", {"what": "object"}, "not JSON: it holds a value of type object"),
         ("give", {"what": "cycle"}, "not JSON"),
         ("text", {"size": MAX_RESULT_BYTES}, "the limit is 30,000,000"),
