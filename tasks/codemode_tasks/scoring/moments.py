@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from functools import lru_cache
 
+from codemode_tasks.data.dates import parse_date
 from codemode_tasks.scoring import mentions
 from codemode_tasks.scoring.mentions import Mention
 
@@ -34,7 +35,6 @@ _CLOCK_FIRST = re.compile(rf"(?<![^\W_])(?<!\d[.:]){_CLOCK}(?:,?\ (?:on\ )?(?:th
 _RELATIVE = re.compile(
     r"(?i)\b(?:before|after|by|since|until|till|prior to|from|following|preceding)\W+(?:the )?$"
 )
-_ORDINAL = re.compile(r"(?i)\b(?:(?:twenty|thirty)[- ])?(?:first|second|third|[a-z]{3,9}th)\b")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,6 @@ def as_moment(text: str) -> Moment | None:
 
 
 def states_moment(text: str, expected: Moment, question: str) -> bool:
-    text = _with_ordinal_digits(text)
     moment = mentions.stated(text, _read(text), question, _read(question))
     if moment is None or _RELATIVE.search(text[: moment.start]):
         return False
@@ -67,17 +66,23 @@ def states_moment(text: str, expected: Moment, question: str) -> bool:
     return _is_same(given, expected)
 
 
-def mentions_moment(text: str, expected: Moment) -> bool:
-    """Whether the text has the moment anywhere, or a form such as 01/02/2024 that may mean it."""
-    parts = sorted(filter(None, (expected.year, expected.month, expected.day)))
-    return any(
-        _is_same(one.meaning, expected)
-        or (
-            one.meaning == Moment()
-            and sorted(map(int, re.findall(r"\d+", text[one.start : one.end]))) == parts
-        )
-        for one in _read(text)
-    )
+def has_moment(text: str, expected: Moment) -> bool:
+    """Whether the text has the day and the minute, in any reading or zone. It may leave one of them out."""
+    fits: dict[str, list[bool]] = {"date": [], "clock": []}
+    its_day = replace(expected, clock=None, offset=None)
+    if not expected.day:
+        text = re.sub(rf"(?i)\b{_MONTH}(?![ ,-]*(?:of )?\d{{4}})", rf"\g<0> {expected.year}", text)
+    for found in _spans(text):
+        if found["date"] and expected.month:
+            days = filter(None, map(as_moment, parse_date(found["date"]).values() or [found["date"]]))
+            fits["date"] += (_is_same(replace(day, year=day.year or its_day.year), its_day) for day in days)
+        if expected.clock and (given := as_moment(found["clock"] or "")) and given.clock:
+            late = 60 * (given.clock.hour - expected.clock.hour) + given.clock.minute - expected.clock.minute
+            shift = ((_moment(found).offset or timedelta()) - (expected.offset or timedelta())).seconds // 60
+            may_be_pm = re.fullmatch(r"(?:[1-9]|1[01]):\d\d", found["clock"])
+            fits["clock"].append(late % 1440 in (0, shift, 720 if may_be_pm else 0))
+    is_the_instant = any(_is_same(one.meaning, expected) for one in _read(text))
+    return is_the_instant or {any(part) for part in fits.values() if part} == {True}
 
 
 def without_moments(text: str) -> str:
@@ -153,11 +158,3 @@ def _offset(zone: str | None) -> timedelta | None:
         raise ValueError("a zone's abbreviation may stand for several offsets")
     offset = timedelta(hours=int(found[2] or 0), minutes=int(found[3] or 0))
     return -offset if found[1] == "-" else offset
-
-
-def _with_ordinal_digits(text: str) -> str:
-    if not (_ORDINAL.search(text) and re.search(_MONTH, text, re.IGNORECASE)):
-        return text
-    from text_to_num import alpha2digit
-
-    return _ORDINAL.sub(lambda word: str(alpha2digit(word[0], "en", threshold=0)), text)

@@ -9,6 +9,7 @@ from functools import lru_cache
 from codemode_tasks.scoring import mentions, stance, units
 from codemode_tasks.scoring.mentions import Mention
 from codemode_tasks.scoring.moments import without_moments
+from codemode_tasks.suite import Task
 
 _SCALES = {
     "hundred": 10**2, "k": 10**3, "thousand": 10**3, "grand": 10**3, "lakh": 10**5, "m": 10**6, "mm": 10**6,
@@ -52,14 +53,10 @@ _FALL_BEFORE = re.compile(
     r"|(?:fell|dropped|decreased|declined|shrank|down)(?: by)?) $"
 )
 _FALL_AFTER = re.compile(r"(?i) (?:loss|deficit|decrease|decline|drop)\b")
-_ROUNDED = re.compile(
-    r"(?<![\d,])(?P<value>\d[\d,]*\.\d+),? (?:≈|(?:or|which is) (?:about|roughly|approximately)"
-    r"|(?:which )?round(?:s|ed) to) [$€£]?(?P<rounded>\d[\d,]*(?:\.\d+)?)"
-)
+# In "62.8333, or about 62.83" there is one value.
+_ROUNDED = re.compile(r"((?<![\d,])(\d[\d,]*\.\d+)\d+),? (?:≈|(?:or|which is) about) [$€£]?\2(?!\d)")
+_NO_OUTPUT = re.compile(r"(?i)\b(?:nothing|empty|no (?:matches|matching|results?|rows?))\b|[\[({]\s*[\])}]")
 _GLUED = re.compile(r"\.\d|[\^/:]\d|-[A-Za-z]*\d|[A-Za-z]+\d|‰|-$")
-_NOTHING = re.compile(
-    r"(?i)\W*(?:(?:there (?:are|were|is|was)|i found) )?(?:none|nil|nobody|no one|no (\w+))\b"
-)
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,11 @@ def as_amount(text: str) -> Amount | None:
 def states_number(text: str, expected: float, question: str, tolerance: float | None) -> bool:
     said, amount = _stated(text, question)
     if amount is None:
-        return expected == 0 and _says_none(text, question)
+        is_a_count = expected == 0 and re.search("(?i)how many|how much|number of|count", question)
+        vague = (
+            _NO_OUTPUT.search(text) or stance.offers_another(text, question) or count_numbers(text, question)
+        )
+        return bool(is_a_count and not vague and stance.says_none(text, question))
     if units.conflict(said[amount.start : amount.end], said[amount.end :], question):
         return False
     readings = _readings(amount.meaning, question)
@@ -92,16 +93,12 @@ def states_number(text: str, expected: float, question: str, tolerance: float | 
     return any(is_close(value, expected, tolerance) for value in readings)
 
 
-def mentions_number(text: str, expected: float, question: str, tolerance: float | None) -> bool:
-    """Whether the value is anywhere in the text, and neither denied nor bounded there."""
+def has_number(text: str, expected: float, task: Task) -> bool:
+    """Whether the value is anywhere in the text."""
     said, found = _read(text)
-    return any(
-        is_close(value, expected, tolerance)
-        and not stance.is_denied(said[: one.start])
-        and not stance.is_bounded(said[: one.start], said[one.end :])
-        for one in found
-        for value in _readings(one.meaning, question)
-    )
+    meant = (one for one in found if not said.endswith(("not ", "than "), 0, one.start))
+    whole = (one.meaning for one in meant if not re.match(r"\.\d", said[one.end : one.end + 2]))
+    return any(is_close(n, expected, task.tolerance) for one in whole for n in _readings(one, task.question))
 
 
 def count_numbers(text: str, question: str) -> int:
@@ -124,7 +121,7 @@ def is_close(given: Decimal, expected: float, tolerance: float | None) -> bool:
 
 @lru_cache(maxsize=4096)
 def _stated(text: str, question: str) -> tuple[str, Mention[Amount] | None]:
-    said, found = _read(_without_rounding(text))
+    said, found = _read(_ROUNDED.sub(r"\1", text))
     years = [one for one in found if _is_year(said, one)]
     dated = [one for one in years if _YEAR_BEFORE.search(said[: one.start])]
     relevant = years if _ASKS_FOR_A_YEAR.search(question) else [one for one in found if one not in dated]
@@ -134,17 +131,6 @@ def _stated(text: str, question: str) -> tuple[str, Mention[Amount] | None]:
     # "5 (in millions)" is no 5.
     loose_scale = re.match(rf"(?i)[ (,]*(?:\w+ )?({_SCALE_WORD})", said[amount.end :])
     return said, None if loose_scale and loose_scale[1].lower() not in question.lower() else amount
-
-
-def _without_rounding(text: str) -> str:
-    """In "62.8333, or about 62.83" there is one value."""
-
-    def exact(both: re.Match[str]) -> str:
-        value, rounded = (Decimal(both[name].replace(",", "")) for name in ("value", "rounded"))
-        half_a_step = Decimal("0.5").scaleb(-len(both["rounded"].partition(".")[2]))
-        return both["value"] if abs(value - rounded) <= half_a_step else both[0]
-
-    return _ROUNDED.sub(exact, text)
 
 
 def _is_year(text: str, mention: Mention[Amount]) -> bool:
@@ -167,18 +153,6 @@ def _readings(amount: Amount, question: str) -> Iterator[Decimal]:
         # A key of 25 can only be in percent, while one of 0.25 is a share.
         if abs(amount.value) > 1:
             yield amount.value
-
-
-def _says_none(text: str, question: str) -> bool:
-    """ "None" and "no orders" are 0 where a count of orders was asked for."""
-    nothing, asked = _NOTHING.match(text), question.casefold()
-    if not nothing or not re.search("how many|how much|number of|count", asked):
-        return False
-    if count_numbers(text, question) or stance.offers_another(text, question):
-        return False
-    return nothing[1] is None or nothing[1].casefold().removesuffix("s") in {
-        word.removesuffix("s") for word in stance.words_of(asked)
-    }
 
 
 @lru_cache(maxsize=4096)

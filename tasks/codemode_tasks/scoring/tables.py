@@ -1,7 +1,7 @@
 """Find the rows in a reply, and judge them against an expected table."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,18 +12,11 @@ from codemode_tasks.scoring.passage import BULLET
 from codemode_tasks.scoring.typesetting import spellings
 from codemode_tasks.suite import Task
 
+Fits = Callable[[str, Any, Task], bool]
 _BLANKS = {"", "null", "none", "nan", "n/a", "-", "\u2013", "\u2014"}
 _NUMERIC = re.compile(r"\W{0,3}\d[\d.,]*%?\W*")
 _BETWEEN_ROWS = (r"\n", r";\s*", r",\s+")
-_BETWEEN_CELLS = (
-    r"\s*\|\s*",
-    r"\t",
-    r",\s+",
-    r",",
-    r":\s+",
-    r"\s[-\u2013\u2014=]\s",
-    r"\s\((?=[^()]*\)\.?$)",
-)
+_BETWEEN_CELLS = (r"\s*\|\s*", "\t", r",\s+", ",", r":\s+", r"\s[-\u2013\u2014=]\s", r"\s\((?=[^()]*\)\.?$)")
 
 
 @dataclass(frozen=True)
@@ -32,9 +25,9 @@ class Rows:
     names: Sequence[str] = ()
 
 
-def states_table(text: str, expected: Sequence[Sequence[Any]], task: Task) -> bool:
+def states_table(text: str, expected: list[list[Any]], task: Task, fits: Fits = values.states) -> bool:
     def same(given: Sequence[Any], wanted: Sequence[Any]) -> bool:
-        return all(_states_cell(cell, one, task) for cell, one in zip(given, wanted, strict=True))
+        return all(_states_cell(cell, one, task, fits) for cell, one in zip(given, wanted, strict=True))
 
     def in_order(rows: Sequence[Sequence[Any]]) -> Sequence[Sequence[Any]]:
         return rows if task.ordered else sorted(rows, key=lambda row: list(map(_sort_key, row)))
@@ -149,11 +142,11 @@ def _sort_key(cell: Any) -> Any:
     return lists.sort_key("" if _is_blank(cell) else cell)
 
 
-def _states_cell(cell: Any, expected: Any, task: Task) -> bool:
+def _states_cell(cell: Any, expected: Any, task: Task, fits: Fits) -> bool:
     if expected is None or expected == "":
         return _is_blank(cell)
     if isinstance(cell, bool) and expected in (0, 1):
         return bool(cell == expected)
     if isinstance(cell, list | tuple | dict):
         return False
-    return any(values.states(text, expected, task) for text in spellings(str(cell)))
+    return any(fits(text, expected, task) for text in spellings(str(cell)))

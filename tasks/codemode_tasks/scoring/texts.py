@@ -3,6 +3,7 @@
 Another name can't be told from any other word, so a sentence passes only if it keeps close to the question.
 """
 
+import calendar
 import re
 import unicodedata
 from functools import lru_cache
@@ -38,11 +39,7 @@ _HOW_IT_WAS_FOUND = re.compile(
 _ASKS_FOR_A_TIME = re.compile(r"(?i)month|day|when")
 _SHORT_FORMS = [
     {name, name[:3], name[:4] if name in ("september", "tuesday") else name}
-    for name in re.findall(
-        r"\w+",
-        "january february march april june july august september october november december "
-        "monday tuesday wednesday thursday friday saturday sunday",
-    )
+    for name in map(str.lower, [*calendar.month_name[1:], *calendar.day_name])
 ]
 _ADDITION = re.compile(r"(?i)\b(?:also|too|as well|along with|together with|but|however|although|second)\b")
 
@@ -63,11 +60,6 @@ def states_text(text: str, expected: str, question: str) -> bool:
     heads = [(text, ""), *((text[: found.start()], text[found.start() :]) for found in _ASIDE.finditer(text))]
     return any(_only_names(head, expected, question) and _only_explains(aside, expected, question)
                for head, aside in heads[:6])  # fmt: skip
-
-
-def mentions_text(text: str, expected: str) -> bool:
-    words, wanted = _words(text), _words(expected)
-    return any(not stance.is_denied(" ".join(words[:place])) for place in _places(words, wanted))
 
 
 def _only_names(text: str, expected: str, question: str) -> bool:

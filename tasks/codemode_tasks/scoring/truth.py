@@ -25,6 +25,10 @@ def as_truth(expected: object, question: str) -> bool | None:
     return bool(expected) if isinstance(expected, bool) or (expected in (0, 1) and is_closed) else None
 
 
+def opening_truth(text: str) -> bool | None:
+    return bool(said["yes"]) if (said := _SAID.match(text[:100])) else None
+
+
 def states_truth(text: str, expected: bool, question: str) -> bool:
     said = _SAID.match(text)
     if said is None or bool(said["yes"]) != expected:

@@ -36,13 +36,3 @@ def states(text: str, expected: Any, task: Task) -> bool:
     if moment := moments.as_moment(expected):
         return moments.states_moment(text, moment, question)
     return texts.states_text(text, expected, question)
-
-
-def mentions(text: str, expected: Any, task: Task) -> bool:
-    """Whether the text holds the expected value somewhere, whatever else it says."""
-    if isinstance(expected, dict):
-        return any(mentions(text, option, task) for option in expected["any_of"])
-    if not isinstance(expected, str | bool):
-        return numbers.mentions_number(text, expected, task.question, task.tolerance)
-    moment = moments.as_moment(str(expected))
-    return texts.mentions_text(text, str(expected)) or bool(moment and moments.mentions_moment(text, moment))

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 from codemode_tasks.scoring import lists, numbers, stance, tables, texts, values
-from codemode_tasks.scoring.markdown import main_column, markdown_table
+from codemode_tasks.scoring.holding import holds
+from codemode_tasks.scoring.markdown import markdown_table
 from codemode_tasks.scoring.passage import (
     BULLET,
     CONTEXT,
     Passage,
-    conclusion,
     holds_code,
     marked_passage,
     sentences,
@@ -27,6 +27,7 @@ FormMiss = Literal["other_form", "no_answer_line"]
 _WORDS_IN_A_VALUE = 4
 _LONGEST_SPELLING = 20
 """A list is read only if it is at most this many times as long as the expected one, plus some room."""
+_SECOND_THOUGHT = re.compile(r"(?i)^(?:at first|initially|I (?:first|initially) )[^\n]{1,200}?, but ")
 _SECOND_VALUE = re.compile(r"(?!Done|Thank|(?:I|We|It|This|That) )[^\W_][^\s:]*(?: [^\s:]+){0,2}(?<![.!:])")
 
 
@@ -45,15 +46,14 @@ def score(reply: str, task: Task, *, cut_off: bool = False) -> Score:
         return max(scores, key=lambda one: (one.outcome == "correct", one.form_miss == "other_form"))
     reply = without_thinking(reply.replace("\r\n", "\n"))
     marked = marked_passage(reply)
-    if marked is None and (cut_off or holds_code(reply)):
+    if marked is None and cut_off:
         return Score("no_answer")
-    whole = marked or Passage("", unfenced(reply), marked=False)
-    if not whole.text:
-        return Score("no_answer")
-    for passage in filter(None, [whole, None if marked else conclusion(whole.text)]):
-        if _is_right(passage, task):
-            return Score("correct", _shown(passage, task))
-    return _miss(whole, task)
+    passage = marked or Passage("", unfenced(reply), marked=False)
+    if not passage.text or (marked is None and holds_code(reply)):
+        return _opened(Score("no_answer"), "\n".join(reply.split("```")[::2]), task)
+    if _is_right(passage, task):
+        return Score("correct", _shown(passage, task))
+    return _opened(_miss(passage, task), _offered(passage, reply, task), task)
 
 
 def given_answer(reply: str) -> str:
@@ -88,7 +88,7 @@ def _single_answers(passage: Passage, task: Task) -> Iterator[str]:
         if not (stance.takes_back(below, task.question) or _goes_on(line, below)):
             yield from spellings(BULLET.sub("", line) if re.match(r"[*•] |- [^\d$]", line) else line)
     elif len(passage.text) <= values.LONGEST and not _asks_back(passage.text):
-        yield from spellings(passage.text)
+        yield from spellings(_SECOND_THOUGHT.sub("", passage.text))
         # Sentences that lead up to the answer may be passed over if they offer no value of their own.
         *earlier, last = sentences(passage.text) or [""]
         before = " ".join(earlier)
@@ -105,7 +105,7 @@ def _sums_up(last: str, earlier: list[str], question: str) -> bool:
     before = " ".join(earlier)
     if stance.gave_up_before(before, question, any_failure=False) or stance.offers_another(last, question):
         return False
-    return not stance.gives_up(before, question) or stance.tells_of_recovery(f"{earlier[-1]} {last}")
+    return not stance.gives_up(before, question) or bool(stance.RECOVERY.search(f"{earlier[-1]} {last}"))
 
 
 def _tabled(text: str, question: str) -> Iterator[str]:
@@ -118,8 +118,6 @@ def _tabled(text: str, question: str) -> Iterator[str]:
     label, *cells = filter(None, table.rows[-1]) if any(table.rows[-1]) else [""]
     if texts.plain(label) == "total" and len(cells) == 1 and re.search(r"(?i)total|sum\b|how m", question):
         yield cells[0]
-    elif len(table.rows) == 1:
-        yield from main_column(table) or []
 
 
 def _line_and_rest(text: str) -> tuple[str, str]:
@@ -157,32 +155,29 @@ def _shown(passage: Passage, task: Task) -> str:
 def _miss(passage: Passage, task: Task) -> Score:
     shown = _shown(passage, task)
     text = untypeset(shown[-values.LONGEST :])
-    if stance.gives_up(text, task.question):
-        return Score("wrong_answer", shown) if passage.marked else Score("no_answer")
-    if isinstance(task.answer, list) and _is_well_formed(passage.text, task.answer, task.question):
+    if not passage.marked and stance.gives_up(text, task.question):
+        return Score("no_answer")
+    if passage.marked or _is_one_value(text, task):
         return Score("wrong_answer", shown)
-    expected = _cells(task.answer)
-    holds_it = bool(expected) and all(values.mentions(text, one, task) for one in expected)
-    if not passage.marked and not _holds_one_value(text, task):
-        return Score("no_answer", form_miss="other_form" if holds_it else "no_answer_line")
-    return Score("wrong_answer", shown, "other_form" if holds_it else None)
+    return Score("no_answer", form_miss="no_answer_line")
 
 
-def _is_well_formed(text: str, expected: list[Any], question: str) -> bool:
-    """Then it is wrong in what it holds or in its order, and not in its form."""
-    items = {texts.plain(BULLET.sub("", item)) for item in re.split(r"[,;\n]| and ", text[: values.LONGEST])}
-    if is_table(expected):
-        return any(tables.structured_rows(text, question))
-    return bool(expected) and all(texts.plain(str(one)) in items for one in expected)
-
-
-def _cells(answer: Any) -> list[Any]:
-    if isinstance(answer, list):
-        return [cell for item in answer for cell in _cells(item)]
-    return [] if answer is None else [answer]
-
-
-def _holds_one_value(reply: str, task: Task) -> bool:
+def _is_one_value(text: str, task: Task) -> bool:
     if isinstance(task.answer, int | float):
-        return numbers.count_numbers(reply, task.question) == 1
-    return len(reply.split()) <= _WORDS_IN_A_VALUE
+        return numbers.count_numbers(text, task.question) == 1
+    return len(text.split()) <= _WORDS_IN_A_VALUE or any(tables.structured_rows(text, task.question))
+
+
+def _offered(passage: Passage, reply: str, task: Task) -> str:
+    """The part of a reply in which the expected value counts, since the rest may be only its working."""
+    line, below = _line_and_rest(passage.text)
+    if re.search(r"\babove\b(?! \W?\d)", line[: values.LONGEST]):
+        return reply
+    is_plain = passage.marked and not isinstance(task.answer, list) and numbers.as_amount(line.strip(" .*"))
+    return line if is_plain and not stance.takes_back(below, task.question) else passage.text
+
+
+def _opened(miss: Score, text: str, task: Task) -> Score:
+    room = _LONGEST_SPELLING * (CONTEXT + len(str(task.answer))) // 2
+    text = untypeset(text if len(text) <= 2 * room else f"{text[:room]}\n{text[-room:]}").strip()
+    return replace(miss, form_miss="other_form") if text and holds(text, task.answer, task) else miss

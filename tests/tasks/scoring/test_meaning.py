@@ -124,3 +124,29 @@ def test_a_sentence_that_drops_the_questions_negation_is_wrong():
     question = "Who has no manager?"
     assert scored("Ann and Bo have no manager.", ["Ann", "Bo"], question).outcome == "correct"
     assert scored("Ann and Bo have a manager.", ["Ann", "Bo"], question).outcome != "correct"
+
+
+@marked_or_not
+@pytest.mark.parametrize(
+    ("expected", "reply"),
+    [("USA", "USA (United States)"), (5047, "Order #5047 ($1,310.08)"), ("02:40+09:00", "02:40 JST")],
+)
+def test_a_wordy_reply_that_holds_the_value_is_no_plain_miss(prefix, expected, reply):
+    result = scored(prefix + reply, expected)
+    assert result.outcome == "correct" or result.form_miss == "other_form"
+
+
+def test_a_value_in_a_replys_code_or_working_leaves_nothing_open():
+    assert scored("```\nprint(count(above=12))\n```", 12).form_miss is None
+    assert scored("I read 12 pages.\nANSWER: 30 orders", 12).form_miss is None
+
+
+def test_a_value_at_either_end_of_a_long_reply_is_open():
+    filler = "The orders of each week were added up in turn. " * 1000
+    for reply in (f"It is 12. {filler}", f"{filler} It is 12."):
+        assert scored(reply, 12).form_miss == "other_form"
+
+
+@pytest.mark.parametrize("reply", ["Nothing came back.", "No results.", "[]", "None, if that is the table."])
+def test_an_empty_output_is_no_count_of_zero(reply):
+    assert scored(reply, 0, "How many orders are late?").outcome != "correct"
