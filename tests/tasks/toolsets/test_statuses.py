@@ -137,7 +137,7 @@ def test_only_a_read_is_sent_again_after_a_503(remote):
 
 @pytest.mark.parametrize("kind", ["mcp", "sse"])
 def test_a_rate_limit_during_the_handshake_is_waited_out(remote, kind):
-    remote.errors_at_the_start = iter([LIMITED, None] * 4)
+    remote.errors_at_the_start = iter([LIMITED, LIMITED, None] * 4)
     with running(remote.toolset(kind)) as tools:
         assert list(tools.tools) == ["total", "pay"]
 
