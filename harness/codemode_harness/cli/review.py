@@ -1,5 +1,6 @@
 """`harness review`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from codemode_harness.log.reading import COMPRESSED_NAME, LOG_NAME, Run, log_pat
 from codemode_harness.log.writing import LogWriter
 from codemode_harness.report.terminal import console, text
 from codemode_harness.review.items import NO_ANSWER, Item, Ruling, items, items_of_any_sheet
+from codemode_harness.review.open_replies import open_replies
 from codemode_harness.review.sheet import read_sheet, write_sheet
 from codemode_harness.review.terminal import ask_each
 from codemode_harness.run.folder import locked
@@ -23,7 +25,7 @@ from codemode_tasks.redaction import Redactor
 def review(
     run: Annotated[Path, typer.Argument(help="A run's folder.", show_default=False)],
     sheet: Annotated[
-        bool, typer.Option("--sheet", help="Print the open pairs as CSV, for someone to fill in `right`.")
+        bool, typer.Option("--sheet", help="Print what is open as CSV, for someone to fill in `right`.")
     ] = False,
     filled: Annotated[
         Path | None, typer.Option("--from", metavar="SHEET", help="Take the judgements from such a sheet.")
@@ -33,13 +35,14 @@ def review(
     if sheet and filled:
         raise UsageError("--sheet writes a sheet, and --from reads one. Give one of them.")
     found = read_one_run(run)
-    if not any(task.is_unkeyed for task in found.header.suite.tasks):
-        raise UsageError("Every task of this run has an answer key, so there is nothing to review.")
-    if sheet:
-        typer.echo(write_sheet(_pending(found)), nl=False)
-        _say(
-            f"The sheet has {counted(len(_pending(found)), 'row')}. In `right`, write a, b, both or neither."
+    if not any(task.is_unkeyed for task in found.header.suite.tasks) and not open_replies(found):
+        raise UsageError(
+            "Every task of this run has a key and no reply is open, so there is nothing to review."
         )
+    if sheet:
+        pending = _pending(found)
+        typer.echo(write_sheet(pending), nl=False)
+        _say(f"The sheet has {counted(len(pending), 'row')}. In `right`, write {_choices(pending)}.")
         return
     if (name := log_path(run).name) != LOG_NAME:
         fix = "Unpack it with gunzip" if name == COMPRESSED_NAME else f"Put it in a folder, as {LOG_NAME}"
@@ -49,7 +52,7 @@ def review(
     if not (left := _pending(read_run(run))):
         finish(found.folder, as_json=False)
     save_page(found.folder, _say, open_finished(found.folder))
-    _say(f"Still to judge: {counted(len(left), 'pair')}. To go on: {command('review', run)}")
+    _say(f"Still to judge: {_counts(left)}. To go on: {command('review', run)}")
 
 
 def _judge(run: Run, filled: Path | None) -> None:
@@ -67,7 +70,7 @@ def _judge(run: Run, filled: Path | None) -> None:
     if filled is None:
         ask_each(_pending(run), save, console())
         return
-    every = items_of_any_sheet(run)
+    every = [*items_of_any_sheet(run), *open_replies(run)]
     rulings = read_sheet(filled, every)
     new = [item for item in every if item.id in rulings and not item.is_ruled(rulings[item.id])]
     for item in new:
@@ -80,7 +83,19 @@ def _judge(run: Run, filled: Path | None) -> None:
 
 
 def _pending(run: Run) -> list[Item]:
-    return [item for item in items(run) if item.is_pending]
+    return [item for item in (*items(run), *open_replies(run)) if item.is_pending]
+
+
+def _counts(pending: list[Item]) -> str:
+    kinds = Counter("open reply" if item.expected else "pair" for item in pending)
+    return " and ".join(counted(count, kind) for kind, count in kinds.items())
+
+
+def _choices(pending: list[Item]) -> str:
+    replies = sum(bool(item.expected) for item in pending)
+    if 0 < replies < len(pending):
+        return "a, b, both or neither; in a row with an `expected` answer, write yes or no"
+    return "yes if the reply gives the expected answer, or else no" if replies else "a, b, both or neither"
 
 
 def _say(content: str) -> None:

@@ -1,1 +1,1 @@
-"""`harness review`: a person judges, blind, the answers that have no key."""
+"""`harness review`: a person judges, blind, the answers that have no key or that the scorer left open."""

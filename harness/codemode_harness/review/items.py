@@ -1,4 +1,4 @@
-"""What a reviewer is asked: a question and two answers, with nothing to say whose they are."""
+"""What a reviewer is asked: two answers to a question, or one beside its key, with no arm named."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -36,10 +36,20 @@ class Item:
     task: TaskRecord
     a: Side
     b: Side
+    expected: str = ""
+    """The key, if this is an open reply. The reply is then `a`, and `b` is empty."""
 
     @property
     def is_pending(self) -> bool:
-        return any(episode.outcome == "unjudged" for episode in (*self.a.judged, *self.b.judged))
+        episodes = (*self.a.judged, *self.b.judged)
+        return any(one.outcome == "unjudged" or one.form_miss == "other_form" for one in episodes)
+
+    @property
+    def spellings(self) -> dict[str, Ruling]:
+        """What a reviewer may write of it."""
+        if self.expected:
+            return {"yes": "a", "y": "a", "a": "a", "no": "neither", "n": "neither", "neither": "neither"}
+        return {ruling: ruling for ruling in RULINGS}
 
     def meant_by(self, ruling: Ruling) -> Ruling:
         """One answer can't be both right and wrong, or a slip would make a difference between the arms."""
@@ -66,7 +76,8 @@ class Item:
     def is_ruled(self, ruling: Ruling) -> bool:
         """Whether the log says so already."""
         outcomes = [one.outcome for one in (*self.a.judged, *self.b.judged)]
-        return outcomes == ["correct" if one.right else "wrong_answer" for one in self.judgements(ruling)]
+        ruled = ["correct" if one.right else "wrong_answer" for one in self.judgements(ruling)]
+        return not self.is_pending and outcomes == ruled
 
 
 def items(run: Run) -> list[Item]:

@@ -7,27 +7,28 @@ from pathlib import Path
 
 from codemode_harness.errors import UsageError
 from codemode_harness.report.spreadsheet import to_csv
-from codemode_harness.review.items import RULINGS, Item, Ruling
+from codemode_harness.review.items import Item, Ruling
 from codemode_tasks.data.delimited import find_separator, split_lines
 from codemode_tasks.data.files import TableFile
 from codemode_tasks.data.grid import Record
 from codemode_tasks.data.user_file import check_file
 from codemode_tasks.data.workbook import workbook_grid
 
-COLUMNS = ("id", "question", "answer_a", "answer_b", "right", "writes_a", "writes_b")
+COLUMNS = ("id", "question", "expected", "answer_a", "answer_b", "right", "writes_a", "writes_b")
 MAX_BYTES = 50_000_000
 _LONGEST_CELL = 30_000
 """Excel breaks a row at a cell of over 32,767 characters."""
 _REWRITTEN_BY_EXCEL = re.compile(r"0\d+|\d{12,}|\d{1,2}[-/:]\d{1,4}|\d+[eE]\d+")
-_SPELLINGS: dict[str, Ruling] = {ruling: ruling for ruling in RULINGS}
 
 
-def write_sheet(items: Iterable[Item]) -> bytes:
-    rows = (
-        (one.id, one.task.question, one.a.answer, one.b.answer, "", one.a.writes, one.b.writes)
+def write_sheet(items: Sequence[Item]) -> bytes:
+    rows = [
+        (one.id, one.task.question, one.expected, one.a.answer, one.b.answer, "", one.a.writes, one.b.writes)
         for one in items
-    )
-    text = to_csv([COLUMNS, *([_as_text(cell) for cell in row] for row in rows)])
+    ]
+    has_keys = any(one.expected for one in items)
+    places = [place for place, name in enumerate(COLUMNS) if has_keys or name != "expected"]
+    text = to_csv([_as_text(row[place]) for place in places] for row in (COLUMNS, *rows))
     # Without a byte order mark, Excel garbles all but ASCII.
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
@@ -40,7 +41,7 @@ def _as_text(cell: str) -> str:
 
 def read_sheet(path: Path, items: Sequence[Item]) -> dict[str, Ruling]:
     """The rulings by id. Any fault is raised before one of them is used."""
-    known, rulings = {item.id for item in items}, dict[str, Ruling]()
+    known, rulings = {item.id: item for item in items}, dict[str, Ruling]()
     for number, row in _rows(path):
         place, name, given = f"{path.name}, row {number}", row["id"], row["right"]
         if not given or (name, given) == ("id", "right"):
@@ -50,14 +51,14 @@ def read_sheet(path: Path, items: Sequence[Item]) -> dict[str, Ruling]:
                 f"{place}: this run has no pair with the id {name[:40]!r}. Name the run that the sheet came "
                 "from, and leave the ids as they are. Nothing was saved."
             )
-        if (ruling := _SPELLINGS.get(given.removesuffix("."))) is None:
+        if (ruling := known[name].spellings.get(given.removesuffix("."))) is None:
+            choices = "yes or no" if known[name].expected else "a, b, both or neither"
             raise UsageError(
-                f"{place}: `right` is {given[:40]!r}. Write a, b, both or neither, or leave it empty. "
-                "Nothing was saved."
+                f"{place}: `right` is {given[:40]!r}. Write {choices}, or leave it empty. Nothing was saved."
             )
         if rulings.setdefault(name, ruling) != ruling:
             raise UsageError(
-                f"{place}: {name} is judged {ruling} here, and {rulings[name]} further up. Keep one of them. "
+                f"{place}: {name} is judged {given} here, and otherwise further up. Keep one of them. "
                 "Nothing was saved."
             )
     return rulings

@@ -1,4 +1,4 @@
-"""A review in the terminal, one pair at a time."""
+"""A review in the terminal, one pair or open reply at a time."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -8,10 +8,10 @@ from rich.padding import Padding
 
 from codemode_harness.report.show import turns
 from codemode_harness.report.terminal import text
-from codemode_harness.review.items import RULINGS, Item, Ruling, Side
+from codemode_harness.review.items import Item, Ruling, Side
 
-_PROMPT = "Which is right: a, b, both or neither? (t: transcripts, s: skip, u: go back, q: quit) "
-_TYPED: dict[str, Ruling] = {ruling: ruling for ruling in RULINGS} | {"n": "neither"}
+_OF_A_PAIR = "Which is right: a, b, both or neither? (t: transcripts, s: skip, u: go back, q: quit) "
+_OF_A_REPLY = "Does it give the expected answer: yes or no? (t: transcript, s: skip, u: go back, q: quit) "
 
 
 def ask_each(items: Sequence[Item], save: Callable[[Item, Ruling], None], out: Console) -> None:
@@ -22,22 +22,25 @@ def ask_each(items: Sequence[Item], save: Callable[[Item, Ruling], None], out: C
         typed = _ask(item, out)
         if typed == "q":
             return
-        if typed in _TYPED:
-            save(item, _TYPED[typed])
+        if typed in item.spellings:
+            save(item, item.spellings[typed])
         place = max(0, place - 1) if typed == "u" else place + 1
 
 
 def _ask(item: Item, out: Console) -> str:
+    prompt = _OF_A_REPLY if item.expected else _OF_A_PAIR
     while True:
-        out.print(text(_PROMPT, "cyan"), end="" if sys.stdin.isatty() else "\n", soft_wrap=True)
+        out.print(text(prompt, "cyan"), end="" if sys.stdin.isatty() else "\n", soft_wrap=True)
         if not (line := sys.stdin.readline()):
             return "q"
         typed = line.strip().casefold()
-        if typed in (*_TYPED, "s", "u", "q"):
+        if typed == "n":
+            return "neither"
+        if typed in (*item.spellings, "s", "u", "q"):
             return typed
         if typed == "t":
             for name, side in _named(item):
-                out.rule(text(f"Transcript {name}"))
+                out.rule(text("Transcript" if item.expected else f"Transcript {name}"))
                 out.print(Group(*turns(side.shown)) if side.shown else "")
 
 
@@ -45,6 +48,9 @@ def _print_item(item: Item, place: str, out: Console) -> None:
     out.print()
     out.rule(text(place))
     out.print(text(item.task.question, "bold"))
+    if item.expected:
+        out.print(text("\nExpected:", "bold"))
+        out.print(Padding.indent(text(item.expected), 3))
     for name, side in _named(item):
         out.print(text(f"\n{name}:", "bold"))
         # Indented, so that no line of an answer can pass for a label.
@@ -54,4 +60,4 @@ def _print_item(item: Item, place: str, out: Console) -> None:
 
 
 def _named(item: Item) -> list[tuple[str, Side]]:
-    return [("a", item.a), ("b", item.b)]
+    return [("Reply", item.a)] if item.expected else [("a", item.a), ("b", item.b)]
