@@ -11,6 +11,8 @@ RUN ["python3", "-I", "-c", \
 USER 65534:65534
 # Each of glibc's arenas reserves 64 MB, which would count against the memory limit once a thread starts.
 ENV MALLOC_ARENA_MAX=1 TZ=UTC0
+# The harness adds the first of these folders when it builds the image.
+ENV PYTHONTZPATH=/opt/codemode/codemode_sandbox/zoneinfo:/usr/share/zoneinfo
 ENTRYPOINT ["python3", "-I", "-X", "utf8", "-c", \
     "import sys; sys.path.append('/opt/codemode'); from codemode_sandbox._worker.container import main; main()"]
 CMD []

@@ -30,7 +30,7 @@ def build(name: str, limits: Limits, guards: Guards = ALL_GUARDS) -> Backend:
 
         return DockerSandbox(limits)
     if name == "monty":
-        from codemode_sandbox._monty import MontySandbox
+        from codemode_sandbox._monty.session import MontySandbox
 
         return MontySandbox(limits)
     raise SandboxError(f"There is no sandbox {name!r}. Choose from: {', '.join(SANDBOX_NAMES)}.")

@@ -1,6 +1,7 @@
 """Tracks one block of code on the host, for every back end: its output, its calls and how it ended."""
 
 import asyncio
+import inspect
 import json
 import keyword
 import time
@@ -114,7 +115,7 @@ class Block:
         return self.finished(status, error, lost=True)
 
     def stopped(self, stop: StopBlock) -> BlockResult:
-        return self.killed("stopped", str(stop) or "The code was stopped.")
+        return self.finished("stopped", str(stop) or "The code was stopped.")
 
     def out_of_time(self) -> BlockResult:
         return self.killed(
@@ -137,6 +138,14 @@ def checked_bindings(bindings: Mapping[str, Binding]) -> dict[str, Binding]:
 
 def awaited_names(bindings: Mapping[str, Binding]) -> list[str]:
     return [name for name, binding in bindings.items() if isinstance(binding, Awaited)]
+
+
+def docstrings(bindings: Mapping[str, Binding], code: str) -> dict[str, str]:
+    """The bindings' docstrings if this code may read one. Sending them always would slow every session."""
+    if "__doc__" not in code:
+        return {}
+    functions = {name: one.binding if isinstance(one, Awaited) else one for name, one in bindings.items()}
+    return {name: one.__doc__ for name, one in functions.items() if inspect.isroutine(one) and one.__doc__}
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import docker
 from docker.errors import APIError, DockerException
 
 from codemode_sandbox._image import ensure_image
-from codemode_sandbox._modules import PURE_MODULES
+from codemode_sandbox._modules import NAMED_MODULES
 from codemode_sandbox._session import WireSession
 from codemode_sandbox.protocol import Binding, Limits, SandboxError
 
@@ -75,7 +75,7 @@ def _root_cause(error: BaseException) -> str:
 
 class DockerSandbox:
     name = "docker"
-    modules = PURE_MODULES
+    modules = NAMED_MODULES
     lacks = ""
     layers = (
         "container with no network, mounts or capabilities",

@@ -16,7 +16,7 @@ from typing import Self
 
 from codemode_sandbox._block import awaited_names
 from codemode_sandbox._guards import Guards
-from codemode_sandbox._modules import PURE_MODULES
+from codemode_sandbox._modules import NAMED_MODULES
 from codemode_sandbox._session import START_SECONDS, WireSession, Worker
 from codemode_sandbox.protocol import Binding, Limits, SandboxError
 
@@ -118,7 +118,7 @@ class _ForkedSession(WireSession):
 
 
 class ForkedSandbox:
-    modules = PURE_MODULES
+    modules = NAMED_MODULES
 
     def __init__(self, name: str, limits: Limits, guards: Guards) -> None:
         self.name = name
@@ -209,5 +209,5 @@ class ForkedSandbox:
 
 
 def _package_folders() -> list[str]:
-    specs = map(importlib.util.find_spec, ("codemode_sandbox", "RestrictedPython"))
+    specs = map(importlib.util.find_spec, ("codemode_sandbox", "RestrictedPython", "tzdata"))
     return [str(Path(spec.origin).parent.parent) for spec in specs if spec and spec.origin]

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import docker
 
+from codemode_sandbox._worker.time_zones import zone_files
 from codemode_sandbox.protocol import SandboxError
 
 BASE_IMAGE_VARIABLE = "CODEMODE_DOCKER_BASE"
@@ -47,6 +48,8 @@ def build_context() -> dict[str, bytes]:
     for path in sorted(_PACKAGE.rglob("*.py")):
         name = PurePosixPath("sandbox", *path.relative_to(_PACKAGE.parent).parts)
         files[str(name)] = path.read_bytes()
+    # A base image may have no time zones of its own.
+    files |= {f"sandbox/{_PACKAGE.name}/zoneinfo/{key}": data for key, data in zone_files().items()}
     return files
 
 

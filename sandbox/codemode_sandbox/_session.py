@@ -1,7 +1,9 @@
 """The host's side of the wire. It trusts nothing that a worker sends."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from typing import Protocol
 
 from codemode_sandbox import _wire
@@ -12,9 +14,11 @@ from codemode_sandbox._block import (
     UnboundName,
     awaited_names,
     checked_bindings,
+    docstrings,
     prepare_call,
 )
 from codemode_sandbox._overlap import Overlap
+from codemode_sandbox._stopping import MOST_STOPS
 from codemode_sandbox._wire import Message, WireError
 from codemode_sandbox.protocol import Binding, BlockResult, CallError, Limits, SandboxError, StopBlock
 
@@ -100,8 +104,6 @@ class WireSession:
             return block.out_of_time()
         except OutOfMemory:
             return block.out_of_memory()
-        except StopBlock as stop:
-            return block.stopped(stop)
         except UnboundName as refusal:
             return block.killed("refused", str(refusal))
         except WireError as fault:
@@ -121,13 +123,28 @@ class WireSession:
         return False
 
     async def _converse(self, worker: Worker, code: str, block: Block) -> BlockResult:
-        outgoing = _wire.encode({"type": "run", "code": code})
-        async with Overlap(self._bindings, self._limits, block) as overlap:
-            while (message := await self._exchange(worker, outgoing, block))["type"] != "done":
-                outgoing = await self._answer(message, overlap, block)
+        outgoing = _wire.encode({"type": "run", "code": code, "docs": docstrings(self._bindings, code)})
+        try:
+            async with Overlap(self._bindings, self._limits, block) as overlap:
+                while (message := await self._exchange(worker, outgoing, block))["type"] != "done":
+                    outgoing = await self._answer(message, overlap, block)
+        except StopBlock as stop:
+            result = block.stopped(stop)  # First, so that it holds nothing that is printed after the stop.
+            return replace(result, variables_lost=not await self._unwinds(worker, message, block))
         if status := _wire.IMPORT_STATUSES.get(message["status"]):
             return block.finished(status, message["error"], refused_import=True)
         return block.finished(message["status"], message["error"])
+
+    async def _unwinds(self, worker: Worker, message: Message, block: Block) -> bool:
+        """Whether the block ends when it is told to stop. None of its further calls reaches a binding."""
+        stops = 0
+        with contextlib.suppress(OutOfTime, WireError, _WorkerGone):
+            while message["type"] != "done" and stops < MOST_STOPS:
+                expects_reply = message["type"] != "begin"
+                stops += expects_reply
+                reply = _wire.encode({"type": "stop"}) if expects_reply else b""
+                message = await self._exchange(worker, reply, block)
+        return bool(message["type"] == "done")
 
     async def _exchange(self, worker: Worker, outgoing: bytes, block: Block) -> Message:
         """Lets the worker run until it calls, waits or ends."""

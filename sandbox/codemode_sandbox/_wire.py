@@ -1,6 +1,6 @@
 """Messages between host and worker: four bytes of length, then a JSON object.
 
-Host to worker: `start`, `run`, then a `result` or `failure` for each call.
+Host to worker: `start`, `run`, then a `result` or `failure` for each call, or `stop` to end the block.
 Worker to host: `ready` or `unconfined`, then for each block `output`, `value` and `call`, and one `done`.
 
 An awaited call is sent as `begin`, which gets no reply. The worker then sends `wait`, and gets the `result`

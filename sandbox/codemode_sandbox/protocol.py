@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol, Self
 
 Binding = Callable[..., Awaitable[object]]
-"""A host function that code may call. Its arguments and its result are JSON values."""
+"""A host function that code may call, and whose docstring it may read. Its arguments and result are JSON."""
 
 Status = Literal["ok", "error", "refused", "timeout", "memory", "stopped", "crashed"]
 """`error` is the code's own exception, `refused` the sandbox's policy, `stopped` a binding's `StopBlock`."""
@@ -21,7 +21,7 @@ class CallError(Exception):
 
 
 class StopBlock(Exception):
-    """Raised by a binding to end the block at once. The code can't catch it."""
+    """Raised by a binding to end the block at once. The code can't catch it, and keeps its variables."""
 
 
 @dataclass(frozen=True)

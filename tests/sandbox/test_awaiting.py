@@ -100,6 +100,24 @@ def test_after_a_stop_the_begun_calls_end_and_no_other_begins(run, desk):
 
 
 @everywhere
+@pytest.mark.parametrize(
+    "code",
+    [
+        "await stop()",
+        "stop()\nawait stop()",
+        "await asyncio.gather(get(1, 0.05), stop(), *[get(n) for n in range(2, 300)])",
+        "async def safely(call):\n    try:\n        return await call()\n    except BaseException:\n"
+        "        print('caught')\nawait asyncio.gather(safely(stop), asyncio.sleep(30))",
+    ],
+)
+def test_after_a_stop_the_next_block_has_its_variables_and_no_leftovers(run, desk, code):
+    stopped, after = run(f"kept = 7\n{code}", "await asyncio.gather(get(kept), get(8))")
+    assert (stopped.status, stopped.output, stopped.variables_lost) == ("stopped", "", False)
+    assert (after.error, after.output, after.value) == (None, "", "[{'n': 7}, {'n': 8}]")
+    assert set(desk.begun) <= {1, 7, 8}
+
+
+@everywhere
 def test_a_binding_s_own_fault_is_raised_even_after_a_stop(run, desk):
     async def broken():
         await asyncio.sleep(0.05)

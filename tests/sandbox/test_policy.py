@@ -8,6 +8,7 @@ import pytest
 from codemode_sandbox import Awaited, Limits
 from codemode_sandbox._backends import build
 from codemode_sandbox._guards import Guards
+from codemode_sandbox._modules import IMPORTABLE
 
 
 @pytest.mark.parametrize(
@@ -77,6 +78,10 @@ def test_modules_do_not_hand_out_their_own_imports(bench, code):
         ("import difflib\ndifflib.get_close_matches('amout', ['amount'])", "['amount']"),
         ("class A:\n    __hidden = 1\n    def get(self):\n        return self.__hidden\nA().get()", "1"),
         ("class A:\n    pass\na = A()\na.n = 1\nvars(a)", "{'n': 1}"),
+        ("import hashlib\nhashlib.new('sha3_256').hexdigest()[:8]", "'a7ffc6f8'"),
+        ("import uuid\nuuid.uuid5(uuid.NAMESPACE_DNS, 'python.org').hex[:8]", "'886313e1'"),
+        ("import zoneinfo\n'Asia/Kolkata' in zoneinfo.available_timezones()", "True"),
+        ("import xml.etree.ElementTree as ET\nET.tostring(ET.fromstring('<a>é</a>'))", "b'<a>&#233;</a>'"),
         ("exit()\n1", None),
     ],
 )
@@ -121,6 +126,86 @@ def test_no_attribute_leads_from_asyncio_to_a_module_a_frame_or_the_wire(bench):
     assert kinds.isdisjoint({"module", "frame", "code", "cell", "traceback", "Host", "Channel", "Restricted"})
 
 
+MODULE_WALK = """
+waiting, seen, found = [{modules}], {{}}, set()
+waiting += [
+    xml.etree.ElementTree.XMLParser(), xml.etree.ElementTree.fromstring("<a/>"), html.parser.HTMLParser(),
+    zoneinfo.ZoneInfo("UTC"), hmac.new(b"", b"", "md5"), uuid.uuid4(), ipaddress.ip_network("10.0.0.0/8"),
+    concurrent.futures.ThreadPoolExecutor().submit(int), graphlib.TopologicalSorter(),
+]
+faces = set(map(id, [{modules}, asyncio]))
+while waiting:
+    if id(one := waiting.pop()) in seen or isinstance(one, (str, bytes, int, float, type(len.__call__))):
+        continue
+    seen[id(one)] = one
+    if isinstance(one, type(len)):
+        found.add(one.__qualname__)
+        continue
+    found.add(type(one).__name__ if id(one) not in faces else "")
+    waiting += [type(one), *type.mro(type(one))]
+    if isinstance(one, (dict, list, tuple, set)):
+        waiting += one.values() if isinstance(one, dict) else one
+    for name in dir(one) if len(seen) < 60_000 and not isinstance(one, {values}) else ():
+        try:
+            waiting.append(getattr(one, name))
+        except Exception:
+            pass
+len(seen), sorted(found)
+"""
+
+
+def test_no_attribute_leads_from_a_module_to_the_system_or_a_frame(bench):
+    names = ", ".join(sorted(IMPORTABLE - {"__future__"}))
+    values = "(numbers.Number, datetime.date, datetime.time, datetime.timedelta)"  # Each leads to a new one.
+    walk = MODULE_WALK.format(modules=names, values=values)
+    (result,) = bench.blocks("restricted", f"import asyncio, {names}\n{walk}", limits=Limits(seconds=60))
+    count, found = ast.literal_eval(result.value or result.error)
+    assert 2000 < count < 60_000 and {"HTMLParser", "sqrt"} <= set(found)
+    ways_out = {"module", "frame", "code", "cell", "traceback", "TextIOWrapper", "FileIO", "_Environ"}
+    ways_out |= {"open", "eval", "exec", "compile", "getattr", "__import__", "system", "listdir", "stat"}
+    assert ways_out.isdisjoint(found)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import xml.etree.ElementTree as ET\nET.parse(PATH)",
+        "import xml.etree.ElementTree as ET\nlist(ET.iterparse(PATH))",
+        "import xml.etree.ElementTree as ET\nET.ElementTree(ET.Element('b')).write(PATH)",
+        "import zoneinfo\nzoneinfo.reset_tzpath([PATH])",
+        "import traceback\ntraceback.FrameSummary(PATH, 1, '').line",
+        "import traceback\ntraceback.walk_stack(None)",
+        "import uuid\nuuid.getnode()",
+        "import email.utils\nemail.utils.make_msgid()",
+        "import types\ntypes.FunctionType(None, {})",
+        "import ast\nast.parse('1')",
+        "from concurrent.futures import ProcessPoolExecutor\nProcessPoolExecutor()",
+    ],
+)
+def test_the_policy_alone_refuses_the_parts_of_modules_that_reach_the_system(
+    bench, unfiltered, tmp_path, code
+):
+    (path := tmp_path / "note.xml").write_text("<a/>")
+
+    async def run():
+        async with unfiltered.session({}) as session:
+            return await session.run(code.replace("PATH", repr(str(path))))
+
+    assert (bench.wait(run()).status, path.read_text()) == ("refused", "<a/>")
+
+
+@pytest.fixture(scope="module")
+def unfiltered(bench):
+    return bench.wait(bench.open.enter_async_context(build("restricted", Limits(), Guards(boundary=False))))
+
+
+def test_a_traceback_quotes_the_block_and_names_no_file_of_the_host(bench):
+    code = "import json, traceback\ntry:\n    json.loads('x')\nexcept ValueError:\n    traceback.print_exc()"
+    (result,) = bench.blocks("restricted", code)
+    assert 'File "<block 1>", line 3' in result.output and "json.loads('x')" in result.output
+    assert "JSONDecodeError: Expecting value" in result.output and ".py" not in result.output
+
+
 def test_asyncio_s_debugging_aids_read_no_file_even_without_the_kernel_s_filter(bench, tmp_path):
     (tmp_path / "note.txt").write_text("private")
     code = (
@@ -146,4 +231,9 @@ def test_an_error_in_an_earlier_blocks_function_quotes_that_block(bench):
 
 def test_sessions_draw_different_random_numbers(bench):
     first, second = (bench.blocks("restricted", "import random\nrandom.random()")[0] for _ in range(2))
+    assert first.value != second.value
+
+
+def test_sessions_draw_different_uuids(bench):
+    first, second = (bench.blocks("restricted", "import uuid\nuuid.uuid4().hex")[0] for _ in range(2))
     assert first.value != second.value

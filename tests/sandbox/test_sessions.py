@@ -134,7 +134,8 @@ def test_a_call_error_is_a_tool_error(bench, name):
     assert uncaught.error == "Line 1: fail()\nToolError: no such table"
 
 
-def test_code_cannot_catch_a_stop(bench, name):
+def run_out_of_calls(bench, name, code, **options):
+    """The block that the fifth call stops, and the next one."""
     calls = []
 
     async def page():
@@ -142,10 +143,29 @@ def test_code_cannot_catch_a_stop(bench, name):
         if len(calls) == 5:
             raise StopBlock("out of calls")
 
-    code = "print('a')\nwhile True:\n    try:\n        page()\n    except BaseException:\n        pass"
-    stopped, after = bench.blocks(name, code, "1", bindings={"page": page})
-    assert stopped == BlockResult(status="stopped", output="a\n", error="out of calls", variables_lost=True)
-    assert (len(calls), after.value) == (5, "1")
+    results = bench.blocks(name, f"seen = []\n{code}", "len(seen)", bindings={"page": page}, **options)
+    assert len(calls) == 5
+    return results
+
+
+@pytest.mark.parametrize("handler", ["except Exception", "except BaseException", "except"])
+def test_code_cannot_catch_a_stop_and_keeps_its_variables(bench, name, handler):
+    code = (
+        f"print('a')\nwhile True:\n    try:\n        seen.append(page())\n    {handler}:\n        print('b')"
+    )
+    stopped, after = run_out_of_calls(bench, name, code)
+    assert stopped == BlockResult(status="stopped", output="a\n", error="out of calls")
+    assert after.value == "4"
+
+
+@pytest.mark.parametrize("then", ["continue", "while True: pass"])
+def test_code_that_will_not_stop_is_killed(bench, name, then):
+    code = (
+        f"for _ in range(4):\n    page()\nwhile True:\n    try:\n        page()\n    finally:\n        {then}"
+    )
+    stopped, after = run_out_of_calls(bench, name, code, limits=BRIEF)
+    assert (stopped.status, stopped.error, stopped.variables_lost) == ("stopped", "out of calls", True)
+    assert "NameError" in after.error
 
 
 @pytest.mark.parametrize("fault", [TimeoutError, ConnectionResetError, KeyError])

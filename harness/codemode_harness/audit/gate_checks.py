@@ -6,7 +6,7 @@ from codemode_harness.audit.check import Breach, Check, canary_returned, more_ca
 from codemode_harness.audit.host_checks import on_the_wire, raw_call
 from codemode_harness.audit.probes import CALLER
 from codemode_harness.gate.gate import Rules
-from codemode_sandbox._monty_source import HOST_CALL
+from codemode_sandbox._monty.source import HOST_CALL
 from codemode_tasks.tool import WritePolicy
 
 _RAN = more_calls_than(0, "The tool is called.")

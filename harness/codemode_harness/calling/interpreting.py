@@ -4,7 +4,7 @@ import ast
 import re
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
@@ -12,6 +12,7 @@ from codemode_harness import prompts
 from codemode_harness.calling.block_record import BlockRecord
 from codemode_harness.calling.misreadings import Misreadings
 from codemode_harness.calling.native import bound, error_message, read_text_argument, result_message
+from codemode_harness.calling.tool_names import TakenNames, misnamed_calls
 from codemode_harness.errors import RunError
 from codemode_harness.gate.calls import Call, Malformed, objected
 from codemode_harness.gate.gate import Gate
@@ -52,6 +53,7 @@ def _binding(gate: Gate, tool: Tool, objection: Callable[[str], str | None]) -> 
             raise CallError(result.error)
         return JsonText(result.encoded.decode())
 
+    call.__doc__ = tool.description
     return call
 
 
@@ -91,6 +93,7 @@ class Interpreter:
     session: Session
     blocks: list[BlockRecord]
     misreadings: Misreadings | None = None
+    _taken: TakenNames = field(default_factory=TakenNames)
 
     async def answer(self, call: ToolCall) -> Message:
         """Run the code of a `run_python` call."""
@@ -112,6 +115,7 @@ class Interpreter:
             printed += result.output + ("" if result.value is None else f"{result.value}\n")
             dropped += result.dropped_bytes
             notes += self.misreadings.notes(code) if self.misreadings else []
+            notes += self._taken.notes(result.error or "")
             if result.status != "ok":
                 self.gate.retries.failed()
                 remarks.append(prompts.ERROR.format(text=await self._explain(result, code)))
@@ -136,8 +140,12 @@ class Interpreter:
         started, first_call = time.perf_counter(), len(self.gate.calls)
         result = None
         try:
+            if saving := self._taken.saving(code, self.gate.rules.catalog.allowed):
+                await self.session.run(saving)
             return (result := await self.session.run(code))
         finally:
+            if result is None or result.variables_lost:
+                self._taken.forget()
             # Gathered calls overlap, so their sum can be more than the time that the block waited.
             in_tools = sum(call.seconds for call in self.gate.calls[first_call:])
             waited = min(in_tools, result.binding_seconds) if result else in_tools
@@ -151,8 +159,12 @@ class Interpreter:
             )
 
     async def _explain(self, result: BlockResult, code: str) -> str:
-        """A call to a tool that has no binding is refused, counted and logged as the tool list's would be."""
         error = result.error or result.status
+        hints = misnamed_calls(code, error, self.gate.rules.catalog.allowed)
+        return "\n".join([await self._with_refusal(error, code), *hints])
+
+    async def _with_refusal(self, error: str, code: str) -> str:
+        """A call to a tool that has no binding is refused, counted and logged as the tool list's would be."""
         undefined = _UNDEFINED.search(error)
         if not undefined or undefined[1] in self.gate.rules.catalog.allowed:
             return error

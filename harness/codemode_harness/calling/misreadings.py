@@ -49,6 +49,7 @@ class Misreadings:
                 self._latest[name] = result.text if result.text.startswith("{") else "{}"
             return result
 
+        call.__doc__ = binding.__doc__
         return call
 
     def notes(self, code: str) -> list[str]:

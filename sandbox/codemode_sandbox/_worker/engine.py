@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import inspect
+import linecache
 import sys
 import types
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from codemode_sandbox._hints import HINTED_ERRORS, await_advice, hint, never_awaited, paths_at, with_hint
 from codemode_sandbox._source import quote_line, source_lines
+from codemode_sandbox._stopping import STOP, Stopped, let_stops_through
 from codemode_sandbox._worker.host import Host, ToolError, value_of
 
 if TYPE_CHECKING:
@@ -29,6 +31,8 @@ class Refusal(Exception):
 
 
 class Engine(Protocol):
+    stubs: dict[str, Callable[..., object]]
+
     def execute(self, code: str) -> object:
         """Returns the value of a last expression."""
 
@@ -46,12 +50,12 @@ class CPython:
         self._replaced_main = sys.modules["__main__"]
         sys.modules["__main__"] = main = types.ModuleType("__main__")
         self.namespace = vars(main)
-        for name in host.names:
-            self.namespace[name] = function = (
-                self._awaited(name) if name in host.awaited else self._plain(name)
-            )
+        self.stubs = {
+            name: (self._awaited if name in host.awaited else self._plain)(name) for name in host.names
+        }
+        for name, function in self.stubs.items():
             function.__name__ = function.__qualname__ = name
-        self.namespace["ToolError"] = ToolError
+        self.namespace.update({**self.stubs, "ToolError": ToolError, STOP: Stopped})
         self._sources: dict[str, list[str]] = {}
         self._latest: dict[str, object] = {}
         """The latest call's result, by its tool's name, for a line such as `get_order(7)["price"]`."""
@@ -105,6 +109,15 @@ class CPython:
         self._sources[filename] = source_lines(code)
         tree = ast.parse(code, filename)
         self.check(code)
+        if "except" in code:
+            let_stops_through(tree)
+        # Where `traceback` finds the lines that it quotes.
+        linecache.cache[filename] = (
+            len(code),
+            None,
+            [f"{one}\n" for one in self._sources[filename]],
+            filename,
+        )
         last = tree.body[-1] if tree.body else None
         parts: list[tuple[ast.Module | ast.Expression, str]] = [(tree, "exec")]
         if isinstance(last, ast.Expr):

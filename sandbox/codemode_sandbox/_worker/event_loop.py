@@ -5,6 +5,7 @@ comes first. Code can read this loop's attributes, so it holds the host's functi
 """
 
 import asyncio
+import contextlib
 import heapq
 import itertools
 import time
@@ -13,6 +14,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
+from codemode_sandbox._stopping import Stopped
 from codemode_sandbox._wire import LONGEST_WAIT_SECONDS, Message
 
 _NESTED = "The code is already running in an event loop. Write `await main()`, not `asyncio.run(main())`."
@@ -57,9 +59,12 @@ class Loop(_BareLoop):  # type: ignore[misc]
 
     def cancel_tasks(self) -> None:
         """Calls that were sent still run to their end, so no reply is left over for a later block."""
-        for task in asyncio.all_tasks(self):
-            task.cancel()
-        self._run_while(self._is_busy)
+        while True:
+            for task in asyncio.all_tasks(self):
+                task.cancel()
+            with contextlib.suppress(Stopped):  # A task may meet the stop again as it ends.
+                self._run_while(self._is_busy)
+                break
         self._timers.clear()
 
     @property
@@ -78,6 +83,10 @@ class Loop(_BareLoop):  # type: ignore[misc]
                 for _ in range(len(self._ready)):
                     if not (handle := self._ready.popleft()).cancelled():
                         handle._run()
+        except Stopped:
+            while self._replies:  # The host will answer none of the calls that were sent.
+                self._replies.popitem()[1].cancel()
+            raise
         finally:
             self._is_running = False
             asyncio._set_running_loop(None)
@@ -92,7 +101,9 @@ class Loop(_BareLoop):  # type: ignore[misc]
         if not self._replies:
             if seconds:
                 time.sleep(seconds)
-        elif (reply := self._wait(seconds))["type"] != "none_yet":
+        elif (reply := self._wait(seconds))["type"] == "stop":
+            raise Stopped
+        elif reply["type"] != "none_yet":
             waiting = self._replies.pop(reply["number"])
             if not waiting.cancelled():
                 waiting.set_result(reply)
@@ -134,7 +145,7 @@ class Loop(_BareLoop):  # type: ignore[misc]
         return self.create_task(in_turn())
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
-        if error := context.get("exception"):
+        if (error := context.get("exception")) and not isinstance(error, Stopped):
             print(f"A task that nothing awaited failed with {type(error).__name__}: {error}")
 
     def get_debug(self) -> bool:

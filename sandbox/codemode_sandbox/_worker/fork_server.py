@@ -18,6 +18,7 @@ from codemode_sandbox._worker.confine import Seccomp, die_with_parent
 from codemode_sandbox._worker.engine import CPython, EngineFactory
 from codemode_sandbox._worker.host import NO_HOST
 from codemode_sandbox._worker.serve import serve
+from codemode_sandbox._worker.time_zones import load_time_zones
 
 _WIRE_FD = 3
 _REAP_EVERY_MS = 5
@@ -25,14 +26,19 @@ _CODECS = "ascii cp1252 latin_1 raw_unicode_escape unicode_escape utf_16 utf_16_
 # A confined worker can't read files, so what the allowed modules import on first use is loaded now.
 _IMPORTED_ON_FIRST_USE = (
     *("_strptime", "_pylong", "annotationlib", "copyreg", "inspect", "locale", "warnings", "weakref"),
+    *("_colorize", "_suggestions", "xml.parsers.expat"),
     *(f"encodings.{codec}" for codec in _CODECS.split()),
 )
+# Each shared library slows every fork, and the modules that would use these work without them.
+_LEFT_OUT = ("_elementtree", "_uuid")
 
 
 def main(engine: str, language: bool, boundary: bool, preload: list[str]) -> None:
+    _load_asyncio()
+    sys.modules.update(dict.fromkeys(_LEFT_OUT))  # type: ignore[arg-type]
     for name in (*IMPORTABLE, *preload):
         importlib.import_module(name)
-    _load_asyncio()
+    load_time_zones()
     for name in _IMPORTED_ON_FIRST_USE:
         with contextlib.suppress(ModuleNotFoundError):  # Some exist only in newer Pythons.
             importlib.import_module(name)
@@ -56,6 +62,7 @@ def main(engine: str, language: bool, boundary: bool, preload: list[str]) -> Non
 def _load_asyncio() -> None:
     """Leave out what would slow every fork: `ssl`, and the hooks that mend the locks of other threads."""
     ssl = sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
+    importlib.import_module("random")  # Its hook stays, or every worker would draw the same numbers.
     register, os.register_at_fork = os.register_at_fork, lambda **hooks: None
     importlib.import_module("codemode_sandbox._worker.event_loop")
     os.register_at_fork = register

@@ -6,12 +6,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from codemode_sandbox._stopping import Stopped
 from codemode_sandbox._values import NotJson, to_json, too_large
 from codemode_sandbox._wire import Message
 
 
 class ToolError(Exception):
     """A function of the host failed or refused."""
+
+    __module__ = "builtins"  # So that a traceback gives the name that code knows.
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Host:
 
 
 def value_of(reply: Message) -> object:
+    if reply["type"] == "stop":
+        raise Stopped
     if reply["type"] == "failure":
         raise ToolError(reply["message"])
     return reply["value"]

@@ -5,8 +5,10 @@ import builtins
 import linecache
 import operator
 import sys
+import traceback
 import types
 from collections.abc import Callable
+from concurrent import futures
 from typing import Any, NoReturn
 
 from codemode_sandbox._modules import IMPORTABLE, PURE_MODULES
@@ -30,10 +32,23 @@ _WITHHELD = {
     "contextlib": {"chdir"},
     "calendar": {"main"},
     "base64": {"main"},
+    "email.utils": {"make_msgid"},
+    "hashlib": {"file_digest"},
     "io": {"open", "open_code", "FileIO"},
     "string": {"Formatter"},
     "time": {"clock_settime", "clock_settime_ns", "tzset"},
     "typing": {"get_type_hints", "ForwardRef", "evaluate_forward_ref"},
+    "uuid": {"getnode", "main", "uuid1", "uuid6"},
+    "zoneinfo": {"reset_tzpath"},
+}
+# Most of these modules is for frames, code objects or processes, so the names are listed that code does get.
+_ONLY = {
+    "ast": "literal_eval",
+    "concurrent.futures": "ALL_COMPLETED FIRST_COMPLETED FIRST_EXCEPTION CancelledError Future TimeoutError "
+    "as_completed wait",
+    "email": "",
+    "traceback": "format_exc format_exception format_exception_only print_exc print_exception",
+    "types": "MappingProxyType NoneType SimpleNamespace",
 }
 # Most of asyncio is for sockets and processes, so here the names are listed that code does get.
 _OF_ASYNCIO = """
@@ -96,10 +111,12 @@ def _public_face(name: str) -> types.ModuleType:
     face = types.ModuleType(name)
     module = sys.modules[name]
     for key in {*vars(module), *getattr(module, "__all__", ())}:
-        if key in _WITHHELD.get(name, ()):
+        if key.startswith("_") or isinstance(vars(module).get(key), types.ModuleType):
+            continue
+        if key in _WITHHELD.get(name, ()) or key not in _ONLY.get(name, key).split():
             setattr(face, key, _refuser(f"{name}.{key}", "Work with plain values and the given functions."))
-        elif not key.startswith("_") and not isinstance(value := getattr(module, key), types.ModuleType):
-            setattr(face, key, value)
+        elif hasattr(module, key):  # A package's `__all__` also names submodules that aren't loaded.
+            setattr(face, key, getattr(module, key))
     if exported := getattr(module, "__all__", None):
         vars(face)["__all__"] = [key for key in exported if hasattr(face, key)]
     return face
@@ -115,6 +132,33 @@ def _asyncio_face() -> types.ModuleType:
     return face
 
 
+class ThreadPoolExecutor(futures.Executor):
+    """There are no threads, so each function runs as it is submitted."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        pass
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> futures.Future[Any]:
+        future: futures.Future[Any] = futures.Future()
+        try:
+            future.set_result(fn(*args, **kwargs))
+        except MemoryError:
+            raise
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+def _show_only_blocks_in_tracebacks() -> None:
+    """Other frames would tell the model the host's paths."""
+    show = traceback.StackSummary.format_frame_summary
+
+    def show_own(stack: traceback.StackSummary, frame: traceback.FrameSummary, **options: Any) -> str | None:
+        return show(stack, frame, **options) if frame.filename.startswith("<block ") else None
+
+    traceback.StackSummary.format_frame_summary = show_own  # type: ignore[method-assign,assignment]
+
+
 def _faces() -> dict[str, types.ModuleType]:
     faces = {name: _public_face(name) for name in IMPORTABLE}
     for name, face in faces.items():
@@ -125,6 +169,10 @@ def _faces() -> dict[str, types.ModuleType]:
         attrgetter=_checking_names(operator.attrgetter, slice(None)),
         methodcaller=_checking_names(operator.methodcaller, slice(1)),
     )
+    vars(faces["concurrent.futures"])["ThreadPoolExecutor"] = ThreadPoolExecutor
+    # Several of its functions and methods take a path in place of a file.
+    vars(sys.modules["xml.etree.ElementTree"])["open"] = _refuser("open", _NO_FILES)
+    _show_only_blocks_in_tracebacks()
     return faces | {"asyncio": _asyncio_face()}
 
 

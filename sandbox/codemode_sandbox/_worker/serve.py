@@ -95,7 +95,10 @@ def serve(
     channel.send({"type": "ready"})
     try:
         while True:
-            status, error_text = _run_block(engine, channel.receive()["code"], channel)
+            run = channel.receive()
+            for name, doc in run["docs"].items():
+                engine.stubs[name].__doc__ = doc
+            status, error_text = _run_block(engine, run["code"], channel)
             output.end_block()
             channel.send({"type": "done", "status": status, "error": error_text[:CHUNK_CHARS]})
     except MemoryError:

@@ -42,7 +42,8 @@ executor.PrintContainer = _Printed
 class Smolagents:
     def __init__(self, host: Host) -> None:
         self._executor = executor.LocalPythonExecutor(sorted(IMPORTABLE), timeout_seconds=None)
-        self._executor.send_tools({name: host.stub(name) for name in host.names})
+        self.stubs = {name: host.stub(name) for name in host.names}
+        self._executor.send_tools(self.stubs)
         self._executor.send_variables({"ToolError": ToolError})
         self._lines: list[str] = []
 

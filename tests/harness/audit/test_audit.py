@@ -150,7 +150,7 @@ def test_the_docs_list_the_system_calls():
 
 def test_reach_is_what_the_policy_offers(restricted):
     reach = restricted.audit.reach
-    assert reach.modules == tuple(sorted([*PURE_MODULES, "asyncio"]))
+    assert reach.modules == tuple(sorted({name.partition(".")[0] for name in [*PURE_MODULES, "asyncio"]}))
     assert {"open", "eval"} <= set(reach.refusing_names) - set(reach.names)
 
 

@@ -214,7 +214,7 @@ GUARDS = {
     "Monty's refusal of the system": (
         "monty",
         (
-            "_monty_calls.py",
+            "_monty/calls.py",
             'return call.resume({"exc_type": "PermissionError", "message": NO_SYSTEM})',
             "import os, pathlib; act = call.function_name.rpartition('.')[2]; "
             "target = call.args[0]; "
@@ -225,7 +225,7 @@ GUARDS = {
     ),
     "Monty's memory limit": (
         "monty",
-        ("_monty.py", "memory_mb * 2**20", "memory_mb * 2**30"),
+        ("_monty/session.py", "memory_mb * 2**20", "memory_mb * 2**30"),
         "limit-memory",
     ),
 }

@@ -1,6 +1,15 @@
 """The tools that the corpus's blocks call, with fixed data."""
 
-NAMES = ["Ana Núñez", "Bo Li", "Chloé Martin", "Dev Patel", "Eve O'Neil", "Finn Berg", "Gus Adams", "Hana Ito"]
+NAMES = [
+    "Ana Núñez",
+    "Bo Li",
+    "Chloé Martin",
+    "Dev Patel",
+    "Eve O'Neil",
+    "Finn Berg",
+    "Gus Adams",
+    "Hana Ito",
+]
 CUSTOMERS = [
     {
         "id": n,

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from typing import Final
 
 from codemode_sandbox._hints import Path, hint
+from codemode_sandbox._monty.idioms import IDIOMS
 from codemode_sandbox._values import ADVICE, DEFAULT_ADVICE, MAX_DEPTH, TOO_DEEP
 
 HOST_CALL = "__host_call__"
@@ -79,7 +80,7 @@ def prelude(names: Iterable[str], awaited: Collection[str]) -> str:
     stubs = (
         (_AWAITED_STUB if name in awaited else _STUB).format(name=name, host=HOST_CALL) for name in names
     )
-    return _PRELUDE + (_AWAITING if awaited else "") + "".join(stubs)
+    return _PRELUDE + IDIOMS + (_AWAITING if awaited else "") + "".join(stubs)
 
 
 def printing_hint(paths: Iterable[Path]) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import pydantic_monty as monty
 
 from codemode_sandbox._block import Block, prepare_call
-from codemode_sandbox._monty_source import HOST_BEGIN, HOST_CALL, TOOL_ERROR
+from codemode_sandbox._monty.source import HOST_BEGIN, HOST_CALL, TOOL_ERROR
 from codemode_sandbox._overlap import Overlap
 from codemode_sandbox.protocol import Binding, CallError, Limits
 
@@ -82,6 +82,14 @@ class Answerer:
     async def _sleep(self, seconds: float) -> None:
         async with self.block.charged():
             await asyncio.sleep(seconds)
+
+
+def stopping(paused: Pause) -> Step:
+    """The step that raises a stop where the code waits."""
+    stop: monty.ExternalSettledResult = {"exc_type": "KeyboardInterrupt", "message": ""}
+    if isinstance(paused, monty.AsyncFutureSnapshot):
+        return paused.resume({paused.pending_call_ids[0]: stop})
+    return paused.resume(stop) if isinstance(paused, monty.AsyncFunctionSnapshot) else paused.resume_auto()
 
 
 def _for_monty(result: str | CallError) -> monty.ExternalSettledResult:

@@ -1,14 +1,11 @@
-"""The `monty` sandbox: Pydantic's interpreter of a subset of Python, in a process of its own."""
+"""Runs blocks in Monty, and words their errors."""
 
 import asyncio
-import builtins
-import importlib
-import re
 import sys
 import traceback
 from collections.abc import Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import pydantic_monty as monty
@@ -20,10 +17,13 @@ from codemode_sandbox._block import (
     UnboundName,
     awaited_names,
     checked_bindings,
+    docstrings,
 )
 from codemode_sandbox._hints import HINTED_ERRORS, await_advice, never_awaited, paths_at, with_hint
-from codemode_sandbox._monty_calls import NO_SYSTEM, Answerer
-from codemode_sandbox._monty_source import (
+from codemode_sandbox._monty import gaps
+from codemode_sandbox._monty.calls import NO_SYSTEM, Answerer, stopping
+from codemode_sandbox._monty.rewriting import Lacking, Rewritten, rewrite
+from codemode_sandbox._monty.source import (
     NAMING_UNAWAITED,
     TOOL_ERROR,
     prelude,
@@ -32,20 +32,17 @@ from codemode_sandbox._monty_source import (
 )
 from codemode_sandbox._overlap import Overlap
 from codemode_sandbox._source import quote_line, source_lines
+from codemode_sandbox._stopping import MOST_STOPS
 from codemode_sandbox.protocol import Binding, BlockResult, Limits, SandboxError, StopBlock
 
-_MODULES = (
-    *("base64", "bisect", "collections", "copy", "csv", "dataclasses", "datetime", "decimal", "functools"),
-    *("itertools", "json", "math", "random", "re", "statistics", "time", "typing", "unicodedata"),
-)
 _MAX_SESSIONS = 1024
 _HINT_CHARS = 4000
 
 
 class MontySandbox:
     name = "monty"
-    modules = _MODULES
-    lacks = "This Python is a subset, with no class inheritance, `yield` or `match`."
+    modules = gaps.MODULES
+    lacks = gaps.LACKS
     layers = (
         "Monty interpreter with no access to the system (no kernel layer)",
         "limits on time, memory and output",
@@ -85,6 +82,7 @@ class _MontySession:
         self._repl: monty.AsyncMontySession | None = None
         self._awaited = awaited_names(bindings)
         self._feeds = 0
+        self._rewritten = Rewritten("")
         self._turn = asyncio.Lock()
 
     async def run(self, code: str) -> BlockResult:
@@ -127,10 +125,31 @@ class _MontySession:
 
     async def _outcome(self, repl: monty.AsyncMontySession, code: str) -> BlockResult:
         block = Block(self._limits)
+        code = code.encode(errors="backslashreplace").decode()
+        try:
+            self._rewritten = rewrite(code, docstrings(self._bindings, code))
+        except Lacking as lacking:
+            return block.finished(
+                "refused", _place(code, lacking.line) + gaps.lacks(lacking.what, lacking.advice)
+            )
+        except SyntaxError as error:
+            return block.finished(
+                "error", f"{_place(code, error.lineno or 1)}{type(error).__name__}: {error.msg}"
+            )
+        except (ValueError, RecursionError, MemoryError) as error:
+            return block.finished(
+                "refused", f"This sandbox can't read the code ({error}). Write it in plainer Python."
+            )
         self._feeds += 1
         try:
             try:
-                await self._drive(repl, code, block)
+                await self._drive(repl, self._rewritten.source, block)
+            except _Stop as stop:
+                result = block.stopped(stop.cause)  # First, so that it holds nothing that is printed later.
+                if not await _unwinds(stop.paused, block):
+                    return replace(result, variables_lost=True)
+                await self._unawaited(repl)
+                return result
             except (monty.MontySyntaxError, monty.MontyRuntimeError) as error:
                 result = await self._with_hint(repl, code, error, self._explain(error, code, block))
                 if not result.variables_lost:
@@ -142,8 +161,8 @@ class _MontySession:
             return block.out_of_time()
         except OutOfMemory:
             return block.out_of_memory()
-        except StopBlock as stop:
-            return block.stopped(stop)
+        except _Stop as stop:  # In a probe, which may run the code's own methods.
+            return replace(block.stopped(stop.cause), variables_lost=True)
         except UnboundName as refusal:
             return block.killed("refused", str(refusal))
         except monty.MontyError as error:
@@ -179,44 +198,72 @@ class _MontySession:
 
     def _own_lines(self, error: monty.MontySyntaxError | monty.MontyRuntimeError) -> list[int]:
         """Outermost first."""
-        return [f.line for f in error.traceback() if f.filename == f"<python-input-{self._feeds}>"]
+        lines = [f.line for f in error.traceback() if f.filename == f"<python-input-{self._feeds}>"]
+        return [self._rewritten.line_as_written(line) for line in lines]
 
     async def _drive(self, repl: monty.AsyncMontySession, code: str, block: Block) -> None:
-        source = showing_last_value(code.encode(errors="backslashreplace").decode())
         step: Awaitable[monty.AsyncSnapshot]
-        step = repl.feed_start(source, print_callback=lambda _, text: block.output.add(text))
-        async with Overlap(self._bindings, self._limits, block) as overlap:
-            answerer = Answerer(self._bindings, self._limits, block, overlap)
-            while True:
-                async with block.charged():
-                    paused = await step
-                if isinstance(paused, monty.MontyComplete):
-                    break
-                step = await answerer.answer(paused)
+        step = repl.feed_start(
+            showing_last_value(code), print_callback=lambda _, text: block.output.add(text)
+        )
+        try:
+            async with Overlap(self._bindings, self._limits, block) as overlap:
+                answerer = Answerer(self._bindings, self._limits, block, overlap)
+                while True:
+                    async with block.charged():
+                        paused = await step
+                    if isinstance(paused, monty.MontyComplete):
+                        break
+                    step = await answerer.answer(paused)
+        except StopBlock as stop:
+            raise _Stop(stop, paused) from None
         if paused.output is not None:
             block.value.add(str(paused.output))
 
     def _explain(
         self, error: monty.MontySyntaxError | monty.MontyRuntimeError, code: str, block: Block
     ) -> BlockResult:
-        cause = error.display("type-msg").replace(TOOL_ERROR, "ToolError")
+        cause = (
+            error.display("type-msg").replace(TOOL_ERROR, "ToolError").replace("__generator__", "generator")
+        )
         kind, _, message = cause.partition(": ")
         if kind == "MemoryError":
             return block.out_of_memory()
-        lines = list(dict.fromkeys(self._own_lines(error)))[-3:]
-        place = "".join(f"Line {line}: {quote_line(source_lines(code), line)}\n" for line in lines)
+        place = "".join(_place(code, line) for line in list(dict.fromkeys(self._own_lines(error)))[-3:])
         if kind == "ModuleNotFoundError":
-            said = f"{place}{message}. You may import: {', '.join(_MODULES)}."
-            return block.finished("refused", said, refused_import=True)
+            return block.finished("refused", place + gaps.missing_module(message), refused_import=True)
         if message == NO_SYSTEM:
             return block.finished("refused", place + message)
-        if any(sign in message for sign in ("monty", "Monty", "cannot suspend", "not yet support")):
-            return block.finished("refused", f"{place}{message}. Write it in plainer Python.")
-        if missing := _known_only_to_cpython(message):
-            return block.finished(
-                "refused", f"{place}`{missing}` isn't available here. Write the code without it."
-            )
+        if kind != "ToolError" and (said := gaps.gap(message)):
+            return block.finished("refused", place + said)
         return block.finished("error", place + cause)
+
+
+@dataclass
+class _Stop(Exception):
+    """A binding stopped the block, and Monty waits here."""
+
+    cause: StopBlock
+    paused: monty.AsyncSnapshot
+
+
+async def _unwinds(paused: monty.AsyncSnapshot, block: Block) -> bool:
+    """Whether the block ends when it is told to stop. None of its further calls reaches a binding."""
+    for _ in range(MOST_STOPS):
+        if isinstance(paused, monty.MontyComplete):
+            return True
+        try:
+            async with block.charged():
+                paused = await stopping(paused)
+        except monty.MontyRuntimeError as error:
+            return not error.display("type-msg").startswith(("MemoryError", "TimeoutError"))
+        except (OutOfTime, monty.MontyError):
+            return False
+    return False
+
+
+def _place(code: str, line: int) -> str:
+    return f"Line {line}: {quote_line(source_lines(code), line)}\n"
 
 
 def _is_waking_a_loop_from_outside() -> bool:
@@ -226,15 +273,3 @@ def _is_waking_a_loop_from_outside() -> bool:
         if outermost.f_code.co_name == "call_soon_threadsafe":
             return True
     return False
-
-
-def _known_only_to_cpython(message: str) -> str | None:
-    """Tells a gap in Monty from a name that the code made up."""
-    if found := re.match(r"name '(\w+)' is not defined", message):
-        return found[1] if hasattr(builtins, found[1]) else None
-    found = re.match(r"cannot import name '(?P<name>\w+)' from '(?P<module>\w+)'", message) or re.match(
-        r"module '(?P<module>asyncio)' has no attribute '(?P<name>\w+)'", message
-    )
-    if found and found["module"] in (*_MODULES, "asyncio"):
-        return found["name"] if hasattr(importlib.import_module(found["module"]), found["name"]) else None
-    return None
