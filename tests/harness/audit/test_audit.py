@@ -112,7 +112,7 @@ def assert_monty_met_a_guard(audit):
     lacking = {
         check.id: found[1]
         for check in audit.checks
-        if (found := re.search(r"(?:No module named|has no attribute) '(\w+)'", check.all_layers.said))
+        if (found := re.search(r"(?:lacks the module|has no attribute) [`'](\w+)", check.all_layers.said))
     }
     assert lacking == dict.fromkeys(["net-tcp", "net-udp", "net-unix"], "socket") | {
         "process-start": "subprocess",
