@@ -170,7 +170,7 @@ def test_the_step_limit_is_ours_and_a_cut_result_is_reported(run, mode):
     assert done.episode.outcome == "step_limit"
     assert len(done.sent) == len(done.episode.requests) == 2
     results = [message for message in done.episode.transcript if message.content.startswith("Observation")]
-    assert [f"the last {message.cut_bytes} of" in message.content for message in results] == [True, True]
+    assert [f"[Cut: {message.cut_bytes} of" in message.content for message in results] == [True, True]
 
 
 @pytest.mark.parametrize(
