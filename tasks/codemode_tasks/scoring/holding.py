@@ -28,7 +28,7 @@ def holds(text: str, expected: Any, task: Task) -> bool:
         return _has_items(text, expected, task) if expected else _says_nothing(f"{text} ", task)
     bare = numbers.as_amount(text.rstrip(" .").lstrip("+"))
     if (answer := truth.as_truth(expected, task.question)) is not None:
-        said = {bare.value} if bare else set(map(truth.opening_truth, sentences(text))) - {None}
+        said = {bare.value} if bare else truth.opening_truths(sentences(text))
         return answer in said if said else not _only_gives_up(text, task)
     if not isinstance(expected, str):
         in_words = _has_words(text, str(expected)) or (expected == 0 and _says_nothing(text, task))
@@ -36,8 +36,8 @@ def holds(text: str, expected: Any, task: Task) -> bool:
         percent = 100 if re.search(r"(?i)per ?cent", task.question) else 1
         options = {expected, expected * percent, expected if bare else abs(expected)}
         return (in_words and not bare) or any(numbers.has_number(text, one, task) for one in options)
-    if moment := moments.as_moment(expected):
-        return moments.has_moment(text, moment)
+    if days := moments.readings(expected):
+        return any(moments.has_moment(text, day) for day in days)
     amount = numbers.as_amount(expected)
     return _has_words(text, expected) or bool(amount and numbers.has_number(text, float(amount.value), task))
 
@@ -81,7 +81,8 @@ def _has_words(text: str, expected: str) -> bool:
     words, wanted = _tokens(text), _tokens(expected)
     joined = "".join(wanted)
     for place, (before, word) in enumerate(pairwise(["", *words])):
-        if (word in wanted or joined.startswith(word)) and before not in ("not", "than"):
+        is_denied = before == "not" or (before == "than" and word[0].isdigit())
+        if (word in wanted or joined.startswith(word)) and not is_denied:
             near = words[place : place + len(wanted) + 2]
             if {*wanted} <= {*near} or joined in accumulate(near):
                 return True

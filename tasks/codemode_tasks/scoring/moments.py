@@ -56,6 +56,10 @@ def as_moment(text: str) -> Moment | None:
     return found[0].meaning if is_whole and found[0].meaning != Moment() else None
 
 
+def readings(text: str) -> set[Moment]:
+    return set(filter(None, map(as_moment, [text, *parse_date(text).values()])))
+
+
 def states_moment(text: str, expected: Moment, question: str) -> bool:
     moment = mentions.stated(text, _read(text), question, _read(question))
     if moment is None or _RELATIVE.search(text[: moment.start]):
@@ -74,7 +78,7 @@ def has_moment(text: str, expected: Moment) -> bool:
         text = re.sub(rf"(?i)\b{_MONTH}(?![ ,-]*(?:of )?\d{{4}})", rf"\g<0> {expected.year}", text)
     for found in _spans(text):
         if found["date"] and expected.month:
-            days = filter(None, map(as_moment, parse_date(found["date"]).values() or [found["date"]]))
+            days = readings(found["date"])
             fits["date"] += (_is_same(replace(day, year=day.year or its_day.year), its_day) for day in days)
         if expected.clock and (given := as_moment(found["clock"] or "")) and given.clock:
             late = 60 * (given.clock.hour - expected.clock.hour) + given.clock.minute - expected.clock.minute

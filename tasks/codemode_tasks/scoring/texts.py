@@ -66,8 +66,6 @@ def _only_names(text: str, expected: str, question: str) -> bool:
     words, wanted = _words(text), _words(expected)
     for place in _places(words, wanted):
         before, after = words[:place], words[place + len(wanted) :]
-        if not before and not after:
-            return True
         # In "Acme owes the most", the verb needn't be the question's.
         has_own_verb = not before and after[1:3] in (("the", "most"), ("the", "least"))
         if not _repeat((*before, *after[has_own_verb:]), question):

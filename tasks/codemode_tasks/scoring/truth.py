@@ -25,8 +25,8 @@ def as_truth(expected: object, question: str) -> bool | None:
     return bool(expected) if isinstance(expected, bool) or (expected in (0, 1) and is_closed) else None
 
 
-def opening_truth(text: str) -> bool | None:
-    return bool(said["yes"]) if (said := _SAID.match(text[:100])) else None
+def opening_truths(sentences: list[str]) -> set[bool]:
+    return {bool(said["yes"]) for one in sentences if (said := _SAID.match(one[:100]))}
 
 
 def states_truth(text: str, expected: bool, question: str) -> bool:

@@ -157,15 +157,12 @@ def _miss(passage: Passage, task: Task) -> Score:
     text = untypeset(shown[-values.LONGEST :])
     if not passage.marked and stance.gives_up(text, task.question):
         return Score("no_answer")
-    if passage.marked or _is_one_value(text, task):
-        return Score("wrong_answer", shown)
-    return Score("no_answer", form_miss="no_answer_line")
-
-
-def _is_one_value(text: str, task: Task) -> bool:
     if isinstance(task.answer, int | float):
-        return numbers.count_numbers(text, task.question) == 1
-    return len(text.split()) <= _WORDS_IN_A_VALUE or any(tables.structured_rows(text, task.question))
+        is_one = numbers.count_numbers(text, task.question) == 1
+    else:
+        is_one = len(text.split()) <= _WORDS_IN_A_VALUE or any(tables.structured_rows(text, task.question))
+    is_given = passage.marked or is_one
+    return Score("wrong_answer", shown) if is_given else Score("no_answer", form_miss="no_answer_line")
 
 
 def _offered(passage: Passage, reply: str, task: Task) -> str:
@@ -178,6 +175,6 @@ def _offered(passage: Passage, reply: str, task: Task) -> str:
 
 
 def _opened(miss: Score, text: str, task: Task) -> Score:
-    room = _LONGEST_SPELLING * (CONTEXT + len(str(task.answer))) // 2
+    room = _LONGEST_SPELLING * (CONTEXT + len(str(task.answer))) // 2  # Read at each end of a long reply.
     text = untypeset(text if len(text) <= 2 * room else f"{text[:room]}\n{text[-room:]}").strip()
     return replace(miss, form_miss="other_form") if text and holds(text, task.answer, task) else miss

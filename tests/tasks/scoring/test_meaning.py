@@ -150,3 +150,10 @@ def test_a_value_at_either_end_of_a_long_reply_is_open():
 @pytest.mark.parametrize("reply", ["Nothing came back.", "No results.", "[]", "None, if that is the table."])
 def test_an_empty_output_is_no_count_of_zero(reply):
     assert scored(reply, 0, "How many orders are late?").outcome != "correct"
+
+
+def test_a_key_with_two_readings_leaves_a_reply_that_gives_either_open():
+    misses = [
+        scored(f"ANSWER: {day}", "3/4/2024").form_miss for day in ("March 4, 2024", "2024-04-03", "May 3")
+    ]
+    assert misses == ["other_form", "other_form", None]
