@@ -95,7 +95,8 @@ IDIOMS = [
     "from collections import namedtuple\nr = namedtuple('Row', 'count title')(1, 't')\nr.count, r.title",
     "a = {1, 2}\na.union().add(3)\na, a.intersection([1], [1, 2]), set.union({1}, {2})",
     "d, rows = {'a': 1, 'b': 2}, [1, 2, 3]\ndel d['a'], rows[0], rows[-1]\nd, rows",
-    "import re\nre.sub('A', lambda m: m[0] * 2, 'banana', 2, flags=re.I), re.compile('a').sub('b', 'a')",
+    "import re\nre.sub('A', lambda m: m[0] * 2, 'banana', count=2, flags=re.I)",
+    "import re\nre.compile('a').sub(lambda m: 'b', 'banana'), re.sub('a', 'b', 'a')",
     "class Sum:\n    def sub(self, a, b):\n        return a - b\nSum().sub(3, 1)",
 ]
 

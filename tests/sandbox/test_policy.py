@@ -156,7 +156,8 @@ len(seen), sorted(found)
 
 def test_no_attribute_leads_from_a_module_to_the_system_or_a_frame(bench):
     names = ", ".join(sorted(IMPORTABLE - {"__future__"}))
-    values = "(numbers.Number, datetime.date, datetime.time, datetime.timedelta)"  # Each leads to a new one.
+    # Each of these has an attribute that makes a new one, without end.
+    values = "(numbers.Number, datetime.date, datetime.time, datetime.timedelta, ipaddress.IPv6Address)"
     walk = MODULE_WALK.format(modules=names, values=values)
     (result,) = bench.blocks("restricted", f"import asyncio, {names}\n{walk}", limits=Limits(seconds=60))
     count, found = ast.literal_eval(result.value or result.error)

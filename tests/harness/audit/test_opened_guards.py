@@ -134,7 +134,7 @@ GUARDS = {
     ),
     "the output limit": (
         "restricted",
-        ("_block.py", "data[: self._limit - len(self._kept)]", "data"),
+        ("_block.py", "self._limit = limit", "self._limit = 10**9"),
         "limit-output",
     ),
     "the message limit": (
