@@ -33,7 +33,9 @@ spec.loader.exec_module(package)
 from codemode_sandbox._worker.fork_server import main
 main(**settings)
 """
-_SMOLAGENTS_LACKS = "This Python is a subset, with no `yield`, `match`, `global`, `nonlocal` or `await`."
+_SMOLAGENTS_LACKS = (
+    "This Python is a subset, with no `yield`, `:=`, `match`, `global`, `nonlocal` or `await`."
+)
 _LANGUAGE_LAYER = {
     "restricted": "RestrictedPython language policy",
     "smolagents": "smolagents' local executor",
