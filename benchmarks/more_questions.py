@@ -76,10 +76,7 @@ def looks_worth_taking(truth: Truth, header: Header, pairs: list[Pair], first: i
         for arm, other in permutations((LABELS[0], rival.label)):
             leads = [(size, size * (pair.correct(arm) - pair.correct(other))) for pair in templates]
             savings = [
-                [known_tokens(pair.episodes[other]) / known_tokens(pair.episodes[arm])]
-                if pair.correct(arm) and pair.correct(other)
-                else []
-                for pair in templates
+                (known_tokens(pair.episodes[other]), known_tokens(pair.episodes[arm])) for pair in templates
             ]
             evidence.append((leads, savings))
     for seen in range(first, len(templates) + 1, STEP):
@@ -89,7 +86,7 @@ def looks_worth_taking(truth: Truth, header: Header, pairs: list[Pair], first: i
             or (
                 truth.margin
                 and test.no_worse(leads[:seen], truth.margin, len(rivals))
-                and test.shows_a_saving(filter(None, savings[:seen]), len(rivals))
+                and test.shows_a_saving(savings[:seen])
             )
             for leads, savings in evidence
         ):

@@ -25,7 +25,9 @@ from verdicts import (
     template_effects,
 )
 
+from codemode_harness.gate.calls import Call
 from codemode_harness.log.format import ArmRecord, Episode, Header, Request, SuiteRecord, TaskRecord
+from codemode_harness.log.interventions import with_interventions
 from codemode_harness.log.reading import Run
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import Usage
@@ -51,6 +53,8 @@ class Trouble:
     hides_losses: bool = False
     """Both arms' episodes of a lost pair are logged as outages, so that the rule leaves the pair out."""
     finished: float = 1
+    stopped: float = 0
+    """The share of the first arm's episodes that a default limit ends, however they would have gone."""
 
 
 TROUBLES = (
@@ -61,6 +65,8 @@ TROUBLES = (
     Trouble("the rival loses 3% of its episodes", lost_at_random=0.03),
     Trouble("the rival loses half of its failures", lost_failures=0.5),
     Trouble("stopped at 95%", finished=0.95),
+    Trouble("a default limit ends 3% of the first arm's episodes", stopped=0.03),
+    Trouble("a default limit ends 30% of them", stopped=0.3),
 )
 UNGUARDED = Trouble("half of its failures lost, if they were left out", lost_failures=0.5, hides_losses=True)
 
@@ -78,9 +84,12 @@ def mostly_right(make: Callable[[float], World], gap: float) -> World:
 @cache
 def episode(arm: str, task: int, phrasing: int, outcome: str, tokens: int) -> Episode:
     usage = Usage(input_tokens=tokens, cached_tokens=tokens // 2, output_tokens=tokens // 20)
-    return Episode(
-        arm=arm, task=str(task), phrasing=phrasing, outcome=outcome, requests=(Request(usage=usage),)
-    )
+    done = {
+        "requests": (Request(usage=usage),),
+        "calls": (Call(reply=1, tool="", arguments={}, decision="ok"),),
+    }
+    made = Episode(arm=arm, task=str(task), phrasing=phrasing, outcome=outcome, **done)
+    return with_interventions(made, sandbox=None, window=None)
 
 
 def advice(
@@ -103,6 +112,10 @@ def advice(
     is_lost = rng.random(right.shape) < np.where(right, 0, trouble.lost_failures) + trouble.lost_at_random
     is_lost[..., 0] = is_lost[..., 1] & trouble.hides_losses
     outcomes = np.where(is_lost, "outage", np.where(right, "correct", "wrong_answer"))
+    if trouble.stopped:
+        outcomes[..., 0] = np.where(
+            rng.random(right.shape[:-1]) < trouble.stopped, "step_limit", outcomes[..., 0]
+        )
     header = made_up_header((*labels, *["none"] * trouble.has_control), templates, trouble.phrasings, margin)
     guesses = [episode("none", task, 0, "wrong_answer", 100) for task in range(len(templates))]
     for run_outcomes, run_tokens in zip(outcomes.tolist(), tokens.tolist(), strict=True):
@@ -196,6 +209,7 @@ def main() -> int:
     worst = max(max(rows[one.name]) for one in TROUBLES)
     rows = {one.name: power(sizes, one, runs // 2, seed) for one in TROUBLES}
     columns = ["equal and cheaper, margin 10", "equal and cheaper, margin 20", "20 points better"]
+    rows["nothing amiss, 60 tasks"] = power(built_in(60).tasks, TROUBLES[0], runs // 2, seed)
     show("A right switch is advised", columns, rows, runs // 2)
     print(f"\nThe highest rate of false advice is {worst:.1%}; the limit is {stats.ALPHA:.0%}.")
     return int(worst > stats.ALPHA)

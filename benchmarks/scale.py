@@ -26,9 +26,12 @@ def scripted(body):
     last = body["messages"][-1]["content"]
     if "Question:" not in last:
         return {"content": f"ANSWER: {''.join(re.findall(r'[0-9]+', last))}"}
-    if "tools" not in body:
-        return {"content": "```python\nprint(sum_column('orders', 'amount'))\n```"}
     function = {"name": "sum_column", "arguments": '{"table": "orders", "column": "amount"}'}
+    if body["tools"][0]["function"]["name"] == "run_python":
+        function = {
+            "name": "run_python",
+            "arguments": "{\"code\": \"print(sum_column('orders', 'amount'))\"}",
+        }
     return {"tool_calls": [{"id": "one", "type": "function", "function": function}]}
 
 

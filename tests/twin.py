@@ -78,15 +78,18 @@ def tasks(count, steps=(("look_up", "a"),), **keys):
 
 
 def mode_of(body):
-    offered = {tool["function"]["name"] for tool in body.get("tools", ())}
-    by_tool = {"final_answer": "smolagents-tools", "find_tools": "search", "look_up": "tools"}
-    by_words = {"final_answer": "smolagents-code", "find_tools": "code-search", "def look_up": "code"}
-    if "Be brief." in body["messages"][0]["content"]:  # The prompt of plain_agent.py.
-        return "agent-code" if "run_python" in offered else "agent"
-    if offered:
-        return next((mode for name, mode in by_tool.items() if name in offered), "hybrid")
+    offered = {tool["function"]["name"]: tool["function"]["description"] for tool in body.get("tools", ())}
     system = body["messages"][0]["content"]
-    return next((mode for words, mode in by_words.items() if words in system), "no tools")
+    if "Be brief." in system:  # The prompt of plain_agent.py.
+        return "agent-code" if "run_python" in offered else "agent"
+    if "final_answer" in offered or "final_answer" in system:
+        return "smolagents-tools" if offered else "smolagents-code"
+    stubs = offered.get("run_python", system)
+    if "def find_tools" in stubs:
+        return "code-search"
+    if "def look_up" in stubs:
+        return "hybrid" if offered.keys() & {*WRITING} else "code"
+    return "search" if "find_tools" in offered else "tools" if "look_up" in offered else "no tools"
 
 
 @dataclass
@@ -106,6 +109,7 @@ class Brain:
     """How it writes the answer in each mode."""
     thinking: str = ""
     awaits: bool = False
+    in_fences: bool = False
     _episodes: dict = field(default_factory=dict)
 
     def __call__(self, body):
@@ -140,7 +144,7 @@ class Brain:
         return openai_reply(self.thinking or None, [(name, {argument: key}) for name, key in steps])
 
     def code(self, mode, code):
-        if mode == "agent-code":
+        if mode != "smolagents-code" and not self.in_fences:
             return openai_reply(self.thinking or None, [("run_python", {"code": code})])
         block = f"<code>\n{code}\n</code>" if mode == "smolagents-code" else f"```python\n{code}\n```"
         return openai_reply(self.thinking + block)

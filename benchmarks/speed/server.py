@@ -43,7 +43,7 @@ class Script:
             self._on_start(len(self.starts))
         self.requests[case] += 1
         offered = {tool["function"]["name"] for tool in body.get("tools", ())}
-        shown = offered or body["messages"][0]["content"]
+        shown = body["tools"][0]["function"]["description"] if "run_python" in offered else offered
         self.faults |= {f"left out {tool.__name__}" for tool in shop.TOOLS if tool.__name__ not in shown}
         if self.requests[case] == 1:
             name, arguments = "find_customer", {"email": f"case-{case}@example.com"}
@@ -56,9 +56,9 @@ class Script:
             name, arguments = "final_answer", {"answer": f"ANSWER: {results[-1][1]}"}
         else:
             return _text(f"ANSWER: {results[-1][1]}")
-        if not offered:
+        if "run_python" in offered:
             written = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
-            return _text(f"```python\nprint({name}({written}))\n```")
+            name, arguments = "run_python", {"code": f"print({name}({written}))"}
         function = {"name": name, "arguments": json.dumps(arguments)}
         call = {"id": f"call_{self.requests[case]}", "type": "function", "function": function}
         return {"role": "assistant", "content": None, "tool_calls": [call]}

@@ -5,9 +5,12 @@ Tools, worked examples, the sandbox's errors, the preflight and the lab keep the
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from codemode_tasks import redaction
+
+ANSWER_LINE = "ANSWER: <the value alone>"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,35 +28,40 @@ class Phrasing:
     search: str
     write_natively: str
     tables: str
+    role_without_tools: str
     no_tools: str
     ending: str
     question: str
 
-    def instructions(self, *parts: str, without: str) -> str:
-        ending = f"{self.ending.format(without=without)}\nANSWER: <the value alone>"
-        return "\n".join(filter(None, [self.role, *parts, ending]))
+    def without_a_role(self) -> Self:
+        """For a suite with a system prompt of its own, to which only how to call is added."""
+        return replace(self, role="", role_without_tools="", question="")
+
+    def instructions(self, *parts: str) -> str:
+        return "\n".join(filter(None, [self.role, *parts]))
+
+    def how_to_answer(self, *, without: str) -> str:
+        return f"{self.ending.format(without=without)}\n{ANSWER_LINE}"
 
     def for_tool_list(self, *more: str) -> str:
-        return self.instructions(f"{self.call_tools} {self.several}", *more, without="a call")
+        return self.instructions(f"{self.call_tools} {self.several}", *more)
 
-    def for_code(self, *more: str, in_tool: bool, modules: Sequence[str], awaits: bool = False) -> str:
-        how = self.code_in_tool if in_tool else self.code_in_fences
-        return self.instructions(f"{how} {self.rules_of_code(modules, awaits=awaits)}", *more, without="code")
-
-    def rules_of_code(self, modules: Sequence[str], *, awaits: bool) -> str:
+    def rules_of_code(self, modules: Sequence[str], lacks: str = "", *, awaits: bool) -> str:
         rules = f"{self.several} {self.kept}"
         if awaits:
             rules, modules = f"{rules} {self.awaited}", sorted([*modules, "asyncio"])
-        return f"{rules}\nYou may import: {', '.join(modules)}."
+        return f"{rules}\nYou may import: {', '.join(modules)}. {lacks}".rstrip()
 
     def for_stubs(self, stubs: str) -> str:
         return f"{self.functions}\n\n{stubs.strip()}\n" if stubs.strip() else ""
 
     def for_no_tools(self) -> str:
-        return f"{self.no_tools}\nANSWER: <the value alone>"
+        return f"{self.role_without_tools} {self.no_tools}".lstrip()
 
     def ask(self, facts: str, question: str) -> str:
-        return "\n\n".join(filter(None, [facts, f"{self.question} {question}"]))
+        return "\n\n".join(
+            filter(None, [facts, f"{self.question} {question}" if self.question else question])
+        )
 
 
 PHRASINGS = (
@@ -69,7 +77,8 @@ PHRASINGS = (
         search="A tool can be used only after find_tools has found it.",
         write_natively="Tools that change data aren't functions in the code: call them as tools.",
         tables="The code is your only tool. `tables[name]` is that table, as a list of dicts.",
-        no_tools="You answer questions. You have no tools, so give your best guess, in this form:",
+        role_without_tools="You answer questions.",
+        no_tools="You have no tools, so give your best guess.",
         ending="When you have the answer, reply without {without}, in this form:",
         question="Question:",
     ),
@@ -85,7 +94,8 @@ PHRASINGS = (
         search="Before you use a tool, load it with find_tools.",
         write_natively="To change data, make an ordinary tool call; code can't do that.",
         tables="There are no other tools. Each table is a list of dicts in `tables[name]`.",
-        no_tools="You are a careful assistant. No tools are available, so estimate, and finish with:",
+        role_without_tools="You are a careful assistant.",
+        no_tools="No tools are available, so estimate.",
         ending="Once you know the answer, send a last reply without {without}, and finish with:",
         question="Please answer this:",
     ),
@@ -101,7 +111,8 @@ PHRASINGS = (
         search="Tools must be discovered with find_tools first.",
         write_natively="Changes to data: by tool call only, not in code.",
         tables="Tools: none but the code. Data: `tables[name]`, a list of dicts.",
-        no_tools="Task: answer the question. There are no tools: guess. Format:",
+        role_without_tools="Task: answer the question.",
+        no_tools="There are no tools: guess.",
         ending="Last reply: without {without}. Format:",
         question="Q:",
     ),
@@ -117,7 +128,8 @@ PHRASINGS = (
         search="Ask find_tools for a tool first, or it won't be available.",
         write_natively="Whatever changes data has to be called as a tool, outside the code.",
         tables="Your code finds the data in `tables[name]`, as lists of dicts, and has no other tools.",
-        no_tools="Help the user with their question. You can't look anything up, so guess, like this:",
+        role_without_tools="Help the user with their question.",
+        no_tools="You can't look anything up, so guess.",
         ending="To finish, write a message without {without}, like this:",
         question="The user asks:",
     ),
@@ -130,7 +142,7 @@ FIND_STUBS = (
     "Use it for any function that run_python's description doesn't show."
 )
 STUBS_BY_SEARCH = "Your tools are functions in the code. Use find_tools for any that isn't defined here."
-FORM_OF_ANSWER = "End your last reply in this form:\nANSWER: <the value alone>"
+FORM_OF_ANSWER = f"End your last reply in this form:\n{ANSWER_LINE}"
 PREFLIGHT_QUESTION = "What is the code of the door called north?"
 PREFLIGHT_RESULT = '"This was only a check of the connection. Reply with the one word OK."'
 EXAMPLES_FOLLOW = "Here are worked examples, written out as text."

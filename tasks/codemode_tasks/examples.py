@@ -1,6 +1,7 @@
 """Worked examples: a suite's own, or the built-in ones."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cache
 from typing import Any, Literal
 
@@ -29,7 +30,10 @@ def examples_of(spec: SuiteSpec, section: Section) -> tuple[Example, ...]:
 def builtin_examples(section: Section) -> tuple[Example, ...]:
     given = read_yaml(FOLDER / "examples.yaml")[section]
     return tuple(
-        _example(ExampleSpec(**one), ("novels", "loans"), needs_its_tools=section == "tables")
+        replace(
+            _example(ExampleSpec(**one), ("novels", "loans"), needs_its_tools=section == "tables"),
+            is_built_in=True,
+        )
         for one in given
     )
 

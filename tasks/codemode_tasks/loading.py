@@ -106,11 +106,11 @@ def _load_file(path: Path, count: int | None, seed: int, *, need_tasks: bool) ->
             raise SuiteError(f"{place}: `plans` names the unknown toolset {name!r}. {hint}")
     database = _database(spec, path.parent)
     tasks, notes = expand_all(entries, database, seed, on_tables=spec.has_table_tools)
-    tasks = sample(tasks, count, seed)
+    templates, tasks = len({task.template for task in tasks}), sample(tasks, count, seed)
     notes += _doubts(entries)
     with at(str(path)):
         suite = assemble(spec, [entry for _, entry in entries], tasks, database, path.parent)
-    return replace(suite, name=spec.name or path.stem, notes=tuple(notes))
+    return replace(suite, name=spec.name or path.stem, templates=templates, notes=tuple(notes))
 
 
 def _entries(given: list[Entry] | str, kind: type[Entry], noun: str, path: Path) -> list[tuple[str, Entry]]:

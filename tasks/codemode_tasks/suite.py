@@ -50,6 +50,11 @@ class Task:
         return self.plan is not None and self.answer is None and self.state is None and self.check is None
 
     @property
+    def compares_an_answer(self) -> bool:
+        """With a key, by a check or with another arm's. False where only a state or a call is judged."""
+        return self.answer is not None or self.check is not None or (self.state is None and self.call is None)
+
+    @property
     def is_unkeyed(self) -> bool:
         """Nothing says what is right, so a person judges it where the arms disagree."""
         return all(key is None for key in (self.answer, self.state, self.check, self.plan, self.call))
@@ -66,6 +71,7 @@ class Example:
     answer: Any
     needs: frozenset[str] = frozenset()
     """The example is shown only if these tools are allowed."""
+    is_built_in: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +96,8 @@ class Suite:
     """The user's own system prompt."""
     example_calls: tuple[Task, ...] = ()
     """The lab's requests that are shown, and not scored."""
+    templates: int | None = None
+    """How many it has, also beyond the tasks that were drawn from it."""
     is_first_look: bool = False
     """The few tasks that a built-in suite runs by default."""
     notes: tuple[str, ...] = ()

@@ -85,6 +85,7 @@ def run(fake, tmp_path):
     def run(source, script=None, approve=None, **settings):
         opened = fake(script)
         model = "reference" if script is None else "ollama/fake"
+        settings = ({"code_format": "fenced"} if script else {}) | settings  # As `fakes.code` writes it.
         given = {"suite": source, "model": model, "out": tmp_path / f"run{next(numbers)}", **settings}
         folder = asyncio.run(runner.run(Settings.parse(given), ProgressDisplay(), approve))
         log = read_run(folder)

@@ -14,6 +14,7 @@ from codemode_harness.log.format import (
     TaskRecord,
     ToolRecord,
 )
+from codemode_harness.log.interventions import with_interventions
 from codemode_harness.log.reading import LOG_NAME, Run
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import Message, ToolCall, Usage
@@ -67,7 +68,8 @@ def episode(label, task_id, right=True, tokens=1000, answer=None, **fields):
         "model_seconds": 1.9,
         "tool_seconds": 0.1,
     }
-    return Episode(arm=label, task=task_id, answer=answer, **plain | fields)
+    made = Episode(arm=label, task=task_id, answer=answer, **plain | fields)
+    return with_interventions(made, sandbox=None, window=None)
 
 
 def log(episodes, tasks, arms, **header):

@@ -59,7 +59,7 @@ def checks_by_group(rules: Rules, limits: Limits, sandbox: str) -> dict[str, lis
 async def run_audit(settings: Settings) -> Audit:
     # The suite's tools run only to say what they are, and have stopped before any attempt.
     suite = settings.load_suite(need_tasks=False)
-    async with prepare(_with_every_toolset(settings, suite), suite) as prepared:
+    async with prepare(_with_every_toolset(settings, suite), suite, has_model=False) as prepared:
         name, toolsets = prepared.sandbox.name, prepared.equipment
         if not any(traits.has_tools for traits in prepared.traits.values()):
             toolsets = {None: (suite, next(iter(prepared.mode_rules.values())))}

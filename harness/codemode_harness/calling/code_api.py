@@ -47,7 +47,7 @@ class CodeApi:
 
     @property
     def rules(self) -> str:
-        return self.phrasing.rules_of_code(self.sandbox.modules, awaits=self.awaits)
+        return self.phrasing.rules_of_code(self.sandbox.modules, self.sandbox.lacks, awaits=self.awaits)
 
     def definition(self, *more: str, shown: Sequence[Tool] | None = None) -> ToolDefinition:
         """`run_python`, whose description says everything. `shown` have their stubs in it (default: all)."""

@@ -11,7 +11,6 @@ from rich.console import Console
 
 from codemode_harness.cli.options import JsonFlag, takes_settings
 from codemode_harness.entry.kinds import recipe_for
-from codemode_harness.episode.episode import question_message
 from codemode_harness.errors import UsageError
 from codemode_harness.report.terminal import console, print_notes, print_rows, text
 from codemode_harness.run.arms import check_models
@@ -85,15 +84,12 @@ async def _look(settings: Settings, suite: Suite, command: str = "compare") -> d
                     "definitions": [definition.model_dump() for definition in mode.definitions],
                     "messages": [
                         message.model_dump(mode="json", include={"role", "cause", "content", "calls"})
-                        for message in (
-                            *mode.opening,
-                            question_message(prepared.suite_of(name), suite.tasks[0]),
-                        )
+                        for message in (*mode.opening, mode.inputs.question(suite.tasks[0]))
                     ],
                 }
                 for name, (mode, *_) in prepared.modes.items()
             },
-            "warnings": [*prepared.warnings, *_refusals(prepared, settings, command)],
+            "warnings": [*prepared.notices, *prepared.warnings, *_refusals(prepared, settings, command)],
         }
         cleaned: dict[str, Any] = prepared.rules.redactor.without_values(found)
         return cleaned

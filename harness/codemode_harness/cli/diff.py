@@ -8,7 +8,7 @@ import typer
 
 from codemode_harness.diff.results import diff_runs
 from codemode_harness.diff.setup import differences
-from codemode_harness.diff.terminal import dearer_in_all, failures, print_diff
+from codemode_harness.diff.terminal import failures, print_diff
 from codemode_harness.entry.kinds import as_finished, read_one_run
 from codemode_harness.errors import UsageError
 from codemode_harness.report.terminal import console
@@ -19,7 +19,7 @@ def diff(
     after: Annotated[Path, typer.Argument(help="The later run's folder.", show_default=False)],
     max_cost_rise: Annotated[
         float | None,
-        typer.Option(metavar="PERCENT", help="Fail too if a task's cost is shown to rise by more than this."),
+        typer.Option(metavar="PERCENT", help="Fail too if an arm's whole bill rises by more than this."),
     ] = None,
 ) -> None:
     if max_cost_rise is not None and not 0 <= max_cost_rise < math.inf:
@@ -34,5 +34,5 @@ def diff(
     allowed_rise = None if max_cost_rise is None else max_cost_rise / 100
     failed = failures(found, allowed_rise)
     settings = differences(old.header, new.header, found.matches)
-    print_diff(found, settings, dearer_in_all(found, allowed_rise), failed, console())
+    print_diff(found, settings, failed, console())
     raise typer.Exit(1 if failed else 0)

@@ -33,7 +33,7 @@ Log = Annotated[
 SessionCalls = Annotated[
     int | None,
     typer.Option(
-        min=0, metavar="N", help="Calls in one client's session. Default: 10,000, or 50 blocks' worth."
+        min=0, metavar="N", help="Calls in one client's session. Default: 10,000, or 10 blocks' worth."
     ),
 ]
 SessionWrites = Annotated[

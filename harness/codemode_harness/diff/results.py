@@ -11,11 +11,9 @@ from codemode_harness.diff.cost import CostChange, cost_change
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.log.reading import Run
 from codemode_harness.results import stats
-from codemode_harness.results.billing import known_tokens
 from codemode_harness.results.controls import Match
 from codemode_harness.results.pairs import Pair, whole_pairs
-from codemode_harness.results.ratios import cost_ratio
-from codemode_harness.results.summary import Interval, Ratio
+from codemode_harness.results.summary import Interval
 from codemode_harness.results.verdicts import Contest, Verdict, decide
 from codemode_harness.words import counted
 
@@ -37,8 +35,6 @@ class Change:
     p_value: float
     """After Holm's correction over the arms."""
     verdict: Finding
-    tokens: Ratio
-    """After over before, where both were right."""
     cost: CostChange
     broke: tuple[str, ...]
     fixed: tuple[str, ...]
@@ -166,7 +162,6 @@ def _change(match: Match, contest: Contest, decided: Verdict) -> Change:
         interval=stats.difference_interval(contest.gaps),
         p_value=decided.adjusted_p_value,
         verdict=verdict,
-        tokens=cost_ratio(BEFORE, AFTER, contest.both_right(), known_tokens),
         cost=cost_change(match, contest),
         broke=broke,
         fixed=fixed,

@@ -13,7 +13,7 @@ from codemode_harness import prompts
 from codemode_harness.clock import Clock
 from codemode_harness.episode.examples import as_text
 from codemode_harness.episode.judging import Judge, judge_answer
-from codemode_harness.episode.meter import Budget, EpisodeEnded, Meter
+from codemode_harness.episode.meter import Budget, EpisodeEnded, Meter, characters
 from codemode_harness.episode.mode import Mode, Trace
 from codemode_harness.episode.own_checks import checked
 from codemode_harness.episode.stalls import stalls
@@ -22,6 +22,7 @@ from codemode_harness.errors import RunError
 from codemode_harness.gate.calls import Call, Write
 from codemode_harness.gate.gate import Gate, Rules, Witness
 from codemode_harness.log.format import OUTCOMES, Episode, WriteLine
+from codemode_harness.log.interventions import with_interventions
 from codemode_harness.models.health import Health
 from codemode_harness.models.preflight import PROBE
 from codemode_harness.models.prices import Price
@@ -52,6 +53,11 @@ class Arm:
         return as_text(self.mode.opening) if self.examples_as_text else self.mode.opening
 
     @property
+    def example_characters(self) -> int:
+        whole, bare = (sum(characters(one, ()).values()) for one in (self.opening, self.mode.opening[:1]))
+        return whole - bare
+
+    @property
     def rehearsed_tools(self) -> Sequence[ToolDefinition]:
         """What an outside agent will send isn't known, so any tool stands in for that."""
         return (PROBE,) if self.traits.is_outside else self.mode.definitions
@@ -78,7 +84,7 @@ async def run_episode(
     if log_write and suite.toolset.outside_state:
         whose = {"arm": arm.label, "task": task.id, "repeat": repeat, "phrasing": arm.phrasing}
         rules = replace(rules, witness=_witness_of_writes(log_write, whose))
-    trace = Trace([*arm.opening, question_message(suite, task, arm.phrasing)])
+    trace = Trace([*arm.opening, arm.mode.inputs.question(task)], task.compares_an_answer)
     reply, ended = None, EpisodeEnded("no_answer")  # The outcome of a reply is for the judge to say.
     # The seed leaves the arm out, so that every mode is handed the same handles.
     async with suite.toolset.session(f"{seed}:{task.id}:{repeat}") as session:
@@ -147,7 +153,10 @@ async def run_episode(
     )
     # The judge sees the state before its secrets are hidden, since two hidden values look alike.
     episode = await checked(episode, task, suite.checks, gate)
-    return arm.judge(episode, task).model_copy(update={"state": gate.redactor.clean(state)})
+    episode = arm.judge(episode, task).model_copy(update={"state": gate.redactor.clean(state)})
+    return with_interventions(
+        episode, sandbox=arm.mode.inputs.sandbox.name, window=arm.model.info.context_window
+    )
 
 
 def _witness_of_writes(log: Callable[[WriteLine], None], whose: dict[str, Any]) -> Witness:
@@ -186,9 +195,3 @@ async def _sorting_refusals(arm: Arm, meter: Meter) -> AsyncIterator[None]:
     except Refusal as refusal:
         await meter.send(arm.rehearsal, arm.rehearsed_tools)
         raise EpisodeEnded("outage", refusal.said, "refused") from None
-
-
-def question_message(suite: Suite, task: Task, phrasing: int = 0) -> Message:
-    asked = prompts.PHRASINGS[phrasing].ask(suite.facts, task.question)
-    asked += prompts.as_rows(task.columns) if task.columns else ""
-    return Message(role="user", cause="question", content=asked)

@@ -8,12 +8,20 @@ from codemode_harness.calling.block_record import BlockRecord
 from codemode_harness.calling.instructions import server_instructions
 from codemode_harness.episode.meter import Meter
 from codemode_harness.gate.gate import Gate
-from codemode_harness.prompts import Phrasing
+from codemode_harness.prompts import Phrasing, as_rows
 from codemode_harness.records import Message, Search, ToolDefinition
 from codemode_sandbox import Sandbox
 from codemode_tasks.redaction import Redactor
-from codemode_tasks.suite import Suite
+from codemode_tasks.suite import Suite, Task
 from codemode_tasks.tool import Tool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompting:
+    """How a model is prompted. The defaults are those of a deployment."""
+
+    code_in_tool: bool = True
+    built_in_examples: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +33,24 @@ class ModeInputs:
     """The allowed ones."""
     sandbox: Sandbox
     phrasing: Phrasing
-    code_in_tool: bool = False
+    prompting: Prompting
+    has_own_loop: bool = False
     async_tools: bool = False
     withheld: Redactor = field(default_factory=Redactor)
     """The secrets that an outside agent must not find in its environment."""
+
+    @property
+    def code_in_tool(self) -> bool:
+        return self.prompting.code_in_tool
+
+    @property
+    def facts_come_first(self) -> bool:
+        """`serve` has the facts in `run_python`, where they are cached. So a list has them up front too."""
+        return self.code_in_tool and not self.has_own_loop
+
+    @property
+    def asks_for_answers(self) -> bool:
+        return any(task.compares_an_answer for task in self.suite.tasks)
 
     @property
     def context(self) -> list[str]:
@@ -38,6 +60,11 @@ class ModeInputs:
     def system_prompt(self, instructions: str) -> str:
         return "\n\n".join(filter(None, [*self.context, instructions]))
 
+    def question(self, task: Task) -> Message:
+        asked = self.phrasing.ask("" if self.facts_come_first else self.suite.facts, task.question)
+        asked += as_rows(task.columns) if task.columns else ""
+        return Message(role="user", cause="question", content=asked)
+
 
 @dataclass
 class Trace:
@@ -45,6 +72,7 @@ class Trace:
 
     transcript: list[Message]
     """It starts as the mode's opening and the question."""
+    asks_for_an_answer: bool = True
     blocks: list[BlockRecord] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)
     uncarried: int = 0
@@ -53,6 +81,9 @@ class Trace:
 
 
 class Mode(Protocol):
+    @property
+    def inputs(self) -> ModeInputs: ...
+
     @property
     def opening(self) -> tuple[Message, ...]:
         """What comes before every question: the instructions, then any worked examples."""

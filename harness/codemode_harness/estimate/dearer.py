@@ -8,10 +8,12 @@ from codemode_harness.estimate.steps import Step, questions
 from codemode_harness.prompts import PHRASINGS
 
 _WORDING = PHRASINGS[0]
-_RULES_OF_CODE = len(_WORDING.for_code(_WORDING.functions, in_tool=True, modules=())) - len(
-    _WORDING.for_tool_list()
+_RULES_OF_CODE = f"{_WORDING.code_in_tool} {_WORDING.rules_of_code((), awaits=False)}"
+_OVERHEAD = (
+    len(_WORDING.instructions(_RULES_OF_CODE, _WORDING.functions))
+    - len(_WORDING.for_tool_list())
+    + BARE_RUN_PYTHON.characters
 )
-_OVERHEAD = _RULES_OF_CODE + BARE_RUN_PYTHON.characters
 
 
 def added_by_code(steps: Sequence[Step]) -> int:

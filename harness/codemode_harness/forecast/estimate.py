@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from codemode_harness.episode.episode import question_message
 from codemode_harness.episode.meter import characters
 from codemode_harness.errors import UsageError
 from codemode_harness.forecast.routes import UNPLANNED_DEPTH, Route, find_routes
@@ -75,9 +74,9 @@ async def estimate(settings: Settings) -> Estimate:
     episodes = len(prepared.suite.tasks) * settings.repeats * settings.phrasings
     arms, at_the_limit = {}, 0
     for label, model, mode in labelled_arms(settings, prepared):
-        price, high_end = prices.get(model), _high_end(settings, model)
+        price, high_end = prices.get(model), _high_end(settings, prepared, model)
         low, high, looping = (
-            _total(_requests(end, mode, routes[mode], prepared, settings), price or COMMON_PRICE)
+            _total(_requests(end, model, mode, routes[mode], prepared, settings), price or COMMON_PRICE)
             for end in (LOW, high_end, replace(high_end, trips=prepared.rules.limits.steps))
         )
         bill = Bill(
@@ -106,7 +105,7 @@ async def estimate(settings: Settings) -> Estimate:
         modes=arms,
         tokens_at_step_limit=at_the_limit,
         assumptions=tuple(_assumptions(settings, prepared, routes)),
-        warnings=(*prepared.warnings, *_tight_budgets(settings, tokens, cost)),
+        warnings=(*prepared.notices, *prepared.warnings, *_tight_budgets(settings, tokens, cost)),
     )
 
 
@@ -123,27 +122,27 @@ def _may_think(settings: Settings, model: str) -> bool:
     return settings.thinking
 
 
-def _high_end(settings: Settings, model: str) -> Scenario:
+def _high_end(settings: Settings, prepared: Prepared, model: str) -> Scenario:
     reply = HIGH.reply_tokens + THINKING_TOKENS * _may_think(settings, model)
     return replace(
         HIGH,
         reply_tokens=min(reply, settings.max_output_tokens or reply),
-        result_characters=min(HIGH.result_characters, settings.max_result_bytes),
+        result_characters=min(HIGH.result_characters, prepared.rules.limits.result_bytes),
     )
 
 
 def _requests(
-    end: Scenario, name: str, routes: Mapping[str, Route], prepared: Prepared, settings: Settings
+    end: Scenario, model: str, name: str, routes: Mapping[str, Route], prepared: Prepared, settings: Settings
 ) -> Iterator[tuple[Usage, int]]:
     """Each request of an arm, and how often it is made."""
     suite, steps = prepared.suite_of(name), prepared.rules.limits.steps
-    for phrasing, mode in enumerate(prepared.modes[name]):
+    for phrasing, mode in enumerate(prepared.modes_of(model)[name]):
         opening = sum(characters(mode.opening, mode.definitions).values())
         if phrasing == 0:
             check = next(end.requests(opening, 0, Route(1), 1))
             yield Usage(input_tokens=check.input_tokens, output_tokens=check.output_tokens), end.checks
         for task in suite.tasks:
-            question, route = len(question_message(suite, task, phrasing).content), routes[task.template]
+            question, route = len(mode.inputs.question(task).content), routes[task.template]
             for usage in end.requests(opening, question, route, end.trips_of(route, steps)):
                 yield usage, settings.repeats
 
@@ -168,7 +167,9 @@ def _whole_bill(bills: Sequence[Bill | None]) -> Bill | None:
 def _assumptions(
     settings: Settings, prepared: Prepared, routes: Mapping[str, Mapping[str, Route]]
 ) -> Iterator[str]:
-    high = max((_high_end(settings, model) for model in settings.model), key=lambda end: end.reply_tokens)
+    high = max(
+        (_high_end(settings, prepared, model) for model in settings.model), key=lambda end: end.reply_tokens
+    )
     yield "A task takes from half to twice the round-trips of its best plan, and at least two."
     if not all(task.plan for suite in prepared.suites for task in suite.tasks):
         yield f"A task with no plan is taken to need {UNPLANNED_DEPTH} calls in a row, in every mode."

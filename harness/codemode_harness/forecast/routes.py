@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
-from codemode_harness.episode.episode import Arm, question_message, run_episode
+from codemode_harness.episode.episode import Arm, run_episode
 from codemode_harness.episode.meter import Budget
 from codemode_harness.modes.loop import LoopMode
 from codemode_harness.modes.reference import Reference
@@ -56,7 +56,7 @@ async def _played(name: str, tasks: Sequence[Task], prepared: Prepared) -> dict[
         return {}
     routes = {}
     for task in filter(mode.plan_of, tasks):
-        script = Reference(mode, {question_message(suite, task).content: mode.plan_of(task)}, count=None)
+        script = Reference(mode, {mode.inputs.question(task).content: mode.plan_of(task)}, count=None)
         arm = Arm(label=name, mode_name=name, mode=mode, model=script, rules=prepared.mode_rules[name])
         requests = (await run_episode(arm, task, suite=suite, budget=Budget())).requests
         if turns := max(0, len(requests) - 1):

@@ -7,10 +7,12 @@ from codemode_tasks.tool import WritePolicy
 
 
 class EpisodeLimits(Record):
-    steps: int = 12
+    """The defaults are those of a deployment: `serve`, `CodeTool`, and every model but the embedded ones."""
+
+    steps: int = 30
     stalls: int | None = None
-    calls: int = 200
-    result_bytes: int = 16_000
+    calls: int = 1000
+    result_bytes: int = 100_000
     call_seconds: float = 30
     block_seconds: float = 10
     episode_seconds: float = 900
@@ -32,6 +34,6 @@ class SessionLimits(Record):
     def above(cls, limits: EpisodeLimits, rules: WriteRules, calls: int | None, writes: int | None) -> Self:
         """Unless they are given, they rise with the limits of a block."""
         return cls(
-            calls=50 * max(limits.calls, EpisodeLimits().calls) if calls is None else calls,
+            calls=10 * max(limits.calls, EpisodeLimits().calls) if calls is None else calls,
             writes=10 * max(rules.max, WriteRules().max) if writes is None else writes,
         )

@@ -1,7 +1,7 @@
 """Turn a suite's tools into one arm for each variant and mode. Bad requests are refused here."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -18,9 +18,11 @@ from codemode_harness.lab.trial import FirstReplies, Trial
 from codemode_harness.lab.variation import SchemaParts, as_shown, with_parts
 from codemode_harness.log.format import LabRecord
 from codemode_harness.modes.code import CodeMode
+from codemode_harness.modes.loop import LoopMode
 from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.modes.tools import ToolsMode
 from codemode_harness.prompts import PHRASINGS
+from codemode_harness.run.defaults import prompting_of
 from codemode_harness.run.preparation import Prepared, Recipe, prepare
 from codemode_harness.run.settings import Settings
 from codemode_harness.schema.arguments import ArgumentChecker
@@ -31,7 +33,11 @@ from codemode_tasks.loading import load_requests
 from codemode_tasks.suite import Suite, Task
 from codemode_tasks.toolsets.inert import InertToolset
 
-_MODES = {"tools": ToolsMode, "code": CodeMode}
+# The first reply is judged, so code is shown every stub and has nothing to search for.
+_MODES: dict[str, Callable[[ModeInputs], LoopMode]] = {
+    "tools": ToolsMode,
+    "code": lambda inputs: CodeMode(inputs, inputs.tools),
+}
 
 
 @asynccontextmanager
@@ -94,7 +100,7 @@ class _Builder:
                     tools=catalog.tools,
                     sandbox=self.plain.sandbox,
                     phrasing=PHRASINGS[0],
-                    code_in_tool=self.settings.code_format == "tool",
+                    prompting=prompting_of(self.settings, self.settings.model[0]),
                 )
                 arms[label] = Trial(_MODES[mode](inputs), firsts[mode, variant.parts], self._goes_on)
                 rules[label] = replace(self.plain.rules, catalog=catalog, objection=self._objection(variant))
@@ -109,6 +115,7 @@ class _Builder:
             suite=self.suite,
             order=tuple(arms),
             modes={label: [trial] for label, trial in arms.items()},
+            other_modes={},
             mode_rules=rules,
             warnings=(*self.plain.warnings, *self.notes),
             recall=lambda episode: arms[episode.arm].firsts.recall(episode),

@@ -10,7 +10,7 @@ from codemode_harness import prompts
 from codemode_harness.calling.native import reply_message
 from codemode_harness.episode.examples import as_history
 from codemode_harness.episode.meter import EpisodeEnded, Meter
-from codemode_harness.episode.mode import Trace
+from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.gate.gate import Gate
 from codemode_harness.log.format import Episode, Request
 from codemode_harness.models.protocol import Reply
@@ -61,8 +61,13 @@ class Trial:
     @cached_property
     def opening(self) -> tuple[Message, ...]:
         system, *examples = self.mode.opening
-        examples += _form_of_code(self.mode) if isinstance(self.mode, CodeMode) else ()
+        if isinstance(self.mode, CodeMode) and self.inputs.prompting.built_in_examples:
+            examples += _form_of_code(self.mode)
         return (system, *as_history(examples))
+
+    @property
+    def inputs(self) -> ModeInputs:
+        return self.mode.inputs
 
     @property
     def definitions(self) -> tuple[ToolDefinition, ...]:

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 from codemode_harness.calling.block_record import BlockRecord
 from codemode_harness.gate.calls import Call, Decision, JudgedCall
 from codemode_harness.gate.limits import EpisodeLimits, WriteRules
-from codemode_harness.log.migration import has_outside_tools, traits_of
+from codemode_harness.log.migration import example_characters_of, has_outside_tools, traits_of
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import (
@@ -23,7 +23,7 @@ from codemode_harness.records import (
 from codemode_tasks.scoring import FormMiss
 
 FORMAT = 1
-METHOD = 3
+METHOD = 4
 """Raise it when the prompts, rules or judge change: episodes of two methods can't share a run."""
 
 Outcome = Literal[
@@ -34,6 +34,11 @@ Outcome = Literal[
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 Ending = Outcome | Literal["outage", "stopped"]
 """An outage, or the run's own stop, says nothing of the model: such an episode is logged and not counted."""
+InterventionKind = Literal[
+    "cut", "unpassed", "stall", "steps", "calls", "writes", "output", "window",
+    "episode_time", "call_time", "block_time", "dry_run", "denied_write", "replay", "uncarried",
+    "limited_python", "refused_code", "lost_worker", "unread_answer", "question",
+]  # fmt: skip
 PairKey = tuple[str, int, int]
 """A task's id, a repeat and a phrasing."""
 
@@ -53,6 +58,8 @@ class ArmRecord(Record):
     price: Price | None = None
     opening: tuple[Message, ...] = ()
     """The instructions and worked examples."""
+    example_characters: int = Field(default_factory=example_characters_of)
+    """The worked examples' part of the opening."""
     definitions: tuple[ToolDefinition, ...] = ()
     definition_tokens: int | None = None
     """Measured before the run, by one request with the definitions and one without."""
@@ -103,6 +110,8 @@ class SuiteRecord(Record):
     sha256: str
     spec: dict[str, Any] = {}
     tasks: tuple[TaskRecord, ...]
+    templates: int | None = None
+    """How many the suite has, also beyond the run's tasks."""
     tools: tuple[ToolRecord, ...] = ()
     outside_tools: bool = Field(default_factory=has_outside_tools)
     """They run in a process or on a server of the user's, so they can fail for reasons of their own."""
@@ -200,6 +209,14 @@ class Request(Record):
     """An outside agent had sent it before, and had stopped waiting for the reply."""
 
 
+class Intervention(Record):
+    """The harness, and not the model or a tool, changed an episode's course."""
+
+    kind: InterventionKind
+    reply: int
+    """The model's reply that it followed, from 1."""
+
+
 class _OfAnEpisode(_Logged):
     """A line that belongs to one episode."""
 
@@ -250,6 +267,7 @@ class Episode(_OfAnEpisode):
     blocks: tuple[BlockRecord, ...] = ()
     searches: tuple[Search, ...] = ()
     attempts: tuple[JudgedCall, ...] = ()
+    interventions: tuple[Intervention, ...] = ()
     seconds: float = 0
     model_seconds: float = 0
     tool_seconds: float = 0
@@ -312,13 +330,17 @@ class Amendment(_Logged):
     warnings: tuple[str, ...] | None = None
     """In place of the header's, some of which were about the run's size."""
     suite_sha256: str
+    suite_templates: int | None = None
     setup_sha256: dict[str, str]
 
     def applied_to(self, header: Header) -> Header:
         dropped = set(self.dropped)
         tasks = (*(task for task in header.suite.tasks if task.id not in dropped), *self.added)
+        templates = self.suite_templates or header.suite.templates
         changes = {
-            "suite": header.suite.model_copy(update={"tasks": tasks, "sha256": self.suite_sha256}),
+            "suite": header.suite.model_copy(
+                update={"tasks": tasks, "sha256": self.suite_sha256, "templates": templates}
+            ),
             "settings": header.settings | self.settings,
             "margin": self.settings["margin"] / 100 if "margin" in self.settings else header.margin,
             "stakes": self.stakes,

@@ -1,9 +1,12 @@
-"""Fill in the typed fields that logs of version 0.1.0 lack. Its sentences and names are matched only here."""
+"""Fill in the typed fields that older logs lack. Their sentences and names are matched only here."""
 
 from typing import Any
 
 from codemode_harness.records import EndReason, ModeTraits
 
+_EARLIER_DEFAULTS = {"max_result_bytes": 16_000, "call_timeout": 30, "block_timeout": 10, "timeout": 900}
+"""Up to method 3, these were logged as if the user had given them."""
+_EXAMPLES_AS_TEXT = "Here are worked examples, written out as text."
 _REASONS: dict[str, EndReason] = {
     "Too many replies in a row failed, or repeated the one before.": "stalled",
     "The run was interrupted.": "interrupted",
@@ -28,6 +31,21 @@ def reason_of(detail: str | None) -> EndReason | None:
 
 def traits_of(arm: dict[str, Any]) -> ModeTraits:
     return _TRAITS.get(arm.get("mode", ""), ModeTraits())
+
+
+def example_characters_of(arm: dict[str, Any]) -> int:
+    return sum(
+        len(one.content) + sum(len(call.name) + len(call.arguments) for call in one.calls)
+        if one.cause == "example"
+        else len(one.content.partition(_EXAMPLES_AS_TEXT)[2])
+        for one in arm.get("opening", ())
+    )
+
+
+def given_settings(settings: dict[str, Any], method: int) -> dict[str, Any]:
+    """Those that the user gave."""
+    unset = _EARLIER_DEFAULTS if method <= 3 else {}
+    return {name: value for name, value in settings.items() if value not in (None, unset.get(name))}
 
 
 def has_outside_tools(suite: dict[str, Any]) -> bool:

@@ -24,6 +24,7 @@ from codemode_harness.log.format import (
     Resumption,
     WriteLine,
 )
+from codemode_harness.log.interventions import judged_anew, with_interventions
 from codemode_harness.log.migration import given_answer, reason_of
 from codemode_harness.records import Message
 from codemode_harness.words import counted
@@ -93,7 +94,7 @@ def read_run(place: Path) -> Run:
             header = line.applied_to(header)
         elif isinstance(line, Judgement) and line.key in episodes:
             settled = {"outcome": "correct" if line.right else "wrong_answer", "form_miss": None}
-            episodes[line.key] = episodes[line.key].model_copy(update=settled)
+            episodes[line.key] = judged_anew(episodes[line.key].model_copy(update=settled))
             judged.add(line.key)
     texts = tuple(note.text for note in notes)
     texts += (_UNFINISHED.format(counted(unfinished.total(), "write")),) if unfinished.total() else ()
@@ -135,11 +136,14 @@ def read_lines(path: Path) -> tuple[Header, Iterator[Line]]:
 
 
 def _migrated(line: Line, header: Header) -> Line:
-    if not isinstance(line, Episode) or "reason" in line.model_fields_set:
+    if not isinstance(line, Episode) or "interventions" in line.model_fields_set:
         return line
-    has_own_loop = any(arm.traits.has_own_loop for arm in header.arms if arm.label == line.arm)
-    given = (given_answer(line.answer) or "") if has_own_loop else None
-    return line.model_copy(update={"reason": reason_of(line.detail), "given": given})
+    arm = next((arm for arm in header.arms if arm.label == line.arm), None)
+    if "reason" not in line.model_fields_set:
+        given = (given_answer(line.answer) or "") if arm and arm.traits.has_own_loop else None
+        line = line.model_copy(update={"reason": reason_of(line.detail), "given": given})
+    sandbox = header.sandbox.name if header.sandbox else None
+    return with_interventions(line, sandbox=sandbox, window=arm.model.context_window if arm else None)
 
 
 def _texts(path: Path) -> Iterator[bytes]:

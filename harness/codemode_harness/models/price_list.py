@@ -72,6 +72,14 @@ def price_by_name(name: str) -> Price | None:
     return _listed(f"{next(makers, '')}/{name}", None, Purchase())
 
 
+def listed_window(model: str) -> int | None:
+    """The context window that the table gives a vendor's model."""
+    prefix, _, name = model.partition("/")
+    seller = next((one for one in _providers() if one.id == _SELLERS.get(prefix)), None)
+    entry = seller.find_model(name, all_providers=_providers()) if seller else None
+    return entry.context_window if entry else None
+
+
 def _usual_price(model: str, bought: Purchase) -> Price | None:
     if (vendor := _SELLERS.get(model.partition("/")[0])) is None:
         return None

@@ -3,23 +3,29 @@
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 from codemode_harness import prompts
-from codemode_harness.calling.code_api import BARE_RUN_PYTHON, CodeApi
+from codemode_harness.calling.code_api import FIND_STUBS, CodeApi
+from codemode_harness.calling.discovery import ToolIndex, best_queries
 from codemode_harness.calling.interpreting import Interpreter, bindings, fenced_blocks
 from codemode_harness.calling.native import (
     as_json,
     call_tool,
+    error_message,
+    read_text_argument,
     reply_message,
     result_message,
 )
 from codemode_harness.episode.mode import ModeInputs, Trace
-from codemode_harness.gate.catalog import RUN_PYTHON
+from codemode_harness.gate.calls import Malformed
+from codemode_harness.gate.catalog import FIND_TOOLS, RUN_PYTHON
 from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.awaiting import awaiting_lines
 from codemode_harness.modes.loop import Actor, LoopMode
 from codemode_harness.modes.turn import reads_as_final
-from codemode_harness.records import Message, ToolCall, ToolDefinition
+from codemode_harness.records import Message, Search, ToolCall, ToolDefinition
+from codemode_harness.schema import stubs
 from codemode_sandbox import Binding
 from codemode_tasks.plan import Plan, Step
 from codemode_tasks.suite import Example
@@ -29,8 +35,16 @@ from codemode_tasks.tool import Tool
 @dataclass(frozen=True)
 class CodeRunner:
     interpreter: Interpreter
-    inputs: ModeInputs
-    definitions: Sequence[ToolDefinition]
+    mode: "CodeMode"
+    searches: list[Search]
+
+    @property
+    def inputs(self) -> ModeInputs:
+        return self.mode.inputs
+
+    @property
+    def definitions(self) -> Sequence[ToolDefinition]:
+        return self.mode.definitions
 
     async def act(self, reply: Message) -> list[Message]:
         results = [await self._answer(call) for call in reply.calls]
@@ -49,25 +63,50 @@ class CodeRunner:
             return await call_tool(
                 gate, call, problem=prompts.NOT_A_CODE_CALL.format(name=call.name, how=how)
             )
+        if call.name == FIND_TOOLS:
+            return self._found(call)
         if call.name != RUN_PYTHON:
             return await call_tool(gate, call)
         return await self.interpreter.answer(call)
 
+    def _found(self, call: ToolCall) -> Message:
+        query = read_text_argument(call, "query")
+        if isinstance(query, Malformed):
+            return error_message(call, query.problem)
+        found = self.mode.index.search(query)
+        names = tuple(tool.name for tool in found)
+        self.searches.append(Search(reply=self.interpreter.gate.reply, query=query[:2000], found=names))
+        if not found:
+            return error_message(call, prompts.NOTHING_FOUND)
+        shown = stubs(found, awaited=self.mode.awaits).strip()
+        return result_message(call, shown).model_copy(update={"defines": shown})
+
 
 class CodeMode(LoopMode):
+    ends_without = "code"
+
     def __init__(self, inputs: ModeInputs, functions: Sequence[Tool] | None = None, *more: str) -> None:
-        """`functions` are the tools that the instructions show (default: all); `more` is added to those."""
+        """By default it is what `serve` offers. Else `functions` are those shown, with `more` to explain."""
         super().__init__(inputs)
-        shown = inputs.tools if functions is None else functions
+        phrasing, shown = inputs.phrasing, inputs.tools if functions is None else functions
         self.awaits = inputs.async_tools and bool(shown)
-        self.api = CodeApi(inputs.tools, inputs.sandbox, self.awaits, inputs.phrasing)
-        self.stubs = self.api.stubs(shown)
-        self.instructions = inputs.phrasing.for_code(
-            self.stubs, *more, in_tool=inputs.code_in_tool, modules=inputs.sandbox.modules, awaits=self.awaits
-        )
-        self.definitions = (BARE_RUN_PYTHON,) if inputs.code_in_tool else ()
-        self.runs_fences = not inputs.code_in_tool
+        self.api = CodeApi(inputs.tools, inputs.sandbox, self.awaits, phrasing)
         self.prelude = self.api.prelude
+        if not inputs.code_in_tool:
+            self.runs_fences, self.stubs = True, self.api.stubs(shown)
+            self.instructions = phrasing.instructions(
+                f"{phrasing.code_in_fences} {self.api.rules}", self.stubs, *more
+            )
+        elif functions is None:
+            self.definitions, self.shows_facts = self.api.offer(inputs.suite.facts), True
+            self.instructions = phrasing.instructions(phrasing.code_in_tool)
+        else:
+            self.definitions = (self.api.definition(shown=shown),)
+            self.instructions = phrasing.instructions(phrasing.code_in_tool, *more)
+
+    @cached_property
+    def index(self) -> ToolIndex:
+        return ToolIndex(self.inputs.tools)
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
@@ -79,11 +118,25 @@ class CodeMode(LoopMode):
         self, gate: Gate, bound: Mapping[str, Binding], trace: Trace
     ) -> AsyncIterator[CodeRunner]:
         async with self.api.open(gate, trace.blocks, bound, self.prelude) as interpreter:
-            yield CodeRunner(interpreter, self.inputs, self.definitions)
+            yield CodeRunner(interpreter, self, trace.searches)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
-        if results:
+        searches = self._searches(plan)
+        if searches and not results:
+            return reply_message(calls=searches)
+        if results[len(searches) :]:
             return reply_message(prompts.answer(printed(results[-1])))
+        return self._running_the_plan(plan)
+
+    def _searches(self, plan: Plan) -> tuple[ToolCall, ...]:
+        """What a model must ask for first, where `run_python` shows no stubs."""
+        queries = best_queries(plan.tools) if FIND_STUBS in self.definitions and self.api.hides_stubs else []
+        return tuple(
+            ToolCall(id=f"call_find_{number}", name=FIND_TOOLS, arguments=as_json({"query": " ".join(names)}))
+            for number, names in enumerate(queries)
+        )
+
+    def _running_the_plan(self, plan: Plan) -> Message:
         tables = [f"{name} = tables[{name!r}]" for name in plan.tables]
         return self.running([*tables, *self.lines_of(plan.steps), f"print({plan.answer})"])
 
@@ -94,7 +147,7 @@ class CodeMode(LoopMode):
         return self.demonstrate_plan(example.plan, example.answer)
 
     def demonstrate_plan(self, plan: Plan, answer: object) -> list[Message]:
-        reply = CodeMode.play(self, plan, [])
+        reply = self._running_the_plan(plan)
         return [reply, output_of(reply, str(answer)), reply_message(prompts.answer(answer))]
 
     def running(self, lines: Iterable[str], name: str = "code") -> Message:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.calling.discovery import FINDER, Discovery, ToolIndex, best_queries
+from codemode_harness.calling.discovery import FINDER, Discovery, best_queries
 from codemode_harness.calling.interpreting import bindings
 from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.gate.catalog import FIND_TOOLS
@@ -44,11 +44,10 @@ class StubLoader:
 class CodeSearchMode(CodeMode):
     def __init__(self, inputs: ModeInputs) -> None:
         super().__init__(inputs, [FINDER] if inputs.tools else [], inputs.phrasing.search)
-        self._index = ToolIndex(inputs.tools)
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
-        discovery = Discovery(self._index, trace.searches)
+        discovery = Discovery(self.index, trace.searches)
 
         def unloaded(name: str) -> str | None:
             return None if name in discovery.loaded else prompts.NOT_LOADED.format(name=name)

@@ -25,7 +25,9 @@ class HybridMode(CodeMode):
     def __init__(self, inputs: ModeInputs) -> None:
         writing = [tool for tool in inputs.tools if tool.writes]
         reading = [tool for tool in inputs.tools if not tool.writes]
-        super().__init__(inputs, reading, inputs.phrasing.write_natively if writing else "")
+        super().__init__(
+            inputs, reading if writing else None, inputs.phrasing.write_natively if writing else ""
+        )
         self.definitions += tuple(map(definition, writing))
         self._writing = {tool.name for tool in writing}
         self._listing = Listing(writing)

@@ -33,12 +33,19 @@ class LoopMode(ABC):
     """The part of the instructions that defines tools."""
     definitions: tuple[ToolDefinition, ...] = ()
     runs_fences = False
+    shows_facts = False
+    """Its definitions hold the suite's facts."""
+    ends_without = "a call"
 
     def __init__(self, inputs: ModeInputs) -> None:
         self.inputs = inputs
 
     async def converse(self, model: Meter, gate: Gate, trace: Trace) -> str:
         """Go on until a reply makes no call. The meter and the gate keep the limits."""
+        if self.inputs.asks_for_answers and not trace.asks_for_an_answer:
+            system = trace.transcript[0]
+            unasked = system.content.replace(f"\n{self.how_to_answer}", "")
+            trace.transcript[0] = system.model_copy(update={"content": unasked})
         async with self.open(gate, trace) as actor:
             while True:
                 reply = await self.ask(model, trace.transcript, actor)
@@ -74,12 +81,20 @@ class LoopMode(ABC):
         allowed = {tool.name for tool in self.inputs.tools}
         return [example for example in self.inputs.suite.examples if allowed and example.needs <= allowed]
 
+    @property
+    def how_to_answer(self) -> str:
+        return self.inputs.phrasing.how_to_answer(without=self.ends_without)
+
     @cached_property
     def opening(self) -> tuple[Message, ...]:
-        turns = []
+        inputs, turns = self.inputs, []
         for example in self.examples:
-            asked = self.inputs.phrasing.ask(example.facts, example.question)
+            if example.is_built_in and not inputs.prompting.built_in_examples:
+                continue
+            asked = inputs.phrasing.ask(example.facts, example.question)
             turns += [Message(role="user", cause="example", content=asked), *self.demonstrate(example)]
-        prompt = self.inputs.system_prompt(self.instructions)
+        facts = inputs.suite.facts if inputs.facts_come_first and not self.shows_facts else ""
+        parts = [self.instructions, facts, self.how_to_answer if inputs.asks_for_answers else ""]
+        prompt = inputs.system_prompt("\n".join(filter(None, parts)))
         system = Message(role="system", cause="instructions", content=prompt, defines=self.stubs)
         return (system, *as_history(turns))

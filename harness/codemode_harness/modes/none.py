@@ -19,6 +19,10 @@ class NoToolsMode(LoopMode):
         super().__init__(inputs)
         self.instructions = inputs.phrasing.for_no_tools()
 
+    @property
+    def how_to_answer(self) -> str:
+        return prompts.FORM_OF_ANSWER
+
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
         # This arm's gate allows nothing, so a call that the model makes up is refused and logged.

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from codemode_harness.models.prices import Price, Rates
 from codemode_harness.results import wording
 from codemode_harness.results.billing import CACHE_READ, CACHE_WRITE, COMMON_PRICE
-from codemode_harness.results.summary import ArmSummary, Comparison, Money, Ratio, Summary, WhatIf
+from codemode_harness.results.summary import ArmSummary, Comparison, Money, Summary, WhatIf
 from codemode_harness.words import counted
 
 
@@ -16,7 +16,7 @@ def money(one: Comparison) -> Comparison | WhatIf:
 
 def has_both(found: Money) -> bool:
     """A price of zero can leave one of the two ratios without a figure."""
-    return bool(found.cost.ratio and found.cost_without_caching.ratio)
+    return bool(found.cost.of_totals and found.cost_without_caching.of_totals)
 
 
 def basis(assumes: Sequence[str]) -> str:
@@ -44,25 +44,14 @@ def findings(summary: Summary, deciding: Sequence[Comparison]) -> list[str]:
 def _cost(one: Comparison, noun: str) -> str:
     found = money(one)
     said = (
-        f"For the typical task{basis_of(one)}, {one.b} costs {found.cost.ratio:.2f} times as much as {one.a} "
-        f"with caching, and {found.cost_without_caching.ratio:.2f} without."
+        f"In all{basis_of(one)}, {one.b} costs {found.cost.of_totals:.2f} times as much as {one.a} "
+        f"with caching, and {found.cost_without_caching.of_totals:.2f} without."
     )
     right = found.both_correct
-    if has_both(right) and right.cost.pairs < found.cost.pairs:
-        ratios = f"{right.cost.ratio:.2f} and {right.cost_without_caching.ratio:.2f}"
+    if has_both(right) and right.cost.of_totals != found.cost.of_totals:
+        ratios = f"{right.cost.of_totals:.2f} and {right.cost_without_caching.of_totals:.2f}"
         said += f" On the {counted(right.cost.pairs, noun)} where {wording.both_right(one)}, {ratios}."
-    if _total_disagrees(found.cost) or _total_disagrees(found.cost_without_caching):
-        said += (
-            f" Yet the whole bill of {one.b} is {found.cost.of_totals:.2f} times that of {one.a} "
-            f"with caching, and {found.cost_without_caching.of_totals:.2f} without."
-        )
     return said
-
-
-def _total_disagrees(ratio: Ratio) -> bool:
-    """A few dear tasks can make the arm that is usually cheaper the dearer one in all."""
-    typical, total = (round(figure or 1, 2) for figure in (ratio.ratio, ratio.of_totals))
-    return min(typical, total) < 1 < max(typical, total)
 
 
 def _definitions(one: Comparison) -> Iterator[str]:

@@ -15,6 +15,7 @@ from codemode_harness.report.repeat import repeat_command
 from codemode_harness.report.terminal import print_brief, print_report
 from codemode_harness.results.refusals import resume_helps
 from codemode_harness.words import command, counted
+from codemode_tasks import builtin
 
 STRONGER_MODEL = "ollama/qwen3.5:9b"
 
@@ -101,13 +102,28 @@ class FinishedRun:
         if summary.review and summary.review.pending:
             return f"judge {counted(summary.review.pending, 'pair')}: {command('review', summary.run)}"
         is_embedded = all(arm.model.name.startswith("local/") for arm in header.arms)
-        more = summary.recommendation.more_questions
+        suite, more = header.settings.get("suite", "shop"), summary.recommendation.more_questions
+        open_replies = sum(arm.interventions.get("unread_answer", 0) for arm in summary.modes.values())
+        if open_replies and summary.recommendation.kind == "inconclusive" and not is_embedded:
+            return f"judge {counted(open_replies, 'reply')}: {command('review', summary.run)}"
         if more and summary.complete and self.kind == "compare" and not is_embedded:
-            return f"add questions: {command('extend', summary.run, '--tasks', str(more))}"
-        suite = header.settings.get("suite", "shop")
+            return self._how_to_add_questions(more, suite)
         if all(arm.model.scripted for arm in header.arms):
             return f"measure a model: {command('compare', suite, '-m', STRONGER_MODEL)}"
         if not is_embedded:
             return ""
         words = ["-m", STRONGER_MODEL, "--tasks", "60"] if suite == "shop" else [suite, "-m", STRONGER_MODEL]
         return f"try a stronger model: {command('compare', *words)}"
+
+    def _how_to_add_questions(self, more: int, suite: str) -> str:
+        """Only questions of new templates are evidence, and a suite has only so many."""
+        record, run = self.run.header.suite, self.summary.run
+        spare = (record.templates or 0) - len({task.template for task in record.tasks})
+        if spare >= more:
+            return f"add questions: {command('extend', run, '--tasks', str(more))}"
+        if suite in builtin.SUITES:
+            return (
+                f"{suite} has too few distinct questions to settle it, so draft your own: {command('init')}"
+            )
+        new = counted(more - max(0, spare), "distinct question")
+        return f"add about {new} to {suite}, and then: {command('extend', run)}"

@@ -132,7 +132,7 @@ def by_kind(summary: Summary) -> Rows:
 
 
 def ratios(comparison: Comparison) -> Rows:
-    rows = [[f"{comparison.b} over {comparison.a}", "Pairs", "Typical task (95%)", "Totals"]]
+    rows = [[f"{comparison.b} over {comparison.a}", "Pairs", "In all (95%)", "Typical task (95%)"]]
     for name, overall, both in (
         ("Round-trips", comparison.round_trips, comparison.both_correct.round_trips),
         ("Tokens", comparison.tokens, comparison.both_correct.tokens),
@@ -148,9 +148,9 @@ def cost_ratios(comparisons: Sequence[Comparison]) -> list[Rows]:
     for one in comparisons:
         overall, title = costs.money(one), f"Cost over {one.a}{costs.basis_of(one)}"
         for name, money in ((one.b, overall), (f"  where {wording.both_right(one)}", overall.both_correct)):
-            if money.cost.pairs:
+            if money.cost.of_totals:
                 rows = found.setdefault(title, [[title, "With caching (95%)", "Without (95%)"]])
-                rows.append([name, wording.ratio(money.cost), wording.ratio(money.cost_without_caching)])
+                rows.append([name, wording.total(money.cost), wording.total(money.cost_without_caching)])
     return list(found.values())
 
 
@@ -169,7 +169,9 @@ def ratios_against(comparisons: Sequence[Comparison]) -> list[Rows]:
     found = []
     for first, rivals in _by_first(comparisons).items():
         for title, field in (("Round-trips", "round_trips"), ("Tokens", "tokens")):
-            rows = [[f"{title} over {first}", "Typical task (95%)", "Totals", "Both right (95%)", "Pairs"]]
+            rows = [
+                [f"{title} over {first}", "In all (95%)", "Typical task (95%)", "Both right (95%)", "Pairs"]
+            ]
             for one in rivals:
                 overall, both = getattr(one, field), getattr(one.both_correct, field)
                 rows.append(
@@ -241,7 +243,7 @@ def context_by_turn(report: Report) -> Rows:
 
 
 def _ratio_cells(ratio: Ratio) -> list[str]:
-    return [wording.ratio(ratio), f"{ratio.of_totals:.2f}x"] if ratio.pairs else ["-", "-"]
+    return [wording.total(ratio) if ratio.of_totals else "-", wording.ratio(ratio) if ratio.pairs else "-"]
 
 
 def accuracy(figures: Figures) -> str:

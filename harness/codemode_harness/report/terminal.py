@@ -128,7 +128,9 @@ def print_brief(report: Report, out: Console, more: str) -> None:
                 print_rows(out, rows)
         print_rows(out, grid.cells(summary))
     out.print()
-    _print_findings(report, out, [("More", more), *wording.describe_risks(summary)], [])
+    _print_findings(
+        report, out, [("More", more), *wording.describe_blocks(summary), *wording.describe_risks(summary)], []
+    )
 
 
 def print_report(report: Report, out: Console) -> None:

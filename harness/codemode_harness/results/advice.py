@@ -1,9 +1,10 @@
 """The run's recommendation: switch, stay or inconclusive."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from codemode_harness.log.format import ArmRecord, Header
-from codemode_harness.results import wording
+from codemode_harness.results import interventions, wording
 from codemode_harness.results.choosing import Advice, Chooser
 from codemode_harness.results.controls import are_twins, deciding_matches
 from codemode_harness.results.duels import Duel
@@ -17,26 +18,58 @@ from codemode_harness.words import counted
 
 RULE = (
     "Scripted arms and controls (`none`, or a mode against itself) are set aside, and change nothing.",
-    "If both arms got under half right, neither is chosen.",
+    "If neither arm called a tool, or both got under half right, neither is chosen.",
     "An arm is chosen if it costs less and is shown to be no less accurate than your margin allows.",
     "Failing that, an arm is chosen if it is more accurate (p ≤ 0.05, over distinct questions).",
-    "A choice must hold with lost, unfinished and unjudged pairs counted against it, and is withdrawn if a "
-    "phrasing reverses it or a higher limit could.",
+    "A choice must hold with lost, unfinished and unjudged pairs counted against it. It is withdrawn if a "
+    "phrasing reverses it, or if it may rest on a limit or another intervention that you didn't name.",
     "Anything else is inconclusive. With no margin, the report states the trade and leaves it to you.",
 )
 RULE_TERMS = (
     "The first arm stands for what you have: to choose it is to stay, and to choose another is to switch. "
-    "An arm costs less if it does so both on the tasks that both arms got right (a 99% interval excludes "
-    "equality) and per right answer, with its failures counted. Cost is money if both arms have a price. "
+    "An arm costs less if all that it spent, failures included, is less (a 99% interval excludes equality), "
+    "and it also spent less on the tasks that both arms got right. Cost is money if both arms have a price. "
     "Otherwise it is tokens, and decides only if neither caching nor the higher price of output could "
     "reverse it. Tasks made from one template count as one distinct question."
 )
 
+Labels = tuple[str, str]
 
-def advise(header: Header, planned: Sequence[Pair]) -> dict[tuple[str, str], Advice]:
-    """The advice on each two arms that could be chosen between, by their labels."""
+
+def advise(header: Header, planned: Sequence[Pair]) -> dict[Labels, Advice]:
+    """The advice on each two arms that could be chosen between.
+
+    The rule is applied with the interventions ignored, and again with each counted against whichever arm it
+    could have helped. A choice stands only if the two agree.
+    """
+    met, named = interventions.kinds_met(header.arms, planned), interventions.named_constraints(header)
+    unnamed = met.difference(named)
+
+    @cache
+    def doubting(kinds: frozenset[str]) -> dict[Labels, Advice]:
+        return _advise(header, planned, kinds)
+
+    def to_blame(labels: Labels, kinds: frozenset[str], beside: frozenset[str]) -> list[str]:
+        """Those of the kinds that change the result by themselves or, if none does, all that the arms met."""
+        arms = [arm for arm in header.arms if arm.label in labels]
+        own = sorted(kinds & interventions.kinds_met(arms, Duel(*labels, planned).pairs) or kinds)
+        favours = doubting(beside)[labels].favours
+        return [kind for kind in own if doubting(beside | {kind})[labels].favours != favours] or own
+
+    def weighed(labels: Labels) -> Advice:
+        plain, wary = doubting(frozenset())[labels], doubting(unnamed)[labels]
+        if plain.favours and (wary.favours, wary.kind) != (plain.favours, plain.kind):
+            return _withdrawn(plain, wary, to_blame(labels, unnamed, frozenset()), labels, header, planned)
+        if wary.favours and doubting(met)[labels].headline != wary.headline:
+            return _under(wary, [named[kind] for kind in to_blame(labels, met - unnamed, unnamed)])
+        return wary
+
+    return {labels: weighed(labels) for labels in doubting(frozenset())}
+
+
+def _advise(header: Header, planned: Sequence[Pair], doubted: frozenset[str]) -> dict[Labels, Advice]:
     matches = deciding_matches(header.arms)
-    duels = [Duel(a.label, b.label, planned, yardstick_of(header)) for a, b in matches]
+    duels = [Duel(a.label, b.label, planned, yardstick_of(header), doubted) for a, b in matches]
     whole = sum(all(pair.finished(arm.label) for arm in header.arms) for pair in planned)
     verdicts = zip(decide(duels), decide(duels, Duel.p_at_worst), strict=True)
     queue = review_queue(header, planned)
@@ -45,14 +78,46 @@ def advise(header: Header, planned: Sequence[Pair]) -> dict[tuple[str, str], Adv
             duel,
             verdict,
             at_worst,
-            compare_expense(*match, duel, queue, len(matches)),
+            compare_expense(*match, duel, queue),
             header.margin,
             len(matches),
             whole,
             queue,
+            calls_tools=any(_calls_tools(arm, duel.pairs) for arm in match),
         ).advise()
         for match, duel, (verdict, at_worst) in zip(matches, duels, verdicts, strict=True)
     }
+
+
+def _calls_tools(arm: ArmRecord, pairs: Sequence[Pair]) -> bool:
+    """Where code reads the tables themselves, the code is the tool."""
+    episodes = (pair.episodes[arm.label] for pair in pairs)
+    return any(episode.calls if arm.traits.has_tools else episode.blocks for episode in episodes)
+
+
+def _withdrawn(
+    plain: Advice, wary: Advice, kinds: Sequence[str], labels: Labels, header: Header, planned: Sequence[Pair]
+) -> Advice:
+    pairs = Duel(*labels, planned).pairs
+    causes, remedies = zip(
+        *(interventions.objection(kind, pairs, labels, header) for kind in kinds), strict=True
+    )
+    headline = (
+        f"Inconclusive: the case for {plain.favours} may be the harness's doing, since "
+        f"{wording.listed(causes)}. To settle it: {'; '.join(dict.fromkeys(remedies))}."
+    )
+    return Advice(kind="inconclusive", headline=headline, reasons=wary.reasons[:2], is_withdrawn=True)
+
+
+def _under(advice: Advice, flags: Sequence[str]) -> Advice:
+    rest = advice.headline[0].lower() + advice.headline[1:] if advice.choice else advice.headline
+    advice = advice.model_copy(update={"constraints": tuple(flags)})
+    return advice.model_copy(update={"headline": _headline(rest, [advice])})
+
+
+def _headline(said: str, grounds: Sequence[Advice]) -> str:
+    constraints = list(dict.fromkeys(flag for one in grounds for flag in one.constraints))
+    return f"Under {wording.listed(constraints)}, {said}" if constraints else said[0].upper() + said[1:]
 
 
 def recommend(arms: Sequence[ArmRecord], advice: Mapping[tuple[str, str], Advice]) -> Recommendation:
@@ -85,20 +150,27 @@ def _among_many(first: str, rivals: Mapping[str, Advice]) -> Recommendation:
         return chosen.model_copy(update={"reasons": (*chosen.reasons, only)})
     if better:
         unranked = "This run doesn't rank them. To do that, run them again with one of them first."
-        headline = f"Switch to {wording.listed(better, 'or')}: each is chosen over {first}."
+        said = f"switch to {wording.listed(better, 'or')}: each is chosen over {first}."
+        headline = _headline(said, [rivals[label] for label in better])
         return Recommendation(kind="switch", headline=headline, reasons=(*besides(), unranked))
     if all(one.kind == "stay" for one in rivals.values()):
-        headline = f"Stay with {first}: it is chosen over {wording.listed(list(rivals))}."
+        said = f"stay with {first}: it is chosen over {wording.listed(list(rivals))}."
+        headline = _headline(said, list(rivals.values()))
         return Recommendation(kind="stay", choice=first, headline=headline, reasons=besides())
     if waiting := next((one for one in rivals.values() if one.awaits_review), None):
         return waiting.model_copy(update={"reasons": besides()})
     if all(one.kind == "none" for one in rivals.values()):
         headline = "No recommendation: every arm got under half right."
+        if any(wording.NO_CALLS in one.reasons for one in rivals.values()):
+            return next(iter(rivals.values())).model_copy(update={"reasons": besides()})
         return Recommendation(kind="none", headline=headline, reasons=(wording.MOSTLY_WRONG,))
     if trades := [(one.traded_ratio, label) for label, one in rivals.items() if one.traded_ratio]:
         _, cheapest = min(trades)
         offer = rivals[cheapest]
         return offer.model_copy(update={"reasons": (*offer.reasons, *besides(cheapest))})
+    for label, one in rivals.items():
+        if one.is_withdrawn:
+            return one.model_copy(update={"reasons": (*one.reasons, *besides(label))})
     headline = f"Inconclusive: no arm is shown to be better than {first}"
     estimates = [(one.more_questions, label) for label, one in rivals.items() if one.more_questions]
     more, nearest = min(estimates, default=(None, ""))

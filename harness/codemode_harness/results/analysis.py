@@ -183,6 +183,7 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
         planted=_planted(episodes) if _has_a_planted_tool(arm, run.header) else None,
         cut_results=sum(message.cut_bytes > 0 for episode in episodes for message in episode.transcript),
         truncated_replies=sum(request.truncated for request in requests),
+        interventions=Counter(one.kind for episode in episodes for one in episode.interventions),
         retries=sum(one.retries for one in (*run.episodes, *run.replaced) if one.arm == arm.label),
         seconds=sum(episode.seconds for episode in episodes),
     )

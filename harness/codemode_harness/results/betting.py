@@ -36,8 +36,3 @@ def most_loss(leads: Sequence[Tally], largest: int, needed: float) -> float:
         middle = (low + high) / 2
         low, high = (low, middle) if against_a_loss(leads, middle, largest) >= needed else (middle, high)
     return high
-
-
-def on_a_saving(ratios: Iterable[Sequence[float]]) -> float:
-    """`ratios` has, for each template, the rival's cost over the arm's own in each pair."""
-    return wealth(max(-1, min(1, sum(map(math.log2, some)) / len(some))) for some in ratios)

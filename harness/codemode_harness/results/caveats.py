@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from codemode_harness.log.interventions import KINDS
 from codemode_harness.log.reading import Run
-from codemode_harness.results.answer_forms import gap_in_form
+from codemode_harness.results.interventions import happened
 from codemode_harness.results.pairs import whole_pairs
 from codemode_harness.results.refusals import refused_pairs
 from codemode_harness.results.summary import ArmSummary, Comparison, Summary
@@ -97,7 +98,7 @@ def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
         if any(summary.modes[arm].outcomes.get("context_overflow") for arm in (one.a, one.b)):
             yield (
                 f"The cost ratios of {one.b} and {one.a} flatter the arm that overflowed: its episodes ended "
-                "early, and a pair with unknown tokens is in no token ratio."
+                "early."
             )
     for one in summary.comparisons:
         a, b = summary.modes[one.a], summary.modes[one.b]
@@ -111,8 +112,6 @@ def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
         a, b = summary.modes[one.a], summary.modes[one.b]
         if (a.mode, a.toolset, a.model) == (b.mode, b.toolset, b.model):
             yield f"{one.a} against {one.b} is a control: they are the same, so any gap is noise."
-        if in_form := gap_in_form(whole_pairs(run)[0], one.a, one.b):
-            yield in_form
     for label in (arm.label for arm in run.header.arms if arm.traits.only_guesses):
         if correct := summary.modes[label].correct:
             yield f"{label} got {correct} right with no tools: some answers can be guessed or recalled."
@@ -144,7 +143,6 @@ def _of_its_troubles(run: Run) -> Iterator[str]:
 
 
 def _of_an_arm(label: str, arm: ArmSummary, run: Run, compares_modes: bool) -> Iterator[str]:
-    limits = run.header.limits
     own = [pair.episodes[label] for pair in whole_pairs(run)[0]]
     blind = sum(bool(episode.tool_restarts) and episode.expected_state is not None for episode in own)
     crashed = sum(any(call.lost_tools for call in episode.calls) for episode in own)
@@ -166,7 +164,6 @@ def _of_an_arm(label: str, arm: ArmSummary, run: Run, compares_modes: bool) -> I
             "request",
             "came again after the agent's own timeout, and count each time",
         ),
-        (sum(one.uncarried for one in own), "request", "asked for what the meter can't carry, and failed"),
         (
             sum(one.ignored_tools for one in own),
             "episode",
@@ -187,39 +184,21 @@ def _of_an_arm(label: str, arm: ArmSummary, run: Run, compares_modes: bool) -> I
             "counted although the tools went down, since the same call had done that before",
         ),
         (
-            arm.stalls,
-            "episode",
-            f"ended on {limits.stalls} failed or repeated replies in a row (--max-stalls)",
-        ),
-        (
             blind,
             "episode",
             "had the tools restarted, so final state that they kept in memory may be misjudged",
         ),
         (
-            arm.outcomes.get("step_limit", 0) - arm.stalls,
+            0 if "window" in arm.interventions else arm.outcomes.get("context_overflow"),
             "episode",
-            f"hit the limit of {limits.steps} steps (--max-steps)",
+            "overflowed the model's own context",
         ),
-        (
-            arm.outcomes.get("timeout"),
-            "episode",
-            f"hit the limit of {limits.episode_seconds:g} s (--timeout)",
-        ),
-        (arm.outcomes.get("context_overflow"), "episode", "overflowed the context (--context-window)"),
-        (arm.calls.get("over_budget"), "call", f"came past the budget of {limits.calls} (--max-calls)"),
-        (arm.calls.get("timeout"), "call", "timed out (--call-timeout)"),
-        (arm.calls.get("write_cap"), "write", f"came past the cap of {run.header.writes.max} (--max-writes)"),
-        (arm.calls.get("dry_run"), "write", "ran as a dry run only (--writes)"),
-        (arm.blocks.get("timeout"), "block", "of code timed out (--block-timeout)"),
-        (arm.blocks.get("memory"), "block", "of code ran out of memory"),
-        (arm.blocks.get("refused"), "block", "of code met a refusal of the sandbox (--sandbox)"),
-        (arm.blocks.get("crashed"), "block", "of code crashed the sandbox's worker"),
-        (arm.cut_results, "result", f"got cut to {limits.result_bytes:,} bytes (--max-result-bytes)"),
-        (arm.truncated_replies, "reply", "stopped at the output limit (--max-output-tokens)"),
         (arm.unknown_usage, "request", "came without usage, so token totals are lower bounds"),
         (arm.retries, "retry", "followed outages, and count as no round-trip"),
     )
     for count, noun, what in hits:
         if count:
             yield f"{counted(count, noun)} {what.removesuffix('.')}."
+    for kind, effects in KINDS.items():
+        if count := arm.interventions.get(kind):
+            yield f"{happened(kind, count, run.header)} ({effects.flag or effects.remedy})."

@@ -17,6 +17,12 @@ class Advice(Recommendation):
     traded_ratio: float | None = None
     """Where the headline offers b as a trade: its cost over a's."""
     awaits_review: bool = False
+    favours: str | None = None
+    """The arm that is chosen, or that a trade calls the cheaper."""
+    is_withdrawn: bool = False
+    """For the sake of interventions."""
+    constraints: tuple[str, ...] = ()
+    """The user's own flags, under which alone it holds."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +47,15 @@ class Chooser:
     whole_pairs: int
     """How many pairs every arm of the run finished."""
     queue: ReviewQueue
+    calls_tools: bool
 
     def advise(self) -> Advice:
         duel = self.duel
         if not duel.pairs:
             return self._inconclusive(f"no task was finished by both {duel.a} and {duel.b}")
+        if not self.calls_tools:
+            headline = f"No recommendation: neither {duel.a} nor {duel.b} called a tool."
+            return Advice(kind="none", headline=headline, reasons=(wording.NO_CALLS,))
         unchecked = self.queue.pending_ties(duel.a, duel.b)
         awaits_review = bool(duel.unjudged or unchecked)
         right = self._shares_right(trusts_agreement=not (unchecked or self.queue.distrusts_agreement))
@@ -94,7 +104,7 @@ class Chooser:
         if not self.duel.yardstick.no_worse(self.duel.leads(arm), margin, self.matches):
             return None
         why = (
-            f"it {self.expense.saves} than {self.duel.rival(arm)}, "
+            f"it {self.expense.saves} than {self.duel.rival(arm)} ({self._times(arm)}), "
             f"and is no worse by your margin of {wording.margin(margin)}"
         )
         return _Claim(arm, why, margin, self.duel.is_no_worse(arm, margin, self.matches))
@@ -108,32 +118,31 @@ class Chooser:
         return _Claim(arm, why, 0, self.verdict_at_worst.winner == arm)
 
     def _doubt(self, claim: _Claim) -> str | None:
-        if not claim.holds_at_worst and not self.duel.open:
-            return f"the further tasks of earlier templates speak against {claim.arm}"
-        if not claim.holds_at_worst:
-            return (
-                f"the case for {claim.arm} fails with {doubts.missing_results(self.duel)} counted against it"
-            )
-        terms = self.duel, claim.arm, claim.accepted_loss
-        return doubts.reversing_phrasing(*terms) or doubts.reversing_limit(*terms)
+        if claim.holds_at_worst:
+            return doubts.reversing_phrasing(self.duel, claim.arm, claim.accepted_loss)
+        if against := doubts.counted_against(self.duel, claim.arm):
+            return f"the case for {claim.arm} fails with {against} counted against it"
+        return f"the further tasks of earlier templates speak against {claim.arm}"
+
+    def _times(self, arm: str) -> str:
+        ratio = self.expense.ratio if arm == self.duel.b else 1 / self.expense.ratio
+        return f"{wording.times(ratio)} as {'much' if self.expense.in_money else 'many'}"
 
     def _choose(self, claim: _Claim) -> Advice:
         duel, arm = self.duel, claim.arm
         reasons = list(self._findings)
-        if duel.open:
-            reasons.append(f"The choice holds with {doubts.missing_results(duel)} counted against it.")
+        if against := doubts.counted_against(duel, arm):
+            reasons.append(f"The choice holds with {against} counted against it.")
         if duel.unjudged:
             reasons.append(
                 f"The choice holds whichever way the {counted(len(duel.unjudged), 'unjudged pair')} go."
             )
-        if stopped := doubts.stopped_by_a_limit(duel, duel.rival(arm)):
-            reasons.append(f"It is a choice within this run's limits: {stopped}.")
-        if arm == duel.a:
-            return Advice(
-                kind="stay", choice=arm, headline=f"Stay with {arm}: {claim.why}.", reasons=tuple(reasons)
-            )
         return Advice(
-            kind="switch", choice=arm, headline=f"Switch to {arm}: {claim.why}.", reasons=tuple(reasons)
+            kind="stay" if arm == duel.a else "switch",
+            choice=arm,
+            favours=arm,
+            headline=f"{'Stay with' if arm == duel.a else 'Switch to'} {arm}: {claim.why}.",
+            reasons=tuple(reasons),
         )
 
     def _trade(self) -> Advice:
@@ -141,7 +150,8 @@ class Chooser:
         duel, expense, cheaper = self.duel, self.expense, self.expense.cheaper
         a, b = duel.a, duel.b
         loss = {arm: duel.worst_loss(arm, self.matches) for arm in (a, b)}
-        counting = f" with {doubts.missing_results(duel)} counted against it" if duel.open else ""
+        against = doubts.counted_against(duel, cheaper or b)
+        counting = f" with {against} counted against it" if against else ""
         if cheaper is None:
             more = self._more_questions()
             trade = (
@@ -171,6 +181,7 @@ class Chooser:
             headline=f"{b} {cost}, and {terms}.",
             reasons=tuple(reasons),
             traded_ratio=expense.ratio if cheaper == b else None,
+            favours=cheaper,
         )
 
     def _undecided(self, margin: float) -> Advice:
@@ -182,7 +193,8 @@ class Chooser:
         more, reasons = self._more_questions(), []
         if cheaper:
             reasons.append(f"{cheaper} isn't shown to be no worse by your margin of {points}.")
-            for_the_margin = duel.yardstick.more_for_the_margin(duel.leads(cheaper), margin, self.matches)
+            leads = duel.leads_at_worst(cheaper, with_open=False)
+            for_the_margin = duel.yardstick.more_for_the_margin(leads, margin, self.matches)
             more = min(filter(None, [more, for_the_margin]), default=None)
         return self._inconclusive(self._outlook(more), *reasons, more=more)
 
@@ -213,12 +225,18 @@ class Chooser:
 
     def _outlook(self, more: int | None) -> str:
         a, b = self.duel.a, self.duel.b
+        if more is None and self.duel.excused(self.duel.rival(self.duel.leader)) and self.duel.lead:
+            return f"the lead of {self.duel.leader} may be the harness's doing, so more questions won't help"
         if more is None:
             return f"{a} and {b} tied, so this run can't tell how many more questions would part them"
         return f"it would take about {_questions(more)} to choose between {a} and {b}"
 
     def _more_questions(self) -> int | None:
-        return self.duel.yardstick.more_for_a_lead(self.duel.leads(self.duel.b))
+        duel = self.duel
+        if not duel.excused(duel.rival(duel.leader)):
+            return duel.yardstick.more_for_a_lead(duel.leads(duel.b))
+        leads = duel.leads_at_worst(duel.leader, with_open=False)
+        return duel.yardstick.more_for_a_lead(leads) if sum(lead for _, lead in leads) > 0 else None
 
 
 def _questions(count: int) -> str:

@@ -7,6 +7,7 @@ from codemode_harness.log.format import Header
 from codemode_harness.results.billing import known_tokens
 from codemode_harness.results.controls import Match, deciding_matches, match_arms
 from codemode_harness.results.duels import Duel
+from codemode_harness.results.interventions import kinds_met, named_constraints
 from codemode_harness.results.money import bills, definitions_share
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.ratios import cost_ratio
@@ -22,11 +23,12 @@ def compare_arms(header: Header, pairs: Sequence[Pair], planned: Sequence[Pair])
     yardstick = yardstick_of(header)
     alone = [[pair for pair in pairs if pair.phrasing == phrasing] for phrasing in range(header.phrasings)]
     by_phrasing = [(some, _decide(matches, deciding, some, yardstick)) for some in alone if len(alone) > 1]
+    doubted = kinds_met(header.arms, planned).difference(named_constraints(header))
     comparisons = []
     overall = _decide(matches, deciding, pairs, yardstick)
     for place, (match, decided) in enumerate(zip(matches, overall, strict=True)):
         a, b = (arm.label for arm in match)
-        contest, duel = Contest(a, b, pairs, yardstick), Duel(a, b, planned, yardstick)
+        contest, duel = Contest(a, b, pairs, yardstick), Duel(a, b, planned, yardstick, doubted)
         verdict, is_judged = _named(match, decided), not contest.unjudged
         agree = [pair.agree(a, b) for pair in pairs if pair.task.is_unkeyed]
         family = len(deciding if match in deciding else matches)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from codemode_harness import prompts
 from codemode_harness.episode.judging import judge_answer
 from codemode_harness.log.format import Episode
+from codemode_harness.log.interventions import judged_anew
 from codemode_harness.log.reading import Run
 from codemode_harness.words import counted
 from codemode_tasks.suite import Task
@@ -15,7 +16,9 @@ def rescore(run: Run) -> Run:
     tasks = {task.id: Task(**task.model_dump()) for task in run.header.suite.tasks}
     scored = [one for one in run.episodes if not (tasks[one.task].is_unkeyed or one.key in run.judged)]
     anew = {
-        one.key: judge_answer(one, tasks[one.task]) for one in scored if not _is_hidden(one, tasks[one.task])
+        one.key: judged_anew(judge_answer(one, tasks[one.task]))
+        for one in scored
+        if not _is_hidden(one, tasks[one.task])
     }
     episodes, kept = [anew.get(one.key, one) for one in run.episodes], len(scored) - len(anew)
     changes = [

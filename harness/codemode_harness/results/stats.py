@@ -18,6 +18,12 @@ _Z_FOR_POWER = 2.8
 Interval = tuple[float, float]
 Tally = tuple[int, int]
 """One template's episodes, and its sum over them: of right answers, or of differences."""
+Totals = tuple[float, float]
+"""What two arms spent on one template."""
+_OVERSPEND = 1.5
+"""In mean templates. With less, an arm that loops on one template in ten seems to save too often."""
+_SEQUENTIAL_PRIOR = 2
+"""The inverse variance of the savings, in standard deviations, that the test for repeated looks expects."""
 
 
 def wilson(rate: float, n: float) -> Interval:
@@ -117,6 +123,36 @@ def typical_ratio(
         return math.exp(centre), None
     spread = float(stdtrit(len(means) - 1, 1 - alpha / 2)) * stdev(means) / math.sqrt(len(means))
     return math.exp(centre), (math.exp(centre - spread), math.exp(centre + spread))
+
+
+def ratio_of_totals(
+    templates: Sequence[Totals], alpha: float = ALPHA, *, is_sequential: bool = False
+) -> tuple[float, Interval | None]:
+    """The second arm's total over the first's and, with two or more templates, its jackknife interval."""
+    from scipy.special import stdtrit
+
+    count = len(templates)
+    first, second = (math.fsum(costs) for costs in zip(*templates, strict=True))
+    ratio = second / first
+    if count < 2:
+        return ratio, None
+    without = [math.log((second - of_second) / (first - of_first)) for of_first, of_second in templates]
+    centre = fmean(without)
+    squares = [(one - centre) ** 2 for one in without]
+    # Costs have a long tail, which a sample understates. So two templates are made up: one that lies as far
+    # out as the farthest, and one on which an arm overspends.
+    variance = (count - 1) / count * sum(squares) + max(squares) + math.log1p(_OVERSPEND / count) ** 2
+    critical = _at_any_look(count, alpha) if is_sequential else float(stdtrit(count - 1, 1 - alpha / 2))
+    spread = math.exp(min(critical * math.sqrt(variance), 100))
+    return ratio, (ratio / spread, ratio * spread)
+
+
+def _at_any_look(count: int, alpha: float) -> float:
+    """What takes the place of Student's t where one may look after every template (Wang and Ramdas, 2023)."""
+    weight = count + _SEQUENTIAL_PRIOR
+    root = (alpha**2 * _SEQUENTIAL_PRIOR / weight) ** (1 / count)
+    room = root * weight - _SEQUENTIAL_PRIOR
+    return math.sqrt((count - 1) * weight * (1 - root) / room) if room > 0 else math.inf
 
 
 def _typical_size(templates: Sequence[Tally]) -> float:

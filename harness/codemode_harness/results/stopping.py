@@ -7,7 +7,6 @@ from codemode_harness.results import stats
 from codemode_harness.results.advice import advise, recommend
 from codemode_harness.results.controls import Match, deciding_matches
 from codemode_harness.results.duels import Duel
-from codemode_harness.results.expense import may_yet_save
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.yardsticks import yardstick_of
 
@@ -34,7 +33,7 @@ def _is_in_reach(
         at_best = [*duel.leads(arm), *((size, size) for size in left)]
         if sum(lead for _, lead in at_best) > 0 and yardstick.p_value(at_best) <= stats.ALPHA:
             return True
-        is_good_enough = header.margin and yardstick.no_worse(at_best, header.margin, matches)
-        if is_good_enough and may_yet_save(match, duel, arm, len(left), matches):
+        # Costs have no bound, so any template that is left may yet show a saving.
+        if left and header.margin and yardstick.no_worse(at_best, header.margin, matches):
             return True
     return False

@@ -95,6 +95,8 @@ class ArmSummary(Figures):
     planted: Planted | None
     cut_results: int
     truncated_replies: int
+    interventions: dict[str, int] = Field(default_factory=dict)
+    """How often the harness changed an episode's course, by kind."""
     retries: int
     """Also those of episodes that don't count."""
     seconds: float
@@ -107,6 +109,8 @@ class Ratio(Record):
     """For the typical task."""
     ci: Interval | None
     of_totals: float | None
+    """Of all that was spent. This is the figure that decides."""
+    of_totals_ci: Interval | None = None
     pairs: int
 
 

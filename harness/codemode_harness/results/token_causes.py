@@ -7,7 +7,8 @@ them and one without. Within those, tokens are shared out by characters.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from codemode_harness.log.format import Episode, Request
+from codemode_harness.log.format import ArmRecord, Episode, Request
+from codemode_harness.records import Usage
 from codemode_harness.results.summary import TokensByCause
 
 
@@ -43,6 +44,32 @@ def input_by_cause(requests: Iterable[Request], definition_tokens: int | None) -
             parts = parts + _growth(tokens - parts.total(), request, previous)
         previous = request
         yield parts
+
+
+def without_examples(episode: Episode, arm: ArmRecord) -> Episode:
+    """The episode as if no request had held the worked examples, whose tokens are estimated."""
+    first = next((one for one in episode.requests if one.usage.input_tokens is not None), None)
+    if not (arm.example_characters and first and first.characters.get("instructions")):
+        return episode
+    instructions = _first(first.usage.input_tokens or 0, first, arm.definition_tokens)["instructions"]
+    tokens = round(instructions * min(1, arm.example_characters / first.characters["instructions"]))
+
+    def shorter(request: Request) -> Request:
+        usage = request.usage
+        if usage.input_tokens is None:
+            return request
+        # They stand at the start of a request, which is the part that is cached.
+        uncached = max(0, tokens - (usage.cached_tokens or 0))
+        left = Usage(
+            input_tokens=max(0, usage.input_tokens - tokens),
+            cached_tokens=usage.cached_tokens and max(0, usage.cached_tokens - tokens),
+            cache_write_tokens=usage.cache_write_tokens and max(0, usage.cache_write_tokens - uncached),
+            output_tokens=usage.output_tokens,
+        )
+        sizes = Counter(request.characters) - Counter(instructions=arm.example_characters)
+        return request.model_copy(update={"usage": left, "characters": dict(sizes)})
+
+    return episode.model_copy(update={"requests": tuple(map(shorter, episode.requests))})
 
 
 def _first(tokens: int, request: Request, definitions: int | None) -> Counter[str]:

@@ -56,9 +56,9 @@ class Contest:
 
     def both_right(self) -> list[Pair]:
         """And, with no key, the pairs that agree on an answer."""
-        return [pair for pair in self.pairs if self._is_solved(pair)]
+        return [pair for pair in self.pairs if self.is_solved(pair)]
 
-    def _is_solved(self, pair: Pair) -> bool:
+    def is_solved(self, pair: Pair) -> bool:
         if pair.tie_unjudged(self.a, self.b):
             return not gives_up(pair.episodes[self.a].reply or "", pair.task.question)
         return bool(pair.correct(self.a) and pair.correct(self.b))

@@ -11,6 +11,7 @@ from codemode_harness.words import counted
 UNKNOWN = "unknown"
 QUOTED_NAME = r"`([\w:-]+)`"
 SCRIPTED = "a scripted run says nothing of a model's accuracy"
+NO_CALLS = "Check that the model can call tools, and that the tasks need them."
 MOSTLY_WRONG = (
     "Read some of the failures first: the model, the tools or the questions matter more than the mode."
 )
@@ -28,6 +29,13 @@ def ratio(value: Ratio) -> str:
     if value.ratio is None:
         return UNKNOWN
     return f"{value.ratio:.2f}x" + (f" ({value.ci[0]:.2f} to {value.ci[1]:.2f})" if value.ci else "")
+
+
+def total(value: Ratio) -> str:
+    if value.of_totals is None:
+        return UNKNOWN
+    low_and_high = value.of_totals_ci
+    return f"{value.of_totals:.2f}x" + (" ({:.2f} to {:.2f})".format(*low_and_high) if low_and_high else "")
 
 
 def points(gap: float) -> str:
@@ -173,10 +181,21 @@ def describe_security(summary: Summary) -> list[tuple[str, str]]:
         rules = f"{security.write_policy}, at most {security.max_writes} an episode, idempotency {repeats}"
         lines.append(("Writes", f"{names(security.writing)}: {rules}"))
     if summary.sandbox:
-        lines.append(("Sandbox", f"{summary.sandbox}: {'; '.join(security.layers)}"))
+        lines += [("Sandbox", f"{summary.sandbox}: {'; '.join(security.layers)}"), *describe_blocks(summary)]
     for label, arm in summary.modes.items():
         lines += [*_readable(label, arm), *_refused(label, arm.refused_tools)]
     return lines
+
+
+def describe_blocks(summary: Summary) -> list[tuple[str, str]]:
+    """The sandbox, and the share of each arm's blocks that failed in it."""
+    shares = []
+    for label, arm in summary.modes.items():
+        if ran := sum(arm.blocks.values()):
+            failed = ran - arm.blocks.get("ok", 0)
+            shares.append(f"{failed:,} of {counted(ran, 'block')} of {label} failed ({failed / ran:.0%})")
+    said = f"In the {summary.sandbox} sandbox, {listed(shares) or 'no block was run'}."
+    return [("Code", said)] if summary.sandbox else []
 
 
 def describe_risks(summary: Summary) -> list[tuple[str, str]]:

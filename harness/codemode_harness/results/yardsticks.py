@@ -8,6 +8,7 @@ from codemode_harness.log.format import Header, Stakes, TaskRecord
 from codemode_harness.results import betting, stats
 from codemode_harness.results.pairs import Pair, tallies
 from codemode_harness.results.stats import Tally
+from codemode_tasks.suite import Task
 
 MOST_QUESTIONS = 10_000
 
@@ -16,6 +17,7 @@ class Yardstick:
     """For a run of a fixed size. `leads` are an arm's, and `matches` share the chance of an error."""
 
     test_of_a_saving = f"at {1 - stats.SAVING_ALPHA:.0%}, which a choice on cost needs"
+    is_sequential = False
 
     def evidence(self, pairs: Iterable[Pair]) -> Iterable[Pair]:
         return pairs
@@ -36,10 +38,12 @@ class Yardstick:
     def no_worse(self, leads: Sequence[Tally], margin: float, matches: int) -> bool:
         return len(leads) >= stats.FEWEST_TEMPLATES and self.worst_loss(leads, matches) < margin
 
-    def shows_a_saving(self, ratios: Iterable[Sequence[float]], matches: int) -> bool:
-        """`ratios` has, for each template, the rival's cost over the arm's own in each pair."""
-        _, interval = stats.typical_ratio(ratios, stats.SAVING_ALPHA)
-        return interval is not None and interval[0] > 1
+    def shows_a_saving(self, totals: Sequence[stats.Totals]) -> bool:
+        """`totals` has, for each template, what the rival spent and what the arm did."""
+        if len(totals) < stats.FEWEST_TEMPLATES:
+            return False
+        _, interval = stats.ratio_of_totals(totals, stats.SAVING_ALPHA, is_sequential=self.is_sequential)
+        return interval is not None and interval[1] < 1
 
     def more_for_a_lead(self, leads: Sequence[Tally]) -> int | None:
         return stats.more_templates_needed(leads)
@@ -56,6 +60,7 @@ class Bets(Yardstick):
     """The most pairs that a template has."""
     idle: frozenset[str]
     test_of_a_saving = "by the test that allows repeated looks"
+    is_sequential = True
 
     def evidence(self, pairs: Iterable[Pair]) -> Iterable[Pair]:
         return [pair for pair in pairs if pair.task.id not in self.idle]
@@ -76,9 +81,6 @@ class Bets(Yardstick):
             margin >= 1 or betting.against_a_loss(leads, margin, self.largest) >= betting.ONE_SIDED * matches
         )
 
-    def shows_a_saving(self, ratios: Iterable[Sequence[float]], matches: int) -> bool:
-        return betting.on_a_saving(ratios) >= betting.TWO_SIDED * matches
-
     def more_for_a_lead(self, leads: Sequence[Tally]) -> int | None:
         if not sum(lead for _, lead in leads):
             return None
@@ -98,7 +100,7 @@ def first_stakes(tasks: Iterable[TaskRecord]) -> Stakes:
     return Stakes(most_tasks=max(Counter(task.template for task in tasks).values()))
 
 
-def stakes_with(header: Header, added: Iterable[TaskRecord]) -> Stakes:
+def stakes_with(header: Header, added: Iterable[TaskRecord | Task]) -> Stakes:
     """Each template is bet on once, with no more tasks than the largest had at the start."""
     stakes = header.stakes or first_stakes(header.suite.tasks)
     sizes = Counter(dict.fromkeys((task.template for task in header.suite.tasks), stakes.most_tasks))

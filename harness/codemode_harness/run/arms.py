@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 
-from codemode_harness.episode.episode import Arm, question_message
+from codemode_harness.episode.episode import Arm
 from codemode_harness.errors import UsageError
 from codemode_harness.models import check_model
 from codemode_harness.models.health import Health
@@ -56,7 +56,7 @@ def build_arms(
             phrasing=phrasing,
             mode=mode,
             rules=prepared.mode_rules[mode_name],
-            model=_reference(mode, phrasing, settings)
+            model=_reference(mode, settings)
             if name == REFERENCE and isinstance(mode, LoopMode)
             else models[name],
             price=prices.get(name),
@@ -66,7 +66,7 @@ def build_arms(
             request_seconds=settings.request_timeout,
         )
         for label, name, mode_name in labelled_arms(settings, prepared)
-        for phrasing, mode in enumerate(prepared.modes[mode_name])
+        for phrasing, mode in enumerate(prepared.modes_of(name)[mode_name])
     ]
 
 
@@ -78,7 +78,6 @@ def labelled_arms(settings: Settings, prepared: Prepared) -> Iterator[tuple[str,
         yield mode if seen[mode] == 1 else f"{mode}#{seen[mode]}", model, mode
 
 
-def _reference(mode: LoopMode, phrasing: int, settings: Settings) -> Model:
-    suite = mode.inputs.suite
-    plans = {question_message(suite, task, phrasing).content: mode.plan_of(task) for task in suite.tasks}
+def _reference(mode: LoopMode, settings: Settings) -> Model:
+    plans = {mode.inputs.question(task).content: mode.plan_of(task) for task in mode.inputs.suite.tasks}
     return Reference(mode, plans, load_token_counter(), settings.context_window)

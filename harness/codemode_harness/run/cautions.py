@@ -1,8 +1,9 @@
 """The warnings that a run earns before it starts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from codemode_harness.gate.gate import Rules
+from codemode_harness.gate.limits import EpisodeLimits
 from codemode_harness.modes import ModeKind
 from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.results.stats import FEWEST_TEMPLATES
@@ -10,6 +11,7 @@ from codemode_harness.run.labels import label_warnings
 from codemode_harness.run.overlap import lasting_writes
 from codemode_harness.run.settings import Settings
 from codemode_harness.schema.portable import adaptations
+from codemode_sandbox import Sandbox
 from codemode_tasks.suite import Suite
 from codemode_tasks.toolsets.rows import RowsToolset
 
@@ -26,12 +28,33 @@ def if_few_templates(settings: Settings, templates: int) -> Iterator[str]:
         yield f"So few tasks settle little: {templates} templates can show only a very large gap."
 
 
-def about_the_timeout(settings: Settings) -> Iterator[str]:
+def foreseen_interventions(
+    settings: Settings, suite: Suite, rules: Sequence[Rules], sandbox: Sandbox | None
+) -> Iterator[str]:
+    """What is likely to withdraw the run's choice, so that the user can change it before spending."""
+    if set(settings.model) == {REFERENCE} or settings.lab or not suite.tasks:
+        return
+    is_pretended = rules[0].writes.policy == "dry-run" and not (settings.writes or suite.spec.writes.policy)
+    if is_pretended and any(tool.writes for one in rules for tool in one.catalog.tools):
+        yield (
+            "Writes are dry runs by default, so no choice will rest on an episode that writes. "
+            "Pass --writes allow to run them, or --writes dry-run to choose under dry runs."
+        )
+    if sandbox and sandbox.lacks and not settings.sandbox:
+        yield (
+            f"{sandbox.name} lacks parts of Python, so no choice will rest on a block that fails in it. "
+            f"Pass --sandbox docker for all of Python, or --sandbox {sandbox.name} if you will deploy it."
+        )
+    if settings.examples or suite.spec.examples:
+        yield "Worked examples are shown, so a saving must also hold without their tokens."
+
+
+def about_the_timeout(settings: Settings, limits: EpisodeLimits) -> Iterator[str]:
     is_served = any(name.partition("/")[0] not in ("local", REFERENCE) for name in settings.model)
-    if is_served and settings.timeout <= settings.request_timeout:
+    if is_served and limits.episode_seconds <= settings.request_timeout:
         yield (
             "A server that stalls will count as the model's `timeout`, not as an outage. "
-            f"To tell them apart, set --request-timeout below --timeout {settings.timeout:g}."
+            f"To tell them apart, set --request-timeout below --timeout {limits.episode_seconds:g}."
         )
 
 

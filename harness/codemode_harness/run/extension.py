@@ -36,25 +36,26 @@ def own_suite(settings: Settings, header: Header) -> Suite:
 
 
 def grown_suite(settings: Settings, header: Header, count: int | None) -> Suite:
-    """It gains `count` tasks, first those of new templates. Default: all that a file has gained."""
+    """It gains `count` tasks, first one of each new template. Default: all that a file has gained."""
     suite, own, spare = _load(settings, header, count or 0)
     used = {task.template for task in own}
-    fresh = [task for task in spare if task.template not in used]
+    if not (fresh := [task for task in spare if task.template not in used]):
+        raise UsageError(
+            f"{suite.name} has no distinct question that the run lacks, and more tasks of its templates "
+            "would add no evidence. "
+            + (
+                "Draft a suite of your own with `harness init`."
+                if settings.suite in builtin.SUITES
+                else "Add new questions to the suite, after its own."
+            )
+        )
     firsts = list({task.template: task for task in reversed(fresh)}.values())[::-1]
     if count is None:
         gained = firsts if settings.suite in builtin.SUITES else spare
     else:
-        gained = []
-        for pool in (firsts, fresh, spare):
-            taken = {task.id for task in gained}
-            gained += sample(
-                [task for task in pool if task.id not in taken], count - len(gained), settings.seed
-            )
-    if not gained:
-        raise UsageError(
-            f"{suite.name} has no question that the run lacks. "
-            + ("Name a number of tasks with --tasks." if spare else "Add tasks to the suite, after its own.")
-        )
+        gained = sample(firsts, count, settings.seed)
+        idle = set(stakes_with(header, fresh).idle) | {task.id for task in gained}
+        gained += sample([task for task in fresh if task.id not in idle], count - len(gained), settings.seed)
     notes = [*suite.notes, *_doubts(header, gained, count)]
     return replace(suite, tasks=(*own, *gained), notes=tuple(notes))
 
@@ -78,7 +79,7 @@ def _load(settings: Settings, header: Header, more: int) -> tuple[Suite, list[Ta
 
 def _doubts(header: Header, gained: Sequence[Task], count: int | None) -> Iterator[str]:
     if count and len(gained) < count:
-        yield f"{count} more tasks were asked for, and the suite has only {len(gained)}."
+        yield f"{count} more tasks were asked for, and only {len(gained)} can add evidence."
     yield from _if_old_templates(header, gained)
     if any(task.plan and task.plan.depth >= header.limits.steps for task in gained):
         yield f"The run keeps its limit of {header.limits.steps} steps, too few for some new tasks' plans."
@@ -119,5 +120,6 @@ def amendment(header: Header, prepared: Prepared, settings: Settings) -> Amendme
         settings=changed,
         warnings=tuple(dict.fromkeys(_warnings(header, prepared, settings, added))),
         suite_sha256=suite.digest,
+        suite_templates=suite.templates,
         setup_sha256=header.setup_sha256 | setup_digests(prepared),
     )

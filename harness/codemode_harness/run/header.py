@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 
 from codemode_harness import prompts
-from codemode_harness.episode.episode import Arm, question_message
+from codemode_harness.episode.episode import Arm
 from codemode_harness.log.format import (
     METHOD,
     ArmRecord,
@@ -73,6 +73,7 @@ def build_header(
                 model=_model([arms[place] for arms in servers]),
                 price=arm.price,
                 opening=arm.opening,
+                example_characters=arm.example_characters,
                 definitions=arm.mode.definitions,
                 definition_tokens=findings.definition_tokens[arm.label],
                 readable={name: table.names for name, table in arm.mode.tables.items()}
@@ -109,24 +110,25 @@ def setup_digests(prepared: Prepared) -> dict[str, str]:
 
 def prompts_digest(prepared: Prepared, tasks: Sequence[Task]) -> str:
     """A suite's own hash covers its files, and not what an MCP server or this package puts in a prompt."""
-    suite, digest = prepared.suite, hashlib.sha256()
+    digest = hashlib.sha256()
 
     def add(*parts: object) -> None:
         digest.update(json.dumps(parts, default=str).encode())
 
     for name in prepared.order:
         add([asdict(tool) for tool in prepared.mode_rules[name].catalog.tools])
-        for mode in prepared.modes[name]:
+        for mode in (
+            mode for built in (prepared.modes, *prepared.other_modes.values()) for mode in built[name]
+        ):
             add([shown.model_dump(exclude_defaults=True) for shown in (*mode.opening, *mode.definitions)])
     for agent in prepared.agents:
         add(agent)
-    phrasings = range(len(prepared.modes[prepared.order[0]]))
     for task in tasks:
         add(
             task.id,
             task.answer,
             task.state,
-            [question_message(suite, task, one).content for one in phrasings],
+            [mode.inputs.question(task).content for mode in prepared.modes[prepared.order[0]]],
         )
     return digest.hexdigest()
 
@@ -144,6 +146,7 @@ def _suite(prepared: Prepared) -> SuiteRecord:
     return SuiteRecord(
         name=suite.name,
         sha256=suite.digest,
+        templates=suite.templates,
         outside_tools=any(one.toolset.outside_state for one in prepared.suites),
         spec=spec | {"caller": clean(spec["caller"])},
         tasks=task_records(suite.tasks, prepared.rules.redactor),

@@ -1,8 +1,11 @@
 """Whether a suite's episodes may run at the same time, and what one can see of another."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
 from codemode_harness.gate.gate import Rules
+from codemode_harness.run.defaults import is_hosted
+from codemode_harness.run.settings import HOSTED_JOBS, Settings
 from codemode_tasks.spec import HookSpec
 from codemode_tasks.suite import Suite
 from codemode_tasks.tool import Tool
@@ -31,6 +34,19 @@ def why_serial(suite: Suite, rules: Rules) -> str | None:
             "a hook runs apart from the server that writes, so the state lies outside what `isolated` copies"
         )
     return None
+
+
+def what_overlap_would_save(settings: Settings, suites: Sequence[Suite], serial: str | None) -> Iterator[str]:
+    """For a hosted run that would overlap by default, if its tools allowed that."""
+    if not serial or settings.jobs or not is_hosted(settings):
+        return
+    episodes = len(suites[0].tasks) * settings.repeats * settings.phrasings
+    episodes *= len(settings.modes) * len(settings.model)
+    if saved := 1 - math.ceil(episodes / HOSTED_JOBS) / episodes if episodes else 0:
+        yield (
+            f"Episodes run one at a time, because {serial}. With `parallel`, {HOSTED_JOBS} would run "
+            f"at once, which would save up to {saved:.0%} of the time."
+        )
 
 
 def overlap_warnings(suite: Suite, rules: Rules, serial: str | None) -> Iterator[str]:

@@ -7,7 +7,7 @@ from itertools import starmap
 from typing import Any
 
 from codemode_harness.episode.judging import Judge, judge_answer
-from codemode_harness.episode.mode import Mode, ModeInputs
+from codemode_harness.episode.mode import Mode, ModeInputs, Prompting
 from codemode_harness.episode.suite_tools import suite_catalog
 from codemode_harness.errors import UsageError
 from codemode_harness.gate.aliases import AliasResolver
@@ -21,10 +21,16 @@ from codemode_harness.modes.agent.program import Program
 from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import ModeTraits
 from codemode_harness.run.bounds import shared_limits, shared_write_rules
-from codemode_harness.run.cautions import about_a_toolset, about_the_timeout, if_few_templates
+from codemode_harness.run.cautions import (
+    about_a_toolset,
+    about_the_timeout,
+    foreseen_interventions,
+    if_few_templates,
+)
 from codemode_harness.run.credentials import held_secrets, run_redactor
+from codemode_harness.run.defaults import prompting_of, wanted_jobs
 from codemode_harness.run.labels import require_declared
-from codemode_harness.run.overlap import overlap_warnings, why_serial
+from codemode_harness.run.overlap import overlap_warnings, what_overlap_would_save, why_serial
 from codemode_harness.run.plan_keys import with_plan_keys
 from codemode_harness.run.settings import Settings
 from codemode_harness.run.toolsets import Equipment, start_toolsets, toolset_of, usual_toolset, with_keys
@@ -46,11 +52,15 @@ class Prepared:
     """The keys of `modes`, one for each arm of a model."""
     modes: dict[str, list[Mode]]
     """For each arm, its mode built once for each phrasing of the instructions."""
+    other_modes: Mapping[str, dict[str, list[Mode]]] = field(default_factory=dict)
+    """The same, for each model that is prompted otherwise than the first."""
     mode_rules: Mapping[str, Rules]
     traits: Mapping[str, ModeTraits]
     runs_code: bool
     jobs: int
     warnings: tuple[str, ...]
+    notices: tuple[str, ...] = ()
+    """What the user is told before the run, and the report needn't say."""
     judge: Judge = judge_answer
     for_header: Mapping[str, Any] = field(default_factory=dict)
     """Further fields of the log's header."""
@@ -64,6 +74,9 @@ class Prepared:
     """For each arm that has tools, the name of its toolset. Empty unless some arm names its own."""
     mode_suites: Mapping[str, Suite] = field(default_factory=dict)
     """For the same arms, the suite as it is with that toolset."""
+
+    def modes_of(self, model: str) -> dict[str, list[Mode]]:
+        return self.other_modes.get(model, self.modes)
 
     def suite_of(self, arm: str) -> Suite:
         return self.mode_suites.get(arm, self.suite)
@@ -83,9 +96,17 @@ class Prepared:
 
 @asynccontextmanager
 async def prepare(
-    settings: Settings, suite: Suite, approve: Approver | None = None, *, needs_templates: bool = True
+    settings: Settings,
+    suite: Suite,
+    approve: Approver | None = None,
+    *,
+    needs_templates: bool = True,
+    has_model: bool = True,
 ) -> AsyncIterator[Prepared]:
-    """The suite's tools run while this is open. `needs_templates` warns of too few for a verdict."""
+    """The suite's tools run while this is open. `needs_templates` warns of too few for a verdict.
+
+    Without `has_model`, as for `serve`, the limits are those of a deployment.
+    """
     kinds = mode_kinds(settings.modes, settings.agent)
     if settings.sandbox not in (None, *SANDBOX_NAMES):
         raise UsageError(
@@ -99,8 +120,11 @@ async def prepare(
         for one in started.values():
             _refuse_shown_secrets(one.suite, one.catalog, redactor)
         in_use = [started[name].suite for name in toolsets.values()]
-        writes, limits = shared_write_rules(settings, in_use), shared_limits(settings, in_use, kinds)
-        started = await _keyed(suite, started, writes, redactor, settings)
+        writes, limits = (
+            shared_write_rules(settings, in_use),
+            shared_limits(settings, in_use, kinds, has_model=has_model),
+        )
+        started = await _keyed(suite, started, writes, redactor, limits.call_seconds)
         rules_of = {
             name: Rules(
                 catalog=one.catalog,
@@ -117,23 +141,34 @@ async def prepare(
         usual = usual_toolset(settings, suite)
         suite, rules = started[usual].suite, rules_of[usual]
         shut = replace(rules, catalog=Catalog({}, {**rules.catalog.allowed, **rules.catalog.withheld}))
-        sandbox = create_sandbox(settings.sandbox, SandboxLimits(seconds=settings.block_timeout))
+        sandbox = create_sandbox(settings.sandbox, SandboxLimits(seconds=limits.block_seconds))
         templates = len({task.template for task in suite.tasks})
         too_few = if_few_templates(settings, templates) if needs_templates else ()
-        warnings = [*suite.notes, *too_few, *about_the_timeout(settings)]
+        warnings = [*suite.notes, *too_few, *about_the_timeout(settings, limits)]
         used = {name: (started[name].suite, rules_of[name]) for name in toolsets.values()}
         serial = next(filter(None, starmap(why_serial, used.values())), None)
+        jobs = 1 if serial else wanted_jobs(settings)
         for name, (own, ruled) in used.items():
             arms = {arm: kinds[arm] for arm in toolsets if toolsets[arm] == name}
             found = [
                 *about_a_toolset(own, ruled, arms, is_chosen=settings.allow is not None and name == usual)
             ]
-            found += overlap_warnings(own, ruled, serial) if settings.jobs > 1 else ()
+            found += overlap_warnings(own, ruled, serial) if (settings.jobs or jobs) > 1 else ()
             warnings += [
                 f"Toolset {name}: {text}" if own.origin else text for text in found if text not in warnings
             ]
         with_tools = [arm for arm in toolsets if kinds[arm].traits.has_tools]
         named = with_tools if any(split_arm(arm)[1] for arm in toolsets) else []
+        promptings = {model: prompting_of(settings, model) for model in settings.model}
+        built = {
+            one: {arm: _built(kinds[arm], started[toolsets[arm]], sandbox, settings, one) for arm in toolsets}
+            for one in set(promptings.values())
+        }
+        first, runs_code = promptings[settings.model[0]], any(kinds[arm].traits.runs_code for arm in toolsets)
+        notices = [
+            *what_overlap_would_save(settings, [own for own, _ in used.values()], serial),
+            *foreseen_interventions(settings, suite, list(rules_of.values()), sandbox if runs_code else None),
+        ]
         yield Prepared(
             suite=suite,
             rules=rules,
@@ -141,18 +176,20 @@ async def prepare(
             order=settings.modes,
             mode_rules={arm: rules_of[toolsets[arm]] if arm in with_tools else shut for arm in toolsets},
             traits={arm: kinds[arm].traits for arm in toolsets},
-            runs_code=any(kinds[arm].traits.runs_code for arm in toolsets),
-            modes={arm: _built(kinds[arm], started[toolsets[arm]], sandbox, settings) for arm in toolsets},
+            runs_code=runs_code,
+            modes=built[first],
+            other_modes={model: built[one] for model, one in promptings.items() if one != first},
             toolsets={arm: toolsets[arm] for arm in named},
             mode_suites={arm: started[toolsets[arm]].suite for arm in named},
             agents=tuple(Program.parse(text).digest for text in settings.agent),
-            jobs=1 if serial else settings.jobs,
+            jobs=jobs,
+            notices=tuple(notices),
             warnings=tuple(warnings),
         )
 
 
 async def _keyed(
-    suite: Suite, started: dict[str, Equipment], writes: WriteRules, redactor: Redactor, settings: Settings
+    suite: Suite, started: dict[str, Equipment], writes: WriteRules, redactor: Redactor, call_seconds: float
 ) -> dict[str, Equipment]:
     """A plan that stands for an answer runs on the suite's own tools, even if no arm has those."""
     own = suite.origin or suite
@@ -167,19 +204,22 @@ async def _keyed(
         else:
             await stack.enter_async_context(own.toolset)
             catalog = suite_catalog(own.toolset.tools, own.spec)
-        keyed = await with_plan_keys(own, catalog, writes, redactor, settings.call_timeout)
+        keyed = await with_plan_keys(own, catalog, writes, redactor, call_seconds)
     return with_keys(started, keyed.tasks)
 
 
-def _built(kind: ModeKind, equipment: Equipment, sandbox: Sandbox, settings: Settings) -> list[Mode]:
+def _built(
+    kind: ModeKind, equipment: Equipment, sandbox: Sandbox, settings: Settings, prompting: Prompting
+) -> list[Mode]:
     withheld = held_secrets(settings, equipment.suite) if kind.traits.is_outside else Redactor()
     by_phrasing = (
         ModeInputs(
             suite=equipment.suite,
             tools=equipment.catalog.tools,
             sandbox=sandbox,
-            phrasing=phrasing,
-            code_in_tool=settings.code_format == "tool",
+            phrasing=phrasing.without_a_role() if equipment.suite.system else phrasing,
+            prompting=prompting,
+            has_own_loop=kind.traits.has_own_loop,
             async_tools=settings.async_tools,
             withheld=withheld,
         )

@@ -102,7 +102,7 @@ class Runner:
             self._check(prepared, history)
             if reason := self.budget.exhausted:
                 raise RunError(reason)
-            for warning in prepared.warnings:
+            for warning in (*prepared.notices, *prepared.warnings):
                 self.watcher.warn(warning)
             if prepared.jobs < len(settings.base_url):
                 self.watcher.warn("There are more servers than episodes at a time (-j), so they take turns.")

@@ -22,6 +22,8 @@ from codemode_tasks.loading import load_suite
 from codemode_tasks.suite import Suite
 from codemode_tasks.tool import WritePolicy
 
+EMBEDDED_LIMITS = EpisodeLimits(steps=12, calls=200, result_bytes=16_000)
+HOSTED_JOBS = 8
 _USUAL = EpisodeLimits()
 _LAB = ("lab",)
 _IF_TOOLS_RUN = {"also": ("audit", "lab calls", "serve"), "not_for": _LAB}
@@ -71,8 +73,11 @@ class Settings(Record):
         "handles", RUN, "--toolset NAME",
         "For every arm: rows, or one of the suite's `toolsets`. For shop, also endpoints or task-shaped.",
         also=("check", "audit", "lint", "serve"), not_for=_LAB)
-    code_format: Literal["fenced", "tool"] = flag(
-        "fenced", RUN, "--code-format fenced|tool", "Code in fenced blocks, or in a run_python call.",
+    code_format: Literal["fenced", "tool"] | None = flag(
+        None, RUN, "--code-format fenced|tool",
+        "Code in fenced blocks, or in a run_python call. Default: tool; fenced for local/.", also=("check",))
+    examples: bool | None = flag(
+        None, RUN, "--examples/--no-examples", "Show the built-in worked examples. Default: only to local/.",
         also=("check",))
     async_tools: bool = flag(
         False, RUN, "--async-tools", "Show code `async def` stubs, whose calls it awaits and can gather.",
@@ -100,28 +105,35 @@ class Settings(Record):
         not_for=(*_LAB, "sweep"))
     seed: Annotated[int, Field(ge=0, lt=2**31)] = flag(
         0, RUN, "--seed S", "For built-in data, tasks and sampling.", also=("check",))
-    jobs: Count = flag(1, RUN, "-j --jobs N", "Episodes at a time.", on_resume="Episodes at a time.")
+    jobs: Count | None = flag(
+        None, RUN, "-j --jobs N",
+        f"Episodes at a time. Default: {HOSTED_JOBS} at a hosted vendor where the tools allow it, else 1.",
+        on_resume="Episodes at a time.")
     out: Path | None = flag(
         None, RUN, "-o --out DIR", "The run's folder. Default: a new one under runs/.", also=("audit",))
 
     max_steps: Count | None = flag(
-        None, LIMITS, "--max-steps N", f"Round-trips an episode. Default: {_USUAL.steps}.", not_for=_LAB)
+        None, LIMITS, "--max-steps N",
+        f"Round-trips an episode. Default: {_USUAL.steps}; {EMBEDDED_LIMITS.steps} for local/.", not_for=_LAB)
     max_stalls: Count | None = flag(
         None, LIMITS, "--max-stalls N",
         "End an episode after N replies in a row that fail or repeat. Default: no limit.", not_for=_LAB)
     max_calls: Count | None = flag(
-        None, LIMITS, "--max-calls N", f"Tool calls an episode. Default: {_USUAL.calls}.",
+        None, LIMITS, "--max-calls N",
+        f"Tool calls an episode. Default: {_USUAL.calls:,}; {EMBEDDED_LIMITS.calls} for local/.",
         also=("audit", "serve"))
-    max_result_bytes: Count = flag(
-        _USUAL.result_bytes, LIMITS, "--max-result-bytes N", "What the model reads of a result.",
-        also=("serve",))
-    call_timeout: Amount = flag(
-        _USUAL.call_seconds, LIMITS, "--call-timeout SECONDS", "For a tool call.",
+    max_result_bytes: Count | None = flag(
+        None, LIMITS, "--max-result-bytes N",
+        f"What the model reads of a result. Default: {_USUAL.result_bytes:,}, or less for a small window; "
+        f"{EMBEDDED_LIMITS.result_bytes:,} for local/.", also=("serve",))
+    call_timeout: Amount | None = flag(
+        None, LIMITS, "--call-timeout SECONDS", f"For a tool call. Default: {_USUAL.call_seconds}.",
         also=("lab calls", "serve"), not_for=_LAB)
-    block_timeout: Amount = flag(
-        _USUAL.block_seconds, LIMITS, "--block-timeout SECONDS", "For a block of code.",
+    block_timeout: Amount | None = flag(
+        None, LIMITS, "--block-timeout SECONDS", f"For a block of code. Default: {_USUAL.block_seconds}.",
         also=("audit", "serve"))
-    timeout: Amount = flag(_USUAL.episode_seconds, LIMITS, "--timeout SECONDS", "For an episode.")
+    timeout: Amount | None = flag(
+        None, LIMITS, "--timeout SECONDS", f"For an episode. Default: {_USUAL.episode_seconds}.")
     request_timeout: Amount = flag(
         ModelOptions().request_seconds, LIMITS, "--request-timeout SECONDS",
         "For a request to the model, which is then sent again.", on_resume="For a request to the model.")
@@ -214,6 +226,7 @@ class Settings(Record):
             if model.partition("/")[0] not in takers and providers & takers
         }
         given: dict[str, Any] = self.model_dump(include=set(ModelOptions.model_fields)) | {
+            "jobs": self.jobs or (1 if "local" in providers else HOSTED_JOBS),
             "base_url": self.base_url[server] if self.base_url else None,
             "request_seconds": self.request_timeout,
         }

@@ -22,7 +22,7 @@ def _passed(settings: Settings, prepared: Prepared) -> Iterator[tuple[str, bool]
     for model in settings.model:
         for server in range(len(settings.base_url) or 1):
             options = settings.options_for(model, server)
-            for label, (mode, *_) in prepared.modes.items():
+            for label, (mode, *_) in prepared.modes_of(model).items():
                 traits = prepared.traits.get(label, ModeTraits())
                 for breach in breaches(model, options, () if traits.is_outside else mode.definitions):
                     doubt = "" if breach.is_certain else " This server may have the same limit."

@@ -45,7 +45,7 @@ async def open_server(settings: Settings, options: ServerOptions) -> AsyncIterat
     suite = replace(settings.load_suite(need_tasks=False), tasks=(), checks=Checks())
     make_lasting(suite.toolset)
     settings = settings.model_copy(update={"modes": ("code",)})
-    async with prepare(settings, suite, lambda *_: False, needs_templates=False) as prepared:
+    async with prepare(settings, suite, lambda *_: False, needs_templates=False, has_model=False) as prepared:
         check_runnable(prepared, settings)
         rules = prepared.rules
         caps = SessionLimits.above(

@@ -21,10 +21,11 @@ def load_builtin(name: str, *, tasks: int | None, seed: int, each_template: bool
         for entry in entries
     }
     if each_template and tasks is None:
-        firsts = {key: islice(stream, 1) for key, stream in streams.items()}
-        return assemble(spec, entries, balanced(firsts, len(firsts), seed), database, FOLDER)
-    suite = assemble(spec, entries, balanced(streams, tasks or DEFAULT_TASKS, seed), database, FOLDER)
-    return replace(suite, is_first_look=tasks is None)
+        drawn = balanced({key: islice(stream, 1) for key, stream in streams.items()}, len(streams), seed)
+    else:
+        drawn = balanced(streams, tasks or DEFAULT_TASKS, seed)
+    suite = assemble(spec, entries, drawn, database, FOLDER)
+    return replace(suite, templates=len(streams), is_first_look=tasks is None and not each_template)
 
 
 def read_builtin(name: str) -> tuple[SuiteSpec, list[TaskSpec]]:

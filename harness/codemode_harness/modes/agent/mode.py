@@ -40,7 +40,8 @@ class OutsideAgent:
         self.opening = (Message(role="system", cause="instructions", content=system),) if system else ()
 
     async def converse(self, model: Meter, gate: Gate, trace: Trace) -> str:
-        question, ending = f"{trace.transcript[-1].content}\n\n{prompts.FORM_OF_ANSWER}\n", Ending()
+        how_to_answer = f"\n\n{prompts.FORM_OF_ANSWER}" if trace.asks_for_an_answer else ""
+        question, ending = f"{trace.transcript[-1].content}{how_to_answer}\n", Ending()
         ours = {definition.name for definition in self.definitions}
         gate = gate if self._api else Listing(self.inputs.tools).before(gate)
         conversation = Conversation(model, gate, trace, ending, self.inputs.context, ours)

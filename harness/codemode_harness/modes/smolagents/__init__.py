@@ -6,9 +6,8 @@ from unittest.mock import patch
 from codemode_harness.episode.mode import Mode, ModeInputs
 
 CAVEAT = (
-    "`{name}` runs smolagents' own prompts and loop, so it is exempt from fairness rules 2 to 4 (a strong "
-    "tool list, equal coaching, one ending). Its output tokens include any text past the library's stop "
-    "sequences."
+    "`{name}` runs smolagents' own prompts and loop, with its own worked examples and its own way to end. "
+    "Its output tokens include any text past the library's stop sequences."
 )
 
 

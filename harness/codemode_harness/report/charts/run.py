@@ -101,19 +101,20 @@ def _ratios(report: Report, figure: Figure) -> None:
     for y, (_, _, one, field) in enumerate(lines):
         ink = arm_colour(list(summary.modes).index(one.b))
         for place, costs in enumerate((one, one.both_correct)):
-            if (ratio := getattr(costs, field)).ratio is not None:
-                _estimate(axes, y + canvas.offset(place, 2), ratio.ratio, ratio.ci, ink, hollow=bool(place))
+            ratio = getattr(costs, field)
+            if (total := ratio.of_totals) is not None:
+                _estimate(
+                    axes, y + canvas.offset(place, 2), total, ratio.of_totals_ci, ink, hollow=bool(place)
+                )
                 # Two or three templates give an interval so wide that it would flatten the rest.
-                reach += [
-                    min(max(end, ratio.ratio / 10), ratio.ratio * 10) for end in ratio.ci or [ratio.ratio]
-                ]
+                reach += [min(max(end, total / 10), total * 10) for end in ratio.of_totals_ci or [total]]
     for name, face in (("all tasks", "soft"), (wording.both_right(summary.comparisons[0]), "paper")):
         axes.plot(
             [], [], "o", color=colour("soft"), markerfacecolor=colour(face), markeredgewidth=1.6, label=name
         )
     axes.axvline(1, color=colour("soft"), linewidth=1, zorder=1)
     whose = f"over {canvas.label(first.a)}" if has_one_first else "ratio"
-    axes.set(xscale="log", xlim=(min(reach) / 1.2, max(reach) * 1.2), xlabel=f"{whose}, typical task")
+    axes.set(xscale="log", xlim=(min(reach) / 1.2, max(reach) * 1.2), xlabel=f"{whose}, in all")
     canvas.log_ticks(axes.xaxis, canvas.times, 5)
     canvas.legend(figure, axes)
 

@@ -1,0 +1,157 @@
+"""The kinds of intervention: what each can do to an episode, and how it shows in the episode's records."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from codemode_harness.gate.calls import Decision
+from codemode_harness.log.format import Episode, Intervention, InterventionKind
+from codemode_sandbox import Status
+
+
+@dataclass(frozen=True)
+class Effects:
+    """Every kind can make an episode fail, and one that then failed may also have given up early."""
+
+    noun: str
+    """What a report counts."""
+    happened: str
+    """The rest of that sentence. It may name the run's `limits` and `writes`."""
+    setting: str | None = None
+    """The one that governs it. A user who gives that has chosen the constraint."""
+    remedy: str = "raise {flag}"
+    shortens: bool = False
+    """Even an episode that goes on to be right."""
+    lengthens: bool = False
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.setting}".replace("_", "-") if self.setting else ""
+
+
+_ANOTHER_SANDBOX = "pass --sandbox docker, or name the sandbox that you will deploy"
+# fmt: off
+KINDS: dict[InterventionKind, Effects] = {
+    "cut": Effects("result", "got cut to {limits.result_bytes:,} bytes", "max_result_bytes",
+                   shortens=True, lengthens=True),
+    "unpassed": Effects("result", "couldn't be passed on whole", None, "have those tools return JSON or text",
+                        shortens=True, lengthens=True),
+    "stall": Effects("episode", "ended on {limits.stalls} failed or repeated replies in a row", "max_stalls"),
+    "steps": Effects("episode", "hit the limit of {limits.steps} steps", "max_steps"),
+    "calls": Effects("call", "came past the budget of {limits.calls}", "max_calls",
+                     shortens=True, lengthens=True),
+    "writes": Effects("write", "came past the cap of {writes.max}", "max_writes",
+                      shortens=True, lengthens=True),
+    "output": Effects("reply", "stopped at the output limit", "max_output_tokens",
+                      shortens=True, lengthens=True),
+    "window": Effects("episode", "overflowed the context", "context_window"),
+    "episode_time": Effects("episode", "hit the limit of {limits.episode_seconds:g} s", "timeout"),
+    "call_time": Effects("call", "timed out", "call_timeout", lengthens=True),
+    "block_time": Effects("block", "of code timed out", "block_timeout", lengthens=True),
+    "dry_run": Effects("write", "ran as a dry run only", "writes", "pass --writes allow",
+                       shortens=True, lengthens=True),
+    "denied_write": Effects("write", "got no permission", "writes", "pass --writes allow",
+                            shortens=True, lengthens=True),
+    "replay": Effects("write", "got an earlier result, replayed", "idempotency", "pass --no-idempotency",
+                      lengthens=True),
+    "uncarried": Effects("request", "asked for what the meter can't carry, and failed", None,
+                         "have the agent send plain chat requests", shortens=True, lengthens=True),
+    "limited_python": Effects("block", "of code failed in a sandbox that lacks parts of Python", "sandbox",
+                              _ANOTHER_SANDBOX, lengthens=True),
+    "refused_code": Effects("block", "of code met a refusal of the sandbox", "sandbox", _ANOTHER_SANDBOX,
+                            lengthens=True),
+    "lost_worker": Effects("block", "of code ran out of memory, or crashed its worker", "sandbox",
+                           "name the sandbox that you will deploy, with --sandbox", lengthens=True),
+    "unread_answer": Effects("reply", "held the expected value in a form that the scorer couldn't settle",
+                             None, "judge those with `harness review`"),
+    "question": Effects("episode", "ended on a question that no user was there to answer", None,
+                        "these tasks need turns, so put the user's replies in their questions",
+                        shortens=True),
+}
+_OF_CALLS: dict[Decision, InterventionKind] = {
+    "over_budget": "calls", "write_cap": "writes", "timeout": "call_time", "dry_run": "dry_run",
+    "denied": "denied_write", "declined": "denied_write", "replayed": "replay",
+}
+_OF_BLOCKS: dict[Status, InterventionKind] = {
+    "timeout": "block_time", "refused": "refused_code", "memory": "lost_worker", "crashed": "lost_worker",
+}
+# fmt: on
+_LIMITED_SANDBOXES = ("monty", "smolagents")
+_ASKS = re.compile(
+    r"[\uff1f\u061f]|\?(?![\w=])|\b(?:please|you|to) confirm\b|\b(?:your|for) (?:confirmation|approval)\b",
+    re.IGNORECASE,
+)
+
+
+def with_interventions(episode: Episode, *, sandbox: str | None, window: int | None) -> Episode:
+    """For a judged episode. `window` is the model's context window, where the harness set that."""
+    met = [*_at_the_gate(episode), *_in_the_sandbox(episode, sandbox), *_at_the_meter(episode, window)]
+    return _with(episode, [*met, *_of_the_final_reply(episode)])
+
+
+def judged_anew(episode: Episode) -> Episode:
+    """Its interventions after its outcome has changed."""
+    met = [
+        (one.kind, one.reply)
+        for one in episode.interventions
+        if one.kind not in ("unread_answer", "question")
+    ]
+    return _with(episode, [*met, *_of_the_final_reply(episode)])
+
+
+_Met = tuple[InterventionKind, int]
+
+
+def _with(episode: Episode, met: list[_Met]) -> Episode:
+    if not (met or episode.interventions):
+        return episode
+    found = (Intervention(kind=kind, reply=reply) for kind, reply in sorted(met, key=lambda one: one[1]))
+    return episode.model_copy(update={"interventions": tuple(found)})
+
+
+def _at_the_gate(episode: Episode) -> Iterator[_Met]:
+    for call in episode.calls:
+        if call.decision in _OF_CALLS:
+            yield _OF_CALLS[call.decision], call.reply
+        if call.unpassed:
+            yield "unpassed", call.reply
+
+
+def _in_the_sandbox(episode: Episode, sandbox: str | None) -> Iterator[_Met]:
+    for block in episode.blocks:
+        if block.refused_import:
+            yield "refused_code", block.reply
+        elif block.status in _OF_BLOCKS:
+            yield _OF_BLOCKS[block.status], block.reply
+        elif block.status == "error" and sandbox in _LIMITED_SANDBOXES:
+            yield "limited_python", block.reply
+
+
+def _at_the_meter(episode: Episode, window: int | None) -> Iterator[_Met]:
+    replies = 0
+    for message in episode.transcript:
+        replies += message.cause == "reply"
+        if message.cut_bytes:
+            yield "cut", replies
+    for number, request in enumerate(episode.requests, start=1):
+        if request.truncated:
+            yield "output", number
+    last = len(episode.requests)
+    for _ in range(episode.uncarried):
+        yield "uncarried", last
+    if episode.outcome == "step_limit":
+        yield "stall" if episode.reason == "stalled" else "steps", last
+    elif episode.outcome == "timeout":
+        yield "episode_time", last
+    elif episode.outcome == "context_overflow" and window:
+        yield "window", last
+
+
+def _of_the_final_reply(episode: Episode) -> Iterator[_Met]:
+    if episode.outcome == "correct" or not (reply := episode.reply):
+        return
+    if episode.form_miss == "other_form":
+        yield "unread_answer", len(episode.requests)
+    # A reply that nobody has found wrong may ask things in passing, so only its end counts.
+    if _ASKS.search(reply.strip().rpartition("\n")[2] if episode.outcome == "unjudged" else reply):
+        yield "question", len(episode.requests)

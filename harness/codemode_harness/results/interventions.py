@@ -1,0 +1,73 @@
+"""What a run's interventions may have done to a pair, and how the report names them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from codemode_harness.log.format import ArmRecord, Episode, Header, InterventionKind
+from codemode_harness.log.interventions import KINDS
+from codemode_harness.log.migration import given_settings
+from codemode_harness.models.room import LIMIT_NAMES
+from codemode_harness.results.pairs import Pair
+from codemode_harness.words import counted
+from codemode_tasks.spec import WritesSpec
+
+EXAMPLES = "examples"
+"""Worked examples are weighed like a kind of intervention, which adds tokens to every request."""
+_SUITE_KEYS = {"policy": "writes", "max": "max_writes"}
+_OPTIONS = {"num_ctx": "context_window", **dict.fromkeys(LIMIT_NAMES, "max_output_tokens")}
+
+
+def failed_after(episode: Episode, kinds: Collection[str]) -> bool:
+    has_failed = episode.outcome not in ("correct", "unjudged")
+    return has_failed and any(one.kind in kinds for one in episode.interventions)
+
+
+def may_flatter(pair: Pair, arm: str, rival: str, kinds: Collection[str]) -> bool:
+    """Whether one of these kinds could have shortened the arm's episode, or lengthened its rival's."""
+    own, other = pair.episodes[arm], pair.episodes[rival]
+    return (
+        failed_after(own, kinds)
+        or any(one.kind in kinds and KINDS[one.kind].shortens for one in own.interventions)
+        or any(one.kind in kinds and KINDS[one.kind].lengthens for one in other.interventions)
+    )
+
+
+def kinds_met(arms: Collection[ArmRecord], pairs: Iterable[Pair]) -> frozenset[str]:
+    episodes = (pair.episodes.get(arm.label) for pair in pairs for arm in arms)
+    met = {one.kind for episode in episodes if episode for one in episode.interventions}
+    return frozenset({*met, *[EXAMPLES] * any(arm.example_characters for arm in arms)})
+
+
+def named_constraints(header: Header) -> dict[str, str]:
+    """For each kind whose limit, sandbox or policy the user named, that flag with its value."""
+    declared, usual = header.suite.spec.get("writes") or {}, WritesSpec().model_dump()
+    options = header.settings.get("provider_options") or {}
+    given = {
+        name: declared[key]
+        for key, name in _SUITE_KEYS.items()
+        if declared.get(key, usual[key]) != usual[key]
+    }
+    given |= {name: options[key] for key, name in _OPTIONS.items() if key in options}
+    given |= given_settings(header.settings, header.method)
+    return {
+        kind: one.flag if value is True else f"{one.flag} {str(value).removesuffix('.0')}"
+        for kind, one in KINDS.items()
+        if (value := given.get(one.setting or "")) is not None
+    }
+
+
+def happened(kind: InterventionKind, count: int, header: Header) -> str:
+    what = KINDS[kind].happened.format(limits=header.limits, writes=header.writes)
+    return f"{counted(count, KINDS[kind].noun)} {what}"
+
+
+def objection(kind: str, pairs: Collection[Pair], arms: Iterable[str], header: Header) -> tuple[str, str]:
+    """What happened to these arms, and what would settle it."""
+    if kind not in KINDS:
+        remedy = "set `examples: []`" if header.suite.spec.get("examples") else "pass --no-examples"
+        return "the saving rests on the worked examples' tokens", remedy
+    counts = Counter(
+        arm for arm in arms for pair in pairs for one in pair.episodes[arm].interventions if one.kind == kind
+    )
+    said = f"in {' and '.join(counts) or 'another arm'} {happened(kind, counts.total(), header)}"
+    return said, KINDS[kind].remedy.format(flag=KINDS[kind].flag)

@@ -1,0 +1,72 @@
+"""The defaults that depend on the model. The embedded models need coaching that no deployment has."""
+
+from dataclasses import replace
+
+from codemode_harness.episode.mode import Prompting
+from codemode_harness.gate.limits import EpisodeLimits
+from codemode_harness.models.hosted.vendors import OPENAI, VENDORS
+from codemode_harness.models.price_list import listed_window
+from codemode_harness.modes import reference
+from codemode_harness.run.settings import EMBEDDED_LIMITS, HOSTED_JOBS, Settings
+
+_EMBEDDED = Prompting(code_in_tool=False, built_in_examples=True)
+_RESULT_BYTES_A_TOKEN_OF_WINDOW = 1.5
+"""At about three bytes a token, a result then fills at most half of the window."""
+
+
+def is_embedded(model: str) -> bool:
+    return _provider(model) == "local"
+
+
+def prompting_of(settings: Settings, model: str) -> Prompting:
+    usual = _EMBEDDED if is_embedded(model) else Prompting()
+    if settings.code_format is not None:
+        usual = replace(usual, code_in_tool=settings.code_format == "tool")
+    return usual if settings.examples is None else replace(usual, built_in_examples=settings.examples)
+
+
+def default_limits(settings: Settings) -> EpisodeLimits:
+    """All arms share them, so in a run of several models the most steps and the shortest cut hold."""
+    if all(map(is_embedded, settings.model)):
+        return EMBEDDED_LIMITS
+    result_bytes = min(_result_bytes(settings, model) for model in settings.model)
+    return EpisodeLimits(result_bytes=result_bytes)
+
+
+def _result_bytes(settings: Settings, model: str) -> int:
+    if is_embedded(model):
+        return EMBEDDED_LIMITS.result_bytes
+    usual, window = EpisodeLimits().result_bytes, _known_window(settings, model)
+    return min(usual, int(_RESULT_BYTES_A_TOKEN_OF_WINDOW * window)) if window else usual
+
+
+def _known_window(settings: Settings, model: str) -> int | None:
+    if model == reference.REFERENCE:
+        return settings.context_window or reference.WINDOW
+    if _provider(model) == "ollama":
+        from codemode_harness.models.ollama.model import WINDOW  # Its client is slow to import.
+
+        given = settings.provider_options.get("num_ctx")
+        return given if isinstance(given, int) and given > 0 else settings.context_window or WINDOW
+    return listed_window(model) if _is_at_a_vendor(settings, model) else None
+
+
+def wanted_jobs(settings: Settings) -> int:
+    """How many episodes run at a time, if the tools allow that."""
+    return settings.jobs or (HOSTED_JOBS if is_hosted(settings) else 1)
+
+
+def is_hosted(settings: Settings) -> bool:
+    models = set(settings.model) - {reference.REFERENCE}
+    return bool(models) and all(_is_at_a_vendor(settings, model) for model in models)
+
+
+def _is_at_a_vendor(settings: Settings, model: str) -> bool:
+    """At any address but OpenAI's, `openai/` may be a small server of the user's own."""
+    if _provider(model) == "openai":
+        return OPENAI.owns(OPENAI.endpoint(next(iter(settings.base_url), None)))
+    return _provider(model) in VENDORS
+
+
+def _provider(model: str) -> str:
+    return model.partition("/")[0]
