@@ -18,6 +18,7 @@ from uuid import uuid4
 import anyio
 from mcp import types
 from mcp.server import Server, ServerRequestContext
+from mcp.server.context import CallNext, HandlerResult
 from mcp.server.runner import serve_loop
 from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http import MCP_SESSION_ID_HEADER, StreamableHTTPServerTransport
@@ -79,13 +80,23 @@ def _server(offer: Offer) -> Server[Answerer]:
     ) -> types.CallToolResult:
         return await context.lifespan_context.call(asked.name, asked.arguments or {}, context)
 
+    async def keep_key_order(ctx: ServerRequestContext[Answerer], call_next: CallNext) -> HandlerResult:
+        """The SDK sorts the top keys of each schema, which a model should read as they were given."""
+        result = await call_next(ctx)
+        if ctx.method == "tools/list" and isinstance(result, dict):
+            for sent, tool in zip(result["tools"], offer.tools, strict=True):
+                sent["inputSchema"] = tool.input_schema
+        return result
+
     logging.getLogger("mcp").addHandler(logging.NullHandler())  # It logs a traceback if a client hangs up.
-    return Server(
+    server: Server[Answerer] = Server(
         "codemode-harness",
         instructions=offer.instructions or None,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
+    server.middleware.append(keep_key_order)
+    return server
 
 
 class _Stdin(anyio.AsyncFile[str]):

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from codemode_harness.errors import UsageError
+from codemode_harness.models.adapting import adapting
 from codemode_harness.models.hosted.vendors import OPENAI, VENDORS
 from codemode_harness.models.local.weights import DEFAULT_REPOSITORY
 from codemode_harness.models.protocol import Model, ModelOptions
@@ -37,7 +38,7 @@ def check_model(spec: str, options: ModelOptions) -> None:
 
 def open_model(spec: str, options: ModelOptions) -> AbstractAsyncContextManager[Model]:
     provider, name = _checked(spec, options)
-    return provider.connect(name, options)
+    return adapting(provider.connect(name, options), options)
 
 
 def split_spec(spec: str) -> tuple[str, str]:

@@ -10,7 +10,6 @@ from codemode_harness.results.stats import FEWEST_TEMPLATES
 from codemode_harness.run.labels import label_warnings
 from codemode_harness.run.overlap import lasting_writes
 from codemode_harness.run.settings import Settings
-from codemode_harness.schema.portable import adaptations
 from codemode_sandbox import Sandbox
 from codemode_tasks.suite import Suite
 from codemode_tasks.toolsets.rows import RowsToolset
@@ -63,11 +62,6 @@ def about_a_toolset(
 ) -> Iterator[str]:
     """`kinds` are those of the arms that have it. `is_chosen`: its allowlist was given as a flag."""
     catalog = rules.catalog
-    if adapted := "; ".join(adaptations(catalog.tools)):
-        yield (
-            f"These schemas were adapted, since some providers refuse them as they are: {adapted}. "
-            "Every mode is told the same, and calls are checked against the originals."
-        )
     yield from filter(None, (kind.caveat for kind in kinds.values()))
     for name, kind in kinds.items():
         if kind.traits.writes_natively and not any(tool.writes for tool in catalog.tools):

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 from codemode_harness.records import ToolDefinition
-from codemode_harness.schema.portable import portable
 from codemode_tasks.tool import Schema, Tool
 
 
@@ -40,5 +39,4 @@ def definition(tool: Tool) -> ToolDefinition:
     listed = listed_tool(tool)
     # MCP and every provider insist on this one keyword.
     parameters = listed.parameters | {"type": "object"}
-    given = ToolDefinition(name=listed.name, description=listed.description, parameters=parameters)
-    return portable(given)
+    return ToolDefinition(name=listed.name, description=listed.description, parameters=parameters)

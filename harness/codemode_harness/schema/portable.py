@@ -3,7 +3,7 @@
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from codemode_harness import prompts
@@ -11,7 +11,7 @@ from codemode_harness.records import ToolDefinition
 from codemode_harness.schema import schemas
 from codemode_harness.schema.alternatives import NOT_AT_THE_TOP, flat_arguments
 from codemode_harness.schema.walk import map_children, types_of
-from codemode_tasks.tool import Schema, Tool
+from codemode_tasks.tool import Schema
 
 _LOOKS_AROUND_OR_BACK = re.compile(r"\(\?<?[=!]|\\[1-9]")
 
@@ -36,26 +36,15 @@ def flat_parameters(parameters: Schema) -> Schema:
 
     Only recursive types, and long ones that repeat, are left as references.
     """
-    top, defs, _ = flat_arguments(parameters)
-    return portable(ToolDefinition(name="", description="", parameters=schemas.inline(top, defs))).parameters
-
-
-def adaptations(tools: Sequence[Tool]) -> Iterator[str]:
-    """For each tool whose schema isn't shown as it was given, its name and what was changed."""
-    for tool in tools:
-        given = ToolDefinition(name=tool.name, description="", parameters=tool.parameters)
-        forms = []
-        for one in ADAPTATIONS:
-            before, given = given, one.apply(given)
-            forms += [one.form] * (given != before)
-        if forms:
-            yield f"{tool.name} ({', '.join(forms)})"
+    return portable(ToolDefinition(name="", description="", parameters=parameters)).parameters
 
 
 def with_one_object(tool: ToolDefinition) -> ToolDefinition:
     """Every parameter in one list, and a sentence on how they go together."""
-    if tool.parameters.keys().isdisjoint(NOT_AT_THE_TOP):
-        return tool
+    return tool if tool.parameters.keys().isdisjoint(NOT_AT_THE_TOP) else _flat(tool)
+
+
+def _flat(tool: ToolDefinition) -> ToolDefinition:
     top, defs, rules = flat_arguments(tool.parameters)
     description = "\n".join(filter(None, (tool.description, rules)))
     return ToolDefinition(name=tool.name, description=description, parameters=schemas.inline(top, defs))
@@ -151,4 +140,5 @@ ADAPTATIONS = (
     Adaptation("an array with no `items`", "missing items|items: missing", _at_any_depth(_array)),
     Adaptation("a pattern, now in the description", "regex|pattern|grammar", _at_any_depth(_pattern)),
     Adaptation("a bound in an old draft's form", "is not of type 'number'|2020-12", _at_any_depth(_bounds)),
+    Adaptation("references, titles or a draft's name", r"extraneous key|resolving ref|\$ref|\$defs", _flat),
 )

@@ -6,10 +6,11 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from codemode_harness.errors import RunError
+from codemode_harness.models.protocol import Refusal
 from codemode_harness.records import ToolDefinition
 from codemode_harness.schema.restricting import inline_refs
 from harness.models.support import FIND_ORDERS, ask, question, scripted
-from scripted_server import REPLY, openai_reply
+from scripted_server import REPLY, error, openai_reply
 
 TREE = ToolDefinition(
     name="count_nodes",
@@ -43,6 +44,78 @@ def sent_schema(provider, tool, **options):
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
 def test_hosted_apis_get_the_schema_as_it_is(provider):
     assert sent_schema(provider, FIND_ORDERS) == FIND_ORDERS.parameters
+
+
+ODD = ToolDefinition(
+    name="find_user",
+    description="Find a user.",
+    parameters={
+        "type": "object",
+        "title": "Arguments",
+        "properties": {"id": {"type": "integer"}, "tags": {"type": "array"}},
+        "oneOf": [{"required": ["id"]}, {"required": ["tags"]}],
+    },
+)
+FORMS = "Find a user.\nGive the arguments in exactly one of these forms: (id) or (tags)."
+NO_ITEMS = "Invalid schema for function 'find_user': array schema missing items."
+AT_THE_TOP = "tools.0.input_schema: input_schema does not support oneOf, allOf, or anyOf at the top level"
+
+
+def asked_twice(refusal):
+    """The functions of each request, and the notes. `refusal` gives the server's error for a schema."""
+
+    async def act(model):
+        for _ in range(2):
+            await model.complete([question()], [ODD, FIND_ORDERS])
+        return model.info.notes
+
+    def answer(body):
+        return refusal(body["tools"][0]["function"]["parameters"]) or openai_reply("4")
+
+    notes, bodies = scripted("openai", answer, act)
+    return [[entry["function"] for entry in body["tools"]] for body in bodies], notes
+
+
+def test_an_odd_schema_is_sent_as_it_is_to_a_server_that_takes_it():
+    assert asked_twice(lambda schema: None) == ([[ODD.model_dump(), FIND_ORDERS.model_dump()]] * 2, ())
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_only_the_form_that_was_refused_is_adapted_and_it_is_refused_once(status):
+    sent, [note] = asked_twice(
+        lambda one: "items" not in one["properties"]["tags"] and error(status, NO_ITEMS)
+    )
+    assert sent[0] != sent[-2] == sent[-1]
+    odd, usual = sent[-1]
+    assert odd["parameters"].keys() == ODD.parameters.keys() and usual == FIND_ORDERS.model_dump()
+    assert "find_user went in another form (an array with no `items`)" in note
+
+
+def test_refused_alternatives_are_told_in_the_description():
+    sent, _ = asked_twice(lambda schema: "oneOf" in schema and error(400, AT_THE_TOP))
+    assert sent[-1][0]["description"] == FORMS
+    assert sent[-1][0]["parameters"]["properties"] == ODD.parameters["properties"]
+
+
+def test_a_schema_refused_in_unknown_words_is_adapted_until_it_is_taken():
+    sent, _ = asked_twice(lambda schema: "title" in schema and error(400, "Bad schema."))
+    assert "title" not in sent[-1][0]["parameters"]
+
+
+@pytest.mark.parametrize("said", ["Bad schema.", "Flagged."])
+def test_a_refusal_that_no_adaptation_mends_is_passed_on(said):
+    with pytest.raises(Refusal, match=said):
+        asked_twice(lambda schema: error(400, said))
+
+
+@pytest.mark.parametrize(("provider", "options"), [("ollama", {}), ("openai", {"strict_tools": True})])
+def test_alternatives_that_would_be_dropped_are_told_without_a_refusal(provider, options):
+    tags = {"type": "array", "items": {"type": "string"}}
+    parameters = ODD.parameters | {"properties": ODD.parameters["properties"] | {"tags": tags}}
+    tool = ODD.model_copy(update={"parameters": parameters})
+    script = [REPLY[provider]("4")]
+    _, [body] = scripted(provider, script, lambda model: model.complete([question()], [tool]), **options)
+    assert body["tools"][0]["function"]["description"] == FORMS
 
 
 def test_ollama_is_told_in_words_what_it_would_drop():

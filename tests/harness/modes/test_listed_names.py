@@ -69,5 +69,5 @@ def test_an_outside_agent_lists_and_calls_the_given_names(run, source):
     script = [call("get-trip", **{"from": "Oslo"}), DONE]
     done = run(source(), script, agent=f"mine={sys.executable} agent.py", modes="mine")
     offered = [(tool.name, tool.description, tool.parameters) for tool in done.model.requests[0][1]]
-    assert offered == [(one["name"], one["description"], TRIP) for one in TOOLS]
+    assert json.dumps(offered) == json.dumps([(one["name"], one["description"], TRIP) for one in TOOLS])
     assert (decisions(done.episode), results(done.episode)) == (["ok"], ['[{"from": "Oslo"}]'])

@@ -16,13 +16,9 @@ def source(suite):
     return suite(tools=tools, tasks=[{"question": "Which?", "answer": 7, "plan": PLAN}])
 
 
-def test_odd_schemas_work_in_each_mode_and_the_report_names_them(run, source):
+def test_odd_schemas_work_in_each_mode(run, source):
     done = run(source, modes="tools,code,search,code-search,hybrid")
     assert [arm.correct for arm in done.summary.modes.values()] == [1] * 5
-    [note] = [warning for warning in done.summary.warnings if "were adapted" in warning]
-    assert (
-        "place (alternatives or conditions at the top, a tuple, an array with no `items`, a pattern" in note
-    )
 
 
 def test_a_result_is_still_checked_against_its_schema(source):

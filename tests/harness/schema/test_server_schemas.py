@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 
 from codemode_harness.gate.catalog import build_catalog
 from codemode_harness.schema import definition, stubs
-from codemode_harness.schema.portable import adaptations, portable
+from codemode_harness.schema.portable import portable
 from codemode_harness.schema.walk import descend, types_of
 from codemode_tasks.tool import Tool
 from harness.schema.evaluated import evaluate
@@ -90,7 +90,6 @@ def test_every_mode_can_make_the_right_calls_and_the_gate_refuses_the_wrong_ones
         assert Draft202012Validator(shown).is_valid(call)
         assert entry.checker.problem(call) is None
     assert all(map(entry.checker.problem, bad))
-    assert len(list(adaptations([entry.tool]))) == 1
 
 
 def test_both_renderings_say_how_the_forms_go_together():
@@ -133,4 +132,4 @@ def test_hiding_an_argument_changes_nothing_else_and_hides_its_type_too():
 def test_a_usual_schema_is_left_alone():
     parameters, *_ = one({"type": "array", "items": TEXT | {"pattern": "^[a-z]+$"}}, [], [])
     tool = entry_of(parameters).tool
-    assert (definition(tool).parameters, list(adaptations([tool]))) == (parameters, [])
+    assert portable(definition(tool)).parameters == parameters

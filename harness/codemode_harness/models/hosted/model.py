@@ -22,6 +22,7 @@ from codemode_harness.models.hosted.account import Account, output_limit
 from codemode_harness.models.hosted.caching import Caching
 from codemode_harness.models.hosted.reading import read_reply
 from codemode_harness.models.hosted.sdks import library_model
+from codemode_harness.models.hosted.sent_schemas import NeededChanges
 from codemode_harness.models.hosted.settings import plan
 from codemode_harness.models.hosted.vendors import Vendor
 from codemode_harness.models.hosted.wire import Exchange, Wire, exchange, warnings_kept
@@ -31,7 +32,6 @@ from codemode_harness.models.replies import failed
 from codemode_harness.models.stop_texts import StopTexts
 from codemode_harness.models.transport import open_transport
 from codemode_harness.records import Message, ToolDefinition
-from codemode_harness.schema.restricting import inline_refs
 from codemode_tasks.tool import Schema
 
 _STALE_THINKING = (
@@ -83,8 +83,7 @@ class Hosted:
         self._account = Account(self._server.quote, options.strict_tools, has_own_stops)
         self._binds_thinking = bool(profile.get("anthropic_binds_thinking_blocks"))
         self._requires_all = self._api in ("responses", "chat")
-        transformer = profile.get("json_schema_transformer")
-        self._inlines = bool(transformer and transformer({}).prefer_inlined_defs)
+        self._changes = NeededChanges(profile, is_strict=options.strict_tools)
 
     @property
     def info(self) -> ModelInfo:
@@ -141,8 +140,7 @@ class Hosted:
         if closed is not None:
             schema = strict.all_required(closed) if self._requires_all else closed
         else:
-            # The library's own inlining loses the description that stands beside a `$ref`.
-            schema = inline_refs(tool.parameters) if self._inlines else tool.parameters
+            schema = self._changes.applied_to(tool.parameters)
         return ToolDefinition(name=tool.name, description=tool.description, parameters=schema)
 
     async def _attempt_with_thinking(

@@ -1,18 +1,69 @@
-"""How the tools' schemas in a request differ from those that the library was given."""
+"""Which of the library's changes to a schema a model needs, and how the schemas that were sent differ."""
 
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pydantic_ai.exceptions import UserError
+from pydantic_ai.profiles import ModelProfile
+
+from codemode_harness.models.protocol import Refusal
 from codemode_harness.models.replies import mapping
 from codemode_harness.records import ToolDefinition
-from codemode_harness.schema.walk import descend
+from codemode_harness.schema.restricting import inline_refs
+from codemode_harness.schema.walk import descend, map_children
+from codemode_tasks.tool import Schema
 
 Change = tuple[str, str]
 """What was done to a schema, and to which keyword."""
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema", "inputSchema")
+_PROBE = {
+    "type": "object",
+    "properties": {"named": {"$ref": "#/$defs/Named"}, "fixed": {"const": "a"}},
+    "$defs": {"Named": {"type": "string"}},
+}
+
+
+class NeededChanges:
+    """pydantic-ai rewrites every schema, if only to drop its titles. This keeps what a model needs of that.
+
+    Some models never see `$defs`, and Gemini reads only a part of JSON Schema. Neither is told by a refusal.
+    """
+
+    def __init__(self, profile: ModelProfile, *, is_strict: bool) -> None:
+        """Takes the rewriting out of the profile, unless strict tools need it."""
+        self._transformer = profile.get("json_schema_transformer")
+        probed = self._transformed(_PROBE)
+        self._inlines = "$defs" not in probed
+        self._reads_a_part = "const" not in probed["properties"]["fixed"]
+        if not is_strict:
+            profile["json_schema_transformer"] = None
+
+    def applied_to(self, given: Schema) -> Schema:
+        has_references = self._inlines and any("$ref" in node for node in descend(given))
+        # The library's own inlining loses the description that stands beside a `$ref`.
+        schema = inline_refs(given) if has_references else given
+        if not self._reads_a_part:
+            return schema
+        rewritten = self._transformed(schema)
+        return schema if rewritten == _without_harmless_titles(schema) else rewritten
+
+    def _transformed(self, schema: Schema) -> Schema:
+        try:
+            return self._transformer(schema, strict=False).walk() if self._transformer else schema
+        except UserError as error:
+            raise Refusal(f"pydantic-ai can't send a tool's schema to this model: {error}") from None
+
+
+def _without_harmless_titles(schema: Schema) -> Schema:
+    """Gemini may take the title of an object inside the arguments for a function, and try to call it."""
+
+    def inner(node: Schema, _name: str) -> Schema:
+        return node if "title" in node and "properties" in node else _without_harmless_titles(node)
+
+    return {key: value for key, value in map_children(schema, inner).items() if key != "title"}
 
 
 def _tools_in(body: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

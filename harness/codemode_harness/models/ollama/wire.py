@@ -9,6 +9,7 @@ from codemode_harness.models.mending import replayable
 from codemode_harness.models.protocol import Outage, Reply
 from codemode_harness.models.replies import length_stop, make_reply, mapping, token_count, with_fault
 from codemode_harness.records import Message, ToolDefinition, Usage
+from codemode_harness.schema.portable import with_one_object
 from codemode_harness.schema.restricting import inline_refs, restrict
 from codemode_tasks.tool import Schema
 
@@ -34,9 +35,11 @@ def chat_request(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -
     return request | ({"tools": [tool_entry(_whole(tool)) for tool in tools]} if tools else {})
 
 
-def _whole(tool: ToolDefinition) -> ToolDefinition:
-    root = _kept({"type": "object", "properties": {}} | inline_refs(tool.parameters), _KEPT_AT_THE_ROOT)
-    description = f"{tool.description} {root.pop('description', '')}".strip()
+def _whole(given: ToolDefinition) -> ToolDefinition:
+    tool = with_one_object(given)
+    root = _kept(inline_refs(tool.parameters), _KEPT_AT_THE_ROOT)
+    root.setdefault("properties", {})
+    description = " ".join(filter(None, (tool.description, root.pop("description", ""))))
     return ToolDefinition(name=tool.name, description=description, parameters=root)
 
 

@@ -16,6 +16,7 @@ from codemode_harness.modes.smolagents.declarations import FINAL_ANSWER, Declare
 from codemode_harness.modes.smolagents.mode import AgentMode
 from codemode_harness.records import ToolCall, ToolDefinition
 from codemode_harness.schema import definition
+from codemode_harness.schema.definitions import without_listing
 from codemode_tasks.errors import ToolError
 from codemode_tasks.tool import Tool
 
@@ -59,7 +60,7 @@ class ToolCallingAgentMode(AgentMode):
     def __init__(self, inputs: ModeInputs) -> None:
         super().__init__(inputs)
         final_answer = ToolDefinition(**get_tool_json_schema(FinalAnswerTool())["function"])
-        self.definitions = (*map(definition, inputs.tools), final_answer)
+        self.definitions = (*map(definition, map(without_listing, inputs.tools)), final_answer)
 
     def sample(self) -> tuple[ToolCallingAgent, Sequence[str]]:
         agent = ToolCallingAgent([DeclaredTool(tool, as_stub=False) for tool in self.inputs.tools], Model())
