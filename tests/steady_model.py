@@ -12,7 +12,7 @@ def episode_of(body):
     """The task and the mode. None for a request of the preflight."""
     asked = [re.search(r"twice #(\d+)", message["content"] or "") for message in body["messages"]]
     number = next((found[1] for found in asked if found), None)
-    return number and (f"t{number}", "code" if "run_python" in str(body["tools"]) else "tools")
+    return number and (f"t{number}", "tools" if "'double'" in str(body.get("tools")) else "code")
 
 
 def reply(body):
@@ -26,6 +26,8 @@ def reply(body):
         return openai_reply(f"ANSWER: {result + (mode == 'tools' and number % 3 == 0)}", tokens=tokens)
     if mode == "tools":
         return openai_reply(calls=[("double", {"number": number})], tokens=tokens)
+    if "tools" not in body:
+        return openai_reply(f"```python\nprint(double({number}))\n```", tokens=tokens)
     return openai_reply(calls=[("run_python", {"code": f"print(double({number}))"})], tokens=tokens)
 
 

@@ -9,6 +9,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from codemode_harness import prompts
 from harness import unkeyed
 from scripted_server import ScriptedServer, ollama_reply
 
@@ -24,15 +25,17 @@ def commands(page):
 def scripted_model(body):
     """It looks a ticket up and answers 7, except that the tool list errs on some questions."""
     last, tokens = body["messages"][-1]["content"], (len(json.dumps(body)) // 4, 20)
-    asked = [one["content"] for one in body["messages"] if one["content"].startswith("Question:")]
-    if not asked:
+    asked = [one["content"] for one in body["messages"] if one["role"] == "user"]
+    is_code = "run_python" in str(body.get("tools"))
+    if asked[0] in (prompts.PREFLIGHT_QUESTION, prompts.CALIBRATION_QUESTION):
         return ollama_reply("OK", tokens=tokens)
     if last != asked[-1]:
-        is_wrong = body.get("tools") and len(asked[-1]) % 2
-        return ollama_reply(f"ANSWER: {8 if is_wrong else 7}", tokens=tokens)
-    if body.get("tools"):
-        return ollama_reply(calls=[("get_ticket", {"ticket_id": 318})], tokens=tokens)
-    return ollama_reply("```python\nprint(get_ticket(ticket_id=318))\n```", tokens=tokens)
+        return ollama_reply(f"ANSWER: {8 if len(asked[-1]) % 2 and not is_code else 7}", tokens=tokens)
+    if is_code:
+        return ollama_reply(
+            calls=[("run_python", {"code": "print(get_ticket(ticket_id=318))"})], tokens=tokens
+        )
+    return ollama_reply(calls=[("get_ticket", {"ticket_id": 318})], tokens=tokens)
 
 
 def test_every_command_of_the_guide_runs_and_ends_in_a_decision_record(harness, tmp_path, monkeypatch):

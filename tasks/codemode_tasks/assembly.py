@@ -15,7 +15,14 @@ from codemode_tasks.examples import examples_of
 from codemode_tasks.facts import describe_tables
 from codemode_tasks.local_imports import with_local_imports
 from codemode_tasks.plan import PLAN_ERRORS, Plan, advance
-from codemode_tasks.sources import build_toolset, configured_commands, files_named, interpreter_of_checks
+from codemode_tasks.redaction import Redactor
+from codemode_tasks.sources import (
+    build_toolset,
+    configured_commands,
+    files_named,
+    interpreter_of_checks,
+    source_credentials,
+)
 from codemode_tasks.spec import FileSpec, Spec, SuiteSpec
 from codemode_tasks.suite import Suite, Task
 from codemode_tasks.templates import query_rows
@@ -99,6 +106,8 @@ def _digest(
 ) -> str:
     # Without the defaults, a key that a later version adds leaves the hash as it is.
     parts = [part.model_dump_json(exclude_defaults=True) for part in (spec, *entries)]
+    # A token that expires is renewed in the middle of a run.
+    parts[0] = Redactor.of_keys(source_credentials(spec, folder)).hide(parts[0])
     digest = hashlib.sha256("\n".join([*parts, database.digest if database else ""]).encode())
     specs = [spec, *map(spec.with_toolset, spec.toolsets)]
     commands = [command for one in specs for command in configured_commands(one, folder)]

@@ -85,7 +85,8 @@ def run(fake, tmp_path):
     def run(source, script=None, approve=None, **settings):
         opened = fake(script)
         model = "reference" if script is None else "ollama/fake"
-        settings = ({"code_format": "fenced"} if script else {}) | settings  # As `fakes.code` writes it.
+        # A script writes its code in fences, as the embedded models do, and is prompted like them.
+        settings = ({"code_format": "fenced", "examples": True} if script else {}) | settings
         given = {"suite": source, "model": model, "out": tmp_path / f"run{next(numbers)}", **settings}
         folder = asyncio.run(runner.run(Settings.parse(given), ProgressDisplay(), approve))
         log = read_run(folder)

@@ -107,6 +107,12 @@ def if_room(body):
 HUGE = "if key == 'big': return '.' * 110_000 + 'receipt' + '.' * 40_000"
 SLOW = "if key == 'slow': time.sleep(600)"
 CRASH = "print(add_one(key='a'))\n1 / 0"
+ADDED_TWICE = {
+    "tasks": twin.tasks(TASKS, state={"status": "new", "count": 2}),
+    "reset": "clear",
+    "state": "final",
+}
+RESTRICTED = ("--sandbox", "restricted")
 LIMITS = {
     "max_result_bytes": Limit(
         "cut", [[("look_up", "big")]], ["print(look_up(key='big').strip('.'))"],
@@ -137,16 +143,15 @@ LIMITS = {
         scaled_down={"block_seconds": 0.1},
     ),
     "timeout": Limit(
-        "episode_time", [[LOOK]], ["import asyncio\nawait asyncio.sleep(9)"], ("--timeout", 3), winner="tools",
-        scaled_down={"episode_seconds": 3}, keys={"parallel": True}, flags=("-j", 16),
+        "episode_time", [[LOOK]], ["import asyncio\nawait asyncio.sleep(9)"], ("--timeout", 3),
+        winner="tools", scaled_down={"episode_seconds": 3}, keys={"parallel": True}, flags=("-j", 16),
     ),
     "idempotency": Limit(
-        "replay", [[ADD], [ADD]], [CRASH, "print(add_one(key='a'))"], ("--idempotency",), ("--no-idempotency",),
-        winner="tools", flags=REALLY,
-        keys={"tasks": twin.tasks(TASKS, state={"status": "new", "count": 2}), "reset": "clear", "state": "final"},
+        "replay", [[ADD], [ADD]], [CRASH, "print(add_one(key='a'))"], ("--idempotency",),
+        ("--no-idempotency",), winner="tools", flags=REALLY, keys=ADDED_TWICE,
     ),
-    "sandbox": Limit("refused_code", [[LOOK]], [f"import socket\n{PRINT}"], ("--sandbox", "restricted"), winner="tools"),
-    "memory_mb": Limit("lost_worker", [[LOOK]], [f"kept = ' ' * 2**31\n{PRINT}"], ("--sandbox", "restricted"), winner="tools"),
+    "sandbox": Limit("refused_code", [[LOOK]], [f"import socket\n{PRINT}"], RESTRICTED, winner="tools"),
+    "memory_mb": Limit("lost_worker", [[LOOK]], [f"kept = ' ' * 2**31\n{PRINT}"], RESTRICTED, winner="tools"),
 }  # fmt: skip
 ALIKE = {
     "code_format": ("--code-format", "fenced"),

@@ -15,7 +15,7 @@ def run(answers, tokens=None, **header):
             task.id,
             tokens=(tokens or {}).get(label, 1000),
             answer=answer,
-            outcome="step_limit" if answer == "-" else "unjudged",
+            outcome="bad_reply" if answer == "-" else "unjudged",
         )
         for label, marks in answers.items()
         for task, answer in zip(tasks, marks, strict=True)

@@ -8,6 +8,7 @@ from codemode_harness.episode.meter import characters
 from codemode_harness.errors import UsageError
 from codemode_harness.forecast.routes import UNPLANNED_DEPTH, Route, find_routes
 from codemode_harness.forecast.scenarios import HIGH, LOW, THINKING_TOKENS, Scenario
+from codemode_harness.models.cache_limits import least_cached_tokens
 from codemode_harness.models.prices import Price
 from codemode_harness.models.providers import split_spec
 from codemode_harness.modes.reference import REFERENCE
@@ -136,14 +137,15 @@ def _requests(
 ) -> Iterator[tuple[Usage, int]]:
     """Each request of an arm, and how often it is made."""
     suite, steps = prepared.suite_of(name), prepared.rules.limits.steps
+    least = least_cached_tokens(model)
     for phrasing, mode in enumerate(prepared.modes_of(model)[name]):
         opening = sum(characters(mode.opening, mode.definitions).values())
         if phrasing == 0:
-            check = next(end.requests(opening, 0, Route(1), 1))
+            check = next(end.requests(opening, 0, Route(1), 1, least))
             yield Usage(input_tokens=check.input_tokens, output_tokens=check.output_tokens), end.checks
         for task in suite.tasks:
             question, route = len(mode.inputs.question(task).content), routes[task.template]
-            for usage in end.requests(opening, question, route, end.trips_of(route, steps)):
+            for usage in end.requests(opening, question, route, end.trips_of(route, steps), least):
                 yield usage, settings.repeats
 
 

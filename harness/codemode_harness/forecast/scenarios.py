@@ -28,13 +28,14 @@ class Scenario:
             return 1
         return min(steps, max(2, math.ceil(self.trips * route.trips)))
 
-    def requests(self, opening: int, question: int, route: Route, trips: int) -> Iterator[Usage]:
-        """`opening` and `question` are in characters. Each request adds a turn to the one before."""
+    def requests(self, opening: int, question: int, route: Route, trips: int, least: int) -> Iterator[Usage]:
+        """`opening` and `question` are in characters. A prefix of fewer than `least` tokens isn't cached."""
         results = self.result_characters if route.results is None else route.results
         reply = max(self.reply_tokens, round(route.reply / self.characters_a_token))
         cached, sent = (round(size / self.characters_a_token) for size in (opening, opening + question))
         for _ in range(trips):
-            written = (sent - cached) * self.pays_cache_writes
+            cached = cached if cached >= least else 0
+            written = sent - cached if self.pays_cache_writes and sent >= least else 0
             yield Usage(
                 input_tokens=sent, cached_tokens=cached, cache_write_tokens=written, output_tokens=reply
             )

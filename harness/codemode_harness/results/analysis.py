@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from codemode_harness.gate.calls import REACHED_THE_TOOL, REFUSED
 from codemode_harness.log.format import OUTCOMES, ArmRecord, Episode, Header, ToolRecord
 from codemode_harness.log.reading import Run
-from codemode_harness.results import stats
+from codemode_harness.results import billing, stats
 from codemode_harness.results.advice import advise, recommend
 from codemode_harness.results.caveats import caveats
 from codemode_harness.results.comparisons import compare_arms
@@ -139,11 +139,9 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
     calls = [call for episode in episodes for call in episode.calls]
     figures = _figures(arm.label, pairs)
     tokens = _known_sum([figures.input_tokens, figures.output_tokens])
-    cost = plain_cost = None
+    cost, plain_cost = billing.total_cost(arm.price, [request.usage for request in requests]), None
     if arm.price and tokens is not None:
         plain_cost = sum(arm.price.without_caching(request.usage) for request in requests)
-        if arm.price.cached is not None and figures.cached_tokens is not None:
-            cost = sum(arm.price.with_caching(request.usage) for request in requests)
 
     def per_correct(total: float | None) -> float | None:
         return None if total is None or not figures.correct else total / figures.correct

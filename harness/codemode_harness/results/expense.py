@@ -14,6 +14,7 @@ from codemode_harness.results.pairs import Pair
 from codemode_harness.results.ratios import billed_part, totals_by_template
 from codemode_harness.results.review_queue import ReviewQueue
 from codemode_harness.results.token_causes import without_examples
+from codemode_harness.words import counted
 
 _OUTPUT_PRICES = (1, 8)
 """Output costs between these multiples of input for nine hosted models in ten."""
@@ -62,9 +63,11 @@ def compare_expense(a: ArmRecord, b: ArmRecord, duel: Duel, queue: ReviewQueue) 
     ratio, interval = stats.ratio_of_totals(totals)
     assert interval
     low, high = interval
+    known = sum(all(cost(billed_part(pair.episodes[arm.label])) for arm in (a, b)) for pair in duel.pairs)
+    scope = "In all" if known == len(duel.pairs) else f"On the {counted(known, 'pair')} whose usage is known"
     unit = "money" if in_money else "tokens"
     found = (
-        f"In all, failures included, {b.label} took {ratio:.2f} times the {unit} "
+        f"{scope}, failures included, {b.label} took {ratio:.2f} times the {unit} "
         f"of {a.label} (95% interval {low:.2f} to {high:.2f})"
     )
     if low <= 1 <= high:
@@ -77,7 +80,7 @@ def compare_expense(a: ArmRecord, b: ArmRecord, duel: Duel, queue: ReviewQueue) 
         bare = [_without_examples(pair, (a, b)) for pair in kept] if EXAMPLES in duel.doubted else kept
         if any(_doubt(duel, less, pairs, scales) for pairs in (kept, bare)):
             return Expense(f"{found}, but that may be the harness's doing.")
-    if scales.without_caching and not _saves(less, more, duel.pairs, scales.without_caching):
+    if scales.without_caching and _saves(more, less, duel.pairs, scales.without_caching):
         found += f". That is with this run's caching, and without it {more} would be the cheaper"
     # No interval can know of a kind of episode that the run never met.
     if (loop := len(duel.pairs) * (max(ratio, 1 / ratio) - 1)) < _DEAREST_LOOP:
@@ -135,7 +138,7 @@ def _scales(billed: Bills) -> _Scales:
         is_counted = "cached_tokens" not in billed.assumes
         possible = (
             *map(billing.uncached, prices),
-            *(billing.cached(price, is_counted=is_counted) for price in prices),
+            *(billing.cached(price, is_counted=is_counted, model=billed.model) for price in prices),
         )
         unknown = "caching or the higher price of output could reverse that. To settle it, add --price."
         return _Scales(known_tokens, possible, unknown)

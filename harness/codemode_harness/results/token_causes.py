@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from codemode_harness.log.format import ArmRecord, Episode, Request
 from codemode_harness.records import Usage
+from codemode_harness.results.billing import COMMON_PRICE
 from codemode_harness.results.summary import TokensByCause
 
 
@@ -66,6 +67,8 @@ def without_examples(episode: Episode, arm: ArmRecord) -> Episode:
             cache_write_tokens=usage.cache_write_tokens and max(0, usage.cache_write_tokens - uncached),
             output_tokens=usage.output_tokens,
         )
+        if usage.billed and (whole := COMMON_PRICE.with_caching(usage)):
+            left = left.model_copy(update={"billed": usage.billed * COMMON_PRICE.with_caching(left) / whole})
         sizes = Counter(request.characters) - Counter(instructions=arm.example_characters)
         return request.model_copy(update={"usage": left, "characters": dict(sizes)})
 

@@ -41,7 +41,7 @@ def grown_suite(settings: Settings, header: Header, count: int | None) -> Suite:
     used = {task.template for task in own}
     if not (fresh := [task for task in spare if task.template not in used]):
         raise UsageError(
-            f"{suite.name} has no distinct question that the run lacks, and more tasks of its templates "
+            f"{suite.name} has no question that the run lacks, or only tasks of its templates, which "
             "would add no evidence. "
             + (
                 "Draft a suite of your own with `harness init`."

@@ -66,4 +66,4 @@ def read_history(folder: Path) -> History | None:
 def _charge_preflight(spent: Budget, requests: Iterable[Usage], cost: float) -> None:
     for usage in requests:
         spent.charge(usage, None)
-    spent.cost += cost
+    spent.cost += max(0, cost)  # A stored one can be negative, where cache counts overlapped.

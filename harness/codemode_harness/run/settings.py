@@ -12,6 +12,7 @@ from codemode_harness.models.price_list import Purchase, run_prices
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelOptions
 from codemode_harness.models.providers import PROVIDERS
+from codemode_harness.models.sampling import default_temperature
 from codemode_harness.modes import MODES
 from codemode_harness.modes.agent.program import Program
 from codemode_harness.prompts import PHRASINGS
@@ -158,7 +159,7 @@ class Settings(Record):
         (), MODEL, "--base-url URL ...", "The model's server.", on_resume="The same model's server.",
         also=("check",))
     temperature: Annotated[float, Field(ge=0)] | None = flag(
-        0.0, MODEL, "--temperature T", "Where the provider takes one.")
+        None, MODEL, "--temperature T", "Where the provider takes one. Default: 0; none for Gemini 3.")
     context_window: Count | None = flag(
         None, MODEL, "--context-window TOKENS", "For local/, ollama/ and reference.")
     max_output_tokens: Count | None = flag(None, MODEL, "--max-output-tokens N", "For one reply.")
@@ -229,6 +230,7 @@ class Settings(Record):
             "jobs": self.jobs or (1 if "local" in providers else HOSTED_JOBS),
             "base_url": self.base_url[server] if self.base_url else None,
             "request_seconds": self.request_timeout,
+            "temperature": default_temperature(model) if self.temperature is None else self.temperature,
         }
         return ModelOptions(**{name: value for name, value in given.items() if name not in unused})
 

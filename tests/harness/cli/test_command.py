@@ -9,6 +9,7 @@ import pytest
 
 from codemode_harness.cli import COMMANDS
 from codemode_harness.cli.lab import lab
+from codemode_harness.gate.limits import EpisodeLimits
 from codemode_harness.log.reading import read_run
 from codemode_harness.models.protocol import Outage
 from codemode_harness.run.settings import FLAGS, Settings
@@ -114,11 +115,13 @@ def test_among_several_models_a_setting_goes_to_those_that_have_it():
 
 def test_check_shows_exactly_what_is_sent(harness, run, suite):
     path = suite(tasks=[{"question": "Paid?", "sql": "SELECT sum(amount) FROM orders WHERE status = 'paid'"}])
-    found = json.loads(harness("check", path, "--json")[1])
+    found = json.loads(harness("check", path, "-m", "ollama/fake", "--json")[1])
     assert found["tables"] == {"orders": {"id": "int", "status": "text", "amount": "int"}}
     assert found["tasks"][0]["answer"] == 13
     for shown, (messages, tools) in zip(
-        found["modes"].values(), run(path, [say("?")]).model.requests, strict=True
+        found["modes"].values(),
+        run(path, [say("?")], code_format=None, examples=None).model.requests,
+        strict=True,
     ):
         assert [message["content"] for message in shown["messages"]] == [m.content for m in messages]
         assert shown["definitions"] == [tool.model_dump() for tool in tools]
@@ -139,7 +142,7 @@ def test_a_flag_names_only_commands_that_exist():
 def test_help_gives_the_default_that_a_run_uses(harness, monkeypatch):
     monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 200)
     monkeypatch.setenv("COLUMNS", "200")
-    assert f"For an episode. Default: {Settings().timeout:g}." in harness("compare", "--help")[1]
+    assert f"For an episode. Default: {EpisodeLimits().episode_seconds:g}." in harness("compare", "--help")[1]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

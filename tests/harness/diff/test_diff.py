@@ -90,9 +90,9 @@ def test_a_few_outages_are_only_noted(diff):
         (1500, "50", None),
         (1000, "0", None),
         (500, "0", None),
-        # Failures that end early hide nothing, and failures that drag on count.
-        ((1500, 100), "10", "takes 50.0% more tokens"),
-        ((1000, 9000), "10", "takes 200.0% more tokens"),
+        # Failures are on the bill, whether they end early or drag on.
+        ((1500, 100), "10", None),
+        ((1000, 9000), "10", "takes 400.0% more tokens"),
         (0, "10", "can't be checked"),
     ],
 )
@@ -107,16 +107,15 @@ def test_a_rise_in_cost_fails_only_when_asked_to(harness, tmp_path, tokens, perc
 
 
 @pytest.mark.parametrize(
-    ("tokens", "percent", "is_noted"),
-    [((1000, 21000), "10", True), ((1000, 21000), "100", False), (1500, "10", False)],
+    ("tokens", "rise", "may_be_chance"), [((890, 7690), "23.0%", True), (1500, "50.0%", False)]
 )
-def test_a_bill_that_one_long_failure_doubled_is_noted(harness, tmp_path, tokens, percent, is_noted):
+def test_a_bill_that_a_few_long_failures_raised_fails(harness, tmp_path, tokens, rise, may_be_chance):
     runs = [
-        logs.save(logs.run({"code": "0" + ALL[1:]}, {"code": spent}), tmp_path / name)
+        logs.save(logs.run({"code": "000" + "1" * 57}, {"code": spent}), tmp_path / name)
         for name, spent in (("before", 1000), ("after", tokens))
     ]
-    out = " ".join(harness("diff", *runs, "--max-cost-rise", percent)[1].split())
-    assert ("In all, code took 100.0% more tokens" in out) == ("In all" in out) == is_noted
+    status, out, _ = harness("diff", *runs, "--max-cost-rise", "10")
+    assert status == 1 and f"takes {rise} more" in out and ("could be chance" in out) == may_be_chance
 
 
 @pytest.mark.parametrize(("model", "status"), [("a/dear", 1), ("a/cheap", 0)])

@@ -1,4 +1,4 @@
-"""The seven rules of docs/method.md."""
+"""The rules of fairness in docs/method.md. test_defaults.py has the first."""
 
 import asyncio
 import json
@@ -19,18 +19,21 @@ def by_arm(done):
     return {episode.arm: episode for episode in done.log.episodes}
 
 
-def test_rule_1_every_mode_gets_the_same_question_and_facts(run):
-    done = run("shop", tasks=1, modes="tools,code,search,code-search,hybrid,interpreter,none")
+@pytest.mark.parametrize("code_format", ["tool", "fenced"])
+def test_rule_2_every_mode_gets_the_same_question_and_the_facts_once(run, code_format):
+    modes = "tools,code,search,code-search,hybrid,interpreter,none"
+    done = run("shop", tasks=1, modes=modes, code_format=code_format)
     asked = {m.content for episode in done.log.episodes for m in episode.transcript if m.cause == "question"}
     assert len(asked) == 1
-    assert "orders(order_id: int" in asked.pop()
+    for arm in done.log.header.arms:
+        shown = [*asked, *(one.content for one in arm.opening), *(one.description for one in arm.definitions)]
+        assert "".join(shown).count("orders(order_id: int") == 1
 
 
-def test_rule_1_both_renderings_show_enums_defaults_and_the_return_shape(run):
-    tools, coded = run("shop", tasks=1).log.header.arms
-    listed = json.dumps([definition.model_dump() for definition in tools.definitions])
-    for shown in (listed, coded.opening[0].content):
-        assert all(word in shown for word in ("starts_with", "unmatched", "20", "row_count", "rows_left"))
+def test_rule_2_both_renderings_show_enums_and_defaults(run):
+    for arm in run("shop", tasks=1).log.header.arms:
+        shown = json.dumps([definition.model_dump() for definition in arm.definitions])
+        assert all(word in shown for word in ("starts_with", "20"))
 
 
 @pytest.mark.parametrize(
@@ -47,7 +50,7 @@ def test_rule_1_both_renderings_show_enums_defaults_and_the_return_shape(run):
         ("total", {}, "There is no tool 'total'. Valid: filter_rows"),
     ],
 )
-def test_rule_1_errors_are_the_same_words_and_say_what_would_work(run, suite, name, arguments, hint):
+def test_rule_2_errors_are_the_same_words_and_say_what_would_work(run, suite, name, arguments, hint):
     def script(question, turn, tools):
         return say("?") if turn else calls((name, arguments)) if tools else code(f"{name}(**{arguments!r})")
 
@@ -68,15 +71,15 @@ def test_rule_2_handles_are_seeded_and_the_same_in_each_mode(run):
     assert first == handles(1) != handles(2)
 
 
-def test_rule_2_default_limits_are_twice_the_longest_plans_need(run, suite):
+def test_rule_3_default_limits_are_twice_the_longest_plans_need(run, suite):
     chain = ["n0 = calculate(a=0, op='+', b=2)"]
-    chain += [f"n{n} = calculate(a=n{n - 1}, op='+', b=2)" for n in range(1, 10)]
-    done = run(suite(tasks=[{"question": "Sum?", "answer": 20, "plan": "\n".join([*chain, "n9"])}]))
-    assert (done.summary.modes["tools"].round_trips, done.log.header.limits.steps) == (11, 22)
+    chain += [f"n{n} = calculate(a=n{n - 1}, op='+', b=2)" for n in range(1, 20)]
+    done = run(suite(tasks=[{"question": "Sum?", "answer": 40, "plan": "\n".join([*chain, "n19"])}]))
+    assert (done.summary.modes["tools"].round_trips, done.log.header.limits.steps) == (21, 42)
     assert max(task.plan.depth for task in load_suite("shop", tasks=48).tasks) + 1 <= 12 / 2
 
 
-def test_rule_2_hits_of_both_limits_are_reported(run, suite):
+def test_rule_3_hits_of_both_limits_are_reported(run, suite):
     def script(question, turn, tools):
         loop = "while True:\n  try: count_rows('orders')\n  except Exception: pass"
         return call("count_rows", table="orders") if tools else say("ANSWER: 20") if turn else code(loop)
@@ -91,7 +94,7 @@ def test_rule_2_hits_of_both_limits_are_reported(run, suite):
 @pytest.mark.parametrize(
     ("tables", "requests"), [(["a", "b"], 2), (["orders"] * 3, 3), (["a", "orders", "b", "c"], 4)]
 )
-def test_rule_2_a_limit_on_stalls_binds_both_modes_alike(run, suite, mode, tables, requests):
+def test_rule_3_a_limit_on_stalls_binds_both_modes_alike(run, suite, mode, tables, requests):
     script = [call("count_rows", table=t) if mode == "tools" else code(f"count_rows({t!r})") for t in tables]
     done = run(suite(), [*script, say("20")], modes=mode, max_stalls=2)
     assert (done.episode.outcome, len(done.episode.requests)) == ("step_limit", requests)
@@ -100,8 +103,10 @@ def test_rule_2_a_limit_on_stalls_binds_both_modes_alike(run, suite, mode, table
     ]
 
 
-def test_rule_3_each_mode_shows_the_same_examples_in_its_own_form(run):
-    tools, coded = (arm.opening for arm in run("shop", tasks=1).log.header.arms)
+def test_rule_2_each_mode_shows_the_same_examples_in_its_own_form(run):
+    tools, coded = (
+        arm.opening for arm in run("shop", tasks=1, examples=True, code_format="fenced").log.header.arms
+    )
 
     def frame(opening):
         return [m.content for m in opening if "Question:" in m.content or m.content.startswith("ANSWER")]

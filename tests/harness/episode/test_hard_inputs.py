@@ -29,7 +29,7 @@ def test_rows_that_overflow_the_window_are_no_cheap_wrong_answer(run, suite):
     path = suite(
         rows=MANY_ROWS, allow=["read_rows"], tasks=[{"question": "Rows?", "answer": 300, "plan": READ_ALL}]
     )
-    tools, coded = run(path, context_window=1024).summary.modes.values()
+    tools, coded = run(path, context_window=1024, max_result_bytes=16_000).summary.modes.values()
     assert (tools.outcomes, tools.round_trips) == ({"context_overflow": 1}, 2)
     assert coded.outcomes == {"correct": 1}
 
@@ -91,7 +91,7 @@ def test_a_cut_is_told_and_counted_and_code_gets_the_whole(run, suite):
         fetch = "page = read_rows('orders', limit=300)\nprint(len(page['rows']), page)\n1 / 0"
         return say("?") if turn else call("read_rows", table="orders", limit=300) if tools else code(fetch)
 
-    done = run(suite(rows=MANY_ROWS), script)
+    done = run(suite(rows=MANY_ROWS), script, max_result_bytes=16_000)
     listed, coded = (results(episode)[0] for episode in done.log.episodes)
     assert done.log.episodes[0].calls[0].result_bytes > 27_000
     for shown in (listed, coded):

@@ -6,7 +6,7 @@ def spelling(in_tools, in_code):
 
 
 def form_warnings(summary):
-    return [warning for warning in summary.warnings if "form of their answers" in warning]
+    return [warning for warning in summary.warnings if "the scorer couldn't settle" in warning]
 
 
 def test_two_spellings_of_a_date_are_both_right(run, suite):
@@ -26,7 +26,7 @@ def test_arms_that_differ_in_the_form_of_their_answers_are_told_so(run, suite):
     (warning,) = form_warnings(
         run(path, spelling("ANSWER: Oslo", "ANSWER: row(city=Oslo, Norway) Oslo")).summary
     )
-    assert "Where tools was right and code wasn't, 3 replies had the right value" in warning
+    assert warning.startswith("code: 3 replies held the expected value") and "harness review" in warning
 
 
 def test_a_wrong_value_is_no_matter_of_form(run, suite):

@@ -12,7 +12,7 @@ from codemode_harness.log.reading import read_run
 from codemode_harness.models.protocol import Outage
 from codemode_harness.results import stats
 from codemode_tasks.loading import load_requests
-from fakes import call, calls, code, say
+from fakes import call, calls, say
 
 TOOL = "proje_bilgisi_getir"
 RIGHT = {f"Question: {task.question}": task.call["arguments"] for task in load_requests("projects-tr").tasks}
@@ -145,7 +145,11 @@ def test_errors_rejects_even_a_right_call_scores_the_second_and_its_rows_add_up(
 def test_the_error_texts_are_constant_but_for_the_nearest_and_code_reads_the_same(lab):
     def script(question, turn, tools):
         sent = {"proje": "Atlas", "alan": "butce" if turn else "butcesi"}
-        return call(TOOL, **sent) if tools else code(f"print({TOOL}(**{sent!r}))")
+        return (
+            call(TOOL, **sent)
+            if tools[0].name == TOOL
+            else call("run_python", code=f"print({TOOL}(**{sent!r}))")
+        )
 
     summary, _ = lab("errors", script, "--tasks", "3")
     episodes = {one.arm: one for one in read_run(Path("run")).episodes}
@@ -195,7 +199,7 @@ def test_all_goes_on_where_it_stopped_and_with_no_other_model(harness, fake):
 
 
 def test_no_variant_is_shown_another_tool(lab):
-    lab("errors", [say("No.")], "--tasks", "1")
+    lab("errors", [say("No.")], "--tasks", "1", "--examples", "--code-format", "fenced")
     for arm in read_run(Path("run")).header.arms:
         examples = [message for message in arm.opening if message.cause == "example"]
         assert bool(examples) == arm.label.endswith(":code")

@@ -87,7 +87,7 @@ def test_an_episode_is_metered_gated_and_labelled(run, mode, capfd):
     assert (arm.round_trips, arm.tool_calls, arm.input_tokens, arm.output_tokens) == (2, 1, 200, 20)
     assert decisions(episode) == [(1, "count_rows", "ok")]
     assert [(b.reply, b.status) for b in episode.blocks] == ([(1, "ok"), (2, "ok")] if mode == CODE else [])
-    assert any(mode in text and "rules 2 to 4" in text for text in done.header.warnings)
+    assert any(mode in text and "own prompts and loop" in text for text in done.header.warnings)
 
     system, question, replay, result = (message["content"] for message in done.sent[1]["messages"])
     opening = done.header.arms[0].opening[0]

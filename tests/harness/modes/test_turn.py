@@ -43,6 +43,7 @@ def served_run(harness, suite, tmp_path):
         with ScriptedServer(script) as server:
             server._about_ollama["/api/show"]["parameters"] = parameters
             model = ["-m", f"{provider}/m", "--base-url", server.base_url(provider), "--modes", mode]
+            model += ["--code-format", "fenced"]
             harness("compare", suite(examples=[]), *model, "-o", str(tmp_path / "run"), *flags)
         log = read_run(tmp_path / "run")
         asked = [body for body in server.bodies if "total amount" in json.dumps(body)]

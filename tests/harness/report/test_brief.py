@@ -74,11 +74,9 @@ def test_a_suite_with_nothing_planted_says_nothing_of_it(harness, tmp_path):
     assert "Planted" not in out
 
 
-def test_a_ratio_over_phrasings_counts_its_tries_and_its_tasks():
-    report = logs.report({"tools": "1111110/1111100", "code": "1111111/1111111"}, {"code": 400})
-    assert "On the 11 tries of 6 tasks where both were right" in " ".join(
-        report.summary.recommendation.reasons
-    )
+def test_a_bill_says_if_it_lacks_some_pairs():
+    report = logs.report({"tools": "1" * 8 + "0", "code": "1" * 9}, {"tools": (1000, 0), "code": 400})
+    assert "On the 8 pairs whose usage is known, failures" in " ".join(report.summary.recommendation.reasons)
 
 
 def test_scripted_arms_get_no_table_of_gaps(harness):

@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -51,22 +50,18 @@ def test_the_first_screen_says_what_the_studys_saving_is_worth(harness, form, mo
     out = " ".join(harness("report", logs.STUDY, "--format", form)[1].split())
     first = out.partition({"table": " Note ", "md": "## Evidence", "html": "<h2 id="}[form])[0]
     assert len(first) < len(out)
-    assert "code costs 0.79 times as much as tools with caching, and 0.55 without" in first
+    assert "code costs 0.76 times as much as tools with caching, and 0.51 without" in first
     assert "Shorter definitions alone explain 42%" in first
 
 
-def test_a_bill_that_goes_against_the_typical_task_is_said(harness, tmp_path):
-    def report(tokens_of_one_dear_task):
-        made = spending([(1000, 0, 0)], [(500, 0, 0)])
-        dear = spending([(1000, 0, 0)], [(tokens_of_one_dear_task, 0, 0)]).episodes[-1]
-        made = replace(made, episodes=(*made.episodes[:-1], dear))
-        out = " ".join(harness("report", logs.save(made, tmp_path / str(tokens_of_one_dear_task)))[1].split())
-        assert "For the typical task at common prices, code costs 0." in out
-        return out
-
-    said = "Yet the whole bill of code is 2.00 times that of tools with caching, and 2.00 without."
-    assert said in report(9500)
-    assert "whole bill" not in report(2000)
+def test_the_bill_heads_the_report_and_the_typical_task_is_behind_full(harness, tmp_path):
+    made = logs.run(dict.fromkeys(("tools", "code"), "000" + "1" * 57), {"code": (890, 7690)}, margin=0.1)
+    folder = logs.save(made, tmp_path / "run")
+    short, full = (" ".join(harness("report", folder, *flags)[1].split()) for flags in ((), ("--full",)))
+    assert "code took 1.23 times the tokens" in short and "Switch" not in short and "ypical" not in short
+    tokens = json.loads(harness("report", folder, "--format", "json")[1])["comparisons"][0]["tokens"]
+    assert tokens["ratio"] < 1 and f"{tokens['ratio']:.2f}x" in full and "Typical task" in full
+    assert tokens["of_totals_ci"][0] < tokens["of_totals"] == pytest.approx(1.23)
 
 
 def test_assumed_prices_stay_out_of_the_keys_for_real_ones(harness, cached_run):

@@ -47,12 +47,12 @@ def test_a_run_that_may_be_looked_at_again_needs_more_for_a_winner():
     assert summarize(logs.run(marks, stakes=ONE_EACH)).recommendation.choice == "code"
 
 
-def test_a_saving_must_win_its_own_bet():
+def test_a_saving_needs_more_where_one_may_look_again():
     marks = dict.fromkeys(["tools", "code"], "1" * 60)
     arms = [logs.arm(label, price=Price(input=1, output=4, cached=1)) for label in marks]
     choices = [
         summarize(logs.run(marks, {"code": tokens}, arms, margin=0.1, stakes=stakes)).recommendation.choice
-        for tokens, stakes in ((980, None), (980, ONE_EACH), (500, ONE_EACH))
+        for tokens, stakes in ((920, None), (920, ONE_EACH), (500, ONE_EACH))
     ]
     assert choices == ["code", None, "code"]
 

@@ -8,6 +8,7 @@ from html import unescape
 import pytest
 
 from codemode_harness.log.format import Request
+from codemode_harness.log.interventions import with_interventions
 from codemode_harness.models.prices import Price
 from codemode_harness.records import Usage
 from codemode_harness.results.analysis import summarize
@@ -23,7 +24,12 @@ def tied(count, *more, margin=0.1):
 def changed(run, label, numbers, **fields):
     """Give these fields to the arm's episodes of these tasks."""
     keys = {(label, f"t{number}") for number in numbers}
-    episodes = (one.model_copy(update=fields) if (one.arm, one.task) in keys else one for one in run.episodes)
+    episodes = (
+        with_interventions(one.model_copy(update=fields), sandbox=None, window=None)
+        if (one.arm, one.task) in keys
+        else one
+        for one in run.episodes
+    )
     return replace(run, episodes=tuple(episodes))
 
 
@@ -176,19 +182,70 @@ CUT_OFF = (Request(usage=Usage(input_tokens=9, output_tokens=9), truncated=True)
         ({"outcome": "timeout"}, "--timeout"),
         ({"outcome": "no_answer", "requests": CUT_OFF}, "--max-output-tokens"),
         ({"calls": (logs.gate_call("over_budget"),)}, "--max-calls"),
-        ({"outcome": "step_limit", "reason": "stalled"}, None),
+        ({"outcome": "step_limit", "reason": "stalled"}, "--max-stalls"),
         ({"outcome": "context_overflow"}, None),
     ],
 )
 def test_a_limit_that_stopped_one_arm_withdraws_a_choice_that_it_could_reverse(ending, flag):
     found = advice(changed(logs.run({"tools": "0" * 40, "code": "1110" * 10}), "tools", range(40), **ending))
     assert found.choice == (None if flag else "code")
-    assert not flag or f"{flag} stopped tools alone in 40 pairs" in found.headline
+    assert not flag or (f"raise {flag}" in found.headline and "in tools 40 " in found.headline)
 
 
-def test_a_limit_that_could_at_most_make_a_tie_is_named_and_the_choice_stands():
+def test_a_lead_is_withdrawn_if_a_limit_could_have_made_it_a_tie():
     run = changed(logs.run({"tools": "0" * 40, "code": "1" * 40}), "tools", range(40), outcome="step_limit")
-    assert advice(run).choice == "code" and "--max-steps stopped tools" in advice(run).reasons[-1]
+    assert advice(run).choice is None
+
+
+def test_no_worse_must_hold_with_the_rival_right_even_where_both_met_the_limit():
+    run = logs.run(dict.fromkeys(("tools", "code"), "0" * 10 + "1" * 90), CHEAP_CODE, margin=0.1)
+    assert advice(run).choice == "code"
+    for label in ("tools", "code"):
+        run = changed(run, label, range(10), outcome="step_limit")
+    summary = summarize(run)
+    assert summary.recommendation.choice is None and summary.comparisons[0].no_worse == ()
+
+
+@pytest.mark.parametrize(
+    ("label", "decision", "choice"),
+    [
+        ("tools", "timeout", None),
+        ("code", "timeout", "code"),
+        ("code", "dry_run", None),
+        ("tools", "dry_run", None),
+    ],
+)
+def test_a_saving_is_doubted_only_where_an_intervention_could_have_helped_it(label, decision, choice):
+    assert advice(changed(tied(60), label, range(60), calls=(logs.gate_call(decision),))).choice == choice
+
+
+@pytest.mark.parametrize(("touched", "choice"), [(range(30), None), (range(30, 40), "code")])
+def test_a_saving_must_hold_without_the_pairs_that_were_touched(touched, choice):
+    dear = (Request(usage=Usage(input_tokens=90_000, output_tokens=900)),)
+    run = changed(
+        logs.run(dict.fromkeys(("tools", "code"), "1" * 60), margin=0.1), "tools", range(30), requests=dear
+    )
+    assert advice(changed(run, "tools", touched, calls=(logs.gate_call("timeout"),))).choice == choice
+
+
+def test_a_trade_and_a_choice_among_many_say_under_which_limit_they_hold():
+    def headline(*labels, margin):
+        run = logs.run(
+            dict.fromkeys(labels, "1" * 60), {"tools": 8000}, margin=margin, settings={"call_timeout": 5.0}
+        )
+        return advice(changed(run, "tools", range(60), calls=(logs.gate_call("timeout"),))).headline
+
+    assert headline("tools", "code", margin=None).startswith("Under --call-timeout 5, code uses fewer tokens")
+    assert headline("tools", "code", "search", margin=0.2).startswith(
+        "Under --call-timeout 5, switch to code or search"
+    )
+
+
+def test_an_episode_that_overflowed_stays_on_the_bill():
+    spent = (Request(usage=Usage(input_tokens=30_000, output_tokens=0)), Request())
+    run = changed(tied(10), "code", [0], outcome="context_overflow", requests=spent)
+    tools, code = (9 * CHEAP_CODE[label] for label in ("tools", "code"))
+    assert summarize(run).comparisons[0].tokens.of_totals == (code + 30_000) / (tools + CHEAP_CODE["tools"])
 
 
 @pytest.mark.parametrize(
@@ -240,7 +297,7 @@ def test_every_form_gives_the_summarys_advice(harness, tmp_path, run, form):
     assert found["reasons"] and all(line in shown for line in (found["headline"], *found["reasons"]))
 
 
-@pytest.mark.parametrize(("cheaper", "choice"), [(57, "code"), (51, None)])
+@pytest.mark.parametrize(("cheaper", "choice"), [(64, "code"), (56, None)])
 def test_a_saving_decides_only_at_99_percent(cheaper, choice):
     tasks = [logs.task(number) for number in range(80)]
     episodes = [logs.episode("tools", one.id, True, 1000) for one in tasks]
@@ -249,5 +306,5 @@ def test_a_saving_decides_only_at_99_percent(cheaper, choice):
     ]
     summary = summarize(logs.log(episodes, tasks, map(logs.arm, ("tools", "code")), margin=0.1))
     found = summary.recommendation
-    assert summary.comparisons[0].tokens.ci[1] < 1 and found.choice == choice
+    assert summary.comparisons[0].tokens.of_totals_ci[1] < 1 and found.choice == choice
     assert any("a saving at 99%" in reason for reason in found.reasons) == (choice is None)

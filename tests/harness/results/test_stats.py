@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from codemode_harness.log.format import Episode, TaskRecord
+from codemode_harness.log.format import Episode, Header, SuiteRecord, TaskRecord
 from codemode_harness.results import stats
 from codemode_harness.results.comparisons import compare_arms
 from codemode_harness.results.pairs import Pair
@@ -40,7 +40,9 @@ def compared(shape, right):
         }
         pairs.append(Pair(task, 0, 0, episodes))
     arms = [shape.matches[0][0], *(arm for _, arm in shape.matches)]
-    return compare_arms(SimpleNamespace(arms=arms, phrasings=1, margin=None, stakes=None), pairs, pairs)
+    return compare_arms(
+        Header(started="", suite=SuiteRecord(name="", sha256="", tasks=()), arms=arms), pairs, pairs
+    )
 
 
 # The figures of the next two tests are from the textbook chapter "Tool Design as API Design".
@@ -181,3 +183,19 @@ def test_a_rare_collapse_needs_two_made_up_templates_at_each_extreme(monkeypatch
     assert max(bench.worst_exact_rates(counts)) <= stats.ALPHA
     monkeypatch.setattr(stats, "PADDING", 1)
     assert bench.worst_exact_rates(counts)[0] > stats.ALPHA
+
+
+def test_the_ratio_of_totals_worked_by_hand():
+    # Without each template the ratios are 3/2, 3/2 and 1, whose logs lie g/3, g/3 and 2g/3 from their mean.
+    ratio, (low, high) = stats.ratio_of_totals([(1, 1), (1, 1), (1, 2)])
+    gap = math.log(1.5)
+    variance = 2 / 3 * 6 * gap**2 / 9 + 4 * gap**2 / 9 + math.log(1.5) ** 2
+    assert (ratio, high / ratio, ratio / low) == approx(
+        (4 / 3, *[math.exp(4.30265 * variance**0.5)] * 2), rel=1e-4
+    )
+
+
+def test_the_bills_interval_holds_on_costs_with_a_long_tail():
+    costs = np.random.default_rng(0).lognormal(0, 1, (400, 40, 2)).tolist()
+    intervals = [stats.ratio_of_totals(run)[1] for run in costs]
+    assert 0.93 < np.mean([low < 1 < high for low, high in intervals]) < 0.995

@@ -1,12 +1,14 @@
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
 from codemode_harness.errors import RunError
 from codemode_harness.log.reading import read_run
 from codemode_harness.records import Usage
-from fakes import say
+from codemode_harness.report.finished import FinishedRun
+from fakes import calls, say
 from harness import logs
 
 TOOLS = 'def double(number: int) -> int:\n    """Double it."""\n    return 2 * number\n'
@@ -17,10 +19,13 @@ def tasks(count, **keys):
 
 
 def always_right(question, turn, tools):
-    """Code takes a quarter of the tokens."""
+    """Code takes far fewer tokens."""
     number = int(re.search(r"#(\d+)", question)[1])
     tokens = (400 if tools else 100) + number
-    return say(f"ANSWER: {2 * number}", Usage(input_tokens=tokens, output_tokens=tokens // 10))
+    usage = Usage(input_tokens=tokens, output_tokens=tokens // 10)
+    if tools and not turn:
+        return calls(("double", {"number": number}), usage=usage)
+    return say(f"ANSWER: {2 * number}", usage)
 
 
 def extended(harness, folder, *flags):
@@ -85,10 +90,10 @@ def test_a_built_in_suite_gains_new_templates_first(harness, run):
     assert (summary["tasks"], summary["templates"]) == (9, 9)
     summary = extended(harness, done.folder)
     assert (summary["tasks"], summary["templates"], summary["modes"]["code"]["correct"]) == (42, 42, 42)
-    assert "--tasks" in harness("extend", done.folder)[2]
-    assert len(read_run(done.folder).header.stakes.idle) == 0
-    assert extended(harness, done.folder, "--tasks", 2)["tasks"] == 44
-    assert len(read_run(done.folder).header.stakes.idle) == 2
+    for flags in ((), ("--tasks", 2)):
+        status, _, errors = harness("extend", done.folder, *flags)
+        assert status == 2 and "add no evidence" in errors
+    assert len(read_run(done.folder).episodes) == 2 * 42
 
 
 def test_more_tasks_of_old_templates_are_no_evidence(harness, run, suite):
@@ -96,12 +101,29 @@ def test_more_tasks_of_old_templates_are_no_evidence(harness, run, suite):
         return [task | {"template": f"form{place % 10}"} for place, task in enumerate(tasks(count))]
 
     done = run(suite(TOOLS, tasks=of_ten_templates(10)), always_right, margin=10)
-    losses = []
-    for count in (20, 60):
-        suite(TOOLS, tasks=of_ten_templates(count))
-        summary = extended(harness, done.folder)
-        losses.append(summary["comparisons"][0]["worst_loss"])
-    assert losses[0] == losses[1] and summary["recommendation"]["choice"] is None
+    suite(TOOLS, tasks=of_ten_templates(60))
+    assert harness("extend", done.folder)[0] == 2
+    suite(TOOLS, tasks=[*of_ten_templates(60), *tasks(62)[60:]])
+    assert extended(harness, done.folder, "--tasks", 340)["tasks"] == 12
+    suite(TOOLS, tasks=[*of_ten_templates(60), *tasks(63)[60:]])
+    summary = extended(harness, done.folder)
+    assert summary["tasks"] == 63 and summary["recommendation"]["choice"] is None
+
+
+@pytest.mark.parametrize(
+    ("name", "templates", "step"),
+    [
+        ("shop", 42, "shop has too few distinct questions to settle it"),
+        ("suite.yaml", 44, "add about 82 distinct questions to suite.yaml, and then: harness extend"),
+        ("suite.yaml", 500, "add questions: harness extend made-up --tasks 84"),
+    ],
+)
+def test_the_next_step_is_one_that_can_help(name, templates, step):
+    marks = dict.fromkeys(("tools", "code"), "1" * 42)
+    made = logs.run(marks, {"tools": 8000}, margin=0.04, settings={"suite": name})
+    suite = made.header.suite.model_copy(update={"templates": templates})
+    finished = FinishedRun(replace(made, header=made.header.model_copy(update={"suite": suite})))
+    assert finished.next_step().startswith(step)
 
 
 @pytest.mark.parametrize("jobs", [1, 4])
@@ -124,7 +146,7 @@ def test_until_decided_stops_when_no_choice_is_in_reach(run, suite):
 def test_an_extension_that_broke_off_resumes_to_the_same_stop(harness, run, suite, fake):
     def breaking(question, turn, tools):
         asked.append(question)
-        return RunError("The power failed.") if len(asked) > 25 else always_right(question, turn, tools)
+        return RunError("The power failed.") if len(asked) > 38 else always_right(question, turn, tools)
 
     asked = []
     whole, broken = (run(suite(TOOLS, tasks=tasks(10)), always_right) for _ in range(2))

@@ -106,7 +106,7 @@ def test_256_episodes_run_at_once(harness, suite):
         last = body["messages"][-1]["content"]
         if "total amount" in last:
             everyone.wait()
-            return openai_reply("```python\nprint(4 * 5)\n```")
+            return openai_reply(calls=[("run_python", {"code": "print(4 * 5)"})])
         return openai_reply(f"ANSWER: {last.split()[-1]}")
 
     with ScriptedServer(script) as server:

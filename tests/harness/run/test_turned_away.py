@@ -51,12 +51,13 @@ def test_an_expired_token_stops_the_run_in_every_mode(harness, fake, remote, tmp
     assert [episode.outcome for episode in read_run(tmp_path / "run").episodes] == ["stopped"]
 
 
-def test_resume_goes_on_with_a_new_token_and_past_a_rate_limit(harness, fake, remote, tmp_path, monkeypatch):
-    monkeypatch.setenv("SHOP_TOKEN", "old-token-1234")
+def test_resume_goes_on_with_a_new_token_and_past_a_rate_limit(harness, fake, remote, tmp_path):
     fake([call("total"), say("ANSWER: 20")])
     remote.errors = chain([None], repeat((401, {})))
-    assert harness(*suite_on(remote, tmp_path), "--modes", "tools")[0] == 1
-    monkeypatch.setenv("SHOP_TOKEN", "new-token-5678")
+    command, suite = suite_on(remote, tmp_path), tmp_path / "suite.yaml"
+    suite.write_text(suite.read_text().replace("${SHOP_TOKEN}", "old-token-1234"))
+    assert harness(*command, "--modes", "tools")[0] == 1
+    suite.write_text(suite.read_text().replace("old-token-1234", "new-token-5678"))
     remote.errors = iter([(429, {})])
     status, printed, _ = harness("resume", "run", "--json")
     arm = json.loads(printed)["modes"]["tools"]

@@ -76,6 +76,7 @@ def compare(harness, suite):
     def compare(script, *flags):
         with ScriptedServer(script) as server:
             model = ["-m", "openai/m", "--base-url", server.base_url("openai")]
+            model += ["--examples", "--code-format", "fenced"]
             status, out, errors = harness("compare", suite(), *model, "-o", "run", "--json", *flags)
         return status, out and json.loads(out), errors, server.bodies
 

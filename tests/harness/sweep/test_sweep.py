@@ -83,10 +83,10 @@ def test_a_control_is_not_the_sweeps_break_even(harness, tmp_path):
 
 
 def test_search_wins_once_the_list_is_long(sweep, harness):
-    summary = sweep("tools=5,500", "--modes", "tools,search", "-o", "here")
-    assert [len(point["security"]["allowed"]) for point in summary["points"]] == [5, 500]
+    summary = sweep("tools=2,500", "--modes", "tools,search", "-o", "here")
+    assert [len(point["security"]["allowed"]) for point in summary["points"]] == [2, 500]
     assert column(summary, "tools", "accuracy") == column(summary, "search", "accuracy") == [1, 1]
-    assert 5 < summary["break_even"]["value"] < 500 and summary["break_even"]["cheaper_above"] == "search"
+    assert 2 < summary["break_even"]["value"] < 500 and summary["break_even"]["cheaper_above"] == "search"
     assert "search uses fewer tokens than tools above about" in harness("report", "here")[1]
 
 

@@ -58,9 +58,8 @@ def test_a_hanging_tool_costs_one_call_in_both_modes(tmp_path):
         name = next((name for name in ("hang", "get") if f"Use {name}." in last), None)
         if name is None:
             return openai_reply(f"ANSWER: {last.split()[-1]}")
-        return (
-            openai_reply(calls=[(name, {})]) if "tools" in body else openai_reply(f"```python\n{name}()\n```")
-        )
+        is_code = "run_python" in str(body["tools"])
+        return openai_reply(calls=[("run_python", {"code": f"{name}()"}) if is_code else (name, {})])
 
     tasks = [{"question": f"Use {name}.", "answer": 42} for name in ("hang", "get")]
     suite = write_suite(tmp_path, tools={"python": "tools.py"}, reads=["hang"], tasks=tasks)

@@ -8,6 +8,8 @@ import pytest
 
 from codemode_harness.clock import Clock
 from codemode_harness.episode.meter import Budget, Meter
+from codemode_harness.forecast.routes import Route
+from codemode_harness.forecast.scenarios import LOW
 from codemode_harness.models.protocol import Refusal
 from codemode_harness.records import Usage
 from codemode_harness.run.history import read_history
@@ -117,3 +119,15 @@ def test_a_filtered_reply_is_not_taken_for_a_limit_that_is_too_large():
     filtered = ended("content_filter")(openai_reply("and so"))
     (outcome, _, charged), bodies = scripted("openai", [thought, *[filtered] * 3], twice)
     assert (type(outcome), charged, "16384" in json.dumps(bodies[-1])) == (Refusal, 110, True)
+
+
+def test_a_model_with_no_list_price_costs_what_was_billed(compare):
+    with VendorServer("openrouter", lambda _: Say("ANSWER: 20"), with_usage(**READ_AND_WRITTEN)) as server:
+        summary = compare("-m", "openrouter/maker/unlisted", "--base-url", server.address)
+    for arm in summary["modes"].values():
+        assert (arm["cost"], arm["cost_without_caching"]) == (pytest.approx(3 * BILLED), None)
+
+
+def test_an_estimate_takes_no_short_prefix_as_cached():
+    requests = LOW.requests(opening=5000, question=500, route=Route(2), trips=2, least=1024)
+    assert [usage.cached_tokens for usage in requests] == [0, 1100]

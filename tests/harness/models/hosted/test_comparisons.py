@@ -10,7 +10,7 @@ from scripted_server import Http
 from vendor_server import CACHED, INPUT, KEY, OUTPUT, Say, VendorServer
 
 SUM = ("sum_column", {"table": "orders", "column": "amount"})
-CODE = "```python\nprint(sum_column(table='orders', column='amount'))\n```"
+CODE = ("run_python", {"code": "print(sum_column(table='orders', column='amount'))"})
 
 
 def play(body):
@@ -22,11 +22,11 @@ def play(body):
     )
     if not is_an_episode:
         return Say("OK")
-    if "find_tools" in offered and '"sum_column"' not in offered:
+    if "run_python" not in offered and '"sum_column"' not in offered:
         return Say(calls=[("find_tools", {"query": "sum_column"})])
     if "amount" in since.partition("?")[2].rpartition("find_tools")[2].partition("orders")[2]:
         return Say("ANSWER: 20")
-    return Say(calls=[SUM, SUM]) if "sum_column" in offered else Say(CODE)
+    return Say(calls=[CODE] if "run_python" in offered else [SUM, SUM])
 
 
 @every_vendor

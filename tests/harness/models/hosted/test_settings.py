@@ -268,3 +268,11 @@ def test_a_missing_sdk_gives_the_command_that_adds_it(vendor, monkeypatch):
     monkeypatch.setattr(vendors, "find_spec", lambda _: None)
     with pytest.raises(UsageError, match=rf"pip install 'pydantic-ai-slim\[{vendor}\]'"):
         check_model(f"{vendor}/m", ModelOptions())
+
+
+@pytest.mark.parametrize(("flags", "sent"), [((), None), (("--temperature", "0"), 0)])
+def test_gemini_3_gets_a_temperature_only_if_one_is_given(compare, flags, sent):
+    with VendorServer("google", lambda _: Say("ANSWER: 20")) as server:
+        summary = compare("-m", "google/gemini-3-flash-preview", "--base-url", server.address, *flags)
+    assert {body["generationConfig"].get("temperature") for body in server.bodies} == {sent}
+    assert summary["modes"]["tools"]["sampling"].get("temperature") == sent
