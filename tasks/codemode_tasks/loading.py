@@ -15,6 +15,7 @@ from codemode_tasks.data.database import Database
 from codemode_tasks.errors import SuiteError, at, suggestion
 from codemode_tasks.lab_requests import as_tasks
 from codemode_tasks.spec import RequestSpec, SuiteSpec, TaskSpec
+from codemode_tasks.spreadsheet_keys import key_fault
 from codemode_tasks.suite import Suite, Task
 from codemode_tasks.task_file import read_tasks
 from codemode_tasks.templates import balanced, expand_all
@@ -108,9 +109,11 @@ def _load_file(path: Path, count: int | None, seed: int, *, need_tasks: bool) ->
     tasks, notes = expand_all(entries, database, seed, on_tables=spec.has_table_tools)
     templates, tasks = len({task.template for task in tasks}), sample(tasks, count, seed)
     notes += _doubts(entries)
+    rows = read_tasks(path.parent / spec.tasks) if isinstance(spec.tasks, str) else []
+    faults = tuple(filter(None, (key_fault(place, row) for place, row in rows)))
     with at(str(path)):
         suite = assemble(spec, [entry for _, entry in entries], tasks, database, path.parent)
-    return replace(suite, name=spec.name or path.stem, templates=templates, notes=tuple(notes))
+    return replace(suite, name=spec.name or path.stem, templates=templates, notes=tuple(notes), faults=faults)
 
 
 def _entries(given: list[Entry] | str, kind: type[Entry], noun: str, path: Path) -> list[tuple[str, Entry]]:

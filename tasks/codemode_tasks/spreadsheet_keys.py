@@ -1,4 +1,4 @@
-"""Refuse an expected answer that a spreadsheet has rewritten, since the right reply would then be wrong."""
+"""Notice an expected answer that a spreadsheet has rewritten, since the right reply would then be wrong."""
 
 import re
 import unicodedata
@@ -8,7 +8,6 @@ from typing import Any
 
 from codemode_tasks.data.dates import parse_date
 from codemode_tasks.data.numbers import parse_number
-from codemode_tasks.errors import SuiteError
 from codemode_tasks.scoring.moments import as_moment
 from codemode_tasks.yaml_file import Unquoted
 
@@ -36,18 +35,18 @@ _ASKS_FOR_A_TIME = re.compile(r"(?i)\bwhat time\b")
 _ASKS_FOR_AN_AMOUNT = re.compile(r"(?i)\bhow (?:many|much|long)\b")
 
 
-def check_key(place: str, task: Mapping[str, Any]) -> None:
+def key_fault(place: str, task: Mapping[str, Any]) -> str | None:
     """A text in quotes is taken as it stands, so only numbers and `Unquoted` texts are checked."""
     answer, question = task.get("answer"), " ".join(str(task.get("question", "")).split())
     if re.fullmatch(r"(?i)(?:grand )?total:?", question):
-        raise SuiteError(f"{place} is a row of totals, and no task. Delete it.")
+        return f"{place} is a row of totals, and no task. Delete it."
     if not isinstance(answer, Unquoted | int | float):
-        return
-    if fault := _fault(str(answer), question, is_amount="tolerance" in task):
-        raise SuiteError(
-            f"{place}, answer: {str(answer)[:60]} {fault}. If you mean this very text, put it inside double "
-            "quotes. A spreadsheet leaves a column alone once it is formatted as text."
-        )
+        return None
+    fault = _fault(str(answer), question, is_amount="tolerance" in task)
+    return fault and (
+        f"{place}, answer: {str(answer)[:60]} {fault}. If you mean this very text, put it inside double "
+        "quotes. A spreadsheet leaves a column alone once it is formatted as text."
+    )
 
 
 def _fault(key: str, question: str, *, is_amount: bool) -> str | None:

@@ -101,6 +101,8 @@ class Suite:
     is_first_look: bool = False
     """The few tasks that a built-in suite runs by default."""
     notes: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+    """Why its tasks can't be run. It still loads, for the commands that only look at it."""
     folder: Path = Path()
     """Where the paths in its keys start."""
     origin: "Suite | None" = None

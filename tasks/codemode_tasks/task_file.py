@@ -13,7 +13,6 @@ from codemode_tasks.data.layout import filled_rows
 from codemode_tasks.data.numbers import parse_number
 from codemode_tasks.data.user_file import check_file
 from codemode_tasks.errors import SuiteError
-from codemode_tasks.spreadsheet_keys import check_key
 from codemode_tasks.yaml_file import as_typed
 
 MAX_BYTES = 20_000_000
@@ -40,8 +39,6 @@ def read_tasks(path: Path) -> list[Entry]:
             raise SuiteError(f"{name} is no task file. Save the tasks as .csv, .tsv, .jsonl or .json.")
     if not tasks:
         raise SuiteError(f"{name} has no tasks. Add one, with a question and what is expected.")
-    for place, task in tasks:
-        check_key(place, task)
     return tasks
 
 

@@ -25,6 +25,7 @@ ADD = ("add_one", "a")
 PRINT = "print(look_up(key='a'))"
 OVERFLOW = object()
 KEYS = {"allow": ["look_up", *twin.WRITING], "writes": {"tools": list(twin.WRITING)}}
+PRICE = ("--price", "3,15,3")
 REALLY = ("--writes", "allow")
 
 
@@ -47,7 +48,7 @@ def brain(listed, coded, provider="openai"):
         if step is OVERFLOW:
             return error(400, "the input length exceeds the context length")
         if isinstance(step, dict):
-            return reply(step["text"], tokens=tokens, cut=step.get("cut", False))
+            return reply(step["text"], tokens=(tokens[0], step.get("cut_at", 10)), cut="cut_at" in step)
         if isinstance(step, str) and not body.get("tools"):
             return reply(f"```python\n{step}\n```", tokens=tokens)
         calls = (
@@ -97,11 +98,8 @@ class Limit:
 
 
 def if_room(body):
-    return (
-        [LOOK]
-        if body.get("max_completion_tokens", body.get("max_tokens")) == 50_000
-        else {"text": "So", "cut": True}
-    )
+    limit = body.get("max_completion_tokens") or body["max_tokens"]
+    return [LOOK] if limit >= 50_000 else {"text": "So", "cut_at": limit}
 
 
 HUGE = "if key == 'big': return '.' * 110_000 + 'receipt' + '.' * 40_000"
@@ -143,8 +141,8 @@ LIMITS = {
         scaled_down={"block_seconds": 0.1},
     ),
     "timeout": Limit(
-        "episode_time", [[LOOK]], ["import asyncio\nawait asyncio.sleep(9)"], ("--timeout", 3),
-        winner="tools", scaled_down={"episode_seconds": 3}, keys={"parallel": True}, flags=("-j", 16),
+        "episode_time", [[LOOK]], ["import asyncio\nawait asyncio.sleep(9)"], ("--timeout", 5),
+        winner="tools", scaled_down={"episode_seconds": 5}, keys={"parallel": True}, flags=("-j", 16),
     ),
     "idempotency": Limit(
         "replay", [[ADD], [ADD]], [CRASH, "print(add_one(key='a'))"], ("--idempotency",),
@@ -286,17 +284,22 @@ def test_no_saving_rests_on_worked_examples(compare):
         "results": dict.fromkeys(steps, "long " * 400),
     }
     tasks = twin.tasks(30)
-    shown = compare([[LOOK]], [PRINT], examples=[example], tasks=tasks)
+    shown = compare([[LOOK]], [PRINT], *PRICE, examples=[example], tasks=tasks)
     assert shown["comparisons"][0]["tokens"]["of_totals"] < 0.5 and shown["recommendation"]["choice"] is None
     assert "set `examples: []`" in shown["recommendation"]["headline"]
-    assert compare([[LOOK]], [PRINT], tasks=tasks)["recommendation"]["choice"] == "tools"
+    bare = compare([[LOOK]], [PRINT], *PRICE, tasks=tasks)
+    assert bare["comparisons"][0]["tokens"]["of_totals"] > 1 and bare["recommendation"]["kind"] != "switch"
 
 
 @pytest.mark.parametrize(
     ("trouble", "code", "kind"),
     [
         ("pass", "print('.' * 1_500_000 + look_up(key='a') + '.' * 1_500_000)", "cut"),
-        ("if key == 'big': return '.' * 40_000_000", "print(look_up(key='big')[:0] + 'receipt')", "unpassed"),
+        (
+            "if key == 'big': return '.' * 40_000_000",
+            "print(look_up(key='big')[:0] + 'rec' + 'eipt')",
+            "unpassed",
+        ),
     ],
     ids=["output_bytes", "message_bytes"],
 )

@@ -27,7 +27,8 @@ async def checked(episode: Episode, task: Task, checks: Checks, gate: Gate) -> E
     try:
         return episode.model_copy(update={"passed_check": await checks.passes(task.check, shown)})
     except CheckFailed as failure:
-        if judge_answer(episode.model_copy(update={"passed_check": True}), task).outcome != "correct":
+        at_best = judge_answer(episode.model_copy(update={"passed_check": True}), task)
+        if at_best.outcome != "correct" and at_best.form_miss != "other_form":
             return episode  # It is wrong whatever the check would have said.
         detail = gate.redactor.clean_error(f"The check {task.check} failed on {task.id}. {failure}.")
         return episode.model_copy(update={"outcome": "outage", "reason": "check_failed", "detail": detail})

@@ -86,6 +86,10 @@ _ASKS = re.compile(
 def with_interventions(episode: Episode, *, sandbox: str | None, window: int | None) -> Episode:
     """For a judged episode. `window` is the model's context window, where the harness set that."""
     met = [*_at_the_gate(episode), *_in_the_sandbox(episode, sandbox), *_at_the_meter(episode, window)]
+    if episode.outcome == "timeout":
+        # The call or block that the episode's own limit cut off is logged as timed out too.
+        cut_off = {("call_time", len(episode.requests)), ("block_time", len(episode.requests))}
+        met = [one for one in met if one not in cut_off]
     return _with(episode, [*met, *_of_the_final_reply(episode)])
 
 

@@ -264,7 +264,9 @@ def _refuse_shown_secrets(suite: Suite, catalog: Catalog, redactor: Redactor) ->
 
 
 def check_runnable(prepared: Prepared, settings: Settings) -> None:
-    """Refuse what would spoil every episode."""
+    """Refuse what would spoil the episodes."""
+    if prepared.suite.tasks and (faults := prepared.suite.faults):
+        raise UsageError("\n".join([*faults[:5], *[f"And {len(faults) - 5} more."] * (len(faults) > 5)]))
     for name, (suite, rules) in prepared.equipment.items():
         toolset = name or settings.toolset
         require_declared(suite.spec, rules.catalog, toolset if toolset in suite.spec.toolsets else None)

@@ -31,15 +31,23 @@ _REMARK = re.compile(
     r"|no other)\b\S* "
     r"|done\W*$|total\b|(?:\S+ ){4,}\S+[.!]$)"
 )
+_MORE = re.compile(
+    r"(?i)\b(?:also|as well|too|others|more|etc|among|plus|some|such as|include[sd]?|e\.g"
+    r"|(?:first|showing|only) (\d+) of (?!\1\b)\d+)\b"
+)
 _ROW = re.compile(
     r"(?im)^(?!\W*(?:grand |row )?(?:total|sum|count|rows?|note|source|answer)\b)"
     r"[^\n:,|]{1,40}[:,|] *\W?\d[\d.,]*%? *$"
+)
+_EMPTY = re.compile(
+    r"(?i)\W*(?:(?:there (?:are|were|is)|i found) )?"
+    r"(?:none|nobody|no one|nothing|(?:an? )?empty(?: list)?|no (?:matching )?(?P<noun>\w+))\b"
 )
 
 
 def states_list(text: str, expected: Sequence[Value], task: Task) -> bool:
     if not expected:
-        return stance.says_none(text, task.question)
+        return says_empty(text, task.question)
     if re.search(r"(?:\.\.\.|…)\W*$", text[-20:]) and not any(
         str(one).endswith(("...", "…")) for one in expected
     ):
@@ -51,6 +59,19 @@ def states_list(text: str, expected: Sequence[Value], task: Task) -> bool:
             if pair_up(given, wanted, lambda item, one: values.states(item, one, task), ordered=task.ordered):
                 return True
     return False
+
+
+def says_empty(text: str, question: str) -> bool:
+    first, _, rest = text.partition("\n")
+    if stance.gives_up(first, question) or stance.takes_back(rest, question) or _MORE.search(first):
+        return False
+    if re.match(r"\W*?(?:\[\s*\]|\{\s*\}|\(\s*\))(?:\W*$| \()", first):
+        return True
+    empty = _EMPTY.match(first)
+    if empty is None or re.search(r"(?i)\b(?:except|but|other than|besides|apart|only|or)\b", first):
+        return False
+    nouns = {word.removesuffix("s") for word in stance.words_of(question)} | {"matche", "result", "row"}
+    return empty["noun"] is None or empty["noun"].casefold().removesuffix("s") in nouns
 
 
 def sort_key(value: object) -> tuple[str, Decimal, str]:
@@ -92,8 +113,10 @@ def bodies(text: str, question: str) -> Iterator[str]:
     while end > 1 and _REMARK.match(lines[end - 1]) and not BULLET.match(lines[end - 1]):
         end -= 1
     cuts = [("\n".join(lines), ""), ("\n".join(lines[:end]), "\n".join(lines[end:]))]
+    if end == 1 and len(said := sentences(lines[0])) > 1 and _REMARK.match(said[-1]):
+        cuts.append((" ".join(said[:-1]), "\n".join([said[-1], *lines[1:]])))
     for body, remarks in dict.fromkeys(cuts):
-        if stance.takes_back(remarks, question) or stance.adds(remarks, question):
+        if stance.takes_back(remarks, question) or _adds(remarks, question):
             continue
         yield body
         lead_in = _LEAD_IN.match(body)
@@ -112,10 +135,10 @@ def stands_alone(before: str, after: str, question: str) -> bool:
     told = before[-CONTEXT:]
     if _ROW.search(told.strip().rpartition("\n")[2]) or _ROW.search(remarks):
         return False
-    if stance.gives_up(told, question) and not stance.RECOVERY.search(told):
+    if stance.gives_up(told, question) and not stance.tells_of_recovery(told):
         return False
     doubts = stance.offers_another(lead_in, question) or stance.takes_back(remarks, question)
-    return not (doubts or _qualifies(lead_in, question) or stance.adds(remarks, question))
+    return not (doubts or _qualifies(lead_in, question) or _adds(remarks, question))
 
 
 def _only_repeats(words: str, question: str) -> bool:
@@ -124,20 +147,31 @@ def _only_repeats(words: str, question: str) -> bool:
     return said <= asked and stance.negates(words) == stance.negates(question)
 
 
+def _adds(text: str, question: str) -> bool:
+    said = [one for one in sentences(text) if not re.match(r"(?i)\W*(?:let me|if you|feel|no other)", one)]
+    return any(found[0].casefold() not in question.casefold() for found in _MORE.finditer(" ".join(said)))
+
+
 def _qualifies(lead_in: str, question: str) -> bool:
     denies = stance.negates(lead_in) and (not stance.negates(question) or "except" in lead_in)
     denies |= stance.drops_a_negation(lead_in, question)
-    return denies or stance.adds(lead_in, question) or stance.gives_up(lead_in, question)
+    return denies or _adds(lead_in, question) or stance.gives_up(lead_in, question)
 
 
 def _readings(text: str, question: str) -> Iterator[list[str]]:
     """Every reading of the text as a list, since an item may itself hold a comma or an "and"."""
     for body in bodies(text, question):
         if isinstance(items := literal(body), list | tuple | set):
-            yield list(map(str, items))
+            yield [str(_only_cell(item)) for item in items]
             continue
         if (table := markdown_table(body)) and not (table.before + table.after).strip():
             yield main_column(table) or []
         body = re.sub(r"^(?:both |\[(?=[^\[\]]*\]\.?$))|\]\.?$", "", body)
         for separator in _SEPARATORS:
             yield [BULLET.sub("", item) for item in re.split(separator, body) if item.strip(texts.WRAPPERS)]
+
+
+def _only_cell(item: Any) -> Any:
+    """A row of one cell, as a query returns it, stands for that cell."""
+    cells = list(item.values()) if isinstance(item, dict) else item
+    return cells[0] if isinstance(cells, list | tuple) and len(cells) == 1 else item

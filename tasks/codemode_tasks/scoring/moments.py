@@ -35,6 +35,7 @@ _CLOCK_FIRST = re.compile(rf"(?<![^\W_])(?<!\d[.:]){_CLOCK}(?:,?\ (?:on\ )?(?:th
 _RELATIVE = re.compile(
     r"(?i)\b(?:before|after|by|since|until|till|prior to|from|following|preceding)\W+(?:the )?$"
 )
+_ORDINAL = re.compile(r"(?i)\b(?:(?:twenty|thirty)[- ])?(?:first|second|third|[a-z]{3,9}th)\b")
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,8 @@ def as_moment(text: str) -> Moment | None:
     return found[0].meaning if is_whole and found[0].meaning != Moment() else None
 
 
-def readings(text: str) -> set[Moment]:
-    return set(filter(None, map(as_moment, [text, *parse_date(text).values()])))
-
-
 def states_moment(text: str, expected: Moment, question: str) -> bool:
+    text = _with_ordinal_digits(text)
     moment = mentions.stated(text, _read(text), question, _read(question))
     if moment is None or _RELATIVE.search(text[: moment.start]):
         return False
@@ -68,6 +66,11 @@ def states_moment(text: str, expected: Moment, question: str) -> bool:
     if given.year is None and given.month and re.findall(r"\b\d{4}\b", question) == [str(expected.year)]:
         given = replace(given, year=expected.year)
     return _is_same(given, expected)
+
+
+def readings(text: str) -> set[Moment]:
+    """Each moment that the text may mean, as 01/02/2024 may mean two."""
+    return set(filter(None, map(as_moment, [text, *parse_date(text).values()])))
 
 
 def has_moment(text: str, expected: Moment) -> bool:
@@ -162,3 +165,11 @@ def _offset(zone: str | None) -> timedelta | None:
         raise ValueError("a zone's abbreviation may stand for several offsets")
     offset = timedelta(hours=int(found[2] or 0), minutes=int(found[3] or 0))
     return -offset if found[1] == "-" else offset
+
+
+def _with_ordinal_digits(text: str) -> str:
+    if not (_ORDINAL.search(text) and re.search(_MONTH, text, re.IGNORECASE)):
+        return text
+    from text_to_num import alpha2digit
+
+    return _ORDINAL.sub(lambda word: str(alpha2digit(word[0], "en", threshold=0)), text)

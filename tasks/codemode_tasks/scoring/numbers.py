@@ -53,10 +53,14 @@ _FALL_BEFORE = re.compile(
     r"|(?:fell|dropped|decreased|declined|shrank|down)(?: by)?) $"
 )
 _FALL_AFTER = re.compile(r"(?i) (?:loss|deficit|decrease|decline|drop)\b")
-# In "62.8333, or about 62.83" there is one value.
-_ROUNDED = re.compile(r"((?<![\d,])(\d[\d,]*\.\d+)\d+),? (?:≈|(?:or|which is) about) [$€£]?\2(?!\d)")
-_NO_OUTPUT = re.compile(r"(?i)\b(?:nothing|empty|no (?:matches|matching|results?|rows?))\b|[\[({]\s*[\])}]")
+_ROUNDED = re.compile(
+    r"(?<![\d,])(?P<value>\d[\d,]*\.\d+),? (?:≈|(?:or|which is) (?:about|roughly|approximately)"
+    r"|(?:which )?round(?:s|ed) to) [$€£]?(?P<rounded>\d[\d,]*(?:\.\d+)?)"
+)
 _GLUED = re.compile(r"\.\d|[\^/:]\d|-[A-Za-z]*\d|[A-Za-z]+\d|‰|-$")
+_NOTHING = re.compile(
+    r"(?i)\W*(?:(?:there (?:are|were|is|was)|i found) )?(?:none|nil|nobody|no one|no (\w+))\b"
+)
 
 
 @dataclass(frozen=True)
@@ -78,11 +82,7 @@ def as_amount(text: str) -> Amount | None:
 def states_number(text: str, expected: float, question: str, tolerance: float | None) -> bool:
     said, amount = _stated(text, question)
     if amount is None:
-        is_a_count = expected == 0 and re.search("(?i)how many|how much|number of|count", question)
-        vague = (
-            _NO_OUTPUT.search(text) or stance.offers_another(text, question) or count_numbers(text, question)
-        )
-        return bool(is_a_count and not vague and stance.says_none(text, question))
+        return expected == 0 and _says_none(text, question)
     if units.conflict(said[amount.start : amount.end], said[amount.end :], question):
         return False
     readings = _readings(amount.meaning, question)
@@ -121,7 +121,7 @@ def is_close(given: Decimal, expected: float, tolerance: float | None) -> bool:
 
 @lru_cache(maxsize=4096)
 def _stated(text: str, question: str) -> tuple[str, Mention[Amount] | None]:
-    said, found = _read(_ROUNDED.sub(r"\1", text))
+    said, found = _read(_without_rounding(text))
     years = [one for one in found if _is_year(said, one)]
     dated = [one for one in years if _YEAR_BEFORE.search(said[: one.start])]
     relevant = years if _ASKS_FOR_A_YEAR.search(question) else [one for one in found if one not in dated]
@@ -131,6 +131,17 @@ def _stated(text: str, question: str) -> tuple[str, Mention[Amount] | None]:
     # "5 (in millions)" is no 5.
     loose_scale = re.match(rf"(?i)[ (,]*(?:\w+ )?({_SCALE_WORD})", said[amount.end :])
     return said, None if loose_scale and loose_scale[1].lower() not in question.lower() else amount
+
+
+def _without_rounding(text: str) -> str:
+    """In "62.8333, or about 62.83" there is one value."""
+
+    def exact(both: re.Match[str]) -> str:
+        value, rounded = (Decimal(both[name].replace(",", "")) for name in ("value", "rounded"))
+        half_a_step = Decimal("0.5").scaleb(-len(both["rounded"].partition(".")[2]))
+        return both["value"] if abs(value - rounded) <= half_a_step else both[0]
+
+    return _ROUNDED.sub(exact, text)
 
 
 def _is_year(text: str, mention: Mention[Amount]) -> bool:
@@ -153,6 +164,18 @@ def _readings(amount: Amount, question: str) -> Iterator[Decimal]:
         # A key of 25 can only be in percent, while one of 0.25 is a share.
         if abs(amount.value) > 1:
             yield amount.value
+
+
+def _says_none(text: str, question: str) -> bool:
+    """ "None" and "no orders" are 0 where a count of orders was asked for."""
+    nothing, asked = _NOTHING.match(text), question.casefold()
+    if not nothing or not re.search("how many|how much|number of|count", asked):
+        return False
+    if count_numbers(text, question) or stance.offers_another(text, question):
+        return False
+    return nothing[1] is None or nothing[1].casefold().removesuffix("s") in {
+        word.removesuffix("s") for word in stance.words_of(asked)
+    }
 
 
 @lru_cache(maxsize=4096)

@@ -12,6 +12,11 @@ _FENCE_LINE = re.compile(r"(?m)^[ \t]*```\w*[ \t]*$\n?|```\w*$|^[ \t]*(?:\$\$|\\
 _RESPONSE_TAG = re.compile(r"(?i)</answer>|</?response>")
 _TITLE = re.compile(r"(?i)^[#* ]{1,8}(?:final )?(?:results?|conclusion|summary)[:* ]{0,4}\n\s*")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z*\d])|\n+")
+_ANNOUNCED = re.compile(r"(?i)\b(?:the|my) (?:final |correct )?answer (?:is|would be)\b:?|(?=\\boxed\{)")
+_CONCLUDING = re.compile(
+    r"(?i)\W*(?:so|therefore|thus|hence|in total|in all|altogether|that makes|that gives)\b"
+)
+_SECOND_THOUGHT = re.compile(r"(?i)(?:at first|initially|I (?:first|initially) )[^\n]{1,200}?, but ")
 BULLET = re.compile(r"^\s*(?:[-*•+]|\d{1,4}[.)])\s+")
 CONTEXT = 1000
 """How many characters on each side of an answer are read for words that take it back."""
@@ -38,6 +43,23 @@ def marked_passage(reply: str) -> Passage | None:
         return None
     start, end = markers[-1].span()
     return Passage(reply[max(0, start - CONTEXT) : start], unfenced(reply[end:]), marked=True)
+
+
+def conclusion(reply: str) -> Passage | None:
+    """Where a reply with no `ANSWER:` stops working things out and gives its result, if it says so."""
+    tail = reply[-2 * CONTEXT :]
+    starts = [0, *(end.end() for end in _SENTENCE_END.finditer(tail))]
+    if announced := list(_ANNOUNCED.finditer(tail)):
+        opening = max(start for start in starts if start <= announced[-1].start())
+        return Passage(tail[:opening], tail[opening:], marked=False)
+    for start in reversed(starts[1:]):
+        if _CONCLUDING.match(tail, start):
+            return Passage(tail[:start], tail[start:], marked=False)
+    if second_thought := _SECOND_THOUGHT.match(tail, starts[-1]):
+        return Passage("", tail[second_thought.end() :], marked=False)
+    if tail.count("**") == 2 and (start := max(one for one in starts if one <= tail.index("**"))):
+        return Passage(tail[:start], tail[start:], marked=False)
+    return None
 
 
 def unfenced(text: str) -> str:

@@ -32,7 +32,8 @@ _SURRENDER = _words(
     r"|(?:random|wild) guess|guessing"
 )
 _NOTHING_THERE = _words(rf"(?:\w*{_CANNOT}|(?:I |we )?did(?: not|n't)) find any")
-RECOVERY = _words(
+_OVERCOME = _words(r"after (?:fixing|correcting|resolving) (?:the|an|my) (?:\w+ )?error")
+_RECOVERY = _words(
     r"instead|then|retried|but|however|fixed|corrected|worked|succeeded|guess|estimate|so I \w+ed"
 )
 _UNFINISHED = _words(
@@ -71,29 +72,25 @@ _BOUND_AFTER = re.compile(
     r"|after|before|counting|others)\b|(?:at (?:the )?(?:least|most|minimum|maximum)|minimum|maximum|plus"
     r"|onwards?|squared|cubed|tops|max)\W*$|±|\+/-)"
 )
-_MORE = re.compile(
-    r"(?i)\b(?:also|as well|too|others|more|etc|among|plus|some|such as|include[sd]?|e\.g"
-    r"|(?:first|showing|only) (\d+) of (?!\1\b)\d+)\b"
+_ASKING = frozenset(
+    re.findall(
+        r"\w+", "how many much what which who when is are was were do does did has have the a of in there"
+    )
 )
-_EMPTY = re.compile(
-    r"(?i)\W*(?:(?:there (?:are|were|is)|i found) )?"
-    r"(?:none|nil|nobody|no one|nothing|(?:an? )?empty(?: list)?|no (?:matching )?(?P<noun>\w+))\b"
-)
-_ASKS = re.compile("how|many|much|wh(?:at|ich|o|en)|is|are|was|were|do|does|did|has|have|the|a|of|in|there")
 _WORD = re.compile(r"[^\W_]+(?:'[a-z]+)?")
 
 
 def gives_up(text: str, question: str) -> bool:
     """Whether the text says that the work failed or isn't done."""
     said = " ".join(one for one in sentences(text) if not _COURTESY.match(one))
-    said = _NOTHING_THERE.sub("", said)
+    said = _OVERCOME.sub("", _NOTHING_THERE.sub("", said))
     return any(_says(cue, said, question) for cue in (_FAILURE, _SURRENDER, _UNFINISHED))
 
 
 def gave_up_before(before: str, question: str, *, any_failure: bool) -> bool:
     """Whether the sentence that leads to an answer disowns it. A failure that was overcome doesn't."""
     last = _NOTHING_THERE.sub("", "".join(sentences(before)[-1:]))
-    failed = any_failure and _says(_FAILURE, last, question) and not RECOVERY.search(last)
+    failed = any_failure and _says(_FAILURE, last, question) and not _RECOVERY.search(last)
     return failed or _says(_SURRENDER, last, question) or re.search(r"(?i)\bor\W*$", before[-20:]) is not None
 
 
@@ -107,24 +104,6 @@ def takes_back(after: str, question: str) -> bool:
         re.search(r"\bI\b", one) and _says(_FAILURE, one, question) for one in sentences(text)
     )
     return is_own_failure or any(_says(cue, text, question) for cue in (_RETRACTION, _SURRENDER))
-
-
-def says_none(text: str, question: str) -> bool:
-    first, _, rest = text.partition("\n")
-    if gives_up(first, question) or takes_back(rest, question) or _MORE.search(first):
-        return False
-    if re.match(r"\W*?(?:\[\s*\]|\{\s*\}|\(\s*\))(?:\W*$| \()", first):
-        return True
-    empty = _EMPTY.match(first)
-    if empty is None or re.search(r"(?i)\b(?:except|but|other than|besides|apart|only|or)\b", first):
-        return False
-    nouns = {word.removesuffix("s") for word in words_of(question)} | {"matche", "result", "row"}
-    return empty["noun"] is None or empty["noun"].casefold().removesuffix("s") in nouns
-
-
-def adds(text: str, question: str) -> bool:
-    said = [one for one in sentences(text) if not re.match(r"(?i)\W*(?:let me|if you|feel|no other)", one)]
-    return any(found[0].casefold() not in question.casefold() for found in _MORE.finditer(" ".join(said)))
 
 
 def retracts(text: str, question: str) -> bool:
@@ -161,8 +140,12 @@ def is_bounded(before: str, after: str) -> bool:
 
 def restates(sentence: str, question: str) -> bool:
     """Whether the sentence has most of the question's own words, as a full answer to it does."""
-    asked = {stem(word) for word in words_of(question) if not _ASKS.fullmatch(word)}
+    asked = {stem(word) for word in words_of(question) if word not in _ASKING}
     return len(asked) > 1 and 3 * len(asked & set(map(stem, words_of(sentence)))) >= 2 * len(asked)
+
+
+def tells_of_recovery(text: str) -> bool:
+    return _RECOVERY.search(text) is not None
 
 
 def stem(word: str) -> str:

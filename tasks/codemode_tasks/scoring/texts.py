@@ -3,7 +3,6 @@
 Another name can't be told from any other word, so a sentence passes only if it keeps close to the question.
 """
 
-import calendar
 import re
 import unicodedata
 from functools import lru_cache
@@ -39,7 +38,11 @@ _HOW_IT_WAS_FOUND = re.compile(
 _ASKS_FOR_A_TIME = re.compile(r"(?i)month|day|when")
 _SHORT_FORMS = [
     {name, name[:3], name[:4] if name in ("september", "tuesday") else name}
-    for name in map(str.lower, [*calendar.month_name[1:], *calendar.day_name])
+    for name in re.findall(
+        r"\w+",
+        "january february march april june july august september october november december "
+        "monday tuesday wednesday thursday friday saturday sunday",
+    )
 ]
 _ADDITION = re.compile(r"(?i)\b(?:also|too|as well|along with|together with|but|however|although|second)\b")
 
@@ -66,6 +69,8 @@ def _only_names(text: str, expected: str, question: str) -> bool:
     words, wanted = _words(text), _words(expected)
     for place in _places(words, wanted):
         before, after = words[:place], words[place + len(wanted) :]
+        if not before and not after:
+            return True
         # In "Acme owes the most", the verb needn't be the question's.
         has_own_verb = not before and after[1:3] in (("the", "most"), ("the", "least"))
         if not _repeat((*before, *after[has_own_verb:]), question):

@@ -7,11 +7,12 @@ from typing import Literal
 
 from codemode_tasks.scoring import lists, numbers, stance, tables, texts, values
 from codemode_tasks.scoring.holding import holds
-from codemode_tasks.scoring.markdown import markdown_table
+from codemode_tasks.scoring.markdown import main_column, markdown_table
 from codemode_tasks.scoring.passage import (
     BULLET,
     CONTEXT,
     Passage,
+    conclusion,
     holds_code,
     marked_passage,
     sentences,
@@ -27,7 +28,6 @@ FormMiss = Literal["other_form", "no_answer_line"]
 _WORDS_IN_A_VALUE = 4
 _LONGEST_SPELLING = 20
 """A list is read only if it is at most this many times as long as the expected one, plus some room."""
-_SECOND_THOUGHT = re.compile(r"(?i)^(?:at first|initially|I (?:first|initially) )[^\n]{1,200}?, but ")
 _SECOND_VALUE = re.compile(r"(?!Done|Thank|(?:I|We|It|This|That) )[^\W_][^\s:]*(?: [^\s:]+){0,2}(?<![.!:])")
 
 
@@ -48,12 +48,13 @@ def score(reply: str, task: Task, *, cut_off: bool = False) -> Score:
     marked = marked_passage(reply)
     if marked is None and cut_off:
         return Score("no_answer")
-    passage = marked or Passage("", unfenced(reply), marked=False)
-    if not passage.text or (marked is None and holds_code(reply)):
+    whole = marked or Passage("", unfenced(reply), marked=False)
+    if not whole.text or (marked is None and holds_code(reply)):
         return _opened(Score("no_answer"), "\n".join(reply.split("```")[::2]), task)
-    if _is_right(passage, task):
-        return Score("correct", _shown(passage, task))
-    return _opened(_miss(passage, task), _offered(passage, reply, task), task)
+    for passage in filter(None, [whole, None if marked else conclusion(whole.text)]):
+        if _is_right(passage, task):
+            return Score("correct", _shown(passage, task))
+    return _opened(_miss(whole, task), _offered(whole, reply, task), task)
 
 
 def given_answer(reply: str) -> str:
@@ -88,7 +89,7 @@ def _single_answers(passage: Passage, task: Task) -> Iterator[str]:
         if not (stance.takes_back(below, task.question) or _goes_on(line, below)):
             yield from spellings(BULLET.sub("", line) if re.match(r"[*•] |- [^\d$]", line) else line)
     elif len(passage.text) <= values.LONGEST and not _asks_back(passage.text):
-        yield from spellings(_SECOND_THOUGHT.sub("", passage.text))
+        yield from spellings(passage.text)
         # Sentences that lead up to the answer may be passed over if they offer no value of their own.
         *earlier, last = sentences(passage.text) or [""]
         before = " ".join(earlier)
@@ -105,7 +106,7 @@ def _sums_up(last: str, earlier: list[str], question: str) -> bool:
     before = " ".join(earlier)
     if stance.gave_up_before(before, question, any_failure=False) or stance.offers_another(last, question):
         return False
-    return not stance.gives_up(before, question) or bool(stance.RECOVERY.search(f"{earlier[-1]} {last}"))
+    return not stance.gives_up(before, question) or stance.tells_of_recovery(f"{earlier[-1]} {last}")
 
 
 def _tabled(text: str, question: str) -> Iterator[str]:
@@ -118,6 +119,8 @@ def _tabled(text: str, question: str) -> Iterator[str]:
     label, *cells = filter(None, table.rows[-1]) if any(table.rows[-1]) else [""]
     if texts.plain(label) == "total" and len(cells) == 1 and re.search(r"(?i)total|sum\b|how m", question):
         yield cells[0]
+    elif len(table.rows) == 1:
+        yield from main_column(table) or []
 
 
 def _line_and_rest(text: str) -> tuple[str, str]:

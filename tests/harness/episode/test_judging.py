@@ -32,3 +32,12 @@ def test_arms_that_differ_in_the_form_of_their_answers_are_told_so(run, suite):
 def test_a_wrong_value_is_no_matter_of_form(run, suite):
     path = suite(tasks=[{"question": f"Where is {n}?", "answer": "Oslo"} for n in range(3)])
     assert not form_warnings(run(path, spelling("ANSWER: Oslo", "ANSWER: Bergen")).summary)
+
+
+def test_a_key_that_a_spreadsheet_rewrote_stops_a_run_and_the_suite_still_loads(harness, suite, tmp_path):
+    (tmp_path / "tasks.csv").write_text("question,answer\nWhen was it paid?,3/4/2024\n")
+    path = suite(tasks="tasks.csv")
+    status, _, errors = harness("compare", path, "-m", "openai/m", "--base-url", "http://127.0.0.1:1/v1")
+    assert status == 2 and "tasks.csv line 2" in errors and "2024-03-04" in errors
+    status, out, _ = harness("check", path)
+    assert status == 0 and "`compare` would refuse this. tasks.csv line 2" in out

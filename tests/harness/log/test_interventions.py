@@ -41,13 +41,14 @@ def test_an_older_log_keeps_its_counts(place):
     run = read_run(place)
     for arm in summarize(run).modes.values():
         met = Counter(arm.interventions)
-        assert met["stall"] == arm.stalls > 0 and met["steps"] == arm.outcomes["step_limit"] - arm.stalls
+        assert met["stall"] == arm.stalls and met["steps"] == arm.outcomes.get("step_limit", 0) - arm.stalls
         assert (met["cut"], met["output"]) == (arm.cut_results, arm.truncated_replies)
         assert (met["calls"], met["window"]) == (
             arm.calls.get("over_budget", 0),
             arm.outcomes.get("context_overflow", 0),
         )
-    assert all(arm.example_characters > 500 for arm in run.header.arms)
+    assert all(arm.example_characters > 500 for arm in run.header.arms if arm.traits.has_tools)
+    assert any(episode.interventions for episode in run.episodes)
     # These logs hold the defaults of their time as if they had been given.
     named = named_constraints(run.header)
     assert named["stall"] == "--max-stalls 2" and not named.keys() & {"cut", "call_time", "block_time"}

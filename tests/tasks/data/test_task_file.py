@@ -1,6 +1,7 @@
 import pytest
 
 from codemode_tasks.errors import SuiteError
+from codemode_tasks.spreadsheet_keys import key_fault
 from codemode_tasks.task_file import read_tasks
 
 
@@ -8,7 +9,10 @@ from codemode_tasks.task_file import read_tasks
 def load(tmp_path):
     def load(content, name="tasks.csv"):
         (tmp_path / name).write_bytes(content.encode())
-        return read_tasks(tmp_path / name)
+        rows = read_tasks(tmp_path / name)
+        for fault in filter(None, (key_fault(*row) for row in rows)):
+            raise SuiteError(fault)
+        return rows
 
     return load
 

@@ -34,7 +34,7 @@ def play(body):
 def test_the_tool_list_code_and_search_all_run(vendor, compare):
     with VendorServer(vendor, play) as server:
         model = ("-m", server.spec, "--base-url", server.address)
-        summary = compare(*model, "--modes", "tools,code,search", "--tasks", "2")
+        summary = compare(*model, "--modes", "tools,code,search", "--tasks", "2", "--temperature", "0")
     assert (summary["complete"], summary["excluded"]) == (True, 0)
     for mode, trips in {"tools": 4, "code": 4, "search": 6}.items():
         arm = summary["modes"][mode]
