@@ -226,7 +226,7 @@ HIDDEN = redaction.HIDDEN
 # What the modes say of a result.
 
 ERROR = "Error: {text}"
-CUT = "\n[Cut: the last {cut} of {total} bytes are not shown. Ask for less at a time, or filter first.]"
+CUT = "\n[Cut: {cut} of {total} bytes are not shown. Ask for less at a time, or filter first.]\n"
 OUTPUT = "Output:\n{text}"
 # Models copy OUTPUT from the examples. Each stop text starts with a fence, so the word alone stops nothing.
 STOP_TEXTS = ("```\nOutput:", "```\n\nOutput:")
@@ -234,6 +234,16 @@ MISREAD = "Note: `{written}` is one dict, with the keys {keys}. {what}"
 COUNTS_KEYS = "len() counts those keys."
 LOOPS_OVER_KEYS = "Going through it gives those keys."
 LACKS_KEY = "It has no {key!r}."
+CALL_IT = "If `{written}(...)` is meant to call a tool, write {names} instead. It needs no import."
+OWN_FUNCTION = (
+    "Note: the code defines its own `{name}`, so its calls of that name don't reach the tool. "
+    "The given functions exist already. To get this one back, write `{name} = {alias}`."
+)
+OWN_VARIABLE = (
+    "A variable has taken the name of the function `{name}`. To get it back, write `{name} = {alias}`."
+)
+NOT_ATTACHED = "Too many or too large to attach: {count} of the tools' images and resources."
+ATTACHED = "The images and resources that the tools sent are attached. Code can't read them."
 NO_OUTPUT = "The code printed nothing. Use print() to see a value."
 VARIABLES_LOST = "The interpreter was restarted, and all variables are lost."
 TOOLS_RESTARTED = "Note: the tools were restarted, so what they held in memory may be lost."

@@ -11,8 +11,6 @@ from codemode_harness.gate.calls import Malformed, objected
 from codemode_harness.gate.gate import Gate
 from codemode_harness.records import Message, ToolCall
 
-CUT = "\n[Cut: {cut} of {total} bytes are not shown. Ask for less at a time, or filter first.]\n"
-
 
 def read_arguments(call: ToolCall) -> dict[str, Any] | Malformed:
     try:
@@ -60,7 +58,7 @@ def bound(text: str, limit: int, *, dropped: int = 0) -> tuple[str, int]:
     end = whole[len(whole) - limit // 5 :].decode(errors="ignore")
     total = len(whole) + dropped
     cut = total - len((start + end).encode())
-    return start + CUT.format(cut=cut, total=total) + end, cut
+    return start + prompts.CUT.format(cut=cut, total=total) + end, cut
 
 
 def result_message(call: ToolCall | None, text: str, *, cut: int = 0, is_error: bool = False) -> Message:

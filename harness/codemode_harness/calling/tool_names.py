@@ -5,16 +5,8 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping
 
+from codemode_harness import prompts
 from codemode_harness.gate.catalog import Entry
-
-CALL_IT = "If `{written}(...)` is meant to call a tool, write {names} instead. It needs no import."
-OWN_FUNCTION = (
-    "Note: the code defines its own `{name}`, so its calls of that name don't reach the tool. "
-    "The given functions exist already. To get this one back, write `{name} = {alias}`."
-)
-OWN_VARIABLE = (
-    "A variable has taken the name of the function `{name}`. To get it back, write `{name} = {alias}`."
-)
 
 # As a source may write a tool's name: `calendar.search`, `list-events` or `github/get_issue`.
 _CALLED = re.compile(r"(?<![\w.])\w+(?:[./-]\w+){0,8}(?=\()")
@@ -44,7 +36,7 @@ def misnamed_calls(code: str, error: str, tools: Mapping[str, Entry]) -> list[st
             meant = words[-1:]
         if meant:
             hints.append(
-                CALL_IT.format(written=written, names=" or ".join(f"`{name}(...)`" for name in meant))
+                prompts.CALL_IT.format(written=written, names=" or ".join(f"`{name}(...)`" for name in meant))
             )
     return hints
 
@@ -77,8 +69,8 @@ class TakenNames:
     def notes(self, error: str) -> list[str]:
         """For the block that has just run."""
         called = set(_CALLED.findall(error)) if "TypeError" in error else ()
-        texts = {name: OWN_VARIABLE for name in self._aliases if name in called}
-        texts |= dict.fromkeys(self._defined, OWN_FUNCTION)
+        texts = {name: prompts.OWN_VARIABLE for name in self._aliases if name in called}
+        texts |= dict.fromkeys(self._defined, prompts.OWN_FUNCTION)
         return [text.format(name=name, alias=self._aliases[name]) for name, text in texts.items()]
 
     def forget(self) -> None:

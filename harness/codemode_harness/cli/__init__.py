@@ -16,7 +16,7 @@ COMMANDS = {
     "compare": "Run the same tasks through a flat tool list and through sandboxed code.",
     "resume": "Finish a run that stopped.",
     "extend": "Add more questions to a run, with a test that stays valid however often you look.",
-    "review": "Judge, blind, the answers that have no key and that the modes disagree on.",
+    "review": "Judge, blind, the answers that have no key or that the scorer couldn't settle.",
     "sweep": "Compare at several sizes, and find where the modes' costs cross.",
     "report": "Print a run's report again, from its log alone.",
     "show": "Print one task's transcripts, in every mode.",

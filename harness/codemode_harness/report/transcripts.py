@@ -86,9 +86,8 @@ def turns(episode: Episode) -> list[Turn]:
             parts[number] += _reply(message)
             made = [call for call in episode.calls if call.reply == number]
             # An outside agent's own code mode makes calls that no block of ours and no reply shows.
-            is_indirect = bool(message.calls) and {c.tool for c in made} - {
-                c.name[:200] for c in message.calls
-            }
+            named = {_letters(call.name[:200]) for call in message.calls}
+            is_indirect = named and {_letters(call.tool) for call in made} - named
             if is_indirect or any(block.reply == number for block in episode.blocks):
                 parts[number] += _made_by_code(message, made)
             parts[number] += (
@@ -163,11 +162,11 @@ def _native_call(call: ToolCall) -> Part:
 
 def _made_by_code(reply: Message, calls: list[Call]) -> Iterator[Part]:
     """The gate logs a reply's native calls among those of its code, and they are shown already."""
-    native = [(call.name, _native_call(call).text) for call in reply.calls]
+    native = [_letters(_native_call(call).text) for call in reply.calls]
     for call in calls:
         text = _signature(call.tool, call.arguments)
-        if (call.tool, text) in native:
-            native.remove((call.tool, text))
+        if _letters(text) in native:
+            native.remove(_letters(text))
         elif call.decision == "ok":
             yield Part("made", text, "" if call.result_bytes is None else counted(call.result_bytes, "byte"))
         else:
@@ -175,6 +174,11 @@ def _made_by_code(reply: Message, calls: list[Call]) -> Iterator[Part]:
             error = clipped(call.error or "", _LONGEST_ERROR)
             note = ": ".join(filter(None, [call.decision.replace("_", " "), error]))
             yield Part("made" if call.decision in ("replayed", "dry_run") else "refused", text, note)
+
+
+def _letters(text: str) -> str:
+    """A tool list calls `get-user(from=...)` what the gate logs as `get_user(from_=...)`."""
+    return "".join(filter(str.isalnum, text))
 
 
 def _signature(tool: str, arguments: Any) -> str:

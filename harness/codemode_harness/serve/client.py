@@ -30,8 +30,6 @@ from codemode_tasks.errors import SuiteError
 from codemode_tasks.tool import Toolset
 
 SECONDS_TO_APPROVE = 600
-ATTACHED = "The images and resources that the tools sent are attached. Code can't read them."
-NOT_ATTACHED = "Too many or too large to attach: {count} of the tools' images and resources."
 _BLOCKS = TypeAdapter(list[types.ContentBlock])
 _APPROVAL = {
     "type": "object",
@@ -89,7 +87,11 @@ class Client:
             return _failed("\n".join([self.session.redactor.clean_error(str(error)), *self.session.news()]))
         # The next block clears these, so nothing may be awaited before they are read.
         blocks, left_out = self.attachments.blocks, self.attachments.left_out
-        told = [result.content, ATTACHED * bool(blocks), NOT_ATTACHED.format(count=left_out) * bool(left_out)]
+        told = [
+            result.content,
+            prompts.ATTACHED * bool(blocks),
+            prompts.NOT_ATTACHED.format(count=left_out) * bool(left_out),
+        ]
         answer = said("\n".join(filter(None, told)), is_error=result.is_error)
         answer.content += _BLOCKS.validate_python(blocks)
         return answer

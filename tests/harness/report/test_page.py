@@ -11,8 +11,10 @@ import pytest
 
 import codemode_harness
 from codemode_harness.entry.ending import save_page
+from codemode_harness.records import Message, ToolCall
 from codemode_harness.report import page
 from codemode_harness.report.content import Report
+from codemode_harness.report.transcripts import turns
 from harness import logs
 
 
@@ -104,3 +106,11 @@ def test_a_failure_to_draw_loses_no_run(harness, ends_with, monkeypatch):
     status, out, errors = harness("compare")
     assert status == 0 and "100% (2/2)" in out and "report.html" not in out
     assert "report.html wasn't written (ZeroDivisionError" in errors
+
+
+def test_a_call_under_a_name_that_python_lacks_is_shown_once():
+    reply = Message(
+        role="assistant", cause="reply", calls=(ToolCall(id="c", name="look-up", arguments='{"key": "a"}'),)
+    )
+    episode = logs.episode("tools", "t", transcript=(reply,), calls=(logs.gate_call(tool="look_up"),))
+    assert [part.text for part in turns(episode)[0].parts] == ['look-up(key="a")']
