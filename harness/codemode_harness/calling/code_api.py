@@ -56,7 +56,9 @@ class CodeApi:
             *more,
             self.stubs(self.tools if shown is None else shown),
         ]
-        return BARE_RUN_PYTHON.model_copy(update={"description": "\n".join(filter(None, parts)).strip()})
+        description = "\n".join(filter(None, parts)).strip()
+        # Not a copy, which would keep the bare one's cached size.
+        return ToolDefinition(name=RUN_PYTHON, description=description, parameters=BARE_RUN_PYTHON.parameters)
 
     @property
     def hides_stubs(self) -> bool:

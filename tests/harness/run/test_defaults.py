@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from codemode_harness.calling.code_api import BARE_RUN_PYTHON
 from codemode_harness.log.reading import read_run
 from codemode_harness.run.preparation import prepare
 from codemode_harness.run.settings import Settings
@@ -96,6 +97,7 @@ def test_code_sends_the_very_tools_that_serve_lists(suite, run, tools, offered):
     (_, sent), *_ = done.model.requests
     assert [(one.name, one.description, one.parameters) for one in sent] == asyncio.run(listed())
     assert len(sent) == offered
+    assert BARE_RUN_PYTHON.characters < sent[0].characters == len(sent[0].model_dump_json())
 
 
 def test_code_finds_the_stubs_that_a_long_list_leaves_out(suite, run):
