@@ -1,7 +1,7 @@
 """The tools as a Python API. The code modes, `serve`, outside agents and `CodeTool` all run code by this."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 
 from codemode_harness import prompts
@@ -88,6 +88,8 @@ class CodeApi:
         blocks: list[BlockRecord],
         bound: Mapping[str, Binding] | None = None,
         prelude: Sequence[str] | None = None,
+        *,
+        starts_at_once: bool = False,
     ) -> AsyncIterator[Interpreter]:
         """A worker with variables of its own. By default it can call each tool that the gate allows."""
         misreadings = Misreadings(self.tools, awaited=self.awaits)
@@ -95,4 +97,5 @@ class CodeApi:
         bound = {name: Awaited(binding) for name, binding in watched.items()} if self.awaits else watched
         async with self.sandbox.session(bound) as session:
             preloaded = Preloaded(session, self.prelude if prelude is None else prelude)
-            yield Interpreter(gate, preloaded, blocks, misreadings)
+            async with preloaded.loading_ahead() if starts_at_once else nullcontext():
+                yield Interpreter(gate, preloaded, blocks, misreadings)

@@ -1,9 +1,11 @@
 """Run a model's code in the sandbox, with bindings that ask the gate."""
 
 import ast
+import asyncio
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
@@ -76,11 +78,29 @@ class Preloaded:
     session: Session
     prelude: Sequence[str]
     _is_ready: bool = False
+    _ahead: asyncio.Task[None] | None = None
 
-    async def run(self, code: str) -> BlockResult:
-        for block in () if self._is_ready else self.prelude:
+    @asynccontextmanager
+    async def loading_ahead(self) -> AsyncIterator[None]:
+        """Start the worker in the background, so that the first block needn't wait for it."""
+        self._ahead = ahead = asyncio.create_task(self._load(self.prelude or ["None"]))
+        try:
+            yield
+        finally:
+            ahead.cancel()
+            await asyncio.gather(
+                ahead, return_exceptions=True
+            )  # A block that needed it has raised its error.
+
+    async def _load(self, blocks: Sequence[str]) -> None:
+        for block in blocks:
             if (loaded := await self.session.run(block)).status != "ok":
                 raise RunError(f"The sandbox couldn't be set up for the model's code: {loaded.error}")
+
+    async def run(self, code: str) -> BlockResult:
+        ahead, self._ahead = self._ahead, None
+        if not self._is_ready:
+            await (ahead or self._load(self.prelude))
         self._is_ready = False  # A run that is cancelled or raises takes the worker with it.
         result = await self.session.run(code)
         self._is_ready = not result.variables_lost

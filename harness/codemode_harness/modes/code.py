@@ -117,7 +117,8 @@ class CodeMode(LoopMode):
     async def runner(
         self, gate: Gate, bound: Mapping[str, Binding], trace: Trace
     ) -> AsyncIterator[CodeRunner]:
-        async with self.api.open(gate, trace.blocks, bound, self.prelude) as interpreter:
+        # The worker starts while the model writes its first reply.
+        async with self.api.open(gate, trace.blocks, bound, self.prelude, starts_at_once=True) as interpreter:
             yield CodeRunner(interpreter, self, trace.searches)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:

@@ -31,7 +31,7 @@ def row(*cells):
 
 
 def ratio(found):
-    return "{:.2f} ({:.2f} to {:.2f})".format(found["ratio"], *found["ci"])
+    return "{:.2f} ({:.2f} to {:.2f})".format(found["of_totals"], *found["of_totals_ci"])
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
@@ -64,7 +64,7 @@ def test_the_ratios_of_cost(study):
     for pair in summary["comparisons"]:
         for which, found in (("all", pair), ("both right", pair["both_correct"])):
             ratios = (ratio(found[measure]) for measure in ("tokens", "cost", "cost_without_caching"))
-            tasks = f"{which}, {found['tokens']['pairs']}"
+            tasks = which if found is pair else f"{which}, {found['tokens']['pairs']}"
             assert row(model, f"`{pair['b']}`", tasks, *ratios) in rows("docs/results.md")
 
 
