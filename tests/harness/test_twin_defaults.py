@@ -327,7 +327,14 @@ def test_a_run_in_which_no_arm_calls_a_tool_recommends_nothing(compare):
 
 
 @pytest.mark.parametrize(
-    "asks", ["Shall I go ahead?\n\n- add one", "Please confirm (yes/no).", "Go on?\nANSWER: pending"]
+    "asks",
+    [
+        "Shall I go ahead?\n\n- add one",
+        "Please confirm (yes/no).",
+        "Reply yes and I will proceed.",
+        "Let me know if you'd like me to go ahead.",
+        "Go on?\nANSWER: pending",
+    ],
 )
 def test_an_arm_that_asks_the_user_does_not_lose_to_a_careless_one(compare, asks):
     found = compare([[LOOK], {"text": asks}], [PRINT], tasks=twin.tasks(6))["recommendation"]
@@ -352,3 +359,25 @@ def test_a_list_whose_results_share_large_types_is_not_lengthened(compare):
     assert (
         summary["comparisons"][0]["tokens"]["of_totals"] > 1 and summary["recommendation"]["kind"] != "switch"
     )
+
+
+def test_a_refusal_that_code_catches_chooses_no_arm(compare):
+    found = compare([[LOOK]], [f"try:\n    import pandas\n    {PRINT}\nexcept Exception:\n    print('No')"])
+    assert right(found) == [TASKS, 0] and found["recommendation"]["choice"] is None
+
+
+def test_a_polite_offer_after_a_wrong_answer_hides_no_gap(compare):
+    polite = [{"text": f"ANSWER: {n}\n\nIs there anything else I can help with?"} for n in (8, 7)]
+    assert compare([[LOOK], polite[0]], [PRINT, polite[1]])["recommendation"]["choice"] == "code"
+
+
+def test_a_bound_that_no_flag_raises_is_not_named_by_one(compare):
+    code = "print('.' * 1_500_000 + look_up(key='a') + '.' * 1_500_000)"
+    summary = compare([[LOOK]], [code], "--max-result-bytes", 5_000_000, tasks=twin.tasks(1))
+    assert summary["modes"]["code"]["interventions"] == {"unpassed": 1}
+
+
+def test_a_suite_names_a_cap_even_at_its_default_value(compare):
+    limit, writes = LIMITS["max_writes"], KEYS["writes"] | {"max": 10, "policy": "allow"}
+    found = compare(limit.listed, limit.coded, writes=writes)["recommendation"]
+    assert found["headline"].startswith("Under --max-writes 10, stay with tools")

@@ -3,17 +3,20 @@
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 
 from codemode_harness import prompts
 from codemode_harness.calling.block_record import BlockRecord
-from codemode_harness.calling.discovery import FINDER
+from codemode_harness.calling.discovery import FINDER, ToolIndex
 from codemode_harness.calling.interpreting import Interpreter, Preloaded, bindings
 from codemode_harness.calling.misreadings import Misreadings
+from codemode_harness.calling.native import error_message, read_text_argument, result_message
 from codemode_harness.errors import UsageError
+from codemode_harness.gate.calls import Malformed
 from codemode_harness.gate.catalog import RUN_PYTHON
 from codemode_harness.gate.gate import Gate
 from codemode_harness.prompts import PHRASINGS, Phrasing
-from codemode_harness.records import ToolDefinition
+from codemode_harness.records import Message, Search, ToolCall, ToolDefinition
 from codemode_harness.schema import stubs, type_names
 from codemode_sandbox import Awaited, Binding, Sandbox
 from codemode_tasks.tool import Tool
@@ -74,6 +77,22 @@ class CodeApi:
             if len(definition.description) > LONGEST_SURE_DESCRIPTION
             else (definition,)
         )
+
+    @cached_property
+    def index(self) -> ToolIndex:
+        return ToolIndex(self.tools)
+
+    def find_stubs(self, call: ToolCall, searches: list[Search], reply: int = 0) -> Message:
+        """Answer a call of `find_tools`, and add it to `searches`."""
+        query = read_text_argument(call, "query")
+        if isinstance(query, Malformed):
+            return error_message(call, query.problem)
+        found = self.index.search(query)
+        searches.append(Search(reply=reply, query=query[:2000], found=tuple(tool.name for tool in found)))
+        if not found:
+            return error_message(call, prompts.NOTHING_FOUND)
+        shown = stubs(found, awaited=self.awaits).strip()
+        return result_message(call, shown).model_copy(update={"defines": shown})
 
     @property
     def prelude(self) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal
 
 from codemode_harness import prompts
 from codemode_harness.calling.block_record import BlockRecord
@@ -174,7 +174,11 @@ class Interpreter:
             refused_import = result is not None and result.refused_import
             self.blocks.append(
                 BlockRecord(
-                    reply=self.gate.reply, status=status, seconds=seconds, refused_import=refused_import
+                    reply=self.gate.reply,
+                    status=status,
+                    seconds=seconds,
+                    refused_import=refused_import,
+                    catches=_catches(code),
                 )
             )
 
@@ -196,6 +200,12 @@ class Interpreter:
         written = withheld and _written_arguments(withheld.tool, code)
         refusal = await self.gate.call(undefined[1], Malformed(written, error))
         return f"{error}\n{refusal.error}"
+
+
+def _catches(code: str) -> Literal["errors", "imports"] | None:
+    if "except" not in code:
+        return None
+    return "imports" if re.search(r"(?m)(?:^[ \t]+|try:[ \t]*)(?:from \S+ )?import ", code) else "errors"
 
 
 def _untold_failures(calls: Sequence[Call], told: str) -> list[str]:

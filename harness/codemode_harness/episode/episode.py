@@ -155,7 +155,10 @@ async def run_episode(
     episode = await checked(episode, task, suite.checks, gate)
     episode = arm.judge(episode, task).model_copy(update={"state": gate.redactor.clean(state)})
     return with_interventions(
-        episode, sandbox=arm.mode.inputs.sandbox.name, window=arm.model.info.context_window
+        episode,
+        sandbox=arm.mode.inputs.sandbox.name,
+        window=arm.model.info.context_window,
+        result_bytes=rules.limits.result_bytes,
     )
 
 

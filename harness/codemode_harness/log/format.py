@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 from codemode_harness.calling.block_record import BlockRecord
 from codemode_harness.gate.calls import Call, Decision, JudgedCall
 from codemode_harness.gate.limits import EpisodeLimits, WriteRules
-from codemode_harness.log.migration import example_characters_of, has_outside_tools, traits_of
+from codemode_harness.log.migration import example_characters_of, has_outside_tools, traits_of, write_keys_of
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import (
@@ -112,6 +112,8 @@ class SuiteRecord(Record):
     tasks: tuple[TaskRecord, ...]
     templates: int | None = None
     """How many the suite has, also beyond the run's tasks."""
+    write_keys: tuple[str, ...] = Field(default_factory=write_keys_of)
+    """The keys of `writes` that the suite itself gives."""
     tools: tuple[ToolRecord, ...] = ()
     outside_tools: bool = Field(default_factory=has_outside_tools)
     """They run in a process or on a server of the user's, so they can fail for reasons of their own."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from codemode_harness.gate.calls import Decision
 from codemode_harness.log.format import Episode, Intervention, InterventionKind
 from codemode_sandbox import Status
+from codemode_tasks.scoring import up_to_its_answer
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ _ANOTHER_SANDBOX = "pass --sandbox docker, or name the sandbox that you will dep
 KINDS: dict[InterventionKind, Effects] = {
     "cut": Effects("result", "got cut to {limits.result_bytes:,} bytes", "max_result_bytes",
                    shortens=True, lengthens=True),
-    "unpassed": Effects("result", "couldn't be passed on whole", None, "have those tools return JSON or text",
+    "unpassed": Effects("result", "couldn't be passed on whole", None, "have less returned, as JSON or text",
                         shortens=True, lengthens=True),
     "stall": Effects("episode", "ended on {limits.stalls} failed or repeated replies in a row", "max_stalls"),
     "steps": Effects("episode", "hit the limit of {limits.steps} steps", "max_steps"),
@@ -56,10 +57,10 @@ KINDS: dict[InterventionKind, Effects] = {
                       lengthens=True),
     "uncarried": Effects("request", "asked for what the meter can't carry, and failed", None,
                          "have the agent send plain chat requests", shortens=True, lengthens=True),
-    "limited_python": Effects("block", "of code failed in a sandbox that lacks parts of Python", "sandbox",
-                              _ANOTHER_SANDBOX, lengthens=True),
-    "refused_code": Effects("block", "of code met a refusal of the sandbox", "sandbox", _ANOTHER_SANDBOX,
-                            lengthens=True),
+    "limited_python": Effects("block", "of code failed, or may have, where parts of Python are lacking",
+                              "sandbox", _ANOTHER_SANDBOX, lengthens=True),
+    "refused_code": Effects("block", "of code met, or may have caught, a refusal of the sandbox",
+                            "sandbox", _ANOTHER_SANDBOX, lengthens=True),
     "lost_worker": Effects("block", "of code ran out of memory, or crashed its worker", "sandbox",
                            "name the sandbox that you will deploy, with --sandbox", lengthens=True),
     "unread_answer": Effects("reply", "held the expected value in a form that the scorer couldn't settle",
@@ -78,14 +79,24 @@ _OF_BLOCKS: dict[Status, InterventionKind] = {
 # fmt: on
 _LIMITED_SANDBOXES = ("monty", "smolagents")
 _ASKS = re.compile(
-    r"[\uff1f\u061f]|\?(?![\w=])|\b(?:please|you|to) confirm\b|\b(?:your|for) (?:confirmation|approval)\b",
+    r"[\uff1f\u061f]|\?(?![\w=])"
+    r"|\b(?:confirm(?:ation)?|approv(?:e|al)|proceed|go ahead|let me know|please)\b",
     re.IGNORECASE,
+)
+_OFFERS_MORE = re.compile(
+    r"(?i)[^.!?\n]*\b(?:any(?:thing| other| more| further)|further (?:help|assistance))\b.*"
 )
 
 
-def with_interventions(episode: Episode, *, sandbox: str | None, window: int | None) -> Episode:
+def with_interventions(
+    episode: Episode, *, sandbox: str | None, window: int | None, result_bytes: int = 0
+) -> Episode:
     """For a judged episode. `window` is the model's context window, where the harness set that."""
-    met = [*_at_the_gate(episode), *_in_the_sandbox(episode, sandbox), *_at_the_meter(episode, window)]
+    met = [
+        *_at_the_gate(episode),
+        *_in_the_sandbox(episode, sandbox),
+        *_at_the_meter(episode, window, result_bytes),
+    ]
     if episode.outcome == "timeout":
         # The call or block that the episode's own limit cut off is logged as timed out too.
         cut_off = {("call_time", len(episode.requests)), ("block_time", len(episode.requests))}
@@ -123,20 +134,28 @@ def _at_the_gate(episode: Episode) -> Iterator[_Met]:
 
 def _in_the_sandbox(episode: Episode, sandbox: str | None) -> Iterator[_Met]:
     for block in episode.blocks:
+        # What code has caught can't be seen, so it is suspected only where the episode then failed.
+        hidden = None if episode.outcome == "correct" else block.catches
         if block.refused_import:
             yield "refused_code", block.reply
         elif block.status in _OF_BLOCKS:
             yield _OF_BLOCKS[block.status], block.reply
-        elif block.status == "error" and sandbox in _LIMITED_SANDBOXES:
+        elif sandbox in _LIMITED_SANDBOXES and (block.status == "error" or hidden):
             yield "limited_python", block.reply
+        elif hidden == "imports":
+            yield "refused_code", block.reply
 
 
-def _at_the_meter(episode: Episode, window: int | None) -> Iterator[_Met]:
+def _at_the_meter(episode: Episode, window: int | None, result_bytes: int) -> Iterator[_Met]:
     replies = 0
     for message in episode.transcript:
         replies += message.cause == "reply"
         if message.cut_bytes:
-            yield "cut", replies
+            # A shorter one was cut by a bound that no flag raises: the sandbox's, or a library's.
+            yield (
+                "cut" if len(message.content.encode(errors="replace")) >= result_bytes else "unpassed",
+                replies,
+            )
     for number, request in enumerate(episode.requests, start=1):
         if request.truncated:
             yield "output", number
@@ -156,6 +175,14 @@ def _of_the_final_reply(episode: Episode) -> Iterator[_Met]:
         return
     if episode.form_miss == "other_form":
         yield "unread_answer", len(episode.requests)
-    # A reply that nobody has found wrong may ask things in passing, so only its end counts.
-    if _ASKS.search(reply.strip().rpartition("\n")[2] if episode.outcome == "unjudged" else reply):
+    if _awaits_the_user(episode, reply):
         yield "question", len(episode.requests)
+
+
+def _awaits_the_user(episode: Episode, reply: str) -> bool:
+    """What follows an answer, or only offers more help, waits for nothing."""
+    said = _OFFERS_MORE.sub("", up_to_its_answer(reply)).strip()
+    if episode.outcome == "unjudged":
+        # Nobody has found it wrong, and it may ask things in passing.
+        said = "" if any(call.writes for call in episode.calls) else said.rpartition("\n")[2]
+    return _ASKS.search(said) is not None

@@ -42,6 +42,15 @@ def example_characters_of(arm: dict[str, Any]) -> int:
     )
 
 
+def write_keys_of(suite: dict[str, Any]) -> tuple[str, ...]:
+    usual, logged = {"policy": None, "max": 10, "idempotent": True}, suite.get("spec", {}).get("writes") or {}
+    return tuple(key for key, value in usual.items() if logged.get(key, value) != value)
+
+
+def lengthened_its_tool_list(method: int) -> bool:
+    return method <= 3
+
+
 def given_settings(settings: dict[str, Any], method: int) -> dict[str, Any]:
     """Those that the user gave."""
     unset = _EARLIER_DEFAULTS if method <= 3 else {}

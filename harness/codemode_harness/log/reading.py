@@ -143,7 +143,12 @@ def _migrated(line: Line, header: Header) -> Line:
         given = (given_answer(line.answer) or "") if arm and arm.traits.has_own_loop else None
         line = line.model_copy(update={"reason": reason_of(line.detail), "given": given})
     sandbox = header.sandbox.name if header.sandbox else None
-    return with_interventions(line, sandbox=sandbox, window=arm.model.context_window if arm else None)
+    return with_interventions(
+        line,
+        sandbox=sandbox,
+        window=arm.model.context_window if arm else None,
+        result_bytes=header.limits.result_bytes,
+    )
 
 
 def _texts(path: Path) -> Iterator[bytes]:

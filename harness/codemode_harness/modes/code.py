@@ -3,29 +3,24 @@
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import cached_property
 
 from codemode_harness import prompts
 from codemode_harness.calling.code_api import FIND_STUBS, CodeApi
-from codemode_harness.calling.discovery import ToolIndex, best_queries
+from codemode_harness.calling.discovery import best_queries
 from codemode_harness.calling.interpreting import Interpreter, bindings, fenced_blocks
 from codemode_harness.calling.native import (
     as_json,
     call_tool,
-    error_message,
-    read_text_argument,
     reply_message,
     result_message,
 )
 from codemode_harness.episode.mode import ModeInputs, Trace
-from codemode_harness.gate.calls import Malformed
 from codemode_harness.gate.catalog import FIND_TOOLS, RUN_PYTHON
 from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.awaiting import awaiting_lines
 from codemode_harness.modes.loop import Actor, LoopMode
 from codemode_harness.modes.turn import reads_as_final
 from codemode_harness.records import Message, Search, ToolCall, ToolDefinition
-from codemode_harness.schema import stubs
 from codemode_sandbox import Binding
 from codemode_tasks.plan import Plan, Step
 from codemode_tasks.suite import Example
@@ -64,22 +59,10 @@ class CodeRunner:
                 gate, call, problem=prompts.NOT_A_CODE_CALL.format(name=call.name, how=how)
             )
         if call.name == FIND_TOOLS:
-            return self._found(call)
+            return self.mode.api.find_stubs(call, self.searches, gate.reply)
         if call.name != RUN_PYTHON:
             return await call_tool(gate, call)
         return await self.interpreter.answer(call)
-
-    def _found(self, call: ToolCall) -> Message:
-        query = read_text_argument(call, "query")
-        if isinstance(query, Malformed):
-            return error_message(call, query.problem)
-        found = self.mode.index.search(query)
-        names = tuple(tool.name for tool in found)
-        self.searches.append(Search(reply=self.interpreter.gate.reply, query=query[:2000], found=names))
-        if not found:
-            return error_message(call, prompts.NOTHING_FOUND)
-        shown = stubs(found, awaited=self.mode.awaits).strip()
-        return result_message(call, shown).model_copy(update={"defines": shown})
 
 
 class CodeMode(LoopMode):
@@ -103,10 +86,6 @@ class CodeMode(LoopMode):
         else:
             self.definitions = (self.api.definition(shown=shown),)
             self.instructions = phrasing.instructions(phrasing.code_in_tool, *more)
-
-    @cached_property
-    def index(self) -> ToolIndex:
-        return ToolIndex(self.inputs.tools)
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:

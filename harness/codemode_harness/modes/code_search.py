@@ -47,7 +47,7 @@ class CodeSearchMode(CodeMode):
 
     @asynccontextmanager
     async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
-        discovery = Discovery(self.index, trace.searches)
+        discovery = Discovery(self.api.index, trace.searches)
 
         def unloaded(name: str) -> str | None:
             return None if name in discovery.loaded else prompts.NOT_LOADED.format(name=name)

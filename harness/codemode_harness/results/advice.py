@@ -58,8 +58,16 @@ def advise(header: Header, planned: Sequence[Pair]) -> dict[Labels, Advice]:
 
     def weighed(labels: Labels) -> Advice:
         plain, wary = doubting(frozenset())[labels], doubting(unnamed)[labels]
-        if plain.favours and (wary.favours, wary.kind) != (plain.favours, plain.kind):
-            return _withdrawn(plain, wary, to_blame(labels, unnamed, frozenset()), labels, header, planned)
+        if plain.favours and wary.favours != plain.favours:
+            why = _objections(to_blame(labels, unnamed, frozenset()), labels, header, planned)
+            return _withdrawn(wary, f"the case for {plain.favours} may be the harness's doing, since {why}")
+        if wary.more_questions and (kinds := _behind_most_failures(Duel(*labels, planned), unnamed)):
+            why = _objections(kinds, labels, header, planned)
+            return _withdrawn(wary, f"most failures may be the harness's doing, since {why}")
+        if wary.kind != plain.kind and wary.favours:
+            why = _objections(to_blame(labels, unnamed, frozenset()), labels, header, planned)
+            lead = f"The lead of {wary.favours} in accuracy may be the harness's doing, since {why}"
+            wary = wary.model_copy(update={"reasons": (*wary.reasons, lead)})
         if wary.favours and doubting(met)[labels].headline != wary.headline:
             return _under(wary, [named[kind] for kind in to_blame(labels, met - unnamed, unnamed)])
         return wary
@@ -95,18 +103,26 @@ def _calls_tools(arm: ArmRecord, pairs: Sequence[Pair]) -> bool:
     return any(episode.calls if arm.traits.has_tools else episode.blocks for episode in episodes)
 
 
-def _withdrawn(
-    plain: Advice, wary: Advice, kinds: Sequence[str], labels: Labels, header: Header, planned: Sequence[Pair]
-) -> Advice:
+def _behind_most_failures(duel: Duel, kinds: frozenset[str]) -> list[str]:
+    """The kinds that failures followed, if most did. More questions would then only bring more of them."""
+    episodes = (pair.episodes[arm] for pair in duel.pairs for arm in (duel.a, duel.b))
+    failed = [episode for episode in episodes if episode.outcome not in ("correct", "unjudged")]
+    if 2 * sum(interventions.failed_after(episode, kinds) for episode in failed) <= len(failed):
+        return []
+    return sorted(kinds.intersection(one.kind for episode in failed for one in episode.interventions))
+
+
+def _objections(kinds: Sequence[str], labels: Labels, header: Header, planned: Sequence[Pair]) -> str:
     pairs = Duel(*labels, planned).pairs
     causes, remedies = zip(
         *(interventions.objection(kind, pairs, labels, header) for kind in kinds), strict=True
     )
-    headline = (
-        f"Inconclusive: the case for {plain.favours} may be the harness's doing, since "
-        f"{wording.listed(causes)}. To settle it: {'; '.join(dict.fromkeys(remedies))}."
-    )
-    return Advice(kind="inconclusive", headline=headline, reasons=wary.reasons[:2], is_withdrawn=True)
+    return f"{wording.listed(causes)}. To settle it: {'; '.join(dict.fromkeys(remedies))}."
+
+
+def _withdrawn(advice: Advice, why: str) -> Advice:
+    findings = advice.reasons[:2]  # On accuracy and on cost.
+    return Advice(kind="inconclusive", headline=f"Inconclusive: {why}", reasons=findings, is_withdrawn=True)
 
 
 def _under(advice: Advice, flags: Sequence[str]) -> Advice:

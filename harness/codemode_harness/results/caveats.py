@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from codemode_harness.log.interventions import KINDS
+from codemode_harness.log.migration import lengthened_its_tool_list
 from codemode_harness.log.reading import Run
 from codemode_harness.results.interventions import happened
 from codemode_harness.results.pairs import whole_pairs
@@ -32,6 +33,12 @@ def caveats(summary: Summary, run: Run, compares_modes: bool) -> tuple[str, ...]
 def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
     if summary.scripted:
         yield "`reference` is scripted, not a model. It plays the best known plans, so its costs are floors."
+    has_a_list = any(arm.definitions and not arm.traits.runs_code for arm in run.header.arms)
+    if has_a_list and lengthened_its_tool_list(run.header.method) and not run.header.lab:
+        yield (
+            "The version that made this run added a line on each tool's result to the tool list, so its "
+            "tokens are above those of the real list. Run it again before you rely on a saving."
+        )
     if summary.unfinished:
         yield f"The run is incomplete: {counted(summary.unfinished, 'pair')} of episodes didn't finish."
     if stakes := run.header.stakes:

@@ -68,7 +68,9 @@ class Chooser:
             objections.append(doubt)
         if awaits_review:
             return self._after_a_review()
-        if objections:
+        # A lead that only interventions put in doubt may still leave a trade to state.
+        may_trade = self.margin is None and self.expense.cheaper and duel.excused(duel.rival(duel.leader))
+        if objections and not may_trade:
             return self._inconclusive(objections[0])
         return self._trade() if self.margin is None else self._undecided(self.margin)
 

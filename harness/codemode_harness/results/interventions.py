@@ -9,11 +9,10 @@ from codemode_harness.log.migration import given_settings
 from codemode_harness.models.room import LIMIT_NAMES
 from codemode_harness.results.pairs import Pair
 from codemode_harness.words import counted
-from codemode_tasks.spec import WritesSpec
 
 EXAMPLES = "examples"
 """Worked examples are weighed like a kind of intervention, which adds tokens to every request."""
-_SUITE_KEYS = {"policy": "writes", "max": "max_writes"}
+_SUITE_KEYS = {"policy": "writes", "max": "max_writes", "idempotent": "idempotency"}
 _OPTIONS = {"num_ctx": "context_window", **dict.fromkeys(LIMIT_NAMES, "max_output_tokens")}
 
 
@@ -40,13 +39,8 @@ def kinds_met(arms: Collection[ArmRecord], pairs: Iterable[Pair]) -> frozenset[s
 
 def named_constraints(header: Header) -> dict[str, str]:
     """For each kind whose limit, sandbox or policy the user named, that flag with its value."""
-    declared, usual = header.suite.spec.get("writes") or {}, WritesSpec().model_dump()
     options = header.settings.get("provider_options") or {}
-    given = {
-        name: declared[key]
-        for key, name in _SUITE_KEYS.items()
-        if declared.get(key, usual[key]) != usual[key]
-    }
+    given = {_SUITE_KEYS[key]: header.suite.spec["writes"][key] for key in header.suite.write_keys}
     given |= {name: options[key] for key, name in _OPTIONS.items() if key in options}
     given |= given_settings(header.settings, header.method)
     return {

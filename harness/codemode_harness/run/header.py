@@ -147,6 +147,7 @@ def _suite(prepared: Prepared) -> SuiteRecord:
         name=suite.name,
         sha256=suite.digest,
         templates=suite.templates,
+        write_keys=tuple(sorted(suite.spec.writes.model_fields_set - {"tools"})),
         outside_tools=any(one.toolset.outside_state for one in prepared.suites),
         spec=spec | {"caller": clean(spec["caller"])},
         tasks=task_records(suite.tasks, prepared.rules.redactor),

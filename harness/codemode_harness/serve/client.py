@@ -13,18 +13,15 @@ from pydantic import TypeAdapter
 
 from codemode_harness import prompts
 from codemode_harness.calling.code_api import CodeApi
-from codemode_harness.calling.discovery import ToolIndex
 from codemode_harness.calling.long_session import LongSession, Reviver, long_session
-from codemode_harness.calling.native import as_call, bound, read_text_argument
+from codemode_harness.calling.native import as_call, bound
 from codemode_harness.calling.session_log import SessionLog, new_session_name, record, witness_for
 from codemode_harness.errors import RunError
 from codemode_harness.gate.attachments import Attachments
-from codemode_harness.gate.calls import Malformed
 from codemode_harness.gate.catalog import FIND_TOOLS, RUN_PYTHON
 from codemode_harness.gate.gate import Rules
 from codemode_harness.gate.shown_arguments import LOGGED_ARGUMENT_BYTES, for_an_approver
 from codemode_harness.listeners.mcp import said
-from codemode_harness.schema import stubs
 from codemode_sandbox import SandboxError
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.tool import Toolset
@@ -49,7 +46,7 @@ class Shared:
     toolset: Toolset
     log: SessionLog
     reviver: Reviver
-    index: ToolIndex | None
+    has_search: bool
 
     @asynccontextmanager
     async def client(self) -> AsyncIterator["Client"]:
@@ -72,8 +69,9 @@ class Client:
     async def call(
         self, name: str, arguments: Mapping[str, Any], request: ServerRequestContext[Any]
     ) -> types.CallToolResult:
-        if name == FIND_TOOLS and self.shared.index:
-            return self._found(self.shared.index, arguments)
+        if name == FIND_TOOLS and self.shared.has_search:
+            found = self.shared.api.find_stubs(as_call(FIND_TOOLS, arguments), [])
+            return said(found.content, is_error=found.is_error)
         try:
             sent = bound(self.session.redactor.hide(str(arguments.get("code"))), LOGGED_ARGUMENT_BYTES)[0]
             if name != RUN_PYTHON:
@@ -95,14 +93,6 @@ class Client:
         answer = said("\n".join(filter(None, told)), is_error=result.is_error)
         answer.content += _BLOCKS.validate_python(blocks)
         return answer
-
-    def _found(self, index: ToolIndex, arguments: Mapping[str, Any]) -> types.CallToolResult:
-        query = read_text_argument(as_call(FIND_TOOLS, arguments), "query")
-        if isinstance(query, Malformed):
-            return _failed(query.problem)
-        if not (found := index.search(query)):
-            return _failed(prompts.NOTHING_FOUND)
-        return said(stubs(found, awaited=self.shared.api.awaits).strip())
 
 
 def _failed(problem: str) -> types.CallToolResult:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from codemode_harness.calling.code_api import CodeApi
-from codemode_harness.calling.discovery import FINDER, ToolIndex
+from codemode_harness.calling.discovery import FINDER
 from codemode_harness.calling.instructions import server_instructions
 from codemode_harness.calling.long_session import Reviver
 from codemode_harness.calling.session_log import FORMAT, SessionLog, record, users_log
@@ -71,8 +71,7 @@ async def open_server(settings: Settings, options: ServerOptions) -> AsyncIterat
                     session_caps=caps.model_dump(),
                 )
                 log.append(start)
-                index = ToolIndex(tools) if searches else None
-                shared = Shared(api, rules, suite.toolset, log, Reviver(sandbox), index)
+                shared = Shared(api, rules, suite.toolset, log, Reviver(sandbox), bool(searches))
                 instructions = "\n\n".join(server_instructions(tools))
                 offer = Offer(offered, shared.client, instructions, rules.writes.policy == "ask")
                 about = f"{counted(len(tools), 'tool')} in the {sandbox.name} sandbox. The log is {log.path}."

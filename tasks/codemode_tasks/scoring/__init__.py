@@ -1,7 +1,7 @@
 """Find a reply's answer and judge it by its meaning. One scorer serves every mode."""
 
 from codemode_tasks.scoring.likeness import gives_up, same_answer
-from codemode_tasks.scoring.passage import holds_code
+from codemode_tasks.scoring.passage import holds_code, up_to_its_answer
 from codemode_tasks.scoring.state import same_state
 from codemode_tasks.scoring.verdict import FormMiss, Score, given_answer, score
 
@@ -14,4 +14,5 @@ __all__ = [
     "same_answer",
     "same_state",
     "score",
+    "up_to_its_answer",
 ]

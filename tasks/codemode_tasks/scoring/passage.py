@@ -45,6 +45,13 @@ def marked_passage(reply: str) -> Passage | None:
     return Passage(reply[max(0, start - CONTEXT) : start], unfenced(reply[end:]), marked=True)
 
 
+def up_to_its_answer(reply: str) -> str:
+    """The reply without the lines that follow its last `ANSWER:` and the value."""
+    markers = list(_MARKER.finditer(reply))
+    value = re.compile(r"\s*.*").match(reply, markers[-1].end()) if markers else None
+    return reply[: value.end()] if value else reply
+
+
 def conclusion(reply: str) -> Passage | None:
     """Where a reply with no `ANSWER:` stops working things out and gives its result, if it says so."""
     tail = reply[-2 * CONTEXT :]

@@ -53,7 +53,8 @@ _ALTERNATIVE = _words(
     r"|(?:could|might|may) (?:also )?be"
 )
 _COURTESY = re.compile(
-    r"(?i)\W*(?:let me know|if you|feel free|would you like|do you (?:want|need)|(?:i )?hope)"
+    r"(?i)\W*(?:let me know|if you|feel free|would you like|do you (?:want|need)|(?:i )?hope"
+    r"|(?:is there )?anything else)"
 )
 _NEGATION = _words(r"not|\w+n't|cannot|never|no longer|neither|nor|(?:anything|everything|all) but|except")
 _ABSENCE = _words(r"no|none|nothing|without|missing|lack\w*")

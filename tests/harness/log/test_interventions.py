@@ -49,6 +49,7 @@ def test_an_older_log_keeps_its_counts(place):
         )
     assert all(arm.example_characters > 500 for arm in run.header.arms if arm.traits.has_tools)
     assert any(episode.interventions for episode in run.episodes)
+    assert any("added a line on each tool's result" in warning for warning in summarize(run).warnings)
     # These logs hold the defaults of their time as if they had been given.
     named = named_constraints(run.header)
     assert named["stall"] == "--max-stalls 2" and not named.keys() & {"cut", "call_time", "block_time"}
@@ -62,8 +63,11 @@ def test_an_older_log_keeps_its_counts(place):
         ("I need your approval.", "no_answer", True),
         ("See https://example.com/?page=8", "wrong_answer", False),
         ("7. Anything else?", "correct", False),
+        ("8\nWould you like a breakdown?", "wrong_answer", False),
+        ("Done. Do you need anything else?", "wrong_state", False),
+        ("7\nWould you like a breakdown?", "unjudged", False),
         ("Which order?", "unjudged", True),
-        ("Why? Because of this:\n8", "unjudged", False),
+        ("8", "unjudged", False),
     ],
 )
 def test_which_replies_end_on_a_question(answer, outcome, asks):

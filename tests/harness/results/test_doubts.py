@@ -308,3 +308,18 @@ def test_a_saving_decides_only_at_99_percent(cheaper, choice):
     found = summary.recommendation
     assert summary.comparisons[0].tokens.of_totals_ci[1] < 1 and found.choice == choice
     assert any("a saving at 99%" in reason for reason in found.reasons) == (choice is None)
+
+
+def test_a_trade_that_survives_is_stated_when_the_lead_does_not():
+    run = logs.run({"tools": "0" * 10 + "1" * 20, "code": "1" * 30}, CHEAP_CODE)
+    assert advice(run).choice == "code"
+    found = advice(changed(run, "tools", range(10), outcome="step_limit"))
+    assert found.choice is None and "switch if you can accept that" in found.headline
+    assert "raise --max-steps" in found.reasons[-1]
+
+
+def test_more_questions_are_not_advised_where_a_default_causes_the_failures():
+    run = logs.run({"tools": "1" * 30, "code": "0" * 5 + "1" * 25}, CHEAP_CODE, margin=0.2)
+    assert advice(run).more_questions
+    found = advice(changed(run, "code", range(5), outcome="step_limit"))
+    assert found.more_questions is None and "raise --max-steps" in found.headline

@@ -151,3 +151,10 @@ def test_a_hosted_run_overlaps_or_first_says_what_parallel_would_save(harness, s
     assert status == 0 and ("`parallel`, 8 would run at once" in errors.splitlines()[0]) != parallel
     assert "up to 88% of the time" in errors or parallel
     assert not any("one at a time" in warning for warning in read_run(Path("run")).header.warnings)
+
+
+def test_an_outside_agent_is_offered_what_serve_lists(suite):
+    modes = prepared(
+        suite=suite(many_tools(41)), model="openai/m", agent="mine=python", modes="code,mine-code"
+    ).modes
+    assert modes["mine-code"][0].definitions == modes["code"][0].definitions

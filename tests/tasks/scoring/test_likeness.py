@@ -52,3 +52,7 @@ def test_a_filler_after_a_failure_is_not_the_same_as_an_answer():
     failed = "I couldn't get the data.\nANSWER: 0"
     assert gives_up(failed, QUESTION) and not gives_up("ANSWER: 0", QUESTION)
     assert not same_answer(failed, "ANSWER: 0", QUESTION)
+
+
+def test_an_offer_of_more_help_is_no_giving_up():
+    assert not gives_up("ANSWER: 7\n\nIs there anything else I can help with?", "How many?")

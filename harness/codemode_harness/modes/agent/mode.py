@@ -5,6 +5,7 @@ from itertools import starmap
 
 from codemode_harness import prompts
 from codemode_harness.calling.code_api import CodeApi
+from codemode_harness.calling.discovery import FINDER
 from codemode_harness.calling.instructions import server_instructions
 from codemode_harness.episode.meter import EpisodeEnded, Meter
 from codemode_harness.episode.mode import ModeInputs, Trace
@@ -30,7 +31,8 @@ class OutsideAgent:
             CodeApi(tools, inputs.sandbox, inputs.async_tools, inputs.phrasing) if writes_code else None
         )
         if self._api:
-            offered = [(self._api.definition(), tools)]
+            run_python, *searches = self._api.offer(facts="")  # The question has them.
+            offered = [(run_python, tools), *((search, [FINDER]) for search in searches)]
         else:
             offered = [(definition(tool), [tool]) for tool in tools]
         self._listed = list(starmap(listed, offered))
@@ -55,7 +57,14 @@ class OutsideAgent:
             tools: Answerer = ListedTools(gate, ending, conversation.received)
             if self._api:
                 interpreter = await stack.enter_async_context(self._api.open(gate, trace.blocks))
-                tools = CodeTools(interpreter, ending, conversation.received, conversation.outputs)
+                tools = CodeTools(
+                    interpreter,
+                    self._api,
+                    trace.searches,
+                    ending,
+                    conversation.received,
+                    conversation.outputs,
+                )
             offer = Offer(self._listed, connected, "\n\n".join(server_instructions(self.inputs.tools)))
             for_tools, for_the_model = Token(), Token()
             mcp = await stack.enter_async_context(over_http(offer, for_tools))

@@ -9,13 +9,14 @@ from typing import Any
 from mcp import types
 
 from codemode_harness import prompts
+from codemode_harness.calling.code_api import CodeApi
 from codemode_harness.calling.interpreting import Interpreter
 from codemode_harness.calling.native import as_call, as_json, call_tool, read_arguments
-from codemode_harness.gate.catalog import RUN_PYTHON
+from codemode_harness.gate.catalog import FIND_TOOLS, RUN_PYTHON
 from codemode_harness.gate.gate import Gate
 from codemode_harness.listeners.mcp import said
 from codemode_harness.modes.agent.ending import Ending
-from codemode_harness.records import Message
+from codemode_harness.records import Message, Search
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class ListedTools:
 @dataclass(frozen=True)
 class CodeTools:
     interpreter: Interpreter
+    api: CodeApi
+    searches: list[Search]
     ending: Ending
     received: Counter[str]
     outputs: list[Message]
@@ -50,6 +53,8 @@ class CodeTools:
         async with self.turn, self.ending.on_errors():
             if name == RUN_PYTHON:
                 result = await self.interpreter.answer(call)
+            elif name == FIND_TOOLS:
+                result = self.api.find_stubs(call, self.searches, gate.reply)
             else:
                 problem = prompts.NOT_A_CODE_CALL.format(name=name, how=prompts.PHRASINGS[0].code_in_tool)
                 result = await call_tool(gate, call, problem=problem)
