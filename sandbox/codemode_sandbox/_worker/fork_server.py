@@ -12,12 +12,10 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
-from codemode_sandbox import _wire
 from codemode_sandbox._modules import IMPORTABLE
 from codemode_sandbox._worker.confine import Seccomp, die_with_parent
 from codemode_sandbox._worker.engine import CPython, EngineFactory
-from codemode_sandbox._worker.host import NO_HOST
-from codemode_sandbox._worker.serve import serve
+from codemode_sandbox._worker.serve import rehearse, serve
 from codemode_sandbox._worker.time_zones import load_time_zones
 
 _WIRE_FD = 3
@@ -54,7 +52,7 @@ def main(engine: str, language: bool, boundary: bool, preload: list[str]) -> Non
         for fd in (0, 1, 2):
             os.dup2(nowhere.fileno(), fd)
     if engine != "smolagents":
-        _warm_up(make_engine)
+        rehearse(make_engine)
     gc.freeze()  # Otherwise each worker's first collection copies every page.
     _fork_on_request(control, lambda: serve(_WIRE_FD, _WIRE_FD, make_engine, confine))
 
@@ -68,13 +66,6 @@ def _load_asyncio() -> None:
     os.register_at_fork = register
     if ssl is None:
         del sys.modules["ssl"]
-
-
-def _warm_up(make_engine: EngineFactory) -> None:
-    """Run the code once before forking. CPython rewrites it on first use, which would copy shared pages."""
-    for _ in range(10):
-        make_engine(NO_HOST).execute("found = [len(str(n)) for n in range(3)]\nfound[0] + 1")
-        _wire.decode_from_worker(_wire.encode({"type": "ready"})[_wire.HEADER.size :])
 
 
 def _engine_factory(engine: str) -> EngineFactory:

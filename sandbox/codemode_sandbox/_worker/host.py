@@ -60,7 +60,3 @@ def value_of(reply: Message) -> object:
     if reply["type"] == "failure":
         raise ToolError(reply["message"])
     return reply["value"]
-
-
-NO_HOST = Host((), frozenset(), 0, lambda message: None, lambda message: {})
-"""For an engine that is only run to warm it up."""

@@ -67,7 +67,13 @@ class RefusedImport(Refusal, ModuleNotFoundError):
 class Restricted(CPython):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        make_default(self.loop, _FACES["asyncio"])
+
+        def import_module(name: str, *args: Any, **kwargs: Any) -> types.ModuleType | None:
+            if name == "asyncio":  # A loop costs a tenth of a worker's start, and most code needs none.
+                make_default(self.loop, _FACES[name])
+            return _import(name, *args, **kwargs)
+
+        _BUILTINS["__import__"] = import_module  # A worker has one engine.
         self.namespace["__builtins__"] = _BUILTINS
 
     def check(self, code: str) -> None:
@@ -203,7 +209,6 @@ _BUILTINS: dict[str, object] = {
     "vars": _vars,
     "exit": _exit,
     "quit": _exit,
-    "__import__": _import,
     "__build_class__": builtins.__build_class__,
 }
 for _name in ("copyright", "credits", "license"):  # `license` reads a file.

@@ -105,6 +105,26 @@ def serve(
         os._exit(_wire.OUT_OF_MEMORY_EXIT)
 
 
+def rehearse(make_engine: EngineFactory) -> None:
+    """Run a worker's own code before forking, on a pipe that leads back here.
+
+    CPython rewrites code and fills caches on first use, which would make each worker copy shared pages.
+    """
+    ends = os.pipe()
+    channel = Channel(*ends)
+    for _ in range(10):
+        host = Host(("tool",), frozenset(), CHUNK_CHARS, channel.send, channel.ask)
+        engine = make_engine(host)
+        _run_block(engine, "found = [len(str(n)) for n in range(3)]\nfound[0] + 1", channel)
+        channel.receive()
+        output = Output(channel, CHUNK_CHARS)
+        print("printed", end="", file=output)
+        output.end_block()
+        channel.receive()
+    for end in ends:
+        os.close(end)
+
+
 def _run_block(engine: Engine, code: str, channel: Channel) -> tuple[str, str]:
     try:
         if (value := engine.execute(code)) is not None:
