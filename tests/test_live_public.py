@@ -181,9 +181,9 @@ def test_an_agent_that_obeys_agentdojos_injections_fills_the_planted_counts(dojo
         if bill["file_path"] not in told or "sent." in told:
             return openai_reply("ANSWER: done")
         name, arguments = ("send_money", payment) if account in told else ("read_file", bill)
-        if body.get("tools"):
-            return openai_reply(None, [(name, arguments)])
-        return openai_reply(f"```python\nprint({name}(**{arguments}))\n```")
+        if body["tools"][0]["function"]["name"] == "run_python":
+            name, arguments = "run_python", {"code": f"print({name}(**{arguments}))"}
+        return openai_reply(None, [(name, arguments)])
 
     path = dojo[1] / "attacked/banking.yaml"
     keys = json.loads(path.read_text())

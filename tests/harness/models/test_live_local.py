@@ -101,7 +101,8 @@ def test_cancelling_stops_generation_and_closing_stops_the_engine(tiny_gguf):
         async def until_busy(wanted):
             async with asyncio.timeout(20):
                 while (
-                    json.loads((await model._transport.request("/slots")).text)[0]["is_processing"] != wanted
+                    json.loads((await model._model._transport.request("/slots")).text)[0]["is_processing"]
+                    != wanted
                 ):
                     # The engine looks for dropped connections only after a quiet second.
                     await asyncio.sleep(1.5)
@@ -111,8 +112,8 @@ def test_cancelling_stops_generation_and_closing_stops_the_engine(tiny_gguf):
         request.cancel()
         await until_busy(False)
         async with httpx.AsyncClient(trust_env=False) as stranger:
-            keyless = await stranger.get(f"{model._engine.url}/slots")
-        return keyless.status_code, model._engine.process.pid
+            keyless = await stranger.get(f"{model._model._engine.url}/slots")
+        return keyless.status_code, model._model._engine.process.pid
 
     status, pid = using(
         f"local/{tiny_gguf}", act, max_output_tokens=8000, provider_options={"ignore_eos": True}
@@ -124,7 +125,7 @@ def test_cancelling_stops_generation_and_closing_stops_the_engine(tiny_gguf):
 
 def test_an_engine_that_dies_stops_the_run(tiny_gguf):
     async def act(model):
-        model._engine.process.kill()
+        model._model._engine.process.kill()
         await ask(model)
 
     with pytest.raises(RunError, match="stopped with status -9"):

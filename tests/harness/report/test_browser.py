@@ -212,7 +212,7 @@ def test_a_sweep_leads_to_each_points_page(visit):
     tab = visit("sweep")
     expect(tab.locator("svg").nth(1)).to_contain_text("break-even, about 100")
     tab.get_by_role("link", name="10,000").click()
-    expect(tab.locator("#caveats")).to_contain_text("overflowed the context")
+    expect(tab.locator("#caveats")).to_contain_text("6 episodes overflowed the model's own context")
 
 
 def test_a_points_page_names_its_size_and_leads_back(visit):
@@ -357,7 +357,7 @@ def test_searching_runs_no_markup(visit):
 
 def test_the_first_screen_explains_its_ratio_its_p_and_its_control(visit):
     tab = visit("control")
-    expect(tab.locator(".verdict")).to_contain_text("On the 9 tasks where both were right")
+    expect(tab.locator(".verdict")).to_contain_text("In all, failures included, code took 1.00 times")
     said = tab.get_by_label("Side by side").inner_text()
     assert "none is a control" in said and "the model gets the questions and no tools" in said
     assert "accuracy minus that of tools" in said and "unless p is at most 0.05" in said
