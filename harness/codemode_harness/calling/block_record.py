@@ -10,7 +10,7 @@ class BlockRecord(Record):
     reply: int
     status: Status
     seconds: float
-    """Without the time that its tool calls took."""
+    """Without the time that it waited for its tool calls."""
     refused_import: bool = False
     """It failed because it imported a module that the sandbox doesn't offer."""
     catches: Literal["errors", "imports"] | None = None

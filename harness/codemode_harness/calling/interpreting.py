@@ -166,9 +166,9 @@ class Interpreter:
         finally:
             if result is None or result.variables_lost:
                 self._taken.forget()
-            # Gathered calls overlap, so their sum can be more than the time that the block waited.
+            # The calls' own times overlap when gathered, and leave out queues and rate limits.
             in_tools = sum(call.seconds for call in self.gate.calls[first_call:])
-            waited = min(in_tools, result.binding_seconds) if result else in_tools
+            waited = result.binding_seconds if result else in_tools
             seconds = max(0.0, time.perf_counter() - started - waited)
             status = result.status if result else "timeout"
             refused_import = result is not None and result.refused_import

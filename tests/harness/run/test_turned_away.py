@@ -62,3 +62,15 @@ def test_resume_goes_on_with_a_new_token_and_past_a_rate_limit(harness, fake, re
     status, printed, _ = harness("resume", "run", "--json")
     arm = json.loads(printed)["modes"]["tools"]
     assert (status, arm["correct"], arm["episodes"], remote.ran) == (0, 2, 2, ["total"] * 2)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_rate_limits_wait_is_not_the_sandboxs_time(harness, fake, remote, tmp_path, monkeypatch, way):
+    monkeypatch.setenv("SHOP_TOKEN", "token-1234")
+    flags, reply = WAYS[way]
+    fake([reply, say("ANSWER: 20")])
+    remote.errors = iter([(429, {"Retry-After": "1"})])
+    harness(*suite_on(remote, tmp_path), *flags, "--tasks", "1")
+    (episode,) = read_run(tmp_path / "run").episodes
+    parts = episode.model_seconds + episode.tool_seconds + episode.sandbox_seconds
+    assert "total" in remote.ran and episode.seconds - parts > 0.7
