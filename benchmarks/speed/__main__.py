@@ -1,6 +1,6 @@
 """Time the harness beside its peers, on Linux. It exits 1 if a target isn't met.
 
-    python benchmarks/speed [--peers-python PATH] [--rows cpu,rate] [--only ours,bare]
+    python benchmarks/speed [--peers-python PATH] [--rows cpu,rate] [--only ours,bare] [--rounds 5]
 
 docs/evidence/speed.md gives the method.
 """
@@ -10,6 +10,7 @@ import operator
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import median
 
 from commands import block_ms, start_ms
 from episodes import cpu_ms, episodes_a_second
@@ -101,14 +102,16 @@ ROWS = {
 }
 
 
-def run_row(row, only, peers_python):
-    """Return whether every target that could be judged was met."""
-    print(f"\n{row.title}")
-    figures, all_met = {}, True
-    for name, contender in row.contenders.items():
-        if any(word in name for word in only):
-            figures[name] = row.measure(contender, peers_python)
-            print(f"  {name:22} {figures[name]:8.1f}", flush=True)
+def run_row(row, only, rounds, peers_python):
+    """Return whether every target that could be judged was met, by the medians of the rounds."""
+    print(f"\n{row.title}", flush=True)
+    readings = {name: [] for name in row.contenders if any(word in name for word in only)}
+    for _ in range(rounds):  # The contenders take turns, so that a busy spell slows them all.
+        for name, own in readings.items():
+            own.append(row.measure(row.contenders[name], peers_python))
+    figures, all_met = {name: median(own) for name, own in readings.items()}, True
+    for name, own in readings.items():
+        print(f"  {name:22} {figures[name]:8.1f}  ({min(own):.1f} to {max(own):.1f})")
     for target in row.targets:
         if figures.keys() >= {target.ours, *target.others}:
             other = min(target.others, key=figures.get, default="1 ms")
@@ -125,10 +128,14 @@ def main():
     parser.add_argument("--peers-python", default=sys.executable, help="an interpreter that has the peers")
     parser.add_argument("--rows", default=",".join(ROWS), help="default: %(default)s")
     parser.add_argument("--only", default="", help="parts of the contenders' names")
+    parser.add_argument("--rounds", type=int, default=5, help="of each row; default: %(default)s")
     asked = parser.parse_args()
+    if asked.rounds < 1:
+        parser.error("--rounds must be at least 1")
     if unknown := set(asked.rows.split(",")) - ROWS.keys():
         parser.error(f"there is no row {min(unknown)!r}; choose from {', '.join(ROWS)}")
-    met = [run_row(ROWS[row], asked.only.split(","), asked.peers_python) for row in asked.rows.split(",")]
+    only = asked.only.split(",")
+    met = [run_row(ROWS[row], only, asked.rounds, asked.peers_python) for row in asked.rows.split(",")]
     sys.exit(0 if all(met) else 1)
 
 
