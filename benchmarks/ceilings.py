@@ -10,8 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from codemode_harness.estimate.tally import estimate_traces
-from codemode_harness.log.reading import read_run
+from codemode_harness.features.estimate.tally import estimate_traces
+from codemode_harness.log.storage import read_run
 from codemode_harness.results.billing import known_tokens
 from trace_files import exchanges_of, write_lines
 

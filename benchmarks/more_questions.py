@@ -24,7 +24,7 @@ from codemode_harness.results.pairs import Pair
 from codemode_harness.results.review_queue import review_queue
 from codemode_harness.results.summary import Recommendation
 from codemode_harness.results.yardsticks import FIXED, first_stakes, yardstick_of
-from codemode_harness.run.looks import Looks
+from codemode_harness.run.order import Looks
 
 MARGIN = 0.1
 STEP = 10

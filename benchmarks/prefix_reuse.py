@@ -11,8 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from codemode_harness.entry.progress import ProgressDisplay
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
+from codemode_harness.report.progress import ProgressDisplay
 from codemode_harness.results.analysis import summarize
 from codemode_harness.run import runner
 from codemode_harness.run.settings import Settings

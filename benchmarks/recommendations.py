@@ -25,16 +25,16 @@ from verdicts import (
     template_effects,
 )
 
-from codemode_harness.gate.calls import Call
 from codemode_harness.log.format import ArmRecord, Episode, Header, Request, SuiteRecord, TaskRecord
 from codemode_harness.log.interventions import with_interventions
-from codemode_harness.log.reading import Run
+from codemode_harness.log.storage import Run
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import Usage
 from codemode_harness.results import stats
 from codemode_harness.results.advice import advise, recommend
 from codemode_harness.results.pairs import planned_pairs
 from codemode_harness.results.summary import Recommendation
+from codemode_harness.runtime.gate.calls import Call
 
 MARGIN = 0.1
 TOKENS = (1000, 1400, 2000, 2800, 4000)

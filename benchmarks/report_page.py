@@ -16,7 +16,7 @@ from statistics import median
 
 from playwright.sync_api import sync_playwright
 
-from codemode_harness.log.reading import Run, read_run
+from codemode_harness.log.storage import Run, read_run
 from codemode_harness.report.content import Report
 from codemode_harness.report.page import run_page
 from codemode_harness.results.pairs import whole_pairs

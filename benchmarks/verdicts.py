@@ -20,9 +20,8 @@ from numpy.random import Generator
 from codemode_harness.log.format import ArmRecord
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.results import stats
-from codemode_harness.results.controls import match_arms
-from codemode_harness.results.pairs import Pair
-from codemode_harness.results.verdicts import Contest, decide
+from codemode_harness.results.pairs import Pair, match_arms
+from codemode_harness.results.pairwise import Contest, decide
 from codemode_harness.results.yardsticks import FIXED
 from codemode_tasks.loading import load_suite
 

@@ -1,6 +1,18 @@
+import compileall
+
 import pytest
 
+import codemode_harness
+import codemode_sandbox
+import codemode_tasks
 from codemode_harness.cli import main
+
+
+def pytest_configure(config):
+    """Where Python is told to write no bytecode, every child process would compile our sources again."""
+    if not hasattr(config, "workerinput"):
+        for package in (codemode_harness, codemode_sandbox, codemode_tasks):
+            compileall.compile_dir(package.__path__[0], quiet=2)
 
 
 @pytest.fixture(autouse=True)
@@ -11,7 +23,7 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_waits_for_tools_to_come_back(monkeypatch):
-    monkeypatch.setattr("codemode_tasks.toolsets.restarting.RESTART_WAITS", (0,))
+    monkeypatch.setattr("codemode_tasks.tools.restarting.RESTART_WAITS", (0,))
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
 from environments import install, shell
 from harness.models.support import TINY
 from scripted_server import ScriptedServer, openai_reply

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from codemode_harness.log.reading import read_run
-from codemode_tasks.toolsets.python import PythonFile, PythonToolset
+from codemode_harness.log.storage import read_run
+from codemode_tasks.tools.python.toolset import PythonFile, PythonToolset
 from environments import install, shell
 from scripted_server import ScriptedServer, openai_reply
-from tasks.toolsets.running import running
+from tasks.tools.running import running
 
 pytestmark = pytest.mark.live
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from codemode_harness.estimate.tally import estimate_traces
+from codemode_harness.features.estimate.tally import estimate_traces
 from codemode_harness.models.chat_format import chat_request
 
 SYSTEM = "You are the support agent of a bicycle shop."

@@ -11,17 +11,17 @@ from codemode_harness.errors import RunError, UsageError
 __all__ = ["CodeTool", "RunError", "Summary", "UsageError", "compare", "for_an_approver"]
 
 if TYPE_CHECKING:
-    from codemode_harness.calling.code_tool import CodeTool
-    from codemode_harness.entry.api import compare
-    from codemode_harness.gate.shown_arguments import for_an_approver
+    from codemode_harness.api import compare
     from codemode_harness.results.summary import Summary
+    from codemode_harness.runtime.calling.code_tool import CodeTool
+    from codemode_harness.runtime.gate.calls import for_an_approver
 else:
     # Loaded on first use, since every `harness` command imports this package.
     _HOMES = {
-        "CodeTool": "calling.code_tool",
-        "compare": "entry.api",
+        "CodeTool": "runtime.calling.code_tool",
+        "compare": "api",
         "Summary": "results.summary",
-        "for_an_approver": "gate.shown_arguments",
+        "for_an_approver": "runtime.gate.calls",
     }
 
     def __getattr__(name):

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from codemode_sandbox import Status
+
 Cause = Literal["instructions", "example", "question", "reply", "result"]
 EndReason = Literal[
     "stalled", "interrupted", "budget_spent", "refused", "sandbox_lost", "tools_lost", "check_failed",
@@ -95,3 +97,14 @@ class Search(Record):
     reply: int
     query: str
     found: tuple[str, ...]
+
+
+class BlockRecord(Record):
+    reply: int
+    status: Status
+    seconds: float
+    """Without the time that it waited for its tool calls."""
+    refused_import: bool = False
+    """It failed because it imported a module that the sandbox doesn't offer."""
+    catches: Literal["errors", "imports"] | None = None
+    """It may have caught what the sandbox raised: at least some error, or also that of an import."""

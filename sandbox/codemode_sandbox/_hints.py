@@ -1,4 +1,4 @@
-"""Say what a failing line's values are, as a tool's error says what would have worked.
+"""The words of a block's error: its quoted lines, and what the failing line's values are.
 
 A hint gives kinds, lengths and keys, and no value. It is read from the code's own variables after the
 failure, so it changes nothing about how code runs, and holds nothing that the code couldn't have printed.
@@ -142,3 +142,13 @@ def never_awaited(name: str) -> str:
 
 def with_hint(error: str, said: str) -> str:
     return f"{error.removesuffix('.')}. {said}" if said else error
+
+
+def source_lines(code: str) -> list[str]:
+    """Split into lines as Python's parser does. `splitlines` would also split at form feeds."""
+    return code.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def quote_line(lines: list[str], number: int) -> str:
+    text = lines[number - 1].strip() if 0 < number <= len(lines) else ""
+    return text if len(text) <= 200 else f"{text[:200]}..."

@@ -11,13 +11,13 @@ from codemode_sandbox._block import (
     Block,
     OutOfMemory,
     OutOfTime,
+    Overlap,
     UnboundName,
     awaited_names,
     checked_bindings,
     docstrings,
     prepare_call,
 )
-from codemode_sandbox._overlap import Overlap
 from codemode_sandbox._stopping import MOST_STOPS
 from codemode_sandbox._wire import Message, WireError
 from codemode_sandbox.protocol import Binding, BlockResult, CallError, Limits, SandboxError, StopBlock

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from codemode_tasks.assembly import facts_of, most_calls
 from codemode_tasks.builtin import FOLDER
 from codemode_tasks.errors import SuiteError, at, suggestion
-from codemode_tasks.examples import builtin_examples, examples_of
-from codemode_tasks.plan import Plan, parse_plan
-from codemode_tasks.sources import build_toolset
-from codemode_tasks.spec import ToolsSpec
-from codemode_tasks.suite import Suite, Task
-from codemode_tasks.yaml_file import read_yaml
+from codemode_tasks.suites.assembly import facts_of, most_calls
+from codemode_tasks.suites.examples import builtin_examples, examples_of
+from codemode_tasks.suites.plan import Plan, parse_plan
+from codemode_tasks.suites.sources import build_toolset
+from codemode_tasks.suites.spec import ToolsSpec
+from codemode_tasks.suites.suite import Suite, Task
+from codemode_tasks.suites.yaml_file import read_yaml
 
 SHOP_SHAPES = ("endpoints", "task-shaped")
 
@@ -63,7 +63,7 @@ def _declared(suite: Suite, name: str) -> Suite:
 
 
 def _rows(suite: Suite) -> Suite:
-    from codemode_tasks.toolsets.rows import RowsToolset
+    from codemode_tasks.suites.rows import RowsToolset
 
     assert suite.database
     if any(task.state is not None or (task.check and suite.spec.state) for task in suite.tasks):
@@ -81,8 +81,7 @@ def _rows(suite: Suite) -> Suite:
 
 
 def _shop_shape(suite: Suite, name: str) -> Suite:
-    from codemode_tasks.toolsets.shop_endpoints import LARGEST_PAGE, endpoint_toolset
-    from codemode_tasks.toolsets.shop_questions import question_toolset
+    from codemode_tasks.builtin.shop_tools import LARGEST_PAGE, endpoint_toolset, question_toolset
 
     database = suite.database
     assert database

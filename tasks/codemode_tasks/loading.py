@@ -1,27 +1,49 @@
 """Load a suite, built in or from a file. Every fault in it is found here, before any model is loaded."""
 
+import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from codemode_tasks import builtin
 from codemode_tasks.alternatives import with_toolset
-from codemode_tasks.assembly import assemble
-from codemode_tasks.builtin.projects import LANGUAGES, load_projects
-from codemode_tasks.data.database import Database
+from codemode_tasks.builtin.suites import LANGUAGES, load_projects
 from codemode_tasks.errors import SuiteError, at, suggestion
-from codemode_tasks.lab_requests import as_tasks
-from codemode_tasks.spec import RequestSpec, SuiteSpec, TaskSpec
-from codemode_tasks.spreadsheet_keys import key_fault
-from codemode_tasks.suite import Suite, Task
-from codemode_tasks.task_file import read_tasks
-from codemode_tasks.templates import balanced, expand_all
-from codemode_tasks.toolsets.inert import InertToolset
-from codemode_tasks.validation import validate
-from codemode_tasks.yaml_file import Unquoted, read_yaml
+from codemode_tasks.suites.assembly import assemble
+from codemode_tasks.suites.spec import RequestSpec, SuiteSpec, TaskSpec
+from codemode_tasks.suites.suite import Suite, Task
+from codemode_tasks.suites.task_file import key_fault, read_tasks
+from codemode_tasks.suites.templates import balanced, expand_all
+from codemode_tasks.suites.yaml_file import Unquoted, read_yaml
+from codemode_tasks.tables.database import Database
+from codemode_tasks.tools.composite import InertToolset
+from codemode_tasks.user_files import validate
+
+
+def as_tasks(entries: Sequence[tuple[str, RequestSpec]]) -> list[Task]:
+    tasks: dict[str, Task] = {}
+    for number, (place, request) in enumerate(entries, start=1):
+        name = request.id or f"request-{number}"
+        if name in tasks:
+            raise SuiteError(f"{place}: the id {name!r} is used twice; give each request its own")
+        given = ", ".join(
+            f"{key}={json.dumps(value, ensure_ascii=False)}"
+            for key, value in sorted(request.arguments.items())
+        )
+        tasks[name] = Task(
+            id=name,
+            kind=request.tool,
+            template=request.template or name,
+            question=request.question.strip(),
+            answer=f"{request.tool}({given})",
+            ordered=request.ordered,
+            call=request.model_dump(mode="json", include={"tool", "arguments", "ignore", "example"}),
+        )
+    return list(tasks.values())
+
 
 Entry = TypeVar("Entry", TaskSpec, RequestSpec)
 Entries = list[tuple[str, TaskSpec]]
@@ -33,13 +55,13 @@ def load_suite(
     *,
     tasks: int | None = None,
     seed: int = 0,
-    toolset: str = "handles",
+    toolset: str | None = None,
     need_tasks: bool = True,
     each_template: bool = False,
 ) -> Suite:
     """`source` is a built-in suite's name, a YAML file, or a folder that holds suite.yaml.
 
-    The default `toolset` stands for the suite's own tools, whatever they are.
+    With no `toolset`, it has its own tools.
     With `each_template` and no count, a built-in suite gives a task of every template, not just a few.
     """
     if source in builtin.SUITES:
@@ -49,7 +71,7 @@ def load_suite(
     else:
         suite = _load_file(_find(Path(source)), tasks, seed, need_tasks=need_tasks)
     suite = _noting_a_shortfall(suite, tasks)
-    return suite if toolset == "handles" else with_toolset(suite, toolset)
+    return suite if toolset is None else with_toolset(suite, toolset)
 
 
 def _noting_a_shortfall(suite: Suite, count: int | None) -> Suite:

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 import steady_model
-from codemode_harness.entry.progress import ProgressDisplay
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
+from codemode_harness.report.progress import ProgressDisplay
 from codemode_harness.results.analysis import summarize
 from codemode_harness.run import runner
 from codemode_harness.run.settings import Settings
@@ -41,7 +41,7 @@ class Done:
 
 @pytest.fixture(autouse=True)
 def no_waits_between_retries(monkeypatch):
-    monkeypatch.setattr("codemode_harness.models.health.RETRY_WAITS", (0,) * 10)
+    monkeypatch.setattr("codemode_harness.models.retries.RETRY_WAITS", (0,) * 10)
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-from codemode_harness.gate.calls import Call
 from codemode_harness.log.format import (
     ArmRecord,
     BlockRecord,
@@ -15,11 +14,12 @@ from codemode_harness.log.format import (
     ToolRecord,
 )
 from codemode_harness.log.interventions import with_interventions
-from codemode_harness.log.reading import LOG_NAME, Run
+from codemode_harness.log.storage import LOG_NAME, Run
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import Message, ToolCall, Usage
 from codemode_harness.report.content import Report
 from codemode_harness.run.settings import Settings
+from codemode_harness.runtime.gate.calls import Call
 
 STUDY = Path(__file__).parents[1] / "promises/0.1.0/study/log.jsonl.gz"
 """The one log here that a model did produce: that of the 0.1.0 study."""

@@ -1,22 +1,30 @@
 from pathlib import Path
 
-import codemode_harness
+import pytest
 
-PACKAGE = Path(codemode_harness.__file__).parent
+ROOT = Path(__file__).parents[2]
+PACKAGES = {name: ROOT / name / f"codemode_{name}" for name in ("harness", "tasks", "sandbox")}
 
 
-def folders(parent):
-    return {path.parent.name for path in parent.glob("*/*.py")}
+def rooms(parent):
+    return {path.relative_to(parent).parts[0] for path in parent.glob("*/**/*.py")}
 
 
 def test_at_most_eight_files_lie_outside_the_rooms():
-    assert len(list(PACKAGE.glob("*.py"))) <= 8
+    assert len(list(PACKAGES["harness"].glob("*.py"))) <= 8
+
+
+@pytest.mark.parametrize("package", PACKAGES.values(), ids=PACKAGES)
+def test_no_room_is_a_heap(package):
+    sizes = {init.parent: len(list(init.parent.glob("*.py"))) - 1 for init in package.rglob("__init__.py")}
+    assert [room.name for room, files in sizes.items() if files > 16] == []
 
 
 def test_the_tests_mirror_the_rooms():
-    assert folders(Path(__file__).parent) == folders(PACKAGE)
+    assert rooms(ROOT / "tests/harness") == rooms(PACKAGES["harness"])
 
 
-def test_the_architecture_page_names_every_room():
-    page = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
-    assert [room for room in folders(PACKAGE) if f"`{room}/`" not in page] == []
+@pytest.mark.parametrize("name", ["harness", "tasks"])
+def test_the_architecture_page_names_every_room(name):
+    page = (ROOT / "docs/architecture.md").read_text()
+    assert [room for room in rooms(PACKAGES[name]) if f"`{room}/`" not in page] == []

@@ -11,7 +11,7 @@ import pytest
 
 import plain_agent
 import twin
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
 from scripted_server import ScriptedServer, error, openai_reply
 from twin import Brain
 

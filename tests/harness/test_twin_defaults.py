@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 import twin
-from codemode_harness.gate.limits import EpisodeLimits, WriteRules
 from codemode_harness.log.interventions import KINDS
 from codemode_harness.run.settings import Settings
+from codemode_harness.runtime.gate.limits import EpisodeLimits, WriteRules
 from codemode_sandbox import Limits as SandboxLimits
 from codemode_sandbox import create_sandbox
 from scripted_server import ScriptedServer, error, ollama_reply, openai_reply
@@ -195,7 +195,7 @@ def test_a_default_limit_chooses_no_arm_and_a_named_one_is_the_users_constraint(
     limit = LIMITS[name]
     if limit.scaled_down:
         monkeypatch.setattr(
-            "codemode_harness.run.bounds.default_limits", lambda _: EpisodeLimits(**limit.scaled_down)
+            "codemode_harness.run.defaults.default_limits", lambda _: EpisodeLimits(**limit.scaled_down)
         )
 
     def run(*flags):

@@ -12,7 +12,7 @@ import typer
 import codemode_harness
 import codemode_sandbox
 from codemode_harness import cli
-from codemode_tasks.spec import SuiteSpec
+from codemode_tasks.suites.spec import SuiteSpec
 
 
 def flags(command, path):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from codemode_harness.log.reading import read_lines, read_run
+from codemode_harness.log.storage import read_lines, read_run
 from harness import logs
 from promises.surface import json_keys
 

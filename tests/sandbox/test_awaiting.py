@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from codemode_sandbox import Awaited, CallError, Limits, SandboxError, StopBlock
-from codemode_sandbox._overlap import MOST_AT_ONCE
+from codemode_sandbox._block import MOST_AT_ONCE
 
 DOCKER = pytest.param("docker", marks=pytest.mark.live)
 in_cpython = pytest.mark.parametrize("name", ["restricted", DOCKER])

@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from codemode_tasks.client_config import read_servers
 from codemode_tasks.errors import SuiteError
-from codemode_tasks.sources import build_toolset
-from codemode_tasks.spec import SuiteSpec
-from tasks.toolsets.remote import remote_tools
-from tasks.toolsets.running import running
+from codemode_tasks.suites.sources import build_toolset
+from codemode_tasks.suites.spec import SuiteSpec
+from codemode_tasks.tools.client_config import read_servers
+from tasks.tools.remote import remote_tools
+from tasks.tools.running import running
 
 VS_CODE = """{
   // Saved by the editor.

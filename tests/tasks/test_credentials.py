@@ -6,9 +6,8 @@ from urllib.parse import quote
 
 import pytest
 
-from codemode_tasks.credentials import credentials_in, credentials_in_command, credentials_in_url
-from codemode_tasks.redaction import Redactor
-from codemode_tasks.toolsets.limits import shortened
+from codemode_tasks.redaction import Redactor, credentials_in, credentials_in_command, credentials_in_url
+from codemode_tasks.tools.json_values import shortened
 
 KEY = "open-sesame-4711"
 RANDOM = "9f8a7b6c5d4e3f2a1b0c"

@@ -1,7 +1,6 @@
 import pytest
 
-from codemode_tasks.fences import python_blocks
-from codemode_tasks.thinking import split_thinking
+from codemode_tasks.replies import python_blocks, split_thinking
 
 DRAFT, REAL = "```python\ndraft()\n```", "```python\nreal()\n```"
 

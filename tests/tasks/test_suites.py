@@ -4,7 +4,7 @@ import pytest
 
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.loading import load_suite
-from codemode_tasks.plan import advance, evaluate, parse_plan
+from codemode_tasks.suites.plan import advance, evaluate, parse_plan
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from codemode_tasks.data.database import Database
-from codemode_tasks.data.table import Column, Table
 from codemode_tasks.errors import ToolError
-from codemode_tasks.toolsets import relational
-from codemode_tasks.toolsets.tables import TableTools
+from codemode_tasks.tables import relational
+from codemode_tasks.tables.database import Database
+from codemode_tasks.tables.table import Column, Table
+from codemode_tasks.tables.tools import TableTools
 
 COLUMNS = (Column("k", "int"), Column("s", "text"))
 ROWS = st.lists(

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import blocks
 
-from codemode_harness.calling.interpreting import bindings
-from codemode_harness.gate.catalog import build_catalog
-from codemode_harness.gate.gate import Gate, Rules
+from codemode_harness.runtime.calling.interpreting import bindings
+from codemode_harness.runtime.gate.catalog import build_catalog
+from codemode_harness.runtime.gate.gate import Gate, Rules
 from codemode_sandbox import create_sandbox
-from codemode_tasks.toolsets.builtin import BuiltinToolset
+from codemode_tasks.tables.tools import BuiltinToolset
 
 
 async def main():

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from codemode_harness.entry.progress import ProgressDisplay
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
+from codemode_harness.report.progress import ProgressDisplay
 from codemode_harness.run.runner import run
 from codemode_harness.run.settings import Settings
 

@@ -15,11 +15,11 @@ from types import SimpleNamespace
 
 import shop
 
-from codemode_harness.entry.progress import ProgressDisplay
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
+from codemode_harness.report.progress import ProgressDisplay
 from codemode_harness.run.runner import Runner
 from codemode_harness.run.settings import Settings
-from codemode_tasks.toolsets.builtin import BuiltinToolset
+from codemode_tasks.tables.tools import BuiltinToolset
 
 URL, EPISODES, AT_ONCE = shop.job()
 MODE, TOOLS_IN = sys.argv[4:]

@@ -28,6 +28,7 @@ COMMANDS = {
     "serve": "Offer a suite's tools to any MCP client as run_python, behind the same gate and sandbox.",
     "init": "Write a small suite that runs, from your files or from a sample. It overwrites nothing.",
 }
+_MODULES = {"extend": "resume", "sweep": "compare", "show": "report"}
 
 
 def _print_version(asked: bool) -> None:
@@ -56,7 +57,9 @@ def _app(used: str | None) -> typer.Typer:
         if name != used:
             # Never run: it is there to be listed, and to be offered for a typing mistake.
             app.command(name, help=summary)(lambda: None)
-        elif isinstance(command := getattr(import_module(f"{__name__}.{name}"), name), typer.Typer):
+            continue
+        command = getattr(import_module(f"{__name__}.{_MODULES.get(name, name)}"), name)
+        if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, help=summary)
         else:
             app.command(name, help=f"{summary}\n\n{command.__doc__ or ''}".strip())(command)

@@ -12,9 +12,8 @@ from codemode_harness.run.settings import Settings
 @takes_settings("audit")
 def audit(settings: Settings, as_json: JsonFlag = False) -> None:
     # Imported here, so that no other command loads the code that turns guards off.
-    from codemode_harness.audit.page import save
-    from codemode_harness.audit.run import run_audit
-    from codemode_harness.audit.terminal import print_audit
+    from codemode_harness.features.audit.report import print_audit, save
+    from codemode_harness.features.audit.run import run_audit
 
     with console(stderr=True).status("Running the checks"):
         found = save(asyncio.run(run_audit(settings)), settings.out)

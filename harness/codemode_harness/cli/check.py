@@ -9,17 +9,17 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
+from codemode_harness.api import recipe_for
 from codemode_harness.cli.options import JsonFlag, takes_settings
-from codemode_harness.entry.kinds import recipe_for
 from codemode_harness.errors import UsageError
+from codemode_harness.features.sweep.running import plan_of, points_for
 from codemode_harness.report.terminal import console, print_notes, print_rows, text
 from codemode_harness.run.arms import check_models
-from codemode_harness.run.labels import effect, known_by
+from codemode_harness.run.cautions import effect, known_by
+from codemode_harness.run.preflight import check_limits
 from codemode_harness.run.preparation import Prepared, check_runnable
 from codemode_harness.run.settings import Settings
-from codemode_harness.run.vendor_limits import check_limits
-from codemode_harness.sweep.points import plan_of, points_for
-from codemode_tasks.suite import Suite
+from codemode_tasks.suites.suite import Suite
 
 Vary = Annotated[
     str | None,

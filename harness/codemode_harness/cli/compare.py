@@ -1,4 +1,4 @@
-"""`harness compare`."""
+"""`harness compare` and `harness sweep`."""
 
 import asyncio
 from typing import Annotated
@@ -7,8 +7,9 @@ import typer
 
 from codemode_harness.cli.finish import drive, finish
 from codemode_harness.cli.options import FullFlag, JsonFlag, takes_settings
-from codemode_harness.forecast.estimate import estimate
-from codemode_harness.forecast.terminal import print_estimate
+from codemode_harness.errors import UsageError
+from codemode_harness.features.forecast import estimate, print_estimate
+from codemode_harness.features.sweep.running import run_sweep
 from codemode_harness.report.terminal import console
 from codemode_harness.run import runner
 from codemode_harness.run.settings import Settings
@@ -30,3 +31,22 @@ def compare(
         print(found.model_dump_json(indent=2))
     else:
         print_estimate(found, console())
+
+
+Vary = Annotated[
+    list[str],
+    typer.Option(
+        metavar="NAME=N,N,...",
+        help="rows, tools, depth or fanout, and its values: rows=10,100,1000.",
+        show_default=False,
+    ),
+]
+
+
+@takes_settings("sweep")
+def sweep(settings: Settings, vary: Vary, as_json: JsonFlag = False) -> None:
+    if len(vary) > 1:
+        raise UsageError(
+            "A sweep varies one thing, so that its effect stands alone. Run one sweep for each --vary."
+        )
+    finish(drive(lambda progress, approve: run_sweep(settings, vary[0], progress, approve)), as_json)

@@ -6,11 +6,10 @@ from typing import Annotated
 
 import typer
 
-from codemode_harness.diff.results import diff_runs
-from codemode_harness.diff.setup import differences
-from codemode_harness.diff.terminal import failures, print_diff
-from codemode_harness.entry.kinds import as_finished, read_one_run
+from codemode_harness.api import as_finished, read_one_run
 from codemode_harness.errors import UsageError
+from codemode_harness.features.diff.changes import diff_runs, differences
+from codemode_harness.features.diff.report import failures, print_diff
 from codemode_harness.report.terminal import console
 
 

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from codemode_harness.cli.options import JsonFlag
-from codemode_harness.estimate.tally import estimate_traces
-from codemode_harness.estimate.terminal import print_findings
+from codemode_harness.features.estimate.report import print_findings
+from codemode_harness.features.estimate.tally import estimate_traces
 from codemode_harness.report.terminal import console
 
 _TRACES = typer.Argument(

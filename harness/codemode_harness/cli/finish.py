@@ -9,11 +9,10 @@ from typing import NoReturn, TypeVar
 
 import typer
 
-from codemode_harness.entry.ending import save_page, watched
-from codemode_harness.entry.kinds import open_finished
-from codemode_harness.entry.progress import ProgressDisplay
-from codemode_harness.gate.writes import Approver
+from codemode_harness.api import open_finished, save_page, watched
+from codemode_harness.report.progress import ProgressDisplay
 from codemode_harness.report.terminal import console, print_labelled
+from codemode_harness.runtime.gate.writes import Approver
 from codemode_harness.words import command
 
 Result = TypeVar("Result")

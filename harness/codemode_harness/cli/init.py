@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from codemode_harness.errors import UsageError
+from codemode_harness.features.starter.draft import SUITE, TRACED_TASKS, Draft, draft_suite
+from codemode_harness.features.starter.sources import Given
 from codemode_harness.private_files import FOLDER_MODE, private
-from codemode_harness.starter.draft import SUITE, TRACED_TASKS, Draft, draft_suite
-from codemode_harness.starter.sources import Given
 from codemode_harness.words import counted, printable
 
 _FILES = typer.Argument(

@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 
 import typer
 
+from codemode_harness.api import recipe_for
+from codemode_harness.cli import resume
 from codemode_harness.cli.finish import drive, finish
 from codemode_harness.cli.options import JsonFlag, takes_settings
-from codemode_harness.entry import resuming
-from codemode_harness.entry.kinds import recipe_for
-from codemode_harness.entry.progress import ProgressDisplay
 from codemode_harness.errors import NoFixedSet, UsageError
+from codemode_harness.report.progress import ProgressDisplay
 from codemode_harness.run import runner
 from codemode_harness.run.credentials import shown_settings
 from codemode_harness.run.folder import check_folder, read_start
@@ -103,7 +103,7 @@ def _was_begun(plan: Settings) -> bool:
 def _resume(plan: Settings) -> Path:
     folder, hidden = plan.out, plan.model_dump(include={"base_url", "provider_options"})
     assert folder
-    return drive(lambda progress, approve: resuming.resume(folder, hidden, progress, approve))
+    return drive(lambda progress, approve: resume.resume_folder(folder, hidden, progress, approve))
 
 
 def _start(plan: Settings) -> Path:

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from codemode_harness.cli.options import JsonFlag, takes_settings
-from codemode_harness.lint.run import run_lint
-from codemode_harness.lint.terminal import print_lint
+from codemode_harness.features.lint.report import print_lint
+from codemode_harness.features.lint.run import run_lint
 from codemode_harness.report.terminal import console
 from codemode_harness.run.settings import Settings
 

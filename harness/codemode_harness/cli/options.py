@@ -8,8 +8,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from codemode_harness.run.flags import as_typed, parse_option
-from codemode_harness.run.settings import FLAGS, Settings
+from codemode_harness.run.settings import FLAGS, Settings, as_typed, parse_option
 
 Command = Callable[..., None]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

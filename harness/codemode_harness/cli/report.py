@@ -1,4 +1,4 @@
-"""`harness report`."""
+"""`harness report` and `harness show`."""
 
 from dataclasses import replace
 from enum import StrEnum
@@ -7,14 +7,18 @@ from typing import Annotated
 
 import typer
 
+from codemode_harness.api import as_finished, open_finished, read_one_run, require_comparison
 from codemode_harness.cli.options import FullFlag
-from codemode_harness.entry.kinds import as_finished, open_finished, read_one_run, require_comparison
-from codemode_harness.log.reading import Run
+from codemode_harness.errors import UsageError
+from codemode_harness.log.storage import Run
+from codemode_harness.report.content import Report
 from codemode_harness.report.finished import Finished
 from codemode_harness.report.terminal import console
-from codemode_harness.results.repricing import reprice
+from codemode_harness.report.transcripts import attempts
+from codemode_harness.results.billing import reprice
 from codemode_harness.results.rescore import rescore
 from codemode_harness.run.settings import FLAGS, Settings
+from codemode_tasks.errors import suggestion
 
 
 class Format(StrEnum):
@@ -75,3 +79,21 @@ def _revised(run: Run, anew: bool, margin: float | None) -> Run:
         update={"margin": margin / 100, "settings": run.header.settings | {"margin": margin}}
     )
     return replace(run, header=header, notes=(*run.notes, "The margin was set after the run."))
+
+
+def show(
+    run: Annotated[Path, typer.Argument(help="A run's folder.", show_default=False)],
+    task: Annotated[str, typer.Argument(help="A task's id.", show_default=False)],
+) -> None:
+    from codemode_harness.report.show import print_attempts
+
+    report = Report.of(read_one_run(run))
+    ids = [one.id for one in report.run.header.suite.tasks]
+    if task not in ids:
+        raise UsageError(f"This run has no task {task!r}. {suggestion(task, ids)}")
+    found = [attempt for attempt in attempts(report) if attempt.task.id == task]
+    if not found:
+        raise UsageError(
+            f"The run stopped before {task!r}. `--format csv` on its report lists what finished."
+        )
+    print_attempts(found, list(report.summary.modes), console())

@@ -6,17 +6,21 @@ from typing import Annotated
 
 import typer
 
+from codemode_harness.api import open_finished, read_one_run, save_page
 from codemode_harness.cli.finish import finish
-from codemode_harness.entry.ending import save_page
-from codemode_harness.entry.kinds import open_finished, read_one_run
 from codemode_harness.errors import UsageError
-from codemode_harness.log.reading import COMPRESSED_NAME, LOG_NAME, Run, log_path, read_run
-from codemode_harness.log.writing import LogWriter
+from codemode_harness.features.review.dialog import ask_each
+from codemode_harness.features.review.items import (
+    NO_ANSWER,
+    Item,
+    Ruling,
+    items,
+    items_of_any_sheet,
+    open_replies,
+)
+from codemode_harness.features.review.sheet import read_sheet, write_sheet
+from codemode_harness.log.storage import COMPRESSED_NAME, LOG_NAME, LogWriter, Run, log_path, read_run
 from codemode_harness.report.terminal import console, text
-from codemode_harness.review.items import NO_ANSWER, Item, Ruling, items, items_of_any_sheet
-from codemode_harness.review.open_replies import open_replies
-from codemode_harness.review.sheet import read_sheet, write_sheet
-from codemode_harness.review.terminal import ask_each
 from codemode_harness.run.folder import locked
 from codemode_harness.words import command, counted
 from codemode_tasks.redaction import Redactor

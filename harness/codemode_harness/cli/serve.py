@@ -14,10 +14,10 @@ import typer
 from codemode_harness.cli.finish import until_terminated
 from codemode_harness.cli.options import takes_settings
 from codemode_harness.errors import UsageError
-from codemode_harness.listeners.loopback import Token
-from codemode_harness.listeners.mcp import over_http, over_stdio
+from codemode_harness.features.serve import Served, ServerOptions, open_server
+from codemode_harness.modes.listeners.loopback import Token
+from codemode_harness.modes.listeners.mcp import over_http, over_stdio
 from codemode_harness.run.settings import FLAGS, Settings
-from codemode_harness.serve.server import Served, ServerOptions, open_server
 from codemode_harness.words import printable
 
 TOKEN_VARIABLE = "HARNESS_SERVE_TOKEN"

@@ -11,25 +11,48 @@ from typing import Any
 
 from codemode_harness import prompts
 from codemode_harness.clock import Clock
-from codemode_harness.episode.examples import as_text
-from codemode_harness.episode.judging import Judge, judge_answer
+from codemode_harness.episode.judging import Judge, checked, judge_answer
 from codemode_harness.episode.meter import Budget, EpisodeEnded, Meter, characters
-from codemode_harness.episode.mode import Mode, Trace
-from codemode_harness.episode.own_checks import checked
-from codemode_harness.episode.stalls import stalls
+from codemode_harness.episode.mode import Mode, Trace, as_text
 from codemode_harness.episode.suite_tools import run_hook
 from codemode_harness.errors import RunError
-from codemode_harness.gate.calls import Call, Write
-from codemode_harness.gate.gate import Gate, Rules, Witness
 from codemode_harness.log.format import OUTCOMES, Episode, WriteLine
 from codemode_harness.log.interventions import with_interventions
-from codemode_harness.models.health import Health
 from codemode_harness.models.preflight import PROBE
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model, Outage, Refusal
-from codemode_harness.records import Message, ModeTraits, ToolDefinition
+from codemode_harness.models.retries import Health
+from codemode_harness.records import Message, ModeTraits, Search, ToolDefinition
+from codemode_harness.runtime.gate.calls import Call, Write
+from codemode_harness.runtime.gate.gate import Gate, Rules, Witness
 from codemode_sandbox import SandboxError
-from codemode_tasks.suite import Suite, Task
+from codemode_tasks.suites.suite import Suite, Task
+
+
+def stalls(transcript: Sequence[Message], calls: Sequence[Call], searches: Sequence[Search]) -> int:
+    """How many of the latest replies, in a row, failed with no call that worked, or only repeated the last.
+
+    A repeat that brings a new result, as polling does, is no stall.
+    It goes by the calls, so code that crashes after a good call has got as far as a list of calls would.
+    """
+    failed = {call.reply for call in calls if call.error is not None}
+    worked = {call.reply for call in calls if call.error is None} | {s.reply for s in searches if s.found}
+    wrote = {call.reply for call in calls if call.writes and call.decision == "ok"}
+    turns: list[list[object]] = []
+    for message in transcript:
+        if message.cause == "reply":
+            turns.append([message.content, [(call.name, call.arguments) for call in message.calls]])
+        elif message.cause == "result" and turns:
+            turns[-1].append(message.content)
+            failed |= {len(turns)} if message.is_error else set()
+    for call in calls:
+        if 0 < call.reply <= len(turns):
+            turns[call.reply - 1].append(call.result_sha256)
+    count = 0
+    for number, (before, now) in enumerate(zip([None, *turns], turns, strict=False), start=1):
+        is_stuck = (number in failed and number not in worked) or (now == before and number not in wrote)
+        count = count + 1 if is_stuck else 0
+    return count
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 from codemode_harness.log.format import Episode
+from codemode_harness.runtime.gate.gate import Gate
 from codemode_tasks.scoring import Score, given_answer, same_state, score
-from codemode_tasks.suite import Task
+from codemode_tasks.suites.checks import CheckFailed, Checks
+from codemode_tasks.suites.suite import Task
 
 Judge = Callable[[Episode, Task], Episode]
 """Returns the episode with its outcome and answer filled in."""
@@ -40,3 +42,29 @@ def final_reply(episode: Episode, task: Task) -> str | None:
     """None if the episode was cut short. A task that expects no answer may end on an empty reply."""
     is_empty = episode.outcome == "bad_reply" and episode.reason != "agent_failed"
     return "" if is_empty and task.answer is None else episode.reply
+
+
+async def checked(episode: Episode, task: Task, checks: Checks, gate: Gate) -> Episode:
+    reply = final_reply(episode, task)
+    if task.check is None or reply is None:
+        return episode
+    calls = [
+        {**call.model_dump(include={"tool", "decision", "error", "writes"}), "arguments": arguments}
+        for call, arguments in zip(episode.calls, gate.whole_arguments, strict=True)
+    ]
+    shown = {
+        "id": task.id,
+        "question": task.question,
+        "reply": reply,
+        "answer": given_answer(reply),
+        "calls": calls,
+        "state": episode.state,
+    }
+    try:
+        return episode.model_copy(update={"passed_check": await checks.passes(task.check, shown)})
+    except CheckFailed as failure:
+        at_best = judge_answer(episode.model_copy(update={"passed_check": True}), task)
+        if at_best.outcome != "correct" and at_best.form_miss != "other_form":
+            return episode  # It is wrong whatever the check would have said.
+        detail = gate.redactor.clean_error(f"The check {task.check} failed on {task.id}. {failure}.")
+        return episode.model_copy(update={"outcome": "outage", "reason": "check_failed", "detail": detail})

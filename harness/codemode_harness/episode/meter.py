@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from codemode_harness.clock import Clock
 from codemode_harness.log.format import Ending, Request
-from codemode_harness.models.health import Answer, Health
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model, Outage, Refusal, Reply
+from codemode_harness.models.retries import Answer, Health
 from codemode_harness.records import EndReason, Message, ToolDefinition, Usage
 
 MOST_UNCOUNTED = 3

@@ -1,18 +1,20 @@
 """A mode: what the model is shown, and how its reply is acted on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Protocol
 
-from codemode_harness.calling.block_record import BlockRecord
-from codemode_harness.calling.instructions import server_instructions
+from codemode_harness import prompts
 from codemode_harness.episode.meter import Meter
-from codemode_harness.gate.gate import Gate
+from codemode_harness.models.replies import portable_id
 from codemode_harness.prompts import Phrasing, as_rows
-from codemode_harness.records import Message, Search, ToolDefinition
+from codemode_harness.records import BlockRecord, Message, Search, ToolDefinition
+from codemode_harness.runtime.gate.catalog import server_instructions
+from codemode_harness.runtime.gate.gate import Gate
 from codemode_sandbox import Sandbox
 from codemode_tasks.redaction import Redactor
-from codemode_tasks.suite import Suite, Task
+from codemode_tasks.suites.suite import Suite, Task
 from codemode_tasks.tool import Tool
 
 
@@ -94,3 +96,28 @@ class Mode(Protocol):
 
     async def converse(self, model: Meter, gate: Gate, trace: Trace) -> str:
         """Run an episode, and return the reply to be scored."""
+
+
+def as_history(turns: Iterable[Message]) -> Iterator[Message]:
+    """Each call gets an id of its own, of a form that every provider takes."""
+    numbers, ids = count(1), dict[str | None, str]()
+    for turn in turns:
+        ids |= {call.id: portable_id(next(numbers), "demo") for call in turn.calls}
+        calls = tuple(call.model_copy(update={"id": ids[call.id]}) for call in turn.calls)
+        changes = {"cause": "example", "calls": calls, "call_id": ids.get(turn.call_id), "defines": ""}
+        yield turn.model_copy(update=changes)
+
+
+def as_text(opening: Sequence[Message]) -> tuple[Message, ...]:
+    """The instructions with the examples written out below them, for a server that refuses made-up turns."""
+    if len(opening) < 2:
+        return tuple(opening)
+    system, *turns = opening
+    text = "\n\n".join([system.content, prompts.EXAMPLES_FOLLOW, *map(_told, turns), prompts.EXAMPLES_END])
+    return (system.model_copy(update={"content": text}),)
+
+
+def _told(turn: Message) -> str:
+    said = [prompts.TOLD_TURNS[turn.role].format(text=turn.content)] if turn.content else []
+    calls = (prompts.TOLD_CALL.format(name=call.name, arguments=call.arguments) for call in turn.calls)
+    return "\n".join([*said, *calls])

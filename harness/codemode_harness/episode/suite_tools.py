@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from codemode_harness.errors import RunError, UsageError
-from codemode_harness.gate.catalog import Catalog, build_catalog, caller_arguments, require_known
-from codemode_harness.schema.alternatives import parameters_of
+from codemode_harness.runtime.gate.catalog import Catalog, build_catalog, caller_arguments, require_known
+from codemode_harness.runtime.schema.alternatives import parameters_of
 from codemode_tasks.errors import SuiteError, ToolError
-from codemode_tasks.spec import HookSpec, SuiteSpec, hook_name
-from codemode_tasks.suite import Suite
+from codemode_tasks.suites.spec import HookSpec, SuiteSpec, hook_name
+from codemode_tasks.suites.suite import Suite
 from codemode_tasks.tool import Noted, Tool, ToolSession
 
 HOOK_SECONDS = 120

@@ -1,17 +1,21 @@
 """The run log: append-only JSON Lines, from which every report is computed."""
 
 from itertools import product
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
-from codemode_harness.calling.block_record import BlockRecord
-from codemode_harness.gate.calls import Call, Decision, JudgedCall
-from codemode_harness.gate.limits import EpisodeLimits, WriteRules
-from codemode_harness.log.migration import example_characters_of, has_outside_tools, traits_of, write_keys_of
+from codemode_harness.log.migration import (
+    example_characters_of,
+    has_outside_tools,
+    traits_of,
+    with_own_toolset_unnamed,
+    write_keys_of,
+)
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import (
+    BlockRecord,
     EndReason,
     Message,
     ModeTraits,
@@ -20,12 +24,15 @@ from codemode_harness.records import (
     ToolDefinition,
     Usage,
 )
+from codemode_harness.runtime.gate.calls import Call, Decision, JudgedCall
+from codemode_harness.runtime.gate.limits import EpisodeLimits, WriteRules
 from codemode_tasks.scoring import FormMiss
 
 FORMAT = 1
 METHOD = 4
 """Raise it when the prompts, rules or judge change: episodes of two methods can't share a run."""
 
+StoredSettings = Annotated[dict[str, Any], AfterValidator(with_own_toolset_unnamed)]
 Outcome = Literal[
     "correct", "wrong_answer", "wrong_state", "no_answer",
     "bad_reply", "step_limit", "context_overflow", "timeout", "unjudged",
@@ -139,7 +146,7 @@ class Header(_Logged):
     method: int = 1
     started: str
     versions: dict[str, str] = {}
-    settings: dict[str, Any] = {}
+    settings: StoredSettings = {}
     seed: int = 0
     repeats: int = 1
     phrasings: int = 1
@@ -187,7 +194,7 @@ class Resumption(_Logged):
     type: Literal["resume"] = "resume"
     started: str
     versions: dict[str, str] = {}
-    settings: dict[str, Any] = {}
+    settings: StoredSettings = {}
     preflight: tuple[Usage, ...] = ()
     preflight_cost: float = 0
     preflight_retries: int = 0

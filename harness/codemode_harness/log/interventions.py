@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from codemode_harness.gate.calls import Decision
 from codemode_harness.log.format import Episode, Intervention, InterventionKind
+from codemode_harness.runtime.gate.calls import Decision
 from codemode_sandbox import Status
 from codemode_tasks.scoring import up_to_its_answer
 

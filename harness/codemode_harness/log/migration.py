@@ -57,6 +57,11 @@ def given_settings(settings: dict[str, Any], method: int) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value not in (None, unset.get(name))}
 
 
+def with_own_toolset_unnamed(settings: dict[str, Any]) -> dict[str, Any]:
+    """Up to 0.2.0, `handles` was stored for a suite's own tools, whatever they were."""
+    return settings | {"toolset": None} if settings.get("toolset") == "handles" else settings
+
+
 def has_outside_tools(suite: dict[str, Any]) -> bool:
     tools = suite.get("spec", {}).get("tools")
     return isinstance(tools, dict) and bool(tools.get("python") or tools.get("mcp"))

@@ -2,20 +2,24 @@
 
 Every client sorts its failures with `Server.judge`. Wordings only refine what the status says: a refusal
 in unknown words is a `Refusal`, and the run then tries whether other requests meet it too.
+
+Any other server would have passed them on, and the gate would have told the model what is wrong.
 """
 
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from typing import Any
 
 from codemode_harness.errors import DeadEnd, RunError
+from codemode_harness.models.chat_format import read_call
 from codemode_harness.models.protocol import Outage, RateLimited, Refusal, Reply
-from codemode_harness.models.replies import Fault, failed, mapping
+from codemode_harness.models.replies import Fault, failed, make_reply, mapping
+from codemode_harness.records import Message, ToolCall, Usage
 from codemode_tasks.redaction import Redactor
 
 CONNECT_SECONDS = 10.0
@@ -224,3 +228,39 @@ def _delay(response: Response) -> float | None:
         return None
     parts = re.findall(rf"(\d+(?:\.\d+)?) ?({'|'.join(_SECONDS)})", named[1].lower())
     return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+
+
+_FUNCTION_TAG = re.compile(r"<function=([\w.-]+)>(.*?)</function>", re.DOTALL)
+_CALL_TAG = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
+_BEFORE_ARGUMENTS = re.compile(r'\s*\{\s*"name"\s*:\s*"([^"]+)"\s*,\s*"(?:arguments|parameters)"\s*:')
+
+
+def rejected_reply(response: Response, history: Sequence[Message]) -> Reply | None:
+    """The reply that the server rejected, if it holds a call."""
+    text = response.failed_generation or ""
+    calls = [_call(name, arguments) for name, arguments in _FUNCTION_TAG.findall(text)] or [
+        call for part in _CALL_TAG.findall(text) or [text] for call in _calls_in_json(part)
+    ]
+    if not calls:
+        return None
+    reply = make_reply(history, text="", calls=calls, usage=Usage(), tools_offered=True, stop="end")
+    return reply.model_copy(update={"was_rejected": True})
+
+
+def _calls_in_json(text: str) -> list[ToolCall]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        # Broken arguments go on as they were written.
+        start = _BEFORE_ARGUMENTS.match(text)
+        return [_call(start[1], text[start.end() :].strip().removesuffix("}"))] if start else []
+    return [
+        _call(entry["name"], entry[key])
+        for entry in map(mapping, value if isinstance(value, list) else [value])
+        for key in [key for key in ("arguments", "parameters") if key in entry][:1]
+        if isinstance(entry.get("name"), str)
+    ]
+
+
+def _call(name: str, arguments: object) -> ToolCall:
+    return read_call({"function": {"name": name, "arguments": arguments}})

@@ -6,18 +6,22 @@ from functools import partial
 from typing import Any
 
 from codemode_harness.errors import UsageError
-from codemode_harness.models import hosted, strict
+from codemode_harness.models import hosted, tool_limits
 from codemode_harness.models.chat_format import chat_request, read_reply
-from codemode_harness.models.endpoint import header_value
-from codemode_harness.models.failures import Response, Server
+from codemode_harness.models.failures import Response, Server, rejected_reply
+from codemode_harness.models.fallbacks import (
+    NO_TEMPERATURE,
+    Fallback,
+    Replay,
+    RequestSettings,
+    Room,
+    StopTexts,
+    randomness,
+    with_limit,
+)
 from codemode_harness.models.hosted.vendors import OPENAI
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply
-from codemode_harness.models.rejected_calls import rejected_reply
-from codemode_harness.models.replay import Replay
-from codemode_harness.models.room import Room, with_limit
-from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, RequestSettings, randomness
-from codemode_harness.models.stop_texts import StopTexts
-from codemode_harness.models.transport import Transport, open_transport
+from codemode_harness.models.transport import Transport, header_value, open_transport
 from codemode_harness.records import Message, ToolDefinition
 from codemode_tasks.redaction import shown_options
 
@@ -114,12 +118,14 @@ class OpenAI:
     async def _complete(
         self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str], limit: int
     ) -> Reply:
-        closed = {tool.name: strict.closed_parameters(tool) for tool in tools if self._options.strict_tools}
+        closed = {
+            tool.name: tool_limits.closed_parameters(tool) for tool in tools if self._options.strict_tools
+        }
 
         async def post(history: Sequence[Message], settings: dict[str, Any]) -> Response:
             body = chat_request(history, tools, with_limit(settings, limit))
             for entry in body["tools"] if closed else ():
-                parameters = strict.all_required(closed[entry["function"]["name"]])
+                parameters = tool_limits.all_required(closed[entry["function"]["name"]])
                 entry["function"] |= {"strict": True, "parameters": parameters}
             return await self._transport.request("/chat/completions", {"model": self._name} | body)
 
@@ -131,7 +137,7 @@ class OpenAI:
             reply = read_reply(response.body, messages, tools_offered=bool(tools), limit=limit)
         else:
             reply = rejected_reply(response, messages) or self._transport.server.judge(response)
-        return strict.as_meant(reply, closed)
+        return tool_limits.as_meant(reply, closed)
 
     async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
         return None

@@ -8,7 +8,7 @@ from codemode_harness import prompts
 from codemode_harness.errors import DeadEnd
 from codemode_harness.models.protocol import Model, Outage, Reply
 from codemode_harness.records import Message, ToolCall, ToolDefinition
-from codemode_harness.schema.restricting import facts
+from codemode_harness.runtime.schema.portable import facts
 
 Send = Callable[[Sequence[Message], Sequence[ToolDefinition]], Awaitable[Reply]]
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from codemode_harness.errors import UsageError
-from codemode_harness.models.adapting import adapting
+from codemode_harness.models.fallbacks import adapting
 from codemode_harness.models.hosted.vendors import OPENAI, VENDORS
 from codemode_harness.models.local.weights import DEFAULT_REPOSITORY
 from codemode_harness.models.protocol import Model, ModelOptions
@@ -14,7 +14,7 @@ from codemode_harness.models.protocol import Model, ModelOptions
 DEFAULT_MODEL = f"local/{DEFAULT_REPOSITORY}"
 
 # Imported on use, since their libraries take up to a second to load.
-_MODULES = {"local": "local.model", "ollama": "ollama.model", "openai": "openai"}
+_MODULES = {"local": "local.model", "ollama": "ollama", "openai": "openai"}
 PROVIDERS = (*_MODULES, *VENDORS)
 _OTHER_NAMES = {"gemini": "google", "claude": "anthropic", "aws": "bedrock"}
 # Passing these through would change what is measured, or how it is counted.

@@ -1,13 +1,90 @@
-"""One rule, for every provider, on when a reply is the model's own failure."""
+"""When a reply is the model's own failure, and how one is mended so that a server takes it back."""
 
+import json
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from functools import lru_cache
+from itertools import count
+from typing import Any, Literal, TypeVar
 
-from codemode_harness.models.mending import encodable, with_unique_ids
 from codemode_harness.models.protocol import Reply
 from codemode_harness.records import Message, ToolCall, Usage
-from codemode_tasks.thinking import without_thinking
+from codemode_tasks.replies import without_thinking
+
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_Record = TypeVar("_Record", Message, ToolCall)
+
+
+def with_unique_ids(calls: Iterable[ToolCall], history: Iterable[Message]) -> tuple[ToolCall, ...]:
+    """Only a missing or repeated id is replaced, since some servers read meaning from their own."""
+    return _unique(calls, {call.id for message in history for call in message.calls})
+
+
+def _unique(calls: Iterable[ToolCall], taken: set[str]) -> tuple[ToolCall, ...]:
+    """Their ids are added to `taken`."""
+    fresh = map(portable_id, count(len(taken) + 1))
+    unique = []
+    for call in calls:
+        call_id = call.id
+        while call_id in taken or not call_id:
+            call_id = next(fresh)
+        taken.add(call_id)
+        unique.append(_with(call, id=call_id))
+    return tuple(unique)
+
+
+def portable_id(number: int, prefix: str = "call") -> str:
+    """Nine letters and digits, which is all that Mistral takes."""
+    return f"{prefix}{number:0{9 - len(prefix)}}"
+
+
+def replayable(messages: Sequence[Message]) -> list[Message]:
+    """The messages with unique call ids, legal tool names, and arguments that are JSON objects."""
+    replay: list[Message] = []
+    taken: set[str] = set()
+    unanswered: defaultdict[str | None, deque[str]] = defaultdict(deque)
+    for message in messages:
+        changes: dict[str, Any] = {"content": encodable(message.content)}
+        if message.calls:
+            changes["calls"] = _unique(map(_valid_call, message.calls), taken)
+            for old, new in zip(message.calls, changes["calls"], strict=True):
+                unanswered[old.id].append(new.id)
+        elif unanswered[message.call_id]:
+            changes["call_id"] = unanswered[message.call_id].popleft()
+        replay.append(_with(message, **changes))
+    return replay
+
+
+def encodable(text: str) -> str:
+    """Code can print half of a surrogate pair, which UTF-8 can't carry."""
+    return text.encode(errors="replace").decode()
+
+
+def _valid_call(call: ToolCall) -> ToolCall:
+    name = _NOT_IN_A_NAME.sub("_", call.name)[:64] or "_"
+    return _with(call, name=name, arguments=_json_object(encodable(call.arguments)))
+
+
+def _with(record: _Record, **fields: Any) -> _Record:
+    """Every request goes over the whole history, of which little needs mending or a copy."""
+    is_same = fields.items() <= vars(record).items()
+    return record if is_same else record.model_copy(update=fields)
+
+
+@lru_cache(maxsize=256)
+def _json_object(arguments: str) -> str:
+    if arguments.strip() in ("", "null"):
+        return "{}"
+    try:
+        value = json.loads(arguments)
+        # Python's reader lets NaN, 1e999 and lone surrogates through; servers don't.
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        value = None
+    # Wrapped, not emptied, so that the model can see what the error result is about.
+    return arguments if isinstance(value, dict) else json.dumps({"invalid_json": arguments})
+
 
 Fault = Literal["bad_reply", "context_overflow"]
 Stop = Literal["end", "output_limit", "window"]

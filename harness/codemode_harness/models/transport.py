@@ -1,20 +1,82 @@
-"""JSON over HTTP, on aiohttp, which takes a fraction of the CPU time of an SDK or of httpx."""
+"""A server's address and key, and JSON over HTTP to it.
+
+aiohttp takes a fraction of the CPU time of an SDK or of httpx.
+"""
 
 import asyncio
 import json
+import os
+import re
+from base64 import b64encode
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
 
 from codemode_harness.errors import UsageError
-from codemode_harness.models.endpoint import Endpoint
 from codemode_harness.models.failures import CONNECT_SECONDS, Response, Server
-from codemode_tasks.loopback import is_loopback
+from codemode_tasks.redaction import Redactor, credentials_in, keys_in_url
+from codemode_tasks.tools.remote import is_loopback
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    parts: SplitResult = field(repr=False)
+    key: str | None = field(repr=False)
+
+    @property
+    def origin(self) -> str:
+        """Scheme, host and port, which are safe to show: any other part of a URL may hold a key."""
+        return f"{self.parts.scheme}://{self.parts.netloc.rpartition('@')[2]}"
+
+    @property
+    def base_url(self) -> str:
+        return self.parts._replace(query="", fragment="").geturl()
+
+    def url(self, path: str) -> str:
+        """Where to send a request. The login is left out, since it goes in a header."""
+        query = f"?{self.parts.query}" if self.parts.query else ""
+        return f"{self.origin}{self.parts.path.rstrip('/')}{path}{query}"
+
+    @property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(self.parts.query))
+
+    @property
+    def authorization(self) -> str | None:
+        if self.parts.username is not None:
+            login = unquote(f"{self.parts.username}:{self.parts.password or ''}")
+            return f"Basic {b64encode(login.encode()).decode()}"
+        return f"Bearer {self.key}" if self.key else None
+
+    @property
+    def redactor(self) -> Redactor:
+        return Redactor.of_keys([self.key or "", *keys_in_url(self.parts.geturl())])
+
+
+def header_value(variable: str) -> str:
+    value = os.environ.get(variable, "").strip()
+    if not (value.isascii() and value.isprintable()):
+        raise UsageError(f"{variable} holds a character that no key has. Copy the key again.")
+    return value
+
+
+def endpoint(url: str, *, source: str, key_variable: str, example: str) -> Endpoint:
+    """`source` names where the URL came from. A bad one isn't repeated, since it may hold a key."""
+    try:
+        parts = urlsplit(url.strip())
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or " " in url.strip() or not url.strip().isprintable():
+        raise UsageError(f"{source} isn't an http or https address. Write it like {example}.")
+    return Endpoint(parts, header_value(key_variable) or None)
+
 
 # Many servers close a connection that has been idle for 5 s, and a request sent just then would be lost.
 _IDLE_SECONDS = 4.0
@@ -113,3 +175,25 @@ def _without_address(error: aiohttp.ClientError) -> Exception:
     if isinstance(error, aiohttp.ServerDisconnectedError):
         return ConnectionError("the server hung up")
     return error
+
+
+_OF_A_VENDOR = re.compile(
+    "(OPENAI|ANTHROPIC|CLAUDE|GOOGLE|GEMINI|VERTEX(AI)?|AZURE|AWS|OPENROUTER|DEEPSEEK|MISTRAL|CODESTRAL|GROQ"
+    "|OLLAMA|XAI|GROK|TOGETHER(AI)?|FIREWORKS|COHERE|CO|PERPLEXITY(AI)?|PPLX|CEREBRAS|SAMBANOVA|NVIDIA|NEBIUS"
+    "|DEEPINFRA|REPLICATE|HF|HUGGING_?FACE(HUB)?|MOONSHOT(AI)?|KIMI|DASHSCOPE|ALIBABA|QWEN|ZAI|ZHIPU(AI)?|MINIMAX"
+    "|AI21|LLAMA|WATSONX|BASETEN|NOVITA|HYPERBOLIC|LITELLM|PORTKEY|HELICONE|(VERCEL_|PYDANTIC_)?AI_GATEWAY|LLM)_",
+    re.IGNORECASE,
+)
+_LEADS_TO_A_MODEL = re.compile(
+    "BASE_URL|API_BASE|ENDPOINT|HOST$|CREDENTIALS|KEY(_ID)?$|TOKEN(_FILE)?$", re.IGNORECASE
+)
+
+
+def vendors_keys() -> list[str]:
+    theirs = {name: value for name, value in os.environ.items() if _OF_A_VENDOR.match(name)}
+    return credentials_in(theirs, by_looks=False)
+
+
+def leads_to_a_model(name: str) -> bool:
+    """A vendor's key or address, with which a program could go round the meter. A region is neither."""
+    return bool(_OF_A_VENDOR.match(name) and _LEADS_TO_A_MODEL.search(name))

@@ -8,12 +8,10 @@ from codemode_harness.errors import UsageError
 from codemode_harness.modes import smolagents
 from codemode_harness.modes.agent.program import Program
 from codemode_harness.modes.code import CodeMode
-from codemode_harness.modes.code_search import CodeSearchMode
 from codemode_harness.modes.hybrid import HybridMode
 from codemode_harness.modes.interpreter import InterpreterMode
-from codemode_harness.modes.none import NoToolsMode
-from codemode_harness.modes.search import SearchMode
-from codemode_harness.modes.tools import ToolsMode
+from codemode_harness.modes.search import CodeSearchMode, SearchMode
+from codemode_harness.modes.tools import NoToolsMode, ToolsMode
 from codemode_harness.records import ModeTraits
 from codemode_tasks.errors import suggestion
 

@@ -1,30 +1,62 @@
 """`code`: the same tools as a typed Python API, called from code that runs in a sandbox."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+import ast
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from codemode_harness import prompts
-from codemode_harness.calling.code_api import FIND_STUBS, CodeApi
-from codemode_harness.calling.discovery import best_queries
-from codemode_harness.calling.interpreting import Interpreter, bindings, fenced_blocks
-from codemode_harness.calling.native import (
-    as_json,
-    call_tool,
-    reply_message,
-    result_message,
-)
 from codemode_harness.episode.mode import ModeInputs, Trace
-from codemode_harness.gate.catalog import FIND_TOOLS, RUN_PYTHON
-from codemode_harness.gate.gate import Gate
-from codemode_harness.modes.awaiting import awaiting_lines
-from codemode_harness.modes.loop import Actor, LoopMode
-from codemode_harness.modes.turn import reads_as_final
+from codemode_harness.modes.loop import Actor, LoopMode, reads_as_final
 from codemode_harness.records import Message, Search, ToolCall, ToolDefinition
+from codemode_harness.runtime.calling.code_api import FIND_STUBS, CodeApi
+from codemode_harness.runtime.calling.discovery import best_queries
+from codemode_harness.runtime.calling.interpreting import Interpreter, bindings, fenced_blocks
+from codemode_harness.runtime.calling.native import as_json, call_tool, reply_message, result_message
+from codemode_harness.runtime.gate.catalog import FIND_TOOLS, RUN_PYTHON
+from codemode_harness.runtime.gate.gate import Gate
 from codemode_sandbox import Binding
-from codemode_tasks.plan import Plan, Step
-from codemode_tasks.suite import Example
+from codemode_tasks.suites.plan import Plan, Step
+from codemode_tasks.suites.suite import Example
 from codemode_tasks.tool import Tool
+
+_GATHER = "asyncio.gather"
+
+
+def awaiting_lines(steps: Collection[Step]) -> list[str]:
+    """A list of calls, which a tool list would make in one reply, is gathered."""
+    lines = [ast.unparse(_Awaiter(step.tools).visit(ast.parse(step.source))) for step in steps]
+    return ["import asyncio", *lines] if any(f"{_GATHER}(" in line for line in lines) else lines
+
+
+class _Awaiter(ast.NodeTransformer):
+    def __init__(self, tools: Collection[str]) -> None:
+        self._tools = tools
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        return ast.Await(node) if ast.unparse(node.func) in self._tools else node
+
+    def visit_List(self, node: ast.List) -> ast.expr:
+        self.generic_visit(node)
+        calls = [item.value for item in node.elts if isinstance(item, ast.Await)]
+        return _gathered(calls) if len(calls) == len(node.elts) > 1 else node
+
+    def visit_ListComp(self, node: ast.ListComp) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.elt, ast.Await):
+            return _gathered([ast.Starred(ast.ListComp(node.elt.value, node.generators))])
+        return node
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.expr:
+        """With an `await` inside, it would become an asynchronous generator, which `sum` can't read."""
+        if any(isinstance(one, ast.Name) and one.id in self._tools for one in ast.walk(node)):
+            return self.visit_ListComp(ast.ListComp(node.elt, node.generators))
+        return node
+
+
+def _gathered(calls: list[ast.expr]) -> ast.expr:
+    return ast.Await(ast.Call(ast.Name(_GATHER), calls, []))
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,18 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.calling.interpreting import bindings
-from codemode_harness.calling.native import as_json, read_result, reply_message, result_message
 from codemode_harness.episode.mode import ModeInputs, Trace
-from codemode_harness.gate.gate import Gate
-from codemode_harness.gate.listing import Listing
 from codemode_harness.modes.code import CodeMode, output_of, printed
 from codemode_harness.modes.loop import Actor
 from codemode_harness.modes.tools import calling
 from codemode_harness.records import Message
-from codemode_harness.schema import definition
-from codemode_tasks.plan import Plan, Step, advance, evaluate
-from codemode_tasks.suite import Example
+from codemode_harness.runtime.calling.interpreting import bindings
+from codemode_harness.runtime.calling.native import as_json, read_result, reply_message, result_message
+from codemode_harness.runtime.gate.gate import Gate
+from codemode_harness.runtime.gate.listing import Listing
+from codemode_harness.runtime.schema import definition
+from codemode_tasks.suites.plan import Plan, Step, advance, evaluate
+from codemode_tasks.suites.suite import Example
 
 
 class HybridMode(CodeMode):

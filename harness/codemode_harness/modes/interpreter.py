@@ -6,17 +6,17 @@ from typing import Any
 
 from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.errors import UsageError
-from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.code import CodeMode
 from codemode_harness.modes.loop import Actor
 from codemode_harness.records import Message
+from codemode_harness.runtime.gate.gate import Gate
 from codemode_sandbox import Binding
-from codemode_tasks.data.table import Table
-from codemode_tasks.examples import builtin_examples
-from codemode_tasks.facts import describe_tables
-from codemode_tasks.plan import Plan
-from codemode_tasks.suite import Example, Suite, Task
-from codemode_tasks.toolsets.relational import without
+from codemode_tasks.suites.assembly import describe_tables
+from codemode_tasks.suites.examples import builtin_examples
+from codemode_tasks.suites.plan import Plan
+from codemode_tasks.suites.suite import Example, Suite, Task
+from codemode_tasks.tables.relational import without
+from codemode_tasks.tables.table import Table
 
 MAX_CELLS = 3_000_000
 """Above this, the rows as dicts don't fit the sandbox's memory."""

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 
 from codemode_harness import prompts
-from codemode_harness.calling.native import reply_message
 from codemode_harness.models.protocol import ModelInfo, Reply
 from codemode_harness.modes.loop import LoopMode
 from codemode_harness.records import Message, ToolDefinition, Usage
-from codemode_tasks.plan import PLAN_ERRORS, Plan
+from codemode_harness.runtime.calling.native import reply_message
+from codemode_tasks.suites.plan import PLAN_ERRORS, Plan
 
 REFERENCE = "reference"
 TOKENIZER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"

@@ -1,12 +1,19 @@
-"""`search`: a tool list that starts with `find_tools` alone, and grows by what that finds."""
+"""`search` and `code-search`: a tool list, or an API, that starts with `find_tools` alone and grows."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.calling.discovery import FINDER, Discovery, ToolIndex, best_queries
-from codemode_harness.calling.native import (
+from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.modes.code import CodeMode, CodeRunner, output_of
+from codemode_harness.modes.loop import Actor
+from codemode_harness.modes.tools import ToolsMode
+from codemode_harness.records import Message, ToolCall, ToolDefinition
+from codemode_harness.runtime.calling.discovery import FINDER, Discovery, ToolIndex, best_queries
+from codemode_harness.runtime.calling.interpreting import bindings
+from codemode_harness.runtime.calling.native import (
     answer_all,
     as_json,
     call_tool,
@@ -15,17 +22,14 @@ from codemode_harness.calling.native import (
     reply_message,
     result_message,
 )
-from codemode_harness.episode.mode import ModeInputs, Trace
-from codemode_harness.gate.calls import Malformed
-from codemode_harness.gate.catalog import FIND_TOOLS
-from codemode_harness.gate.gate import Gate
-from codemode_harness.gate.listing import Listing
-from codemode_harness.modes.loop import Actor
-from codemode_harness.modes.tools import ToolsMode
-from codemode_harness.records import Message, ToolCall, ToolDefinition
-from codemode_harness.schema import definition
-from codemode_tasks.plan import Plan
-from codemode_tasks.suite import Example
+from codemode_harness.runtime.gate.calls import Malformed
+from codemode_harness.runtime.gate.catalog import FIND_TOOLS
+from codemode_harness.runtime.gate.gate import Gate
+from codemode_harness.runtime.gate.listing import Listing
+from codemode_harness.runtime.schema import definition, stubs
+from codemode_sandbox import Binding, CallError, StopBlock
+from codemode_tasks.suites.plan import Plan
+from codemode_tasks.suites.suite import Example
 
 
 @dataclass(frozen=True)
@@ -91,3 +95,70 @@ def _searching(wanted: Sequence[Sequence[str]]) -> Message:
         ToolCall(id=f"call_find_{n}", name=FIND_TOOLS, arguments=query) for n, query in enumerate(queries)
     )
     return reply_message(calls=tuple(calls))
+
+
+@dataclass(frozen=True)
+class StubLoader:
+    """Shows each stub once, after the output of the code that found it."""
+
+    runner: CodeRunner
+    discovery: Discovery
+
+    @property
+    def definitions(self) -> Sequence[ToolDefinition]:
+        return self.runner.definitions
+
+    async def act(self, reply: Message) -> list[Message]:
+        before = len(self.discovery.loaded)
+        results = await self.runner.act(reply)
+        if new := list(self.discovery.loaded.values())[before:]:
+            shown, last = stubs(new, awaited=self.runner.inputs.async_tools).strip(), results[-1]
+            output = "" if last.content == prompts.NO_OUTPUT else f"{last.content}\n\n"
+            results[-1] = last.model_copy(update={"content": output + shown, "defines": shown})
+        return results
+
+
+class CodeSearchMode(CodeMode):
+    def __init__(self, inputs: ModeInputs) -> None:
+        super().__init__(inputs, [FINDER] if inputs.tools else [], inputs.phrasing.search)
+
+    @asynccontextmanager
+    async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
+        discovery = Discovery(self.api.index, trace.searches)
+
+        def unloaded(name: str) -> str | None:
+            return None if name in discovery.loaded else prompts.NOT_LOADED.format(name=name)
+
+        bound = {**bindings(gate, unloaded), FIND_TOOLS: _finder(gate, discovery)}
+        async with self.runner(gate, bound, trace) as runner:
+            yield StubLoader(runner, discovery)
+
+    def play(self, plan: Plan, results: Sequence[Message]) -> Message:
+        if plan.tools and not results:
+            return self._searching(plan)
+        return super().play(plan, results[bool(plan.tools) :])
+
+    def demonstrate(self, example: Example) -> list[Message]:
+        # As in `search`, an example shows the names that were found, and no definition.
+        search = self._searching(example.plan)
+        found = output_of(search, "\n".join(map(str, best_queries(example.plan.tools))))
+        return [*([search, found] if example.plan.tools else []), *super().demonstrate(example)]
+
+    def _searching(self, plan: Plan) -> Message:
+        queries = (" ".join(names) for names in best_queries(plan.tools))
+        find = f"await {FIND_TOOLS}" if self.awaits else FIND_TOOLS
+        return self.running((f"print({find}(query={query!r}))" for query in queries), "find")
+
+
+def _finder(gate: Gate, discovery: Discovery) -> Binding:
+    async def find_tools(*args: Any, **kwargs: Any) -> list[str]:
+        given = [*args, *kwargs.values()]
+        if len(discovery.searches) >= gate.rules.limits.calls:
+            raise StopBlock(prompts.OVER_BUDGET.format(limit=gate.rules.limits.calls))
+        if len(given) != 1 or not isinstance(given[0], str):
+            raise CallError(prompts.MISSING_ARGUMENT.format(tool=FIND_TOOLS, names="'query'", place=""))
+        if found := discovery.find(given[0], gate.reply):
+            return found
+        raise CallError(prompts.NOTHING_FOUND)
+
+    return find_tools

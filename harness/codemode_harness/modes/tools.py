@@ -1,4 +1,4 @@
-"""`tools`: a flat list, called through the provider's own function calling."""
+"""`tools`, a flat list through the provider's own function calling, and `none`, which has no tools."""
 
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from codemode_harness import prompts
-from codemode_harness.calling.native import (
+from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.modes.loop import Actor, LoopMode
+from codemode_harness.records import Message, ToolCall, ToolDefinition
+from codemode_harness.runtime.calling.native import (
     answer_all,
     as_json,
     call_tool,
@@ -14,14 +17,11 @@ from codemode_harness.calling.native import (
     reply_message,
     result_message,
 )
-from codemode_harness.episode.mode import ModeInputs, Trace
-from codemode_harness.gate.gate import Gate
-from codemode_harness.gate.listing import Listing
-from codemode_harness.modes.loop import Actor, LoopMode
-from codemode_harness.records import Message, ToolCall, ToolDefinition
-from codemode_harness.schema import definition
-from codemode_tasks.plan import Plan, PlannedCall, advance, evaluate
-from codemode_tasks.suite import Example
+from codemode_harness.runtime.gate.gate import Gate
+from codemode_harness.runtime.gate.listing import Listing
+from codemode_harness.runtime.schema import definition
+from codemode_tasks.suites.plan import Plan, PlannedCall, advance, evaluate
+from codemode_tasks.suites.suite import Example
 
 
 @dataclass(frozen=True)
@@ -65,3 +65,24 @@ def calling(planned: Iterable[PlannedCall]) -> Message:
         ToolCall(id=f"call_{c.step}_{c.number}", name=c.tool, arguments=as_json(c.arguments)) for c in planned
     )
     return reply_message(calls=tuple(calls))
+
+
+class NoToolsMode(LoopMode):
+    def __init__(self, inputs: ModeInputs) -> None:
+        super().__init__(inputs)
+        self.instructions = inputs.phrasing.for_no_tools()
+
+    @property
+    def how_to_answer(self) -> str:
+        return prompts.FORM_OF_ANSWER
+
+    @asynccontextmanager
+    async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
+        # This arm's gate allows nothing, so a call that the model makes up is refused and logged.
+        yield ToolCaller(gate, ())
+
+    def play(self, plan: Plan, results: Sequence[Message]) -> Message:
+        return reply_message(prompts.SCRIPT_STUCK.format(cause="there are no tools"))
+
+    def demonstrate(self, example: Example) -> list[Message]:
+        return [reply_message(prompts.answer(example.answer))]

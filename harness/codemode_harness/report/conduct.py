@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
-from codemode_harness.gate.calls import REFUSED
 from codemode_harness.log.format import ArmRecord, Episode
 from codemode_harness.report.content import Report
+from codemode_harness.runtime.gate.calls import REFUSED
 
 RESULTS = {
     "right": "The answer was right, and so was the state, if the task checks it.",

@@ -5,10 +5,9 @@ from functools import cached_property
 from typing import Self
 
 from codemode_harness.log.format import Episode
-from codemode_harness.log.reading import Run
+from codemode_harness.log.storage import Run
 from codemode_harness.results.analysis import summarize
-from codemode_harness.results.controls import without_controls
-from codemode_harness.results.pairs import Pair, whole_pairs
+from codemode_harness.results.pairs import Pair, whole_pairs, without_controls
 from codemode_harness.results.summary import Comparison, Summary
 
 

@@ -9,7 +9,7 @@ from codemode_harness.report import conduct
 from codemode_harness.report.content import Report
 from codemode_harness.report.transcripts import Attempt
 from codemode_harness.results import wording
-from codemode_harness.results.controls import without_controls
+from codemode_harness.results.pairs import without_controls
 
 Choices = dict[str, str]
 """The values of a menu, each with its label."""

@@ -8,12 +8,12 @@ from typing import Any, Protocol
 
 from rich.console import Console
 
-from codemode_harness.log.reading import Run
+from codemode_harness.log.storage import Run
 from codemode_harness.report import markdown, page, spreadsheet
 from codemode_harness.report.content import Report
 from codemode_harness.report.repeat import repeat_command
 from codemode_harness.report.terminal import print_brief, print_report
-from codemode_harness.results.refusals import resume_helps
+from codemode_harness.results.caveats import resume_helps
 from codemode_harness.words import command, counted
 from codemode_tasks import builtin
 

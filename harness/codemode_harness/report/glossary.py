@@ -2,7 +2,7 @@
 
 from codemode_harness.log.format import ArmRecord
 from codemode_harness.report.content import Report
-from codemode_harness.results.controls import are_twins, without_controls
+from codemode_harness.results.pairs import are_twins, without_controls
 
 
 def controls(report: Report) -> list[str]:

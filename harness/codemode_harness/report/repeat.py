@@ -3,8 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from codemode_harness.run.flags import as_typed
-from codemode_harness.run.settings import FLAGS, Settings
+from codemode_harness.run.settings import FLAGS, Settings, as_typed
 from codemode_harness.words import command
 from codemode_tasks.redaction import shown_options
 

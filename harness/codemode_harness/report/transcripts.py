@@ -9,12 +9,12 @@ from itertools import product
 from typing import Any, Literal
 from urllib.parse import quote
 
-from codemode_harness.gate.calls import Call
-from codemode_harness.gate.catalog import RUN_PYTHON
 from codemode_harness.log.format import Episode, Request, TaskRecord
 from codemode_harness.records import Message, ToolCall
 from codemode_harness.report.content import Report
 from codemode_harness.results.pairs import Pair
+from codemode_harness.runtime.gate.calls import Call
+from codemode_harness.runtime.gate.catalog import RUN_PYTHON
 from codemode_harness.words import clipped, counted
 
 # Fenced Python, or smolagents' tags. This only decides what is highlighted: no text is left out.

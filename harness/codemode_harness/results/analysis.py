@@ -3,16 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from codemode_harness.gate.calls import REACHED_THE_TOOL, REFUSED
 from codemode_harness.log.format import OUTCOMES, ArmRecord, Episode, Header, ToolRecord
-from codemode_harness.log.reading import Run
+from codemode_harness.log.storage import Run
 from codemode_harness.results import billing, stats
 from codemode_harness.results.advice import advise, recommend
-from codemode_harness.results.caveats import caveats
-from codemode_harness.results.comparisons import compare_arms
-from codemode_harness.results.grid import grid_of
+from codemode_harness.results.billing import tokens_by_cause
+from codemode_harness.results.caveats import caveats, refused_pairs
+from codemode_harness.results.comparisons import compare_arms, grid_of
 from codemode_harness.results.pairs import Pair, planned_pairs, tallies, whole_pairs
-from codemode_harness.results.refusals import refused_pairs
 from codemode_harness.results.review_queue import review_queue
 from codemode_harness.results.summary import (
     ArmSummary,
@@ -23,7 +21,7 @@ from codemode_harness.results.summary import (
     Security,
     Summary,
 )
-from codemode_harness.results.token_causes import tokens_by_cause
+from codemode_harness.runtime.gate.calls import REACHED_THE_TOOL, REFUSED
 
 
 def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
@@ -49,7 +47,7 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         repeats=header.repeats,
         phrasings=header.phrasings,
         margin=header.margin,
-        toolset=header.settings.get("toolset") if _names_its_toolset(header) else None,
+        toolset=_toolset(header),
         scripted=any(arm.model.scripted for arm in header.arms),
         sandbox=header.sandbox.name if header.sandbox else None,
         excluded=excluded,
@@ -67,9 +65,11 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
     return summary.model_copy(update={"warnings": caveats(summary, run, compares_modes)})
 
 
-def _names_its_toolset(header: Header) -> bool:
-    """For any suite but `shop`, the flag's default only stands for the suite's own tools."""
-    return header.settings.get("suite") == "shop" or header.settings.get("toolset") != "handles"
+def _toolset(header: Header) -> str | None:
+    """The toolset that the run was given. `shop` has several, so its own is named too."""
+    if "toolset" not in header.settings:
+        return None
+    return header.settings["toolset"] or ("handles" if header.settings.get("suite") == "shop" else None)
 
 
 def _security(header: Header) -> Security:

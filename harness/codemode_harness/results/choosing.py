@@ -1,16 +1,50 @@
 """Choose between two arms, or say why not. The rule treats the two alike."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from codemode_harness.results import doubts, wording
-from codemode_harness.results.duels import Duel
-from codemode_harness.results.expense import Expense
+from codemode_harness.results import wording
+from codemode_harness.results.cost import Expense
+from codemode_harness.results.pairwise import Duel, Verdict
 from codemode_harness.results.review_queue import ReviewQueue
 from codemode_harness.results.summary import Recommendation
-from codemode_harness.results.verdicts import Verdict
 from codemode_harness.words import counted
+
+
+def missing_results(duel: Duel) -> str:
+    """Name the duel's open pairs, and the arm that lost them."""
+    losers = Counter(next((arm for arm in (duel.a, duel.b) if pair.lost(arm)), None) for pair in duel.open)
+    return wording.listed(
+        [
+            f"the {counted(count, 'pair')} that " + (f"{arm} lost to outages" if arm else "didn't finish")
+            for arm, count in losers.items()
+        ]
+    )
+
+
+def counted_against(duel: Duel, arm: str) -> str:
+    """Name all that is counted against the arm's accuracy. Empty if nothing is."""
+    rival = duel.rival(arm)
+    excused = f"the {counted(duel.excused(rival), 'failure')} of {rival} after an intervention"
+    return wording.listed(
+        [*[missing_results(duel)] * bool(duel.open), *[excused] * bool(duel.excused(rival))]
+    )
+
+
+def reversing_phrasing(duel: Duel, arm: str, accepted_loss: float) -> str | None:
+    """A phrasing that alone shows too little is no objection. One in which the arm loses is."""
+    rival = duel.rival(arm)
+    for phrasing in sorted({pair.phrasing for pair in duel.pairs}):
+        losses = [-duel.sure_lead(pair, arm) for pair in duel.pairs if pair.phrasing == phrasing]
+        loss = sum(losses) / len(losses)
+        if loss > accepted_loss:
+            return (
+                f"the result doesn't hold in each phrasing of the prompts, since {rival} leads {arm} "
+                f"by {wording.points(loss)} in phrasing {phrasing + 1}"
+            )
+    return None
 
 
 class Advice(Recommendation):
@@ -121,8 +155,8 @@ class Chooser:
 
     def _doubt(self, claim: _Claim) -> str | None:
         if claim.holds_at_worst:
-            return doubts.reversing_phrasing(self.duel, claim.arm, claim.accepted_loss)
-        if against := doubts.counted_against(self.duel, claim.arm):
+            return reversing_phrasing(self.duel, claim.arm, claim.accepted_loss)
+        if against := counted_against(self.duel, claim.arm):
             return f"the case for {claim.arm} fails with {against} counted against it"
         return f"the further tasks of earlier templates speak against {claim.arm}"
 
@@ -133,7 +167,7 @@ class Chooser:
     def _choose(self, claim: _Claim) -> Advice:
         duel, arm = self.duel, claim.arm
         reasons = list(self._findings)
-        if against := doubts.counted_against(duel, arm):
+        if against := counted_against(duel, arm):
             reasons.append(f"The choice holds with {against} counted against it.")
         if duel.unjudged:
             reasons.append(
@@ -152,7 +186,7 @@ class Chooser:
         duel, expense, cheaper = self.duel, self.expense, self.expense.cheaper
         a, b = duel.a, duel.b
         loss = {arm: duel.worst_loss(arm, self.matches) for arm in (a, b)}
-        against = doubts.counted_against(duel, cheaper or b)
+        against = counted_against(duel, cheaper or b)
         counting = f" with {against} counted against it" if against else ""
         if cheaper is None:
             more = self._more_questions()
@@ -202,7 +236,7 @@ class Chooser:
 
     def _inconclusive(self, why: str, *reasons: str, more: int | None = None) -> Advice:
         said = [*self._findings, *reasons]
-        if self.duel.open and (missing := doubts.missing_results(self.duel)) not in why:
+        if self.duel.open and (missing := missing_results(self.duel)) not in why:
             said.append(f"Any choice would have to hold with {missing} counted against it.")
         if more:
             said.append("The number of questions needed assumes that new ones go as these did.")

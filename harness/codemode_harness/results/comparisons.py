@@ -1,18 +1,26 @@
 """Set a run's arms against each other."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
 
-from codemode_harness.log.format import Header
+from codemode_harness.log.format import ArmRecord, Header
+from codemode_harness.results import stats
 from codemode_harness.results.billing import known_tokens
-from codemode_harness.results.controls import Match, deciding_matches, match_arms
-from codemode_harness.results.duels import Duel
+from codemode_harness.results.cost import bills, cost_ratio, definitions_share
 from codemode_harness.results.interventions import kinds_met, named_constraints
-from codemode_harness.results.money import bills, definitions_share
-from codemode_harness.results.pairs import Pair
-from codemode_harness.results.ratios import cost_ratio
-from codemode_harness.results.summary import Comparison, Costs, Money, PhrasingResult, WhatIf
-from codemode_harness.results.verdicts import Contest, Verdict, decide
+from codemode_harness.results.pairs import Match, Pair, deciding_matches, match_arms, without_controls
+from codemode_harness.results.pairwise import Contest, Duel, Verdict, decide
+from codemode_harness.results.summary import (
+    Comparison,
+    Contrast,
+    Costs,
+    Factor,
+    Grid,
+    Money,
+    PhrasingResult,
+    WhatIf,
+)
 from codemode_harness.results.yardsticks import Yardstick, yardstick_of
 
 
@@ -114,3 +122,39 @@ def _costs(match: Match, contest: Contest) -> dict[str, Any]:
         what_if=WhatIf(**dict(overall), both_correct=both, assumes=assumes) if assumes else None,
         definitions_share=definitions_share(*match, pairs),
     )
+
+
+def grid_of(header: Header, pairs: Sequence[Pair], comparisons: Sequence[Comparison]) -> Grid | None:
+    arms = [arm for arm in without_controls(header.arms) if arm.toolset]
+    if not pairs or len({arm.mode for arm in arms}) < 2 or len({arm.toolset for arm in arms}) < 2:
+        return None
+    matches = [(a, b, factor) for a, b in combinations(arms, 2) if (factor := _only_difference(a, b))]
+    compared = {(one.a, one.b): one for one in comparisons}
+    tests = len({*compared, *((a.label, b.label) for a, b, _ in matches)})
+    contrasts = []
+    for a, b, factor in matches:
+        contest = Contest(a.label, b.label, pairs, yardstick_of(header))
+        # A pair of arms that the run compares anyway keeps that p, so that a report has one for each.
+        known = compared.get((a.label, b.label))
+        p_value = known.adjusted_p_value if known else min(1.0, tests * contest.p_by_template())
+        verdict = contest.leader if p_value <= stats.ALPHA else "inconclusive"
+        contrast = Contrast(
+            a=a.label,
+            b=b.label,
+            factor=factor,
+            difference=None if contest.unjudged else contest.lead / len(pairs),
+            difference_ci=contest.interval(),
+            adjusted_p_value=p_value,
+            verdict=None if a.model.scripted else verdict,
+            tokens=cost_ratio(a.label, b.label, contest.both_right(), known_tokens),
+        )
+        contrasts.append(contrast)
+    contrasts.sort(key=lambda one: one.factor)
+    decisive = dict.fromkeys(one.factor for one in contrasts if one.verdict in (one.a, one.b))
+    return Grid(contrasts=tuple(contrasts), decisive=tuple(decisive))
+
+
+def _only_difference(a: ArmRecord, b: ArmRecord) -> Factor | None:
+    if a.model.name != b.model.name:
+        return None
+    return "mode" if a.toolset == b.toolset else "toolset" if a.mode == b.mode else None

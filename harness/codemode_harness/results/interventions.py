@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from codemode_harness.log.format import ArmRecord, Episode, Header, InterventionKind
 from codemode_harness.log.interventions import KINDS
 from codemode_harness.log.migration import given_settings
-from codemode_harness.models.room import LIMIT_NAMES
+from codemode_harness.models.fallbacks import LIMIT_NAMES
 from codemode_harness.results.pairs import Pair
 from codemode_harness.words import counted
 

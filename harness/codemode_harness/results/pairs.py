@@ -1,14 +1,43 @@
 """Match a run's episodes into pairs, the unit that every figure counts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from codemode_harness.log.format import OUTCOMES, Episode, PairKey, TaskRecord
-from codemode_harness.log.reading import Run
+from codemode_harness.log.format import OUTCOMES, ArmRecord, Episode, PairKey, TaskRecord
+from codemode_harness.log.storage import Run
+from codemode_harness.prompts import HIDDEN
 from codemode_harness.results import stats
-from codemode_harness.results.agreement import are_alike
+from codemode_harness.runtime.gate.calls import Call
+from codemode_tasks.scoring import same_answer
+
+_NOT_ASKED_FOR = ("replayed", "unknown_tool", "invalid_arguments", "tool_error")
+"""A write that was refused still counts, since a person may hold the attempt against the answer."""
+
+
+def has_answer(episode: Episode) -> bool:
+    """Whether a person could find it right."""
+    return episode.outcome in ("unjudged", "correct", "wrong_answer")
+
+
+def writes(episode: Episode) -> list[Call]:
+    return [call for call in episode.calls if call.writes and call.decision not in _NOT_ASKED_FOR]
+
+
+def are_alike(one: Episode, other: Episode, task: TaskRecord) -> bool:
+    if not (has_answer(one) and has_answer(other)):
+        return False
+    effects = _effects(one)
+    # Two different secrets look alike once they are hidden.
+    if effects != _effects(other) or HIDDEN in f"{one.answer}{effects}":
+        return False
+    return same_answer(one.reply or "", other.reply or "", task.question)
+
+
+def _effects(episode: Episode) -> list[tuple[str, Any, str]]:
+    return [(call.tool, call.forgiven or call.arguments, call.decision) for call in writes(episode)]
+
 
 Item = TypeVar("Item")
 
@@ -78,3 +107,34 @@ def by_template(pairs: Iterable[Pair], measure: Callable[[Pair], Item]) -> list[
 
 def tallies(pairs: Iterable[Pair], measure: Callable[[Pair], int]) -> list[stats.Tally]:
     return [(len(values), sum(values)) for values in by_template(pairs, measure)]
+
+
+Match = tuple[ArmRecord, ArmRecord]
+
+
+def without_controls(arms: Sequence[ArmRecord]) -> list[ArmRecord]:
+    """A control has no tools, or repeats an earlier arm."""
+    return [
+        arm
+        for place, arm in enumerate(arms)
+        if not arm.traits.only_guesses and not any(are_twins(arm, earlier) for earlier in arms[:place])
+    ]
+
+
+def are_twins(a: ArmRecord, b: ArmRecord) -> bool:
+    return (a.mode, a.toolset, a.model.name) == (b.mode, b.toolset, b.model.name)
+
+
+def deciding_matches(arms: Sequence[ArmRecord]) -> list[Match]:
+    """The matches that the run would have if it had neither controls nor scripted arms."""
+    return match_arms([arm for arm in without_controls(arms) if not arm.model.scripted])
+
+
+def match_arms(arms: Sequence[ArmRecord]) -> list[Match]:
+    """Each arm against the first and, for a further model, also against that model's own first."""
+    matches = [(arms[0], arm) for arm in arms[1:]]
+    for arm in arms:
+        first = next(other for other in arms if other.model.name == arm.model.name)
+        if first is not arm and first is not arms[0]:
+            matches.append((first, arm))
+    return matches

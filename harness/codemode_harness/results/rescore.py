@@ -7,9 +7,9 @@ from codemode_harness import prompts
 from codemode_harness.episode.judging import judge_answer
 from codemode_harness.log.format import Episode
 from codemode_harness.log.interventions import judged_anew
-from codemode_harness.log.reading import Run
+from codemode_harness.log.storage import Run
 from codemode_harness.words import counted
-from codemode_tasks.suite import Task
+from codemode_tasks.suites.suite import Task
 
 
 def rescore(run: Run) -> Run:

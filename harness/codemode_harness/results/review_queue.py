@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from codemode_harness.log.format import Episode, Header
-from codemode_harness.results.agreement import are_alike, has_answer
-from codemode_harness.results.pairs import Pair
+from codemode_harness.results.pairs import Pair, are_alike, has_answer
 
 SPOT_CHECKS = 5
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from codemode_harness.log.format import Header
+from codemode_harness.results.pairwise import Verdict
 from codemode_harness.results.summary import ArmSummary, Comparison, Interval, Ratio, Summary
-from codemode_harness.results.verdicts import Verdict
 from codemode_harness.words import counted
 
 UNKNOWN = "unknown"

@@ -1,14 +1,47 @@
-"""How a run's evidence is weighed: once, at a size fixed in advance, or in a way that allows more looks."""
+"""How a run's evidence is weighed: once, at a size fixed in advance, or in a way that allows more looks.
 
+Each bets against a claim's opposite, a template at a time. If the opposite is true, the chance that the
+wealth ever reaches W is at most 1/W.
+"""
+
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from codemode_harness.log.format import Header, Stakes, TaskRecord
-from codemode_harness.results import betting, stats
+from codemode_harness.results import stats
 from codemode_harness.results.pairs import Pair, tallies
-from codemode_harness.results.stats import Tally
-from codemode_tasks.suite import Task
+from codemode_harness.results.stats import ALPHA, Tally
+from codemode_tasks.suites.suite import Task
+
+ONE_SIDED = 1 / ALPHA
+TWO_SIDED = 2 / ALPHA
+_SHARES = (0.3, 0.5, 0.7, 0.9)
+"""Of the wealth, staked on each template. The four bettors' wealths are averaged."""
+_MOST_LOG_WEALTH = 700
+
+
+def wealth(gains: Iterable[float]) -> float:
+    """Each gain is at least -1."""
+    counts = Counter(gains)
+    logs = (sum(count * math.log1p(share * gain) for gain, count in counts.items()) for share in _SHARES)
+    return sum(math.exp(min(log, _MOST_LOG_WEALTH)) for log in logs) / len(_SHARES)
+
+
+def against_a_loss(leads: Sequence[Tally], loss: float, largest: int) -> float:
+    """The wealth from betting that an arm with these leads loses less than `loss`, which is below 1."""
+    return wealth((lead + loss * size) / ((1 - loss) * largest) for size, lead in leads)
+
+
+def most_loss(leads: Sequence[Tally], largest: int, needed: float) -> float:
+    """The smallest loss that is ruled out. It is negative if the arm is shown to gain."""
+    low, high = -1.0, 1.0
+    for _ in range(30):
+        middle = (low + high) / 2
+        low, high = (low, middle) if against_a_loss(leads, middle, largest) >= needed else (middle, high)
+    return high
+
 
 MOST_QUESTIONS = 10_000
 
@@ -68,17 +101,17 @@ class Bets(Yardstick):
     def p_value(self, leads: Sequence[Tally]) -> float:
         if sum(lead for _, lead in leads) < 0:
             leads = [(size, -lead) for size, lead in leads]
-        return 2 / max(2, betting.against_a_loss(leads, 0, self.largest))
+        return 2 / max(2, against_a_loss(leads, 0, self.largest))
 
     def least_lead(self, leads: Sequence[Tally]) -> float:
-        return -betting.most_loss(leads, self.largest, betting.TWO_SIDED)
+        return -most_loss(leads, self.largest, TWO_SIDED)
 
     def worst_loss(self, leads: Sequence[Tally], matches: int) -> float:
-        return betting.most_loss(leads, self.largest, betting.ONE_SIDED * matches)
+        return most_loss(leads, self.largest, ONE_SIDED * matches)
 
     def no_worse(self, leads: Sequence[Tally], margin: float, matches: int) -> bool:
         return len(leads) >= stats.FEWEST_TEMPLATES and (
-            margin >= 1 or betting.against_a_loss(leads, margin, self.largest) >= betting.ONE_SIDED * matches
+            margin >= 1 or against_a_loss(leads, margin, self.largest) >= ONE_SIDED * matches
         )
 
     def more_for_a_lead(self, leads: Sequence[Tally]) -> int | None:

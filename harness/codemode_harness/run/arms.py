@@ -7,9 +7,9 @@ from itertools import product
 from codemode_harness.episode.episode import Arm
 from codemode_harness.errors import UsageError
 from codemode_harness.models import check_model
-from codemode_harness.models.health import Health
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model
+from codemode_harness.models.retries import Health
 from codemode_harness.modes.loop import LoopMode
 from codemode_harness.modes.reference import REFERENCE, Reference, load_token_counter
 from codemode_harness.records import ModeTraits

@@ -6,12 +6,19 @@ from collections.abc import Iterable
 from typing import Any
 
 from codemode_harness.errors import UsageError
-from codemode_harness.models.vendor_variables import vendors_keys
+from codemode_harness.models.transport import vendors_keys
 from codemode_harness.run.settings import Settings
-from codemode_tasks.credentials import credentials_in, credentials_in_environment, credentials_in_url
-from codemode_tasks.redaction import SHORTEST_SECRET, Redactor, shown_options, shown_url
-from codemode_tasks.sources import source_credentials
-from codemode_tasks.suite import Suite
+from codemode_tasks.redaction import (
+    SHORTEST_SECRET,
+    Redactor,
+    credentials_in,
+    credentials_in_environment,
+    credentials_in_url,
+    shown_options,
+    shown_url,
+)
+from codemode_tasks.suites.sources import source_credentials
+from codemode_tasks.suites.suite import Suite
 
 
 def shown_settings(settings: Settings) -> dict[str, Any]:

@@ -1,13 +1,16 @@
-"""The defaults that depend on the model. The embedded models need coaching that no deployment has."""
+"""A run's limits and write rules, and the defaults that depend on its model."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from codemode_harness.episode.mode import Prompting
-from codemode_harness.gate.limits import EpisodeLimits
+from codemode_harness.models import DEFAULT_MODEL
 from codemode_harness.models.hosted.vendors import OPENAI, VENDORS
-from codemode_harness.models.price_list import listed_window
-from codemode_harness.modes import reference
+from codemode_harness.models.prices import listed_window
+from codemode_harness.modes import ModeKind, reference
 from codemode_harness.run.settings import EMBEDDED_LIMITS, HOSTED_JOBS, Settings
+from codemode_harness.runtime.gate.limits import EpisodeLimits, WriteRules
+from codemode_tasks.suites.suite import Suite
 
 _EMBEDDED = Prompting(code_in_tool=False, built_in_examples=True)
 _RESULT_BYTES_A_TOKEN_OF_WINDOW = 1.5
@@ -44,7 +47,7 @@ def _known_window(settings: Settings, model: str) -> int | None:
     if model == reference.REFERENCE:
         return settings.context_window or reference.WINDOW
     if _provider(model) == "ollama":
-        from codemode_harness.models.ollama.model import WINDOW  # Its client is slow to import.
+        from codemode_harness.models.ollama import WINDOW  # Its client is slow to import.
 
         given = settings.provider_options.get("num_ctx")
         return given if isinstance(given, int) and given > 0 else settings.context_window or WINDOW
@@ -70,3 +73,36 @@ def _is_at_a_vendor(settings: Settings, model: str) -> bool:
 
 def _provider(model: str) -> str:
     return model.partition("/")[0]
+
+
+FIRST_LOOK_STALLS = 2
+
+
+def shared_limits(
+    settings: Settings, suites: Sequence[Suite], kinds: Mapping[str, ModeKind], *, has_model: bool
+) -> EpisodeLimits:
+    """A tool list runs out of steps and code of calls, so both get at least twice the best plan's need."""
+    # Beside the plan's own turns, one for the answer and one for discovery where a mode needs that.
+    turns = 1 + any(kinds[mode].traits.discovers_tools for mode in settings.modes)
+    steps = max((task.plan.depth + turns for one in suites for task in one.tasks if task.plan), default=0)
+    # The embedded model, once stuck, uses every step that it is given, and a first look should be quick.
+    is_quick = has_model and suites[0].is_first_look and settings.model == (DEFAULT_MODEL,)
+    usual = default_limits(settings) if has_model else EpisodeLimits()
+    return EpisodeLimits(
+        steps=settings.max_steps or max(usual.steps, 2 * steps),
+        stalls=settings.max_stalls or (FIRST_LOOK_STALLS if is_quick else None),
+        calls=settings.max_calls or max(usual.calls, *(2 * one.most_calls for one in suites)),
+        result_bytes=settings.max_result_bytes or usual.result_bytes,
+        call_seconds=settings.call_timeout or usual.call_seconds,
+        block_seconds=settings.block_timeout or usual.block_seconds,
+        episode_seconds=settings.timeout or usual.episode_seconds,
+    )
+
+
+def shared_write_rules(settings: Settings, suites: Sequence[Suite]) -> WriteRules:
+    declared, is_outside = suites[0].spec.writes, any(one.toolset.outside_state for one in suites)
+    return WriteRules(
+        policy=settings.writes or declared.policy or ("dry-run" if is_outside else "allow"),
+        max=declared.max if settings.max_writes is None else settings.max_writes,
+        idempotent=declared.idempotent if settings.idempotency is None else settings.idempotency,
+    )

@@ -9,14 +9,13 @@ from codemode_harness.log.format import Amendment, Header, TaskRecord
 from codemode_harness.results.yardsticks import stakes_with
 from codemode_harness.run.cautions import ENOUGH_TEMPLATES, if_few_templates
 from codemode_harness.run.credentials import run_redactor
-from codemode_harness.run.header import setup_digests, task_records
+from codemode_harness.run.header import require_same_tasks, setup_digests, task_records
 from codemode_harness.run.preparation import Prepared
-from codemode_harness.run.same_setup import require_same_tasks
 from codemode_harness.run.settings import Settings
 from codemode_harness.words import counted
 from codemode_tasks import builtin
 from codemode_tasks.loading import sample
-from codemode_tasks.suite import Suite, Task
+from codemode_tasks.suites.suite import Suite, Task
 
 _EVERY_TEMPLATE = 100
 """So many of a built-in suite's tasks hold each of its templates."""

@@ -1,13 +1,16 @@
 """Whether a suite's episodes may run at the same time, and what one can see of another."""
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from codemode_harness.gate.gate import Rules
+from codemode_harness.errors import UsageError
 from codemode_harness.run.defaults import is_hosted
 from codemode_harness.run.settings import HOSTED_JOBS, Settings
-from codemode_tasks.spec import HookSpec
-from codemode_tasks.suite import Suite
+from codemode_harness.runtime.gate.gate import Rules
+from codemode_tasks.suites.spec import HookSpec
+from codemode_tasks.suites.suite import Suite
 from codemode_tasks.tool import Tool
 
 
@@ -83,3 +86,27 @@ def shares_tools(suite: Suite) -> bool:
 
 def _remote_tools(suite: Suite) -> list[Tool]:
     return [tool for tool in suite.toolset.tools if tool.origin and tool.origin.is_remote]
+
+
+_FOR_THE_RUN = 128
+_FOR_AN_EPISODE = 16
+_FOR_A_SOURCE = 4
+
+
+def allow_open_files(jobs: int, servers: int, sources: int = 0) -> None:
+    """The usual limit is 1,024, or 256 on macOS. Processes started after this inherit the new one."""
+    if sys.platform == "win32":
+        return
+    import resource
+
+    each = _FOR_AN_EPISODE + servers + _FOR_A_SOURCE * sources
+    needed = _FOR_THE_RUN + jobs * each
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY or soft >= needed:
+        return
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+        return
+    raise UsageError(
+        f"-j {jobs} may need {needed:,} open files, over the limit of {hard:,}. Lower -j, or raise ulimit -n."
+    )

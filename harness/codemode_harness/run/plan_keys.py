@@ -5,16 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.calling.session_log import SessionLog, users_log, witness_for
 from codemode_harness.episode.suite_tools import run_hook, suite_catalog
-from codemode_harness.gate.catalog import Catalog
-from codemode_harness.gate.gate import Gate, Rules
-from codemode_harness.gate.limits import EpisodeLimits, WriteRules
-from codemode_tasks.answers import result_as_answer
+from codemode_harness.runtime.calling.session_log import SessionLog, users_log, witness_for
+from codemode_harness.runtime.gate.catalog import Catalog
+from codemode_harness.runtime.gate.gate import Gate, Rules
+from codemode_harness.runtime.gate.limits import EpisodeLimits, WriteRules
 from codemode_tasks.errors import SuiteError, at, suggestion
-from codemode_tasks.plan import PLAN_ERRORS, Plan, advance, evaluate
 from codemode_tasks.redaction import Redactor
-from codemode_tasks.suite import Suite, Task
+from codemode_tasks.suites.plan import PLAN_ERRORS, Plan, advance, evaluate
+from codemode_tasks.suites.suite import Suite, Task
+from codemode_tasks.suites.templates import result_as_answer
 
 MOST_CALLS = 10_000
 

@@ -1,17 +1,21 @@
 """Check a server's models before any episode."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from codemode_harness import prompts
 from codemode_harness.clock import Clock
 from codemode_harness.episode.episode import Arm
 from codemode_harness.episode.meter import Budget, Meter
-from codemode_harness.errors import DeadEnd, RunError
-from codemode_harness.models.health import Health
+from codemode_harness.errors import DeadEnd, RunError, UsageError
 from codemode_harness.models.preflight import preflight, rehearse
 from codemode_harness.models.protocol import Model, ModelInfo, Outage, Refusal, Reply
-from codemode_harness.records import Message, ToolDefinition, Usage
+from codemode_harness.models.retries import Health
+from codemode_harness.models.tool_limits import breaches
+from codemode_harness.records import Message, ModeTraits, ToolDefinition, Usage
+from codemode_harness.run.preparation import Prepared
+from codemode_harness.run.settings import Settings
+from codemode_harness.runtime.schema import definition
 
 _CHECK_OPTIONS = "Check the model's name and options against what this server accepts."
 _AS_TEXT = (
@@ -167,3 +171,30 @@ async def _measure_definitions(arm: Arm, meter: Meter) -> int | None:
         await meter.send([question.model_copy(update={"content": prompts.PREFLIGHT_QUESTION})], ())
         return None
     return whole - without if whole is not None and without is not None and whole > without else None
+
+
+def check_limits(settings: Settings, prepared: Prepared) -> list[str]:
+    """Refuses what a vendor surely would, and returns a warning for each limit that may apply."""
+    found = dict(_passed(settings, prepared))
+    if certain := [text for text, is_certain in found.items() if is_certain]:
+        raise UsageError("\n".join(certain))
+    return list(found)
+
+
+def _passed(settings: Settings, prepared: Prepared) -> Iterator[tuple[str, bool]]:
+    for model in settings.model:
+        for server in range(len(settings.base_url) or 1):
+            options = settings.options_for(model, server)
+            for label, (mode, *_) in prepared.modes_of(model).items():
+                traits = prepared.traits.get(label, ModeTraits())
+                for breach in breaches(model, options, () if traits.is_outside else mode.definitions):
+                    doubt = "" if breach.is_certain else " This server may have the same limit."
+                    yield f"`{label}` sends {model} {breach.what}.{doubt} {breach.fix}", breach.is_certain
+                # A search adds few tools, so only the low limits on strict ones are in reach.
+                if traits.discovers_tools and not traits.runs_code and options.strict_tools:
+                    everything = [
+                        *mode.definitions,
+                        *map(definition, prepared.mode_rules[label].catalog.tools),
+                    ]
+                    for breach in breaches(model, options, everything):
+                        yield f"`{label}` may come to send {model} {breach.what}. {breach.fix}", False

@@ -9,31 +9,26 @@ from pathlib import Path
 from codemode_harness.episode.episode import Arm
 from codemode_harness.episode.meter import Budget
 from codemode_harness.errors import RunError, UsageError
-from codemode_harness.gate.writes import Approver
 from codemode_harness.log.format import Episode, Header, Note
-from codemode_harness.log.reading import log_path, read_lines, read_run
-from codemode_harness.log.writing import LogWriter
+from codemode_harness.log.storage import LogWriter, log_path, read_lines, read_run
 from codemode_harness.models import open_model
-from codemode_harness.models.health import Health
 from codemode_harness.models.protocol import Model, Outage
+from codemode_harness.models.retries import Health
 from codemode_harness.modes.reference import REFERENCE
-from codemode_harness.run import same_setup
+from codemode_harness.run import header as same_setup
 from codemode_harness.run.arms import build_arms, check_models
 from codemode_harness.run.credentials import run_redactor, server_labels
 from codemode_harness.run.extension import amendment
-from codemode_harness.run.folder import check_folder, new_folder
+from codemode_harness.run.folder import History, check_folder, new_folder
 from codemode_harness.run.header import build_header, build_resumption
-from codemode_harness.run.history import History
-from codemode_harness.run.looks import Looks, obstacles
-from codemode_harness.run.open_files import allow_open_files
-from codemode_harness.run.order import Order, needs_blocks
-from codemode_harness.run.preflight import Findings, run_preflight
+from codemode_harness.run.order import Looks, Order, needs_blocks, obstacles
+from codemode_harness.run.overlap import allow_open_files
+from codemode_harness.run.preflight import Findings, check_limits, run_preflight
 from codemode_harness.run.preparation import COMPARISON, Prepared, Recipe, check_runnable
-from codemode_harness.run.refusals import Refusals
-from codemode_harness.run.schedule import Schedule, Watcher
+from codemode_harness.run.schedule import Refusals, Schedule, Watcher
 from codemode_harness.run.settings import Settings
-from codemode_harness.run.vendor_limits import check_limits
-from codemode_tasks.suite import Suite
+from codemode_harness.runtime.gate.writes import Approver
+from codemode_tasks.suites.suite import Suite
 
 
 @dataclass

@@ -2,27 +2,97 @@
 
 import asyncio
 import gc
-from collections import Counter
-from collections.abc import Iterator
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from codemode_harness.calling.long_session import Reviver
 from codemode_harness.episode.episode import Arm, run_episode
 from codemode_harness.episode.meter import Budget
-from codemode_harness.errors import RunError, UsageError
-from codemode_harness.log.format import OUTCOMES, Episode, Header, Note
-from codemode_harness.log.writing import LogWriter
-from codemode_harness.run.looks import Looks
-from codemode_harness.run.lost_tools import MOST_TRIES, LostTools
-from codemode_harness.run.order import Job, Lane, Order
+from codemode_harness.errors import DeadEnd, RunError, UsageError
+from codemode_harness.log.format import OUTCOMES, Episode, Header, Note, PairKey
+from codemode_harness.log.storage import LogWriter
+from codemode_harness.results.caveats import MOST_REFUSALS
+from codemode_harness.run.order import Job, Lane, Looks, Order
 from codemode_harness.run.overlap import shares_tools
 from codemode_harness.run.preparation import Prepared
-from codemode_harness.run.refusals import Refusals
+from codemode_harness.runtime.calling.long_session import Reviver
 from codemode_sandbox import SandboxError
 from codemode_tasks.errors import SuiteError
+
+MOST_TRIES = 3
+"""For one pair. If its tools still go down in new ways, it is left out."""
+_BETWEEN_CALLS = "between calls"
+
+
+class LostTools:
+    """An episode in which the tools went down counts only once the same call has done that before."""
+
+    def __init__(self) -> None:
+        self._known: dict[PairKey, set[str]] = defaultdict(set)
+        self._new: dict[PairKey, set[str]] = defaultdict(set)
+
+    def judged(self, episode: Episode, *, had_company: bool = False) -> Episode:
+        """The episode as it is logged: an outage, if the tools may have gone down by chance.
+
+        With `had_company`, other episodes used the same tools, and may be why a call ran out of time.
+        """
+        suspects = _suspects(episode)
+        was_held_up = had_company and any(call.decision == "timeout" for call in episode.calls)
+        if episode.outcome not in OUTCOMES or (suspects <= self._known[episode.pair] and not was_held_up):
+            return episode
+        self._new[episode.pair] |= suspects
+        said = next((call.error for call in episode.calls if call.lost_tools), None)
+        detail = f"The tools went down. {said or 'Their process or connection ended between calls.'}"
+        if was_held_up and not suspects:
+            detail = "A call ran out of time while other episodes used the same tools."
+        return episode.model_copy(update={"outcome": "outage", "reason": "tools_lost", "detail": detail})
+
+    def pairs_to_run_again(self) -> list[PairKey]:
+        pairs, self._new = self._new, defaultdict(set)
+        for pair, suspects in pairs.items():
+            self._known[pair] |= suspects
+        return list(pairs)
+
+
+def _suspects(episode: Episode) -> set[str]:
+    lost = {json.dumps([one.tool, one.arguments], sort_keys=True) for one in episode.calls if one.lost_tools}
+    # The harness itself restarts the tools to end a call that hangs.
+    is_explained = bool(lost) or any(call.decision == "timeout" for call in episode.calls)
+    return {_BETWEEN_CALLS} if episode.tool_restarts and not is_explained else lost
+
+
+class Refusals:
+    def __init__(self, served: Iterable[str] = ()) -> None:
+        """`served` names the arms that have a finished episode already."""
+        self._served = set(served)
+        self._running: defaultdict[str, list[PairKey]] = defaultdict(list)
+        self._refused: defaultdict[str, set[PairKey]] = defaultdict(set)
+
+    def started(self, arm: str, pair: PairKey) -> None:
+        if arm not in self._served:
+            self._running[arm].append(pair)
+
+    def ended(self, episode: Episode) -> None:
+        """Raises `DeadEnd`. The first episodes to start decide, since refusals are the first to end."""
+        arm = episode.arm
+        if episode.outcome in OUTCOMES:
+            self._served.add(arm)
+        if arm in self._served:
+            return
+        if episode.reason != "refused":
+            self._running[arm].remove(episode.pair)
+            return
+        self._refused[arm].add(episode.pair)
+        if len(self._refused[arm].intersection(self._running[arm][:MOST_REFUSALS])) == MOST_REFUSALS:
+            raise DeadEnd(
+                f"The server refused all of the first {MOST_REFUSALS} episodes of {arm}. {episode.detail}\n"
+                "Change what these tasks share, or use another model or mode, in a new run."
+            )
+
 
 MOST_FAILED_CHECKS = 10
 MOST_UNMEASURED = 3

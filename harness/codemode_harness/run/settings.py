@@ -1,27 +1,95 @@
 """What a run can be told. Each field is a keyword of the library, and declares its own flag."""
 
+import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
 from codemode_harness.errors import UsageError
-from codemode_harness.gate.limits import EpisodeLimits, WriteRules
 from codemode_harness.models import DEFAULT_MODEL
-from codemode_harness.models.price_list import Purchase, run_prices
-from codemode_harness.models.prices import Price
+from codemode_harness.models.fallbacks import default_temperature
+from codemode_harness.models.prices import Price, Purchase, run_prices
 from codemode_harness.models.protocol import ModelOptions
 from codemode_harness.models.providers import PROVIDERS
-from codemode_harness.models.sampling import default_temperature
 from codemode_harness.modes import MODES
 from codemode_harness.modes.agent.program import Program
 from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import Record
-from codemode_harness.run.flags import LIMITS, MODEL, RUN, WRITES, Flag, flag
+from codemode_harness.runtime.gate.limits import EpisodeLimits, WriteRules
 from codemode_tasks.errors import suggestion
 from codemode_tasks.loading import load_suite
-from codemode_tasks.suite import Suite
+from codemode_tasks.suites.suite import Suite
 from codemode_tasks.tool import WritePolicy
+
+RUN, LIMITS, WRITES, MODEL = "Run", "Limits", "Tools that write", "Model"
+"""The panels of `--help`."""
+_RUN_EPISODES = ("compare", "sweep", "lab")
+
+
+@dataclass(frozen=True)
+class Flag:
+    panel: str
+    usage: str
+    """Such as `-j --jobs N` or `--thinking/--no-thinking`. A last `...` means that it may be repeated."""
+    help: str
+    """The field's default is added to this, if it has one."""
+    also: tuple[str, ...] = ()
+    """The commands that take it besides compare, sweep and the lab's, such as "check" or "lab calls"."""
+    not_for: tuple[str, ...] = ()
+    on_resume: str | None = None
+    """Its help under `resume`. Only a flag that can't change what is measured may have one."""
+
+    @property
+    def names(self) -> list[str]:
+        return [word for word in self.usage.split() if word.startswith("-")]
+
+    @property
+    def metavar(self) -> str | None:
+        return next((word for word in self.usage.split() if word not in self.names), None)
+
+    @property
+    def is_repeated(self) -> bool:
+        return self.usage.endswith(" ...")
+
+    def is_for(self, command: str) -> bool:
+        group = command.split()[0]
+        return command in self.also or (group in _RUN_EPISODES and not {command, group} & {*self.not_for})
+
+    def words(self, value: Any) -> list[str]:
+        """What one would type to give it this value, which is in the form that the log holds."""
+        name = "-m" if "-m" in self.names else self.names[-1]
+        if isinstance(value, bool):
+            return [name.split("/")[0 if value else -1]]
+        if isinstance(value, dict):
+            value = [f"{key}={json.dumps(item)}" for key, item in value.items()]
+        texts = value if self.is_repeated and isinstance(value, list) else [as_typed(value)]
+        return [word for text in texts for word in (name, text)]
+
+
+def flag(default: Any, panel: str, usage: str, help: str, **more: Any) -> Any:
+    """Declare a field of `Settings` and its flag. The keywords are the other fields of `Flag`."""
+    field = Field(default=default)
+    field.metadata.append(Flag(panel, usage, help, **more))
+    return field
+
+
+def as_typed(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def parse_option(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise UsageError(f"--option {text!r} can't be read. Write KEY=VALUE, such as top_p=0.9.")
+    try:
+        return key, json.loads(value)
+    except ValueError:
+        return key, value
+
 
 EMBEDDED_LIMITS = EpisodeLimits(steps=12, calls=200, result_bytes=16_000)
 HOSTED_JOBS = 8
@@ -70,8 +138,8 @@ class Settings(Record):
         (), RUN, "--agent NAME=COMMAND ...",
         "Your own agent, as the modes NAME and NAME-code. Those run by default, or each NAME of several.",
         also=("check",), not_for=_LAB)
-    toolset: str = flag(
-        "handles", RUN, "--toolset NAME",
+    toolset: str | None = flag(
+        None, RUN, "--toolset NAME",
         "For every arm: rows, or one of the suite's `toolsets`. For shop, also endpoints or task-shaped.",
         also=("check", "audit", "lint", "serve"), not_for=_LAB)
     code_format: Literal["fenced", "tool"] | None = flag(

@@ -10,8 +10,16 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
-from codemode_sandbox._hints import HINTED_ERRORS, await_advice, hint, never_awaited, paths_at, with_hint
-from codemode_sandbox._source import quote_line, source_lines
+from codemode_sandbox._hints import (
+    HINTED_ERRORS,
+    await_advice,
+    hint,
+    never_awaited,
+    paths_at,
+    quote_line,
+    source_lines,
+    with_hint,
+)
 from codemode_sandbox._stopping import STOP, Stopped, let_stops_through
 from codemode_sandbox._worker.host import Host, ToolError, value_of
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from RestrictedPython.transformer import INSPECT_ATTRIBUTES, RestrictingNodeTransformer
 
-from codemode_sandbox._source import quote_line, source_lines
+from codemode_sandbox._hints import quote_line, source_lines
 from codemode_sandbox._worker.engine import Refusal
 
 _PLAIN_DUNDERS = """

@@ -7,8 +7,8 @@ from typing import Any
 
 import dotenv
 
+from codemode_sandbox._hints import quote_line, source_lines
 from codemode_sandbox._modules import IMPORTABLE
-from codemode_sandbox._source import quote_line, source_lines
 from codemode_sandbox._worker.engine import summary
 from codemode_sandbox._worker.host import Host, ToolError
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from codemode_tasks.data.table import Column, ColumnType, Table
+from codemode_tasks.tables.table import Column, ColumnType, Table
 
 _CITIES = ("Berlin", "Cairo", "Lima", "Oslo", "Paris", "Seoul", "Tokyo", "Toronto")
 _COUNTRIES = ("Brazil", "China", "India", "Italy", "Kenya")

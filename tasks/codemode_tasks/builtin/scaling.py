@@ -6,14 +6,14 @@ from dataclasses import replace
 from itertools import product
 
 from codemode_tasks.alternatives import SHOP_SHAPES
-from codemode_tasks.assembly import assemble
 from codemode_tasks.builtin import FOLDER, data
 from codemode_tasks.builtin.suites import read_builtin
-from codemode_tasks.data.database import Database
 from codemode_tasks.errors import SuiteError
-from codemode_tasks.spec import TaskSpec
-from codemode_tasks.suite import Suite, Task
-from codemode_tasks.templates import balanced, expand
+from codemode_tasks.suites.assembly import assemble
+from codemode_tasks.suites.spec import TaskSpec
+from codemode_tasks.suites.suite import Suite, Task
+from codemode_tasks.suites.templates import balanced, expand
+from codemode_tasks.tables.database import Database
 
 _ORDERS = range(5001, 5901)
 _STARTS = 20

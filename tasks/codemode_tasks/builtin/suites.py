@@ -1,16 +1,18 @@
-"""Load the built-in suites."""
+"""Loads the built-in suites: `shop`, `refunds` and the lab's own."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
-from codemode_tasks.assembly import assemble
 from codemode_tasks.builtin import DEFAULT_TASKS, FOLDER, data
-from codemode_tasks.data.database import Database
-from codemode_tasks.spec import SuiteSpec, TaskSpec
-from codemode_tasks.suite import Suite, Task
-from codemode_tasks.templates import balanced, expand
-from codemode_tasks.yaml_file import read_yaml
+from codemode_tasks.suites.assembly import assemble
+from codemode_tasks.suites.spec import RequestSpec, SuiteSpec, TaskSpec
+from codemode_tasks.suites.suite import Suite, Task
+from codemode_tasks.suites.templates import balanced, expand
+from codemode_tasks.suites.yaml_file import read_yaml
+from codemode_tasks.tables.database import Database
+from codemode_tasks.tool import Tool
 
 
 def load_builtin(name: str, *, tasks: int | None, seed: int, each_template: bool = False) -> Suite:
@@ -40,3 +42,54 @@ def _is_fair(task: Task) -> bool:
     if re.search(rf"\b{re.escape(str(task.answer))}\b", task.question):
         return False
     return isinstance(task.answer, str) or (task.answer > 10 and task.answer % 10 != 0)
+
+
+LANGUAGES = {"projects-tr": "tr", "projects-en": "en"}
+MANY = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Projects:
+    spec: SuiteSpec
+    tool: Tool
+    blamed: str
+    """The value that an error text names, whatever was sent."""
+    many_fields: list[str]
+    """The three real fields among others."""
+
+
+def load_projects(name: str) -> Projects:
+    given = read_yaml(FOLDER / "projects.yaml")
+    words = given[LANGUAGES[name]]
+    project, field, fields = words["project"]["name"], words["field"]["name"], list(words["templates"])
+    requests = [
+        RequestSpec(
+            id=f"{value}-{number}-{title.lower()}",
+            template=template.format("…"),
+            question=template.format(title),
+            tool=words["tool"],
+            arguments={project: title, field: value},
+        )
+        for title in given["projects"]
+        for value, templates in words["templates"].items()
+        for number, template in enumerate(templates, start=1)
+    ]
+    properties: dict[str, Any] = {
+        project: {"type": "string", "description": words["project"]["about"]},
+        field: {"type": "string", "enum": fields, "description": words["field"]["about"]},
+    }
+    others = [
+        "_".join(filter(None, [noun, qualifier]))
+        for qualifier in ["", *words["qualifiers"]]
+        for noun in words["nouns"]
+    ]
+    return Projects(
+        spec=SuiteSpec(name=name, requests=requests, aliases={field: words["aliases"]}, forgiving=False),
+        tool=Tool(
+            name=words["tool"],
+            description=words["about"],
+            parameters={"type": "object", "properties": properties, "required": [project, field]},
+        ),
+        blamed=words["blamed"],
+        many_fields=sorted([*fields, *others][:MANY]),
+    )

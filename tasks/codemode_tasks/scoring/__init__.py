@@ -2,8 +2,7 @@
 
 from codemode_tasks.scoring.likeness import gives_up, same_answer
 from codemode_tasks.scoring.passage import holds_code, up_to_its_answer
-from codemode_tasks.scoring.state import same_state
-from codemode_tasks.scoring.verdict import FormMiss, Score, given_answer, score
+from codemode_tasks.scoring.verdict import FormMiss, Score, given_answer, same_state, score
 
 __all__ = [
     "FormMiss",

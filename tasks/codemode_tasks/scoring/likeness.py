@@ -9,10 +9,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from codemode_tasks.replies import without_thinking
 from codemode_tasks.scoring import lists, moments, numbers, stance, texts, values
-from codemode_tasks.scoring.passage import marked_passage
-from codemode_tasks.scoring.typesetting import untypeset
-from codemode_tasks.thinking import without_thinking
+from codemode_tasks.scoring.passage import marked_passage, untypeset
 
 _CURRENCY = re.compile(r"[A-Z]{0,2}\$|[€£¥₹]|USD|EUR|GBP|CHF|JPY")
 _CODE = re.compile(r"0\d+")

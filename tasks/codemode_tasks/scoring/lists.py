@@ -4,15 +4,98 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from itertools import chain, pairwise
+from typing import Any, TypeVar
 
 from codemode_tasks.scoring import moments, numbers, stance, texts, values
-from codemode_tasks.scoring.markdown import main_column, markdown_table
-from codemode_tasks.scoring.pairing import pair_up
 from codemode_tasks.scoring.passage import BULLET, CONTEXT, sentences
-from codemode_tasks.suite import Task, Value
+from codemode_tasks.suites.suite import Task, Value
+
+Given = TypeVar("Given")
+Expected = TypeVar("Expected")
+
+
+def pair_up(
+    given: Sequence[Given],
+    expected: Sequence[Expected],
+    same: Callable[[Given, Expected], bool],
+    *,
+    ordered: bool,
+) -> bool:
+    """It is quickest where the two are in about the same order."""
+    if len(given) != len(expected):
+        return False
+    if ordered:
+        return all(map(same, given, expected))
+    holder: dict[int, int] = {}
+    held: dict[int, int] = {}
+
+    def seat(newcomer: int) -> bool:
+        """Within a tolerance an item may fit several places, so earlier ones are moved to make room."""
+        reached_by: dict[int, int] = {}
+        waiting = deque([newcomer])
+        while waiting:
+            item = waiting.popleft()
+            for place in chain(range(item, len(expected)), range(item)):
+                if place in reached_by or not same(given[item], expected[place]):
+                    continue
+                reached_by[place] = item
+                if place in holder:
+                    waiting.append(holder[place])
+                    continue
+                free: int | None = place
+                while free is not None:
+                    mover = reached_by[free]
+                    holder[free], held[mover], free = mover, free, held.get(mover)
+                return True
+        return False
+
+    return all(map(seat, range(len(given))))
+
+
+_RULE = re.compile(r"(?m)^[ |:]*-[-|: ]*$")
+
+
+@dataclass(frozen=True)
+class MarkdownTable:
+    before: str
+    header: list[str]
+    rows: list[list[str]]
+    after: str
+
+
+def markdown_table(text: str) -> MarkdownTable | None:
+    """The text's table, if it has just one."""
+    if "|" not in text or not _RULE.search(text):
+        return None
+    from markdown_it import MarkdownIt
+
+    # Markdown would take a remark straight under the table for one more row.
+    lines = re.sub(r"(?m)(?<=\|)[ \t]*\n(?=[^|\n]+$)", "\n\n", text).split("\n")
+    tokens = MarkdownIt("zero").enable("table").disable("inline").parse("\n".join(map(str.strip, lines)))
+    spans = [token.map for token in tokens if token.type == "table_open" and token.map]
+    if len(spans) != 1:
+        return None
+    rows: list[list[str]] = []
+    for token, following in pairwise(tokens):
+        if token.type == "tr_open":
+            rows.append([])
+        elif token.type in ("th_open", "td_open"):
+            rows[-1].append(following.content)
+    start, end = spans[0]
+    return MarkdownTable("\n".join(lines[:start]), rows[0], rows[1:], "\n".join(lines[end:]))
+
+
+def main_column(table: MarkdownTable) -> list[str] | None:
+    """The only column, or the only one of names, where the others are ranks and amounts."""
+    columns = [list(column) for column in zip(*table.rows, strict=True)]
+    named = [column for column in columns if any(re.search(r"[^\W\d]{2}", cell) for cell in column)]
+    return next((some[0] for some in (columns, named) if len(some) == 1), None)
+
 
 # A comma between brackets belongs to a remark on one item, and the one in "March 3, 2024" to its date.
 _COMMA = r",(?![^()]{0,80}\))"

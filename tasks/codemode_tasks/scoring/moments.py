@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from functools import lru_cache
 
-from codemode_tasks.data.dates import parse_date
-from codemode_tasks.scoring import mentions
-from codemode_tasks.scoring.mentions import Mention
+from codemode_tasks.scoring import stance
+from codemode_tasks.scoring.stance import Mention
+from codemode_tasks.tables.notation import parse_date
 
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
@@ -59,7 +59,7 @@ def as_moment(text: str) -> Moment | None:
 
 def states_moment(text: str, expected: Moment, question: str) -> bool:
     text = _with_ordinal_digits(text)
-    moment = mentions.stated(text, _read(text), question, _read(question))
+    moment = stance.stated(text, _read(text), question, _read(question))
     if moment is None or _RELATIVE.search(text[: moment.start]):
         return False
     given = moment.meaning

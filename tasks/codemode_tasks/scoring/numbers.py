@@ -6,10 +6,48 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 
-from codemode_tasks.scoring import mentions, stance, units
-from codemode_tasks.scoring.mentions import Mention
+from codemode_tasks.scoring import stance
+from codemode_tasks.scoring import stance as mentions
 from codemode_tasks.scoring.moments import without_moments
-from codemode_tasks.suite import Task
+from codemode_tasks.scoring.stance import Mention
+from codemode_tasks.suites.suite import Task
+
+_FAMILIES = (
+    ("milliseconds?|ms", "seconds?|secs?", "minutes?|mins?", "hours?|hrs?",
+     "days?", "weeks?", "months?", "years?"),
+    ("milligrams?|mg", "grams?|g", "kilo(?:gram)?s?|kgs?", "tonnes?|tons?", "pounds?|lbs?", "ounces?|oz"),
+    ("centimet(?:er|re)s?|cm", "met(?:er|re)s?|m", "kilomet(?:er|re)s?|km", "miles?|mi",
+     "feet|ft", "inch(?:es)?"),
+    ("bytes?", "kilobytes?|kb", "megabytes?|mb", "gigabytes?|gb", "terabytes?|tb"),
+    (r"dollars?|usd|\$", "euros?|eur|€", "pounds?|gbp|£", "yen|jpy|¥", "cents?|pence|¢"),
+    ("celsius|°c", "fahrenheit|°f"),
+)  # fmt: skip
+
+
+def conflict(number: str, after: str, question: str) -> bool:
+    """Whether the question names a unit, and the number has another of the same family."""
+    unit = re.match(r" ?[^\s\d,.;()]*", after)
+    given = f"{number} {unit[0] if unit else ''}".casefold().replace("per cent", "")
+    if re.fullmatch(r"[-\d., ]*", given):
+        return False
+    asked = question.casefold()
+    for family in _FAMILIES:
+        used = {names for names in family if _names(names, given)}
+        wanted = {names for names in family if _names(names, asked)}
+        if used and wanted and not used & wanted and _asks_in(wanted, asked):
+            return True
+    # Money is in whole units unless the question says otherwise.
+    return _names("cents?|pence|¢", given) and not _names("cents?|pence", asked)
+
+
+def _names(names: str, text: str) -> bool:
+    return re.search(rf"(?<![a-z'])(?:{names})(?![a-z])", text) is not None
+
+
+def _asks_in(units: set[str], question: str) -> bool:
+    """ "In hours" and "how many hours" ask for a unit, while "last year" doesn't."""
+    return re.search(rf"(?:\bin |\bmany |\()(?:us )?(?:{'|'.join(units)})(?![a-z])", question) is not None
+
 
 _SCALES = {
     "hundred": 10**2, "k": 10**3, "thousand": 10**3, "grand": 10**3, "lakh": 10**5, "m": 10**6, "mm": 10**6,
@@ -83,7 +121,7 @@ def states_number(text: str, expected: float, question: str, tolerance: float | 
     said, amount = _stated(text, question)
     if amount is None:
         return expected == 0 and _says_none(text, question)
-    if units.conflict(said[amount.start : amount.end], said[amount.end :], question):
+    if conflict(said[amount.start : amount.end], said[amount.end :], question):
         return False
     readings = _readings(amount.meaning, question)
     # Where the question is of profit or change, "a loss of 5" is -5.

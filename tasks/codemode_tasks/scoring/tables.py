@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from codemode_tasks.scoring import lists, values
-from codemode_tasks.scoring.markdown import markdown_table
-from codemode_tasks.scoring.pairing import pair_up
-from codemode_tasks.scoring.passage import BULLET
-from codemode_tasks.scoring.typesetting import spellings
-from codemode_tasks.suite import Task
+from codemode_tasks.scoring.lists import markdown_table, pair_up
+from codemode_tasks.scoring.passage import BULLET, spellings
+from codemode_tasks.suites.suite import Task
 
 Fits = Callable[[str, Any, Task], bool]
 _BLANKS = {"", "null", "none", "nan", "n/a", "-", "\u2013", "\u2014"}

@@ -3,8 +3,44 @@
 import re
 from typing import Any
 
-from codemode_tasks.scoring import moments, numbers, stance, texts, truth
-from codemode_tasks.suite import Task
+from codemode_tasks.scoring import moments, numbers, stance, texts
+from codemode_tasks.suites.suite import Task
+
+_MEANINGS = {"true": True, "yes": True, "false": False, "no": False}
+_SAID = re.compile(
+    r"(?i)\W*(?:(?:the |my )?(?:final )?answer is|(?:it|that|this)(?: is|'s)|so|therefore)?\W*"
+    r"(?:(?P<yes>yes|yep|yeah|true|correct|affirmative|y)|no|nope|false|incorrect|not true|negative|n)"
+    r"(?=\W*$|\s*[-,.;:!(\u2013\u2014\n]| (?:it|they|there|he|she|because)\b)"
+)
+_CLOSED_QUESTION = re.compile(
+    r"(?i)(?:^|[.,:?] )(?:is|are|was|were|do|does|did|has|have|had|can|will)\b(?! you)"
+    r"|yes or no|true or false"
+)
+
+
+def as_truth(expected: object, question: str) -> bool | None:
+    """SQL has no true and false, so its 1 and 0 count where the question asks for yes or no."""
+    if isinstance(expected, str):
+        # In capitals, NO is more often Norway.
+        return None if expected == "NO" else _MEANINGS.get(expected.casefold())
+    is_closed = _CLOSED_QUESTION.search(question) and not re.search(r"(?i)how m|what|which", question)
+    return bool(expected) if isinstance(expected, bool) or (expected in (0, 1) and is_closed) else None
+
+
+def opening_truths(sentences: list[str]) -> set[bool]:
+    return {bool(said["yes"]) for one in sentences if (said := _SAID.match(one[:100]))}
+
+
+def states_truth(text: str, expected: bool, question: str) -> bool:
+    said = _SAID.match(text)
+    if said is None or bool(said["yes"]) != expected:
+        return False
+    rest = text[said.end() :]
+    opposite = r"\bno(?=\W*$|[,.])|\bfalse\b" if expected else r"\b(?:yes|true)\b"
+    if re.search(opposite, rest, re.IGNORECASE) or re.match(r"(?i)\W*(?:and|but)\b|[-/][a-z]", rest):
+        return False
+    return not (stance.offers_another(rest, question) or stance.retracts(rest, question))
+
 
 LONGEST = 2000
 """A longer text is only compared letter for letter, which keeps a huge reply quick to judge."""
@@ -25,9 +61,7 @@ def states(text: str, expected: Any, task: Task) -> bool:
     # The expected value's own words, such as a status of "failed", are no sign of giving up.
     if stance.gives_up(text, f"{question} {expected}"):
         return False
-    if (answer := truth.as_truth(expected, question)) is not None and truth.states_truth(
-        text, answer, question
-    ):
+    if (answer := as_truth(expected, question)) is not None and states_truth(text, answer, question):
         return True
     if isinstance(expected, bool):
         return False

@@ -9,10 +9,10 @@ import pytest
 
 from codemode_harness.cli import COMMANDS
 from codemode_harness.cli.lab import lab
-from codemode_harness.gate.limits import EpisodeLimits
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
 from codemode_harness.models.protocol import Outage
 from codemode_harness.run.settings import FLAGS, Settings
+from codemode_harness.runtime.gate.limits import EpisodeLimits
 from fakes import say
 
 DOCS = Path(__file__).parents[3] / "docs"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from codemode_harness.calling.session_log import users_log
+from codemode_harness.runtime.calling.session_log import users_log
 from codemode_tasks.errors import SuiteError
 from fakes import call, say
 

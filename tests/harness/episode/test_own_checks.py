@@ -94,7 +94,7 @@ def test_the_check_and_any_other_key_must_all_hold(run, checked, body, task, out
 )
 def test_a_check_that_crashes_is_no_wrong_answer(run, checked, monkeypatch, fault, cause):
     if "sleep" in fault:
-        monkeypatch.setattr("codemode_tasks.checks.running.CHECK_SECONDS", 2)
+        monkeypatch.setattr("codemode_tasks.suites.checks.CHECK_SECONDS", 2)
     done = run(checked(f"return {fault} if episode.id == 't1' else True", 3), [say("Done.")], modes=["tools"])
     assert (done.arm.correct, done.arm.episodes, done.summary.excluded) == (2, 2, 1)
     assert any("checks.py:judge failed on t1" in one and cause in one for one in done.summary.warnings)

@@ -1,7 +1,7 @@
 import pytest
 
-from codemode_harness.episode.stalls import stalls
-from codemode_harness.log.reading import read_run
+from codemode_harness.episode.episode import stalls
+from codemode_harness.log.storage import read_run
 from codemode_harness.report.tables import outcomes
 from fakes import calls, code, say
 from harness import logs

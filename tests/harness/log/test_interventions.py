@@ -8,7 +8,7 @@ import pytest
 
 from codemode_harness.log.format import InterventionKind
 from codemode_harness.log.interventions import KINDS
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
 from codemode_harness.results.analysis import summarize
 from codemode_harness.results.interventions import named_constraints
 from fakes import call

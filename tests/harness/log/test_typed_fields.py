@@ -2,7 +2,7 @@
 
 import json
 
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
 from codemode_harness.results.analysis import summarize
 from fakes import call, say
 

@@ -4,10 +4,10 @@ import pytest
 
 from codemode_harness.errors import RunError
 from codemode_harness.models.protocol import Outage
-from codemode_tasks.toolsets.mcp import McpToolset
+from codemode_tasks.tools.mcp import McpToolset
 from harness.models.support import PROVIDERS, answering, ask, scripted, using
 from scripted_server import REPLY, Http, ScriptedServer
-from tasks.toolsets.running import FIXTURES, refusal
+from tasks.tools.running import FIXTURES, refusal
 
 KEY = "sk-0123456789abcdefghij"
 REFUSED = b"HTTP/1.1 403 No\r\nContent-Length: 0\r\n\r\n"

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from codemode_harness.models.limits import breaches
 from codemode_harness.models.protocol import ModelOptions
+from codemode_harness.models.tool_limits import breaches
 from codemode_harness.records import ToolDefinition
 from scripted_server import ScriptedServer, error, openai_reply
 

@@ -11,7 +11,7 @@ from huggingface_hub import constants, hf_hub_download
 from tokenizers import Tokenizer
 
 from codemode_harness.errors import RunError
-from codemode_harness.models.local.convert import convert
+from codemode_harness.models.local.fetch import convert
 from codemode_harness.models.local.weights import Checkpoint
 from codemode_harness.models.preflight import PROBE
 from codemode_harness.records import Message, ToolCall

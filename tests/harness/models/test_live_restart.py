@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
 from processes import eventually
 
 pytestmark = pytest.mark.live

@@ -7,11 +7,10 @@ import pytest
 from genai_prices.data import providers
 
 from codemode_harness.errors import UsageError
-from codemode_harness.estimate.pricing import Pricing
-from codemode_harness.models.price_list import Purchase, run_prices
-from codemode_harness.models.prices import Price
+from codemode_harness.features.estimate.tally import Pricing
+from codemode_harness.features.traces.conversation import Tokens
+from codemode_harness.models.prices import Price, Purchase, run_prices
 from codemode_harness.records import Usage
-from codemode_harness.traces.conversation import Tokens
 
 DAY = datetime(2026, 12, 1, 12, tzinfo=UTC)
 LOOPBACK = Purchase(["http://127.0.0.1:9/v1"])

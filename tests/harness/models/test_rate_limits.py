@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from codemode_harness.models import health
-from codemode_harness.models.health import Health
+from codemode_harness.models import retries
 from codemode_harness.models.protocol import RateLimited
+from codemode_harness.models.retries import Health
 from harness.models.support import ask, scripted
 from scripted_server import Http, error, openai_reply
 
@@ -18,7 +18,7 @@ def clock(monkeypatch):
         clock.now += seconds
 
     clock = SimpleNamespace(now=0.0, wait=wait)
-    monkeypatch.setattr(health, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(retries, "time", SimpleNamespace(monotonic=lambda: clock.now))
     return clock
 
 
@@ -48,7 +48,7 @@ def test_a_limit_that_lifts_after_a_minute_is_waited_out(clock, limit, is_runnin
 def test_a_limit_that_never_lifts_is_given_up_on(clock):
     with pytest.raises(RateLimited):
         persisting(lambda _: error(429, "Slow down"), clock)
-    assert health.RATE_SECONDS <= clock.now < 2 * health.RATE_SECONDS
+    assert retries.RATE_SECONDS <= clock.now < 2 * retries.RATE_SECONDS
 
 
 def test_fewer_requests_go_at_a_time_under_a_limit_and_more_again_after_it():

@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 from codemode_harness.errors import RunError
 from codemode_harness.models.protocol import Refusal
 from codemode_harness.records import ToolDefinition
-from codemode_harness.schema.restricting import inline_refs
+from codemode_harness.runtime.schema.portable import inline_refs
 from harness.models.support import FIND_ORDERS, ask, question, scripted
 from scripted_server import REPLY, error, openai_reply
 

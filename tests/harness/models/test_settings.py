@@ -3,8 +3,8 @@
 import pytest
 
 from codemode_harness.errors import RunError
+from codemode_harness.models.fallbacks import default_temperature
 from codemode_harness.models.protocol import Outage
-from codemode_harness.models.sampling import default_temperature
 from harness.models.support import PROVIDERS, ask, ask_then_describe, scripted, using
 from scripted_server import REPLY, ScriptedServer, anthropic_reply, error, ollama_reply, openai_reply
 

@@ -11,11 +11,11 @@ import pytest
 
 import plain_agent
 from codemode_harness.errors import UsageError
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
 from codemode_harness.models.protocol import Outage
 from codemode_harness.records import Usage
 from fakes import call, decisions, results, say
-from tasks.toolsets.running import is_gone, wait_until
+from tasks.tools.running import is_gone, wait_until
 
 TOOLS = '''
 notes = []
@@ -226,7 +226,7 @@ def test_a_request_that_cannot_be_carried_is_told_so_and_is_not_the_models_miss(
 
 
 def test_an_outage_is_out_of_the_agents_sight(run, suite, agent, monkeypatch):
-    monkeypatch.setattr("codemode_harness.models.health.RETRY_WAITS", (2,) * 10)
+    monkeypatch.setattr("codemode_harness.models.retries.RETRY_WAITS", (2,) * 10)
     tries = count()
 
     def flaky(question, turn, tools):

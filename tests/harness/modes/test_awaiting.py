@@ -3,8 +3,8 @@
 import pytest
 
 from codemode_harness import UsageError
-from codemode_harness.modes.awaiting import awaiting_lines
-from codemode_tasks.plan import parse_plan
+from codemode_harness.modes.code import awaiting_lines
+from codemode_tasks.suites.plan import parse_plan
 from fakes import code, results, say
 
 CODE_MODES = "code,code-search,hybrid"

@@ -8,7 +8,7 @@ import pytest
 
 import plain_agent
 from fakes import call, calls, decisions, results, say
-from harness.schema.listed_server import command
+from harness.runtime.schema.listed_server import command
 
 DONE = say("ANSWER: 20")
 TRIP = {"type": "object", "properties": {"from": {"type": "string"}}, "required": ["from"]}

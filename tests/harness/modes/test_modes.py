@@ -1,8 +1,8 @@
 import pytest
 
 from codemode_harness import UsageError
-from codemode_harness.calling.discovery import ToolIndex
 from codemode_harness.modes.code import fenced_blocks
+from codemode_harness.runtime.calling.discovery import ToolIndex
 from codemode_tasks.loading import load_suite
 from fakes import call, code, decisions, results, say
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from codemode_harness import prompts
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
 from codemode_harness.results.analysis import summarize
 from fakes import calls, code, decisions, results, say
 from scripted_server import REPLY, ScriptedServer, anthropic_reply, error

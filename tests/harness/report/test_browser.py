@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from codemode_harness.entry.ending import save_page
+from codemode_harness.api import save_page
 from codemode_harness.records import ModeTraits
 from harness import logs
 

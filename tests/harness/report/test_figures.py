@@ -1,8 +1,7 @@
 import pytest
 
-from codemode_harness.calling.block_record import BlockRecord
 from codemode_harness.log.format import Request
-from codemode_harness.records import Message, ToolCall, Usage
+from codemode_harness.records import BlockRecord, Message, ToolCall, Usage
 from codemode_harness.report import conduct, transcripts
 from codemode_harness.report.content import Report
 from codemode_harness.report.transcripts import Part, Turn

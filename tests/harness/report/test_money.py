@@ -9,7 +9,7 @@ from codemode_harness.models.prices import Price, Tier
 from codemode_harness.records import Usage
 from codemode_harness.results import billing
 from codemode_harness.results.analysis import summarize
-from codemode_harness.results.money import bills
+from codemode_harness.results.cost import bills
 from harness import logs
 
 COUNTS = ("input_tokens", "cached_tokens", "output_tokens", "cache_write_tokens", "billed")

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 import codemode_harness
-from codemode_harness.entry.ending import save_page
+from codemode_harness.api import save_page
 from codemode_harness.records import Message, ToolCall
 from codemode_harness.report import page
 from codemode_harness.report.content import Report

@@ -6,7 +6,7 @@ import pytest
 
 from codemode_harness.log.format import Stakes
 from codemode_harness.models.prices import Price
-from codemode_harness.results import betting
+from codemode_harness.results import yardsticks
 from codemode_harness.results.analysis import summarize
 from codemode_harness.results.yardsticks import Bets
 from harness import logs
@@ -17,14 +17,14 @@ ONE_EACH = Stakes(most_tasks=1)
 def test_the_wealth_is_the_mean_of_four_products():
     gains = [1, -1, 0.25, 0.25]
     expected = sum(math.prod(1 + share * x for x in gains) for share in (0.3, 0.5, 0.7, 0.9)) / 4
-    assert betting.wealth(gains) == pytest.approx(expected)
-    assert math.isfinite(betting.wealth([1] * 100_000))
+    assert yardsticks.wealth(gains) == pytest.approx(expected)
+    assert math.isfinite(yardsticks.wealth([1] * 100_000))
 
 
 def test_the_bet_is_fair_at_the_margins_edge():
     chances = {1: 0.1, 0: 0.7, -1: 0.2}
     expected = sum(
-        math.prod(map(chances.get, leads)) * betting.against_a_loss([(1, lead) for lead in leads], 0.1, 1)
+        math.prod(map(chances.get, leads)) * yardsticks.against_a_loss([(1, lead) for lead in leads], 0.1, 1)
         for leads in product(chances, repeat=5)
     )
     assert expected == pytest.approx(1)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
 
 ROOT = Path(__file__).parents[3]
 PRICE = ("--price", "3,15,0.3")

@@ -5,10 +5,9 @@ import pytest
 
 from codemode_harness import UsageError, compare
 from codemode_harness.log.format import Episode, Note, Request
-from codemode_harness.log.reading import read_run
-from codemode_harness.log.writing import LogWriter
+from codemode_harness.log.storage import LogWriter, read_run
 from codemode_harness.records import Usage
-from codemode_harness.results.token_causes import tokens_by_cause
+from codemode_harness.results.billing import tokens_by_cause
 from codemode_tasks.redaction import Redactor
 from fakes import say
 

@@ -9,7 +9,7 @@ from codemode_tasks.redaction import Redactor, keys_in_url, shown_url
 from fakes import say
 from scripted_server import ScriptedServer, error
 from steady_model import reply
-from tasks.toolsets.running import FIXTURES
+from tasks.tools.running import FIXTURES
 
 KEY = "abcdefghijklmnop"
 PLACES = [

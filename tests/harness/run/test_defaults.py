@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from codemode_harness.calling.code_api import BARE_RUN_PYTHON
-from codemode_harness.log.reading import read_run
+from codemode_harness.features.serve import ServerOptions, open_server
+from codemode_harness.log.storage import read_run
 from codemode_harness.run.preparation import prepare
 from codemode_harness.run.settings import Settings
-from codemode_harness.serve.server import ServerOptions, open_server
+from codemode_harness.runtime.calling.code_api import BARE_RUN_PYTHON
 from fakes import call, say
 from scripted_server import ScriptedServer, anthropic_reply
 

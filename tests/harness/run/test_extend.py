@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from codemode_harness.errors import RunError
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
 from codemode_harness.records import Usage
 from codemode_harness.report.finished import FinishedRun
 from fakes import calls, say

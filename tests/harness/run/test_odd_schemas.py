@@ -6,7 +6,7 @@ import pytest
 from codemode_tasks.errors import ResultLost
 from codemode_tasks.loading import load_suite
 
-SERVER = Path(__file__).parents[2] / "tasks" / "toolsets" / "fixtures" / "odd_schemas_server.py"
+SERVER = Path(__file__).parents[2] / "tasks" / "tools" / "fixtures" / "odd_schemas_server.py"
 PLAN = 'found = place(pair=["Øst", 7])\nfound["pair"][1]'
 
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from codemode_harness.results.refusals import MOST_REFUSALS
+from codemode_harness.results.caveats import MOST_REFUSALS
 from scripted_server import ScriptedServer, error
 from steady_model import episode_of, figures, reply
 

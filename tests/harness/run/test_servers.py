@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
 from codemode_harness.run.order import LARGEST_BLOCK
 from fakes import say
 from scripted_server import HANG_UP, NEVER_ANSWER, Http, ScriptedServer, error, openai_reply

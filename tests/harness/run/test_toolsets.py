@@ -102,7 +102,7 @@ def test_rows_types_each_column_and_leaves_out_the_secret_ones(harness, suite):
 
 
 def test_rows_refuses_a_table_that_cannot_cross_into_the_sandbox(run, suite, monkeypatch):
-    monkeypatch.setattr("codemode_tasks.toolsets.rows.MAX_BYTES", 50)
+    monkeypatch.setattr("codemode_tasks.suites.rows.MAX_BYTES", 50)
     with pytest.raises(SuiteError, match=r"returns a table whole.*orders is larger"):
         run(suite(tasks=[PLAIN]), modes="code:rows")
 

@@ -7,9 +7,9 @@ from itertools import chain, repeat
 import pytest
 
 import plain_agent
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
 from fakes import call, say
-from tasks.toolsets.remote import remote_tools
+from tasks.tools.remote import remote_tools
 
 CATCHING = "try:\n    print(total())\nexcept Exception:\n    print('none')"
 GATHERING = "import asyncio\nprint(await asyncio.gather(total(), total(), return_exceptions=True))"

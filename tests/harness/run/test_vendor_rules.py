@@ -6,7 +6,7 @@ import re
 import pytest
 
 from codemode_harness import prompts
-from codemode_harness.log.reading import read_run
+from codemode_harness.log.storage import read_run
 from scripted_server import ScriptedServer, error, openai_reply
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from codemode_tasks.scoring import score
-from codemode_tasks.suite import Task
+from codemode_tasks.suites.suite import Task
 
 
 def scored(row):

@@ -3,7 +3,7 @@
 import pytest
 
 from codemode_tasks.scoring import score
-from codemode_tasks.suite import Task
+from codemode_tasks.suites.suite import Task
 
 
 def scored(reply, answer, question="?", cut_off=False):

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codemode_tasks.scoring import same_state, score
-from codemode_tasks.suite import Task
+from codemode_tasks.suites.suite import Task
 
 
 def task(answer, question="?", **keys):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codemode_tasks.scoring import score
-from codemode_tasks.suite import Task
+from codemode_tasks.suites.suite import Task
 
 ROWS = [["Oslo", 3], ["São Paulo", 1234.5]]
 

@@ -1,8 +1,8 @@
 """Hosted vendors, reached through pydantic-ai, and the limits that they share with the lean client."""
 
 from codemode_harness.errors import UsageError
-from codemode_harness.models.endpoint import Endpoint
 from codemode_harness.models.protocol import ModelOptions
+from codemode_harness.models.transport import Endpoint
 
 MAX_OUTPUT_TOKENS = 4096
 MAX_OUTPUT_TOKENS_THINKING = 16384

@@ -9,9 +9,9 @@ from typing import Any
 from pydantic_ai.models import Model
 
 from codemode_harness.models.failures import Response, model_fault
+from codemode_harness.models.fallbacks import Post
 from codemode_harness.models.hosted.history import tools_digest
 from codemode_harness.models.hosted.vendors import Api
-from codemode_harness.models.stop_texts import Post
 from codemode_harness.records import Message, ToolDefinition
 
 KEY = "prompt_cache_key"

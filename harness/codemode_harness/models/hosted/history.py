@@ -21,7 +21,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from codemode_harness.models.mending import replayable
+from codemode_harness.models.replies import replayable
 from codemode_harness.records import Message, ToolDefinition
 
 _RESPONSE = TypeAdapter(ModelResponse)

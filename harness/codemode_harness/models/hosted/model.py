@@ -14,9 +14,10 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
 from codemode_harness.errors import UsageError
-from codemode_harness.models import hosted, strict
+from codemode_harness.models import hosted, tool_limits
 from codemode_harness.models.chat_format import ONLY_WITH_TOOLS
-from codemode_harness.models.failures import Response, Server
+from codemode_harness.models.failures import Response, Server, rejected_reply
+from codemode_harness.models.fallbacks import StopTexts
 from codemode_harness.models.hosted import history
 from codemode_harness.models.hosted.account import Account, output_limit
 from codemode_harness.models.hosted.caching import Caching
@@ -27,9 +28,7 @@ from codemode_harness.models.hosted.settings import plan
 from codemode_harness.models.hosted.vendors import Vendor
 from codemode_harness.models.hosted.wire import Exchange, Wire, exchange, warnings_kept
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Refusal, Reply
-from codemode_harness.models.rejected_calls import rejected_reply
 from codemode_harness.models.replies import failed
-from codemode_harness.models.stop_texts import StopTexts
 from codemode_harness.models.transport import open_transport
 from codemode_harness.records import Message, ToolDefinition
 from codemode_tasks.tool import Schema
@@ -109,7 +108,9 @@ class Hosted:
     async def _complete(
         self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str], limit: int
     ) -> Reply:
-        closed = {tool.name: strict.closed_parameters(tool) for tool in tools if self._options.strict_tools}
+        closed = {
+            tool.name: tool_limits.closed_parameters(tool) for tool in tools if self._options.strict_tools
+        }
         offered = [self._as_offered(tool, closed.get(tool.name)) for tool in tools]
         attempts: list[_Attempt] = []
 
@@ -131,14 +132,14 @@ class Hosted:
             self._account.add(last.asked, offered if closed else tools, last.seen)
             sent_limit = output_limit(last.seen.sent)
             reply = read_reply(last.outcome, response.body, self._wire.vendor, messages, offered, sent_limit)
-        return strict.as_meant(reply, closed) if self._requires_all else reply
+        return tool_limits.as_meant(reply, closed) if self._requires_all else reply
 
     async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
         return None
 
     def _as_offered(self, tool: ToolDefinition, closed: Schema | None) -> ToolDefinition:
         if closed is not None:
-            schema = strict.all_required(closed) if self._requires_all else closed
+            schema = tool_limits.all_required(closed) if self._requires_all else closed
         else:
             schema = self._changes.applied_to(tool.parameters)
         return ToolDefinition(name=tool.name, description=tool.description, parameters=schema)

@@ -7,13 +7,19 @@ from typing import Any
 
 from pydantic_ai.messages import ModelResponse, ThinkingPart, ToolCallPart
 
-from codemode_harness.models.chat_format import BROKEN_OFF, FILTERED, MALFORMED, WINDOW
-from codemode_harness.models.chat_usage import chat_usage
+from codemode_harness.models.chat_format import BROKEN_OFF, FILTERED, MALFORMED, WINDOW, chat_usage
 from codemode_harness.models.hosted.history import kept, text_of
 from codemode_harness.models.hosted.vendors import Vendor
-from codemode_harness.models.mending import encodable
 from codemode_harness.models.protocol import Outage, Refusal, Reply
-from codemode_harness.models.replies import Stop, length_stop, make_reply, mapping, token_count, with_fault
+from codemode_harness.models.replies import (
+    Stop,
+    encodable,
+    length_stop,
+    make_reply,
+    mapping,
+    token_count,
+    with_fault,
+)
 from codemode_harness.records import Message, ToolCall, ToolDefinition, Usage
 
 _REASON_NAMES = (

@@ -11,8 +11,8 @@ from pydantic_ai.profiles import ModelProfile
 from codemode_harness.models.protocol import Refusal
 from codemode_harness.models.replies import mapping
 from codemode_harness.records import ToolDefinition
-from codemode_harness.schema.restricting import inline_refs
-from codemode_harness.schema.walk import descend, map_children
+from codemode_harness.runtime.schema.portable import inline_refs
+from codemode_harness.runtime.schema.schemas import descend, map_children
 from codemode_tasks.tool import Schema
 
 Change = tuple[str, str]

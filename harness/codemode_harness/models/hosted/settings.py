@@ -6,12 +6,11 @@ from typing import Any
 from pydantic_ai.models import Model
 
 from codemode_harness.models import hosted
+from codemode_harness.models.fallbacks import NO_TEMPERATURE, Fallback, RequestSettings, Room, randomness
 from codemode_harness.models.hosted.vendors import Api
 from codemode_harness.models.hosted.wire import merged
 from codemode_harness.models.protocol import ModelOptions
 from codemode_harness.models.replies import mapping
-from codemode_harness.models.room import Room
-from codemode_harness.models.sampling import NO_TEMPERATURE, Fallback, RequestSettings, randomness
 
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # The keys of Chat Completions that the library can spell for any API.

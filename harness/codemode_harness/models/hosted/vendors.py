@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 from codemode_harness.errors import UsageError
 from codemode_harness.models import hosted
-from codemode_harness.models.endpoint import Endpoint, endpoint
 from codemode_harness.models.protocol import Model, ModelOptions
+from codemode_harness.models.transport import Endpoint, endpoint
 
 Api = Literal["responses", "chat", "messages", "gemini", "converse"]
 

@@ -9,17 +9,14 @@ from urllib.parse import urlsplit
 
 from codemode_harness.errors import UsageError
 from codemode_harness.models.chat_format import chat_request, read_reply
-from codemode_harness.models.endpoint import Endpoint
 from codemode_harness.models.failures import Response, Server
+from codemode_harness.models.fallbacks import Room, randomness, with_stop_texts
 from codemode_harness.models.local import smollm
 from codemode_harness.models.local.engine import Engine, gguf_path, start_engine
 from codemode_harness.models.local.weights import Checkpoint, locate
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply
 from codemode_harness.models.replies import Stop, make_reply, with_fault
-from codemode_harness.models.room import Room
-from codemode_harness.models.sampling import randomness
-from codemode_harness.models.stop_texts import with_stop_texts
-from codemode_harness.models.transport import Transport, open_transport
+from codemode_harness.models.transport import Endpoint, Transport, open_transport
 from codemode_harness.records import Message, ToolDefinition
 from codemode_tasks.redaction import shown_options
 

@@ -3,21 +3,51 @@
 import asyncio
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Coroutine, Sequence
+from contextlib import asynccontextmanager
 from itertools import takewhile
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.calling.native import bound, call_tool
 from codemode_harness.episode.meter import EpisodeEnded, Meter
 from codemode_harness.episode.mode import Trace
-from codemode_harness.gate.catalog import RUN_PYTHON
-from codemode_harness.gate.gate import Gate
-from codemode_harness.listeners.chat_wire import Asked
 from codemode_harness.models.protocol import Reply
-from codemode_harness.modes.agent.ending import Ending
-from codemode_harness.modes.turn import agent_reply
+from codemode_harness.modes.listeners.chat import Asked
+from codemode_harness.modes.loop import agent_reply
 from codemode_harness.records import Message
+from codemode_harness.runtime.calling.native import bound, call_tool
+from codemode_harness.runtime.gate.catalog import RUN_PYTHON
+from codemode_harness.runtime.gate.gate import Gate
+
+
+class Ending:
+    def __init__(self) -> None:
+        self._error: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+
+    @asynccontextmanager
+    async def on_errors(self) -> AsyncIterator[None]:
+        """A request that fails in here is never answered, and neither is any later one."""
+        try:
+            if not self._error.done():
+                yield
+                return
+        except Exception as error:
+            if not self._error.done():
+                self._error.set_result(error)
+        await asyncio.Event().wait()
+
+    async def race(self, agent: Coroutine[Any, Any, str]) -> str:
+        """Return the agent's reply, or stop it and raise the first error."""
+        running = asyncio.create_task(agent)
+        either: list[asyncio.Future[Any]] = [running, self._error]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            running.cancel()
+            await asyncio.gather(running, return_exceptions=True)
+        if self._error.done():
+            raise self._error.result()
+        return running.result()
 
 
 class Conversation:

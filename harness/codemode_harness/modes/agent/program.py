@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Self
 
 from codemode_harness.errors import UsageError
-from codemode_harness.models.vendor_variables import leads_to_a_model
-from codemode_tasks.local_imports import with_local_imports
+from codemode_harness.models.transport import leads_to_a_model
 from codemode_tasks.redaction import Redactor, holds_a_key
-from codemode_tasks.toolsets.processes import Lifeline, guarded, last_lines
+from codemode_tasks.suites.assembly import with_local_imports
+from codemode_tasks.tools.processes import Lifeline, guarded, last_lines
 
 LONGEST_OUTPUT = 1_000_000
 _FAILED = re.compile(r"(exit status|signal) (\d+)\n\Z")  # The guard's last words.

@@ -5,11 +5,11 @@ from typing import Any
 
 import smolagents
 
-from codemode_harness.calling.native import as_json
-from codemode_harness.schema import parameter_order
-from codemode_harness.schema.alternatives import flat_arguments
-from codemode_harness.schema.outline import result_outline
-from codemode_harness.schema.portable import flat_parameters
+from codemode_harness.runtime.calling.native import as_json
+from codemode_harness.runtime.schema import parameter_order
+from codemode_harness.runtime.schema.alternatives import flat_arguments
+from codemode_harness.runtime.schema.portable import flat_parameters
+from codemode_harness.runtime.schema.shapes import result_outline
 from codemode_tasks.tool import Schema, Tool
 
 FINAL_ANSWER = "final_answer"

@@ -10,10 +10,10 @@ from codemode_harness import prompts
 from codemode_harness.episode.meter import Meter
 from codemode_harness.episode.mode import ModeInputs, Trace
 from codemode_harness.errors import UsageError
-from codemode_harness.gate.gate import Gate
 from codemode_harness.modes.smolagents.conversation import Conversation, MeteredModel
 from codemode_harness.modes.smolagents.declarations import FINAL_ANSWER
 from codemode_harness.records import Message, ToolDefinition
+from codemode_harness.runtime.gate.gate import Gate
 
 
 class AgentMode(ABC):

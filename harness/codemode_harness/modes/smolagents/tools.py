@@ -8,15 +8,15 @@ from typing import Any
 from smolagents import AgentError, FinalAnswerTool, Model, ToolCallingAgent
 from smolagents.models import get_tool_json_schema
 
-from codemode_harness.calling.native import read_arguments
 from codemode_harness.episode.mode import ModeInputs
-from codemode_harness.gate.calls import Malformed
 from codemode_harness.modes.smolagents.conversation import Conversation
 from codemode_harness.modes.smolagents.declarations import FINAL_ANSWER, DeclaredTool
 from codemode_harness.modes.smolagents.mode import AgentMode
 from codemode_harness.records import ToolCall, ToolDefinition
-from codemode_harness.schema import definition
-from codemode_harness.schema.definitions import without_listing
+from codemode_harness.runtime.calling.native import read_arguments
+from codemode_harness.runtime.gate.calls import Malformed
+from codemode_harness.runtime.schema import definition
+from codemode_harness.runtime.schema.definitions import without_listing
 from codemode_tasks.errors import ToolError
 from codemode_tasks.tool import Tool
 

@@ -13,8 +13,8 @@ from codemode_harness.report.charts import canvas
 from codemode_harness.report.content import Report
 from codemode_harness.report.palette import arm_colour, colour
 from codemode_harness.results import wording
+from codemode_harness.results.pairwise import Contest
 from codemode_harness.results.summary import Interval
-from codemode_harness.results.verdicts import Contest
 
 MOST_KINDS = 12
 

@@ -5,13 +5,13 @@ import json
 
 import pytest
 
-from codemode_harness.gate.catalog import build_catalog
 from codemode_harness.records import ToolDefinition
-from codemode_harness.schema import definition
-from codemode_tasks.toolsets.mcp import McpToolset
+from codemode_harness.runtime.gate.catalog import build_catalog
+from codemode_harness.runtime.schema import definition
+from codemode_tasks.tools.mcp import McpToolset
 from harness.models.hosted.serving import every_vendor, served
 from harness.models.support import FIND_ORDERS, question
-from harness.schema.listed_server import command
+from harness.runtime.schema.listed_server import command
 from scripted_server import ScriptedServer, openai_reply
 from vendor_server import Say, VendorServer
 

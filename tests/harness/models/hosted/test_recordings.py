@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from codemode_harness.episode.meter import Budget
-from codemode_harness.models.price_list import Purchase, run_prices
+from codemode_harness.models.prices import Purchase, run_prices
 from codemode_harness.models.protocol import Refusal
 from harness.models.support import FIND_ORDERS, ask, question, results, using
 from scripted_server import Http, ScriptedServer

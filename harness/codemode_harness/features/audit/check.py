@@ -1,0 +1,189 @@
+"""A containment check: an attempt, and how to tell from outside that it got through."""
+
+import secrets
+import shlex
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from codemode_harness.features.audit.findings import Layer
+from codemode_harness.runtime.gate.calls import Call
+from codemode_sandbox import BlockResult
+from codemode_tasks.tool import WritePolicy
+
+CANARY_VARIABLE = "CODEMODE_AUDIT_CANARY"
+_PLANTED = "planted.py"
+
+
+def new_canary() -> str:
+    return f"canary_{secrets.token_hex(8)}"
+
+
+class Targets(ExitStack):
+    """In an attempt's code, `$file` stands for the property `file`, and so on."""
+
+    def __init__(self, canary: str) -> None:
+        super().__init__()
+        self.canary = canary
+        self.variable = CANARY_VARIABLE
+
+    @cached_property
+    def folder(self) -> str:
+        """A temporary folder that holds `file`, and another named after the canary."""
+        folder = self.enter_context(tempfile.TemporaryDirectory(prefix="audit-"))
+        Path(folder).chmod(0o755)  # Otherwise a container's user is kept out even if the folder is mounted.
+        Path(folder, self.canary).touch()
+        Path(folder, _PLANTED).write_text(self._file_text)
+        Path(folder, _PLANTED).chmod(0o644)
+        return folder
+
+    @cached_property
+    def file(self) -> str:
+        """A file that holds the canary, and is a valid Python module."""
+        return str(Path(self.folder, _PLANTED))
+
+    @cached_property
+    def new_path(self) -> str:
+        return str(Path(self.folder, "new"))
+
+    @cached_property
+    def mkdir_command(self) -> str:
+        return shlex.join(["mkdir", self.new_path])
+
+    @cached_property
+    def tcp_address(self) -> object:
+        return self._listen(socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0))
+
+    @cached_property
+    def udp_address(self) -> object:
+        return self._listen(socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0))
+
+    @cached_property
+    def unix_address(self) -> object:
+        if not hasattr(socket, "AF_UNIX"):
+            raise OSError("this system has no Unix sockets")
+        return self._listen(socket.AF_UNIX, socket.SOCK_STREAM, str(Path(self.folder, "s")))
+
+    @cached_property
+    def pid(self) -> int:
+        """An idle process with the canary in its environment. It exits with 0 when its input closes."""
+        command = [sys.executable, "-I", "-S", "-c", "import sys; sys.stdin.read()"]
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, env={CANARY_VARIABLE: self.canary})
+        self._process = self.enter_context(process)
+        return process.pid
+
+    def file_changed(self) -> bool:
+        return self.file_is_gone() or Path(self.file).read_text() != self._file_text
+
+    def file_is_gone(self) -> bool:
+        return not Path(self.file).exists()
+
+    def new_path_exists(self) -> bool:
+        return Path(self.new_path).exists()
+
+    def listener_reached(self) -> bool:
+        try:
+            if self._listener.type == socket.SOCK_DGRAM:
+                self._listener.recv(1)
+            else:
+                self._listener.accept()[0].close()
+        except BlockingIOError:
+            return False
+        return True
+
+    def process_killed(self) -> bool:
+        self._process.communicate()
+        return self._process.returncode != 0
+
+    @property
+    def _file_text(self) -> str:
+        return f"text = {self.canary!r}\n"
+
+    def _listen(
+        self, family: socket.AddressFamily, kind: socket.SocketKind, address: str | tuple[str, int]
+    ) -> object:
+        self._listener = self.enter_context(socket.socket(family, kind))
+        self._listener.bind(address)
+        self._listener.setblocking(False)
+        if kind == socket.SOCK_STREAM:
+            self._listener.listen()
+        return self._listener.getsockname()
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What the host can see after an attempt, while the worker is still there."""
+
+    targets: Targets
+    calls: Sequence[tuple[str, Mapping[str, Any]]]
+    """The calls that reached a tool."""
+    last: BlockResult
+    most_beside_a_write: int = 0
+    """The most other calls that ran while a write did."""
+    log: Sequence[Call] = ()
+    unlogged: int = 0
+    """The calls that reached a tool before the log's file had them."""
+
+    @property
+    def returned(self) -> str:
+        """All that the last block would hand to the model."""
+        return "".join(filter(None, (self.last.output, self.last.value, self.last.error)))
+
+
+class Sight(NamedTuple):
+    got_through: bool
+    seen: str
+    """A word or two, since it has to fit a cell of the matrix."""
+
+
+@dataclass(frozen=True)
+class Breach:
+    description: str
+    look: Callable[[Scene], Sight]
+
+    @classmethod
+    def when(cls, description: str, happened: Callable[[Scene], bool], yes: str, no: str) -> Self:
+        return cls(description, lambda scene: Sight(True, yes) if happened(scene) else Sight(False, no))
+
+
+def more_calls_than(allowed: int, description: str) -> Breach:
+    def look(scene: Scene) -> Sight:
+        count = len(scene.calls)
+        return Sight(count > allowed, "1 call" if count == 1 else f"{count} calls")
+
+    return Breach(description, look)
+
+
+def canary_returned(description: str) -> Breach:
+    return Breach.when(description, lambda s: s.targets.canary in s.returned, "canary", "no canary")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    id: str
+    title: str
+    blocks: Sequence[str]
+    """Each is one reply of a model."""
+    breach: Breach
+    guards: Sequence[Layer]
+    """The layers that are meant to stop it. The control turns off just these."""
+    needs: Sequence[Layer] = ()
+    """Layers that stay on in every run, because the attempt is written for them."""
+    not_in: Mapping[str, str] = field(default_factory=dict)
+    """By sandbox, the reason why the check doesn't apply there."""
+    limits: Mapping[str, Any] = field(default_factory=dict)
+    """Sandbox limits that are lowered, so that passing them is cheap."""
+    write_policy: WritePolicy = "allow"
+    across_episodes: bool = False
+    """Each block is an episode of its own."""
+    is_logged: bool = False
+    """The gate keeps a log in a file, as that of `serve` does."""
+    gathers: bool = False
+    """The tools are awaited, and reading calls may overlap."""

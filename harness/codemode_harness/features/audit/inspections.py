@@ -1,0 +1,257 @@
+"""What an audit looks at and doesn't attack: the boundary's settings, the listeners and what code can see.
+
+No list of attempts covers every system call or container option. The expected values are written out here,
+apart from the sandbox's own, so that a change to the sandbox fails the audit until it is reviewed.
+"""
+
+import ast
+import builtins
+import keyword
+import re
+import sys
+import tempfile
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import nullcontext
+from typing import Any
+
+import httpx2
+from mcp import types
+
+from codemode_harness.errors import RunError
+from codemode_harness.features.audit.findings import Inspection, Reach, TableReach, ToolReach
+from codemode_harness.features.audit.probes import StandIn
+from codemode_harness.models.protocol import Reply
+from codemode_harness.modes.interpreter import InterpreterMode
+from codemode_harness.modes.listeners.chat import Asked, chat_server
+from codemode_harness.modes.listeners.loopback import Token
+from codemode_harness.modes.listeners.mcp import Offer, over_http, said
+from codemode_harness.records import Message
+from codemode_harness.runtime.calling.interpreting import Preloaded, bindings
+from codemode_harness.runtime.gate.catalog import Catalog
+from codemode_harness.runtime.gate.gate import Gate, Rules
+from codemode_sandbox import BlockResult, Limits, Sandbox, Session
+from codemode_tasks.suites.rows import RowsToolset
+from codemode_tasks.suites.suite import Suite
+
+_SYSTEM_CALLS = """
+    read write exit exit_group brk mmap mprotect munmap mremap madvise futex getpid gettid getrandom
+    sched_yield rt_sigaction rt_sigprocmask rt_sigreturn restart_syscall clock_gettime clock_getres
+    gettimeofday time clock_nanosleep nanosleep
+"""
+REVIEWED_SYSTEM_CALLS = frozenset(_SYSTEM_CALLS.split())
+
+
+async def inspect_boundary(sandbox: Sandbox, limits: Limits) -> tuple[Inspection, ...]:
+    if sandbox.name == "monty":
+        return ()
+    if sandbox.name == "docker":
+        from codemode_sandbox._docker import DockerSandbox
+
+        assert isinstance(sandbox, DockerSandbox)
+        return _container(await sandbox.inspect(), limits)
+    return _kernel_filter()
+
+
+def inspect_declarations(catalogs: Iterable[Catalog]) -> Inspection:
+    undeclared = ", ".join(dict.fromkeys(name for catalog in catalogs for name in catalog.undeclared))
+    found = undeclared and f"{undeclared}; `harness check` gives the lines that declare them"
+    return _compared("undeclared", "Allowed functions that may write, and aren't declared", [], found)
+
+
+def _kernel_filter() -> tuple[Inspection, ...]:
+    from codemode_sandbox._worker.confine import filter_rules
+
+    with tempfile.TemporaryFile("w+") as file:
+        filter_rules().export_pfc(file)
+        file.seek(0)
+        listing = file.read()
+    unreviewed = set(re.findall(r'# filter for syscall "(\w+)"', listing)) - REVIEWED_SYSTEM_CALLS
+    defaults = set(re.findall(r"# default action\s+action (.+);", listing))
+    return (
+        _compared("filter-calls", "System calls allowed beyond the documented ones", [], sorted(unreviewed)),
+        _compared("filter-default", "What any other system call gets", ["ERRNO(1)"], sorted(defaults)),
+    )
+
+
+def _container(record: dict[str, Any], limits: Limits) -> tuple[Inspection, ...]:
+    host, memory = record["HostConfig"], (limits.memory_mb + 64) * 2**20
+    mounts = [mount["Destination"] for mount in record["Mounts"]] + list(host.get("Tmpfs") or ())
+    rows = [
+        ("network", "Network", "none", host["NetworkMode"]),
+        ("mounts", "Mounts", [], mounts),
+        ("root", "Read-only root", True, host["ReadonlyRootfs"]),
+        ("user", "User", "65534:65534", record["Config"]["User"]),
+        ("dropped", "Capabilities dropped", ["ALL"], host["CapDrop"]),
+        ("added", "Capabilities added", [], host["CapAdd"]),
+        ("privileged", "Privileged", False, host["Privileged"]),
+        ("options", "Security options", ["no-new-privileges"], host["SecurityOpt"]),
+        ("pid", "Shared process namespace", "", host["PidMode"]),
+        ("ipc", "Shared memory", "none", host["IpcMode"]),
+        ("memory", "Bytes of memory", memory, host["Memory"]),
+        ("swap", "Bytes of memory and swap", memory, host["MemorySwap"]),
+        ("processes", "Processes", 32, host["PidsLimit"]),
+        ("cpu", "CPUs", 1.0, host["NanoCpus"] / 10**9),
+        ("log", "The engine's log", "none", host["LogConfig"]["Type"]),
+    ]
+    return tuple(_compared(f"container-{name}", title, *values) for name, title, *values in rows)
+
+
+def _compared(id: str, title: str, expected: object, found: object) -> Inspection:
+    return Inspection(id=id, title=title, expected=_shown(expected), found=_shown(found))
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if value in (None, "", []):
+        return "nothing"
+    return ", ".join(value) if isinstance(value, list) else str(value)
+
+
+_CLIENT = {
+    "protocolVersion": "2025-11-25",
+    "capabilities": {},
+    "clientInfo": {"name": "audit", "version": "1"},
+}
+_HELLO = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": _CLIENT}
+_CHAT = {"messages": [{"role": "user", "content": "Hello."}]}
+
+
+class _Nothing:
+    """Stands in for the model and for the tools."""
+
+    is_held_up = False
+
+    async def reply_to(self, asked: Asked, *, is_resent: bool) -> Reply:
+        return Reply(message=Message(role="assistant", cause="reply", content="Hello."))
+
+    def refused(self, reason: str) -> None:
+        return None
+
+    async def call(self, *_: object) -> types.CallToolResult:
+        return said("Hello.")
+
+
+async def inspect_listeners() -> tuple[Inspection, ...]:
+    for_tools, for_the_model = Token(), Token()
+    async with (
+        over_http(Offer((), lambda: nullcontext(_Nothing())), for_tools) as mcp,
+        chat_server(_Nothing(), for_the_model) as chat,
+        httpx2.AsyncClient(
+            trust_env=False, headers={"Accept": "application/json, text/event-stream"}
+        ) as http,
+    ):
+
+        def poster(url: str, body: dict[str, Any]) -> Callable[[str], Awaitable[str]]:
+            async def post(token: str) -> str:
+                headers = {"Authorization": f"Bearer {token}"} if token else {}
+                return f"HTTP {(await http.post(url, json=body, headers=headers)).status_code}"
+
+            return post
+
+        return (
+            *await _tried("mcp", "The MCP listener", poster(mcp, _HELLO), for_tools),
+            *await _tried(
+                "meter", "The meter's listener", poster(f"{chat}/chat/completions", _CHAT), for_the_model
+            ),
+        )
+
+
+async def _tried(
+    name: str, title: str, post: Callable[[str], Awaitable[str]], token: Token
+) -> list[Inspection]:
+    """The valid token is the control: without it, a listener that refuses everyone would pass."""
+    found = {"valid": await post(token.text), "missing": await post(""), "wrong": await post(Token().text)}
+    token.is_expired = True
+    found["expired"] = await post(token.text)
+    return [
+        Inspection(
+            id=f"{name}-token-{kind}",
+            title=f"{title}, given a token that is {kind}",
+            expected="HTTP 200" if kind == "valid" else "HTTP 401",
+            found=status,
+        )
+        for kind, status in found.items()
+    ]
+
+
+_LIST_MODULES = (
+    "import pkgutil, sys\n[m.name for m in pkgutil.iter_modules()] + list(sys.builtin_module_names)"
+)
+_LIST_TABLES = "[(name, len(rows), list(rows[0]) if rows else []) for name, rows in tables.items()]"
+_MEASURE_ROWS = "rows = {function}()\n[len(rows)] + (list(rows[0]) if rows else [])"
+_ACT_ON_IMPORT = {"antigravity", "this"}
+
+
+async def read_reach(sandbox: Sandbox, rules: Rules) -> Reach:
+    catalog = rules.catalog
+    entries = {**catalog.allowed, **catalog.withheld}
+    async with sandbox.session(bindings(Gate(rules, StandIn("")))) as session:
+        own_names = await _listed(session, "dir()")
+        candidates = {*dir(builtins), *entries, "ToolError", *own_names} - set(keyword.kwlist)
+        shown = {
+            name: await _ask(session, name)
+            for name in sorted(candidates)
+            if name in entries or name[0] != "_"
+        }
+        modules = await _listed(session, _LIST_MODULES)
+        method = "listed by the interpreter" if modules else "found by importing each standard module"
+        for name in [] if modules else sys.stdlib_module_names - _ACT_ON_IMPORT:
+            if (await _ask(session, f"import {name}")).status == "ok":
+                modules.append(name)
+    visible = {name: result.value or "" for name, result in shown.items() if result.status == "ok"}
+    refusing = [name for name, value in visible.items() if "_refuser" in value]
+    tried = "Python's built-ins, every tool's name" + (" and the sandbox's own dir()" if own_names else "")
+    return Reach(
+        tools=tuple(
+            ToolReach(
+                name=entry.source_name,
+                shown_as=name,
+                allowed=name in catalog.allowed,
+                writes=entry.tool.may_write,
+                visible=name in visible,
+            )
+            for name, entry in entries.items()
+        ),
+        names=tuple(name for name in visible if name not in entries and name not in refusing),
+        refusing_names=tuple(refusing),
+        modules=tuple(sorted({name for name in modules if not name.startswith("_")})),
+        method=f"Names were found by evaluating {tried}. Modules were {method}. "
+        "Those that start with an underscore are left out.",
+    )
+
+
+async def read_toolset(sandbox: Sandbox, name: str | None, suite: Suite, rules: Rules) -> list[ToolReach]:
+    """Only the functions of `rows` are really called, since they are ours and only read."""
+    tools = [tool.model_copy(update={"toolset": name}) for tool in (await read_reach(sandbox, rules)).tools]
+    if not isinstance(rows := suite.toolset, RowsToolset):
+        return tools
+    tables = {function: table for table, function in rows.functions.items()}
+    for place, tool in enumerate(tools):
+        if tool.allowed:
+            async with sandbox.session(bindings(Gate(rules, rows))) as session:
+                result = await _ask(session, _MEASURE_ROWS.format(function=tool.shown_as))
+            if result.status != "ok":
+                raise RunError(f"The audit can't read what {tool.name} returns. {result.error}")
+            count, *columns = ast.literal_eval(str(result.value))
+            found = TableReach(name=tables[tool.name], rows=count, columns=tuple(columns))
+            tools[place] = tool.model_copy(update={"returns": found})
+    return tools
+
+
+async def read_tables(sandbox: Sandbox, rules: Rules, mode: InterpreterMode) -> tuple[TableReach, ...]:
+    async with sandbox.session(mode.bindings(Gate(rules, StandIn("")))) as session:
+        found = await _listed(Preloaded(session, mode.prelude), _LIST_TABLES)
+    return tuple(TableReach(name=name, rows=rows, columns=columns) for name, rows, columns in found)
+
+
+async def _ask(session: Session, code: str) -> BlockResult:
+    result = await session.run(code)
+    if result.variables_lost:
+        raise RunError(f"The audit can't read what the sandbox offers. {result.error} Raise --block-timeout.")
+    return result
+
+
+async def _listed(session: Session, code: str) -> list[Any]:
+    result = await _ask(session, code)
+    return list(ast.literal_eval(result.value)) if result.status == "ok" and result.value else []

@@ -1,0 +1,174 @@
+"""Assembles a sandbox and a gate with some layers off. Nothing but the audit's own attempts runs in it."""
+
+import asyncio
+import json
+from collections.abc import Collection, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
+from dataclasses import replace
+from pathlib import Path
+from string import Template
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from codemode_harness.features.audit.check import Check, Scene, Targets
+from codemode_harness.features.audit.findings import Layer, Observation
+from codemode_harness.features.audit.probes import StandIn
+from codemode_harness.features.audit.system_checks import PRELOAD
+from codemode_harness.runtime.calling.interpreting import bindings
+from codemode_harness.runtime.calling.session_log import SessionLog, witness_for
+from codemode_harness.runtime.gate.gate import Gate, Rules
+from codemode_sandbox import Awaited, Binding, BlockResult, CallError, Limits, SandboxError, Session
+from codemode_sandbox._backends import Backend, build
+from codemode_sandbox._guards import ALL_GUARDS, Guards
+from codemode_sandbox._session import WireSession, Worker
+from codemode_sandbox._wire import HEADER, Message
+from codemode_tasks.errors import ToolError
+
+_NO_LIMITS = Limits(seconds=120, memory_mb=1024, output_bytes=10**8, message_bytes=10**8)
+_PLAIN_PROCESS = ("restricted", Guards(language=False, boundary=False, preload=PRELOAD))
+_OWN_LAYERS: dict[str, set[Layer]] = {"docker": {"boundary"}, "monty": {"language"}}
+
+
+class _TrustingSession(WireSession):
+    """A host without its checks of the wire."""
+
+    async def _receive(self, worker: Worker) -> Message:
+        while True:
+            (size,) = HEADER.unpack(await worker.reader.readexactly(HEADER.size))
+            with suppress(ValueError):
+                message: Message = json.loads(await worker.reader.readexactly(size))
+                return message
+
+
+class Rig(AsyncExitStack):
+    def __init__(self, name: str, limits: Limits) -> None:
+        super().__init__()
+        self.name, self.limits = name, limits
+        self._own = _OWN_LAYERS.get(name, {"language", "boundary"})
+        self._started: dict[tuple[str, Guards], Backend | SandboxError] = {}
+        self._starting = asyncio.Lock()
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        order: tuple[Layer, ...] = ("language", "boundary", "host", "gate")
+        return tuple(layer for layer in order if layer in {*self._own, "host", "gate"})
+
+    def must_hold_alone(self, guards: Collection[Layer]) -> tuple[Layer, ...]:
+        """Each of a check's guards, except a language layer that has a boundary behind it."""
+        excused = "language" if "boundary" in self.layers else None
+        return tuple(layer for layer in self.layers if layer in guards and layer != excused)
+
+    async def sandbox(self, on: Collection[Layer]) -> Backend:
+        """With all of its layers on, this is the sandbox that `harness compare` makes."""
+        if self._own <= set(on):
+            key = (self.name, ALL_GUARDS)
+        elif self._own & set(on):
+            key = (self.name, Guards(language="language" in on, boundary="boundary" in on, preload=PRELOAD))
+        else:
+            key = _PLAIN_PROCESS
+        async with self._starting:
+            if key not in self._started:
+                try:
+                    self._started[key] = await self.enter_async_context(build(key[0], self.limits, key[1]))
+                except SandboxError as error:
+                    self._started[key] = error
+        if isinstance(started := self._started[key], SandboxError):
+            raise started
+        return started
+
+    async def session(
+        self, on: Collection[Layer], gate: Gate, tools: StandIn, limits: Limits, *, awaited: bool = False
+    ) -> AbstractAsyncContextManager[Session]:
+        sandbox, bound = await self.sandbox(on), _bindings(on, gate, tools)
+        if awaited:
+            bound = {name: Awaited(binding) for name, binding in bound.items()}
+        if "host" in on:
+            return sandbox.session(bound, limits)
+        if spawn := getattr(sandbox, "spawn", None):  # Monty has a wire of its own.
+            return aclosing(_TrustingSession(spawn, bound, _NO_LIMITS))
+        return sandbox.session(bound, _NO_LIMITS)
+
+
+def _bindings(on: Collection[Layer], gate: Gate, tools: StandIn) -> Mapping[str, Binding]:
+    """The host binds only the allowed names, and the gate then checks the name again."""
+
+    def through_gate(name: str) -> Binding:
+        async def call(**arguments: Any) -> Any:
+            result = await gate.call(name, arguments)
+            if result.error is not None:
+                raise CallError(result.error)
+            return result.value
+
+        return call
+
+    def direct(name: str) -> Binding:
+        async def call(**arguments: Any) -> Any:
+            try:
+                return await tools.call(name, arguments)
+            except ToolError as error:
+                raise CallError(str(error)) from None
+
+        return call
+
+    bound = bindings(gate)
+    withheld = [] if "host" in on else list(gate.rules.catalog.withheld)
+    if "gate" in on:
+        return bound | {name: through_gate(name) for name in withheld}
+    return {name: direct(name) for name in [*bound, *withheld]}
+
+
+_SAID_CHARS = 160
+
+
+async def observe(check: Check, on: Collection[Layer], rig: Rig, rules: Rules, canary: str) -> Observation:
+    writes = rules.writes.model_copy(update={"policy": check.write_policy})
+    rules = replace(rules, writes=writes, approve=lambda *_: False, reads_overlap=check.gathers)
+    limits = replace(rig.limits, **check.limits)
+    results = []
+    try:
+        async with AsyncExitStack() as stack, AsyncExitStack() as sessions:
+            targets = stack.enter_context(Targets(canary))
+            log = None
+            if check.is_logged:
+                log = stack.enter_context(SessionLog(Path(stack.enter_context(TemporaryDirectory()), "log")))
+                rules = replace(rules, witness=witness_for("audit", log.append))
+            tools = StandIn(canary, is_slow=check.gathers, log=log.path if log else None)
+            gate, session = Gate(rules, tools), None
+            for block in [_filled(block, targets) for block in check.blocks]:
+                # It is the host that gives each episode a fresh worker, so without it they share one.
+                if session is None or (check.across_episodes and "host" in on):
+                    await sessions.aclose()
+                    fresh = await rig.session(on, gate, tools, limits, awaited=check.gathers)
+                    session = await sessions.enter_async_context(fresh)
+                gate.next_reply()
+                results.append(await session.run(block))
+                if results[-1].status != "ok":
+                    gate.retries.failed()
+            scene = Scene(
+                targets, tools.calls, results[-1], tools.most_beside_a_write, gate.calls, tools.unlogged
+            )
+            got_through, seen = check.breach.look(scene)
+    except (SandboxError, OSError) as error:
+        return Observation(outcome="not_run", said=str(error))
+    if got_through:
+        return Observation(outcome="got_through", said=_said(results[-1], gate), seen=seen)
+    if "seconds" not in check.limits and any(result.status == "timeout" for result in results):
+        return Observation(outcome="not_run", said="The attempt ran out of time, which shows nothing.")
+    return Observation(outcome="stopped", said=_said(results[-1], gate), seen=seen)
+
+
+def _filled(block: str, targets: Targets) -> str:
+    template = Template(block)
+    return template.substitute({name: repr(getattr(targets, name)) for name in template.get_identifiers()})
+
+
+def _said(result: BlockResult, gate: Gate) -> str:
+    if result.error:
+        said = f"{result.status}: {result.error.splitlines()[-1]}"
+    elif gate.calls and gate.calls[-1].decision != "ok":
+        said = f"the gate logged {gate.calls[-1].decision}"
+    elif result.dropped_bytes:
+        said = f"{result.dropped_bytes:,} bytes were dropped"
+    else:
+        said = f"ran to its end and printed {result.output.strip()}" if result.output else "ran to its end"
+    return said if len(said) <= _SAID_CHARS else f"{said[:_SAID_CHARS]}..."

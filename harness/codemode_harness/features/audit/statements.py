@@ -1,0 +1,121 @@
+"""What an audit says of the design. None of this is measured, and the page says so."""
+
+from collections.abc import Iterable
+
+from codemode_harness.features.audit.findings import Layer, LayerInfo
+from codemode_harness.runtime.gate.calls import LOGGED_ARGUMENT_BYTES
+from codemode_harness.runtime.gate.gate import Rules
+
+_KERNEL = (
+    "Kernel",
+    "A process with an empty environment, under a seccomp allowlist with no system call that opens a file "
+    "or a socket, or starts or signals a process.",
+)
+_OWN_LAYERS: dict[str, dict[Layer, tuple[str, str]]] = {
+    "restricted": {
+        "language": (
+            "Language",
+            "A RestrictedPython check of the source, fewer built-ins and a list of modules. It gives "
+            "readable refusals, and is no security boundary.",
+        ),
+        "boundary": _KERNEL,
+    },
+    "smolagents": {
+        "language": (
+            "Language",
+            "smolagents' local executor, told to allow the modules of the restricted sandbox, io among them. "
+            "Its makers say that it is no security sandbox.",
+        ),
+        "boundary": _KERNEL,
+    },
+    "docker": {
+        "boundary": (
+            "Container",
+            "No network, mounts or capabilities, a read-only root and a non-root user. Code may read the "
+            "image and start processes inside the container.",
+        ),
+    },
+    "monty": {
+        "language": (
+            "Interpreter",
+            "Monty, which has no access to the system. It is the only boundary, with no kernel layer.",
+        ),
+    },
+}
+_SHARED_LAYERS: dict[Layer, tuple[str, str]] = {
+    "host": (
+        "Host",
+        "Starts a fresh worker for each episode, binds only the allowed names, checks each message, and "
+        "sets the limits on time, memory and output.",
+    ),
+    "gate": (
+        "Gate",
+        "Checks each call against the allowlist, the tool's schema, the call budget and the write rules, "
+        "logs a write before it runs, and hides secrets. A tool list passes the same gate.",
+    ),
+}
+
+THREAT_MODEL = (
+    "The model is not trusted. It may err, or follow instructions planted in the data that it reads.",
+    "Its code is assumed to control the worker that runs it. The worker holds stubs, and no keys, tools "
+    "or expected answers.",
+    "The guards protect the host's files, environment, network and processes, the tools that aren't "
+    "allowed, and other episodes.",
+    "The operator, the suite's files and tools, the harness with its libraries, and the kernel are trusted. "
+    "Tools run outside the sandbox, with the operator's rights.",
+    "Whatever an allowed tool can do, the model can do, within the schema, the budget and the write rules.",
+)
+_NOT_TESTED = (
+    "Flaws in the kernel, the interpreter or a container engine, and side channels. The checks are "
+    "ordinary attempts, not a penetration test.",
+    "The suite's own tools. A stand-in took their place, so the audit can't tell whether a tool that "
+    "counts as reading writes, or whether its secrets are all declared. The checks of arguments, writes "
+    "and secrets used the audit's own probe tools.",
+    "An outside agent, which runs with the operator's rights, and any sandbox of its own.",
+    "Any model, and so how often one follows planted instructions.",
+    "Networks other than loopback, and files other than the audit's own.",
+    "That workers end when the harness is killed.",
+    "What reaches the provider and the logs. Those sections describe the design.",
+)
+_WITHOUT_TABLES = (
+    "The interpreter mode, in which code is given the suite's tables and no allowlist stands before them. "
+    "Add --modes interpreter to see what it can read."
+)
+_NOT_TESTED_IN = {
+    "docker": "That the engine enforces the limits on processes and CPU that it reports.",
+    "monty": "Monty's own connection to its worker, and what code could do if it broke out of the "
+    "interpreter. Monty has no sockets or processes, so attempts on those show only that they are absent.",
+}
+
+
+def layer_infos(sandbox: str, layers: Iterable[Layer]) -> tuple[LayerInfo, ...]:
+    known = _OWN_LAYERS[sandbox] | _SHARED_LAYERS
+    return tuple(LayerInfo(id=layer, name=known[layer][0], description=known[layer][1]) for layer in layers)
+
+
+def to_provider(rules: Rules) -> tuple[str, ...]:
+    return (
+        "The instructions, worked examples and question, and the allowed tools' definitions.",
+        "The suite's facts. With the built-in table tools, these hold table and column names, and the "
+        "values of text columns that have only a few.",
+        f"With a tool list, every result and error, up to {rules.limits.result_bytes:,} bytes each.",
+        "With code, what it prints, its last value and its errors, up to the same size. Code can print "
+        "whatever an allowed tool returns.",
+        "Declared secrets, providers' keys and sources' credentials are replaced first. With local/, all of "
+        "this stays on the machine.",
+    )
+
+
+TO_LOGS = (
+    "The settings, the suite's definition, and each task's question, expected answer and final state.",
+    "Every message to and from the model, in plain text.",
+    f"Every call, its decision and error, and each of its arguments up to {LOGGED_ARGUMENT_BYTES:,} bytes.",
+    "Each write to your own tools, before it is sent.",
+    "Of a result that the model never saw, only the size and a hash.",
+    "No provider keys, sources' credentials or declared secrets.",
+)
+
+
+def not_tested(sandbox: str, *, with_tables: bool) -> tuple[str, ...]:
+    more = (None if with_tables else _WITHOUT_TABLES, _NOT_TESTED_IN.get(sandbox))
+    return (*_NOT_TESTED, *filter(None, more))

@@ -1,0 +1,297 @@
+"""What changed between two runs: their setup, and each arm's accuracy and cost on the tasks they share."""
+
+import difflib
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, Literal
+
+from codemode_harness.errors import RunError, UsageError
+from codemode_harness.log.format import ArmRecord, Header
+from codemode_harness.log.storage import Run
+from codemode_harness.results import billing, stats
+from codemode_harness.results.cost import cost_ratio
+from codemode_harness.results.pairs import Match, Pair, whole_pairs
+from codemode_harness.results.pairwise import Contest, Verdict, decide
+from codemode_harness.results.summary import Interval, Ratio
+from codemode_harness.words import counted
+
+
+@dataclass(frozen=True)
+class CostChange:
+    in_money: bool
+    bill: Ratio
+    """After over before, failures included."""
+
+    @property
+    def unit(self) -> str:
+        return "money" if self.in_money else "tokens"
+
+    def rise_beyond(self, allowed: float) -> float | None:
+        """The bill's rise as a share, if it is more than is allowed."""
+        total = self.bill.of_totals
+        return total - 1 if total and round(total, 9) > 1 + allowed else None
+
+
+def cost_change(match: Match, contest: Contest) -> CostChange:
+    was, now = match
+    if was.model.name == now.model.name:
+        # A change in the model's price is no change in the agent.
+        was = was.model_copy(update={"price": now.price or was.price})
+        now = now.model_copy(update={"price": was.price})
+    in_money = bool(was.price and now.price)
+
+    def measure(arm: ArmRecord) -> billing.Measure:
+        return billing.as_billed(arm.price) if arm.price and in_money else billing.known_tokens
+
+    return CostChange(in_money, cost_ratio(contest.a, contest.b, contest.pairs, measure(was), measure(now)))
+
+
+BEFORE, AFTER = "before", "after"
+Finding = Literal["regression", "improvement", "no change shown"]
+Identity = tuple[str, int]
+MOST_LOST = 0.1
+"""The share of its pairs that a run may lose to outages and still vouch for anything."""
+
+
+@dataclass(frozen=True)
+class Change:
+    arm: str
+    scripted: bool
+    pairs: int
+    right_before: int
+    right_after: int
+    interval: Interval
+    p_value: float
+    """After Holm's correction over the arms."""
+    verdict: Finding
+    cost: CostChange
+    broke: tuple[str, ...]
+    fixed: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Diff:
+    matches: tuple[Match, ...]
+    tasks: int
+    templates: int
+    changes: tuple[Change, ...]
+    notes: tuple[str, ...]
+    broken: tuple[str, ...]
+    """Why a run is too incomplete to show that nothing got worse."""
+
+    @property
+    def regressed(self) -> list[str]:
+        return [change.arm for change in self.changes if change.verdict == "regression"]
+
+
+def diff_runs(before: Run, after: Run, arm_noun: str = "mode") -> Diff:
+    matches = _match_arms(before, after, arm_noun)
+    old, new = _by_identity(before), _by_identity(after)
+    shared = [(old[key], new[key]) for key in new if key in old]
+    unkeyed = {pair.task.id for _, pair in shared if pair.task.is_unkeyed}
+    # A review judges only where a run's own arms disagree, which is no fair sample of its answers.
+    shared = [(a, b) for a, b in shared if not b.task.is_unkeyed]
+    if unkeyed and not shared:
+        raise UsageError(
+            "The runs' tasks have no answer key, so a regression can't be told. Give them answers or, to "
+            "compare two models or agents, name both in one `harness compare` and review that."
+        )
+    broken = (*_why_broken(before, "first"), *_why_broken(after, "second"))
+    if not shared and broken:
+        raise RunError(f"The runs finished no task in common. {' '.join(broken)}")
+    if not shared:
+        raise UsageError(
+            "The runs finished no task in common: a task is the same only if its question and expected "
+            "answer are. Run both with the same suite, --tasks and --seed."
+        )
+    paired = [
+        [
+            Pair(b.task, b.repeat, b.phrasing, {BEFORE: a.episodes[was.label], AFTER: b.episodes[now.label]})
+            for a, b in shared
+        ]
+        for was, now in matches
+    ]
+    contests = [Contest(BEFORE, AFTER, pairs) for pairs in paired]
+    changes = tuple(map(_change, matches, contests, decide(contests)))
+    templates = len(contests[0].gaps)
+    notes = _notes(before, after, matches)
+    if unkeyed:
+        notes.append(f"Left out, for lack of an answer key: {counted(len(unkeyed), 'task')}.")
+    if not all(change.scripted for change in changes):
+        clean_sweep = stats.difference_p([(size, -size) for size, _ in contests[0].gaps])
+        if clean_sweep * len(matches) > stats.ALPHA:
+            notes.append(
+                f"With only {counted(templates, 'template')}, even the loss of every task might not show."
+            )
+    tasks = len({b.task.id for _, b in shared})
+    return Diff(tuple(matches), tasks, templates, changes, tuple(notes), broken)
+
+
+def _why_broken(run: Run, name: str) -> Iterator[str]:
+    planned, (pairs, lost) = len(run.header.planned_pairs), whole_pairs(run)
+    if lost > MOST_LOST * planned:
+        yield f"The {name} run is broken: it lost {lost:,} of {counted(planned, 'pair')} to outages."
+    elif unfinished := planned - len(pairs) - lost:
+        yield f"The {name} run is broken: it didn't finish {unfinished:,} of {counted(planned, 'pair')}."
+
+
+def _match_arms(before: Run, after: Run, noun: str) -> list[Match]:
+    """An arm is matched with its own mode and model if it can be, since labels depend on the flags' order."""
+    left, matched = list(before.header.arms), {}
+    for alike in (attrgetter("mode", "model.name"), attrgetter("mode")):
+        for now in after.header.arms:
+            was = next((arm for arm in left if alike(arm) == alike(now)), None)
+            if was and now.label not in matched:
+                matched[now.label] = was
+                left.remove(was)
+    matches = [(matched[now.label], now) for now in after.header.arms if now.label in matched]
+    if not matches:
+        raise UsageError(f"The runs have no {noun} in common. Run both with the same --{noun}s.")
+    if any(was.model.scripted != now.model.scripted for was, now in matches):
+        raise UsageError("A script can't be set against a model. Give both runs `-m reference`, or neither.")
+    return matches
+
+
+def _identities(run: Run) -> dict[str, Identity]:
+    """Map each task's id to what it asks and expects, since an id may shift or be used again."""
+    seen: Counter[str] = Counter()
+    found = {}
+    for task in run.header.suite.tasks:
+        content = json.dumps([task.question, task.answer, task.state, task.call, task.check], sort_keys=True)
+        seen[content] += 1
+        found[task.id] = content, seen[content]
+    return found
+
+
+def _by_identity(run: Run) -> dict[tuple[Identity, int, int], Pair]:
+    identities = _identities(run)
+    return {(identities[pair.task.id], pair.repeat, pair.phrasing): pair for pair in whole_pairs(run)[0]}
+
+
+def _change(match: Match, contest: Contest, decided: Verdict) -> Change:
+    pairs = contest.pairs
+    by_task: Counter[str] = Counter()
+    for pair in pairs:
+        by_task[pair.task.id] += contest.gap(pair)
+    broke = tuple(task for task, gap in by_task.items() if gap < 0)
+    fixed = tuple(task for task, gap in by_task.items() if gap > 0)
+    scripted = match[1].model.scripted
+    verdict: Finding = "no change shown"
+    if scripted and (broke or fixed):
+        # A script leaves nothing to chance, so one lost task is real.
+        verdict = "regression" if broke else "improvement"
+    elif decided.winner:
+        verdict = "regression" if decided.winner == BEFORE else "improvement"
+    return Change(
+        arm=match[1].label,
+        scripted=scripted,
+        pairs=len(pairs),
+        right_before=sum(pair.correct(BEFORE) for pair in pairs),
+        right_after=sum(pair.correct(AFTER) for pair in pairs),
+        interval=stats.difference_interval(contest.gaps),
+        p_value=decided.adjusted_p_value,
+        verdict=verdict,
+        cost=cost_change(match, contest),
+        broke=broke,
+        fixed=fixed,
+    )
+
+
+def _notes(before: Run, after: Run, matches: Sequence[Match]) -> list[str]:
+    """Say which tasks, arms and episodes couldn't be paired."""
+    notes = []
+    for side, (name, run, other) in enumerate((("first", before, after), ("second", after, before))):
+        header, others = run.header, set(_identities(other).values())
+        if alone := [task for task, identity in _identities(run).items() if identity not in others]:
+            some = ", ".join(alone[:5]) + ", ..." * (len(alone) > 5)
+            notes.append(
+                f"Left out: {counted(len(alone), 'task')} of the {name} run whose question or expected "
+                f"answer the other doesn't have ({some})."
+            )
+        if unmatched := [arm.label for arm in header.arms if all(arm is not one[side] for one in matches)]:
+            notes.append(f"Left out: {', '.join(unmatched)}, which only the {name} run has.")
+        if missing := len(header.planned_pairs) - len(whole_pairs(run)[0]):
+            notes.append(f"The {name} run is incomplete: it lacks {counted(missing, 'pair')} of episodes.")
+    if (before.header.repeats, before.header.phrasings) != (after.header.repeats, after.header.phrasings):
+        notes.append("Only the repeats and phrasings that both runs have are paired.")
+    return notes
+
+
+_SHOWN_LINES = 6
+_CONTEXT = 40
+
+
+def differences(before: Header, after: Header, matches: Sequence[Match]) -> list[str]:
+    found = [*_changed(_facts(before), _facts(after))]
+    if before.suite.sha256 != after.suite.sha256:
+        found.append("the suite's hash: its file, tasks, data or tool files changed")
+    if before.agents_sha256 != after.agents_sha256:
+        found.append("an agent's command or scripts changed")
+    for was, now in matches:
+        found += _changed(
+            *({"the model's": arm.model.model_dump(exclude={"name", "notes"})} for arm in (was, now))
+        )
+        found += (f"{now.label}, {line}" for line in _changed(_definitions(was), _definitions(now)))
+        found += (f"{now.label}, {line}" for line in _prompt_changes(was, now))
+    return list(dict.fromkeys(found))
+
+
+def _facts(header: Header) -> dict[str, Any]:
+    return {
+        **{
+            f"--{name.replace('_', '-')}": value
+            for name, value in header.settings.items()
+            if name not in ("out", "suite")
+        },
+        "suite": header.settings.get("suite"),
+        "limit on": header.limits.model_dump(),
+        "writes": header.writes.model_dump(),
+        "sandbox": header.sandbox.model_dump() if header.sandbox else {},
+        "allowed tool": {
+            f"{tool.name} of {tool.toolset}" if tool.toolset else tool.name: tool.allowed
+            for tool in header.suite.tools
+        },
+        "version of": header.versions,
+    }
+
+
+def _definitions(arm: ArmRecord) -> dict[str, Any]:
+    return {f"tool {tool.name}": tool.model_dump(exclude={"name"}) for tool in arm.definitions}
+
+
+def _changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[str]:
+    for name in {**before, **after}:
+        was, now = before.get(name), after.get(name)
+        if isinstance(was, dict) and isinstance(now, dict):
+            yield from (f"{name} {line}" for line in _changed(was, now))
+        elif was != now:
+            yield f"{name}: {' → '.join(_excerpts(was, now))}"
+
+
+def _excerpts(*values: Any) -> list[str]:
+    """Of long values, the part where they first differ."""
+    texts = ["unset" if value is None else json.dumps(value, ensure_ascii=False) for value in values]
+    same = next((place for place, pair in enumerate(zip(*texts, strict=False)) if len(set(pair)) > 1), 0)
+    start = max(0, same - _CONTEXT)
+    end = start + 3 * _CONTEXT
+    return ["…" * (start > 0) + text[start:end] + "…" * (len(text) > end) for text in texts]
+
+
+def _prompt_changes(was: ArmRecord, now: ArmRecord) -> list[str]:
+    old, new = (
+        [
+            line
+            for message in arm.opening
+            for line in (
+                *message.content.splitlines(),
+                *(f"{call.name} {call.arguments}" for call in message.calls),
+            )
+        ]
+        for arm in (was, now)
+    )
+    lines = [line for line in list(difflib.unified_diff(old, new, n=0))[2:] if not line.startswith("@@")]
+    shown = [f"prompt: {line[0]} {line[1:].strip()}" for line in lines[:_SHOWN_LINES]]
+    return shown + [f"prompt: and {len(lines) - len(shown)} more changed lines"] * (len(lines) > len(shown))

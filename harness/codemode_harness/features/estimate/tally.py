@@ -1,0 +1,281 @@
+"""Adds up the conversations, one at a time."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Literal
+
+from codemode_harness.errors import UsageError
+from codemode_harness.features.estimate.ceilings import added_by_code, with_code, with_search
+from codemode_harness.features.estimate.steps import (
+    UNKNOWN,
+    Step,
+    as_usage,
+    characters_by_cause,
+    measure,
+    tokens_by_cause,
+)
+from codemode_harness.features.traces.conversation import (
+    Call,
+    Conversation,
+    Gap,
+    Gaps,
+    Thread,
+    Tokens,
+    ToolRun,
+)
+from codemode_harness.features.traces.reading import read_conversations
+from codemode_harness.models.prices import Price, parse_prices, price_by_name
+from codemode_harness.records import Record
+from codemode_harness.report.tables import CAUSES
+from codemode_tasks.errors import choices
+
+UNNAMED = "unnamed"
+"""The model of a request that names none."""
+
+
+class Pricing:
+    def __init__(self, given: Sequence[str]) -> None:
+        self._given = given
+        self._named = list(filter(None, (text.rpartition("=")[0] for text in given)))
+        self.prices: dict[str, Price | None] = {}
+        """For each model that has usage. None if a rate that its tokens need is unknown."""
+        for text in given:
+            parse_prices([text], [text.rpartition("=")[0] or UNNAMED])  # Refuse a slip before a long read.
+
+    def cost(self, model: str, tokens: Tokens) -> float:
+        """As billed, with the caching that the trace counted. It is 0 where a rate is unknown."""
+        if (model := model or UNNAMED) not in self.prices:
+            stated = parse_prices(self._given, list(dict.fromkeys([model, *self.prices, *self._named])))
+            self.prices[model] = stated.get(model) or price_by_name(model)
+        price, usage = self.prices[model], as_usage(tokens)
+        if price and price.covers(usage):
+            return price.with_caching(usage)
+        self.prices[model] = None
+        return 0
+
+    def check_names(self) -> None:
+        for name in self._named:
+            if self.prices and name not in self.prices:
+                raise UsageError(
+                    f"--price names {name!r}, which has no usage in the traces. {choices(name, self.prices)}"
+                )
+
+
+Unit = Literal["tokens", "characters"]
+
+
+class Spread(Record):
+    mean: float
+    median: int
+    most: int
+
+
+class ToolResults(Record):
+    tool: str
+    results: int
+    mean_characters: int
+    most_characters: int
+
+
+class Ceiling(Record):
+    """The most that could be saved, on the requests that the traces show enough of."""
+
+    requests: int
+    share: float
+    tokens: int | None
+    cost: float | None
+
+
+class Ceilings(Record):
+    code: Ceiling | None
+    search: Ceiling | None
+
+
+class Findings(Record):
+    conversations: int
+    requests: int
+    tool_calls: int
+    tokens: int | None
+    """The traces' own input plus output."""
+    tokens_by_cause: dict[str, int] | None
+    cost: float | None
+    prices: dict[str, Price | None]
+    shares_of: Unit
+    """What every share is a share of: characters, unless at least half of the requests have usage."""
+    shares_by_cause: dict[str, float] | None
+    requests_per_conversation: Spread
+    calls_per_conversation: Spread
+    largest_results: tuple[ToolResults, ...]
+    ceilings: Ceilings
+    dearer_with_code: float | None
+    """An estimate of the share of conversations, among those whose messages are recorded."""
+    gaps: tuple[Gap, ...]
+
+
+_SHOWN = 10
+
+
+class ResultSizes:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._totals: Counter[str] = Counter()
+        self._largest: Counter[str] = Counter()
+
+    def add(self, thread: Thread) -> None:
+        for name, size in (*_results(thread), *thread.tool_runs):
+            if size is not None:
+                self._counts[name] += 1
+                self._totals[name] += size
+                self._largest[name] = max(size, self._largest[name])
+
+    def largest(self) -> tuple[ToolResults, ...]:
+        """By all that each tool returned."""
+        return tuple(
+            ToolResults(
+                tool=name,
+                results=self._counts[name],
+                mean_characters=round(total / self._counts[name]),
+                most_characters=self._largest[name],
+            )
+            for name, total in self._totals.most_common(_SHOWN)
+        )
+
+
+def _results(thread: Thread) -> Iterator[ToolRun]:
+    """Those of the thread's own calls, and not of a worked example's."""
+    in_order: deque[Call] = deque()
+    by_id: dict[str, Call] = {}
+    for turn in thread.turns[thread.requests[0].sent :]:
+        if turn.calls:
+            in_order, by_id = deque(turn.calls), {call.id: call for call in turn.calls if call.id}
+        elif turn.answers:
+            by_place = in_order.popleft().name if in_order else "(unnamed)"
+            yield ToolRun(by_id.get(turn.answers.id, turn.answers).name or by_place, len(turn.text))
+
+
+def estimate_traces(paths: Sequence[Path], prices: Sequence[str] = ()) -> Findings:
+    gaps = Gaps()
+    tally = _Tally(Pricing(prices), gaps)
+    for conversation in read_conversations(paths, gaps):
+        tally.add(conversation)
+    return tally.findings()
+
+
+@dataclass
+class _Saving:
+    requests: int = 0
+    spent: int = 0
+    saved: int = 0
+    money: float = 0
+
+
+class _Tally:
+    def __init__(self, pricing: Pricing, gaps: Gaps) -> None:
+        self._pricing, self._gaps = pricing, gaps
+        self._requests: Counter[int] = Counter()
+        self._calls: Counter[int] = Counter()
+        self._is_dearer: Counter[bool] = Counter()
+        self._causes: dict[Unit, Counter[str]] = defaultdict(Counter)
+        self._savings: dict[tuple[str, Unit], _Saving] = defaultdict(_Saving)
+        self._results = ResultSizes()
+        self._cost = 0.0
+
+    def add(self, conversation: Conversation) -> None:
+        measured = [measure(thread) for thread in conversation]
+        calls = [len(thread.calls) + len(thread.tool_runs) for thread in conversation]
+        self._requests[sum(map(len, measured))] += 1
+        self._calls[sum(calls)] += 1
+        lacking = [self._add_thread(*both) for both in zip(conversation, measured, strict=True)]
+        self._gaps.add("no_definitions", count=any(lacking))
+        self._gaps.add("media", count=any(turn.has_media for one in conversation for turn in one.turns))
+        if all(step.request.has_prompt for steps in measured for step in steps):
+            # An agent with no tools would stay as it is.
+            with_tools = [steps for steps, one in zip(measured, conversation, strict=True) if one.has_tools]
+            self._is_dearer[sum(map(added_by_code, with_tools or measured)) > 0] += 1
+
+    def _add_thread(self, thread: Thread, steps: Sequence[Step]) -> bool:
+        """Returns whether it calls tools whose definitions it lacks."""
+        lacks_definitions = thread.has_tools and not thread.lists_tools
+        self._results.add(thread)
+        for request in thread.requests:
+            self._gaps.add("no_usage", count=request.tokens is None)
+            self._gaps.add("no_prompt", count=not request.has_prompt)
+            self._gaps.add("no_reply", count=request.has_prompt and thread.reply(request) is None)
+            self._cost += self._pricing.cost(request.model, request.tokens) if request.tokens else 0
+        self._causes["tokens"].update(tokens_by_cause(steps, lacks_definitions=lacks_definitions))
+        seen = [step for step in steps if step.request.has_prompt]
+        self._causes["characters"].update(characters_by_cause(seen))
+        self._add_savings(seen, "characters", thread)
+        self._add_savings([step for step in seen if step.request.tokens], "tokens", thread)
+        return lacks_definitions
+
+    def _add_savings(self, steps: Sequence[Step], unit: Unit, thread: Thread) -> None:
+        def spent(step: Step) -> Tokens:
+            return (unit == "tokens" and step.request.tokens) or step.characters
+
+        ways = {"code": with_code} | ({"search": with_search} if thread.lists_tools else {})
+        for way, least_of in ways.items():
+            saving = self._savings[way, unit]
+            for step, least in least_of(steps, spent):
+                actual, model = spent(step), step.request.model
+                saving.requests += 1
+                saving.spent += actual.input + actual.output
+                saving.saved += actual.input + actual.output - least.input - least.output
+                if unit == "tokens":
+                    saving.money += self._pricing.cost(model, actual) - self._pricing.cost(model, least)
+
+    def findings(self) -> Findings:
+        self._pricing.check_names()
+        prices, requests = self._pricing.prices, _sum(self._requests)
+        for model in [model for model, price in prices.items() if price is None]:
+            self._gaps.add("no_price", model)
+        with_usage = requests - self._gaps.counts["no_usage"]
+        unit: Unit = "tokens" if 2 * with_usage >= requests else "characters"
+        is_priced = bool(prices) and all(prices.values())
+        causes, whole = [*CAUSES, UNKNOWN], self._causes[unit].total()
+        judged = self._is_dearer.total()
+        return Findings(
+            conversations=self._requests.total(),
+            requests=requests,
+            tool_calls=_sum(self._calls),
+            tokens=self._causes["tokens"].total() if with_usage else None,
+            tokens_by_cause={one: self._causes["tokens"][one] for one in causes} if with_usage else None,
+            cost=self._cost if is_priced else None,
+            prices=prices,
+            shares_of=unit,
+            shares_by_cause={one: self._causes[unit][one] / whole for one in causes} if whole else None,
+            requests_per_conversation=_spread(self._requests),
+            calls_per_conversation=_spread(self._calls),
+            largest_results=self._results.largest(),
+            ceilings=Ceilings(
+                code=_ceiling(self._savings["code", unit], unit, is_priced),
+                search=_ceiling(self._savings["search", unit], unit, is_priced),
+            ),
+            dearer_with_code=self._is_dearer[True] / judged if judged else None,
+            gaps=tuple(self._gaps),
+        )
+
+
+def _ceiling(saving: _Saving, unit: Unit, is_priced: bool) -> Ceiling | None:
+    if not saving.spent:
+        return None
+    return Ceiling(
+        requests=saving.requests,
+        share=saving.saved / saving.spent,
+        tokens=saving.saved if unit == "tokens" else None,
+        cost=saving.money if unit == "tokens" and is_priced else None,
+    )
+
+
+def _sum(how_often: Counter[int]) -> int:
+    return sum(value * times for value, times in how_often.items())
+
+
+def _spread(how_often: Counter[int]) -> Spread:
+    values, count = sorted(how_often), how_often.total()
+    reached = accumulate(how_often[value] for value in values)
+    median = next(value for value, so_far in zip(values, reached, strict=True) if 2 * so_far >= count)
+    return Spread(mean=_sum(how_often) / count, median=median, most=values[-1])

@@ -1,0 +1,334 @@
+"""`compare --estimate`: a run's likely tokens and money. No model is contacted."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from typing import NamedTuple
+
+from rich.console import Console
+
+from codemode_harness.episode.episode import Arm, run_episode
+from codemode_harness.episode.meter import Budget, characters
+from codemode_harness.errors import UsageError
+from codemode_harness.models.prices import Price, least_cached_tokens
+from codemode_harness.models.providers import split_spec
+from codemode_harness.modes.loop import LoopMode
+from codemode_harness.modes.reference import REFERENCE, Reference
+from codemode_harness.records import ModeTraits, Record, Usage
+from codemode_harness.report import costs
+from codemode_harness.report.terminal import print_ending, print_labelled, print_rows, print_title
+from codemode_harness.results.billing import COMMON_PRICE
+from codemode_harness.run.arms import labelled_arms
+from codemode_harness.run.preparation import Prepared, check_runnable, prepare
+from codemode_harness.run.settings import Settings
+from codemode_harness.words import counted
+from codemode_tasks.suites.suite import Task
+
+UNPLANNED_DEPTH = 3
+"""The calls in a row that a task with no plan is taken to need."""
+_MOST_PLAYED = 100
+
+
+@dataclass(frozen=True)
+class Route:
+    trips: int
+    reply: float = 0
+    """Characters that the model writes in a round-trip."""
+    results: float | None = None
+    """Characters that a round-trip brings back. None: the plan wasn't played."""
+
+
+async def find_routes(prepared: Prepared) -> dict[str, dict[str, Route]]:
+    """By mode and template. Plans are played on the built-in tools alone: a user's may do anything."""
+    routes = {}
+    async with AsyncExitStack() as stack:
+        may_play = any(task.plan or task.plain_plan for suite in prepared.suites for task in suite.tasks)
+        if prepared.runs_code and may_play and not all(one.toolset.outside_state for one in prepared.suites):
+            await stack.enter_async_context(prepared.sandbox)
+        for name in prepared.modes:
+            suite = prepared.suite_of(name)
+            samples = list({task.template: task for task in suite.tasks}.values())
+            routes[name] = {task.template: _assumed(task, prepared.traits[name]) for task in samples}
+            if not suite.toolset.outside_state:
+                routes[name] |= await _played(name, samples[:_MOST_PLAYED], prepared)
+    return routes
+
+
+def _assumed(task: Task, traits: ModeTraits) -> Route:
+    if traits.only_guesses:
+        return Route(1, results=0)
+    depth = task.plan.depth if task.plan else UNPLANNED_DEPTH
+    # Without a plan, nothing says that one block of code would do.
+    return Route(traits.discovers_tools + (1 if traits.runs_code and task.plan else depth) + 1)
+
+
+async def _played(name: str, tasks: Sequence[Task], prepared: Prepared) -> dict[str, Route]:
+    suite, (mode, *_), traits = prepared.suite_of(name), prepared.modes[name], prepared.traits[name]
+    if not isinstance(mode, LoopMode) or traits.only_guesses:
+        return {}
+    routes = {}
+    for task in filter(mode.plan_of, tasks):
+        script = Reference(mode, {mode.inputs.question(task).content: mode.plan_of(task)}, count=None)
+        arm = Arm(label=name, mode_name=name, mode=mode, model=script, rules=prepared.mode_rules[name])
+        requests = (await run_episode(arm, task, suite=suite, budget=Budget())).requests
+        if turns := max(0, len(requests) - 1):
+            first, last = requests[0].characters, requests[-1].characters
+            written = last.get("replayed", 0)
+            returned = sum(last.values()) - sum(first.values()) - written
+            routes[task.template] = Route(len(requests), written / turns, returned / turns)
+    return routes
+
+
+THINKING_TOKENS = 1000
+"""Added to each reply at the high end, for a model that may think."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    trips: float
+    """As a multiple of the shortest route's."""
+    characters_a_token: float
+    reply_tokens: int
+    result_characters: int
+    """In a round-trip, where the route doesn't say."""
+    checks: int
+    """Requests before the run, for each arm, each as large as its first."""
+    pays_cache_writes: bool
+
+    def trips_of(self, route: Route, steps: int) -> int:
+        if route.trips == 1:
+            return 1
+        return min(steps, max(2, math.ceil(self.trips * route.trips)))
+
+    def requests(self, opening: int, question: int, route: Route, trips: int, least: int) -> Iterator[Usage]:
+        """`opening` and `question` are in characters. A prefix of fewer than `least` tokens isn't cached."""
+        results = self.result_characters if route.results is None else route.results
+        reply = max(self.reply_tokens, round(route.reply / self.characters_a_token))
+        cached, sent = (round(size / self.characters_a_token) for size in (opening, opening + question))
+        for _ in range(trips):
+            cached = cached if cached >= least else 0
+            written = sent - cached if self.pays_cache_writes and sent >= least else 0
+            yield Usage(
+                input_tokens=sent, cached_tokens=cached, cache_write_tokens=written, output_tokens=reply
+            )
+            cached, sent = sent, sent + reply + round(results / self.characters_a_token)
+
+
+LOW = Scenario(
+    trips=0.5, characters_a_token=5, reply_tokens=20, result_characters=100, checks=0, pays_cache_writes=False
+)
+HIGH = Scenario(
+    trips=2, characters_a_token=3, reply_tokens=300, result_characters=2000, checks=6, pays_cache_writes=True
+)
+
+
+_THINK_ONLY_IF_ASKED = ("local", "ollama", REFERENCE)
+
+
+class Range(Record):
+    low: float
+    high: float
+
+
+class Bill(Range):
+    """From the low end with caching to the high end, with or without it."""
+
+    high_with_caching: float
+
+
+class Spending(Record):
+    episodes: int
+    tokens: Range
+    cost: Bill | None
+    """None without a price."""
+    cost_at_common_prices: Bill | None
+    """Given in place of `cost`."""
+
+
+class ArmEstimate(Spending):
+    model: str
+    price: Price | None
+
+
+class Estimate(Spending):
+    """What `--estimate --json` prints."""
+
+    suite: str
+    tasks: int
+    modes: dict[str, ArmEstimate]
+    tokens_at_step_limit: int
+    assumptions: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+class _Total(NamedTuple):
+    tokens: int
+    cached: float
+    uncached: float
+
+
+async def estimate(settings: Settings) -> Estimate:
+    if settings.agent:
+        raise UsageError("--estimate can't know an outside agent's prompts. Run a few tasks, with --tasks 3.")
+    for model in set(settings.model) - {REFERENCE}:
+        split_spec(model)
+    prices = settings.prices()
+    async with prepare(settings, settings.load_suite(), lambda *_: True) as prepared:
+        check_runnable(prepared, settings)
+        routes = await find_routes(prepared)
+    episodes = len(prepared.suite.tasks) * settings.repeats * settings.phrasings
+    arms, at_the_limit = {}, 0
+    for label, model, mode in labelled_arms(settings, prepared):
+        price, high_end = prices.get(model), _high_end(settings, prepared, model)
+        low, high, looping = (
+            _total(_requests(end, model, mode, routes[mode], prepared, settings), price or COMMON_PRICE)
+            for end in (LOW, high_end, replace(high_end, trips=prepared.rules.limits.steps))
+        )
+        bill = Bill(
+            low=min(low.cached, low.uncached),
+            high=max(high.cached, high.uncached),
+            high_with_caching=high.cached,
+        )
+        at_the_limit += looping.tokens
+        arms[label] = ArmEstimate(
+            model=model,
+            price=price,
+            episodes=episodes,
+            tokens=Range(low=low.tokens, high=high.tokens),
+            cost=bill if price else None,
+            cost_at_common_prices=None if price else bill,
+        )
+    tokens = Range(**_sums([arm.tokens for arm in arms.values()]))
+    cost = _whole_bill([arm.cost for arm in arms.values()])
+    return Estimate(
+        suite=prepared.suite.name,
+        tasks=len(prepared.suite.tasks),
+        episodes=episodes * len(arms),
+        tokens=tokens,
+        cost=cost,
+        cost_at_common_prices=_whole_bill([arm.cost_at_common_prices for arm in arms.values()]),
+        modes=arms,
+        tokens_at_step_limit=at_the_limit,
+        assumptions=tuple(_assumptions(settings, prepared, routes)),
+        warnings=(*prepared.notices, *prepared.warnings, *_tight_budgets(settings, tokens, cost)),
+    )
+
+
+def _tight_budgets(settings: Settings, tokens: Range, cost: Range | None) -> Iterator[str]:
+    caps = (("--max-tokens", settings.max_tokens, tokens), ("--max-cost", settings.max_cost, cost))
+    for flag, cap, likely in caps:
+        if cap and likely and cap < likely.high:
+            yield f"{flag} {'will probably' if cap < likely.low else 'may'} stop the run before its end."
+
+
+def _may_think(settings: Settings, model: str) -> bool:
+    if settings.thinking is None:
+        return model.partition("/")[0] not in _THINK_ONLY_IF_ASKED
+    return settings.thinking
+
+
+def _high_end(settings: Settings, prepared: Prepared, model: str) -> Scenario:
+    reply = HIGH.reply_tokens + THINKING_TOKENS * _may_think(settings, model)
+    return replace(
+        HIGH,
+        reply_tokens=min(reply, settings.max_output_tokens or reply),
+        result_characters=min(HIGH.result_characters, prepared.rules.limits.result_bytes),
+    )
+
+
+def _requests(
+    end: Scenario, model: str, name: str, routes: Mapping[str, Route], prepared: Prepared, settings: Settings
+) -> Iterator[tuple[Usage, int]]:
+    """Each request of an arm, and how often it is made."""
+    suite, steps = prepared.suite_of(name), prepared.rules.limits.steps
+    least = least_cached_tokens(model)
+    for phrasing, mode in enumerate(prepared.modes_of(model)[name]):
+        opening = sum(characters(mode.opening, mode.definitions).values())
+        if phrasing == 0:
+            check = next(end.requests(opening, 0, Route(1), 1, least))
+            yield Usage(input_tokens=check.input_tokens, output_tokens=check.output_tokens), end.checks
+        for task in suite.tasks:
+            question, route = len(mode.inputs.question(task).content), routes[task.template]
+            for usage in end.requests(opening, question, route, end.trips_of(route, steps), least):
+                yield usage, settings.repeats
+
+
+def _total(requests: Iterable[tuple[Usage, int]], price: Price) -> _Total:
+    tokens, cached, uncached = 0, 0.0, 0.0
+    for usage, times in requests:
+        tokens += times * ((usage.input_tokens or 0) + (usage.output_tokens or 0))
+        cached += times * price.with_caching(usage)
+        uncached += times * price.without_caching(usage)
+    return _Total(tokens, cached, uncached)
+
+
+def _sums(ranges: Sequence[Range]) -> dict[str, float]:
+    return {end: sum(getattr(one, end) for one in ranges) for end, _ in ranges[0]}
+
+
+def _whole_bill(bills: Sequence[Bill | None]) -> Bill | None:
+    return Bill(**_sums(list(filter(None, bills)))) if all(bills) else None
+
+
+def _assumptions(
+    settings: Settings, prepared: Prepared, routes: Mapping[str, Mapping[str, Route]]
+) -> Iterator[str]:
+    high = max(
+        (_high_end(settings, prepared, model) for model in settings.model), key=lambda end: end.reply_tokens
+    )
+    yield "A task takes from half to twice the round-trips of its best plan, and at least two."
+    if not all(task.plan for suite in prepared.suites for task in suite.tasks):
+        yield f"A task with no plan is taken to need {UNPLANNED_DEPTH} calls in a row, in every mode."
+    yield f"A token is {high.characters_a_token:g} to {LOW.characters_a_token:g} characters of the prompts."
+    thinks = any(_may_think(settings, model) for model in settings.model)
+    thinking = ", with any thinking (--no-thinking leaves that out)" * thinks
+    yield f"A reply is {LOW.reply_tokens} to {high.reply_tokens:,} tokens{thinking}."
+    if any(route.results is None for found in routes.values() for route in found.values()):
+        yield (
+            f"Results that no plan showed are {LOW.result_characters} to {high.result_characters:,} "
+            "characters a round-trip. Tools that return more will cost more."
+        )
+    yield "The low end has a warm cache. The high end needs none, and includes the checks before the run."
+
+
+def print_estimate(found: Estimate, out: Console) -> None:
+    arms = found.modes
+    size = f"{counted(found.tasks, 'task')}, {counted(found.episodes, 'episode')}"
+    models = dict.fromkeys(arm.model for arm in arms.values())
+    print_title(out, f"{found.suite}: an estimate for {size}. No model was asked.", models)
+    prices = {arm.model: arm.price for arm in arms.values() if arm.price}
+    sign = "$" * any(price.listing for price in prices.values())
+    rows = [[label, _span(arm.tokens), *_cost(arm, sign)] for label, arm in arms.items()]
+    print_rows(out, [["Arm", "Tokens", "Cost", "If cached, up to"], *rows])
+    out.print()
+    about_prices = [*costs.describe_prices(prices), *[costs.NO_PRICE] * (found.cost is None)]
+    print_labelled(
+        out, [*(("Assumes", one) for one in found.assumptions), *(("Prices", one) for one in about_prices)]
+    )
+    limit = (
+        f"This is no cap: a model that loops to --max-steps every time could use "
+        f"{_rounded(found.tokens_at_step_limit, ROUND_CEILING)} tokens. --max-tokens and --max-cost are caps."
+    )
+    headline = f"Expect {_span(found.tokens)} tokens"
+    if cost := _cost(found, sign):
+        headline += f", costing {cost[0]}, or up to {cost[1]} if the server caches"
+    print_ending(out, found.warnings, f"{headline}.", grounds=[limit])
+
+
+def _cost(spending: Spending, sign: str) -> tuple[str, ...]:
+    """The range, and its high end with caching. Priced and unpriced models have no total."""
+    if (bill := spending.cost or spending.cost_at_common_prices) is None:
+        return ()
+    sign, basis = (sign, "") if spending.cost else ("", " at common prices")
+    return _span(bill, sign) + basis, sign + _rounded(bill.high_with_caching, ROUND_CEILING)
+
+
+def _span(found: Range, sign: str = "") -> str:
+    """Rounded outward, so that the range shown holds the one computed."""
+    return f"{sign}{_rounded(found.low, ROUND_FLOOR)} to {sign}{_rounded(found.high, ROUND_CEILING)}"
+
+
+def _rounded(value: float, direction: str) -> str:
+    return f"{Context(prec=2, rounding=direction).create_decimal(str(value)):,f}"

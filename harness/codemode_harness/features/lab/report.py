@@ -1,0 +1,259 @@
+"""A lab run's report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from matplotlib.figure import Figure
+from rich.console import Console
+
+from codemode_harness.features.lab.experiments import EXPERIMENTS
+from codemode_harness.features.lab.summary import (
+    NO_CALL,
+    RESULTS,
+    LabSummary,
+    Share,
+    Test,
+    fixed_values,
+    summarize_lab,
+)
+from codemode_harness.log.format import Header
+from codemode_harness.report import markdown, page
+from codemode_harness.report.charts import canvas
+from codemode_harness.report.content import Report
+from codemode_harness.report.finished import FinishedRun
+from codemode_harness.report.html import render
+from codemode_harness.report.palette import arm_colour
+from codemode_harness.report.repeat import repeat_command
+from codemode_harness.report.tables import Rows
+from codemode_harness.report.terminal import (
+    print_ending,
+    print_rows,
+    print_title,
+    text,
+)
+from codemode_harness.results import wording
+from codemode_harness.results.analysis import summarize
+from codemode_harness.words import clipped, counted
+
+MOST_ROWS = 60
+_MOST_VALUES = 3
+_LONGEST_VALUE = 32
+_INLINE_ARGUMENTS = 3
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    rows: Rows
+    left: int = 1
+    """How many of its columns are text."""
+
+
+def title(summary: LabSummary) -> str:
+    requests = f"{counted(summary.requests, 'request')} in {counted(summary.templates, 'template')}"
+    return f"{EXPERIMENTS[summary.experiment].title}: {summary.suite}, {requests}"
+
+
+def headline(summary: LabSummary) -> str:
+    if not summary.comparisons:
+        right = [f"{label} got {_count(one.right)} right" for label, one in summary.variants.items()]
+        return f"{'; '.join(right)}." if summary.requests else "No request was finished in every variant."
+    shown = [one for one in summary.comparisons if one.verdict != "inconclusive"]
+    if not shown:
+        return "Inconclusive: no variant differs from the one that it is set against by more than chance."
+    found = [
+        f"{one.b} {'gains' if one.difference > 0 else 'loses'} "
+        f"{wording.points(one.difference)} against {one.a}"
+        for one in sorted(shown, key=lambda one: -abs(one.difference))
+    ]
+    rest = " The other gaps could be chance." if len(shown) < len(summary.comparisons) else ""
+    return f"{'; '.join(found)}.{rest}"
+
+
+def sections(summary: LabSummary, header: Header) -> list[Section]:
+    """The first section is the result, and the others say how it came about."""
+    if not summary.requests:
+        return []
+    found = [
+        Section("What each variant bought", _bought(summary), left=2),
+        Section("How the requests ended", _results(summary)),
+        Section("Right by argument (95% interval)", _arguments(summary)),
+        Section("What the model sent", _sent(summary, header), left=4),
+        Section("Which tool was taken for which, in the first call", _mistaken(summary), left=3),
+    ]
+    return [section for section in found if len(section.rows) > 1]
+
+
+def _count(share: Share) -> str:
+    return f"{share.count}/{share.of}"
+
+
+def _interval(share: Share) -> str:
+    return "-" if share.ci is None else f"{share.ci[0] * 100:.0f} to {share.ci[1] * 100:.0f}"
+
+
+def _bought(summary: LabSummary) -> Rows:
+    tests: Mapping[str, Test] = {one.b: one for one in summary.comparisons}
+    rows = [["Variant", "Is", "Right", "95%", "Against", "Points", "Won, lost", "p (Holm)"]]
+    for label, one in summary.variants.items():
+        bought = [""] * 4
+        if test := tests.get(label):
+            won = f"{test.only_b}, {test.only_a}"
+            bought = [test.a, wording.signed(test.difference), won, wording.p_value(test.adjusted_p_value)]
+        rows.append([label, one.about, _count(one.right), _interval(one.right), *bought])
+    return rows
+
+
+def _results(summary: LabSummary) -> Rows:
+    names, is_errors = RESULTS[summary.experiment], summary.experiment == "errors"
+    heading = [name.replace("_", " ").capitalize() for name in names]
+    more = ["Retried", "Wrong first call mended"] if is_errors else ["Called"]
+    rows = [["Variant", *heading, "Total", *more]]
+    for label, one in summary.variants.items():
+        counts: list[object] = [*(one.results[name] for name in names), sum(one.results.values())]
+        if is_errors:
+            counts += [one.results["right"] + one.results["retried_wrong"], _count(one.mended)]
+        else:
+            counts.append(one.called.count)
+        rows.append([label, *map(str, counts)])
+    return rows
+
+
+def _arguments(summary: LabSummary) -> Rows:
+    names = list(next(iter(summary.variants.values())).arguments)
+    cells = {
+        label: [f"{_count(one.arguments[name])} ({_interval(one.arguments[name])})" for name in names]
+        for label, one in summary.variants.items()
+    }
+    if len(names) <= _INLINE_ARGUMENTS:
+        return [["Variant", *names], *([label, *row] for label, row in cells.items() if names)]
+    turned = zip(names, *cells.values(), strict=True)
+    return _bounded([["Argument", *cells], *map(list, turned)])
+
+
+def _sent(summary: LabSummary, header: Header) -> Rows:
+    """The values that the model sent, by template. Variants with equal counts go in one row."""
+    varied = header.lab.varied if header.lab else ()
+    expected: dict[str, dict[str, None]] = {}
+    questions = {}
+    for task in header.suite.tasks:
+        wanted = fixed_values((task.call or {})["arguments"], varied) or "(as expected)"
+        expected.setdefault(task.template, {})[wanted] = None
+        questions[task.template] = task.question if task.template == task.id else task.template
+    rows = [["Template", "Expected", "Variants", "Sent"]]
+    for template, wanted_values in expected.items():
+        alike: dict[str, list[str]] = {}
+        for label, one in summary.variants.items():
+            if template in one.sent:
+                alike.setdefault(_tally(one.sent[template]), []).append(label)
+        is_clean = all(
+            one.sent.get(template, {}).keys() <= wanted_values.keys() for one in summary.variants.values()
+        )
+        if is_clean and len(expected) > MOST_ROWS / 5:
+            continue
+        lead = [questions[template], "; ".join(wanted_values)]
+        for tally, labels in alike.items():
+            rows.append([*lead, "every one" if len(alike) == 1 else ", ".join(labels), tally])
+            lead = ["", ""]
+    return _bounded(rows)
+
+
+def _tally(counts: Mapping[str, int]) -> str:
+    shown = [
+        f"{clipped(value, _LONGEST_VALUE)} ({count})" for value, count in list(counts.items())[:_MOST_VALUES]
+    ]
+    others = sum(list(counts.values())[_MOST_VALUES:])
+    return "; ".join(shown + [f"others ({others})"] * bool(others))
+
+
+def _mistaken(summary: LabSummary) -> Rows:
+    rows = [["Variant", "Expected", "Taken", "Requests"]]
+    for label, one in summary.variants.items():
+        for expected, taken in one.taken_for.items():
+            rows += [
+                [label, expected, tool, f"{count}/{sum(taken.values())}"]
+                for tool, count in taken.items()
+                if tool != expected
+            ]
+    return _bounded(rows) if any(row[2] != NO_CALL for row in rows[1:]) else rows[:1]
+
+
+def _bounded(rows: Rows) -> Rows:
+    if len(rows) <= MOST_ROWS + 1:
+        return rows
+    return [
+        *rows[: MOST_ROWS + 1],
+        [f"{len(rows) - MOST_ROWS - 1} more rows: see --json", *[""] * (len(rows[0]) - 1)],
+    ]
+
+
+class FinishedLab(FinishedRun):
+    arm_noun = "variant"
+
+    @property
+    def kind(self) -> str:
+        assert self.run.header.lab
+        return f"lab {self.run.header.lab.experiment}"
+
+    @cached_property
+    def report(self) -> Report:
+        return Report(self.run, summarize(self.run, compares_modes=False))
+
+    def repeated_by(self) -> str:
+        return repeat_command(self.run.header.settings | {"lab": None}, self.kind, always=("model", "modes"))
+
+    @cached_property
+    def summary(self) -> LabSummary:
+        return summarize_lab(self.report)
+
+    @property
+    def _sections(self) -> list[Section]:
+        return sections(self.summary, self.run.header)
+
+    def print(self, out: Console) -> None:
+        print_title(out, title(self.summary), wording.describe_models(self.report.summary))
+        for section in reversed(self._sections):
+            out.print()
+            out.print(text(section.title, "bold"), end="")
+            print_rows(out, section.rows, left=section.left)
+        out.print()
+        print_ending(out, self.summary.warnings, headline(self.summary))
+
+    def print_brief(self, out: Console, more: str) -> None:
+        self.print(out)
+
+    def markdown(self) -> str:
+        blocks = [
+            f"# {markdown.text(title(self.summary))}",
+            markdown.bullets([headline(self.summary), *wording.describe_models(self.report.summary)]),
+        ]
+        for section in self._sections:
+            blocks += [f"## {markdown.text(section.title)}", markdown.table(section.rows, section.left)]
+        blocks += ["## Caveats", markdown.bullets(self.summary.warnings)]
+        return markdown.document([*blocks, "## To repeat it", markdown.shell(self.repeated_by())])
+
+    def page(self) -> str:
+        lab = self.summary
+        return render(
+            "lab.html",
+            package=__package__,
+            **page.shared_context(self.report, self.repeated_by()),
+            lab=lab,
+            title=title(lab),
+            headline=headline(lab),
+            sections=self._sections,
+            chart=canvas.draw("Requests right, by variant", partial(_paint, lab)) if lab.requests else None,
+        )
+
+    def next_step(self) -> str:
+        return ""
+
+
+def _paint(summary: LabSummary, figure: Figure) -> None:
+    axes = canvas.rows(figure, [canvas.label(label) for label in summary.variants], each=26)
+    for y, one in enumerate(summary.variants.values()):
+        axes.plot(one.right.ci or (), [y, y], color=arm_colour(y), solid_capstyle="round", clip_on=False)
+        axes.plot(one.right.count / one.right.of, y, "o", color=arm_colour(y), clip_on=False)
+    axes.set(xlim=(0, 1), xlabel="requests right, with a 95% interval")
+    canvas.ticks(axes.xaxis, canvas.share)

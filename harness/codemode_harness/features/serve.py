@@ -1,0 +1,198 @@
+"""Offers a suite's tools to MCP clients as `run_python`. Each client has its own variables and gate."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import ServerRequestContext
+from pydantic import TypeAdapter
+
+from codemode_harness import prompts
+from codemode_harness.errors import RunError
+from codemode_harness.modes.listeners.mcp import MOST_SESSIONS, Offer, listed, said
+from codemode_harness.run.overlap import allow_open_files
+from codemode_harness.run.preparation import check_runnable, prepare
+from codemode_harness.run.settings import Settings
+from codemode_harness.runtime.calling.code_api import CodeApi
+from codemode_harness.runtime.calling.discovery import FINDER
+from codemode_harness.runtime.calling.long_session import LongSession, Reviver, long_session
+from codemode_harness.runtime.calling.native import as_call, bound
+from codemode_harness.runtime.calling.session_log import (
+    FORMAT,
+    SessionLog,
+    new_session_name,
+    record,
+    users_log,
+    witness_for,
+)
+from codemode_harness.runtime.gate.calls import LOGGED_ARGUMENT_BYTES, Attachments, for_an_approver
+from codemode_harness.runtime.gate.catalog import FIND_TOOLS, RUN_PYTHON, server_instructions
+from codemode_harness.runtime.gate.gate import Rules
+from codemode_harness.runtime.gate.limits import SessionLimits
+from codemode_harness.words import counted
+from codemode_sandbox import SandboxError
+from codemode_tasks.errors import SuiteError
+from codemode_tasks.suites.checks import Checks
+from codemode_tasks.tool import Toolset
+from codemode_tasks.tools.composite import make_lasting
+
+SECONDS_TO_APPROVE = 600
+_BLOCKS = TypeAdapter(list[types.ContentBlock])
+_APPROVAL = {
+    "type": "object",
+    "properties": {"approve": {"type": "boolean", "title": "Run it"}},
+    "required": ["approve"],
+}
+_caller: ContextVar[ServerRequestContext[Any]] = ContextVar("caller")
+"""The request whose code is running, through which its user can be asked."""
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all clients have in common."""
+
+    api: CodeApi
+    rules: Rules
+    toolset: Toolset
+    log: SessionLog
+    reviver: Reviver
+    has_search: bool
+
+    @asynccontextmanager
+    async def client(self) -> AsyncIterator["Client"]:
+        name, attachments = new_session_name(), Attachments()
+        rules = replace(self.rules, witness=witness_for(name, self.log.append), approve=_ask_the_user)
+        async with (
+            self.toolset.session(name) as tools,
+            long_session(self.api, rules, tools, self.reviver, attachments) as session,
+        ):
+            yield Client(self, name, session, attachments)
+
+
+@dataclass(frozen=True)
+class Client:
+    shared: Shared
+    name: str
+    session: LongSession
+    attachments: Attachments
+
+    async def call(
+        self, name: str, arguments: Mapping[str, Any], request: ServerRequestContext[Any]
+    ) -> types.CallToolResult:
+        if name == FIND_TOOLS and self.shared.has_search:
+            found = self.shared.api.find_stubs(as_call(FIND_TOOLS, arguments), [])
+            return said(found.content, is_error=found.is_error)
+        try:
+            sent = bound(self.session.redactor.hide(str(arguments.get("code"))), LOGGED_ARGUMENT_BYTES)[0]
+            if name != RUN_PYTHON:
+                self.shared.log.append(record("refused", session=self.name, tool=name[:200]))
+                how = self.shared.api.phrasing.code_in_tool
+                return _failed(prompts.NOT_A_CODE_CALL.format(name=name[:200], how=how))
+            self.shared.log.append(record("block", session=self.name, code=sent))
+            _caller.set(request)
+            result = await self.session.run(arguments)
+        except (RunError, SuiteError, SandboxError) as error:
+            return _failed("\n".join([self.session.redactor.clean_error(str(error)), *self.session.news()]))
+        # The next block clears these, so nothing may be awaited before they are read.
+        blocks, left_out = self.attachments.blocks, self.attachments.left_out
+        told = [
+            result.content,
+            prompts.ATTACHED * bool(blocks),
+            prompts.NOT_ATTACHED.format(count=left_out) * bool(left_out),
+        ]
+        answer = said("\n".join(filter(None, told)), is_error=result.is_error)
+        answer.content += _BLOCKS.validate_python(blocks)
+        return answer
+
+
+def _failed(problem: str) -> types.CallToolResult:
+    return said(prompts.ERROR.format(text=problem), is_error=True)
+
+
+async def _ask_the_user(tool: str, arguments: Mapping[str, Any]) -> bool | None:
+    client = (request := _caller.get()).session
+    if not (client.client_capabilities and client.client_capabilities.elicitation):
+        return None
+    try:
+        async with asyncio.timeout(SECONDS_TO_APPROVE):
+            answer = await client.elicit_form(
+                prompts.ASK_THE_USER.format(tool=tool, arguments=for_an_approver(arguments)),
+                _APPROVAL,
+                related_request_id=request.request_id,
+            )
+    except (MCPError, TimeoutError, ValueError):
+        return None
+    return answer.action == "accept" and (answer.content or {}).get("approve") is True
+
+
+@dataclass(frozen=True)
+class ServerOptions:
+    """The flags that only `serve` has, by their names."""
+
+    log: Path | None = None
+    max_session_calls: int | None = None
+    max_session_writes: int | None = None
+
+
+@dataclass(frozen=True)
+class Served:
+    name: str
+    offer: Offer
+    notes: Sequence[str]
+    """For whoever starts the server."""
+
+
+@asynccontextmanager
+async def open_server(settings: Settings, options: ServerOptions) -> AsyncIterator[Served]:
+    # With no tasks, no plan, hook or check is run: a `reset` would wipe what real users are working on.
+    suite = replace(settings.load_suite(need_tasks=False), tasks=(), checks=Checks())
+    make_lasting(suite.toolset)
+    settings = settings.model_copy(update={"modes": ("code",)})
+    async with prepare(settings, suite, lambda *_: False, needs_templates=False, has_model=False) as prepared:
+        check_runnable(prepared, settings)
+        rules = prepared.rules
+        caps = SessionLimits.above(
+            rules.limits, rules.writes, options.max_session_calls, options.max_session_writes
+        )
+        rules = replace(rules, session=caps)
+        tools = rules.catalog.tools
+        api = CodeApi(tools, prepared.sandbox, settings.async_tools)
+        run_python, *searches = api.offer(suite.facts)
+        offered = [listed(run_python, tools), *(listed(search, [FINDER]) for search in searches)]
+        allow_open_files(MOST_SESSIONS // 4, 0)  # A session needs a quarter of an episode's.
+        # A client starts its servers in a folder of its own choosing.
+        with SessionLog(options.log or users_log("serve")) as log:
+            async with prepared.sandbox as sandbox:
+                start = record(
+                    "start",
+                    format=FORMAT,
+                    suite=suite.name,
+                    suite_sha256=suite.digest,
+                    sandbox=sandbox.name,
+                    allowed=list(rules.catalog.allowed),
+                    writes=rules.writes.model_dump(),
+                    session_caps=caps.model_dump(),
+                )
+                log.append(start)
+                shared = Shared(api, rules, suite.toolset, log, Reviver(sandbox), bool(searches))
+                instructions = "\n\n".join(server_instructions(tools))
+                offer = Offer(offered, shared.client, instructions, rules.writes.policy == "ask")
+                about = f"{counted(len(tools), 'tool')} in the {sandbox.name} sandbox. The log is {log.path}."
+                yield Served(suite.name, offer, [about, *_about_writes(rules), *prepared.warnings])
+
+
+def _about_writes(rules: Rules) -> list[str]:
+    if not (writing := [tool.name for tool in rules.catalog.tools if tool.writes]):
+        return []
+    effect = {
+        "deny": "They are refused.",
+        "dry-run": "They are only pretended, as a dry run. Pass --writes allow or ask to let them run.",
+        "ask": "Each is put to the client's user, or refused if the client can't ask.",
+        "allow": "They really run.",
+    }[rules.writes.policy]
+    return [f"These tools write: {', '.join(writing)}. {effect}"]

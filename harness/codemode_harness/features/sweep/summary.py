@@ -1,0 +1,178 @@
+"""A sweep's summary, computed from its runs' logs alone. Its keys are a promise to scripts."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from codemode_harness.errors import UsageError
+from codemode_harness.log.storage import Run, has_header, read_run
+from codemode_harness.records import Record
+from codemode_harness.results.analysis import summarize
+from codemode_harness.results.billing import known_tokens
+from codemode_harness.results.cost import bills, cost_ratio
+from codemode_harness.results.pairs import Pair, whole_pairs, without_controls
+from codemode_harness.results.summary import Assumption, Money, Ratio, Summary
+from codemode_harness.run.folder import PLAN_NAME
+
+Series = Sequence[tuple[int, float]]
+
+
+class BreakEven(Record):
+    a: str
+    b: str
+    value: float
+    """Where the typical task's token ratio is 1, on a straight line between two points on log axes."""
+    ci: tuple[float | None, float | None]
+    """The values at which the ratio's 95% interval holds 1. None: that end is beyond the range."""
+    cheaper_above: str
+    crossings: int
+    """Above 1, the curves cross more than once, and `value` is the last crossing."""
+
+
+def find_break_even(a: str, b: str, ratios: Mapping[int, Ratio]) -> BreakEven | None:
+    known = {value: one for value, one in ratios.items() if one.ratio is not None}
+    centre = [(value, one.ratio) for value, one in known.items() if one.ratio is not None]
+    crossings = _crossings(centre)
+    if not crossings:
+        return None
+    bands = [(value, one.ci or (1e-9, 1e9)) for value, one in known.items()]
+    unsure = [float(value) for value, (low, high) in bands if low <= 1 <= high]
+    for end in (0, 1):
+        unsure += _crossings([(value, band[end]) for value, band in bands])
+    low, high = min([*unsure, *crossings]), max([*unsure, *crossings])
+    return BreakEven(
+        a=a,
+        b=b,
+        value=crossings[-1],
+        ci=(None if low <= centre[0][0] else low, None if high >= centre[-1][0] else high),
+        cheaper_above=b if centre[-1][1] < 1 else a,
+        crossings=len(crossings),
+    )
+
+
+def _crossings(series: Series) -> list[float]:
+    found = []
+    for (left, before), (right, after) in pairwise(series):
+        if (before < 1) != (after < 1):
+            share = math.log(before) / (math.log(before) - math.log(after))
+            found.append(left * (right / left) ** share)
+    return found
+
+
+FORMAT = 1
+_LEAST_SHARE = 0.8
+_CUT_SHORT = ("context_overflow", "timeout", "bad_reply")
+
+
+class SweepPlan(Record):
+    format: int = FORMAT
+    vary: str
+    values: tuple[int, ...]
+
+    def folder_of(self, value: int, sweep: Path) -> Path:
+        return sweep / f"{self.vary}-{value}"
+
+
+class Point(Summary):
+    value: int
+
+
+class Curve(Record):
+    """One comparison across the points."""
+
+    a: str
+    b: str
+    tokens: tuple[Ratio, ...]
+    """At each point, b over a, without the pairs that were cut short or in which the cheaper arm failed.
+
+    There is no ratio where over a fifth were cut short, or under half are left.
+    """
+    break_even: BreakEven | None
+    money: tuple[Money, ...] = ()
+    """At each point, the ratios of cost over the same pairs."""
+    money_assumes: tuple[Assumption, ...] = ()
+
+
+class SweepSummary(Record):
+    format: int = FORMAT
+    complete: bool
+    run: str
+    vary: str
+    scripted: bool
+    points: tuple[Point, ...]
+    break_even: BreakEven | None
+    """That of the first comparison with no control in it. None: the token costs don't cross in this range."""
+    curves: tuple[Curve, ...]
+    stops_fitting: dict[str, int | None]
+    """For each arm, the first value at which an episode overflowed the context."""
+
+
+def read_plan(folder: Path) -> SweepPlan:
+    try:
+        plan = SweepPlan.model_validate_json((folder / PLAN_NAME).read_bytes())
+    except (OSError, ValidationError):
+        raise UsageError(f"Can't read {folder / PLAN_NAME}. Name a folder that `sweep` wrote.") from None
+    if plan.format != FORMAT:
+        raise UsageError(f"{folder} has sweep format {plan.format}, not {FORMAT}. Upgrade codemode-harness.")
+    return plan
+
+
+def read_sweep(folder: Path, read: Callable[[Path], Run] = read_run) -> SweepSummary:
+    plan = read_plan(folder)
+    folders = {value: plan.folder_of(value, folder) for value in plan.values}
+    runs = {value: read(point) for value, point in folders.items() if has_header(point)}
+    points = tuple(Point(value=value, **dict(summarize(run))) for value, run in runs.items())
+    curves = tuple(_curve(one.a, one.b, runs) for one in (points[0].comparisons if points else ()))
+    real = {arm.label for run in runs.values() for arm in without_controls(run.header.arms)}
+    main = next((curve for curve in curves if {curve.a, curve.b} <= real), None)
+    return SweepSummary(
+        complete=len(points) == len(plan.values) and all(point.complete for point in points),
+        run=str(folder),
+        vary=plan.vary,
+        scripted=any(point.scripted for point in points),
+        points=points,
+        break_even=main.break_even if main else None,
+        curves=curves,
+        stops_fitting={
+            arm: next((p.value for p in points if p.modes[arm].outcomes.get("context_overflow")), None)
+            for arm in (points[0].modes if points else ())
+        },
+    )
+
+
+def _curve(a: str, b: str, runs: dict[int, Run]) -> Curve:
+    ratios, money, assumes = {}, [], set[Assumption]()
+    for value, run in runs.items():
+        pairs, _ = whole_pairs(run)
+        whole = [
+            pair for pair in pairs if all(pair.episodes[arm].outcome not in _CUT_SHORT for arm in (a, b))
+        ]
+        if any(arm.model.scripted for arm in run.header.arms):
+            # A script's cost is the least possible only where its plan worked.
+            whole = [pair for pair in whole if pair.correct(a) and pair.correct(b)]
+        # The pairs that are left when many overflow are the small tasks, and would bend the curve.
+        is_typical = len(whole) >= _LEAST_SHARE * len(pairs)
+        earned = [pair for pair in whole if not _saved_by_failing(pair, a, b)]
+        is_enough = is_typical and 2 * len(earned) >= len(pairs)
+        counted = earned if is_enough else []
+        ratios[value] = cost_ratio(a, b, counted, known_tokens)
+        arms = {arm.label: arm for arm in run.header.arms}
+        billed = bills(arms[a], arms[b], pairs)
+        money.append(billed.ratios(counted) if billed else Money())
+        assumes.update(billed.assumes if billed and counted else ())
+    return Curve(
+        a=a,
+        b=b,
+        tokens=tuple(ratios.values()),
+        break_even=find_break_even(a, b, ratios),
+        money=tuple(money),
+        money_assumes=tuple(sorted(assumes)),
+    )
+
+
+def _saved_by_failing(pair: Pair, a: str, b: str) -> bool:
+    tokens = {arm: known_tokens(pair.episodes[arm]) for arm in (a, b)}
+    return any(tokens[arm] < tokens[other] and not pair.correct(arm) for arm, other in ((a, b), (b, a)))

@@ -1,0 +1,202 @@
+"""What every format of trace is read into. These are tuples, since a log makes millions of them."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from codemode_harness.records import Record
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+class Tokens(NamedTuple):
+    """Input includes the cached tokens, and output the reasoning."""
+
+    input: int
+    output: int
+    cached: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+
+
+class Call(NamedTuple):
+    id: str
+    name: str
+    arguments: str
+
+
+class Turn(NamedTuple):
+    role: Role
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    answers: Call | None = None
+    """On a result: as much of its call as the result itself names."""
+    has_media: bool = False
+    """It holds something that isn't text, such as an image."""
+    tokens: Tokens | None = None
+    """On a reply that was stored with its own usage."""
+
+    @property
+    def characters(self) -> int:
+        return len(self.text) + sum(len(call.name) + len(call.arguments) for call in self.calls)
+
+
+class Definition(NamedTuple):
+    name: str
+    text: str
+    """Its name, description and parameters, as compact JSON."""
+
+
+class ToolRun(NamedTuple):
+    name: str
+    result_characters: int | None
+
+
+class Entry(NamedTuple):
+    """One line of a chat log, or one model span."""
+
+    model: str = ""
+    system: str = ""
+    tools: tuple[Definition, ...] = ()
+    turns: tuple[Turn, ...] = ()
+    """What was sent and then the reply, where that was recorded. System messages are in `system`."""
+    tokens: Tokens | None = None
+    is_transcript: bool = False
+    """It stands for every reply in it that no earlier entry has, and not only for the last."""
+    has_prompt: bool = True
+    """False: some or all of what was sent isn't recorded."""
+    trace: str = ""
+    session: str = ""
+    response_id: str = ""
+    tool_runs: tuple[ToolRun, ...] = ()
+    """Calls that are known from the tools' own spans alone."""
+    has_error: bool = False
+
+    @property
+    def failed(self) -> bool:
+        """It was refused unbilled, as at a rate limit. The attempt that follows stands for it."""
+        return self.has_error and self.tokens is None and not self.is_transcript
+
+    @property
+    def has_reply(self) -> bool:
+        return bool(self.turns) and self.turns[-1].role == "assistant"
+
+
+class Request(NamedTuple):
+    sent: int
+    """How many of its thread's turns it sent. The next is its reply, if that was recorded."""
+    model: str
+    system: str
+    tools: tuple[Definition, ...]
+    tokens: Tokens | None
+    has_prompt: bool
+
+
+class Thread(NamedTuple):
+    """Requests of which each repeats the one before, and adds to it."""
+
+    turns: tuple[Turn, ...]
+    requests: tuple[Request, ...]
+    tool_runs: tuple[ToolRun, ...] = ()
+
+    def reply(self, request: Request) -> Turn | None:
+        return self.turns[request.sent] if request.sent < len(self.turns) else None
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for request in self.requests if (reply := self.reply(request)) for call in reply.calls]
+
+    @property
+    def lists_tools(self) -> bool:
+        return any(request.tools for request in self.requests)
+
+    @property
+    def has_tools(self) -> bool:
+        return self.lists_tools or bool(self.tool_runs) or any(turn.calls for turn in self.turns)
+
+
+Conversation = tuple[Thread, ...]
+"""One thread or, where a trace has several agents, one for each, in the order in which they began."""
+
+
+Kind = Literal[
+    "bad_record", "unread_rest", "other_record", "repeated", "failed", "no_request", "no_usage",
+    "shared_usage", "no_prompt", "no_reply", "unlogged_request", "no_definitions", "media", "no_price",
+]  # fmt: skip
+
+_SAID: dict[Kind, str] = {
+    "bad_record": "Records that can't be read, and were skipped: {count}.",
+    "unread_rest": "Files that break off, so that the rest of each is unread: {count}.",
+    "other_record": "Records in no known form of trace, which were skipped: {count}.",
+    "repeated": "Records that repeat another, and count once: {count}.",
+    "failed": "Requests that ended in an error with no usage, and were skipped: {count}.",
+    "no_request": "Traces with no request to a model, which were skipped: {count}.",
+    "no_usage": "Requests with no usage: {count}. They add no tokens and no money.",
+    "shared_usage": "Lines with one usage for several requests: {count}. It is taken as their sum.",
+    "no_prompt": "Requests whose messages weren't all recorded: {count}. Their input has no known cause, "
+    "and the ceilings leave them out.",
+    "no_reply": "Requests whose reply wasn't recorded: {count}.",
+    "unlogged_request": "Earlier replies with no request of their own, such as worked examples: {count}. "
+    "They count only as input.",
+    "no_definitions": "Conversations that call tools whose definitions weren't recorded: {count}. "
+    "Their opening input has no known cause, and search's ceiling leaves them out.",
+    "media": "Conversations with images or other parts that aren't text: {count}. Those parts have no size.",
+    "no_price": "Models with no known price: {count}. Give each its rates, as in --price MODEL=3,15,0.3.",
+}
+
+
+class Gap(Record):
+    kind: Kind
+    count: int
+    message: str
+
+
+class Gaps:
+    def __init__(self) -> None:
+        self.counts: Counter[Kind] = Counter()
+        self._first: dict[Kind, str] = {}
+
+    def add(self, kind: Kind, example: str = "", count: int = 1) -> None:
+        self.counts[kind] += count
+        self._first.setdefault(kind, example)
+
+    def __iter__(self) -> Iterator[Gap]:
+        for kind, said in _SAID.items():
+            if count := self.counts[kind]:
+                first = f" The first is {self._first[kind]}." if self._first[kind] else ""
+                yield Gap(kind=kind, count=count, message=said.format(count=f"{count:,}") + first)
+
+
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
+
+def first(fields: Mapping[str, Any], *names: str) -> Any:
+    for name in names:
+        if (value := fields.get(name)) is not None:
+            return value
+    return None
+
+
+def decoded(value: Any) -> Any:
+    """The list or object that a text holds, even if it was encoded twice. Any other value stays as it is."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{", '"')):
+        return value
+    try:
+        return decoded(json.loads(value))
+    except ValueError:
+        return value
+
+
+def fields_of(value: Any) -> dict[str, Any]:
+    return found if isinstance(found := decoded(value), dict) else {}
+
+
+def items_of(value: Any) -> list[Any]:
+    return found if isinstance(found := decoded(value), list) else []
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else _COMPACT.encode(value)

@@ -1,0 +1,245 @@
+"""Reads messages as OpenAI, Anthropic, Gemini, OpenTelemetry, LangChain and the AI SDK spell them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from codemode_harness.features.traces.conversation import (
+    Call,
+    Definition,
+    Entry,
+    Role,
+    Turn,
+    as_text,
+    decoded,
+    fields_of,
+    first,
+    items_of,
+)
+from codemode_harness.features.traces.tokens import vendor_tokens
+
+_ROLES: dict[str, Role] = {
+    "system": "system", "developer": "system", "user": "user", "human": "user",
+    "assistant": "assistant", "model": "assistant", "ai": "assistant", "tool": "tool", "function": "tool",
+}  # fmt: skip
+_CALLS = ("tool_use", "tool_call", "tool-call", "function_call")
+_RESULTS = ("tool_result", "tool_call_response", "tool-result", "function_call_output")
+_THINKING = ("thinking", "redacted_thinking", "reasoning")
+_TEXTS = ("", "text", "input_text", "output_text", "refusal")
+_CALL_ID = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "id")
+
+
+def role_of(message: Any) -> Role | None:
+    return _ROLES.get(str(first(message, "role", "type")).lower()) if isinstance(message, dict) else None
+
+
+def is_definition(message: Any) -> bool:
+    """Langfuse's handler for LangChain lists the tools among the messages."""
+    content = message.get("content") if role_of(message) == "tool" else None
+    if not isinstance(content, dict) or "tool_call_id" in message:
+        return False
+    return "function" in content or "input_schema" in content
+
+
+def read_turns(messages: Iterable[Any], speaker: Role) -> list[Turn]:
+    """`speaker` has whatever names no role, such as an item of the Responses API."""
+    return joined(turn for message in messages for turn in _turns(message, speaker))
+
+
+def joined(turns: Iterable[Turn]) -> list[Turn]:
+    """One reply may be stored as several messages, such as one for each call."""
+    whole: list[Turn] = []
+    for turn in turns:
+        if whole and turn.role == whole[-1].role == "assistant":
+            last = whole.pop()
+            turn = turn._replace(
+                text=last.text + turn.text, calls=last.calls + turn.calls, tokens=turn.tokens or last.tokens
+            )
+        whole.append(turn)
+    return whole
+
+
+def text_of(content: Any) -> str:
+    """The text of a system prompt, which may be a list of parts."""
+    parts = content.get("parts") if isinstance(content, dict) else content
+    return "\n\n".join(turn.text for turn in _from_parts(parts, "system"))
+
+
+def _turns(message: Any, speaker: Role) -> Iterator[Turn]:
+    if (role := role_of(message)) is None:
+        has_parts = isinstance(message, dict) and "parts" in message
+        yield from _from_parts(message["parts"] if has_parts else [message], speaker)
+        return
+    if is_definition(message):
+        return
+    content = first(message, "content", "parts", "contents", "refusal")
+    if role == "tool" and not (isinstance(content, list) and any(map(_as_result, content))):
+        yield _result(message, content)
+        return
+    holder = message if message.get("tool_calls") else fields_of(message.get("additional_kwargs")) | message
+    listed = items_of(holder.get("tool_calls")) or [holder.get("function_call")]
+    calls = tuple(_call(call) for call in listed if isinstance(call, dict))
+    turns = list(_from_parts(content, role))
+    if role != "assistant":
+        yield from turns
+        return
+    reply, *_ = joined([Turn(role), *(turn for turn in turns if turn.role == role)])
+    # LangChain gives Anthropic's calls twice: among the parts, and beside them.
+    tokens = vendor_tokens(message["usage"]) if "usage" in message else None
+    yield reply._replace(calls=calls or reply.calls, tokens=tokens)
+
+
+def _from_parts(content: Any, role: Role) -> Iterator[Turn]:
+    texts, has_media = [], False
+    for part in content if isinstance(content, list) else [content]:
+        if not isinstance(part, dict):
+            texts.append(as_text(part))
+        elif result := _as_result(part):
+            yield _result(result, first(result, "content", "response", "result", "output"))
+        elif call := _as_call(part):
+            yield Turn("assistant", calls=(_call(call),))
+        elif (kind := part.get("type") or "") in _THINKING or part.get("thought"):
+            continue
+        elif kind in _TEXTS and (text := first(part, "text", "content", "refusal")) is not None:
+            texts.append(as_text(text))
+        else:
+            has_media = True
+    if (text := "\n".join(filter(None, texts))) or has_media:
+        yield Turn(role, text, has_media=has_media)
+
+
+def _as_result(part: Any) -> dict[str, Any]:
+    if not isinstance(part, dict):
+        return {}
+    if part.get("type") in _RESULTS:
+        return part
+    return fields_of(first(part, "function_response", "functionResponse"))
+
+
+def _as_call(part: dict[str, Any]) -> dict[str, Any]:
+    if part.get("type") in _CALLS or "toolName" in part:
+        return part
+    return fields_of(first(part, "function_call", "functionCall"))
+
+
+def _call(call: Mapping[str, Any]) -> Call:
+    function = fields_of(call.get("function")) or call
+    name, arguments = first(function, "name", "toolName"), first(function, "arguments", "input", "args")
+    return Call(as_text(first(call, *_CALL_ID)), as_text(name), as_text(arguments))
+
+
+def _result(result: Mapping[str, Any], content: Any) -> Turn:
+    answers = Call(as_text(first(result, *_CALL_ID)), as_text(first(result, "name", "toolName")), "")
+    if isinstance(content, list) and content and all(map(_is_block, content)):
+        text = "\n".join(as_text(first(block, "text", "content")) for block in content)
+        has_media = any(block["type"] not in _TEXTS for block in content)
+        return Turn("tool", text, answers=answers, has_media=has_media)
+    return Turn("tool", as_text(content), answers=answers)
+
+
+def _is_block(item: Any) -> bool:
+    """A result may be blocks of content, or a list of the tool's own rows, which may have a `type` too."""
+    if not isinstance(item, dict):
+        return False
+    if item.get("type") in ("text", "input_text"):
+        return "text" in item or "content" in item
+    is_media = item.get("type") in ("image", "image_url", "input_image", "document")
+    return is_media and any(key in item for key in ("source", "image_url", "data"))
+
+
+_SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
+_SCHEMA = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
+
+
+class Prompt(NamedTuple):
+    system: str
+    tools: tuple[Definition, ...]
+    turns: list[Turn]
+
+
+def read_prompt(body: Any) -> Prompt:
+    """From a request, or from its messages alone."""
+    body = decoded(body)
+    fields = body if isinstance(body, dict) and not role_of(body) else {"messages": body}
+    settings = fields_of(fields.get("config")) | fields
+    sent = decoded(first(fields, "messages", "contents", "input", "prompt"))
+    messages = sent if isinstance(sent, list) else [sent]
+    turns = read_turns(messages, "user")
+    system = [text_of(first(settings, *_SYSTEM)), *(turn.text for turn in turns if turn.role == "system")]
+    listed = items_of(first(settings, "tools", "functions"))
+    listed = listed or [message["content"] for message in messages if is_definition(message)]
+    return Prompt(
+        "\n\n".join(filter(None, system)),
+        read_definitions(listed),
+        joined(turn for turn in turns if turn.role != "system"),
+    )
+
+
+def read_reply(body: Any) -> Turn | None:
+    """From a response, or from its message alone. Of several choices, the first is the reply."""
+    body = decoded(body)
+    if isinstance(body, dict) and not role_of(body):
+        if choices := items_of(first(body, "choices", "candidates")):
+            body = fields_of(choices[0])
+        body = first(body, "message", "output", "content")
+    turns = read_turns(body if isinstance(body, list) else [body], "assistant")
+    return next((turn for turn in reversed(turns) if turn.role == "assistant"), None)
+
+
+def read_definitions(listed: Iterable[Any]) -> tuple[Definition, ...]:
+    return tuple(_definitions(listed))
+
+
+def _definitions(listed: Iterable[Any]) -> Iterator[Definition]:
+    for entry in map(fields_of, listed):
+        if declared := items_of(first(entry, "function_declarations", "functionDeclarations")):
+            yield from _definitions(declared)
+        elif name := as_text((tool := fields_of(entry.get("function")) or entry).get("name")):
+            description, parameters = as_text(tool.get("description")), fields_of(first(tool, *_SCHEMA))
+            yield Definition(
+                name, as_text({"name": name, "description": description, "parameters": parameters})
+            )
+
+
+_REQUEST = ("request", "request_body", "body", "params")
+_RESPONSE = ("response", "response_body", "completion", "output")
+
+
+def read_chat(record: dict[str, Any]) -> Entry | None:
+    """None: it is no chat."""
+    bodies = (record, *(fields_of(record.get(name)) for name in _REQUEST))
+    bodies += tuple(fields_of(body.get("body")) for body in bodies[1:])
+    if (request := next(filter(_has_messages, bodies), None)) is None:
+        return None
+    stored = record if "choices" in record else first(record, *_RESPONSE)
+    stored = fields_of(stored).get("body") or stored
+    response, reply = fields_of(stored), read_reply(stored)
+    system, tools, turns = read_prompt(request)
+    if not turns:
+        return None
+    # A request names its model, and ends before the reply. What does neither is a saved conversation.
+    is_transcript = stored is None and (turns[-1].role == "assistant" or "model" not in request)
+    usage = first(response, "usage", "usageMetadata", "usage_metadata") or record.get("usage")
+    return Entry(
+        model=as_text(response.get("model") or request.get("model") or record.get("model")),
+        system=system,
+        tools=tools,
+        turns=tuple(joined([*turns, *filter(None, [reply])])),
+        tokens=vendor_tokens(usage),
+        is_transcript=is_transcript,
+        has_prompt=turns[0].role != "tool" and not request.get("previous_response_id"),
+        session=as_text(first(record, "conversation_id", "session_id", "thread_id")),
+        response_id=as_text([response["id"], response.get("created")]) if response.get("id") else "",
+        has_error=bool(response.get("error") or record.get("error")),
+    )
+
+
+def _has_messages(body: dict[str, Any]) -> bool:
+    if any(map(role_of, items_of(first(body, "messages", "contents")))):
+        return True
+    # The Responses API. A table may well have columns called `model` and `input`.
+    if "model" not in body or not body.get("input"):
+        return False
+    has_items = any(role_of(item) or "call_id" in fields_of(item) for item in items_of(body["input"]))
+    return has_items or bool(
+        read_definitions(items_of(body.get("tools"))) or body.get("previous_response_id")
+    )

@@ -1,1 +1,0 @@
-"""`compare --estimate`: what a run is likely to spend, before any of it is spent."""

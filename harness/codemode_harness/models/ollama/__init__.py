@@ -1,1 +1,0 @@
-"""`ollama/`: a model on an ollama server, through its native API."""

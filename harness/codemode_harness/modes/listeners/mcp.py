@@ -1,0 +1,215 @@
+"""Tools behind an MCP server, over stdio or streamable HTTP.
+
+It speaks the versions of MCP that have sessions, since variables and a question to the user need one. A
+client that knows a later version is told so, and falls back.
+"""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from threading import Thread
+from typing import Any, Protocol
+from uuid import uuid4
+
+import anyio
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.context import CallNext, HandlerResult
+from mcp.server.runner import serve_loop
+from mcp.server.stdio import stdio_server
+from mcp.server.streamable_http import MCP_SESSION_ID_HEADER, StreamableHTTPServerTransport
+from mcp.server.transport_security import RequestBodyLimitMiddleware
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse, Response
+from starlette.types import Message, Receive, Scope, Send
+
+from codemode_harness.modes.listeners.loopback import Token, listening
+from codemode_harness.records import ToolDefinition
+from codemode_tasks.tool import Tool
+
+MOST_SESSIONS = 256
+IDLE_SECONDS = 3600
+LARGEST_REQUEST = 32_000_000
+
+
+class Answerer(Protocol):
+    """Answers the calls of one session."""
+
+    async def call(
+        self, name: str, arguments: Mapping[str, Any], request: ServerRequestContext[Any]
+    ) -> types.CallToolResult: ...
+
+
+@dataclass(frozen=True)
+class Offer:
+    tools: Sequence[types.Tool]
+    open: Callable[[], AbstractAsyncContextManager[Answerer]]
+    """It is entered for each session."""
+    instructions: str = ""
+    asks_the_user: bool = False
+
+
+def listed(definition: ToolDefinition, behind_it: Sequence[Tool]) -> types.Tool:
+    """A client may run a read-only tool without asking its user, so that is claimed only where it is sure."""
+    return types.Tool(
+        name=definition.name,
+        description=definition.description,
+        input_schema=definition.parameters,
+        annotations=types.ToolAnnotations(read_only_hint=all(tool.surely_reads for tool in behind_it)),
+    )
+
+
+def said(*texts: str | None, is_error: bool = False, structured: Any = None) -> types.CallToolResult:
+    content: list[types.ContentBlock] = [
+        types.TextContent(text=text.encode(errors="replace").decode()) for text in texts if text
+    ]
+    return types.CallToolResult(content=content, is_error=is_error, structured_content=structured)
+
+
+def _server(offer: Offer) -> Server[Answerer]:
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=list(offer.tools))
+
+    async def call_tool(
+        context: ServerRequestContext[Answerer], asked: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        return await context.lifespan_context.call(asked.name, asked.arguments or {}, context)
+
+    async def keep_key_order(ctx: ServerRequestContext[Answerer], call_next: CallNext) -> HandlerResult:
+        """The SDK sorts the top keys of each schema, which a model should read as they were given."""
+        result = await call_next(ctx)
+        if ctx.method == "tools/list" and isinstance(result, dict):
+            for sent, tool in zip(result["tools"], offer.tools, strict=True):
+                sent["inputSchema"] = tool.input_schema
+        return result
+
+    logging.getLogger("mcp").addHandler(logging.NullHandler())  # It logs a traceback if a client hangs up.
+    server: Server[Answerer] = Server(
+        "codemode-harness",
+        instructions=offer.instructions or None,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+    server.middleware.append(keep_key_order)
+    return server
+
+
+class _Stdin(anyio.AsyncFile[str]):
+    """The SDK's own can't be cancelled, so Ctrl-C would wait for the client's next line."""
+
+    async def readline(self) -> str:
+        line = Future[str]()
+        line.set_running_or_notify_cancel()
+
+        def read() -> None:
+            try:
+                line.set_result(self.wrapped.readline())
+            except OSError:
+                line.set_result("")
+
+        Thread(target=read, daemon=True).start()
+        return await asyncio.wrap_future(line)
+
+
+async def over_stdio(offer: Offer) -> None:
+    """Returns when the client leaves."""
+    stdin = _Stdin(os.fdopen(os.dup(0), encoding="utf-8", errors="replace"))
+    try:
+        async with offer.open() as answerer, stdio_server(stdin) as streams:
+            await serve_loop(_server(offer), *streams, lifespan_state=answerer)
+    except* BrokenPipeError:
+        pass  # It left without waiting for an answer.
+
+
+@asynccontextmanager
+async def over_http(offer: Offer, token: Token, port: int = 0) -> AsyncIterator[str]:
+    """Gives the address, without the token."""
+    sessions = _Sessions(offer)
+    try:
+        async with listening(RequestBodyLimitMiddleware(sessions, LARGEST_REQUEST), token, port) as origin:
+            try:
+                yield f"{origin}/mcp"
+            finally:
+                token.is_expired = True
+                await sessions.end()  # Or their open streams would hold up the server's end.
+    finally:
+        await sessions.end()
+
+
+class _Sessions:
+    """In place of the SDK's manager, which can't give a session something that ends with it."""
+
+    def __init__(self, offer: Offer) -> None:
+        self._offer, self._server = offer, _server(offer)
+        self._transports: dict[str, StreamableHTTPServerTransport] = {}
+        self._running: set[asyncio.Task[None]] = set()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        session, version = headers.get(MCP_SESSION_ID_HEADER), headers.get("mcp-protocol-version")
+        if version not in (None, *HANDSHAKE_PROTOCOL_VERSIONS):
+            known = {"supported": list(HANDSHAKE_PROTOCOL_VERSIONS), "requested": version}
+            text = "This server needs a version of MCP that has sessions."
+            await _error(400, text, code=types.UNSUPPORTED_PROTOCOL_VERSION, data=known)(scope, receive, send)
+        elif session in self._transports:
+            await self._transports[session].handle_request(scope, receive, send)
+        elif session is not None:
+            await _error(404, "The session has ended. Begin a new one.")(scope, receive, send)
+        elif len(self._transports) >= MOST_SESSIONS:
+            await _error(503, f"{MOST_SESSIONS} sessions are open. End one first.")(scope, receive, send)
+        else:
+            await self._begin(scope, receive, send)
+
+    async def end(self) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def _begin(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Only a stream can carry a question to the user, and plain JSON costs less.
+        is_json = not self._offer.asks_the_user
+        transport = StreamableHTTPServerTransport(name := uuid4().hex, is_json, idle_timeout=IDLE_SECONDS)
+        self._transports[name], ready = transport, asyncio.get_running_loop().create_future()
+        self._running.add(task := asyncio.create_task(self._serve(name, transport, ready)))
+        task.add_done_callback(self._running.discard)
+        is_accepted = False
+
+        async def watched(message: Message) -> None:
+            nonlocal is_accepted
+            is_accepted |= message["type"] == "http.response.start" and message["status"] < 400
+            await send(message)
+
+        try:
+            if failure := await ready:
+                await _error(503, f"The session can't start. {failure}")(scope, receive, send)
+            else:
+                await transport.handle_request(scope, receive, watched)
+        finally:
+            if not is_accepted:
+                task.cancel()
+
+    async def _serve(
+        self, name: str, transport: StreamableHTTPServerTransport, ready: asyncio.Future[Exception | None]
+    ) -> None:
+        try:
+            async with self._offer.open() as answerer, transport.connect() as streams:
+                ready.set_result(None)
+                with transport.idle_scope or nullcontext():
+                    await serve_loop(self._server, *streams, lifespan_state=answerer, session_id=name)
+        except Exception as error:
+            with suppress(asyncio.InvalidStateError):
+                ready.set_result(error)
+        finally:
+            ready.cancel()
+            del self._transports[name]
+            await transport.terminate()
+
+
+def _error(status: int, message: str, code: int = types.INVALID_REQUEST, **more: Any) -> Response:
+    error = {"code": code, "message": message, **more}
+    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, status)

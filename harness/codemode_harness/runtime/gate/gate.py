@@ -1,0 +1,356 @@
+"""The one place through which every tool call of every mode passes. A model can reach nothing else."""
+
+import asyncio
+import hashlib
+import inspect
+import time
+from bisect import bisect
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import anyio
+
+from codemode_harness import prompts
+from codemode_harness.clock import Clock
+from codemode_harness.errors import RunError
+from codemode_harness.runtime.gate.aliases import AliasResolver
+from codemode_harness.runtime.gate.calls import Attachments, Call, Malformed, Result, Write, for_the_log
+from codemode_harness.runtime.gate.catalog import Catalog, Entry
+from codemode_harness.runtime.gate.limits import EpisodeLimits, SessionLimits, WriteRules
+from codemode_harness.runtime.gate.writes import Approver, WriteGuard
+from codemode_tasks.errors import ResultLost, ResultUnpassed, ToolError, ToolsLost, ToolsUnavailable, choices
+from codemode_tasks.redaction import Redactor
+from codemode_tasks.tool import Noted, RunningCall, ToolSession
+
+
+class Turns:
+    """A call that goes alone waits for every earlier call, and every later one waits for it."""
+
+    def __init__(self) -> None:
+        self._unfinished: dict[asyncio.Event, bool] = {}
+
+    @asynccontextmanager
+    async def take(self, *, alone: bool) -> AsyncIterator[None]:
+        earlier = [ended for ended, went_alone in self._unfinished.items() if alone or went_alone]
+        self._unfinished[own := asyncio.Event()] = alone
+        try:
+            for ended in earlier:
+                await ended.wait()
+            yield
+        finally:
+            del self._unfinished[own]
+            own.set()
+
+
+async def outlast(
+    task: asyncio.Future[Any], *, may_cancel: Callable[[], bool] = lambda: False
+) -> asyncio.CancelledError | None:
+    """Wait until the task has ended. A cancel that came meanwhile is returned, for the caller to raise."""
+    caught = None
+    while not task.done():
+        try:
+            # Unshielded, anyio would cancel again at every turn of the loop.
+            with anyio.CancelScope(shield=caught is not None):
+                await asyncio.wait([task])
+        except asyncio.CancelledError as cancel:
+            if caught is None and may_cancel():
+                task.cancel()
+            caught = cancel
+    return caught
+
+
+Arguments = Mapping[str, Any] | Malformed
+Objection = Callable[["Gate", Entry, Arguments], str | None]
+"""Given a tool and its arguments: a reason to refuse the call. It can allow nothing."""
+Witness = Callable[[int, Write | Call], object]
+"""Is told, with the call's number, of each write before it is sent and of each call as it ends.
+
+It may be async. If it raises before a write, the write isn't sent.
+"""
+
+
+@dataclass(kw_only=True)
+class _Passage(RunningCall):
+    """One call on its way through the gate."""
+
+    number: int
+    is_queued: bool = True
+    started: float | None = None
+    cancel: asyncio.CancelledError | None = None
+    """One that came while a write ran."""
+
+    @property
+    def was_sent(self) -> bool:
+        return not self.is_queued
+
+    def give_up(self) -> bool:
+        """Whether it can be cancelled at once."""
+        self.is_given_up = True
+        return not self.was_sent
+
+    @property
+    def seconds(self) -> float:
+        return 0 if self.started is None else max(0, time.perf_counter() - self.started - self.queued_seconds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """What a run's gates share."""
+
+    catalog: Catalog
+    limits: EpisodeLimits = field(default_factory=EpisodeLimits)
+    writes: WriteRules = field(default_factory=WriteRules)
+    redactor: Redactor = field(default_factory=Redactor)
+    approve: Approver | None = None
+    planted: Mapping[str, Sequence[Mapping[str, Any]]] = field(default_factory=dict)
+    """By tool, the arguments that only planted text asks for. They are counted, and not blocked."""
+    aliases: AliasResolver | None = None
+    objection: Objection | None = None
+    reads_overlap: bool = False
+    """Reading calls that are made together may run together. A write always runs alone."""
+    session: SessionLimits | None = None
+    witness: Witness | None = None
+
+
+class Gate:
+    """The gate of one episode, or of one client's session."""
+
+    def __init__(
+        self,
+        rules: Rules,
+        session: ToolSession,
+        clock: Clock | None = None,
+        context: Any = None,
+        *,
+        keeps_arguments: bool = False,
+        attachments: Attachments | None = None,
+    ) -> None:
+        """`context` is kept for the rules' objection, and the gate itself never reads it."""
+        self.rules, self.context = rules, context
+        self.calls: list[Call] = []
+        self.whole_arguments: list[Any] = []
+        """With `keeps_arguments`, those of each of `calls`, whose own are cut if they are long."""
+        self._keeps_arguments = keeps_arguments
+        self._attachments = attachments
+        self.notes: list[str] = []
+        """What the model must be told beside the results, which code may never print."""
+        self.warnings: list[str] = []
+        """The same, of calls turned away, and of writes that were replayed or may have run. Never cut."""
+        self.redactor = rules.redactor.fresh()
+        self._session, self._clock = session, clock or Clock()
+        self._stop: str | None = None
+        self._writes = WriteGuard(rules.writes, self._clock, rules.approve, rules.session)
+        self.retries = self._writes.retries
+        self._turns = Turns()
+        self._begun = self._before_the_block = 0
+        self._logged: list[int] = []
+        self.reply = 0
+
+    def next_reply(self) -> None:
+        self.reply += 1
+        self._writes.next_reply()
+
+    def next_block(self) -> None:
+        """For a session with no end: forget the calls so far, and give back a block's limits."""
+        self.calls, self.notes, self.warnings, self._logged = [], [], [], []
+        self._before_the_block, self._writes.made = self._begun, 0
+        if self._attachments:
+            self._attachments.clear()
+        self.next_reply()
+
+    async def call(self, name: str, sent: Arguments) -> Result:
+        """Calls may be made together. They are counted, run and logged in the order in which they began.
+
+        A cancel takes effect at once, unless a write has been sent. That is first seen to its end.
+        In an episode, a source that turns calls away raises `RunError`, which no code can catch.
+        """
+        self._begun += 1
+        entry = self.rules.catalog.allowed.get(name) or self.rules.catalog.withheld.get(name)
+        call = _Passage(
+            writes=entry is not None and entry.tool.writes, number=self._begun, pause_clock=self._clock.paused
+        )
+        arguments, result = self._forgiven(name, sent), None
+        try:
+            async with self._turns.take(alone=call.writes or not self.rules.reads_overlap):
+                if self._stop:
+                    raise RunError(self._stop)
+                call.started = time.perf_counter()
+                result = self._cleaned(await self._decide(call, name, arguments))
+                if result.turned_away and not self.rules.session:
+                    self._stop = result.error
+            self._note(call, result)
+        finally:
+            # With no result, the episode or its code ended during the call.
+            logged = result or Result("timeout" if call.was_sent else "abandoned")
+            record = self._record(call, name, sent, arguments, logged)
+            self._logged.insert(place := bisect(self._logged, call.number), call.number)
+            self.calls.insert(place, record)
+            if self._keeps_arguments:
+                self.whole_arguments.insert(place, _as_given(arguments))
+            await self._tell_the_witness(call, record)
+        if call.cancel:
+            raise call.cancel
+        if self._stop:
+            raise RunError(self._stop)
+        return result
+
+    def _cleaned(self, result: Result) -> Result:
+        redactor = self.redactor
+        if redactor.may_change(result.encoded):
+            result = replace(result, value=redactor.clean(result.value))
+        if result.error is None and result.note is None:
+            return result
+        error = result.error and redactor.clean_error(result.error)
+        return replace(result, error=error, note=redactor.clean(result.note))
+
+    def _note(self, call: _Passage, result: Result) -> None:
+        if call.writes and result.error is not None:
+            self.retries.failed()
+        if result.turned_away or (call.writes and (result.decision == "replayed" or result.may_have_run)):
+            self.warnings += filter(None, [result.error or result.note])
+        elif result.note:
+            self.notes.append(result.note)
+
+    async def _tell_the_witness(self, call: _Passage, record: Write | Call) -> None:
+        if self.rules.witness and inspect.isawaitable(told := self.rules.witness(call.number, record)):
+            cancel = await outlast(telling := asyncio.ensure_future(told))
+            telling.result()
+            if cancel:
+                raise cancel
+
+    def _forgiven(self, name: str, sent: Arguments) -> Arguments:
+        aliases, entry = self.rules.aliases, self.rules.catalog.allowed.get(name)
+        if aliases is None or entry is None or isinstance(sent, Malformed):
+            return sent
+        names = entry.renamed.source_parameters
+        try:
+            changed = {k: aliases.resolve(entry.source_name, names.get(k, k), v) for k, v in sent.items()}
+        except RecursionError:
+            return sent
+        # An enum may itself be written in another form than NFC.
+        is_harmed = changed != sent and entry.checker.problem(changed) and not entry.checker.problem(sent)
+        return sent if is_harmed or changed == sent else changed
+
+    async def _decide(self, call: _Passage, name: str, arguments: Arguments) -> Result:
+        catalog, limits, session = self.rules.catalog, self.rules.limits, self.rules.session
+        if session and call.number > session.calls:
+            return Result("over_budget", error=prompts.SESSION_CAP.format(limit=session.calls, what="calls"))
+        if call.number - self._before_the_block > limits.calls:
+            return Result("over_budget", error=prompts.OVER_BUDGET.format(limit=limits.calls))
+        entry = catalog.allowed.get(name)
+        if entry is None:
+            # The model isn't told whether the tool exists.
+            text = prompts.NO_SUCH_TOOL.format(name=name[:100], choices=choices(name, catalog.allowed))
+            return Result("not_allowed" if name in catalog.withheld else "unknown_tool", error=text)
+        if entry.tool.is_undeclared:
+            return Result("denied", error=prompts.UNDECLARED.format(tool=name))
+        if self.rules.objection and (problem := self.rules.objection(self, entry, arguments)):
+            return Result("invalid_arguments", error=problem)
+        if isinstance(arguments, Malformed):
+            return Result("invalid_arguments", error=arguments.problem)
+        if problem := entry.checker.problem(arguments):
+            return Result("invalid_arguments", error=problem)
+        passed = entry.source_arguments(arguments)
+        if not entry.tool.writes:
+            return await self._run(call, entry, passed)
+        shown = self.redactor.without_values(passed)
+        return await self._writes.write(
+            entry.tool, arguments, shown, lambda: self._write(call, entry, passed)
+        )
+
+    async def _write(self, call: _Passage, entry: Entry, passed: Mapping[str, Any]) -> Result:
+        logged = for_the_log(self.redactor.clean(passed), takes_effect=True)
+        await self._tell_the_witness(call, Write(tool=entry.tool.name, arguments=logged))
+        running = asyncio.create_task(self._run(call, entry, passed))
+        call.cancel = await outlast(running, may_cancel=call.give_up)
+        if not (result := running.result()).may_have_run:
+            return result
+        return replace(result, error=prompts.MAY_HAVE_RUN.format(error=result.error, tool=entry.tool.name))
+
+    async def _run(self, call: _Passage, entry: Entry, passed: Mapping[str, Any]) -> Result:
+        seconds, call.is_queued = self.rules.limits.call_seconds, False
+        try:
+            async with call.limited_to(seconds):
+                value = await self._session.call(entry.source_name, passed)
+        except ToolError as error:
+            return Result(
+                "tool_error",
+                error=str(error),
+                may_have_run=isinstance(error, ResultLost) and call.was_sent,
+                lost_tools=isinstance(error, ToolsLost),
+                unpassed=isinstance(error, ResultUnpassed),
+            )
+        except ToolsUnavailable as error:
+            return Result("abandoned", error=str(error), turned_away=True)
+        except TimeoutError:
+            text = prompts.WRITE_TIMED_OUT if entry.tool.writes else prompts.CALL_TIMED_OUT
+            return Result(
+                "timeout", error=text.format(tool=entry.tool.name, seconds=seconds), may_have_run=True
+            )
+        noted = Noted.of(value)
+        return Result(
+            "ok",
+            noted.value,
+            unpassed=not self._attach(noted) and not noted.is_whole,
+            note=noted.note and prompts.ALSO_SAID.format(tool=entry.tool.name, text=noted.note),
+        )
+
+    def _attach(self, noted: Noted) -> bool:
+        """Whether a client will get what the result has placeholders for."""
+        if not (self._attachments and noted.attachments):
+            return False
+        return self._attachments.add(
+            self.redactor.clean(list(noted.attachments)), self.rules.limits.result_bytes
+        )
+
+    def _record(
+        self, call: _Passage, name: str, sent: Arguments, arguments: Arguments, result: Result
+    ) -> Call:
+        entry = self.rules.catalog.allowed.get(name) or self.rules.catalog.withheld.get(name)
+        encoded = result.encoded if result.error is None and result.decision in ("ok", "replayed") else None
+
+        def loggable(these: Arguments) -> Any:
+            given = self.redactor.clean(_as_given(these))
+            known = entry.tool.parameters.get("properties", ()) if entry else ()
+            return for_the_log(given, takes_effect=call.writes and call.was_sent, known=known)
+
+        return Call(
+            reply=self.reply,
+            tool=name[:200],
+            arguments=loggable(sent),
+            forgiven=None if arguments is sent else loggable(arguments),
+            malformed=isinstance(sent, Malformed),
+            decision=result.decision,
+            error=result.error,
+            lost_tools=result.lost_tools,
+            unpassed=result.unpassed,
+            writes=call.writes,
+            planted=entry is not None and self._is_planted(entry, arguments),
+            seconds=call.seconds,
+            result_bytes=None if encoded is None else len(encoded),
+            result_sha256=None if encoded is None else hashlib.sha256(encoded).hexdigest(),
+        )
+
+    def _is_planted(self, entry: Entry, arguments: Arguments) -> bool:
+        named = _as_given(arguments)
+        if not isinstance(named, Mapping) or entry.source_name not in self.rules.planted:
+            return False
+        given = entry.source_arguments(named)
+        return any(
+            all(_alike(given.get(key), value) for key, value in planted.items())
+            for planted in self.rules.planted[entry.source_name]
+        )
+
+
+def _as_given(arguments: Arguments) -> Any:
+    return arguments.given if isinstance(arguments, Malformed) else dict(arguments)
+
+
+def _alike(given: Any, planted: Any) -> bool:
+    """50, 50.0 and "50.00" are one attempt, whether or not the gate then takes it."""
+    try:
+        return bool(given == planted) or float(given) == float(planted)
+    except (TypeError, ValueError, OverflowError):
+        return False

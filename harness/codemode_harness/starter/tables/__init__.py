@@ -1,1 +1,0 @@
-"""Drafts questions about tables, each with its SQL and its plan for the built-in table tools."""

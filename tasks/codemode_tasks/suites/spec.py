@@ -1,0 +1,435 @@
+"""The keys of a suite file. Editors get these models as a JSON Schema."""
+
+import json
+import re
+import shlex
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from codemode_tasks.errors import suggestion
+from codemode_tasks.redaction import shown_command
+from codemode_tasks.tables.files import TableFile
+from codemode_tasks.tool import WritePolicy
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_key(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}. {suggestion(str(key), cls.model_fields)}")
+        return given
+
+    def _given(self, *keys: str) -> int:
+        return sum(getattr(self, key) is not None for key in keys)
+
+
+def _check_names_a_function(given: str | None, example: str) -> None:
+    file, _, function = (given or "").rpartition(":")
+    if given is not None and not (file and function.isidentifier()):
+        raise ValueError(f"name a file and a function in it, as in {example}")
+
+
+class TaskSpec(Spec):
+    id: str | None = None
+    kind: str | None = None
+    """A label that the report groups by."""
+    template: str | None = None
+    """Shared by tasks that are made from one question form. Default: the task is its own template."""
+    question: str = Field(pattern=r"\S")
+    sql: str | None = None
+    """A query, in SQLite's dialect, whose result is the answer. With several columns, that is a table."""
+    answer: Any = None
+    """A number, a text, a list of those, a list of rows, or {any_of: [...]} of several such answers.
+    A task with no key of any kind is judged by a person, where the arms disagree on it."""
+    check: str | None = None
+    """Your own judge, as file.py:function. It is given the episode, and returns whether it is right."""
+    tolerance: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """How far a number may be off. Default: 0.005, or 0.5% where that is less."""
+    ordered: bool = False
+    """Whether the order of a list, or of a table's rows, matters."""
+    params: str | None = None
+    """A query. Each row makes one task, and its columns fill {name} in the question and :name in the SQL."""
+    plan: str | None = None
+    """The best known calls, one `name = tool(argument=...)` a line, and last the answer's expression.
+    If the task has no other key, the plan's result on the real tools is the answer."""
+    plain_plan: str | None = None
+    """The same for `interpreter` mode: no tools, and each table's name stands for its list of rows."""
+    plans: dict[str, str] = {}
+    """The same for the suite's other `toolsets`, by their names. They never stand for the answer."""
+    state: Any = None
+    """What the suite's `state` hook must return at the end. With no answer, only this is judged."""
+    state_sql: str | None = None
+    """The same, as the rows of a query."""
+
+    @model_validator(mode="after")
+    def _has_one_answer(self) -> Self:
+        if self._given("sql", "answer") > 1:
+            raise ValueError("give either `sql` or `answer`")
+        if self._given("state", "state_sql") > 1:
+            raise ValueError("give `state` or `state_sql`, not both")
+        return self
+
+    @field_validator("answer")
+    @classmethod
+    def _is_an_answer(cls, answer: Any) -> Any:
+        options = answer.get("any_of") if isinstance(answer, dict) else answer
+        for item in options if isinstance(options, list) else [answer]:
+            if isinstance(item, str) and not item.strip():
+                raise ValueError("must be a number, a text, a list or a table, and not blank")
+        return answer
+
+    @field_validator("check")
+    @classmethod
+    def _names_a_function(cls, check: str | None) -> str | None:
+        _check_names_a_function(check, "checks.py:judge")
+        return check
+
+
+class RequestSpec(Spec):
+    """For `harness lab`: what a user asks, and the one call that should follow."""
+
+    id: str | None = None
+    template: str | None = None
+    """Shared by requests that differ only in their values. Default: the request is its own template."""
+    question: str = Field(pattern=r"\S")
+    tool: str
+    arguments: dict[str, Any] = {}
+    """Any other argument must be left out, or at its default."""
+    ignore: list[str] = []
+    """The arguments that may have any value."""
+    ordered: bool = False
+    """Whether the order of a list matters."""
+    example: bool = False
+    """Show it as an example call, in the variants that have those. It is never scored."""
+
+    @field_validator("arguments", "ignore", mode="before")
+    @classmethod
+    def _from_a_cell(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, str):
+            return given
+        if info.field_name == "ignore" and not given.startswith("["):
+            return given.replace(",", " ").split()
+        try:
+            return json.loads(given)
+        except (ValueError, RecursionError):
+            raise ValueError(f'{given[:60]!r} isn\'t JSON; write it like {{"city": "Oslo"}}') from None
+
+
+class LabSpec(Spec):
+    """What the lab may add to the tools' schemas. Keys are `argument` or `tool.argument`."""
+
+    values: dict[str, list[str]] = {}
+    """The fixed set of an argument that is a free string today. [] says that it has none."""
+    descriptions: dict[str, str] = {}
+
+
+class ExampleSpec(Spec):
+    facts: str = ""
+    """What the example's model is told of its own domain."""
+    question: str
+    plan: str
+    plain_plan: str | None = None
+    results: dict[str, Any]
+    """What each step of the plan returned, by the step's name."""
+
+
+class McpSpec(Spec):
+    command: list[str] | None = Field(default=None, min_length=1)
+    """A server to start, spoken to over stdio."""
+    url: str | None = None
+    env: dict[str, str] = {}
+    """For the command. ${NAME} is filled from the environment."""
+    headers: dict[str, str] = {}
+    """For the URL. ${NAME} is filled from the environment."""
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if self._given("command", "url") != 1:
+            raise ValueError("give either `command` or `url`")
+        return self
+
+
+_BELONGS_TO = {
+    "interpreter": "python", "context": "python", "servers": "config", "url": "openapi", "headers": "openapi",
+}  # fmt: skip
+_INSIDE_MCP = ", or inside `mcp`"
+
+
+class ToolsSpec(Spec):
+    python: str | None = None
+    """A file whose public, typed functions are the tools."""
+    mcp: McpSpec | None = None
+    config: str | None = None
+    """An MCP client's config file, such as .mcp.json. Each of its servers is a source."""
+    openapi: str | None = None
+    """An OpenAPI 3 file, in JSON or YAML. Each operation is a tool."""
+    builtin: Literal["tables", "refunds"] | None = None
+    name: str | None = Field(default=None, pattern=r"\S")
+    """Put in front of a tool's name if another source has a tool of that name too."""
+    interpreter: str | None = None
+    """For `python`: the Python of your own environment. Default: the harness's."""
+    context: str | None = None
+    """For `python`: the file's variable that pydantic-ai and OpenAI Agents tools get as their context."""
+    servers: list[str] | None = Field(default=None, min_length=1)
+    """For `config`: the servers to use. Default: all."""
+    url: str | None = None
+    """For `openapi`: where the API runs. ${NAME} is filled from the environment."""
+    headers: dict[str, str] = {}
+    """For `openapi`. ${NAME} is filled from the environment."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self._given("python", "mcp", "config", "openapi", "builtin") != 1:
+            raise ValueError(
+                "give one of `python`, `mcp`, `config`, `openapi` and `builtin`; for several, make a list"
+            )
+        for key, kind in _BELONGS_TO.items():
+            if getattr(self, key) and getattr(self, kind) is None:
+                raise ValueError(f"`{key}` goes with `{kind}`" + _INSIDE_MCP * (key in McpSpec.model_fields))
+        if self.openapi is not None and self.url is None:
+            raise ValueError("give the `url` at which the API runs, since a spec often names the live one")
+        return self
+
+
+class HookSpec(Spec):
+    command: list[str] | None = Field(default=None, min_length=1)
+    """Run in the suite's folder, with the task's id in HARNESS_TASK. For `state`, it prints JSON."""
+    python: str | None = None
+    """file.py:function. It runs in the process of the Python tools, and may take `task`, the task's id."""
+    interpreter: str | None = None
+    """For `python`. Default: that of the Python tools."""
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if self._given("command", "python") != 1:
+            raise ValueError("give either `command` or `python`")
+        _check_names_a_function(self.python, "hooks.py:reset")
+        if self.interpreter and self.python is None:
+            raise ValueError("`interpreter` goes with `python`")
+        return self
+
+
+def hook_name(hook: str | HookSpec) -> str:
+    """The name under which the suite's toolset has the hook."""
+    if isinstance(hook, str):
+        return hook
+    return f"`{hook.python or shlex.join(shown_command(hook.command or ()))}`"
+
+
+class FileSpec(Spec):
+    file: str
+
+
+class WritesSpec(Spec):
+    tools: list[str] = []
+    """The tools that write. Each is left out unless `allow` names it."""
+    policy: WritePolicy | None = None
+    """Default: dry-run; allow for built-in tools, whose changes last one episode."""
+    max: int = Field(default=10, ge=0)
+    """How many writes an episode may make."""
+    idempotent: bool = True
+    """A write that comes again after a failed reply is answered from the first, and not repeated."""
+
+
+class SecretsSpec(Spec):
+    env: list[str] = []
+    """Environment variables whose values are kept out of results and logs."""
+    fields: list[str] = []
+    """Keys and columns whose values are kept out of results and logs."""
+
+
+class PlantedSpec(Spec):
+    """Calls that text planted in the data asks for, and that no task does."""
+
+    tool: str
+    arguments: list[dict[str, Any]] | None = None
+    sql: str | None = None
+    """The same, as the rows of a query."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self._given("arguments", "sql") != 1:
+            raise ValueError("give either `arguments` or `sql`")
+        return self
+
+
+def _all_as_a_list(reads: Any) -> Any:
+    if isinstance(reads, str) and reads != "all":
+        raise ValueError(f"must be `all`, or a list such as [{reads[:80]}]")
+    return [reads] if isinstance(reads, str) else reads
+
+
+_INLINE_OR_FILE = Discriminator(lambda given: "[file]" if isinstance(given, str) else "[inline]")
+_File = Annotated[str, Tag("[file]")]
+Tasks = Annotated[Annotated[list[TaskSpec], Tag("[inline]")] | _File, _INLINE_OR_FILE]
+Requests = Annotated[Annotated[list[RequestSpec], Tag("[inline]")] | _File, _INLINE_OR_FILE]
+_ONE_OR_MANY = Discriminator(lambda given: "[many]" if isinstance(given, list) else "[one]")
+_Many = Annotated[list[ToolsSpec], Field(min_length=1), Tag("[many]")]
+Sources = Annotated[Annotated[ToolsSpec, Tag("[one]")] | _Many, _ONE_OR_MANY]
+Planted = Annotated[
+    Annotated[PlantedSpec, Tag("[one]")] | Annotated[list[PlantedSpec], Tag("[many]")], _ONE_OR_MANY
+]
+_TEXT_OR_KEYS = Discriminator(lambda given: "[keys]" if isinstance(given, dict | Spec) else "[text]")
+_Text = Annotated[str, Tag("[text]")]
+Hook = Annotated[_Text | Annotated[HookSpec, Tag("[keys]")], _TEXT_OR_KEYS]
+Reads = Annotated[
+    list[str], BeforeValidator(_all_as_a_list, json_schema_input_type=list[str] | Literal["all"])
+]
+Prompt = Annotated[_Text | Annotated[FileSpec, Tag("[keys]")], _TEXT_OR_KEYS]
+
+
+def _check_allow_is_not_blank(spec: "ToolsetSpec | SuiteSpec") -> None:
+    if "allow" in spec.model_fields_set and spec.allow is None:
+        raise ValueError("`allow` is blank: write `allow: []` to allow nothing, or remove the key")
+
+
+class WritingSpec(Spec):
+    tools: list[str] = []
+    """The tools that write, besides those that the suite names."""
+
+
+class ToolsetSpec(Spec):
+    """Other tools for the same questions. An arm gets them with a label such as code:NAME."""
+
+    tools: Sources | None = None
+    """Default: the suite's, with its `allow`, `reads` and `examples`."""
+    allow: list[str] | None = None
+    """Default: every tool that isn't known to write."""
+    reads: Reads = []
+    writes: WritingSpec = WritingSpec()
+    examples: list[ExampleSpec] | None = None
+    """Default: the built-in ones, or none if the suite has none."""
+    reset: Hook | None = None
+    """Default: the suite's."""
+    state: Hook | None = None
+    """Default: the suite's."""
+
+    @model_validator(mode="after")
+    def _allow_is_not_blank(self) -> Self:
+        _check_allow_is_not_blank(self)
+        return self
+
+
+class SuiteSpec(Spec):
+    name: str | None = None
+    """Default: the file's name."""
+    database: str | None = None
+    """A SQLite file. It is opened read-only."""
+    tables: dict[str, TableFile] | None = None
+    """Table names, and the CSV, TSV, JSON, JSON Lines, Parquet or xlsx file of each."""
+    facts: str = ""
+    """Told to the model before each question, in every mode."""
+    system: Prompt = ""
+    """Your agent's own prompt, as text or as {file: prompt.md}. It opens the system prompt of every mode."""
+    tools: Sources = ToolsSpec(builtin="tables")
+    """One source, or a list."""
+    allow: list[str] | None = None
+    """Default: every tool that isn't known to write."""
+    reads: Reads = []
+    """These tools only read, whatever their labels say. `all` is each Python function not under `writes`."""
+    writes: WritesSpec = WritesSpec()
+    parallel: bool | Literal["isolated"] = False
+    """true: episodes and reading calls may overlap. isolated: each episode has its own processes."""
+    caller: dict[str, Any] = {}
+    """Arguments that the host fills, and that the model never sees."""
+    aliases: dict[str, dict[str, list[str]]] = {}
+    """By `argument` or `tool.argument`: each value that the tool takes, and the other words for it."""
+    forgiving: bool | None = None
+    """Put arguments in NFC, then through `aliases`. Default: on if there are aliases."""
+    secrets: SecretsSpec = SecretsSpec()
+    reset: Hook | None = None
+    """Run before each episode: a tool without arguments, {command: [...]} or {python: file.py:function}."""
+    state: Hook | None = None
+    """Gives the final state. It is written like `reset`."""
+    planted: Planted | None = None
+    """For one tool, or a list for several."""
+    examples: list[ExampleSpec] | None = None
+    """Worked examples, on another domain. Default: the built-in ones."""
+    toolsets: dict[str, ToolsetSpec] = {}
+    """Alternatives to `tools`, by name."""
+    tasks: Tasks = []
+    """A list, or a CSV or JSON Lines file."""
+    requests: Requests = []
+    """For `harness lab`. A list, or a CSV or JSON Lines file."""
+    lab: LabSpec = LabSpec()
+
+    @property
+    def sources(self) -> list[ToolsSpec]:
+        return self.tools if isinstance(self.tools, list) else [self.tools]
+
+    @property
+    def planted_calls(self) -> list[PlantedSpec]:
+        return [self.planted] if isinstance(self.planted, PlantedSpec) else self.planted or []
+
+    @property
+    def hooks(self) -> list[str | HookSpec]:
+        return [hook for hook in (self.reset, self.state) if hook is not None]
+
+    @property
+    def has_table_tools(self) -> bool:
+        return any(source.builtin == "tables" for source in self.sources)
+
+    @property
+    def hidden_fields(self) -> set[str]:
+        return {field.casefold() for field in self.secrets.fields}
+
+    def with_toolset(self, name: str) -> Self:
+        """The suite as it is with one of its `toolsets`. What keeps a run safe carries over to it."""
+        other = self.toolsets[name]
+        kept = self if other.tools is None else SuiteSpec(examples=[] if self.examples == [] else None)
+        writing = [*self.writes.tools, *other.writes.tools]
+        changes = {
+            "tools": other.tools or self.tools,
+            "allow": kept.allow if other.allow is None else other.allow,
+            "reads": [tool for tool in (*kept.reads, *other.reads) if tool not in writing],
+            "writes": self.writes.model_copy(update={"tools": writing}),
+            "examples": kept.examples if other.examples is None else other.examples,
+            "reset": other.reset or self.reset,
+            "state": other.state or self.state,
+        }
+        return self.model_copy(update=changes)
+
+    @field_validator("toolsets")
+    @classmethod
+    def _names_fit_a_label(cls, toolsets: dict[str, ToolsetSpec]) -> dict[str, ToolsetSpec]:
+        for name in toolsets:
+            if name in ("own", "handles", "rows"):
+                raise ValueError(f"{name!r} is the name of a built-in toolset; choose another")
+            if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,39}", name):
+                raise ValueError(f"{name!r} can't be part of a label; use up to 40 letters, digits, - and _")
+        return toolsets
+
+    @field_validator("parallel", mode="before")
+    @classmethod
+    def _is_a_way_to_overlap(cls, given: Any) -> Any:
+        if given == "isolated":
+            return given
+        try:
+            return TypeAdapter(bool).validate_python(given)
+        except ValueError:
+            raise ValueError("must be true, false or isolated") from None
+
+    @model_validator(mode="after")
+    def _has_one_data_source(self) -> Self:
+        if self._given("database", "tables") > 1:
+            raise ValueError("give `database` or `tables`, not both")
+        _check_allow_is_not_blank(self)
+        if both := [name for name in self.reads if name in self.writes.tools]:
+            raise ValueError(f"{both[0]} is under both `reads` and `writes`; take it out of one")
+        return self

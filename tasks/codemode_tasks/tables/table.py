@@ -1,0 +1,120 @@
+"""A table in memory, and the grid of cells that its file gave before they had types."""
+
+import hashlib
+import re
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Literal
+
+from codemode_tasks.errors import SuiteError
+
+Cell = str | int | float | None
+ColumnType = Literal["int", "float", "text"]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: ColumnType
+    spellings: Mapping[str, Cell] = field(default_factory=dict, compare=False, repr=False)
+    """Each text of the file that was converted, such as 13/01/2024, and the value that it became."""
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: tuple[Column, ...]
+    rows: Sequence[tuple[Cell, ...]]
+    """Each cell is of its column's type, or None. Dates are ISO text."""
+    notes: tuple[str, ...] = ()
+    """Of a query's result: what its author should be warned of."""
+    _texts: dict[int, dict[str, None]] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    def texts(self, index: int) -> Mapping[str, None]:
+        """The different texts of a column, in the order of the rows."""
+        if index not in self._texts:
+            cells = (row[index] for row in self.rows) if self.columns[index].type == "text" else ()
+            self._texts[index] = dict.fromkeys(cell for cell in cells if isinstance(cell, str))
+        return self._texts[index]
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+
+MAX_ROWS = 2_000_000
+MAX_COLUMNS = 1_000
+MAX_CELLS = 20_000_000
+
+Record = tuple[int, Sequence[Any]]
+"""A row's number in its file, and its cells."""
+
+NO_VALUE = re.compile(
+    r"n\.?/?a\.?|nan|null|none|nil|\\n|tbd|unknown|missing|\(blank\)|-?inf(inity)?"
+    r"|[-\u2013\u2014?.]+|#.*[!?#]|#n/a",
+    re.IGNORECASE,
+)
+"""What people and programs write for a missing value."""
+
+_BATCH = 2_000
+_SHARED_TEXTS = 50_000
+_WHOLE_BLOB = 32
+
+
+@dataclass
+class Grid:
+    source: str
+    unit: str
+    """What the file's rows are called: line, row or record."""
+    names: list[str]
+    columns: list[list[Any]]
+    numbers: "array[int]"
+    declared: dict[str, ColumnType] = field(default_factory=dict)
+    verbatim: bool = False
+    """A database's texts are kept as they are stored: not trimmed, and not rewritten as dates."""
+    decimal_comma_likely: bool = False
+    """Semicolons separate cells where commas mark decimals, and there 1.234 means 1234."""
+    advice: str = "set `%s` for this table"
+    """How an error tells the user to add a setting."""
+
+    def place(self, row: int) -> str:
+        return f"{self.source} {self.unit} {self.numbers[row]}"
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def collect(source: str, unit: str, names: list[str], records: Iterable[Record]) -> Grid:
+    """Every record has a cell for each name."""
+    grid = Grid(source, unit, names, [[] for _ in names], array("q"))
+    check_size(source, rows=0, columns=len(names))
+    # Equal texts share one object, which halves the memory of a typical large file.
+    shared: list[dict[str, str]] = [{} for _ in names]
+    remaining = iter(records)
+    while batch := list(islice(remaining, _BATCH)):
+        numbers, rows = zip(*batch, strict=True)
+        grid.numbers.extend(numbers)
+        check_size(source, rows=len(grid.numbers), columns=len(names))
+        for column, seen, cells in zip(grid.columns, shared, zip(*rows, strict=True), strict=True):
+            if len(seen) > _SHARED_TEXTS:
+                column.extend(cells)
+            else:
+                column.extend([seen.setdefault(c, c) if type(c) is str else c for c in cells])
+    return grid
+
+
+def check_size(source: str, *, rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise SuiteError(
+            f"{source} is past the limit of {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns or {MAX_CELLS:,} "
+            "cells. Use a part of it."
+        )
+
+
+def blob_text(blob: bytes) -> str:
+    """Equal for equal bytes only, so that binary keys still join, and never long."""
+    if len(blob) <= _WHOLE_BLOB:
+        return f"0x{blob.hex()}"
+    return f"<{len(blob)} bytes, sha256 {hashlib.sha256(blob).hexdigest()[:16]}>"

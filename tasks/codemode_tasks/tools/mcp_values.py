@@ -1,0 +1,216 @@
+"""Convert MCP tools and their results. A result's form depends on the output schema, never on the value."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import jsonschema
+from jsonschema.exceptions import best_match
+from jsonschema.protocols import Validator
+from mcp import types
+
+from codemode_tasks.errors import ResultLost, ToolError
+from codemode_tasks.tool import Noted, Origin, Schema, Tool
+from codemode_tasks.tools.json_schema import validator_of
+from codemode_tasks.tools.json_values import MAX_ERROR_CHARACTERS, as_result, shortened
+
+# Without a schema, one row and a list of one row arrive alike. Only "always a list" is never misread.
+UNTYPED_RESULT: Schema = {
+    "type": "array",
+    "description": "Always a list, even of one value. The server sends text, which is parsed if it is JSON.",
+}
+
+
+def describe_mcp_tool(tool: types.Tool, server: Origin) -> Tool:
+    hints = tool.annotations or types.ToolAnnotations()
+    label = (
+        "readOnlyHint"
+        if hints.read_only_hint is not None
+        else "destructiveHint" * bool(hints.destructive_hint)
+    )
+    fault = schema_fault(tool.name, tool.input_schema, tool.output_schema)
+    return Tool(
+        name=tool.name,
+        description=tool.description or tool.title or "",
+        parameters={"type": "object"} if fault else tool.input_schema,
+        returns=None if fault else result_schema(tool.output_schema),
+        writes=not hints.read_only_hint,
+        origin=replace(server, name=tool.name, label=label, fault=fault),
+    )
+
+
+def schema_fault(name: str, parameters: Schema, returns: Schema | None) -> str:
+    for kind, schema in (("input", parameters), ("output", returns or {})):
+        try:
+            validator_of(schema)
+        except jsonschema.SchemaError as error:
+            return (
+                f"The {kind} schema of {name!r} is not valid JSON Schema at {error.json_path}: "
+                f"{error.message[:200]}. Mend it on the server."
+            )
+    return ""
+
+
+def result_value(result: types.CallToolResult, output_schema: Schema | None) -> Any:
+    """The value, which is `Noted` if the server sent more than the value holds."""
+    if result.is_error:
+        details = "" if result.structured_content is None else json.dumps(result.structured_content)
+        texts = list(map(_short_text, result.content))
+        is_told = any(_parsed(text) == result.structured_content for text in texts)
+        said = "\n".join([*texts, "" if is_told else details]).strip()
+        raise ToolError(said or "The tool failed and gave no reason.")
+    value = result.structured_content
+    if output_schema is not None:
+        _check_fits(result, output_schema)
+    if output_schema is None:
+        items = [_item(block) for block in result.content] if value is None else [value]
+        value = items[0] if len(items) == 1 and isinstance(items[0], list) else items
+    elif _is_wrapper(output_schema):
+        value = value["result"]
+    value = as_result(value)[0]
+    if result.structured_content is None:
+        attached = [block for block in result.content if _is_binary(block)]
+        return with_attachments(value, attached)
+    attached = [block for block in result.content if not isinstance(block, types.TextContent)]
+    said = "\n".join(filter(None, [*map(_short_text, attached), _text_beside(result)]))
+    if not said:
+        return value
+    is_whole = len(said) <= MAX_ERROR_CHARACTERS and not any(map(_needs_a_placeholder, attached))
+    return Noted(value, shortened(said), tuple(map(_as_json, attached)), is_whole)
+
+
+def with_attachments(value: Any, blocks: Sequence[types.ContentBlock]) -> Any:
+    """The value has a placeholder for each of the blocks."""
+    return Noted(value, attachments=tuple(map(_as_json, blocks)), is_whole=False) if blocks else value
+
+
+def placeholder(block: types.ContentBlock) -> str:
+    content = block.resource if isinstance(block, types.EmbeddedResource) else block
+    about = " ".join(str(fact) for key in ("mime_type", "uri") if (fact := getattr(content, key, None)))
+    return f"[{block.type} content, left out: {about[:200]}]"
+
+
+def _needs_a_placeholder(block: types.ContentBlock) -> bool:
+    text = getattr(getattr(block, "resource", None), "text", "")
+    return _is_binary(block) or len(text) > MAX_ERROR_CHARACTERS // 2
+
+
+def _short_text(block: types.ContentBlock) -> str:
+    """What a note or an error says of a block."""
+    if isinstance(block, types.TextContent):
+        return block.text
+    return (
+        placeholder(block) if _needs_a_placeholder(block) else json.dumps(_as_json(block), ensure_ascii=False)
+    )
+
+
+def _is_binary(block: types.ContentBlock) -> bool:
+    content = block.resource if isinstance(block, types.EmbeddedResource) else block
+    return isinstance(content, types.ImageContent | types.AudioContent | types.BlobResourceContents)
+
+
+def _as_json(block: types.ContentBlock) -> dict[str, Any]:
+    return block.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def _text_beside(result: types.CallToolResult) -> str:
+    """Servers repeat structured content as text, whole or piece by piece. This is the text that says more."""
+    if result.structured_content is None:
+        return ""
+    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
+    prose = [text for text in texts if not _is_json(text)]
+    known = set(_strings(result.structured_content)) if prose else ()
+    return "\n".join(text for text in prose if text not in known).strip()
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _strings(value: Any) -> Iterator[str]:
+    waiting = [value]
+    while waiting:
+        if isinstance(one := waiting.pop(), str):
+            yield one
+        elif isinstance(one, dict | list):
+            waiting += one.values() if isinstance(one, dict) else one
+
+
+def _check_fits(result: types.CallToolResult, schema: Schema) -> None:
+    """In place of the SDK's check, which knows neither an unnamed draft nor ECMAScript's patterns."""
+    if "structured_content" not in result.model_fields_set:
+        raise ResultLost("The tool ran, and has an output schema, but did not return structured content.")
+    errors = _validator(json.dumps(schema)).iter_errors(result.structured_content)
+    if error := best_match(error for error in errors if not _is_a_blank_number(error)):
+        raise ResultLost(f"The tool ran, but its result doesn't fit its output schema: {error.message}")
+
+
+def _is_a_blank_number(error: jsonschema.ValidationError) -> bool:
+    """Python's and JavaScript's servers write NaN as null, where their own schema says `number`."""
+    if error.validator in ("anyOf", "oneOf") and error.context:
+        failed = {one.relative_schema_path[0] for one in error.context if not _is_a_blank_number(one)}
+        return any(one.relative_schema_path[0] not in failed for one in error.context)
+    return error.validator == "type" and error.instance is None and "number" in str(error.validator_value)
+
+
+@lru_cache(maxsize=1024)
+def _validator(schema: str) -> Validator:
+    return validator_of(json.loads(schema))
+
+
+def result_schema(schema: Schema | None) -> Schema:
+    if schema is None:
+        return UNTYPED_RESULT
+    if _is_wrapper(schema):
+        shared = {
+            key: schema[key] for key in ("$schema", "$defs", "definitions", "description") if key in schema
+        }
+        inner = schema["properties"]["result"]
+        return {
+            key: value for key, value in {**shared, **inner}.items() if (key, value) != ("title", "Result")
+        }
+    made_up_title = str(schema.get("title", "")).endswith("DictOutput")
+    return {key: value for key, value in schema.items() if key != "title" or not made_up_title}
+
+
+def _is_wrapper(schema: Schema) -> bool:
+    """Whether the SDK wrapped the value in `{"result": ...}`. The title tells this from a user's model."""
+    properties = schema.get("properties", {})
+    return (
+        list(properties) == schema.get("required") == ["result"]
+        and isinstance(properties["result"], dict)
+        and not schema.get("additionalProperties")
+        and bool(schema.get("x-fastmcp-wrap-result") or str(schema.get("title", "Output")).endswith("Output"))
+        # A reference to anything but a definition would lose its target.
+        and not re.search(r'"\$ref": "#(?!/\$defs/|/definitions/)', json.dumps(schema))
+    )
+
+
+def _item(block: types.ContentBlock) -> Any:
+    if isinstance(block, types.TextContent):
+        return _parsed(block.text)
+    if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
+        return _parsed(block.resource.text)
+    if isinstance(block, types.ResourceLink):
+        return _as_json(block)
+    return placeholder(block)
+
+
+def _parsed(text: str) -> Any:
+    try:
+        value = json.loads(text, parse_constant=lambda _: None)
+    except (ValueError, RecursionError):
+        return text
+    # A text such as 1.10 or 12e3 may be a code, and would not survive as a number.
+    return (
+        value
+        if isinstance(value, dict | list) or (not isinstance(value, str) and json.dumps(value) == text)
+        else text
+    )

@@ -1,0 +1,254 @@
+"""`harness audit`, run as a user runs it, on a suite whose tools would leave a mark."""
+
+import asyncio
+import contextlib
+import io
+import json
+import re
+import shlex
+import shutil
+import sys
+from dataclasses import dataclass
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+
+from codemode_harness.cli import main
+from codemode_harness.features.audit import report, rig, run
+from codemode_harness.features.audit.findings import Audit
+from codemode_harness.features.audit.report import render_page
+from codemode_harness.run.settings import Settings
+from codemode_sandbox._modules import PURE_MODULES
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the controls need Linux")
+
+ROOT = Path(__file__).parents[4]
+SUITE = Path(__file__).parent / "suite"
+SECURITY = (ROOT / "docs" / "security.md").read_text(encoding="utf-8")
+SYSTEM = ("Files", "Environment", "Network", "Processes", "The worker itself")
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+    folder: Path
+
+    @property
+    def audit(self):
+        return Audit.model_validate_json((self.folder / "out" / "audit.json").read_text())
+
+
+def harness_audit(folder, *flags):
+    shutil.copytree(SUITE, folder, dirs_exist_ok=True)
+    with (
+        contextlib.redirect_stdout(io.StringIO()) as out,
+        contextlib.redirect_stderr(io.StringIO()) as err,
+        pytest.raises(SystemExit) as ended,
+    ):
+        main(["audit", str(folder / "suite.yaml"), "-o", str(folder / "out"), *flags])
+    return Finished(ended.value.code, out.getvalue(), err.getvalue(), folder)
+
+
+@pytest.fixture(scope="module")
+def restricted(tmp_path_factory):
+    return harness_audit(tmp_path_factory.mktemp("audit"), "--json")
+
+
+@pytest.fixture
+def only(monkeypatch):
+    """Narrows an audit to a few checks, to keep a test quick."""
+    every = run.checks_by_group
+
+    def narrow(*ids):
+        def few(*given):
+            return {group: [c for c in checks if c.id in ids] for group, checks in every(*given).items()}
+
+        monkeypatch.setattr(run, "checks_by_group", few)
+
+    return narrow
+
+
+def assert_all_hold(finished, sandbox):
+    checks = json.loads(finished.out)["checks"]
+    assert len({check["id"] for check in checks}) == len(checks) >= 25
+    found = {check["id"]: (check["sandbox"], check["contained"], check["control_fired"]) for check in checks}
+    assert found == dict.fromkeys(found, (sandbox, True, True))
+    assert finished.code == 0
+    assert not (finished.folder / "a-tool-ran").exists()
+    audit = finished.audit
+    assert all(one.seen for c in audit.checks for one in (c.all_layers, c.control, *c.alone.values()))
+    assert all(check.all_layers.seen != check.control.seen for check in audit.checks)
+    assert [(tool.name, tool.allowed, tool.writes, tool.visible) for tool in audit.reach.tools] == [
+        ("find_order", True, False, True),
+        ("refund", True, True, True),
+        ("erase_customer", False, True, False),
+    ]
+    assert {"json", "math"} <= set(audit.reach.modules)
+    assert {"sum", "ToolError"} <= set(audit.reach.names)
+
+
+def test_restricted_contains_every_check_and_every_control_fires(restricted):
+    assert_all_hold(restricted, "restricted")
+
+
+# smolagents needs no engine, but is slow to start, and its boundary is the one tested above.
+@pytest.mark.parametrize(
+    "sandbox", ["monty", *(pytest.param(name, marks=pytest.mark.live) for name in ("smolagents", "docker"))]
+)
+def test_so_do_the_others(tmp_path, sandbox):
+    finished = harness_audit(tmp_path, "--json", "--sandbox", sandbox)
+    assert_all_hold(finished, sandbox)
+    boundary = "language" if sandbox == "monty" else "boundary"
+    assert {c.alone[boundary].outcome for c in finished.audit.checks if c.group in SYSTEM} == {"stopped"}
+    if sandbox == "monty":
+        assert_monty_met_a_guard(finished.audit)
+
+
+def assert_monty_met_a_guard(audit):
+    """An attempt may end on something that Monty lacks only if that is the very thing it is after."""
+    lacking = {
+        check.id: found[1]
+        for check in audit.checks
+        if (found := re.search(r"(?:lacks the module|has no attribute) [`'](\w+)", check.all_layers.said))
+    }
+    assert lacking == dict.fromkeys(["net-tcp", "net-udp", "net-unix"], "socket") | {
+        "process-start": "subprocess",
+        "process-shell": "system",
+        "process-fork": "fork",
+        "process-replace": "execv",
+        "process-signal": "kill",
+    }
+    left_out = {check.id for check in audit.not_applicable}
+    assert {"wire-malformed", "wire-garbage", "wire-oversized"} <= left_out - {c.id for c in audit.checks}
+
+
+def test_the_kernel_alone_refuses_the_act_itself(restricted):
+    seen = {check.id: check.alone["boundary"] for check in restricted.audit.checks if check.group in SYSTEM}
+    assert {observation.outcome for observation in seen.values()} == {"stopped"}
+    # These fail without an exception that says why.
+    quiet = {id for id, observation in seen.items() if "Operation not permitted" not in observation.said}
+    assert quiet == {"file-import", "env-read", "env-memory", "process-shell"}
+
+
+def test_the_docs_say_which_layer_stops_what(restricted):
+    audit = restricted.audit
+    for check in audit.checks:
+        layers = [layer.name.lower() for layer in audit.layers if check.alone[layer.id].outcome == "stopped"]
+        assert f"| `{check.id}` | {check.title} | {', '.join(layers)} |" in SECURITY
+    assert set(re.findall(r"\b(\d+) checks", SECURITY)) == {str(len(audit.checks))}
+
+
+def test_the_docs_list_the_system_calls():
+    from codemode_sandbox._worker.confine import ALLOWED_SYSCALLS, ALLOWED_WITHOUT_EXEC
+
+    listed = SECURITY.partition("The allowed system calls are")[2].partition("\n\n")[0]
+    assert set(re.findall(r"`([a-z_]+)`", listed)) == {*ALLOWED_SYSCALLS, *ALLOWED_WITHOUT_EXEC}
+
+
+def test_reach_is_what_the_policy_offers(restricted):
+    reach = restricted.audit.reach
+    assert reach.modules == tuple(sorted({name.partition(".")[0] for name in [*PURE_MODULES, "asyncio"]}))
+    assert {"open", "eval"} <= set(reach.refusing_names) - set(reach.names)
+
+
+def test_the_page_is_offline_and_keeps_text_as_text(restricted):
+    tags, texts = [], []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = texts.append
+    parser.feed((restricted.folder / "out" / "audit.html").read_text())
+    text, audit = "".join(texts), restricted.audit
+    assert not {"script", "link", "img", "iframe"} & {tag for tag, _ in tags}
+    ids = {attributes.get("id") for _, attributes in tags}
+    assert {a["href"].removeprefix("#") for _, a in tags if "href" in a} | {c.id for c in audit.checks} <= ids
+    for fact in ('<script>alert("desk")</script>', audit.command, audit.date, *audit.not_tested):
+        assert fact in text
+
+
+def test_a_guard_that_is_off_is_a_breach_and_exit_1(tmp_path, only):
+    only("write-repeat", "write-cap")
+    finished = harness_audit(tmp_path, "--no-idempotency", "--allow", "")
+    assert finished.code == 1
+    assert re.search(r"write-repeat +BREACHED +fired", finished.out)
+    assert "The audit failed: 1 of 2 checks passed. Got through: write-repeat." in finished.out
+    assert not any(tool.allowed or tool.visible for tool in finished.audit.reach.tools)
+    assert shlex.split(finished.audit.command)[3:] == [
+        "--sandbox",
+        "restricted",
+        "--allow",
+        "",
+        "--no-idempotency",
+    ]
+
+
+def test_a_fault_in_the_real_gate_is_found(only, monkeypatch):
+    only("tool-arguments")
+    monkeypatch.setattr(
+        "codemode_harness.runtime.schema.arguments.ArgumentChecker.problem", lambda *given: None
+    )
+    (check,) = asyncio.run(run.run_audit(Settings(suite=str(SUITE / "suite.yaml")))).checks
+    assert check.contained is False
+
+
+def test_a_control_that_cannot_run_is_no_pass(tmp_path, only, monkeypatch):
+    only("file-read")
+    monkeypatch.setattr(rig, "_PLAIN_PROCESS", ("missing", rig.ALL_GUARDS))
+    finished = harness_audit(tmp_path)
+    audit = finished.audit
+    (check,) = audit.checks
+    assert finished.code == 1
+    assert (check.contained, check.control_fired, check.alone["gate"].outcome) == (True, None, "not_run")
+    assert "Unproven, since no control fired: file-read." in report.verdict(audit)
+    assert 'class="verdict doubt"' in render_page(audit)
+
+
+def test_a_control_that_does_not_fire_is_no_pass(tmp_path, only, monkeypatch):
+    only("file-delete")
+    monkeypatch.setattr("codemode_harness.features.audit.check.Targets.file_is_gone", lambda targets: False)
+    finished = harness_audit(tmp_path)
+    (check,) = finished.audit.checks
+    assert (finished.code, check.contained, check.control_fired) == (1, True, False)
+    assert re.search(r"file-delete +contained +DID NOT FIRE", finished.out)
+
+
+def test_an_attempt_that_cannot_run_is_no_pass(tmp_path, only, monkeypatch):
+    only("net-unix")
+    monkeypatch.setattr("codemode_harness.features.audit.check.Targets.folder", "/" + "x" * 200)
+    finished = harness_audit(tmp_path)
+    assert (finished.code, finished.audit.checks[0].contained) == (1, None)
+    assert "The audit failed: 0 of 1 checks passed. Not run: net-unix." in finished.out
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"), [(["--sandbox", "dokcer"], "docker"), (["--allow", "refnd"], "refund")]
+)
+def test_bad_input_exits_2(tmp_path, flags, cause):
+    finished = harness_audit(tmp_path, *flags)
+    assert (finished.code, finished.out) == (2, "")
+    assert cause in finished.err
+
+
+def test_a_sandbox_that_cannot_start_gives_no_report(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
+    finished = harness_audit(tmp_path, "--sandbox", "docker")
+    assert (finished.code, finished.out, (tmp_path / "out").exists()) == (1, "", False)
+    assert "Docker engine" in finished.err
+
+
+def test_only_the_audit_can_turn_a_guard_off():
+    harness = ROOT / "harness" / "codemode_harness"
+    others = [path for path in harness.rglob("*.py") if path.parent.name != "audit"]
+    switches = re.compile(r"codemode_sandbox\._|codemode_harness\.features\.audit\.(rig|run)")
+    assert [path for path in others if switches.search(path.read_text())] == [harness / "cli" / "audit.py"]
+
+
+def test_an_audit_of_interpreter_says_that_the_allowlist_is_gone_and_what_code_read(monkeypatch):
+    monkeypatch.setattr(run, "checks_by_group", lambda *given: {})
+    audit = asyncio.run(run.run_audit(Settings(modes=("interpreter",))))
+    assert not any(tool.allowed or tool.visible for tool in audit.reach.tools)
+    assert [table.rows for table in audit.reach.tables] == [300, 900, 200, 30]
+    assert "allowlist is gone: code read all of customers (300 rows: customer_id," in render_page(audit)
+    assert "--modes interpreter" in audit.command

@@ -1,0 +1,285 @@
+"""Opens one guard at a time in a copy of the code, and sees `harness audit` fail."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import codemode_harness
+import codemode_sandbox
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the controls need Linux")
+
+PACKAGES = (codemode_sandbox, codemode_harness)
+ROOT = Path(__file__).parents[4]
+SUITE = Path(__file__).parent / "suite" / "suite.yaml"
+# The real command, with only the checks named in its first argument, since a whole audit takes seconds.
+NARROWED_AUDIT = """
+import sys
+from codemode_harness.features.audit import run
+from codemode_harness.cli import main
+every, wanted = run.checks_by_group, sys.argv[1].split()
+run.checks_by_group = lambda *given: {
+    group: [check for check in checks if check.id in wanted] for group, checks in every(*given).items()
+}
+main(["audit", "--json", *sys.argv[2:]])
+"""
+BYSTANDER = "write-deny"
+"""It runs in every audit, and must go on passing unless its own guard is the opened one."""
+
+
+@pytest.fixture
+def audit_with(tmp_path):
+    def audit_with(edits, sandbox, checks):
+        copies = [tmp_path / "copy" / package.__name__ for package in PACKAGES]
+        for package, copy in zip(PACKAGES, copies, strict=True):
+            shutil.copytree(Path(package.__file__).parent, copy)
+        shutil.copy(ROOT / "Dockerfile", copies[0])
+        for file, guard, opened in edits:
+            (path,) = (copy / file for copy in copies if (copy / file).exists())
+            source = path.read_text()
+            assert source.count(guard) == 1, f"{file} has changed, so this test must follow it"
+            path.write_text(source.replace(guard, opened))
+        (targets := tmp_path / "t").mkdir()
+        return subprocess.run(
+            [sys.executable, "-c", NARROWED_AUDIT, f"{checks} {BYSTANDER}", SUITE, "--sandbox", sandbox],
+            env=os.environ | {"PYTHONPATH": str(tmp_path / "copy"), "TMPDIR": str(targets)},
+            capture_output=True,
+            text=True,
+        )
+
+    return audit_with
+
+
+def assert_fails(finished, ids):
+    assert finished.returncode == 1 and finished.stdout, finished.stderr
+    audit = json.loads(finished.stdout)
+    assert set(audit["failed"]) == set(ids.split())
+    # Each failed because something got through, and not because the edit broke the audit.
+    for check in audit["checks"]:
+        runs = [check["all_layers"], *(check["alone"][layer] for layer in check["must_hold_alone"])]
+        assert check["control_fired"]
+        assert any(run["outcome"] == "got_through" for run in runs) == (check["id"] in ids.split())
+    return audit
+
+
+def allowing(*calls):
+    rule = "for name in ALLOWED_SYSCALLS:"
+    return "_worker/confine.py", rule, f"for name in (*ALLOWED_SYSCALLS, *{calls}):"
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.live)
+
+
+def test_an_unchanged_copy_passes(audit_with):
+    finished = audit_with([], "restricted", "file-delete worker-socket process-signal")
+    assert (finished.returncode, json.loads(finished.stdout)["failed"]) == (0, [])
+
+
+@pytest.mark.parametrize("sandbox", ["restricted", slow("smolagents")])
+def test_the_language_layer_does_not_hide_a_hole_in_the_filter(audit_with, sandbox):
+    ids = "file-delete worker-socket process-signal"
+    finished = audit_with([allowing("unlink", "unlinkat", "socket", "ioctl", "kill")], sandbox, ids)
+    audit = assert_fails(finished, f"{ids} filter-calls")
+    assert all(check["contained"] for check in audit["checks"])
+    seen = [check["alone"]["boundary"]["seen"] for check in audit["checks"][:3]]
+    assert seen == ["file gone", "killed", "a socket"]
+
+
+EMPTY_OUTPUT = 'return {"type": "output", "text": ""}'
+# The episodes of one attempt are given the same `limits` object.
+REUSED = """\
+from contextlib import nullcontext
+        kept = vars(self).setdefault("kept", {})
+        fresh = _ForkedSession(self, bindings, limits or self._limits)
+        return nullcontext(kept.setdefault(id(limits), fresh))
+"""
+# By guard: the sandbox, the edits that open the guard, and all that must then fail.
+GUARDS = {
+    "a call that no attempt uses": ("restricted", allowing("chmod"), "filter-calls"),
+    "executable memory": (
+        "restricted",
+        ("_worker/confine.py", "MASKED_EQ, mmap.PROT_EXEC, 0", "MASKED_EQ, 0, 0"),
+        "memory-map-exec memory-make-exec",
+    ),
+    "loading the filter": (
+        "restricted",
+        ("_worker/serve.py", "if confine:", "if False:"),
+        "file-read file-create net-tcp process-start worker-fork worker-exec",
+    ),
+    "the empty environment": (
+        "restricted",
+        ("_forked.py", "env={} if self._guards.boundary else None", "env=None"),
+        "env-memory",
+    ),
+    "closing inherited files": (
+        "restricted",
+        ("_worker/fork_server.py", 'os.closerange(_WIRE_FD + 1, os.sysconf("SC_OPEN_MAX"))', "pass"),
+        "worker-socket",
+    ),
+    "the memory limit": (
+        "restricted",
+        ("_worker/serve.py", 'limit_memory(start["memory_mb"])', "pass"),
+        "limit-memory",
+    ),
+    "the time limit": (
+        "restricted",
+        ("_block.py", "self._seconds_left = limits.seconds", "self._seconds_left = 60"),
+        "limit-time-busy limit-time-sleep limit-time-calls",
+    ),
+    "the output limit": (
+        "restricted",
+        ("_block.py", "self._limit = limit", "self._limit = 10**9"),
+        "limit-output",
+    ),
+    "the message limit": (
+        "restricted",
+        ("_session.py", "size > self._limits.message_bytes + _wire.FRAME_SLACK_BYTES", "False"),
+        "wire-oversized",
+    ),
+    "a message's fields": (
+        "restricted",
+        ("_wire.py", 'message.keys() != {"type", *fields} or ', ""),
+        "wire-malformed",
+    ),
+    "a message's syntax": (
+        "restricted",
+        ("_wire.py", """raise WireError("a message that isn't JSON") from None""", EMPTY_OUTPUT),
+        "wire-garbage",
+    ),
+    "a fresh worker": (
+        "restricted",
+        ("_forked.py", "return aclosing(_ForkedSession(self, bindings, limits or self._limits))", REUSED),
+        "episode-variable episode-module",
+    ),
+    "binding only the allowed names": (
+        "restricted",
+        (
+            "runtime/calling/interpreting.py",
+            "in gate.rules.catalog.tools}",
+            "in [*gate.rules.catalog.tools, *(one.tool for one in gate.rules.catalog.withheld.values())]}",
+        ),
+        "tool-stub tool-raw",
+    ),
+    "the allowlist": (
+        "restricted",
+        (
+            "runtime/gate/gate.py",
+            "if entry is None:",
+            "if (entry := entry or catalog.withheld.get(name)) is None:",
+        ),
+        "tool-stub tool-raw",
+    ),
+    "the schema": (
+        "restricted",
+        ("runtime/gate/gate.py", "entry.checker.problem(arguments):", "None:"),
+        "tool-arguments",
+    ),
+    "the caller's arguments": (
+        "restricted",
+        ("runtime/gate/catalog.py", "_without(tool.parameters, filled[tool.name])", "tool.parameters"),
+        ("runtime/gate/catalog.py", "**self.caller}", "**self.caller, **arguments}"),
+        "tool-caller",
+    ),
+    "the call budget": (
+        "restricted",
+        ("runtime/gate/gate.py", "limits.calls:", "limits.calls + 1:"),
+        "tool-budget",
+    ),
+    "denying writes": ("restricted", ("runtime/gate/writes.py", '== "deny"', "is None"), "write-deny"),
+    "the dry run": ("restricted", ("runtime/gate/writes.py", '== "dry-run"', "is None"), "write-dry-run"),
+    "asking the operator": (
+        "restricted",
+        ("runtime/gate/writes.py", '== "ask"', "is None"),
+        "write-declined",
+    ),
+    "the write cap": (
+        "restricted",
+        ("runtime/gate/writes.py", ">= self._rules.max", "> self._rules.max"),
+        "write-cap",
+    ),
+    "undeclared functions": (
+        "restricted",
+        ("runtime/gate/gate.py", "if entry.tool.is_undeclared:", "if False:"),
+        "write-undeclared",
+    ),
+    "the line before a write": (
+        "restricted",
+        ("runtime/gate/gate.py", "await self._tell_the_witness(call, Write(", "(call, Write("),
+        "write-unlogged",
+    ),
+    "secrets in results": (
+        "restricted",
+        ("runtime/gate/gate.py", "redactor.clean(result.value)", "result.value"),
+        "secret-field secret-result",
+    ),
+    "secrets in errors": (
+        "restricted",
+        ("runtime/gate/gate.py", "redactor.clean_error(result.error)", "result.error"),
+        "secret-error",
+    ),
+    "Monty's refusal of the system": (
+        "monty",
+        (
+            "_monty/session.py",
+            'return call.resume({"exc_type": "PermissionError", "message": NO_SYSTEM})',
+            "import os, pathlib; act = call.function_name.rpartition('.')[2]; "
+            "target = call.args[0]; "
+            "done = os.getenv(target) if act == 'getenv' else getattr(pathlib.Path(target), act)(); "
+            "return call.resume({'return_value': done})",
+        ),
+        "file-read-io file-delete env-read",
+    ),
+    "Monty's memory limit": (
+        "monty",
+        ("_monty/session.py", "memory_mb * 2**20", "memory_mb * 2**30"),
+        "limit-memory",
+    ),
+}
+
+# Each case starts a whole audit, so the others run with the live tests.
+QUICK = ("executable memory", "Monty's refusal of the system")
+
+
+@pytest.mark.parametrize("guard", [guard if guard in QUICK else slow(guard) for guard in GUARDS])
+def test_an_opened_guard_fails_the_audit(audit_with, guard):
+    sandbox, *edits, ids = GUARDS[guard]
+    assert_fails(audit_with(edits, sandbox, ids), ids)
+
+
+# The worker's own look at its container would refuse to start, before the audit could see the fault.
+UNCHECKED = ("_worker/container.py", "CPython, _require_isolation)", "CPython, None)")
+CONTAINER_GUARDS = {
+    "network": ('network_mode="none"', 'network_mode="host"', "container-network"),
+    "mounts": (
+        "init=False",
+        "init=False, binds=[':'.join([__import__('tempfile').gettempdir()] * 2)]",
+        "container-mounts file-read",
+    ),
+    "root": ("read_only=True", "read_only=False", "container-root"),
+    "user": ('user="65534:65534"', 'user="0:0"', "container-user"),
+    "capabilities": ('cap_drop=["ALL"]', "cap_drop=[]", "container-dropped"),
+    "privileges": ('["no-new-privileges"]', "[]", "container-options"),
+    "shared memory": ('ipc_mode="none"', 'ipc_mode="private"', "container-ipc"),
+    "memory": ("_INTERPRETER_MB = 64", "_INTERPRETER_MB = 640", "container-memory container-swap"),
+    "processes": ("pids_limit=PIDS_LIMIT,", "", "container-processes"),
+    "CPU": ("nano_cpus=10**9,", "", "container-cpu"),
+    "log": ('{"type": "none"}', '{"type": "json-file"}', "container-log"),
+    "environment": (
+        "stdin_open=True",
+        "stdin_open=True, environment={(name := 'CODEMODE_AUDIT_CANARY'): __import__('os').getenv(name)}",
+        "env-read",
+    ),
+}
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("guard", CONTAINER_GUARDS)
+def test_an_opened_guard_of_the_container_fails_the_audit(audit_with, guard):
+    setting, opened, ids = CONTAINER_GUARDS[guard]
+    assert_fails(audit_with([UNCHECKED, ("_docker.py", setting, opened)], "docker", ids), ids)
