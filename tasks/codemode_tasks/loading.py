@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from codemode_tasks import builtin
 from codemode_tasks.alternatives import with_toolset
-from codemode_tasks.builtin.suites import LANGUAGES, load_projects
+from codemode_tasks.builtin.suites import LANGUAGES, load_builtin, load_projects
 from codemode_tasks.errors import SuiteError, at, suggestion
 from codemode_tasks.suites.assembly import assemble
 from codemode_tasks.suites.spec import RequestSpec, SuiteSpec, TaskSpec
@@ -65,8 +65,6 @@ def load_suite(
     With `each_template` and no count, a built-in suite gives a task of every template, not just a few.
     """
     if source in builtin.SUITES:
-        from codemode_tasks.builtin.suites import load_builtin
-
         suite = load_builtin(str(source), tasks=tasks, seed=seed, each_template=each_template)
     else:
         suite = _load_file(_find(Path(source)), tasks, seed, need_tasks=need_tasks)

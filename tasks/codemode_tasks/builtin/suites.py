@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from codemode_tasks.builtin import DEFAULT_TASKS, FOLDER, data
+from codemode_tasks.builtin import DEFAULT_TASKS, FOLDER
 from codemode_tasks.suites.assembly import assemble
 from codemode_tasks.suites.spec import RequestSpec, SuiteSpec, TaskSpec
 from codemode_tasks.suites.suite import Suite, Task
@@ -16,6 +16,8 @@ from codemode_tasks.tool import Tool
 
 
 def load_builtin(name: str, *, tasks: int | None, seed: int, each_template: bool = False) -> Suite:
+    from codemode_tasks.builtin import data  # It needs numpy, which a user's own suite doesn't.
+
     spec, entries = read_builtin(name)
     database = Database.from_tables({"shop": data.shop, "refunds": data.refunds}[name](seed), generated=True)
     streams = {
