@@ -38,7 +38,8 @@ class FakeModel:
         self.script = script
         self.requests = []
 
-    async def complete(self, messages, tools, stop=()):
+    async def complete(self, request):
+        messages, tools = request.messages, request.tools
         question = next(message.content for message in messages if message.cause == "question")
         if question == prompts.PREFLIGHT_QUESTION:
             return call("get_door_code", door="north") if tools else say("4")
@@ -55,8 +56,8 @@ class FakeModel:
             raise reply
         return reply
 
-    async def render(self, messages, tools):
-        return json.dumps([tool.model_dump() for tool in tools])
+    async def render(self, request):
+        return json.dumps([tool.model_dump() for tool in request.tools])
 
 
 def results(episode):

@@ -20,7 +20,7 @@ from codemode_harness.log.format import OUTCOMES, Episode, WriteLine
 from codemode_harness.log.interventions import with_interventions
 from codemode_harness.models.preflight import PROBE
 from codemode_harness.models.prices import Price
-from codemode_harness.models.protocol import Model, Outage, Refusal
+from codemode_harness.models.protocol import Model, Outage, Refusal, Request
 from codemode_harness.models.retries import Health
 from codemode_harness.records import Message, ModeTraits, Search, ToolDefinition
 from codemode_harness.runtime.gate.calls import Call, Write
@@ -219,5 +219,5 @@ async def _sorting_refusals(arm: Arm, meter: Meter) -> AsyncIterator[None]:
     try:
         yield
     except Refusal as refusal:
-        await meter.send(arm.rehearsal, arm.rehearsed_tools)
+        await meter.send(Request(arm.rehearsal, arm.rehearsed_tools))
         raise EpisodeEnded("outage", refusal.said, "refused") from None

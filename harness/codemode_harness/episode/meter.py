@@ -8,9 +8,9 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from codemode_harness.clock import Clock
-from codemode_harness.log.format import Ending, Request
+from codemode_harness.log import format as log
 from codemode_harness.models.prices import Price
-from codemode_harness.models.protocol import Model, Outage, Refusal, Reply
+from codemode_harness.models.protocol import Model, Outage, Refusal, Reply, Request
 from codemode_harness.models.retries import Answer, Health
 from codemode_harness.records import EndReason, Message, ToolDefinition, Usage
 
@@ -20,7 +20,9 @@ _CAUSES = {"example": "instructions", "result": "results", "reply": "replayed"}
 
 
 class EpisodeEnded(Exception):
-    def __init__(self, outcome: Ending, detail: str | None = None, reason: EndReason | None = None) -> None:
+    def __init__(
+        self, outcome: log.Ending, detail: str | None = None, reason: EndReason | None = None
+    ) -> None:
         super().__init__(detail)
         self.outcome, self.detail, self.reason = outcome, detail, reason
 
@@ -93,7 +95,7 @@ class Meter:
         sees_requests_out: bool = False,
     ) -> None:
         """With `sees_requests_out`, the clock waits for a request, so a hung server is no `timeout`."""
-        self.requests: list[Request] = []
+        self.requests: list[log.Request] = []
         self.retries = 0
         self._model = model
         self._steps = steps
@@ -104,26 +106,22 @@ class Meter:
         self._health = health or Health()
         self._sees_requests_out = sees_requests_out
 
-    async def complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
-    ) -> Reply:
+    async def complete(self, request: Request) -> Reply:
         if len(self.requests) >= self._steps:
             raise EpisodeEnded("step_limit")
         self._before_request()
         if spent := self._budget.exhausted:
             raise EpisodeEnded("stopped", spent, "budget_spent")
-        reply = await self.send(messages, tools, stop)
+        reply = await self.send(request)
         if not (reply.fault or reply.message.calls or reply.message.content.strip()):
             return reply.model_copy(
                 update={"fault": "bad_reply", "detail": "The reply had no text and no call."}
             )
         return reply
 
-    async def send(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
-    ) -> Reply:
+    async def send(self, request: Request) -> Reply:
         """One round-trip, with its retries. Raises the last `Outage` when they run out."""
-        return await self.persist(lambda: self._attempt(messages, tools, stop))
+        return await self.persist(lambda: self._attempt(request))
 
     def keep_one_of_two(self, *, second: bool) -> None:
         """The last two requests were one round-trip. The run's budget has paid for both."""
@@ -141,13 +139,11 @@ class Meter:
         with self._clock.paused():
             await waiting
 
-    async def _attempt(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str]
-    ) -> Reply:
-        started, sizes = time.perf_counter(), characters(messages, tools)
+    async def _attempt(self, request: Request) -> Reply:
+        started, sizes = time.perf_counter(), characters(request.messages, request.tools)
         try:
             with self._clock.held() if self._sees_requests_out else nullcontext():
-                reply = await self._model.complete(messages, tools, stop)
+                reply = await self._model.complete(request)
         except Outage as outage:
             self._clock.refund(time.perf_counter() - started)
             self._budget.charge(outage.usage or Usage(), self._price)
@@ -155,16 +151,16 @@ class Meter:
         except Refusal as refusal:
             if usage := refusal.usage:
                 self.requests.append(
-                    Request(usage=usage, seconds=time.perf_counter() - started, characters=sizes)
+                    log.Request(usage=usage, seconds=time.perf_counter() - started, characters=sizes)
                 )
                 self._budget.charge(usage, self._price)
             raise
         except asyncio.CancelledError:
-            self.requests.append(Request(seconds=time.perf_counter() - started, characters=sizes))
+            self.requests.append(log.Request(seconds=time.perf_counter() - started, characters=sizes))
             raise
         seconds = time.perf_counter() - started
         self.requests.append(
-            Request(
+            log.Request(
                 usage=reply.usage,
                 spare=reply.spare,
                 seconds=seconds,

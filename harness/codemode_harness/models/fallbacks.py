@@ -3,11 +3,11 @@
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from codemode_harness.models.failures import Response, model_fault
-from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Refusal, Reply
+from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Refusal, Reply, Request
 from codemode_harness.models.replies import is_cut
 from codemode_harness.records import Message, ToolDefinition
 from codemode_harness.runtime.schema.portable import ADAPTATIONS, Adaptation, portable
@@ -251,16 +251,14 @@ class _Adapting:
         notes = (_note(adaptation, names) for adaptation, names in self._needed.items())
         return info.model_copy(update={"notes": (*info.notes, *notes)}) if self._needed else info
 
-    async def complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
-    ) -> Reply:
+    async def complete(self, request: Request) -> Reply:
         tried: dict[Adaptation, list[str]] = {}
         while True:
             # Another request may learn of a refusal while this one waits.
             applied = {*self._needed, *tried}
-            offered = self._offered(tools, applied)
+            offered = self._offered(request.tools, applied)
             try:
-                reply = await self._model.complete(messages, offered, stop)
+                reply = await self._model.complete(replace(request, tools=offered))
             except (Refusal, Outage) as error:
                 # llama.cpp answers 500 for a schema that it can't turn into a grammar.
                 if self._is_strict or not (more := _next_to_try(str(error), offered, applied)):
@@ -270,8 +268,8 @@ class _Adapting:
                 self._needed = tried | self._needed
                 return reply
 
-    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
-        return await self._model.render(messages, self._offered(tools, self._needed))
+    async def render(self, request: Request) -> str | None:
+        return await self._model.render(replace(request, tools=self._offered(request.tools, self._needed)))
 
     def _offered(
         self, tools: Sequence[ToolDefinition], applied: Collection[Adaptation]

@@ -14,7 +14,7 @@ from codemode_harness.errors import RunError, UsageError
 from codemode_harness.models.chat_format import call_entry, other_fields, read_call, tool_entry
 from codemode_harness.models.failures import Server
 from codemode_harness.models.fallbacks import Room, randomness, with_stop_texts
-from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply
+from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply, Request
 from codemode_harness.models.replies import (
     length_stop,
     make_reply,
@@ -224,9 +224,8 @@ class Ollama:
     def info(self) -> ModelInfo:
         return self._room.shown_in(self._info)
 
-    async def complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
-    ) -> Reply:
+    async def complete(self, request: Request) -> Reply:
+        messages, tools, stop = request.messages, request.tools, request.stop
         return await self._room.ask(lambda limit: self._complete(messages, tools, stop, limit))
 
     async def _complete(
@@ -244,11 +243,11 @@ class Ollama:
             response.body, messages, tools_offered=bool(tools), limit=limit, counts_cached=self._counts_cached
         )
 
-    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
-        request = chat_request(messages, tools) | self._fixed | {"_debug_render_only": True}
+    async def render(self, request: Request) -> str | None:
+        body = chat_request(request.messages, request.tools) | self._fixed | {"_debug_render_only": True}
         # A server that has lost this debug field writes a reply instead, so keep that short.
-        request["options"] = self._fixed["options"] | {"num_predict": 1}
-        response = await self._transport.request("/api/chat", request)
+        body["options"] = self._fixed["options"] | {"num_predict": 1}
+        response = await self._transport.request("/api/chat", body)
         return mapping(response.body.get("_debug_info")).get("rendered_template")
 
 

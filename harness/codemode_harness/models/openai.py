@@ -20,7 +20,7 @@ from codemode_harness.models.fallbacks import (
     with_limit,
 )
 from codemode_harness.models.hosted.vendors import OPENAI
-from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply
+from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply, Request
 from codemode_harness.models.transport import Transport, header_value, open_transport
 from codemode_harness.records import Message, ToolDefinition
 from codemode_tasks.redaction import shown_options
@@ -110,9 +110,8 @@ class OpenAI:
         )
         return self._room.shown_in(info)
 
-    async def complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
-    ) -> Reply:
+    async def complete(self, request: Request) -> Reply:
+        messages, tools, stop = request.messages, request.tools, request.stop
         return await self._room.ask(lambda limit: self._complete(messages, tools, stop, limit))
 
     async def _complete(
@@ -139,5 +138,5 @@ class OpenAI:
             reply = rejected_reply(response, messages) or self._transport.server.judge(response)
         return tool_limits.as_meant(reply, closed)
 
-    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
+    async def render(self, request: Request) -> str | None:
         return None

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from codemode_harness import prompts
 from codemode_harness.errors import DeadEnd
-from codemode_harness.models.protocol import Model, Outage, Reply
+from codemode_harness.models.protocol import Model, Outage, Reply, Request
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 from codemode_harness.runtime.schema.portable import facts
 
-Send = Callable[[Sequence[Message], Sequence[ToolDefinition]], Awaitable[Reply]]
+Send = Callable[[Request], Awaitable[Reply]]
 
 PROBE = ToolDefinition(
     name="get_door_code",
@@ -26,15 +26,15 @@ _ARGUMENT, _RESULT = "argument7391", "result7391"
 _MOST_CHARACTERS_A_TOKEN = 12
 
 
-async def rehearse(messages: Sequence[Message], tools: Sequence[ToolDefinition], send: Send) -> Reply:
+async def rehearse(request: Request, send: Send) -> Reply:
     """Return the reply, once the server has also taken a result for each of its calls. No tool is run."""
-    reply = await send(messages, tools)
-    if tools and reply.message.calls and not reply.fault:
+    reply = await send(request)
+    if request.tools and reply.message.calls and not reply.fault:
         results = (
             Message(role="tool", cause="result", call_id=call.id, content=prompts.PREFLIGHT_RESULT)
             for call in reply.message.calls
         )
-        await send([*messages, reply.message, *results], tools)
+        await send(Request([*request.messages, reply.message, *results], request.tools))
     return reply
 
 
@@ -49,7 +49,7 @@ async def preflight(
     if heard and not heard.fault and (heard.message.calls or not tools):
         reply = heard
     else:
-        reply = await rehearse(messages, [PROBE] if tools else [], send)
+        reply = await rehearse(Request(messages, [PROBE] if tools else []), send)
     if reply.fault == "context_overflow":
         raise DeadEnd(
             f"The context window of {model.info.name} can't hold one short question ({reply.detail}). "
@@ -59,8 +59,8 @@ async def preflight(
     if not tools:
         return warnings
     try:
-        first = await model.render(messages, tools)
-        later = await model.render([*messages, *_exchange(tools[0])], tools)
+        first = await model.render(Request(messages, tools))
+        later = await model.render(Request([*messages, *_exchange(tools[0])], tools))
     except Outage as outage:
         return [*warnings, f"The tool list's rendering couldn't be checked: {outage}"]
     if first is None:
@@ -145,7 +145,7 @@ def _letters(text: str) -> str:
 async def _check_by_count(
     messages: Sequence[Message], tools: Sequence[ToolDefinition], send: Send
 ) -> list[str]:
-    reply = await send(messages, tools)
+    reply = await send(Request(messages, tools))
     if reply.fault == "context_overflow":
         return [f"The tool list alone overflows the model's context window: {reply.detail}."]
     size = sum(len(text) for tool in tools for text in (tool.name, tool.description, *facts(tool.parameters)))

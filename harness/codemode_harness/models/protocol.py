@@ -1,6 +1,7 @@
 """What the harness asks of a model. A model knows nothing of modes, and never retries."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from pydantic import Field
@@ -67,6 +68,16 @@ class ModelInfo(Record):
     """Whole sentences that the report shows as warnings."""
 
 
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What a model is asked: the conversation so far, and what it may do in its reply."""
+
+    messages: Sequence[Message]
+    tools: Sequence[ToolDefinition] = ()
+    stop: Sequence[str] = ()
+    """The reply ends before the first of these texts, if the server allows that."""
+
+
 class Reply(Record):
     message: Message
     usage: Usage = Usage()
@@ -86,13 +97,8 @@ class Model(Protocol):
     @property
     def info(self) -> ModelInfo: ...
 
-    async def complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
-    ) -> Reply:
-        """Send one request. Raises `Outage`, or `RunError` where sending it again can't help.
+    async def complete(self, request: Request) -> Reply:
+        """Send one request. Raises `Outage`, or `RunError` where sending it again can't help."""
 
-        The reply ends before the first of the `stop` texts, if the server allows that.
-        """
-
-    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
+    async def render(self, request: Request) -> str | None:
         """The prompt as the model would read it, where the server can show that."""

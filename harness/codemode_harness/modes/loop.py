@@ -14,7 +14,7 @@ from typing import Protocol
 from codemode_harness import prompts
 from codemode_harness.episode.meter import EpisodeEnded, Meter
 from codemode_harness.episode.mode import ModeInputs, Trace, as_history
-from codemode_harness.models.protocol import Reply
+from codemode_harness.models.protocol import Reply, Request
 from codemode_harness.records import Message, ToolDefinition
 from codemode_harness.runtime.gate.gate import Gate
 from codemode_tasks.replies import python_blocks, split_thinking
@@ -43,7 +43,7 @@ _LOOKS_AHEAD = re.compile(r"(?i)\b(?:now|next|again|another|second|will|let|need
 async def next_reply(
     model: Meter, messages: Sequence[Message], tools: Sequence[ToolDefinition], *, runs_fences: bool
 ) -> Reply:
-    reply = await model.complete(messages, tools, prompts.STOP_TEXTS if runs_fences else ())
+    reply = await model.complete(Request(messages, tools, prompts.STOP_TEXTS if runs_fences else ()))
     if runs_fences and _may_be_cut(reply):
         reply = await _without_stop_texts(model, messages, tools, reply)
     message = _with_thinking_aside(reply.message)
@@ -58,7 +58,7 @@ async def agent_reply(
     model: Meter, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str]
 ) -> Reply:
     """For an outside agent, which has its own stop texts and finds its own code in the reply."""
-    reply = await model.complete(messages, tools, stop)
+    reply = await model.complete(Request(messages, tools, stop))
     if stop and not reply.truncated and reply.fault != "context_overflow" and _ends_in_thinking(reply):
         reply = await _without_stop_texts(model, messages, tools, reply)
     return reply.model_copy(update={"message": _with_thinking_aside(reply.message)})
@@ -145,7 +145,7 @@ async def _without_stop_texts(
     model: Meter, messages: Sequence[Message], tools: Sequence[ToolDefinition], first: Reply
 ) -> Reply:
     """The first reply stands unless it proves to have been cut, so that code gets no second try."""
-    second = await model.send(messages, tools)
+    second = await model.send(Request(messages, tools))
     was_cut = _breaks_off(first) or _holds_a_stop(second)
     model.keep_one_of_two(second=was_cut)
     return second if was_cut else first

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 
 from codemode_harness import prompts
-from codemode_harness.models.protocol import ModelInfo, Reply
+from codemode_harness.models.protocol import ModelInfo, Reply, Request
 from codemode_harness.modes.loop import LoopMode
 from codemode_harness.records import Message, ToolDefinition, Usage
 from codemode_harness.runtime.calling.native import reply_message
@@ -56,9 +56,8 @@ class Reference:
             notes=() if count else (unknown,),
         )
 
-    async def complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
-    ) -> Reply:
+    async def complete(self, request: Request) -> Reply:
+        messages, tools = request.messages, request.tools
         if self._count is None:
             return Reply(message=self._next_reply(messages))
         read = 0
@@ -75,8 +74,8 @@ class Reference:
         detail = f"The request and its reply don't fit a window of {self._window:,} tokens."
         return Reply(message=reply_message(), fault="context_overflow", detail=detail)
 
-    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str:
-        return "".join(_pieces(messages, tools))
+    async def render(self, request: Request) -> str:
+        return "".join(_pieces(request.messages, request.tools))
 
     def _next_reply(self, messages: Sequence[Message]) -> Message:
         question = next(message for message in messages if message.cause == "question")

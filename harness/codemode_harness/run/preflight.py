@@ -9,7 +9,7 @@ from codemode_harness.episode.episode import Arm
 from codemode_harness.episode.meter import Budget, Meter
 from codemode_harness.errors import DeadEnd, RunError, UsageError
 from codemode_harness.models.preflight import preflight, rehearse
-from codemode_harness.models.protocol import Model, ModelInfo, Outage, Refusal, Reply
+from codemode_harness.models.protocol import Model, ModelInfo, Outage, Refusal, Reply, Request
 from codemode_harness.models.retries import Health
 from codemode_harness.models.tool_limits import breaches
 from codemode_harness.records import Message, ModeTraits, ToolDefinition, Usage
@@ -51,13 +51,11 @@ class _Retried:
     def info(self) -> ModelInfo:
         return self.model.info
 
-    async def complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
-    ) -> Reply:
-        return await self.meter.send(messages, tools, stop)
+    async def complete(self, request: Request) -> Reply:
+        return await self.meter.send(request)
 
-    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
-        return await self.meter.persist(lambda: self.model.render(messages, tools))
+    async def render(self, request: Request) -> str | None:
+        return await self.meter.persist(lambda: self.model.render(request))
 
 
 async def run_preflight(arms: Sequence[Arm], budget: Budget, findings: Findings) -> None:
@@ -111,7 +109,7 @@ async def _rehearse_in_a_form_that_is_taken(
     replies = []
     for arm in map(findings.applied_to, arms):
         try:
-            replies.append(await rehearse(arm.rehearsal, arm.rehearsed_tools, model.complete))
+            replies.append(await rehearse(Request(arm.rehearsal, arm.rehearsed_tools), model.complete))
         except Refusal as refusal:
             if findings.examples_as_text is not None or len(arm.opening) <= 1:
                 raise _with_fix(refusal, await _fix_for(model, arm, refusal)) from None
@@ -139,7 +137,7 @@ async def _fix_for(model: _Retried, arm: Arm, refusal: Refusal) -> str:
     ]
     for messages, offered, fix in tries:
         try:
-            await model.complete(messages, offered)
+            await model.complete(Request(messages, offered))
         except Refusal:
             return fix
     return (
@@ -164,11 +162,11 @@ async def _measure_definitions(arm: Arm, meter: Meter) -> int | None:
     question = Message(role="user", cause="question", content=prompts.CALIBRATION_QUESTION)
     try:
         # In this order, the prefix that episodes need is the one left in the server's cache.
-        without = (await meter.send([bare, question], ())).usage.input_tokens
-        whole = (await meter.send([system, question], tools)).usage.input_tokens
+        without = (await meter.send(Request([bare, question]))).usage.input_tokens
+        whole = (await meter.send(Request([system, question], tools))).usage.input_tokens
     except Outage:
         # If the server is down this raises too, and a resume measures anew. Otherwise the size is estimated.
-        await meter.send([question.model_copy(update={"content": prompts.PREFLIGHT_QUESTION})], ())
+        await meter.send(Request([question.model_copy(update={"content": prompts.PREFLIGHT_QUESTION})]))
         return None
     return whole - without if whole is not None and without is not None and whole > without else None
 

@@ -176,7 +176,7 @@ def test_rule_6_a_server_that_stays_down_stops_the_run(run, failure):
 
 
 def test_rule_7_the_preflight_is_in_no_figure_and_its_doubts_are_warnings(run, suite, monkeypatch):
-    async def render(self, messages, tools):
+    async def render(self, request):
         return "nothing of the tools"
 
     monkeypatch.setattr(FakeModel, "render", render)
@@ -187,8 +187,8 @@ def test_rule_7_the_preflight_is_in_no_figure_and_its_doubts_are_warnings(run, s
 
 
 def test_rule_7_a_window_too_small_for_the_preflight_stops_the_run(run, suite, monkeypatch):
-    async def complete(self, messages, tools, stop=()):
-        assert messages[-1].content == prompts.PREFLIGHT_QUESTION
+    async def complete(self, request):
+        assert request.messages[-1].content == prompts.PREFLIGHT_QUESTION
         return Reply(message=say("").message, fault="context_overflow")
 
     monkeypatch.setattr(FakeModel, "complete", complete)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from codemode_harness.models import open_model
 from codemode_harness.models.preflight import preflight
-from codemode_harness.models.protocol import ModelOptions
+from codemode_harness.models.protocol import ModelOptions, Request
 from codemode_harness.records import Message, ToolDefinition
 from scripted_server import ScriptedServer
 
@@ -93,7 +93,7 @@ def answering(answer, tls=None):
 
 
 def ask(model):
-    return model.complete([question()], [FIND_ORDERS])
+    return model.complete(Request([question()], [FIND_ORDERS]))
 
 
 async def ask_then_describe(model):
@@ -104,7 +104,7 @@ async def ask_then_describe(model):
 async def two_rounds(model):
     first = await ask(model)
     history = [question(), first.message, *results(first.message)]
-    return first, await model.complete(history, [FIND_ORDERS])
+    return first, await model.complete(Request(history, [FIND_ORDERS]))
 
 
 def check(model, tools=(FIND_ORDERS,)):

@@ -14,6 +14,7 @@ from codemode_harness.errors import RunError
 from codemode_harness.models.local.fetch import convert
 from codemode_harness.models.local.weights import Checkpoint
 from codemode_harness.models.preflight import PROBE
+from codemode_harness.models.protocol import Request
 from codemode_harness.records import Message, ToolCall
 from harness.models.support import (
     DOOR,
@@ -55,7 +56,7 @@ def test_a_first_run_converts_quietly_to_a_model_that_reads_and_counts_rightly(t
     messages = [question(f'Repeat this sentence exactly: "{SENTENCE}"')]
 
     async def act(model):
-        return await model.complete(messages, []), await model.render(messages, []), model.info
+        return await model.complete(Request(messages)), await model.render(Request(messages)), model.info
 
     reply, prompt, info = using(TINY, act, max_output_tokens=40)
     output = capfd.readouterr()
@@ -76,7 +77,7 @@ def test_each_arms_prefix_stays_cached_while_the_others_run():
 
     async def act(model):
         episodes = [[system(prefix), question(text)] for text in ("One?", "Two?") for prefix in prefixes]
-        return [(await model.complete(messages, [])).usage for messages in episodes]
+        return [(await model.complete(Request(messages))).usage for messages in episodes]
 
     usages = using(TINY, act, max_output_tokens=1)
     assert all(usage.cached_tokens < 10 for usage in usages[:3])
@@ -85,7 +86,7 @@ def test_each_arms_prefix_stays_cached_while_the_others_run():
 
 def test_neither_the_prompt_nor_the_reply_is_shifted_out_of_the_window():
     async def act(model):
-        return [await model.complete([question(text)], []) for text in ("word " * 300, COUNTING)]
+        return [await model.complete(Request([question(text)])) for text in ("word " * 300, COUNTING)]
 
     too_long, runs_over = using(TINY, act, context_window=256, provider_options={"ignore_eos": True})
     assert (too_long.fault, runs_over.fault) == ("context_overflow", "context_overflow")
@@ -107,7 +108,7 @@ def test_cancelling_stops_generation_and_closing_stops_the_engine(tiny_gguf):
                     # The engine looks for dropped connections only after a quiet second.
                     await asyncio.sleep(1.5)
 
-        request = asyncio.create_task(model.complete([question()], []))
+        request = asyncio.create_task(model.complete(Request([question()])))
         await until_busy(True)
         request.cancel()
         await until_busy(False)
@@ -156,7 +157,7 @@ def test_a_gguf_uses_its_own_template_and_the_engines_parser(tmp_path):
         ]
 
     async def act(model):
-        return await model.complete([*shown, question(DOOR)], [PROBE]), await check(model)
+        return await model.complete(Request([*shown, question(DOOR)], [PROBE])), await check(model)
 
     reply, doubts = using(f"local/{tmp_path}/tools.gguf", act, max_output_tokens=40)
     assert [(call.name, [*json.loads(call.arguments)]) for call in reply.message.calls] == [

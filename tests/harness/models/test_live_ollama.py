@@ -7,6 +7,7 @@ import re
 import pytest
 
 from codemode_harness.errors import RunError
+from codemode_harness.models.protocol import Request
 from codemode_harness.records import Message, ToolCall
 from harness.models.support import (
     FIND_ORDERS,
@@ -35,7 +36,7 @@ def test_the_model_reads_the_whole_schema_and_the_whole_history(good):
 
     async def act(model):
         history = [system("Rules"), question(), call, *results(call, "Not JSON")]
-        return await model.render(history, [FIND_ORDERS]), await check(model), model.info
+        return await model.render(Request(history, [FIND_ORDERS])), await check(model), model.info
 
     prompt, doubts, info = using(good, act, max_output_tokens=8)
     [tool] = json.loads(re.search("<tools>(.*)</tools>", prompt)[1])
@@ -77,7 +78,7 @@ def test_neither_the_prompt_nor_the_reply_is_shifted_out_of_the_window(good):
             question("row " * 300),
         ]
         story = [question("Write a long story about a dragon, a knight and a castle by the sea.")]
-        return await model.complete(long_result, []), await model.complete(story, [])
+        return await model.complete(Request(long_result)), await model.complete(Request(story))
 
     too_long, runs_over = using(good, act, context_window=48)
     assert (too_long.fault, runs_over.fault) == ("context_overflow", "context_overflow")

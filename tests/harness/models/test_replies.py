@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from codemode_harness.models.protocol import Outage, Refusal
+from codemode_harness.models.protocol import Outage, Refusal, Request
 from codemode_harness.records import Message, ToolCall, Usage
 from harness.models.support import FIND_ORDERS, PROVIDERS, ask, question, results, scripted, two_rounds
 from scripted_server import REPLY, anthropic_reply, error, ollama_reply, openai_reply
@@ -96,7 +96,7 @@ def test_the_history_is_valid_whatever_the_model_wrote(provider):
     reply = Message(role="assistant", cause="reply", content=" ", calls=calls)
     history = [question(), reply, *results(reply, "\ud800"), reply, *results(reply)]
     script = [REPLY[provider]("ANSWER: 7")]
-    answer, [body] = scripted(provider, script, lambda model: model.complete(history, [FIND_ORDERS]))
+    answer, [body] = scripted(provider, script, lambda model: model.complete(Request(history, [FIND_ORDERS])))
     assert answer.message.content == "ANSWER: 7"
     assert json.dumps(body).count("invalid_json") == 8
 

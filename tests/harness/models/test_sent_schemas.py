@@ -6,7 +6,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from codemode_harness.errors import RunError
-from codemode_harness.models.protocol import Refusal
+from codemode_harness.models.protocol import Refusal, Request
 from codemode_harness.records import ToolDefinition
 from codemode_harness.runtime.schema.portable import inline_refs
 from harness.models.support import FIND_ORDERS, ask, question, scripted
@@ -35,7 +35,9 @@ TREE = ToolDefinition(
 
 def sent_schema(provider, tool, **options):
     script = [REPLY[provider]("4")]
-    _, [body] = scripted(provider, script, lambda model: model.complete([question()], [tool]), **options)
+    _, [body] = scripted(
+        provider, script, lambda model: model.complete(Request([question()], [tool])), **options
+    )
     [entry] = body["tools"]
     assert entry.get("function", entry).get("strict", False) == options.get("strict_tools", False)
     return entry["input_schema"] if provider == "anthropic" else entry["function"]["parameters"]
@@ -66,7 +68,7 @@ def asked_twice(refusal):
 
     async def act(model):
         for _ in range(2):
-            await model.complete([question()], [ODD, FIND_ORDERS])
+            await model.complete(Request([question()], [ODD, FIND_ORDERS]))
         return model.info.notes
 
     def answer(body):
@@ -114,7 +116,9 @@ def test_alternatives_that_would_be_dropped_are_told_without_a_refusal(provider,
     parameters = ODD.parameters | {"properties": ODD.parameters["properties"] | {"tags": tags}}
     tool = ODD.model_copy(update={"parameters": parameters})
     script = [REPLY[provider]("4")]
-    _, [body] = scripted(provider, script, lambda model: model.complete([question()], [tool]), **options)
+    _, [body] = scripted(
+        provider, script, lambda model: model.complete(Request([question()], [tool])), **options
+    )
     assert body["tools"][0]["function"]["description"] == FORMS
 
 
@@ -171,7 +175,7 @@ def test_strict_nulls_are_removed_at_any_depth():
     written = {"tree": {"title": None, "children": [leaf], "next": leaf}}
     script = [openai_reply(calls=[("count_nodes", written)])]
     reply, [body] = scripted(
-        "openai", script, lambda model: model.complete([question()], [TREE]), strict_tools=True
+        "openai", script, lambda model: model.complete(Request([question()], [TREE])), strict_tools=True
     )
     assert Draft202012Validator(body["tools"][0]["function"]["parameters"]).is_valid(written)
     meant = {"tree": {"children": [{"title": "leaf"}], "next": {"title": "leaf"}}}

@@ -6,7 +6,7 @@ import pytest
 
 from codemode_harness.models.local.model import SmolLM
 from codemode_harness.models.local.smollm import plain_turns
-from codemode_harness.models.protocol import ModelInfo, Reply
+from codemode_harness.models.protocol import ModelInfo, Reply, Request
 from codemode_harness.records import Message, ToolCall, Usage
 from harness.models.support import FIND_ORDERS, question, results, system
 
@@ -17,10 +17,10 @@ def reply_to(text, tools=(FIND_ORDERS,)):
     class Says:
         info = ModelInfo(name="scripted")
 
-        async def complete(self, messages, tools, stop=()):
+        async def complete(self, request):
             return Reply(message=Message(role="assistant", cause="reply", content=text), usage=USAGE)
 
-    return asyncio.run(SmolLM(Says()).complete([question()], tools))
+    return asyncio.run(SmolLM(Says()).complete(Request([question()], tools)))
 
 
 @pytest.mark.parametrize(

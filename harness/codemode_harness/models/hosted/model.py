@@ -27,7 +27,7 @@ from codemode_harness.models.hosted.sent_schemas import NeededChanges
 from codemode_harness.models.hosted.settings import plan
 from codemode_harness.models.hosted.vendors import Vendor
 from codemode_harness.models.hosted.wire import Exchange, Wire, exchange, warnings_kept
-from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Refusal, Reply
+from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Refusal, Reply, Request
 from codemode_harness.models.replies import failed
 from codemode_harness.models.transport import open_transport
 from codemode_harness.records import Message, ToolDefinition
@@ -100,9 +100,8 @@ class Hosted:
         )
         return self._plan.room.shown_in(info)
 
-    async def complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
-    ) -> Reply:
+    async def complete(self, request: Request) -> Reply:
+        messages, tools, stop = request.messages, request.tools, request.stop
         return await self._plan.room.ask(lambda limit: self._complete(messages, tools, stop, limit))
 
     async def _complete(
@@ -134,7 +133,7 @@ class Hosted:
             reply = read_reply(last.outcome, response.body, self._wire.vendor, messages, offered, sent_limit)
         return tool_limits.as_meant(reply, closed) if self._requires_all else reply
 
-    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
+    async def render(self, request: Request) -> str | None:
         return None
 
     def _as_offered(self, tool: ToolDefinition, closed: Schema | None) -> ToolDefinition:
@@ -216,17 +215,15 @@ class _Azure:
     def info(self) -> ModelInfo:
         return self._model.info
 
-    async def complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
-    ) -> Reply:
+    async def complete(self, request: Request) -> Reply:
         model = self._model
         try:
-            return await model.complete(messages, tools, stop)
+            return await model.complete(request)
         except Refusal as refusal:
             if model is self._responses or not re.search("(?i)/responses|responses API", refusal.said):
                 raise
         self._model = self._responses
-        return await self._model.complete(messages, tools, stop)
+        return await self._model.complete(request)
 
-    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
+    async def render(self, request: Request) -> str | None:
         return None

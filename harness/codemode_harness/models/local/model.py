@@ -1,7 +1,7 @@
 """The `local/` provider."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
@@ -14,10 +14,9 @@ from codemode_harness.models.fallbacks import Room, randomness, with_stop_texts
 from codemode_harness.models.local import smollm
 from codemode_harness.models.local.engine import Engine, gguf_path, start_engine
 from codemode_harness.models.local.weights import Checkpoint, locate
-from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply
+from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply, Request
 from codemode_harness.models.replies import Stop, make_reply, with_fault
 from codemode_harness.models.transport import Endpoint, Transport, open_transport
-from codemode_harness.records import Message, ToolDefinition
 from codemode_tasks.redaction import shown_options
 
 WINDOW = 8192
@@ -108,23 +107,22 @@ class LlamaCpp:
     def info(self) -> ModelInfo:
         return self._room.shown_in(self._info)
 
-    async def complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
-    ) -> Reply:
-        request = chat_request(messages, tools, with_stop_texts(self._settings, "stop", stop))
+    async def complete(self, request: Request) -> Reply:
+        messages, tools = request.messages, request.tools
+        body = chat_request(messages, tools, with_stop_texts(self._settings, "stop", request.stop))
 
         async def send(limit: int) -> Reply:
             async with self._turn:
-                response = await self._post("/v1/chat/completions", request | {"max_tokens": limit})
+                response = await self._post("/v1/chat/completions", body | {"max_tokens": limit})
             if not response.ok:
                 return _SERVER.judge(response)
             return read_reply(response.body, messages, tools_offered=bool(tools), limit=limit)
 
         return await self._room.ask(send)
 
-    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
-        request = chat_request(messages, tools, self._settings)
-        return (await self._post("/apply-template", request)).body.get("prompt")
+    async def render(self, request: Request) -> str | None:
+        body = chat_request(request.messages, request.tools, self._settings)
+        return (await self._post("/apply-template", body)).body.get("prompt")
 
     async def _post(self, path: str, request: dict[str, Any]) -> Response:
         try:
@@ -141,10 +139,9 @@ class SmolLM:
         self.info = engine.info
         self._engine = engine
 
-    async def complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str] = ()
-    ) -> Reply:
-        reply = await self._engine.complete(smollm.plain_turns(messages, tools), (), stop)
+    async def complete(self, request: Request) -> Reply:
+        messages, tools = request.messages, request.tools
+        reply = await self._engine.complete(Request(smollm.plain_turns(messages, tools), stop=request.stop))
         if reply.fault or not tools:
             return reply
         try:
@@ -154,5 +151,5 @@ class SmolLM:
         ended: Stop = "output_limit" if reply.truncated else "end"
         return make_reply(messages, text=text, calls=calls, usage=reply.usage, tools_offered=True, stop=ended)
 
-    async def render(self, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> str | None:
-        return await self._engine.render(smollm.plain_turns(messages, tools), ())
+    async def render(self, request: Request) -> str | None:
+        return await self._engine.render(Request(smollm.plain_turns(request.messages, request.tools)))

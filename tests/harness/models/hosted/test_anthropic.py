@@ -1,3 +1,4 @@
+from codemode_harness.models.protocol import Request
 from codemode_harness.records import Message
 from harness.models.support import question, scripted, system, two_rounds
 from scripted_server import anthropic_reply
@@ -12,7 +13,7 @@ def test_the_fixed_prefix_and_the_episode_so_far_are_marked_for_the_cache():
         Message(role="assistant", cause="reply", content="Code"),
         Message(role="user", cause="result", content="Printed"),
     ]
-    _, [body] = scripted("anthropic", [anthropic_reply("4")], lambda model: model.complete(messages, []))
+    _, [body] = scripted("anthropic", [anthropic_reply("4")], lambda model: model.complete(Request(messages)))
     blocks = body["system"] + [block for turn in body["messages"] for block in turn["content"]]
     assert [block["text"] for block in blocks] == [message.content for message in messages]
     assert [block["text"] for block in blocks if "cache_control" in block] == ["Rules", "Worked", "Printed"]

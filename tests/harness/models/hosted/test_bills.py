@@ -9,7 +9,7 @@ import pytest
 from codemode_harness.clock import Clock
 from codemode_harness.episode.meter import Budget, Meter
 from codemode_harness.features.forecast import LOW, Route
-from codemode_harness.models.protocol import Refusal
+from codemode_harness.models.protocol import Refusal, Request
 from codemode_harness.records import Usage
 from codemode_harness.run.folder import read_history
 from harness.models.hosted.serving import ended, served
@@ -85,7 +85,9 @@ def test_ollamas_count_of_cached_tokens_is_read():
 async def metered(model):
     budget = Budget()
     meter = Meter(model, steps=1, budget=budget, price=None, clock=Clock())
-    [outcome] = await asyncio.gather(meter.complete([question()], [FIND_ORDERS]), return_exceptions=True)
+    [outcome] = await asyncio.gather(
+        meter.complete(Request([question()], [FIND_ORDERS])), return_exceptions=True
+    )
     return outcome, [request.usage.input_tokens for request in meter.requests], budget.tokens
 
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from codemode_harness.models.protocol import Refusal
+from codemode_harness.models.protocol import Refusal, Request
 from harness.models.hosted.serving import CALL, served
 from harness.models.support import FIND_ORDERS, question, results, system
 from scripted_server import Http, error
@@ -23,7 +23,7 @@ TAKE_A_KEY = [
 async def two_episodes_of_two_arms(model):
     for instructions, tools in (("Call tools.", [FIND_ORDERS]), ("Write code.", [])):
         for text in ("How many?", "Which?"):
-            await model.complete([system(instructions), question(text)], tools)
+            await model.complete(Request([system(instructions), question(text)], tools))
     return model.info
 
 
@@ -61,9 +61,9 @@ def test_a_vendor_that_has_no_cache_key_gets_none(vendor):
 
 async def a_call_and_another_episode(model):
     opening = [system("Call tools."), question()]
-    first = (await model.complete(opening, [FIND_ORDERS])).message
-    await model.complete([*opening, first, *results(first)], [FIND_ORDERS])
-    await model.complete(opening, [FIND_ORDERS])
+    first = (await model.complete(Request(opening, [FIND_ORDERS]))).message
+    await model.complete(Request([*opening, first, *results(first)], [FIND_ORDERS]))
+    await model.complete(Request(opening, [FIND_ORDERS]))
     return model.info
 
 
@@ -117,8 +117,8 @@ def test_a_refused_cache_key_is_given_up_alone():
 def test_marks_are_kept_where_leaving_them_out_is_no_cure():
     async def act(model):
         with pytest.raises(Refusal):
-            await model.complete([question("cachePoint?")], [])
-        await model.complete([question()], [])
+            await model.complete(Request([question("cachePoint?")]))
+        await model.complete(Request([question()]))
         return model.info
 
     def script(body):

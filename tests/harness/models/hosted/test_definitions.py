@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from codemode_harness.models.protocol import Request
 from codemode_harness.records import ToolDefinition
 from codemode_harness.runtime.gate.catalog import build_catalog
 from codemode_harness.runtime.schema import definition
@@ -84,7 +85,9 @@ def definitions(tmp_path_factory):
 
 
 def sent(vendor, tools, name=None):
-    _, server = served(vendor, [Say("OK")] * 2, lambda model: model.complete([question()], tools), name=name)
+    _, server = served(
+        vendor, [Say("OK")] * 2, lambda model: model.complete(Request([question()], tools)), name=name
+    )
     return arrived(server.bodies[-1])
 
 

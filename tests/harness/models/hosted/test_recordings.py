@@ -12,7 +12,7 @@ import yaml
 
 from codemode_harness.episode.meter import Budget
 from codemode_harness.models.prices import Purchase, run_prices
-from codemode_harness.models.protocol import Refusal
+from codemode_harness.models.protocol import Refusal, Request
 from harness.models.support import FIND_ORDERS, ask, question, results, using
 from scripted_server import Http, ScriptedServer
 from vendor_server import DIALECTS
@@ -50,7 +50,9 @@ def replay(model, answer, limit=None):
             reply = await ask(client)
         except Refusal as refusal:
             return refusal
-        await client.complete([question(), reply.message, *results(reply.message), question()], [FIND_ORDERS])
+        await client.complete(
+            Request([question(), reply.message, *results(reply.message), question()], [FIND_ORDERS])
+        )
         return reply
 
     vendor = model.partition("/")[0]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from codemode_harness.errors import RunError
-from codemode_harness.models.protocol import Outage, Refusal
+from codemode_harness.models.protocol import Outage, Refusal, Request
 from codemode_harness.records import Message, ToolCall, Usage
 from harness.models.hosted.serving import CALL, ended, every_vendor, served
 from harness.models.support import FIND_ORDERS, ask, question, results, two_rounds, using
@@ -46,7 +46,7 @@ def test_a_reply_survives_being_stored_and_trimmed(vendor):
     async def act(model):
         stored = Message.model_validate_json((await ask(model)).message.model_dump_json())
         trimmed = stored.model_copy(update={"content": "Kept."})
-        return await model.complete([question(), trimmed, *results(trimmed)], [FIND_ORDERS])
+        return await model.complete(Request([question(), trimmed, *results(trimmed)], [FIND_ORDERS]))
 
     reply, server = served(vendor, [Say("Kept. Invented.", CALL * 2), Say("4")], act)
     sent = json.dumps(server.bodies[-1])
@@ -60,7 +60,9 @@ def test_the_history_is_valid_whatever_the_model_wrote(vendor):
     calls = tuple(ToolCall(id="same12345", name="find orders!", arguments=text) for text in written)
     reply = Message(role="assistant", cause="reply", content=" ", calls=calls)
     history = [question(), reply, *results(reply, "\ud800"), reply, *results(reply, "")]
-    answer, server = served(vendor, [Say("\ud800")], lambda model: model.complete(history, [FIND_ORDERS]))
+    answer, server = served(
+        vendor, [Say("\ud800")], lambda model: model.complete(Request(history, [FIND_ORDERS]))
+    )
     assert answer.message.content == "?"
     assert json.dumps(server.bodies[-1]).count("invalid_json") == 8
 
@@ -170,9 +172,9 @@ async def with_a_growing_tool_list(model):
     history, tools = [question()], []
     for number in range(3):
         tools.append(FIND_ORDERS.model_copy(update={"name": f"tool{number}"}))
-        reply = (await model.complete(history, tools)).message
+        reply = (await model.complete(Request(history, tools))).message
         history += [reply, *results(reply)]
-    await model.complete(history, tools)
+    await model.complete(Request(history, tools))
     return model.info
 
 

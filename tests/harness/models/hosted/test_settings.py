@@ -8,7 +8,7 @@ import pytest
 from codemode_harness.errors import UsageError
 from codemode_harness.models import check_model, providers
 from codemode_harness.models.hosted import vendors
-from codemode_harness.models.protocol import ModelOptions
+from codemode_harness.models.protocol import ModelOptions, Request
 from codemode_harness.records import Message, ToolDefinition
 from harness.models.hosted.serving import ended, every_vendor, served
 from harness.models.support import FIND_ORDERS, ask, ask_then_describe, question, system, using
@@ -22,7 +22,7 @@ PLAIN = ToolDefinition(name="now", description="The time.", parameters={"type": 
 def described(vendor, tools=(PLAIN,), stop=(), script=lambda _: Say("4"), **options):
     async def act(model):
         for _ in range(2):
-            await model.complete([question()], tools, stop)
+            await model.complete(Request([question()], tools, stop))
         return model.info
 
     info, server = served(vendor, script, act, **options)
@@ -201,7 +201,7 @@ def test_the_worked_examples_are_cached_with_tools_and_without(vendor, name, mar
         Message(role=role, cause="example", content=f"Worked {role}") for role in ("user", "assistant")
     ]
     messages = [system("Rules"), *example, question("Task")]
-    _, server = served(vendor, [Say("4")], lambda model: model.complete(messages, tools), name=name)
+    _, server = served(vendor, [Say("4")], lambda model: model.complete(Request(messages, tools)), name=name)
     assert mark in json.dumps(server.bodies[0]).partition("Worked user")[2].partition("Task")[0]
 
 
