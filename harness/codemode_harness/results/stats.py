@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from statistics import fmean, stdev
+from functools import cache
+from statistics import NormalDist, fmean, stdev
 
 ALPHA = 0.05
 SAVING_ALPHA = 0.01
@@ -42,11 +43,9 @@ def accuracy_interval(templates: Sequence[Tally]) -> Interval:
 
 def difference_interval(templates: Sequence[Tally], comparisons: int = 1) -> Interval:
     """For several comparisons it is widened, after Bonferroni, so that all hold together."""
-    from scipy.special import stdtrit
-
     centre, variance = _padded(templates, low=-1, pads=PADDING)
     # With the normal quantile, few templates would clear a wide margin too often.
-    t = float(stdtrit(len(templates) + 2 * PADDING - 1, 1 - ALPHA / 2 / comparisons))
+    t = student_t(len(templates) + 2 * PADDING - 1, ALPHA / comparisons)
     observed, spread = sum(y for _, y in templates) / sum(m for m, _ in templates), t * math.sqrt(variance)
     # Padding pulls the centre toward zero, which mustn't make a loss look smaller than a margin.
     low, high = max(-1.0, min(centre, observed) - spread), min(1.0, max(centre, observed) + spread)
@@ -115,13 +114,11 @@ def typical_ratio(
     templates: Iterable[Sequence[float]], alpha: float = ALPHA
 ) -> tuple[float, Interval | None]:
     """The geometric mean over the templates and, with two or more of them, its t interval."""
-    from scipy.special import stdtrit
-
     means = [fmean(map(math.log, ratios)) for ratios in templates]
     centre = fmean(means)
     if len(means) < 2:
         return math.exp(centre), None
-    spread = float(stdtrit(len(means) - 1, 1 - alpha / 2)) * stdev(means) / math.sqrt(len(means))
+    spread = student_t(len(means) - 1, alpha) * stdev(means) / math.sqrt(len(means))
     return math.exp(centre), (math.exp(centre - spread), math.exp(centre + spread))
 
 
@@ -129,8 +126,6 @@ def ratio_of_totals(
     templates: Sequence[Totals], alpha: float = ALPHA, *, is_sequential: bool = False
 ) -> tuple[float, Interval | None]:
     """The second arm's total over the first's and, with two or more templates, its jackknife interval."""
-    from scipy.special import stdtrit
-
     count = len(templates)
     first, second = (math.fsum(costs) for costs in zip(*templates, strict=True))
     ratio = second / first
@@ -142,9 +137,29 @@ def ratio_of_totals(
     # Costs have a long tail, which a sample understates. So two templates are made up: one that lies as far
     # out as the farthest, and one on which an arm overspends.
     variance = (count - 1) / count * sum(squares) + max(squares) + math.log1p(_OVERSPEND / count) ** 2
-    critical = _at_any_look(count, alpha) if is_sequential else float(stdtrit(count - 1, 1 - alpha / 2))
+    critical = _at_any_look(count, alpha) if is_sequential else student_t(count - 1, alpha)
     spread = math.exp(min(critical * math.sqrt(variance), 100))
     return ratio, (ratio / spread, ratio * spread)
+
+
+@cache
+def student_t(degrees: int, alpha: float) -> float:
+    """The critical value of Student's t for a two-sided test at `alpha`.
+
+    With t = √degrees · tan(angle), the chance of lying within ±t is a finite series in the angle (Abramowitz
+    and Stegun, 26.7.3 and 26.7.4). It is concave, so Newton's method climbs to the root from the normal's.
+    """
+    angle, step = math.atan(NormalDist().inv_cdf(1 - alpha / 2) / math.sqrt(degrees)), math.inf
+    while step > 1e-10 * angle:
+        sine, tangent = math.sin(angle), math.tan(angle)
+        within, slope = (2 * angle / math.pi, 2 / math.pi) if degrees % 2 else (sine, math.cos(angle))
+        for power in range(3 - degrees % 2, degrees, 2):
+            # A rounded cos² would err the same way in every term.
+            slope = (slope - slope * sine * sine) * power / (power - 1)
+            within += slope * tangent / power
+        step = (1 - alpha - within) / slope
+        angle += step
+    return math.sqrt(degrees) * math.tan(angle)
 
 
 def _at_any_look(count: int, alpha: float) -> float:

@@ -113,6 +113,14 @@ def test_sign_flip_equals_brute_force():
         assert stats.sign_flip_p(gaps) == approx(fmean(abs(total) >= abs(sum(gaps)) for total in sums))
 
 
+def test_students_t_is_scipys():
+    from scipy.special import stdtrit
+
+    # The last level is that of one comparison among 100.
+    for degrees, alpha in product((*range(1, 130), 999, 1000, 10_003), (0.05, 0.01, 0.05 / 15, 0.0005)):
+        assert stats.student_t(degrees, alpha) == approx(stdtrit(degrees, 1 - alpha / 2), rel=1e-11)
+
+
 def test_holm():
     assert stats.holm([0.01, 0.04, 0.03, 0.005]) == approx([0.03, 0.06, 0.06, 0.02])
     assert stats.holm([0.6, 0.7]) == [1, 1]
