@@ -1,4 +1,9 @@
 import compileall
+import gc
+import sys
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
@@ -6,13 +11,46 @@ import codemode_harness
 import codemode_sandbox
 import codemode_tasks
 from codemode_harness.cli import main
+from quick_starts import QuickStarts
+
+ABOUT_PROCESSES = [Path(__file__).parent / name for name in ("sandbox", "tasks", "harness/features/audit")]
+_version = cache(version)
 
 
 def pytest_configure(config):
-    """Where Python is told to write no bytecode, every child process would compile our sources again."""
+    config.addinivalue_line("markers", "cold_starts: every child process starts as it does for a user")
+    config.addinivalue_line("markers", "quick_starts: in a folder about processes, this test isn't")
+    # Where Python is told to write no bytecode, every child process would compile our sources again.
     if not hasattr(config, "workerinput"):
         for package in (codemode_harness, codemode_sandbox, codemode_tasks):
             compileall.compile_dir(package.__path__[0], quiet=2)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full collection walks all that the tests imported.
+
+
+@pytest.fixture(scope="session")
+def quick_starts():
+    with QuickStarts() as starts:
+        yield starts
+
+
+@pytest.fixture(autouse=True)
+def cold_starts_only_where_they_are_tested(request, monkeypatch, quick_starts):
+    marks = {mark.name for mark in request.node.iter_markers()}
+    is_about_processes = (
+        any(map(request.path.is_relative_to, ABOUT_PROCESSES)) and "quick_starts" not in marks
+    )
+    if is_about_processes or marks & {"cold_starts", "live"} or sys.platform != "linux":
+        quick_starts.stop_fork_servers()
+    else:
+        quick_starts.install(monkeypatch)
+
+
+@pytest.fixture(autouse=True)
+def versions_are_read_once(monkeypatch):
+    monkeypatch.setattr("codemode_harness.run.header.version", _version)
 
 
 @pytest.fixture(autouse=True)

@@ -25,6 +25,7 @@ def test_every_released_name_flag_and_key_is_still_there(release):
 
 @every_release
 @pytest.mark.parametrize("command", ["check", "lint", "audit"])
+@pytest.mark.cold_starts
 def test_a_released_suite_gives_every_released_json_key(harness, command, release):
     printed = json.loads(harness(command, release / "suite.yaml", "--json")[1])
     released = set((release / f"printed/{command}-keys.txt").read_text().splitlines())

@@ -251,6 +251,7 @@ def test_a_sweep_and_a_lab_run_resume_too(harness, command):
 
 
 @pytest.mark.parametrize("victims", [slice(1, None), slice(None)], ids=["workers", "fork server too"])
+@pytest.mark.cold_starts
 def test_killed_workers_cost_no_more_than_the_episode_in_flight(harness, served, unbroken, victims):
     killed = []
 

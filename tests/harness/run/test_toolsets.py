@@ -212,6 +212,7 @@ def test_a_sweep_and_an_estimate_take_an_arms_toolset(harness):
     assert "code:rows" in harness("compare", *flags, "--estimate")[1]
 
 
+@pytest.mark.cold_starts
 def test_the_audit_covers_each_toolset(harness, suite, tmp_path):
     (tmp_path / "api.py").write_text(API)
     source = suite(

@@ -106,6 +106,7 @@ def test_all_covers_the_functions_that_writes_does_not_name(harness, undeclared)
     ]
 
 
+@pytest.mark.cold_starts
 def test_the_suite_still_loads_for_check_and_lint_and_fails_the_audit(harness, undeclared):
     source = undeclared(tasks=[SENDS])
     status, out, _ = harness("check", source, "--json")
