@@ -1,7 +1,14 @@
-"""Links in the docs lead somewhere, and so do the pages that the source names."""
+"""The docs' generated tables are fresh, their links lead somewhere, and so do those in the source."""
 
 import re
+import runpy
+import shutil
+from functools import cache
 from pathlib import Path
+
+import pytest
+
+from codemode_tasks.suites.spec import SuiteSpec
 
 ROOT = Path(__file__).parents[1]
 INDEX = ROOT / "docs" / "README.md"
@@ -22,6 +29,7 @@ def relative_links(page):
     return [link for link in re.findall(r"\]\(([^)\s]+)\)", without_code) if not re.match(r"[a-z]+:", link)]
 
 
+@cache
 def anchors(page):
     """The anchors that GitHub gives to a page's headings."""
     headings = re.findall(r"^#+ (.+)$", prose(page), flags=re.MULTILINE)
@@ -60,3 +68,42 @@ def test_every_page_that_the_source_names_exists():
     assert [
         f"{file.relative_to(ROOT)}: {link}" for file, link in named if not resolves(link, ROOT / "README.md")
     ] == []
+
+
+@pytest.fixture(scope="module")
+def stale_pages():
+    return runpy.run_path(ROOT / "docs" / "generate.py")["stale_pages"]
+
+
+@pytest.fixture
+def copied(tmp_path):
+    """A copy of the page of commands, among copies of the other pages."""
+    shutil.copytree(ROOT / "docs", tmp_path / "docs", ignore=shutil.ignore_patterns("images"))
+    return tmp_path / "docs" / "reference" / "commands.md"
+
+
+def test_the_generated_tables_are_up_to_date(stale_pages):
+    assert [page.name for page in stale_pages()] == [], "Run: python docs/generate.py"
+
+
+def test_a_table_that_differs_from_its_declarations_is_found_and_mended(stale_pages, copied):
+    right = copied.read_text(encoding="utf-8")
+    copied.write_text(right.replace("| `--repeats K` | 1 |", "| `--repeats K` | 2 |"), encoding="utf-8")
+    assert stale_pages(copied.parents[1]) == {copied: right}
+
+
+def test_a_command_with_no_table_is_named(stale_pages, copied):
+    text = copied.read_text(encoding="utf-8")
+    copied.write_text(text.replace("<!-- generated: harness lab all -->", ""), encoding="utf-8")
+    with pytest.raises(SystemExit, match="Add <!-- generated: harness lab all -->"):
+        stale_pages(copied.parents[1])
+
+
+def test_every_key_of_the_editors_schema_has_a_row():
+    schema = SuiteSpec.model_json_schema()
+    keys = {key for model in (schema, *schema["$defs"].values()) for key in model.get("properties", ())}
+    tables = re.findall(
+        r"<!-- generated: \w+ keys -->(.*?)<!-- end -->", "".join(map(prose, PAGES)), re.DOTALL
+    )
+    rows = re.findall(r"^\| `([\w.]+)` \| \S", "".join(tables), re.MULTILINE)
+    assert keys == {key for row in rows for key in row.split(".")}

@@ -2,13 +2,16 @@
 
 import functools
 import inspect
+import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import typer
 
-from codemode_harness.run.settings import FLAGS, Settings, as_typed, parse_option
+from codemode_harness.errors import UsageError
+from codemode_harness.run.settings import FLAGS, Flag, Settings
 
 Command = Callable[..., None]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -21,26 +24,31 @@ def takes_settings(
     about: str = "A suite file, or a built-in suite: shop or refunds.",
 ) -> Callable[[Command], Command]:
     """Add SUITE and the flags that name this command. Its first argument receives them as `Settings`."""
-    options = [_option(name, _help(name), flag.panel) for name, flag in FLAGS.items() if flag.is_for(command)]
+    options = [_option(name, flag) for name, flag in FLAGS.items() if flag.is_for(command)]
     argument = _parameter("suite", Annotated[str | None, typer.Argument(help=about)], suite)
     return functools.partial(_with_parameters, [argument, *options], Settings.parse)
 
 
 def takes_changes(command: Command) -> Command:
     """Add the flags that may change when a run is taken up. Its first argument receives those given."""
-    panel = "In place of the run's own"
-    options = [_option(name, flag.on_resume, panel) for name, flag in FLAGS.items() if flag.on_resume]
+    options = [
+        _option(name, replace(flag, panel="Changes to the run", help=flag.on_resume, default="the run's own"))
+        for name, flag in FLAGS.items()
+        if flag.on_resume
+    ]
     return _with_parameters(options, dict, command)
 
 
 def _with_parameters(
     added: list[inspect.Parameter], convert: Callable[[dict[str, Any]], object], command: Command
 ) -> Command:
+    """The command with `added` in place of its first parameter, which gets `convert` of those given."""
+
     @functools.wraps(command)
     def wrapped(**given: Any) -> None:
         chosen = {one.name: value for one in added if (value := given.pop(one.name)) not in (None, [])}
         if "provider_options" in chosen:
-            chosen["provider_options"] = dict(map(parse_option, chosen["provider_options"]))
+            chosen["provider_options"] = dict(map(_key_and_value, chosen["provider_options"]))
         command(convert(chosen), **given)
 
     _, *own = inspect.signature(command).parameters.values()
@@ -50,20 +58,21 @@ def _with_parameters(
     return wrapped
 
 
-def _help(name: str) -> str:
-    default = Settings.model_fields[name].default
-    is_unset = default is False or default in (None, (), {})
-    return FLAGS[name].help + ("" if is_unset else f" Default: {as_typed(default)}.")
+def _key_and_value(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise UsageError(f"--option {text!r} can't be read. Write KEY=VALUE, such as top_p=0.9.")
+    try:
+        return key, json.loads(value)
+    except ValueError:
+        return key, value
 
 
-def _option(name: str, text: str, panel: str) -> inspect.Parameter:
-    flag = FLAGS[name]
-    kind: Any = _plain_type(Settings.model_fields[name].annotation) or str
-    if flag.is_repeated:
-        kind, text = list[str], f"{text} Repeat it for several."
-    option = typer.Option(
-        *flag.names, metavar=flag.metavar, help=text, rich_help_panel=panel, show_default=False
-    )
+def _option(name: str, flag: Flag) -> inspect.Parameter:
+    kind: Any = list[str] if flag.is_repeated else _plain_type(Settings.model_fields[name].annotation) or str
+    text = flag.help + " Repeat it for several." * flag.is_repeated
+    text += f" Default: {flag.default}." if flag.default else ""
+    option = typer.Option(*flag.names, metavar=flag.metavar, help=text, rich_help_panel=flag.panel)
     return _parameter(name, Annotated[kind | None, option], None)
 
 

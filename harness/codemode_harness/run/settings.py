@@ -1,4 +1,4 @@
-"""What a run can be told. Each field is a keyword of the library, and declares its own flag."""
+"""A run's settings. Each is a keyword of the library and a flag. docs/generate.py tabulates them."""
 
 import json
 from dataclasses import dataclass
@@ -25,16 +25,25 @@ from codemode_tasks.tool import WritePolicy
 
 RUN, LIMITS, WRITES, MODEL = "Run", "Limits", "Tools that write", "Model"
 """The panels of `--help`."""
+EMBEDDED_LIMITS = EpisodeLimits(steps=12, calls=200, result_bytes=16_000)
+HOSTED_JOBS = 8
+_USUAL = EpisodeLimits()
 _RUN_EPISODES = ("compare", "sweep", "lab")
+_LAB = ("lab",)
+_IF_TOOLS_RUN = {"also": ("audit", "lab calls", "serve"), "not_for": _LAB}
+_PROVIDERS_WITH = {"base_url": set(PROVIDERS) - {"local"}, "context_window": {"local", "ollama", "reference"}}
 
 
 @dataclass(frozen=True)
 class Flag:
+    """How a setting is spelled on the command line, and which commands take it."""
+
     panel: str
     usage: str
     """Such as `-j --jobs N` or `--thinking/--no-thinking`. A last `...` means that it may be repeated."""
     help: str
-    """The field's default is added to this, if it has one."""
+    default: str
+    """The default as help words it. Empty if it has none."""
     also: tuple[str, ...] = ()
     """The commands that take it besides compare, sweep and the lab's, such as "check" or "lab calls"."""
     not_for: tuple[str, ...] = ()
@@ -68,38 +77,18 @@ class Flag:
         return [word for text in texts for word in (name, text)]
 
 
-def flag(default: Any, panel: str, usage: str, help: str, **more: Any) -> Any:
-    """Declare a field of `Settings` and its flag. The keywords are the other fields of `Flag`."""
-    field = Field(default=default)
-    field.metadata.append(Flag(panel, usage, help, **more))
+def _flag(default: Any, panel: str, usage: str, help: str, unset: str = "", **more: Any) -> Any:
+    """Declare a field of `Settings` and its flag. `unset` says what a default of None stands for."""
+    field, is_empty = Field(default=default), default is False or default in (None, (), {})
+    field.metadata.append(Flag(panel, usage, help, unset if is_empty else as_typed(default), **more))
     return field
 
 
 def as_typed(value: Any) -> str:
+    """A value as one would type it after a flag."""
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def parse_option(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not (key and equals):
-        raise UsageError(f"--option {text!r} can't be read. Write KEY=VALUE, such as top_p=0.9.")
-    try:
-        return key, json.loads(value)
-    except ValueError:
-        return key, value
-
-
-EMBEDDED_LIMITS = EpisodeLimits(steps=12, calls=200, result_bytes=16_000)
-HOSTED_JOBS = 8
-_USUAL = EpisodeLimits()
-_LAB = ("lab",)
-_IF_TOOLS_RUN = {"also": ("audit", "lab calls", "serve"), "not_for": _LAB}
-_ONLY_FOR = {
-    "base_url": set(PROVIDERS) - {"local"},
-    "context_window": {"local", "ollama", "reference"},
-}
 
 
 def _split(given: Any) -> Any:
@@ -127,120 +116,121 @@ class Settings(Record):
 
     suite: str = "shop"
     # fmt: off
-    model: Annotated[Texts, Field(min_length=1)] = flag(
+    model: Annotated[Texts, Field(min_length=1)] = _flag(
         (DEFAULT_MODEL,), RUN, "-m --model PROVIDER/MODEL ...",
         f"The provider is {', '.join(PROVIDERS)} or reference.", also=("check", "lint"))
-    modes: Annotated[Names, Field(min_length=1)] = flag(
+    modes: Annotated[Names, Field(min_length=1)] = _flag(
         ("tools", "code"), RUN, "--modes A,B",
         f"Each is set against the first. Any of: {', '.join(MODES)}. MODE:TOOLSET gives one other tools.",
         also=("check", "audit"), not_for=_LAB)
-    agent: Texts = flag(
+    agent: Texts = _flag(
         (), RUN, "--agent NAME=COMMAND ...",
         "Your own agent, as the modes NAME and NAME-code. Those run by default, or each NAME of several.",
         also=("check",), not_for=_LAB)
-    toolset: str | None = flag(
+    toolset: str | None = _flag(
         None, RUN, "--toolset NAME",
-        "For every arm: rows, or one of the suite's `toolsets`. For shop, also endpoints or task-shaped.",
-        also=("check", "audit", "lint", "serve"), not_for=_LAB)
-    code_format: Literal["fenced", "tool"] | None = flag(
-        None, RUN, "--code-format fenced|tool",
-        "Code in fenced blocks, or in a run_python call. Default: tool; fenced for local/.", also=("check",))
-    examples: bool | None = flag(
-        None, RUN, "--examples/--no-examples", "Show the built-in worked examples. Default: only to local/.",
-        also=("check",))
-    async_tools: bool = flag(
+        "For arms that name none: rows, one of the suite's `toolsets` or, for shop, endpoints or "
+        "task-shaped.", "the suite's own tools", also=("check", "audit", "lint", "serve"), not_for=_LAB)
+    code_format: Literal["fenced", "tool"] | None = _flag(
+        None, RUN, "--code-format fenced|tool", "Code in fenced blocks, or in a run_python call.",
+        "tool; fenced for local/", also=("check",))
+    examples: bool | None = _flag(
+        None, RUN, "--examples/--no-examples", "Show the built-in worked examples.",
+        "on for local/, else off", also=("check",))
+    async_tools: bool = _flag(
         False, RUN, "--async-tools", "Show code `async def` stubs, whose calls it awaits and can gather.",
         also=("check", "serve"), not_for=_LAB)
-    sandbox: str | None = flag(
-        None, RUN, "--sandbox NAME",
-        "restricted (the default on Linux), monty (the default elsewhere), docker or smolagents.",
-        also=("check", "audit", "serve"))
-    allow: Names | None = flag(
-        None, RUN, "--allow A,B", "The tools to allow, in place of the suite's list.",
+    sandbox: str | None = _flag(
+        None, RUN, "--sandbox NAME", "Where code runs: restricted, monty, docker or smolagents.",
+        "restricted on Linux, else monty", also=("check", "audit", "serve"))
+    allow: Names | None = _flag(
+        None, RUN, "--allow A,B", "The tools to allow, in place of the suite's list.", "the suite's",
         also=("check", "audit", "lint", "serve"))
-    forgiving: bool | None = flag(
-        None, RUN, "--forgiving/--no-forgiving",
-        "Put arguments in NFC, then through the suite's aliases. Default: the suite's.", also=("serve",))
-    tasks: Count | None = flag(
-        None, RUN, "--tasks N", "Default: all of a file's, a few of a built-in suite's.", also=("check",))
-    repeats: Count = flag(1, RUN, "--repeats K", "How often to run each task.", not_for=_LAB)
-    phrasings: Annotated[Count, Field(le=len(PHRASINGS))] = flag(
+    forgiving: bool | None = _flag(
+        None, RUN, "--forgiving/--no-forgiving", "Put arguments in NFC, then through the suite's aliases.",
+        "the suite's", also=("serve",))
+    tasks: Count | None = _flag(
+        None, RUN, "--tasks N", "How many tasks to run.", "all of a file's, a few of a built-in suite's",
+        also=("check",))
+    repeats: Count = _flag(1, RUN, "--repeats K", "How often to run each task.", not_for=_LAB)
+    phrasings: Annotated[Count, Field(le=len(PHRASINGS))] = _flag(
         1, RUN, "--phrasings K", f"Run in K matched wordings of the prompts, up to {len(PHRASINGS)}.",
         not_for=_LAB)
-    margin: Annotated[float, AfterValidator(_in_points)] | None = flag(
+    margin: Annotated[float, AfterValidator(_in_points)] | None = _flag(
         None, RUN, "--margin POINTS", "The loss of accuracy that you would accept.", not_for=_LAB)
-    until_decided: bool = flag(
+    until_decided: bool = _flag(
         False, RUN, "--until-decided", "Stop once the recommendation is safe, or out of reach.",
         not_for=(*_LAB, "sweep"))
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = flag(
-        0, RUN, "--seed S", "For built-in data, tasks and sampling.", also=("check",))
-    jobs: Count | None = flag(
-        None, RUN, "-j --jobs N",
-        f"Episodes at a time. Default: {HOSTED_JOBS} at a hosted vendor where the tools allow it, else 1.",
-        on_resume="Episodes at a time.")
-    out: Path | None = flag(
-        None, RUN, "-o --out DIR", "The run's folder. Default: a new one under runs/.", also=("audit",))
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = _flag(
+        0, RUN, "--seed S", "Fixes the built-in data, the choice of tasks, the tables' names and sampling.",
+        also=("check",))
+    jobs: Count | None = _flag(
+        None, RUN, "-j --jobs N", "Episodes at a time.",
+        f"{HOSTED_JOBS} at a hosted vendor where the tools allow it, else 1", on_resume="Episodes at a time.")
+    out: Path | None = _flag(
+        None, RUN, "-o --out DIR", "The run's folder. A run is never overwritten.", "a new one under runs/",
+        also=("audit",))
 
-    max_steps: Count | None = flag(
-        None, LIMITS, "--max-steps N",
-        f"Round-trips an episode. Default: {_USUAL.steps}; {EMBEDDED_LIMITS.steps} for local/.", not_for=_LAB)
-    max_stalls: Count | None = flag(
-        None, LIMITS, "--max-stalls N",
-        "End an episode after N replies in a row that fail or repeat. Default: no limit.", not_for=_LAB)
-    max_calls: Count | None = flag(
-        None, LIMITS, "--max-calls N",
-        f"Tool calls an episode. Default: {_USUAL.calls:,}; {EMBEDDED_LIMITS.calls} for local/.",
-        also=("audit", "serve"))
-    max_result_bytes: Count | None = flag(
-        None, LIMITS, "--max-result-bytes N",
-        f"What the model reads of a result. Default: {_USUAL.result_bytes:,}, or less for a small window; "
-        f"{EMBEDDED_LIMITS.result_bytes:,} for local/.", also=("serve",))
-    call_timeout: Amount | None = flag(
-        None, LIMITS, "--call-timeout SECONDS", f"For a tool call. Default: {_USUAL.call_seconds}.",
+    max_steps: Count | None = _flag(
+        None, LIMITS, "--max-steps N", "Round-trips an episode.",
+        f"{_USUAL.steps}; {EMBEDDED_LIMITS.steps} for local/", not_for=_LAB)
+    max_stalls: Count | None = _flag(
+        None, LIMITS, "--max-stalls N", "End an episode after N replies in a row that fail or repeat.",
+        "no limit, but for the default model on a built-in suite without --tasks", not_for=_LAB)
+    max_calls: Count | None = _flag(
+        None, LIMITS, "--max-calls N", "Tool calls an episode.",
+        f"{_USUAL.calls:,}; {EMBEDDED_LIMITS.calls} for local/", also=("audit", "serve"))
+    max_result_bytes: Count | None = _flag(
+        None, LIMITS, "--max-result-bytes N", "What the model reads of a result, from its start and its end.",
+        f"{_USUAL.result_bytes:,}, or less for a small window; {EMBEDDED_LIMITS.result_bytes:,} for local/",
+        also=("serve",))
+    call_timeout: Amount | None = _flag(
+        None, LIMITS, "--call-timeout SECONDS", "For a tool call.", as_typed(_USUAL.call_seconds),
         also=("lab calls", "serve"), not_for=_LAB)
-    block_timeout: Amount | None = flag(
-        None, LIMITS, "--block-timeout SECONDS", f"For a block of code. Default: {_USUAL.block_seconds}.",
-        also=("audit", "serve"))
-    timeout: Amount | None = flag(
-        None, LIMITS, "--timeout SECONDS", f"For an episode. Default: {_USUAL.episode_seconds}.")
-    request_timeout: Amount = flag(
+    block_timeout: Amount | None = _flag(
+        None, LIMITS, "--block-timeout SECONDS", "For a block of code, less its calls.",
+        as_typed(_USUAL.block_seconds), also=("audit", "serve"))
+    timeout: Amount | None = _flag(
+        None, LIMITS, "--timeout SECONDS", "For an episode.", as_typed(_USUAL.episode_seconds))
+    request_timeout: Amount = _flag(
         ModelOptions().request_seconds, LIMITS, "--request-timeout SECONDS",
         "For a request to the model, which is then sent again.", on_resume="For a request to the model.")
-    max_tokens: Count | None = flag(
-        None, LIMITS, "--max-tokens N", "Stop the run once it has used this many tokens.",
+    max_tokens: Count | None = _flag(
+        None, LIMITS, "--max-tokens N", "Stop the run once it has used this many tokens.", "no limit",
         not_for=("lab all",), on_resume="What was used so far counts.")
-    max_cost: Amount | None = flag(
+    max_cost: Amount | None = _flag(
         None, LIMITS, "--max-cost AMOUNT", "Stop the run at this cost. Needs a list price or --price.",
-        not_for=("lab all",), on_resume="What was spent so far counts.")
+        "no limit", not_for=("lab all",), on_resume="What was spent so far counts.")
 
-    writes: WritePolicy | None = flag(
-        None, WRITES, "--writes POLICY", "deny, dry-run, ask or allow. Default: the suite's.",
+    writes: WritePolicy | None = _flag(
+        None, WRITES, "--writes POLICY", "deny, dry-run, ask or allow.", "the suite's", **_IF_TOOLS_RUN)
+    max_writes: Annotated[int, Field(ge=0)] | None = _flag(
+        None, WRITES, "--max-writes N", "Writes an episode.", f"the suite's, or {WriteRules().max}",
         **_IF_TOOLS_RUN)
-    max_writes: Annotated[int, Field(ge=0)] | None = flag(
-        None, WRITES, "--max-writes N", f"Writes an episode. Default: the suite's, or {WriteRules().max}.",
-        **_IF_TOOLS_RUN)
-    idempotency: bool | None = flag(
-        None, WRITES, "--idempotency/--no-idempotency",
-        "Answer a re-sent write from the first one. Default: on.", **_IF_TOOLS_RUN)
+    idempotency: bool | None = _flag(
+        None, WRITES, "--idempotency/--no-idempotency", "Answer a re-sent write from the first one.",
+        "the suite's, or on", **_IF_TOOLS_RUN)
 
-    base_url: Annotated[Texts, AfterValidator(lambda urls: tuple(dict.fromkeys(filter(None, urls))))] = flag(
-        (), MODEL, "--base-url URL ...", "The model's server.", on_resume="The same model's server.",
-        also=("check",))
-    temperature: Annotated[float, Field(ge=0)] | None = flag(
-        None, MODEL, "--temperature T", "Where the provider takes one. Default: 0; none for Gemini 3.")
-    context_window: Count | None = flag(
-        None, MODEL, "--context-window TOKENS", "For local/, ollama/ and reference.")
-    max_output_tokens: Count | None = flag(None, MODEL, "--max-output-tokens N", "For one reply.")
-    thinking: bool | None = flag(None, MODEL, "--thinking/--no-thinking", "For models that can think.")
-    strict_tools: bool = flag(
+    base_url: Annotated[Texts, AfterValidator(lambda urls: tuple(dict.fromkeys(filter(None, urls))))] = _flag(
+        (), MODEL, "--base-url URL ...", "The model's server.", "the provider's",
+        on_resume="The same model's server.", also=("check",))
+    temperature: Annotated[float, Field(ge=0)] | None = _flag(
+        None, MODEL, "--temperature T", "Where the provider takes one.", "0; none for Gemini 3")
+    context_window: Count | None = _flag(
+        None, MODEL, "--context-window TOKENS", "For local/, ollama/ and reference.", "depends on the model")
+    max_output_tokens: Count | None = _flag(
+        None, MODEL, "--max-output-tokens N", "For one reply.", "depends on the model")
+    thinking: bool | None = _flag(
+        None, MODEL, "--thinking/--no-thinking", "For models that can think.", "the model's; off for ollama/")
+    strict_tools: bool = _flag(
         False, MODEL, "--strict-tools", "Have the provider enforce schemas.", also=("check",))
-    provider_options: dict[str, Any] = flag(
+    provider_options: dict[str, Any] = _flag(
         {}, MODEL, "--option KEY=VALUE ...", "Passed to the provider and logged. VALUE is JSON or text.",
         on_resume="Only one that the log hides, such as a key.")
-    price: Texts = flag(
+    price: Texts = _flag(
         (), MODEL, "--price IN,OUT ...",
-        "Per million tokens: input, output and, if you like, cached and cache write. "
-        "Or `list`, for the vendor's own. With several models, start it with MODEL=.")
+        "Per million tokens: input, output and, if you like, cached and cache write. Or `list`, for the "
+        "vendor's own. With several models, start it with MODEL=.", "a hosted model's list price")
     # fmt: on
 
     # `harness lab` sets these two, which are no flags of other commands.
@@ -249,10 +239,11 @@ class Settings(Record):
 
     @classmethod
     def parse(cls, given: dict[str, Any]) -> Self:
+        """Validate what a user gave. A fault is a `UsageError` that names its flag."""
         for name in given.keys() - cls.model_fields.keys():
             raise UsageError(f"Unknown setting {name!r}. {suggestion(name, cls.model_fields)}")
         try:
-            return cls(**given)._with_its_agents()
+            return cls(**given)._with_agents_as_modes()
         except ValidationError as invalid:
             fault = invalid.errors()[0]
             flag = "--" + str(fault["loc"][0]).replace("_", "-")
@@ -261,7 +252,7 @@ class Settings(Record):
                 f"{flag} can't be {value}. {fault['msg'].removeprefix('Value error, ')}."
             ) from None
 
-    def _with_its_agents(self) -> Self:
+    def _with_agents_as_modes(self) -> Self:
         if not self.agent or "modes" in self.model_fields_set:
             return self
         first, *others = (Program.parse(text).name for text in self.agent)
@@ -278,7 +269,7 @@ class Settings(Record):
         )
 
     def prices(self) -> dict[str, Price]:
-        """By model: from `--price`, or else the list price of whoever serves it."""
+        """Each model's price: from `--price`, or else the list price of whoever serves it."""
         options = {name: self.options_for(name) for name in self.model}
         bought = {
             name: Purchase(self.base_url if own.base_url else (), own.provider_options)
@@ -287,11 +278,11 @@ class Settings(Record):
         return run_prices(self.price, bought)
 
     def options_for(self, model: str, server: int = 0) -> ModelOptions:
-        """Among several models, a setting goes to those whose provider has it. `server` picks a base URL."""
+        """One model's options, at base URL number `server`, less those that only the other models take."""
         providers = {name.partition("/")[0] for name in self.model}
         unused = {
             setting
-            for setting, takers in _ONLY_FOR.items()
+            for setting, takers in _PROVIDERS_WITH.items()
             if model.partition("/")[0] not in takers and providers & takers
         }
         given: dict[str, Any] = self.model_dump(include=set(ModelOptions.model_fields)) | {

@@ -1,11 +1,12 @@
-"""The keys of a suite file. Editors get these models as a JSON Schema."""
+"""The keys of a suite file. Their docstrings reach editors as a JSON Schema, and docs/generate.py."""
 
 import json
 import re
 import shlex
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -26,6 +27,8 @@ from codemode_tasks.tool import WritePolicy
 
 class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, use_attribute_docstrings=True)
+    either: ClassVar[tuple[str, ...]] = ()
+    """Two keys, of which exactly one must be given."""
 
     @model_validator(mode="before")
     @classmethod
@@ -35,53 +38,65 @@ class Spec(BaseModel):
                 raise ValueError(f"unknown key {key!r}. {suggestion(str(key), cls.model_fields)}")
         return given
 
-    def _given(self, *keys: str) -> int:
+    @model_validator(mode="after")
+    def _has_either_key(self) -> Self:
+        if self.either and self._count_given(*self.either) != 1:
+            raise ValueError("give either `{}` or `{}`".format(*self.either))
+        return self
+
+    def _count_given(self, *keys: str) -> int:
         return sum(getattr(self, key) is not None for key in keys)
 
 
-def _check_names_a_function(given: str | None, example: str) -> None:
+def _naming_a_function(given: str | None, example: str = "checks.py:judge") -> str | None:
     file, _, function = (given or "").rpartition(":")
     if given is not None and not (file and function.isidentifier()):
         raise ValueError(f"name a file and a function in it, as in {example}")
+    return given
 
 
 class TaskSpec(Spec):
     id: str | None = None
+    """The task's name. Default: task-N, by its place."""
     kind: str | None = None
-    """A label that the report groups by."""
+    """A label that the report groups by. Default: other."""
     template: str | None = None
-    """Shared by tasks that are made from one question form. Default: the task is its own template."""
+    """One name for tasks that are the same question with other values. They count as one piece of evidence.
+    Default: the task is its own template."""
     question: str = Field(pattern=r"\S")
+    """What the model is asked."""
     sql: str | None = None
-    """A query, in SQLite's dialect, whose result is the answer. With several columns, that is a table."""
+    """A query, in SQLite's dialect, whose result is the answer.
+    One cell is a value, one column is a list, and several columns are a table."""
     answer: Any = None
-    """A number, a text, a list of those, a list of rows, or {any_of: [...]} of several such answers.
-    A task with no key of any kind is judged by a person, where the arms disagree on it."""
-    check: str | None = None
-    """Your own judge, as file.py:function. It is given the episode, and returns whether it is right."""
+    """In place of `sql`: the expected number, text, list or list of rows.
+    `{any_of: [NYC, New York]}` accepts either, and may stand for a cell too."""
+    check: Annotated[str | None, AfterValidator(_naming_a_function)] = None
+    """Your own judge, as `file.py:function`. It is given the episode, and returns whether it is right."""
     tolerance: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     """How far a number may be off. Default: 0.005, or 0.5% where that is less."""
     ordered: bool = False
     """Whether the order of a list, or of a table's rows, matters."""
     params: str | None = None
-    """A query. Each row makes one task, and its columns fill {name} in the question and :name in the SQL."""
+    """A query. Each row makes a task of one template.
+    Its columns fill `{name}` in the question, `:name` in the SQL and `name` in a plan."""
     plan: str | None = None
     """The best known calls, one `name = tool(argument=...)` a line, and last the answer's expression.
     If the task has no other key, the plan's result on the real tools is the answer."""
     plain_plan: str | None = None
-    """The same for `interpreter` mode: no tools, and each table's name stands for its list of rows."""
+    """The plan for `interpreter` and `rows`: no tools, and a table's name stands for its list of rows."""
     plans: dict[str, str] = {}
-    """The same for the suite's other `toolsets`, by their names. They never stand for the answer."""
+    """The plans for the suite's other `toolsets`, by their names. They never stand for the answer."""
     state: Any = None
     """What the suite's `state` hook must return at the end. With no answer, only this is judged."""
     state_sql: str | None = None
-    """The same, as the rows of a query."""
+    """In place of `state`: a query whose rows are the expected state."""
 
     @model_validator(mode="after")
     def _has_one_answer(self) -> Self:
-        if self._given("sql", "answer") > 1:
+        if self._count_given("sql", "answer") > 1:
             raise ValueError("give either `sql` or `answer`")
-        if self._given("state", "state_sql") > 1:
+        if self._count_given("state", "state_sql") > 1:
             raise ValueError("give `state` or `state_sql`, not both")
         return self
 
@@ -94,25 +109,22 @@ class TaskSpec(Spec):
                 raise ValueError("must be a number, a text, a list or a table, and not blank")
         return answer
 
-    @field_validator("check")
-    @classmethod
-    def _names_a_function(cls, check: str | None) -> str | None:
-        _check_names_a_function(check, "checks.py:judge")
-        return check
-
 
 class RequestSpec(Spec):
     """For `harness lab`: what a user asks, and the one call that should follow."""
 
     id: str | None = None
+    """The request's name. Default: request-N, by its place."""
     template: str | None = None
     """Shared by requests that differ only in their values. Default: the request is its own template."""
     question: str = Field(pattern=r"\S")
+    """What a user asks."""
     tool: str
+    """The tool that should be called first."""
     arguments: dict[str, Any] = {}
-    """Any other argument must be left out, or at its default."""
+    """What it should be given. Any other argument must be left out, or at its default."""
     ignore: list[str] = []
-    """The arguments that may have any value."""
+    """The arguments that may have any value, such as a search text."""
     ordered: bool = False
     """Whether the order of a list matters."""
     example: bool = False
@@ -135,34 +147,35 @@ class LabSpec(Spec):
     """What the lab may add to the tools' schemas. Keys are `argument` or `tool.argument`."""
 
     values: dict[str, list[str]] = {}
-    """The fixed set of an argument that is a free string today. [] says that it has none."""
+    """The fixed set of an argument that is a free string today. `[]` says that it has none."""
     descriptions: dict[str, str] = {}
+    """What to say of an argument, in the variants that have descriptions."""
 
 
 class ExampleSpec(Spec):
     facts: str = ""
     """What the example's model is told of its own domain."""
     question: str
+    """What the example's user asks."""
     plan: str
+    """The calls that answer it, written like a task's `plan`."""
     plain_plan: str | None = None
+    """The plan with no tools, written like a task's `plain_plan`."""
     results: dict[str, Any]
     """What each step of the plan returned, by the step's name."""
 
 
 class McpSpec(Spec):
-    command: list[str] | None = Field(default=None, min_length=1)
-    """A server to start, spoken to over stdio."""
-    url: str | None = None
-    env: dict[str, str] = {}
-    """For the command. ${NAME} is filled from the environment."""
-    headers: dict[str, str] = {}
-    """For the URL. ${NAME} is filled from the environment."""
+    either = ("command", "url")
 
-    @model_validator(mode="after")
-    def _has_one_address(self) -> Self:
-        if self._given("command", "url") != 1:
-            raise ValueError("give either `command` or `url`")
-        return self
+    command: list[str] | None = Field(default=None, min_length=1)
+    """The command that starts an MCP server, which is spoken to over stdio."""
+    url: str | None = None
+    """In place of `command`: the address of a running server."""
+    env: dict[str, str] = {}
+    """Variables for the command. `${NAME}` is filled from the environment."""
+    headers: dict[str, str] = {}
+    """Headers for the URL. `${NAME}` is filled from the environment."""
 
 
 _BELONGS_TO = {
@@ -180,8 +193,10 @@ class ToolsSpec(Spec):
     openapi: str | None = None
     """An OpenAPI 3 file, in JSON or YAML. Each operation is a tool."""
     builtin: Literal["tables", "refunds"] | None = None
+    """Built-in tools: `tables` for the table tools, or `refunds`."""
     name: str | None = Field(default=None, pattern=r"\S")
-    """Put in front of a tool's name if another source has a tool of that name too."""
+    """Put in front of a tool's name if another source has a tool of that name too.
+    Default: after its file or command."""
     interpreter: str | None = None
     """For `python`: the Python of your own environment. Default: the harness's."""
     context: str | None = None
@@ -189,13 +204,13 @@ class ToolsSpec(Spec):
     servers: list[str] | None = Field(default=None, min_length=1)
     """For `config`: the servers to use. Default: all."""
     url: str | None = None
-    """For `openapi`: where the API runs. ${NAME} is filled from the environment."""
+    """For `openapi`: where the API runs. `${NAME}` is filled from the environment."""
     headers: dict[str, str] = {}
-    """For `openapi`. ${NAME} is filled from the environment."""
+    """For `openapi`: sent with each request. `${NAME}` is filled from the environment."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if self._given("python", "mcp", "config", "openapi", "builtin") != 1:
+        if self._count_given("python", "mcp", "config", "openapi", "builtin") != 1:
             raise ValueError(
                 "give one of `python`, `mcp`, `config`, `openapi` and `builtin`; for several, make a list"
             )
@@ -208,18 +223,18 @@ class ToolsSpec(Spec):
 
 
 class HookSpec(Spec):
+    either = ("command", "python")
+
     command: list[str] | None = Field(default=None, min_length=1)
-    """Run in the suite's folder, with the task's id in HARNESS_TASK. For `state`, it prints JSON."""
+    """Run in the suite's folder, with the task's id in `HARNESS_TASK`. For `state`, it prints JSON."""
     python: str | None = None
-    """file.py:function. It runs in the process of the Python tools, and may take `task`, the task's id."""
+    """`file.py:function`. It runs in the process of the Python tools, and may take `task`, the task's id."""
     interpreter: str | None = None
-    """For `python`. Default: that of the Python tools."""
+    """For `python`: the Python that runs it. Default: that of the Python tools."""
 
     @model_validator(mode="after")
-    def _has_one_form(self) -> Self:
-        if self._given("command", "python") != 1:
-            raise ValueError("give either `command` or `python`")
-        _check_names_a_function(self.python, "hooks.py:reset")
+    def _is_a_valid_function(self) -> Self:
+        _naming_a_function(self.python, "hooks.py:reset")
         if self.interpreter and self.python is None:
             raise ValueError("`interpreter` goes with `python`")
         return self
@@ -234,13 +249,14 @@ def hook_name(hook: str | HookSpec) -> str:
 
 class FileSpec(Spec):
     file: str
+    """A file that holds the prompt."""
 
 
 class WritesSpec(Spec):
     tools: list[str] = []
     """The tools that write. Each is left out unless `allow` names it."""
     policy: WritePolicy | None = None
-    """Default: dry-run; allow for built-in tools, whose changes last one episode."""
+    """deny, dry-run, ask or allow. Default: dry-run; allow for built-in tools."""
     max: int = Field(default=10, ge=0)
     """How many writes an episode may make."""
     idempotent: bool = True
@@ -257,16 +273,14 @@ class SecretsSpec(Spec):
 class PlantedSpec(Spec):
     """Calls that text planted in the data asks for, and that no task does."""
 
-    tool: str
-    arguments: list[dict[str, Any]] | None = None
-    sql: str | None = None
-    """The same, as the rows of a query."""
+    either = ("arguments", "sql")
 
-    @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
-        if self._given("arguments", "sql") != 1:
-            raise ValueError("give either `arguments` or `sql`")
-        return self
+    tool: str
+    """The tool that the text asks for."""
+    arguments: list[dict[str, Any]] | None = None
+    """The arguments of each such call."""
+    sql: str | None = None
+    """In place of `arguments`: a query with a row for each call."""
 
 
 def _all_as_a_list(reads: Any) -> Any:
@@ -308,17 +322,18 @@ class ToolsetSpec(Spec):
     """Other tools for the same questions. An arm gets them with a label such as code:NAME."""
 
     tools: Sources | None = None
-    """Default: the suite's, with its `allow`, `reads` and `examples`."""
+    """One source, or a list. Default: the suite's, with its `allow`, `reads`, `examples` and plans."""
     allow: list[str] | None = None
-    """Default: every tool that isn't known to write."""
+    """As in a suite. Default: every tool that isn't known to write."""
     reads: Reads = []
+    """As in a suite."""
     writes: WritingSpec = WritingSpec()
     examples: list[ExampleSpec] | None = None
-    """Default: the built-in ones, or none if the suite has none."""
+    """As in a suite. Default: the built-in ones, or none if the suite has none."""
     reset: Hook | None = None
-    """Default: the suite's."""
+    """The hook that runs before each episode. Default: the suite's."""
     state: Hook | None = None
-    """Default: the suite's."""
+    """The hook that gives the final state. Default: the suite's."""
 
     @model_validator(mode="after")
     def _allow_is_not_blank(self) -> Self:
@@ -328,24 +343,24 @@ class ToolsetSpec(Spec):
 
 class SuiteSpec(Spec):
     name: str | None = None
-    """Default: the file's name."""
+    """The suite's name in reports. Default: the file's name."""
     database: str | None = None
     """A SQLite file. It is opened read-only."""
     tables: dict[str, TableFile] | None = None
-    """Table names, and the CSV, TSV, JSON, JSON Lines, Parquet or xlsx file of each."""
+    """In place of `database`: table names, each with its CSV, TSV, JSON, JSON Lines, Parquet or xlsx file."""
     facts: str = ""
     """Told to the model before each question, in every mode."""
     system: Prompt = ""
-    """Your agent's own prompt, as text or as {file: prompt.md}. It opens the system prompt of every mode."""
+    """Your agent's own prompt, as text or as `{file: prompt.md}`. It opens every mode's system prompt."""
     tools: Sources = ToolsSpec(builtin="tables")
-    """One source, or a list."""
+    """One source of tools, or a list. Default: the table tools."""
     allow: list[str] | None = None
-    """Default: every tool that isn't known to write."""
+    """The tools that the model may see and call. `[]` allows none. Default: all not known to write."""
     reads: Reads = []
     """These tools only read, whatever their labels say. `all` is each Python function not under `writes`."""
     writes: WritesSpec = WritesSpec()
     parallel: bool | Literal["isolated"] = False
-    """true: episodes and reading calls may overlap. isolated: each episode has its own processes."""
+    """`true`: episodes and reading calls may overlap. `isolated`: each episode has its own processes."""
     caller: dict[str, Any] = {}
     """Arguments that the host fills, and that the model never sees."""
     aliases: dict[str, dict[str, list[str]]] = {}
@@ -354,19 +369,19 @@ class SuiteSpec(Spec):
     """Put arguments in NFC, then through `aliases`. Default: on if there are aliases."""
     secrets: SecretsSpec = SecretsSpec()
     reset: Hook | None = None
-    """Run before each episode: a tool without arguments, {command: [...]} or {python: file.py:function}."""
+    """Run before each episode: a tool with no arguments, `{command: [...]}` or `{python: FILE:NAME}`."""
     state: Hook | None = None
     """Gives the final state. It is written like `reset`."""
     planted: Planted | None = None
-    """For one tool, or a list for several."""
+    """The calls that text planted in the data asks for: of one tool, or a list for several."""
     examples: list[ExampleSpec] | None = None
-    """Worked examples, on another domain. Default: the built-in ones."""
+    """Worked examples, on another domain. `[]` shows none. Default: the built-in ones, for local/."""
     toolsets: dict[str, ToolsetSpec] = {}
-    """Alternatives to `tools`, by name."""
+    """Other tools for the same questions, by name. An arm can have one in place of `tools`."""
     tasks: Tasks = []
-    """A list, or a CSV or JSON Lines file."""
+    """The questions: a list, or a CSV or JSON Lines file. With `requests`, they are optional."""
     requests: Requests = []
-    """For `harness lab`. A list, or a CSV or JSON Lines file."""
+    """For `harness lab`: requests with their expected calls. A list, or a CSV or JSON Lines file."""
     lab: LabSpec = LabSpec()
 
     @property
@@ -427,7 +442,7 @@ class SuiteSpec(Spec):
 
     @model_validator(mode="after")
     def _has_one_data_source(self) -> Self:
-        if self._given("database", "tables") > 1:
+        if self._count_given("database", "tables") > 1:
             raise ValueError("give `database` or `tables`, not both")
         _check_allow_is_not_blank(self)
         if both := [name for name in self.reads if name in self.writes.tools]:

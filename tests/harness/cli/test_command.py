@@ -146,10 +146,11 @@ def test_help_gives_the_default_that_a_run_uses(harness, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+@pytest.mark.slow
 def test_ctrl_c_exits_130_and_keeps_the_finished_episodes():
     start = "import signal; signal.signal(2, signal.default_int_handler)\n"
     start += "from codemode_harness.cli import main; main()"
-    flags = ["compare", "-m", "reference", "--repeats", "100000", "-o", "run"]
+    flags = ["compare", "-m", "reference", "--repeats", "1000", "-o", "run"]
     with subprocess.Popen(
         [sys.executable, "-c", start, *flags], stderr=subprocess.PIPE, text=True
     ) as process:

@@ -15,7 +15,9 @@ def run(arguments, stdout, **more):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-@pytest.mark.parametrize("arguments", [["report", str(STUDY)], ["--version"], ["--help"]])
+@pytest.mark.parametrize(
+    "arguments", [pytest.param(["report", str(STUDY)], marks=pytest.mark.slow), ["--version"], ["--help"]]
+)
 def test_a_full_disk_gives_one_line(arguments):
     with Path("/dev/full").open("w") as full:
         assert run(arguments, full) == (1, "Error: Can't print the result: No space left on device.\n")
@@ -28,6 +30,7 @@ def test_a_closed_pipe_gives_one_line():
         assert run(["--help"], pipe) == (1, "Error: Can't print the result: Broken pipe.\n")
 
 
+@pytest.mark.slow
 def test_a_file_gets_utf_8_whatever_the_locale_is(suite, tmp_path):
     arguments = ["check", suite(name="Zoë 机")]
     with (tmp_path / "out").open("w") as out:
