@@ -31,7 +31,7 @@ def with_plain_help(app: typer.Typer) -> typer.Typer:
 def spelling(parameter: Any, context: Any) -> str:
     """How help writes an argument or a flag, such as `FILES...` or `-j, --jobs N`."""
     if parameter.param_type_name == "argument":
-        return str(parameter.name).upper() + "..." * (parameter.nargs != 1)
+        return str(parameter.name).upper() + ("" if parameter.nargs == 1 else "...")
     return str(parameter.get_help_record(context)[0]).replace(" / ", "/").replace("<", "").replace(">", "")
 
 
