@@ -49,7 +49,7 @@ def _print_help(command: Any, context: Any) -> None:
     width = min(max(shutil.get_terminal_size().columns, 60), 120)
     wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
     paragraphs = [" ".join(usage) + " COMMAND" * bool(children), *command.help.split("\n\n")]
-    print(*map(wrapper.fill, paragraphs), sep="\n\n")
+    print(*(wrapper.fill(" ".join(one.split())) for one in paragraphs), sep="\n\n")
     wrapper.subsequent_indent = " " * (4 + max(len(name) for rows in panels.values() for name in rows))
     for panel in filter(panels.get, panels):
         print(f"\n{panel}:")
