@@ -55,6 +55,16 @@ def test_the_index_lists_every_page():
     ] == []
 
 
+def test_every_test_and_benchmark_that_a_page_names_exists():
+    named = [
+        (page, path.rstrip("."))
+        for page in PAGES
+        for path in re.findall(r"(?<![\w/])(?:tests|benchmarks)/[\w/.-]+", page.read_text(encoding="utf-8"))
+    ]
+    assert named
+    assert [f"{page.relative_to(ROOT)}: {path}" for page, path in named if not (ROOT / path).exists()] == []
+
+
 def test_every_page_that_the_source_names_exists():
     files = [
         file for top in SOURCE_FOLDERS for file in (ROOT / top).rglob("*") if file.suffix in SOURCE_SUFFIXES

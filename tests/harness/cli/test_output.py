@@ -15,9 +15,8 @@ def run(arguments, stdout, **more):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-@pytest.mark.parametrize(
-    "arguments", [pytest.param(["report", str(STUDY)], marks=pytest.mark.slow), ["--version"], ["--help"]]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("arguments", [["report", str(STUDY)], ["--version"], ["--help"]])
 def test_a_full_disk_gives_one_line(arguments):
     with Path("/dev/full").open("w") as full:
         assert run(arguments, full) == (1, "Error: Can't print the result: No space left on device.\n")
