@@ -11,34 +11,35 @@ from typing import Any
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.scoring.moments import as_moment
 from codemode_tasks.suites.yaml_file import Unquoted, as_typed
-from codemode_tasks.tables.formats import find_separator, json_lines, json_list, split_lines, text_lines
+from codemode_tasks.tables.formats import find_separator, json_lines, json_list, split_lines
 from codemode_tasks.tables.layout import filled_rows
 from codemode_tasks.tables.notation import parse_date, parse_number
 from codemode_tasks.tables.table import is_blank
-from codemode_tasks.user_files import check_file
+from codemode_tasks.user_files import check_file, lines_from_start, open_text
 
 MAX_BYTES = 20_000_000
 
 Entry = tuple[str, dict[str, Any]]
 """A task's place in its file, and its keys."""
 
-_FIX = "Save it as UTF-8."
 _BARE_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]*(?:[eE][-+]?[0-9]+)?")
 
 
 def read_tasks(path: Path) -> list[Entry]:
     check_file(path, MAX_BYTES)
-    name, lines = path.name, text_lines(path, "utf-8", _FIX)
-    match path.suffix.lower():
-        case ".csv" | ".tsv" | ".txt":
-            tasks = list(_from_rows(path))
-        case ".jsonl" | ".ndjson":
+    name, suffix = path.name, path.suffix.lower()
+    if suffix not in (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json"):
+        raise SuiteError(f"{name} is no task file. Save the tasks as .csv, .tsv, .jsonl or .json.")
+    with open_text(path, encoding="utf-8") as file:
+        lines = lines_from_start(file)
+        if suffix in (".jsonl", ".ndjson"):
             tasks = [_entry(f"{name} line {n}", task.items()) for n, task in json_lines(name, lines)]
-        case ".json":
+        elif suffix == ".json":
             objects = json_list(name, "".join(lines), None)
             tasks = [_entry(f"{name} record {n}", task.items()) for n, task in objects]
-        case _:
-            raise SuiteError(f"{name} is no task file. Save the tasks as .csv, .tsv, .jsonl or .json.")
+        else:
+            separator = find_separator(lines)
+            tasks = list(_from_rows(name, lines_from_start(file), separator))
     if not tasks:
         raise SuiteError(f"{name} has no tasks. Add one, with a question and what is expected.")
     return tasks
@@ -54,19 +55,18 @@ def _entry(place: str, pairs: Iterable[tuple[str, Any]]) -> Entry:
     return place, {key: value for key, value in task.items() if not is_blank(value)}
 
 
-def _from_rows(path: Path) -> Iterator[Entry]:
-    separator = find_separator(text_lines(path, "utf-8", _FIX))
-    rows = filled_rows(split_lines(path.name, text_lines(path, "utf-8", _FIX), separator))
+def _from_rows(source: str, lines: Iterator[str], separator: str) -> Iterator[Entry]:
+    rows = filled_rows(split_lines(source, lines, separator))
     number, header = next(rows, (1, ["question"]))
     if "question" not in (name.strip().lower() for name in header):
         raise SuiteError(
-            f"{path.name} line {number} has no column `question`: {header[0][:60]!r}. "
+            f"{source} line {number} has no column `question`: {header[0][:60]!r}. "
             "The first line must name the columns, such as question."
         )
     body = [(number, cells) for number, cells in rows if cells != header]
     usual = max(len(header), min((len(cells) for _, cells in body), default=0))
     for number, cells in body:
-        place = f"{path.name} line {number}"
+        place = f"{source} line {number}"
         names = [*header, *[""] * (len(cells) - len(header))]
         pairs = list(zip(names, cells, strict=False))
         if stray := [cell for name, cell in pairs if is_blank(name) and not is_blank(cell)]:

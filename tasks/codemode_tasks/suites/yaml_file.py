@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from codemode_tasks.errors import SuiteError
-from codemode_tasks.user_files import check_file
+from codemode_tasks.user_files import read_text
 
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 50
@@ -42,12 +42,7 @@ def as_typed(text: str) -> Unquoted | int | float | bool | None:
 
 
 def read_yaml(path: Path) -> Any:
-    check_file(path, MAX_BYTES)
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise SuiteError(f"{path.name} isn't UTF-8 text. Save it as UTF-8.") from None
-    return parse_yaml(text, path.name)
+    return parse_yaml(read_text(path, MAX_BYTES), path.name)
 
 
 def parse_yaml(text: str, name: str) -> Any:

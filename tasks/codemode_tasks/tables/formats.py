@@ -1,6 +1,5 @@
 """Reads the cells of a CSV, TSV, JSON, Parquet or xlsx file."""
 
-import codecs
 import csv
 import glob
 import json
@@ -24,24 +23,6 @@ _SEPARATORS = ",;\t|"
 _EXCEL_HINT = re.compile(r"sep=(.)\s*", re.IGNORECASE)
 _SAMPLE_LINES = 50
 _MAX_CELL_CHARACTERS = 1_000_000
-
-
-def text_lines(path: Path, encoding: str, fix: str) -> Iterator[str]:
-    """`fix` tells the user what to do about a file in another encoding."""
-    codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-    try:
-        with path.open(encoding=codec, newline=None) as file:
-            for number, line in enumerate(file, start=1):
-                if "\0" in line:
-                    raise SuiteError(
-                        f"{path.name} line {number} has a NUL, so it isn't {encoding} text. {fix}"
-                    )
-                yield line.removeprefix("\ufeff")
-    except UnicodeError as error:
-        near = ""
-        if isinstance(error, UnicodeDecodeError):
-            near = f", near {error.object[max(0, error.start - 20) : error.end + 10]!r}"
-        raise SuiteError(f"{path.name} isn't {encoding} text{near}. {fix}") from None
 
 
 def find_separator(lines: Iterator[str], header_row: int = 1) -> str:

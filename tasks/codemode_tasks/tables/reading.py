@@ -1,6 +1,6 @@
 """Reads the files under `tables:`, each by the reader that its extension names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from itertools import permutations
 from pathlib import Path
@@ -15,13 +15,12 @@ from codemode_tasks.tables.formats import (
     object_grid,
     parquet_grid,
     split_lines,
-    text_lines,
     workbook_grid,
 )
 from codemode_tasks.tables.layout import check_no_totals, lay_out
 from codemode_tasks.tables.sqlite import SqliteFile
 from codemode_tasks.tables.table import Grid, Table
-from codemode_tasks.user_files import check_file
+from codemode_tasks.user_files import check_file, lines_from_start, open_text
 
 MAX_BYTES = 300_000_000
 MAX_JSON_BYTES = 100_000_000
@@ -69,25 +68,22 @@ def _read_table(name: str, path: Path, settings: TableFile) -> Table:
 
 
 def _grid(kind: str, name: str, path: Path, settings: TableFile) -> Grid:
-    def lines() -> Iterator[str]:
-        return text_lines(path, settings.encoding, _ENCODING_FIX)
-
-    match kind:
-        case "CSV":
-            separator = settings.separator or find_separator(lines(), settings.header_row or 1)
-            grid = lay_out(path.name, "line", split_lines(path.name, lines(), separator), settings)
-            grid.decimal_comma_likely = separator == ";"
-            return grid
-        case "JSON":
-            return object_grid(path.name, "record", json_list(path.name, "".join(lines()), settings.sheet))
-        case "JSON Lines":
-            return object_grid(path.name, "line", json_lines(path.name, lines()))
-        case "Parquet":
-            return parquet_grid(path)
-        case "xlsx":
-            return workbook_grid(path, name, settings)
-        case _:
-            return _sqlite_grid(path, settings.sheet or name)
+    if kind == "Parquet":
+        return parquet_grid(path)
+    if kind == "xlsx":
+        return workbook_grid(path, name, settings)
+    if kind == "SQLite":
+        return _sqlite_grid(path, settings.sheet or name)
+    with open_text(path, encoding=settings.encoding, fix=_ENCODING_FIX) as file:
+        lines = lines_from_start(file)
+        if kind == "JSON":
+            return object_grid(path.name, "record", json_list(path.name, "".join(lines), settings.sheet))
+        if kind == "JSON Lines":
+            return object_grid(path.name, "line", json_lines(path.name, lines))
+        separator = settings.separator or find_separator(lines, settings.header_row or 1)
+        grid = lay_out(path.name, "line", split_lines(path.name, lines_from_start(file), separator), settings)
+    grid.decimal_comma_likely = separator == ";"
+    return grid
 
 
 def _sqlite_grid(path: Path, wanted: str) -> Grid:

@@ -11,7 +11,7 @@ from codemode_harness.report.spreadsheet import to_csv
 from codemode_tasks.tables.files import TableFile
 from codemode_tasks.tables.formats import find_separator, split_lines, workbook_grid
 from codemode_tasks.tables.table import Record
-from codemode_tasks.user_files import check_file
+from codemode_tasks.user_files import check_file, open_text
 
 COLUMNS = ("id", "question", "expected", "answer_a", "answer_b", "right", "writes_a", "writes_b")
 MAX_BYTES = 50_000_000
@@ -88,7 +88,7 @@ def _records(path: Path) -> Iterable[Record]:
         grid = workbook_grid(path, path.stem, TableFile(path=path.name))
         return [(1, grid.names), *zip(grid.numbers, zip(*grid.columns, strict=True), strict=True)]
     # Only `id` and `right` are read, and they are ASCII in whatever code page Excel chose.
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
+    with open_text(path, errors="replace", fix="Save it as CSV in UTF-8, or as .xlsx.") as file:
         lines = file.readlines()
     separator = find_separator(iter([line for line in lines if line.strip()][:1]))
     rows = split_lines(path.name, iter(lines), separator)

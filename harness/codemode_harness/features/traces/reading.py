@@ -14,7 +14,8 @@ from codemode_harness.features.traces.conversation import Conversation, Entry, G
 from codemode_harness.features.traces.messages import read_chat, role_of
 from codemode_harness.features.traces.sorting import Sorter
 from codemode_harness.features.traces.spans import Span, read_spans
-from codemode_tasks.user_files import check_file
+from codemode_tasks.errors import SuiteError
+from codemode_tasks.user_files import check_file, open_text
 
 MAX_CHARACTERS = 50_000_000
 """Of one record, which is held in memory whole."""
@@ -26,18 +27,20 @@ _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
 _OPENS_A_DOCUMENT = re.compile(r"\s*(\[\s*\n|\[?\s*\{\s*\n)")
 _OPENS_A_LIST = re.compile(r"\[\s*[\[{]")
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
+_ENCODING_FIX = "Save it as UTF-8, or unpack it if it is packed."
 _NOT_UTF8 = "it isn't UTF-8 text"
 
 
 def read_records(path: Path, gaps: Gaps) -> Iterator[Placed]:
     """Each record with its place. One that can't be read is counted in `gaps`."""
     check_file(path)
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        head = file.read(_CHUNK)
-        if "\0" in head[:100]:
-            raise UsageError(f"{path.name} isn't UTF-8 text. Save it as UTF-8, or unpack it if it is packed.")
+    try:
+        file = open_text(path, errors="surrogateescape", fix=_ENCODING_FIX)
+    except SuiteError as error:
+        raise UsageError(error) from None
+    with file:
+        read = _from_document if _is_document(file.read(_CHUNK), path) else _from_lines
         file.seek(0)
-        read = _from_document if _is_document(head, path) else _from_lines
         yield from read(file, path.name, gaps)
 
 
