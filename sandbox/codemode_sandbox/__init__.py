@@ -3,6 +3,7 @@
 import sys
 
 from codemode_sandbox.protocol import (
+    SANDBOX_NAMES,
     Awaited,
     Binding,
     BlockResult,
@@ -33,7 +34,6 @@ __all__ = [
     "default_sandbox_name",
 ]
 
-SANDBOX_NAMES: tuple[str, ...] = ("restricted", "docker", "monty", "smolagents")
 _DEFAULT_LIMITS = Limits()
 
 

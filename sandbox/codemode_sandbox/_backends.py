@@ -5,9 +5,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import asdict
 from typing import Protocol
 
-from codemode_sandbox import SANDBOX_NAMES
 from codemode_sandbox._guards import ALL_GUARDS, Guards
-from codemode_sandbox.protocol import Binding, Limits, Sandbox, SandboxError, Session
+from codemode_sandbox.protocol import SANDBOX_NAMES, Binding, Limits, Sandbox, SandboxError, Session
 
 
 class Backend(Sandbox, Protocol):

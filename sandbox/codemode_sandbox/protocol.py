@@ -5,6 +5,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, Self
 
+SANDBOX_NAMES: tuple[str, ...] = ("restricted", "docker", "monty", "smolagents")
+
 Binding = Callable[..., Awaitable[object]]
 """A host function that code may call, and whose docstring it may read. Its arguments and result are JSON."""
 

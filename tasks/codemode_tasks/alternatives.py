@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from codemode_tasks.builtin import FOLDER
+from codemode_tasks.builtin import FOLDER, SHOP_SHAPES
+from codemode_tasks.builtin.suites import TOOLSETS
 from codemode_tasks.errors import SuiteError, at, suggestion
 from codemode_tasks.suites.assembly import facts_of, most_calls
 from codemode_tasks.suites.examples import builtin_examples, examples_of
 from codemode_tasks.suites.plan import Plan, parse_plan
+from codemode_tasks.suites.rows import RowsToolset
 from codemode_tasks.suites.sources import build_toolset
 from codemode_tasks.suites.spec import ToolsSpec
 from codemode_tasks.suites.suite import Suite, Task
 from codemode_tasks.suites.yaml_file import read_yaml
-
-SHOP_SHAPES = ("endpoints", "task-shaped")
 
 
 def toolset_names(suite: Suite) -> list[str]:
@@ -55,7 +55,7 @@ def _declared(suite: Suite, name: str) -> Suite:
     return replace(
         suite,
         spec=spec,
-        toolset=build_toolset(spec, suite.folder, suite.database),
+        toolset=build_toolset(spec, suite.folder, suite.database, TOOLSETS),
         facts=facts_of(spec, suite.database) if on_tables else suite.facts,
         examples=examples_of(spec, "tables" if on_tables else "other"),
         tasks=_replanned(suite, name, lambda task: None if has_own_tools else task.plan),
@@ -63,8 +63,6 @@ def _declared(suite: Suite, name: str) -> Suite:
 
 
 def _rows(suite: Suite) -> Suite:
-    from codemode_tasks.suites.rows import RowsToolset
-
     assert suite.database
     if any(task.state is not None or (task.check and suite.spec.state) for task in suite.tasks):
         raise SuiteError(f"{suite.name} is scored on final state, and `rows` can't write. Leave it out.")

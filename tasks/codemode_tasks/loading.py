@@ -1,53 +1,16 @@
-"""Load a suite, built in or from a file. Every fault in it is found here, before any model is loaded."""
+"""Chooses the suite that a name stands for: a built-in one, or a user's file."""
 
-import json
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from codemode_tasks import builtin
 from codemode_tasks.alternatives import with_toolset
-from codemode_tasks.builtin.suites import LANGUAGES, load_builtin, load_projects
-from codemode_tasks.errors import SuiteError, at, suggestion
-from codemode_tasks.suites.assembly import assemble
-from codemode_tasks.suites.spec import RequestSpec, SuiteSpec, TaskSpec
-from codemode_tasks.suites.suite import Suite, Task
-from codemode_tasks.suites.task_file import key_fault, read_tasks
-from codemode_tasks.suites.templates import balanced, expand_all
-from codemode_tasks.suites.yaml_file import Unquoted, read_yaml
-from codemode_tasks.tables.database import Database
+from codemode_tasks.builtin.suites import LANGUAGES, TOOLSETS, load_builtin, load_projects
+from codemode_tasks.errors import SuiteError, suggestion
+from codemode_tasks.suites.loading import read_spec, suite_of_requests, suite_of_tasks
+from codemode_tasks.suites.suite import Suite
+from codemode_tasks.suites.templates import sample as sample
 from codemode_tasks.tools.composite import InertToolset
-from codemode_tasks.user_files import validate
-
-
-def as_tasks(entries: Sequence[tuple[str, RequestSpec]]) -> list[Task]:
-    tasks: dict[str, Task] = {}
-    for number, (place, request) in enumerate(entries, start=1):
-        name = request.id or f"request-{number}"
-        if name in tasks:
-            raise SuiteError(f"{place}: the id {name!r} is used twice; give each request its own")
-        given = ", ".join(
-            f"{key}={json.dumps(value, ensure_ascii=False)}"
-            for key, value in sorted(request.arguments.items())
-        )
-        tasks[name] = Task(
-            id=name,
-            kind=request.tool,
-            template=request.template or name,
-            question=request.question.strip(),
-            answer=f"{request.tool}({given})",
-            ordered=request.ordered,
-            call=request.model_dump(mode="json", include={"tool", "arguments", "ignore", "example"}),
-        )
-    return list(tasks.values())
-
-
-Entry = TypeVar("Entry", TaskSpec, RequestSpec)
-Entries = list[tuple[str, TaskSpec]]
-"""Each task entry, with the place where it stands."""
 
 
 def load_suite(
@@ -59,7 +22,7 @@ def load_suite(
     need_tasks: bool = True,
     each_template: bool = False,
 ) -> Suite:
-    """`source` is a built-in suite's name, a YAML file, or a folder that holds suite.yaml.
+    """The suite that `source` names: a built-in one, a YAML file, or a folder that holds suite.yaml.
 
     With no `toolset`, it has its own tools.
     With `each_template` and no count, a built-in suite gives a task of every template, not just a few.
@@ -67,16 +30,9 @@ def load_suite(
     if source in builtin.SUITES:
         suite = load_builtin(str(source), tasks=tasks, seed=seed, each_template=each_template)
     else:
-        suite = _load_file(_find(Path(source)), tasks, seed, need_tasks=need_tasks)
+        suite = suite_of_tasks(_find(Path(source)), tasks, seed, TOOLSETS, need_tasks)
     suite = _noting_a_shortfall(suite, tasks)
     return suite if toolset is None else with_toolset(suite, toolset)
-
-
-def _noting_a_shortfall(suite: Suite, count: int | None) -> Suite:
-    if count is None or len(suite.tasks) >= count:
-        return suite
-    note = f"{count} tasks were asked for, and the suite has only {len(suite.tasks)}."
-    return replace(suite, notes=(*suite.notes, note))
 
 
 def load_requests(source: str | Path, *, count: int | None = None, seed: int = 0) -> Suite:
@@ -88,21 +44,15 @@ def load_requests(source: str | Path, *, count: int | None = None, seed: int = 0
         path, spec, toolset = Path(source), projects.spec, InertToolset((projects.tool,))
     else:
         path = _find(Path(source))
-        spec, toolset = validate(SuiteSpec, read_yaml(path), str(path)), None
-    entries = _entries(spec.requests, RequestSpec, "request", path)
-    examples = [task for task in as_tasks(entries) if task.call and task.call["example"]]
-    scored = [task for task in as_tasks(entries) if task not in examples]
-    if not scored:
-        raise SuiteError(
-            f"{path}: there are no `requests` to score. Add one with a `question`, "
-            "and the `tool` and `arguments` that it calls for."
-        )
-    database, tasks = _database(spec, path.parent), sample(scored, count, seed)
-    with at(str(path)):
-        suite = assemble(spec, [entry for _, entry in entries], tasks, database, path.parent, toolset)
-    # A worked example would coach every variant, and its tools would compete with those under test.
-    suite = replace(suite, name=spec.name or path.stem, examples=(), example_calls=tuple(examples))
-    return _noting_a_shortfall(suite, count)
+        spec, toolset = read_spec(path), None
+    return _noting_a_shortfall(suite_of_requests(spec, path, count, seed, TOOLSETS, toolset), count)
+
+
+def _noting_a_shortfall(suite: Suite, count: int | None) -> Suite:
+    if count is None or len(suite.tasks) >= count:
+        return suite
+    note = f"{count} tasks were asked for, and the suite has only {len(suite.tasks)}."
+    return replace(suite, notes=(*suite.notes, note))
 
 
 def _find(path: Path) -> Path:
@@ -111,80 +61,3 @@ def _find(path: Path) -> Path:
         nearby = [str(other) for other in found.parent.glob("*.y*ml")]
         raise SuiteError(f"No suite file {str(found)!r}. {suggestion(str(path), [*builtin.SUITES, *nearby])}")
     return found
-
-
-def _load_file(path: Path, count: int | None, seed: int, *, need_tasks: bool) -> Suite:
-    spec = validate(SuiteSpec, read_yaml(path), str(path))
-    entries = _entries(spec.tasks, TaskSpec, "task", path)
-    if need_tasks and not entries:
-        lab = " Its `requests` are for `harness lab`." if spec.requests else ""
-        raise SuiteError(
-            f"{path}: there are no tasks. Add one with a `question` and, if you know it, its `answer`.{lab}"
-        )
-    for place, entry in entries:
-        for name in entry.plans.keys() - {"rows", *spec.toolsets}:
-            hint = suggestion(name, ["rows", *spec.toolsets])
-            raise SuiteError(f"{place}: `plans` names the unknown toolset {name!r}. {hint}")
-    database = _database(spec, path.parent)
-    tasks, notes = expand_all(entries, database, seed, on_tables=spec.has_table_tools)
-    templates, tasks = len({task.template for task in tasks}), sample(tasks, count, seed)
-    notes += _doubts(entries)
-    rows = read_tasks(path.parent / spec.tasks) if isinstance(spec.tasks, str) else []
-    faults = tuple(filter(None, (key_fault(place, row) for place, row in rows)))
-    with at(str(path)):
-        suite = assemble(spec, [entry for _, entry in entries], tasks, database, path.parent)
-    return replace(suite, name=spec.name or path.stem, templates=templates, notes=tuple(notes), faults=faults)
-
-
-def _entries(given: list[Entry] | str, kind: type[Entry], noun: str, path: Path) -> list[tuple[str, Entry]]:
-    if isinstance(given, str):
-        return [(place, validate(kind, row, place)) for place, row in read_tasks(path.parent / given)]
-    return [(f"{path}, {noun} {entry.id or number}", entry) for number, entry in enumerate(given, 1)]
-
-
-def _database(spec: SuiteSpec, folder: Path) -> Database | None:
-    if spec.database is not None:
-        return Database.open(folder / Path(spec.database).expanduser())
-    return Database.from_files(spec.tables, folder) if spec.tables else None
-
-
-def sample(tasks: list[Task], count: int | None, seed: int) -> list[Task]:
-    if count is None or count >= len(tasks):
-        return tasks
-    streams: dict[tuple[str, str], list[Task]] = defaultdict(list)
-    for task in tasks:
-        streams[task.kind, task.template].append(task)
-    return balanced(streams, count, seed)
-
-
-def _values(answer: object) -> Iterator[object]:
-    if not isinstance(answer, list | dict):
-        yield answer
-        return
-    for item in answer.values() if isinstance(answer, dict) else answer:
-        yield from _values(item)
-
-
-def _doubts(entries: Entries) -> Iterator[str]:
-    amounts = dict.fromkeys(
-        item
-        for _, task in entries
-        for item in _values(task.answer)
-        if isinstance(item, Unquoted) and task.tolerance is None and re.fullmatch(r"-?\d+\.\d*0", item)
-    )
-    if amounts:
-        first = next(iter(amounts))
-        yield (
-            f"Answers typed with a final zero ({', '.join(list(amounts)[:5])}) are compared as text, so "
-            f"{float(first)} is wrong for {first}. For an amount, drop the zero or set `tolerance`; "
-            "for a text, quote it."
-        )
-    forms: dict[str, list[str]] = defaultdict(list)
-    for place, task in entries:
-        if task.template is None:
-            forms[re.sub(r"\d+", "N", task.question.strip().casefold())].append(place)
-    if alike := max(forms.values(), key=len, default=[])[1:]:
-        yield (
-            f"{len(alike) + 1} questions differ at most in their numbers (such as {alike[0]}), yet each "
-            "counts as its own piece of evidence, which narrows the intervals. Give them one `template`."
-        )

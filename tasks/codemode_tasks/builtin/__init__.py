@@ -4,5 +4,6 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 SUITES = ("shop", "refunds")
+SHOP_SHAPES = ("endpoints", "task-shaped")
 DEFAULT_TASKS = 3
-"""About five minutes on the embedded model."""
+"""The tasks of a first look: about five minutes on the embedded model."""

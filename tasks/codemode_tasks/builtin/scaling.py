@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
-from codemode_tasks.alternatives import SHOP_SHAPES
-from codemode_tasks.builtin import FOLDER, data
+from codemode_tasks.builtin import FOLDER, SHOP_SHAPES, data
 from codemode_tasks.builtin.suites import read_builtin
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.suites.assembly import assemble
@@ -36,12 +35,8 @@ def by_rows(sizes: Sequence[int], *, tasks: int, seed: int) -> list[Suite]:
         for database in databases
     ]
     counts = {name: min(len(one[name]) for one in found) for name in templates}
-    return [
-        assemble(
-            spec, entries, [task for name, n in counts.items() for task in one[name][:n]], database, FOLDER
-        )
-        for one, database in zip(found, databases, strict=True)
-    ]
+    drawn = ([task for name, n in counts.items() for task in one[name][:n]] for one in found)
+    return [assemble(spec, entries, *one, FOLDER, {}) for one in zip(drawn, databases, strict=True)]
 
 
 def _tasks(entry: TaskSpec, database: Database, seed: int, count: int) -> list[Task]:
@@ -68,7 +63,7 @@ def by_calls(shape: str, sizes: Sequence[int], *, tasks: int, seed: int) -> list
         for number, entry in enumerate(entries):
             task = next(expand(entry, f"{entry.template}-{number % _STARTS + 1}", database, seed))
             streams.setdefault((shape, task.template), []).append(task)
-        suite = assemble(spec, entries, balanced(streams, tasks, seed), database, FOLDER)
+        suite = assemble(spec, entries, balanced(streams, tasks, seed), database, FOLDER, {})
         suites.append(replace(suite, most_calls=2 * size))
     return suites
 

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from codemode_tasks.builtin import DEFAULT_TASKS, FOLDER
+from codemode_tasks.builtin.refunds import refund_toolset
 from codemode_tasks.suites.assembly import assemble
 from codemode_tasks.suites.spec import RequestSpec, SuiteSpec, TaskSpec
 from codemode_tasks.suites.suite import Suite, Task
@@ -13,6 +14,8 @@ from codemode_tasks.suites.templates import balanced, expand
 from codemode_tasks.suites.yaml_file import read_yaml
 from codemode_tasks.tables.database import Database
 from codemode_tasks.tool import Tool
+
+TOOLSETS = {"refunds": refund_toolset}
 
 
 def load_builtin(name: str, *, tasks: int | None, seed: int, each_template: bool = False) -> Suite:
@@ -28,7 +31,7 @@ def load_builtin(name: str, *, tasks: int | None, seed: int, each_template: bool
         drawn = balanced({key: islice(stream, 1) for key, stream in streams.items()}, len(streams), seed)
     else:
         drawn = balanced(streams, tasks or DEFAULT_TASKS, seed)
-    suite = assemble(spec, entries, drawn, database, FOLDER)
+    suite = assemble(spec, entries, drawn, database, FOLDER, TOOLSETS)
     return replace(suite, templates=len(streams), is_first_look=tasks is None and not each_template)
 
 

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from codemode_tasks.scoring import moments, numbers, stance, texts, values
 from codemode_tasks.scoring.passage import BULLET, CONTEXT, sentences
-from codemode_tasks.suites.suite import Task, Value
+from codemode_tasks.scoring.values import Scorable, Value
 
 Given = TypeVar("Given")
 Expected = TypeVar("Expected")
@@ -128,7 +128,7 @@ _EMPTY = re.compile(
 )
 
 
-def states_list(text: str, expected: Sequence[Value], task: Task) -> bool:
+def states_list(text: str, expected: Sequence[Value], task: Scorable) -> bool:
     if not expected:
         return says_empty(text, task.question)
     if re.search(r"(?:\.\.\.|…)\W*$", text[-20:]) and not any(

@@ -7,10 +7,8 @@ from decimal import Decimal
 from functools import lru_cache
 
 from codemode_tasks.scoring import stance
-from codemode_tasks.scoring import stance as mentions
 from codemode_tasks.scoring.moments import without_moments
 from codemode_tasks.scoring.stance import Mention
-from codemode_tasks.suites.suite import Task
 
 _FAMILIES = (
     ("milliseconds?|ms", "seconds?|secs?", "minutes?|mins?", "hours?|hrs?",
@@ -131,17 +129,17 @@ def states_number(text: str, expected: float, question: str, tolerance: float | 
     return any(is_close(value, expected, tolerance) for value in readings)
 
 
-def has_number(text: str, expected: float, task: Task) -> bool:
+def has_number(text: str, expected: float, question: str, tolerance: float | None) -> bool:
     """Whether the value is anywhere in the text."""
     said, found = _read(text)
     meant = (one for one in found if not said.endswith(("not ", "than "), 0, one.start))
     whole = (one.meaning for one in meant if not re.match(r"\.\d", said[one.end : one.end + 2]))
-    return any(is_close(n, expected, task.tolerance) for one in whole for n in _readings(one, task.question))
+    return any(is_close(n, expected, tolerance) for one in whole for n in _readings(one, question))
 
 
 def count_numbers(text: str, question: str) -> int:
     """How many different numbers could be the text's answer."""
-    return len({one.meaning for one in mentions.candidates(*_read(text), *_read(question))})
+    return len({one.meaning for one in stance.candidates(*_read(text), *_read(question))})
 
 
 def first_number(text: str) -> Decimal | None:
@@ -163,7 +161,7 @@ def _stated(text: str, question: str) -> tuple[str, Mention[Amount] | None]:
     years = [one for one in found if _is_year(said, one)]
     dated = [one for one in years if _YEAR_BEFORE.search(said[: one.start])]
     relevant = years if _ASKS_FOR_A_YEAR.search(question) else [one for one in found if one not in dated]
-    amount = mentions.stated(said, relevant or found, *_read(question))
+    amount = stance.stated(said, relevant or found, *_read(question))
     if amount is None or _GLUED.match(said, amount.end):
         return said, None
     # "5 (in millions)" is no 5.

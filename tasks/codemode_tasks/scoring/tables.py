@@ -8,9 +8,9 @@ from typing import Any
 from codemode_tasks.scoring import lists, values
 from codemode_tasks.scoring.lists import markdown_table, pair_up
 from codemode_tasks.scoring.passage import BULLET, spellings
-from codemode_tasks.suites.suite import Task
+from codemode_tasks.scoring.values import Scorable
 
-Fits = Callable[[str, Any, Task], bool]
+Fits = Callable[[str, Any, Scorable], bool]
 _BLANKS = {"", "null", "none", "nan", "n/a", "-", "\u2013", "\u2014"}
 _NUMERIC = re.compile(r"\W{0,3}\d[\d.,]*%?\W*")
 _BETWEEN_ROWS = (r"\n", r";\s*", r",\s+")
@@ -23,7 +23,7 @@ class Rows:
     names: Sequence[str] = ()
 
 
-def states_table(text: str, expected: list[list[Any]], task: Task, fits: Fits = values.states) -> bool:
+def states_table(text: str, expected: list[list[Any]], task: Scorable, fits: Fits = values.states) -> bool:
     def same(given: Sequence[Any], wanted: Sequence[Any]) -> bool:
         return all(_states_cell(cell, one, task, fits) for cell, one in zip(given, wanted, strict=True))
 
@@ -140,7 +140,7 @@ def _sort_key(cell: Any) -> Any:
     return lists.sort_key("" if _is_blank(cell) else cell)
 
 
-def _states_cell(cell: Any, expected: Any, task: Task, fits: Fits) -> bool:
+def _states_cell(cell: Any, expected: Any, task: Scorable, fits: Fits) -> bool:
     if expected is None or expected == "":
         return _is_blank(cell)
     if isinstance(cell, bool) and expected in (0, 1):

@@ -1,10 +1,14 @@
 """Judge one value, by the kind of the expected one: yes or no, a number, a date or a text."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
 from codemode_tasks.scoring import moments, numbers, stance, texts
-from codemode_tasks.suites.suite import Task
+
+Value = str | int | float
+Answer = Value | list[Any] | dict[str, list[Any]]
+"""A value, a list of values, a table as a list of rows, or `{"any_of": answers}`."""
 
 _MEANINGS = {"true": True, "yes": True, "false": False, "no": False}
 _SAID = re.compile(
@@ -16,6 +20,23 @@ _CLOSED_QUESTION = re.compile(
     r"(?i)(?:^|[.,:?] )(?:is|are|was|were|do|does|did|has|have|had|can|will)\b(?! you)"
     r"|yes or no|true or false"
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorable:
+    """The part of a task by which a reply is scored."""
+
+    question: str
+    answer: Answer | None
+    """The expected answer, or None if the reply isn't compared with anything."""
+    columns: tuple[str, ...] = ()
+    """The names of a table's columns. One that has none is empty."""
+    tolerance: float | None = None
+    ordered: bool = False
+
+
+def is_table(answer: Answer | None) -> bool:
+    return isinstance(answer, list) and bool(answer) and isinstance(answer[0], list)
 
 
 def as_truth(expected: object, question: str) -> bool | None:
@@ -47,7 +68,7 @@ LONGEST = 2000
 _FRAME = re.compile(r"""<(.*)>\.?|\{\s*['"]\w+['"]: ?("[^"]*"|'[^']*'|[^,:{}]*)\s*\}""", re.DOTALL)
 
 
-def states(text: str, expected: Any, task: Task) -> bool:
+def states(text: str, expected: Any, task: Scorable) -> bool:
     """Whether the text gives the expected value, and no other, as its answer."""
     if isinstance(expected, dict):
         return any(states(text, option, task) for option in expected["any_of"])

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate, pairwise
 from typing import Any, Literal
 
@@ -28,7 +28,7 @@ from codemode_tasks.scoring.passage import (
     unfenced,
     untypeset,
 )
-from codemode_tasks.suites.suite import Task, is_table
+from codemode_tasks.scoring.values import Scorable, is_table
 
 # A number is one token with its sign and its marks. Chinese, Japanese and Thai put no spaces between words.
 _TOKEN = re.compile(
@@ -38,11 +38,12 @@ _TOKEN = re.compile(
 _NOTHING = re.compile(r"(?i)\[\s*\]|\b(?:zero|empty|nobody|nil|null|n/a|all|every\w*)\b|(?<![\d.,])0 ")
 
 
-def holds(text: str, expected: Any, task: Task) -> bool:
+def holds(text: str, expected: Any, task: Scorable) -> bool:
     if isinstance(expected, dict):
         return any(holds(text, option, task) for option in expected["any_of"])
     if isinstance(expected, list):
         return _has_items(text, expected, task) if expected else _says_nothing(f"{text} ", task)
+    has_number = partial(numbers.has_number, text, question=task.question, tolerance=task.tolerance)
     bare = numbers.as_amount(text.rstrip(" .").lstrip("+"))
     if (answer := values.as_truth(expected, task.question)) is not None:
         said = {bare.value} if bare else values.opening_truths(sentences(text))
@@ -52,14 +53,14 @@ def holds(text: str, expected: Any, task: Task) -> bool:
         # A sign may be a word, as in "down 5", or be left to the question, as a percent sign is.
         percent = 100 if re.search(r"(?i)per ?cent", task.question) else 1
         options = {expected, expected * percent, expected if bare else abs(expected)}
-        return (in_words and not bare) or any(numbers.has_number(text, one, task) for one in options)
+        return (in_words and not bare) or any(map(has_number, options))
     if days := moments.readings(expected):
         return any(moments.has_moment(text, day) for day in days)
     amount = numbers.as_amount(expected)
-    return _has_words(text, expected) or bool(amount and numbers.has_number(text, float(amount.value), task))
+    return _has_words(text, expected) or bool(amount and has_number(float(amount.value)))
 
 
-def _has_items(text: str, expected: list[Any], task: Task) -> bool:
+def _has_items(text: str, expected: list[Any], task: Scorable) -> bool:
     cells = [cell for row in expected for cell in row] if is_table(expected) else expected
     either_way = f"{text}\n{text.replace(',', ', ')}"  # 101,205 may be two items.
     # Each search reads the whole text, so a long list has only its most doubtful cells looked for.
@@ -75,7 +76,7 @@ def _has_items(text: str, expected: list[Any], task: Task) -> bool:
     return not is_plain or tables.states_table(text, expected, task, holds)
 
 
-def _is_another_list(text: str, expected: list[str], task: Task) -> bool:
+def _is_another_list(text: str, expected: list[str], task: Scorable) -> bool:
     """Whether it is the bare items, in the wrong order or with more that look like them."""
     parts = (BULLET.sub("", part).strip(texts.WRAPPERS) for part in re.split(r"[,;\n]| and ", text))
     items = list(filter(None, parts))
@@ -85,11 +86,11 @@ def _is_another_list(text: str, expected: list[str], task: Task) -> bool:
     return is_bare and (len(given) > len(wanted) or (task.ordered and given != wanted))
 
 
-def _says_nothing(text: str, task: Task) -> bool:
+def _says_nothing(text: str, task: Scorable) -> bool:
     return bool(stance.negates(text) or _NOTHING.search(text)) and not _only_gives_up(text, task)
 
 
-def _only_gives_up(text: str, task: Task) -> bool:
+def _only_gives_up(text: str, task: Scorable) -> bool:
     return "I" in re.split(r"\W", text) and all(stance.gives_up(s, task.question) for s in sentences(text))
 
 
@@ -129,7 +130,7 @@ class Score:
     form_miss: FormMiss | None = None
 
 
-def score(reply: str, task: Task, *, cut_off: bool = False) -> Score:
+def score(reply: str, task: Scorable, *, cut_off: bool = False) -> Score:
     """`cut_off` says that the reply stopped at the output limit, so only an `ANSWER:` line counts."""
     if isinstance(task.answer, dict):
         scores = [score(reply, replace(task, answer=one), cut_off=cut_off) for one in task.answer["any_of"]]
@@ -153,7 +154,7 @@ def given_answer(reply: str) -> str:
     return marked.text if (marked := marked_passage(reply)) else reply.strip()
 
 
-def _is_right(passage: Passage, task: Task) -> bool:
+def _is_right(passage: Passage, task: Scorable) -> bool:
     # After a failure, a value that means "nothing" only fills the line.
     is_filler = task.answer in (0, [], "false", "no", "none", "None")
     if stance.gave_up_before(passage.before, task.question, any_failure=is_filler or not passage.marked):
@@ -171,7 +172,7 @@ def _is_right(passage: Passage, task: Task) -> bool:
     return any(lists.states_list(text, task.answer, task) for text in spellings(passage.text))
 
 
-def _single_answers(passage: Passage, task: Task) -> Iterator[str]:
+def _single_answers(passage: Passage, task: Scorable) -> Iterator[str]:
     if texts.plain(passage.text[: values.LONGEST + len(str(task.answer))]) == texts.plain(str(task.answer)):
         yield passage.text
     if passage.marked:
@@ -233,19 +234,19 @@ def _asks_back(text: str) -> bool:
     return len(said := sentences(text)) == 1 and said[0].endswith("?") and len(text.split()) > 1
 
 
-def _is_preamble(text: str, task: Task) -> bool:
+def _is_preamble(text: str, task: Scorable) -> bool:
     tells_of_work = all(
         re.match(r"(?i)(?:I|we|after|based|looking|here|sure|ok)\b", one) for one in sentences(text)
     )
     return tells_of_work and not stance.gave_up_before(text, task.question, any_failure=True)
 
 
-def _shown(passage: Passage, task: Task) -> str:
+def _shown(passage: Passage, task: Scorable) -> str:
     is_one_line = passage.marked and not isinstance(task.answer, list) and not passage.text.startswith("|")
     return _line_and_rest(passage.text)[0].strip() if is_one_line else passage.text
 
 
-def _miss(passage: Passage, task: Task) -> Score:
+def _miss(passage: Passage, task: Scorable) -> Score:
     shown = _shown(passage, task)
     text = untypeset(shown[-values.LONGEST :])
     if not passage.marked and stance.gives_up(text, task.question):
@@ -258,7 +259,7 @@ def _miss(passage: Passage, task: Task) -> Score:
     return Score("wrong_answer", shown) if is_given else Score("no_answer", form_miss="no_answer_line")
 
 
-def _offered(passage: Passage, reply: str, task: Task) -> str:
+def _offered(passage: Passage, reply: str, task: Scorable) -> str:
     """The part of a reply in which the expected value counts, since the rest may be only its working."""
     line, below = _line_and_rest(passage.text)
     if re.search(r"\babove\b(?! \W?\d)", line[: values.LONGEST]):
@@ -267,13 +268,13 @@ def _offered(passage: Passage, reply: str, task: Task) -> str:
     return line if is_plain and not stance.takes_back(below, task.question) else passage.text
 
 
-def _opened(miss: Score, text: str, task: Task) -> Score:
+def _opened(miss: Score, text: str, task: Scorable) -> Score:
     room = _LONGEST_SPELLING * (CONTEXT + len(str(task.answer))) // 2  # Read at each end of a long reply.
     text = untypeset(text if len(text) <= 2 * room else f"{text[:room]}\n{text[-room:]}").strip()
     return replace(miss, form_miss="other_form") if text and holds(text, task.answer, task) else miss
 
 
-def same_state(actual: Any, expected: Any, task: Task) -> bool:
+def same_state(actual: Any, expected: Any, task: Scorable) -> bool:
     """Equal JSON, with the task's rule for the order of lists. Whole numbers, which may be ids, are exact."""
 
     def same(one: Any, other: Any) -> bool:

@@ -16,6 +16,7 @@ from codemode_tasks.suites.checks import Checks
 from codemode_tasks.suites.examples import examples_of
 from codemode_tasks.suites.plan import PLAN_ERRORS, Plan, advance
 from codemode_tasks.suites.sources import (
+    Builtins,
     build_toolset,
     configured_commands,
     files_named,
@@ -99,12 +100,13 @@ def assemble(
     tasks: Sequence[Task],
     database: Database | None,
     folder: Path,
+    builtins: Builtins,
     toolset: Toolset | None = None,
 ) -> Suite:
     if spec.state is None and any(task.state is not None for task in tasks):
         raise SuiteError("a task expects a final state: name the tool that returns it, as `state: NAME`")
     on_tables = spec.has_table_tools and toolset is None
-    toolset = toolset or build_toolset(spec, folder, database)
+    toolset = toolset or build_toolset(spec, folder, database, builtins)
     planted: dict[str, list[dict[str, Any]]] = {}
     for one in spec.planted_calls:
         planted.setdefault(one.tool, []).extend(one.arguments or query_rows(database, one.sql or ""))

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,11 +12,15 @@ from codemode_tasks.errors import SuiteError
 from codemode_tasks.redaction import credentials_in, credentials_in_command
 from codemode_tasks.suites.spec import HookSpec, SuiteSpec, ToolsSpec, hook_name
 from codemode_tasks.tables.database import Database
+from codemode_tasks.tables.tools import table_toolset
 from codemode_tasks.tool import Toolset
-from codemode_tasks.tools.client_config import read_servers
+from codemode_tasks.tools.client_config import Server, read_servers
 from codemode_tasks.tools.composite import CombinedToolset, IsolatedToolset
 from codemode_tasks.tools.processes import CommandHook
 from codemode_tasks.tools.python.toolset import PythonFile, PythonHook, PythonToolset
+
+Builtins = Mapping[str, Callable[[Database], Toolset]]
+"""What builds each demonstration toolset that `builtin:` may name."""
 
 _SLOT = re.compile(r"\$\{(\w+)\}")
 _RUNNERS = re.compile(r"python[\d.]*|uvx?|npx|node|bunx?|deno|pipx|docker|podman|run|exec|sh|bash")
@@ -32,21 +36,28 @@ class _Process:
     hooks: list[PythonHook] = field(default_factory=list)
 
 
-def build_toolset(spec: SuiteSpec, folder: Path, database: Database | None) -> Toolset:
-    """Nothing is started yet."""
-    build = partial(_with_own_processes, spec, folder, database)
+def build_toolset(
+    spec: SuiteSpec, folder: Path, database: Database | None, builtins: Builtins | None = None
+) -> Toolset:
+    """The suite's sources and hooks as one toolset, which isn't started yet."""
+    build = partial(_one_copy, spec, folder, database, builtins or {})
     return IsolatedToolset(build) if spec.parallel == "isolated" else build()
 
 
-def _with_own_processes(spec: SuiteSpec, folder: Path, database: Database | None) -> Toolset:
+def _one_copy(spec: SuiteSpec, folder: Path, database: Database | None, builtins: Builtins) -> Toolset:
     parts: list[Toolset | _Process] = []
+    overlaps = spec.parallel is True
     for source in spec.sources:
-        if source.python is None:
-            parts += _toolsets(source, spec, folder, database)
-            continue
-        path = _path(source.python, folder)
-        process = _process_in(path.parent, find_interpreter(source.interpreter, folder), parts)
-        process.files.append(PythonFile(path, source.name or path.stem, source.context))
+        if source.python is not None:
+            path = _path(source.python, folder)
+            process = _process_in(path.parent, find_interpreter(source.interpreter, folder), parts)
+            process.files.append(PythonFile(path, source.name or path.stem, source.context))
+        elif source.builtin is not None:
+            parts.append(_builtin_toolset(source.builtin, spec, database, builtins))
+        elif source.openapi is not None:
+            parts.append(_openapi_toolset(source, folder, overlaps=overlaps))
+        else:
+            parts += _mcp_toolsets(source, folder, overlaps=overlaps)
     hooks = {hook_name(hook): hook for hook in spec.hooks if isinstance(hook, HookSpec)}
     for name, hook in hooks.items():
         if hook.command:
@@ -54,9 +65,7 @@ def _with_own_processes(spec: SuiteSpec, folder: Path, database: Database | None
         else:
             _add_python_hook(name, hook, folder, parts)
     members = [
-        PythonToolset(
-            *part.files, hooks=part.hooks, interpreter=part.interpreter, overlaps=spec.parallel is True
-        )
+        PythonToolset(*part.files, hooks=part.hooks, interpreter=part.interpreter, overlaps=overlaps)
         if isinstance(part, _Process)
         else part
         for part in parts
@@ -89,7 +98,7 @@ def files_named(spec: SuiteSpec, folder: Path) -> Iterator[str]:
     for source in spec.sources:
         yield from filter(None, [source.python, source.openapi])
         yield from (source.mcp.command or [])[1:] if source.mcp else ()
-        for server in read_servers(_path(source.config, folder), source.servers) if source.config else ():
+        for server in _servers(source, folder):
             # Only scripts: a server's other files are often its data, which episodes change.
             yield from (str(server.cwd / word) for word in server.command if _is_script(word))
     for hook in spec.hooks:
@@ -100,7 +109,7 @@ def files_named(spec: SuiteSpec, folder: Path) -> Iterator[str]:
 def configured_commands(spec: SuiteSpec, folder: Path) -> Iterator[str]:
     """What the config files start, without their keys, which may be renewed in the middle of a run."""
     for source in spec.sources:
-        for server in read_servers(_path(source.config, folder), source.servers) if source.config else ():
+        for server in _servers(source, folder):
             yield f"{server.name} {server.shown}"
 
 
@@ -111,7 +120,7 @@ def source_credentials(spec: SuiteSpec, folder: Path) -> Iterator[str]:
             yield from _credentials_of(None, source.url, source.headers)
             if mcp := source.mcp:
                 yield from _credentials_of(mcp.command, mcp.url, mcp.env, mcp.headers)
-            for server in read_servers(_path(source.config, folder), source.servers) if source.config else ():
+            for server in _servers(source, folder):
                 yield from server.credentials
                 yield from _credentials_of(server.command, server.url, server.env, server.headers)
         for hook in one.hooks:
@@ -128,6 +137,10 @@ def _credentials_of(
             slots = {slot: os.environ.get(slot, "") for slot in _SLOT.findall(text)}
             yield from credentials_in(slots, by_looks=False)
             yield from credentials_in({name: _SLOT.sub(lambda slot: os.environ.get(slot[1], ""), text)})
+
+
+def _servers(source: ToolsSpec, folder: Path) -> list[Server]:
+    return read_servers(_path(source.config, folder), source.servers) if source.config else []
 
 
 def _is_script(word: str) -> bool:
@@ -161,32 +174,22 @@ def _add_python_hook(name: str, hook: HookSpec, folder: Path, parts: list[Toolse
     process.hooks.append(PythonHook(path, name, function))
 
 
-def _toolsets(source: ToolsSpec, spec: SuiteSpec, folder: Path, database: Database | None) -> list[Toolset]:
-    """Each kind is imported when it is used, since their libraries are slow to load."""
-    overlaps = spec.parallel is True
-    if source.openapi is not None:
-        from codemode_tasks.tools.openapi import OpenApiToolset
-
-        path, headers = _path(source.openapi, folder), _all_filled(source.headers)
-        return [
-            OpenApiToolset(
-                path, _filled(str(source.url)), source.name or path.stem, headers, overlaps=overlaps
-            )
-        ]
-    if source.builtin is None:
-        return list(_mcp_toolsets(source, folder, overlaps=overlaps))
+def _builtin_toolset(name: str, spec: SuiteSpec, database: Database | None, builtins: Builtins) -> Toolset:
     if database is None:
         raise SuiteError("the built-in tools need data: add `database:` or `tables:`, or your own `tools:`")
-    from codemode_tasks.builtin.refunds import refund_toolset
-    from codemode_tasks.tables.tools import table_toolset
+    return table_toolset(database, spec.hidden_fields) if name == "tables" else builtins[name](database)
 
-    if source.builtin == "refunds":
-        return [refund_toolset(database)]
-    return [table_toolset(database, spec.hidden_fields)]
+
+def _openapi_toolset(source: ToolsSpec, folder: Path, *, overlaps: bool) -> Toolset:
+    from codemode_tasks.tools.openapi import OpenApiToolset  # Its library is slow to load.
+
+    path, headers = _path(str(source.openapi), folder), _all_filled(source.headers)
+    url = _filled(str(source.url))
+    return OpenApiToolset(path, url, source.name or path.stem, headers, overlaps=overlaps)
 
 
 def _mcp_toolsets(source: ToolsSpec, folder: Path, *, overlaps: bool) -> Iterator[Toolset]:
-    from codemode_tasks.tools.mcp import McpToolset
+    from codemode_tasks.tools.mcp import McpToolset  # Its library is slow to load.
 
     if mcp := source.mcp:
         yield McpToolset(

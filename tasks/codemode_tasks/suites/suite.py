@@ -5,35 +5,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from codemode_tasks.scoring.values import Scorable
 from codemode_tasks.suites.checks import Checks
 from codemode_tasks.suites.plan import Plan
 from codemode_tasks.suites.spec import SuiteSpec
 from codemode_tasks.tables.database import Database
 from codemode_tasks.tool import Toolset
 
-Value = str | int | float
-Answer = Value | list[Any] | dict[str, list[Any]]
-"""A value, a list of values, a table as a list of rows, or `{"any_of": answers}`."""
-
-
-def is_table(answer: Answer | None) -> bool:
-    return isinstance(answer, list) and bool(answer) and isinstance(answer[0], list)
-
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class Task(Scorable):
     id: str
     kind: str
     template: str
-    question: str
-    answer: Answer | None
-    """None: the reply isn't compared with anything."""
-    columns: tuple[str, ...] = ()
-    """The names of a table's columns. One that has none is empty."""
     check: str | None = None
     """The suite's own judge, as file.py:function."""
-    tolerance: float | None = None
-    ordered: bool = False
     plan: Plan | None = None
     plain_plan: Plan | None = None
     plans: Mapping[str, str] = field(default_factory=dict)

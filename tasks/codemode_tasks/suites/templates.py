@@ -10,9 +10,10 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from codemode_tasks.errors import SuiteError, at
+from codemode_tasks.scoring.values import Answer
 from codemode_tasks.suites.plan import parse_plan
 from codemode_tasks.suites.spec import TaskSpec
-from codemode_tasks.suites.suite import Answer, Task
+from codemode_tasks.suites.suite import Task
 from codemode_tasks.suites.yaml_file import Unquoted
 from codemode_tasks.tables.database import Database
 from codemode_tasks.tables.notation import parse_number
@@ -201,6 +202,16 @@ def _as_held(answer: Any, database: Database) -> Any:
 
 def _some(ids: Sequence[str]) -> str:
     return ", ".join(ids[:5]) + (f" and {len(ids) - 5:,} more" if len(ids) > 5 else "")
+
+
+def sample(tasks: list[Task], count: int | None, seed: int) -> list[Task]:
+    """Up to `count` of the tasks, balanced over their kinds and templates."""
+    if count is None or count >= len(tasks):
+        return tasks
+    streams: dict[tuple[str, str], list[Task]] = defaultdict(list)
+    for task in tasks:
+        streams[task.kind, task.template].append(task)
+    return balanced(streams, count, seed)
 
 
 def balanced(streams: Mapping[tuple[str, str], Iterable[Task]], count: int, seed: int) -> list[Task]:
