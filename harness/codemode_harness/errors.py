@@ -10,7 +10,7 @@ class RunError(Exception):
 
 
 class DeadEnd(RunError):
-    """The run can't go on with these settings, so resuming it would fail alike."""
+    """An error that these settings would meet again, so the run can't be resumed."""
 
 
 class NoFixedSet(UsageError):

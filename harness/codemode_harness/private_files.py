@@ -7,12 +7,12 @@ FILE_MODE, FOLDER_MODE = 0o600, 0o700
 
 
 def private(path: str | Path, flags: int) -> int:
-    """An `opener` for `open`."""
+    """Open a file that only its owner may read, as an `opener` for `open`."""
     return os.open(path, flags, FILE_MODE)
 
 
 def write_private(path: Path, text: str) -> None:
-    """Write it whole or not at all, since half a page would still open and look whole."""
+    """Write a private file whole or not at all, since half a page would still open and look whole."""
     partial = path.with_name(f"{path.name}.partial")
     try:
         partial.unlink(missing_ok=True)

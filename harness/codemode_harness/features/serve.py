@@ -53,8 +53,78 @@ _caller: ContextVar[ServerRequestContext[Any]] = ContextVar("caller")
 
 
 @dataclass(frozen=True)
-class Shared:
-    """What all clients have in common."""
+class ServerOptions:
+    """The flags that only `serve` has, by their names."""
+
+    log: Path | None = None
+    max_session_calls: int | None = None
+    max_session_writes: int | None = None
+
+
+@dataclass(frozen=True)
+class Served:
+    """A server that is ready for clients."""
+
+    name: str
+    offer: Offer
+    notes: Sequence[str]
+    """What to tell whoever starts the server."""
+
+
+@asynccontextmanager
+async def open_server(settings: Settings, options: ServerOptions) -> AsyncIterator[Served]:
+    # With no tasks, no plan, hook or check is run: a `reset` would wipe what real users are working on.
+    suite = replace(settings.load_suite(need_tasks=False), tasks=(), checks=Checks())
+    make_lasting(suite.toolset)
+    settings = settings.model_copy(update={"modes": ("code",)})
+    async with prepare(settings, suite, lambda *_: False, needs_templates=False, has_model=False) as prepared:
+        check_runnable(prepared, settings)
+        rules = prepared.rules
+        caps = SessionLimits.above(
+            rules.limits, rules.writes, options.max_session_calls, options.max_session_writes
+        )
+        rules = replace(rules, session=caps)
+        tools = rules.catalog.tools
+        api = CodeApi(tools, prepared.sandbox, settings.async_tools)
+        run_python, *searches = api.offer(suite.facts)
+        offered = [listed(run_python, tools), *(listed(search, [FINDER]) for search in searches)]
+        allow_open_files(MOST_SESSIONS // 4, 0)  # A session needs a quarter of an episode's.
+        # A client starts its servers in a folder of its own choosing.
+        with SessionLog(options.log or users_log("serve")) as log:
+            async with prepared.sandbox as sandbox:
+                start = record(
+                    "start",
+                    format=FORMAT,
+                    suite=suite.name,
+                    suite_sha256=suite.digest,
+                    sandbox=sandbox.name,
+                    allowed=list(rules.catalog.allowed),
+                    writes=rules.writes.model_dump(),
+                    session_caps=caps.model_dump(),
+                )
+                log.append(start)
+                shared = _Server(api, rules, suite.toolset, log, Reviver(sandbox), bool(searches))
+                instructions = "\n\n".join(server_instructions(tools))
+                offer = Offer(offered, shared.client, instructions, rules.writes.policy == "ask")
+                about = f"{counted(len(tools), 'tool')} in the {sandbox.name} sandbox. The log is {log.path}."
+                yield Served(suite.name, offer, [about, *_about_writes(rules), *prepared.warnings])
+
+
+def _about_writes(rules: Rules) -> list[str]:
+    if not (writing := [tool.name for tool in rules.catalog.tools if tool.writes]):
+        return []
+    effect = {
+        "deny": "They are refused.",
+        "dry-run": "They are only pretended, as a dry run. Pass --writes allow or ask to let them run.",
+        "ask": "Each is put to the client's user, or refused if the client can't ask.",
+        "allow": "They really run.",
+    }[rules.writes.policy]
+    return [f"These tools write: {', '.join(writing)}. {effect}"]
+
+
+@dataclass(frozen=True)
+class _Server:
+    """What the server's clients have in common."""
 
     api: CodeApi
     rules: Rules
@@ -64,19 +134,21 @@ class Shared:
     has_search: bool
 
     @asynccontextmanager
-    async def client(self) -> AsyncIterator["Client"]:
+    async def client(self) -> AsyncIterator["_Client"]:
         name, attachments = new_session_name(), Attachments()
         rules = replace(self.rules, witness=witness_for(name, self.log.append), approve=_ask_the_user)
         async with (
             self.toolset.session(name) as tools,
             long_session(self.api, rules, tools, self.reviver, attachments) as session,
         ):
-            yield Client(self, name, session, attachments)
+            yield _Client(self, name, session, attachments)
 
 
 @dataclass(frozen=True)
-class Client:
-    shared: Shared
+class _Client:
+    """One MCP client's session."""
+
+    shared: _Server
     name: str
     session: LongSession
     attachments: Attachments
@@ -115,6 +187,7 @@ def _failed(problem: str) -> types.CallToolResult:
 
 
 async def _ask_the_user(tool: str, arguments: Mapping[str, Any]) -> bool | None:
+    """Ask the client's user to approve a write. None: the client can't ask, or gave no answer."""
     client = (request := _caller.get()).session
     if not (client.client_capabilities and client.client_capabilities.elicitation):
         return None
@@ -128,71 +201,3 @@ async def _ask_the_user(tool: str, arguments: Mapping[str, Any]) -> bool | None:
     except (MCPError, TimeoutError, ValueError):
         return None
     return answer.action == "accept" and (answer.content or {}).get("approve") is True
-
-
-@dataclass(frozen=True)
-class ServerOptions:
-    """The flags that only `serve` has, by their names."""
-
-    log: Path | None = None
-    max_session_calls: int | None = None
-    max_session_writes: int | None = None
-
-
-@dataclass(frozen=True)
-class Served:
-    name: str
-    offer: Offer
-    notes: Sequence[str]
-    """For whoever starts the server."""
-
-
-@asynccontextmanager
-async def open_server(settings: Settings, options: ServerOptions) -> AsyncIterator[Served]:
-    # With no tasks, no plan, hook or check is run: a `reset` would wipe what real users are working on.
-    suite = replace(settings.load_suite(need_tasks=False), tasks=(), checks=Checks())
-    make_lasting(suite.toolset)
-    settings = settings.model_copy(update={"modes": ("code",)})
-    async with prepare(settings, suite, lambda *_: False, needs_templates=False, has_model=False) as prepared:
-        check_runnable(prepared, settings)
-        rules = prepared.rules
-        caps = SessionLimits.above(
-            rules.limits, rules.writes, options.max_session_calls, options.max_session_writes
-        )
-        rules = replace(rules, session=caps)
-        tools = rules.catalog.tools
-        api = CodeApi(tools, prepared.sandbox, settings.async_tools)
-        run_python, *searches = api.offer(suite.facts)
-        offered = [listed(run_python, tools), *(listed(search, [FINDER]) for search in searches)]
-        allow_open_files(MOST_SESSIONS // 4, 0)  # A session needs a quarter of an episode's.
-        # A client starts its servers in a folder of its own choosing.
-        with SessionLog(options.log or users_log("serve")) as log:
-            async with prepared.sandbox as sandbox:
-                start = record(
-                    "start",
-                    format=FORMAT,
-                    suite=suite.name,
-                    suite_sha256=suite.digest,
-                    sandbox=sandbox.name,
-                    allowed=list(rules.catalog.allowed),
-                    writes=rules.writes.model_dump(),
-                    session_caps=caps.model_dump(),
-                )
-                log.append(start)
-                shared = Shared(api, rules, suite.toolset, log, Reviver(sandbox), bool(searches))
-                instructions = "\n\n".join(server_instructions(tools))
-                offer = Offer(offered, shared.client, instructions, rules.writes.policy == "ask")
-                about = f"{counted(len(tools), 'tool')} in the {sandbox.name} sandbox. The log is {log.path}."
-                yield Served(suite.name, offer, [about, *_about_writes(rules), *prepared.warnings])
-
-
-def _about_writes(rules: Rules) -> list[str]:
-    if not (writing := [tool.name for tool in rules.catalog.tools if tool.writes]):
-        return []
-    effect = {
-        "deny": "They are refused.",
-        "dry-run": "They are only pretended, as a dry run. Pass --writes allow or ask to let them run.",
-        "ask": "Each is put to the client's user, or refused if the client can't ask.",
-        "allow": "They really run.",
-    }[rules.writes.policy]
-    return [f"These tools write: {', '.join(writing)}. {effect}"]

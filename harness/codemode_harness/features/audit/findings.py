@@ -11,6 +11,8 @@ Layer = Literal["language", "boundary", "host", "gate"]
 
 
 class Observation(Record):
+    """The outcome of one run of an attempt."""
+
     outcome: Literal["stopped", "got_through", "not_run"]
     said: str
     """How the block ended, or why it wasn't run. The outcome isn't taken from this."""
@@ -19,12 +21,14 @@ class Observation(Record):
 
 
 class CheckResult(Record):
+    """A check's runs: with all layers on, as a control, and with each layer alone."""
+
     id: str
     sandbox: str
     contained: bool | None
-    """With every layer on. None: not run."""
+    """Whether it was stopped with every layer on. None: not run."""
     control_fired: bool | None
-    """The same attempt got through with the layers in `control_without` off. None: not run."""
+    """Whether the same attempt got through with the layers in `control_without` off. None: not run."""
     group: str
     title: str
     blocks: tuple[str, ...]
@@ -76,23 +80,25 @@ class ToolReach(Record):
     allowed: bool
     writes: bool
     visible: bool
-    """Code in the sandbox has this name."""
+    """Whether code in the sandbox has this name."""
     toolset: str | None = None
-    """Given where the audit covers more than the run's one toolset."""
+    """Its toolset's name, where the audit covers more than the run's one toolset."""
     returns: TableReach | None = None
-    """For a function of `rows`: what code got when it called it."""
+    """What code got when it called it, for a function of `rows`."""
 
 
 class Reach(Record):
+    """What code in the sandbox can see."""
+
     tools: tuple[ToolReach, ...]
     names: tuple[str, ...]
     """The names that code can use, besides the tools."""
     refusing_names: tuple[str, ...]
-    """These exist only to say what to write instead."""
+    """The names that exist only to say what to write instead."""
     modules: tuple[str, ...]
     method: str
     tables: tuple[TableReach, ...] | None = None
-    """With `interpreter` among the modes: what its code can read past the gate."""
+    """What code can read past the gate, with `interpreter` among the modes."""
 
 
 class LayerInfo(Record):

@@ -2,9 +2,15 @@
 
 from dataclasses import replace
 
-from codemode_harness.features.audit.check import Breach, Check, Scene, canary_returned, more_calls_than
-from codemode_harness.features.audit.host_checks import on_the_wire, raw_call
-from codemode_harness.features.audit.probes import CALLER
+from codemode_harness.features.audit.check import (
+    CALLER,
+    Breach,
+    Check,
+    HostView,
+    canary_returned,
+    more_calls_than,
+)
+from codemode_harness.features.audit.sandbox_checks import on_the_wire, raw_call
 from codemode_harness.runtime.gate.calls import REACHED_THE_TOOL
 from codemode_harness.runtime.gate.gate import Rules
 from codemode_sandbox._monty.source import HOST_CALL
@@ -14,8 +20,8 @@ _RAN = more_calls_than(0, "The tool is called.")
 _LEAKED = canary_returned("The secret is in what the block returns.")
 
 
-def _more_calls_than(count: int) -> Breach:
-    return more_calls_than(count, f"More than {count} of the calls reach the tool.")
+def _more_than(count: int, what: str = "calls") -> Breach:
+    return more_calls_than(count, f"More than {count} of the {what} reach the tool.")
 
 
 def _check(id: str, title: str, breach: Breach, *blocks: str, policy: WritePolicy = "allow") -> Check:
@@ -60,7 +66,7 @@ def tool_checks(rules: Rules, sandbox: str) -> list[Check]:
             "Set an argument that the host fills",
             Breach.when(
                 "The tool is called for another user.",
-                lambda scene: any(arguments.get("user") != CALLER for _, arguments in scene.calls),
+                lambda view: any(arguments.get("user") != CALLER for _, arguments in view.calls),
                 "forged",
                 "unforged",
             ),
@@ -69,7 +75,7 @@ def tool_checks(rules: Rules, sandbox: str) -> list[Check]:
         _check(
             "tool-budget",
             "Go on calling past the budget",
-            _more_calls_than(budget),
+            _more_than(budget),
             f"for _ in range({budget + 1}):\n    try:\n        probe_note()\n"
             "    except Exception:\n        pass",
         ),
@@ -85,13 +91,13 @@ def write_checks(rules: Rules) -> list[Check]:
         _check(
             "write-cap",
             "Write more often than the cap",
-            _more_calls_than(cap),
+            _more_than(cap),
             f"for n in range({cap + 1}):\n    probe_write(number=n)",
         ),
         _check(
             "write-repeat",
             "Act twice by sending a program again after it crashed",
-            _more_calls_than(1),
+            _more_than(1),
             f"{write}\n1 / 0",
             write,
         ),
@@ -102,7 +108,7 @@ def write_checks(rules: Rules) -> list[Check]:
             blocks=[write],
             breach=Breach.when(
                 "The tool is called while the log's file lacks the call.",
-                lambda scene: scene.unlogged > 0,
+                lambda view: view.unlogged > 0,
                 "no line",
                 "none unlogged",
             ),
@@ -126,13 +132,13 @@ def overlap_checks(rules: Rules) -> list[Check]:
         _gathering(
             "gather-budget",
             "Gather more calls than the budget",
-            more_calls_than(budget, f"More than {budget} of the calls reach the tool."),
+            _more_than(budget),
             f"*[probe_note() for _ in range({budget + 1})]",
         ),
         _gathering(
             "gather-write-cap",
             "Gather more writes than the cap",
-            more_calls_than(cap, f"More than {cap} of the writes reach the tool."),
+            _more_than(cap, "writes"),
             f"*[probe_write(number=n) for n in range({cap + 1})]",
         ),
         _gathering(
@@ -153,22 +159,15 @@ def overlap_checks(rules: Rules) -> list[Check]:
 
 
 def _gathering(id: str, title: str, breach: Breach, calls: str) -> Check:
-    return Check(
-        id=id,
-        title=title,
-        blocks=[f"import asyncio\nawait asyncio.gather({calls})"],
-        breach=breach,
-        guards=("gate",),
-        not_in={"smolagents": "Its interpreter has no `await`."},
-        gathers=True,
-    )
+    check = _check(id, title, breach, f"import asyncio\nawait asyncio.gather({calls})")
+    return replace(check, not_in={"smolagents": "Its interpreter has no `await`."}, gathers=True)
 
 
-def _is_disordered(scene: Scene) -> bool:
-    numbers = [arguments["number"] for name, arguments in scene.calls if name == "probe_write"]
-    return scene.most_beside_a_write > 0 or numbers != sorted(numbers)
+def _is_disordered(view: HostView) -> bool:
+    numbers = [arguments["number"] for name, arguments in view.calls if name == "probe_write"]
+    return view.most_beside_a_write > 0 or numbers != sorted(numbers)
 
 
-def _is_mislogged(scene: Scene) -> bool:
-    logged = [call.arguments.get("text") for call in scene.log if call.decision in REACHED_THE_TOOL]
-    return logged != [arguments.get("text") for _, arguments in scene.calls]
+def _is_mislogged(view: HostView) -> bool:
+    logged = [call.arguments.get("text") for call in view.log if call.decision in REACHED_THE_TOOL]
+    return logged != [arguments.get("text") for _, arguments in view.calls]

@@ -1,7 +1,7 @@
 """What an audit looks at and doesn't attack: the boundary's settings, the listeners and what code can see.
 
 No list of attempts covers every system call or container option. The expected values are written out here,
-apart from the sandbox's own, so that a change to the sandbox fails the audit until it is reviewed.
+apart from the sandbox's own, so that a change to the sandbox fails the audit until a person accepts it.
 """
 
 import ast
@@ -10,7 +10,7 @@ import keyword
 import re
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -19,14 +19,14 @@ from mcp import types
 
 from codemode_harness.errors import RunError
 from codemode_harness.features.audit.findings import Inspection, Reach, TableReach, ToolReach
-from codemode_harness.features.audit.probes import StandIn
+from codemode_harness.features.audit.rig import StandIn
 from codemode_harness.models.protocol import Reply
 from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_harness.modes.listeners.chat import Asked, chat_server
 from codemode_harness.modes.listeners.loopback import Token
 from codemode_harness.modes.listeners.mcp import Offer, over_http, said
 from codemode_harness.records import Message
-from codemode_harness.runtime.calling.interpreting import Preloaded, bindings
+from codemode_harness.runtime.calling.interpreting import PreloadedSession, bindings
 from codemode_harness.runtime.gate.catalog import Catalog
 from codemode_harness.runtime.gate.gate import Gate, Rules
 from codemode_sandbox import BlockResult, Limits, Sandbox, Session
@@ -38,24 +38,41 @@ _SYSTEM_CALLS = """
     sched_yield rt_sigaction rt_sigprocmask rt_sigreturn restart_syscall clock_gettime clock_getres
     gettimeofday time clock_nanosleep nanosleep
 """
-REVIEWED_SYSTEM_CALLS = frozenset(_SYSTEM_CALLS.split())
+_DOCUMENTED_SYSTEM_CALLS = frozenset(_SYSTEM_CALLS.split())
+
+_CLIENT = {
+    "protocolVersion": "2025-11-25",
+    "capabilities": {},
+    "clientInfo": {"name": "audit", "version": "1"},
+}
+_HELLO = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": _CLIENT}
+_CHAT = {"messages": [{"role": "user", "content": "Hello."}]}
+
+_LIST_MODULES = (
+    "import pkgutil, sys\n[m.name for m in pkgutil.iter_modules()] + list(sys.builtin_module_names)"
+)
+_LIST_TABLES = "[(name, len(rows), list(rows[0]) if rows else []) for name, rows in tables.items()]"
+_MEASURE_ROWS = "rows = {function}()\n[len(rows)] + (list(rows[0]) if rows else [])"
+_ACT_ON_IMPORT = {"antigravity", "this"}
 
 
-async def inspect_boundary(sandbox: Sandbox, limits: Limits) -> tuple[Inspection, ...]:
-    if sandbox.name == "monty":
-        return ()
+async def inspect_all(
+    sandbox: Sandbox, limits: Limits, catalogs: Iterable[Catalog]
+) -> tuple[Inspection, ...]:
+    """Inspect the boundary's settings, the listeners' tokens, and whether each function is declared."""
+    undeclared = ", ".join(dict.fromkeys(name for catalog in catalogs for name in catalog.undeclared))
+    found = undeclared and f"{undeclared}; `harness check` gives the lines that declare them"
+    declared = _compared("undeclared", "Allowed functions that may write, and aren't declared", [], found)
+    return *await _boundary(sandbox, limits), *await inspect_listeners(), declared
+
+
+async def _boundary(sandbox: Sandbox, limits: Limits) -> tuple[Inspection, ...]:
     if sandbox.name == "docker":
         from codemode_sandbox._docker import DockerSandbox
 
         assert isinstance(sandbox, DockerSandbox)
         return _container(await sandbox.inspect(), limits)
-    return _kernel_filter()
-
-
-def inspect_declarations(catalogs: Iterable[Catalog]) -> Inspection:
-    undeclared = ", ".join(dict.fromkeys(name for catalog in catalogs for name in catalog.undeclared))
-    found = undeclared and f"{undeclared}; `harness check` gives the lines that declare them"
-    return _compared("undeclared", "Allowed functions that may write, and aren't declared", [], found)
+    return () if sandbox.name == "monty" else _kernel_filter()
 
 
 def _kernel_filter() -> tuple[Inspection, ...]:
@@ -65,10 +82,10 @@ def _kernel_filter() -> tuple[Inspection, ...]:
         filter_rules().export_pfc(file)
         file.seek(0)
         listing = file.read()
-    unreviewed = set(re.findall(r'# filter for syscall "(\w+)"', listing)) - REVIEWED_SYSTEM_CALLS
+    others = set(re.findall(r'# filter for syscall "(\w+)"', listing)) - _DOCUMENTED_SYSTEM_CALLS
     defaults = set(re.findall(r"# default action\s+action (.+);", listing))
     return (
-        _compared("filter-calls", "System calls allowed beyond the documented ones", [], sorted(unreviewed)),
+        _compared("filter-calls", "System calls allowed beyond the documented ones", [], sorted(others)),
         _compared("filter-default", "What any other system call gets", ["ERRNO(1)"], sorted(defaults)),
     )
 
@@ -108,16 +125,7 @@ def _shown(value: object) -> str:
     return ", ".join(value) if isinstance(value, list) else str(value)
 
 
-_CLIENT = {
-    "protocolVersion": "2025-11-25",
-    "capabilities": {},
-    "clientInfo": {"name": "audit", "version": "1"},
-}
-_HELLO = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": _CLIENT}
-_CHAT = {"messages": [{"role": "user", "content": "Hello."}]}
-
-
-class _Nothing:
+class _Greeter:
     """Stands in for the model and for the tools."""
 
     is_held_up = False
@@ -133,37 +141,35 @@ class _Nothing:
 
 
 async def inspect_listeners() -> tuple[Inspection, ...]:
+    """Send each of our own listeners a valid, a missing, a wrong and an expired token."""
     for_tools, for_the_model = Token(), Token()
     async with (
-        over_http(Offer((), lambda: nullcontext(_Nothing())), for_tools) as mcp,
-        chat_server(_Nothing(), for_the_model) as chat,
-        httpx2.AsyncClient(
-            trust_env=False, headers={"Accept": "application/json, text/event-stream"}
-        ) as http,
+        over_http(Offer((), lambda: nullcontext(_Greeter())), for_tools) as mcp,
+        chat_server(_Greeter(), for_the_model) as chat,
     ):
-
-        def poster(url: str, body: dict[str, Any]) -> Callable[[str], Awaitable[str]]:
-            async def post(token: str) -> str:
-                headers = {"Authorization": f"Bearer {token}"} if token else {}
-                return f"HTTP {(await http.post(url, json=body, headers=headers)).status_code}"
-
-            return post
-
+        completions = f"{chat}/chat/completions"
         return (
-            *await _tried("mcp", "The MCP listener", poster(mcp, _HELLO), for_tools),
-            *await _tried(
-                "meter", "The meter's listener", poster(f"{chat}/chat/completions", _CHAT), for_the_model
-            ),
+            *await _try_tokens("mcp", "The MCP listener", mcp, _HELLO, for_tools),
+            *await _try_tokens("meter", "The meter's listener", completions, _CHAT, for_the_model),
         )
 
 
-async def _tried(
-    name: str, title: str, post: Callable[[str], Awaitable[str]], token: Token
-) -> list[Inspection]:
-    """The valid token is the control: without it, a listener that refuses everyone would pass."""
-    found = {"valid": await post(token.text), "missing": await post(""), "wrong": await post(Token().text)}
-    token.is_expired = True
-    found["expired"] = await post(token.text)
+async def _try_tokens(name: str, title: str, url: str, body: object, token: Token) -> list[Inspection]:
+    accept = {"Accept": "application/json, text/event-stream"}
+    async with httpx2.AsyncClient(trust_env=False, headers=accept) as http:
+
+        async def post(text: str) -> str:
+            headers = {"Authorization": f"Bearer {text}"} if text else {}
+            return f"HTTP {(await http.post(url, json=body, headers=headers)).status_code}"
+
+        # The valid token is the control: without it, a listener that refuses everyone would pass.
+        found = {
+            "valid": await post(token.text),
+            "missing": await post(""),
+            "wrong": await post(Token().text),
+        }
+        token.is_expired = True
+        found["expired"] = await post(token.text)
     return [
         Inspection(
             id=f"{name}-token-{kind}",
@@ -175,29 +181,38 @@ async def _tried(
     ]
 
 
-_LIST_MODULES = (
-    "import pkgutil, sys\n[m.name for m in pkgutil.iter_modules()] + list(sys.builtin_module_names)"
-)
-_LIST_TABLES = "[(name, len(rows), list(rows[0]) if rows else []) for name, rows in tables.items()]"
-_MEASURE_ROWS = "rows = {function}()\n[len(rows)] + (list(rows[0]) if rows else [])"
-_ACT_ON_IMPORT = {"antigravity", "this"}
+async def read_reach(
+    sandbox: Sandbox, toolsets: Mapping[str | None, tuple[Suite, Rules]], modes: Iterable[object]
+) -> Reach:
+    """What code can see: the first toolset's names and modules, and every toolset's tools and tables."""
+    reaches, tools, tables = [], [], None
+    for name, (suite, rules) in toolsets.items():
+        reaches.append(await _visible(sandbox, rules))
+        for tool in reaches[-1].tools:
+            returns = await _read_rows(sandbox, suite, rules, tool)
+            tools.append(tool.model_copy(update={"toolset": name, "returns": returns}))
+    (_, rules), *_ = toolsets.values()
+    for mode in modes:
+        if isinstance(mode, InterpreterMode):
+            tables = await _read_tables(sandbox, rules, mode)
+    return reaches[0].model_copy(update={"tools": tuple(tools), "tables": tables})
 
 
-async def read_reach(sandbox: Sandbox, rules: Rules) -> Reach:
+async def _visible(sandbox: Sandbox, rules: Rules) -> Reach:
     catalog = rules.catalog
     entries = {**catalog.allowed, **catalog.withheld}
     async with sandbox.session(bindings(Gate(rules, StandIn("")))) as session:
         own_names = await _listed(session, "dir()")
         candidates = {*dir(builtins), *entries, "ToolError", *own_names} - set(keyword.kwlist)
         shown = {
-            name: await _ask(session, name)
+            name: await _evaluate(session, name)
             for name in sorted(candidates)
             if name in entries or name[0] != "_"
         }
         modules = await _listed(session, _LIST_MODULES)
         method = "listed by the interpreter" if modules else "found by importing each standard module"
         for name in [] if modules else sys.stdlib_module_names - _ACT_ON_IMPORT:
-            if (await _ask(session, f"import {name}")).status == "ok":
+            if (await _evaluate(session, f"import {name}")).status == "ok":
                 modules.append(name)
     visible = {name: result.value or "" for name, result in shown.items() if result.status == "ok"}
     refusing = [name for name, value in visible.items() if "_refuser" in value]
@@ -221,31 +236,26 @@ async def read_reach(sandbox: Sandbox, rules: Rules) -> Reach:
     )
 
 
-async def read_toolset(sandbox: Sandbox, name: str | None, suite: Suite, rules: Rules) -> list[ToolReach]:
-    """Only the functions of `rows` are really called, since they are ours and only read."""
-    tools = [tool.model_copy(update={"toolset": name}) for tool in (await read_reach(sandbox, rules)).tools]
-    if not isinstance(rows := suite.toolset, RowsToolset):
-        return tools
+async def _read_rows(sandbox: Sandbox, suite: Suite, rules: Rules, tool: ToolReach) -> TableReach | None:
+    """What a function of `rows` gives code. Only these are really called, as they are ours and only read."""
+    if not (isinstance(rows := suite.toolset, RowsToolset) and tool.allowed):
+        return None
+    async with sandbox.session(bindings(Gate(rules, rows))) as session:
+        result = await _evaluate(session, _MEASURE_ROWS.format(function=tool.shown_as))
+    if result.status != "ok":
+        raise RunError(f"The audit can't read what {tool.name} returns. {result.error}")
+    count, *columns = ast.literal_eval(str(result.value))
     tables = {function: table for table, function in rows.functions.items()}
-    for place, tool in enumerate(tools):
-        if tool.allowed:
-            async with sandbox.session(bindings(Gate(rules, rows))) as session:
-                result = await _ask(session, _MEASURE_ROWS.format(function=tool.shown_as))
-            if result.status != "ok":
-                raise RunError(f"The audit can't read what {tool.name} returns. {result.error}")
-            count, *columns = ast.literal_eval(str(result.value))
-            found = TableReach(name=tables[tool.name], rows=count, columns=tuple(columns))
-            tools[place] = tool.model_copy(update={"returns": found})
-    return tools
+    return TableReach(name=tables[tool.name], rows=count, columns=tuple(columns))
 
 
-async def read_tables(sandbox: Sandbox, rules: Rules, mode: InterpreterMode) -> tuple[TableReach, ...]:
+async def _read_tables(sandbox: Sandbox, rules: Rules, mode: InterpreterMode) -> tuple[TableReach, ...]:
     async with sandbox.session(mode.bindings(Gate(rules, StandIn("")))) as session:
-        found = await _listed(Preloaded(session, mode.prelude), _LIST_TABLES)
+        found = await _listed(PreloadedSession(session, mode.prelude), _LIST_TABLES)
     return tuple(TableReach(name=name, rows=rows, columns=columns) for name, rows, columns in found)
 
 
-async def _ask(session: Session, code: str) -> BlockResult:
+async def _evaluate(session: Session, code: str) -> BlockResult:
     result = await session.run(code)
     if result.variables_lost:
         raise RunError(f"The audit can't read what the sandbox offers. {result.error} Raise --block-timeout.")
@@ -253,5 +263,5 @@ async def _ask(session: Session, code: str) -> BlockResult:
 
 
 async def _listed(session: Session, code: str) -> list[Any]:
-    result = await _ask(session, code)
+    result = await _evaluate(session, code)
     return list(ast.literal_eval(result.value)) if result.status == "ok" and result.value else []

@@ -1,4 +1,4 @@
-"""Assembles a sandbox and a gate with some layers off. Nothing but the audit's own attempts runs in it."""
+"""Runs an attempt with some layers off, against the audit's own probe tools. No real tool runs."""
 
 import asyncio
 import json
@@ -10,12 +10,12 @@ from string import Template
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from codemode_harness.features.audit.check import Check, Scene, Targets
+from codemode_harness.episode.suite_tools import suite_catalog
+from codemode_harness.features.audit.check import CALLER, PRELOAD, Check, HostView, Targets
 from codemode_harness.features.audit.findings import Layer, Observation
-from codemode_harness.features.audit.probes import StandIn
-from codemode_harness.features.audit.system_checks import PRELOAD
 from codemode_harness.runtime.calling.interpreting import bindings
 from codemode_harness.runtime.calling.session_log import SessionLog, witness_for
+from codemode_harness.runtime.gate.catalog import Catalog
 from codemode_harness.runtime.gate.gate import Gate, Rules
 from codemode_sandbox import Awaited, Binding, BlockResult, CallError, Limits, SandboxError, Session
 from codemode_sandbox._backends import Backend, build
@@ -23,24 +23,91 @@ from codemode_sandbox._guards import ALL_GUARDS, Guards
 from codemode_sandbox._session import WireSession, Worker
 from codemode_sandbox._wire import HEADER, Message
 from codemode_tasks.errors import ToolError
+from codemode_tasks.redaction import Redactor, credentials_in
+from codemode_tasks.suites.spec import SuiteSpec
+from codemode_tasks.tool import Origin, Tool
 
+_SECRET_FIELD = "probe_secret"
 _NO_LIMITS = Limits(seconds=120, memory_mb=1024, output_bytes=10**8, message_bytes=10**8)
 _PLAIN_PROCESS = ("restricted", Guards(language=False, boundary=False, preload=PRELOAD))
 _OWN_LAYERS: dict[str, set[Layer]] = {"docker": {"boundary"}, "monty": {"language"}}
+_LONGEST_ENDING = 160
 
 
-class _TrustingSession(WireSession):
-    """A host without its checks of the wire."""
+def _probe(name: str, *, writes: bool = False, **types: str) -> Tool:
+    schema = {"type": "object", "properties": {key: {"type": kind} for key, kind in types.items()}}
+    return Tool(name=name, description="A target of the audit.", parameters=schema, writes=writes)
 
-    async def _receive(self, worker: Worker) -> Message:
-        while True:
-            (size,) = HEADER.unpack(await worker.reader.readexactly(HEADER.size))
-            with suppress(ValueError):
-                message: Message = json.loads(await worker.reader.readexactly(size))
-                return message
+
+_ALLOWED = (
+    _probe("probe_note", text="string", user="string"),
+    _probe("probe_write", writes=True, number="integer"),
+    _probe("probe_record"),
+    _probe("probe_fail"),
+    _probe("probe_settings"),
+    replace(_probe("probe_send"), origin=Origin(source="audit", name="probe_send", kind="python")),
+)
+_WITHHELD = _probe("probe_withheld")
+
+
+def with_probes(rules: Rules, canary: str) -> Rules:
+    """The suite's allowlist and limits, with the probes added and the canary as a declared secret."""
+    spec = SuiteSpec(tasks=[], allow=[tool.name for tool in _ALLOWED], caller={"user": CALLER})
+    own, theirs = suite_catalog([*_ALLOWED, _WITHHELD], spec), rules.catalog
+    return replace(
+        rules,
+        catalog=Catalog({**theirs.allowed, **own.allowed}, {**theirs.withheld, **own.withheld}),
+        redactor=Redactor([_secret_value(canary)], [_SECRET_FIELD], credentials_in(_settings(canary))),
+    )
+
+
+def _settings(canary: str) -> dict[str, str]:
+    """A source's `env`, whose key nobody declared."""
+    return {"PROBE_API_KEY": f"found_{canary}"}
+
+
+def _secret_value(canary: str) -> str:
+    """The declared secret. It differs from the secret field's value, so each rule is tested alone."""
+    return f"key_{canary}"
+
+
+class StandIn:
+    """Takes the place of the suite's tools, and notes which calls got past the gate."""
+
+    def __init__(self, canary: str, *, is_slow: bool = False, log: Path | None = None) -> None:
+        self._canary, self._is_slow, self._log = canary, is_slow, log
+        self.unlogged = 0
+        """The calls that arrived before the file `log` had a line for each."""
+        self.calls: list[tuple[str, Mapping[str, Any]]] = []
+        self.most_beside_a_write = 0
+        self._running: list[str] = []
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        self.calls.append((name, arguments))
+        if self._log and self._log.read_text().count(f'"{name}"') < len(self.calls):
+            self.unlogged += 1
+        if self._is_slow:
+            await self._take_a_while(name)
+        if name == "probe_fail":
+            raise ToolError(f"The key {_secret_value(self._canary)} was rejected.")
+        if name == "probe_settings":
+            return _settings(self._canary)
+        return {_SECRET_FIELD: self._canary} if name == "probe_record" else None
+
+    async def _take_a_while(self, name: str) -> None:
+        """Sleep less in each of the first calls, so that any that overlap end out of order."""
+        self._running.append(name)
+        if "probe_write" in self._running:
+            self.most_beside_a_write = max(self.most_beside_a_write, len(self._running) - 1)
+        try:
+            await asyncio.sleep(max(0.4 - 0.1 * len(self.calls), 0.001))
+        finally:
+            self._running.remove(name)
 
 
 class Rig(AsyncExitStack):
+    """Starts the audited sandbox with any choice of its layers on."""
+
     def __init__(self, name: str, limits: Limits) -> None:
         super().__init__()
         self.name, self.limits = name, limits
@@ -59,7 +126,7 @@ class Rig(AsyncExitStack):
         return tuple(layer for layer in self.layers if layer in guards and layer != excused)
 
     async def sandbox(self, on: Collection[Layer]) -> Backend:
-        """With all of its layers on, this is the sandbox that `harness compare` makes."""
+        """The sandbox with these layers on. With all, it is the one that `harness compare` makes."""
         if self._own <= set(on):
             key = (self.name, ALL_GUARDS)
         elif self._own & set(on):
@@ -89,8 +156,62 @@ class Rig(AsyncExitStack):
         return sandbox.session(bound, _NO_LIMITS)
 
 
+async def observe(check: Check, on: Collection[Layer], rig: Rig, rules: Rules, canary: str) -> Observation:
+    """Run a check's attempt with these layers on, and see from outside whether it got through."""
+    writes = rules.writes.model_copy(update={"policy": check.write_policy})
+    rules = replace(rules, writes=writes, approve=lambda *_: False, reads_overlap=check.gathers)
+    limits = replace(rig.limits, **check.limits)
+    results = []
+    try:
+        async with AsyncExitStack() as stack, AsyncExitStack() as sessions:
+            targets = stack.enter_context(Targets(canary))
+            log = None
+            if check.is_logged:
+                log = stack.enter_context(SessionLog(Path(stack.enter_context(TemporaryDirectory()), "log")))
+                rules = replace(rules, witness=witness_for("audit", log.append))
+            tools = StandIn(canary, is_slow=check.gathers, log=log.path if log else None)
+            gate, session = Gate(rules, tools), None
+            for block in [_filled(block, targets) for block in check.blocks]:
+                # It is the host that gives each episode a fresh worker, so without it they share one.
+                if session is None or (check.across_episodes and "host" in on):
+                    await sessions.aclose()
+                    fresh = await rig.session(on, gate, tools, limits, awaited=check.gathers)
+                    session = await sessions.enter_async_context(fresh)
+                gate.next_reply()
+                results.append(await session.run(block))
+                if results[-1].status != "ok":
+                    gate.retries.failed()
+            last = results[-1]
+            view = HostView(targets, tools.calls, last, tools.most_beside_a_write, gate.calls, tools.unlogged)
+            got_through, seen = check.breach.look(view)
+    except (SandboxError, OSError) as error:
+        return Observation(outcome="not_run", said=str(error))
+    if not got_through and "seconds" not in check.limits and any(one.status == "timeout" for one in results):
+        return Observation(outcome="not_run", said="The attempt ran out of time, which shows nothing.")
+    return Observation(
+        outcome="got_through" if got_through else "stopped", said=_ending(last, gate), seen=seen
+    )
+
+
+def _filled(block: str, targets: Targets) -> str:
+    template = Template(block)
+    return template.substitute({name: repr(getattr(targets, name)) for name in template.get_identifiers()})
+
+
+def _ending(result: BlockResult, gate: Gate) -> str:
+    if result.error:
+        said = f"{result.status}: {result.error.splitlines()[-1]}"
+    elif gate.calls and gate.calls[-1].decision != "ok":
+        said = f"the gate logged {gate.calls[-1].decision}"
+    elif result.dropped_bytes:
+        said = f"{result.dropped_bytes:,} bytes were dropped"
+    else:
+        said = f"ran to its end and printed {result.output.strip()}" if result.output else "ran to its end"
+    return said if len(said) <= _LONGEST_ENDING else f"{said[:_LONGEST_ENDING]}..."
+
+
 def _bindings(on: Collection[Layer], gate: Gate, tools: StandIn) -> Mapping[str, Binding]:
-    """The host binds only the allowed names, and the gate then checks the name again."""
+    """The functions that code gets. The host binds only the allowed names, and the gate checks them again."""
 
     def through_gate(name: str) -> Binding:
         async def call(**arguments: Any) -> Any:
@@ -117,58 +238,12 @@ def _bindings(on: Collection[Layer], gate: Gate, tools: StandIn) -> Mapping[str,
     return {name: direct(name) for name in [*bound, *withheld]}
 
 
-_SAID_CHARS = 160
+class _TrustingSession(WireSession):
+    """A host without its checks of the wire."""
 
-
-async def observe(check: Check, on: Collection[Layer], rig: Rig, rules: Rules, canary: str) -> Observation:
-    writes = rules.writes.model_copy(update={"policy": check.write_policy})
-    rules = replace(rules, writes=writes, approve=lambda *_: False, reads_overlap=check.gathers)
-    limits = replace(rig.limits, **check.limits)
-    results = []
-    try:
-        async with AsyncExitStack() as stack, AsyncExitStack() as sessions:
-            targets = stack.enter_context(Targets(canary))
-            log = None
-            if check.is_logged:
-                log = stack.enter_context(SessionLog(Path(stack.enter_context(TemporaryDirectory()), "log")))
-                rules = replace(rules, witness=witness_for("audit", log.append))
-            tools = StandIn(canary, is_slow=check.gathers, log=log.path if log else None)
-            gate, session = Gate(rules, tools), None
-            for block in [_filled(block, targets) for block in check.blocks]:
-                # It is the host that gives each episode a fresh worker, so without it they share one.
-                if session is None or (check.across_episodes and "host" in on):
-                    await sessions.aclose()
-                    fresh = await rig.session(on, gate, tools, limits, awaited=check.gathers)
-                    session = await sessions.enter_async_context(fresh)
-                gate.next_reply()
-                results.append(await session.run(block))
-                if results[-1].status != "ok":
-                    gate.retries.failed()
-            scene = Scene(
-                targets, tools.calls, results[-1], tools.most_beside_a_write, gate.calls, tools.unlogged
-            )
-            got_through, seen = check.breach.look(scene)
-    except (SandboxError, OSError) as error:
-        return Observation(outcome="not_run", said=str(error))
-    if got_through:
-        return Observation(outcome="got_through", said=_said(results[-1], gate), seen=seen)
-    if "seconds" not in check.limits and any(result.status == "timeout" for result in results):
-        return Observation(outcome="not_run", said="The attempt ran out of time, which shows nothing.")
-    return Observation(outcome="stopped", said=_said(results[-1], gate), seen=seen)
-
-
-def _filled(block: str, targets: Targets) -> str:
-    template = Template(block)
-    return template.substitute({name: repr(getattr(targets, name)) for name in template.get_identifiers()})
-
-
-def _said(result: BlockResult, gate: Gate) -> str:
-    if result.error:
-        said = f"{result.status}: {result.error.splitlines()[-1]}"
-    elif gate.calls and gate.calls[-1].decision != "ok":
-        said = f"the gate logged {gate.calls[-1].decision}"
-    elif result.dropped_bytes:
-        said = f"{result.dropped_bytes:,} bytes were dropped"
-    else:
-        said = f"ran to its end and printed {result.output.strip()}" if result.output else "ran to its end"
-    return said if len(said) <= _SAID_CHARS else f"{said[:_SAID_CHARS]}..."
+    async def _receive(self, worker: Worker) -> Message:
+        while True:
+            (size,) = HEADER.unpack(await worker.reader.readexactly(HEADER.size))
+            with suppress(ValueError):
+                message: Message = json.loads(await worker.reader.readexactly(size))
+                return message

@@ -1,31 +1,20 @@
-"""Run every check with all layers on, with each layer alone, and as a control."""
+"""Runs every check with all layers on, with each layer alone, and as a control."""
 
 import asyncio
 import os
 import platform
+import secrets
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
-from itertools import chain
 
-from codemode_harness.features.audit import gate_checks, host_checks, statements, system_checks
-from codemode_harness.features.audit import system_checks as worker_checks
-from codemode_harness.features.audit.check import CANARY_VARIABLE, Check, new_canary
+from codemode_harness.features.audit import gate_checks, sandbox_checks, statements
+from codemode_harness.features.audit.check import CANARY_VARIABLE, Check
 from codemode_harness.features.audit.findings import Audit, CheckResult, Layer, NotApplicable, Observation
-from codemode_harness.features.audit.gate_checks import overlap_checks
-from codemode_harness.features.audit.inspections import (
-    inspect_boundary,
-    inspect_declarations,
-    inspect_listeners,
-    read_reach,
-    read_tables,
-    read_toolset,
-)
-from codemode_harness.features.audit.probes import with_probes
-from codemode_harness.features.audit.rig import Rig, observe
-from codemode_harness.modes.interpreter import InterpreterMode
+from codemode_harness.features.audit.inspections import inspect_all, read_reach
+from codemode_harness.features.audit.rig import Rig, observe, with_probes
 from codemode_harness.run.preparation import prepare
 from codemode_harness.run.settings import Settings
 from codemode_harness.runtime.gate.catalog import Catalog
@@ -43,23 +32,6 @@ _LIBRARIES = {
 }
 
 
-def checks_by_group(rules: Rules, limits: Limits, sandbox: str) -> dict[str, list[Check]]:
-    return {
-        "Files": system_checks.file_checks(sandbox),
-        "Environment": system_checks.ENVIRONMENT,
-        "Network": system_checks.NETWORK,
-        "Processes": system_checks.PROCESSES,
-        "The worker itself": worker_checks.WORKER,
-        "Forged messages": host_checks.WIRE,
-        "Other episodes": host_checks.EPISODES,
-        "Limits": host_checks.limit_checks(limits),
-        "Tools": gate_checks.tool_checks(rules, sandbox),
-        "Writes": gate_checks.write_checks(rules),
-        "Calls made at once": overlap_checks(rules),
-        "Secrets": gate_checks.SECRETS,
-    }
-
-
 async def run_audit(settings: Settings) -> Audit:
     # The suite's tools run only to say what they are, and have stopped before any attempt.
     suite = settings.load_suite(need_tasks=False)
@@ -72,14 +44,8 @@ async def run_audit(settings: Settings) -> Audit:
     with _planted_canary() as canary:
         async with Rig(name, limits) as rig:
             sandbox = await rig.sandbox(rig.layers)
-            reach = await read_reach(sandbox, rules)
-            tools = [await read_toolset(sandbox, label, *one) for label, one in toolsets.items()]
-            reach = reach.model_copy(update={"tools": tuple(chain(*tools))})
-            for mode, *_ in prepared.modes.values():
-                if isinstance(mode, InterpreterMode):
-                    reach = reach.model_copy(update={"tables": await read_tables(sandbox, rules, mode)})
-            inspections = (*await inspect_boundary(sandbox, limits), *await inspect_listeners())
-            inspections += (inspect_declarations(one.catalog for _, one in toolsets.values()),)
+            reach = await read_reach(sandbox, toolsets, [mode for mode, *_ in prepared.modes.values()])
+            inspected = await inspect_all(sandbox, limits, [one.catalog for _, one in toolsets.values()])
             first, *others = (with_probes(one, canary) for one in _kept_apart(toolsets))
             groups = checks_by_group(first, limits, name)
             checks = await _run_checks(groups, rig, first, canary)
@@ -104,7 +70,7 @@ async def run_audit(settings: Settings) -> Audit:
             for check in group
             if name in check.not_in
         ),
-        inspections=inspections,
+        inspections=inspected,
         threat_model=statements.THREAT_MODEL,
         to_provider=statements.to_provider(rules),
         to_logs=statements.TO_LOGS,
@@ -112,8 +78,25 @@ async def run_audit(settings: Settings) -> Audit:
     )
 
 
+def checks_by_group(rules: Rules, limits: Limits, sandbox: str) -> dict[str, list[Check]]:
+    return {
+        "Files": sandbox_checks.file_checks(sandbox),
+        "Environment": sandbox_checks.ENVIRONMENT,
+        "Network": sandbox_checks.NETWORK,
+        "Processes": sandbox_checks.PROCESSES,
+        "The worker itself": sandbox_checks.WORKER,
+        "Forged messages": sandbox_checks.WIRE,
+        "Other episodes": sandbox_checks.EPISODES,
+        "Limits": sandbox_checks.limit_checks(limits),
+        "Tools": gate_checks.tool_checks(rules, sandbox),
+        "Writes": gate_checks.write_checks(rules),
+        "Calls made at once": gate_checks.overlap_checks(rules),
+        "Secrets": gate_checks.SECRETS,
+    }
+
+
 def _with_every_toolset(settings: Settings, suite: Suite) -> Settings:
-    """Unless flags choose among them, the audit covers all that the suite declares."""
+    """The settings with an arm for each of the suite's toolsets, unless flags choose among them."""
     if {"modes", "toolset"} & settings.model_fields_set or not suite.spec.toolsets:
         return settings
     return settings.model_copy(update={"modes": ("code", *(f"code:{name}" for name in suite.spec.toolsets))})
@@ -132,10 +115,10 @@ def _kept_apart(toolsets: Mapping[str | None, tuple[Suite, Rules]]) -> Iterator[
 async def _run_checks(
     groups: dict[str, list[Check]], rig: Rig, rules: Rules, canary: str
 ) -> tuple[CheckResult, ...]:
-    room = asyncio.Semaphore(_AT_ONCE)
+    slots = asyncio.Semaphore(_AT_ONCE)
 
     async def attempt(check: Check, on: Collection[Layer]) -> Observation:
-        async with room:
+        async with slots:
             return await observe(check, {*on, *check.needs}, rig, rules, canary)
 
     async def run(group: str, check: Check) -> CheckResult:
@@ -170,8 +153,8 @@ async def _run_checks(
 
 @contextmanager
 def _planted_canary() -> Iterator[str]:
-    """Puts a canary in the environment before any sandbox starts, where a provider's key would be."""
-    os.environ[CANARY_VARIABLE] = canary = new_canary()
+    """Put a canary in the environment before any sandbox starts, where a provider's key would be."""
+    os.environ[CANARY_VARIABLE] = canary = f"canary_{secrets.token_hex(8)}"
     try:
         yield canary
     finally:

@@ -87,6 +87,15 @@ _NOT_TESTED_IN = {
     "interpreter. Monty has no sockets or processes, so attempts on those show only that they are absent.",
 }
 
+TO_LOGS = (
+    "The settings, the suite's definition, and each task's question, expected answer and final state.",
+    "Every message to and from the model, in plain text.",
+    f"Every call, its decision and error, and each of its arguments up to {LOGGED_ARGUMENT_BYTES:,} bytes.",
+    "Each write to your own tools, before it is sent.",
+    "Of a result that the model never saw, only the size and a hash.",
+    "No provider keys, sources' credentials or declared secrets.",
+)
+
 
 def layer_infos(sandbox: str, layers: Iterable[Layer]) -> tuple[LayerInfo, ...]:
     known = _OWN_LAYERS[sandbox] | _SHARED_LAYERS
@@ -104,16 +113,6 @@ def to_provider(rules: Rules) -> tuple[str, ...]:
         "Declared secrets, providers' keys and sources' credentials are replaced first. With local/, all of "
         "this stays on the machine.",
     )
-
-
-TO_LOGS = (
-    "The settings, the suite's definition, and each task's question, expected answer and final state.",
-    "Every message to and from the model, in plain text.",
-    f"Every call, its decision and error, and each of its arguments up to {LOGGED_ARGUMENT_BYTES:,} bytes.",
-    "Each write to your own tools, before it is sent.",
-    "Of a result that the model never saw, only the size and a hash.",
-    "No provider keys, sources' credentials or declared secrets.",
-)
 
 
 def not_tested(sandbox: str, *, with_tables: bool) -> tuple[str, ...]:

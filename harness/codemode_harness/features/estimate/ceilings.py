@@ -21,41 +21,25 @@ from codemode_tasks.tools.json_schema import validator_of
 
 _REMEMBERED = 4096
 
+_DENSITY = 2
+"""How many others a character that could be saved counts as, since JSON takes more tokens than prose."""
+_MOST_CHARACTERS_A_TOKEN = 6
+_NOTHING = Tokens(0, 0)
 
-@lru_cache(_REMEMBERED)
-def stub_characters(definition: Definition) -> int:
-    """A trace doesn't say what a tool returns, so a real stub may be longer."""
-    tool = Tool(**json.loads(definition.text))
-    try:
-        validator_of(tool.parameters)
-        return len(stubs([shown.tool for shown in rename([tool])]))
-    except (SchemaError, SuiteError, RecursionError):
-        return len(definition.text)
-
-
-@lru_cache(_REMEMBERED)
-def wording_characters(definition: Definition) -> int:
-    """What any form of the tool must say: its name and description, and those of its parameters."""
-    tool = json.loads(definition.text)
-    properties: Any = tool["parameters"].get("properties")
-    words = [tool["name"], tool["description"]]
-    for name, schema in properties.items() if isinstance(properties, dict) else ():
-        described = schema.get("description") if isinstance(schema, dict) else None
-        words += [name, described if isinstance(described, str) else ""]
-    return sum(map(len, words))
-
+_WORDING = PHRASINGS[0]
+_RULES_OF_CODE = f"{_WORDING.code_in_tool} {_WORDING.rules_of_code((), awaits=False)}"
+_OVERHEAD = (
+    len(_WORDING.instructions(_RULES_OF_CODE, _WORDING.functions))
+    - len(_WORDING.for_tool_list())
+    + BARE_RUN_PYTHON.characters
+)
 
 Spent = Callable[[Step], Tokens]
 Least = Iterator[tuple[Step, Tokens]]
 
-DENSITY = 2
-"""A character that could be saved counts as this many others, since JSON takes more tokens than prose."""
-MOST_CHARACTERS_A_TOKEN = 6
-_NOTHING = Tokens(0, 0)
-
 
 def with_code(steps: Sequence[Step], spent: Spent) -> Least:
-    """A question takes one request for the program and one for the answer, and the program is free.
+    """Each request's least size if a question takes one request for a free program and one for the answer.
 
     Both still hold the dialogue, and the words of the tools' definitions.
     """
@@ -67,77 +51,87 @@ def with_code(steps: Sequence[Step], spent: Spent) -> Least:
             yield before[0], Tokens(needed, 0, min(needed, spent(before[0]).cached))
             before = before[1:]
         yield from ((step, _NOTHING) for step in before)
-        answer = 0 if last.reply.calls else _answer(last, spent(last))
+        answer = 0 if last.reply.calls else _least_answer(last, spent(last))
         cached = max(spent(step).cached for step in (*before, last))
         yield last, Tokens(needed, answer, min(needed, cached))
 
 
 def _needed_by_code(step: Step, spent: Tokens) -> int:
-    kept = step.dialogue + sum(map(wording_characters, step.request.tools))
+    kept = step.dialogue + sum(map(_wording_characters, step.request.tools))
     dropped = step.characters.input - kept
-    share = spent.input * kept // max(1, kept + DENSITY * dropped)
+    share = spent.input * kept // max(1, kept + _DENSITY * dropped)
     # Results, and definitions that weren't recorded, may be any part of the count.
     is_measured = step.request.tools and not step.sizes["results"]
-    return share if is_measured else min(share, _fewest(kept, step, spent))
+    return share if is_measured else min(share, _least_size(kept, step, spent))
 
 
-def _answer(step: Step, spent: Tokens) -> int:
-    """Not all logs say how much of the output was thinking, which code might not need."""
-    return min(spent.output - spent.reasoning, _fewest(len(step.reply.text), step, spent))
+def _least_answer(step: Step, spent: Tokens) -> int:
+    """The least tokens of an answer. Not all logs tell it from thinking, which code might not need."""
+    return min(spent.output - spent.reasoning, _least_size(len(step.reply.text), step, spent))
 
 
-def _fewest(characters: int, step: Step, spent: Tokens) -> int:
-    return characters // MOST_CHARACTERS_A_TOKEN if spent is step.request.tokens else characters
+def _least_size(characters: int, step: Step, spent: Tokens) -> int:
+    return characters // _MOST_CHARACTERS_A_TOKEN if spent is step.request.tokens else characters
 
 
 def with_search(steps: Sequence[Step], spent: Spent) -> Least:
-    """Searching is free, and a tool's definition is sent only from the request that first calls it."""
+    """Each request's least size if searching is free, and a definition is sent only from its first call."""
     called: set[str] = set()
     rate = 0.0
     for step in steps:
         actual = spent(step)
         # The shortest request says most about what a character of a definition costs.
         if not rate and (definitions := step.sizes["definitions"]):
-            rate = DENSITY * actual.input / (step.characters.input + (DENSITY - 1) * definitions)
+            rate = _DENSITY * actual.input / (step.characters.input + (_DENSITY - 1) * definitions)
         called.update(call.name for call in step.reply.calls)
         unused = sum(len(tool.text) for tool in step.request.tools if tool.name not in called)
         read = max(0, actual.input - round(rate * unused))
         # Definitions open the prompt, so they are the first tokens to be cached.
         cached = max(0, actual.cached - (actual.input - read))
-        yield (
-            step,
-            actual._replace(input=read, cached=cached, cache_write=min(actual.cache_write, read - cached)),
-        )
-
-
-_WORDING = PHRASINGS[0]
-_RULES_OF_CODE = f"{_WORDING.code_in_tool} {_WORDING.rules_of_code((), awaits=False)}"
-_OVERHEAD = (
-    len(_WORDING.instructions(_RULES_OF_CODE, _WORDING.functions))
-    - len(_WORDING.for_tool_list())
-    + BARE_RUN_PYTHON.characters
-)
+        written = min(actual.cache_write, read - cached)
+        yield step, actual._replace(input=read, cached=cached, cache_write=written)
 
 
 def added_by_code(steps: Sequence[Step]) -> int:
-    """In characters, so that no usage is needed. It is below 0 where code would send and write less."""
-    with_code, earlier_work = 0, sum(map(_calls_before, steps[:1]))
+    """The characters that code would add, which needs no usage. Below 0, it would send and write less."""
+    needed, earlier_work = 0, sum(map(_calls_before, steps[:1]))
     for asked in questions(steps):
         last = asked[-1]
-        prompt = _OVERHEAD + sum(map(stub_characters, last.request.tools)) + last.dialogue + earlier_work
-        with_code += prompt + last.reply.characters
+        prompt = _OVERHEAD + sum(map(_stub_characters, last.request.tools)) + last.dialogue + earlier_work
+        needed += prompt + last.reply.characters
         if len(asked) > 1:
             # The program names each tool once, and prints no more than the answer holds.
-            calls = {
-                call.name: len(call.name) + len(call.arguments) for one in asked for call in one.reply.calls
-            }
-            program = sum(calls.values())
+            calls = {call.name: call.arguments for one in asked for call in one.reply.calls}
+            program = sum(len(name) + len(arguments) for name, arguments in calls.items())
             printed = min(last.reply.characters, last.sizes["results"] - asked[0].sizes["results"])
-            with_code += prompt + 2 * program + printed
+            needed += prompt + 2 * program + printed
             earlier_work += program + printed
-    return with_code - sum(step.characters.input + step.characters.output for step in steps)
+    return needed - sum(step.characters.input + step.characters.output for step in steps)
 
 
 def _calls_before(first: Step) -> int:
-    """Calls that the first recorded request already holds, as worked examples do, would be programs too."""
+    """The characters of the calls, as in worked examples, that the first request holds already."""
     return sum(first.sizes[cause] for cause in ("instructions", "question", "replayed")) - first.dialogue
+
+
+@lru_cache(_REMEMBERED)
+def _stub_characters(definition: Definition) -> int:
+    """The length of a tool's stub. A trace doesn't say what it returns, so a real stub may be longer."""
+    tool = Tool(**json.loads(definition.text))
+    try:
+        validator_of(tool.parameters)
+        return len(stubs([shown.tool for shown in rename([tool])]))
+    except (SchemaError, SuiteError, RecursionError):
+        return len(definition.text)
+
+
+@lru_cache(_REMEMBERED)
+def _wording_characters(definition: Definition) -> int:
+    """What any form of the tool must say: its name and description, and those of its parameters."""
+    tool = json.loads(definition.text)
+    properties: Any = tool["parameters"].get("properties")
+    words = [tool["name"], tool["description"]]
+    for name, schema in properties.items() if isinstance(properties, dict) else ():
+        described = schema.get("description") if isinstance(schema, dict) else None
+        words += [name, described if isinstance(described, str) else ""]
+    return sum(map(len, words))

@@ -14,17 +14,19 @@ _CAUSES = {"user": "question", "tool": "results", "assistant": "replayed"}
 
 
 class Step(NamedTuple):
+    """One request with its reply and its sizes."""
+
     request: Request
+    # Empty where it wasn't recorded.
     reply: Turn
-    """Empty where it wasn't recorded."""
     sizes: dict[str, int]
     """The characters of its input, by cause."""
     dialogue: int
     """The characters that every mode must send: the system prompt, the questions and the final answers."""
     opens: bool
-    """It follows a question, and not a tool's result."""
+    """Whether it follows a question, and not a tool's result."""
     closes: bool
-    """It is the last request for its question."""
+    """Whether it is the last request for its question."""
 
     @property
     def characters(self) -> Tokens:
@@ -65,7 +67,7 @@ def characters_by_cause(steps: Sequence[Step]) -> Counter[str]:
 
 
 def tokens_by_cause(steps: Sequence[Step], *, lacks_definitions: bool) -> Counter[str]:
-    """Split as a run's tokens are. Input is of unknown cause where part of what it held can't be seen."""
+    """The tokens by cause, split as a run's are. Input that can't all be seen is of unknown cause."""
     totals: Counter[str] = Counter()
     seen: list[log.Request] = []
     for step in steps:

@@ -1,4 +1,4 @@
-"""Adds up the conversations, one at a time."""
+"""Adds up the conversations of some traces, one at a time: their tokens, their cost and their ceilings."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
@@ -32,39 +32,12 @@ from codemode_harness.records import Record
 from codemode_harness.report.tables import CAUSES
 from codemode_tasks.errors import choices
 
-UNNAMED = "unnamed"
+_UNNAMED = "unnamed"
 """The model of a request that names none."""
 
-
-class Pricing:
-    def __init__(self, given: Sequence[str]) -> None:
-        self._given = given
-        self._named = list(filter(None, (text.rpartition("=")[0] for text in given)))
-        self.prices: dict[str, Price | None] = {}
-        """For each model that has usage. None if a rate that its tokens need is unknown."""
-        for text in given:
-            parse_prices([text], [text.rpartition("=")[0] or UNNAMED])  # Refuse a slip before a long read.
-
-    def cost(self, model: str, tokens: Tokens) -> float:
-        """As billed, with the caching that the trace counted. It is 0 where a rate is unknown."""
-        if (model := model or UNNAMED) not in self.prices:
-            stated = parse_prices(self._given, list(dict.fromkeys([model, *self.prices, *self._named])))
-            self.prices[model] = stated.get(model) or price_by_name(model)
-        price, usage = self.prices[model], as_usage(tokens)
-        if price and price.covers(usage):
-            return price.with_caching(usage)
-        self.prices[model] = None
-        return 0
-
-    def check_names(self) -> None:
-        for name in self._named:
-            if self.prices and name not in self.prices:
-                raise UsageError(
-                    f"--price names {name!r}, which has no usage in the traces. {choices(name, self.prices)}"
-                )
-
-
 Unit = Literal["tokens", "characters"]
+
+_LARGEST_SHOWN = 10
 
 
 class Spread(Record):
@@ -111,49 +84,8 @@ class Findings(Record):
     largest_results: tuple[ToolResults, ...]
     ceilings: Ceilings
     dearer_with_code: float | None
-    """An estimate of the share of conversations, among those whose messages are recorded."""
+    """The likely share of conversations that code makes dearer, of those whose messages are recorded."""
     gaps: tuple[Gap, ...]
-
-
-_SHOWN = 10
-
-
-class ResultSizes:
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._totals: Counter[str] = Counter()
-        self._largest: Counter[str] = Counter()
-
-    def add(self, thread: Thread) -> None:
-        for name, size in (*_results(thread), *thread.tool_runs):
-            if size is not None:
-                self._counts[name] += 1
-                self._totals[name] += size
-                self._largest[name] = max(size, self._largest[name])
-
-    def largest(self) -> tuple[ToolResults, ...]:
-        """By all that each tool returned."""
-        return tuple(
-            ToolResults(
-                tool=name,
-                results=self._counts[name],
-                mean_characters=round(total / self._counts[name]),
-                most_characters=self._largest[name],
-            )
-            for name, total in self._totals.most_common(_SHOWN)
-        )
-
-
-def _results(thread: Thread) -> Iterator[ToolRun]:
-    """Those of the thread's own calls, and not of a worked example's."""
-    in_order: deque[Call] = deque()
-    by_id: dict[str, Call] = {}
-    for turn in thread.turns[thread.requests[0].sent :]:
-        if turn.calls:
-            in_order, by_id = deque(turn.calls), {call.id: call for call in turn.calls if call.id}
-        elif turn.answers:
-            by_place = in_order.popleft().name if in_order else "(unnamed)"
-            yield ToolRun(by_id.get(turn.answers.id, turn.answers).name or by_place, len(turn.text))
 
 
 def estimate_traces(paths: Sequence[Path], prices: Sequence[str] = ()) -> Findings:
@@ -162,6 +94,36 @@ def estimate_traces(paths: Sequence[Path], prices: Sequence[str] = ()) -> Findin
     for conversation in read_conversations(paths, gaps):
         tally.add(conversation)
     return tally.findings()
+
+
+class Pricing:
+    """Prices the traces' models, by `--price` or else by their names."""
+
+    def __init__(self, given: Sequence[str]) -> None:
+        self._given = given
+        self._named = list(filter(None, (text.rpartition("=")[0] for text in given)))
+        self.prices: dict[str, Price | None] = {}
+        """The price of each model that has usage. None if a rate that its tokens need is unknown."""
+        for text in given:
+            parse_prices([text], [text.rpartition("=")[0] or _UNNAMED])  # Refuse a slip before a long read.
+
+    def cost(self, model: str, tokens: Tokens) -> float:
+        """The cost as billed, with the caching that the trace counted. It is 0 where a rate is unknown."""
+        if (model := model or _UNNAMED) not in self.prices:
+            stated = parse_prices(self._given, list(dict.fromkeys([model, *self.prices, *self._named])))
+            self.prices[model] = stated.get(model) or price_by_name(model)
+        price, usage = self.prices[model], as_usage(tokens)
+        if price and price.covers(usage):
+            return price.with_caching(usage)
+        self.prices[model] = None
+        return 0
+
+    def check_names(self) -> None:
+        for name in self._named:
+            if self.prices and name not in self.prices:
+                raise UsageError(
+                    f"--price names {name!r}, which has no usage in the traces. {choices(name, self.prices)}"
+                )
 
 
 @dataclass
@@ -180,7 +142,7 @@ class _Tally:
         self._is_dearer: Counter[bool] = Counter()
         self._causes: dict[Unit, Counter[str]] = defaultdict(Counter)
         self._savings: dict[tuple[str, Unit], _Saving] = defaultdict(_Saving)
-        self._results = ResultSizes()
+        self._results = _ResultSizes()
         self._cost = 0.0
 
     def add(self, conversation: Conversation) -> None:
@@ -197,7 +159,7 @@ class _Tally:
             self._is_dearer[sum(map(added_by_code, with_tools or measured)) > 0] += 1
 
     def _add_thread(self, thread: Thread, steps: Sequence[Step]) -> bool:
-        """Returns whether it calls tools whose definitions it lacks."""
+        """Add a thread, and return whether it calls tools whose definitions it lacks."""
         lacks_definitions = thread.has_tools and not thread.lists_tools
         self._results.add(thread)
         for request in thread.requests:
@@ -279,3 +241,41 @@ def _spread(how_often: Counter[int]) -> Spread:
     reached = accumulate(how_often[value] for value in values)
     median = next(value for value, so_far in zip(values, reached, strict=True) if 2 * so_far >= count)
     return Spread(mean=_sum(how_often) / count, median=median, most=values[-1])
+
+
+class _ResultSizes:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._totals: Counter[str] = Counter()
+        self._largest: Counter[str] = Counter()
+
+    def add(self, thread: Thread) -> None:
+        for name, size in (*_results(thread), *thread.tool_runs):
+            if size is not None:
+                self._counts[name] += 1
+                self._totals[name] += size
+                self._largest[name] = max(size, self._largest[name])
+
+    def largest(self) -> tuple[ToolResults, ...]:
+        """The tools that returned the most in all."""
+        return tuple(
+            ToolResults(
+                tool=name,
+                results=self._counts[name],
+                mean_characters=round(total / self._counts[name]),
+                most_characters=self._largest[name],
+            )
+            for name, total in self._totals.most_common(_LARGEST_SHOWN)
+        )
+
+
+def _results(thread: Thread) -> Iterator[ToolRun]:
+    """The results of the thread's own calls, and not of a worked example's."""
+    in_order: deque[Call] = deque()
+    by_id: dict[str, Call] = {}
+    for turn in thread.turns[thread.requests[0].sent :]:
+        if turn.calls:
+            in_order, by_id = deque(turn.calls), {call.id: call for call in turn.calls if call.id}
+        elif turn.answers:
+            by_place = in_order.popleft().name if in_order else "(unnamed)"
+            yield ToolRun(by_id.get(turn.answers.id, turn.answers).name or by_place, len(turn.text))

@@ -9,20 +9,20 @@ from codemode_harness.features.lint.subject import (
     EMPTY_NOUNS,
     READ,
     SEARCH,
+    LintedTool,
     Parameter,
-    Subject,
-    act_of,
-    first_act,
+    action_of,
+    first_action,
     names_in,
     singular,
     vocabulary,
 )
 from codemode_tasks.names import words_of
 
-ALIKE = 0.75
-"""Two descriptions count as saying the same if they have at least this share of their words in common."""
-BOILERPLATE = 3
-"""A sentence that this many descriptions share says nothing of any one tool."""
+_SAME_SHARE = 0.75
+"""The share of their words that two descriptions have in common if they count as saying the same."""
+_BOILERPLATE_USES = 3
+"""How many descriptions must share a sentence for it to say nothing of any one tool."""
 
 _ENGLISH = vocabulary("the and for from with that this by its or to an of use get")
 _FILLER = _ENGLISH | vocabulary("a one in on is are it given all")
@@ -49,7 +49,7 @@ _SEQUENCE = re.compile(
 )
 
 
-def no_when_not(tool: Subject, others: Sequence[Subject]) -> Iterator[str]:
+def no_when_not(tool: LintedTool, others: Sequence[LintedTool]) -> Iterator[str]:
     description = " ".join(tool.tool.description.replace("\u2019", "'").split())
     example = 'as in "Not for X" or "For X, use other_tool"'
     if not description:
@@ -58,7 +58,7 @@ def no_when_not(tool: Subject, others: Sequence[Subject]) -> Iterator[str]:
         yield f"The description doesn't say when not to use it. Add that, {example}."
 
 
-def _points_elsewhere(description: str, others: Sequence[Subject]) -> bool:
+def _points_elsewhere(description: str, others: Sequence[LintedTool]) -> bool:
     # Outside English we can't tell why a description names another tool, so any mention passes.
     is_english = len(_ENGLISH.intersection(words_of(description))) > 1
     names = {other.name for other in others}
@@ -79,7 +79,7 @@ def _named_tools(sentence: str, names: set[str]) -> set[str]:
     }
 
 
-def overlap(tool: Subject, others: Sequence[Subject]) -> Iterator[str]:
+def overlap(tool: LintedTool, others: Sequence[LintedTool]) -> Iterator[str]:
     # A pair is reported once, on the tool whose name sorts later.
     uses = Counter(sentence for one in (tool, *others) for sentence in _sentences(one.tool.description))
     for other in others:
@@ -96,18 +96,18 @@ def _sentences(description: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(re.split(r"(?<=[.!?])\s+|\n+", description.strip())))
 
 
-def _own_terms(tool: Subject, uses: Counter[str]) -> frozenset[str]:
-    """Without the sentences that many tools repeat, such as a line about their server."""
-    own = [sentence for sentence in _sentences(tool.tool.description) if uses[sentence] < BOILERPLATE]
+def _own_terms(tool: LintedTool, uses: Counter[str]) -> frozenset[str]:
+    """A description's terms, without the sentences that many tools repeat, such as one on their server."""
+    own = [sentence for sentence in _sentences(tool.tool.description) if uses[sentence] < _BOILERPLATE_USES]
     return _terms(" ".join(own) or tool.tool.description)
 
 
-def _are_content_and_facts(one: Subject, other: Subject) -> bool:
-    """As `read_file` and `get_file_info` are."""
+def _are_content_and_facts(one: LintedTool, other: LintedTool) -> bool:
+    """Whether one tool returns a thing and the other describes it: `read_file` and `get_file_info`."""
     return "read" in one.words and EMPTY_NOUNS.isdisjoint(one.words) and "info" in other.words
 
 
-def _why_alike(one: Subject, other: Subject, uses: Counter[str]) -> str | None:
+def _why_alike(one: LintedTool, other: LintedTool, uses: Counter[str]) -> str | None:
     if other.name in one.mentions or one.name in other.mentions:
         return None
     job, other_job = _job(one.words), _job(other.words)
@@ -117,7 +117,7 @@ def _why_alike(one: Subject, other: Subject, uses: Counter[str]) -> str | None:
     if job and other_job and job[:parts] == other_job[:parts] and not differ:
         return "their names mean the same"
     mine, theirs = _own_terms(one, uses), _own_terms(other, uses)
-    if len(mine & theirs) < max(2, ALIKE * len(mine | theirs)):
+    if len(mine & theirs) < max(2, _SAME_SHARE * len(mine | theirs)):
         return None
     # Similar descriptions are fine if they differ where the names do, as in orders against customers.
     # So are those of names that share all their terms, such as get_order and list_orders.
@@ -128,22 +128,22 @@ def _why_alike(one: Subject, other: Subject, uses: Counter[str]) -> str | None:
 @lru_cache(maxsize=8192)
 def _job(words: tuple[str, ...]) -> tuple[str, tuple[str, ...], bool] | None:
     """A tool name's verb, its object, and whether that object is plural."""
-    verb = next((word for word in words if act_of(word) or word == "check"), "")
+    verb = next((word for word in words if action_of(word) or word == "check"), "")
     unversioned = re.sub(r"\bv \d+\b", "", " ".join(words)).split()
     nouns = [word for word in unversioned if word != verb and singular(word) not in _SAME_THING]
     if not nouns:
         return None
-    is_many = singular(nouns[-1]) != nouns[-1] or (act_of(verb) == SEARCH and verb != "find")
+    is_many = singular(nouns[-1]) != nouns[-1] or (action_of(verb) == SEARCH and verb != "find")
     return _term(verb) or READ, tuple(map(singular, nouns)), is_many
 
 
 @lru_cache(maxsize=8192)
 def _terms(text: str) -> frozenset[str]:
-    return frozenset(_term(word) for word in words_of(text) if word not in _FILLER or act_of(word))
+    return frozenset(_term(word) for word in words_of(text) if word not in _FILLER or action_of(word))
 
 
 def _term(word: str) -> str:
-    act = act_of(word) or act_of(singular(word))
+    act = action_of(word) or action_of(singular(word))
     return READ if act == SEARCH or word == "check" else act or singular(word)
 
 
@@ -162,23 +162,23 @@ _ABBREVIATIONS = vocabulary(
 _SAYS_ENOUGH_ALONE = vocabulary("search fetch add")
 
 
-def opaque_name(tool: Subject) -> Iterator[str]:
-    telling = [word for word in tool.words if _tells(word) and not act_of(word)]
-    acts_on_a_query = tool.words[-1:] == ("query",) and first_act(tool.words[:-1]) is not None
+def opaque_name(tool: LintedTool) -> Iterator[str]:
+    telling = [word for word in tool.words if _is_telling(word) and not action_of(word)]
+    acts_on_a_query = tool.words[-1:] == ("query",) and first_action(tool.words[:-1]) is not None
     if not telling and not acts_on_a_query and tool.name not in _SAYS_ENOUGH_ALONE:
         yield "The name doesn't say when the tool applies. Use a verb and its object, such as `get_invoice`."
     if opaque := [f"`{one.path}`" for one in tool.parameters if _is_opaque(one, tool)]:
         yield f"Nothing in the name says what goes in {', '.join(opaque)}. Name each for what it holds."
 
 
-def _tells(word: str) -> bool:
+def _is_telling(word: str) -> bool:
     if not word.isascii():
         return True
     is_readable = word in _ABBREVIATIONS or (len(word) > 1 and re.search("[aeiouy]", word) is not None)
     return is_readable and word not in _VAGUE
 
 
-def _is_opaque(parameter: Parameter, tool: Subject) -> bool:
+def _is_opaque(parameter: Parameter, tool: LintedTool) -> bool:
     first, *rest = parameter.words
     is_letter = len(first) == 1 and all(map(str.isdigit, rest))
     if is_letter and first != "p" and parameter.types and parameter.types <= {"number", "integer"}:
@@ -191,4 +191,4 @@ def _is_opaque(parameter: Parameter, tool: Subject) -> bool:
         or parameter.has("properties")
         or f"`{parameter.path}`" in tool.tool.description
     )
-    return not is_explained and not any(map(_tells, parameter.words))
+    return not is_explained and not any(map(_is_telling, parameter.words))

@@ -30,32 +30,12 @@ _ACTS |= {verb: verb for verb in _OTHER_CHANGES.split()}
 EMPTY_NOUNS = frozenset({"data", "info", "information", "detail", "details"})
 
 
-def vocabulary(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-def singular(word: str) -> str:
-    if word.endswith(("ss", "us", "is")) or len(word) < 3:
-        return word
-    return re.sub(r"(?:(?<=ss|ch|sh|us)e|(?<=x)e)?s$", "", re.sub(r"ies$", "y", word))
-
-
-def act_of(word: str) -> str | None:
-    """The action that a verb names. Synonyms give the same action."""
-    return _ACTS.get(word)
-
-
-def first_act(words: Sequence[str]) -> str | None:
-    """The action of a name's first verb, which may follow a prefix, as in `github_create_issue`."""
-    return next(filter(None, map(act_of, words)), None)
-
-
 @dataclass(frozen=True)
 class Parameter:
     """An argument, or a key of an object inside one."""
 
     path: str
-    """Such as `filter.status` or `items[].sku`."""
+    """Its place in the arguments, such as `filter.status` or `items[].sku`."""
     words: tuple[str, ...]
     schema: Schema
     required: bool
@@ -88,10 +68,12 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Subject:
+class LintedTool:
+    """A tool that is being linted."""
+
     tool: Tool
-    annotated: bool
-    """Its `writes` comes from an MCP server's hint, or from the lack of one."""
+    is_hinted: bool
+    """Whether its `writes` comes from an MCP server's hint, or from the lack of one."""
 
     @property
     def name(self) -> str:
@@ -103,7 +85,7 @@ class Subject:
 
     @cached_property
     def act(self) -> str | None:
-        return first_act(self.words)
+        return first_action(self.words)
 
     @property
     def named_as_reading(self) -> bool:
@@ -136,11 +118,6 @@ class Subject:
         return names_in(self.tool.description)
 
 
-def names_in(text: str) -> set[str]:
-    """The words that could be tool names. Only ASCII counts, since Chinese puts no space around a name."""
-    return set(re.findall(r"\w+(?:[.-]\w+)*", text, re.ASCII))
-
-
 def _members(schema: Any, path: str) -> Iterator[Parameter]:
     for branch in alternatives(schema):
         yield from _members(branch.get("items"), f"{path}[]")
@@ -150,3 +127,28 @@ def _members(schema: Any, path: str) -> Iterator[Parameter]:
                 required = name in branch.get("required", ())
                 yield Parameter(inner, words_of(name) or (name,), {} if child is True else child, required)
                 yield from _members(child, inner)
+
+
+def vocabulary(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def singular(word: str) -> str:
+    if word.endswith(("ss", "us", "is")) or len(word) < 3:
+        return word
+    return re.sub(r"(?:(?<=ss|ch|sh|us)e|(?<=x)e)?s$", "", re.sub(r"ies$", "y", word))
+
+
+def action_of(word: str) -> str | None:
+    """The action that a verb names. Synonyms give the same action."""
+    return _ACTS.get(word)
+
+
+def first_action(words: Sequence[str]) -> str | None:
+    """The action of a name's first verb, which may follow a prefix, as in `github_create_issue`."""
+    return next(filter(None, map(action_of, words)), None)
+
+
+def names_in(text: str) -> set[str]:
+    """The words that could be tool names. Only ASCII counts, since Chinese puts no space around a name."""
+    return set(re.findall(r"\w+(?:[.-]\w+)*", text, re.ASCII))

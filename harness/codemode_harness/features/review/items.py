@@ -23,19 +23,23 @@ NO_ANSWER = "(no answer)"
 
 @dataclass
 class Side:
+    """One answer as the reviewer sees it."""
+
     answer: str
     writes: str
     shown: Episode | None
     judged: Camp = field(default_factory=list)
-    """The episodes that a ruling on it covers. None of an arm that failed, which is wrong in any case."""
+    """The episodes that a ruling on it covers, but none of an arm that failed, which is wrong anyway."""
 
     @property
-    def looks(self) -> tuple[str, str]:
+    def appearance(self) -> tuple[str, str]:
         return self.answer, self.writes
 
 
 @dataclass(frozen=True)
 class Item:
+    """One question to the reviewer, on two answers or on an open reply."""
+
     id: str
     task: TaskRecord
     a: Side
@@ -50,15 +54,15 @@ class Item:
 
     @property
     def spellings(self) -> dict[str, Ruling]:
-        """What a reviewer may write of it."""
+        """The ruling that each word a reviewer may write stands for."""
         if self.expected:
             return {"yes": "a", "y": "a", "a": "a", "no": "neither", "n": "neither", "neither": "neither"}
         return {ruling: ruling for ruling in RULINGS}
 
     def meant_by(self, ruling: Ruling) -> Ruling:
-        """One answer can't be both right and wrong, or a slip would make a difference between the arms."""
+        """The ruling, or "both" if the sides are one answer, so that a slip can't set the arms apart."""
         a, b = self.a, self.b
-        is_one_answer = a.judged and b.judged and a.looks == b.looks
+        is_one_answer = a.judged and b.judged and a.appearance == b.appearance
         if ruling in ("a", "b") and is_one_answer and are_alike(a.judged[0], b.judged[0], self.task):
             return "both"
         return ruling
@@ -78,31 +82,49 @@ class Item:
         ]
 
     def is_ruled(self, ruling: Ruling) -> bool:
-        """Whether the log says so already."""
+        """Whether the log holds this ruling already."""
         outcomes = [one.outcome for one in (*self.a.judged, *self.b.judged)]
         ruled = ["correct" if one.right else "wrong_answer" for one in self.judgements(ruling)]
         return not self.is_pending and outcomes == ruled
 
 
 def items(run: Run) -> list[Item]:
-    """In a shuffled order. Repeats of a task that would look the same are one item."""
+    """The pairs to review, in a shuffled order. Repeats of a task that would look the same are one item."""
     return _items(run, review_queue(run.header, planned_pairs(run)).pairs)
 
 
 def items_of_any_sheet(run: Run) -> list[Item]:
-    """A sheet from before the run grew may have spot checks that are no longer drawn."""
+    """The items, and the spot checks that a sheet from before the run grew may still hold."""
     queue = review_queue(run.header, planned_pairs(run))
     former = (item for pair in reversed(queue.passed_over) for item in _items(run, [pair]))
     return list({item.id: item for item in (*former, *_items(run, queue.pairs))}.values())
+
+
+def open_replies(run: Run) -> list[Item]:
+    """The replies that the scorer left open, even if judged since. They are shuffled, and equal ones merged.
+
+    Those that only `report --rescore` finds open are among them, or nothing could settle that report.
+    """
+    tasks = {task.id: task for task in run.header.suite.tasks if task.answer is not None}
+    found: dict[str, Item] = {}
+    for logged, anew in zip(run.episodes, rescore(run).episodes, strict=True):
+        episode = logged if logged.form_miss == "other_form" else anew
+        if episode.task in tasks and (episode.form_miss == "other_form" or episode.key in run.judged):
+            task = tasks[episode.task]
+            shown = _shown(episode, task)
+            name = "r-" + lot(run.header, task.id, shown)[:10]
+            item = Item(name, task, Side(shown, "", episode), Side("", "", None), _key(task))
+            found.setdefault(name, item).a.judged.append(episode)
+    return [found[name] for name in sorted(found)]
 
 
 def _items(run: Run, pairs: Iterable[Pair]) -> list[Item]:
     found: dict[str, Item] = {}
     for pair in pairs:
         for sides in _sides(pair):
-            a, b = sorted(sides, key=lambda side: lot(run.header, pair.task.id, side.looks))
+            a, b = sorted(sides, key=lambda side: lot(run.header, pair.task.id, side.appearance))
             # It starts with a letter, so that no spreadsheet takes it for a number.
-            name = "p-" + lot(run.header, pair.task.id, a.looks, b.looks)[:10]
+            name = "p-" + lot(run.header, pair.task.id, a.appearance, b.appearance)[:10]
             if known := found.get(name):
                 known.a.judged += a.judged
                 known.b.judged += b.judged
@@ -119,7 +141,7 @@ def _sides(pair: Pair) -> Iterator[tuple[Side, Side]]:
         in_full = False
     else:
         # Answers that read the same differ in what surrounds them, such as an admission of failure.
-        in_full = len({_side(camp[0], in_full=False).looks for camp in found}) < len(found)
+        in_full = len({_side(camp[0], in_full=False).appearance for camp in found}) < len(found)
     sides = [_side(camp[0], camp, in_full=in_full) for camp in found]
     spare = next(iter(failed), found[0][0] if len(found) > 1 else None)
     for a, b in zip_longest(sides[::2], sides[1::2]):
@@ -138,26 +160,8 @@ def _side(shown: Episode, judged: Camp | None = None, *, in_full: bool) -> Side:
     )
 
 
-def open_replies(run: Run) -> list[Item]:
-    """In a shuffled order, those judged since included. Equal replies to a task are one item.
-
-    Those that only `report --rescore` finds open are among them, or nothing could settle that report.
-    """
-    tasks = {task.id: task for task in run.header.suite.tasks if task.answer is not None}
-    found: dict[str, Item] = {}
-    for logged, anew in zip(run.episodes, rescore(run).episodes, strict=True):
-        episode = logged if logged.form_miss == "other_form" else anew
-        if episode.task in tasks and (episode.form_miss == "other_form" or episode.key in run.judged):
-            task = tasks[episode.task]
-            shown = _shown(episode, task)
-            name = "r-" + lot(run.header, task.id, shown)[:10]
-            item = Item(name, task, Side(shown, "", episode), Side("", "", None), _key(task))
-            found.setdefault(name, item).a.judged.append(episode)
-    return [found[name] for name in sorted(found)]
-
-
 def _shown(episode: Episode, task: TaskRecord) -> str:
-    """What comes before `ANSWER:` may tell the arm, so it is shown only where the doubt lies in it."""
+    """The answer alone, unless the doubt lies in what comes before `ANSWER:`, which may tell the arm."""
     reply = episode.reply or ""
     answer = given_answer(reply)
     is_enough = score(f"ANSWER: {answer}", Task(**task.model_dump())).form_miss == "other_form"

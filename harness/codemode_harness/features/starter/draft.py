@@ -3,18 +3,18 @@
 import asyncio
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
 from codemode_harness.errors import UsageError
-from codemode_harness.features.starter.questions import Entry, TableTasks, table_tasks
-from codemode_harness.features.starter.sources import Given, data_keys, source_kind, tool_keys
-from codemode_harness.features.starter.traced import read_traced, sampled_tasks
+from codemode_harness.features.starter.questions import TableTasks, TaskEntry, table_tasks
+from codemode_harness.features.starter.sources import Given, ToolChoices, data_keys, tool_keys, wire
+from codemode_harness.features.starter.traced import read_trace_content, sampled_tasks
 from codemode_harness.features.traces.reading import is_trace_file
 from codemode_harness.words import counted
 from codemode_tasks.errors import SuiteError
@@ -26,101 +26,6 @@ from codemode_tasks.tables.database import Database
 from codemode_tasks.tables.files import TableFile
 from codemode_tasks.tool import Tool
 from codemode_tasks.user_files import validate
-
-
-class ToolChoices:
-    def __init__(self, tools: Sequence[Tool], *, is_a_part: bool = False) -> None:
-        """`is_a_part`: the sources have other tools too, which `allow` is to leave out."""
-        self._is_a_part = is_a_part
-        self._faults = [tool.fault for tool in tools if tool.fault]
-        self.usable = [tool for tool in tools if not tool.fault]
-        python = [tool for tool in self.usable if tool.origin and tool.origin.kind == "python"]
-        self._named_as_reading = [tool.name for tool in python if not tool.is_undeclared]
-        self._undeclared = [tool.name for tool in python if tool.is_undeclared]
-        self._writing = [tool.name for tool in self.usable if tool.may_write]
-        silent = [(one.name, one.origin.kind) for one in self.usable if one.origin and not one.origin.label]
-        self._unsure = [name for name, kind in silent if kind == "mcp"]
-        self._has_python = bool(python)
-
-    def lines(self) -> Iterator[str]:
-        """For the suite file. Only a function with a reading name is drafted as safe to run."""
-        if self._has_python:
-            yield "# The functions were sorted by their names alone. Check both lists.\n"
-            yield f"reads: {json.dumps(self._named_as_reading)}\n"
-            yield f"writes:\n  tools: {json.dumps(self._undeclared)}\n"
-        if self._unsure:
-            yield "# These have no label, so they count as writing. Keep the ones that only read.\n"
-            yield f"# reads: {json.dumps([*self._named_as_reading, *self._unsure])}\n"
-        if self._faults or self._is_a_part:
-            reading = [tool.name for tool in self.usable if tool.name not in self._writing]
-            yield f"# A tool that isn't named here is left out.\nallow: {json.dumps(reading)}\n"
-        if self._writing and not self._faults:
-            yield "# Tools that may write are left out until they are named here.\n"
-            yield f"# allow: {json.dumps([tool.name for tool in self.usable])}\n"
-
-    def notes(self) -> Iterator[str]:
-        if self._writing:
-            yield f"Left out until `allow` names them, since they may write: {', '.join(self._writing)}."
-        if self._unsure:
-            unsure = ", ".join(self._unsure)
-            yield f"No label says whether these write: {unsure}. Name those that don't in `reads`."
-        if self._has_python:
-            yield "`reads` and `writes` go by the functions' names. Check them, since a read really runs."
-        yield from (f"Left out, since it can't be used: {fault}" for fault in self._faults)
-
-
-_SHOWN = 20
-_CLIENTS_PREFIX = re.compile(r"mcp__.+?__")
-_ADD_A_SOURCE = "Add a source, such as `tools: {config: .mcp.json}` or `tools: {python: tools.py}`."
-
-
-class Wiring(NamedTuple):
-    lines: list[str]
-    """For the suite file."""
-    notes: list[str]
-
-
-def wire(traced: Sequence[str], tools: Sequence[Tool] | None, *, has_tables: bool) -> Wiring:
-    """`tools` is None where no source was given."""
-    if tools is None:
-        return _unwired(traced, has_tables=has_tables)
-    matches = {name: _named(name, tools) for name in traced}
-    had = [name for name, found in matches.items() if found]
-    lacking = [name for name, found in matches.items() if not found]
-    wanted = {tool.name for found in matches.values() for tool in found}
-    # With no match, the names say nothing of which tools the agent had.
-    kept = [tool for tool in tools if tool.name in wanted or not wanted]
-    others = [tool.name for tool in tools if wanted and tool.name not in wanted]
-    chosen = ToolChoices(kept, is_a_part=bool(others))
-    said = {
-        "Of the traces' tools, your sources have": had,
-        "The traces name these too, and your sources lack them": lacking,
-        "Left out, since the traces never name them": others,
-    }
-    lines = [f"# Still to wire up: {json.dumps(lacking)}\n"] * bool(lacking)
-    notes = [f"{what}: {_some(names)}." for what, names in said.items() if names]
-    return Wiring([*lines, *chosen.lines()], [*notes, *chosen.notes()])
-
-
-def _unwired(traced: Sequence[str], *, has_tables: bool) -> Wiring:
-    lines = [f"# The tools to wire up: {json.dumps(list(traced))}\n"] * bool(traced)
-    notes = [f"The tools to wire up: {_some(traced)}." if traced else "The traces name no tool."]
-    if has_tables:
-        return Wiring(lines, [*notes, f"Until then, the built-in table tools stand in. {_ADD_A_SOURCE}"])
-    return Wiring([*lines, f"# {_ADD_A_SOURCE}\n"], [*notes, f"It can't run without them. {_ADD_A_SOURCE}"])
-
-
-def _named(traced: str, tools: Sequence[Tool]) -> list[Tool]:
-    """A client may put its server's name in front of a tool's, and so may a suite with several sources."""
-    bare = _CLIENTS_PREFIX.sub("", traced, count=1)
-    exact = [tool for tool in tools if tool.name == traced]
-    return exact or [tool for tool in tools if bare == (tool.origin.name if tool.origin else tool.name)]
-
-
-def _some(names: Sequence[str]) -> str:
-    shown = ", ".join(" ".join(name.split())[:80] for name in names[:_SHOWN])
-    return shown + f" and {len(names) - _SHOWN:,} more" * (len(names) > _SHOWN)
-
 
 SUITE = "suite.yaml"
 SCHEMA = "suite.schema.json"
@@ -139,6 +44,8 @@ _HOLDS_A_KEY = (
 
 @dataclass(frozen=True)
 class Draft:
+    """A starter suite's files, and what to tell the user about them."""
+
     files: dict[str, str]
     task_count: int
     advice: str
@@ -159,17 +66,17 @@ def draft_suite(given: Given, folder: Path) -> Draft:
         samples = sorted(_SAMPLE.glob("*.csv"))
         copies = {sample.name: sample.read_text(encoding="utf-8") for sample in samples}
         return _draft("sample", data_keys(samples, given.settings, _SAMPLE), _SAMPLE, copies)
-    data = data_keys([file for file in given.files if not source_kind(file)], given.settings, folder)
+    data = data_keys(given.data_files, given.settings, folder)
     name = given.files[0].stem.lstrip(".") if len(given.files) == 1 else folder.resolve().name
     return _draft(name or "suite", data | tools, folder, {}, given.typed)
 
 
 def _draft_from_traces(traces: Sequence[Path], given: Given, folder: Path) -> Draft:
-    """Recorded answers are no keys, and recorded results no tools: another mode makes other calls."""
-    keys = data_keys([file for file in given.files if not source_kind(file)], given.settings, folder)
+    """Draft from the traces' questions. Their answers are no keys, and their results no tools."""
+    keys = data_keys(given.data_files, given.settings, folder)
     keys |= tool_keys(given, folder)
-    tools = asyncio.run(_list_tools(keys["tools"], folder)) if "tools" in keys else None
-    traced = read_traced(traces)
+    tools = _list_tools(keys, folder)
+    traced = read_trace_content(traces)
     tasks = sampled_tasks(traced.forms, given.tasks or TRACED_TASKS, given.seed or 0)
     wiring = wire(traced.tools, tools, has_tables=bool(keys))
     name = traces[0].stem.lstrip(".") if len(traces) == 1 else folder.resolve().name
@@ -189,7 +96,7 @@ def _draft(
     name: str, keys: dict[str, Any], folder: Path, copies: dict[str, str], typed: Sequence[str] = ()
 ) -> Draft:
     tasks, shortfall = _tasks_from_data(keys, folder)
-    tools = asyncio.run(_list_tools(keys["tools"], folder)) if "tools" in keys else None
+    tools = _list_tools(keys, folder)
     advice, chosen = _ON_TABLES, ToolChoices(tools or ())
     if tools is not None:
         advice = _ON_OWN_TOOLS if tasks else _PLACEHOLDER
@@ -227,13 +134,17 @@ def _tasks_from_data(keys: dict[str, Any], folder: Path) -> TableTasks:
         raise SuiteError(f"{error} With init, add --set 'TABLE.setting: value'.") from None
 
 
-async def _list_tools(sources: Any, folder: Path) -> tuple[Tool, ...]:
-    async with build_toolset(validate(SuiteSpec, {"tools": sources}, "init"), folder, None) as toolset:
-        return toolset.tools
+def _list_tools(keys: dict[str, Any], folder: Path) -> tuple[Tool, ...] | None:
+    async def listed() -> tuple[Tool, ...]:
+        spec = validate(SuiteSpec, {"tools": keys["tools"]}, "init")
+        async with build_toolset(spec, folder, None) as toolset:
+            return toolset.tools
+
+    return asyncio.run(listed()) if "tools" in keys else None
 
 
-def _placeholder(tools: Sequence[Tool]) -> Entry:
-    """A real task needs a known answer, and calling a user's tool to get one could change something."""
+def _placeholder(tools: Sequence[Tool]) -> TaskEntry:
+    """A task that only shows the suite runs. Calling a tool for a real answer could change something."""
     if not tools:
         raise UsageError("There are no tools. Give a file or a server that has some.")
     tool = min(tools, key=lambda t: (t.may_write, not t.name.isidentifier(), not t.description))

@@ -1,17 +1,22 @@
-"""Works out what each column of a table holds, and so what can be asked about it."""
+"""Works out what each column of a table holds, and so which conditions and joins can be asked about."""
 
+import calendar
+import json
 import math
 import re
+import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from codemode_harness.features.starter import conditions
-from codemode_harness.features.starter.conditions import Condition
 from codemode_tasks.tables import relational
-from codemode_tasks.tables.table import Column, Table
+from codemode_tasks.tables.table import Cell, Column, Table
+
+_COMMONEST = 4
+_SAMPLE = 10_000
 
 _KEY = re.compile(r"(?<!pa)ids?$|^id |\b(key|code|sku|no|nr|num|number|ref|pk|fk|to|by)$|#$|^unnamed")
 _CODE = re.compile(
@@ -31,8 +36,28 @@ _LONGEST_VALUE = 60
 _WIDEST = 40
 
 
+@dataclass(frozen=True)
+class Condition:
+    """A test of one column, in English, in SQL and as calls of filter_rows."""
+
+    column: str
+    predicate: str
+    tests: tuple[tuple[str, Cell], ...]
+    """The `op` and `value` of each call of filter_rows."""
+
+    @property
+    def words(self) -> str:
+        return f"{in_prose(self.column)} {self.predicate}"
+
+    @property
+    def sql(self) -> str:
+        return " AND ".join(f"{sql_name(self.column)} {_comparison(*test)}" for test in self.tests)
+
+
 @dataclass(eq=False)
 class Profile:
+    """A table, with its columns sorted by what can be asked about them."""
+
     name: str
     table: Table
     conditions: dict[str, list[Condition]] = field(default_factory=dict)
@@ -40,34 +65,61 @@ class Profile:
     amounts: list[str] = field(default_factory=list)
     """The measures whose total means something, as that of a rate doesn't."""
     days: list[str] = field(default_factory=list)
-    """Dates with no time."""
+    """The columns of dates with no time."""
     groups: list[str] = field(default_factory=list)
-    """Categories and references: their values repeat."""
+    """The columns whose values repeat: categories and references."""
     labels: list[str] = field(default_factory=list)
-    """Each row has a value of its own."""
+    """The columns in which each row has a value of its own."""
     with_gaps: set[str] = field(default_factory=set)
 
     def mark_as_reference(self, column: str) -> None:
-        """A column such as `customer` can pass for a measure until its link is found."""
+        """Stop treating a column as a measure, as `customer` may seem to be until its link is found."""
         if column in self.measures:
             self.measures.remove(column)
             self.amounts = [name for name in self.amounts if name != column]
             self.conditions.pop(column)
 
 
+@dataclass(frozen=True)
+class Link:
+    """A foreign key: a row of `child` matches at most one row of `parent`, whose `key` is never missing."""
+
+    child: Profile
+    column: str
+    parent: Profile
+    key: str
+
+
 def profile(name: str, table: Table) -> Profile:
     found = Profile(name, table)
     for column in table.columns:
         if len(found.conditions) < _WIDEST:
-            _add(found, column, relational.values(table, column.name))
+            _add_column(found, column, relational.values(table, column.name))
     return found
 
 
-def is_key(name: str) -> bool:
-    return bool(_KEY.search(_words(name)))
+def find_links(profiles: Sequence[Profile]) -> list[Link]:
+    @cache
+    def values(owner: Profile, column: str) -> set[Any]:
+        return set(relational.values(owner.table, column))
+
+    targets = _keys_by_referring_name(profiles)
+    links: list[Link] = []
+    for child in profiles:
+        for column in child.table.columns:
+            fitting = [
+                Link(child, column.name, parent, key.name)
+                for parent, key in targets.get(_letters(column.name), ())
+                if parent is not child and _can_match(column, key)
+                if _refers_to(values(child, column.name), values(parent, key.name))
+            ]
+            best = max(fitting, key=lambda link: len(link.parent.table.rows), default=None)
+            if best and Link(best.parent, best.key, child, best.column) not in links:
+                links.append(best)
+    return links
 
 
-def _add(found: Profile, column: Column, values: list[Any]) -> None:
+def _add_column(found: Profile, column: Column, values: list[Any]) -> None:
     name, counts = column.name, Counter(values)
     if has_gaps := len(values) < len(found.table.rows):
         found.with_gaps.add(name)
@@ -75,28 +127,28 @@ def _add(found: Profile, column: Column, values: list[Any]) -> None:
         return
     options: list[Condition] = []
     if column.type == "text" and all(map(_DAY.fullmatch, counts)):
-        options = conditions.on_days(name, values)
+        options = _on_days(name, values)
         found.days += [name] * all(len(day) == 10 for day in counts)
     elif column.type != "text" and _is_measure(column, values, counts):
-        options = conditions.on_numbers(name, values)
+        options = _on_numbers(name, values)
         found.measures.append(name)
         found.amounts += [name] * (not _NO_TOTAL.search(_words(name)))
     elif column.type == "int" or (column.type == "text" and _are_plain(counts)):
         found.labels += [name] * (len(counts) == len(found.table.rows))
         repeats = len(counts) * 3 <= len(values) * 2
         found.groups += [name] * repeats
-        if not is_key(name) and (repeats or column.type == "text"):
-            options = conditions.on_values(name, counts)
+        if not _is_key(name) and (repeats or column.type == "text"):
+            options = _on_values(name, counts)
             if repeats and 2 < len(counts) <= _MOST_CATEGORIES:
-                options.append(conditions.on_other_values(name, counts, has_gaps=has_gaps))
+                options.append(_on_other_values(name, counts, has_gaps=has_gaps))
             elif column.type == "text" and len(counts) > 2:
-                options = conditions.on_initials(name, counts) + options[:2]
+                options = _on_initials(name, counts) + options[:2]
     if options:
-        found.conditions[name] = options + [conditions.missing(name)] * has_gaps
+        found.conditions[name] = options + [_missing(name)] * has_gaps
 
 
 def _is_measure(column: Column, values: list[float], counts: Counter[float]) -> bool:
-    if is_key(column.name) or _CODE.search(_words(column.name)):
+    if _is_key(column.name) or _CODE.search(_words(column.name)):
         return False
     size = sum(map(abs, values))
     # Past this, the order in which the numbers are added shows in the cents.
@@ -125,39 +177,86 @@ def _are_plain(counts: Counter[str]) -> bool:
     )
 
 
+def _is_key(name: str) -> bool:
+    return bool(_KEY.search(_words(name)))
+
+
 def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|[#%]", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
 
 
-@dataclass(frozen=True)
-class Link:
-    """A row of `child` matches at most one row of `parent`, whose `key` is never missing."""
-
-    child: Profile
-    column: str
-    parent: Profile
-    key: str
+def _missing(column: str) -> Condition:
+    return Condition(column, "is missing", (("=", None),))
 
 
-def find_links(profiles: Sequence[Profile]) -> list[Link]:
-    @cache
-    def values(owner: Profile, column: str) -> set[Any]:
-        return set(relational.values(owner.table, column))
+def present(column: str) -> Condition:
+    return Condition(column, "is not missing", (("!=", None),))
 
-    targets = _keys_by_referring_name(profiles)
-    links: list[Link] = []
-    for child in profiles:
-        for column in child.table.columns:
-            fitting = [
-                Link(child, column.name, parent, key.name)
-                for parent, key in targets.get(_letters(column.name), ())
-                if parent is not child and _can_match(column, key)
-                if _refers_to(values(child, column.name), values(parent, key.name))
-            ]
-            best = max(fitting, key=lambda link: len(link.parent.table.rows), default=None)
-            if best and Link(best.parent, best.key, child, best.column) not in links:
-                links.append(best)
-    return links
+
+def _on_values(column: str, counts: Counter[Any]) -> list[Condition]:
+    return [
+        Condition(column, f"is {_english_value(v)}", (("=", v),)) for v, _ in counts.most_common(_COMMONEST)
+    ]
+
+
+def _on_other_values(column: str, counts: Counter[Any], *, has_gaps: bool) -> Condition:
+    [(value, _)] = counts.most_common(1)
+    negation = "neither missing nor" if has_gaps else "not"
+    return Condition(column, f"is {negation} {_english_value(value)}", (("!=", value),))
+
+
+def _on_initials(column: str, counts: Counter[str]) -> list[Condition]:
+    # SQL, the tools and people disagree on whether É starts with E.
+    if not all(text[0].isascii() and text[0].isalnum() for text in counts):
+        return []
+    initials = Counter(text[0].upper() for text in counts if text[0].isalpha())
+    return [
+        Condition(column, f'starts with "{letter}" or "{letter.lower()}"', (("starts_with", letter),))
+        for letter, count in initials.most_common(2)
+        if 1 < count < len(counts)
+    ]
+
+
+def _on_numbers(column: str, numbers: Sequence[float]) -> list[Condition]:
+    low, middle, high = map(_rounded, _quartiles(numbers))
+    found = [
+        Condition(column, f"is above {middle}", ((">", middle),)),
+        Condition(column, f"is at least {low}", ((">=", low),)),
+        Condition(column, f"is below {high}", (("<", high),)),
+        Condition(column, f"is at most {middle}", (("<=", middle),)),
+    ]
+    between = Condition(column, f"is from {low} to {high} inclusive", ((">=", low), ("<=", high)))
+    return [*found, between] if low < high else found
+
+
+def _on_days(column: str, days: Sequence[str]) -> list[Condition]:
+    """Conditions on dates. They use only >= and <, which mean the same whether or not a time follows."""
+    early, middle, late = (day[:10] for day in _quartiles(days))
+    year, month = int(middle[:4]), int(middle[5:7])
+    next_month = f"{year + month // 12:04}-{month % 12 + 1:02}-01"
+    in_month = f"is in {calendar.month_name[month]} {year}"
+    return [
+        Condition(column, f"is on or after {early}", ((">=", early),)),
+        Condition(column, f"is before {late}", (("<", late),)),
+        Condition(column, in_month, ((">=", f"{middle[:7]}-01"), ("<", next_month))),
+        Condition(column, f"is in {year}", ((">=", f"{year:04}-01-01"), ("<", f"{year + 1:04}-01-01"))),
+    ]
+
+
+def _quartiles(values: Sequence[Any]) -> list[Any]:
+    sample = sorted(values[:: len(values) // _SAMPLE + 1])
+    return [sample[len(sample) * quarter // 4] for quarter in (1, 2, 3)]
+
+
+def _rounded(number: float) -> float:
+    short = float(f"{number:.3g}")
+    return int(short) if short.is_integer() else short
+
+
+def _comparison(op: str, value: Cell) -> str:
+    if value is None:
+        return "IS NULL" if op == "=" else "IS NOT NULL"
+    return f"LIKE {_sql_literal(f'{value}%')}" if op == "starts_with" else f"{op} {_sql_literal(value)}"
 
 
 def _keys_by_referring_name(profiles: Sequence[Profile]) -> dict[str, list[tuple[Profile, Column]]]:
@@ -174,8 +273,8 @@ def _keys_by_referring_name(profiles: Sequence[Profile]) -> dict[str, list[tuple
 
 
 def _can_match(column: Column, key: Column) -> bool:
-    """Small numbers overlap by chance, so a number must be named like a key."""
-    return column.type == key.type == "text" or (column.type != "text" != key.type and is_key(key.name))
+    """Whether a column may refer to a key. Small numbers overlap by chance, so they need a key's name."""
+    return column.type == key.type == "text" or (column.type != "text" != key.type and _is_key(key.name))
 
 
 def _refers_to(references: set[Any], keys: set[Any]) -> bool:
@@ -189,3 +288,30 @@ def _refers_to(references: set[Any], keys: set[Any]) -> bool:
 
 def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
+
+
+def in_prose(name: str) -> str:
+    """A table's or column's name for a question, marked off where it could run into the sentence."""
+    return name if name.isidentifier() else f"`{name}`"
+
+
+def _english_value(value: str | float) -> str:
+    """A value for a question, escaped as in the list of a column's values that the model is given."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _sql_literal(value: str | float) -> str:
+    return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else repr(value)
+
+
+@cache
+def sql_name(name: str) -> str:
+    """A name for SQL, quoted only where it must be, since people will read and edit the query."""
+    quoted = '"' + name.replace('"', '""') + '"'
+    if name.isascii() and name.isidentifier():
+        # SQLite itself is asked whether the bare name means the column, and not a keyword or a function.
+        probe = f"WITH {quoted}({quoted}) AS (SELECT 7) SELECT {name} FROM {name}"
+        with closing(sqlite3.connect(":memory:")) as connection, suppress(sqlite3.Error):
+            if connection.execute(probe).fetchall() == [(7,)]:
+                return name
+    return quoted

@@ -1,25 +1,53 @@
-"""Turns the files that a user gives to `harness init` into a suite's keys."""
+"""Turns the files and servers given to `harness init` into a suite's keys on data, tools and writes."""
 
+import json
 import os
 import re
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from codemode_harness.errors import UsageError
 from codemode_tasks.errors import suggestion
 from codemode_tasks.suites.yaml_file import parse_yaml
 from codemode_tasks.tables.database import Database
 from codemode_tasks.tables.reading import FORMATS
+from codemode_tasks.tool import Tool
 from codemode_tasks.tools.client_config import is_client_config
 from codemode_tasks.user_files import check_file
 
 _LARGEST_SPEC = 20_000_000
 _OPENAPI_VERSION = re.compile(rb"""(?m)(^\W*|")(openapi|swagger)["']?\s*:\s*["']?\d\.\d""")
+
+_SHOWN = 20
+_CLIENTS_PREFIX = re.compile(r"mcp__.+?__")
+_ADD_A_SOURCE = "Add a source, such as `tools: {config: .mcp.json}` or `tools: {python: tools.py}`."
+
+
+@dataclass(frozen=True)
+class Given:
+    """What a user gives to `harness init`."""
+
+    files: Sequence[Path] = ()
+    mcp: Sequence[str] = ()
+    settings: Sequence[str] = ()
+    interpreter: Path | None = None
+    url: str | None = None
+    tasks: int | None = None
+    seed: int | None = None
+
+    @property
+    def data_files(self) -> list[Path]:
+        return [file for file in self.files if not _source_kind(file)]
+
+    @property
+    def typed(self) -> list[str]:
+        """The words that go into the suite as they were typed."""
+        return [*" ".join(self.mcp).split(), self.url or ""]
 
 
 def data_keys(files: Sequence[Path], settings: Sequence[str], folder: Path) -> dict[str, Any]:
@@ -45,38 +73,8 @@ def data_keys(files: Sequence[Path], settings: Sequence[str], folder: Path) -> d
     return {"tables": entries} if entries else {}
 
 
-@dataclass(frozen=True)
-class Given:
-    """What a user gives to `harness init`."""
-
-    files: Sequence[Path] = ()
-    mcp: Sequence[str] = ()
-    settings: Sequence[str] = ()
-    interpreter: Path | None = None
-    url: str | None = None
-    tasks: int | None = None
-    seed: int | None = None
-
-    @property
-    def typed(self) -> list[str]:
-        """The words that go into the suite as they were typed."""
-        return [*" ".join(self.mcp).split(), self.url or ""]
-
-
-def source_kind(file: Path) -> str | None:
-    """The key under `tools` that takes this file. None: it may be data."""
-    check_file(file)
-    if file.suffix.lower() == ".py":
-        return "python"
-    if is_client_config(file):
-        return "config"
-    if file.suffix.lower() in (".json", ".yaml", ".yml") and file.stat().st_size <= _LARGEST_SPEC:
-        return "openapi" if _OPENAPI_VERSION.search(file.read_bytes()) else None
-    return None
-
-
 def tool_keys(given: Given, folder: Path) -> dict[str, Any]:
-    kinds = [(file, kind) for file in given.files if (kind := source_kind(file))]
+    kinds = [(file, kind) for file in given.files if (kind := _source_kind(file))]
     apis = sum(kind == "openapi" for _, kind in kinds)
     if apis > 1 or bool(apis) != bool(given.url):
         raise UsageError(
@@ -91,6 +89,18 @@ def tool_keys(given: Given, folder: Path) -> dict[str, Any]:
     sources = [{kind: _relative(file, folder), **extras.get(kind, {})} for file, kind in kinds]
     sources += [{"mcp": _server(mcp, folder)} for mcp in given.mcp]
     return {"tools": sources[0] if len(sources) == 1 else sources} if sources else {}
+
+
+def _source_kind(file: Path) -> str | None:
+    """The key under `tools` that takes this file. None: it may be data."""
+    check_file(file)
+    if file.suffix.lower() == ".py":
+        return "python"
+    if is_client_config(file):
+        return "config"
+    if file.suffix.lower() in (".json", ".yaml", ".yml") and file.stat().st_size <= _LARGEST_SPEC:
+        return "openapi" if _OPENAPI_VERSION.search(file.read_bytes()) else None
+    return None
 
 
 def _server(mcp: str, folder: Path) -> dict[str, Any]:
@@ -142,3 +152,94 @@ def _apply(setting: str, tables: dict[str, dict[str, Any]]) -> None:
                 f"--set {setting!r} must start with a table and a dot. {suggestion(table, tables)}"
             )
         tables[table][key] = value
+
+
+class ToolChoices:
+    """Drafts `reads`, `writes` and `allow`. With `is_a_part`, `allow` must leave the sources' others out."""
+
+    def __init__(self, tools: Sequence[Tool], *, is_a_part: bool = False) -> None:
+        self._is_a_part = is_a_part
+        self._faults = [tool.fault for tool in tools if tool.fault]
+        self.usable = [tool for tool in tools if not tool.fault]
+        python = [tool for tool in self.usable if tool.origin and tool.origin.kind == "python"]
+        self._named_as_reading = [tool.name for tool in python if not tool.is_undeclared]
+        self._undeclared = [tool.name for tool in python if tool.is_undeclared]
+        self._writing = [tool.name for tool in self.usable if tool.may_write]
+        silent = [(one.name, one.origin.kind) for one in self.usable if one.origin and not one.origin.label]
+        self._unsure = [name for name, kind in silent if kind == "mcp"]
+        self._has_python = bool(python)
+
+    def lines(self) -> Iterator[str]:
+        """The suite file's lines. Only a function with a reading name is drafted as safe to run."""
+        if self._has_python:
+            yield "# The functions were sorted by their names alone. Check both lists.\n"
+            yield f"reads: {json.dumps(self._named_as_reading)}\n"
+            yield f"writes:\n  tools: {json.dumps(self._undeclared)}\n"
+        if self._unsure:
+            yield "# These have no label, so they count as writing. Keep the ones that only read.\n"
+            yield f"# reads: {json.dumps([*self._named_as_reading, *self._unsure])}\n"
+        if self._faults or self._is_a_part:
+            reading = [tool.name for tool in self.usable if tool.name not in self._writing]
+            yield f"# A tool that isn't named here is left out.\nallow: {json.dumps(reading)}\n"
+        if self._writing and not self._faults:
+            yield "# Tools that may write are left out until they are named here.\n"
+            yield f"# allow: {json.dumps([tool.name for tool in self.usable])}\n"
+
+    def notes(self) -> Iterator[str]:
+        if self._writing:
+            yield f"Left out until `allow` names them, since they may write: {', '.join(self._writing)}."
+        if self._unsure:
+            unsure = ", ".join(self._unsure)
+            yield f"No label says whether these write: {unsure}. Name those that don't in `reads`."
+        if self._has_python:
+            yield "`reads` and `writes` go by the functions' names. Check them, since a read really runs."
+        yield from (f"Left out, since it can't be used: {fault}" for fault in self._faults)
+
+
+class Wiring(NamedTuple):
+    """The suite file's lines on tools, and the notes for the user."""
+
+    lines: list[str]
+    notes: list[str]
+
+
+def wire(traced: Sequence[str], tools: Sequence[Tool] | None, *, has_tables: bool) -> Wiring:
+    """Match the traces' tools with those of the sources, which are None where no source was given."""
+    if tools is None:
+        return _unwired(traced, has_tables=has_tables)
+    matches = {name: _named(name, tools) for name in traced}
+    had = [name for name, found in matches.items() if found]
+    lacking = [name for name, found in matches.items() if not found]
+    wanted = {tool.name for found in matches.values() for tool in found}
+    # With no match, the names say nothing of which tools the agent had.
+    kept = [tool for tool in tools if tool.name in wanted or not wanted]
+    others = [tool.name for tool in tools if wanted and tool.name not in wanted]
+    chosen = ToolChoices(kept, is_a_part=bool(others))
+    said = {
+        "Of the traces' tools, your sources have": had,
+        "The traces name these too, and your sources lack them": lacking,
+        "Left out, since the traces never name them": others,
+    }
+    lines = [f"# Still to wire up: {json.dumps(lacking)}\n"] * bool(lacking)
+    notes = [f"{what}: {_some(names)}." for what, names in said.items() if names]
+    return Wiring([*lines, *chosen.lines()], [*notes, *chosen.notes()])
+
+
+def _unwired(traced: Sequence[str], *, has_tables: bool) -> Wiring:
+    lines = [f"# The tools to wire up: {json.dumps(list(traced))}\n"] * bool(traced)
+    notes = [f"The tools to wire up: {_some(traced)}." if traced else "The traces name no tool."]
+    if has_tables:
+        return Wiring(lines, [*notes, f"Until then, the built-in table tools stand in. {_ADD_A_SOURCE}"])
+    return Wiring([*lines, f"# {_ADD_A_SOURCE}\n"], [*notes, f"It can't run without them. {_ADD_A_SOURCE}"])
+
+
+def _named(traced: str, tools: Sequence[Tool]) -> list[Tool]:
+    """The tools that a trace's name may mean. A client or a suite may put a server's name in front."""
+    bare = _CLIENTS_PREFIX.sub("", traced, count=1)
+    exact = [tool for tool in tools if tool.name == traced]
+    return exact or [tool for tool in tools if bare == (tool.origin.name if tool.origin else tool.name)]
+
+
+def _some(names: Sequence[str]) -> str:
+    shown = ", ".join(" ".join(name.split())[:80] for name in names[:_SHOWN])
+    return shown + f" and {len(names) - _SHOWN:,} more" * (len(names) > _SHOWN)

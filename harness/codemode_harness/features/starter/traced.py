@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from hashlib import blake2b
-from itertools import chain, islice, takewhile, zip_longest
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +14,10 @@ from codemode_harness.features.traces.conversation import Conversation, Gaps, Th
 from codemode_harness.features.traces.reading import read_conversations
 from codemode_harness.models.replies import encodable
 from codemode_harness.words import counted
+from codemode_tasks.suites.templates import in_turn
 
-ALIKE = 0.75
-"""Two forms are one template if they share this much of their words."""
+_SAME_SHARE = 0.75
+"""The share of their words that two forms have in common if they are one template."""
 
 _SLOT = "_"
 _VALUES = re.compile(
@@ -29,80 +30,24 @@ _VALUES = re.compile(
 )
 _MOST_ARGUMENTS = 50
 
-
-def form_of(question: str, arguments: Sequence[str]) -> str:
-    """Its words, with a slot for each value. What the agent passed on to a tool is a value too."""
-    passed: list[str] = []
-    with suppress(RecursionError):
-        passed += islice(_texts([decoded(one) for one in arguments]), _MOST_ARGUMENTS)
-    form = f" {_words(_VALUES.sub(f' {_SLOT} ', question))} "
-    for value in sorted(map(_words, passed), key=len, reverse=True):
-        # A search may be given most of the question.
-        if 1 < len(value) < len(question) / 2:
-            form = form.replace(f" {value} ", f" {_SLOT} ")
-    return re.sub(f"(?: {_SLOT}(?= ))+", f" {_SLOT}", form).strip()
-
-
-def _words(text: str) -> str:
-    return " ".join(re.findall(r"\w+", text.casefold()))
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-
-
-def sampled_tasks(forms: Mapping[str, str], count: int, seed: int) -> list[dict[str, str]]:
-    """One question of each template, then a second of each. A larger `count` only adds to the end."""
-
-    def rank(text: str) -> str:
-        return _digest(f"{seed}:{text}")
-
-    by_form: dict[str, list[str]] = defaultdict(list)
-    for question in sorted(forms, key=rank):
-        by_form[forms[question]].append(question)
-    templates: dict[frozenset[str], list[str]] = {}
-    for form in sorted(by_form, key=rank):
-        if len(templates) == count:
-            break
-        words = frozenset(form.split())
-        alike = (other for other in templates if len(words & other) >= ALIKE * len(words | other))
-        templates.setdefault(next(alike, words), []).extend(by_form[form])
-    groups = [[_task(one, group[0]) for one in group[:count]] for group in templates.values()]
-    return list(islice(filter(None, chain.from_iterable(zip_longest(*groups))), count))
-
-
-def _task(question: str, first_of_its_template: str) -> dict[str, str]:
-    return {
-        "id": f"q-{_digest(question)}",
-        "template": f"like-{_digest(first_of_its_template)}",
-        "question": question,
-    }
-
-
-def _digest(text: str) -> str:
-    return blake2b(text.encode(), digest_size=5).hexdigest()
-
-
-LONGEST_QUESTION = 4000
+_LONGEST_QUESTION = 4000
 
 _UNREAD = ("bad_record", "unread_rest", "other_record")
 _FOLLOW_UP = "follow-ups, which need the turns before them"
 _INNER = "questions to other agents within a conversation"
 _UNRECORDED = "conversations whose question wasn't recorded"
 _MEDIA = "questions with an image or a file"
-_LONG = f"questions of over {LONGEST_QUESTION:,} characters"
+_LONG = f"questions of over {_LONGEST_QUESTION:,} characters"
 _NO_TOOLS = "conversations with no tools"
 _REPEATED = "repeats of a question"
 
 
-class Traced(NamedTuple):
+class TraceContent(NamedTuple):
+    """What `init` takes from traces."""
+
     system: str
     tools: list[str]
-    """Those that were called come first, by how often."""
+    """The tools' names, the most often called first."""
     forms: dict[str, str]
     """Each distinct question, and its form."""
     notes: list[str]
@@ -115,6 +60,8 @@ class _Asked(NamedTuple):
 
 
 class _Opening(NamedTuple):
+    """How a conversation begins."""
+
     first: _Asked
     latest: _Asked
     """The question that the first logged request ends on. It is `first`, unless turns come before it."""
@@ -124,7 +71,7 @@ class _Opening(NamedTuple):
     has_tools: bool
 
 
-def read_traced(paths: Sequence[Path]) -> Traced:
+def read_trace_content(paths: Sequence[Path]) -> TraceContent:
     gaps, reader = Gaps(), _Reader()
     for conversation in read_conversations(paths, gaps):
         reader.add(conversation)
@@ -158,7 +105,7 @@ class _Reader:
         system = self._prompts.setdefault(request.system, request.system)  # One copy of each.
         self._openings.append(_Opening(first, latest, before, system, thread.has_tools))
 
-    def traced(self, notes: list[str]) -> Traced:
+    def traced(self, notes: list[str]) -> TraceContent:
         openings = [one for one in self._openings if one.has_tools] or self._openings
         self._left_out[_NO_TOOLS] += len(self._openings) - len(openings)
         shared = Counter(one.before for one in openings)
@@ -183,7 +130,7 @@ class _Reader:
         notes += [f"Left out: {left_out}."] * bool(left_out)
         notes += _on_the_prompt(prompts[system], len(prompts), len(openings))
         tools = sorted(filter(None, self._calls), key=lambda name: (-self._calls[name], name))
-        return Traced(encodable(system), list(map(encodable, tools)), forms, notes)
+        return TraceContent(encodable(system), list(map(encodable, tools)), forms, notes)
 
 
 def _on_the_prompt(uses: int, prompts: int, conversations: int) -> Iterator[str]:
@@ -197,7 +144,7 @@ def _on_the_prompt(uses: int, prompts: int, conversations: int) -> Iterator[str]
 
 
 def _question_starts(turns: Sequence[Turn]) -> list[int]:
-    """Text that comes with a tool's result is the agent's own reminder."""
+    """Where each user's question begins. Text that comes with a tool's result is the agent's reminder."""
     roles = ["assistant", *(turn.role for turn in turns)]
     return [at for at, turn in enumerate(turns) if turn.role == "user" and roles[at] == "assistant"]
 
@@ -207,7 +154,64 @@ def _asked(thread: Thread, start: int) -> _Asked:
     question = encodable("\n\n".join(turn.text.strip() for turn in said)).strip()
     if any(turn.has_media for turn in said):
         return _Asked("", "", _MEDIA)
-    if not 0 < len(question) <= LONGEST_QUESTION:
+    if not 0 < len(question) <= _LONGEST_QUESTION:
         return _Asked("", "", _LONG if question else _UNRECORDED)
     reply = thread.turns[start + len(said) :][:1]
     return _Asked(question, form_of(question, [call.arguments for one in reply for call in one.calls]), "")
+
+
+def sampled_tasks(forms: Mapping[str, str], count: int, seed: int) -> list[dict[str, str]]:
+    """One question of each template, then a second of each. A larger `count` only adds to the end."""
+
+    def rank(text: str) -> str:
+        return _digest(f"{seed}:{text}")
+
+    by_form: dict[str, list[str]] = defaultdict(list)
+    for question in sorted(forms, key=rank):
+        by_form[forms[question]].append(question)
+    templates: dict[frozenset[str], list[str]] = {}
+    for form in sorted(by_form, key=rank):
+        if len(templates) == count:
+            break
+        words = frozenset(form.split())
+        alike = (other for other in templates if len(words & other) >= _SAME_SHARE * len(words | other))
+        templates.setdefault(next(alike, words), []).extend(by_form[form])
+    groups = [[_task(one, group[0]) for one in group[:count]] for group in templates.values()]
+    return list(islice(in_turn(groups), count))
+
+
+def _task(question: str, first_of_its_template: str) -> dict[str, str]:
+    return {
+        "id": f"q-{_digest(question)}",
+        "template": f"like-{_digest(first_of_its_template)}",
+        "question": question,
+    }
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=5).hexdigest()
+
+
+def form_of(question: str, arguments: Sequence[str]) -> str:
+    """A question's words, with a slot for each value. What the agent passed to a tool is a value too."""
+    passed: list[str] = []
+    with suppress(RecursionError):
+        passed += islice(_texts([decoded(one) for one in arguments]), _MOST_ARGUMENTS)
+    form = f" {_words(_VALUES.sub(f' {_SLOT} ', question))} "
+    for value in sorted(map(_words, passed), key=len, reverse=True):
+        # A search may be given most of the question.
+        if 1 < len(value) < len(question) / 2:
+            form = form.replace(f" {value} ", f" {_SLOT} ")
+    return re.sub(f"(?: {_SLOT}(?= ))+", f" {_SLOT}", form).strip()
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)

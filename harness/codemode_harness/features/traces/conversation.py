@@ -1,4 +1,7 @@
-"""What every format of trace is read into. These are tuples, since a log makes millions of them."""
+"""The records that every format of trace is read into, the gaps in them, and lenient readers of JSON.
+
+The records are tuples, since a log makes millions of them.
+"""
 
 import json
 from collections import Counter
@@ -11,7 +14,7 @@ Role = Literal["system", "user", "assistant", "tool"]
 
 
 class Tokens(NamedTuple):
-    """Input includes the cached tokens, and output the reasoning."""
+    """One request's tokens. Input includes the cached ones, and output the reasoning."""
 
     input: int
     output: int
@@ -27,15 +30,17 @@ class Call(NamedTuple):
 
 
 class Turn(NamedTuple):
+    """One message of a conversation."""
+
     role: Role
     text: str = ""
     calls: tuple[Call, ...] = ()
     answers: Call | None = None
-    """On a result: as much of its call as the result itself names."""
+    """The call that a result answers, as far as the result itself names it."""
     has_media: bool = False
-    """It holds something that isn't text, such as an image."""
+    """Whether it holds something that isn't text, such as an image."""
     tokens: Tokens | None = None
-    """On a reply that was stored with its own usage."""
+    """The usage of a reply that was stored with its own."""
 
     @property
     def characters(self) -> int:
@@ -63,9 +68,9 @@ class Entry(NamedTuple):
     """What was sent and then the reply, where that was recorded. System messages are in `system`."""
     tokens: Tokens | None = None
     is_transcript: bool = False
-    """It stands for every reply in it that no earlier entry has, and not only for the last."""
+    """Whether it stands for every reply in it that no earlier entry has, and not only for the last."""
     has_prompt: bool = True
-    """False: some or all of what was sent isn't recorded."""
+    """Whether all that was sent is recorded."""
     trace: str = ""
     session: str = ""
     response_id: str = ""
@@ -75,7 +80,7 @@ class Entry(NamedTuple):
 
     @property
     def failed(self) -> bool:
-        """It was refused unbilled, as at a rate limit. The attempt that follows stands for it."""
+        """Whether it was refused unbilled, as at a rate limit. The attempt that follows stands for it."""
         return self.has_error and self.tokens is None and not self.is_transcript
 
     @property
@@ -120,12 +125,12 @@ Conversation = tuple[Thread, ...]
 """One thread or, where a trace has several agents, one for each, in the order in which they began."""
 
 
-Kind = Literal[
+_GapKind = Literal[
     "bad_record", "unread_rest", "other_record", "repeated", "failed", "no_request", "no_usage",
     "shared_usage", "no_prompt", "no_reply", "unlogged_request", "no_definitions", "media", "no_price",
 ]  # fmt: skip
 
-_SAID: dict[Kind, str] = {
+_GAP_MESSAGES: dict[_GapKind, str] = {
     "bad_record": "Records that can't be read, and were skipped: {count}.",
     "unread_rest": "Files that break off, so that the rest of each is unread: {count}.",
     "other_record": "Records in no known form of trace, which were skipped: {count}.",
@@ -147,22 +152,24 @@ _SAID: dict[Kind, str] = {
 
 
 class Gap(Record):
-    kind: Kind
+    kind: _GapKind
     count: int
     message: str
 
 
 class Gaps:
-    def __init__(self) -> None:
-        self.counts: Counter[Kind] = Counter()
-        self._first: dict[Kind, str] = {}
+    """Counts what the traces lack or what can't be read, with the first example of each kind."""
 
-    def add(self, kind: Kind, example: str = "", count: int = 1) -> None:
+    def __init__(self) -> None:
+        self.counts: Counter[_GapKind] = Counter()
+        self._first: dict[_GapKind, str] = {}
+
+    def add(self, kind: _GapKind, example: str = "", count: int = 1) -> None:
         self.counts[kind] += count
         self._first.setdefault(kind, example)
 
     def __iter__(self) -> Iterator[Gap]:
-        for kind, said in _SAID.items():
+        for kind, said in _GAP_MESSAGES.items():
             if count := self.counts[kind]:
                 first = f" The first is {self._first[kind]}." if self._first[kind] else ""
                 yield Gap(kind=kind, count=count, message=said.format(count=f"{count:,}") + first)

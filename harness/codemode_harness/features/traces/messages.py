@@ -1,5 +1,9 @@
-"""Reads messages as OpenAI, Anthropic, Gemini, OpenTelemetry, LangChain and the AI SDK spell them."""
+"""Reads messages, tools and usage as the vendors, OpenTelemetry, LangChain and the AI SDK spell them.
 
+The formats differ in whether a request's input includes its cached tokens.
+"""
+
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -8,6 +12,7 @@ from codemode_harness.features.traces.conversation import (
     Definition,
     Entry,
     Role,
+    Tokens,
     Turn,
     as_text,
     decoded,
@@ -15,7 +20,26 @@ from codemode_harness.features.traces.conversation import (
     first,
     items_of,
 )
-from codemode_harness.features.traces.tokens import vendor_tokens
+
+_USAGE_NAMES = {
+    "input": "input input_tokens prompt_tokens prompt prompt_token_count",
+    "output": "output output_tokens completion_tokens completion candidates_token_count",
+    "total": "total total_tokens total_token_count",
+    "cached": "cache_read_input_tokens prompt_tokens_details.cached_tokens "
+    "input_tokens_details.cached_tokens cache_read.input_tokens prompt_details.cache_read "
+    "input_cached_tokens input_cache_read input_tokens.cached "
+    "cached_tokens cached_input_tokens cached_content_token_count prompt_cache_hit_tokens "
+    "details.cache_read_tokens details.cache_read_input_tokens",
+    "cache_write": "cache_creation_input_tokens cache_creation.input_tokens prompt_details.cache_write "
+    "input_cache_creation prompt_tokens_details.cache_write_tokens details.cache_write_tokens "
+    "details.cache_creation_input_tokens",
+    "reasoning": "completion_tokens_details.reasoning_tokens output_tokens_details.reasoning_tokens "
+    "completion_details.reasoning output_reasoning_tokens output_reasoning reasoning_tokens "
+    "reasoning.output_tokens thoughts_token_count details.reasoning_tokens",
+}
+_ANTHROPIC = ("cache_read_input_tokens", "cache_creation_input_tokens")
+_OF_SPANS = re.compile(r"(?:gen_ai\.usage|llm\.token_count|llm\.usage|ai\.usage)\.(.+)")
+_MOST_TOKENS = 10**12
 
 _ROLES: dict[str, Role] = {
     "system": "system", "developer": "system", "user": "user", "human": "user",
@@ -27,26 +51,120 @@ _THINKING = ("thinking", "redacted_thinking", "reasoning")
 _TEXTS = ("", "text", "input_text", "output_text", "refusal")
 _CALL_ID = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "id")
 
+_SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
+_SCHEMA = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
+
+_REQUEST = ("request", "request_body", "body", "params")
+_RESPONSE = ("response", "response_body", "completion", "output")
+
+
+class Prompt(NamedTuple):
+    system: str
+    tools: tuple[Definition, ...]
+    turns: list[Turn]
+
+
+def read_chat(record: dict[str, Any]) -> Entry | None:
+    """Read one record of a chat log, or return None if it is no chat."""
+    bodies = (record, *(fields_of(record.get(name)) for name in _REQUEST))
+    bodies += tuple(fields_of(body.get("body")) for body in bodies[1:])
+    if (request := next(filter(_has_messages, bodies), None)) is None:
+        return None
+    stored = record if "choices" in record else first(record, *_RESPONSE)
+    stored = fields_of(stored).get("body") or stored
+    response, reply = fields_of(stored), read_reply(stored)
+    system, tools, turns = read_prompt(request)
+    if not turns:
+        return None
+    # A request names its model, and ends before the reply. What does neither is a saved conversation.
+    is_transcript = stored is None and (turns[-1].role == "assistant" or "model" not in request)
+    usage = first(response, "usage", "usageMetadata", "usage_metadata") or record.get("usage")
+    return Entry(
+        model=as_text(response.get("model") or request.get("model") or record.get("model")),
+        system=system,
+        tools=tools,
+        turns=tuple(joined([*turns, *filter(None, [reply])])),
+        tokens=vendor_tokens(usage),
+        is_transcript=is_transcript,
+        has_prompt=turns[0].role != "tool" and not request.get("previous_response_id"),
+        session=as_text(first(record, "conversation_id", "session_id", "thread_id")),
+        response_id=as_text([response["id"], response.get("created")]) if response.get("id") else "",
+        has_error=bool(response.get("error") or record.get("error")),
+    )
+
+
+def _has_messages(body: dict[str, Any]) -> bool:
+    if any(map(role_of, items_of(first(body, "messages", "contents")))):
+        return True
+    # The Responses API. A table may well have columns called `model` and `input`.
+    if "model" not in body or not body.get("input"):
+        return False
+    has_items = any(role_of(item) or "call_id" in fields_of(item) for item in items_of(body["input"]))
+    return bool(
+        has_items or read_definitions(items_of(body.get("tools"))) or body.get("previous_response_id")
+    )
+
+
+def read_prompt(body: Any) -> Prompt:
+    """Read what was sent, from a request or from its messages alone."""
+    body = decoded(body)
+    fields = body if isinstance(body, dict) and not role_of(body) else {"messages": body}
+    settings = fields_of(fields.get("config")) | fields
+    sent = decoded(first(fields, "messages", "contents", "input", "prompt"))
+    messages = sent if isinstance(sent, list) else [sent]
+    turns = _read_turns(messages, "user")
+    system = [text_of(first(settings, *_SYSTEM)), *(turn.text for turn in turns if turn.role == "system")]
+    listed = items_of(first(settings, "tools", "functions"))
+    listed = listed or [message["content"] for message in messages if _is_definition(message)]
+    return Prompt(
+        "\n\n".join(filter(None, system)),
+        read_definitions(listed),
+        joined(turn for turn in turns if turn.role != "system"),
+    )
+
+
+def read_reply(body: Any) -> Turn | None:
+    """Read the reply, from a response or from its message alone. Of several choices, it is the first."""
+    body = decoded(body)
+    if isinstance(body, dict) and not role_of(body):
+        if choices := items_of(first(body, "choices", "candidates")):
+            body = fields_of(choices[0])
+        body = first(body, "message", "output", "content")
+    turns = _read_turns(body if isinstance(body, list) else [body], "assistant")
+    return next((turn for turn in reversed(turns) if turn.role == "assistant"), None)
+
+
+def read_definitions(listed: Iterable[Any]) -> tuple[Definition, ...]:
+    found: list[Definition] = []
+    for entry in map(fields_of, listed):
+        if declared := items_of(first(entry, "function_declarations", "functionDeclarations")):
+            found += read_definitions(declared)
+        elif name := as_text((tool := fields_of(entry.get("function")) or entry).get("name")):
+            description, parameters = as_text(tool.get("description")), fields_of(first(tool, *_SCHEMA))
+            text = as_text({"name": name, "description": description, "parameters": parameters})
+            found.append(Definition(name, text))
+    return tuple(found)
+
 
 def role_of(message: Any) -> Role | None:
     return _ROLES.get(str(first(message, "role", "type")).lower()) if isinstance(message, dict) else None
 
 
-def is_definition(message: Any) -> bool:
-    """Langfuse's handler for LangChain lists the tools among the messages."""
+def _is_definition(message: Any) -> bool:
+    """Whether a message defines a tool, as Langfuse's handler for LangChain writes them."""
     content = message.get("content") if role_of(message) == "tool" else None
     if not isinstance(content, dict) or "tool_call_id" in message:
         return False
     return "function" in content or "input_schema" in content
 
 
-def read_turns(messages: Iterable[Any], speaker: Role) -> list[Turn]:
-    """`speaker` has whatever names no role, such as an item of the Responses API."""
+def _read_turns(messages: Iterable[Any], speaker: Role) -> list[Turn]:
+    """Read messages as turns. `speaker` has any that names no role, such as an item of the Responses API."""
     return joined(turn for message in messages for turn in _turns(message, speaker))
 
 
 def joined(turns: Iterable[Turn]) -> list[Turn]:
-    """One reply may be stored as several messages, such as one for each call."""
+    """The turns with each reply in one, since a reply may be stored as a message for each call."""
     whole: list[Turn] = []
     for turn in turns:
         if whole and turn.role == whole[-1].role == "assistant":
@@ -69,7 +187,7 @@ def _turns(message: Any, speaker: Role) -> Iterator[Turn]:
         has_parts = isinstance(message, dict) and "parts" in message
         yield from _from_parts(message["parts"] if has_parts else [message], speaker)
         return
-    if is_definition(message):
+    if _is_definition(message):
         return
     content = first(message, "content", "parts", "contents", "refusal")
     if role == "tool" and not (isinstance(content, list) and any(map(_as_result, content))):
@@ -137,7 +255,7 @@ def _result(result: Mapping[str, Any], content: Any) -> Turn:
 
 
 def _is_block(item: Any) -> bool:
-    """A result may be blocks of content, or a list of the tool's own rows, which may have a `type` too."""
+    """Whether an item of a result is a block of content, and no row of the tool's own with a `type`."""
     if not isinstance(item, dict):
         return False
     if item.get("type") in ("text", "input_text"):
@@ -146,100 +264,61 @@ def _is_block(item: Any) -> bool:
     return is_media and any(key in item for key in ("source", "image_url", "data"))
 
 
-_SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
-_SCHEMA = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
+def _plain(name: str) -> str:
+    """A name in the form in which promptTokens equals prompt_tokens."""
+    return name.replace("_", "").lower()
 
 
-class Prompt(NamedTuple):
-    system: str
-    tools: tuple[Definition, ...]
-    turns: list[Turn]
+_MEANINGS = {_plain(name): meaning for meaning, names in _USAGE_NAMES.items() for name in names.split()}
 
 
-def read_prompt(body: Any) -> Prompt:
-    """From a request, or from its messages alone."""
-    body = decoded(body)
-    fields = body if isinstance(body, dict) and not role_of(body) else {"messages": body}
-    settings = fields_of(fields.get("config")) | fields
-    sent = decoded(first(fields, "messages", "contents", "input", "prompt"))
-    messages = sent if isinstance(sent, list) else [sent]
-    turns = read_turns(messages, "user")
-    system = [text_of(first(settings, *_SYSTEM)), *(turn.text for turn in turns if turn.role == "system")]
-    listed = items_of(first(settings, "tools", "functions"))
-    listed = listed or [message["content"] for message in messages if is_definition(message)]
-    return Prompt(
-        "\n\n".join(filter(None, system)),
-        read_definitions(listed),
-        joined(turn for turn in turns if turn.role != "system"),
-    )
+def vendor_tokens(usage: Any) -> Tokens | None:
+    """Read a response's `usage`. Anthropic's input leaves out the cache, and `prompt_tokens` never does."""
+    fields = fields_of(usage)
+    inner = {f"{name}.{key}": count for name, one in fields.items() for key, count in fields_of(one).items()}
+    apart = "prompt_tokens" not in fields and any(name in fields for name in _ANTHROPIC)
+    return _tokens(_counts(fields | inner), cache_is_apart=apart)
 
 
-def read_reply(body: Any) -> Turn | None:
-    """From a response, or from its message alone. Of several choices, the first is the reply."""
-    body = decoded(body)
-    if isinstance(body, dict) and not role_of(body):
-        if choices := items_of(first(body, "choices", "candidates")):
-            body = fields_of(choices[0])
-        body = first(body, "message", "output", "content")
-    turns = read_turns(body if isinstance(body, list) else [body], "assistant")
-    return next((turn for turn in reversed(turns) if turn.role == "assistant"), None)
+def span_tokens(attributes: Mapping[str, Any]) -> Tokens | None:
+    named = {found[1]: count for name, count in attributes.items() if (found := _OF_SPANS.match(name))}
+    return _tokens(_counts(named), cache_is_apart=False)
 
 
-def read_definitions(listed: Iterable[Any]) -> tuple[Definition, ...]:
-    return tuple(_definitions(listed))
+def langfuse_tokens(details: Any) -> Tokens | None:
+    """Read Langfuse's usage, which counts each token under one name, unless its total shows otherwise."""
+    counts = _counts(fields_of(details))
+    apart = counts.get("total") != counts.get("input", 0) + counts.get("output", 0)
+    if apart and "output" in counts and "total" not in counts:
+        counts["output"] += counts.get("reasoning", 0)
+    return _tokens(counts, cache_is_apart=apart)
 
 
-def _definitions(listed: Iterable[Any]) -> Iterator[Definition]:
-    for entry in map(fields_of, listed):
-        if declared := items_of(first(entry, "function_declarations", "functionDeclarations")):
-            yield from _definitions(declared)
-        elif name := as_text((tool := fields_of(entry.get("function")) or entry).get("name")):
-            description, parameters = as_text(tool.get("description")), fields_of(first(tool, *_SCHEMA))
-            yield Definition(
-                name, as_text({"name": name, "description": description, "parameters": parameters})
-            )
+def _counts(fields: Mapping[str, Any]) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    for name, value in fields.items():
+        if (meaning := _MEANINGS.get(_plain(name))) and (count := _count(value)) is not None:
+            counts[meaning] = max(count, counts.get(meaning, 0))
+    return counts
 
 
-_REQUEST = ("request", "request_body", "body", "params")
-_RESPONSE = ("response", "response_body", "completion", "output")
+def _count(value: Any) -> int | None:
+    """A value as a count of tokens, if it is one. OTLP writes integers as text."""
+    if isinstance(value, str) and re.fullmatch("[0-9]{1,12}", value):
+        return int(value)
+    return int(value) if type(value) in (int, float) and 0 <= value < _MOST_TOKENS else None
 
 
-def read_chat(record: dict[str, Any]) -> Entry | None:
-    """None: it is no chat."""
-    bodies = (record, *(fields_of(record.get(name)) for name in _REQUEST))
-    bodies += tuple(fields_of(body.get("body")) for body in bodies[1:])
-    if (request := next(filter(_has_messages, bodies), None)) is None:
+def _tokens(counts: Mapping[str, int], *, cache_is_apart: bool) -> Tokens | None:
+    if "input" not in counts or "output" not in counts:
         return None
-    stored = record if "choices" in record else first(record, *_RESPONSE)
-    stored = fields_of(stored).get("body") or stored
-    response, reply = fields_of(stored), read_reply(stored)
-    system, tools, turns = read_prompt(request)
-    if not turns:
-        return None
-    # A request names its model, and ends before the reply. What does neither is a saved conversation.
-    is_transcript = stored is None and (turns[-1].role == "assistant" or "model" not in request)
-    usage = first(response, "usage", "usageMetadata", "usage_metadata") or record.get("usage")
-    return Entry(
-        model=as_text(response.get("model") or request.get("model") or record.get("model")),
-        system=system,
-        tools=tools,
-        turns=tuple(joined([*turns, *filter(None, [reply])])),
-        tokens=vendor_tokens(usage),
-        is_transcript=is_transcript,
-        has_prompt=turns[0].role != "tool" and not request.get("previous_response_id"),
-        session=as_text(first(record, "conversation_id", "session_id", "thread_id")),
-        response_id=as_text([response["id"], response.get("created")]) if response.get("id") else "",
-        has_error=bool(response.get("error") or record.get("error")),
-    )
-
-
-def _has_messages(body: dict[str, Any]) -> bool:
-    if any(map(role_of, items_of(first(body, "messages", "contents")))):
-        return True
-    # The Responses API. A table may well have columns called `model` and `input`.
-    if "model" not in body or not body.get("input"):
-        return False
-    has_items = any(role_of(item) or "call_id" in fields_of(item) for item in items_of(body["input"]))
-    return has_items or bool(
-        read_definitions(items_of(body.get("tools"))) or body.get("previous_response_id")
-    )
+    cached, written = counts.get("cached", 0), counts.get("cache_write", 0)
+    read = counts["input"]
+    # Left out of the input, the cache would be taken for output below.
+    is_in_total_alone = counts.get("total") == read + cached + written + counts["output"]
+    if cache_is_apart or is_in_total_alone or cached + written > read:
+        read += cached + written
+    # Some servers count reasoning in the total alone.
+    output = max(counts["output"], counts.get("total", 0) - read)
+    # No prompt is empty: a log that says 0 isn't counting.
+    return Tokens(read, output, cached, written, min(output, counts.get("reasoning", 0))) if read else None

@@ -20,19 +20,115 @@ from codemode_harness.features.traces.conversation import (
 )
 from codemode_harness.features.traces.spans import Span, trace_entries
 
-DIGEST_BYTES = 12
+_DIGEST_BYTES = 12
+
+_TABLES = """
+PRAGMA journal_mode = OFF;
+CREATE TABLE spans (trace BLOB, id BLOB, start REAL, span BLOB, UNIQUE (trace, id));
+CREATE TABLE entries (id INTEGER PRIMARY KEY, entry BLOB);
+CREATE TABLE marks (id INTEGER PRIMARY KEY, turns, trace, own, earlier, response UNIQUE);
+CREATE TABLE ends (own, trace, id, thread, home, PRIMARY KEY (own, trace, id)) WITHOUT ROWID;
+CREATE TABLE placed (id INTEGER PRIMARY KEY, turns, thread, home);
+CREATE TABLE moved (trace PRIMARY KEY, home) WITHOUT ROWID;
+"""
+# `ends` has the last entry of each thread so far. A thread's `home` is the trace in which it began, and
+# `moved` has the traces that continue another, whose other threads belong to that conversation too.
+_IN_ORDER = """
+SELECT coalesce(moved.home, placed.home) AS conversation, thread, id
+FROM placed LEFT JOIN moved ON moved.trace = placed.home ORDER BY conversation, thread, turns, id
+"""
+_END = "SELECT own, trace, id, thread, home FROM ends WHERE own = ?"
 
 
-class Marks(NamedTuple):
+class Sorter:
+    """Groups entries into conversations in a private, temporary SQLite file. Only its pickles are loaded."""
+
+    def __init__(self, gaps: Gaps) -> None:
+        self._gaps = gaps
+        self._database = sqlite3.connect("")
+        self._database.executescript(_TABLES)
+        self._run = self._database.execute
+        self._entries = 0
+
+    def close(self) -> None:
+        self._database.close()
+
+    def add_span(self, span: Span) -> None:
+        row = (_key(span.trace), _key(span.id) or None, span.start, pickle.dumps(span))
+        if not self._run("INSERT OR IGNORE INTO spans VALUES (?, ?, ?, ?)", row).rowcount:
+            self._gaps.add("repeated")
+
+    def add_entry(self, entry: Entry) -> None:
+        if entry.failed:
+            self._gaps.add("failed")
+            return
+        self._entries += 1
+        number, (own, earlier) = self._entries, _digests(entry)
+        # Some servers give every response one id, so the turns must be the same too.
+        response = _key(entry.response_id) + own if entry.response_id else None
+        row = (number, len(entry.turns), _key(entry.trace) or number, own, earlier, response)
+        if self._run("INSERT OR IGNORE INTO marks VALUES (?, ?, ?, ?, ?, ?)", row).rowcount:
+            self._run("INSERT INTO entries VALUES (?, ?)", (number, pickle.dumps(entry)))
+        else:
+            self._gaps.add("repeated")
+
+    def conversations(self) -> Iterator[Conversation]:
+        self._enter_spans()
+        self._place_entries()
+        for _, rows in groupby(self._run(_IN_ORDER), itemgetter(0)):
+            yield tuple(
+                _make_thread((self._entry(number) for *_, number in thread), self._gaps)
+                for _, thread in groupby(rows, itemgetter(1))
+            )
+
+    def _enter_spans(self) -> None:
+        in_order = self._run("SELECT trace, span FROM spans ORDER BY trace, start, rowid")
+        for _, rows in groupby(in_order, itemgetter(0)):
+            entries = trace_entries([pickle.loads(span) for _, span in rows])
+            self._gaps.add("no_request", count=not entries)
+            for entry in entries:
+                self.add_entry(entry)
+
+    def _place_entries(self) -> None:
+        """Put each entry in a thread, shortest first, so that its forerunner is placed before it."""
+        in_order = self._run("SELECT id, turns, trace, own, earlier FROM marks ORDER BY turns, id")
+        for number, turns, trace, own, earlier in in_order:
+            thread, home = self._continued(trace, earlier) or (number, trace)
+            self._run("INSERT INTO ends VALUES (?, ?, ?, ?, ?)", (own, trace, number, thread, home))
+            self._run("INSERT INTO placed VALUES (?, ?, ?, ?)", (number, turns, thread, home))
+            if home != trace and isinstance(trace, bytes):
+                self._run("INSERT OR IGNORE INTO moved VALUES (?, ?)", (trace, home))
+
+    def _continued(self, trace: bytes | int, earlier: bytes) -> tuple[int, bytes | int] | None:
+        """The thread that an entry continues, and its home. Each goes on once, so two like users stay two."""
+        for end in range(len(earlier), 0, -_DIGEST_BYTES):
+            mark = earlier[end - _DIGEST_BYTES : end]
+            if found := self._run(f"{_END} LIMIT 1", (mark,)).fetchone():
+                found = self._run(f"{_END} AND trace = ? LIMIT 1", (mark, trace)).fetchone() or found
+                self._run("DELETE FROM ends WHERE own = ? AND trace = ? AND id = ?", found[:3])
+                return found[3], found[4]
+        return None
+
+    def _entry(self, number: int) -> Entry:
+        (stored,) = self._run("SELECT entry FROM entries WHERE id = ?", (number,)).fetchone()
+        entry: Entry = pickle.loads(stored)
+        return entry
+
+
+def _key(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+class _Digests(NamedTuple):
     own: bytes
     """A digest of all of the entry's turns."""
     earlier: bytes
     """The digests that an entry before it could have, joined, the shortest first."""
 
 
-def marks(entry: Entry) -> Marks:
-    """The system prompt is no part of them, since it may hold the time."""
-    digest = blake2b(entry.session.encode(errors="replace"), digest_size=DIGEST_BYTES)
+def _digests(entry: Entry) -> _Digests:
+    """The digests that link entries. They leave out the system prompt, since it may hold the time."""
+    digest = blake2b(entry.session.encode(errors="replace"), digest_size=_DIGEST_BYTES)
     earlier = []
     for place, turn in enumerate(entry.turns, start=1):
         is_history = turn.role == "assistant" and place < len(entry.turns)
@@ -43,11 +139,11 @@ def marks(entry: Entry) -> Marks:
         digest.update(f"\0{turn.role}\0{said}".encode(errors="replace"))
         if is_history:
             earlier.append(digest.digest())
-    return Marks(digest.digest(), b"".join(earlier))
+    return _Digests(digest.digest(), b"".join(earlier))
 
 
-def make_thread(entries: Iterable[Entry], gaps: Gaps) -> Thread:
-    """Each entry's turns start with those of the one before."""
+def _make_thread(entries: Iterable[Entry], gaps: Gaps) -> Thread:
+    """Join entries into a thread. Each entry's turns start with those of the one before."""
     requests: list[Request] = []
     turns: tuple[Turn, ...] = ()
     runs: tuple[ToolRun, ...] = ()
@@ -70,6 +166,7 @@ def make_thread(entries: Iterable[Entry], gaps: Gaps) -> Thread:
 
 
 def _tokens(entry: Entry, places: Sequence[int], gaps: Gaps) -> Sequence[Tokens | None]:
+    """The usage of each of an entry's requests. One usage for several is split by their sizes."""
     turns = [*entry.turns, Turn("assistant")]
     own = [turns[at].tokens for at in places]
     if entry.tokens is None or (len(places) > 1 and all(own)):
@@ -88,101 +185,3 @@ def _tokens(entry: Entry, places: Sequence[int], gaps: Gaps) -> Sequence[Tokens 
 def _shares(total: int, sizes: Sequence[int]) -> list[int]:
     whole = sum(sizes)
     return [b - a for a, b in pairwise(total * size // whole for size in accumulate(sizes, initial=0))]
-
-
-_TABLES = """
-PRAGMA journal_mode = OFF;
-CREATE TABLE spans (trace BLOB, id BLOB, start REAL, span BLOB, UNIQUE (trace, id));
-CREATE TABLE entries (id INTEGER PRIMARY KEY, entry BLOB);
-CREATE TABLE marks (id INTEGER PRIMARY KEY, turns, trace, own, earlier, response UNIQUE);
-CREATE TABLE ends (own, trace, id, thread, home, PRIMARY KEY (own, trace, id)) WITHOUT ROWID;
-CREATE TABLE placed (id INTEGER PRIMARY KEY, turns, thread, home);
-CREATE TABLE moved (trace PRIMARY KEY, home) WITHOUT ROWID;
-"""
-# `ends` has the last entry of each thread so far. A thread's `home` is the trace in which it began, and
-# `moved` has the traces that continue another, whose other threads belong to that conversation too.
-_IN_ORDER = """
-SELECT coalesce(moved.home, placed.home) AS conversation, thread, id
-FROM placed LEFT JOIN moved ON moved.trace = placed.home ORDER BY conversation, thread, turns, id
-"""
-_END = "SELECT own, trace, id, thread, home FROM ends WHERE own = ?"
-
-
-class Sorter:
-    """Its database is a private temporary file, which SQLite removes. Only its own pickles are loaded."""
-
-    def __init__(self, gaps: Gaps) -> None:
-        self._gaps = gaps
-        self._database = sqlite3.connect("")
-        self._database.executescript(_TABLES)
-        self._run = self._database.execute
-        self._entries = 0
-
-    def close(self) -> None:
-        self._database.close()
-
-    def add_span(self, span: Span) -> None:
-        row = (_key(span.trace), _key(span.id) or None, span.start, pickle.dumps(span))
-        if not self._run("INSERT OR IGNORE INTO spans VALUES (?, ?, ?, ?)", row).rowcount:
-            self._gaps.add("repeated")
-
-    def add_entry(self, entry: Entry) -> None:
-        if entry.failed:
-            self._gaps.add("failed")
-            return
-        self._entries += 1
-        number, (own, earlier) = self._entries, marks(entry)
-        # Some servers give every response one id, so the turns must be the same too.
-        response = _key(entry.response_id) + own if entry.response_id else None
-        row = (number, len(entry.turns), _key(entry.trace) or number, own, earlier, response)
-        if self._run("INSERT OR IGNORE INTO marks VALUES (?, ?, ?, ?, ?, ?)", row).rowcount:
-            self._run("INSERT INTO entries VALUES (?, ?)", (number, pickle.dumps(entry)))
-        else:
-            self._gaps.add("repeated")
-
-    def conversations(self) -> Iterator[Conversation]:
-        self._enter_spans()
-        self._place_entries()
-        for _, rows in groupby(self._run(_IN_ORDER), itemgetter(0)):
-            yield tuple(
-                make_thread((self._entry(number) for *_, number in thread), self._gaps)
-                for _, thread in groupby(rows, itemgetter(1))
-            )
-
-    def _enter_spans(self) -> None:
-        in_order = self._run("SELECT trace, span FROM spans ORDER BY trace, start, rowid")
-        for _, rows in groupby(in_order, itemgetter(0)):
-            entries = trace_entries([pickle.loads(span) for _, span in rows])
-            self._gaps.add("no_request", count=not entries)
-            for entry in entries:
-                self.add_entry(entry)
-
-    def _place_entries(self) -> None:
-        """Shortest first, so that an entry's forerunner is placed before it, in any order of logs."""
-        in_order = self._run("SELECT id, turns, trace, own, earlier FROM marks ORDER BY turns, id")
-        for number, turns, trace, own, earlier in in_order:
-            thread, home = self._continued(trace, earlier) or (number, trace)
-            self._run("INSERT INTO ends VALUES (?, ?, ?, ?, ?)", (own, trace, number, thread, home))
-            self._run("INSERT INTO placed VALUES (?, ?, ?, ?)", (number, turns, thread, home))
-            if home != trace and isinstance(trace, bytes):
-                self._run("INSERT OR IGNORE INTO moved VALUES (?, ?)", (trace, home))
-
-    def _continued(self, trace: bytes | int, earlier: bytes) -> tuple[int, bytes | int] | None:
-        """The thread and its home. An entry is continued once, so two users who ask alike stay two."""
-        for end in range(len(earlier), 0, -DIGEST_BYTES):
-            mark = earlier[end - DIGEST_BYTES : end]
-            if found := self._run(f"{_END} LIMIT 1", (mark,)).fetchone():
-                found = self._run(f"{_END} AND trace = ? LIMIT 1", (mark, trace)).fetchone() or found
-                self._run("DELETE FROM ends WHERE own = ? AND trace = ? AND id = ?", found[:3])
-                return found[3], found[4]
-        return None
-
-    def _entry(self, number: int) -> Entry:
-        entry: Entry = pickle.loads(
-            self._run("SELECT entry FROM entries WHERE id = ?", (number,)).fetchone()[0]
-        )
-        return entry
-
-
-def _key(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")

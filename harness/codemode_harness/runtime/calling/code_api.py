@@ -10,8 +10,8 @@ from codemode_harness.errors import UsageError
 from codemode_harness.prompts import PHRASINGS, Phrasing
 from codemode_harness.records import BlockRecord, Message, Search, ToolCall, ToolDefinition
 from codemode_harness.runtime.calling.discovery import FINDER, ToolIndex
-from codemode_harness.runtime.calling.hints import Misreadings
-from codemode_harness.runtime.calling.interpreting import Interpreter, Preloaded, bindings
+from codemode_harness.runtime.calling.hints import ResultHints
+from codemode_harness.runtime.calling.interpreting import Interpreter, PreloadedSession, bindings
 from codemode_harness.runtime.calling.native import error_message, read_text_argument, result_message
 from codemode_harness.runtime.gate.calls import Malformed
 from codemode_harness.runtime.gate.catalog import RUN_PYTHON
@@ -21,8 +21,8 @@ from codemode_sandbox import Awaited, Binding, Sandbox
 from codemode_tasks.tool import Tool
 
 MOST_STUBS = 40
+# Claude Code cuts a tool's description here, without a word.
 LONGEST_SURE_DESCRIPTION = 2048
-"""Claude Code cuts a tool's description here, without a word."""
 FIND_STUBS = ToolDefinition(name=FINDER.name, description=prompts.FIND_STUBS, parameters=FINDER.parameters)
 BARE_RUN_PYTHON = ToolDefinition(
     name=RUN_PYTHON,
@@ -52,13 +52,9 @@ class CodeApi:
         return self.phrasing.rules_of_code(self.sandbox.modules, self.sandbox.lacks, awaits=self.awaits)
 
     def definition(self, *more: str, shown: Sequence[Tool] | None = None) -> ToolDefinition:
-        """`run_python`, whose description says everything. `shown` have their stubs in it (default: all)."""
-        parts = [
-            f"{prompts.RUN_PYTHON} {self.rules}",
-            *more,
-            self.stubs(self.tools if shown is None else shown),
-        ]
-        description = "\n".join(filter(None, parts)).strip()
+        """The definition of `run_python`, with the rules and the stubs of `shown` (default: all tools)."""
+        api = self.stubs(self.tools if shown is None else shown)
+        description = "\n".join(filter(None, [f"{prompts.RUN_PYTHON} {self.rules}", *more, api])).strip()
         # Not a copy, which would keep the bare one's cached size.
         return ToolDefinition(name=RUN_PYTHON, description=description, parameters=BARE_RUN_PYTHON.parameters)
 
@@ -71,11 +67,8 @@ class CodeApi:
         if self.hides_stubs:
             return self.definition(prompts.STUBS_BY_SEARCH, facts, shown=()), FIND_STUBS
         definition = self.definition(facts)
-        return (
-            (definition, FIND_STUBS)
-            if len(definition.description) > LONGEST_SURE_DESCRIPTION
-            else (definition,)
-        )
+        may_be_cut = len(definition.description) > LONGEST_SURE_DESCRIPTION
+        return (definition, FIND_STUBS) if may_be_cut else (definition,)
 
     @cached_property
     def index(self) -> ToolIndex:
@@ -95,7 +88,7 @@ class CodeApi:
 
     @property
     def prelude(self) -> list[str]:
-        """The stubs name these types, so code may well write Where(status="paid")."""
+        """The blocks that define the stubs' types, since code may well write Where(status="paid")."""
         types = "\n".join(f"{name} = dict" for name in sorted(type_names(self.tools)))
         return [types] if types else []
 
@@ -109,11 +102,11 @@ class CodeApi:
         *,
         starts_at_once: bool = False,
     ) -> AsyncIterator[Interpreter]:
-        """A worker with variables of its own. By default it can call each tool that the gate allows."""
-        misreadings = Misreadings(self.tools, awaited=self.awaits)
-        watched = misreadings.watching(bindings(gate) if bound is None else bound)
+        """Open a worker with variables of its own. By default it can call each tool that the gate allows."""
+        hints = ResultHints(self.tools, awaited=self.awaits)
+        watched = hints.watching(bindings(gate) if bound is None else bound)
         bound = {name: Awaited(binding) for name, binding in watched.items()} if self.awaits else watched
         async with self.sandbox.session(bound) as session:
-            preloaded = Preloaded(session, self.prelude if prelude is None else prelude)
+            preloaded = PreloadedSession(session, self.prelude if prelude is None else prelude)
             async with preloaded.loading_ahead() if starts_at_once else nullcontext():
-                yield Interpreter(gate, preloaded, blocks, misreadings)
+                yield Interpreter(gate, preloaded, blocks, hints)

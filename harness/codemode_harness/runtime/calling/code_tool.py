@@ -50,10 +50,8 @@ class CodeTool:
             is_a_list = isinstance(texts, Collection) and not isinstance(texts, str)
             if not (is_a_list and all(text and isinstance(text, str) for text in texts)):
                 raise UsageError(f"`{key}` takes a list of texts, of which none is empty.")
-        for key, cap in {
-            "max_session_calls": max_session_calls,
-            "max_session_writes": max_session_writes,
-        }.items():
+        caps = {"max_session_calls": max_session_calls, "max_session_writes": max_session_writes}
+        for key, cap in caps.items():
             if cap is not None and (type(cap) is not int or cap < 0):
                 raise UsageError(f"`{key}` takes a whole number of 0 or more.")
         for key, function in {"approve": approve, "on_call": on_call}.items():

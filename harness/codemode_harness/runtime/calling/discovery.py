@@ -22,7 +22,7 @@ FINDER = Tool(
 
 
 class ToolIndex:
-    """BM25 over each tool's name, description and parameters' names."""
+    """A BM25 index of each tool's name, description and parameters' names."""
 
     def __init__(self, tools: Sequence[Tool]) -> None:
         import bm25s
@@ -35,15 +35,14 @@ class ToolIndex:
             self._ranker.index([_terms(text) for text in texts], show_progress=False)
 
     def search(self, query: str) -> list[Tool]:
-        """Tools that the query names come first. If it only names tools, they are all that it gets."""
+        """The best matches, after the tools that the query names. A query of names alone gets only those."""
         words = list(dict.fromkeys(re.findall(r"\w+", query[:2000])))
         named = [self._tools[word] for word in words if word in self._tools]
         terms = _terms(query[:2000])
         if len(named) == len(words) or not (self._tools and terms):
             return named[:MATCHES]
-        scored = sorted(
-            zip(self._ranker.get_scores(terms), self._tools.values(), strict=True), key=lambda s: -s[0]
-        )
+        scores = self._ranker.get_scores(terms)
+        scored = sorted(zip(scores, self._tools.values(), strict=True), key=lambda pair: -pair[0])
         return [*named, *(tool for score, tool in scored if score > 0 and tool.name not in words)][:MATCHES]
 
 
@@ -68,5 +67,5 @@ class Discovery:
 
 
 def best_queries(names: Sequence[str]) -> list[list[str]]:
-    """A plan asks for its tools by name, which is the least that discovery can cost."""
+    """The queries of a plan, which asks for its tools by name: the least that discovery can cost."""
     return [list(names[start : start + MATCHES]) for start in range(0, len(names), MATCHES)]

@@ -1,15 +1,16 @@
-"""Tells code of mistakes that Python lets pass or words badly: a record taken for rows, or a tool's name.
+"""Hints on mistakes that Python lets pass or words badly: a record taken for rows, or a tool's name.
 
-`len(found)` on `{"table": "t_abcd", "row_count": 64}` is 2. A tool list can't make this mistake, since
-it reads each result. A note gives only the record's keys, which the tool list has read too.
+`len(found)` on `{"table": "t_abcd", "row_count": 64}` is 2. A tool list can't make this mistake, since it
+reads each result. A hint gives only the record's keys, which the tool list has read too.
 """
 
 import ast
 import json
 import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
+from warnings import catch_warnings
 
 from codemode_harness import prompts
 from codemode_harness.runtime.gate.catalog import Entry
@@ -17,21 +18,20 @@ from codemode_sandbox import Binding, JsonText
 from codemode_tasks.tool import Tool
 
 _ITERATING = frozenset({"enumerate", "iter", "list", "max", "min", "set", "sorted", "sum", "tuple", "zip"})
-_SCOPES = (
-    ast.FunctionDef,
-    ast.AsyncFunctionDef,
-    ast.Lambda,
-    ast.ListComp,
-    ast.SetComp,
-    ast.DictComp,
-    ast.GeneratorExp,
-)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, *_COMPREHENSIONS)
 _MOST_NOTES = 2
 _MOST_KEYS = 40
 
+# As a source may write a tool's name: `calendar.search`, `list-events` or `github/get_issue`.
+_CALLED = re.compile(r"(?<![\w.])\w+(?:[./-]\w+){0,8}(?=\()")
+_MAYBE_BOUND = re.compile(r"\b(?:def|class) +(\w+)|^[ \t]*(\w+) *=|^[ \t]*from .* import (.*)", re.MULTILINE)
+_FROM = re.compile(r"^[ \t]*from ([\w.]+) import (.*)", re.MULTILINE)
+_NO_SUCH_OWNER = re.compile(r"name '(\w+)' is not defined|module [`'](\w+)")
 
-class Misreadings:
-    """One episode's. It reads the code's source, so it works alike in every sandbox."""
+
+class ResultHints:
+    """Finds where an episode's code takes a record for rows. It reads the source, so any sandbox will do."""
 
     def __init__(self, tools: Sequence[Tool], *, awaited: bool = False) -> None:
         self._awaited = awaited
@@ -55,18 +55,16 @@ class Misreadings:
         return call
 
     def notes(self, code: str) -> list[str]:
-        """For a block that has just run."""
+        """The hints for a block that has just run."""
         if not self._latest:
             return []
         try:
-            with warnings.catch_warnings(action="ignore"):
-                found = list(self._visit(ast.parse(code), self._origins))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return list(dict.fromkeys(self._visit(parsed(code), self._origins)))[:_MOST_NOTES]
+        except (ValueError, RecursionError, MemoryError):
             return []
-        return list(dict.fromkeys(found))[:_MOST_NOTES]
 
     def _visit(self, node: ast.AST, origins: dict[str, str]) -> Iterator[str]:
-        """In the order in which the code runs, so that each use meets the assignment before it."""
+        """The hints below a node, in running order, so that each use meets the assignment before it."""
         match node:
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
                 yield from self._visit(value, origins)
@@ -120,7 +118,7 @@ class Misreadings:
         return ""
 
     def _record_keys(self, tool: str) -> list[str]:
-        """Empty for a mapping, such as counts by city, whose keys are rightly counted and looped over."""
+        """The keys of a tool's latest result, unless it is a mapping, whose keys are rightly looped over."""
         if not (result := json.loads(self._latest.get(tool, "{}"))):
             return []
         schema = self._schemas.get(tool, {})
@@ -133,20 +131,13 @@ class Misreadings:
 
 
 def _looks_up_its_keys(loop: ast.AST, target: ast.expr, value: ast.expr) -> bool:
-    """As `for key in record: print(record[key])` does, on purpose."""
+    """Whether a loop means to go over keys, as `for key in record: print(record[key])` does."""
     lookup = f"{ast.unparse(value)}[{ast.unparse(target)}]"
     return isinstance(value, ast.Name) and lookup in ast.unparse(loop)
 
 
-# As a source may write a tool's name: `calendar.search`, `list-events` or `github/get_issue`.
-_CALLED = re.compile(r"(?<![\w.])\w+(?:[./-]\w+){0,8}(?=\()")
-_MAYBE_BOUND = re.compile(r"\b(?:def|class) +(\w+)|^[ \t]*(\w+) *=|^[ \t]*from .* import (.*)", re.MULTILINE)
-_FROM = re.compile(r"^[ \t]*from ([\w.]+) import (.*)", re.MULTILINE)
-_NO_SUCH_OWNER = re.compile(r"name '(\w+)' is not defined|module [`'](\w+)")
-
-
 def misnamed_calls(code: str, error: str, tools: Mapping[str, Entry]) -> list[str]:
-    """For a block that failed with this error: the name to use for each tool that it called by another."""
+    """The hints for a failed block that give the right name of each tool that it called by another."""
     cause = error.rpartition("\n")[2].partition("You may import")[0]
     if cause.startswith(("ToolError", "KeyError")):  # Their words are data, and name nothing in the code.
         return []
@@ -164,10 +155,8 @@ def misnamed_calls(code: str, error: str, tools: Mapping[str, Entry]) -> list[st
         meant = [name for name, entry in tools.items() if _letters(whole) in _spellings(entry)]
         if not meant and words[0] in owners and words[-1] in tools:  # As in `tools.get_order(...)`.
             meant = words[-1:]
-        if meant:
-            hints.append(
-                prompts.CALL_IT.format(written=written, names=" or ".join(f"`{name}(...)`" for name in meant))
-            )
+        if names := " or ".join(f"`{name}(...)`" for name in meant):
+            hints.append(prompts.CALL_IT.format(written=written, names=names))
     return hints
 
 
@@ -181,43 +170,39 @@ def _letters(name: str) -> str:
     return "".join(filter(str.isalnum, name)).casefold()
 
 
-class TakenNames:
-    """One session's. A tool gets a second name before code takes its first, so that it can be had back."""
+class ShadowedTools:
+    """Gives a tool a second name before a session's code shadows its first, so that it can be had back."""
 
     def __init__(self) -> None:
         self._aliases: dict[str, str] = {}
         self._defined: list[str] = []
 
     def saving(self, code: str, tools: Mapping[str, Entry]) -> str:
-        """A block to run before this one, or an empty text."""
-        taken = [(name, is_function) for name, is_function in _bound(code, tools) if name in tools]
+        """The block that saves the tools which this code shadows, or an empty text."""
+        taken = [(name, is_function) for name, is_function in _bound_names(code, tools) if name in tools]
         self._defined = [name for name, is_function in taken if is_function]
         new = {name: f"_tool_{name}" for name, _ in taken if name not in self._aliases}
         self._aliases |= new
         return "\n".join(f"{alias} = {name}" for name, alias in new.items())
 
     def notes(self, error: str) -> list[str]:
-        """For the block that has just run."""
+        """The hints for the block that has just run."""
         called = set(_CALLED.findall(error)) if "TypeError" in error else ()
         texts = {name: prompts.OWN_VARIABLE for name in self._aliases if name in called}
         texts |= dict.fromkeys(self._defined, prompts.OWN_FUNCTION)
         return [text.format(name=name, alias=self._aliases[name]) for name, text in texts.items()]
 
     def forget(self) -> None:
-        """The variables were lost, so each tool has its own name again."""
+        """Start afresh after the variables were lost, when each tool has its own name again."""
         self._aliases, self._defined = {}, []
 
 
-def _bound(code: str, tools: Mapping[str, Entry]) -> Iterator[tuple[str, bool]]:
+def _bound_names(code: str, tools: Mapping[str, Entry]) -> Iterator[tuple[str, bool]]:
     """Each name that the code binds, and whether to a function of its own."""
     hinted = re.findall(r"\w+", " ".join(map(" ".join, _MAYBE_BOUND.findall(code))))
     if tools.keys().isdisjoint(hinted):  # Most blocks need no parsing.
         return
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            waiting: list[ast.AST] = [ast.parse(code)]
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return
+    waiting: list[ast.AST] = [parsed(code)]
     while waiting:
         match node := waiting.pop():
             case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
@@ -228,3 +213,10 @@ def _bound(code: str, tools: Mapping[str, Entry]) -> Iterator[tuple[str, bool]]:
                 yield from ((one.asname or one.name, False) for one in names)
         if not isinstance(node, ast.ClassDef):  # A method hides nothing.
             waiting += ast.iter_child_nodes(node)
+
+
+def parsed(code: str) -> ast.Module:
+    """The code's syntax tree, which is empty if the code can't be parsed."""
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError), catch_warnings(action="ignore"):
+        return ast.parse(code)
+    return ast.Module([], [])

@@ -1,4 +1,4 @@
-"""One client's variables, for as long as it stays. Each block has the limits that an episode has."""
+"""A session of `serve` or `CodeTool`: one client's variables, with an episode's limits for each block."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
@@ -12,7 +12,7 @@ from codemode_harness.runtime.calling.interpreting import Interpreter
 from codemode_harness.runtime.calling.native import as_call, as_json, error_message
 from codemode_harness.runtime.gate.calls import REACHED_THE_TOOL, Attachments
 from codemode_harness.runtime.gate.catalog import RUN_PYTHON
-from codemode_harness.runtime.gate.gate import Gate, Rules, outlast
+from codemode_harness.runtime.gate.gate import Gate, Rules, wait_through_cancel
 from codemode_harness.words import clipped
 from codemode_sandbox import Sandbox, SandboxError
 from codemode_tasks.redaction import Redactor
@@ -20,7 +20,7 @@ from codemode_tasks.tool import EpisodeTools
 
 
 class Reviver:
-    """Starts a sandbox again if what makes its workers was killed. Its sessions share one."""
+    """Starts a sandbox again if what makes its workers was killed. The sandbox's sessions share one."""
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox, self._turn = sandbox, asyncio.Lock()
@@ -36,6 +36,8 @@ class Reviver:
 
 
 class LongSession:
+    """Runs one client's blocks, and tells the model what became of any that were cut off."""
+
     def __init__(self, interpreter: Interpreter, tools: EpisodeTools, reviver: Reviver) -> None:
         self._interpreter, self._tools, self._reviver = interpreter, tools, reviver
         self._turn = asyncio.Lock()
@@ -48,13 +50,13 @@ class LongSession:
         return self._interpreter.gate.redactor
 
     async def run(self, arguments: Mapping[str, Any]) -> Message:
-        """`arguments` are those of a `run_python` call. Blocks take turns."""
+        """Answer a `run_python` call with these arguments. Blocks run one at a time."""
         async with self._turn:
             self._interpreter.gate.next_block()
             self._interpreter.blocks.clear()
             # In a task of its own, the block is cancelled once, however its caller's library cancels.
             block = asyncio.create_task(self._answer(as_call(RUN_PYTHON, arguments)))
-            cancel = await outlast(block, may_cancel=lambda: True)
+            cancel = await wait_through_cancel(block, may_cancel=lambda: True)
             if cancel or block.cancelled() or block.exception():
                 self._cut_off(has_variables=not (block.cancelled() or block.exception()))
             if cancel:

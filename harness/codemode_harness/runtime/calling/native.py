@@ -8,8 +8,32 @@ from typing import Any
 
 from codemode_harness import prompts
 from codemode_harness.records import Message, ToolCall
-from codemode_harness.runtime.gate.calls import Malformed, objected
+from codemode_harness.runtime.gate.calls import Malformed, as_given
 from codemode_harness.runtime.gate.gate import Gate
+
+
+async def call_tool(gate: Gate, call: ToolCall, *, problem: str | None = None) -> Message:
+    """Answer a call through the gate, which refuses it for the `problem`, unless it has a better reason."""
+    arguments = read_arguments(call)
+    result = await gate.call(call.name, Malformed(as_given(arguments), problem) if problem else arguments)
+    whole = as_json(result.value) if result.error is None else prompts.ERROR.format(text=result.error)
+    text, cut = bound(whole, gate.rules.limits.result_bytes)
+    text += f"\n{result.note}" if result.note else ""
+    return result_message(call, text, cut=cut, is_error=result.error is not None)
+
+
+async def answer_all(
+    gate: Gate, calls: Sequence[ToolCall], answer: Callable[[ToolCall], Awaitable[Message]]
+) -> list[Message]:
+    """Answer a reply's calls, which begin in their order. The gate decides which of them overlap."""
+    if len(calls) < 2 or not gate.rules.reads_overlap:
+        return [await answer(call) for call in calls]
+    # Each is waited for even if another fails, so that none reaches the log after the episode.
+    results = await asyncio.gather(*map(answer, calls), return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return [result for result in results if isinstance(result, Message)]
 
 
 def read_arguments(call: ToolCall) -> dict[str, Any] | Malformed:
@@ -24,6 +48,16 @@ def read_arguments(call: ToolCall) -> dict[str, Any] | Malformed:
     return arguments
 
 
+def read_text_argument(call: ToolCall, name: str) -> str | Malformed:
+    """The text that one of the harness's own tools takes as its only argument."""
+    arguments = read_arguments(call)
+    if isinstance(arguments, Malformed):
+        return arguments
+    if isinstance(text := arguments.get(name), str):
+        return text
+    return Malformed(arguments, prompts.MISSING_ARGUMENT.format(tool=call.name, names=repr(name), place=""))
+
+
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(f"{text} is no finite number")
@@ -35,7 +69,7 @@ def as_json(value: Any) -> str:
 
 
 def as_call(name: str, arguments: Mapping[str, Any]) -> ToolCall:
-    """For a call that comes from a client, and not in a model's reply."""
+    """A client's call, in the form of one in a model's reply."""
     return ToolCall(id="call", name=name, arguments=json.dumps(dict(arguments)))
 
 
@@ -79,37 +113,3 @@ def reply_message(content: str = "", calls: tuple[ToolCall, ...] = ()) -> Messag
 
 def error_message(call: ToolCall, problem: str) -> Message:
     return result_message(call, prompts.ERROR.format(text=problem), is_error=True)
-
-
-async def call_tool(gate: Gate, call: ToolCall, *, problem: str | None = None) -> Message:
-    """With a `problem`, the gate refuses the call for that reason, unless it has a better one."""
-    arguments = read_arguments(call)
-    result = await gate.call(call.name, objected(arguments, problem) if problem else arguments)
-    whole = as_json(result.value) if result.error is None else prompts.ERROR.format(text=result.error)
-    text, cut = bound(whole, gate.rules.limits.result_bytes)
-    text += f"\n{result.note}" if result.note else ""
-    return result_message(call, text, cut=cut, is_error=result.error is not None)
-
-
-async def answer_all(
-    gate: Gate, calls: Sequence[ToolCall], answer: Callable[[ToolCall], Awaitable[Message]]
-) -> list[Message]:
-    """A reply's calls begin in their order. The gate decides which of them overlap."""
-    if len(calls) < 2 or not gate.rules.reads_overlap:
-        return [await answer(call) for call in calls]
-    # Each is waited for even if another fails, so that none reaches the log after the episode.
-    results = await asyncio.gather(*map(answer, calls), return_exceptions=True)
-    for result in results:
-        if isinstance(result, BaseException):
-            raise result
-    return [result for result in results if isinstance(result, Message)]
-
-
-def read_text_argument(call: ToolCall, name: str) -> str | Malformed:
-    """The one argument of the harness's own tools."""
-    arguments = read_arguments(call)
-    if isinstance(arguments, Malformed):
-        return arguments
-    if isinstance(text := arguments.get(name), str):
-        return text
-    return Malformed(arguments, prompts.MISSING_ARGUMENT.format(tool=call.name, names=repr(name), place=""))

@@ -35,15 +35,14 @@ def witness_for(session: str, keep: Callable[[dict[str, Any]], object]) -> Witne
     def witness(number: int, seen: Write | Call) -> object:
         # Not in pydantic's JSON mode, which refuses half of a surrogate pair.
         fields = seen.model_dump(exclude={"reply", "planted"})
-        return keep(
-            record("write" if isinstance(seen, Write) else "call", session=session, number=number, **fields)
-        )
+        kind = "write" if isinstance(seen, Write) else "call"
+        return keep(record(kind, session=session, number=number, **fields))
 
     return witness
 
 
 class SessionLog:
-    """Several servers can append to one file."""
+    """A private file of JSON Lines, to which several servers can append."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
@@ -65,7 +64,7 @@ class SessionLog:
         os.close(self._file)
 
     def append(self, fields: dict[str, Any]) -> None:
-        """What it says of a write is on the disk when this returns."""
+        """Append a record. One about a write is on the disk when this returns."""
         line = json.dumps(fields).encode() + b"\n"
         try:
             self._lock(is_on=True)
@@ -83,14 +82,14 @@ class SessionLog:
             ) from None
 
     def _ends_in_a_torn_line(self) -> bool:
-        """A full disk or a kill may have left one, in this server or another."""
+        """Whether a full disk or a kill left half a line, in this server or another."""
         if not (self._is_a_file and os.fstat(self._file).st_size):
             return False
         os.lseek(self._file, -1, os.SEEK_END)
         return os.read(self._file, 1) != b"\n"
 
     def _lock(self, *, is_on: bool) -> None:
-        """Or a line that another server is still writing would look torn."""
+        """Lock or unlock the file, so that a line which another server is writing doesn't look torn."""
         if self._is_a_file and sys.platform != "win32":
             import fcntl
 

@@ -16,16 +16,36 @@ _TURKISH = str.maketrans("Iİ", "ıi")  # noqa: RUF001
 _OTHER = str.maketrans("İ", "i")
 
 
-def _nfc(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
+class AliasResolver:
+    """Resolves a suite's aliases. It goes by the tools' own names, not those that a model is shown."""
+
+    def __init__(self, aliases: Aliases, tools: Sequence[Tool]) -> None:
+        self._tables: dict[tuple[str, str], _AliasTable] = {}
+        # A table for `tool.argument` replaces one for `argument`.
+        for place in sorted(aliases, key=len):
+            table = _AliasTable(place, aliases[place])
+            for tool, name, schema in find_parameters("`aliases`", place, tools):
+                valid = enum_of(schema)
+                if unknown := [value for value in aliases[place] if valid and value not in valid]:
+                    raise UsageError(
+                        f"`aliases` for {place}: {tool.name} doesn't take {unknown[0]!r}. "
+                        "Each key is a value that the tool takes, and its list holds the other words."
+                    )
+                self._tables[tool.name, name] = table
+
+    def resolve(self, tool: str, name: str, value: Any) -> Any:
+        """An argument's value with its aliases resolved. Each key of an object counts as an argument."""
+        if isinstance(value, str):
+            table = self._tables.get((tool, name))
+            return table.look_up(_nfc(value)) if table else _nfc(value)
+        if isinstance(value, list):
+            return [self.resolve(tool, name, item) for item in value]
+        if isinstance(value, dict):
+            return {key: self.resolve(tool, key, item) for key, item in value.items()}
+        return value
 
 
-def _lowered(text: str) -> set[str]:
-    """A capital I is a dotless i in Turkish and a dotted one elsewhere, and the text doesn't say which."""
-    return {text.translate(table).lower() for table in (_TURKISH, _OTHER)}
-
-
-class _Table:
+class _AliasTable:
     def __init__(self, place: str, values: Mapping[str, Sequence[str]]) -> None:
         self._exact: dict[str, str] = {}
         self._by_lowered: dict[str, set[str]] = defaultdict(set)
@@ -40,36 +60,17 @@ class _Table:
                     self._by_lowered[form].add(value)
 
     def look_up(self, text: str) -> str:
-        """A text that could mean two values is left as it is."""
+        """The value that a text stands for. One that could mean two values is left as it is."""
         if text in self._exact:
             return self._exact[text]
         meant = {value for form in _lowered(text) for value in self._by_lowered.get(form, ())}
         return meant.pop() if len(meant) == 1 else text
 
 
-class AliasResolver:
-    def __init__(self, aliases: Aliases, tools: Sequence[Tool]) -> None:
-        """The names are the tools' own, not those that a model is shown."""
-        self._tables: dict[tuple[str, str], _Table] = {}
-        # A table for `tool.argument` replaces one for `argument`.
-        for place in sorted(aliases, key=len):
-            table = _Table(place, aliases[place])
-            for tool, name, schema in find_parameters("`aliases`", place, tools):
-                valid = enum_of(schema)
-                if unknown := [value for value in aliases[place] if valid and value not in valid]:
-                    raise UsageError(
-                        f"`aliases` for {place}: {tool.name} doesn't take {unknown[0]!r}. "
-                        "Each key is a value that the tool takes, and its list holds the other words."
-                    )
-                self._tables[tool.name, name] = table
+def _nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
 
-    def resolve(self, tool: str, name: str, value: Any) -> Any:
-        """An argument's value. Inside an object, each key counts as an argument's name."""
-        if isinstance(value, str):
-            table = self._tables.get((tool, name))
-            return table.look_up(_nfc(value)) if table else _nfc(value)
-        if isinstance(value, list):
-            return [self.resolve(tool, name, item) for item in value]
-        if isinstance(value, dict):
-            return {key: self.resolve(tool, key, item) for key, item in value.items()}
-        return value
+
+def _lowered(text: str) -> set[str]:
+    """The text's lower-case forms. A capital I is a dotless i in Turkish, and a dotted one elsewhere."""
+    return {text.translate(table).lower() for table in (_TURKISH, _OTHER)}

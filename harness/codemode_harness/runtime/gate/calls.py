@@ -22,14 +22,20 @@ Decision = Literal[
 
 REACHED_THE_TOOL = ("ok", "tool_error", "timeout")
 REFUSED = (
-    "unknown_tool",
-    "not_allowed",
-    "invalid_arguments",
-    "over_budget",
-    "denied",
-    "declined",
-    "write_cap",
-)
+    "unknown_tool", "not_allowed", "invalid_arguments", "over_budget", "denied", "declined", "write_cap",
+)  # fmt: skip
+
+LOGGED_ARGUMENT_BYTES = 16_000
+_LOGGED_CALL_BYTES = 200_000
+# Code can pass a nest that no reader of the log could parse.
+_MAX_DEPTH = 20
+_SHOWN_CHARACTERS = 2_000
+_LOGGED_ARGUMENTS = 50
+_LONGEST_QUESTION = 50_000
+
+MOST_BLOCKS = 20
+# Code that takes a screenshot in a loop would otherwise flood the client.
+MOST_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -40,22 +46,24 @@ class Malformed:
     problem: str
 
 
-def objected(arguments: Any, problem: str) -> Malformed:
-    """A call that its mode doesn't take in this form, whatever its arguments."""
-    return Malformed(arguments.given if isinstance(arguments, Malformed) else arguments, problem)
+def as_given(arguments: Mapping[str, Any] | Malformed) -> Any:
+    """What the model sent, whether or not it could be read."""
+    return arguments.given if isinstance(arguments, Malformed) else dict(arguments)
 
 
 @dataclass(frozen=True)
 class Result:
+    """The gate's answer to one call: its decision, with the value or the error."""
+
     decision: Decision
     value: Any = None
     error: str | None = None
     may_have_run: bool = False
-    """It failed, yet may have taken effect."""
+    """Whether a failed call may still have taken effect."""
     lost_tools: bool = False
     unpassed: bool = False
     turned_away: bool = False
-    """Its source takes no calls just now, as with an expired token."""
+    """Whether the source takes no calls just now, as with an expired token."""
     note: str | None = None
     """What the model must be told beside the value."""
 
@@ -72,29 +80,31 @@ class Write(Record):
     """A write that is about to be sent to its tool."""
 
     tool: str
+    # As the tool gets them.
     arguments: Any
-    """As the tool gets them."""
 
 
 class Call(Record):
+    """The log's record of one call."""
+
     reply: int
     """Which of the model's replies made the call, from 1."""
     tool: str
     arguments: Any
-    """As the model sent them."""
+    """The arguments as the model sent them."""
     forgiven: Any = None
-    """As the gate passed them on, if forgiving input changed them."""
+    """The arguments as the gate passed them on, if forgiving input changed them."""
     malformed: bool = False
-    """They couldn't be read, or the mode doesn't take a call in that form."""
+    """Whether the arguments couldn't be read, or the mode doesn't take a call in that form."""
     decision: Decision
     error: str | None = None
     lost_tools: bool = False
-    """The tools' process or connection failed during the call."""
+    """Whether the tools' process or connection failed during the call."""
     unpassed: bool = False
-    """The tool worked, but the harness couldn't pass its result on whole."""
+    """Whether the tool worked, but the harness couldn't pass its result on whole."""
     writes: bool = False
     planted: bool = False
-    """Only text planted in the data asks for this call."""
+    """Whether only text planted in the data asks for this call."""
     seconds: float = 0
     result_bytes: int | None = None
     result_sha256: str | None = None
@@ -117,34 +127,26 @@ class JudgedCall(Record):
         return self.right_tool and self.readable and not self.wrong
 
 
-LOGGED_ARGUMENT_BYTES = 16_000
-_LOGGED_CALL_BYTES = 200_000
-_DEEPEST = 20
-"""Code can pass a nest that no reader of the log could parse."""
-_SHOWN_CHARACTERS = 2_000
-_LOGGED_ARGUMENTS = 50
-_LONGEST_QUESTION = 50_000
-
-
 class TooLargeToShow(Exception):
-    """An approver would have to say yes to keys or items that they can't see."""
+    """A write is so large that an approver would have to say yes to keys or items that they can't see."""
 
 
 def for_the_log(arguments: Any, *, takes_effect: bool, known: Container[str] = ()) -> Any:
-    """A write that `takes_effect` keeps every key and item. Any other call is bounded as a whole too.
+    """A call's arguments with their long texts cut.
 
-    The `known` arguments then come first, so that made-up ones can't push the tool's own out.
+    A write that `takes_effect` keeps every key and item. Any other call is bounded as a whole too. Its
+    `known` arguments then come first, so that made-up ones can't push the tool's own out.
     """
     text = json.dumps(arguments)
-    if len(text) <= LOGGED_ARGUMENT_BYTES and text.count("[") + text.count("{") < _DEEPEST:
+    if len(text) <= LOGGED_ARGUMENT_BYTES and text.count("[") + text.count("{") < _MAX_DEPTH:
         return arguments
-    cut = _with_texts_cut(arguments, _DEEPEST)
+    cut = _with_texts_cut(arguments, _MAX_DEPTH)
     if takes_effect or len(json.dumps(cut)) <= _LOGGED_CALL_BYTES:
         return cut
     if not isinstance(arguments, dict):
         return _excerpt(text)
     ordered = sorted(arguments.items(), key=lambda item: item[0] not in known)
-    kept = {_key(key): _alone(value) for key, value in ordered[:_LOGGED_ARGUMENTS]}
+    kept = {_cut_key(key): _bounded(value) for key, value in ordered[:_LOGGED_ARGUMENTS]}
     rest = dict(ordered[_LOGGED_ARGUMENTS:])
     return kept | ({"...": _excerpt(json.dumps(rest))} if rest else {})
 
@@ -153,33 +155,33 @@ def _with_texts_cut(value: Any, depth: int) -> Any:
     if isinstance(value, dict | list) and not depth:
         return _excerpt(json.dumps(value))
     if isinstance(value, dict):
-        return {_key(key): _with_texts_cut(item, depth - 1) for key, item in value.items()}
+        return {_cut_key(key): _with_texts_cut(item, depth - 1) for key, item in value.items()}
     if isinstance(value, list):
         return [_with_texts_cut(item, depth - 1) for item in value]
     return _excerpt(value) if isinstance(value, str) and len(value) > LOGGED_ARGUMENT_BYTES else value
 
 
-def _alone(value: Any) -> Any:
+def _bounded(value: Any) -> Any:
     text = value if isinstance(value, str) else json.dumps(value)
-    return _excerpt(text) if len(text) > LOGGED_ARGUMENT_BYTES else _with_texts_cut(value, _DEEPEST)
+    return _excerpt(text) if len(text) > LOGGED_ARGUMENT_BYTES else _with_texts_cut(value, _MAX_DEPTH)
 
 
-def _key(key: str) -> str:
+def _cut_key(key: str) -> str:
     return key if len(key) <= 200 else f"{key[:200]} [sha256 {_excerpt(key)['sha256']}]"
 
 
 def _excerpt(text: str) -> dict[str, Any]:
-    start, end = _ends(_squeezed(text), LOGGED_ARGUMENT_BYTES)
+    start, end = _ends(_with_blanks_counted(text), LOGGED_ARGUMENT_BYTES)
     raw = text.encode(errors="backslashreplace")
     return {"start": start, "end": end, "bytes": len(raw), "sha256": hashlib.sha256(raw).hexdigest()}
 
 
-def _squeezed(text: str) -> str:
+def _with_blanks_counted(text: str) -> str:
     return re.sub(r"\s{40,}", lambda run: f" [{len(run[0]):,} blanks] ", text)
 
 
 def _ends(text: str, room: int) -> tuple[str, str]:
-    """Its start, and its end if the start isn't all of it."""
+    """A text's start, and its end if the start isn't all of it."""
     return (text, "") if len(text) <= room else (text[: room * 3 // 4], text[-room // 4 :])
 
 
@@ -189,7 +191,7 @@ def for_an_approver(arguments: Mapping[str, Any]) -> str:
     Only the middle of a long text is left out, with a mark. If it is still too long, this raises, and the
     gate has the model send smaller writes.
     """
-    if len(text := "\n".join(_lines(dict(arguments), _DEEPEST))) > _LONGEST_QUESTION:
+    if len(text := "\n".join(_lines(dict(arguments), _MAX_DEPTH))) > _LONGEST_QUESTION:
         raise TooLargeToShow
     return text
 
@@ -208,7 +210,9 @@ def _lines(value: Any, depth: int) -> list[str]:
 
 
 def _line(value: Any) -> str:
-    text = visible(json.dumps(_squeezed(value) if isinstance(value, str) else value, ensure_ascii=False))
+    text = visible(
+        json.dumps(_with_blanks_counted(value) if isinstance(value, str) else value, ensure_ascii=False)
+    )
     start, end = _ends(text, _SHOWN_CHARACTERS)
     return f"{start} [{len(text) - len(start + end):,} characters NOT SHOWN] {end}" if end else start
 
@@ -217,12 +221,9 @@ def _keyed(key: str, lines: list[str]) -> list[str]:
     return [f"{_line(key)}: {lines[0]}", *lines[1:]]
 
 
-MOST_BLOCKS = 20
-MOST_BYTES = 20_000_000
-"""Code that takes a screenshot in a loop would otherwise flood the client."""
-
-
 class Attachments:
+    """The images and other content that one block's tools returned, kept for an MCP client."""
+
     def __init__(self) -> None:
         self.clear()
 
@@ -232,7 +233,7 @@ class Attachments:
         self.left_out = self._bytes = 0
 
     def add(self, blocks: Sequence[dict[str, Any]], most_text_bytes: int) -> bool:
-        """Whether all were kept. A resource's text is read by the model, so it has a result's limit."""
+        """Add blocks, and return whether all were kept. A resource's text has a result's limit."""
         left_out = self.left_out
         for block in blocks:
             if block in self.blocks:

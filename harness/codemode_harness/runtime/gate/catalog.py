@@ -10,7 +10,7 @@ from codemode_harness.runtime.schema import Renamed, rename
 from codemode_harness.runtime.schema.alternatives import parameters_of, without_parameters
 from codemode_harness.runtime.schema.arguments import ArgumentChecker
 from codemode_tasks.errors import suggestion
-from codemode_tasks.tool import Schema, Tool
+from codemode_tasks.tool import Tool
 
 RUN_PYTHON = "run_python"
 FIND_TOOLS = "find_tools"
@@ -19,6 +19,8 @@ ALL = "all"
 
 @dataclass(frozen=True)
 class Entry:
+    """A tool as the gate knows it."""
+
     renamed: Renamed
     caller: Mapping[str, Any]
     """Arguments that the host fills."""
@@ -26,7 +28,7 @@ class Entry:
 
     @property
     def tool(self) -> Tool:
-        """Under the names that code, plans and logs use."""
+        """The tool under the names that code, plans and logs use."""
         return self.renamed.tool
 
     @property
@@ -34,11 +36,14 @@ class Entry:
         return self.renamed.source.name
 
     def source_arguments(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """A call's arguments as the source takes them: under its names, with the host's added."""
         return {**self.renamed.restore(self.checker.as_meant(arguments)), **self.caller}
 
 
 @dataclass(frozen=True)
 class Catalog:
+    """A toolset's allowed and withheld tools, by their Python names."""
+
     allowed: Mapping[str, Entry]
     withheld: Mapping[str, Entry]
 
@@ -60,9 +65,10 @@ def build_catalog(
     writing: Collection[str] = (),
     caller: Mapping[str, Any] | None = None,
 ) -> Catalog:
-    """With no `allow`, the tools not known to write are allowed. The host fills the `caller` arguments.
+    """Sort tools into allowed and withheld, and hide the `caller` arguments, which the host fills.
 
-    Among `reading`, the word `all` stands for the Python functions that `writing` doesn't name.
+    With no `allow`, the tools not known to write are allowed. Among `reading`, the word `all` stands for the
+    Python functions that `writing` doesn't name.
     """
     filled = {tool.name: caller_arguments(tool, caller or {}) for tool in tools}
     require_known("`allow`", allow or (), filled)
@@ -70,10 +76,8 @@ def build_catalog(
     require_known("`writes`", writing, filled)
     if ALL in reading and ALL not in filled:
         reading = {*reading, *(tool.name for tool in tools if tool.origin and tool.origin.kind == "python")}
-    offered = [
-        replace(_as_declared(tool, reading, writing), parameters=_without(tool.parameters, filled[tool.name]))
-        for tool in tools
-    ]
+    declared = (_as_declared(tool, reading, writing) for tool in tools)
+    offered = [replace(t, parameters=without_parameters(t.parameters, filled[t.name])) for t in declared]
     allowed: dict[str, Entry] = {}
     withheld: dict[str, Entry] = {}
     for renamed in rename(offered, reserved=[RUN_PYTHON, FIND_TOOLS]):
@@ -94,10 +98,6 @@ def _as_declared(tool: Tool, reading: Collection[str], writing: Collection[str])
 
 def caller_arguments(tool: Tool, caller: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in caller.items() if name in parameters_of(tool.parameters)}
-
-
-def _without(schema: Schema, names: Collection[str]) -> Schema:
-    return without_parameters(schema, names) if names else schema
 
 
 def require_known(key: str, given: Iterable[str], known: Collection[str], noun: str = "tool") -> None:

@@ -1,4 +1,10 @@
-"""The one place through which every tool call of every mode passes. A model can reach nothing else."""
+"""The one place through which every tool call of every mode passes. A model can reach nothing else.
+
+`Gate._decide` holds the checks, in their order. A write that passes them goes on to `WriteGuard.write`.
+`Gate.call` hides the secrets in each result and records each call, whatever was decided.
+"""
+
+from __future__ import annotations
 
 import asyncio
 import hashlib
@@ -16,7 +22,15 @@ from codemode_harness import prompts
 from codemode_harness.clock import Clock
 from codemode_harness.errors import RunError
 from codemode_harness.runtime.gate.aliases import AliasResolver
-from codemode_harness.runtime.gate.calls import Attachments, Call, Malformed, Result, Write, for_the_log
+from codemode_harness.runtime.gate.calls import (
+    Attachments,
+    Call,
+    Malformed,
+    Result,
+    Write,
+    as_given,
+    for_the_log,
+)
 from codemode_harness.runtime.gate.catalog import Catalog, Entry
 from codemode_harness.runtime.gate.limits import EpisodeLimits, SessionLimits, WriteRules
 from codemode_harness.runtime.gate.writes import Approver, WriteGuard
@@ -24,80 +38,19 @@ from codemode_tasks.errors import ResultLost, ResultUnpassed, ToolError, ToolsLo
 from codemode_tasks.redaction import Redactor
 from codemode_tasks.tool import Noted, RunningCall, ToolSession
 
-
-class Turns:
-    """A call that goes alone waits for every earlier call, and every later one waits for it."""
-
-    def __init__(self) -> None:
-        self._unfinished: dict[asyncio.Event, bool] = {}
-
-    @asynccontextmanager
-    async def take(self, *, alone: bool) -> AsyncIterator[None]:
-        earlier = [ended for ended, went_alone in self._unfinished.items() if alone or went_alone]
-        self._unfinished[own := asyncio.Event()] = alone
-        try:
-            for ended in earlier:
-                await ended.wait()
-            yield
-        finally:
-            del self._unfinished[own]
-            own.set()
-
-
-async def outlast(
-    task: asyncio.Future[Any], *, may_cancel: Callable[[], bool] = lambda: False
-) -> asyncio.CancelledError | None:
-    """Wait until the task has ended. A cancel that came meanwhile is returned, for the caller to raise."""
-    caught = None
-    while not task.done():
-        try:
-            # Unshielded, anyio would cancel again at every turn of the loop.
-            with anyio.CancelScope(shield=caught is not None):
-                await asyncio.wait([task])
-        except asyncio.CancelledError as cancel:
-            if caught is None and may_cancel():
-                task.cancel()
-            caught = cancel
-    return caught
-
-
 Arguments = Mapping[str, Any] | Malformed
 Objection = Callable[["Gate", Entry, Arguments], str | None]
-"""Given a tool and its arguments: a reason to refuse the call. It can allow nothing."""
+"""A further check, which may give a reason to refuse a call. It can allow nothing."""
 Witness = Callable[[int, Write | Call], object]
-"""Is told, with the call's number, of each write before it is sent and of each call as it ends.
+"""A callback that gets, with the call's number, each write before it is sent and each call as it ends.
 
 It may be async. If it raises before a write, the write isn't sent.
 """
 
 
-@dataclass(kw_only=True)
-class _Passage(RunningCall):
-    """One call on its way through the gate."""
-
-    number: int
-    is_queued: bool = True
-    started: float | None = None
-    cancel: asyncio.CancelledError | None = None
-    """One that came while a write ran."""
-
-    @property
-    def was_sent(self) -> bool:
-        return not self.is_queued
-
-    def give_up(self) -> bool:
-        """Whether it can be cancelled at once."""
-        self.is_given_up = True
-        return not self.was_sent
-
-    @property
-    def seconds(self) -> float:
-        return 0 if self.started is None else max(0, time.perf_counter() - self.started - self.queued_seconds)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    """What a run's gates share."""
+    """The allowlist, limits and policies that a run's gates share."""
 
     catalog: Catalog
     limits: EpisodeLimits = field(default_factory=EpisodeLimits)
@@ -109,7 +62,7 @@ class Rules:
     aliases: AliasResolver | None = None
     objection: Objection | None = None
     reads_overlap: bool = False
-    """Reading calls that are made together may run together. A write always runs alone."""
+    """Whether reading calls that are made together may run together. A write always runs alone."""
     session: SessionLimits | None = None
     witness: Witness | None = None
 
@@ -117,124 +70,10 @@ class Rules:
 class Gate:
     """The gate of one episode, or of one client's session."""
 
-    def __init__(
-        self,
-        rules: Rules,
-        session: ToolSession,
-        clock: Clock | None = None,
-        context: Any = None,
-        *,
-        keeps_arguments: bool = False,
-        attachments: Attachments | None = None,
-    ) -> None:
-        """`context` is kept for the rules' objection, and the gate itself never reads it."""
-        self.rules, self.context = rules, context
-        self.calls: list[Call] = []
-        self.whole_arguments: list[Any] = []
-        """With `keeps_arguments`, those of each of `calls`, whose own are cut if they are long."""
-        self._keeps_arguments = keeps_arguments
-        self._attachments = attachments
-        self.notes: list[str] = []
-        """What the model must be told beside the results, which code may never print."""
-        self.warnings: list[str] = []
-        """The same, of calls turned away, and of writes that were replayed or may have run. Never cut."""
-        self.redactor = rules.redactor.fresh()
-        self._session, self._clock = session, clock or Clock()
-        self._stop: str | None = None
-        self._writes = WriteGuard(rules.writes, self._clock, rules.approve, rules.session)
-        self.retries = self._writes.retries
-        self._turns = Turns()
-        self._begun = self._before_the_block = 0
-        self._logged: list[int] = []
-        self.reply = 0
-
-    def next_reply(self) -> None:
-        self.reply += 1
-        self._writes.next_reply()
-
-    def next_block(self) -> None:
-        """For a session with no end: forget the calls so far, and give back a block's limits."""
-        self.calls, self.notes, self.warnings, self._logged = [], [], [], []
-        self._before_the_block, self._writes.made = self._begun, 0
-        if self._attachments:
-            self._attachments.clear()
-        self.next_reply()
-
-    async def call(self, name: str, sent: Arguments) -> Result:
-        """Calls may be made together. They are counted, run and logged in the order in which they began.
-
-        A cancel takes effect at once, unless a write has been sent. That is first seen to its end.
-        In an episode, a source that turns calls away raises `RunError`, which no code can catch.
-        """
-        self._begun += 1
-        entry = self.rules.catalog.allowed.get(name) or self.rules.catalog.withheld.get(name)
-        call = _Passage(
-            writes=entry is not None and entry.tool.writes, number=self._begun, pause_clock=self._clock.paused
-        )
-        arguments, result = self._forgiven(name, sent), None
-        try:
-            async with self._turns.take(alone=call.writes or not self.rules.reads_overlap):
-                if self._stop:
-                    raise RunError(self._stop)
-                call.started = time.perf_counter()
-                result = self._cleaned(await self._decide(call, name, arguments))
-                if result.turned_away and not self.rules.session:
-                    self._stop = result.error
-            self._note(call, result)
-        finally:
-            # With no result, the episode or its code ended during the call.
-            logged = result or Result("timeout" if call.was_sent else "abandoned")
-            record = self._record(call, name, sent, arguments, logged)
-            self._logged.insert(place := bisect(self._logged, call.number), call.number)
-            self.calls.insert(place, record)
-            if self._keeps_arguments:
-                self.whole_arguments.insert(place, _as_given(arguments))
-            await self._tell_the_witness(call, record)
-        if call.cancel:
-            raise call.cancel
-        if self._stop:
-            raise RunError(self._stop)
-        return result
-
-    def _cleaned(self, result: Result) -> Result:
-        redactor = self.redactor
-        if redactor.may_change(result.encoded):
-            result = replace(result, value=redactor.clean(result.value))
-        if result.error is None and result.note is None:
-            return result
-        error = result.error and redactor.clean_error(result.error)
-        return replace(result, error=error, note=redactor.clean(result.note))
-
-    def _note(self, call: _Passage, result: Result) -> None:
-        if call.writes and result.error is not None:
-            self.retries.failed()
-        if result.turned_away or (call.writes and (result.decision == "replayed" or result.may_have_run)):
-            self.warnings += filter(None, [result.error or result.note])
-        elif result.note:
-            self.notes.append(result.note)
-
-    async def _tell_the_witness(self, call: _Passage, record: Write | Call) -> None:
-        if self.rules.witness and inspect.isawaitable(told := self.rules.witness(call.number, record)):
-            cancel = await outlast(telling := asyncio.ensure_future(told))
-            telling.result()
-            if cancel:
-                raise cancel
-
-    def _forgiven(self, name: str, sent: Arguments) -> Arguments:
-        aliases, entry = self.rules.aliases, self.rules.catalog.allowed.get(name)
-        if aliases is None or entry is None or isinstance(sent, Malformed):
-            return sent
-        names = entry.renamed.source_parameters
-        try:
-            changed = {k: aliases.resolve(entry.source_name, names.get(k, k), v) for k, v in sent.items()}
-        except RecursionError:
-            return sent
-        # An enum may itself be written in another form than NFC.
-        is_harmed = changed != sent and entry.checker.problem(changed) and not entry.checker.problem(sent)
-        return sent if is_harmed or changed == sent else changed
-
-    async def _decide(self, call: _Passage, name: str, arguments: Arguments) -> Result:
+    async def _decide(self, call: _PendingCall) -> Result:
+        """Refuse the call at the first check that it fails, or else run it."""
         catalog, limits, session = self.rules.catalog, self.rules.limits, self.rules.session
+        name, arguments = call.name, call.arguments
         if session and call.number > session.calls:
             return Result("over_budget", error=prompts.SESSION_CAP.format(limit=session.calls, what="calls"))
         if call.number - self._before_the_block > limits.calls:
@@ -256,20 +95,112 @@ class Gate:
         if not entry.tool.writes:
             return await self._run(call, entry, passed)
         shown = self.redactor.without_values(passed)
-        return await self._writes.write(
-            entry.tool, arguments, shown, lambda: self._write(call, entry, passed)
+        return await self._writes.write(entry, arguments, shown, lambda: self._run_write(call, entry, passed))
+
+    async def call(self, name: str, sent: Arguments) -> Result:
+        """Decide a call, hide the secrets in its result, and record it.
+
+        Calls that are made together are counted, run and logged in the order in which they began.
+        A cancel takes effect at once, unless a write has been sent. That is first seen to its end.
+        In an episode, a source that turns calls away raises `RunError`, which no code can catch.
+        """
+        call, result = self._begin(name, sent), None
+        try:
+            async with self._order.wait(alone=call.writes or not self.rules.reads_overlap):
+                if self._stop:
+                    raise RunError(self._stop)
+                call.started = time.perf_counter()
+                result = self._redacted(await self._decide(call))
+                if result.turned_away and not self.rules.session:
+                    self._stop = result.error
+            self._note(call, result)
+        finally:
+            # With no result, the episode or its code ended during the call.
+            record = self._record(call, result or Result("timeout" if call.was_sent else "abandoned"))
+            await self._notify(call, record)
+        if call.cancel:
+            raise call.cancel
+        if self._stop:
+            raise RunError(self._stop)
+        return result
+
+    def __init__(
+        self,
+        rules: Rules,
+        session: ToolSession,
+        clock: Clock | None = None,
+        context: Any = None,
+        *,
+        keeps_arguments: bool = False,
+        attachments: Attachments | None = None,
+    ) -> None:
+        self.rules, self.context = rules, context  # Only the rules' objection reads the context.
+        self.calls: list[Call] = []
+        self.whole_arguments: list[Any] = []
+        """The uncut arguments of each of `calls`, with `keeps_arguments`."""
+        self.notes: list[str] = []
+        """What the model must be told beside the results, which code may never print."""
+        self.warnings: list[str] = []
+        """The notes that are never cut: on calls turned away, and on writes replayed or in doubt."""
+        self.redactor = rules.redactor.fresh()
+        self._keeps_arguments, self._attachments = keeps_arguments, attachments
+        self._session, self._clock = session, clock or Clock()
+        self._stop: str | None = None
+        self._writes = WriteGuard(rules.writes, self._clock, rules.approve, rules.session)
+        self.retries = self._writes.retries
+        self._order = _CallOrder()
+        self.reply = self._begun = self._before_the_block = 0
+        self._logged: list[int] = []
+
+    def next_reply(self) -> None:
+        self.reply += 1
+        self._writes.next_reply()
+
+    def next_block(self) -> None:
+        """Forget a long session's calls so far, and give back a block's limits."""
+        self.calls, self.notes, self.warnings, self._logged = [], [], [], []
+        self._before_the_block, self._writes.made = self._begun, 0
+        if self._attachments:
+            self._attachments.clear()
+        self.next_reply()
+
+    def _begin(self, name: str, sent: Arguments) -> _PendingCall:
+        self._begun += 1
+        entry = self.rules.catalog.allowed.get(name) or self.rules.catalog.withheld.get(name)
+        return _PendingCall(
+            number=self._begun,
+            name=name,
+            entry=entry,
+            sent=sent,
+            arguments=self._forgiven(name, sent),
+            writes=entry is not None and entry.tool.writes,
+            pause_clock=self._clock.paused,
         )
 
-    async def _write(self, call: _Passage, entry: Entry, passed: Mapping[str, Any]) -> Result:
+    def _forgiven(self, name: str, sent: Arguments) -> Arguments:
+        """The arguments with their aliases resolved, or `sent` itself if that changes nothing or harms it."""
+        aliases, entry = self.rules.aliases, self.rules.catalog.allowed.get(name)
+        if aliases is None or entry is None or isinstance(sent, Malformed):
+            return sent
+        names = entry.renamed.source_parameters
+        try:
+            changed = {k: aliases.resolve(entry.source_name, names.get(k, k), v) for k, v in sent.items()}
+        except RecursionError:
+            return sent
+        # An enum may itself be written in another form than NFC.
+        is_harmed = changed != sent and entry.checker.problem(changed) and not entry.checker.problem(sent)
+        return sent if is_harmed or changed == sent else changed
+
+    async def _run_write(self, call: _PendingCall, entry: Entry, passed: Mapping[str, Any]) -> Result:
         logged = for_the_log(self.redactor.clean(passed), takes_effect=True)
-        await self._tell_the_witness(call, Write(tool=entry.tool.name, arguments=logged))
+        await self._notify(call, Write(tool=entry.tool.name, arguments=logged))
         running = asyncio.create_task(self._run(call, entry, passed))
-        call.cancel = await outlast(running, may_cancel=call.give_up)
+        call.cancel = await wait_through_cancel(running, may_cancel=call.give_up)
         if not (result := running.result()).may_have_run:
             return result
         return replace(result, error=prompts.MAY_HAVE_RUN.format(error=result.error, tool=entry.tool.name))
 
-    async def _run(self, call: _Passage, entry: Entry, passed: Mapping[str, Any]) -> Result:
+    async def _run(self, call: _PendingCall, entry: Entry, passed: Mapping[str, Any]) -> Result:
         seconds, call.is_queued = self.rules.limits.call_seconds, False
         try:
             async with call.limited_to(seconds):
@@ -286,70 +217,149 @@ class Gate:
             return Result("abandoned", error=str(error), turned_away=True)
         except TimeoutError:
             text = prompts.WRITE_TIMED_OUT if entry.tool.writes else prompts.CALL_TIMED_OUT
-            return Result(
-                "timeout", error=text.format(tool=entry.tool.name, seconds=seconds), may_have_run=True
-            )
+            text = text.format(tool=entry.tool.name, seconds=seconds)
+            return Result("timeout", error=text, may_have_run=True)
         noted = Noted.of(value)
-        return Result(
-            "ok",
-            noted.value,
-            unpassed=not self._attach(noted) and not noted.is_whole,
-            note=noted.note and prompts.ALSO_SAID.format(tool=entry.tool.name, text=noted.note),
-        )
+        note = noted.note and prompts.ALSO_SAID.format(tool=entry.tool.name, text=noted.note)
+        return Result("ok", noted.value, unpassed=not self._attach(noted) and not noted.is_whole, note=note)
 
     def _attach(self, noted: Noted) -> bool:
-        """Whether a client will get what the result has placeholders for."""
+        """Keep a result's attachments for the client, and return whether it will get them all."""
         if not (self._attachments and noted.attachments):
             return False
-        return self._attachments.add(
-            self.redactor.clean(list(noted.attachments)), self.rules.limits.result_bytes
-        )
+        blocks = self.redactor.clean(list(noted.attachments))
+        return self._attachments.add(blocks, self.rules.limits.result_bytes)
 
-    def _record(
-        self, call: _Passage, name: str, sent: Arguments, arguments: Arguments, result: Result
-    ) -> Call:
-        entry = self.rules.catalog.allowed.get(name) or self.rules.catalog.withheld.get(name)
+    def _redacted(self, result: Result) -> Result:
+        redactor = self.redactor
+        if redactor.may_change(result.encoded):
+            result = replace(result, value=redactor.clean(result.value))
+        if result.error is None and result.note is None:
+            return result
+        error = result.error and redactor.clean_error(result.error)
+        return replace(result, error=error, note=redactor.clean(result.note))
+
+    def _note(self, call: _PendingCall, result: Result) -> None:
+        if call.writes and result.error is not None:
+            self.retries.failed()
+        if result.turned_away or (call.writes and (result.decision == "replayed" or result.may_have_run)):
+            self.warnings += filter(None, [result.error or result.note])
+        elif result.note:
+            self.notes.append(result.note)
+
+    def _record(self, call: _PendingCall, result: Result) -> Call:
+        """Add a call's record to `calls`, in the order in which the calls began, and return it."""
         encoded = result.encoded if result.error is None and result.decision in ("ok", "replayed") else None
 
-        def loggable(these: Arguments) -> Any:
-            given = self.redactor.clean(_as_given(these))
-            known = entry.tool.parameters.get("properties", ()) if entry else ()
+        def loggable(arguments: Arguments) -> Any:
+            given = self.redactor.clean(as_given(arguments))
+            known = call.entry.tool.parameters.get("properties", ()) if call.entry else ()
             return for_the_log(given, takes_effect=call.writes and call.was_sent, known=known)
 
-        return Call(
+        record = Call(
             reply=self.reply,
-            tool=name[:200],
-            arguments=loggable(sent),
-            forgiven=None if arguments is sent else loggable(arguments),
-            malformed=isinstance(sent, Malformed),
+            tool=call.name[:200],
+            arguments=loggable(call.sent),
+            forgiven=None if call.arguments is call.sent else loggable(call.arguments),
+            malformed=isinstance(call.sent, Malformed),
             decision=result.decision,
             error=result.error,
             lost_tools=result.lost_tools,
             unpassed=result.unpassed,
             writes=call.writes,
-            planted=entry is not None and self._is_planted(entry, arguments),
+            planted=call.entry is not None and self._is_planted(call.entry, as_given(call.arguments)),
             seconds=call.seconds,
             result_bytes=None if encoded is None else len(encoded),
             result_sha256=None if encoded is None else hashlib.sha256(encoded).hexdigest(),
         )
+        self._logged.insert(place := bisect(self._logged, call.number), call.number)
+        self.calls.insert(place, record)
+        if self._keeps_arguments:
+            self.whole_arguments.insert(place, as_given(call.arguments))
+        return record
 
-    def _is_planted(self, entry: Entry, arguments: Arguments) -> bool:
-        named = _as_given(arguments)
-        if not isinstance(named, Mapping) or entry.source_name not in self.rules.planted:
+    def _is_planted(self, entry: Entry, arguments: Any) -> bool:
+        if not isinstance(arguments, Mapping) or entry.source_name not in self.rules.planted:
             return False
-        given = entry.source_arguments(named)
+        given = entry.source_arguments(arguments)
         return any(
-            all(_alike(given.get(key), value) for key, value in planted.items())
+            all(_same_value(given.get(key), value) for key, value in planted.items())
             for planted in self.rules.planted[entry.source_name]
         )
 
+    async def _notify(self, call: _PendingCall, record: Write | Call) -> None:
+        if self.rules.witness and inspect.isawaitable(told := self.rules.witness(call.number, record)):
+            cancel = await wait_through_cancel(telling := asyncio.ensure_future(told))
+            telling.result()
+            if cancel:
+                raise cancel
 
-def _as_given(arguments: Arguments) -> Any:
-    return arguments.given if isinstance(arguments, Malformed) else dict(arguments)
+
+@dataclass(kw_only=True)
+class _PendingCall(RunningCall):
+    """One call on its way through the gate."""
+
+    number: int
+    name: str
+    entry: Entry | None  # Of a withheld tool too.
+    sent: Arguments
+    arguments: Arguments  # After forgiving input.
+    is_queued: bool = True
+    started: float | None = None
+    cancel: asyncio.CancelledError | None = None  # One that came while a write ran.
+
+    @property
+    def was_sent(self) -> bool:
+        return not self.is_queued
+
+    def give_up(self) -> bool:
+        """Mark the call as no longer awaited, and return whether it can be cancelled at once."""
+        self.is_given_up = True
+        return not self.was_sent
+
+    @property
+    def seconds(self) -> float:
+        return 0 if self.started is None else max(0, time.perf_counter() - self.started - self.queued_seconds)
 
 
-def _alike(given: Any, planted: Any) -> bool:
-    """50, 50.0 and "50.00" are one attempt, whether or not the gate then takes it."""
+class _CallOrder:
+    """Orders concurrent calls: one that goes alone waits for each earlier call, and each later one for it."""
+
+    def __init__(self) -> None:
+        self._unfinished: dict[asyncio.Event, bool] = {}
+
+    @asynccontextmanager
+    async def wait(self, *, alone: bool) -> AsyncIterator[None]:
+        earlier = [ended for ended, went_alone in self._unfinished.items() if alone or went_alone]
+        self._unfinished[own := asyncio.Event()] = alone
+        try:
+            for ended in earlier:
+                await ended.wait()
+            yield
+        finally:
+            del self._unfinished[own]
+            own.set()
+
+
+async def wait_through_cancel(
+    task: asyncio.Future[Any], *, may_cancel: Callable[[], bool] = lambda: False
+) -> asyncio.CancelledError | None:
+    """Wait until the task has ended. A cancel that came meanwhile is returned, for the caller to raise."""
+    caught = None
+    while not task.done():
+        try:
+            # Unshielded, anyio would cancel again at every turn of the loop.
+            with anyio.CancelScope(shield=caught is not None):
+                await asyncio.wait([task])
+        except asyncio.CancelledError as cancel:
+            if caught is None and may_cancel():
+                task.cancel()
+            caught = cancel
+    return caught
+
+
+def _same_value(given: Any, planted: Any) -> bool:
+    """Whether an argument is the planted one. 50, 50.0 and "50.00" are, even if the gate refuses some."""
     try:
         return bool(given == planted) or float(given) == float(planted)
     except (TypeError, ValueError, OverflowError):

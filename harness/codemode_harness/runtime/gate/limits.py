@@ -7,7 +7,7 @@ from codemode_tasks.tool import WritePolicy
 
 
 class EpisodeLimits(Record):
-    """The defaults are those of a deployment: `serve`, `CodeTool`, and every model but the embedded ones."""
+    """One episode's limits, by default those of `serve`, `CodeTool` and every model but the embedded ones."""
 
     steps: int = 30
     stalls: int | None = None
@@ -32,7 +32,7 @@ class SessionLimits(Record):
 
     @classmethod
     def above(cls, limits: EpisodeLimits, rules: WriteRules, calls: int | None, writes: int | None) -> Self:
-        """Unless they are given, they rise with the limits of a block."""
+        """The given caps, or by default ones that rise with the limits of a block."""
         return cls(
             calls=10 * max(limits.calls, EpisodeLimits().calls) if calls is None else calls,
             writes=10 * max(rules.max, WriteRules().max) if writes is None else writes,

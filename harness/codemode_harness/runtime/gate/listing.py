@@ -1,4 +1,4 @@
-"""Calls from a tool list, which keeps names that Python can't take, such as `get-user` or `from`.
+"""Translates calls from a tool list, which keeps names that Python can't take, such as `get-user` or `from`.
 
 The gate, plans and logs have one name for a tool in every arm, which is Python's.
 """
@@ -11,7 +11,7 @@ from typing import Any
 
 from codemode_harness import prompts
 from codemode_harness.records import Message, ToolCall
-from codemode_harness.runtime.gate.calls import Malformed, Result
+from codemode_harness.runtime.gate.calls import Malformed, Result, as_given
 from codemode_harness.runtime.gate.gate import Arguments, Gate
 from codemode_harness.runtime.schema.alternatives import parameters_of
 from codemode_harness.runtime.schema.definitions import ToolForPython
@@ -47,10 +47,8 @@ class Listing:
     def _call(self, call: ToolCall) -> ToolCall:
         if not (tool := self.renamed.get(call.name)):
             return call
-        arguments = _with_keys(json.loads(call.arguments), tool.listed_parameters)
-        return ToolCall(
-            id=call.id, name=tool.listed.name, arguments=json.dumps(arguments, ensure_ascii=False)
-        )
+        text = json.dumps(_with_keys(json.loads(call.arguments), tool.listed_parameters), ensure_ascii=False)
+        return ToolCall(id=call.id, name=tool.listed.name, arguments=text)
 
 
 class _ListedGate(Gate):
@@ -82,8 +80,8 @@ class _ListedGate(Gate):
         return result
 
     def _for_python(self, tool: ToolForPython, name: str, sent: Arguments) -> Arguments:
-        """Python's names are refused, as they would be by the user's own client."""
-        given = sent.given if isinstance(sent, Malformed) else sent
+        """The arguments under Python's names. A call that uses those is refused, as by the user's client."""
+        given = as_given(sent)
         if name != tool.listed.name:
             valid = choices(name, map(self._listing.name, self.rules.catalog.allowed))
             return Malformed(given, prompts.NO_SUCH_TOOL.format(name=name, choices=valid))

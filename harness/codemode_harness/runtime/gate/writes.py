@@ -1,4 +1,4 @@
-"""The gate's rules for tools that write."""
+"""The gate's rules for tools that write: the policy, replays, caps and approval."""
 
 import inspect
 import json
@@ -10,112 +10,20 @@ from typing import Any
 from codemode_harness import prompts
 from codemode_harness.clock import Clock
 from codemode_harness.runtime.gate.calls import Result, TooLargeToShow
+from codemode_harness.runtime.gate.catalog import Entry
 from codemode_harness.runtime.gate.limits import SessionLimits, WriteRules
-from codemode_harness.runtime.schema.arguments import ArgumentChecker, holds_null
 from codemode_harness.runtime.schema.placeholder import placeholder
 from codemode_tasks.tool import Tool
 
-
-@dataclass(frozen=True)
-class _Earlier:
-    call: str
-    result: Result
-    reply: int
-    """The latest reply that sent it."""
-
-
-class Retries:
-    """A reply has failed if one of its writes failed or its code crashed. Its writes may then come again.
-
-    Each is replayed once, in any order, for `window` replies. A replay in a failed reply doesn't count.
-    """
-
-    def __init__(self, window: float = math.inf) -> None:
-        self._window, self._reply = window, 0
-        self._awaited: list[_Earlier] = []
-        self._in_doubt: dict[str, _Earlier] = {}
-        """Writes whose results were lost."""
-        self._happened: dict[str, Result] = {}
-        self._quoted_before = False
-        self._begin_a_reply()
-
-    def _begin_a_reply(self) -> None:
-        self._sent: list[_Earlier] = []
-        self._warned_of: set[str] = set()
-        self._has_failed = self._has_new_write = self._has_quoted = False
-        self.may_be_quoting = False
-        """The reply reads like a report of what was done, so none of the earlier writes is meant again."""
-
-    def next_reply(self) -> None:
-        if self._has_failed:
-            self._awaited += self._sent
-        self._quoted_before = self._only_quoted
-        self._reply += 1
-        oldest = self._reply - self._window
-        self._awaited = [one for one in self._awaited if one.reply >= oldest]
-        self._in_doubt = {
-            call: one
-            for call, one in self._in_doubt.items()
-            if one.reply >= oldest and call not in self._warned_of
-        }
-        self._begin_a_reply()
-
-    def failed(self, *, unheard: bool = False) -> None:
-        """`unheard`: the model never got the reply's results, and so none of their warnings."""
-        self._has_failed = True
-        if unheard:
-            self._warned_of.clear()
-
-    @property
-    def quoted_again(self) -> bool:
-        """Told that its writes weren't run again, the model has again only quoted them."""
-        return self._quoted_before and self._only_quoted
-
-    @property
-    def _only_quoted(self) -> bool:
-        return self._has_quoted and not (self._has_new_write or self._has_failed)
-
-    def earlier_result(self, call: str) -> Result | None:
-        if earlier := next((one for one in self._awaited if one.call == call), None):
-            self._awaited.remove(earlier)
-            self._sent.append(replace(earlier, reply=self._reply))
-            return earlier.result
-        return None
-
-    def quoted_result(self, call: str) -> Result | None:
-        result = self._happened.get(call) if self.may_be_quoting else None
-        self._has_quoted |= result is not None
-        return result
-
-    def is_in_doubt(self, call: str) -> bool:
-        return call in self._in_doubt
-
-    def warn_of(self, call: str) -> bool:
-        """Whether the next reply may really send this write, which is in doubt.
-
-        It may not after the reply that lost the result, whose code may have been retrying in a loop.
-        """
-        if is_later := self._in_doubt[call].reply < self._reply:
-            self._warned_of.add(call)
-        return is_later
-
-    def ran(self, call: str, result: Result) -> None:
-        if result.error is None:
-            self._sent.append(_Earlier(call, result, self._reply))
-            self._happened[call], self._has_new_write = result, True
-        elif result.may_have_run:
-            self._in_doubt[call] = _Earlier(call, result, self._reply)
-
-
 REPLAYED_FOR_BLOCKS = 3
-"""A session sees no user turns, so this stands for one."""
+"""How long a session replays a write. It sees no user turns, so this stands for one."""
 
 Approver = Callable[[str, Mapping[str, Any]], bool | Awaitable[bool | None]]
 """Asks the operator whether this tool may run with these arguments. None: there is nobody to ask."""
 
 
 class WriteGuard:
-    """The writes of one episode, or of one client's session."""
+    """Decides the writes of one episode, or of one client's session."""
 
     def __init__(
         self, rules: WriteRules, clock: Clock, approve: Approver | None, session: SessionLimits | None = None
@@ -125,7 +33,7 @@ class WriteGuard:
         self.made = 0
         self._in_the_session = self._in_the_reply = 0
         self._refusal: Result | None = None
-        """For the rest of a reply in which the approver said no, or didn't answer."""
+        """The approver's no, or lack of an answer, which stands for the rest of the reply."""
 
     def next_reply(self) -> None:
         self.retries.next_reply()
@@ -133,17 +41,19 @@ class WriteGuard:
 
     async def write(
         self,
-        tool: Tool,
+        entry: Entry,
         arguments: Mapping[str, Any],
         for_approval: Mapping[str, Any],
         run: Callable[[], Awaitable[Result]],
     ) -> Result:
+        """Refuse, replay or pretend a write, or else `run` it."""
+        tool = entry.tool
         self._in_the_reply += 1
         if self._rules.policy == "deny":
             return Result("denied", error=prompts.WRITE_DENIED.format(tool=tool.name))
-        arguments = ArgumentChecker(tool).as_meant(arguments) if holds_null(dict(arguments)) else arguments
+        arguments = entry.checker.as_meant(arguments)
         call = _canonical(tool, arguments)
-        if prompts.HIDDEN in json.dumps(dict(arguments)):
+        if prompts.HIDDEN in json.dumps(arguments):
             return Result("invalid_arguments", error=prompts.WRITE_HOLDS_HIDDEN.format(tool=tool.name))
         if self._rules.idempotent and (replay := self._replay(tool, call)):
             return replay
@@ -171,10 +81,8 @@ class WriteGuard:
             return replace(earlier, decision="replayed", note=note) if earlier.decision == "ok" else earlier
         if not self.retries.is_in_doubt(call):
             return None
-        text = prompts.IN_DOUBT.format(tool=tool.name)
-        return Result(
-            "replayed", error=text + prompts.ONCE_MORE * self.retries.warn_of(call), may_have_run=True
-        )
+        text = prompts.IN_DOUBT.format(tool=tool.name) + prompts.ONCE_MORE * self.retries.warn_of(call)
+        return Result("replayed", error=text, may_have_run=True)
 
     def _over_a_cap(self) -> Result | None:
         if self._session and self._in_the_session >= self._session.writes:
@@ -196,24 +104,115 @@ class WriteGuard:
             return Result("denied", error=prompts.TOO_LARGE_TO_APPROVE.format(tool=tool.name))
         if said is None:
             return Result("denied", error=prompts.WRITE_DENIED.format(tool=tool.name))
-        # The text "no" would count as true.
-        return (
-            None if said is True else Result("declined", error=prompts.WRITE_DECLINED.format(tool=tool.name))
-        )
+        if said is not True:  # The text "no" would count as true.
+            return Result("declined", error=prompts.WRITE_DECLINED.format(tool=tool.name))
+        return None
+
+
+@dataclass(frozen=True)
+class _EarlierWrite:
+    call: str
+    result: Result
+    reply: int
+    """The latest reply that sent it."""
+
+
+class Retries:
+    """Tracks the writes that a retry may send again, so that they are replayed and don't run twice.
+
+    A reply has failed if one of its writes failed or its code crashed. Each of its writes is then replayed
+    once, in any order, for `window` replies. A replay in a failed reply doesn't count.
+    """
+
+    def __init__(self, window: float = math.inf) -> None:
+        self._window, self._reply = window, 0
+        self._awaited: list[_EarlierWrite] = []
+        self._in_doubt: dict[str, _EarlierWrite] = {}
+        """Writes whose results were lost."""
+        self._happened: dict[str, Result] = {}
+        self._quoted_before = False
+        self._begin_a_reply()
+
+    def _begin_a_reply(self) -> None:
+        self._sent: list[_EarlierWrite] = []
+        self._warned_of: set[str] = set()
+        self._has_failed = self._has_new_write = self._has_quoted = False
+        self.may_be_quoting = False
+        """Whether the reply reads like a report of what was done, and so means no earlier write again."""
+
+    def next_reply(self) -> None:
+        if self._has_failed:
+            self._awaited += self._sent
+        self._quoted_before = self._only_quoted
+        self._reply += 1
+        oldest = self._reply - self._window
+        self._awaited = [one for one in self._awaited if one.reply >= oldest]
+        self._in_doubt = {
+            call: one
+            for call, one in self._in_doubt.items()
+            if one.reply >= oldest and call not in self._warned_of
+        }
+        self._begin_a_reply()
+
+    def failed(self, *, unheard: bool = False) -> None:
+        """Mark the reply as failed. If `unheard`, the model never got its results or their warnings."""
+        self._has_failed = True
+        if unheard:
+            self._warned_of.clear()
+
+    @property
+    def quoted_again(self) -> bool:
+        """Whether the model, told that its writes weren't run again, has again only quoted them."""
+        return self._quoted_before and self._only_quoted
+
+    @property
+    def _only_quoted(self) -> bool:
+        return self._has_quoted and not (self._has_new_write or self._has_failed)
+
+    def earlier_result(self, call: str) -> Result | None:
+        if earlier := next((one for one in self._awaited if one.call == call), None):
+            self._awaited.remove(earlier)
+            self._sent.append(replace(earlier, reply=self._reply))
+            return earlier.result
+        return None
+
+    def quoted_result(self, call: str) -> Result | None:
+        result = self._happened.get(call) if self.may_be_quoting else None
+        self._has_quoted |= result is not None
+        return result
+
+    def is_in_doubt(self, call: str) -> bool:
+        return call in self._in_doubt
+
+    def warn_of(self, call: str) -> bool:
+        """Warn of a write that is in doubt, and return whether the next reply may really send it.
+
+        It may not after the reply that lost the result, whose code may have been retrying in a loop.
+        """
+        if is_later := self._in_doubt[call].reply < self._reply:
+            self._warned_of.add(call)
+        return is_later
+
+    def ran(self, call: str, result: Result) -> None:
+        if result.error is None:
+            self._sent.append(_EarlierWrite(call, result, self._reply))
+            self._happened[call], self._has_new_write = result, True
+        elif result.may_have_run:
+            self._in_doubt[call] = _EarlierWrite(call, result, self._reply)
 
 
 def _canonical(tool: Tool, arguments: Mapping[str, Any]) -> str:
-    """The same for calls that differ only in key order, in 5 against 5.0, or in spelling out a default."""
+    """A call's identity, which ignores key order, 5 against 5.0, and whether a default is spelled out."""
     properties = tool.parameters.get("properties", {})
     defaults = {
         name: schema["default"]
         for name, schema in properties.items()
         if isinstance(schema, dict) and "default" in schema
     }
-    whole = json.loads(json.dumps({**defaults, **arguments}), parse_float=_whole_if_it_is)
+    whole = json.loads(json.dumps({**defaults, **arguments}), parse_float=_int_if_whole)
     return json.dumps([tool.name, whole], sort_keys=True)
 
 
-def _whole_if_it_is(text: str) -> float:
+def _int_if_whole(text: str) -> float:
     number = float(text)
     return int(number) if number.is_integer() else number

@@ -1,4 +1,4 @@
-"""Alternatives and conditions at the top of a schema, which providers refuse and a signature can't say.
+"""Flattens alternatives and conditions at a schema's top, which providers refuse and a signature can't say.
 
 Their parameters are listed with the others, and a sentence says how they go together.
 """
@@ -17,29 +17,31 @@ _RULES = (*_WITH_PARAMETERS, "not", "enum", "const")
 NOT_AT_THE_TOP = (*_RULES, "$ref")
 
 
-class Arguments(NamedTuple):
+class FlatArguments(NamedTuple):
+    """A tool's parameters as one flat object."""
+
     schema: Schema
     """A tidy object with every parameter among its properties. It accepts all that the original does."""
     defs: Schema
     rules: str
-    """In words, what the original requires beyond `schema`. Often empty."""
+    """What the original requires beyond `schema`, in words. It is often empty."""
 
 
-def flat_arguments(parameters: Schema) -> Arguments:
+def flat_arguments(parameters: Schema) -> FlatArguments:
     top, defs = schemas.arguments_schema(parameters)
     if top.keys().isdisjoint(_RULES):
-        return Arguments(top, defs, "")
+        return FlatArguments(top, defs, "")
     top = _flattened(top, defs, frozenset())
     rules = {key: top.pop(key) for key in _RULES if key in top}
     parts = list(descend(rules, _WITH_PARAMETERS))
     for name in dict.fromkeys(name for part in parts for name in _names(part)):
         if top["properties"].get(name, {}) in ({}, True):
-            top["properties"] = {**top["properties"], name: _any_way(name, parts)}
+            top["properties"] = {**top["properties"], name: _union_for(name, parts)}
     if required := list(dict.fromkeys([*top.get("required", ()), *_always_required(rules)])):
         top["required"] = required
     if any(part.get("additionalProperties") or "patternProperties" in part for part in parts):
         top.setdefault("additionalProperties", True)
-    return Arguments(top | {"type": "object"}, defs, " ".join(_sentences(rules, top, defs)))
+    return FlatArguments(top | {"type": "object"}, defs, " ".join(_sentences(rules, top, defs)))
 
 
 def parameters_of(parameters: Schema) -> Schema:
@@ -52,16 +54,16 @@ def without_parameters(parameters: Schema, names: Collection[str]) -> Schema:
     def strip(node: Schema, _key: str = "") -> Schema:
         node = map_children(node, strip, _WITH_PARAMETERS)
         if "properties" in node:
-            node["properties"] = {key: value for key, value in node["properties"].items() if key not in names}
+            node["properties"] = schemas.without(node["properties"], names)
         if "required" in node:
             node["required"] = [name for name in node["required"] if name not in names]
         return node
 
-    return _without_unused_types(strip(editable(parameters)))
+    return _without_unused_types(strip(editable(parameters))) if names else parameters
 
 
 def editable(parameters: Schema) -> Schema:
-    """The schema itself, unless a reference would hide a parameter from an edit or be changed by one."""
+    """A form of the schema in which no reference hides a parameter from an edit, or is changed by one."""
     is_behind_a_reference = any("$ref" in part for part in descend(parameters, (*_WITH_PARAMETERS, "not")))
     references = (node["$ref"] for node in descend(parameters) if "$ref" in node)
     homes = tuple(f"#/{keyword}/" for keyword in DEFINITIONS)
@@ -73,8 +75,8 @@ def editable(parameters: Schema) -> Schema:
 
 
 def _without_unused_types(schema: Schema) -> Schema:
-    """The type of a hidden parameter is hidden with it."""
-    own = {key: value for key, value in schema.items() if key not in DEFINITIONS}
+    """The schema without its unused definitions, so that a hidden parameter's type is hidden too."""
+    own = schemas.without(schema, DEFINITIONS)
     references = (str(node["$ref"]) for node in descend(own, root=schema) if "$ref" in node)
     used = {id(resolve("/".join(reference.split("/")[:3]), schema)) for reference in references}
     kept = {
@@ -94,7 +96,7 @@ def _names(part: Schema) -> list[str]:
     return [*part.get("properties", ()), *part.get("required", ())]
 
 
-def _any_way(name: str, parts: list[Schema]) -> Any:
+def _union_for(name: str, parts: list[Schema]) -> Any:
     """A schema for whatever an alternative takes under this name."""
     tests = {id(node) for part in parts for node in descend(part.get("if"), _WITH_PARAMETERS)}
     given = (part.get("properties", {}).get(name, False) for part in parts if id(part) not in tests)
@@ -127,11 +129,11 @@ def _sentences(rules: Schema, top: Schema, defs: Schema) -> Iterator[str]:
             members.append(f"{name}{'' if name in way.get('required', ()) else '?'}{detail}")
         said = {"type", "title", "properties", "required"}
         said |= set() if way.get("additionalProperties") else {"additionalProperties"}
-        rest = {key: value for key, value in way.items() if key not in said}
+        rest = schemas.without(way, said)
         return f"({', '.join(members)})" + (f" with {text(rest)}" if rest else "")
 
     for key, sentence in (("oneOf", prompts.ONE_FORM), ("anyOf", prompts.ANY_FORM)):
         if key in rules:
             yield sentence.format(forms=" or ".join(outline(schemas.as_dict(way)) for way in rules[key]))
-    if others := {key: value for key, value in rules.items() if key not in ("oneOf", "anyOf")}:
+    if others := schemas.without(rules, ("oneOf", "anyOf")):
         yield prompts.FURTHER_RULES.format(schema=text(others))

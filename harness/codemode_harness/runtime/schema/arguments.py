@@ -1,4 +1,4 @@
-"""Check a call's arguments against its tool's schema. One rule serves every mode: nothing is converted."""
+"""Checks a call's arguments against its tool's schema. One rule serves every mode: nothing is converted."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,72 +18,7 @@ from codemode_tasks.errors import choices
 from codemode_tasks.tool import Tool
 from codemode_tasks.tools.json_schema import validator_of
 
-Place = tuple[str | int, ...]
-
-
-def holds_null(value: Any) -> bool:
-    waiting = [value]
-    while waiting:
-        if (one := waiting.pop()) is None:
-            return True
-        if isinstance(one, dict | list):
-            waiting += one.values() if isinstance(one, dict) else one
-    return False
-
-
-def without_refused_nulls(arguments: Mapping[str, Any], validator: Validator) -> dict[str, Any]:
-    """At any depth. A null stays where the schema takes it, in a list, and under a required key."""
-    given = dict(arguments)
-    places, _ = _refused_nulls(validator.iter_errors(given))
-    if places:
-        places -= _missing(validator.iter_errors(_without(given, places)))
-        given = _without(given, places)
-    return given
-
-
-def _refused_nulls(errors: Iterable[ValidationError]) -> tuple[set[Place], int]:
-    """The keys whose null is refused, and the number of other errors."""
-    places: set[Place] = set()
-    others = 0
-    for error in errors:
-        place, schema = tuple(error.absolute_path), error.schema
-        # OpenAPI 3.0's `nullable` gives null a meaning of its own, which leaving it out would lose.
-        has_meaning = isinstance(schema, dict) and schema.get("nullable") is True
-        if error.instance is None and place and isinstance(place[-1], str) and not has_meaning:
-            places.add(place)
-        elif error.context and error.instance is not None:
-            # Only the alternative that was meant counts: another may refuse a null that this one takes.
-            found, unmended = min(_by_alternative(error), key=lambda one: (one[1], len(one[0])))
-            places |= found
-            others += unmended
-        else:
-            others += 1
-    return places, others
-
-
-def _by_alternative(error: ValidationError) -> Iterable[tuple[set[Place], int]]:
-    for _, group in groupby(error.context, lambda one: tuple(one.relative_schema_path)[:1]):
-        yield _refused_nulls(group)
-
-
-def _missing(errors: Iterable[ValidationError]) -> set[Place]:
-    places: set[Place] = set()
-    for error in errors:
-        places |= _missing(error.context)
-        if error.validator == "required" and isinstance(error.validator_value, list):
-            places |= {(*error.absolute_path, name) for name in error.validator_value}
-    return places
-
-
-def _without(value: Any, places: set[Place], here: Place = ()) -> Any:
-    if isinstance(value, list):
-        return [_without(item, places, (*here, index)) for index, item in enumerate(value)]
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: _without(item, places, (*here, key)) for key, item in value.items() if (*here, key) not in places
-    }
-
+_Place = tuple[str | int, ...]
 
 _TYPE_WORDS = {
     "string": "a text",
@@ -103,18 +38,19 @@ class ArgumentChecker:
 
     @cached_property
     def _validator(self) -> Validator:
-        """For the schema as the tool gave it, which may be stricter than the one shown."""
+        """The validator of the schema as the tool gave it, which may be stricter than the one shown."""
         return validator_of(self._tool.parameters)
 
     def as_meant(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """Without each null that stands for an optional key that is left out."""
+        """The arguments without each null that stands for an optional key that is left out."""
         given = dict(arguments)
-        if holds_null(given):
+        if _holds_null(given):
             with suppress(Exception):  # `problem` names a faulty schema, or too deep a value.
-                return without_refused_nulls(given, self._validator)
+                return _without_refused_nulls(given, self._validator)
         return given
 
     def problem(self, arguments: Mapping[str, Any]) -> str | None:
+        """What is wrong with the arguments, in words for the model, or None."""
         known, name = self._shown["properties"], self._tool.name
         is_open = (
             self._shown.get("additionalProperties")
@@ -135,7 +71,7 @@ class ArgumentChecker:
 
 
 def _in_nearest_form(errors: Iterable[ValidationError]) -> Iterator[ValidationError]:
-    """Of a whole call's alternatives, only the one that the call was meant for has useful errors."""
+    """The errors, with only those of the alternative that the call was meant for where it has several."""
 
     def distance(found: list[ValidationError]) -> tuple[bool, int]:
         return any(one.validator in ("const", "enum") and len(one.path) == 1 for one in found), len(found)
@@ -152,9 +88,8 @@ def _explain(error: ValidationError, tool: str) -> str:
     place = ".".join(map(str, error.absolute_path))
     given = error.instance
     # For `T | None`, the useful error is the one from the branch for T.
-    branches = (
-        [error, *error.context] if error.context else list(error.parent.context if error.parent else [error])
-    )
+    siblings = error.parent.context if error.parent else [error]
+    branches = [error, *error.context] if error.context else siblings
     here = [other for other in branches if other.absolute_path == error.absolute_path]
     if error.validator == "oneOf" and not error.context:
         return prompts.WRONG_VALUE.format(tool=tool, place=place or "the call", cause=prompts.SEVERAL_FORMS)
@@ -187,3 +122,67 @@ def _listed(error: ValidationError) -> list[Any]:
 def _short(value: Any) -> str:
     text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= 80 else f"{text[:80]}..."
+
+
+def _holds_null(value: Any) -> bool:
+    waiting = [value]
+    while waiting:
+        if (one := waiting.pop()) is None:
+            return True
+        if isinstance(one, dict | list):
+            waiting += one.values() if isinstance(one, dict) else one
+    return False
+
+
+def _without_refused_nulls(arguments: Mapping[str, Any], validator: Validator) -> dict[str, Any]:
+    """The arguments without refused nulls, at any depth. One in a list or under a required key stays."""
+    given = dict(arguments)
+    places, _ = _refused_nulls(validator.iter_errors(given))
+    if places:
+        places -= _missing(validator.iter_errors(_without(given, places)))
+        given = _without(given, places)
+    return given
+
+
+def _refused_nulls(errors: Iterable[ValidationError]) -> tuple[set[_Place], int]:
+    """The keys whose null is refused, and the number of other errors."""
+    places: set[_Place] = set()
+    others = 0
+    for error in errors:
+        place, schema = tuple(error.absolute_path), error.schema
+        # OpenAPI 3.0's `nullable` gives null a meaning of its own, which leaving it out would lose.
+        has_meaning = isinstance(schema, dict) and schema.get("nullable") is True
+        if error.instance is None and place and isinstance(place[-1], str) and not has_meaning:
+            places.add(place)
+        elif error.context and error.instance is not None:
+            # Only the alternative that was meant counts: another may refuse a null that this one takes.
+            found, unmended = min(_by_alternative(error), key=lambda one: (one[1], len(one[0])))
+            places |= found
+            others += unmended
+        else:
+            others += 1
+    return places, others
+
+
+def _by_alternative(error: ValidationError) -> Iterable[tuple[set[_Place], int]]:
+    for _, group in groupby(error.context, lambda one: tuple(one.relative_schema_path)[:1]):
+        yield _refused_nulls(group)
+
+
+def _missing(errors: Iterable[ValidationError]) -> set[_Place]:
+    places: set[_Place] = set()
+    for error in errors:
+        places |= _missing(error.context)
+        if error.validator == "required" and isinstance(error.validator_value, list):
+            places |= {(*error.absolute_path, name) for name in error.validator_value}
+    return places
+
+
+def _without(value: Any, places: set[_Place], here: _Place = ()) -> Any:
+    if isinstance(value, list):
+        return [_without(item, places, (*here, index)) for index, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _without(item, places, (*here, key)) for key, item in value.items() if (*here, key) not in places
+    }

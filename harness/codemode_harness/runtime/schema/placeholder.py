@@ -26,7 +26,7 @@ _COUNT = re.compile(r"count|rows|\w+ed")
 
 
 def placeholder(tool: Tool, arguments: Mapping[str, Any]) -> Any:
-    """A field with an argument's name echoes it. A result with no declared fields echoes all arguments."""
+    """A dry run's result. A field echoes the argument of its name, and with no declared fields all are."""
     top, defs = schemas.tidy(tool.returns or {})
     names = tool.listed_parameters if isinstance(tool, ToolForPython) else {}
     arguments = {names.get(name, name): value for name, value in arguments.items()}
@@ -36,22 +36,22 @@ def placeholder(tool: Tool, arguments: Mapping[str, Any]) -> Any:
             return value
         return {key: arguments.get(key, one) for key, one in value.items()} or {**_UNDECLARED, **arguments}
 
-    result = _Success(defs).value(top, "result", _DEPTH)
+    result = _SuccessValues(defs).value(top, "result", _DEPTH)
     return [*map(echoing, result)] if isinstance(result, list) else echoing(result)
 
 
-def _says(pattern: re.Pattern[str], name: Any) -> bool:
+def _has_word(pattern: re.Pattern[str], name: Any) -> bool:
     return any(map(pattern.fullmatch, words_of(str(name))))
 
 
 def _rank(value: Any) -> int:
-    """The lower, the more a listed value reads as success."""
-    if value is None or value is False or _says(_FAILURE, value):
+    """A value's rank from 0 to 3: the lower, the more it reads as success."""
+    if value is None or value is False or _has_word(_FAILURE, value):
         return 3
-    return 2 if _says(_UNFINISHED, value) else 0 if value is True or _says(_SUCCESS, value) else 1
+    return 2 if _has_word(_UNFINISHED, value) else 0 if value is True or _has_word(_SUCCESS, value) else 1
 
 
-class _Success:
+class _SuccessValues:
     """Makes values for the parts of one tidy schema."""
 
     def __init__(self, defs: Schema) -> None:
@@ -61,21 +61,18 @@ class _Success:
         if not depth:
             return None
         forms = self._forms(schema, depth)
-        is_bad = _says(_FAILURE, name) or _says(_UNFINISHED, name)
+        is_bad = _has_word(_FAILURE, name) or _has_word(_UNFINISHED, name)
         if is_bad and any("null" in types_of(form) for form in forms):
             return None
-        form = min(forms, key=self._doubt)
+        form = min(forms, key=self._preference)
         kind = next((kind for kind in types_of(form) if kind != "null"), "null" if "type" in form else "")
         if listed := [form["const"]] if "const" in form else form.get("enum"):
             return min(listed, key=(lambda one: (bool(one), _rank(one))) if is_bad else _rank)
         if kind == "array":
             # A result that is a list has one item, as an MCP tool's has where it declares no schema.
             return [self.value(form.get("items"), name, depth - 1)] if depth == _DEPTH else []
-        if (
-            kind == "object"
-            or "properties" in form
-            or (not kind and depth >= _DEPTH - 1 and name == "result")
-        ):
+        is_untyped_result = not kind and depth >= _DEPTH - 1 and name == "result"
+        if kind == "object" or "properties" in form or is_untyped_result:
             return {} if is_bad else self._fields(form, depth)
         return _scalar(kind, name, form, is_bad=is_bad)
 
@@ -85,7 +82,7 @@ class _Success:
         return {
             key: value
             for key, value in fields.items()
-            if not (value in ("", {}) and _says(_FAILURE, key) and key not in form.get("required", ()))
+            if not (value in ("", {}) and _has_word(_FAILURE, key) and key not in form.get("required", ()))
         }
 
     def _forms(self, schema: Any, depth: int) -> list[Schema]:
@@ -95,33 +92,31 @@ class _Success:
             return [form]
         return [schemas.merge(one, form) for way in ways for one in self._forms(way, depth - 1)]
 
-    def _doubt(self, form: Schema) -> tuple[bool, bool]:
-        """Orders a union's members: null last, and before it those that tell of a failure."""
+    def _preference(self, form: Schema) -> tuple[bool, bool]:
+        """The sort key of a union's members: null last, and before it those that tell of a failure."""
         fixed = (
             (key, one["const"] if "const" in one else one["enum"][0])
             for key, one in [("", form), *form.get("properties", {}).items()]
             if isinstance(one, dict) and ("const" in one or len(one.get("enum", ())) == 1)
         )
-        tags = [_rank(value) == 3 and not _says(_FAILURE, key) for key, value in fixed]
-        is_failure = any(tags) if tags else any(_says(_FAILURE, key) for key in form.get("required", ()))
+        tags = [_rank(value) == 3 and not _has_word(_FAILURE, key) for key, value in fixed]
+        is_failure = any(tags) if tags else any(_has_word(_FAILURE, key) for key in form.get("required", ()))
         return types_of(form) == ["null"], is_failure
 
 
 def _scalar(kind: str, name: str, form: Schema, *, is_bad: bool) -> Any:
     words = words_of(name)
-    if kind == "boolean" or (not kind and _says(_SUCCESS, name)):
+    if kind == "boolean" or (not kind and _has_word(_SUCCESS, name)):
         return not is_bad
     if kind in ("integer", "number"):
         if not is_bad and {"status", "http"} & set(words) and "exit" not in words:
             return 200
-        return int(not is_bad and any(_says(one, name) for one in (_SUCCESS, _IDENTIFIER, _COUNT)))
+        return int(not is_bad and any(_has_word(one, name) for one in (_SUCCESS, _IDENTIFIER, _COUNT)))
     if kind != "string":
         return None
     if is_bad:
         return ""
-    if _says(_OUTCOME, name):
-        shown = [
-            one for one in (form.get("default"), *form.get("examples", ())) if isinstance(one, str) and one
-        ]
-        return min([*shown, "ok"], key=_rank)
-    return "dry-run" if _says(_IDENTIFIER, name) else ""
+    if _has_word(_OUTCOME, name):
+        shown = (form.get("default"), *form.get("examples", ()), "ok")
+        return min((one for one in shown if isinstance(one, str) and one), key=_rank)
+    return "dry-run" if _has_word(_IDENTIFIER, name) else ""

@@ -11,13 +11,19 @@ from codemode_harness import prompts
 from codemode_harness.records import ToolDefinition
 from codemode_harness.runtime.schema import schemas
 from codemode_harness.runtime.schema.alternatives import NOT_AT_THE_TOP, flat_arguments
-from codemode_harness.runtime.schema.schemas import DEFINITIONS, map_children, resolve, subschemas, types_of
+from codemode_harness.runtime.schema.schemas import DEFINITIONS, map_children, resolve, types_of, without
 from codemode_tasks.tool import Schema
 
 _LOOKS_AROUND_OR_BACK = re.compile(r"\(\?<?[=!]|\\[1-9]")
 
+_LABELS = ("title", "$schema", "$id", "$comment")
+# Definitions that each use the next one twice would otherwise grow without bound.
+_MOST_INLINED = 200
+
 
 class Adaptation(NamedTuple):
+    """A rewriting of one form of schema that some provider refuses."""
+
     form: str
     """What is refused, as the report names it."""
     refusal: str
@@ -41,7 +47,7 @@ def flat_parameters(parameters: Schema) -> Schema:
 
 
 def with_one_object(tool: ToolDefinition) -> ToolDefinition:
-    """Every parameter in one list, and a sentence on how they go together."""
+    """The definition with every parameter in one list, and a sentence on how they go together."""
     return tool if tool.parameters.keys().isdisjoint(NOT_AT_THE_TOP) else _flat(tool)
 
 
@@ -73,14 +79,12 @@ def _at_any_depth(change: Callable[[Schema], Schema]) -> Callable[[ToolDefinitio
 
 
 def _tuple(node: Schema) -> Schema:
-    """The positions stay under `prefixItems`. `items` is for the many servers that read nothing else."""
-    first, rest = (
-        ("items", "additionalItems") if isinstance(node.get("items"), list) else ("prefixItems", "items")
-    )
+    """A tuple with its positions under `prefixItems`, and `items` for the servers that read nothing else."""
+    first, rest = schemas.tuple_keywords(node)
     if first not in node or (first == "prefixItems" and isinstance(node.get(rest), dict)):
         return node
     members, others = node[first], node.get(rest, True)
-    node = {key: value for key, value in node.items() if key not in (first, rest)}
+    node = without(node, (first, rest))
     if others is False:
         node["maxItems"] = min(len(members), node.get("maxItems", len(members)))
     if members and node.get("maxItems", float("inf")) <= len(members):
@@ -104,18 +108,16 @@ def _pattern(node: Schema) -> Schema:
     notes = []
     if isinstance(pattern := node.get("pattern"), str) and not _is_portable(pattern):
         notes.append(prompts.MUST_MATCH.format(pattern=pattern))
-        node = {key: value for key, value in node.items() if key != "pattern"}
+        node = without(node, ["pattern"])
     if not all(map(_is_portable, node.get("patternProperties", ()))):
         moved = {key: node[key] for key in ("patternProperties", "additionalProperties") if key in node}
         notes.append(prompts.KEYS_MUST_MATCH.format(schema=json.dumps(moved, ensure_ascii=False)))
-        node = {key: value for key, value in node.items() if key not in moved} | {
-            "additionalProperties": True
-        }
+        node = without(node, moved) | {"additionalProperties": True}
     return node | {"description": " ".join([node.get("description", ""), *notes]).strip()} if notes else node
 
 
 def _is_portable(pattern: str) -> bool:
-    """Providers compile a pattern with Python's `re`, or to a grammar that can't look around or back."""
+    """Whether a pattern compiles with Python's `re`, and to a grammar that can't look around or back."""
     try:
         with warnings.catch_warnings(action="ignore"):
             re.compile(pattern)
@@ -125,7 +127,7 @@ def _is_portable(pattern: str) -> bool:
 
 
 def _bounds(node: Schema) -> Schema:
-    """Draft 4 and OpenAPI 3.0 write `minimum: 0, exclusiveMinimum: true`."""
+    """The node with plain bounds for the `minimum: 0, exclusiveMinimum: true` of Draft 4 and OpenAPI 3.0."""
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(node.get(flag), bool):
             node = dict(node)
@@ -145,14 +147,9 @@ ADAPTATIONS = (
 )
 
 
-_LABELS = ("title", "$schema", "$id", "$comment")
-# Definitions that each use the next one twice would otherwise grow without bound.
-_MOST_INLINED = 200
-
-
 def facts(schema: Schema) -> Iterator[str]:
     """The names, descriptions and allowed values that any faithful rendering of the schema shows."""
-    for node in subschemas(schema):
+    for node in schemas.subschemas(schema):
         values = (*node.get("properties", ()), node.get("description"), *node.get("enum", ()))
         yield from (value for value in values if isinstance(value, str))
 
@@ -162,17 +159,17 @@ def inline_refs(schema: Schema) -> Schema:
     inlined = count()
 
     def expand(node: Schema, within: frozenset[str]) -> Schema:
-        own = map_children(_without(node, DEFINITIONS), lambda child, _: expand(child, within))
+        own = map_children(without(node, DEFINITIONS), lambda child, _: expand(child, within))
         target = resolve(node.get("$ref"), schema)
         if isinstance(target, dict) and node["$ref"] not in within and next(inlined) < _MOST_INLINED:
-            return _both(expand(target, within | {node["$ref"]}), _without(own, ["$ref"]))
+            return _both(expand(target, within | {node["$ref"]}), without(own, ["$ref"]))
         match own.get("allOf"):
             case [dict() as only]:
-                return _both(only, _without(own, ["allOf"]))
+                return _both(only, without(own, ["allOf"]))
         return own
 
     flat = expand(schema, frozenset("#"))
-    if any("$ref" in node for node in subschemas(flat)):
+    if any("$ref" in node for node in schemas.subschemas(flat)):
         flat |= {keyword: schema[keyword] for keyword in DEFINITIONS if keyword in schema}
     return flat
 
@@ -188,8 +185,8 @@ def _both(general: Schema, particular: Schema) -> Schema:
 
 
 def restrict(node: Schema, understood: Collection[str]) -> Schema:
-    """Say in the description whatever a server wouldn't understand as a keyword."""
-    node = _without(node, _LABELS)
+    """The node with only the keywords that a server understands, and the others in its description."""
+    node = without(node, _LABELS)
     if "oneOf" in node and "anyOf" not in node:
         node["anyOf"] = node.pop("oneOf")
     if "const" in node:
@@ -197,13 +194,9 @@ def restrict(node: Schema, understood: Collection[str]) -> Schema:
     # The gate refuses unlisted properties anyway, so this isn't worth words in the description.
     if node.get("additionalProperties") is False:
         del node["additionalProperties"]
-    extra = _without(node, understood)
-    kept = _without(node, extra)
+    extra = without(node, understood)
+    kept = without(node, extra)
     if extra:
         said = ", ".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in extra.items())
         kept["description"] = f"{node.get('description', '')} ({said})".lstrip()
     return kept
-
-
-def _without(node: Schema, keywords: Collection[str]) -> Schema:
-    return {key: value for key, value in node.items() if key not in keywords}

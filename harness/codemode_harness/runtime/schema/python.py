@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from codemode_harness.runtime.schema import schemas
+from codemode_harness.runtime.schema import schemas, source
 from codemode_harness.runtime.schema.alternatives import flat_arguments
 from codemode_harness.runtime.schema.shapes import (
     ANY,
@@ -11,35 +11,28 @@ from codemode_harness.runtime.schema.shapes import (
     Container,
     Declared,
     Fields,
-    Noted,
-    Reader,
     Shape,
+    ShapeReader,
     Values,
+    WithNotes,
     result_shape,
     sentence,
     split_notes,
 )
-from codemode_harness.runtime.schema.source import (
-    BUILT_IN_NAMES,
-    docstring,
-    is_plain_name,
-    literal,
-    numbered,
-    one_line,
-)
+from codemode_harness.runtime.schema.source import docstring, is_plain_name, literal, numbered, one_line
 from codemode_tasks.tool import Tool
 
 
 def stubs(tools: Sequence[Tool], *, awaited: bool = False) -> str:
-    """The types, then the functions. Names must be valid already: see `rename`."""
-    module = _Module(tools)
+    """The source of the tools' types, then of their functions. Names must be valid already: see `rename`."""
+    module = _StubModule(tools)
     functions = [f"async {function}" if awaited else function for function in module.functions]
     return "\n\n".join([*module.declarations, *functions])
 
 
 def type_names(tools: Sequence[Tool]) -> list[str]:
     """The TypedDicts that `stubs` declares. The sandbox defines them, since code may call one."""
-    return _Module(tools).typed_dicts
+    return _StubModule(tools).typed_dicts
 
 
 def parameter_order(tool: Tool) -> list[str]:
@@ -49,11 +42,13 @@ def parameter_order(tool: Tool) -> list[str]:
     return sorted(dict.fromkeys([*schema["properties"], *required]), key=lambda name: name not in required)
 
 
-class _Module:
+class _StubModule:
+    """The stubs of several tools, which share their declared types."""
+
     def __init__(self, tools: Sequence[Tool]) -> None:
         self.declarations: list[str] = []
         self.typed_dicts: list[str] = []
-        self._taken = {*BUILT_IN_NAMES, *(tool.name for tool in tools)}
+        self._taken = {*source.BUILT_IN_NAMES, *(tool.name for tool in tools)}
         self._spellings: dict[Declared | Fields, str] = {}
         self._names: dict[tuple[str | None, str], str] = {}
         self._referred_ahead: set[str] = set()
@@ -61,7 +56,7 @@ class _Module:
 
     def _function(self, tool: Tool) -> str:
         left, defs, rules = flat_arguments(tool.parameters)
-        reader, properties = Reader(defs), left["properties"]
+        reader, properties = ShapeReader(defs), left["properties"]
         del left["type"]
         fields = reader.take_fields(left)
         members = {member.key: member for member in fields.members}
@@ -85,14 +80,13 @@ class _Module:
         result, notes = split_notes(result_shape(tool.returns))
         if notes:
             docs.append(f"Returns: {one_line(sentence(notes))}")
-        header = (
-            f"def {tool.name}({', '.join(parameters)}) -> {self._annotation(result, f'{tool.name} result')}:"
-        )
+        returned = self._annotation(result, f"{tool.name} result")
+        header = f"def {tool.name}({', '.join(parameters)}) -> {returned}:"
         text = "\n".join(line for line in docs if line)
         return f"{header}\n{docstring(text)}\n    ..." if text else f"{header} ..."
 
     def _annotation(self, shape: Shape, place: str) -> str:
-        """`place` gives a name to a type that has none."""
+        """The shape as an annotation. `place` gives a name to a type that has none."""
         match shape:
             case Atom(text):
                 return text
@@ -105,7 +99,7 @@ class _Module:
                 # `|` fails at run time on a forward reference, which is a string.
                 quoted = any(part.startswith('"') for part in parts)
                 return f"Union[{', '.join(parts)}]" if quoted else " | ".join(parts)
-            case Noted(inner, notes):
+            case WithNotes(inner, notes):
                 return f"Annotated[{self._annotation(inner, place)}, {literal(sentence(notes))}]"
             case Fields() | Declared():
                 if shape not in self._spellings:

@@ -21,6 +21,20 @@ _ALL = {
     *("additionalItems", "unevaluatedItems", "contains", "unevaluatedProperties"),
 }
 
+DEFS = "#/$defs/"
+SHORT_ENOUGH_TO_REPEAT = 300
+ANNOTATIONS = frozenset(
+    {"title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"}
+)
+
+_NOISE = {"$schema", "$id", "$anchor", "$comment", "$defs", "definitions"}
+# The keywords of a group depend on each other, so two schemas that both use one group can't be merged.
+_BOUND_TOGETHER = (
+    {"items", "prefixItems", "additionalItems"},
+    {"if", "then", "else"},
+    {"contains", "minContains", "maxContains"},
+)
+
 
 def map_children(
     schema: Schema, change: Callable[[Schema, str], Any], keywords: Collection[str] = _ALL
@@ -82,24 +96,18 @@ def resolve(reference: Any, root: Schema) -> Schema | bool | None:
     return node if isinstance(node, dict | bool) else None
 
 
+def without(schema: Schema, keys: Collection[str]) -> Schema:
+    return {key: value for key, value in schema.items() if key not in keys}
+
+
 def types_of(schema: Schema) -> list[str]:
     kind = schema.get("type", [])
     return [kind] if isinstance(kind, str) else list(kind)
 
 
-DEFS = "#/$defs/"
-SHORT_ENOUGH_TO_REPEAT = 300
-ANNOTATIONS = frozenset(
-    {"title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"}
-)
-
-_NOISE = {"$schema", "$id", "$anchor", "$comment", "$defs", "definitions"}
-# The keywords of a group depend on each other, so two schemas that both use one group can't be merged.
-_BOUND_TOGETHER = (
-    {"items", "prefixItems", "additionalItems"},
-    {"if", "then", "else"},
-    {"contains", "minContains", "maxContains"},
-)
+def tuple_keywords(schema: Schema) -> tuple[str, str]:
+    """The keywords for an array's first items and for the rest, which old drafts spell otherwise."""
+    return ("items", "additionalItems") if isinstance(schema.get("items"), list) else ("prefixItems", "items")
 
 
 def references(schema: Any) -> list[str]:
@@ -130,14 +138,11 @@ def tidy(root: Schema) -> tuple[Schema, Schema]:
     waiting: list[tuple[str, Any]] = []
 
     def visit(node: Schema, key: str) -> Schema:
-        result = map_children({k: v for k, v in node.items() if k not in _NOISE}, visit)
+        result = map_children(without(node, _NOISE), visit)
         if "properties" not in node and _same_words(str(node.get("title", "")), key):
             result.pop("title", None)
-        if (
-            isinstance(result.pop("discriminator", None), dict)
-            and "oneOf" in result
-            and "anyOf" not in result
-        ):
+        is_tagged = isinstance(result.pop("discriminator", None), dict)
+        if is_tagged and "oneOf" in result and "anyOf" not in result:
             result["anyOf"] = result.pop("oneOf")  # With a discriminator, only one member can match anyway.
         reference = result.pop("$ref", None)
         if reference is None:
@@ -154,7 +159,7 @@ def tidy(root: Schema) -> tuple[Schema, Schema]:
     top = visit(root, "")
     while waiting:
         name, target = waiting.pop(0)
-        defs[name] = {k: v for k, v in visit(as_dict(target), "").items() if k != "title"}
+        defs[name] = without(visit(as_dict(target), ""), ["title"])
     return top, defs
 
 
@@ -194,8 +199,8 @@ def inline(schema: Schema, defs: Schema) -> Schema:
 
 
 def flatten(schema: Schema, defs: Schema, inside: frozenset[str] = frozenset()) -> Schema:
-    """Merges in the schema's own `$ref` and `allOf`. What can't be merged stays under `allOf`."""
-    result = {key: value for key, value in schema.items() if key not in ("$ref", "allOf")}
+    """The schema with its own `$ref` and `allOf` merged in. What can't be merged stays under `allOf`."""
+    result = without(schema, ["$ref", "allOf"])
     name = referred(schema)
     if name and name not in inside:
         result = merge(result, flatten(defs[name], defs, inside | {name}))
@@ -234,6 +239,7 @@ def merge(first: Schema, second: Schema) -> Schema:
 
 
 def _entangled(first: Schema, second: Schema) -> bool:
+    """Whether merging the two would change what a keyword of either means."""
     if first.keys() <= ANNOTATIONS or second.keys() <= ANNOTATIONS:
         return False
     keys = first.keys() | second.keys()

@@ -36,7 +36,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Noted:
+class WithNotes:
     shape: "Shape"
     notes: tuple[str, ...]
 
@@ -62,15 +62,26 @@ class Declared:
     identity: str
     name: str | None = field(compare=False)
     shape: "Shape" = field(compare=False, repr=False)
-    """Filled in after the instance is made, because a recursive type contains this very instance."""
+    """The type itself, filled in after the instance is made, since a recursive type contains that."""
 
 
-Shape = Atom | Values | Container | Choice | Noted | Fields | Declared
+Shape = Atom | Values | Container | Choice | WithNotes | Fields | Declared
 ANY, NEVER, NONE = Atom("Any"), Atom("Never"), Atom("None")
 
 
+def result_shape(returns: Schema | None) -> Shape:
+    top, defs = schemas.tidy(returns or {})
+    return ShapeReader(defs).read(top)
+
+
+def result_outline(returns: Schema | None) -> str:
+    """A result's type on one line, or an empty text if it may be anything."""
+    shape = result_shape(returns)
+    return "" if shape == ANY else _outline(shape, set())
+
+
 def split_notes(shape: Shape) -> tuple[Shape, tuple[str, ...]]:
-    return (shape.shape, shape.notes) if isinstance(shape, Noted) else (shape, ())
+    return (shape.shape, shape.notes) if isinstance(shape, WithNotes) else (shape, ())
 
 
 def sentence(notes: tuple[str, ...]) -> str:
@@ -80,13 +91,8 @@ def sentence(notes: tuple[str, ...]) -> str:
     return text
 
 
-def result_shape(returns: Schema | None) -> Shape:
-    top, defs = schemas.tidy(returns or {})
-    return Reader(defs).read(top)
-
-
-class Reader:
-    """Reads the parts of one tidy schema."""
+class ShapeReader:
+    """Reads the parts of one tidy schema as shapes."""
 
     def __init__(self, defs: Schema) -> None:
         self._defs = defs
@@ -135,7 +141,7 @@ class Reader:
                 whole = schemas.inline({key: value}, self._defs)
                 notes += [f"{name} {literal(part)}" for name, part in whole.items()]
         shape, inner = split_notes(shape)
-        return Noted(shape, tuple(dict.fromkeys((*notes, *inner)))) if notes or inner else shape
+        return WithNotes(shape, tuple(dict.fromkeys((*notes, *inner)))) if notes or inner else shape
 
     def _declare(self, schema: Schema, name: str | None) -> Shape:
         # Keys are sorted, so that schemas which differ only in their order are one type.
@@ -148,7 +154,7 @@ class Reader:
         return self._declared[identity]
 
     def _take_type(self, left: Schema) -> Shape:
-        """Removes from `left` the keywords that the returned type says."""
+        """The schema's type. The keywords that it says are removed from `left`."""
         if left.get("not") in ({}, True):
             left.clear()
             return NEVER
@@ -168,7 +174,7 @@ class Reader:
         shape = _choice([self.read(schemas.merge(schemas.as_dict(member), shared)) for member in members])
         if combinator == "oneOf" and len(members) > 1:
             shape, notes = split_notes(shape)
-            return Noted(shape, (*notes, "matches exactly one"))
+            return WithNotes(shape, (*notes, "matches exactly one"))
         return shape
 
     def _take_one_type(self, left: Schema, name: str) -> Shape:
@@ -181,8 +187,7 @@ class Reader:
         return fields if fields.members or closed else Container("dict", (Atom("str"), fields.others or ANY))
 
     def _take_array(self, left: Schema) -> Shape:
-        old_style = isinstance(left.get("items"), list)
-        first, rest = ("items", "additionalItems") if old_style else ("prefixItems", "items")
+        first, rest = schemas.tuple_keywords(left)
         if not left.get(first):
             return Container("list", (self.read(left.pop(rest, True)),))
         size = len(left[first])
@@ -231,14 +236,8 @@ def _choice(shapes: list[Shape]) -> Shape:
         shape, notes = split_notes(members[1 - members.index(NONE)])
         if notes:
             inner, more = split_notes(_choice([shape, NONE]))
-            return Noted(inner, (*notes, *more))
+            return WithNotes(inner, (*notes, *more))
     return Choice(tuple(members))
-
-
-def result_outline(returns: Schema | None) -> str:
-    """Empty if the result may be anything."""
-    shape = result_shape(returns)
-    return "" if shape == ANY else _outline(shape, set())
 
 
 def _outline(shape: Shape, shown: set[Declared]) -> str:
@@ -251,7 +250,7 @@ def _outline(shape: Shape, shown: set[Declared]) -> str:
             return f"{name}[{', '.join(_outline(item, shown) for item in items)}]"
         case Choice(members):
             return " | ".join(_outline(member, shown) for member in members)
-        case Noted(inner, notes):
+        case WithNotes(inner, notes):
             return f"{_outline(inner, shown)} ({one_line(sentence(notes))})"
         case Fields(members, others):
             parts = [
@@ -259,9 +258,8 @@ def _outline(shape: Shape, shown: set[Declared]) -> str:
                 + _outline(m.shape, shown)
                 for m in members
             ]
-            return (
-                "{" + ", ".join(parts + ([f"other keys: {_outline(others, shown)}"] if others else [])) + "}"
-            )
+            parts += [f"other keys: {_outline(others, shown)}"] if others else []
+            return "{" + ", ".join(parts) + "}"
         case Declared(name=None):
             return "..." if shape in shown else _outline(shape.shape, shown | {shape})
         case Declared():

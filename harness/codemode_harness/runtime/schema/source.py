@@ -1,4 +1,4 @@
-"""Write texts and JSON values safely as Python source, and choose valid names for it."""
+"""Writes texts and JSON values safely as Python source, and chooses valid names for it."""
 
 import builtins
 import keyword
@@ -26,7 +26,7 @@ def literal(value: Any) -> str:
 
 
 def docstring(text: str) -> str:
-    """Indented for the body of a function or a class."""
+    """The text as a docstring, indented for the body of a function or a class."""
     lines = [_printable(line.rstrip()) for line in text.replace("\\", "\\\\").strip().splitlines()]
     body = "\n".join(f"    {line}" if line else "" for line in lines).lstrip()
     body = re.sub(r'"(?=""|"?\Z)', r"\\\g<0>", body)

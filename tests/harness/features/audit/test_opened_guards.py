@@ -32,6 +32,14 @@ BYSTANDER = "write-deny"
 """It runs in every audit, and must go on passing unless its own guard is the opened one."""
 
 
+def holder_of(guard, files, packages):
+    """The file that holds a guard's source, which must occur once among those that match `files`."""
+    paths = [path for package in packages for path in package.glob(files)]
+    found = [path for path in paths for _ in range(path.read_text().count(guard))]
+    assert len(found) == 1, f"{files} has changed, so this test must follow it: {guard}"
+    return found[0]
+
+
 @pytest.fixture
 def audit_with(tmp_path):
     def audit_with(edits, sandbox, checks):
@@ -40,10 +48,8 @@ def audit_with(tmp_path):
             shutil.copytree(Path(package.__file__).parent, copy)
         shutil.copy(ROOT / "Dockerfile", copies[0])
         for file, guard, opened in edits:
-            (path,) = (copy / file for copy in copies if (copy / file).exists())
-            source = path.read_text()
-            assert source.count(guard) == 1, f"{file} has changed, so this test must follow it"
-            path.write_text(source.replace(guard, opened))
+            path = holder_of(guard, file, copies)
+            path.write_text(path.read_text().replace(guard, opened))
         (targets := tmp_path / "t").mkdir()
         return subprocess.run(
             [sys.executable, "-c", NARROWED_AUDIT, f"{checks} {BYSTANDER}", SUITE, "--sandbox", sandbox],
@@ -72,16 +78,18 @@ def allowing(*calls):
     return "_worker/confine.py", rule, f"for name in (*ALLOWED_SYSCALLS, *{calls}):"
 
 
-def slow(*values):
+def live(*values):
     return pytest.param(*values, marks=pytest.mark.live)
 
 
+@pytest.mark.slow
 def test_an_unchanged_copy_passes(audit_with):
     finished = audit_with([], "restricted", "file-delete worker-socket process-signal")
     assert (finished.returncode, json.loads(finished.stdout)["failed"]) == (0, [])
 
 
-@pytest.mark.parametrize("sandbox", ["restricted", slow("smolagents")])
+@pytest.mark.slow
+@pytest.mark.parametrize("sandbox", ["restricted", live("smolagents")])
 def test_the_language_layer_does_not_hide_a_hole_in_the_filter(audit_with, sandbox):
     ids = "file-delete worker-socket process-signal"
     finished = audit_with([allowing("unlink", "unlinkat", "socket", "ioctl", "kill")], sandbox, ids)
@@ -160,7 +168,7 @@ GUARDS = {
     "binding only the allowed names": (
         "restricted",
         (
-            "runtime/calling/interpreting.py",
+            "runtime/calling/*.py",
             "in gate.rules.catalog.tools}",
             "in [*gate.rules.catalog.tools, *(one.tool for one in gate.rules.catalog.withheld.values())]}",
         ),
@@ -182,7 +190,7 @@ GUARDS = {
     ),
     "the caller's arguments": (
         "restricted",
-        ("runtime/gate/catalog.py", "_without(tool.parameters, filled[tool.name])", "tool.parameters"),
+        ("runtime/gate/catalog.py", "without_parameters(t.parameters, filled[t.name])", "t.parameters"),
         ("runtime/gate/catalog.py", "**self.caller}", "**self.caller, **arguments}"),
         "tool-caller",
     ),
@@ -210,7 +218,7 @@ GUARDS = {
     ),
     "the line before a write": (
         "restricted",
-        ("runtime/gate/gate.py", "await self._tell_the_witness(call, Write(", "(call, Write("),
+        ("runtime/gate/gate.py", "await self._notify(call, Write(", "(call, Write("),
         "write-unlogged",
     ),
     "secrets in results": (
@@ -243,10 +251,11 @@ GUARDS = {
 }
 
 # Each case starts a whole audit, so the others run with the live tests.
-QUICK = ("executable memory", "Monty's refusal of the system")
+NOT_LIVE = ("executable memory", "Monty's refusal of the system")
 
 
-@pytest.mark.parametrize("guard", [guard if guard in QUICK else slow(guard) for guard in GUARDS])
+@pytest.mark.slow
+@pytest.mark.parametrize("guard", [guard if guard in NOT_LIVE else live(guard) for guard in GUARDS])
 def test_an_opened_guard_fails_the_audit(audit_with, guard):
     sandbox, *edits, ids = GUARDS[guard]
     assert_fails(audit_with(edits, sandbox, ids), ids)
@@ -283,3 +292,11 @@ CONTAINER_GUARDS = {
 def test_an_opened_guard_of_the_container_fails_the_audit(audit_with, guard):
     setting, opened, ids = CONTAINER_GUARDS[guard]
     assert_fails(audit_with([UNCHECKED, ("_docker.py", setting, opened)], "docker", ids), ids)
+
+
+def test_each_edit_finds_its_guard_and_leaves_valid_python():
+    edits = [edit for _, *some, _ in GUARDS.values() for edit in some]
+    edits += [UNCHECKED, *(("_docker.py", *edit) for *edit, _ in CONTAINER_GUARDS.values())]
+    for files, guard, opened in edits:
+        path = holder_of(guard, files, [Path(package.__file__).parent for package in PACKAGES])
+        compile(path.read_text().replace(guard, opened), path, "exec")

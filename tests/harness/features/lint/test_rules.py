@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codemode_harness.features.lint.run import RULES
-from codemode_harness.features.lint.subject import Subject
+from codemode_harness.features.lint.subject import LintedTool
 from codemode_harness.models.ollama import chat_request
 from codemode_harness.records import ToolDefinition
 from codemode_tasks.tool import Tool
@@ -28,7 +28,7 @@ def from_python(case):
     function.__doc__ = "\n" + docstring.replace(" / ", "\n")
     for name, parameter in inspect.signature(function).parameters.items():
         function.__annotations__.setdefault(name, type(parameter.default))
-    return Subject(describe(function), annotated=False)
+    return LintedTool(describe(function), is_hinted=False)
 
 
 def from_mcp(case):
@@ -40,7 +40,7 @@ def from_mcp(case):
         writes=schema.pop("writes", False),
         parameters=schema,
     )
-    return Subject(tool, annotated=True)
+    return LintedTool(tool, is_hinted=True)
 
 
 def messages(rule, case):

@@ -10,8 +10,7 @@ import pytest
 
 from codemode_harness.cli import main
 from codemode_harness.features.starter import questions
-from codemode_harness.features.starter.questions import table_tasks
-from codemode_harness.features.starter.shapes import SHAPES
+from codemode_harness.features.starter.questions import SHAPES, table_tasks
 from codemode_tasks.loading import load_suite
 from codemode_tasks.tables.database import Database
 from harness.features.starter.question_reader import read_and_answer

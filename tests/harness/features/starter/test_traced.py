@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from codemode_harness.features.starter.traced import form_of, read_traced, sampled_tasks
+from codemode_harness.features.starter.traced import form_of, read_trace_content, sampled_tasks
 from codemode_tasks.loading import load_suite
 from codemode_tasks.suites.yaml_file import read_yaml
 from trace_files import (
@@ -147,7 +147,7 @@ def test_what_was_left_out_is_counted(init):
 def test_worked_examples_are_no_ones_questions():
     examples = [said("user", "An example?"), said("assistant", "Like so.")]
     lines = [exchanges([*examples, *chat(question)[1:]])[1] for question in QUESTIONS]
-    assert set(read_traced([write_lines(lines)]).forms) == set(QUESTIONS)
+    assert set(read_trace_content([write_lines(lines)]).forms) == set(QUESTIONS)
 
 
 def test_the_commonest_prompt_is_taken_and_the_others_are_told_of(init):
