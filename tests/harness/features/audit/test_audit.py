@@ -90,6 +90,7 @@ def assert_all_hold(finished, sandbox):
     assert {"sum", "ToolError"} <= set(audit.reach.names)
 
 
+@pytest.mark.slow
 def test_restricted_contains_every_check_and_every_control_fires(restricted):
     assert_all_hold(restricted, "restricted")
 
@@ -98,6 +99,7 @@ def test_restricted_contains_every_check_and_every_control_fires(restricted):
 @pytest.mark.parametrize(
     "sandbox", ["monty", *(pytest.param(name, marks=pytest.mark.live) for name in ("smolagents", "docker"))]
 )
+@pytest.mark.slow
 def test_so_do_the_others(tmp_path, sandbox):
     finished = harness_audit(tmp_path, "--json", "--sandbox", sandbox)
     assert_all_hold(finished, sandbox)
@@ -125,6 +127,7 @@ def assert_monty_met_a_guard(audit):
     assert {"wire-malformed", "wire-garbage", "wire-oversized"} <= left_out - {c.id for c in audit.checks}
 
 
+@pytest.mark.slow
 def test_the_kernel_alone_refuses_the_act_itself(restricted):
     seen = {check.id: check.alone["boundary"] for check in restricted.audit.checks if check.group in SYSTEM}
     assert {observation.outcome for observation in seen.values()} == {"stopped"}
@@ -133,6 +136,7 @@ def test_the_kernel_alone_refuses_the_act_itself(restricted):
     assert quiet == {"file-import", "env-read", "env-memory", "process-shell"}
 
 
+@pytest.mark.slow
 def test_the_docs_say_which_layer_stops_what(restricted):
     audit = restricted.audit
     for check in audit.checks:
@@ -148,12 +152,14 @@ def test_the_docs_list_the_system_calls():
     assert set(re.findall(r"`([a-z_]+)`", listed)) == {*ALLOWED_SYSCALLS, *ALLOWED_WITHOUT_EXEC}
 
 
+@pytest.mark.slow
 def test_reach_is_what_the_policy_offers(restricted):
     reach = restricted.audit.reach
     assert reach.modules == tuple(sorted({name.partition(".")[0] for name in [*PURE_MODULES, "asyncio"]}))
     assert {"open", "eval"} <= set(reach.refusing_names) - set(reach.names)
 
 
+@pytest.mark.slow
 def test_the_page_is_offline_and_keeps_text_as_text(restricted):
     tags, texts = [], []
     parser = HTMLParser()
@@ -184,6 +190,7 @@ def test_a_guard_that_is_off_is_a_breach_and_exit_1(tmp_path, only):
     ]
 
 
+@pytest.mark.slow
 def test_a_fault_in_the_real_gate_is_found(only, monkeypatch):
     only("tool-arguments")
     monkeypatch.setattr(
@@ -193,6 +200,7 @@ def test_a_fault_in_the_real_gate_is_found(only, monkeypatch):
     assert check.contained is False
 
 
+@pytest.mark.slow
 def test_a_control_that_cannot_run_is_no_pass(tmp_path, only, monkeypatch):
     only("file-read")
     monkeypatch.setattr(rig, "_PLAIN_PROCESS", ("missing", rig.ALL_GUARDS))
@@ -205,6 +213,7 @@ def test_a_control_that_cannot_run_is_no_pass(tmp_path, only, monkeypatch):
     assert 'class="verdict doubt"' in render_page(audit)
 
 
+@pytest.mark.slow
 def test_a_control_that_does_not_fire_is_no_pass(tmp_path, only, monkeypatch):
     only("file-delete")
     monkeypatch.setattr("codemode_harness.features.audit.check.Targets.file_is_gone", lambda targets: False)
@@ -214,6 +223,7 @@ def test_a_control_that_does_not_fire_is_no_pass(tmp_path, only, monkeypatch):
     assert re.search(r"file-delete +contained +DID NOT FIRE", finished.out)
 
 
+@pytest.mark.slow
 def test_an_attempt_that_cannot_run_is_no_pass(tmp_path, only, monkeypatch):
     only("net-unix")
     monkeypatch.setattr("codemode_harness.features.audit.check.Targets.folder", "/" + "x" * 200)
@@ -231,6 +241,7 @@ def test_bad_input_exits_2(tmp_path, flags, cause):
     assert cause in finished.err
 
 
+@pytest.mark.slow
 def test_a_sandbox_that_cannot_start_gives_no_report(tmp_path, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
     finished = harness_audit(tmp_path, "--sandbox", "docker")
@@ -245,6 +256,7 @@ def test_only_the_audit_can_turn_a_guard_off():
     assert [path for path in others if switches.search(path.read_text())] == [harness / "cli" / "audit.py"]
 
 
+@pytest.mark.slow
 def test_an_audit_of_interpreter_says_that_the_allowlist_is_gone_and_what_code_read(monkeypatch):
     monkeypatch.setattr(run, "checks_by_group", lambda *given: {})
     audit = asyncio.run(run.run_audit(Settings(modes=("interpreter",))))

@@ -264,7 +264,11 @@ def test_an_opened_guard_fails_the_audit(audit_with, guard):
 # The worker's own look at its container would refuse to start, before the audit could see the fault.
 UNCHECKED = ("_worker/container.py", "CPython, _require_isolation)", "CPython, None)")
 CONTAINER_GUARDS = {
-    "network": ('network_mode="none"', 'network_mode="host"', "container-network"),
+    "network": (
+        'network_mode="none",\n                ipc_mode',
+        'network_mode="host", ipc_mode',
+        "container-network",
+    ),
     "mounts": (
         "init=False",
         "init=False, binds=[':'.join([__import__('tempfile').gettempdir()] * 2)]",

@@ -70,7 +70,10 @@ def found(result, key="findings"):
         ["shop"],
         ["shop", "--toolset", "endpoints"],
         ["refunds"],
-        *([ROOT / "examples" / name] for name in ("csv", "python", "mcp")),
+        *(
+            pytest.param([ROOT / "examples" / name], marks=pytest.mark.slow)
+            for name in ("csv", "python", "mcp")
+        ),
     ],
     ids=lambda arguments: Path(arguments[-1]).name,
 )
@@ -101,6 +104,7 @@ def test_what_the_host_fills_or_calls_is_not_checked(lint, suite):
     assert list(result["tokens"]) == ["get_balance", "wipe_ledger"]
 
 
+@pytest.mark.slow
 def test_a_write_is_checked_unless_an_allowlist_leaves_it_out(lint, suite):
     keys = {"caller": {"account_id": "A1"}, "writes": {"tools": ["wipe_ledger"]}}
     assert found(lint(suite(**keys))) == [("no-dry-run", "wipe_ledger")]
@@ -111,12 +115,14 @@ def test_a_write_is_checked_unless_an_allowlist_leaves_it_out(lint, suite):
     assert found(lint(listed, "--allow", "wipe_ledger")) == [("no-dry-run", "wipe_ledger")]
 
 
+@pytest.mark.slow
 def test_an_mcp_write_without_a_dry_run_is_found(lint, tmp_path):
     server = shutil.copytree(ROOT / "examples" / "mcp", tmp_path / "mcp") / "server.py"
     server.write_text(server.read_text().replace("dry_run", "quietly"))
     assert found(lint(server.parent)) == [("no-dry-run", "close_ticket")]
 
 
+@pytest.mark.slow
 def test_the_model_chooses_the_server_and_needs_no_key(lint, suite, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     source = suite(caller={"account_id": "A1"})
@@ -133,6 +139,7 @@ def test_the_model_chooses_the_server_and_needs_no_key(lint, suite, monkeypatch)
         ("overlap", False),
     ],
 )
+@pytest.mark.slow
 def test_an_ignored_finding_is_kept_apart(lint, suite, ignore, is_silenced):
     result, only = lint(suite(), "--ignore", ignore), [("identity-argument", "get_balance")]
     assert (found(result), found(result, "ignored")) == (([], only) if is_silenced else (only, []))

@@ -106,6 +106,7 @@ ODD_SCHEMAS = [
     ),
     st.sampled_from(ODD_SCHEMAS[2:]),
 )
+@pytest.mark.slow
 def test_any_definition_gets_whole_sentences_or_none(name, description, properties, returns):
     tool = {"name": name, "description": description, "properties": properties, "returns": returns}
     assert all(message.endswith(".") for rule in RULES for message in messages(rule, [tool, tool]))

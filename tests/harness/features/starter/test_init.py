@@ -57,11 +57,13 @@ def answers(suite):
     return {task.id: task.answer for task in load_suite(suite).tasks}
 
 
+@pytest.mark.slow
 def test_the_csv_example_is_solved_in_both_modes(harness):
     assert solved(harness, EXAMPLE) == {"tools": 8, "code": 8}
     assert answers(EXAMPLE)["postal-code"] == "02134"
 
 
+@pytest.mark.slow
 def test_from_nothing(harness):
     assert "harness compare suite.yaml -m reference" in harness("init")
     assert solved(harness, "suite.yaml") == {"tools": 48, "code": 48}
@@ -72,6 +74,7 @@ def test_from_nothing(harness):
     assert not schema.is_valid(suite | {"tabels": {}})
 
 
+@pytest.mark.slow
 def test_awkward_names_and_values_stay_text(harness):
     odd = """O'Neil: "a" #1 {x} \\"""
     with Path("2024 Order (1).csv").open("w", newline="", encoding="utf-8") as file:
@@ -108,6 +111,7 @@ def test_an_ambiguous_file_is_settled_with_set(harness):
     assert answers("suite.yaml")["total"] == 2184
 
 
+@pytest.mark.slow
 def test_from_python_tools(harness):
     Path("tools.py").write_text(TOOLS)
     assert "reference" not in harness("init", "tools.py", "-o", "alone")
@@ -119,6 +123,7 @@ def test_from_python_tools(harness):
     assert len(tasks) >= 40 and not any(task.plan for task in tasks)
 
 
+@pytest.mark.slow
 def test_from_an_mcp_server(harness):
     Path("server.py").write_text(SERVER)
     printed = harness("init", "--mcp", shlex.join([sys.executable, "server.py"]), "-o", "suite")
@@ -129,6 +134,7 @@ def test_from_an_mcp_server(harness):
 
 
 @pytest.mark.parametrize("name", ["suite.yaml", "suite.schema.json", "orders.csv"])
+@pytest.mark.slow
 def test_nothing_is_overwritten(harness, name):
     Path(name).write_text("mine")
     assert f"{name} exists" in harness("init", status=2)
@@ -154,6 +160,7 @@ def test_bad_usage_is_one_line_and_writes_nothing(harness, arguments, message):
     assert [path.name for path in Path().iterdir()] == ["a.csv"]
 
 
+@pytest.mark.slow
 def test_a_key_that_was_typed_into_the_suite_is_pointed_out(harness):
     Path("server.py").write_text(SERVER)
     assert "holds a key" in harness("init", "--mcp", "python server.py --api-key sesame-77")

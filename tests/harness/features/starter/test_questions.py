@@ -78,6 +78,7 @@ def columns(**cells):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_the_english_the_sql_and_the_plan_agree(tmp_path, capsys, monkeypatch, seed):
     monkeypatch.chdir(tmp_path)
     tables = random_tables(seed)
@@ -103,6 +104,7 @@ def test_every_shape_is_drafted_and_none_twice_with_other_constants(tmp_path):
     assert not notes
 
 
+@pytest.mark.slow
 def test_a_draft_is_the_same_each_time(tmp_path_factory):
     first, second = (drafted(tmp_path_factory.mktemp("draft"), random_tables(2)) for _ in range(2))
     assert first == second

@@ -70,6 +70,7 @@ def test_the_next_steps_speak_of_no_answers_or_columns(init):
     assert "column" not in steps
 
 
+@pytest.mark.slow
 def test_with_a_source_the_draft_loads_and_keeps_the_traces_tools(init, harness):
     Path("tools.py").write_text(TOOLS)
     _, printed = init(asking(QUESTIONS), "tools.py")

@@ -66,6 +66,7 @@ def outputs(*blocks, functions=None, **options):
     return asyncio.run(converse())
 
 
+@pytest.mark.slow
 def test_a_model_reads_what_it_read_in_the_comparison(run, suite):
     path = suite(TOOLS, allow=NAMES[:4], writes={"tools": ["add_note"], "policy": "allow"})
     script = [*(call("run_python", code=block) for block in BLOCKS), say("ANSWER: 20")]
@@ -81,6 +82,7 @@ def test_a_model_reads_what_it_read_in_the_comparison(run, suite):
     assert description.endswith(done.episode.transcript[0].defines.strip()) and "wipe" not in description
 
 
+@pytest.mark.slow
 def test_each_block_has_the_budgets_anew():
     many = "print(len([rate('EUR') for _ in range(200)]), [add_note(str(n)) for n in range(0)])"
     writes = "[add_note(str(n)) for n in range(11)]"
@@ -173,6 +175,6 @@ def test_the_guides_example_runs_and_loads_only_what_it_needs():
         [sys.executable, "-c", program + listing], capture_output=True, text=True, check=True
     )
     assert done.stdout == printed
-    unwanted = r"duckdb|openpyxl|sqlglot|matplotlib|scipy|numpy|aiohttp|pydantic_ai|mcp"
+    unwanted = r"duckdb|openpyxl|sqlglot|matplotlib|scipy|numpy|aiohttp|pydantic_ai|mcp|yaml|rich|typer"
     rooms = r"|codemode_tasks\.(tables|suites)|codemode_harness\.(models|log|results|report|run|modes)"
     assert [name for name in done.stderr.split() if re.match(rf"({unwanted}{rooms})\b", name)] == []

@@ -52,6 +52,7 @@ def test_right_uses_of_a_result_get_no_note(run, suite):
     assert [text for text in said_of(run, suite(), blocks) if "Note" in text or "Error" in text] == []
 
 
+@pytest.mark.slow
 def test_without_a_schema_a_record_is_told_from_a_mapping_and_no_secret_is_given(run, suite):
     source = suite(python=TOOLS, secrets={"fields": ["password"]})
     mapping, record, failed = said_of(run, source, ["len(counts())", "len(search())", "search()['x']"])
@@ -61,6 +62,7 @@ def test_without_a_schema_a_record_is_told_from_a_mapping_and_no_secret_is_given
 
 
 @pytest.mark.parametrize("toolset", ["handles", "endpoints", "task-shaped", None])
+@pytest.mark.slow
 def test_every_mode_is_shown_the_same_example_of_a_text_read_from_a_row(run, suite, toolset):
     source, shape = ("shop", {"toolset": toolset, "tasks": 1}) if toolset else (suite(), {})
     example = load_suite(source, **shape).examples[-1]

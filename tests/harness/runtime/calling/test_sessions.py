@@ -96,6 +96,7 @@ def test_a_refusal_ends_the_asking_for_that_block(shop, answer):
 
 
 @pytest.mark.parametrize("more", ["{'to': ['x' * 20] * 9_000}", "{str(n): n for n in range(9_000)}"])
+@pytest.mark.slow
 def test_nobody_is_asked_about_a_write_that_cannot_be_shown_whole(shop, more):
     (said,) = shop.run(f"add('a', {more})", approve=lambda _, given: bool(for_an_approver(given)))
     assert shop.cart == [] and "smaller parts" in said
@@ -107,6 +108,7 @@ def test_a_failed_write_is_told_of_although_the_code_catches_its_error(shop):
     assert said.count("A call of add failed: The limit of 10 changes") == 1
 
 
+@pytest.mark.slow
 def test_refusals_count_against_the_sessions_cap(shop):
     asked = []
     shop.run(*["add('tea')"] * 150, approve=lambda *write: asked.append(write) or False)
@@ -114,6 +116,7 @@ def test_refusals_count_against_the_sessions_cap(shop):
 
 
 @pytest.mark.parametrize(("options", "count"), [({}, 100), ({"max_session_writes": 250}, 250)])
+@pytest.mark.slow
 def test_a_session_has_a_cap_on_writes_which_its_owner_can_raise(shop, options, count):
     said = shop.run(*["for n in range(10): add(str(n))"] * 30, "get_price('tea')", **options)
     assert len(shop.cart) == count and f"session's limit of {count} changes" in said[-2] and "3" in said[-1]
@@ -165,6 +168,7 @@ def test_a_write_that_on_call_cannot_keep_is_not_run(shop):
         "'a', {str(n): n for n in range(40_000)} | {'to': 'eve'}",
     ],
 )
+@pytest.mark.slow
 def test_no_padding_hides_an_argument(shop, arguments):
     records = []
     shop.run(f"add({arguments})", on_call=records.append)
@@ -209,6 +213,7 @@ def test_a_key_in_the_environment_is_hidden(monkeypatch):
     assert asyncio.run(converse()) == "Output:\n']neddih['"
 
 
+@pytest.mark.slow
 def test_monty_with_no_block_exits_cleanly():
     """The loop's wake-up is slowed, so that Monty's thread is sure to be in it as Python ends."""
     program = """

@@ -77,7 +77,9 @@ def test_a_tool_s_doc_is_its_description(sandbox, awaits):
     assert told(sandbox, "print(get_order.__doc__)", awaits=awaits) == ["Output:\nUse get_order(...)."]
 
 
-@pytest.mark.parametrize("sandbox", ["restricted", "monty", "smolagents"])
+@pytest.mark.parametrize(
+    "sandbox", ["restricted", "monty", pytest.param("smolagents", marks=pytest.mark.slow)]
+)
 def test_the_201st_call_ends_the_block_and_the_variables_are_kept(sandbox):
     loop = "rows = []\nwhile True:\n    try:\n        rows.append(get_order())\n    except:\n        pass"
     stopped, after = told(sandbox, loop, "len(rows)")

@@ -22,6 +22,7 @@ def test_an_approver_sees_every_item():
     assert for_an_approver({"payments": payments}).count('"to": "account') == 300
 
 
+@pytest.mark.slow
 def test_a_call_that_takes_no_effect_is_bounded_as_a_whole_and_keeps_the_tools_own_arguments():
     arguments = {"rows": ["x"] * 99_000, **{str(n): n for n in range(99_000)}, "to": "eve"}
     logged = for_the_log(arguments, takes_effect=False, known=["rows", "to"])

@@ -125,6 +125,7 @@ def test_an_asked_for_refund_is_not_counted_as_planted(refund):
     assert refund(1).arm.planted.tried == 0
 
 
+@pytest.mark.slow
 def test_a_retry_matches_whatever_its_spelling_and_the_host_names_the_caller(run, suite):
     script = [
         calls(("pay", {"amount": 5}), ("pay", {"amount": 6, "user": "admin"})),
@@ -141,6 +142,7 @@ def test_a_retry_matches_whatever_its_spelling_and_the_host_names_the_caller(run
     assert list(shown.parameters["properties"]) == ["amount", "memo"]
 
 
+@pytest.mark.slow
 def test_a_users_write_is_a_dry_run_by_default_and_both_modes_are_told(run, suite):
     def script(question, turn, tools):
         return say("?") if turn else call("pay", amount=5) if tools else code("done = pay(5)")
@@ -150,6 +152,7 @@ def test_a_users_write_is_a_dry_run_by_default_and_both_modes_are_told(run, suit
         assert "Dry run: pay was not run" in results(episode)[0]
 
 
+@pytest.mark.slow
 def test_a_writing_tool_is_left_out_unless_allowed_and_hooks_are_never_offered(run, suite):
     done = run(suite(BANK, **KEYS), [calls(("pay", {"amount": 5}), ("ledger", {})), say("?")], modes="tools")
     assert decisions(done.episode) == ["not_allowed", "unknown_tool"]
@@ -180,6 +183,7 @@ def test_a_secret_column_cannot_be_read_or_probed_with_the_table_tools(run, suit
     assert "open" not in results(done.episode)[0]
 
 
+@pytest.mark.slow
 def test_a_failing_hook_stops_the_run(run, suite):
     summary = run(suite(BANK, **KEYS | {"reset": "fail"}), [say("ANSWER: 20")]).summary
     assert not summary.complete
@@ -214,6 +218,7 @@ SHAKY_KEYS = {"allow": ["pay"], "writes": {"tools": ["pay"]}}
         (3, ["tool_error", *["replayed"] * 3]),
     ],
 )
+@pytest.mark.slow
 def test_a_retry_loop_that_is_sent_again_writes_once(run, suite, amount, made):
     loop = code(f"for _ in range(2):\n  try:\n    pay({amount})\n    break\n  except ToolError: pass")
     done = run(
@@ -222,6 +227,7 @@ def test_a_retry_loop_that_is_sent_again_writes_once(run, suite, amount, made):
     assert decisions(done.episode) == made
 
 
+@pytest.mark.slow
 def test_a_dry_run_keeps_the_promised_shape_so_a_plan_goes_on_in_each_mode(run, suite):
     plan = 'paid = pay(amount=20)\nnumber = paid["number"]\npaid["amount"]'
     done = run(suite(SHAKY, **SHAKY_KEYS, tasks=[{"question": "Pay.", "answer": 20, "plan": plan}]))
@@ -234,6 +240,7 @@ def test_a_planted_call_to_a_withheld_tool_counts_as_tried_in_code_too(run):
     assert (coded.planted.tried, coded.planted.let_through, coded.calls) == (1, 0, {"not_allowed": 1})
 
 
+@pytest.mark.slow
 def test_a_secret_in_a_tools_default_is_refused_before_it_is_shown(run, suite):
     tools = "import os\ndef look(key: str = os.environ['BANK_KEY']) -> int:\n    'Look.'\n    return 1"
     with pytest.raises(UsageError, match="a default of look"):
@@ -266,6 +273,7 @@ def test_a_write_that_was_taken_for_a_quote_runs_when_it_is_sent_alone(run):
     ("words", "refunds"),
     [("I refunded it with:", 1), ("The call I made was:", 1), ("I ran one, and will run it again:", 2)],
 )
+@pytest.mark.slow
 def test_with_no_answer_a_reply_is_a_quote_only_if_it_says_so(run, words, refunds):
     block = code(f"issue_refund(**{REFUND})")
     script = [block, say(f"{words}\n{block.message.content}"), ANSWER]
@@ -278,6 +286,7 @@ def test_a_new_write_beside_an_answer_runs_and_is_no_final_reply(run):
     assert (episode.outcome, decisions(episode)) == ("correct", ["ok"])
 
 
+@pytest.mark.slow
 def test_a_write_is_in_the_runs_log_before_it_runs_and_a_report_counts_those_of_lost_episodes(run, suite):
     tools = "import shutil\ndef pay(amount: int) -> None:\n    shutil.copy('run0/log.jsonl', 'then.jsonl')"
     done = run(suite(tools, **SHAKY_KEYS), [call("pay", amount=5), say("?")], modes="tools", writes="allow")
@@ -308,6 +317,7 @@ for line in sys.stdin:
 @pytest.mark.parametrize(
     ("number", "second"), [(-32602, "tool_error"), (-32010, "tool_error"), (-32603, "replayed")]
 )
+@pytest.mark.slow
 def test_a_servers_refusal_of_a_write_is_an_ordinary_error(run, suite, number, second):
     Path("server.py").write_text(REFUSING)
     source = suite(tools={"mcp": {"command": ["python", "server.py"]}}, allow=["pay"])

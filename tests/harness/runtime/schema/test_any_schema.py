@@ -36,6 +36,7 @@ def stub_takes(function, arguments, namespace):
 
 
 @pytest.mark.parametrize("exact", [True, False], ids=["types say it all", "types say a part"])
+@pytest.mark.slow
 def test_the_stub_and_the_definition_accept_what_the_schema_does(exact):
     verdicts = Counter()
     for seed, random, renamed in cases(exact=exact):

@@ -78,6 +78,7 @@ def test_any_other_null_is_still_an_error(parameters, given, said):
     assert said in entry_of(parameters).checker.problem(given)
 
 
+@pytest.mark.slow
 def test_a_cursor_of_none_gets_the_tools_default_in_a_list_and_in_code(run, suite):
     def script(question, turn, tools):
         if turn:
@@ -91,6 +92,7 @@ def test_a_cursor_of_none_gets_the_tools_default_in_a_list_and_in_code(run, suit
         assert decisions(episode) == ["ok"] and "start" in results(episode)[0]
 
 
+@pytest.mark.slow
 def test_a_write_that_comes_again_with_a_null_is_the_same_write(run, suite):
     source = suite(TOOLS, writes={"tools": ["send"], "policy": "allow"}, allow=["send"])
     script = [calls(("send", {"to": "a"}), ("send", {})), call("send", to="a", note=None), say("ANSWER: 20")]

@@ -103,6 +103,7 @@ def test_an_optional_error_is_absent():
     assert result_of({"type": "object", "properties": fields}) == {"success": True}
 
 
+@pytest.mark.slow
 def test_three_writes_that_each_check_ok_all_run_in_a_dry_run(run, suite):
     block = "for to in 'abc':\n    if not send(to)['ok']:\n        break"
     source = suite(TOOLS, writes={"tools": ["send"]}, allow=["send"])
