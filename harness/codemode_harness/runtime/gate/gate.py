@@ -97,33 +97,6 @@ class Gate:
         shown = self.redactor.without_values(passed)
         return await self._writes.write(entry, arguments, shown, lambda: self._run_write(call, entry, passed))
 
-    async def call(self, name: str, sent: Arguments) -> Result:
-        """Decide a call, hide the secrets in its result, and record it.
-
-        Calls that are made together are counted, run and logged in the order in which they began.
-        A cancel takes effect at once, unless a write has been sent. That is first seen to its end.
-        In an episode, a source that turns calls away raises `RunError`, which no code can catch.
-        """
-        call, result = self._begin(name, sent), None
-        try:
-            async with self._order.wait(alone=call.writes or not self.rules.reads_overlap):
-                if self._stop:
-                    raise RunError(self._stop)
-                call.started = time.perf_counter()
-                result = self._redacted(await self._decide(call))
-                if result.turned_away and not self.rules.session:
-                    self._stop = result.error
-            self._note(call, result)
-        finally:
-            # With no result, the episode or its code ended during the call.
-            record = self._record(call, result or Result("timeout" if call.was_sent else "abandoned"))
-            await self._notify(call, record)
-        if call.cancel:
-            raise call.cancel
-        if self._stop:
-            raise RunError(self._stop)
-        return result
-
     def __init__(
         self,
         rules: Rules,
@@ -151,6 +124,33 @@ class Gate:
         self._order = _CallOrder()
         self.reply = self._begun = self._before_the_block = 0
         self._logged: list[int] = []
+
+    async def call(self, name: str, sent: Arguments) -> Result:
+        """Decide a call, hide the secrets in its result, and record it.
+
+        Calls that are made together are counted, run and logged in the order in which they began.
+        A cancel takes effect at once, unless a write has been sent. That is first seen to its end.
+        In an episode, a source that turns calls away raises `RunError`, which no code can catch.
+        """
+        call, result = self._begin(name, sent), None
+        try:
+            async with self._order.wait(alone=call.writes or not self.rules.reads_overlap):
+                if self._stop:
+                    raise RunError(self._stop)
+                call.started = time.perf_counter()
+                result = self._redacted(await self._decide(call))
+                if result.turned_away and not self.rules.session:
+                    self._stop = result.error
+            self._note(call, result)
+        finally:
+            # With no result, the episode or its code ended during the call.
+            record = self._record(call, result or Result("timeout" if call.was_sent else "abandoned"))
+            await self._notify(call, record)
+        if call.cancel:
+            raise call.cancel
+        if self._stop:
+            raise RunError(self._stop)
+        return result
 
     def next_reply(self) -> None:
         self.reply += 1
