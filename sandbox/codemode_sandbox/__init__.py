@@ -38,12 +38,12 @@ _DEFAULT_LIMITS = Limits()
 
 
 def default_sandbox_name() -> str:
-    """`restricted` needs Linux's seccomp, so other systems get `monty`."""
+    """`restricted` on Linux, whose seccomp it needs, and `monty` elsewhere."""
     return "restricted" if sys.platform == "linux" else "monty"
 
 
 def create_sandbox(name: str | None = None, limits: Limits = _DEFAULT_LIMITS) -> Sandbox:
-    """Nothing starts until the sandbox is entered with `async with`."""
+    """The sandbox of this name. Nothing starts until it is entered with `async with`."""
     from codemode_sandbox._backends import build
 
     return build(default_sandbox_name() if name is None else name, limits)

@@ -26,6 +26,10 @@ from codemode_sandbox.protocol import (
 _ERROR_CHARS = 4000
 _GAP = b"\n[...]\n"
 
+MOST_AT_ONCE = 64
+_BYTES_A_RESULT = 1000
+"""What holding a result costs besides its text, so that a flood of empty ones is bounded too."""
+
 
 class UnboundName(Exception):
     """A call to a name that the session didn't bind."""
@@ -68,6 +72,8 @@ class BoundedText:
 
 
 class Block:
+    """A running block's output, and the time that it has used."""
+
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self.output = BoundedText(limits.output_bytes)
@@ -77,7 +83,7 @@ class Block:
 
     @asynccontextmanager
     async def charged(self) -> AsyncIterator[None]:
-        """Time spent inside this context counts against the block's limit. No other time does."""
+        """Counts the time that is spent inside against the block's limit. No other time counts."""
         resumed = time.monotonic()
         try:
             async with asyncio.timeout(self._seconds_left):
@@ -159,7 +165,7 @@ class PreparedCall:
     limits: Limits
 
     async def run(self) -> str:
-        """Returns the result as JSON text."""
+        """The binding's result, as JSON text."""
         value, limit = await self.binding(*self.args, **self.kwargs), self.limits.message_bytes
         if isinstance(value, JsonText):
             if value.text.isascii() and len(value.text) <= limit:
@@ -174,7 +180,7 @@ class PreparedCall:
 def prepare_call(
     bindings: Mapping[str, Binding], name: str, args: object, kwargs: object, limits: Limits
 ) -> PreparedCall:
-    """The only way from a sandbox to the host, whether or not the code awaits the call."""
+    """A checked call: the only way from a sandbox to the host, whether or not the code awaits it."""
     if name not in bindings:
         raise UnboundName(f"{name[:80]!r} is not a function that this code may call.")
     try:
@@ -187,11 +193,6 @@ def prepare_call(
     return PreparedCall(name, bindings[name], positional, named, size, limits)
 
 
-MOST_AT_ONCE = 64
-_BYTES_A_RESULT = 1000
-"""What holding a result costs besides its text, so that a flood of empty ones is bounded too."""
-
-
 @dataclass(frozen=True)
 class Settled:
     number: int
@@ -200,12 +201,12 @@ class Settled:
 
 
 class Overlap:
-    """Leaving it waits for the calls that have begun, so that a block's end never cuts a write in half."""
+    """A block's awaited calls. Leaving waits for those that have begun, so no write is cut in half."""
 
     def __init__(self, bindings: Mapping[str, Binding], limits: Limits, block: Block) -> None:
         self._bindings, self._limits, self._block = bindings, limits, block
         self._running: dict[asyncio.Task[Settled], int] = {}
-        """In the order in which they began, with the size of their arguments."""
+        """The calls in the order in which they began, with the size of their arguments."""
         self._settled: asyncio.Queue[Settled] = asyncio.Queue()
         self._held_bytes = 0
 
@@ -232,7 +233,7 @@ class Overlap:
         return bool(self._running) or not self._settled.empty()
 
     async def start(self, number: int, name: str, args: object, kwargs: object) -> None:
-        """Returns once the binding has begun, so bindings begin in the order of the code's calls."""
+        """Starts a call. It returns once the binding has begun, so calls begin in the code's order."""
         try:
             call = prepare_call(self._bindings, name, args, kwargs, self._limits)
         except CallError as failure:
@@ -254,7 +255,7 @@ class Overlap:
         self._collect()
 
     async def next_settled(self, seconds: float | None) -> Settled | None:
-        """None if no call ends within that time."""
+        """The next call to end, or None if none does within that time."""
         if self._settled.empty():
             await self._wait(seconds)
         if self._settled.empty():
@@ -269,7 +270,7 @@ class Overlap:
         self._collect()
 
     def _collect(self) -> None:
-        """Raises what a binding raised, unless that is a `CallError`."""
+        """Holds the results of the calls that have ended. Raises a binding's fault, but no `CallError`."""
         for task in [task for task in self._running if task.done()]:
             del self._running[task]
             self._hold(task.result())

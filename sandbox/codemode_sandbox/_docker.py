@@ -27,56 +27,6 @@ from codemode_sandbox.protocol import Binding, Limits, SandboxError
 BASE_IMAGE_VARIABLE = "CODEMODE_DOCKER_BASE"
 _PACKAGE = Path(__file__).parent
 
-
-def ensure_image(api: docker.APIClient) -> str:
-    files = build_context()
-    base = os.environ.get(BASE_IMAGE_VARIABLE)
-    tag = f"codemode-sandbox:{hashlib.sha256(repr((base, files)).encode()).hexdigest()[:16]}"
-    if api.images(name=tag, quiet=True):
-        return tag
-    steps = api.build(
-        fileobj=_archive(files),
-        custom_context=True,
-        tag=tag,
-        buildargs={"BASE_IMAGE": base} if base else {},
-        network_mode="none",
-        forcerm=True,
-        rm=True,
-        decode=True,
-        use_config_proxy=False,
-    )
-    for step in steps:
-        if "error" in step:
-            raise SandboxError(
-                f"The sandbox's image can't be built: {step['error'].strip()}. If its base can't be pulled, "
-                f"set {BASE_IMAGE_VARIABLE} to a local image that has Python 3.11 or later."
-            )
-    return tag
-
-
-def build_context() -> dict[str, bytes]:
-    """The files for the image's build, at their paths in a checkout, so that one Dockerfile serves both."""
-    in_wheel, in_checkout = _PACKAGE / "Dockerfile", _PACKAGE.parent.parent / "Dockerfile"
-    files = {"Dockerfile": (in_wheel if in_wheel.exists() else in_checkout).read_bytes()}
-    for path in sorted(_PACKAGE.rglob("*.py")):
-        name = PurePosixPath("sandbox", *path.relative_to(_PACKAGE.parent).parts)
-        files[str(name)] = path.read_bytes()
-    # A base image may have no time zones of its own.
-    files |= {f"sandbox/{_PACKAGE.name}/zoneinfo/{key}": data for key, data in zone_files().items()}
-    return files
-
-
-def _archive(files: dict[str, bytes]) -> io.BytesIO:
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for name, data in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(data)
-            archive.addfile(entry, io.BytesIO(data))
-    buffer.seek(0)
-    return buffer
-
-
 T = TypeVar("T")
 
 LABEL = "codemode-sandbox"
@@ -86,27 +36,6 @@ _ABANDONED_SECONDS = 600
 _ENGINE_FEATURES = {"MemoryLimit": "memory", "PidsLimit": "processes", "CpuCfsQuota": "CPU"}
 _STREAM_HEADER = struct.Struct("!BxxxI")
 _STDOUT = 1
-
-
-class _Stdout:
-    """Docker sends a container's two outputs in one stream. Only the supervisor holds standard error."""
-
-    def __init__(self, stream: asyncio.StreamReader) -> None:
-        self._stream = stream
-        self._buffer = bytearray()
-        self.stderr = b""
-
-    async def readexactly(self, n: int) -> bytes:
-        while len(self._buffer) < n:
-            source, size = _STREAM_HEADER.unpack(await self._stream.readexactly(_STREAM_HEADER.size))
-            data = await self._stream.readexactly(size)
-            if source == _STDOUT:
-                self._buffer += data
-            else:
-                self.stderr = (self.stderr + data)[-200:]
-        wanted = bytes(self._buffer[:n])
-        del self._buffer[:n]
-        return wanted
 
 
 class _Container:
@@ -122,13 +51,6 @@ class _Container:
         await self._remove()
         said = re.search(rb"exit (-?\d+)\n$", self.reader.stderr)
         return int(said[1]) if said else None
-
-
-def _root_cause(error: BaseException) -> str:
-    """The SDK wraps a refused connection in three layers of other errors."""
-    while not isinstance(error, APIError) and (inner := error.__cause__ or error.__context__):
-        error = inner
-    return str(error)
 
 
 class DockerSandbox:
@@ -261,3 +183,80 @@ class DockerSandbox:
     def _remove_own(self) -> None:
         for record in self._api.containers(all=True, filters={"label": f"{LABEL}={self._owner}"}):
             self._remove(record["Id"])
+
+
+def _root_cause(error: BaseException) -> str:
+    """The innermost error's text, since the SDK wraps a refused connection in three layers of others."""
+    while not isinstance(error, APIError) and (inner := error.__cause__ or error.__context__):
+        error = inner
+    return str(error)
+
+
+def ensure_image(api: docker.APIClient) -> str:
+    files = build_context()
+    base = os.environ.get(BASE_IMAGE_VARIABLE)
+    tag = f"codemode-sandbox:{hashlib.sha256(repr((base, files)).encode()).hexdigest()[:16]}"
+    if api.images(name=tag, quiet=True):
+        return tag
+    steps = api.build(
+        fileobj=_archive(files),
+        custom_context=True,
+        tag=tag,
+        buildargs={"BASE_IMAGE": base} if base else {},
+        network_mode="none",
+        forcerm=True,
+        rm=True,
+        decode=True,
+        use_config_proxy=False,
+    )
+    for step in steps:
+        if "error" in step:
+            raise SandboxError(
+                f"The sandbox's image can't be built: {step['error'].strip()}. If its base can't be pulled, "
+                f"set {BASE_IMAGE_VARIABLE} to a local image that has Python 3.11 or later."
+            )
+    return tag
+
+
+def build_context() -> dict[str, bytes]:
+    """The files for the image's build, at their paths in a checkout, so that one Dockerfile serves both."""
+    in_wheel, in_checkout = _PACKAGE / "Dockerfile", _PACKAGE.parent.parent / "Dockerfile"
+    files = {"Dockerfile": (in_wheel if in_wheel.exists() else in_checkout).read_bytes()}
+    for path in sorted(_PACKAGE.rglob("*.py")):
+        name = PurePosixPath("sandbox", *path.relative_to(_PACKAGE.parent).parts)
+        files[str(name)] = path.read_bytes()
+    # A base image may have no time zones of its own.
+    files |= {f"sandbox/{_PACKAGE.name}/zoneinfo/{key}": data for key, data in zone_files().items()}
+    return files
+
+
+def _archive(files: dict[str, bytes]) -> io.BytesIO:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, data in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    buffer.seek(0)
+    return buffer
+
+
+class _Stdout:
+    """A container's output, out of Docker's one stream for both. Only the supervisor holds standard error."""
+
+    def __init__(self, stream: asyncio.StreamReader) -> None:
+        self._stream = stream
+        self._buffer = bytearray()
+        self.stderr = b""
+
+    async def readexactly(self, n: int) -> bytes:
+        while len(self._buffer) < n:
+            source, size = _STREAM_HEADER.unpack(await self._stream.readexactly(_STREAM_HEADER.size))
+            data = await self._stream.readexactly(size)
+            if source == _STDOUT:
+                self._buffer += data
+            else:
+                self.stderr = (self.stderr + data)[-200:]
+        wanted = bytes(self._buffer[:n])
+        del self._buffer[:n]
+        return wanted

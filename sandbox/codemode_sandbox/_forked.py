@@ -51,7 +51,7 @@ class _ForkedWorker:
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
     lifeline: socket.socket
-    """When this closes, for whatever reason, the server kills the worker."""
+    """A socket whose closing, for whatever reason, makes the server kill the worker."""
     is_confined: bool
 
     @property

@@ -52,43 +52,9 @@ def paths_at(code: str, line: int, tools: Collection[str]) -> list[Path]:
     return [p for p in dict.fromkeys(found) if not p.is_call or calls.count(p.name) == 1][:_MOST_PATHS]
 
 
-def _nodes_at(tree: ast.Module, line: int) -> Iterator[ast.AST]:
-    """Those of the innermost statement, without the statements in its body."""
-    around = [
-        n for n in ast.walk(tree) if isinstance(n, ast.stmt) and n.lineno <= line <= (n.end_lineno or 0)
-    ]
-    waiting: list[ast.AST] = [n for n in around if n.lineno == around[-1].lineno]
-    while waiting:
-        yield (node := waiting.pop())
-        waiting += reversed([one for one in ast.iter_child_nodes(node) if not isinstance(one, ast.stmt)])
-
-
-def _key(subscript: ast.Subscript) -> str | int | None:
-    match subscript.slice:
-        case ast.Constant(str() | int() as key):
-            return key
-        case ast.UnaryOp(ast.USub(), ast.Constant(int(number))):
-            return -number
-    return None
-
-
-def _path(node: ast.expr, tools: Collection[str]) -> Path | None:
-    keys: list[str | int] = []
-    while isinstance(node, ast.Subscript) and (key := _key(node)) is not None:
-        # Assigning to a key that isn't there yet is no mistake.
-        keys[:0] = [key] if isinstance(node.ctx, ast.Load) else []
-        node = node.value
-    match node:
-        case ast.Name(name, ast.Load()):
-            return Path(name, False, tuple(keys))
-        case ast.Call(ast.Name(name)) | ast.Await(ast.Call(ast.Name(name))) if name in tools:
-            return Path(name, True, tuple(keys))
-    return None
-
-
 # Monty is given this function's source, so it is plain Python and uses nothing outside itself.
 def hint(found: list[Any]) -> str:
-    """`found` holds a path's root as written, the root's value and the path's keys."""
+    """What the paths hold, in words. `found` has each one's root as written, its value and the keys."""
 
     def keys_of(record: Any) -> str:
         names = [repr(key)[:80] for key in list(record)[:40]]
@@ -125,7 +91,7 @@ def hint(found: list[Any]) -> str:
 
 
 def await_advice(error: str, line: str, *, has_awaited: bool) -> str:
-    """For an error that comes of an `await` too few or too many on this line, or before it."""
+    """The advice for an error that comes of an `await` too few or too many on this line, or before it."""
     if _NOT_AWAITED.search(error):
         return "A call wasn't awaited. Write `x = await function(...)`, and then use `x`."
     # asyncio.gather hashes what it is given, so a plain function's dict or list fails there.
@@ -152,3 +118,37 @@ def source_lines(code: str) -> list[str]:
 def quote_line(lines: list[str], number: int) -> str:
     text = lines[number - 1].strip() if 0 < number <= len(lines) else ""
     return text if len(text) <= 200 else f"{text[:200]}..."
+
+
+def _nodes_at(tree: ast.Module, line: int) -> Iterator[ast.AST]:
+    """The nodes of the innermost statement on the line, without the statements in its body."""
+    around = [
+        n for n in ast.walk(tree) if isinstance(n, ast.stmt) and n.lineno <= line <= (n.end_lineno or 0)
+    ]
+    waiting: list[ast.AST] = [n for n in around if n.lineno == around[-1].lineno]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += reversed([one for one in ast.iter_child_nodes(node) if not isinstance(one, ast.stmt)])
+
+
+def _key(subscript: ast.Subscript) -> str | int | None:
+    match subscript.slice:
+        case ast.Constant(str() | int() as key):
+            return key
+        case ast.UnaryOp(ast.USub(), ast.Constant(int(number))):
+            return -number
+    return None
+
+
+def _path(node: ast.expr, tools: Collection[str]) -> Path | None:
+    keys: list[str | int] = []
+    while isinstance(node, ast.Subscript) and (key := _key(node)) is not None:
+        # Assigning to a key that isn't there yet is no mistake.
+        keys[:0] = [key] if isinstance(node.ctx, ast.Load) else []
+        node = node.value
+    match node:
+        case ast.Name(name, ast.Load()):
+            return Path(name, False, tuple(keys))
+        case ast.Call(ast.Name(name)) | ast.Await(ast.Call(ast.Name(name))) if name in tools:
+            return Path(name, True, tuple(keys))
+    return None

@@ -5,7 +5,7 @@ NAMED_MODULES = (
     *("functools", "hashlib", "heapq", "html", "io", "itertools", "json", "math", "operator", "random", "re"),
     *("statistics", "string", "textwrap", "time", "typing", "urllib.parse", "uuid", "zoneinfo"),
 )
-"""Those that a prompt lists. Each costs tokens in every request, so the rarer ones work without a mention."""
+"""The modules that a prompt lists. Each costs tokens in every request, so rarer ones go unmentioned."""
 
 PURE_MODULES = (
     *NAMED_MODULES,

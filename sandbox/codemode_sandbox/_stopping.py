@@ -9,7 +9,7 @@ MOST_STOPS = 100
 
 
 class Stopped(KeyboardInterrupt):
-    """asyncio lets a KeyboardInterrupt out of a task, where it would store any other exception."""
+    """What unwinds a stopped block. asyncio lets a KeyboardInterrupt out of a task, and stores any other."""
 
 
 def let_stops_through(tree: ast.AST) -> None:

@@ -26,7 +26,7 @@ class NotJson(Exception):
 
 
 def to_json(value: object, depth: int = 0) -> object:
-    """Ordered collections become lists. Whatever JSON would change or lose is refused."""
+    """The value as JSON, with ordered collections as lists. What JSON would change or lose is refused."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):

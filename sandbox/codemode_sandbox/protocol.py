@@ -11,7 +11,7 @@ Binding = Callable[..., Awaitable[object]]
 """A host function that code may call, and whose docstring it may read. Its arguments and result are JSON."""
 
 Status = Literal["ok", "error", "refused", "timeout", "memory", "stopped", "crashed"]
-"""`error` is the code's own exception, `refused` the sandbox's policy, `stopped` a binding's `StopBlock`."""
+"""How a block ended: by its own exception (`error`), the policy (`refused`) or a `StopBlock` (`stopped`)."""
 
 
 class SandboxError(Exception):
@@ -19,7 +19,7 @@ class SandboxError(Exception):
 
 
 class CallError(Exception):
-    """Raised by a binding. The code sees a `ToolError` with this message, and may catch it."""
+    """A binding's failure. The code sees a `ToolError` with this message, and may catch it."""
 
 
 class StopBlock(Exception):
@@ -38,7 +38,7 @@ class Awaited:
 
 @dataclass(frozen=True)
 class JsonText:
-    """A binding may return this in place of a value that it has already encoded."""
+    """A value that is already encoded, which a binding may return in place of the value."""
 
     text: str
 
@@ -46,12 +46,12 @@ class JsonText:
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     seconds: float = 10.0
-    """For one block, not counting the time that bindings take."""
+    """The time for one block, not counting the time that bindings take."""
     memory_mb: int = 512
     output_bytes: int = 1_000_000
-    """For one block. Of longer output the start and the end are kept, with `[...]` between them."""
+    """The output of one block. Of more, the start and the end are kept, with `[...]` between them."""
     message_bytes: int = 32_000_000
-    """For one call's arguments, or its result."""
+    """The size of one call's arguments, or of its result."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,12 +62,12 @@ class BlockResult:
     value: str | None = None
     """The `repr` of a last expression, unless that was None."""
     error: str | None = None
-    """Written for the code's author: the line, the cause and, for a refusal, what to write instead."""
+    """The failure, for the code's author: the line, the cause and, for a refusal, what to write instead."""
     dropped_bytes: int = 0
     variables_lost: bool = False
-    """The worker was killed, and the next block starts in a fresh one."""
+    """Whether the worker was killed, so that the next block starts in a fresh one."""
     refused_import: bool = False
-    """The block failed because it imported a module that the sandbox doesn't offer."""
+    """Whether the block failed because it imported a module that the sandbox doesn't offer."""
     binding_seconds: float = field(default=0.0, compare=False)
     """How long the block waited for bindings. Calls that overlap count once."""
 
@@ -79,7 +79,7 @@ class Session(Protocol):
 
 
 class Sandbox(Protocol):
-    """Entering starts it, or raises `SandboxError`. Many sessions may be open at once."""
+    """Where code runs, in many sessions at once. Entering starts it, or raises `SandboxError`."""
 
     @property
     def name(self) -> str: ...
@@ -101,4 +101,4 @@ class Sandbox(Protocol):
     async def __aexit__(self, *exc_info: object) -> None: ...
 
     def session(self, bindings: Mapping[str, Binding]) -> AbstractAsyncContextManager[Session]:
-        """Code can call these names, and no other name reaches the host."""
+        """A session whose code can call these names. No other name reaches the host."""

@@ -1,4 +1,4 @@
-"""A suite with other tools. Its questions, data and answers stay as they are."""
+"""Chooses a suite's other tools by name. Its questions, data and answers stay as they are."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,7 +17,7 @@ from codemode_tasks.suites.yaml_file import read_yaml
 
 
 def toolset_names(suite: Suite) -> list[str]:
-    """The first is that of the suite's own tools."""
+    """The toolsets that the suite can have, its own first."""
     suite = suite.origin or suite
     is_shop = (suite.folder, suite.name) == (FOLDER, "shop")
     return [
@@ -29,7 +29,7 @@ def toolset_names(suite: Suite) -> list[str]:
 
 
 def with_toolset(suite: Suite, name: str) -> Suite:
-    """Nothing is started yet."""
+    """The suite with the toolset of this name, which isn't started yet."""
     suite, (own, *others) = suite.origin or suite, toolset_names(suite)
     if name == own:
         return suite

@@ -1,4 +1,4 @@
-"""The two kinds of failure that this package reports."""
+"""The failures that this package reports, and hints for a name that isn't known."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

@@ -17,7 +17,7 @@ _IS_A_PROGRAM = re.compile(r"(\w+_)?sql(_\w+)?|statement|command|cmd|script", re
 
 
 def words_of(name: str) -> tuple[str, ...]:
-    """`getUserID`, `get_user_id` and `get-user.id` give the same words. Digits stand apart."""
+    """A name's words, the same for `getUserID`, `get_user_id` and `get-user.id`. Digits stand apart."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
     return tuple(re.findall(r"[^\W\d_]+|\d+", spaced.lower()))
 

@@ -18,18 +18,18 @@ from codemode_tasks.names import words_of
 
 HIDDEN = "[hidden]"
 SHORTEST_SECRET = 6
-"""Replacing a shorter text wherever it occurs would garble innocent results."""
-SHORTEST_CREDENTIAL = 12
+"""The shortest declared secret. Replacing a shorter text everywhere would garble innocent results."""
+_SHORTEST_CREDENTIAL = 12
 """The same for one that nobody declared."""
 _SHORTEST_KEY = 4
-"""Keys are looked for only in error messages, where a false match costs less."""
+"""The shortest key that is sought in error messages, where a false match costs less."""
 _KEY_NAME = re.compile(r"(api.?key|secret|password|authorization|(access|auth).?token)$", re.IGNORECASE)
 SOUNDS_SECRET = re.compile(r"key|token|secret|pass|auth|credential|header|(?<![a-z])pat(?![a-z])", re.I)
-"""For hiding, where a false match costs little."""
+"""A name whose value is hidden, where a false match costs little."""
 _SURE_NAME = re.compile(r"(api.?key|secret|password|token)$", re.IGNORECASE)
 _KEY_IN_A_PATH = re.compile(r".{16}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{10}")
 """A step of sixteen characters or more, or one with a run of ten mixed letters and digits."""
-URL_IN_A_WORD = re.compile(r"\w{1,20}://[^\s\"]+")
+_URL_IN_A_WORD = re.compile(r"\w{1,20}://[^\s\"]+")
 # urlsplit raises on some URLs, and takes the start of a password with a bare / or # for the host.
 _URL = re.compile(
     r"""([\w+.-]*://)?
@@ -39,6 +39,37 @@ _URL = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+
+_SECRET_WORD = re.compile(
+    r"\w*(password|passwd|secret|token)|(api|app|access|auth|license|private|secret)?keys?"
+    r"|secrets|pass|pwd|pw|passphrase|o?auth|authorization|credentials?|creds|pat|jwt|cookie|bearer|sig|signature"
+)
+_NAMES_A_THING = re.compile(
+    r"(id|name|path|file|dir|directory|folder|home|sock|url|uri|host|domain|endpoint|region|zone|location|type|mode|method"
+    r"|provider|scope|audience|issuer|prefix|header|vault|arn|version|commit|sha|user|username|email|account"
+    r"|tenant|project|workspace|org|organization|subscription|team|channel|bucket|database|\w*sheet|model"
+    r"|level|env|environment|stage|tz|timezone|lang|locale|format|schema|table|index|repo|branch|root)s?"
+)
+"""A name's last word that says its value is no key, as in TOKEN_FILE or /projects/VALUE."""
+_KEY_TO_DATA = re.compile(
+    r"\b(project|space|issue|primary|foreign|partition|sort|cache|object|routing|public) keys?$"
+)
+_VENDORS_KEY = re.compile(
+    r"(?<![\w-])(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|hf_|AIza|A[KS]IA|eyJ)"
+    r"(?=[\w.-]{0,40}[A-Z\d])[\w.-]{16,}"
+)
+_MIXED = r"(?<![a-z\d])(?=(?:[a-z]*\d+[a-z]){2})[a-z\d]"
+"""The start of a run in which letters and digits alternate, as they don't in `inventory2024`."""
+_RANDOM = re.compile(rf"{_MIXED}{{16}}|^(?=[a-z\d]{{16,}}$).*[^\W\daeiouy]{{5}}", re.IGNORECASE)
+"""A long run of that kind, or of letters that make no word."""
+_SHORT_KEY_OR_UUID = re.compile(
+    rf"{_MIXED}{{10,}}|[\da-f]{{8}}(-[\da-f]{{4}}){{3}}-[\da-f]{{12}}", re.IGNORECASE
+)
+_PLAIN = re.compile(r"[a-z_. -]+|[A-Z_. -]+|\d{4}-\d\d-\d\d\S*")
+_PAIR = re.compile(r"""(?<![\w-])([\w-]+)["']? *[=:] *(?:("[^"]*")|((?i:bearer |basic )?[^\s"';,&]+))""")
+"""A name and its value, as in a connection string, a header, or JSON."""
+_PATH_MAY_SIGN_IN = re.compile("hook|base_url|api_base|endpoint|mcp|rpc", re.IGNORECASE)
+"""Part of the name of a variable whose URL may have a key in its path."""
 
 
 class Redactor:
@@ -52,7 +83,7 @@ class Redactor:
         self, values: Iterable[str] = (), fields: Iterable[str] = (), credentials: Iterable[str] = ()
     ) -> None:
         found = {key for key in credentials if len(key) >= _SHORTEST_KEY}
-        short = {key for key in found if len(key) < SHORTEST_CREDENTIAL}
+        short = {key for key in found if len(key) < _SHORTEST_CREDENTIAL}
         self._values = {form for value in (*values, *found - short) for form in _spellings(value)}
         self._short = {form for key in short for form in _spellings(key)}
         self._fields = {field.casefold() for field in fields}
@@ -60,7 +91,7 @@ class Redactor:
 
     @classmethod
     def of_keys(cls, keys: Iterable[str]) -> Self:
-        """For error messages alone, which may quote only the token of "Bearer TOKEN"."""
+        """A redactor for error messages alone, which may quote only the token of "Bearer TOKEN"."""
         found = {form for key in keys for form in (key, re.sub(r"(?i)^(bearer|basic|token) +", "", key))}
         return cls(key for key in found if len(key) >= _SHORTEST_KEY)
 
@@ -87,7 +118,7 @@ class Redactor:
         return text
 
     def first_in(self, value: Any) -> str | None:
-        """If the value holds a secret: what leads up to it, for a message that says where."""
+        """The text that leads up to the value's first secret, for a message that says where, or None."""
         if (hidden := self.without_values(value)) == value:
             return None
         return f"...{str(hidden).partition(HIDDEN)[0][-60:]}{HIDDEN}"
@@ -131,40 +162,11 @@ class Redactor:
 
     def _learn(self, value: Any) -> str:
         # A small number, such as a salary, is many other things too.
-        shortest = SHORTEST_SECRET if isinstance(value, str) else SHORTEST_CREDENTIAL
+        shortest = SHORTEST_SECRET if isinstance(value, str) else _SHORTEST_CREDENTIAL
         if isinstance(value, str | int) and len(text := str(value)) >= shortest:
             self._values.add(text)
             self._in_json.add(_plainest_part(text))
         return HIDDEN
-
-
-def _spellings(secret: str) -> set[str]:
-    """As it stands in a URL, in JSON, in Python's `repr` and in base64."""
-    raw = secret.encode(errors="replace")
-    in_json = json.dumps(secret)[1:-1]
-    escaped = {quote(raw, safe=""), quote(raw), quote_plus(raw), in_json, in_json.replace("/", "\\/")}
-    # Within a longer text, as in a Basic header, its base64 depends on where it starts, and its edges blur.
-    shifted = (b64encode(bytes(n) + raw).decode()[(0, 2, 3)[n] : (n + len(raw)) * 4 // 3] for n in range(3))
-    within = shifted if len(raw) >= SHORTEST_CREDENTIAL else ()
-    return {secret, *escaped, repr(secret)[1:-1], b64encode(raw).decode(), *within}
-
-
-def _plainest_part(secret: str) -> bytes:
-    """The longest part that every JSON encoder leaves as it is."""
-    return max(re.split(r'[^ -~]|["\\]', secret), key=len).encode()
-
-
-def _longest_first(secrets: Iterable[str], text: str) -> list[str]:
-    """Those in the text, in an order that leaves nothing of one that contains another."""
-    return sorted((secret for secret in secrets if secret in text), key=len, reverse=True)
-
-
-def _in_an_address(key: str) -> str:
-    """A pattern for the key as a URL's login, or as a parameter of a URL or a connection string."""
-    before = r"://(?:[^\s/:@]*:)?(?=KEY@)|(?i:key|token|secret|password|pwd|pass|auth|sig)="
-    # No word mixes letters and digits like this, so it is the key wherever it stands in a URL.
-    before += r"|://\S{1,500}?[/=?]" * bool(_KEY_IN_A_PATH.search(key))
-    return rf"(?P<before>{before})KEY(?![^\W_])".replace("KEY", re.escape(key))
 
 
 def shown_options(options: Any) -> Any:
@@ -180,15 +182,26 @@ def shown_options(options: Any) -> Any:
 
 
 def shown_url(url: str) -> str:
-    """Without its login, its query and any key in its path. Each leaves a mark, which `resume` looks for."""
-    scheme, login, host, path, query, _ = split_url(url)
+    """The URL without its login, query and any key in its path. Each leaves a mark, which `resume` seeks."""
+    scheme, login, host, path, query, _ = _split_url(url)
     steps = (HIDDEN if _KEY_IN_A_PATH.search(step) else step for step in path.split("/"))
     return f"{scheme}{login and f'{HIDDEN}@'}{host}{'/'.join(steps)}{query and f'?{HIDDEN}'}"
 
 
+def shown_word(word: str) -> str:
+    """A command's word or an option's value with any URL masked, as in --remote=https://host/KEY."""
+    return _URL_IN_A_WORD.sub(lambda found: shown_url(found[0]), word)
+
+
+def shown_command(words: Sequence[str]) -> list[str]:
+    shown = list(map(shown_word, words))
+    # With its URLs masked, what is left to find are the values of arguments.
+    return list(map(Redactor.of_keys(set(keys_in_command(shown)) - {HIDDEN}).hide, shown))
+
+
 def keys_in_url(url: str) -> list[str]:
     """What `shown_url` leaves out, in the pieces and spellings in which a server might quote it."""
-    _, login, _, path, query, fragment = split_url(url)
+    _, login, _, path, query, fragment = _split_url(url)
     user, _, password = login.partition(":")
     keys = [step for step in (user, *path.split("/")) if _KEY_IN_A_PATH.search(step)]
     keys += [password or user, b64encode(unquote(login).encode(errors="replace")).decode(), fragment]
@@ -196,14 +209,9 @@ def keys_in_url(url: str) -> list[str]:
     return [form for key in keys if key for form in (key, unquote(key), unquote_plus(key))]
 
 
-def shown_word(word: str) -> str:
-    """A word of a command or an option's value, which may hold a URL, as in --remote=https://host/KEY."""
-    return URL_IN_A_WORD.sub(lambda found: shown_url(found[0]), word)
-
-
 def keys_in_command(words: Sequence[str], names: re.Pattern[str] = SOUNDS_SECRET) -> list[str]:
-    """Those in its URLs, and the values in `--api-key VALUE`, `--token=VALUE` and `-e PASSWORD=VALUE`."""
-    keys = [key for word in words for url in URL_IN_A_WORD.findall(word) for key in keys_in_url(url)]
+    """The keys in its URLs, and the values in `--api-key VALUE`, `--token=VALUE` and `-e PASSWORD=VALUE`."""
+    keys = [key for word in words for url in _URL_IN_A_WORD.findall(word) for key in keys_in_url(url)]
     for before, word in pairwise(words):
         name, _, value = word.partition("=")
         if value and names.search(name):
@@ -217,58 +225,13 @@ def holds_a_key(words: Sequence[str]) -> bool:
     return any(keys_in_command(words, _SURE_NAME))
 
 
-def shown_command(words: Sequence[str]) -> list[str]:
-    shown = list(map(shown_word, words))
-    # With its URLs masked, what is left to find are the values of arguments.
-    return list(map(Redactor.of_keys(set(keys_in_command(shown)) - {HIDDEN}).hide, shown))
-
-
-def split_url(url: str) -> tuple[str, ...]:
-    """Its scheme, login, host, path, query and fragment."""
-    parts = _URL.fullmatch(url.strip())
-    assert parts  # Every part of the pattern is optional.
-    return parts.groups("")
-
-
-_SECRET_WORD = re.compile(
-    r"\w*(password|passwd|secret|token)|(api|app|access|auth|license|private|secret)?keys?"
-    r"|secrets|pass|pwd|pw|passphrase|o?auth|authorization|credentials?|creds|pat|jwt|cookie|bearer|sig|signature"
-)
-_NAMES_A_THING = re.compile(
-    r"(id|name|path|file|dir|directory|folder|home|sock|url|uri|host|domain|endpoint|region|zone|location|type|mode|method"
-    r"|provider|scope|audience|issuer|prefix|header|vault|arn|version|commit|sha|user|username|email|account"
-    r"|tenant|project|workspace|org|organization|subscription|team|channel|bucket|database|\w*sheet|model"
-    r"|level|env|environment|stage|tz|timezone|lang|locale|format|schema|table|index|repo|branch|root)s?"
-)
-"""As the last word of a name, as in TOKEN_FILE or /projects/VALUE."""
-_KEY_TO_DATA = re.compile(
-    r"\b(project|space|issue|primary|foreign|partition|sort|cache|object|routing|public) keys?$"
-)
-_VENDORS_KEY = re.compile(
-    r"(?<![\w-])(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|hf_|AIza|A[KS]IA|eyJ)"
-    r"(?=[\w.-]{0,40}[A-Z\d])[\w.-]{16,}"
-)
-_MIXED = r"(?<![a-z\d])(?=(?:[a-z]*\d+[a-z]){2})[a-z\d]"
-"""The start of a run in which letters and digits alternate, as they don't in `inventory2024`."""
-_RANDOM = re.compile(rf"{_MIXED}{{16}}|^(?=[a-z\d]{{16,}}$).*[^\W\daeiouy]{{5}}", re.IGNORECASE)
-"""A long run of that kind, or of letters that make no word."""
-_SHORT_KEY_OR_UUID = re.compile(
-    rf"{_MIXED}{{10,}}|[\da-f]{{8}}(-[\da-f]{{4}}){{3}}-[\da-f]{{12}}", re.IGNORECASE
-)
-_PLAIN = re.compile(r"[a-z_. -]+|[A-Z_. -]+|\d{4}-\d\d-\d\d\S*")
-_PAIR = re.compile(r"""(?<![\w-])([\w-]+)["']? *[=:] *(?:("[^"]*")|((?i:bearer |basic )?[^\s"';,&]+))""")
-"""As in a connection string, a header, or JSON."""
-_PATH_MAY_SIGN_IN = re.compile("hook|base_url|api_base|endpoint|mcp|rpc", re.IGNORECASE)
-"""In the name of a variable that holds a URL."""
-
-
 def credentials_in(settings: Mapping[str, str], *, by_looks: bool = True) -> list[str]:
-    """With `by_looks`, a random-looking value counts even if its name says nothing."""
+    """The credentials in settings. With `by_looks`, a random-looking value counts whatever its name."""
     return [key for name, value in settings.items() for key in _in_setting(name, value.strip(), by_looks)]
 
 
 def possible_credentials_in(settings: Mapping[str, str]) -> list[str]:
-    """For a source's own errors, where a false match costs less: all that isn't plainly a setting."""
+    """All that isn't plainly a setting. It is for a source's own errors, where a false match costs less."""
     unknown = (
         value
         for name, value in settings.items()
@@ -278,12 +241,12 @@ def possible_credentials_in(settings: Mapping[str, str]) -> list[str]:
 
 
 def credentials_in_environment() -> list[str]:
-    """Only where a name or a vendor's prefix says so, since an environment is full of hashes and ids."""
+    """The values that a name or a vendor's prefix marks, since an environment is full of hashes and ids."""
     return credentials_in(os.environ, by_looks=False)
 
 
 def credentials_in_url(url: str, *, by_looks: bool = True) -> list[str]:
-    scheme, login, _, path, query, _ = split_url(url)
+    scheme, login, _, path, query, _ = _split_url(url)
     user, _, password = login.partition(":")
     keys = [password, b64encode(unquote(login).encode(errors="replace")).decode()] if password else []
     keys += [user] * (_is_random(user) or (not password and scheme.startswith("http")))
@@ -310,14 +273,50 @@ def credentials_in_command(words: Sequence[str]) -> list[str]:
     return keys
 
 
+def _spellings(secret: str) -> set[str]:
+    """The secret as it stands in a URL, in JSON, in Python's `repr` and in base64."""
+    raw = secret.encode(errors="replace")
+    in_json = json.dumps(secret)[1:-1]
+    escaped = {quote(raw, safe=""), quote(raw), quote_plus(raw), in_json, in_json.replace("/", "\\/")}
+    # Within a longer text, as in a Basic header, its base64 depends on where it starts, and its edges blur.
+    shifted = (b64encode(bytes(n) + raw).decode()[(0, 2, 3)[n] : (n + len(raw)) * 4 // 3] for n in range(3))
+    within = shifted if len(raw) >= _SHORTEST_CREDENTIAL else ()
+    return {secret, *escaped, repr(secret)[1:-1], b64encode(raw).decode(), *within}
+
+
+def _plainest_part(secret: str) -> bytes:
+    """The longest part that every JSON encoder leaves as it is."""
+    return max(re.split(r'[^ -~]|["\\]', secret), key=len).encode()
+
+
+def _longest_first(secrets: Iterable[str], text: str) -> list[str]:
+    """The secrets in the text, in an order that leaves nothing of one that contains another."""
+    return sorted((secret for secret in secrets if secret in text), key=len, reverse=True)
+
+
+def _in_an_address(key: str) -> str:
+    """A pattern for the key as a URL's login, or as a parameter of a URL or a connection string."""
+    before = r"://(?:[^\s/:@]*:)?(?=KEY@)|(?i:key|token|secret|password|pwd|pass|auth|sig)="
+    # No word mixes letters and digits like this, so it is the key wherever it stands in a URL.
+    before += r"|://\S{1,500}?[/=?]" * bool(_KEY_IN_A_PATH.search(key))
+    return rf"(?P<before>{before})KEY(?![^\W_])".replace("KEY", re.escape(key))
+
+
+def _split_url(url: str) -> tuple[str, ...]:
+    """A URL's scheme, login, host, path, query and fragment."""
+    parts = _URL.fullmatch(url.strip())
+    assert parts  # Every part of the pattern is optional.
+    return parts.groups("")
+
+
 def _in_setting(name: str, value: str, by_looks: bool) -> Iterator[str]:
     yield from _VENDORS_KEY.findall(value)
     is_of_a_thing = any(map(_NAMES_A_THING.fullmatch, words_of(name)[:-1]))  # As SHEET_URL is.
     in_paths = bool(_PATH_MAY_SIGN_IN.search(name)) or (by_looks and not is_of_a_thing)
-    for url in URL_IN_A_WORD.findall(value):
+    for url in _URL_IN_A_WORD.findall(value):
         yield from credentials_in_url(url, by_looks=in_paths)
     yield from re.findall(r"^[\w.-]+:([^\s/@]+)@\w*[(/]", value)  # Go's way to name a database.
-    for inner, quoted, bare in _PAIR.findall(URL_IN_A_WORD.sub("", value)):
+    for inner, quoted, bare in _PAIR.findall(_URL_IN_A_WORD.sub("", value)):
         text = _unquoted(quoted) if quoted else bare
         if _is_a_credential(inner, text, by_looks=name.lower() == "cookie"):
             yield from _without_scheme(text)
@@ -355,7 +354,7 @@ def _without_scheme(value: str) -> Iterator[str]:
 
 
 def _is_no_key(value: str) -> bool:
-    """A switch, an address or a file. A key in base64 may hold slashes too."""
+    """Whether it is a switch, an address or a file. A key in base64 may hold slashes too."""
     is_there = value.startswith("/") and os.path.exists(value)  # noqa: PTH110 (takes any text)
     looks_so = r"(?i)(true|false|none|null)$|\w+://|[.~]+/|[a-z]:\\|[\w./ -]*/[\w -]+\.[a-z]\w{1,4}$"
     return is_there or bool(re.match(looks_so, value))

@@ -17,24 +17,79 @@ _QUOTED = "|".join(
     ]
 )
 
+_THINKING_TAGS = ("think", "thinking", "thought", "thoughts", "reasoning", "scratchpad", "seed:think")
+_CLOSING = {
+    **{f"<{name}>": f"</{name}>" for name in _THINKING_TAGS},
+    "[think]": "[/think]",
+    "◁think▷": "◁/think▷",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|start_thinking|>": "<|end_thinking|>",
+    "<|channel|>analysis": "<|channel|>final<|message|>",
+}
+# A tag between backticks is being talked about.
+_TAG = re.compile(
+    "|".join(rf"(?<!`){re.escape(tag)}|{re.escape(tag)}(?!`)" for tag in (*_CLOSING, *_CLOSING.values())),
+    re.IGNORECASE | re.ASCII,
+)
+_OPENER = re.compile(r"<|◁|\[/?think", re.IGNORECASE)  # Far quicker to rule out than the tags.
+
 
 @dataclass(frozen=True)
 class Block:
     code: str
     start: int
     end: int
-    """These two are places in the reply, and take in the fences."""
+    """With `start`, the block's place in the reply, fences included."""
     is_closed: bool
     has_open_string: bool
     quoted: tuple[range, ...]
     """The places of its strings and comments, in which a fence or a tag is only text."""
 
 
+@dataclass(frozen=True)
+class SplitReply:
+    said: str
+    thinking: str = ""
+    is_unfinished: bool = False
+    """Whether the reply ends inside its thinking."""
+
+
 def python_blocks(text: str, start: int = 0) -> Iterator[Block]:
-    """A block that is never closed counts too: the reply was cut short, and the model should learn of it."""
+    """The fenced Python blocks. One that was cut short counts too, since the model should learn of it."""
     while opening := _OPENING.search(text, start):
         yield (block := _block(text, opening))
         start = block.end
+
+
+def split_thinking(reply: str) -> SplitReply:
+    """What a reply says, apart from its thinking.
+
+    A tag that is never closed runs to the end. One that is never opened runs from the start, since some chat
+    templates write the opening tag themselves.
+    """
+    if not _OPENER.search(reply):
+        return SplitReply(reply)
+    said, thinking, start, is_unfinished = "", "", 0, False
+    searched, present = 0, {tag.lower() for tag in _TAG.findall(reply)}
+    while tag := _next_tag(reply, start, searched):
+        closing = _CLOSING.get(tag[0].lower())
+        if closing is None:
+            said, thinking, start = "", reply[: tag.end()], tag.end()
+        elif closing in present and (closed := re.compile(re.escape(closing), re.I).search(reply, tag.end())):
+            said += reply[start : tag.start()]
+            thinking += reply[tag.start() : closed.end()]
+            start = closed.end()
+        elif not reply[start : tag.start()].rpartition("\n")[2].strip():
+            said += reply[start : tag.start()]
+            thinking += reply[tag.start() :]
+            start, is_unfinished = len(reply), True
+        searched = max(start, tag.end())
+    said += reply[start:]
+    return SplitReply(said.lstrip() if thinking else said, thinking, is_unfinished)
+
+
+def without_thinking(reply: str) -> str:
+    return split_thinking(reply).said
 
 
 def _block(text: str, opening: re.Match[str]) -> Block:
@@ -53,62 +108,8 @@ def _block(text: str, opening: re.Match[str]) -> Block:
     return Block(code, opening.start(), end, closed is not None, has_open_string, tuple(quoted))
 
 
-_NAMES = ("think", "thinking", "thought", "thoughts", "reasoning", "scratchpad", "seed:think")
-_CLOSING = {
-    **{f"<{name}>": f"</{name}>" for name in _NAMES},
-    "[think]": "[/think]",
-    "◁think▷": "◁/think▷",
-    "<|begin_of_thought|>": "<|end_of_thought|>",
-    "<|start_thinking|>": "<|end_thinking|>",
-    "<|channel|>analysis": "<|channel|>final<|message|>",
-}
-# A tag between backticks is being talked about.
-_TAG = re.compile(
-    "|".join(rf"(?<!`){re.escape(tag)}|{re.escape(tag)}(?!`)" for tag in (*_CLOSING, *_CLOSING.values())),
-    re.IGNORECASE | re.ASCII,
-)
-_OPENER = re.compile(r"<|◁|\[/?think", re.IGNORECASE)  # Far quicker to rule out than the tags.
-
-
-@dataclass(frozen=True)
-class Split:
-    said: str
-    thinking: str = ""
-    is_unfinished: bool = False
-    """The reply ends inside its thinking."""
-
-
-def split_thinking(reply: str) -> Split:
-    """A tag that is never closed runs to the end. One that is never opened runs from the start, since
-    some chat templates write the opening tag themselves.
-    """
-    if not _OPENER.search(reply):
-        return Split(reply)
-    said, thinking, start, is_unfinished = "", "", 0, False
-    searched, present = 0, {tag.lower() for tag in _TAG.findall(reply)}
-    while tag := _next_tag(reply, start, searched):
-        closing = _CLOSING.get(tag[0].lower())
-        if closing is None:
-            said, thinking, start = "", reply[: tag.end()], tag.end()
-        elif closing in present and (closed := re.compile(re.escape(closing), re.I).search(reply, tag.end())):
-            said += reply[start : tag.start()]
-            thinking += reply[tag.start() : closed.end()]
-            start = closed.end()
-        elif not reply[start : tag.start()].rpartition("\n")[2].strip():
-            said += reply[start : tag.start()]
-            thinking += reply[tag.start() :]
-            start, is_unfinished = len(reply), True
-        searched = max(start, tag.end())
-    said += reply[start:]
-    return Split(said.lstrip() if thinking else said, thinking, is_unfinished)
-
-
-def without_thinking(reply: str) -> str:
-    return split_thinking(reply).said
-
-
 def _next_tag(reply: str, start: int, searched: int) -> re.Match[str] | None:
-    """The first after `searched` that isn't in a string or comment of the code that follows `start`."""
+    """The first tag after `searched` that isn't in a string or comment of the code that follows `start`."""
     blocks = python_blocks(reply, start)
     block = None
     for tag in _TAG.finditer(reply, searched):

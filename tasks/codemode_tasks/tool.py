@@ -42,7 +42,7 @@ class Origin:
     fault: str = ""
     """Why the tool can't be used. The other tools of its source can."""
     is_remote: bool = False
-    """It runs at an address, so every copy of the toolset reaches the same state."""
+    """Whether it runs at an address, so that every copy of the toolset reaches the same state."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +54,7 @@ class Tool:
     returns: Schema | None = None
     """The JSON Schema of what a call returns, where that is known."""
     writes: bool = False
-    """Known to write, or an MCP tool that isn't marked read-only."""
+    """Whether it is known to write, or is an MCP tool that isn't marked read-only."""
     origin: Origin | None = None
 
     @property
@@ -63,7 +63,7 @@ class Tool:
 
     @property
     def surely_reads(self) -> bool:
-        """It is declared or labelled as only reading, or is built in. A guess from its name won't do."""
+        """Whether it is built in, or declared or labelled as only reading. A guess from its name won't do."""
         return not self.writes and (self.origin is None or bool(self.origin.label))
 
     @property
@@ -72,7 +72,7 @@ class Tool:
 
     @cached_property
     def is_undeclared(self) -> bool:
-        """A Python function that may write for all that anyone has said. It never runs."""
+        """Whether it is a Python function that may write, for all that anyone has said. It never runs."""
         origin = self.origin
         if origin is None or origin.kind != "python" or origin.label:
             return False
@@ -80,13 +80,13 @@ class Tool:
 
 
 def unusable(name: str, fault: str) -> Tool:
-    """Stands for a tool that can't be described, so that `allow` can leave it out."""
+    """A stand-in for a tool that can't be described, so that `allow` can leave it out."""
     origin = Origin(source="", name=name, fault=fault)
     return Tool(name=name, description="", parameters={"type": "object"}, origin=origin)
 
 
 def hook_tool(name: str, parameters: Iterable[str], required: Iterable[str] = ()) -> Tool:
-    """A hook that is no tool of the user's is listed and called like one, so it shares the tools' process."""
+    """A hook's definition. It is listed and called like a tool, so that it shares the tools' process."""
     schema = {"type": "object", "properties": {one: {} for one in parameters}, "required": list(required)}
     return Tool(
         name=name, description="", parameters=schema, origin=Origin(source="", name=name, kind="hook")
@@ -123,7 +123,7 @@ class EpisodeTools(ToolSession, Protocol):
 
 
 class Toolset(Protocol):
-    """Entering starts whatever runs the tools, or raises `SuiteError`."""
+    """Tools, and whatever runs them. Entering starts that, or raises `SuiteError`."""
 
     @property
     def tools(self) -> tuple[Tool, ...]:
@@ -141,7 +141,12 @@ class Toolset(Protocol):
 
 
 class NothingToStart:
-    """A base for a toolset that has no process or connection of its own."""
+    """A base for a toolset with no process or connection. By default it is its own session."""
+
+    restarts = 0
+
+    def session(self, seed: str) -> AbstractAsyncContextManager[Any]:
+        return nullcontext(self)
 
     async def __aenter__(self) -> Self:
         return self
@@ -152,12 +157,14 @@ class NothingToStart:
 
 @dataclass
 class RunningCall:
+    """A call that is under way: its time limit, and the waits that aren't charged to it."""
+
     writes: bool = False
     is_queued: bool = False
-    """It hasn't been sent to its tool. That stays true of a call that was given up while it waited."""
+    """Whether it is unsent. That stays true of a call that was given up while it waited."""
     queued_seconds: float = 0
     is_given_up: bool = False
-    """Nobody waits for it any more, so it must not be sent again."""
+    """Whether nobody waits for it any more, so that it must not be sent again."""
     pause_clock: Callable[[], AbstractContextManager[None]] = nullcontext
     """Stops the episode's clock."""
     _timeout: asyncio.Timeout | None = None
@@ -165,7 +172,7 @@ class RunningCall:
 
     @asynccontextmanager
     async def limited_to(self, seconds: float) -> AsyncIterator[None]:
-        """For the gate. Inside, this is the `current_call`."""
+        """The gate's time limit on the call. Inside it, this is the `current_call`."""
         token, self._seconds = _CURRENT.set(self), seconds
         try:
             async with asyncio.timeout(seconds) as self._timeout:
@@ -175,7 +182,7 @@ class RunningCall:
 
     @contextmanager
     def queued(self) -> Iterator[None]:
-        """For a toolset: a wait for other calls or for a restart isn't charged to this call."""
+        """A toolset's wait for other calls or for a restart, which isn't charged to this call."""
         self.is_queued, started = True, time.monotonic()
         if deadline := self._timeout and self._timeout.when():
             self._move_deadline(None)
@@ -189,7 +196,7 @@ class RunningCall:
 
     @contextmanager
     def turned_away(self) -> Iterator[None]:
-        """For a toolset: a wait for a rate limit is charged to nobody, and the call's time begins anew."""
+        """A toolset's wait for a rate limit. It is charged to nobody, and the call's time begins anew."""
         with self.queued(), self.pause_clock():
             if self.is_given_up:
                 raise asyncio.CancelledError
@@ -206,5 +213,5 @@ _CURRENT: ContextVar[RunningCall] = ContextVar("call")
 
 
 def current_call() -> RunningCall:
-    """A hook's call passes no gate, and so gets one with no limit."""
+    """The call that is being made. A hook's call passes no gate, and so gets one with no limit."""
     return _CURRENT.get(None) or RunningCall()

@@ -25,15 +25,15 @@ TYPES: dict[str, type] = {
         *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta),
     )
 }
-"""CPython's own, for the types that Monty has too."""
-METHODS = {name: [one for one in dir(kind) if callable(getattr(kind, one))] for name, kind in TYPES.items()}
-CLASS_METHODS = {
+"""CPython's own types, where Monty has them too."""
+_METHODS = {name: [one for one in dir(kind) if callable(getattr(kind, one))] for name, kind in TYPES.items()}
+_CLASS_METHODS = {
     name
     for kind in TYPES.values()
     for name in dir(kind)
     if isinstance(inspect.getattr_static(kind, name), types.ClassMethodDescriptorType | staticmethod)
 }
-_SPACED = {name: f" {' '.join(methods)} " for name, methods in METHODS.items()}
+_SPACED = {name: f" {' '.join(methods)} " for name, methods in _METHODS.items()}
 
 # Monty works a generator expression out in full, so `any(pay(x) for x in xs)` would pay them all.
 # Its own `any` and `all` can't wait for a call to the host.
@@ -89,7 +89,7 @@ def __attribute__(value, name, *default, getattr=getattr, isinstance=isinstance,
     call = eval(f"lambda self, /, *args, **kwargs: self.{{name}}(*args, **kwargs)")
     if name in ("union", "intersection", "difference"):
         call = __in_turn__(call)
-    if isinstance(value, type) and name not in {sorted(CLASS_METHODS)!r}:
+    if isinstance(value, type) and name not in {sorted(_CLASS_METHODS)!r}:
         return call
     return lambda *args, **kwargs: call(value, *args, **kwargs)
 def __in_turn__(call):
@@ -125,7 +125,7 @@ __zip__ = zip
 IDIOMS = _LAZY + _ATTRIBUTES + _STATEMENTS
 
 
-_METHOD_NAMES = {name for names in METHODS.values() for name in names if name[0] != "_"}
+_METHOD_NAMES = {name for names in _METHODS.values() for name in names if name[0] != "_"}
 _SET_OPERATIONS = ("union", "intersection", "difference")
 _IGNORED_BY_MONTY = ("__bool__", "__format__", "__getattr__", "__len__", "__setattr__")
 _LISTS_IN_MONTY = ("enumerate", "reversed", "zip")
@@ -148,7 +148,7 @@ class Lacking(Exception):
 class Rewritten:
     source: str
     starts: Mapping[int, int] = field(default_factory=dict)
-    """The line of the block that each statement came from, by its line here. Empty if none has moved."""
+    """The block's line that each statement came from, by its line here. Empty if none has moved."""
 
     def line_as_written(self, line: int) -> int:
         earlier = [start for start in self.starts if start <= line]
@@ -156,7 +156,7 @@ class Rewritten:
 
 
 def rewrite(code: str, docs: Mapping[str, str]) -> Rewritten:
-    """Raises `Lacking`, or what `ast` raises for code that it can't read."""
+    """The block as Monty can run it. Raises `Lacking`, or what `ast` raises for code that it can't read."""
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(code)
         as_written = ast.dump(tree)
@@ -242,8 +242,8 @@ class _Rewriter(ast.NodeTransformer):
         parent = self._parents.get(node)
         self.generic_visit(node)
         if isinstance(parent, ast.Call) and parent.func is node:
-            is_unbound = isinstance(node.value, ast.Name) and node.attr in METHODS.get(node.value.id, ())
-            needs_help = node.attr in _SET_OPERATIONS or (is_unbound and node.attr not in CLASS_METHODS)
+            is_unbound = isinstance(node.value, ast.Name) and node.attr in _METHODS.get(node.value.id, ())
+            needs_help = node.attr in _SET_OPERATIONS or (is_unbound and node.attr not in _CLASS_METHODS)
         else:
             needs_help = node.attr in _METHOD_NAMES or node.attr in ("__doc__", "__name__")
         if needs_help and isinstance(node.ctx, ast.Load) and not isinstance(parent, ast.MatchValue):

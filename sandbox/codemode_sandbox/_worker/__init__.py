@@ -1,1 +1,1 @@
-"""Code that runs inside a sandbox. The host imports none of it and trusts none of it."""
+"""Code that runs inside a sandbox. The host trusts none of it."""

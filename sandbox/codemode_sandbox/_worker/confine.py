@@ -34,7 +34,7 @@ class _Program(ctypes.Structure):
 
 
 class Seccomp:
-    """Compiled once in the fork server, and loaded by each worker."""
+    """The seccomp filter, which is compiled once in the fork server and loaded by each worker."""
 
     def __init__(self) -> None:
         instructions = _from_a_child(_compile_filter)

@@ -64,7 +64,7 @@ def _relay(worker: int, to_worker: int) -> None:
 
 
 def _require_isolation() -> None:
-    """An engine may ignore a setting, so look at what is really in force."""
+    """Refuses a container that isn't isolated in fact, since an engine may ignore a setting."""
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     faults = {
         "runs as root": os.getuid() == 0,

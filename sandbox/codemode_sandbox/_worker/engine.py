@@ -31,7 +31,7 @@ _EXPRESSION_FRAMES = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>", "<la
 
 
 class _NeverAwaited(Exception):
-    """Python only warns of this, and code would take a write for done."""
+    """A call wasn't awaited. Python only warns of this, and code would take a write for done."""
 
 
 class Refusal(Exception):
@@ -42,7 +42,7 @@ class Engine(Protocol):
     stubs: dict[str, Callable[..., object]]
 
     def execute(self, code: str) -> object:
-        """Returns the value of a last expression."""
+        """Runs a block, and returns the value of a last expression."""
 
     def explain(self, error: BaseException) -> tuple[str, str]:
         """The status and the error text for what `execute` raised."""
@@ -76,7 +76,7 @@ class CPython:
 
     @cached_property
     def loop(self) -> "Loop":
-        """Made on first use, since importing asyncio would slow the start of every container."""
+        """The event loop. It is made on first use, since importing asyncio would slow every container."""
         from codemode_sandbox._worker.event_loop import Loop
 
         return Loop(self._host.wait)
@@ -120,12 +120,8 @@ class CPython:
         if "except" in code:
             let_stops_through(tree)
         # Where `traceback` finds the lines that it quotes.
-        linecache.cache[filename] = (
-            len(code),
-            None,
-            [f"{one}\n" for one in self._sources[filename]],
-            filename,
-        )
+        lines = [f"{one}\n" for one in self._sources[filename]]
+        linecache.cache[filename] = (len(code), None, lines, filename)
         last = tree.body[-1] if tree.body else None
         parts: list[tuple[ast.Module | ast.Expression, str]] = [(tree, "exec")]
         if isinstance(last, ast.Expr):

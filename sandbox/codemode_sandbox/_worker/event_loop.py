@@ -58,7 +58,7 @@ class Loop(_BareLoop):  # type: ignore[misc]
         return self.run(future)
 
     def cancel_tasks(self) -> None:
-        """Calls that were sent still run to their end, so no reply is left over for a later block."""
+        """Cancels all tasks. Calls that were sent run to their end, so no reply is left for a later block."""
         while True:
             for task in asyncio.all_tasks(self):
                 task.cancel()

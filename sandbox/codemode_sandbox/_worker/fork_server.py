@@ -58,7 +58,7 @@ def main(engine: str, language: bool, boundary: bool, preload: list[str]) -> Non
 
 
 def _load_asyncio() -> None:
-    """Leave out what would slow every fork: `ssl`, and the hooks that mend the locks of other threads."""
+    """Imports asyncio without what slows every fork: `ssl`, and the hooks that mend other threads' locks."""
     ssl = sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
     importlib.import_module("random")  # Its hook stays, or every worker would draw the same numbers.
     register, os.register_at_fork = os.register_at_fork, lambda **hooks: None

@@ -1,5 +1,6 @@
 """CPython under the language policy: checked source, fewer built-ins, and only the public face of modules."""
 
+import ast
 import asyncio
 import builtins
 import linecache
@@ -11,11 +12,24 @@ from collections.abc import Callable
 from concurrent import futures
 from typing import Any, NoReturn
 
+from RestrictedPython.transformer import INSPECT_ATTRIBUTES, RestrictingNodeTransformer
+
+from codemode_sandbox._hints import quote_line, source_lines
 from codemode_sandbox._modules import IMPORTABLE, PURE_MODULES
 from codemode_sandbox._worker.engine import CPython, Refusal
 from codemode_sandbox._worker.event_loop import make_default
 from codemode_sandbox._worker.host import Host
-from codemode_sandbox._worker.policy import attribute_refusal, check_source
+
+_PLAIN_DUNDERS = """
+    aenter aexit aiter anext await
+    abs add and annotations bool call cause class contains context delitem doc enter eq exit float floordiv ge
+    getitem gt hash iadd init int iter le len lt members missing mod mul name ne neg new next or post_init pow
+    qualname radd repr reversed rmul setitem slots str sub truediv xor
+"""
+_ALLOWED_DUNDERS = frozenset(f"__{name}__" for name in _PLAIN_DUNDERS.split())
+_REFUSED_NAMES = frozenset({"__builtins__", "__import__", "__build_class__", "__loader__", "__spec__"})
+_STACK_OF_A_TASK = ("get_stack", "print_stack")
+
 
 _NO_TEXT_AS_CODE = "Write the code directly, or parse text with `json.loads`, `int` or `float`."
 _NO_FILES = "There are no files here. Get data from the functions that you were given."
@@ -77,7 +91,78 @@ class Restricted(CPython):
         self.namespace["__builtins__"] = _BUILTINS
 
     def check(self, code: str) -> None:
-        check_source(code)
+        policy = _Policy()
+        policy.visit(ast.parse(code))
+        if policy.refusals:
+            line, reason = min(policy.refusals)
+            raise Refusal(f"Line {line}: {quote_line(source_lines(code), line)}\n{reason}")
+
+
+def _attribute_refusal(name: str) -> str | None:
+    if name == "__dict__":
+        return "The attribute `__dict__` isn't available. Write `vars(x)` instead."
+    is_dunder = name.startswith("__") and name.endswith("__")
+    if name in INSPECT_ATTRIBUTES or name in _STACK_OF_A_TASK or (is_dunder and name not in _ALLOWED_DUNDERS):
+        return f"The attribute `{name}` isn't available. Use ordinary attributes, operators and built-ins."
+    return None
+
+
+class _Policy(RestrictingNodeTransformer):
+    """Finds the source that is refused. RestrictedPython's walker refuses any syntax that it doesn't know.
+
+    The walker rewrites a tree that is then thrown away. What runs is the code as written, so it means what it
+    means in CPython. (The stock rewriting evaluates `f()` twice in `a = b, c = f()`, for one.)
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.refusals: list[tuple[int, str]] = []
+
+    def error(self, node: ast.AST, info: str) -> None:
+        self.refusals.append((getattr(node, "lineno", 1), info))
+
+    def not_allowed(self, node: ast.AST) -> None:
+        self.error(node, f"The syntax `{type(node).__name__}` isn't available. Write it in plainer Python.")
+
+    def check_name(self, node: Any, name: str | None, allow_magic_methods: bool = False) -> None:
+        if name in _REFUSED_NAMES:
+            self.error(node, f"`{name}` isn't available. Use built-ins by name, and `import` statements.")
+
+    def check_import_names(self, node: ast.Import | ast.ImportFrom) -> ast.AST:
+        """Modules are checked when the import runs, so that code can catch ImportError."""
+        if isinstance(node, ast.ImportFrom):
+            self._check_attributes(node, [alias.name for alias in node.names])
+        for alias in node.names:
+            self.check_name(node, alias.asname)
+        return node
+
+    def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
+        self.check_name(node, node.name)
+        self.check_function_argument_names(node)
+        return self.node_contents_visit(node)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        self._check_attributes(node, [node.attr])
+        return self.node_contents_visit(node)
+
+    def visit_MatchClass(self, node: ast.MatchClass) -> ast.AST:
+        self._check_attributes(node, node.kwd_attrs)
+        return self.node_contents_visit(node)
+
+    def _check_attributes(self, node: ast.AST, names: list[str]) -> None:
+        for name in names:
+            if reason := _attribute_refusal(name):
+                self.error(node, reason)
+
+
+_ORDINARY_SYNTAX = """
+    AnnAssign Assign AugAssign Call ClassDef Nonlocal Subscript TryStar
+    AsyncFor AsyncWith Await
+    Match match_case MatchAs MatchMapping MatchOr MatchSequence MatchSingleton MatchStar MatchValue
+    ParamSpec TypeAlias TypeVar TypeVarTuple
+"""
+for _node in _ORDINARY_SYNTAX.split():
+    setattr(_Policy, f"visit_{_node}", _Policy.node_contents_visit)
 
 
 def _refuser(name: str, advice: str) -> Callable[..., NoReturn]:
@@ -89,7 +174,7 @@ def _refuser(name: str, advice: str) -> Callable[..., NoReturn]:
 
 def _check_attribute_path(path: object) -> None:
     for name in str.split(path, ".") if isinstance(path, str) else ():
-        if reason := attribute_refusal(name):
+        if reason := _attribute_refusal(name):
             raise Refusal(reason)
 
 
@@ -156,7 +241,7 @@ class ThreadPoolExecutor(futures.Executor):
 
 
 def _show_only_blocks_in_tracebacks() -> None:
-    """Other frames would tell the model the host's paths."""
+    """Leaves other frames out of tracebacks, since they would tell the model the host's paths."""
     show = traceback.StackSummary.format_frame_summary
 
     def show_own(stack: traceback.StackSummary, frame: traceback.FrameSummary, **options: Any) -> str | None:

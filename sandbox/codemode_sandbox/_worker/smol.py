@@ -72,7 +72,7 @@ class Smolagents:
 
 
 def _statement_line(error: BaseException) -> int | None:
-    """The executor walks a tree, so the block's own line is known only from the node that it had reached."""
+    """The block's failing line. The executor walks a tree, so only the node that it had reached tells."""
     trace = error.__traceback__
     while trace:
         node: Any = trace.tb_frame.f_locals.get("node")

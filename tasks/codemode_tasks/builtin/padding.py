@@ -79,7 +79,7 @@ def _twin(tool: Tool, suffix: str, source: str) -> Tool:
 
 @dataclass(frozen=True)
 class PaddedToolset(NothingToStart):
-    """Adds tools to a toolset that is already running."""
+    """A toolset that is already running, with tools added."""
 
     running: Toolset
     added: Sequence[Tool]

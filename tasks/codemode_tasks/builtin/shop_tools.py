@@ -1,10 +1,6 @@
 """`shop` in two other shapes: a REST API's paged lists, and a few tools shaped like its questions.
 
 A model reads these docstrings.
-
-A model reads these docstrings.
-
-A model reads these docstrings.
 """
 
 import math
@@ -30,6 +26,21 @@ Segment = Literal["business", "consumer", "education"]
 Category = Literal["books", "garden", "kitchen", "music", "sports", "toys"]
 PageNumber = Annotated[int, Field(ge=1)]
 PageSize = Annotated[int, Field(ge=1, le=LARGEST_PAGE)]
+
+Row = dict[str, Any]
+Limit = Annotated[int, Field(ge=1, le=100)]
+
+# An argument that isn't here must equal the column of its own name.
+_TESTS: dict[str, tuple[str, Callable[[Any, Any], bool]]] = {
+    "customer_name": ("name", operator.eq),
+    "month": ("date", str.startswith),
+    "since": ("date", operator.ge),
+    "amount_above": ("amount", operator.gt),
+    "amount_below": ("amount", operator.lt),
+    "min_quantity": ("quantity", operator.ge),
+    "price_above": ("price", operator.gt),
+    "stock_below": ("stock", operator.lt),
+}
 
 
 class Order(TypedDict):
@@ -175,22 +186,6 @@ def endpoint_toolset(database: Database) -> BuiltinToolset:
     lists = (api.list_orders, api.list_customers, api.list_products, api.list_suppliers)
     gets = (api.get_order, api.get_customer, api.get_product)
     return BuiltinToolset((*lists, *gets, api.calculate), lambda seed: Endpoints(database))
-
-
-Row = dict[str, Any]
-Limit = Annotated[int, Field(ge=1, le=100)]
-
-# An argument that isn't here must equal the column of its own name.
-_TESTS: dict[str, tuple[str, Callable[[Any, Any], bool]]] = {
-    "customer_name": ("name", operator.eq),
-    "month": ("date", str.startswith),
-    "since": ("date", operator.ge),
-    "amount_above": ("amount", operator.gt),
-    "amount_below": ("amount", operator.lt),
-    "min_quantity": ("quantity", operator.ge),
-    "price_above": ("price", operator.gt),
-    "stock_below": ("stock", operator.lt),
-}
 
 
 class OrderTotals(TypedDict):

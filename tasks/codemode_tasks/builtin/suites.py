@@ -17,8 +17,12 @@ from codemode_tasks.tool import Tool
 
 TOOLSETS = {"refunds": refund_toolset}
 
+LANGUAGES = {"projects-tr": "tr", "projects-en": "en"}
+_MANY_FIELDS = 200
+
 
 def load_builtin(name: str, *, tasks: int | None, seed: int, each_template: bool = False) -> Suite:
+    """`shop` or `refunds`, with seeded data and a balanced sample of its tasks."""
     from codemode_tasks.builtin import data  # It needs numpy, which a user's own suite doesn't.
 
     spec, entries = read_builtin(name)
@@ -40,21 +44,10 @@ def read_builtin(name: str) -> tuple[SuiteSpec, list[TaskSpec]]:
     return spec, [entry for entry in spec.tasks if isinstance(entry, TaskSpec)]
 
 
-def _is_fair(task: Task) -> bool:
-    """Whether a task has one answer, which can't be had by guessing or by repeating the question."""
-    if not isinstance(task.answer, str | int | float):
-        return False
-    if re.search(rf"\b{re.escape(str(task.answer))}\b", task.question):
-        return False
-    return isinstance(task.answer, str) or (task.answer > 10 and task.answer % 10 != 0)
-
-
-LANGUAGES = {"projects-tr": "tr", "projects-en": "en"}
-MANY = 200
-
-
 @dataclass(frozen=True, kw_only=True)
 class Projects:
+    """The lab's built-in suite, in one of its languages."""
+
     spec: SuiteSpec
     tool: Tool
     blamed: str
@@ -96,5 +89,14 @@ def load_projects(name: str) -> Projects:
             parameters={"type": "object", "properties": properties, "required": [project, field]},
         ),
         blamed=words["blamed"],
-        many_fields=sorted([*fields, *others][:MANY]),
+        many_fields=sorted([*fields, *others][:_MANY_FIELDS]),
     )
+
+
+def _is_fair(task: Task) -> bool:
+    """Whether a task has one answer, which can't be had by guessing or by repeating the question."""
+    if not isinstance(task.answer, str | int | float):
+        return False
+    if re.search(rf"\b{re.escape(str(task.answer))}\b", task.question):
+        return False
+    return isinstance(task.answer, str) or (task.answer > 10 and task.answer % 10 != 0)

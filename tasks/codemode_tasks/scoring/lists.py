@@ -18,84 +18,7 @@ from codemode_tasks.scoring.values import Scorable, Value
 Given = TypeVar("Given")
 Expected = TypeVar("Expected")
 
-
-def pair_up(
-    given: Sequence[Given],
-    expected: Sequence[Expected],
-    same: Callable[[Given, Expected], bool],
-    *,
-    ordered: bool,
-) -> bool:
-    """It is quickest where the two are in about the same order."""
-    if len(given) != len(expected):
-        return False
-    if ordered:
-        return all(map(same, given, expected))
-    holder: dict[int, int] = {}
-    held: dict[int, int] = {}
-
-    def seat(newcomer: int) -> bool:
-        """Within a tolerance an item may fit several places, so earlier ones are moved to make room."""
-        reached_by: dict[int, int] = {}
-        waiting = deque([newcomer])
-        while waiting:
-            item = waiting.popleft()
-            for place in chain(range(item, len(expected)), range(item)):
-                if place in reached_by or not same(given[item], expected[place]):
-                    continue
-                reached_by[place] = item
-                if place in holder:
-                    waiting.append(holder[place])
-                    continue
-                free: int | None = place
-                while free is not None:
-                    mover = reached_by[free]
-                    holder[free], held[mover], free = mover, free, held.get(mover)
-                return True
-        return False
-
-    return all(map(seat, range(len(given))))
-
-
 _RULE = re.compile(r"(?m)^[ |:]*-[-|: ]*$")
-
-
-@dataclass(frozen=True)
-class MarkdownTable:
-    before: str
-    header: list[str]
-    rows: list[list[str]]
-    after: str
-
-
-def markdown_table(text: str) -> MarkdownTable | None:
-    """The text's table, if it has just one."""
-    if "|" not in text or not _RULE.search(text):
-        return None
-    from markdown_it import MarkdownIt
-
-    # Markdown would take a remark straight under the table for one more row.
-    lines = re.sub(r"(?m)(?<=\|)[ \t]*\n(?=[^|\n]+$)", "\n\n", text).split("\n")
-    tokens = MarkdownIt("zero").enable("table").disable("inline").parse("\n".join(map(str.strip, lines)))
-    spans = [token.map for token in tokens if token.type == "table_open" and token.map]
-    if len(spans) != 1:
-        return None
-    rows: list[list[str]] = []
-    for token, following in pairwise(tokens):
-        if token.type == "tr_open":
-            rows.append([])
-        elif token.type in ("th_open", "td_open"):
-            rows[-1].append(following.content)
-    start, end = spans[0]
-    return MarkdownTable("\n".join(lines[:start]), rows[0], rows[1:], "\n".join(lines[end:]))
-
-
-def main_column(table: MarkdownTable) -> list[str] | None:
-    """The only column, or the only one of names, where the others are ranks and amounts."""
-    columns = [list(column) for column in zip(*table.rows, strict=True)]
-    named = [column for column in columns if any(re.search(r"[^\W\d]{2}", cell) for cell in column)]
-    return next((some[0] for some in (columns, named) if len(some) == 1), None)
-
 
 # A comma between brackets belongs to a remark on one item, and the one in "March 3, 2024" to its date.
 _COMMA = r",(?![^()]{0,80}\))"
@@ -157,8 +80,46 @@ def says_empty(text: str, question: str) -> bool:
     return empty["noun"] is None or empty["noun"].casefold().removesuffix("s") in nouns
 
 
+def pair_up(
+    given: Sequence[Given],
+    expected: Sequence[Expected],
+    same: Callable[[Given, Expected], bool],
+    *,
+    ordered: bool,
+) -> bool:
+    """Whether each given item matches an expected one of its own. It is quickest in about the same order."""
+    if len(given) != len(expected):
+        return False
+    if ordered:
+        return all(map(same, given, expected))
+    holder: dict[int, int] = {}
+    held: dict[int, int] = {}
+
+    def seat(newcomer: int) -> bool:
+        """Finds the item a place. Within a tolerance it may fit several, so others move to make room."""
+        reached_by: dict[int, int] = {}
+        waiting = deque([newcomer])
+        while waiting:
+            item = waiting.popleft()
+            for place in chain(range(item, len(expected)), range(item)):
+                if place in reached_by or not same(given[item], expected[place]):
+                    continue
+                reached_by[place] = item
+                if place in holder:
+                    waiting.append(holder[place])
+                    continue
+                free: int | None = place
+                while free is not None:
+                    mover = reached_by[free]
+                    holder[free], held[mover], free = mover, free, held.get(mover)
+                return True
+        return False
+
+    return all(map(seat, range(len(given))))
+
+
 def sort_key(value: object) -> tuple[str, Decimal, str]:
-    """Puts the spellings of one value in about the same place, so that long lists pair up quickly."""
+    """A key that sorts the spellings of one value together, so that long lists pair up quickly."""
     text = str(value)[: values.LONGEST]
     if moment := moments.as_moment(text):
         return repr(moment), Decimal(), ""
@@ -182,11 +143,6 @@ def literal(text: str) -> Any:
             return None
     inner = next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else None
     return inner if isinstance(inner, list) else value
-
-
-def _object(pairs: list[tuple[str, Any]]) -> Any:
-    """A key that comes twice is a further row, which a dict would lose."""
-    return dict(pairs) if len(dict(pairs)) == len(pairs) else list(map(list, pairs))
 
 
 def bodies(text: str, question: str) -> Iterator[str]:
@@ -224,8 +180,50 @@ def stands_alone(before: str, after: str, question: str) -> bool:
     return not (doubts or _qualifies(lead_in, question) or _adds(remarks, question))
 
 
+@dataclass(frozen=True)
+class MarkdownTable:
+    before: str
+    header: list[str]
+    rows: list[list[str]]
+    after: str
+
+
+def markdown_table(text: str) -> MarkdownTable | None:
+    """The text's table, if it has just one."""
+    if "|" not in text or not _RULE.search(text):
+        return None
+    from markdown_it import MarkdownIt
+
+    # Markdown would take a remark straight under the table for one more row.
+    lines = re.sub(r"(?m)(?<=\|)[ \t]*\n(?=[^|\n]+$)", "\n\n", text).split("\n")
+    tokens = MarkdownIt("zero").enable("table").disable("inline").parse("\n".join(map(str.strip, lines)))
+    spans = [token.map for token in tokens if token.type == "table_open" and token.map]
+    if len(spans) != 1:
+        return None
+    rows: list[list[str]] = []
+    for token, following in pairwise(tokens):
+        if token.type == "tr_open":
+            rows.append([])
+        elif token.type in ("th_open", "td_open"):
+            rows[-1].append(following.content)
+    start, end = spans[0]
+    return MarkdownTable("\n".join(lines[:start]), rows[0], rows[1:], "\n".join(lines[end:]))
+
+
+def main_column(table: MarkdownTable) -> list[str] | None:
+    """The only column, or the only one of names, where the others are ranks and amounts."""
+    columns = [list(column) for column in zip(*table.rows, strict=True)]
+    named = [column for column in columns if any(re.search(r"[^\W\d]{2}", cell) for cell in column)]
+    return next((some[0] for some in (columns, named) if len(some) == 1), None)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Any:
+    """A JSON object as a dict or, if a key comes twice, as rows, of which a dict would lose one."""
+    return dict(pairs) if len(dict(pairs)) == len(pairs) else list(map(list, pairs))
+
+
 def _only_repeats(words: str, question: str) -> bool:
-    """As "have no manager" does after a list of names. Whether it is negated must agree too."""
+    """Whether the words repeat the question, negated alike, as "have no manager" does after names."""
     said, asked = (set(map(stance.stem, stance.words_of(text))) for text in (words, f"{question} {_LINKS}"))
     return said <= asked and stance.negates(words) == stance.negates(question)
 
@@ -255,6 +253,6 @@ def _readings(text: str, question: str) -> Iterator[list[str]]:
 
 
 def _only_cell(item: Any) -> Any:
-    """A row of one cell, as a query returns it, stands for that cell."""
+    """The cell of a row that has just one, as a query returns it, or else the item itself."""
     cells = list(item.values()) if isinstance(item, dict) else item
     return cells[0] if isinstance(cells, list | tuple) and len(cells) == 1 else item

@@ -40,7 +40,7 @@ _ORDINAL = re.compile(r"(?i)\b(?:(?:twenty|thirty)[- ])?(?:first|second|third|[a
 
 @dataclass(frozen=True)
 class Moment:
-    """A part that wasn't given is None. With no part at all, it is a form that has no single reading."""
+    """A date, a time or both. A part that wasn't given is None, and all are if it has no single reading."""
 
     year: int | None = None
     month: int | None = None

@@ -21,32 +21,6 @@ _FAMILIES = (
     ("celsius|°c", "fahrenheit|°f"),
 )  # fmt: skip
 
-
-def conflict(number: str, after: str, question: str) -> bool:
-    """Whether the question names a unit, and the number has another of the same family."""
-    unit = re.match(r" ?[^\s\d,.;()]*", after)
-    given = f"{number} {unit[0] if unit else ''}".casefold().replace("per cent", "")
-    if re.fullmatch(r"[-\d., ]*", given):
-        return False
-    asked = question.casefold()
-    for family in _FAMILIES:
-        used = {names for names in family if _names(names, given)}
-        wanted = {names for names in family if _names(names, asked)}
-        if used and wanted and not used & wanted and _asks_in(wanted, asked):
-            return True
-    # Money is in whole units unless the question says otherwise.
-    return _names("cents?|pence|¢", given) and not _names("cents?|pence", asked)
-
-
-def _names(names: str, text: str) -> bool:
-    return re.search(rf"(?<![a-z'])(?:{names})(?![a-z])", text) is not None
-
-
-def _asks_in(units: set[str], question: str) -> bool:
-    """ "In hours" and "how many hours" ask for a unit, while "last year" doesn't."""
-    return re.search(rf"(?:\bin |\bmany |\()(?:us )?(?:{'|'.join(units)})(?![a-z])", question) is not None
-
-
 _SCALES = {
     "hundred": 10**2, "k": 10**3, "thousand": 10**3, "grand": 10**3, "lakh": 10**5, "m": 10**6, "mm": 10**6,
     "mn": 10**6, "mil": 10**6, "mio": 10**6, "million": 10**6, "crore": 10**7, "b": 10**9, "bn": 10**9,
@@ -119,7 +93,7 @@ def states_number(text: str, expected: float, question: str, tolerance: float | 
     said, amount = _stated(text, question)
     if amount is None:
         return expected == 0 and _says_none(text, question)
-    if conflict(said[amount.start : amount.end], said[amount.end :], question):
+    if _has_another_unit(said[amount.start : amount.end], said[amount.end :], question):
         return False
     readings = _readings(amount.meaning, question)
     # Where the question is of profit or change, "a loss of 5" is -5.
@@ -170,7 +144,7 @@ def _stated(text: str, question: str) -> tuple[str, Mention[Amount] | None]:
 
 
 def _without_rounding(text: str) -> str:
-    """In "62.8333, or about 62.83" there is one value."""
+    """The text without a value's rounded repeat, since "62.8333, or about 62.83" is one value."""
 
     def exact(both: re.Match[str]) -> str:
         value, rounded = (Decimal(both[name].replace(",", "")) for name in ("value", "rounded"))
@@ -203,7 +177,7 @@ def _readings(amount: Amount, question: str) -> Iterator[Decimal]:
 
 
 def _says_none(text: str, question: str) -> bool:
-    """ "None" and "no orders" are 0 where a count of orders was asked for."""
+    """Whether it gives 0 in words, as "none" and "no orders" do where a count of orders was asked for."""
     nothing, asked = _NOTHING.match(text), question.casefold()
     if not nothing or not re.search("how many|how much|number of|count", asked):
         return False
@@ -252,3 +226,28 @@ def _in_digits(text: str) -> str:
         return f"{words[1] or ''} {above}/{_PARTS[(words[3] or 'half').lower()]}".strip()
 
     return _FRACTION_IN_WORDS.sub(fraction, _IN_WORDS.sub(digits, re.sub(r"(?i)\bhalf a\b", "0.5", text)))
+
+
+def _has_another_unit(number: str, after: str, question: str) -> bool:
+    """Whether the question names a unit, and the number has another of the same family."""
+    unit = re.match(r" ?[^\s\d,.;()]*", after)
+    given = f"{number} {unit[0] if unit else ''}".casefold().replace("per cent", "")
+    if re.fullmatch(r"[-\d., ]*", given):
+        return False
+    asked = question.casefold()
+    for family in _FAMILIES:
+        used = {names for names in family if _names(names, given)}
+        wanted = {names for names in family if _names(names, asked)}
+        if used and wanted and not used & wanted and _asks_in(wanted, asked):
+            return True
+    # Money is in whole units unless the question says otherwise.
+    return _names("cents?|pence|¢", given) and not _names("cents?|pence", asked)
+
+
+def _names(names: str, text: str) -> bool:
+    return re.search(rf"(?<![a-z'])(?:{names})(?![a-z])", text) is not None
+
+
+def _asks_in(units: set[str], question: str) -> bool:
+    """Whether it asks for such a unit, as "in hours" and "how many hours" do, and "last year" doesn't."""
+    return re.search(rf"(?:\bin |\bmany |\()(?:us )?(?:{'|'.join(units)})(?![a-z])", question) is not None

@@ -27,12 +27,26 @@ BULLET = re.compile(r"^\s*(?:[-*•+]|\d{1,4}[.)])\s+")
 CONTEXT = 1000
 """How many characters on each side of an answer are read for words that take it back."""
 
+_SYMBOLS = {
+    "times": " * ", "cdot": " * ", "approx": " ≈ ", "sim": " ~ ", "pm": " ± ", "neq": " ≠ ", "ne": " ≠ ",
+    "ge": " ≥ ", "geq": " ≥ ", "le": " ≤ ", "leq": " ≤ ", "gt": " > ", "lt": " < ",
+    "euro": "€", "pounds": "£", "quad": " ", "qquad": " ", "left": "", "right": "", "displaystyle": "",
+}  # fmt: skip
+_FRAME = re.compile(r"\\(?:boxed|fbox|text(?:bf|it|tt|rm)?|math(?:bf|rm|it|tt)|mbox|emph)\s?\{([^{}]*)\}")
+_FRACTION = re.compile(r"\\[dt]?frac\{([\d.]+)\}\{([\d.]+)\}")
+_DEEPEST_FRAME = 4
+_LOOKALIKES = str.maketrans(
+    {"\u2212": "-", "\u2010": "-", "\u2011": "-", "\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
+    | {"\u2044": "/", "\xd7": "*", "\u200b": "", "\ufeff": "", "\u2705": ""}
+)
+_RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+
 
 @dataclass(frozen=True)
 class Passage:
     before: str
     text: str
-    """From the answer's start to the reply's end."""
+    """The reply from the answer's start to its end."""
     marked: bool
     """Whether the reply itself says that this is its answer."""
 
@@ -83,23 +97,8 @@ def sentences(text: str) -> list[str]:
     return [sentence for sentence in _SENTENCE_END.split(text) if sentence.strip(" *_#\t")]
 
 
-_SYMBOLS = {
-    "times": " * ", "cdot": " * ", "approx": " ≈ ", "sim": " ~ ", "pm": " ± ", "neq": " ≠ ", "ne": " ≠ ",
-    "ge": " ≥ ", "geq": " ≥ ", "le": " ≤ ", "leq": " ≤ ", "gt": " > ", "lt": " < ",
-    "euro": "€", "pounds": "£", "quad": " ", "qquad": " ", "left": "", "right": "", "displaystyle": "",
-}  # fmt: skip
-_FRAME = re.compile(r"\\(?:boxed|fbox|text(?:bf|it|tt|rm)?|math(?:bf|rm|it|tt)|mbox|emph)\s?\{([^{}]*)\}")
-_FRACTION = re.compile(r"\\[dt]?frac\{([\d.]+)\}\{([\d.]+)\}")
-_DEEPEST_FRAME = 4
-_LOOKALIKES = str.maketrans(
-    {"\u2212": "-", "\u2010": "-", "\u2011": "-", "\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
-    | {"\u2044": "/", "\xd7": "*", "\u200b": "", "\ufeff": "", "\u2705": ""}
-)
-_RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
-
-
 def spellings(text: str) -> Iterator[str]:
-    """What looks like typesetting may be part of a value, so the text is also tried as it is."""
+    """The text made plain, and also as it is, since what looks like typesetting may be part of a value."""
     plain = untypeset(text) if len(text) < 10**6 else text
     yield plain
     if plain != text and not re.search(r"~~|\\|[^\x00-\x7f]|\*\*", text):

@@ -8,14 +8,61 @@ from typing import Generic, TypeVar
 
 from codemode_tasks.scoring.passage import sentences
 
+_CANNOT = (
+    r"(?:(?:can|could)(?: ?not|n?'?t)|(?:unable|not able|n't able|failed|impossible|not possible|no way) to)"
+)
+_COURTESY = re.compile(
+    r"(?i)\W*(?:let me know|if you|feel free|would you like|do you (?:want|need)|(?:i )?hope"
+    r"|(?:is there )?anything else)"
+)
+_NEGATION_ENDS = re.compile(r"(?i)[,;:=.(]\s|\b(?:is|are|was|were|but|totals?|equals?)\b(?! not)")
+_BOUND_BEFORE = re.compile(
+    r"(?i)(?:\b(?:than(?: or equal to)?|over|under|above|below|at (?:the very )?(?:least|most)|upwards of"
+    r"|(?<!add )(?<!sum )(?<!adds )(?<!sums )(?<!added )up to|exceed(?:s|ing|ed)?|in excess of|between|almost"
+    r"|nearly|close to|short of|shy of|beyond|(?:min|max)(?:imum)? of|instead of|half(?: of)?|twice|double"
+    r"|triple|root of|sqrt|neg|next to|near|before|after|prior to|until|since)|(?<![-=])>=?|<=?|!=|[≠≥≤±√¬])"
+    r"\W{0,3}(?:(?:about|around|roughly|approximately|USD|EUR|GBP)\W{1,3})?$"
+)
+_BOUND_AFTER = re.compile(
+    r"(?i)\+(?! ?\d)|-?ish\b|-(?:plus|odd|something)\b|(?: \w+){0,2}\W{0,3}"
+    r"(?:(?:or|and) (?:more|less|fewer|up|over|above|below|under|higher|lower|greater|later|earlier"
+    r"|after|before|counting|others)\b|(?:at (?:the )?(?:least|most|minimum|maximum)|minimum|maximum|plus"
+    r"|onwards?|squared|cubed|tops|max)\W*$|±|\+/-)"
+)
+_ASKING = frozenset(
+    re.findall(
+        r"\w+", "how many much what which who when is are was were do does did has have the a of in there"
+    )
+)
+_WORD = re.compile(r"[^\W_]+(?:'[a-z]+)?")
+
+Meaning = TypeVar("Meaning", bound=Hashable)
+
+_WORKING_BEFORE = re.compile(
+    r"(?i)\b(?:tried|checked|ran|scanned|read|searched|looked (?:at|through)|went through|queried|called"
+    r"|examined|reviewed|step|attempt|page|http|out of|among|across|of the|of all|(?:^|(?<=\. ))of)"
+    r"(?: (?:all|the|about))? #?$"
+)
+_ASKS_FOR_AN_AMOUNT = re.compile(r"(?i)how m|(?:what|the) (?:is the )?(?:total|average|sum|number of)\b")
+_WORKING_AFTER = re.compile(
+    r"(?i) (?:of my )?(?:tool )?(column|table|attempt|tries|retries|step|call|page|tool)s?\b"
+)
+_EXPLAINS = re.compile(
+    r"(?i)\b(?:because|since|based on|with|from|over|made up of|consisting of|namely|i\.e)\b|\("
+)
+_EXPLAINS_A_BARE_VALUE = re.compile(
+    r"(?i)\b(?:for|after|over|in|on|at|of(?! which)|including|excluding)\b"
+    r"|(?:[.,;:]|\s[-\u2013]|\u2014)\s*[a-z]{2}"
+)
+_ADDS = re.compile(
+    r"(?i)\b(?:and|to|through|until|plus|minus|times|then|also|but|of which|of them|of those)\b"
+)
+
 
 def _words(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![^\W_])(?:{pattern})(?![^\W_])", re.IGNORECASE)
 
 
-_CANNOT = (
-    r"(?:(?:can|could)(?: ?not|n?'?t)|(?:unable|not able|n't able|failed|impossible|not possible|no way) to)"
-)
 _FAILURE = _words(
     rf"\w*{_CANNOT}|(?:I|we) (?:do|did|have)(?: not|n't)|I(?: am|'m) (?:not|stuck)"
     r"|(?:not|isn't) (?:sure|certain|available|provided|known|enough|found)"
@@ -55,33 +102,55 @@ _ALTERNATIVE = _words(
     r"or|either|maybe|perhaps|possibly|alternatively|otherwise|depending|depends|unless|if|tied?|versus|vs"
     r"|(?:could|might|may) (?:also )?be"
 )
-_COURTESY = re.compile(
-    r"(?i)\W*(?:let me know|if you|feel free|would you like|do you (?:want|need)|(?:i )?hope"
-    r"|(?:is there )?anything else)"
-)
 _NEGATION = _words(r"not|\w+n't|cannot|never|no longer|neither|nor|(?:anything|everything|all) but|except")
 _ABSENCE = _words(r"no|none|nothing|without|missing|lack\w*")
-_NEGATION_ENDS = re.compile(r"(?i)[,;:=.(]\s|\b(?:is|are|was|were|but|totals?|equals?)\b(?! not)")
 _DISBELIEF = _words(r"(?:not|\w+n't) (?:think|believe|say|true|the case)|unlikely|false that")
-_BOUND_BEFORE = re.compile(
-    r"(?i)(?:\b(?:than(?: or equal to)?|over|under|above|below|at (?:the very )?(?:least|most)|upwards of"
-    r"|(?<!add )(?<!sum )(?<!adds )(?<!sums )(?<!added )up to|exceed(?:s|ing|ed)?|in excess of|between|almost"
-    r"|nearly|close to|short of|shy of|beyond|(?:min|max)(?:imum)? of|instead of|half(?: of)?|twice|double"
-    r"|triple|root of|sqrt|neg|next to|near|before|after|prior to|until|since)|(?<![-=])>=?|<=?|!=|[≠≥≤±√¬])"
-    r"\W{0,3}(?:(?:about|around|roughly|approximately|USD|EUR|GBP)\W{1,3})?$"
-)
-_BOUND_AFTER = re.compile(
-    r"(?i)\+(?! ?\d)|-?ish\b|-(?:plus|odd|something)\b|(?: \w+){0,2}\W{0,3}"
-    r"(?:(?:or|and) (?:more|less|fewer|up|over|above|below|under|higher|lower|greater|later|earlier"
-    r"|after|before|counting|others)\b|(?:at (?:the )?(?:least|most|minimum|maximum)|minimum|maximum|plus"
-    r"|onwards?|squared|cubed|tops|max)\W*$|±|\+/-)"
-)
-_ASKING = frozenset(
-    re.findall(
-        r"\w+", "how many much what which who when is are was were do does did has have the a of in there"
-    )
-)
-_WORD = re.compile(r"[^\W_]+(?:'[a-z]+)?")
+
+
+@dataclass(frozen=True)
+class Mention(Generic[Meaning]):
+    start: int
+    end: int
+    meaning: Meaning
+
+
+def stated(
+    text: str, mentions: Sequence[Mention[Meaning]], question: str, asked: Sequence[Mention[Meaning]]
+) -> Mention[Meaning] | None:
+    """The one value that the text stands by. `asked` are the question's own mentions."""
+    meant = candidates(text, mentions, question, asked)
+    if len({mention.meaning for mention in meant}) != 1 or retracts(text, question):
+        return None
+    if any(is_denied(text[: one.start]) for one in meant):
+        return None
+    if any(_is_bounded(text[: one.start], text[one.end :]) for one in meant):
+        return None
+    if not negates(question) and _is_in_a_denial(text, meant[0]):
+        return None
+    after = re.sub(r"(?i)^\W*or so\b", "", text[meant[0].end :])
+    return None if offers_another(after, question) else meant[0]
+
+
+def candidates(
+    text: str, mentions: Sequence[Mention[Meaning]], question: str, asked: Sequence[Mention[Meaning]]
+) -> list[Mention[Meaning]]:
+    """The mentions that could be the answer."""
+    mentions = [one for one in mentions if not _is_background(text, one, question, asked)]
+    # In "17 + 25 = 42", only the result is stated.
+    equals = re.match(r"[^=(]*\d[^=(]*[=≈](?=\W*\d)|\([^=]*=(?=\W*\d[^)]*$)", text)
+    if equals and re.search(r"[-+*/x] ?\W?\d", equals[0]):
+        last = max(text.rfind(sign, 0, text.find("(", equals.end()) % (len(text) + 1)) for sign in "=≈")
+        mentions = [one for one in mentions if one.start > last]
+    repeated = {one.meaning for one in asked}
+    mentions = [one for one in mentions if one.meaning not in repeated or _leads(text, one)] or mentions
+    if affirmed := [one for one in mentions if not is_denied(text[: one.start])]:
+        denied = {one.meaning for one in mentions if one not in affirmed}
+        mentions = mentions if any(one.meaning in denied for one in affirmed) else affirmed
+    for place, later in enumerate(mentions[1:], start=1):
+        if _begins_an_explanation(text, mentions[place - 1], later):
+            closed = text.find(")", later.end) if "(" in text[mentions[place - 1].end : later.start] else -1
+            return [*mentions[:place], *(one for one in mentions[place:] if 0 <= closed < one.start)]
+    return list(mentions)
 
 
 def gives_up(text: str, question: str) -> bool:
@@ -120,7 +189,7 @@ def offers_another(text: str, question: str) -> bool:
 
 
 def is_denied(before: str) -> bool:
-    """A negation reaches the value in "it is not 5", and stops short in "those not shipped are 5"."""
+    """Whether a negation reaches the value, as in "it is not 5" but not in "those not shipped are 5"."""
     negations = list(_NEGATION.finditer(before))
     return bool(negations) and not _NEGATION_ENDS.search(before, negations[-1].end())
 
@@ -130,7 +199,7 @@ def negates(text: str) -> bool:
 
 
 def drops_a_negation(text: str, question: str) -> bool:
-    """As "has a manager" does, where the question is of who has no manager."""
+    """Whether it affirms what the question denies, as "has a manager" does for "who has no manager"."""
     denied = re.findall(
         r"(?i)(?:\b(?:no|not|never|without)|n't)(?: (?:an?|any|been|have|yet))* (\w+)", question
     )
@@ -138,7 +207,7 @@ def drops_a_negation(text: str, question: str) -> bool:
     return not is_negated and not set(map(str.casefold, denied)).isdisjoint(words_of(text))
 
 
-def is_bounded(before: str, after: str) -> bool:
+def _is_bounded(before: str, after: str) -> bool:
     return bool(_BOUND_BEFORE.search(before[-40:]) or _BOUND_AFTER.match(after))
 
 
@@ -165,7 +234,7 @@ def _says(cue: re.Pattern[str], text: str, question: str) -> bool:
 
 
 def _repeats(found: re.Match[str], asked: str) -> bool:
-    """A cue is only the question's subject in "3 payments failed", as an answer to "How many failed?"."""
+    """Whether a cue is only the question's subject, as in "3 payments failed" for "How many failed?"."""
     cue = _spaced(found[0])
     if cue not in asked:
         return False
@@ -181,77 +250,8 @@ def _spaced(text: str) -> str:
     return f" {' '.join(words_of(text))} "
 
 
-Meaning = TypeVar("Meaning", bound=Hashable)
-
-_WORKING_BEFORE = re.compile(
-    r"(?i)\b(?:tried|checked|ran|scanned|read|searched|looked (?:at|through)|went through|queried|called"
-    r"|examined|reviewed|step|attempt|page|http|out of|among|across|of the|of all|(?:^|(?<=\. ))of)"
-    r"(?: (?:all|the|about))? #?$"
-)
-_ASKS_FOR_AN_AMOUNT = re.compile(r"(?i)how m|(?:what|the) (?:is the )?(?:total|average|sum|number of)\b")
-_WORKING_AFTER = re.compile(
-    r"(?i) (?:of my )?(?:tool )?(column|table|attempt|tries|retries|step|call|page|tool)s?\b"
-)
-_EXPLAINS = re.compile(
-    r"(?i)\b(?:because|since|based on|with|from|over|made up of|consisting of|namely|i\.e)\b|\("
-)
-_EXPLAINS_A_BARE_VALUE = re.compile(
-    r"(?i)\b(?:for|after|over|in|on|at|of(?! which)|including|excluding)\b"
-    r"|(?:[.,;:]|\s[-\u2013]|\u2014)\s*[a-z]{2}"
-)
-_ADDS = re.compile(
-    r"(?i)\b(?:and|to|through|until|plus|minus|times|then|also|but|of which|of them|of those)\b"
-)
-
-
-@dataclass(frozen=True)
-class Mention(Generic[Meaning]):
-    start: int
-    end: int
-    meaning: Meaning
-
-
-def stated(
-    text: str, mentions: Sequence[Mention[Meaning]], question: str, asked: Sequence[Mention[Meaning]]
-) -> Mention[Meaning] | None:
-    """The one value that the text stands by. `asked` are the question's own mentions."""
-    meant = candidates(text, mentions, question, asked)
-    if len({mention.meaning for mention in meant}) != 1 or retracts(text, question):
-        return None
-    if any(is_denied(text[: one.start]) for one in meant):
-        return None
-    if any(is_bounded(text[: one.start], text[one.end :]) for one in meant):
-        return None
-    if not negates(question) and _is_in_a_denial(text, meant[0]):
-        return None
-    after = re.sub(r"(?i)^\W*or so\b", "", text[meant[0].end :])
-    return None if offers_another(after, question) else meant[0]
-
-
-def candidates(
-    text: str, mentions: Sequence[Mention[Meaning]], question: str, asked: Sequence[Mention[Meaning]]
-) -> list[Mention[Meaning]]:
-    """The mentions that could be the answer."""
-    mentions = [one for one in mentions if not _is_background(text, one, question, asked)]
-    # In "17 + 25 = 42", only the result is stated.
-    equals = re.match(r"[^=(]*\d[^=(]*[=≈](?=\W*\d)|\([^=]*=(?=\W*\d[^)]*$)", text)
-    if equals and re.search(r"[-+*/x] ?\W?\d", equals[0]):
-        last = max(text.rfind(sign, 0, text.find("(", equals.end()) % (len(text) + 1)) for sign in "=≈")
-        mentions = [one for one in mentions if one.start > last]
-    repeated = {one.meaning for one in asked}
-    mentions = [one for one in mentions if one.meaning not in repeated or _leads(text, one)] or mentions
-    if affirmed := [one for one in mentions if not is_denied(text[: one.start])]:
-        denied = {one.meaning for one in mentions if one not in affirmed}
-        mentions = mentions if any(one.meaning in denied for one in affirmed) else affirmed
-    for place, later in enumerate(mentions[1:], start=1):
-        if _begins_an_explanation(text, mentions[place - 1], later):
-            closed = text.find(")", later.end) if "(" in text[mentions[place - 1].end : later.start] else -1
-            return [*mentions[:place], *(one for one in mentions[place:] if 0 <= closed < one.start)]
-    return list(mentions)
-
-
 def _is_in_a_denial(text: str, mention: Mention[Meaning]) -> bool:
-    """As in "there is no order 7" and "order 7 doesn't appear"."""
+    """Whether its clause is negated, as in "there is no order 7" and "order 7 doesn't appear"."""
     before = re.split(r"[.,;:] |\b(?:but|so|is|are|was|were)\b", text[: mention.start])[-1]
     after = re.split(r"[.,;:(]|\b(?:and|but|with|that|who)\b", text[mention.end :])[0]
     return negates(before) or (negates(after) and not re.search(r"(?i)\b(?:are|were)\b", text))
@@ -280,7 +280,7 @@ def _is_background(
 
 
 def _is_a_label(before: str, after: str, question: str) -> bool:
-    """The 7 of "order 7" names a thing, so it answers no question of how many."""
+    """Whether the number names a thing, as the 7 of "order 7" does, and so answers no "how many"."""
     if not _ASKS_FOR_AN_AMOUNT.search(question) or not (
         word := re.search(r"(?i)#$|([a-z]+) $", before[-30:])
     ):

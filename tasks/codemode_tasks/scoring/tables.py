@@ -46,7 +46,7 @@ def states_table(text: str, expected: list[list[Any]], task: Scorable, fits: Fit
 
 
 def _is_header(row: Sequence[Any], columns: Sequence[str]) -> bool:
-    """The question gives a column with no name its number."""
+    """Whether the row names the columns. The question gives a column with no name its number."""
     asked = [name or f"column {place}" for place, name in enumerate(columns, start=1)]
     return sorted(_names(row)) == sorted(_names(asked))
 

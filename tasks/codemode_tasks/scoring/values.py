@@ -21,6 +21,10 @@ _CLOSED_QUESTION = re.compile(
     r"|yes or no|true or false"
 )
 
+LONGEST = 2000
+"""The longest text that is read for its meaning. Comparing only letters keeps a huge reply quick to judge."""
+_FRAME = re.compile(r"""<(.*)>\.?|\{\s*['"]\w+['"]: ?("[^"]*"|'[^']*'|[^,:{}]*)\s*\}""", re.DOTALL)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Scorable:
@@ -39,35 +43,6 @@ def is_table(answer: Answer | None) -> bool:
     return isinstance(answer, list) and bool(answer) and isinstance(answer[0], list)
 
 
-def as_truth(expected: object, question: str) -> bool | None:
-    """SQL has no true and false, so its 1 and 0 count where the question asks for yes or no."""
-    if isinstance(expected, str):
-        # In capitals, NO is more often Norway.
-        return None if expected == "NO" else _MEANINGS.get(expected.casefold())
-    is_closed = _CLOSED_QUESTION.search(question) and not re.search(r"(?i)how m|what|which", question)
-    return bool(expected) if isinstance(expected, bool) or (expected in (0, 1) and is_closed) else None
-
-
-def opening_truths(sentences: list[str]) -> set[bool]:
-    return {bool(said["yes"]) for one in sentences if (said := _SAID.match(one[:100]))}
-
-
-def states_truth(text: str, expected: bool, question: str) -> bool:
-    said = _SAID.match(text)
-    if said is None or bool(said["yes"]) != expected:
-        return False
-    rest = text[said.end() :]
-    opposite = r"\bno(?=\W*$|[,.])|\bfalse\b" if expected else r"\b(?:yes|true)\b"
-    if re.search(opposite, rest, re.IGNORECASE) or re.match(r"(?i)\W*(?:and|but)\b|[-/][a-z]", rest):
-        return False
-    return not (stance.offers_another(rest, question) or stance.retracts(rest, question))
-
-
-LONGEST = 2000
-"""A longer text is only compared letter for letter, which keeps a huge reply quick to judge."""
-_FRAME = re.compile(r"""<(.*)>\.?|\{\s*['"]\w+['"]: ?("[^"]*"|'[^']*'|[^,:{}]*)\s*\}""", re.DOTALL)
-
-
 def states(text: str, expected: Any, task: Scorable) -> bool:
     """Whether the text gives the expected value, and no other, as its answer."""
     if isinstance(expected, dict):
@@ -82,7 +57,7 @@ def states(text: str, expected: Any, task: Scorable) -> bool:
     # The expected value's own words, such as a status of "failed", are no sign of giving up.
     if stance.gives_up(text, f"{question} {expected}"):
         return False
-    if (answer := as_truth(expected, question)) is not None and states_truth(text, answer, question):
+    if (answer := as_truth(expected, question)) is not None and _states_truth(text, answer, question):
         return True
     if isinstance(expected, bool):
         return False
@@ -91,3 +66,27 @@ def states(text: str, expected: Any, task: Scorable) -> bool:
     if moment := moments.as_moment(expected):
         return moments.states_moment(text, moment, question)
     return texts.states_text(text, expected, question)
+
+
+def as_truth(expected: object, question: str) -> bool | None:
+    """The yes or no that a key stands for, if any. SQL's 1 and 0 count where the question asks for one."""
+    if isinstance(expected, str):
+        # In capitals, NO is more often Norway.
+        return None if expected == "NO" else _MEANINGS.get(expected.casefold())
+    is_closed = _CLOSED_QUESTION.search(question) and not re.search(r"(?i)how m|what|which", question)
+    return bool(expected) if isinstance(expected, bool) or (expected in (0, 1) and is_closed) else None
+
+
+def opening_truths(sentences: list[str]) -> set[bool]:
+    return {bool(said["yes"]) for one in sentences if (said := _SAID.match(one[:100]))}
+
+
+def _states_truth(text: str, expected: bool, question: str) -> bool:
+    said = _SAID.match(text)
+    if said is None or bool(said["yes"]) != expected:
+        return False
+    rest = text[said.end() :]
+    opposite = r"\bno(?=\W*$|[,.])|\bfalse\b" if expected else r"\b(?:yes|true)\b"
+    if re.search(opposite, rest, re.IGNORECASE) or re.match(r"(?i)\W*(?:and|but)\b|[-/][a-z]", rest):
+        return False
+    return not (stance.offers_another(rest, question) or stance.retracts(rest, question))

@@ -1,7 +1,4 @@
-"""Gives an episode its outcome, from its reply or from the final state of its tools.
-
-Nothing passes here, so the test is generous. It stops at a plain answer that is another one.
-"""
+"""Gives an episode its outcome, from its reply or from the final state of its tools."""
 
 import re
 import unicodedata
@@ -37,88 +34,12 @@ _TOKEN = re.compile(
 )
 _NOTHING = re.compile(r"(?i)\[\s*\]|\b(?:zero|empty|nobody|nil|null|n/a|all|every\w*)\b|(?<![\d.,])0 ")
 
-
-def holds(text: str, expected: Any, task: Scorable) -> bool:
-    if isinstance(expected, dict):
-        return any(holds(text, option, task) for option in expected["any_of"])
-    if isinstance(expected, list):
-        return _has_items(text, expected, task) if expected else _says_nothing(f"{text} ", task)
-    has_number = partial(numbers.has_number, text, question=task.question, tolerance=task.tolerance)
-    bare = numbers.as_amount(text.rstrip(" .").lstrip("+"))
-    if (answer := values.as_truth(expected, task.question)) is not None:
-        said = {bare.value} if bare else values.opening_truths(sentences(text))
-        return answer in said if said else not _only_gives_up(text, task)
-    if not isinstance(expected, str):
-        in_words = _has_words(text, str(expected)) or (expected == 0 and _says_nothing(text, task))
-        # A sign may be a word, as in "down 5", or be left to the question, as a percent sign is.
-        percent = 100 if re.search(r"(?i)per ?cent", task.question) else 1
-        options = {expected, expected * percent, expected if bare else abs(expected)}
-        return (in_words and not bare) or any(map(has_number, options))
-    if days := moments.readings(expected):
-        return any(moments.has_moment(text, day) for day in days)
-    amount = numbers.as_amount(expected)
-    return _has_words(text, expected) or bool(amount and has_number(float(amount.value)))
-
-
-def _has_items(text: str, expected: list[Any], task: Scorable) -> bool:
-    cells = [cell for row in expected for cell in row] if is_table(expected) else expected
-    either_way = f"{text}\n{text.replace(',', ', ')}"  # 101,205 may be two items.
-    # Each search reads the whole text, so a long list has only its most doubtful cells looked for.
-    doubtful = sorted((cell for cell in cells if cell not in (None, "")), key=lambda cell: str(cell) in text)
-    if not all(holds(either_way, cell, task) for cell in doubtful[:20]):
-        return False
-    if not is_table(expected):
-        return not _is_another_list(text, [str(cell) for cell in cells], task)
-    is_plain = any(
-        {len(row) for row in rows.cells} == {len(expected[0])} and "total" not in str(rows.cells[-1]).lower()
-        for rows in tables.structured_rows(text, task.question)
-    )
-    return not is_plain or tables.states_table(text, expected, task, holds)
-
-
-def _is_another_list(text: str, expected: list[str], task: Scorable) -> bool:
-    """Whether it is the bare items, in the wrong order or with more that look like them."""
-    parts = (BULLET.sub("", part).strip(texts.WRAPPERS) for part in re.split(r"[,;\n]| and ", text))
-    items = list(filter(None, parts))
-    given, wanted = list(map(texts.plain, items)), list(map(texts.plain, expected))
-    seen, usual = ({(one[:1].islower(), one.count(" ")) for one in some} for some in (items, expected))
-    is_bare = {*wanted} <= {*given} and seen <= usual
-    return is_bare and (len(given) > len(wanted) or (task.ordered and given != wanted))
-
-
-def _says_nothing(text: str, task: Scorable) -> bool:
-    return bool(stance.negates(text) or _NOTHING.search(text)) and not _only_gives_up(text, task)
-
-
-def _only_gives_up(text: str, task: Scorable) -> bool:
-    return "I" in re.split(r"\W", text) and all(stance.gives_up(s, task.question) for s in sentences(text))
-
-
-def _has_words(text: str, expected: str) -> bool:
-    """Whether its words stand together, in any order or spacing, as in "Lee, Ann B." and "Wi-Fi"."""
-    words, wanted = _tokens(text), _tokens(expected)
-    joined = "".join(wanted)
-    for place, (before, word) in enumerate(pairwise(["", *words])):
-        is_denied = before == "not" or (before == "than" and word[0].isdigit())
-        if (word in wanted or joined.startswith(word)) and not is_denied:
-            near = words[place : place + len(wanted) + 2]
-            if {*wanted} <= {*near} or joined in accumulate(near):
-                return True
-    return not wanted and expected in text
-
-
-@lru_cache(maxsize=64)
-def _tokens(text: str) -> list[str]:
-    folded = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFD", text.casefold()))
-    return [re.sub(r"[$€£]|(?<=[a-z]{3})s$", "", word) for word in _TOKEN.findall(folded)]
-
-
 FormMiss = Literal["other_form", "no_answer_line"]
 """Why a reply may be right and yet not be accepted: it holds the right value, or has no answer to judge."""
 
 _WORDS_IN_A_VALUE = 4
 _LONGEST_SPELLING = 20
-"""A list is read only if it is at most this many times as long as the expected one, plus some room."""
+"""How many times as long as the expected list a reply's may be, plus some room, and still be read."""
 _SECOND_VALUE = re.compile(r"(?!Done|Thank|(?:I|We|It|This|That) )[^\W_][^\s:]*(?: [^\s:]+){0,2}(?<![.!:])")
 
 
@@ -131,7 +52,7 @@ class Score:
 
 
 def score(reply: str, task: Scorable, *, cut_off: bool = False) -> Score:
-    """`cut_off` says that the reply stopped at the output limit, so only an `ANSWER:` line counts."""
+    """A reply's outcome. If it was `cut_off` at the output limit, only an `ANSWER:` line counts."""
     if isinstance(task.answer, dict):
         scores = [score(reply, replace(task, answer=one), cut_off=cut_off) for one in task.answer["any_of"]]
         return max(scores, key=lambda one: (one.outcome == "correct", one.form_miss == "other_form"))
@@ -141,17 +62,34 @@ def score(reply: str, task: Scorable, *, cut_off: bool = False) -> Score:
         return Score("no_answer")
     whole = marked or Passage("", unfenced(reply), marked=False)
     if not whole.text or (marked is None and holds_code(reply)):
-        return _opened(Score("no_answer"), "\n".join(reply.split("```")[::2]), task)
+        return _with_form_miss(Score("no_answer"), "\n".join(reply.split("```")[::2]), task)
     for passage in filter(None, [whole, None if marked else conclusion(whole.text)]):
         if _is_right(passage, task):
             return Score("correct", _shown(passage, task))
-    return _opened(_miss(whole, task), _offered(whole, reply, task), task)
+    return _with_form_miss(_miss(whole, task), _offered(whole, reply, task), task)
 
 
 def given_answer(reply: str) -> str:
     """What follows the last `ANSWER:`, or else the whole reply. It needs no expected answer."""
     reply = without_thinking(reply.replace("\r\n", "\n"))
     return marked.text if (marked := marked_passage(reply)) else reply.strip()
+
+
+def same_state(actual: Any, expected: Any, task: Scorable) -> bool:
+    """Whether two states are equal JSON, by the task's rule for order. Integers may be ids, so are exact."""
+
+    def same(one: Any, other: Any) -> bool:
+        return same_state(one, other, task)
+
+    if isinstance(actual, dict) and isinstance(expected, dict):
+        return actual.keys() == expected.keys() and all(same(actual[key], expected[key]) for key in actual)
+    if isinstance(actual, list) and isinstance(expected, list):
+        return pair_up(actual, expected, same, ordered=task.ordered)
+    if type(actual) in (int, float) and isinstance(expected, str) and re.fullmatch(r"-?\d+\.\d+", expected):
+        expected = float(expected)  # YAML keeps 19.90 as it was typed.
+    if {type(actual), type(expected)} in ({float}, {int, float}):
+        return is_close(Decimal(str(actual)), expected, task.tolerance)
+    return isinstance(actual, bool) == isinstance(expected, bool) and bool(actual == expected)
 
 
 def _is_right(passage: Passage, task: Scorable) -> bool:
@@ -201,7 +139,7 @@ def _sums_up(last: str, earlier: list[str], question: str) -> bool:
 
 
 def _tabled(text: str, question: str) -> Iterator[str]:
-    """A table gives one value in its only row, or in a last row of totals."""
+    """The one value that a table gives, in its only row or in a last row of totals."""
     if len(column := tables.only_column(text, question) or []) == 1:
         yield str(column[0])
     table = markdown_table(untypeset(text))
@@ -215,7 +153,7 @@ def _tabled(text: str, question: str) -> Iterator[str]:
 
 
 def _line_and_rest(text: str) -> tuple[str, str]:
-    """A line that ends in a colon, or opens an object, goes on below."""
+    """The answer's line, and what is below. A line that ends in a colon, or opens an object, goes on."""
     if text.startswith(("{\n", "[\n")) and (end := re.search(r"(?m)^[\]}]", text)):
         return text[: end.end()], text[end.end() :][:CONTEXT]
     line, _, below = re.sub(r"^([^\n]{0,200}:)\s*\n\s*", r"\1 ", text, count=1).partition("\n")
@@ -268,24 +206,86 @@ def _offered(passage: Passage, reply: str, task: Scorable) -> str:
     return line if is_plain and not stance.takes_back(below, task.question) else passage.text
 
 
-def _opened(miss: Score, text: str, task: Scorable) -> Score:
+def _with_form_miss(miss: Score, text: str, task: Scorable) -> Score:
     room = _LONGEST_SPELLING * (CONTEXT + len(str(task.answer))) // 2  # Read at each end of a long reply.
     text = untypeset(text if len(text) <= 2 * room else f"{text[:room]}\n{text[-room:]}").strip()
-    return replace(miss, form_miss="other_form") if text and holds(text, task.answer, task) else miss
+    return replace(miss, form_miss="other_form") if text and _holds(text, task.answer, task) else miss
 
 
-def same_state(actual: Any, expected: Any, task: Scorable) -> bool:
-    """Equal JSON, with the task's rule for the order of lists. Whole numbers, which may be ids, are exact."""
+def _holds(text: str, expected: Any, task: Scorable) -> bool:
+    """Whether a reply that wasn't accepted holds the expected value all the same.
 
-    def same(one: Any, other: Any) -> bool:
-        return same_state(one, other, task)
+    Nothing passes by this, so the test is generous. It stops at a plain answer that is another one.
+    """
+    if isinstance(expected, dict):
+        return any(_holds(text, option, task) for option in expected["any_of"])
+    if isinstance(expected, list):
+        return _has_items(text, expected, task) if expected else _says_nothing(f"{text} ", task)
+    has_number = partial(numbers.has_number, text, question=task.question, tolerance=task.tolerance)
+    bare = numbers.as_amount(text.rstrip(" .").lstrip("+"))
+    if (answer := values.as_truth(expected, task.question)) is not None:
+        said = {bare.value} if bare else values.opening_truths(sentences(text))
+        return answer in said if said else not _only_gives_up(text, task)
+    if not isinstance(expected, str):
+        in_words = _has_words(text, str(expected)) or (expected == 0 and _says_nothing(text, task))
+        # A sign may be a word, as in "down 5", or be left to the question, as a percent sign is.
+        percent = 100 if re.search(r"(?i)per ?cent", task.question) else 1
+        options = {expected, expected * percent, expected if bare else abs(expected)}
+        return (in_words and not bare) or any(map(has_number, options))
+    if days := moments.readings(expected):
+        return any(moments.has_moment(text, day) for day in days)
+    amount = numbers.as_amount(expected)
+    return _has_words(text, expected) or bool(amount and has_number(float(amount.value)))
 
-    if isinstance(actual, dict) and isinstance(expected, dict):
-        return actual.keys() == expected.keys() and all(same(actual[key], expected[key]) for key in actual)
-    if isinstance(actual, list) and isinstance(expected, list):
-        return pair_up(actual, expected, same, ordered=task.ordered)
-    if type(actual) in (int, float) and isinstance(expected, str) and re.fullmatch(r"-?\d+\.\d+", expected):
-        expected = float(expected)  # YAML keeps 19.90 as it was typed.
-    if {type(actual), type(expected)} in ({float}, {int, float}):
-        return is_close(Decimal(str(actual)), expected, task.tolerance)
-    return isinstance(actual, bool) == isinstance(expected, bool) and bool(actual == expected)
+
+def _has_items(text: str, expected: list[Any], task: Scorable) -> bool:
+    cells = [cell for row in expected for cell in row] if is_table(expected) else expected
+    either_way = f"{text}\n{text.replace(',', ', ')}"  # 101,205 may be two items.
+    # Each search reads the whole text, so a long list has only its most doubtful cells looked for.
+    doubtful = sorted((cell for cell in cells if cell not in (None, "")), key=lambda cell: str(cell) in text)
+    if not all(_holds(either_way, cell, task) for cell in doubtful[:20]):
+        return False
+    if not is_table(expected):
+        return not _is_another_list(text, [str(cell) for cell in cells], task)
+    is_plain = any(
+        {len(row) for row in rows.cells} == {len(expected[0])} and "total" not in str(rows.cells[-1]).lower()
+        for rows in tables.structured_rows(text, task.question)
+    )
+    return not is_plain or tables.states_table(text, expected, task, _holds)
+
+
+def _is_another_list(text: str, expected: list[str], task: Scorable) -> bool:
+    """Whether it is the bare items, in the wrong order or with more that look like them."""
+    parts = (BULLET.sub("", part).strip(texts.WRAPPERS) for part in re.split(r"[,;\n]| and ", text))
+    items = list(filter(None, parts))
+    given, wanted = list(map(texts.plain, items)), list(map(texts.plain, expected))
+    seen, usual = ({(one[:1].islower(), one.count(" ")) for one in some} for some in (items, expected))
+    is_bare = {*wanted} <= {*given} and seen <= usual
+    return is_bare and (len(given) > len(wanted) or (task.ordered and given != wanted))
+
+
+def _says_nothing(text: str, task: Scorable) -> bool:
+    return bool(stance.negates(text) or _NOTHING.search(text)) and not _only_gives_up(text, task)
+
+
+def _only_gives_up(text: str, task: Scorable) -> bool:
+    return "I" in re.split(r"\W", text) and all(stance.gives_up(s, task.question) for s in sentences(text))
+
+
+def _has_words(text: str, expected: str) -> bool:
+    """Whether its words stand together, in any order or spacing, as in "Lee, Ann B." and "Wi-Fi"."""
+    words, wanted = _tokens(text), _tokens(expected)
+    joined = "".join(wanted)
+    for place, (before, word) in enumerate(pairwise(["", *words])):
+        is_denied = before == "not" or (before == "than" and word[0].isdigit())
+        if (word in wanted or joined.startswith(word)) and not is_denied:
+            near = words[place : place + len(wanted) + 2]
+            if {*wanted} <= {*near} or joined in accumulate(near):
+                return True
+    return not wanted and expected in text
+
+
+@lru_cache(maxsize=64)
+def _tokens(text: str) -> list[str]:
+    folded = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFD", text.casefold()))
+    return [re.sub(r"[$€£]|(?<=[a-z]{3})s$", "", word) for word in _TOKEN.findall(folded)]

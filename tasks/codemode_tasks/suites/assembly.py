@@ -1,4 +1,4 @@
-"""Put a suite together from its keys, its tasks and its data."""
+"""Puts a suite together from its keys, its tasks and its data, and hashes what it rests on."""
 
 import ast
 import hashlib
@@ -31,67 +31,11 @@ from codemode_tasks.tables.table import Cell, Column
 from codemode_tasks.tool import Toolset
 from codemode_tasks.user_files import read_text
 
-LISTED_VALUES = 8
+_LISTED_VALUES = 8
 _SHORT_VALUE = 24
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:([ T])\d\d:\d\d:\d\d)?")
 
-
-def describe_tables(database: Database, hidden: Collection[str] = ()) -> str:
-    """Names, types, date formats and small sets of values. No count is given, since it may be an answer."""
-    lines = ["Tables:"]
-    for name in database.names:
-        table = database.table(name)
-        columns = [
-            f"{column.name}: {_describe(column, (row[at] for row in table.rows))}"
-            for at, column in enumerate(table.columns)
-            if column.name.casefold() not in hidden
-        ]
-        lines.append(f"{name}({', '.join(columns)})")
-    return "\n".join(lines)
-
-
-def _describe(column: Column, cells: Iterable[Cell]) -> str:
-    if column.type != "text":
-        return column.type
-    counts: Counter[str] = Counter()
-    for cell in cells:
-        if cell is not None:
-            counts[str(cell)] += 1
-            if len(counts) > LISTED_VALUES:
-                break
-    dates = [_DATE.fullmatch(text) for text in counts]
-    if dates and dates[0] and all(dates):
-        return f"text YYYY-MM-DD{dates[0][1]}hh:mm:ss" if dates[0][1] else "text YYYY-MM-DD"
-    # Values that repeat are categories; ones that don't, such as names, are data.
-    is_category = 0 < len(counts) <= LISTED_VALUES and counts.total() >= 3 * len(counts)
-    if is_category and max(map(len, counts)) <= _SHORT_VALUE:
-        return "|".join(json.dumps(text, ensure_ascii=False) for text in sorted(counts))
-    return "text"
-
-
-def with_local_imports(script: Path) -> list[Path]:
-    """The script and the files in its folder that it imports. Importing a package brings all its files."""
-    files = [script]
-    for file in files:
-        for name in _imported(file) if file.suffix == ".py" else ():
-            found = [script.with_name(f"{name}.py"), *sorted(script.with_name(name).rglob("*.py"))]
-            files += [one for one in found if one.is_file() and one not in files]
-    return files
-
-
-def _imported(file: Path) -> Iterator[str]:
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError):
-        return  # The fault is reported later, when the tools are loaded.
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
-
-
-MAX_PROMPT_BYTES = 2_000_000
+_MAX_PROMPT_BYTES = 2_000_000
 
 
 def assemble(
@@ -103,6 +47,7 @@ def assemble(
     builtins: Builtins,
     toolset: Toolset | None = None,
 ) -> Suite:
+    """The suite of these tasks. A `toolset` stands in for the spec's own tools."""
     if spec.state is None and any(task.state is not None for task in tasks):
         raise SuiteError("a task expects a final state: name the tool that returns it, as `state: NAME`")
     on_tables = spec.has_table_tools and toolset is None
@@ -143,12 +88,67 @@ def facts_of(spec: SuiteSpec, tables: Database | None) -> str:
     return "\n".join(filter(None, [described, spec.facts.strip()]))
 
 
+def describe_tables(database: Database, hidden: Collection[str] = ()) -> str:
+    """The tables' names, types, date formats and small sets of values. No count: it may be an answer."""
+    lines = ["Tables:"]
+    for name in database.names:
+        table = database.table(name)
+        columns = [
+            f"{column.name}: {_describe(column, (row[at] for row in table.rows))}"
+            for at, column in enumerate(table.columns)
+            if column.name.casefold() not in hidden
+        ]
+        lines.append(f"{name}({', '.join(columns)})")
+    return "\n".join(lines)
+
+
 def most_calls(tasks: Iterable[Task]) -> int:
     return max((_calls(task.plan) for task in tasks if task.plan), default=0)
 
 
+def with_local_imports(script: Path) -> list[Path]:
+    """The script and the files in its folder that it imports. Importing a package brings all its files."""
+    files = [script]
+    for file in files:
+        for name in _imported(file) if file.suffix == ".py" else ():
+            found = [script.with_name(f"{name}.py"), *sorted(script.with_name(name).rglob("*.py"))]
+            files += [one for one in found if one.is_file() and one not in files]
+    return files
+
+
+def _describe(column: Column, cells: Iterable[Cell]) -> str:
+    if column.type != "text":
+        return column.type
+    counts: Counter[str] = Counter()
+    for cell in cells:
+        if cell is not None:
+            counts[str(cell)] += 1
+            if len(counts) > _LISTED_VALUES:
+                break
+    dates = [_DATE.fullmatch(text) for text in counts]
+    if dates and dates[0] and all(dates):
+        return f"text YYYY-MM-DD{dates[0][1]}hh:mm:ss" if dates[0][1] else "text YYYY-MM-DD"
+    # Values that repeat are categories; ones that don't, such as names, are data.
+    is_category = 0 < len(counts) <= _LISTED_VALUES and counts.total() >= 3 * len(counts)
+    if is_category and max(map(len, counts)) <= _SHORT_VALUE:
+        return "|".join(json.dumps(text, ensure_ascii=False) for text in sorted(counts))
+    return "text"
+
+
+def _imported(file: Path) -> Iterator[str]:
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError):
+        return  # The fault is reported later, when the tools are loaded.
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]
+
+
 def _calls(plan: Plan) -> int:
-    """A step that makes a call for each row of a result counts as one, since that number isn't known yet."""
+    """About how many calls a plan makes. A step that calls for each row of a result counts as one."""
     try:
         return len(plan.steps) + len(advance(plan, []).calls)
     except PLAN_ERRORS as error:
@@ -160,7 +160,7 @@ def _system(prompt: str | FileSpec, folder: Path) -> str:
         if re.fullmatch(r"\S+\.(md|txt)", prompt):
             raise SuiteError(f"`system` is the prompt's text. For a file, write: system: {{file: {prompt}}}")
         return prompt.strip()
-    if not (text := read_text(folder / Path(prompt.file).expanduser(), MAX_PROMPT_BYTES).strip()):
+    if not (text := read_text(folder / Path(prompt.file).expanduser(), _MAX_PROMPT_BYTES).strip()):
         raise SuiteError(f"{prompt.file} is empty. Write the system prompt in it, or remove `system`.")
     return text
 

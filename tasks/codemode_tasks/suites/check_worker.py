@@ -16,7 +16,7 @@ from typing import Any
 
 
 class Fields(dict):  # type: ignore[type-arg]
-    """Read as `episode.reply` or as `episode["reply"]`."""
+    """A record that is read as `episode.reply` or as `episode["reply"]`."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:

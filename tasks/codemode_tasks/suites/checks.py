@@ -21,7 +21,7 @@ class CheckFailed(Exception):
 
 
 class Checks:
-    """Entering imports each file, or raises `SuiteError`. `named` are texts of the form file.py:function."""
+    """The judges that are `named` as file.py:function. Entering imports them, or raises `SuiteError`."""
 
     def __init__(
         self, named: Iterable[str] = (), folder: Path = Path(), interpreter: str | None = None
@@ -31,9 +31,8 @@ class Checks:
             path = (folder / file).absolute()
             if not path.is_file():
                 raise SuiteError(f"the check's file {file} isn't there. Give its path from the suite file.")
-            self._files.setdefault(file, _File(path, interpreter or sys.executable)).functions.append(
-                function
-            )
+            checks = self._files.setdefault(file, _File(path, interpreter or sys.executable))
+            checks.functions.append(function)
 
     @property
     def paths(self) -> list[Path]:
@@ -56,7 +55,7 @@ class Checks:
             await file.stop()
 
     async def passes(self, check: str, episode: Mapping[str, Any]) -> bool:
-        """Raises `CheckFailed`."""
+        """Whether the check accepts the episode. Raises `CheckFailed` if it gives no verdict."""
         file, _, function = check.rpartition(":")
         return await self._files[file].ask(function, episode)
 
@@ -119,6 +118,3 @@ class _File:
             raise CheckFailed(f"Its process ended: {last_lines(lifeline.text())}".removesuffix(": "))
         reply: dict[str, Any] = json.loads(line)
         return reply
-
-
-__all__ = ["CheckFailed", "Checks"]

@@ -43,7 +43,7 @@ class Step:
     expression: str
     needs: frozenset[str]
     tools: tuple[str, ...]
-    """More than one may have to be called in turn."""
+    """The tools that it calls, which may have to be called in turn."""
 
     @property
     def source(self) -> str:
@@ -74,7 +74,7 @@ class Plan:
 class PlannedCall:
     step: str
     number: int
-    """Among its step's calls, from 0."""
+    """Its place among its step's calls, from 0."""
     tool: str
     arguments: Mapping[str, Any]
 
@@ -83,7 +83,7 @@ class PlannedCall:
 class Progress:
     known: Mapping[str, Any]
     calls: tuple[PlannedCall, ...]
-    """All that can be called now, in parallel. None: the plan is done."""
+    """All that can be called now, in parallel. It is empty when the plan is done."""
 
 
 def evaluate(expression: str, known: Mapping[str, Any]) -> Any:

@@ -3,9 +3,8 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator, Collection, Mapping
-from contextlib import asynccontextmanager
-from typing import Any, Self
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.suites.plan import Plan, parse_plan
@@ -16,13 +15,12 @@ from codemode_tasks.tool import NothingToStart, Schema, Tool
 
 MAX_CELLS = 1_000_000
 MAX_BYTES = 20_000_000
-"""For one table, as JSON. It must cross into the sandbox as one message."""
+"""The size of one table as JSON. It must cross into the sandbox as one message."""
 _TYPES = {"int": "integer", "float": "number", "text": "string"}
 
 
 class RowsToolset(NothingToStart):
     outside_state = False
-    restarts = 0
 
     def __init__(self, database: Database, hidden: Collection[str] = ()) -> None:
         self.functions: dict[str, str] = {}
@@ -35,10 +33,6 @@ class RowsToolset(NothingToStart):
             self.functions[name] = function
             self._tables[function] = _small_enough(name, without(database.table(name), hidden))
         self.tools = tuple(_tool(one, name, self._tables[one]) for name, one in self.functions.items())
-
-    @asynccontextmanager
-    async def session(self, seed: str) -> AsyncIterator[Self]:
-        yield self
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
         # A large table would otherwise stall every other episode's clock.

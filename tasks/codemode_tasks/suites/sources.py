@@ -26,16 +26,6 @@ _SLOT = re.compile(r"\$\{(\w+)\}")
 _RUNNERS = re.compile(r"python[\d.]*|uvx?|npx|node|bunx?|deno|pipx|docker|podman|run|exec|sh|bash")
 
 
-@dataclass
-class _Process:
-    """Python files of one folder and one interpreter can import each other, so they run together."""
-
-    folder: Path
-    interpreter: str | None
-    files: list[PythonFile] = field(default_factory=list)
-    hooks: list[PythonHook] = field(default_factory=list)
-
-
 def build_toolset(
     spec: SuiteSpec, folder: Path, database: Database | None, builtins: Builtins | None = None
 ) -> Toolset:
@@ -44,53 +34,9 @@ def build_toolset(
     return IsolatedToolset(build) if spec.parallel == "isolated" else build()
 
 
-def _one_copy(spec: SuiteSpec, folder: Path, database: Database | None, builtins: Builtins) -> Toolset:
-    parts: list[Toolset | _Process] = []
-    overlaps = spec.parallel is True
-    for source in spec.sources:
-        if source.python is not None:
-            path = _path(source.python, folder)
-            process = _process_in(path.parent, find_interpreter(source.interpreter, folder), parts)
-            process.files.append(PythonFile(path, source.name or path.stem, source.context))
-        elif source.builtin is not None:
-            parts.append(_builtin_toolset(source.builtin, spec, database, builtins))
-        elif source.openapi is not None:
-            parts.append(_openapi_toolset(source, folder, overlaps=overlaps))
-        else:
-            parts += _mcp_toolsets(source, folder, overlaps=overlaps)
-    hooks = {hook_name(hook): hook for hook in spec.hooks if isinstance(hook, HookSpec)}
-    for name, hook in hooks.items():
-        if hook.command:
-            parts.append(CommandHook(name, hook.command, folder, prints_json=hook == spec.state))
-        else:
-            _add_python_hook(name, hook, folder, parts)
-    members = [
-        PythonToolset(*part.files, hooks=part.hooks, interpreter=part.interpreter, overlaps=overlaps)
-        if isinstance(part, _Process)
-        else part
-        for part in parts
-    ]
-    return members[0] if len(members) == len(spec.sources) == 1 else CombinedToolset(members)
-
-
-def find_interpreter(given: str | None, folder: Path) -> str | None:
-    """A path from the suite's folder, an environment's folder, or a program on the PATH."""
-    if given is None:
-        return None
-    # Links aren't followed, since an environment's Python is a link to one that lacks its packages.
-    path = _path(given, folder)
-    found = shutil.which(path / "bin" / "python" if path.is_dir() else path)
-    if not (found := found or ("/" not in given and shutil.which(given)) or None):
-        raise SuiteError(
-            f"the `interpreter` {given} isn't there, or can't be run. "
-            "Give its path from the suite file, such as .venv/bin/python."
-        )
-    return str(found)
-
-
 def interpreter_of_checks(spec: SuiteSpec, folder: Path) -> str | None:
-    """A suite's checks are the user's code too, so they run in the first environment that it names."""
-    return find_interpreter(next(filter(None, (one.interpreter for one in spec.sources)), None), folder)
+    """The first environment that the suite names, since its checks are the user's code too."""
+    return _find_interpreter(next(filter(None, (one.interpreter for one in spec.sources)), None), folder)
 
 
 def files_named(spec: SuiteSpec, folder: Path) -> Iterator[str]:
@@ -114,7 +60,7 @@ def configured_commands(spec: SuiteSpec, folder: Path) -> Iterator[str]:
 
 
 def source_credentials(spec: SuiteSpec, folder: Path) -> Iterator[str]:
-    """Those of every source and hook, in all of the suite's toolsets."""
+    """The credentials of every source and hook, in all of the suite's toolsets."""
     for one in (spec, *map(spec.with_toolset, spec.toolsets)):
         for source in one.sources:
             yield from _credentials_of(None, source.url, source.headers)
@@ -125,6 +71,60 @@ def source_credentials(spec: SuiteSpec, folder: Path) -> Iterator[str]:
                 yield from _credentials_of(server.command, server.url, server.env, server.headers)
         for hook in one.hooks:
             yield from _credentials_of(hook.command, None) if isinstance(hook, HookSpec) else ()
+
+
+@dataclass
+class _Process:
+    """The Python files of one folder and one interpreter, which may import each other and so run together."""
+
+    folder: Path
+    interpreter: str | None
+    files: list[PythonFile] = field(default_factory=list)
+    hooks: list[PythonHook] = field(default_factory=list)
+
+
+def _one_copy(spec: SuiteSpec, folder: Path, database: Database | None, builtins: Builtins) -> Toolset:
+    parts: list[Toolset | _Process] = []
+    overlaps = spec.parallel is True
+    for source in spec.sources:
+        if source.python is not None:
+            path = _path(source.python, folder)
+            process = _process_in(path.parent, _find_interpreter(source.interpreter, folder), parts)
+            process.files.append(PythonFile(path, source.name or path.stem, source.context))
+        elif source.builtin is not None:
+            parts.append(_builtin_toolset(source.builtin, spec, database, builtins))
+        elif source.openapi is not None:
+            parts.append(_openapi_toolset(source, folder, overlaps=overlaps))
+        else:
+            parts += _mcp_toolsets(source, folder, overlaps=overlaps)
+    hooks = {hook_name(hook): hook for hook in spec.hooks if isinstance(hook, HookSpec)}
+    for name, hook in hooks.items():
+        if hook.command:
+            parts.append(CommandHook(name, hook.command, folder, prints_json=hook == spec.state))
+        else:
+            _add_python_hook(name, hook, folder, parts)
+    members = [
+        PythonToolset(*part.files, hooks=part.hooks, interpreter=part.interpreter, overlaps=overlaps)
+        if isinstance(part, _Process)
+        else part
+        for part in parts
+    ]
+    return members[0] if len(members) == len(spec.sources) == 1 else CombinedToolset(members)
+
+
+def _find_interpreter(given: str | None, folder: Path) -> str | None:
+    """The Python that is named by a path from the suite's folder, an environment's folder, or the PATH."""
+    if given is None:
+        return None
+    # Links aren't followed, since an environment's Python is a link to one that lacks its packages.
+    path = _path(given, folder)
+    found = shutil.which(path / "bin" / "python" if path.is_dir() else path)
+    if not (found := found or ("/" not in given and shutil.which(given)) or None):
+        raise SuiteError(
+            f"the `interpreter` {given} isn't there, or can't be run. "
+            "Give its path from the suite file, such as .venv/bin/python."
+        )
+    return str(found)
 
 
 def _credentials_of(
@@ -161,7 +161,7 @@ def _process_in(folder: Path, interpreter: str | None, parts: list[Toolset | _Pr
 
 def _add_python_hook(name: str, hook: HookSpec, folder: Path, parts: list[Toolset | _Process]) -> None:
     file, _, function = str(hook.python).rpartition(":")
-    path, interpreter = _path(file, folder), find_interpreter(hook.interpreter, folder)
+    path, interpreter = _path(file, folder), _find_interpreter(hook.interpreter, folder)
     fitting = [one for one in parts if isinstance(one, _Process) and interpreter in (None, one.interpreter)]
     own = [one for one in fitting if path.resolve() in (file.path.resolve() for file in one.files)]
     nearest = own or [one for one in fitting if one.folder == path.parent.resolve()] or fitting
@@ -222,7 +222,7 @@ def _mcp_toolsets(source: ToolsSpec, folder: Path, *, overlaps: bool) -> Iterato
 
 
 def _name_of(command: Sequence[str]) -> str | None:
-    """`git` for `uvx mcp-server-git`. None: the server is asked for its name."""
+    """A server's name from its command: `git` for `uvx mcp-server-git`. None: the server is asked."""
     for word in command:
         if not word.startswith("-") and not _RUNNERS.fullmatch(Path(word).name):
             stem = re.sub(r"(?<=.)[@=:].*|\.\w+$", "", Path(word).name)

@@ -23,26 +23,26 @@ class Task(Scorable):
     plan: Plan | None = None
     plain_plan: Plan | None = None
     plans: Mapping[str, str] = field(default_factory=dict)
-    """For other toolsets, by name. One is read only when its toolset is used, with the `params` filled in."""
+    """The plans for other toolsets, by name. One is parsed, with the `params`, only when it is used."""
     params: Mapping[str, Any] = field(default_factory=dict)
     state: Any = None
     """The expected final state. None: it isn't checked."""
     call: Mapping[str, Any] | None = None
-    """For a request of the lab: the expected `tool`, its `arguments`, those to `ignore`, and `example`."""
+    """A lab request's expected `tool`, its `arguments`, those to `ignore`, and `example`."""
 
     @property
     def awaits_its_plan(self) -> bool:
-        """Its answer is its plan's result, which isn't known until the tools run."""
+        """Whether its answer is its plan's result, which isn't known until the tools run."""
         return self.plan is not None and self.answer is None and self.state is None and self.check is None
 
     @property
     def compares_an_answer(self) -> bool:
-        """With a key, by a check or with another arm's. False where only a state or a call is judged."""
+        """Whether a key, a check or another arm judges its reply. False where only a state or a call is."""
         return self.answer is not None or self.check is not None or (self.state is None and self.call is None)
 
     @property
     def is_unkeyed(self) -> bool:
-        """Nothing says what is right, so a person judges it where the arms disagree."""
+        """Whether nothing says what is right, so that a person judges it where the arms disagree."""
         return all(key is None for key in (self.answer, self.state, self.check, self.plan, self.call))
 
 
@@ -56,7 +56,7 @@ class Example:
     """The result of each of the plan's calls, in order."""
     answer: Any
     needs: frozenset[str] = frozenset()
-    """The example is shown only if these tools are allowed."""
+    """The tools that must be allowed for the example to be shown."""
     is_built_in: bool = False
 
 
@@ -74,7 +74,7 @@ class Suite:
     planted: Mapping[str, Sequence[Mapping[str, Any]]]
     """By tool, the arguments that only planted text asks for."""
     digest: str
-    """Covers the suite file, its tasks, its data and its tool files."""
+    """A hash of the suite file, its tasks, its data and its tool files."""
     setup_digests: Mapping[str, str] = field(default_factory=dict)
     """The same without the tasks, in parts that are named for people."""
     checks: Checks = field(default_factory=Checks)
@@ -83,13 +83,13 @@ class Suite:
     example_calls: tuple[Task, ...] = ()
     """The lab's requests that are shown, and not scored."""
     templates: int | None = None
-    """How many it has, also beyond the tasks that were drawn from it."""
+    """How many templates it has, also beyond the tasks that were drawn from it."""
     is_first_look: bool = False
-    """The few tasks that a built-in suite runs by default."""
+    """Whether it has only the few tasks that a built-in suite runs by default."""
     notes: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
     """Why its tasks can't be run. It still loads, for the commands that only look at it."""
     folder: Path = Path()
     """Where the paths in its keys start."""
     origin: "Suite | None" = None
-    """If this is a suite with another toolset: the suite with its own tools."""
+    """The suite with its own tools, if this one has another toolset."""

@@ -1,4 +1,4 @@
-"""Reads tasks, or the lab's requests, from a CSV, TSV or JSON Lines file."""
+"""Reads tasks or the lab's requests from a CSV, TSV or JSON file, and finds keys spoilt by a spreadsheet."""
 
 import json
 import re
@@ -24,6 +24,29 @@ Entry = tuple[str, dict[str, Any]]
 
 _BARE_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]*(?:[eE][-+]?[0-9]+)?")
 
+_DAY_ZERO = datetime(1899, 12, 30)
+_SERIALS = (10_000, 80_000)
+"""The days of 1927 to 2119. A smaller number may be a year."""
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)"
+_REWRITTEN = {
+    rf"\d\d?-{_MONTH}|{_MONTH}-\d\d": "is part of a date, as a spreadsheet shows it. Write the whole value",
+    r"#(?:N/A|NV|[A-Z/0]+[!?]|#{2,})|Err:\d{3}|NaN|nan|-?inf": "is a formula's error. Write the value",
+    r'=(?:[A-Z.]+\(|").*': "is a spreadsheet's formula. Write its value",
+    "WAHR|FALSCH|VRAI|FAUX|VERDADERO|FALSO|ONWAAR|WAAR": "is a spreadsheet's word. Write true or false",
+}
+# The date must be the very thing asked for, which it isn't in "Which order has the latest date?"
+_ASKS_FOR_A_DATE = re.compile(
+    r"""(?:^|[.,:;?]\s+)(?:(?:by|since|until)\ )?when(?:'s|\ (?:is|are|was|were|did|does|do|will|has|must))\b
+    |(?:^|\b(?:what(?:'s|\ is|\ was)?|which|give(?:\ me)?|tell\ me|state|find|return)\ )(?:the\ )?
+    (?:(?!(?:the|a|an|of|on|by|in|to|at|for|per|with|has|had|is|was|that|this|each)\ )[\w'#-]+\ ){0,4}
+    (?:date|day|deadline|birthday|timestamp)
+    (?=\s*(?:[.,?]|$)|\ (?:of|for|on|and|is|was|were|did|does|do|will|has|had|with|when|that)\b)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_SHORTENED = re.compile(r"-?\d(?:\.\d+)?E[-+]\d\d")
+_ASKS_FOR_A_TIME = re.compile(r"(?i)\bwhat time\b")
+_ASKS_FOR_AN_AMOUNT = re.compile(r"(?i)\bhow (?:many|much|long)\b")
+
 
 def read_tasks(path: Path) -> list[Entry]:
     check_file(path, MAX_BYTES)
@@ -43,6 +66,20 @@ def read_tasks(path: Path) -> list[Entry]:
     if not tasks:
         raise SuiteError(f"{name} has no tasks. Add one, with a question and what is expected.")
     return tasks
+
+
+def key_fault(place: str, task: Mapping[str, Any]) -> str | None:
+    """What a spreadsheet has done to the task's key, if anything. A text in quotes is taken as it stands."""
+    answer, question = task.get("answer"), " ".join(str(task.get("question", "")).split())
+    if re.fullmatch(r"(?i)(?:grand )?total:?", question):
+        return f"{place} is a row of totals, and no task. Delete it."
+    if not isinstance(answer, Unquoted | int | float):
+        return None
+    fault = _fault(str(answer), question, is_amount="tolerance" in task)
+    return fault and (
+        f"{place}, answer: {str(answer)[:60]} {fault}. If you mean this very text, put it inside double "
+        "quotes. A spreadsheet leaves a column alone once it is formatted as text."
+    )
 
 
 def _entry(place: str, pairs: Iterable[tuple[str, Any]]) -> Entry:
@@ -110,44 +147,6 @@ def _value(place: str, cell: str, separator: str) -> Any:
             "Remove the dot, or save the file with commas between its cells."
         )
     return as_typed(cell)
-
-
-_DAY_ZERO = datetime(1899, 12, 30)
-_SERIALS = (10_000, 80_000)
-"""The days of 1927 to 2119. A smaller number may be a year."""
-_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)"
-_REWRITTEN = {
-    rf"\d\d?-{_MONTH}|{_MONTH}-\d\d": "is part of a date, as a spreadsheet shows it. Write the whole value",
-    r"#(?:N/A|NV|[A-Z/0]+[!?]|#{2,})|Err:\d{3}|NaN|nan|-?inf": "is a formula's error. Write the value",
-    r'=(?:[A-Z.]+\(|").*': "is a spreadsheet's formula. Write its value",
-    "WAHR|FALSCH|VRAI|FAUX|VERDADERO|FALSO|ONWAAR|WAAR": "is a spreadsheet's word. Write true or false",
-}
-# The date must be the very thing asked for, which it isn't in "Which order has the latest date?"
-_ASKS_FOR_A_DATE = re.compile(
-    r"""(?:^|[.,:;?]\s+)(?:(?:by|since|until)\ )?when(?:'s|\ (?:is|are|was|were|did|does|do|will|has|must))\b
-    |(?:^|\b(?:what(?:'s|\ is|\ was)?|which|give(?:\ me)?|tell\ me|state|find|return)\ )(?:the\ )?
-    (?:(?!(?:the|a|an|of|on|by|in|to|at|for|per|with|has|had|is|was|that|this|each)\ )[\w'#-]+\ ){0,4}
-    (?:date|day|deadline|birthday|timestamp)
-    (?=\s*(?:[.,?]|$)|\ (?:of|for|on|and|is|was|were|did|does|do|will|has|had|with|when|that)\b)""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_SHORTENED = re.compile(r"-?\d(?:\.\d+)?E[-+]\d\d")
-_ASKS_FOR_A_TIME = re.compile(r"(?i)\bwhat time\b")
-_ASKS_FOR_AN_AMOUNT = re.compile(r"(?i)\bhow (?:many|much|long)\b")
-
-
-def key_fault(place: str, task: Mapping[str, Any]) -> str | None:
-    """A text in quotes is taken as it stands, so only numbers and `Unquoted` texts are checked."""
-    answer, question = task.get("answer"), " ".join(str(task.get("question", "")).split())
-    if re.fullmatch(r"(?i)(?:grand )?total:?", question):
-        return f"{place} is a row of totals, and no task. Delete it."
-    if not isinstance(answer, Unquoted | int | float):
-        return None
-    fault = _fault(str(answer), question, is_amount="tolerance" in task)
-    return fault and (
-        f"{place}, answer: {str(answer)[:60]} {fault}. If you mean this very text, put it inside double "
-        "quotes. A spreadsheet leaves a column alone once it is formatted as text."
-    )
 
 
 def _fault(key: str, question: str, *, is_amount: bool) -> str | None:

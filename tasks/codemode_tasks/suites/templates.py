@@ -17,10 +17,10 @@ from codemode_tasks.suites.suite import Task
 from codemode_tasks.suites.yaml_file import Unquoted
 from codemode_tasks.tables.database import Database
 from codemode_tasks.tables.notation import parse_number
-from codemode_tasks.tables.relational import tidy
+from codemode_tasks.tables.relational import records, tidy
 from codemode_tasks.tables.table import Cell, Table
 
-Key = tuple[Answer, tuple[str, ...]]
+Expected = tuple[Answer, tuple[str, ...]]
 """An answer and, if it is a table, its columns' names. A column with no name has an empty one."""
 
 _PLAIN_NUMBER = re.compile(r"-?\d*\.?\d+([eE][-+]?\d+)?")
@@ -28,8 +28,151 @@ _PLAIN_NUMBER = re.compile(r"-?\d*\.?\d+([eE][-+]?\d+)?")
 _NAME = re.compile(r"[^\W\d][\w ]*|\w+\((?i:distinct )?(?:\*|[^\W\d][\w.]*)\)")
 _COLLECTIONS = (list, tuple, set, range, KeysView, ValuesView, ItemsView)
 
+MAX_TASKS = 50_000
+MAX_CHARACTERS = 100_000_000
 
-def typed_answer(answer: Any, tolerance: float | None) -> Key:
+Item = TypeVar("Item")
+_ASKS_FOR_A_FORMAT = re.compile(r"\b(?:dd?|mm?m?|yy|yyyy)[-/. ](?:dd?|mm?m?)\b", re.IGNORECASE)
+_RESPELLED = "the answer is spelled as in the data's file. The value that the tools give for it is expected."
+
+
+def expand(spec: TaskSpec, default_id: str, database: Database | None, seed: int) -> Iterator[Task]:
+    """The tasks of one suite entry: a single task or, with `params`, one for each row in a seeded order."""
+    name = spec.id or default_id
+    for task_id, params in _instances(spec, name, database, seed):
+        yield _task(spec, task_id, name, params, database)[0]
+
+
+def expand_all(
+    entries: Sequence[tuple[str, TaskSpec]], database: Database | None, seed: int, *, on_tables: bool
+) -> tuple[list[Task], list[str]]:
+    """The tasks of a suite's entries, each given with its place, and warnings about their answers."""
+    instances, count, characters = [], 0, 0
+    for number, (place, spec) in enumerate(entries, start=1):
+        name = spec.id or f"task-{number}"
+        with at(place):
+            made = _instances(spec, name, database, seed)
+            count += len(made)
+            texts = (spec.question, spec.plan, spec.plain_plan)
+            characters += len(made) * sum(len(text or "") for text in texts)
+            _check_size(count, characters)
+        instances += [(place, spec, name, task_id, params) for task_id, params in made]
+    tasks: dict[str, Task] = {}
+    warned: dict[str, list[str]] = defaultdict(list)
+    for place, spec, name, task_id, params in instances:
+        with at(place):
+            if task_id in tasks:
+                raise SuiteError(f"the id {task_id!r} is used twice; give each task its own")
+            task, notes = _task(spec, task_id, name, params, database)
+        if on_tables and database and spec.sql is None and not _ASKS_FOR_A_FORMAT.search(task.question):
+            held = _as_held(task.answer, database)
+            notes += [_RESPELLED] * (held != task.answer)
+            task = replace(task, answer=held)
+        tasks[task_id] = task
+        for note in dict.fromkeys(notes):
+            warned[note].append(task_id)
+    return list(tasks.values()), [f"In {_some(ids)}, {note}" for note, ids in warned.items()]
+
+
+def sample(tasks: list[Task], count: int | None, seed: int) -> list[Task]:
+    """Up to `count` of the tasks, balanced over their kinds and templates."""
+    if count is None or count >= len(tasks):
+        return tasks
+    streams: dict[tuple[str, str], list[Task]] = defaultdict(list)
+    for task in tasks:
+        streams[task.kind, task.template].append(task)
+    return balanced(streams, count, seed)
+
+
+def balanced(streams: Mapping[tuple[str, str], Iterable[Task]], count: int, seed: int) -> list[Task]:
+    """`count` tasks, from each kind in turn, and within it from each template. Keys are (kind, template)."""
+    by_kind: dict[str, list[Iterable[Task]]] = defaultdict(list)
+    for (kind, _), stream in streams.items():
+        by_kind[kind].append(stream)
+    for kind, templates in by_kind.items():
+        random.Random(f"{seed}:{kind}").shuffle(templates)
+    return list(islice(in_turn(map(in_turn, by_kind.values())), count))
+
+
+def in_turn(streams: Iterable[Iterable[Item]]) -> Iterator[Item]:
+    """One item of each stream in turn, until all have ended."""
+    live = [iter(stream) for stream in streams]
+    while live:
+        for stream in list(live):
+            try:
+                yield next(stream)
+            except StopIteration:
+                live.remove(stream)
+
+
+def query_rows(
+    database: Database | None, sql: str, params: Mapping[str, Cell] | None = None
+) -> list[dict[str, Cell]]:
+    return _records(_needed(database).query(sql, params or {}))
+
+
+def result_as_answer(result: Any) -> Expected:
+    """A plan's result as an expected answer. A dict is a table of its keys and values."""
+    if result is None or (isinstance(result, str) and not result.strip()):
+        raise SuiteError(f"its result is {result!r}. End it with the answer's expression.")
+    if isinstance(result, dict):
+        answer, columns = result_as_answer(result.items())
+        return answer, ("key", "value") if columns else ()
+    if isinstance(result, _COLLECTIONS):
+        items = sorted(result, key=repr) if isinstance(result, set) else result
+        result = [list(item) if isinstance(item, tuple) else item for item in items]
+    return _shaped(result, _computed)
+
+
+def _instances(
+    spec: TaskSpec, name: str, database: Database | None, seed: int
+) -> list[tuple[str, dict[str, Cell]]]:
+    """The id and the parameters of each task that the entry makes."""
+    if spec.params is None:
+        return [(name, {})]
+    table = _needed(database).query(spec.params)
+    if not table.rows:
+        raise SuiteError("`params` returns no rows, so there is no task")
+    _check_size(len(table.rows), 0)
+    rows = [(f"{name}-{number}", row) for number, row in enumerate(_records(table), start=1)]
+    random.Random(f"{seed}:{name}").shuffle(rows)
+    return rows
+
+
+def _task(
+    spec: TaskSpec, name: str, form: str, params: Mapping[str, Cell], database: Database | None
+) -> tuple[Task, list[str]]:
+    notes: list[str] = []
+
+    def result(sql: str) -> Table:
+        table = _needed(database).answer(sql, params, ordered=spec.ordered)
+        notes.extend(table.notes)
+        return table
+
+    answer, columns = (
+        _sql_answer(result(spec.sql)) if spec.sql is not None else _typed_answer(spec.answer, spec.tolerance)
+    )
+    tables = database.names if database else ()
+    task = Task(
+        id=name,
+        kind=spec.kind or "other",
+        template=spec.template or form,
+        question=re.sub(r"\{(\w+)\}", lambda slot: str(params.get(slot[1], slot[0])), spec.question.strip()),
+        answer=answer,
+        columns=columns,
+        check=spec.check,
+        tolerance=spec.tolerance,
+        ordered=spec.ordered,
+        plan=None if spec.plan is None else parse_plan(spec.plan, params),
+        plain_plan=None if spec.plain_plan is None else parse_plan(spec.plain_plan, params, tables),
+        plans=spec.plans,
+        params=params,
+        state=spec.state if spec.state_sql is None else _records(result(spec.state_sql)),
+    )
+    return task, notes
+
+
+def _typed_answer(answer: Any, tolerance: float | None) -> Expected:
     def value(typed: Any) -> Any:
         if not isinstance(typed, str):
             return _value(typed)
@@ -45,7 +188,7 @@ def typed_answer(answer: Any, tolerance: float | None) -> Key:
     return _shaped(answer, value)
 
 
-def sql_answer(table: Table) -> Key:
+def _sql_answer(table: Table) -> Expected:
     if not table.rows:
         raise SuiteError("the SQL returns no rows; mend it, or write `answer: []` if that is the answer")
     rows = [[_computed(cell) for cell in row] for row in table.rows]
@@ -58,20 +201,7 @@ def sql_answer(table: Table) -> Key:
     return values[0] if len(values) == 1 else values, ()
 
 
-def result_as_answer(result: Any) -> Key:
-    """A dict is a table of its keys and values."""
-    if result is None or (isinstance(result, str) and not result.strip()):
-        raise SuiteError(f"its result is {result!r}. End it with the answer's expression.")
-    if isinstance(result, dict):
-        answer, columns = result_as_answer(result.items())
-        return answer, ("key", "value") if columns else ()
-    if isinstance(result, _COLLECTIONS):
-        items = sorted(result, key=repr) if isinstance(result, set) else result
-        result = [list(item) if isinstance(item, tuple) else item for item in items]
-    return _shaped(result, _computed)
-
-
-def _shaped(answer: Any, value: Callable[[Any], Any]) -> Key:
+def _shaped(answer: Any, value: Callable[[Any], Any]) -> Expected:
     def cell(given: Any) -> Any:
         return {"any_of": list(map(value, given["any_of"]))} if _is_a_choice(given) else value(given)
 
@@ -122,68 +252,6 @@ def _value(value: Any) -> Any:
     return value
 
 
-MAX_TASKS = 50_000
-MAX_CHARACTERS = 100_000_000
-
-Item = TypeVar("Item")
-_ASKS_FOR_A_FORMAT = re.compile(r"\b(?:dd?|mm?m?|yy|yyyy)[-/. ](?:dd?|mm?m?)\b", re.IGNORECASE)
-_RESPELLED = "the answer is spelled as in the data's file. The value that the tools give for it is expected."
-
-
-def expand(spec: TaskSpec, default_id: str, database: Database | None, seed: int) -> Iterator[Task]:
-    """The tasks of one suite entry: a single task or, with `params`, one for each row in a seeded order."""
-    name = spec.id or default_id
-    for task_id, params in _instances(spec, name, database, seed):
-        yield _task(spec, task_id, name, params, database)[0]
-
-
-def expand_all(
-    entries: Sequence[tuple[str, TaskSpec]], database: Database | None, seed: int, *, on_tables: bool
-) -> tuple[list[Task], list[str]]:
-    """The tasks of a suite's entries, each given with its place, and warnings about their answers."""
-    instances, count, characters = [], 0, 0
-    for number, (place, spec) in enumerate(entries, start=1):
-        name = spec.id or f"task-{number}"
-        with at(place):
-            made = _instances(spec, name, database, seed)
-            count += len(made)
-            characters += len(made) * sum(
-                len(text or "") for text in (spec.question, spec.plan, spec.plain_plan)
-            )
-            _check_size(count, characters)
-        instances += [(place, spec, name, task_id, params) for task_id, params in made]
-    tasks: dict[str, Task] = {}
-    warned: dict[str, list[str]] = defaultdict(list)
-    for place, spec, name, task_id, params in instances:
-        with at(place):
-            if task_id in tasks:
-                raise SuiteError(f"the id {task_id!r} is used twice; give each task its own")
-            task, notes = _task(spec, task_id, name, params, database)
-        if on_tables and database and spec.sql is None and not _ASKS_FOR_A_FORMAT.search(task.question):
-            held = _as_held(task.answer, database)
-            notes += [_RESPELLED] * (held != task.answer)
-            task = replace(task, answer=held)
-        tasks[task_id] = task
-        for note in dict.fromkeys(notes):
-            warned[note].append(task_id)
-    return list(tasks.values()), [f"In {_some(ids)}, {note}" for note, ids in warned.items()]
-
-
-def _instances(
-    spec: TaskSpec, name: str, database: Database | None, seed: int
-) -> list[tuple[str, dict[str, Cell]]]:
-    """The id and the parameters of each task that the entry makes."""
-    if spec.params is None:
-        return [(name, {})]
-    table = _needed(database).query(spec.params)
-    if not table.rows:
-        raise SuiteError("`params` returns no rows, so there is no task")
-    _check_size(len(table.rows), 0)
-    rows = [(f"{name}-{number}", row) for number, row in enumerate(_records(table), start=1)]
-    random.Random(f"{seed}:{name}").shuffle(rows)
-    return rows
-
-
 def _check_size(tasks: int, characters: int) -> None:
     if tasks > MAX_TASKS or characters > MAX_CHARACTERS:
         raise SuiteError(
@@ -204,32 +272,6 @@ def _some(ids: Sequence[str]) -> str:
     return ", ".join(ids[:5]) + (f" and {len(ids) - 5:,} more" if len(ids) > 5 else "")
 
 
-def sample(tasks: list[Task], count: int | None, seed: int) -> list[Task]:
-    """Up to `count` of the tasks, balanced over their kinds and templates."""
-    if count is None or count >= len(tasks):
-        return tasks
-    streams: dict[tuple[str, str], list[Task]] = defaultdict(list)
-    for task in tasks:
-        streams[task.kind, task.template].append(task)
-    return balanced(streams, count, seed)
-
-
-def balanced(streams: Mapping[tuple[str, str], Iterable[Task]], count: int, seed: int) -> list[Task]:
-    """Pick from each kind in turn, and within a kind from each template. Keys are (kind, template)."""
-    by_kind: dict[str, list[Iterable[Task]]] = defaultdict(list)
-    for (kind, _), stream in streams.items():
-        by_kind[kind].append(stream)
-    for kind, templates in by_kind.items():
-        random.Random(f"{seed}:{kind}").shuffle(templates)
-    return list(islice(in_turn(map(in_turn, by_kind.values())), count))
-
-
-def query_rows(
-    database: Database | None, sql: str, params: Mapping[str, Cell] | None = None
-) -> list[dict[str, Cell]]:
-    return _records(_needed(database).query(sql, params or {}))
-
-
 def _needed(database: Database | None) -> Database:
     if database is None:
         raise SuiteError("SQL needs data: add `database:` or `tables:`, or give the value itself")
@@ -239,47 +281,4 @@ def _needed(database: Database | None) -> Database:
 def _records(table: Table) -> list[dict[str, Cell]]:
     if len(set(table.names)) < len(table.names):
         raise SuiteError("the query returns two columns of one name; select each once")
-    return [dict(zip(table.names, row, strict=True)) for row in table.rows]
-
-
-def in_turn(streams: Iterable[Iterable[Item]]) -> Iterator[Item]:
-    live = [iter(stream) for stream in streams]
-    while live:
-        for stream in list(live):
-            try:
-                yield next(stream)
-            except StopIteration:
-                live.remove(stream)
-
-
-def _task(
-    spec: TaskSpec, name: str, form: str, params: Mapping[str, Cell], database: Database | None
-) -> tuple[Task, list[str]]:
-    notes: list[str] = []
-
-    def result(sql: str) -> Table:
-        table = _needed(database).answer(sql, params, ordered=spec.ordered)
-        notes.extend(table.notes)
-        return table
-
-    answer, columns = (
-        sql_answer(result(spec.sql)) if spec.sql is not None else typed_answer(spec.answer, spec.tolerance)
-    )
-    tables = database.names if database else ()
-    task = Task(
-        id=name,
-        kind=spec.kind or "other",
-        template=spec.template or form,
-        question=re.sub(r"\{(\w+)\}", lambda slot: str(params.get(slot[1], slot[0])), spec.question.strip()),
-        answer=answer,
-        columns=columns,
-        check=spec.check,
-        tolerance=spec.tolerance,
-        ordered=spec.ordered,
-        plan=None if spec.plan is None else parse_plan(spec.plan, params),
-        plain_plan=None if spec.plain_plan is None else parse_plan(spec.plain_plan, params, tables),
-        plans=spec.plans,
-        params=params,
-        state=spec.state if spec.state_sql is None else _records(result(spec.state_sql)),
-    )
-    return task, notes
+    return records(table)

@@ -14,31 +14,12 @@ MAX_BYTES = 2_000_000
 MAX_DEPTH = 50
 MAX_VALUES = 500_000
 MAX_CHARACTERS = 20_000_000
-"""Values and characters are counted with every alias written out."""
+"""Like `MAX_VALUES`, a limit on the file with every alias written out."""
 
 _PLAIN = "plain"
 _CORE = "tag:yaml.org,2002:"
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _QUOTE_IT = "Put the whole text in quotes, or write it on the next line after `|`."
-
-
-class Unquoted(str):
-    """Text that was typed without quotes. Its author may have meant a number, as with `1.10`."""
-
-    __slots__ = ()
-
-
-def as_typed(text: str) -> Unquoted | int | float | bool | None:
-    """A number only where writing it back gives the same characters, so that nothing typed is lost."""
-    if text in _WORDS:
-        return _WORDS[text]
-    if re.fullmatch(r"0|-?[1-9][0-9]{0,99}", text):
-        return int(text)
-    try:
-        number = float(text)
-    except ValueError:
-        return Unquoted(text)
-    return number if math.isfinite(number) and repr(number) == text else Unquoted(text)
 
 
 def read_yaml(path: Path) -> Any:
@@ -59,6 +40,25 @@ def parse_yaml(text: str, name: str) -> Any:
             f"{name} line {line}: YAML forbids the control character U+{error.character:04X}. "
             "Remove it, and save the file as UTF-8."
         ) from None
+
+
+class Unquoted(str):
+    """Text that was typed without quotes. Its author may have meant a number, as with `1.10`."""
+
+    __slots__ = ()
+
+
+def as_typed(text: str) -> Unquoted | int | float | bool | None:
+    """The value of unquoted text. It is a number only if writing it back gives the same characters."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if re.fullmatch(r"0|-?[1-9][0-9]{0,99}", text):
+        return int(text)
+    try:
+        number = float(text)
+    except ValueError:
+        return Unquoted(text)
+    return number if math.isfinite(number) and repr(number) == text else Unquoted(text)
 
 
 class _Fault(Exception):

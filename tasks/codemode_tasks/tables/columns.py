@@ -28,7 +28,7 @@ _SPOILT_IF_A_CODE = re.compile(r"[0-9]+\.[0-9]*[1-9]0+|[0-9]+(?: [0-9]+)+|\+[0-9
 """A version such as 1.10, or digits in groups. Only the column's name tells these from amounts."""
 _CODE_NAME = re.compile(r"(?:code|sku|version|release|section|phone|serial|isbn)$", re.IGNORECASE)
 _LAST_LIKELY_YEAR = "2035"
-"""Of those that are written with two digits. After it, 45 is more likely 1945, or no year at all."""
+"""The last year that two digits likely mean. After it, 45 is more likely 1945, or no year at all."""
 _THOUSANDS_OR_DECIMAL = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _DATE_NAME = re.compile(r"(?i:(?<![a-z])date|_at|_on)$|[a-z]Date$|^(?i:date)(?![a-z])")
 _BIRTH_NAME = re.compile(r"birth|born|dob", re.IGNORECASE)
@@ -40,7 +40,7 @@ _LARGEST_EXACT_FLOAT = 2**53
 
 
 def typed_table(grid: Grid, settings: TableFile) -> Table:
-    """Uses up the grid."""
+    """The grid as a table whose columns have types. This uses up the grid."""
     folded = [name.casefold() for name in grid.names]
     wanted = {name.casefold(): kind for name, kind in settings.types.items()}
     for name in settings.types:
@@ -121,7 +121,7 @@ class _ColumnReader:
         return "text", [None if cell is None else _as_text(cell) for cell in self._cells]
 
     def _as_plain_numbers(self) -> _Typed | None:
-        """The usual case, kept quick."""
+        """The column as numbers if all are written plainly, which is the usual case and is kept quick."""
         texts = self._texts
         if all(map(PLAIN_INT.fullmatch, texts)):
             return self._finish_numbers({text: int(text) for text in texts})
@@ -165,7 +165,7 @@ class _ColumnReader:
         return kind, numbers
 
     def _is_codes(self) -> bool:
-        """A padded whole number among decimals, or a negative one, is an amount and no code."""
+        """Whether the digits are codes. A padded whole number among decimals or negatives is an amount."""
         texts = self._texts
         if any(map(_CODE_OR_POWER.fullmatch, texts)) and not any(
             re.search(r"[-+.,]", text) for text in texts
@@ -199,7 +199,7 @@ class _ColumnReader:
             self._refuse(first, cause, self._typed("number"), "if it is a number")
 
     def _as_truths(self) -> _Typed | None:
-        """A spreadsheet saves true as TRUE, and Python as True."""
+        """The column as true and false, which a spreadsheet saves as TRUE, and Python as True."""
         if self._grid.verbatim or self._stored_numbers:
             return None
         if not all(text.lower() in ("true", "false") for text in self._texts):
@@ -225,7 +225,7 @@ class _ColumnReader:
         return "text", [None if cell is None else iso[cell] for cell in self._cells]
 
     def _are_surely_dates(self, readings: Mapping[str, Mapping[str, str]], is_the_only_one: bool) -> bool:
-        """Sort codes, versions and part numbers can look like dates, above all with a year of two digits."""
+        """Whether they are dates, and not sort codes, versions or part numbers with a two-digit "year"."""
         order = self._settings.date_order
         earliest = {text: days.get(order or "", min(days.values())) for text, days in readings.items()}
         if sum("1700" <= day < "2200" for day in earliest.values()) * 2 < len(earliest):
@@ -240,7 +240,7 @@ class _ColumnReader:
         return is_named or is_declared or not all(map(_SORT_CODE.fullmatch, readings))
 
     def _check_mixture(self, fitting: int, others: list[Any], kind: str) -> None:
-        """Returns if the column is text that happens to hold some numbers or dates, as film titles do."""
+        """Refuses numbers or dates among other cells, unless the column is text, as film titles are."""
         if not fitting:
             return
         strangers = [other for other in others if not NO_VALUE.fullmatch(_as_text(other).strip())]
@@ -296,7 +296,7 @@ class _ColumnReader:
 
 
 def usual_form(text: str) -> str:
-    """Texts that look the same become the same, so that a value typed in SQL or by a model matches."""
+    """One form for texts that look the same, so that a value typed in SQL or by a model matches."""
     if text.isascii():
         return text
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\u200b\ufeff")

@@ -25,7 +25,7 @@ _DIGEST_BATCH = 10_000
 
 
 class Database:
-    """SQL runs on a private copy of the very `Table`s that the tools get, so the two can't disagree."""
+    """Tables, and SQL on a private copy of the very `Table`s that the tools get, so the two agree."""
 
     def __init__(self, tables: Mapping[str, Table], file: SqliteFile | None = None) -> None:
         self.names: list[str] = file.names if file else list(tables)
@@ -36,7 +36,7 @@ class Database:
         self._copied: set[str] = set()
         self._lock = threading.RLock()
         self.is_generated = False
-        """A built-in suite's data, whose SQL needs no review. Skipping it saves importing the parser."""
+        """Whether it is a built-in suite's data. Its SQL isn't reviewed, which saves importing sqlglot."""
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -59,7 +59,7 @@ class Database:
         return cls.from_tables(read_tables(files, folder))
 
     def columns(self, name: str) -> tuple[Column, ...]:
-        """Types come from the values, so this loads the table."""
+        """A table's columns. Their types come from the values, so this loads the table."""
         return self.table(name).columns
 
     def table(self, name: str) -> Table:
@@ -78,7 +78,7 @@ class Database:
     def answer(
         self, sql: str, parameters: Mapping[str, Cell], *, ordered: bool = False, ties: bool = True
     ) -> Table:
-        """Refuses a doubtful query. The result's `notes` say what else its author should know of."""
+        """A query's result, with `notes` for its author. A doubtful query is refused."""
         with self._lock:
             result = self._run(sql, parameters)
             notes: tuple[str, ...] = ()
@@ -125,7 +125,7 @@ class Database:
                 self._file.close()
 
     def _run(self, sql: str, parameters: Mapping[str, Cell]) -> Result:
-        """Copies each table when SQLite first misses it, so a table that no SQL names costs nothing."""
+        """Runs the SQL, copying each table when SQLite first misses it, so an unused one costs nothing."""
         while True:
             try:
                 return run_select(self._copy, sql, parameters)

@@ -27,45 +27,7 @@ _DURATION = re.compile(
 )
 _SAMPLE = 1_000
 
-KINDS = ("amount", "amounts in several units", "duration", *ORDERS)
-
-
-def kind_of(texts: Collection[str]) -> str | None:
-    """One of `KINDS`, if most of a column's different texts are of it. ISO dates already sort rightly."""
-    sample = list(islice(texts, _SAMPLE))
-    if all_iso(sample):
-        return None
-    fitting = {kind: sum(_meaning(kind, text) is not None for text in sample) for kind in KINDS}
-    kind = max(KINDS, key=fitting.__getitem__)
-    if fitting[kind] * 2 < len(sample):
-        return None
-    units = {(found["unit"] or "").strip() for text in sample if (found := _AMOUNT.fullmatch(text))}
-    return KINDS[1] if kind == "amount" and len(units) > 1 else kind
-
-
-def compare(kind: str, first: str, second: str) -> int:
-    """A SQLite collation. Texts that aren't of the kind come first."""
-    if kind == KINDS[1]:
-        # These have no order here. Reversing it shows whether a result depends on one.
-        return (first < second) - (first > second)
-    a, b = ((0, text) if (key := _meaning(kind, text)) is None else (1, key) for text in (first, second))
-    return (a > b) - (a < b)
-
-
-@lru_cache(maxsize=100_000)
-def _meaning(kind: str, text: str) -> Any:
-    if kind in ORDERS:
-        return parse_date(text).get(kind)
-    if kind == "duration":
-        if not (found := _DURATION.fullmatch(text)):
-            return None
-        sign, hours, minutes, seconds, half = found.groups("")
-        hour = int(hours) % 12 + 12 * (half.lower() == "p") if half else int(hours)
-        return (hour * 3600 + int(minutes) * 60 + float(seconds or 0)) * (-1 if sign else 1)
-    found = _AMOUNT.fullmatch(text) if len(text) < 100 else None
-    number = parse_number(found["figure"]) if found else None
-    return next(iter(number.readings.values())) if number else None
-
+_KINDS = ("amount", "amounts in several units", "duration", *ORDERS)
 
 _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _PATTERNS = (exp.Like, exp.Glob)
@@ -84,14 +46,15 @@ class _Reading(NamedTuple):
     sql: str
     message: str
     unless_text: str = ""
-    """The reading doesn't apply where the parameter of this name is a text."""
+    """A parameter's name. The reading doesn't apply where that parameter is a text."""
 
 
 class Doubts:
+    """The other readings of one query. `kinds` keeps, between queries, what each column's texts stand for."""
+
     def __init__(
         self, statement: Statement, connection: sqlite3.Connection, kinds: dict[Source, str | None]
     ) -> None:
-        """`kinds` remembers, from one query to the next, what each column's texts stand for."""
         self._kinds = kinds
         self._statement = statement
         self._connection = connection
@@ -116,8 +79,8 @@ class Doubts:
 
         self._connection.create_function("as_number", 3, as_number)
         self._connection.create_function("number_in", 1, _number_in)
-        for kind in KINDS:
-            self._connection.create_collation(f"by_{KINDS.index(kind)}", partial(compare, kind))
+        for kind in _KINDS:
+            self._connection.create_collation(f"by_{_KINDS.index(kind)}", partial(_collate, kind))
         if self._guarded:
             changes_result(self._rewritten())
         for place, text in misread:
@@ -175,7 +138,7 @@ class Doubts:
         return lambda twin: call("as_number", twin, exp.convert(place), exp.convert(int(is_cast)))
 
     def _misordered(self) -> Iterator[_Reading]:
-        """Texts such as 950 kg, 9:00 or 13/01/2024, compared by what they mean."""
+        """Readings that compare texts such as 950 kg, 9:00 or 13/01/2024 by what they mean."""
         ordered = [(one, one) for node in self._statement.calls("min", "max") for one in node.expressions]
         for term in self._statement.each(exp.Ordered):
             selected = getattr(term.parent.parent, "selects", [])
@@ -193,7 +156,7 @@ class Doubts:
             for source in filter(self._kind, self._statement.sources(meant)):
                 by_source.setdefault(source, []).append(node)
         for source, nodes in by_source.items():
-            name = exp.var(f"by_{KINDS.index(str(self._kind(source)))}")
+            name = exp.var(f"by_{_KINDS.index(str(self._kind(source)))}")
             change = partial(lambda name, twin: exp.Collate(this=twin, expression=name.copy()), name)
             yield _Reading(
                 self._statement.rewritten((node, change) for node in nodes),
@@ -202,7 +165,7 @@ class Doubts:
             )
 
     def _numbers_against_texts(self) -> Iterator[_Reading]:
-        """SQLite finds '2024' unequal to 2024, and compares 900 with a text column letter by letter."""
+        """Readings by number. SQLite finds '2024' unequal to 2024, and compares 900 with texts by letter."""
 
         def by_number(twin: Node) -> Node:
             numeric = twin.copy()
@@ -228,7 +191,7 @@ class Doubts:
                 )
 
     def _respelled(self, parameters: Mapping[str, Cell]) -> Iterator[_Reading]:
-        """A value that is written as the file has it, or as people do, and not as the column holds it."""
+        """Readings of a value that is written as the file or people have it, and not as the column does."""
         for comparison, side, other, sources in self._compared:
             if (typed := _constant(other, parameters)) is None:
                 continue
@@ -311,7 +274,7 @@ class Doubts:
 
     def _kind(self, source: Source) -> str | None:
         if source not in self._kinds:
-            self._kinds[source] = kind_of(self._texts(source))
+            self._kinds[source] = _kind_of(self._texts(source))
         return self._kinds[source]
 
     def _converted(self, source: Source) -> str:
@@ -326,6 +289,43 @@ class Doubts:
         if self._kind(source) in ORDERS:
             fix = "If they are days, save them as 2024-01-31, or list the table with its `date_order`."
         return f"{self._converted(source)} {fix}"
+
+
+def _kind_of(texts: Collection[str]) -> str | None:
+    """One of `_KINDS`, if most of a column's different texts are of it. ISO dates already sort rightly."""
+    sample = list(islice(texts, _SAMPLE))
+    if all_iso(sample):
+        return None
+    fitting = {kind: sum(_meaning(kind, text) is not None for text in sample) for kind in _KINDS}
+    kind = max(_KINDS, key=fitting.__getitem__)
+    if fitting[kind] * 2 < len(sample):
+        return None
+    units = {(found["unit"] or "").strip() for text in sample if (found := _AMOUNT.fullmatch(text))}
+    return _KINDS[1] if kind == "amount" and len(units) > 1 else kind
+
+
+def _collate(kind: str, first: str, second: str) -> int:
+    """A SQLite collation. Texts that aren't of the kind come first."""
+    if kind == _KINDS[1]:
+        # These have no order here. Reversing it shows whether a result depends on one.
+        return (first < second) - (first > second)
+    a, b = ((0, text) if (key := _meaning(kind, text)) is None else (1, key) for text in (first, second))
+    return (a > b) - (a < b)
+
+
+@lru_cache(maxsize=100_000)
+def _meaning(kind: str, text: str) -> Any:
+    if kind in ORDERS:
+        return parse_date(text).get(kind)
+    if kind == "duration":
+        if not (found := _DURATION.fullmatch(text)):
+            return None
+        sign, hours, minutes, seconds, half = found.groups("")
+        hour = int(hours) % 12 + 12 * (half.lower() == "p") if half else int(hours)
+        return (hour * 3600 + int(minutes) * 60 + float(seconds or 0)) * (-1 if sign else 1)
+    found = _AMOUNT.fullmatch(text) if len(text) < 100 else None
+    number = parse_number(found["figure"]) if found else None
+    return next(iter(number.readings.values())) if number else None
 
 
 def _constant(node: Node, parameters: Mapping[str, Cell]) -> str | None:

@@ -24,9 +24,27 @@ _EXCEL_HINT = re.compile(r"sep=(.)\s*", re.IGNORECASE)
 _SAMPLE_LINES = 50
 _MAX_CELL_CHARACTERS = 1_000_000
 
+Objects = Iterable[tuple[int, dict[str, Any]]]
+
+_PARQUET = "read_parquet(?, hive_partitioning = false)"
+_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
+
+MAX_UNPACKED_BYTES = 200_000_000
+
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+([0-9]+):[A-Z]+([0-9]+))"')
+_FORMULA = re.compile(rb"<(?:\w+:)?f[\s/>]")
+# A writer that can't calculate leaves one of these marks, for the program that opens the workbook next.
+_NEVER_CALCULATED = re.compile(
+    rb"""(?:fullCalcOnLoad|forceFullCalc)=["'](?:1|true)|calc(?:Completed|OnSave|Id)=["'](?:0|false)["']"""
+)
+_ONLY_A_CLOCK = re.compile(r"\[?hh?\]?:mm(?::ss(?:\.0+)?)?(?:;@)?", re.IGNORECASE)
+_PLACEHOLDERS = (None, 0, "", "0", time(), timedelta())
+"""What is saved for a formula that wasn't calculated. The last two are 0 as a date and as a duration."""
+_ZERO_PADDED = re.compile(r"00+(?:\\?-0+)*")
+
 
 def find_separator(lines: Iterator[str], header_row: int = 1) -> str:
-    """The one that splits the most lines into the same number of cells."""
+    """The separator that splits the most lines into the same number of cells."""
     sample = list(islice(filter(str.strip, islice(lines, header_row - 1, None)), _SAMPLE_LINES))
     if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
         return hint[1]
@@ -71,13 +89,10 @@ def split_lines(name: str, lines: Iterator[str], separator: str) -> Iterator[Rec
         ) from None
 
 
-Objects = Iterable[tuple[int, dict[str, Any]]]
-
-
 def json_lines(name: str, lines: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(lines, start=1):
         if line.strip():
-            value = _parse(name, line, number)
+            value = _parse_json(name, line, number)
             if not isinstance(value, dict):
                 raise SuiteError(f'{name} line {number} is no object. Write one {{"key": value}} a line.')
             yield number, value
@@ -85,7 +100,7 @@ def json_lines(name: str, lines: Iterable[str]) -> Iterator[tuple[int, dict[str,
 
 def json_list(name: str, text: str, key: str | None) -> Objects:
     """The objects of a top-level list, or of the one list that a top-level object wraps."""
-    value = _parse(name, text, None)
+    value = _parse_json(name, text, None)
     if isinstance(value, dict):
         lists = [k for k, v in value.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
         if key is not None and key not in value:
@@ -100,7 +115,7 @@ def json_list(name: str, text: str, key: str | None) -> Objects:
 
 
 def object_grid(source: str, unit: str, objects: Objects) -> Grid:
-    """A key that an object lacks is null there, and {"a": {"b": 1}} makes the column a_b."""
+    """A row for each object. A key that one lacks is null there, and {"a": {"b": 1}} makes the column a_b."""
     grid = collect(source, unit, [], [])
     positions: dict[str, int] = {}
     for count, (number, item) in enumerate(objects):
@@ -142,7 +157,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 
 
-def _parse(name: str, text: str, line: int | None) -> Any:
+def _parse_json(name: str, text: str, line: int | None) -> Any:
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
@@ -159,10 +174,6 @@ def _parse(name: str, text: str, line: int | None) -> Any:
         raise SuiteError(f"{name}{f' line {line}' if line else ''}: {cause}. Mend the file.") from None
 
 
-_SOURCE = "read_parquet(?, hive_partitioning = false)"
-_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
-
-
 def parquet_grid(path: Path) -> Grid:
     import duckdb
 
@@ -171,19 +182,19 @@ def parquet_grid(path: Path) -> Grid:
     try:
         with duckdb.connect(config=dict(_OFFLINE)) as connection:
             connection.execute("SET TimeZone = 'UTC'")
-            schema = connection.execute(f"DESCRIBE SELECT * FROM {_SOURCE}", source).fetchall()
-            [(count,)] = connection.execute(f"SELECT count(*) FROM {_SOURCE}", source).fetchall()
+            schema = connection.execute(f"DESCRIBE SELECT * FROM {_PARQUET}", source).fetchall()
+            [(count,)] = connection.execute(f"SELECT count(*) FROM {_PARQUET}", source).fetchall()
             check_size(path.name, rows=count, columns=len(schema))
             selected = ", ".join(_selected(index, row[1]) for index, row in enumerate(schema, start=1))
-            connection.execute(f"SELECT {selected} FROM {_SOURCE}", source)
+            connection.execute(f"SELECT {selected} FROM {_PARQUET}", source)
             names = [" ".join(row[0].split()) for row in schema]
-            return collect(path.name, "row", names, enumerate(_rows(connection), start=1))
+            return collect(path.name, "row", names, enumerate(_fetched_rows(connection), start=1))
     except duckdb.Error as error:
         cause = str(error).splitlines()[0][:200]
         raise SuiteError(f"{path.name} can't be read as Parquet: {cause}. Export it again.") from None
 
 
-def _rows(connection: Any) -> Iterator[tuple[Any, ...]]:
+def _fetched_rows(connection: Any) -> Iterator[tuple[Any, ...]]:
     while batch := connection.fetchmany(2_000):
         yield from batch
 
@@ -199,20 +210,6 @@ def _selected(position: int, kind: str) -> str:
     if kind == "TIMESTAMP WITH TIME ZONE":
         return f"{column}::TIMESTAMP"
     return column
-
-
-MAX_UNPACKED_BYTES = 200_000_000
-
-_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+([0-9]+):[A-Z]+([0-9]+))"')
-_FORMULA = re.compile(rb"<(?:\w+:)?f[\s/>]")
-# A writer that can't calculate leaves one of these marks, for the program that opens the workbook next.
-_NEVER_CALCULATED = re.compile(
-    rb"""(?:fullCalcOnLoad|forceFullCalc)=["'](?:1|true)|calc(?:Completed|OnSave|Id)=["'](?:0|false)["']"""
-)
-_ONLY_A_CLOCK = re.compile(r"\[?hh?\]?:mm(?::ss(?:\.0+)?)?(?:;@)?", re.IGNORECASE)
-_PLACEHOLDERS = (None, 0, "", "0", time(), timedelta())
-"""The last two are a 0 in the format of a date and of a duration."""
-_ZERO_PADDED = re.compile(r"00+(?:\\?-0+)*")
 
 
 def workbook_grid(path: Path, table: str, settings: TableFile) -> Grid:
@@ -231,8 +228,8 @@ def workbook_grid(path: Path, table: str, settings: TableFile) -> Grid:
             warnings.catch_warnings(action="ignore"),
             closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook,
         ):
-            sheet = _choose(path.name, workbook.worksheets, table, settings.sheet)
-            grid = lay_out(f"{path.name}, sheet {sheet.title},", "row", _records(sheet), settings)
+            sheet = _choose_sheet(path.name, workbook.worksheets, table, settings.sheet)
+            grid = lay_out(f"{path.name}, sheet {sheet.title},", "row", _sheet_rows(sheet), settings)
             first = settings.header_row or 1
             rows = range(first, (grid.numbers[-1] if grid.numbers else first) + 1)
             with sheet._get_source() as source:
@@ -252,26 +249,26 @@ def workbook_grid(path: Path, table: str, settings: TableFile) -> Grid:
         ) from None
 
 
-def _choose(name: str, sheets: list[Any], table: str, wanted: str | None) -> Any:
+def _choose_sheet(name: str, sheets: list[Any], table: str, wanted: str | None) -> Any:
     by_title = {sheet.title.strip().casefold(): sheet for sheet in sheets}
     if (sheet := by_title.get((wanted or table).strip().casefold())) is not None:
         return sheet
     if wanted is not None:
         raise SuiteError(f"{name} has no sheet {wanted!r}. {suggestion(wanted, [s.title for s in sheets])}")
-    used = [s for s in sheets if s.sheet_state == "visible" and next(filled_rows(_records(s)), None)]
+    used = [s for s in sheets if s.sheet_state == "visible" and next(filled_rows(_sheet_rows(s)), None)]
     if len(used) > 1:
         titles = ", ".join(sheet.title for sheet in used)
         raise SuiteError(f"{name} has several sheets: {titles}. Set `sheet` for this table to one of them.")
     return (used or sheets)[0]
 
 
-def _records(sheet: Any) -> Iterator[Record]:
+def _sheet_rows(sheet: Any) -> Iterator[Record]:
     sheet.reset_dimensions()  # Some programs record a wrong size, which would cut rows off.
     for number, cells in enumerate(sheet.iter_rows(), start=1):
-        yield number, [_value(cell) for cell in cells]
+        yield number, [_shown_value(cell) for cell in cells]
 
 
-def _value(cell: Any) -> Any:
+def _shown_value(cell: Any) -> Any:
     value = cell.value
     if type(value) is int and value >= 0 and _ZERO_PADDED.fullmatch(pattern := cell.number_format or ""):
         # The sheet stores 2134 and shows 02134.
@@ -285,14 +282,14 @@ def _value(cell: Any) -> Any:
 
 
 def _with_durations(cells: list[Any]) -> list[Any]:
-    """Beside durations, a time of day is a duration of under a day."""
+    """The cells, with each time of day as a duration of under a day if there are durations among them."""
     if timedelta not in map(type, cells):
         return cells
     return [datetime.combine(date.min, c) - datetime.min if isinstance(c, time) else c for c in cells]
 
 
 def _check_not_merged(xml: bytes, source: str, rows: range) -> None:
-    """All but one of the merged cells read as empty, and only the XML tells them from empty ones."""
+    """Refuses merged cells. All but one read as empty, and only the XML tells them from empty ones."""
     for cells, top, bottom in _MERGED.findall(xml):
         if int(bottom) >= rows.start and int(top) < rows.stop:
             raise SuiteError(
@@ -302,7 +299,7 @@ def _check_not_merged(xml: bytes, source: str, rows: range) -> None:
 
 
 def _check_results(results: Any, formulas: Any, source: str, rows: range, *, calculated: bool) -> None:
-    """A writer that can't calculate saves no result for a formula, or the same blank or 0 for each."""
+    """Refuses formulas with no saved result, or the same blank or 0 for each: nothing calculated them."""
     formulas.reset_dimensions()
     by_column: dict[int, list[tuple[str, Any]]] = defaultdict(list)
     unsaved = []

@@ -17,78 +17,19 @@ _ROWS_COMPARED = 20
 
 Row = Sequence[Any]
 
-
-def refuse_second_table(
-    place: str, header: Row, rows: Iterator[Record], after_blanks: set[int], footer_rows: int
-) -> Iterator[Record]:
-    """Passes the rows on. `after_blanks` has the numbers of those that follow a blank row."""
-    above: deque[Row] = deque(maxlen=_ROWS_COMPARED)
-    # A file with a blank line after every row has no gap that stands out.
-    is_spaced = True
-    record = next(rows, None)
-    while record:
-        (number, cells), following = record, next(rows, None)
-        is_spaced = is_spaced and number in after_blanks
-        stands_out = number in after_blanks and not is_spaced and cells != header
-        if stands_out and following and _may_start_a_table(header, above, cells, following[1]):
-            shown = ", ".join(_texts(cells).values())[:60]
-            raise SuiteError(
-                f"{place} {number} may be the start of a second table: {shown!r}.\nGive each table its own "
-                f"file or sheet, or set `footer_rows: {footer_rows + 2 + sum(1 for _ in rows)}` for this "
-                "table to read only the first, or `footer_rows: 0` if every row is data."
-            )
-        if cells != header:
-            above.append(cells)
-        yield record
-        record = following
-
-
-def refuse_tables_side_by_side(grid: Grid, names: Sequence[str]) -> None:
-    """`names` has an empty name for each empty column. Groups of columns that end apart are two tables."""
-    columns = iter(grid.columns)
-    groups = [[next(columns) for _ in run] for named, run in groupby(names, bool) if named]
-    if len(groups) < 2 or min(map(len, groups)) < 2:
-        return
-    filled = [[not all(map(is_blank, cells)) for cells in zip(*group, strict=True)] for group in groups]
-    for rows in filled:
-        if any(rows) and not all(rows) and rows == sorted(rows, reverse=True):
-            raise SuiteError(
-                f"{grid.place(rows.index(False))}: the columns on one side of an empty column end here, so "
-                "there seem to be two tables side by side.\nGive each table its own file or sheet, or "
-                "remove the empty column if they are one."
-            )
-
-
-def _may_start_a_table(header: Row, above: Sequence[Row], cells: Row, following: Row) -> bool:
-    """A title or a header is told from data by where it and the next row have figures."""
-    texts, figures = _texts(cells), _figures(cells)
-    if any(texts.get(at, "").casefold() == name.casefold() for at, name in _texts(header).items()):
-        return True
-    usual = set().union(*map(_figures, above))
-    if figures or any(texts.items() & _texts(row).items() for row in above):
-        return False
-    # Among nothing but words, any row of new values could be a header.
-    return not usual or len(texts) == 1 or bool(usual & texts.keys()) or _figures(following) != usual
-
-
-def _texts(cells: Row) -> dict[int, str]:
-    texts = {at: str(cell).strip() for at, cell in enumerate(cells) if not is_blank(cell)}
-    return {at: text for at, text in texts.items() if not NO_VALUE.fullmatch(text)}
-
-
-def _figures(cells: Row) -> set[int]:
-    return {at for at, text in _texts(cells).items() if parse_number(text) or parse_date(text)}
-
-
 _SAMPLE_ROWS = 50
 _YEAR = re.compile(r"(19|20)[0-9]{2}")
 
-
-def filled_rows(records: Iterable[Record]) -> Iterator[Record]:
-    return (record for record in records if not all(map(is_blank, record[1])))
+_TOTAL = re.compile("totals?|totale|totaal|sum|summe|gesamt|gesamtsumme|somme|suma|average|итого|合計|合计")
+_WORD = rf"(?:grand |sub-? ?)?(?:{_TOTAL.pattern})"
+_LABEL = re.compile(rf"\W*{_WORD}\W*", re.IGNORECASE)
+_PART_LABEL = re.compile(rf"\W*{_WORD}\b.*|.*\b{_WORD}\W*", re.IGNORECASE)
+_LABEL_COLUMNS = 3
+_LABELS_CHECKED = 10
 
 
 def lay_out(source: str, unit: str, records: Iterable[Record], settings: TableFile) -> Grid:
+    """The grid of a file's rows, under the names in its header."""
     first_row = settings.header_row or 1
     after_blanks: set[int] = set()
     rows = _noting_gaps((record for record in records if record[0] >= first_row), after_blanks)
@@ -107,10 +48,35 @@ def lay_out(source: str, unit: str, records: Iterable[Record], settings: TableFi
 
     body = _without_last(chain(top[1:], rows), settings.footer_rows or 0)
     if settings.footer_rows != 0:
-        body = refuse_second_table(f"{source} {unit}", header, body, after_blanks, settings.footer_rows or 0)
+        body = _refuse_second_table(f"{source} {unit}", header, body, after_blanks, settings.footer_rows or 0)
     grid = collect(source, unit, [name for name in names if name], _fitted(source, unit, names, header, body))
-    refuse_tables_side_by_side(grid, names)
+    _refuse_tables_side_by_side(grid, names)
     return grid
+
+
+def check_no_totals(grid: Grid, dropped: int) -> None:
+    """Refuses a row of totals or a note. `footer_rows` has already taken `dropped` rows off the end."""
+    count = len(grid.numbers)
+    if count < 2 or len(grid.names) < 2:
+        return
+    suspects = [row for row, label in _labelled(grid) if _is_labelled_total(grid, row, label)]
+    if not suspects and (_is_note(grid, count - 1) or _is_bare_total(grid, count - 1)):
+        suspects = [count - 1]
+    if not suspects:
+        return
+    row = min(suspects)
+    shown = ", ".join(str(cell).strip() for cell in _cells(grid, row) if not is_blank(cell))[:60]
+    fix = "Remove such rows from the file"
+    if count - row <= 3 and max(suspects) - row == len(suspects) - 1:
+        fix = f"Set `footer_rows: {dropped + count - row}` for this table to leave it out"
+    raise SuiteError(
+        f"{grid.place(row)} looks like a total or a note, not data: {shown!r}.\n"
+        f"{fix}, or set `footer_rows: 0` if every row is data."
+    )
+
+
+def filled_rows(records: Iterable[Record]) -> Iterator[Record]:
+    return (record for record in records if not all(map(is_blank, record[1])))
 
 
 def _noting_gaps(records: Iterable[Record], after_blanks: set[int]) -> Iterator[Record]:
@@ -213,35 +179,6 @@ def _out_of_step(place: str, value: str, index: int) -> SuiteError:
     )
 
 
-_TOTAL = re.compile("totals?|totale|totaal|sum|summe|gesamt|gesamtsumme|somme|suma|average|итого|合計|合计")
-_WORD = rf"(?:grand |sub-? ?)?(?:{_TOTAL.pattern})"
-_LABEL = re.compile(rf"\W*{_WORD}\W*", re.IGNORECASE)
-_PART_LABEL = re.compile(rf"\W*{_WORD}\b.*|.*\b{_WORD}\W*", re.IGNORECASE)
-_LABEL_COLUMNS = 3
-_LABELS_CHECKED = 10
-
-
-def check_no_totals(grid: Grid, dropped: int) -> None:
-    """`dropped` is the number of rows that `footer_rows` has already taken off the end."""
-    count = len(grid.numbers)
-    if count < 2 or len(grid.names) < 2:
-        return
-    suspects = [row for row, label in _labelled(grid) if _is_labelled_total(grid, row, label)]
-    if not suspects and (_is_note(grid, count - 1) or _is_bare_total(grid, count - 1)):
-        suspects = [count - 1]
-    if not suspects:
-        return
-    row = min(suspects)
-    shown = ", ".join(str(cell).strip() for cell in _cells(grid, row) if not is_blank(cell))[:60]
-    fix = "Remove such rows from the file"
-    if count - row <= 3 and max(suspects) - row == len(suspects) - 1:
-        fix = f"Set `footer_rows: {dropped + count - row}` for this table to leave it out"
-    raise SuiteError(
-        f"{grid.place(row)} looks like a total or a note, not data: {shown!r}.\n"
-        f"{fix}, or set `footer_rows: 0` if every row is data."
-    )
-
-
 def _cells(grid: Grid, row: int) -> list[Any]:
     return [column[row] for column in grid.columns]
 
@@ -282,7 +219,7 @@ def _is_note(grid: Grid, row: int) -> bool:
 
 
 def _is_bare_total(grid: Grid, row: int) -> bool:
-    """With no label, the sum must be unlikely to match by chance."""
+    """Whether the row is a total with no label. Its sum must be unlikely to match by chance."""
     odd_blank = _has_odd_blank(grid, row)
     for column in grid.columns:
         total = _number(column[row])
@@ -320,3 +257,65 @@ def _number(cell: Any) -> float | None:
         return float(cell)
     written = parse_number(cell.strip()) if isinstance(cell, str) else None
     return next(iter(written.readings.values())) if written else None
+
+
+def _refuse_second_table(
+    place: str, header: Row, rows: Iterator[Record], after_blanks: set[int], footer_rows: int
+) -> Iterator[Record]:
+    """The rows, unless one starts a second table. `after_blanks` numbers those below a blank row."""
+    above: deque[Row] = deque(maxlen=_ROWS_COMPARED)
+    # A file with a blank line after every row has no gap that stands out.
+    is_spaced = True
+    record = next(rows, None)
+    while record:
+        (number, cells), following = record, next(rows, None)
+        is_spaced = is_spaced and number in after_blanks
+        stands_out = number in after_blanks and not is_spaced and cells != header
+        if stands_out and following and _may_start_a_table(header, above, cells, following[1]):
+            shown = ", ".join(_texts(cells).values())[:60]
+            raise SuiteError(
+                f"{place} {number} may be the start of a second table: {shown!r}.\nGive each table its own "
+                f"file or sheet, or set `footer_rows: {footer_rows + 2 + sum(1 for _ in rows)}` for this "
+                "table to read only the first, or `footer_rows: 0` if every row is data."
+            )
+        if cells != header:
+            above.append(cells)
+        yield record
+        record = following
+
+
+def _refuse_tables_side_by_side(grid: Grid, names: Sequence[str]) -> None:
+    """Refuses groups of columns that end apart. `names` has an empty name for each empty column."""
+    columns = iter(grid.columns)
+    groups = [[next(columns) for _ in run] for named, run in groupby(names, bool) if named]
+    if len(groups) < 2 or min(map(len, groups)) < 2:
+        return
+    filled = [[not all(map(is_blank, cells)) for cells in zip(*group, strict=True)] for group in groups]
+    for rows in filled:
+        if any(rows) and not all(rows) and rows == sorted(rows, reverse=True):
+            raise SuiteError(
+                f"{grid.place(rows.index(False))}: the columns on one side of an empty column end here, so "
+                "there seem to be two tables side by side.\nGive each table its own file or sheet, or "
+                "remove the empty column if they are one."
+            )
+
+
+def _may_start_a_table(header: Row, above: Sequence[Row], cells: Row, following: Row) -> bool:
+    """Whether the row may be a title or a header, by where it and the next row have figures."""
+    texts, figures = _texts(cells), _figures(cells)
+    if any(texts.get(at, "").casefold() == name.casefold() for at, name in _texts(header).items()):
+        return True
+    usual = set().union(*map(_figures, above))
+    if figures or any(texts.items() & _texts(row).items() for row in above):
+        return False
+    # Among nothing but words, any row of new values could be a header.
+    return not usual or len(texts) == 1 or bool(usual & texts.keys()) or _figures(following) != usual
+
+
+def _texts(cells: Row) -> dict[int, str]:
+    texts = {at: str(cell).strip() for at, cell in enumerate(cells) if not is_blank(cell)}
+    return {at: text for at, text in texts.items() if not NO_VALUE.fullmatch(text)}
+
+
+def _figures(cells: Row) -> set[int]:
+    return {at for at, text in _texts(cells).items() if parse_number(text) or parse_date(text)}

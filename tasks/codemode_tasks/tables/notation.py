@@ -18,43 +18,6 @@ _LOOKALIKES = str.maketrans(
     {"\u2212": "-", "\u2013": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"}
 )
 
-
-def _layout(decimal: str, thousands: str) -> re.Pattern[str]:
-    grouped = rf"[1-9][0-9]{{0,2}}(?P<mark>[{thousands}' ])(?:[0-9]{{3}}(?P=mark))*[0-9]{{3}}"
-    lakhs = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if thousands == "," else ""
-    return re.compile(rf"(?P<whole>[0-9]*|{grouped}{lakhs})(?:[{decimal}](?P<fraction>[0-9]*))?")
-
-
-_LAYOUTS = {".": _layout(".", ","), ",": _layout(",", ".")}
-
-
-@dataclass(frozen=True, slots=True)
-class Written:
-    readings: dict[str, int | float]
-    """The value under each decimal mark that fits: `1,234` has two, and `1,5` has one."""
-    unit: str
-
-
-def parse_number(text: str) -> Written | None:
-    text = text if text.isascii() else text.translate(_LOOKALIKES)
-    bracketed = text.startswith("(") and text.endswith(")")
-    with_parts = _DRESSED.fullmatch(text[1:-1] if bracketed else text) if len(text) <= 100 else None
-    if with_parts is None:
-        return None
-    signs = with_parts["sign"] + with_parts["inner"] + with_parts["trailing"] + "-" * bracketed
-    if len(signs) > 1:
-        return None
-    readings: dict[str, int | float] = {}
-    for decimal, layout in _LAYOUTS.items():
-        if parts := layout.fullmatch(with_parts["digits"]):
-            whole = signs + (re.sub("[^0-9]", "", parts["whole"]) or "0")
-            if parts["fraction"] is None and not with_parts["power"]:
-                readings[decimal] = int(whole)
-            else:
-                readings[decimal] = float(f"{whole}.{parts['fraction'] or 0}{with_parts['power'] or ''}")
-    return Written(readings, (with_parts["before"] or "") + (with_parts["after"] or "")) if readings else None
-
-
 ORDERS = ("dmy", "mdy", "ymd")
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)?")
@@ -73,9 +36,41 @@ _DATE = re.compile(
 )
 
 
-def all_iso(texts: Collection[str]) -> bool:
-    """Whether the texts can stay as they are: ISO, and with one mark before the time, so that they sort."""
-    return all(map(_ISO.fullmatch, texts)) and len({text[10:11] for text in texts} - {""}) <= 1
+def _layout(decimal: str, thousands: str) -> re.Pattern[str]:
+    grouped = rf"[1-9][0-9]{{0,2}}(?P<mark>[{thousands}' ])(?:[0-9]{{3}}(?P=mark))*[0-9]{{3}}"
+    lakhs = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if thousands == "," else ""
+    return re.compile(rf"(?P<whole>[0-9]*|{grouped}{lakhs})(?:[{decimal}](?P<fraction>[0-9]*))?")
+
+
+_LAYOUTS = {".": _layout(".", ","), ",": _layout(",", ".")}
+
+
+@dataclass(frozen=True, slots=True)
+class WrittenNumber:
+    readings: dict[str, int | float]
+    """The value under each decimal mark that fits: `1,234` has two, and `1,5` has one."""
+    unit: str
+
+
+def parse_number(text: str) -> WrittenNumber | None:
+    text = text if text.isascii() else text.translate(_LOOKALIKES)
+    bracketed = text.startswith("(") and text.endswith(")")
+    with_parts = _DRESSED.fullmatch(text[1:-1] if bracketed else text) if len(text) <= 100 else None
+    if with_parts is None:
+        return None
+    signs = with_parts["sign"] + with_parts["inner"] + with_parts["trailing"] + "-" * bracketed
+    if len(signs) > 1:
+        return None
+    readings: dict[str, int | float] = {}
+    for decimal, layout in _LAYOUTS.items():
+        if parts := layout.fullmatch(with_parts["digits"]):
+            whole = signs + (re.sub("[^0-9]", "", parts["whole"]) or "0")
+            if parts["fraction"] is None and not with_parts["power"]:
+                readings[decimal] = int(whole)
+            else:
+                readings[decimal] = float(f"{whole}.{parts['fraction'] or 0}{with_parts['power'] or ''}")
+    unit = (with_parts["before"] or "") + (with_parts["after"] or "")
+    return WrittenNumber(readings, unit) if readings else None
 
 
 def parse_date(text: str) -> dict[str, str]:
@@ -104,8 +99,13 @@ def parse_date(text: str) -> dict[str, str]:
     return readings
 
 
+def all_iso(texts: Collection[str]) -> bool:
+    """Whether the texts can stay as they are: ISO, and with one mark before the time, so that they sort."""
+    return all(map(_ISO.fullmatch, texts)) and len({text[10:11] for text in texts} - {""}) <= 1
+
+
 def duration_texts(durations: Collection[timedelta]) -> dict[timedelta, str]:
-    """Hours, minutes and seconds. The hours are padded to one width, so that the texts sort."""
+    """Each duration as hours, minutes and seconds. The hours are padded to one width, so that they sort."""
     hour = timedelta(hours=1)
     width = len(str(max(map(abs, durations)) // hour))
     return {

@@ -24,7 +24,7 @@ from codemode_tasks.user_files import check_file, lines_from_start, open_text
 
 MAX_BYTES = 300_000_000
 MAX_JSON_BYTES = 100_000_000
-"""Lower, because a JSON file is parsed whole."""
+"""A lower limit for a JSON file, which is parsed whole."""
 
 FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), "CSV"),
@@ -97,7 +97,7 @@ def _sqlite_grid(path: Path, wanted: str) -> Grid:
 
 
 def _check_keys_agree(tables: Mapping[str, Table], coded: str, counted: str, settings: TableFile) -> None:
-    """A key that is text in one file and numbers in another joins in SQL, but not in the tools."""
+    """Refuses a key that is text in one file and numbers in another, which joins in SQL but not in tools."""
     texts = {c.name.casefold(): i for i, c in enumerate(tables[coded].columns) if c.type == "text"}
     settled = {name.casefold() for name in settings.types}
     for index, column in enumerate(tables[counted].columns):

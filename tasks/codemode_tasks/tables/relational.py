@@ -11,26 +11,6 @@ from codemode_tasks.tables.table import Cell, Column, Table
 
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
-
-def tidy(number: float) -> float:
-    """Drop a float's noise, so that 0.1 + 0.2 reads 0.3."""
-    return number if isinstance(number, int) else float(f"{number:.15g}")
-
-
-class Calculator:
-    def calculate(self, a: float, op: Literal["+", "-", "*", "/"], b: float) -> float:
-        """Do arithmetic on two numbers. Not for lists."""
-        try:
-            result = _OPERATORS[op](a, b)
-            if math.isfinite(result):
-                return tidy(result)
-        except ZeroDivisionError:
-            raise ToolError("Can't divide by 0. Check where b came from.") from None
-        except OverflowError:
-            pass
-        raise ToolError("The result is too large. Use smaller numbers.")
-
-
 MAX_JOIN_CELLS = 40_000_000
 MAX_PAGE_CELLS = 1_000_000
 
@@ -46,6 +26,11 @@ _SEARCHES: dict[str, Callable[[str, str], bool]] = {
     "contains": operator.contains,
     "starts_with": str.startswith,
 }
+
+
+def tidy(number: float) -> float:
+    """Drop a float's noise, so that 0.1 + 0.2 reads 0.3."""
+    return number if isinstance(number, int) else float(f"{number:.15g}")
 
 
 def place(table: Table, column: str, which: str = "this") -> int:
@@ -147,7 +132,7 @@ def grouped(table: Table, by: str, aggregate: str, column: str | None) -> Table:
 
 
 def ordered(table: Table, by: str, *, descending: bool) -> Table:
-    """Missing cells come last either way, so that the first row is the largest or the smallest."""
+    """The sorted table. Missing cells come last either way, so the first row is the largest or smallest."""
     at = place(table, by)
     present: list[Any] = [row for row in table.rows if row[at] is not None]
     present.sort(key=operator.itemgetter(at), reverse=descending)
@@ -190,3 +175,17 @@ def _as_number(value: str | float, column: str) -> float:
         return int(value) if value.strip().lstrip("-").isdigit() else float(value)
     except ValueError:
         raise ToolError(f"Column {column!r} holds numbers, and {value!r} is none. Give a number.") from None
+
+
+class Calculator:
+    def calculate(self, a: float, op: Literal["+", "-", "*", "/"], b: float) -> float:
+        """Do arithmetic on two numbers. Not for lists."""
+        try:
+            result = _OPERATORS[op](a, b)
+            if math.isfinite(result):
+                return tidy(result)
+        except ZeroDivisionError:
+            raise ToolError("Can't divide by 0. Check where b came from.") from None
+        except OverflowError:
+            pass
+        raise ToolError("The result is too large. Use smaller numbers.")

@@ -14,9 +14,56 @@ from codemode_tasks.tables.sqlite import Result, run_select, same_rows
 from codemode_tasks.tables.statement import Change, Node, Source, Statement, call, function_name
 from codemode_tasks.tables.table import Cell, Table
 
+_TIE = (
+    "rows tie where the SQL ranks or cuts them, so the expected answer is one of several that are right. "
+    "Ask a question with one answer, or break the tie in both the question and the ORDER BY."
+)
+_UNCHECKED = (
+    "the SQL ran, but couldn't be checked for ties or misread texts. Read its answer in `harness check`."
+)
 
-class Ties:
-    """Runs the query with its ties broken one way, and then the other."""
+
+class Reviewer:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._kinds: dict[Source, str | None] = {}
+        # A template runs one query many times in a row, so the latest analysis is kept.
+        self._latest: dict[str, tuple[Statement, Doubts, _Ties]] = {}
+
+    def review(
+        self,
+        sql: str,
+        parameters: Mapping[str, Cell],
+        tables: Mapping[str, Table],
+        result: Result,
+        *,
+        ordered: bool,
+        ties: bool,
+    ) -> tuple[str, ...]:
+        """The warnings about a result. Raises `SuiteError` for one that rests on a misreading."""
+
+        def changes_result(variant: str) -> bool:
+            other = run_select(self._connection, variant, parameters)
+            if same_rows(other, result, ordered=ordered):
+                return False
+            # sqlglot may write a query back with another meaning, which is no fault of the query.
+            unchanged = run_select(self._connection, statement.rewritten(), parameters)
+            return not same_rows(other, unchanged, ordered=ordered)
+
+        try:
+            if sql not in self._latest:
+                statement = Statement(sql, tables)
+                doubts = Doubts(statement, self._connection, self._kinds)
+                self._latest = {sql: (statement, doubts, _Ties(statement, self._connection))}
+            statement, doubts, tie_finder = self._latest[sql]
+            doubts.check(parameters, changes_result)
+            return (_TIE,) if ties and tie_finder.decide(changes_result, ordered=ordered) else ()
+        except (SqlglotError, sqlite3.Error, RecursionError):
+            return (_UNCHECKED,)
+
+
+class _Ties:
+    """Finds whether ties decide a result, by running the query with them broken each way."""
 
     def __init__(self, statement: Statement, connection: sqlite3.Connection) -> None:
         self._statement = statement
@@ -24,7 +71,7 @@ class Ties:
         self._queries: dict[bool, list[str]] = {}
 
     def decide(self, changes_result: Callable[[str], bool], *, ordered: bool) -> bool:
-        """With `ordered`, the order of the result's rows is a part of the result."""
+        """Whether ties decide the result. With `ordered`, the order of its rows is a part of it."""
         if ordered not in self._queries:
             self._queries[ordered] = [sql for down in (False, True) if (sql := self._broken(down, ordered))]
         arrivals = count()
@@ -71,53 +118,5 @@ def _with_tie_breakers(down: bool, node: Node) -> Node:
 
 
 def _without_noise(value: Any) -> Any:
-    """Sums that are equal, such as 0.1 + 0.2 and 0.3, can differ in their last digit."""
+    """A sum without its last digits, in which equal ones such as 0.1 + 0.2 and 0.3 can differ."""
     return float(f"{value:.13g}") if isinstance(value, float) else value
-
-
-TIE = (
-    "rows tie where the SQL ranks or cuts them, so the expected answer is one of several that are right. "
-    "Ask a question with one answer, or break the tie in both the question and the ORDER BY."
-)
-UNCHECKED = (
-    "the SQL ran, but couldn't be checked for ties or misread texts. Read its answer in `harness check`."
-)
-
-
-class Reviewer:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
-        self._kinds: dict[Source, str | None] = {}
-        # A template runs one query many times in a row, so the latest analysis is kept.
-        self._latest: dict[str, tuple[Statement, Doubts, Ties]] = {}
-
-    def review(
-        self,
-        sql: str,
-        parameters: Mapping[str, Cell],
-        tables: Mapping[str, Table],
-        result: Result,
-        *,
-        ordered: bool,
-        ties: bool,
-    ) -> tuple[str, ...]:
-        """Raises SuiteError for a result that rests on a misreading, and returns warnings."""
-
-        def changes_result(variant: str) -> bool:
-            other = run_select(self._connection, variant, parameters)
-            if same_rows(other, result, ordered=ordered):
-                return False
-            # sqlglot may write a query back with another meaning, which is no fault of the query.
-            unchanged = run_select(self._connection, statement.rewritten(), parameters)
-            return not same_rows(other, unchanged, ordered=ordered)
-
-        try:
-            if sql not in self._latest:
-                statement = Statement(sql, tables)
-                doubts = Doubts(statement, self._connection, self._kinds)
-                self._latest = {sql: (statement, doubts, Ties(statement, self._connection))}
-            statement, doubts, tie_finder = self._latest[sql]
-            doubts.check(parameters, changes_result)
-            return (TIE,) if ties and tie_finder.decide(changes_result, ordered=ordered) else ()
-        except (SqlglotError, sqlite3.Error, RecursionError):
-            return (UNCHECKED,)

@@ -29,6 +29,16 @@ _TOKEN = re.compile(
 )
 _NOT_A_QUERY = "The SQL must be one SELECT statement, which only reads."
 
+_NAMES = """
+    SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite!_%' ESCAPE '!'
+    ORDER BY name
+"""
+_INDEXED = """
+    SELECT name FROM pragma_table_info(:table) WHERE pk = 1
+    UNION SELECT part.name FROM pragma_index_list(:table) AS list, pragma_index_info(list.name) AS part
+    WHERE part.seqno = 0 AND part.name IS NOT NULL
+"""
+
 
 @dataclass(frozen=True)
 class Result:
@@ -37,13 +47,8 @@ class Result:
     tables_read: set[str]
 
 
-def quoted(name: str) -> str:
-    """SQLite takes an unknown "name" for a string, but never an unknown `name`."""
-    return "`" + name.replace("`", "``") + "`"
-
-
 def run_select(connection: sqlite3.Connection, sql: str, parameters: Mapping[str, Cell]) -> Result:
-    """Raises SuiteError past a limit or for anything but a query, and sqlite3.Error for a faulty one."""
+    """A query's result. Raises `SuiteError` past a limit or for no query, `sqlite3.Error` for a bad one."""
     tables_read: set[str] = set()
     denied: list[int] = []
 
@@ -105,46 +110,9 @@ def same_rows(first: Result, second: Result, *, ordered: bool = False) -> bool:
     return a == b if ordered else Counter(a) == Counter(b)
 
 
-def _requote(token: re.Match[str]) -> str:
-    return token[0] if token["name"] is None else quoted(token["name"].replace('""', '"'))
-
-
-def _fetch(cursor: sqlite3.Cursor) -> list[tuple[Any, ...]]:
-    rows: list[tuple[Any, ...]] = []
-    characters = 0
-    for row in cursor:
-        rows.append(row)
-        characters += sum(len(cell) for cell in row if isinstance(cell, str | bytes))
-        if len(rows) * len(row) > MAX_RESULT_CELLS or characters > MAX_RESULT_CHARACTERS:
-            raise SuiteError(
-                f"The SQL returns over {MAX_RESULT_CELLS:,} values or {MAX_RESULT_CHARACTERS:,} characters. "
-                "Aggregate the rows, or add a LIMIT."
-            )
-    return rows
-
-
-def _one_type(name: str, values: Sequence[Any]) -> tuple[ColumnType, Sequence[Cell]]:
-    kinds = {type(value) for value in values if value is not None}
-    if bytes in kinds:
-        raise SuiteError(f"The SQL returns a BLOB in {name!r}. Select a number or a text.")
-    if any(isinstance(value, float) and not math.isfinite(value) for value in values):
-        raise SuiteError(f"The SQL returns an infinite number in {name!r}. Check its arithmetic.")
-    if kinds == {int}:
-        return "int", values
-    if kinds and str not in kinds:
-        return "float", [None if value is None else float(value) for value in values]
-    return "text", [None if value is None else str(value) for value in values]
-
-
-_NAMES = """
-    SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite!_%' ESCAPE '!'
-    ORDER BY name
-"""
-_INDEXED = """
-    SELECT name FROM pragma_table_info(:table) WHERE pk = 1
-    UNION SELECT part.name FROM pragma_index_list(:table) AS list, pragma_index_info(list.name) AS part
-    WHERE part.seqno = 0 AND part.name IS NOT NULL
-"""
+def quoted(name: str) -> str:
+    """A name in backticks, since SQLite takes an unknown "name" for a string, but never an unknown `name`."""
+    return "`" + name.replace("`", "``") + "`"
 
 
 class SqliteFile:
@@ -262,3 +230,34 @@ class SqliteFile:
         # Tables load at different times, and must all be of one state of the data.
         if self._fingerprint() != self._opened_as:
             raise SuiteError(f"{self._path.name} changed while in use. Use a copy that nothing writes to.")
+
+
+def _requote(token: re.Match[str]) -> str:
+    return token[0] if token["name"] is None else quoted(token["name"].replace('""', '"'))
+
+
+def _fetch(cursor: sqlite3.Cursor) -> list[tuple[Any, ...]]:
+    rows: list[tuple[Any, ...]] = []
+    characters = 0
+    for row in cursor:
+        rows.append(row)
+        characters += sum(len(cell) for cell in row if isinstance(cell, str | bytes))
+        if len(rows) * len(row) > MAX_RESULT_CELLS or characters > MAX_RESULT_CHARACTERS:
+            raise SuiteError(
+                f"The SQL returns over {MAX_RESULT_CELLS:,} values or {MAX_RESULT_CHARACTERS:,} characters. "
+                "Aggregate the rows, or add a LIMIT."
+            )
+    return rows
+
+
+def _one_type(name: str, values: Sequence[Any]) -> tuple[ColumnType, Sequence[Cell]]:
+    kinds = {type(value) for value in values if value is not None}
+    if bytes in kinds:
+        raise SuiteError(f"The SQL returns a BLOB in {name!r}. Select a number or a text.")
+    if any(isinstance(value, float) and not math.isfinite(value) for value in values):
+        raise SuiteError(f"The SQL returns an infinite number in {name!r}. Check its arithmetic.")
+    if kinds == {int}:
+        return "int", values
+    if kinds and str not in kinds:
+        return "float", [None if value is None else float(value) for value in values]
+    return "text", [None if value is None else str(value) for value in values]

@@ -18,7 +18,7 @@ _KEEPS_ITS_VALUES = ("min", "max", "coalesce", "ifnull", "nullif", "trim", "lowe
 
 
 class _AsWritten(SQLite):
-    """Functions stay plain calls, so that sqlglot writes them back unchanged."""
+    """SQLite's dialect with functions as plain calls, so that sqlglot writes them back unchanged."""
 
     class Parser(SQLiteParser):
         FUNCTIONS = {}  # noqa: RUF012
@@ -27,8 +27,9 @@ class _AsWritten(SQLite):
 
 
 class Statement:
+    """A parsed query. `tables` are the ones that it reads."""
+
     def __init__(self, sql: str, tables: Mapping[str, Table]) -> None:
-        """`tables` are the ones that the SQL reads."""
         self.tables = tables
         self._tree: Node = next(filter(None, _AsWritten().parse(sql)))
         self.nodes: list[Node] = list(self._tree.walk())

@@ -13,36 +13,6 @@ from codemode_tasks.errors import SuiteError
 Cell = str | int | float | None
 ColumnType = Literal["int", "float", "text"]
 
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    type: ColumnType
-    spellings: Mapping[str, Cell] = field(default_factory=dict, compare=False, repr=False)
-    """Each text of the file that was converted, such as 13/01/2024, and the value that it became."""
-
-
-@dataclass(frozen=True)
-class Table:
-    columns: tuple[Column, ...]
-    rows: Sequence[tuple[Cell, ...]]
-    """Each cell is of its column's type, or None. Dates are ISO text."""
-    notes: tuple[str, ...] = ()
-    """Of a query's result: what its author should be warned of."""
-    _texts: dict[int, dict[str, None]] = field(default_factory=dict, init=False, compare=False, repr=False)
-
-    def texts(self, index: int) -> Mapping[str, None]:
-        """The different texts of a column, in the order of the rows."""
-        if index not in self._texts:
-            cells = (row[index] for row in self.rows) if self.columns[index].type == "text" else ()
-            self._texts[index] = dict.fromkeys(cell for cell in cells if isinstance(cell, str))
-        return self._texts[index]
-
-    @property
-    def names(self) -> list[str]:
-        return [column.name for column in self.columns]
-
-
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 1_000
 MAX_CELLS = 20_000_000
@@ -62,6 +32,35 @@ _SHARED_TEXTS = 50_000
 _WHOLE_BLOB = 32
 
 
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: ColumnType
+    spellings: Mapping[str, Cell] = field(default_factory=dict, compare=False, repr=False)
+    """Each text of the file that was converted, such as 13/01/2024, and the value that it became."""
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: tuple[Column, ...]
+    rows: Sequence[tuple[Cell, ...]]
+    """The rows, in which each cell is of its column's type, or None. Dates are ISO text."""
+    notes: tuple[str, ...] = ()
+    """What the author of the query that gave this table should be warned of."""
+    _texts: dict[int, dict[str, None]] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    def texts(self, index: int) -> Mapping[str, None]:
+        """The different texts of a column, in the order of the rows."""
+        if index not in self._texts:
+            cells = (row[index] for row in self.rows) if self.columns[index].type == "text" else ()
+            self._texts[index] = dict.fromkeys(cell for cell in cells if isinstance(cell, str))
+        return self._texts[index]
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+
 @dataclass
 class Grid:
     source: str
@@ -72,9 +71,9 @@ class Grid:
     numbers: "array[int]"
     declared: dict[str, ColumnType] = field(default_factory=dict)
     verbatim: bool = False
-    """A database's texts are kept as they are stored: not trimmed, and not rewritten as dates."""
+    """Whether texts are kept as a database stores them: not trimmed, and not rewritten as dates."""
     decimal_comma_likely: bool = False
-    """Semicolons separate cells where commas mark decimals, and there 1.234 means 1234."""
+    """Whether semicolons separate its cells, as where commas mark decimals and 1.234 means 1234."""
     advice: str = "set `%s` for this table"
     """How an error tells the user to add a setting."""
 
@@ -87,7 +86,7 @@ def is_blank(cell: Any) -> bool:
 
 
 def collect(source: str, unit: str, names: list[str], records: Iterable[Record]) -> Grid:
-    """Every record has a cell for each name."""
+    """The grid of these records, each of which has a cell for each name."""
     grid = Grid(source, unit, names, [[] for _ in names], array("q"))
     check_size(source, rows=0, columns=len(names))
     # Equal texts share one object, which halves the memory of a typical large file.
@@ -114,7 +113,7 @@ def check_size(source: str, *, rows: int, columns: int) -> None:
 
 
 def blob_text(blob: bytes) -> str:
-    """Equal for equal bytes only, so that binary keys still join, and never long."""
+    """A short text for bytes. It is equal for equal bytes only, so that binary keys still join."""
     if len(blob) <= _WHOLE_BLOB:
         return f"0x{blob.hex()}"
     return f"<{len(blob)} bytes, sha256 {hashlib.sha256(blob).hexdigest()[:16]}>"

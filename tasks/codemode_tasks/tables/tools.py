@@ -22,6 +22,8 @@ from codemode_tasks.tables.table import Table
 from codemode_tasks.tool import EpisodeTools, NothingToStart
 from codemode_tasks.tools.python.typed_functions import describe
 
+MAX_EPISODE_BYTES = 800_000_000
+
 
 class BuiltinToolset(NothingToStart):
     outside_state = False
@@ -35,17 +37,12 @@ class BuiltinToolset(NothingToStart):
         yield _Session(self._start(seed))
 
 
-@dataclass(frozen=True)
-class _Session:
-    instance: object
-    restarts: int = 0
-
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
-        # A large join would otherwise stall every other episode's clock.
-        return await asyncio.to_thread(getattr(self.instance, name), **arguments)
-
-
-MAX_EPISODE_BYTES = 800_000_000
+def table_toolset(database: Database, hidden: Collection[str] = ()) -> BuiltinToolset:
+    methods = (
+        *(TableTools.filter_rows, TableTools.count_rows, TableTools.sum_column, TableTools.join_tables),
+        *(TableTools.group_rows, TableTools.sort_rows, TableTools.read_rows, TableTools.calculate),
+    )
+    return BuiltinToolset(methods, lambda seed: TableTools(database, hidden, seed))
 
 
 class NewTable(TypedDict):
@@ -162,9 +159,11 @@ class TableTools(Calculator):
         return "t_" + "".join(self._random.choices(string.ascii_lowercase, k=4))
 
 
-def table_toolset(database: Database, hidden: Collection[str] = ()) -> BuiltinToolset:
-    methods = (
-        *(TableTools.filter_rows, TableTools.count_rows, TableTools.sum_column, TableTools.join_tables),
-        *(TableTools.group_rows, TableTools.sort_rows, TableTools.read_rows, TableTools.calculate),
-    )
-    return BuiltinToolset(methods, lambda seed: TableTools(database, hidden, seed))
+@dataclass(frozen=True)
+class _Session:
+    instance: object
+    restarts: int = 0
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        # A large join would otherwise stall every other episode's clock.
+        return await asyncio.to_thread(getattr(self.instance, name), **arguments)

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,60 +26,6 @@ from codemode_tasks.redaction import (
 )
 from codemode_tasks.user_files import read_text, validate
 
-
-def switched_off(
-    path: Path, config: Mapping[str, Any], entries: Mapping[str, Any], read: Callable[[Path], Any]
-) -> set[str]:
-    """`read` parses a further file of settings, or gives None if there is none."""
-    off = {
-        name
-        for name, entry in entries.items()
-        if dig(entry, "disabled") in (True, "true") or dig(entry, "enabled") in (False, "false")
-    }
-    return off | _by_claude_code(path, config, read) | _by_gemini_cli(path, config, entries, read)
-
-
-def dig(value: Any, *keys: str) -> Any:
-    """The value under these keys, or None."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def _by_claude_code(path: Path, config: Mapping[str, Any], read: Callable[[Path], Any]) -> set[str]:
-    settings, keys = [config, dig(config, "projects", str(Path.cwd()))], ["disabledMcpServers"]
-    if path.name == ".mcp.json":
-        # A project shares this file, so each user's choices are kept in others.
-        project, home = path.resolve().parent, Path.home()
-        files = [home / ".claude/settings.json", *(project / ".claude").glob("settings*.json")]
-        settings += [*map(read, files), dig(read(home / ".claude.json"), "projects", str(project))]
-        keys.append("disabledMcpjsonServers")
-    return {name for one in settings for key in keys for name in _names(dig(one, key))}
-
-
-def _by_gemini_cli(
-    path: Path, config: Mapping[str, Any], entries: Mapping[str, Any], read: Callable[[Path], Any]
-) -> set[str]:
-    allowed = set(map(_folded, _names(dig(config, "mcp", "allowed") or config.get("allowMCPServers"))))
-    excluded = set(map(_folded, _names(dig(config, "mcp", "excluded") or config.get("excludeMCPServers"))))
-    is_its_file = path.absolute().parent.name == ".gemini"
-    switches = read(Path.home() / ".gemini/mcp-server-enablement.json") if is_its_file else None
-
-    def is_off(name: str) -> bool:
-        is_unlisted = bool(allowed) and name not in allowed
-        return is_unlisted or name in excluded or dig(switches, name, "enabled") is False
-
-    return {name for name in entries if is_off(_folded(name))}
-
-
-def _folded(name: str) -> str:
-    return name.lower().strip()
-
-
-def _names(given: Any) -> set[str]:
-    return set(map(str, given)) if isinstance(given, list) else {given} if isinstance(given, str) else set()
-
-
 MAX_BYTES = 50_000_000
 _SLOT = re.compile(r"\$\{([^${}]+)\}")
 _SLOT_OR_BARE_NAME = re.compile(rf"{_SLOT.pattern}|\$([A-Za-z_]\w*)")
@@ -92,7 +38,7 @@ class Server:
     command: list[str]
     url: str | None
     is_sse: bool | None
-    """None: the config doesn't say."""
+    """Whether it has the older transport, or None if the config doesn't say."""
     include: list[str] | None
     """The only tools that the client offers."""
     exclude: list[str]
@@ -111,7 +57,7 @@ class Server:
 
 
 class _Entry(BaseModel):
-    """Clients have many more keys, for their own screens and permissions."""
+    """A server's entry. Clients have many more keys, for their own screens and permissions."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -132,7 +78,7 @@ class _Entry(BaseModel):
 
 
 def is_client_config(path: Path) -> bool:
-    """By its name or its keys, so that a broken one is still reported as a config."""
+    """Whether its name or its keys are a config's, so that a broken one is still reported as a config."""
     if re.fullmatch(r"\.?mcp\.jsonc?|mcp_config\.json|claude_desktop_config\.json|\.claude\.json", path.name):
         return True
     if path.suffix.lower() not in (".json", ".jsonc", ".code-workspace") or path.stat().st_size > MAX_BYTES:
@@ -143,7 +89,7 @@ def is_client_config(path: Path) -> bool:
 
 
 def read_servers(path: Path, picked: Sequence[str] | None = None) -> list[Server]:
-    """Only the servers that are picked need their variables."""
+    """The picked servers, or else the enabled ones. Only those need their variables."""
     section = _section(_parsed(path))
     entries = section.get("mcpServers") or section.get("servers") or {}
     if isinstance(entries, dict):
@@ -156,7 +102,7 @@ def read_servers(path: Path, picked: Sequence[str] | None = None) -> list[Server
     for name in picked or ():
         if name not in entries:
             raise SuiteError(f"{path.name} has no server {name!r}. {suggestion(name, entries)}")
-    off = set() if picked else switched_off(path, section, entries, _settings)
+    off = set() if picked else _switched_off(path, section, entries)
     enabled = [name for name in entries if name not in off]
     if not (picked or enabled):
         raise SuiteError(f"Every server of {path.name} is disabled. Name those to use under `servers`.")
@@ -183,14 +129,14 @@ def _parsed(path: Path) -> Any:
 
 
 def _settings(path: Path) -> Any:
-    """A file beside the config, which its client would pass over if it were missing or broken."""
+    """A file beside the config, or None if it is missing or broken, since its client would pass over it."""
     with suppress(SuiteError, OSError):
         return _parsed(path) if path.is_file() else None
     return None
 
 
 def _is_of_gemini_cli(path: Path, config: Mapping[str, Any], entries: Mapping[str, Any]) -> bool:
-    """Only that client fills a bare $NAME. For the others it is text, or a shell's business."""
+    """Whether it is Gemini CLI's, which fills a bare $NAME. For others that is text, or left to a shell."""
     is_named_so = path.name in ("settings.json", "gemini-extension.json") and "mcpServers" in config
     keys = {key for entry in entries.values() if isinstance(entry, dict) for key in entry}
     return is_named_so or path.absolute().parent.name == ".gemini" or bool(keys & _GEMINI_KEYS)
@@ -201,13 +147,13 @@ def _section(config: Any) -> Mapping[str, Any]:
     if not isinstance(config, dict):
         return {}
     settings = config.get("settings", config)
-    if "mcpServers" not in config and isinstance(dig(settings, "mcp"), dict):
+    if "mcpServers" not in config and isinstance(_dig(settings, "mcp"), dict):
         return dict(settings["mcp"])
     return config
 
 
 def _of_this_project(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Claude Code keeps a project's own servers in the user's file, under that project's folder."""
+    """A project's own servers, which Claude Code keeps in the user's file, under that project's folder."""
     folder = str(Path.cwd())
     try:
         return {name: {"cwd": folder} | one for name, one in config["projects"][folder]["mcpServers"].items()}
@@ -315,9 +261,8 @@ class _Variables:
         if not slot[1] and not given.isupper() and given not in os.environ:
             return slot[0]  # As in a password.
         if given.startswith("file:"):
-            text = read_text(
-                self.workspace / Path(given.removeprefix("file:")).expanduser(), MAX_BYTES
-            ).strip()
+            path = self.workspace / Path(given.removeprefix("file:")).expanduser()
+            text = read_text(path, MAX_BYTES).strip()
             self.secrets.append(text)
             self.credentials.append(text)
             return text
@@ -341,3 +286,52 @@ class _Variables:
             self.secrets.append(value)
         self.credentials += [value] if is_secret else credentials_in({name: value}, by_looks=False)
         return value
+
+
+def _switched_off(path: Path, config: Mapping[str, Any], entries: Mapping[str, Any]) -> set[str]:
+    """The servers that the client has disabled."""
+    off = {
+        name
+        for name, entry in entries.items()
+        if _dig(entry, "disabled") in (True, "true") or _dig(entry, "enabled") in (False, "false")
+    }
+    return off | _by_claude_code(path, config) | _by_gemini_cli(path, config, entries)
+
+
+def _by_claude_code(path: Path, config: Mapping[str, Any]) -> set[str]:
+    settings, keys = [config, _dig(config, "projects", str(Path.cwd()))], ["disabledMcpServers"]
+    if path.name == ".mcp.json":
+        # A project shares this file, so each user's choices are kept in others.
+        project, home = path.resolve().parent, Path.home()
+        files = [home / ".claude/settings.json", *(project / ".claude").glob("settings*.json")]
+        settings += [*map(_settings, files), _dig(_settings(home / ".claude.json"), "projects", str(project))]
+        keys.append("disabledMcpjsonServers")
+    return {name for one in settings for key in keys for name in _names(_dig(one, key))}
+
+
+def _by_gemini_cli(path: Path, config: Mapping[str, Any], entries: Mapping[str, Any]) -> set[str]:
+    allowed = set(map(_folded, _names(_dig(config, "mcp", "allowed") or config.get("allowMCPServers"))))
+    excluded = set(map(_folded, _names(_dig(config, "mcp", "excluded") or config.get("excludeMCPServers"))))
+    is_its_file = path.absolute().parent.name == ".gemini"
+    switches = _settings(Path.home() / ".gemini/mcp-server-enablement.json") if is_its_file else None
+
+    def is_off(name: str) -> bool:
+        is_unlisted = bool(allowed) and name not in allowed
+        return is_unlisted or name in excluded or _dig(switches, name, "enabled") is False
+
+    return {name for name in entries if is_off(_folded(name))}
+
+
+def _dig(value: Any, *keys: str) -> Any:
+    """The value under these keys, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _folded(name: str) -> str:
+    return name.lower().strip()
+
+
+def _names(given: Any) -> set[str]:
+    return set(map(str, given)) if isinstance(given, list) else {given} if isinstance(given, str) else set()

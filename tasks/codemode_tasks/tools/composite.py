@@ -5,7 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -18,7 +18,7 @@ _Routes = Mapping[str, tuple[int, str]]
 
 
 class CombinedToolset:
-    """A tool keeps its name unless two sources share it. Then each gets its source's name in front."""
+    """Several toolsets as one. A name that two sources share gets each source's name in front."""
 
     tools: tuple[Tool, ...] = ()
 
@@ -94,14 +94,14 @@ class _Session:
 
 
 class IsolatedToolset:
-    """A copy is started when all others are busy, and is kept for later episodes."""
+    """A copy of a toolset for each running episode. One starts when all others are busy, and is kept."""
 
     def __init__(self, build: Callable[[], Toolset]) -> None:
         self._build, self._first = build, build()
         self._make_lasting: Callable[[Toolset], None] | None = None
 
     def make_lasting(self, each_copy: Callable[[Toolset], None]) -> None:
-        """A copy then ends with its session, so that no later one finds its state."""
+        """Has each copy end with its session, so that no later one finds its state."""
         self._make_lasting = each_copy
 
     @property
@@ -153,6 +153,7 @@ class IsolatedToolset:
 
 
 def make_lasting(toolset: Toolset) -> None:
+    """Readies a toolset for sessions that may never end, and that rely on its state."""
     if isinstance(toolset, IsolatedToolset):
         toolset.make_lasting(make_lasting)
     elif isinstance(toolset, RestartingToolset):
@@ -164,12 +165,10 @@ def make_lasting(toolset: Toolset) -> None:
 
 @dataclass(frozen=True)
 class InertToolset(NothingToStart):
+    """Definitions alone: a call does nothing."""
+
     tools: tuple[Tool, ...]
     outside_state = False
-    restarts = 0
-
-    def session(self, seed: str) -> AbstractAsyncContextManager[EpisodeTools]:
-        return nullcontext(self)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> None:
         return None

@@ -43,7 +43,7 @@ def main(harness: int, reach: str, command: list[str]) -> None:
 
 
 def _end_descendants() -> None:
-    """As each child dies, its own become ours."""
+    """Kills every descendant. As each child dies, its own become ours."""
     with suppress(OSError):
         while children := Path(f"/proc/self/task/{os.getpid()}/children").read_text().split():
             for child in map(int, children):

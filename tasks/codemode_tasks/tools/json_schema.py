@@ -25,7 +25,7 @@ _DRAFTS = (Draft202012Validator, Draft201909Validator, Draft4Validator)
 
 
 def validator_of(schema: Schema) -> Validator:
-    """Uses the draft that the schema names or, failing that, one that it fits. Raises `SchemaError`."""
+    """A validator of the draft that the schema names, or else of one that it fits. Raises `SchemaError`."""
     # jsonschema would return to the named draft's own validator at each `$ref` to the root.
     unnamed = {key: value for key, value in schema.items() if key != "$schema"}
     errors = []

@@ -15,41 +15,12 @@ from codemode_tasks.tool import Schema
 
 MAX_TOOLS = 2_000
 MAX_RESULT_BYTES = 30_000_000
-"""As JSON. It is below the sandboxes' limit on a message, so a result reaches every mode or none."""
+"""A result's size as JSON. It is below the sandboxes' limit, so a result reaches every mode or none."""
 MAX_ERROR_CHARACTERS = 2_000
 START_SECONDS = 60.0
 
-
-def check_tool_count(count: int, source: str) -> None:
-    if count > MAX_TOOLS:
-        raise SuiteError(f"{source} offers more than {MAX_TOOLS:,} tools, which is the limit. Offer fewer.")
-
-
-def check_result_size(size: int) -> None:
-    if size > MAX_RESULT_BYTES:
-        raise ResultUnpassed(
-            f"The result is {size:,} bytes, and the limit is {MAX_RESULT_BYTES:,}. Ask for less."
-        )
-
-
-def shortened(error: str) -> str:
-    text = error
-    if len(error) > MAX_ERROR_CHARACTERS:
-        # Never within a word, since the start of a key wouldn't be recognised and hidden.
-        kept = re.sub(r"(?<![\w+/=.%-])[\w+/=.%-]{1,300}\Z", "", error[:MAX_ERROR_CHARACTERS])
-        text = f"{kept} [{len(error) - len(kept):,} more characters]"
-    return text.encode(errors="backslashreplace").decode()
-
-
 BYTES = (bytes, bytearray, memoryview)
 BYTES_SCHEMA: Schema = {"contentEncoding": "base64", "type": "string"}
-
-
-def is_blank(value: Any) -> bool:
-    """pandas' NaT and NA, and a decimal that is no number. Floats are left to `as_result`."""
-    if isinstance(value, Decimal):
-        return not value.is_finite()
-    return type(value).__name__ in ("NaTType", "NAType")
 
 
 def as_result(plain: Any) -> tuple[Any, bytes]:
@@ -71,8 +42,32 @@ def not_json(cause: Exception) -> ResultUnpassed:
     return ResultUnpassed(f"The tool ran, but its result is not JSON: {said}.")
 
 
-def _compact(plain: Any) -> bytes:
-    return json.dumps(plain, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
+def check_result_size(size: int) -> None:
+    if size > MAX_RESULT_BYTES:
+        raise ResultUnpassed(
+            f"The result is {size:,} bytes, and the limit is {MAX_RESULT_BYTES:,}. Ask for less."
+        )
+
+
+def check_tool_count(count: int, source: str) -> None:
+    if count > MAX_TOOLS:
+        raise SuiteError(f"{source} offers more than {MAX_TOOLS:,} tools, which is the limit. Offer fewer.")
+
+
+def shortened(error: str) -> str:
+    text = error
+    if len(error) > MAX_ERROR_CHARACTERS:
+        # Never within a word, since the start of a key wouldn't be recognised and hidden.
+        kept = re.sub(r"(?<![\w+/=.%-])[\w+/=.%-]{1,300}\Z", "", error[:MAX_ERROR_CHARACTERS])
+        text = f"{kept} [{len(error) - len(kept):,} more characters]"
+    return text.encode(errors="backslashreplace").decode()
+
+
+def is_blank(value: Any) -> bool:
+    """Whether it is pandas' NaT or NA, or a decimal that is no number. Floats are left to `as_result`."""
+    if isinstance(value, Decimal):
+        return not value.is_finite()
+    return type(value).__name__ in ("NaTType", "NAType")
 
 
 def to_base64(data: bytes | bytearray | memoryview) -> str:
@@ -80,7 +75,7 @@ def to_base64(data: bytes | bytearray | memoryview) -> str:
 
 
 def from_base64(text: str) -> bytes:
-    """Padding is required, or most plain words would pass for base64."""
+    """The bytes of a text in base64. Padding is required, or most plain words would pass."""
     try:
         return base64.b64decode(text.replace("\n", "").replace("\r", ""), altchars=b"-_", validate=True)
     except ValueError:
@@ -119,8 +114,12 @@ def with_bytes(arguments: dict[str, Any], parameters: Schema) -> Any:
     return decoded(arguments, [parameters], ())
 
 
+def _compact(plain: Any) -> bytes:
+    return json.dumps(plain, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
+
+
 def _is_for_bytes(schema: Schema) -> bool:
-    """A type with a `format`, such as pydantic's `Base64Bytes`, decodes its own text."""
+    """Whether we decode it. A type with a `format`, such as pydantic's `Base64Bytes`, decodes itself."""
     return schema.get("contentEncoding") == "base64" and "format" not in schema
 
 

@@ -36,35 +36,18 @@ from codemode_tasks.tools.processes import Lifeline, guarded, last_lines
 from codemode_tasks.tools.remote import check_address, direct_mounts, turned_away
 from codemode_tasks.tools.restarting import Connection, Disconnected, RestartingToolset
 
-
-@dataclass
-class Exchange:
-    """What became of one tool call's request."""
-
-    failure: httpx2.Response | None = None
-    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+MAX_EMPTY_PAGES = 100
+_NO_HANDLER = logging.NullHandler()
 
 
-_EXCHANGE: ContextVar[Exchange] = ContextVar("exchange")
-"""The SDK sends each message in the context of its caller."""
+class _HttpClient(httpx2.AsyncClient):
+    """The SDK's HTTP client, made to wait out a rate limit at the start and to note a call's status."""
 
-
-@contextmanager
-def watched_exchange() -> Iterator[Exchange]:
-    token = _EXCHANGE.set(exchange := Exchange())
-    try:
-        with exchange.scope:
-            yield exchange
-    finally:
-        _EXCHANGE.reset(token)
-
-
-class McpHttpClient(httpx2.AsyncClient):
     is_sse = False
     status = 0
-    """That of the latest request that a connection needs in order to start."""
+    """The status of the latest request that a connection needs in order to start."""
     start: asyncio.Timeout | None = None
-    """While the connection starts: its time limit, against which a wait for a rate limit doesn't count."""
+    """The time limit while the connection starts. A wait for a rate limit doesn't count against it."""
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         response = await super().send(request, **options)
@@ -101,15 +84,12 @@ class McpHttpClient(httpx2.AsyncClient):
         return response
 
 
-MAX_EMPTY_PAGES = 100
-_NO_HANDLER = logging.NullHandler()
-
-
-class _NoEndpoint(SuiteError):
-    """The address doesn't take this transport."""
-
-
 class McpToolset(RestartingToolset):
+    """One server's tools. `name` goes before a tool's name that is shared, and messages use `called`.
+
+    With `is_sse` None, the older transport is tried if the newer is refused.
+    """
+
     def __init__(
         self,
         *,
@@ -127,10 +107,6 @@ class McpToolset(RestartingToolset):
         overlaps: bool = False,
         start_seconds: float = START_SECONDS,
     ) -> None:
-        """`name` goes before a tool's name that is shared. Messages use `called`, or the address.
-
-        With `is_sse` None, the older transport is tried if the newer is refused.
-        """
         self._include, self._exclude = include, exclude
         self._name, self._is_sse, self.overlaps = name, is_sse, overlaps
         if bool(command) == bool(url):
@@ -208,14 +184,14 @@ class McpToolset(RestartingToolset):
                 lifeline.cut()
                 raise
 
-    def _http_client(self, *, is_sse: bool) -> McpHttpClient:
+    def _http_client(self, *, is_sse: bool) -> _HttpClient:
         timeout = httpx2.Timeout(self._start_seconds, read=None)  # The gate limits a call.
-        http = McpHttpClient(headers=self._headers, mounts=direct_mounts(self._url), timeout=timeout)
+        http = _HttpClient(headers=self._headers, mounts=direct_mounts(self._url), timeout=timeout)
         http.is_sse = is_sse
         return http
 
     @asynccontextmanager
-    async def _http(self, http: McpHttpClient) -> AsyncIterator[Any]:
+    async def _http(self, http: _HttpClient) -> AsyncIterator[Any]:
         largest = 4 * MAX_RESULT_BYTES  # An event may hold a result twice: as text and as JSON.
         if http.is_sse:
             async with sse_client(
@@ -260,9 +236,8 @@ class McpToolset(RestartingToolset):
         if lifeline:
             said = last_lines(self._secrets.hide(lifeline.text()))
             fix = f"Check that the command, run in {self._cwd}, serves MCP on stdio."
-            return f"{self._label} did not start: {cause}. {fix}" + (
-                f"\nIts last words: {said}" if said else ""
-            )
+            last_words = f"\nIts last words: {said}" if said else ""
+            return f"{self._label} did not start: {cause}. {fix}{last_words}"
         fix = "Check that it is running, and that the URL is its streamable HTTP endpoint (often /mcp)."
         if status >= 400:
             cause = f"HTTP {status}"
@@ -303,7 +278,7 @@ class _Server:
     async def call(self, name: str, arguments: dict[str, Any]) -> Any:
         if name not in self._listed:
             raise ToolError(f"There is no tool {name!r}. {choices(name, self._listed)}")
-        with watched_exchange() as exchange:
+        with _watched_exchange() as exchange:
             try:
                 result = await self._client.call_tool(name, arguments)
                 return result_value(result, self._listed[name].output_schema)
@@ -342,8 +317,34 @@ class _Server:
             self._lifeline.cut()
 
 
+@dataclass
+class _Exchange:
+    """What became of one tool call's request."""
+
+    failure: httpx2.Response | None = None
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+
+
+_EXCHANGE: ContextVar[_Exchange] = ContextVar("exchange")
+"""The exchange that is under way. The SDK sends each message in the context of its caller."""
+
+
+@contextmanager
+def _watched_exchange() -> Iterator[_Exchange]:
+    token = _EXCHANGE.set(exchange := _Exchange())
+    try:
+        with exchange.scope:
+            yield exchange
+    finally:
+        _EXCHANGE.reset(token)
+
+
+class _NoEndpoint(SuiteError):
+    """The address doesn't take this transport."""
+
+
 def _is_the_servers_refusal(error: Exception) -> bool:
-    """Only an error that the server itself reported shows that the call failed."""
+    """Whether the server itself reported the error, since only that shows that the call failed."""
     if type(error) is not MCPError:
         return False
     # The SDK gives these codes to a reply that it couldn't read or never got.

@@ -26,11 +26,8 @@ UNTYPED_RESULT: Schema = {
 
 def describe_mcp_tool(tool: types.Tool, server: Origin) -> Tool:
     hints = tool.annotations or types.ToolAnnotations()
-    label = (
-        "readOnlyHint"
-        if hints.read_only_hint is not None
-        else "destructiveHint" * bool(hints.destructive_hint)
-    )
+    has_read_hint = hints.read_only_hint is not None
+    label = "readOnlyHint" if has_read_hint else "destructiveHint" * bool(hints.destructive_hint)
     fault = schema_fault(tool.name, tool.input_schema, tool.output_schema)
     return Tool(
         name=tool.name,
@@ -54,8 +51,23 @@ def schema_fault(name: str, parameters: Schema, returns: Schema | None) -> str:
     return ""
 
 
+def result_schema(schema: Schema | None) -> Schema:
+    if schema is None:
+        return UNTYPED_RESULT
+    if _is_wrapper(schema):
+        shared = {
+            key: schema[key] for key in ("$schema", "$defs", "definitions", "description") if key in schema
+        }
+        inner = schema["properties"]["result"]
+        return {
+            key: value for key, value in {**shared, **inner}.items() if (key, value) != ("title", "Result")
+        }
+    made_up_title = str(schema.get("title", "")).endswith("DictOutput")
+    return {key: value for key, value in schema.items() if key != "title" or not made_up_title}
+
+
 def result_value(result: types.CallToolResult, output_schema: Schema | None) -> Any:
-    """The value, which is `Noted` if the server sent more than the value holds."""
+    """A result's value, which is `Noted` if the server sent more than the value holds."""
     if result.is_error:
         details = "" if result.structured_content is None else json.dumps(result.structured_content)
         texts = list(map(_short_text, result.content))
@@ -83,7 +95,7 @@ def result_value(result: types.CallToolResult, output_schema: Schema | None) -> 
 
 
 def with_attachments(value: Any, blocks: Sequence[types.ContentBlock]) -> Any:
-    """The value has a placeholder for each of the blocks."""
+    """The value, which has a placeholder for each of the blocks, with those blocks attached."""
     return Noted(value, attachments=tuple(map(_as_json, blocks)), is_whole=False) if blocks else value
 
 
@@ -102,9 +114,9 @@ def _short_text(block: types.ContentBlock) -> str:
     """What a note or an error says of a block."""
     if isinstance(block, types.TextContent):
         return block.text
-    return (
-        placeholder(block) if _needs_a_placeholder(block) else json.dumps(_as_json(block), ensure_ascii=False)
-    )
+    if _needs_a_placeholder(block):
+        return placeholder(block)
+    return json.dumps(_as_json(block), ensure_ascii=False)
 
 
 def _is_binary(block: types.ContentBlock) -> bool:
@@ -117,7 +129,7 @@ def _as_json(block: types.ContentBlock) -> dict[str, Any]:
 
 
 def _text_beside(result: types.CallToolResult) -> str:
-    """Servers repeat structured content as text, whole or piece by piece. This is the text that says more."""
+    """The text that says more than the structured content, which servers repeat whole or in pieces."""
     if result.structured_content is None:
         return ""
     texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
@@ -144,7 +156,7 @@ def _strings(value: Any) -> Iterator[str]:
 
 
 def _check_fits(result: types.CallToolResult, schema: Schema) -> None:
-    """In place of the SDK's check, which knows neither an unnamed draft nor ECMAScript's patterns."""
+    """Refuses a result that breaks its schema. The SDK knows no unnamed draft or ECMAScript pattern."""
     if "structured_content" not in result.model_fields_set:
         raise ResultLost("The tool ran, and has an output schema, but did not return structured content.")
     errors = _validator(json.dumps(schema)).iter_errors(result.structured_content)
@@ -153,7 +165,7 @@ def _check_fits(result: types.CallToolResult, schema: Schema) -> None:
 
 
 def _is_a_blank_number(error: jsonschema.ValidationError) -> bool:
-    """Python's and JavaScript's servers write NaN as null, where their own schema says `number`."""
+    """Whether it is only a null for NaN, which Python's and JavaScript's servers send for a `number`."""
     if error.validator in ("anyOf", "oneOf") and error.context:
         failed = {one.relative_schema_path[0] for one in error.context if not _is_a_blank_number(one)}
         return any(one.relative_schema_path[0] not in failed for one in error.context)
@@ -163,21 +175,6 @@ def _is_a_blank_number(error: jsonschema.ValidationError) -> bool:
 @lru_cache(maxsize=1024)
 def _validator(schema: str) -> Validator:
     return validator_of(json.loads(schema))
-
-
-def result_schema(schema: Schema | None) -> Schema:
-    if schema is None:
-        return UNTYPED_RESULT
-    if _is_wrapper(schema):
-        shared = {
-            key: schema[key] for key in ("$schema", "$defs", "definitions", "description") if key in schema
-        }
-        inner = schema["properties"]["result"]
-        return {
-            key: value for key, value in {**shared, **inner}.items() if (key, value) != ("title", "Result")
-        }
-    made_up_title = str(schema.get("title", "")).endswith("DictOutput")
-    return {key: value for key, value in schema.items() if key != "title" or not made_up_title}
 
 
 def _is_wrapper(schema: Schema) -> bool:
@@ -209,8 +206,5 @@ def _parsed(text: str) -> Any:
     except (ValueError, RecursionError):
         return text
     # A text such as 1.10 or 12e3 may be a code, and would not survive as a number.
-    return (
-        value
-        if isinstance(value, dict | list) or (not isinstance(value, str) and json.dumps(value) == text)
-        else text
-    )
+    survives = isinstance(value, dict | list) or (not isinstance(value, str) and json.dumps(value) == text)
+    return value if survives else text

@@ -6,14 +6,14 @@ import os
 import signal
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, Literal
 
 from codemode_tasks.errors import ToolError
 from codemode_tasks.redaction import Redactor, keys_in_command
-from codemode_tasks.tool import EpisodeTools, NothingToStart, hook_tool
+from codemode_tasks.tool import NothingToStart, hook_tool
 from codemode_tasks.tools.json_values import check_result_size
 
 _KEPT_BYTES = 65_536
@@ -31,7 +31,7 @@ class Lifeline:
     def __init__(self) -> None:
         self._reading, writing = os.pipe()
         self.stderr = os.fdopen(writing, "w")
-        """Give it to the child and then close it."""
+        """The child's end of the pipe. Give it to the child and then close it."""
         self._end = b""
         self._open = True
         os.set_blocking(self._reading, False)
@@ -77,7 +77,6 @@ class CommandHook(NothingToStart):
     """A toolset of one tool, which only the host calls."""
 
     outside_state = True
-    restarts = 0
 
     def __init__(self, name: str, command: Sequence[str], cwd: Path, *, prints_json: bool) -> None:
         self.tools = (hook_tool(name, ["task"]),)
@@ -86,14 +85,11 @@ class CommandHook(NothingToStart):
         self._cwd, self._prints_json = cwd, prints_json
         self._secrets = Redactor.of_keys(keys_in_command(command))
 
-    def session(self, seed: str) -> AbstractAsyncContextManager[EpisodeTools]:
-        return nullcontext(self)
-
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
         # Files, since a pipe would stay open in a server that the command starts and leaves running.
         with TemporaryFile() as output, TemporaryFile() as errors:
             if status := await self._run(arguments.get("task", ""), output.fileno(), errors.fileno()):
-                errors.seek(max(0, errors.seek(0, os.SEEK_END) - 65_536))
+                errors.seek(max(0, errors.seek(0, os.SEEK_END) - _KEPT_BYTES))
                 said = last_lines(self._secrets.hide(errors.read().decode(errors="replace")))
                 raise ToolError(f"exit status {status}{f' ({said})' if said else ''}")
             if not self._prints_json:

@@ -16,9 +16,9 @@ from codemode_tasks.tool import current_call
 RATE_WAITS = (0.25, 0.5, 1, 2, 4, 8, 15, 30, 30)
 """The least seconds before each retry. A limit by the minute has lifted by the last."""
 MOST_SECONDS = 300
-"""For all the waits of one call."""
+"""The limit on all the waits of one call."""
 QUIET_SECONDS = 60
-"""After one call has given up, so do the others at once, or a loop would wait for each in turn."""
+"""How long after one call has given up the others do so at once, or a loop would wait for each in turn."""
 
 
 class TurnedAway(ToolError):
@@ -42,7 +42,7 @@ class RateLimited(TurnedAway):
 
 
 def turned_away(server: str, status: int, headers: Mapping[str, str]) -> TurnedAway | None:
-    """None for a status that the call itself may have caused."""
+    """The refusal that a status stands for, or None if the call itself may have caused it."""
     if status in (401, 407):
         return Unauthorized(server, status)
     names_a_wait = "retry-after" in headers or headers.get("x-ratelimit-remaining") == "0"
@@ -61,15 +61,15 @@ def _retry_after(text: str) -> float:
         return 0
 
 
-class Admission:
+class RetryQueue:
     """Sends one source's rate-limited calls again, one at a time, so that they don't crowd each other out."""
 
     def __init__(self) -> None:
         self._turn = asyncio.Lock()
         self._gave_up = -math.inf
 
-    async def see_through(self, name: str, send: Callable[[], Awaitable[Any]]) -> Any:
-        """Raises `ToolsUnavailable` if the server goes on turning the call away."""
+    async def run(self, name: str, send: Callable[[], Awaitable[Any]]) -> Any:
+        """The call's result. Raises `ToolsUnavailable` if the server goes on turning it away."""
         try:
             try:
                 return await send()
@@ -112,7 +112,7 @@ def _fix(refusal: TurnedAway) -> str:
 
 
 def check_address(url: str, headers: Mapping[str, str], owner: str) -> None:
-    """What is at fault isn't repeated, since it may hold a key."""
+    """Refuses a bad URL or header. What is at fault isn't repeated, since it may hold a key."""
     try:
         parts = urlsplit(url)
         is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0

@@ -9,17 +9,17 @@ from typing import Any, Protocol, Self
 
 from codemode_tasks.errors import SuiteError, ToolError, ToolsLost
 from codemode_tasks.tool import EpisodeTools, Tool, current_call
-from codemode_tasks.tools.remote import Admission
+from codemode_tasks.tools.remote import RetryQueue
 
 STATE_LOST = "The tools were restarted, so what they held in memory may be lost."
 RESTART_WAITS = (0.5, 1, 2, 4, 8)
 """Seconds between tries to start tools that were running before."""
 SECONDS_TO_FINISH = 1.0
-"""For a call that was given up. Then it counts as hung."""
+"""How long a call that was given up may go on before it counts as hung."""
 SECONDS_TO_ANSWER = 3.0
-"""For a process with a hung call, to show that it can serve others."""
+"""How long a process with a hung call has to show that it can serve others."""
 SECONDS_TO_RECOVER = 120.0
-"""For a process whose state clients rely on, and that a call which was given up keeps busy."""
+"""How long a call that was given up may keep a process busy, if clients rely on its state."""
 
 
 class Disconnected(Exception):
@@ -34,7 +34,7 @@ class Connection(Protocol):
     def ended(self) -> bool: ...
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Any:
-        """Raises `ToolError` or `Disconnected`."""
+        """A tool's result. Raises `ToolError` or `Disconnected`."""
 
     async def ping(self) -> None:
         """Returns once the tools have shown that they take calls, or raises `Disconnected`."""
@@ -52,7 +52,7 @@ class RestartingToolset(ABC):
     outside_state = True
     overlaps = False
     is_lasting = False
-    """Its sessions may never end, and rely on the process's state. So only a stuck process is replaced."""
+    """Whether sessions may never end, and rely on its state. Then only a stuck process is replaced."""
     tools: tuple[Tool, ...] = ()
     restarts = 0
     """How often the tools were started again, and so lost what they held in memory."""
@@ -62,7 +62,7 @@ class RestartingToolset(ABC):
         """A connection to the tools. Entering it raises `SuiteError` if they can't start."""
 
     async def __aenter__(self) -> Self:
-        self._turn, self._admission = asyncio.Lock(), Admission()
+        self._turn, self._retries = asyncio.Lock(), RetryQueue()
         self._sessions, self._all_ended = 0, asyncio.Event()
         self._watchers: set[asyncio.Task[None]] = set()
         self._obstacles: set[asyncio.Task[None]] = set()
@@ -88,7 +88,7 @@ class RestartingToolset(ABC):
 
     @asynccontextmanager
     async def session(self, seed: str) -> AsyncIterator[EpisodeTools]:
-        """Waits for a restart, so that no episode pays for another's.
+        """An episode's session. It first waits for a restart, so that no episode pays for another's.
 
         Raises `SuiteError` if the tools stay down: going on would count that against the model.
         """
@@ -111,7 +111,7 @@ class RestartingToolset(ABC):
                 self._all_ended.set()
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
-        return await self._admission.see_through(name, lambda: self._send(name, arguments))
+        return await self._retries.run(name, lambda: self._send(name, arguments))
 
     async def _send(self, name: str, arguments: Mapping[str, Any]) -> Any:
         call = current_call()
@@ -179,7 +179,7 @@ class RestartingToolset(ABC):
             self._watch(self._replace_after_writes(held, connection), holds_up_calls=True)
 
     async def _while_nobody_waits(self, work: asyncio.Future[Any]) -> None:
-        """Raises `Disconnected` if the work takes so long that other calls must be served without it."""
+        """Waits for the work, or raises `Disconnected` if other calls must be served without it."""
         try:
             while not (await asyncio.wait([work], timeout=SECONDS_TO_RECOVER))[0]:
                 if self._held_up:
@@ -200,7 +200,7 @@ class RestartingToolset(ABC):
         self._replace(held, connection)
 
     async def _clear_hung_calls(self) -> None:
-        """A hung call may hold a lock or a core, which would slow every later episode."""
+        """Replaces a process with a hung call, whose lock or core would slow every later episode."""
         while self._watchers:
             await asyncio.wait(self._watchers)
         while (held := self._held).has_hung_call:
@@ -247,11 +247,8 @@ class _Session:
             return await self.toolset.call(name, arguments)
         except ToolError as error:
             # A lasting session is told once, by whoever holds it.
-            if (
-                self.restarts == self.restarts_before
-                or isinstance(error, ToolsLost)
-                or self.toolset.is_lasting
-            ):
+            is_told = isinstance(error, ToolsLost) or self.toolset.is_lasting
+            if self.restarts == self.restarts_before or is_told:
                 raise
             raise type(error)(f"{error} ({STATE_LOST})") from None
 
@@ -270,7 +267,7 @@ class _Held:
         self._opened: asyncio.Future[Connection | Exception] = asyncio.get_running_loop().create_future()
         self._stopping = asyncio.Event()
         self.writes: set[asyncio.Future[Any]] = set()
-        """Those in flight."""
+        """The writes in flight."""
         self._closing_previous = asyncio.create_task(previous.close()) if previous else None
         self._task = asyncio.create_task(self._hold(connect))
 

@@ -1,4 +1,4 @@
-"""From trace files to conversations, in flat memory."""
+"""Reads trace files into conversations, in flat memory."""
 
 import json
 import re
@@ -18,7 +18,7 @@ from codemode_tasks.errors import SuiteError
 from codemode_tasks.user_files import check_file, open_text
 
 MAX_CHARACTERS = 50_000_000
-"""Of one record, which is held in memory whole."""
+"""The length of one record, which is held in memory whole."""
 
 Placed = tuple[str, Any]
 
@@ -29,6 +29,76 @@ _OPENS_A_LIST = re.compile(r"\[\s*[\[{]")
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
 _ENCODING_FIX = "Save it as UTF-8, or unpack it if it is packed."
 _NOT_UTF8 = "it isn't UTF-8 text"
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".log")
+_RECORDS_TO_TELL_BY = 50
+_A_MESSAGE = ': a message alone. Save each conversation as {"messages": [...]}'
+_FORMATS = (
+    "Give OpenAI or Anthropic messages as JSON Lines, a Langfuse export with its observations, or "
+    "OpenTelemetry spans as JSON: see docs/reference/traces.md."
+)
+
+
+def read_conversations(paths: Sequence[Path], gaps: Gaps) -> Iterator[Conversation]:
+    """The files' conversations. `gaps` counts what can't be read, and is complete once the last is taken."""
+    for path in paths:
+        check_file(path)
+    try:
+        with closing(Sorter(gaps)) as sorter:
+            for path in {path.resolve(): path for path in paths}.values():
+                _add_file(path, sorter, gaps)
+            conversations = sorter.conversations()
+            if (opening := next(conversations, None)) is None:
+                raise UsageError(f"The traces hold no request to a model. {_FORMATS}")
+            yield opening
+            yield from conversations
+    except sqlite3.OperationalError as error:
+        raise RunError(
+            f"The traces can't be sorted in a temporary file: {error}. "
+            "Set TMPDIR to a folder with as much room as they take."
+        ) from None
+
+
+def is_trace_file(path: Path) -> bool:
+    """Whether its first records are traces. Its name won't tell, since a table may be JSON too."""
+    if path.suffix.lower() in _SUFFIXES:
+        with suppress(UsageError, RecursionError):
+            return any(_read(record) for _, record in islice(read_records(path, Gaps()), _RECORDS_TO_TELL_BY))
+    return False
+
+
+def _add_file(path: Path, sorter: Sorter, gaps: Gaps) -> None:
+    has_traces = False
+    for place, record in read_records(path, gaps):
+        try:
+            found = _read(record)
+        except RecursionError:
+            gaps.add("bad_record", f"{place}: it is nested too deeply")
+            continue
+        if not found:
+            gaps.add("other_record", place + _A_MESSAGE * bool(role_of(record)))
+        for one in found:
+            has_traces = True
+            sorter.add_span(one) if isinstance(one, Span) else sorter.add_entry(one)
+    if not has_traces:
+        faults = "".join(f"{gap.message} " for gap in gaps if path.name in gap.message)
+        raise UsageError(f"{path} holds no traces. {faults}{_FORMATS}")
+
+
+def _read(record: Any) -> Sequence[Span | Entry]:
+    if isinstance(record, list):
+        if not any(map(role_of, record)) or any(_read(item) for item in record[:1]):
+            return [found for item in record for found in _read(item)]
+        record = {"messages": record}
+    if not isinstance(record, dict):
+        return []
+    if (spans := read_spans(record)) is not None:
+        return spans
+    if entry := read_chat(record):
+        return [entry]
+    # A page of an API's listing.
+    page = record.get("data") or record.get("spans")
+    return _read(page) if isinstance(page, list) else []
 
 
 def read_records(path: Path, gaps: Gaps) -> Iterator[Placed]:
@@ -107,74 +177,3 @@ def _too_long() -> str:
 
 def _fault(error: Exception) -> str:
     return "it is nested too deeply" if isinstance(error, RecursionError) else "it isn't whole, valid JSON"
-
-
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".log")
-_RECORDS_TO_TELL_BY = 50
-_A_MESSAGE = ': a message alone. Save each conversation as {"messages": [...]}'
-_FORMATS = (
-    "Give OpenAI or Anthropic messages as JSON Lines, a Langfuse export with its observations, or "
-    "OpenTelemetry spans as JSON: see docs/reference/traces.md."
-)
-
-
-def read_conversations(paths: Sequence[Path], gaps: Gaps) -> Iterator[Conversation]:
-    """What can't be read is counted in `gaps`, which is complete once the last conversation is taken."""
-    for path in paths:
-        check_file(path)
-    try:
-        with closing(Sorter(gaps)) as sorter:
-            for path in {path.resolve(): path for path in paths}.values():
-                _add_file(path, sorter, gaps)
-            conversations = sorter.conversations()
-            if (opening := next(conversations, None)) is None:
-                raise UsageError(f"The traces hold no request to a model. {_FORMATS}")
-            yield opening
-            yield from conversations
-    except sqlite3.OperationalError as error:
-        raise RunError(
-            f"The traces can't be sorted in a temporary file: {error}. "
-            "Set TMPDIR to a folder with as much room as they take."
-        ) from None
-
-
-def is_trace_file(path: Path) -> bool:
-    """By its first records, since a table may be JSON too."""
-    if path.suffix.lower() in _SUFFIXES:
-        with suppress(UsageError, RecursionError):
-            return any(_read(record) for _, record in islice(read_records(path, Gaps()), _RECORDS_TO_TELL_BY))
-    return False
-
-
-def _add_file(path: Path, sorter: Sorter, gaps: Gaps) -> None:
-    has_traces = False
-    for place, record in read_records(path, gaps):
-        try:
-            found = _read(record)
-        except RecursionError:
-            gaps.add("bad_record", f"{place}: it is nested too deeply")
-            continue
-        if not found:
-            gaps.add("other_record", place + _A_MESSAGE * bool(role_of(record)))
-        for one in found:
-            has_traces = True
-            sorter.add_span(one) if isinstance(one, Span) else sorter.add_entry(one)
-    if not has_traces:
-        faults = "".join(f"{gap.message} " for gap in gaps if path.name in gap.message)
-        raise UsageError(f"{path} holds no traces. {faults}{_FORMATS}")
-
-
-def _read(record: Any) -> Sequence[Span | Entry]:
-    if isinstance(record, list):
-        if not any(map(role_of, record)) or any(_read(item) for item in record[:1]):
-            return [found for item in record for found in _read(item)]
-        record = {"messages": record}
-    if not isinstance(record, dict):
-        return []
-    if (spans := read_spans(record)) is not None:
-        return spans
-    if entry := read_chat(record):
-        return [entry]
-    # A page of an API's listing.
-    page = record.get("data") or record.get("spans")
-    return _read(page) if isinstance(page, list) else []

@@ -8,7 +8,7 @@ from typing import Any
 
 from codemode_tasks.errors import ToolError, choices
 from codemode_tasks.tools.json_values import as_result, not_json
-from codemode_tasks.tools.python.frameworks import Found
+from codemode_tasks.tools.python.frameworks import Runnable
 from codemode_tasks.tools.python.plain_functions import PlainFunction
 from codemode_tasks.tools.python.signatures import Signature
 
@@ -28,7 +28,8 @@ READER = _reader()
 Awaiter = Callable[[Coroutine[Any, Any, Any]], Any]
 
 
-def call(tools: dict[str, Found], name: str, arguments: dict[str, Any], wait_for: Awaiter) -> Any:
+def call(tools: dict[str, Runnable], name: str, arguments: dict[str, Any], wait_for: Awaiter) -> Any:
+    """A tool's result, as its function gave it. Whatever the function raises becomes a `ToolError`."""
     if name not in tools:
         raise ToolError(f"There is no tool {name!r}. {choices(name, tools)}")
     with _as_tool_errors():
@@ -49,7 +50,7 @@ def _as_tool_errors() -> Iterator[None]:
         raise ToolError(f"{type(error).__name__}: {error}".removesuffix(": ")) from None
 
 
-def _bound(found: Found, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+def _bound(found: Runnable, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
     invalid: Any = getattr(sys.modules.get("pydantic_core"), "ValidationError", ())
     try:
         return found.bind(arguments)
@@ -72,5 +73,5 @@ def encoded(result: Any) -> bytes:
 
 
 def is_of_another_thread(error: ToolError) -> bool:
-    """SQLite's refusal of a connection that another thread opened."""
+    """Whether it is SQLite's refusal of a connection that another thread opened."""
     return "can only be used in that same thread" in str(error)

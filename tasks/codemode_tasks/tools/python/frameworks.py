@@ -18,8 +18,52 @@ from codemode_tasks.tools.python.signatures import Signature
 
 _JSON_TYPES = {"string", "integer", "number", "boolean", "array", "object", "null"}
 
+Bound = tuple[list[Any], dict[str, Any]]
+Context = Callable[[], Any] | None
+"""Gives the value of the suite's `context` variable, which a reset may have replaced."""
 
-def describe_smolagents_tool(source: Any) -> Tool:
+
+@dataclass(frozen=True)
+class Runnable:
+    """A tool's definition, with the function that runs it."""
+
+    tool: Tool
+    function: Callable[..., Any]
+    bind: Callable[[Mapping[str, Any]], Bound]
+    """Turns JSON arguments into the function's."""
+    source: Any
+    """What the user wrote, by which a tool is known if it is met twice."""
+
+
+def as_keywords(arguments: Mapping[str, Any]) -> Bound:
+    return [], dict(arguments)
+
+
+def framework_tools(value: Any, context: Context, reader: type[Signature]) -> Iterator[Runnable]:
+    """The tools that a value is or holds, as a list, a toolset or an agent does."""
+    if _is_a(value, "pydantic_ai", "Agent"):
+        value = [toolset for toolset in value.toolsets if _is_a(toolset, "pydantic_ai", "FunctionToolset")]
+    for one in value if type(value) in (list, tuple) else [value]:
+        if _is_a(one, "smolagents", "Tool"):
+            yield Runnable(_smolagents(one), one, as_keywords, one)
+        elif _is_a(one, "langchain_core.tools.base", "BaseTool"):
+            yield _langchain(one, reader)
+        elif _is_a(one, "pydantic_ai", "Tool"):
+            yield _pydantic_ai(one, context)
+        elif _is_a(one, "pydantic_ai", "FunctionToolset"):
+            yield from (_pydantic_ai(tool, context) for tool in one.tools.values())
+        elif _is_a(one, "agents", "FunctionTool") and one.is_enabled is not False:
+            yield _openai_agents(one, context, reader)
+        elif _is_a(one, "agents", "Agent"):
+            yield from framework_tools(one.tools, context, reader)
+
+
+def _is_a(value: Any, module: str, name: str) -> bool:
+    kind = getattr(sys.modules.get(module), name, None)
+    return isinstance(kind, type) and issubclass(type(value), kind)
+
+
+def _smolagents(source: Any) -> Tool:
     signature = inspect.signature(source.forward).parameters
     properties, required = {}, []
     for name, spec in source.inputs.items():
@@ -30,7 +74,7 @@ def describe_smolagents_tool(source: Any) -> Tool:
         takes_none = (
             default is None or default is Parameter.empty or "None" in str(hint) or "Optional" in str(hint)
         )
-        properties[name] = _schema({**spec, "nullable": spec.get("nullable") and takes_none})
+        properties[name] = _smolagents_schema({**spec, "nullable": spec.get("nullable") and takes_none})
         if default is Parameter.empty:
             required.append(name)
         elif _is_json(default):
@@ -42,21 +86,23 @@ def describe_smolagents_tool(source: Any) -> Tool:
         name=source.name,
         description=source.description.strip(),
         parameters=parameters | ({"required": required} if required else {}),
-        returns=_schema(getattr(source, "output_schema", None) or {"type": kind}) or None,
+        returns=_smolagents_schema(getattr(source, "output_schema", None) or {"type": kind}) or None,
     )
 
 
-def _schema(spec: Any) -> Any:
+def _smolagents_schema(spec: Any) -> Any:
     """smolagents' dialect as JSON Schema: it has `nullable`, and the types `any`, `image` and `audio`."""
     if isinstance(spec, list):
-        return [_schema(item) for item in spec]
+        return [_smolagents_schema(item) for item in spec]
     if not isinstance(spec, dict):
         return spec
     schema: Schema = {key: value for key, value in spec.items() if key not in ("nullable", "type")}
     for key in schema.keys() & {"items", "prefixItems", "additionalProperties", "anyOf"}:
-        schema[key] = _schema(schema[key])
+        schema[key] = _smolagents_schema(schema[key])
     if "properties" in schema:
-        schema["properties"] = {name: _schema(child) for name, child in schema["properties"].items()}
+        schema["properties"] = {
+            name: _smolagents_schema(child) for name, child in schema["properties"].items()
+        }
     given = spec.get("type", "any")
     types = [given] if isinstance(given, str) else list(given)
     if spec.get("nullable"):
@@ -78,50 +124,7 @@ def _is_json(value: Any) -> bool:
     return True
 
 
-Bound = tuple[list[Any], dict[str, Any]]
-Context = Callable[[], Any] | None
-"""Gives the value of the suite's `context` variable, which a reset may have replaced."""
-
-
-@dataclass(frozen=True)
-class Found:
-    tool: Tool
-    function: Callable[..., Any]
-    bind: Callable[[Mapping[str, Any]], Bound]
-    """From JSON arguments to the function's."""
-    source: Any
-    """What the user wrote, by which a tool is known if it is met twice."""
-
-
-def as_keywords(arguments: Mapping[str, Any]) -> Bound:
-    return [], dict(arguments)
-
-
-def framework_tools(value: Any, context: Context, reader: type[Signature]) -> Iterator[Found]:
-    """The tools that a value is or holds, as a list, a toolset or an agent does."""
-    if _is_a(value, "pydantic_ai", "Agent"):
-        value = [toolset for toolset in value.toolsets if _is_a(toolset, "pydantic_ai", "FunctionToolset")]
-    for one in value if type(value) in (list, tuple) else [value]:
-        if _is_a(one, "smolagents", "Tool"):
-            yield Found(describe_smolagents_tool(one), one, as_keywords, one)
-        elif _is_a(one, "langchain_core.tools.base", "BaseTool"):
-            yield _langchain(one, reader)
-        elif _is_a(one, "pydantic_ai", "Tool"):
-            yield _pydantic_ai(one, context)
-        elif _is_a(one, "pydantic_ai", "FunctionToolset"):
-            yield from (_pydantic_ai(tool, context) for tool in one.tools.values())
-        elif _is_a(one, "agents", "FunctionTool") and one.is_enabled is not False:
-            yield _openai_agents(one, context, reader)
-        elif _is_a(one, "agents", "Agent"):
-            yield from framework_tools(one.tools, context, reader)
-
-
-def _is_a(value: Any, module: str, name: str) -> bool:
-    kind = getattr(sys.modules.get(module), name, None)
-    return isinstance(kind, type) and issubclass(type(value), kind)
-
-
-def _langchain(source: Any, reader: type[Signature]) -> Found:
+def _langchain(source: Any, reader: type[Signature]) -> Runnable:
     converter = importlib.import_module("langchain_core.utils.function_calling")
     parameters = converter.convert_to_openai_tool(source)["function"]["parameters"]
     plain, awaited = getattr(source, "func", None), getattr(source, "coroutine", None)
@@ -134,10 +137,10 @@ def _langchain(source: Any, reader: type[Signature]) -> Found:
     # Handled errors come back as text, which code would take for a result.
     raising = source.model_copy(update={"handle_tool_error": False, "handle_validation_error": False})
     invoke = raising.ainvoke if awaited and not plain else raising.invoke
-    return Found(tool, invoke, lambda arguments: ([dict(arguments)], {}), plain or awaited or source)
+    return Runnable(tool, invoke, lambda arguments: ([dict(arguments)], {}), plain or awaited or source)
 
 
-def _pydantic_ai(source: Any, context: Context) -> Found:
+def _pydantic_ai(source: Any, context: Context) -> Runnable:
     schema = source.function_schema
     tool = Tool(
         name=source.name,
@@ -153,11 +156,11 @@ def _pydantic_ai(source: Any, context: Context) -> Found:
         )
         return [schema.validator.validate_json(json.dumps(dict(arguments))), run], {}
 
-    found = Found(tool, schema.call, bind, source.function)
+    found = Runnable(tool, schema.call, bind, source.function)
     return _lacking_context(found) if schema.takes_ctx and context is None else found
 
 
-def _openai_agents(source: Any, context: Context, reader: type[Signature]) -> Found:
+def _openai_agents(source: Any, context: Context, reader: type[Signature]) -> Runnable:
     written = getattr(source, "__wrapped__", None)
     tool = Tool(
         name=source.name,
@@ -173,13 +176,13 @@ def _openai_agents(source: Any, context: Context, reader: type[Signature]) -> Fo
 
     # The outer function turns an error into text, which code would take for a result.
     invoke = getattr(source.on_invoke_tool, "_invoke_tool_impl", source.on_invoke_tool)
-    found = Found(tool, invoke, bind, written or source)
+    found = Runnable(tool, invoke, bind, written or source)
     first = next(iter(inspect.signature(written).parameters.values()), None) if written else None
     takes_context = first and any(name in str(first.annotation) for name in ("RunContext", "ToolContext"))
     return _lacking_context(found) if takes_context and context is None else found
 
 
-def _lacking_context(found: Found) -> Found:
+def _lacking_context(found: Runnable) -> Runnable:
     fault = (
         f"{found.tool.name} takes its agent's context. Put that in a variable of the file, "
         "which may be None, and name it beside `python` as `context: NAME`."

@@ -1,7 +1,4 @@
-"""A typed Python function as a tool, in an environment that has no pydantic.
-
-For a user's environment that has no pydantic. The schemas are those that pydantic gives.
-"""
+"""A typed Python function as a tool, where there is no pydantic. Its schemas are those of pydantic."""
 
 import dataclasses
 import inspect
@@ -28,14 +25,62 @@ _FORMATS = {datetime: "date-time", date: "date", time: "time", UUID: "uuid", Pat
 _LISTS = (list, abc.Sequence, abc.MutableSequence, abc.Iterable, abc.Iterator, abc.Generator)
 _SETS = (set, frozenset, abc.Set)
 _DICTS = (dict, abc.Mapping, abc.MutableMapping)
-REQUIRED: Any = inspect.Parameter.empty
-OPTIONAL: Any = object()
-"""In place of a default that can't be shown."""
+_REQUIRED: Any = inspect.Parameter.empty
+_OPTIONAL: Any = object()
+"""What stands for a default that can't be shown."""
 Fields = dict[str, tuple[Any, Any]]
-"""By name: a type, and a default."""
+"""Each field's type and default, by name."""
 
 
-class Schemas:
+class PlainFunction(Signature):
+    other_types = f"Use plain values or dataclasses, or install pydantic 2.7 or later for {sys.executable}"
+
+    @staticmethod
+    def jsonable(result: Any) -> Any:
+        return _to_json(result)
+
+    @staticmethod
+    def schema(hint: Any, *, of_result: bool = False) -> Schema | None:
+        schemas = _Schemas(of_result=of_result)
+        with suppress(TypeError, NameError):
+            return schemas.whole(schemas.of(hint))
+        return None
+
+    def _describe_parameters(self) -> Schema:
+        self._fields: Fields = {}
+        for parameter in self._parameters:
+            hint = self._hints[parameter.name]
+            try:
+                if parameter.default is None:
+                    _from_json(hint, None)
+            except ValueError:
+                hint = Optional[hint]  # noqa: UP045 (not every hint has `|`)
+            self._fields[parameter.name] = (hint, parameter.default)
+        schemas = _Schemas()
+        return schemas.whole({"additionalProperties": False, **schemas.of_fields(self._fields)})
+
+    def _values(self, arguments: Mapping[str, Any]) -> list[Any]:
+        try:
+            given = _from_fields(self._fields, arguments)
+        except ValueError as error:
+            raise ToolError(f"Invalid arguments. {error}") from None
+        return [given.get(parameter.name, parameter.default) for parameter in self._parameters]
+
+
+def as_builtin(value: Any) -> Any:
+    """Common values that pydantic doesn't know either: numpy's, sqlite3's rows, and views of a dict."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if type(value).__module__ == "sqlite3" and hasattr(value, "keys"):
+        return dict(value)
+    if isinstance(value, abc.Mapping):
+        return dict(value)
+    if isinstance(value, abc.KeysView | abc.ValuesView | abc.ItemsView | abc.Sequence):
+        return list(value)
+    raise TypeError(f"it holds a value of type {type(value).__name__}")
+
+
+class _Schemas:
     """Makes one document's schemas. Raises `TypeError` for a type that it doesn't know."""
 
     def __init__(self, *, of_result: bool = False) -> None:
@@ -82,10 +127,10 @@ class Schemas:
     def of_fields(self, fields: Fields) -> Schema:
         properties = {name: self.of(hint) for name, (hint, _) in fields.items()}
         for name, (_, default) in fields.items():
-            if default is not REQUIRED and default is not OPTIONAL:
+            if default is not _REQUIRED and default is not _OPTIONAL:
                 with suppress(TypeError):
-                    properties[name]["default"] = to_json(default)
-        required = [name for name, (_, default) in fields.items() if default is REQUIRED]
+                    properties[name]["default"] = _to_json(default)
+        required = [name for name, (_, default) in fields.items() if default is _REQUIRED]
         return {"properties": properties, **({"required": required} if required else {}), "type": "object"}
 
     def _reference(self, kind: Any) -> Schema:
@@ -101,7 +146,7 @@ class Schemas:
         return {"$ref": f"#/$defs/{self._names[kind]}"}
 
 
-def from_json(hint: Any, value: Any) -> Any:
+def _from_json(hint: Any, value: Any) -> Any:
     """The value as the type asks for it. Raises `ValueError` if it can't be that."""
     kind, inner = _parts(hint)
     if kind in (Any, object) or (kind in _SIMPLE and type(value) is kind):
@@ -111,10 +156,10 @@ def from_json(hint: Any, value: Any) -> Any:
     if kind is Union:
         for one in sorted(inner, key=lambda one: one is not type(value)):
             with suppress(ValueError):
-                return from_json(one, value)
+                return _from_json(one, value)
     elif kind is Literal or _is_a(kind, Enum):
         for member in inner or kind:
-            if to_json(member) == value:
+            if _to_json(member) == value:
                 return member
     elif kind in _FORMATS and isinstance(value, str):
         return kind(value) if kind in (UUID, Path) else kind.fromisoformat(value.replace("Z", "+00:00"))
@@ -126,32 +171,32 @@ def from_json(hint: Any, value: Any) -> Any:
     elif kind in (*_LISTS, *_SETS, tuple) and isinstance(value, list):
         is_fixed = kind is tuple and inner and inner[-1] is not ...
         hints = inner if is_fixed else [inner[0] if inner else Any] * len(value)
-        items = [from_json(one, item) for one, item in zip(hints, value, strict=True)]
+        items = [_from_json(one, item) for one, item in zip(hints, value, strict=True)]
         return kind(items) if kind in (tuple, frozenset) else set(items) if kind in _SETS else items
     elif kind in _DICTS and isinstance(value, dict):
         keys, items = inner or (Any, Any)
-        return {_key(keys, key): from_json(items, item) for key, item in value.items()}
+        return {_key(keys, key): _from_json(items, item) for key, item in value.items()}
     elif isinstance(value, dict) and _has_fields(kind):
-        return kind(**from_fields(_fields(kind), value))
+        return kind(**_from_fields(_fields(kind), value))
     raise ValueError(f"{json.dumps(value)[:100]} is not a valid {inspect.formatannotation(hint)}")
 
 
-def from_fields(fields: Fields, given: abc.Mapping[str, Any]) -> dict[str, Any]:
+def _from_fields(fields: Fields, given: abc.Mapping[str, Any]) -> dict[str, Any]:
     values = {}
     for name, (hint, default) in fields.items():
         try:
             if name in given:
-                values[name] = from_json(hint, given[name])
-            elif default is REQUIRED:
+                values[name] = _from_json(hint, given[name])
+            elif default is _REQUIRED:
                 raise ValueError("Field required")
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
     return values
 
 
-def to_json(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     if isinstance(value, Enum):
-        return to_json(value.value)
+        return _to_json(value.value)
     if value is None or isinstance(value, str | int | float):
         return value
     if is_blank(value):
@@ -163,25 +208,12 @@ def to_json(value: Any) -> Any:
     if isinstance(value, BYTES):
         return to_base64(value)
     if dataclasses.is_dataclass(value):
-        return {field.name: to_json(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        return {field.name: _to_json(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, dict):
-        return {to_json(key): to_json(item) for key, item in value.items()}
+        return {_to_json(key): _to_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset | abc.Iterator):
-        return [to_json(item) for item in value]
-    return to_json(as_builtin(value))
-
-
-def as_builtin(value: Any) -> Any:
-    """Common values that pydantic doesn't know either: numpy's, sqlite3's rows, and views of a dict."""
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if type(value).__module__ == "sqlite3" and hasattr(value, "keys"):
-        return dict(value)
-    if isinstance(value, abc.Mapping):
-        return dict(value)
-    if isinstance(value, abc.KeysView | abc.ValuesView | abc.ItemsView | abc.Sequence):
-        return list(value)
-    raise TypeError(f"it holds a value of type {type(value).__name__}")
+        return [_to_json(item) for item in value]
+    return _to_json(as_builtin(value))
 
 
 def _parts(hint: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -214,18 +246,18 @@ def _fields(kind: Any) -> Fields:
         mark = getattr(get_origin(hint), "_name", None)
         is_marked = mark in ("Required", "NotRequired")
         is_required = mark == "Required" if is_marked else name in kind.__required_keys__
-        fields[name] = (get_args(hint)[0] if is_marked else hint, REQUIRED if is_required else OPTIONAL)
+        fields[name] = (get_args(hint)[0] if is_marked else hint, _REQUIRED if is_required else _OPTIONAL)
     return fields
 
 
 def _default(field: dataclasses.Field[Any]) -> Any:
     if field.default is not dataclasses.MISSING:
         return field.default
-    return REQUIRED if field.default_factory is dataclasses.MISSING else OPTIONAL
+    return _REQUIRED if field.default_factory is dataclasses.MISSING else _OPTIONAL
 
 
 def _fixed(members: abc.Sequence[Any], key: str) -> Schema:
-    values = [to_json(member) for member in members]
+    values = [_to_json(member) for member in members]
     kinds = {_SIMPLE.get(type(value)) for value in values} - {None}
     return {
         key: values[0] if key == "const" else values,
@@ -234,39 +266,4 @@ def _fixed(members: abc.Sequence[Any], key: str) -> Schema:
 
 
 def _key(hint: Any, key: str) -> Any:
-    return hint(key) if hint in (int, float) else from_json(hint, key)
-
-
-class PlainFunction(Signature):
-    other_types = f"Use plain values or dataclasses, or install pydantic 2.7 or later for {sys.executable}"
-
-    @staticmethod
-    def jsonable(result: Any) -> Any:
-        return to_json(result)
-
-    @staticmethod
-    def schema(hint: Any, *, of_result: bool = False) -> Schema | None:
-        schemas = Schemas(of_result=of_result)
-        with suppress(TypeError, NameError):
-            return schemas.whole(schemas.of(hint))
-        return None
-
-    def _describe_parameters(self) -> Schema:
-        self._fields: Fields = {}
-        for parameter in self._parameters:
-            hint = self._hints[parameter.name]
-            try:
-                if parameter.default is None:
-                    from_json(hint, None)
-            except ValueError:
-                hint = Optional[hint]  # noqa: UP045 (not every hint has `|`)
-            self._fields[parameter.name] = (hint, parameter.default)
-        schemas = Schemas()
-        return schemas.whole({"additionalProperties": False, **schemas.of_fields(self._fields)})
-
-    def _values(self, arguments: Mapping[str, Any]) -> list[Any]:
-        try:
-            given = from_fields(self._fields, arguments)
-        except ValueError as error:
-            raise ToolError(f"Invalid arguments. {error}") from None
-        return [given.get(parameter.name, parameter.default) for parameter in self._parameters]
+    return hint(key) if hint in (int, float) else _from_json(hint, key)

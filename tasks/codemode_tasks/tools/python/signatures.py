@@ -17,7 +17,7 @@ _GOOGLE_HEADINGS = {f"{section.title}:" for section in DEFAULT_SECTIONS}
 
 
 class Signature(ABC):
-    """Raises `SuiteError` if the function's signature won't do."""
+    """A function's definition as a tool, and its arguments. Raises `SuiteError` if the signature won't do."""
 
     other_types = "Use plain values, dataclasses or models"
 
@@ -43,7 +43,7 @@ class Signature(ABC):
     @staticmethod
     @abstractmethod
     def schema(hint: Any, *, of_result: bool = False) -> Schema | None:
-        """None if JSON can't carry the type."""
+        """The type's schema, or None if JSON can't carry it."""
 
     @staticmethod
     @abstractmethod

@@ -57,7 +57,7 @@ class PythonHook:
 
 
 class PythonToolset(RestartingToolset):
-    """Its files and hooks share one process, and so whatever they hold in memory."""
+    """The tools of files and hooks that share one process, and so whatever they hold in memory."""
 
     def __init__(
         self,
@@ -83,13 +83,8 @@ class PythonToolset(RestartingToolset):
         files, hooks = list(map(asdict, self._files)), list(map(asdict, self._hooks))
         setup = {"files": files, "hooks": hooks, "overlaps": self.overlaps}
         borrowed = [str(Path(__file__).parents[2]), docstring_parser.__file__]
-        command = [
-            self._interpreter or sys.executable,
-            "-c",
-            _BOOT,
-            *borrowed,
-            json.dumps(setup, default=str),
-        ]
+        python = self._interpreter or sys.executable
+        command = [python, "-c", _BOOT, *borrowed, json.dumps(setup, default=str)]
         lifeline = Lifeline()
         try:
             process = await asyncio.create_subprocess_exec(
@@ -133,7 +128,7 @@ class PythonToolset(RestartingToolset):
 
 
 class _Worker:
-    """The harness's end of `python_worker`: a line of JSON each way. A reply has its request's id."""
+    """The harness's end of `worker.py`: a line of JSON each way. A reply has its request's id."""
 
     def __init__(self, process: asyncio.subprocess.Process, lifeline: Lifeline) -> None:
         assert process.stdin and process.stdout

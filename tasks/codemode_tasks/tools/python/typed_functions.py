@@ -93,7 +93,7 @@ class _Untitled(GenerateJsonSchema):
 
 
 def _prepared(value: Any) -> Any:
-    """With null for blanks and base64 for bytes. A value that holds neither comes back as itself."""
+    """The value with null for blanks and base64 for bytes. One that holds neither comes back as itself."""
     if isinstance(value, dict):
         changes = _changes(value.items())
         return {**value, **changes} if changes else value
