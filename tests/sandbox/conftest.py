@@ -43,6 +43,9 @@ def bench():
         runner.run(bench.open.aclose())
 
 
-@pytest.fixture(params=[pytest.param(n, marks=[pytest.mark.live] * (n == "docker")) for n in SANDBOX_NAMES])
+MARKS = {"docker": pytest.mark.live, "monty": pytest.mark.slow, "smolagents": pytest.mark.slow}
+
+
+@pytest.fixture(params=[pytest.param(name, marks=MARKS.get(name, ())) for name in SANDBOX_NAMES])
 def name(request):
     return request.param

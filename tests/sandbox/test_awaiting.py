@@ -1,15 +1,17 @@
 """`await` in each sandbox that has it, and calls that overlap on the host."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
 from codemode_sandbox import Awaited, CallError, Limits, SandboxError, StopBlock
 from codemode_sandbox._block import MOST_AT_ONCE
 
+slow = partial(pytest.param, marks=pytest.mark.slow)
 DOCKER = pytest.param("docker", marks=pytest.mark.live)
 in_cpython = pytest.mark.parametrize("name", ["restricted", DOCKER])
-everywhere = pytest.mark.parametrize("name", ["restricted", "monty", DOCKER])
+everywhere = pytest.mark.parametrize("name", ["restricted", slow("monty"), DOCKER])
 
 
 class Desk:
@@ -127,6 +129,7 @@ def test_a_binding_s_own_fault_is_raised_even_after_a_stop(run, desk):
         run("await asyncio.gather(broken(), stop())", bindings=desk.bindings | {"broken": Awaited(broken)})
 
 
+@pytest.mark.slow
 @everywhere
 def test_a_flood_of_calls_takes_turns(run, desk):
     (result,) = run("len(await asyncio.gather(*[get(n, 0.2) for n in range(150)]))")
@@ -134,6 +137,7 @@ def test_a_flood_of_calls_takes_turns(run, desk):
     assert 1 < desk.most <= MOST_AT_ONCE
 
 
+@pytest.mark.slow
 @everywhere
 def test_results_that_would_not_fit_the_sandbox_do_not_pile_up_on_the_host(run):
     made = []
@@ -146,6 +150,7 @@ def test_results_that_would_not_fit_the_sandbox_do_not_pile_up_on_the_host(run):
     assert (result.status, len(made) < 500) == ("memory", True)
 
 
+@pytest.mark.slow
 @everywhere
 def test_waiting_for_calls_is_free_and_sleeping_is_not(run):
     waited, slept = run("await get(1, 2.1)", "await asyncio.sleep(600)", limits=Limits(seconds=2))
@@ -211,8 +216,8 @@ def test_an_error_describes_an_awaited_result(run):
     [
         ("[type(r).__name__ for r in await asyncio.gather(fail(), get(1), return_exceptions=True)]",
          "['ToolError', 'dict']"),
-        ("try:\n    await asyncio.wait_for(get(1, 1), 0.01)\nexcept TimeoutError:\n    r = 0\nr", "0"),
-        ("[(await f)['n'] for f in asyncio.as_completed([get(1, 1), get(2)])]", "[2, 1]"),
+        slow("try:\n    await asyncio.wait_for(get(1, 1), 0.01)\nexcept TimeoutError:\n    r = 0\nr", "0"),
+        slow("[(await f)['n'] for f in asyncio.as_completed([get(1, 1), get(2)])]", "[2, 1]"),
         ("async with asyncio.TaskGroup() as g:\n    t = g.create_task(get(1))\nt.result()", "{'n': 1}"),
         ("async def rows():\n    yield await get(1)\n[row async for row in rows()]", "[{'n': 1}]"),
         ("t = asyncio.create_task(get(1, 0.01))\nwhile not t.done():\n    await asyncio.sleep(0)\nt.result()",

@@ -85,6 +85,7 @@ def documented(name):
     return {row[0]: cell for row in rows if (cell := row[1 + SANDBOX_NAMES.index(name)])}
 
 
+@pytest.mark.slow
 def test_differences_from_cpython_are_the_documented_ones(bench, name):
     verdicts = dict(zip(SNIPPETS, map(verdict, SNIPPETS.values(), run_snippets(bench, name)), strict=True))
     assert {title: found for title, found in verdicts.items() if found != "same"} == documented(name)

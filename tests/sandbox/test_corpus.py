@@ -69,6 +69,7 @@ def run_all(bench, name):
     ]
 
 
+@pytest.mark.slow
 def test_the_documented_share_of_a_strong_model_s_blocks_runs(bench, name):
     verdicts = dict(zip(BLOCKS, map(verdict, BLOCKS.values(), run_all(bench, name)), strict=True))
     found = list(verdicts.values())

@@ -154,6 +154,7 @@ len(seen), sorted(found)
 """
 
 
+@pytest.mark.slow
 def test_no_attribute_leads_from_a_module_to_the_system_or_a_frame(bench):
     names = ", ".join(sorted(IMPORTABLE - {"__future__"}))
     # Each of these has an attribute that makes a new one, without end.
@@ -167,6 +168,7 @@ def test_no_attribute_leads_from_a_module_to_the_system_or_a_frame(bench):
     assert ways_out.isdisjoint(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "code",
     [
@@ -207,6 +209,7 @@ def test_a_traceback_quotes_the_block_and_names_no_file_of_the_host(bench):
     assert "JSONDecodeError: Expecting value" in result.output and ".py" not in result.output
 
 
+@pytest.mark.slow
 def test_asyncio_s_debugging_aids_read_no_file_even_without_the_kernel_s_filter(bench, tmp_path):
     (tmp_path / "note.txt").write_text("private")
     code = (

@@ -60,6 +60,7 @@ def kill_when_busy(name, seconds, look):
             host.kill()
 
 
+@pytest.mark.slow
 def test_the_docs_example_runs_beside_a_users_own_modules(tmp_path):
     example, printed = re.findall(
         r"```(?:python|text)\n(.*?)```", DOCS.read_text(encoding="utf-8"), re.DOTALL
@@ -79,12 +80,14 @@ def test_importing_loads_no_back_end_and_no_sibling_package():
     assert not {"asyncio", "resource", "docker", "RestrictedPython", "pydantic_monty"} & set(loaded)
 
 
+@pytest.mark.slow
 def test_other_systems_default_to_monty_and_refuse_restricted():
     setup = "import sys; sys.platform = 'darwin'; print(create_sandbox().name)"
     said = python(STARTING_HOST.format(name="restricted", setup=setup))
     assert said == "monty\nThe `restricted` sandbox needs Linux. Use the `monty` or `docker` sandbox.\n"
 
 
+@pytest.mark.slow
 @linux_only
 def test_it_refuses_to_start_where_the_kernel_refuses_a_filter():
     setup = """
@@ -99,6 +102,7 @@ no_filters.load()
     assert "monty" in said
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_missing_engine_is_one_clear_line(tmp_path):
     environment = {**os.environ, "DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
@@ -107,6 +111,7 @@ def test_a_missing_engine_is_one_clear_line(tmp_path):
     assert "DOCKER_HOST" in line
 
 
+@pytest.mark.slow
 @linux_only
 def test_the_smolagents_worker_loads_no_env_file(tmp_path):
     (tmp_path / ".env").write_text("PLANTED_KEY=1")
@@ -115,6 +120,7 @@ def test_the_smolagents_worker_loads_no_env_file(tmp_path):
     assert python(code.format("smolagents"), cwd=tmp_path) == "True\n"
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize(("name", "seconds"), [("restricted", 600), ("monty", 1.5)])
 def test_no_process_outlives_a_killed_host(name, seconds):
@@ -123,6 +129,7 @@ def test_no_process_outlives_a_killed_host(name, seconds):
     assert eventually(lambda: not any(map(alive, workers)))
 
 
+@pytest.mark.slow
 @linux_only
 def test_spare_workers_are_few_and_a_killed_one_costs_no_session():
     async def scenario():
@@ -143,6 +150,7 @@ def test_spare_workers_are_few_and_a_killed_one_costs_no_session():
     assert asyncio.run(scenario()).value == "42"
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("sent", [signal.SIGTERM, getattr(signal, "SIGKILL", None)])
 @pytest.mark.parametrize("moment", ["between blocks", "in a block"])

@@ -7,7 +7,16 @@ from dataclasses import replace
 
 import pytest
 
-from codemode_sandbox import BlockResult, CallError, JsonText, Limits, SandboxError, StopBlock, create_sandbox
+from codemode_sandbox import (
+    SANDBOX_NAMES,
+    BlockResult,
+    CallError,
+    JsonText,
+    Limits,
+    SandboxError,
+    StopBlock,
+    create_sandbox,
+)
 from processes import busy, descendants
 
 BRIEF = Limits(seconds=0.7)
@@ -41,6 +50,9 @@ def test_an_encoded_result_is_as_the_value_itself_even_at_the_limit(bench, name,
     assert (second, second.status) == (first, status)
 
 
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.live] * (name == "docker")) for name in SANDBOX_NAMES]
+)
 def test_variables_last_for_a_session_and_no_longer(bench, name):
     first, failed, third = bench.blocks(name, "kept = 20", "1 / 0", "print('hi')\nkept + 1")
     assert first == BlockResult(status="ok")
@@ -118,6 +130,7 @@ def test_results_are_whole_or_an_error(bench, name):
     assert "ToolError: The result of rows() came to" in too_large.error
 
 
+@pytest.mark.slow
 def test_more_than_a_thousand_calls(bench, name):
     calls, bindings = recorder()
     assert bench.blocks(name, "for n in range(1100):\n    record(n)", bindings=bindings)[0].status == "ok"
@@ -158,6 +171,7 @@ def test_code_cannot_catch_a_stop_and_keeps_its_variables(bench, name, handler):
     assert after.value == "4"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", ["continue", "while True: pass"])
 def test_code_that_will_not_stop_is_killed(bench, name, then):
     code = (
@@ -177,13 +191,20 @@ def test_a_bindings_own_bug_is_raised_on_the_host(bench, name, fault):
         bench.blocks(name, "broken()", bindings={"broken": broken})
 
 
-@pytest.mark.parametrize("code", ["for n in range(10**12):\n    pass", "import time\ntime.sleep(600)"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "for n in range(10**12):\n    pass",
+        pytest.param("import time\ntime.sleep(600)", marks=pytest.mark.slow),
+    ],
+)
 def test_the_time_limit_ends_only_that_block(bench, name, code):
     _, slow, after = bench.blocks(name, "kept = 1", f"print('a')\n{code}", "kept", limits=BRIEF)
     assert (slow.status, slow.output, slow.variables_lost) == ("timeout", "a\n", True)
     assert "NameError" in after.error
 
 
+@pytest.mark.slow
 def test_time_in_bindings_is_not_charged(bench, name):
     async def slow():
         await asyncio.sleep(BRIEF.seconds + 0.1)

@@ -90,6 +90,7 @@ def raw_call(arguments):
     return frame(f'{{"type":"call","name":"bound","args":[{arguments}],"kwargs":{{}}}}')
 
 
+@pytest.mark.slow
 @settings(max_examples=300, derandomize=True, database=None, deadline=None)
 @given(st.lists(pieces, max_size=5).map(b"".join))
 @example(frame("[" * 100_000))

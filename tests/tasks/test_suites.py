@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -94,3 +96,28 @@ def test_a_plan_is_played_with_all_the_parallel_calls_that_it_allows():
 def test_a_plan_outside_the_language_is_refused(text):
     with pytest.raises(SuiteError, match="plan"):
         parse_plan(text)
+
+
+def test_a_user_s_file_may_name_a_built_in_toolset(tmp_path):
+    (tmp_path / "orders.csv").write_text("order_id,amount\n1,5\n")
+    (tmp_path / "suite.yaml").write_text(
+        "tables: {orders: orders.csv}\ntools: {builtin: refunds}\ntasks: [{question: Why}]\n"
+        "toolsets: {desk: {tools: {builtin: refunds}}}"
+    )
+    for toolset in (None, "desk"):
+        assert "issue_refund" in [tool.name for tool in load_suite(tmp_path, toolset=toolset).toolset.tools]
+
+
+@pytest.mark.slow
+def test_only_a_suite_with_made_up_data_imports_numpy(tmp_path):
+    (tmp_path / "t.csv").write_text("n\n1\n")
+    (tmp_path / "suite.yaml").write_text("tables: {t: t.csv}\ntasks: [{question: Why}]")
+    program = """
+import sys
+from codemode_tasks.loading import load_requests, load_suite
+load_suite(sys.argv[1]), load_requests("projects-en")
+assert "numpy" not in sys.modules
+load_suite("refunds")
+assert "numpy" in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program, tmp_path], check=True)

@@ -1,6 +1,7 @@
 """Replies that a model wrote and labelled."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -16,16 +17,17 @@ def scored(row):
 
 
 def passes(row):
-    return scored(row).outcome == "correct"
+    return row["score"].outcome == "correct"
 
 
 def is_open(row):
-    return scored(row).form_miss == "other_form"
+    return row["score"].form_miss == "other_form"
 
 
+@cache
 def read(name):
     lines = (Path(__file__).parent / name).read_text(encoding="utf-8").splitlines()
-    return [json.loads(line) for line in lines]
+    return [row | {"score": scored(row)} for row in map(json.loads, lines)]
 
 
 @pytest.fixture(params=["replies.jsonl", "held_out.jsonl"])

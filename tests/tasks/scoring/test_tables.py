@@ -126,6 +126,7 @@ def test_alternatives_may_be_tables_of_different_widths():
 CELLS = st.tuples(st.from_regex(r"[A-Z][a-z]{4,8}( [A-Z][a-z]{3})?", fullmatch=True), st.integers(-999, 9999))
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.lists(CELLS.map(list), min_size=1, max_size=6), st.sampled_from([json.dumps, markdown]))
 def test_shuffled_rows_are_right_until_a_cell_changes(rows, form):

@@ -197,6 +197,7 @@ def test_the_texts_of_a_database_stay_as_stored_and_are_not_taken_for_more(load,
             load({"sql": whole(sql)}, database="t.db")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "entries", "length"), [(400_000, 1, 1), (30_000, 2, 1), (2_000, 1, 60_000)])
 def test_too_many_tasks_are_refused_before_any_is_made(load, rows, entries, length):
     params = f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT {rows}) SELECT i FROM n"

@@ -9,6 +9,8 @@ from codemode_harness import compare
 from scripted_server import ScriptedServer, openai_reply
 from tasks.tools.running import FIXTURES
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
 

@@ -64,6 +64,7 @@ def plain(paging, count):
     return McpToolset(command=["python", "plain_server.py", paging, str(count)], cwd=FIXTURES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rows", "untyped_rows"])
 def test_rows_are_a_list_however_many_there_are(server, name):
     results = [server.call(name, count=count) for count in (3, 1, 0)]
@@ -73,6 +74,7 @@ def test_rows_are_a_list_however_many_there_are(server, name):
         jsonschema.validate(rows, server.tools[name].returns)
 
 
+@pytest.mark.slow
 def test_an_mcp_tools_nested_fields_show_in_both_renderings(stdio):
     tool = stdio.tools["find_orders"]
     assert stubs([tool]).splitlines() == [
@@ -87,39 +89,46 @@ def test_an_mcp_tools_nested_fields_show_in_both_renderings(stdio):
     assert shown["properties"]["city"]["anyOf"] == [{"type": "string"}, {"type": "null"}]
 
 
+@pytest.mark.slow
 def test_each_renamed_tool_reaches_its_own(server):
     renamed = rename([server.tools[name] for name in ("orders.list", "orders-list", "import", "sum")])
     results = [server.call(each.source.name, **each.restore({"from_": 1})) for each in renamed]
     assert results == [11, 101, 1001, 10001]
 
 
+@pytest.mark.slow
 def test_a_value_that_only_looks_wrapped_stays_whole(stdio):
     for name, value in (("verdict", {"result": "fine"}), ("totals", {"result": 1})):
         assert stdio.call(name) == value
         jsonschema.validate(value, stdio.tools[name].returns)
 
 
+@pytest.mark.slow
 def test_untyped_text_stays_text_and_an_image_is_not_dropped_in_silence(stdio):
     *texts, image = stdio.call("texts").value
     assert texts == ["1.10", "02134", "NaN", '"quoted"', 12]
     assert "image content, left out" in image
 
 
+@pytest.mark.slow
 def test_only_a_tool_marked_read_only_counts_as_not_writing(server):
     assert [name for name, tool in server.tools.items() if tool.writes] == ["refuse"]
 
 
+@pytest.mark.slow
 def test_the_server_gets_its_folder_and_its_env_but_not_the_harnesss_keys(stdio):
     seen = stdio.call("surroundings")
     assert (seen["cwd"], seen["SERVICE_KEY"]) == (str(FIXTURES), KEY)
     assert "OPENAI_API_KEY" not in seen
 
 
+@pytest.mark.slow
 def test_an_error_result_is_a_tool_error_without_secrets(stdio, http):
     assert stdio.error("refuse").endswith("No, [hidden]")
     assert http.error("refuse", quote="open-sesame").endswith("No, [hidden]")
 
 
+@pytest.mark.slow
 def test_a_large_result_arrives_whole_and_one_past_the_limit_is_refused(server, monkeypatch):
     assert len(server.call("text", size=2_000_000)) == 2_000_000
     monkeypatch.setattr(json_values, "MAX_RESULT_BYTES", 1_000)
@@ -135,6 +144,7 @@ def give_up_on_hang(server, **arguments):
         server.run(episode())
 
 
+@pytest.mark.slow
 def test_a_stuck_server_is_killed_and_started_again(stdio):
     pid = int(stdio.call("surroundings")["pid"])
     give_up_on_hang(stdio)
@@ -142,17 +152,20 @@ def test_a_stuck_server_is_killed_and_started_again(stdio):
     wait_until(lambda: is_gone(pid))
 
 
+@pytest.mark.slow
 def test_a_slow_call_over_http_costs_only_itself(http):
     give_up_on_hang(http, seconds=1)
     assert http.call("rows", count=1) == [{"amount": 4}]
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_costs_one_call_and_shows_its_last_words(stdio):
     error = stdio.error("crash")
     assert "out of disk with [hidden] | exit status 7" in error and STATE_LOST in error
     assert stdio.call("rows", count=1) == [{"amount": 4}]
 
 
+@pytest.mark.slow
 def test_an_http_server_that_stays_down_stops_the_run():
     with http_server() as url, running(McpToolset(url=url, cwd=FIXTURES, headers=HEADERS)) as server:
         assert "went away" in server.error("crash")
@@ -160,6 +173,7 @@ def test_an_http_server_that_stays_down_stops_the_run():
             server.call("rows", count=1)
 
 
+@pytest.mark.slow
 def test_a_refused_key_and_a_wrong_path_are_explained_without_secrets(url):
     message = refusal(McpToolset(url=f"{url}?key={KEY}", cwd=FIXTURES, headers={"Authorization": KEY}))
     assert "HTTP 401. Check the credentials" in message and KEY not in message
@@ -179,6 +193,7 @@ def test_bad_settings_are_refused_before_anything_starts(settings, cause):
         McpToolset(cwd=FIXTURES, **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "seconds", "cause"),
     [
@@ -192,12 +207,14 @@ def test_a_server_that_cannot_start_is_explained(command, seconds, cause):
     assert cause in message and KEY not in message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("paging", "expected"), [("plain", 500), ("one cursor", 500), ("stuck", 100)])
 def test_every_page_is_read_once(paging, expected):
     with running(plain(paging, 500)) as server:
         assert list(server.tools) == [f"t{n}" for n in range(expected)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("paging", "count", "cause"),
     [

@@ -89,6 +89,7 @@ def test_calls_made_at_once_each_get_their_own_result(tools):
     assert tools.run(episode()) == [{"x": n} for n in range(20)]
 
 
+@pytest.mark.slow
 def test_a_crash_costs_one_call_and_says_that_state_is_lost(tools):
     tools.call("count")
     restarts = tools.toolset.restarts
@@ -102,6 +103,7 @@ def started_pids(file):
     )
 
 
+@pytest.mark.slow
 def test_a_cancelled_call_is_killed_with_what_it_started(tools, tmp_path):
     async def episode():
         async with tools.toolset.session("seed") as session:
@@ -124,6 +126,7 @@ def test_a_cancelled_call_is_killed_with_what_it_started(tools, tmp_path):
     assert STATE_LOST not in tools.error("fail", how="raise")
 
 
+@pytest.mark.slow
 def test_tools_that_stay_down_stop_the_run_instead_of_failing_its_episodes(tmp_path):
     file = tmp_path / "tools.py"
     file.write_text("import os\ndef crash(): os._exit(1)")
@@ -151,6 +154,7 @@ except KeyboardInterrupt:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_no_child_outlives_the_harness_or_prints_a_traceback(tmp_path, how, status):
     command = [sys.executable, "-c", HARNESS, FIXTURES / "unruly.py", tmp_path / "pids"]

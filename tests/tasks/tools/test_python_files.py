@@ -32,6 +32,7 @@ atexit.register(pathlib.Path("ended").touch)
     assert (file.parent / "ended").exists()
 
 
+@pytest.mark.slow
 def test_all_chooses_the_tools_even_in_a_file_named_like_a_standard_module(tmp_path):
     source = "from other import double\nLIMIT = 1\ndef untyped(x): ...\n__all__ = ['double', 'LIMIT']"
     file = write(tmp_path, {"json.py": source, "other.py": "def double(n: int) -> int: return 2 * n"})
@@ -65,6 +66,7 @@ under_another_name = Echo()
 '''
 
 
+@pytest.mark.slow
 def test_smolagents_tools_keep_their_names_defaults_and_enums(tmp_path):
     with running(PythonToolset(write(tmp_path, {"tools.py": SMOLAGENTS}))) as tools:
         rate = tools.tools["rate"]
@@ -89,6 +91,7 @@ def test_smolagents_tools_keep_their_names_defaults_and_enums(tmp_path):
         assert tools.call("echo", value={"a": [1]}) == {"a": [1]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "expected"),
     [
@@ -109,6 +112,7 @@ def test_a_file_that_will_not_do_is_refused_with_place_cause_and_fix(tmp_path, s
     assert all(part in message for part in expected), message
 
 
+@pytest.mark.slow
 def test_a_missing_file_and_an_endless_import_are_refused(tmp_path):
     assert "is not a file" in refusal(PythonToolset(tmp_path / "tools.py"))
     file = write(tmp_path, {"tools.py": "while True: pass"})
@@ -119,6 +123,7 @@ def many(count):
     return "\n".join(f"def t{n}(x: int) -> int: return x + {n}" for n in range(count))
 
 
+@pytest.mark.slow
 def test_500_tools_work_and_too_many_are_refused(tmp_path):
     with running(PythonToolset(write(tmp_path, {"tools.py": many(500)}))) as tools:
         assert (len(tools.tools), tools.call("t499", x=1)) == (500, 500)

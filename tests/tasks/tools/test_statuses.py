@@ -65,6 +65,7 @@ def test_a_rate_limited_write_is_waited_out_and_runs_once(remote, kind):
     assert (result.value, remote.ran, len(remote.tried)) == ([20], ["pay"], 3)
 
 
+@pytest.mark.slow
 def test_a_wait_counts_against_neither_the_call_nor_the_episode(remote):
     remote.errors = iter([(429, {"Retry-After": "2"})] * 3)
 
@@ -100,6 +101,7 @@ def test_a_limit_that_does_not_lift_stops_the_episode(remote, headers, tries):
     assert len(remote.tried) == tries
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_in_flight", [True, False])
 def test_a_cancelled_write_is_not_sent_again(remote, is_in_flight):
     def errors():
