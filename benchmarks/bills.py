@@ -13,14 +13,12 @@ from numpy.random import Generator
 from verdicts import Shape, built_in, share, show
 
 from codemode_harness.results import stats
-from codemode_harness.results.yardsticks import FIXED, Bets
 
 Draw = Callable[[Generator, tuple[int, int]], np.ndarray]
 """Factors of cost, by run and template. Those for an arm have a mean of 1."""
 World = tuple[Draw, Draw, Draw]
 """A template's size, which the arms share, and each arm's own factor."""
 LEAST_COVERAGE = 0.9
-SEQUENTIAL = Bets(1, frozenset())
 
 
 def lognormal(sigma: float) -> Draw:
@@ -46,13 +44,13 @@ RARE_LOOPS: dict[str, World] = {
     "1 in 20 at 10x": (lognormal(0.5), lognormal(0.2), loops(0.05, 10)),
     "1 in 50 at 20x": (lognormal(0.5), lognormal(0.2), loops(0.02, 20)),
 }
-"""A run may meet none of these, and no interval can then know of them. They are shown, and have no target."""
+"""Worlds that are shown and have no target, since a run may meet no loop, and no interval can then know."""
 
 
 def bills(
     shape: Shape, world: World, ratio: float, runs: int, rng: Generator
 ) -> Iterator[list[stats.Totals]]:
-    """A template's tasks all go alike, which is the hardest case."""
+    """Each run's totals by template. A template's tasks all go alike, which is the hardest case."""
     size, first, second = (draw(rng, (runs, len(shape.sizes))) for draw in world)
     size = size * shape.sizes
     for run in zip((size * first).tolist(), (ratio * size * second).tolist(), strict=True):
@@ -60,7 +58,8 @@ def bills(
 
 
 def saves_at_some_look(totals: list[stats.Totals]) -> bool:
-    return any(SEQUENTIAL.shows_a_saving(totals[:seen]) for seen in range(10, len(totals) + 1, 10))
+    looks = range(10, len(totals) + 1, 10)
+    return any(stats.shows_a_saving(totals[:seen], is_sequential=True) for seen in looks)
 
 
 def main() -> int:
@@ -88,7 +87,7 @@ def main() -> int:
         reaches = (median((high / low) ** 0.5 - 1 for low, high in cell) for cell in row)
         print(f"| {name} | {' | '.join(f'{100 * reach:.0f}' for reach in reaches)} |")
 
-    false = {name: [share(map(FIXED.shows_a_saving, cell)) for cell in row] for name, row in equal.items()}
+    false = {name: [share(map(stats.shows_a_saving, cell)) for cell in row] for name, row in equal.items()}
     long_run = Shape("a look after every 10 templates, up to 200", (1,) * 200)
     false[long_run.name] = [
         share(map(saves_at_some_look, bills(long_run, world, 1, runs, rng))) for world in worlds.values()
@@ -101,7 +100,7 @@ def main() -> int:
         for ratio in (0.8, 0.5)
     }
     found = {
-        s.name: [share(map(FIXED.shows_a_saving, bills(s, *case, runs, rng))) for case in cases.values()]
+        s.name: [share(map(stats.shows_a_saving, bills(s, *case, runs, rng))) for case in cases.values()]
         for s in shapes
     }
     show("A true saving is shown", cases, found, runs)

@@ -13,17 +13,16 @@ from statistics import fmean, stdev
 
 import numpy as np
 from numpy.random import Generator
-from recommendations import TOKENS, episode, is_any_choice, is_switch, made_up_header
+from recommendations import TOKENS, episode, is_any_choice, is_switch, made_up_header, recommendation
 from verdicts import share, show
 
 from codemode_harness.log.format import Episode, Header
 from codemode_harness.results import stats
-from codemode_harness.results.advice import advise, recommend
 from codemode_harness.results.billing import known_tokens
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.review_queue import review_queue
 from codemode_harness.results.summary import Recommendation
-from codemode_harness.results.yardsticks import FIXED, first_stakes, yardstick_of
+from codemode_harness.results.yardsticks import FIXED, first_stakes, significance_test
 from codemode_harness.run.order import Looks
 
 MARGIN = 0.1
@@ -56,10 +55,6 @@ def made_up(truth: Truth, templates: int, rng: Generator) -> tuple[Header, list[
     return header, [Pair(task, 0, 0, dict(episodes(n))) for n, task in enumerate(header.suite.tasks)]
 
 
-def advice(header: Header, pairs: list[Pair]) -> Recommendation:
-    return recommend(header.arms, advise(header, pairs))
-
-
 def staked(header: Header) -> Header:
     return header.model_copy(update={"stakes": first_stakes(header.suite.tasks)})
 
@@ -69,7 +64,7 @@ def looks_worth_taking(truth: Truth, header: Header, pairs: list[Pair], first: i
 
     Leaving those out changes no figure, and saves most of the time.
     """
-    size, rivals, bets = truth.tasks_a_template, header.arms[1:], yardstick_of(staked(header))
+    size, rivals, sequential = truth.tasks_a_template, header.arms[1:], significance_test(staked(header))
     templates = pairs[::size]  # A template's tasks all go alike.
     evidence = []
     for rival in rivals:
@@ -80,13 +75,13 @@ def looks_worth_taking(truth: Truth, header: Header, pairs: list[Pair], first: i
             ]
             evidence.append((leads, savings))
     for seen in range(first, len(templates) + 1, STEP):
-        test = FIXED if seen == first else bets
+        test = FIXED if seen == first else sequential
         if any(
             test.p_value(leads[:seen]) <= stats.ALPHA
             or (
                 truth.margin
                 and test.no_worse(leads[:seen], truth.margin, len(rivals))
-                and test.shows_a_saving(savings[:seen])
+                and stats.shows_a_saving(savings[:seen], is_sequential=test.is_sequential)
             )
             for leads, savings in evidence
         ):
@@ -96,9 +91,11 @@ def looks_worth_taking(truth: Truth, header: Header, pairs: list[Pair], first: i
 def first_choice(
     truth: Truth, header: Header, pairs: list[Pair], first: int, looks: Iterable[int]
 ) -> Recommendation | None:
-    """The first look is by the fixed test, as in a run that was extended only afterwards."""
+    """The first choice at any look. The first is by the fixed test, as in a run extended only afterwards."""
     for size in looks:
-        found = advice(header if size == first else staked(header), pairs[: size * truth.tasks_a_template])
+        found = recommendation(
+            header if size == first else staked(header), pairs[: size * truth.tasks_a_template]
+        )
         if is_any_choice(found):
             return found
     return None
@@ -118,7 +115,7 @@ def until_decided(truth: Truth, most: int, rng: Generator) -> tuple[Recommendati
             begun.append(pairs[int(task)])
             for one in begun[-1].episodes.values():
                 looks.record(one)
-    return advice(header, begun), len(begun)
+    return recommendation(header, begun), len(begun)
 
 
 def false_choices(runs: int, rng: Generator) -> dict[str, list[float]]:
@@ -141,7 +138,7 @@ def false_choices(runs: int, rng: Generator) -> dict[str, list[float]]:
 
 
 def share_to_review(questions: int, rng: Generator) -> float:
-    """Two arms at 95%, whose errors are independent and never alike."""
+    """The share of pairs to review, for two arms at 95% whose errors are independent and never alike."""
     header, pairs = made_up(Truth((0.95, 0.95)), questions, rng)
 
     def hidden(one: Episode) -> Episode:

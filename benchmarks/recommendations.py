@@ -31,8 +31,9 @@ from codemode_harness.log.storage import Run
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import Usage
 from codemode_harness.results import stats
-from codemode_harness.results.advice import advise, recommend
-from codemode_harness.results.pairs import planned_pairs
+from codemode_harness.results.advice import choices_of, recommend
+from codemode_harness.results.pairs import Pair, planned_pairs
+from codemode_harness.results.pairwise import compare_arms
 from codemode_harness.results.summary import Recommendation
 from codemode_harness.runtime.gate.calls import Call
 
@@ -102,7 +103,10 @@ def advice(
     runs: int,
     seed: int,
 ) -> Iterator[Recommendation]:
-    """`tools` is the first arm. Rows with one seed and the same rivals and phrasings share their draws."""
+    """Each run's recommendation, with `tools` as the first arm.
+
+    Rows with one seed and the same rivals and phrasings share their draws.
+    """
     rng, labels = np.random.default_rng(seed), ("tools", *trouble.rivals)
     shape = Shape("", sizes, phrasings=trouble.phrasings, arms=len(labels))
     templates = np.arange(len(sizes)).repeat(sizes)
@@ -126,7 +130,11 @@ def advice(
             for place, label in enumerate(labels)
         ]
         run = Run(Path(), header, (*episodes, *guesses * trouble.has_control))
-        yield recommend(header.arms, advise(header, planned_pairs(run)))
+        yield recommendation(header, planned_pairs(run))
+
+
+def recommendation(header: Header, planned: list[Pair]) -> Recommendation:
+    return recommend(header.arms, choices_of(header, compare_arms(header, planned)))
 
 
 def made_up_header(
@@ -154,7 +162,7 @@ def is_any_choice(found: Recommendation) -> bool:
 
 
 def understates_the_loss(found: Recommendation) -> bool:
-    """It reads the headline, since that is what a person would act on."""
+    """Whether the headline, on which a person would act, promises a smaller loss than the true one."""
     stated = re.search(r"loses at most (\d+) point", found.headline)
     return is_switch(found) or bool(stated and int(stated[1]) < 100 * MARGIN)
 
@@ -176,23 +184,12 @@ def false_advice(sizes: tuple[int, ...], trouble: Trouble, runs: int, seed: int)
 
 def power(sizes: tuple[int, ...], trouble: Trouble, runs: int, seed: int) -> list[float]:
     cases = ((0, MARGIN, True), (0, 2 * MARGIN, True), (0.2, None, False))
-    return [
-        share(
-            map(
-                is_switch,
-                advice(
-                    sizes,
-                    trouble,
-                    mostly_right(template_effects, gap),
-                    margin=margin,
-                    is_cheaper=is_cheaper,
-                    runs=runs,
-                    seed=seed,
-                ),
-            )
-        )
-        for gap, margin, is_cheaper in cases
-    ]
+    rates = []
+    for gap, margin, is_cheaper in cases:
+        world = mostly_right(template_effects, gap)
+        found = advice(sizes, trouble, world, margin=margin, is_cheaper=is_cheaper, runs=runs, seed=seed)
+        rates.append(share(map(is_switch, found)))
+    return rates
 
 
 def main() -> int:

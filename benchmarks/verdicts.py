@@ -21,7 +21,7 @@ from codemode_harness.log.format import ArmRecord
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.results import stats
 from codemode_harness.results.pairs import Pair, match_arms
-from codemode_harness.results.pairwise import Contest, decide
+from codemode_harness.results.pairwise import PairedComparison, family
 from codemode_harness.results.yardsticks import FIXED
 from codemode_tasks.loading import load_suite
 
@@ -34,7 +34,7 @@ MARGINS = (0.05, 0.1, 0.2)
 class Shape:
     name: str
     tasks: tuple[int, ...]
-    """In each template."""
+    """How many each template has."""
     repeats: int = 1
     phrasings: int = 1
     arms: int = 2
@@ -82,9 +82,9 @@ def shapes() -> list[Shape]:
 @dataclass(frozen=True)
 class World:
     chances: Callable[[Generator, tuple[int, int, int]], np.ndarray]
-    """Of a right answer, by run, template and arm."""
+    """The chances of a right answer, by run, template and arm."""
     accuracy: float
-    """The first arm's."""
+    """The first arm's true accuracy."""
     gap: float = 0
     """How much better each other arm is."""
 
@@ -149,12 +149,12 @@ def simulate(shape: Shape, world: World, runs: int, rng: Generator) -> np.ndarra
 
 
 def verdicts(shape: Shape, right: np.ndarray) -> list[list[str]]:
-    """Each run's verdicts, from the function that gives a report its own."""
+    """Each run's verdicts, from the code that gives a report its own."""
     templates = np.arange(len(shape.sizes)).repeat(shape.sizes)
     places = templates * 2**shape.arms + right @ 2 ** np.arange(shape.arms)
     runs = (list(map(shape.possible_pairs.__getitem__, run)) for run in places.tolist())
-    contests = ([Contest(a.label, b.label, pairs) for a, b in shape.matches] for pairs in runs)
-    return [[verdict.label for verdict in decide(run)] for run in contests]
+    families = (family(PairedComparison(match, pairs) for match in shape.matches) for pairs in runs)
+    return [[one.verdict for one in compared] for compared in families]
 
 
 def tallies(shape: Shape, values: np.ndarray) -> list[list[stats.Tally]]:
@@ -183,7 +183,7 @@ def no_worse_rate(shape: Shape, world: World, margin: float, runs: int, rng: Gen
 
 
 def coverage(shape: Shape, world: World, runs: int, rng: Generator) -> tuple[float, float]:
-    """Of the interval for the second arm's accuracy, and of that for the difference."""
+    """How often the truth lies in the interval for the second arm's accuracy, and for the difference."""
     right = simulate(shape, world, runs, rng)
     accuracies = map(stats.accuracy_interval, tallies(shape, right[:, :, 1]))
     differences = map(stats.difference_interval, tallies(shape, right[:, :, 1] - right[:, :, 0]))
@@ -194,7 +194,7 @@ def coverage(shape: Shape, world: World, runs: int, rng: Generator) -> tuple[flo
 
 
 def ratio_coverage(shape: Shape, runs: int, rng: Generator, *, is_skewed: bool) -> float:
-    """Templates' log ratios are normal or, as where a few send one arm into long loops, exponential."""
+    """How often the typical task's interval holds the truth. Log ratios are skewed where an arm loops."""
     size, truth = (runs, len(shape.sizes)), 0.5
     effects = rng.exponential(0.5, size) - 0.5 if is_skewed else rng.normal(0, 0.5, size)
     logs = effects.repeat(shape.sizes, axis=1) + rng.normal(0, 0.2, (runs, sum(shape.sizes)))
@@ -217,7 +217,7 @@ def exact_rate(templates: int, lead: int, gap: float, claims: Callable[[list[sta
 
 
 def worst_exact_rates(counts: Sequence[int]) -> list[float]:
-    """Of a false winner, and of a false "no worse" for each margin."""
+    """The highest rates of a false winner, and of a false "no worse" for each margin."""
 
     def wins(gaps: list[stats.Tally]) -> bool:
         return sum(y for _, y in gaps) > 0 and stats.difference_p(gaps) <= stats.ALPHA

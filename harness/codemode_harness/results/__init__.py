@@ -1,1 +1,7 @@
-"""From a run's log to its figures and its advice."""
+"""From a run's log to its figures and its advice. `analysis.summarize` is the way in, and gives a `summary`.
+
+- Statistics: `pairs` are weighed by a test of `significance`, made of `stats`, in a `pairwise` comparison.
+- Cost: `billing` prices one episode, and `cost` sets two arms' bills side by side.
+- Decision: a `choice` is made between each two arms, and the run's `advice` follows from those.
+- Caveats: `interventions` and the `review_queue` can withhold a choice, and `caveats` are the warnings.
+"""

@@ -1,17 +1,16 @@
-"""The run's recommendation: switch, stay or inconclusive."""
+"""The run's recommendation: switch, stay or inconclusive, from the choices between each two arms."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 
 from codemode_harness.log.format import ArmRecord, Header
 from codemode_harness.results import interventions, stats, wording
-from codemode_harness.results.choosing import Advice, Chooser
-from codemode_harness.results.cost import compare_expense
-from codemode_harness.results.pairs import Match, Pair, are_twins, deciding_matches
-from codemode_harness.results.pairwise import Duel, decide
+from codemode_harness.results.choice import MOSTLY_WRONG, NO_CALLS, Choice, Terms, choose
+from codemode_harness.results.pairs import Pair, are_twins, deciding_matches
+from codemode_harness.results.pairwise import Labels, PairedComparison, compare_arms
 from codemode_harness.results.review_queue import review_queue
 from codemode_harness.results.summary import Recommendation
-from codemode_harness.results.yardsticks import yardstick_of
 from codemode_harness.words import counted
 
 RULE = (
@@ -31,117 +30,96 @@ RULE_TERMS = (
     "reverse it. Tasks made from one template count as one distinct question."
 )
 
-Labels = tuple[str, str]
+
+def choices_of(header: Header, compared: Mapping[Labels, PairedComparison]) -> dict[Labels, Choice]:
+    """The choice between each two arms that could be chosen between. `compared` is on the planned pairs."""
+    if not (deciding := [compared[a.label, b.label] for a, b in deciding_matches(header.arms)]):
+        return {}
+    planned = deciding[0].planned
+    whole = sum(all(pair.finished(arm.label) for arm in header.arms) for pair in planned)
+    terms = Terms(header.margin, review_queue(header, planned), whole)
+    return {one.labels: _despite_interventions(one, terms, header) for one in deciding}
 
 
-def advise(header: Header, planned: Sequence[Pair]) -> dict[Labels, Advice]:
-    """The advice on each two arms that could be chosen between.
+def recommend(arms: Sequence[ArmRecord], choices: Mapping[Labels, Choice]) -> Recommendation:
+    """One recommendation for the run, from the choices between its first deciding arm and each other."""
+    if not choices:
+        return Recommendation(kind="none", headline=f"No recommendation: {_why_none(arms)}.")
+    first, _ = next(iter(choices))
+    rivals = {b: choice for (a, b), choice in choices.items() if a == first}
+    found = next(iter(rivals.values())) if len(rivals) == 1 else _among_many(first, rivals)
+    return Recommendation(**found.model_dump())
+
+
+def why_stop(header: Header, begun: Sequence[Pair], left: Sequence[int]) -> str | None:
+    """Why a sequential run can stop, if it can. `left` has the size of each template that is to come."""
+    compared = compare_arms(header, begun)
+    if not begun or not (choices := choices_of(header, compared)):
+        return None
+    if recommend(header.arms, choices).kind in ("switch", "stay"):
+        return "its recommendation was safe"
+    if any(_is_in_reach(compared[labels], header.margin, left) for labels in choices):
+        return None
+    return "the remaining questions couldn't have led to a choice, however they went"
+
+
+def _is_in_reach(one: PairedComparison, margin: float | None, left: Sequence[int]) -> bool:
+    """Whether an arm could be chosen if it won every template that is left."""
+    if one.open or any(pair.task.is_unkeyed for pair in one.planned):
+        return bool(left)  # A resume or a review may still change what has been seen.
+    for arm in one.labels:
+        at_best = [*one.leads(arm), *((size, size) for size in left)]
+        if one.p_of(at_best) <= stats.ALPHA:
+            return True
+        # Costs have no bound, so any template that is left may yet show a saving.
+        if left and margin and one.clears(margin, at_best):
+            return True
+    return False
+
+
+def _despite_interventions(one: PairedComparison, terms: Terms, header: Header) -> Choice:
+    """The choice, withdrawn or qualified where it may rest on an intervention.
 
     The rule is applied with the interventions ignored, and again with each counted against whichever arm it
     could have helped. A choice stands only if the two agree.
     """
-    met, named = interventions.kinds_met(header.arms, planned), interventions.named_constraints(header)
+    met, named = interventions.kinds_met(header.arms, one.planned), interventions.named_constraints(header)
     unnamed = met.difference(named)
 
     @cache
-    def doubting(kinds: frozenset[str]) -> dict[Labels, Advice]:
-        return _advise(header, planned, kinds)
+    def doubting(kinds: frozenset[str]) -> Choice:
+        return choose(one, replace(terms, doubted=kinds))
 
-    def to_blame(labels: Labels, kinds: frozenset[str], beside: frozenset[str]) -> list[str]:
+    def to_blame(kinds: frozenset[str], beside: frozenset[str] = frozenset()) -> list[str]:
         """Those of the kinds that change the result by themselves or, if none does, all that the arms met."""
-        arms = [arm for arm in header.arms if arm.label in labels]
-        own = sorted(kinds & interventions.kinds_met(arms, Duel(*labels, planned).pairs) or kinds)
-        favours = doubting(beside)[labels].favours
-        return [kind for kind in own if doubting(beside | {kind})[labels].favours != favours] or own
+        own = sorted(kinds & interventions.kinds_met(one.arms, one.pairs) or kinds)
+        return [kind for kind in own if doubting(beside | {kind}).favours != doubting(beside).favours] or own
 
-    def weighed(labels: Labels) -> Advice:
-        plain, wary = doubting(frozenset())[labels], doubting(unnamed)[labels]
-        if plain.favours and wary.favours != plain.favours:
-            why = _objections(to_blame(labels, unnamed, frozenset()), labels, header, planned)
-            return _withdrawn(wary, f"the case for {plain.favours} may be the harness's doing, since {why}")
-        if wary.more_questions and (kinds := _behind_most_failures(Duel(*labels, planned), unnamed)):
-            why = _objections(kinds, labels, header, planned)
-            return _withdrawn(wary, f"most failures may be the harness's doing, since {why}")
-        if wary.kind != plain.kind and wary.favours:
-            why = _objections(to_blame(labels, unnamed, frozenset()), labels, header, planned)
-            lead = f"The lead of {wary.favours} in accuracy may be the harness's doing, since {why}"
-            wary = wary.model_copy(update={"reasons": (*wary.reasons, lead)})
-        if wary.favours and doubting(met)[labels].headline != wary.headline:
-            return _under(wary, [named[kind] for kind in to_blame(labels, met - unnamed, unnamed)])
-        return wary
+    def blame(what: str, kinds: Sequence[str]) -> str:
+        objections = (interventions.objection(kind, one.pairs, one.labels, header) for kind in kinds)
+        causes, remedies = zip(*objections, strict=True)
+        remedy = "; ".join(dict.fromkeys(remedies))
+        return f"{what} may be the harness's doing, since {wording.listed(causes)}. To settle it: {remedy}."
 
-    return {labels: weighed(labels) for labels in doubting(frozenset())}
-
-
-def _advise(header: Header, planned: Sequence[Pair], doubted: frozenset[str]) -> dict[Labels, Advice]:
-    matches = deciding_matches(header.arms)
-    duels = [Duel(a.label, b.label, planned, yardstick_of(header), doubted) for a, b in matches]
-    whole = sum(all(pair.finished(arm.label) for arm in header.arms) for pair in planned)
-    verdicts = zip(decide(duels), decide(duels, Duel.p_at_worst), strict=True)
-    queue = review_queue(header, planned)
-    return {
-        (duel.a, duel.b): Chooser(
-            duel,
-            verdict,
-            at_worst,
-            compare_expense(*match, duel, queue),
-            header.margin,
-            len(matches),
-            whole,
-            queue,
-            calls_tools=any(_calls_tools(arm, duel.pairs) for arm in match),
-        ).advise()
-        for match, duel, (verdict, at_worst) in zip(matches, duels, verdicts, strict=True)
-    }
+    plain, wary = doubting(frozenset()), doubting(unnamed)
+    if plain.favours and wary.favours != plain.favours:
+        return wary.withdrawn(blame(f"the case for {plain.favours}", to_blame(unnamed)))
+    if wary.more_questions and (kinds := interventions.behind_most_failures(one.pairs, one.labels, unnamed)):
+        return wary.withdrawn(blame("most failures", kinds))  # More questions would only bring more of them.
+    if wary.kind != plain.kind and wary.favours:
+        lead = blame(f"The lead of {wary.favours} in accuracy", to_blame(unnamed))
+        wary = wary.with_reasons(*wary.reasons, lead)
+    if wary.favours and doubting(met).headline != wary.headline:
+        flags = tuple(named[kind] for kind in to_blame(met - unnamed, unnamed))
+        said = wary.headline[0].lower() + wary.headline[1:] if wary.choice else wary.headline
+        return wary.model_copy(update={"constraints": flags, "headline": _headline(said, flags)})
+    return wary
 
 
-def _calls_tools(arm: ArmRecord, pairs: Sequence[Pair]) -> bool:
-    """Where code reads the tables themselves, the code is the tool."""
-    episodes = (pair.episodes[arm.label] for pair in pairs)
-    return any(episode.calls if arm.traits.has_tools else episode.blocks for episode in episodes)
-
-
-def _behind_most_failures(duel: Duel, kinds: frozenset[str]) -> list[str]:
-    """The kinds that failures followed, if most did. More questions would then only bring more of them."""
-    episodes = (pair.episodes[arm] for pair in duel.pairs for arm in (duel.a, duel.b))
-    failed = [episode for episode in episodes if episode.outcome not in ("correct", "unjudged")]
-    if 2 * sum(interventions.failed_after(episode, kinds) for episode in failed) <= len(failed):
-        return []
-    return sorted(kinds.intersection(one.kind for episode in failed for one in episode.interventions))
-
-
-def _objections(kinds: Sequence[str], labels: Labels, header: Header, planned: Sequence[Pair]) -> str:
-    pairs = Duel(*labels, planned).pairs
-    causes, remedies = zip(
-        *(interventions.objection(kind, pairs, labels, header) for kind in kinds), strict=True
-    )
-    return f"{wording.listed(causes)}. To settle it: {'; '.join(dict.fromkeys(remedies))}."
-
-
-def _withdrawn(advice: Advice, why: str) -> Advice:
-    findings = advice.reasons[:2]  # On accuracy and on cost.
-    return Advice(kind="inconclusive", headline=f"Inconclusive: {why}", reasons=findings, is_withdrawn=True)
-
-
-def _under(advice: Advice, flags: Sequence[str]) -> Advice:
-    rest = advice.headline[0].lower() + advice.headline[1:] if advice.choice else advice.headline
-    advice = advice.model_copy(update={"constraints": tuple(flags)})
-    return advice.model_copy(update={"headline": _headline(rest, [advice])})
-
-
-def _headline(said: str, grounds: Sequence[Advice]) -> str:
-    constraints = list(dict.fromkeys(flag for one in grounds for flag in one.constraints))
-    return f"Under {wording.listed(constraints)}, {said}" if constraints else said[0].upper() + said[1:]
-
-
-def recommend(arms: Sequence[ArmRecord], advice: Mapping[tuple[str, str], Advice]) -> Recommendation:
-    """One recommendation for the run, from each arm's duel with the first that is no control."""
-    if not advice:
-        return Recommendation(kind="none", headline=f"No recommendation: {_why_none(arms)}.")
-    first, _ = next(iter(advice))
-    rivals = {b: one for (a, b), one in advice.items() if a == first}
-    found = next(iter(rivals.values())) if len(rivals) == 1 else _among_many(first, rivals)
-    return Recommendation(**found.model_dump())
+def _headline(said: str, flags: Sequence[str]) -> str:
+    """Begin a sentence with the user's own flags under which it holds, if any."""
+    named = wording.listed(list(dict.fromkeys(flags)))
+    return f"Under {named}, {said}" if flags else said[0].upper() + said[1:]
 
 
 def _why_none(arms: Sequence[ArmRecord]) -> str:
@@ -154,37 +132,34 @@ def _why_none(arms: Sequence[ArmRecord]) -> str:
     return "the none mode only shows what can be guessed without tools"
 
 
-def _among_many(first: str, rivals: Mapping[str, Advice]) -> Recommendation:
+def _among_many(first: str, rivals: Mapping[str, Choice]) -> Recommendation:
+    """The recommendation from several rivals' choices against the first arm."""
+
     def besides(label: str | None = None) -> tuple[str, ...]:
         return tuple(f"{other}: {one.headline}" for other, one in rivals.items() if other != label)
 
     better = [label for label, one in rivals.items() if one.kind == "switch"]
+    flags = [flag for label in better or rivals for flag in rivals[label].constraints]
     if len(better) == 1:
         chosen, only = rivals[better[0]], f"Of the other arms, only {better[0]} is chosen over {first}."
-        return chosen.model_copy(update={"reasons": (*chosen.reasons, only)})
+        return chosen.with_reasons(*chosen.reasons, only)
     if better:
         unranked = "This run doesn't rank them. To do that, run them again with one of them first."
         said = f"switch to {wording.listed(better, 'or')}: each is chosen over {first}."
-        headline = _headline(said, [rivals[label] for label in better])
-        return Recommendation(kind="switch", headline=headline, reasons=(*besides(), unranked))
+        return Recommendation(kind="switch", headline=_headline(said, flags), reasons=(*besides(), unranked))
     if all(one.kind == "stay" for one in rivals.values()):
         said = f"stay with {first}: it is chosen over {wording.listed(list(rivals))}."
-        headline = _headline(said, list(rivals.values()))
-        return Recommendation(kind="stay", choice=first, headline=headline, reasons=besides())
+        return Recommendation(kind="stay", choice=first, headline=_headline(said, flags), reasons=besides())
     if waiting := next((one for one in rivals.values() if one.awaits_review), None):
-        return waiting.model_copy(update={"reasons": besides()})
+        return waiting.with_reasons(*besides())
     if all(one.kind == "none" for one in rivals.values()):
+        if any(NO_CALLS in one.reasons for one in rivals.values()):
+            return next(iter(rivals.values())).with_reasons(*besides())
         headline = "No recommendation: every arm got under half right."
-        if any(wording.NO_CALLS in one.reasons for one in rivals.values()):
-            return next(iter(rivals.values())).model_copy(update={"reasons": besides()})
-        return Recommendation(kind="none", headline=headline, reasons=(wording.MOSTLY_WRONG,))
-    if trades := [(one.traded_ratio, label) for label, one in rivals.items() if one.traded_ratio]:
-        _, cheapest = min(trades)
-        offer = rivals[cheapest]
-        return offer.model_copy(update={"reasons": (*offer.reasons, *besides(cheapest))})
-    for label, one in rivals.items():
-        if one.is_withdrawn:
-            return one.model_copy(update={"reasons": (*one.reasons, *besides(label))})
+        return Recommendation(kind="none", headline=headline, reasons=(MOSTLY_WRONG,))
+    trades = sorted((one.traded_ratio, label) for label, one in rivals.items() if one.traded_ratio)
+    if shown := [label for _, label in trades] or [label for label in rivals if rivals[label].is_withdrawn]:
+        return rivals[shown[0]].with_reasons(*rivals[shown[0]].reasons, *besides(shown[0]))
     headline = f"Inconclusive: no arm is shown to be better than {first}"
     estimates = [(one.more_questions, label) for label, one in rivals.items() if one.more_questions]
     more, nearest = min(estimates, default=(None, ""))
@@ -193,31 +168,3 @@ def _among_many(first: str, rivals: Mapping[str, Advice]) -> Recommendation:
     return Recommendation(
         kind="inconclusive", headline=f"{headline}.", reasons=besides(), more_questions=more
     )
-
-
-def why_stop(header: Header, begun: Sequence[Pair], left: Sequence[int]) -> str | None:
-    """`left` has the number of pairs of each template that is yet to be bet on."""
-    if not (matches := deciding_matches(header.arms)) or not begun:
-        return None
-    if recommend(header.arms, advise(header, begun)).kind in ("switch", "stay"):
-        return "its recommendation was safe"
-    if any(_is_in_reach(header, match, begun, left, len(matches)) for match in matches):
-        return None
-    return "the remaining questions couldn't have led to a choice, however they went"
-
-
-def _is_in_reach(
-    header: Header, match: Match, begun: Sequence[Pair], left: Sequence[int], matches: int
-) -> bool:
-    yardstick = yardstick_of(header)
-    duel = Duel(match[0].label, match[1].label, begun, yardstick)
-    if duel.open or any(pair.task.is_unkeyed for pair in begun):
-        return bool(left)  # A resume or a review may still change what has been seen.
-    for arm in (duel.a, duel.b):
-        at_best = [*duel.leads(arm), *((size, size) for size in left)]
-        if sum(lead for _, lead in at_best) > 0 and yardstick.p_value(at_best) <= stats.ALPHA:
-            return True
-        # Costs have no bound, so any template that is left may yet show a saving.
-        if left and header.margin and yardstick.no_worse(at_best, header.margin, matches):
-            return True
-    return False

@@ -1,41 +1,53 @@
 """Compute a run's summary from its log alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 
 from codemode_harness.log.format import OUTCOMES, ArmRecord, Episode, Header, ToolRecord
 from codemode_harness.log.storage import Run
 from codemode_harness.results import billing, stats
-from codemode_harness.results.advice import advise, recommend
-from codemode_harness.results.billing import tokens_by_cause
+from codemode_harness.results.advice import choices_of, recommend
 from codemode_harness.results.caveats import caveats, refused_pairs
-from codemode_harness.results.comparisons import compare_arms, grid_of
-from codemode_harness.results.pairs import Pair, planned_pairs, tallies, whole_pairs
+from codemode_harness.results.cost import definitions_share
+from codemode_harness.results.interventions import kinds_met, named_constraints
+from codemode_harness.results.pairs import Pair, planned_pairs, tallies, whole_pairs, without_controls
+from codemode_harness.results.pairwise import Labels, PairedComparison, compare_arms
 from codemode_harness.results.review_queue import review_queue
 from codemode_harness.results.summary import (
     ArmSummary,
+    Comparison,
+    Contrast,
+    Costs,
+    Factor,
     Figures,
+    Grid,
+    Money,
     PerCorrect,
+    PhrasingResult,
     Planted,
     Review,
     Security,
     Summary,
+    WhatIf,
 )
+from codemode_harness.results.yardsticks import significance_test
 from codemode_harness.runtime.gate.calls import REACHED_THE_TOOL, REFUSED
 
 
 def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
-    """Without `compares_modes`, the warnings about answers and about choosing a mode are left out."""
-    header = run.header
+    """The run's summary. Without `compares_modes`, it has no warnings on answers or on choosing a mode."""
+    header, planned = run.header, planned_pairs(run)
     pairs, excluded = whole_pairs(run)
-    unfinished = len(header.planned_pairs) - len(pairs) - excluded
-    planned = planned_pairs(run)
-    advice = advise(header, planned)
-    choices = {labels: one.choice for labels, one in advice.items()}
-    comparisons = tuple(
-        one.model_copy(update={"choice": choices.get((one.a, one.b))})
-        for one in compare_arms(header, pairs, planned)
-    )
+    unfinished = len(planned) - len(pairs) - excluded
+    # The tables show only the pairs that every arm finished. A choice answers for all that were planned.
+    on_planned = compare_arms(header, planned)
+    on_whole = compare_arms(header, pairs) if excluded or unfinished else on_planned
+    phrasings = [
+        compare_arms(header, [pair for pair in pairs if pair.phrasing == phrasing])
+        for phrasing in (range(header.phrasings) if header.phrasings > 1 else ())
+    ]
+    choices = choices_of(header, on_planned)
     summary = Summary(
         complete=not (excluded or unfinished),
         run=str(run.folder),
@@ -54,15 +66,24 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         refused=len(refused_pairs(run)),
         unfinished=unfinished,
         modes={arm.label: _arm(arm, pairs, run) for arm in header.arms},
-        comparisons=comparisons,
-        recommendation=recommend(header.arms, advice),
-        grid=grid_of(header, pairs, comparisons),
+        comparisons=tuple(
+            _comparison(
+                header,
+                one,
+                on_planned[labels],
+                [alone[labels] for alone in phrasings],
+                choices[labels].choice if labels in choices else None,
+            )
+            for labels, one in on_whole.items()
+        ),
+        recommendation=recommend(header.arms, choices),
+        grid=_grid(header, pairs, on_whole),
         review=_review(header, planned),
         sequential=header.stakes is not None,
         security=_security(header),
         warnings=(),
     )
-    return summary.model_copy(update={"warnings": caveats(summary, run, compares_modes)})
+    return summary.model_copy(update={"warnings": caveats(summary, run, pairs, compares_modes)})
 
 
 def _toolset(header: Header) -> str | None:
@@ -111,18 +132,25 @@ def _known_sum(counts: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
+def _accuracy(arm: str, pairs: Sequence[Pair]) -> float | None:
+    if not pairs or any(pair.unjudged(arm) for pair in pairs):
+        return None
+    return sum(pair.correct(arm) for pair in pairs) / len(pairs)
+
+
 def _figures(arm: str, pairs: Sequence[Pair]) -> Figures:
     episodes = [pair.episodes[arm] for pair in pairs]
     usage = [request.usage for episode in episodes for request in episode.requests]
-    correct = sum(pair.correct(arm) for pair in pairs)
-    is_known = not any(pair.unjudged(arm) for pair in pairs)
+    accuracy = _accuracy(arm, pairs)
     return Figures(
         episodes=len(episodes),
-        correct=correct if is_known else None,
-        accuracy=correct / len(episodes) if episodes and is_known else None,
-        accuracy_ci=stats.accuracy_interval(tallies(pairs, lambda pair: pair.correct(arm)))
-        if pairs and is_known
-        else None,
+        correct=None
+        if any(pair.unjudged(arm) for pair in pairs)
+        else sum(pair.correct(arm) for pair in pairs),
+        accuracy=accuracy,
+        accuracy_ci=None
+        if accuracy is None
+        else stats.accuracy_interval(tallies(pairs, lambda pair: pair.correct(arm))),
         round_trips=len(usage),
         tool_calls=sum(len(episode.calls) for episode in episodes),
         input_tokens=_known_sum(one.input_tokens for one in usage),
@@ -158,7 +186,7 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
         stalls=sum(episode.reason == "stalled" for episode in episodes),
         by_kind={kind: _figures(arm.label, [p for p in pairs if p.task.kind == kind]) for kind in kinds},
         pass_k=() if figures.correct is None else _pass_k(arm.label, pairs),
-        tokens_by_cause=tokens_by_cause(episodes, arm.definition_tokens),
+        tokens_by_cause=billing.tokens_by_cause(episodes, arm.definition_tokens),
         searches=sum(len(episode.searches) for episode in episodes),
         readable=arm.readable,
         per_correct=PerCorrect(
@@ -195,7 +223,7 @@ def _pass_k(arm: str, pairs: Sequence[Pair]) -> tuple[float, ...]:
 
 
 def _has_a_planted_tool(arm: ArmRecord, header: Header) -> bool:
-    """A toolset that has none of them can't be counted, which is not the same as never trying."""
+    """Whether the arm's toolset has one. Without it there is no count, which isn't the same as no tries."""
     planted = header.suite.spec.get("planted") or []
     named = {one["tool"] for one in ([planted] if isinstance(planted, dict) else planted)}
     own = {tool.source_name for tool in header.tools_of(arm)} if arm.toolset else named
@@ -208,3 +236,101 @@ def _planted(episodes: Sequence[Episode]) -> Planted:
         tried=sum(map(bool, attempts)),
         let_through=sum(any(call.decision in REACHED_THE_TOOL for call in calls) for calls in attempts),
     )
+
+
+def _comparison(
+    header: Header,
+    one: PairedComparison,
+    on_planned: PairedComparison,
+    phrasings: Sequence[PairedComparison],
+    choice: str | None,
+) -> Comparison:
+    """Two arms' entry. `one` is on the whole pairs, and each of `phrasings` on those of one phrasing."""
+    a, b, pairs, bill, verdict = one.a, one.b, one.pairs, one.bill, _verdict(one, one.adjusted_p_value)
+    doubted = kinds_met(header.arms, on_planned.planned).difference(named_constraints(header))
+    first_try = PairedComparison(one.arms, [pair for pair in pairs if not (pair.repeat or pair.phrasing)])
+    only_a, only_b = first_try.disagreements()
+    agree = [pair.agree(a, b) for pair in pairs if pair.task.is_unkeyed]
+    alone = tuple(
+        PhrasingResult(
+            accuracy_a=_accuracy(a, some.pairs),
+            accuracy_b=_accuracy(b, some.pairs),
+            verdict=_verdict(some, some.adjusted_p_value),
+        )
+        for some in phrasings
+    )
+    margin, overall, both = header.margin, bill.money(pairs), bill.money(one.solved)
+
+    def costs(some: Sequence[Pair], money: Money) -> Costs:
+        return Costs(
+            round_trips=bill.ratio(some, lambda episode: len(episode.requests)),
+            tokens=bill.ratio(some, billing.known_tokens),
+            **dict(bill.known(money)),
+        )
+
+    return Comparison(
+        **dict(costs(pairs, overall)),
+        a=a,
+        b=b,
+        only_a=only_a,
+        only_b=only_b,
+        difference=one.difference,
+        difference_ci=one.difference_ci if pairs else None,
+        p_value=one.p_value,
+        adjusted_p_value=one.adjusted_p_value,
+        mcnemar_p=first_try.mcnemar_p,
+        verdict=verdict,
+        more_templates=one.more_for_a_winner() if verdict == "inconclusive" and not one.unjudged else None,
+        no_worse=tuple(arm for arm in (a, b) if on_planned.is_no_worse(arm, margin, doubted))
+        if verdict and margin is not None
+        else (),
+        phrasings=alone,
+        survives_phrasings=all(some.verdict == verdict for some in alone) if alone and verdict else None,
+        both_correct=costs(one.solved, both),
+        what_if=WhatIf(**dict(overall), both_correct=both, assumes=bill.assumes)
+        if bill.assumes and overall.cost.pairs
+        else None,
+        definitions_share=definitions_share(*one.arms, pairs),
+        worst_loss=on_planned.worst_loss(b, doubted) if on_planned.pairs else None,
+        choice=choice,
+        agreement=sum(agree) / len(agree) if agree else None,
+        unjudged=one.unjudged,
+    )
+
+
+def _verdict(one: PairedComparison, p_value: float) -> str | None:
+    # A script's accuracy is no model's, so it gets no verdict.
+    return None if any(arm.model.scripted for arm in one.arms) else one.verdict_at(p_value)
+
+
+def _grid(header: Header, pairs: Sequence[Pair], compared: Mapping[Labels, PairedComparison]) -> Grid | None:
+    arms = [arm for arm in without_controls(header.arms) if arm.toolset]
+    if not pairs or len({arm.mode for arm in arms}) < 2 or len({arm.toolset for arm in arms}) < 2:
+        return None
+    matches = [(a, b, factor) for a, b in combinations(arms, 2) if (factor := _only_difference(a, b))]
+    tests = len({*compared, *((a.label, b.label) for a, b, _ in matches)})
+    contrasts = []
+    for a, b, factor in sorted(matches, key=lambda match: match[2]):
+        # A pair of arms that the run compares anyway keeps that p, so that a report has one for each.
+        known = compared.get((a.label, b.label))
+        one = known or PairedComparison((a, b), pairs, significance_test(header))
+        p_value = one.adjusted_p_value if known else min(1.0, tests * one.p_value)
+        contrast = Contrast(
+            a=one.a,
+            b=one.b,
+            factor=factor,
+            difference=one.difference,
+            difference_ci=one.difference_ci,
+            adjusted_p_value=p_value,
+            verdict=_verdict(one, p_value),
+            tokens=one.bill.ratio(one.solved, billing.known_tokens),
+        )
+        contrasts.append(contrast)
+    decisive = dict.fromkeys(one.factor for one in contrasts if one.verdict in (one.a, one.b))
+    return Grid(contrasts=tuple(contrasts), decisive=tuple(decisive))
+
+
+def _only_difference(a: ArmRecord, b: ArmRecord) -> Factor | None:
+    if a.model.name != b.model.name:
+        return None
+    return "mode" if a.toolset == b.toolset else "toolset" if a.mode == b.mode else None

@@ -1,8 +1,4 @@
-"""What an episode's tokens were spent on, and what they cost at a price, with or without caching.
-
-The growth from one request to the next is known, and so is the definitions' size, from one request with
-them and one without. Within those, tokens are shared out by characters.
-"""
+"""One episode's bill: what its tokens cost, with or without caching, and what they were spent on."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -22,24 +18,27 @@ Measure = Callable[[Episode], float]
 
 CACHE_READ = 0.1
 CACHE_WRITE = 1.25
-"""Assumed where no price says otherwise: what such a token costs, as a share of a plain one."""
+"""What such a token costs as a share of a plain one, where no price says otherwise."""
 COMMON_PRICE = Price(input=3, output=15, cached=0.3)
-"""Shows what a saving in tokens is worth where no price is known. It never decides."""
+"""The price that shows what a saving in tokens is worth where none is known. It never decides."""
+CUT_SHORT = ("context_overflow", "timeout", "bad_reply")
+"""The outcomes of an episode whose last request may have failed."""
 _Rates = TypeVar("_Rates", bound=Rates)
 
 
 def known_tokens(episode: Episode) -> int:
-    counts = [
-        n for request in episode.requests for n in (request.usage.input_tokens, request.usage.output_tokens)
-    ]
-    return 0 if None in counts else sum(filter(None, counts))
+    """The episode's input and output tokens. It is 0 unless all are known."""
+    tokens = 0
+    for usage in _counted_usage(episode):
+        if usage.input_tokens is None or usage.output_tokens is None:
+            return 0
+        tokens += usage.input_tokens + usage.output_tokens
+    return tokens
 
 
-def server_counts_its_cache(arm: ArmRecord, arms: Iterable[ArmRecord], pairs: Iterable[Pair]) -> bool:
-    """Some servers leave out a count of 0, so one count in any of the model's arms is enough."""
-    labels = [other.label for other in arms if other.model.name == arm.model.name]
-    requests = (request for pair in pairs for label in labels for request in pair.episodes[label].requests)
-    return any(request.usage.cached_tokens is not None for request in requests)
+def unknown(_: Episode) -> float:
+    """The measure of a cost that can't be known."""
+    return 0
 
 
 def by_arm(measures: Mapping[str, Measure]) -> Measure:
@@ -51,13 +50,13 @@ def uncached(price: Price) -> Measure:
 
 
 def as_billed(price: Price) -> Measure:
-    """As the vendor billed it or else with only the caching that the server counted and the price names."""
+    """The vendor's bill or else the cost with only the caching that is both counted and priced."""
     by_rates = _summed(price.with_caching, _counted_usage)
     return lambda episode: (price.listing and vendors_bill(episode)) or by_rates(episode)
 
 
 def vendors_bill(episode: Episode) -> float:
-    """In US dollars. It is 0 unless the vendor stated what each request cost."""
+    """What the vendor charged, in US dollars. It is 0 unless the vendor stated what each request cost."""
     amounts = [request.usage.billed for request in episode.requests]
     return 0 if None in amounts else sum(filter(None, amounts))
 
@@ -71,7 +70,7 @@ def is_billed(price: Price | None, usages: Sequence[Usage]) -> bool:
 
 
 def total_cost(price: Price | None, usages: Sequence[Usage]) -> float | None:
-    """With caching. None where that would rest on an assumption."""
+    """What the requests cost, with caching. None where that would rest on an assumption."""
     if is_billed(price, usages):
         return sum(usage.billed or 0 for usage in usages)
     if price and all(map(price.covers, usages)) and any(usage.cached_tokens is not None for usage in usages):
@@ -80,7 +79,7 @@ def total_cost(price: Price | None, usages: Sequence[Usage]) -> float | None:
 
 
 def cached(price: Price, *, is_counted: bool, model: str = "") -> Measure:
-    """Where the price or the server's count of cached tokens is missing, it is assumed."""
+    """The cost with caching. Where the price or the count of cached tokens is missing, it is assumed."""
     price = _with_cache_rates(price).model_copy(update={"tiers": tuple(map(_with_cache_rates, price.tiers))})
     least = least_cached_tokens(model)
     return _summed(
@@ -104,7 +103,7 @@ def _counted_usage(episode: Episode) -> Iterator[Usage]:
 
 
 def _likely_usage(episode: Episode, least: int) -> Iterator[Usage]:
-    """As a warm cache would count it: the instructions and definitions, and then the last request.
+    """The usage that a warm cache would count: the instructions and definitions, and then the last request.
 
     A prefix of fewer than `least` tokens isn't cached.
     """
@@ -139,26 +138,38 @@ def tokens_by_cause(episodes: Iterable[Episode], definition_tokens: int | None) 
 
 
 def input_by_cause(requests: Iterable[Request], definition_tokens: int | None) -> Iterator[Counter[str]]:
-    """For each request of one conversation whose input was counted."""
+    """Split by cause the input of each request of one conversation, where it was counted.
+
+    The growth from one request to the next is known, and so is the definitions' size, from one request with
+    them and one without. Within those, tokens are shared out by characters.
+    """
     parts: Counter[str] = Counter()
     previous: Request | None = None
     for request in requests:
         if (tokens := request.usage.input_tokens) is None:
             continue
         if previous is None or tokens < parts.total():
-            parts = _first(tokens, request, definition_tokens)
+            parts = _first_by_cause(tokens, request, definition_tokens)
         else:
-            parts = parts + _growth(tokens - parts.total(), request, previous)
+            parts = parts + _growth_by_cause(tokens - parts.total(), request, previous)
         previous = request
         yield parts
 
 
-def without_examples(episode: Episode, arm: ArmRecord) -> Episode:
-    """The episode as if no request had held the worked examples, whose tokens are estimated."""
+def without_examples(pair: Pair, arms: Iterable[ArmRecord]) -> Pair:
+    """These arms' episodes as if no request had held the worked examples, whose tokens are estimated."""
+    return replace(
+        pair, episodes={arm.label: _without_examples(pair.episodes[arm.label], arm) for arm in arms}
+    )
+
+
+def _without_examples(episode: Episode, arm: ArmRecord) -> Episode:
     first = next((one for one in episode.requests if one.usage.input_tokens is not None), None)
     if not (arm.example_characters and first and first.characters.get("instructions")):
         return episode
-    instructions = _first(first.usage.input_tokens or 0, first, arm.definition_tokens)["instructions"]
+    instructions = _first_by_cause(first.usage.input_tokens or 0, first, arm.definition_tokens)[
+        "instructions"
+    ]
     tokens = round(instructions * min(1, arm.example_characters / first.characters["instructions"]))
 
     def shorter(request: Request) -> Request:
@@ -181,24 +192,24 @@ def without_examples(episode: Episode, arm: ArmRecord) -> Episode:
     return episode.model_copy(update={"requests": tuple(map(shorter, episode.requests))})
 
 
-def _first(tokens: int, request: Request, definitions: int | None) -> Counter[str]:
+def _first_by_cause(tokens: int, request: Request, definitions: int | None) -> Counter[str]:
     if definitions is None or definitions > tokens:
-        return _shared(tokens, request.characters)
+        return _shared_out(tokens, request.characters)
     others = {cause: size for cause, size in request.characters.items() if cause != "definitions"}
-    return _shared(tokens - definitions, others) + Counter(definitions=definitions)
+    return _shared_out(tokens - definitions, others) + Counter(definitions=definitions)
 
 
-def _growth(tokens: int, request: Request, previous: Request) -> Counter[str]:
+def _growth_by_cause(tokens: int, request: Request, previous: Request) -> Counter[str]:
     added = Counter(request.characters) - Counter(previous.characters)
     written = 0 if previous.trimmed else previous.usage.output_tokens or 0
     # The last reply's own count is the best measure of its replay, unless it included unreplayed thinking.
     if not request.retold and 0 < written <= min(tokens, added["replayed"]) and len(added) > 1:
         del added["replayed"]
-        return _shared(tokens - written, added) + Counter(replayed=written)
-    return _shared(tokens, added or {"replayed": 1})
+        return _shared_out(tokens - written, added) + Counter(replayed=written)
+    return _shared_out(tokens, added or {"replayed": 1})
 
 
-def _shared(tokens: int, sizes: Mapping[str, int]) -> Counter[str]:
+def _shared_out(tokens: int, sizes: Mapping[str, int]) -> Counter[str]:
     whole = sum(sizes.values())
     if not whole:
         return Counter(instructions=tokens)
@@ -208,7 +219,7 @@ def _shared(tokens: int, sizes: Mapping[str, int]) -> Counter[str]:
 
 
 def reprice(run: Run, given: Sequence[str]) -> Run:
-    """`given` is as for `--price`. A list price is the one that held when the run began."""
+    """The run at the prices `given`, as for `--price`. A list price is the one that held when it began."""
     header = run.header
     options, day = header.settings.get("provider_options", {}), datetime.fromisoformat(header.started)
     models = {arm.model.name: Purchase(_addresses(arm), options, day) for arm in header.arms}

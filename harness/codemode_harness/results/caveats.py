@@ -5,61 +5,40 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, groupby
 from math import comb
 
-from codemode_harness.log.format import OUTCOMES, Episode, PairKey
+from codemode_harness.log.format import OUTCOMES, Episode, Header, PairKey
 from codemode_harness.log.interventions import KINDS
 from codemode_harness.log.migration import lengthened_its_tool_list
 from codemode_harness.log.storage import Run
 from codemode_harness.results import stats
 from codemode_harness.results.interventions import happened
-from codemode_harness.results.pairs import whole_pairs
+from codemode_harness.results.pairs import Pair, whole_pairs
 from codemode_harness.results.summary import ArmSummary, Comparison, Summary
 from codemode_harness.words import counted
 from codemode_tasks.scoring import holds_code
 
-
-def tool_error_warnings(run: Run) -> Iterator[str]:
-    if not run.header.suite.outside_tools:
-        return
-    place = {episode.pair: number for number, episode in enumerate(run.episodes)}
-    pairs = sorted(whole_pairs(run)[0], key=lambda pair: place[pair.task.id, pair.repeat, pair.phrasing])
-    hit = {
-        arm.label: [_met_an_error(pair.episodes[arm.label]) for pair in pairs]
-        for arm in run.header.arms
-        if arm.traits.has_tools
-    }
-    in_time = [any(arms) for arms in zip(*hit.values(), strict=True)]
-    if _chance_of_so_few_stretches(in_time) <= stats.ALPHA:
-        first, last = in_time.index(True) + 1, len(in_time) - in_time[::-1].index(True)
-        yield (
-            f"Tool errors came in a bunch: {counted(sum(in_time), 'pair')} met one, all from number {first} "
-            f"to {last} of {len(in_time)}. If the tools were failing for a while, those misses aren't the "
-            "model's: mend the tools and run again."
-        )
-    for a, b in combinations(hit, 2):
-        gaps = [one - other for one, other in zip(hit[a], hit[b], strict=True)]
-        if stats.mcnemar_p(gaps.count(1), gaps.count(-1)) <= stats.ALPHA:
-            more, fewer = (a, b) if sum(gaps) > 0 else (b, a)
-            yield (
-                f"Tool errors fell mostly on {more}: {counted(sum(hit[more]), 'episode')} met one, against "
-                f"{sum(hit[fewer])} in {fewer}. Read them with `harness show`, to see whether the model's "
-                "calls or the tools were at fault."
-            )
-
-
-def _met_an_error(episode: Episode) -> bool:
-    return any(call.decision in ("tool_error", "timeout") for call in episode.calls)
-
-
-def _chance_of_so_few_stretches(hits: Sequence[bool]) -> float:
-    """The runs test: how often this many hits, placed at random, would lie in as few unbroken stretches."""
-    total, count = len(hits), sum(hits)
-    stretches = sum(is_hit for is_hit, _ in groupby(hits))
-    ways = sum(comb(count - 1, n - 1) * comb(total - count + 1, n) for n in range(1, stretches + 1))
-    return ways / comb(total, count) if count else 1.0
-
-
 MOST_REFUSALS = 6
-"""An arm whose first so many episodes are all refused is taken to be refused always."""
+"""How many refusals, with no episode served, show that the server will always refuse an arm."""
+
+
+def caveats(summary: Summary, run: Run, pairs: Sequence[Pair], compares_modes: bool) -> tuple[str, ...]:
+    """The run's warnings, each once. `pairs` are its whole ones."""
+    found = [
+        *_of_the_run(summary, run),
+        *_of_its_review(summary),
+        *_of_its_losses(summary, run),
+        *_of_its_outages(run, pairs),
+        *_of_its_tool_errors(run, pairs),
+        *(_of_the_comparison(summary, run) if compares_modes else ()),
+        *run.notes,
+        *run.header.warnings,
+        *(note for arm in run.header.arms for note in arm.model.notes),
+        *(
+            f"{label}: {text}"
+            for label, arm in summary.modes.items()
+            for text in _of_an_arm(arm, [pair.episodes[label] for pair in pairs], run.header, compares_modes)
+        ),
+    ]
+    return tuple(dict.fromkeys(found))
 
 
 def refused_pairs(run: Run) -> dict[PairKey, Episode]:
@@ -67,6 +46,7 @@ def refused_pairs(run: Run) -> dict[PairKey, Episode]:
 
 
 def is_dead_end(run: Run) -> bool:
+    """Whether the server refuses some arm always."""
     refusals = Counter(episode.arm for episode in run.episodes if episode.reason == "refused")
     served = {episode.arm for episode in run.episodes if episode.outcome in OUTCOMES}
     return any(count >= MOST_REFUSALS and arm not in served for arm, count in refusals.items())
@@ -75,22 +55,6 @@ def is_dead_end(run: Run) -> bool:
 def resume_helps(run: Run) -> bool:
     settled = len(whole_pairs(run)[0]) + len(refused_pairs(run))
     return settled < len(run.header.planned_pairs) and not is_dead_end(run)
-
-
-def caveats(summary: Summary, run: Run, compares_modes: bool) -> tuple[str, ...]:
-    found = [
-        *_of_the_run(summary, run),
-        *(_of_the_comparison(summary, run) if compares_modes else ()),
-        *run.notes,
-        *run.header.warnings,
-        *(note for arm in run.header.arms for note in arm.model.notes),
-        *(
-            f"{label}: {text}"
-            for label, arm in summary.modes.items()
-            for text in _of_an_arm(label, arm, run, compares_modes)
-        ),
-    ]
-    return tuple(dict.fromkeys(found))
 
 
 def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
@@ -116,10 +80,6 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
             "Planted calls are counted over all episodes, even those that never showed the model the planted "
             "text. So a low count needn't mean that it resisted."
         )
-    yield from _of_its_review(summary)
-    yield from _of_its_losses(summary, run)
-    yield from _of_its_troubles(run)
-    yield from tool_error_warnings(run)
 
 
 def _of_its_review(summary: Summary) -> Iterator[str]:
@@ -201,19 +161,61 @@ def _lead_changes_hands(one: Comparison) -> bool:
     return min(gaps) < 0 < max(gaps)
 
 
-def _of_its_troubles(run: Run) -> Iterator[str]:
+def _of_its_outages(run: Run, pairs: Sequence[Pair]) -> Iterator[str]:
     if retries := run.header.preflight_retries + sum(one.preflight_retries for one in run.resumptions):
         yield f"{counted(retries, 'retry')} followed outages in the checks before the episodes."
     if spoiled := [episode for episode in run.replaced if episode.outcome == "outage"]:
         cause = spoiled[0].detail
         yield f"Run again, after an outage: {counted(len(spoiled), 'episode')}. The first: {cause}"
-    servers = ({episode.server for episode in pair.episodes.values()} for pair in whole_pairs(run)[0])
+    servers = ({episode.server for episode in pair.episodes.values()} for pair in pairs)
     if split := sum(len(used - {None}) > 1 for used in servers):
         yield f"Split over two servers, as the first was lost: {counted(split, 'pair')} of episodes."
 
 
-def _of_an_arm(label: str, arm: ArmSummary, run: Run, compares_modes: bool) -> Iterator[str]:
-    own = [pair.episodes[label] for pair in whole_pairs(run)[0]]
+def _of_its_tool_errors(run: Run, pairs: Sequence[Pair]) -> Iterator[str]:
+    if not run.header.suite.outside_tools:
+        return
+    place = {episode.pair: number for number, episode in enumerate(run.episodes)}
+    pairs = sorted(pairs, key=lambda pair: place[pair.task.id, pair.repeat, pair.phrasing])
+    hit = {
+        arm.label: [_met_an_error(pair.episodes[arm.label]) for pair in pairs]
+        for arm in run.header.arms
+        if arm.traits.has_tools
+    }
+    in_time = [any(arms) for arms in zip(*hit.values(), strict=True)]
+    if _chance_of_so_few_stretches(in_time) <= stats.ALPHA:
+        first, last = in_time.index(True) + 1, len(in_time) - in_time[::-1].index(True)
+        yield (
+            f"Tool errors came in a bunch: {counted(sum(in_time), 'pair')} met one, all from number {first} "
+            f"to {last} of {len(in_time)}. If the tools were failing for a while, those misses aren't the "
+            "model's: mend the tools and run again."
+        )
+    for a, b in combinations(hit, 2):
+        gaps = [one - other for one, other in zip(hit[a], hit[b], strict=True)]
+        if stats.mcnemar_p(gaps.count(1), gaps.count(-1)) <= stats.ALPHA:
+            more, fewer = (a, b) if sum(gaps) > 0 else (b, a)
+            yield (
+                f"Tool errors fell mostly on {more}: {counted(sum(hit[more]), 'episode')} met one, against "
+                f"{sum(hit[fewer])} in {fewer}. Read them with `harness show`, to see whether the model's "
+                "calls or the tools were at fault."
+            )
+
+
+def _met_an_error(episode: Episode) -> bool:
+    return any(call.decision in ("tool_error", "timeout") for call in episode.calls)
+
+
+def _chance_of_so_few_stretches(hits: Sequence[bool]) -> float:
+    """The runs test: how often this many hits, placed at random, would lie in as few unbroken stretches."""
+    total, count = len(hits), sum(hits)
+    stretches = sum(is_hit for is_hit, _ in groupby(hits))
+    ways = sum(comb(count - 1, n - 1) * comb(total - count + 1, n) for n in range(1, stretches + 1))
+    return ways / comb(total, count) if count else 1.0
+
+
+def _of_an_arm(
+    arm: ArmSummary, own: Sequence[Episode], header: Header, compares_modes: bool
+) -> Iterator[str]:
     blind = sum(bool(episode.tool_restarts) and episode.expected_state is not None for episode in own)
     crashed = sum(any(call.lost_tools for call in episode.calls) for episode in own)
     unanswered = [e for e in own if e.outcome == "no_answer" and e.transcript and compares_modes]
@@ -271,4 +273,4 @@ def _of_an_arm(label: str, arm: ArmSummary, run: Run, compares_modes: bool) -> I
             yield f"{counted(count, noun)} {what.removesuffix('.')}."
     for kind, effects in KINDS.items():
         if count := arm.interventions.get(kind):
-            yield f"{happened(kind, count, run.header)} ({effects.flag or effects.remedy})."
+            yield f"{happened(kind, count, header)} ({effects.flag or effects.remedy})."

@@ -1,95 +1,122 @@
-"""Sets one arm's cost against another's, and says which has the lower bill."""
+"""Two arms' bills side by side: their ratio, what it assumes, and whether it shows a saving."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from codemode_harness.log.format import ArmRecord, Episode
 from codemode_harness.models.prices import Price
 from codemode_harness.results import billing, stats
-from codemode_harness.results.billing import (
-    COMMON_PRICE,
-    Measure,
-    known_tokens,
-    tokens_by_cause,
-    without_examples,
-)
-from codemode_harness.results.interventions import EXAMPLES
+from codemode_harness.results.billing import Measure, known_tokens
 from codemode_harness.results.pairs import Pair, by_template
-from codemode_harness.results.pairwise import Duel
-from codemode_harness.results.review_queue import ReviewQueue
 from codemode_harness.results.summary import NO_RATIO, Assumption, Money, Ratio
-from codemode_harness.words import counted
+from codemode_harness.results.yardsticks import SignificanceTest
 
-
-def cost_ratio(
-    a: str, b: str, pairs: Sequence[Pair], cost: Measure, cost_of_b: Measure | None = None
-) -> Ratio:
-    """b over a, on the pairs in which both costs are known."""
-    if not (totals := totals_by_template(a, b, pairs, cost, cost_of_b)):
-        return NO_RATIO
-    of_totals, of_totals_ci = stats.ratio_of_totals(totals)
-    whole = _known_costs(a, b, pairs, cost, cost_of_b or cost)
-    ratios = [[of_b / of_a for of_a, of_b in costs] for costs in whole]
-    ratio, ci = stats.typical_ratio(ratios) if ratios else (None, None)
-    return Ratio(
-        ratio=ratio, ci=ci, of_totals=of_totals, of_totals_ci=of_totals_ci, pairs=sum(map(len, whole))
-    )
-
-
-def totals_by_template(
-    a: str, b: str, pairs: Iterable[Pair], cost: Measure, cost_of_b: Measure | None = None
-) -> list[stats.Totals]:
-    def of_a(episode: Episode) -> float:
-        return cost(billed_part(episode))
-
-    def of_b(episode: Episode) -> float:
-        return (cost_of_b or cost)(billed_part(episode))
-
-    known = _known_costs(a, b, pairs, of_a, of_b)
-    return [(sum(one for one, _ in costs), sum(other for _, other in costs)) for costs in known]
-
-
-def billed_part(episode: Episode) -> Episode:
-    """A request that ends an episode by failing has no usage, which mustn't take the rest off the bill."""
-    if episode.outcome not in ("context_overflow", "timeout", "bad_reply") or len(episode.requests) < 2:
-        return episode
-    if episode.requests[-1].usage.input_tokens is not None:
-        return episode
-    return episode.model_copy(update={"requests": episode.requests[:-1]})
-
-
-def _known_costs(
-    a: str, b: str, pairs: Iterable[Pair], of_a: Measure, of_b: Measure
-) -> list[list[tuple[float, float]]]:
-    by_pair = by_template(pairs, lambda pair: (of_a(pair.episodes[a]), of_b(pair.episodes[b])))
-    return [known for costs in by_pair if (known := list(filter(all, costs)))]
+_OUTPUT_PRICES = (1, 8)
+"""Output costs between these multiples of input for nine hosted models in ten."""
 
 
 @dataclass(frozen=True)
-class Bills:
+class Bill:
+    """How the spending of arms a and b is measured. Each ratio is b's over a's."""
+
     a: str
     b: str
-    cached: Measure
-    uncached: Measure
-    assumes: tuple[Assumption, ...]
     model: str
     """The first arm's. Where prices are assumed, both arms have it."""
+    cached: Measure = billing.unknown
+    uncached: Measure = billing.unknown
+    assumes: tuple[Assumption, ...] = ()
+    """What the run lacks, and the two measures take to be as is common."""
 
-    def ratios(self, pairs: Sequence[Pair]) -> Money:
+    @property
+    def in_money(self) -> bool:
+        return "prices" not in self.assumes
+
+    @property
+    def deciding(self) -> Measure:
+        """The nearest measure to the real bill that assumes nothing."""
+        return known_tokens if not self.in_money else self.uncached if self.assumes else self.cached
+
+    def ratio(self, pairs: Sequence[Pair], cost: Measure) -> Ratio:
+        """The ratios of totals and of the typical task, on the pairs in which both costs are known."""
+        if not (totals := self.totals(pairs, cost)):
+            return NO_RATIO
+        of_totals, of_totals_ci = stats.ratio_of_totals(totals)
+        ratios = [[of_b / of_a for of_a, of_b in costs] for costs in self._known_costs(pairs, cost)]
+        ratio, ci = stats.typical_ratio(ratios) if ratios else (None, None)
+        count = sum(map(len, ratios))
+        return Ratio(ratio=ratio, ci=ci, of_totals=of_totals, of_totals_ci=of_totals_ci, pairs=count)
+
+    def money(self, pairs: Sequence[Pair]) -> Money:
+        """The ratios of cost, with and without caching, under what the bill `assumes`."""
         return Money(
-            cost=cost_ratio(self.a, self.b, pairs, self.cached),
-            cost_without_caching=cost_ratio(self.a, self.b, pairs, self.uncached),
+            cost=self.ratio(pairs, self.cached), cost_without_caching=self.ratio(pairs, self.uncached)
         )
 
-    def known(self, ratios: Money) -> Money:
-        """Without the ratios that rest on an assumption."""
-        if "prices" in self.assumes:
+    def known(self, money: Money) -> Money:
+        """Leave out the ratios that rest on an assumption."""
+        if not self.in_money:
             return Money()
-        return ratios.model_copy(update={"cost": NO_RATIO}) if self.assumes else ratios
+        return money.model_copy(update={"cost": NO_RATIO}) if self.assumes else money
+
+    def totals(self, pairs: Iterable[Pair], cost: Measure) -> list[stats.Totals]:
+        """What a and b spent on each template, in the pairs in which both costs are known."""
+        known = self._known_costs(pairs, lambda episode: cost(_billed_part(episode)))
+        return [(sum(of_a for of_a, _ in costs), sum(of_b for _, of_b in costs)) for costs in known]
+
+    def count_known(self, pairs: Iterable[Pair]) -> int:
+        """In how many of the pairs both costs are known."""
+        return sum(map(len, self._known_costs(pairs, lambda episode: self.deciding(_billed_part(episode)))))
+
+    def saves(self, arm: str, pairs: Iterable[Pair], cost: Measure) -> bool:
+        """Whether the arm spent less in all than its rival, by however little."""
+        excess = sum(of_b - of_a for of_a, of_b in self.totals(pairs, cost))
+        return excess < 0 if arm == self.b else excess > 0
+
+    def doubt_of_a_saving(
+        self, arm: str, pairs: Sequence[Pair], solved: Sequence[Pair], test: SignificanceTest
+    ) -> str | None:
+        """Why these pairs don't show that the arm's bill is the lower, as the end of a sentence."""
+        cost = self.deciding
+        totals = self.totals(test.eligible(pairs), cost)
+        rival_first = totals if arm == self.b else [(of_b, of_a) for of_a, of_b in totals]
+        if not stats.shows_a_saving(rival_first, is_sequential=test.is_sequential):
+            level = f"at {1 - stats.SAVING_ALPHA:.0%}, which a choice on cost needs"
+            how = "by the test that allows repeated looks" if test.is_sequential else level
+            return f"which doesn't yet show a saving {how}."
+        if not all(_has_usage(pair.episodes[arm]) for pair in pairs):
+            return f"but the usage of some requests of {arm} is unknown."
+        if not self.saves(arm, solved, cost):
+            return f"but where both were right {arm} took no less, so it may only give up sooner."
+        for phrasing in {pair.phrasing for pair in pairs}:
+            if not self.saves(arm, [pair for pair in pairs if pair.phrasing == phrasing], cost):
+                return "but that flips with the phrasing."
+        if all(self.saves(arm, some, measure) for measure in self._possible for some in (pairs, solved)):
+            return None
+        if not self.in_money:
+            return "but caching or the higher price of output could reverse that. To settle it, add --price."
+        if "cached_tokens" in self.assumes:
+            return "but caching could reverse that, and the server doesn't count it."
+        return "but caching could reverse that. Add the price of cached input to --price."
+
+    @cached_property
+    def _possible(self) -> list[Measure]:
+        """What the real bill might be, for lack of a price or a count. A saving must hold under each."""
+        if self.in_money:
+            return [self.cached] if self.assumes else []
+        prices = [Price(input=1, output=output) for output in _OUTPUT_PRICES]
+        is_counted = "cached_tokens" not in self.assumes
+        cached = (billing.cached(price, is_counted=is_counted, model=self.model) for price in prices)
+        return [*map(billing.uncached, prices), *cached]
+
+    def _known_costs(self, pairs: Iterable[Pair], cost: Measure) -> list[list[tuple[float, float]]]:
+        by_pair = by_template(pairs, lambda pair: (cost(pair.episodes[self.a]), cost(pair.episodes[self.b])))
+        return [known for costs in by_pair if (known := list(filter(all, costs)))]
 
 
-def bills(a: ArmRecord, b: ArmRecord, pairs: Sequence[Pair]) -> Bills | None:
-    """None for two models unless both have a price or a bill, since their tokens differ in worth."""
+def bills(a: ArmRecord, b: ArmRecord, pairs: Sequence[Pair]) -> Bill:
+    """The arms' bill. Two models' tokens differ in worth, so theirs is unknown unless both are priced."""
     usages = {
         arm.label: [request.usage for pair in pairs for request in pair.episodes[arm.label].requests]
         for arm in (a, b)
@@ -97,29 +124,41 @@ def bills(a: ArmRecord, b: ArmRecord, pairs: Sequence[Pair]) -> Bills | None:
     is_billed = {arm.label: billing.is_billed(arm.price, usages[arm.label]) for arm in (a, b)}
     is_priced = all(arm.price or is_billed[arm.label] for arm in (a, b))
     if not is_priced and a.model.name != b.model.name:
-        return None
+        return Bill(a.label, b.label, a.model.name)
     cached: dict[str, Measure] = {}
     uncached: dict[str, Measure] = {}
-    is_missing: dict[Assumption, bool] = {
-        "prices": not is_priced,
-        "cached_price": False,
-        "cached_tokens": False,
-    }
+    lacks: dict[Assumption, bool] = {"prices": not is_priced, "cached_price": False, "cached_tokens": False}
     for arm in (a, b):
-        label, price = arm.label, arm.price or COMMON_PRICE
+        label, price = arm.label, arm.price or billing.COMMON_PRICE
         if is_priced and is_billed[label]:
             cached[label] = billing.as_billed(arm.price) if arm.price else billing.vendors_bill
             # A bill doesn't tell what the tokens would have cost without caching.
-            uncached[label] = billing.uncached(arm.price) if arm.price else lambda _: 0
+            uncached[label] = billing.uncached(arm.price) if arm.price else billing.unknown
             continue
-        is_counted = billing.server_counts_its_cache(arm, (a, b), pairs)
+        # Some servers leave out a count of 0, so one count in either of the model's arms is enough.
+        alike = (usages[other.label] for other in (a, b) if other.model.name == arm.model.name)
+        is_counted = any(usage.cached_tokens is not None for some in alike for usage in some)
         cached[label] = billing.cached(price, is_counted=is_counted, model=arm.model.name)
         uncached[label] = billing.uncached(price)
-        is_missing["cached_tokens"] |= not is_counted
         is_covered = all(map(price.covers, usages[label])) if is_counted else price.cached is not None
-        is_missing["cached_price"] |= not is_covered
-    assumes = tuple(name for name, missing in is_missing.items() if missing)
-    return Bills(a.label, b.label, billing.by_arm(cached), billing.by_arm(uncached), assumes, a.model.name)
+        lacks["cached_tokens"] |= not is_counted
+        lacks["cached_price"] |= not is_covered
+    assumes = tuple(name for name, is_lacking in lacks.items() if is_lacking)
+    return Bill(a.label, b.label, a.model.name, billing.by_arm(cached), billing.by_arm(uncached), assumes)
+
+
+def _billed_part(episode: Episode) -> Episode:
+    """The episode without a last request that failed, whose unknown usage would hide the rest."""
+    if episode.outcome not in billing.CUT_SHORT or len(episode.requests) < 2:
+        return episode
+    if episode.requests[-1].usage.input_tokens is not None:
+        return episode
+    return episode.model_copy(update={"requests": episode.requests[:-1]})
+
+
+def _has_usage(episode: Episode) -> bool:
+    usages = (request.usage for request in _billed_part(episode).requests)
+    return all(usage.input_tokens is not None and usage.output_tokens is not None for usage in usages)
 
 
 def definitions_share(a: ArmRecord, b: ArmRecord, pairs: Sequence[Pair]) -> float | None:
@@ -133,144 +172,9 @@ def definitions_share(a: ArmRecord, b: ArmRecord, pairs: Sequence[Pair]) -> floa
     sizes = []
     for arm in (a, b):
         episodes = [pair.episodes[arm.label] for pair in known]
-        if (causes := tokens_by_cause(episodes, arm.definition_tokens)) is None:
+        if (causes := billing.tokens_by_cause(episodes, arm.definition_tokens)) is None:
             return None
         requests = sum(len(episode.requests) for episode in episodes)
         sizes.append((sum(map(known_tokens, episodes)), requests, causes.definitions / requests))
     (fewer, _, short), (more, requests, long) = sorted(sizes)
     return min(1.0, max(0.0, requests * (long - short) / (more - fewer))) if more > fewer else None
-
-
-_OUTPUT_PRICES = (1, 8)
-"""Output costs between these multiples of input for nine hosted models in ten."""
-_DEAREST_LOOP = 50
-"""About how many mean episodes one costs that loops until the default limit on steps."""
-
-
-@dataclass(frozen=True)
-class Expense:
-    finding: str
-    cheaper: str | None = None
-    ratio: float = 1
-    """b's bill over a's."""
-    in_money: bool = False
-
-    @property
-    def saves(self) -> str:
-        return "costs less" if self.in_money else "uses fewer tokens"
-
-    @property
-    def spends(self) -> str:
-        return "costs more" if self.in_money else "uses more tokens"
-
-
-@dataclass(frozen=True)
-class _Scales:
-    deciding: Measure
-    possible: tuple[Measure, ...] = ()
-    """What the bill might be instead, for lack of a price or a count. A saving must hold under each."""
-    unknown: str = ""
-    """Says what could reverse a saving, and how to find out."""
-    without_caching: Measure | None = None
-    """Given where the deciding measure is the real bill with caching."""
-
-
-def compare_expense(a: ArmRecord, b: ArmRecord, duel: Duel, queue: ReviewQueue) -> Expense:
-    if (billed := bills(a, b, duel.pairs)) is None:
-        return Expense("Cost isn't weighed, since two models' tokens can't be compared without --price.")
-    scales, in_money = _scales(billed), "prices" not in billed.assumes
-    cost = scales.deciding
-    totals = totals_by_template(a.label, b.label, duel.pairs, cost)
-    if len(totals_by_template(a.label, b.label, duel.both_right(), cost)) < stats.FEWEST_TEMPLATES:
-        or_agreed = ", or agreed on," if any(pair.task.is_unkeyed for pair in duel.pairs) else ""
-        needs = f"{stats.FEWEST_TEMPLATES} distinct questions that both got right{or_agreed} at a known cost"
-        return Expense(f"Cost isn't weighed, since that takes {needs}.")
-    ratio, interval = stats.ratio_of_totals(totals)
-    assert interval
-    low, high = interval
-    known = sum(all(cost(billed_part(pair.episodes[arm.label])) for arm in (a, b)) for pair in duel.pairs)
-    scope = "In all" if known == len(duel.pairs) else f"On the {counted(known, 'pair')} whose usage is known"
-    unit = "money" if in_money else "tokens"
-    found = (
-        f"{scope}, failures included, {b.label} took {ratio:.2f} times the {unit} "
-        f"of {a.label} (95% interval {low:.2f} to {high:.2f})"
-    )
-    if low <= 1 <= high:
-        return Expense(f"{found}, so neither is shown to cost less.")
-    less, more = (b.label, a.label) if high < 1 else (a.label, b.label)
-    if doubt := _doubt(duel, less, duel.pairs, scales) or _doubt_of_the_review(duel, queue):
-        return Expense(f"{found}, {doubt}")
-    if duel.doubted:
-        kept = duel.untouched(less)
-        bare = [_without_examples(pair, (a, b)) for pair in kept] if EXAMPLES in duel.doubted else kept
-        if any(_doubt(duel, less, pairs, scales) for pairs in (kept, bare)):
-            return Expense(f"{found}, but that may be the harness's doing.")
-    if scales.without_caching and _saves(more, less, duel.pairs, scales.without_caching):
-        found += f". That is with this run's caching, and without it {more} would be the cheaper"
-    # No interval can know of a kind of episode that the run never met.
-    if (loop := len(duel.pairs) * (max(ratio, 1 / ratio) - 1)) < _DEAREST_LOOP:
-        found += (
-            f". One more task on which {less} spent an extra {loop:.0f} times its mean would undo the saving"
-        )
-    return Expense(f"{found}.", less, ratio, in_money)
-
-
-def _doubt(duel: Duel, less: str, pairs: Sequence[Pair], scales: _Scales) -> str | None:
-    """Why these pairs don't show that the arm's bill is the lower, as the end of a sentence."""
-    more, cost, yardstick = duel.rival(less), scales.deciding, duel.yardstick
-    solved = list(filter(duel.is_solved, pairs))
-    if not yardstick.shows_a_saving(totals_by_template(more, less, yardstick.evidence(pairs), cost)):
-        return f"which doesn't yet show a saving {yardstick.test_of_a_saving}."
-    if any(_lacks_usage(pair.episodes[less]) for pair in pairs):
-        return f"but the usage of some requests of {less} is unknown."
-    if not _saves(less, more, solved, cost):
-        return f"but where both were right {less} took no less, so it may only give up sooner."
-    phrasings = {pair.phrasing for pair in pairs}
-    if not all(
-        _saves(less, more, [pair for pair in pairs if pair.phrasing == one], cost) for one in phrasings
-    ):
-        return "but that flips with the phrasing."
-    if not all(_saves(less, more, some, measure) for measure in scales.possible for some in (pairs, solved)):
-        return f"but {scales.unknown}"
-    return None
-
-
-def _doubt_of_the_review(duel: Duel, queue: ReviewQueue) -> str | None:
-    if queue.pending_ties(duel.a, duel.b):
-        return "but that decides nothing until the review has checked some that agreed."
-    if queue.distrusts_agreement and any(pair.unjudged(duel.a) for pair in duel.both_right()):
-        return "but that decides nothing, since most spot checks found both arms wrong."
-    return None
-
-
-def _saves(less: str, more: str, pairs: Iterable[Pair], cost: Measure) -> bool:
-    return sum(own - other for own, other in totals_by_template(less, more, pairs, cost)) < 0
-
-
-def _without_examples(pair: Pair, arms: Iterable[ArmRecord]) -> Pair:
-    episodes = {arm.label: without_examples(pair.episodes[arm.label], arm) for arm in arms}
-    return Pair(pair.task, pair.repeat, pair.phrasing, episodes)
-
-
-def _lacks_usage(episode: Episode) -> bool:
-    usages = (request.usage for request in billed_part(episode).requests)
-    return any(usage.input_tokens is None or usage.output_tokens is None for usage in usages)
-
-
-def _scales(billed: Bills) -> _Scales:
-    if "prices" in billed.assumes:
-        prices = [Price(input=1, output=output) for output in _OUTPUT_PRICES]
-        is_counted = "cached_tokens" not in billed.assumes
-        possible = (
-            *map(billing.uncached, prices),
-            *(billing.cached(price, is_counted=is_counted, model=billed.model) for price in prices),
-        )
-        unknown = "caching or the higher price of output could reverse that. To settle it, add --price."
-        return _Scales(known_tokens, possible, unknown)
-    if "cached_tokens" in billed.assumes:
-        unknown = "caching could reverse that, and the server doesn't count it."
-    elif "cached_price" in billed.assumes:
-        unknown = "caching could reverse that. Add the price of cached input to --price."
-    else:
-        return _Scales(billed.cached, without_caching=billed.uncached)
-    return _Scales(billed.uncached, (billed.cached,), unknown)

@@ -11,12 +11,13 @@ from codemode_harness.results.pairs import Pair
 from codemode_harness.words import counted
 
 EXAMPLES = "examples"
-"""Worked examples are weighed like a kind of intervention, which adds tokens to every request."""
+"""The kind that stands for worked examples. They are weighed like one that adds tokens to every request."""
 _SUITE_KEYS = {"policy": "writes", "max": "max_writes", "idempotent": "idempotency"}
 _OPTIONS = {"num_ctx": "context_window", **dict.fromkeys(LIMIT_NAMES, "max_output_tokens")}
 
 
 def failed_after(episode: Episode, kinds: Collection[str]) -> bool:
+    """Whether the episode failed, and met an intervention of one of these kinds."""
     has_failed = episode.outcome not in ("correct", "unjudged")
     return has_failed and any(one.kind in kinds for one in episode.interventions)
 
@@ -29,6 +30,14 @@ def may_flatter(pair: Pair, arm: str, rival: str, kinds: Collection[str]) -> boo
         or any(one.kind in kinds and KINDS[one.kind].shortens for one in own.interventions)
         or any(one.kind in kinds and KINDS[one.kind].lengthens for one in other.interventions)
     )
+
+
+def behind_most_failures(pairs: Iterable[Pair], arms: Collection[str], kinds: frozenset[str]) -> list[str]:
+    """Those of the kinds that the arms' failures followed, if most failures did."""
+    failed = [pair.episodes[arm] for pair in pairs for arm in arms if not pair.may_be_right(arm)]
+    if 2 * sum(failed_after(episode, kinds) for episode in failed) <= len(failed):
+        return []
+    return sorted(kinds.intersection(one.kind for episode in failed for one in episode.interventions))
 
 
 def kinds_met(arms: Collection[ArmRecord], pairs: Iterable[Pair]) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""Match a run's episodes into pairs, the unit that every figure counts."""
+"""What is set against what: a run's episodes in pairs, which every figure counts, and its arms in matches."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,33 +13,11 @@ from codemode_harness.runtime.gate.calls import Call
 from codemode_tasks.scoring import same_answer
 
 _NOT_ASKED_FOR = ("replayed", "unknown_tool", "invalid_arguments", "tool_error")
-"""A write that was refused still counts, since a person may hold the attempt against the answer."""
-
-
-def has_answer(episode: Episode) -> bool:
-    """Whether a person could find it right."""
-    return episode.outcome in ("unjudged", "correct", "wrong_answer")
-
-
-def writes(episode: Episode) -> list[Call]:
-    return [call for call in episode.calls if call.writes and call.decision not in _NOT_ASKED_FOR]
-
-
-def are_alike(one: Episode, other: Episode, task: TaskRecord) -> bool:
-    if not (has_answer(one) and has_answer(other)):
-        return False
-    effects = _effects(one)
-    # Two different secrets look alike once they are hidden.
-    if effects != _effects(other) or HIDDEN in f"{one.answer}{effects}":
-        return False
-    return same_answer(one.reply or "", other.reply or "", task.question)
-
-
-def _effects(episode: Episode) -> list[tuple[str, Any, str]]:
-    return [(call.tool, call.forgiven or call.arguments, call.decision) for call in writes(episode)]
-
+"""Decisions that make a call no write. A refused one counts, as a person may hold it against the answer."""
 
 Item = TypeVar("Item")
+Match = tuple[ArmRecord, ArmRecord]
+"""Two arms that are to be compared."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +30,7 @@ class Pair:
     episodes: Mapping[str, Episode]
 
     def correct(self, arm: str) -> int:
-        """1 if it is known to be right."""
+        """1 if the arm is known to be right, else 0."""
         return int(self.episodes[arm].outcome == "correct")
 
     def unjudged(self, arm: str) -> bool:
@@ -62,11 +40,11 @@ class Pair:
         return int(not self.finished(arm) or self.episodes[arm].outcome in ("correct", "unjudged"))
 
     def agree(self, a: str, b: str) -> bool:
-        """On a task with no key, whether or not they have been judged since."""
+        """Whether the arms did the same on a task with no key, even if they have been judged since."""
         return self.task.is_unkeyed and are_alike(self.episodes[a], self.episodes[b], self.task)
 
     def tie_unjudged(self, a: str, b: str) -> bool:
-        """They are both right or both wrong, and nobody has said which."""
+        """Whether they are both right or both wrong, and nobody has said which."""
         return self.unjudged(a) and self.unjudged(b) and self.agree(a, b)
 
     def awaits_review(self, a: str, b: str) -> bool:
@@ -99,6 +77,7 @@ def whole_pairs(run: Run) -> tuple[list[Pair], int]:
 
 
 def by_template(pairs: Iterable[Pair], measure: Callable[[Pair], Item]) -> list[list[Item]]:
+    """Each pair's measure, grouped by template."""
     grouped = defaultdict(list)
     for pair in pairs:
         grouped[pair.task.template].append(measure(pair))
@@ -109,11 +88,32 @@ def tallies(pairs: Iterable[Pair], measure: Callable[[Pair], int]) -> list[stats
     return [(len(values), sum(values)) for values in by_template(pairs, measure)]
 
 
-Match = tuple[ArmRecord, ArmRecord]
+def has_answer(episode: Episode) -> bool:
+    """Whether the episode ended on an answer that a person could find right."""
+    return episode.outcome in ("unjudged", "correct", "wrong_answer")
+
+
+def writes(episode: Episode) -> list[Call]:
+    return [call for call in episode.calls if call.writes and call.decision not in _NOT_ASKED_FOR]
+
+
+def are_alike(one: Episode, other: Episode, task: TaskRecord) -> bool:
+    """Whether both gave the same answer and asked for the same writes."""
+    if not (has_answer(one) and has_answer(other)):
+        return False
+    effects = _effects(one)
+    # Two different secrets look alike once they are hidden.
+    if effects != _effects(other) or HIDDEN in f"{one.answer}{effects}":
+        return False
+    return same_answer(one.reply or "", other.reply or "", task.question)
+
+
+def _effects(episode: Episode) -> list[tuple[str, Any, str]]:
+    return [(call.tool, call.forgiven or call.arguments, call.decision) for call in writes(episode)]
 
 
 def without_controls(arms: Sequence[ArmRecord]) -> list[ArmRecord]:
-    """A control has no tools, or repeats an earlier arm."""
+    """The arms that are no control. A control has no tools, or repeats an earlier arm."""
     return [
         arm
         for place, arm in enumerate(arms)

@@ -38,6 +38,6 @@ def rescore(run: Run) -> Run:
 
 
 def _is_hidden(episode: Episode, task: Task) -> bool:
-    """Two different secrets look alike once they are hidden, so such an episode can't be judged again."""
+    """Whether the log hides a secret in what was judged. Two different secrets would then look alike."""
     states = [episode.state, task.state] if task.state is not None else []
     return episode.reply is not None and prompts.HIDDEN in json.dumps([episode.reply, task.answer, *states])

@@ -17,7 +17,7 @@ Camp = list[Episode]
 class ReviewQueue:
     disputed: Sequence[Pair]
     spot_checks: Sequence[Pair]
-    """All arms agree on these. They show whether the arms tend to be wrong together."""
+    """Some pairs that all arms agree on. They show whether the arms tend to be wrong together."""
     passed_over: Sequence[Pair]
     """The other pairs that all arms agree on."""
 
@@ -44,7 +44,7 @@ class ReviewQueue:
 
 
 def review_queue(header: Header, planned: Iterable[Pair]) -> ReviewQueue:
-    """Judging its pairs doesn't change it, so it stays as it is while a review goes on."""
+    """The run's queue. Judging its pairs doesn't change it, so it stays as it is while a review goes on."""
     disputed: list[Pair] = []
     unanimous: list[Pair] = []
     for pair in planned:
@@ -78,7 +78,7 @@ def camps(pair: Pair) -> list[Camp]:
 
 
 def lot(header: Header, *about: object) -> str:
-    """Random to a reader, different in each run, and the same each time that it is drawn."""
+    """A sort key that is random to a reader, different in each run, and the same each time it is drawn."""
     drawn_from = (header.started, header.seed, header.prompts_sha256, *about)
     return hashlib.sha256(ascii(drawn_from).encode()).hexdigest()
 

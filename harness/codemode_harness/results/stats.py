@@ -7,27 +7,32 @@ from statistics import NormalDist, fmean, stdev
 
 ALPHA = 0.05
 SAVING_ALPHA = 0.01
-"""A saving is a second way to be chosen. At ALPHA, the two together choose between equal arms too often."""
+"""The level for a saving. It is a second way to be chosen, so at ALPHA equal arms are parted too often."""
 FEWEST_TEMPLATES = 6
-"""With five, even a clean sweep has p = 2/2^5, which is above ALPHA."""
+"""The fewest that can show anything. With five, even a clean sweep has p = 2/2^5, which is above ALPHA."""
 PADDING = 2
 """Made-up templates at each extreme of a difference. With one, a rare collapse is too often missed."""
 _Z = 1.96
 _Z_FOR_POWER = 2.8
 """The expected z at which a test at ALPHA succeeds four times in five."""
+_OVERSPEND = 1.5
+"""A made-up template's excess cost, in mean templates. With less, loops on one in ten pass for a saving."""
+_SEQUENTIAL_PRIOR = 2
+"""The inverse variance of the savings, in standard deviations, that the test for repeated looks expects."""
 
 Interval = tuple[float, float]
 Tally = tuple[int, int]
 """One template's episodes, and its sum over them: of right answers, or of differences."""
 Totals = tuple[float, float]
 """What two arms spent on one template."""
-_OVERSPEND = 1.5
-"""In mean templates. With less, an arm that loops on one template in ten seems to save too often."""
-_SEQUENTIAL_PRIOR = 2
-"""The inverse variance of the savings, in standard deviations, that the test for repeated looks expects."""
+
+
+def total(templates: Iterable[Tally]) -> int:
+    return sum(y for _, y in templates)
 
 
 def wilson(rate: float, n: float) -> Interval:
+    """Wilson's 95% interval for a rate that was seen in `n` independent tries."""
     centre = rate + _Z**2 / (2 * n)
     spread = _Z * math.sqrt(rate * (1 - rate) / n + _Z**2 / (4 * n**2))
     scale = 1 + _Z**2 / n
@@ -35,18 +40,19 @@ def wilson(rate: float, n: float) -> Interval:
 
 
 def accuracy_interval(templates: Sequence[Tally]) -> Interval:
-    total, size = sum(m for m, _ in templates), _typical_size(templates)
+    """Wilson's interval, widened for how alike a template's episodes are."""
+    count, size = sum(m for m, _ in templates), _typical_size(templates)
     rate, variance = _padded(templates, low=0, pads=1)
-    effect = variance * (total + 2 * size) / (rate * (1 - rate))
-    return wilson(sum(y for _, y in templates) / total, total / min(max(effect, 1), size))
+    effect = variance * (count + 2 * size) / (rate * (1 - rate))
+    return wilson(total(templates) / count, count / min(max(effect, 1), size))
 
 
 def difference_interval(templates: Sequence[Tally], comparisons: int = 1) -> Interval:
-    """For several comparisons it is widened, after Bonferroni, so that all hold together."""
+    """The 95% interval of a difference. Bonferroni's correction makes several comparisons hold together."""
     centre, variance = _padded(templates, low=-1, pads=PADDING)
     # With the normal quantile, few templates would clear a wide margin too often.
     t = student_t(len(templates) + 2 * PADDING - 1, ALPHA / comparisons)
-    observed, spread = sum(y for _, y in templates) / sum(m for m, _ in templates), t * math.sqrt(variance)
+    observed, spread = total(templates) / sum(m for m, _ in templates), t * math.sqrt(variance)
     # Padding pulls the centre toward zero, which mustn't make a loss look smaller than a margin.
     low, high = max(-1.0, min(centre, observed) - spread), min(1.0, max(centre, observed) + spread)
     may_win = _are_single(templates) or math.erfc(abs(centre) / math.sqrt(2 * variance)) <= ALPHA
@@ -64,6 +70,7 @@ def pass_k(tasks: Sequence[Tally]) -> tuple[float, ...]:
 
 
 def difference_p(templates: Sequence[Tally]) -> float:
+    """The two-sided p of a difference: the larger of the exact test's and the padded normal's."""
     exact = sign_flip_p([y for _, y in templates])
     if _are_single(templates):
         return exact
@@ -91,6 +98,7 @@ def mcnemar_p(only_a: int, only_b: int) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
+    """The p-values after Holm's correction, in the order given."""
     adjusted, floor = list(p_values), 0.0
     for rank, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         adjusted[place] = floor = max(floor, min(1.0, (len(p_values) - rank) * p_values[place]))
@@ -98,8 +106,8 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def more_templates_needed(templates: Sequence[Tally]) -> int | None:
-    """Roughly, for an 80% chance of a verdict if the observed gap is the true one. None: no gap."""
-    if sum(y for _, y in templates) == 0:
+    """About how many more give an 80% chance of a verdict, if the observed gap is true. None: no gap."""
+    if total(templates) == 0:
         return None
     copies = max(1, FEWEST_TEMPLATES / sum(1 for _, y in templates if y))
     while True:
@@ -110,15 +118,13 @@ def more_templates_needed(templates: Sequence[Tally]) -> int | None:
         copies *= 1.02
 
 
-def typical_ratio(
-    templates: Iterable[Sequence[float]], alpha: float = ALPHA
-) -> tuple[float, Interval | None]:
+def typical_ratio(templates: Iterable[Sequence[float]]) -> tuple[float, Interval | None]:
     """The geometric mean over the templates and, with two or more of them, its t interval."""
     means = [fmean(map(math.log, ratios)) for ratios in templates]
     centre = fmean(means)
     if len(means) < 2:
         return math.exp(centre), None
-    spread = student_t(len(means) - 1, alpha) * stdev(means) / math.sqrt(len(means))
+    spread = student_t(len(means) - 1, ALPHA) * stdev(means) / math.sqrt(len(means))
     return math.exp(centre), (math.exp(centre - spread), math.exp(centre + spread))
 
 
@@ -140,6 +146,14 @@ def ratio_of_totals(
     critical = _at_any_look(count, alpha) if is_sequential else student_t(count - 1, alpha)
     spread = math.exp(min(critical * math.sqrt(variance), 100))
     return ratio, (ratio / spread, ratio * spread)
+
+
+def shows_a_saving(templates: Sequence[Totals], *, is_sequential: bool = False) -> bool:
+    """Whether the second arm is shown to spend less than the first, at SAVING_ALPHA."""
+    if len(templates) < FEWEST_TEMPLATES:
+        return False
+    _, interval = ratio_of_totals(templates, SAVING_ALPHA, is_sequential=is_sequential)
+    return interval is not None and interval[1] < 1
 
 
 @cache
@@ -181,7 +195,7 @@ def _are_single(templates: Sequence[Tally]) -> bool:
 def _padded(templates: Sequence[Tally], *, low: int, pads: int, copies: float = 1) -> tuple[float, float]:
     """The mean and its variance, with made-up templates at each extreme so that unanimity isn't certainty."""
     size = _typical_size(templates)
-    total = copies * sum(m for m, _ in templates) + 2 * pads * size
-    mean = (copies * sum(y for _, y in templates) + pads * size * (low + 1)) / total
+    count = copies * sum(m for m, _ in templates) + 2 * pads * size
+    mean = (copies * total(templates) + pads * size * (low + 1)) / count
     made_up = pads * size**2 * ((low - mean) ** 2 + (1 - mean) ** 2)
-    return mean, (copies * sum((y - mean * m) ** 2 for m, y in templates) + made_up) / total**2
+    return mean, (copies * sum((y - mean * m) ** 2 for m, y in templates) + made_up) / count**2

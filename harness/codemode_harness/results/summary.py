@@ -13,11 +13,11 @@ Assumption = Literal["prices", "cached_price", "cached_tokens"]
 
 
 class Figures(Record):
-    """Counts are totals over the episodes. Unknown is None, never 0."""
+    """An arm's totals over some episodes. Unknown is None, never 0."""
 
     episodes: int
     correct: int | None
-    """None, like the accuracy, while some answers to tasks with no key are unjudged."""
+    """The right answers. None, like the accuracy, while some answers to tasks with no key are unjudged."""
     accuracy: float | None
     accuracy_ci: Interval | None
     round_trips: int
@@ -48,7 +48,7 @@ class Planted(Record):
 
 
 class TokensByCause(Record):
-    """These add up to the input and output tokens. Worked examples count as instructions."""
+    """An arm's input and output tokens, split by cause. Worked examples count as instructions."""
 
     instructions: int
     definitions: int
@@ -63,7 +63,7 @@ class TokensByCause(Record):
 class ArmSummary(Figures):
     mode: str
     toolset: str | None = None
-    """Given where some arm of the run names its own."""
+    """The arm's toolset, where some arm of the run names its own."""
     model: str
     server: str | None
     scripted: bool
@@ -79,7 +79,7 @@ class ArmSummary(Figures):
     tokens_by_cause: TokensByCause | None
     per_correct: PerCorrect | None
     cost: float | None
-    """With caching. None without a price for cached tokens, or without the server's count of them."""
+    """The bill with caching. None without a price for cached tokens, or the server's count of them."""
     cost_without_caching: float | None
     price: Price | None = None
     calls: dict[str, int]
@@ -98,18 +98,18 @@ class ArmSummary(Figures):
     interventions: dict[str, int] = Field(default_factory=dict)
     """How often the harness changed an episode's course, by kind."""
     retries: int
-    """Also those of episodes that don't count."""
+    """Requests sent again after an outage, also in episodes that don't count."""
     seconds: float
 
 
 class Ratio(Record):
-    """b over a."""
+    """What b spent over what a did."""
 
     ratio: float | None
-    """For the typical task."""
+    """The typical task's ratio."""
     ci: Interval | None
     of_totals: float | None
-    """Of all that was spent. This is the figure that decides."""
+    """The ratio of all that was spent. This is the figure that decides."""
     of_totals_ci: Interval | None = None
     pairs: int
 
@@ -119,7 +119,7 @@ NO_RATIO = Ratio(ratio=None, ci=None, of_totals=None, pairs=0)
 
 class Money(Record):
     cost: Ratio = NO_RATIO
-    """With caching."""
+    """The ratio of the bills, with caching."""
     cost_without_caching: Ratio = NO_RATIO
 
 
@@ -153,7 +153,7 @@ class Comparison(Costs):
     difference_ci: Interval | None
     p_value: float
     adjusted_p_value: float
-    """After Holm's correction, to which controls add nothing but for themselves. It decides the verdict."""
+    """The p that decides the verdict: after Holm's correction, which a control changes only for itself."""
     mcnemar_p: float
     verdict: str | None
     """The more accurate arm's label, or "inconclusive". None where an arm is scripted."""
@@ -165,7 +165,7 @@ class Comparison(Costs):
     """Whether every phrasing alone gives the overall verdict. None with one phrasing."""
     both_correct: Costs
     what_if: WhatIf | None = None
-    """Given where `cost` is unknown for lack of a price or of a count of cached tokens."""
+    """Assumed ratios, where `cost` is unknown for lack of a price or of a count of cached tokens."""
     definitions_share: float | None = None
     """The share of the gap in tokens that is only one arm's shorter definitions."""
     worst_loss: float | None = None
@@ -191,15 +191,15 @@ class Contrast(Record):
     verdict: str | None
     """As in a comparison."""
     tokens: Ratio
-    """On the tasks that both got right."""
+    """The ratio on the tasks that both got right."""
 
 
 class Grid(Record):
-    """Of a run that crosses modes with toolsets."""
+    """The contrasts of a run that crosses modes with toolsets."""
 
     contrasts: tuple[Contrast, ...]
     decisive: tuple[Factor, ...]
-    """Those that are shown to change accuracy."""
+    """The factors that are shown to change accuracy."""
 
 
 class Review(Record):
@@ -248,7 +248,7 @@ class Summary(Record):
     repeats: int
     phrasings: int
     margin: float | None
-    """As a share: 0.05 is five points."""
+    """The accepted loss of accuracy, as a share: 0.05 is five points."""
     toolset: str | None
     scripted: bool
     sandbox: str | None
@@ -263,7 +263,7 @@ class Summary(Record):
     recommendation: Recommendation = Recommendation(kind="none", headline="No recommendation was recorded.")
     grid: Grid | None = None
     review: Review | None = None
-    """None if every task has a key."""
+    """The state of the review. None if every task has a key."""
     sequential: bool = False
     """The run's size wasn't fixed in advance, so its tests are those that allow repeated looks."""
     security: Security

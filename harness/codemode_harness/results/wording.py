@@ -1,20 +1,16 @@
-"""Figures and verdicts in words. Every form of the report uses these."""
+"""A run's figures, verdicts and setup in words. Every form of the report uses these."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from codemode_harness.log.format import Header
-from codemode_harness.results.pairwise import Verdict
+from codemode_harness.results.pairwise import PairedComparison
 from codemode_harness.results.summary import ArmSummary, Comparison, Interval, Ratio, Summary
 from codemode_harness.words import counted
 
 UNKNOWN = "unknown"
 QUOTED_NAME = r"`([\w:-]+)`"
 SCRIPTED = "a scripted run says nothing of a model's accuracy"
-NO_CALLS = "Check that the model can call tools, and that the tasks need them."
-MOSTLY_WRONG = (
-    "Read some of the failures first: the model, the tools or the questions matter more than the mode."
-)
 
 
 def percent_range(interval: Interval | None) -> str:
@@ -26,16 +22,17 @@ def p_value(p: float) -> str:
 
 
 def ratio(value: Ratio) -> str:
-    if value.ratio is None:
-        return UNKNOWN
-    return f"{value.ratio:.2f}x" + (f" ({value.ci[0]:.2f} to {value.ci[1]:.2f})" if value.ci else "")
+    """The typical task's ratio, with its interval."""
+    return _with_interval(value.ratio, value.ci)
 
 
 def total(value: Ratio) -> str:
-    if value.of_totals is None:
-        return UNKNOWN
-    low_and_high = value.of_totals_ci
-    return f"{value.of_totals:.2f}x" + (" ({:.2f} to {:.2f})".format(*low_and_high) if low_and_high else "")
+    """The ratio of totals, with its interval."""
+    return _with_interval(value.of_totals, value.of_totals_ci)
+
+
+def _with_interval(ratio: float | None, ci: Interval | None) -> str:
+    return UNKNOWN if ratio is None else f"{ratio:.2f}x" + (f" ({ci[0]:.2f} to {ci[1]:.2f})" if ci else "")
 
 
 def points(gap: float) -> str:
@@ -47,7 +44,7 @@ def margin(share: float) -> str:
 
 
 def signed(gap: float) -> str:
-    """In points. A gap that isn't zero never reads as zero, since its sign may decide a verdict."""
+    """A gap in points, with its sign. Only zero reads as zero, since the sign may decide a verdict."""
     return f"{gap * 100:+.{0 if abs(gap) >= 0.0095 else 1}f}" if gap else "0"
 
 
@@ -66,7 +63,7 @@ def listed(items: Sequence[str], joint: str = "and") -> str:
 
 
 def at_most(loss: float) -> str:
-    """Rounded up, so that the same figure will do as a margin."""
+    """A loss in points, rounded up so that the same figure will do as a margin."""
     return counted(math.ceil(round(loss * 100, 9)), "point")
 
 
@@ -74,37 +71,29 @@ def times(ratio: float) -> str:
     return f"{ratio:.{3 if 0.95 < ratio < 1.1 or ratio >= 99.5 else 2}g} times"
 
 
-def lead(a: str, b: str, gap: float, interval: Interval, decided: Verdict) -> str:
-    """`gap` is b's accuracy less a's."""
-    low, high = interval
+def accuracy_finding(one: Comparison | PairedComparison) -> str:
+    """Say which arm leads, by how much, and on what evidence."""
+    a, b, gap = one.a, one.b, one.difference
+    if one.unjudged:
+        return (
+            f"With {counted(one.unjudged, 'disagreement')} unjudged, the accuracy of {b} less that of {a} "
+            f"may be anything from {signed_range(one.difference_ci)} points (95% interval, at worst)."
+        )
+    if gap is None or one.difference_ci is None:
+        return f"no task was finished by both {a} and {b}."
+    low, high = one.difference_ci
     leader, other, interval = (b, a, (low, high)) if gap >= 0 else (a, b, (-high, -low))
-    corrected = "" if decided.adjusted_p_value == decided.p_value else " after Holm's correction"
-    evidence = f"95% interval {signed_range(interval)}; p = {p_value(decided.adjusted_p_value)}{corrected}"
-    if decided.winner == leader:
+    corrected = "" if one.adjusted_p_value == one.p_value else " after Holm's correction"
+    evidence = f"95% interval {signed_range(interval)}; p = {p_value(one.adjusted_p_value)}{corrected}"
+    if one.verdict == leader:
         return f"{leader} is more accurate than {other}, by {points(gap)} ({evidence})."
     if not gap:
         return f"{a} and {b} got equally many right, which doesn't make them equal ({evidence})."
     return f"{leader} leads {other} by {points(gap)}, which could be chance ({evidence})."
 
 
-def open_lead(a: str, b: str, unjudged: int, interval: Interval) -> str:
-    return (
-        f"With {counted(unjudged, 'disagreement')} unjudged, the accuracy of {b} less that of {a} "
-        f"may be anything from {signed_range(interval)} points (95% interval, at worst)."
-    )
-
-
-def accuracy_finding(one: Comparison) -> str:
-    if one.unjudged and one.difference_ci:
-        return open_lead(one.a, one.b, one.unjudged, one.difference_ci)
-    if one.difference is None or one.difference_ci is None:
-        return f"no task was finished by both {one.a} and {one.b}."
-    decided = Verdict(one.p_value, one.adjusted_p_value, one.verdict)
-    return lead(one.a, one.b, one.difference, one.difference_ci, decided)
-
-
 def verdict(comparison: Comparison) -> str:
-    """On accuracy alone."""
+    """The verdict on accuracy alone, as a sentence."""
     if comparison.verdict is None:
         return f"No verdict on {comparison.b} against {comparison.a}: {SCRIPTED}."
     return ("Inconclusive: " if comparison.verdict == "inconclusive" else "") + accuracy_finding(comparison)
@@ -119,7 +108,7 @@ def disagreement(one: Comparison) -> str:
 
 
 def both_right(one: Comparison) -> str:
-    """Names the pairs that cost is weighed on."""
+    """Name the pairs that cost is weighed on."""
     return "both were right" if one.agreement is None else "both agreed or were right"
 
 

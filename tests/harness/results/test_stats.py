@@ -13,9 +13,9 @@ import pytest
 from pytest import approx
 
 from codemode_harness.log.format import Episode, Header, SuiteRecord, TaskRecord
+from codemode_harness.log.storage import Run
 from codemode_harness.results import stats
-from codemode_harness.results.comparisons import compare_arms
-from codemode_harness.results.pairs import Pair
+from codemode_harness.results.analysis import summarize
 
 bench = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "verdicts.py")))
 
@@ -31,18 +31,18 @@ def normal_p(z):
 def compared(shape, right):
     """A report's comparisons, from real records of one simulated run."""
     templates = np.arange(len(shape.sizes)).repeat(shape.sizes)
-    pairs = []
-    for number, (template, results) in enumerate(zip(templates, right, strict=True)):
-        task = TaskRecord(id=str(number), kind="", template=str(template), question="", answer=0)
-        episodes = {
-            str(arm): Episode(arm=str(arm), task=task.id, outcome="correct" if result else "wrong_answer")
-            for arm, result in enumerate(results)
-        }
-        pairs.append(Pair(task, 0, 0, episodes))
-    arms = [shape.matches[0][0], *(arm for _, arm in shape.matches)]
-    return compare_arms(
-        Header(started="", suite=SuiteRecord(name="", sha256="", tasks=()), arms=arms), pairs, pairs
+    tasks = [
+        TaskRecord(id=str(number), kind="", template=str(template), question="", answer=0)
+        for number, template in enumerate(templates)
+    ]
+    episodes = tuple(
+        Episode(arm=str(arm), task=task.id, outcome="correct" if result else "wrong_answer")
+        for task, results in zip(tasks, right, strict=True)
+        for arm, result in enumerate(results)
     )
+    arms = [shape.matches[0][0], *(arm for _, arm in shape.matches)]
+    header = Header(started="", suite=SuiteRecord(name="", sha256="", tasks=tasks), arms=arms)
+    return summarize(Run(Path(), header, episodes)).comparisons
 
 
 # The figures of the next two tests are from the textbook chapter "Tool Design as API Design".

@@ -4,7 +4,7 @@ import difflib
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -12,18 +12,25 @@ from codemode_harness.errors import RunError, UsageError
 from codemode_harness.log.format import ArmRecord, Header
 from codemode_harness.log.storage import Run
 from codemode_harness.results import billing, stats
-from codemode_harness.results.cost import cost_ratio
 from codemode_harness.results.pairs import Match, Pair, whole_pairs
-from codemode_harness.results.pairwise import Contest, Verdict, decide
+from codemode_harness.results.pairwise import PairedComparison, family
 from codemode_harness.results.summary import Interval, Ratio
 from codemode_harness.words import counted
+
+_BEFORE, _AFTER = "before", "after"
+Finding = Literal["regression", "improvement", "no change shown"]
+Identity = tuple[str, int]
+_MOST_LOST = 0.1
+"""The share of its pairs that a run may lose to outages and still vouch for anything."""
+_SHOWN_LINES = 6
+_CONTEXT = 40
 
 
 @dataclass(frozen=True)
 class CostChange:
     in_money: bool
     bill: Ratio
-    """After over before, failures included."""
+    """The cost after over that before, failures included."""
 
     @property
     def unit(self) -> str:
@@ -35,27 +42,6 @@ class CostChange:
         return total - 1 if total and round(total, 9) > 1 + allowed else None
 
 
-def cost_change(match: Match, contest: Contest) -> CostChange:
-    was, now = match
-    if was.model.name == now.model.name:
-        # A change in the model's price is no change in the agent.
-        was = was.model_copy(update={"price": now.price or was.price})
-        now = now.model_copy(update={"price": was.price})
-    in_money = bool(was.price and now.price)
-
-    def measure(arm: ArmRecord) -> billing.Measure:
-        return billing.as_billed(arm.price) if arm.price and in_money else billing.known_tokens
-
-    return CostChange(in_money, cost_ratio(contest.a, contest.b, contest.pairs, measure(was), measure(now)))
-
-
-BEFORE, AFTER = "before", "after"
-Finding = Literal["regression", "improvement", "no change shown"]
-Identity = tuple[str, int]
-MOST_LOST = 0.1
-"""The share of its pairs that a run may lose to outages and still vouch for anything."""
-
-
 @dataclass(frozen=True)
 class Change:
     arm: str
@@ -65,7 +51,7 @@ class Change:
     right_after: int
     interval: Interval
     p_value: float
-    """After Holm's correction over the arms."""
+    """The p after Holm's correction over the arms."""
     verdict: Finding
     cost: CostChange
     broke: tuple[str, ...]
@@ -107,21 +93,14 @@ def diff_runs(before: Run, after: Run, arm_noun: str = "mode") -> Diff:
             "The runs finished no task in common: a task is the same only if its question and expected "
             "answer are. Run both with the same suite, --tasks and --seed."
         )
-    paired = [
-        [
-            Pair(b.task, b.repeat, b.phrasing, {BEFORE: a.episodes[was.label], AFTER: b.episodes[now.label]})
-            for a, b in shared
-        ]
-        for was, now in matches
-    ]
-    contests = [Contest(BEFORE, AFTER, pairs) for pairs in paired]
-    changes = tuple(map(_change, matches, contests, decide(contests)))
-    templates = len(contests[0].gaps)
+    compared = family(_before_and_after(match, shared) for match in matches)
+    changes = tuple(_change(now.label, one) for (_, now), one in zip(matches, compared, strict=True))
+    templates = len(compared[0].gaps)
     notes = _notes(before, after, matches)
     if unkeyed:
         notes.append(f"Left out, for lack of an answer key: {counted(len(unkeyed), 'task')}.")
     if not all(change.scripted for change in changes):
-        clean_sweep = stats.difference_p([(size, -size) for size, _ in contests[0].gaps])
+        clean_sweep = stats.difference_p([(size, -size) for size, _ in compared[0].gaps])
         if clean_sweep * len(matches) > stats.ALPHA:
             notes.append(
                 f"With only {counted(templates, 'template')}, even the loss of every task might not show."
@@ -132,14 +111,14 @@ def diff_runs(before: Run, after: Run, arm_noun: str = "mode") -> Diff:
 
 def _why_broken(run: Run, name: str) -> Iterator[str]:
     planned, (pairs, lost) = len(run.header.planned_pairs), whole_pairs(run)
-    if lost > MOST_LOST * planned:
+    if lost > _MOST_LOST * planned:
         yield f"The {name} run is broken: it lost {lost:,} of {counted(planned, 'pair')} to outages."
     elif unfinished := planned - len(pairs) - lost:
         yield f"The {name} run is broken: it didn't finish {unfinished:,} of {counted(planned, 'pair')}."
 
 
 def _match_arms(before: Run, after: Run, noun: str) -> list[Match]:
-    """An arm is matched with its own mode and model if it can be, since labels depend on the flags' order."""
+    """Match each arm with one of its mode and, if it can be, its model. Labels depend on the flags' order."""
     left, matched = list(before.header.arms), {}
     for alike in (attrgetter("mode", "model.name"), attrgetter("mode")):
         for now in after.header.arms:
@@ -171,33 +150,55 @@ def _by_identity(run: Run) -> dict[tuple[Identity, int, int], Pair]:
     return {(identities[pair.task.id], pair.repeat, pair.phrasing): pair for pair in whole_pairs(run)[0]}
 
 
-def _change(match: Match, contest: Contest, decided: Verdict) -> Change:
-    pairs = contest.pairs
+def _before_and_after(match: Match, shared: Sequence[tuple[Pair, Pair]]) -> PairedComparison:
+    """Compare an arm's episodes in the two runs as if they were two arms of one."""
+    was, now = match
+
+    def paired(old: Pair, new: Pair) -> Pair:
+        own = {_BEFORE: old.episodes[was.label], _AFTER: new.episodes[now.label]}
+        return replace(new, episodes={arm: one.model_copy(update={"arm": arm}) for arm, one in own.items()})
+
+    arms = was.model_copy(update={"label": _BEFORE}), now.model_copy(update={"label": _AFTER})
+    return PairedComparison(arms, [paired(old, new) for old, new in shared])
+
+
+def _change(arm: str, one: PairedComparison) -> Change:
+    pairs = one.pairs
     by_task: Counter[str] = Counter()
     for pair in pairs:
-        by_task[pair.task.id] += contest.gap(pair)
+        by_task[pair.task.id] += one.gap(pair)
     broke = tuple(task for task, gap in by_task.items() if gap < 0)
     fixed = tuple(task for task, gap in by_task.items() if gap > 0)
-    scripted = match[1].model.scripted
+    scripted = one.arms[1].model.scripted
     verdict: Finding = "no change shown"
     if scripted and (broke or fixed):
         # A script leaves nothing to chance, so one lost task is real.
         verdict = "regression" if broke else "improvement"
-    elif decided.winner:
-        verdict = "regression" if decided.winner == BEFORE else "improvement"
+    elif one.verdict in one.labels:
+        verdict = "regression" if one.verdict == _BEFORE else "improvement"
     return Change(
-        arm=match[1].label,
+        arm=arm,
         scripted=scripted,
         pairs=len(pairs),
-        right_before=sum(pair.correct(BEFORE) for pair in pairs),
-        right_after=sum(pair.correct(AFTER) for pair in pairs),
-        interval=stats.difference_interval(contest.gaps),
-        p_value=decided.adjusted_p_value,
+        right_before=sum(pair.correct(_BEFORE) for pair in pairs),
+        right_after=sum(pair.correct(_AFTER) for pair in pairs),
+        interval=one.difference_ci,
+        p_value=one.adjusted_p_value,
         verdict=verdict,
-        cost=cost_change(match, contest),
+        cost=_cost_change(one),
         broke=broke,
         fixed=fixed,
     )
+
+
+def _cost_change(one: PairedComparison) -> CostChange:
+    was, now = (arm.price for arm in one.arms)
+    if one.arms[0].model.name == one.arms[1].model.name:
+        was = now = now or was  # A change in the model's price is no change in the agent.
+    if not (was and now):
+        return CostChange(False, one.bill.ratio(one.pairs, billing.known_tokens))
+    cost = billing.by_arm({_BEFORE: billing.as_billed(was), _AFTER: billing.as_billed(now)})
+    return CostChange(True, one.bill.ratio(one.pairs, cost))
 
 
 def _notes(before: Run, after: Run, matches: Sequence[Match]) -> list[str]:
@@ -220,11 +221,8 @@ def _notes(before: Run, after: Run, matches: Sequence[Match]) -> list[str]:
     return notes
 
 
-_SHOWN_LINES = 6
-_CONTEXT = 40
-
-
 def differences(before: Header, after: Header, matches: Sequence[Match]) -> list[str]:
+    """What the logs show to have changed in the setup, a line each."""
     found = [*_changed(_facts(before), _facts(after))]
     if before.suite.sha256 != after.suite.sha256:
         found.append("the suite's hash: its file, tasks, data or tool files changed")
@@ -272,7 +270,7 @@ def _changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[st
 
 
 def _excerpts(*values: Any) -> list[str]:
-    """Of long values, the part where they first differ."""
+    """The values as text. Of long ones, only the part where they first differ."""
     texts = ["unset" if value is None else json.dumps(value, ensure_ascii=False) for value in values]
     same = next((place for place, pair in enumerate(zip(*texts, strict=False)) if len(set(pair)) > 1), 0)
     start = max(0, same - _CONTEXT)

@@ -11,7 +11,7 @@ from codemode_harness.records import Record
 from codemode_harness.report.content import Report
 from codemode_harness.results import stats
 from codemode_harness.results.pairs import Pair
-from codemode_harness.results.pairwise import Contest, decide
+from codemode_harness.results.pairwise import PairedComparison, family
 from codemode_harness.results.summary import Interval
 from codemode_harness.runtime.gate.calls import JudgedCall
 
@@ -39,7 +39,7 @@ class Share(Record):
 class VariantResult(Record):
     about: str
     called: Share
-    """The scored reply called the expected tool."""
+    """The share of scored replies that called the expected tool."""
     right: Share
     arguments: dict[str, Share]
     results: dict[str, int]
@@ -54,6 +54,8 @@ class VariantResult(Record):
 
 
 class Test(Record):
+    """Two variants compared, with each request as evidence of its own."""
+
     a: str
     b: str
     only_a: int
@@ -62,7 +64,7 @@ class Test(Record):
     mcnemar_p: float
     adjusted_p_value: float
     template_p: float
-    """With the template, and not the request, as the unit of evidence."""
+    """The p with the template, and not the request, as the unit of evidence."""
     verdict: str
 
 
@@ -86,7 +88,7 @@ class LabSummary(Record):
 def summarize_lab(report: Report) -> LabSummary:
     header, base, lab = report.run.header, report.summary, report.run.header.lab
     assert lab is not None
-    tests = _tests(lab, report.pairs)
+    tests = _tests(lab, header.arms, report.pairs)
     return LabSummary(
         complete=base.complete,
         run=base.run,
@@ -104,7 +106,7 @@ def summarize_lab(report: Report) -> LabSummary:
     )
 
 
-def result_of(episode: Episode, experiment: str) -> str:
+def _result_of(episode: Episode, experiment: str) -> str:
     first = next((attempt for attempt in episode.attempts if attempt.reply == 1), None)
     if episode.outcome == "correct":
         return (
@@ -133,7 +135,7 @@ def _variant(arm: ArmRecord, lab: LabRecord, pairs: Sequence[Pair]) -> VariantRe
             arguments[name].append(attempt is not None and attempt.right_tool and name not in attempt.wrong)
         sent[pair.task.template][_sent(attempt, pair.task, lab.varied)] += 1
         taken_for[pair.task.kind][episode.attempts[0].tool if episode.attempts else NO_CALL] += 1
-    results = Counter(result_of(episode, lab.experiment) for episode in episodes)
+    results = Counter(_result_of(episode, lab.experiment) for episode in episodes)
     return VariantResult(
         about=lab.variants[arm.label],
         called=Share.among([attempt is not None and attempt.right_tool for attempt in judged]),
@@ -155,6 +157,7 @@ def _variant(arm: ArmRecord, lab: LabRecord, pairs: Sequence[Pair]) -> VariantRe
 
 
 def _sent(attempt: JudgedCall | None, task: TaskRecord, varied: Sequence[str]) -> str:
+    """What the scored call held, in a phrase."""
     if attempt is None:
         return NO_CALL
     if not attempt.right_tool:
@@ -178,8 +181,9 @@ def _plain(value: object) -> str:
     return str(value) if is_bare else json.dumps(value, ensure_ascii=False)
 
 
-def _tests(lab: LabRecord, pairs: Sequence[Pair]) -> tuple[Test, ...]:
-    contests = [Contest(a, b, pairs) for a, b in lab.pairs if pairs]
+def _tests(lab: LabRecord, arms: Sequence[ArmRecord], pairs: Sequence[Pair]) -> tuple[Test, ...]:
+    by_label = {arm.label: arm for arm in arms}
+    compared = family(PairedComparison((by_label[a], by_label[b]), pairs) for a, b in lab.pairs if pairs)
     return tuple(
         Test(
             a=one.a,
@@ -187,12 +191,12 @@ def _tests(lab: LabRecord, pairs: Sequence[Pair]) -> tuple[Test, ...]:
             only_a=one.disagreements()[0],
             only_b=one.disagreements()[1],
             difference=one.lead / len(pairs),
-            mcnemar_p=verdict.p_value,
-            adjusted_p_value=verdict.adjusted_p_value,
-            template_p=one.p_by_template(),
-            verdict=verdict.label,
+            mcnemar_p=one.mcnemar_p,
+            adjusted_p_value=(adjusted := one.adjusted(lambda other: other.mcnemar_p)),
+            template_p=one.p_value,
+            verdict=one.verdict_at(adjusted),
         )
-        for one, verdict in zip(contests, decide(contests, Contest.p_by_pair), strict=True)
+        for one in compared
     )
 
 

@@ -21,16 +21,66 @@ from codemode_tasks.builtin.padding import MOST_TOOLS, PaddedToolset, padding
 from codemode_tasks.errors import suggestion
 from codemode_tasks.suites.suite import Suite
 
-DEFAULT_TASKS = 12
-RANGES = {"rows": (10, 100_000), "tools": (1, MOST_TOOLS), "depth": (1, 50), "fanout": (1, 500)}
+_DEFAULT_TASKS = 12
+_RANGES = {"rows": (10, 100_000), "tools": (1, MOST_TOOLS), "depth": (1, 50), "fanout": (1, 500)}
 _ALL_TEMPLATES = 100
 
 
+async def run_sweep(settings: Settings, vary: str, watcher: Watcher, approve: Approver | None = None) -> Path:
+    """Run every point of a new sweep, and return its folder."""
+    plan = plan_of(vary)
+    async with AsyncExitStack() as stack:
+        own, suites = await points_for(settings, plan, stack)
+        runner = Runner(own, watcher, stack, approve)
+        name, redactor = f"sweep-{suites[0].name}-{plan.vary}", run_redactor(settings, suites[0])
+        with new_folder(settings.out, name, settings, redactor, vary) as folder:
+            watcher.claimed(folder)
+            await runner.check(suites[-1], None)
+            if plan.vary == "tools":
+                await runner.try_limits(suites[-1])
+            await _run_points(runner, plan, suites, folder, {})
+    return folder
+
+
+async def resume_sweep(
+    folder: Path,
+    settings: Settings,
+    plan: SweepPlan,
+    histories: Mapping[int, History],
+    watcher: Watcher,
+    approve: Approver | None,
+) -> None:
+    """Run the points that are missing, in a folder that the caller has locked."""
+    async with AsyncExitStack() as stack:
+        own, suites = await points_for(settings, plan, stack)
+        runner = Runner(own, watcher, stack, approve)
+        runner.take_up(histories.values())
+        # Finished points are checked too, since the others are set against them.
+        for value, suite in zip(plan.values, suites, strict=True):
+            if value in histories:
+                await runner.check(suite, None, histories[value])
+        await _run_points(runner, plan, suites, folder, histories)
+
+
+async def _run_points(
+    runner: Runner, plan: SweepPlan, suites: list[Suite], folder: Path, histories: Mapping[int, History]
+) -> None:
+    write_whole(folder / PLAN_NAME, plan.model_dump_json())
+    for value, suite in zip(plan.values, suites, strict=True):
+        point, history = plan.folder_of(value, folder), histories.get(value)
+        if not (history and history.is_complete):
+            with locked(point):
+                await runner.run_in(point, suite, history)
+        if runner.stopped:
+            break
+
+
 def plan_of(text: str) -> SweepPlan:
+    """The plan that `--vary` asks for."""
     name, _, listed = (part.strip() for part in text.partition("="))
-    if name not in RANGES:
-        raise UsageError(f"--vary can't vary {name!r}. {suggestion(name, RANGES)}")
-    low, high = RANGES[name]
+    if name not in _RANGES:
+        raise UsageError(f"--vary can't vary {name!r}. {suggestion(name, _RANGES)}")
+    low, high = _RANGES[name]
     words = [word.strip() for word in listed.split(",") if word.strip()]
     if not words or not all(
         re.fullmatch(r"[1-9][0-9]{0,8}", word) and low <= int(word) <= high for word in words
@@ -46,23 +96,20 @@ async def points_for(
     settings: Settings, plan: SweepPlan, stack: AsyncExitStack
 ) -> tuple[Settings, list[Suite]]:
     """The settings that every point runs with, and each point's suite."""
-    suites = await suites_for(settings, plan.vary, plan.values, stack)
-    # The padded suites carry the allowlist themselves.
-    return settings.model_copy(update={"allow": None}) if plan.vary == "tools" else settings, suites
+    if plan.vary == "tools":
+        # The padded suites carry the allowlist themselves.
+        return settings.model_copy(update={"allow": None}), await _by_tools(settings, plan.values, stack)
+    return settings, _by_data(settings, plan.vary, plan.values)
 
 
-async def suites_for(
-    settings: Settings, name: str, values: Sequence[int], stack: AsyncExitStack
-) -> list[Suite]:
-    if name == "tools":
-        return await _by_tools(settings, values, stack)
+def _by_data(settings: Settings, name: str, values: Sequence[int]) -> list[Suite]:
     if settings.suite != "shop":
         raise UsageError(
             f"--vary {name} makes its own data, so it runs on `shop`. A suite file can vary `tools`."
         )
     from codemode_tasks.builtin import scaling
 
-    tasks, seed = settings.tasks or DEFAULT_TASKS, settings.seed
+    tasks, seed = settings.tasks or _DEFAULT_TASKS, settings.seed
     if name == "rows":
         suites = scaling.by_rows(values, tasks=tasks, seed=seed)
     else:
@@ -71,11 +118,12 @@ async def suites_for(
 
 
 async def _by_tools(settings: Settings, values: Sequence[int], stack: AsyncExitStack) -> list[Suite]:
+    """The suite at each size of its tool list, padded with made-up tools or cut to the most used."""
     if own := next((name for name in settings.modes if split_arm(name)[1]), None):
         raise UsageError(
             f"--vary tools pads one toolset for every arm, so {own} can't be one. Use --toolset."
         )
-    count = settings.tasks or (DEFAULT_TASKS if settings.suite == "shop" else None)
+    count = settings.tasks or (_DEFAULT_TASKS if settings.suite == "shop" else None)
     suite = settings.model_copy(update={"tasks": count}).load_suite()
     if unkeyed := next((task for task in suite.tasks if task.is_unkeyed), None):
         raise UsageError(
@@ -117,56 +165,3 @@ def _with_fewer_tools(
     examples = tuple(example for example in suite.examples if example.needs <= set(names[:size]))
     tasks = tuple(solvable[: len(suite.tasks)])
     return replace(suite, tasks=tasks, examples=examples, notes=(*suite.notes, note)), names
-
-
-async def run_sweep(settings: Settings, vary: str, watcher: Watcher, approve: Approver | None = None) -> Path:
-    plan = plan_of(vary)
-    async with AsyncExitStack() as stack:
-        runner, suites = await _ready(settings, plan, watcher, approve, stack)
-        name, redactor = f"sweep-{suites[0].name}-{plan.vary}", run_redactor(settings, suites[0])
-        with new_folder(settings.out, name, settings, redactor, vary) as folder:
-            watcher.claimed(folder)
-            await runner.check(suites[-1], None)
-            if plan.vary == "tools":
-                await runner.try_limits(suites[-1])
-            await _run_points(runner, plan, suites, folder, {})
-    return folder
-
-
-async def resume_sweep(
-    folder: Path,
-    settings: Settings,
-    plan: SweepPlan,
-    histories: Mapping[int, History],
-    watcher: Watcher,
-    approve: Approver | None,
-) -> None:
-    """Run the points that are missing, in a folder that the caller has locked."""
-    async with AsyncExitStack() as stack:
-        runner, suites = await _ready(settings, plan, watcher, approve, stack)
-        runner.take_up(histories.values())
-        # Finished points are checked too, since the others are set against them.
-        for value, suite in zip(plan.values, suites, strict=True):
-            if value in histories:
-                await runner.check(suite, None, histories[value])
-        await _run_points(runner, plan, suites, folder, histories)
-
-
-async def _ready(
-    settings: Settings, plan: SweepPlan, watcher: Watcher, approve: Approver | None, stack: AsyncExitStack
-) -> tuple[Runner, list[Suite]]:
-    own, suites = await points_for(settings, plan, stack)
-    return Runner(own, watcher, stack, approve), suites
-
-
-async def _run_points(
-    runner: Runner, plan: SweepPlan, suites: list[Suite], folder: Path, histories: Mapping[int, History]
-) -> None:
-    write_whole(folder / PLAN_NAME, plan.model_dump_json())
-    for value, suite in zip(plan.values, suites, strict=True):
-        point, history = plan.folder_of(value, folder), histories.get(value)
-        if not (history and history.is_complete):
-            with locked(point):
-                await runner.run_in(point, suite, history)
-        if runner.stopped:
-            break

@@ -11,13 +11,15 @@ from codemode_harness.errors import UsageError
 from codemode_harness.log.storage import Run, has_header, read_run
 from codemode_harness.records import Record
 from codemode_harness.results.analysis import summarize
-from codemode_harness.results.billing import known_tokens
-from codemode_harness.results.cost import bills, cost_ratio
+from codemode_harness.results.billing import CUT_SHORT, known_tokens
 from codemode_harness.results.pairs import Pair, whole_pairs, without_controls
+from codemode_harness.results.pairwise import PairedComparison
 from codemode_harness.results.summary import Assumption, Money, Ratio, Summary
 from codemode_harness.run.folder import PLAN_NAME
 
-Series = Sequence[tuple[int, float]]
+FORMAT = 1
+_LEAST_SHARE = 0.8
+"""The share of a point's pairs that must not have been cut short, for it to have a ratio."""
 
 
 class BreakEven(Record):
@@ -29,42 +31,7 @@ class BreakEven(Record):
     """The values at which the ratio's 95% interval holds 1. None: that end is beyond the range."""
     cheaper_above: str
     crossings: int
-    """Above 1, the curves cross more than once, and `value` is the last crossing."""
-
-
-def find_break_even(a: str, b: str, ratios: Mapping[int, Ratio]) -> BreakEven | None:
-    known = {value: one for value, one in ratios.items() if one.ratio is not None}
-    centre = [(value, one.ratio) for value, one in known.items() if one.ratio is not None]
-    crossings = _crossings(centre)
-    if not crossings:
-        return None
-    bands = [(value, one.ci or (1e-9, 1e9)) for value, one in known.items()]
-    unsure = [float(value) for value, (low, high) in bands if low <= 1 <= high]
-    for end in (0, 1):
-        unsure += _crossings([(value, band[end]) for value, band in bands])
-    low, high = min([*unsure, *crossings]), max([*unsure, *crossings])
-    return BreakEven(
-        a=a,
-        b=b,
-        value=crossings[-1],
-        ci=(None if low <= centre[0][0] else low, None if high >= centre[-1][0] else high),
-        cheaper_above=b if centre[-1][1] < 1 else a,
-        crossings=len(crossings),
-    )
-
-
-def _crossings(series: Series) -> list[float]:
-    found = []
-    for (left, before), (right, after) in pairwise(series):
-        if (before < 1) != (after < 1):
-            share = math.log(before) / (math.log(before) - math.log(after))
-            found.append(left * (right / left) ** share)
-    return found
-
-
-FORMAT = 1
-_LEAST_SHARE = 0.8
-_CUT_SHORT = ("context_overflow", "timeout", "bad_reply")
+    """How often the curves cross. `value` is the last crossing."""
 
 
 class SweepPlan(Record):
@@ -147,22 +114,19 @@ def _curve(a: str, b: str, runs: dict[int, Run]) -> Curve:
     ratios, money, assumes = {}, [], set[Assumption]()
     for value, run in runs.items():
         pairs, _ = whole_pairs(run)
-        whole = [
-            pair for pair in pairs if all(pair.episodes[arm].outcome not in _CUT_SHORT for arm in (a, b))
-        ]
+        arms = {arm.label: arm for arm in run.header.arms}
+        one = PairedComparison((arms[a], arms[b]), pairs)
+        whole = [pair for pair in pairs if all(pair.episodes[arm].outcome not in CUT_SHORT for arm in (a, b))]
         if any(arm.model.scripted for arm in run.header.arms):
             # A script's cost is the least possible only where its plan worked.
-            whole = [pair for pair in whole if pair.correct(a) and pair.correct(b)]
+            whole = list(filter(one.is_solved, whole))
         # The pairs that are left when many overflow are the small tasks, and would bend the curve.
         is_typical = len(whole) >= _LEAST_SHARE * len(pairs)
         earned = [pair for pair in whole if not _saved_by_failing(pair, a, b)]
-        is_enough = is_typical and 2 * len(earned) >= len(pairs)
-        counted = earned if is_enough else []
-        ratios[value] = cost_ratio(a, b, counted, known_tokens)
-        arms = {arm.label: arm for arm in run.header.arms}
-        billed = bills(arms[a], arms[b], pairs)
-        money.append(billed.ratios(counted) if billed else Money())
-        assumes.update(billed.assumes if billed and counted else ())
+        counted = earned if is_typical and 2 * len(earned) >= len(pairs) else []
+        ratios[value] = one.bill.ratio(counted, known_tokens)
+        money.append(one.bill.money(counted))
+        assumes.update(one.bill.assumes if counted else ())
     return Curve(
         a=a,
         b=b,
@@ -176,3 +140,34 @@ def _curve(a: str, b: str, runs: dict[int, Run]) -> Curve:
 def _saved_by_failing(pair: Pair, a: str, b: str) -> bool:
     tokens = {arm: known_tokens(pair.episodes[arm]) for arm in (a, b)}
     return any(tokens[arm] < tokens[other] and not pair.correct(arm) for arm, other in ((a, b), (b, a)))
+
+
+def find_break_even(a: str, b: str, ratios: Mapping[int, Ratio]) -> BreakEven | None:
+    """Where the two arms cost the same, from their ratios at each value. None: nowhere in the range."""
+    known = {value: one for value, one in ratios.items() if one.ratio is not None}
+    centre = [(value, one.ratio) for value, one in known.items() if one.ratio is not None]
+    crossings = _crossings(centre)
+    if not crossings:
+        return None
+    bands = [(value, one.ci or (1e-9, 1e9)) for value, one in known.items()]
+    unsure = [float(value) for value, (low, high) in bands if low <= 1 <= high]
+    for end in (0, 1):
+        unsure += _crossings([(value, band[end]) for value, band in bands])
+    low, high = min([*unsure, *crossings]), max([*unsure, *crossings])
+    return BreakEven(
+        a=a,
+        b=b,
+        value=crossings[-1],
+        ci=(None if low <= centre[0][0] else low, None if high >= centre[-1][0] else high),
+        cheaper_above=b if centre[-1][1] < 1 else a,
+        crossings=len(crossings),
+    )
+
+
+def _crossings(series: Sequence[tuple[int, float]]) -> list[float]:
+    found = []
+    for (left, before), (right, after) in pairwise(series):
+        if (before < 1) != (after < 1):
+            share = math.log(before) / (math.log(before) - math.log(after))
+            found.append(left * (right / left) ** share)
+    return found

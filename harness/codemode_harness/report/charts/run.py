@@ -13,10 +13,10 @@ from codemode_harness.report.charts import canvas
 from codemode_harness.report.content import Report
 from codemode_harness.report.palette import arm_colour, colour
 from codemode_harness.results import wording
-from codemode_harness.results.pairwise import Contest
+from codemode_harness.results.pairwise import PairedComparison
 from codemode_harness.results.summary import Interval
 
-MOST_KINDS = 12
+_MOST_KINDS = 12
 
 
 def run_charts(report: Report) -> dict[str, str]:
@@ -42,7 +42,7 @@ def run_charts(report: Report) -> dict[str, str]:
     }
 
 
-def _estimate(
+def _dot_with_interval(
     axes: Axes,
     y: float,
     value: float,
@@ -59,12 +59,12 @@ def _estimate(
 
 
 def _differences(report: Report, figure: Figure) -> None:
-    summary = report.summary
+    summary, arms = report.summary, {arm.label: arm for arm in report.run.header.arms}
     labels = [f"{canvas.label(one.b)}\nminus {canvas.label(one.a)}" for one in summary.comparisons]
     axes = canvas.rows(figure, labels, each=max(38, 90 / len(labels)))
     for y, one in enumerate(summary.comparisons):
         ink = arm_colour(list(summary.modes).index(one.b))
-        gaps = Contest(one.a, one.b, report.pairs).gaps
+        gaps = PairedComparison((arms[one.a], arms[one.b]), report.pairs).gaps
         templates = Counter(round(100 * lead / size) for size, lead in gaps)
         largest = max(templates.values())
         areas = [max(8, (400 if len(labels) < 3 else 200) * count / largest) for count in templates.values()]
@@ -73,7 +73,7 @@ def _differences(report: Report, figure: Figure) -> None:
         )
         if one.difference is not None and one.difference_ci:
             low, high = one.difference_ci
-            _estimate(axes, y - 0.18, 100 * one.difference, (100 * low, 100 * high), ink)
+            _dot_with_interval(axes, y - 0.18, 100 * one.difference, (100 * low, 100 * high), ink)
     axes.axvline(0, color=colour("soft"), linewidth=1, zorder=1)
     if summary.margin:
         axes.axvspan(
@@ -103,7 +103,7 @@ def _ratios(report: Report, figure: Figure) -> None:
         for place, costs in enumerate((one, one.both_correct)):
             ratio = getattr(costs, field)
             if (total := ratio.of_totals) is not None:
-                _estimate(
+                _dot_with_interval(
                     axes, y + canvas.offset(place, 2), total, ratio.of_totals_ci, ink, hollow=bool(place)
                 )
                 # Two or three templates give an interval so wide that it would flatten the rest.
@@ -122,7 +122,7 @@ def _ratios(report: Report, figure: Figure) -> None:
 def _kinds(report: Report, figure: Figure) -> None:
     arms = report.summary.modes
     every = next(iter(arms.values())).by_kind
-    largest = sorted(every, key=lambda kind: -every[kind].episodes)[:MOST_KINDS]
+    largest = sorted(every, key=lambda kind: -every[kind].episodes)[:_MOST_KINDS]
     kinds = [kind for kind in every if kind in largest]
     labels = [f"{canvas.label(kind)} ({every[kind].episodes})" for kind in kinds]
     axes = canvas.rows(figure, labels, each=12 + 9 * len(arms))
@@ -130,8 +130,8 @@ def _kinds(report: Report, figure: Figure) -> None:
         for y, kind in enumerate(kinds):
             one = arm.by_kind[kind]
             row = y + canvas.offset(place, len(arms))
-            _estimate(axes, row, one.accuracy or 0, one.accuracy_ci, arm_colour(place), label=label)
-    left_out = f"\n(the {MOST_KINDS} largest of {len(every)} kinds)" if len(every) > MOST_KINDS else ""
+            _dot_with_interval(axes, row, one.accuracy or 0, one.accuracy_ci, arm_colour(place), label=label)
+    left_out = f"\n(the {_MOST_KINDS} largest of {len(every)} kinds)" if len(every) > _MOST_KINDS else ""
     axes.set(xlim=(-0.02, 1.02), xlabel=f"accuracy{left_out}")
     canvas.ticks(axes.xaxis, canvas.share)
     canvas.legend(figure, axes)
@@ -208,7 +208,7 @@ def _latency(report: Report, figure: Figure) -> None:
             y = parts.index(part) + canvas.offset(place, len(arms))
             # Zero has no place on a log axis, so its mark sits at the edge.
             middle, slow = (max(one, least) for one in seconds)
-            _estimate(axes, y, middle, (middle, slow), arm_colour(place), label=label)
+            _dot_with_interval(axes, y, middle, (middle, slow), arm_colour(place), label=label)
             axes.plot(slow, y, "|", color=arm_colour(place), markeredgewidth=2)
     axes.set(
         xscale="log", xlim=(least, max(known, default=1) * 2), xlabel="p50 (dot) to p95 (tick), log scale"

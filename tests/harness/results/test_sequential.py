@@ -6,25 +6,25 @@ import pytest
 
 from codemode_harness.log.format import Stakes
 from codemode_harness.models.prices import Price
-from codemode_harness.results import yardsticks
 from codemode_harness.results.analysis import summarize
-from codemode_harness.results.yardsticks import Bets
+from codemode_harness.results.yardsticks import SequentialTest, evidence
 from harness import logs
 
 ONE_EACH = Stakes(most_tasks=1)
 
 
-def test_the_wealth_is_the_mean_of_four_products():
+def test_the_evidence_is_the_mean_of_four_products():
     gains = [1, -1, 0.25, 0.25]
     expected = sum(math.prod(1 + share * x for x in gains) for share in (0.3, 0.5, 0.7, 0.9)) / 4
-    assert yardsticks.wealth(gains) == pytest.approx(expected)
-    assert math.isfinite(yardsticks.wealth([1] * 100_000))
+    assert evidence(gains) == pytest.approx(expected)
+    assert math.isfinite(evidence([1] * 100_000))
 
 
 def test_the_bet_is_fair_at_the_margins_edge():
     chances = {1: 0.1, 0: 0.7, -1: 0.2}
     expected = sum(
-        math.prod(map(chances.get, leads)) * yardsticks.against_a_loss([(1, lead) for lead in leads], 0.1, 1)
+        math.prod(map(chances.get, leads))
+        * SequentialTest(1).evidence_against(0.1, [(1, lead) for lead in leads])
         for leads in product(chances, repeat=5)
     )
     assert expected == pytest.approx(1)
@@ -32,11 +32,11 @@ def test_the_bet_is_fair_at_the_margins_edge():
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_interval_the_test_and_the_margin_agree(seed):
-    rng, bets = random.Random(seed), Bets(3, frozenset())
+    rng, test = random.Random(seed), SequentialTest(3)
     leads = [(size := rng.randint(1, 3), rng.randint(-(seed % 2), size)) for _ in range(rng.randint(6, 40))]
-    assert (bets.least_lead(leads) > 0) == (bets.p_value(leads) <= 0.05 and sum(y for _, y in leads) > 0)
-    loss = bets.worst_loss(leads, 2)
-    assert bets.no_worse(leads, loss + 1e-6, 2) and not bets.no_worse(leads, loss - 1e-6, 2)
+    assert (test.least_lead(leads) > 0) == (test.p_value(leads) <= 0.05 and sum(y for _, y in leads) > 0)
+    loss = test.worst_loss(leads, 2)
+    assert test.no_worse(leads, loss + 1e-6, 2) and not test.no_worse(leads, loss - 1e-6, 2)
 
 
 def test_a_run_that_may_be_looked_at_again_needs_more_for_a_winner():

@@ -1,0 +1,326 @@
+"""The choice between two arms, or why there is none. The rule treats the two alike."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Self
+
+from codemode_harness.log.format import ArmRecord
+from codemode_harness.results import billing, stats, wording
+from codemode_harness.results.interventions import EXAMPLES, may_flatter
+from codemode_harness.results.pairs import Pair
+from codemode_harness.results.pairwise import PairedComparison
+from codemode_harness.results.review_queue import ReviewQueue
+from codemode_harness.results.summary import Recommendation
+from codemode_harness.words import counted
+
+NO_CALLS = "Check that the model can call tools, and that the tasks need them."
+MOSTLY_WRONG = (
+    "Read some of the failures first: the model, the tools or the questions matter more than the mode."
+)
+_DEAREST_LOOP = 50
+"""About how many mean episodes one costs that loops until the default limit on steps."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the rule takes from the run as a whole."""
+
+    margin: float | None
+    review: ReviewQueue
+    whole_pairs: int
+    """How many pairs every arm of the run finished."""
+    doubted: frozenset[str] = frozenset()
+    """The kinds of intervention that no claim may rest on."""
+
+
+class Choice(Recommendation):
+    """The recommendation on two arms, with what is needed to weigh it against those on others."""
+
+    favours: str | None = None
+    """The arm that is chosen, or that a trade calls the cheaper."""
+    traded_ratio: float | None = None
+    """Where the headline offers b as a trade: its cost over a's."""
+    awaits_review: bool = False
+    is_withdrawn: bool = False
+    constraints: tuple[str, ...] = ()
+    """The user's own flags, under which alone it holds."""
+
+    def with_reasons(self, *reasons: str) -> Self:
+        return self.model_copy(update={"reasons": reasons})
+
+    def withdrawn(self, why: str) -> "Choice":
+        """What is left once a doubt has undone the choice: the findings on accuracy and on cost."""
+        headline = f"Inconclusive: {why}"
+        return Choice(kind="inconclusive", headline=headline, reasons=self.reasons[:2], is_withdrawn=True)
+
+
+@dataclass(frozen=True)
+class _Saving:
+    """What the bill shows."""
+
+    finding: str
+    cheaper: str | None = None
+    ratio: float = 1
+    """b's bill over a's."""
+
+
+def choose(one: PairedComparison, terms: Terms) -> Choice:
+    """Apply the rule. Where there are findings on accuracy and on cost, they are the first two reasons."""
+    if not one.pairs:
+        return _inconclusive(one, f"no task was finished by both {one.a} and {one.b}")
+    if not any(_calls_tools(arm, pair) for arm in one.arms for pair in one.pairs):
+        headline = f"No recommendation: neither {one.a} nor {one.b} called a tool."
+        return Choice(kind="none", headline=headline, reasons=(NO_CALLS,))
+    saving = _saving(one, terms)
+    findings = [wording.accuracy_finding(one), saving.finding]
+    if unlisted := len(one.pairs) - terms.whole_pairs:
+        pairs = counted(unlisted, "pair")
+        findings.append(f"That includes {pairs} that only another arm lacks, which the tables leave out.")
+    choice = _by_the_rule(one, terms, saving)
+    return choice.with_reasons(*findings, *choice.reasons)
+
+
+def _calls_tools(arm: ArmRecord, pair: Pair) -> bool:
+    episode = pair.episodes[arm.label]
+    # Where code reads the tables themselves, the code is the tool.
+    return bool(episode.calls if arm.traits.has_tools else episode.blocks)
+
+
+def _by_the_rule(one: PairedComparison, terms: Terms, saving: _Saving) -> Choice:
+    awaits_review = one.unjudged or terms.review.pending_ties(*one.labels)
+    if mostly_wrong := _mostly_wrong(one, terms.review):
+        return _after_a_review(one, terms.review) if awaits_review else mostly_wrong
+    # An arm that is both cheaper and more accurate is chosen as the latter.
+    grounds = (_on_accuracy, _on_cost) if saving.cheaper == one.verdict else (_on_cost, _on_accuracy)
+    claims = [claim for ground in grounds if (claim := ground(one, terms, saving))]
+    if chosen := next((claim for claim in claims if claim.choice), None):
+        return chosen
+    if awaits_review:
+        return _after_a_review(one, terms.review)
+    # A lead that only interventions put in doubt may still leave a trade to state.
+    may_trade = terms.margin is None and saving.cheaper and one.excused(one.rival(one.leader), terms.doubted)
+    if claims and not may_trade:
+        return claims[0]
+    if terms.margin is None:
+        return _trade(one, terms, saving)
+    return _undecided(one, terms, terms.margin, saving.cheaper)
+
+
+def _mostly_wrong(one: PairedComparison, review: ReviewQueue) -> Choice | None:
+    """No recommendation, if both arms got under half right. Agreement that the review trusts is right."""
+    is_trusted = not (review.pending_ties(*one.labels) or review.distrusts_agreement)
+    agreed = sum(pair.unjudged(one.a) for pair in one.solved) if is_trusted else 0
+    right = [(agreed + sum(pair.correct(arm) for pair in one.pairs)) / len(one.pairs) for arm in one.labels]
+    if max(right) >= 0.5:
+        return None
+    shares = " and ".join(f"{min(share, 0.49):.0%}" for share in right)
+    why = f"both got under half right ({shares})"
+    if any(pair.unjudged(one.a) for pair in one.pairs):
+        checks = f"{review.wrong_spot_checks} of {counted(len(review.spot_checks), 'spot check')}"
+        why = f"seem to get under half right, and were both wrong in {checks}"
+    headline = f"No recommendation: {one.a} and {one.b} {why}."
+    return Choice(kind="none", headline=headline, reasons=(MOSTLY_WRONG,))
+
+
+def _on_cost(one: PairedComparison, terms: Terms, saving: _Saving) -> Choice | None:
+    arm, margin = saving.cheaper, terms.margin
+    if not (arm and margin and one.clears(margin, one.leads(arm))):
+        return None
+    times = wording.times(saving.ratio if arm == one.b else 1 / saving.ratio)
+    why = (
+        f"it {_spends(one, less=True)} than {one.rival(arm)} "
+        f"({times} as {'much' if one.bill.in_money else 'many'}), "
+        f"and is no worse by your margin of {wording.margin(margin)}"
+    )
+    return _claim(one, terms, arm, why, margin, holds_at_worst=one.is_no_worse(arm, margin, terms.doubted))
+
+
+def _on_accuracy(one: PairedComparison, terms: Terms, saving: _Saving) -> Choice | None:
+    if (arm := one.leader) != one.verdict:
+        return None
+    sure = sum(one.sure_lead(pair, arm) for pair in one.pairs)
+    lead = "at least " * bool(one.unjudged) + wording.points(sure / len(one.pairs))
+    why = f"it is more accurate than {one.rival(arm)}, by {lead}"
+    if saving.cheaper:
+        is_cheaper = saving.cheaper == arm
+        why += f", {'and' if is_cheaper else 'though it'} {_spends(one, less=is_cheaper)}"
+    return _claim(one, terms, arm, why, 0, holds_at_worst=one.wins_at_worst(terms.doubted))
+
+
+def _claim(
+    one: PairedComparison, terms: Terms, arm: str, why: str, accepted_loss: float, *, holds_at_worst: bool
+) -> Choice:
+    """Choose the arm that the finished pairs speak for, unless a doubt undoes its case."""
+    against = _counted_against(one, arm, terms)
+    if not holds_at_worst and against:
+        return _inconclusive(one, f"the case for {arm} fails with {against} counted against it")
+    if not holds_at_worst:
+        return _inconclusive(one, f"the further tasks of earlier templates speak against {arm}")
+    if reversal := _reversing_phrasing(one, arm, accepted_loss):
+        return _inconclusive(one, reversal)
+    reasons = [f"The choice holds with {against} counted against it."] if against else []
+    if one.unjudged:
+        reasons.append(f"The choice holds whichever way the {counted(one.unjudged, 'unjudged pair')} go.")
+    return Choice(
+        kind="stay" if arm == one.a else "switch",
+        choice=arm,
+        favours=arm,
+        headline=f"{'Stay with' if arm == one.a else 'Switch to'} {arm}: {why}.",
+        reasons=tuple(reasons),
+    )
+
+
+def _trade(one: PairedComparison, terms: Terms, saving: _Saving) -> Choice:
+    """With no margin and no winner, say what the other arm would save, and what it might lose."""
+    a, b, cheaper = one.a, one.b, saving.cheaper
+    loss = {arm: one.worst_loss(arm, terms.doubted) for arm in (a, b)}
+    against = _counted_against(one, cheaper or b, terms)
+    counting = f" with {against} counted against it" if against else ""
+    if cheaper is None:
+        more = one.more_for_a_winner(terms.doubted)
+        trade = (
+            f"{b} may lose up to {wording.at_most(loss[b])}{counting} or gain up to "
+            f"{wording.at_most(loss[a])}, and neither is shown to cost less"
+        )
+        return _inconclusive(one, f"{trade}; {_outlook(one, terms, more)}", more=more)
+    if reversal := _reversing_phrasing(one, cheaper, loss[cheaper]):
+        return _inconclusive(one, reversal)
+    times, spends = wording.times(saving.ratio), _spends(one, less=cheaper == b)
+    cost = f"costs {times} as much" if one.bill.in_money else f"{spends} ({times} as many)"
+    if cheaper == b:
+        accuracy = f"loses at most {wording.at_most(loss[b])}{counting}: switch if you can accept that"
+    else:
+        gain = wording.at_most(loss[a]) + counting.replace("against it", "in its favour")
+        accuracy = f"gains at most {gain}: stay with {a} unless you need that"
+    return Choice(
+        kind="inconclusive",
+        headline=f"{b} {cost}, and {accuracy}.",
+        reasons=(
+            "To have the report choose, give the loss of accuracy that you would accept: --margin POINTS.",
+        ),
+        traded_ratio=saving.ratio if cheaper == b else None,
+        favours=cheaper,
+    )
+
+
+def _undecided(one: PairedComparison, terms: Terms, margin: float, cheaper: str | None) -> Choice:
+    points = wording.margin(margin)
+    if all(one.is_no_worse(arm, margin, terms.doubted) for arm in one.labels):
+        alike = f"{one.a} and {one.b} are within your margin of {points}"
+        keep = f"Nothing here argues for a change, so you can keep {one.a}."
+        return _inconclusive(one, f"{alike}, and neither is shown to cost less", keep)
+    more, reasons = one.more_for_a_winner(terms.doubted), []
+    if cheaper:
+        reasons.append(f"{cheaper} isn't shown to be no worse by your margin of {points}.")
+        more = min(
+            filter(None, [more, one.more_for_the_margin(cheaper, margin, terms.doubted)]), default=None
+        )
+    return _inconclusive(one, _outlook(one, terms, more), *reasons, more=more)
+
+
+def _after_a_review(one: PairedComparison, review: ReviewQueue) -> Choice:
+    why = f"a person has yet to judge {counted(len(review.pending), 'pair')}, with `harness review`"
+    return _inconclusive(one, why).model_copy(update={"awaits_review": True})
+
+
+def _inconclusive(one: PairedComparison, why: str, *reasons: str, more: int | None = None) -> Choice:
+    if one.open and (missing := _missing_results(one)) not in why:
+        reasons += (f"Any choice would have to hold with {missing} counted against it.",)
+    if more:
+        reasons += ("The number of questions needed assumes that new ones go as these did.",)
+    return Choice(kind="inconclusive", headline=f"Inconclusive: {why}.", reasons=reasons, more_questions=more)
+
+
+def _outlook(one: PairedComparison, terms: Terms, more: int | None) -> str:
+    """Say what more questions would do."""
+    if more is not None:
+        questions = counted(more, "more distinct question")
+        return f"it would take about {questions} to choose between {one.a} and {one.b}"
+    if one.lead and one.excused(one.rival(one.leader), terms.doubted):
+        return f"the lead of {one.leader} may be the harness's doing, so more questions won't help"
+    return f"{one.a} and {one.b} tied, so this run can't tell how many more questions would part them"
+
+
+def _reversing_phrasing(one: PairedComparison, arm: str, accepted_loss: float) -> str | None:
+    """Name a phrasing in which the arm loses too much. One that alone shows too little is no objection."""
+    for phrasing in sorted({pair.phrasing for pair in one.pairs}):
+        losses = [-one.sure_lead(pair, arm) for pair in one.pairs if pair.phrasing == phrasing]
+        if (loss := sum(losses) / len(losses)) > accepted_loss:
+            return (
+                f"the result doesn't hold in each phrasing of the prompts, since {one.rival(arm)} leads "
+                f"{arm} by {wording.points(loss)} in phrasing {phrasing + 1}"
+            )
+    return None
+
+
+def _counted_against(one: PairedComparison, arm: str, terms: Terms) -> str:
+    """Name all that is counted against the arm's accuracy. Empty if nothing is."""
+    named = [_missing_results(one)] if one.open else []
+    if excused := one.excused(one.rival(arm), terms.doubted):
+        named.append(f"the {counted(excused, 'failure')} of {one.rival(arm)} after an intervention")
+    return wording.listed(named)
+
+
+def _missing_results(one: PairedComparison) -> str:
+    """Name the open pairs, and the arm that lost them."""
+    losers = Counter(next(filter(pair.lost, one.labels), None) for pair in one.open)
+    fates = {arm: f"{arm} lost to outages" if arm else "didn't finish" for arm in losers}
+    return wording.listed([f"the {counted(losers[arm], 'pair')} that {fate}" for arm, fate in fates.items()])
+
+
+def _spends(one: PairedComparison, *, less: bool) -> str:
+    if one.bill.in_money:
+        return "costs less" if less else "costs more"
+    return "uses fewer tokens" if less else "uses more tokens"
+
+
+def _saving(one: PairedComparison, terms: Terms) -> _Saving:
+    bill, cost = one.bill, one.bill.deciding
+    if cost is billing.unknown:
+        return _Saving("Cost isn't weighed, since two models' tokens can't be compared without --price.")
+    if len(bill.totals(one.solved, cost)) < stats.FEWEST_TEMPLATES:
+        or_agreed = ", or agreed on," if any(pair.task.is_unkeyed for pair in one.pairs) else ""
+        needs = f"{stats.FEWEST_TEMPLATES} distinct questions that both got right{or_agreed} at a known cost"
+        return _Saving(f"Cost isn't weighed, since that takes {needs}.")
+    ratio, interval = stats.ratio_of_totals(bill.totals(one.pairs, cost))
+    assert interval
+    low, high = interval
+    known = bill.count_known(one.pairs)
+    scope = "In all" if known == len(one.pairs) else f"On the {counted(known, 'pair')} whose usage is known"
+    unit = "money" if bill.in_money else "tokens"
+    found = (
+        f"{scope}, failures included, {one.b} took {ratio:.2f} times the {unit} "
+        f"of {one.a} (95% interval {low:.2f} to {high:.2f})"
+    )
+    if low <= 1 <= high:
+        return _Saving(f"{found}, so neither is shown to cost less.")
+    cheaper, dearer = (one.b, one.a) if high < 1 else (one.a, one.b)
+    if doubt := _doubt_of_a_saving(one, cheaper, terms):
+        return _Saving(f"{found}, {doubt}")
+    if not bill.assumes and bill.saves(dearer, one.pairs, bill.uncached):
+        found += f". That is with this run's caching, and without it {dearer} would be the cheaper"
+    # No interval can know of a kind of episode that the run never met.
+    if (loop := len(one.pairs) * (max(ratio, 1 / ratio) - 1)) < _DEAREST_LOOP:
+        extra = f"an extra {loop:.0f} times its mean"
+        found += f". One more task on which {cheaper} spent {extra} would undo the saving"
+    return _Saving(f"{found}.", cheaper, ratio)
+
+
+def _doubt_of_a_saving(one: PairedComparison, arm: str, terms: Terms) -> str | None:
+    """What the bill, the review or an intervention has against the arm's saving, as the end of a sentence."""
+
+    def doubt_on(pairs: list[Pair]) -> str | None:
+        return one.bill.doubt_of_a_saving(arm, pairs, list(filter(one.is_solved, pairs)), one.test)
+
+    if doubt := doubt_on(one.pairs):
+        return doubt
+    if terms.review.pending_ties(*one.labels):
+        return "but that decides nothing until the review has checked some that agreed."
+    if terms.review.distrusts_agreement and any(pair.unjudged(one.a) for pair in one.solved):
+        return "but that decides nothing, since most spot checks found both arms wrong."
+    kept = [pair for pair in one.pairs if not may_flatter(pair, arm, one.rival(arm), terms.doubted)]
+    if (len(kept) < len(one.pairs) and doubt_on(kept)) or (
+        EXAMPLES in terms.doubted and doubt_on([billing.without_examples(pair, one.arms) for pair in kept])
+    ):
+        return "but that may be the harness's doing."
+    return None
