@@ -1,4 +1,4 @@
-"""The wrapper around a model that counts requests and tokens, retries outages and keeps the limits."""
+"""The meter, through which every request passes: it counts tokens, retries outages and keeps the limits."""
 
 import asyncio
 import time
@@ -6,16 +6,17 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 from codemode_harness.clock import Clock
 from codemode_harness.log import format as log
 from codemode_harness.models.prices import Price
-from codemode_harness.models.protocol import Model, Outage, Refusal, Reply, Request
-from codemode_harness.models.retries import Answer, Health
+from codemode_harness.models.protocol import Model, Outage, RateLimited, Refusal, Reply, Request
+from codemode_harness.models.retries import Health
 from codemode_harness.records import EndReason, Message, ToolDefinition, Usage
 
-MOST_UNCOUNTED = 3
-"""A server may leave a count out now and then."""
+_MOST_UNCOUNTED = 3
+"""How many replies with no usage stop a run that has a budget. A server may leave one out now and then."""
 _CAUSES = {"example": "instructions", "result": "results", "reply": "replayed"}
 
 
@@ -44,11 +45,12 @@ class Budget:
 
     @property
     def exhausted(self) -> str | None:
+        """Why the run must stop, once it must."""
         if self.max_tokens is not None and self.tokens >= self.max_tokens:
             reached = f"--max-tokens {self.max_tokens:,}, having used {self.tokens:,}"
         elif self.max_cost is not None and self.cost >= self.max_cost:
             reached = f"--max-cost {self.max_cost:g}, having spent {self.cost:.4g}"
-        elif (self.max_tokens or self.max_cost) and self.uncounted >= MOST_UNCOUNTED:
+        elif (self.max_tokens or self.max_cost) and self.uncounted >= _MOST_UNCOUNTED:
             return (
                 f"{self.uncounted} replies came with no usage, so --max-tokens and --max-cost can't be kept. "
                 "Resume it once the server reports usage again."
@@ -59,7 +61,7 @@ class Budget:
 
 
 def _is_uncounted(reply: Reply) -> bool:
-    """A request that failed, or a reply that is empty, may well have no count."""
+    """Whether a reply lacks a count that it should have. One that failed or is empty may well have none."""
     has_output = reply.message.content or reply.message.calls
     has_failed = reply.fault or reply.was_rejected
     return bool(
@@ -107,6 +109,7 @@ class Meter:
         self._sees_requests_out = sees_requests_out
 
     async def complete(self, request: Request) -> Reply:
+        """The episode's next reply. Raises `EpisodeEnded` if its steps or the run's budget are used up."""
         if len(self.requests) >= self._steps:
             raise EpisodeEnded("step_limit")
         self._before_request()
@@ -121,15 +124,32 @@ class Meter:
 
     async def send(self, request: Request) -> Reply:
         """One round-trip, with its retries. Raises the last `Outage` when they run out."""
-        return await self.persist(lambda: self._attempt(request))
+        policy, throttle, failures = self._health, self._health.throttle, self._health.begin()
+        while True:
+            if not throttle.try_enter():
+                await self.off_the_clock(throttle.enter())
+            cuts = throttle.cuts
+            try:
+                reply = await self._attempt(request)
+            except Outage as outage:
+                if isinstance(outage, RateLimited):
+                    throttle.limited(cuts)
+                # It keeps its turn while it waits, or another request would only take its place.
+                await self._wait(policy.wait_after(outage, failures))
+            else:
+                policy.answered()
+                return reply
+            finally:
+                throttle.leave()
 
     def keep_one_of_two(self, *, second: bool) -> None:
-        """The last two requests were one round-trip. The run's budget has paid for both."""
+        """Log the last two requests as one round-trip. The run's budget has paid for both."""
         spare = self.requests.pop(-2 if second else -1)
         self.requests[-1] = self.requests[-1].model_copy(update={"spare": spare.usage})
 
-    async def persist(self, request: Callable[[], Awaitable[Answer]]) -> Answer:
-        return await self._health.persist(request, self._wait, self.off_the_clock)
+    async def render(self, request: Request) -> str | None:
+        """The prompt as the model would read it, with retries. It costs nothing, and isn't logged."""
+        return await self._health.persist(lambda: self._model.render(request), self._wait)
 
     async def _wait(self, seconds: float) -> None:
         self.retries += 1
@@ -140,7 +160,14 @@ class Meter:
             await waiting
 
     async def _attempt(self, request: Request) -> Reply:
+        """Send the request once, log it and charge for it. An outage is off the clock, and isn't logged."""
         started, sizes = time.perf_counter(), characters(request.messages, request.tools)
+
+        def record(**fields: Any) -> None:
+            self.requests.append(
+                log.Request(seconds=time.perf_counter() - started, characters=sizes, **fields)
+            )
+
         try:
             with self._clock.held() if self._sees_requests_out else nullcontext():
                 reply = await self._model.complete(request)
@@ -150,24 +177,13 @@ class Meter:
             raise
         except Refusal as refusal:
             if usage := refusal.usage:
-                self.requests.append(
-                    log.Request(usage=usage, seconds=time.perf_counter() - started, characters=sizes)
-                )
+                record(usage=usage)
                 self._budget.charge(usage, self._price)
             raise
         except asyncio.CancelledError:
-            self.requests.append(log.Request(seconds=time.perf_counter() - started, characters=sizes))
+            record()
             raise
-        seconds = time.perf_counter() - started
-        self.requests.append(
-            log.Request(
-                usage=reply.usage,
-                spare=reply.spare,
-                seconds=seconds,
-                truncated=reply.truncated,
-                characters=sizes,
-            )
-        )
+        record(usage=reply.usage, spare=reply.spare, truncated=reply.truncated)
         for usage in filter(None, (reply.usage, reply.spare)):
             self._budget.charge(usage, self._price)
         self._budget.uncounted += _is_uncounted(reply)

@@ -20,48 +20,6 @@ from codemode_harness.models.replies import (
 )
 from codemode_harness.records import Message, ToolCall, ToolDefinition, Usage
 
-_OWN_CACHE_COUNTS = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens")
-
-
-def chat_usage(body: dict[str, Any], *, is_openrouter: bool = False) -> Usage:
-    usage = mapping(body.get("usage"))
-    # Other gateways state a `cost` too, in a unit of their own.
-    billed = _billed(usage) if is_openrouter or "is_byok" in usage else None
-    prompt, output, total = (
-        token_count(usage.get(f"{part}_tokens")) for part in ("prompt", "completion", "total")
-    )
-    # No prompt is empty: a server that says 0 isn't counting it.
-    if prompt == 0:
-        return Usage(output_tokens=output or None, billed=billed)
-    details = mapping(usage.get("prompt_tokens_details"))
-    thought = mapping(usage.get("completion_tokens_details")).get("reasoning_tokens")
-    reasoning = _largest(thought, usage.get("reasoning_tokens"))
-    if prompt is not None and output is not None and total is not None and total > prompt + output:
-        # Some servers count reasoning in the total alone.
-        reasoning, output = reasoning or total - prompt - output, total - prompt
-    return Usage(
-        input_tokens=prompt,
-        cached_tokens=_largest(details.get("cached_tokens"), *map(usage.get, _OWN_CACHE_COUNTS)),
-        cache_write_tokens=token_count(details.get("cache_write_tokens")),
-        output_tokens=output,
-        reasoning_tokens=reasoning,
-        billed=billed,
-    )
-
-
-def _largest(*counts: Any) -> int | None:
-    """A gateway may fill in 0 under one name, beside the true count under another."""
-    return max((count for count in counts if token_count(count) is not None), default=None)
-
-
-def _billed(usage: dict[str, Any]) -> float | None:
-    """With the user's own key to the model's maker, OpenRouter's `cost` is only its fee."""
-    upstream = mapping(usage.get("cost_details")).get("upstream_inference_cost")
-    parts: list[Any] = [usage.get("cost"), upstream if usage.get("is_byok") else 0]
-    are_amounts = all(type(part) in (int, float) and 0 <= part < math.inf for part in parts)
-    return sum(parts) if are_amounts else None
-
-
 ONLY_WITH_TOOLS = ("parallel_tool_calls", "tool_choice")
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 # Servers make up their own values of `finish_reason`, so these match parts of words.
@@ -70,6 +28,7 @@ FILTERED = re.compile("filter|safety|sensitive|prohibited|recitation|blocklist|g
 BROKEN_OFF = re.compile("error|fail|abort|cancel|interrupt|resource|overload|capacity|time_?out|unavailable")
 WINDOW = re.compile("model_length|context")
 _ENDINGS = ("", "stop", "eos", "end_turn", "length", "tool_calls", "function_call")
+_OWN_CACHE_COUNTS = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens")
 
 
 def tool_entry(tool: ToolDefinition) -> dict[str, Any]:
@@ -109,12 +68,14 @@ def call_entry(call: ToolCall, arguments: Any) -> dict[str, Any]:
 
 
 def other_fields(entry: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
+    """The fields that the harness doesn't know, which are kept to be sent back."""
     return {name: value for name, value in entry.items() if name not in known and value is not None}
 
 
 def read_reply(
     body: dict[str, Any], history: Sequence[Message], *, tools_offered: bool, limit: int | None
 ) -> Reply:
+    """The reply in a response's body. Raises `Refusal` or `Outage` if the server ended it."""
     usage = chat_usage(body)
     choices = body.get("choices")
     choice = mapping(choices[0] if isinstance(choices, list) and choices else None)
@@ -172,3 +133,42 @@ def _text(content: Any) -> str:
     if isinstance(content, list):
         return "".join(mapping(part).get("text") or "" for part in content)
     return "" if content is None else str(content)
+
+
+def chat_usage(body: dict[str, Any], *, is_openrouter: bool = False) -> Usage:
+    usage = mapping(body.get("usage"))
+    # Other gateways state a `cost` too, in a unit of their own.
+    billed = _billed(usage) if is_openrouter or "is_byok" in usage else None
+    prompt, output, total = (
+        token_count(usage.get(f"{part}_tokens")) for part in ("prompt", "completion", "total")
+    )
+    # No prompt is empty: a server that says 0 isn't counting it.
+    if prompt == 0:
+        return Usage(output_tokens=output or None, billed=billed)
+    details = mapping(usage.get("prompt_tokens_details"))
+    thought = mapping(usage.get("completion_tokens_details")).get("reasoning_tokens")
+    reasoning = _largest(thought, usage.get("reasoning_tokens"))
+    if prompt is not None and output is not None and total is not None and total > prompt + output:
+        # Some servers count reasoning in the total alone.
+        reasoning, output = reasoning or total - prompt - output, total - prompt
+    return Usage(
+        input_tokens=prompt,
+        cached_tokens=_largest(details.get("cached_tokens"), *map(usage.get, _OWN_CACHE_COUNTS)),
+        cache_write_tokens=token_count(details.get("cache_write_tokens")),
+        output_tokens=output,
+        reasoning_tokens=reasoning,
+        billed=billed,
+    )
+
+
+def _largest(*counts: Any) -> int | None:
+    """The largest count, since a gateway may fill in 0 under one name beside the true count."""
+    return max((count for count in counts if token_count(count) is not None), default=None)
+
+
+def _billed(usage: dict[str, Any]) -> float | None:
+    """What OpenRouter billed. With the user's own key to the model's maker, `cost` is only its fee."""
+    upstream = mapping(usage.get("cost_details")).get("upstream_inference_cost")
+    parts: list[Any] = [usage.get("cost"), upstream if usage.get("is_byok") else 0]
+    are_amounts = all(type(part) in (int, float) and 0 <= part < math.inf for part in parts)
+    return sum(parts) if are_amounts else None

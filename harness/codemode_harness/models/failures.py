@@ -2,14 +2,12 @@
 
 Every client sorts its failures with `Server.judge`. Wordings only refine what the status says: a refusal
 in unknown words is a `Refusal`, and the run then tries whether other requests meet it too.
-
-Any other server would have passed them on, and the gate would have told the model what is wrong.
 """
 
 import json
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
@@ -17,14 +15,13 @@ from typing import Any
 
 from codemode_harness.errors import DeadEnd, RunError
 from codemode_harness.models.chat_format import read_call
-from codemode_harness.models.protocol import Outage, RateLimited, Refusal, Reply
-from codemode_harness.models.replies import Fault, failed, make_reply, mapping
+from codemode_harness.models.protocol import Fault, Outage, RateLimited, Refusal, Reply
+from codemode_harness.models.replies import failed, make_reply, mapping
 from codemode_harness.records import Message, ToolCall, Usage
 from codemode_tasks.redaction import Redactor
 
-CONNECT_SECONDS = 10.0
-LONGEST_DELAY = 300.0
-"""A rate limit that lifts later than this isn't waited for."""
+_LONGEST_DELAY = 300.0
+"""The most seconds that a rate limit is waited for."""
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -81,6 +78,9 @@ _TEMPLATE = _any_of(r"Jinja Exception", r"unable to generate parser", r"\"templa
 _DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )((?:[\d.]+ ?[hms][a-z]* ?)+)", re.I)
 _SECONDS = {"h": 3600.0, "ms": 0.001, "milli": 0.001, "m": 60.0, "s": 1.0}
 _NO_TOOLS = _any_of(r"does not support tools", r"enable-auto-tool-choice", r"requires --jinja")
+_FUNCTION_TAG = re.compile(r"<function=([\w.-]+)>(.*?)</function>", re.DOTALL)
+_CALL_TAG = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
+_BEFORE_ARGUMENTS = re.compile(r'\s*\{\s*"name"\s*:\s*"([^"]+)"\s*,\s*"(?:arguments|parameters)"\s*:')
 
 
 def one_line(text: str) -> str:
@@ -90,6 +90,8 @@ def one_line(text: str) -> str:
 
 @dataclass(frozen=True)
 class Response:
+    """A server's answer, with any key in it hidden."""
+
     status: int
     text: str
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -111,6 +113,7 @@ class Response:
 
     @property
     def words(self) -> str:
+        """The error's message."""
         error = self.body.get("error") or self.body
         return str(error.get("message") or self.text) if isinstance(error, dict) else str(error)
 
@@ -122,6 +125,24 @@ class Response:
             error = mapping(Response(self.status, raw).body.get("error"))
         written = error.get("failed_generation")
         return written if isinstance(written, str) else None
+
+    @property
+    def model_fault(self) -> Fault | None:
+        """The model's own failure, if this error is one."""
+        # It comes first, since the model's own words in it may read like any other failure.
+        if self.failed_generation is not None:
+            return "bad_reply"
+        status, text = _status(self), self.text
+        is_error = status in (400, 413, 422, 500) or (status == 200 and self.body.get("error"))
+        if not is_error or _NO_CREDIT.search(text) or _RATE.search(text):
+            return None
+        if _BAD_REPLY.search(text) or (status == 500 and _BARE_PARSE_ERROR.search(self.words)):
+            return "bad_reply"
+        return "context_overflow" if status == 413 or _OVERFLOW.search(text) else None
+
+    def is_refusal(self, statuses: Container[int] = (400, 422)) -> bool:
+        """Whether the server may have refused a part of the request, which a fallback could change."""
+        return self.status in statuses and not self.model_fault
 
 
 @dataclass(frozen=True)
@@ -150,15 +171,16 @@ class Server:
 
     def judge(self, response: Response) -> Reply:
         """Return a failure that is the model's own as a faulty reply, and raise any other."""
-        if fault := model_fault(response):
+        if fault := response.model_fault:
             return failed(fault, self.quote(response.words))
         raise self.error(response)
 
     def error(self, response: Response) -> Outage | RunError:
+        """The error for a response that failed through no fault of the model."""
         status, text = _status(response), response.text
         said = f"HTTP {status} from {self.label}: {self.quote(response.words)}"
         if status == 429:
-            return _limit(said, response)
+            return _limit_error(said, response)
         if status == 402 or _NO_CREDIT.search(text):
             return _no_credit(said)
         if _NO_TOOLS.search(text):
@@ -172,7 +194,7 @@ class Server:
         if status in (404, 405) or 300 <= status < 400:
             return RunError(f"{said}\n{self.if_not_found}")
         if status != 413 and _RATE.search(response.words):
-            return _limit(said, response)
+            return _limit_error(said, response)
         if status in (200, 408, 409, 424, 425, 498, 499) or (status >= 500 and status != 501):
             return Refusal(said) if _TEMPLATE.search(text) else Outage(said, retry_after=_delay(response))
         # Filters and firewalls answer 403 for one request's content, as servers do for a key.
@@ -180,13 +202,13 @@ class Server:
         return Refusal(said, if_denied=self.if_unauthorized if is_denied else None)
 
 
-def _limit(said: str, response: Response) -> Outage | RunError:
-    """Limits by the minute are worded much like a spent account, and told from one by naming a delay."""
+def _limit_error(said: str, response: Response) -> Outage | RunError:
+    """The error for a limit. One by the minute is worded much like a spent account, but names a delay."""
     text, delay = response.text, _delay(response)
     if _NEVER_FITS.search(text):
         return Refusal(said)
     is_by_the_minute = _BY_THE_MINUTE.search(text)
-    if (_DAILY.search(text) and not is_by_the_minute) or (delay or 0) > LONGEST_DELAY:
+    if (_DAILY.search(text) and not is_by_the_minute) or (delay or 0) > _LONGEST_DELAY:
         return RunError(f"{said}\nThis limit won't lift within minutes. Wait for it, or raise it.")
     if delay is None and _NO_CREDIT.search(text) and not (is_by_the_minute or "RESOURCE_EXHAUSTED" in text):
         return _no_credit(said)
@@ -197,20 +219,8 @@ def _no_credit(said: str) -> RunError:
     return RunError(f"{said}\nAdd credit or raise the account's limit, then try again.")
 
 
-def model_fault(response: Response) -> Fault | None:
-    # It comes first, since the model's own words in it may read like any other failure.
-    if response.failed_generation is not None:
-        return "bad_reply"
-    status, text = _status(response), response.text
-    is_error = status in (400, 413, 422, 500) or (status == 200 and response.body.get("error"))
-    if not is_error or _NO_CREDIT.search(text) or _RATE.search(text):
-        return None
-    if _BAD_REPLY.search(text) or (status == 500 and _BARE_PARSE_ERROR.search(response.words)):
-        return "bad_reply"
-    return "context_overflow" if status == 413 or _OVERFLOW.search(text) else None
-
-
 def _status(response: Response) -> int:
+    """The status, or the one in the body where a gateway sends an error with 200."""
     error = response.body.get("error")
     code = error.get("code") if isinstance(error, dict) else None
     return code if response.status == 200 and isinstance(code, int) and code >= 400 else response.status
@@ -230,13 +240,8 @@ def _delay(response: Response) -> float | None:
     return sum(float(number) * _SECONDS[unit] for number, unit in parts)
 
 
-_FUNCTION_TAG = re.compile(r"<function=([\w.-]+)>(.*?)</function>", re.DOTALL)
-_CALL_TAG = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
-_BEFORE_ARGUMENTS = re.compile(r'\s*\{\s*"name"\s*:\s*"([^"]+)"\s*,\s*"(?:arguments|parameters)"\s*:')
-
-
 def rejected_reply(response: Response, history: Sequence[Message]) -> Reply | None:
-    """The reply that the server rejected, if it holds a call."""
+    """The reply that the server rejected, if it holds a call, so that the gate can say what is wrong."""
     text = response.failed_generation or ""
     calls = [_call(name, arguments) for name, arguments in _FUNCTION_TAG.findall(text)] or [
         call for part in _CALL_TAG.findall(text) or [text] for call in _calls_in_json(part)

@@ -1,81 +1,23 @@
-"""What a request falls back to once its server refuses a part of it, or its limit on output is too low."""
+"""A request's settings, and what it falls back to when its server refuses a part of it.
+
+Each fallback has a generator, `tries`. It yields its own part of the request, and then reads how that went
+from a `Last`: it yields a changed part to have the request sent again, or it ends. So a provider sends its
+request inside one `for` loop for each fallback, and when an outer one changes something, the inner ones
+start anew.
+"""
 
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
-from codemode_harness.models.failures import Response, model_fault
-from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Refusal, Reply, Request
+from codemode_harness.models.failures import Response
+from codemode_harness.models.protocol import ModelInfo, ModelOptions, Outage, Refusal, Reply
 from codemode_harness.models.replies import is_cut
 from codemode_harness.records import Message, ToolDefinition
 from codemode_harness.runtime.schema.portable import ADAPTATIONS, Adaptation, portable
 from codemode_tasks.replies import split_thinking
-
-_LOOPS_WHEN_COLD = re.compile(r"gemini-([3-9]|[\w-]+-latest)", re.IGNORECASE)
-
-
-def default_temperature(model: str) -> float | None:
-    """None leaves it to the vendor. Google warns that Gemini 3 and later may loop below their own default."""
-    return None if _LOOPS_WHEN_COLD.search(model) else 0.0
-
-
-def randomness(options: ModelOptions) -> dict[str, Any]:
-    if options.temperature is None:
-        return {}
-    # Above zero, a fixed seed would make a task's repeats copies of each other.
-    return {"temperature": options.temperature} | ({} if options.temperature else {"seed": options.seed})
-
-
-@dataclass(frozen=True)
-class Fallback:
-    """What to do when a server's refusal matches `refusal`."""
-
-    refusal: str
-    drop: tuple[str, ...]
-    add: Mapping[str, Any] = field(default_factory=dict)
-    note: str | None = None
-
-    def fits(self, settings: Mapping[str, Any], words: str) -> bool:
-        return all(name in settings for name in self.drop[:1]) and bool(re.search(self.refusal, words))
-
-
-NO_TEMPERATURE = Fallback(
-    # Not every server says what it refused, so this one matches any refusal and is tried last.
-    refusal="",
-    drop=("temperature", "seed"),
-    note="The server refused `temperature`, so sampling was the provider's default.",
-)
-
-
-class RequestSettings:
-    """A refused setting is given up only until the first reply, so one description fits the whole run."""
-
-    def __init__(self, ours: dict[str, Any], users: dict[str, Any], fallbacks: Sequence[Fallback]) -> None:
-        self.sent = ours | users
-        self.notes: tuple[str, ...] = ()
-        self._fallbacks = [one for one in fallbacks if next(iter(one.drop or one.add)) not in users]
-        self._users = users
-
-    async def send(self, post: Callable[[dict[str, Any]], Awaitable[Response]]) -> Response:
-        settings, notes, untried = self.sent, self.notes, list(self._fallbacks)
-        response = await post(settings)
-        while response.status in (400, 422) and not model_fault(response):
-            fitting = (one for one in untried if one.fits(settings, response.words))
-            if not (fallback := next(fitting, None)):
-                break
-            untried.remove(fallback)
-            kept = {name: value for name, value in settings.items() if name not in fallback.drop}
-            settings = kept | dict(fallback.add) | self._users
-            notes += (fallback.note,) if fallback.note else ()
-            response = await post(settings)
-        if response.ok or model_fault(response):
-            self.sent, self.notes = settings, notes
-        if response.ok:
-            self._fallbacks = []
-        return response
-
 
 LIMIT_NAMES = (
     "max_tokens",
@@ -85,63 +27,151 @@ LIMIT_NAMES = (
     "maxOutputTokens",
     "maxTokens",
 )
-Send = Callable[[int], Awaitable[Reply]]
-"""Send the request with this limit on its reply."""
+"""What the APIs call the output limit."""
+_LOOPS_WHEN_COLD = re.compile(r"gemini-([3-9]|[\w-]+-latest)", re.IGNORECASE)
+_ABOUT_A_SCHEMA = re.compile(r"schema|grammar|function_?declarations|\.parameters", re.IGNORECASE)
+_LEFT_OUT = ((), ("extras",), ("extras", "reasoning"))
 
 
-class Room:
-    """A reply that the first limit cut is asked for again, so in effect every episode had the larger one.
+class Last:
+    """How the latest try of one request went."""
 
-    The larger one isn't the default, since servers with a small window refuse it.
+    response: Response
+    """The server's answer, which the inner fallbacks read."""
+    outcome: Reply | Refusal | Outage
+    """What the provider made of that answer, which the outer ones read."""
+
+    @contextmanager
+    def keeping_errors(self) -> Iterator[None]:
+        """Make a refusal or an outage the outcome, so that a fallback may try something else."""
+        try:
+            yield
+        except (Refusal, Outage) as error:
+            self.outcome = error
+
+    def reply(self) -> Reply:
+        """The reply once nothing is left to try. Raises the outcome if that is an error."""
+        if isinstance(self.outcome, Exception):
+            raise self.outcome
+        return self.outcome
+
+
+class ToolSchemas:
+    """Sends tools as they are, and in a plainer form once the server refuses a schema."""
+
+    def __init__(self, *, is_strict: bool) -> None:
+        self._is_strict = is_strict
+        self._needed: dict[Adaptation, list[str]] = {}
+        """The adaptations that the server needs, with the tools that each was first needed for."""
+
+    def tries(self, tools: Sequence[ToolDefinition], last: Last) -> Iterator[Sequence[ToolDefinition]]:
+        tried: dict[Adaptation, list[str]] = {}
+        while True:
+            # Another request may learn of a refusal while this one waits.
+            applied = {*self._needed, *tried}
+            yield (offered := self.offered(tools, applied))
+            if isinstance(last.outcome, Reply):
+                self._needed = tried | self._needed
+                return
+            # An outage counts too: llama.cpp answers 500 for a schema that it can't turn into a grammar.
+            if self._is_strict or not (more := _next_adaptations(str(last.outcome), offered, applied)):
+                return
+            tried |= more
+
+    def offered(
+        self, tools: Sequence[ToolDefinition], also: Collection[Adaptation] = ()
+    ) -> Sequence[ToolDefinition]:
+        """The tools as they are sent now. Strict ones get every adaptation, as every strict mode needs."""
+        chosen = [one for one in ADAPTATIONS if self._is_strict or one in self._needed or one in also]
+        return [portable(tool, chosen) for tool in tools] if chosen else tools
+
+    def shown_in(self, info: ModelInfo) -> ModelInfo:
+        """The description with a note on each adaptation."""
+        notes = (
+            f"The server refused a schema, so {first_names(names)} went in another form "
+            f"({adaptation.form}). Calls are checked against the original."
+            for adaptation, names in self._needed.items()
+        )
+        return info.model_copy(update={"notes": (*info.notes, *notes)}) if self._needed else info
+
+
+def _next_adaptations(
+    said: str, offered: Sequence[ToolDefinition], applied: Collection[Adaptation]
+) -> dict[Adaptation, list[str]]:
+    """The adaptations that the refusal asks for or, in unknown words, the first that would change a tool."""
+    if not _ABOUT_A_SCHEMA.search(said):
+        return {}
+    possible = {
+        one: names
+        for one in ADAPTATIONS
+        if one not in applied and (names := [tool.name for tool in offered if one.apply(tool) != tool])
+    }
+    asked_for = [one for one in possible if re.search(one.refusal, said, re.IGNORECASE)]
+    return {one: possible[one] for one in asked_for or list(possible)[:1]}
+
+
+def first_names(names: Sequence[str]) -> str:
+    """Up to five names, and the number of the rest."""
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+class OutputLimit:
+    """The limit on a reply's tokens, which rises once the model proves to think.
+
+    A reply that the first limit cut is asked for again, so in effect every episode had the larger one.
+    That isn't the default, since servers with a small window refuse it.
     """
 
     def __init__(self, first: int, larger: int | None) -> None:
         """`larger` is None where the user set the limit."""
-        self.limit = self._first = self._accepted = first
+        self._tokens = self._first = self._accepted = first
         self._larger = larger or first
 
-    def shown_in(self, info: ModelInfo) -> ModelInfo:
-        if self.limit == self._first:
-            return info
-        note = (
-            f"The model thinks, so the limit on a reply was raised from {self._first:,} to "
-            f"{self.limit:,} tokens in every arm (--max-output-tokens)."
-        )
-        sampling = with_limit(info.sampling, self.limit)
-        return info.model_copy(update={"sampling": sampling, "notes": (*info.notes, note)})
+    def tries(self, last: Last) -> Iterator[int]:
+        if self._tokens > self._first:
+            yield from self._halving(last)
+            return
+        yield self._first
+        first = last.outcome
+        if self._larger <= self._first or not isinstance(first, Reply) or not _shows_thinking(first):
+            return
+        self._tokens = self._larger
+        if is_cut(first):
+            yield from self._halving(last)
+            if isinstance(last.outcome, Reply):
+                last.outcome = last.outcome.model_copy(update={"spare": first.usage})
 
-    async def ask(self, send: Send) -> Reply:
-        if self.limit > self._first:
-            return await self._with_most_room(send)
-        reply = await send(self._first)
-        if self._larger <= self._first or not _shows_thinking(reply):
-            return reply
-        self.limit = self._larger
-        if not is_cut(reply):
-            return reply
-        return (await self._with_most_room(send)).model_copy(update={"spare": reply.usage})
-
-    async def _with_most_room(self, send: Send) -> Reply:
-        """Halve the limit while the server refuses it, or the window can't hold it beside this prompt."""
-        limit, was_refused = self.limit, False
+    def _halving(self, last: Last) -> Iterator[int]:
+        """The raised limit, halved while the server refuses it or the window can't hold it and the prompt."""
+        limit, was_refused = self._tokens, False
         while True:
-            try:
-                reply = await send(limit)
-            except Refusal as refusal:
-                if limit <= self._accepted or refusal.usage:
-                    raise
+            yield limit
+            outcome = last.outcome
+            if isinstance(outcome, Refusal) and limit > self._accepted and not outcome.usage:
                 was_refused = True
-            else:
-                if limit <= self._first or reply.fault != "context_overflow" or is_cut(reply):
-                    break
+            elif not isinstance(outcome, Reply):
+                return
+            elif limit <= self._first or outcome.fault != "context_overflow" or is_cut(outcome):
+                break
             limit = max(limit // 2, self._first)
         self._accepted = max(self._accepted, limit)
         if was_refused:
-            self.limit = self._larger = limit
-        return reply
+            self._tokens = self._larger = limit
+
+    def shown_in(self, info: ModelInfo) -> ModelInfo:
+        """The description with the limit in use, and a note if that was raised."""
+        if self._tokens == self._first:
+            return info
+        note = (
+            f"The model thinks, so the limit on a reply was raised from {self._first:,} to "
+            f"{self._tokens:,} tokens in every arm (--max-output-tokens)."
+        )
+        sampling = with_limit(info.sampling, self._tokens)
+        return info.model_copy(update={"sampling": sampling, "notes": (*info.notes, note)})
 
 
 def with_limit(settings: dict[str, Any], limit: int) -> dict[str, Any]:
+    """The settings with this output limit, under whichever name they have for it."""
     return settings | {name: limit for name in LIMIT_NAMES if name in settings}
 
 
@@ -156,67 +186,33 @@ def _shows_thinking(reply: Reply) -> bool:
     )
 
 
-Post = Callable[[dict[str, Any]], Awaitable[Response]]
+class EarlierReplies:
+    """Sends a model's replies back whole, and without their extra fields or thinking if those are refused."""
 
-
-def with_stop_texts(settings: dict[str, Any], name: str, texts: Sequence[str]) -> dict[str, Any]:
-    """Any that the settings hold already are kept."""
-    own = settings.get(name) or []
-    return settings | {name: [*([own] if isinstance(own, str) else own), *texts]} if texts else settings
-
-
-class StopTexts:
-    def __init__(self, name: str) -> None:
-        """`name` is the setting's name in this API."""
-        self._name = name
-        self._are_refused = False
-
-    def around(self, post: Post, texts: Sequence[str]) -> Post:
-        async def post_with_texts(settings: dict[str, Any]) -> Response:
-            if self._are_refused or not texts:
-                return await post(settings)
-            response = await post(with_stop_texts(settings, self._name, texts))
-            if response.status in (400, 422) and not model_fault(response):
-                # Not every server says what it refused, so the test is whether it answers without them.
-                response = await post(settings)
-                self._are_refused |= response.ok
-            return response
-
-        return post_with_texts
-
-
-_LEFT_OUT = ((), ("extras",), ("extras", "reasoning"))
-_NOTE = "The server refused parts of its own earlier replies, such as their thinking, so those were left out."
-
-
-class Replay:
     def __init__(self) -> None:
         self.notes: tuple[str, ...] = ()
         self._first_try = 0
         self._took_them = False
 
-    async def send(
-        self, messages: Sequence[Message], post: Callable[[Sequence[Message]], Awaitable[Response]]
-    ) -> Response:
-        """Not every server says what it refused, so the test is whether it answers without them."""
-        sent = _without(messages, _LEFT_OUT[self._first_try])
-        first = await post(sent)
+    def tries(self, messages: Sequence[Message], last: Last) -> Iterator[Sequence[Message]]:
+        yield (sent := _without(messages, _LEFT_OUT[self._first_try]))
+        first = last.response
         self._took_them |= first.ok and any(message.reasoning or message.extras for message in sent)
-        for place in range(self._first_try + 1, len(_LEFT_OUT)) if _is_refusal(first) else ():
+        # Not every server says what it refused, so the test is whether it answers without them.
+        for place in range(self._first_try + 1, len(_LEFT_OUT)) if first.is_refusal() else ():
             if (plainer := _without(messages, _LEFT_OUT[place])) == sent:
                 continue
-            response = await post(sent := plainer)
-            if response.ok:
-                self.notes = (_NOTE,)
+            yield (sent := plainer)
+            if last.response.ok:
+                self.notes = (
+                    "The server refused parts of its own earlier replies, such as their thinking, "
+                    "so those were left out.",
+                )
                 # Some refuse them only now and then, as when the tool list has changed.
                 self._first_try = self._first_try if self._took_them else place
-            if not _is_refusal(response):
-                return response
-        return first
-
-
-def _is_refusal(response: Response) -> bool:
-    return response.status in (400, 422) and not model_fault(response)
+            if not last.response.is_refusal():
+                return
+        last.response = first
 
 
 def _without(messages: Sequence[Message], fields: Sequence[str]) -> Sequence[Message]:
@@ -227,76 +223,95 @@ def _without(messages: Sequence[Message], fields: Sequence[str]) -> Sequence[Mes
     return [*map(plain, messages)] if fields else [*messages]
 
 
-_ABOUT_A_SCHEMA = re.compile(r"schema|grammar|function_?declarations|\.parameters", re.IGNORECASE)
-_NAMED_TOOLS = 5
+def default_temperature(model: str) -> float | None:
+    """The temperature if none is given: 0, but the vendor's own for Gemini 3 and later, which may loop."""
+    return None if _LOOPS_WHEN_COLD.search(model) else 0.0
 
 
-@asynccontextmanager
-async def adapting(
-    opening: AbstractAsyncContextManager[Model], options: ModelOptions
-) -> AsyncIterator[Model]:
-    async with opening as model:
-        yield _Adapting(model, is_strict=options.strict_tools)
-
-
-class _Adapting:
-    def __init__(self, model: Model, *, is_strict: bool) -> None:
-        self._model, self._is_strict = model, is_strict
-        self._needed: dict[Adaptation, list[str]] = {}
-        """With the tools that each was first needed for."""
-
-    @property
-    def info(self) -> ModelInfo:
-        info = self._model.info
-        notes = (_note(adaptation, names) for adaptation, names in self._needed.items())
-        return info.model_copy(update={"notes": (*info.notes, *notes)}) if self._needed else info
-
-    async def complete(self, request: Request) -> Reply:
-        tried: dict[Adaptation, list[str]] = {}
-        while True:
-            # Another request may learn of a refusal while this one waits.
-            applied = {*self._needed, *tried}
-            offered = self._offered(request.tools, applied)
-            try:
-                reply = await self._model.complete(replace(request, tools=offered))
-            except (Refusal, Outage) as error:
-                # llama.cpp answers 500 for a schema that it can't turn into a grammar.
-                if self._is_strict or not (more := _next_to_try(str(error), offered, applied)):
-                    raise
-                tried |= more
-            else:
-                self._needed = tried | self._needed
-                return reply
-
-    async def render(self, request: Request) -> str | None:
-        return await self._model.render(replace(request, tools=self._offered(request.tools, self._needed)))
-
-    def _offered(
-        self, tools: Sequence[ToolDefinition], applied: Collection[Adaptation]
-    ) -> Sequence[ToolDefinition]:
-        """No strict mode takes any of these forms."""
-        chosen = [one for one in ADAPTATIONS if self._is_strict or one in applied]
-        return [portable(tool, chosen) for tool in tools] if chosen else tools
-
-
-def _next_to_try(
-    said: str, offered: Sequence[ToolDefinition], applied: Collection[Adaptation]
-) -> dict[Adaptation, list[str]]:
-    """Those that the refusal's words ask for or, in unknown words, the first that would change a tool."""
-    if not _ABOUT_A_SCHEMA.search(said):
+def randomness(options: ModelOptions) -> dict[str, Any]:
+    """The temperature and the seed, as far as they are sent."""
+    if options.temperature is None:
         return {}
-    possible = {
-        one: names
-        for one in ADAPTATIONS
-        if one not in applied and (names := [tool.name for tool in offered if one.apply(tool) != tool])
-    }
-    asked_for = [one for one in possible if re.search(one.refusal, said, re.IGNORECASE)]
-    return {one: possible[one] for one in asked_for or list(possible)[:1]}
+    # Above zero, a fixed seed would make a task's repeats copies of each other.
+    return {"temperature": options.temperature} | ({} if options.temperature else {"seed": options.seed})
 
 
-def _note(adaptation: Adaptation, names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED_TOOLS} more" if len(names) > _NAMED_TOOLS else ""
-    return (
-        f"The server refused a schema, so {', '.join(names[:_NAMED_TOOLS])}{more} went in another form "
-        f"({adaptation.form}). Calls are checked against the original."
-    )
+@dataclass(frozen=True)
+class SettingChange:
+    """The settings to drop and to add when a server's refusal matches the pattern `refusal`."""
+
+    refusal: str
+    drop: tuple[str, ...]
+    add: Mapping[str, Any] = field(default_factory=dict)
+    note: str | None = None
+
+    def fits(self, settings: Mapping[str, Any], words: str) -> bool:
+        return all(name in settings for name in self.drop[:1]) and bool(re.search(self.refusal, words))
+
+
+NO_PARALLEL_CALLS = SettingChange(
+    "parallel_tool_calls",
+    drop=("parallel_tool_calls",),
+    note="The server refused `parallel_tool_calls`, so the model may be held to one call a reply.",
+)
+NO_TEMPERATURE = SettingChange(
+    # Not every server says what it refused, so this one matches any refusal and is tried last.
+    refusal="",
+    drop=("temperature", "seed"),
+    note="The server refused `temperature`, so sampling was the provider's default.",
+)
+
+
+class RequestSettings:
+    """The settings that requests carry: the user's, and those of ours that the server takes.
+
+    A refused setting is given up only until the first reply, so one description fits the whole run.
+    """
+
+    def __init__(self, ours: dict[str, Any], users: dict[str, Any], changes: Sequence[SettingChange]) -> None:
+        self.sent = ours | users
+        self.notes: tuple[str, ...] = ()
+        self._changes = [one for one in changes if next(iter(one.drop or one.add)) not in users]
+        self._users = users
+
+    def tries(self, last: Last) -> Iterator[dict[str, Any]]:
+        settings, notes, untried = self.sent, self.notes, list(self._changes)
+        yield settings
+        while last.response.is_refusal():
+            if not (
+                change := next((one for one in untried if one.fits(settings, last.response.words)), None)
+            ):
+                break
+            untried.remove(change)
+            kept = {name: value for name, value in settings.items() if name not in change.drop}
+            notes += (change.note,) if change.note else ()
+            yield (settings := kept | dict(change.add) | self._users)
+        if last.response.ok or last.response.model_fault:
+            self.sent, self.notes = settings, notes
+        if last.response.ok:
+            self._changes = []
+
+
+class StopTexts:
+    """Adds a request's stop texts to its settings, until the server refuses them."""
+
+    def __init__(self, name: str) -> None:
+        """`name` is the setting's name in this API."""
+        self._name = name
+        self._are_refused = False
+
+    def tries(self, settings: dict[str, Any], texts: Sequence[str], last: Last) -> Iterator[dict[str, Any]]:
+        if self._are_refused or not texts:
+            yield settings
+            return
+        yield with_stop_texts(settings, self._name, texts)
+        if last.response.is_refusal():
+            # Not every server says what it refused, so the test is whether it answers without them.
+            yield settings
+            self._are_refused |= last.response.ok
+
+
+def with_stop_texts(settings: dict[str, Any], name: str, texts: Sequence[str]) -> dict[str, Any]:
+    """The settings with these stop texts after any that they hold already."""
+    own = settings.get(name) or []
+    return settings | {name: [*([own] if isinstance(own, str) else own), *texts]} if texts else settings

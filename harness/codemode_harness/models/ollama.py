@@ -5,15 +5,14 @@ import os
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from difflib import get_close_matches
-from typing import Any
-
-import ollama
+from typing import TYPE_CHECKING, Any
 
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.models.chat_format import call_entry, other_fields, read_call, tool_entry
 from codemode_harness.models.failures import Server
-from codemode_harness.models.fallbacks import Room, randomness, with_stop_texts
+from codemode_harness.models.fallbacks import Last, OutputLimit, ToolSchemas, randomness, with_stop_texts
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply, Request
 from codemode_harness.models.replies import (
     length_stop,
@@ -28,90 +27,31 @@ from codemode_harness.records import Message, ToolDefinition, Usage
 from codemode_harness.runtime.schema.portable import inline_refs, restrict, with_one_object
 from codemode_tasks.tool import Schema
 
-# The server silently drops every other keyword.
-_KEPT_AT_THE_ROOT = ("type", "description", "properties", "required", "$defs")
-_KEPT_IN_A_PROPERTY = ("type", "description", "properties", "required", "enum", "anyOf", "items")
-
-
-def chat_request(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> dict[str, Any]:
-    entries = []
-    names: dict[str | None, str] = {}
-    for message in replayable(messages):
-        entry: dict[str, Any] = {"role": message.role, "content": message.content}
-        if message.calls:
-            names = {call.id: call.name for call in message.calls}
-            entry["tool_calls"] = [call_entry(call, json.loads(call.arguments)) for call in message.calls]
-        if message.role == "tool":
-            entry |= {"tool_call_id": message.call_id, "tool_name": names.get(message.call_id, "")}
-        if message.reasoning:
-            entry["thinking"] = message.reasoning
-        entries.append(entry | (message.extras or {}))
-    request = {"messages": entries, "stream": False, "truncate": False, "shift": False}
-    return request | ({"tools": [tool_entry(_whole(tool)) for tool in tools]} if tools else {})
-
-
-def _whole(given: ToolDefinition) -> ToolDefinition:
-    tool = with_one_object(given)
-    root = _kept(inline_refs(tool.parameters), _KEPT_AT_THE_ROOT)
-    root.setdefault("properties", {})
-    description = " ".join(filter(None, (tool.description, root.pop("description", ""))))
-    return ToolDefinition(name=tool.name, description=description, parameters=root)
-
-
-def _kept(schema: Schema | bool, keywords: Sequence[str] = _KEPT_IN_A_PROPERTY) -> Schema:
-    if isinstance(schema, bool):
-        return {} if schema else {"description": "Not allowed."}
-    node = restrict(schema, keywords)
-    if "properties" in node:
-        node["properties"] = {name: _kept(child) for name, child in node["properties"].items()}
-    if "anyOf" in node:
-        node["anyOf"] = [_kept(child) for child in node["anyOf"]]
-    return node
-
-
-def read_reply(
-    body: dict[str, Any], history: Sequence[Message], *, tools_offered: bool, limit: int, counts_cached: bool
-) -> Reply:
-    usage = Usage(
-        input_tokens=(token_count(body.get("prompt_eval_count")) or None) if counts_cached else None,
-        cached_tokens=token_count(body.get("prompt_eval_cached_count")),
-        output_tokens=token_count(body.get("eval_count")),
-    )
-    message = body.get("message")
-    if not isinstance(message, dict):
-        raise Outage("ollama's answer holds no reply.")
-    reply = make_reply(
-        history,
-        text=str(message.get("content") or ""),
-        calls=[read_call(mapping(entry)) for entry in message.get("tool_calls") or ()],
-        usage=usage,
-        tools_offered=tools_offered,
-        stop=length_stop(usage, limit) if body.get("done_reason") == "length" else "end",
-        reasoning=message.get("thinking") or None,
-        extras=other_fields(message, ("role", "content", "tool_calls", "thinking")) or None,
-    )
-    if body.get("done") is False:
-        return with_fault(reply, "bad_reply", "ollama broke off the reply, as it does in a repeat loop")
-    return reply
-
+if TYPE_CHECKING:
+    from ollama import ShowResponse
 
 WINDOW = 16384
-MAX_OUTPUT_TOKENS = 2048
-MAX_OUTPUT_TOKENS_THINKING = 8192
+_MAX_OUTPUT_TOKENS = 2048
+_MAX_OUTPUT_TOKENS_THINKING = 8192
 
 _ADDRESS = "http://127.0.0.1:11434"
 _TESTED_VERSION = (0, 24)
 _OMITS_CACHED_TOKENS = "0.30.0"
 _BESIDE_OPTIONS = ("think", "keep_alive", "format")
+# The server silently drops every other keyword.
+_KEPT_AT_THE_ROOT = ("type", "description", "properties", "required", "$defs")
+_KEPT_IN_A_PROPERTY = ("type", "description", "properties", "required", "enum", "anyOf", "items")
 
 
 def check(name: str, options: ModelOptions) -> None:
+    from ollama import Options  # Its client is slow to import, and only a run needs it.
+
     if _endpoint(options).parts.path.rstrip("/").endswith(("/v1", "/api")):
         raise UsageError(f"ollama/ takes the server's address without /v1 or /api, like {_ADDRESS}.")
     if options.strict_tools:
         raise UsageError("ollama can't hold tool calls to their schemas. Drop --strict-tools.")
     # ollama ignores an option that it doesn't know, and the report would then claim it.
-    known = sorted({*ollama.Options.model_fields, "min_p", *_BESIDE_OPTIONS})
+    known = sorted({*Options.model_fields, "min_p", *_BESIDE_OPTIONS})
     for option in options.provider_options:
         if option not in known:
             nearest = ", ".join(get_close_matches(option, known, cutoff=0))
@@ -160,12 +100,15 @@ async def _version(transport: Transport) -> str:
     raise transport.server.error(response)
 
 
-async def _card(name: str, transport: Transport) -> ollama.ShowResponse:
+async def _card(name: str, transport: Transport) -> "ShowResponse":
+    """What the server says of the model."""
+    from ollama import ShowResponse
+
     response = await transport.request("/api/show", {"model": name})
     if response.status != 200:
         raise transport.server.error(response)
     try:
-        return ollama.ShowResponse.model_validate(response.body)
+        return ShowResponse.model_validate(response.body)
     except ValueError:
         raise RunError(
             f"The description of {name} from {transport.server.label} can't be read. Update ollama."
@@ -174,12 +117,12 @@ async def _card(name: str, transport: Transport) -> ollama.ShowResponse:
 
 class Ollama:
     def __init__(
-        self, name: str, version: str, card: ollama.ShowResponse, options: ModelOptions, transport: Transport
+        self, name: str, version: str, card: "ShowResponse", options: ModelOptions, transport: Transport
     ) -> None:
         can_think = "thinking" in (card.capabilities or ())
         if options.thinking and not can_think:
             raise RunError(f"ollama's {name} has no thinking mode. Drop --thinking, or use another model.")
-        limit = MAX_OUTPUT_TOKENS_THINKING if options.thinking else MAX_OUTPUT_TOKENS
+        limit = _MAX_OUTPUT_TOKENS_THINKING if options.thinking else _MAX_OUTPUT_TOKENS
         settings: dict[str, Any] = randomness(options) | {
             "num_ctx": options.context_window or WINDOW,
             "num_predict": options.max_output_tokens or limit,
@@ -216,42 +159,43 @@ class Ollama:
         self._own_stops = _stop_texts(card)
         self._counts_cached = version != _OMITS_CACHED_TOKENS
         self._transport = transport
+        self._schemas = ToolSchemas(is_strict=False)
         # Some models, such as gpt-oss, think whatever `think` says.
         is_set = options.max_output_tokens or "num_predict" in options.provider_options
-        self._room = Room(settings["num_predict"], None if is_set else MAX_OUTPUT_TOKENS_THINKING)
+        self._limit = OutputLimit(settings["num_predict"], None if is_set else _MAX_OUTPUT_TOKENS_THINKING)
 
     @property
     def info(self) -> ModelInfo:
-        return self._room.shown_in(self._info)
+        return self._schemas.shown_in(self._limit.shown_in(self._info))
 
     async def complete(self, request: Request) -> Reply:
-        messages, tools, stop = request.messages, request.tools, request.stop
-        return await self._room.ask(lambda limit: self._complete(messages, tools, stop, limit))
+        last = Last()
+        for tools in self._schemas.tries(request.tools, last):
+            for limit in self._limit.tries(last):
+                with last.keeping_errors():
+                    last.outcome = await self._ask(replace(request, tools=tools), limit)
+        return last.reply()
 
-    async def _complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str], limit: int
-    ) -> Reply:
-        request = chat_request(messages, tools) | self._fixed
-        request["options"] = request["options"] | {"num_predict": limit}
-        if stop:
+    async def _ask(self, request: Request, limit: int) -> Reply:
+        options = self._fixed["options"] | {"num_predict": limit}
+        if request.stop:
             # A request's stop texts replace the model's own, without which it may never end a turn.
-            request["options"] = with_stop_texts({"stop": self._own_stops} | request["options"], "stop", stop)
-        response = await self._transport.request("/api/chat", request)
+            options = with_stop_texts({"stop": self._own_stops} | options, "stop", request.stop)
+        body = chat_request(request.messages, request.tools) | self._fixed | {"options": options}
+        response = await self._transport.request("/api/chat", body)
         if not response.ok:
             return self._transport.server.judge(response)
-        return read_reply(
-            response.body, messages, tools_offered=bool(tools), limit=limit, counts_cached=self._counts_cached
-        )
+        return _read_reply(response.body, request, limit, counts_cached=self._counts_cached)
 
     async def render(self, request: Request) -> str | None:
-        body = chat_request(request.messages, request.tools) | self._fixed | {"_debug_render_only": True}
+        body = chat_request(request.messages, self._schemas.offered(request.tools)) | self._fixed
         # A server that has lost this debug field writes a reply instead, so keep that short.
-        body["options"] = self._fixed["options"] | {"num_predict": 1}
+        body |= {"_debug_render_only": True, "options": self._fixed["options"] | {"num_predict": 1}}
         response = await self._transport.request("/api/chat", body)
         return mapping(response.body.get("_debug_info")).get("rendered_template")
 
 
-def _stop_texts(card: ollama.ShowResponse) -> list[str]:
+def _stop_texts(card: "ShowResponse") -> list[str]:
     quoted = re.findall(r'(?m)^stop +("(?:[^"\\\n]|\\["\\nrt]|\\u[0-9a-f]{4})*")$', card.parameters or "")
     return [json.loads(text, strict=False) for text in quoted]
 
@@ -264,3 +208,64 @@ def _notes_on(version: str) -> list[str]:
             f"ollama {version} is older than 0.24, and may cut a long prompt without saying so. Update it."
         ]
     return []
+
+
+def chat_request(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> dict[str, Any]:
+    entries = []
+    names: dict[str | None, str] = {}
+    for message in replayable(messages):
+        entry: dict[str, Any] = {"role": message.role, "content": message.content}
+        if message.calls:
+            names = {call.id: call.name for call in message.calls}
+            entry["tool_calls"] = [call_entry(call, json.loads(call.arguments)) for call in message.calls]
+        if message.role == "tool":
+            entry |= {"tool_call_id": message.call_id, "tool_name": names.get(message.call_id, "")}
+        if message.reasoning:
+            entry["thinking"] = message.reasoning
+        entries.append(entry | (message.extras or {}))
+    request = {"messages": entries, "stream": False, "truncate": False, "shift": False}
+    return request | ({"tools": [tool_entry(_as_kept(tool)) for tool in tools]} if tools else {})
+
+
+def _as_kept(given: ToolDefinition) -> ToolDefinition:
+    """The tool in the keywords that the server keeps, with the rest told in its descriptions."""
+    tool = with_one_object(given)
+    root = _kept(inline_refs(tool.parameters), _KEPT_AT_THE_ROOT)
+    root.setdefault("properties", {})
+    description = " ".join(filter(None, (tool.description, root.pop("description", ""))))
+    return ToolDefinition(name=tool.name, description=description, parameters=root)
+
+
+def _kept(schema: Schema | bool, keywords: Sequence[str] = _KEPT_IN_A_PROPERTY) -> Schema:
+    if isinstance(schema, bool):
+        return {} if schema else {"description": "Not allowed."}
+    node = restrict(schema, keywords)
+    if "properties" in node:
+        node["properties"] = {name: _kept(child) for name, child in node["properties"].items()}
+    if "anyOf" in node:
+        node["anyOf"] = [_kept(child) for child in node["anyOf"]]
+    return node
+
+
+def _read_reply(body: dict[str, Any], request: Request, limit: int, *, counts_cached: bool) -> Reply:
+    usage = Usage(
+        input_tokens=(token_count(body.get("prompt_eval_count")) or None) if counts_cached else None,
+        cached_tokens=token_count(body.get("prompt_eval_cached_count")),
+        output_tokens=token_count(body.get("eval_count")),
+    )
+    message = body.get("message")
+    if not isinstance(message, dict):
+        raise Outage("ollama's answer holds no reply.")
+    reply = make_reply(
+        request.messages,
+        text=str(message.get("content") or ""),
+        calls=[read_call(mapping(entry)) for entry in message.get("tool_calls") or ()],
+        usage=usage,
+        tools_offered=bool(request.tools),
+        stop=length_stop(usage, limit) if body.get("done_reason") == "length" else "end",
+        reasoning=message.get("thinking") or None,
+        extras=other_fields(message, ("role", "content", "tool_calls", "thinking")) or None,
+    )
+    if body.get("done") is False:
+        return with_fault(reply, "bad_reply", "ollama broke off the reply, as it does in a repeat loop")
+    return reply

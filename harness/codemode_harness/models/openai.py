@@ -1,35 +1,25 @@
 """`openai/` at any address but OpenAI's own: a server that is compatible with Chat Completions."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
-from typing import Any
+from dataclasses import replace
 
 from codemode_harness.errors import UsageError
-from codemode_harness.models import hosted, tool_limits
+from codemode_harness.models import fallbacks, tool_limits
 from codemode_harness.models.chat_format import chat_request, read_reply
-from codemode_harness.models.failures import Response, Server, rejected_reply
-from codemode_harness.models.fallbacks import (
-    NO_TEMPERATURE,
-    Fallback,
-    Replay,
-    RequestSettings,
-    Room,
-    StopTexts,
-    randomness,
-    with_limit,
-)
+from codemode_harness.models.failures import Server, rejected_reply
+from codemode_harness.models.fallbacks import Last, SettingChange
+from codemode_harness.models.hosted import vendors
 from codemode_harness.models.hosted.vendors import OPENAI
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply, Request
 from codemode_harness.models.transport import Transport, header_value, open_transport
-from codemode_harness.records import Message, ToolDefinition
 from codemode_tasks.redaction import shown_options
 
 _EXAMPLE = "http://localhost:8000/v1"
 _HEADER_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 _LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
 _UNKNOWN_NAME = "(?is)(?=.*(unsupported|not supported|unknown|unrecognized|unexpected|not permitted|instead))"
-_NO_REASONING = Fallback(
+_NO_REASONING = SettingChange(
     r"(?is)\A(?!.*(reasoning_content|signature))(?=.*\btools\b).*reasoning",
     drop=(),
     add={"reasoning_effort": "none"},
@@ -41,7 +31,7 @@ _NO_REASONING = Fallback(
 def check(name: str, options: ModelOptions) -> None:
     if OPENAI.endpoint(options.base_url).parts.path.rstrip("/").endswith("/chat/completions"):
         raise UsageError(f"openai/ takes the base URL without /chat/completions, like {_EXAMPLE}.")
-    hosted.refuse_context_window("openai", options)
+    vendors.refuse_context_window("openai", options)
 
 
 @asynccontextmanager
@@ -61,27 +51,24 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
         yield OpenAI(name, options, transport)
 
 
-def _settings(options: ModelOptions) -> RequestSettings:
+def _settings(options: ModelOptions) -> fallbacks.RequestSettings:
+    """Our settings, and what each becomes if the server refuses it."""
     # A server may ignore the newer name without a word, so it gets the older one first.
     first, second = _LIMIT_NAMES
-    limit = hosted.output_limit(options)
-    ours = randomness(options) | {"parallel_tool_calls": True}
+    limit = vendors.output_limit(options)
+    ours = fallbacks.randomness(options) | {"parallel_tool_calls": True}
     if options.provider_options.keys().isdisjoint(_LIMIT_NAMES):
         ours[first] = limit
     if options.thinking is not None:
         ours["reasoning_effort"] = "medium" if options.thinking else "none"
-    fallbacks = [
-        Fallback(f"{_UNKNOWN_NAME}.*{first}", drop=(first,), add={second: limit}),
-        Fallback(r"\bseed\b", drop=("seed",)),
-        Fallback(
-            "parallel_tool_calls",
-            drop=("parallel_tool_calls",),
-            note="The server refused `parallel_tool_calls`, so the model may be held to one call a reply.",
-        ),
+    changes = [
+        SettingChange(f"{_UNKNOWN_NAME}.*{first}", drop=(first,), add={second: limit}),
+        SettingChange(r"\bseed\b", drop=("seed",)),
+        fallbacks.NO_PARALLEL_CALLS,
         *([_NO_REASONING] if options.thinking is None else []),
-        NO_TEMPERATURE,
+        fallbacks.NO_TEMPERATURE,
     ]
-    return RequestSettings(ours, options.provider_options, fallbacks)
+    return fallbacks.RequestSettings(ours, options.provider_options, changes)
 
 
 class OpenAI:
@@ -91,51 +78,54 @@ class OpenAI:
         self._transport = transport
         self._address = transport.address
         self._settings = _settings(options)
-        self._stop_texts = StopTexts("stop")
-        self._replay = Replay()
+        self._stop_texts = fallbacks.StopTexts("stop")
+        self._earlier = fallbacks.EarlierReplies()
+        self._schemas = fallbacks.ToolSchemas(is_strict=options.strict_tools)
         limit = next(self._settings.sent[name] for name in _LIMIT_NAMES if name in self._settings.sent)
         is_set = options.max_output_tokens or options.provider_options.keys() & _LIMIT_NAMES
-        self._room = Room(limit, None if is_set else hosted.MAX_OUTPUT_TOKENS_THINKING)
+        self._limit = fallbacks.OutputLimit(limit, None if is_set else vendors.MAX_OUTPUT_TOKENS_THINKING)
 
     @property
     def info(self) -> ModelInfo:
-        doubts = [hosted.unknown_strictness(self._address)] if self._options.strict_tools else []
+        doubts = [vendors.unknown_strictness(self._address)] if self._options.strict_tools else []
         info = ModelInfo(
             name=f"openai/{self._name}",
             server=self._address.origin,
             sampling=shown_options(self._settings.sent),
             # A server may ignore `strict`, or constrain calls unasked.
             schemas_enforced=None,
-            notes=(*self._settings.notes, *doubts, *self._replay.notes),
+            notes=(*self._settings.notes, *doubts, *self._earlier.notes),
         )
-        return self._room.shown_in(info)
+        return self._schemas.shown_in(self._limit.shown_in(info))
 
     async def complete(self, request: Request) -> Reply:
-        messages, tools, stop = request.messages, request.tools, request.stop
-        return await self._room.ask(lambda limit: self._complete(messages, tools, stop, limit))
+        last = Last()
+        for tools in self._schemas.tries(request.tools, last):
+            for limit in self._limit.tries(last):
+                with last.keeping_errors():
+                    last.outcome = await self._ask(replace(request, tools=tools), limit, last)
+        return last.reply()
 
-    async def _complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolDefinition], stop: Sequence[str], limit: int
-    ) -> Reply:
-        closed = {
-            tool.name: tool_limits.closed_parameters(tool) for tool in tools if self._options.strict_tools
-        }
-
-        async def post(history: Sequence[Message], settings: dict[str, Any]) -> Response:
-            body = chat_request(history, tools, with_limit(settings, limit))
-            for entry in body["tools"] if closed else ():
-                parameters = tool_limits.all_required(closed[entry["function"]["name"]])
-                entry["function"] |= {"strict": True, "parameters": parameters}
-            return await self._transport.request("/chat/completions", {"model": self._name} | body)
-
-        response = await self._replay.send(
-            messages,
-            lambda history: self._settings.send(self._stop_texts.around(partial(post, history), stop)),
-        )
+    async def _ask(self, request: Request, limit: int, last: Last) -> Reply:
+        """Post the request until the server takes it or nothing is left to change, and read the answer."""
+        closed = tool_limits.closed_schemas(request.tools) if self._options.strict_tools else {}
+        for messages in self._earlier.tries(request.messages, last):
+            for settings in self._settings.tries(last):
+                for with_stops in self._stop_texts.tries(settings, request.stop, last):
+                    body = chat_request(messages, request.tools, fallbacks.with_limit(with_stops, limit))
+                    for entry in body["tools"] if closed else ():
+                        parameters = tool_limits.all_required(closed[entry["function"]["name"]])
+                        entry["function"] |= {"strict": True, "parameters": parameters}
+                    last.response = await self._transport.request(
+                        "/chat/completions", {"model": self._name} | body
+                    )
+        response = last.response
         if response.ok:
-            reply = read_reply(response.body, messages, tools_offered=bool(tools), limit=limit)
+            reply = read_reply(
+                response.body, request.messages, tools_offered=bool(request.tools), limit=limit
+            )
         else:
-            reply = rejected_reply(response, messages) or self._transport.server.judge(response)
+            reply = rejected_reply(response, request.messages) or self._transport.server.judge(response)
         return tool_limits.as_meant(reply, closed)
 
     async def render(self, request: Request) -> str | None:

@@ -2,15 +2,13 @@
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 
 from codemode_harness import prompts
 from codemode_harness.errors import DeadEnd
 from codemode_harness.models.protocol import Model, Outage, Reply, Request
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 from codemode_harness.runtime.schema.portable import facts
-
-Send = Callable[[Request], Awaitable[Reply]]
 
 PROBE = ToolDefinition(
     name="get_door_code",
@@ -26,20 +24,20 @@ _ARGUMENT, _RESULT = "argument7391", "result7391"
 _MOST_CHARACTERS_A_TOKEN = 12
 
 
-async def rehearse(request: Request, send: Send) -> Reply:
+async def rehearse(model: Model, request: Request) -> Reply:
     """Return the reply, once the server has also taken a result for each of its calls. No tool is run."""
-    reply = await send(request)
+    reply = await model.complete(request)
     if request.tools and reply.message.calls and not reply.fault:
         results = (
             Message(role="tool", cause="result", call_id=call.id, content=prompts.PREFLIGHT_RESULT)
             for call in reply.message.calls
         )
-        await send(Request([*request.messages, reply.message, *results], request.tools))
+        await model.complete(Request([*request.messages, reply.message, *results], request.tools))
     return reply
 
 
 async def preflight(
-    model: Model, *, question: str, tools: Sequence[ToolDefinition], send: Send, heard: Reply | None = None
+    model: Model, *, question: str, tools: Sequence[ToolDefinition], heard: Reply | None = None
 ) -> list[str]:
     """Return warnings for the report. Raises `RunError` for what would spoil every episode.
 
@@ -49,7 +47,7 @@ async def preflight(
     if heard and not heard.fault and (heard.message.calls or not tools):
         reply = heard
     else:
-        reply = await rehearse(Request(messages, [PROBE] if tools else []), send)
+        reply = await rehearse(model, Request(messages, [PROBE] if tools else []))
     if reply.fault == "context_overflow":
         raise DeadEnd(
             f"The context window of {model.info.name} can't hold one short question ({reply.detail}). "
@@ -64,7 +62,7 @@ async def preflight(
     except Outage as outage:
         return [*warnings, f"The tool list's rendering couldn't be checked: {outage}"]
     if first is None:
-        return warnings + await _check_by_count(messages, tools, send)
+        return warnings + await _check_by_count(model, Request(messages, tools))
     return warnings + (_check_prompt(first, tools) or _check_later_prompt(later, tools))
 
 
@@ -138,14 +136,13 @@ def _missing(prompt: str, tools: Sequence[ToolDefinition]) -> list[str]:
 
 
 def _letters(text: str) -> str:
-    """Only the letters and digits, since chat templates quote, escape and wrap text in their own ways."""
+    """A text's letters and digits, since chat templates quote, escape and wrap it in their own ways."""
     return re.sub(r"\\+(u[0-9a-fA-F]{4}|[nrtbf])|[^A-Za-z0-9]", "", text)
 
 
-async def _check_by_count(
-    messages: Sequence[Message], tools: Sequence[ToolDefinition], send: Send
-) -> list[str]:
-    reply = await send(Request(messages, tools))
+async def _check_by_count(model: Model, request: Request) -> list[str]:
+    """Warnings from the input count, for a server that can't show its prompt."""
+    reply, tools = await model.complete(request), request.tools
     if reply.fault == "context_overflow":
         return [f"The tool list alone overflows the model's context window: {reply.detail}."]
     size = sum(len(text) for tool in tools for text in (tool.name, tool.description, *facts(tool.parameters)))

@@ -14,15 +14,42 @@ from codemode_harness.errors import UsageError
 from codemode_harness.records import Record, Usage
 from codemode_tasks.errors import choices
 
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice, Provider
+
 LIST_PRICE = "list"
 _FORM = (
     "Write --price [MODEL=]INPUT,OUTPUT[,CACHED[,CACHE_WRITE]], per million tokens, such as 3,15,0.3; "
     f"or --price [MODEL=]{LIST_PRICE} for the vendor's own."
 )
+_PACKAGE = "genai-prices"
+_SELLERS = {
+    **{name: name for name in ("anthropic", "azure", "deepseek", "google", "groq", "mistral", "openrouter")},
+    "openai": "openai",
+    "openai-responses": "openai",
+    "azure-responses": "azure",
+    "bedrock": "aws",
+}
+"""The table's name for the vendor of each provider."""
+_OFTEN_SELF_HOSTED = re.compile(r"openai/|.*/(gpt-oss|gemma)")
+"""Names that may be anyone's own server at an unknown address. For other names it is a gateway."""
+_RATES = {
+    "input": "input_mtok",
+    "output": "output_mtok",
+    "cached": "cache_read_mtok",
+    "cache_write": "cache_write_mtok",
+}
+_OTHER_CHARGES = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")
+_CHECKED = re.compile(r"\b(?:checked|verified)\b[^.;]{0,60}?(\d{4}-\d\d-\d\d)", re.IGNORECASE)
+_LEAST_CACHED = {
+    r"claude-(opus-4[.-][56]|haiku-4[.-]5)\b|gemini-.*pro": 4096,
+    r"claude-(opus-4[.-]7|3([.-]5)?-haiku)\b": 2048,
+    r"claude-(opus|fable|mythos)-5\b": 512,
+}
 
 
 class Rates(Record):
-    """Per million tokens."""
+    """What a million tokens of each kind cost."""
 
     input: float
     output: float
@@ -49,7 +76,7 @@ class Listing(Record):
 
 
 class Price(Rates):
-    """In US dollars if it has a listing, and otherwise in the user's currency."""
+    """A model's rates: in US dollars if it has a listing, and otherwise in the user's currency."""
 
     tiers: tuple[Tier, ...] = ()
     listing: Listing | None = None
@@ -59,7 +86,7 @@ class Price(Rates):
         return ((usage.input_tokens or 0) * rates.input + (usage.output_tokens or 0) * rates.output) / 1e6
 
     def with_caching(self, usage: Usage) -> float:
-        """The vendor's bill overrides a list price. Tokens that have no rate cost what input does."""
+        """What a request cost. The vendor's bill overrides a list price. A missing rate is that of input."""
         if usage.billed is not None and self.listing:
             return usage.billed
         rates, sent, read = self._rates_for(usage), usage.input_tokens or 0, usage.cached_tokens or 0
@@ -74,7 +101,7 @@ class Price(Rates):
         ) / 1e6
 
     def covers(self, usage: Usage) -> bool:
-        """False if the cache was used and has no rate, so that `with_caching` is only a stand-in."""
+        """Whether there is a rate for any cached tokens, without which `with_caching` is only a stand-in."""
         return self.cached is not None or not (usage.cached_tokens or usage.cache_write_tokens)
 
     def _rates_for(self, usage: Usage) -> Rates:
@@ -82,7 +109,7 @@ class Price(Rates):
 
 
 def parse_prices(given: Sequence[str], models: Sequence[str]) -> dict[str, Price | None]:
-    """By model. None stands for its vendor's list price."""
+    """The `--price` flags by model. None stands for its vendor's list price."""
     prices: dict[str, Price | None] = {}
     for text in given:
         model, _, numbers = text.rpartition("=")
@@ -103,37 +130,13 @@ def parse_prices(given: Sequence[str], models: Sequence[str]) -> dict[str, Price
     return prices
 
 
-if TYPE_CHECKING:
-    from genai_prices.types import ModelPrice, Provider
-
-_PACKAGE = "genai-prices"
-_SELLERS = {
-    **{name: name for name in ("anthropic", "azure", "deepseek", "google", "groq", "mistral", "openrouter")},
-    "openai": "openai",
-    "openai-responses": "openai",
-    "azure-responses": "azure",
-    "bedrock": "aws",
-}
-"""The table's name for the vendor of each provider."""
-_OFTEN_SELF_HOSTED = re.compile(r"openai/|.*/(gpt-oss|gemma)")
-"""At an unknown address these names may be anyone's own server. For other names it is a gateway."""
-_RATES = {
-    "input": "input_mtok",
-    "output": "output_mtok",
-    "cached": "cache_read_mtok",
-    "cache_write": "cache_write_mtok",
-}
-_OTHER_CHARGES = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")
-_CHECKED = re.compile(r"\b(?:checked|verified)\b[^.;]{0,60}?(\d{4}-\d\d-\d\d)", re.IGNORECASE)
-
-
 @dataclass(frozen=True)
 class Purchase:
     """What decides a model's list price, beside its name."""
 
     addresses: Sequence[str] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
-    """Some, such as `service_tier`, have rates of their own."""
+    """The `--option`s, of which some, such as `service_tier`, have rates of their own."""
     day: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
@@ -153,21 +156,21 @@ def stated_prices(given: Sequence[str], models: Mapping[str, Purchase]) -> dict[
 
 
 def price_by_name(name: str) -> Price | None:
-    """For a name as a trace has it, which seldom says who served the model."""
+    """The list price for a name as a trace has it, which seldom says who served the model."""
     if name.partition("/")[0] in _SELLERS:
         return _listed(name, None, Purchase())
     name = name.removeprefix("models/")
     if "/" in name or _OFTEN_SELF_HOSTED.match(f"/{name}"):
         return None
-    makers = (one.id for one in _providers() if one.model_match and one.model_match.is_match(name.lower()))
+    makers = (one.id for one in _sellers() if one.model_match and one.model_match.is_match(name.lower()))
     return _listed(f"{next(makers, '')}/{name}", None, Purchase())
 
 
 def listed_window(model: str) -> int | None:
     """The context window that the table gives a vendor's model."""
     prefix, _, name = model.partition("/")
-    seller = next((one for one in _providers() if one.id == _SELLERS.get(prefix)), None)
-    entry = seller.find_model(name, all_providers=_providers()) if seller else None
+    seller = next((one for one in _sellers() if one.id == _SELLERS.get(prefix)), None)
+    entry = seller.find_model(name, all_providers=_sellers()) if seller else None
     return entry.context_window if entry else None
 
 
@@ -190,7 +193,7 @@ def _asked_for(model: str, bought: Purchase) -> Price:
     )
 
 
-def _providers() -> "list[Provider]":
+def _sellers() -> "list[Provider]":
     from genai_prices.data import providers  # It is slow to load, and most local runs never need it.
 
     return providers
@@ -199,15 +202,15 @@ def _providers() -> "list[Provider]":
 def _seller_at(url: str) -> "Provider | None":
     if not url.startswith("https://"):
         return None
-    return next((seller for seller in _providers() if re.match(seller.api_pattern, url)), None)
+    return next((seller for seller in _sellers() if re.match(seller.api_pattern, url)), None)
 
 
 def _listed(model: str, url: str | None, bought: Purchase) -> Price | None:
     """The price of whoever sells at that address or, if the table knows no one there, of the vendor."""
     prefix, _, name = model.partition("/")
     at_the_address = _seller_at(url) if url else None
-    seller = at_the_address or next((one for one in _providers() if one.id == _SELLERS.get(prefix)), None)
-    if seller is None or (entry := seller.find_model(name, all_providers=_providers())) is None:
+    seller = at_the_address or next((one for one in _sellers() if one.id == _SELLERS.get(prefix)), None)
+    if seller is None or (entry := seller.find_model(name, all_providers=_sellers())) is None:
         return None
     terms = {key: value for key, value in bought.options.items() if isinstance(value, str)}
     hourly = [entry.get_prices(bought.day.replace(hour=hour), terms) for hour in range(24)]
@@ -225,7 +228,7 @@ def _listed(model: str, url: str | None, bought: Purchase) -> Price | None:
 
 
 def _as_price(listed: "ModelPrice", listing: Listing) -> Price | None:
-    """The rates go into the log, so that a later table changes no report."""
+    """The table's rates as a `Price`, which goes into the log so that a later table changes no report."""
     rates = {ours: rate for ours, key in _RATES.items() if (rate := getattr(listed, key)) is not None}
     if not {"input", "output"} <= rates.keys() or any(getattr(listed, key) for key in _OTHER_CHARGES):
         return None
@@ -246,19 +249,12 @@ def _rate_above(rate: Any, tokens: int) -> float:
 
 @cache
 def _last_checked() -> str | None:
-    """The table carries no date of its own, but its notes say when prices were checked."""
-    notes = [seller.price_comments for seller in _providers()]
-    notes += [model.price_comments for seller in _providers() for model in seller.models]
+    """The latest day on which the table's notes say that a price was checked. It has no date of its own."""
+    notes = [seller.price_comments for seller in _sellers()]
+    notes += [model.price_comments for seller in _sellers() for model in seller.models]
     return max((day for note in notes for day in _CHECKED.findall(note or "")), default=None)
 
 
-_USUAL = 1024
-_BY_NAME = {
-    r"claude-(opus-4[.-][56]|haiku-4[.-]5)\b|gemini-.*pro": 4096,
-    r"claude-(opus-4[.-]7|3([.-]5)?-haiku)\b": 2048,
-    r"claude-(opus|fable|mythos)-5\b": 512,
-}
-
-
 def least_cached_tokens(model: str) -> int:
-    return next((tokens for name, tokens in _BY_NAME.items() if re.search(name, model.lower())), _USUAL)
+    """The shortest prefix, in tokens, that the model's vendor caches."""
+    return next((tokens for name, tokens in _LEAST_CACHED.items() if re.search(name, model.lower())), 1024)

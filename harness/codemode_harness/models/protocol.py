@@ -9,6 +9,8 @@ from pydantic import Field
 from codemode_harness.errors import RunError
 from codemode_harness.records import Message, Record, ToolDefinition, Usage
 
+Fault = Literal["bad_reply", "context_overflow"]
+
 
 class Outage(Exception):
     """A request failed through no fault of the model, and may work if it is sent again."""
@@ -27,7 +29,7 @@ class Refusal(RunError):
     """The server won't take this request. Whether it takes others is for the caller to find out."""
 
     def __init__(self, said: str, *, if_denied: str | None = None, usage: Usage | None = None) -> None:
-        """`usage` is that of a reply which a filter stopped."""
+        """`if_denied` is the fix if the key may be at fault. `usage` is that of a filtered reply."""
         super().__init__(f"{said}\n{if_denied}" if if_denied else said)
         self.said, self.usage = said, usage
         self.may_be_the_key = if_denied is not None
@@ -40,16 +42,16 @@ class ModelOptions(Record):
     max_output_tokens: int | None = None
     """The limit on one reply. None leaves it to the provider's module."""
     context_window: int | None = None
-    """For servers whose window the client sets. None: the provider module's default."""
+    """The window, where the client sets it. None leaves it to the provider's module."""
     jobs: int = 1
     """How many requests may be in flight."""
     request_seconds: float = 600.0
     thinking: bool | None = None
-    """None: the provider module's default."""
+    """Whether the model thinks. None leaves it to the provider's module."""
     strict_tools: bool = False
     """Hold decoding to the tools' schemas, where the provider can."""
     provider_options: dict[str, Any] = Field(default_factory=dict)
-    """Passed through to every request, and shown in `ModelInfo.sampling`."""
+    """The `--option`s, which go into every request and are shown in `ModelInfo.sampling`."""
 
 
 class ModelInfo(Record):
@@ -81,7 +83,7 @@ class Request:
 class Reply(Record):
     message: Message
     usage: Usage = Usage()
-    fault: Literal["bad_reply", "context_overflow"] | None = None
+    fault: Fault | None = None
     """The model's own failure. It ends the episode and counts against the model."""
     detail: str | None = None
     """The server's words about the fault."""
@@ -90,7 +92,7 @@ class Reply(Record):
     spare: Usage | None = None
     """The usage of an earlier try that was set aside."""
     was_rejected: bool = False
-    """It came inside the server's error about its calls, which has no usage."""
+    """The reply came inside the server's error about its calls, which has no usage."""
 
 
 class Model(Protocol):

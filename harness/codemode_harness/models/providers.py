@@ -2,19 +2,26 @@
 
 from contextlib import AbstractAsyncContextManager
 from difflib import get_close_matches
-from importlib import import_module
-from typing import Protocol, cast
+from typing import Protocol
 
 from codemode_harness.errors import UsageError
-from codemode_harness.models.fallbacks import adapting
-from codemode_harness.models.hosted.vendors import OPENAI, VENDORS
+from codemode_harness.models import ollama, openai
+from codemode_harness.models.hosted.vendors import OPENAI, VENDORS, Vendor
+from codemode_harness.models.local import model as local
 from codemode_harness.models.local.weights import DEFAULT_REPOSITORY
 from codemode_harness.models.protocol import Model, ModelOptions
 
-DEFAULT_MODEL = f"local/{DEFAULT_REPOSITORY}"
 
-# Imported on use, since their libraries take up to a second to load.
-_MODULES = {"local": "local.model", "ollama": "ollama", "openai": "openai"}
+class _Provider(Protocol):
+    """A provider's module. Each imports its libraries on use, since they take up to a second to load."""
+
+    def check(self, name: str, options: ModelOptions) -> None: ...
+
+    def connect(self, name: str, options: ModelOptions) -> AbstractAsyncContextManager[Model]: ...
+
+
+DEFAULT_MODEL = f"local/{DEFAULT_REPOSITORY}"
+_MODULES: dict[str, _Provider] = {"local": local, "ollama": ollama, "openai": openai}
 PROVIDERS = (*_MODULES, *VENDORS)
 _OTHER_NAMES = {"gemini": "google", "claude": "anthropic", "aws": "bedrock"}
 # Passing these through would change what is measured, or how it is counted.
@@ -25,20 +32,21 @@ _RESERVED_OPTIONS = {
 _TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict", "num_ctx"}
 
 
-class _Provider(Protocol):
-    def check(self, name: str, options: ModelOptions) -> None: ...
-
-    def connect(self, name: str, options: ModelOptions) -> AbstractAsyncContextManager[Model]: ...
-
-
 def check_model(spec: str, options: ModelOptions) -> None:
     """Raise `UsageError` for what can be seen to be wrong with nothing loaded and no connection."""
-    _checked(spec, options)
+    prefix, name = split_spec(spec)
+    _check_options(options)
+    (_vendor(prefix, options) or _MODULES[prefix]).check(name, options)
 
 
 def open_model(spec: str, options: ModelOptions) -> AbstractAsyncContextManager[Model]:
-    provider, name = _checked(spec, options)
-    return adapting(provider.connect(name, options), options)
+    check_model(spec, options)
+    prefix, name = split_spec(spec)
+    if vendor := _vendor(prefix, options):
+        from codemode_harness.models.hosted.model import connect  # pydantic-ai is slow to import.
+
+        return connect(vendor, name, options)
+    return _MODULES[prefix].connect(name, options)
 
 
 def split_spec(spec: str) -> tuple[str, str]:
@@ -58,18 +66,10 @@ def split_spec(spec: str) -> tuple[str, str]:
     return prefix, name
 
 
-def _checked(spec: str, options: ModelOptions) -> tuple[_Provider, str]:
-    prefix, name = split_spec(spec)
-    _check_options(options)
-    provider = _provider(prefix, options)
-    provider.check(name, options)
-    return provider, name
-
-
-def _provider(prefix: str, options: ModelOptions) -> _Provider:
-    if prefix == "openai" and OPENAI.owns(OPENAI.endpoint(options.base_url)):
-        return OPENAI
-    return VENDORS.get(prefix) or cast(_Provider, import_module(f"{__package__}.{_MODULES[prefix]}"))
+def _vendor(prefix: str, options: ModelOptions) -> Vendor | None:
+    """The hosted vendor, if the requests go to one."""
+    is_openais = prefix == "openai" and OPENAI.owns(OPENAI.endpoint(options.base_url))
+    return OPENAI if is_openais else VENDORS.get(prefix)
 
 
 def _check_options(options: ModelOptions) -> None:

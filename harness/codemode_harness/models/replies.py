@@ -8,99 +8,18 @@ from functools import lru_cache
 from itertools import count
 from typing import Any, Literal, TypeVar
 
-from codemode_harness.models.protocol import Reply
+from codemode_harness.models.protocol import Fault, Reply
 from codemode_harness.records import Message, ToolCall, Usage
 from codemode_tasks.replies import without_thinking
 
-_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
-_Record = TypeVar("_Record", Message, ToolCall)
-
-
-def with_unique_ids(calls: Iterable[ToolCall], history: Iterable[Message]) -> tuple[ToolCall, ...]:
-    """Only a missing or repeated id is replaced, since some servers read meaning from their own."""
-    return _unique(calls, {call.id for message in history for call in message.calls})
-
-
-def _unique(calls: Iterable[ToolCall], taken: set[str]) -> tuple[ToolCall, ...]:
-    """Their ids are added to `taken`."""
-    fresh = map(portable_id, count(len(taken) + 1))
-    unique = []
-    for call in calls:
-        call_id = call.id
-        while call_id in taken or not call_id:
-            call_id = next(fresh)
-        taken.add(call_id)
-        unique.append(_with(call, id=call_id))
-    return tuple(unique)
-
-
-def portable_id(number: int, prefix: str = "call") -> str:
-    """Nine letters and digits, which is all that Mistral takes."""
-    return f"{prefix}{number:0{9 - len(prefix)}}"
-
-
-def replayable(messages: Sequence[Message]) -> list[Message]:
-    """The messages with unique call ids, legal tool names, and arguments that are JSON objects."""
-    replay: list[Message] = []
-    taken: set[str] = set()
-    unanswered: defaultdict[str | None, deque[str]] = defaultdict(deque)
-    for message in messages:
-        changes: dict[str, Any] = {"content": encodable(message.content)}
-        if message.calls:
-            changes["calls"] = _unique(map(_valid_call, message.calls), taken)
-            for old, new in zip(message.calls, changes["calls"], strict=True):
-                unanswered[old.id].append(new.id)
-        elif unanswered[message.call_id]:
-            changes["call_id"] = unanswered[message.call_id].popleft()
-        replay.append(_with(message, **changes))
-    return replay
-
-
-def encodable(text: str) -> str:
-    """Code can print half of a surrogate pair, which UTF-8 can't carry."""
-    return text.encode(errors="replace").decode()
-
-
-def _valid_call(call: ToolCall) -> ToolCall:
-    name = _NOT_IN_A_NAME.sub("_", call.name)[:64] or "_"
-    return _with(call, name=name, arguments=_json_object(encodable(call.arguments)))
-
-
-def _with(record: _Record, **fields: Any) -> _Record:
-    """Every request goes over the whole history, of which little needs mending or a copy."""
-    is_same = fields.items() <= vars(record).items()
-    return record if is_same else record.model_copy(update=fields)
-
-
-@lru_cache(maxsize=256)
-def _json_object(arguments: str) -> str:
-    if arguments.strip() in ("", "null"):
-        return "{}"
-    try:
-        value = json.loads(arguments)
-        # Python's reader lets NaN, 1e999 and lone surrogates through; servers don't.
-        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-    except (ValueError, RecursionError):
-        value = None
-    # Wrapped, not emptied, so that the model can see what the error result is about.
-    return arguments if isinstance(value, dict) else json.dumps({"invalid_json": arguments})
-
-
-Fault = Literal["bad_reply", "context_overflow"]
 Stop = Literal["end", "output_limit", "window"]
-
+"""Why a reply ended."""
 _UNPARSED_CALL = re.compile(
     r"<tool_call>(?!\s*\[\s*\])|\[TOOL_CALLS\]|<\|python_tag\|>|<function="
     r"""|\A\s*(```(json)?)?[\s\[]*\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"(arguments|parameters)"\s*:"""
 )
-
-
-def mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def token_count(value: Any) -> int | None:
-    return value if type(value) is int and value >= 0 else None
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_Record = TypeVar("_Record", Message, ToolCall)
 
 
 def failed(fault: Fault, detail: str, usage: Usage | None = None) -> Reply:
@@ -119,11 +38,12 @@ def make_reply(
     reasoning: Any = None,
     extras: Any = None,
 ) -> Reply:
+    """A reply from its parts, with a fault if it met the window, is empty, or holds a broken call."""
     message = Message(
         role="assistant",
         cause="reply",
         content=encodable(text),
-        calls=with_unique_ids(calls, history),
+        calls=_unique(calls, {call.id for earlier in history for call in earlier.calls}),
         reasoning=reasoning,
         extras=extras,
     )
@@ -146,11 +66,86 @@ def with_fault(reply: Reply, fault: Fault, detail: str) -> Reply:
 
 
 def length_stop(usage: Usage, limit: int | None) -> Stop:
-    """Servers say "length" for both limits. A reply that is short of its own limit met the window."""
+    """Which limit a server means by "length": the window, if the reply is short of its own limit."""
     short = limit is not None and usage.output_tokens is not None and usage.output_tokens < limit
     return "window" if short else "output_limit"
 
 
 def is_cut(reply: Reply) -> bool:
-    """The model was still writing when it met its limit, or the end of the window."""
+    """Whether the model was still writing when it met its limit, or the end of the window."""
     return reply.truncated or (reply.fault == "context_overflow" and reply.usage.output_tokens is not None)
+
+
+def replayable(messages: Sequence[Message]) -> list[Message]:
+    """The messages with unique call ids, legal tool names, and arguments that are JSON objects."""
+    replay: list[Message] = []
+    taken: set[str] = set()
+    unanswered: defaultdict[str | None, deque[str]] = defaultdict(deque)
+    for message in messages:
+        changes: dict[str, Any] = {"content": encodable(message.content)}
+        if message.calls:
+            changes["calls"] = _unique(map(_valid_call, message.calls), taken)
+            for old, new in zip(message.calls, changes["calls"], strict=True):
+                unanswered[old.id].append(new.id)
+        elif unanswered[message.call_id]:
+            changes["call_id"] = unanswered[message.call_id].popleft()
+        replay.append(_with(message, **changes))
+    return replay
+
+
+def encodable(text: str) -> str:
+    """The text without any half of a surrogate pair, which code can print and UTF-8 can't carry."""
+    return text.encode(errors="replace").decode()
+
+
+def _valid_call(call: ToolCall) -> ToolCall:
+    name = _NOT_IN_A_NAME.sub("_", call.name)[:64] or "_"
+    return _with(call, name=name, arguments=_json_object(encodable(call.arguments)))
+
+
+def _with(record: _Record, **fields: Any) -> _Record:
+    """The record with these fields. It is copied only if one differs, since each request mends them all."""
+    is_same = fields.items() <= vars(record).items()
+    return record if is_same else record.model_copy(update=fields)
+
+
+@lru_cache(maxsize=256)
+def _json_object(arguments: str) -> str:
+    if arguments.strip() in ("", "null"):
+        return "{}"
+    try:
+        value = json.loads(arguments)
+        # Python's reader lets NaN, 1e999 and lone surrogates through; servers don't.
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        value = None
+    # Wrapped, not emptied, so that the model can see what the error result is about.
+    return arguments if isinstance(value, dict) else json.dumps({"invalid_json": arguments})
+
+
+def _unique(calls: Iterable[ToolCall], taken: set[str]) -> tuple[ToolCall, ...]:
+    """The calls with ids that aren't in `taken`, which they are added to."""
+    fresh = map(portable_id, count(len(taken) + 1))
+    unique = []
+    for call in calls:
+        # Only a missing or repeated id is replaced, since some servers read meaning from their own.
+        call_id = call.id
+        while call_id in taken or not call_id:
+            call_id = next(fresh)
+        taken.add(call_id)
+        unique.append(_with(call, id=call_id))
+    return tuple(unique)
+
+
+def portable_id(number: int, prefix: str = "call") -> str:
+    """A call id of nine letters and digits, which is all that Mistral takes."""
+    return f"{prefix}{number:0{9 - len(prefix)}}"
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    """The value if it is a JSON object, and else an empty one."""
+    return value if isinstance(value, dict) else {}
+
+
+def token_count(value: Any) -> int | None:
+    return value if type(value) is int and value >= 0 else None

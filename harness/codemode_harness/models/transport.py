@@ -1,6 +1,7 @@
 """A server's address and key, and JSON over HTTP to it.
 
-aiohttp takes a fraction of the CPU time of an SDK or of httpx.
+aiohttp takes a fraction of the CPU time of an SDK or of httpx. It is imported on use, since a command that
+reaches no model must run without it.
 """
 
 import asyncio
@@ -11,17 +12,34 @@ from base64 import b64encode
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-import aiohttp
-from yarl import URL
-
 from codemode_harness.errors import UsageError
-from codemode_harness.models.failures import CONNECT_SECONDS, Response, Server
+from codemode_harness.models.failures import Response, Server
 from codemode_tasks.redaction import Redactor, credentials_in, keys_in_url
 from codemode_tasks.tools.remote import is_loopback
+
+if TYPE_CHECKING:
+    import aiohttp
+    from yarl import URL
+
+_CONNECT_SECONDS = 10.0
+# Many servers close a connection that has been idle for 5 s, and a request sent just then would be lost.
+_IDLE_SECONDS = 4.0
+_LONGEST_HEADER = 2**16
+_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+_OF_A_VENDOR = re.compile(
+    "(OPENAI|ANTHROPIC|CLAUDE|GOOGLE|GEMINI|VERTEX(AI)?|AZURE|AWS|OPENROUTER|DEEPSEEK|MISTRAL|CODESTRAL|GROQ"
+    "|OLLAMA|XAI|GROK|TOGETHER(AI)?|FIREWORKS|COHERE|CO|PERPLEXITY(AI)?|PPLX|CEREBRAS|SAMBANOVA|NVIDIA|NEBIUS"
+    "|DEEPINFRA|REPLICATE|HF|HUGGING_?FACE(HUB)?|MOONSHOT(AI)?|KIMI|DASHSCOPE|ALIBABA|QWEN|ZAI|ZHIPU(AI)?|MINIMAX"
+    "|AI21|LLAMA|WATSONX|BASETEN|NOVITA|HYPERBOLIC|LITELLM|PORTKEY|HELICONE|(VERCEL_|PYDANTIC_)?AI_GATEWAY|LLM)_",
+    re.IGNORECASE,
+)
+_LEADS_TO_A_MODEL = re.compile(
+    "BASE_URL|API_BASE|ENDPOINT|HOST$|CREDENTIALS|KEY(_ID)?$|TOKEN(_FILE)?$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -67,7 +85,7 @@ def header_value(variable: str) -> str:
 
 
 def endpoint(url: str, *, source: str, key_variable: str, example: str) -> Endpoint:
-    """`source` names where the URL came from. A bad one isn't repeated, since it may hold a key."""
+    """The endpoint at a URL. An error names the URL's `source` and not the URL, which may hold a key."""
     try:
         parts = urlsplit(url.strip())
         valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -78,20 +96,25 @@ def endpoint(url: str, *, source: str, key_variable: str, example: str) -> Endpo
     return Endpoint(parts, header_value(key_variable) or None)
 
 
-# Many servers close a connection that has been idle for 5 s, and a request sent just then would be lost.
-_IDLE_SECONDS = 4.0
-_LONGEST_HEADER = 2**16
-_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+def vendors_keys() -> list[str]:
+    """The keys in any vendor's environment variables."""
+    theirs = {name: value for name, value in os.environ.items() if _OF_A_VENDOR.match(name)}
+    return credentials_in(theirs, by_looks=False)
+
+
+def leads_to_a_model(name: str) -> bool:
+    """Whether a variable holds a vendor's key or address, with which a program could go round the meter."""
+    return bool(_OF_A_VENDOR.match(name) and _LEADS_TO_A_MODEL.search(name))
 
 
 @dataclass(frozen=True)
 class Transport:
-    session: aiohttp.ClientSession
+    session: "aiohttp.ClientSession"
     address: Endpoint
     server: Server
     seconds: float
     headers: Mapping[str, str] = field(repr=False)
-    """Sent with each request. aiohttp would copy a session's own headers, and so the key, to a proxy."""
+    """The headers of each request. aiohttp would copy a session's own, and so the key, to a proxy."""
 
     async def request(self, path: str, body: dict[str, Any] | None = None) -> Response:
         """POST the body, or GET without one. Raises `Outage` if no whole response comes."""
@@ -99,8 +122,10 @@ class Transport:
         return await self.send(self.address.url(path), data, self.headers)
 
     async def send(
-        self, url: str | URL, data: bytes | None, headers: Mapping[str, str], **how: Any
+        self, url: "str | URL", data: bytes | None, headers: Mapping[str, str], **how: Any
     ) -> Response:
+        import aiohttp
+
         method = "GET" if data is None else "POST"
         try:
             async with (
@@ -119,6 +144,8 @@ class Transport:
 async def open_transport(
     address: Endpoint, server: Server, seconds: float, headers: Mapping[str, str] | None = None
 ) -> AsyncIterator[Transport]:
+    import aiohttp
+
     own = {"Content-Type": "application/json", "Accept": "application/json"}
     if address.authorization:
         own["Authorization"] = address.authorization
@@ -127,14 +154,16 @@ async def open_transport(
         # No limit: a wait for a free connection would be counted as the model's time.
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=_certificates(address)),
         proxy=proxy,
-        timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
+        timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
         max_field_size=_LONGEST_HEADER,
     ) as session:
         yield Transport(session, address, server, seconds, {**(headers or {}), **own})
 
 
-def _proxy(address: Endpoint) -> URL | None:
+def _proxy(address: Endpoint) -> "URL | None":
     """The environment's proxy. aiohttp's `trust_env` would look it up for each request, and read ~/.netrc."""
+    from yarl import URL
+
     proxies = getproxies()
     kind = address.parts.scheme if address.parts.scheme in proxies else "all"
     if kind not in proxies or is_loopback(address.origin) or proxy_bypass(address.origin.partition("://")[2]):
@@ -160,10 +189,12 @@ def _certificates(address: Endpoint) -> Any:
     return create_ssl_context()
 
 
-def _without_address(error: aiohttp.ClientError) -> Exception:
-    """Some of aiohttp's errors quote the whole URL of the server or the proxy, which may hold a key."""
+def _without_address(error: "aiohttp.ClientError") -> Exception:
+    """The error without the URL of the server or the proxy, which aiohttp quotes and may hold a key."""
+    import aiohttp
+
     if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return ConnectionError(f"no connection within {CONNECT_SECONDS:g} s")
+        return ConnectionError(f"no connection within {_CONNECT_SECONDS:g} s")
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return ConnectionError(f"the proxy answered HTTP {error.status}")
     if isinstance(error, aiohttp.TooManyRedirects):
@@ -175,25 +206,3 @@ def _without_address(error: aiohttp.ClientError) -> Exception:
     if isinstance(error, aiohttp.ServerDisconnectedError):
         return ConnectionError("the server hung up")
     return error
-
-
-_OF_A_VENDOR = re.compile(
-    "(OPENAI|ANTHROPIC|CLAUDE|GOOGLE|GEMINI|VERTEX(AI)?|AZURE|AWS|OPENROUTER|DEEPSEEK|MISTRAL|CODESTRAL|GROQ"
-    "|OLLAMA|XAI|GROK|TOGETHER(AI)?|FIREWORKS|COHERE|CO|PERPLEXITY(AI)?|PPLX|CEREBRAS|SAMBANOVA|NVIDIA|NEBIUS"
-    "|DEEPINFRA|REPLICATE|HF|HUGGING_?FACE(HUB)?|MOONSHOT(AI)?|KIMI|DASHSCOPE|ALIBABA|QWEN|ZAI|ZHIPU(AI)?|MINIMAX"
-    "|AI21|LLAMA|WATSONX|BASETEN|NOVITA|HYPERBOLIC|LITELLM|PORTKEY|HELICONE|(VERCEL_|PYDANTIC_)?AI_GATEWAY|LLM)_",
-    re.IGNORECASE,
-)
-_LEADS_TO_A_MODEL = re.compile(
-    "BASE_URL|API_BASE|ENDPOINT|HOST$|CREDENTIALS|KEY(_ID)?$|TOKEN(_FILE)?$", re.IGNORECASE
-)
-
-
-def vendors_keys() -> list[str]:
-    theirs = {name: value for name, value in os.environ.items() if _OF_A_VENDOR.match(name)}
-    return credentials_in(theirs, by_looks=False)
-
-
-def leads_to_a_model(name: str) -> bool:
-    """A vendor's key or address, with which a program could go round the meter. A region is neither."""
-    return bool(_OF_A_VENDOR.match(name) and _LEADS_TO_A_MODEL.search(name))

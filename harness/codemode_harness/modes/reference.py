@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from codemode_harness import prompts
 from codemode_harness.models.protocol import ModelInfo, Reply, Request
 from codemode_harness.modes.loop import LoopMode
-from codemode_harness.records import Message, ToolDefinition, Usage
+from codemode_harness.records import Message, Usage
 from codemode_harness.runtime.calling.native import reply_message
 from codemode_tasks.suites.plan import PLAN_ERRORS, Plan
 
@@ -20,7 +20,7 @@ TokenCounter = Callable[[str], int]
 
 @cache
 def load_token_counter() -> TokenCounter | None:
-    """None if the tokenizer is neither cached nor reachable."""
+    """A function that counts a text's tokens, or None if the tokenizer is neither cached nor reachable."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from tokenizers import Tokenizer
 
@@ -34,7 +34,7 @@ def load_token_counter() -> TokenCounter | None:
 
 
 class Reference:
-    """It is given the plans by question, and never the answers."""
+    """A `Model` that plays plans. It is given them by question, and never the answers."""
 
     def __init__(
         self,
@@ -57,14 +57,13 @@ class Reference:
         )
 
     async def complete(self, request: Request) -> Reply:
-        messages, tools = request.messages, request.tools
         if self._count is None:
-            return Reply(message=self._next_reply(messages))
+            return Reply(message=self._next_reply(request.messages))
         read = 0
-        for piece in _pieces(messages, tools):
+        for piece in _pieces(request):
             if (read := read + self._count(piece)) > self._window:
                 return self._overflow()
-        reply = self._next_reply(messages)
+        reply = self._next_reply(request.messages)
         written = self._count(_text(reply))
         if read + written > self._window:
             return self._overflow()
@@ -75,7 +74,7 @@ class Reference:
         return Reply(message=reply_message(), fault="context_overflow", detail=detail)
 
     async def render(self, request: Request) -> str:
-        return "".join(_pieces(request.messages, request.tools))
+        return "".join(_pieces(request))
 
     def _next_reply(self, messages: Sequence[Message]) -> Message:
         question = next(message for message in messages if message.cause == "question")
@@ -95,10 +94,10 @@ def _stuck(cause: str) -> Message:
     return reply_message(prompts.SCRIPT_STUCK.format(cause=cause))
 
 
-def _pieces(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> list[str]:
+def _pieces(request: Request) -> list[str]:
     """A ChatML prompt, with each tool as compact JSON."""
-    listed = [json.dumps(tool.model_dump(), ensure_ascii=False, separators=(",", ":")) for tool in tools]
-    return [*listed, *(f"<|im_start|>{message.role}\n{_text(message)}\n" for message in messages)]
+    tools = [json.dumps(one.model_dump(), ensure_ascii=False, separators=(",", ":")) for one in request.tools]
+    return [*tools, *(f"<|im_start|>{message.role}\n{_text(message)}\n" for message in request.messages)]
 
 
 def _text(message: Message) -> str:

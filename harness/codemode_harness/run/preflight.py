@@ -1,4 +1,4 @@
-"""Check a server's models before any episode."""
+"""The checks before a run: the vendors' limits on its tools, and a rehearsal of each arm on its model."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,7 +34,7 @@ class Findings:
     retries: int = 0
     definition_tokens: dict[str, int | None] = field(default_factory=dict)
     examples_as_text: bool | None = None
-    """None until a server refuses them as turns. A resumed run keeps the form that it began with."""
+    """Whether examples go as text: None until a server refuses them as turns. A resume keeps the form."""
 
     def applied_to(self, arm: Arm) -> Arm:
         return replace(arm, examples_as_text=bool(self.examples_as_text))
@@ -55,7 +55,7 @@ class _Retried:
         return await self.meter.send(request)
 
     async def render(self, request: Request) -> str | None:
-        return await self.meter.persist(lambda: self.model.render(request))
+        return await self.meter.render(request)
 
 
 async def run_preflight(arms: Sequence[Arm], budget: Budget, findings: Findings) -> None:
@@ -91,11 +91,7 @@ async def _preflight(model: _Retried, arms: Sequence[Arm], budget: Budget, findi
     arms = sorted(arms, key=lambda arm: -len(arm.rehearsed_tools))
     replies = await _rehearse_in_a_form_that_is_taken(model, arms, findings)
     doubts = await preflight(
-        model,
-        question=prompts.PREFLIGHT_QUESTION,
-        tools=arms[0].rehearsed_tools,
-        send=model.complete,
-        heard=replies[0],
+        model, question=prompts.PREFLIGHT_QUESTION, tools=arms[0].rehearsed_tools, heard=replies[0]
     )
     is_uncounted = all(request.usage.input_tokens is None for request in model.meter.requests)
     if (budget.max_tokens or budget.max_cost) and is_uncounted:
@@ -109,7 +105,7 @@ async def _rehearse_in_a_form_that_is_taken(
     replies = []
     for arm in map(findings.applied_to, arms):
         try:
-            replies.append(await rehearse(Request(arm.rehearsal, arm.rehearsed_tools), model.complete))
+            replies.append(await rehearse(model, Request(arm.rehearsal, arm.rehearsed_tools)))
         except Refusal as refusal:
             if findings.examples_as_text is not None or len(arm.opening) <= 1:
                 raise _with_fix(refusal, await _fix_for(model, arm, refusal)) from None
@@ -121,7 +117,7 @@ async def _rehearse_in_a_form_that_is_taken(
 
 
 async def _fix_for(model: _Retried, arm: Arm, refusal: Refusal) -> str:
-    """Servers' words differ, so the cause is found by sending ever more of the request."""
+    """The fix for a refused rehearsal, found by sending ever more of it, since servers' words differ."""
     if "/responses" in refusal.said:
         return "Use -m openai-responses/NAME, or drop --thinking."
     *opening, question = arm.rehearsal
@@ -147,12 +143,12 @@ async def _fix_for(model: _Retried, arm: Arm, refusal: Refusal) -> str:
 
 
 def _with_fix(refusal: Refusal, fix: str) -> RunError:
-    """Another key can be given to `resume`, and other settings can't."""
+    """The error that ends the run. Another key can be given to `resume`, and other settings can't."""
     return RunError(str(refusal)) if refusal.may_be_the_key else DeadEnd(f"{refusal.said}\n{fix}")
 
 
 async def _measure_definitions(arm: Arm, meter: Meter) -> int | None:
-    """The difference between a request with the definitions and one without."""
+    """The tokens of an arm's definitions: those of a request with them, less those of one without."""
     if arm.traits.is_outside:
         return None
     system, tools = arm.mode.opening[0], arm.mode.definitions
@@ -172,14 +168,15 @@ async def _measure_definitions(arm: Arm, meter: Meter) -> int | None:
 
 
 def check_limits(settings: Settings, prepared: Prepared) -> list[str]:
-    """Refuses what a vendor surely would, and returns a warning for each limit that may apply."""
-    found = dict(_passed(settings, prepared))
+    """Refuse what a vendor surely would, and return a warning for each limit that may apply."""
+    found = dict(_limits_passed(settings, prepared))
     if certain := [text for text, is_certain in found.items() if is_certain]:
         raise UsageError("\n".join(certain))
     return list(found)
 
 
-def _passed(settings: Settings, prepared: Prepared) -> Iterator[tuple[str, bool]]:
+def _limits_passed(settings: Settings, prepared: Prepared) -> Iterator[tuple[str, bool]]:
+    """Each limit that an arm would pass, and whether it surely applies."""
     for model in settings.model:
         for server in range(len(settings.base_url) or 1):
             options = settings.options_for(model, server)

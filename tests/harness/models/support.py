@@ -108,7 +108,7 @@ async def two_rounds(model):
 
 
 def check(model, tools=(FIND_ORDERS,)):
-    return preflight(model, question=DOOR, tools=tools, send=model.complete)
+    return preflight(model, question=DOOR, tools=tools)
 
 
 def assert_one_real_pair(summary, *, server):

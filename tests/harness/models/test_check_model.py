@@ -72,6 +72,7 @@ def test_local_names(tmp_path, monkeypatch):
 
 
 def test_importing_the_models_loads_no_heavy_library():
-    heavy = "{'pydantic_ai', 'openai', 'anthropic', 'ollama', 'xllamacpp', 'gguf', 'huggingface_hub'}"
+    heavy = {"pydantic_ai", "openai", "anthropic", "ollama", "xllamacpp", "gguf", "huggingface_hub"}
+    heavy |= {"aiohttp", "yarl", "numpy"}
     code = f"import sys, codemode_harness.models.preflight; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -113,8 +113,8 @@ def test_cancelling_stops_generation_and_closing_stops_the_engine(tiny_gguf):
         request.cancel()
         await until_busy(False)
         async with httpx.AsyncClient(trust_env=False) as stranger:
-            keyless = await stranger.get(f"{model._model._engine.url}/slots")
-        return keyless.status_code, model._model._engine.process.pid
+            keyless = await stranger.get(f"{model._engine.url}/slots")
+        return keyless.status_code, model._engine.process.pid
 
     status, pid = using(
         f"local/{tiny_gguf}", act, max_output_tokens=8000, provider_options={"ignore_eos": True}
@@ -126,7 +126,7 @@ def test_cancelling_stops_generation_and_closing_stops_the_engine(tiny_gguf):
 
 def test_an_engine_that_dies_stops_the_run(tiny_gguf):
     async def act(model):
-        model._model._engine.process.kill()
+        model._engine.process.kill()
         await ask(model)
 
     with pytest.raises(RunError, match="stopped with status -9"):

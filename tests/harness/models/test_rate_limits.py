@@ -1,29 +1,40 @@
 """Limits by the minute are waited out. The minutes here pass on a clock of the test's own."""
 
 import asyncio
+import math
 from types import SimpleNamespace
 
 import pytest
 
+from codemode_harness.clock import Clock
+from codemode_harness.episode import meter
 from codemode_harness.models import retries
-from codemode_harness.models.protocol import RateLimited
+from codemode_harness.models.protocol import RateLimited, Request
 from codemode_harness.models.retries import Health
-from harness.models.support import ask, scripted
+from fakes import say
+from harness.models.support import FIND_ORDERS, question, scripted
 from scripted_server import Http, error, openai_reply
 
 
 @pytest.fixture
 def clock(monkeypatch):
-    async def wait(seconds):
+    async def sleep(seconds):
         clock.now += seconds
+        await asyncio.sleep(0)
 
-    clock = SimpleNamespace(now=0.0, wait=wait)
+    clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr(retries, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(meter, "asyncio", SimpleNamespace(sleep=sleep, CancelledError=asyncio.CancelledError))
     return clock
 
 
-def persisting(script, clock, **state):
-    return scripted("openai", script, lambda model: Health(**state).persist(lambda: ask(model), clock.wait))
+def send(model, policy):
+    own = meter.Meter(model, steps=1, budget=meter.Budget(), price=None, clock=Clock(), health=policy)
+    return own.send(Request([question()], [FIND_ORDERS]))
+
+
+def persisting(script, **state):
+    return scripted("openai", script, lambda model: send(model, Health(**state)))
 
 
 @pytest.mark.parametrize("is_running", [True, False])
@@ -39,23 +50,22 @@ def persisting(script, clock, **state):
     ],
 )
 def test_a_limit_that_lifts_after_a_minute_is_waited_out(clock, limit, is_running):
-    reply, _ = persisting(
-        lambda _: limit if clock.now < 60 else openai_reply("4"), clock, is_running=is_running
-    )
+    reply, _ = persisting(lambda _: limit if clock.now < 60 else openai_reply("4"), is_running=is_running)
     assert reply.message.content == "4" and clock.now < 70
 
 
 def test_a_limit_that_never_lifts_is_given_up_on(clock):
     with pytest.raises(RateLimited):
-        persisting(lambda _: error(429, "Slow down"), clock)
+        persisting(lambda _: error(429, "Slow down"))
     assert retries.RATE_SECONDS <= clock.now < 2 * retries.RATE_SECONDS
 
 
-def test_fewer_requests_go_at_a_time_under_a_limit_and_more_again_after_it():
+def test_fewer_requests_go_at_a_time_under_a_limit_and_more_again_after_it(clock, monkeypatch):
+    monkeypatch.setattr(retries, "RATE_SECONDS", math.inf)
     state, seen, warnings = SimpleNamespace(busy=0, answered=0, limited=0), [], []
     server = Health(warnings.append)
 
-    async def request():
+    async def complete(request):
         if state.answered < 200 and state.busy >= 4:
             state.limited += 1
             raise RateLimited("Slow down", retry_after=1)
@@ -64,10 +74,11 @@ def test_fewer_requests_go_at_a_time_under_a_limit_and_more_again_after_it():
         for _ in range(10):
             await asyncio.sleep(0)
         state.busy, state.answered = state.busy - 1, state.answered + 1
+        return say("4")
 
     async def job():
         for _ in range(25):
-            await server.persist(request, lambda _: asyncio.sleep(0))
+            await send(SimpleNamespace(complete=complete), server)
 
     async def jobs():
         await asyncio.gather(*(job() for _ in range(32)))

@@ -1,12 +1,10 @@
-import asyncio
 import json
 import re
 
 import pytest
 
-from codemode_harness.models.local.model import SmolLM
-from codemode_harness.models.local.smollm import plain_turns
-from codemode_harness.models.protocol import ModelInfo, Reply, Request
+from codemode_harness.models.local.smollm import plain_turns, with_calls_read
+from codemode_harness.models.protocol import Reply, Request
 from codemode_harness.records import Message, ToolCall, Usage
 from harness.models.support import FIND_ORDERS, question, results, system
 
@@ -14,13 +12,8 @@ USAGE = Usage(input_tokens=100, output_tokens=20)
 
 
 def reply_to(text, tools=(FIND_ORDERS,)):
-    class Says:
-        info = ModelInfo(name="scripted")
-
-        async def complete(self, request):
-            return Reply(message=Message(role="assistant", cause="reply", content=text), usage=USAGE)
-
-    return asyncio.run(SmolLM(Says()).complete(Request([question()], tools)))
+    reply = Reply(message=Message(role="assistant", cause="reply", content=text), usage=USAGE)
+    return with_calls_read(reply, Request([question()], tools))
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,14 @@
 
 import json
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from pydantic_ai.messages import ModelResponse, ThinkingPart, ToolCallPart
 
 from codemode_harness.models.chat_format import BROKEN_OFF, FILTERED, MALFORMED, WINDOW, chat_usage
-from codemode_harness.models.hosted.history import kept, text_of
 from codemode_harness.models.hosted.vendors import Vendor
-from codemode_harness.models.protocol import Outage, Refusal, Reply
+from codemode_harness.models.hosted.writing import kept, text_of
+from codemode_harness.models.protocol import Outage, Refusal, Reply, Request
 from codemode_harness.models.replies import (
     Stop,
     encodable,
@@ -20,7 +19,7 @@ from codemode_harness.models.replies import (
     token_count,
     with_fault,
 )
-from codemode_harness.records import Message, ToolCall, ToolDefinition, Usage
+from codemode_harness.records import ToolCall, Usage
 
 _REASON_NAMES = (
     "finish_reason",
@@ -35,12 +34,7 @@ _NO_USABLE_CALL = re.compile("_tool_calls?$|schema_enforcement")
 
 
 def read_reply(
-    response: ModelResponse,
-    body: dict[str, Any],
-    vendor: Vendor,
-    history: Sequence[Message],
-    tools: Sequence[ToolDefinition],
-    limit: int | None,
+    response: ModelResponse, body: dict[str, Any], vendor: Vendor, request: Request, limit: int | None
 ) -> Reply:
     reason = _reason(body)
     if vendor.api == "chat":
@@ -60,13 +54,14 @@ def read_reply(
         raise Outage(ended, usage=usage)
     if not (reason or response.parts):
         raise Outage("The server's answer holds no finished reply.", usage=usage)
-    own, has_thought = kept(response, tools), any(isinstance(part, ThinkingPart) for part in response.parts)
+    own = kept(response, request.tools)
+    has_thought = any(isinstance(part, ThinkingPart) for part in response.parts)
     reply = make_reply(
-        history,
+        request.messages,
         text=text_of(response.parts) or str(declined or ""),
         calls=calls,
         usage=usage,
-        tools_offered=bool(tools),
+        tools_offered=bool(request.tools),
         stop=_stop(response, reason, usage, limit),
         reasoning=own if has_thought else None,
         extras=None if has_thought else own,
@@ -110,7 +105,7 @@ def _stop(response: ModelResponse, reason: str, usage: Usage, limit: int | None)
 
 
 def _usage(response: ModelResponse, body: dict[str, Any]) -> Usage:
-    """The library gives 0 for a count that is missing, so the body says which were given."""
+    """The reply's usage. The library gives 0 for a missing count, so the body says which were given."""
     usage = response.usage
     # No prompt is empty: a server that says 0 isn't counting.
     if not token_count(usage.input_tokens):

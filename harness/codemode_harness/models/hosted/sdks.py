@@ -18,7 +18,7 @@ def library_model(name: str, wire: Wire, options: ModelOptions) -> Model:
 
 
 def _url(wire: Wire, without: str = "") -> str:
-    """With no login or query, which the wire adds."""
+    """The base URL for an SDK, with no login or query, which the wire adds."""
     address = wire.transport.address
     return f"{address.origin}{address.parts.path.rstrip('/').removesuffix(without)}"
 

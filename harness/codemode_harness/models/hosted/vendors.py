@@ -1,18 +1,45 @@
 """The hosted vendors: where each is, and what it needs. Nothing here imports an SDK."""
 
 import os
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Literal
 from urllib.parse import urlsplit
 
 from codemode_harness.errors import UsageError
-from codemode_harness.models import hosted
-from codemode_harness.models.protocol import Model, ModelOptions
+from codemode_harness.models.protocol import ModelOptions
 from codemode_harness.models.transport import Endpoint, endpoint
 
 Api = Literal["responses", "chat", "messages", "gemini", "converse"]
+MAX_OUTPUT_TOKENS = 4096
+MAX_OUTPUT_TOKENS_THINKING = 16384
+LEAST_THINKING_BUDGET = 1024
+_SAMPLING = {"top_k", "seed", "presence_penalty", "frequency_penalty", "logit_bias", "reasoning_effort"}
+_NOT_AT_THE_TOP = {
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "stop", "stop_sequences"),
+    *("temperature", "top_p", "parallel_tool_calls", *_SAMPLING),
+}
+_FOREIGN_OPTIONS: dict[Api, tuple[set[str], str]] = {
+    "chat": ({"max_output_tokens", "stop_sequences"}, "stop=END"),
+    "messages": ({"max_completion_tokens", "max_output_tokens", "stop"}, """'stop_sequences=["END"]'"""),
+    "gemini": (_NOT_AT_THE_TOP, """'generationConfig={"topP": 0.9}'"""),
+    "converse": (_NOT_AT_THE_TOP, """'inferenceConfig={"topP": 0.9}'"""),
+    "responses": (
+        {
+            *(
+                "max_tokens",
+                "max_completion_tokens",
+                "stop",
+                "stop_sequences",
+                "verbosity",
+                "response_format",
+            ),
+            *("logprobs", "prediction", "modalities", "audio", "web_search_options", *_SAMPLING),
+        },
+        """'reasoning={"effort": "low"}'""",
+    ),
+}
+"""For each API, the usual `--option` keys of other APIs that it lacks, and an example of its own."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +54,9 @@ class Vendor:
     sdk: str | None = None
     """The module that a plain install lacks. pydantic-ai's extra with the vendor's name adds it."""
     routes: tuple[str, ...] = ("/chat/completions", "/responses")
-    """What its SDK puts after the base URL, which so must not end in one."""
+    """The paths that its SDK puts after the base URL, which so must not end in one."""
     domains: tuple[str, ...] = ()
-    """Where its addresses differ by account or region, how they end."""
+    """How its addresses end, where they differ by account or region."""
 
     def endpoint(self, base_url: str | None) -> Endpoint:
         url = base_url or os.environ.get(self.url_variable) or self._default_url()
@@ -41,18 +68,15 @@ class Vendor:
         return next((name for name in self.key_variables if os.environ.get(name)), self.key_variables[0])
 
     def owns(self, address: Endpoint) -> bool:
-        """A region's address, such as eu.api.openai.com, is the vendor's too."""
+        """Whether the address is the vendor's own. A region's is too, such as eu.api.openai.com."""
         return f".{address.parts.hostname}".endswith((f".{urlsplit(self.official).hostname}", *self.domains))
 
-    def connect(self, name: str, options: ModelOptions) -> AbstractAsyncContextManager[Model]:
-        from codemode_harness.models.hosted.model import connect
-
-        return connect(self, name, options)
-
     def check(self, name: str, options: ModelOptions) -> None:
-        hosted.refuse_context_window(self.name, options)
-        least = hosted.LEAST_THINKING_BUDGET
-        if self.api == "messages" and options.thinking and hosted.output_limit(options) <= least:
+        refuse_context_window(self.name, options)
+        if problem := self.foreign_option(options):
+            raise UsageError(problem)
+        least = LEAST_THINKING_BUDGET
+        if self.api == "messages" and options.thinking and output_limit(options) <= least:
             raise UsageError(f"Thinking needs more room. Give --max-output-tokens above {least}.")
         if self.sdk and not find_spec(self.sdk):
             raise UsageError(
@@ -71,6 +95,18 @@ class Vendor:
             variable = self.key_variable
             other = "" if self.domains else ", or give --base-url"
             raise UsageError(f"{variable} isn't set. Run `export {variable}=...`{other}.")
+
+    def foreign_option(self, options: ModelOptions) -> str | None:
+        """The error for an option of another API, which a server might ignore while the report claimed it."""
+        keys, example = _FOREIGN_OPTIONS[self.api]
+        if not (foreign := sorted(keys & options.provider_options.keys())):
+            return None
+        api = "Chat Completions" if self.api == "chat" else self.api.title()
+        fix = f"write it as that API does, as in --option {example}"
+        return (
+            f"{self.name}/ uses the {api} API here, which takes no --option {foreign[0]}. "
+            f"Drop it, or {'give --max-output-tokens' if foreign[0].startswith('max_') else fix}."
+        )
 
     def _default_url(self) -> str:
         if self.api == "converse":
@@ -153,3 +189,19 @@ VENDORS = {
         Vendor("groq", "chat", "https://api.groq.com", "GROQ_BASE_URL", ("GROQ_API_KEY",), sdk="groq"),
     )
 }
+
+
+def refuse_context_window(provider: str, options: ModelOptions) -> None:
+    if options.context_window is not None:
+        raise UsageError(f"{provider}/ can't set the context window. Drop --context-window.")
+
+
+def output_limit(options: ModelOptions) -> int:
+    return options.max_output_tokens or (
+        MAX_OUTPUT_TOKENS_THINKING if options.thinking else MAX_OUTPUT_TOKENS
+    )
+
+
+def unknown_strictness(address: Endpoint) -> str:
+    """The note for a server that may ignore `strict`."""
+    return f"Strict tools were asked of {address.origin}, which doesn't say whether it enforces them."

@@ -41,32 +41,32 @@ class Exchange:
     """One request as it passed the wire."""
 
     options: Mapping[str, Any]
-    """To be merged into the body."""
+    """The `--option`s that are _merged into the body."""
     sent: dict[str, Any] = field(default_factory=dict)
     response: Response | None = None
     outage: Outage | None = None
     warnings: list[Warning] = field(default_factory=list)
 
 
-CURRENT: ContextVar[Exchange] = ContextVar("exchange")
+_CURRENT: ContextVar[Exchange] = ContextVar("exchange")
 
 
 @contextmanager
 def exchange(options: Mapping[str, Any]) -> Iterator[Exchange]:
-    token = CURRENT.set(Exchange(options))
+    token = _CURRENT.set(Exchange(options))
     try:
-        yield CURRENT.get()
+        yield _CURRENT.get()
     finally:
-        CURRENT.reset(token)
+        _CURRENT.reset(token)
 
 
 @contextmanager
 def warnings_kept() -> Iterator[None]:
-    """A warning that is raised during a request goes to its exchange, and from there to the report."""
+    """Give each warning that is raised during a request to its exchange, and so to the report."""
     show = warnings.showwarning
 
     def keep(message: Warning | str, *rest: Any, **named: Any) -> None:
-        if (current := CURRENT.get(None)) and isinstance(message, Warning):
+        if (current := _CURRENT.get(None)) and isinstance(message, Warning):
             current.warnings.append(message)
         else:
             show(message, *rest, **named)
@@ -77,10 +77,10 @@ def warnings_kept() -> Iterator[None]:
         yield
 
 
-def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """An object that names its `type` stands whole, since another type's fields wouldn't fit it."""
+def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """A deep merge. An object that names its `type` stands whole, as another type's fields wouldn't fit."""
     return dict(base) | {
-        name: merged(mapping(base.get(name)), value)
+        name: _merged(mapping(base.get(name)), value)
         if isinstance(value, dict) and "type" not in value
         else value
         for name, value in over.items()
@@ -89,6 +89,8 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Wire:
+    """Carries one vendor's requests from its SDK to the transport."""
+
     vendor: Vendor
     transport: Transport
 
@@ -104,7 +106,7 @@ class Wire:
         return httpx.AsyncClient(transport=httpx.MockTransport(handle), timeout=self.transport.seconds)
 
     def attach(self, client: Any) -> None:
-        """For a botocore client, which signs each body, and calls from a thread."""
+        """Take over the requests of a botocore client, which signs each body, and calls from a thread."""
         from botocore.awsrequest import AWSResponse
 
         loop = asyncio.get_running_loop()
@@ -125,6 +127,7 @@ class Wire:
         client.meta.events.register("before-send.bedrock-runtime", handle)
 
     def _keyed(self, headers: Mapping[str, str]) -> dict[str, str]:
+        """An SDK's headers, with the real key."""
         # OpenAI's SDK serves other vendors too, and adds the user's OpenAI account from the environment.
         unwanted = _SET_BY_THE_TRANSPORT + (() if self.vendor.name.startswith("openai") else ("openai-",))
         keyed = {name: value for name, value in headers.items() if not name.startswith(unwanted)}
@@ -139,7 +142,7 @@ class Wire:
         return keyed
 
     async def _send(self, url: str, headers: Mapping[str, str], body: bytes) -> Response:
-        current, address = CURRENT.get(), self.transport.address
+        current, address = _CURRENT.get(), self.transport.address
         if current.outage:
             raise current.outage
         if current.response is None:
@@ -160,14 +163,14 @@ class Wire:
         return current.response
 
     async def _keep_keys_here(self, request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
-        """On a redirect to another server, aiohttp itself withholds only `Authorization`."""
+        """Withhold all keys on a redirect to another server. aiohttp withholds only `Authorization`."""
         if request.url.origin() != URL(self.transport.address.origin):
             for name in [name for name in request.headers if not name.lower().startswith(_HOLD_NO_KEY)]:
                 request.headers.popall(name, None)
         return await send(request)
 
     def _for_the_sdk(self, response: Response) -> bytes:
-        """SDKs fail on a reply that has no usage, or holds half of a surrogate pair."""
+        """The body as an SDK can read it: with a usage, and with no half of a surrogate pair."""
         body = response.body
         if response.ok and (blank := _NO_USAGE.get(self.vendor.api)):
             usage = mapping(body.get("usage"))
@@ -176,8 +179,8 @@ class Wire:
 
 
 def _with_options(content: bytes) -> bytes:
-    options = CURRENT.get().options
-    return json.dumps(merged(json.loads(content), options)).encode() if options else content
+    options = _CURRENT.get().options
+    return json.dumps(_merged(json.loads(content), options)).encode() if options else content
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,11 @@ _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 @dataclass(frozen=True)
 class Engine:
+    """A running llama.cpp server."""
+
     url: str
     key: str = field(repr=False)
+    slots: int
     process: Process
     log: IO[bytes]
 
@@ -69,7 +72,7 @@ async def start_engine(path: Path, window: int, slots: int = 1) -> AsyncIterator
                     "If the file is damaged, delete it and fetch it again."
                 )
             try:
-                yield Engine(url, key, process, log)
+                yield Engine(url, key, slots, process, log)
             finally:
                 process.stdin.close()
 

@@ -34,7 +34,50 @@ _GRANITES_TURN_WITH_CALLS = """(message['content'] or '') }}
 {{- '<|end_of_text|>"""
 
 
+def main(name: str) -> int:
+    # Exiting by an exception lets the temporary folder, with its half-written file, be removed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    if not sys.stderr.isatty():
+        disable_progress_bars()
+    try:
+        weights = locate(name)
+        print(weights if isinstance(weights, Path) else _fetch(weights))
+    except Exception as error:
+        print(f"{type(error).__name__}: {error}")
+        return 1
+    return 0
+
+
+def _fetch(weights: Checkpoint | HubFile) -> Path:
+    if isinstance(weights, HubFile):
+        _say(f"Fetching {weights.filename} from {weights.repository}")
+        return Path(hf_hub_download(weights.repository, weights.filename))
+
+    _say(f"Downloading {weights.repository} (first run only)")
+    files = [Path(hf_hub_download(weights.repository, name)) for name in weights.files]
+    _say(f"Converting it to {weights.path}")
+    weights.path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=weights.path.parent) as scratch:
+        partial = Path(scratch, weights.path.name)
+        convert(files[0].parent, partial, weights.quantization, _show_progress)
+        return partial.replace(weights.path)
+
+
+def _say(text: str, end: str = "\n") -> None:
+    print(text, end=end, file=sys.stderr, flush=True)
+
+
+def _show_progress(done: int, total: int) -> None:
+    line = f"  {done} of {total} tensors"
+    if sys.stderr.isatty():
+        _say(f"\r{line}", end="\n" if done == total else "")
+    elif 4 * done // total > 4 * (done - 1) // total:
+        _say(line)
+
+
 def convert(source: Path, target: Path, quantization: str, on_tensor: Callable[[int, int], None]) -> None:
+    """Write a checkpoint as a quantized GGUF file. `on_tensor` gets the tensors done, and their total."""
     config = _read(source / "config.json")
     writer = gguf.GGUFWriter(target, config["model_type"])
     writer.add_name(target.stem)
@@ -77,7 +120,7 @@ def _read(path: Path) -> Any:
 
 
 def _interleave(weights: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
-    """Transformers rotates a head's two halves against each other; llama.cpp rotates adjacent rows."""
+    """The rows in llama.cpp's order, which rotates adjacent rows where Transformers rotates two halves."""
     halves = weights.reshape(heads, 2, -1, weights.shape[1])
     return halves.swapaxes(1, 2).reshape(weights.shape)
 
@@ -119,48 +162,6 @@ def _add_tokenizer(writer: gguf.GGUFWriter, source: Path, config: dict[str, Any]
     writer.add_add_bos_token(False)
     template = _read(source / "tokenizer_config.json")["chat_template"]
     writer.add_chat_template(template.replace(_GRANITES_TURN, _GRANITES_TURN_WITH_CALLS))
-
-
-def fetch(weights: Checkpoint | HubFile) -> Path:
-    if isinstance(weights, HubFile):
-        _say(f"Fetching {weights.filename} from {weights.repository}")
-        return Path(hf_hub_download(weights.repository, weights.filename))
-
-    _say(f"Downloading {weights.repository} (first run only)")
-    files = [Path(hf_hub_download(weights.repository, name)) for name in weights.files]
-    _say(f"Converting it to {weights.path}")
-    weights.path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=weights.path.parent) as scratch:
-        partial = Path(scratch, weights.path.name)
-        convert(files[0].parent, partial, weights.quantization, _show_progress)
-        return partial.replace(weights.path)
-
-
-def _say(text: str, end: str = "\n") -> None:
-    print(text, end=end, file=sys.stderr, flush=True)
-
-
-def _show_progress(done: int, total: int) -> None:
-    line = f"  {done} of {total} tensors"
-    if sys.stderr.isatty():
-        _say(f"\r{line}", end="\n" if done == total else "")
-    elif 4 * done // total > 4 * (done - 1) // total:
-        _say(line)
-
-
-def main(name: str) -> int:
-    # Exiting by an exception lets the temporary folder, with its half-written file, be removed.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    if not sys.stderr.isatty():
-        disable_progress_bars()
-    try:
-        weights = locate(name)
-        print(weights if isinstance(weights, Path) else fetch(weights))
-    except Exception as error:
-        print(f"{type(error).__name__}: {error}")
-        return 1
-    return 0
 
 
 if __name__ == "__main__":

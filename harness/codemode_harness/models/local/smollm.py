@@ -1,6 +1,7 @@
 """SmolLM2's tool format. Its own chat template has no tools, so they are written into plain turns.
 
 It was trained on a `<tools>` list in the system turn, and on replies that hold a `<tool_call>` list.
+Since the engine is given no tools, no grammar constrains its decoding.
 """
 
 import json
@@ -9,9 +10,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from codemode_harness.models.chat_format import tool_entry
+from codemode_harness.models.protocol import Reply, Request
+from codemode_harness.models.replies import Stop, make_reply, with_fault
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 
-INSTRUCTIONS = """You have access to the following tools:
+_INSTRUCTIONS = """You have access to the following tools:
 <tools>{tools}</tools>
 
 To call one or more tools, reply in this format:
@@ -25,12 +28,13 @@ _SEPARATORS = "[]},; \t\r\n"
 
 
 def plain_turns(messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> list[Message]:
+    """The conversation with its tools, calls and results written as text."""
     turns: list[Message] = []
     names: dict[str | None, str] = {}
     for previous, message in zip([None, *messages], messages, strict=False):
         if message.role != "tool":
             names = {call.id: call.name for call in message.calls}
-            turns.append(Message(role=message.role, cause=message.cause, content=_with_calls(message)))
+            turns.append(Message(role=message.role, cause=message.cause, content=_as_text(message)))
             continue
         # No tags: the model wasn't trained on any for results, and echoes them.
         text = f"Result of {names.get(message.call_id, 'the tool')}: {message.content}"
@@ -39,14 +43,14 @@ def plain_turns(messages: Sequence[Message], tools: Sequence[ToolDefinition]) ->
         turns.append(Message(role="user", cause=message.cause, content=text))
     if tools:
         listing = json.dumps([tool_entry(tool) for tool in tools], separators=(",", ":"), ensure_ascii=False)
-        text = INSTRUCTIONS.format(tools=listing)
+        text = _INSTRUCTIONS.format(tools=listing)
         if turns and turns[0].role == "system":
             text = f"{turns.pop(0).content}\n\n{text}"
         turns.insert(0, Message(role="system", cause="instructions", content=text))
     return turns
 
 
-def _with_calls(message: Message) -> str:
+def _as_text(message: Message) -> str:
     if not message.calls:
         return message.content
     calls = ", ".join(
@@ -56,7 +60,21 @@ def _with_calls(message: Message) -> str:
     return f"{message.content}\n<tool_call>[{calls}]</tool_call>".lstrip()
 
 
-def read_calls(text: str) -> tuple[str, list[ToolCall]]:
+def with_calls_read(reply: Reply, request: Request) -> Reply:
+    """The reply with the calls in its text as real calls."""
+    if reply.fault or not request.tools:
+        return reply
+    try:
+        text, calls = _read_calls(reply.message.content)
+    except ValueError as error:
+        return with_fault(reply, "bad_reply", str(error))
+    stop: Stop = "output_limit" if reply.truncated else "end"
+    return make_reply(
+        request.messages, text=text, calls=calls, usage=reply.usage, tools_offered=True, stop=stop
+    )
+
+
+def _read_calls(text: str) -> tuple[str, list[ToolCall]]:
     """A reply's prose and its calls, still without ids. Raises ValueError for a call with no name."""
     blocks, prose = _BLOCK.findall(text), _BLOCK.sub("", text)
     # The model sometimes leaves out the tags.

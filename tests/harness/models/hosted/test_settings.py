@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from codemode_harness.errors import UsageError
+from codemode_harness.errors import DeadEnd, UsageError
 from codemode_harness.models import check_model, providers
 from codemode_harness.models.hosted import vendors
 from codemode_harness.models.protocol import ModelOptions, Request
@@ -39,7 +39,22 @@ def test_an_option_goes_into_the_body_and_the_report(vendor):
 @every_vendor
 def test_there_is_room_to_think_unless_a_limit_is_given(vendor):
     assert 16384 in described(vendor)[0].sampling.values()
-    assert 900 in described(vendor, provider_options={"max_tokens": 900})[0].sampling.values()
+    assert 900 in described(vendor, max_output_tokens=900)[0].sampling.values()
+
+
+@pytest.mark.parametrize(
+    ("vendor", "option"),
+    [
+        *((vendor, "max_output_tokens") for vendor in ("openai-responses", "azure-responses")),
+        *(
+            (vendor, "max_tokens")
+            for vendor in ("anthropic", "azure", "openrouter", "deepseek", "mistral", "groq")
+        ),
+    ],
+)
+def test_an_apis_own_option_for_the_limit_sets_it(vendor, option):
+    sampling = described(vendor, provider_options={option: 900})[0].sampling
+    assert (900 in sampling.values(), 16384 in sampling.values()) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -81,41 +96,54 @@ def test_a_dropped_temperature_is_named_once_and_not_claimed(vendor):
     )
 
 
-def test_the_options_of_chat_completions_work_on_responses():
+@pytest.mark.parametrize(
+    ("vendor", "keys", "fix"),
+    [
+        ("openai-responses", "reasoning_effort verbosity response_format seed prediction stop", "reasoning="),
+        ("openai-responses", "max_tokens max_completion_tokens", "--max-output-tokens"),
+        ("azure-responses", "max_tokens", "--max-output-tokens"),
+        ("google", "top_p temperature reasoning_effort stop", "generationConfig="),
+        ("google", "max_tokens max_output_tokens", "--max-output-tokens"),
+        ("bedrock", "top_p temperature reasoning_effort stop", "inferenceConfig="),
+        ("bedrock", "max_tokens", "--max-output-tokens"),
+        ("anthropic", "stop", "stop_sequences="),
+        ("groq", "stop_sequences", "stop="),
+    ],
+)
+def test_an_option_of_another_api_is_refused_with_the_fix(vendor, keys, fix):
+    for key in keys.split():
+        with pytest.raises(UsageError, match=f"takes no --option {key}. .*{fix}"):
+            check_model(f"{vendor}/m", ModelOptions(provider_options={key: 1}))
+
+
+def test_the_options_of_responses_are_sent_beside_ours():
     options = {
-        "reasoning_effort": "low",
-        "max_completion_tokens": 700,
-        "verbosity": "low",
-        "response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": {}}},
-        "tool_choice": {"type": "function", "function": {"name": "now"}},
+        "reasoning": {"effort": "low"},
+        "max_output_tokens": 700,
+        "text": {"verbosity": "low", "format": {"type": "json_schema", "name": "a", "schema": {}}},
+        "tool_choice": {"type": "function", "name": "now"},
         "service_tier": "flex",
-        "seed": 7,
-        "top_p": 0.5,
-        "prediction": {},
+        "store": True,
     }
-    info, body = described("openai-responses", provider_options=options)
-    assert (body["reasoning"]["effort"], body["max_output_tokens"], body["service_tier"]) == (
-        "low",
-        700,
-        "flex",
+    info, body = described("openai-responses", provider_options=options | {"top_p": 0.5})
+    assert body.pop("reasoning")["effort"] == options.pop("reasoning")["effort"]
+    assert options.items() <= body.items()
+    assert ("top_p" in body, sum("`top_p`" in note for note in info.notes)) == (False, 1)
+
+
+def test_the_options_of_gemini_are_sent_beside_ours_and_shown():
+    config = {"topP": 0.5, "topK": 3, "thinkingConfig": {"thinkingLevel": "low"}, "stopSequences": ["END"]}
+    info, body = described(
+        "google", name="gemini-3-flash-preview", provider_options={"generationConfig": config}
     )
-    assert body["text"] == {"verbosity": "low", "format": {"type": "json_schema", "name": "a", "schema": {}}}
-    assert body["tool_choice"] == {"type": "function", "name": "now"}
-    for lost in ("seed", "top_p", "prediction"):
-        assert (lost in body, sum(f"`{lost}`" in note for note in info.notes)) == (False, 1)
+    assert (config | {"temperature": 0}).items() <= body["generationConfig"].items()
+    assert config.items() <= info.sampling.items()
 
 
-def test_the_options_of_chat_completions_work_on_gemini_beside_its_own():
-    options = {"top_p": 0.5, "reasoning_effort": "low", "generationConfig": {"topK": 3}}
-    info, body = described("google", name="gemini-3-flash-preview", provider_options=options)
-    assert {"topP": 0.5, "topK": 3, "temperature": 0}.items() <= body["generationConfig"].items()
-    assert "low" in str(info.sampling["thinkingConfig"]).lower()
-
-
-def test_sampling_options_that_a_newer_gemini_ignores_are_named_and_not_claimed():
-    info, body = described("google", name="gemini-3.8-flash", provider_options={"top_p": 0.5})
-    assert not {"topP", "temperature"} & {*body["generationConfig"], *info.sampling}
-    assert [sum(f"`{lost}`" in note for note in info.notes) for lost in ("top_p", "temperature")] == [1, 1]
+def test_a_temperature_that_a_newer_gemini_ignores_is_named_and_not_claimed():
+    info, body = described("google", name="gemini-3.8-flash")
+    assert "temperature" not in {*body["generationConfig"], *info.sampling}
+    assert sum("`temperature`" in note for note in info.notes) == 1
 
 
 def test_openai_is_told_not_to_store_the_conversation():
@@ -205,18 +233,24 @@ def test_the_worked_examples_are_cached_with_tools_and_without(vendor, name, mar
     assert mark in json.dumps(server.bodies[0]).partition("Worked user")[2].partition("Task")[0]
 
 
-def test_an_azure_deployment_that_takes_tools_only_on_responses_gets_them_there():
-    class Both(VendorServer):
-        def answer(self, request):
-            if request.path.endswith("/chat/completions"):
-                return error(
-                    400, "Function tools with reasoning_effort are not supported. Use /v1/responses."
-                )
-            return super().answer(request)
+class OnlyResponses(VendorServer):
+    def answer(self, request):
+        if request.path.endswith("/chat/completions"):
+            return error(400, "Function tools with reasoning_effort are not supported. Use /v1/responses.")
+        return super().answer(request)
 
-    with Both("azure-responses", [Say("4")]) as server:
+
+def test_an_azure_deployment_that_takes_tools_only_on_responses_gets_them_there():
+    with OnlyResponses("azure-responses", [Say("4")]) as server:
         info = using("azure/my-deployment", ask_then_describe, base_url=server.url)
     assert (info.name, "max_output_tokens" in info.sampling) == ("azure/my-deployment", True)
+
+
+def test_an_option_of_chat_completions_does_not_follow_azure_to_responses():
+    refused = pytest.raises(DeadEnd, match="uses the Responses API here, which takes no --option seed")
+    with OnlyResponses("azure-responses", [Say("4")]) as server, refused:
+        using("azure/my-deployment", ask, base_url=server.url, provider_options={"seed": 7})
+    assert not server.requests
 
 
 def test_azure_takes_a_dated_version_from_its_address():

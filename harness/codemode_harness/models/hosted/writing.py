@@ -1,4 +1,4 @@
-"""Our messages as pydantic-ai's, and a reply's own parts kept to be sent back."""
+"""Our messages and schemas as pydantic-ai's, and a reply's own parts kept to be sent back."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from pydantic import TypeAdapter
+from pydantic_ai.exceptions import UserError
 from pydantic_ai.messages import (
     CachePoint,
     ModelMessage,
@@ -20,9 +21,14 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
+from pydantic_ai.profiles import ModelProfile
 
+from codemode_harness.models.protocol import Refusal
 from codemode_harness.models.replies import replayable
 from codemode_harness.records import Message, ToolDefinition
+from codemode_harness.runtime.schema.portable import inline_refs
+from codemode_harness.runtime.schema.schemas import descend, map_children
+from codemode_tasks.tool import Schema
 
 _RESPONSE = TypeAdapter(ModelResponse)
 _NEEDED_TO_REPLAY = {
@@ -32,6 +38,11 @@ _NEEDED_TO_REPLAY = {
     "provider_response_id",
     "canonical_system",
     "provider_details",
+}
+_PROBE = {
+    "type": "object",
+    "properties": {"named": {"$ref": "#/$defs/Named"}, "fixed": {"const": "a"}},
+    "$defs": {"Named": {"type": "string"}},
 }
 
 
@@ -63,7 +74,7 @@ def has_stale_thinking(messages: Sequence[Message], tools: Sequence[ToolDefiniti
 def conversation(
     messages: Sequence[Message], *, flags_errors: bool, marks_prefix: bool, thinking_under: str | None
 ) -> list[ModelMessage]:
-    """With `thinking_under`, a digest of tools, thinking that was done under other tools is left out."""
+    """The library's messages. With `thinking_under`, a digest of tools, thinking under others is left out."""
     history: list[ModelMessage] = []
     names: dict[str | None, str] = {}
     follows_examples = False
@@ -123,3 +134,43 @@ def _response(message: Message, thinking_under: str | None) -> ModelResponse:
         elif not (is_stale and isinstance(part, ThinkingPart)):
             parts.append(part)
     return replace(response, parts=parts)
+
+
+class NeededChanges:
+    """The changes to a schema that a model needs. pydantic-ai makes more, if only to drop its titles.
+
+    Some models never see `$defs`, and Gemini reads only a part of JSON Schema. Neither is told by a refusal.
+    """
+
+    def __init__(self, profile: ModelProfile, *, is_strict: bool) -> None:
+        """Take the rewriting out of the profile, unless strict tools need it."""
+        self._transformer = profile.get("json_schema_transformer")
+        probed = self._transformed(_PROBE)
+        self._inlines = "$defs" not in probed
+        self._reads_a_part = "const" not in probed["properties"]["fixed"]
+        if not is_strict:
+            profile["json_schema_transformer"] = None
+
+    def applied_to(self, given: Schema) -> Schema:
+        has_references = self._inlines and any("$ref" in node for node in descend(given))
+        # The library's own inlining loses the description that stands beside a `$ref`.
+        schema = inline_refs(given) if has_references else given
+        if not self._reads_a_part:
+            return schema
+        rewritten = self._transformed(schema)
+        return schema if rewritten == _without_harmless_titles(schema) else rewritten
+
+    def _transformed(self, schema: Schema) -> Schema:
+        try:
+            return self._transformer(schema, strict=False).walk() if self._transformer else schema
+        except UserError as error:
+            raise Refusal(f"pydantic-ai can't send a tool's schema to this model: {error}") from None
+
+
+def _without_harmless_titles(schema: Schema) -> Schema:
+    """The schema without its titles, but for those of inner objects, which Gemini may try to call."""
+
+    def inner(node: Schema, _name: str) -> Schema:
+        return node if "title" in node and "properties" in node else _without_harmless_titles(node)
+
+    return {key: value for key, value in map_children(schema, inner).items() if key != "title"}
