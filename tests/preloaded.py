@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -47,9 +48,9 @@ class Preloaded(ExitStack):
         """What to run in place of `python WORDS`, where the words are `-c CODE ...` or `SCRIPT ...`."""
         return [sys.executable, "-I", "-S", "-c", _PROXY, self._listening(), *words]
 
-    def start(self, words, env=os.environ):
-        """Start `python WORDS` with no proxy, for a test that needs its pid."""
-        return Process(self._listening(), words, env)
+    def start(self, words, env, stderr=None):
+        """Start `python WORDS` with no proxy, for a test that needs its pid. `stderr` may be `PIPE`."""
+        return _Process(self._listening(), words, env, stderr)
 
     def _listening(self):
         if self._address is None:
@@ -69,20 +70,19 @@ def reads_like_ours(env):
     return all(_ENVIRONMENT.get(name) == value for name, value in env.items() if name.startswith("PYTHON"))
 
 
-class Process(ExitStack):
-    """The parts of `Popen` that tests use. Leaving the `with` block kills it."""
+class _Process(ExitStack):
+    """The parts of `Popen` that tests use, with pipes of text. Leaving the `with` block kills it."""
 
     returncode = None
 
-    def __init__(self, address, words, env):
+    def __init__(self, address, words, env, stderr):
         super().__init__()
         self._line = self.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         self._line.connect(address)
-        theirs = []
-        for name, mode in (("stdin", "w"), ("stdout", "r"), ("stderr", "r")):
-            reading, writing = os.pipe()
-            theirs.append(reading if mode == "w" else writing)
-            setattr(self, name, self.enter_context(os.fdopen(writing if mode == "w" else reading, mode)))
+        their_stdin, self.stdin = self._pipe("w")
+        their_stdout, self.stdout = self._pipe("r")
+        their_stderr, self.stderr = self._pipe("r") if stderr else (os.dup(2), None)
+        theirs = [their_stdin, their_stdout, their_stderr]
         request = marshal.dumps((list(map(str, words)), str(Path.cwd()), dict(env)))
         socket.send_fds(self._line, [request], theirs)
         for fd in theirs:
@@ -90,6 +90,20 @@ class Process(ExitStack):
         self.pid = int(self._line.recv(16))
         self.callback(self.wait)
         self.callback(self.kill)
+
+    def _pipe(self, our_mode):
+        reading, writing = os.pipe()
+        theirs, ours = (reading, writing) if our_mode == "w" else (writing, reading)
+        return theirs, self.enter_context(os.fdopen(ours, our_mode))
+
+    def communicate(self):
+        with ThreadPoolExecutor(1) as thread:
+            out, errors = thread.submit(self.stdout.read), self.stderr.read()
+        self.wait()
+        return out.result(), errors
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
 
     def send_signal(self, number):
         if self.returncode is None:
@@ -153,7 +167,6 @@ def _run(words, folder, env):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update({os.fsdecode(name): os.fsdecode(value) for name, value in env.items()})
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job would ignore it.
     main = sys.modules["__main__"] = ModuleType("__main__")
     if words[0] == "-c":
         source, sys.argv, place = words[1], ["-c", *words[2:]], ""

@@ -16,27 +16,22 @@ import pytest
 from codemode_harness.log.format import OUTCOMES
 from codemode_harness.log.storage import has_header, read_run
 from fakes import say
+from harness_process import harness_process
 from processes import alive, descendants, eventually
 from scripted_server import NEVER_ANSWER, ScriptedServer, error, openai_reply
 from steady_model import episode_of, figures, reply
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
-START = """
-import signal, sys
-signal.signal(signal.SIGINT, signal.default_int_handler)
+NO_CHARTS = """
 import codemode_harness.report.charts.run as charts
-charts.run_charts = lambda report: {{}}
-{setup}
-from codemode_harness.cli import main
-main()
+charts.run_charts = lambda report: {}
 """
 MCP_EXAMPLE = Path(__file__).parents[3] / "examples" / "mcp"
 
 
 @contextmanager
 def started(flags, setup=""):
-    command = [sys.executable, "-c", START.format(setup=setup), *map(str, flags)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with harness_process(flags, setup=NO_CHARTS + setup, stderr=subprocess.PIPE) as process:
         try:
             yield process
         finally:

@@ -142,7 +142,7 @@ def test_a_found_key_in_the_prompt_is_refused_and_its_place_named(run, suite, mo
         "compare -m reference",
         "sweep -m reference --vary rows=10,20 --tasks 1",
         "init",
-        "audit --sandbox monty",
+        pytest.param("audit --sandbox monty", marks=pytest.mark.cold_starts),
     ],
 )
 def test_what_is_written_is_its_owners_alone(harness, words):

@@ -3,13 +3,14 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 
 import yaml
+
+from harness_process import harness_process
 
 HARNESS = str(Path(sys.executable).with_name("harness"))
 TOOLS = '''
@@ -55,10 +56,10 @@ def command(folder, *flags, tools=TOOLS, source=KEYS["tools"], **keys):
 
 
 @contextmanager
-def serving(folder, *flags, **keys):
+def serving(folder, *flags, cold=False, **keys):
     """Gives the process, and the address with its token."""
-    words = command(folder, "--port", "0", *flags, **keys)
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT) as process:
+    _, *words = command(folder, "--port", "0", *flags, **keys)
+    with harness_process(words, ENVIRONMENT, cold=cold) as process:
         try:
             printed = "".join(takewhile(lambda line: line != "}\n", process.stdout))
             (entry,) = json.loads(printed + "}")["mcpServers"].values()

@@ -78,6 +78,7 @@ async def client(url, name, chance, heard):
 
 
 async def killer(server, victim, chance):
+    assert descendants(server.pid, victim)
     for _ in range(3):
         await asyncio.sleep(chance.uniform(0.5, 1.5))
         for pid in descendants(server.pid, victim):
@@ -99,7 +100,7 @@ async def storm(server, url, kills, seed, heard):
         await asyncio.gather(clients, *[killer(server, kills, chances[-1])] if kills else [])
 
 
-CASES = [(None, False), (None, True), ("python_worker", False), ("codemode_sandbox", True), ("server", False)]
+CASES = [(None, False), (None, True), ("python.worker", False), ("codemode_sandbox", True), ("server", False)]
 
 
 @pytest.mark.parametrize(

@@ -13,21 +13,24 @@ import pytest
 from mcp import Client, StdioServerParameters, stdio_client, types
 
 from harness.features.serve.serving import ENVIRONMENT, HARNESS, TOOLS, command, output, serving
+from harness_process import harness_process
 from processes import descendants
 from tasks.tools.running import wait_until
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with serving(folder := tmp_path_factory.mktemp("served"), "--block-timeout", "2") as (process, url):
+    folder = tmp_path_factory.mktemp("served")
+    with serving(folder, "--block-timeout", "2", cold=True) as (process, url):
         yield folder, process, url
 
 
 @pytest.fixture(params=["stdio", "http"])
-def place(request, server, tmp_path):
+def place(request, tmp_path):
     """The server's folder, and what to give the client."""
     if request.param == "http":
-        return server[0], lambda: server[2]
+        folder, _, url = request.getfixturevalue("server")
+        return folder, lambda: url
     program, *words = command(tmp_path, "--block-timeout", "2")
     return tmp_path, lambda: stdio_client(StdioServerParameters(command=program, args=words, env=ENVIRONMENT))
 
@@ -199,10 +202,7 @@ def test_a_signal_ends_it_at_once_and_the_call_in_hand_is_logged(tmp_path, numbe
     tools = TOOLS.replace("    time.sleep(", '    open("begun", "w")\n    time.sleep(')
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
     block = {"name": "run_python", "arguments": {"code": "rate('slow')"}}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    # A shell's background job would ignore Ctrl-C.
-    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(command(tmp_path, tools=tools), env=ENVIRONMENT, text=True, **pipes) as process:
+    with harness_process(command(tmp_path, tools=tools)[1:], ENVIRONMENT) as process:
 
         def send(method, **more):
             print(json.dumps({"jsonrpc": "2.0", "method": method, **more}), file=process.stdin, flush=True)
