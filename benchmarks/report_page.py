@@ -17,8 +17,7 @@ from statistics import median
 from playwright.sync_api import sync_playwright
 
 from codemode_harness.log.storage import Run, read_run
-from codemode_harness.report.content import Report
-from codemode_harness.report.page import run_page
+from codemode_harness.report.finished import FinishedRun, page_of
 from codemode_harness.results.pairs import whole_pairs
 
 EPISODES = 2000
@@ -49,7 +48,7 @@ def enlarged(run: Run) -> Run:
 def main(folder: Path) -> None:
     run = enlarged(read_run(folder))
     started = time.perf_counter()
-    page = run_page(Report.of(run)).encode()
+    page = page_of(FinishedRun(run)).encode()
     taken = time.perf_counter() - started
     print(f"{len(run.episodes):,} episodes: {len(page) / 1e6:.1f} MB, written in {taken:.1f} s")
     seconds, worked = [], []

@@ -2,18 +2,18 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
 
 from codemode_harness.api import recipe_for
 from codemode_harness.cli.options import JsonFlag, takes_settings
 from codemode_harness.errors import UsageError
 from codemode_harness.features.sweep.running import plan_of, points_for
-from codemode_harness.report.terminal import console, print_notes, print_rows, text
+from codemode_harness.report.document import Block, Code, Document, Notes, Section, Table, Title
+from codemode_harness.report.document.terminal import print_document
 from codemode_harness.run.arms import check_models
 from codemode_harness.run.cautions import effect, known_by
 from codemode_harness.run.preflight import check_limits
@@ -33,7 +33,7 @@ def check(settings: Settings, vary: Vary = None, as_json: JsonFlag = False) -> N
     if as_json:
         print(json.dumps(found, indent=2))
     else:
-        _print(found, console())
+        print_document(Document([*_blocks(found)]))
 
 
 async def _inspect(settings: Settings) -> dict[str, Any]:
@@ -108,25 +108,19 @@ def _refusals(prepared: Prepared, settings: Settings, command: str) -> list[str]
     return found
 
 
-def _print(found: dict[str, Any], out: Console) -> None:
+def _blocks(found: dict[str, Any]) -> Iterator[Block]:
     for name, sent in found["modes"].items():
-        out.print(text(f"What `{name}` sends for the first task", "bold"))
-        for definition in sent["definitions"]:
-            _print_part(out, "tool definition", json.dumps(definition, ensure_ascii=False))
-        for message in sent["messages"]:
-            calls = [f"{call['name']} {call['arguments']}" for call in message["calls"]]
-            _print_part(
-                out,
-                f"{message['role']}, {message['cause']}",
-                "\n".join(filter(None, [message["content"], *calls])),
-            )
-        out.print()
-    out.print(text(f"Suite {found['suite']}", "bold"))
+        parts = [
+            Code(json.dumps(one, ensure_ascii=False), caption="tool definition")
+            for one in sent["definitions"]
+        ]
+        yield Section(f"What `{name}` sends for the first task", [*parts, *map(_message, sent["messages"])])
+    yield Title(f"Suite {found['suite']}")
     columns = [
         [name, ", ".join(f"{column}: {kind}" for column, kind in kinds.items())]
         for name, kinds in found["tables"].items()
     ]
-    print_rows(out, [["Table", "Columns"], *columns], left=2)
+    yield Table([["Table", "Columns"], *columns], left=2)
     tools = [
         [
             (f"{tool['toolset']}: " if tool["toolset"] else "")
@@ -137,19 +131,17 @@ def _print(found: dict[str, Any], out: Console) -> None:
         ]
         for tool in found["tools"]
     ]
-    print_rows(out, [["Tool", "Counts as", "What a call does"], *tools], left=3)
+    yield Table([["Tool", "Counts as", "What a call does"], *tools], left=3)
     tasks = [[task["id"], task["question"], _expected(task)] for task in found["tasks"]]
-    print_rows(out, [["Task", "Question", "Expected"], *tasks], left=3)
+    yield Table([["Task", "Question", "Expected"], *tasks], left=3)
     requests = [[one["id"], one["question"], one["answer"]] for one in found["requests"]]
-    print_rows(out, [["Request", "Question", "Expected call"], *requests], left=3)
-    if found["warnings"]:
-        out.print()
-        print_notes(out, found["warnings"])
+    yield Table([["Request", "Question", "Expected call"], *requests], left=3)
+    yield Notes(found["warnings"], "caveats")
 
 
-def _print_part(out: Console, title: str, content: str) -> None:
-    out.print(text(f"[{title}]", "cyan"))
-    out.print(text(content), soft_wrap=True)
+def _message(message: dict[str, Any]) -> Code:
+    lines = [message["content"], *(f"{call['name']} {call['arguments']}" for call in message["calls"])]
+    return Code("\n".join(filter(None, lines)), caption=f"{message['role']}, {message['cause']}")
 
 
 def _expected(task: dict[str, Any]) -> str:

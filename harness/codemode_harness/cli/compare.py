@@ -8,9 +8,9 @@ import typer
 from codemode_harness.cli.finish import drive, finish
 from codemode_harness.cli.options import FullFlag, JsonFlag, takes_settings
 from codemode_harness.errors import UsageError
-from codemode_harness.features.forecast import estimate, print_estimate
+from codemode_harness.features.forecast import document, estimate
 from codemode_harness.features.sweep.running import run_sweep
-from codemode_harness.report.terminal import console
+from codemode_harness.report.document.terminal import print_document
 from codemode_harness.run import runner
 from codemode_harness.run.settings import Settings
 
@@ -30,7 +30,7 @@ def compare(
     if as_json:
         print(found.model_dump_json(indent=2))
     else:
-        print_estimate(found, console())
+        print_document(document(found))
 
 
 Vary = Annotated[

@@ -9,8 +9,8 @@ import typer
 from codemode_harness.api import as_finished, read_one_run
 from codemode_harness.errors import UsageError
 from codemode_harness.features.diff.changes import diff_runs, differences
-from codemode_harness.features.diff.report import failures, print_diff
-from codemode_harness.report.terminal import console
+from codemode_harness.features.diff.report import document, failures
+from codemode_harness.report.document.terminal import print_document
 
 
 def diff(
@@ -33,5 +33,5 @@ def diff(
     allowed_rise = None if max_cost_rise is None else max_cost_rise / 100
     failed = failures(found, allowed_rise)
     settings = differences(old.header, new.header, found.matches)
-    print_diff(found, settings, failed, console())
+    print_document(document(found, settings, failed))
     raise typer.Exit(1 if failed else 0)

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from codemode_harness.cli.options import JsonFlag
-from codemode_harness.features.estimate.report import print_findings
+from codemode_harness.features.estimate.report import document
 from codemode_harness.features.estimate.tally import estimate_traces
-from codemode_harness.report.terminal import console
+from codemode_harness.report.document.terminal import print_document
 
 _TRACES = typer.Argument(
     help="OpenAI or Anthropic messages as JSON Lines, Langfuse exports, or OpenTelemetry spans as JSON.",
@@ -30,4 +30,4 @@ def estimate(
     if as_json:
         print(json.dumps(found.model_dump(), indent=2))
     else:
-        print_findings(found, console())
+        print_document(document(found))

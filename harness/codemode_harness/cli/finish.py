@@ -10,8 +10,9 @@ from typing import NoReturn, TypeVar
 import typer
 
 from codemode_harness.api import open_finished, save_page, watched
+from codemode_harness.report.document import Facts
+from codemode_harness.report.document.terminal import print_document
 from codemode_harness.report.progress import ProgressDisplay
-from codemode_harness.report.terminal import console, print_labelled
 from codemode_harness.runtime.gate.writes import Approver
 from codemode_harness.words import command
 
@@ -41,13 +42,10 @@ def finish(folder: Path, as_json: bool, full: bool = False) -> NoReturn:
     if as_json:
         print(finished.summary.model_dump_json(indent=2))
     else:
-        out = console()
-        if full:
-            finished.print(out)
-        else:
-            finished.print_brief(out, f"every table: {command('report', folder, '--full')}")
-        out.print()
-        print_labelled(out, [(label, line) for label, line in finished.closing_lines(saved) if line])
+        more = f"every table: {command('report', folder, '--full')}"
+        document = finished.document("full" if full else "brief", more)
+        closing = Facts([(label, line) for label, line in finished.closing_lines(saved) if line])
+        print_document(document._replace(blocks=[*document.blocks, closing]))
     if finished.resume_helps:
         progress.say_how_to_resume(folder)
     raise typer.Exit(0 if finished.summary.complete else 1)

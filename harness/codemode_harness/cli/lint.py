@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from codemode_harness.cli.options import JsonFlag, takes_settings
-from codemode_harness.features.lint.report import print_lint
+from codemode_harness.features.lint.report import document
 from codemode_harness.features.lint.run import run_lint
-from codemode_harness.report.terminal import console
+from codemode_harness.report.document.terminal import print_document
 from codemode_harness.run.settings import Settings
 
 Ignored = Annotated[
@@ -27,5 +27,5 @@ def lint(settings: Settings, ignore: Ignored = None, as_json: JsonFlag = False) 
     if as_json:
         print(json.dumps(found.model_dump(), indent=2))
     else:
-        print_lint(found, console())
+        print_document(document(found))
     raise typer.Exit(1 if found.findings else 0)

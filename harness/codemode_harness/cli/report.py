@@ -12,8 +12,9 @@ from codemode_harness.cli.options import FullFlag
 from codemode_harness.errors import UsageError
 from codemode_harness.log.storage import Run
 from codemode_harness.report.content import Report
-from codemode_harness.report.finished import Finished
-from codemode_harness.report.terminal import console
+from codemode_harness.report.document.markdown import to_markdown
+from codemode_harness.report.document.terminal import console, print_document
+from codemode_harness.report.finished import Finished, page_of
 from codemode_harness.report.transcripts import attempts
 from codemode_harness.results.billing import reprice
 from codemode_harness.results.rescore import rescore
@@ -53,16 +54,14 @@ def report(
         finished: Finished = as_finished(priced(_revised(read_one_run(run), anew, margin)))
     else:
         finished = open_finished(run, priced)
-    if form == Format.table and full:
-        finished.print(console())
-    elif form == Format.table:
-        finished.print_brief(console(), "every table: add --full")
+    if form == Format.table:
+        print_document(finished.document("full" if full else "brief", "every table: add --full"))
     else:
         write = {
             Format.json: lambda: finished.summary.model_dump_json(indent=2) + "\n",
             Format.csv: finished.csv,
-            Format.md: finished.markdown,
-            Format.html: finished.page,
+            Format.md: lambda: to_markdown(finished.document("record")),
+            Format.html: lambda: page_of(finished),
         }[form]
         # A file is UTF-8 whatever the terminal's encoding is.
         typer.echo(write().encode(), nl=False)

@@ -20,7 +20,7 @@ from codemode_harness.features.review.items import (
 )
 from codemode_harness.features.review.sheet import read_sheet, write_sheet
 from codemode_harness.log.storage import COMPRESSED_NAME, LOG_NAME, LogWriter, Run, log_path, read_run
-from codemode_harness.report.terminal import console, text
+from codemode_harness.report.document.terminal import console, text
 from codemode_harness.run.folder import locked
 from codemode_harness.words import command, counted
 from codemode_tasks.redaction import Redactor

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import NamedTuple
 
-from rich.console import Console
-
 from codemode_harness.episode.episode import Arm, run_episode
 from codemode_harness.episode.meter import Budget, characters
 from codemode_harness.errors import UsageError
@@ -18,7 +16,7 @@ from codemode_harness.modes.loop import LoopMode
 from codemode_harness.modes.reference import REFERENCE, Reference
 from codemode_harness.records import ModeTraits, Record, Usage
 from codemode_harness.report import costs
-from codemode_harness.report.terminal import print_ending, print_labelled, print_rows, print_title
+from codemode_harness.report.document import Document, Facts, Headline, Notes, Table, Title, labelled
 from codemode_harness.results.billing import COMMON_PRICE
 from codemode_harness.run.arms import labelled_arms
 from codemode_harness.run.preparation import Prepared, check_runnable, prepare
@@ -293,20 +291,14 @@ def _assumptions(
     yield "The low end has a warm cache. The high end needs none, and includes the checks before the run."
 
 
-def print_estimate(found: Estimate, out: Console) -> None:
+def document(found: Estimate) -> Document:
     arms = found.modes
     size = f"{counted(found.tasks, 'task')}, {counted(found.episodes, 'episode')}"
     models = dict.fromkeys(arm.model for arm in arms.values())
-    print_title(out, f"{found.suite}: an estimate for {size}. No model was asked.", models)
     prices = {arm.model: arm.price for arm in arms.values() if arm.price}
     sign = "$" * any(price.listing for price in prices.values())
     rows = [[label, _span(arm.tokens), *_cost(arm, sign)] for label, arm in arms.items()]
-    print_rows(out, [["Arm", "Tokens", "Cost", "If cached, up to"], *rows])
-    out.print()
     about_prices = [*costs.describe_prices(prices), *[costs.NO_PRICE] * (found.cost is None)]
-    print_labelled(
-        out, [*(("Assumes", one) for one in found.assumptions), *(("Prices", one) for one in about_prices)]
-    )
     limit = (
         f"This is no cap: a model that loops to --max-steps every time could use "
         f"{_rounded(found.tokens_at_step_limit, ROUND_CEILING)} tokens. --max-tokens and --max-cost are caps."
@@ -314,7 +306,15 @@ def print_estimate(found: Estimate, out: Console) -> None:
     headline = f"Expect {_span(found.tokens)} tokens"
     if cost := _cost(found, sign):
         headline += f", costing {cost[0]}, or up to {cost[1]} if the server caches"
-    print_ending(out, found.warnings, f"{headline}.", grounds=[limit])
+    return Document(
+        [
+            Title(f"{found.suite}: an estimate for {size}. No model was asked.", labelled("Model", models)),
+            Table([["Arm", "Tokens", "Cost", "If cached, up to"], *rows]),
+            Facts(labelled("Assumes", found.assumptions) + labelled("Prices", about_prices)),
+            Notes(found.warnings, "caveats"),
+            Headline([f"{headline}."], [limit]),
+        ]
+    )
 
 
 def _cost(spending: Spending, sign: str) -> tuple[str, ...]:

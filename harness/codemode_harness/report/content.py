@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 from codemode_harness.log.format import Episode
 from codemode_harness.log.storage import Run
@@ -10,9 +10,14 @@ from codemode_harness.results.analysis import summarize
 from codemode_harness.results.pairs import Pair, whole_pairs, without_controls
 from codemode_harness.results.summary import Comparison, Summary
 
+Form = Literal["brief", "full", "record", "page"]
+"""A report's form: for a terminal, without or with `--full`; a decision record in Markdown; or a page."""
+
 
 @dataclass(frozen=True)
 class Report:
+    """A run's log with its summary."""
+
     run: Run
     summary: Summary
 

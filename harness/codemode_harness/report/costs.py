@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterator, Mapping, Sequence
 
 from codemode_harness.models.prices import Price, Rates
+from codemode_harness.report.content import Report
 from codemode_harness.results import wording
 from codemode_harness.results.billing import CACHE_READ, CACHE_WRITE, COMMON_PRICE
 from codemode_harness.results.summary import ArmSummary, Comparison, Money, Summary, WhatIf
@@ -15,7 +16,7 @@ def money(one: Comparison) -> Comparison | WhatIf:
 
 
 def has_both(found: Money) -> bool:
-    """A price of zero can leave one of the two ratios without a figure."""
+    """Whether the ratios with and without caching are both known. A price of zero can leave one out."""
     return bool(found.cost.of_totals and found.cost_without_caching.of_totals)
 
 
@@ -30,8 +31,9 @@ def basis_of(one: Comparison) -> str:
     return basis(one.what_if.assumes if one.what_if else ())
 
 
-def findings(summary: Summary, deciding: Sequence[Comparison]) -> list[str]:
+def findings(report: Report) -> list[str]:
     """A paragraph on what each choice of arm would cost and why, and one on the prices."""
+    summary, deciding = report.summary, report.contests
     priced = [one for one in deciding if has_both(money(one))]
     noun = "task" if summary.repeats == summary.phrasings == 1 else "pair"
     said = [[_cost(one, noun), *_definitions(one)] for one in priced]
@@ -139,6 +141,6 @@ NO_PRICE = (
 
 
 def amount(value: float, price: Price | None) -> str:
-    """Three significant figures, and never an exponent."""
+    """A sum of money, to three significant figures and never with an exponent."""
     places = max(0, 2 - int(f"{value:.2e}".partition("e")[2])) if value else 0
     return f"{'$' * bool(price and price.listing)}{value:,.{places}f}"

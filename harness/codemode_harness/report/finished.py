@@ -1,23 +1,23 @@
 """What every kind of finished run offers, and how a comparison offers it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
-from rich.console import Console
-
 from codemode_harness.log.storage import Run
-from codemode_harness.report import markdown, page, spreadsheet
-from codemode_harness.report.content import Report
-from codemode_harness.report.repeat import repeat_command
-from codemode_harness.report.terminal import print_brief, print_report
+from codemode_harness.report import comparison, spreadsheet
+from codemode_harness.report.content import Form, Report
+from codemode_harness.report.document import Document
+from codemode_harness.report.page import PAGE_NAME
 from codemode_harness.results.caveats import resume_helps
+from codemode_harness.run.settings import FLAGS, Settings, as_typed
 from codemode_harness.words import command, counted
 from codemode_tasks import builtin
+from codemode_tasks.redaction import shown_options
 
-STRONGER_MODEL = "ollama/qwen3.5:9b"
+_STRONGER_MODEL = "ollama/qwen3.5:9b"
 
 
 class Finished(Protocol):
@@ -29,18 +29,12 @@ class Finished(Protocol):
 
     @property
     def resume_helps(self) -> bool:
-        """It lacks pairs that `resume` may get."""
+        """Whether it lacks pairs that `resume` may get."""
 
-    def print(self, out: Console) -> None: ...
-
-    def print_brief(self, out: Console, more: str) -> None:
-        """What a reader needs to decide. Where that leaves tables out, `more` says how to see them."""
-
-    def markdown(self) -> str: ...
+    def document(self, form: Form, more: str = "") -> Document:
+        """Its report. Where the brief form leaves tables out, `more` says how to see them."""
 
     def csv(self) -> str: ...
-
-    def page(self) -> str: ...
 
     def files(self) -> Iterator[tuple[Path, str]]:
         """What is saved in its folder: the page, and whatever belongs with that."""
@@ -76,23 +70,14 @@ class FinishedRun:
     def resume_helps(self) -> bool:
         return not self.summary.complete and resume_helps(self.run)
 
-    def print(self, out: Console) -> None:
-        print_report(self.report, out)
-
-    def print_brief(self, out: Console, more: str) -> None:
-        print_brief(self.report, out, more)
-
-    def markdown(self) -> str:
-        return markdown.decision_record(self.report, self.repeated_by())
+    def document(self, form: Form, more: str = "") -> Document:
+        return comparison.document(self.report, form, self.repeated_by(), more)
 
     def csv(self) -> str:
-        return spreadsheet.run_csv(self.report)
-
-    def page(self) -> str:
-        return page.run_page(self.report, self.repeated_by())
+        return spreadsheet.to_csv([spreadsheet.COLUMNS, *spreadsheet.rows(self.report)])
 
     def files(self) -> Iterator[tuple[Path, str]]:
-        yield self.run.folder / page.PAGE_NAME, self.page()
+        yield self.run.folder / PAGE_NAME, page_of(self)
 
     def closing_lines(self, saved: Path | None) -> list[tuple[str, str]]:
         return [("Run", self.summary.run), ("Report", str(saved or "")), ("Next", self.next_step())]
@@ -109,14 +94,16 @@ class FinishedRun:
         if more and summary.complete and self.kind == "compare" and not is_embedded:
             return self._how_to_add_questions(more, suite)
         if all(arm.model.scripted for arm in header.arms):
-            return f"measure a model: {command('compare', suite, '-m', STRONGER_MODEL)}"
+            return f"measure a model: {command('compare', suite, '-m', _STRONGER_MODEL)}"
         if not is_embedded:
             return ""
-        words = ["-m", STRONGER_MODEL, "--tasks", "60"] if suite == "shop" else [suite, "-m", STRONGER_MODEL]
+        words = (
+            ["-m", _STRONGER_MODEL, "--tasks", "60"] if suite == "shop" else [suite, "-m", _STRONGER_MODEL]
+        )
         return f"try a stronger model: {command('compare', *words)}"
 
     def _how_to_add_questions(self, more: int, suite: str) -> str:
-        """Only questions of new templates are evidence, and a suite has only so many."""
+        """The step that adds `more` questions. Only new templates are evidence, and those may run out."""
         record, run = self.run.header.suite, self.summary.run
         spare = (record.templates or 0) - len({task.template for task in record.tasks})
         if spare >= more:
@@ -127,3 +114,25 @@ class FinishedRun:
             )
         new = counted(more - max(0, spare), "distinct question")
         return f"add about {new} to {suite}, and then: {command('extend', run)}"
+
+
+def page_of(finished: Finished) -> str:
+    from codemode_harness.report.document.html import to_html  # jinja2 is slow to load.
+
+    return to_html(finished.document("page"))
+
+
+def repeat_command(
+    settings: Mapping[str, Any], subcommand: str = "compare", *more: str, always: Collection[str] = ("model",)
+) -> str:
+    """The command that repeats a run. It names each setting that isn't the default, or is in `always`."""
+    defaults = Settings().model_dump(mode="json")
+    words = [settings.get("suite", defaults["suite"]), *more]
+    # Logs of release 0.1.0 may hold a short key in a URL's path.
+    for name, value in shown_options(dict(settings)).items():
+        if value is None or name in ("suite", "out") or (value == defaults.get(name) and name not in always):
+            continue
+        words += (
+            FLAGS[name].words(value) if name in FLAGS else [f"--{name.replace('_', '-')}", as_typed(value)]
+        )
+    return command(*subcommand.split(), *words)

@@ -1,11 +1,12 @@
 """A run that crosses modes with toolsets: its grid, and which of the two made the difference."""
 
 from codemode_harness.report import tables
+from codemode_harness.report.document import Rows
 from codemode_harness.results import wording
 from codemode_harness.results.summary import ArmSummary, Comparison, Contrast, Summary
 
 
-def cells(summary: Summary) -> tables.Rows:
+def cells(summary: Summary) -> Rows:
     """A row for each mode and a column for each toolset."""
     arms = [arm for arm in summary.modes.values() if arm.toolset] if summary.grid else []
     has_models = len({arm.model for arm in arms}) > 1
@@ -23,7 +24,7 @@ def _cell(arm: ArmSummary | None) -> str:
     return "not run" if arm is None else f"{tables.accuracy(arm)}, {tables.mean_tokens(arm)}"
 
 
-def contrasts(summary: Summary) -> tables.Rows:
+def contrasts(summary: Summary) -> Rows:
     rows = [["One change at a time", "Accuracy (95%)", "p", "Tokens, both right (95%)"]]
     for one in summary.grid.contrasts if summary.grid else ():
         tokens = f"{wording.total(one.tokens)} on {one.tokens.pairs}" if one.tokens.pairs else "-"

@@ -19,7 +19,7 @@ from rich.progress import (
 from rich.prompt import Confirm
 
 from codemode_harness.log.format import OUTCOMES, Episode, Header
-from codemode_harness.report.terminal import console, text
+from codemode_harness.report.document.terminal import console, text
 from codemode_harness.runtime.gate.calls import for_an_approver
 from codemode_harness.words import command, counted, printable
 

@@ -11,7 +11,8 @@ from rich.text import Text
 
 from codemode_harness.log.format import Episode
 from codemode_harness.report import transcripts
-from codemode_harness.report.terminal import print_labelled, text
+from codemode_harness.report.document import Document, Title
+from codemode_harness.report.document.terminal import print_document, text
 from codemode_harness.report.transcripts import Attempt, Part
 from codemode_harness.words import printable
 
@@ -21,10 +22,10 @@ _STYLES = {"call": "cyan", "made": "dim", "refused": "red", "error": "red"}
 
 
 def print_attempts(attempts: Sequence[Attempt], arms: Sequence[str], out: Console) -> None:
-    """The arms stand side by side where there is room, and otherwise one after another."""
+    """Print a task's episodes, side by side where there is room, and otherwise one after another."""
     task = attempts[0].task
-    out.print(text(task.question, "bold"))
-    print_labelled(out, [("Task", f"{task.id} ({task.kind})"), ("Expected", transcripts.expected(task))])
+    facts = [("Task", f"{task.id} ({task.kind})"), ("Expected", attempts[0].expected)]
+    print_document(Document([Title(task.question, facts)]), out)
     for attempt in attempts:
         if which := ", ".join(filter(None, [attempt.which, "" if attempt.counts else "not counted"])):
             out.print()
@@ -51,7 +52,7 @@ def _episode(episode: Episode) -> Iterator[RenderableType]:
 
 def turns(episode: Episode) -> Iterator[RenderableType]:
     for number, turn in enumerate(transcripts.turns(episode), start=1):
-        heading = text(f"Turn {number}  {transcripts.describe_turn(turn)}", "dim")
+        heading = text(f"Turn {number}  {turn.description}", "dim")
         yield Group(heading, *(Padding.indent(_part(part), 2) for part in turn.parts))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from codemode_harness.log.format import Episode
 from codemode_harness.models.prices import Price
 from codemode_harness.report.content import Report
-from codemode_harness.report.transcripts import attempts, expected
+from codemode_harness.report.transcripts import attempts
 from codemode_harness.results import billing
 from codemode_harness.words import printable
 
@@ -22,10 +22,6 @@ _FORMULA = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20]|\t")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?")
 
 
-def run_csv(report: Report) -> str:
-    return to_csv([COLUMNS, *rows(report)])
-
-
 def rows(report: Report) -> Iterator[Sequence[object]]:
     is_cost_known = {label: arm.cost is not None for label, arm in report.summary.modes.items()}
     for attempt in attempts(report):
@@ -36,7 +32,7 @@ def rows(report: Report) -> Iterator[Sequence[object]]:
                 yield (
                     *(task.id, task.template, task.kind, arm.label, arm.mode, arm.model.name),
                     *(episode.repeat, episode.phrasing, str(attempt.counts).lower(), episode.outcome),
-                    *(episode.answer, expected(task), len(usage), len(episode.calls)),
+                    *(episode.answer, attempt.expected, len(usage), len(episode.calls)),
                     *(_total([getattr(one, name) for one in usage]) for name in _TOKENS),
                     round(episode.seconds, 3),
                     episode.reason,
@@ -52,7 +48,7 @@ def _costs(episode: Episode, price: Price | None, *, with_caching: bool) -> tupl
 
 
 def _total(counts: Sequence[int | None]) -> int | None:
-    """A cell can't say "at least", so a total with a gap in it is left empty."""
+    """The sum, or None if it has a gap, since a cell can't say "at least"."""
     return None if None in counts else sum(filter(None, counts))
 
 
@@ -63,7 +59,7 @@ def to_csv(table: Iterable[Sequence[object]]) -> str:
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet runs what looks like a formula, unless an apostrophe comes first."""
+    """The value, after an apostrophe if a spreadsheet would otherwise run it as a formula."""
     if not isinstance(value, str):
         return value
     text = printable(value)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from codemode_harness.log.format import OUTCOMES
 from codemode_harness.report import conduct, costs
 from codemode_harness.report.content import Report
+from codemode_harness.report.document import Rows
 from codemode_harness.results import wording
 from codemode_harness.results.pairs import deciding_matches, without_controls
 from codemode_harness.results.summary import ArmSummary, Comparison, Figures, Ratio, Summary
 from codemode_harness.runtime.gate.calls import REFUSED
 
-Rows = list[list[str]]
 Line = tuple[str, Callable[[ArmSummary], str]]
 
 CAUSES = {

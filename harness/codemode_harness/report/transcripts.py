@@ -37,12 +37,18 @@ class Attempt(Pair):
         later = f":{self.repeat + 1}:{self.phrasing + 1}" if self.repeat or self.phrasing else ""
         return f"task-{quote(self.task.id, safe='', errors='replace')}{later}"
 
+    @property
+    def expected(self) -> str:
+        return expected(self.task)
+
     def disagree(self, a: str, b: str) -> bool:
         return self.counts and (self.awaits_review(a, b) or self.correct(a) != self.correct(b))
 
 
 @dataclass(frozen=True)
 class Part:
+    """One piece of a turn, such as some text, a block of code, a call or its result."""
+
     kind: Literal["text", "code", "call", "made", "refused", "result", "error"]
     """`made` is a call that the code made, and `refused` such a call that the gate or the tool failed."""
     text: str
@@ -51,8 +57,21 @@ class Part:
 
 @dataclass(frozen=True)
 class Turn:
+    """A request, its reply and all that followed from that. A last request may have no reply."""
+
     request: Request | None
     parts: tuple[Part, ...]
+
+    @property
+    def description(self) -> str:
+        if (request := self.request) is None:
+            return ""
+        usage = request.usage
+        sent, out = ("unknown" if n is None else f"{n:,}" for n in (usage.input_tokens, usage.output_tokens))
+        stopped = ", stopped at the output limit" if request.truncated else ""
+        reused = ", shared with another variant" if request.reused else ""
+        thought = f" ({usage.reasoning_tokens:,} reasoning)" if usage.reasoning_tokens else ""
+        return f"tokens: {sent} in, {out} out{thought}{stopped}{reused}"
 
 
 def attempts(report: Report) -> list[Attempt]:
@@ -71,13 +90,7 @@ def attempts(report: Report) -> list[Attempt]:
     return found
 
 
-def opening(episode: Episode) -> list[Message]:
-    """What the model read before its first reply."""
-    return [message for message in episode.transcript if message.cause not in ("reply", "result")]
-
-
 def turns(episode: Episode) -> list[Turn]:
-    """A turn is a request, its reply and all that followed from that. A last request may have no reply."""
     parts: dict[int, list[Part]] = defaultdict(list)
     number = 0
     for message in episode.transcript:
@@ -117,7 +130,7 @@ def shortened(whole: list[Turn], room: int) -> list[Turn]:
 
 
 def _with_fewer_calls(parts: tuple[Part, ...], most: int) -> tuple[Part, ...]:
-    """Calls that failed are all kept."""
+    """The parts with only the first `most` calls that code made, and all that failed."""
     extra = [place for place, part in enumerate(parts) if part.kind == "made"][most:]
     if not extra:
         return parts
@@ -161,7 +174,7 @@ def _native_call(call: ToolCall) -> Part:
 
 
 def _made_by_code(reply: Message, calls: list[Call]) -> Iterator[Part]:
-    """The gate logs a reply's native calls among those of its code, and they are shown already."""
+    """The calls that a reply's code made. The gate logs its native calls too, which are shown already."""
     native = [_letters(_native_call(call).text) for call in reply.calls]
     for call in calls:
         text = _signature(call.tool, call.arguments)
@@ -177,18 +190,18 @@ def _made_by_code(reply: Message, calls: list[Call]) -> Iterator[Part]:
 
 
 def _letters(text: str) -> str:
-    """A tool list calls `get-user(from=...)` what the gate logs as `get_user(from_=...)`."""
+    """The letters and digits of a call, which are equal in `get-user(from=...)` and `get_user(from_=...)`."""
     return "".join(filter(str.isalnum, text))
 
 
 def _signature(tool: str, arguments: Any) -> str:
     if not isinstance(arguments, dict):
-        return f"{tool}({'' if arguments is None else as_text(arguments)})"
+        return f"{tool}({'' if arguments is None else _as_text(arguments)})"
     named = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in arguments.items())
     return f"{tool}({', '.join(named)})"
 
 
-def as_text(value: Any) -> str:
+def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -196,21 +209,10 @@ def expected(task: TaskRecord) -> str:
     if task.is_unkeyed:
         return "(no key)"
     if isinstance(task.answer, dict):
-        return "any of " + as_text(task.answer["any_of"])
+        return "any of " + _as_text(task.answer["any_of"])
     if task.answer is not None:
-        return as_text(task.answer)
-    return f"whatever passes {task.check}" if task.check else f"the final state {as_text(task.state)}"
-
-
-def describe_turn(turn: Turn) -> str:
-    if turn.request is None:
-        return ""
-    usage = turn.request.usage
-    sent, written = ("unknown" if n is None else f"{n:,}" for n in (usage.input_tokens, usage.output_tokens))
-    stopped = ", stopped at the output limit" if turn.request.truncated else ""
-    reused = ", shared with another variant" if turn.request.reused else ""
-    thought = f" ({usage.reasoning_tokens:,} reasoning)" if usage.reasoning_tokens else ""
-    return f"tokens: {sent} in, {written} out{thought}{stopped}{reused}"
+        return _as_text(task.answer)
+    return f"whatever passes {task.check}" if task.check else f"the final state {_as_text(task.state)}"
 
 
 def endings(episode: Episode) -> list[tuple[str, str]]:
@@ -219,5 +221,5 @@ def endings(episode: Episode) -> list[tuple[str, str]]:
     if episode.passed_check is not None:
         said += [("Check", "passed" if episode.passed_check else "not passed")]
     if episode.outcome == "wrong_state":
-        said += [("State", as_text(episode.state)), ("Expected state", as_text(episode.expected_state))]
+        said += [("State", _as_text(episode.state)), ("Expected state", _as_text(episode.expected_state))]
     return [(label, text) for label, text in said if text]

@@ -368,7 +368,7 @@ def test_the_first_screen_explains_its_ratio_its_p_and_its_control(visit):
 def test_on_a_phone_each_cell_of_the_audit_names_its_layer(visit):
     row = visit("audit", viewport=PHONE).locator(".matrix tr[id]").first
     row.scroll_into_view_if_needed()
-    layers = row.locator(".layer")
+    layers = row.locator(".column")
     assert layers.all_inner_texts()[:4] == ["All layers", "Control", "Language alone", "Kernel alone"]
     for layer in layers.all():
         expect(layer).to_be_in_viewport(ratio=1)

@@ -56,7 +56,7 @@ def test_a_turn_has_its_code_the_calls_that_it_made_and_the_result():
     made = Part("made", 'lookup(key="a")', "1 byte")
     assert first.parts == (Part("code", logs.CODE), made, Part("result", "found 7"))
     assert last.parts == (Part("text", "ANSWER: 7"),)
-    assert transcripts.describe_turn(last) == "tokens: 490 in, 10 out"
+    assert last.description == "tokens: 490 in, 10 out"
 
 
 def test_a_native_call_beside_code_is_shown_once():

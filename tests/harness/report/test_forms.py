@@ -15,11 +15,10 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from codemode_harness.cli.options import takes_settings
-from codemode_harness.report import markdown, spreadsheet
-from codemode_harness.report.content import Report
-from codemode_harness.report.repeat import repeat_command
+from codemode_harness.report.document.markdown import to_markdown
+from codemode_harness.report.document.terminal import print_document
+from codemode_harness.report.finished import FinishedRun, repeat_command
 from codemode_harness.report.show import print_attempts
-from codemode_harness.report.terminal import print_report
 from codemode_harness.report.transcripts import attempts
 from codemode_harness.results.rescore import rescore
 from codemode_harness.run.settings import Settings
@@ -33,6 +32,10 @@ def terminal(width):
     return Console(file=io.StringIO(), width=width, height=25, force_terminal=True, color_system=None)
 
 
+def decision_record(run):
+    return to_markdown(FinishedRun(run).document("record"))
+
+
 def one_episode(**fields):
     task = logs.task(0, **fields.pop("task", {}))
     return logs.log([logs.episode("tools", "t0", **fields)], [task], [logs.arm("tools")])
@@ -40,10 +43,8 @@ def one_episode(**fields):
 
 def test_seven_arms_fit_eighty_columns_with_no_figure_broken():
     labels = ("tools", "code", "search", "code-search", "hybrid", "interpreter", "smolagents-tools")
-    report = logs.report(
-        dict.fromkeys(labels, "10" * 20) | {"code": "1" * 40}, dict.fromkeys(labels, 123_456)
-    )
-    print_report(report, out := terminal(80))
+    run = logs.run(dict.fromkeys(labels, "10" * 20) | {"code": "1" * 40}, dict.fromkeys(labels, 123_456))
+    print_document(FinishedRun(run).document("full"), out := terminal(80))
     lines = out.file.getvalue().splitlines()
     assert max(map(len, lines)) <= 80 and "…" not in "".join(lines)
     assert any(re.match(r"smolagents-tools +50% \(20/40\) +35% to 65% +2\.0 +1\.0", line) for line in lines)
@@ -51,7 +52,7 @@ def test_seven_arms_fit_eighty_columns_with_no_figure_broken():
 
 
 def test_the_decision_record_has_the_decision_its_figures_and_the_command():
-    record = markdown.decision_record(logs.report({"tools": "10" * 20, "code": "1" * 40}))
+    record = decision_record(logs.run({"tools": "10" * 20, "code": "1" * 40}))
     assert "- Status: proposed\n- Date: 2026-01-02" in record
     assert "## Decision\n\n**Switch to code:" in record and "code that the model wrote is run" in record
     assert "| Accuracy | 50% (20/40) | 100% (40/40) |" in record
@@ -71,8 +72,8 @@ def test_the_decision_record_has_the_decision_its_figures_and_the_command():
     ],
 )
 def test_text_stays_text_in_markdown(text):
-    tokens = GITHUB.parse(markdown.decision_record(logs.report(PLAIN, warnings=(text,), name=text)))
-    plain = GITHUB.parse(markdown.decision_record(logs.report(PLAIN, warnings=("x",))))
+    tokens = GITHUB.parse(decision_record(logs.run(PLAIN, warnings=(text,), name=text)))
+    plain = GITHUB.parse(decision_record(logs.run(PLAIN, warnings=("x",))))
     assert [token.type for token in tokens] == [token.type for token in plain]
     lines = [[(child.type, child.content) for child in token.children or ()] for token in tokens]
     assert [("text", " ".join(text.split()))] in lines
@@ -106,7 +107,7 @@ def test_csv_has_a_row_an_episode_and_leaves_unknown_empty(harness, tmp_path):
     ],
 )
 def test_no_cell_is_a_formula(answer, cell):
-    (row,) = csv.DictReader(io.StringIO(spreadsheet.run_csv(Report.of(one_episode(answer=answer)))))
+    (row,) = csv.DictReader(io.StringIO(FinishedRun(one_episode(answer=answer)).csv()))
     assert row["answer"] == cell
 
 

@@ -12,8 +12,7 @@ import pytest
 import codemode_harness
 from codemode_harness.api import save_page
 from codemode_harness.records import Message, ToolCall
-from codemode_harness.report import page
-from codemode_harness.report.content import Report
+from codemode_harness.report.finished import FinishedRun, page_of
 from codemode_harness.report.transcripts import turns
 from harness import logs
 
@@ -39,19 +38,19 @@ def no_run_charts(monkeypatch):
 
 
 def test_the_page_has_every_chart_links_only_to_itself_and_keeps_text_as_text():
-    parsed = Parsed(page.run_page(Report.of(logs.hostile())))
+    parsed = Parsed(page_of(FinishedRun(logs.hostile())))
     assert (parsed.tags.count("svg"), parsed.tags.count("script"), parsed.tags.count("img")) == (7, 1, 0)
     assert all(link.startswith("#") for link in parsed.links)
     assert '<img src=x onerror="alert(1)">' in parsed.text and not re.search("[\x1b\u202e]", parsed.text)
 
 
 def test_a_run_with_one_arm_and_no_usage_has_the_charts_that_it_can():
-    parsed = Parsed(page.run_page(logs.report({"code": "0"}, {"code": 0})))
+    parsed = Parsed(page_of(FinishedRun(logs.run({"code": "0"}, {"code": 0}))))
     assert parsed.tags.count("svg") == 3 and "one arm compares nothing" in parsed.text
 
 
 def test_a_run_with_no_episode_has_a_page_with_its_prompts():
-    text = Parsed(page.run_page(Report.of(replace(logs.run({"tools": "1", "code": "1"}), episodes=())))).text
+    text = Parsed(page_of(FinishedRun(replace(logs.run({"tools": "1", "code": "1"}), episodes=())))).text
     assert "No episode finished." in text and "Instructions for code." in text
 
 

@@ -2,12 +2,24 @@
 
 from collections.abc import Sequence
 
-from rich.console import Console
-
 from codemode_harness.features.diff.changes import Change, Diff
-from codemode_harness.report.terminal import print_by_arm, print_labelled, print_notes, text
+from codemode_harness.report.document import Document, Facts, Headline, Notes, Table, Title, labelled
 from codemode_harness.results import wording
 from codemode_harness.words import counted
+
+_TITLES = (
+    "",
+    "Right before",
+    "Right after",
+    "Change in points",
+    "95% interval",
+    "p",
+    "Cost in all (95%)",
+    "Verdict",
+)
+_SCRIPTED = (
+    "`reference` is scripted, not a model: nothing is left to chance, so any lost task is a regression."
+)
 
 
 def failures(diff: Diff, allowed_rise: float | None) -> list[str]:
@@ -28,36 +40,20 @@ def failures(diff: Diff, allowed_rise: float | None) -> list[str]:
     return found
 
 
-def print_diff(diff: Diff, settings: Sequence[str], failed: Sequence[str], out: Console) -> None:
-    out.print(
-        text(
-            f"{counted(diff.tasks, 'task')} in both runs, from {counted(diff.templates, 'template')}", "bold"
-        )
-    )
-    print_labelled(out, [("Changed", line) for line in settings or ["nothing that the logs record"]])
-    titles = [
-        "",
-        "Right before",
-        "Right after",
-        "Change in points",
-        "95% interval",
-        "p",
-        "Cost in all (95%)",
-        "Verdict",
+def document(diff: Diff, settings: Sequence[str], failed: Sequence[str]) -> Document:
+    """The report. `settings` says what differed between the runs, and `failed` why the check fails."""
+    size = f"{counted(diff.tasks, 'task')} in both runs, from {counted(diff.templates, 'template')}"
+    title = Title(size, labelled("Changed", settings or ["nothing that the logs record"]))
+    table = Table([list(row) for row in zip(_TITLES, *map(_column, diff.changes), strict=True)])
+    tasks = [
+        (label, f"{change.arm}: {wording.names(names)}")
+        for change in diff.changes
+        for label, names in (("Broke", change.broke), ("Fixed", change.fixed))
+        if names
     ]
-    print_by_arm(out, [list(row) for row in zip(titles, *map(_column, diff.changes), strict=True)])
-    out.print()
-    for change in diff.changes:
-        for label, tasks in (("Broke", change.broke), ("Fixed", change.fixed)):
-            if tasks:
-                print_labelled(out, [(label, f"{change.arm}: {wording.names(tasks)}")])
-    scripted = (
-        "`reference` is scripted, not a model: nothing is left to chance, so any lost task is a regression."
-    )
-    notes = [*diff.notes, *[scripted] * any(change.scripted for change in diff.changes)]
-    print_notes(out, notes)
-    for line in failed or ["No regression is shown."]:
-        out.print(text(line, "bold"), soft_wrap=True)
+    notes = Notes([*diff.notes, *[_SCRIPTED] * any(change.scripted for change in diff.changes)], "caveats")
+    blocks = title, table, Facts(tasks), notes, Headline(failed or ["No regression is shown."])
+    return Document(blocks, arms=[change.arm for change in diff.changes])
 
 
 def _column(change: Change) -> list[str]:

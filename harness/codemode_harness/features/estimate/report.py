@@ -3,13 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from rich.console import Console
-
 from codemode_harness.features.estimate.steps import UNKNOWN
 from codemode_harness.features.estimate.tally import Ceiling, Findings
 from codemode_harness.report import costs
-from codemode_harness.report.tables import CAUSES, Rows
-from codemode_harness.report.terminal import print_ending, print_labelled, print_rows, print_title
+from codemode_harness.report.document import Document, Facts, Headline, Notes, Rows, Table, Title, labelled
+from codemode_harness.report.tables import CAUSES
 from codemode_harness.words import counted
 
 _TITLES = CAUSES | {"instructions": "system prompt", "question": "questions", UNKNOWN: "not recorded"}
@@ -19,18 +17,21 @@ _NO_FORECAST = (
 )
 
 
-def print_findings(found: Findings, out: Console) -> None:
+def document(found: Findings) -> Document:
     sizes = {"conversation": found.conversations, "request": found.requests, "tool call": found.tool_calls}
     title = ", ".join(counted(count, noun) for noun, count in sizes.items())
     title += ", and no usage" if found.tokens is None else f", {counted(found.tokens, 'token')}"
     title += "" if found.cost is None else f", costing {_money(found.cost, found)}"
-    print_title(out, f"{title}.", ())
-    for rows in (_causes(found), _lengths(found), _results(found)):
-        print_rows(out, rows)
-    out.print()
-    prices = {model: price for model, price in found.prices.items() if price}
-    print_labelled(out, [("Prices", line) for line in costs.describe_prices(prices)])
-    print_ending(out, [gap.message for gap in found.gaps], *_headlines(found), grounds=_grounds(found))
+    prices = costs.describe_prices({model: price for model, price in found.prices.items() if price})
+    return Document(
+        [
+            Title(f"{title}."),
+            *(Table(rows(found)) for rows in (_causes, _lengths, _results)),
+            Facts(labelled("Prices", prices)),
+            Notes([gap.message for gap in found.gaps], "caveats"),
+            Headline([*_headlines(found)], [*_grounds(found)]),
+        ]
+    )
 
 
 def _causes(found: Findings) -> Rows:

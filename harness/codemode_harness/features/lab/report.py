@@ -1,11 +1,7 @@
 """A lab run's report."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property, partial
-
-from matplotlib.figure import Figure
-from rich.console import Console
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 from codemode_harness.features.lab.experiments import EXPERIMENTS
 from codemode_harness.features.lab.summary import (
@@ -18,44 +14,78 @@ from codemode_harness.features.lab.summary import (
     summarize_lab,
 )
 from codemode_harness.log.format import Header
-from codemode_harness.report import markdown, page
-from codemode_harness.report.charts import canvas
-from codemode_harness.report.content import Report
-from codemode_harness.report.finished import FinishedRun
-from codemode_harness.report.html import render
+from codemode_harness.report import document as doc
+from codemode_harness.report import page
+from codemode_harness.report.content import Form, Report
+from codemode_harness.report.document import Block, Notes, Rows, Section, Subsection, Table
+from codemode_harness.report.finished import FinishedRun, repeat_command
 from codemode_harness.report.palette import arm_colour
-from codemode_harness.report.repeat import repeat_command
-from codemode_harness.report.tables import Rows
-from codemode_harness.report.terminal import (
-    print_ending,
-    print_rows,
-    print_title,
-    text,
-)
 from codemode_harness.results import wording
 from codemode_harness.results.analysis import summarize
 from codemode_harness.words import clipped, counted
 
-MOST_ROWS = 60
+_MOST_ROWS = 60
 _MOST_VALUES = 3
 _LONGEST_VALUE = 32
 _INLINE_ARGUMENTS = 3
+_RULE = (
+    "A request is right if a call names the expected tool with the expected arguments. Every variant gets "
+    "the same requests. The intervals are Wilson's. A gap is shown if the exact McNemar test gives p ≤ 0.05 "
+    "after Holm's correction."
+)
 
 
-@dataclass(frozen=True)
-class Section:
-    title: str
-    rows: Rows
-    left: int = 1
-    """How many of its columns are text."""
+class FinishedLab(FinishedRun):
+    """A lab run, whose arms are variants of one set of tools."""
+
+    arm_noun = "variant"
+
+    @property
+    def kind(self) -> str:
+        assert self.run.header.lab
+        return f"lab {self.run.header.lab.experiment}"
+
+    @cached_property
+    def report(self) -> Report:
+        return Report(self.run, summarize(self.run, compares_modes=False))
+
+    def repeated_by(self) -> str:
+        return repeat_command(self.run.header.settings | {"lab": None}, self.kind, always=("model", "modes"))
+
+    @cached_property
+    def summary(self) -> LabSummary:
+        return summarize_lab(self.report)
+
+    def document(self, form: Form, more: str = "") -> doc.Document:
+        lab = self.summary
+        requests = f"{counted(lab.requests, 'request')} in {counted(lab.templates, 'template')}"
+        title = f"{EXPERIMENTS[lab.experiment].title}: {lab.suite}, {requests}"
+        return doc.Document([*self._blocks(form, title)], title)
+
+    def _blocks(self, form: Form, title: str) -> Iterator[Block]:
+        lab, models = self.summary, wording.describe_models(self.report.summary)
+        tables, caveats = _tables(lab, self.run.header), Notes(lab.warnings, "caveats")
+        is_shown = any(one.verdict != "inconclusive" for one in lab.comparisons)
+        headline = doc.Headline([_finding(lab)], tone="good" if is_shown else "doubt")
+        yield doc.Title(title, [] if form == "record" else doc.labelled("Model", models))
+        if form == "record":
+            yield from (Notes([*headline.findings, *models]), *tables, Section("Caveats", [caveats]))
+            yield Section("To repeat it", [doc.Code(self.repeated_by(), "sh")])
+        elif form == "page":
+            yield from (headline, *tables[:1])
+            yield doc.Columns([[_chart(lab)] if lab.requests else [], [page.caveats(lab.warnings)]])
+            if tables:
+                yield Section("Evidence", tables[1:], "evidence")
+            rule = Subsection("How this is decided", [doc.Paragraph(_RULE)])
+            yield from page.method_and_transcripts(self.report, rule, self.repeated_by())
+        else:
+            yield from (*reversed(tables), caveats, headline)
+
+    def next_step(self) -> str:
+        return ""
 
 
-def title(summary: LabSummary) -> str:
-    requests = f"{counted(summary.requests, 'request')} in {counted(summary.templates, 'template')}"
-    return f"{EXPERIMENTS[summary.experiment].title}: {summary.suite}, {requests}"
-
-
-def headline(summary: LabSummary) -> str:
+def _finding(summary: LabSummary) -> str:
     if not summary.comparisons:
         right = [f"{label} got {_count(one.right)} right" for label, one in summary.variants.items()]
         return f"{'; '.join(right)}." if summary.requests else "No request was finished in every variant."
@@ -71,18 +101,18 @@ def headline(summary: LabSummary) -> str:
     return f"{'; '.join(found)}.{rest}"
 
 
-def sections(summary: LabSummary, header: Header) -> list[Section]:
-    """The first section is the result, and the others say how it came about."""
+def _tables(summary: LabSummary, header: Header) -> list[Subsection]:
+    """The result, and then the tables that say how it came about."""
     if not summary.requests:
         return []
-    found = [
-        Section("What each variant bought", _bought(summary), left=2),
-        Section("How the requests ended", _results(summary)),
-        Section("Right by argument (95% interval)", _arguments(summary)),
-        Section("What the model sent", _sent(summary, header), left=4),
-        Section("Which tool was taken for which, in the first call", _mistaken(summary), left=3),
-    ]
-    return [section for section in found if len(section.rows) > 1]
+    tables = {
+        "What each variant bought": Table(_bought(summary), left=2),
+        "How the requests ended": Table(_results(summary)),
+        "Right by argument (95% interval)": Table(_arguments(summary)),
+        "What the model sent": Table(_sent(summary, header), left=4),
+        "Which tool was taken for which, in the first call": Table(_mistaken(summary), left=3),
+    }
+    return [Subsection(title, [table]) for title, table in tables.items() if len(table.rows) > 1]
 
 
 def _count(share: Share) -> str:
@@ -150,7 +180,7 @@ def _sent(summary: LabSummary, header: Header) -> Rows:
         is_clean = all(
             one.sent.get(template, {}).keys() <= wanted_values.keys() for one in summary.variants.values()
         )
-        if is_clean and len(expected) > MOST_ROWS / 5:
+        if is_clean and len(expected) > _MOST_ROWS / 5:
             continue
         lead = [questions[template], "; ".join(wanted_values)]
         for tally, labels in alike.items():
@@ -180,80 +210,26 @@ def _mistaken(summary: LabSummary) -> Rows:
 
 
 def _bounded(rows: Rows) -> Rows:
-    if len(rows) <= MOST_ROWS + 1:
+    if len(rows) <= _MOST_ROWS + 1:
         return rows
     return [
-        *rows[: MOST_ROWS + 1],
-        [f"{len(rows) - MOST_ROWS - 1} more rows: see --json", *[""] * (len(rows[0]) - 1)],
+        *rows[: _MOST_ROWS + 1],
+        [f"{len(rows) - _MOST_ROWS - 1} more rows: see --json", *[""] * (len(rows[0]) - 1)],
     ]
 
 
-class FinishedLab(FinishedRun):
-    arm_noun = "variant"
+def _chart(summary: LabSummary) -> doc.Figure:
+    # matplotlib is slow to load.
+    from matplotlib.figure import Figure
 
-    @property
-    def kind(self) -> str:
-        assert self.run.header.lab
-        return f"lab {self.run.header.lab.experiment}"
+    from codemode_harness.report.charts import canvas
 
-    @cached_property
-    def report(self) -> Report:
-        return Report(self.run, summarize(self.run, compares_modes=False))
+    def paint(figure: Figure) -> None:
+        axes = canvas.rows(figure, [canvas.label(label) for label in summary.variants], each=26)
+        for y, one in enumerate(summary.variants.values()):
+            axes.plot(one.right.ci or (), [y, y], color=arm_colour(y), solid_capstyle="round", clip_on=False)
+            axes.plot(one.right.count / one.right.of, y, "o", color=arm_colour(y), clip_on=False)
+        axes.set(xlim=(0, 1), xlabel="requests right, with a 95% interval")
+        canvas.ticks(axes.xaxis, canvas.share)
 
-    def repeated_by(self) -> str:
-        return repeat_command(self.run.header.settings | {"lab": None}, self.kind, always=("model", "modes"))
-
-    @cached_property
-    def summary(self) -> LabSummary:
-        return summarize_lab(self.report)
-
-    @property
-    def _sections(self) -> list[Section]:
-        return sections(self.summary, self.run.header)
-
-    def print(self, out: Console) -> None:
-        print_title(out, title(self.summary), wording.describe_models(self.report.summary))
-        for section in reversed(self._sections):
-            out.print()
-            out.print(text(section.title, "bold"), end="")
-            print_rows(out, section.rows, left=section.left)
-        out.print()
-        print_ending(out, self.summary.warnings, headline(self.summary))
-
-    def print_brief(self, out: Console, more: str) -> None:
-        self.print(out)
-
-    def markdown(self) -> str:
-        blocks = [
-            f"# {markdown.text(title(self.summary))}",
-            markdown.bullets([headline(self.summary), *wording.describe_models(self.report.summary)]),
-        ]
-        for section in self._sections:
-            blocks += [f"## {markdown.text(section.title)}", markdown.table(section.rows, section.left)]
-        blocks += ["## Caveats", markdown.bullets(self.summary.warnings)]
-        return markdown.document([*blocks, "## To repeat it", markdown.shell(self.repeated_by())])
-
-    def page(self) -> str:
-        lab = self.summary
-        return render(
-            "lab.html",
-            package=__package__,
-            **page.shared_context(self.report, self.repeated_by()),
-            lab=lab,
-            title=title(lab),
-            headline=headline(lab),
-            sections=self._sections,
-            chart=canvas.draw("Requests right, by variant", partial(_paint, lab)) if lab.requests else None,
-        )
-
-    def next_step(self) -> str:
-        return ""
-
-
-def _paint(summary: LabSummary, figure: Figure) -> None:
-    axes = canvas.rows(figure, [canvas.label(label) for label in summary.variants], each=26)
-    for y, one in enumerate(summary.variants.values()):
-        axes.plot(one.right.ci or (), [y, y], color=arm_colour(y), solid_capstyle="round", clip_on=False)
-        axes.plot(one.right.count / one.right.of, y, "o", color=arm_colour(y), clip_on=False)
-    axes.set(xlim=(0, 1), xlabel="requests right, with a 95% interval")
-    canvas.ticks(axes.xaxis, canvas.share)
+    return doc.Figure("Requests right", charts=[canvas.draw("Requests right, by variant", paint)])

@@ -7,8 +7,8 @@ from rich.console import Console, Group
 from rich.padding import Padding
 
 from codemode_harness.features.review.items import Item, Ruling, Side
+from codemode_harness.report.document.terminal import text
 from codemode_harness.report.show import turns
-from codemode_harness.report.terminal import text
 
 _OF_A_PAIR = "Which is right: a, b, both or neither? (t: transcripts, s: skip, u: go back, q: quit) "
 _OF_A_REPLY = "Does it give the expected answer: yes or no? (t: transcript, s: skip, u: go back, q: quit) "

@@ -1,33 +1,135 @@
 """A sweep's report."""
 
-import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from rich.console import Console
-
 from codemode_harness.features.sweep.summary import Curve, SweepPlan, SweepSummary, read_plan, read_sweep
 from codemode_harness.log.storage import Run, read_run
-from codemode_harness.report import costs, markdown, spreadsheet, tables
-from codemode_harness.report.content import Report
-from codemode_harness.report.finished import FinishedRun
-from codemode_harness.report.page import PAGE_NAME, run_page
-from codemode_harness.report.repeat import repeat_command
-from codemode_harness.report.terminal import print_ending, print_labelled, print_rows, print_title, text
+from codemode_harness.report import comparison, costs, page, spreadsheet, tables
+from codemode_harness.report import document as doc
+from codemode_harness.report.content import Form, Report
+from codemode_harness.report.document import Block, Headline, Notes, Paragraph, Section, Table, Title
+from codemode_harness.report.finished import FinishedRun, page_of, repeat_command
 from codemode_harness.results import wording
 from codemode_harness.results.caveats import is_dead_end, resume_helps
 from codemode_harness.results.summary import ArmSummary
 from codemode_harness.words import counted
 
 UNITS = {"rows": "rows", "tools": "tools", "depth": "chained lookups", "fanout": "independent lookups"}
+_CHART_NAME = "chart.svg"
+_NO_POINT = "The sweep finished no point."
+_SCRIPTED = "A script played the best known plans: these are floors, not a model's figures."
+_ABOUT_PANELS = (
+    "A coloured band is a 95% interval, and a grey one is that of a break-even. A cross stands where an arm "
+    "overflowed the context, since its episodes stopped early there. Tokens that are partly unknown aren't "
+    "drawn."
+)
 
 
-def size(vary: str, value: int) -> str:
-    return counted(value, UNITS[vary].removesuffix("s"))
+class FinishedSweep:
+    """A sweep's folder. `read` gives the run of each of its points."""
+
+    def __init__(self, folder: Path, read: Callable[[Path], Run] = read_run) -> None:
+        self._read = read
+        self.folder, self.summary, plan = folder, read_sweep(folder, read), read_plan(folder)
+        self.point_folders = [plan.folder_of(point.value, folder) for point in self.summary.points]
+        self._has_every_point = len(self.point_folders) == len(plan.values)
+
+    @property
+    def resume_helps(self) -> bool:
+        points = zip(self.summary.points, self.point_folders, strict=True)
+        runs = [read_run(folder) for point, folder in points if not point.complete]
+        return not any(map(is_dead_end, runs)) and (not self._has_every_point or any(map(resume_helps, runs)))
+
+    def document(self, form: Form, more: str = "") -> doc.Document:
+        name = f"A sweep by {self.summary.vary}"
+        if self.summary.points:
+            return doc.Document([*self._blocks(form)], name)
+        said = Headline([_NO_POINT], tone="doubt") if form == "page" else Paragraph(_NO_POINT)
+        return doc.Document([said], name)
+
+    def _blocks(self, form: Form) -> Iterator[Block]:
+        sweep, first = self.summary, self.summary.points[0]
+        run, models = wording.describe_run(first), wording.describe_models(first)
+        title, findings, notes = f"{run}; by {sweep.vary}", _conclusions(sweep), _notes(sweep)
+        table, key, money = Table(_rows(sweep), left=2), _about_ratios(sweep), _about_money(sweep)
+        cost = Paragraph(" ".join(money), "small", "money")
+        if form == "record":
+            yield from (Title(f"{first.suite}, by the number of {UNITS[sweep.vary]}"), Notes([run, *models]))
+            yield from (Headline(findings), cost, table, Paragraph(key), Notes(notes))
+        elif form == "page":
+            from codemode_harness.features.sweep.chart import sweep_panels  # matplotlib is slow to load.
+
+            points = zip(sweep.points, self.point_folders, strict=True)
+            links = [doc.Span(f"{one.value:,}", link=f"{at.name}/{page.PAGE_NAME}") for one, at in points]
+            yield Title(title, doc.labelled("Model", models), ["Each point's page:", *links])
+            yield Headline(
+                findings or ["A sweep with one arm has no break-even."], [_SCRIPTED] * sweep.scripted
+            )
+            yield from (cost, doc.Figure("", _ABOUT_PANELS, sweep_panels(sweep)), page.caveats(notes))
+            yield Section("The figures", [table, Paragraph(key, "key")])
+            command = FinishedPoint(self._read(self.point_folders[0])).repeated_by()
+            yield Section("Repeat this sweep", [doc.Code(command, "sh", anchor="command")])
+        else:
+            yield Title(
+                title, doc.labelled("Model", dict.fromkeys(map(wording.describe_model, first.modes.values())))
+            )
+            yield from (table, doc.Facts([("Ratio", key)] * bool(key) + doc.labelled("Cost", money)))
+            yield from (Notes(notes, "caveats"), Headline(findings))
+
+    def csv(self) -> str:
+        rows = (
+            (point.value, *row)
+            for point, folder in zip(self.summary.points, self.point_folders, strict=True)
+            for row in spreadsheet.rows(Report(self._read(folder), point))
+        )
+        return spreadsheet.to_csv([("value", *spreadsheet.COLUMNS), *rows])
+
+    def files(self) -> Iterator[tuple[Path, str]]:
+        from codemode_harness.features.sweep.chart import sweep_chart  # matplotlib is slow to load.
+
+        if self.point_folders:
+            yield self.folder / _CHART_NAME, sweep_chart(self.summary) + "\n"
+        yield self.folder / page.PAGE_NAME, page_of(self)
+        for folder in self.point_folders:
+            yield from FinishedPoint(self._read(folder)).files()
+
+    def closing_lines(self, saved: Path | None) -> list[tuple[str, str]]:
+        return [("Sweep", self.summary.run), ("Report", str(saved or ""))]
 
 
-def rows(sweep: SweepSummary) -> tables.Rows:
+class FinishedPoint(FinishedRun):
+    """A comparison within a sweep's folder."""
+
+    @cached_property
+    def _plan(self) -> SweepPlan:
+        return read_plan(self.run.folder.resolve().parent)
+
+    @cached_property
+    def _value(self) -> int | None:
+        """Its size, or None for a run that only lies in the folder."""
+        folder = self.run.folder.resolve()
+        return next((n for n in self._plan.values if folder == self._plan.folder_of(n, folder.parent)), None)
+
+    def repeated_by(self) -> str:
+        """The sweep's command, since a point has none of its own."""
+        if self._value is None:
+            return super().repeated_by()
+        vary = f"{self._plan.vary}={','.join(map(str, self._plan.values))}"
+        return repeat_command(self.run.header.settings, "sweep", "--vary", vary)
+
+    def document(self, form: Form, more: str = "") -> doc.Document:
+        point = counted(self._value, UNITS[self._plan.vary].removesuffix("s")) if self._value else ""
+        return comparison.document(self.report, form, self.repeated_by(), more, point)
+
+
+def about(value: float) -> str:
+    """The value to two significant figures."""
+    return f"{float(f'{value:.2g}'):,g}"
+
+
+def _rows(sweep: SweepSummary) -> doc.Rows:
     titles = ["Accuracy", "Round-trips", "Mean tokens", "Typical task's ratio (95%)"]
     table = [[sweep.vary.capitalize(), "Arm", *titles]]
     for place, point in enumerate(sweep.points):
@@ -44,7 +146,7 @@ def rows(sweep: SweepSummary) -> tables.Rows:
     return table
 
 
-def about_ratios(sweep: SweepSummary) -> str:
+def _about_ratios(sweep: SweepSummary) -> str:
     if not sweep.curves:
         return ""
     return (
@@ -61,7 +163,7 @@ def _costs(arm: ArmSummary) -> list[str]:
     return [tables.mean(arm, arm.round_trips), tables.mean_tokens(arm) if is_known else wording.UNKNOWN]
 
 
-def conclusions(sweep: SweepSummary) -> list[str]:
+def _conclusions(sweep: SweepSummary) -> list[str]:
     said = [_break_even(curve, sweep) for curve in sweep.curves]
     said += (sentence for curve in sweep.curves for sentence in _failures(curve, sweep))
     for arm, value in sweep.stops_fitting.items():
@@ -72,7 +174,7 @@ def conclusions(sweep: SweepSummary) -> list[str]:
     return said
 
 
-def about_money(sweep: SweepSummary) -> list[str]:
+def _about_money(sweep: SweepSummary) -> list[str]:
     """What the ratios of tokens come to in money, at the first and the last point that has one."""
     said, assumes = [], set[str]()
     for curve in sweep.curves:
@@ -136,25 +238,7 @@ def _break_even(curve: Curve, sweep: SweepSummary) -> str:
     )
 
 
-def about(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,g}"
-
-
-def print_sweep(sweep: SweepSummary, out: Console) -> None:
-    if not sweep.points:
-        out.print(text("The sweep finished no point."))
-        return
-    first = sweep.points[0]
-    models = dict.fromkeys(map(wording.describe_model, first.modes.values()))
-    print_title(out, f"{wording.describe_run(first)}; by {sweep.vary}", models)
-    print_rows(out, rows(sweep), left=2)
-    out.print()
-    print_labelled(out, [("Ratio", about_ratios(sweep))] * bool(sweep.curves))
-    print_labelled(out, [("Cost", line) for line in about_money(sweep)])
-    print_ending(out, notes(sweep), *conclusions(sweep))
-
-
-def notes(sweep: SweepSummary) -> list[str]:
+def _notes(sweep: SweepSummary) -> list[str]:
     """Each warning once, with the values that it applies to unless that is all of them."""
     values: dict[str, list[str]] = {}
     for point in sweep.points:
@@ -166,104 +250,3 @@ def notes(sweep: SweepSummary) -> list[str]:
     if not sweep.scripted:
         said.append("A ratio leaves out the pairs in which the arm with fewer tokens failed.")
     return said if sweep.complete else ["The sweep is incomplete.", *said]
-
-
-CHART_NAME = "chart.svg"
-
-
-class FinishedPoint(FinishedRun):
-    """A comparison within a sweep's folder."""
-
-    @cached_property
-    def _plan(self) -> SweepPlan:
-        return read_plan(self.run.folder.resolve().parent)
-
-    @cached_property
-    def _value(self) -> int | None:
-        """None for a run that only lies in the folder."""
-        folder = self.run.folder.resolve()
-        return next((n for n in self._plan.values if folder == self._plan.folder_of(n, folder.parent)), None)
-
-    def repeated_by(self) -> str:
-        """A point has no command of its own, so it gets the sweep's."""
-        if self._value is None:
-            return super().repeated_by()
-        vary = f"{self._plan.vary}={','.join(map(str, self._plan.values))}"
-        return repeat_command(self.run.header.settings, "sweep", "--vary", vary)
-
-    def page(self) -> str:
-        point = None if self._value is None else size(self._plan.vary, self._value)
-        return run_page(self.report, self.repeated_by(), point)
-
-
-class FinishedSweep:
-    def __init__(self, folder: Path, read: Callable[[Path], Run] = read_run) -> None:
-        self._read = read
-        self.folder, self.summary, plan = folder, read_sweep(folder, read), read_plan(folder)
-        self.point_folders = [plan.folder_of(point.value, folder) for point in self.summary.points]
-        self._has_every_point = len(self.point_folders) == len(plan.values)
-
-    @property
-    def resume_helps(self) -> bool:
-        points = zip(self.summary.points, self.point_folders, strict=True)
-        runs = [read_run(folder) for point, folder in points if not point.complete]
-        return not any(map(is_dead_end, runs)) and (not self._has_every_point or any(map(resume_helps, runs)))
-
-    def print(self, out: Console) -> None:
-        print_sweep(self.summary, out)
-
-    def print_brief(self, out: Console, more: str) -> None:
-        self.print(out)
-
-    def markdown(self) -> str:
-        sweep = self.summary
-        if not sweep.points:
-            return "The sweep finished no point.\n"
-        first = sweep.points[0]
-        blocks = [
-            f"# {markdown.text(f'{first.suite}, by the number of {UNITS[sweep.vary]}')}",
-            markdown.bullets([wording.describe_run(first), *wording.describe_models(first)]),
-            *(f"**{markdown.text(sentence)}**" for sentence in conclusions(sweep)),
-            markdown.text(" ".join(about_money(sweep))),
-            markdown.table(rows(sweep), left=2),
-            markdown.text(about_ratios(sweep)),
-            markdown.bullets(notes(sweep)),
-        ]
-        return markdown.document(blocks)
-
-    def csv(self) -> str:
-        rows = (
-            (point.value, *row)
-            for point, folder in zip(self.summary.points, self.point_folders, strict=True)
-            for row in spreadsheet.rows(Report(self._read(folder), point))
-        )
-        return spreadsheet.to_csv([("value", *spreadsheet.COLUMNS), *rows])
-
-    def page(self) -> str:
-        from codemode_harness.features.sweep.chart import sweep_panels
-        from codemode_harness.report.html import render
-
-        return render(
-            "sweep.html",
-            package=__package__,
-            sweep=self.summary,
-            panels=sweep_panels(self.summary) if self.point_folders else [],
-            links=[f"{folder.name}/{PAGE_NAME}" for folder in self.point_folders],
-            command=FinishedPoint(self._read(self.point_folders[0])).repeated_by()
-            if self.point_folders
-            else None,
-            sweep_wording=sys.modules[__name__],
-            wording=wording,
-        )
-
-    def files(self) -> Iterator[tuple[Path, str]]:
-        from codemode_harness.features.sweep.chart import sweep_chart  # matplotlib is slow to load.
-
-        if self.point_folders:
-            yield self.folder / CHART_NAME, sweep_chart(self.summary) + "\n"
-        yield self.folder / PAGE_NAME, self.page()
-        for folder in self.point_folders:
-            yield from FinishedPoint(self._read(folder)).files()
-
-    def closing_lines(self, saved: Path | None) -> list[tuple[str, str]]:
-        return [("Sweep", self.summary.run), ("Report", str(saved or ""))]

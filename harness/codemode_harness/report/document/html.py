@@ -1,0 +1,97 @@
+"""Writes a document as one offline page. templates/document.html has each block's markup."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Container, Iterable
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import jinja2
+from markupsafe import Markup, escape
+from pygments import highlight
+from pygments.formatters.html import HtmlFormatter
+from pygments.lexers.python import PythonLexer
+from rich.cells import cell_len
+
+from codemode_harness.report import palette
+from codemode_harness.report.document import QUOTED_NAME, Document, Table, spans
+from codemode_harness.words import printable
+
+_LEXER = PythonLexer(stripnl=False, ensurenl=False)
+_FORMATTER: "HtmlFormatter[str]" = HtmlFormatter(nowrap=True)
+# All in widths of a digit.
+_GAP = 1.3
+_DOT = 2
+_SHORTEST_LABEL = 13
+_PHONE = 40
+
+
+def to_html(document: Document) -> str:
+    return _template().render(document=document).lstrip()
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("codemode_harness.report"),
+        extensions=["jinja2.ext.do"],
+        autoescape=True,
+        finalize=_visible,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"palette": palette, "fit": _fit, "spans": spans}
+    environment.filters |= {"python": _python, "prose": _prose, "sha256": _sha256}
+    environment.tests["a"] = lambda block, kind: type(block).__name__ == kind
+    return environment.get_template("document.html")
+
+
+def _visible(value: object) -> object:
+    """The value, with an escape for each character that reorders text or can't be encoded."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@lru_cache(maxsize=4096)
+def _python(code: str) -> Markup:
+    return Markup(highlight(printable(code), _LEXER, _FORMATTER).rstrip("\n"))
+
+
+def _prose(text: str) -> Markup:
+    """The text, with each name in backticks as code, and no flag broken at its dashes."""
+    named = re.sub(QUOTED_NAME, r"<code>\1</code>", str(escape(printable(text))))
+    return Markup(re.sub(r"\(--[a-z-]{1,24}\)", r'<span class="flag">\g<0></span>', named))
+
+
+def _sha256(script: str) -> str:
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+
+
+class _Fit(NamedTuple):
+    """How much room a table needs, so that a page can lay it out anew and not cut a figure off."""
+
+    whole: float
+    """The least width of the table as it is, with no figure wrapped."""
+    column: float
+    """The least width of a column whose texts wrap between words."""
+    keeps_columns: bool
+    """Whether a phone has room for its columns, once each row's label has a line of its own."""
+
+
+def _fit(table: Table, arms: Container[str]) -> _Fit:
+    whole, column = 0.0, 0.0
+    for place, (title, *cells) in enumerate(zip(*table.rows, strict=True)):
+        heading = cell_len(title) + _DOT if title in arms else _longest(title.split())
+        word = _longest(" ".join(cells).split())
+        if place < table.left:
+            whole += max(heading, word, min(_longest(cells), _SHORTEST_LABEL)) + _GAP
+        else:
+            whole += max(heading, _longest(cells)) + _GAP
+            # A heading's letters are smaller, and its dot can stand above it.
+            column = max(column, word + 1, 0.8 * _longest(title.split()) + 1)
+    return _Fit(round(whole, 1), round(column, 1), column * (len(table.rows[0]) - table.left) <= _PHONE)
+
+
+def _longest(texts: Iterable[str]) -> int:
+    return max(map(cell_len, texts), default=0)
