@@ -33,7 +33,7 @@ def recipe_for(settings: Settings) -> Recipe:
 
 
 def open_finished(place: Path, revise: Callable[[Run], Run] = lambda run: run) -> Finished:
-    """`revise` is applied to each log as it is read."""
+    """Open a run or a sweep of any kind. `revise` is applied to each log as it is read."""
 
     def read(folder: Path) -> Run:
         return revise(read_run(folder))
@@ -50,7 +50,7 @@ def as_finished(run: Run) -> FinishedRun:
 
 
 def read_one_run(place: Path) -> Run:
-    """For a command that can't take a sweep."""
+    """Read a run, for a command that can't take a sweep."""
     if is_sweep(place):
         points = FinishedSweep(place).point_folders
         example = f", such as {points[0]}" if points else ""
@@ -58,13 +58,8 @@ def read_one_run(place: Path) -> Run:
     return read_run(place)
 
 
-def require_comparison(run: Run, flags: str) -> None:
-    if run.header.lab:
-        raise UsageError(f"{flags} are for a comparison, and this is a lab run. Drop them.")
-
-
 def save_page(folder: Path, warn: Callable[[str], None], finished: Finished | None = None) -> Path | None:
-    """Return the page's path. A failure only warns, since the page can be made again from the log."""
+    """Save a run's page, and return its path. A failure only warns, since the log can give the page again."""
     try:
         for path, text in (finished or open_finished(folder)).files():
             try:

@@ -10,11 +10,8 @@ _UNSEEN = re.compile(
 
 
 def counted(count: int, noun: str) -> str:
-    return (
-        f"{count:,} {noun}"
-        if count == 1
-        else f"{count:,} {noun.removesuffix('y')}{'ies' if noun[-1] == 'y' else 's'}"
-    )
+    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def clipped(text: str, longest: int) -> str:
@@ -22,13 +19,13 @@ def clipped(text: str, longest: int) -> str:
 
 
 def printable(text: str) -> str:
-    """Text from a user, model or tool must not steer the terminal."""
+    """The text with an escape for each control character, so that it can't steer a terminal."""
     controls = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
     return re.sub(controls, lambda match: ascii(match[0])[1:-1], text)
 
 
 def visible(text: str) -> str:
-    """With an escape for each character that shows as nothing, or as a blank that is no plain space."""
+    """The text with an escape for each character that shows as nothing, or as an unusual blank."""
     return re.sub(r"[^ -~]", lambda c: c[0] if _is_seen(c[0]) else ascii(c[0])[1:-1], text)
 
 

@@ -39,10 +39,12 @@ def check(settings: Settings, vary: Vary = None, as_json: JsonFlag = False) -> N
 async def _inspect(settings: Settings) -> dict[str, Any]:
     suite = settings.load_suite(need_tasks=False)
     if not suite.spec.requests:
-        return await _look(settings, suite if suite.tasks else settings.load_suite()) | {"requests": []}
+        return await _inspect_suite(settings, suite if suite.tasks else settings.load_suite()) | {
+            "requests": []
+        }
     in_the_lab = settings.model_copy(update={"lab": "calls", "variants": ("current",), "modes": ("tools",)})
-    lab = await _look(in_the_lab, recipe_for(in_the_lab).load_suite(in_the_lab))
-    found = await _look(settings, suite) if suite.tasks else lab | {"tasks": []}
+    lab = await _inspect_suite(in_the_lab, recipe_for(in_the_lab).load_suite(in_the_lab))
+    found = await _inspect_suite(settings, suite) if suite.tasks else lab | {"tasks": []}
     warnings = [*dict.fromkeys([*found["warnings"], *lab["warnings"]])]
     return found | {"requests": lab["tasks"], "warnings": warnings}
 
@@ -50,10 +52,10 @@ async def _inspect(settings: Settings) -> dict[str, Any]:
 async def _inspect_sweep(settings: Settings, vary: str) -> dict[str, Any]:
     async with AsyncExitStack() as stack:
         own, suites = await points_for(settings, plan_of(vary), stack)
-        return await _look(own, suites[-1], "sweep") | {"requests": []}
+        return await _inspect_suite(own, suites[-1], "sweep") | {"requests": []}
 
 
-async def _look(settings: Settings, suite: Suite, command: str = "compare") -> dict[str, Any]:
+async def _inspect_suite(settings: Settings, suite: Suite, command: str = "compare") -> dict[str, Any]:
     async with recipe_for(settings).prepare(settings, suite, lambda *_: False) as prepared:
         suite = prepared.suite
         shown = ("id", "kind", "template", "question", "answer", "columns", "state", "check")
@@ -96,6 +98,7 @@ async def _look(settings: Settings, suite: Suite, command: str = "compare") -> d
 
 
 def _refusals(prepared: Prepared, settings: Settings, command: str) -> list[str]:
+    """What `command` would refuse or warn of before it starts."""
     checks: list[Callable[[], list[str] | None]] = [lambda: check_runnable(prepared, settings)]
     if "model" in settings.model_fields_set:
         checks += [lambda: check_limits(settings, prepared), lambda: check_models(settings, prepared)]

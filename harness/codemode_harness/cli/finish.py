@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 
 def drive(work: Callable[[ProgressDisplay, Approver | None], Awaitable[Path]]) -> Path:
-    """Do the work, which returns its folder. SIGTERM stops it as Ctrl-C does."""
+    """Do the work under a progress bar, and return its folder. SIGTERM stops it as Ctrl-C does."""
     with watched() as progress:
         return asyncio.run(until_terminated(work(progress, progress.approve if sys.stdin.isatty() else None)))
 

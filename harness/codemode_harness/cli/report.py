@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from codemode_harness.api import as_finished, open_finished, read_one_run, require_comparison
+from codemode_harness.api import as_finished, open_finished, read_one_run
 from codemode_harness.cli.options import FullFlag
 from codemode_harness.errors import UsageError
 from codemode_harness.log.storage import Run
@@ -47,7 +47,7 @@ def report(
     def priced(one: Run) -> Run:
         if not price:
             return one
-        require_comparison(one, "Prices")
+        _require_comparison(one, "Prices")
         return reprice(one, price)
 
     if anew or margin is not None:
@@ -57,19 +57,21 @@ def report(
     if form == Format.table:
         print_document(finished.document("full" if full else "brief", "every table: add --full"))
     else:
-        write = {
-            Format.json: lambda: finished.summary.model_dump_json(indent=2) + "\n",
-            Format.csv: finished.csv,
-            Format.md: lambda: to_markdown(finished.document("record")),
-            Format.html: lambda: page_of(finished),
-        }[form]
         # A file is UTF-8 whatever the terminal's encoding is.
-        typer.echo(write().encode(), nl=False)
+        typer.echo(_as_file(finished, form).encode(), nl=False)
     raise typer.Exit(0 if finished.summary.complete else 1)
 
 
+def _as_file(finished: Finished, form: Format) -> str:
+    if form == Format.json:
+        return f"{finished.summary.model_dump_json(indent=2)}\n"
+    if form == Format.md:
+        return to_markdown(finished.document("record"))
+    return finished.csv() if form == Format.csv else page_of(finished)
+
+
 def _revised(run: Run, anew: bool, margin: float | None) -> Run:
-    require_comparison(run, "--rescore and --margin")
+    _require_comparison(run, "--rescore and --margin")
     run = rescore(run) if anew else run
     if margin is None:
         return run
@@ -78,6 +80,11 @@ def _revised(run: Run, anew: bool, margin: float | None) -> Run:
         update={"margin": margin / 100, "settings": run.header.settings | {"margin": margin}}
     )
     return replace(run, header=header, notes=(*run.notes, "The margin was set after the run."))
+
+
+def _require_comparison(run: Run, flags: str) -> None:
+    if run.header.lab:
+        raise UsageError(f"{flags} are for a comparison, and this is a lab run. Drop them.")
 
 
 def show(

@@ -61,7 +61,7 @@ async def resume_folder(
     return folder
 
 
-async def extend_folder(
+async def _extend_folder(
     place: Path, count: int | None, changes: dict[str, Any], watcher: Watcher, approve: Approver | None
 ) -> Path:
     """Run `count` more tasks in the same log, and whatever the run still lacks."""
@@ -159,7 +159,7 @@ def extend(
 ) -> None:
     changes |= {"until_decided": until_decided} | ({} if margin is None else {"margin": margin})
     finish(
-        drive(lambda progress, approve: extend_folder(run, tasks, changes, progress, approve)),
+        drive(lambda progress, approve: _extend_folder(run, tasks, changes, progress, approve)),
         as_json,
         full,
     )

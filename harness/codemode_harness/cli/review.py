@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from codemode_harness.api import open_finished, read_one_run, save_page
+from codemode_harness.api import read_one_run, save_page
 from codemode_harness.cli.finish import finish
 from codemode_harness.errors import UsageError
 from codemode_harness.features.review.dialog import ask_each
@@ -55,7 +55,7 @@ def review(
         _judge(read_run(run), filled)
     if not (left := _pending(read_run(run))):
         finish(found.folder, as_json=False)
-    save_page(found.folder, _say, open_finished(found.folder))
+    save_page(found.folder, _say)
     _say(f"Still to judge: {_counts(left)}. To go on: {command('review', run)}")
 
 

@@ -24,13 +24,18 @@ from codemode_harness.run.settings import Settings
 from codemode_harness.words import counted
 from codemode_tasks.suites.suite import Task
 
-UNPLANNED_DEPTH = 3
+_UNPLANNED_DEPTH = 3
 """The calls in a row that a task with no plan is taken to need."""
 _MOST_PLAYED = 100
+_THINKING_TOKENS = 1000
+"""What is added to each reply at the high end, for a model that may think."""
+_THINK_ONLY_IF_ASKED = ("local", "ollama", REFERENCE)
 
 
 @dataclass(frozen=True)
 class Route:
+    """The shortest way through a task in one mode."""
+
     trips: int
     reply: float = 0
     """Characters that the model writes in a round-trip."""
@@ -38,59 +43,16 @@ class Route:
     """Characters that a round-trip brings back. None: the plan wasn't played."""
 
 
-async def find_routes(prepared: Prepared) -> dict[str, dict[str, Route]]:
-    """By mode and template. Plans are played on the built-in tools alone: a user's may do anything."""
-    routes = {}
-    async with AsyncExitStack() as stack:
-        may_play = any(task.plan or task.plain_plan for suite in prepared.suites for task in suite.tasks)
-        if prepared.runs_code and may_play and not all(one.toolset.outside_state for one in prepared.suites):
-            await stack.enter_async_context(prepared.sandbox)
-        for name in prepared.modes:
-            suite = prepared.suite_of(name)
-            samples = list({task.template: task for task in suite.tasks}.values())
-            routes[name] = {task.template: _assumed(task, prepared.traits[name]) for task in samples}
-            if not suite.toolset.outside_state:
-                routes[name] |= await _played(name, samples[:_MOST_PLAYED], prepared)
-    return routes
-
-
-def _assumed(task: Task, traits: ModeTraits) -> Route:
-    if traits.only_guesses:
-        return Route(1, results=0)
-    depth = task.plan.depth if task.plan else UNPLANNED_DEPTH
-    # Without a plan, nothing says that one block of code would do.
-    return Route(traits.discovers_tools + (1 if traits.runs_code and task.plan else depth) + 1)
-
-
-async def _played(name: str, tasks: Sequence[Task], prepared: Prepared) -> dict[str, Route]:
-    suite, (mode, *_), traits = prepared.suite_of(name), prepared.modes[name], prepared.traits[name]
-    if not isinstance(mode, LoopMode) or traits.only_guesses:
-        return {}
-    routes = {}
-    for task in filter(mode.plan_of, tasks):
-        script = Reference(mode, {mode.inputs.question(task).content: mode.plan_of(task)}, count=None)
-        arm = Arm(label=name, mode_name=name, mode=mode, model=script, rules=prepared.mode_rules[name])
-        requests = (await run_episode(arm, task, suite=suite, budget=Budget())).requests
-        if turns := max(0, len(requests) - 1):
-            first, last = requests[0].characters, requests[-1].characters
-            written = last.get("replayed", 0)
-            returned = sum(last.values()) - sum(first.values()) - written
-            routes[task.template] = Route(len(requests), written / turns, returned / turns)
-    return routes
-
-
-THINKING_TOKENS = 1000
-"""Added to each reply at the high end, for a model that may think."""
-
-
 @dataclass(frozen=True)
-class Scenario:
+class _Scenario:
+    """What one end of the estimate assumes."""
+
     trips: float
-    """As a multiple of the shortest route's."""
+    """The round-trips, as a multiple of the route's."""
     characters_a_token: float
     reply_tokens: int
     result_characters: int
-    """In a round-trip, where the route doesn't say."""
+    """What a round-trip brings back, where the route doesn't say."""
     checks: int
     """Requests before the run, for each arm, each as large as its first."""
     pays_cache_writes: bool
@@ -101,7 +63,7 @@ class Scenario:
         return min(steps, max(2, math.ceil(self.trips * route.trips)))
 
     def requests(self, opening: int, question: int, route: Route, trips: int, least: int) -> Iterator[Usage]:
-        """`opening` and `question` are in characters. A prefix of fewer than `least` tokens isn't cached."""
+        """Each request's usage, from sizes in characters. A prefix of under `least` tokens isn't cached."""
         results = self.result_characters if route.results is None else route.results
         reply = max(self.reply_tokens, round(route.reply / self.characters_a_token))
         cached, sent = (round(size / self.characters_a_token) for size in (opening, opening + question))
@@ -114,15 +76,12 @@ class Scenario:
             cached, sent = sent, sent + reply + round(results / self.characters_a_token)
 
 
-LOW = Scenario(
+LOW = _Scenario(
     trips=0.5, characters_a_token=5, reply_tokens=20, result_characters=100, checks=0, pays_cache_writes=False
 )
-HIGH = Scenario(
+_HIGH = _Scenario(
     trips=2, characters_a_token=3, reply_tokens=300, result_characters=2000, checks=6, pays_cache_writes=True
 )
-
-
-_THINK_ONLY_IF_ASKED = ("local", "ollama", REFERENCE)
 
 
 class Range(Record):
@@ -131,7 +90,7 @@ class Range(Record):
 
 
 class Bill(Range):
-    """From the low end with caching to the high end, with or without it."""
+    """A cost, from the low end with caching to the high end, with or without it."""
 
     high_with_caching: float
 
@@ -140,9 +99,8 @@ class Spending(Record):
     episodes: int
     tokens: Range
     cost: Bill | None
-    """None without a price."""
     cost_at_common_prices: Bill | None
-    """Given in place of `cost`."""
+    """What stands in for `cost` where no price is known."""
 
 
 class ArmEstimate(Spending):
@@ -175,7 +133,7 @@ async def estimate(settings: Settings) -> Estimate:
     prices = settings.prices()
     async with prepare(settings, settings.load_suite(), lambda *_: True) as prepared:
         check_runnable(prepared, settings)
-        routes = await find_routes(prepared)
+        routes = await _find_routes(prepared)
     episodes = len(prepared.suite.tasks) * settings.repeats * settings.phrasings
     arms, at_the_limit = {}, 0
     for label, model, mode in labelled_arms(settings, prepared):
@@ -214,6 +172,47 @@ async def estimate(settings: Settings) -> Estimate:
     )
 
 
+async def _find_routes(prepared: Prepared) -> dict[str, dict[str, Route]]:
+    """The routes by mode and template. Plans are played on built-in tools alone: others may do anything."""
+    routes = {}
+    async with AsyncExitStack() as stack:
+        may_play = any(task.plan or task.plain_plan for suite in prepared.suites for task in suite.tasks)
+        if prepared.runs_code and may_play and not all(one.toolset.outside_state for one in prepared.suites):
+            await stack.enter_async_context(prepared.sandbox)
+        for name in prepared.modes:
+            suite = prepared.suite_of(name)
+            samples = list({task.template: task for task in suite.tasks}.values())
+            routes[name] = {task.template: _assumed(task, prepared.traits[name]) for task in samples}
+            if not suite.toolset.outside_state:
+                routes[name] |= await _played(name, samples[:_MOST_PLAYED], prepared)
+    return routes
+
+
+def _assumed(task: Task, traits: ModeTraits) -> Route:
+    if traits.only_guesses:
+        return Route(1, results=0)
+    depth = task.plan.depth if task.plan else _UNPLANNED_DEPTH
+    # Without a plan, nothing says that one block of code would do.
+    return Route(traits.discovers_tools + (1 if traits.runs_code and task.plan else depth) + 1)
+
+
+async def _played(name: str, tasks: Sequence[Task], prepared: Prepared) -> dict[str, Route]:
+    suite, (mode, *_), traits = prepared.suite_of(name), prepared.modes[name], prepared.traits[name]
+    if not isinstance(mode, LoopMode) or traits.only_guesses:
+        return {}
+    routes = {}
+    for task in filter(mode.plan_of, tasks):
+        script = Reference(mode, {mode.inputs.question(task).content: mode.plan_of(task)}, count=None)
+        arm = Arm(label=name, mode_name=name, mode=mode, model=script, rules=prepared.mode_rules[name])
+        requests = (await run_episode(arm, task, suite=suite, budget=Budget())).requests
+        if turns := max(0, len(requests) - 1):
+            first, last = requests[0].characters, requests[-1].characters
+            written = last.get("replayed", 0)
+            returned = sum(last.values()) - sum(first.values()) - written
+            routes[task.template] = Route(len(requests), written / turns, returned / turns)
+    return routes
+
+
 def _tight_budgets(settings: Settings, tokens: Range, cost: Range | None) -> Iterator[str]:
     caps = (("--max-tokens", settings.max_tokens, tokens), ("--max-cost", settings.max_cost, cost))
     for flag, cap, likely in caps:
@@ -227,17 +226,17 @@ def _may_think(settings: Settings, model: str) -> bool:
     return settings.thinking
 
 
-def _high_end(settings: Settings, prepared: Prepared, model: str) -> Scenario:
-    reply = HIGH.reply_tokens + THINKING_TOKENS * _may_think(settings, model)
+def _high_end(settings: Settings, prepared: Prepared, model: str) -> _Scenario:
+    reply = _HIGH.reply_tokens + _THINKING_TOKENS * _may_think(settings, model)
     return replace(
-        HIGH,
+        _HIGH,
         reply_tokens=min(reply, settings.max_output_tokens or reply),
-        result_characters=min(HIGH.result_characters, prepared.rules.limits.result_bytes),
+        result_characters=min(_HIGH.result_characters, prepared.rules.limits.result_bytes),
     )
 
 
 def _requests(
-    end: Scenario, model: str, name: str, routes: Mapping[str, Route], prepared: Prepared, settings: Settings
+    end: _Scenario, model: str, name: str, routes: Mapping[str, Route], prepared: Prepared, settings: Settings
 ) -> Iterator[tuple[Usage, int]]:
     """Each request of an arm, and how often it is made."""
     suite, steps = prepared.suite_of(name), prepared.rules.limits.steps
@@ -278,7 +277,7 @@ def _assumptions(
     )
     yield "A task takes from half to twice the round-trips of its best plan, and at least two."
     if not all(task.plan for suite in prepared.suites for task in suite.tasks):
-        yield f"A task with no plan is taken to need {UNPLANNED_DEPTH} calls in a row, in every mode."
+        yield f"A task with no plan is taken to need {_UNPLANNED_DEPTH} calls in a row, in every mode."
     yield f"A token is {high.characters_a_token:g} to {LOW.characters_a_token:g} characters of the prompts."
     thinks = any(_may_think(settings, model) for model in settings.model)
     thinking = ", with any thinking (--no-thinking leaves that out)" * thinks
@@ -326,7 +325,7 @@ def _cost(spending: Spending, sign: str) -> tuple[str, ...]:
 
 
 def _span(found: Range, sign: str = "") -> str:
-    """Rounded outward, so that the range shown holds the one computed."""
+    """The range in words, rounded outward so that it holds the one computed."""
     return f"{sign}{_rounded(found.low, ROUND_FLOOR)} to {sign}{_rounded(found.high, ROUND_CEILING)}"
 
 

@@ -27,7 +27,7 @@ _ERRORS = ("tool_error", "timeout", *REFUSED)
 
 
 def result_of(episode: Episode, arm: ArmRecord) -> str:
-    """Class an episode by what its calls did, as a key of RESULTS."""
+    """An episode's class, which goes by what its calls did. It is a key of RESULTS."""
     if episode.outcome == "correct":
         return "right"
     if episode.outcome == "unjudged":

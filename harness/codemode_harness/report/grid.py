@@ -7,7 +7,7 @@ from codemode_harness.results.summary import ArmSummary, Comparison, Contrast, S
 
 
 def cells(summary: Summary) -> Rows:
-    """A row for each mode and a column for each toolset."""
+    """The grid, with a row for each mode and a column for each toolset."""
     arms = [arm for arm in summary.modes.values() if arm.toolset] if summary.grid else []
     has_models = len({arm.model for arm in arms}) > 1
     toolsets = list(dict.fromkeys(str(arm.toolset) for arm in arms))
@@ -40,6 +40,7 @@ def _accuracy(one: Contrast) -> list[str]:
 
 
 def finding(summary: Summary) -> str:
+    """Whether the mode or the toolset changed accuracy, in words. It is empty for a run with no grid."""
     if (grid := summary.grid) is None:
         return ""
     if not grid.contrasts:

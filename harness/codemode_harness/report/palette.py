@@ -44,7 +44,7 @@ def arm_colour(place: int) -> str:
 
 
 def chart_css() -> str:
-    """Charts are drawn once, in the light colours. These rules swap each for its dark one."""
+    """The rules that swap a chart's colours for dark ones, since it is drawn once, in the light ones."""
     swaps = "".join(
         f'[style*="{part}: {light}"]{{{part}:{dark}!important}}'
         for light, dark in COLOURS.values()

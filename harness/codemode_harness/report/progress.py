@@ -29,6 +29,8 @@ def how_to_resume(folder: Path) -> str:
 
 
 class ProgressDisplay:
+    """Watches a run: it shows the episodes as they end, gives warnings, and asks before a write."""
+
     def __init__(self) -> None:
         self.folder: Path | None = None
         self._out = console(stderr=True)

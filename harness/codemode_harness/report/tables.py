@@ -11,8 +11,6 @@ from codemode_harness.results.pairs import deciding_matches, without_controls
 from codemode_harness.results.summary import ArmSummary, Comparison, Figures, Ratio, Summary
 from codemode_harness.runtime.gate.calls import REFUSED
 
-Line = tuple[str, Callable[[ArmSummary], str]]
-
 CAUSES = {
     "instructions": "instructions, examples",
     "definitions": "definitions",
@@ -24,51 +22,32 @@ CAUSES = {
 
 
 def side_by_side(summary: Summary, *, splits_tokens: bool = True) -> Rows:
-    arms = list(summary.modes.values())
-    split: list[Line] = [
-        ("  input tokens", lambda arm: _tokens(arm, arm.input_tokens)),
-        ("  of them, cached", lambda arm: _tokens(arm, arm.cached_tokens)),
-        ("  output tokens", lambda arm: _tokens(arm, arm.output_tokens)),
-        ("  of them, reasoning", lambda arm: _tokens(arm, arm.reasoning_tokens)),
+    """The main table, with a column for each arm. It leaves out the rows for which no arm has a figure."""
+    arms, k = list(summary.modes.values()), summary.repeats
+    is_judged = any(arm.correct is not None for arm in arms)
+    is_priced = any(arm.cost_without_caching is not None for arm in arms)
+    has_both = is_priced and is_judged
+    has_cached = splits_tokens and any(arm.cached_tokens is not None for arm in arms)
+    has_reasoning = splits_tokens and any(arm.reasoning_tokens for arm in arms)
+    lines: list[tuple[bool, str, Callable[[ArmSummary], str]]] = [
+        (True, "Accuracy", accuracy),
+        (is_judged, "  95% interval", lambda arm: wording.percent_range(arm.accuracy_ci)),
+        (is_judged and k > 1, f"  pass^{k}", lambda a: f"{a.pass_k[-1]:.0%}" if len(a.pass_k) == k else "-"),
+        (True, "Round-trips a task", lambda arm: mean(arm, arm.round_trips)),
+        (True, "Tool calls a task", lambda arm: mean(arm, arm.tool_calls)),
+        (True, "Tokens a task", mean_tokens),
+        (splits_tokens, "  input tokens", lambda arm: _tokens(arm, arm.input_tokens)),
+        (has_cached, "  of them, cached", lambda arm: _tokens(arm, arm.cached_tokens)),
+        (splits_tokens, "  output tokens", lambda arm: _tokens(arm, arm.output_tokens)),
+        (has_reasoning, "  of them, reasoning", lambda arm: _tokens(arm, arm.reasoning_tokens)),
+        (is_judged, "Round-trips a right answer", lambda arm: _per_correct(arm, "round_trips", ",.1f")),
+        (is_judged, "Tokens a right answer", lambda arm: _per_correct(arm, "tokens", ",.0f")),
+        (is_priced, "Cost a task, no caching", lambda a: _cost(a, a.cost_without_caching, a.episodes)),
+        (is_priced, "  with caching", lambda arm: _cost(arm, arm.cost, arm.episodes)),
+        (has_both, "Cost a right answer", lambda a: _cost(a, a.cost_without_caching, a.correct)),
+        (has_both, "  with caching", lambda arm: _cost(arm, arm.cost, arm.correct)),
     ]
-    lines: list[Line] = [
-        ("Accuracy", accuracy),
-        ("  95% interval", lambda arm: wording.percent_range(arm.accuracy_ci)),
-        ("Round-trips a task", lambda arm: mean(arm, arm.round_trips)),
-        ("Tool calls a task", lambda arm: mean(arm, arm.tool_calls)),
-        ("Tokens a task", mean_tokens),
-        *(split if splits_tokens else ()),
-        ("Round-trips a right answer", lambda arm: _per_correct(arm, "round_trips", ",.1f")),
-        ("Tokens a right answer", lambda arm: _per_correct(arm, "tokens", ",.0f")),
-    ]
-    if summary.repeats > 1:
-        k = summary.repeats
-        lines.insert(
-            2, (f"  pass^{k}", lambda arm: f"{arm.pass_k[k - 1]:.0%}" if len(arm.pass_k) == k else "-")
-        )
-    if not any(arm.reasoning_tokens for arm in arms):
-        lines = [line for line in lines if "reasoning" not in line[0]]
-    if all(arm.cached_tokens is None for arm in arms):
-        lines = [line for line in lines if "cached" not in line[0]]
-    if any(arm.cost_without_caching is not None for arm in arms):
-        lines += [
-            ("Cost a task, no caching", lambda arm: _cost(arm, arm.cost_without_caching, arm.episodes)),
-            ("  with caching", lambda arm: _cost(arm, arm.cost, arm.episodes)),
-            ("Cost a right answer", lambda arm: _cost(arm, arm.cost_without_caching, arm.correct)),
-            ("  with caching", lambda arm: _cost(arm, arm.cost, arm.correct)),
-        ]
-    if all(arm.correct is None for arm in arms):
-        lines = _without_accuracy(lines)
-    return [["", *summary.modes], *([name, *map(cell, arms)] for name, cell in lines)]
-
-
-def _without_accuracy(lines: Sequence[Line]) -> list[Line]:
-    """Drop the rows that need it, each with its indented ones. The row that says it is unknown stays."""
-    kept, is_dropped = [lines[0]], True
-    for line in lines[1:]:
-        is_dropped = is_dropped if line[0].startswith(" ") else "right answer" in line[0]
-        kept += [] if is_dropped else [line]
-    return kept
+    return [["", *summary.modes], *([name, *map(cell, arms)] for is_shown, name, cell in lines if is_shown)]
 
 
 def tokens_by_cause(summary: Summary) -> Rows:
@@ -132,6 +111,7 @@ def by_kind(summary: Summary) -> Rows:
 
 
 def ratios(comparison: Comparison) -> Rows:
+    """One comparison's ratios of round-trips and of tokens."""
     rows = [[f"{comparison.b} over {comparison.a}", "Pairs", "In all (95%)", "Typical task (95%)"]]
     for name, overall, both in (
         ("Round-trips", comparison.round_trips, comparison.both_correct.round_trips),

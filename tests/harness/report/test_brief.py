@@ -10,8 +10,12 @@ from harness import logs
 ONLY_IN_FULL = ("Calls at the gate", "Tokens a task (~ estimated)", "input tokens", "Allowed", "McNemar")
 
 
-def test_the_first_run_takes_under_thirty_lines_and_says_how_to_go_on(harness, monkeypatch):
+@pytest.fixture(autouse=True)
+def no_run_charts(monkeypatch):
     monkeypatch.setattr("codemode_harness.report.charts.run.run_charts", lambda report: {})
+
+
+def test_the_first_run_takes_under_thirty_lines_and_says_how_to_go_on(harness):
     status, out, _ = harness("compare", "-m", "reference", "-o", "my run")
     assert status == 0 and len(out.splitlines()) < 30
     said = [
@@ -79,6 +83,7 @@ def test_a_bill_says_if_it_lacks_some_pairs():
     assert "On the 8 pairs whose usage is known, failures" in " ".join(report.summary.recommendation.reasons)
 
 
+@pytest.mark.slow
 def test_scripted_arms_get_no_table_of_gaps(harness):
     status, out, _ = harness("compare", "-m", "reference", "--modes", "tools,code,search")
     assert status == 0 and "Tokens a task" in out and "Accuracy against" not in out

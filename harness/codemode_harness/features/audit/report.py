@@ -83,10 +83,9 @@ def _page(audit: Audit) -> Iterator[Block]:
     when = Paragraph("In a comparison, by design. This audit called no model.", "soft")
     yield Section("Where data goes", [when, columns], "data")
     yield Section("What wasn't tested", [Notes(audit.not_tested)], "untested", "Not tested")
-    digest = [Span(audit.suite_sha256, "code")]
-    setup = [("Date", audit.date), ("Suite's SHA-256", digest), ("Limits", _limits(audit))]
-    command = doc.Code(audit.command, "sh")
-    yield Section("Repeat it", [command, doc.Facts([*setup, *audit.versions.items()])], "repeat")
+    digest = ("Suite's SHA-256", [Span(audit.suite_sha256, "code")])
+    setup = doc.Facts([("Date", audit.date), digest, ("Limits", _limits(audit)), *audit.versions.items()])
+    yield Section("Repeat it", [doc.Code(audit.command, "sh"), setup], "repeat")
 
 
 def _grounds(audit: Audit) -> Iterator[doc.Text]:

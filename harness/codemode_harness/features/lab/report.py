@@ -69,17 +69,17 @@ class FinishedLab(FinishedRun):
         headline = doc.Headline([_finding(lab)], tone="good" if is_shown else "doubt")
         yield doc.Title(title, [] if form == "record" else doc.labelled("Model", models))
         if form == "record":
-            yield from (Notes([*headline.findings, *models]), *tables, Section("Caveats", [caveats]))
+            yield from [Notes([*headline.findings, *models]), *tables, Section("Caveats", [caveats])]
             yield Section("To repeat it", [doc.Code(self.repeated_by(), "sh")])
         elif form == "page":
-            yield from (headline, *tables[:1])
+            yield from [headline, *tables[:1]]
             yield doc.Columns([[_chart(lab)] if lab.requests else [], [page.caveats(lab.warnings)]])
             if tables:
                 yield Section("Evidence", tables[1:], "evidence")
             rule = Subsection("How this is decided", [doc.Paragraph(_RULE)])
             yield from page.method_and_transcripts(self.report, rule, self.repeated_by())
         else:
-            yield from (*reversed(tables), caveats, headline)
+            yield from [*reversed(tables), caveats, headline]
 
     def next_step(self) -> str:
         return ""

@@ -15,14 +15,9 @@ from codemode_harness.report.palette import arm_colour, colour
 from codemode_harness.results.summary import ArmSummary
 from codemode_harness.words import printable
 
-Panel = Callable[[SweepSummary, Axes], None]
+_Panel = Callable[[SweepSummary, Axes], None]
 
-_CROSS: dict[str, Any] = {
-    "marker": "X",
-    "markersize": 10,
-    "linestyle": "none",
-    "markeredgewidth": 0,
-}
+_CROSS: dict[str, Any] = {"marker": "X", "markersize": 10, "linestyle": "none", "markeredgewidth": 0}
 _BACKING = {"facecolor": colour("paper"), "linewidth": 0, "pad": 1.5}
 
 
@@ -40,7 +35,7 @@ def sweep_panels(sweep: SweepSummary) -> list[str]:
     ]
 
 
-def _paint_one(sweep: SweepSummary, panel: Panel, figure: Figure) -> None:
+def _paint_one(sweep: SweepSummary, panel: _Panel, figure: Figure) -> None:
     canvas.size(figure, 230)
     panel(sweep, axes := _by_size(sweep, figure.add_subplot()))
     canvas.legend(figure, axes)
@@ -82,7 +77,7 @@ def _overflows(arm: ArmSummary) -> bool:
 
 
 def _tokens(arm: ArmSummary) -> float:
-    """An episode that overflowed stopped early, so the mean would understate the cost. NaN isn't drawn."""
+    """The mean tokens, or NaN, which isn't drawn, where an overflow or unknown usage would understate it."""
     if _overflows(arm) or arm.unknown_usage or not arm.input_tokens:
         return math.nan
     return (arm.input_tokens + (arm.output_tokens or 0)) / arm.episodes
@@ -170,7 +165,7 @@ def _break_evens(sweep: SweepSummary, axes: Axes) -> None:
     start, end = axes.get_xlim()
     found = [curve.break_even for curve in sweep.curves if curve.break_even]
     if not found:
-        _say(axes, 0, "no break-even in this range", colour("soft"))
+        _annotate(axes, 0, "no break-even in this range", colour("soft"))
     for place, one in enumerate(found):
         ink = arm_colour(list(sweep.points[0].modes).index(one.b))
         axes.axvspan(one.ci[0] or start, one.ci[1] or end, color=colour("soft"), alpha=0.13, linewidth=0)
@@ -178,10 +173,10 @@ def _break_evens(sweep: SweepSummary, axes: Axes) -> None:
         axes.plot(one.value, 1, "D", color=colour("ink"), markersize=6)
         # In a corner, since beside its line a long label would run off the chart.
         whose = f"{canvas.label(one.b)}: " if len(sweep.curves) > 1 else ""
-        _say(axes, place, f"{whose}break-even, about {about(one.value)}", colour("ink"))
+        _annotate(axes, place, f"{whose}break-even, about {about(one.value)}", colour("ink"))
 
 
-def _say(axes: Axes, line: int, words: str, ink: str) -> None:
+def _annotate(axes: Axes, line: int, words: str, ink: str) -> None:
     axes.annotate(
         words,
         (1, 1),
@@ -195,7 +190,7 @@ def _say(axes: Axes, line: int, words: str, ink: str) -> None:
     )
 
 
-_PANELS: dict[str, Panel] = {
+_PANELS: dict[str, _Panel] = {
     "Tokens": _tokens_panel,
     "The ratio of tokens": _ratios_panel,
     "Round-trips": _round_trips_panel,

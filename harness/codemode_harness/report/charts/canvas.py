@@ -15,8 +15,8 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 from codemode_harness.report.palette import chart_css, colour
 from codemode_harness.words import printable
 
-WIDTH = 350
-"""In points. It is a phone's width in pixels, so that no screen has to shrink a chart's text."""
+_WIDTH = 350
+"""A chart's width in points. It is a phone's in pixels, so that no screen has to shrink a chart's text."""
 
 _SVG = "http://www.w3.org/2000/svg"
 _LONGEST_LABEL = 20
@@ -78,7 +78,7 @@ def draw(title: str, paint: Callable[[Figure], None], *, alone: bool = False) ->
     return ElementTree.tostring(root, encoding="unicode")
 
 
-def size(figure: Figure, height: float, width: float = WIDTH) -> None:
+def size(figure: Figure, height: float, width: float = _WIDTH) -> None:
     figure.set_size_inches(width / 72, height / 72)
 
 
@@ -103,7 +103,7 @@ def offset(place: int, count: int) -> float:
 
 
 def legend(figure: Figure, axes: Axes) -> None:
-    """In as few lines as the figure's width allows. The figure grows by their height."""
+    """Add a legend, in as few lines as the figure's width allows. The figure grows by their height."""
     handles, labels = axes.get_legend_handles_labels()
     if not (named := dict(zip(labels, handles, strict=True))):
         return
@@ -125,7 +125,7 @@ def ticks(axis: Axis, name: Callable[[float], str]) -> None:
 
 
 def log_ticks(axis: Axis, name: Callable[[float], str], most: int = 7) -> None:
-    """Round values within the axis' limits, which must be set already."""
+    """Put ticks at round values within the axis' limits, which must be set already."""
     low, high = axis.get_view_interval()
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     for steps in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):

@@ -49,7 +49,7 @@ def test_every_form_of_the_report_holds_at_each_stage(harness, folder, form):
     assert summarize(rescore(read_run(folder))).comparisons[0].difference == 2 / 13
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 6))])
 def test_the_difference_after_a_review_is_the_keyed_one(harness, tmp_path, seed):
     rng = random.Random(seed)
     labels = ("tools", "code", "search", "hybrid")[: 2 + seed % 3]
@@ -64,6 +64,7 @@ def test_the_difference_after_a_review_is_the_keyed_one(harness, tmp_path, seed)
         assert was.difference_ci[0] <= truth.difference <= was.difference_ci[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arms", "looks", "pairs"), [(("tools", "code"), 79, (74, 5)), (("tools", "code", "none"), 144, (120, 0))]
 )
@@ -104,6 +105,7 @@ def test_cost_decides_only_after_the_spot_checks_pass(harness, tmp_path, agreed,
     assert summary_of(folder).recommendation.kind == kind
 
 
+@pytest.mark.slow
 def test_a_choice_is_made_early_only_if_no_open_pair_could_undo_it(harness, tmp_path):
     made = unkeyed.run({"tools": "7" * 100, "code": "7" * 92 + "8" * 8}, {"code": 300}, margin=0.1)
     folder = logs.save(made, tmp_path / "run")

@@ -9,6 +9,13 @@ from fakes import call, say
 from harness import logs
 
 
+@pytest.fixture(autouse=True)
+def no_sweep_charts(monkeypatch):
+    """Drawing takes longer than a small sweep does. The tests of the page draw them."""
+    monkeypatch.setattr("codemode_harness.features.sweep.chart.sweep_chart", lambda sweep: "")
+    monkeypatch.setattr("codemode_harness.features.sweep.chart.sweep_panels", lambda sweep: [])
+
+
 @pytest.fixture
 def sweep(harness):
     def sweep(vary, *flags):
@@ -43,6 +50,7 @@ def test_an_interval_that_leaves_the_range_is_open_and_no_crossing_is_none():
     assert find_break_even("a", "b", ratios(_10=(0.9, 2), _100=(0.5, 2))) is None
 
 
+@pytest.mark.slow
 def test_rows_cost_a_tool_list_until_it_stops_fitting(sweep):
     summary = sweep("rows=2000,10,100", "--toolset", "endpoints", "--tasks", "8", "--context-window", "30000")
     assert [point["value"] for point in summary["points"]] == [10, 100, 2000]
@@ -82,6 +90,7 @@ def test_a_control_is_not_the_sweeps_break_even(harness, tmp_path):
     assert found["break_even"]["cheaper_above"] == "code"
 
 
+@pytest.mark.slow
 def test_search_wins_once_the_list_is_long(sweep, harness):
     summary = sweep("tools=2,500", "--modes", "tools,search", "-o", "here")
     assert [len(point["security"]["allowed"]) for point in summary["points"]] == [2, 500]
@@ -90,6 +99,7 @@ def test_search_wins_once_the_list_is_long(sweep, harness):
     assert "search uses fewer tokens than tools above about" in harness("report", "here")[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("toolset", "calls"), [("handles", 2), ("endpoints", 1), ("task-shaped", 1)])
 @pytest.mark.parametrize("vary", ["depth", "fanout"])
 def test_depth_costs_round_trips_and_fanout_does_not(sweep, vary, toolset, calls):
