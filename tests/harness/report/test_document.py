@@ -71,7 +71,7 @@ def test_the_sample_has_every_kind_of_block():
 @pytest.mark.parametrize("form", FORMS)
 def test_every_block_shows_its_text_and_none_takes_it_for_markup(form):
     for hostile, harmless in zip(blocks(logs.MARKUP), blocks("a"), strict=True):
-        tags, text = FORMS[form](doc.Document([hostile], logs.MARKUP[::-1], [logs.MARKUP]))
+        tags, text = FORMS[form](doc.Document([hostile], "</title><b>", [logs.MARKUP]))
         assert tags == FORMS[form](doc.Document([harmless], "a", ["a"]))[0]
         assert '<img src=x onerror="alert(1)"> [link](x) **bold** | [red]' in text
         assert not re.search("[\x1b\u202e]", text)
