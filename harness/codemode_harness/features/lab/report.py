@@ -1,6 +1,6 @@
 """A lab run's report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
 from codemode_harness.features.lab.experiments import EXPERIMENTS
@@ -17,7 +17,7 @@ from codemode_harness.log.format import Header
 from codemode_harness.report import document as doc
 from codemode_harness.report import page
 from codemode_harness.report.content import Form, Report
-from codemode_harness.report.document import Block, Notes, Rows, Section, Subsection, Table
+from codemode_harness.report.document import Notes, Rows, Section, Subsection, Table
 from codemode_harness.report.finished import FinishedRun, repeat_command
 from codemode_harness.report.palette import arm_colour
 from codemode_harness.results import wording
@@ -57,29 +57,24 @@ class FinishedLab(FinishedRun):
         return summarize_lab(self.report)
 
     def document(self, form: Form, more: str = "") -> doc.Document:
-        lab = self.summary
-        requests = f"{counted(lab.requests, 'request')} in {counted(lab.templates, 'template')}"
-        title = f"{EXPERIMENTS[lab.experiment].title}: {lab.suite}, {requests}"
-        return doc.Document([*self._blocks(form, title)], title)
-
-    def _blocks(self, form: Form, title: str) -> Iterator[Block]:
         lab, models = self.summary, wording.describe_models(self.report.summary)
+        requests = f"{counted(lab.requests, 'request')} in {counted(lab.templates, 'template')}"
+        name = f"{EXPERIMENTS[lab.experiment].title}: {lab.suite}, {requests}"
+        title = doc.Title(name, doc.labelled("Model", models))
         tables, caveats = _tables(lab, self.run.header), Notes(lab.warnings, "caveats")
         is_shown = any(one.verdict != "inconclusive" for one in lab.comparisons)
         headline = doc.Headline([_finding(lab)], tone="good" if is_shown else "doubt")
-        yield doc.Title(title, [] if form == "record" else doc.labelled("Model", models))
         if form == "record":
-            yield from [Notes([*headline.findings, *models]), *tables, Section("Caveats", [caveats])]
-            yield Section("To repeat it", [doc.Code(self.repeated_by(), "sh")])
-        elif form == "page":
-            yield from [headline, *tables[:1]]
-            yield doc.Columns([[_chart(lab)] if lab.requests else [], [page.caveats(lab.warnings)]])
-            if tables:
-                yield Section("Evidence", tables[1:], "evidence")
+            repeat = Section("To repeat it", [doc.Code(self.repeated_by(), "sh")])
+            result = Notes([*headline.findings, *models])
+            return doc.Document([doc.Title(name), result, *tables, Section("Caveats", [caveats]), repeat])
+        if form == "page":
+            beside = doc.Columns([[_chart(lab)] if lab.requests else [], [page.caveats(lab.warnings)]])
+            evidence = [Section("Evidence", tables[1:], "evidence")] if tables else []
             rule = Subsection("How this is decided", [doc.Paragraph(_RULE)])
-            yield from page.method_and_transcripts(self.report, rule, self.repeated_by())
-        else:
-            yield from [*reversed(tables), caveats, headline]
+            ending = page.method_and_transcripts(self.report, rule, self.repeated_by())
+            return doc.Document([title, headline, *tables[:1], beside, *evidence, *ending], name)
+        return doc.Document([title, *reversed(tables), caveats, headline])
 
     def next_step(self) -> str:
         return ""
