@@ -121,3 +121,9 @@ load_suite("refunds")
 assert "numpy" in sys.modules
 """
     subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
+
+
+def test_an_empty_suite_file_is_named_as_empty(tmp_path):
+    (tmp_path / "suite.yaml").write_text("# To do\n")
+    with pytest.raises(SuiteError, match=r"suite\.yaml is empty"):
+        load_suite(tmp_path)

@@ -24,7 +24,9 @@ Entry = TypeVar("Entry", TaskSpec, RequestSpec)
 
 
 def read_spec(path: Path) -> SuiteSpec:
-    return validate(SuiteSpec, read_yaml(path), str(path))
+    if (keys := read_yaml(path)) is None:
+        raise SuiteError(f"{path} is empty. Write its `tools` and `tasks`, or draft it with `harness init`.")
+    return validate(SuiteSpec, keys, str(path))
 
 
 def suite_of_tasks(path: Path, count: int | None, seed: int, builtins: Builtins, need_tasks: bool) -> Suite:

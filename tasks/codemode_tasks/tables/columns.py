@@ -186,7 +186,8 @@ class _ColumnReader:
                 if whole and not self._wanted:
                     return self._as_text()
                 self._refuse(cell, "has more digits than a number keeps", self._typed("text"), "to keep them")
-        if _DATE_NAME.search(self._name) and not (self._wanted or self._grid.verbatim):
+        is_named_a_date = _DATE_NAME.search(self._name) or self._name.casefold() == "day"
+        if is_named_a_date and not (self._wanted or self._grid.verbatim):
             self._check_not_day_counts(numbers)
         if whole:
             return "int", numbers

@@ -159,3 +159,9 @@ def test_formatted_numbers_are_read_rightly_or_refused(column, thousands, decima
         except SuiteError as refusal:
             assert "`decimal: " in str(refusal)
             assert column(cells, separator=";", decimal=decimal) == numbers
+
+
+def test_a_column_named_day_may_be_a_spreadsheet_s_dates(read):
+    with pytest.raises(SuiteError, match="date that has lost its format"):
+        read("id,Day\n1,45748\n2,45749\n")
+    assert read("day,visits_per_day\n1,45748\n2,45749\n").rows == [(1, 45748), (2, 45749)]
