@@ -116,6 +116,7 @@ await walk()
 """
 
 
+@pytest.mark.slow
 def test_no_attribute_leads_from_asyncio_to_a_module_a_frame_or_the_wire(bench):
     async def get():
         await asyncio.sleep(0.1)

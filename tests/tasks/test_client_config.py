@@ -171,6 +171,7 @@ def test_windsurfs_address_and_a_key_in_a_file_are_read():
     assert server.credentials == ["open-sesame-42"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "entry", [{"includeTools": ["total"]}, {"excludeTools": ["pay"]}, {"disabledTools": ["pay"]}]
 )

@@ -19,6 +19,7 @@ def load(tmp_path):
     return load
 
 
+@pytest.mark.slow
 def test_shop_gives_distinct_balanced_tasks_that_no_constant_guess_hits():
     tasks = load_suite("shop", tasks=200, seed=5).tasks
     assert len({task.question for task in tasks}) == len({task.id for task in tasks}) == 200
@@ -27,6 +28,7 @@ def test_shop_gives_distinct_balanced_tasks_that_no_constant_guess_hits():
     assert not [task for task in tasks if isinstance(task.answer, list) or task.answer in (0, 1, 10, 100)]
 
 
+@pytest.mark.slow
 def test_a_seed_fixes_data_and_tasks_and_a_longer_run_starts_like_a_shorter():
     first, longer, other = (load_suite("shop", tasks=n, seed=seed) for n, seed in ((8, 1), (12, 1), (8, 2)))
     assert first.tasks == longer.tasks[:8] and first.digest == longer.digest != other.digest

@@ -157,6 +157,7 @@ def with_a_body(kind, schema, **media):
     return SPEC + f"  /charges: {json.dumps({'post': add})}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("encoding", "value", "sent"),
     [
@@ -186,6 +187,7 @@ def test_a_file_is_given_as_base64_and_sent_as_bytes(url, kind):
         assert "\x89PNG" in api.call("add", body="iVBORw==")["body"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["3.2.0", "3.2", "3.1.9", "3.0"])
 def test_any_release_of_version_3_loads(url, version):
     with running(toolset(url, SPEC.replace("3.0.3", version))) as api:

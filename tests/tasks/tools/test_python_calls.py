@@ -66,7 +66,7 @@ def test_common_results_become_json(tools, what, value):
         ("fail", {"how": "long"}, "more characters]"),
         ("give", {"what": "object"}, "not JSON: it holds a value of type object"),
         ("give", {"what": "cycle"}, "not JSON"),
-        ("text", {"size": MAX_RESULT_BYTES}, "the limit is 30,000,000"),
+        pytest.param("text", {"size": MAX_RESULT_BYTES}, "the limit is 30,000,000", marks=pytest.mark.slow),
         ("nothing", {}, "There is no tool 'nothing'"),
     ],
 )

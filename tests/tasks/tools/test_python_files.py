@@ -12,6 +12,7 @@ def write(folder, files):
     return folder / next(iter(files))
 
 
+@pytest.mark.slow
 def test_the_file_has_its_neighbours_and_its_folder_and_they_break_nothing(tmp_path, monkeypatch):
     breaks = "raise SystemExit('the wrong module')"
     source = """

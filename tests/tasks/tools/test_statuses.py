@@ -78,6 +78,7 @@ def test_a_wait_counts_against_neither_the_call_nor_the_episode(remote):
     assert 2 <= remote.tried[-1] - remote.tried[0] < 4
 
 
+@pytest.mark.slow
 def test_waits_that_overlap_give_the_episode_no_extra_time():
     async def episode():
         async with (clock := Clock()).limit(0.05):
@@ -123,6 +124,7 @@ def test_a_cancelled_write_is_not_sent_again(remote, is_in_flight):
     assert (asyncio.run(episode()), remote.ran) == ((True, "abandoned"), [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_other_status_reaches_the_model_and_the_next_call_works(remote, kind):
     remote.errors = iter([(403, {}), (500, {})])
@@ -137,6 +139,7 @@ def test_only_a_read_is_sent_again_after_a_503(remote):
     assert write.may_have_run and read.value == [20] and remote.ran == ["total"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["mcp", "sse"])
 def test_a_rate_limit_during_the_handshake_is_waited_out(remote, kind):
     remote.errors_at_the_start = iter([LIMITED, LIMITED, None] * 4)
