@@ -9,7 +9,7 @@ _DAY = 86_400
 
 
 class Clock:
-    """Time lost to an outage or a rate limit, or spent waiting for the operator, isn't the episode's."""
+    """Keeps an episode's time. What an outage, a rate limit or the operator takes isn't counted."""
 
     def __init__(self) -> None:
         self._timeout: asyncio.Timeout | None = None
@@ -29,7 +29,7 @@ class Clock:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Time in here counts, but the limit strikes only afterwards."""
+        """Put off the limit until this is left. The time still counts."""
         self.refund(_DAY)
         try:
             yield
@@ -43,7 +43,7 @@ class Clock:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Pauses that overlap are refunded once."""
+        """Stop the clock. Pauses that overlap are refunded once."""
         if not self._pauses:
             self._paused_since = time.monotonic()
         self._pauses += 1

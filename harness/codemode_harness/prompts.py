@@ -34,7 +34,7 @@ class Phrasing:
     question: str
 
     def without_a_role(self) -> Self:
-        """For a suite with a system prompt of its own, to which only how to call is added."""
+        """The phrasing for a suite with a system prompt of its own: only how to call is added to that."""
         return replace(self, role="", role_without_tools="", question="")
 
     def instructions(self, *parts: str) -> str:
@@ -59,9 +59,8 @@ class Phrasing:
         return f"{self.role_without_tools} {self.no_tools}".lstrip()
 
     def ask(self, facts: str, question: str) -> str:
-        return "\n\n".join(
-            filter(None, [facts, f"{self.question} {question}" if self.question else question])
-        )
+        asked = f"{self.question} {question}" if self.question else question
+        return "\n\n".join(filter(None, [facts, asked]))
 
 
 PHRASINGS = (
@@ -160,7 +159,7 @@ SCRIPT_STUCK = "The plan can't go on: {cause}."
 
 
 def as_rows(columns: Sequence[str]) -> str:
-    """Follows a question whose answer is a table."""
+    """The line that follows a question whose answer is a table."""
     cells = ", ".join(name or f"column {place}" for place, name in enumerate(columns, start=1))
     return f"\nGive the answer as JSON rows: [[{cells}], ...]"
 

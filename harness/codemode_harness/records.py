@@ -13,6 +13,8 @@ EndReason = Literal[
     "agent_failed", "unmeasured",
 ]  # fmt: skip
 """Why an episode ended, where its outcome has several causes."""
+CodeElsewhere = Literal["program", "nowhere"]
+"""Where an arm's code runs if not in a sandbox of ours: in another program, or it has none."""
 
 
 class Record(BaseModel):
@@ -24,7 +26,7 @@ class ModeTraits(Record):
 
     runs_code: bool = False
     has_tools: bool = True
-    """False: its gate allows nothing."""
+    """Whether its gate allows anything."""
     discovers_tools: bool = False
     """It spends a step on finding the tools before it can call them."""
     writes_natively: bool = False
@@ -37,6 +39,11 @@ class ModeTraits(Record):
     @property
     def only_guesses(self) -> bool:
         return not (self.has_tools or self.runs_code)
+
+
+class SandboxRecord(Record):
+    name: str
+    layers: tuple[str, ...]
 
 
 class ToolDefinition(Record):
@@ -53,7 +60,7 @@ class ToolCall(Record):
     id: str
     name: str
     arguments: str
-    """As the model wrote them, so not always valid JSON."""
+    """The arguments as the model wrote them, so not always valid JSON."""
     extras: Any = None
     """What else its provider put on the call, such as a signature. It is sent back with the call."""
 
@@ -103,8 +110,8 @@ class BlockRecord(Record):
     reply: int
     status: Status
     seconds: float
-    """Without the time that it waited for its tool calls."""
+    """Its running time, without the waits for its tool calls."""
     refused_import: bool = False
     """It failed because it imported a module that the sandbox doesn't offer."""
     catches: Literal["errors", "imports"] | None = None
-    """It may have caught what the sandbox raised: at least some error, or also that of an import."""
+    """What it may have caught of the sandbox's errors: at least some, or also that of an import."""

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from codemode_harness import prompts
 from codemode_harness.clock import Clock
 from codemode_harness.episode.judging import Judge, checked, judge_answer
 from codemode_harness.episode.meter import Budget, EpisodeEnded, Meter, characters
-from codemode_harness.episode.mode import Mode, Trace, as_text
+from codemode_harness.episode.mode import CodePlace, Mode, Trajectory, as_text
 from codemode_harness.episode.suite_tools import run_hook
 from codemode_harness.errors import RunError
 from codemode_harness.log.format import OUTCOMES, Episode, WriteLine
@@ -25,8 +25,186 @@ from codemode_harness.models.retries import Health
 from codemode_harness.records import Message, ModeTraits, Search, ToolDefinition
 from codemode_harness.runtime.gate.calls import Call, Write
 from codemode_harness.runtime.gate.gate import Gate, Rules, Witness
-from codemode_sandbox import SandboxError
+from codemode_sandbox import Sandbox, SandboxError
 from codemode_tasks.suites.suite import Suite, Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arm:
+    """One model in one mode and phrasing, with the rules of its gate."""
+
+    label: str
+    mode_name: str
+    mode: Mode
+    model: Model
+    rules: Rules
+    traits: ModeTraits = field(default_factory=ModeTraits)
+    phrasing: int = 0
+    price: Price | None = None
+    judge: Judge = judge_answer
+    server: str | None = None
+    health: Health = field(default_factory=Health)
+    request_seconds: float = math.inf
+    examples_as_text: bool = False
+
+    @property
+    def code_runs_in(self) -> CodePlace:
+        return self.mode.inputs.code_runs_in
+
+    @property
+    def sandbox(self) -> Sandbox | None:
+        return None if isinstance(self.code_runs_in, str) else self.code_runs_in
+
+    @property
+    def opening(self) -> tuple[Message, ...]:
+        return as_text(self.mode.opening) if self.examples_as_text else self.mode.opening
+
+    @property
+    def example_characters(self) -> int:
+        whole, bare = (sum(characters(one, ()).values()) for one in (self.opening, self.mode.opening[:1]))
+        return whole - bare
+
+    @property
+    def rehearsed_tools(self) -> Sequence[ToolDefinition]:
+        """The preflight's tools. What an outside agent will send isn't known, so any tool stands in."""
+        return (PROBE,) if self.traits.is_outside else self.mode.definitions
+
+    @property
+    def rehearsal(self) -> list[Message]:
+        """The start of an episode, with the preflight's question in place of a task."""
+        return [*self.opening, Message(role="user", cause="question", content=prompts.PREFLIGHT_QUESTION)]
+
+
+async def run_episode(
+    arm: Arm,
+    task: Task,
+    *,
+    suite: Suite,
+    budget: Budget,
+    seed: int = 0,
+    repeat: int = 0,
+    log_write: Callable[[WriteLine], None] | None = None,
+) -> Episode:
+    """Run and judge an episode. Cancelled while the model works, it is `stopped`, so its cost is logged."""
+    clock, rules = Clock(), arm.rules
+    # A built-in tool's changes end with the episode, so they need no evidence of their own.
+    if log_write and suite.toolset.outside_state:
+        whose = {"arm": arm.label, "task": task.id, "repeat": repeat, "phrasing": arm.phrasing}
+        rules = replace(rules, witness=_witness_of_writes(log_write, whose))
+    trajectory = Trajectory([*arm.opening], task.compares_an_answer)
+    reply, ended = None, EpisodeEnded("no_answer")  # The outcome of a reply is for the judge to say.
+    # The seed leaves the arm out, so that every mode is handed the same handles.
+    async with suite.toolset.session(f"{seed}:{task.id}:{repeat}") as tools:
+        await run_hook(suite, tools, suite.spec.reset, task.id)
+        restarts = tools.restarts
+        gate = Gate(rules, tools, clock, context=task, keeps_arguments=task.check is not None)
+        started = time.perf_counter()
+        meter = Meter(
+            arm.model,
+            steps=rules.limits.steps,
+            budget=budget,
+            price=arm.price,
+            clock=clock,
+            before_request=partial(_end_if_stalled, gate, trajectory),
+            health=arm.health,
+            sees_requests_out=arm.request_seconds < rules.limits.episode_seconds,
+        )
+        try:
+            async with _sorting_refusals(arm, meter), clock.limit(rules.limits.episode_seconds):
+                reply = await _converse(arm.mode, task, meter, gate, trajectory)
+        except EpisodeEnded as error:
+            ended = error
+        except TimeoutError:
+            ended = EpisodeEnded("timeout")
+        except Outage as outage:
+            ended = EpisodeEnded("outage", str(outage))
+        except SandboxError as error:
+            ended = EpisodeEnded("outage", f"The sandbox was ended from outside. {error}", "sandbox_lost")
+        except RunError as error:
+            ended = EpisodeEnded("stopped", str(error))
+        except asyncio.CancelledError:
+            ended = EpisodeEnded("stopped", "The run was interrupted.", "interrupted")
+        if arm.traits.is_outside and not meter.requests and ended.outcome in OUTCOMES:
+            reply, ended = None, _unmetered(ended)
+        seconds = time.perf_counter() - started
+        state_hook = None if ended.reason == "interrupted" else suite.spec.state
+        state = await run_hook(suite, tools, state_hook, task.id)
+        restarts = tools.restarts - restarts
+    episode = Episode(
+        arm=arm.label,
+        task=task.id,
+        repeat=repeat,
+        phrasing=arm.phrasing,
+        server=arm.server,
+        outcome=ended.outcome,
+        reason=ended.reason,
+        detail=ended.detail,
+        given=reply if arm.traits.has_own_loop else None,
+        expected=task.answer,
+        state=state,
+        expected_state=gate.redactor.clean(task.state),
+        transcript=tuple(trajectory.transcript),
+        requests=tuple(meter.requests),
+        retries=meter.retries,
+        uncarried=trajectory.uncarried,
+        ignored_tools=trajectory.ignored_tools,
+        crashed_after_answer=trajectory.crashed_after_answer,
+        tool_restarts=restarts,
+        calls=tuple(gate.calls),
+        blocks=tuple(trajectory.blocks),
+        searches=tuple(trajectory.searches),
+        seconds=seconds,
+        model_seconds=sum(request.seconds for request in meter.requests),
+        tool_seconds=sum(call.seconds for call in gate.calls),
+        sandbox_seconds=sum(block.seconds for block in trajectory.blocks),
+    )
+    # The judge sees the state before its secrets are hidden, since two hidden values look alike.
+    episode = await checked(episode, task, suite.checks, gate)
+    episode = arm.judge(episode, task).model_copy(update={"state": gate.redactor.clean(state)})
+    return with_interventions(
+        episode,
+        sandbox=arm.sandbox.name if arm.sandbox else None,
+        window=arm.model.info.context_window,
+        result_bytes=rules.limits.result_bytes,
+    )
+
+
+async def _converse(mode: Mode, task: Task, meter: Meter, gate: Gate, trajectory: Trajectory) -> str:
+    question = mode.inputs.question(task)
+    async with AsyncExitStack() as stack:
+        try:
+            session = await stack.enter_async_context(mode.open(meter, gate, trajectory))
+        except BaseException:
+            trajectory.transcript.append(question)  # The log still says what was to be asked.
+            raise
+        return await session.answer(question)
+
+
+def _witness_of_writes(log: Callable[[WriteLine], None], whose: dict[str, Any]) -> Witness:
+    begun: set[int] = set()
+
+    def witness(number: int, seen: Write | Call) -> None:
+        if isinstance(seen, Write):
+            begun.add(number)
+            log(WriteLine(**whose, number=number, tool=seen.tool, arguments=seen.arguments))
+        elif number in begun:
+            log(WriteLine(**whose, number=number, tool=seen.tool, decision=seen.decision, error=seen.error))
+
+    return witness
+
+
+def _unmetered(ended: EpisodeEnded) -> EpisodeEnded:
+    """The end of an agent that never asked our model. It may have used another, so it isn't counted."""
+    detail = "The agent made no request through the meter, at OPENAI_BASE_URL."
+    how = "It ran out of time." if ended.outcome == "timeout" else ended.detail
+    return EpisodeEnded("outage", " ".join(filter(None, [detail, how])), "unmeasured")
+
+
+def _end_if_stalled(gate: Gate, trajectory: Trajectory) -> None:
+    most = gate.rules.limits.stalls
+    if most is not None and stalls(trajectory.transcript, gate.calls, trajectory.searches) >= most:
+        detail = "Too many replies in a row failed, or repeated the one before."
+        raise EpisodeEnded("step_limit", detail, "stalled")
 
 
 def stalls(transcript: Sequence[Message], calls: Sequence[Call], searches: Sequence[Search]) -> int:
@@ -55,167 +233,9 @@ def stalls(transcript: Sequence[Message], calls: Sequence[Call], searches: Seque
     return count
 
 
-@dataclass(frozen=True, kw_only=True)
-class Arm:
-    label: str
-    mode_name: str
-    mode: Mode
-    model: Model
-    rules: Rules
-    traits: ModeTraits = field(default_factory=ModeTraits)
-    phrasing: int = 0
-    price: Price | None = None
-    judge: Judge = judge_answer
-    server: str | None = None
-    health: Health = field(default_factory=Health)
-    request_seconds: float = math.inf
-    examples_as_text: bool = False
-
-    @property
-    def opening(self) -> tuple[Message, ...]:
-        return as_text(self.mode.opening) if self.examples_as_text else self.mode.opening
-
-    @property
-    def example_characters(self) -> int:
-        whole, bare = (sum(characters(one, ()).values()) for one in (self.opening, self.mode.opening[:1]))
-        return whole - bare
-
-    @property
-    def rehearsed_tools(self) -> Sequence[ToolDefinition]:
-        """What an outside agent will send isn't known, so any tool stands in for that."""
-        return (PROBE,) if self.traits.is_outside else self.mode.definitions
-
-    @property
-    def rehearsal(self) -> list[Message]:
-        """The start of an episode, with the preflight's question in place of a task."""
-        return [*self.opening, Message(role="user", cause="question", content=prompts.PREFLIGHT_QUESTION)]
-
-
-async def run_episode(
-    arm: Arm,
-    task: Task,
-    *,
-    suite: Suite,
-    budget: Budget,
-    seed: int = 0,
-    repeat: int = 0,
-    log_write: Callable[[WriteLine], None] | None = None,
-) -> Episode:
-    """If it is cancelled while the model works, it returns as `stopped`, so that its spending is logged."""
-    clock, rules = Clock(), arm.rules
-    # A built-in tool's changes end with the episode, so they need no evidence of their own.
-    if log_write and suite.toolset.outside_state:
-        whose = {"arm": arm.label, "task": task.id, "repeat": repeat, "phrasing": arm.phrasing}
-        rules = replace(rules, witness=_witness_of_writes(log_write, whose))
-    trace = Trace([*arm.opening, arm.mode.inputs.question(task)], task.compares_an_answer)
-    reply, ended = None, EpisodeEnded("no_answer")  # The outcome of a reply is for the judge to say.
-    # The seed leaves the arm out, so that every mode is handed the same handles.
-    async with suite.toolset.session(f"{seed}:{task.id}:{repeat}") as session:
-        await run_hook(suite, session, suite.spec.reset, task.id)
-        restarts = session.restarts
-        gate = Gate(rules, session, clock, context=task, keeps_arguments=task.check is not None)
-        started = time.perf_counter()
-        meter = Meter(
-            arm.model,
-            steps=rules.limits.steps,
-            budget=budget,
-            price=arm.price,
-            clock=clock,
-            before_request=partial(_look_back, gate, trace),
-            health=arm.health,
-            sees_requests_out=arm.request_seconds < rules.limits.episode_seconds,
-        )
-        try:
-            async with _sorting_refusals(arm, meter), clock.limit(rules.limits.episode_seconds):
-                reply = await arm.mode.converse(meter, gate, trace)
-        except EpisodeEnded as error:
-            ended = error
-        except TimeoutError:
-            ended = EpisodeEnded("timeout")
-        except Outage as outage:
-            ended = EpisodeEnded("outage", str(outage))
-        except SandboxError as error:
-            ended = EpisodeEnded("outage", f"The sandbox was ended from outside. {error}", "sandbox_lost")
-        except RunError as error:
-            ended = EpisodeEnded("stopped", str(error))
-        except asyncio.CancelledError:
-            ended = EpisodeEnded("stopped", "The run was interrupted.", "interrupted")
-        if arm.traits.is_outside and not meter.requests and ended.outcome in OUTCOMES:
-            reply, ended = None, _unmetered(ended)
-        seconds = time.perf_counter() - started
-        state_hook = None if ended.reason == "interrupted" else suite.spec.state
-        state = await run_hook(suite, session, state_hook, task.id)
-        restarts = session.restarts - restarts
-    episode = Episode(
-        arm=arm.label,
-        task=task.id,
-        repeat=repeat,
-        phrasing=arm.phrasing,
-        server=arm.server,
-        outcome=ended.outcome,
-        reason=ended.reason,
-        detail=ended.detail,
-        given=reply if arm.traits.has_own_loop else None,
-        expected=task.answer,
-        state=state,
-        expected_state=gate.redactor.clean(task.state),
-        transcript=tuple(trace.transcript),
-        requests=tuple(meter.requests),
-        retries=meter.retries,
-        uncarried=trace.uncarried,
-        ignored_tools=trace.ignored_tools,
-        crashed_after_answer=trace.crashed_after_answer,
-        tool_restarts=restarts,
-        calls=tuple(gate.calls),
-        blocks=tuple(trace.blocks),
-        searches=tuple(trace.searches),
-        seconds=seconds,
-        model_seconds=sum(request.seconds for request in meter.requests),
-        tool_seconds=sum(call.seconds for call in gate.calls),
-        sandbox_seconds=sum(block.seconds for block in trace.blocks),
-    )
-    # The judge sees the state before its secrets are hidden, since two hidden values look alike.
-    episode = await checked(episode, task, suite.checks, gate)
-    episode = arm.judge(episode, task).model_copy(update={"state": gate.redactor.clean(state)})
-    return with_interventions(
-        episode,
-        sandbox=arm.mode.inputs.sandbox.name,
-        window=arm.model.info.context_window,
-        result_bytes=rules.limits.result_bytes,
-    )
-
-
-def _witness_of_writes(log: Callable[[WriteLine], None], whose: dict[str, Any]) -> Witness:
-    begun: set[int] = set()
-
-    def witness(number: int, seen: Write | Call) -> None:
-        if isinstance(seen, Write):
-            begun.add(number)
-            log(WriteLine(**whose, number=number, tool=seen.tool, arguments=seen.arguments))
-        elif number in begun:
-            log(WriteLine(**whose, number=number, tool=seen.tool, decision=seen.decision, error=seen.error))
-
-    return witness
-
-
-def _unmetered(ended: EpisodeEnded) -> EpisodeEnded:
-    """It may have used another model, so it is neither free nor this model's miss."""
-    detail = "The agent made no request through the meter, at OPENAI_BASE_URL."
-    how = "It ran out of time." if ended.outcome == "timeout" else ended.detail
-    return EpisodeEnded("outage", " ".join(filter(None, [detail, how])), "unmeasured")
-
-
-def _look_back(gate: Gate, trace: Trace) -> None:
-    """Between two replies: end an episode that is stuck."""
-    most = gate.rules.limits.stalls
-    if most is not None and stalls(trace.transcript, gate.calls, trace.searches) >= most:
-        detail = "Too many replies in a row failed, or repeated the one before."
-        raise EpisodeEnded("step_limit", detail, "stalled")
-
-
 @asynccontextmanager
 async def _sorting_refusals(arm: Arm, meter: Meter) -> AsyncIterator[None]:
-    """A refusal is this episode's alone if the server still takes the request that passed the preflight."""
+    """Make a refusal this episode's alone, if the server still takes the request of the preflight."""
     try:
         yield
     except Refusal as refusal:

@@ -9,12 +9,12 @@ from codemode_tasks.suites.checks import CheckFailed, Checks
 from codemode_tasks.suites.suite import Task
 
 Judge = Callable[[Episode, Task], Episode]
-"""Returns the episode with its outcome and answer filled in."""
+"""Gives the episode with its outcome and answer filled in."""
 
 
 def judge_answer(episode: Episode, task: Task) -> Episode:
-    """Whichever of an answer, a check and a state the task has must all hold."""
-    reply = final_reply(episode, task)
+    """The episode with its outcome. Whichever of an answer, a check and a state the task has must hold."""
+    reply = _final_reply(episode, task)
     if reply is None:
         return episode
     if task.is_unkeyed:
@@ -38,14 +38,15 @@ def judge_answer(episode: Episode, task: Task) -> Episode:
     return episode.model_copy(update={"outcome": outcome, "answer": scored.answer, "form_miss": form_miss})
 
 
-def final_reply(episode: Episode, task: Task) -> str | None:
-    """None if the episode was cut short. A task that expects no answer may end on an empty reply."""
+def _final_reply(episode: Episode, task: Task) -> str | None:
+    """The reply to judge, or None if it was cut short. A task with no answer may end on an empty one."""
     is_empty = episode.outcome == "bad_reply" and episode.reason != "agent_failed"
     return "" if is_empty and task.answer is None else episode.reply
 
 
 async def checked(episode: Episode, task: Task, checks: Checks, gate: Gate) -> Episode:
-    reply = final_reply(episode, task)
+    """The episode with the verdict of the task's own check, if it has one."""
+    reply = _final_reply(episode, task)
     if task.check is None or reply is None:
         return episode
     calls = [

@@ -1,21 +1,26 @@
-"""A mode: what the model is shown, and how its reply is acted on."""
+"""What a mode is: how it prompts the model, where its code runs, and the session that answers a user."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Protocol
 
 from codemode_harness import prompts
 from codemode_harness.episode.meter import Meter
+from codemode_harness.errors import UsageError
 from codemode_harness.models.replies import portable_id
 from codemode_harness.prompts import Phrasing, as_rows
-from codemode_harness.records import BlockRecord, Message, Search, ToolDefinition
+from codemode_harness.records import BlockRecord, CodeElsewhere, Message, Search, ToolDefinition
 from codemode_harness.runtime.gate.catalog import server_instructions
 from codemode_harness.runtime.gate.gate import Gate
 from codemode_sandbox import Sandbox
 from codemode_tasks.redaction import Redactor
 from codemode_tasks.suites.suite import Suite, Task
 from codemode_tasks.tool import Tool
+
+CodePlace = Sandbox | CodeElsewhere
+"""Where an arm's code runs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +37,8 @@ class ModeInputs:
 
     suite: Suite
     tools: Sequence[Tool]
-    """The allowed ones."""
-    sandbox: Sandbox
+    """The allowed tools."""
+    code_runs_in: CodePlace
     phrasing: Phrasing
     prompting: Prompting
     has_own_loop: bool = False
@@ -42,13 +47,14 @@ class ModeInputs:
     """The secrets that an outside agent must not find in its environment."""
 
     @property
-    def code_in_tool(self) -> bool:
-        return self.prompting.code_in_tool
+    def sandbox(self) -> Sandbox:
+        assert not isinstance(self.code_runs_in, str), "Only a mode whose code we run has a sandbox."
+        return self.code_runs_in
 
     @property
     def facts_come_first(self) -> bool:
-        """`serve` has the facts in `run_python`, where they are cached. So a list has them up front too."""
-        return self.code_in_tool and not self.has_own_loop
+        # `serve` has the facts in `run_python`, where they are cached. So a list has them up front too.
+        return self.prompting.code_in_tool and not self.has_own_loop
 
     @property
     def asks_for_answers(self) -> bool:
@@ -69,17 +75,24 @@ class ModeInputs:
 
 
 @dataclass
-class Trace:
+class Trajectory:
     """What an episode has done so far. It is logged however the episode ends."""
 
     transcript: list[Message]
-    """It starts as the mode's opening and the question."""
+    """It starts as the mode's opening."""
     asks_for_an_answer: bool = True
     blocks: list[BlockRecord] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)
     uncarried: int = 0
     ignored_tools: bool = False
     crashed_after_answer: bool = False
+
+
+class ModeSession(Protocol):
+    """A mode within one episode, which keeps its history and its code's variables from turn to turn."""
+
+    async def answer(self, question: Message) -> str:
+        """Add a user's turn to the transcript, work on it, and return the final reply."""
 
 
 class Mode(Protocol):
@@ -94,12 +107,31 @@ class Mode(Protocol):
     def definitions(self) -> tuple[ToolDefinition, ...]:
         """The native tools of the first request."""
 
-    async def converse(self, model: Meter, gate: Gate, trace: Trace) -> str:
-        """Run an episode, and return the reply to be scored."""
+    def open(
+        self, meter: Meter, gate: Gate, trajectory: Trajectory
+    ) -> AbstractAsyncContextManager[ModeSession]:
+        """Start all that one episode needs, such as a sandbox's worker or a listener."""
+
+
+@dataclass
+class SingleTurn:
+    """The session of a mode that can't take a second user turn yet."""
+
+    who: str
+    trajectory: Trajectory
+    reply_to: Callable[[str], Awaitable[str]]
+    _was_asked: bool = False
+
+    async def answer(self, question: Message) -> str:
+        if self._was_asked:
+            raise UsageError(f"{self.who} can't take a second user turn. Use a mode such as tools or code.")
+        self._was_asked = True
+        self.trajectory.transcript.append(question)
+        return await self.reply_to(question.content)
 
 
 def as_history(turns: Iterable[Message]) -> Iterator[Message]:
-    """Each call gets an id of its own, of a form that every provider takes."""
+    """Worked examples as earlier turns. Each call gets an id of its own, which every provider takes."""
     numbers, ids = count(1), dict[str | None, str]()
     for turn in turns:
         ids |= {call.id: portable_id(next(numbers), "demo") for call in turn.calls}

@@ -13,11 +13,11 @@ from codemode_tasks.suites.spec import HookSpec, SuiteSpec, hook_name
 from codemode_tasks.suites.suite import Suite
 from codemode_tasks.tool import Noted, Tool, ToolSession
 
-HOOK_SECONDS = 120
+_HOOK_SECONDS = 120
 
 
 def fitted(suite: Suite) -> Suite:
-    """A toolset inherits the suite's keys. Drop those that name a tool or an argument which it lacks."""
+    """The suite without the keys that its toolset inherited for a tool or an argument which it lacks."""
     if suite.origin is None:
         return suite
     spec, inherited = suite.spec, suite.origin.spec.writes.tools
@@ -35,7 +35,7 @@ def fitted(suite: Suite) -> Suite:
 
 
 def suite_catalog(tools: Sequence[Tool], spec: SuiteSpec, allow: Sequence[str] | None = None) -> Catalog:
-    """`allow` replaces the suite's own list. The hooks are left out, since only the host calls them."""
+    """The catalog of all but the hooks, which only the host calls. `allow` replaces the suite's list."""
     hooks = [hook_name(hook) for hook in spec.hooks]
     require_known("`reset` or `state`", hooks, [tool.name for tool in tools])
     for tool in tools:
@@ -67,14 +67,14 @@ async def run_hook(suite: Suite, session: ToolSession, hook: str | HookSpec | No
     name = hook_name(hook)
     tool = next(tool for tool in suite.toolset.tools if tool.name == name)
     try:
-        async with asyncio.timeout(HOOK_SECONDS):
+        async with asyncio.timeout(_HOOK_SECONDS):
             return Noted.of(await session.call(name, _hook_arguments(tool, suite.spec, task))).value
     except (ToolError, TimeoutError) as error:
-        cause = str(error) or f"it took over {HOOK_SECONDS} s"
+        cause = str(error) or f"it took over {_HOOK_SECONDS} s"
         raise RunError(f"The suite's hook {name} failed, so no episode can be trusted: {cause}") from None
 
 
 def _hook_arguments(tool: Tool, spec: SuiteSpec, task: str) -> dict[str, Any]:
-    """Only a command or a function gets the task's id. A tool's own `task` may mean anything."""
+    """A hook's arguments. A tool isn't given the task's id, since its own `task` may mean anything."""
     is_a_tool = tool.origin is None or tool.origin.kind != "hook"
     return caller_arguments(tool, spec.caller if is_a_tool else {"task": task, **spec.caller})

@@ -16,10 +16,12 @@ from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import (
     BlockRecord,
+    CodeElsewhere,
     EndReason,
     Message,
     ModeTraits,
     Record,
+    SandboxRecord,
     Search,
     ToolDefinition,
     Usage,
@@ -30,17 +32,17 @@ from codemode_tasks.scoring import FormMiss
 
 FORMAT = 1
 METHOD = 4
-"""Raise it when the prompts, rules or judge change: episodes of two methods can't share a run."""
+"""The version of the prompts, rules and judge. Raise it when they change: a run can't mix two methods."""
 
 StoredSettings = Annotated[dict[str, Any], AfterValidator(with_own_toolset_unnamed)]
 Outcome = Literal[
     "correct", "wrong_answer", "wrong_state", "no_answer",
     "bad_reply", "step_limit", "context_overflow", "timeout", "unjudged",
 ]  # fmt: skip
-"""An answer to a task with no key is `unjudged` until a person has judged it."""
+"""How a counted episode ended. An answer to a task with no key is `unjudged` until a person judges it."""
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 Ending = Outcome | Literal["outage", "stopped"]
-"""An outage, or the run's own stop, says nothing of the model: such an episode is logged and not counted."""
+"""An outcome, or an end that says nothing of the model. Such an episode is logged and not counted."""
 InterventionKind = Literal[
     "cut", "unpassed", "stall", "steps", "calls", "writes", "output", "window",
     "episode_time", "call_time", "block_time", "dry_run", "denied_write", "replay", "uncarried",
@@ -59,8 +61,10 @@ class ArmRecord(Record):
     label: str
     mode: str
     toolset: str | None = None
-    """None if it has no tools, or if no arm of the run names a toolset."""
+    """Its toolset's name. None if it has no tools, or if no arm of the run names one."""
     traits: ModeTraits = Field(default_factory=traits_of)
+    code_runs_in: SandboxRecord | CodeElsewhere | None = None
+    """Where its code ran. For an older log, it is filled in as the log is read."""
     model: ModelInfo
     price: Price | None = None
     opening: tuple[Message, ...] = ()
@@ -69,7 +73,7 @@ class ArmRecord(Record):
     """The worked examples' part of the opening."""
     definitions: tuple[ToolDefinition, ...] = ()
     definition_tokens: int | None = None
-    """Measured before the run, by one request with the definitions and one without."""
+    """The definitions' size, measured before the run by one request with them and one without."""
     readable: dict[str, list[str]] | None = None
     """The tables and columns that code could read past the gate."""
 
@@ -109,7 +113,7 @@ class ToolRecord(Record):
     allowed: bool
     writes: bool
     toolset: str | None = None
-    """As in the arms that have this tool."""
+    """The `toolset` of the arms that have this tool."""
 
 
 class SuiteRecord(Record):
@@ -118,21 +122,16 @@ class SuiteRecord(Record):
     spec: dict[str, Any] = {}
     tasks: tuple[TaskRecord, ...]
     templates: int | None = None
-    """How many the suite has, also beyond the run's tasks."""
+    """How many templates the suite has, also beyond the run's tasks."""
     write_keys: tuple[str, ...] = Field(default_factory=write_keys_of)
     """The keys of `writes` that the suite itself gives."""
     tools: tuple[ToolRecord, ...] = ()
     outside_tools: bool = Field(default_factory=has_outside_tools)
-    """They run in a process or on a server of the user's, so they can fail for reasons of their own."""
-
-
-class SandboxRecord(Record):
-    name: str
-    layers: tuple[str, ...]
+    """The tools run in a process or on a server of the user's, and can fail for reasons of their own."""
 
 
 class Stakes(Record):
-    """What the test that allows repeated looks bets on. It is settled before the results are known."""
+    """The design of a run's sequential test, which is settled before the results are known."""
 
     most_tasks: int
     """The size of the largest template when the run began."""
@@ -151,10 +150,11 @@ class Header(_Logged):
     repeats: int = 1
     phrasings: int = 1
     margin: float | None = None
-    """As a share: 0.05 is five points."""
+    """The loss of accuracy that the user would accept, as a share: 0.05 is five points."""
     suite: SuiteRecord
     arms: tuple[ArmRecord, ...]
     sandbox: SandboxRecord | None = None
+    """The sandbox of the first arm that has one."""
     limits: EpisodeLimits = EpisodeLimits()
     writes: WriteRules = WriteRules()
     forgiving: bool = False
@@ -162,13 +162,13 @@ class Header(_Logged):
     """A server refused the worked examples as earlier turns, so every arm has them in its instructions."""
     lab: LabRecord | None = None
     prompts_sha256: str | None = None
-    """Covers the tasks, the tools' definitions and the prompts in every phrasing."""
+    """A digest of the tasks, the tools' definitions and the prompts in every phrasing."""
     setup_sha256: dict[str, str] = {}
-    """Of each part that must stay as it is when the run gains tasks, by what people call it."""
+    """A digest of each part that must stay as it is when the run gains tasks, by what people call it."""
     stakes: Stakes | None = None
-    """None: the run's size was fixed in advance."""
+    """The sequential test's design. None if the run's size was fixed in advance."""
     agents_sha256: tuple[str, ...] = ()
-    """Of each outside agent's command and scripts."""
+    """A digest of each outside agent's command and scripts."""
     preflight: tuple[Usage, ...] = ()
     preflight_cost: float = 0
     preflight_retries: int = 0
@@ -211,7 +211,7 @@ class Request(Record):
     trimmed: bool = False
     """Part of its reply was set aside, so its output tokens don't measure the reply's replay."""
     spare: Usage | None = None
-    """It was sent twice, as a stop text or a low limit seemed to cut it. The usage of the try not kept."""
+    """The usage of a try that wasn't kept: a stop text or a low limit seemed to cut the first."""
     retold: bool = False
     """An outside agent rewrote the earlier replies, so their own counts don't measure their replay."""
     resent: bool = False
@@ -251,7 +251,7 @@ class Episode(_OfAnEpisode):
     outcome: Ending
     reason: EndReason | None = None
     detail: str | None = None
-    """For people to read. No figure may depend on its words."""
+    """Why it ended, for people to read. No figure may depend on its words."""
     given: str | None = None
     """The final reply, where that isn't the transcript's last: an agent's own loop may return a value."""
     answer: str | None = None
@@ -317,7 +317,7 @@ class Note(_Logged):
     type: Literal["note"] = "note"
     text: str
     stop: bool = False
-    """It says why the run stopped, and holds until the run is resumed."""
+    """Whether it says why the run stopped. Such a note holds until the run is resumed."""
 
 
 class Judgement(_OfAnEpisode):
@@ -335,9 +335,9 @@ class Amendment(_Logged):
     dropped: tuple[str, ...] = ()
     stakes: Stakes
     settings: dict[str, Any] = {}
-    """Those that changed."""
+    """The settings that changed."""
     warnings: tuple[str, ...] | None = None
-    """In place of the header's, some of which were about the run's size."""
+    """The warnings that replace the header's, some of which were about the run's size."""
     suite_sha256: str
     suite_templates: int | None = None
     setup_sha256: dict[str, str]

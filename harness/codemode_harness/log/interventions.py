@@ -12,17 +12,17 @@ from codemode_tasks.scoring import up_to_its_answer
 
 @dataclass(frozen=True)
 class Effects:
-    """Every kind can make an episode fail, and one that then failed may also have given up early."""
+    """What a kind can do to an episode. Every kind can make it fail, and then it may have given up early."""
 
     noun: str
     """What a report counts."""
     happened: str
     """The rest of that sentence. It may name the run's `limits` and `writes`."""
     setting: str | None = None
-    """The one that governs it. A user who gives that has chosen the constraint."""
+    """The setting that governs it. A user who gives that has chosen the constraint."""
     remedy: str = "raise {flag}"
     shortens: bool = False
-    """Even an episode that goes on to be right."""
+    """Whether it can shorten even an episode that goes on to be right."""
     lengthens: bool = False
 
     @property
@@ -86,12 +86,13 @@ _ASKS = re.compile(
 _OFFERS_MORE = re.compile(
     r"(?i)[^.!?\n]*\b(?:any(?:thing| other| more| further)|further (?:help|assistance))\b.*"
 )
+_Met = tuple[InterventionKind, int]
 
 
 def with_interventions(
     episode: Episode, *, sandbox: str | None, window: int | None, result_bytes: int = 0
 ) -> Episode:
-    """For a judged episode. `window` is the model's context window, where the harness set that."""
+    """A judged episode with those that it met. `window` is the model's, where the harness set that."""
     met = [
         *_at_the_gate(episode),
         *_in_the_sandbox(episode, sandbox),
@@ -105,16 +106,10 @@ def with_interventions(
 
 
 def judged_anew(episode: Episode) -> Episode:
-    """Its interventions after its outcome has changed."""
-    met = [
-        (one.kind, one.reply)
-        for one in episode.interventions
-        if one.kind not in ("unread_answer", "question")
-    ]
+    """The episode with its interventions brought in line with a changed outcome."""
+    by_outcome = ("unread_answer", "question")
+    met = [(one.kind, one.reply) for one in episode.interventions if one.kind not in by_outcome]
     return _with(episode, [*met, *_of_the_final_reply(episode)])
-
-
-_Met = tuple[InterventionKind, int]
 
 
 def _with(episode: Episode, met: list[_Met]) -> Episode:
@@ -152,10 +147,8 @@ def _at_the_meter(episode: Episode, window: int | None, result_bytes: int) -> It
         replies += message.cause == "reply"
         if message.cut_bytes:
             # A shorter one was cut by a bound that no flag raises: the sandbox's, or a library's.
-            yield (
-                "cut" if len(message.content.encode(errors="replace")) >= result_bytes else "unpassed",
-                replies,
-            )
+            is_at_the_limit = len(message.content.encode(errors="replace")) >= result_bytes
+            yield "cut" if is_at_the_limit else "unpassed", replies
     for number, request in enumerate(episode.requests, start=1):
         if request.truncated:
             yield "output", number
@@ -180,7 +173,7 @@ def _of_the_final_reply(episode: Episode) -> Iterator[_Met]:
 
 
 def _awaits_the_user(episode: Episode, reply: str) -> bool:
-    """What follows an answer, or only offers more help, waits for nothing."""
+    """Whether the reply asks the user something. What follows an answer, or offers more help, doesn't."""
     said = _OFFERS_MORE.sub("", up_to_its_answer(reply)).strip()
     if episode.outcome == "unjudged":
         # Nobody has found it wrong, and it may ask things in passing.

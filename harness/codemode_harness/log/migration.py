@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from codemode_harness.records import EndReason, ModeTraits
+from codemode_harness.records import CodeElsewhere, EndReason, ModeTraits, SandboxRecord
 
 _EARLIER_DEFAULTS = {"max_result_bytes": 16_000, "call_timeout": 30, "block_timeout": 10, "timeout": 900}
-"""Up to method 3, these were logged as if the user had given them."""
+"""The defaults that were logged, up to method 3, as if the user had given them."""
 _EXAMPLES_AS_TEXT = "Here are worked examples, written out as text."
 _REASONS: dict[str, EndReason] = {
     "Too many replies in a row failed, or repeated the one before.": "stalled",
@@ -33,6 +33,15 @@ def traits_of(arm: dict[str, Any]) -> ModeTraits:
     return _TRAITS.get(arm.get("mode", ""), ModeTraits())
 
 
+def code_place_of(
+    mode: str, traits: ModeTraits, sandbox: SandboxRecord | None
+) -> SandboxRecord | CodeElsewhere | None:
+    """Where an arm's code ran, given the run's one sandbox. The lab's arms show it only in their names."""
+    if traits.runs_code or mode.endswith(":code"):
+        return sandbox
+    return "program" if traits.is_outside else "nowhere"
+
+
 def example_characters_of(arm: dict[str, Any]) -> int:
     return sum(
         len(one.content) + sum(len(call.name) + len(call.arguments) for call in one.calls)
@@ -52,13 +61,13 @@ def lengthened_its_tool_list(method: int) -> bool:
 
 
 def given_settings(settings: dict[str, Any], method: int) -> dict[str, Any]:
-    """Those that the user gave."""
+    """The settings that the user gave."""
     unset = _EARLIER_DEFAULTS if method <= 3 else {}
     return {name: value for name, value in settings.items() if value not in (None, unset.get(name))}
 
 
 def with_own_toolset_unnamed(settings: dict[str, Any]) -> dict[str, Any]:
-    """Up to 0.2.0, `handles` was stored for a suite's own tools, whatever they were."""
+    """The settings without `handles`, which up to 0.2.0 stood for a suite's own tools, whatever they were."""
     return settings | {"toolset": None} if settings.get("toolset") == "handles" else settings
 
 
@@ -68,5 +77,5 @@ def has_outside_tools(suite: dict[str, Any]) -> bool:
 
 
 def given_answer(answer: str | None) -> str | None:
-    """An agent with its own loop gave a value, of which the log has only what the scorer kept."""
+    """The final reply of an agent with its own loop, rebuilt from what the scorer kept of it."""
     return answer and (answer if "\n" in answer else f"ANSWER: {answer}")

@@ -1,4 +1,4 @@
-"""Appends to a run's log, and reads it whole or a line at a time."""
+"""Read a run's log, whole or a line at a time, and append to it."""
 
 import gzip
 import json
@@ -26,7 +26,7 @@ from codemode_harness.log.format import (
     WriteLine,
 )
 from codemode_harness.log.interventions import judged_anew, with_interventions
-from codemode_harness.log.migration import given_answer, reason_of
+from codemode_harness.log.migration import code_place_of, given_answer, reason_of
 from codemode_harness.private_files import private
 from codemode_harness.records import Message
 from codemode_harness.words import counted
@@ -34,13 +34,15 @@ from codemode_tasks.redaction import Redactor
 
 LOG_NAME = "log.jsonl"
 COMPRESSED_NAME = "log.jsonl.gz"
-HALF_WRITTEN = "The log's last line was half-written, and is ignored."
+_HALF_WRITTEN = "The log's last line was half-written, and is ignored."
 _UNFINISHED = "Episodes that never ended had sent {} to your tools. The log's `write` lines say which."
 _LINE: TypeAdapter[Line] = TypeAdapter(Annotated[Line, Field(discriminator="type")])
 
 
 @dataclass(frozen=True)
 class Run:
+    """A run's log, with its amendments and judgements applied."""
+
     folder: Path
     header: Header
     episodes: tuple[Episode, ...]
@@ -53,7 +55,7 @@ class Run:
 
 
 def log_path(place: Path) -> Path:
-    """`place` is a log, or a folder that holds one."""
+    """The log at `place`, which is that file or its folder."""
     if not place.is_dir():
         return place
     is_compressed = (place / COMPRESSED_NAME).exists() and not (place / LOG_NAME).exists()
@@ -61,12 +63,12 @@ def log_path(place: Path) -> Path:
 
 
 def has_header(folder: Path) -> bool:
-    """False for a run that ended before it had written one whole line."""
+    """Whether the run got as far as writing one whole line."""
     path = log_path(folder)
     if not path.is_file():
         return False
     first = next(_texts(path), b"")
-    return first.endswith(b"\n") or is_json(first)
+    return first.endswith(b"\n") or _is_json(first)
 
 
 def read_run(place: Path) -> Run:
@@ -101,19 +103,12 @@ def read_run(place: Path) -> Run:
             judged.add(line.key)
     texts = tuple(note.text for note in notes)
     texts += (_UNFINISHED.format(counted(unfinished.total(), "write")),) if unfinished.total() else ()
-    return Run(
-        path.parent,
-        header,
-        tuple(episodes.values()),
-        texts,
-        tuple(replaced),
-        tuple(resumptions),
-        frozenset(judged),
-    )
+    latest = tuple(episodes.values())
+    return Run(path.parent, header, latest, texts, tuple(replaced), tuple(resumptions), frozenset(judged))
 
 
 def _sharing_its_opening(episode: Episode, openings: dict[tuple[str, int], tuple[Message, ...]]) -> Episode:
-    """The instructions and examples are most of a transcript, so one copy an arm is kept in memory."""
+    """The episode with its arm's one copy of the opening, which is most of a transcript's memory."""
     transcript = episode.transcript
     size = next((place for place, said in enumerate(transcript) if said.cause == "question"), 0)
     shared = openings.setdefault((episode.arm, episode.phrasing), transcript[:size])
@@ -129,10 +124,13 @@ def read_lines(path: Path) -> tuple[Header, Iterator[Line]]:
     _require_known_format(first, path)
     header = _parse(first, path, 1)
     assert isinstance(header, Header)
+    places = (arm.code_runs_in or code_place_of(arm.mode, arm.traits, header.sandbox) for arm in header.arms)
+    arms = (arm.model_copy(update={"code_runs_in": at}) for arm, at in zip(header.arms, places, strict=True))
+    header = header.model_copy(update={"arms": tuple(arms)})
     return header, (
         _migrated(_parse(text, path, number), header)
-        if text.endswith(b"\n") or is_json(text)
-        else Note(text=HALF_WRITTEN)
+        if text.endswith(b"\n") or _is_json(text)
+        else Note(text=_HALF_WRITTEN)
         for number, text in enumerate(texts, start=2)
         if not text.isspace()
     )
@@ -145,10 +143,9 @@ def _migrated(line: Line, header: Header) -> Line:
     if "reason" not in line.model_fields_set:
         given = (given_answer(line.answer) or "") if arm and arm.traits.has_own_loop else None
         line = line.model_copy(update={"reason": reason_of(line.detail), "given": given})
-    sandbox = header.sandbox.name if header.sandbox else None
     return with_interventions(
         line,
-        sandbox=sandbox,
+        sandbox=header.sandbox.name if header.sandbox else None,
         window=arm.model.context_window if arm else None,
         result_bytes=header.limits.result_bytes,
     )
@@ -164,7 +161,7 @@ def _texts(path: Path) -> Iterator[bytes]:
         raise UsageError(f"Can't read {path}: {error.strerror}. Name a run's folder, under runs/.") from None
 
 
-def is_json(text: bytes) -> bool:
+def _is_json(text: bytes) -> bool:
     try:
         json.loads(text)
     except ValueError:
@@ -173,7 +170,7 @@ def is_json(text: bytes) -> bool:
 
 
 def _require_known_format(first: bytes, path: Path) -> None:
-    header = json.loads(first) if is_json(first) else None
+    header = json.loads(first) if _is_json(first) else None
     if not isinstance(header, dict) or header.get("type") != "header":
         raise UsageError(f"{path} doesn't start with a run's header. Name a folder that `compare` wrote.")
     if header.get("format") != FORMAT:
@@ -195,7 +192,7 @@ def _parse(text: bytes, path: Path, number: int) -> Line:
 
 
 class LogWriter:
-    """A write that fails raises `RunError`, and leaves whole lines only."""
+    """Appends to a log, secrets hidden. A write that fails raises `RunError`, and leaves whole lines only."""
 
     def __init__(self, folder: Path, redactor: Redactor) -> None:
         self._path = folder / LOG_NAME
@@ -242,7 +239,7 @@ def _end_on_a_whole_line(file: BinaryIO) -> None:
         tail = file.read(size) + tail
     unended = tail.rpartition(b"\n")[2]
     end = file.seek(0, os.SEEK_END)
-    if is_json(unended):
+    if _is_json(unended):
         file.write(b"\n")
     elif unended:
         file.truncate(end - len(unended))

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Literal
 
-from codemode_harness.episode.mode import Mode, ModeInputs
+from codemode_harness.episode.mode import CodePlace, Mode, ModeInputs
 from codemode_harness.errors import UsageError
 from codemode_harness.modes import smolagents
 from codemode_harness.modes.agent.program import Program
@@ -12,7 +14,8 @@ from codemode_harness.modes.hybrid import HybridMode
 from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_harness.modes.search import CodeSearchMode, SearchMode
 from codemode_harness.modes.tools import NoToolsMode, ToolsMode
-from codemode_harness.records import ModeTraits
+from codemode_harness.records import CodeElsewhere, ModeTraits
+from codemode_sandbox import Sandbox
 from codemode_tasks.errors import suggestion
 
 
@@ -20,32 +23,36 @@ from codemode_tasks.errors import suggestion
 class ModeKind:
     build: Callable[[ModeInputs], Mode]
     traits: ModeTraits
+    code_runs_in: Literal["sandbox"] | CodeElsewhere
     caveat: str | None = None
     """What every report with this mode must say."""
 
+    def place(self, sandbox: Sandbox) -> CodePlace:
+        """Where its code runs, given the sandbox that its arm may use."""
+        return sandbox if self.code_runs_in == "sandbox" else self.code_runs_in
+
+
+def _smolagents_kind(name: str, *, writes_code: bool) -> ModeKind:
+    build, caveat = partial(smolagents.build, writes_code=writes_code), smolagents.CAVEAT.format(name=name)
+    traits = ModeTraits(runs_code=writes_code, has_own_loop=True)
+    return ModeKind(build, traits, "sandbox" if writes_code else "nowhere", caveat)
+
 
 MODES = {
-    "tools": ModeKind(ToolsMode, ModeTraits()),
-    "code": ModeKind(CodeMode, ModeTraits(runs_code=True)),
-    "search": ModeKind(SearchMode, ModeTraits(discovers_tools=True)),
-    "code-search": ModeKind(CodeSearchMode, ModeTraits(runs_code=True, discovers_tools=True)),
-    "hybrid": ModeKind(HybridMode, ModeTraits(runs_code=True, writes_natively=True)),
+    "tools": ModeKind(ToolsMode, ModeTraits(), "nowhere"),
+    "code": ModeKind(CodeMode, ModeTraits(runs_code=True), "sandbox"),
+    "search": ModeKind(SearchMode, ModeTraits(discovers_tools=True), "nowhere"),
+    "code-search": ModeKind(CodeSearchMode, ModeTraits(runs_code=True, discovers_tools=True), "sandbox"),
+    "hybrid": ModeKind(HybridMode, ModeTraits(runs_code=True, writes_natively=True), "sandbox"),
     "interpreter": ModeKind(
         InterpreterMode,
         ModeTraits(runs_code=True, has_tools=False),
+        "sandbox",
         "In `interpreter` the allowlist is gone: code reads the tables themselves, past the gate.",
     ),
-    "none": ModeKind(NoToolsMode, ModeTraits(has_tools=False)),
-    "smolagents-code": ModeKind(
-        smolagents.code_agent,
-        ModeTraits(runs_code=True, has_own_loop=True),
-        smolagents.CAVEAT.format(name="smolagents-code"),
-    ),
-    "smolagents-tools": ModeKind(
-        smolagents.tool_calling_agent,
-        ModeTraits(has_own_loop=True),
-        smolagents.CAVEAT.format(name="smolagents-tools"),
-    ),
+    "none": ModeKind(NoToolsMode, ModeTraits(has_tools=False), "nowhere"),
+    "smolagents-code": _smolagents_kind("smolagents-code", writes_code=True),
+    "smolagents-tools": _smolagents_kind("smolagents-tools", writes_code=False),
 }
 
 
@@ -84,4 +91,4 @@ def _agent_kind(program: Program, *, writes_code: bool) -> ModeKind:
         "audited. Its prompts are its own, with no worked examples, and its sampling is the run's."
     )
     traits = ModeTraits(runs_code=writes_code, has_own_loop=True, is_outside=True)
-    return ModeKind(build, traits, caveat)
+    return ModeKind(build, traits, "sandbox" if writes_code else "program", caveat)

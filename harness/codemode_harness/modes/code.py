@@ -6,8 +6,10 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from codemode_harness import prompts
-from codemode_harness.episode.mode import ModeInputs, Trace
-from codemode_harness.modes.loop import Actor, LoopMode, reads_as_final
+from codemode_harness.episode.mode import ModeInputs, Trajectory
+from codemode_harness.modes.loop import Handling, LoopMode
+from codemode_harness.modes.replies import reads_as_final
+from codemode_harness.modes.tools import searching
 from codemode_harness.records import Message, Search, ToolCall, ToolDefinition
 from codemode_harness.runtime.calling.code_api import FIND_STUBS, CodeApi
 from codemode_harness.runtime.calling.discovery import best_queries
@@ -23,8 +25,117 @@ from codemode_tasks.tool import Tool
 _GATHER = "asyncio.gather"
 
 
+@dataclass(frozen=True)
+class CodeRunner:
+    interpreter: Interpreter
+    mode: "CodeMode"
+    searches: list[Search]
+
+    @property
+    def definitions(self) -> Sequence[ToolDefinition]:
+        return self.mode.definitions
+
+    async def handle(self, reply: Message) -> list[Message]:
+        results = [await self._answer(call) for call in reply.calls]
+        if self.mode.runs_fences and (codes := fenced_blocks(reply.content)):
+            retries = self.interpreter.gate.retries
+            retries.may_be_quoting = not reply.calls and reads_as_final(reply)
+            results.append(await self.interpreter.run(codes, None))
+            if retries.quoted_again:
+                return []
+        return results
+
+    async def _answer(self, call: ToolCall) -> Message:
+        gate, phrasing = self.interpreter.gate, self.mode.inputs.phrasing
+        if not any(offered.name == call.name for offered in self.definitions):
+            how = phrasing.code_in_fences if self.mode.runs_fences else phrasing.code_in_tool
+            problem = prompts.NOT_A_CODE_CALL.format(name=call.name, how=how)
+            return await call_tool(gate, call, problem=problem)
+        if call.name == FIND_TOOLS:
+            return self.mode.api.find_stubs(call, self.searches, gate.reply)
+        if call.name != RUN_PYTHON:
+            return await call_tool(gate, call)
+        return await self.interpreter.answer(call)
+
+
+class CodeMode(LoopMode):
+    ends_without = "code"
+
+    def __init__(self, inputs: ModeInputs, functions: Sequence[Tool] | None = None, *more: str) -> None:
+        """Offer what `serve` does or, given `functions`, show only those, with `more` to explain."""
+        super().__init__(inputs)
+        phrasing, shown = inputs.phrasing, inputs.tools if functions is None else functions
+        self.awaits = inputs.async_tools and bool(shown)
+        self.api = CodeApi(inputs.tools, inputs.sandbox, self.awaits, phrasing)
+        self.prelude = self.api.prelude
+        if not inputs.prompting.code_in_tool:
+            self.runs_fences, self.stubs = True, self.api.stubs(shown)
+            self.instructions = phrasing.instructions(
+                f"{phrasing.code_in_fences} {self.api.rules}", self.stubs, *more
+            )
+        elif functions is None:
+            self.definitions, self.shows_facts = self.api.offer(inputs.suite.facts), True
+            self.instructions = phrasing.instructions(phrasing.code_in_tool)
+        else:
+            self.definitions = (self.api.definition(shown=shown),)
+            self.instructions = phrasing.instructions(phrasing.code_in_tool, *more)
+
+    def handler(self, gate: Gate, trajectory: Trajectory) -> Handling:
+        return self.runner(gate, bindings(gate), trajectory)
+
+    @asynccontextmanager
+    async def runner(
+        self, gate: Gate, bound: Mapping[str, Binding], trajectory: Trajectory
+    ) -> AsyncIterator[CodeRunner]:
+        # The worker starts while the model writes its first reply.
+        async with self.api.open(
+            gate, trajectory.blocks, bound, self.prelude, starts_at_once=True
+        ) as interpreter:
+            yield CodeRunner(interpreter, self, trajectory.searches)
+
+    def play(self, plan: Plan, results: Sequence[Message]) -> Message:
+        # Where `run_python` shows no stubs, a model must search for them first.
+        must_search = FIND_STUBS in self.definitions and self.api.hides_stubs
+        search = searching(best_queries(plan.tools) if must_search else [])
+        if search.calls and not results:
+            return search
+        if results[len(search.calls) :]:
+            return reply_message(prompts.answer(printed(results[-1])))
+        return self._running_the_plan(plan)
+
+    def _running_the_plan(self, plan: Plan) -> Message:
+        tables = [f"{name} = tables[{name!r}]" for name in plan.tables]
+        return self.running([*tables, *self.lines_of(plan.steps), f"print({plan.answer})"])
+
+    def lines_of(self, steps: Sequence[Step]) -> list[str]:
+        return awaiting_lines(steps) if self.awaits else [step.source for step in steps]
+
+    def demonstrate(self, example: Example) -> list[Message]:
+        return self.demonstrate_plan(example.plan, example.answer)
+
+    def demonstrate_plan(self, plan: Plan, answer: object) -> list[Message]:
+        reply = self._running_the_plan(plan)
+        return [reply, output_of(reply, str(answer)), reply_message(prompts.answer(answer))]
+
+    def running(self, lines: Iterable[str], name: str = "code") -> Message:
+        code = "\n".join(lines)
+        if self.runs_fences:
+            return reply_message(f"```python\n{code}\n```")
+        call = ToolCall(id=f"call_{name}", name=RUN_PYTHON, arguments=as_json({"code": code}))
+        return reply_message(calls=(call,))
+
+
+def output_of(reply: Message, text: str) -> Message:
+    return result_message(reply.calls[0] if reply.calls else None, prompts.OUTPUT.format(text=text))
+
+
+def printed(result: Message) -> str:
+    """The one line that a plan prints."""
+    return result.content.removeprefix(prompts.OUTPUT.format(text="")).partition("\n")[0]
+
+
 def awaiting_lines(steps: Collection[Step]) -> list[str]:
-    """A list of calls, which a tool list would make in one reply, is gathered."""
+    """A plan's lines with `await`. A list of calls, which a tool list makes in one reply, is gathered."""
     lines = [ast.unparse(_Awaiter(step.tools).visit(ast.parse(step.source))) for step in steps]
     return ["import asyncio", *lines] if any(f"{_GATHER}(" in line for line in lines) else lines
 
@@ -49,7 +160,7 @@ class _Awaiter(ast.NodeTransformer):
         return node
 
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.expr:
-        """With an `await` inside, it would become an asynchronous generator, which `sum` can't read."""
+        # With an `await` inside, it would become an asynchronous generator, which `sum` can't read.
         if any(isinstance(one, ast.Name) and one.id in self._tools for one in ast.walk(node)):
             return self.visit_ListComp(ast.ListComp(node.elt, node.generators))
         return node
@@ -57,124 +168,3 @@ class _Awaiter(ast.NodeTransformer):
 
 def _gathered(calls: list[ast.expr]) -> ast.expr:
     return ast.Await(ast.Call(ast.Name(_GATHER), calls, []))
-
-
-@dataclass(frozen=True)
-class CodeRunner:
-    interpreter: Interpreter
-    mode: "CodeMode"
-    searches: list[Search]
-
-    @property
-    def inputs(self) -> ModeInputs:
-        return self.mode.inputs
-
-    @property
-    def definitions(self) -> Sequence[ToolDefinition]:
-        return self.mode.definitions
-
-    async def act(self, reply: Message) -> list[Message]:
-        results = [await self._answer(call) for call in reply.calls]
-        if not self.inputs.code_in_tool and (codes := fenced_blocks(reply.content)):
-            retries = self.interpreter.gate.retries
-            retries.may_be_quoting = not reply.calls and reads_as_final(reply)
-            results.append(await self.interpreter.run(codes, None))
-            if retries.quoted_again:
-                return []
-        return results
-
-    async def _answer(self, call: ToolCall) -> Message:
-        gate, phrasing = self.interpreter.gate, self.inputs.phrasing
-        if not any(offered.name == call.name for offered in self.definitions):
-            how = phrasing.code_in_tool if self.inputs.code_in_tool else phrasing.code_in_fences
-            return await call_tool(
-                gate, call, problem=prompts.NOT_A_CODE_CALL.format(name=call.name, how=how)
-            )
-        if call.name == FIND_TOOLS:
-            return self.mode.api.find_stubs(call, self.searches, gate.reply)
-        if call.name != RUN_PYTHON:
-            return await call_tool(gate, call)
-        return await self.interpreter.answer(call)
-
-
-class CodeMode(LoopMode):
-    ends_without = "code"
-
-    def __init__(self, inputs: ModeInputs, functions: Sequence[Tool] | None = None, *more: str) -> None:
-        """By default it is what `serve` offers. Else `functions` are those shown, with `more` to explain."""
-        super().__init__(inputs)
-        phrasing, shown = inputs.phrasing, inputs.tools if functions is None else functions
-        self.awaits = inputs.async_tools and bool(shown)
-        self.api = CodeApi(inputs.tools, inputs.sandbox, self.awaits, phrasing)
-        self.prelude = self.api.prelude
-        if not inputs.code_in_tool:
-            self.runs_fences, self.stubs = True, self.api.stubs(shown)
-            self.instructions = phrasing.instructions(
-                f"{phrasing.code_in_fences} {self.api.rules}", self.stubs, *more
-            )
-        elif functions is None:
-            self.definitions, self.shows_facts = self.api.offer(inputs.suite.facts), True
-            self.instructions = phrasing.instructions(phrasing.code_in_tool)
-        else:
-            self.definitions = (self.api.definition(shown=shown),)
-            self.instructions = phrasing.instructions(phrasing.code_in_tool, *more)
-
-    @asynccontextmanager
-    async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
-        async with self.runner(gate, bindings(gate), trace) as runner:
-            yield runner
-
-    @asynccontextmanager
-    async def runner(
-        self, gate: Gate, bound: Mapping[str, Binding], trace: Trace
-    ) -> AsyncIterator[CodeRunner]:
-        # The worker starts while the model writes its first reply.
-        async with self.api.open(gate, trace.blocks, bound, self.prelude, starts_at_once=True) as interpreter:
-            yield CodeRunner(interpreter, self, trace.searches)
-
-    def play(self, plan: Plan, results: Sequence[Message]) -> Message:
-        searches = self._searches(plan)
-        if searches and not results:
-            return reply_message(calls=searches)
-        if results[len(searches) :]:
-            return reply_message(prompts.answer(printed(results[-1])))
-        return self._running_the_plan(plan)
-
-    def _searches(self, plan: Plan) -> tuple[ToolCall, ...]:
-        """What a model must ask for first, where `run_python` shows no stubs."""
-        queries = best_queries(plan.tools) if FIND_STUBS in self.definitions and self.api.hides_stubs else []
-        return tuple(
-            ToolCall(id=f"call_find_{number}", name=FIND_TOOLS, arguments=as_json({"query": " ".join(names)}))
-            for number, names in enumerate(queries)
-        )
-
-    def _running_the_plan(self, plan: Plan) -> Message:
-        tables = [f"{name} = tables[{name!r}]" for name in plan.tables]
-        return self.running([*tables, *self.lines_of(plan.steps), f"print({plan.answer})"])
-
-    def lines_of(self, steps: Sequence[Step]) -> list[str]:
-        return awaiting_lines(steps) if self.awaits else [step.source for step in steps]
-
-    def demonstrate(self, example: Example) -> list[Message]:
-        return self.demonstrate_plan(example.plan, example.answer)
-
-    def demonstrate_plan(self, plan: Plan, answer: object) -> list[Message]:
-        reply = self._running_the_plan(plan)
-        return [reply, output_of(reply, str(answer)), reply_message(prompts.answer(answer))]
-
-    def running(self, lines: Iterable[str], name: str = "code") -> Message:
-        code = "\n".join(lines)
-        if not self.inputs.code_in_tool:
-            return reply_message(f"```python\n{code}\n```")
-        return reply_message(
-            calls=(ToolCall(id=f"call_{name}", name=RUN_PYTHON, arguments=as_json({"code": code})),)
-        )
-
-
-def output_of(reply: Message, text: str) -> Message:
-    return result_message(reply.calls[0] if reply.calls else None, prompts.OUTPUT.format(text=text))
-
-
-def printed(result: Message) -> str:
-    """The one line that a plan prints."""
-    return result.content.removeprefix(prompts.OUTPUT.format(text="")).partition("\n")[0]

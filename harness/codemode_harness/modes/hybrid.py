@@ -2,14 +2,13 @@
 
 import ast
 from collections import deque
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.episode.mode import ModeInputs, Trajectory
 from codemode_harness.modes.code import CodeMode, output_of, printed
-from codemode_harness.modes.loop import Actor
+from codemode_harness.modes.loop import Handling
 from codemode_harness.modes.tools import calling
 from codemode_harness.records import Message
 from codemode_harness.runtime.calling.interpreting import bindings
@@ -25,21 +24,18 @@ class HybridMode(CodeMode):
     def __init__(self, inputs: ModeInputs) -> None:
         writing = [tool for tool in inputs.tools if tool.writes]
         reading = [tool for tool in inputs.tools if not tool.writes]
-        super().__init__(
-            inputs, reading if writing else None, inputs.phrasing.write_natively if writing else ""
-        )
+        how = inputs.phrasing.write_natively if writing else ""
+        super().__init__(inputs, reading if writing else None, how)
         self.definitions += tuple(map(definition, writing))
         self._writing = {tool.name for tool in writing}
         self._listing = Listing(writing)
 
-    @asynccontextmanager
-    async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
+    def handler(self, gate: Gate, trajectory: Trajectory) -> Handling:
         def wrong_way(name: str) -> str | None:
             problem = prompts.NOT_A_CODE_CALL.format(name=name, how=self.inputs.phrasing.write_natively)
             return problem if name in self._writing else None
 
-        async with self.runner(self._listing.before(gate), bindings(gate, wrong_way), trace) as runner:
-            yield runner
+        return self.runner(self._listing.before(gate), bindings(gate, wrong_way), trajectory)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
         if self._writing.isdisjoint(plan.tools):

@@ -1,61 +1,53 @@
 """`interpreter`: no tools. The tables themselves are in the sandbox, so no allowlist stands before them."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.episode.mode import ModeInputs, Trajectory
 from codemode_harness.errors import UsageError
 from codemode_harness.modes.code import CodeMode
-from codemode_harness.modes.loop import Actor
+from codemode_harness.modes.loop import Handling
 from codemode_harness.records import Message
 from codemode_harness.runtime.gate.gate import Gate
 from codemode_sandbox import Binding
 from codemode_tasks.suites.assembly import describe_tables
 from codemode_tasks.suites.examples import builtin_examples
 from codemode_tasks.suites.plan import Plan
-from codemode_tasks.suites.suite import Example, Suite, Task
+from codemode_tasks.suites.suite import Example, Task
 from codemode_tasks.tables.relational import without
 from codemode_tasks.tables.table import Table
 
-MAX_CELLS = 3_000_000
-"""Above this, the rows as dicts don't fit the sandbox's memory."""
+_MAX_CELLS = 3_000_000
+"""The most cells whose rows, as dicts, fit the sandbox's memory."""
 _CELLS_A_BLOCK = 100_000
-
-
-def readable_tables(suite: Suite) -> dict[str, Table]:
-    """All that the code can read: every table, less the suite's secret fields."""
-    if suite.database is None:
-        raise UsageError(
-            f"`interpreter` needs tables, and {suite.name} has none. Add `database:` or `tables:`."
-        )
-    return {
-        name: without(suite.database.table(name), suite.spec.hidden_fields) for name in suite.database.names
-    }
 
 
 class InterpreterMode(CodeMode):
     def __init__(self, inputs: ModeInputs) -> None:
         suite = inputs.suite
-        self.tables = readable_tables(suite)
+        if (database := suite.database) is None:
+            raise UsageError(
+                f"`interpreter` needs tables, and {suite.name} has none. Add `database:` or `tables:`."
+            )
+        hidden = suite.spec.hidden_fields
+        self.tables = {name: without(database.table(name), hidden) for name in database.names}
+        """All that the code can read: every table, less the suite's secret fields."""
         if any(task.state is not None for task in suite.tasks):
             raise UsageError(
                 f"{suite.name} is scored on final state, and `interpreter` can't write. Leave it out."
             )
-        if (cells := sum(len(table.rows) * len(table.columns) for table in self.tables.values())) > MAX_CELLS:
+        if (
+            cells := sum(len(table.rows) * len(table.columns) for table in self.tables.values())
+        ) > _MAX_CELLS:
             raise UsageError(
-                f"`interpreter` holds {MAX_CELLS:,} cells, not {cells:,}. Use fewer rows or tables."
+                f"`interpreter` holds {_MAX_CELLS:,} cells, not {cells:,}. Use fewer rows or tables."
             )
-        layout = ""
-        if suite.database and not suite.spec.has_table_tools:
-            layout = describe_tables(suite.database, suite.spec.hidden_fields)
+        layout = "" if suite.spec.has_table_tools else describe_tables(database, hidden)
         super().__init__(inputs, [], inputs.phrasing.tables, layout)
         self.prelude = list(_loading(self.tables))
 
-    @asynccontextmanager
-    async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
-        async with self.runner(gate, self.bindings(gate), trace) as runner:
-            yield runner
+    def handler(self, gate: Gate, trajectory: Trajectory) -> Handling:
+        return self.runner(gate, self.bindings(gate), trajectory)
 
     def bindings(self, gate: Gate) -> dict[str, Binding]:
         async def table_rows(name: Any = None, start: Any = 0, *others: Any, **named: Any) -> Any:

@@ -1,15 +1,15 @@
 """`search` and `code-search`: a tool list, or an API, that starts with `find_tools` alone and grows."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.episode.mode import ModeInputs, Trace
+from codemode_harness.episode.mode import ModeInputs, Trajectory
 from codemode_harness.modes.code import CodeMode, CodeRunner, output_of
-from codemode_harness.modes.loop import Actor
-from codemode_harness.modes.tools import ToolsMode
+from codemode_harness.modes.loop import CallHandler, Handling
+from codemode_harness.modes.tools import ToolsMode, searching
 from codemode_harness.records import Message, ToolCall, ToolDefinition
 from codemode_harness.runtime.calling.discovery import FINDER, Discovery, ToolIndex, best_queries
 from codemode_harness.runtime.calling.interpreting import bindings
@@ -19,7 +19,6 @@ from codemode_harness.runtime.calling.native import (
     call_tool,
     error_message,
     read_text_argument,
-    reply_message,
     result_message,
 )
 from codemode_harness.runtime.gate.calls import Malformed
@@ -33,7 +32,7 @@ from codemode_tasks.suites.suite import Example
 
 
 @dataclass(frozen=True)
-class Searcher:
+class _Searcher:
     gate: Gate
     discovery: Discovery
     listing: Listing
@@ -42,7 +41,7 @@ class Searcher:
     def definitions(self) -> list[ToolDefinition]:
         return [definition(tool) for tool in (FINDER, *self.discovery.loaded.values())]
 
-    async def act(self, reply: Message) -> list[Message]:
+    async def handle(self, reply: Message) -> list[Message]:
         return await answer_all(self.gate, reply.calls, self._answer)
 
     async def _answer(self, call: ToolCall) -> Message:
@@ -53,9 +52,8 @@ class Searcher:
         query = read_text_argument(call, "query")
         if isinstance(query, Malformed):
             return error_message(call, query.problem)
-        found = [
-            *map(self.listing.name, self.discovery.find(self.listing.for_python(query), self.gate.reply))
-        ]
+        names = self.discovery.find(self.listing.for_python(query), self.gate.reply)
+        found = [*map(self.listing.name, names)]
         return result_message(call, as_json(found)) if found else error_message(call, prompts.NOTHING_FOUND)
 
 
@@ -66,22 +64,20 @@ class SearchMode(ToolsMode):
         self.definitions = (definition(FINDER),) if inputs.tools else ()
         self._index = ToolIndex(inputs.tools)
 
-    @asynccontextmanager
-    async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
-        if self.inputs.tools:
-            yield Searcher(self.listing.before(gate), Discovery(self._index, trace.searches), self.listing)
-        else:
-            async with super().open(gate, trace) as actor:
-                yield actor
+    def handler(self, gate: Gate, trajectory: Trajectory) -> Handling:
+        if not self.inputs.tools:
+            return super().handler(gate, trajectory)
+        discovery = Discovery(self._index, trajectory.searches)
+        return nullcontext(_Searcher(self.listing.before(gate), discovery, self.listing))
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
-        search = _searching(self._queries(plan))
+        search = searching(self._queries(plan))
         if search.calls and not results:
             return search
         return super().play(plan, results[len(search.calls) :])
 
     def demonstrate(self, example: Example) -> list[Message]:
-        search = _searching(self._queries(example.plan))
+        search = searching(self._queries(example.plan))
         found = map(result_message, search.calls, map(as_json, self._queries(example.plan)))
         return [*([search] if search.calls else []), *found, *super().demonstrate(example)]
 
@@ -89,16 +85,8 @@ class SearchMode(ToolsMode):
         return best_queries([*map(self.listing.name, plan.tools)])
 
 
-def _searching(wanted: Sequence[Sequence[str]]) -> Message:
-    queries = (as_json({"query": " ".join(names)}) for names in wanted)
-    calls = (
-        ToolCall(id=f"call_find_{n}", name=FIND_TOOLS, arguments=query) for n, query in enumerate(queries)
-    )
-    return reply_message(calls=tuple(calls))
-
-
 @dataclass(frozen=True)
-class StubLoader:
+class _StubLoader:
     """Shows each stub once, after the output of the code that found it."""
 
     runner: CodeRunner
@@ -108,11 +96,11 @@ class StubLoader:
     def definitions(self) -> Sequence[ToolDefinition]:
         return self.runner.definitions
 
-    async def act(self, reply: Message) -> list[Message]:
+    async def handle(self, reply: Message) -> list[Message]:
         before = len(self.discovery.loaded)
-        results = await self.runner.act(reply)
+        results = await self.runner.handle(reply)
         if new := list(self.discovery.loaded.values())[before:]:
-            shown, last = stubs(new, awaited=self.runner.inputs.async_tools).strip(), results[-1]
+            shown, last = stubs(new, awaited=self.runner.mode.inputs.async_tools).strip(), results[-1]
             output = "" if last.content == prompts.NO_OUTPUT else f"{last.content}\n\n"
             results[-1] = last.model_copy(update={"content": output + shown, "defines": shown})
         return results
@@ -123,15 +111,15 @@ class CodeSearchMode(CodeMode):
         super().__init__(inputs, [FINDER] if inputs.tools else [], inputs.phrasing.search)
 
     @asynccontextmanager
-    async def open(self, gate: Gate, trace: Trace) -> AsyncIterator[Actor]:
-        discovery = Discovery(self.api.index, trace.searches)
+    async def handler(self, gate: Gate, trajectory: Trajectory) -> AsyncIterator[CallHandler]:
+        discovery = Discovery(self.api.index, trajectory.searches)
 
         def unloaded(name: str) -> str | None:
             return None if name in discovery.loaded else prompts.NOT_LOADED.format(name=name)
 
         bound = {**bindings(gate, unloaded), FIND_TOOLS: _finder(gate, discovery)}
-        async with self.runner(gate, bound, trace) as runner:
-            yield StubLoader(runner, discovery)
+        async with self.runner(gate, bound, trajectory) as runner:
+            yield _StubLoader(runner, discovery)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
         if plan.tools and not results:

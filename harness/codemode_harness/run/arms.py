@@ -1,10 +1,11 @@
-"""Build a run's arms."""
+"""Build a run's arms, each of which joins a prepared mode to a model."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 
 from codemode_harness.episode.episode import Arm
+from codemode_harness.episode.mode import Mode
 from codemode_harness.errors import UsageError
 from codemode_harness.models import check_model
 from codemode_harness.models.prices import Price
@@ -42,9 +43,8 @@ def build_arms(
     prepared: Prepared,
     models: Mapping[str, Model],
     prices: Mapping[str, Price],
-    *,
-    server: str | None = None,
-    warn: Callable[[str], None] = lambda _: None,
+    server: str | None,
+    warn: Callable[[str], None],
 ) -> list[Arm]:
     """An arm for each model, mode and phrasing."""
     health = {name: Health(warn) for name in settings.model}
@@ -56,9 +56,7 @@ def build_arms(
             phrasing=phrasing,
             mode=mode,
             rules=prepared.mode_rules[mode_name],
-            model=_reference(mode, settings)
-            if name == REFERENCE and isinstance(mode, LoopMode)
-            else models[name],
+            model=_reference(mode, settings) if name == REFERENCE else models[name],
             price=prices.get(name),
             judge=prepared.judge,
             server=server if name != REFERENCE and settings.options_for(name).base_url else None,
@@ -78,6 +76,7 @@ def labelled_arms(settings: Settings, prepared: Prepared) -> Iterator[tuple[str,
         yield mode if seen[mode] == 1 else f"{mode}#{seen[mode]}", model, mode
 
 
-def _reference(mode: LoopMode, settings: Settings) -> Model:
+def _reference(mode: Mode, settings: Settings) -> Model:
+    assert isinstance(mode, LoopMode)  # `check_models` has refused any other.
     plans = {mode.inputs.question(task).content: mode.plan_of(task) for task in mode.inputs.suite.tasks}
     return Reference(mode, plans, load_token_counter(), settings.context_window)

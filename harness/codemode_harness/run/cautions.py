@@ -1,8 +1,9 @@
-"""The warnings that a run earns before it starts."""
+"""What the user is told of a run before it starts: warnings, and what each tool's calls will do."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from codemode_harness.episode.mode import CodePlace
 from codemode_harness.errors import UsageError
 from codemode_harness.modes import ModeKind
 from codemode_harness.modes.reference import REFERENCE
@@ -12,19 +13,95 @@ from codemode_harness.run.settings import Settings
 from codemode_harness.runtime.gate.catalog import Catalog, Entry
 from codemode_harness.runtime.gate.gate import Rules
 from codemode_harness.runtime.gate.limits import EpisodeLimits
-from codemode_sandbox import Sandbox
 from codemode_tasks.suites.rows import RowsToolset
 from codemode_tasks.suites.spec import SuiteSpec
 from codemode_tasks.suites.suite import Suite
 
+ENOUGH_TEMPLATES = 20
 
-def is_unlabelled(entry: Entry) -> bool:
-    """It counts as writing only because its server says nothing."""
+
+def if_few_templates(settings: Settings, templates: int) -> Iterator[str]:
+    if templates < FEWEST_TEMPLATES:
+        yield (
+            f"So few tasks settle little: fewer than {FEWEST_TEMPLATES} question templates "
+            f"can never name a winner, and this run has {templates}."
+        )
+    elif templates < ENOUGH_TEMPLATES and set(settings.model) != {REFERENCE}:
+        yield f"So few tasks settle little: {templates} templates can show only a very large gap."
+
+
+def about_the_timeout(settings: Settings, limits: EpisodeLimits) -> Iterator[str]:
+    is_served = any(name.partition("/")[0] not in ("local", REFERENCE) for name in settings.model)
+    if is_served and limits.episode_seconds <= settings.request_timeout:
+        yield (
+            "A server that stalls will count as the model's `timeout`, not as an outage. "
+            f"To tell them apart, set --request-timeout below --timeout {limits.episode_seconds:g}."
+        )
+
+
+def foreseen_interventions(
+    settings: Settings, suite: Suite, rules: Sequence[Rules], places: Iterable[CodePlace]
+) -> Iterator[str]:
+    """What is likely to withdraw the run's choice, so that the user can change it before spending."""
+    if set(settings.model) == {REFERENCE} or settings.lab or not suite.tasks:
+        return
+    is_pretended = rules[0].writes.policy == "dry-run" and not (settings.writes or suite.spec.writes.policy)
+    if is_pretended and any(tool.writes for one in rules for tool in one.catalog.tools):
+        yield (
+            "Writes are dry runs by default, so no choice will rest on an episode that writes. "
+            "Pass --writes allow to run them, or --writes dry-run to choose under dry runs."
+        )
+    limited = dict.fromkeys(place.name for place in places if not isinstance(place, str) and place.lacks)
+    for name in () if settings.sandbox else limited:
+        yield (
+            f"{name} lacks parts of Python, so no choice will rest on a block that fails in it. "
+            f"Pass --sandbox docker for all of Python, or --sandbox {name} if you will deploy it."
+        )
+    if settings.examples or suite.spec.examples:
+        yield "Worked examples are shown, so a saving must also hold without their tokens."
+
+
+def about_a_toolset(
+    suite: Suite, rules: Rules, kinds: Mapping[str, ModeKind], *, is_chosen: bool
+) -> Iterator[str]:
+    """Warnings for a toolset, and the modes that have it. `is_chosen`: its allowlist came as a flag."""
+    catalog = rules.catalog
+    yield from filter(None, (kind.caveat for kind in kinds.values()))
+    for name, kind in kinds.items():
+        if kind.traits.writes_natively and not any(tool.writes for tool in catalog.tools):
+            yield f"No allowed tool writes, so `{name}` is the same as `code` here."
+    if not catalog.allowed:
+        yield "No tool is allowed, so the model can only guess."
+    if isinstance(suite.toolset, RowsToolset):
+        yield "Every table can be read whole, less its secret fields. The audit lists them."
+    yield from _label_warnings(suite.spec, rules, is_chosen=is_chosen)
+    yield from lasting_writes(suite, rules) if suite.tasks else ()
+
+
+def _label_warnings(spec: SuiteSpec, rules: Rules, *, is_chosen: bool) -> Iterator[str]:
+    """Warnings of tools that are only presumed to write."""
+    withheld = rules.catalog.withheld.values()
+    if withheld and not is_chosen and spec.allow is None:
+        names = ", ".join(entry.source_name for entry in withheld)
+        has_doubt = any(_is_unlabelled(entry) for entry in withheld)
+        hint = " If one only reads, name it in `reads` instead." if has_doubt else ""
+        yield f"Left out, because they may write: {names}. To use one, name it in `allow`.{hint}"
+    if unsure := [entry for entry in rules.catalog.allowed.values() if _is_unlabelled(entry)]:
+        yield (
+            f"With no label, these count as writing: {', '.join(one.source_name for one in unsure)}. "
+            f"{effect(unsure[0], rules)} Name those that only read under `reads`, and the others under "
+            "`writes.tools`."
+        )
+
+
+def _is_unlabelled(entry: Entry) -> bool:
+    """Whether the tool counts as writing only because its server says nothing."""
     origin = entry.tool.origin
     return origin is not None and origin.kind == "mcp" and not origin.label
 
 
 def known_by(entry: Entry, spec: SuiteSpec) -> str:
+    """How it is known whether the tool writes."""
     origin = entry.tool.origin
     if origin is None:
         return "`writes`" if entry.source_name in spec.writes.tools else "built in"
@@ -34,7 +111,7 @@ def known_by(entry: Entry, spec: SuiteSpec) -> str:
 
 
 def require_declared(spec: SuiteSpec, catalog: Catalog, toolset: str | None = None) -> None:
-    """`toolset` is the name of the suite's toolset that the catalog is of, if it isn't of the suite's own."""
+    """Refuse functions not declared to read or write. `toolset` is None for the suite's own tools."""
     if not (undeclared := catalog.undeclared):
         return
     keys = spec.toolsets[toolset] if toolset else spec
@@ -53,6 +130,7 @@ def require_declared(spec: SuiteSpec, catalog: Catalog, toolset: str | None = No
 
 
 def effect(entry: Entry, rules: Rules) -> str:
+    """What becomes of a call of this tool, in a sentence."""
     if fault := entry.renamed.source.fault:
         return f"It is left out, and can't be used. {fault}"
     if entry.tool.name not in rules.catalog.allowed:
@@ -69,79 +147,3 @@ def effect(entry: Entry, rules: Rules) -> str:
         "ask": f"It runs if you approve, {cap}.{retry}",
         "allow": f"It runs, {cap}.{retry}",
     }[rules.writes.policy]
-
-
-def label_warnings(spec: SuiteSpec, rules: Rules, *, is_chosen: bool) -> Iterator[str]:
-    """`is_chosen`: the allowlist was given as a flag."""
-    withheld = rules.catalog.withheld.values()
-    if withheld and not is_chosen and spec.allow is None:
-        names = ", ".join(entry.source_name for entry in withheld)
-        has_doubt = any(is_unlabelled(entry) for entry in withheld)
-        hint = " If one only reads, name it in `reads` instead." if has_doubt else ""
-        yield f"Left out, because they may write: {names}. To use one, name it in `allow`.{hint}"
-    if unsure := [entry for entry in rules.catalog.allowed.values() if is_unlabelled(entry)]:
-        yield (
-            f"With no label, these count as writing: {', '.join(one.source_name for one in unsure)}. "
-            f"{effect(unsure[0], rules)} Name those that only read under `reads`, and the others under "
-            "`writes.tools`."
-        )
-
-
-ENOUGH_TEMPLATES = 20
-
-
-def if_few_templates(settings: Settings, templates: int) -> Iterator[str]:
-    if templates < FEWEST_TEMPLATES:
-        yield (
-            f"So few tasks settle little: fewer than {FEWEST_TEMPLATES} question templates "
-            f"can never name a winner, and this run has {templates}."
-        )
-    elif templates < ENOUGH_TEMPLATES and set(settings.model) != {REFERENCE}:
-        yield f"So few tasks settle little: {templates} templates can show only a very large gap."
-
-
-def foreseen_interventions(
-    settings: Settings, suite: Suite, rules: Sequence[Rules], sandbox: Sandbox | None
-) -> Iterator[str]:
-    """What is likely to withdraw the run's choice, so that the user can change it before spending."""
-    if set(settings.model) == {REFERENCE} or settings.lab or not suite.tasks:
-        return
-    is_pretended = rules[0].writes.policy == "dry-run" and not (settings.writes or suite.spec.writes.policy)
-    if is_pretended and any(tool.writes for one in rules for tool in one.catalog.tools):
-        yield (
-            "Writes are dry runs by default, so no choice will rest on an episode that writes. "
-            "Pass --writes allow to run them, or --writes dry-run to choose under dry runs."
-        )
-    if sandbox and sandbox.lacks and not settings.sandbox:
-        yield (
-            f"{sandbox.name} lacks parts of Python, so no choice will rest on a block that fails in it. "
-            f"Pass --sandbox docker for all of Python, or --sandbox {sandbox.name} if you will deploy it."
-        )
-    if settings.examples or suite.spec.examples:
-        yield "Worked examples are shown, so a saving must also hold without their tokens."
-
-
-def about_the_timeout(settings: Settings, limits: EpisodeLimits) -> Iterator[str]:
-    is_served = any(name.partition("/")[0] not in ("local", REFERENCE) for name in settings.model)
-    if is_served and limits.episode_seconds <= settings.request_timeout:
-        yield (
-            "A server that stalls will count as the model's `timeout`, not as an outage. "
-            f"To tell them apart, set --request-timeout below --timeout {limits.episode_seconds:g}."
-        )
-
-
-def about_a_toolset(
-    suite: Suite, rules: Rules, kinds: Mapping[str, ModeKind], *, is_chosen: bool
-) -> Iterator[str]:
-    """`kinds` are those of the arms that have it. `is_chosen`: its allowlist was given as a flag."""
-    catalog = rules.catalog
-    yield from filter(None, (kind.caveat for kind in kinds.values()))
-    for name, kind in kinds.items():
-        if kind.traits.writes_natively and not any(tool.writes for tool in catalog.tools):
-            yield f"No allowed tool writes, so `{name}` is the same as `code` here."
-    if not catalog.allowed:
-        yield "No tool is allowed, so the model can only guess."
-    if isinstance(suite.toolset, RowsToolset):
-        yield "Every table can be read whole, less its secret fields. The audit lists them."
-    yield from label_warnings(suite.spec, rules, is_chosen=is_chosen)
-    yield from lasting_writes(suite, rules) if suite.tasks else ()

@@ -33,7 +33,7 @@ def server_labels(settings: Settings) -> list[str]:
 
 
 def run_redactor(settings: Settings, suite: Suite) -> Redactor:
-    """For all that the model, its code and the log get."""
+    """The redactor for all that the model, its code and the log get."""
     # Python tools, hooks and outside agents inherit the environment, and may give any of it back.
     is_inherited = settings.agent or any(one.toolset.outside_state for one in (suite, suite.origin or suite))
     inherited = credentials_in_environment() if is_inherited or suite.spec.toolsets else []

@@ -12,32 +12,70 @@ from codemode_harness.run.settings import EMBEDDED_LIMITS, HOSTED_JOBS, Settings
 from codemode_harness.runtime.gate.limits import EpisodeLimits, WriteRules
 from codemode_tasks.suites.suite import Suite
 
+_FIRST_LOOK_STALLS = 2
 _EMBEDDED = Prompting(code_in_tool=False, built_in_examples=True)
+# At about three bytes a token, a result then fills at most half of the window.
 _RESULT_BYTES_A_TOKEN_OF_WINDOW = 1.5
-"""At about three bytes a token, a result then fills at most half of the window."""
 
 
-def is_embedded(model: str) -> bool:
-    return _provider(model) == "local"
+def shared_limits(
+    settings: Settings, suites: Sequence[Suite], kinds: Mapping[str, ModeKind], *, has_model: bool
+) -> EpisodeLimits:
+    """The limits of every arm: as given, or else the defaults, and at least twice the best plan's need."""
+    # A tool list runs out of steps, and code of calls, so both are raised.
+    # Beside the plan's own turns, one for the answer and one for discovery where a mode needs that.
+    turns = 1 + any(kinds[mode].traits.discovers_tools for mode in settings.modes)
+    steps = max((task.plan.depth + turns for one in suites for task in one.tasks if task.plan), default=0)
+    # The embedded model, once stuck, uses every step that it is given, and a first look should be quick.
+    is_quick = has_model and suites[0].is_first_look and settings.model == (DEFAULT_MODEL,)
+    usual = default_limits(settings) if has_model else EpisodeLimits()
+    return EpisodeLimits(
+        steps=settings.max_steps or max(usual.steps, 2 * steps),
+        stalls=settings.max_stalls or (_FIRST_LOOK_STALLS if is_quick else None),
+        calls=settings.max_calls or max(usual.calls, *(2 * one.most_calls for one in suites)),
+        result_bytes=settings.max_result_bytes or usual.result_bytes,
+        call_seconds=settings.call_timeout or usual.call_seconds,
+        block_seconds=settings.block_timeout or usual.block_seconds,
+        episode_seconds=settings.timeout or usual.episode_seconds,
+    )
+
+
+def shared_write_rules(settings: Settings, suites: Sequence[Suite]) -> WriteRules:
+    declared, is_outside = suites[0].spec.writes, any(one.toolset.outside_state for one in suites)
+    return WriteRules(
+        policy=settings.writes or declared.policy or ("dry-run" if is_outside else "allow"),
+        max=declared.max if settings.max_writes is None else settings.max_writes,
+        idempotent=declared.idempotent if settings.idempotency is None else settings.idempotency,
+    )
 
 
 def prompting_of(settings: Settings, model: str) -> Prompting:
-    usual = _EMBEDDED if is_embedded(model) else Prompting()
+    usual = _EMBEDDED if _is_embedded(model) else Prompting()
     if settings.code_format is not None:
         usual = replace(usual, code_in_tool=settings.code_format == "tool")
     return usual if settings.examples is None else replace(usual, built_in_examples=settings.examples)
 
 
+def wanted_jobs(settings: Settings) -> int:
+    """How many episodes run at a time, if the tools allow that."""
+    return settings.jobs or (HOSTED_JOBS if is_hosted(settings) else 1)
+
+
+def is_hosted(settings: Settings) -> bool:
+    models = set(settings.model) - {reference.REFERENCE}
+    return bool(models) and all(_is_at_a_vendor(settings, model) for model in models)
+
+
 def default_limits(settings: Settings) -> EpisodeLimits:
-    """All arms share them, so in a run of several models the most steps and the shortest cut hold."""
-    if all(map(is_embedded, settings.model)):
+    """The limits that the models call for. Of several models, the most steps and the shortest cut hold."""
+    if all(map(_is_embedded, settings.model)):
         return EMBEDDED_LIMITS
     result_bytes = min(_result_bytes(settings, model) for model in settings.model)
     return EpisodeLimits(result_bytes=result_bytes)
 
 
 def _result_bytes(settings: Settings, model: str) -> int:
-    if is_embedded(model):
+    if _is_embedded(model):
         return EMBEDDED_LIMITS.result_bytes
     usual, window = EpisodeLimits().result_bytes, _known_window(settings, model)
     return min(usual, int(_RESULT_BYTES_A_TOKEN_OF_WINDOW * window)) if window else usual
@@ -54,18 +92,12 @@ def _known_window(settings: Settings, model: str) -> int | None:
     return listed_window(model) if _is_at_a_vendor(settings, model) else None
 
 
-def wanted_jobs(settings: Settings) -> int:
-    """How many episodes run at a time, if the tools allow that."""
-    return settings.jobs or (HOSTED_JOBS if is_hosted(settings) else 1)
-
-
-def is_hosted(settings: Settings) -> bool:
-    models = set(settings.model) - {reference.REFERENCE}
-    return bool(models) and all(_is_at_a_vendor(settings, model) for model in models)
+def _is_embedded(model: str) -> bool:
+    return _provider(model) == "local"
 
 
 def _is_at_a_vendor(settings: Settings, model: str) -> bool:
-    """At any address but OpenAI's, `openai/` may be a small server of the user's own."""
+    """Whether a vendor hosts it. At any address but OpenAI's, `openai/` may be a user's small server."""
     if _provider(model) == "openai":
         return OPENAI.owns(OPENAI.endpoint(next(iter(settings.base_url), None)))
     return _provider(model) in VENDORS
@@ -73,36 +105,3 @@ def _is_at_a_vendor(settings: Settings, model: str) -> bool:
 
 def _provider(model: str) -> str:
     return model.partition("/")[0]
-
-
-FIRST_LOOK_STALLS = 2
-
-
-def shared_limits(
-    settings: Settings, suites: Sequence[Suite], kinds: Mapping[str, ModeKind], *, has_model: bool
-) -> EpisodeLimits:
-    """A tool list runs out of steps and code of calls, so both get at least twice the best plan's need."""
-    # Beside the plan's own turns, one for the answer and one for discovery where a mode needs that.
-    turns = 1 + any(kinds[mode].traits.discovers_tools for mode in settings.modes)
-    steps = max((task.plan.depth + turns for one in suites for task in one.tasks if task.plan), default=0)
-    # The embedded model, once stuck, uses every step that it is given, and a first look should be quick.
-    is_quick = has_model and suites[0].is_first_look and settings.model == (DEFAULT_MODEL,)
-    usual = default_limits(settings) if has_model else EpisodeLimits()
-    return EpisodeLimits(
-        steps=settings.max_steps or max(usual.steps, 2 * steps),
-        stalls=settings.max_stalls or (FIRST_LOOK_STALLS if is_quick else None),
-        calls=settings.max_calls or max(usual.calls, *(2 * one.most_calls for one in suites)),
-        result_bytes=settings.max_result_bytes or usual.result_bytes,
-        call_seconds=settings.call_timeout or usual.call_seconds,
-        block_seconds=settings.block_timeout or usual.block_seconds,
-        episode_seconds=settings.timeout or usual.episode_seconds,
-    )
-
-
-def shared_write_rules(settings: Settings, suites: Sequence[Suite]) -> WriteRules:
-    declared, is_outside = suites[0].spec.writes, any(one.toolset.outside_state for one in suites)
-    return WriteRules(
-        policy=settings.writes or declared.policy or ("dry-run" if is_outside else "allow"),
-        max=declared.max if settings.max_writes is None else settings.max_writes,
-        idempotent=declared.idempotent if settings.idempotency is None else settings.idempotency,
-    )

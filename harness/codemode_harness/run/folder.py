@@ -1,8 +1,8 @@
-"""A run's folder: claiming a new one, its lock, and the file that says how the run was started."""
+"""A run's folder: claiming and locking it, and reading how the run was started and how far it got."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -41,12 +41,12 @@ from codemode_tasks.redaction import Redactor
 
 START_NAME = "start.json"
 PLAN_NAME = "sweep.json"
-"""A folder with this file holds several runs, each in a folder of its own."""
+"""The file that marks a sweep's folder, which holds several runs, each in a folder of its own."""
 _LOCK_NAME = ".lock"
 
 
 class Start(Record):
-    """Written before anything slow, so that a run can be resumed before its log has a header."""
+    """How a run was started. It is written first, so that a run with no header yet can be resumed."""
 
     directory: Path
     """The working directory. It is kept out of the log, which is what people share."""
@@ -67,7 +67,7 @@ def is_sweep(folder: Path) -> bool:
 
 
 def check_folder(out: Path | None) -> None:
-    """A run that never got as far as its header holds nothing, so its folder may be used again."""
+    """Refuse a folder that holds a run. One that never got as far as its header may be used again."""
     if out is None:
         return
     if out.exists() and not out.is_dir():
@@ -81,7 +81,7 @@ def check_folder(out: Path | None) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The kernel lifts the lock when the process ends, however that happens."""
+    """Hold the folder's lock. The kernel lifts it when the process ends, however that happens."""
     lock = FileLock(folder.absolute() / _LOCK_NAME, mode=FILE_MODE, blocking=False)
     try:
         folder.mkdir(FOLDER_MODE, exist_ok=True)
@@ -147,6 +147,8 @@ def _remove(folder: Path, made: list[Path]) -> None:
 
 @dataclass
 class History:
+    """How far a run has got, and what it has spent."""
+
     header: Header
     latest: Header | Resumption
     """How the run was last taken up."""
@@ -166,7 +168,7 @@ class History:
 
 
 def read_history(folder: Path) -> History | None:
-    """None for a run that ended before its header."""
+    """The history in the folder's log. None for a run that ended before its header."""
     path = log_path(folder)
     if path.name == COMPRESSED_NAME:
         raise UsageError(f"{path} is compressed, so it can be read and not resumed. Unpack it with gunzip.")
@@ -175,11 +177,11 @@ def read_history(folder: Path) -> History | None:
     header, lines = read_lines(path)
     history = History(header, header)
     prices = {arm.label: arm.price for arm in header.arms}
-    _charge_preflight(history.spent, header.preflight, header.preflight_cost)
+    _charge_preflight(history.spent, header)
     for line in lines:
         if isinstance(line, Resumption):
             history.latest = line
-            _charge_preflight(history.spent, line.preflight, line.preflight_cost)
+            _charge_preflight(history.spent, line)
         elif isinstance(line, Amendment):
             history.header = line.applied_to(history.header)
         elif isinstance(line, Episode):
@@ -196,7 +198,7 @@ def read_history(folder: Path) -> History | None:
     return history
 
 
-def _charge_preflight(spent: Budget, requests: Iterable[Usage], cost: float) -> None:
-    for usage in requests:
+def _charge_preflight(spent: Budget, line: Header | Resumption) -> None:
+    for usage in line.preflight:
         spent.charge(usage, None)
-    spent.cost += max(0, cost)  # A stored one can be negative, where cache counts overlapped.
+    spent.cost += max(0, line.preflight_cost)  # A stored one can be negative, where cache counts overlapped.

@@ -1,4 +1,4 @@
-"""Which episode runs next, and on which server."""
+"""Which episode runs next and on which server, and whether an `--until-decided` run has seen enough."""
 
 import random
 from collections import defaultdict, deque
@@ -17,10 +17,12 @@ from codemode_harness.words import counted
 from codemode_tasks.suites.suite import Task
 
 LARGEST_BLOCK = 8
+_GROWTH = 0.05
+"""The share by which a long run grows between two looks, since a look's time grows with the run."""
 
 
 def needs_blocks(settings: Settings, prepared: Prepared) -> bool:
-    """Never with a user's own tools, whose bad minutes would then fall on one arm."""
+    """Whether to run in blocks. Never with a user's own tools, whose bad minutes would fall on one arm."""
     caches_one = prepared.prompts_are_alike or any(name.startswith("ollama/") for name in settings.model)
     return caches_one and not any(suite.toolset.outside_state for suite in prepared.suites)
 
@@ -39,8 +41,8 @@ class Job:
 
 
 @dataclass(eq=False)
-class Lane:
-    """A server, and the episodes that wait for it."""
+class Server:
+    """A server's arms, and the episodes that wait for it."""
 
     arms: Sequence[Arm]
     queue: deque[Job] = field(default_factory=deque)
@@ -49,12 +51,12 @@ class Lane:
     is_open: bool = True
 
     @property
-    def server(self) -> str | None:
+    def label(self) -> str | None:
         return next((arm.server for arm in self.arms if arm.server), None)
 
 
 class Order:
-    """A pair's episodes run one after the other, in a shuffled order, so that the arms meet the same luck.
+    """Deals out the episodes. A pair's run one after the other, shuffled, so that arms meet the same luck.
 
     `in_blocks` is for a server that caches one prompt. A block of pairs runs arm by arm, so an arm's prefix
     is read once a block, and blocks alternate in direction, so that each starts on the prefix that the last
@@ -70,10 +72,10 @@ class Order:
         *,
         in_blocks: bool,
     ) -> None:
-        self.lanes = [Lane(arms) for arms in servers]
+        self.servers = [Server(arms) for arms in servers]
         self._seed, self._in_blocks = header.seed, in_blocks
         self._tasks = {task.id: task for task in tasks}
-        self._finished: Mapping[PairKey, Mapping[str, str | None]] = history.finished if history else {}
+        self.finished: Mapping[PairKey, Mapping[str, str | None]] = history.finished if history else {}
         self._failures: Mapping[PairKey, int] = history.failures if history else {}
         self._waiting = self._pairs(header.planned_pairs)
 
@@ -82,64 +84,64 @@ class Order:
 
     def run_again(self, pairs: Sequence[PairKey]) -> None:
         """Run these once more, in every arm."""
-        self._finished = {pair: arms for pair, arms in self._finished.items() if pair not in pairs}
+        self.finished = {pair: arms for pair, arms in self.finished.items() if pair not in pairs}
         self._waiting = self._pairs(pairs)
 
-    def take(self) -> tuple[Lane, Job] | None:
-        for lane in sorted(self._open(), key=lambda lane: (lane.busy, not lane.queue, lane.blocks)):
-            while not lane.queue and self._deal(lane):
+    def take(self) -> tuple[Server, Job] | None:
+        for server in sorted(self._open(), key=lambda server: (server.busy, not server.queue, server.blocks)):
+            while not server.queue and self._deal(server):
                 pass
-            if lane.queue:
-                return lane, lane.queue.popleft()
+            if server.queue:
+                return server, server.queue.popleft()
         return None
 
-    def move(self, job: Job, lane: Lane) -> None:
+    def move(self, job: Job, server: Server) -> None:
         """Give a spoiled episode, and what waits of its pair, to the next server, if it has one untried."""
-        if (successor := self._after(lane)) and job.moves < len(self.lanes) - 1:
+        if (successor := self._after(server)) and job.moves < len(self.servers) - 1:
             job.moves += 1
-            successor.queue += [job, *(other for other in lane.queue if other.pair == job.pair)]
-            lane.queue = deque(other for other in lane.queue if other.pair != job.pair)
+            successor.queue += [job, *(other for other in server.queue if other.pair == job.pair)]
+            server.queue = deque(other for other in server.queue if other.pair != job.pair)
 
-    def close(self, lane: Lane) -> bool:
-        """Return whether another server takes over."""
-        lane.is_open = False
-        if successor := self._after(lane):
-            successor.queue += lane.queue
-            lane.queue.clear()
+    def close(self, server: Server) -> bool:
+        """Take the server out of the run, and return whether another takes over."""
+        server.is_open = False
+        if successor := self._after(server):
+            successor.queue += server.queue
+            server.queue.clear()
         return successor is not None
 
-    def _open(self) -> list[Lane]:
-        return [lane for lane in self.lanes if lane.is_open]
+    def _open(self) -> list[Server]:
+        return [server for server in self.servers if server.is_open]
 
-    def _after(self, lane: Lane) -> Lane | None:
-        place = self.lanes.index(lane)
-        return next((one for one in (*self.lanes[place + 1 :], *self.lanes[:place]) if one.is_open), None)
+    def _after(self, server: Server) -> Server | None:
+        place = self.servers.index(server)
+        return next((one for one in (*self.servers[place + 1 :], *self.servers[:place]) if one.is_open), None)
 
-    def _deal(self, lane: Lane) -> bool:
-        size = min(2 ** min(lane.blocks, LARGEST_BLOCK), LARGEST_BLOCK) if self._in_blocks else 1
+    def _deal(self, server: Server) -> bool:
+        size = min(2 ** min(server.blocks, LARGEST_BLOCK), LARGEST_BLOCK) if self._in_blocks else 1
         jobs = [job for pair in islice(self._waiting, size) for job in pair]
         if self._in_blocks:
-            direction = -1 if lane.blocks % 2 else 1
+            direction = -1 if server.blocks % 2 else 1
             jobs.sort(key=lambda job: (self._failures.get(job.pair, 0), direction * job.arm))
         for job in jobs:
-            self._home(job.pair, lane).queue.append(job)
-        lane.blocks += bool(jobs)
+            self._home(job.pair, server).queue.append(job)
+        server.blocks += bool(jobs)
         return bool(jobs)
 
-    def _home(self, pair: PairKey, dealt_to: Lane) -> Lane:
-        """A pair that was begun before a resume ends on the same server, if that is still there."""
-        used = self._finished.get(pair, {}).values()
-        return next((lane for lane in self._open() if lane.server and lane.server in used), dealt_to)
+    def _home(self, pair: PairKey, dealt_to: Server) -> Server:
+        """The server for a pair. One begun before a resume ends on the same, if that is still there."""
+        used = self.finished.get(pair, {}).values()
+        return next((server for server in self._open() if server.label and server.label in used), dealt_to)
 
     def _pairs(self, planned: Sequence[PairKey]) -> Iterator[list[Job]]:
-        """Spoiled pairs come last, so that a task that the server always fails on holds up no other."""
+        """Each pair's jobs. Spoiled ones come last, so that a task that always fails holds up no other."""
         spoiled = []
         for pair in planned:
             task, repeat, phrasing = pair
             jobs = [
                 Job(place, self._tasks[task], repeat, pair)
-                for place, arm in enumerate(self.lanes[0].arms)
-                if arm.phrasing == phrasing and arm.label not in self._finished.get(pair, {})
+                for place, arm in enumerate(self.servers[0].arms)
+                if arm.phrasing == phrasing and arm.label not in self.finished.get(pair, {})
             ]
             random.Random(f"{self._seed}:{pair}").shuffle(jobs)
             if jobs and pair in self._failures:
@@ -149,11 +151,9 @@ class Order:
         yield from sorted(spoiled, key=lambda jobs: self._failures[jobs[0].pair])
 
 
-_GROWTH = 0.05
-"""A look costs time in proportion to the run, so a long run looks after each such share of itself."""
-
-
 class Looks:
+    """The interim analysis: gives out a run's pairs in rounds, and looks between them whether to stop."""
+
     def __init__(self, header: Header, episodes: Iterable[Episode], least_pairs: int) -> None:
         assert header.stakes
         self._header, self._stakes, self._least_pairs = header, header.stakes, least_pairs
@@ -186,7 +186,7 @@ class Looks:
         self._episodes[episode.pair][episode.arm] = slim
 
     def rounds(self) -> Iterator[list[PairKey]]:
-        """Run each to its end before asking for the next, or quick episodes would be judged first."""
+        """The pairs of each round. End each before asking for the next, or quick ones are judged first."""
         yield list(self._begun)
         while self._waiting and not self._has_seen_enough():
             pairs: list[PairKey] = []
@@ -202,7 +202,7 @@ class Looks:
         return self._why is not None
 
     def closing_lines(self) -> list[Line]:
-        """They take what wasn't begun out of the run, so that it isn't counted as unfinished."""
+        """The log's lines that drop what wasn't begun, so that it isn't counted as unfinished."""
         if self._why is None:
             return []
         dropped = dict.fromkeys(task for pairs in self._waiting for task, _, _ in pairs)

@@ -13,6 +13,10 @@ from codemode_tasks.suites.spec import HookSpec
 from codemode_tasks.suites.suite import Suite
 from codemode_tasks.tool import Tool
 
+_FILES_FOR_THE_RUN = 128
+_FILES_FOR_AN_EPISODE = 16
+_FILES_FOR_A_SOURCE = 4
+
 
 def why_serial(suite: Suite, rules: Rules) -> str | None:
     spec = suite.spec
@@ -40,7 +44,7 @@ def why_serial(suite: Suite, rules: Rules) -> str | None:
 
 
 def what_overlap_would_save(settings: Settings, suites: Sequence[Suite], serial: str | None) -> Iterator[str]:
-    """For a hosted run that would overlap by default, if its tools allowed that."""
+    """A notice for a hosted run that would overlap by default, if its tools allowed that."""
     if not serial or settings.jobs or not is_hosted(settings):
         return
     episodes = len(suites[0].tasks) * settings.repeats * settings.phrasings
@@ -53,14 +57,11 @@ def what_overlap_would_save(settings: Settings, suites: Sequence[Suite], serial:
 
 
 def overlap_warnings(suite: Suite, rules: Rules, serial: str | None) -> Iterator[str]:
-    """For a run that asks for several episodes at a time."""
+    """Warnings for a run that asks for several episodes at a time."""
+    writes = rules.writes.policy == "allow" and any(tool.writes for tool in rules.catalog.tools)
     if serial:
         yield f"Episodes run one at a time, whatever -j says, because {serial}."
-    elif (
-        shares_tools(suite)
-        and rules.writes.policy == "allow"
-        and any(tool.writes for tool in rules.catalog.tools)
-    ):
+    elif writes and shares_tools(suite):
         yield "Episodes overlap on the same tools, so one may read what another writes."
 
 
@@ -73,34 +74,29 @@ def lasting_writes(suite: Suite, rules: Rules) -> Iterator[str]:
         )
 
 
+def shares_tools(suite: Suite) -> bool:
+    """Whether episodes that overlap can hold up each other's calls."""
+    return suite.toolset.outside_state and (suite.spec.parallel is True or bool(_remote_tools(suite)))
+
+
 def _writes_on_a_server(suite: Suite, rules: Rules) -> bool:
     if not any(source.python for source in suite.spec.sources):
         return True
     return any(tool.writes and tool.origin and tool.origin.kind == "mcp" for tool in rules.catalog.tools)
 
 
-def shares_tools(suite: Suite) -> bool:
-    """Whether episodes that overlap can hold up each other's calls."""
-    return suite.toolset.outside_state and (suite.spec.parallel is True or bool(_remote_tools(suite)))
-
-
 def _remote_tools(suite: Suite) -> list[Tool]:
     return [tool for tool in suite.toolset.tools if tool.origin and tool.origin.is_remote]
 
 
-_FOR_THE_RUN = 128
-_FOR_AN_EPISODE = 16
-_FOR_A_SOURCE = 4
-
-
 def allow_open_files(jobs: int, servers: int, sources: int = 0) -> None:
-    """The usual limit is 1,024, or 256 on macOS. Processes started after this inherit the new one."""
+    """Raise the limit on open files (often 1,024, or 256 on macOS), for later child processes too."""
     if sys.platform == "win32":
         return
     import resource
 
-    each = _FOR_AN_EPISODE + servers + _FOR_A_SOURCE * sources
-    needed = _FOR_THE_RUN + jobs * each
+    each = _FILES_FOR_AN_EPISODE + servers + _FILES_FOR_A_SOURCE * sources
+    needed = _FILES_FOR_THE_RUN + jobs * each
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY or soft >= needed:
         return

@@ -1,4 +1,4 @@
-"""Run a comparison: start the sandbox and the models, check them, and log every episode."""
+"""Run a comparison: start its sandboxes and models, check them, and log every episode."""
 
 import asyncio
 from collections.abc import Iterable
@@ -15,17 +15,16 @@ from codemode_harness.models import open_model
 from codemode_harness.models.protocol import Model, Outage
 from codemode_harness.models.retries import Health
 from codemode_harness.modes.reference import REFERENCE
-from codemode_harness.run import header as same_setup
+from codemode_harness.run import extension
 from codemode_harness.run.arms import build_arms, check_models
 from codemode_harness.run.credentials import run_redactor, server_labels
-from codemode_harness.run.extension import amendment
 from codemode_harness.run.folder import History, check_folder, new_folder
 from codemode_harness.run.header import build_header, build_resumption
 from codemode_harness.run.order import Looks, Order, needs_blocks, obstacles
 from codemode_harness.run.overlap import allow_open_files
 from codemode_harness.run.preflight import Findings, check_limits, run_preflight
 from codemode_harness.run.preparation import COMPARISON, Prepared, Recipe, check_runnable
-from codemode_harness.run.schedule import Refusals, Schedule, Watcher
+from codemode_harness.run.schedule import Scheduler, Watcher
 from codemode_harness.run.settings import Settings
 from codemode_harness.runtime.gate.writes import Approver
 from codemode_tasks.suites.suite import Suite
@@ -33,7 +32,7 @@ from codemode_tasks.suites.suite import Suite
 
 @dataclass
 class Runner:
-    """Its runs share the loaded models and one budget. Close `stack` when they are done."""
+    """Starts and resumes runs, which share its loaded models and one budget. Close `stack` afterwards."""
 
     settings: Settings
     watcher: Watcher
@@ -44,7 +43,7 @@ class Runner:
     stopped: bool = False
     """The last run stopped early."""
     needs_every_server: bool = True
-    """At the first start, a server that doesn't answer is most likely a mistake."""
+    """Whether every server must answer, as at the first start, where silence is most likely a mistake."""
     extends: bool = False
     """The run gains whichever of the suite's tasks it lacks."""
     _earlier: Header | None = None
@@ -52,12 +51,6 @@ class Runner:
     def __post_init__(self) -> None:
         self.budget = Budget(self.settings.max_tokens, self.settings.max_cost)
         self.prices = self.settings.prices()
-
-    def _require_prices(self) -> None:
-        if self.settings.max_cost is not None and not self.prices.keys() >= set(self.settings.model):
-            raise UsageError(
-                "--max-cost needs each model's price. Add --price INPUT,OUTPUT, per million tokens."
-            )
 
     async def check(self, suite: Suite, out: Path | None, history: History | None = None) -> None:
         """Raise what `run` or `resume` would raise before it loads a model."""
@@ -72,16 +65,16 @@ class Runner:
                 await self._start_servers(prepared, Findings())
 
     async def run(self, suite: Suite, out: Path | None) -> Path:
-        """Return the run's folder. A run that stops early returns too, and its log says why."""
+        """Start a run, and return its folder. A run that stops early returns too, and its log says why."""
         with new_folder(out, suite.name, self.settings, run_redactor(self.settings, suite)) as folder:
             await self.run_in(folder, suite, None)
         return folder
 
     def take_up(self, histories: Iterable[History]) -> None:
-        """Before a resume: what these spent counts against the budget, and their models are required."""
+        """Get ready to resume these: what they spent counts against the budget, and their models are due."""
         self.needs_every_server = False
         for history in histories:
-            same_setup.require_same_method(history.header)
+            extension.require_same_method(history.header)
             self._earlier = history.header
             # A run keeps the list prices that it began with, whatever the table says now.
             given = {name: price for name, price in self.prices.items() if not price.listing}
@@ -108,8 +101,8 @@ class Runner:
                 if tool.origin
             }
             allow_open_files(prepared.jobs, len(settings.base_url), len(sources))
-            if prepared.runs_code:
-                await stack.enter_async_context(prepared.sandbox)
+            for sandbox in prepared.sandboxes:
+                await stack.enter_async_context(sandbox)
             findings = Findings()
             if history:
                 findings.definition_tokens = {arm.label: arm.definition_tokens for arm in history.header.arms}
@@ -120,14 +113,14 @@ class Runner:
             if history:
                 header, resumption = history.header, build_resumption(settings, findings)
                 log.write(resumption)
-                if gained := amendment(header, prepared, settings):
+                if gained := extension.amendment(header, prepared, settings):
                     log.write(gained)
                     header = gained.applied_to(header)
                 if prepared.recall:
                     for line in read_lines(log_path(folder))[1]:
                         if isinstance(line, Episode):
                             prepared.recall(line)
-                news = [*same_setup.lesser_changes(header, resumption, arms), *findings.doubts]
+                news = [*extension.lesser_changes(header, resumption, arms), *findings.doubts]
                 self._note(log, news, known=header.warnings)
             else:
                 log.write(header := build_header(settings, prepared, servers, findings))
@@ -136,10 +129,8 @@ class Runner:
             in_blocks = needs_blocks(settings, prepared)
             order = Order(header, tasks, servers, history, in_blocks=in_blocks)
             looks = self._looks(header, folder, prepared.jobs, in_blocks) if settings.until_decided else None
-            served = (arm for done in history.finished.values() for arm in done) if history else ()
-            self.stopped = await Schedule(
-                prepared, order, settings.seed, self.budget, log, self.watcher, Refusals(served), looks
-            ).run()
+            scheduler = Scheduler(prepared, order, settings.seed, self.budget, log, self.watcher, looks)
+            self.stopped = await scheduler.run()
             with suppress(RunError):  # A full disk has stopped the run already.
                 news = [note for arm in arms for note in arm.model.info.notes]
                 self._note(log, news, known=[note for arm in header.arms for note in arm.model.notes])
@@ -154,8 +145,11 @@ class Runner:
     def _check(self, prepared: Prepared, history: History | None) -> None:
         if history:
             may_grow = self.extends or history.header.stakes is not None
-            same_setup.require_same_setup(history.header, prepared, may_grow=may_grow)
-        self._require_prices()
+            extension.require_same_setup(history.header, prepared, may_grow=may_grow)
+        if self.settings.max_cost is not None and not self.prices.keys() >= set(self.settings.model):
+            raise UsageError(
+                "--max-cost needs each model's price. Add --price INPUT,OUTPUT, per million tokens."
+            )
         check_runnable(prepared, self.settings)
         for warning in check_limits(self.settings, prepared):
             self.watcher.warn(warning)
@@ -178,7 +172,7 @@ class Runner:
                     raise
                 self.watcher.warn(f"The run goes on without {label}. {error}")
             else:
-                same_setup.require_alike(servers[0], servers[-1])
+                extension.require_alike(servers[0], servers[-1])
         self.needs_every_server = False
         for doubt in findings.doubts:
             self.watcher.warn(doubt)
@@ -191,13 +185,13 @@ class Runner:
         models = {
             name: await self._model(name, place, findings) for name in settings.model if name != REFERENCE
         }
-        arms = build_arms(settings, prepared, models, self.prices, server=label, warn=self.watcher.warn)
+        arms = build_arms(settings, prepared, models, self.prices, label, self.watcher.warn)
         if self._earlier:
-            same_setup.require_same_address(self._earlier, arms)
+            extension.require_same_address(self._earlier, arms)
         await run_preflight(arms, self.budget, findings)
         # Only after its first reply is it known which settings a server takes.
         if self._earlier:
-            same_setup.require_same_models(self._earlier, arms, prepared.rules.redactor)
+            extension.require_same_models(self._earlier, arms, prepared.rules.redactor)
         return arms
 
     async def _model(self, name: str, server: int, findings: Findings) -> Model:

@@ -4,9 +4,9 @@ import asyncio
 import gc
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -16,20 +16,174 @@ from codemode_harness.errors import DeadEnd, RunError, UsageError
 from codemode_harness.log.format import OUTCOMES, Episode, Header, Note, PairKey
 from codemode_harness.log.storage import LogWriter
 from codemode_harness.results.caveats import MOST_REFUSALS
-from codemode_harness.run.order import Job, Lane, Looks, Order
+from codemode_harness.run.order import Job, Looks, Order, Server
 from codemode_harness.run.overlap import shares_tools
 from codemode_harness.run.preparation import Prepared
 from codemode_harness.runtime.calling.long_session import Reviver
 from codemode_sandbox import SandboxError
 from codemode_tasks.errors import SuiteError
 
-MOST_TRIES = 3
-"""For one pair. If its tools still go down in new ways, it is left out."""
+_MOST_TRIES = 3
+"""How often one pair is run. If its tools still go down in new ways, it is left out."""
+_MOST_FAILED_CHECKS = 10
+_MOST_UNMEASURED = 3
+_MOST_LOST_SANDBOXES = 3
+"""How often one episode may lose its sandbox. Then something keeps killing them, such as lack of memory."""
 _BETWEEN_CALLS = "between calls"
 
 
-class LostTools:
-    """An episode in which the tools went down counts only once the same call has done that before."""
+class Watcher(Protocol):
+    def warn(self, text: str) -> None: ...
+
+    def claimed(self, folder: Path) -> None:
+        """The run has its folder, and from here on can be resumed."""
+
+    def started(self, header: Header, folder: Path, done: int) -> None: ...
+
+    def finished(self, episode: Episode) -> None: ...
+
+
+@dataclass
+class Scheduler:
+    prepared: Prepared
+    order: Order
+    seed: int
+    budget: Budget
+    log: LogWriter
+    watcher: Watcher
+    looks: Looks | None = None
+
+    def __post_init__(self) -> None:
+        self._stop: str | None = None
+        self._lost_tools = _LostTools()
+        self._refusals = _Refusals(served={arm for arms in self.order.finished.values() for arm in arms})
+        self._revivers = {sandbox: Reviver(sandbox) for sandbox in self.prepared.sandboxes}
+        self._share_tools = self._a_check_worked = False
+        self._failed_checks, self._unmeasured, self._measured = 0, Counter[str](), set[str]()
+
+    async def run(self) -> bool:
+        """Run what the order holds, and return whether the run stopped early."""
+        with _short_collections():
+            await (self._run_until_decided(self.looks) if self.looks else self._run_what_waits())
+        if self._stop:
+            text = f"The run stopped early. {self._stop}"
+            self.watcher.warn(text)
+            with suppress(RunError):  # The cause may be that the disk is full.
+                self.log.write(Note(text=text, stop=True))
+        return self._stop is not None
+
+    async def _run_until_decided(self, looks: Looks) -> None:
+        for pairs in looks.rounds():
+            self.order.limit_to(pairs)
+            await self._run_what_waits()
+            if self._stop:
+                return
+        for line in looks.closing_lines():
+            self.log.write(line)
+
+    async def _run_what_waits(self) -> None:
+        self._share_tools = self.prepared.jobs > 1 and any(map(shares_tools, self.prepared.suites))
+        async with asyncio.TaskGroup() as group:
+            for _ in range(self.prepared.jobs):
+                group.create_task(self._work())
+        self._share_tools = False
+        # Last, so that an outage has had time to pass, and one at a time, so that a crash has one suspect.
+        for _ in range(_MOST_TRIES - 1):
+            self.order.run_again(self._lost_tools.pairs_to_run_again())
+            await self._work()
+
+    async def _work(self) -> None:
+        while not self._stop and (taken := self.order.take()):
+            try:
+                await self._run(*taken)
+            except (RunError, UsageError, SandboxError, SuiteError) as error:
+                self._stop = self._stop or str(error)
+            # A scripted episode may never wait for anything, and Ctrl-C needs a turn.
+            await asyncio.sleep(0)
+
+    async def _run(self, server: Server, job: Job) -> None:
+        arm = server.arms[job.arm]
+        suite = self.prepared.suite_of(arm.mode_name)
+        server.busy += 1
+        self._refusals.started(arm.label, job.pair)
+        try:
+            episode = await run_episode(
+                arm,
+                job.task,
+                suite=suite,
+                budget=self.budget,
+                seed=self.seed,
+                repeat=job.repeat,
+                log_write=self.log.write,
+            )
+        finally:
+            server.busy -= 1
+        if episode.reason == "interrupted":
+            if any(message.cause == "reply" for message in episode.transcript):
+                with suppress(RunError):
+                    self.log.write(episode)
+            raise asyncio.CancelledError
+        self.log.write(episode := self._lost_tools.judged(episode, had_company=self._share_tools))
+        self.watcher.finished(episode)
+        if self.looks:
+            self.looks.record(episode)
+        self._refusals.ended(episode)
+        detail = episode.detail or ""
+        self._a_check_worked |= episode.passed_check is not None
+        if episode.outcome in OUTCOMES:
+            self._measured.add(arm.label)
+        if episode.outcome in OUTCOMES or episode.reason in ("tools_lost", "refused"):
+            arm.health.episode_ended(None)
+        elif episode.outcome == "stopped" and self.budget.exhausted:
+            self._stop = self._stop or detail
+        elif episode.reason == "check_failed":
+            self._after_a_failed_check(arm, detail)
+        elif episode.reason == "unmeasured":
+            self._after_an_unmeasured_agent(arm, detail)
+        elif episode.reason == "sandbox_lost":
+            await self._after_a_lost_sandbox(server, job, detail)
+        else:
+            arm.health.episode_ended(detail)
+            self.order.move(job, server)
+            if cause := detail if episode.outcome == "stopped" else arm.health.down:
+                self._give_up(server, cause)
+
+    def _after_a_failed_check(self, arm: Arm, detail: str) -> None:
+        """Stop if no check has ever given a verdict: it is broken, and more episodes would only cost."""
+        arm.health.episode_ended(None)
+        self._failed_checks += 1
+        if self._failed_checks >= _MOST_FAILED_CHECKS and not self._a_check_worked:
+            self._stop = self._stop or f"{detail} No check has worked yet, so mend it and run again."
+
+    def _after_an_unmeasured_agent(self, arm: Arm, detail: str) -> None:
+        self._unmeasured[arm.label] += 1
+        if self._unmeasured[arm.label] >= _MOST_UNMEASURED and arm.label not in self._measured:
+            self._stop = self._stop or f"No episode of {arm.label} could be measured. {detail}"
+
+    def _give_up(self, server: Server, cause: str) -> None:
+        if not server.is_open:
+            return
+        for arm in server.arms:
+            arm.health.down = cause
+        if self.order.close(server):
+            self.watcher.warn(f"The run goes on without {server.label}. {cause}")
+        else:
+            self._stop = self._stop or cause
+
+    async def _after_a_lost_sandbox(self, server: Server, job: Job, detail: str) -> None:
+        job.lost_sandboxes += 1
+        if job.lost_sandboxes >= _MOST_LOST_SANDBOXES:
+            raise RunError(f"{detail} It happened {job.lost_sandboxes} times, so check the machine's memory.")
+        if sandbox := server.arms[job.arm].sandbox:
+            await self._revivers[sandbox].revive()
+        if server.is_open:
+            server.queue.appendleft(job)
+        else:
+            self.order.move(job, server)
+
+
+class _LostTools:
+    """Sets aside an episode in which the tools went down, until the same call has done that before."""
 
     def __init__(self) -> None:
         self._known: dict[PairKey, set[str]] = defaultdict(set)
@@ -65,10 +219,11 @@ def _suspects(episode: Episode) -> set[str]:
     return {_BETWEEN_CALLS} if episode.tool_restarts and not is_explained else lost
 
 
-class Refusals:
-    def __init__(self, served: Iterable[str] = ()) -> None:
-        """`served` names the arms that have a finished episode already."""
-        self._served = set(served)
+class _Refusals:
+    """Stops the run if a server refuses all of an arm's first episodes."""
+
+    def __init__(self, served: set[str]) -> None:
+        self._served = served
         self._running: defaultdict[str, list[PairKey]] = defaultdict(list)
         self._refused: defaultdict[str, set[PairKey]] = defaultdict(set)
 
@@ -77,7 +232,7 @@ class Refusals:
             self._running[arm].append(pair)
 
     def ended(self, episode: Episode) -> None:
-        """Raises `DeadEnd`. The first episodes to start decide, since refusals are the first to end."""
+        """Raise `DeadEnd` if so. The first episodes to start decide, since refusals are the first to end."""
         arm = episode.arm
         if episode.outcome in OUTCOMES:
             self._served.add(arm)
@@ -94,167 +249,9 @@ class Refusals:
             )
 
 
-MOST_FAILED_CHECKS = 10
-MOST_UNMEASURED = 3
-MOST_LOST_SANDBOXES = 3
-"""For one episode. Then something keeps killing them, such as a lack of memory."""
-
-
-class Watcher(Protocol):
-    def warn(self, text: str) -> None: ...
-
-    def claimed(self, folder: Path) -> None:
-        """From here on, the run can be resumed."""
-
-    def started(self, header: Header, folder: Path, done: int) -> None: ...
-
-    def finished(self, episode: Episode) -> None: ...
-
-
-@dataclass
-class Schedule:
-    prepared: Prepared
-    order: Order
-    seed: int
-    budget: Budget
-    log: LogWriter
-    watcher: Watcher
-    refusals: Refusals
-    looks: Looks | None = None
-    _stop: str | None = None
-    _lost_tools: LostTools = field(default_factory=LostTools)
-    _share_tools: bool = False
-    _failed_checks: int = 0
-    _a_check_worked: bool = False
-    _unmeasured: Counter[str] = field(default_factory=Counter)
-    _measured: set[str] = field(default_factory=set)
-
-    def __post_init__(self) -> None:
-        self._reviver = Reviver(self.prepared.sandbox)
-
-    async def run(self) -> bool:
-        """Return whether the run stopped early."""
-        with _short_collections():
-            await (self._run_until_decided(self.looks) if self.looks else self._run_what_waits())
-        if self._stop:
-            text = f"The run stopped early. {self._stop}"
-            self.watcher.warn(text)
-            with suppress(RunError):  # The cause may be that the disk is full.
-                self.log.write(Note(text=text, stop=True))
-        return self._stop is not None
-
-    async def _run_until_decided(self, looks: Looks) -> None:
-        for pairs in looks.rounds():
-            self.order.limit_to(pairs)
-            await self._run_what_waits()
-            if self._stop:
-                return
-        for line in looks.closing_lines():
-            self.log.write(line)
-
-    async def _run_what_waits(self) -> None:
-        self._share_tools = self.prepared.jobs > 1 and any(map(shares_tools, self.prepared.suites))
-        async with asyncio.TaskGroup() as group:
-            for _ in range(self.prepared.jobs):
-                group.create_task(self._work())
-        self._share_tools = False
-        # Last, so that an outage has had time to pass, and one at a time, so that a crash has one suspect.
-        for _ in range(MOST_TRIES - 1):
-            self.order.run_again(self._lost_tools.pairs_to_run_again())
-            await self._work()
-
-    async def _work(self) -> None:
-        while not self._stop and (taken := self.order.take()):
-            try:
-                await self._run(*taken)
-            except (RunError, UsageError, SandboxError, SuiteError) as error:
-                self._stop = self._stop or str(error)
-            # A scripted episode may never wait for anything, and Ctrl-C needs a turn.
-            await asyncio.sleep(0)
-
-    async def _run(self, lane: Lane, job: Job) -> None:
-        arm = lane.arms[job.arm]
-        suite = self.prepared.suite_of(arm.mode_name)
-        lane.busy += 1
-        self.refusals.started(arm.label, job.pair)
-        try:
-            episode = await run_episode(
-                arm,
-                job.task,
-                suite=suite,
-                budget=self.budget,
-                seed=self.seed,
-                repeat=job.repeat,
-                log_write=self.log.write,
-            )
-        finally:
-            lane.busy -= 1
-        if episode.reason == "interrupted":
-            if any(message.cause == "reply" for message in episode.transcript):
-                with suppress(RunError):
-                    self.log.write(episode)
-            raise asyncio.CancelledError
-        self.log.write(episode := self._lost_tools.judged(episode, had_company=self._share_tools))
-        self.watcher.finished(episode)
-        if self.looks:
-            self.looks.record(episode)
-        self.refusals.ended(episode)
-        detail = episode.detail or ""
-        self._a_check_worked |= episode.passed_check is not None
-        if episode.outcome in OUTCOMES:
-            self._measured.add(arm.label)
-        if episode.outcome in OUTCOMES or episode.reason in ("tools_lost", "refused"):
-            arm.health.episode_ended(None)
-        elif episode.outcome == "stopped" and self.budget.exhausted:
-            self._stop = self._stop or detail
-        elif episode.reason == "check_failed":
-            self._after_a_failed_check(arm, detail)
-        elif episode.reason == "unmeasured":
-            self._after_an_unmeasured_agent(arm, detail)
-        elif episode.reason == "sandbox_lost":
-            await self._after_a_lost_sandbox(lane, job, detail)
-        else:
-            arm.health.episode_ended(detail)
-            self.order.move(job, lane)
-            if cause := detail if episode.outcome == "stopped" else arm.health.down:
-                self._give_up(lane, cause)
-
-    def _after_a_failed_check(self, arm: Arm, detail: str) -> None:
-        """A check that has never given a verdict is broken, and more episodes would only cost money."""
-        arm.health.episode_ended(None)
-        self._failed_checks += 1
-        if self._failed_checks >= MOST_FAILED_CHECKS and not self._a_check_worked:
-            self._stop = self._stop or f"{detail} No check has worked yet, so mend it and run again."
-
-    def _after_an_unmeasured_agent(self, arm: Arm, detail: str) -> None:
-        self._unmeasured[arm.label] += 1
-        if self._unmeasured[arm.label] >= MOST_UNMEASURED and arm.label not in self._measured:
-            self._stop = self._stop or f"No episode of {arm.label} could be measured. {detail}"
-
-    def _give_up(self, lane: Lane, cause: str) -> None:
-        if not lane.is_open:
-            return
-        for arm in lane.arms:
-            arm.health.down = cause
-        if self.order.close(lane):
-            self.watcher.warn(f"The run goes on without {lane.server}. {cause}")
-        else:
-            self._stop = self._stop or cause
-
-    async def _after_a_lost_sandbox(self, lane: Lane, job: Job, detail: str) -> None:
-        job.lost_sandboxes += 1
-        if job.lost_sandboxes >= MOST_LOST_SANDBOXES:
-            raise RunError(f"{detail} It happened {job.lost_sandboxes} times, so check the machine's memory.")
-        await self._reviver.revive()
-        if lane.is_open:
-            lane.queue.appendleft(job)
-        else:
-            self.order.move(job, lane)
-
-
 @contextmanager
 def _short_collections() -> Iterator[None]:
-    """A collection that goes over every loaded library would hold up all episodes for some 150 ms."""
+    """Keep loaded libraries out of garbage collections, which would hold up all episodes for 150 ms."""
     is_ours = not gc.get_freeze_count()
     if is_ours:
         gc.freeze()

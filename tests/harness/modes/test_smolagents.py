@@ -11,7 +11,7 @@ import pytest
 
 from codemode_harness import compare
 from codemode_harness.log.storage import read_run
-from codemode_harness.modes.smolagents.mode import as_reply
+from codemode_harness.modes.smolagents.agents import as_reply
 from codemode_tasks.scoring import score
 from scripted_server import NEVER_ANSWER, ScriptedServer, error, openai_reply
 

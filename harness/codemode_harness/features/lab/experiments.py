@@ -1,4 +1,4 @@
-"""The lab's three experiments: the variants of each, and which are tested against which."""
+"""The lab's three experiments, and what their variants change: the tools' schemas, and the error texts."""
 
 import json
 from collections import defaultdict
@@ -27,92 +27,15 @@ from codemode_tasks.errors import choices
 from codemode_tasks.suites.suite import Suite, Task
 from codemode_tasks.tool import Schema, Tool
 
-Place = tuple[str, str]
+_Place = tuple[str, str]
 """A tool and one of its arguments, by their own names."""
-
-
-@dataclass
-class Knowledge:
-    values: dict[Place, list[str]] = field(default_factory=dict)
-    descriptions: dict[Place, str] = field(default_factory=dict)
-    """The descriptions that the suite adds, under `lab.descriptions`."""
-    notes: list[str] = field(default_factory=list)
-
-
-def parameters_of(tool: Tool) -> Schema:
-    """A copy, in which a choice among constants is written as an enum."""
-    parameters = deepcopy(flat_parameters(tool.parameters))
-    for _, schema in named_parameters(parameters):
-        for branch, key in product([*branches(schema)], ("anyOf", "oneOf")):
-            given = branch.get(key, ())
-            constants = [one for one in given if isinstance(one, dict) and isinstance(one.get("const"), str)]
-            if len(constants) < 2:
-                continue
-            enum = {"type": "string", "enum": [one["const"] for one in constants]}
-            others = [one for one in branch.pop(key) if one not in constants]
-            branch.update({key: [enum, *others]} if others else enum)
-            if about := [
-                f"{one['const']}: {one['description']}" for one in constants if "description" in one
-            ]:
-                branch["description"] = "\n".join(filter(None, [branch.get("description"), *about]))
-    return parameters
-
-
-def gather(suite: Suite, tools: Sequence[Tool]) -> Knowledge:
-    known, free = Knowledge(), set()
-    for tool in tools:
-        parameters = [*named_parameters(parameters_of(tool))]
-        for name, schema in parameters:
-            values = enum_of(schema)
-            if any(other == name and enum_of(namesake) != values for other, namesake in parameters):
-                note = f"{tool.name} has several arguments named {name}, so every variant keeps their enums."
-                known.notes += [note] * (note not in known.notes)
-            elif values:
-                if all(isinstance(value, str) for value in values):
-                    known.values[tool.name, name] = values
-            elif not any(branch.keys() & {"format", "pattern"} for branch in branches(schema)):
-                free.add((tool.name, name))
-    guessed = {place: values for place, values in _implied(suite) if place in free}
-    # A key for `tool.argument` replaces one for `argument`.
-    for key in sorted(suite.spec.lab.values, key=len):
-        for tool, name, _ in find_parameters("`lab.values`", key, suite.toolset.tools):
-            guessed.pop((tool.name, name), None)
-            known.values[tool.name, name] = suite.spec.lab.values[key]
-    for key in sorted(suite.spec.lab.descriptions, key=len):
-        for tool, name, _ in find_parameters("`lab.descriptions`", key, suite.toolset.tools):
-            known.descriptions[tool.name, name] = suite.spec.lab.descriptions[key]
-    known.values = {place: values for place, values in (known.values | guessed).items() if values}
-    known.notes += [
-        f"The values of {tool}.{name} are taken from the expected calls: {', '.join(values)}. "
-        "If there are others, this flatters an enum; list them all under `lab: {values: ...}`."
-        for (tool, name), values in guessed.items()
-    ]
-    known.notes += [
-        f"The description of {tool.name} names every value of {name}, so no variant hides them."
-        for tool in tools
-        for (owner, name), values in known.values.items()
-        if owner == tool.name and len(values) > 1 and all(v in definition(tool).description for v in values)
-    ]
-    return known
-
-
-def _implied(suite: Suite) -> Iterator[tuple[Place, list[str]]]:
-    """Texts that recur in the expected calls, and that a model can't always copy from the request."""
-    expected: dict[Place, list[tuple[str, str]]] = defaultdict(list)
-    for task in (*suite.tasks, *suite.example_calls):
-        for name, value in task.call["arguments"].items() if task.call else ():
-            if isinstance(value, str):
-                expected[task.kind, name].append((value, task.question))
-    for place, uses in expected.items():
-        values = sorted({value for value, _ in uses})
-        is_copied = all(value.casefold() in question.casefold() for value, question in uses)
-        if 2 <= len(values) <= len(uses) / 2 and not is_copied:
-            yield place, values
+_ErrorText = Literal["bare", "traceback", "invalid", "helpful", "nearest"]
+WITH_EXAMPLES = "+examples"
 
 
 @dataclass(frozen=True, kw_only=True)
 class SchemaParts:
-    """With nothing on: the real names, the tool's own description, and free strings."""
+    """What a variant's schemas hold. With nothing on: real names, the tool's description, free strings."""
 
     opaque: bool = False
     enums: bool = False
@@ -120,94 +43,12 @@ class SchemaParts:
     examples: bool = False
 
 
-def with_parts(catalog: Catalog, parts: SchemaParts, known: Knowledge, examples: Sequence[Task]) -> Catalog:
-    """The gate goes on checking calls against the real schema. Only opaque tools, which never run, differ."""
-    entries = []
-    for number, entry in enumerate(catalog.allowed.values(), start=1):
-        # The varied parameters are flat, so the description takes what their alternatives said.
-        description = f"{entry.tool.description}\n{flat_arguments(entry.tool.parameters).rules}".rstrip()
-        parameters = _parameters(entry, parts, known)
-        tool = replace(without_listing(entry.tool), description=description, parameters=parameters)
-        shown = replace(entry, renamed=replace(entry.renamed, tool=tool))
-        shown = _opaque(shown, number) if parts.opaque else shown
-        entries.append(_with_examples(shown, examples) if parts.examples else shown)
-    return Catalog({entry.tool.name: entry for entry in entries}, catalog.withheld)
-
-
-def _parameters(entry: Entry, parts: SchemaParts, known: Knowledge) -> Schema:
-    parameters = parameters_of(entry.tool)
-    for root in (parameters, *parameters.get("$defs", {}).values()):
-        for name, schema in named_parameters(root):
-            place = entry.source_name, entry.renamed.source_parameters.get(name, name)
-            if parts.descriptions and place in known.descriptions:
-                schema["description"] = known.descriptions[place]
-            for branch in branches(schema):
-                if not parts.descriptions:
-                    branch.pop("description", None)
-                    branch.pop("examples", None)
-                if place in known.values:
-                    _set_enum(branch, known.values[place] if parts.enums else None)
-    return parameters
-
-
-def _set_enum(branch: Schema, values: list[str] | None) -> None:
-    listed = branch.get("enum", ())
-    if any(isinstance(value, str) for value in listed):
-        del branch["enum"]
-        branch.pop("title", None)
-        branch["type"] = ["string", "null"] if None in listed else "string"
-    types = types_of(branch)
-    if values and "string" in types:
-        branch["enum"] = [*values, *[None] * ("null" in types)]
-
-
-def _opaque(entry: Entry, number: int) -> Entry:
-    schema = entry.tool.parameters
-    names = {name: f"p{place}" for place, name in enumerate(schema["properties"], start=1)}
-    parameters = {
-        "type": "object",
-        "properties": {names[name]: child for name, child in schema["properties"].items()},
-        "required": [names[name] for name in schema.get("required", ()) if name in names],
-        **{key: schema[key] for key in schema.keys() & {"$defs"}},
-    }
-    (renamed,) = rename([Tool(name=f"fn{number}", description="", parameters=parameters)])
-    sources = {new: entry.renamed.source_parameters.get(old, old) for old, new in names.items()}
-    return replace(
-        entry,
-        renamed=replace(renamed, source=entry.renamed.source, source_parameters=sources),
-        checker=ArgumentChecker(renamed.tool),
-    )
-
-
-def _with_examples(entry: Entry, examples: Sequence[Task]) -> Entry:
-    lines = [
-        prompts.EXAMPLE_CALL.format(
-            question=json.dumps(task.question, ensure_ascii=False),
-            arguments=json.dumps(as_shown(entry, task), ensure_ascii=False),
-        )
-        for task in examples
-        if task.kind == entry.source_name
-    ]
-    tool = replace(entry.tool, description="\n".join([entry.tool.description, *lines]).strip())
-    return replace(entry, renamed=replace(entry.renamed, tool=tool))
-
-
-def as_shown(entry: Entry, task: Task) -> dict[str, object]:
-    """A request's expected arguments, under the names that the model is shown."""
-    shown = {source: name for name, source in entry.renamed.source_parameters.items()}
-    return {shown.get(name, name): value for name, value in (task.call or {})["arguments"].items()}
-
-
-ErrorText = Literal["bare", "traceback", "invalid", "helpful", "nearest"]
-WITH_EXAMPLES = "+examples"
-
-
 @dataclass(frozen=True)
 class Variant:
     about: str
     parts: SchemaParts | None = SchemaParts()
     """What the tools' schemas hold in this variant. None shows the tools as they are."""
-    error: ErrorText | None = None
+    error: _ErrorText | None = None
     """The text with which a call is refused. None leaves the gate's own."""
     against: tuple[str, ...] = ()
 
@@ -274,8 +115,6 @@ EXPERIMENTS = {
         runs_tools=True,
     ),
 }
-
-
 _TEXTS = {
     "bare": prompts.BARE_ERROR,
     "traceback": prompts.TRACEBACK_ERROR,
@@ -285,12 +124,171 @@ _TEXTS = {
 }
 
 
+@dataclass
+class KnownArguments:
+    values: dict[_Place, list[str]] = field(default_factory=dict)
+    descriptions: dict[_Place, str] = field(default_factory=dict)
+    """The descriptions that the suite adds, under `lab.descriptions`."""
+    notes: list[str] = field(default_factory=list)
+
+
+def _plain_parameters(tool: Tool) -> Schema:
+    """A copy of the tool's parameters, in which a choice among constants is written as an enum."""
+    parameters = deepcopy(flat_parameters(tool.parameters))
+    for _, schema in named_parameters(parameters):
+        for branch, key in product([*branches(schema)], ("anyOf", "oneOf")):
+            given = branch.get(key, ())
+            constants = [one for one in given if isinstance(one, dict) and isinstance(one.get("const"), str)]
+            if len(constants) < 2:
+                continue
+            enum = {"type": "string", "enum": [one["const"] for one in constants]}
+            others = [one for one in branch.pop(key) if one not in constants]
+            branch.update({key: [enum, *others]} if others else enum)
+            about = [f"{one['const']}: {one['description']}" for one in constants if "description" in one]
+            if about:
+                branch["description"] = "\n".join(filter(None, [branch.get("description"), *about]))
+    return parameters
+
+
+def known_arguments(suite: Suite, tools: Sequence[Tool]) -> KnownArguments:
+    """The arguments' fixed sets and descriptions, from the schemas, the suite and the expected calls."""
+    known, free = KnownArguments(), set()
+    for tool in tools:
+        parameters = [*named_parameters(_plain_parameters(tool))]
+        for name, schema in parameters:
+            values = enum_of(schema)
+            if any(other == name and enum_of(namesake) != values for other, namesake in parameters):
+                note = f"{tool.name} has several arguments named {name}, so every variant keeps their enums."
+                known.notes += [note] * (note not in known.notes)
+            elif values:
+                if all(isinstance(value, str) for value in values):
+                    known.values[tool.name, name] = values
+            elif not any(branch.keys() & {"format", "pattern"} for branch in branches(schema)):
+                free.add((tool.name, name))
+    guessed = {place: values for place, values in _implied(suite) if place in free}
+    # A key for `tool.argument` replaces one for `argument`.
+    for key in sorted(suite.spec.lab.values, key=len):
+        for tool, name, _ in find_parameters("`lab.values`", key, suite.toolset.tools):
+            guessed.pop((tool.name, name), None)
+            known.values[tool.name, name] = suite.spec.lab.values[key]
+    for key in sorted(suite.spec.lab.descriptions, key=len):
+        for tool, name, _ in find_parameters("`lab.descriptions`", key, suite.toolset.tools):
+            known.descriptions[tool.name, name] = suite.spec.lab.descriptions[key]
+    known.values = {place: values for place, values in (known.values | guessed).items() if values}
+    known.notes += [
+        f"The values of {tool}.{name} are taken from the expected calls: {', '.join(values)}. "
+        "If there are others, this flatters an enum; list them all under `lab: {values: ...}`."
+        for (tool, name), values in guessed.items()
+    ]
+    known.notes += [
+        f"The description of {tool.name} names every value of {name}, so no variant hides them."
+        for tool in tools
+        for (owner, name), values in known.values.items()
+        if owner == tool.name and len(values) > 1 and all(v in definition(tool).description for v in values)
+    ]
+    return known
+
+
+def _implied(suite: Suite) -> Iterator[tuple[_Place, list[str]]]:
+    """Texts that recur in the expected calls, and that a model can't always copy from the request."""
+    expected: dict[_Place, list[tuple[str, str]]] = defaultdict(list)
+    for task in (*suite.tasks, *suite.example_calls):
+        for name, value in task.call["arguments"].items() if task.call else ():
+            if isinstance(value, str):
+                expected[task.kind, name].append((value, task.question))
+    for place, uses in expected.items():
+        values = sorted({value for value, _ in uses})
+        is_copied = all(value.casefold() in question.casefold() for value, question in uses)
+        if 2 <= len(values) <= len(uses) / 2 and not is_copied:
+            yield place, values
+
+
+def with_parts(
+    catalog: Catalog, parts: SchemaParts, known: KnownArguments, examples: Sequence[Task]
+) -> Catalog:
+    """The catalog as a variant shows it. The gate keeps the real schemas, but opaque tools' (never run)."""
+    entries = []
+    for number, entry in enumerate(catalog.allowed.values(), start=1):
+        # The varied parameters are flat, so the description takes what their alternatives said.
+        description = f"{entry.tool.description}\n{flat_arguments(entry.tool.parameters).rules}".rstrip()
+        parameters = _parameters(entry, parts, known)
+        tool = replace(without_listing(entry.tool), description=description, parameters=parameters)
+        shown = replace(entry, renamed=replace(entry.renamed, tool=tool))
+        shown = _opaque(shown, number) if parts.opaque else shown
+        entries.append(_with_examples(shown, examples) if parts.examples else shown)
+    return Catalog({entry.tool.name: entry for entry in entries}, catalog.withheld)
+
+
+def _parameters(entry: Entry, parts: SchemaParts, known: KnownArguments) -> Schema:
+    parameters = _plain_parameters(entry.tool)
+    for root in (parameters, *parameters.get("$defs", {}).values()):
+        for name, schema in named_parameters(root):
+            place = entry.source_name, entry.renamed.source_parameters.get(name, name)
+            if parts.descriptions and place in known.descriptions:
+                schema["description"] = known.descriptions[place]
+            for branch in branches(schema):
+                if not parts.descriptions:
+                    branch.pop("description", None)
+                    branch.pop("examples", None)
+                if place in known.values:
+                    _set_enum(branch, known.values[place] if parts.enums else None)
+    return parameters
+
+
+def _set_enum(branch: Schema, values: list[str] | None) -> None:
+    listed = branch.get("enum", ())
+    if any(isinstance(value, str) for value in listed):
+        del branch["enum"]
+        branch.pop("title", None)
+        branch["type"] = ["string", "null"] if None in listed else "string"
+    types = types_of(branch)
+    if values and "string" in types:
+        branch["enum"] = [*values, *[None] * ("null" in types)]
+
+
+def _opaque(entry: Entry, number: int) -> Entry:
+    schema = entry.tool.parameters
+    names = {name: f"p{place}" for place, name in enumerate(schema["properties"], start=1)}
+    parameters = {
+        "type": "object",
+        "properties": {names[name]: child for name, child in schema["properties"].items()},
+        "required": [names[name] for name in schema.get("required", ()) if name in names],
+        **{key: schema[key] for key in schema.keys() & {"$defs"}},
+    }
+    (renamed,) = rename([Tool(name=f"fn{number}", description="", parameters=parameters)])
+    sources = {new: entry.renamed.source_parameters.get(old, old) for old, new in names.items()}
+    return replace(
+        entry,
+        renamed=replace(renamed, source=entry.renamed.source, source_parameters=sources),
+        checker=ArgumentChecker(renamed.tool),
+    )
+
+
+def _with_examples(entry: Entry, examples: Sequence[Task]) -> Entry:
+    lines = [
+        prompts.EXAMPLE_CALL.format(
+            question=json.dumps(task.question, ensure_ascii=False),
+            arguments=json.dumps(as_shown(entry, task), ensure_ascii=False),
+        )
+        for task in examples
+        if task.kind == entry.source_name
+    ]
+    tool = replace(entry.tool, description="\n".join([entry.tool.description, *lines]).strip())
+    return replace(entry, renamed=replace(entry.renamed, tool=tool))
+
+
+def as_shown(entry: Entry, task: Task) -> dict[str, object]:
+    """A request's expected arguments, under the names that the model is shown."""
+    shown = {source: name for name, source in entry.renamed.source_parameters.items()}
+    return {shown.get(name, name): value for name, value in (task.call or {})["arguments"].items()}
+
+
 @dataclass(frozen=True)
 class FirstCallRejected:
     """Refuse an episode's first call, whether or not it was right."""
 
-    text: ErrorText
-    values: Mapping[Place, list[str]]
+    text: _ErrorText
+    values: Mapping[_Place, list[str]]
     blamed: str | None = None
     """The value to name. None: the one that was sent."""
 

@@ -12,12 +12,11 @@ from codemode_harness.features.lab.experiments import (
     WITH_EXAMPLES,
     Experiment,
     FirstCallRejected,
-    Knowledge,
     SchemaParts,
     Variant,
     WrongCallRejected,
     as_shown,
-    gather,
+    known_arguments,
     named_values,
     with_parts,
 )
@@ -50,7 +49,7 @@ _MODES: dict[str, Callable[[ModeInputs], LoopMode]] = {
 
 
 @asynccontextmanager
-async def prepare_lab(settings: Settings, suite: Suite, approve: Approver | None) -> AsyncIterator[Prepared]:
+async def _prepare_lab(settings: Settings, suite: Suite, approve: Approver | None) -> AsyncIterator[Prepared]:
     experiment = EXPERIMENTS[str(settings.lab)]
     _check_settings(settings)
     if not experiment.runs_tools:
@@ -61,7 +60,7 @@ async def prepare_lab(settings: Settings, suite: Suite, approve: Approver | None
         yield _Builder(settings, experiment, plain).build()
 
 
-LAB = Recipe(lambda given: load_requests(given.suite, count=given.tasks, seed=given.seed), prepare_lab)
+LAB = Recipe(lambda given: load_requests(given.suite, count=given.tasks, seed=given.seed), _prepare_lab)
 
 
 def _check_settings(settings: Settings) -> None:
@@ -83,7 +82,7 @@ class _Builder:
         self.settings, self.experiment, self.plain = settings, experiment, plain
         self.catalog, self.suite = plain.rules.catalog, plain.suite
         sources = [entry.renamed.source for entry in self.catalog.allowed.values()]
-        self.known: Knowledge = gather(self.suite, sources)
+        self.known = known_arguments(self.suite, sources)
         self.notes = list(self.known.notes)
         self.with_enums = self._shown(SchemaParts(enums=True))
         self.blamed: str | None = None
@@ -107,7 +106,7 @@ class _Builder:
                 inputs = ModeInputs(
                     suite=self.suite,
                     tools=catalog.tools,
-                    sandbox=self.plain.sandbox,
+                    code_runs_in=self.plain.modes[mode][0].inputs.code_runs_in,
                     phrasing=PHRASINGS[0],
                     prompting=prompting_of(self.settings, self.settings.model[0]),
                 )
@@ -141,7 +140,7 @@ class _Builder:
         return with_parts(self.catalog, parts, self.known, self.suite.example_calls)
 
     def _check_request(self, task: Task) -> None:
-        """A call that the gate would refuse can't be the right one."""
+        """Refuse a request whose expected call the gate would refuse."""
         assert task.call is not None
         entries = {entry.source_name: entry for entry in self.with_enums.allowed.values()}
         if task.kind not in entries:
@@ -154,9 +153,8 @@ class _Builder:
         for name in task.call["ignore"]:
             if name not in own:
                 raise UsageError(f"Request {task.id} ignores the unknown {name!r}. {suggestion(name, own)}")
-        needed = [
-            one for one in schema.get("required", ()) if sources.get(one, one) not in task.call["ignore"]
-        ]
+        ignored = task.call["ignore"]
+        needed = [one for one in schema.get("required", ()) if sources.get(one, one) not in ignored]
         checker = ArgumentChecker(replace(entry.tool, parameters=schema | {"required": needed}))
         if problem := checker.problem(as_shown(entry, task)):
             raise UsageError(f"Request {task.id} expects a call that would be refused. {problem}")
@@ -164,15 +162,11 @@ class _Builder:
             raise UsageError(f"Request {task.id} expects a secret, which is hidden. Put it under `ignore`.")
 
     def _keep_requests_with_a_fixed_set(self) -> None:
-        tasks = [
-            task
-            for task in self.suite.tasks
-            if task.call
-            and any(
-                (task.kind, name) in self.known.values for name, _ in named_values(task.call["arguments"])
-            )
-        ]
-        if not tasks:
+        def has_one(task: Task) -> bool:
+            arguments = named_values(task.call["arguments"] if task.call else {})
+            return any((task.kind, name) in self.known.values for name, _ in arguments)
+
+        if not (tasks := [*filter(has_one, self.suite.tasks)]):
             raise NoFixedSet(
                 "An error text names an argument's valid values, and no request has an argument with a "
                 "fixed set. Give one an enum, or list its values: lab: {values: {ARGUMENT: [a, b]}}"
@@ -208,10 +202,8 @@ class _Builder:
             return "there is no example call. Mark a request or two with `example: true`."
         if parts.enums and not self.known.values:
             return "no argument has a known fixed set. List one: lab: {values: {ARGUMENT: [a, b]}}"
-        if (
-            parts.descriptions
-            and self._shown(parts).tools == self._shown(replace(parts, descriptions=False)).tools
-        ):
+        undescribed = replace(parts, descriptions=False)
+        if parts.descriptions and self._shown(parts).tools == self._shown(undescribed).tools:
             return "no parameter has a description. Try one: lab: {descriptions: {ARGUMENT: TEXT}}"
         if variant.error == "nearest" and all(len(one) <= LISTED_WHOLE for one in self.long_lists.values()):
             return f"no argument has over {LISTED_WHOLE} valid values."
@@ -227,7 +219,7 @@ class _Builder:
         return FirstCallRejected(variant.error, self.known.values, self.blamed)
 
     def _goes_on(self, gate: Gate) -> bool:
-        """The model gets a second reply only if its first call met the error text that is under test."""
+        """Whether the model gets a second reply: only if its first call met the error text under test."""
         if not self.experiment.rejects_first_call:
             return self.experiment.runs_tools and any(call.error for call in gate.calls[:1])
         entry = gate.rules.catalog.allowed.get(gate.calls[0].tool) if gate.calls else None

@@ -3,18 +3,19 @@
 import asyncio
 import json
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.episode.meter import EpisodeEnded, Meter
-from codemode_harness.episode.mode import ModeInputs, Trace, as_history
+from codemode_harness.episode.meter import Meter
+from codemode_harness.episode.mode import ModeInputs, ModeSession, SingleTurn, Trajectory, as_history
 from codemode_harness.log.format import Episode, Request
 from codemode_harness.models.protocol import Reply
 from codemode_harness.modes.code import CodeMode, output_of
-from codemode_harness.modes.loop import Actor, LoopMode
+from codemode_harness.modes.loop import LoopMode, LoopSession
 from codemode_harness.records import Message, ToolDefinition
 from codemode_harness.runtime.calling.native import reply_message
 from codemode_harness.runtime.gate.calls import Call, JudgedCall
@@ -26,22 +27,21 @@ from codemode_tasks.suites.suite import Task
 
 
 class FirstReplies:
-    """Arms that differ only in their error text start from one reply, so that only the text differs."""
+    """The one first reply of arms that differ only in their error text, so that nothing else differs."""
 
     def __init__(self) -> None:
         self._known: dict[str, tuple[Reply, Request]] = {}
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def get(self, mode: LoopMode, model: Meter, messages: Sequence[Message], actor: Actor) -> Reply:
-        question = messages[-1].content
-        await model.off_the_clock(self._turns[question].acquire())
+    async def get(self, session: LoopSession, question: str) -> Reply:
+        await session.meter.off_the_clock(self._turns[question].acquire())
         try:
             if question in self._known:
                 reply, request = self._known[question]
-                model.requests.append(request.model_copy(update={"reused": True, "seconds": 0}))
+                session.meter.requests.append(request.model_copy(update={"reused": True, "seconds": 0}))
             else:
-                reply = await mode.ask(model, messages, actor)
-                self._known[question] = reply, model.requests[-1]
+                reply = await session.ask()
+                self._known[question] = reply, session.meter.requests[-1]
         finally:
             self._turns[question].release()
         return reply
@@ -79,14 +79,16 @@ class Trial:
     def definitions(self) -> tuple[ToolDefinition, ...]:
         return self.mode.definitions
 
-    async def converse(self, model: Meter, gate: Gate, trace: Trace) -> str:
-        async with self.mode.open(gate, trace) as actor:
-            reply = await self.firsts.get(self.mode, model, trace.transcript, actor)
-            results = await _act(reply, actor, gate, trace)
-            if self.goes_on(gate):
-                trace.transcript += map(_without_stutter, results)
-                reply = await self.mode.ask(model, trace.transcript, actor)
-                await _act(reply, actor, gate, trace)
+    @asynccontextmanager
+    async def open(self, meter: Meter, gate: Gate, trajectory: Trajectory) -> AsyncIterator[ModeSession]:
+        async with self.mode.open(meter, gate, trajectory) as session:
+            yield SingleTurn("The lab", trajectory, partial(self._try, session))
+
+    async def _try(self, session: LoopSession, question: str) -> str:
+        results = await session.act_on(reply := await self.firsts.get(session, question))
+        if self.goes_on(session.gate):
+            session.transcript.extend(map(_without_stutter, results))
+            await session.act_on(reply := await session.ask())
         return reply.message.content
 
 
@@ -98,16 +100,8 @@ def _form_of_code(mode: CodeMode) -> list[Message]:
     return [asked, reply, output_of(reply, answer), reply_message(prompts.answer(answer))]
 
 
-async def _act(reply: Reply, actor: Actor, gate: Gate, trace: Trace) -> list[Message]:
-    trace.transcript.append(reply.message)
-    if reply.fault:
-        raise EpisodeEnded(reply.fault, reply.detail)
-    gate.next_reply()
-    return await actor.act(reply.message)
-
-
 def _without_stutter(result: Message) -> Message:
-    """The bare error text is the word "Error", so the usual prefix would make it "Error: Error"."""
+    """The result without the usual prefix, where that would make the bare text "Error: Error"."""
     is_bare = result.content == prompts.ERROR.format(text=prompts.BARE_ERROR)
     return result.model_copy(update={"content": prompts.BARE_ERROR}) if is_bare else result
 
@@ -183,7 +177,7 @@ def _with_defaults(value: Any, schema: Any) -> Any:
 
 
 def _canonical(value: Any, task: Task) -> str:
-    """5 is 5.0, and neither is "5" or true. Texts must agree exactly, as they must for a tool."""
+    """A form for comparing: 5 is 5.0, and neither is "5" or true. Texts must agree exactly, as for a tool."""
     if isinstance(value, dict):
         return str(sorted((key, _canonical(item, task)) for key, item in value.items() if item is not None))
     if isinstance(value, list):

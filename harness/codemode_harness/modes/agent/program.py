@@ -20,7 +20,7 @@ from codemode_tasks.redaction import Redactor, holds_a_key
 from codemode_tasks.suites.assembly import with_local_imports
 from codemode_tasks.tools.processes import Lifeline, guarded, last_lines
 
-LONGEST_OUTPUT = 1_000_000
+_LONGEST_OUTPUT = 1_000_000
 _FAILED = re.compile(r"(exit status|signal) (\d+)\n\Z")  # The guard's last words.
 _CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS)
 _SHELLS_OFFSET = 128  # A shell that wraps the agent exits with this plus the signal's number.
@@ -28,7 +28,7 @@ _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 
 
 class AgentFailed(Exception):
-    """It failed, or flooded its output."""
+    """The agent failed, or flooded its output."""
 
     def __init__(self, message: str, printed_before_a_crash: str = "") -> None:
         """A crash is a fault in native code, and not an exit status that the agent chose."""
@@ -67,7 +67,7 @@ class Program:
 
     @property
     def digest(self) -> str:
-        """Of the scripts that its command names, so that a run isn't resumed with another agent."""
+        """A digest of its command and the scripts in it, so that a run isn't resumed with another agent."""
         digest = hashlib.sha256(shlex.join(self.command).encode())
         for script in self._scripts():
             for file in with_local_imports(script):
@@ -84,7 +84,7 @@ class Program:
                 yield Path(word)
 
     async def run(self, question: str, environment: Mapping[str, str]) -> str:
-        """Return what it prints. However this ends, it and all that it started are gone."""
+        """Run it, and return what it prints. However this ends, it and all that it started are gone."""
         lifeline = Lifeline()
         try:
             process = await asyncio.create_subprocess_exec(
@@ -100,7 +100,7 @@ class Program:
             try:
                 process.stdin.write(question.encode(errors="replace"))
                 process.stdin.close()
-                await process.stdout.readexactly(LONGEST_OUTPUT + 1)
+                await process.stdout.readexactly(_LONGEST_OUTPUT + 1)
             except asyncio.IncompleteReadError as ended:
                 printed = ended.partial.decode(errors="replace").strip()
                 if failed := _FAILED.search(errors := lifeline.text()):
@@ -111,13 +111,13 @@ class Program:
             finally:
                 lifeline.cut()
                 await _gone(process)
-            raise AgentFailed(f"It printed over {LONGEST_OUTPUT:,} bytes, and was stopped.")
+            raise AgentFailed(f"It printed over {_LONGEST_OUTPUT:,} bytes, and was stopped.")
         finally:
             lifeline.cut()
 
 
 async def _gone(process: asyncio.subprocess.Process) -> None:
-    """Its output is drained, since a process with a full pipe isn't seen to end."""
+    """Wait for its end. Its output is drained, since a process with a full pipe isn't seen to end."""
     assert process.stdout
     with suppress(TimeoutError):
         async with asyncio.timeout(5):
@@ -127,7 +127,7 @@ async def _gone(process: asyncio.subprocess.Process) -> None:
 
 
 def environment_without(secrets: Redactor) -> dict[str, str]:
-    """Ours, less the model vendors' keys and addresses, and any other variable that holds a secret."""
+    """Our environment, less the vendors' keys and addresses and any other variable that holds a secret."""
     kept = {
         name: value
         for name, value in os.environ.items()

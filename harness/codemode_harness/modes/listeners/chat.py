@@ -32,10 +32,10 @@ _CARRIED_ONLY_AS: dict[str, list[Any]] = {
     **{name: [] for name in ("functions", "function_call", "audio", "prediction", "web_search_options")},
 }
 _CAUSES: dict[str, Cause] = {"system": "instructions", "user": "question", "assistant": "reply"}
-
-
-class NotCarried(Exception):
-    """The request asks for something that the meter can't pass on to every model."""
+_LARGEST_REQUEST = 32_000_000
+_MODEL = "harness"
+"""What the model is called here. A request may use any name."""
+_HEARTBEAT_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,88 @@ class Asked:
     stop: list[str]
     is_streamed: bool = False
     wants_usage: bool = False
+
+
+class _Backend(Protocol):
+    @property
+    def is_held_up(self) -> bool:
+        """The request in hand has met an outage."""
+
+    async def reply_to(self, asked: Asked, *, is_resent: bool) -> Reply: ...
+
+    def refused(self, reason: str) -> None: ...
+
+
+@asynccontextmanager
+async def chat_server(backend: _Backend, token: Token) -> AsyncIterator[str]:
+    """Serve the backend on loopback, and give the base URL."""
+    chats = _Chats(backend)
+    async with listening(chats, token) as origin:
+        try:
+            yield f"{origin}/v1"
+        finally:
+            token.is_expired = True
+            await chats.end()
+
+
+class _Chats:
+    def __init__(self, backend: _Backend) -> None:
+        self._backend = backend
+        self._running: set[asyncio.Task[Reply]] = set()
+        self._given_up: set[bytes] = set()
+        """The requests whose sender hung up before the reply."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self._respond(Request(scope, receive))
+        except _NotCarried as cause:
+            self._backend.refused(str(cause))
+            response = refusal(400, f"codemode-harness can't carry this request: {cause}.")
+        except ClientDisconnect:
+            return
+        await response(scope, receive, send)
+
+    async def end(self) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def _respond(self, request: Request) -> Response:
+        path = request.url.path.rstrip("/")
+        if path == "/v1/models":
+            model = {"id": _MODEL, "object": "model", "created": 0, "owned_by": _MODEL}
+            return JSONResponse({"object": "list", "data": [model]})
+        if (request.method, path) != ("POST", "/v1/chat/completions"):
+            raise _NotCarried(f"it goes to {path[:100]}, and only Chat Completions is served")
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > _LARGEST_REQUEST:
+                raise _NotCarried(f"it is over {_LARGEST_REQUEST:,} bytes")
+        asked, mark = _read_request(bytes(body)), hashlib.sha256(body).digest()
+        # In a task of its own, so that a request that was paid for is counted even if its sender hangs up.
+        task = asyncio.create_task(self._backend.reply_to(asked, is_resent=mark in self._given_up))
+        self._given_up.discard(mark)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        kind = "text/event-stream" if asked.is_streamed else "application/json"
+        return StreamingResponse(self._body(task, asked, mark), media_type=kind)
+
+    async def _body(self, task: asyncio.Task[Reply], asked: Asked, mark: bytes) -> AsyncIterator[str]:
+        """The response's body. During an outage, blanks keep the agent's own timeout from seeing that."""
+        try:
+            while not (await asyncio.wait([task], timeout=_HEARTBEAT_SECONDS))[0]:
+                if self._backend.is_held_up:
+                    yield ":\n\n" if asked.is_streamed else " "
+        except BaseException:
+            self._given_up.add(mark)
+            raise
+        if not task.cancelled():
+            yield _response_body(task.result(), asked, _MODEL)
+
+
+class _NotCarried(Exception):
+    """The request asks for something that the meter can't pass on to every model."""
 
 
 class _Part(BaseModel):
@@ -78,17 +160,17 @@ class _Body(BaseModel, extra="allow"):
     stream_options: dict[str, Any] | None = None
 
 
-def read_request(text: bytes) -> Asked:
+def _read_request(text: bytes) -> Asked:
     try:
         body = _Body.model_validate_json(text)
     except ValidationError as invalid:
         fault = invalid.errors()[0]
-        raise NotCarried(f"`{'.'.join(map(str, fault['loc'])) or 'its body'}`: {fault['msg']}") from None
+        raise _NotCarried(f"`{'.'.join(map(str, fault['loc'])) or 'its body'}`: {fault['msg']}") from None
     for name, value in (body.model_extra or {}).items():
         if value is not None and value not in _CARRIED_ONLY_AS.get(name, [value]):
-            raise NotCarried(f"it sets `{name}` to {json.dumps(value)[:100]}")
+            raise _NotCarried(f"it sets `{name}` to {json.dumps(value)[:100]}")
     if not body.messages:
-        raise NotCarried("it has no messages")
+        raise _NotCarried("it has no messages")
     tools = [
         ToolDefinition(
             name=function.name,
@@ -103,11 +185,10 @@ def read_request(text: bytes) -> Asked:
 
 
 def _message(given: _Message) -> Message:
-    parts = (
-        given.content if isinstance(given.content, list) else [_Part(type="text", text=given.content or "")]
-    )
+    content = given.content or ""
+    parts = content if isinstance(content, list) else [_Part(type="text", text=content)]
     if other := next((part.type for part in parts if part.type != "text"), None):
-        raise NotCarried(f"a message has a part of the type `{other}`, and only text is carried")
+        raise _NotCarried(f"a message has a part of the type `{other}`, and only text is carried")
     role = "system" if given.role == "developer" else given.role
     return Message(
         role=role,
@@ -118,7 +199,7 @@ def _message(given: _Message) -> Message:
     )
 
 
-def written(reply: Reply, asked: Asked, model: str) -> str:
+def _response_body(reply: Reply, asked: Asked, model: str) -> str:
     """The whole body. A stream has the reply in one piece, since the meter needs all of it first."""
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
@@ -154,87 +235,3 @@ def _usage(usage: Usage) -> dict[str, Any]:
     if usage.reasoning_tokens is not None:
         counts["completion_tokens_details"] = {"reasoning_tokens": usage.reasoning_tokens}
     return {"usage": counts}
-
-
-LARGEST_REQUEST = 32_000_000
-MODEL = "harness"
-"""What the model is called here. A request may use any name."""
-HEARTBEAT_SECONDS = 0.5
-
-
-class Backend(Protocol):
-    @property
-    def is_held_up(self) -> bool:
-        """The request in hand has met an outage."""
-
-    async def reply_to(self, asked: Asked, *, is_resent: bool) -> Reply: ...
-
-    def refused(self, reason: str) -> None: ...
-
-
-@asynccontextmanager
-async def chat_server(backend: Backend, token: Token) -> AsyncIterator[str]:
-    """Gives the base URL."""
-    chats = _Chats(backend)
-    async with listening(chats, token) as origin:
-        try:
-            yield f"{origin}/v1"
-        finally:
-            token.is_expired = True
-            await chats.end()
-
-
-class _Chats:
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
-        self._running: set[asyncio.Task[Reply]] = set()
-        self._given_up: set[bytes] = set()
-        """The requests whose sender hung up before the reply."""
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            response = await self._respond(Request(scope, receive))
-        except NotCarried as cause:
-            self._backend.refused(str(cause))
-            response = refusal(400, f"codemode-harness can't carry this request: {cause}.")
-        except ClientDisconnect:
-            return
-        await response(scope, receive, send)
-
-    async def end(self) -> None:
-        for task in self._running:
-            task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
-
-    async def _respond(self, request: Request) -> Response:
-        path = request.url.path.rstrip("/")
-        if path == "/v1/models":
-            model = {"id": MODEL, "object": "model", "created": 0, "owned_by": MODEL}
-            return JSONResponse({"object": "list", "data": [model]})
-        if (request.method, path) != ("POST", "/v1/chat/completions"):
-            raise NotCarried(f"it goes to {path[:100]}, and only Chat Completions is served")
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > LARGEST_REQUEST:
-                raise NotCarried(f"it is over {LARGEST_REQUEST:,} bytes")
-        asked, mark = read_request(bytes(body)), hashlib.sha256(body).digest()
-        # In a task of its own, so that a request that was paid for is counted even if its sender hangs up.
-        task = asyncio.create_task(self._backend.reply_to(asked, is_resent=mark in self._given_up))
-        self._given_up.discard(mark)
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
-        kind = "text/event-stream" if asked.is_streamed else "application/json"
-        return StreamingResponse(self._body(task, asked, mark), media_type=kind)
-
-    async def _body(self, task: asyncio.Task[Reply], asked: Asked, mark: bytes) -> AsyncIterator[str]:
-        """During an outage it sends blanks, which keep the agent's own timeout from seeing that."""
-        try:
-            while not (await asyncio.wait([task], timeout=HEARTBEAT_SECONDS))[0]:
-                if self._backend.is_held_up:
-                    yield ":\n\n" if asked.is_streamed else " "
-        except BaseException:
-            self._given_up.add(mark)
-            raise
-        if not task.cancelled():
-            yield written(task.result(), asked, MODEL)

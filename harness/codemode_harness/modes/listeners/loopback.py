@@ -16,7 +16,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from codemode_harness.errors import UsageError
 
-HOST = "127.0.0.1"
+_HOST = "127.0.0.1"
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Token:
     is_expired: bool = False
 
     def admits(self, scope: Scope) -> bool:
-        """It may come as a bearer token or, since some clients take only an address, end the path."""
+        """Whether the request has it: as a bearer token or, for clients with only a URL, ending the path."""
         bearer = Headers(scope=scope).get("authorization", "").partition(" ")[2]
         given = (bearer, scope["path"].rstrip("/").rpartition("/")[2])
         matches = [secrets.compare_digest(one.encode(errors="replace"), self.text.encode()) for one in given]
@@ -33,7 +33,7 @@ class Token:
 
 
 def refusal(status: int, message: str) -> Response:
-    """In OpenAI's form, whose `error.message` MCP's clients show too."""
+    """An error in OpenAI's form, whose `error.message` MCP's clients show too."""
     return JSONResponse({"error": {"message": message, "type": "invalid_request_error"}}, status)
 
 
@@ -53,14 +53,14 @@ class _Embedded(uvicorn.Server):
 
 @asynccontextmanager
 async def listening(app: ASGIApp, token: Token, port: int = 0) -> AsyncIterator[str]:
-    """Gives the server's origin. The token expires when this is left."""
+    """Serve the app, and give the server's origin. The token expires when this is left."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         answer = app if token.admits(scope) else refusal(401, "The token is missing, wrong or expired.")
         await answer(scope, receive, send)
 
     try:
-        bound = socket.create_server((HOST, port), backlog=1024)
+        bound = socket.create_server((_HOST, port), backlog=1024)
     except OSError as error:
         raise UsageError(f"Can't listen on port {port}: {error.strerror}. Choose another.") from None
     # Accepted sockets inherit it. Without it, each reply's body waits 40 ms behind its headers.
@@ -74,7 +74,7 @@ async def listening(app: ASGIApp, token: Token, port: int = 0) -> AsyncIterator[
     server = _Embedded(config)
     serving = asyncio.create_task(server.serve([bound]))
     try:
-        yield f"http://{HOST}:{bound.getsockname()[1]}"
+        yield f"http://{_HOST}:{bound.getsockname()[1]}"
     finally:
         token.is_expired = server.should_exit = True
         await asyncio.wait([serving])

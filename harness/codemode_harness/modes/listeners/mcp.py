@@ -33,8 +33,8 @@ from codemode_harness.records import ToolDefinition
 from codemode_tasks.tool import Tool
 
 MOST_SESSIONS = 256
-IDLE_SECONDS = 3600
-LARGEST_REQUEST = 32_000_000
+_IDLE_SECONDS = 3600
+_LARGEST_REQUEST = 32_000_000
 
 
 class Answerer(Protocol):
@@ -47,15 +47,17 @@ class Answerer(Protocol):
 
 @dataclass(frozen=True)
 class Offer:
+    """What a server offers its clients."""
+
     tools: Sequence[types.Tool]
     open: Callable[[], AbstractAsyncContextManager[Answerer]]
-    """It is entered for each session."""
+    """Gives the answerer of one client's session."""
     instructions: str = ""
     asks_the_user: bool = False
 
 
 def listed(definition: ToolDefinition, behind_it: Sequence[Tool]) -> types.Tool:
-    """A client may run a read-only tool without asking its user, so that is claimed only where it is sure."""
+    """The tool as MCP lists it. A client may run a read-only one unasked, so that is claimed only if sure."""
     return types.Tool(
         name=definition.name,
         description=definition.description,
@@ -69,6 +71,31 @@ def said(*texts: str | None, is_error: bool = False, structured: Any = None) -> 
         types.TextContent(text=text.encode(errors="replace").decode()) for text in texts if text
     ]
     return types.CallToolResult(content=content, is_error=is_error, structured_content=structured)
+
+
+async def over_stdio(offer: Offer) -> None:
+    """Serve one client over stdio, until it leaves."""
+    stdin = _Stdin(os.fdopen(os.dup(0), encoding="utf-8", errors="replace"))
+    try:
+        async with offer.open() as answerer, stdio_server(stdin) as streams:
+            await serve_loop(_server(offer), *streams, lifespan_state=answerer)
+    except* BrokenPipeError:
+        pass  # It left without waiting for an answer.
+
+
+@asynccontextmanager
+async def over_http(offer: Offer, token: Token, port: int = 0) -> AsyncIterator[str]:
+    """Serve clients over HTTP on loopback, and give the address, without the token."""
+    sessions = _Sessions(offer)
+    try:
+        async with listening(RequestBodyLimitMiddleware(sessions, _LARGEST_REQUEST), token, port) as origin:
+            try:
+                yield f"{origin}/mcp"
+            finally:
+                token.is_expired = True
+                await sessions.end()  # Or their open streams would hold up the server's end.
+    finally:
+        await sessions.end()
 
 
 def _server(offer: Offer) -> Server[Answerer]:
@@ -100,7 +127,7 @@ def _server(offer: Offer) -> Server[Answerer]:
 
 
 class _Stdin(anyio.AsyncFile[str]):
-    """The SDK's own can't be cancelled, so Ctrl-C would wait for the client's next line."""
+    """Standard input that can be cancelled. With the SDK's, Ctrl-C would wait for the client's next line."""
 
     async def readline(self) -> str:
         line = Future[str]()
@@ -116,33 +143,8 @@ class _Stdin(anyio.AsyncFile[str]):
         return await asyncio.wrap_future(line)
 
 
-async def over_stdio(offer: Offer) -> None:
-    """Returns when the client leaves."""
-    stdin = _Stdin(os.fdopen(os.dup(0), encoding="utf-8", errors="replace"))
-    try:
-        async with offer.open() as answerer, stdio_server(stdin) as streams:
-            await serve_loop(_server(offer), *streams, lifespan_state=answerer)
-    except* BrokenPipeError:
-        pass  # It left without waiting for an answer.
-
-
-@asynccontextmanager
-async def over_http(offer: Offer, token: Token, port: int = 0) -> AsyncIterator[str]:
-    """Gives the address, without the token."""
-    sessions = _Sessions(offer)
-    try:
-        async with listening(RequestBodyLimitMiddleware(sessions, LARGEST_REQUEST), token, port) as origin:
-            try:
-                yield f"{origin}/mcp"
-            finally:
-                token.is_expired = True
-                await sessions.end()  # Or their open streams would hold up the server's end.
-    finally:
-        await sessions.end()
-
-
 class _Sessions:
-    """In place of the SDK's manager, which can't give a session something that ends with it."""
+    """The clients' sessions. The SDK's manager can't give a session something that ends with it."""
 
     def __init__(self, offer: Offer) -> None:
         self._offer, self._server = offer, _server(offer)
@@ -173,7 +175,7 @@ class _Sessions:
     async def _begin(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Only a stream can carry a question to the user, and plain JSON costs less.
         is_json = not self._offer.asks_the_user
-        transport = StreamableHTTPServerTransport(name := uuid4().hex, is_json, idle_timeout=IDLE_SECONDS)
+        transport = StreamableHTTPServerTransport(name := uuid4().hex, is_json, idle_timeout=_IDLE_SECONDS)
         self._transports[name], ready = transport, asyncio.get_running_loop().create_future()
         self._running.add(task := asyncio.create_task(self._serve(name, transport, ready)))
         task.add_done_callback(self._running.discard)

@@ -11,21 +11,9 @@ CAVEAT = (
 )
 
 
-def _import_library() -> None:
-    """Importing it loads the nearest .env file, which could change the key or the server of a run."""
+def build(inputs: ModeInputs, *, writes_code: bool) -> Mode:
+    # Importing the library loads the nearest .env file, which could change the key or the server of a run.
     with patch.dict(os.environ):
-        import smolagents  # noqa: F401
+        from codemode_harness.modes.smolagents.agents import CodeAgentMode, ToolCallingAgentMode
 
-
-def code_agent(inputs: ModeInputs) -> Mode:
-    _import_library()
-    from codemode_harness.modes.smolagents.code import CodeAgentMode
-
-    return CodeAgentMode(inputs)
-
-
-def tool_calling_agent(inputs: ModeInputs) -> Mode:
-    _import_library()
-    from codemode_harness.modes.smolagents.tools import ToolCallingAgentMode
-
-    return ToolCallingAgentMode(inputs)
+    return CodeAgentMode(inputs) if writes_code else ToolCallingAgentMode(inputs)

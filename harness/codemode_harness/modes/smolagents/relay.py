@@ -1,4 +1,4 @@
-"""An agent's requests: sent through the meter, and written to the trace.
+"""Relay an agent's requests from its thread to the episode, through the meter and into the transcript.
 
 So an outage, a limit, a timeout or Ctrl-C is raised in the episode, where the agent can't catch it and retry.
 """
@@ -20,13 +20,14 @@ from smolagents.models import (
 
 from codemode_harness import prompts
 from codemode_harness.episode.meter import EpisodeEnded, Meter, characters
-from codemode_harness.episode.mode import Trace
-from codemode_harness.modes.loop import agent_reply
+from codemode_harness.episode.mode import Trajectory
+from codemode_harness.models.protocol import Request
+from codemode_harness.modes.replies import agent_reply
 from codemode_harness.records import Message, ToolDefinition
 from codemode_harness.runtime.calling.native import bound, call_tool, reply_message, result_message
 from codemode_harness.runtime.gate.gate import Gate
 
-Value = TypeVar("Value")
+_Value = TypeVar("_Value")
 _OVER = object()
 
 
@@ -34,14 +35,14 @@ class _Abandoned(BaseException):
     """Unwinds the agent's thread. It is no Exception, which the library would catch."""
 
 
-class Bridge:
-    """For one run of one agent, which asks for one thing at a time."""
+class _Bridge:
+    """Runs one agent in a thread, from which it has the episode do one thing at a time."""
 
     def __init__(self) -> None:
         self._asked: asyncio.Queue[Callable[[], Awaitable[Any]] | None] = asyncio.Queue()
         self._answers: SimpleQueue[object] = SimpleQueue()
 
-    async def serve(self, agent: Callable[[], Value]) -> Value:
+    async def serve(self, agent: Callable[[], _Value]) -> _Value:
         """Run the agent, and do what it asks for. Its thread has ended by the time this returns or raises."""
         self._loop = asyncio.get_running_loop()
         with ThreadPoolExecutor(1, thread_name_prefix="smolagents") as thread:
@@ -54,28 +55,28 @@ class Bridge:
             finally:
                 self._answers.put(_OVER)
 
-    def ask(self, work: Callable[[], Awaitable[Value]]) -> Value:
+    def ask(self, work: Callable[[], Awaitable[_Value]]) -> _Value:
         """Called in the agent's thread: have the episode do `work`, and wait for its result."""
         self._post(work)
         answer = self._answers.get()
         if answer is _OVER:
             self._answers.put(_OVER)  # Put back, so that the reply's other calls don't wait for ever.
             raise _Abandoned
-        return cast(Value, answer)
+        return cast(_Value, answer)
 
     def _post(self, work: Callable[[], Awaitable[Any]] | None) -> None:
         self._loop.call_soon_threadsafe(self._asked.put_nowait, work)
 
 
 @dataclass
-class Conversation:
+class Relay:
     meter: Meter
     gate: Gate
-    trace: Trace
+    trajectory: Trajectory
     definitions: Sequence[ToolDefinition]
     system_prompt: Callable[[str], str]
     """Puts the user's own text before the library's, which is a template and so can't hold it."""
-    bridge: Bridge = field(default_factory=Bridge)
+    bridge: _Bridge = field(default_factory=_Bridge)
     cuts: dict[str, int] = field(default_factory=dict)
     """For each shortened result of the latest reply: the text that was kept, and the bytes that were cut."""
     _memory: list[Message] = field(default_factory=list)
@@ -89,13 +90,12 @@ class Conversation:
 
     async def reply_to(self, history: Sequence[ChatMessage], stop: Sequence[str]) -> Message:
         self._remember(history[len(self._memory) :])
-        reply = await agent_reply(self.meter, _joined(self._memory), self.definitions, stop)
+        reply = await agent_reply(self.meter, Request(_joined(self._memory), self.definitions, stop))
         # Sizes are taken before joining, or an error joined to the question would count as the question.
         sizes = characters(self._memory, self.definitions)
-        self.meter.requests[-1] = self.meter.requests[-1].model_copy(
-            update={"characters": sizes, "retold": True}
-        )
-        self.trace.transcript.append(reply.message)
+        requests = self.meter.requests
+        requests[-1] = requests[-1].model_copy(update={"characters": sizes, "retold": True})
+        self.trajectory.transcript.append(reply.message)
         # The library's prompt teaches calls as text, and it parses those that the server didn't.
         is_text_call = reply.fault == "bad_reply" and self.definitions and reply.message.content.strip()
         if reply.fault and (reply.message.calls or not is_text_call):
@@ -109,7 +109,7 @@ class Conversation:
         return reply.message
 
     def _remember(self, news: Sequence[ChatMessage]) -> None:
-        added, transcript = list(map(self._as_message, news)), self.trace.transcript
+        added, transcript = list(map(self._as_message, news)), self.trajectory.transcript
         if not self._memory:
             transcript.clear()  # The library words the question its own way.
         elif added and added[0] == reply_message(transcript[-1].content.strip()):
@@ -125,7 +125,7 @@ class Conversation:
         text = "\n".join(part["text"] for part in message.content)
         match message.role:
             case MessageRole.SYSTEM:
-                return self.trace.transcript[0].model_copy(update={"content": self.system_prompt(text)})
+                return self.trajectory.transcript[0].model_copy(update={"content": self.system_prompt(text)})
             case MessageRole.USER:
                 return Message(role="user", cause="question", content=text)
             case MessageRole.TOOL_RESPONSE:
@@ -135,22 +135,20 @@ class Conversation:
 
 
 def _joined(messages: Sequence[Message]) -> list[Message]:
-    """Neighbours of one role become one message, as in the library's own models."""
+    """The messages with neighbours of one role made one, as in the library's own models."""
     runs = [list(run) for _, run in groupby(messages, key=lambda message: message.role)]
     return [run[0].model_copy(update={"content": "\n".join(one.content for one in run)}) for run in runs]
 
 
 class MeteredModel(Model):  # type: ignore[misc]
-    def __init__(self, conversation: Conversation) -> None:
+    def __init__(self, relay: Relay) -> None:
         super().__init__()
-        self._conversation = conversation
+        self._relay = relay
 
     def generate(
         self, messages: list[ChatMessage], stop_sequences: list[str] | None = None, **_: Any
     ) -> ChatMessage:
-        reply = self._conversation.bridge.ask(
-            lambda: self._conversation.reply_to(messages, stop_sequences or ())
-        )
+        reply = self._relay.bridge.ask(lambda: self._relay.reply_to(messages, stop_sequences or ()))
         calls = [
             ChatMessageToolCall(
                 function=ChatMessageToolCallFunction(name=call.name, arguments=call.arguments),
@@ -163,9 +161,9 @@ class MeteredModel(Model):  # type: ignore[misc]
         return ChatMessage(MessageRole.ASSISTANT, text if text.strip() else None, calls or None)
 
     def parse_tool_calls(self, message: ChatMessage) -> ChatMessage:
-        """The library calls this when a reply has no native call, to read one from its text."""
+        """Read a call from a reply's text. The library asks for this when a reply has no native call."""
         (call,) = super().parse_tool_calls(message).tool_calls
         # The library's random id would make each run's prompts differ, and a list for a name crashes it.
-        call.id = f"call_{self._conversation.gate.reply}"
+        call.id = f"call_{self._relay.gate.reply}"
         call.function.name = str(call.function.name)
         return message
