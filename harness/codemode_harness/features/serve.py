@@ -41,7 +41,7 @@ from codemode_tasks.suites.checks import Checks
 from codemode_tasks.tool import Toolset
 from codemode_tasks.tools.composite import make_lasting
 
-SECONDS_TO_APPROVE = 600
+_SECONDS_TO_APPROVE = 600
 _BLOCKS = TypeAdapter(list[types.ContentBlock])
 _APPROVAL = {
     "type": "object",
@@ -192,7 +192,7 @@ async def _ask_the_user(tool: str, arguments: Mapping[str, Any]) -> bool | None:
     if not (client.client_capabilities and client.client_capabilities.elicitation):
         return None
     try:
-        async with asyncio.timeout(SECONDS_TO_APPROVE):
+        async with asyncio.timeout(_SECONDS_TO_APPROVE):
             answer = await client.elicit_form(
                 prompts.ASK_THE_USER.format(tool=tool, arguments=for_an_approver(arguments)),
                 _APPROVAL,

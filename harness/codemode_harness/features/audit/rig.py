@@ -13,6 +13,7 @@ from typing import Any
 from codemode_harness.episode.suite_tools import suite_catalog
 from codemode_harness.features.audit.check import CALLER, PRELOAD, Check, HostView, Targets
 from codemode_harness.features.audit.findings import Layer, Observation
+from codemode_harness.features.audit.statements import layer_infos
 from codemode_harness.runtime.calling.interpreting import bindings
 from codemode_harness.runtime.calling.session_log import SessionLog, witness_for
 from codemode_harness.runtime.gate.catalog import Catalog
@@ -30,7 +31,6 @@ from codemode_tasks.tool import Origin, Tool
 _SECRET_FIELD = "probe_secret"
 _NO_LIMITS = Limits(seconds=120, memory_mb=1024, output_bytes=10**8, message_bytes=10**8)
 _PLAIN_PROCESS = ("restricted", Guards(language=False, boundary=False, preload=PRELOAD))
-_OWN_LAYERS: dict[str, set[Layer]] = {"docker": {"boundary"}, "monty": {"language"}}
 _LONGEST_ENDING = 160
 
 
@@ -111,14 +111,10 @@ class Rig(AsyncExitStack):
     def __init__(self, name: str, limits: Limits) -> None:
         super().__init__()
         self.name, self.limits = name, limits
-        self._own = _OWN_LAYERS.get(name, {"language", "boundary"})
+        self.layers = tuple(layer.id for layer in layer_infos(name))
+        self._own = set(self.layers) - {"host", "gate"}
         self._started: dict[tuple[str, Guards], Backend | SandboxError] = {}
         self._starting = asyncio.Lock()
-
-    @property
-    def layers(self) -> tuple[Layer, ...]:
-        order: tuple[Layer, ...] = ("language", "boundary", "host", "gate")
-        return tuple(layer for layer in order if layer in {*self._own, "host", "gate"})
 
     def must_hold_alone(self, guards: Collection[Layer]) -> tuple[Layer, ...]:
         """Each of a check's guards, except a language layer that has a boundary behind it."""

@@ -33,6 +33,7 @@ _LIBRARIES = {
 
 
 async def run_audit(settings: Settings) -> Audit:
+    """Read the sandbox's reach and settings, and then run every check on it."""
     # The suite's tools run only to say what they are, and have stopped before any attempt.
     suite = settings.load_suite(need_tasks=False)
     async with prepare(_with_every_toolset(settings, suite), suite, has_model=False) as prepared:
@@ -59,7 +60,7 @@ async def run_audit(settings: Settings) -> Audit:
         date=datetime.now(UTC).isoformat(timespec="seconds"),
         command=_command(settings, name),
         versions=_versions(sandbox),
-        layers=statements.layer_infos(name, rig.layers),
+        layers=statements.layer_infos(name),
         limits=asdict(limits) | {"calls": rules.limits.calls},
         writes=rules.writes,
         reach=reach,

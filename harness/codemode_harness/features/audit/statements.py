@@ -1,7 +1,5 @@
 """What an audit says of the design. None of this is measured, and the page says so."""
 
-from collections.abc import Iterable
-
 from codemode_harness.features.audit.findings import Layer, LayerInfo
 from codemode_harness.runtime.gate.calls import LOGGED_ARGUMENT_BYTES
 from codemode_harness.runtime.gate.gate import Rules
@@ -97,9 +95,10 @@ TO_LOGS = (
 )
 
 
-def layer_infos(sandbox: str, layers: Iterable[Layer]) -> tuple[LayerInfo, ...]:
-    known = _OWN_LAYERS[sandbox] | _SHARED_LAYERS
-    return tuple(LayerInfo(id=layer, name=known[layer][0], description=known[layer][1]) for layer in layers)
+def layer_infos(sandbox: str) -> tuple[LayerInfo, ...]:
+    """A sandbox's layers, from the code outward."""
+    layers = _OWN_LAYERS[sandbox] | _SHARED_LAYERS
+    return tuple(LayerInfo(id=layer, name=name, description=text) for layer, (name, text) in layers.items())
 
 
 def to_provider(rules: Rules) -> tuple[str, ...]:

@@ -34,11 +34,11 @@ _OVERHEAD = (
     + BARE_RUN_PYTHON.characters
 )
 
-Spent = Callable[[Step], Tokens]
-Least = Iterator[tuple[Step, Tokens]]
+_Spent = Callable[[Step], Tokens]
+_Least = Iterator[tuple[Step, Tokens]]
 
 
-def with_code(steps: Sequence[Step], spent: Spent) -> Least:
+def with_code(steps: Sequence[Step], spent: _Spent) -> _Least:
     """Each request's least size if a question takes one request for a free program and one for the answer.
 
     Both still hold the dialogue, and the words of the tools' definitions.
@@ -74,7 +74,7 @@ def _least_size(characters: int, step: Step, spent: Tokens) -> int:
     return characters // _MOST_CHARACTERS_A_TOKEN if spent is step.request.tokens else characters
 
 
-def with_search(steps: Sequence[Step], spent: Spent) -> Least:
+def with_search(steps: Sequence[Step], spent: _Spent) -> _Least:
     """Each request's least size if searching is free, and a definition is sent only from its first call."""
     called: set[str] = set()
     rate = 0.0

@@ -78,7 +78,7 @@ def _names_the_caller(parameter: Parameter, tool: LintedTool) -> bool:
 
 
 def _acts_on(tool: LintedTool, noun: str) -> bool:
-    """`get_user` looks a user up, whereas `get_user_orders` and `list_orders_for_user` act as one."""
+    """Whether the tool looks the noun up, as `get_user` does. `get_user_orders` acts as a user instead."""
     words = ["", *map(singular, tool.words), ""]
     return any(
         word == noun

@@ -17,7 +17,7 @@ from codemode_tasks.scoring import given_answer, score
 from codemode_tasks.suites.suite import Task
 
 Ruling = Literal["a", "b", "both", "neither"]
-RULINGS: tuple[Ruling, ...] = get_args(Ruling)
+_RULINGS: tuple[Ruling, ...] = get_args(Ruling)
 NO_ANSWER = "(no answer)"
 
 
@@ -57,7 +57,7 @@ class Item:
         """The ruling that each word a reviewer may write stands for."""
         if self.expected:
             return {"yes": "a", "y": "a", "a": "a", "no": "neither", "n": "neither", "neither": "neither"}
-        return {ruling: ruling for ruling in RULINGS}
+        return {ruling: ruling for ruling in _RULINGS}
 
     def meant_by(self, ruling: Ruling) -> Ruling:
         """The ruling, or "both" if the sides are one answer, so that a slip can't set the arms apart."""

@@ -28,7 +28,7 @@ from codemode_tasks.tool import Tool
 from codemode_tasks.user_files import validate
 
 SUITE = "suite.yaml"
-SCHEMA = "suite.schema.json"
+_SCHEMA = "suite.schema.json"
 TRACED_TASKS = 60
 
 _SAMPLE = Path(__file__).parent / "sample"
@@ -111,9 +111,9 @@ def _draft(
 def _files(
     keys: dict[str, Any], on_tools: Iterable[str], advice: str, tasks: Sequence[Any]
 ) -> dict[str, str]:
-    parts = [f"# yaml-language-server: $schema={SCHEMA}\n", _dump(keys), *on_tools]
+    parts = [f"# yaml-language-server: $schema={_SCHEMA}\n", _dump(keys), *on_tools]
     parts += [f"# {advice}\n", _dump({"tasks": tasks})]
-    return {SUITE: "".join(parts), SCHEMA: json.dumps(SuiteSpec.model_json_schema(), indent=2) + "\n"}
+    return {SUITE: "".join(parts), _SCHEMA: json.dumps(SuiteSpec.model_json_schema(), indent=2) + "\n"}
 
 
 def _tasks_from_data(keys: dict[str, Any], folder: Path) -> TableTasks:

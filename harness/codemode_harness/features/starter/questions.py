@@ -37,8 +37,8 @@ _ROUNDS = 6
 _MOST_CHOICES = 40
 
 _Item = TypeVar("_Item")
-Asks = Callable[[Profile, Sequence[Link]], list[Ask]]
-Route = Literal["parent", "grandparent", "some child", "no child"]
+_Asks = Callable[[Profile, Sequence[Link]], list[Ask]]
+_Route = Literal["parent", "grandparent", "some child", "no child"]
 
 _FEWEST_CONTENDERS = 4
 _EASY_GUESSES = (-1, 0, 1, 2)
@@ -58,9 +58,9 @@ class Shape:
     """A kind of question: what it asks, under how many conditions, and through which join."""
 
     name: str
-    asks: Asks
+    asks: _Asks
     conditions: int
-    route: Route | None = None
+    route: _Route | None = None
     """The way to another table, which gets one condition of its own."""
 
     def questions(self, profiles: Sequence[Profile], links: Sequence[Link]) -> Iterator[Question]:

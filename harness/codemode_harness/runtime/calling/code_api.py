@@ -20,9 +20,9 @@ from codemode_harness.runtime.schema import stubs, type_names
 from codemode_sandbox import Awaited, Binding, Sandbox
 from codemode_tasks.tool import Tool
 
-MOST_STUBS = 40
+_MOST_STUBS = 40
 # Claude Code cuts a tool's description here, without a word.
-LONGEST_SURE_DESCRIPTION = 2048
+_LONGEST_SURE_DESCRIPTION = 2048
 FIND_STUBS = ToolDefinition(name=FINDER.name, description=prompts.FIND_STUBS, parameters=FINDER.parameters)
 BARE_RUN_PYTHON = ToolDefinition(
     name=RUN_PYTHON,
@@ -60,14 +60,14 @@ class CodeApi:
 
     @property
     def hides_stubs(self) -> bool:
-        return len(self.tools) > MOST_STUBS
+        return len(self.tools) > _MOST_STUBS
 
     def offer(self, facts: str) -> tuple[ToolDefinition, ...]:
         """The tools that `serve` lists and `code` measures: `run_python` and, beside a long API, a search."""
         if self.hides_stubs:
             return self.definition(prompts.STUBS_BY_SEARCH, facts, shown=()), FIND_STUBS
         definition = self.definition(facts)
-        may_be_cut = len(definition.description) > LONGEST_SURE_DESCRIPTION
+        may_be_cut = len(definition.description) > _LONGEST_SURE_DESCRIPTION
         return (definition, FIND_STUBS) if may_be_cut else (definition,)
 
     @cached_property

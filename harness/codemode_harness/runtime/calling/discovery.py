@@ -11,7 +11,7 @@ from codemode_harness.runtime.gate.catalog import FIND_TOOLS
 from codemode_harness.runtime.schema.alternatives import parameters_of
 from codemode_tasks.tool import Tool
 
-MATCHES = 5
+_MATCHES = 5
 
 FINDER = Tool(
     name=FIND_TOOLS,
@@ -40,10 +40,10 @@ class ToolIndex:
         named = [self._tools[word] for word in words if word in self._tools]
         terms = _terms(query[:2000])
         if len(named) == len(words) or not (self._tools and terms):
-            return named[:MATCHES]
+            return named[:_MATCHES]
         scores = self._ranker.get_scores(terms)
         scored = sorted(zip(scores, self._tools.values(), strict=True), key=lambda pair: -pair[0])
-        return [*named, *(tool for score, tool in scored if score > 0 and tool.name not in words)][:MATCHES]
+        return [*named, *(tool for score, tool in scored if score > 0 and tool.name not in words)][:_MATCHES]
 
 
 def _terms(text: str) -> list[str]:
@@ -68,4 +68,4 @@ class Discovery:
 
 def best_queries(names: Sequence[str]) -> list[list[str]]:
     """The queries of a plan, which asks for its tools by name: the least that discovery can cost."""
-    return [list(names[start : start + MATCHES]) for start in range(0, len(names), MATCHES)]
+    return [list(names[start : start + _MATCHES]) for start in range(0, len(names), _MATCHES)]

@@ -38,8 +38,8 @@ class Reviver:
 class LongSession:
     """Runs one client's blocks, and tells the model what became of any that were cut off."""
 
-    def __init__(self, interpreter: Interpreter, tools: EpisodeTools, reviver: Reviver) -> None:
-        self._interpreter, self._tools, self._reviver = interpreter, tools, reviver
+    def __init__(self, runner: Interpreter, tools: EpisodeTools, reviver: Reviver) -> None:
+        self._runner, self._tools, self._reviver = runner, tools, reviver
         self._turn = asyncio.Lock()
         self._restarts = tools.restarts
         self._untold: list[str] = []
@@ -47,13 +47,13 @@ class LongSession:
 
     @property
     def redactor(self) -> Redactor:
-        return self._interpreter.gate.redactor
+        return self._runner.gate.redactor
 
     async def run(self, arguments: Mapping[str, Any]) -> Message:
         """Answer a `run_python` call with these arguments. Blocks run one at a time."""
         async with self._turn:
-            self._interpreter.gate.next_block()
-            self._interpreter.blocks.clear()
+            self._runner.gate.next_block()
+            self._runner.blocks.clear()
             # In a task of its own, the block is cancelled once, however its caller's library cancels.
             block = asyncio.create_task(self._answer(as_call(RUN_PYTHON, arguments)))
             cancel = await wait_through_cancel(block, may_cancel=lambda: True)
@@ -74,14 +74,14 @@ class LongSession:
 
     async def _answer(self, call: ToolCall) -> Message:
         try:
-            return await self._interpreter.answer(call)
+            return await self._runner.answer(call)
         except SandboxError as error:
             await self._reviver.revive()
             self._cut_off(has_variables=False)
             return error_message(call, str(error))
 
     def _cut_off(self, *, has_variables: bool) -> None:
-        gate = self._interpreter.gate
+        gate = self._runner.gate
         gate.retries.failed(unheard=True)
         self._untold += [] if has_variables else [prompts.VARIABLES_LOST]
         sent = [call for call in gate.calls if call.writes and call.decision in REACHED_THE_TOOL]
@@ -93,5 +93,5 @@ class LongSession:
 async def long_session(
     api: CodeApi, rules: Rules, tools: EpisodeTools, reviver: Reviver, attachments: Attachments | None = None
 ) -> AsyncIterator[LongSession]:
-    async with api.open(Gate(rules, tools, attachments=attachments), []) as interpreter:
-        yield LongSession(interpreter, tools, reviver)
+    async with api.open(Gate(rules, tools, attachments=attachments), []) as runner:
+        yield LongSession(runner, tools, reviver)

@@ -35,7 +35,7 @@ _LONGEST_QUESTION = 50_000
 
 MOST_BLOCKS = 20
 # Code that takes a screenshot in a loop would otherwise flood the client.
-MOST_BYTES = 20_000_000
+_MOST_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -240,7 +240,7 @@ class Attachments:
                 continue
             size = len(json.dumps(block))
             is_too_long = "text" in block.get("resource", ()) and size > most_text_bytes
-            if is_too_long or len(self.blocks) >= MOST_BLOCKS or self._bytes + size > MOST_BYTES:
+            if is_too_long or len(self.blocks) >= MOST_BLOCKS or self._bytes + size > _MOST_BYTES:
                 self.left_out += 1
             else:
                 self.blocks.append(block)

@@ -15,7 +15,7 @@ from codemode_harness.runtime.gate.limits import SessionLimits, WriteRules
 from codemode_harness.runtime.schema.placeholder import placeholder
 from codemode_tasks.tool import Tool
 
-REPLAYED_FOR_BLOCKS = 3
+_REPLAYED_FOR_BLOCKS = 3
 """How long a session replays a write. It sees no user turns, so this stands for one."""
 
 Approver = Callable[[str, Mapping[str, Any]], bool | Awaitable[bool | None]]
@@ -29,7 +29,7 @@ class WriteGuard:
         self, rules: WriteRules, clock: Clock, approve: Approver | None, session: SessionLimits | None = None
     ) -> None:
         self._rules, self._clock, self._approve, self._session = rules, clock, approve, session
-        self.retries = Retries(REPLAYED_FOR_BLOCKS) if session else Retries()
+        self.retries = Retries(_REPLAYED_FOR_BLOCKS) if session else Retries()
         self.made = 0
         self._in_the_session = self._in_the_reply = 0
         self._refusal: Result | None = None

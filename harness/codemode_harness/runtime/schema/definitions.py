@@ -50,13 +50,13 @@ class Renamed:
 
 def definition(tool: Tool) -> ToolDefinition:
     """The tool's definition in a tool list."""
-    listed = listed_tool(tool)
+    listed = _listed_tool(tool)
     # MCP and every provider insist on this one keyword.
     parameters = listed.parameters | {"type": "object"}
     return ToolDefinition(name=listed.name, description=listed.description, parameters=parameters)
 
 
-def listed_tool(tool: Tool) -> Tool:
+def _listed_tool(tool: Tool) -> Tool:
     return tool.listed if isinstance(tool, ToolForPython) else tool
 
 

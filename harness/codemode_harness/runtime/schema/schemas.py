@@ -22,7 +22,7 @@ _ALL = {
 }
 
 DEFS = "#/$defs/"
-SHORT_ENOUGH_TO_REPEAT = 300
+_SHORT_ENOUGH_TO_REPEAT = 300
 ANNOTATIONS = frozenset(
     {"title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"}
 )
@@ -110,7 +110,7 @@ def tuple_keywords(schema: Schema) -> tuple[str, str]:
     return ("items", "additionalItems") if isinstance(schema.get("items"), list) else ("prefixItems", "items")
 
 
-def references(schema: Any) -> list[str]:
+def _references(schema: Any) -> list[str]:
     """The names that a tidy schema refers to directly, with repeats."""
     return [name for node in descend(schema) if (name := referred(node))]
 
@@ -122,12 +122,12 @@ def referred(schema: Schema) -> str | None:
 
 def reachable(schema: Any, defs: Schema) -> Schema:
     found: Schema = {}
-    waiting = references(schema)
+    waiting = _references(schema)
     while waiting:
         name = waiting.pop()
         if name not in found:
             found[name] = defs[name]
-            waiting += references(defs[name])
+            waiting += _references(defs[name])
     return found
 
 
@@ -175,7 +175,7 @@ def as_dict(schema: Any) -> Schema:
 def inline(schema: Schema, defs: Schema) -> Schema:
     """A tidy schema that stands alone. Only recursive types, and long ones that repeat, stay in `$defs`."""
     defs = reachable(schema, defs)
-    uses = Counter(name for node in (schema, *defs.values()) for name in references(node))
+    uses = Counter(name for node in (schema, *defs.values()) for name in _references(node))
     bodies: Schema = {}
 
     def visit(node: Schema, _key: str = "") -> Schema:
@@ -183,7 +183,7 @@ def inline(schema: Schema, defs: Schema) -> Schema:
         name = referred(node)
         if name is None or name in reachable(defs[name], defs):
             return result
-        if uses[name] > 1 and len(json.dumps(body(name))) > SHORT_ENOUGH_TO_REPEAT:
+        if uses[name] > 1 and len(json.dumps(body(name))) > _SHORT_ENOUGH_TO_REPEAT:
             return result
         del result["$ref"]
         return merge(result, {"title": name, **body(name)})

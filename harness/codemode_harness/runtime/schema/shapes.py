@@ -66,7 +66,7 @@ class Declared:
 
 
 Shape = Atom | Values | Container | Choice | WithNotes | Fields | Declared
-ANY, NEVER, NONE = Atom("Any"), Atom("Never"), Atom("None")
+ANY, _NEVER, _NONE = Atom("Any"), Atom("Never"), Atom("None")
 
 
 def result_shape(returns: Schema | None) -> Shape:
@@ -102,7 +102,7 @@ class ShapeReader:
     def read(self, schema: Any) -> Shape:
         left = dict(schemas.as_dict(schema))
         if left.get("not") in ({}, True):
-            return NEVER
+            return _NEVER
         constraints = left.keys() - schemas.ANNOTATIONS
         if constraints == {"allOf"} and len(left["allOf"]) == 1:
             shape = self.read(left.pop("allOf")[0])
@@ -157,7 +157,7 @@ class ShapeReader:
         """The schema's type. The keywords that it says are removed from `left`."""
         if left.get("not") in ({}, True):
             left.clear()
-            return NEVER
+            return _NEVER
         if values := _take_values(left):
             return values
         combinator = next((key for key in ("anyOf", "oneOf") if key in left), None)
@@ -213,7 +213,7 @@ def _take_values(left: Schema) -> Shape | None:
     if "type" in left:
         values = [value for value in values if _is_of(value, types_of(left))]
         del left["type"]
-    return _choice([NONE if value is None else Values((literal(value),)) for value in values])
+    return _choice([_NONE if value is None else Values((literal(value),)) for value in values])
 
 
 def _is_of(value: Any, types: list[str]) -> bool:
@@ -228,14 +228,14 @@ def _choice(shapes: list[Shape]) -> Shape:
     ]
     literals = [text for member in members if isinstance(member, Values) for text in member.literals]
     joined = Values(tuple(dict.fromkeys(literals)))
-    members = list(dict.fromkeys(joined if isinstance(m, Values) else m for m in members if m != NEVER))
+    members = list(dict.fromkeys(joined if isinstance(m, Values) else m for m in members if m != _NEVER))
     if len(members) <= 1:
-        return members[0] if members else NEVER
-    if len(members) == 2 and NONE in members:
+        return members[0] if members else _NEVER
+    if len(members) == 2 and _NONE in members:
         # In `T | None` the notes are about T, so they move outside the union, where they read better.
-        shape, notes = split_notes(members[1 - members.index(NONE)])
+        shape, notes = split_notes(members[1 - members.index(_NONE)])
         if notes:
-            inner, more = split_notes(_choice([shape, NONE]))
+            inner, more = split_notes(_choice([shape, _NONE]))
             return WithNotes(inner, (*notes, *more))
     return Choice(tuple(members))
 

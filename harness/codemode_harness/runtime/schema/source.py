@@ -10,7 +10,7 @@ from typing import Any
 
 TYPING_NAMES = ("Annotated", "Any", "Literal", "Never", "NotRequired", "TypedDict", "Union")
 BUILT_IN_NAMES = frozenset({*dir(builtins), "exit", "quit", "help", "ToolError", *TYPING_NAMES})
-LONGEST_NAME = 64
+_LONGEST_NAME = 64
 
 
 def literal(value: Any) -> str:
@@ -42,7 +42,7 @@ def is_plain_name(name: str) -> bool:
     # Python mangles `__x`, and RestrictedPython keeps `_x_` for its guards.
     special = name.startswith("__") or (name.startswith("_") and name.endswith("_"))
     valid = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
-    return valid and not special and len(name) <= LONGEST_NAME
+    return valid and not special and len(name) <= _LONGEST_NAME
 
 
 def ascii_words(text: str) -> list[str]:
@@ -52,11 +52,11 @@ def ascii_words(text: str) -> list[str]:
 
 def numbered(name: str, taken: Container[str], separator: str) -> str:
     """The name itself, or else the first of name2, name3, ... that is free."""
-    candidate, number = name[:LONGEST_NAME], 1
+    candidate, number = name[:_LONGEST_NAME], 1
     while candidate in taken or not is_plain_name(candidate):
         number += 1
         suffix = f"{separator}{number}"
-        candidate = name[: LONGEST_NAME - len(suffix)] + suffix
+        candidate = name[: _LONGEST_NAME - len(suffix)] + suffix
     return candidate
 
 
