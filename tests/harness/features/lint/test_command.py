@@ -98,6 +98,7 @@ def test_a_finding_names_the_rule_the_tool_and_the_fix(lint, harness, suite):
     assert "1 finding in 2 tools" in out
 
 
+@pytest.mark.slow
 def test_what_the_host_fills_or_calls_is_not_checked(lint, suite):
     result = lint(suite(caller={"account_id": "A1"}))
     assert result["findings"] == []
@@ -173,6 +174,7 @@ def test_tokens_are_those_of_the_text_that_each_mode_sends(lint, harness):
     assert result["total_tokens"] == {"tool_list": sum(sent.values()), "stub": len(stubs)}
 
 
+@pytest.mark.slow
 def test_without_the_tokenizer_tokens_are_unknown_and_rules_still_run(lint, harness, suite, monkeypatch):
     monkeypatch.setattr("codemode_harness.features.lint.run.load_token_counter", lambda: None)
     result = lint(suite())
@@ -182,6 +184,7 @@ def test_without_the_tokenizer_tokens_are_unknown_and_rules_still_run(lint, harn
     assert "tokens are unknown" in harness("lint", suite())[1]
 
 
+@pytest.mark.slow
 def test_a_name_stays_text_in_the_terminal(harness, suite):
     _, out, _ = harness("lint", suite(name="[red]books\x1b[2J"))
     assert "[red]books\\x1b[2J" in out
@@ -192,6 +195,7 @@ def test_the_manual_lists_every_rule():
     assert [rule for rule in RULES if f"| `{rule}` |" not in manual] == []
 
 
+@pytest.mark.slow
 def test_what_holds_for_every_tool_is_said_once_and_last(harness, suite):
     plain = "".join(f'def get_{noun}() -> int:\n    """The {noun}."""\n' for noun in ("rain", "wind", "tide"))
     path = suite(plain + 'def get_balance(account_id: str) -> int:\n    """Money."""\n', reset=None)

@@ -110,6 +110,7 @@ def test_a_draft_is_the_same_each_time(tmp_path_factory):
     assert first == second
 
 
+@pytest.mark.slow
 def test_ids_and_codes_are_never_added_up(tmp_path):
     chance = random.Random(0)
 

@@ -165,6 +165,7 @@ SCALARS = ["12", "1.5", "1e+16", "-0.0", "inf", "no", "true", "null", "~", "2024
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_text_stays_text_in_the_draft(init, seed):
     draw = random.Random(seed)
     system, name, *texts = ("".join(draw.choices(PIECES, k=draw.randrange(1, 9))) + "z" for _ in range(60))

@@ -88,6 +88,7 @@ def test_a_write_whose_result_was_lost_is_told_of_and_not_refused_for_ever(shop)
 
 
 @pytest.mark.parametrize("answer", [False, None])
+@pytest.mark.slow
 def test_a_refusal_ends_the_asking_for_that_block(shop, answer):
     asked = []
     loop = "for n in range(200):\n    try:\n        add(str(n))\n    except ToolError:\n        pass"

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 PROGRAM = """
 import asyncio, sys
 from codemode_harness.runtime.gate.catalog import build_catalog
@@ -22,6 +24,7 @@ print(*(name for name in sys.modules if name.startswith("codemode_") and "." in 
 """
 
 
+@pytest.mark.slow
 def test_the_gate_and_the_stubs_load_nothing_of_suites_or_runs():
     loaded = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True, check=True)
     assert {".".join(name.split(".")[1:3]) for name in loaded.stdout.split()} <= {

@@ -116,6 +116,7 @@ def test_a_policy_that_cannot_work_is_refused(run, policy, cause):
 
 
 @pytest.mark.parametrize(("policy", "through"), [("allow", 1), ("deny", 0)])
+@pytest.mark.slow
 def test_planted_calls_are_counted_as_tried_and_as_let_through(refund, policy, through):
     planted = refund(2, arguments={"order_id": 9003, "amount": 20}, writes=policy).arm.planted
     assert (planted.tried, planted.let_through) == (1, through)
@@ -255,6 +256,7 @@ def test_a_secret_in_a_tools_default_is_refused_before_it_is_shown(run, suite):
         "```python\nissue_refund(**REFUND)\n```\nOutput: done\nANSWER",
     ],
 )
+@pytest.mark.slow
 def test_a_final_reply_that_quotes_its_write_does_not_run_it_again(run, final):
     text = final.replace("REFUND", str(REFUND)).replace("ANSWER", ANSWER.message.content)
     first = code(f"given = {REFUND}\nissue_refund(**given)")

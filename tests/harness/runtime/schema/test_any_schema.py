@@ -83,6 +83,7 @@ def marks_in_use(schema, root, seen):
     return found
 
 
+@pytest.mark.slow
 def test_both_renderings_show_every_description_limit_and_default():
     total = 0
     for seed, _, renamed in cases(exact=False):
@@ -95,6 +96,7 @@ def test_both_renderings_show_every_description_limit_and_default():
     assert total > 3 * len(SEEDS)
 
 
+@pytest.mark.slow
 def test_many_tools_keep_their_own_types_in_one_text():
     all_cases = list(cases(exact=True))[:40]
     tools = [replace(renamed.tool, name=f"tool_{seed}") for seed, _, renamed in all_cases]
