@@ -19,6 +19,7 @@ def by_arm(done):
     return {episode.arm: episode for episode in done.log.episodes}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code_format", ["tool", "fenced"])
 def test_rule_2_every_mode_gets_the_same_question_and_the_facts_once(run, code_format):
     modes = "tools,code,search,code-search,hybrid,interpreter,none"
@@ -61,6 +62,7 @@ def test_rule_2_errors_are_the_same_words_and_say_what_would_work(run, suite, na
     assert listed.calls[0].error in results(coded)[0]
 
 
+@pytest.mark.slow
 def test_rule_2_handles_are_seeded_and_the_same_in_each_mode(run):
     def handles(seed):
         episodes = run("shop", tasks=2, seed=seed).log.episodes
@@ -71,6 +73,7 @@ def test_rule_2_handles_are_seeded_and_the_same_in_each_mode(run):
     assert first == handles(1) != handles(2)
 
 
+@pytest.mark.slow
 def test_rule_3_default_limits_are_twice_the_longest_plans_need(run, suite):
     chain = ["n0 = calculate(a=0, op='+', b=2)"]
     chain += [f"n{n} = calculate(a=n{n - 1}, op='+', b=2)" for n in range(1, 20)]
@@ -90,6 +93,7 @@ def test_rule_3_hits_of_both_limits_are_reported(run, suite):
     assert "code: 1 call came past the budget of 5 (--max-calls)." in done.summary.warnings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["tools", "code"])
 @pytest.mark.parametrize(
     ("tables", "requests"), [(["a", "b"], 2), (["orders"] * 3, 3), (["a", "orders", "b", "c"], 4)]
@@ -156,6 +160,7 @@ def test_rule_6_the_models_failures_count_and_an_outage_drops_its_pair(run, suit
     assert any("outage" in warning and "503" in warning for warning in summary.warnings)
 
 
+@pytest.mark.slow
 def test_rule_6_a_retry_is_counted_apart_and_its_time_is_not_charged(run, suite):
     waiting = [Outage("429", retry_after=0.6), Outage("reset"), say("ANSWER: 20")]
     arm = run(suite(), lambda *_: waiting.pop(0), modes="tools", timeout=0.5).arm
@@ -167,6 +172,7 @@ def test_rule_6_a_request_that_runs_out_of_time_still_counts(run, suite):
     assert (arm.outcomes, arm.round_trips, arm.unknown_usage) == ({"timeout": 1}, 1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failure", [Outage("down"), RunError("quota")])
 def test_rule_6_a_server_that_stays_down_stops_the_run(run, failure):
     done = run("shop", [failure], tasks=20, modes="tools")

@@ -39,6 +39,7 @@ def test_an_empty_reply_is_a_bad_reply_with_its_tokens(run, suite):
     assert (arm.outcomes, arm.round_trips, arm.output_tokens) == ({"bad_reply": 1}, 1, 37)
 
 
+@pytest.mark.slow
 def test_numbers_sent_as_text_are_a_type_error_in_every_mode(run, suite):
     def script(question, turn, tools):
         return say("?") if turn else call("add", a="20", b="5") if tools else code('print(add("20", "5"))')
@@ -62,6 +63,7 @@ def test_three_parallel_calls_are_one_round_trip(run, suite):
     assert (arm.round_trips, arm.tool_calls, arm.input_tokens) == (1, 3, 500)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stuck", ["cursor = 1\nwhile cursor: cursor = next_page(cursor)", "nap()"])
 def test_a_stuck_episode_times_out_and_the_next_is_unaffected(run, suite, stuck):
     def script(question, turn, tools):
@@ -72,6 +74,7 @@ def test_a_stuck_episode_times_out_and_the_next_is_unaffected(run, suite, stuck)
     assert [episode.outcome for episode in done.log.episodes] == ["timeout", "correct"]
 
 
+@pytest.mark.slow
 def test_a_sleeping_tool_costs_one_call(run, suite):
     done = run(suite(TOOLS), [call("nap"), say("ANSWER: 20")], modes="tools", call_timeout=0.3)
     assert (done.episode.outcome, decisions(done.episode)) == ("correct", ["timeout"])

@@ -67,6 +67,7 @@ def test_a_columns_expression_is_not_shown_as_its_name(run, suite):
     assert "[[id, column 2], ...]" in done.model.requests[0][0][-1].content
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "reply"),
     [
@@ -100,6 +101,7 @@ def test_an_answer_of_no_known_shape_is_refused(harness, suite, answer, cause):
     assert status == 2 and cause in " ".join(errors.split()) and "task 1" in errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "outcome"),
     [
@@ -113,6 +115,7 @@ def test_an_action_is_judged_on_its_state_alone(run, suite, script, outcome):
     assert outcomes(run(suite(TOOLS, tasks=[ACTION], **WRITING), script, modes=["tools"])) == [outcome]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("plan", "answer"),
     [
@@ -136,6 +139,7 @@ def test_a_plans_result_is_the_answer(run, suite, plan, answer):
     assert outcomes(done) == ["correct"] * 2
 
 
+@pytest.mark.slow
 def test_a_reply_is_judged_against_the_plans_result(run, suite):
     path = suite(TOOLS, tasks=[{"question": "How many lines?", "plan": "len(stock().splitlines())"}])
     assert outcomes(run(path, [say("ANSWER: 3")])) == ["wrong_answer"] * 2
@@ -147,11 +151,13 @@ WRITES_THEN_READS = {
 }
 
 
+@pytest.mark.slow
 def test_a_plan_that_is_the_key_may_write_where_a_reset_undoes_it(run, suite):
     done = run(suite(TOOLS, tasks=[WRITES_THEN_READS], **WRITING))
     assert [(one.outcome, one.expected) for one in done.log.episodes] == [("correct", 1)] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys", [{"reset": None}, {"writes": {"tools": ["add_note"]}}, {"allow": ["read_notes"]}]
 )
@@ -160,6 +166,7 @@ def test_a_plan_that_is_the_key_makes_no_other_write(run, suite, keys):
         run(suite(TOOLS, tasks=[WRITES_THEN_READS], **WRITING | keys))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("plan", "cause"),
     [
@@ -192,6 +199,7 @@ def every_kind(suite):
     return suite(TOOLS, tasks=tasks, **WRITING)
 
 
+@pytest.mark.slow
 def test_check_shows_what_each_kind_expects(harness, every_kind):
     tasks = json.loads(harness("check", every_kind, "--json")[1])["tasks"]
     assert [task["answer"] for task in tasks] == [[["a", 1]], {"any_of": [2, "two lines"]}, None, None, 2]
@@ -199,6 +207,7 @@ def test_check_shows_what_each_kind_expects(harness, every_kind):
     assert 'state: ["rain"]' in printed and 'check: "checks.py:judge"' in printed
 
 
+@pytest.mark.slow
 def test_every_form_of_the_report_knows_each_kind(harness, every_kind):
     assert harness("compare", every_kind, "-m", "reference", "-o", "run")[0] == 0
     for flags in ([], ["--rescore"]):
@@ -212,17 +221,20 @@ def test_every_form_of_the_report_knows_each_kind(harness, every_kind):
     assert harness("diff", "run", "run")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_plan_runs_no_function_that_the_suite_leaves_out(run, suite):
     with pytest.raises(SuiteError, match="add_note may write"):
         run(suite(TOOLS, tasks=[WRITES_THEN_READS], allow=["read_notes"], reads=[]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reset", [None, "clear"])
 def test_writes_that_nothing_undoes_are_warned_of(run, suite, reset):
     done = run(suite(TOOLS, **WRITING | {"reset": reset}), [say("ANSWER: 3")])
     assert any("no `reset` hook" in text for text in done.summary.warnings) == (reset is None)
 
 
+@pytest.mark.slow
 def test_the_writes_of_a_plan_that_is_a_key_are_logged(run, suite):
     run(suite(TOOLS, **WRITING | {"reset": "clear", "tasks": [WRITES_THEN_READS]}), [say("ANSWER: 3")])
     lines = [json.loads(line) for line in users_log("plans").read_text().splitlines()]

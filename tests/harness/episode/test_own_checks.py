@@ -48,7 +48,9 @@ def outcomes(done):
     return [episode.outcome for episode in done.log.episodes]
 
 
-@pytest.mark.parametrize("text", ["rain", "rain " * 5000], ids=["short", "long"])
+@pytest.mark.parametrize(
+    "text", ["rain", pytest.param("rain " * 5000, marks=pytest.mark.slow)], ids=["short", "long"]
+)
 def test_a_check_sees_the_same_episode_in_each_mode(run, checked, text):
     def script(question, turn, tools):
         if turn:
@@ -66,6 +68,7 @@ def test_a_check_sees_the_same_episode_in_each_mode(run, checked, text):
     ] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "task", "outcome"),
     [
@@ -80,6 +83,7 @@ def test_the_check_and_any_other_key_must_all_hold(run, checked, body, task, out
     assert outcomes(run(checked(body, task=task), [say("ANSWER: 7")], modes=["tools"])) == [outcome]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
@@ -100,12 +104,14 @@ def test_a_check_that_crashes_is_no_wrong_answer(run, checked, monkeypatch, faul
     assert any("checks.py:judge failed on t1" in one and cause in one for one in done.summary.warnings)
 
 
+@pytest.mark.slow
 def test_a_check_that_never_works_stops_the_run(run, checked):
     done = run(checked("raise KeyError", 20), [say("Done.")])
     assert outcomes(done) == ["outage"] * 10
     assert any("No check has worked yet" in one for one in done.summary.warnings)
 
 
+@pytest.mark.slow
 def test_a_checks_error_shows_no_secret(run, checked, monkeypatch):
     monkeypatch.setenv("NOTES_KEY", "hunter2-hunter2")
     done = run(
@@ -115,6 +121,7 @@ def test_a_checks_error_shows_no_secret(run, checked, monkeypatch):
     assert "ValueError" in log and "hunter2" not in log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "named", "cause"),
     [
@@ -133,11 +140,13 @@ def test_a_check_that_cannot_run_is_refused_before_the_model_is_asked(run, check
         run(path, [AssertionError()])
 
 
+@pytest.mark.slow
 def test_a_check_on_state_is_not_run_against_a_dry_run(run, checked):
     with pytest.raises(UsageError, match="a dry run changes nothing"):
         run(checked("return True", writes={"tools": ["add_note"]}), [AssertionError()])
 
 
+@pytest.mark.slow
 def test_a_run_does_not_resume_under_a_changed_check(harness, fake, checked):
     fake([say("Done.")])
     path = checked("return 1 / 0 if episode.id == 't1' else True", 2)
@@ -147,6 +156,7 @@ def test_a_run_does_not_resume_under_a_changed_check(harness, fake, checked):
     assert status == 2 and "changed" in errors
 
 
+@pytest.mark.slow
 def test_a_wrong_answer_stays_wrong_although_the_check_crashes(run, checked):
     done = run(checked("raise KeyError", task={"answer": 5}), [say("ANSWER: 9")])
     assert outcomes(done) == ["wrong_answer"] * 2

@@ -34,6 +34,7 @@ def test_every_kind_has_its_effects_and_is_in_the_docs():
         assert effects.flag in flags
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "place", [logs.STUDY, ROOT / "examples/study/smollm2", ROOT / "examples/study/granite"]
 )

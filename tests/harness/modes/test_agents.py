@@ -38,7 +38,7 @@ def agent():
     def write(body="main()"):
         shutil.copy(plain_agent.__file__, "plain_agent.py")
         Path("agent.py").write_text(f"import subprocess, time\nfrom plain_agent import *\n{body}\n")
-        return f"mine={sys.executable} agent.py"
+        return f"mine={sys.executable} -S agent.py"  # It needs no installed package, and starts sooner.
 
     return write
 
@@ -65,17 +65,20 @@ def test_an_agent_runs_both_ways_and_is_counted_as_our_modes_are(run, suite, age
     assert any("runs with your rights" in text and "isn't audited" in text for text in done.summary.warnings)
 
 
+@pytest.mark.slow
 def test_several_agents_are_set_against_each_other(run, suite, agent):
     other = agent().replace("mine", "other", 1)
     assert list(run(suite(TOOLS), [DONE], agent=[agent(), other]).summary.modes) == ["mine", "other"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own", ["Be brief.", "You run a shop. Be brief."])
 def test_the_suites_prompt_opens_the_agents_once(run, suite, agent, own):
     done = run(suite(TOOLS, system="You run a shop."), [DONE], agent=agent(f"main({own!r})"), modes="mine")
     assert done.model.requests[0][0][0].content.replace("\n\n", " ") == "You run a shop. Be brief."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("limit", "ending"), [("max_steps", "step_limit"), ("max_stalls", "stalled")])
 def test_the_limits_end_an_agent_that_would_go_on(run, suite, agent, limit, ending):
     def failing(question, turn, tools):
@@ -85,6 +88,7 @@ def test_the_limits_end_an_agent_that_would_go_on(run, suite, agent, limit, endi
     assert [(one.ending, len(one.requests)) for one in done.log.episodes] == [(ending, 3)] * 2
 
 
+@pytest.mark.slow
 def test_the_gate_holds_for_an_agent(run, suite, agent):
     path = suite(TOOLS, writes={"tools": ["add_note"]})
     script = [call("add_note", text="x"), call("amounts", copies="many"), DONE]
@@ -92,6 +96,7 @@ def test_the_gate_holds_for_an_agent(run, suite, agent):
     assert decisions(done.episode) == ["not_allowed", "invalid_arguments"]
 
 
+@pytest.mark.slow
 def test_a_result_reaches_the_agent_whole_and_the_model_cut(run, suite, agent):
     watching = "import plain_agent\nreal = mcp\n"
     watching += "plain_agent.mcp = lambda *a, **k: print(r := real(*a, **k), file=open('seen', 'a')) or r\n"
@@ -102,6 +107,7 @@ def test_a_result_reaches_the_agent_whole_and_the_model_cut(run, suite, agent):
     assert done.arm.cut_results == 1
 
 
+@pytest.mark.slow
 def test_a_block_that_is_sent_again_repeats_no_write(run, suite, agent):
     path = suite(TOOLS, allow=["add_note"], writes={"tools": ["add_note"], "policy": "allow"})
     script = [call("run_python", code=f"print(add_note('a')){end}") for end in ("; 1 / 0", "")]
@@ -109,6 +115,7 @@ def test_a_block_that_is_sent_again_repeats_no_write(run, suite, agent):
     assert decisions(done.episode) == ["ok", "replayed"]
 
 
+@pytest.mark.slow
 def test_a_replys_signature_goes_back_although_the_agent_never_saw_it(run, suite, agent):
     signed = call("amounts")
     signed = signed.model_copy(update={"message": signed.message.model_copy(update={"reasoning": "signed"})})
@@ -116,6 +123,7 @@ def test_a_replys_signature_goes_back_although_the_agent_never_saw_it(run, suite
     assert done.model.requests[1][0][2].reasoning == "signed"
 
 
+@pytest.mark.slow
 def test_a_stream_holds_the_reply_and_its_usage(run, suite, agent):
     body = "print(chat(messages=[dict(role='user', content='?')], stream=True, "
     body += "stream_options={'include_usage': True}), file=open('stream', 'w'))"
@@ -127,6 +135,7 @@ def test_a_stream_holds_the_reply_and_its_usage(run, suite, agent):
     assert counts["usage"]["prompt_tokens_details"] == {"cached_tokens": 4}
 
 
+@pytest.mark.slow
 def test_no_real_key_is_in_its_environment(run, suite, agent, monkeypatch):
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "MY_COPY"):
         monkeypatch.setenv(name, "sk-open-sesame-0001")
@@ -139,6 +148,7 @@ def test_no_real_key_is_in_its_environment(run, suite, agent, monkeypatch):
     assert first["OPENAI_API_KEY"] != second["OPENAI_API_KEY"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "outcome", "words"),
     [
@@ -168,6 +178,7 @@ main()
 NO_CORE_FILE = "import resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0))"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crash", ["os.abort()", "os.kill(os.getpid(), 11)", "os._exit(134)"])
 def test_an_answer_counts_if_the_agent_crashes_only_as_it_shuts_down(run, suite, agent, crash):
     body = f"{NO_CORE_FILE}\nmain(); sys.stdout.flush(); {crash}"
@@ -176,6 +187,7 @@ def test_an_answer_counts_if_the_agent_crashes_only_as_it_shuts_down(run, suite,
     assert any("crash after the agent had printed" in text for text in done.summary.warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "body"),
     [
@@ -191,12 +203,14 @@ def test_any_other_crash_fails_the_episode(run, suite, agent, reply, body):
     assert (done.episode.reason, done.episode.crashed_after_answer) == ("agent_failed", False)
 
 
+@pytest.mark.slow
 def test_a_crash_is_no_success_on_a_task_with_no_answer(run, suite, agent):
     Path("checks.py").write_text("def judge(episode):\n    return True\n")
     path = suite(TOOLS, tasks=[{"question": "Do nothing.", "check": "checks.py:judge"}])
     assert run(path, [DONE], agent=agent("ask(); sys.exit(3)"), modes="mine").arm.correct == 0
 
 
+@pytest.mark.slow
 def test_an_agent_that_never_asks_our_model_is_not_scored(run, suite, agent):
     done = run(suite(TOOLS, tasks=TASKS), [DONE], agent=agent("print('ANSWER: 20')"), modes="mine")
     assert [one.reason for one in done.log.episodes] == ["unmeasured"] * 3
@@ -204,6 +218,7 @@ def test_an_agent_that_never_asks_our_model_is_not_scored(run, suite, agent):
     assert any("made no request through the meter" in text for text in done.summary.warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("request_", "words"),
     [
@@ -225,6 +240,7 @@ def test_a_request_that_cannot_be_carried_is_told_so_and_is_not_the_models_miss(
     assert done.summary.excluded == 1
 
 
+@pytest.mark.slow
 def test_an_outage_is_out_of_the_agents_sight(run, suite, agent, monkeypatch):
     monkeypatch.setattr("codemode_harness.models.retries.RETRY_WAITS", (2,) * 10)
     tries = count()
@@ -236,6 +252,7 @@ def test_an_outage_is_out_of_the_agents_sight(run, suite, agent, monkeypatch):
     assert (done.arm.correct, done.arm.round_trips, done.arm.retries) == (1, 1, 2)
 
 
+@pytest.mark.slow
 def test_a_request_that_it_sends_again_after_its_own_timeout_is_counted_and_noted(run, suite, agent):
     async def slow_once():
         while not Path("gave-up").exists():
@@ -250,6 +267,7 @@ def test_a_request_that_it_sends_again_after_its_own_timeout_is_counted_and_note
     assert any("1 request came again after the agent's own timeout" in one for one in done.summary.warnings)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_with_the_same_agent_and_no_other(harness, fake, suite, agent):
     fake([DONE])
     flags = ["-m", "ollama/fake", "--agent", agent(), "-o", "run", "--max-tokens", 600]
@@ -292,6 +310,7 @@ while (reply := ask(messages, tools=tools)).get("tool_calls"):
 """
 
 
+@pytest.mark.slow
 def test_a_call_that_the_agent_rejects_itself_counts_and_stalls_as_in_our_modes(run, suite, agent):
     script = [call("own"), call("amount"), call("amounts", copies="x"), call("other"), DONE]
     done = run(suite(TOOLS), script, agent=agent(REJECTING), modes="mine", max_stalls=3)
@@ -299,6 +318,7 @@ def test_a_call_that_the_agent_rejects_itself_counts_and_stalls_as_in_our_modes(
     assert done.episode.ending == "stalled"
 
 
+@pytest.mark.slow
 def test_a_refusal_that_the_agent_got_over_does_not_excuse_its_crash(run, suite, agent):
     body = "try: chat('embeddings')\nexcept OSError: ask(); raise KeyError('later')"
     done = run(suite(TOOLS), [DONE], agent=agent(body), modes="mine")
@@ -306,6 +326,7 @@ def test_a_refusal_that_the_agent_got_over_does_not_excuse_its_crash(run, suite,
     assert any("never connected to HARNESS_MCP_URL" in text for text in done.summary.warnings)
 
 
+@pytest.mark.slow
 def test_a_result_in_the_users_turn_is_cut_too(run, suite, agent):
     body = "long = dict(role='user', content='x' * 900); print(ask([long, ask([long]), long])['content'])"
     done = run(suite(TOOLS), [say("Look it up."), DONE], agent=agent(body), modes="mine", max_result_bytes=50)
@@ -313,6 +334,7 @@ def test_a_result_in_the_users_turn_is_cut_too(run, suite, agent):
     assert (question.cut_bytes, result.cut_bytes) == (0, 850)
 
 
+@pytest.mark.slow
 def test_diff_says_that_an_agents_module_changed(harness, fake, suite, agent):
     fake([DONE])
     for folder, body in (("before", "main()"), ("after", "main('Be thorough.')")):
@@ -323,6 +345,7 @@ def test_diff_says_that_an_agents_module_changed(harness, fake, suite, agent):
     assert "an agent's command or scripts changed" in harness("diff", "before", "after")[1]
 
 
+@pytest.mark.slow
 def test_it_gets_the_vendors_settings_and_its_own_keys_but_no_vendors_key(run, suite, agent, monkeypatch):
     kept = {"AWS_REGION": "eu-west-1", "GOOGLE_CLOUD_PROJECT": "shop", "MY_TRACING_TOKEN": "its-own-key-4711"}
     dropped = ("XAI_API_KEY", "HF_TOKEN", "CO_API_KEY", "AWS_SECRET_ACCESS_KEY", "ANTHROPIC_BASE_URL")

@@ -10,6 +10,7 @@ from fakes import code, results, say
 CODE_MODES = "code,code-search,hybrid"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "settings"),
     [
@@ -23,6 +24,7 @@ def test_reference_solves_every_template_by_awaiting(run, source, settings):
     assert [(e.arm, e.task, e.outcome) for e in episodes if e.outcome != "correct"] == []
 
 
+@pytest.mark.slow
 def test_only_the_modes_with_stubs_are_shown_anything_else(run, suite):
     def openings(**settings):
         modes = f"tools,interpreter,{CODE_MODES}"

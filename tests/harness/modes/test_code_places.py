@@ -81,6 +81,7 @@ def test_an_older_log_gains_each_arms_place(stored, expected):
     assert places(read_run(STORED / stored).header) == expected
 
 
+@pytest.mark.slow
 def test_a_lab_run_logs_the_places_that_an_older_one_gains(harness, fake):
     fake([say("No.")])
     harness("lab", "errors", "-m", "ollama/fake", "--variants", "bare", "--tasks", 1, "-o", "run")

@@ -64,6 +64,7 @@ def test_errors_and_notes_use_the_names_that_the_model_was_shown(run, source):
     assert json.loads(booked.partition("\n")[0])[0]["from"] == "book_trip"
 
 
+@pytest.mark.slow
 def test_an_outside_agent_lists_and_calls_the_given_names(run, source):
     shutil.copy(plain_agent.__file__, "agent.py")
     script = [call("get-trip", **{"from": "Oslo"}), DONE]

@@ -14,6 +14,7 @@ def test_each_listener_takes_a_valid_token_and_no_other():
     assert failed() == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("admits", "kinds"), [(True, ("missing", "wrong", "expired")), (False, ("valid",))])
 def test_the_audit_fails_on_a_listener_that_takes_everyone_or_no_one(monkeypatch, admits, kinds):
     monkeypatch.setattr(Token, "admits", lambda *_: admits)

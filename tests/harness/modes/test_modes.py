@@ -9,6 +9,7 @@ from fakes import call, code, decisions, results, say
 EVERY_TEMPLATE = 48
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "toolset", "modes"),
     [
@@ -30,6 +31,7 @@ def test_reference_solves_every_template_within_half_of_the_limits(run, seed, to
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "code_format"), [(0, "fenced"), (1, "tool")])
 def test_reference_solves_refunds(run, seed, code_format):
     modes = "tools,code,search,code-search,hybrid"
@@ -69,6 +71,7 @@ def test_blocks_run_in_order_up_to_a_failure_and_variables_last_one_episode(run,
         assert second == "Output:\n2"
 
 
+@pytest.mark.slow
 def test_a_killed_block_and_a_refusal_are_told_and_counted(run, suite):
     script = [code("while True: pass"), code("import os"), code("print(count_rows('orders'))"), say("?")]
     done = run(suite(), script, modes="code", block_timeout=0.5)
@@ -145,6 +148,7 @@ def test_hybrid_takes_writes_only_as_tool_calls(run):
     assert (decisions(done.episode), len(done.episode.state)) == (["invalid_arguments", "ok"], 1)
 
 
+@pytest.mark.slow
 def test_interpreter_reads_tables_without_secrets_and_the_report_says_so(run, suite, harness):
     script = [code("while True: pass"), code("print(tables['orders'][0])\ncount_rows('orders')"), say("?")]
     done = run(suite(secrets={"fields": ["status"]}), script, modes="interpreter", block_timeout=1)
@@ -169,6 +173,7 @@ def test_a_forgotten_import_is_no_tool_call(run, suite):
     assert run(suite(), [code("mean([1])"), say("?")], modes="code").arm.tool_calls == 0
 
 
+@pytest.mark.slow
 def test_the_call_budget_covers_a_plan_that_fans_out(run, suite):
     plan = 'ones = [calculate(a=1, op="*", b=1) for n in range(250)]\nsum(ones)'
     done = run(suite(tasks=[{"question": "Sum?", "answer": 250, "plan": plan}]), modes="code")

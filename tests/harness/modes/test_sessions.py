@@ -69,6 +69,7 @@ def test_a_second_turn_has_the_history_and_variables_of_the_first(suite, mode, f
     assert sent == transcript[:6] and sent[-1].content == "And in all?"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "given"),
     [

@@ -107,6 +107,7 @@ def test_an_episode_is_metered_gated_and_labelled(run, mode, capfd):
     assert printed.out == "" and "Step 1" not in printed.err
 
 
+@pytest.mark.slow
 def test_calls_that_the_library_refuses_are_logged_and_its_errors_count_as_results(run):
     wrong = [("drop_table", {}), ("count_rows", {"table": 7}), ("count_rows", {"table": "nothing"})]
     lenient = [("count_rows", {"table": "orders", "distinct": None}), ("count_rows", '"orders"')]
@@ -131,6 +132,7 @@ def test_calls_that_the_library_refuses_are_logged_and_its_errors_count_as_resul
     assert "'id': 'call_3'" in done.sent[3]["messages"][-2]["content"]
 
 
+@pytest.mark.slow
 def test_code_runs_in_the_sandbox_and_keeps_its_variables(run, tmp_path):
     mark = tmp_path / "written"
     script = [
@@ -155,6 +157,7 @@ def test_code_runs_in_the_sandbox_and_keeps_its_variables(run, tmp_path):
     assert [block.status == "ok" for block in done.episode.blocks] == [False, False, False, True, True]
 
 
+@pytest.mark.slow
 def test_text_past_a_stop_sequence_is_logged_but_neither_run_nor_replayed(run):
     invented = "\nObservation: 99\n<code>\nfinal_answer(99)\n</code>"
     done = run(CODE, [code("print(count_rows('orders'))", invented), final(CODE, 3)])
@@ -163,6 +166,7 @@ def test_text_past_a_stop_sequence_is_logged_but_neither_run_nor_replayed(run):
     assert "99" not in json.dumps(done.sent[1]["messages"][1:])
 
 
+@pytest.mark.slow
 @both_modes
 def test_the_step_limit_is_ours_and_a_cut_result_is_reported(run, mode):
     read = code("print(read_rows('orders'))") if mode == CODE else calls(("read_rows", COUNT[1]))
@@ -173,6 +177,7 @@ def test_the_step_limit_is_ours_and_a_cut_result_is_reported(run, mode):
     assert [f"[Cut: {message.cut_bytes} of" in message.content for message in results] == [True, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "answer", "settings", "outcome", "sent"),
     [
@@ -188,12 +193,14 @@ def test_a_failure_ends_the_episode_and_the_agent_does_not_retry(run, mode, answ
     assert (done.episode.outcome, len(done.sent)) == (outcome, sent)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "answer"), [(TOOLS, NEVER_ANSWER), (CODE, code("while True: pass"))])
 def test_time_runs_out_in_a_request_or_in_code(run, mode, answer):
     done = run(mode, lambda _: answer, timeout=0.3)
     assert done.episode.outcome == "timeout" and len(done.sent) <= 1
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_the_agent(run):
     asked = []
 
@@ -212,6 +219,7 @@ def test_ctrl_c_ends_the_agent(run):
     assert len(asked) == 1
 
 
+@pytest.mark.slow
 def test_episodes_run_side_by_side(run):
     all_started = threading.Barrier(4, timeout=120)
 
@@ -248,6 +256,7 @@ def test_the_final_answer_reaches_the_scorer_whole(given, expected, outcome):
     assert score(as_reply(given), task).outcome == outcome
 
 
+@pytest.mark.slow
 def test_the_library_is_imported_only_for_its_modes():
     check = "import sys, codemode_harness.modes; sys.exit('smolagents' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -13,6 +13,8 @@ from scripted_server import REPLY, ScriptedServer, anthropic_reply, error
 TOTAL = "```python\nprint(sum_column('orders', 'amount'))\n```"
 DRAFT = "```python\nprint(count_rows('orders'))\n```"
 INVENTED = "\n\nOutput:\n12345\n\nANSWER: 12345"
+# Anthropic's SDK takes seconds to import.
+PROVIDERS = [pytest.param(name, marks=[pytest.mark.slow] * (name == "anthropic")) for name in REPLY]
 
 
 def stop_texts(body):
@@ -52,7 +54,7 @@ def served_run(harness, suite, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("provider", REPLY)
+@pytest.mark.parametrize("provider", PROVIDERS)
 def test_generation_stops_where_the_model_would_invent_an_output(served_run, provider):
     episode, asked, warnings = served_run(provider, [TOTAL + INVENTED, "ANSWER: 20"])
     assert (episode.outcome, results(episode)) == ("correct", ["Output:\n20"])
@@ -61,6 +63,7 @@ def test_generation_stops_where_the_model_would_invent_an_output(served_run, pro
     assert "invent" not in warnings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("provider", "stops", "sent"),
     [("openai", "refused", 3), ("anthropic", "refused", 3), ("ollama", "no", 2)],
@@ -74,6 +77,7 @@ def test_where_a_server_does_not_stop_the_invention_is_logged_and_not_replayed(
     assert "code: 1 reply went on to invent" in warnings
 
 
+@pytest.mark.slow
 def test_signed_thinking_comes_back_without_the_invented_text(served_run):
     signed = {"type": "thinking", "thinking": "Hm.", "signature": "s"}
 
@@ -91,6 +95,7 @@ def test_an_ollama_model_keeps_its_own_stop_texts(served_run):
     assert stop_texts(asked[0]) == ["<|im_end|>", "\nUser:", *prompts.STOP_TEXTS]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("thinking", ["", "<think><code>final_answer(1)</code></think>"])
 def test_an_outside_agent_stops_at_its_own_texts_but_not_within_thinking(served_run, thinking):
     block = "<code>final_answer(sum_column('orders', 'amount'))</code>"
@@ -104,6 +109,7 @@ def test_code_in_a_tool_call_needs_no_stop_text(served_run):
     assert stop_texts(asked[0]) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("texts", "printed", "resent"),
     [
@@ -132,6 +138,7 @@ def test_asking_again_gives_code_no_second_try(run, suite):
     assert episode.requests[0].spare.output_tokens == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "invented",
     [
@@ -164,6 +171,7 @@ def test_a_fence_line_inside_a_string_does_not_cut_the_block(run, suite):
     assert results(run(suite(), script, modes="code").episode) == ["Output:\n3"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["tools", "search", "code", "hybrid"])
 def test_thinking_is_logged_and_neither_run_nor_replayed(run, suite, mode):
     thought = f"<think>\n{DRAFT}\n</think>"

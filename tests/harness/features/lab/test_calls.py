@@ -72,6 +72,7 @@ def test_each_request_ends_in_one_way_and_mistaken_tools_are_tabled(lab):
     assert Path("ran").exists()
 
 
+@pytest.mark.slow
 def test_the_variants_come_from_the_users_schema_and_each_is_set_against_the_baseline(lab):
     def script(question, turn, tools):
         knows = "enum" in tools[0].parameters["properties"]["status"]
@@ -93,6 +94,7 @@ def test_the_variants_come_from_the_users_schema_and_each_is_set_against_the_bas
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("experiment", ["schemas", "errors"])
 def test_the_published_experiments_run_no_tool_and_come_with_and_without_examples(lab, experiment):
     requests = [request("shown", example=True), request("asked")]
@@ -105,6 +107,7 @@ def test_the_published_experiments_run_no_tool_and_come_with_and_without_example
         assert told == "invalid status 'shut'. Valid: open, done."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("expected", "keys", "sent", "is_right"),
     [
@@ -147,6 +150,7 @@ def count_tickets(
 DEEP = {"status": "done", "team": "hw", "where": {"field": "team"}}
 
 
+@pytest.mark.slow
 def test_nested_namesakes_keep_their_own_enums_and_a_nested_default_may_be_spelled_out(lab):
     sent = call("count_tickets", **DEEP | {"where": {"field": "team", "limit": 5}})
     summary = lab("schemas", [request("q", arguments=DEEP)], [sent], "--variants", "C", tools=NESTED)
@@ -156,6 +160,7 @@ def test_nested_namesakes_keep_their_own_enums_and_a_nested_default_may_be_spell
     assert any("several arguments named field" in text for text in summary["warnings"])
 
 
+@pytest.mark.slow
 def test_the_error_text_blames_the_argument_that_is_wrong(lab):
     script = [call("count_tickets", **DEEP | {"team": "net"}), call("count_tickets", **DEEP)]
     flags = ["--variants", "helpful", "--modes", "tools"]
@@ -167,6 +172,7 @@ def test_the_error_text_blames_the_argument_that_is_wrong(lab):
     ) == (1, 0)
 
 
+@pytest.mark.slow
 def test_a_choice_among_constants_is_an_enum(lab):
     tools = """
 from typing import Annotated, Literal
@@ -183,6 +189,7 @@ def count_tickets(status: Literal["open"] | Annotated[Literal["done"], Field(des
     assert shown == [free, free | {"enum": ["open", "done"]}, free | {"description": "done: Closed."}]
 
 
+@pytest.mark.slow
 def test_all_leaves_out_the_experiment_that_does_not_apply(harness, fake, suite):
     fake([say("No.")])
     source = suite(python=TOOLS, requests=[request("q", tool="find_tickets", arguments={"words": "x"})])
@@ -191,6 +198,7 @@ def test_all_leaves_out_the_experiment_that_does_not_apply(harness, fake, suite)
     assert {run.name for run in Path("all").iterdir()} == {"schemas", "calls"}
 
 
+@pytest.mark.slow
 def test_diff_fails_when_a_change_to_the_tools_loses_requests(lab, harness):
     def script(question, turn, tools):
         return call(
@@ -210,6 +218,7 @@ def test_diff_fails_when_a_change_to_the_tools_loses_requests(lab, harness):
     assert status == 2 and "`lab calls` and the other of `lab schemas`" in errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["lab", "calls"], ["check"]])
 @pytest.mark.parametrize(
     ("asked", "cause"),
@@ -226,6 +235,7 @@ def test_a_request_that_could_never_be_right_is_refused(harness, suite, command,
     assert status == 2 and cause in errors
 
 
+@pytest.mark.slow
 def test_a_suite_with_requests_alone_can_be_checked_and_linted_and_not_compared(harness):
     found = json.loads(harness("check", EXAMPLE, "--json")[1])
     assert (found["tasks"], len(found["requests"])) == ([], 12)

@@ -62,6 +62,7 @@ def test_each_rung_of_the_ladder_adds_one_thing(lab):
     assert "butce" not in shown["B"].model_dump_json()
 
 
+@pytest.mark.slow
 def test_schemas_counts_by_argument_and_tests_each_rung_against_the_last(lab):
     summary, model = lab("schemas", needs_an_enum)
     variants = summary["variants"]
@@ -98,6 +99,7 @@ def test_opaque_names_are_judged_by_position_and_the_real_names_are_no_use_there
     }
 
 
+@pytest.mark.slow
 def test_trying_every_value_in_one_reply_does_not_pay(lab):
     def script(question, turn, tools):
         return calls(*((TOOL, RIGHT[question] | {"alan": one}) for one in ("butce", "personel", "sure")))
@@ -106,6 +108,7 @@ def test_trying_every_value_in_one_reply_does_not_pay(lab):
     assert summary["variants"]["B"]["right"]["count"] == 20
 
 
+@pytest.mark.slow
 def test_forgiving_input_mends_the_near_miss_only_when_it_is_asked_for(lab, harness):
     summary, _ = lab("schemas", needs_an_enum, "--variants", "B", "--forgiving")
     assert summary["variants"]["B"]["right"]["count"] == 40
@@ -113,6 +116,7 @@ def test_forgiving_input_mends_the_near_miss_only_when_it_is_asked_for(lab, harn
     assert 'alan="bütçe"' in shown and 'alan="butce") (after forgiving input)' in shown
 
 
+@pytest.mark.slow
 def test_errors_rejects_even_a_right_call_scores_the_second_and_its_rows_add_up(harness, fake):
     def script(question, turn, tools):
         right, told = RIGHT[question], opened[0].requests[-1][0][-1].content
@@ -142,6 +146,7 @@ def test_errors_rejects_even_a_right_call_scores_the_second_and_its_rows_add_up(
     assert len(opened[0].requests) == 60 + 5 * 54
 
 
+@pytest.mark.slow
 def test_the_error_texts_are_constant_but_for_the_nearest_and_code_reads_the_same(lab):
     def script(question, turn, tools):
         sent = {"proje": "Atlas", "alan": "butce" if turn else "butcesi"}
@@ -164,6 +169,7 @@ def test_the_error_texts_are_constant_but_for_the_nearest_and_code_reads_the_sam
         assert summary["variants"][f"{name}:code"]["right"] == summary["variants"][name]["right"]
 
 
+@pytest.mark.slow
 def test_a_resume_keeps_the_shared_first_reply(harness, fake):
     numbers = count()
     fake(lambda *_: call(TOOL, proje="Atlas", alan=f"v{next(numbers)}"))
@@ -174,6 +180,7 @@ def test_a_resume_keeps_the_shared_first_reply(harness, fake):
     assert {one.calls[0].arguments["alan"] for one in read_run(Path("run")).episodes} == {"v0"}
 
 
+@pytest.mark.slow
 def test_an_outage_in_the_shared_reply_is_charged_to_no_variant(lab):
     failures = [Outage("busy", retry_after=1.2)]
 
@@ -185,6 +192,7 @@ def test_an_outage_in_the_shared_reply_is_charged_to_no_variant(lab):
     assert [one["right"]["count"] for one in summary["variants"].values()] == [1] * 5
 
 
+@pytest.mark.slow
 def test_all_goes_on_where_it_stopped_and_with_no_other_model(harness, fake):
     def script(question, turn, tools):
         return RunError("No credit.") if "project" in question and is_broke else say("No.")
@@ -198,6 +206,7 @@ def test_all_goes_on_where_it_stopped_and_with_no_other_model(harness, fake):
     assert [len(model.requests) for model in opened] == [5]
 
 
+@pytest.mark.slow
 def test_no_variant_is_shown_another_tool(lab):
     lab("errors", [say("No.")], "--tasks", "1", "--examples", "--code-format", "fenced")
     for arm in read_run(Path("run")).header.arms:
@@ -206,6 +215,7 @@ def test_no_variant_is_shown_another_tool(lab):
         assert not any(message.calls or TOOL in message.content for message in examples)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["table", "md", "html", "csv"])
 def test_every_form_of_the_report_keeps_what_the_model_sent_as_text(lab, harness, form):
     lab(
@@ -216,6 +226,7 @@ def test_every_form_of_the_report_keeps_what_the_model_sent_as_text(lab, harness
     assert form in ("table", "csv") or not re.search(r"(?<!\\)<img", out)
 
 
+@pytest.mark.slow
 def test_one_command_runs_all_three(harness, fake):
     fake([say("No.")])
     assert harness("lab", "all", "-m", "ollama/x", "--tasks", "1", "-o", "all")[0] == 0
