@@ -13,6 +13,10 @@ ALL, HALF = "1" * 40, "10" * 20
 CHEAP_CODE = {"tools": 16_000, "code": 4000}
 
 
+def slow(*case):
+    return pytest.param(*case, marks=pytest.mark.slow)
+
+
 def recommended(*arguments, **keywords):
     return logs.report(*arguments, **keywords).summary.recommendation
 
@@ -25,17 +29,17 @@ def recommended(*arguments, **keywords):
         (ALL, HALF, CHEAP_CODE, 0.05, "tools", "though it uses more tokens"),
         (ALL * 4, ALL * 4, CHEAP_CODE, 0.05, "code", "no worse by your margin of 5 points"),
         # A real loss of 5 points, within a margin of 15.
-        (ALL * 5, "0" * 10 + "1" * 190, CHEAP_CODE, 0.15, "code", "it uses fewer tokens than tools"),
-        (ALL * 5, "0" * 10 + "1" * 190, CHEAP_CODE, 0.02, "tools", "more accurate"),
-        (ALL * 4, ALL * 4, None, None, None, "tied"),
-        (ALL * 4, ALL * 4, None, 0.05, None, "neither is shown to cost less"),
+        slow(ALL * 5, "0" * 10 + "1" * 190, CHEAP_CODE, 0.15, "code", "it uses fewer tokens than tools"),
+        slow(ALL * 5, "0" * 10 + "1" * 190, CHEAP_CODE, 0.02, "tools", "more accurate"),
+        slow(ALL * 4, ALL * 4, None, None, None, "tied"),
+        slow(ALL * 4, ALL * 4, None, 0.05, None, "neither is shown to cost less"),
         ("00000", "11111", CHEAP_CODE, 0.5, None, "more distinct question"),
         # Code's failures are cheap, and its right answers aren't.
-        (HALF * 4, HALF * 4, {"tools": 1000, "code": (1000, 100)}, 0.05, None, "neither is shown"),
+        slow(HALF * 4, HALF * 4, {"tools": 1000, "code": (1000, 100)}, 0.05, None, "neither is shown"),
         # Code's right answers are cheap, and its failures eat the saving.
-        (HALF * 4, HALF * 4, {"tools": 1000, "code": (500, 9000)}, 0.05, None, "neither is shown"),
+        slow(HALF * 4, HALF * 4, {"tools": 1000, "code": (500, 9000)}, 0.05, None, "neither is shown"),
         # Code's failures came without usage, so what it spent isn't known.
-        (HALF * 4, HALF * 4, {"tools": 1000, "code": (500, 0)}, 0.05, None, "neither is shown"),
+        slow(HALF * 4, HALF * 4, {"tools": 1000, "code": (500, 0)}, 0.05, None, "neither is shown"),
     ],
     ids=lambda value: value[:12] if isinstance(value, str) else None,
 )
@@ -91,6 +95,7 @@ def test_a_verdict_that_flips_with_the_phrasing_is_no_verdict():
     assert found.kind == "inconclusive" and "tools leads code by 20 points in phrasing 2" in found.headline
 
 
+@pytest.mark.slow
 def test_a_saving_that_flips_with_the_phrasing_is_no_saving():
     both = f"{ALL * 3}/{ALL * 3}"
     run = logs.run({"tools": both, "code": both}, CHEAP_CODE, margin=0.1)
@@ -100,6 +105,7 @@ def test_a_saving_that_flips_with_the_phrasing_is_no_saving():
     assert found.kind == "inconclusive" and "flips with the phrasing" in found.reasons[1]
 
 
+@pytest.mark.slow
 def test_two_models_are_weighed_in_money_or_not_at_all():
     def choice(first, second):
         arms = [

@@ -61,6 +61,7 @@ def test_an_outage_in_both_arms_counts_against_neither():
     assert advice(changed(run, "tools", range(40), outcome="outage")).choice == "code"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("finished", "choice"), [(60, None), (99, "code")])
 def test_an_unfinished_run_chooses_only_what_the_rest_could_not_undo(finished, choice):
     run = tied(100)
@@ -84,6 +85,7 @@ def spending(tools, code, price=None, margin=0.1):
     return replace(run, header=run.header.model_copy(update={"arms": arms}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("margin", [0.1, None])
 @pytest.mark.parametrize(
     ("tools", "code", "price"),
@@ -114,6 +116,7 @@ def test_a_saving_that_holds_at_any_price_decides_and_is_called_fewer_tokens():
     assert found.headline.startswith("Switch to code: it uses fewer tokens") and "cost" not in found.headline
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("margin", [0.1, None])
 def test_a_phrasing_that_alone_shows_too_little_is_no_veto(margin):
     results = {"tools": f"{'0' * 5}{'1' * 55}/{'1' * 55}{'0' * 5}", "code": f"{'1' * 60}/{'1' * 60}"}
@@ -123,6 +126,7 @@ def test_a_phrasing_that_alone_shows_too_little_is_no_veto(margin):
     assert not any("worded" in warning for warning in summary.warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lost", "choice"), [(4, "code"), (14, None)])
 def test_a_phrasing_vetoes_a_cheaper_arm_only_by_a_loss_beyond_the_margin(lost, choice):
     results = {
@@ -132,6 +136,7 @@ def test_a_phrasing_vetoes_a_cheaper_arm_only_by_a_loss_beyond_the_margin(lost, 
     assert advice(logs.run(results, CHEAP_CODE, margin=0.1)).choice == choice
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "labels",
     [
@@ -160,6 +165,7 @@ def test_pairs_that_only_a_control_lost_change_no_decision():
     assert found.headline == advice(tied(40)).headline and "20 pairs that only another" in found.reasons[-1]
 
 
+@pytest.mark.slow
 def test_the_study_gets_no_choice_at_any_margin_since_both_arms_mostly_fail(harness):
     found = json.loads(harness("report", logs.STUDY, "--margin", "10", "--format", "json")[1])[
         "recommendation"
@@ -206,6 +212,7 @@ def test_no_worse_must_hold_with_the_rival_right_even_where_both_met_the_limit()
     assert summary.recommendation.choice is None and summary.comparisons[0].no_worse == ()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("label", "decision", "choice"),
     [
@@ -276,6 +283,7 @@ def test_with_no_margin_and_no_winner_the_headline_states_the_trade(price, deare
     assert (found.choice, found.headline) == (None, headline)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("others", [(), ("none",), ("search",)])
 def test_the_loss_in_a_trade_is_the_least_margin_that_would_choose(others):
     marks = {"tools": "1" * 57 + "000", "code": "00" + "1" * 58} | dict.fromkeys(others, "1" * 57 + "000")
@@ -288,6 +296,7 @@ def test_the_loss_in_a_trade_is_the_least_margin_that_would_choose(others):
     assert [summary(margin / 100).recommendation.choice for margin in (points - 1, points)] == [None, "code"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["table", "md", "html"])
 @pytest.mark.parametrize("run", [tied(40), tied(40, "search", "none", margin=None)], ids=["switch", "trade"])
 def test_every_form_gives_the_summarys_advice(harness, tmp_path, run, form):

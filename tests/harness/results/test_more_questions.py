@@ -13,6 +13,7 @@ def bench(monkeypatch):
     return importlib.import_module("more_questions")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "terms", [((0.6, 0.95),), ((0.95, 0.6, 0.6),), ((0.98, 0.98), 0.1, True), ((0.9, 1, 0.9), 0.1, True, 2)]
 )

@@ -47,6 +47,7 @@ def test_a_run_that_may_be_looked_at_again_needs_more_for_a_winner():
     assert summarize(logs.run(marks, stakes=ONE_EACH)).recommendation.choice == "code"
 
 
+@pytest.mark.slow
 def test_a_saving_needs_more_where_one_may_look_again():
     marks = dict.fromkeys(["tools", "code"], "1" * 60)
     arms = [logs.arm(label, price=Price(input=1, output=4, cached=1)) for label in marks]

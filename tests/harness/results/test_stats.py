@@ -113,6 +113,7 @@ def test_sign_flip_equals_brute_force():
         assert stats.sign_flip_p(gaps) == approx(fmean(abs(total) >= abs(sum(gaps)) for total in sums))
 
 
+@pytest.mark.slow
 def test_students_t_is_scipys():
     from scipy.special import stdtrit
 
@@ -156,6 +157,7 @@ def test_the_templates_said_to_be_needed_give_a_verdict_about_four_times_in_five
     assert stats.more_templates_needed([(5, 5)] * 2) + 2 >= stats.FEWEST_TEMPLATES
 
 
+@pytest.mark.slow
 def test_the_simulation_judges_as_a_report_does():
     shape = bench.Shape("", (1, 2, 3) * 4, arms=3)
     right = bench.simulate(shape, bench.template_effects(0.4), 12, np.random.default_rng(0))
@@ -172,6 +174,7 @@ def test_the_simulated_worlds_have_the_accuracies_that_they_claim():
         assert observed == approx([world.accuracy, world.accuracy + world.gap], abs=0.015)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("world", ["interactions", "collapse, lead 40"])
 def test_false_winners_are_rare_where_counting_tasks_would_name_many(world, monkeypatch):
     def rate():
@@ -186,6 +189,7 @@ def test_false_winners_are_rare_where_counting_tasks_would_name_many(world, monk
     assert rate() > 0.15
 
 
+@pytest.mark.slow
 def test_a_rare_collapse_needs_two_made_up_templates_at_each_extreme(monkeypatch):
     counts = (6, 9, 12, 26, 54)
     assert max(bench.worst_exact_rates(counts)) <= stats.ALPHA

@@ -9,17 +9,25 @@ import pytest
 
 from codemode_harness.log.storage import read_run
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[3]
 PRICE = ("--price", "3,15,0.3")
 
 
+@pytest.fixture(scope="module")
+def summaries():
+    return {}
+
+
 @pytest.fixture(params=["Granite", "SmolLM2"])
-def study(request, harness):
-    folder = ROOT / "examples/study" / request.param.lower()
-    summary = json.loads(harness("report", folder, *PRICE, "--format", "json")[1])
+def study(request, harness, summaries):
+    if (model := request.param) not in summaries:
+        folder = ROOT / "examples/study" / model.lower()
+        summaries[model] = json.loads(harness("report", folder, *PRICE, "--format", "json")[1])
+    summary = summaries[model]
     assert summary["complete"] and (summary["tasks"], summary["templates"]) == (60, 42)
     assert list(summary["modes"]) == ["tools", "code", "code:rows"]
-    return request.param, summary
+    return model, summary
 
 
 def rows(page):

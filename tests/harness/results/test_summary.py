@@ -20,6 +20,7 @@ def number_of(question):
     return int(question.split()[-1])
 
 
+@pytest.mark.slow
 def test_the_summary_has_the_promised_keys_and_figures(run, suite, harness):
     def script(question, turn, tools):
         right = not tools or number_of(question) < 15
@@ -58,6 +59,7 @@ def test_the_summary_has_the_promised_keys_and_figures(run, suite, harness):
     assert one["both_correct"]["tokens"]["pairs"] == 15
 
 
+@pytest.mark.slow
 def test_many_tasks_of_few_templates_name_no_winner(run, suite):
     tasks = [{**task, "template": f"t{n % 5}"} for n, task in enumerate(numbered(30))]
     summary = run(
@@ -68,6 +70,7 @@ def test_many_tasks_of_few_templates_name_no_winner(run, suite):
     assert any("can never name a winner" in warning for warning in summary.warnings)
 
 
+@pytest.mark.slow
 def test_a_verdict_that_flips_with_the_phrasing_is_flagged(run, suite):
     def script(question, turn, tools):
         return say("1000" if ("Question:" in question) == bool(tools) else "0")
@@ -82,12 +85,14 @@ def test_a_verdict_that_flips_with_the_phrasing_is_flagged(run, suite):
     )
 
 
+@pytest.mark.slow
 def test_every_phrasing_rewords_both_modes_and_keeps_them_solvable(run):
     episodes = run("shop", tasks=1, phrasings=4).log.episodes
     assert len({episode.transcript[0].content for episode in episodes}) == 8
     assert {episode.outcome for episode in episodes} == {"correct"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "shown"), [(10, ()), (100, ("tools", "tools#2"))])
 def test_a_margin_needs_enough_evidence_and_a_control_says_what_it_is(run, suite, count, shown):
     summary = run(suite(tasks=numbered(count)), [say("1000")], modes="tools,tools", margin=5).summary
@@ -101,6 +106,7 @@ def test_repeats_give_pass_k(run, suite):
     assert arm.pass_k == (0.75, 0.5)
 
 
+@pytest.mark.slow
 def test_several_models_stand_side_by_side_and_each_has_its_own_comparison(run, suite):
     summary = run(suite(), [say("20")], model=["ollama/one", "ollama/two"], modes="tools,none").summary
     assert {label: arm.model[7:] for label, arm in summary.modes.items()} == (
@@ -109,6 +115,7 @@ def test_several_models_stand_side_by_side_and_each_has_its_own_comparison(run, 
     assert [(one.a, one.b) for one in summary.comparisons][2:] == [("tools", "none#2"), ("tools#2", "none#2")]
 
 
+@pytest.mark.slow
 def test_tokens_by_cause_add_up_in_every_mode(run):
     summary = run("shop", tasks=4, toolset="endpoints", modes="tools,code,search,code-search,none").summary
     for arm in summary.modes.values():
@@ -149,6 +156,7 @@ def test_cost_with_and_without_caching(run, suite):
 
 
 # A request takes 110 tokens, and the preflight makes five.
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [{"max_tokens": 870}, {"max_cost": 870, "price": "1e6,1e6"}])
 def test_a_budget_stops_the_run_cleanly_with_whole_pairs(run, suite, limit):
     done = run(suite(tasks=numbered(9)), [say("1000")], modes="tools,none", **limit)
@@ -158,6 +166,7 @@ def test_a_budget_stops_the_run_cleanly_with_whole_pairs(run, suite, limit):
     assert any("reached --max-" in warning for warning in done.summary.warnings)
 
 
+@pytest.mark.slow
 def test_a_half_written_line_is_ignored_with_a_note_and_removed_by_a_writer(run, suite):
     done = run(suite(), [say("20 \ud83d \u2028")], modes="tools")
     with (done.folder / "log.jsonl").open("a") as log:
@@ -181,6 +190,7 @@ def test_a_log_that_cannot_be_read_is_refused_by_name(run, suite, old, new, caus
         read_run(log.parent)
 
 
+@pytest.mark.slow
 def test_the_library_works_inside_a_running_loop_and_names_a_mistyped_keyword():
     async def notebook():
         return compare(model="reference", tasks=2, modes=["tools", "code"])

@@ -6,6 +6,7 @@ TOOLS = 'def look(fails: bool) -> int:\n    """Look."""\n    return 1 // (not fa
 TASKS = [{"question": f"Number {n}", "answer": 1} for n in range(12)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("in_tools", "in_code", "warned"),
     [
