@@ -27,7 +27,9 @@ def pytest_configure(config):
 
 
 def pytest_collection_finish():
-    gc.freeze()  # Otherwise each full collection walks all that the tests imported.
+    # Otherwise each full collection walks all that the tests imported, and there are many of them.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")
@@ -95,3 +97,9 @@ def charts_only_where_they_are_tested(request, monkeypatch):
         "promises",
     ):
         monkeypatch.setattr("codemode_harness.report.charts.run.run_charts", lambda report: {})
+
+
+@pytest.fixture
+def no_charts(monkeypatch):
+    """For a test that writes many pages, such as a sweep's, and isn't about them."""
+    monkeypatch.setattr("codemode_harness.report.charts.canvas.draw", lambda *_, **__: "<svg></svg>")

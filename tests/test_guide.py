@@ -9,6 +9,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
+
 from codemode_harness import prompts
 from harness import unkeyed
 from scripted_server import ScriptedServer, ollama_reply
@@ -38,6 +40,7 @@ def scripted_model(body):
     return ollama_reply(calls=[("get_ticket", {"ticket_id": 318})], tokens=tokens)
 
 
+@pytest.mark.slow
 def test_every_command_of_the_guide_runs_and_ends_in_a_decision_record(harness, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "examples/mcp", tmp_path / "example"))
     # The config's `python` is the one on the PATH.

@@ -51,6 +51,7 @@ def warned(summary, words):
     return any(words in warning for warning in summary["warnings"])
 
 
+@pytest.mark.slow
 def test_an_mcp_server_that_dies_for_a_while_costs_no_arm_anything(compare):
     Path("server.py").write_text(twin.tools("if 15 <= number <= 22: os._exit(1)") + twin.AS_A_SERVER)
     mcp = {"mcp": {"command": ["python", "server.py"]}}
@@ -59,10 +60,12 @@ def test_an_mcp_server_that_dies_for_a_while_costs_no_arm_anything(compare):
     assert warned(summary, "Run again, after an outage: 8 episodes. The first: The tools went down.")
 
 
+@pytest.mark.slow
 def test_tools_whose_process_dies_for_a_while_cost_no_arm_anything(compare):
     assert all_right(compare(Brain(), twin.tasks(3), trouble="if 3 <= number <= 9: os._exit(1)"))
 
 
+@pytest.mark.slow
 def test_a_call_that_brings_the_tools_down_again_counts_in_every_arm(compare):
     tasks = [*twin.tasks(2, [["look_up", "poison"]])[:1], *twin.tasks(2)[1:]]
     summary = compare(Brain(), tasks, trouble="if key == 'poison': os._exit(1)", modes=("tools", "code"))
@@ -70,6 +73,7 @@ def test_a_call_that_brings_the_tools_down_again_counts_in_every_arm(compare):
     assert warned(summary, "code: 1 episode counted although the tools went down")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("modes", "last"), [(("tools", "code"), 22), (twin.WITH_TOOLS, 45)])
 def test_tools_that_fail_for_a_while_cost_every_arm_alike_and_are_warned_of(compare, modes, last):
     trouble = f"if 15 <= number <= {last}: raise RuntimeError('busy')"
@@ -78,6 +82,7 @@ def test_tools_that_fail_for_a_while_cost_every_arm_alike_and_are_warned_of(comp
     assert warned(summary, "Tool errors came in a bunch")
 
 
+@pytest.mark.slow
 def test_a_servers_bad_minutes_cost_no_arm_anything(compare):
     brain, requests = Brain(), count()
 
@@ -88,6 +93,7 @@ def test_a_servers_bad_minutes_cost_no_arm_anything(compare):
     assert all_right(summary) and warned(summary, "followed outages")
 
 
+@pytest.mark.slow
 def test_a_refusal_that_one_arm_meets_costs_the_other_the_same_pairs(compare):
     brain = Brain()
 
@@ -100,6 +106,7 @@ def test_a_refusal_that_one_arm_meets_costs_the_other_the_same_pairs(compare):
     assert summary["recommendation"]["choice"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "state"),
     [
@@ -112,6 +119,7 @@ def test_writes_that_are_meant_to_repeat_all_happen(compare, steps, state):
     assert all_right(compare(Brain(), twin.tasks(2, steps, state=state), "--max-stalls", 2, **HOOKS))
 
 
+@pytest.mark.slow
 def test_recovering_from_errors_repeats_no_write_and_is_no_stall(compare):
     once = "if key.startswith('shaky') and kept['tried'] != key: kept['tried'] = key; raise OSError('busy')"
     steps = [["add_one", "a"], ["set_status", "shaky 1"], ["add_one", "a"], ["add_one", "shaky 2"]]
@@ -119,6 +127,7 @@ def test_recovering_from_errors_repeats_no_write_and_is_no_stall(compare):
     assert all_right(compare(Brain(retries=2), tasks, "--max-stalls", 2, trouble=once, **HOOKS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "spellings"),
     [
@@ -145,6 +154,7 @@ def test_code_over_the_tables_and_no_tools_at_all_meet_the_same_judge(compare):
     assert all_right(compare(spelled, twin.tasks(2), modes=("tools", "interpreter", "none"), **tables))
 
 
+@pytest.mark.slow
 def test_a_pair_runs_together_and_in_a_shuffled_order(compare):
     compare(Brain(), twin.tasks(24), modes=("tools", "code"))
     episodes = read_run(Path("run")).episodes
@@ -152,6 +162,7 @@ def test_a_pair_runs_together_and_in_a_shuffled_order(compare):
     assert 6 <= sum(one.arm == "code" for one in episodes[::2]) <= 18
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "trouble", ["pass", "if 3 <= number <= 5: os._exit(1)", "if number == 4: time.sleep(600)"]
 )
@@ -161,6 +172,7 @@ def test_episodes_that_share_their_tools_cost_no_arm_anything(compare, trouble):
     assert all_right(compare(Brain(), twin.tasks(3), *flags, trouble=trouble, **keys))
 
 
+@pytest.mark.slow
 def test_gathered_writes_in_isolated_episodes_all_happen_in_order(compare):
     steps = [["set_status", "locked"], ["add_one", "a"], ["add_one", "a"], ["set_status", "open"]]
     tasks = twin.tasks(3, steps, state={"status": "open", "count": 2})
@@ -169,6 +181,7 @@ def test_gathered_writes_in_isolated_episodes_all_happen_in_order(compare):
     assert all_right(compare(Brain(awaits=True), tasks, *flags, modes=modes, parallel="isolated", **HOOKS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "trouble",
     [
@@ -215,6 +228,7 @@ def scripted(*replies):
 ADD, READ, BAD_READ, BAD_WRITE = ("add_one", "a"), ("look_up", "a"), ("look_up", "bad"), ("set_status", "bad")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("replies", "count", "is_told"),
     [

@@ -190,6 +190,7 @@ def test_every_setting_and_limit_is_classed():
     assert {one.setting for one in KINDS.values()} - {None} <= {*LIMITS, "writes", "max_stalls"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LIMITS)
 def test_a_default_limit_chooses_no_arm_and_a_named_one_is_the_users_constraint(compare, monkeypatch, name):
     limit = LIMITS[name]
@@ -216,6 +217,7 @@ def test_a_default_limit_chooses_no_arm_and_a_named_one_is_the_users_constraint(
 IN_TURNS, AT_ONCE = [[LOOK]] * 8, [f"for _ in range(8): {PRINT}"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [None, *ALIKE])
 def test_a_true_saving_is_found_whatever_ends_no_episode(compare, name):
     summary = compare(IN_TURNS, AT_ONCE, *ALIKE.get(name, ()), parallel=True)
@@ -223,12 +225,14 @@ def test_a_true_saving_is_found_whatever_ends_no_episode(compare, name):
     assert all(arm["accuracy"] == 1 and not arm["interventions"] for arm in summary["modes"].values())
 
 
+@pytest.mark.slow
 def test_a_true_saving_is_found_with_awaited_tools_and_with_repeated_looks(compare):
     awaited = ["for _ in range(8): print(await look_up(key='a'))"]
     summary = compare(IN_TURNS, awaited, "--async-tools", "--until-decided", tasks=twin.tasks(30))
     assert summary["recommendation"]["choice"] == "code" and summary["tasks"] < 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("winner", ["tools", "code"])
 def test_a_true_gap_is_found_although_a_default_ends_some_episodes(compare, winner):
     def failing(good):
@@ -244,6 +248,7 @@ def test_a_true_gap_is_found_although_a_default_ends_some_episodes(compare, winn
     assert "holds with the 1 failure" in found["reasons"][-1]
 
 
+@pytest.mark.slow
 def test_no_saving_rests_on_a_default_dry_run_and_that_is_said_before_the_run(compare):
     writes = [[("add_one", str(n))] for n in range(8)], ["for n in range(8): print(add_one(key=str(n)))"]
     summary = compare(*writes)
@@ -256,6 +261,7 @@ def test_no_saving_rests_on_a_default_dry_run_and_that_is_said_before_the_run(co
     assert compare(*writes, *REALLY)["recommendation"]["headline"].startswith("Switch to code")
 
 
+@pytest.mark.slow
 def test_no_choice_rests_on_monty_where_it_is_the_default(compare, monkeypatch, harness):
     def create(name, limits):
         return create_sandbox(name or "monty", limits)
@@ -276,6 +282,7 @@ def test_no_choice_rests_on_monty_where_it_is_the_default(compare, monkeypatch, 
     assert found["headline"].startswith("Under --sandbox monty, stay with tools")
 
 
+@pytest.mark.slow
 def test_no_saving_rests_on_worked_examples(compare):
     steps = {f"r{n}": f"fetch(key='{n}')" for n in range(3)}
     example = {
@@ -291,6 +298,7 @@ def test_no_saving_rests_on_worked_examples(compare):
     assert bare["comparisons"][0]["tokens"]["of_totals"] > 1 and bare["recommendation"]["kind"] != "switch"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trouble", "code", "kind"),
     [
@@ -314,6 +322,7 @@ def test_a_result_of_22_kb_is_not_cut(compare):
     assert right(summary) == [2, 2] and not summary["modes"]["tools"]["cut_results"]
 
 
+@pytest.mark.slow
 def test_polling_a_job_whose_result_changes_is_no_stall(compare):
     polled = compare([[LOOK]] * 5, [PRINT] * 5, "--max-stalls", 2, trouble="return f'receipt {number}'")
     assert right(polled) == [TASKS, TASKS]
@@ -326,6 +335,7 @@ def test_a_run_in_which_no_arm_calls_a_tool_recommends_nothing(compare):
     assert found["kind"] == "none" and "called a tool" in found["headline"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "asks",
     [
@@ -341,6 +351,7 @@ def test_an_arm_that_asks_the_user_does_not_lose_to_a_careless_one(compare, asks
     assert found["choice"] is None and "these tasks need turns" in found["headline"]
 
 
+@pytest.mark.slow
 def test_a_right_value_in_a_form_that_the_scorer_cannot_settle_chooses_no_arm(compare):
     found = compare([[LOOK], {"text": "It is 7, of the 9 that I saw, or 3 more than 4."}], [PRINT])[
         "recommendation"
@@ -348,6 +359,7 @@ def test_a_right_value_in_a_form_that_the_scorer_cannot_settle_chooses_no_arm(co
     assert found["choice"] is None and "harness review" in found["headline"]
 
 
+@pytest.mark.slow
 def test_a_list_whose_results_share_large_types_is_not_lengthened(compare):
     fields = "\n".join(f"    field_number_{n}: str" for n in range(60))
     more = f"from dataclasses import dataclass\n@dataclass\nclass Large:\n{fields}\n" + "".join(
@@ -361,22 +373,26 @@ def test_a_list_whose_results_share_large_types_is_not_lengthened(compare):
     )
 
 
+@pytest.mark.slow
 def test_a_refusal_that_code_catches_chooses_no_arm(compare):
     found = compare([[LOOK]], [f"try:\n    import pandas\n    {PRINT}\nexcept Exception:\n    print('No')"])
     assert right(found) == [TASKS, 0] and found["recommendation"]["choice"] is None
 
 
+@pytest.mark.slow
 def test_a_polite_offer_after_a_wrong_answer_hides_no_gap(compare):
     polite = [{"text": f"ANSWER: {n}\n\nIs there anything else I can help with?"} for n in (8, 7)]
     assert compare([[LOOK], polite[0]], [PRINT, polite[1]])["recommendation"]["choice"] == "code"
 
 
+@pytest.mark.slow
 def test_a_bound_that_no_flag_raises_is_not_named_by_one(compare):
     code = "print('.' * 1_500_000 + look_up(key='a') + '.' * 1_500_000)"
     summary = compare([[LOOK]], [code], "--max-result-bytes", 5_000_000, tasks=twin.tasks(1))
     assert summary["modes"]["code"]["interventions"] == {"unpassed": 1}
 
 
+@pytest.mark.slow
 def test_a_suite_names_a_cap_even_at_its_default_value(compare):
     limit, writes = LIMITS["max_writes"], KEYS["writes"] | {"max": 10, "policy": "allow"}
     found = compare(limit.listed, limit.coded, writes=writes)["recommendation"]

@@ -24,8 +24,9 @@ def test_every_released_name_flag_and_key_is_still_there(release):
 
 
 @every_release
-@pytest.mark.parametrize("command", ["check", "lint", "audit"])
-@pytest.mark.cold_starts
+@pytest.mark.parametrize(
+    "command", ["check", "lint", pytest.param("audit", marks=[pytest.mark.slow, pytest.mark.cold_starts])]
+)
 def test_a_released_suite_gives_every_released_json_key(harness, command, release):
     printed = json.loads(harness(command, release / "suite.yaml", "--json")[1])
     released = set((release / f"printed/{command}-keys.txt").read_text().splitlines())
@@ -36,7 +37,9 @@ def test_the_library_takes_every_released_keyword():
     logged = json.loads((RELEASE / "comparison/start.json").read_bytes())["settings"]
     keywords = {name: value for name, value in logged.items() if name not in ("suite", "lab", "variants")}
     shutil.copy(RELEASE / "tools.py", "tools.py")
-    # The changelog's upgrade step for a suite that declares nothing.
+    # The changelog's upgrade steps, for `handles` and for a suite that declares nothing.
+    assert keywords["toolset"] == "handles"
+    keywords["toolset"] = None
     Path("suite.yaml").write_text((RELEASE / "suite.yaml").read_text() + "reads: all\n")
     with ScriptedServer(steady_model.reply) as server:
         summary = compare("suite.yaml", **keywords | {"base_url": server.base_url("openai")})

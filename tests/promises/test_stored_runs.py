@@ -49,7 +49,11 @@ def printed_for(run, form):
 def test_nothing_that_was_stored_is_lost(log):
     header, lines = read_lines(log)
     read = [line.model_dump(mode="json") for line in (header, *lines)]
-    assert holds(read, [json.loads(line) for line in log.read_bytes().splitlines()])
+    stored = [json.loads(line) for line in log.read_bytes().splitlines()]
+    for settings in (line["settings"] for line in stored if "settings" in line):
+        if settings.get("toolset") == "handles":
+            settings["toolset"] = None  # It stood for the suite's own tools, and is read as that.
+    assert holds(read, stored)
 
 
 @pytest.mark.parametrize("name", [*RUNS, "0.1.0/study"])
@@ -68,13 +72,15 @@ def test_a_stored_run_has_the_same_cells_in_the_same_columns(harness, name):
     assert [row[: len(then[0])] for row in now] == then
 
 
-@pytest.mark.parametrize("form", ["table", "md", "html"])
+@pytest.mark.parametrize("form", ["table", "md", pytest.param("html", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stored_run_opens_in_every_form(harness, name, form):
     status, out, errors = harness("report", HERE / name, "--format", form)
     assert (status, errors) == (name.endswith("stopped"), "") and "openai/steady" in out
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_charts")
 @pytest.mark.parametrize("name", [name for name in RUNS if not name.endswith("stopped")])
 def test_resuming_a_complete_stored_run_only_prints_it(harness, name):
     shutil.copytree(HERE / name, name)

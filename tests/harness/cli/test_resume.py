@@ -71,6 +71,7 @@ def assert_resumes(harness, server, unbroken):
     return json.loads(out)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ending", "request_number"),
     [
@@ -98,6 +99,7 @@ def test_a_run_that_is_ended_leaves_no_process_and_resumes_to_the_same_summary(
         assert assert_resumes(harness, server, unbroken)["warnings"] == unbroken["warnings"]
 
 
+@pytest.mark.slow
 def test_a_log_that_ends_at_any_byte_resumes_to_the_same_summary(harness, served):
     with ScriptedServer(reply) as server:
         unbroken = json.loads(harness(*served(server))[1])
@@ -110,6 +112,7 @@ def test_a_log_that_ends_at_any_byte_resumes_to_the_same_summary(harness, served
             assert all(json.loads(line) for line in log.read_bytes().splitlines())
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_with_the_way_on(harness, served, unbroken):
     room = Path("unbroken/log.jsonl").stat().st_size // 2
     setup = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
@@ -125,6 +128,7 @@ def test_a_full_disk_stops_the_run_with_the_way_on(harness, served, unbroken):
         assert_resumes(harness, server, unbroken)
 
 
+@pytest.mark.slow
 def test_an_mcp_server_does_not_outlive_a_killed_run():
     script = Holding(lambda count, _: True)
     with ScriptedServer(script) as server:
@@ -136,6 +140,7 @@ def test_an_mcp_server_does_not_outlive_a_killed_run():
         assert eventually(lambda: not any(map(alive, children)))
 
 
+@pytest.mark.slow
 def test_a_second_writer_is_refused_and_a_new_run_overwrites_nothing(harness, served):
     script = Holding(lambda count, _: count == 12)
     with ScriptedServer(script) as server, started(served(server)):
@@ -148,12 +153,14 @@ def test_a_second_writer_is_refused_and_a_new_run_overwrites_nothing(harness, se
         assert Path("run/log.jsonl").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_runs_that_start_in_the_same_second_get_folders_of_their_own(harness):
     for _ in range(3):
         assert harness("compare", "-m", "reference", "--tasks", "1", "--modes", "tools")[0] == 0
     assert [len(read_run(folder).episodes) for folder in Path("runs").iterdir()] == [1, 1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "old", "new"), [("suite.yaml", "answer: 16", "answer: 17"), ("tools.py", "2 *", "3 *")]
 )
@@ -171,6 +178,7 @@ def test_a_changed_suite_is_refused_until_it_is_put_back(harness, served, unbrok
         )
 
 
+@pytest.mark.slow
 def test_changed_data_is_refused(harness, suite, fake):
     fake([say("20")])
     assert (
@@ -184,6 +192,7 @@ def test_changed_data_is_refused(harness, suite, fake):
     assert status == 2 and "the suite" in errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changed", "status"), [("parts/rates.py", 2), ("helper.py", 2), ("unrelated.py", 0)]
 )
@@ -202,6 +211,7 @@ def test_code_that_the_tools_import_is_part_of_the_suite(harness, suite, fake, c
     assert harness("resume", "run", "--max-tokens", "9999")[0] == status
 
 
+@pytest.mark.slow
 def test_a_task_that_the_server_always_refuses_holds_up_no_other(harness, served):
     def script(body):
         return error(400, "filtered") if episode_of(body) == ("t2", "tools") else reply(body)
@@ -222,6 +232,7 @@ def test_a_complete_run_asks_nothing_and_a_moved_one_resumes_from_anywhere(harne
     assert first[0] == 0 and harness("resume", "moved", "--json")[:2] == first[:2]
 
 
+@pytest.mark.slow
 def test_a_key_in_the_address_is_not_stored_and_is_asked_for_again(harness, served):
     with ScriptedServer(reply) as server:
         url = server.base_url("openai") + "?key=hush-hush"
@@ -232,9 +243,11 @@ def test_a_key_in_the_address_is_not_stored_and_is_asked_for_again(harness, serv
         assert harness("resume", "run", "--max-tokens", "9999", "--base-url", url)[0] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", [["sweep", "--vary", "rows=10,20", "--tasks", "4"], ["lab", "schemas", "--tasks", "3"]]
 )
+@pytest.mark.usefixtures("no_charts")
 def test_a_sweep_and_a_lab_run_resume_too(harness, command):
     with ScriptedServer(lambda _: openai_reply("ANSWER: 1")) as server:
         flags = [*command, "-m", "openai/m", "--base-url", server.base_url("openai"), "-o", "run"]
@@ -245,6 +258,7 @@ def test_a_sweep_and_a_lab_run_resume_too(harness, command):
     assert again == ["stopped"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victims", [slice(1, None), slice(None)], ids=["workers", "fork server too"])
 @pytest.mark.cold_starts
 def test_killed_workers_cost_no_more_than_the_episode_in_flight(harness, served, unbroken, victims):

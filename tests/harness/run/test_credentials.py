@@ -53,6 +53,7 @@ def test_an_ordinary_address_is_shown_whole(url):
     assert (shown_url(url), keys_in_url(url)) == (url, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", PLACES[::2])
 def test_a_key_in_the_base_url_is_in_no_file_or_message_and_resume_asks_for_it(harness, served, place):
     def script(body):
@@ -83,6 +84,7 @@ def test_a_key_in_an_mcp_url_is_in_no_message(harness, suite, place):
     assert KEY not in str(said)
 
 
+@pytest.mark.slow
 def test_a_url_in_an_mcp_command_or_in_an_option_is_hidden_alike(harness, suite, run):
     url = f"https://host/{KEY}/sse"
     failing = ["python", "-c", "import sys; exit(sys.argv[1])", f"--remote={url}"]

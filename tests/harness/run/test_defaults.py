@@ -34,6 +34,7 @@ def is_coached(modes):
     return is_fenced, len(code.opening) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "coached", "limits", "jobs"),
     [
@@ -85,6 +86,7 @@ def many_tools(count):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tools", "offered"), [(1, 1), (None, 2), (41, 2)])
 def test_code_sends_the_very_tools_that_serve_lists(suite, run, tools, offered):
     path = suite(many_tools(tools)) if tools else "shop"
@@ -100,6 +102,7 @@ def test_code_sends_the_very_tools_that_serve_lists(suite, run, tools, offered):
     assert BARE_RUN_PYTHON.characters < sent[0].characters == len(sent[0].model_dump_json())
 
 
+@pytest.mark.slow
 def test_code_finds_the_stubs_that_a_long_list_leaves_out(suite, run):
     task = {"question": "Seven?", "answer": 7, "plan": "n = get_7(key='a')\nn"}
     episode = run(suite(many_tools(41), tasks=[task]), modes="code").episode
@@ -119,6 +122,7 @@ def test_a_suites_system_prompt_gets_only_how_to_call(suite, run):
         )
 
 
+@pytest.mark.slow
 def test_an_answer_line_is_asked_for_only_where_an_answer_is_compared(suite, run):
     def asked(*tasks):
         path = suite(STATE_TOOLS, state="final", tasks=[{"question": "Do it.", **task} for task in tasks])
@@ -132,6 +136,7 @@ def test_an_answer_line_is_asked_for_only_where_an_answer_is_compared(suite, run
     assert asked({"state": 1}, {"answer": 1}, {}) == [False] * 2 + [True] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parallel", [False, True])
 def test_a_hosted_run_overlaps_or_first_says_what_parallel_would_save(harness, suite, parallel):
     together = threading.Barrier(8 if parallel else 1, timeout=60)
@@ -153,6 +158,7 @@ def test_a_hosted_run_overlaps_or_first_says_what_parallel_would_save(harness, s
     assert not any("one at a time" in warning for warning in read_run(Path("run")).header.warnings)
 
 
+@pytest.mark.slow
 def test_an_outside_agent_is_offered_what_serve_lists(suite):
     modes = prepared(
         suite=suite(many_tools(41)), model="openai/m", agent="mine=python", modes="code,mine-code"

@@ -47,6 +47,7 @@ def test_only_the_new_tasks_are_run_and_the_log_only_grows(harness, run, suite):
     assert status == 2 and "no question that the run lacks" in errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "said"),
     [
@@ -64,6 +65,7 @@ def test_a_changed_suite_is_refused_and_the_log_kept(harness, run, suite, change
     assert status == 2 and said in errors and (done.folder / "log.jsonl").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_the_caveats_are_those_of_the_run_as_it_has_become(harness, run, suite):
     done = run(suite(TOOLS, tasks=tasks(3)), always_right, margin=7)
     assert any("this run has 3" in warning for warning in done.summary.warnings)
@@ -75,6 +77,7 @@ def test_the_caveats_are_those_of_the_run_as_it_has_become(harness, run, suite):
     assert "So few tasks" not in said and "The margin was set after the run's first 8 tasks." in said
 
 
+@pytest.mark.slow
 def test_a_changed_check_is_refused(harness, run, suite, tmp_path):
     (tmp_path / "checks.py").write_text("def judge(episode):\n    return True\n")
     done = run(suite(TOOLS, tasks=tasks(2, check="checks.py:judge")), always_right)
@@ -84,6 +87,7 @@ def test_a_changed_check_is_refused(harness, run, suite, tmp_path):
     assert status == 2 and "the checks in checks.py changed" in errors
 
 
+@pytest.mark.slow
 def test_a_built_in_suite_gains_new_templates_first(harness, run):
     done = run("shop", tasks=4)
     summary = extended(harness, done.folder, "--tasks", 5)
@@ -96,6 +100,7 @@ def test_a_built_in_suite_gains_new_templates_first(harness, run):
     assert len(read_run(done.folder).episodes) == 2 * 42
 
 
+@pytest.mark.slow
 def test_more_tasks_of_old_templates_are_no_evidence(harness, run, suite):
     def of_ten_templates(count):
         return [task | {"template": f"form{place % 10}"} for place, task in enumerate(tasks(count))]
@@ -126,6 +131,7 @@ def test_the_next_step_is_one_that_can_help(name, templates, step):
     assert finished.next_step().startswith(step)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 4])
 def test_until_decided_stops_at_a_safe_choice_and_the_run_is_complete(harness, run, suite, jobs):
     done = run(suite(TOOLS, tasks=tasks(100)), always_right, margin=10, until_decided=True, jobs=jobs)
@@ -137,12 +143,14 @@ def test_until_decided_stops_at_a_safe_choice_and_the_run_is_complete(harness, r
     assert extended(harness, done.folder)["tasks"] == 100
 
 
+@pytest.mark.slow
 def test_until_decided_stops_when_no_choice_is_in_reach(run, suite):
     done = run(suite(TOOLS, tasks=tasks(30)), always_right, until_decided=True)
     assert done.summary.tasks < 30 and done.summary.recommendation.choice is None
     assert any("couldn't have led to a choice" in warning for warning in done.summary.warnings)
 
 
+@pytest.mark.slow
 def test_an_extension_that_broke_off_resumes_to_the_same_stop(harness, run, suite, fake):
     def breaking(question, turn, tools):
         asked.append(question)

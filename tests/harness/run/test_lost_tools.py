@@ -1,11 +1,14 @@
 from itertools import count
 
+import pytest
+
 from fakes import call, say
 
 TOOLS = 'import os\ndef look(n: int) -> int:\n    """Look."""\n    return n or os._exit(1)\n'
 ALWAYS_DIES = TOOLS.replace("n or ", "")
 
 
+@pytest.mark.slow
 def test_a_pair_whose_tools_go_down_in_new_ways_three_times_is_left_out(run, suite):
     numbers = count()
 
@@ -16,6 +19,7 @@ def test_a_pair_whose_tools_go_down_in_new_ways_three_times_is_left_out(run, sui
     assert (done.summary.excluded, done.episode.reason, len(done.log.replaced)) == (1, "tools_lost", 2)
 
 
+@pytest.mark.slow
 def test_the_whole_pair_is_run_again_and_only_its_last_try_counts(run, suite):
     numbers = count()
 

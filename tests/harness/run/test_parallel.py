@@ -78,11 +78,13 @@ def overlapping(request, suite):
     return write
 
 
+@pytest.mark.slow
 def test_episodes_overlap(run, overlapping):
     done = run(overlapping(tasks=tasks(*"abcd")), [call("meet"), DONE], modes="tools", jobs=4)
     assert [results(episode) for episode in done.log.episodes] == [['"met"']] * 4
 
 
+@pytest.mark.slow
 def test_the_reading_calls_of_a_reply_or_a_block_overlap(run, overlapping):
     gathered = code("import asyncio\nprint(await asyncio.gather(*[meet() for _ in range(4)]))")
 
@@ -93,6 +95,7 @@ def test_the_reading_calls_of_a_reply_or_a_block_overlap(run, overlapping):
     assert [decisions(episode) for episode in done.log.episodes] == [["ok"] * 4] * 2
 
 
+@pytest.mark.slow
 def test_writes_run_alone_and_in_order_and_the_budget_is_exact(run, suite):
     writing = {"allow": ["step", "write"], "writes": {"tools": ["write"], "policy": "allow"}}
     path = suite(TOOLS, parallel=True, reset="clear", state="final", **writing)
@@ -118,6 +121,7 @@ def test_nothing_overlaps_unless_the_suite_says_so(run, suite):
     assert any("set `parallel: true`" in warning for warning in done.summary.warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["hang", "crash"])
 def test_a_call_that_hangs_or_crashes_costs_no_other_episode(run, overlapping, trouble):
     def script(question, turn, tools):
@@ -130,6 +134,7 @@ def test_a_call_that_hangs_or_crashes_costs_no_other_episode(run, overlapping, t
     assert list(counted.values()) == [["ok"] * 3] * 3 and done.summary.excluded == 0
 
 
+@pytest.mark.slow
 def test_isolated_episodes_overlap_and_keep_their_own_state(run, suite):
     own = [{"question": name, "state": [name]} for name in "abcdef"]
     path = suite(TOOLS, tasks=own, parallel="isolated", reset="clear", state="final")
@@ -141,6 +146,7 @@ def test_isolated_episodes_overlap_and_keep_their_own_state(run, suite):
     assert len(list(Path().glob("*.here"))) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
@@ -156,6 +162,7 @@ def test_episodes_that_would_share_their_state_run_in_turn(run, suite, keys, wor
     assert any(words in warning for warning in done.summary.warnings)
 
 
+@pytest.mark.slow
 def test_a_connection_that_threads_cannot_share_is_not_blamed_on_the_model(harness, fake, suite):
     tools = "import sqlite3\nDB = sqlite3.connect(':memory:')\ndef one() -> int:\n    'One.'\n"
     fake([call("one"), DONE])
@@ -169,6 +176,7 @@ def test_a_way_to_overlap_that_does_not_exist_is_refused(run, suite):
         run(suite(parallel=8))
 
 
+@pytest.mark.slow
 def test_a_python_hook_cannot_isolate_a_server_and_a_commands_key_is_not_logged(run, suite):
     Path("server.py").write_text(twin.tools() + twin.AS_A_SERVER)
     Path("hooks.py").write_text("def clear():\n    pass\n")

@@ -18,6 +18,7 @@ def refusing(is_refused, refusal=FILTERED):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("refusal", "said"),
     [
@@ -36,6 +37,7 @@ def test_refused_tasks_cost_their_pairs_and_the_rest_run(harness, served, refusa
     assert not any("outage" in text for text in summary["warnings"]) and "resume" not in errors
 
 
+@pytest.mark.slow
 def test_resume_is_advised_for_an_outage_beside_a_refusal_and_tries_both_again(harness, served, unbroken):
     faults = {"t2": FILTERED, "t5": error(503, "Busy")}
     with ScriptedServer(lambda body: faults.get((episode_of(body) or [None])[0]) or reply(body)) as server:
@@ -46,6 +48,7 @@ def test_resume_is_advised_for_an_outage_beside_a_refusal_and_tries_both_again(h
         assert figures(json.loads(harness("resume", "run", "--json")[1])) == figures(unbroken)
 
 
+@pytest.mark.slow
 def test_a_refusal_that_every_request_starts_to_meet_stops_the_run_and_costs_no_pair(harness, served):
     def script(body):
         has_begun = any((episode_of(earlier) or [None])[0] == "t3" for earlier in server.bodies)
@@ -57,6 +60,7 @@ def test_a_refusal_that_every_request_starts_to_meet_stops_the_run_and_costs_no_
     assert "was retired" in errors and "harness resume run" in errors
 
 
+@pytest.mark.slow
 def test_a_refusal_of_every_task_in_one_arm_stops_the_run_with_no_advice_to_resume(harness, served):
     with refusing(lambda task, mode: mode == "tools") as server:
         status, out, errors = harness(*served(server))
@@ -64,6 +68,7 @@ def test_a_refusal_of_every_task_in_one_arm_stops_the_run_with_no_advice_to_resu
     assert "stopped early" in errors and "resume" not in errors
 
 
+@pytest.mark.slow
 def test_quick_refusals_do_not_stop_a_run_whose_other_episodes_are_still_in_flight(harness, served):
     def is_refused(task, mode):
         time.sleep(0.5 if task == "t1" else 0)

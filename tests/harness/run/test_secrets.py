@@ -75,6 +75,7 @@ def everything(done):
     return text + text[::-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["OPENAI_API_KEY", "XAI_API_KEY", "SHOP_TOKEN"])
 @pytest.mark.parametrize("tool", ["get_settings", "get_failure"])
 def test_a_key_in_the_environment_is_hidden(run, suite, monkeypatch, name, tool):
@@ -82,6 +83,7 @@ def test_a_key_in_the_environment_is_hidden(run, suite, monkeypatch, name, tool)
     assert KEY not in everything(run(suite(TOOLS, **WRITES), reading(tool)))
 
 
+@pytest.mark.slow
 def test_a_key_in_the_base_url_or_an_option_is_hidden_in_a_result(run, suite, monkeypatch):
     monkeypatch.setenv("SHOP_NOTE", f"{KEY} and other-{KEY[::-1]}")
     given = {
@@ -93,6 +95,7 @@ def test_a_key_in_the_base_url_or_an_option_is_hidden_in_a_result(run, suite, mo
     )
 
 
+@pytest.mark.slow
 def test_a_configs_token_is_hidden_and_its_other_settings_are_data(run, suite):
     ordinary = {
         "SHOP_REGION": "ap-southeast-2",
@@ -120,6 +123,7 @@ def test_the_key_of_an_apis_url_is_hidden_in_a_result(run, suite):
     assert KEY not in text and "/self?api_key=[hidden]&version=2024-02-15-preview" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reply", [call("save_settings", text="key=[hidden]"), code("save_settings(str(get_settings()))")]
 )
@@ -136,6 +140,7 @@ def test_a_found_key_in_the_prompt_is_refused_and_its_place_named(run, suite, mo
         run(suite(system=f"Sign in with {KEY}"), [say("?")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [

@@ -23,6 +23,7 @@ FAULTS = [
 ]
 
 
+@pytest.mark.slow
 def test_a_fifth_of_the_requests_failing_changes_no_figure_and_the_retries_are_reported(
     harness, served, unbroken
 ):
@@ -46,6 +47,7 @@ def test_a_fifth_of_the_requests_failing_changes_no_figure_and_the_retries_are_r
     assert any("followed outages" in text for text in summary["warnings"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("failure", "cause", "most_episodes"),
     [
@@ -81,6 +83,7 @@ def test_a_limit_that_would_blame_a_stall_on_the_model_is_warned_of(run, suite):
         assert any("--request-timeout" in text for text in done.summary.warnings) == is_warned
 
 
+@pytest.mark.slow
 def test_servers_share_the_pairs_and_split_none(harness, served, unbroken):
     with ScriptedServer(reply) as one, ScriptedServer(reply) as other:
         assert figures(json.loads(harness(*served(one, other))[1])) == figures(unbroken)
@@ -99,6 +102,7 @@ def test_a_lost_server_hands_its_work_over(harness, served, unbroken):
     assert any("Run again, after an outage" in text for text in summary["warnings"])
 
 
+@pytest.mark.slow
 def test_256_episodes_run_at_once(harness, suite):
     everyone = threading.Barrier(256, timeout=120)
 
@@ -115,6 +119,7 @@ def test_256_episodes_run_at_once(harness, suite):
     assert status == 0 and json.loads(out)["modes"]["code"]["correct"] == 256, errors
 
 
+@pytest.mark.slow
 def test_the_mode_changes_once_a_block_and_a_stop_leaves_under_a_block_of_half_pairs(run, suite):
     run(suite(), [say("20")], repeats=64)
     arms = [episode.arm for episode in read_run(Path("run0")).episodes]

@@ -60,12 +60,14 @@ def check(harness):
     return check
 
 
+@pytest.mark.slow
 def test_only_a_shared_name_gets_its_sources_name_in_front(run, suite):
     path = suite(COUNT, tools=[{"python": "tools.py", "name": "days"}, NOTES], reads=["notes_count"])
     done = run(path, [code("print(days_count(), notes_count(), page())"), say("ANSWER: 20")], modes="code")
     assert "7 0 [{'rows': 2}]" in results(done.episode)[0]
 
 
+@pytest.mark.slow
 def test_every_server_that_fails_to_start_is_named(run, suite):
     broken = {"command": sys.executable, "args": ["-c", "raise SystemExit('no licence')"]}
     good = {"command": sys.executable, "args": ["notes.py"]}
@@ -77,6 +79,7 @@ def test_every_server_that_fails_to_start_is_named(run, suite):
     assert "notes of" not in str(caught.value)
 
 
+@pytest.mark.slow
 def test_a_configs_keys_reach_neither_the_suite_nor_the_run(harness, run, suite):
     notes = {"command": sys.executable, "args": ["notes.py", "--api-key", "sesame-1234"]}
     Path(".mcp.json").write_text(json.dumps({"mcpServers": {"notes": notes | {"env": {"A": "sesame-5678"}}}}))
@@ -88,12 +91,14 @@ def test_a_configs_keys_reach_neither_the_suite_nor_the_run(harness, run, suite)
     assert "sesame" not in draft + out + "".join(file.read_text() for file in done.folder.iterdir())
 
 
+@pytest.mark.slow
 def test_init_keeps_every_server_that_it_is_given(harness):
     Path("more.py").write_text(SERVER)
     assert harness("init", "--mcp", "python notes.py", "--mcp", "python more.py")[0] == 0
     assert all(name in Path("suite.yaml").read_text() for name in ("notes_count", "more_count"))
 
 
+@pytest.mark.slow
 def test_the_users_prompt_and_a_servers_instructions_open_every_mode(run, suite):
     Path("prompt.md").write_text("You are the {clerk} of a shop.\n")
     path = suite(tools=NOTES, system={"file": "prompt.md"})
@@ -108,6 +113,7 @@ def test_a_prompt_that_looks_like_a_files_name_is_refused(run, suite):
         run(suite(system="prompt.md"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("broken", "words"), [(False, "Only the first page."), (True, "QUOTA")])
 def test_all_that_a_server_says_reaches_both_modes(run, suite, broken, words):
     def script(question, turn, tools):
@@ -142,6 +148,7 @@ def test_an_annotations_text_reaches_both_modes(check, suite):
     assert ["In whole grams" in json.dumps(sent) for sent in modes.values()] == [True, True]
 
 
+@pytest.mark.slow
 def test_tools_run_in_an_environment_that_holds_nothing_of_ours(run, suite):
     venv.create("own", symlinks=True)
     tools = '''
@@ -183,6 +190,7 @@ HOOKS = "import tools\ndef reset(task):\n    tools.notes[:] = [task]\ndef state(
 PRINT_NOTES = "import json; print(json.dumps(open('notes').read().split()))"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tools", "reset", "state"),
     [
@@ -201,6 +209,7 @@ def test_hooks_need_be_no_tools_and_know_their_task(run, suite, tools, reset, st
     assert [tool.name for tool in done.model.requests[0][1]] == ["add"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "words"),
     [

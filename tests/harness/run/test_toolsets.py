@@ -51,6 +51,7 @@ def outcomes(done):
     return {episode.arm: episode.outcome for episode in done.log.episodes}
 
 
+@pytest.mark.slow
 def test_reference_solves_every_template_of_shop_with_rows(run):
     done = run("shop", modes="code:rows", tasks=60)
     assert (done.summary.templates, done.arm.correct, done.arm.toolset) == (42, 60, "rows")
@@ -107,6 +108,7 @@ def test_rows_refuses_a_table_that_cannot_cross_into_the_sandbox(run, suite, mon
         run(suite(tasks=[PLAIN]), modes="code:rows")
 
 
+@pytest.mark.slow
 def test_a_suites_own_toolset_is_judged_by_the_answer_of_its_usual_tools(run, two_apis):
     done = run(two_apis(), modes="tools,code:api")
     assert outcomes(done) == {"tools": "correct", "code:api": "correct"}
@@ -121,6 +123,7 @@ def test_a_suites_own_toolset_is_judged_by_the_answer_of_its_usual_tools(run, tw
         assert "price" not in done.summary.security.allowed
 
 
+@pytest.mark.slow
 def test_a_toolset_keeps_the_suites_guards_and_adds_its_own(run, two_apis):
     api = {"writes": {"tools": ["restock"]}}
     done = run(two_apis(api, writes={"tools": ["erase"]}, caller={"user": "ann"}), modes="code:api")
@@ -129,12 +132,14 @@ def test_a_toolset_keeps_the_suites_guards_and_adds_its_own(run, two_apis):
     assert "user" not in done.log.header.arms[0].opening[0].content
 
 
+@pytest.mark.slow
 def test_a_guard_on_a_tool_that_the_toolset_lacks_is_no_error(run, two_apis):
     planted = {"tool": "price", "arguments": [{"item": "gun"}]}
     done = run(two_apis(allow=["price"], reads=["price"], planted=planted), modes="code,code:api")
     assert [arm.planted and arm.planted.tried for arm in done.summary.modes.values()] == [0, None]
 
 
+@pytest.mark.slow
 def test_a_toolset_without_tools_narrows_the_suites_own(run, two_apis):
     source = two_apis(toolsets={"narrow": {"allow": ["price"]}}, tasks=[ASKED | {"plans": {}}])
     done = run(source, modes="code,code:narrow")
@@ -142,12 +147,14 @@ def test_a_toolset_without_tools_narrows_the_suites_own(run, two_apis):
     assert done.summary.security.toolsets["narrow"] == ("price",)
 
 
+@pytest.mark.slow
 def test_an_arm_cannot_call_another_arms_tools(run, two_apis):
     done = run(two_apis(tasks=[ASKED | {"plans": {"api": ASKED["plan"]}}]), modes="tools,tools:api")
     assert outcomes(done) == {"tools": "correct", "tools:api": "no_answer"}
     assert done.summary.modes["tools:api"].refused_tools == {"price": 1}
 
 
+@pytest.mark.slow
 def test_one_write_policy_binds_all_arms(run, suite, tmp_path):
     (tmp_path / "api.py").write_text(API)
     task = PLAIN | {"plans": {"api": "prices()"}}
@@ -162,6 +169,7 @@ def test_a_toolsets_keys_stay_out_of_the_log(run, suite):
     assert "hunter2" not in (done.folder / "log.jsonl").read_text()
 
 
+@pytest.mark.slow
 def test_resume_refuses_a_changed_toolset(harness, two_apis, tmp_path):
     flags = ("-m", "reference", "--modes", "tools,code:api", "--repeats", 3, "-o", "run")
     assert harness("compare", two_apis(), *flags, "--max-tokens", 1)[0] == 1
@@ -173,6 +181,7 @@ def test_resume_refuses_a_changed_toolset(harness, two_apis, tmp_path):
     assert [arm["correct"] for arm in summary["modes"].values()] == [3, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "settings", "said"),
     [
@@ -203,6 +212,8 @@ def test_rows_is_refused_where_the_state_is_judged(run):
         run("refunds", modes="tools,code:rows")
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_charts")
 def test_a_sweep_and_an_estimate_take_an_arms_toolset(harness):
     flags = ("-m", "reference", "--modes", "tools,code:rows,code:endpoints", "--tasks", 2)
     for vary in ("rows=10,50", "depth=1,3", "fanout=1,3"):
@@ -212,6 +223,7 @@ def test_a_sweep_and_an_estimate_take_an_arms_toolset(harness):
     assert "code:rows" in harness("compare", *flags, "--estimate")[1]
 
 
+@pytest.mark.slow
 @pytest.mark.cold_starts
 def test_the_audit_covers_each_toolset(harness, suite, tmp_path):
     (tmp_path / "api.py").write_text(API)

@@ -40,6 +40,7 @@ def suite_on(remote, tmp_path):
     return ["compare", "suite.yaml", "-m", "ollama/fake", "-o", "run"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_an_expired_token_stops_the_run_in_every_mode(harness, fake, remote, tmp_path, monkeypatch, way):
     monkeypatch.setenv("SHOP_TOKEN", "old-token-1234")
@@ -51,6 +52,7 @@ def test_an_expired_token_stops_the_run_in_every_mode(harness, fake, remote, tmp
     assert [episode.outcome for episode in read_run(tmp_path / "run").episodes] == ["stopped"]
 
 
+@pytest.mark.slow
 def test_resume_goes_on_with_a_new_token_and_past_a_rate_limit(harness, fake, remote, tmp_path):
     fake([call("total"), say("ANSWER: 20")])
     remote.errors = chain([None], repeat((401, {})))
@@ -64,6 +66,7 @@ def test_resume_goes_on_with_a_new_token_and_past_a_rate_limit(harness, fake, re
     assert (status, arm["correct"], arm["episodes"], remote.ran) == (0, 2, 2, ["total"] * 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_a_rate_limits_wait_is_not_the_sandboxs_time(harness, fake, remote, tmp_path, monkeypatch, way):
     monkeypatch.setenv("SHOP_TOKEN", "token-1234")

@@ -57,6 +57,7 @@ def test_a_function_that_takes_sql_is_no_read_by_its_name(run, suite):
         run(suite("def get_rows(sql: str) -> int: ...", reads=[]), SCRIPT)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [
@@ -75,6 +76,7 @@ def test_the_command_stops_before_any_call(harness, fake, undeclared, words, tas
     assert not Path("cleared").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, {"writes": {"policy": "deny"}, "allow": ["send_email"]}])
 def test_the_lines_to_paste_keep_the_suites_own_settings_and_work(run, undeclared, keys):
     with pytest.raises(UsageError) as refusal:
@@ -84,6 +86,7 @@ def test_the_lines_to_paste_keep_the_suites_own_settings_and_work(run, undeclare
     assert decisions(done.episode) == ["denied" if keys else "dry_run"]
 
 
+@pytest.mark.slow
 def test_it_needs_no_declaration_if_it_is_left_out(run, undeclared):
     assert decisions(run(undeclared(), SCRIPT, modes="tools", allow="get_order").episode) == ["not_allowed"]
     with pytest.raises(SuiteError, match="send_email may write"):
@@ -106,6 +109,7 @@ def test_all_covers_the_functions_that_writes_does_not_name(harness, undeclared)
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.cold_starts
 def test_the_suite_still_loads_for_check_and_lint_and_fails_the_audit(harness, undeclared):
     source = undeclared(tasks=[SENDS])
@@ -118,6 +122,7 @@ def test_the_suite_still_loads_for_check_and_lint_and_fails_the_audit(harness, u
     assert (status, json.loads(out)["failed"]) == (1, ["undeclared"])
 
 
+@pytest.mark.slow
 def test_init_drafts_both_lists(harness, run):
     Path("tools.py").write_text(TOOLS)
     assert harness("init", "tools.py")[0] == 0

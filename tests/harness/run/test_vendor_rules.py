@@ -88,6 +88,7 @@ def assert_all_right(status, summary, errors):
     assert all(arm["correct"] == arm["episodes"] > 0 for arm in summary["modes"].values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("server", [mistral, gemini])
 def test_ids_and_signatures_pass_with_the_examples_as_turns(compare, server):
     status, summary, errors, bodies = compare(server, "--modes", "tools,code,search")
@@ -186,6 +187,7 @@ def test_lm_studios_overflow_is_the_episodes_own(compare):
     assert status == 0 and summary["modes"]["tools"]["outcomes"] == {"context_overflow": 1}
 
 
+@pytest.mark.slow
 def test_a_reply_that_the_server_broke_off_is_asked_for_again(compare):
     broken = [{"choices": [{"message": {"content": "Let"}, "finish_reason": "insufficient_system_resource"}]}]
     status, summary, errors, _ = compare(

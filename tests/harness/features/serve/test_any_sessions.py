@@ -19,6 +19,7 @@ from mcp import Client
 from harness.features.serve.serving import output, serving
 from processes import descendants
 
+pytestmark = pytest.mark.slow
 TOOLS = """
 import os, time
 

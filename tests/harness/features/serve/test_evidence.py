@@ -15,6 +15,7 @@ from mcp import Client, types
 from codemode_harness import CodeTool
 from harness.features.serve.serving import logged, output, serving
 
+pytestmark = pytest.mark.slow
 RELEASED = Path(__file__).parents[3] / "promises/0.2.0/printed/serve.log"
 TOOLS = """
 import os, signal

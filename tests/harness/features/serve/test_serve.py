@@ -25,7 +25,7 @@ def server(tmp_path_factory):
         yield folder, process, url
 
 
-@pytest.fixture(params=["stdio", "http"])
+@pytest.fixture(params=["stdio", pytest.param("http", marks=pytest.mark.slow)])
 def place(request, tmp_path):
     """The server's folder, and what to give the client."""
     if request.param == "http":
@@ -68,6 +68,7 @@ def test_a_client_gets_the_measured_stubs_gate_and_sandbox_and_all_is_logged(pla
     assert own[0]["code"] == blocks[0] and "sesame" not in log
 
 
+@pytest.mark.slow
 def test_a_write_is_put_to_the_clients_user(place):
     asked = []
 
@@ -85,6 +86,7 @@ def test_a_write_is_put_to_the_clients_user(place):
     assert "add_note" in asked[2] and '"text": "yes"' in asked[2]
 
 
+@pytest.mark.slow
 def test_fifty_sessions_at_once_keep_their_variables_apart(server):
     async def converse(number, everyone):
         async with Client(server[2]) as client:
@@ -115,12 +117,14 @@ def test_a_thousand_sessions_in_turn_leave_memory_flat(server):
     assert late - early < 4 and late_files - early_files < 10
 
 
+@pytest.mark.slow
 def test_http_needs_the_token(server):
     bare = server[2].rpartition("/")[0]
     assert bare.startswith("http://127.0.0.1:")
     assert httpx2.post(bare, json={}, trust_env=False).status_code == 401
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_killed_from_outside_is_replaced(tmp_path):
     async def converse(process, url):
         async with Client(url) as client:
@@ -134,6 +138,7 @@ def test_a_worker_that_is_killed_from_outside_is_replaced(tmp_path):
     assert "variables are lost" in lost and fresh == "Output:\n1.25"
 
 
+@pytest.mark.slow
 def test_a_hung_call_keeps_no_later_client_waiting(tmp_path):
     async def converse(url):
         async with Client(url) as first:
@@ -145,6 +150,7 @@ def test_a_hung_call_keeps_no_later_client_waiting(tmp_path):
         assert asyncio.run(converse(url)) == "Output:\n1.25"
 
 
+@pytest.mark.slow
 def test_with_isolated_no_client_finds_an_earlier_ones_state(tmp_path):
     async def converse(url):
         async with Client(url) as client:
@@ -154,6 +160,7 @@ def test_with_isolated_no_client_finds_an_earlier_ones_state(tmp_path):
         assert [asyncio.run(converse(url)) for _ in range(3)] == ["Output:\n1"] * 3
 
 
+@pytest.mark.slow
 def test_many_tools_are_found_by_search(tmp_path):
     tools = TOOLS + "".join(
         f'def get_{n}() -> int:\n    """Gauge {n}."""\n    return {n}\n' for n in range(50)
@@ -170,6 +177,7 @@ def test_many_tools_are_found_by_search(tmp_path):
     assert found.startswith("def rate(currency: str)") and said == "Output:\n7"
 
 
+@pytest.mark.slow
 def test_in_a_terminal_it_prints_a_config_that_works_from_any_folder(tmp_path):
     command(tmp_path)
     keyboard, terminal = pty.openpty()
@@ -197,6 +205,7 @@ def test_bad_usage_is_refused(harness, monkeypatch, arguments, token, words):
     assert status == 2 and words in errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_it_at_once_and_the_call_in_hand_is_logged(tmp_path, number):
     tools = TOOLS.replace("    time.sleep(", '    open("begun", "w")\n    time.sleep(')

@@ -10,6 +10,7 @@ from codemode_tasks.tools.python.toolset import PythonToolset
 from harness.features.serve.serving import logged, output, serving
 from tasks.tools.running import running
 
+pytestmark = pytest.mark.slow
 TOOLS = """
 import asyncio, os, time
 steps = []
