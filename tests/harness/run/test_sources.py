@@ -125,6 +125,7 @@ def test_all_that_a_server_says_reaches_both_modes(run, suite, broken, words):
     assert [words in results(episode)[0] for episode in done.log.episodes] == [True, True]
 
 
+@pytest.mark.slow
 def test_an_unlabelled_read_runs_every_time_once_it_is_named(run, suite):
     keys = {"allow": ["count", "add"], "reads": ["count"], "writes": {"policy": "allow", "max": 1}}
     script = [call("count"), call("add", text="a"), call("count"), say("ANSWER: 20")]
@@ -132,6 +133,7 @@ def test_an_unlabelled_read_runs_every_time_once_it_is_named(run, suite):
     assert results(done.episode)[::2] == ["0", "1"] and decisions(done.episode) == ["ok"] * 3
 
 
+@pytest.mark.slow
 def test_check_says_what_each_call_will_do_and_how_to_mark_a_read(check, suite):
     found = check(suite(tools=NOTES, allow=["count", "page"]))
     assert {tool["name"]: (tool["known_by"], tool["effect"][:17]) for tool in found["tools"]} == {
