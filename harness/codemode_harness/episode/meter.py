@@ -105,7 +105,7 @@ class Meter:
         self._budget = budget
         self._price = price
         self._clock = clock
-        self._health = health or Health()
+        self._policy = health or Health()
         self._sees_requests_out = sees_requests_out
 
     async def complete(self, request: Request) -> Reply:
@@ -124,7 +124,7 @@ class Meter:
 
     async def send(self, request: Request) -> Reply:
         """One round-trip, with its retries. Raises the last `Outage` when they run out."""
-        policy, throttle, failures = self._health, self._health.throttle, self._health.begin()
+        policy, throttle, failures = self._policy, self._policy.throttle, self._policy.begin()
         while True:
             if not throttle.try_enter():
                 await self.off_the_clock(throttle.enter())
@@ -149,7 +149,7 @@ class Meter:
 
     async def render(self, request: Request) -> str | None:
         """The prompt as the model would read it, with retries. It costs nothing, and isn't logged."""
-        return await self._health.persist(lambda: self._model.render(request), self._wait)
+        return await self._policy.persist(lambda: self._model.render(request), self._wait)
 
     async def _wait(self, seconds: float) -> None:
         self.retries += 1

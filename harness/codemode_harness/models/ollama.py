@@ -44,12 +44,14 @@ _KEPT_IN_A_PROPERTY = ("type", "description", "properties", "required", "enum", 
 
 
 def check(name: str, options: ModelOptions) -> None:
-    from ollama import Options  # Its client is slow to import, and only a run needs it.
-
     if _endpoint(options).parts.path.rstrip("/").endswith(("/v1", "/api")):
         raise UsageError(f"ollama/ takes the server's address without /v1 or /api, like {_ADDRESS}.")
     if options.strict_tools:
         raise UsageError("ollama can't hold tool calls to their schemas. Drop --strict-tools.")
+    if not options.provider_options:
+        return
+    from ollama import Options  # Its client is slow to import, and `check` must run without it.
+
     # ollama ignores an option that it doesn't know, and the report would then claim it.
     known = sorted({*Options.model_fields, "min_p", *_BESIDE_OPTIONS})
     for option in options.provider_options:

@@ -1,7 +1,9 @@
 import asyncio
+import gc
 import json
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -34,6 +36,15 @@ def no_proxy_of_the_developer_unless_live(request, monkeypatch):
     for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy", "ssl_cert_file", "ssl_cert_dir"):
         monkeypatch.delenv(name, raising=False)
         monkeypatch.delenv(name.upper(), raising=False)
+
+
+@pytest.fixture(autouse=True)
+def no_collections_over_an_sdk():
+    """An SDK brings hundreds of modules, which every later full collection would walk."""
+    modules = len(sys.modules)
+    yield
+    if len(sys.modules) > modules + 200:
+        gc.freeze()
 
 
 @pytest.fixture(scope="session")

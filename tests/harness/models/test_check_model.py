@@ -71,8 +71,14 @@ def test_local_names(tmp_path, monkeypatch):
         locate("a/b/typo.gguf")
 
 
-def test_importing_the_models_loads_no_heavy_library():
+def test_importing_the_models_or_checking_one_loads_no_heavy_library():
     heavy = {"pydantic_ai", "openai", "anthropic", "ollama", "xllamacpp", "gguf", "huggingface_hub"}
     heavy |= {"aiohttp", "yarl", "numpy"}
-    code = f"import sys, codemode_harness.models.preflight; print(sorted({heavy} & set(sys.modules)))"
+    code = f"""
+import sys, codemode_harness.models.preflight
+from codemode_harness.models import check_model, protocol
+for spec, url in ("local", None), ("ollama/m", None), ("openai/m", {URL!r}), ("anthropic/m", {URL!r}):
+    check_model(spec, protocol.ModelOptions(base_url=url))
+print(sorted({heavy} & set(sys.modules)))
+"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -43,6 +43,7 @@ def test_a_vanished_call_is_a_bad_reply_that_costs_its_tokens(against):
     assert (arm["round_trips"], arm["input_tokens"], arm["output_tokens"]) == (1, 200, 37)
 
 
+@pytest.mark.slow
 def test_a_parse_error_counts_against_the_model_and_the_run_goes_on(against):
     asked = []
 
@@ -69,6 +70,7 @@ def test_cut_off_arguments_cost_one_call_and_leave_the_history_valid(against):
     assert arm["calls"] == {"invalid_arguments": 1, "ok": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_three_parallel_calls_are_one_round_trip(against, provider):
     script = [
@@ -80,6 +82,7 @@ def test_three_parallel_calls_are_one_round_trip(against, provider):
     assert (arm["input_tokens"], arm["output_tokens"], arm["correct"]) == (507, 61, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("provider", ["anthropic", "openai"])
 def test_input_tokens_include_cached_ones(against, provider):
     cache = {"cache_read_input_tokens": 900, "cache_creation_input_tokens": 88}
@@ -91,6 +94,7 @@ def test_input_tokens_include_cached_ones(against, provider):
     assert (arm["input_tokens"], arm["cached_tokens"]) == (1000, 900)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("provider", ["anthropic", "openai"])
 def test_a_server_that_refuses_temperature(against, provider):
     arm, summary = against(

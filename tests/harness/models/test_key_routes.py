@@ -75,6 +75,7 @@ def test_a_redirect_to_another_server_carries_no_key(provider):
     assert KEY in sent and KEY not in passed_on
 
 
+@pytest.mark.slow
 def test_an_mcp_servers_redirect_to_another_server_is_not_followed():
     with answering(REFUSED) as (other, heads):
         moved = f"HTTP/1.1 307 Moved\r\nLocation: http://127.0.0.1:{other}/{KEY}/mcp\r\n\r\n"

@@ -79,12 +79,14 @@ def test_check_names_the_limit_that_a_sweep_would_pass_and_needs_no_key(harness)
     assert "`code`" not in warning
 
 
+@pytest.mark.slow
 def test_a_sure_limit_stops_a_run_before_it_starts(harness, suite):
     source = suite(python="".join(f"def f{number}() -> int: ...\n" for number in range(21)))
     status, _, errors = harness("compare", source, "-m", "anthropic/claude", "--strict-tools")
     assert (status, "takes at most 20" in " ".join(errors.split())) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_sweep_tries_its_largest_point_first_where_a_limit_may_apply(harness):
     def answer(body):
         too_many = len(body.get("tools", ())) > 128

@@ -37,7 +37,7 @@ def persisting(script, **state):
     return scripted("openai", script, lambda model: send(model, Health(**state)))
 
 
-@pytest.mark.parametrize("is_running", [True, False])
+@pytest.mark.parametrize("is_running", [True, pytest.param(False, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "limit",
     [

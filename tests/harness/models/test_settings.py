@@ -108,7 +108,7 @@ def test_an_older_claude_thinks_to_a_budget():
     assert info.sampling == {"max_tokens": 16384, "thinking": {"type": "enabled", "budget_tokens": 8192}}
 
 
-@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+@pytest.mark.parametrize("provider", [pytest.param("openai", marks=pytest.mark.slow), "anthropic"])
 @pytest.mark.parametrize("strict", [True, False])
 def test_only_the_makers_api_is_known_to_enforce_schemas_or_not(provider, strict, monkeypatch):
     monkeypatch.setenv(f"{provider.upper()}_API_KEY", "unused")

@@ -72,6 +72,7 @@ def test_an_unusable_proxy_is_refused_unless_it_does_not_apply(monkeypatch):
     assert using("openai/m", name, base_url="http://model.invalid/v1") == "openai/m"
 
 
+@pytest.mark.slow
 def test_a_certificate_is_checked_against_the_environments_roots(tmp_path, monkeypatch):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
@@ -85,6 +86,7 @@ def test_a_certificate_is_checked_against_the_environments_roots(tmp_path, monke
         assert using("openai/m", ask, base_url=f"https://127.0.0.1:{port}/v1").message.content == "4"
 
 
+@pytest.mark.slow
 def test_256_requests_are_in_flight_at_once():
     async def ask_all(model):
         all_arrived = asyncio.Barrier(256)

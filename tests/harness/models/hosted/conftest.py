@@ -1,10 +1,20 @@
 import os
+from pathlib import Path
 
 import pytest
 
 from vendor_server import DIALECTS, KEY
 
 collect_ignore = [] if os.environ.get("VENDOR_RECORDINGS") else ["test_recordings.py"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each vendor's SDK takes seconds to load, so Anthropic stands for them all in the quick tests."""
+    for item in items:
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        if item.path.parent == Path(__file__).parent and given.get("vendor", "anthropic") != "anthropic":
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)

@@ -35,6 +35,7 @@ def usage_at(vendor, **usage):
     return served(vendor, [Say("4")], ask, edit=with_usage(**usage))[0].usage
 
 
+@pytest.mark.slow
 def test_a_run_its_report_and_its_budget_go_by_what_openrouter_billed(compare):
     with VendorServer("openrouter", lambda _: Say("ANSWER: 20"), with_usage(**READ_AND_WRITTEN)) as server:
         summary = compare("-m", "openrouter/google/gemini-2.5-flash", "--base-url", server.address)
@@ -43,6 +44,7 @@ def test_a_run_its_report_and_its_budget_go_by_what_openrouter_billed(compare):
     assert read_history(Path(summary["run"])).spent.cost == pytest.approx(len(server.requests) * BILLED)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stated", "billed"),
     [
@@ -66,11 +68,13 @@ def test_a_cost_in_an_unknown_currency_is_no_bill():
     assert (billed(cost=3), billed(cost=3, is_byok=False)) == (None, 3)
 
 
+@pytest.mark.slow
 def test_an_uncounted_prompt_leaves_the_output_and_the_bill():
     usage = usage_at("openrouter", prompt_tokens=0, completion_tokens=180, cost=0.00045)
     assert usage == Usage(output_tokens=180, billed=0.00045)
 
 
+@pytest.mark.slow
 def test_mistrals_own_count_of_cached_tokens_is_read():
     assert (
         usage_at("mistral", prompt_tokens=77, completion_tokens=1, num_cached_tokens=76).cached_tokens == 76
@@ -122,6 +126,7 @@ def test_a_filtered_reply_is_not_taken_for_a_limit_that_is_too_large():
     assert (type(outcome), charged, "16384" in json.dumps(bodies[-1])) == (Refusal, 110, True)
 
 
+@pytest.mark.slow
 def test_a_model_with_no_list_price_costs_what_was_billed(compare):
     with VendorServer("openrouter", lambda _: Say("ANSWER: 20"), with_usage(**READ_AND_WRITTEN)) as server:
         summary = compare("-m", "openrouter/maker/unlisted", "--base-url", server.address)

@@ -46,6 +46,7 @@ def test_an_arms_episodes_share_a_cache_key_that_is_no_setting(vendor, name):
     assert "prompt_cache_key" not in info.sampling
 
 
+@pytest.mark.slow
 def test_the_users_own_cache_key_stands():
     options = {"provider_options": {"prompt_cache_key": "mine"}}
     info, server = served("openai-responses", lambda _: Say("4"), two_episodes_of_two_arms, **options)
@@ -89,6 +90,7 @@ def test_marks_that_are_refused_even_after_a_reply_are_given_up_with_a_note(vend
     assert sum("refused cache marks" in note for note in info.notes) == 1
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_where_marks_are_refused_only_beside_a_result(compare):
     def script(body):
         said = json.dumps(body["messages"])
@@ -104,6 +106,7 @@ def test_a_run_goes_on_where_marks_are_refused_only_beside_a_result(compare):
     assert sum("refused cache marks" in warning for warning in summary["warnings"]) == 1
 
 
+@pytest.mark.slow
 def test_a_refused_cache_key_is_given_up_alone():
     def script(body):
         return error(400, "Unknown: prompt_cache_key") if "prompt_cache_key" in body else Say(calls=CALL)

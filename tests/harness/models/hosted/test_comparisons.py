@@ -49,6 +49,7 @@ def test_the_tool_list_code_and_search_all_run(vendor, compare):
     assert was_left_out == (vendor in ("anthropic", "bedrock"))
 
 
+@pytest.mark.slow
 def test_a_rate_limit_is_retried_by_the_harness_alone_and_counted(compare):
     limited = []
 

@@ -70,6 +70,7 @@ def test_the_first_arm_is_its_sources_list_on_chat_completions(first_arm):
         assert first_arm(server, "-m", "openai/m", "--base-url", server.base_url("openai")) == GIVEN
 
 
+@pytest.mark.slow
 def test_the_first_arm_is_its_sources_list_at_a_hosted_vendor(first_arm):
     with VendorServer("anthropic", lambda body: Say("ANSWER: 20")) as server:
         assert first_arm(server, "-m", server.spec, "--base-url", server.address) == GIVEN
@@ -91,6 +92,7 @@ def sent(vendor, tools, name=None):
     return arrived(server.bodies[-1])
 
 
+@pytest.mark.slow
 @every_vendor
 def test_every_vendor_is_sent_the_list_byte_for_byte(vendor, definitions):
     assert json.dumps(sent(vendor, definitions)) == GIVEN
@@ -114,6 +116,7 @@ def test_references_are_inlined_only_for_a_model_that_would_lose_them(vendor, na
     assert json.dumps(schema) == json.dumps(FIND_ORDERS.parameters) if is_kept else "$ref" not in str(schema)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "read"),
     [

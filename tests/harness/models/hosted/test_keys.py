@@ -63,6 +63,7 @@ def test_an_openai_account_is_named_only_to_openai(vendor, monkeypatch):
     assert {"org-mine" in headers, "sk-for-openai" in headers} == {vendor == "openai-responses"}
 
 
+@pytest.mark.slow
 def test_bedrock_signs_what_is_sent_with_an_aws_login_and_hides_its_token(monkeypatch):
     login = {
         "ACCESS_KEY_ID": "AKIDEXAMPLE",
@@ -89,6 +90,7 @@ def test_bedrock_signs_what_is_sent_with_an_aws_login_and_hides_its_token(monkey
     assert got.headers["authorization"].endswith(f"Signature={expected}")
 
 
+@pytest.mark.slow
 def test_bedrock_with_no_login_says_how_to_give_one(monkeypatch):
     monkeypatch.delenv("AWS_BEARER_TOKEN_BEDROCK")
     monkeypatch.setenv("AWS_REGION", "eu-west-1")

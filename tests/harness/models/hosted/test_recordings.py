@@ -17,6 +17,7 @@ from harness.models.support import FIND_ORDERS, ask, question, results, using
 from scripted_server import Http, ScriptedServer
 from vendor_server import DIALECTS
 
+pytestmark = pytest.mark.slow
 FOLDER = Path(os.environ["VENDOR_RECORDINGS"])
 INDEX = [json.loads(line) for line in (FOLDER / "index.jsonl").read_text().splitlines()]
 REPLIES = [entry for entry in INDEX if "model" in entry]

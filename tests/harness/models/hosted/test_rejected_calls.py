@@ -20,6 +20,7 @@ def as_json(arguments, name="find_orders"):
     return f'{{"name": "{name}", "arguments": {arguments}}}'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("generation", "arguments"),
     [
@@ -40,6 +41,7 @@ def test_a_rejected_call_is_the_reply_and_can_be_answered(generation, arguments)
     assert (first.fault, first.usage.input_tokens, second.message.content) == (None, None, "4")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "generation",
     ["", "maybe", "[]", '{"name": 4}', '{"name": "Ann"}', "<function=find_orders{}", "[" * 5000, "billing_x"],
@@ -50,6 +52,7 @@ def test_a_rejection_that_holds_no_call_is_a_bad_reply(generation):
     assert (reply.fault, reply.message.calls) == ("bad_reply", ())
 
 
+@pytest.mark.slow
 def test_a_rejected_call_is_found_at_a_compatible_address_and_behind_openrouter():
     rejected = rejection(as_json(WRONG))
     (direct, _), _ = scripted("openai", [rejected, openai_reply("4")], two_rounds)
@@ -58,6 +61,7 @@ def test_a_rejected_call_is_found_at_a_compatible_address_and_behind_openrouter(
     assert [reply.message.calls[0].arguments for reply in (direct, routed)] == [WRONG, WRONG]
 
 
+@pytest.mark.slow
 def test_the_gate_answers_a_rejected_call_and_a_budget_lets_the_run_go_on(compare):
     def play(body):
         if "amount" not in json.dumps([one for one in body["messages"] if one["role"] == "user"][-1]):

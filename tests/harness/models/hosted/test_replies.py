@@ -111,6 +111,7 @@ def test_the_servers_endings_are_never_the_models_miss(vendor, reason, kind):
         served(vendor, [Say("and so")], ask, edit=ended(reason))
 
 
+@pytest.mark.slow
 def test_a_broken_call_behind_openrouter_is_the_models_own():
     def edit(reply):
         reply["choices"][0] |= {"finish_reason": "error", "native_finish_reason": "MALFORMED_FUNCTION_CALL"}
@@ -119,11 +120,13 @@ def test_a_broken_call_behind_openrouter_is_the_models_own():
     assert served("openrouter", [Say()], ask, edit=edit)[0].fault == "bad_reply"
 
 
+@pytest.mark.slow
 def test_a_prompt_that_gemini_blocks_is_a_refusal():
     with pytest.raises(Refusal, match="prohibited_content"):
         served("google", [{"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}], ask)
 
 
+@pytest.mark.slow
 def test_a_model_that_declines_in_words_has_answered():
     def edit(reply):
         reply["output"][1]["content"] = [{"type": "refusal", "refusal": "I won't."}]
@@ -187,6 +190,7 @@ def test_only_thinking_under_an_earlier_tool_list_is_left_out(name, refusals):
     assert "earlier thinking was left out" in info.notes[0]
 
 
+@pytest.mark.slow
 def test_thinking_is_kept_for_a_model_that_lets_the_tool_list_change():
     info, server = served("deepseek", [Say(calls=CALL)] * 4, with_a_growing_tool_list)
     assert json.dumps(server.bodies[-1]).count("a thought") == 3

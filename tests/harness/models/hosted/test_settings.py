@@ -97,7 +97,7 @@ def test_a_dropped_temperature_is_named_once_and_not_claimed(vendor):
 
 
 @pytest.mark.parametrize(
-    ("vendor", "keys", "fix"),
+    ("provider", "keys", "fix"),
     [
         ("openai-responses", "reasoning_effort verbosity response_format seed prediction stop", "reasoning="),
         ("openai-responses", "max_tokens max_completion_tokens", "--max-output-tokens"),
@@ -110,12 +110,13 @@ def test_a_dropped_temperature_is_named_once_and_not_claimed(vendor):
         ("groq", "stop_sequences", "stop="),
     ],
 )
-def test_an_option_of_another_api_is_refused_with_the_fix(vendor, keys, fix):
+def test_an_option_of_another_api_is_refused_with_the_fix(provider, keys, fix):
     for key in keys.split():
         with pytest.raises(UsageError, match=f"takes no --option {key}. .*{fix}"):
-            check_model(f"{vendor}/m", ModelOptions(provider_options={key: 1}))
+            check_model(f"{provider}/m", ModelOptions(provider_options={key: 1}))
 
 
+@pytest.mark.slow
 def test_the_options_of_responses_are_sent_beside_ours():
     options = {
         "reasoning": {"effort": "low"},
@@ -131,6 +132,7 @@ def test_the_options_of_responses_are_sent_beside_ours():
     assert ("top_p" in body, sum("`top_p`" in note for note in info.notes)) == (False, 1)
 
 
+@pytest.mark.slow
 def test_the_options_of_gemini_are_sent_beside_ours_and_shown():
     config = {"topP": 0.5, "topK": 3, "thinkingConfig": {"thinkingLevel": "low"}, "stopSequences": ["END"]}
     info, body = described(
@@ -140,12 +142,14 @@ def test_the_options_of_gemini_are_sent_beside_ours_and_shown():
     assert config.items() <= info.sampling.items()
 
 
+@pytest.mark.slow
 def test_a_temperature_that_a_newer_gemini_ignores_is_named_and_not_claimed():
     info, body = described("google", name="gemini-3.8-flash")
     assert "temperature" not in {*body["generationConfig"], *info.sampling}
     assert sum("`temperature`" in note for note in info.notes) == 1
 
 
+@pytest.mark.slow
 def test_openai_is_told_not_to_store_the_conversation():
     assert described("openai-responses")[1]["store"] is False
 
@@ -158,6 +162,7 @@ def test_stop_texts_are_sent_or_their_loss_is_named(vendor):
     assert (is_sent, "Output:" in str(info.sampling)) == ("responses" not in vendor, False)
 
 
+@pytest.mark.slow
 def test_a_model_that_refuses_stop_texts_goes_on_without():
     def answer(body):
         return error(400, "Unsupported parameter: 'stop'") if "stop" in body else Say("4")
@@ -192,6 +197,7 @@ def test_thinking_that_can_not_be_had_as_asked_is_named(vendor, on, said):
     assert info.sampling["max_tokens"] == 16384
 
 
+@pytest.mark.slow
 def test_a_changed_schema_is_named_once_and_keeps_its_descriptions():
     info, body = described("groq", tools=[PLAIN, FIND_ORDERS])
     [note] = [note for note in info.notes if "schema" in note]
@@ -208,6 +214,7 @@ def test_strict_tools_are_sent_or_their_loss_is_named(vendor):
     assert is_sent or vendor not in ("openai-responses", "anthropic", "azure")
 
 
+@pytest.mark.slow
 def test_strict_nulls_for_left_out_arguments_do_not_reach_the_tool():
     written = {"where": {"status": "paid", "min_total": None}, "city": None, "limit": None}
     reply, _ = served("openai-responses", [Say(calls=[("find_orders", written)])], ask, strict_tools=True)
@@ -240,12 +247,14 @@ class OnlyResponses(VendorServer):
         return super().answer(request)
 
 
+@pytest.mark.slow
 def test_an_azure_deployment_that_takes_tools_only_on_responses_gets_them_there():
     with OnlyResponses("azure-responses", [Say("4")]) as server:
         info = using("azure/my-deployment", ask_then_describe, base_url=server.url)
     assert (info.name, "max_output_tokens" in info.sampling) == ("azure/my-deployment", True)
 
 
+@pytest.mark.slow
 def test_an_option_of_chat_completions_does_not_follow_azure_to_responses():
     refused = pytest.raises(DeadEnd, match="uses the Responses API here, which takes no --option seed")
     with OnlyResponses("azure-responses", [Say("4")]) as server, refused:
@@ -253,6 +262,7 @@ def test_an_option_of_chat_completions_does_not_follow_azure_to_responses():
     assert not server.requests
 
 
+@pytest.mark.slow
 def test_azure_takes_a_dated_version_from_its_address():
     with VendorServer("azure", [Say("4")]) as server:
         using(server.spec, ask_then_describe, base_url=f"{server.url}?api-version=2024-10-21")
@@ -261,6 +271,7 @@ def test_azure_takes_a_dated_version_from_its_address():
     )
 
 
+@pytest.mark.slow
 def test_openai_at_its_own_address_goes_through_responses(monkeypatch):
     with VendorServer("openai-responses", [Say("4")]) as server:
         monkeypatch.setattr(providers, "OPENAI", replace(vendors.OPENAI, official=server.address))
@@ -304,6 +315,7 @@ def test_a_missing_sdk_gives_the_command_that_adds_it(vendor, monkeypatch):
         check_model(f"{vendor}/m", ModelOptions())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flags", "sent"), [((), None), (("--temperature", "0"), 0)])
 def test_gemini_3_gets_a_temperature_only_if_one_is_given(compare, flags, sent):
     with VendorServer("google", lambda _: Say("ANSWER: 20")) as server:
