@@ -71,6 +71,7 @@ def test_local_names(tmp_path, monkeypatch):
         locate("a/b/typo.gguf")
 
 
+@pytest.mark.slow
 def test_importing_the_models_or_checking_one_loads_no_heavy_library():
     heavy = {"pydantic_ai", "openai", "anthropic", "ollama", "xllamacpp", "gguf", "huggingface_hub"}
     heavy |= {"aiohttp", "yarl", "numpy"}

@@ -135,7 +135,8 @@ def test_an_answer_that_is_no_reply_is_an_outage(provider, answer):
         scripted(provider, [answer], ask)
 
 
-@pytest.mark.parametrize("provider", ["openai", pytest.param("ollama", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("provider", ["openai", "ollama"])
 def test_a_server_that_never_answers_is_an_outage(provider):
     with pytest.raises(Outage, match=r"within 0\.5 s"):
         scripted(provider, [NEVER_ANSWER], ask, request_seconds=0.5)

@@ -65,6 +65,7 @@ def first_arm(harness, suite, tmp_path):
     return compare
 
 
+@pytest.mark.slow
 def test_the_first_arm_is_its_sources_list_on_chat_completions(first_arm):
     with ScriptedServer(lambda body: openai_reply("ANSWER: 20")) as server:
         assert first_arm(server, "-m", "openai/m", "--base-url", server.base_url("openai")) == GIVEN
