@@ -89,6 +89,7 @@ def test_a_pages_menu_has_each_section_with_an_anchor():
     assert re.findall(r'href="#(\w)">(\w+)<', page) == [("a", "One"), ("c", "3")]
 
 
+@pytest.mark.slow
 def test_the_terminal_needs_no_templates_and_a_page_needs_no_charts():
     probe = """
 import sys

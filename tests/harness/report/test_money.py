@@ -44,6 +44,7 @@ def cached_run(tmp_path):
     return logs.save(spending([(6000, 5700, 100)], [(3000, 2700, 300)]), tmp_path / "run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["table", "md", "html"])
 def test_the_first_screen_says_what_the_studys_saving_is_worth(harness, form, monkeypatch):
     monkeypatch.setattr("codemode_harness.report.charts.run.run_charts", lambda report: {})

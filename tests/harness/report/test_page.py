@@ -54,6 +54,7 @@ def test_a_run_with_no_episode_has_a_page_with_its_prompts():
     assert "No episode finished." in text and "Instructions for code." in text
 
 
+@pytest.mark.slow
 def test_a_sweep_gets_a_chart_and_a_page_that_links_to_its_points(tmp_path, no_run_charts):
     sweep = logs.save_sweep(tmp_path / "s")
     parsed = Parsed(save_page(sweep, pytest.fail).read_text(encoding="utf-8"))

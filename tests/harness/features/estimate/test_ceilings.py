@@ -11,6 +11,7 @@ def as_traces(log):
     return [line for one in log.episodes if one.arm == "tools" for line in exchanges_of(one, listed)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "is_dearer"), [(3, True), (400, False)])
 def test_the_ceilings_hold_on_our_own_runs(run, suite, rows, is_dearer):
     python = f'def amounts() -> list[int]:\n    """List the amounts."""\n    return [7] * {rows}\n'

@@ -95,6 +95,7 @@ def test_an_arm_has_an_accuracy_once_all_its_answers_are_judged(harness, tmp_pat
     assert [arm.accuracy for arm in summary_of(folder).modes.values()] == [0.5, 0.75]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agreed", "kind"), [("7", "switch"), ("8", "none")])
 def test_cost_decides_only_after_the_spot_checks_pass(harness, tmp_path, agreed, kind):
     made = unkeyed.run(dict.fromkeys(["tools", "code"], agreed * 60), {"code": 300}, margin=0.1)
@@ -209,6 +210,7 @@ def test_the_decision_record_says_how_much_was_judged(harness, folder):
     assert said in harness("report", folder, "--format", "md")[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("comes_back", ["before", "after"])
 def test_spot_checks_still_count_once_the_run_has_grown(harness, tmp_path, comes_back):
     def of_size(count):
@@ -272,6 +274,7 @@ def test_a_review_in_the_terminal_is_saved_as_it_goes(harness, folder, monkeypat
     assert status == 0 and "code leads tools by 15 points" in out
 
 
+@pytest.mark.slow
 def test_keyed_and_unkeyed_tasks_mix_in_a_real_run(harness, run, suite):
     def script(question, turn, tools):
         if "silent" in question:
