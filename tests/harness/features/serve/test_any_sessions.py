@@ -46,6 +46,8 @@ KEYS = {
 }
 LIMIT = 0.4
 CLIENTS, BLOCKS = 4, 6
+VICTIMS = {"python_worker": "tools.python.worker", "codemode_sandbox": "codemode_sandbox"}
+"""Words in the command line of each kind of process that is killed."""
 
 
 async def cancelled(session, code, name, chance):
@@ -98,10 +100,10 @@ async def storm(server, url, kills, seed, heard):
         clients.cancel()
         await asyncio.gather(clients, return_exceptions=True)
     else:
-        await asyncio.gather(clients, *[killer(server, kills, chances[-1])] if kills else [])
+        await asyncio.gather(clients, *[killer(server, VICTIMS[kills], chances[-1])] if kills else [])
 
 
-CASES = [(None, False), (None, True), ("python.worker", False), ("codemode_sandbox", True), ("server", False)]
+CASES = [(None, False), (None, True), ("python_worker", False), ("codemode_sandbox", True), ("server", False)]
 
 
 @pytest.mark.parametrize(
