@@ -84,7 +84,8 @@ _ASKS = re.compile(
     re.IGNORECASE,
 )
 _OFFERS_MORE = re.compile(
-    r"(?i)[^.!?\n]*\b(?:any(?:thing| other| more| further)|further (?:help|assistance))\b.*"
+    # From a sentence's start only, or a long sentence would take quadratic time.
+    r"(?i)(?<![^.!?\n])[^.!?\n]*\b(?:any(?:thing| other| more| further)|further (?:help|assistance))\b.*"
 )
 _Met = tuple[InterventionKind, int]
 

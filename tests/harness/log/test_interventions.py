@@ -1,6 +1,7 @@
 """Interventions are logged as typed records, and older logs gain them with the counts that they had."""
 
 import json
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -74,3 +75,9 @@ def test_an_older_log_keeps_its_counts(place):
 def test_which_replies_end_on_a_question(answer, outcome, asks):
     met = logs.episode("tools", "t", answer=answer, outcome=outcome).interventions
     assert [one.kind for one in met] == ["question"] * asks
+
+
+def test_a_long_reply_with_no_full_stop_is_read_in_linear_time():
+    started = time.process_time()
+    logs.episode("tools", "t", answer="x" * 30_000, outcome="unjudged")
+    assert time.process_time() - started < 1
