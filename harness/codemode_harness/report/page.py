@@ -120,9 +120,3 @@ class _Transcripts:
 
 def _opening(episode: Episode) -> list[Message]:
     return [message for message in episode.transcript if message.cause not in ("reply", "result")]
-
-
-def run_page(report: Report) -> str:
-    from codemode_harness.report.finished import FinishedRun, page_of
-
-    return page_of(FinishedRun(report.run))

@@ -9,7 +9,6 @@ from codemode_harness.results.summary import ArmSummary, Comparison, Interval, R
 from codemode_harness.words import counted
 
 UNKNOWN = "unknown"
-QUOTED_NAME = r"`([\w:-]+)`"
 SCRIPTED = "a scripted run says nothing of a model's accuracy"
 
 

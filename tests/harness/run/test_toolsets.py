@@ -4,9 +4,8 @@ import pytest
 
 from codemode_harness.errors import UsageError
 from codemode_harness.report import grid
-from codemode_harness.report.content import Report
-from codemode_harness.report.markdown import decision_record
-from codemode_harness.report.page import run_page
+from codemode_harness.report.document.markdown import to_markdown
+from codemode_harness.report.finished import FinishedRun, page_of
 from codemode_tasks.errors import SuiteError
 
 OWN = """
@@ -81,9 +80,9 @@ def test_arms_with_other_tools_get_the_same_questions_and_limits(run):
     }
     assert "tools and code:rows differ in their tools as well as their mode." in done.summary.warnings
     assert not [warning for warning in done.summary.warnings if "control" in warning]
-    report = Report(done.log, done.summary)
-    assert 'id="grid"' in run_page(report)
-    assert "toolset: code to code:rows" in decision_record(report)
+    finished = FinishedRun(done.log)
+    assert 'id="grid"' in page_of(finished)
+    assert "toolset: code to code:rows" in to_markdown(finished.document("record"))
     assert grid.cells(done.summary)[1][2:] == ["not run", "not run"]
 
 
