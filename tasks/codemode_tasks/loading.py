@@ -9,7 +9,6 @@ from codemode_tasks.builtin.suites import LANGUAGES, TOOLSETS, load_builtin, loa
 from codemode_tasks.errors import SuiteError, suggestion
 from codemode_tasks.suites.loading import read_spec, suite_of_requests, suite_of_tasks
 from codemode_tasks.suites.suite import Suite
-from codemode_tasks.suites.templates import sample as sample
 from codemode_tasks.tools.composite import InertToolset
 
 

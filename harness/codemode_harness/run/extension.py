@@ -20,9 +20,9 @@ from codemode_harness.run.preparation import Prepared
 from codemode_harness.run.settings import Settings
 from codemode_harness.words import counted
 from codemode_tasks import builtin
-from codemode_tasks.loading import sample
 from codemode_tasks.redaction import Redactor
 from codemode_tasks.suites.suite import Suite, Task
+from codemode_tasks.suites.templates import sample
 
 _EVERY_TEMPLATE = 100
 """So many of a built-in suite's tasks hold each of its templates."""
