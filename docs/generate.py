@@ -14,7 +14,7 @@ import typer
 from pydantic import BaseModel
 
 from codemode_harness import cli
-from codemode_harness.cli.output import spelling
+from codemode_harness.cli.commands import COMMANDS, build_app, spelling
 from codemode_harness.run.settings import FLAGS
 from codemode_tasks.suites import spec
 from codemode_tasks.tables.files import TableFile
@@ -56,8 +56,8 @@ def stale_pages(docs: Path = DOCS) -> dict[Path, str]:
 
 def commands() -> Iterator[tuple[str, Any]]:
     """Each command that can be run, by its words, such as "lab calls"."""
-    for name in cli.COMMANDS:
-        group: Any = typer.main.get_command(cli._app(name))
+    for name in COMMANDS:
+        group: Any = typer.main.get_command(build_app(name))
         command = group.commands[name]
         children = getattr(command, "commands", {"": command})
         yield from ((f"{name} {word}".strip(), child) for word, child in children.items())

@@ -81,8 +81,8 @@ def json_keys(value, path=""):
 
 def surface():
     lines = {*names(codemode_harness), *names(codemode_sandbox)}
-    for name in cli.COMMANDS:
-        lines.update(flags(typer.main.get_command(cli._app(name)).commands[name], name))
+    for name in COMMANDS:
+        lines.update(flags(typer.main.get_command(build_app(name)).commands[name], name))
     for label, model in (("suite", SuiteSpec), ("summary", codemode_harness.Summary)):
         schema = model.model_json_schema()
         lines.update(keys(schema, schema["$defs"], f"key {label}"))

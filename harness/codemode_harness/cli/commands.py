@@ -1,9 +1,12 @@
-"""The commands, grouped by job. A command's module is imported only when that command is used."""
+"""The commands and their help, grouped by job. A command's module is imported only when it is used."""
 
+import shutil
+import textwrap
 from importlib import import_module
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from codemode_harness.install import own_version, require
 
@@ -112,7 +115,7 @@ def build_app(used: str | None) -> typer.Typer:
             else:
                 described = f"{summary}\n\n{command.__doc__ or ''}".strip()
                 app.command(name, help=described, rich_help_panel=job)(command)
-    return app
+    return with_plain_help(app)
 
 
 def _print_version(asked: bool) -> None:
@@ -125,3 +128,52 @@ def _harness(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Measure whether an agent should call tools from a list or write code against them."""
+
+
+def with_plain_help(app: typer.Typer) -> typer.Typer:
+    """Give the app and all its commands our help. Typer's has six columns, and `<bool>` by each switch."""
+    app.info.cls = _Group
+    for command in app.registered_commands:
+        command.cls = _Command
+    for group in app.registered_groups:
+        with_plain_help(cast(typer.Typer, group.typer_instance))
+    return app
+
+
+def spelling(parameter: Any, context: Any) -> str:
+    """How help writes an argument or a flag, such as `FILES...` or `-j, --jobs N`."""
+    if parameter.param_type_name == "argument":
+        return str(parameter.name).upper() + ("" if parameter.nargs == 1 else "...")
+    return str(parameter.get_help_record(context)[0]).replace(" / ", "/").replace("<", "").replace(">", "")
+
+
+def _print_help(command: Any, context: Any) -> None:
+    panels: dict[str, dict[str, str]] = {"Arguments": {}, "Options": {}}
+    usage = ["Usage:", context.command_path, "[OPTIONS]"]
+    for one in command.get_params(context):
+        name, panel = spelling(one, context), one.rich_help_panel or f"{one.param_type_name.title()}s"
+        panels.setdefault(panel, {})[name] = " ".join(one.get_help_record(context)[1].split())
+        if one.param_type_name == "argument":
+            usage.append(name if one.required else f"[{name}]")
+    children = getattr(command, "commands", {})
+    for name, child in children.items():
+        panels.setdefault(child.rich_help_panel or "Commands", {})[name] = child.help.partition("\n\n")[0]
+    width = min(max(shutil.get_terminal_size().columns, 60), 120)
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    paragraphs = [" ".join(usage) + " COMMAND" * bool(children), *command.help.split("\n\n")]
+    print(*(wrapper.fill(" ".join(one.split())) for one in paragraphs), sep="\n\n")
+    wrapper.subsequent_indent = " " * (4 + max(len(name) for rows in panels.values() for name in rows))
+    for panel in filter(panels.get, panels):
+        print(f"\n{panel}:")
+        for name, text in panels[panel].items():
+            print(wrapper.fill(f"  {name}".ljust(len(wrapper.subsequent_indent)) + text))
+
+
+class _Command(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _print_help(self, ctx)
+
+
+class _Group(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _print_help(self, ctx)

@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
-from codemode_harness.cli import COMMANDS
 from codemode_harness.cli.lab import lab
+from codemode_harness.cli.commands import COMMANDS, with_plain_help
 from codemode_harness.log.storage import read_run
 from codemode_harness.models.protocol import Outage
 from codemode_harness.run.settings import FLAGS, Settings
@@ -16,6 +17,7 @@ from codemode_harness.runtime.gate.limits import EpisodeLimits
 from fakes import say
 
 DOCS = Path(__file__).parents[3] / "docs"
+EVERY_COMMAND = [*COMMANDS, *(f"lab {one.name or one.callback.__name__}" for one in lab.registered_commands)]
 
 
 @pytest.mark.parametrize(
@@ -135,12 +137,45 @@ def test_every_setting_is_a_flag_and_is_documented():
 
 
 def test_a_flag_names_only_commands_that_exist():
-    commands = {*COMMANDS, *(f"lab {one.name or one.callback.__name__}" for one in lab.registered_commands)}
-    assert {name for flag in FLAGS.values() for name in (*flag.also, *flag.not_for)} <= commands
+    assert {name for flag in FLAGS.values() for name in (*flag.also, *flag.not_for)} <= {*EVERY_COMMAND}
+
+
+@pytest.mark.parametrize("command", ["", *EVERY_COMMAND])
+def test_help_has_two_even_columns_and_names_no_python_type(harness, monkeypatch, command):
+    monkeypatch.setenv("COLUMNS", "80")
+    status, out, _ = harness(*command.split(), "--help")
+    assert status == 0 and out.startswith(f"Usage: harness {command}") and not re.search(r"<\w.*>", out)
+    rows = [line for line in out.splitlines() if line.startswith("  ")]
+    assert len({re.match(r"  .*?  +", row).end() for row in rows}) == 1
+    assert max(map(len, out.splitlines())) <= 80
+    shown = set(re.split(r"[\s,]+|/(?=--)", out))
+    flags = [flag for flag in FLAGS.values() if command not in ("", "lab") and flag.is_for(command)]
+    assert {"--help", *(word for flag in flags for name in flag.names for word in name.split("/"))} <= shown
+
+
+@pytest.mark.parametrize("command", [[], ["lab"]])
+def test_a_group_with_no_command_prints_its_help(harness, command):
+    status, out, _ = harness(*command)
+    assert status == 2 and out.strip() == harness(*command, "--help")[1].strip()
+
+
+def test_help_groups_the_commands_by_job_as_the_reference_does(harness):
+    groups = re.findall(r"^(\w.*):\n((?:  .*\n)+)", harness("--help")[1], re.MULTILINE)
+    shown = {job: re.findall(r"^  (\w+)", rows, re.MULTILINE) for job, rows in groups if job != "Options"}
+    index = re.findall(r"^\| (\w.*?) \| (\[`.*) \|$", (DOCS / "reference/commands.md").read_text(), re.MULTILINE)
+    assert shown == {job: re.findall(r"`(\w+)`", links) for job, links in index[:5]}
+    assert sorted(name for names in shown.values() for name in names) == sorted(COMMANDS)
+
+
+def test_help_lists_commands_under_their_panels(capsys):
+    app = typer.Typer(callback=lambda: None, help="All.", add_completion=False)
+    for name, panel in (("a", "First"), ("b", "Second"), ("c", "First")):
+        app.command(name, help=f"Does {name}.\n\nAt length.", rich_help_panel=panel)(lambda: None)
+    with_plain_help(app)(["--help"], standalone_mode=False)
+    assert " ".join(capsys.readouterr().out.split()).endswith("First: a Does a. c Does c. Second: b Does b.")
 
 
 def test_help_gives_the_default_that_a_run_uses(harness, monkeypatch):
-    monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 200)
     monkeypatch.setenv("COLUMNS", "200")
     assert f"For an episode. Default: {EpisodeLimits().episode_seconds:g}." in harness("compare", "--help")[1]
 
