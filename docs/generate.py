@@ -13,7 +13,6 @@ from typing import Any, get_args
 import typer
 from pydantic import BaseModel
 
-from codemode_harness import cli
 from codemode_harness.cli.commands import COMMANDS, build_app, spelling
 from codemode_harness.run.settings import FLAGS
 from codemode_tasks.suites import spec

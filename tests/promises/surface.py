@@ -11,7 +11,6 @@ import typer
 
 import codemode_harness
 import codemode_sandbox
-from codemode_harness import cli
 from codemode_tasks.suites.spec import SuiteSpec
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from codemode_harness.report import conduct, costs, grid, page, tables
 from codemode_harness.report import document as doc
+from codemode_harness.report.charts.run import run_charts
 from codemode_harness.report.content import Form, Report
 from codemode_harness.report.document import Block, Facts, Notes, Paragraph, Section, Span, Subsection, Table
 from codemode_harness.results import advice, wording
@@ -94,8 +95,6 @@ def _record(report: Report, command: str) -> Iterator[Block]:
 
 
 def _page(report: Report, command: str, point: str) -> Iterator[Block]:
-    from codemode_harness.report.charts.run import run_charts  # matplotlib is slow to load.
-
     summary = report.summary
     yield _title(summary, point)
     yield _headline(summary, after=[[Span("How this is decided", "soft", "#method")]])

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import typer
 
-from codemode_harness.cli.lab import lab
 from codemode_harness.cli.commands import COMMANDS, with_plain_help
+from codemode_harness.cli.lab import lab
 from codemode_harness.log.storage import read_run
 from codemode_harness.models.protocol import Outage
 from codemode_harness.run.settings import FLAGS, Settings
@@ -162,7 +162,9 @@ def test_a_group_with_no_command_prints_its_help(harness, command):
 def test_help_groups_the_commands_by_job_as_the_reference_does(harness):
     groups = re.findall(r"^(\w.*):\n((?:  .*\n)+)", harness("--help")[1], re.MULTILINE)
     shown = {job: re.findall(r"^  (\w+)", rows, re.MULTILINE) for job, rows in groups if job != "Options"}
-    index = re.findall(r"^\| (\w.*?) \| (\[`.*) \|$", (DOCS / "reference/commands.md").read_text(), re.MULTILINE)
+    index = re.findall(
+        r"^\| (\w.*?) \| (\[`.*) \|$", (DOCS / "reference/commands.md").read_text(), re.MULTILINE
+    )
     assert shown == {job: re.findall(r"`(\w+)`", links) for job, links in index[:5]}
     assert sorted(name for names in shown.values() for name in names) == sorted(COMMANDS)
 

@@ -16,6 +16,7 @@ from codemode_harness.features.lab.summary import (
 from codemode_harness.log.format import Header
 from codemode_harness.report import document as doc
 from codemode_harness.report import page
+from codemode_harness.report.charts import canvas
 from codemode_harness.report.content import Form, Report
 from codemode_harness.report.document import Notes, Rows, Section, Subsection, Table
 from codemode_harness.report.finished import FinishedRun, repeat_command
@@ -214,17 +215,8 @@ def _bounded(rows: Rows) -> Rows:
 
 
 def _chart(summary: LabSummary) -> doc.Figure:
-    # matplotlib is slow to load.
-    from matplotlib.figure import Figure
-
-    from codemode_harness.report.charts import canvas
-
-    def paint(figure: Figure) -> None:
-        axes = canvas.rows(figure, [canvas.label(label) for label in summary.variants], each=26)
-        for y, one in enumerate(summary.variants.values()):
-            axes.plot(one.right.ci or (), [y, y], color=arm_colour(y), solid_capstyle="round", clip_on=False)
-            axes.plot(one.right.count / one.right.of, y, "o", color=arm_colour(y), clip_on=False)
-        axes.set(xlim=(0, 1), xlabel="requests right, with a 95% interval")
-        canvas.ticks(axes.xaxis, canvas.share)
-
-    return doc.Figure("Requests right", charts=[canvas.draw("Requests right, by variant", paint)])
+    labels = [canvas.label(label) for label in summary.variants]
+    plot = canvas.Plot.of_rows(labels, canvas.shares("requests right, with a 95% interval"), 26)
+    for y, one in enumerate(summary.variants.values()):
+        plot.interval(y, one.right.count / one.right.of, one.right.ci, arm_colour(y))
+    return doc.Figure("Requests right", charts=[canvas.draw("Requests right, by variant", [plot])])

@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from codemode_harness.features.sweep.summary import Curve, SweepPlan, SweepSummary, read_plan, read_sweep
+from codemode_harness.features.sweep.chart import sweep_chart, sweep_panels
+from codemode_harness.features.sweep.summary import (
+    UNITS,
+    Curve,
+    SweepPlan,
+    SweepSummary,
+    about,
+    read_plan,
+    read_sweep,
+)
 from codemode_harness.log.storage import Run, read_run
 from codemode_harness.report import comparison, costs, page, spreadsheet, tables
 from codemode_harness.report import document as doc
@@ -16,7 +25,6 @@ from codemode_harness.results.caveats import is_dead_end, resume_helps
 from codemode_harness.results.summary import ArmSummary
 from codemode_harness.words import counted
 
-UNITS = {"rows": "rows", "tools": "tools", "depth": "chained lookups", "fanout": "independent lookups"}
 _CHART_NAME = "chart.svg"
 _NO_POINT = "The sweep finished no point."
 _SCRIPTED = "A script played the best known plans: these are floors, not a model's figures."
@@ -59,8 +67,6 @@ class FinishedSweep:
             yield from (Title(f"{first.suite}, by the number of {UNITS[sweep.vary]}"), Notes([run, *models]))
             yield from (Headline(findings), cost, table, Paragraph(key), Notes(notes))
         elif form == "page":
-            from codemode_harness.features.sweep.chart import sweep_panels  # matplotlib is slow to load.
-
             points = zip(sweep.points, self.point_folders, strict=True)
             links = [doc.Span(f"{one.value:,}", link=f"{at.name}/{page.PAGE_NAME}") for one, at in points]
             yield Title(title, doc.labelled("Model", models), ["Each point's page:", *links])
@@ -87,8 +93,6 @@ class FinishedSweep:
         return spreadsheet.to_csv([("value", *spreadsheet.COLUMNS), *rows])
 
     def files(self) -> Iterator[tuple[Path, str]]:
-        from codemode_harness.features.sweep.chart import sweep_chart  # matplotlib is slow to load.
-
         if self.point_folders:
             yield self.folder / _CHART_NAME, sweep_chart(self.summary) + "\n"
         yield self.folder / page.PAGE_NAME, page_of(self)
@@ -122,11 +126,6 @@ class FinishedPoint(FinishedRun):
     def document(self, form: Form, more: str = "") -> doc.Document:
         point = counted(self._value, UNITS[self._plan.vary].removesuffix("s")) if self._value else ""
         return comparison.document(self.report, form, self.repeated_by(), more, point)
-
-
-def about(value: float) -> str:
-    """The value to two significant figures."""
-    return f"{float(f'{value:.2g}'):,g}"
 
 
 def _rows(sweep: SweepSummary) -> doc.Rows:

@@ -21,6 +21,8 @@ FORMAT = 1
 _LEAST_SHARE = 0.8
 """The share of a point's pairs that must not have been cut short, for it to have a ratio."""
 
+UNITS = {"rows": "rows", "tools": "tools", "depth": "chained lookups", "fanout": "independent lookups"}
+
 
 class BreakEven(Record):
     a: str
@@ -171,3 +173,8 @@ def _crossings(series: Sequence[tuple[int, float]]) -> list[float]:
             share = math.log(before) / (math.log(before) - math.log(after))
             found.append(left * (right / left) ** share)
     return found
+
+
+def about(value: float) -> str:
+    """The value to two significant figures."""
+    return f"{float(f'{value:.2g}'):,g}"

@@ -1,100 +1,205 @@
-"""One look for all charts, and their way into a page or a file."""
+"""A plot with two axes, drawn as SVG in the one look that all charts have. Sizes are in pixels."""
 
-import io
 import math
-import warnings
-from collections.abc import Callable, Sequence
-from xml.etree import ElementTree
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal, TypeVar
+from xml.etree.ElementTree import Element, SubElement, tostring
 
-import matplotlib.style
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
+from rich.cells import cell_len
 
 from codemode_harness.report.palette import chart_css, colour
 from codemode_harness.words import printable
 
-_WIDTH = 350
-"""A chart's width in points. It is a phone's in pixels, so that no screen has to shrink a chart's text."""
+Point = tuple[float, float]
+Shape = Literal["dot", "ring", "cross", "tick", "square"]
+Item = TypeVar("Item", bound=tuple[float, ...])
 
-_SVG = "http://www.w3.org/2000/svg"
+WIDTH = 350
+"""A phone's width, so that no screen has to shrink a chart's text."""
+INK, SOFT, PAPER = colour("ink"), colour("soft"), colour("paper")
 _LONGEST_LABEL = 20
-_LETTER = 6.6
-_LEGEND_MARK = 31
-_LEGEND_LINE = 17
-_STYLE = {
-    "svg.fonttype": "none",
-    "text.parse_math": False,
-    "font.size": 11,
-    "text.color": colour("ink"),
-    "figure.facecolor": colour("paper"),
-    "axes.facecolor": "none",
-    "axes.edgecolor": colour("line"),
-    "axes.labelcolor": colour("soft"),
-    "axes.titlesize": 12,
-    "axes.titleweight": "bold",
-    "axes.titlelocation": "left",
-    "axes.titley": 1.0,
-    "axes.axisbelow": True,
-    **{f"axes.spines.{side}": False for side in ("top", "right", "left")},
-    "grid.color": colour("line"),
-    "xtick.color": colour("soft"),
-    "ytick.color": colour("ink"),
-    "xtick.major.size": 0,
-    "ytick.major.size": 0,
-    "xtick.major.pad": 6,
-    "ytick.major.pad": 6,
-    "lines.linewidth": 2,
-    "lines.markersize": 7,
-    "legend.frameon": False,
-    "legend.handlelength": 1.1,
-    "legend.handletextpad": 0.5,
-    "legend.columnspacing": 1.2,
-}
+_LETTER = 6.8
+"""A letter's width, on the generous side, since the reader's browser picks the font."""
+_LINE = 14
+_STROKES = {"cross": "m-4 -4l8 8m0 -8l-8 8", "tick": "m0 -4v8"}
 
 
-def draw(title: str, paint: Callable[[Figure], None], *, alone: bool = False) -> str:
-    """The chart as an `svg` element. One that stands `alone` carries its own background and dark colours."""
-    drawn = io.BytesIO()
-    # "default" sets a user's own matplotlibrc aside, and the salt keeps two charts' ids apart.
-    with matplotlib.style.context(["default", _STYLE | {"svg.hashsalt": title}]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text, in its own fonts.
-        figure = Figure(layout="constrained")
-        paint(figure)
-        figure.savefig(drawn, format="svg")
-    root = ElementTree.fromstring(drawn.getvalue())
-    for parent in list(root.iter()):
-        parent.tag = parent.tag.removeprefix(f"{{{_SVG}}}")
-        if parent.tag == "g":
-            parent.attrib.pop("id", None)
-        if link := parent.attrib.pop("{http://www.w3.org/1999/xlink}href", None):
-            parent.set("href", link)
-        parent[:] = [child for child in parent if not child.tag.endswith(("}metadata", "}style"))]
-    root.attrib |= {"role": "img", "aria-label": title, "stroke-linejoin": "round"}
-    if alone:
-        root.set("xmlns", _SVG)
-        ElementTree.SubElement(root, "style").text = chart_css()
-    return ElementTree.tostring(root, encoding="unicode")
+@dataclass(frozen=True)
+class Axis:
+    """The values at an axis' start and end, and its ticks with their labels."""
+
+    start: float
+    end: float
+    ticks: Mapping[float, str]
+    title: str = ""
+    is_log: bool = False
+
+    def share(self, value: float) -> float:
+        """How far along the axis a value lies: 0 at its start, and 1 at its end."""
+        start, end, at = (
+            (math.log(max(one, 1e-300)) if self.is_log else one) for one in (self.start, self.end, value)
+        )
+        return (at - start) / (end - start)
+
+    def at(self, share: float) -> float:
+        """The value that lies so far along the axis."""
+        if self.is_log:
+            return self.start * math.pow(self.end / self.start, share)
+        return self.start + share * (self.end - self.start)
 
 
-def size(figure: Figure, height: float, width: float = _WIDTH) -> None:
-    figure.set_size_inches(width / 72, height / 72)
+def linear(
+    start: float,
+    end: float,
+    name: Callable[[float], str],
+    title: str = "",
+    *,
+    most: int = 6,
+    least: float = 1,
+) -> Axis:
+    """An axis with at most `most` ticks, at a round step that is `least` or more."""
+    steps = (least * step * 10**power for power in range(20) for step in (1, 2, 5))
+    step = next(step for step in steps if (end - start) / step < most)
+    values = (step * n for n in range(math.ceil(start / step), math.floor(end / step) + 1))
+    return Axis(start, end, {value: name(value) for value in values}, title)
+
+
+def logarithmic(
+    start: float, end: float, name: Callable[[float], str], title: str = "", most: int = 7
+) -> Axis:
+    """A log axis with at most `most` ticks, at round values."""
+    powers = range(math.floor(math.log10(start)), math.ceil(math.log10(end)) + 1)
+    for steps in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
+        values = [
+            value for power in powers for step in steps if start <= (value := step * 10.0**power) <= end
+        ]
+        if len(values) <= most:
+            break
+    kept = values[:: math.ceil(len(values) / most) or 1]
+    return Axis(start, end, {value: name(value) for value in kept}, title, is_log=True)
+
+
+class Plot:
+    """Marks on two axes, with a legend above them. Each mark is placed by the axes' own values."""
+
+    def __init__(self, x: Axis, y: Axis, height: float, title: str = "", width: float = WIDTH) -> None:
+        """`height` is that of the area between the axes. The grid follows `x` if `y` is a list of rows."""
+        self.x, self.y, self.width = x, y, width
+        self.keys: dict[str, tuple[str, Shape]] = {}
+        """The legend's entries, each with its colour and shape."""
+        self._left = 12 + max(map(_text_width, y.ticks.values()), default=0) + 18 * bool(y.title)
+        self._top = 26 if title else 10
+        self._across, self._down = width - self._left - 20, height
+        self.height = self._top + height + 26 + _LINE * len(x.title.splitlines())
+        self._frame, self._clipped, self._marks = (Element("g") for _ in range(3))
+        self._draw_frame(title)
+
+    @classmethod
+    def of_rows(cls, labels: Sequence[str], x: Axis, each: float) -> "Plot":
+        """A plot with a row for each label, from the top, at y = 0, 1, 2 and so on."""
+        rows = Axis(len(labels) - 0.5, -0.5, dict(enumerate(labels)))
+        return cls(x, rows, each * len(labels) + 8)
+
+    def line(self, points: Sequence[Point], ink: str, width: float = 2, *, dashed: bool = False) -> None:
+        """Join the points. One whose y is NaN leaves a gap."""
+        path = "".join(self._path(run) for run in _runs(points))
+        style = f"fill: none; stroke: {ink}; stroke-width: {width}; stroke-linecap: round"
+        SubElement(self._clipped, "path", d=path, style=style + "; stroke-dasharray: 4 3" * dashed)
+
+    def band(self, edges: Sequence[tuple[float, float, float]], ink: str, opacity: float = 1) -> None:
+        """Fill between a low and a high y at each x. A low of NaN leaves a gap."""
+        for run in _runs(edges):
+            outline = [*((x, low) for x, low, _ in run), *((x, high) for x, _, high in reversed(run))]
+            SubElement(self._clipped, "path", d=self._path(outline), style=f"fill: {ink}; opacity: {opacity}")
+
+    def mark(self, point: Point, ink: str, shape: Shape = "dot", size: float = 8, opacity: float = 1) -> None:
+        if not math.isnan(point[1]):
+            _mark(self._marks, *self._place(point), ink, shape, size).set("opacity", f"{opacity:g}")
+
+    def interval(self, y: float, value: float, ends: Point | None, ink: str, shape: Shape = "dot") -> None:
+        """Mark a value in a row, on a line between its interval's ends."""
+        if ends:
+            self.line([(end, y) for end in ends], ink)
+        self.mark((value, y), ink, shape)
+
+    def rule(self, x: float, ink: str = SOFT, *, dashed: bool = False) -> None:
+        """Draw an upright line over the whole height."""
+        self.line([(x, self.y.start), (x, self.y.end)], ink, 1, dashed=dashed)
+
+    def shade(self, start: float, end: float) -> None:
+        """Shade the whole height between two values of x."""
+        self.band([(x, self.y.start, self.y.end) for x in (start, end)], SOFT, 0.13)
+
+    def note(self, line: int, words: str, ink: str) -> None:
+        """Write a line in the top right corner, with a halo that keeps it clear of the marks."""
+        at = (self._left + self._across - 2, self._top + 9 + 15 * line)
+        halo = f"stroke: {PAPER}; stroke-width: 4; paint-order: stroke"
+        _text(self._marks, *at, words, ink, "end", halo)
+
+    def element(self, clip_id: str) -> Element:
+        group = Element("g")
+        area = _numbers(x=self._left - 1, y=self._top - 1, width=self._across + 2, height=self._down + 2)
+        SubElement(SubElement(group, "clipPath", id=clip_id), "rect", area)
+        self._clipped.set("clip-path", f"url(#{clip_id})")
+        group.extend((self._frame, self._clipped, self._marks))
+        return group
+
+    def _place(self, point: Point) -> Point:
+        x, y = point
+        return self._left + self._across * self.x.share(x), self._top + self._down * (1 - self.y.share(y))
+
+    def _path(self, points: Sequence[Point]) -> str:
+        return "M" + "L".join("{:.1f} {:.1f}".format(*self._place(point)) for point in points)
+
+    def _draw_frame(self, title: str) -> None:
+        x, y, bottom = self.x, self.y, self._top + self._down
+        grid = [[(x.start, y.start), (x.end, y.start)]]
+        for value, name in x.ticks.items():
+            grid += [[(value, y.start), (value, y.end)]] * (y.start > y.end)
+            _text(self._frame, self._place((value, y.start))[0], bottom + 12, name, SOFT)
+        for value, name in y.ticks.items():
+            grid += [[(x.start, value), (x.end, value)]] * (y.start < y.end)
+            _text(self._frame, self._left - 7, self._place((x.start, value))[1], name, INK, "end")
+        SubElement(self._frame, "path", d="".join(map(self._path, grid)), style=f"stroke: {colour('line')}")
+        middle = min(self._left + self._across / 2, self.width - _text_width(x.title) / 2)
+        _text(self._frame, middle, (bottom + 20 + self.height) / 2, x.title, SOFT)
+        _text(self._frame, self._left, 11, title, INK, "start", "font-size: 12px; font-weight: bold")
+        upright = SubElement(self._frame, "g", transform="rotate(-90)")
+        _text(upright, -self._top - self._down / 2, 9, y.title, SOFT)
+
+
+def draw(name: str, *rows: Sequence[Plot], source: str | None = None) -> str:
+    """Rows of plots as one `svg` element, under the first plot's legend.
+
+    With a `source` for its last line, it stands alone as a file, with its own dark colours.
+    """
+    width = sum(plot.width for plot in rows[0])
+    root = Element("svg", {"role": "img", "aria-label": name, "font-size": "11"})
+    paper = SubElement(root, "rect", style=f"fill: {PAPER}")
+    y = _legend(root, rows[0][0].keys, width)
+    for row in rows:
+        for place, plot in enumerate(row):
+            # Ids are shared by all the charts of a page.
+            group = plot.element("-".join([*filter(str.isalpha, name.split()), str(len(root))]))
+            group.set("transform", f"translate({place * plot.width:g} {y:g})")
+            root.append(group)
+        y += max(plot.height for plot in row)
+    if source is not None:
+        _text(root, 12, y + 8, printable(source), SOFT, "start")
+        y += 22
+        root.set("xmlns", "http://www.w3.org/2000/svg")
+        SubElement(root, "style").text = chart_css()
+    paper.attrib |= _numbers(width=width, height=y)
+    root.attrib |= {"viewBox": f"0 0 {width:g} {y:g}", "width": f"{width:g}pt", "height": f"{y:g}pt"}
+    return tostring(root, encoding="unicode")
 
 
 def label(text: str) -> str:
+    """A user's name for something, on one line and short enough for an axis."""
     plain = " ".join(printable(text).split())
     return plain if len(plain) <= _LONGEST_LABEL else f"{plain[: _LONGEST_LABEL - 1]}…"
-
-
-def rows(figure: Figure, labels: Sequence[str], *, each: float = 30, extra: float = 54) -> Axes:
-    """Axes with a row for each label, from the top, at y = 0, 1, 2..."""
-    size(figure, extra + each * len(labels))
-    axes = figure.add_subplot()
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set_ylim(len(labels) - 0.5, -0.5)
-    axes.grid(axis="x")
-    return axes
 
 
 def offset(place: int, count: int) -> float:
@@ -102,47 +207,60 @@ def offset(place: int, count: int) -> float:
     return (place - (count - 1) / 2) * 0.72 / count
 
 
-def legend(figure: Figure, axes: Axes) -> None:
-    """Add a legend, in as few lines as the figure's width allows. The figure grows by their height."""
-    handles, labels = axes.get_legend_handles_labels()
-    if not (named := dict(zip(labels, handles, strict=True))):
-        return
-    width, height = figure.get_size_inches() * 72
-    widths = [_LETTER * len(name) + _LEGEND_MARK for name in named]
-    for lines in range(1, len(named) + 1):
-        columns = math.ceil(len(named) / lines)
-        if sum(max(widths[column::columns]) for column in range(columns)) <= width:
-            break
-    size(figure, height + _LEGEND_LINE * lines, width)
-    # Matplotlib fills a legend by column, and people read it by line.
-    order = [name for column in range(columns) for name in list(named)[column::columns]]
-    figure.legend([named[name] for name in order], order, loc="outside upper right", ncols=columns)
-
-
-def ticks(axis: Axis, name: Callable[[float], str]) -> None:
-    axis.set_major_formatter(FuncFormatter(lambda value, _: name(value)))
-    axis.set_minor_locator(NullLocator())
-
-
-def log_ticks(axis: Axis, name: Callable[[float], str], most: int = 7) -> None:
-    """Put ticks at round values within the axis' limits, which must be set already."""
-    low, high = axis.get_view_interval()
-    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    for steps in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
-        values = [value for power in powers for step in steps if low <= (value := step * 10.0**power) <= high]
-        if len(values) <= most:
-            break
-    axis.set_ticks(values[:: math.ceil(len(values) / most) or 1])
-    ticks(axis, name)
-
-
 def amount(value: float) -> str:
     return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k" if value >= 1e3 else f"{value:g}"
 
 
-def share(value: float) -> str:
-    return f"{value:.0%}"
-
-
 def times(value: float) -> str:
     return f"{value:g}x"
+
+
+def shares(title: str = "", margin: float = 0.02) -> Axis:
+    """An axis from 0 to 100%."""
+    return Axis(-margin, 1 + margin, {n / 4: f"{n / 4:.0%}" for n in range(5)}, title)
+
+
+def _legend(root: Element, keys: Mapping[str, tuple[str, Shape]], width: float) -> float:
+    """Draw the keys in as many lines as they need, and return the height of those."""
+    x, y = width, 0
+    for name, (ink, shape) in keys.items():
+        if x + (taken := _text_width(name) + 16) > width:
+            x, y = 6, y + 17
+        _mark(root, x + 5, y - 8, ink, shape, 8)
+        _text(root, x + 15, y - 8, printable(name), INK, "start")
+        x += taken + 10
+    return y
+
+
+def _mark(parent: Element, x: float, y: float, ink: str, shape: Shape, size: float) -> Element:
+    if shape in _STROKES:
+        stroke = f"stroke: {ink}; stroke-width: {2.6 if shape == 'cross' else 2}"
+        return SubElement(parent, "path", d=f"M{x:.1f} {y:.1f}{_STROKES[shape]}", style=stroke)
+    box = _numbers(
+        x=x - size / 2, y=y - size / 2, width=size, height=size, rx=0 if shape == "square" else size
+    )
+    style = f"fill: {PAPER}; stroke: {ink}; stroke-width: 1.6" if shape == "ring" else f"fill: {ink}"
+    return SubElement(parent, "rect", box, style=style)
+
+
+def _text(
+    parent: Element, x: float, y: float, words: str, ink: str, anchor: str = "middle", style: str = ""
+) -> None:
+    """Write lines of text, whose middle is at `y`."""
+    lines = words.splitlines()
+    for number, line in enumerate(lines):
+        at = _numbers(x=x, y=y + 4 + _LINE * (number - (len(lines) - 1) / 2))
+        SubElement(parent, "text", at, style=f"fill: {ink}; text-anchor: {anchor}; {style}").text = line
+
+
+def _text_width(words: str) -> float:
+    return _LETTER * max(map(cell_len, words.splitlines()), default=0)
+
+
+def _numbers(**values: float) -> dict[str, str]:
+    return {name: f"{value:.1f}" for name, value in values.items()}
+
+
+def _runs(items: Sequence[Item]) -> list[list[Item]]:
+    """The stretches of items between those whose y is NaN."""
+    return [list(run) for is_gap, run in groupby(items, lambda item: math.isnan(item[1])) if not is_gap]
