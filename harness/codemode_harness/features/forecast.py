@@ -177,8 +177,9 @@ async def _find_routes(prepared: Prepared) -> dict[str, dict[str, Route]]:
     routes = {}
     async with AsyncExitStack() as stack:
         may_play = any(task.plan or task.plain_plan for suite in prepared.suites for task in suite.tasks)
-        if prepared.runs_code and may_play and not all(one.toolset.outside_state for one in prepared.suites):
-            await stack.enter_async_context(prepared.sandbox)
+        if may_play and not all(one.toolset.outside_state for one in prepared.suites):
+            for sandbox in prepared.sandboxes:
+                await stack.enter_async_context(sandbox)
         for name in prepared.modes:
             suite = prepared.suite_of(name)
             samples = list({task.template: task for task in suite.tasks}.values())

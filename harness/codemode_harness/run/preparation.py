@@ -90,10 +90,6 @@ class Prepared:
         return [place for place in places if not isinstance(place, str)]
 
     @property
-    def runs_code(self) -> bool:
-        return bool(self.sandboxes)
-
-    @property
     def equipment(self) -> dict[str | None, tuple[Suite, Rules]]:
         """Each toolset that some arm has, by name. The name is None where all arms share the run's."""
         named: dict[str | None, tuple[Suite, Rules]] = {
