@@ -15,6 +15,7 @@ from codemode_harness.cli.finish import drive, finish
 from codemode_harness.cli.options import FullFlag, JsonFlag, takes_changes
 from codemode_harness.errors import UsageError
 from codemode_harness.features.sweep.running import plan_of, resume_sweep
+from codemode_harness.log.migration import with_own_toolset_unnamed
 from codemode_harness.log.storage import COMPRESSED_NAME, LOG_NAME, LogWriter, has_header
 from codemode_harness.prompts import HIDDEN
 from codemode_harness.run.extension import grown_suite, own_suite, with_its_limits
@@ -112,6 +113,7 @@ def _settings(saved: dict[str, Any], histories: Iterable[History], changes: dict
         is_hidden = HIDDEN in json.dumps(logged.get(name))
         if name not in logged or not (is_hidden or shown_options({name: value})[name] == logged[name]):
             raise UsageError(f"--option {name} would change what is measured. Drop it, or start a new run.")
+    saved = with_own_toolset_unnamed(saved)
     settings = Settings.parse(saved | kept | changes | {"provider_options": logged | given})
     # One --base-url replaces them all, so all are asked for.
     is_partial = any(HIDDEN in url for url in settings.base_url)

@@ -1,17 +1,11 @@
 """The run log: append-only JSON Lines, from which every report is computed."""
 
 from itertools import product
-from typing import Annotated, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
-from codemode_harness.log.migration import (
-    example_characters_of,
-    has_outside_tools,
-    traits_of,
-    with_own_toolset_unnamed,
-    write_keys_of,
-)
+from codemode_harness.log.migration import example_characters_of, has_outside_tools, traits_of, write_keys_of
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import (
@@ -34,7 +28,6 @@ FORMAT = 1
 METHOD = 4
 """The version of the prompts, rules and judge. Raise it when they change: a run can't mix two methods."""
 
-StoredSettings = Annotated[dict[str, Any], AfterValidator(with_own_toolset_unnamed)]
 Outcome = Literal[
     "correct", "wrong_answer", "wrong_state", "no_answer",
     "bad_reply", "step_limit", "context_overflow", "timeout", "unjudged",
@@ -145,7 +138,7 @@ class Header(_Logged):
     method: int = 1
     started: str
     versions: dict[str, str] = {}
-    settings: StoredSettings = {}
+    settings: dict[str, Any] = {}
     seed: int = 0
     repeats: int = 1
     phrasings: int = 1
@@ -194,7 +187,7 @@ class Resumption(_Logged):
     type: Literal["resume"] = "resume"
     started: str
     versions: dict[str, str] = {}
-    settings: StoredSettings = {}
+    settings: dict[str, Any] = {}
     preflight: tuple[Usage, ...] = ()
     preflight_cost: float = 0
     preflight_retries: int = 0

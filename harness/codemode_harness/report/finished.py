@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
+from codemode_harness.log.migration import with_own_toolset_unnamed
 from codemode_harness.log.storage import Run
 from codemode_harness.report import comparison, spreadsheet
 from codemode_harness.report.content import Form, Report
@@ -129,7 +130,7 @@ def repeat_command(
     defaults = Settings().model_dump(mode="json")
     words = [settings.get("suite", defaults["suite"]), *more]
     # Logs of release 0.1.0 may hold a short key in a URL's path.
-    for name, value in shown_options(dict(settings)).items():
+    for name, value in shown_options(with_own_toolset_unnamed(dict(settings))).items():
         if value is None or name in ("suite", "out") or (value == defaults.get(name) and name not in always):
             continue
         words += (

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
 from codemode_harness.log.format import OUTCOMES, ArmRecord, Episode, Header, ToolRecord
+from codemode_harness.log.migration import with_own_toolset_unnamed
 from codemode_harness.log.storage import Run
 from codemode_harness.results import billing, stats
 from codemode_harness.results.advice import choices_of, recommend
@@ -90,7 +91,8 @@ def _toolset(header: Header) -> str | None:
     """The toolset that the run was given. `shop` has several, so its own is named too."""
     if "toolset" not in header.settings:
         return None
-    return header.settings["toolset"] or ("handles" if header.settings.get("suite") == "shop" else None)
+    settings = with_own_toolset_unnamed(header.settings)
+    return settings["toolset"] or ("handles" if settings.get("suite") == "shop" else None)
 
 
 def _security(header: Header) -> Security:

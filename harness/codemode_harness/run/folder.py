@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import Annotated, Any
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
+from pydantic import AfterValidator, ValidationError
 
 from codemode_harness.episode.meter import Budget
 from codemode_harness.errors import UsageError
@@ -21,8 +22,8 @@ from codemode_harness.log.format import (
     Header,
     PairKey,
     Resumption,
-    StoredSettings,
 )
+from codemode_harness.log.migration import with_own_toolset_unnamed
 from codemode_harness.log.storage import (
     COMPRESSED_NAME,
     LOG_NAME,
@@ -50,7 +51,7 @@ class Start(Record):
 
     directory: Path
     """The working directory. It is kept out of the log, which is what people share."""
-    settings: StoredSettings
+    settings: Annotated[dict[str, Any], AfterValidator(with_own_toolset_unnamed)]
     vary: str | None = None
     """A sweep's `--vary`."""
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.log.format import ArmRecord, Header
+from codemode_harness.log.migration import with_own_toolset_unnamed
 from codemode_harness.log.storage import Run
 from codemode_harness.results import billing, stats
 from codemode_harness.results.pairs import Match, Pair, whole_pairs
@@ -241,7 +242,7 @@ def _facts(header: Header) -> dict[str, Any]:
     return {
         **{
             f"--{name.replace('_', '-')}": value
-            for name, value in header.settings.items()
+            for name, value in with_own_toolset_unnamed(header.settings).items()
             if name not in ("out", "suite")
         },
         "suite": header.settings.get("suite"),
