@@ -128,8 +128,8 @@ async def search_and_run(slim):
 
 
 def names_each_missing_extra(slim):
-    def extra_for(*words):
-        return slim.named_extra(slim.harness(*words, status=2))
+    def extra_for(*words, status=2):
+        return slim.named_extra(slim.harness(*words, status=status))
 
     (slim.work / "api.yaml").write_text("tools: {openapi: {spec: spec.json, url: 'http://127.0.0.1:9'}}")
     (slim.work / "book.yaml").write_text("tables: {orders: orders.xlsx}")
@@ -139,13 +139,14 @@ def names_each_missing_extra(slim):
     assert extra_for("serve", "api.yaml") == "openapi"
     assert extra_for("serve", "book.yaml") == "tables"
     for sandbox in ("docker", "monty", "smolagents"):
-        assert extra_for("serve", "suite.yaml", "--sandbox", sandbox) == sandbox
+        assert extra_for("serve", "suite.yaml", "--sandbox", sandbox, status=1) == sandbox
 
     slim.add(slim.harness("compare", "suite.yaml", status=2))
     summary = json.loads(slim.harness("compare", "suite.yaml", "-m", "reference", "--json"))
     assert [arm["accuracy"] for arm in summary["modes"].values()] == [1, 1]
     assert extra_for("compare", "suite.yaml") == "local"
-    assert extra_for("compare", "suite.yaml", "-m", "anthropic/claude-sonnet-4-5") == "hosted"
+    hosted = ("-m", "anthropic/claude-sonnet-4-5", "--base-url", "http://127.0.0.1:9")
+    assert extra_for("compare", "suite.yaml", *hosted) == "hosted"
     assert (
         extra_for("compare", "suite.yaml", "-m", "reference", "--modes", "smolagents-tools") == "smolagents"
     )

@@ -16,8 +16,8 @@ EXTRAS = {
         "rich sqlglot starlette text_to_num typer uvicorn yaml"
     ),
     "shop": "numpy",
-    "compare": "aiohttp huggingface_hub matplotlib ollama tokenizers yarl",
-    "hosted": "openai pydantic_ai",
+    "compare": "aiohttp huggingface_hub ollama tokenizers yarl",
+    "hosted": "pydantic_ai",
     "local": "gguf ml_dtypes safetensors xllamacpp",
     "tables": "duckdb openpyxl",
     "openapi": "fastmcp",

@@ -5,8 +5,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from codemode_sandbox import Status
-
 Cause = Literal["instructions", "example", "question", "reply", "result"]
 EndReason = Literal[
     "stalled", "interrupted", "budget_spent", "refused", "sandbox_lost", "tools_lost", "check_failed",
@@ -104,14 +102,3 @@ class Search(Record):
     reply: int
     query: str
     found: tuple[str, ...]
-
-
-class BlockRecord(Record):
-    reply: int
-    status: Status
-    seconds: float
-    """Its running time, without the waits for its tool calls."""
-    refused_import: bool = False
-    """It failed because it imported a module that the sandbox doesn't offer."""
-    catches: Literal["errors", "imports"] | None = None
-    """What it may have caught of the sandbox's errors: at least some, or also that of an import."""

@@ -11,6 +11,7 @@ import typer
 
 import codemode_harness
 import codemode_sandbox
+from codemode_harness.cli.commands import COMMANDS, build_app
 from codemode_tasks.suites.spec import SuiteSpec
 
 

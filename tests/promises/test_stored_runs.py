@@ -49,11 +49,7 @@ def printed_for(run, form):
 def test_nothing_that_was_stored_is_lost(log):
     header, lines = read_lines(log)
     read = [line.model_dump(mode="json") for line in (header, *lines)]
-    stored = [json.loads(line) for line in log.read_bytes().splitlines()]
-    for settings in (line["settings"] for line in stored if "settings" in line):
-        if settings.get("toolset") == "handles":
-            settings["toolset"] = None  # It stood for the suite's own tools, and is read as that.
-    assert holds(read, stored)
+    assert holds(read, [json.loads(line) for line in log.read_bytes().splitlines()])
 
 
 @pytest.mark.parametrize("name", [*RUNS, "0.1.0/study"])

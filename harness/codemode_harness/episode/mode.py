@@ -11,7 +11,8 @@ from codemode_harness.episode.meter import Meter
 from codemode_harness.errors import UsageError
 from codemode_harness.models.replies import portable_id
 from codemode_harness.prompts import Phrasing, as_rows
-from codemode_harness.records import BlockRecord, CodeElsewhere, Message, Search, ToolDefinition
+from codemode_harness.records import CodeElsewhere, Message, Search, ToolDefinition
+from codemode_harness.runtime.calling.session_log import BlockRecord
 from codemode_harness.runtime.gate.catalog import server_instructions
 from codemode_harness.runtime.gate.gate import Gate
 from codemode_sandbox import Sandbox

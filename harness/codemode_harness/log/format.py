@@ -9,7 +9,6 @@ from codemode_harness.log.migration import example_characters_of, has_outside_to
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import (
-    BlockRecord,
     CodeElsewhere,
     EndReason,
     Message,
@@ -20,6 +19,7 @@ from codemode_harness.records import (
     ToolDefinition,
     Usage,
 )
+from codemode_harness.runtime.calling.session_log import BlockRecord
 from codemode_harness.runtime.gate.calls import Call, Decision, JudgedCall
 from codemode_harness.runtime.gate.limits import EpisodeLimits, WriteRules
 from codemode_tasks.scoring import FormMiss

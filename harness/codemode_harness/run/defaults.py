@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from codemode_harness.episode.mode import Prompting
-from codemode_harness.models import DEFAULT_MODEL
+from codemode_harness.models import DEFAULT_MODEL, ollama
 from codemode_harness.models.hosted.vendors import OPENAI, VENDORS
 from codemode_harness.models.prices import listed_window
 from codemode_harness.modes import ModeKind, reference
@@ -85,10 +85,8 @@ def _known_window(settings: Settings, model: str) -> int | None:
     if model == reference.REFERENCE:
         return settings.context_window or reference.WINDOW
     if _provider(model) == "ollama":
-        from codemode_harness.models.ollama import WINDOW  # Its client is slow to import.
-
         given = settings.provider_options.get("num_ctx")
-        return given if isinstance(given, int) and given > 0 else settings.context_window or WINDOW
+        return given if isinstance(given, int) and given > 0 else settings.context_window or ollama.WINDOW
     return listed_window(model) if _is_at_a_vendor(settings, model) else None
 
 

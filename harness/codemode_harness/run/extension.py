@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any
 
 from codemode_harness.episode.episode import Arm
 from codemode_harness.errors import UsageError
+from codemode_harness.install import WHOLE, own_version
 from codemode_harness.log.format import METHOD, Amendment, Header, Resumption, TaskRecord
 from codemode_harness.models.fallbacks import LIMIT_NAMES
 from codemode_harness.models.protocol import ModelInfo
@@ -15,7 +15,7 @@ from codemode_harness.results.wording import names
 from codemode_harness.results.yardsticks import stakes_with
 from codemode_harness.run.cautions import ENOUGH_TEMPLATES, if_few_templates
 from codemode_harness.run.credentials import run_redactor
-from codemode_harness.run.header import PACKAGE, place_record, prompts_digest, setup_digests, task_records
+from codemode_harness.run.header import place_record, prompts_digest, setup_digests, task_records
 from codemode_harness.run.preparation import Prepared
 from codemode_harness.run.settings import Settings
 from codemode_harness.words import counted
@@ -41,7 +41,7 @@ def require_same_setup(header: Header, prepared: Prepared, *, may_grow: bool) ->
     if may_grow:
         _require_same_tasks(header, prepared.suite.tasks, prepared.rules.redactor)
     if change := next(_changes(header, prepared, may_grow), None):
-        is_upgraded = header.versions.get(PACKAGE) != version(PACKAGE)
+        is_upgraded = header.versions.get(WHOLE) != own_version()
         raise UsageError(
             f"The run can't go on, because {change} changed since it began. Undo that, or start a new run."
             + (f" Did you change nothing but the version? {_finish_it_with(header)}." if is_upgraded else "")
@@ -49,7 +49,7 @@ def require_same_setup(header: Header, prepared: Prepared, *, may_grow: bool) ->
 
 
 def _finish_it_with(header: Header) -> str:
-    return f"Resume it with {PACKAGE} {header.versions.get(PACKAGE, '0.1.0')}, which began it"
+    return f"Resume it with {WHOLE} {header.versions.get(WHOLE, '0.1.0')}, which began it"
 
 
 def _require_same_tasks(header: Header, tasks: Sequence[Task], redactor: Redactor) -> None:

@@ -13,6 +13,7 @@ from itertools import chain
 from codemode_harness import prompts
 from codemode_harness.episode.episode import Arm
 from codemode_harness.episode.mode import CodePlace
+from codemode_harness.install import WHOLE, own_version
 from codemode_harness.log.format import (
     METHOD,
     ArmRecord,
@@ -34,9 +35,8 @@ from codemode_harness.run.settings import Settings
 from codemode_tasks.redaction import Redactor, shown_command, shown_url
 from codemode_tasks.suites.suite import Task
 
-PACKAGE = "codemode-harness"
 _PACKAGES = (
-    *(PACKAGE, "RestrictedPython", "pydantic-monty", "smolagents", "docker"),
+    *("RestrictedPython", "pydantic-monty", "smolagents", "docker"),
     *("xllamacpp", "aiohttp", "pydantic-ai-slim", "mcp", "pydantic", "jsonschema", "numpy"),
 )
 
@@ -185,6 +185,7 @@ def _hide_keys(part: object) -> None:
 
 def _versions() -> dict[str, str]:
     found = {"python": platform.python_version(), "system": f"{platform.system()} {platform.machine()}"}
+    found[WHOLE] = own_version()
     for package in _PACKAGES:
         with suppress(PackageNotFoundError):
             found[package] = version(package)

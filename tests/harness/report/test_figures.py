@@ -1,10 +1,11 @@
 import pytest
 
 from codemode_harness.log.format import Request
-from codemode_harness.records import BlockRecord, Message, ToolCall, Usage
+from codemode_harness.records import Message, ToolCall, Usage
 from codemode_harness.report import conduct, transcripts
 from codemode_harness.report.content import Report
 from codemode_harness.report.transcripts import Part, Turn
+from codemode_harness.runtime.calling.session_log import BlockRecord
 from harness import logs
 from harness.logs import gate_call
 

@@ -15,6 +15,7 @@ from codemode_harness.features.audit.check import CANARY_VARIABLE, Check
 from codemode_harness.features.audit.findings import Audit, CheckResult, Layer, NotApplicable, Observation
 from codemode_harness.features.audit.inspections import inspect_all, read_reach
 from codemode_harness.features.audit.rig import Rig, observe, with_probes
+from codemode_harness.install import WHOLE, own_version
 from codemode_harness.run.preparation import prepare
 from codemode_harness.run.settings import Settings
 from codemode_harness.runtime.gate.catalog import Catalog
@@ -175,7 +176,7 @@ def _command(settings: Settings, sandbox: str) -> str:
 
 def _versions(sandbox: Sandbox) -> dict[str, str]:
     found = {
-        "codemode-harness": version("codemode-harness"),
+        WHOLE: own_version(),
         "Python": platform.python_version(),
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",
         **{library: version(library) for library in _LIBRARIES[sandbox.name]},

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from codemode_harness.errors import UsageError
+from codemode_harness.install import require
 from codemode_harness.models.chat_format import chat_request, read_reply
 from codemode_harness.models.failures import Response, Server
 from codemode_harness.models.fallbacks import Last, OutputLimit, ToolSchemas, randomness, with_stop_texts
@@ -45,6 +46,7 @@ def check(name: str, options: ModelOptions) -> None:
 
 @asynccontextmanager
 async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
+    require("local")
     is_smollm = _is_smollm(name)
     path, slots = await gguf_path(name), min(options.jobs, _MOST_SLOTS)
     async with (

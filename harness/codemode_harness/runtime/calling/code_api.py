@@ -8,11 +8,12 @@ from functools import cached_property
 from codemode_harness import prompts
 from codemode_harness.errors import UsageError
 from codemode_harness.prompts import PHRASINGS, Phrasing
-from codemode_harness.records import BlockRecord, Message, Search, ToolCall, ToolDefinition
+from codemode_harness.records import Message, Search, ToolCall, ToolDefinition
 from codemode_harness.runtime.calling.discovery import FINDER, ToolIndex
 from codemode_harness.runtime.calling.hints import ResultHints
 from codemode_harness.runtime.calling.interpreting import Interpreter, PreloadedSession, bindings
 from codemode_harness.runtime.calling.native import error_message, read_text_argument, result_message
+from codemode_harness.runtime.calling.session_log import BlockRecord
 from codemode_harness.runtime.gate.calls import Malformed
 from codemode_harness.runtime.gate.catalog import RUN_PYTHON
 from codemode_harness.runtime.gate.gate import Gate

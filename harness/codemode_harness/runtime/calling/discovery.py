@@ -1,7 +1,8 @@
 """`find_tools`: search a long list, and load only what matches."""
 
-import logging
+import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ from codemode_harness.runtime.schema.alternatives import parameters_of
 from codemode_tasks.tool import Tool
 
 _MATCHES = 5
+_K1, _B = 1.5, 0.75
 
 FINDER = Tool(
     name=FIND_TOOLS,
@@ -25,14 +27,9 @@ class ToolIndex:
     """A BM25 index of each tool's name, description and parameters' names."""
 
     def __init__(self, tools: Sequence[Tool]) -> None:
-        import bm25s
-
-        logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets itself to DEBUG on import.
         self._tools = {tool.name: tool for tool in tools}
-        self._ranker = bm25s.BM25()
         texts = (f"{t.name} {t.name} {t.description} {' '.join(parameters_of(t.parameters))}" for t in tools)
-        if tools:
-            self._ranker.index([_terms(text) for text in texts], show_progress=False)
+        self._weights = bm25_weights([_terms(text) for text in texts])
 
     def search(self, query: str) -> list[Tool]:
         """The best matches, after the tools that the query names. A query of names alone gets only those."""
@@ -41,9 +38,23 @@ class ToolIndex:
         terms = _terms(query[:2000])
         if len(named) == len(words) or not (self._tools and terms):
             return named[:_MATCHES]
-        scores = self._ranker.get_scores(terms)
+        scores = (math.fsum(weights.get(term, 0) for term in terms) for weights in self._weights)
         scored = sorted(zip(scores, self._tools.values(), strict=True), key=lambda pair: -pair[0])
         return [*named, *(tool for score, tool in scored if score > 0 and tool.name not in words)][:_MATCHES]
+
+
+def bm25_weights(texts: Sequence[Sequence[str]]) -> list[dict[str, float]]:
+    """What each term of a query adds to each text's score, by Lucene's BM25.
+
+    The libraries for it need numpy, which would nearly double an install that only serves.
+    """
+    holders = Counter(term for text in texts for term in set(text))
+    rarity = {term: math.log(1 + (len(texts) - n + 0.5) / (n + 0.5)) for term, n in holders.items()}
+    total, weights = sum(map(len, texts)) or 1, []
+    for text in texts:
+        damping = _K1 * (1 - _B + _B * len(text) * len(texts) / total)
+        weights.append({term: rarity[term] * n / (n + damping) for term, n in Counter(text).items()})
+    return weights
 
 
 def _terms(text: str) -> list[str]:

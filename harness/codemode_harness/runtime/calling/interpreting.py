@@ -12,9 +12,10 @@ from typing import Any, Literal
 
 from codemode_harness import prompts
 from codemode_harness.errors import RunError
-from codemode_harness.records import BlockRecord, Message, ToolCall
+from codemode_harness.records import Message, ToolCall
 from codemode_harness.runtime.calling.hints import ResultHints, ShadowedTools, misnamed_calls, parsed
 from codemode_harness.runtime.calling.native import bound, error_message, read_text_argument, result_message
+from codemode_harness.runtime.calling.session_log import BlockRecord
 from codemode_harness.runtime.gate.calls import Call, Malformed, as_given
 from codemode_harness.runtime.gate.gate import Gate
 from codemode_harness.runtime.schema import parameter_order

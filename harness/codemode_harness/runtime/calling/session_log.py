@@ -6,15 +6,28 @@ import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 from uuid import uuid4
 
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.private_files import FOLDER_MODE, private
+from codemode_harness.records import Record
 from codemode_harness.runtime.gate.calls import Call, Write
 from codemode_harness.runtime.gate.gate import Witness
+from codemode_sandbox import Status
 
 FORMAT = 1
+
+
+class BlockRecord(Record):
+    reply: int
+    status: Status
+    seconds: float
+    """Its running time, without the waits for its tool calls."""
+    refused_import: bool = False
+    """It failed because it imported a module that the sandbox doesn't offer."""
+    catches: Literal["errors", "imports"] | None = None
+    """What it may have caught of the sandbox's errors: at least some, or also that of an import."""
 
 
 def record(kind: str, **fields: Any) -> dict[str, Any]:

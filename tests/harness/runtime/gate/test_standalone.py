@@ -30,5 +30,4 @@ def test_the_gate_and_the_stubs_load_nothing_of_suites_or_runs():
     assert {".".join(name.split(".")[1:3]) for name in loaded.stdout.split()} <= {
         *("runtime", "runtime.gate", "runtime.schema", "clock", "errors", "prompts", "records", "words"),
         *("tool", "names", "redaction", "tools", "tools.json_schema"),
-        "protocol",  # The sandbox's, for the status in a block's record.
     }
