@@ -51,7 +51,7 @@ class _Panels:
         return self._with_overflows(self._arms(_tokens, y, height, "Mean tokens a task"))
 
     def round_trips(self, height: float) -> Plot:
-        y = canvas.linear(0, max([1, *self._known(_round_trips)]) * 1.3, canvas.amount)
+        y = canvas.linear(0, max([1, *self._known(_round_trips)]) * 1.3)
         return self._with_overflows(self._arms(_round_trips, y, height, "Round-trips a task"))
 
     def accuracy(self, height: float) -> Plot:

@@ -1,6 +1,8 @@
 """A plot with two axes, drawn as SVG in the one look that all charts have. Sizes are in pixels."""
 
 import math
+import re
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -50,20 +52,12 @@ class Axis:
         return self.start + share * (self.end - self.start)
 
 
-def linear(
-    start: float,
-    end: float,
-    name: Callable[[float], str],
-    title: str = "",
-    *,
-    most: int = 6,
-    least: float = 1,
-) -> Axis:
-    """An axis with at most `most` ticks, at a round step that is `least` or more."""
-    steps = (least * step * 10**power for power in range(20) for step in (1, 2, 5))
+def linear(start: float, end: float, title: str = "", most: int = 6) -> Axis:
+    """An axis of amounts with at most `most` ticks, at a round and whole step."""
+    steps = (step * 10**power for power in range(20) for step in (1, 2, 5))
     step = next(step for step in steps if (end - start) / step < most)
     values = (step * n for n in range(math.ceil(start / step), math.floor(end / step) + 1))
-    return Axis(start, end, {value: name(value) for value in values}, title)
+    return Axis(start, end, {value: amount(value) for value in values}, title)
 
 
 def logarithmic(
@@ -89,7 +83,7 @@ class Plot:
         self.x, self.y, self.width = x, y, width
         self.keys: dict[str, tuple[str, Shape]] = {}
         """The legend's entries, each with its colour and shape."""
-        self._left = 12 + max(map(_text_width, y.ticks.values()), default=0) + 18 * bool(y.title)
+        self._left = 12 + max([34, *map(_text_width, y.ticks.values())]) + 18 * bool(y.title)
         self._top = 26 if title else 10
         self._across, self._down = width - self._left - 20, height
         self.height = self._top + height + 26 + _LINE * len(x.title.splitlines())
@@ -99,8 +93,9 @@ class Plot:
     @classmethod
     def of_rows(cls, labels: Sequence[str], x: Axis, each: float) -> "Plot":
         """A plot with a row for each label, from the top, at y = 0, 1, 2 and so on."""
-        rows = Axis(len(labels) - 0.5, -0.5, dict(enumerate(labels)))
-        return cls(x, rows, each * len(labels) + 8)
+        lines = [[part for line in one.splitlines() for part in textwrap.wrap(line, 26)] for one in labels]
+        rows = Axis(len(labels) - 0.5, -0.5, dict(enumerate(map("\n".join, lines))))
+        return cls(x, rows, max(each, _LINE * max(map(len, lines)) + 4) * len(labels) + 8)
 
     def line(self, points: Sequence[Point], ink: str, width: float = 2, *, dashed: bool = False) -> None:
         """Join the points. One whose y is NaN leaves a gap."""
@@ -182,7 +177,7 @@ def draw(name: str, *rows: Sequence[Plot], source: str | None = None) -> str:
     for row in rows:
         for place, plot in enumerate(row):
             # Ids are shared by all the charts of a page.
-            group = plot.element("-".join([*filter(str.isalpha, name.split()), str(len(root))]))
+            group = plot.element(re.sub(r"\W+", "-", f"{name} {len(root)}"))
             group.set("transform", f"translate({place * plot.width:g} {y:g})")
             root.append(group)
         y += max(plot.height for plot in row)

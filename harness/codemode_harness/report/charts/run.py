@@ -107,7 +107,7 @@ def _kinds(report: Report) -> Plot:
 def _stacked(labels: Sequence[str], parts: Mapping[str, tuple[str, Sequence[float]]], title: str) -> Plot:
     """A bar for each label, made of the parts, each of which has a colour and a size in every bar."""
     longest = max(map(sum, zip(*(sizes for _, sizes in parts.values()), strict=True)))
-    axis = canvas.linear(0, longest * 1.02 or 1, canvas.amount, title, most=5)
+    axis = canvas.linear(0, longest * 1.02 or 1, title, most=5)
     plot, ends = Plot.of_rows(labels, axis, 32 if len(labels) < 4 else 28), [0.0] * len(labels)
     for name, (ink, sizes) in parts.items():
         for y, size in enumerate(sizes):
@@ -152,8 +152,8 @@ def _growth(report: Report) -> Plot:
     }
     points = [(2, 1.0), *(point for curve in curves.values() for point in curve)]
     last, highest = max(turn for turn, _ in points), max(tokens for _, tokens in points)
-    turns = canvas.linear(0.7, last + 0.3, canvas.amount, "turn", most=12)
-    plot = Plot(turns, canvas.linear(0, highest * 1.12, canvas.amount, "input tokens, median"), 150)
+    turns = canvas.linear(0.7, last + 0.3, "turn", most=12)
+    plot = Plot(turns, canvas.linear(0, highest * 1.12, "input tokens, median"), 150)
     for place, (name, curve) in enumerate(curves.items()):
         plot.line(curve, arm_colour(place))
         for point in curve:
