@@ -34,7 +34,8 @@ def test_the_two_agree_on_the_rest(key):
 
 def test_each_extra_has_the_modules_for_which_an_error_names_it():
     assert (WHOLE["name"], SLIM["name"]) == (install.WHOLE, install.SLIM)
-    owners = packages_distributions()
+    # That one is a metapackage, whose module comes in another.
+    owners = packages_distributions() | {"pydantic_monty": ["pydantic-monty"]}
     known = {
         extra: {canonicalize_name(name) for module in modules.split() for name in owners[module]}
         for extra, modules in install.EXTRAS.items()
