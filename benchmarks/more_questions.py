@@ -21,9 +21,9 @@ from codemode_harness.results import stats
 from codemode_harness.results.billing import known_tokens
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.review_queue import review_queue
+from codemode_harness.results.significance import FIXED, first_stakes, significance_test
 from codemode_harness.results.summary import Recommendation
-from codemode_harness.results.yardsticks import FIXED, first_stakes, significance_test
-from codemode_harness.run.order import Looks
+from codemode_harness.run.order import InterimAnalysis
 
 MARGIN = 0.1
 STEP = 10
@@ -109,7 +109,7 @@ def by_extending(truth: Truth, first: int, most: int, rng: Generator) -> Recomme
 
 def until_decided(truth: Truth, most: int, rng: Generator) -> tuple[Recommendation, int]:
     header, pairs = made_up(truth, most, rng)
-    looks, begun = Looks(header := staked(header), (), least_pairs=1), []
+    looks, begun = InterimAnalysis(header := staked(header), (), least_pairs=1), []
     for keys in looks.rounds():
         for task, _, _ in keys:
             begun.append(pairs[int(task)])

@@ -25,7 +25,7 @@ from verdicts import (
     template_effects,
 )
 
-from codemode_harness.log.format import ArmRecord, Episode, Header, Request, SuiteRecord, TaskRecord
+from codemode_harness.log.format import ArmRecord, Episode, Header, RequestRecord, SuiteRecord, TaskRecord
 from codemode_harness.log.interventions import with_interventions
 from codemode_harness.log.storage import Run
 from codemode_harness.models.protocol import ModelInfo
@@ -86,7 +86,7 @@ def mostly_right(make: Callable[[float], World], gap: float) -> World:
 def episode(arm: str, task: int, phrasing: int, outcome: str, tokens: int) -> Episode:
     usage = Usage(input_tokens=tokens, cached_tokens=tokens // 2, output_tokens=tokens // 20)
     done = {
-        "requests": (Request(usage=usage),),
+        "requests": (RequestRecord(usage=usage),),
         "calls": (Call(reply=1, tool="", arguments={}, decision="ok"),),
     }
     made = Episode(arm=arm, task=str(task), phrasing=phrasing, outcome=outcome, **done)

@@ -22,7 +22,7 @@ from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.results import stats
 from codemode_harness.results.pairs import Pair, match_arms
 from codemode_harness.results.pairwise import PairedComparison, family
-from codemode_harness.results.yardsticks import FIXED
+from codemode_harness.results.significance import FIXED
 from codemode_tasks.loading import load_suite
 
 SAME_ON_A_REPEAT = 0.8

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from codemode_harness.cli.commands import COMMANDS, build_app, spelling
 from codemode_harness.run.settings import FLAGS
 from codemode_tasks.suites import spec
-from codemode_tasks.tables.files import TableFile
+from codemode_tasks.tables.table import TableFile
 
 DOCS = Path(__file__).parent
 _REGION = re.compile(r"^(<!-- generated: ([^\n]+) -->\n).*?^(?=<!-- end -->$)", re.DOTALL | re.MULTILINE)

@@ -87,19 +87,3 @@ def no_hub_unless_live(request, monkeypatch):
         monkeypatch.setattr(
             "codemode_harness.run.arms.load_token_counter", lambda: lambda text: len(text) // 4 + 1
         )
-
-
-@pytest.fixture(autouse=True)
-def charts_only_where_they_are_tested(request, monkeypatch):
-    """Drawing a run's charts takes longer than most tests do."""
-    if request.node.get_closest_marker("live") is None and request.path.parent.name not in (
-        "report",
-        "promises",
-    ):
-        monkeypatch.setattr("codemode_harness.report.charts.run.run_charts", lambda report: {})
-
-
-@pytest.fixture
-def no_charts(monkeypatch):
-    """For a test that writes many pages, such as a sweep's, and isn't about them."""
-    monkeypatch.setattr("codemode_harness.report.charts.canvas.draw", lambda *_, **__: "<svg></svg>")

@@ -9,7 +9,6 @@ from preloaded import Preloaded
 
 _IMPORTS = """
 import contextlib, io
-import codemode_harness.report.charts.run
 from codemode_harness.cli import main
 for command in ("compare", "serve"):
     with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):

@@ -18,14 +18,14 @@ from codemode_harness.report.progress import ProgressDisplay, how_to_resume
 from codemode_harness.results.summary import Summary
 from codemode_harness.run import runner
 from codemode_harness.run.folder import is_sweep
-from codemode_harness.run.preparation import COMPARISON, Recipe
+from codemode_harness.run.preparation import COMPARISON, RunKind
 from codemode_harness.run.settings import Settings
 from codemode_harness.words import command
 from codemode_sandbox import SandboxError
 from codemode_tasks.errors import SuiteError
 
 
-def recipe_for(settings: Settings) -> Recipe:
+def run_kind_of(settings: Settings) -> RunKind:
     if settings.lab:
         from codemode_harness.features.lab.preparation import LAB
 

@@ -76,7 +76,6 @@ def test_a_stored_run_opens_in_every_form(harness, name, form):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("no_charts")
 @pytest.mark.parametrize("name", [name for name in RUNS if not name.endswith("stopped")])
 def test_resuming_a_complete_stored_run_only_prints_it(harness, name):
     shutil.copytree(HERE / name, name)

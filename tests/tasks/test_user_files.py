@@ -6,7 +6,7 @@ from codemode_tasks.errors import SuiteError
 from codemode_tasks.suites.task_file import read_tasks
 from codemode_tasks.suites.yaml_file import read_yaml
 from codemode_tasks.tables.database import Database
-from codemode_tasks.tables.files import TableFile
+from codemode_tasks.tables.table import TableFile
 from codemode_tasks.user_files import open_text, read_text
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import blocks
 
-from codemode_harness.runtime.calling.interpreting import bindings
+from codemode_harness.runtime.calling.block_runner import bindings
 from codemode_harness.runtime.gate.catalog import build_catalog
 from codemode_harness.runtime.gate.gate import Gate, Rules
 from codemode_sandbox import create_sandbox

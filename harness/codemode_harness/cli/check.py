@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from codemode_harness.api import recipe_for
+from codemode_harness.api import run_kind_of
 from codemode_harness.cli.options import JsonFlag, takes_settings
 from codemode_harness.errors import UsageError
 from codemode_harness.features.sweep.running import plan_of, points_for
@@ -43,7 +43,7 @@ async def _inspect(settings: Settings) -> dict[str, Any]:
             "requests": []
         }
     in_the_lab = settings.model_copy(update={"lab": "calls", "variants": ("current",), "modes": ("tools",)})
-    lab = await _inspect_suite(in_the_lab, recipe_for(in_the_lab).load_suite(in_the_lab))
+    lab = await _inspect_suite(in_the_lab, run_kind_of(in_the_lab).load_suite(in_the_lab))
     found = await _inspect_suite(settings, suite) if suite.tasks else lab | {"tasks": []}
     warnings = [*dict.fromkeys([*found["warnings"], *lab["warnings"]])]
     return found | {"requests": lab["tasks"], "warnings": warnings}
@@ -56,7 +56,7 @@ async def _inspect_sweep(settings: Settings, vary: str) -> dict[str, Any]:
 
 
 async def _inspect_suite(settings: Settings, suite: Suite, command: str = "compare") -> dict[str, Any]:
-    async with recipe_for(settings).prepare(settings, suite, lambda *_: False) as prepared:
+    async with run_kind_of(settings).prepare(settings, suite, lambda *_: False) as prepared:
         suite = prepared.suite
         shown = ("id", "kind", "template", "question", "answer", "columns", "state", "check")
         found = {
@@ -77,7 +77,7 @@ async def _inspect_suite(settings: Settings, suite: Suite, command: str = "compa
                     "effect": effect(entry, rules),
                     "toolset": toolset,
                 }
-                for toolset, (own, rules) in prepared.equipment.items()
+                for toolset, (own, rules) in prepared.toolsets_in_use.items()
                 for name, entry in {**rules.catalog.allowed, **rules.catalog.withheld}.items()
             ],
             "tasks": [{key: getattr(task, key) for key in shown} for task in suite.tasks],

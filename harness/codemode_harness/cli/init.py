@@ -9,7 +9,7 @@ import typer
 
 from codemode_harness.errors import UsageError
 from codemode_harness.features.starter.draft import SUITE, TRACED_TASKS, Draft, draft_suite
-from codemode_harness.features.starter.sources import Given
+from codemode_harness.features.starter.sources import InitInputs
 from codemode_harness.private_files import FOLDER_MODE, private
 from codemode_harness.words import counted, printable
 
@@ -49,7 +49,9 @@ def init(
             raise _taken(out / SUITE)
         # The suite's paths are relative to its folder, so that must exist before they can be tried.
         out.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
-        draft = draft_suite(Given(files or [], mcp or [], settings or [], interpreter, url, tasks, seed), out)
+        draft = draft_suite(
+            InitInputs(files or [], mcp or [], settings or [], interpreter, url, tasks, seed), out
+        )
         _write(draft, out)
     except OSError as error:
         raise UsageError(f"Can't write to {out}: {error.strerror}. Choose another folder with -o.") from None

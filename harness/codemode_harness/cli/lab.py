@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from codemode_harness.api import recipe_for
+from codemode_harness.api import run_kind_of
 from codemode_harness.cli import resume
 from codemode_harness.cli.finish import drive, finish
 from codemode_harness.cli.options import JsonFlag, takes_settings
@@ -107,7 +107,7 @@ def _resume(plan: Settings) -> Path:
 
 
 def _start(plan: Settings) -> Path:
-    return drive(lambda progress, approve: runner.run(plan, progress, approve, recipe_for(plan)))
+    return drive(lambda progress, approve: runner.run(plan, progress, approve, run_kind_of(plan)))
 
 
 def _settings(

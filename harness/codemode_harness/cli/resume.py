@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from codemode_harness.api import recipe_for
+from codemode_harness.api import run_kind_of
 from codemode_harness.cli.finish import drive, finish
 from codemode_harness.cli.options import FullFlag, JsonFlag, takes_changes
 from codemode_harness.errors import UsageError
@@ -18,8 +18,8 @@ from codemode_harness.features.sweep.running import plan_of, resume_sweep
 from codemode_harness.log.migration import with_own_toolset_unnamed
 from codemode_harness.log.storage import COMPRESSED_NAME, LOG_NAME, LogWriter, has_header
 from codemode_harness.prompts import HIDDEN
-from codemode_harness.run.extension import grown_suite, own_suite, with_its_limits
 from codemode_harness.run.folder import START_NAME, History, Start, is_sweep, locked, read_history, read_start
+from codemode_harness.run.resuming import grown_suite, own_suite, with_its_limits
 from codemode_harness.run.runner import Runner
 from codemode_harness.run.schedule import Watcher
 from codemode_harness.run.settings import FLAGS, Settings
@@ -50,7 +50,7 @@ async def resume_folder(
         else:
             saved = history.header.settings if history else start.settings if start else {}
             settings = _settings(saved, [history] if history else [], changes)
-            recipe = recipe_for(settings)
+            recipe = run_kind_of(settings)
             if history and history.header.stakes:
                 settings = with_its_limits(settings, history.header)
                 recipe = replace(recipe, load_suite=partial(own_suite, header=history.header))

@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.clock import Clock
 from codemode_harness.episode.judging import Judge, checked, judge_answer
 from codemode_harness.episode.meter import Budget, EpisodeEnded, Meter, characters
 from codemode_harness.episode.mode import CodePlace, Mode, Trajectory, as_text
@@ -21,10 +20,11 @@ from codemode_harness.log.interventions import with_interventions
 from codemode_harness.models.preflight import PROBE
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model, Outage, Refusal, Request
-from codemode_harness.models.retries import Health
+from codemode_harness.models.retries import RetryPolicy
 from codemode_harness.records import Message, ModeTraits, Search, ToolDefinition
 from codemode_harness.runtime.gate.calls import Call, Write
-from codemode_harness.runtime.gate.gate import Gate, Rules, Witness
+from codemode_harness.runtime.gate.gate import Gate, Observer, Rules
+from codemode_harness.runtime.gate.limits import Clock
 from codemode_sandbox import Sandbox, SandboxError
 from codemode_tasks.suites.suite import Suite, Task
 
@@ -43,7 +43,7 @@ class Arm:
     price: Price | None = None
     judge: Judge = judge_answer
     server: str | None = None
-    health: Health = field(default_factory=Health)
+    retry_policy: RetryPolicy = field(default_factory=RetryPolicy)
     request_seconds: float = math.inf
     examples_as_text: bool = False
 
@@ -90,7 +90,7 @@ async def run_episode(
     # A built-in tool's changes end with the episode, so they need no evidence of their own.
     if log_write and suite.toolset.outside_state:
         whose = {"arm": arm.label, "task": task.id, "repeat": repeat, "phrasing": arm.phrasing}
-        rules = replace(rules, witness=_witness_of_writes(log_write, whose))
+        rules = replace(rules, observer=_observer_of_writes(log_write, whose))
     trajectory = Trajectory([*arm.opening], task.compares_an_answer)
     reply, ended = None, EpisodeEnded("no_answer")  # The outcome of a reply is for the judge to say.
     # The seed leaves the arm out, so that every mode is handed the same handles.
@@ -106,7 +106,7 @@ async def run_episode(
             price=arm.price,
             clock=clock,
             before_request=partial(_end_if_stalled, gate, trajectory),
-            health=arm.health,
+            retry_policy=arm.retry_policy,
             sees_requests_out=arm.request_seconds < rules.limits.episode_seconds,
         )
         try:
@@ -180,17 +180,17 @@ async def _converse(mode: Mode, task: Task, meter: Meter, gate: Gate, trajectory
         return await session.answer(question)
 
 
-def _witness_of_writes(log: Callable[[WriteLine], None], whose: dict[str, Any]) -> Witness:
+def _observer_of_writes(log: Callable[[WriteLine], None], whose: dict[str, Any]) -> Observer:
     begun: set[int] = set()
 
-    def witness(number: int, seen: Write | Call) -> None:
+    def observer(number: int, seen: Write | Call) -> None:
         if isinstance(seen, Write):
             begun.add(number)
             log(WriteLine(**whose, number=number, tool=seen.tool, arguments=seen.arguments))
         elif number in begun:
             log(WriteLine(**whose, number=number, tool=seen.tool, decision=seen.decision, error=seen.error))
 
-    return witness
+    return observer
 
 
 def _unmetered(ended: EpisodeEnded) -> EpisodeEnded:

@@ -8,12 +8,12 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from codemode_harness.clock import Clock
 from codemode_harness.log import format as log
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model, Outage, RateLimited, Refusal, Reply, Request
-from codemode_harness.models.retries import Health
+from codemode_harness.models.retries import RetryPolicy
 from codemode_harness.records import EndReason, Message, ToolDefinition, Usage
+from codemode_harness.runtime.gate.limits import Clock
 
 _MOST_UNCOUNTED = 3
 """How many replies with no usage stop a run that has a budget. A server may leave one out now and then."""
@@ -93,11 +93,11 @@ class Meter:
         price: Price | None,
         clock: Clock,
         before_request: Callable[[], None] = lambda: None,
-        health: Health | None = None,
+        retry_policy: RetryPolicy | None = None,
         sees_requests_out: bool = False,
     ) -> None:
         """With `sees_requests_out`, the clock waits for a request, so a hung server is no `timeout`."""
-        self.requests: list[log.Request] = []
+        self.requests: list[log.RequestRecord] = []
         self.retries = 0
         self._model = model
         self._steps = steps
@@ -105,7 +105,7 @@ class Meter:
         self._budget = budget
         self._price = price
         self._clock = clock
-        self._policy = health or Health()
+        self._policy = retry_policy or RetryPolicy()
         self._sees_requests_out = sees_requests_out
 
     async def complete(self, request: Request) -> Reply:
@@ -165,7 +165,7 @@ class Meter:
 
         def record(**fields: Any) -> None:
             self.requests.append(
-                log.Request(seconds=time.perf_counter() - started, characters=sizes, **fields)
+                log.RequestRecord(seconds=time.perf_counter() - started, characters=sizes, **fields)
             )
 
         try:

@@ -16,7 +16,7 @@ from codemode_tasks.tool import Noted, Tool, ToolSession
 _HOOK_SECONDS = 120
 
 
-def fitted(suite: Suite) -> Suite:
+def fitted_to_its_tools(suite: Suite) -> Suite:
     """The suite without the keys that its toolset inherited for a tool or an argument which it lacks."""
     if suite.origin is None:
         return suite

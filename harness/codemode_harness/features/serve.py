@@ -14,21 +14,21 @@ from pydantic import TypeAdapter
 
 from codemode_harness import prompts
 from codemode_harness.errors import RunError
-from codemode_harness.modes.listeners.mcp import MOST_SESSIONS, Offer, listed, said
+from codemode_harness.modes.listeners.mcp import MOST_SESSIONS, Offer, listed, tool_result
 from codemode_harness.run.overlap import allow_open_files
 from codemode_harness.run.preparation import check_runnable, prepare
 from codemode_harness.run.settings import Settings
 from codemode_harness.runtime.calling.code_api import CodeApi
 from codemode_harness.runtime.calling.discovery import FINDER
-from codemode_harness.runtime.calling.long_session import LongSession, Reviver, long_session
-from codemode_harness.runtime.calling.native import as_call, bound
+from codemode_harness.runtime.calling.long_session import LongSession, SandboxRestarter, long_session
+from codemode_harness.runtime.calling.native import as_call, cut_to_limit
 from codemode_harness.runtime.calling.session_log import (
     FORMAT,
     SessionLog,
+    log_observer,
     new_session_name,
     record,
     users_log,
-    witness_for,
 )
 from codemode_harness.runtime.gate.calls import LOGGED_ARGUMENT_BYTES, Attachments, for_an_approver
 from codemode_harness.runtime.gate.catalog import FIND_TOOLS, RUN_PYTHON, server_instructions
@@ -103,7 +103,7 @@ async def open_server(settings: Settings, options: ServerOptions) -> AsyncIterat
                     session_caps=caps.model_dump(),
                 )
                 log.append(start)
-                shared = _Server(api, rules, suite.toolset, log, Reviver(sandbox), bool(searches))
+                shared = _Server(api, rules, suite.toolset, log, SandboxRestarter(sandbox), bool(searches))
                 instructions = "\n\n".join(server_instructions(tools))
                 offer = Offer(offered, shared.client, instructions, rules.writes.policy == "ask")
                 about = f"{counted(len(tools), 'tool')} in the {sandbox.name} sandbox. The log is {log.path}."
@@ -130,16 +130,16 @@ class _Server:
     rules: Rules
     toolset: Toolset
     log: SessionLog
-    reviver: Reviver
+    restarter: SandboxRestarter
     has_search: bool
 
     @asynccontextmanager
     async def client(self) -> AsyncIterator["_Client"]:
         name, attachments = new_session_name(), Attachments()
-        rules = replace(self.rules, witness=witness_for(name, self.log.append), approve=_ask_the_user)
+        rules = replace(self.rules, observer=log_observer(name, self.log.append), approve=_ask_the_user)
         async with (
             self.toolset.session(name) as tools,
-            long_session(self.api, rules, tools, self.reviver, attachments) as session,
+            long_session(self.api, rules, tools, self.restarter, attachments) as session,
         ):
             yield _Client(self, name, session, attachments)
 
@@ -158,9 +158,11 @@ class _Client:
     ) -> types.CallToolResult:
         if name == FIND_TOOLS and self.shared.has_search:
             found = self.shared.api.find_stubs(as_call(FIND_TOOLS, arguments), [])
-            return said(found.content, is_error=found.is_error)
+            return tool_result(found.content, is_error=found.is_error)
         try:
-            sent = bound(self.session.redactor.hide(str(arguments.get("code"))), LOGGED_ARGUMENT_BYTES)[0]
+            sent = cut_to_limit(
+                self.session.redactor.hide(str(arguments.get("code"))), LOGGED_ARGUMENT_BYTES
+            )[0]
             if name != RUN_PYTHON:
                 self.shared.log.append(record("refused", session=self.name, tool=name[:200]))
                 how = self.shared.api.phrasing.code_in_tool
@@ -177,13 +179,13 @@ class _Client:
             prompts.ATTACHED * bool(blocks),
             prompts.NOT_ATTACHED.format(count=left_out) * bool(left_out),
         ]
-        answer = said("\n".join(filter(None, told)), is_error=result.is_error)
+        answer = tool_result("\n".join(filter(None, told)), is_error=result.is_error)
         answer.content += _BLOCKS.validate_python(blocks)
         return answer
 
 
 def _failed(problem: str) -> types.CallToolResult:
-    return said(prompts.ERROR.format(text=problem), is_error=True)
+    return tool_result(prompts.ERROR.format(text=problem), is_error=True)
 
 
 async def _ask_the_user(tool: str, arguments: Mapping[str, Any]) -> bool | None:

@@ -193,7 +193,7 @@ class Resumption(_Logged):
     preflight_retries: int = 0
 
 
-class Request(Record):
+class RequestRecord(Record):
     usage: Usage = Usage()
     seconds: float = 0
     truncated: bool = False
@@ -255,7 +255,7 @@ class Episode(_OfAnEpisode):
     state: Any = None
     expected_state: Any = None
     transcript: tuple[Message, ...] = ()
-    requests: tuple[Request, ...] = ()
+    requests: tuple[RequestRecord, ...] = ()
     retries: int = 0
     uncarried: int = 0
     """An outside agent's requests that the meter refused, since it can't pass on all that they ask for."""

@@ -74,7 +74,7 @@ class Failures:
 
 
 @dataclass
-class Health:
+class RetryPolicy:
     """The retry policy for one model on one server, which also notices when that server is down."""
 
     warn: Callable[[str], None] = lambda _: None

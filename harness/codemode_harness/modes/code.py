@@ -11,9 +11,9 @@ from codemode_harness.modes.loop import Handling, LoopMode
 from codemode_harness.modes.replies import reads_as_final
 from codemode_harness.modes.tools import searching
 from codemode_harness.records import Message, Search, ToolCall, ToolDefinition
+from codemode_harness.runtime.calling.block_runner import BlockRunner, bindings, fenced_blocks
 from codemode_harness.runtime.calling.code_api import FIND_STUBS, CodeApi
 from codemode_harness.runtime.calling.discovery import best_queries
-from codemode_harness.runtime.calling.interpreting import Interpreter, bindings, fenced_blocks
 from codemode_harness.runtime.calling.native import as_json, call_tool, reply_message, result_message
 from codemode_harness.runtime.gate.catalog import FIND_TOOLS, RUN_PYTHON
 from codemode_harness.runtime.gate.gate import Gate
@@ -27,7 +27,7 @@ _GATHER = "asyncio.gather"
 
 @dataclass(frozen=True)
 class CodeRunner:
-    interpreter: Interpreter
+    runner: BlockRunner
     mode: "CodeMode"
     searches: list[Search]
 
@@ -38,15 +38,15 @@ class CodeRunner:
     async def handle(self, reply: Message) -> list[Message]:
         results = [await self._answer(call) for call in reply.calls]
         if self.mode.runs_fences and (codes := fenced_blocks(reply.content)):
-            retries = self.interpreter.gate.retries
+            retries = self.runner.gate.retries
             retries.may_be_quoting = not reply.calls and reads_as_final(reply)
-            results.append(await self.interpreter.run(codes, None))
+            results.append(await self.runner.run(codes, None))
             if retries.quoted_again:
                 return []
         return results
 
     async def _answer(self, call: ToolCall) -> Message:
-        gate, phrasing = self.interpreter.gate, self.mode.inputs.phrasing
+        gate, phrasing = self.runner.gate, self.mode.inputs.phrasing
         if not any(offered.name == call.name for offered in self.definitions):
             how = phrasing.code_in_fences if self.mode.runs_fences else phrasing.code_in_tool
             problem = prompts.NOT_A_CODE_CALL.format(name=call.name, how=how)
@@ -55,7 +55,7 @@ class CodeRunner:
             return self.mode.api.find_stubs(call, self.searches, gate.reply)
         if call.name != RUN_PYTHON:
             return await call_tool(gate, call)
-        return await self.interpreter.answer(call)
+        return await self.runner.answer(call)
 
 
 class CodeMode(LoopMode):
@@ -88,10 +88,8 @@ class CodeMode(LoopMode):
         self, gate: Gate, bound: Mapping[str, Binding], trajectory: Trajectory
     ) -> AsyncIterator[CodeRunner]:
         # The worker starts while the model writes its first reply.
-        async with self.api.open(
-            gate, trajectory.blocks, bound, self.prelude, starts_at_once=True
-        ) as interpreter:
-            yield CodeRunner(interpreter, self, trajectory.searches)
+        async with self.api.open(gate, trajectory.blocks, bound, self.prelude, starts_at_once=True) as runner:
+            yield CodeRunner(runner, self, trajectory.searches)
 
     def play(self, plan: Plan, results: Sequence[Message]) -> Message:
         # Where `run_python` shows no stubs, a model must search for them first.

@@ -11,7 +11,7 @@ from codemode_harness.modes.code import CodeMode, output_of, printed
 from codemode_harness.modes.loop import Handling
 from codemode_harness.modes.tools import calling
 from codemode_harness.records import Message
-from codemode_harness.runtime.calling.interpreting import bindings
+from codemode_harness.runtime.calling.block_runner import bindings
 from codemode_harness.runtime.calling.native import as_json, read_result, reply_message, result_message
 from codemode_harness.runtime.gate.gate import Gate
 from codemode_harness.runtime.gate.listing import Listing

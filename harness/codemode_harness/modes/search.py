@@ -11,8 +11,8 @@ from codemode_harness.modes.code import CodeMode, CodeRunner, output_of
 from codemode_harness.modes.loop import CallHandler, Handling
 from codemode_harness.modes.tools import ToolsMode, searching
 from codemode_harness.records import Message, ToolCall, ToolDefinition
+from codemode_harness.runtime.calling.block_runner import bindings
 from codemode_harness.runtime.calling.discovery import FINDER, Discovery, ToolIndex, best_queries
-from codemode_harness.runtime.calling.interpreting import bindings
 from codemode_harness.runtime.calling.native import (
     answer_all,
     as_json,

@@ -13,7 +13,7 @@ from codemode_harness.report.content import Form, Report
 from codemode_harness.report.document import Document
 from codemode_harness.report.page import PAGE_NAME
 from codemode_harness.results.caveats import resume_helps
-from codemode_harness.run.settings import FLAGS, Settings, as_typed
+from codemode_harness.run.settings import FLAGS, Settings, as_text
 from codemode_harness.words import command, counted
 from codemode_tasks import builtin
 from codemode_tasks.redaction import shown_options
@@ -134,6 +134,6 @@ def repeat_command(
         if value is None or name in ("suite", "out") or (value == defaults.get(name) and name not in always):
             continue
         words += (
-            FLAGS[name].words(value) if name in FLAGS else [f"--{name.replace('_', '-')}", as_typed(value)]
+            FLAGS[name].words(value) if name in FLAGS else [f"--{name.replace('_', '-')}", as_text(value)]
         )
     return command(*subcommand.split(), *words)

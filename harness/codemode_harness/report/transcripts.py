@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any, Literal
 from urllib.parse import quote
 
-from codemode_harness.log.format import Episode, Request, TaskRecord
+from codemode_harness.log.format import Episode, RequestRecord, TaskRecord
 from codemode_harness.records import Message, ToolCall
 from codemode_harness.report.content import Report
 from codemode_harness.results.pairs import Pair
@@ -59,7 +59,7 @@ class Part:
 class Turn:
     """A request, its reply and all that followed from that. A last request may have no reply."""
 
-    request: Request | None
+    request: RequestRecord | None
     parts: tuple[Part, ...]
 
     @property

@@ -15,6 +15,7 @@ from codemode_harness.results.interventions import kinds_met, named_constraints
 from codemode_harness.results.pairs import Pair, planned_pairs, tallies, whole_pairs, without_controls
 from codemode_harness.results.pairwise import Labels, PairedComparison, compare_arms
 from codemode_harness.results.review_queue import review_queue
+from codemode_harness.results.significance import significance_test
 from codemode_harness.results.summary import (
     ArmSummary,
     Comparison,
@@ -32,7 +33,6 @@ from codemode_harness.results.summary import (
     Summary,
     WhatIf,
 )
-from codemode_harness.results.yardsticks import significance_test
 from codemode_harness.runtime.gate.calls import REACHED_THE_TOOL, REFUSED
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TypeVar
 
-from codemode_harness.log.format import ArmRecord, Episode, Request
+from codemode_harness.log.format import ArmRecord, Episode, RequestRecord
 from codemode_harness.log.storage import Run
 from codemode_harness.models.prices import Price, Purchase, Rates, least_cached_tokens, stated_prices
 from codemode_harness.records import Usage
@@ -137,14 +137,16 @@ def tokens_by_cause(episodes: Iterable[Episode], definition_tokens: int | None) 
     )
 
 
-def input_by_cause(requests: Iterable[Request], definition_tokens: int | None) -> Iterator[Counter[str]]:
+def input_by_cause(
+    requests: Iterable[RequestRecord], definition_tokens: int | None
+) -> Iterator[Counter[str]]:
     """Split by cause the input of each request of one conversation, where it was counted.
 
     The growth from one request to the next is known, and so is the definitions' size, from one request with
     them and one without. Within those, tokens are shared out by characters.
     """
     parts: Counter[str] = Counter()
-    previous: Request | None = None
+    previous: RequestRecord | None = None
     for request in requests:
         if (tokens := request.usage.input_tokens) is None:
             continue
@@ -172,7 +174,7 @@ def _without_examples(episode: Episode, arm: ArmRecord) -> Episode:
     ]
     tokens = round(instructions * min(1, arm.example_characters / first.characters["instructions"]))
 
-    def shorter(request: Request) -> Request:
+    def shorter(request: RequestRecord) -> RequestRecord:
         usage = request.usage
         if usage.input_tokens is None:
             return request
@@ -192,14 +194,14 @@ def _without_examples(episode: Episode, arm: ArmRecord) -> Episode:
     return episode.model_copy(update={"requests": tuple(map(shorter, episode.requests))})
 
 
-def _first_by_cause(tokens: int, request: Request, definitions: int | None) -> Counter[str]:
+def _first_by_cause(tokens: int, request: RequestRecord, definitions: int | None) -> Counter[str]:
     if definitions is None or definitions > tokens:
         return _shared_out(tokens, request.characters)
     others = {cause: size for cause, size in request.characters.items() if cause != "definitions"}
     return _shared_out(tokens - definitions, others) + Counter(definitions=definitions)
 
 
-def _growth_by_cause(tokens: int, request: Request, previous: Request) -> Counter[str]:
+def _growth_by_cause(tokens: int, request: RequestRecord, previous: RequestRecord) -> Counter[str]:
     added = Counter(request.characters) - Counter(previous.characters)
     written = 0 if previous.trimmed else previous.usage.output_tokens or 0
     # The last reply's own count is the best measure of its replay, unless it included unreplayed thinking.

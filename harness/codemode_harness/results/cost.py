@@ -9,8 +9,8 @@ from codemode_harness.models.prices import Price
 from codemode_harness.results import billing, stats
 from codemode_harness.results.billing import Measure, known_tokens
 from codemode_harness.results.pairs import Pair, by_template
+from codemode_harness.results.significance import SignificanceTest
 from codemode_harness.results.summary import NO_RATIO, Assumption, Money, Ratio
-from codemode_harness.results.yardsticks import SignificanceTest
 
 _OUTPUT_PRICES = (1, 8)
 """Output costs between these multiples of input for nine hosted models in ten."""
@@ -115,7 +115,7 @@ class Bill:
         return [known for costs in by_pair if (known := list(filter(all, costs)))]
 
 
-def bills(a: ArmRecord, b: ArmRecord, pairs: Sequence[Pair]) -> Bill:
+def bill_of(a: ArmRecord, b: ArmRecord, pairs: Sequence[Pair]) -> Bill:
     """The arms' bill. Two models' tokens differ in worth, so theirs is unknown unless both are priced."""
     usages = {
         arm.label: [request.usage for pair in pairs for request in pair.episodes[arm.label].requests]

@@ -5,11 +5,11 @@ from functools import cached_property
 
 from codemode_harness.log.format import Header
 from codemode_harness.results import stats
-from codemode_harness.results.cost import Bill, bills
+from codemode_harness.results.cost import Bill, bill_of
 from codemode_harness.results.interventions import failed_after
 from codemode_harness.results.pairs import Match, Pair, deciding_matches, match_arms, tallies
+from codemode_harness.results.significance import FIXED, SignificanceTest, more_until, significance_test
 from codemode_harness.results.stats import ALPHA, Tally
-from codemode_harness.results.yardsticks import FIXED, SignificanceTest, more_until, significance_test
 from codemode_tasks.scoring import gives_up
 
 Labels = tuple[str, str]
@@ -171,7 +171,7 @@ class PairedComparison:
 
     @cached_property
     def bill(self) -> Bill:
-        return bills(*self.arms, self.pairs)
+        return bill_of(*self.arms, self.pairs)
 
     @cached_property
     def solved(self) -> list[Pair]:

@@ -10,7 +10,7 @@ from codemode_harness.errors import UsageError
 from codemode_harness.models import check_model
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model
-from codemode_harness.models.retries import Health
+from codemode_harness.models.retries import RetryPolicy
 from codemode_harness.modes.loop import LoopMode
 from codemode_harness.modes.reference import REFERENCE, Reference, load_token_counter
 from codemode_harness.records import ModeTraits
@@ -47,7 +47,7 @@ def build_arms(
     warn: Callable[[str], None],
 ) -> list[Arm]:
     """An arm for each model, mode and phrasing."""
-    health = {name: Health(warn) for name in settings.model}
+    retry_policy = {name: RetryPolicy(warn) for name in settings.model}
     return [
         Arm(
             label=label,
@@ -60,7 +60,7 @@ def build_arms(
             price=prices.get(name),
             judge=prepared.judge,
             server=server if name != REFERENCE and settings.options_for(name).base_url else None,
-            health=health[name],
+            retry_policy=retry_policy[name],
             request_seconds=settings.request_timeout,
         )
         for label, name, mode_name in labelled_arms(settings, prepared)

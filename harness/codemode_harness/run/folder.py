@@ -41,7 +41,7 @@ from codemode_tasks.errors import SuiteError
 from codemode_tasks.redaction import Redactor
 
 START_NAME = "start.json"
-PLAN_NAME = "sweep.json"
+SWEEP_NAME = "sweep.json"
 """The file that marks a sweep's folder, which holds several runs, each in a folder of its own."""
 _LOCK_NAME = ".lock"
 
@@ -64,7 +64,7 @@ def read_start(folder: Path) -> Start | None:
 
 
 def is_sweep(folder: Path) -> bool:
-    return (folder / PLAN_NAME).is_file()
+    return (folder / SWEEP_NAME).is_file()
 
 
 def check_folder(out: Path | None) -> None:

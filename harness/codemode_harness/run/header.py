@@ -27,7 +27,7 @@ from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.modes import split_arm
 from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_harness.records import CodeElsewhere, SandboxRecord
-from codemode_harness.results.yardsticks import first_stakes
+from codemode_harness.results.significance import first_stakes
 from codemode_harness.run.credentials import shown_settings
 from codemode_harness.run.preflight import Findings
 from codemode_harness.run.preparation import Prepared
@@ -159,7 +159,7 @@ def _suite(prepared: Prepared) -> SuiteRecord:
                 writes=entry.tool.writes,
                 toolset=toolset,
             )
-            for toolset, (_, rules) in prepared.equipment.items()
+            for toolset, (_, rules) in prepared.toolsets_in_use.items()
             for name, entry in {**rules.catalog.allowed, **rules.catalog.withheld}.items()
         ),
     )

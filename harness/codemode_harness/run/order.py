@@ -151,7 +151,7 @@ class Order:
         yield from sorted(spoiled, key=lambda jobs: self._failures[jobs[0].pair])
 
 
-class Looks:
+class InterimAnalysis:
     """The interim analysis: gives out a run's pairs in rounds, and looks between them whether to stop."""
 
     def __init__(self, header: Header, episodes: Iterable[Episode], least_pairs: int) -> None:

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from codemode_harness import prompts
-from codemode_harness.clock import Clock
 from codemode_harness.episode.episode import Arm
 from codemode_harness.episode.meter import Budget, Meter
 from codemode_harness.errors import DeadEnd, RunError, UsageError
 from codemode_harness.models.preflight import preflight, rehearse
 from codemode_harness.models.protocol import Model, ModelInfo, Outage, Refusal, Reply, Request
-from codemode_harness.models.retries import Health
+from codemode_harness.models.retries import RetryPolicy
 from codemode_harness.models.tool_limits import breaches
 from codemode_harness.records import Message, ModeTraits, ToolDefinition, Usage
 from codemode_harness.run.preparation import Prepared
 from codemode_harness.run.settings import Settings
+from codemode_harness.runtime.gate.limits import Clock
 from codemode_harness.runtime.schema import definition
 
 _CHECK_OPTIONS = "Check the model's name and options against what this server accepts."
@@ -64,8 +64,8 @@ async def run_preflight(arms: Sequence[Arm], budget: Budget, findings: Findings)
     models = list({id(arm.model): arm.model for arm in firsts}.values())
     for model in models:
         own = [arm for arm in firsts if arm.model is model]
-        price, health = own[0].price, Health(own[0].health.warn, is_running=False)
-        meter = Meter(model, steps=0, budget=budget, price=price, clock=Clock(), health=health)
+        price, retry_policy = own[0].price, RetryPolicy(own[0].retry_policy.warn, is_running=False)
+        meter = Meter(model, steps=0, budget=budget, price=price, clock=Clock(), retry_policy=retry_policy)
         try:
             doubts = (
                 [] if model.info.scripted else await _preflight(_Retried(model, meter), own, budget, findings)

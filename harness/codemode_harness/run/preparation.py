@@ -90,7 +90,7 @@ class Prepared:
         return [place for place in places if not isinstance(place, str)]
 
     @property
-    def equipment(self) -> dict[str | None, tuple[Suite, Rules]]:
+    def toolsets_in_use(self) -> dict[str | None, tuple[Suite, Rules]]:
         """Each toolset that some arm has, by name. The name is None where all arms share the run's."""
         named: dict[str | None, tuple[Suite, Rules]] = {
             toolset: (self.suite_of(arm), self.mode_rules[arm]) for arm, toolset in self.toolsets.items()
@@ -99,7 +99,7 @@ class Prepared:
 
     @property
     def suites(self) -> list[Suite]:
-        return [suite for suite, _ in self.equipment.values()]
+        return [suite for suite, _ in self.toolsets_in_use.values()]
 
 
 @asynccontextmanager
@@ -200,14 +200,14 @@ async def prepare(
 
 
 @dataclass(frozen=True)
-class Recipe:
+class RunKind:
     """How settings become a run's suite and arms. A feature with arms of its own supplies its own."""
 
     load_suite: Callable[[Settings], Suite]
     prepare: Callable[[Settings, Suite, Approver | None], AbstractAsyncContextManager[Prepared]]
 
 
-COMPARISON = Recipe(Settings.load_suite, prepare)
+COMPARISON = RunKind(Settings.load_suite, prepare)
 
 
 def _check_sandboxes(settings: Settings, kinds: Mapping[str, ModeKind], by_arm: Mapping[str, str]) -> None:
@@ -251,7 +251,7 @@ def check_runnable(prepared: Prepared, settings: Settings) -> None:
     """Refuse what would spoil the episodes."""
     if prepared.suite.tasks and (faults := prepared.suite.faults):
         raise UsageError("\n".join([*faults[:5], *[f"And {len(faults) - 5} more."] * (len(faults) > 5)]))
-    for name, (suite, rules) in prepared.equipment.items():
+    for name, (suite, rules) in prepared.toolsets_in_use.items():
         toolset = name or settings.toolset
         require_declared(suite.spec, rules.catalog, toolset if toolset in suite.spec.toolsets else None)
         _check_tools(suite, rules, settings)

@@ -13,17 +13,17 @@ from codemode_harness.log.format import Episode, Header, Note
 from codemode_harness.log.storage import LogWriter, log_path, read_lines, read_run
 from codemode_harness.models import open_model
 from codemode_harness.models.protocol import Model, Outage
-from codemode_harness.models.retries import Health
+from codemode_harness.models.retries import RetryPolicy
 from codemode_harness.modes.reference import REFERENCE
-from codemode_harness.run import extension
+from codemode_harness.run import resuming
 from codemode_harness.run.arms import build_arms, check_models
 from codemode_harness.run.credentials import run_redactor, server_labels
 from codemode_harness.run.folder import History, check_folder, new_folder
 from codemode_harness.run.header import build_header, build_resumption
-from codemode_harness.run.order import Looks, Order, needs_blocks, obstacles
+from codemode_harness.run.order import InterimAnalysis, Order, needs_blocks, obstacles
 from codemode_harness.run.overlap import allow_open_files
 from codemode_harness.run.preflight import Findings, check_limits, run_preflight
-from codemode_harness.run.preparation import COMPARISON, Prepared, Recipe, check_runnable
+from codemode_harness.run.preparation import COMPARISON, Prepared, RunKind, check_runnable
 from codemode_harness.run.schedule import Scheduler, Watcher
 from codemode_harness.run.settings import Settings
 from codemode_harness.runtime.gate.writes import Approver
@@ -38,7 +38,7 @@ class Runner:
     watcher: Watcher
     stack: AsyncExitStack
     approve: Approver | None = None
-    recipe: Recipe = COMPARISON
+    recipe: RunKind = COMPARISON
     models: dict[str, Model] = field(default_factory=dict)
     stopped: bool = False
     """The last run stopped early."""
@@ -74,7 +74,7 @@ class Runner:
         """Get ready to resume these: what they spent counts against the budget, and their models are due."""
         self.needs_every_server = False
         for history in histories:
-            extension.require_same_method(history.header)
+            resuming.require_same_method(history.header)
             self._earlier = history.header
             # A run keeps the list prices that it began with, whatever the table says now.
             given = {name: price for name, price in self.prices.items() if not price.listing}
@@ -96,7 +96,7 @@ class Runner:
                 self.watcher.warn("There are more servers than episodes at a time (-j), so they take turns.")
             sources = {
                 (name, tool.origin.source)
-                for name, (one, _) in prepared.equipment.items()
+                for name, (one, _) in prepared.toolsets_in_use.items()
                 for tool in one.toolset.tools
                 if tool.origin
             }
@@ -113,14 +113,14 @@ class Runner:
             if history:
                 header, resumption = history.header, build_resumption(settings, findings)
                 log.write(resumption)
-                if gained := extension.amendment(header, prepared, settings):
+                if gained := resuming.amendment(header, prepared, settings):
                     log.write(gained)
                     header = gained.applied_to(header)
                 if prepared.recall:
                     for line in read_lines(log_path(folder))[1]:
                         if isinstance(line, Episode):
                             prepared.recall(line)
-                news = [*extension.lesser_changes(header, resumption, arms), *findings.doubts]
+                news = [*resuming.lesser_changes(header, resumption, arms), *findings.doubts]
                 self._note(log, news, known=header.warnings)
             else:
                 log.write(header := build_header(settings, prepared, servers, findings))
@@ -135,17 +135,17 @@ class Runner:
                 news = [note for arm in arms for note in arm.model.info.notes]
                 self._note(log, news, known=[note for arm in header.arms for note in arm.model.notes])
 
-    def _looks(self, header: Header, folder: Path, jobs: int, in_blocks: bool) -> Looks:
+    def _looks(self, header: Header, folder: Path, jobs: int, in_blocks: bool) -> InterimAnalysis:
         for obstacle in obstacles(header):
             self.watcher.warn(obstacle)
         # Between two looks, enough to keep every job busy, and to make use of a server's one cached prompt.
         least_pairs = max(2 * (jobs - 1), 4 if in_blocks else 1)
-        return Looks(header, read_run(folder).episodes, least_pairs)
+        return InterimAnalysis(header, read_run(folder).episodes, least_pairs)
 
     def _check(self, prepared: Prepared, history: History | None) -> None:
         if history:
             may_grow = self.extends or history.header.stakes is not None
-            extension.require_same_setup(history.header, prepared, may_grow=may_grow)
+            resuming.require_same_setup(history.header, prepared, may_grow=may_grow)
         if self.settings.max_cost is not None and not self.prices.keys() >= set(self.settings.model):
             raise UsageError(
                 "--max-cost needs each model's price. Add --price INPUT,OUTPUT, per million tokens."
@@ -172,7 +172,7 @@ class Runner:
                     raise
                 self.watcher.warn(f"The run goes on without {label}. {error}")
             else:
-                extension.require_alike(servers[0], servers[-1])
+                resuming.require_alike(servers[0], servers[-1])
         self.needs_every_server = False
         for doubt in findings.doubts:
             self.watcher.warn(doubt)
@@ -187,11 +187,11 @@ class Runner:
         }
         arms = build_arms(settings, prepared, models, self.prices, label, self.watcher.warn)
         if self._earlier:
-            extension.require_same_address(self._earlier, arms)
+            resuming.require_same_address(self._earlier, arms)
         await run_preflight(arms, self.budget, findings)
         # Only after its first reply is it known which settings a server takes.
         if self._earlier:
-            extension.require_same_models(self._earlier, arms, prepared.rules.redactor)
+            resuming.require_same_models(self._earlier, arms, prepared.rules.redactor)
         return arms
 
     async def _model(self, name: str, server: int, findings: Findings) -> Model:
@@ -211,14 +211,16 @@ class Runner:
 
         if key not in self.models:
             try:
-                self.models[key] = await Health(self.watcher.warn, is_running=False).persist(connect, wait)
+                self.models[key] = await RetryPolicy(self.watcher.warn, is_running=False).persist(
+                    connect, wait
+                )
             except Outage as outage:
                 raise RunError(str(outage)) from None
         return self.models[key]
 
 
 async def run(
-    settings: Settings, watcher: Watcher, approve: Approver | None = None, recipe: Recipe = COMPARISON
+    settings: Settings, watcher: Watcher, approve: Approver | None = None, recipe: RunKind = COMPARISON
 ) -> Path:
     async with AsyncExitStack() as stack:
         runner = Runner(settings, watcher, stack, approve, recipe)

@@ -16,10 +16,10 @@ from codemode_harness.errors import DeadEnd, RunError, UsageError
 from codemode_harness.log.format import OUTCOMES, Episode, Header, Note, PairKey
 from codemode_harness.log.storage import LogWriter
 from codemode_harness.results.caveats import MOST_REFUSALS
-from codemode_harness.run.order import Job, Looks, Order, Server
+from codemode_harness.run.order import InterimAnalysis, Job, Order, Server
 from codemode_harness.run.overlap import shares_tools
 from codemode_harness.run.preparation import Prepared
-from codemode_harness.runtime.calling.long_session import Reviver
+from codemode_harness.runtime.calling.long_session import SandboxRestarter
 from codemode_sandbox import SandboxError
 from codemode_tasks.errors import SuiteError
 
@@ -51,13 +51,13 @@ class Scheduler:
     budget: Budget
     log: LogWriter
     watcher: Watcher
-    looks: Looks | None = None
+    looks: InterimAnalysis | None = None
 
     def __post_init__(self) -> None:
         self._stop: str | None = None
         self._lost_tools = _LostTools()
         self._refusals = _Refusals(served={arm for arms in self.order.finished.values() for arm in arms})
-        self._revivers = {sandbox: Reviver(sandbox) for sandbox in self.prepared.sandboxes}
+        self._revivers = {sandbox: SandboxRestarter(sandbox) for sandbox in self.prepared.sandboxes}
         self._share_tools = self._a_check_worked = False
         self._failed_checks, self._unmeasured, self._measured = 0, Counter[str](), set[str]()
 
@@ -72,7 +72,7 @@ class Scheduler:
                 self.log.write(Note(text=text, stop=True))
         return self._stop is not None
 
-    async def _run_until_decided(self, looks: Looks) -> None:
+    async def _run_until_decided(self, looks: InterimAnalysis) -> None:
         for pairs in looks.rounds():
             self.order.limit_to(pairs)
             await self._run_what_waits()
@@ -133,7 +133,7 @@ class Scheduler:
         if episode.outcome in OUTCOMES:
             self._measured.add(arm.label)
         if episode.outcome in OUTCOMES or episode.reason in ("tools_lost", "refused"):
-            arm.health.episode_ended(None)
+            arm.retry_policy.episode_ended(None)
         elif episode.outcome == "stopped" and self.budget.exhausted:
             self._stop = self._stop or detail
         elif episode.reason == "check_failed":
@@ -143,14 +143,14 @@ class Scheduler:
         elif episode.reason == "sandbox_lost":
             await self._after_a_lost_sandbox(server, job, detail)
         else:
-            arm.health.episode_ended(detail)
+            arm.retry_policy.episode_ended(detail)
             self.order.move(job, server)
-            if cause := detail if episode.outcome == "stopped" else arm.health.down:
+            if cause := detail if episode.outcome == "stopped" else arm.retry_policy.down:
                 self._give_up(server, cause)
 
     def _after_a_failed_check(self, arm: Arm, detail: str) -> None:
         """Stop if no check has ever given a verdict: it is broken, and more episodes would only cost."""
-        arm.health.episode_ended(None)
+        arm.retry_policy.episode_ended(None)
         self._failed_checks += 1
         if self._failed_checks >= _MOST_FAILED_CHECKS and not self._a_check_worked:
             self._stop = self._stop or f"{detail} No check has worked yet, so mend it and run again."
@@ -164,7 +164,7 @@ class Scheduler:
         if not server.is_open:
             return
         for arm in server.arms:
-            arm.health.down = cause
+            arm.retry_policy.down = cause
         if self.order.close(server):
             self.watcher.warn(f"The run goes on without {server.label}. {cause}")
         else:
@@ -175,7 +175,7 @@ class Scheduler:
         if job.lost_sandboxes >= _MOST_LOST_SANDBOXES:
             raise RunError(f"{detail} It happened {job.lost_sandboxes} times, so check the machine's memory.")
         if sandbox := server.arms[job.arm].sandbox:
-            await self._revivers[sandbox].revive()
+            await self._revivers[sandbox].restart_if_dead()
         if server.is_open:
             server.queue.appendleft(job)
         else:

@@ -73,18 +73,18 @@ class Flag:
             return [name.split("/")[0 if value else -1]]
         if isinstance(value, dict):
             value = [f"{key}={json.dumps(item)}" for key, item in value.items()]
-        texts = value if self.is_repeated and isinstance(value, list) else [as_typed(value)]
+        texts = value if self.is_repeated and isinstance(value, list) else [as_text(value)]
         return [word for text in texts for word in (name, text)]
 
 
 def _flag(default: Any, panel: str, usage: str, help: str, unset: str = "", **more: Any) -> Any:
     """Declare a field of `Settings` and its flag. `unset` says what a default of None stands for."""
     field, is_empty = Field(default=default), default is False or default in (None, (), {})
-    field.metadata.append(Flag(panel, usage, help, unset if is_empty else as_typed(default), **more))
+    field.metadata.append(Flag(panel, usage, help, unset if is_empty else as_text(default), **more))
     return field
 
 
-def as_typed(value: Any) -> str:
+def as_text(value: Any) -> str:
     """A value as one would type it after a flag."""
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
@@ -185,13 +185,13 @@ class Settings(Record):
         f"{_USUAL.result_bytes:,}, or less for a small window; {EMBEDDED_LIMITS.result_bytes:,} for local/",
         also=("serve",))
     call_timeout: Amount | None = _flag(
-        None, LIMITS, "--call-timeout SECONDS", "For a tool call.", as_typed(_USUAL.call_seconds),
+        None, LIMITS, "--call-timeout SECONDS", "For a tool call.", as_text(_USUAL.call_seconds),
         also=("lab calls", "serve"), not_for=_LAB)
     block_timeout: Amount | None = _flag(
         None, LIMITS, "--block-timeout SECONDS", "For a block of code, less its calls.",
-        as_typed(_USUAL.block_seconds), also=("audit", "serve"))
+        as_text(_USUAL.block_seconds), also=("audit", "serve"))
     timeout: Amount | None = _flag(
-        None, LIMITS, "--timeout SECONDS", "For an episode.", as_typed(_USUAL.episode_seconds))
+        None, LIMITS, "--timeout SECONDS", "For an episode.", as_text(_USUAL.episode_seconds))
     request_timeout: Amount = _flag(
         ModelOptions().request_seconds, LIMITS, "--request-timeout SECONDS",
         "For a request to the model, which is then sent again.", on_resume="For a request to the model.")

@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.episode.suite_tools import fitted, run_hook, suite_catalog
+from codemode_harness.episode.suite_tools import fitted_to_its_tools, run_hook, suite_catalog
 from codemode_harness.errors import UsageError
 from codemode_harness.modes import split_arm
 from codemode_harness.run.settings import Settings
-from codemode_harness.runtime.calling.session_log import SessionLog, users_log, witness_for
+from codemode_harness.runtime.calling.session_log import SessionLog, log_observer, users_log
 from codemode_harness.runtime.gate.catalog import Catalog
 from codemode_harness.runtime.gate.gate import Gate, Rules
 from codemode_harness.runtime.gate.limits import EpisodeLimits, WriteRules
@@ -59,7 +59,7 @@ async def start_toolsets(
     for name, one in suites.items():
         with _naming(name if one.origin else None):
             await stack.enter_async_context(one.toolset)
-            one = fitted(one)
+            one = fitted_to_its_tools(one)
             tools = [_without_secrets(tool, redactor) for tool in one.toolset.tools]
             allow = settings.allow if name == usual else None
             started[name] = RunningToolset(one, suite_catalog(tools, one.spec, allow))
@@ -165,7 +165,7 @@ async def _keyed_tasks(
 async def _keyed(task: Task, suite: Suite, rules: Rules, log: SessionLog | None) -> Task:
     assert task.plan
     if log:
-        rules = replace(rules, witness=witness_for(f"{suite.name}:{task.id}", log.append))
+        rules = replace(rules, observer=log_observer(f"{suite.name}:{task.id}", log.append))
     with at(f"The plan of {task.id} gives no answer"):
         for tool in task.plan.tools:
             if tool in rules.catalog.withheld:

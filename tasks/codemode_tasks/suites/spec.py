@@ -21,7 +21,7 @@ from pydantic import (
 
 from codemode_tasks.errors import suggestion
 from codemode_tasks.redaction import shown_command
-from codemode_tasks.tables.files import TableFile
+from codemode_tasks.tables.table import TableFile
 from codemode_tasks.tool import WritePolicy
 
 

@@ -13,9 +13,18 @@ from typing import Any, NoReturn, TypeVar
 
 from codemode_tasks.errors import SuiteError, suggestion
 from codemode_tasks.tables import notation
-from codemode_tasks.tables.files import TableFile
 from codemode_tasks.tables.notation import PLAIN_DECIMAL, PLAIN_INT, parse_number
-from codemode_tasks.tables.table import NO_VALUE, Cell, Column, ColumnType, Grid, Table, blob_text, is_blank
+from codemode_tasks.tables.table import (
+    NO_VALUE,
+    Cell,
+    Column,
+    ColumnType,
+    Grid,
+    Table,
+    TableFile,
+    blob_text,
+    is_blank,
+)
 
 _Value = TypeVar("_Value")
 _Typed = tuple[ColumnType, list[Cell]]

@@ -12,10 +12,9 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Self
 
 from codemode_tasks.errors import SuiteError, suggestion
-from codemode_tasks.tables.files import TableFile
 from codemode_tasks.tables.reading import read_tables
 from codemode_tasks.tables.sqlite import Result, SqliteFile, as_table, quoted, run_select
-from codemode_tasks.tables.table import Cell, Column, Table
+from codemode_tasks.tables.table import Cell, Column, Table, TableFile
 
 if TYPE_CHECKING:
     from codemode_tasks.tables.review import Reviewer

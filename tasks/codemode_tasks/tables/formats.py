@@ -15,9 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from codemode_tasks.errors import SuiteError, suggestion
-from codemode_tasks.tables.files import TableFile
 from codemode_tasks.tables.layout import filled_rows, lay_out
-from codemode_tasks.tables.table import Grid, Record, check_size, collect
+from codemode_tasks.tables.table import Grid, Record, TableFile, check_size, collect
 
 _SEPARATORS = ",;\t|"
 _EXCEL_HINT = re.compile(r"sep=(.)\s*", re.IGNORECASE)

@@ -9,9 +9,8 @@ from itertools import chain, groupby, islice
 from typing import Any
 
 from codemode_tasks.errors import SuiteError
-from codemode_tasks.tables.files import TableFile
 from codemode_tasks.tables.notation import iso_text, parse_date, parse_number
-from codemode_tasks.tables.table import NO_VALUE, Grid, Record, collect, is_blank
+from codemode_tasks.tables.table import NO_VALUE, Grid, Record, TableFile, collect, is_blank
 
 _ROWS_COMPARED = 20
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from codemode_tasks.errors import SuiteError, suggestion
 from codemode_tasks.tables.columns import typed_table
-from codemode_tasks.tables.files import TableFile
 from codemode_tasks.tables.formats import (
     find_separator,
     json_lines,
@@ -19,7 +18,7 @@ from codemode_tasks.tables.formats import (
 )
 from codemode_tasks.tables.layout import check_no_totals, lay_out
 from codemode_tasks.tables.sqlite import SqliteFile
-from codemode_tasks.tables.table import Grid, Table
+from codemode_tasks.tables.table import Grid, Table, TableFile
 from codemode_tasks.user_files import check_file, lines_from_start, open_text
 
 MAX_BYTES = 300_000_000

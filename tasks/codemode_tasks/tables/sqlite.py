@@ -14,8 +14,7 @@ from typing import Any
 
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.tables.columns import typed_table
-from codemode_tasks.tables.files import TableFile
-from codemode_tasks.tables.table import Cell, Column, ColumnType, Grid, Table, blob_text, collect
+from codemode_tasks.tables.table import Cell, Column, ColumnType, Grid, Table, TableFile, blob_text, collect
 from codemode_tasks.user_files import check_file
 
 MAX_SECONDS = 30.0

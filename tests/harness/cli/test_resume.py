@@ -22,16 +22,12 @@ from scripted_server import NEVER_ANSWER, ScriptedServer, error, openai_reply
 from steady_model import episode_of, figures, reply
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
-NO_CHARTS = """
-import codemode_harness.report.charts.run as charts
-charts.run_charts = lambda report: {}
-"""
 MCP_EXAMPLE = Path(__file__).parents[3] / "examples" / "mcp"
 
 
 @contextmanager
 def started(flags, setup=""):
-    with harness_process(flags, setup=NO_CHARTS + setup, stderr=subprocess.PIPE) as process:
+    with harness_process(flags, setup=setup, stderr=subprocess.PIPE) as process:
         try:
             yield process
         finally:
@@ -247,7 +243,6 @@ def test_a_key_in_the_address_is_not_stored_and_is_asked_for_again(harness, serv
 @pytest.mark.parametrize(
     "command", [["sweep", "--vary", "rows=10,20", "--tasks", "4"], ["lab", "schemas", "--tasks", "3"]]
 )
-@pytest.mark.usefixtures("no_charts")
 def test_a_sweep_and_a_lab_run_resume_too(harness, command):
     with ScriptedServer(lambda _: openai_reply("ANSWER: 1")) as server:
         flags = [*command, "-m", "openai/m", "--base-url", server.base_url("openai"), "-o", "run"]

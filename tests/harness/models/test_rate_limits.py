@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from codemode_harness.clock import Clock
 from codemode_harness.episode import meter
 from codemode_harness.models import retries
 from codemode_harness.models.protocol import RateLimited, Request
-from codemode_harness.models.retries import Health
+from codemode_harness.models.retries import RetryPolicy
+from codemode_harness.runtime.gate.limits import Clock
 from fakes import say
 from harness.models.support import FIND_ORDERS, question, scripted
 from scripted_server import Http, error, openai_reply
@@ -29,12 +29,12 @@ def clock(monkeypatch):
 
 
 def send(model, policy):
-    own = meter.Meter(model, steps=1, budget=meter.Budget(), price=None, clock=Clock(), health=policy)
+    own = meter.Meter(model, steps=1, budget=meter.Budget(), price=None, clock=Clock(), retry_policy=policy)
     return own.send(Request([question()], [FIND_ORDERS]))
 
 
 def persisting(script, **state):
-    return scripted("openai", script, lambda model: send(model, Health(**state)))
+    return scripted("openai", script, lambda model: send(model, RetryPolicy(**state)))
 
 
 @pytest.mark.parametrize("is_running", [True, pytest.param(False, marks=pytest.mark.slow)])
@@ -63,7 +63,7 @@ def test_a_limit_that_never_lifts_is_given_up_on(clock):
 def test_fewer_requests_go_at_a_time_under_a_limit_and_more_again_after_it(clock, monkeypatch):
     monkeypatch.setattr(retries, "RATE_SECONDS", math.inf)
     state, seen, warnings = SimpleNamespace(busy=0, answered=0, limited=0), [], []
-    server = Health(warnings.append)
+    server = RetryPolicy(warnings.append)
 
     async def complete(request):
         if state.answered < 200 and state.busy >= 4:

@@ -12,7 +12,7 @@ from codemode_harness.log.storage import read_run
 from codemode_harness.report.progress import ProgressDisplay
 from codemode_harness.run import runner
 from codemode_harness.run.folder import read_history
-from codemode_harness.run.preparation import Recipe, prepare
+from codemode_harness.run.preparation import RunKind, prepare
 from codemode_harness.run.settings import Settings
 from codemode_sandbox import default_sandbox_name
 from fakes import call, say
@@ -21,7 +21,7 @@ STORED = Path(__file__).parents[2] / "promises"
 
 
 def with_sandboxes(**by_arm):
-    return Recipe(Settings.load_suite, partial(prepare, sandboxes=by_arm))
+    return RunKind(Settings.load_suite, partial(prepare, sandboxes=by_arm))
 
 
 def places(header):

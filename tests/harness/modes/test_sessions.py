@@ -8,7 +8,6 @@ import pytest
 
 import plain_agent
 from codemode_harness import RunError, UsageError
-from codemode_harness.clock import Clock
 from codemode_harness.episode.meter import Budget, Meter
 from codemode_harness.episode.mode import Trajectory
 from codemode_harness.modes.tools import ToolsMode
@@ -16,6 +15,7 @@ from codemode_harness.records import Message
 from codemode_harness.run.preparation import prepare
 from codemode_harness.run.settings import Settings
 from codemode_harness.runtime.gate.gate import Gate
+from codemode_harness.runtime.gate.limits import Clock
 from fakes import FakeModel, call, say
 
 

@@ -10,11 +10,6 @@ from harness import logs
 ONLY_IN_FULL = ("Calls at the gate", "Tokens a task (~ estimated)", "input tokens", "Allowed", "McNemar")
 
 
-@pytest.fixture(autouse=True)
-def no_run_charts(monkeypatch):
-    monkeypatch.setattr("codemode_harness.report.charts.run.run_charts", lambda report: {})
-
-
 def test_the_first_run_takes_under_thirty_lines_and_says_how_to_go_on(harness):
     status, out, _ = harness("compare", "-m", "reference", "-o", "my run")
     assert status == 0 and len(out.splitlines()) < 30

@@ -90,10 +90,10 @@ def test_a_pages_menu_has_each_section_with_an_anchor():
 
 
 @pytest.mark.slow
-def test_the_terminal_needs_no_templates_and_a_page_needs_no_charts():
+def test_the_terminal_needs_no_templates_and_a_page_needs_no_numpy():
     probe = """
 import sys
-sys.modules.update(matplotlib=None, numpy=None, jinja2=None)
+sys.modules.update(numpy=None, jinja2=None)
 import codemode_harness.cli.check, codemode_harness.cli.estimate, codemode_harness.features.audit.report
 del sys.modules["jinja2"]
 from codemode_harness.report.document import Document, Title, html

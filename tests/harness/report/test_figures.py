@@ -1,6 +1,6 @@
 import pytest
 
-from codemode_harness.log.format import Request
+from codemode_harness.log.format import RequestRecord
 from codemode_harness.records import Message, ToolCall, Usage
 from codemode_harness.report import conduct, transcripts
 from codemode_harness.report.content import Report
@@ -46,7 +46,9 @@ def test_latency_gives_p50_and_p95_of_the_parts_that_took_time():
 
 def test_growth_leaves_unknown_usage_out():
     def sized(*sizes):
-        return logs.episode("tools", "t", requests=[Request(usage=Usage(input_tokens=n)) for n in sizes])
+        return logs.episode(
+            "tools", "t", requests=[RequestRecord(usage=Usage(input_tokens=n)) for n in sizes]
+        )
 
     found = conduct.context_by_turn([sized(10, 40), sized(20, None), sized(90)])
     assert found == {1: (20, 3), 2: (40, 1)}

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from codemode_harness.log.format import Request
+from codemode_harness.log.format import RequestRecord
 from codemode_harness.models.prices import Price, Tier
 from codemode_harness.records import Usage
 from codemode_harness.results import billing
 from codemode_harness.results.analysis import summarize
-from codemode_harness.results.cost import bills
+from codemode_harness.results.cost import bill_of
 from harness import logs
 
 COUNTS = ("input_tokens", "cached_tokens", "output_tokens", "cache_write_tokens", "billed")
@@ -22,7 +22,7 @@ def spending(tools, code, model="made-up/m", definitions=(None, None)):
             label,
             f"t{number}",
             requests=tuple(
-                Request(
+                RequestRecord(
                     usage=Usage(**dict(zip(COUNTS, counts, strict=False))),
                     characters={"definitions": 1, "question": 1},
                 )
@@ -47,7 +47,6 @@ def cached_run(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("form", ["table", "md", "html"])
 def test_the_first_screen_says_what_the_studys_saving_is_worth(harness, form, monkeypatch):
-    monkeypatch.setattr("codemode_harness.report.charts.run.run_charts", lambda report: {})
     out = " ".join(harness("report", logs.STUDY, "--format", form)[1].split())
     first = out.partition({"table": " Note ", "md": "## Evidence", "html": "<h2 id="}[form])[0]
     assert len(first) < len(out)
@@ -183,6 +182,6 @@ def test_an_assumed_cached_rate_holds_in_every_tier():
 )
 def test_a_prefix_that_is_too_short_for_the_model_is_not_taken_as_cached(model, prefix, is_cached):
     made = spending([(2 * prefix, None, 0)], [(100, None, 0)] * 2, model)
-    billed = bills(*made.header.arms, [])
+    billed = bill_of(*made.header.arms, [])
     tools, code = (billed.cached(one) < billed.uncached(one) for one in (made.episodes[0], made.episodes[-1]))
     assert (tools, code) == (is_cached, False)

@@ -31,12 +31,6 @@ class Parsed(HTMLParser):
         self.text += data
 
 
-@pytest.fixture
-def no_run_charts(monkeypatch):
-    """They take most of a page's time."""
-    monkeypatch.setattr("codemode_harness.report.charts.run.run_charts", lambda report: {})
-
-
 def test_the_page_has_every_chart_links_only_to_itself_and_keeps_text_as_text():
     parsed = Parsed(page_of(FinishedRun(logs.hostile())))
     assert (parsed.tags.count("svg"), parsed.tags.count("script"), parsed.tags.count("img")) == (7, 1, 0)
@@ -55,7 +49,7 @@ def test_a_run_with_no_episode_has_a_page_with_its_prompts():
 
 
 @pytest.mark.slow
-def test_a_sweep_gets_a_chart_and_a_page_that_links_to_its_points(tmp_path, no_run_charts):
+def test_a_sweep_gets_a_chart_and_a_page_that_links_to_its_points(tmp_path):
     sweep = logs.save_sweep(tmp_path / "s")
     parsed = Parsed(save_page(sweep, pytest.fail).read_text(encoding="utf-8"))
     pages = [link for link in parsed.links if not link.startswith("#")]
@@ -67,7 +61,7 @@ def test_a_sweep_gets_a_chart_and_a_page_that_links_to_its_points(tmp_path, no_r
 
 
 @pytest.fixture
-def ends_with(monkeypatch, no_run_charts):
+def ends_with(monkeypatch):
     """Stand in for the runner: leave a log, and then return or raise."""
 
     def install(error=None):
@@ -102,7 +96,7 @@ def test_the_library_writes_the_page_too(harness, ends_with):
 
 def test_a_failure_to_draw_loses_no_run(harness, ends_with, monkeypatch):
     ends_with()
-    monkeypatch.setattr("codemode_harness.report.charts.run.run_charts", lambda report: 1 / 0)
+    monkeypatch.setattr("codemode_harness.report.comparison.run_charts", lambda report: 1 / 0)
     status, out, errors = harness("compare")
     assert status == 0 and "100% (2/2)" in out and "report.html" not in out
     assert "report.html wasn't written (ZeroDivisionError" in errors

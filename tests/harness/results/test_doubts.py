@@ -7,7 +7,7 @@ from html import unescape
 
 import pytest
 
-from codemode_harness.log.format import Request
+from codemode_harness.log.format import RequestRecord
 from codemode_harness.log.interventions import with_interventions
 from codemode_harness.models.prices import Price
 from codemode_harness.records import Usage
@@ -74,7 +74,7 @@ def spending(tools, code, price=None, margin=0.1):
     run = tied(60, margin=margin)
     for label, counts in (("tools", tools), ("code", code)):
         requests = tuple(
-            Request(
+            RequestRecord(
                 usage=Usage(input_tokens=sent, cached_tokens=cached, output_tokens=written),
                 characters={"definitions": 19, "question": 1},
             )
@@ -178,7 +178,7 @@ def test_even_a_clear_winner_needs_half_right(right, choice):
     assert advice(logs.run({"tools": "0" * 40, "code": ("1" * right).ljust(40, "0")})).choice == choice
 
 
-CUT_OFF = (Request(usage=Usage(input_tokens=9, output_tokens=9), truncated=True),)
+CUT_OFF = (RequestRecord(usage=Usage(input_tokens=9, output_tokens=9), truncated=True),)
 
 
 @pytest.mark.parametrize(
@@ -228,7 +228,7 @@ def test_a_saving_is_doubted_only_where_an_intervention_could_have_helped_it(lab
 
 @pytest.mark.parametrize(("touched", "choice"), [(range(30), None), (range(30, 40), "code")])
 def test_a_saving_must_hold_without_the_pairs_that_were_touched(touched, choice):
-    dear = (Request(usage=Usage(input_tokens=90_000, output_tokens=900)),)
+    dear = (RequestRecord(usage=Usage(input_tokens=90_000, output_tokens=900)),)
     run = changed(
         logs.run(dict.fromkeys(("tools", "code"), "1" * 60), margin=0.1), "tools", range(30), requests=dear
     )
@@ -249,7 +249,7 @@ def test_a_trade_and_a_choice_among_many_say_under_which_limit_they_hold():
 
 
 def test_an_episode_that_overflowed_stays_on_the_bill():
-    spent = (Request(usage=Usage(input_tokens=30_000, output_tokens=0)), Request())
+    spent = (RequestRecord(usage=Usage(input_tokens=30_000, output_tokens=0)), RequestRecord())
     run = changed(tied(10), "code", [0], outcome="context_overflow", requests=spent)
     tools, code = (9 * CHEAP_CODE[label] for label in ("tools", "code"))
     assert summarize(run).comparisons[0].tokens.of_totals == (code + 30_000) / (tools + CHEAP_CODE["tools"])

@@ -7,7 +7,7 @@ import pytest
 from codemode_harness.log.format import Stakes
 from codemode_harness.models.prices import Price
 from codemode_harness.results.analysis import summarize
-from codemode_harness.results.yardsticks import SequentialTest, evidence
+from codemode_harness.results.significance import SequentialTest, evidence
 from harness import logs
 
 ONE_EACH = Stakes(most_tasks=1)

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from codemode_harness import UsageError, compare
-from codemode_harness.log.format import Episode, Note, Request
+from codemode_harness.log.format import Episode, Note, RequestRecord
 from codemode_harness.log.storage import LogWriter, read_run
 from codemode_harness.records import Usage
 from codemode_harness.results.billing import tokens_by_cause
@@ -129,8 +129,8 @@ def test_tokens_by_cause_add_up_in_every_mode(run):
 def test_tokens_by_cause_worked_by_hand():
     sizes = {"instructions": 300, "question": 100, "definitions": 999}
     requests = [
-        Request(usage=Usage(input_tokens=500, output_tokens=20), characters=sizes),
-        Request(
+        RequestRecord(usage=Usage(input_tokens=500, output_tokens=20), characters=sizes),
+        RequestRecord(
             usage=Usage(input_tokens=600, output_tokens=5), characters=sizes | {"replayed": 70, "results": 90}
         ),
     ]

@@ -212,7 +212,6 @@ def test_rows_is_refused_where_the_state_is_judged(run):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("no_charts")
 def test_a_sweep_and_an_estimate_take_an_arms_toolset(harness):
     flags = ("-m", "reference", "--modes", "tools,code:rows,code:endpoints", "--tasks", 2)
     for vary in ("rows=10,50", "depth=1,3", "fanout=1,3"):

@@ -1,7 +1,7 @@
 import pytest
 
 from codemode_tasks.tables.database import Database
-from codemode_tasks.tables.files import TableFile
+from codemode_tasks.tables.table import TableFile
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.tables import table as grid
 from codemode_tasks.tables.database import Database
-from codemode_tasks.tables.files import TableFile
+from codemode_tasks.tables.table import TableFile
 
 CLEAN = "id,city,amount\n1,Köln,1241.5\n2,New York,-7.25\n3,Oslo,30\n"
 ROWS = [(1, "Köln", 1241.5), (2, "New York", -7.25), (3, "Oslo", 30.0)]

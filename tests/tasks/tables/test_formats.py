@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from codemode_tasks.errors import SuiteError
-from codemode_tasks.tables.files import TableFile
+from codemode_tasks.tables.table import TableFile
 
 OBJECTS = [
     '{"id": 1, "zip": "02134", "price": "9.50", "paid": true, "to": {"city": "Oslo"}, "tags": ["a"]}',

@@ -8,11 +8,10 @@ from itertools import repeat
 
 import pytest
 
-from codemode_harness.clock import Clock
 from codemode_harness.errors import RunError
 from codemode_harness.runtime.gate.catalog import build_catalog
 from codemode_harness.runtime.gate.gate import Gate, Rules
-from codemode_harness.runtime.gate.limits import EpisodeLimits, WriteRules
+from codemode_harness.runtime.gate.limits import Clock, EpisodeLimits, WriteRules
 from tasks.tools.remote import KINDS
 from tasks.tools.running import refusal, running
 

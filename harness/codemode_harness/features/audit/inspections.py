@@ -22,11 +22,11 @@ from codemode_harness.features.audit.findings import Inspection, Reach, TableRea
 from codemode_harness.features.audit.rig import StandIn
 from codemode_harness.models.protocol import Reply
 from codemode_harness.modes.interpreter import InterpreterMode
-from codemode_harness.modes.listeners.chat import Asked, chat_server
+from codemode_harness.modes.listeners.chat import ChatRequest, chat_server
 from codemode_harness.modes.listeners.loopback import Token
-from codemode_harness.modes.listeners.mcp import Offer, over_http, said
+from codemode_harness.modes.listeners.mcp import Offer, over_http, tool_result
 from codemode_harness.records import Message
-from codemode_harness.runtime.calling.interpreting import PreloadedSession, bindings
+from codemode_harness.runtime.calling.block_runner import PreloadedSession, bindings
 from codemode_harness.runtime.gate.catalog import Catalog
 from codemode_harness.runtime.gate.gate import Gate, Rules
 from codemode_sandbox import BlockResult, Limits, Sandbox, Session
@@ -130,14 +130,14 @@ class _Greeter:
 
     is_held_up = False
 
-    async def reply_to(self, asked: Asked, *, is_resent: bool) -> Reply:
+    async def reply_to(self, asked: ChatRequest, *, is_resent: bool) -> Reply:
         return Reply(message=Message(role="assistant", cause="reply", content="Hello."))
 
     def refused(self, reason: str) -> None:
         return None
 
     async def call(self, *_: object) -> types.CallToolResult:
-        return said("Hello.")
+        return tool_result("Hello.")
 
 
 async def inspect_listeners() -> tuple[Inspection, ...]:

@@ -14,8 +14,8 @@ from codemode_harness.episode.suite_tools import suite_catalog
 from codemode_harness.features.audit.check import CALLER, PRELOAD, Check, HostView, Targets
 from codemode_harness.features.audit.findings import Layer, Observation
 from codemode_harness.features.audit.statements import layer_infos
-from codemode_harness.runtime.calling.interpreting import bindings
-from codemode_harness.runtime.calling.session_log import SessionLog, witness_for
+from codemode_harness.runtime.calling.block_runner import bindings
+from codemode_harness.runtime.calling.session_log import SessionLog, log_observer
 from codemode_harness.runtime.gate.catalog import Catalog
 from codemode_harness.runtime.gate.gate import Gate, Rules
 from codemode_sandbox import Awaited, Binding, BlockResult, CallError, Limits, SandboxError, Session
@@ -164,7 +164,7 @@ async def observe(check: Check, on: Collection[Layer], rig: Rig, rules: Rules, c
             log = None
             if check.is_logged:
                 log = stack.enter_context(SessionLog(Path(stack.enter_context(TemporaryDirectory()), "log")))
-                rules = replace(rules, witness=witness_for("audit", log.append))
+                rules = replace(rules, observer=log_observer("audit", log.append))
             tools = StandIn(canary, is_slow=check.gathers, log=log.path if log else None)
             gate, session = Gate(rules, tools), None
             for block in [_filled(block, targets) for block in check.blocks]:

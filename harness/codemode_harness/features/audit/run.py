@@ -38,7 +38,7 @@ async def run_audit(settings: Settings) -> Audit:
     # The suite's tools run only to say what they are, and have stopped before any attempt.
     suite = settings.load_suite(need_tasks=False)
     async with prepare(_with_every_toolset(settings, suite), suite, has_model=False) as prepared:
-        name, toolsets = prepared.sandbox.name, prepared.equipment
+        name, toolsets = prepared.sandbox.name, prepared.toolsets_in_use
         if not any(traits.has_tools for traits in prepared.traits.values()):
             toolsets = {None: (suite, next(iter(prepared.mode_rules.values())))}
     (_, rules), *_ = toolsets.values()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from codemode_harness.features.estimate.steps import UNKNOWN
-from codemode_harness.features.estimate.tally import Ceiling, Findings
+from codemode_harness.features.estimate.tally import Ceiling, Estimate
 from codemode_harness.report import costs
 from codemode_harness.report.document import Document, Facts, Headline, Notes, Rows, Table, Title, labelled
 from codemode_harness.report.tables import CAUSES
@@ -17,7 +17,7 @@ _NO_FORECAST = (
 )
 
 
-def document(found: Findings) -> Document:
+def document(found: Estimate) -> Document:
     sizes = {"conversation": found.conversations, "request": found.requests, "tool call": found.tool_calls}
     title = ", ".join(counted(count, noun) for noun, count in sizes.items())
     title += ", and no usage" if found.tokens is None else f", {counted(found.tokens, 'token')}"
@@ -34,7 +34,7 @@ def document(found: Findings) -> Document:
     )
 
 
-def _causes(found: Findings) -> Rows:
+def _causes(found: Estimate) -> Rows:
     tokens = found.tokens_by_cause if found.shares_of == "tokens" else None
     rows = [["Cause", f"Share of {found.shares_of}", *["Tokens"] * bool(tokens)]]
     for cause, share in (found.shares_by_cause or {}).items():
@@ -44,13 +44,13 @@ def _causes(found: Findings) -> Rows:
     return rows
 
 
-def _lengths(found: Findings) -> Rows:
+def _lengths(found: Estimate) -> Rows:
     spreads = {"round-trips": found.requests_per_conversation, "tool calls": found.calls_per_conversation}
     rows = [[name, f"{one.mean:,.1f}", f"{one.median:,}", f"{one.most:,}"] for name, one in spreads.items()]
     return [["A conversation's", "Mean", "Median", "Most"], *rows]
 
 
-def _results(found: Findings) -> Rows:
+def _results(found: Estimate) -> Rows:
     rows = [
         [
             " ".join(one.tool.split())[:80],
@@ -63,7 +63,7 @@ def _results(found: Findings) -> Rows:
     return [["Largest results", "Results", "Mean characters", "Most"], *rows]
 
 
-def _grounds(found: Findings) -> Iterator[str]:
+def _grounds(found: Estimate) -> Iterator[str]:
     if found.dearer_with_code is not None:
         yield (
             f"Code would make about {found.dearer_with_code:.0%} of the conversations dearer, "
@@ -73,7 +73,7 @@ def _grounds(found: Findings) -> Iterator[str]:
         yield _NO_FORECAST
 
 
-def _headlines(found: Findings) -> Iterator[str]:
+def _headlines(found: Estimate) -> Iterator[str]:
     lacks = {"code": "the messages", "search": "the tools' definitions"}
     for way, ceiling in found.ceilings:
         if ceiling:
@@ -82,7 +82,7 @@ def _headlines(found: Findings) -> Iterator[str]:
             yield f"There is no ceiling for {way}, since the traces lack {lacks[way]}."
 
 
-def _saving(ceiling: Ceiling, found: Findings) -> str:
+def _saving(ceiling: Ceiling, found: Estimate) -> str:
     # Rounded up, so that it stays a ceiling.
     said = f"{math.ceil(100 * ceiling.share)}% of the {found.shares_of}"
     if ceiling.tokens is not None:
@@ -94,5 +94,5 @@ def _saving(ceiling: Ceiling, found: Findings) -> str:
     return said
 
 
-def _money(value: float, found: Findings) -> str:
+def _money(value: float, found: Estimate) -> str:
     return costs.amount(value, next((one for one in found.prices.values() if one and one.listing), None))

@@ -69,7 +69,7 @@ def characters_by_cause(steps: Sequence[Step]) -> Counter[str]:
 def tokens_by_cause(steps: Sequence[Step], *, lacks_definitions: bool) -> Counter[str]:
     """The tokens by cause, split as a run's are. Input that can't all be seen is of unknown cause."""
     totals: Counter[str] = Counter()
-    seen: list[log.Request] = []
+    seen: list[log.RequestRecord] = []
     for step in steps:
         if (tokens := step.request.tokens) is None:
             continue
@@ -78,7 +78,7 @@ def tokens_by_cause(steps: Sequence[Step], *, lacks_definitions: bool) -> Counte
             sizes = {cause: size for cause, size in step.sizes.items() if size}
             if lacks_definitions:
                 sizes = _with_opening_unknown(sizes, steps[0].sizes)
-            seen.append(log.Request(usage=as_usage(tokens), characters=sizes))
+            seen.append(log.RequestRecord(usage=as_usage(tokens), characters=sizes))
         else:
             totals[UNKNOWN] += tokens.input
     for parts in input_by_cause(seen, None):

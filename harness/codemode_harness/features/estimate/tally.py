@@ -67,7 +67,7 @@ class Ceilings(Record):
     search: Ceiling | None
 
 
-class Findings(Record):
+class Estimate(Record):
     conversations: int
     requests: int
     tool_calls: int
@@ -88,7 +88,7 @@ class Findings(Record):
     gaps: tuple[Gap, ...]
 
 
-def estimate_traces(paths: Sequence[Path], prices: Sequence[str] = ()) -> Findings:
+def estimate_traces(paths: Sequence[Path], prices: Sequence[str] = ()) -> Estimate:
     gaps = Gaps()
     tally = _Tally(Pricing(prices), gaps)
     for conversation in read_conversations(paths, gaps):
@@ -189,7 +189,7 @@ class _Tally:
                 if unit == "tokens":
                     saving.money += self._pricing.cost(model, actual) - self._pricing.cost(model, least)
 
-    def findings(self) -> Findings:
+    def findings(self) -> Estimate:
         self._pricing.check_names()
         prices, requests = self._pricing.prices, _sum(self._requests)
         for model in [model for model, price in prices.items() if price is None]:
@@ -199,7 +199,7 @@ class _Tally:
         is_priced = bool(prices) and all(prices.values())
         causes, whole = [*CAUSES, UNKNOWN], self._causes[unit].total()
         judged = self._is_dearer.total()
-        return Findings(
+        return Estimate(
             conversations=self._requests.total(),
             requests=requests,
             tool_calls=_sum(self._calls),

@@ -28,7 +28,7 @@ from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.modes.tools import ToolsMode
 from codemode_harness.prompts import PHRASINGS
 from codemode_harness.run.defaults import prompting_of
-from codemode_harness.run.preparation import Prepared, Recipe, prepare
+from codemode_harness.run.preparation import Prepared, RunKind, prepare
 from codemode_harness.run.settings import Settings
 from codemode_harness.runtime.gate.catalog import Catalog
 from codemode_harness.runtime.gate.gate import Gate, Objection
@@ -60,7 +60,7 @@ async def _prepare_lab(settings: Settings, suite: Suite, approve: Approver | Non
         yield _Builder(settings, experiment, plain).build()
 
 
-LAB = Recipe(lambda given: load_requests(given.suite, count=given.tasks, seed=given.seed), _prepare_lab)
+LAB = RunKind(lambda given: load_requests(given.suite, count=given.tasks, seed=given.seed), _prepare_lab)
 
 
 def _check_settings(settings: Settings) -> None:

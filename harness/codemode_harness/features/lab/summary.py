@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from codemode_harness.features.lab.experiments import named_values
-from codemode_harness.features.lab.trial import scored
+from codemode_harness.features.lab.trial import deciding_attempt
 from codemode_harness.log.format import FORMAT, ArmRecord, Episode, LabRecord, TaskRecord
 from codemode_harness.records import Record
 from codemode_harness.report.content import Report
@@ -126,7 +126,7 @@ def _result_of(episode: Episode, experiment: str) -> str:
 
 def _variant(arm: ArmRecord, lab: LabRecord, pairs: Sequence[Pair]) -> VariantResult:
     episodes = [pair.episodes[arm.label] for pair in pairs]
-    judged = [scored(one.attempts, only_the_second=lab.experiment == "errors") for one in episodes]
+    judged = [deciding_attempt(one.attempts, only_the_second=lab.experiment == "errors") for one in episodes]
     arguments: dict[str, list[bool]] = defaultdict(list)
     sent: dict[str, Counter[str]] = defaultdict(Counter)
     taken_for: dict[str, Counter[str]] = defaultdict(Counter)

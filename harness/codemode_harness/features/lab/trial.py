@@ -12,7 +12,7 @@ from typing import Any
 from codemode_harness import prompts
 from codemode_harness.episode.meter import Meter
 from codemode_harness.episode.mode import ModeInputs, ModeSession, SingleTurn, Trajectory, as_history
-from codemode_harness.log.format import Episode, Request
+from codemode_harness.log.format import Episode, RequestRecord
 from codemode_harness.models.protocol import Reply
 from codemode_harness.modes.code import CodeMode, output_of
 from codemode_harness.modes.loop import LoopMode, LoopSession
@@ -30,7 +30,7 @@ class FirstReplies:
     """The one first reply of arms that differ only in their error text, so that nothing else differs."""
 
     def __init__(self) -> None:
-        self._known: dict[str, tuple[Reply, Request]] = {}
+        self._known: dict[str, tuple[Reply, RequestRecord]] = {}
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def get(self, session: LoopSession, question: str) -> Reply:
@@ -117,13 +117,15 @@ class CallJudge:
         firsts = {call.reply: call for call in reversed(episode.calls)}
         attempts = tuple(_attempt(call, tools.get(call.tool), task) for _, call in sorted(firsts.items()))
         judged: dict[str, Any] = {"attempts": attempts}
-        if episode.reply is not None and (attempt := scored(attempts, only_the_second=self.only_the_second)):
+        if episode.reply is not None and (
+            attempt := deciding_attempt(attempts, only_the_second=self.only_the_second)
+        ):
             judged["outcome"] = "correct" if attempt.is_right else "wrong_answer"
             judged["answer"] = f"{attempt.tool} {json.dumps(attempt.arguments, ensure_ascii=False)}"
         return episode.model_copy(update=judged)
 
 
-def scored(attempts: Sequence[JudgedCall], *, only_the_second: bool) -> JudgedCall | None:
+def deciding_attempt(attempts: Sequence[JudgedCall], *, only_the_second: bool) -> JudgedCall | None:
     """The attempt that decides the episode: the first that is right, or else the last."""
     counted = [attempt for attempt in attempts if attempt.reply == 2 or not only_the_second]
     return next((attempt for attempt in counted if attempt.is_right), counted[-1] if counted else None)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 
-from codemode_harness.episode.suite_tools import fitted, suite_catalog
+from codemode_harness.episode.suite_tools import fitted_to_its_tools, suite_catalog
 from codemode_harness.errors import UsageError
 from codemode_harness.features.lint.arguments import (
     action_switch,
@@ -79,7 +79,7 @@ async def run_lint(settings: Settings, ignore: Sequence[str] = ()) -> Lint:
     on_ollama = any([_drops_keywords(model) for model in settings.model])  # noqa: C419 (each name is checked)
     suite = settings.load_suite(need_tasks=False)
     async with suite.toolset:
-        suite = fitted(suite)
+        suite = fitted_to_its_tools(suite)
         catalog = suite_catalog(suite.toolset.tools, suite.spec, settings.allow)
     # With no allowlist, runs leave out the tools that write. Users still ship them, so they are checked.
     has_allowlist = settings.allow is not None or suite.spec.allow is not None

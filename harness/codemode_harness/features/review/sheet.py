@@ -8,9 +8,8 @@ from pathlib import Path
 from codemode_harness.errors import UsageError
 from codemode_harness.features.review.items import Item, Ruling
 from codemode_harness.report.spreadsheet import to_csv
-from codemode_tasks.tables.files import TableFile
 from codemode_tasks.tables.formats import find_separator, split_lines, workbook_grid
-from codemode_tasks.tables.table import Record
+from codemode_tasks.tables.table import Record, TableFile
 from codemode_tasks.user_files import check_file, open_text
 
 COLUMNS = ("id", "question", "expected", "answer_a", "answer_b", "right", "writes_a", "writes_b")

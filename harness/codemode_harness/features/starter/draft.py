@@ -13,7 +13,7 @@ import yaml
 
 from codemode_harness.errors import UsageError
 from codemode_harness.features.starter.questions import TableTasks, TaskEntry, table_tasks
-from codemode_harness.features.starter.sources import Given, ToolChoices, data_keys, tool_keys, wire
+from codemode_harness.features.starter.sources import InitInputs, ToolChoices, data_keys, tool_keys, wire
 from codemode_harness.features.starter.traced import read_trace_content, sampled_tasks
 from codemode_harness.features.traces.reading import is_trace_file
 from codemode_harness.words import counted
@@ -23,7 +23,7 @@ from codemode_tasks.suites.sources import build_toolset
 from codemode_tasks.suites.spec import SuiteSpec
 from codemode_tasks.suites.yaml_file import MAX_BYTES
 from codemode_tasks.tables.database import Database
-from codemode_tasks.tables.files import TableFile
+from codemode_tasks.tables.table import TableFile
 from codemode_tasks.tool import Tool
 from codemode_tasks.user_files import validate
 
@@ -55,7 +55,7 @@ class Draft:
     has_answers: bool = True
 
 
-def draft_suite(given: Given, folder: Path) -> Draft:
+def draft_suite(given: InitInputs, folder: Path) -> Draft:
     if traces := [file for file in given.files if is_trace_file(file)]:
         others = [file for file in given.files if file not in traces]
         return _draft_from_traces(traces, replace(given, files=others), folder)
@@ -71,7 +71,7 @@ def draft_suite(given: Given, folder: Path) -> Draft:
     return _draft(name or "suite", data | tools, folder, {}, given.typed)
 
 
-def _draft_from_traces(traces: Sequence[Path], given: Given, folder: Path) -> Draft:
+def _draft_from_traces(traces: Sequence[Path], given: InitInputs, folder: Path) -> Draft:
     """Draft from the traces' questions. Their answers are no keys, and their results no tools."""
     keys = data_keys(given.data_files, given.settings, folder)
     keys |= tool_keys(given, folder)

@@ -29,7 +29,7 @@ _ADD_A_SOURCE = "Add a source, such as `tools: {config: .mcp.json}` or `tools: {
 
 
 @dataclass(frozen=True)
-class Given:
+class InitInputs:
     """What a user gives to `harness init`."""
 
     files: Sequence[Path] = ()
@@ -73,7 +73,7 @@ def data_keys(files: Sequence[Path], settings: Sequence[str], folder: Path) -> d
     return {"tables": entries} if entries else {}
 
 
-def tool_keys(given: Given, folder: Path) -> dict[str, Any]:
+def tool_keys(given: InitInputs, folder: Path) -> dict[str, Any]:
     kinds = [(file, kind) for file in given.files if (kind := _source_kind(file))]
     apis = sum(kind == "openapi" for _, kind in kinds)
     if apis > 1 or bool(apis) != bool(given.url):

@@ -6,12 +6,12 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from codemode_harness.episode.suite_tools import fitted, suite_catalog
+from codemode_harness.episode.suite_tools import fitted_to_its_tools, suite_catalog
 from codemode_harness.errors import UsageError
 from codemode_harness.features.sweep.summary import SweepPlan
 from codemode_harness.modes import split_arm
 from codemode_harness.run.credentials import run_redactor
-from codemode_harness.run.folder import PLAN_NAME, History, locked, new_folder, write_whole
+from codemode_harness.run.folder import SWEEP_NAME, History, locked, new_folder, write_whole
 from codemode_harness.run.runner import Runner
 from codemode_harness.run.schedule import Watcher
 from codemode_harness.run.settings import Settings
@@ -65,7 +65,7 @@ async def resume_sweep(
 async def _run_points(
     runner: Runner, plan: SweepPlan, suites: list[Suite], folder: Path, histories: Mapping[int, History]
 ) -> None:
-    write_whole(folder / PLAN_NAME, plan.model_dump_json())
+    write_whole(folder / SWEEP_NAME, plan.model_dump_json())
     for value, suite in zip(plan.values, suites, strict=True):
         point, history = plan.folder_of(value, folder), histories.get(value)
         if not (history and history.is_complete):
@@ -130,7 +130,7 @@ async def _by_tools(settings: Settings, values: Sequence[int], stack: AsyncExitS
             f"A sweep needs answers, and {unkeyed.id} has none. Add one, or use `harness compare`."
         )
     running = await stack.enter_async_context(suite.toolset)
-    suite = fitted(suite)
+    suite = fitted_to_its_tools(suite)
     allowed = suite_catalog(running.tools, suite.spec, settings.allow).allowed
     names = list(allowed)
     if values[0] < len(names):

@@ -15,7 +15,7 @@ from codemode_harness.results.billing import CUT_SHORT, known_tokens
 from codemode_harness.results.pairs import Pair, whole_pairs, without_controls
 from codemode_harness.results.pairwise import PairedComparison
 from codemode_harness.results.summary import Assumption, Money, Ratio, Summary
-from codemode_harness.run.folder import PLAN_NAME
+from codemode_harness.run.folder import SWEEP_NAME
 
 FORMAT = 1
 _LEAST_SHARE = 0.8
@@ -81,9 +81,9 @@ class SweepSummary(Record):
 
 def read_plan(folder: Path) -> SweepPlan:
     try:
-        plan = SweepPlan.model_validate_json((folder / PLAN_NAME).read_bytes())
+        plan = SweepPlan.model_validate_json((folder / SWEEP_NAME).read_bytes())
     except (OSError, ValidationError):
-        raise UsageError(f"Can't read {folder / PLAN_NAME}. Name a folder that `sweep` wrote.") from None
+        raise UsageError(f"Can't read {folder / SWEEP_NAME}. Name a folder that `sweep` wrote.") from None
     if plan.format != FORMAT:
         raise UsageError(f"{folder} has sweep format {plan.format}, not {FORMAT}. Upgrade codemode-harness.")
     return plan

@@ -17,15 +17,15 @@ from codemode_harness.episode.meter import EpisodeEnded, Meter
 from codemode_harness.episode.mode import ModeInputs, ModeSession, SingleTurn, Trajectory
 from codemode_harness.models.protocol import Reply, Request
 from codemode_harness.modes.agent.program import AgentFailed, Program, environment_without
-from codemode_harness.modes.listeners.chat import Asked, chat_server
+from codemode_harness.modes.listeners.chat import ChatRequest, chat_server
 from codemode_harness.modes.listeners.loopback import Token
-from codemode_harness.modes.listeners.mcp import Answerer, Offer, listed, over_http, said
+from codemode_harness.modes.listeners.mcp import Answerer, Offer, listed, over_http, tool_result
 from codemode_harness.modes.replies import agent_reply
 from codemode_harness.records import Message
+from codemode_harness.runtime.calling.block_runner import BlockRunner
 from codemode_harness.runtime.calling.code_api import CodeApi
 from codemode_harness.runtime.calling.discovery import FINDER
-from codemode_harness.runtime.calling.interpreting import Interpreter
-from codemode_harness.runtime.calling.native import as_call, as_json, bound, call_tool, read_arguments
+from codemode_harness.runtime.calling.native import as_call, as_json, call_tool, cut_to_limit, read_arguments
 from codemode_harness.runtime.gate.catalog import FIND_TOOLS, RUN_PYTHON, server_instructions
 from codemode_harness.runtime.gate.gate import Gate
 from codemode_harness.runtime.gate.listing import Listing
@@ -63,8 +63,8 @@ class OutsideAgent:
         async with AsyncExitStack() as stack:
             tools: Answerer = _ListedTools(relay)
             if self._api:
-                interpreter = await stack.enter_async_context(self._api.open(gate, trajectory.blocks))
-                tools = _CodeTools(relay, interpreter, self._api)
+                runner = await stack.enter_async_context(self._api.open(gate, trajectory.blocks))
+                tools = _CodeTools(relay, runner, self._api)
             offer = Offer(self._listed, connected, "\n\n".join(server_instructions(self.inputs.tools)))
             for_tools, for_the_model = Token(), Token()
             mcp = await stack.enter_async_context(over_http(offer, for_tools))
@@ -131,7 +131,7 @@ class _Relay:
         self.trajectory.uncarried += 1
         self.refusal = self.refusal or reason
 
-    async def reply_to(self, asked: Asked, *, is_resent: bool) -> Reply:
+    async def reply_to(self, asked: ChatRequest, *, is_resent: bool) -> Reply:
         async with self._turn, self.first_error.on_errors():
             told = zip([None, *asked.messages], asked.messages, strict=False)
             messages = self._with_context([self._as_sent(message, before) for before, message in told])
@@ -178,7 +178,7 @@ class _Relay:
         # An agent that finds its calls in a reply's text sends their results as the user's next turn.
         follows_a_reply = message.role == "user" and before is not None and _gist(before) in self._replies
         if (message.role == "tool" or follows_a_reply) and RUN_PYTHON not in self._tools:
-            text, cut = bound(message.content, self.gate.rules.limits.result_bytes)
+            text, cut = cut_to_limit(message.content, self.gate.rules.limits.result_bytes)
             return message.model_copy(update={"content": text, "cut_bytes": cut})
         return message
 
@@ -226,32 +226,32 @@ class _ListedTools:
         async with self.relay.first_error.on_errors():
             result = await self.relay.gate.call(name, read_arguments(as_call(name, arguments)))
         if result.error is not None:
-            return said(prompts.ERROR.format(text=result.error), is_error=True)
+            return tool_result(prompts.ERROR.format(text=result.error), is_error=True)
         structured = result.value if isinstance(result.value, dict) else {"result": result.value}
         # A client that is given structured content may drop the text, and the note with it.
-        return said(as_json(result.value), result.note, structured=None if result.note else structured)
+        return tool_result(as_json(result.value), result.note, structured=None if result.note else structured)
 
 
 @dataclass(frozen=True)
 class _CodeTools:
     relay: _Relay
-    interpreter: Interpreter
+    runner: BlockRunner
     api: CodeApi
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def call(self, name: str, arguments: Mapping[str, Any], request: object) -> types.CallToolResult:
-        gate, call = self.interpreter.gate, as_call(name, arguments)
+        gate, call = self.runner.gate, as_call(name, arguments)
         self.relay.received[name] += 1
         async with self.turn, self.relay.first_error.on_errors():
             if name == RUN_PYTHON:
-                result = await self.interpreter.answer(call)
+                result = await self.runner.answer(call)
             elif name == FIND_TOOLS:
                 result = self.api.find_stubs(call, self.relay.trajectory.searches, gate.reply)
             else:
                 problem = prompts.NOT_A_CODE_CALL.format(name=name, how=prompts.PHRASINGS[0].code_in_tool)
                 result = await call_tool(gate, call, problem=problem)
         self.relay.outputs.append(result)
-        return said(result.content, is_error=result.is_error)
+        return tool_result(result.content, is_error=result.is_error)
 
 
 class _FirstError:

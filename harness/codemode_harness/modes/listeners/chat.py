@@ -39,7 +39,7 @@ _HEARTBEAT_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Asked:
+class ChatRequest:
     messages: list[Message]
     tools: list[ToolDefinition]
     stop: list[str]
@@ -52,7 +52,7 @@ class _Backend(Protocol):
     def is_held_up(self) -> bool:
         """The request in hand has met an outage."""
 
-    async def reply_to(self, asked: Asked, *, is_resent: bool) -> Reply: ...
+    async def reply_to(self, asked: ChatRequest, *, is_resent: bool) -> Reply: ...
 
     def refused(self, reason: str) -> None: ...
 
@@ -112,7 +112,7 @@ class _Chats:
         kind = "text/event-stream" if asked.is_streamed else "application/json"
         return StreamingResponse(self._body(task, asked, mark), media_type=kind)
 
-    async def _body(self, task: asyncio.Task[Reply], asked: Asked, mark: bytes) -> AsyncIterator[str]:
+    async def _body(self, task: asyncio.Task[Reply], asked: ChatRequest, mark: bytes) -> AsyncIterator[str]:
         """The response's body. During an outage, blanks keep the agent's own timeout from seeing that."""
         try:
             while not (await asyncio.wait([task], timeout=_HEARTBEAT_SECONDS))[0]:
@@ -160,7 +160,7 @@ class _Body(BaseModel, extra="allow"):
     stream_options: dict[str, Any] | None = None
 
 
-def _read_request(text: bytes) -> Asked:
+def _read_request(text: bytes) -> ChatRequest:
     try:
         body = _Body.model_validate_json(text)
     except ValidationError as invalid:
@@ -181,7 +181,7 @@ def _read_request(text: bytes) -> Asked:
     ]
     stop = [body.stop] if isinstance(body.stop, str) else body.stop or []
     wants_usage = bool((body.stream_options or {}).get("include_usage"))
-    return Asked(list(map(_message, body.messages)), tools, stop, bool(body.stream), wants_usage)
+    return ChatRequest(list(map(_message, body.messages)), tools, stop, bool(body.stream), wants_usage)
 
 
 def _message(given: _Message) -> Message:
@@ -199,7 +199,7 @@ def _message(given: _Message) -> Message:
     )
 
 
-def _response_body(reply: Reply, asked: Asked, model: str) -> str:
+def _response_body(reply: Reply, asked: ChatRequest, model: str) -> str:
     """The whole body. A stream has the reply in one piece, since the meter needs all of it first."""
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}

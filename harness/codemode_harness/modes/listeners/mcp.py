@@ -66,7 +66,7 @@ def listed(definition: ToolDefinition, behind_it: Sequence[Tool]) -> types.Tool:
     )
 
 
-def said(*texts: str | None, is_error: bool = False, structured: Any = None) -> types.CallToolResult:
+def tool_result(*texts: str | None, is_error: bool = False, structured: Any = None) -> types.CallToolResult:
     content: list[types.ContentBlock] = [
         types.TextContent(text=text.encode(errors="replace").decode()) for text in texts if text
     ]

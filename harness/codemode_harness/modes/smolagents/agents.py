@@ -29,7 +29,7 @@ from codemode_harness.episode.mode import ModeInputs, ModeSession, SingleTurn, T
 from codemode_harness.errors import UsageError
 from codemode_harness.modes.smolagents.relay import MeteredModel, Relay
 from codemode_harness.records import Message, ToolCall, ToolDefinition
-from codemode_harness.runtime.calling.interpreting import Interpreter, bindings
+from codemode_harness.runtime.calling.block_runner import BlockRunner, bindings
 from codemode_harness.runtime.calling.native import as_json, read_arguments
 from codemode_harness.runtime.gate.calls import Malformed
 from codemode_harness.runtime.gate.gate import Gate
@@ -195,7 +195,7 @@ class _SandboxExecutor(PythonExecutor):  # type: ignore[misc]
     def __init__(self, relay: Relay, session: Session, answer: _FinalAnswer) -> None:
         self._relay, self._answer = relay, answer
         self._session = _HeldOutput(session, answer)
-        self._interpreter = Interpreter(relay.gate, self._session, relay.trajectory.blocks)
+        self._runner = BlockRunner(relay.gate, self._session, relay.trajectory.blocks)
         self.state: dict[str, str] = {}
 
     def send_tools(self, tools: dict[str, Any]) -> None:
@@ -206,7 +206,7 @@ class _SandboxExecutor(PythonExecutor):  # type: ignore[misc]
 
     def __call__(self, code_action: str) -> CodeOutput:
         relay = self._relay
-        said = relay.bridge.ask(lambda: self._interpreter.run([code_action], None))
+        said = relay.bridge.ask(lambda: self._runner.run([code_action], None))
         block, limit = self._session.last, relay.gate.rules.limits.result_bytes
         logs = relay.bounded(block.output, limit, dropped=block.dropped_bytes)
         if self._answer.is_given:

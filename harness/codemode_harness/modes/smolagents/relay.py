@@ -24,7 +24,7 @@ from codemode_harness.episode.mode import Trajectory
 from codemode_harness.models.protocol import Request
 from codemode_harness.modes.replies import agent_reply
 from codemode_harness.records import Message, ToolDefinition
-from codemode_harness.runtime.calling.native import bound, call_tool, reply_message, result_message
+from codemode_harness.runtime.calling.native import call_tool, cut_to_limit, reply_message, result_message
 from codemode_harness.runtime.gate.gate import Gate
 
 _Value = TypeVar("_Value")
@@ -83,7 +83,7 @@ class Relay:
     """The library's history, which only grows."""
 
     def bounded(self, text: str, limit: int, *, dropped: int = 0) -> str:
-        kept, cut = bound(text, limit, dropped=dropped)
+        kept, cut = cut_to_limit(text, limit, dropped=dropped)
         if cut:
             self.cuts[kept.strip()] = cut
         return kept

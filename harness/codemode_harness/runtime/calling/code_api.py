@@ -9,9 +9,9 @@ from codemode_harness import prompts
 from codemode_harness.errors import UsageError
 from codemode_harness.prompts import PHRASINGS, Phrasing
 from codemode_harness.records import Message, Search, ToolCall, ToolDefinition
+from codemode_harness.runtime.calling.block_runner import BlockRunner, PreloadedSession, bindings
 from codemode_harness.runtime.calling.discovery import FINDER, ToolIndex
 from codemode_harness.runtime.calling.hints import ResultHints
-from codemode_harness.runtime.calling.interpreting import Interpreter, PreloadedSession, bindings
 from codemode_harness.runtime.calling.native import error_message, read_text_argument, result_message
 from codemode_harness.runtime.calling.session_log import BlockRecord
 from codemode_harness.runtime.gate.calls import Malformed
@@ -102,7 +102,7 @@ class CodeApi:
         prelude: Sequence[str] | None = None,
         *,
         starts_at_once: bool = False,
-    ) -> AsyncIterator[Interpreter]:
+    ) -> AsyncIterator[BlockRunner]:
         """Open a worker with variables of its own. By default it can call each tool that the gate allows."""
         hints = ResultHints(self.tools, awaited=self.awaits)
         watched = hints.watching(bindings(gate) if bound is None else bound)
@@ -110,4 +110,4 @@ class CodeApi:
         async with self.sandbox.session(bound) as session:
             preloaded = PreloadedSession(session, self.prelude if prelude is None else prelude)
             async with preloaded.loading_ahead() if starts_at_once else nullcontext():
-                yield Interpreter(gate, preloaded, blocks, hints)
+                yield BlockRunner(gate, preloaded, blocks, hints)

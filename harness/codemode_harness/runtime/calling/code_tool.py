@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 
 from codemode_harness.errors import UsageError
 from codemode_harness.runtime.calling.code_api import CodeApi
-from codemode_harness.runtime.calling.long_session import LongSession, Reviver, long_session
-from codemode_harness.runtime.calling.session_log import new_session_name, witness_for
+from codemode_harness.runtime.calling.long_session import LongSession, SandboxRestarter, long_session
+from codemode_harness.runtime.calling.session_log import log_observer, new_session_name
 from codemode_harness.runtime.gate.catalog import ALL, build_catalog, require_known
 from codemode_harness.runtime.gate.gate import Rules
 from codemode_harness.runtime.gate.limits import EpisodeLimits, SessionLimits, WriteRules
@@ -107,9 +107,9 @@ class CodeTool:
         if self._session is not None:
             raise UsageError("This CodeTool is in use. Make one for each conversation.")
         async with AsyncExitStack() as stack:
-            reviver = Reviver(await stack.enter_async_context(self._api.sandbox))
-            witness = None if self._on_call is None else witness_for(new_session_name(), self._on_call)
-            opening = long_session(self._api, replace(self._rules, witness=witness), self._tools, reviver)
+            restarter = SandboxRestarter(await stack.enter_async_context(self._api.sandbox))
+            observer = None if self._on_call is None else log_observer(new_session_name(), self._on_call)
+            opening = long_session(self._api, replace(self._rules, observer=observer), self._tools, restarter)
             self._session, self._stack = await stack.enter_async_context(opening), stack.pop_all()
         return self
 

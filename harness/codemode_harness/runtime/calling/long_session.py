@@ -7,8 +7,8 @@ from typing import Any
 
 from codemode_harness import prompts
 from codemode_harness.records import Message, ToolCall
+from codemode_harness.runtime.calling.block_runner import BlockRunner
 from codemode_harness.runtime.calling.code_api import CodeApi
-from codemode_harness.runtime.calling.interpreting import Interpreter
 from codemode_harness.runtime.calling.native import as_call, as_json, error_message
 from codemode_harness.runtime.gate.calls import REACHED_THE_TOOL, Attachments
 from codemode_harness.runtime.gate.catalog import RUN_PYTHON
@@ -19,13 +19,13 @@ from codemode_tasks.redaction import Redactor
 from codemode_tasks.tool import EpisodeTools
 
 
-class Reviver:
+class SandboxRestarter:
     """Starts a sandbox again if what makes its workers was killed. The sandbox's sessions share one."""
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox, self._turn = sandbox, asyncio.Lock()
 
-    async def revive(self) -> None:
+    async def restart_if_dead(self) -> None:
         async with self._turn:
             try:
                 async with self._sandbox.session({}) as probe:
@@ -38,8 +38,8 @@ class Reviver:
 class LongSession:
     """Runs one client's blocks, and tells the model what became of any that were cut off."""
 
-    def __init__(self, runner: Interpreter, tools: EpisodeTools, reviver: Reviver) -> None:
-        self._runner, self._tools, self._reviver = runner, tools, reviver
+    def __init__(self, runner: BlockRunner, tools: EpisodeTools, restarter: SandboxRestarter) -> None:
+        self._runner, self._tools, self._restarter = runner, tools, restarter
         self._turn = asyncio.Lock()
         self._restarts = tools.restarts
         self._untold: list[str] = []
@@ -76,7 +76,7 @@ class LongSession:
         try:
             return await self._runner.answer(call)
         except SandboxError as error:
-            await self._reviver.revive()
+            await self._restarter.restart_if_dead()
             self._cut_off(has_variables=False)
             return error_message(call, str(error))
 
@@ -91,7 +91,11 @@ class LongSession:
 
 @asynccontextmanager
 async def long_session(
-    api: CodeApi, rules: Rules, tools: EpisodeTools, reviver: Reviver, attachments: Attachments | None = None
+    api: CodeApi,
+    rules: Rules,
+    tools: EpisodeTools,
+    restarter: SandboxRestarter,
+    attachments: Attachments | None = None,
 ) -> AsyncIterator[LongSession]:
     async with api.open(Gate(rules, tools, attachments=attachments), []) as runner:
-        yield LongSession(runner, tools, reviver)
+        yield LongSession(runner, tools, restarter)

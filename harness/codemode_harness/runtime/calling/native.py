@@ -17,7 +17,7 @@ async def call_tool(gate: Gate, call: ToolCall, *, problem: str | None = None) -
     arguments = read_arguments(call)
     result = await gate.call(call.name, Malformed(as_given(arguments), problem) if problem else arguments)
     whole = as_json(result.value) if result.error is None else prompts.ERROR.format(text=result.error)
-    text, cut = bound(whole, gate.rules.limits.result_bytes)
+    text, cut = cut_to_limit(whole, gate.rules.limits.result_bytes)
     text += f"\n{result.note}" if result.note else ""
     return result_message(call, text, cut=cut, is_error=result.error is not None)
 
@@ -78,7 +78,7 @@ def read_result(result: Message) -> Any:
     return json.loads(result.content.partition("\n")[0])
 
 
-def bound(text: str, limit: int, *, dropped: int = 0) -> tuple[str, int]:
+def cut_to_limit(text: str, limit: int, *, dropped: int = 0) -> tuple[str, int]:
     """What the model reads of a text, and how many bytes that leaves out of its middle.
 
     `dropped` counts the bytes that a sandbox has already taken from the middle.

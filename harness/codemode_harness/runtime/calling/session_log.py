@@ -13,7 +13,7 @@ from codemode_harness.errors import RunError, UsageError
 from codemode_harness.private_files import FOLDER_MODE, private
 from codemode_harness.records import Record
 from codemode_harness.runtime.gate.calls import Call, Write
-from codemode_harness.runtime.gate.gate import Witness
+from codemode_harness.runtime.gate.gate import Observer
 from codemode_sandbox import Status
 
 FORMAT = 1
@@ -44,14 +44,14 @@ def new_session_name() -> str:
     return uuid4().hex[:12]
 
 
-def witness_for(session: str, keep: Callable[[dict[str, Any]], object]) -> Witness:
-    def witness(number: int, seen: Write | Call) -> object:
+def log_observer(session: str, keep: Callable[[dict[str, Any]], object]) -> Observer:
+    def observer(number: int, seen: Write | Call) -> object:
         # Not in pydantic's JSON mode, which refuses half of a surrogate pair.
         fields = seen.model_dump(exclude={"reply", "planted"})
         kind = "write" if isinstance(seen, Write) else "call"
         return keep(record(kind, session=session, number=number, **fields))
 
-    return witness
+    return observer
 
 
 class SessionLog:

@@ -19,7 +19,6 @@ from typing import Any
 import anyio
 
 from codemode_harness import prompts
-from codemode_harness.clock import Clock
 from codemode_harness.errors import RunError
 from codemode_harness.runtime.gate.aliases import AliasResolver
 from codemode_harness.runtime.gate.calls import (
@@ -32,7 +31,7 @@ from codemode_harness.runtime.gate.calls import (
     for_the_log,
 )
 from codemode_harness.runtime.gate.catalog import Catalog, Entry
-from codemode_harness.runtime.gate.limits import EpisodeLimits, SessionLimits, WriteRules
+from codemode_harness.runtime.gate.limits import Clock, EpisodeLimits, SessionLimits, WriteRules
 from codemode_harness.runtime.gate.writes import Approver, WriteGuard
 from codemode_tasks.errors import ResultLost, ResultUnpassed, ToolError, ToolsLost, ToolsUnavailable, choices
 from codemode_tasks.redaction import Redactor
@@ -41,7 +40,7 @@ from codemode_tasks.tool import Noted, RunningCall, ToolSession
 Arguments = Mapping[str, Any] | Malformed
 Objection = Callable[["Gate", Entry, Arguments], str | None]
 """A further check, which may give a reason to refuse a call. It can allow nothing."""
-Witness = Callable[[int, Write | Call], object]
+Observer = Callable[[int, Write | Call], object]
 """A callback that gets, with the call's number, each write before it is sent and each call as it ends.
 
 It may be async. If it raises before a write, the write isn't sent.
@@ -64,7 +63,7 @@ class Rules:
     reads_overlap: bool = False
     """Whether reading calls that are made together may run together. A write always runs alone."""
     session: SessionLimits | None = None
-    witness: Witness | None = None
+    observer: Observer | None = None
 
 
 class Gate:
@@ -288,7 +287,7 @@ class Gate:
         )
 
     async def _notify(self, call: _PendingCall, record: Write | Call) -> None:
-        if self.rules.witness and inspect.isawaitable(told := self.rules.witness(call.number, record)):
+        if self.rules.observer and inspect.isawaitable(told := self.rules.observer(call.number, record)):
             cancel = await wait_through_cancel(telling := asyncio.ensure_future(told))
             telling.result()
             if cancel:

@@ -1,5 +1,9 @@
-"""The limits and the write rules that bind every episode of a run alike."""
+"""The limits and write rules that bind every episode of a run alike, and the clock for its time limit."""
 
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Self
 
 from codemode_harness.records import Record
@@ -37,3 +41,54 @@ class SessionLimits(Record):
             calls=10 * max(limits.calls, EpisodeLimits().calls) if calls is None else calls,
             writes=10 * max(rules.max, WriteRules().max) if writes is None else writes,
         )
+
+
+_DAY = 86_400
+
+
+class Clock:
+    """Keeps an episode's time. What an outage, a rate limit or the operator takes isn't counted."""
+
+    def __init__(self) -> None:
+        self._timeout: asyncio.Timeout | None = None
+        self._pauses, self._paused_since = 0, 0.0
+
+    @asynccontextmanager
+    async def limit(self, seconds: float) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(seconds) as self._timeout:
+                yield
+        finally:
+            self._timeout = None
+
+    def refund(self, seconds: float) -> None:
+        if self._timeout and not self._timeout.expired() and (when := self._timeout.when()) is not None:
+            self._timeout.reschedule(when + seconds)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Put off the limit until this is left. The time still counts."""
+        self.refund(_DAY)
+        try:
+            yield
+        finally:
+            self.refund(-_DAY)
+
+    async def strike_if_due(self) -> None:
+        when = self._timeout.when() if self._timeout else None
+        if when is not None and when <= asyncio.get_running_loop().time():
+            await asyncio.sleep(0)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stop the clock. Pauses that overlap are refunded once."""
+        if not self._pauses:
+            self._paused_since = time.monotonic()
+        self._pauses += 1
+        with self.held():
+            try:
+                yield
+            finally:
+                self._pauses -= 1
+                if not self._pauses:
+                    self.refund(time.monotonic() - self._paused_since)

@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from codemode_harness import prompts
-from codemode_harness.clock import Clock
 from codemode_harness.runtime.gate.calls import Result, TooLargeToShow
 from codemode_harness.runtime.gate.catalog import Entry
-from codemode_harness.runtime.gate.limits import SessionLimits, WriteRules
+from codemode_harness.runtime.gate.limits import Clock, SessionLimits, WriteRules
 from codemode_harness.runtime.schema.placeholder import placeholder
 from codemode_tasks.tool import Tool
 

@@ -9,13 +9,6 @@ from fakes import call, say
 from harness import logs
 
 
-@pytest.fixture(autouse=True)
-def no_sweep_charts(monkeypatch):
-    """Drawing takes longer than a small sweep does. The tests of the page draw them."""
-    monkeypatch.setattr("codemode_harness.features.sweep.chart.sweep_chart", lambda sweep: "")
-    monkeypatch.setattr("codemode_harness.features.sweep.chart.sweep_panels", lambda sweep: [])
-
-
 @pytest.fixture
 def sweep(harness):
     def sweep(vary, *flags):

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from codemode_harness.clock import Clock
 from codemode_harness.episode.meter import Budget, Meter
 from codemode_harness.features.forecast import LOW, Route
 from codemode_harness.models.protocol import Refusal, Request
 from codemode_harness.records import Usage
 from codemode_harness.run.folder import read_history
+from codemode_harness.runtime.gate.limits import Clock
 from harness.models.hosted.serving import ended, served
 from harness.models.support import FIND_ORDERS, ask, question, scripted
 from scripted_server import ollama_reply, openai_reply

@@ -11,8 +11,8 @@ from codemode_harness.install import WHOLE, own_version
 from codemode_harness.log.format import METHOD, Amendment, Header, Resumption, TaskRecord
 from codemode_harness.models.fallbacks import LIMIT_NAMES
 from codemode_harness.models.protocol import ModelInfo
+from codemode_harness.results.significance import stakes_with
 from codemode_harness.results.wording import names
-from codemode_harness.results.yardsticks import stakes_with
 from codemode_harness.run.cautions import ENOUGH_TEMPLATES, if_few_templates
 from codemode_harness.run.credentials import run_redactor
 from codemode_harness.run.header import place_record, prompts_digest, setup_digests, task_records
@@ -80,7 +80,9 @@ def _changes(header: Header, prepared: Prepared, may_grow: bool) -> Iterator[str
         yield from (part for part, digest in parts if header.setup_sha256.get(part, digest) != digest)
     elif header.suite.sha256 != prepared.suite.digest:
         yield "the suite (its file, tasks, data or tool files)"
-    allowed = {(name, tool) for name, (_, own) in prepared.equipment.items() for tool in own.catalog.allowed}
+    allowed = {
+        (name, tool) for name, (_, own) in prepared.toolsets_in_use.items() for tool in own.catalog.allowed
+    }
     if {(tool.toolset, tool.name) for tool in header.suite.tools if tool.allowed} != allowed:
         yield "the set of allowed tools"
     if not may_grow and header.prompts_sha256 != prompts_digest(prepared, prepared.suite.tasks):

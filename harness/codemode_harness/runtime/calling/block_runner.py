@@ -14,7 +14,12 @@ from codemode_harness import prompts
 from codemode_harness.errors import RunError
 from codemode_harness.records import Message, ToolCall
 from codemode_harness.runtime.calling.hints import ResultHints, ShadowedTools, misnamed_calls, parsed
-from codemode_harness.runtime.calling.native import bound, error_message, read_text_argument, result_message
+from codemode_harness.runtime.calling.native import (
+    cut_to_limit,
+    error_message,
+    read_text_argument,
+    result_message,
+)
 from codemode_harness.runtime.calling.session_log import BlockRecord
 from codemode_harness.runtime.gate.calls import Call, Malformed, as_given
 from codemode_harness.runtime.gate.gate import Gate
@@ -31,7 +36,7 @@ _OFTEN_FORGOTTEN = (
 
 
 @dataclass(frozen=True)
-class Interpreter:
+class BlockRunner:
     """Runs one worker's blocks of code, records them, and words their results for the model."""
 
     gate: Gate
@@ -70,11 +75,11 @@ class Interpreter:
                 break
         is_error = bool(remarks)
         limit = self.gate.rules.limits.result_bytes
-        output, cut = bound(printed.rstrip("\n"), limit, dropped=dropped)
+        output, cut = cut_to_limit(printed.rstrip("\n"), limit, dropped=dropped)
         told = "\n".join([output, *remarks, *self.gate.warnings[first_warning:]])
         notes += _untold_failures(self.gate.calls[first_call:], told)
         remarks += dict.fromkeys([*notes, *self.gate.notes[first_note:]])
-        said, said_cut = bound("\n".join(remarks), limit)
+        said, said_cut = cut_to_limit("\n".join(remarks), limit)
         warnings = [one for one in dict.fromkeys(self.gate.warnings[first_warning:]) if one not in said]
         parts = [*warnings, prompts.OUTPUT.format(text=output) if output else "", said]
         text = "\n".join(filter(None, parts)) or prompts.NO_OUTPUT
