@@ -57,7 +57,7 @@ class Scheduler:
         self._stop: str | None = None
         self._lost_tools = _LostTools()
         self._refusals = _Refusals(served={arm for arms in self.order.finished.values() for arm in arms})
-        self._revivers = {sandbox: SandboxRestarter(sandbox) for sandbox in self.prepared.sandboxes}
+        self._restarters = {sandbox: SandboxRestarter(sandbox) for sandbox in self.prepared.sandboxes}
         self._share_tools = self._a_check_worked = False
         self._failed_checks, self._unmeasured, self._measured = 0, Counter[str](), set[str]()
 
@@ -175,7 +175,7 @@ class Scheduler:
         if job.lost_sandboxes >= _MOST_LOST_SANDBOXES:
             raise RunError(f"{detail} It happened {job.lost_sandboxes} times, so check the machine's memory.")
         if sandbox := server.arms[job.arm].sandbox:
-            await self._revivers[sandbox].restart_if_dead()
+            await self._restarters[sandbox].restart_if_dead()
         if server.is_open:
             server.queue.appendleft(job)
         else:

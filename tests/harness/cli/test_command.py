@@ -61,7 +61,7 @@ def test_bad_input_exits_2_with_its_cause_before_a_model_is_loaded(harness, suit
     assert not Path("runs").exists()
 
 
-@pytest.mark.parametrize(("text", "cause"), [("tasks: [", "line 1"), ("", "mapping"), ("- a", "mapping")])
+@pytest.mark.parametrize(("text", "cause"), [("tasks: [", "line 1"), ("", "is empty"), ("- a", "mapping")])
 def test_bad_yaml_exits_2(harness, text, cause):
     Path("bad.yaml").write_text(text)
     status, _, errors = harness("compare", "bad.yaml")

@@ -46,7 +46,7 @@ def cached_run(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("form", ["table", "md", "html"])
-def test_the_first_screen_says_what_the_studys_saving_is_worth(harness, form, monkeypatch):
+def test_the_first_screen_says_what_the_studys_saving_is_worth(harness, form):
     out = " ".join(harness("report", logs.STUDY, "--format", form)[1].split())
     first = out.partition({"table": " Note ", "md": "## Evidence", "html": "<h2 id="}[form])[0]
     assert len(first) < len(out)
