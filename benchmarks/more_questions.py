@@ -21,7 +21,7 @@ from codemode_harness.results import stats
 from codemode_harness.results.billing import known_tokens
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.review_queue import review_queue
-from codemode_harness.results.significance import FIXED, first_stakes, significance_test
+from codemode_harness.results.significance import FIXED, first_design, significance_test
 from codemode_harness.results.summary import Recommendation
 from codemode_harness.run.order import InterimAnalysis
 
@@ -56,7 +56,7 @@ def made_up(truth: Truth, templates: int, rng: Generator) -> tuple[Header, list[
 
 
 def staked(header: Header) -> Header:
-    return header.model_copy(update={"stakes": first_stakes(header.suite.tasks)})
+    return header.model_copy(update={"stakes": first_design(header.suite.tasks)})
 
 
 def looks_worth_taking(truth: Truth, header: Header, pairs: list[Pair], first: int) -> Iterator[int]:

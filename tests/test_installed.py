@@ -31,6 +31,7 @@ tasks: [{question: Twice 4, answer: 8, plan: "n = double(n=4)\\nn"}]
 
 def run(*command, cwd=None, status=0):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment["ANTHROPIC_API_KEY"] = "no-key"
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, input="")
     assert done.returncode == status, done.stderr
     return done.stderr if status else done.stdout
@@ -53,7 +54,9 @@ class Install:
             for words in (["init"], ["add", "."], [*author, "commit", "-m", "x"]):
                 run("git", *words, cwd=source)
             package = f"git+{source.as_uri()}" + (f"#subdirectory={project}" if project else "")
-        run("uv", "venv", "--python", sys.executable, self.environment)
+        # One has pip and one hasn't, since the command that adds an extra differs.
+        run("uv", "venv", "--python", sys.executable, *["--seed"] * (form == "git"), self.environment)
+        self._empty_megabytes = self._du()
         # pip writes bytecode, so the slim one's size counts it. The whole one would take a minute over it.
         run("uv", "pip", "install", "--python", self.python, *["--compile-bytecode"] * bool(project), package)
         shutil.rmtree(source)
@@ -69,18 +72,21 @@ class Install:
 
     @property
     def megabytes(self):
+        return self._du() - self._empty_megabytes
+
+    def _du(self):
         return int(run("du", "-sm", self.environment).split()[0])
 
-    def named_extra(self, error):
-        assert "Traceback" not in error
-        *command, requirement = shlex.split(error.rpartition("Add it: ")[2])
-        assert command == [str(self.python), "-m", "pip", "install"], error
-        return re.fullmatch(r"codemode-harness-slim\[(\w+)\]", requirement)[1]
 
-    def add(self, error):
-        """Follow an error's advice, with this environment's pip standing in for one of its own."""
-        requirement = f"codemode-harness-slim[{self.named_extra(error)}]"
-        run(sys.executable, "-m", "pip", "--python", self.python, "install", requirement)
+def named_extra(error):
+    assert "Traceback" not in error
+    return re.search(r"Add it: .* 'codemode-harness-slim\[(\w+)\]'$", error)[1]
+
+
+def follow(error):
+    """Run the command that an error names, as it is printed."""
+    assert named_extra(error)
+    run(*shlex.split(error.rpartition("Add it: ")[2]))
 
 
 @pytest.mark.parametrize("form", ["wheel", "git"])
@@ -102,7 +108,8 @@ def test_the_slim_one_runs_code_tool_and_with_its_extra_serves(form, tmp_path):
     program, printed = re.search(r"```python\n(.*?)```\s+```text\n(.*?)```", guide, re.S).groups()
     assert run(slim.python, "-c", program, cwd=tmp_path) == printed
 
-    slim.add(slim.harness("serve", "suite.yaml", status=2))
+    follow(slim.harness("serve", "suite.yaml", status=2))
+    # The one that pip installed has its bytecode.
     assert slim.megabytes < 110
     assert slim.harness("--version").strip() == VERSION
     (slim.work / "tools.py").write_text(TOOLS + MORE_TOOLS)
@@ -128,8 +135,8 @@ async def search_and_run(slim):
 
 
 def names_each_missing_extra(slim):
-    def extra_for(*words, status=2):
-        return slim.named_extra(slim.harness(*words, status=status))
+    def extra_for(*words):
+        return named_extra(slim.harness(*words, status=2))
 
     (slim.work / "api.yaml").write_text("tools: {openapi: {spec: spec.json, url: 'http://127.0.0.1:9'}}")
     (slim.work / "book.yaml").write_text("tables: {orders: orders.xlsx}")
@@ -139,9 +146,11 @@ def names_each_missing_extra(slim):
     assert extra_for("serve", "api.yaml") == "openapi"
     assert extra_for("serve", "book.yaml") == "tables"
     for sandbox in ("docker", "monty", "smolagents"):
-        assert extra_for("serve", "suite.yaml", "--sandbox", sandbox, status=1) == sandbox
+        assert extra_for("serve", "suite.yaml", "--sandbox", sandbox) == sandbox
+    program = "import codemode_harness as h; h.CodeTool([], allow=[], sandbox='monty')"
+    assert "slim[monty]" in run(slim.python, "-c", program, cwd=slim.environment, status=1)
 
-    slim.add(slim.harness("compare", "suite.yaml", status=2))
+    follow(slim.harness("compare", "suite.yaml", status=2))
     summary = json.loads(slim.harness("compare", "suite.yaml", "-m", "reference", "--json"))
     assert [arm["accuracy"] for arm in summary["modes"].values()] == [1, 1]
     assert extra_for("compare", "suite.yaml") == "local"

@@ -7,7 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from codemode_harness.errors import RunError, UsageError
-from codemode_harness.install import naming_extras
 
 __all__ = ["CodeTool", "RunError", "Summary", "UsageError", "compare", "for_an_approver"]
 
@@ -28,5 +27,6 @@ else:
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        with naming_extras():
-            return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        if name == "compare":
+            import_module(f"{__name__}.install").require("compare")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -9,7 +9,7 @@ from typing import Any
 
 from codemode_harness.errors import DeadEnd, RunError, UsageError
 from codemode_harness.features.sweep.report import FinishedPoint, FinishedSweep
-from codemode_harness.install import naming_extras, require
+from codemode_harness.install import naming_extras
 from codemode_harness.log.storage import Run, has_header, log_path, read_lines, read_run
 from codemode_harness.private_files import write_private
 from codemode_harness.report.finished import Finished, FinishedRun
@@ -106,7 +106,6 @@ def compare(suite: str | Path = "shop", **settings: Any) -> Summary:
     """
     for name in settings.keys() & {"lab", "variants"}:
         raise UsageError(f"Unknown setting {name!r}. The lab is a command: harness lab --help")
-    require("compare")
     parsed = Settings.parse({"suite": str(suite), **settings})
     # A notebook's thread already runs a loop, so the run gets a thread and a loop of its own.
     loop = asyncio.new_event_loop()

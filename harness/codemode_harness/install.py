@@ -61,5 +61,6 @@ def _is_slim() -> bool:
 
 def _lacking(extra: str) -> UsageError:
     # Another Python's pip wouldn't find us installed, and would look for the name in an index.
-    command = shlex.join([sys.executable, "-m", "pip", "install", f"{SLIM}[{extra}]"])
+    pip, uv = [sys.executable, "-m", "pip", "install"], ["uv", "pip", "install", "--python", sys.executable]
+    command = shlex.join([*(pip if find_spec("pip") else uv), f"{SLIM}[{extra}]"])
     return UsageError(f"This needs the extra `{extra}`, which the slim install lacks. Add it: {command}")

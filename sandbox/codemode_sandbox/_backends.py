@@ -48,5 +48,7 @@ def _require_library(name: str) -> None:
         from importlib.metadata import distributions  # It is slow to import.
 
         if any(distributions(name=_SLIM)):
-            command = shlex.join([sys.executable, "-m", "pip", "install", f"{_SLIM}[{name}]"])
+            pip = [sys.executable, "-m", "pip", "install"]
+            uv = ["uv", "pip", "install", "--python", sys.executable]
+            command = shlex.join([*(pip if find_spec("pip") else uv), f"{_SLIM}[{name}]"])
             raise SandboxError(f"The slim install lacks the sandbox `{name}`. Add it: {command}")

@@ -94,7 +94,7 @@ def hook_tool(name: str, parameters: Iterable[str], required: Iterable[str] = ()
 
 
 @dataclass(frozen=True)
-class Noted:
+class ResultWithNotes:
     """A result, with what its tool sent beside it."""
 
     value: Any
@@ -105,15 +105,15 @@ class Noted:
     """False if the value or the note has a placeholder for something that the tool sent."""
 
     @staticmethod
-    def of(result: Any) -> Noted:
-        return result if isinstance(result, Noted) else Noted(result)
+    def of(result: Any) -> ResultWithNotes:
+        return result if isinstance(result, ResultWithNotes) else ResultWithNotes(result)
 
 
 class ToolSession(Protocol):
     """One episode's use of a toolset."""
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
-        """Return a JSON value, bare or `Noted`, or raise `ToolError`. It may be cancelled."""
+        """Return a JSON value, bare or `ResultWithNotes`, or raise `ToolError`. It may be cancelled."""
 
 
 class EpisodeTools(ToolSession, Protocol):

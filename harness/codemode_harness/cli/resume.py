@@ -50,15 +50,15 @@ async def resume_folder(
         else:
             saved = history.header.settings if history else start.settings if start else {}
             settings = _settings(saved, [history] if history else [], changes)
-            recipe = run_kind_of(settings)
+            kind = run_kind_of(settings)
             if history and history.header.stakes:
                 settings = with_its_limits(settings, history.header)
-                recipe = replace(recipe, load_suite=partial(own_suite, header=history.header))
+                kind = replace(kind, load_suite=partial(own_suite, header=history.header))
             with chdir(_directory(start, settings)):
                 async with AsyncExitStack() as stack:
-                    runner = Runner(settings, watcher, stack, approve, recipe)
+                    runner = Runner(settings, watcher, stack, approve, kind)
                     runner.take_up([history] if history else [])
-                    await runner.run_in(whole_path, recipe.load_suite(settings), history)
+                    await runner.run_in(whole_path, kind.load_suite(settings), history)
     return folder
 
 

@@ -11,7 +11,7 @@ from codemode_harness.runtime.schema.alternatives import parameters_of
 from codemode_tasks.errors import SuiteError, ToolError
 from codemode_tasks.suites.spec import HookSpec, SuiteSpec, hook_name
 from codemode_tasks.suites.suite import Suite
-from codemode_tasks.tool import Noted, Tool, ToolSession
+from codemode_tasks.tool import ResultWithNotes, Tool, ToolSession
 
 _HOOK_SECONDS = 120
 
@@ -68,7 +68,7 @@ async def run_hook(suite: Suite, session: ToolSession, hook: str | HookSpec | No
     tool = next(tool for tool in suite.toolset.tools if tool.name == name)
     try:
         async with asyncio.timeout(_HOOK_SECONDS):
-            return Noted.of(await session.call(name, _hook_arguments(tool, suite.spec, task))).value
+            return ResultWithNotes.of(await session.call(name, _hook_arguments(tool, suite.spec, task))).value
     except (ToolError, TimeoutError) as error:
         cause = str(error) or f"it took over {_HOOK_SECONDS} s"
         raise RunError(f"The suite's hook {name} failed, so no episode can be trusted: {cause}") from None

@@ -89,7 +89,7 @@ class Range(Record):
     high: float
 
 
-class Bill(Range):
+class CostRange(Range):
     """A cost, from the low end with caching to the high end, with or without it."""
 
     high_with_caching: float
@@ -98,22 +98,22 @@ class Bill(Range):
 class Spending(Record):
     episodes: int
     tokens: Range
-    cost: Bill | None
-    cost_at_common_prices: Bill | None
+    cost: CostRange | None
+    cost_at_common_prices: CostRange | None
     """What stands in for `cost` where no price is known."""
 
 
-class ArmEstimate(Spending):
+class ArmForecast(Spending):
     model: str
     price: Price | None
 
 
-class Estimate(Spending):
+class Forecast(Spending):
     """What `--estimate --json` prints."""
 
     suite: str
     tasks: int
-    modes: dict[str, ArmEstimate]
+    modes: dict[str, ArmForecast]
     tokens_at_step_limit: int
     assumptions: tuple[str, ...]
     warnings: tuple[str, ...]
@@ -125,7 +125,7 @@ class _Total(NamedTuple):
     uncached: float
 
 
-async def estimate(settings: Settings) -> Estimate:
+async def estimate(settings: Settings) -> Forecast:
     if settings.agent:
         raise UsageError("--estimate can't know an outside agent's prompts. Run a few tasks, with --tasks 3.")
     for model in set(settings.model) - {REFERENCE}:
@@ -142,13 +142,13 @@ async def estimate(settings: Settings) -> Estimate:
             _total(_requests(end, model, mode, routes[mode], prepared, settings), price or COMMON_PRICE)
             for end in (LOW, high_end, replace(high_end, trips=prepared.rules.limits.steps))
         )
-        bill = Bill(
+        bill = CostRange(
             low=min(low.cached, low.uncached),
             high=max(high.cached, high.uncached),
             high_with_caching=high.cached,
         )
         at_the_limit += looping.tokens
-        arms[label] = ArmEstimate(
+        arms[label] = ArmForecast(
             model=model,
             price=price,
             episodes=episodes,
@@ -158,7 +158,7 @@ async def estimate(settings: Settings) -> Estimate:
         )
     tokens = Range(**_sums([arm.tokens for arm in arms.values()]))
     cost = _whole_bill([arm.cost for arm in arms.values()])
-    return Estimate(
+    return Forecast(
         suite=prepared.suite.name,
         tasks=len(prepared.suite.tasks),
         episodes=episodes * len(arms),
@@ -266,8 +266,8 @@ def _sums(ranges: Sequence[Range]) -> dict[str, float]:
     return {end: sum(getattr(one, end) for one in ranges) for end, _ in ranges[0]}
 
 
-def _whole_bill(bills: Sequence[Bill | None]) -> Bill | None:
-    return Bill(**_sums(list(filter(None, bills)))) if all(bills) else None
+def _whole_bill(bills: Sequence[CostRange | None]) -> CostRange | None:
+    return CostRange(**_sums(list(filter(None, bills)))) if all(bills) else None
 
 
 def _assumptions(
@@ -291,7 +291,7 @@ def _assumptions(
     yield "The low end has a warm cache. The high end needs none, and includes the checks before the run."
 
 
-def document(found: Estimate) -> Document:
+def document(found: Forecast) -> Document:
     arms = found.modes
     size = f"{counted(found.tasks, 'task')}, {counted(found.episodes, 'episode')}"
     models = dict.fromkeys(arm.model for arm in arms.values())

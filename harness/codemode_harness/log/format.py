@@ -123,7 +123,7 @@ class SuiteRecord(Record):
     """The tools run in a process or on a server of the user's, and can fail for reasons of their own."""
 
 
-class Stakes(Record):
+class SequentialDesign(Record):
     """The design of a run's sequential test, which is settled before the results are known."""
 
     most_tasks: int
@@ -158,7 +158,7 @@ class Header(_Logged):
     """A digest of the tasks, the tools' definitions and the prompts in every phrasing."""
     setup_sha256: dict[str, str] = {}
     """A digest of each part that must stay as it is when the run gains tasks, by what people call it."""
-    stakes: Stakes | None = None
+    stakes: SequentialDesign | None = None
     """The sequential test's design. None if the run's size was fixed in advance."""
     agents_sha256: tuple[str, ...] = ()
     """A digest of each outside agent's command and scripts."""
@@ -326,7 +326,7 @@ class Amendment(_Logged):
     type: Literal["amendment"] = "amendment"
     added: tuple[TaskRecord, ...] = ()
     dropped: tuple[str, ...] = ()
-    stakes: Stakes
+    stakes: SequentialDesign
     settings: dict[str, Any] = {}
     """The settings that changed."""
     warnings: tuple[str, ...] | None = None

@@ -1,7 +1,7 @@
 """A request's settings, and what it falls back to when its server refuses a part of it.
 
 Each fallback has a generator, `tries`. It yields its own part of the request, and then reads how that went
-from a `Last`: it yields a changed part to have the request sent again, or it ends. So a provider sends its
+from a `LastTry`: it yields a changed part to have the request sent again, or it ends. So a provider sends its
 request inside one `for` loop for each fallback, and when an outer one changes something, the inner ones
 start anew.
 """
@@ -33,7 +33,7 @@ _ABOUT_A_SCHEMA = re.compile(r"schema|grammar|function_?declarations|\.parameter
 _LEFT_OUT = ((), ("extras",), ("extras", "reasoning"))
 
 
-class Last:
+class LastTry:
     """How the latest try of one request went."""
 
     response: Response
@@ -64,7 +64,7 @@ class ToolSchemas:
         self._needed: dict[Adaptation, list[str]] = {}
         """The adaptations that the server needs, with the tools that each was first needed for."""
 
-    def tries(self, tools: Sequence[ToolDefinition], last: Last) -> Iterator[Sequence[ToolDefinition]]:
+    def tries(self, tools: Sequence[ToolDefinition], last: LastTry) -> Iterator[Sequence[ToolDefinition]]:
         tried: dict[Adaptation, list[str]] = {}
         while True:
             # Another request may learn of a refusal while this one waits.
@@ -127,7 +127,7 @@ class OutputLimit:
         self._tokens = self._first = self._accepted = first
         self._larger = larger or first
 
-    def tries(self, last: Last) -> Iterator[int]:
+    def tries(self, last: LastTry) -> Iterator[int]:
         if self._tokens > self._first:
             yield from self._halving(last)
             return
@@ -141,7 +141,7 @@ class OutputLimit:
             if isinstance(last.outcome, Reply):
                 last.outcome = last.outcome.model_copy(update={"spare": first.usage})
 
-    def _halving(self, last: Last) -> Iterator[int]:
+    def _halving(self, last: LastTry) -> Iterator[int]:
         """The raised limit, halved while the server refuses it or the window can't hold it and the prompt."""
         limit, was_refused = self._tokens, False
         while True:
@@ -194,7 +194,7 @@ class EarlierReplies:
         self._first_try = 0
         self._took_them = False
 
-    def tries(self, messages: Sequence[Message], last: Last) -> Iterator[Sequence[Message]]:
+    def tries(self, messages: Sequence[Message], last: LastTry) -> Iterator[Sequence[Message]]:
         yield (sent := _without(messages, _LEFT_OUT[self._first_try]))
         first = last.response
         self._took_them |= first.ok and any(message.reasoning or message.extras for message in sent)
@@ -274,7 +274,7 @@ class RequestSettings:
         self._changes = [one for one in changes if next(iter(one.drop or one.add)) not in users]
         self._users = users
 
-    def tries(self, last: Last) -> Iterator[dict[str, Any]]:
+    def tries(self, last: LastTry) -> Iterator[dict[str, Any]]:
         settings, notes, untried = self.sent, self.notes, list(self._changes)
         yield settings
         while last.response.is_refusal():
@@ -300,7 +300,9 @@ class StopTexts:
         self._name = name
         self._are_refused = False
 
-    def tries(self, settings: dict[str, Any], texts: Sequence[str], last: Last) -> Iterator[dict[str, Any]]:
+    def tries(
+        self, settings: dict[str, Any], texts: Sequence[str], last: LastTry
+    ) -> Iterator[dict[str, Any]]:
         if self._are_refused or not texts:
             yield settings
             return

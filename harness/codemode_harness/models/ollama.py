@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.models.chat_format import call_entry, other_fields, read_call, tool_entry
 from codemode_harness.models.failures import Server
-from codemode_harness.models.fallbacks import Last, OutputLimit, ToolSchemas, randomness, with_stop_texts
+from codemode_harness.models.fallbacks import LastTry, OutputLimit, ToolSchemas, randomness, with_stop_texts
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Reply, Request
 from codemode_harness.models.replies import (
     length_stop,
@@ -171,7 +171,7 @@ class Ollama:
         return self._schemas.shown_in(self._limit.shown_in(self._info))
 
     async def complete(self, request: Request) -> Reply:
-        last = Last()
+        last = LastTry()
         for tools in self._schemas.tries(request.tools, last):
             for limit in self._limit.tries(last):
                 with last.keeping_errors():

@@ -8,7 +8,7 @@ from codemode_harness.errors import UsageError
 from codemode_harness.models import fallbacks, tool_limits
 from codemode_harness.models.chat_format import chat_request, read_reply
 from codemode_harness.models.failures import Server, rejected_reply
-from codemode_harness.models.fallbacks import Last, SettingChange
+from codemode_harness.models.fallbacks import LastTry, SettingChange
 from codemode_harness.models.hosted import vendors
 from codemode_harness.models.hosted.vendors import OPENAI
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Reply, Request
@@ -99,14 +99,14 @@ class OpenAI:
         return self._schemas.shown_in(self._limit.shown_in(info))
 
     async def complete(self, request: Request) -> Reply:
-        last = Last()
+        last = LastTry()
         for tools in self._schemas.tries(request.tools, last):
             for limit in self._limit.tries(last):
                 with last.keeping_errors():
                     last.outcome = await self._ask(replace(request, tools=tools), limit, last)
         return last.reply()
 
-    async def _ask(self, request: Request, limit: int, last: Last) -> Reply:
+    async def _ask(self, request: Request, limit: int, last: LastTry) -> Reply:
         """Post the request until the server takes it or nothing is left to change, and read the answer."""
         closed = tool_limits.closed_schemas(request.tools) if self._options.strict_tools else {}
         for messages in self._earlier.tries(request.messages, last):

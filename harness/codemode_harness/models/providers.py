@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Protocol
 
 from codemode_harness.errors import UsageError
+from codemode_harness.install import require
 from codemode_harness.models import ollama, openai
 from codemode_harness.models.hosted.vendors import OPENAI, VENDORS, Vendor
 from codemode_harness.models.local import model as local
@@ -43,6 +44,7 @@ def open_model(spec: str, options: ModelOptions) -> AbstractAsyncContextManager[
     check_model(spec, options)
     prefix, name = split_spec(spec)
     if vendor := _vendor(prefix, options):
+        require("hosted")
         from codemode_harness.models.hosted.model import connect  # pydantic-ai is slow to import.
 
         return connect(vendor, name, options)

@@ -29,7 +29,7 @@ _OPENAI_KEYWORDS = {
 }
 
 
-class Breach(NamedTuple):
+class PassedLimit(NamedTuple):
     """A vendor's limit that a request would pass."""
 
     what: str
@@ -104,13 +104,13 @@ _VENDORS = (
 _RESELLERS = ("openrouter", "bedrock")
 
 
-def breaches(spec: str, options: ModelOptions, tools: Sequence[ToolDefinition]) -> Iterator[Breach]:
+def breaches(spec: str, options: ModelOptions, tools: Sequence[ToolDefinition]) -> Iterator[PassedLimit]:
     """The limits that a request with these tools would pass. It needs no key and no connection."""
     for tool in tools if options.strict_tools else ():
         try:
             _closed_parameters(tool)
         except RunError as error:
-            yield Breach(f"{tool.name} as a strict tool", str(error), is_certain=True)
+            yield PassedLimit(f"{tool.name} as a strict tool", str(error), is_certain=True)
     vendor, is_certain = _vendor(spec, options)
     if vendor is None or not tools:
         return
@@ -119,7 +119,7 @@ def breaches(spec: str, options: ModelOptions, tools: Sequence[ToolDefinition]) 
         if applies and (count := limit.count([tool.parameters for tool in tools])) > limit.most:
             what = f"{count:,} {limit.noun}, and {vendor.name} takes at most {limit.most:,}"
             other_fix = "drop --strict-tools" if limit.only_if_strict else "use `search` in its place"
-            yield Breach(
+            yield PassedLimit(
                 what, f"Offer fewer tools, with --allow or a smaller --vary, or {other_fix}.", is_certain
             )
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from codemode_harness.log.format import ArmRecord, Header
 from codemode_harness.results import interventions, stats, wording
-from codemode_harness.results.choice import MOSTLY_WRONG, NO_CALLS, Choice, Terms, choose
+from codemode_harness.results.choice import MOSTLY_WRONG, NO_CALLS, Choice, DecisionSettings, choose
 from codemode_harness.results.pairs import Pair, are_twins, deciding_matches
 from codemode_harness.results.pairwise import Labels, PairedComparison, compare_arms
 from codemode_harness.results.review_queue import review_queue
@@ -37,7 +37,7 @@ def choices_of(header: Header, compared: Mapping[Labels, PairedComparison]) -> d
         return {}
     planned = deciding[0].planned
     whole = sum(all(pair.finished(arm.label) for arm in header.arms) for pair in planned)
-    terms = Terms(header.margin, review_queue(header, planned), whole)
+    terms = DecisionSettings(header.margin, review_queue(header, planned), whole)
     return {one.labels: _despite_interventions(one, terms, header) for one in deciding}
 
 
@@ -77,7 +77,7 @@ def _is_in_reach(one: PairedComparison, margin: float | None, left: Sequence[int
     return False
 
 
-def _despite_interventions(one: PairedComparison, terms: Terms, header: Header) -> Choice:
+def _despite_interventions(one: PairedComparison, terms: DecisionSettings, header: Header) -> Choice:
     """The choice, withdrawn or qualified where it may rest on an intervention.
 
     The rule is applied with the interventions ignored, and again with each counted against whichever arm it

@@ -22,7 +22,7 @@ _DEAREST_LOOP = 50
 
 
 @dataclass(frozen=True)
-class Terms:
+class DecisionSettings:
     """What the rule takes from the run as a whole."""
 
     margin: float | None
@@ -64,7 +64,7 @@ class _Saving:
     """b's bill over a's."""
 
 
-def choose(one: PairedComparison, terms: Terms) -> Choice:
+def choose(one: PairedComparison, terms: DecisionSettings) -> Choice:
     """Apply the rule. Where there are findings on accuracy and on cost, they are the first two reasons."""
     if not one.pairs:
         return _inconclusive(one, f"no task was finished by both {one.a} and {one.b}")
@@ -86,7 +86,7 @@ def _calls_tools(arm: ArmRecord, pair: Pair) -> bool:
     return bool(episode.calls if arm.traits.has_tools else episode.blocks)
 
 
-def _by_the_rule(one: PairedComparison, terms: Terms, saving: _Saving) -> Choice:
+def _by_the_rule(one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> Choice:
     awaits_review = one.unjudged or terms.review.pending_ties(*one.labels)
     if mostly_wrong := _mostly_wrong(one, terms.review):
         return _after_a_review(one, terms.review) if awaits_review else mostly_wrong
@@ -122,7 +122,7 @@ def _mostly_wrong(one: PairedComparison, review: ReviewQueue) -> Choice | None:
     return Choice(kind="none", headline=headline, reasons=(MOSTLY_WRONG,))
 
 
-def _on_cost(one: PairedComparison, terms: Terms, saving: _Saving) -> Choice | None:
+def _on_cost(one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> Choice | None:
     arm, margin = saving.cheaper, terms.margin
     if not (arm and margin and one.clears(margin, one.leads(arm))):
         return None
@@ -135,7 +135,7 @@ def _on_cost(one: PairedComparison, terms: Terms, saving: _Saving) -> Choice | N
     return _claim(one, terms, arm, why, margin, holds_at_worst=one.is_no_worse(arm, margin, terms.doubted))
 
 
-def _on_accuracy(one: PairedComparison, terms: Terms, saving: _Saving) -> Choice | None:
+def _on_accuracy(one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> Choice | None:
     if (arm := one.leader) != one.verdict:
         return None
     sure = sum(one.sure_lead(pair, arm) for pair in one.pairs)
@@ -148,7 +148,13 @@ def _on_accuracy(one: PairedComparison, terms: Terms, saving: _Saving) -> Choice
 
 
 def _claim(
-    one: PairedComparison, terms: Terms, arm: str, why: str, accepted_loss: float, *, holds_at_worst: bool
+    one: PairedComparison,
+    terms: DecisionSettings,
+    arm: str,
+    why: str,
+    accepted_loss: float,
+    *,
+    holds_at_worst: bool,
 ) -> Choice:
     """Choose the arm that the finished pairs speak for, unless a doubt undoes its case."""
     against = _counted_against(one, arm, terms)
@@ -170,7 +176,7 @@ def _claim(
     )
 
 
-def _trade(one: PairedComparison, terms: Terms, saving: _Saving) -> Choice:
+def _trade(one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> Choice:
     """With no margin and no winner, say what the other arm would save, and what it might lose."""
     a, b, cheaper = one.a, one.b, saving.cheaper
     loss = {arm: one.worst_loss(arm, terms.doubted) for arm in (a, b)}
@@ -203,7 +209,7 @@ def _trade(one: PairedComparison, terms: Terms, saving: _Saving) -> Choice:
     )
 
 
-def _undecided(one: PairedComparison, terms: Terms, margin: float, cheaper: str | None) -> Choice:
+def _undecided(one: PairedComparison, terms: DecisionSettings, margin: float, cheaper: str | None) -> Choice:
     points = wording.margin(margin)
     if all(one.is_no_worse(arm, margin, terms.doubted) for arm in one.labels):
         alike = f"{one.a} and {one.b} are within your margin of {points}"
@@ -231,7 +237,7 @@ def _inconclusive(one: PairedComparison, why: str, *reasons: str, more: int | No
     return Choice(kind="inconclusive", headline=f"Inconclusive: {why}.", reasons=reasons, more_questions=more)
 
 
-def _outlook(one: PairedComparison, terms: Terms, more: int | None) -> str:
+def _outlook(one: PairedComparison, terms: DecisionSettings, more: int | None) -> str:
     """Say what more questions would do."""
     if more is not None:
         questions = counted(more, "more distinct question")
@@ -253,7 +259,7 @@ def _reversing_phrasing(one: PairedComparison, arm: str, accepted_loss: float) -
     return None
 
 
-def _counted_against(one: PairedComparison, arm: str, terms: Terms) -> str:
+def _counted_against(one: PairedComparison, arm: str, terms: DecisionSettings) -> str:
     """Name all that is counted against the arm's accuracy. Empty if nothing is."""
     named = [_missing_results(one)] if one.open else []
     if excused := one.excused(one.rival(arm), terms.doubted):
@@ -274,7 +280,7 @@ def _spends(one: PairedComparison, *, less: bool) -> str:
     return "uses fewer tokens" if less else "uses more tokens"
 
 
-def _saving(one: PairedComparison, terms: Terms) -> _Saving:
+def _saving(one: PairedComparison, terms: DecisionSettings) -> _Saving:
     bill, cost = one.bill, one.bill.deciding
     if cost is billing.unknown:
         return _Saving("Cost isn't weighed, since two models' tokens can't be compared without --price.")
@@ -306,7 +312,7 @@ def _saving(one: PairedComparison, terms: Terms) -> _Saving:
     return _Saving(f"{found}.", cheaper, ratio)
 
 
-def _doubt_of_a_saving(one: PairedComparison, arm: str, terms: Terms) -> str | None:
+def _doubt_of_a_saving(one: PairedComparison, arm: str, terms: DecisionSettings) -> str | None:
     """What the bill, the review or an intervention has against the arm's saving, as the end of a sentence."""
 
     def doubt_on(pairs: list[Pair]) -> str | None:

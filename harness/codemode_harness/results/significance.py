@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from codemode_harness.log.format import Header, Stakes, TaskRecord
+from codemode_harness.log.format import Header, SequentialDesign, TaskRecord
 from codemode_harness.results import stats
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.stats import ALPHA, FEWEST_TEMPLATES, Tally
@@ -123,18 +123,18 @@ def more_until(leads: Sequence[Tally], is_enough: Callable[[Sequence[Tally]], bo
     return None
 
 
-def first_stakes(tasks: Iterable[TaskRecord]) -> Stakes:
+def first_design(tasks: Iterable[TaskRecord]) -> SequentialDesign:
     """The sequential test's terms for a run that begins with these tasks."""
-    return Stakes(most_tasks=max(Counter(task.template for task in tasks).values()))
+    return SequentialDesign(most_tasks=max(Counter(task.template for task in tasks).values()))
 
 
-def stakes_with(header: Header, added: Iterable[TaskRecord | Task]) -> Stakes:
+def design_with(header: Header, added: Iterable[TaskRecord | Task]) -> SequentialDesign:
     """The terms once tasks are added. A template is bet on once, with no more tasks than the largest had."""
-    stakes = header.stakes or first_stakes(header.suite.tasks)
+    stakes = header.stakes or first_design(header.suite.tasks)
     sizes = Counter(dict.fromkeys((task.template for task in header.suite.tasks), stakes.most_tasks))
     idle = list(stakes.idle)
     for task in added:
         sizes[task.template] += 1
         if sizes[task.template] > stakes.most_tasks:
             idle.append(task.id)
-    return Stakes(most_tasks=stakes.most_tasks, idle=tuple(idle))
+    return SequentialDesign(most_tasks=stakes.most_tasks, idle=tuple(idle))

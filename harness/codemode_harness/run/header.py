@@ -27,7 +27,7 @@ from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.modes import split_arm
 from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_harness.records import CodeElsewhere, SandboxRecord
-from codemode_harness.results.significance import first_stakes
+from codemode_harness.results.significance import first_design
 from codemode_harness.run.credentials import shown_settings
 from codemode_harness.run.preflight import Findings
 from codemode_harness.run.preparation import Prepared
@@ -53,7 +53,7 @@ def build_header(
         phrasings=settings.phrasings,
         margin=settings.margin and settings.margin / 100,
         suite=suite,
-        stakes=first_stakes(suite.tasks) if settings.until_decided else None,
+        stakes=first_design(suite.tasks) if settings.until_decided else None,
         arms=tuple(
             ArmRecord(
                 label=arm.label,

@@ -10,6 +10,7 @@ from typing import Any
 from codemode_harness.episode.judging import Judge, judge_answer
 from codemode_harness.episode.mode import CodePlace, Mode, ModeInputs, Prompting
 from codemode_harness.errors import UsageError
+from codemode_harness.install import EXTRAS, require
 from codemode_harness.log.format import Episode
 from codemode_harness.modes import ModeKind, mode_kinds, split_arm
 from codemode_harness.modes.agent.program import Program
@@ -147,6 +148,8 @@ async def prepare(
         suite, rules = started[usual].suite, rules_of[usual]
         shut = replace(rules, catalog=Catalog({}, {**rules.catalog.allowed, **rules.catalog.withheld}))
 
+        if settings.sandbox in EXTRAS:
+            require(settings.sandbox)  # As bad usage, it leaves no folder and no advice to resume.
         block_limits = SandboxLimits(seconds=limits.block_seconds)
         sandbox = create_sandbox(settings.sandbox, block_limits)
         # Arms that name the same sandbox share it.

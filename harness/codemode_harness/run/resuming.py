@@ -11,7 +11,7 @@ from codemode_harness.install import WHOLE, own_version
 from codemode_harness.log.format import METHOD, Amendment, Header, Resumption, TaskRecord
 from codemode_harness.models.fallbacks import LIMIT_NAMES
 from codemode_harness.models.protocol import ModelInfo
-from codemode_harness.results.significance import stakes_with
+from codemode_harness.results.significance import design_with
 from codemode_harness.results.wording import names
 from codemode_harness.run.cautions import ENOUGH_TEMPLATES, if_few_templates
 from codemode_harness.run.credentials import run_redactor
@@ -179,7 +179,7 @@ def grown_suite(settings: Settings, header: Header, count: int | None) -> Suite:
         gained = firsts if settings.suite in builtin.SUITES else spare
     else:
         gained = sample(firsts, count, settings.seed)
-        idle = set(stakes_with(header, fresh).idle) | {task.id for task in gained}
+        idle = set(design_with(header, fresh).idle) | {task.id for task in gained}
         gained += sample([task for task in fresh if task.id not in idle], count - len(gained), settings.seed)
     notes = [*suite.notes, *_doubts(header, gained, count)]
     return replace(suite, tasks=(*own, *gained), notes=tuple(notes))
@@ -229,7 +229,7 @@ def amendment(header: Header, prepared: Prepared, settings: Settings) -> Amendme
         changed["margin"] = settings.margin
     return Amendment(
         added=added,
-        stakes=stakes_with(header, added),
+        stakes=design_with(header, added),
         settings=changed,
         warnings=tuple(dict.fromkeys(_warnings(header, prepared, settings, added))),
         suite_sha256=suite.digest,

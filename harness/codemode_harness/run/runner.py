@@ -38,7 +38,7 @@ class Runner:
     watcher: Watcher
     stack: AsyncExitStack
     approve: Approver | None = None
-    recipe: RunKind = COMPARISON
+    kind: RunKind = COMPARISON
     models: dict[str, Model] = field(default_factory=dict)
     stopped: bool = False
     """The last run stopped early."""
@@ -54,13 +54,13 @@ class Runner:
 
     async def check(self, suite: Suite, out: Path | None, history: History | None = None) -> None:
         """Raise what `run` or `resume` would raise before it loads a model."""
-        async with self.recipe.prepare(self.settings, suite, self.approve) as prepared:
+        async with self.kind.prepare(self.settings, suite, self.approve) as prepared:
             self._check(prepared, history)
             check_folder(out)
 
     async def try_limits(self, suite: Suite) -> None:
         """If the suite passes a limit that a server may have, send its preflight, which then finds out."""
-        async with self.recipe.prepare(self.settings, suite, self.approve) as prepared:
+        async with self.kind.prepare(self.settings, suite, self.approve) as prepared:
             if check_limits(self.settings, prepared):
                 await self._start_servers(prepared, Findings())
 
@@ -86,7 +86,7 @@ class Runner:
         """Run what the history lacks, in a folder that the caller has locked."""
         settings = self.settings
         self.watcher.claimed(folder)
-        async with self.recipe.prepare(settings, suite, self.approve) as prepared, AsyncExitStack() as stack:
+        async with self.kind.prepare(settings, suite, self.approve) as prepared, AsyncExitStack() as stack:
             self._check(prepared, history)
             if reason := self.budget.exhausted:
                 raise RunError(reason)
@@ -128,14 +128,18 @@ class Runner:
             tasks = prepared.suite.tasks  # These have the answers that their plans gave.
             in_blocks = needs_blocks(settings, prepared)
             order = Order(header, tasks, servers, history, in_blocks=in_blocks)
-            looks = self._looks(header, folder, prepared.jobs, in_blocks) if settings.until_decided else None
-            scheduler = Scheduler(prepared, order, settings.seed, self.budget, log, self.watcher, looks)
+            interim = (
+                self._interim_analysis(header, folder, prepared.jobs, in_blocks)
+                if settings.until_decided
+                else None
+            )
+            scheduler = Scheduler(prepared, order, settings.seed, self.budget, log, self.watcher, interim)
             self.stopped = await scheduler.run()
             with suppress(RunError):  # A full disk has stopped the run already.
                 news = [note for arm in arms for note in arm.model.info.notes]
                 self._note(log, news, known=[note for arm in header.arms for note in arm.model.notes])
 
-    def _looks(self, header: Header, folder: Path, jobs: int, in_blocks: bool) -> InterimAnalysis:
+    def _interim_analysis(self, header: Header, folder: Path, jobs: int, in_blocks: bool) -> InterimAnalysis:
         for obstacle in obstacles(header):
             self.watcher.warn(obstacle)
         # Between two looks, enough to keep every job busy, and to make use of a server's one cached prompt.
@@ -220,8 +224,8 @@ class Runner:
 
 
 async def run(
-    settings: Settings, watcher: Watcher, approve: Approver | None = None, recipe: RunKind = COMPARISON
+    settings: Settings, watcher: Watcher, approve: Approver | None = None, kind: RunKind = COMPARISON
 ) -> Path:
     async with AsyncExitStack() as stack:
-        runner = Runner(settings, watcher, stack, approve, recipe)
-        return await runner.run(recipe.load_suite(settings), settings.out)
+        runner = Runner(settings, watcher, stack, approve, kind)
+        return await runner.run(kind.load_suite(settings), settings.out)

@@ -51,7 +51,7 @@ class Scheduler:
     budget: Budget
     log: LogWriter
     watcher: Watcher
-    looks: InterimAnalysis | None = None
+    interim: InterimAnalysis | None = None
 
     def __post_init__(self) -> None:
         self._stop: str | None = None
@@ -64,7 +64,7 @@ class Scheduler:
     async def run(self) -> bool:
         """Run what the order holds, and return whether the run stopped early."""
         with _short_collections():
-            await (self._run_until_decided(self.looks) if self.looks else self._run_what_waits())
+            await (self._run_until_decided(self.interim) if self.interim else self._run_what_waits())
         if self._stop:
             text = f"The run stopped early. {self._stop}"
             self.watcher.warn(text)
@@ -72,13 +72,13 @@ class Scheduler:
                 self.log.write(Note(text=text, stop=True))
         return self._stop is not None
 
-    async def _run_until_decided(self, looks: InterimAnalysis) -> None:
-        for pairs in looks.rounds():
+    async def _run_until_decided(self, interim: InterimAnalysis) -> None:
+        for pairs in interim.rounds():
             self.order.limit_to(pairs)
             await self._run_what_waits()
             if self._stop:
                 return
-        for line in looks.closing_lines():
+        for line in interim.closing_lines():
             self.log.write(line)
 
     async def _run_what_waits(self) -> None:
@@ -125,8 +125,8 @@ class Scheduler:
             raise asyncio.CancelledError
         self.log.write(episode := self._lost_tools.judged(episode, had_company=self._share_tools))
         self.watcher.finished(episode)
-        if self.looks:
-            self.looks.record(episode)
+        if self.interim:
+            self.interim.record(episode)
         self._refusals.ended(episode)
         detail = episode.detail or ""
         self._a_check_worked |= episode.passed_check is not None

@@ -137,7 +137,7 @@ _TAKING_ALL = {
 }
 
 
-class Lacking(Exception):
+class UnsupportedConstruct(Exception):
     """Monty would run this line wrongly, and raise nothing."""
 
     def __init__(self, line: int, what: str, advice: str) -> None:
@@ -156,7 +156,7 @@ class Rewritten:
 
 
 def rewrite(code: str, docs: Mapping[str, str]) -> Rewritten:
-    """The block as Monty can run it. Raises `Lacking`, or what `ast` raises for code that it can't read."""
+    """The block as Monty can run it. Raises `UnsupportedConstruct`, or what `ast` raises for code that it can't read."""
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(code)
         as_written = ast.dump(tree)
@@ -209,7 +209,9 @@ class _Rewriter(ast.NodeTransformer):
             return node
         for inner in ast.walk(node):
             if isinstance(inner, ast.NamedExpr) and inner.target.id in _reads(self._tree) - _reads(node):
-                raise Lacking(inner.lineno, "a `:=` that outlives its generator expression", "Write a loop.")
+                raise UnsupportedConstruct(
+                    inner.lineno, "a `:=` that outlives its generator expression", "Write a loop."
+                )
         match self._parents.get(node):
             case ast.Assign([ast.Name(name)]):
                 self._generators.add(name)
@@ -262,5 +264,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         for member in node.body:
             if isinstance(member, ast.FunctionDef) and member.name in _IGNORED_BY_MONTY:
-                raise Lacking(member.lineno, f"`{member.name}` in classes", "Write an ordinary method.")
+                raise UnsupportedConstruct(
+                    member.lineno, f"`{member.name}` in classes", "Write an ordinary method."
+                )
         return self.generic_visit(node)

@@ -33,7 +33,7 @@ from codemode_sandbox._hints import (
     with_hint,
 )
 from codemode_sandbox._monty import gaps
-from codemode_sandbox._monty.idioms import Lacking, Rewritten, rewrite
+from codemode_sandbox._monty.idioms import Rewritten, UnsupportedConstruct, rewrite
 from codemode_sandbox._monty.source import (
     HOST_BEGIN,
     HOST_CALL,
@@ -145,7 +145,7 @@ class _MontySession:
         code = code.encode(errors="backslashreplace").decode()
         try:
             self._rewritten = rewrite(code, docstrings(self._bindings, code))
-        except Lacking as lacking:
+        except UnsupportedConstruct as lacking:
             return block.finished(
                 "refused", _place(code, lacking.line) + gaps.lacks(lacking.what, lacking.advice)
             )

@@ -13,7 +13,7 @@ from jsonschema.protocols import Validator
 from mcp import types
 
 from codemode_tasks.errors import ResultLost, ToolError
-from codemode_tasks.tool import Noted, Origin, Schema, Tool
+from codemode_tasks.tool import Origin, ResultWithNotes, Schema, Tool
 from codemode_tasks.tools.json_schema import validator_of
 from codemode_tasks.tools.json_values import MAX_ERROR_CHARACTERS, as_result, shortened
 
@@ -67,7 +67,7 @@ def result_schema(schema: Schema | None) -> Schema:
 
 
 def result_value(result: types.CallToolResult, output_schema: Schema | None) -> Any:
-    """A result's value, which is `Noted` if the server sent more than the value holds."""
+    """A result's value, which is `ResultWithNotes` if the server sent more than the value holds."""
     if result.is_error:
         details = "" if result.structured_content is None else json.dumps(result.structured_content)
         texts = list(map(_short_text, result.content))
@@ -91,12 +91,14 @@ def result_value(result: types.CallToolResult, output_schema: Schema | None) -> 
     if not said:
         return value
     is_whole = len(said) <= MAX_ERROR_CHARACTERS and not any(map(_needs_a_placeholder, attached))
-    return Noted(value, shortened(said), tuple(map(_as_json, attached)), is_whole)
+    return ResultWithNotes(value, shortened(said), tuple(map(_as_json, attached)), is_whole)
 
 
 def with_attachments(value: Any, blocks: Sequence[types.ContentBlock]) -> Any:
     """The value, which has a placeholder for each of the blocks, with those blocks attached."""
-    return Noted(value, attachments=tuple(map(_as_json, blocks)), is_whole=False) if blocks else value
+    return (
+        ResultWithNotes(value, attachments=tuple(map(_as_json, blocks)), is_whole=False) if blocks else value
+    )
 
 
 def placeholder(block: types.ContentBlock) -> str:

@@ -92,4 +92,13 @@ def test_a_name_stays_text_and_a_long_one_leaves_room_for_the_marks():
     plot.interval(0, 0.5, (0, 1), RED)
     chart = ElementTree.fromstring(canvas.draw(name, [plot]))
     ((start, end),) = lines(chart, RED)
-    assert name in chart.itertext() and chart.find(".//script") is None and end - start > 120
+    assert "".join(chart.itertext()).count(name) == 2 and chart.find(".//script") is None
+    assert end - start > 120 and max(map(len, chart.itertext())) < 50
+
+
+def test_a_band_lies_under_the_lines():
+    plot = Plot(canvas.linear(0, 5), canvas.linear(0, 5), 200)
+    plot.line([(1, 2), (4, 2)], RED)
+    plot.band([(1, 1, 3), (4, 1, 3)], RED, 0.1)
+    svg = canvas.draw("A band", [plot])
+    assert svg.index(f"fill: {RED}") < svg.index(f"stroke: {RED}")

@@ -217,5 +217,6 @@ def test_a_sweep_is_reported_in_each_form(harness, tmp_path):
 
 
 def test_starting_the_command_loads_nothing_that_draws():
-    probe = "import sys, codemode_harness.cli; print({'matplotlib', 'numpy'} & set(sys.modules))"
+    probe = "import sys, codemode_harness.cli.commands; "
+    probe += "print({'codemode_harness.report.charts.canvas', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"

@@ -2,7 +2,7 @@
 
 from itertools import combinations
 
-from codemode_harness.results.choice import Terms, choose
+from codemode_harness.results.choice import DecisionSettings, choose
 from codemode_harness.results.pairs import planned_pairs
 from codemode_harness.results.pairwise import PairedComparison, family
 from codemode_harness.results.review_queue import review_queue
@@ -12,7 +12,7 @@ from harness import logs
 def test_a_family_shares_one_chance_of_an_error_among_any_arms():
     run = logs.run({"tools": "0" * 16 + "1" * 4, "search": "0" * 6 + "1" * 14, "code": "1" * 20})
     pairs = planned_pairs(run)
-    terms = Terms(None, review_queue(run.header, pairs), len(pairs))
+    terms = DecisionSettings(None, review_queue(run.header, pairs), len(pairs))
     compared = family(PairedComparison(match, pairs) for match in combinations(run.header.arms, 2))
     # They differ on 10, 16 and 6 tasks, all one way.
     assert [one.p_value for one in compared] == [2 / 2**10, 2 / 2**16, 2 / 2**6]

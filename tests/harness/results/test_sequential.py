@@ -4,13 +4,13 @@ from itertools import product
 
 import pytest
 
-from codemode_harness.log.format import Stakes
+from codemode_harness.log.format import SequentialDesign
 from codemode_harness.models.prices import Price
 from codemode_harness.results.analysis import summarize
 from codemode_harness.results.significance import SequentialTest, evidence
 from harness import logs
 
-ONE_EACH = Stakes(most_tasks=1)
+ONE_EACH = SequentialDesign(most_tasks=1)
 
 
 def test_the_evidence_is_the_mean_of_four_products():
@@ -59,7 +59,7 @@ def test_a_saving_needs_more_where_one_may_look_again():
 
 
 def test_tasks_that_are_no_evidence_can_still_withdraw_a_choice():
-    stakes = Stakes(most_tasks=1, idle=tuple(f"t{number}" for number in range(60, 80)))
+    stakes = SequentialDesign(most_tasks=1, idle=tuple(f"t{number}" for number in range(60, 80)))
     marks = {"tools": "1" * 80, "code": "1" * 60 + "0" * 20}
     assert summarize(logs.run(marks, {"code": 200}, margin=0.1, stakes=stakes)).recommendation.choice is None
 

@@ -208,13 +208,13 @@ def table_tasks(database: Database) -> TableTasks:
     for link in links:
         link.child.mark_as_reference(link.column)
     joinable = [link for link in links if _fits_the_tools([link])]
-    chooser = _QuestionFilter(database)
+    question_filter = _QuestionFilter(database)
 
     def admitted(shape: Shape) -> Iterator[tuple[Shape, Question]]:
         tries = rows_read = 0
-        for question in filter(chooser.is_new, shape.questions(profiles, joinable)):
+        for question in filter(question_filter.is_new, shape.questions(profiles, joinable)):
             tries, rows_read = tries + 1, rows_read + _rows_read(question)
-            if _fits_the_tools(question.links) and chooser.admit(question):
+            if _fits_the_tools(question.links) and question_filter.admit(question):
                 tries = rows_read = 0
                 yield shape, question
             elif tries >= _MOST_TRIES or (tries >= _FEWEST_TRIES and rows_read > _ROWS_SEARCHED):

@@ -17,7 +17,7 @@ from codemode_harness.errors import DeadEnd, UsageError
 from codemode_harness.models import tool_limits
 from codemode_harness.models.chat_format import ONLY_WITH_TOOLS
 from codemode_harness.models.failures import Response, Server, rejected_reply
-from codemode_harness.models.fallbacks import Last, StopTexts, ToolSchemas
+from codemode_harness.models.fallbacks import LastTry, StopTexts, ToolSchemas
 from codemode_harness.models.hosted import writing
 from codemode_harness.models.hosted.reading import read_reply
 from codemode_harness.models.hosted.sdks import library_model
@@ -70,7 +70,7 @@ class Hosted:
         return self._schemas.shown_in(self._client.info)
 
     async def complete(self, request: Request) -> Reply:
-        last = Last()
+        last = LastTry()
         for tools in self._schemas.tries(request.tools, last):
             for client in self._client_tries(last):
                 for limit in client.setup.limit.tries(last):
@@ -78,7 +78,7 @@ class Hosted:
                         last.outcome = await client.ask(replace(request, tools=tools), limit, last)
         return last.reply()
 
-    def _client_tries(self, last: Last) -> Iterator["_Client"]:
+    def _client_tries(self, last: LastTry) -> Iterator["_Client"]:
         """The client in use and then, for good, that of Responses if an Azure deployment asks for it."""
         yield (client := self._client)
         said = last.outcome.said if isinstance(last.outcome, Refusal) else ""
@@ -141,7 +141,7 @@ class _Client:
         )
         return self.setup.limit.shown_in(info)
 
-    async def ask(self, request: Request, limit: int, last: Last) -> Reply:
+    async def ask(self, request: Request, limit: int, last: LastTry) -> Reply:
         """Post the request until the server takes it or nothing is left to change, and read the answer."""
         closed = tool_limits.closed_schemas(request.tools) if self._options.strict_tools else {}
         offered = replace(
@@ -172,7 +172,7 @@ class _Client:
             schema = self._changes.applied_to(tool.parameters)
         return ToolDefinition(name=tool.name, description=tool.description, parameters=schema)
 
-    def _thinking_tries(self, request: Request, last: Last) -> Iterator[str | None]:
+    def _thinking_tries(self, request: Request, last: LastTry) -> Iterator[str | None]:
         """None, to send earlier thinking back whole, or else the digest of the tools that it must fit."""
         is_stale = writing.has_stale_thinking(request.messages, request.tools)
         if not (is_stale and self._binds_thinking):

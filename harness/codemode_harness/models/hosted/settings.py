@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_ai.models import Model
 
 from codemode_harness.models import fallbacks
-from codemode_harness.models.fallbacks import Last, OutputLimit, RequestSettings, SettingChange
+from codemode_harness.models.fallbacks import LastTry, OutputLimit, RequestSettings, SettingChange
 from codemode_harness.models.hosted import vendors
 from codemode_harness.models.hosted.vendors import Api
 from codemode_harness.models.hosted.writing import tools_digest
@@ -126,7 +126,7 @@ class Caching:
     def has_marks(self, settings: dict[str, Any]) -> bool:
         return not self._marks.keys().isdisjoint(settings)
 
-    def tries(self, settings: dict[str, Any], request: Request, last: Last) -> Iterator[dict[str, Any]]:
+    def tries(self, settings: dict[str, Any], request: Request, last: LastTry) -> Iterator[dict[str, Any]]:
         given = {_MARKS: self._marks, _KEY: {self._key_name: _key(request)} if self._key_name else {}}
         hints, refused = list(self._hints), []
         while True:

@@ -7,6 +7,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from codemode_harness.errors import UsageError
+from codemode_harness.install import require
 from codemode_harness.models.protocol import ModelOptions
 from codemode_harness.models.transport import Endpoint, endpoint
 
@@ -14,10 +15,10 @@ Api = Literal["responses", "chat", "messages", "gemini", "converse"]
 MAX_OUTPUT_TOKENS = 4096
 MAX_OUTPUT_TOKENS_THINKING = 16384
 LEAST_THINKING_BUDGET = 1024
-_SAMPLING = {"top_k", "seed", "presence_penalty", "frequency_penalty", "logit_bias", "reasoning_effort"}
+_FINE_SAMPLING = {"top_k", "seed", "presence_penalty", "frequency_penalty", "logit_bias", "reasoning_effort"}
 _NOT_AT_THE_TOP = {
     *("max_tokens", "max_completion_tokens", "max_output_tokens", "stop", "stop_sequences"),
-    *("temperature", "top_p", "parallel_tool_calls", *_SAMPLING),
+    *("temperature", "top_p", "parallel_tool_calls", *_FINE_SAMPLING),
 }
 _FOREIGN_OPTIONS: dict[Api, tuple[set[str], str]] = {
     "chat": ({"max_output_tokens", "stop_sequences"}, "stop=END"),
@@ -34,7 +35,7 @@ _FOREIGN_OPTIONS: dict[Api, tuple[set[str], str]] = {
                 "verbosity",
                 "response_format",
             ),
-            *("logprobs", "prediction", "modalities", "audio", "web_search_options", *_SAMPLING),
+            *("logprobs", "prediction", "modalities", "audio", "web_search_options", *_FINE_SAMPLING),
         },
         """'reasoning={"effort": "low"}'""",
     ),
@@ -79,6 +80,7 @@ class Vendor:
         if self.api == "messages" and options.thinking and output_limit(options) <= least:
             raise UsageError(f"Thinking needs more room. Give --max-output-tokens above {least}.")
         if self.sdk and not find_spec(self.sdk):
+            require("hosted")
             raise UsageError(
                 f"{self.name}/ needs its vendor's SDK. Run `pip install 'pydantic-ai-slim[{self.name}]'`."
             )

@@ -12,7 +12,7 @@ from codemode_harness.errors import UsageError
 from codemode_harness.install import require
 from codemode_harness.models.chat_format import chat_request, read_reply
 from codemode_harness.models.failures import Response, Server
-from codemode_harness.models.fallbacks import Last, OutputLimit, ToolSchemas, randomness, with_stop_texts
+from codemode_harness.models.fallbacks import LastTry, OutputLimit, ToolSchemas, randomness, with_stop_texts
 from codemode_harness.models.local import smollm
 from codemode_harness.models.local.engine import Engine, gguf_path, start_engine
 from codemode_harness.models.local.weights import Checkpoint, locate
@@ -102,7 +102,7 @@ class LlamaCpp:
         return self._schemas.shown_in(self._limit.shown_in(self._info))
 
     async def complete(self, request: Request) -> Reply:
-        last = Last()
+        last = LastTry()
         for tools in self._schemas.tries(request.tools, last):
             for limit in self._limit.tries(last):
                 with last.keeping_errors():

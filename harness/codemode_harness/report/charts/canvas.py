@@ -79,7 +79,7 @@ class Plot:
     """Marks on two axes, with a legend above them. Each mark is placed by the axes' own values."""
 
     def __init__(self, x: Axis, y: Axis, height: float, title: str = "", width: float = WIDTH) -> None:
-        """`height` is that of the area between the axes. The grid follows `x` if `y` is a list of rows."""
+        """Lay out the axes around an area of this `height`. The grid follows `x` if `y` is a list of rows."""
         self.x, self.y, self.width = x, y, width
         self.keys: dict[str, tuple[str, Shape]] = {}
         """The legend's entries, each with its colour and shape."""
@@ -87,7 +87,7 @@ class Plot:
         self._top = 26 if title else 10
         self._across, self._down = width - self._left - 20, height
         self.height = self._top + height + 26 + _LINE * len(x.title.splitlines())
-        self._frame, self._clipped, self._marks = (Element("g") for _ in range(3))
+        self._frame, self._fills, self._lines, self._marks = (Element("g") for _ in range(4))
         self._draw_frame(title)
 
     @classmethod
@@ -101,13 +101,13 @@ class Plot:
         """Join the points. One whose y is NaN leaves a gap."""
         path = "".join(self._path(run) for run in _runs(points))
         style = f"fill: none; stroke: {ink}; stroke-width: {width}; stroke-linecap: round"
-        SubElement(self._clipped, "path", d=path, style=style + "; stroke-dasharray: 4 3" * dashed)
+        SubElement(self._lines, "path", d=path, style=style + "; stroke-dasharray: 4 3" * dashed)
 
     def band(self, edges: Sequence[tuple[float, float, float]], ink: str, opacity: float = 1) -> None:
         """Fill between a low and a high y at each x. A low of NaN leaves a gap."""
         for run in _runs(edges):
             outline = [*((x, low) for x, low, _ in run), *((x, high) for x, _, high in reversed(run))]
-            SubElement(self._clipped, "path", d=self._path(outline), style=f"fill: {ink}; opacity: {opacity}")
+            SubElement(self._fills, "path", d=self._path(outline), style=f"fill: {ink}; opacity: {opacity}")
 
     def mark(self, point: Point, ink: str, shape: Shape = "dot", size: float = 8, opacity: float = 1) -> None:
         if not math.isnan(point[1]):
@@ -137,8 +137,9 @@ class Plot:
         group = Element("g")
         area = _numbers(x=self._left - 1, y=self._top - 1, width=self._across + 2, height=self._down + 2)
         SubElement(SubElement(group, "clipPath", id=clip_id), "rect", area)
-        self._clipped.set("clip-path", f"url(#{clip_id})")
-        group.extend((self._frame, self._clipped, self._marks))
+        for clipped in (self._fills, self._lines):
+            clipped.set("clip-path", f"url(#{clip_id})")
+        group.extend((self._frame, self._fills, self._lines, self._marks))
         return group
 
     def _place(self, point: Point) -> Point:
@@ -219,11 +220,13 @@ def _legend(root: Element, keys: Mapping[str, tuple[str, Shape]], width: float) 
     """Draw the keys in as many lines as they need, and return the height of those."""
     x, y = width, 0
     for name, (ink, shape) in keys.items():
-        if x + (taken := _text_width(name) + 16) > width:
-            x, y = 6, y + 17
-        _mark(root, x + 5, y - 8, ink, shape, 8)
-        _text(root, x + 15, y - 8, printable(name), INK, "start")
-        x += taken + 10
+        for number, line in enumerate(textwrap.wrap(printable(name), int((width - 22) / _LETTER))):
+            if number or x + _text_width(name) + 16 > width:
+                x, y = 6, y + 17
+            if not number:
+                _mark(root, x + 5, y - 8, ink, shape, 8)
+            _text(root, x + 15, y - 8, line, INK, "start")
+            x += _text_width(line) + 26
     return y
 
 

@@ -35,7 +35,7 @@ from codemode_harness.runtime.gate.limits import Clock, EpisodeLimits, SessionLi
 from codemode_harness.runtime.gate.writes import Approver, WriteGuard
 from codemode_tasks.errors import ResultLost, ResultUnpassed, ToolError, ToolsLost, ToolsUnavailable, choices
 from codemode_tasks.redaction import Redactor
-from codemode_tasks.tool import Noted, RunningCall, ToolSession
+from codemode_tasks.tool import ResultWithNotes, RunningCall, ToolSession
 
 Arguments = Mapping[str, Any] | Malformed
 Objection = Callable[["Gate", Entry, Arguments], str | None]
@@ -218,11 +218,11 @@ class Gate:
             text = prompts.WRITE_TIMED_OUT if entry.tool.writes else prompts.CALL_TIMED_OUT
             text = text.format(tool=entry.tool.name, seconds=seconds)
             return Result("timeout", error=text, may_have_run=True)
-        noted = Noted.of(value)
+        noted = ResultWithNotes.of(value)
         note = noted.note and prompts.ALSO_SAID.format(tool=entry.tool.name, text=noted.note)
         return Result("ok", noted.value, unpassed=not self._attach(noted) and not noted.is_whole, note=note)
 
-    def _attach(self, noted: Noted) -> bool:
+    def _attach(self, noted: ResultWithNotes) -> bool:
         """Keep a result's attachments for the client, and return whether it will get them all."""
         if not (self._attachments and noted.attachments):
             return False

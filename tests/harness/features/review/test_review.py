@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 
 from codemode_harness.episode.judging import judge_answer
-from codemode_harness.log.format import Amendment, Stakes
+from codemode_harness.log.format import Amendment, SequentialDesign
 from codemode_harness.log.storage import LogWriter, read_run
 from codemode_harness.results.analysis import summarize
 from codemode_harness.results.rescore import rescore
@@ -222,7 +222,7 @@ def test_spot_checks_still_count_once_the_run_has_grown(harness, tmp_path, comes
         harness("review", folder, "--from", sheet)
     grown, log = of_size(100), LogWriter(folder, Redactor())
     added = grown.header.suite.tasks[5:]
-    log.write(Amendment(added=added, stakes=Stakes(most_tasks=1), suite_sha256="", setup_sha256={}))
+    log.write(Amendment(added=added, stakes=SequentialDesign(most_tasks=1), suite_sha256="", setup_sha256={}))
     for episode in grown.episodes:
         if episode.answer == "7":
             log.write(episode)
