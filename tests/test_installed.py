@@ -138,7 +138,7 @@ def names_each_missing_extra(slim):
     def extra_for(*words):
         return named_extra(slim.harness(*words, status=2))
 
-    (slim.work / "api.yaml").write_text("tools: {openapi: {spec: spec.json, url: 'http://127.0.0.1:9'}}")
+    (slim.work / "api.yaml").write_text("tools: {openapi: spec.json, url: 'http://127.0.0.1:9'}")
     (slim.work / "book.yaml").write_text("tables: {orders: orders.xlsx}")
     (slim.work / "spec.json").write_text("{}")
     Workbook().save(slim.work / "orders.xlsx")

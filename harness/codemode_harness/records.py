@@ -26,7 +26,7 @@ class ModeTraits(Record):
     has_tools: bool = True
     """Whether its gate allows anything."""
     discovers_tools: bool = False
-    """It spends a step on finding the tools before it can call them."""
+    """Whether it spends a step on finding the tools before it can call them."""
     writes_natively: bool = False
     """Its code only reads, and its writes are ordinary tool calls."""
     has_own_loop: bool = False

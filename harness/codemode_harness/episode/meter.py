@@ -96,7 +96,7 @@ class Meter:
         retry_policy: RetryPolicy | None = None,
         sees_requests_out: bool = False,
     ) -> None:
-        """With `sees_requests_out`, the clock waits for a request, so a hung server is no `timeout`."""
+        # With `sees_requests_out`, the clock waits for a request, so a hung server is no `timeout`.
         self.requests: list[log.RequestRecord] = []
         self.retries = 0
         self._model = model

@@ -80,7 +80,7 @@ class Trajectory:
     """What an episode has done so far. It is logged however the episode ends."""
 
     transcript: list[Message]
-    """It starts as the mode's opening."""
+    """The episode's messages, from the mode's opening on."""
     asks_for_an_answer: bool = True
     blocks: list[BlockRecord] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)

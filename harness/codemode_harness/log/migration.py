@@ -67,7 +67,7 @@ def given_settings(settings: dict[str, Any], method: int) -> dict[str, Any]:
 
 
 def with_own_toolset_unnamed(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings without `handles`, which up to 0.2.0 stood for a suite's own tools, whatever they were."""
+    """The settings without the `handles` that older runs stored for a suite's own tools, of any kind."""
     return settings | {"toolset": None} if settings.get("toolset") == "handles" else settings
 
 

@@ -123,7 +123,7 @@ class OutputLimit:
     """
 
     def __init__(self, first: int, larger: int | None) -> None:
-        """`larger` is None where the user set the limit."""
+        """Start at `first` tokens, and allow a rise to `larger`, which is None if the user set the limit."""
         self._tokens = self._first = self._accepted = first
         self._larger = larger or first
 
@@ -296,7 +296,7 @@ class StopTexts:
     """Adds a request's stop texts to its settings, until the server refuses them."""
 
     def __init__(self, name: str) -> None:
-        """`name` is the setting's name in this API."""
+        """Send stop texts under the setting that this API calls `name`."""
         self._name = name
         self._are_refused = False
 

@@ -16,7 +16,7 @@ class Outage(Exception):
     """A request failed through no fault of the model, and may work if it is sent again."""
 
     def __init__(self, message: str, *, retry_after: float | None = None, usage: Usage | None = None) -> None:
-        """`usage` is that of a reply which broke off."""
+        """An outage, with the usage of any reply that broke off."""
         super().__init__(message)
         self.retry_after, self.usage = retry_after, usage
 
@@ -29,7 +29,7 @@ class Refusal(RunError):
     """The server won't take this request. Whether it takes others is for the caller to find out."""
 
     def __init__(self, said: str, *, if_denied: str | None = None, usage: Usage | None = None) -> None:
-        """`if_denied` is the fix if the key may be at fault. `usage` is that of a filtered reply."""
+        """A refusal, with the fix if the key may be at fault, and the usage of a filtered reply."""
         super().__init__(f"{said}\n{if_denied}" if if_denied else said)
         self.said, self.usage = said, usage
         self.may_be_the_key = if_denied is not None

@@ -33,7 +33,7 @@ class Finished(Protocol):
         """Whether it lacks pairs that `resume` may get."""
 
     def document(self, form: Form, more: str = "") -> Document:
-        """Its report. Where the brief form leaves tables out, `more` says how to see them."""
+        """The report in this form. Where the brief form leaves tables out, `more` says how to see them."""
 
     def csv(self) -> str: ...
 

@@ -91,7 +91,7 @@ def _despite_interventions(one: PairedComparison, terms: DecisionSettings, heade
         return choose(one, replace(terms, doubted=kinds))
 
     def to_blame(kinds: frozenset[str], beside: frozenset[str] = frozenset()) -> list[str]:
-        """Those of the kinds that change the result by themselves or, if none does, all that the arms met."""
+        """The interventions that change the result alone or, if none does, all that the arms met."""
         own = sorted(kinds & interventions.kinds_met(one.arms, one.pairs) or kinds)
         return [kind for kind in own if doubting(beside | {kind}).favours != doubting(beside).favours] or own
 

@@ -33,7 +33,7 @@ def may_flatter(pair: Pair, arm: str, rival: str, kinds: Collection[str]) -> boo
 
 
 def behind_most_failures(pairs: Iterable[Pair], arms: Collection[str], kinds: frozenset[str]) -> list[str]:
-    """Those of the kinds that the arms' failures followed, if most failures did."""
+    """The kinds of intervention that the arms' failures followed, if most failures did."""
     failed = [pair.episodes[arm] for pair in pairs for arm in arms if not pair.may_be_right(arm)]
     if 2 * sum(failed_after(episode, kinds) for episode in failed) <= len(failed):
         return []

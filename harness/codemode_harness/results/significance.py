@@ -16,7 +16,7 @@ from codemode_harness.results.stats import ALPHA, FEWEST_TEMPLATES, Tally
 from codemode_tasks.suites.suite import Task
 
 _SHARES = (0.3, 0.5, 0.7, 0.9)
-"""The parts of its wealth that each of four bettors stakes on a template. Their wealths are averaged."""
+"""The four betting fractions, whose evidence is averaged."""
 _MOST_LOG_EVIDENCE = 700
 _MOST_QUESTIONS = 10_000
 
@@ -129,7 +129,7 @@ def first_design(tasks: Iterable[TaskRecord]) -> SequentialDesign:
 
 
 def design_with(header: Header, added: Iterable[TaskRecord | Task]) -> SequentialDesign:
-    """The terms once tasks are added. A template is bet on once, with no more tasks than the largest had."""
+    """The design once tasks are added. A template counts once, with no more tasks than the largest had."""
     stakes = header.stakes or first_design(header.suite.tasks)
     sizes = Counter(dict.fromkeys((task.template for task in header.suite.tasks), stakes.most_tasks))
     idle = list(stakes.idle)

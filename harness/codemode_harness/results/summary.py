@@ -189,7 +189,7 @@ class Contrast(Record):
     difference_ci: Interval | None
     adjusted_p_value: float
     verdict: str | None
-    """As in a comparison."""
+    """The verdict on accuracy, as a comparison gives it."""
     tokens: Ratio
     """The ratio on the tasks that both got right."""
 

@@ -25,7 +25,7 @@ from codemode_tasks.suites.suite import Suite, Task
 from codemode_tasks.suites.templates import sample
 
 _EVERY_TEMPLATE = 100
-"""So many of a built-in suite's tasks hold each of its templates."""
+"""The number of a built-in suite's tasks that covers all of its templates."""
 
 
 def require_same_method(header: Header) -> None:

@@ -36,7 +36,7 @@ class Watcher(Protocol):
     def warn(self, text: str) -> None: ...
 
     def claimed(self, folder: Path) -> None:
-        """The run has its folder, and from here on can be resumed."""
+        """Called once the run has its folder, and can be resumed."""
 
     def started(self, header: Header, folder: Path, done: int) -> None: ...
 

@@ -156,7 +156,7 @@ class Rewritten:
 
 
 def rewrite(code: str, docs: Mapping[str, str]) -> Rewritten:
-    """The block as Monty can run it. Raises `UnsupportedConstruct`, or what `ast` raises for code that it can't read."""
+    """The block as Monty can run it. Raises `UnsupportedConstruct`, or `ast`'s error for bad syntax."""
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(code)
         as_written = ast.dump(tree)

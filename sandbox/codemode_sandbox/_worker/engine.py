@@ -161,7 +161,7 @@ class CPython:
             raise _NeverAwaited(never_awaited(last_value.__name__))
 
     def check(self, code: str) -> None:
-        """Raises `Refusal` before any of the block has run."""
+        """Check a block against the policy, and raise `Refusal` before any of it has run."""
 
     def explain(self, error: BaseException) -> tuple[str, str]:
         if isinstance(error, _NeverAwaited):

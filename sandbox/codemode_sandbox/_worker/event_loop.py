@@ -128,7 +128,7 @@ class Loop(_BareLoop):  # type: ignore[misc]
         return self.call_at(self.time() + delay, callback, *args, context=context)
 
     def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
-        """It is dropped when it comes up."""
+        """Do nothing, since a cancelled timer is dropped when it is due."""
 
     def create_future(self) -> asyncio.Future[Any]:
         return asyncio.Future(loop=self)
@@ -137,7 +137,7 @@ class Loop(_BareLoop):  # type: ignore[misc]
         return asyncio.Task(coro, loop=self, **options)
 
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> asyncio.Future[Any]:
-        """There are no threads, so `asyncio.to_thread` runs its functions one after another."""
+        """Run the function in its turn, since there are no threads for `asyncio.to_thread`."""
 
         async def in_turn() -> Any:
             return func(*args)

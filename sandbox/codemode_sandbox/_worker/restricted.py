@@ -129,7 +129,7 @@ class _Policy(RestrictingNodeTransformer):
             self.error(node, f"`{name}` isn't available. Use built-ins by name, and `import` statements.")
 
     def check_import_names(self, node: ast.Import | ast.ImportFrom) -> ast.AST:
-        """Modules are checked when the import runs, so that code can catch ImportError."""
+        """Check an import's names. Its module is checked as it runs, so that code can catch ImportError."""
         if isinstance(node, ast.ImportFrom):
             self._check_attributes(node, [alias.name for alias in node.names])
         for alias in node.names:
@@ -224,7 +224,7 @@ def _asyncio_face() -> types.ModuleType:
 
 
 class ThreadPoolExecutor(futures.Executor):
-    """There are no threads, so each function runs as it is submitted."""
+    """An executor that runs each function as it is submitted, since there are no threads."""
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         pass

@@ -132,7 +132,7 @@ def _only_explains(aside: str, expected: str, question: str) -> bool:
 
 
 def _places(words: tuple[str, ...], wanted: tuple[str, ...]) -> list[int]:
-    """A reply may leave out an accent, but not add one."""
+    """The positions of `wanted` among the words. A reply may leave out an accent, but not add one."""
     forms = (wanted, tuple(map(_without_accents, wanted)))
     return [place for place in range(len(words)) if wanted and words[place : place + len(wanted)] in forms]
 

@@ -324,12 +324,12 @@ class ToolsetSpec(Spec):
     tools: Sources | None = None
     """One source, or a list. Default: the suite's, with its `allow`, `reads`, `examples` and plans."""
     allow: list[str] | None = None
-    """As in a suite. Default: every tool that isn't known to write."""
+    """The tools that a model may call. Default: every tool that isn't known to write."""
     reads: Reads = []
-    """As in a suite."""
+    """The tools that only read, as in a suite."""
     writes: WritingSpec = WritingSpec()
     examples: list[ExampleSpec] | None = None
-    """As in a suite. Default: the built-in ones, or none if the suite has none."""
+    """Worked examples. Default: the built-in ones, or none if the suite has none."""
     reset: Hook | None = None
     """The hook that runs before each episode. Default: the suite's."""
     state: Hook | None = None

@@ -30,7 +30,7 @@ class Step(NamedTuple):
 
     @property
     def characters(self) -> Tokens:
-        """Its size, in the form of its usage."""
+        """The step's input and output, in characters."""
         return Tokens(sum(self.sizes.values()), self.reply.characters)
 
 

@@ -112,7 +112,7 @@ class FinishedPoint(FinishedRun):
 
     @cached_property
     def _value(self) -> int | None:
-        """Its size, or None for a run that only lies in the folder."""
+        """This point's size in the sweep, or None for a run that only lies in the folder."""
         folder = self.run.folder.resolve()
         return next((n for n in self._plan.values if folder == self._plan.folder_of(n, folder.parent)), None)
 

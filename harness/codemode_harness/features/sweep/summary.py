@@ -73,7 +73,7 @@ class SweepSummary(Record):
     scripted: bool
     points: tuple[Point, ...]
     break_even: BreakEven | None
-    """That of the first comparison with no control in it. None: the token costs don't cross in this range."""
+    """The break-even of the first comparison with no control. None: the costs don't cross in this range."""
     curves: tuple[Curve, ...]
     stops_fitting: dict[str, int | None]
     """For each arm, the first value at which an episode overflowed the context."""

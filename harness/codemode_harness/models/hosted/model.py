@@ -173,7 +173,7 @@ class _Client:
         return ToolDefinition(name=tool.name, description=tool.description, parameters=schema)
 
     def _thinking_tries(self, request: Request, last: LastTry) -> Iterator[str | None]:
-        """None, to send earlier thinking back whole, or else the digest of the tools that it must fit."""
+        """Each way to send earlier thinking back: whole (None), or only what fits this digest of tools."""
         is_stale = writing.has_stale_thinking(request.messages, request.tools)
         if not (is_stale and self._binds_thinking):
             yield None

@@ -99,7 +99,7 @@ class _Relay:
     def __init__(
         self, meter: Meter, gate: Gate, trajectory: Trajectory, context: Sequence[str], tools: Collection[str]
     ) -> None:
-        """`context` is what every mode's system prompt opens with. `tools` are offered over MCP."""
+        """Set up an episode whose prompt opens with `context`, and whose `tools` are offered over MCP."""
         self._meter, self.gate, self.trajectory, self.first_error = meter, gate, trajectory, _FirstError()
         self._context, self._tools = context, tools
         self._turn = asyncio.Lock()

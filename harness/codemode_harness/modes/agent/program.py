@@ -31,7 +31,7 @@ class AgentFailed(Exception):
     """The agent failed, or flooded its output."""
 
     def __init__(self, message: str, printed_before_a_crash: str = "") -> None:
-        """A crash is a fault in native code, and not an exit status that the agent chose."""
+        """An agent's failure, with what it printed if its native code crashed."""
         super().__init__(message)
         self.printed_before_a_crash = printed_before_a_crash
 

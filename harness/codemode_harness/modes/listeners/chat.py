@@ -50,7 +50,7 @@ class ChatRequest:
 class _Backend(Protocol):
     @property
     def is_held_up(self) -> bool:
-        """The request in hand has met an outage."""
+        """Whether the request in hand has met an outage."""
 
     async def reply_to(self, asked: ChatRequest, *, is_resent: bool) -> Reply: ...
 

@@ -199,10 +199,10 @@ class _SandboxExecutor(PythonExecutor):  # type: ignore[misc]
         self.state: dict[str, str] = {}
 
     def send_tools(self, tools: dict[str, Any]) -> None:
-        """The session has its bindings already."""
+        """Do nothing, since the session has its bindings already."""
 
     def send_variables(self, variables: dict[str, Any]) -> None:
-        """The agent is started with none."""
+        """Do nothing, since the agent is started with none."""
 
     def __call__(self, code_action: str) -> CodeOutput:
         relay = self._relay

@@ -25,7 +25,7 @@ class BlockRecord(Record):
     seconds: float
     """Its running time, without the waits for its tool calls."""
     refused_import: bool = False
-    """It failed because it imported a module that the sandbox doesn't offer."""
+    """Whether it failed because it imported a module that the sandbox doesn't offer."""
     catches: Literal["errors", "imports"] | None = None
     """What it may have caught of the sandbox's errors: at least some, or also that of an import."""
 
