@@ -102,8 +102,7 @@ def test_cancelling_stops_generation_and_closing_stops_the_engine(tiny_gguf):
         async def until_busy(wanted):
             async with asyncio.timeout(20):
                 while (
-                    json.loads((await model._transport.request("/slots")).text)[0]["is_processing"]
-                    != wanted
+                    json.loads((await model._transport.request("/slots")).text)[0]["is_processing"] != wanted
                 ):
                     # The engine looks for dropped connections only after a quiet second.
                     await asyncio.sleep(1.5)
