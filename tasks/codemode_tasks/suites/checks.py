@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from codemode_tasks.errors import SuiteError
-from codemode_tasks.tools.processes import Lifeline, guarded, last_lines
+from codemode_tasks.tools.processes import Lifeline, last_lines, start_guarded
 
 CHECK_SECONDS = 120
 
@@ -70,16 +70,8 @@ class _File:
         self._turn = asyncio.Lock()
 
     async def start(self) -> None:
-        worker, lifeline = Path(__file__).with_name("check_worker.py"), Lifeline()
-        process = await asyncio.create_subprocess_exec(
-            *guarded([self._interpreter, str(worker), str(self.path), *self.functions]),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=lifeline.stderr,
-            start_new_session=True,
-        )
-        lifeline.stderr.close()
-        self._child = process, lifeline
+        worker = Path(__file__).with_name("check_worker.py")
+        self._child = await start_guarded([self._interpreter, str(worker), str(self.path), *self.functions])
         if error := (await self._exchange("")).get("error"):
             await self.stop()
             raise CheckFailed(error)

@@ -16,10 +16,12 @@ from codemode_tasks.redaction import Redactor, keys_in_command
 from codemode_tasks.tool import NothingToStart, hook_tool
 from codemode_tasks.tools.json_values import check_result_size
 
+Reach = Literal["group", "all"]
+"""What a guard ends: its child's process group, or all that the child started."""
 _KEPT_BYTES = 65_536
 
 
-def guarded(command: Sequence[str], reach: Literal["group", "all"] = "group") -> list[str]:
+def guarded(command: Sequence[str], reach: Reach = "group") -> list[str]:
     """The command under `guard.py`. Start it with a `Lifeline` and in a new session, away from Ctrl-C."""
     guard = Path(__file__).with_name("guard.py")
     return [sys.executable, "-I", "-S", str(guard), str(os.getpid()), reach, *command]
@@ -66,6 +68,27 @@ class Lifeline:
             self._open = False
             asyncio.get_running_loop().remove_reader(self._reading)
             os.close(self._reading)
+
+
+async def start_guarded(
+    command: Sequence[str], reach: Reach = "group", **options: Any
+) -> tuple[asyncio.subprocess.Process, Lifeline]:
+    """Start a guarded child with pipes for its input and output. Cutting its lifeline ends it."""
+    lifeline = Lifeline()
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *guarded(command, reach),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=lifeline.stderr,
+            start_new_session=True,
+            **options,
+        )
+    except BaseException:
+        lifeline.cut()
+        raise
+    lifeline.stderr.close()
+    return process, lifeline
 
 
 def last_lines(text: str, count: int = 4) -> str:

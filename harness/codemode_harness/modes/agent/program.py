@@ -18,7 +18,7 @@ from codemode_harness.errors import UsageError
 from codemode_harness.models.transport import leads_to_a_model
 from codemode_tasks.redaction import Redactor, holds_a_key
 from codemode_tasks.suites.assembly import with_local_imports
-from codemode_tasks.tools.processes import Lifeline, guarded, last_lines
+from codemode_tasks.tools.processes import last_lines, start_guarded
 
 _LONGEST_OUTPUT = 1_000_000
 _FAILED = re.compile(r"(exit status|signal) (\d+)\n\Z")  # The guard's last words.
@@ -85,35 +85,23 @@ class Program:
 
     async def run(self, question: str, environment: Mapping[str, str]) -> str:
         """Run it, and return what it prints. However this ends, it and all that it started are gone."""
-        lifeline = Lifeline()
+        process, lifeline = await start_guarded(self.command, "all", env=environment)
+        assert process.stdin and process.stdout
         try:
-            process = await asyncio.create_subprocess_exec(
-                *guarded(self.command, "all"),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=lifeline.stderr,
-                env=environment,
-                start_new_session=True,
-            )
-            lifeline.stderr.close()
-            assert process.stdin and process.stdout
-            try:
-                process.stdin.write(question.encode(errors="replace"))
-                process.stdin.close()
-                await process.stdout.readexactly(_LONGEST_OUTPUT + 1)
-            except asyncio.IncompleteReadError as ended:
-                printed = ended.partial.decode(errors="replace").strip()
-                if failed := _FAILED.search(errors := lifeline.text()):
-                    number = int(failed[2]) - (0 if failed[1] == "signal" else _SHELLS_OFFSET)
-                    kept = printed if number in _CRASHES else ""
-                    raise AgentFailed(f"It failed: {last_lines(errors)}", kept) from None
-                return printed
-            finally:
-                lifeline.cut()
-                await _gone(process)
-            raise AgentFailed(f"It printed over {_LONGEST_OUTPUT:,} bytes, and was stopped.")
+            process.stdin.write(question.encode(errors="replace"))
+            process.stdin.close()
+            await process.stdout.readexactly(_LONGEST_OUTPUT + 1)
+        except asyncio.IncompleteReadError as ended:
+            printed = ended.partial.decode(errors="replace").strip()
+            if failed := _FAILED.search(errors := lifeline.text()):
+                number = int(failed[2]) - (0 if failed[1] == "signal" else _SHELLS_OFFSET)
+                kept = printed if number in _CRASHES else ""
+                raise AgentFailed(f"It failed: {last_lines(errors)}", kept) from None
+            return printed
         finally:
             lifeline.cut()
+            await _gone(process)
+        raise AgentFailed(f"It printed over {_LONGEST_OUTPUT:,} bytes, and was stopped.")
 
 
 async def _gone(process: asyncio.subprocess.Process) -> None:

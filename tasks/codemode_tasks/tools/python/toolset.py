@@ -15,7 +15,7 @@ import docstring_parser
 from codemode_tasks.errors import ResultUnpassed, SuiteError, ToolError
 from codemode_tasks.tool import Origin, Tool
 from codemode_tasks.tools.json_values import MAX_RESULT_BYTES, START_SECONDS
-from codemode_tasks.tools.processes import Lifeline, guarded, last_lines
+from codemode_tasks.tools.processes import Lifeline, last_lines, start_guarded
 from codemode_tasks.tools.restarting import Connection, Disconnected, RestartingToolset
 
 # The worker borrows two packages from the harness's environment, and then hides them from the user's code.
@@ -85,17 +85,8 @@ class PythonToolset(RestartingToolset):
         borrowed = [str(Path(__file__).parents[2]), docstring_parser.__file__]
         python = self._interpreter or sys.executable
         command = [python, "-c", _BOOT, *borrowed, json.dumps(setup, default=str)]
-        lifeline = Lifeline()
+        process, lifeline = await start_guarded(command, limit=2 * MAX_RESULT_BYTES)
         try:
-            process = await asyncio.create_subprocess_exec(
-                *guarded(command),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=lifeline.stderr,
-                start_new_session=True,
-                limit=2 * MAX_RESULT_BYTES,
-            )
-            lifeline.stderr.close()
             worker = _Worker(process, lifeline)
             try:
                 worker.tools = await self._read_tools(worker, lifeline)
