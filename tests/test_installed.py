@@ -20,6 +20,7 @@ pytestmark = pytest.mark.live
 ROOT = Path(__file__).parents[1]
 SOURCES = ("pyproject.toml", "README.md", "LICENSE", "Dockerfile", "harness", "sandbox", "tasks", "slim")
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+GROWTH_BY_BYTECODE = 649 / 496  # The whole install, in megabytes, with bytecode and without.
 TOOLS = "from tasks import TWO\n\ndef double(n: int) -> int:\n    'Double it.'\n    return TWO * n\n"
 MORE_TOOLS = "".join(f"\ndef get_{n}() -> int:\n    'Return {n}.'\n    return {n}\n" for n in range(45))
 SUITE = """
@@ -92,6 +93,7 @@ def follow(error):
 @pytest.mark.parametrize("form", ["wheel", "git"])
 def test_it_runs_when_installed_outside_the_checkout(form, tmp_path):
     whole = Install(tmp_path, form, "")
+    assert whole.megabytes * GROWTH_BY_BYTECODE < 700
     for suite in ("shop", "suite.yaml"):
         summary = json.loads(whole.harness("compare", suite, "-m", "reference", "--json"))
         assert (whole.work / summary["run"] / "report.html").is_file()
