@@ -20,7 +20,7 @@ from codemode_harness.log.format import Episode, Header
 from codemode_harness.results import stats
 from codemode_harness.results.billing import known_tokens
 from codemode_harness.results.pairs import Pair
-from codemode_harness.results.review_queue import review_queue
+from codemode_harness.results.review.queue import review_queue
 from codemode_harness.results.significance import FIXED, first_design, significance_test
 from codemode_harness.results.summary import Recommendation
 from codemode_harness.run.order import InterimAnalysis

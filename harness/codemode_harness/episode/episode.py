@@ -4,12 +4,13 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from codemode_harness import prompts
+from codemode_harness.episode.conversation import converse
 from codemode_harness.episode.judging import Judge, checked, judge_answer
 from codemode_harness.episode.meter import Budget, EpisodeEnded, Meter, characters
 from codemode_harness.episode.mode import CodePlace, Mode, Trajectory, as_text
@@ -91,7 +92,7 @@ async def run_episode(
     if log_write and suite.toolset.outside_state:
         whose = {"arm": arm.label, "task": task.id, "repeat": repeat, "phrasing": arm.phrasing}
         rules = replace(rules, observer=_observer_of_writes(log_write, whose))
-    trajectory = Trajectory([*arm.opening], task.compares_an_answer)
+    trajectory = Trajectory([*arm.opening], task.compares_an_answer, task.is_conversation)
     reply, ended = None, EpisodeEnded("no_answer")  # The outcome of a reply is for the judge to say.
     # The seed leaves the arm out, so that every mode is handed the same handles.
     async with suite.toolset.session(f"{seed}:{task.id}:{repeat}") as tools:
@@ -111,7 +112,7 @@ async def run_episode(
         )
         try:
             async with _sorting_refusals(arm, meter), clock.limit(rules.limits.episode_seconds):
-                reply = await _converse(arm.mode, task, meter, gate, trajectory)
+                reply = await converse(arm.mode, task, meter, gate, trajectory)
         except EpisodeEnded as error:
             ended = error
         except TimeoutError:
@@ -144,6 +145,7 @@ async def run_episode(
         state=state,
         expected_state=gate.redactor.clean(task.state),
         transcript=tuple(trajectory.transcript),
+        turns=tuple(trajectory.turns) if task.is_conversation else (),
         requests=tuple(meter.requests),
         retries=meter.retries,
         uncarried=trajectory.uncarried,
@@ -167,17 +169,6 @@ async def run_episode(
         window=arm.model.info.context_window,
         result_bytes=rules.limits.result_bytes,
     )
-
-
-async def _converse(mode: Mode, task: Task, meter: Meter, gate: Gate, trajectory: Trajectory) -> str:
-    question = mode.inputs.question(task)
-    async with AsyncExitStack() as stack:
-        try:
-            session = await stack.enter_async_context(mode.open(meter, gate, trajectory))
-        except BaseException:
-            trajectory.transcript.append(question)  # The log still says what was to be asked.
-            raise
-        return await session.answer(question)
 
 
 def _observer_of_writes(log: Callable[[WriteLine], None], whose: dict[str, Any]) -> Observer:

@@ -9,6 +9,7 @@ from typing import Protocol
 from codemode_harness import prompts
 from codemode_harness.episode.meter import Meter
 from codemode_harness.errors import UsageError
+from codemode_harness.log.format import UserTurn
 from codemode_harness.models.replies import portable_id
 from codemode_harness.prompts import Phrasing, as_rows
 from codemode_harness.records import CodeElsewhere, Message, Search, ToolDefinition
@@ -82,6 +83,8 @@ class Trajectory:
     transcript: list[Message]
     """The episode's messages, from the mode's opening on."""
     asks_for_an_answer: bool = True
+    is_conversation: bool = False
+    turns: list[UserTurn] = field(default_factory=list)
     blocks: list[BlockRecord] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)
     uncarried: int = 0

@@ -71,11 +71,42 @@ class ArmRecord(Record):
     """The tables and columns that code could read past the gate."""
 
 
+class SimulatedUser(Record):
+    """The model that plays the user, in every arm."""
+
+    model: ModelInfo
+    price: Price | None = None
+
+
+class Recorded(Record):
+    """What a conversation took in production. Tokens are input and output, and None if unknown."""
+
+    requests: int
+    calls: int
+    tokens: int | None = None
+
+
+class Traffic(Record):
+    """The recorded conversations that a suite's tasks are a random sample of."""
+
+    conversations: int
+    cost: float | None = None
+    """What they cost together, in US dollars."""
+    model: str | None = None
+    share_of_calls: float | None = None
+    share_of_tokens: float | None = None
+
+
 class TaskRecord(Record):
     id: str
     kind: str
     template: str
     question: str
+    """The user's first turn."""
+    turns: tuple[str, ...] = ()
+    """The script of a conversation, from `question` on. An episode's own `turns` are what was really said."""
+    user: str | None = None
+    recorded: Recorded | None = None
     answer: Any
     columns: tuple[str, ...] = ()
     check: str | None = None
@@ -84,6 +115,10 @@ class TaskRecord(Record):
     state: Any = None
     call: dict[str, Any] | None = None
     """In the lab, the expected `tool` and `arguments`."""
+
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self.turns or self.user)
 
     @property
     def is_unkeyed(self) -> bool:
@@ -114,6 +149,7 @@ class SuiteRecord(Record):
     sha256: str
     spec: dict[str, Any] = {}
     tasks: tuple[TaskRecord, ...]
+    traffic: Traffic | None = None
     templates: int | None = None
     """How many templates the suite has, also beyond the run's tasks."""
     write_keys: tuple[str, ...] = Field(default_factory=write_keys_of)
@@ -146,6 +182,7 @@ class Header(_Logged):
     """The loss of accuracy that the user would accept, as a share: 0.05 is five points."""
     suite: SuiteRecord
     arms: tuple[ArmRecord, ...]
+    user: SimulatedUser | None = None
     sandbox: SandboxRecord | None = None
     """The sandbox of the first arm that has one."""
     limits: EpisodeLimits = EpisodeLimits()
@@ -211,6 +248,16 @@ class RequestRecord(Record):
     """An outside agent had sent it before, and had stopped waiting for the reply."""
 
 
+class UserTurn(Record):
+    """One turn of a conversation: what the user said, and what the agent then said back."""
+
+    said: str
+    requests_before: int
+    """How many of the episode's requests came before it. A call or block with a higher `reply` came after."""
+    reply: str | None = None
+    """None if the episode ended first."""
+
+
 class Intervention(Record):
     """The harness, and not the model or a tool, changed an episode's course."""
 
@@ -255,7 +302,11 @@ class Episode(_OfAnEpisode):
     state: Any = None
     expected_state: Any = None
     transcript: tuple[Message, ...] = ()
+    turns: tuple[UserTurn, ...] = ()
+    """The dialogue of a conversation. Empty for a task that has only a question."""
     requests: tuple[RequestRecord, ...] = ()
+    user_usage: tuple[Usage, ...] = ()
+    """The requests of the model that played the user. They are no part of the arm's bill."""
     retries: int = 0
     uncarried: int = 0
     """An outside agent's requests that the meter refused, since it can't pass on all that they ask for."""
@@ -287,6 +338,12 @@ class Episode(_OfAnEpisode):
             return None
         replies = (message.content for message in reversed(self.transcript) if message.cause == "reply")
         return next(replies, None) if self.given is None else self.given
+
+    @property
+    def replies(self) -> tuple[str, ...]:
+        """The agent's reply to each of the user's turns that it answered."""
+        said = [turn.reply for turn in self.turns] or [self.reply]
+        return tuple(reply for reply in said if reply is not None)
 
 
 class WriteLine(_OfAnEpisode):

@@ -9,7 +9,7 @@ from codemode_harness.results import interventions, stats, wording
 from codemode_harness.results.choice import MOSTLY_WRONG, NO_CALLS, Choice, DecisionSettings, choose
 from codemode_harness.results.pairs import Pair, are_twins, deciding_matches
 from codemode_harness.results.pairwise import Labels, PairedComparison, compare_arms
-from codemode_harness.results.review_queue import review_queue
+from codemode_harness.results.review.queue import review_queue
 from codemode_harness.results.summary import Recommendation
 from codemode_harness.words import counted
 

@@ -14,7 +14,7 @@ from codemode_harness.results.cost import definitions_share
 from codemode_harness.results.interventions import kinds_met, named_constraints
 from codemode_harness.results.pairs import Pair, planned_pairs, tallies, whole_pairs, without_controls
 from codemode_harness.results.pairwise import Labels, PairedComparison, compare_arms
-from codemode_harness.results.review_queue import review_queue
+from codemode_harness.results.review.queue import review_queue
 from codemode_harness.results.significance import significance_test
 from codemode_harness.results.summary import (
     ArmSummary,

@@ -9,7 +9,7 @@ from codemode_harness.results import billing, stats, wording
 from codemode_harness.results.interventions import EXAMPLES, may_flatter
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.pairwise import PairedComparison
-from codemode_harness.results.review_queue import ReviewQueue
+from codemode_harness.results.review.queue import ReviewQueue
 from codemode_harness.results.summary import Recommendation
 from codemode_harness.words import counted
 

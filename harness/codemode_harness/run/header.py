@@ -151,6 +151,7 @@ def _suite(prepared: Prepared) -> SuiteRecord:
         outside_tools=any(one.toolset.outside_state for one in prepared.suites),
         spec=spec | {"caller": clean(spec["caller"])},
         tasks=task_records(suite.tasks, prepared.rules.redactor),
+        traffic=spec["traffic"],
         tools=tuple(
             ToolRecord(
                 name=name,

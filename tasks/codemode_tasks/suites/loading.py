@@ -125,7 +125,7 @@ def _warnings(entries: Sequence[tuple[str, TaskSpec]]) -> Iterator[str]:
     forms: dict[str, list[str]] = defaultdict(list)
     for place, task in entries:
         if task.template is None:
-            forms[re.sub(r"\d+", "N", task.question.strip().casefold())].append(place)
+            forms[re.sub(r"\d+", "N", "\n".join(task.said).strip().casefold())].append(place)
     if alike := max(forms.values(), key=len, default=[])[1:]:
         yield (
             f"{len(alike) + 1} questions differ at most in their numbers (such as {alike[0]}), yet each "

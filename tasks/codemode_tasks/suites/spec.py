@@ -55,7 +55,38 @@ def _naming_a_function(given: str | None, example: str = "checks.py:judge") -> s
     return given
 
 
+class RecordedSpec(Spec):
+    """What a conversation took in production. `init` writes it."""
+
+    requests: int = Field(ge=1)
+    """Its requests to the model."""
+    calls: int = Field(ge=0)
+    """Its calls of tools."""
+    tokens: int | None = Field(default=None, ge=1)
+    """Its input and output tokens, cached ones included. Absent if the traces lack the usage of a request."""
+
+
+class TrafficSpec(Spec):
+    """The recorded conversations that the tasks are a random sample of. `init` writes it."""
+
+    conversations: int = Field(ge=1)
+    """How many there were to draw from."""
+    cost: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """What they cost together, in US dollars. Absent if the traces lack a usage or a price."""
+    model: str | None = None
+    """The model that answered most of their requests."""
+    share_of_calls: float | None = Field(default=None, ge=0, le=1)
+    """Their share of all the calls in the traces."""
+    share_of_tokens: float | None = Field(default=None, ge=0, le=1)
+    """Their share of all the tokens in the traces."""
+
+
+_Said = Annotated[str, Field(pattern=r"\S")]
+
+
 class TaskSpec(Spec):
+    either = ("question", "turns")
+
     id: str | None = None
     """The task's name. Default: task-N, by its place."""
     kind: str | None = None
@@ -63,8 +94,14 @@ class TaskSpec(Spec):
     template: str | None = None
     """One name for tasks that are the same question with other values. They count as one piece of evidence.
     Default: the task is its own template."""
-    question: str = Field(pattern=r"\S")
+    question: _Said | None = None
     """What the model is asked."""
+    turns: list[_Said] | None = Field(default=None, min_length=1)
+    """In place of `question`: what the user says, turn by turn. Each is sent once the agent has replied."""
+    user: _Said | None = None
+    """What the user knows and wants, for the model that plays them after the first turn.
+    It needs `--user-model`."""
+    recorded: RecordedSpec | None = None
     sql: str | None = None
     """A query, in SQLite's dialect, whose result is the answer.
     One cell is a value, one column is a list, and several columns are a table."""
@@ -91,6 +128,11 @@ class TaskSpec(Spec):
     """What the suite's `state` hook must return at the end. With no answer, only this is judged."""
     state_sql: str | None = None
     """In place of `state`: a query whose rows are the expected state."""
+
+    @property
+    def said(self) -> list[str]:
+        """The user's turns. A `question` is the only one."""
+        return self.turns or [self.question or ""]
 
     @model_validator(mode="after")
     def _has_one_answer(self) -> Self:
@@ -378,6 +420,7 @@ class SuiteSpec(Spec):
     """Worked examples, on another domain. `[]` shows none. Default: the built-in ones, for local/."""
     toolsets: dict[str, ToolsetSpec] = {}
     """Other tools for the same questions, by name. An arm can have one in place of `tools`."""
+    traffic: TrafficSpec | None = None
     tasks: Tasks = []
     """The questions: a list, or a CSV or JSON Lines file. With `requests`, they are optional."""
     requests: Requests = []

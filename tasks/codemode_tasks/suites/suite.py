@@ -18,6 +18,12 @@ class Task(Scorable):
     id: str
     kind: str
     template: str
+    turns: tuple[str, ...] = ()
+    """All that the user says, from `question` on. Empty if the task has only a `question`."""
+    user: str | None = None
+    """What a model that plays the user is told of them."""
+    recorded: Mapping[str, int | None] | None = None
+    """Its `requests`, `calls` and `tokens` in production."""
     check: str | None = None
     """The suite's own judge, as file.py:function."""
     plan: Plan | None = None
@@ -29,6 +35,10 @@ class Task(Scorable):
     """The expected final state. None: it isn't checked."""
     call: Mapping[str, Any] | None = None
     """A lab request's expected `tool`, its `arguments`, those to `ignore`, and `example`."""
+
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self.turns or self.user)
 
     @property
     def awaits_its_plan(self) -> bool:

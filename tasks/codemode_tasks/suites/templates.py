@@ -53,7 +53,7 @@ def expand_all(
         with at(place):
             made = _instances(spec, name, database, seed)
             count += len(made)
-            texts = (spec.question, spec.plan, spec.plain_plan)
+            texts = (*spec.said, spec.user, spec.plan, spec.plain_plan)
             characters += len(made) * sum(len(text or "") for text in texts)
             _check_size(count, characters)
         instances += [(place, spec, name, task_id, params) for task_id, params in made]
@@ -153,11 +153,15 @@ def _task(
         _sql_answer(result(spec.sql)) if spec.sql is not None else _typed_answer(spec.answer, spec.tolerance)
     )
     tables = database.names if database else ()
+    said = tuple(_filled(text, params) for text in spec.said)
     task = Task(
         id=name,
         kind=spec.kind or "other",
         template=spec.template or form,
-        question=re.sub(r"\{(\w+)\}", lambda slot: str(params.get(slot[1], slot[0])), spec.question.strip()),
+        question=said[0],
+        turns=said if spec.turns else (),
+        user=spec.user and _filled(spec.user, params),
+        recorded=spec.recorded.model_dump() if spec.recorded else None,
         answer=answer,
         columns=columns,
         check=spec.check,
@@ -170,6 +174,10 @@ def _task(
         state=spec.state if spec.state_sql is None else _records(result(spec.state_sql)),
     )
     return task, notes
+
+
+def _filled(text: str, params: Mapping[str, Cell]) -> str:
+    return re.sub(r"\{(\w+)\}", lambda slot: str(params.get(slot[1], slot[0])), text.strip())
 
 
 def _typed_answer(answer: Any, tolerance: float | None) -> Expected:

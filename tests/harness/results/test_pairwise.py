@@ -5,7 +5,7 @@ from itertools import combinations
 from codemode_harness.results.choice import DecisionSettings, choose
 from codemode_harness.results.pairs import planned_pairs
 from codemode_harness.results.pairwise import PairedComparison, family
-from codemode_harness.results.review_queue import review_queue
+from codemode_harness.results.review.queue import review_queue
 from harness import logs
 
 

@@ -11,7 +11,7 @@ from codemode_harness.log.storage import Run
 from codemode_harness.report.transcripts import expected
 from codemode_harness.results.pairs import Pair, are_alike, has_answer, planned_pairs, writes
 from codemode_harness.results.rescore import rescore
-from codemode_harness.results.review_queue import Camp, camps, lot, review_queue
+from codemode_harness.results.review.queue import Camp, camps, lot, review_queue
 from codemode_tasks.replies import without_thinking
 from codemode_tasks.scoring import given_answer, score
 from codemode_tasks.suites.suite import Task

@@ -20,13 +20,12 @@ from codemode_harness.features.traces.conversation import (
 )
 from codemode_harness.features.traces.messages import (
     joined,
-    langfuse_tokens,
     read_definitions,
     read_prompt,
     read_reply,
-    span_tokens,
     text_of,
 )
+from codemode_harness.features.traces.usage import langfuse_tokens, span_tokens
 
 _Attributes = Mapping[str, Any]
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from codemode_harness.features.traces.conversation import Gaps, Tokens
-from codemode_harness.features.traces.messages import langfuse_tokens, span_tokens, vendor_tokens
 from codemode_harness.features.traces.reading import read_conversations
+from codemode_harness.features.traces.usage import langfuse_tokens, span_tokens, vendor_tokens
 from trace_files import (
     SYSTEM,
     TOOLS,
