@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from codemode_harness.features.traces.conversation import Request, Thread, Tokens, Turn
+from codemode_harness.features.traces.pricing import as_usage
 from codemode_harness.log import format as log
-from codemode_harness.records import Usage
 from codemode_harness.results.billing import input_by_cause
 
 UNKNOWN = "unknown"
@@ -88,12 +88,3 @@ def tokens_by_cause(steps: Sequence[Step], *, lacks_definitions: bool) -> Counte
 
 def _with_opening_unknown(sizes: dict[str, int], opening: dict[str, int]) -> dict[str, int]:
     return {**(Counter(sizes) - Counter(opening)), UNKNOWN: sum(opening.values())}
-
-
-def as_usage(tokens: Tokens) -> Usage:
-    return Usage(
-        input_tokens=tokens.input,
-        cached_tokens=tokens.cached,
-        cache_write_tokens=tokens.cache_write,
-        output_tokens=tokens.output,
-    )

@@ -7,12 +7,10 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Literal
 
-from codemode_harness.errors import UsageError
 from codemode_harness.features.estimate.ceilings import added_by_code, with_code, with_search
 from codemode_harness.features.estimate.steps import (
     UNKNOWN,
     Step,
-    as_usage,
     characters_by_cause,
     measure,
     tokens_by_cause,
@@ -26,14 +24,11 @@ from codemode_harness.features.traces.conversation import (
     Tokens,
     ToolRun,
 )
+from codemode_harness.features.traces.pricing import Pricing
 from codemode_harness.features.traces.reading import read_conversations
-from codemode_harness.models.prices import Price, parse_prices, price_by_name
+from codemode_harness.models.prices import Price
 from codemode_harness.records import Record
 from codemode_harness.report.tables import CAUSES
-from codemode_tasks.errors import choices
-
-_UNNAMED = "unnamed"
-"""The model of a request that names none."""
 
 Unit = Literal["tokens", "characters"]
 
@@ -94,36 +89,6 @@ def estimate_traces(paths: Sequence[Path], prices: Sequence[str] = ()) -> Estima
     for conversation in read_conversations(paths, gaps):
         tally.add(conversation)
     return tally.findings()
-
-
-class Pricing:
-    """Prices the traces' models, by `--price` or else by their names."""
-
-    def __init__(self, given: Sequence[str]) -> None:
-        self._given = given
-        self._named = list(filter(None, (text.rpartition("=")[0] for text in given)))
-        self.prices: dict[str, Price | None] = {}
-        """The price of each model that has usage. None if a rate that its tokens need is unknown."""
-        for text in given:
-            parse_prices([text], [text.rpartition("=")[0] or _UNNAMED])  # Refuse a slip before a long read.
-
-    def cost(self, model: str, tokens: Tokens) -> float:
-        """The cost as billed, with the caching that the trace counted. It is 0 where a rate is unknown."""
-        if (model := model or _UNNAMED) not in self.prices:
-            stated = parse_prices(self._given, list(dict.fromkeys([model, *self.prices, *self._named])))
-            self.prices[model] = stated.get(model) or price_by_name(model)
-        price, usage = self.prices[model], as_usage(tokens)
-        if price and price.covers(usage):
-            return price.with_caching(usage)
-        self.prices[model] = None
-        return 0
-
-    def check_names(self) -> None:
-        for name in self._named:
-            if self.prices and name not in self.prices:
-                raise UsageError(
-                    f"--price names {name!r}, which has no usage in the traces. {choices(name, self.prices)}"
-                )
 
 
 @dataclass
