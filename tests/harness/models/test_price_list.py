@@ -7,8 +7,8 @@ import pytest
 from genai_prices.data import providers
 
 from codemode_harness.errors import UsageError
-from codemode_harness.features.estimate.tally import Pricing
 from codemode_harness.features.traces.conversation import Tokens
+from codemode_harness.features.traces.pricing import Pricing
 from codemode_harness.models.prices import Price, Purchase, run_prices
 from codemode_harness.records import Usage
 

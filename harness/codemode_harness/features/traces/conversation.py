@@ -73,7 +73,12 @@ class Entry(NamedTuple):
     """Whether all that was sent is recorded."""
     trace: str = ""
     session: str = ""
-    response_id: str = ""
+    response: str = ""
+    """The vendor's id for the response."""
+    created: str = ""
+    """When the vendor made the response, since some servers give every response one id."""
+    continues: str = ""
+    """The id of the response whose history the vendor kept, and which `turns` therefore lack."""
     tool_runs: tuple[ToolRun, ...] = ()
     """Calls that are known from the tools' own spans alone."""
     has_error: bool = False
@@ -81,7 +86,7 @@ class Entry(NamedTuple):
     @property
     def failed(self) -> bool:
         """Whether it was refused unbilled, as at a rate limit. The attempt that follows stands for it."""
-        return self.has_error and self.tokens is None and not self.is_transcript
+        return self.has_error and self.tokens is None and not (self.is_transcript and self.has_reply)
 
     @property
     def has_reply(self) -> bool:

@@ -44,16 +44,17 @@ def read_chat(record: dict[str, Any]) -> Entry | None:
     """Read one record of a chat log, or return None if it is no chat."""
     bodies = (record, *(fields_of(record.get(name)) for name in _REQUEST))
     bodies += tuple(fields_of(body.get("body")) for body in bodies[1:])
-    if (request := next(filter(_has_messages, bodies), None)) is None:
-        return None
     stored = record if "choices" in record else first(record, *_RESPONSE)
     stored = fields_of(stored).get("body") or stored
-    response, reply = fields_of(stored), read_reply(stored)
+    response = fields_of(stored)
+    if (request := next((body for body in bodies if _has_messages(body, response)), None)) is None:
+        return None
+    reply = read_reply(stored)
     system, tools, turns = read_prompt(request)
     if not turns:
         return None
-    # A request names its model, and ends before the reply. What does neither is a saved conversation.
-    is_transcript = stored is None and (turns[-1].role == "assistant" or "model" not in request)
+    continues = as_text(request.get("previous_response_id"))
+    kept = request.get("conversation") if "input" in request else None  # The vendor has its earlier turns.
     usage = first(response, "usage", "usageMetadata", "usage_metadata") or record.get("usage")
     return Entry(
         model=as_text(response.get("model") or request.get("model") or record.get("model")),
@@ -61,23 +62,27 @@ def read_chat(record: dict[str, Any]) -> Entry | None:
         tools=tools,
         turns=tuple(joined([*turns, *filter(None, [reply])])),
         tokens=vendor_tokens(usage),
-        is_transcript=is_transcript,
-        has_prompt=turns[0].role != "tool" and not request.get("previous_response_id"),
+        is_transcript=stored is None and not continues,
+        has_prompt=turns[0].role != "tool" and not (continues or kept),
+        trace=as_text(fields_of(kept).get("id") or kept),
         session=as_text(first(record, "conversation_id", "session_id", "thread_id")),
-        response_id=as_text([response["id"], response.get("created")]) if response.get("id") else "",
+        response=as_text(response.get("id")),
+        created=as_text(first(response, "created", "created_at")),
+        continues=continues,
         has_error=bool(response.get("error") or record.get("error")),
     )
 
 
-def _has_messages(body: dict[str, Any]) -> bool:
+def _has_messages(body: dict[str, Any], response: dict[str, Any]) -> bool:
     if any(map(role_of, items_of(first(body, "messages", "contents")))):
         return True
     # The Responses API. A table may well have columns called `model` and `input`.
     if "model" not in body or not body.get("input"):
         return False
     has_items = any(role_of(item) or "call_id" in fields_of(item) for item in items_of(body["input"]))
+    has_tools = read_definitions(items_of(body.get("tools")))
     return bool(
-        has_items or read_definitions(items_of(body.get("tools"))) or body.get("previous_response_id")
+        has_items or has_tools or body.get("previous_response_id") or items_of(response.get("output"))
     )
 
 

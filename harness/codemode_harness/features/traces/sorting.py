@@ -4,7 +4,7 @@ import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, chain, groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -64,8 +64,7 @@ class Sorter:
             return
         self._entries += 1
         number, (own, earlier) = self._entries, _digests(entry)
-        # Some servers give every response one id, so the turns must be the same too.
-        response = _key(entry.response_id) + own if entry.response_id else None
+        response = _key(f"{entry.response}\0{entry.created}") + own if entry.response else None
         row = (number, len(entry.turns), _key(entry.trace) or number, own, earlier, response)
         if self._run("INSERT OR IGNORE INTO marks VALUES (?, ?, ?, ?, ?, ?)", row).rowcount:
             self._run("INSERT INTO entries VALUES (?, ?)", (number, pickle.dumps(entry)))
@@ -147,19 +146,24 @@ def _make_thread(entries: Iterable[Entry], gaps: Gaps) -> Thread:
     requests: list[Request] = []
     turns: tuple[Turn, ...] = ()
     runs: tuple[ToolRun, ...] = ()
-    for entry in entries:
+    for entry, following in pairwise(chain(entries, [None])):
+        assert entry is not None
         turns, runs = entry.turns, runs + entry.tool_runs
         last, counted = len(turns) - entry.has_reply, requests[-1].sent if requests else -1
         # A greeting that comes before any question was no request.
-        earlier = [at for at in range(max(1, counted + 1), last) if turns[at].role == "assistant"]
-        if not entry.is_transcript:
-            gaps.add("unlogged_request", count=len(earlier))
-            earlier = []
+        places = [at for at in range(max(1, counted + 1), last) if turns[at].role == "assistant"]
+        # A line that names a model, ends before the reply and is continued, is from a log of requests.
+        opens_a_log = bool(following and entry.model and not requests and not entry.has_reply)
+        if places and (opens_a_log or not entry.is_transcript):
+            gaps.add("unlogged_request", count=len(places))
+            places = []
         if last == counted:
             # The same request, saved before its reply and again after it.
             entry = entry._replace(tokens=entry.tokens or requests[-1].tokens)
             requests.pop()
-        places = [*earlier, last]
+        # A saved conversation may end on a turn that no model was sent, such as "Thanks".
+        if entry.has_reply or following or not places:
+            places.append(last)
         for at, tokens in zip(places, _tokens(entry, places, gaps), strict=True):
             requests.append(Request(at, entry.model, entry.system, entry.tools, tokens, entry.has_prompt))
     return Thread(turns, tuple(requests), runs)
