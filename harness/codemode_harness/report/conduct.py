@@ -1,4 +1,4 @@
-"""How each arm went about its tasks: where it failed, which tools it chose, and what a turn took."""
+"""How each arm went about its tasks: where it failed, which tools it chose, and what a round-trip took."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -83,11 +83,11 @@ def latency(episodes: Sequence[Episode]) -> dict[str, tuple[float, float]]:
     return found
 
 
-def context_by_turn(episodes: Sequence[Episode]) -> dict[int, tuple[float, int]]:
-    """For each turn, from 1: the median of its known input tokens, and how many episodes that covers."""
+def context_by_round_trip(episodes: Sequence[Episode]) -> dict[int, tuple[float, int]]:
+    """For each round-trip, from 1: the median of its known input tokens, and in how many episodes."""
     sizes: dict[int, list[int]] = {}
     for episode in episodes:
-        for turn, request in enumerate(episode.requests, start=1):
+        for number, request in enumerate(episode.requests, start=1):
             if request.usage.input_tokens is not None:
-                sizes.setdefault(turn, []).append(request.usage.input_tokens)
-    return {turn: (median(known), len(known)) for turn, known in sorted(sizes.items())}
+                sizes.setdefault(number, []).append(request.usage.input_tokens)
+    return {number: (median(known), len(known)) for number, known in sorted(sizes.items())}

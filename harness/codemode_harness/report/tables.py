@@ -16,7 +16,7 @@ CAUSES = {
     "definitions": "definitions",
     "question": "question",
     "results": "tool results",
-    "replayed": "replayed turns",
+    "replayed": "replayed replies",
     "output": "output",
 }
 
@@ -213,13 +213,16 @@ def latency(report: Report) -> Rows:
     return [["p50 / p95", *report.summary.modes], *rows]
 
 
-def context_by_turn(report: Report) -> Rows:
-    arms = [conduct.context_by_turn(report.episodes(label)) for label in report.summary.modes]
+def context_by_round_trip(report: Report) -> Rows:
+    arms = [conduct.context_by_round_trip(report.episodes(label)) for label in report.summary.modes]
     rows = [
-        [f"turn {turn}", *("{:,.0f} ({})".format(*arm[turn]) if turn in arm else "-" for arm in arms)]
-        for turn in sorted({turn for arm in arms for turn in arm})
+        [f"round-trip {n}", *("{:,.0f} ({})".format(*arm[n]) if n in arm else "-" for arm in arms)]
+        for n in sorted({n for arm in arms for n in arm})
     ]
     return [["Median tokens (episodes)", *report.summary.modes], *rows]
+
+
+context_by_turn = context_by_round_trip
 
 
 def _ratio_cells(ratio: Ratio) -> list[str]:

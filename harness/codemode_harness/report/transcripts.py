@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -88,6 +88,12 @@ def attempts(report: Report) -> list[Attempt]:
             which += [f"phrasing {phrasing + 1}"] * (header.phrasings > 1)
             found.append(Attempt(task, repeat, phrasing, logged[key], key in counted, ", ".join(which)))
     return found
+
+
+def turn_spans(episode: Episode) -> list[range]:
+    """For each turn, the places of its requests. Together they hold every request once."""
+    starts = [0, *(turn.requests_before for turn in episode.turns[1:])]
+    return [range(start, end) for start, end in pairwise([*starts, len(episode.requests)])]
 
 
 def turns(episode: Episode) -> list[Turn]:

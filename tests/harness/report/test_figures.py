@@ -50,7 +50,7 @@ def test_growth_leaves_unknown_usage_out():
             "tools", "t", requests=[RequestRecord(usage=Usage(input_tokens=n)) for n in sizes]
         )
 
-    found = conduct.context_by_turn([sized(10, 40), sized(20, None), sized(90)])
+    found = conduct.context_by_round_trip([sized(10, 40), sized(20, None), sized(90)])
     assert found == {1: (20, 3), 2: (40, 1)}
 
 

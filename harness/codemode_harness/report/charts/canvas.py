@@ -52,12 +52,14 @@ class Axis:
         return self.start + share * (self.end - self.start)
 
 
-def linear(start: float, end: float, title: str = "", most: int = 6) -> Axis:
-    """An axis of amounts with at most `most` ticks, at a round and whole step."""
-    steps = (step * 10**power for power in range(20) for step in (1, 2, 5))
+def linear(
+    start: float, end: float, title: str = "", most: int = 6, fractions: Callable[[float], str] | None = None
+) -> Axis:
+    """An axis with at most `most` ticks, at a round step. That is whole, unless `fractions` names ticks."""
+    steps = (step * 10**power for power in range(-12 if fractions else 0, 20) for step in (1, 2, 5))
     step = next(step for step in steps if (end - start) / step < most)
     values = (step * n for n in range(math.ceil(start / step), math.floor(end / step) + 1))
-    return Axis(start, end, {value: amount(value) for value in values}, title)
+    return Axis(start, end, {value: (fractions or amount)(value) for value in values}, title)
 
 
 def logarithmic(
@@ -78,17 +80,29 @@ def logarithmic(
 class Plot:
     """Marks on two axes, with a legend above them. Each mark is placed by the axes' own values."""
 
-    def __init__(self, x: Axis, y: Axis, height: float, title: str = "", width: float = WIDTH) -> None:
-        """Lay out the axes around an area of this `height`. The grid follows `x` if `y` is a list of rows."""
+    def __init__(
+        self,
+        x: Axis,
+        y: Axis,
+        height: float,
+        title: str = "",
+        width: float = WIDTH,
+        under: "Plot | None" = None,
+    ) -> None:
+        """Lay out the axes around an area of this `height`. The grid follows `x` if `y` is a list of rows.
+
+        A plot that is `under` another lines up with it, and has a quieter title.
+        """
         self.x, self.y, self.width = x, y, width
         self.keys: dict[str, tuple[str, Shape]] = {}
         """The legend's entries, each with its colour and shape."""
-        self._left = 12 + max([34, *map(_text_width, y.ticks.values())]) + 18 * bool(y.title)
+        margin = 12 + max([34, *map(_text_width, y.ticks.values())]) + 18 * bool(y.title)
+        self._left: float = under._left if under else margin
         self._top = 26 if title else 10
         self._across, self._down = width - self._left - 20, height
         self.height = self._top + height + 26 + _LINE * len(x.title.splitlines())
         self._frame, self._fills, self._lines, self._marks = (Element("g") for _ in range(4))
-        self._draw_frame(title)
+        self._draw_frame(title, is_quiet=under is not None)
 
     @classmethod
     def of_rows(cls, labels: Sequence[str], x: Axis, each: float) -> "Plot":
@@ -149,7 +163,7 @@ class Plot:
     def _path(self, points: Sequence[Point]) -> str:
         return "M" + "L".join("{:.1f} {:.1f}".format(*self._place(point)) for point in points)
 
-    def _draw_frame(self, title: str) -> None:
+    def _draw_frame(self, title: str, *, is_quiet: bool) -> None:
         x, y, bottom = self.x, self.y, self._top + self._down
         grid = [[(x.start, y.start), (x.end, y.start)]]
         for value, name in x.ticks.items():
@@ -161,7 +175,8 @@ class Plot:
         SubElement(self._frame, "path", d="".join(map(self._path, grid)), style=f"stroke: {colour('line')}")
         middle = min(self._left + self._across / 2, self.width - _text_width(x.title) / 2)
         _text(self._frame, middle, (bottom + 20 + self.height) / 2, x.title, SOFT)
-        _text(self._frame, self._left, 11, title, INK, "start", "font-size: 12px; font-weight: bold")
+        ink, style = (SOFT, "") if is_quiet else (INK, "font-size: 12px; font-weight: bold")
+        _text(self._frame, self._left, 11, title, ink, "start", style)
         upright = SubElement(self._frame, "g", transform="rotate(-90)")
         _text(upright, -self._top - self._down / 2, 9, y.title, SOFT)
 

@@ -28,7 +28,7 @@ def run_charts(report: Report) -> dict[str, str]:
         "kinds": ("Accuracy by kind of task", _kinds, all(arm.correct is not None for arm in arms)),
         "results": ("How the episodes went", _results, True),
         "causes": ("Tokens a task, by cause", _causes, any(arm.tokens_by_cause for arm in arms)),
-        "growth": ("Input tokens by turn", _growth, any(arm.input_tokens for arm in arms)),
+        "growth": ("Input tokens by round-trip", _growth, any(arm.input_tokens for arm in arms)),
         "latency": ("Time an episode", _latency, any(arm.seconds for arm in arms)),
     }
     return {
@@ -147,13 +147,13 @@ def _causes(report: Report) -> Plot:
 
 def _growth(report: Report) -> Plot:
     curves = {
-        name: [(turn, tokens) for turn, (tokens, _) in conduct.context_by_turn(report.episodes(name)).items()]
+        name: [(n, tokens) for n, (tokens, _) in conduct.context_by_round_trip(report.episodes(name)).items()]
         for name in report.summary.modes
     }
     points = [(2, 1.0), *(point for curve in curves.values() for point in curve)]
-    last, highest = max(turn for turn, _ in points), max(tokens for _, tokens in points)
-    turns = canvas.linear(0.7, last + 0.3, "turn", most=12)
-    plot = Plot(turns, canvas.linear(0, highest * 1.12, "input tokens, median"), 150)
+    last, highest = max(number for number, _ in points), max(tokens for _, tokens in points)
+    numbers = canvas.linear(0.7, last + 0.3, "round-trip", most=12)
+    plot = Plot(numbers, canvas.linear(0, highest * 1.12, "input tokens, median"), 150)
     for place, (name, curve) in enumerate(curves.items()):
         plot.line(curve, arm_colour(place))
         for point in curve:

@@ -1,0 +1,87 @@
+"""The part of a report that follows conversations turn by turn. A run without any has none."""
+
+from codemode_harness.report import costs
+from codemode_harness.report.content import Report
+from codemode_harness.report.document import Block, Columns, Figure, Folded, Paragraph, Rows, Section, Table
+from codemode_harness.report.growth import charts
+from codemode_harness.report.growth.figures import ArmGrowth, Context, Growth, by_turn
+from codemode_harness.results import wording
+
+_EVERY_TURN_UP_TO = 10
+_CONTEXT = (
+    "A turn's context is the input of its first request. Every arm's mean is over the same conversations: "
+    "those in which all arms reached that turn, with known usage. Later turns rest on fewer and longer ones."
+)
+_BILL = (
+    "The bill so far is a mean over all tasks. A conversation that has ended adds no more, so the last "
+    "figure is the arm's mean bill for a task, and an arm that stops early looks cheap."
+)
+
+
+def section(report: Report) -> list[Block]:
+    """For a page: the charts, each above its figures."""
+    if (growth := _with_usage(report)) is None:
+        return []
+    arms, figures = list(report.summary.modes), []
+    if growth.compared:
+        note = f"{_CONTEXT} The shaded part is results of earlier turns, sent again, and is estimated."
+        rows = Folded("The figures", [Table(_context_rows(growth))])
+        figures.append([Figure("The context at each turn", note, [charts.context(growth, arms)], [rows])])
+    rows = Folded("The figures", [Table(_bill_rows(growth))])
+    figures.append([Figure("The bill so far", _BILL, [charts.bill(growth, arms)], [rows])])
+    return [Section("Turn by turn", [Paragraph(_finding(growth)), Columns(figures)], "turns", "Turns")]
+
+
+def tables(report: Report) -> list[Block]:
+    """For a terminal or a record: the same figures, with only every fifth of the later turns."""
+    if (growth := _with_usage(report)) is None:
+        return []
+    return [
+        Table(_thinned(_context_rows(growth))),
+        Paragraph(f"{_CONTEXT} {_finding(growth)}".strip() if growth.compared else ""),
+        Table(_thinned(_bill_rows(growth))),
+        Paragraph(_BILL),
+    ]
+
+
+def _with_usage(report: Report) -> Growth | None:
+    growth = by_turn(report)
+    return growth if growth and any(arm.spent for arm in growth.arms.values()) else None
+
+
+def _finding(growth: Growth) -> str:
+    known = {label: arm.old_share for label, arm in growth.arms.items() if arm.old_share is not None}
+    shares = wording.listed([f"{share:.0%} in {label}" for label, share in known.items()])
+    return shares and f"Of the input tokens, results of earlier turns, sent again, are about {shares}."
+
+
+def _context_rows(growth: Growth) -> Rows:
+    def cell(context: Context) -> str:
+        return f"{context.tokens:,.0f} (~{context.old_results:,.0f})"
+
+    rows = [
+        [f"turn {turn}", f"{count:,}", *(cell(arm.context[turn]) for arm in growth.arms.values())]
+        for turn, count in growth.compared.items()
+    ]
+    return [["Context in tokens (~old results)", "Conversations", *growth.arms], *rows]
+
+
+def _bill_rows(growth: Growth) -> Rows:
+    def cell(arm: ArmGrowth, turn: int) -> str:
+        if (spent := arm.spent.get(turn)) is None:
+            return wording.UNKNOWN
+        amount = f"{spent.amount:,.0f}" if growth.basis == "tokens" else costs.amount(spent.amount, arm.price)
+        return f"{'' if spent.is_whole else 'at least '}{amount} ({spent.reached:,})"
+
+    turns = max((arm.spent for arm in growth.arms.values()), key=len)
+    rows = [[f"turn {turn}", *(cell(arm, turn) for arm in growth.arms.values())] for turn in turns]
+    what = "Tokens so far" if growth.basis == "tokens" else f"Cost so far, {growth.basis}"
+    return [[f"{what} (episodes still going)", *growth.arms], *rows]
+
+
+def _thinned(rows: Rows) -> Rows:
+    return [
+        row
+        for place, row in enumerate(rows)
+        if place <= _EVERY_TURN_UP_TO or place % 5 == 0 or place == len(rows) - 1
+    ]
