@@ -22,6 +22,8 @@ _FORM = (
     "Write --price [MODEL=]INPUT,OUTPUT[,CACHED[,CACHE_WRITE]], per million tokens, such as 3,15,0.3; "
     f"or --price [MODEL=]{LIST_PRICE} for the vendor's own."
 )
+HOUR_WRITE = 2
+"""What it costs to cache a token for an hour, in rates of input. Every vendor in the table charges this."""
 _PACKAGE = "genai-prices"
 _SELLERS = {
     **{name: name for name in ("anthropic", "azure", "deepseek", "google", "groq", "mistral", "openrouter")},
@@ -82,30 +84,40 @@ class Price(Rates):
     listing: Listing | None = None
 
     def without_caching(self, usage: Usage) -> float:
-        rates = self._rates_for(usage)
+        rates = self._rates_for(usage.input_tokens or 0)
         return ((usage.input_tokens or 0) * rates.input + (usage.output_tokens or 0) * rates.output) / 1e6
 
     def with_caching(self, usage: Usage) -> float:
         """What a request cost. The vendor's bill overrides a list price. A missing rate is that of input."""
         if usage.billed is not None and self.listing:
             return usage.billed
-        rates, sent, read = self._rates_for(usage), usage.input_tokens or 0, usage.cached_tokens or 0
-        written = 0 if rates.cache_write is None else usage.cache_write_tokens or 0
+        counts = (usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cache_write_tokens)
+        return self.of_tokens(*(count or 0 for count in counts))
+
+    def of_tokens(self, sent: int, output: int, read: int, written: int, for_an_hour: int = 0) -> float:
+        """What these cost. `read` and `written` are the cache's part of `sent`."""
+        rates = self._rates_for(sent)
+        if rates.cache_write is None:
+            written = for_an_hour
         # Gemini writes a prefix and reads it in one request, so its counts overlap, and both are charged.
         plain = sent - read - written if read + written <= sent else max(0, sent - max(read, written))
         return (
             plain * rates.input
             + read * (rates.input if rates.cached is None else rates.cached)
-            + written * (rates.cache_write or 0)
-            + (usage.output_tokens or 0) * rates.output
+            + (written - for_an_hour) * (rates.cache_write or 0)
+            + for_an_hour * HOUR_WRITE * rates.input
+            + output * rates.output
         ) / 1e6
 
     def covers(self, usage: Usage) -> bool:
         """Whether there is a rate for any cached tokens, without which `with_caching` is only a stand-in."""
         return self.cached is not None or not (usage.cached_tokens or usage.cache_write_tokens)
 
-    def _rates_for(self, usage: Usage) -> Rates:
-        return next((tier for tier in reversed(self.tiers) if (usage.input_tokens or 0) > tier.above), self)
+    def _rates_for(self, sent: int) -> Rates:
+        for tier in reversed(self.tiers):
+            if sent > tier.above:
+                return tier
+        return self
 
 
 def parse_prices(given: Sequence[str], models: Sequence[str]) -> dict[str, Price | None]:

@@ -20,6 +20,7 @@ from codemode_tasks.tool import Tool
 from codemode_tasks.tools.json_schema import validator_of
 
 _REMEMBERED = 4096
+_TOOL_LISTS = 32
 
 _DENSITY = 2
 """How many others a character that could be saved counts as, since JSON takes more tokens than prose."""
@@ -41,37 +42,37 @@ _Least = Iterator[tuple[Step, Tokens]]
 def with_code(steps: Sequence[Step], spent: _Spent) -> _Least:
     """Each request's least size if a question takes one request for a free program and one for the answer.
 
-    Both still hold the dialogue, and the words of the tools' definitions.
+    Both still hold the dialogue, and the words of the tools' definitions. The answer is written whole.
     """
     for *before, last in questions(steps):
-        needed = _needed_by_code(last, spent(last))
+        actual = spent(last)
+        if not (before or last.request.tools or last.sizes["results"] or last.reply.calls):
+            yield last, actual  # There is nothing for code to replace.
+            continue
+        needed = _needed_by_code(last, actual)
+        # Thinking about results may have been the work that a program does.
+        answer = actual.output - actual.reasoning if before else actual.output
         if before and before[0].opens:
             # The first request holds no result of this question, so it measures the dialogue best.
-            needed = min(_needed_by_code(before[0], spent(before[0])), spent(last).input)
-            yield before[0], Tokens(needed, 0, min(needed, spent(before[0]).cached))
-            before = before[1:]
-        yield from ((step, _NOTHING) for step in before)
-        answer = 0 if last.reply.calls else _least_answer(last, spent(last))
-        cached = max(spent(step).cached for step in (*before, last))
+            opening = spent(before[0])
+            needed = min(_needed_by_code(before[0], opening), actual.input)
+            yield before.pop(0), Tokens(needed, 0, min(needed, opening.cached))
+        cached = actual.cached
+        for step in before:
+            cached = max(cached, spent(step).cached)
+            yield step, _NOTHING
         yield last, Tokens(needed, answer, min(needed, cached))
 
 
 def _needed_by_code(step: Step, spent: Tokens) -> int:
-    kept = step.dialogue + sum(map(_wording_characters, step.request.tools))
+    kept = step.dialogue + _wording_characters(step.request.tools)
     dropped = step.characters.input - kept
     share = spent.input * kept // max(1, kept + _DENSITY * dropped)
     # Results, and definitions that weren't recorded, may be any part of the count.
     is_measured = step.request.tools and not step.sizes["results"]
-    return share if is_measured else min(share, _least_size(kept, step, spent))
-
-
-def _least_answer(step: Step, spent: Tokens) -> int:
-    """The least tokens of an answer. Not all logs tell it from thinking, which code might not need."""
-    return min(spent.output - spent.reasoning, _least_size(len(step.reply.text), step, spent))
-
-
-def _least_size(characters: int, step: Step, spent: Tokens) -> int:
-    return characters // _MOST_CHARACTERS_A_TOKEN if spent is step.request.tokens else characters
+    if is_measured:
+        return share
+    return min(share, kept // _MOST_CHARACTERS_A_TOKEN if spent is step.request.tokens else kept)
 
 
 def with_search(steps: Sequence[Step], spent: _Spent) -> _Least:
@@ -83,13 +84,14 @@ def with_search(steps: Sequence[Step], spent: _Spent) -> _Least:
         # The shortest request says most about what a character of a definition costs.
         if not rate and (definitions := step.sizes["definitions"]):
             rate = _DENSITY * actual.input / (step.characters.input + (_DENSITY - 1) * definitions)
-        called.update(call.name for call in step.reply.calls)
-        unused = sum(len(tool.text) for tool in step.request.tools if tool.name not in called)
+        for call in step.reply.calls:
+            called.add(call.name)
+        unused = sum([len(tool.text) for tool in step.request.tools if tool.name not in called])
         read = max(0, actual.input - round(rate * unused))
         # Definitions open the prompt, so they are the first tokens to be cached.
         cached = max(0, actual.cached - (actual.input - read))
         written = min(actual.cache_write, read - cached)
-        yield step, actual._replace(input=read, cached=cached, cache_write=written)
+        yield step, Tokens(read, actual.output, cached, written, 0, min(written, actual.hour_write))
 
 
 def added_by_code(steps: Sequence[Step]) -> int:
@@ -97,7 +99,7 @@ def added_by_code(steps: Sequence[Step]) -> int:
     needed, earlier_work = 0, sum(map(_calls_before, steps[:1]))
     for asked in questions(steps):
         last = asked[-1]
-        prompt = _OVERHEAD + sum(map(_stub_characters, last.request.tools)) + last.dialogue + earlier_work
+        prompt = _OVERHEAD + _stubs_characters(last.request.tools) + last.dialogue + earlier_work
         needed += prompt + last.reply.characters
         if len(asked) > 1:
             # The program names each tool once, and prints no more than the answer holds.
@@ -114,6 +116,11 @@ def _calls_before(first: Step) -> int:
     return sum(first.sizes[cause] for cause in ("instructions", "question", "replayed")) - first.dialogue
 
 
+@lru_cache(_TOOL_LISTS)
+def _stubs_characters(tools: tuple[Definition, ...]) -> int:
+    return sum(map(_stub_characters, tools))
+
+
 @lru_cache(_REMEMBERED)
 def _stub_characters(definition: Definition) -> int:
     """The length of a tool's stub. A trace doesn't say what it returns, so a real stub may be longer."""
@@ -125,13 +132,14 @@ def _stub_characters(definition: Definition) -> int:
         return len(definition.text)
 
 
-@lru_cache(_REMEMBERED)
-def _wording_characters(definition: Definition) -> int:
-    """What any form of the tool must say: its name and description, and those of its parameters."""
-    tool = json.loads(definition.text)
-    properties: Any = tool["parameters"].get("properties")
-    words = [tool["name"], tool["description"]]
-    for name, schema in properties.items() if isinstance(properties, dict) else ():
-        described = schema.get("description") if isinstance(schema, dict) else None
-        words += [name, described if isinstance(described, str) else ""]
+@lru_cache(_TOOL_LISTS)
+def _wording_characters(tools: tuple[Definition, ...]) -> int:
+    """What any form of the tools must say: their names and descriptions, and those of their parameters."""
+    words = []
+    for tool in (json.loads(definition.text) for definition in tools):
+        properties: Any = tool["parameters"].get("properties")
+        words += [tool["name"], tool["description"]]
+        for name, schema in properties.items() if isinstance(properties, dict) else ():
+            described = schema.get("description") if isinstance(schema, dict) else None
+            words += [name, described if isinstance(described, str) else ""]
     return sum(map(len, words))

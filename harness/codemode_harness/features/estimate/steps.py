@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from codemode_harness.features.traces.conversation import Request, Thread, Tokens, Turn
-from codemode_harness.features.traces.pricing import as_usage
+from codemode_harness.features.traces.conversation import Definition, Request, Thread, Tokens, Turn
 from codemode_harness.log import format as log
+from codemode_harness.records import Usage
 from codemode_harness.results.billing import input_by_cause
 
 UNKNOWN = "unknown"
-_CAUSES = {"user": "question", "tool": "results", "assistant": "replayed"}
+_NO_REPLY = Turn("assistant")
 
 
 class Step(NamedTuple):
@@ -21,6 +22,8 @@ class Step(NamedTuple):
     reply: Turn
     sizes: dict[str, int]
     """The characters of its input, by cause."""
+    characters: Tokens
+    """Its input and output, in characters."""
     dialogue: int
     """The characters that every mode must send: the system prompt, the questions and the final answers."""
     opens: bool
@@ -28,26 +31,37 @@ class Step(NamedTuple):
     closes: bool
     """Whether it is the last request for its question."""
 
-    @property
-    def characters(self) -> Tokens:
-        """The step's input and output, in characters."""
-        return Tokens(sum(self.sizes.values()), self.reply.characters)
-
 
 def measure(thread: Thread) -> list[Step]:
-    steps, sent, dialogue, awaits_results = [], 0, 0, False
-    history = dict.fromkeys(_CAUSES.values(), 0)
+    steps, sent, awaits_results = [], 0, False
+    asked = results = replayed = answered = 0
     for request in thread.requests:
         for turn in thread.turns[sent : request.sent]:
-            history[_CAUSES[turn.role]] += turn.characters
-            dialogue += len(turn.text) if turn.role != "tool" and not turn.calls else 0
-            awaits_results = bool(turn.calls) if turn.role == "assistant" else awaits_results
-        sent, reply = request.sent, thread.reply(request) or Turn("assistant")
-        definitions = sum(len(tool.text) for tool in request.tools)
-        sizes = {"instructions": len(request.system), "definitions": definitions, **history}
+            if turn.role == "assistant":
+                replayed, awaits_results = replayed + turn.characters, bool(turn.calls)
+                answered += 0 if awaits_results else len(turn.text)
+            elif turn.role == "tool":
+                results += len(turn.text)
+            else:
+                asked += len(turn.text)
+        sent, reply, system = request.sent, thread.reply(request) or _NO_REPLY, len(request.system)
+        sizes = {
+            "instructions": system,
+            "definitions": _definitions_characters(request.tools),
+            "question": asked,
+            "results": results,
+            "replayed": replayed,
+        }
+        characters = Tokens(sum(sizes.values()), reply.characters)
         closes = not reply.calls or request is thread.requests[-1]
-        steps.append(Step(request, reply, sizes, dialogue + len(request.system), not awaits_results, closes))
+        dialogue = system + asked + answered
+        steps.append(Step(request, reply, sizes, characters, dialogue, not awaits_results, closes))
     return steps
+
+
+@lru_cache(32)
+def _definitions_characters(tools: tuple[Definition, ...]) -> int:
+    return sum(len(tool.text) for tool in tools)
 
 
 def questions(steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
@@ -78,7 +92,8 @@ def tokens_by_cause(steps: Sequence[Step], *, lacks_definitions: bool) -> Counte
             sizes = {cause: size for cause, size in step.sizes.items() if size}
             if lacks_definitions:
                 sizes = _with_opening_unknown(sizes, steps[0].sizes)
-            seen.append(log.RequestRecord(usage=as_usage(tokens), characters=sizes))
+            usage = Usage(input_tokens=tokens.input, output_tokens=tokens.output)
+            seen.append(log.RequestRecord(usage=usage, characters=sizes))
         else:
             totals[UNKNOWN] += tokens.input
     for parts in input_by_cause(seen, None):

@@ -21,6 +21,10 @@ class Tokens(NamedTuple):
     cached: int = 0
     cache_write: int = 0
     reasoning: int = 0
+    hour_write: int = 0
+    """The part of `cache_write` that is kept for an hour, which costs more."""
+    unread: tuple[str, ...] = ()
+    """The keys of the usage that aren't understood."""
 
 
 class Call(NamedTuple):
@@ -44,7 +48,10 @@ class Turn(NamedTuple):
 
     @property
     def characters(self) -> int:
-        return len(self.text) + sum(len(call.name) + len(call.arguments) for call in self.calls)
+        size = len(self.text)
+        for call in self.calls:
+            size += len(call.name) + len(call.arguments)
+        return size
 
 
 class Definition(NamedTuple):
@@ -79,9 +86,9 @@ class Entry(NamedTuple):
     """When the vendor made the response, since some servers give every response one id."""
     continues: str = ""
     """The id of the response whose history the vendor kept, and which `turns` therefore lack."""
+    has_error: bool = False
     tool_runs: tuple[ToolRun, ...] = ()
     """Calls that are known from the tools' own spans alone."""
-    has_error: bool = False
 
     @property
     def failed(self) -> bool:
@@ -132,7 +139,8 @@ Conversation = tuple[Thread, ...]
 
 _GapKind = Literal[
     "bad_record", "unread_rest", "other_record", "repeated", "failed", "no_request", "no_usage",
-    "shared_usage", "no_prompt", "no_reply", "unlogged_request", "no_definitions", "media", "no_price",
+    "unread_usage", "shared_usage", "no_prompt", "no_reply", "unlogged_request", "no_definitions", "media",
+    "no_price",
 ]  # fmt: skip
 
 _GAP_MESSAGES: dict[_GapKind, str] = {
@@ -142,7 +150,9 @@ _GAP_MESSAGES: dict[_GapKind, str] = {
     "repeated": "Records that repeat another, and count once: {count}.",
     "failed": "Requests that ended in an error with no usage, and were skipped: {count}.",
     "no_request": "Traces with no request to a model, which were skipped: {count}.",
-    "no_usage": "Requests with no usage: {count}. They add no tokens and no money.",
+    "no_usage": "Requests with no usage of input and output: {count}. They add no tokens and no money.",
+    "unread_usage": "Requests with a key of usage that isn't understood: {count}. Their tokens or their cost "
+    "may be off.",
     "shared_usage": "Lines with one usage for several requests: {count}. It is taken as their sum.",
     "no_prompt": "Requests whose messages weren't all recorded: {count}. Their input has no known cause, "
     "and the ceilings leave them out.",
@@ -201,11 +211,13 @@ def decoded(value: Any) -> Any:
 
 
 def fields_of(value: Any) -> dict[str, Any]:
-    return found if isinstance(found := decoded(value), dict) else {}
+    found = decoded(value) if isinstance(value, str) else value
+    return found if isinstance(found, dict) else {}
 
 
 def items_of(value: Any) -> list[Any]:
-    return found if isinstance(found := decoded(value), list) else []
+    found = decoded(value) if isinstance(value, str) else value
+    return found if isinstance(found, list) else []
 
 
 def as_text(value: Any) -> str:

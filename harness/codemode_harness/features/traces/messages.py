@@ -1,6 +1,8 @@
 """Reads messages and tools as the vendors, OpenTelemetry, LangChain and the AI SDK spell them."""
 
+import marshal
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from codemode_harness.features.traces.conversation import (
@@ -42,35 +44,47 @@ class Prompt(NamedTuple):
 
 def read_chat(record: dict[str, Any]) -> Entry | None:
     """Read one record of a chat log, or return None if it is no chat."""
-    bodies = (record, *(fields_of(record.get(name)) for name in _REQUEST))
-    bodies += tuple(fields_of(body.get("body")) for body in bodies[1:])
     stored = record if "choices" in record else first(record, *_RESPONSE)
     stored = fields_of(stored).get("body") or stored
     response = fields_of(stored)
-    if (request := next((body for body in bodies if _has_messages(body, response)), None)) is None:
+    for request in _bodies(record):
+        if _has_messages(request, response):
+            break
+    else:
         return None
-    reply = read_reply(stored)
     system, tools, turns = read_prompt(request)
     if not turns:
         return None
+    has_prompt = turns[0].role != "tool"
+    if reply := read_reply(stored):
+        turns[-1:] = joined([turns[-1], reply])
+    usage = first(response, "usage", "usageMetadata", "usage_metadata") or record.get("usage")
     continues = as_text(request.get("previous_response_id"))
     kept = request.get("conversation") if "input" in request else None  # The vendor has its earlier turns.
-    usage = first(response, "usage", "usageMetadata", "usage_metadata") or record.get("usage")
     return Entry(
         model=as_text(response.get("model") or request.get("model") or record.get("model")),
         system=system,
         tools=tools,
-        turns=tuple(joined([*turns, *filter(None, [reply])])),
-        tokens=vendor_tokens(usage),
+        turns=tuple(turns),
+        tokens=vendor_tokens(usage) if usage else None,
         is_transcript=stored is None and not continues,
-        has_prompt=turns[0].role != "tool" and not (continues or kept),
-        trace=as_text(fields_of(kept).get("id") or kept),
+        has_prompt=has_prompt and not (continues or kept),
+        trace=as_text(fields_of(kept).get("id") or kept) if kept else "",
         session=as_text(first(record, "conversation_id", "session_id", "thread_id")),
         response=as_text(response.get("id")),
         created=as_text(first(response, "created", "created_at")),
         continues=continues,
         has_error=bool(response.get("error") or record.get("error")),
     )
+
+
+def _bodies(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The places in a record where its request may be."""
+    yield record
+    for name in _REQUEST:
+        if name in record:
+            yield (body := fields_of(record[name]))
+            yield fields_of(body.get("body"))
 
 
 def _has_messages(body: dict[str, Any], response: dict[str, Any]) -> bool:
@@ -80,28 +94,24 @@ def _has_messages(body: dict[str, Any], response: dict[str, Any]) -> bool:
     if "model" not in body or not body.get("input"):
         return False
     has_items = any(role_of(item) or "call_id" in fields_of(item) for item in items_of(body["input"]))
-    has_tools = read_definitions(items_of(body.get("tools")))
-    return bool(
-        has_items or has_tools or body.get("previous_response_id") or items_of(response.get("output"))
-    )
+    is_answered = body.get("previous_response_id") or items_of(response.get("output"))
+    return bool(has_items or is_answered or read_definitions(items_of(body.get("tools"))))
 
 
 def read_prompt(body: Any) -> Prompt:
     """Read what was sent, from a request or from its messages alone."""
     body = decoded(body)
     fields = body if isinstance(body, dict) and not role_of(body) else {"messages": body}
-    settings = fields_of(fields.get("config")) | fields
+    settings = fields_of(fields["config"]) | fields if "config" in fields else fields
     sent = decoded(first(fields, "messages", "contents", "input", "prompt"))
     messages = sent if isinstance(sent, list) else [sent]
-    turns = _read_turns(messages, "user")
-    system = [text_of(first(settings, *_SYSTEM)), *(turn.text for turn in turns if turn.role == "system")]
+    instructions = first(settings, *_SYSTEM)
+    system, turns = [text_of(instructions)] if instructions else [], []
+    for turn in _read_turns(messages, "user"):
+        system.append(turn.text) if turn.role == "system" else turns.append(turn)
     listed = items_of(first(settings, "tools", "functions"))
     listed = listed or [message["content"] for message in messages if _is_definition(message)]
-    return Prompt(
-        "\n\n".join(filter(None, system)),
-        read_definitions(listed),
-        joined(turn for turn in turns if turn.role != "system"),
-    )
+    return Prompt("\n\n".join(filter(None, system)), read_definitions(listed), joined(turns))
 
 
 def read_reply(body: Any) -> Turn | None:
@@ -111,13 +121,21 @@ def read_reply(body: Any) -> Turn | None:
         if choices := items_of(first(body, "choices", "candidates")):
             body = fields_of(choices[0])
         body = first(body, "message", "output", "content")
-    turns = _read_turns(body if isinstance(body, list) else [body], "assistant")
-    return next((turn for turn in reversed(turns) if turn.role == "assistant"), None)
+    for turn in reversed(joined(_read_turns(body if isinstance(body, list) else [body], "assistant"))):
+        if turn.role == "assistant":
+            return turn
+    return None
 
 
 def read_definitions(listed: Iterable[Any]) -> tuple[Definition, ...]:
+    # Every request repeats its tools. Marshal's version 2 gives equal values the same bytes.
+    return _definitions(marshal.dumps(entries, 2)) if (entries := list(listed)) else ()
+
+
+@lru_cache(32)
+def _definitions(packed: bytes) -> tuple[Definition, ...]:
     found: list[Definition] = []
-    for entry in map(fields_of, listed):
+    for entry in map(fields_of, marshal.loads(packed)):
         if declared := items_of(first(entry, "function_declarations", "functionDeclarations")):
             found += read_definitions(declared)
         elif name := as_text((tool := fields_of(entry.get("function")) or entry).get("name")):
@@ -128,27 +146,42 @@ def read_definitions(listed: Iterable[Any]) -> tuple[Definition, ...]:
 
 
 def role_of(message: Any) -> Role | None:
-    return _ROLES.get(str(first(message, "role", "type")).lower()) if isinstance(message, dict) else None
+    name = message.get("role") or message.get("type") if isinstance(message, dict) else None
+    return _ROLES.get(name.lower()) if isinstance(name, str) else None
 
 
 def _is_definition(message: Any) -> bool:
     """Whether a message defines a tool, as Langfuse's handler for LangChain writes them."""
-    content = message.get("content") if role_of(message) == "tool" else None
-    if not isinstance(content, dict) or "tool_call_id" in message:
+    content = message.get("content") if isinstance(message, dict) else None
+    if not isinstance(content, dict) or role_of(message) != "tool" or "tool_call_id" in message:
         return False
     return "function" in content or "input_schema" in content
 
 
 def _read_turns(messages: Iterable[Any], speaker: Role) -> list[Turn]:
     """Read messages as turns. `speaker` has any that names no role, such as an item of the Responses API."""
-    return joined(turn for message in messages for turn in _turns(message, speaker))
+    turns: list[Turn] = []
+    for message in messages:
+        if (role := role_of(message)) is None:
+            has_parts = isinstance(message, dict) and "parts" in message
+            turns += _from_parts(message["parts"] if has_parts else [message], speaker)
+            continue
+        if (content := message.get("content")) is None:
+            content = first(message, "parts", "contents", "refusal")
+        if role == "assistant":
+            turns.append(_reply(message, content))
+        elif role != "tool" or (isinstance(content, list) and any(map(_as_result, content))):
+            turns += _from_parts(content, role)
+        elif isinstance(content, str) or not _is_definition(message):
+            turns.append(_result(message, content))
+    return turns
 
 
 def joined(turns: Iterable[Turn]) -> list[Turn]:
     """The turns with each reply in one, since a reply may be stored as a message for each call."""
     whole: list[Turn] = []
     for turn in turns:
-        if whole and turn.role == whole[-1].role == "assistant":
+        if turn.role == "assistant" and whole and whole[-1].role == "assistant":
             last = whole.pop()
             turn = turn._replace(
                 text=last.text + turn.text, calls=last.calls + turn.calls, tokens=turn.tokens or last.tokens
@@ -163,39 +196,32 @@ def text_of(content: Any) -> str:
     return "\n\n".join(turn.text for turn in _from_parts(parts, "system"))
 
 
-def _turns(message: Any, speaker: Role) -> Iterator[Turn]:
-    if (role := role_of(message)) is None:
-        has_parts = isinstance(message, dict) and "parts" in message
-        yield from _from_parts(message["parts"] if has_parts else [message], speaker)
-        return
-    if _is_definition(message):
-        return
-    content = first(message, "content", "parts", "contents", "refusal")
-    if role == "tool" and not (isinstance(content, list) and any(map(_as_result, content))):
-        yield _result(message, content)
-        return
-    holder = message if message.get("tool_calls") else fields_of(message.get("additional_kwargs")) | message
+def _reply(message: dict[str, Any], content: Any) -> Turn:
+    holder = message
+    if "additional_kwargs" in message and not message.get("tool_calls"):
+        holder = fields_of(message["additional_kwargs"]) | message
     listed = items_of(holder.get("tool_calls")) or [holder.get("function_call")]
-    calls = tuple(_call(call) for call in listed if isinstance(call, dict))
-    turns = list(_from_parts(content, role))
-    if role != "assistant":
-        yield from turns
-        return
-    reply, *_ = joined([Turn(role), *(turn for turn in turns if turn.role == role)])
-    # LangChain gives Anthropic's calls twice: among the parts, and beside them.
+    calls = tuple([_call(call) for call in listed if isinstance(call, dict)])
     tokens = vendor_tokens(message["usage"]) if "usage" in message else None
-    yield reply._replace(calls=calls or reply.calls, tokens=tokens)
+    if content is None or isinstance(content, str):
+        return Turn("assistant", content or "", calls, None, False, tokens)
+    parts = (turn for turn in _from_parts(content, "assistant") if turn.role == "assistant")
+    [reply] = joined([Turn("assistant"), *parts])
+    # LangChain gives Anthropic's calls twice: among the parts, and beside them.
+    return reply._replace(calls=calls or reply.calls, tokens=tokens)
 
 
-def _from_parts(content: Any, role: Role) -> Iterator[Turn]:
-    texts, has_media = [], False
+def _from_parts(content: Any, role: Role) -> list[Turn]:
+    if isinstance(content, str):
+        return [Turn(role, content)] if content else []
+    turns, texts, has_media = [], [], False
     for part in content if isinstance(content, list) else [content]:
         if not isinstance(part, dict):
             texts.append(as_text(part))
         elif result := _as_result(part):
-            yield _result(result, first(result, "content", "response", "result", "output"))
+            turns.append(_result(result, first(result, "content", "response", "result", "output")))
         elif call := _as_call(part):
-            yield Turn("assistant", calls=(_call(call),))
+            turns.append(Turn("assistant", "", (_call(call),)))
         elif (kind := part.get("type") or "") in _THINKING or part.get("thought"):
             continue
         elif kind in _TEXTS and (text := first(part, "text", "content", "refusal")) is not None:
@@ -203,7 +229,8 @@ def _from_parts(content: Any, role: Role) -> Iterator[Turn]:
         else:
             has_media = True
     if (text := "\n".join(filter(None, texts))) or has_media:
-        yield Turn(role, text, has_media=has_media)
+        turns.append(Turn(role, text, has_media=has_media))
+    return turns
 
 
 def _as_result(part: Any) -> dict[str, Any]:
@@ -232,7 +259,7 @@ def _result(result: Mapping[str, Any], content: Any) -> Turn:
         text = "\n".join(as_text(first(block, "text", "content")) for block in content)
         has_media = any(block["type"] not in _TEXTS for block in content)
         return Turn("tool", text, answers=answers, has_media=has_media)
-    return Turn("tool", as_text(content), answers=answers)
+    return Turn("tool", as_text(content), (), answers)
 
 
 def _is_block(item: Any) -> bool:

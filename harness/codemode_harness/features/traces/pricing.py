@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from codemode_harness.errors import UsageError
 from codemode_harness.features.traces.conversation import Tokens
 from codemode_harness.models.prices import Price, parse_prices, price_by_name
-from codemode_harness.records import Usage
 from codemode_tasks.errors import choices
 
 _UNNAMED = "unnamed"
@@ -28,9 +27,9 @@ class Pricing:
         if (model := model or _UNNAMED) not in self.prices:
             stated = parse_prices(self._given, list(dict.fromkeys([model, *self.prices, *self._named])))
             self.prices[model] = stated.get(model) or price_by_name(model)
-        price, usage = self.prices[model], as_usage(tokens)
-        if price and price.covers(usage):
-            return price.with_caching(usage)
+        price = self.prices[model]
+        if price and (price.cached is not None or not (tokens.cached or tokens.cache_write)):
+            return price.of_tokens(*tokens[:4], tokens.hour_write)
         self.prices[model] = None
         return 0
 
@@ -40,12 +39,3 @@ class Pricing:
                 raise UsageError(
                     f"--price names {name!r}, which has no usage in the traces. {choices(name, self.prices)}"
                 )
-
-
-def as_usage(tokens: Tokens) -> Usage:
-    return Usage(
-        input_tokens=tokens.input,
-        cached_tokens=tokens.cached,
-        cache_write_tokens=tokens.cache_write,
-        output_tokens=tokens.output,
-    )

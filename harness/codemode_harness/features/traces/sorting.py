@@ -2,46 +2,52 @@
 
 import pickle
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from hashlib import blake2b
-from itertools import accumulate, chain, groupby, pairwise
+from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any
 
-from codemode_harness.features.traces.conversation import (
-    Conversation,
-    Entry,
-    Gaps,
-    Request,
-    Thread,
-    Tokens,
-    ToolRun,
-    Turn,
-)
+from codemode_harness.features.traces.conversation import Conversation, Definition, Entry, Gaps, Thread
+from codemode_harness.features.traces.packing import pack_rest, pack_turns, unpack_entry, unpack_turns
 from codemode_harness.features.traces.spans import Span, trace_entries
+from codemode_harness.features.traces.threads import make_thread, with_kept_history
 
 _DIGEST_BYTES = 12
 
 _TABLES = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE spans (trace BLOB, id BLOB, start REAL, span BLOB, UNIQUE (trace, id));
-CREATE TABLE entries (id INTEGER PRIMARY KEY, entry BLOB);
-CREATE TABLE marks (id INTEGER PRIMARY KEY, turns, trace, own, earlier, response UNIQUE);
+CREATE TABLE tools (id INTEGER PRIMARY KEY, tools BLOB);
+CREATE TABLE entries (id INTEGER PRIMARY KEY, response, rest BLOB, tools, turns BLOB);
+CREATE TABLE waiting (id INTEGER PRIMARY KEY, response, rest BLOB, tools, turns BLOB, continues);
+CREATE TABLE marks (id INTEGER PRIMARY KEY, turns, trace, own, earlier, response);
+CREATE UNIQUE INDEX responses ON marks (response) WHERE response NOT NULL;
 CREATE TABLE ends (own, trace, id, thread, home, PRIMARY KEY (own, trace, id)) WITHOUT ROWID;
 CREATE TABLE placed (id INTEGER PRIMARY KEY, turns, thread, home);
 CREATE TABLE moved (trace PRIMARY KEY, home) WITHOUT ROWID;
 """
-# `ends` has the last entry of each thread so far. A thread's `home` is the trace in which it began, and
-# `moved` has the traces that continue another, whose other threads belong to that conversation too.
+# An entry is `waiting` until the one that it continues by id is known. `ends` has the last entry of each
+# thread so far. A thread's `home` is the trace in which it began, and `moved` has the traces that continue
+# another, whose other threads belong to that conversation too.
 _IN_ORDER = """
-SELECT coalesce(moved.home, placed.home) AS conversation, thread, id
+SELECT coalesce(moved.home, placed.home) AS conversation, thread, id, turns
 FROM placed LEFT JOIN moved ON moved.trace = placed.home ORDER BY conversation, thread, turns, id
 """
 _END = "SELECT own, trace, id, thread, home FROM ends WHERE own = ?"
+_ENTRY = "SELECT rest, tools, turns FROM entries WHERE id = ?"
+_RESPONSE = "SELECT rest, tools, turns FROM entries WHERE response = ?"
+_CHAINS_STARTS = """
+SELECT id FROM waiting AS later
+ORDER BY EXISTS (SELECT 1 FROM waiting WHERE response = later.continues AND id != later.id), id
+"""
+_TOOL_LISTS = 32
+"""How many lists of tools are kept at hand. Most logs have a few."""
 
 
 class Sorter:
-    """Groups entries into conversations in a private, temporary SQLite file. Only its pickles are loaded."""
+    """Groups entries into conversations in a private, temporary SQLite file. Only its own bytes are loaded."""
 
     def __init__(self, gaps: Gaps) -> None:
         self._gaps = gaps
@@ -49,6 +55,8 @@ class Sorter:
         self._database.executescript(_TABLES)
         self._run = self._database.execute
         self._entries = 0
+        self._tools_id = lru_cache(_TOOL_LISTS)(self._store_tools)
+        self._tools = lru_cache(_TOOL_LISTS)(self._load_tools)
 
     def close(self) -> None:
         self._database.close()
@@ -61,24 +69,28 @@ class Sorter:
     def add_entry(self, entry: Entry) -> None:
         if entry.failed:
             self._gaps.add("failed")
-            return
+        elif entry.continues:
+            row = (*self._packed(entry), _key(entry.continues))
+            self._run("INSERT INTO waiting VALUES (NULL, ?, ?, ?, ?, ?)", row)
+        else:
+            self._enter(entry)
+
+    def conversations(self) -> Iterator[Conversation]:
+        self._enter_spans()
+        self._enter_chains()
+        self._database.executemany("INSERT INTO placed VALUES (?, ?, ?, ?)", self._placed())
+        for _, rows in groupby(self._run(_IN_ORDER), itemgetter(0)):
+            yield tuple([self._thread([*thread]) for _, thread in groupby(rows, itemgetter(1))])
+
+    def _enter(self, entry: Entry) -> None:
         self._entries += 1
         number, (own, earlier) = self._entries, _digests(entry)
         response = _key(f"{entry.response}\0{entry.created}") + own if entry.response else None
         row = (number, len(entry.turns), _key(entry.trace) or number, own, earlier, response)
         if self._run("INSERT OR IGNORE INTO marks VALUES (?, ?, ?, ?, ?, ?)", row).rowcount:
-            self._run("INSERT INTO entries VALUES (?, ?)", (number, pickle.dumps(entry)))
+            self._run("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", (number, *self._packed(entry)))
         else:
             self._gaps.add("repeated")
-
-    def conversations(self) -> Iterator[Conversation]:
-        self._enter_spans()
-        self._place_entries()
-        for _, rows in groupby(self._run(_IN_ORDER), itemgetter(0)):
-            yield tuple(
-                _make_thread((self._entry(number) for *_, number in thread), self._gaps)
-                for _, thread in groupby(rows, itemgetter(1))
-            )
 
     def _enter_spans(self) -> None:
         in_order = self._run("SELECT trace, span FROM spans ORDER BY trace, start, rowid")
@@ -88,104 +100,89 @@ class Sorter:
             for entry in entries:
                 self.add_entry(entry)
 
-    def _place_entries(self) -> None:
+    def _enter_chains(self) -> None:
+        """Enter each waiting entry after the one that it continues, whose history it then has."""
+        if not self._run("SELECT 1 FROM waiting").fetchone():
+            return
+        for table, column in (("entries", "response"), ("waiting", "response"), ("waiting", "continues")):
+            self._run(f"CREATE INDEX {table}_by_{column} ON {table} ({column})")
+        for start in self._run(_CHAINS_STARTS):
+            pending = [start]
+            while pending:
+                found = self._run("SELECT rest, tools, turns FROM waiting WHERE id = ?", at := pending.pop())
+                if (row := found.fetchone()) is None:
+                    continue
+                self._run("DELETE FROM waiting WHERE id = ?", at)
+                entry = self._unpacked(*row)
+                row = self._run(_RESPONSE, (_key(entry.continues),)).fetchone()
+                self._enter(with_kept_history(entry, self._unpacked(*row)) if row else entry)
+                pending += self._run("SELECT id FROM waiting WHERE continues = ?", (_key(entry.response),))
+
+    def _placed(self) -> Iterator[tuple[int, int, int, bytes | int]]:
         """Put each entry in a thread, shortest first, so that its forerunner is placed before it."""
         in_order = self._run("SELECT id, turns, trace, own, earlier FROM marks ORDER BY turns, id")
         for number, turns, trace, own, earlier in in_order:
             thread, home = self._continued(trace, earlier) or (number, trace)
             self._run("INSERT INTO ends VALUES (?, ?, ?, ?, ?)", (own, trace, number, thread, home))
-            self._run("INSERT INTO placed VALUES (?, ?, ?, ?)", (number, turns, thread, home))
             if home != trace and isinstance(trace, bytes):
                 self._run("INSERT OR IGNORE INTO moved VALUES (?, ?)", (trace, home))
+            yield number, turns, thread, home
 
     def _continued(self, trace: bytes | int, earlier: bytes) -> tuple[int, bytes | int] | None:
         """The thread that an entry continues, and its home. Each goes on once, so two like users stay two."""
         for end in range(len(earlier), 0, -_DIGEST_BYTES):
             mark = earlier[end - _DIGEST_BYTES : end]
             if found := self._run(f"{_END} LIMIT 1", (mark,)).fetchone():
-                found = self._run(f"{_END} AND trace = ? LIMIT 1", (mark, trace)).fetchone() or found
+                if isinstance(trace, bytes) and found[1] != trace:
+                    found = self._run(f"{_END} AND trace = ? LIMIT 1", (mark, trace)).fetchone() or found
                 self._run("DELETE FROM ends WHERE own = ? AND trace = ? AND id = ?", found[:3])
                 return found[3], found[4]
         return None
 
-    def _entry(self, number: int) -> Entry:
-        (stored,) = self._run("SELECT entry FROM entries WHERE id = ?", (number,)).fetchone()
-        entry: Entry = pickle.loads(stored)
-        return entry
+    def _thread(self, placed: Sequence[tuple[Any, int, int, int]]) -> Thread:
+        rows = [(*self._run(_ENTRY, (number,)).fetchone(), length) for *_, number, length in placed]
+        # The last entry repeats the others' turns. Only a saved conversation has more in its own: usage.
+        whole, entries = unpack_turns(rows[-1][2]), []
+        for rest, tools, turns, length in rows:
+            entry = unpack_entry(rest, self._tools(tools), whole[:length])
+            is_shorter = entry.is_transcript and length < len(whole)
+            entries.append(entry._replace(turns=unpack_turns(turns)) if is_shorter else entry)
+        return make_thread(entries, self._gaps)
+
+    def _packed(self, entry: Entry) -> tuple[bytes | None, bytes, int | None, bytes]:
+        response = _key(entry.response) if entry.response else None
+        return response, pack_rest(entry), self._tools_id(entry.tools), pack_turns(entry.turns)
+
+    def _unpacked(self, rest: bytes, tools: int, turns: bytes) -> Entry:
+        return unpack_entry(rest, self._tools(tools), unpack_turns(turns))
+
+    def _store_tools(self, tools: tuple[Definition, ...]) -> int | None:
+        return self._run("INSERT INTO tools VALUES (NULL, ?)", (pickle.dumps(tools),)).lastrowid
+
+    def _load_tools(self, number: int) -> tuple[Definition, ...]:
+        (stored,) = self._run("SELECT tools FROM tools WHERE id = ?", (number,)).fetchone()
+        tools: tuple[Definition, ...] = pickle.loads(stored)
+        return tools
 
 
 def _key(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-class _Digests(NamedTuple):
-    own: bytes
-    """A digest of all of the entry's turns."""
-    earlier: bytes
-    """The digests that an entry before it could have, joined, the shortest first."""
+def _digests(entry: Entry) -> tuple[bytes, bytes]:
+    """A digest of the entry's turns and, joined with the shortest first, those that one before it could have.
 
-
-def _digests(entry: Entry) -> _Digests:
-    """The digests that link entries. They leave out the system prompt, since it may hold the time."""
+    They leave out the system prompt, since it may hold the time.
+    """
     digest = blake2b(entry.session.encode(errors="replace"), digest_size=_DIGEST_BYTES)
-    earlier = []
+    earlier, count = [], len(entry.turns)
     for place, turn in enumerate(entry.turns, start=1):
-        is_history = turn.role == "assistant" and place < len(entry.turns)
-        if turn.role == "assistant" and (is_history or entry.is_transcript):
+        is_history = turn.role == "assistant" and place < count
+        if is_history or (entry.is_transcript and turn.role == "assistant"):
             earlier.append(digest.digest())
         # A reply's ids and arguments may be spelled otherwise when it is sent back.
-        said = " ".join(call.name for call in turn.calls) or turn.text.strip()
+        said = (turn.calls and " ".join([call.name for call in turn.calls])) or turn.text.strip()
         digest.update(f"\0{turn.role}\0{said}".encode(errors="replace"))
         if is_history:
             earlier.append(digest.digest())
-    return _Digests(digest.digest(), b"".join(earlier))
-
-
-def _make_thread(entries: Iterable[Entry], gaps: Gaps) -> Thread:
-    """Join entries into a thread. Each entry's turns start with those of the one before."""
-    requests: list[Request] = []
-    turns: tuple[Turn, ...] = ()
-    runs: tuple[ToolRun, ...] = ()
-    for entry, following in pairwise(chain(entries, [None])):
-        assert entry is not None
-        turns, runs = entry.turns, runs + entry.tool_runs
-        last, counted = len(turns) - entry.has_reply, requests[-1].sent if requests else -1
-        # A greeting that comes before any question was no request.
-        places = [at for at in range(max(1, counted + 1), last) if turns[at].role == "assistant"]
-        # A line that names a model, ends before the reply and is continued, is from a log of requests.
-        opens_a_log = bool(following and entry.model and not requests and not entry.has_reply)
-        if places and (opens_a_log or not entry.is_transcript):
-            gaps.add("unlogged_request", count=len(places))
-            places = []
-        if last == counted:
-            # The same request, saved before its reply and again after it.
-            entry = entry._replace(tokens=entry.tokens or requests[-1].tokens)
-            requests.pop()
-        # A saved conversation may end on a turn that no model was sent, such as "Thanks".
-        if entry.has_reply or following or not places:
-            places.append(last)
-        for at, tokens in zip(places, _tokens(entry, places, gaps), strict=True):
-            requests.append(Request(at, entry.model, entry.system, entry.tools, tokens, entry.has_prompt))
-    return Thread(turns, tuple(requests), runs)
-
-
-def _tokens(entry: Entry, places: Sequence[int], gaps: Gaps) -> Sequence[Tokens | None]:
-    """The usage of each of an entry's requests. One usage for several is split by their sizes."""
-    turns = [*entry.turns, Turn("assistant")]
-    own = [turns[at].tokens for at in places]
-    if entry.tokens is None or (len(places) > 1 and all(own)):
-        return own
-    if len(places) == 1:
-        return [entry.tokens]
-    gaps.add("shared_usage")
-    opening = len(entry.system) + sum(len(tool.text) for tool in entry.tools)
-    sent = list(accumulate((turn.characters for turn in turns), initial=opening))
-    read, written = [sent[at] + 1 for at in places], [turns[at].characters + 1 for at in places]
-    sizes = Tokens._fields, (read, written, read, read, written)
-    columns = [_shares(getattr(entry.tokens, name), size) for name, size in zip(*sizes, strict=True)]
-    return [Tokens(*row) for row in zip(*columns, strict=True)]
-
-
-def _shares(total: int, sizes: Sequence[int]) -> list[int]:
-    whole = sum(sizes)
-    return [b - a for a, b in pairwise(total * size // whole for size in accumulate(sizes, initial=0))]
+    return digest.digest(), b"".join(earlier)

@@ -1,87 +1,182 @@
-"""Reads a request's usage."""
+"""Reads a request's usage. Formats differ in their keys, and in whether the input includes cached tokens.
+
+A vendor's own usage is read as `genai-prices` maps it. Any other key is read by the words in it.
+"""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 from codemode_harness.features.traces.conversation import Tokens, fields_of
 
-_USAGE_NAMES = {
-    "input": "input input_tokens prompt_tokens prompt prompt_token_count",
-    "output": "output output_tokens completion_tokens completion candidates_token_count",
-    "total": "total total_tokens total_token_count",
-    "cached": "cache_read_input_tokens prompt_tokens_details.cached_tokens "
-    "input_tokens_details.cached_tokens cache_read.input_tokens prompt_details.cache_read "
-    "input_cached_tokens input_cache_read input_tokens.cached "
-    "cached_tokens cached_input_tokens cached_content_token_count prompt_cache_hit_tokens "
-    "details.cache_read_tokens details.cache_read_input_tokens",
-    "cache_write": "cache_creation_input_tokens cache_creation.input_tokens prompt_details.cache_write "
-    "input_cache_creation prompt_tokens_details.cache_write_tokens details.cache_write_tokens "
-    "details.cache_creation_input_tokens",
-    "reasoning": "completion_tokens_details.reasoning_tokens output_tokens_details.reasoning_tokens "
-    "completion_details.reasoning output_reasoning_tokens output_reasoning reasoning_tokens "
-    "reasoning.output_tokens thoughts_token_count details.reasoning_tokens",
-}
-_ANTHROPIC = ("cache_read_input_tokens", "cache_creation_input_tokens")
-_OF_SPANS = re.compile(r"(?:gen_ai\.usage|llm\.token_count|llm\.usage|ai\.usage)\.(.+)")
 _MOST_TOKENS = 10**12
+_OF_SPANS = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "ai.usage.")
+_APIS = (
+    *(("openai", "chat"), ("openai", "responses")),
+    *(("anthropic", "default"), ("aws", "default"), ("google", "default")),
+)
+"""The forms of usage that other vendors copy, as `genai-prices` names them."""
+_UNITS = {
+    "input_tokens": "input", "output_tokens": "output", "output_reasoning_tokens": "reasoning",
+    "cache_read_tokens": "cached", "cache_write_tokens": "written",
+    "cache_write_5m_tokens": "5m", "cache_write_1h_tokens": "1h",
+}  # fmt: skip
+
+_SIDES = ("input", "output")
+_WORD = re.compile(r"\d+[a-z]?(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_INPUT = {"input", "prompt", "request", "in"}
+_OUTPUT = {"output", "completion", "candidates", "response", "out"}
+_CACHE = {"cache", "cached"}
+_WRITE = {"write", "creation", "created"}
+_REASONING = {"reasoning", "thoughts", "thought", "thinking"}
+_PARTS = {
+    "text", "image", "video", "document", "prediction", "accepted", "rejected", "tool", "use", "miss", "no",
+    "uncached",
+}  # fmt: skip
+"""Words for a part of the input or output that has no rate of its own."""
+_PADDING = {"token", "tokens", "count", "details", "usage", "total", "ephemeral", "content", "read", "hit"}
+_KNOWN = _INPUT | _OUTPUT | _CACHE | _WRITE | _REASONING | _PARTS | _PADDING | {"5m", "1h"}
+_NOT_COUNTS = {"cost", "costs", "price", "time", "duration", "latency", "seconds", "ms"}
 
 
-def _plain(name: str) -> str:
-    """A name in the form in which promptTokens equals prompt_tokens."""
-    return name.replace("_", "").lower()
+class _Reading(NamedTuple):
+    """What the keys of one form of usage mean."""
 
-
-_MEANINGS = {_plain(name): meaning for meaning, names in _USAGE_NAMES.items() for name in names.split()}
+    summed: tuple[tuple[str, str], ...]
+    """A vendor's keys, each with a count that it adds to."""
+    named: tuple[tuple[str, str], ...]
+    """Other keys, each with its count. Several may be spellings of one."""
+    unread: tuple[str, ...]
 
 
 def vendor_tokens(usage: Any) -> Tokens | None:
-    """Read a response's `usage`. Anthropic's input leaves out the cache, and `prompt_tokens` never does."""
-    fields = fields_of(usage)
-    inner = {f"{name}.{key}": count for name, one in fields.items() for key, count in fields_of(one).items()}
-    apart = "prompt_tokens" not in fields and any(name in fields for name in _ANTHROPIC)
-    return _tokens(_counts(fields | inner), cache_is_apart=apart)
+    """Read a response's `usage`."""
+    return _tokens(dict(_leaves(fields_of(usage))), is_a_vendors=True)
 
 
 def span_tokens(attributes: Mapping[str, Any]) -> Tokens | None:
-    named = {found[1]: count for name, count in attributes.items() if (found := _OF_SPANS.match(name))}
-    return _tokens(_counts(named), cache_is_apart=False)
+    """Read a span's attributes, whose input includes the cached tokens, unless the counts show otherwise."""
+    return _tokens({name: value for name, value in attributes.items() if name.startswith(_OF_SPANS)})
 
 
 def langfuse_tokens(details: Any) -> Tokens | None:
-    """Read Langfuse's usage, which counts each token under one name, unless its total shows otherwise."""
-    counts = _counts(fields_of(details))
-    apart = counts.get("total") != counts.get("input", 0) + counts.get("output", 0)
-    if apart and "output" in counts and "total" not in counts:
-        counts["output"] += counts.get("reasoning", 0)
-    return _tokens(counts, cache_is_apart=apart)
+    """Read Langfuse's usage, which counts each token under one key, unless its total shows otherwise."""
+    fields = fields_of(details)
+    if "id" in fields:  # The observation itself, as older versions have no other usage.
+        fields = {name: value for name, value in fields.items() if name.lower().endswith("tokens")}
+    return _tokens(dict(_leaves(fields)), are_apart=True)
 
 
-def _counts(fields: Mapping[str, Any]) -> dict[str, int]:
-    counts: dict[str, int] = {}
+def _leaves(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The values by their dotted paths. An item of a list goes by its texts, such as `{"ttl": "1h"}`."""
     for name, value in fields.items():
-        if (meaning := _MEANINGS.get(_plain(name))) and (count := _count(value)) is not None:
-            counts[meaning] = max(count, counts.get(meaning, 0))
-    return counts
+        if isinstance(value, list):
+            items = map(fields_of, value)
+            value = {".".join(text for text in one.values() if isinstance(text, str)): one for one in items}
+        if isinstance(value, dict):
+            yield from ((f"{name}.{path}", leaf) for path, leaf in _leaves(value))
+        else:
+            yield name, value
+
+
+def _tokens(fields: dict[str, Any], *, is_a_vendors: bool = False, are_apart: bool = False) -> Tokens | None:
+    values = {key: count for key, value in fields.items() if (count := _count(value)) is not None}
+    reading = _reading(tuple(values), is_a_vendors)
+    counts: dict[str, int] = {}
+    for key, meaning in reading.named:
+        counts[meaning] = max(values[key], counts.get(meaning, 0))
+    for key, meaning in reading.summed:
+        counts[meaning] = values[key] + counts.get(meaning, 0)
+    if "input" not in counts or "output" not in counts:
+        return None
+    read, output, total = counts["input"], counts["output"], counts.get("total")
+    cached, reasoning, hour = counts.get("cached", 0), counts.get("reasoning", 0), counts.get("1h", 0)
+    written, timed = counts.get("written", 0), counts.get("5m", 0) + hour
+    if are_apart and total != read + output:
+        read, output = (sum(values[key] for key in values if _side(key) == side) for side in _SIDES)
+        # Some integrations repeat the sum of the timed writes.
+        is_repeated = written == timed and total != read + output
+        read, written = (read - timed, timed) if is_repeated else (read, written + timed)
+    else:
+        written = max(written, timed)
+        if cached + written > read or total == read + cached + written + output:
+            read += cached + written
+    unread = tuple(key for key in reading.unread if values[key])
+    if total and (rest := total - read - output) > 0:
+        # Some servers count reasoning in the total alone.
+        is_input = any(_side(key) == "input" for key in unread)
+        read, output = (read + rest, output) if is_input else (read, output + rest)
+    # No prompt is empty: a log that says 0 isn't counting.
+    return Tokens(read, output, cached, written, min(output, reasoning), hour, unread) if read else None
 
 
 def _count(value: Any) -> int | None:
     """A value as a count of tokens, if it is one. OTLP writes integers as text."""
-    if isinstance(value, str) and re.fullmatch("[0-9]{1,12}", value):
-        return int(value)
-    return int(value) if type(value) in (int, float) and 0 <= value < _MOST_TOKENS else None
+    if type(value) in (int, float):
+        return int(value) if 0 <= value < _MOST_TOKENS else None
+    return int(value) if isinstance(value, str) and re.fullmatch("[0-9]{1,12}", value) else None
 
 
-def _tokens(counts: Mapping[str, int], *, cache_is_apart: bool) -> Tokens | None:
-    if "input" not in counts or "output" not in counts:
+@lru_cache(256)
+def _reading(keys: tuple[str, ...], is_a_vendors: bool) -> _Reading:
+    apis = _vendors() if is_a_vendors else []
+    fitting = ([(key, to) for key, to in api if key in keys] for api in apis)
+    whole = [api for api in fitting if {to for key, to in api if _meaning(key) == to} >= {*_SIDES}]
+    summed = max(whole, key=len, default=[])
+    taken = {name for mapping in summed for name in mapping}
+    others = [(key, _meaning(key)) for key in keys if key not in taken]
+    return _Reading(
+        tuple(summed),
+        tuple((key, meaning) for key, meaning in others if meaning and meaning not in taken),
+        tuple(key for key, meaning in others if meaning is None),
+    )
+
+
+@cache
+def _vendors() -> list[list[tuple[str, str]]]:
+    """Each API's keys, with the counts that they add to. The library's own reader is too slow for a log."""
+    from genai_prices.data import providers
+
+    def dotted(path: Any) -> str:
+        steps = [path] if isinstance(path, str) else path
+        return ".".join(one if isinstance(one, str) else getattr(one.match, "equals", "") for one in steps)
+
+    found = {(seller.id, api.api_flavor): api for seller in providers for api in seller.extractors or ()}
+    return [
+        [(dotted(one.path), _UNITS[one.dest]) for one in found[api].mappings if one.dest in _UNITS]
+        for api in _APIS
+        if api in found
+    ]
+
+
+@lru_cache(1024)
+def _meaning(key: str) -> str | None:
+    """The count that a key names, by its words. It is empty if the key adds nothing, and None if unknown."""
+    words = _words(key)
+    if words & _NOT_COUNTS or words == {"requests"}:
+        return ""
+    if not words <= _KNOWN:
         return None
-    cached, written = counts.get("cached", 0), counts.get("cache_write", 0)
-    read = counts["input"]
-    # Left out of the input, the cache would be taken for output below.
-    is_in_total_alone = counts.get("total") == read + cached + written + counts["output"]
-    if cache_is_apart or is_in_total_alone or cached + written > read:
-        read += cached + written
-    # Some servers count reasoning in the total alone.
-    output = max(counts["output"], counts.get("total", 0) - read)
-    # No prompt is empty: a log that says 0 isn't counting.
-    return Tokens(read, output, cached, written, min(output, counts.get("reasoning", 0))) if read else None
+    if words & _PARTS:
+        return ""
+    if words & _CACHE or words & {"5m", "1h"}:
+        return next(iter(words & {"5m", "1h"}), "written" if words & _WRITE else "cached")
+    if words & _REASONING:
+        return "reasoning"
+    return _side(key) or ("total" if "total" in words else None)
+
+
+def _side(key: str) -> str:
+    """Whether the key counts some of the input or of the output. It is empty if neither."""
+    words = _words(key)
+    if words & _NOT_COUNTS:
+        return ""
+    return "output" if words & (_OUTPUT | _REASONING) else "input" if words & (_INPUT | _CACHE) else ""
+
+
+@lru_cache(1024)
+def _words(key: str) -> frozenset[str]:
+    for prefix in _OF_SPANS:
+        key = key.removeprefix(prefix)
+    return frozenset(word.lower() for word in _WORD.findall(key))
