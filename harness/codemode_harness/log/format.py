@@ -39,10 +39,12 @@ Ending = Outcome | Literal["outage", "stopped"]
 InterventionKind = Literal[
     "cut", "unpassed", "stall", "steps", "calls", "writes", "output", "window",
     "episode_time", "call_time", "block_time", "dry_run", "denied_write", "replay", "uncarried",
-    "limited_python", "refused_code", "lost_worker", "unread_answer", "question",
+    "limited_python", "refused_code", "lost_worker", "unread_answer", "question", "turns",
 ]  # fmt: skip
 PairKey = tuple[str, int, int]
 """A task's id, a repeat and a phrasing."""
+Referral = Literal["orders_differ", "swayed", "too_long", "failed"]
+"""Why a judge left a pair to the person."""
 
 
 class _Logged(Record):
@@ -92,6 +94,11 @@ class Traffic(Record):
     conversations: int
     cost: float | None = None
     """What they cost together, in US dollars."""
+    own_rates: bool = False
+    """`cost` is in the currency of `init --price` instead."""
+    requests: int | None = None
+    tokens: int | None = None
+    """Their input and output tokens together."""
     model: str | None = None
     share_of_calls: float | None = None
     share_of_tokens: float | None = None
@@ -266,6 +273,19 @@ class Intervention(Record):
     """The model's reply that it followed, from 1."""
 
 
+class ModelLabel(Record):
+    """What a model that judged an episode said of it."""
+
+    judge: str
+    right: bool
+    stratum: tuple[int, bool]
+    """Which labelling it is of, and whether that gave its pair to the leader. Draws are even within one."""
+    is_drawn: bool = False
+    """Its pair is in the sample that a person checks."""
+    stands: bool = False
+    """The episode's outcome is this label: the sample has been judged, and no person has judged this one."""
+
+
 class _OfAnEpisode(_Logged):
     """A line that belongs to one episode."""
 
@@ -325,6 +345,12 @@ class Episode(_OfAnEpisode):
     model_seconds: float = 0
     tool_seconds: float = 0
     sandbox_seconds: float = 0
+    model_label: ModelLabel | None = Field(default=None, exclude=True)
+    """Filled in as the log is read, from its labellings."""
+
+    @property
+    def is_model_labelled(self) -> bool:
+        return self.model_label is not None and self.model_label.stands
 
     @property
     def ending(self) -> str:
@@ -377,6 +403,37 @@ class Judgement(_OfAnEpisode):
     right: bool
 
 
+class JudgeReply(_Logged):
+    """One request to a model that judges. It is logged at once, so that it is never paid for twice."""
+
+    type: Literal["judge_reply"] = "judge_reply"
+    judge: str
+    prompt_sha256: str
+    text: str = ""
+    overflowed: bool = False
+    usage: Usage = Usage()
+    cost: float | None = None
+    """In US dollars, at the list price."""
+
+
+class Labelling(_Logged):
+    """A model's labels on the pairs that were open, and the sample of them that a person is to check."""
+
+    type: Literal["labelling"] = "labelling"
+    judge: str
+    labels: tuple[Judgement, ...] = ()
+    referred: tuple[tuple[PairKey, Referral], ...] = ()
+    for_the_leader: tuple[PairKey, ...] = ()
+    drawn: tuple[PairKey, ...] = ()
+
+
+class FurtherDraw(_Logged):
+    """More of the model-labelled pairs join the sample."""
+
+    type: Literal["further_draw"] = "further_draw"
+    drawn: tuple[PairKey, ...]
+
+
 class Amendment(_Logged):
     """The run gained tasks, or was decided before it had begun some."""
 
@@ -409,4 +466,7 @@ class Amendment(_Logged):
         return header.model_copy(update=changes)
 
 
-Line = Header | Resumption | Episode | Note | Judgement | Amendment | WriteLine
+Line = (
+    Header | Resumption | Episode | Note | Judgement | Amendment | WriteLine
+    | JudgeReply | Labelling | FurtherDraw
+)  # fmt: skip
