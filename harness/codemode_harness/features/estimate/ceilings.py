@@ -35,11 +35,11 @@ _OVERHEAD = (
     + BARE_RUN_PYTHON.characters
 )
 
-_Spent = Callable[[Step], Tokens]
+Spent = Callable[[Step], Tokens]
 _Least = Iterator[tuple[Step, Tokens]]
 
 
-def with_code(steps: Sequence[Step], spent: _Spent) -> _Least:
+def with_code(steps: Sequence[Step], spent: Spent) -> _Least:
     """Each request's least size if a question takes one request for a free program and one for the answer.
 
     Both still hold the dialogue, and the words of the tools' definitions. The answer is written whole.
@@ -75,7 +75,7 @@ def _needed_by_code(step: Step, spent: Tokens) -> int:
     return min(share, kept // _MOST_CHARACTERS_A_TOKEN if spent is step.request.tokens else kept)
 
 
-def with_search(steps: Sequence[Step], spent: _Spent) -> _Least:
+def with_search(steps: Sequence[Step], spent: Spent) -> _Least:
     """Each request's least size if searching is free, and a definition is sent only from its first call."""
     called: set[str] = set()
     rate = 0.0

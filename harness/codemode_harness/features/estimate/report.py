@@ -18,7 +18,8 @@ _NO_FORECAST = (
 
 
 def document(found: Estimate) -> Document:
-    sizes = {"conversation": found.conversations, "request": found.requests, "tool call": found.tool_calls}
+    sizes = {"conversation": found.conversations, "user turn": found.user_turns}
+    sizes |= {"request": found.requests, "tool call": found.tool_calls}
     title = ", ".join(counted(count, noun) for noun, count in sizes.items())
     title += ", and no usage" if found.tokens is None else f", {counted(found.tokens, 'token')}"
     title += "" if found.cost is None else f", costing {_money(found.cost, found)}"

@@ -1,7 +1,7 @@
 """Measures each request of a thread: its size by cause, and its place in the work on a question."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -73,21 +73,20 @@ def questions(steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
             start = end
 
 
-def characters_by_cause(steps: Sequence[Step]) -> Counter[str]:
-    totals: Counter[str] = Counter()
-    for step in steps:
-        totals.update(step.sizes, output=step.reply.characters)
-    return totals
+def characters_by_cause(steps: Sequence[Step]) -> Iterator[Mapping[str, int]]:
+    """The characters by cause, in parts that add up."""
+    yield from (step.sizes for step in steps)
+    yield {"output": sum([step.characters.output for step in steps])}
 
 
-def tokens_by_cause(steps: Sequence[Step], *, lacks_definitions: bool) -> Counter[str]:
-    """The tokens by cause, split as a run's are. Input that can't all be seen is of unknown cause."""
-    totals: Counter[str] = Counter()
+def tokens_by_cause(steps: Sequence[Step], *, lacks_definitions: bool) -> Iterator[Mapping[str, int]]:
+    """The tokens by cause, in parts that add up. Input is split as a run's is, where it can all be seen."""
     seen: list[log.RequestRecord] = []
+    output = unknown = 0
     for step in steps:
         if (tokens := step.request.tokens) is None:
             continue
-        totals["output"] += tokens.output
+        output += tokens.output
         if step.request.has_prompt:
             sizes = {cause: size for cause, size in step.sizes.items() if size}
             if lacks_definitions:
@@ -95,10 +94,9 @@ def tokens_by_cause(steps: Sequence[Step], *, lacks_definitions: bool) -> Counte
             usage = Usage(input_tokens=tokens.input, output_tokens=tokens.output)
             seen.append(log.RequestRecord(usage=usage, characters=sizes))
         else:
-            totals[UNKNOWN] += tokens.input
-    for parts in input_by_cause(seen, None):
-        totals.update(parts)
-    return totals
+            unknown += tokens.input
+    yield {"output": output, UNKNOWN: unknown}
+    yield from input_by_cause(seen, None)
 
 
 def _with_opening_unknown(sizes: dict[str, int], opening: dict[str, int]) -> dict[str, int]:

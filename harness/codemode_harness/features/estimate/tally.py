@@ -1,13 +1,14 @@
 """Adds up the conversations of some traces, one at a time: their tokens, their cost and their ceilings."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
-from codemode_harness.features.estimate.ceilings import added_by_code, with_code, with_search
+from codemode_harness.features.estimate.ceilings import Spent, added_by_code, with_code, with_search
 from codemode_harness.features.estimate.steps import (
     UNKNOWN,
     Step,
@@ -21,7 +22,6 @@ from codemode_harness.features.traces.conversation import (
     Gap,
     Gaps,
     Thread,
-    Tokens,
     ToolRun,
 )
 from codemode_harness.features.traces.pricing import Pricing
@@ -33,6 +33,7 @@ from codemode_harness.report.tables import CAUSES
 Unit = Literal["tokens", "characters"]
 
 _LARGEST_SHOWN = 10
+_WAYS = (("code", with_code), ("search", with_search))
 
 
 class Spread(Record):
@@ -64,6 +65,7 @@ class Ceilings(Record):
 
 class Estimate(Record):
     conversations: int
+    user_turns: int
     requests: int
     tool_calls: int
     tokens: int | None
@@ -105,16 +107,17 @@ class _Tally:
         self._requests: Counter[int] = Counter()
         self._calls: Counter[int] = Counter()
         self._is_dearer: Counter[bool] = Counter()
-        self._causes: dict[Unit, Counter[str]] = defaultdict(Counter)
+        self._causes: dict[Unit, dict[str, int]] = defaultdict(lambda: defaultdict(int))
         self._savings: dict[tuple[str, Unit], _Saving] = defaultdict(_Saving)
         self._results = _ResultSizes()
-        self._cost = 0.0
+        self._cost, self._user_turns = 0.0, 0
 
     def add(self, conversation: Conversation) -> None:
         measured = [measure(thread) for thread in conversation]
         calls = [len(thread.calls) + len(thread.tool_runs) for thread in conversation]
         self._requests[sum(map(len, measured))] += 1
         self._calls[sum(calls)] += 1
+        self._user_turns += sum([_user_turns(thread) for thread in conversation if not thread.is_inner])
         lacking = [self._add_thread(*both) for both in zip(conversation, measured, strict=True)]
         self._gaps.add("no_definitions", count=any(lacking))
         self._gaps.add("media", count=any(turn.has_media for one in conversation for turn in one.turns))
@@ -128,31 +131,31 @@ class _Tally:
         lacks_definitions = thread.has_tools and not thread.lists_tools
         self._results.add(thread)
         for request in thread.requests:
-            self._gaps.add("no_usage", count=request.tokens is None)
-            self._gaps.add("no_prompt", count=not request.has_prompt)
-            self._gaps.add("no_reply", count=request.has_prompt and thread.reply(request) is None)
-            self._cost += self._pricing.cost(request.model, request.tokens) if request.tokens else 0
-        self._causes["tokens"].update(tokens_by_cause(steps, lacks_definitions=lacks_definitions))
+            if request.tokens:
+                self._cost += self._pricing.cost(request.model, request.tokens)
+            else:
+                self._gaps.add("no_usage")
+            if not request.has_prompt or thread.reply(request) is None:
+                self._gaps.add("no_reply" if request.has_prompt else "no_prompt")
         seen = [step for step in steps if step.request.has_prompt]
-        self._causes["characters"].update(characters_by_cause(seen))
+        _add_up(self._causes["tokens"], tokens_by_cause(steps, lacks_definitions=lacks_definitions))
+        _add_up(self._causes["characters"], characters_by_cause(seen))
         self._add_savings(seen, "characters", thread)
         self._add_savings([step for step in seen if step.request.tokens], "tokens", thread)
         return lacks_definitions
 
     def _add_savings(self, steps: Sequence[Step], unit: Unit, thread: Thread) -> None:
-        def spent(step: Step) -> Tokens:
-            return (unit == "tokens" and step.request.tokens) or step.characters
-
-        ways = {"code": with_code} | ({"search": with_search} if thread.lists_tools else {})
-        for way, least_of in ways.items():
+        spent: Spent = attrgetter("request.tokens" if unit == "tokens" else "characters")
+        cost = self._pricing.cost
+        for way, least_of in _WAYS if thread.lists_tools else _WAYS[:1]:
             saving = self._savings[way, unit]
+            saving.requests += len(steps)
             for step, least in least_of(steps, spent):
-                actual, model = spent(step), step.request.model
-                saving.requests += 1
+                actual = spent(step)
                 saving.spent += actual.input + actual.output
                 saving.saved += actual.input + actual.output - least.input - least.output
                 if unit == "tokens":
-                    saving.money += self._pricing.cost(model, actual) - self._pricing.cost(model, least)
+                    saving.money += cost(step.request.model, actual) - cost(step.request.model, least)
 
     def findings(self) -> Estimate:
         self._pricing.check_names()
@@ -162,13 +165,14 @@ class _Tally:
         with_usage = requests - self._gaps.counts["no_usage"]
         unit: Unit = "tokens" if 2 * with_usage >= requests else "characters"
         is_priced = bool(prices) and all(prices.values())
-        causes, whole = [*CAUSES, UNKNOWN], self._causes[unit].total()
+        causes, whole = [*CAUSES, UNKNOWN], sum(self._causes[unit].values())
         judged = self._is_dearer.total()
         return Estimate(
             conversations=self._requests.total(),
+            user_turns=self._user_turns,
             requests=requests,
             tool_calls=_sum(self._calls),
-            tokens=self._causes["tokens"].total() if with_usage else None,
+            tokens=sum(self._causes["tokens"].values()) if with_usage else None,
             tokens_by_cause={one: self._causes["tokens"][one] for one in causes} if with_usage else None,
             cost=self._cost if is_priced else None,
             prices=prices,
@@ -184,6 +188,19 @@ class _Tally:
             dearer_with_code=self._is_dearer[True] / judged if judged else None,
             gaps=tuple(self._gaps),
         )
+
+
+def _user_turns(thread: Thread) -> int:
+    """How often the user spoke, from the turn that the first request answers on."""
+    roles = "".join([turn.role[0] for turn in thread.turns])
+    # Text that comes with a tool's result is the agent's own reminder.
+    return ("u" in roles) + roles.count("au", max(thread.requests[0].sent, roles.find("u")))
+
+
+def _add_up(totals: dict[str, int], parts: Iterable[Mapping[str, int]]) -> None:
+    for part in parts:
+        for cause, size in part.items():
+            totals[cause] += size
 
 
 def _ceiling(saving: _Saving, unit: Unit, is_priced: bool) -> Ceiling | None:

@@ -86,6 +86,10 @@ class Entry(NamedTuple):
     """When the vendor made the response, since some servers give every response one id."""
     continues: str = ""
     """The id of the response whose history the vendor kept, and which `turns` therefore lack."""
+    start: float = 0
+    """When it was sent, in seconds, where that is known."""
+    is_inner: bool = False
+    """Whether an agent began its thread, and no user."""
     has_error: bool = False
     tool_runs: tuple[ToolRun, ...] = ()
     """Calls that are known from the tools' own spans alone."""
@@ -116,6 +120,8 @@ class Thread(NamedTuple):
     turns: tuple[Turn, ...]
     requests: tuple[Request, ...]
     tool_runs: tuple[ToolRun, ...] = ()
+    is_inner: bool = False
+    """Whether an agent began it, and no user."""
 
     def reply(self, request: Request) -> Turn | None:
         return self.turns[request.sent] if request.sent < len(self.turns) else None
@@ -138,15 +144,17 @@ Conversation = tuple[Thread, ...]
 
 
 _GapKind = Literal[
-    "bad_record", "unread_rest", "other_record", "repeated", "failed", "no_request", "no_usage",
-    "unread_usage", "shared_usage", "no_prompt", "no_reply", "unlogged_request", "no_definitions", "media",
-    "no_price",
+    "bad_record", "unread_rest", "other_record", "unknown_span", "repeated", "failed", "no_request",
+    "no_usage", "unread_usage", "shared_usage", "no_prompt", "no_reply", "unlogged_request", "no_definitions",
+    "media", "no_price",
 ]  # fmt: skip
 
 _GAP_MESSAGES: dict[_GapKind, str] = {
     "bad_record": "Records that can't be read, and were skipped: {count}.",
     "unread_rest": "Files that break off, so that the rest of each is unread: {count}.",
     "other_record": "Records in no known form of trace, which were skipped: {count}.",
+    "unknown_span": "Spans that look like requests to a model, but follow no known convention, and were "
+    "skipped: {count}.",
     "repeated": "Records that repeat another, and count once: {count}.",
     "failed": "Requests that ended in an error with no usage, and were skipped: {count}.",
     "no_request": "Traces with no request to a model, which were skipped: {count}.",
@@ -180,8 +188,9 @@ class Gaps:
         self._first: dict[_GapKind, str] = {}
 
     def add(self, kind: _GapKind, example: str = "", count: int = 1) -> None:
-        self.counts[kind] += count
-        self._first.setdefault(kind, example)
+        if count:
+            self.counts[kind] += count
+            self._first.setdefault(kind, example)
 
     def __iter__(self) -> Iterator[Gap]:
         for kind, said in _GAP_MESSAGES.items():

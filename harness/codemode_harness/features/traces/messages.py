@@ -26,8 +26,9 @@ _ROLES: dict[str, Role] = {
 _CALLS = ("tool_use", "tool_call", "tool-call", "function_call")
 _RESULTS = ("tool_result", "tool_call_response", "tool-result", "function_call_output")
 _THINKING = ("thinking", "redacted_thinking", "reasoning")
+_UNSEEN = ("thought", "reasoningContent", "cachePoint")
 _TEXTS = ("", "text", "input_text", "output_text", "refusal")
-_CALL_ID = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "id")
+_CALL_ID = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
 
 _SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
 _SCHEMA = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
@@ -62,7 +63,7 @@ def read_chat(record: dict[str, Any]) -> Entry | None:
     continues = as_text(request.get("previous_response_id"))
     kept = request.get("conversation") if "input" in request else None  # The vendor has its earlier turns.
     return Entry(
-        model=as_text(response.get("model") or request.get("model") or record.get("model")),
+        model=as_text(response.get("model") or first(request, "model", "modelId") or record.get("model")),
         system=system,
         tools=tools,
         turns=tuple(turns),
@@ -109,8 +110,8 @@ def read_prompt(body: Any) -> Prompt:
     system, turns = [text_of(instructions)] if instructions else [], []
     for turn in _read_turns(messages, "user"):
         system.append(turn.text) if turn.role == "system" else turns.append(turn)
-    listed = items_of(first(settings, "tools", "functions"))
-    listed = listed or [message["content"] for message in messages if _is_definition(message)]
+    tools = first(settings, "tools", "functions") or fields_of(settings.get("toolConfig")).get("tools")
+    listed = items_of(tools) or [message["content"] for message in messages if _is_definition(message)]
     return Prompt("\n\n".join(filter(None, system)), read_definitions(listed), joined(turns))
 
 
@@ -121,6 +122,7 @@ def read_reply(body: Any) -> Turn | None:
         if choices := items_of(first(body, "choices", "candidates")):
             body = fields_of(choices[0])
         body = first(body, "message", "output", "content")
+        body = body["message"] if isinstance(body, dict) and body.keys() == {"message"} else body
     for turn in reversed(joined(_read_turns(body if isinstance(body, list) else [body], "assistant"))):
         if turn.role == "assistant":
             return turn
@@ -138,8 +140,9 @@ def _definitions(packed: bytes) -> tuple[Definition, ...]:
     for entry in map(fields_of, marshal.loads(packed)):
         if declared := items_of(first(entry, "function_declarations", "functionDeclarations")):
             found += read_definitions(declared)
-        elif name := as_text((tool := fields_of(entry.get("function")) or entry).get("name")):
-            description, parameters = as_text(tool.get("description")), fields_of(first(tool, *_SCHEMA))
+        elif name := as_text((tool := fields_of(first(entry, "function", "toolSpec")) or entry).get("name")):
+            description, schema = as_text(tool.get("description")), fields_of(first(tool, *_SCHEMA))
+            parameters = fields_of(schema["json"]) if schema.keys() == {"json"} else schema
             text = as_text({"name": name, "description": description, "parameters": parameters})
             found.append(Definition(name, text))
     return tuple(found)
@@ -222,7 +225,7 @@ def _from_parts(content: Any, role: Role) -> list[Turn]:
             turns.append(_result(result, first(result, "content", "response", "result", "output")))
         elif call := _as_call(part):
             turns.append(Turn("assistant", "", (_call(call),)))
-        elif (kind := part.get("type") or "") in _THINKING or part.get("thought"):
+        elif (kind := part.get("type") or "") in _THINKING or any(map(part.get, _UNSEEN)):
             continue
         elif kind in _TEXTS and (text := first(part, "text", "content", "refusal")) is not None:
             texts.append(as_text(text))
@@ -238,13 +241,13 @@ def _as_result(part: Any) -> dict[str, Any]:
         return {}
     if part.get("type") in _RESULTS:
         return part
-    return fields_of(first(part, "function_response", "functionResponse"))
+    return fields_of(first(part, "function_response", "functionResponse", "toolResult"))
 
 
 def _as_call(part: dict[str, Any]) -> dict[str, Any]:
     if part.get("type") in _CALLS or "toolName" in part:
         return part
-    return fields_of(first(part, "function_call", "functionCall"))
+    return fields_of(first(part, "function_call", "functionCall", "toolUse"))
 
 
 def _call(call: Mapping[str, Any]) -> Call:
@@ -256,8 +259,8 @@ def _call(call: Mapping[str, Any]) -> Call:
 def _result(result: Mapping[str, Any], content: Any) -> Turn:
     answers = Call(as_text(first(result, *_CALL_ID)), as_text(first(result, "name", "toolName")), "")
     if isinstance(content, list) and content and all(map(_is_block, content)):
-        text = "\n".join(as_text(first(block, "text", "content")) for block in content)
-        has_media = any(block["type"] not in _TEXTS for block in content)
+        text = "\n".join(as_text(first(block, "text", "content", "json")) for block in content)
+        has_media = any(block.get("type", "") not in _TEXTS for block in content)
         return Turn("tool", text, answers=answers, has_media=has_media)
     return Turn("tool", as_text(content), (), answers)
 
@@ -266,6 +269,8 @@ def _is_block(item: Any) -> bool:
     """Whether an item of a result is a block of content, and no row of the tool's own with a `type`."""
     if not isinstance(item, dict):
         return False
+    if item.keys() in ({"text"}, {"json"}):  # Bedrock's have no type.
+        return True
     if item.get("type") in ("text", "input_text"):
         return "text" in item or "content" in item
     is_media = item.get("type") in ("image", "image_url", "input_image", "document")

@@ -9,19 +9,11 @@ _make: Any = tuple.__new__
 
 
 def pack_turns(turns: tuple[Turn, ...]) -> bytes:
-    return marshal.dumps(
-        [
-            (
-                role,
-                text,
-                calls and [*map(tuple, calls)],
-                answers and (*answers,),
-                media,
-                tokens and (*tokens,),
-            )
-            for role, text, calls, answers, media, tokens in turns
-        ]
-    )
+    plain = [
+        (role, text, calls and [*map(tuple, calls)], answers and (*answers,), media, tokens and (*tokens,))
+        for role, text, calls, answers, media, tokens in turns
+    ]
+    return marshal.dumps(plain)
 
 
 def unpack_turns(packed: bytes) -> tuple[Turn, ...]:

@@ -33,6 +33,10 @@ class Pricing:
         self.prices[model] = None
         return 0
 
+    def price(self, model: str) -> Price | None:
+        """The price of a model that `cost` was asked about."""
+        return self.prices.get(model or _UNNAMED)
+
     def check_names(self) -> None:
         for name in self._named:
             if self.prices and name not in self.prices:

@@ -33,8 +33,9 @@ _NOT_UTF8 = "it isn't UTF-8 text"
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".log")
 _RECORDS_TO_TELL_BY = 50
 _A_MESSAGE = ': a message alone. Save each conversation as {"messages": [...]}'
+_NO_REQUEST = "The traces hold no request to a model."
 _FORMATS = (
-    "Give OpenAI or Anthropic messages as JSON Lines, a Langfuse export with its observations, or "
+    "Give OpenAI or Anthropic messages as JSON Lines, an export of Langfuse, LangSmith or Phoenix, or "
     "OpenTelemetry spans as JSON: see docs/reference/traces.md."
 )
 
@@ -49,7 +50,7 @@ def read_conversations(paths: Sequence[Path], gaps: Gaps) -> Iterator[Conversati
                 _add_file(path, sorter, gaps)
             conversations = sorter.conversations()
             if (opening := next(conversations, None)) is None:
-                raise UsageError(f"The traces hold no request to a model. {_FORMATS}")
+                raise UsageError(" ".join([_NO_REQUEST, *(gap.message for gap in gaps), _FORMATS]))
             yield opening
             yield from conversations
     except sqlite3.OperationalError as error:

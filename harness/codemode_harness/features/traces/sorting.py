@@ -9,7 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from codemode_harness.features.traces.conversation import Conversation, Definition, Entry, Gaps, Thread
+from codemode_harness.features.traces.conversation import Conversation, Definition, Entry, Gaps
 from codemode_harness.features.traces.packing import pack_rest, pack_turns, unpack_entry, unpack_turns
 from codemode_harness.features.traces.spans import Span, trace_entries
 from codemode_harness.features.traces.threads import make_thread, with_kept_history
@@ -47,7 +47,7 @@ _TOOL_LISTS = 32
 
 
 class Sorter:
-    """Groups entries into conversations in a private, temporary SQLite file. Only its own bytes are loaded."""
+    """Groups entries into conversations in a temporary SQLite file. It loads only its own bytes."""
 
     def __init__(self, gaps: Gaps) -> None:
         self._gaps = gaps
@@ -80,7 +80,9 @@ class Sorter:
         self._enter_chains()
         self._database.executemany("INSERT INTO placed VALUES (?, ?, ?, ?)", self._placed())
         for _, rows in groupby(self._run(_IN_ORDER), itemgetter(0)):
-            yield tuple([self._thread([*thread]) for _, thread in groupby(rows, itemgetter(1))])
+            threads = [self._entries_of([*thread]) for _, thread in groupby(rows, itemgetter(1))]
+            threads.sort(key=lambda entries: entries[0].start)
+            yield tuple([make_thread(entries, self._gaps) for entries in threads])
 
     def _enter(self, entry: Entry) -> None:
         self._entries += 1
@@ -139,7 +141,7 @@ class Sorter:
                 return found[3], found[4]
         return None
 
-    def _thread(self, placed: Sequence[tuple[Any, int, int, int]]) -> Thread:
+    def _entries_of(self, placed: Sequence[tuple[Any, int, int, int]]) -> list[Entry]:
         rows = [(*self._run(_ENTRY, (number,)).fetchone(), length) for *_, number, length in placed]
         # The last entry repeats the others' turns. Only a saved conversation has more in its own: usage.
         whole, entries = unpack_turns(rows[-1][2]), []
@@ -147,7 +149,7 @@ class Sorter:
             entry = unpack_entry(rest, self._tools(tools), whole[:length])
             is_shorter = entry.is_transcript and length < len(whole)
             entries.append(entry._replace(turns=unpack_turns(turns)) if is_shorter else entry)
-        return make_thread(entries, self._gaps)
+        return entries
 
     def _packed(self, entry: Entry) -> tuple[bytes | None, bytes, int | None, bytes]:
         response = _key(entry.response) if entry.response else None

@@ -46,7 +46,7 @@ def make_thread(entries: Sequence[Entry], gaps: Gaps) -> Thread:
             if tokens and tokens.unread:
                 gaps.add("unread_usage", f"{tokens.unread[0][:80]!r}")
             requests.append(Request(at, entry.model, entry.system, entry.tools, tokens, entry.has_prompt))
-    return Thread(turns, tuple(requests), runs)
+    return Thread(turns, tuple(requests), runs, entries[0].is_inner)
 
 
 def _tokens(entry: Entry, places: Sequence[int], gaps: Gaps) -> Sequence[Tokens | None]:
