@@ -18,9 +18,9 @@ _NO_FORECAST = (
 
 
 def document(found: Estimate) -> Document:
-    sizes = {"conversation": found.conversations, "user turn": found.user_turns}
+    sizes: dict[str, int | None] = {"conversation": found.conversations, "user turn": found.user_turns}
     sizes |= {"request": found.requests, "tool call": found.tool_calls}
-    title = ", ".join(counted(count, noun) for noun, count in sizes.items())
+    title = ", ".join(counted(count, noun) for noun, count in sizes.items() if count is not None)
     title += ", and no usage" if found.tokens is None else f", {counted(found.tokens, 'token')}"
     title += "" if found.cost is None else f", costing {_money(found.cost, found)}"
     prices = costs.describe_prices({model: price for model, price in found.prices.items() if price})

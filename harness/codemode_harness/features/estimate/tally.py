@@ -65,7 +65,7 @@ class Ceilings(Record):
 
 class Estimate(Record):
     conversations: int
-    user_turns: int
+    user_turns: int | None
     requests: int
     tool_calls: int
     tokens: int | None
@@ -169,7 +169,7 @@ class _Tally:
         judged = self._is_dearer.total()
         return Estimate(
             conversations=self._requests.total(),
-            user_turns=self._user_turns,
+            user_turns=None if self._gaps.counts["no_prompt"] else self._user_turns,
             requests=requests,
             tool_calls=_sum(self._calls),
             tokens=sum(self._causes["tokens"].values()) if with_usage else None,

@@ -51,7 +51,7 @@ def test_a_file_as_it_is_really_saved_reads_as_a_clean_one(form, name):
 
 
 def test_a_list_is_read_across_the_ends_of_its_chunks(monkeypatch):
-    monkeypatch.setattr("codemode_harness.features.traces.reading._CHUNK", 7)
+    monkeypatch.setattr("codemode_harness.features.traces.json_records._CHUNK", 7)
     assert read("[" + ",\n".join(LINES) + "]", "traces.json") == estimated(RECORDS)
 
 
@@ -68,7 +68,7 @@ def test_a_list_is_read_across_the_ends_of_its_chunks(monkeypatch):
     ids=["cut", "bytes", "deep", "long", "other", "null"],
 )
 def test_a_bad_line_is_counted_and_costs_only_itself(bad, kind, cause, monkeypatch):
-    monkeypatch.setattr("codemode_harness.features.traces.reading.MAX_CHARACTERS", 200_000)
+    monkeypatch.setattr("codemode_harness.features.traces.json_records.MAX_CHARACTERS", 200_000)
     found = read(b"\n".join([LINES[0].encode(), bad, LINES[1].encode(), bad]))
     assert (counts(found), gaps(found)) == ((1, 2, 1, 320), {kind: 2})
     assert f"traces.jsonl {cause}" in found.gaps[0].message
