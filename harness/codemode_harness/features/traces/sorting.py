@@ -97,7 +97,7 @@ class Sorter:
     def _enter_spans(self) -> None:
         in_order = self._run("SELECT trace, span FROM spans ORDER BY trace, start, rowid")
         for _, rows in groupby(in_order, itemgetter(0)):
-            entries = trace_entries([pickle.loads(span) for _, span in rows])
+            entries = trace_entries([pickle.loads(span) for _, span in rows], self._gaps)
             self._gaps.add("no_request", count=not entries)
             for entry in entries:
                 self.add_entry(entry)
