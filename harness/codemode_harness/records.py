@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 Cause = Literal["instructions", "example", "question", "reply", "result"]
 EndReason = Literal[
     "stalled", "interrupted", "budget_spent", "refused", "sandbox_lost", "tools_lost", "check_failed",
-    "agent_failed", "unmeasured",
+    "agent_failed", "unmeasured", "user_failed", "turn_limit",
 ]  # fmt: skip
 """Why an episode ended, where its outcome has several causes."""
 CodeElsewhere = Literal["program", "nowhere"]

@@ -164,16 +164,26 @@ ALIKE = {
     "price": ("--price", "3,15,0.3"),
 }
 """These end no episode, so the result is the same at their default and away from it."""
-OWN_TESTS = {"writes", "examples", "async_tools", "until_decided", "output_bytes", "message_bytes"}
+OWN_TESTS = {
+    "writes",
+    "examples",
+    "async_tools",
+    "until_decided",
+    "output_bytes",
+    "message_bytes",
+    "max_turns",
+}
 OFF_BY_DEFAULT = {"max_stalls", "max_tokens", "max_cost", "margin", "allow", "provider_options"}
 """The stalls of a first look are too few tasks for any choice."""
 LOSES_A_PAIR = {"request_timeout"}
 """It ends in an outage, which is counted against any choice. test_twin.py has those."""
 WHAT_IS_RUN = {"suite", "model", "modes", "agent", "toolset", "tasks", "out", "base_url", "lab", "variants"}
+WHAT_IS_RUN |= {"user_model", "user_base_url"}
 SETTING_OF = {
     "steps": "max_steps", "stalls": "max_stalls", "calls": "max_calls", "result_bytes": "max_result_bytes",
     "call_seconds": "call_timeout", "block_seconds": "block_timeout", "seconds": "block_timeout",
     "episode_seconds": "timeout", "policy": "writes", "max": "max_writes", "idempotent": "idempotency",
+    "turns": "max_turns", "in_all": "max_writes",
 }  # fmt: skip
 
 
@@ -187,7 +197,7 @@ def test_every_setting_and_limit_is_classed():
     classed = [*LIMITS, *ALIKE, *OWN_TESTS, *OFF_BY_DEFAULT, *LOSES_A_PAIR, *WHAT_IS_RUN]
     assert sorted(settings) == sorted(classed), "Class it above. If it can end an episode, add it to LIMITS."
     assert not any(Settings.model_fields[name].default for name in OFF_BY_DEFAULT)
-    assert {one.setting for one in KINDS.values()} - {None} <= {*LIMITS, "writes", "max_stalls"}
+    assert {one.setting for one in KINDS.values()} - {None} <= {*LIMITS, "writes", "max_stalls", "max_turns"}
 
 
 @pytest.mark.slow

@@ -118,6 +118,8 @@ def _settings(saved: dict[str, Any], histories: Iterable[History], changes: dict
     # One --base-url replaces them all, so all are asked for.
     is_partial = any(HIDDEN in url for url in settings.base_url)
     missing = [f"--base-url URL (it was {shown_url(url)})" for url in settings.base_url if is_partial]
+    if settings.user_base_url and HIDDEN in settings.user_base_url:
+        missing.append(f"--user-base-url URL (it was {shown_url(settings.user_base_url)})")
     missing += [
         f"--option {name}=VALUE"
         for name, one in settings.provider_options.items()

@@ -15,6 +15,7 @@ from codemode_harness.episode.judging import Judge, checked, judge_answer
 from codemode_harness.episode.meter import Budget, EpisodeEnded, Meter, characters
 from codemode_harness.episode.mode import CodePlace, Mode, Trajectory, as_text
 from codemode_harness.episode.suite_tools import run_hook
+from codemode_harness.episode.user import UserModel, user_of
 from codemode_harness.errors import RunError
 from codemode_harness.log.format import OUTCOMES, Episode, WriteLine
 from codemode_harness.log.interventions import with_interventions
@@ -85,6 +86,7 @@ async def run_episode(
     seed: int = 0,
     repeat: int = 0,
     log_write: Callable[[WriteLine], None] | None = None,
+    user_model: UserModel | None = None,
 ) -> Episode:
     """Run and judge an episode. Cancelled while the model works, it is `stopped`, so its cost is logged."""
     clock, rules = Clock(), arm.rules
@@ -95,7 +97,9 @@ async def run_episode(
     trajectory = Trajectory([*arm.opening], task.compares_an_answer, task.is_conversation)
     reply, ended = None, EpisodeEnded("no_answer")  # The outcome of a reply is for the judge to say.
     # The seed leaves the arm out, so that every mode is handed the same handles.
-    async with suite.toolset.session(f"{seed}:{task.id}:{repeat}") as tools:
+    luck = f"{seed}:{task.id}:{repeat}"
+    user = user_of(task, user_model, budget, rules.limits, luck)
+    async with suite.toolset.session(luck) as tools:
         await run_hook(suite, tools, suite.spec.reset, task.id)
         restarts = tools.restarts
         gate = Gate(rules, tools, clock, context=task, keeps_arguments=task.check is not None)
@@ -109,10 +113,13 @@ async def run_episode(
             before_request=partial(_end_if_stalled, gate, trajectory),
             retry_policy=arm.retry_policy,
             sees_requests_out=arm.request_seconds < rules.limits.episode_seconds,
+            allows_silence=task.is_conversation,
         )
         try:
             async with _sorting_refusals(arm, meter), clock.limit(rules.limits.episode_seconds):
-                reply = await converse(arm.mode, task, meter, gate, trajectory)
+                reply = await converse(arm.mode, task, user, meter, gate, trajectory)
+            if user.was_cut_off:
+                ended = EpisodeEnded("no_answer", reason="turn_limit")
         except EpisodeEnded as error:
             ended = error
         except TimeoutError:
@@ -127,7 +134,7 @@ async def run_episode(
             ended = EpisodeEnded("stopped", "The run was interrupted.", "interrupted")
         if arm.traits.is_outside and not meter.requests and ended.outcome in OUTCOMES:
             reply, ended = None, _unmetered(ended)
-        seconds = time.perf_counter() - started
+        seconds = time.perf_counter() - started - user.seconds
         state_hook = None if ended.reason == "interrupted" else suite.spec.state
         state = await run_hook(suite, tools, state_hook, task.id)
         restarts = tools.restarts - restarts
@@ -147,6 +154,7 @@ async def run_episode(
         transcript=tuple(trajectory.transcript),
         turns=tuple(trajectory.turns) if task.is_conversation else (),
         requests=tuple(meter.requests),
+        user_usage=user.usage,
         retries=meter.retries,
         uncarried=trajectory.uncarried,
         ignored_tools=trajectory.ignored_tools,
@@ -193,14 +201,18 @@ def _unmetered(ended: EpisodeEnded) -> EpisodeEnded:
 
 def _end_if_stalled(gate: Gate, trajectory: Trajectory) -> None:
     most = gate.rules.limits.stalls
-    if most is not None and stalls(trajectory.transcript, gate.calls, trajectory.searches) >= most:
+    since = trajectory.turns[-1].requests_before if trajectory.turns else 0
+    if most is not None and stalls(trajectory.transcript, gate.calls, trajectory.searches, since) >= most:
         detail = "Too many replies in a row failed, or repeated the one before."
         raise EpisodeEnded("step_limit", detail, "stalled")
 
 
-def stalls(transcript: Sequence[Message], calls: Sequence[Call], searches: Sequence[Search]) -> int:
+def stalls(
+    transcript: Sequence[Message], calls: Sequence[Call], searches: Sequence[Search], since: int = 0
+) -> int:
     """How many of the latest replies, in a row, failed with no call that worked, or only repeated the last.
 
+    The first `since` replies, which answered the user's earlier turns, are left out.
     A repeat that brings a new result, as polling does, is no stall.
     It goes by the calls, so code that crashes after a good call has got as far as a list of calls would.
     """
@@ -217,8 +229,8 @@ def stalls(transcript: Sequence[Message], calls: Sequence[Call], searches: Seque
     for call in calls:
         if 0 < call.reply <= len(turns):
             turns[call.reply - 1].append(call.result_sha256)
-    count = 0
-    for number, (before, now) in enumerate(zip([None, *turns], turns, strict=False), start=1):
+    count, latest = 0, turns[since:]
+    for number, (before, now) in enumerate(zip([None, *latest], latest, strict=False), start=since + 1):
         is_stuck = (number in failed and number not in worked) or (now == before and number not in wrote)
         count = count + 1 if is_stuck else 0
     return count

@@ -6,17 +6,19 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from codemode_harness.log import format as log
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model, Outage, RateLimited, Refusal, Reply, Request
+from codemode_harness.models.replies import is_silent, with_fault
 from codemode_harness.models.retries import RetryPolicy
 from codemode_harness.records import EndReason, Message, ToolDefinition, Usage
 from codemode_harness.runtime.gate.limits import Clock
 
 _MOST_UNCOUNTED = 3
 """How many replies with no usage stop a run that has a budget. A server may leave one out now and then."""
+_Result = TypeVar("_Result")
 _CAUSES = {"example": "instructions", "result": "results", "reply": "replayed"}
 
 
@@ -95,6 +97,7 @@ class Meter:
         before_request: Callable[[], None] = lambda: None,
         retry_policy: RetryPolicy | None = None,
         sees_requests_out: bool = False,
+        allows_silence: bool = False,
     ) -> None:
         # With `sees_requests_out`, the clock waits for a request, so a hung server is no `timeout`.
         self.requests: list[log.RequestRecord] = []
@@ -107,20 +110,28 @@ class Meter:
         self._clock = clock
         self._policy = retry_policy or RetryPolicy()
         self._sees_requests_out = sees_requests_out
+        self._allows_silence = allows_silence
+        self._before_the_turn = 0
+
+    def next_turn(self) -> None:
+        """Begin a later user turn, which has steps and time of its own."""
+        self._before_the_turn = len(self.requests)
+        self._clock.restart()
 
     async def complete(self, request: Request) -> Reply:
         """The episode's next reply. Raises `EpisodeEnded` if its steps or the run's budget are used up."""
-        if len(self.requests) >= self._steps:
+        if len(self.requests) - self._before_the_turn >= self._steps:
             raise EpisodeEnded("step_limit")
         self._before_request()
         if spent := self._budget.exhausted:
             raise EpisodeEnded("stopped", spent, "budget_spent")
         reply = await self.send(request)
-        if not (reply.fault or reply.message.calls or reply.message.content.strip()):
-            return reply.model_copy(
-                update={"fault": "bad_reply", "detail": "The reply had no text and no call."}
-            )
-        return reply
+        if not is_silent(reply.message) or reply.fault == "context_overflow":
+            return reply
+        if self._allows_silence:
+            # Strong models may say nothing after a write, and their user then simply goes on.
+            return reply.model_copy(update={"fault": None, "detail": None})
+        return reply if reply.fault else with_fault(reply, "bad_reply", "The reply had no text and no call.")
 
     async def send(self, request: Request) -> Reply:
         """One round-trip, with its retries. Raises the last `Outage` when they run out."""
@@ -155,9 +166,9 @@ class Meter:
         self.retries += 1
         await self.off_the_clock(asyncio.sleep(seconds))
 
-    async def off_the_clock(self, waiting: Awaitable[object]) -> None:
+    async def off_the_clock(self, waiting: Awaitable[_Result]) -> _Result:
         with self._clock.paused():
-            await waiting
+            return await waiting
 
     async def _attempt(self, request: Request) -> Reply:
         """Send the request once, log it and charge for it. An outage is off the clock, and isn't logged."""

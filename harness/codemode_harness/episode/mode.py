@@ -72,7 +72,7 @@ class ModeInputs:
 
     def question(self, task: Task) -> Message:
         asked = self.phrasing.ask("" if self.facts_come_first else self.suite.facts, task.question)
-        asked += as_rows(task.columns) if task.columns else ""
+        asked += as_rows(task.columns, may_come_later=task.is_conversation) if task.columns else ""
         return Message(role="user", cause="question", content=asked)
 
 

@@ -35,6 +35,7 @@ _MAX_OUTPUT_TOKENS = 2048
 _MAX_OUTPUT_TOKENS_THINKING = 8192
 
 _ADDRESS = "http://127.0.0.1:11434"
+_KEY_VARIABLE = "OLLAMA_API_KEY"
 _TESTED_VERSION = (0, 24)
 _OMITS_CACHED_TOKENS = "0.30.0"
 _BESIDE_OPTIONS = ("think", "keep_alive", "format")
@@ -68,7 +69,9 @@ def _endpoint(options: ModelOptions) -> Endpoint:
         host = f"127.0.0.1{host}" if host.startswith(":") else host
         address = f"http://{host if re.search(r':[^]]*$', host) else f'{host}:11434'}{slash}{path}"
     source = "--base-url" if options.base_url else "OLLAMA_HOST"
-    return endpoint(address, source=source, key_variable="OLLAMA_API_KEY", example=_ADDRESS)
+    return endpoint(
+        address, source=source, key_variable=options.key_variable or _KEY_VARIABLE, example=_ADDRESS
+    )
 
 
 @asynccontextmanager
@@ -77,7 +80,7 @@ async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
     server = Server(
         f"ollama at {address.origin}",
         if_down="Start it with `ollama serve`, or give its address with --base-url.",
-        if_unauthorized="Set OLLAMA_API_KEY, or run `ollama signin`.",
+        if_unauthorized=f"Set {options.key_variable or _KEY_VARIABLE}, or run `ollama signin`.",
         if_not_found=f"Run `ollama pull {name}`.",
         redactor=address.redactor,
     )

@@ -36,15 +36,17 @@ def check(name: str, options: ModelOptions) -> None:
 
 @asynccontextmanager
 async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
-    address = OPENAI.endpoint(options.base_url)
+    vendor = OPENAI.keyed_by(options.key_variable)
+    address = vendor.endpoint(options.base_url)
     server = Server(
         address.origin,
         if_down="Check that the server is running and that --base-url names it.",
-        if_unauthorized="Run `export OPENAI_API_KEY=...` with a key that may use this model.",
+        if_unauthorized=f"Run `export {vendor.key_variable}=...` with a key that may use this model.",
         if_not_found="Check the model's name and --base-url, which usually ends in /v1.",
         redactor=address.redactor,
     )
-    headers = {header: value for header, var in _HEADER_VARIABLES.items() if (value := header_value(var))}
+    of_the_usual_key = {} if options.key_variable else _HEADER_VARIABLES
+    headers = {header: value for header, var in of_the_usual_key.items() if (value := header_value(var))}
     # Some servers that check no key still want the header, which OpenAI's SDK always sends.
     headers["Authorization"] = "Bearer no-key"
     async with open_transport(address, server, options.request_seconds, headers) as transport:

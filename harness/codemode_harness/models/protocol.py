@@ -37,6 +37,8 @@ class Refusal(RunError):
 
 class ModelOptions(Record):
     base_url: str | None = None
+    key_variable: str | None = None
+    """The environment variable that holds the key, in place of the provider's usual ones."""
     temperature: float | None = 0.0
     seed: int = 0
     max_output_tokens: int | None = None

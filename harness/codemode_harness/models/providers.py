@@ -71,7 +71,8 @@ def split_spec(spec: str) -> tuple[str, str]:
 def _vendor(prefix: str, options: ModelOptions) -> Vendor | None:
     """The hosted vendor, if the requests go to one."""
     is_openais = prefix == "openai" and OPENAI.owns(OPENAI.endpoint(options.base_url))
-    return OPENAI if is_openais else VENDORS.get(prefix)
+    vendor = OPENAI if is_openais else VENDORS.get(prefix)
+    return vendor and vendor.keyed_by(options.key_variable)
 
 
 def _check_options(options: ModelOptions) -> None:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import count
 from typing import Any, Literal, TypeVar
 
+from codemode_harness import prompts
 from codemode_harness.models.protocol import Fault, Reply
 from codemode_harness.records import Message, ToolCall, Usage
 from codemode_tasks.replies import without_thinking
@@ -77,12 +78,15 @@ def is_cut(reply: Reply) -> bool:
 
 
 def replayable(messages: Sequence[Message]) -> list[Message]:
-    """The messages with unique call ids, legal tool names, and arguments that are JSON objects."""
+    """The messages with unique call ids, legal tool names, JSON objects as arguments, and no empty reply."""
     replay: list[Message] = []
     taken: set[str] = set()
     unanswered: defaultdict[str | None, deque[str]] = defaultdict(deque)
     for message in messages:
         changes: dict[str, Any] = {"content": encodable(message.content)}
+        if message.role == "assistant" and is_silent(message):
+            # Servers refuse an empty reply, one that only thinks, and a user's turn straight after a result.
+            changes = {"content": prompts.SILENCE, "reasoning": None, "extras": None}
         if message.calls:
             changes["calls"] = _unique(map(_valid_call, message.calls), taken)
             for old, new in zip(message.calls, changes["calls"], strict=True):
@@ -91,6 +95,10 @@ def replayable(messages: Sequence[Message]) -> list[Message]:
             changes["call_id"] = unanswered[message.call_id].popleft()
         replay.append(_with(message, **changes))
     return replay
+
+
+def is_silent(reply: Message) -> bool:
+    return not (reply.calls or reply.content.strip())
 
 
 def encodable(text: str) -> str:

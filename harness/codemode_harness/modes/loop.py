@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
+from codemode_harness import prompts
 from codemode_harness.episode.meter import EpisodeEnded, Meter
 from codemode_harness.episode.mode import ModeInputs, Trajectory, as_history
 from codemode_harness.models.protocol import Reply, Request
@@ -74,9 +75,11 @@ class LoopMode(ABC):
     @asynccontextmanager
     async def open(self, meter: Meter, gate: Gate, trajectory: Trajectory) -> AsyncIterator[LoopSession]:
         transcript = trajectory.transcript
-        if self.inputs.asks_for_answers and not trajectory.asks_for_an_answer:
-            unasked = transcript[0].content.replace(f"\n{self.how_to_answer}", "")
-            transcript[0] = transcript[0].model_copy(update={"content": unasked})
+        if self.inputs.asks_for_answers and (trajectory.is_conversation or not trajectory.asks_for_an_answer):
+            usual = f"\n{self.how_to_answer}"
+            own = f"\n{prompts.MAY_ASK}{usual}" if trajectory.asks_for_an_answer else ""
+            system = transcript[0].content.replace(usual, own)
+            transcript[0] = transcript[0].model_copy(update={"content": system})
         async with self.handler(gate, trajectory) as handler:
             yield LoopSession(meter, gate, transcript, handler, self.runs_fences)
 

@@ -13,9 +13,10 @@ from codemode_harness.run.settings import Settings
 from codemode_harness.runtime.gate.catalog import Catalog, Entry
 from codemode_harness.runtime.gate.gate import Rules
 from codemode_harness.runtime.gate.limits import EpisodeLimits
+from codemode_harness.words import counted
 from codemode_tasks.suites.rows import RowsToolset
 from codemode_tasks.suites.spec import SuiteSpec
-from codemode_tasks.suites.suite import Suite
+from codemode_tasks.suites.suite import Suite, Task
 
 ENOUGH_TEMPLATES = 20
 
@@ -45,6 +46,11 @@ def foreseen_interventions(
     """What is likely to withdraw the run's choice, so that the user can change it before spending."""
     if set(settings.model) == {REFERENCE} or settings.lab or not suite.tasks:
         return
+    if recited := sent_word_for_word(settings, suite.tasks):
+        yield (
+            f"The turns of {counted(recited, 'recorded conversation')} will be sent word for word, whatever "
+            "an arm has just said, so the run gives costs alone. To choose an arm, pass --user-model MODEL."
+        )
     is_pretended = rules[0].writes.policy == "dry-run" and not (settings.writes or suite.spec.writes.policy)
     if is_pretended and any(tool.writes for one in rules for tool in one.catalog.tools):
         yield (
@@ -59,6 +65,11 @@ def foreseen_interventions(
         )
     if settings.examples or suite.spec.examples:
         yield "Worked examples are shown, so a saving must also hold without their tokens."
+
+
+def sent_word_for_word(settings: Settings, tasks: Iterable[Task]) -> int:
+    """How many of the tasks have later turns that were a real user's replies to some other agent."""
+    return 0 if settings.user_model else sum(bool(task.recorded and task.turns[1:]) for task in tasks)
 
 
 def about_a_toolset(

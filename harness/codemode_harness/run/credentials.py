@@ -24,6 +24,7 @@ from codemode_tasks.suites.suite import Suite
 def shown_settings(settings: Settings) -> dict[str, Any]:
     return settings.model_dump(mode="json") | {
         "base_url": server_labels(settings),
+        "user_base_url": settings.user_base_url and shown_url(settings.user_base_url),
         "provider_options": shown_options(settings.provider_options),
     }
 
@@ -52,6 +53,7 @@ def held_secrets(settings: Settings, suite: Suite, more: Iterable[str] = ()) -> 
     credentials = [
         *vendors_keys(),
         *(key for url in settings.base_url for key in credentials_in_url(url)),
+        *(credentials_in_url(settings.user_base_url) if settings.user_base_url else ()),
         *credentials_in({"": json.dumps(settings.provider_options, default=str)}, by_looks=False),
         *source_credentials(own.spec, own.folder),
         *more,

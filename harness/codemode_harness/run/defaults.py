@@ -8,7 +8,7 @@ from codemode_harness.models import DEFAULT_MODEL, ollama
 from codemode_harness.models.hosted.vendors import OPENAI, VENDORS
 from codemode_harness.models.prices import listed_window
 from codemode_harness.modes import ModeKind, reference
-from codemode_harness.run.settings import EMBEDDED_LIMITS, HOSTED_JOBS, Settings
+from codemode_harness.run.settings import CONVERSATION_WRITES, EMBEDDED_LIMITS, HOSTED_JOBS, Settings
 from codemode_harness.runtime.gate.limits import EpisodeLimits, WriteRules
 from codemode_tasks.suites.suite import Suite
 
@@ -37,14 +37,18 @@ def shared_limits(
         call_seconds=settings.call_timeout or usual.call_seconds,
         block_seconds=settings.block_timeout or usual.block_seconds,
         episode_seconds=settings.timeout or usual.episode_seconds,
+        turns=settings.max_turns,
     )
 
 
 def shared_write_rules(settings: Settings, suites: Sequence[Suite]) -> WriteRules:
     declared, is_outside = suites[0].spec.writes, any(one.toolset.outside_state for one in suites)
+    # A cap that the user named bounds all that an episode can change, however many turns it has.
+    is_named = settings.max_writes is not None or "max" in declared.model_fields_set
     return WriteRules(
         policy=settings.writes or declared.policy or ("dry-run" if is_outside else "allow"),
         max=declared.max if settings.max_writes is None else settings.max_writes,
+        in_all=None if is_named else CONVERSATION_WRITES,
         idempotent=declared.idempotent if settings.idempotency is None else settings.idempotency,
     )
 

@@ -190,6 +190,8 @@ def read_history(folder: Path) -> History | None:
                 if not request.reused:
                     history.spent.charge(request.usage, prices.get(line.arm))
                     history.spent.charge(request.spare or Usage(), prices.get(line.arm))
+            for usage in line.user_usage:
+                history.spent.charge(usage, header.user.price if header.user else None)
             if line.outcome in OUTCOMES:
                 history.finished.setdefault(line.pair, {})[line.arm] = line.server
                 continue

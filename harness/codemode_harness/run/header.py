@@ -13,12 +13,14 @@ from itertools import chain
 from codemode_harness import prompts
 from codemode_harness.episode.episode import Arm
 from codemode_harness.episode.mode import CodePlace
+from codemode_harness.episode.user import UserModel, instructions_for
 from codemode_harness.install import WHOLE, own_version
 from codemode_harness.log.format import (
     METHOD,
     ArmRecord,
     Header,
     Resumption,
+    SimulatedUser,
     SuiteRecord,
     TaskRecord,
     ToolRecord,
@@ -42,7 +44,11 @@ _PACKAGES = (
 
 
 def build_header(
-    settings: Settings, prepared: Prepared, servers: Sequence[Sequence[Arm]], findings: Findings
+    settings: Settings,
+    prepared: Prepared,
+    servers: Sequence[Sequence[Arm]],
+    findings: Findings,
+    user: UserModel | None = None,
 ) -> Header:
     rules, suite = prepared.rules, _suite(prepared)
     return Header(
@@ -74,6 +80,7 @@ def build_header(
             for place, arm in enumerate(servers[0])
             if arm.phrasing == 0
         ),
+        user=user and SimulatedUser(model=user.model.info, price=user.price),
         sandbox=next((SandboxRecord(name=one.name, layers=one.layers) for one in prepared.sandboxes), None),
         limits=rules.limits,
         writes=rules.writes,
@@ -130,6 +137,8 @@ def prompts_digest(prepared: Prepared, tasks: Sequence[Task]) -> str:
     for task in tasks:
         questions = [mode.inputs.question(task).content for mode in prepared.modes[prepared.order[0]]]
         add(task.id, task.answer, task.state, questions)
+        if task.is_conversation:
+            add(task.turns, task.user, prompts.MAY_ASK, instructions_for(task, end=""))
     return digest.hexdigest()
 
 

@@ -8,6 +8,7 @@ from codemode_harness.episode.episode import Arm
 from codemode_harness.episode.meter import Budget, Meter
 from codemode_harness.errors import DeadEnd, RunError, UsageError
 from codemode_harness.models.preflight import preflight, rehearse
+from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model, ModelInfo, Outage, Refusal, Reply, Request
 from codemode_harness.models.retries import RetryPolicy
 from codemode_harness.models.tool_limits import breaches
@@ -35,6 +36,11 @@ class Findings:
     definition_tokens: dict[str, int | None] = field(default_factory=dict)
     examples_as_text: bool | None = None
     """Whether examples go as text: None until a server refuses them as turns. A resume keeps the form."""
+
+    def count(self, meter: Meter, price: Price | None) -> None:
+        self.spent += [request.usage for request in meter.requests]
+        self.cost += sum(price.with_caching(one.usage) for one in meter.requests) if price else 0
+        self.retries += meter.retries
 
     def applied_to(self, arm: Arm) -> Arm:
         return replace(arm, examples_as_text=bool(self.examples_as_text))
@@ -80,9 +86,7 @@ async def run_preflight(arms: Sequence[Arm], budget: Budget, findings: Findings)
                 f"{model.info.name} doesn't answer, after {meter.retries} retries: {outage}"
             ) from None
         finally:
-            findings.spent += [request.usage for request in meter.requests]
-            findings.cost += sum(price.with_caching(one.usage) for one in meter.requests) if price else 0
-            findings.retries += meter.retries
+            findings.count(meter, price)
         findings.doubts += [f"{model.info.name}: {doubt}" if len(models) > 1 else doubt for doubt in doubts]
 
 

@@ -113,6 +113,19 @@ def require_same_address(header: Header, arms: Sequence[Arm]) -> None:
             raise UsageError(f"The run began on {was}, and would go on at {now}. Choose with --base-url.")
 
 
+def require_same_user(header: Header, now: ModelInfo, settings: Settings, redactor: Redactor) -> None:
+    if header.user is None:
+        return
+    was = header.user.model
+    if change := _model_change(was, now, redactor):
+        raise UsageError(f"The run can't go on with another user: {change}. Undo that, or start a new run.")
+    if "://" in (was.server or "") and now.server != was.server and not settings.user_options().base_url:
+        raise UsageError(
+            f"The run's user began on {was.server}, and would go on at {now.server}. "
+            "Choose with --user-base-url."
+        )
+
+
 def require_alike(first: Sequence[Arm], other: Sequence[Arm]) -> None:
     for one, arm in zip(first, other, strict=True):
         if change := _model_change(one.model.info, arm.model.info, Redactor()):

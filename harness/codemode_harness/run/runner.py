@@ -8,11 +8,13 @@ from pathlib import Path
 
 from codemode_harness.episode.episode import Arm
 from codemode_harness.episode.meter import Budget
+from codemode_harness.episode.user import UserModel
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.log.format import Episode, Header, Note
 from codemode_harness.log.storage import LogWriter, log_path, read_lines, read_run
 from codemode_harness.models import open_model
-from codemode_harness.models.protocol import Model, Outage
+from codemode_harness.models.local.model import LlamaCpp
+from codemode_harness.models.protocol import Model, ModelOptions, Outage
 from codemode_harness.models.retries import RetryPolicy
 from codemode_harness.modes.reference import REFERENCE
 from codemode_harness.run import resuming
@@ -26,6 +28,7 @@ from codemode_harness.run.preflight import Findings, check_limits, run_preflight
 from codemode_harness.run.preparation import COMPARISON, Prepared, RunKind, check_runnable
 from codemode_harness.run.schedule import Scheduler, Watcher
 from codemode_harness.run.settings import Settings
+from codemode_harness.run.user import blaming_the_user, check_user, try_the_user
 from codemode_harness.runtime.gate.writes import Approver
 from codemode_tasks.suites.suite import Suite
 
@@ -79,6 +82,8 @@ class Runner:
             # A run keeps the list prices that it began with, whatever the table says now.
             given = {name: price for name, price in self.prices.items() if not price.listing}
             self.prices = given | {arm.model.name: arm.price for arm in history.header.arms if arm.price}
+            if (user := history.header.user) and user.price and self.settings.user_model:
+                self.prices.setdefault(self.settings.user_model, user.price)
             self.budget.tokens += history.spent.tokens
             self.budget.cost += history.spent.cost
 
@@ -107,6 +112,7 @@ class Runner:
             if history:
                 findings.definition_tokens = {arm.label: arm.definition_tokens for arm in history.header.arms}
                 findings.examples_as_text = history.header.examples_as_text
+            user = await self._start_the_user(prepared, findings)
             servers = await self._start_servers(prepared, findings)
             arms = [arm for server in servers for arm in server]
             log = LogWriter(folder, prepared.rules.redactor)
@@ -123,7 +129,7 @@ class Runner:
                 news = [*resuming.lesser_changes(header, resumption, arms), *findings.doubts]
                 self._note(log, news, known=header.warnings)
             else:
-                log.write(header := build_header(settings, prepared, servers, findings))
+                log.write(header := build_header(settings, prepared, servers, findings, user))
             self.watcher.started(header, folder, history.done if history else 0)
             tasks = prepared.suite.tasks  # These have the answers that their plans gave.
             in_blocks = needs_blocks(settings, prepared)
@@ -133,7 +139,9 @@ class Runner:
                 if settings.until_decided
                 else None
             )
-            scheduler = Scheduler(prepared, order, settings.seed, self.budget, log, self.watcher, interim)
+            scheduler = Scheduler(
+                prepared, order, settings.seed, self.budget, log, self.watcher, interim, user
+            )
             self.stopped = await scheduler.run()
             with suppress(RunError):  # A full disk has stopped the run already.
                 news = [note for arm in arms for note in arm.model.info.notes]
@@ -150,6 +158,7 @@ class Runner:
         if history:
             may_grow = self.extends or history.header.stakes is not None
             resuming.require_same_setup(history.header, prepared, may_grow=may_grow)
+        check_user(self.settings, prepared.suite.tasks, is_new=history is None, prices=self.prices)
         if self.settings.max_cost is not None and not self.prices.keys() >= set(self.settings.model):
             raise UsageError(
                 "--max-cost needs each model's price. Add --price INPUT,OUTPUT, per million tokens."
@@ -198,9 +207,30 @@ class Runner:
             resuming.require_same_models(self._earlier, arms, prepared.rules.redactor)
         return arms
 
+    async def _start_the_user(self, prepared: Prepared, findings: Findings) -> UserModel | None:
+        settings = self.settings
+        if not (name := settings.user_model):
+            return None
+        options, same = settings.user_options(), settings.agent_that_plays_the_user
+        with blaming_the_user():
+            loaded = await self._model(same, 0, findings) if same and same.startswith("local") else None
+            if isinstance(loaded, LlamaCpp):
+                model: Model = loaded.sampled_with(options)
+            else:
+                model = await self._open(f"{name} as the user", name, options, findings)
+            user = UserModel(model, self.prices.get(name), RetryPolicy(self.watcher.warn))
+            await try_the_user(user, self.budget, findings)
+        if self._earlier:
+            resuming.require_same_user(self._earlier, model.info, settings, prepared.rules.redactor)
+        return user
+
     async def _model(self, name: str, server: int, findings: Findings) -> Model:
         options = self.settings.options_for(name, server)
         key = f"{name} #{server}" if server and options.base_url else name
+        return await self._open(key, name, options, findings)
+
+    async def _open(self, key: str, name: str, options: ModelOptions, findings: Findings) -> Model:
+        """The model that is kept under this key, which is opened on first use."""
 
         async def connect() -> Model:
             try:

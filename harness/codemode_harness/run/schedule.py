@@ -12,9 +12,11 @@ from typing import Protocol
 
 from codemode_harness.episode.episode import Arm, run_episode
 from codemode_harness.episode.meter import Budget
+from codemode_harness.episode.user import UserModel
 from codemode_harness.errors import DeadEnd, RunError, UsageError
 from codemode_harness.log.format import OUTCOMES, Episode, Header, Note, PairKey
 from codemode_harness.log.storage import LogWriter
+from codemode_harness.models.retries import RetryPolicy
 from codemode_harness.results.caveats import MOST_REFUSALS
 from codemode_harness.run.order import InterimAnalysis, Job, Order, Server
 from codemode_harness.run.overlap import shares_tools
@@ -52,6 +54,7 @@ class Scheduler:
     log: LogWriter
     watcher: Watcher
     interim: InterimAnalysis | None = None
+    user_model: UserModel | None = None
 
     def __post_init__(self) -> None:
         self._stop: str | None = None
@@ -115,6 +118,7 @@ class Scheduler:
                 seed=self.seed,
                 repeat=job.repeat,
                 log_write=self.log.write,
+                user_model=self.user_model,
             )
         finally:
             server.busy -= 1
@@ -132,7 +136,9 @@ class Scheduler:
         self._a_check_worked |= episode.passed_check is not None
         if episode.outcome in OUTCOMES:
             self._measured.add(arm.label)
-        if episode.outcome in OUTCOMES or episode.reason in ("tools_lost", "refused"):
+        if self.user_model:
+            self._watch_the_user(self.user_model.retry_policy, episode)
+        if episode.outcome in OUTCOMES or episode.reason in ("tools_lost", "refused", "user_failed"):
             arm.retry_policy.episode_ended(None)
         elif episode.outcome == "stopped" and self.budget.exhausted:
             self._stop = self._stop or detail
@@ -147,6 +153,15 @@ class Scheduler:
             self.order.move(job, server)
             if cause := detail if episode.outcome == "stopped" else arm.retry_policy.down:
                 self._give_up(server, cause)
+
+    def _watch_the_user(self, policy: RetryPolicy, episode: Episode) -> None:
+        """Stop once the model that plays the user counts as down. No other server can take its place."""
+        if episode.reason == "user_failed":
+            policy.episode_ended(episode.detail)
+            if policy.down:
+                self._stop = self._stop or f"--user-model can't go on. {policy.down}"
+        elif episode.user_usage:
+            policy.episode_ended(None)
 
     def _after_a_failed_check(self, arm: Arm, detail: str) -> None:
         """Stop if no check has ever given a verdict: it is broken, and more episodes would only cost."""

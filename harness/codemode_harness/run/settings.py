@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
+from codemode_harness.episode.user import USUAL_TURNS
 from codemode_harness.errors import UsageError
 from codemode_harness.models import DEFAULT_MODEL
 from codemode_harness.models.fallbacks import default_temperature
@@ -27,6 +28,8 @@ RUN, LIMITS, WRITES, MODEL = "Run", "Limits", "Tools that write", "Model"
 """The panels of `--help`."""
 EMBEDDED_LIMITS = EpisodeLimits(steps=12, calls=200, result_bytes=16_000)
 HOSTED_JOBS = 8
+CONVERSATION_WRITES = 100
+USER_KEY_VARIABLE = "USER_MODEL_API_KEY"
 _USUAL = EpisodeLimits()
 _RUN_EPISODES = ("compare", "sweep", "lab")
 _LAB = ("lab",)
@@ -127,6 +130,10 @@ class Settings(Record):
         (), RUN, "--agent NAME=COMMAND ...",
         "Your own agent, as the modes NAME and NAME-code. Those run by default, or each NAME of several.",
         also=("check",), not_for=_LAB)
+    user_model: str | None = _flag(
+        None, RUN, "--user-model PROVIDER/MODEL",
+        "A model that plays the user of each conversation, after its first turn.",
+        "`turns` are sent as written", not_for=_LAB)
     toolset: str | None = _flag(
         None, RUN, "--toolset NAME",
         "For arms that name none: rows, one of the suite's `toolsets` or, for shop, endpoints or "
@@ -172,14 +179,17 @@ class Settings(Record):
         also=("audit",))
 
     max_steps: Count | None = _flag(
-        None, LIMITS, "--max-steps N", "Round-trips an episode.",
+        None, LIMITS, "--max-steps N", "Round-trips for each user turn.",
         f"{_USUAL.steps}; {EMBEDDED_LIMITS.steps} for local/", not_for=_LAB)
     max_stalls: Count | None = _flag(
         None, LIMITS, "--max-stalls N", "End an episode after N replies in a row that fail or repeat.",
         "no limit, but for the default model on a built-in suite without --tasks", not_for=_LAB)
     max_calls: Count | None = _flag(
-        None, LIMITS, "--max-calls N", "Tool calls an episode.",
+        None, LIMITS, "--max-calls N", "Tool calls for each user turn.",
         f"{_USUAL.calls:,}; {EMBEDDED_LIMITS.calls} for local/", also=("audit", "serve"))
+    max_turns: Count | None = _flag(
+        None, LIMITS, "--max-turns N", "End a conversation once --user-model has had N turns.",
+        f"{USUAL_TURNS}, or twice the task's `turns`", not_for=_LAB)
     max_result_bytes: Count | None = _flag(
         None, LIMITS, "--max-result-bytes N", "What the model reads of a result, from its start and its end.",
         f"{_USUAL.result_bytes:,}, or less for a small window; {EMBEDDED_LIMITS.result_bytes:,} for local/",
@@ -191,7 +201,7 @@ class Settings(Record):
         None, LIMITS, "--block-timeout SECONDS", "For a block of code, less its calls.",
         as_text(_USUAL.block_seconds), also=("audit", "serve"))
     timeout: Amount | None = _flag(
-        None, LIMITS, "--timeout SECONDS", "For an episode.", as_text(_USUAL.episode_seconds))
+        None, LIMITS, "--timeout SECONDS", "For each user turn.", as_text(_USUAL.episode_seconds))
     request_timeout: Amount = _flag(
         ModelOptions().request_seconds, LIMITS, "--request-timeout SECONDS",
         "For a request to the model, which is then sent again.", on_resume="For a request to the model.")
@@ -205,8 +215,8 @@ class Settings(Record):
     writes: WritePolicy | None = _flag(
         None, WRITES, "--writes POLICY", "deny, dry-run, ask or allow.", "the suite's", **_IF_TOOLS_RUN)
     max_writes: Annotated[int, Field(ge=0)] | None = _flag(
-        None, WRITES, "--max-writes N", "Writes an episode.", f"the suite's, or {WriteRules().max}",
-        **_IF_TOOLS_RUN)
+        None, WRITES, "--max-writes N", "Writes an episode.",
+        f"the suite's, or {WriteRules().max} a user turn and {CONVERSATION_WRITES} in all", **_IF_TOOLS_RUN)
     idempotency: bool | None = _flag(
         None, WRITES, "--idempotency/--no-idempotency", "Answer a re-sent write from the first one.",
         "the suite's, or on", **_IF_TOOLS_RUN)
@@ -214,6 +224,10 @@ class Settings(Record):
     base_url: Annotated[Texts, AfterValidator(lambda urls: tuple(dict.fromkeys(filter(None, urls))))] = _flag(
         (), MODEL, "--base-url URL ...", "The model's server.", "the provider's",
         on_resume="The same model's server.", also=("check",))
+    user_base_url: str | None = _flag(
+        None, MODEL, "--user-base-url URL", f"The server of --user-model. Its key is {USER_KEY_VARIABLE}.",
+        "the provider's, or --base-url for the same model", not_for=_LAB,
+        on_resume="The same server of --user-model.")
     temperature: Annotated[float, Field(ge=0)] | None = _flag(
         None, MODEL, "--temperature T", "Where the provider takes one.", "0; none for Gemini 3")
     context_window: Count | None = _flag(
@@ -247,7 +261,7 @@ class Settings(Record):
         except ValidationError as invalid:
             fault = invalid.errors()[0]
             flag = "--" + str(fault["loc"][0]).replace("_", "-")
-            value = "that" if flag == "--base-url" else repr(fault["input"])
+            value = "that" if flag.endswith("base-url") else repr(fault["input"])
             raise UsageError(
                 f"{flag} can't be {value}. {fault['msg'].removeprefix('Value error, ')}."
             ) from None
@@ -275,7 +289,46 @@ class Settings(Record):
             name: Purchase(self.base_url if own.base_url else (), own.provider_options)
             for name, own in options.items()
         }
-        return run_prices(self.price, bought)
+        if not (user := self.user_model) or user in bought:
+            return run_prices(self.price, bought)
+        # A price that names no model is the agent's alone.
+        named = [text for text in self.price if text.rpartition("=")[0] == user]
+        address = self.user_options().base_url
+        of_the_user = run_prices(named, {user: Purchase([address] if address else [])})
+        return run_prices([text for text in self.price if text not in named], bought) | of_the_user
+
+    @property
+    def agent_that_plays_the_user(self) -> str | None:
+        """The `-m` that is the very model of `--user-model`, if one is."""
+        if not self.user_model or self.user_base_url not in (None, *self.base_url):
+            return None
+        return next((name for name in self.model if _whole(name) == _whole(self.user_model)), None)
+
+    def user_options(self) -> ModelOptions:
+        """The options of `--user-model`. It gets none of the agent's sampling, nor its key elsewhere."""
+        assert self.user_model
+        provider = self.user_model.partition("/")[0]
+        own = ModelOptions(
+            base_url=self.user_base_url,
+            temperature=default_temperature(self.user_model),
+            seed=self.seed,
+            jobs=self.jobs or (1 if provider == "local" else HOSTED_JOBS),
+            request_seconds=self.request_timeout,
+        )
+        if same := self.agent_that_plays_the_user:
+            # At another window, ollama would load the model anew for every turn.
+            theirs = self.options_for(same)
+            window = theirs.provider_options.get("num_ctx", theirs.context_window)
+            return own.model_copy(
+                update={"base_url": own.base_url or theirs.base_url, "context_window": window}
+            )
+        is_the_agents_server = own.base_url in self.base_url and self.providers_at_base_url == {provider}
+        has_own_key = own.base_url and not is_the_agents_server
+        return own.model_copy(update={"key_variable": USER_KEY_VARIABLE}) if has_own_key else own
+
+    @property
+    def providers_at_base_url(self) -> set[str]:
+        return {name.partition("/")[0] for name in self.model if self.options_for(name).base_url}
 
     def options_for(self, model: str, server: int = 0) -> ModelOptions:
         """One model's options, at base URL number `server`, less those that only the other models take."""
@@ -292,6 +345,10 @@ class Settings(Record):
             "temperature": default_temperature(model) if self.temperature is None else self.temperature,
         }
         return ModelOptions(**{name: value for name, value in given.items() if name not in unused})
+
+
+def _whole(model: str) -> str:
+    return DEFAULT_MODEL if model in ("local", "local/") else model
 
 
 FLAGS = {

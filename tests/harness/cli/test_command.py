@@ -179,7 +179,8 @@ def test_help_lists_commands_under_their_panels(capsys):
 
 def test_help_gives_the_default_that_a_run_uses(harness, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
-    assert f"For an episode. Default: {EpisodeLimits().episode_seconds:g}." in harness("compare", "--help")[1]
+    seconds = EpisodeLimits().episode_seconds
+    assert f"For each user turn. Default: {seconds:g}." in harness("compare", "--help")[1]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

@@ -64,6 +64,10 @@ class Vendor:
         source = "--base-url" if base_url else self.url_variable
         return endpoint(url, source=source, key_variable=self.key_variable, example=self.official)
 
+    def keyed_by(self, variable: str | None) -> "Vendor":
+        """The vendor with its key in this variable alone, or where it usually is."""
+        return replace(self, key_variables=(variable,)) if variable else self
+
     @property
     def key_variable(self) -> str:
         return next((name for name in self.key_variables if os.environ.get(name)), self.key_variables[0])

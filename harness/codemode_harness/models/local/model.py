@@ -101,6 +101,12 @@ class LlamaCpp:
     def info(self) -> ModelInfo:
         return self._schemas.shown_in(self._limit.shown_in(self._info))
 
+    def sampled_with(self, options: ModelOptions) -> "LlamaCpp":
+        """The same loaded model, with the sampling and the output limit of other options."""
+        other = LlamaCpp(self._info, options, self._engine, self._transport, is_smollm=self._is_smollm)
+        other._turn = self._turn
+        return other
+
     async def complete(self, request: Request) -> Reply:
         last = LastTry()
         for tools in self._schemas.tries(request.tools, last):

@@ -75,7 +75,7 @@ class Gate:
         name, arguments = call.name, call.arguments
         if session and call.number > session.calls:
             return Result("over_budget", error=prompts.SESSION_CAP.format(limit=session.calls, what="calls"))
-        if call.number - self._before_the_block > limits.calls:
+        if call.number - self._before_the_budget > limits.calls:
             return Result("over_budget", error=prompts.OVER_BUDGET.format(limit=limits.calls))
         entry = catalog.allowed.get(name)
         if entry is None:
@@ -121,7 +121,7 @@ class Gate:
         self._writes = WriteGuard(rules.writes, self._clock, rules.approve, rules.session)
         self.retries = self._writes.retries
         self._order = _CallOrder()
-        self.reply = self._begun = self._before_the_block = 0
+        self.reply = self._begun = self._before_the_budget = 0
         self._logged: list[int] = []
 
     async def call(self, name: str, sent: Arguments) -> Result:
@@ -155,10 +155,15 @@ class Gate:
         self.reply += 1
         self._writes.next_reply()
 
+    def next_turn(self) -> None:
+        """Begin a later user turn. It has a budget of its own, and no write of it is taken for a retry."""
+        self._before_the_budget = self._begun
+        self._writes.next_turn()
+
     def next_block(self) -> None:
         """Forget a long session's calls so far, and give back a block's limits."""
         self.calls, self.notes, self.warnings, self._logged = [], [], [], []
-        self._before_the_block, self._writes.made = self._begun, 0
+        self._before_the_budget, self._writes.made = self._begun, 0
         if self._attachments:
             self._attachments.clear()
         self.next_reply()

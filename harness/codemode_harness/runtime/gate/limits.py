@@ -11,7 +11,10 @@ from codemode_tasks.tool import WritePolicy
 
 
 class EpisodeLimits(Record):
-    """One episode's limits, by default those of `serve`, `CodeTool` and every model but the embedded ones."""
+    """One episode's limits, by default those of `serve`, `CodeTool` and every model but the embedded ones.
+
+    In a conversation, each user turn has its own steps, stalls, calls and seconds.
+    """
 
     steps: int = 30
     stalls: int | None = None
@@ -20,11 +23,15 @@ class EpisodeLimits(Record):
     call_seconds: float = 30
     block_seconds: float = 10
     episode_seconds: float = 900
+    turns: int | None = None
+    """The turns of a model that plays the user. None leaves it to the task."""
 
 
 class WriteRules(Record):
     policy: WritePolicy = "dry-run"
     max: int = 10
+    in_all: int | None = None
+    """The cap on a conversation, each of whose turns may then make `max`. None: `max` is for all of them."""
     idempotent: bool = True
 
 
@@ -51,15 +58,24 @@ class Clock:
 
     def __init__(self) -> None:
         self._timeout: asyncio.Timeout | None = None
-        self._pauses, self._paused_since = 0, 0.0
+        self._seconds = 0.0
+        self._holds = self._pauses = 0
+        self._paused_since = 0.0
 
     @asynccontextmanager
     async def limit(self, seconds: float) -> AsyncIterator[None]:
+        self._seconds = seconds
         try:
             async with asyncio.timeout(seconds) as self._timeout:
                 yield
         finally:
             self._timeout = None
+
+    def restart(self) -> None:
+        """Give the whole limit again, from now."""
+        self._paused_since = time.monotonic()
+        if self._timeout and not self._timeout.expired():
+            self._timeout.reschedule(asyncio.get_running_loop().time() + self._seconds + self._holds * _DAY)
 
     def refund(self, seconds: float) -> None:
         if self._timeout and not self._timeout.expired() and (when := self._timeout.when()) is not None:
@@ -68,10 +84,12 @@ class Clock:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Put off the limit until this is left. The time still counts."""
+        self._holds += 1
         self.refund(_DAY)
         try:
             yield
         finally:
+            self._holds -= 1
             self.refund(-_DAY)
 
     async def strike_if_due(self) -> None:

@@ -29,7 +29,7 @@ class WriteGuard:
     ) -> None:
         self._rules, self._clock, self._approve, self._session = rules, clock, approve, session
         self.retries = Retries(_REPLAYED_FOR_BLOCKS) if session else Retries()
-        self.made = 0
+        self.made = self._in_earlier_turns = 0
         self._in_the_session = self._in_the_reply = 0
         self._refusal: Result | None = None
         """The approver's no, or lack of an answer, which stands for the rest of the reply."""
@@ -37,6 +37,11 @@ class WriteGuard:
     def next_reply(self) -> None:
         self.retries.next_reply()
         self._in_the_reply, self._refusal = 0, None
+
+    def next_turn(self) -> None:
+        self.retries.forget()
+        self._in_earlier_turns += self.made
+        self.made, self._in_the_reply, self._refusal = 0, 0, None
 
     async def write(
         self,
@@ -89,6 +94,9 @@ class WriteGuard:
             return Result("write_cap", error=text)
         if self.made >= self._rules.max:
             return Result("write_cap", error=prompts.WRITE_CAP.format(limit=self._rules.max))
+        in_all = self._rules.in_all or self._rules.max
+        if self._in_earlier_turns + self.made >= in_all:
+            return Result("write_cap", error=prompts.WRITE_CAP.format(limit=in_all))
         return None
 
     def _after_a_refusal(self, tool: Tool) -> Result | None:
@@ -125,6 +133,10 @@ class Retries:
 
     def __init__(self, window: float = math.inf) -> None:
         self._window, self._reply = window, 0
+        self.forget()
+
+    def forget(self) -> None:
+        """Start afresh, since a user who has spoken may well have asked for the same write again."""
         self._awaited: list[_EarlierWrite] = []
         self._in_doubt: dict[str, _EarlierWrite] = {}
         """Writes whose results were lost."""
