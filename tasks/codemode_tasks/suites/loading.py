@@ -47,7 +47,8 @@ def suite_of_tasks(path: Path, count: int | None, seed: int, builtins: Builtins,
     templates, tasks = len({task.template for task in tasks}), sample(tasks, count, seed)
     notes += _warnings(entries)
     rows = read_tasks(path.parent / spec.tasks) if isinstance(spec.tasks, str) else []
-    faults = tuple(filter(None, (key_fault(place, row) for place, row in rows)))
+    found = (key_fault(*row, entry.said) for row, (_, entry) in zip(rows, entries, strict=False))
+    faults = tuple(filter(None, found))
     with at(str(path)):
         suite = assemble(spec, [entry for _, entry in entries], tasks, database, path.parent, builtins)
     return replace(suite, name=spec.name or path.stem, templates=templates, notes=tuple(notes), faults=faults)
@@ -124,8 +125,9 @@ def _warnings(entries: Sequence[tuple[str, TaskSpec]]) -> Iterator[str]:
         )
     forms: dict[str, list[str]] = defaultdict(list)
     for place, task in entries:
-        if task.template is None:
-            forms[re.sub(r"\d+", "N", "\n".join(task.said).strip().casefold())].append(place)
+        if task.template is None and task.recorded is None:
+            words = "\n".join([*task.said, task.user or ""])
+            forms[re.sub(r"\d+", "N", words.strip().casefold())].append(place)
     if alike := max(forms.values(), key=len, default=[])[1:]:
         yield (
             f"{len(alike) + 1} questions differ at most in their numbers (such as {alike[0]}), yet each "

@@ -71,8 +71,14 @@ class TrafficSpec(Spec):
 
     conversations: int = Field(ge=1)
     """How many there were to draw from."""
+    requests: int | None = Field(default=None, ge=1)
+    """Their requests to the model, together."""
+    tokens: int | None = Field(default=None, ge=1)
+    """Their input and output tokens, together. Absent if the traces lack the usage of a request."""
     cost: float | None = Field(default=None, ge=0, allow_inf_nan=False)
-    """What they cost together, in US dollars. Absent if the traces lack a usage or a price."""
+    """What they cost together. Absent if the traces lack a price, or the usage of over 1% of the requests."""
+    own_rates: bool = False
+    """Whether `cost` is in the currency of the rates given to `init --price`, and not in US dollars."""
     model: str | None = None
     """The model that answered most of their requests."""
     share_of_calls: float | None = Field(default=None, ge=0, le=1)
@@ -81,7 +87,27 @@ class TrafficSpec(Spec):
     """Their share of all the tokens in the traces."""
 
 
+def _from_json(cell: str, example: str, **options: Any) -> Any:
+    try:
+        return json.loads(cell, **options)
+    except (ValueError, RecursionError):
+        raise ValueError(f"{cell[:60]!r} isn't JSON; write it like {example}") from None
+
+
+def _is_a_turn(given: Any) -> Any:
+    if isinstance(given, dict) and given.keys() & {"role", "content"}:
+        raise ValueError("is a message. List only the texts of the user's own: each arm writes the replies")
+    if isinstance(given, dict):
+        raise ValueError("a colon or a brace in unquoted text starts a mapping. Put the whole turn in quotes")
+    if given is None or (isinstance(given, str) and not given.strip()):
+        raise ValueError("is blank. Write what the user says, or remove it")
+    if isinstance(given, float):  # It may have been typed as 19.90.
+        raise ValueError("must be text; put it in quotes")
+    return given
+
+
 _Said = Annotated[str, Field(pattern=r"\S")]
+_Turn = Annotated[_Said, BeforeValidator(_is_a_turn, json_schema_input_type=str | float | bool | None)]
 
 
 class TaskSpec(Spec):
@@ -96,7 +122,7 @@ class TaskSpec(Spec):
     Default: the task is its own template."""
     question: _Said | None = None
     """What the model is asked."""
-    turns: list[_Said] | None = Field(default=None, min_length=1)
+    turns: list[_Turn] | None = Field(default=None, min_length=1)
     """In place of `question`: what the user says, turn by turn. Each is sent once the agent has replied."""
     user: _Said | None = None
     """What the user knows and wants, for the model that plays them after the first turn.
@@ -116,7 +142,7 @@ class TaskSpec(Spec):
     """Whether the order of a list, or of a table's rows, matters."""
     params: str | None = None
     """A query. Each row makes a task of one template.
-    Its columns fill `{name}` in the question, `:name` in the SQL and `name` in a plan."""
+    Its columns fill `{name}` in `question`, `turns` and `user`, `:name` in the SQL and `name` in a plan."""
     plan: str | None = None
     """The best known calls, one `name = tool(argument=...)` a line, and last the answer's expression.
     If the task has no other key, the plan's result on the real tools is the answer."""
@@ -141,6 +167,32 @@ class TaskSpec(Spec):
         if self._count_given("state", "state_sql") > 1:
             raise ValueError("give `state` or `state_sql`, not both")
         return self
+
+    @model_validator(mode="after")
+    def _is_one_draw(self) -> Self:
+        if self.recorded and self._count_given("template", "params"):
+            raise ValueError(
+                "a task with `recorded` is one draw from the traffic, and its own piece of evidence. "
+                "Remove its `template` and `params`, or `recorded`"
+            )
+        return self
+
+    @field_validator("turns", mode="before")
+    @classmethod
+    def _is_a_list_of_turns(cls, given: Any) -> Any:
+        example = '["I want a refund.", "It is 1042."]'
+        if isinstance(given, str) and given.lstrip().startswith("["):
+            given = _from_json(given, example, parse_float=str, parse_int=str, strict=False)
+        if not isinstance(given, list | None):
+            raise ValueError(f"must be a list, such as {example}. For one message, use `question`")
+        if given == []:
+            raise ValueError(f"is empty. List what the user says, as in {example}")
+        return given
+
+    @field_validator("recorded", mode="before")
+    @classmethod
+    def _from_a_cell(cls, given: Any) -> Any:
+        return _from_json(given, '{"requests": 3, "calls": 2}') if isinstance(given, str) else given
 
     @field_validator("answer")
     @classmethod
@@ -179,10 +231,7 @@ class RequestSpec(Spec):
             return given
         if info.field_name == "ignore" and not given.startswith("["):
             return given.replace(",", " ").split()
-        try:
-            return json.loads(given)
-        except (ValueError, RecursionError):
-            raise ValueError(f'{given[:60]!r} isn\'t JSON; write it like {{"city": "Oslo"}}') from None
+        return _from_json(given, '{"city": "Oslo"}')
 
 
 class LabSpec(Spec):

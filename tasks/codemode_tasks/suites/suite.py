@@ -37,6 +37,11 @@ class Task(Scorable):
     """A lab request's expected `tool`, its `arguments`, those to `ignore`, and `example`."""
 
     @property
+    def said(self) -> tuple[str, ...]:
+        """The user's turns as they are written. A `question` is the only one."""
+        return self.turns or (self.question,)
+
+    @property
     def is_conversation(self) -> bool:
         return bool(self.turns or self.user)
 
@@ -48,6 +53,9 @@ class Task(Scorable):
     @property
     def compares_an_answer(self) -> bool:
         """Whether a key, a check or another arm judges its reply. False where only a state or a call is."""
+        if self.is_conversation or (self.recorded and self.is_unkeyed):
+            # Its replies are read as a user reads them, and production asked for no `ANSWER:` line.
+            return self.answer is not None or self.awaits_its_plan
         return self.answer is not None or self.check is not None or (self.state is None and self.call is None)
 
     @property

@@ -68,10 +68,10 @@ def read_tasks(path: Path) -> list[Entry]:
     return tasks
 
 
-def key_fault(place: str, task: Mapping[str, Any]) -> str | None:
+def key_fault(place: str, task: Mapping[str, Any], said: Iterable[str]) -> str | None:
     """What a spreadsheet has done to the task's key, if anything. A text in quotes is taken as it stands."""
-    answer, question = task.get("answer"), " ".join(str(task.get("question", "")).split())
-    if re.fullmatch(r"(?i)(?:grand )?total:?", question):
+    answer, question = task.get("answer"), " ".join(" ".join(said).split())
+    if "recorded" not in task and re.fullmatch(r"(?i)(?:grand )?total:?", question):
         return f"{place} is a row of totals, and no task. Delete it."
     if not isinstance(answer, Unquoted | int | float):
         return None
@@ -95,10 +95,10 @@ def _entry(place: str, pairs: Iterable[tuple[str, Any]]) -> Entry:
 def _from_rows(source: str, lines: Iterator[str], separator: str) -> Iterator[Entry]:
     rows = filled_rows(split_lines(source, lines, separator))
     number, header = next(rows, (1, ["question"]))
-    if "question" not in (name.strip().lower() for name in header):
+    if not {"question", "turns"} & {name.strip().lower() for name in header}:
         raise SuiteError(
-            f"{source} line {number} has no column `question`: {header[0][:60]!r}. "
-            "The first line must name the columns, such as question."
+            f"{source} line {number} has no column `question`: {header[0][:60]!r}. The first line must name "
+            "the columns, such as question. A conversation goes in one cell under `turns`, as a JSON list."
         )
     body = [(number, cells) for number, cells in rows if cells != header]
     usual = max(len(header), min((len(cells) for _, cells in body), default=0))

@@ -3,7 +3,7 @@
 import math
 import random
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
 from dataclasses import replace
 from itertools import islice
@@ -30,6 +30,8 @@ _COLLECTIONS = (list, tuple, set, range, KeysView, ValuesView, ItemsView)
 
 MAX_TASKS = 50_000
 MAX_CHARACTERS = 100_000_000
+_TURN_CHARACTERS = 50
+"""What a turn counts for besides its text, since even a short one takes memory."""
 
 Item = TypeVar("Item")
 _ASKS_FOR_A_FORMAT = re.compile(r"\b(?:dd?|mm?m?|yy|yyyy)[-/. ](?:dd?|mm?m?)\b", re.IGNORECASE)
@@ -54,7 +56,8 @@ def expand_all(
             made = _instances(spec, name, database, seed)
             count += len(made)
             texts = (*spec.said, spec.user, spec.plan, spec.plain_plan)
-            characters += len(made) * sum(len(text or "") for text in texts)
+            size = sum(len(text or "") for text in texts) + _TURN_CHARACTERS * len(spec.turns or ())
+            characters += len(made) * size
             _check_size(count, characters)
         instances += [(place, spec, name, task_id, params) for task_id, params in made]
     tasks: dict[str, Task] = {}
@@ -64,7 +67,7 @@ def expand_all(
             if task_id in tasks:
                 raise SuiteError(f"the id {task_id!r} is used twice; give each task its own")
             task, notes = _task(spec, task_id, name, params, database)
-        if on_tables and database and spec.sql is None and not _ASKS_FOR_A_FORMAT.search(task.question):
+        if on_tables and database and spec.sql is None and not any(map(_ASKS_FOR_A_FORMAT.search, task.said)):
             held = _as_held(task.answer, database)
             notes += [_RESPELLED] * (held != task.answer)
             task = replace(task, answer=held)
@@ -75,9 +78,12 @@ def expand_all(
 
 
 def sample(tasks: list[Task], count: int | None, seed: int) -> list[Task]:
-    """Up to `count` of the tasks, balanced over their kinds and templates."""
+    """Up to `count` of the tasks, balanced over their kinds and templates unless they stand for traffic."""
     if count is None or count >= len(tasks):
         return tasks
+    if any(task.recorded for task in tasks):
+        # Balance would weigh a rare kind as much as a common one, and the bill would be nobody's.
+        return random.Random(f"{seed}:traffic").sample(tasks, len(tasks))[:count]
     streams: dict[tuple[str, str], list[Task]] = defaultdict(list)
     for task in tasks:
         streams[task.kind, task.template].append(task)
@@ -96,13 +102,12 @@ def balanced(streams: Mapping[tuple[str, str], Iterable[Task]], count: int, seed
 
 def in_turn(streams: Iterable[Iterable[Item]]) -> Iterator[Item]:
     """One item of each stream in turn, until all have ended."""
-    live = [iter(stream) for stream in streams]
+    live = deque(map(iter, streams))
     while live:
-        for stream in list(live):
-            try:
-                yield next(stream)
-            except StopIteration:
-                live.remove(stream)
+        stream = live.popleft()
+        for item in islice(stream, 1):
+            yield item
+            live.append(stream)
 
 
 def query_rows(
@@ -154,6 +159,8 @@ def _task(
     )
     tables = database.names if database else ()
     said = tuple(_filled(text, params) for text in spec.said)
+    if not all(map(str.strip, said)) and spec.turns:
+        raise SuiteError(f"`params` leaves a turn of {name} blank. Leave that row out")
     task = Task(
         id=name,
         kind=spec.kind or "other",
@@ -264,7 +271,7 @@ def _check_size(tasks: int, characters: int) -> None:
     if tasks > MAX_TASKS or characters > MAX_CHARACTERS:
         raise SuiteError(
             f"with {tasks:,} tasks, the suite is past the limit of {MAX_TASKS:,} tasks or {MAX_CHARACTERS:,} "
-            "characters of questions and plans. Use fewer, such as with a LIMIT in `params`."
+            "characters of questions, turns and plans. Use fewer, such as with a LIMIT in `params`."
         )
 
 

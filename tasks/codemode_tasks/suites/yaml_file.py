@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ MAX_CHARACTERS = 20_000_000
 _PLAIN = "plain"
 _CORE = "tag:yaml.org,2002:"
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_TURNS = ("tasks", "turns")
+_USER = ("tasks", "user")
 _QUOTE_IT = "Put the whole text in quotes, or write it on the next line after `|`."
 
 
@@ -92,21 +95,25 @@ class _Builder:
         self._values = 0
         self._characters = 0
 
-    def build(self, node: yaml.Node, depth: int, key: str = "") -> Any:
+    def build(self, node: yaml.Node, depth: int, keys: tuple[str, ...] = (), *, is_item: bool = False) -> Any:
+        """The node's value. `keys` are those that lead to it."""
         line = node.start_mark.line
         self._values += 1
         self._count(node)
         if depth > MAX_DEPTH:
             raise _Fault(line, f"an alias contains itself, or nests over {MAX_DEPTH} deep. Write it out.")
         if node.tag == _PLAIN:
-            self._check_not_cut(node, key)
-            return as_typed(node.value)
+            self._check_not_cut(node, "question" if keys in (_TURNS, _USER) else "".join(keys[-1:]))
+            # In a list of turns, even `true` and `~` are what the user says.
+            return node.value if keys == _TURNS and is_item else as_typed(node.value)
         if isinstance(node, yaml.ScalarNode) and node.tag == f"{_CORE}str":
             return node.value
         if isinstance(node, yaml.SequenceNode) and node.tag == f"{_CORE}seq":
-            return [self.build(item, depth + 1, key) for item in node.value]
+            if keys == _TURNS:
+                self._check_turns_are_whole(node)
+            return [self.build(item, depth + 1, keys, is_item=True) for item in node.value]
         if isinstance(node, yaml.MappingNode) and node.tag == f"{_CORE}map":
-            return self._mapping(node, depth)
+            return self._mapping(node, depth, keys)
         tag = node.tag.replace(_CORE, "!!")
         raise _Fault(line, f"the tag {tag} isn't supported. Remove it, or put the text in quotes.")
 
@@ -119,7 +126,7 @@ class _Builder:
                 "Use fewer of them.",
             )
 
-    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
+    def _mapping(self, node: yaml.MappingNode, depth: int, keys: tuple[str, ...]) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         first_lines: dict[str, int] = {}
@@ -135,8 +142,9 @@ class _Builder:
                 )
             first_lines[key] = line
             self._count(key_node)
-            value = self.build(value_node, depth + 1, key)
-            if key != "<<" or key_node.tag != _PLAIN:
+            is_merge = key == "<<" and key_node.tag == _PLAIN
+            value = self.build(value_node, depth + 1, keys if is_merge else (*keys, key))
+            if not is_merge:
                 own[key] = value
                 continue
             for source in value if isinstance(value, list) else [value]:
@@ -144,6 +152,22 @@ class _Builder:
                     raise _Fault(line, "`<<` merges mappings only. Give it an alias such as *defaults.")
                 merged.update({name: item for name, item in source.items() if name not in merged})
         return merged | own
+
+    def _check_turns_are_whole(self, turns: yaml.SequenceNode) -> None:
+        """Refuse unquoted turns that YAML has evidently split or joined."""
+        for turn in turns.value:
+            typed = self._text[turn.start_mark.index : turn.end_mark.index]
+            if turn.tag == _PLAIN and re.search(r"\n *- ", typed):
+                raise _Fault(
+                    turn.start_mark.line, "the next `- ` would join this turn. Indent the two alike."
+                )
+        for one, other in pairwise(turns.value if turns.flow_style else ()):
+            typed = self._text[one.start_mark.index : other.end_mark.index]
+            if one.tag == other.tag == _PLAIN and _is_one_text(one.value, other.value, typed):
+                raise _Fault(
+                    one.start_mark.line,
+                    f"the comma in {typed[:60]!r} makes two turns of it. Put each turn in quotes.",
+                )
 
     def _check_not_cut(self, node: yaml.Node, key: str) -> None:
         end = node.end_mark.index
@@ -164,6 +188,14 @@ class _Builder:
                 f"` #` starts a comment, so {'#' + comment[:40]!r} would be lost. "
                 "Put the text in quotes; if it is a comment, move it to a line of its own.",
             )
+
+
+def _is_one_text(before: str, after: str, typed: str) -> bool:
+    """Whether the comma between two items stands in a number, or in a sentence such as "Yes, go ahead"."""
+    if typed == f"{before},{after}" and before[-1:].isdigit() and after[:1].isdigit():
+        return True
+    is_begun = before[:1].isupper() and not before.endswith((".", "!")) and "\n" not in typed
+    return is_begun and after[:1].islower() and (" " in after or after.endswith((".", "!")))
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> str:

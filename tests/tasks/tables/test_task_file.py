@@ -9,7 +9,7 @@ def load(tmp_path):
     def load(content, name="tasks.csv"):
         (tmp_path / name).write_bytes(content.encode())
         rows = read_tasks(tmp_path / name)
-        for fault in filter(None, (key_fault(*row) for row in rows)):
+        for fault in filter(None, (key_fault(place, row, [row["question"]]) for place, row in rows)):
             raise SuiteError(fault)
         return rows
 
