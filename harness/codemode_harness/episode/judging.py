@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from codemode_harness.log.format import Episode
+from codemode_harness.log.format import Episode, UserTurn
 from codemode_harness.runtime.gate.gate import Gate
-from codemode_tasks.scoring import Score, given_answer, same_state, score
+from codemode_tasks.scoring import Exchange, Score, last_answer, same_state, score_conversation
 from codemode_tasks.suites.checks import CheckFailed, Checks
 from codemode_tasks.suites.suite import Task
 
@@ -14,21 +14,15 @@ Judge = Callable[[Episode, Task], Episode]
 
 def judge_answer(episode: Episode, task: Task) -> Episode:
     """The episode with its outcome. Whichever of an answer, a check and a state the task has must hold."""
-    reply = _final_reply(episode, task)
-    if reply is None:
+    if not (exchanges := _exchanges(episode, task)):
         return episode
+    answer = last_answer([one.reply for one in exchanges]) or None
     if task.is_unkeyed:
         # Silence answers nothing, though it may follow the very writes that were asked for.
-        did_something = given_answer(reply) or any(call.writes for call in episode.calls)
-        left = {
-            "outcome": "unjudged" if did_something else "no_answer",
-            "answer": given_answer(reply) or None,
-        }
+        did_something = answer or any(call.writes for call in episode.calls)
+        left = {"outcome": "unjudged" if did_something else "no_answer", "answer": answer}
         return episode.model_copy(update=left if did_something or episode.reply is not None else {})
-    if task.answer is None:
-        scored = Score("correct", given_answer(reply) or None)
-    else:
-        scored = score(reply, task, cut_off=any(request.truncated for request in episode.requests[-1:]))
+    scored = Score("correct", answer) if task.answer is None else score_conversation(exchanges, task)
     fails_check = task.check is not None and not episode.passed_check
     is_wrong_state = task.state is not None and not same_state(episode.state, task.state, task)
     outcome: str = scored.outcome
@@ -38,17 +32,31 @@ def judge_answer(episode: Episode, task: Task) -> Episode:
     return episode.model_copy(update={"outcome": outcome, "answer": scored.answer, "form_miss": form_miss})
 
 
-def _final_reply(episode: Episode, task: Task) -> str | None:
-    """The reply to judge, or None if it was cut short. A task with no answer may end on an empty one."""
+def _exchanges(episode: Episode, task: Task) -> list[Exchange]:
+    """What the user said and the agent replied, turn by turn. Nothing if the episode was cut short."""
+    if not task.is_conversation:
+        turns = [UserTurn(said=task.question, requests_before=0, reply=_reply(episode, task))]
+    elif episode.reply is None or not (turns := list(episode.turns)) or turns[-1].reply is None:
+        return []
+    ends = [*(turn.requests_before for turn in turns[1:]), len(episode.requests)]
+    return [
+        Exchange(turn.said, turn.reply, any(one.truncated for one in episode.requests[end - 1 : end]))
+        for turn, end in zip(turns, ends, strict=True)
+        if turn.reply is not None
+    ]
+
+
+def _reply(episode: Episode, task: Task) -> str | None:
+    """The reply to a lone question. A task with no answer may end on an empty one."""
     is_empty = episode.outcome == "bad_reply" and episode.reason != "agent_failed"
     return "" if is_empty and task.answer is None else episode.reply
 
 
 async def checked(episode: Episode, task: Task, checks: Checks, gate: Gate) -> Episode:
     """The episode with the verdict of the task's own check, if it has one."""
-    reply = _final_reply(episode, task)
-    if task.check is None or reply is None:
+    if task.check is None or not (exchanges := _exchanges(episode, task)):
         return episode
+    replies = [one.reply for one in exchanges]
     calls = [
         {**call.model_dump(include={"tool", "decision", "error", "writes"}), "arguments": arguments}
         for call, arguments in zip(episode.calls, gate.whole_arguments, strict=True)
@@ -56,8 +64,10 @@ async def checked(episode: Episode, task: Task, checks: Checks, gate: Gate) -> E
     shown = {
         "id": task.id,
         "question": task.question,
-        "reply": reply,
-        "answer": given_answer(reply),
+        "turns": [one.said for one in exchanges],
+        "replies": replies,
+        "reply": replies[-1],
+        "answer": last_answer(replies),
         "calls": calls,
         "state": episode.state,
     }

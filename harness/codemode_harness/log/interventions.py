@@ -38,7 +38,7 @@ KINDS: dict[InterventionKind, Effects] = {
     "unpassed": Effects("result", "couldn't be passed on whole", None, "have less returned, as JSON or text",
                         shortens=True, lengthens=True),
     "stall": Effects("episode", "ended on {limits.stalls} failed or repeated replies in a row", "max_stalls"),
-    "steps": Effects("episode", "hit the limit of {limits.steps} steps", "max_steps"),
+    "steps": Effects("episode", "hit the limit of {limits.steps} steps for a user's turn", "max_steps"),
     "calls": Effects("call", "came past the budget of {limits.calls}", "max_calls",
                      shortens=True, lengthens=True),
     "writes": Effects("write", "came past the cap of {writes.max}", "max_writes",
@@ -66,8 +66,10 @@ KINDS: dict[InterventionKind, Effects] = {
     "unread_answer": Effects("reply", "held the expected value in a form that the scorer couldn't settle",
                              None, "judge those with `harness review`"),
     "question": Effects("episode", "ended on a question that no user was there to answer", None,
-                        "these tasks need turns, so put the user's replies in their questions",
-                        shortens=True),
+                        "these tasks need turns, so list all the user's replies under `turns`, or describe "
+                        "the user under `user` and pass --user-model", shortens=True),
+    "turns": Effects("conversation", "hit the limit on the turns of a model that plays the user", "max_turns",
+                     shortens=True, lengthens=True),
 }
 _OF_CALLS: dict[Decision, InterventionKind] = {
     "over_budget": "calls", "write_cap": "writes", "timeout": "call_time", "dry_run": "dry_run",
@@ -156,6 +158,8 @@ def _at_the_meter(episode: Episode, window: int | None, result_bytes: int) -> It
     last = len(episode.requests)
     for _ in range(episode.uncarried):
         yield "uncarried", last
+    if episode.reason == "turn_limit":
+        yield "turns", last
     if episode.outcome == "step_limit":
         yield "stall" if episode.reason == "stalled" else "steps", last
     elif episode.outcome == "timeout":
@@ -165,11 +169,12 @@ def _at_the_meter(episode: Episode, window: int | None, result_bytes: int) -> It
 
 
 def _of_the_final_reply(episode: Episode) -> Iterator[_Met]:
-    if episode.outcome == "correct" or not (reply := episode.reply):
+    if episode.outcome == "correct" or episode.reply is None:
         return
     if episode.form_miss == "other_form":
         yield "unread_answer", len(episode.requests)
-    if _awaits_the_user(episode, reply):
+    # A model that plays the user was there to answer, and chose not to.
+    if not episode.user_usage and _awaits_the_user(episode, episode.reply):
         yield "question", len(episode.requests)
 
 
@@ -178,5 +183,7 @@ def _awaits_the_user(episode: Episode, reply: str) -> bool:
     said = _OFFERS_MORE.sub("", up_to_its_answer(reply)).strip()
     if episode.outcome == "unjudged":
         # Nobody has found it wrong, and it may ask things in passing.
-        said = "" if any(call.writes for call in episode.calls) else said.rpartition("\n")[2]
+        before = episode.turns[-1].requests_before if episode.turns else -1
+        has_written = any(call.writes and call.reply > before for call in episode.calls)
+        said = "" if has_written else said.rpartition("\n")[2]
     return _ASKS.search(said) is not None

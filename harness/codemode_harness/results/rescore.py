@@ -40,4 +40,5 @@ def rescore(run: Run) -> Run:
 def _is_hidden(episode: Episode, task: Task) -> bool:
     """Whether the log hides a secret in what was judged. Two different secrets would then look alike."""
     states = [episode.state, task.state] if task.state is not None else []
-    return episode.reply is not None and prompts.HIDDEN in json.dumps([episode.reply, task.answer, *states])
+    judged = [*episode.replies, *(turn.said for turn in episode.turns), task.answer, *states]
+    return episode.reply is not None and prompts.HIDDEN in json.dumps(judged)

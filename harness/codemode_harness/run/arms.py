@@ -25,6 +25,11 @@ def check_models(settings: Settings, prepared: Prepared) -> None:
             for server in range(len(settings.base_url) or 1):
                 check_model(name, settings.options_for(name, server))
             continue
+        if talk := next((task.id for task in prepared.suite.tasks if task.is_conversation), None):
+            raise UsageError(
+                f"`reference` can't hold a conversation, and {talk} is one: a plan doesn't say in which turn "
+                "each call is made. Choose a model with -m."
+            )
         for label, (mode, *_) in prepared.modes.items():
             if not isinstance(mode, LoopMode):
                 raise UsageError(

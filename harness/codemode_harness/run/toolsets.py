@@ -96,6 +96,8 @@ def refuse_shown_secrets(suite: Suite, catalog: Catalog, redactor: Redactor) -> 
         "`system`": suite.system,
         "a worked example": [[one.facts, one.question, list(one.returned)] for one in suite.examples],
         **{f"the question of {task.id}": task.question for task in suite.tasks},
+        **{f"the turns of {task.id}": list(task.turns) for task in suite.tasks if task.turns},
+        **{f"the `user` of {task.id}": task.user for task in suite.tasks if task.user},
         **{f"the description or a default of {tool.name}": asdict(tool) for tool in catalog.tools},
     }
     for place, text in shown.items():

@@ -89,7 +89,9 @@ def test_rule_3_hits_of_both_limits_are_reported(run, suite):
 
     done = run(suite(), script, max_steps=3, max_calls=5)
     assert decisions(by_arm(done)["code"]) == ["ok"] * 5 + ["over_budget"]
-    assert "tools: 1 episode hit the limit of 3 steps (--max-steps)." in done.summary.warnings
+    assert (
+        "tools: 1 episode hit the limit of 3 steps for a user's turn (--max-steps)." in done.summary.warnings
+    )
     assert "code: 1 call came past the budget of 5 (--max-calls)." in done.summary.warnings
 
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from codemode_harness import prompts
 from codemode_harness.episode.meter import Meter
-from codemode_harness.episode.mode import ModeInputs, ModeSession, SingleTurn, Trajectory, as_history
+from codemode_harness.episode.mode import ModeInputs, ModeSession, Trajectory, as_history
 from codemode_harness.log.format import Episode, RequestRecord
 from codemode_harness.models.protocol import Reply
 from codemode_harness.modes.code import CodeMode, output_of
@@ -82,11 +82,19 @@ class Trial:
     @asynccontextmanager
     async def open(self, meter: Meter, gate: Gate, trajectory: Trajectory) -> AsyncIterator[ModeSession]:
         async with self.mode.open(meter, gate, trajectory) as session:
-            yield SingleTurn("The lab", trajectory, partial(self._try, session))
+            yield _TrialSession(self, session)
 
-    async def _try(self, session: LoopSession, question: str) -> str:
-        results = await session.act_on(reply := await self.firsts.get(session, question))
-        if self.goes_on(session.gate):
+
+@dataclass(frozen=True)
+class _TrialSession:
+    trial: Trial
+    loop: LoopSession
+
+    async def answer(self, question: Message) -> str:
+        session = self.loop
+        session.transcript.append(question)
+        results = await session.act_on(reply := await self.trial.firsts.get(session, question.content))
+        if self.trial.goes_on(session.gate):
             session.transcript.extend(map(_without_stutter, results))
             await session.act_on(reply := await session.ask())
         return reply.message.content
