@@ -140,6 +140,13 @@ def observations(messages, parent=None, trace="t1"):
     ]
 
 
+def flattened(prefix, value):
+    if not isinstance(value, dict | list):
+        return {prefix: value} if value is not None else {}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {name: leaf for key, inner in items for name, leaf in flattened(f"{prefix}.{key}", inner).items()}
+
+
 def span(name, attributes, parent=None, trace="t1"):
     return {"trace_id": trace, "span_id": name, "parent_id": parent, "attributes": attributes}
 

@@ -20,7 +20,7 @@ _CHUNK = 1 << 16
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
 _OPENS_A_DOCUMENT = re.compile(r"\s*(\[\s*\n|\[?\s*\{\s*\n)")
 _OPENS_A_LIST = re.compile(r"\[\s*[\[{]")
-_OPENS_AN_EXPORT = re.compile(r'\s*\{\s*"(?:data|batches|resourceSpans|runs)"\s*:\s*\[(?=\s*\{)')
+_OPENS_AN_EXPORT = re.compile(r'\s*\{\s*"(?:data|batches|resourceSpans|runs|items)"\s*:\s*\[(?=\s*\{)')
 """An object around one list of records, which may be far longer than a record."""
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 _BAD_BYTE = re.compile("[\udc80-\udcff]")

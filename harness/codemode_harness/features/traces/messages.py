@@ -258,6 +258,8 @@ def _call(call: Mapping[str, Any]) -> Call:
 
 def _result(result: Mapping[str, Any], content: Any) -> Turn:
     answers = Call(as_text(first(result, *_CALL_ID)), as_text(first(result, "name", "toolName")), "")
+    if isinstance(content, dict) and content.keys() == {"type", "value"} and "toolCallId" in result:
+        content = content["value"]  # The AI SDK's wrapper, which the model isn't sent.
     if isinstance(content, list) and content and all(map(_is_block, content)):
         text = "\n".join(as_text(first(block, "text", "content", "json")) for block in content)
         has_media = any(block.get("type", "") not in _TEXTS for block in content)

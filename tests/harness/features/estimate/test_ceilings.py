@@ -3,7 +3,7 @@ import random
 import pytest
 
 from codemode_harness.results.billing import known_tokens
-from trace_files import TOOLS, chat, estimated, exchanges, exchanges_of, said, tool, whole
+from trace_files import TOOLS, calling, chat, estimated, exchanges, exchanges_of, said, tool, whole
 
 
 def as_traces(log):
@@ -61,3 +61,24 @@ def test_a_saving_is_never_below_nothing_or_above_the_bill(seed):
     for _, ceiling in found.ceilings:
         assert 0 <= ceiling.tokens <= found.tokens
         assert 0 <= ceiling.cost <= found.cost
+
+
+@pytest.mark.parametrize("thinking", [0, 300])
+def test_one_request_with_no_tools_can_save_nothing(thinking):
+    usage = {"prompt_tokens": 100, "completion_tokens": 400, "cache_write_tokens": 90}
+    usage["completion_tokens_details"] = {"reasoning_tokens": thinking}
+    ceiling = estimated(exchanges(chat(results=()), [usage], tools=[]), "3,15,0.3,3.75").ceilings.code
+    assert (ceiling.share, ceiling.tokens, ceiling.cost) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("results", [(), ("shipped",)])
+@pytest.mark.parametrize("is_a_call", [False, True])
+def test_a_longer_answer_is_no_greater_saving(results, is_a_call):
+    def saving(answer_tokens):
+        messages = chat(results=results)
+        messages[-1] = calling("final_result", "7", "last") if is_a_call else messages[-1]
+        lines = exchanges(messages)
+        lines[-1]["response"]["usage"]["completion_tokens"] = answer_tokens
+        return [(ceiling.tokens, round(ceiling.cost, 9)) for _, ceiling in estimated(lines).ceilings]
+
+    assert saving(5) == saving(5000)

@@ -131,3 +131,23 @@ def test_a_value_of_the_wrong_type_anywhere_breaks_no_sum(seed):
     found = estimated(records)
     assert sum(found.tokens_by_cause.values()) == found.tokens
     assert all(0 <= ceiling.share <= 1 for _, ceiling in found.ceilings)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("chunk", [40, 1 << 16])
+def test_an_export_far_longer_than_a_record_is_read_a_record_at_a_time(indent, chunk, monkeypatch):
+    monkeypatch.setattr("codemode_harness.features.traces.json_records.MAX_CHARACTERS", 20_000)
+    monkeypatch.setattr("codemode_harness.features.traces.json_records._CHUNK", chunk)
+    export = json.dumps({"data": RECORDS * 50, "meta": {"pages": [1]}, "errors": None}, indent=indent)
+    assert read(export, "traces.json") == estimated(RECORDS * 50)
+
+
+def test_an_export_that_breaks_off_between_records_says_so():
+    found = read(json.dumps({"data": RECORDS})[:-2], "traces.json")
+    assert (counts(found), gaps(found)) == ((1, 2, 1, 320), {"unread_rest": 1})
+
+
+def test_a_page_on_each_line_is_read_by_lines():
+    first, second = (json.dumps({"data": [record]}) for record in RECORDS)
+    found = read("\n".join([first, second[:40], second]), "traces.json")
+    assert (counts(found), gaps(found)) == ((1, 2, 1, 320), {"bad_record": 1})

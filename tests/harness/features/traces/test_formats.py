@@ -4,7 +4,6 @@ import pytest
 
 from codemode_harness.features.traces.conversation import Gaps, Tokens
 from codemode_harness.features.traces.reading import read_conversations
-from codemode_harness.features.traces.usage import langfuse_tokens, span_tokens, vendor_tokens
 from trace_files import (
     SYSTEM,
     TOOLS,
@@ -13,23 +12,18 @@ from trace_files import (
     counts,
     estimated,
     exchanges,
+    flattened,
     gaps,
     genai_spans,
     observations,
     otlp,
+    said,
     span,
     whole,
     write_lines,
 )
 
 CHAT = chat(results=("packed", "shipped"))
-
-
-def flattened(prefix, value):
-    if not isinstance(value, dict | list):
-        return {prefix: value} if value is not None else {}
-    items = value.items() if isinstance(value, dict) else enumerate(value)
-    return {name: leaf for key, inner in items for name, leaf in flattened(f"{prefix}.{key}", inner).items()}
 
 
 def openinference_spans(messages):
@@ -72,11 +66,56 @@ def responses_exchanges(messages):
         }
 
 
+def chained(lines, name="a"):
+    """The same requests where the vendor keeps the history, so that each sends only what is new."""
+    lines = list(lines)
+    for number, line in enumerate(lines):
+        kept = {"previous_response_id": f"{name}{number - 1}", "input": line["request"]["input"][-1:]}
+        yield {
+            "request": line["request"] | (kept if number else {}),
+            "response": line["response"] | {"id": f"{name}{number}"},
+        }
+
+
+def converse_exchanges(messages):
+    def block(part):
+        if part["type"] == "tool_use":
+            return {"toolUse": {"toolUseId": part["id"], "name": part["name"], "input": part["input"]}}
+        if part["type"] == "tool_result":
+            return {
+                "toolResult": {"toolUseId": part["tool_use_id"], "content": [*map(block, part["content"])]}
+            }
+        return {"text": part["text"]}
+
+    def message(said):
+        return {"role": said["role"], "content": [*map(block, said["content"])]}
+
+    for number, line in enumerate(anthropic_exchanges(messages), start=1):
+        sent = line["request"]
+        specs = [one | {"input_schema": {"json": one["input_schema"]}} for one in sent["tools"]]
+        yield {
+            "request": {
+                "modelId": "claude-sonnet-4-5",
+                "system": [{"text": sent["system"]}, {"cachePoint": {"type": "default"}}],
+                "messages": [*map(message, sent["messages"])],
+                "toolConfig": {"tools": [{"toolSpec": spec} for spec in specs]},
+            },
+            "response": {
+                "output": {"message": message(line["response"])},
+                "usage": {"inputTokens": 100 * number, "outputTokens": 10},
+            },
+        }
+
+
+CHAIN = list(chained(responses_exchanges(CHAT)))
 FORMS = {
     "OpenAI": exchanges(CHAT),
     "OpenAI, flat": [line["request"] | line["response"] for line in exchanges(CHAT)],
     "OpenAI, bodies as text": [{k: json.dumps(body) for k, body in line.items()} for line in exchanges(CHAT)],
     "OpenAI Responses": list(responses_exchanges(CHAT)),
+    "OpenAI Responses, chained": CHAIN,
+    "OpenAI Responses, chained, last first": CHAIN[::-1],
+    "Bedrock": list(converse_exchanges(CHAT)),
     "Anthropic": anthropic_exchanges(CHAT),
     "Langfuse trace": [{"trace": {"id": "t1"}, "observations": observations(CHAT)}],
     "Langfuse observations": observations(CHAT),
@@ -117,82 +156,47 @@ def test_formats_may_mix_in_one_file():
     assert counts(estimated([*exchanges(CHAT), *genai_spans(other)])) == (2, 5, 3, 630 + 320)
 
 
-CACHED = Tokens(1000, 50, cached=300)
+@pytest.mark.parametrize("named", [{}, {"model": "gpt-4o"}])
+@pytest.mark.parametrize("ending", [[], [said("user", "Thanks")]])
+def test_every_turn_of_a_saved_conversation_counts_however_it_ends(named, ending):
+    found = estimated([whole([*CHAT, *ending]) | named])
+    assert (counts(found), gaps(found)) == ((1, 3, 2, None), {"no_usage": 3})
+    assert found.user_turns == 1 + len(ending)
 
 
-@pytest.mark.parametrize(
-    ("read", "usage", "expected"),
-    [
-        (
-            vendor_tokens,
-            {"prompt_tokens": 1000, "completion_tokens": 50, "prompt_tokens_details": {"cached_tokens": 300}},
-            CACHED,
-        ),
-        (
-            vendor_tokens,
-            {"input_tokens": 1000, "output_tokens": 50, "input_tokens_details": {"cached_tokens": 300}},
-            CACHED,
-        ),
-        (vendor_tokens, {"input_tokens": 700, "output_tokens": 50, "cache_read_input_tokens": 300}, CACHED),
-        (
-            vendor_tokens,
-            {"prompt_tokens": 1000, "completion_tokens": 50, "cache_read_input_tokens": 300},
-            CACHED,
-        ),
-        (
-            vendor_tokens,
-            {"inputTokens": 700, "outputTokens": 50, "cacheReadInputTokens": 300, "totalTokens": 1050},
-            CACHED,
-        ),
-        (
-            vendor_tokens,
-            {"input_tokens": 700, "output_tokens": 50, "cache_creation_input_tokens": 300},
-            Tokens(1000, 50, cache_write=300),
-        ),
-        (
-            vendor_tokens,
-            {
-                "promptTokenCount": 1000,
-                "candidatesTokenCount": 20,
-                "thoughtsTokenCount": 30,
-                "totalTokenCount": 1050,
-            },
-            Tokens(1000, 50, reasoning=30),
-        ),
-        (langfuse_tokens, {"input": 700, "input_cached_tokens": 300, "output": 50, "total": 1050}, CACHED),
-        (langfuse_tokens, {"input": 1000, "input_cache_read": 300, "output": 50, "total": 1050}, CACHED),
-        (
-            langfuse_tokens,
-            {"input": 1000, "output": 20, "output_reasoning_tokens": 30},
-            Tokens(1000, 50, reasoning=30),
-        ),
-        (
-            span_tokens,
-            flattened(
-                "gen_ai.usage",
-                {"input_tokens": "1000", "output_tokens": "50", "cache_read.input_tokens": "300"},
-            ),
-            CACHED,
-        ),
-        (
-            span_tokens,
-            flattened(
-                "gen_ai.usage",
-                {
-                    "input_tokens": 700,
-                    "output_tokens": 50,
-                    "cache_read_input_tokens": 300,
-                    "total_tokens": 1050,
-                },
-            ),
-            CACHED,
-        ),
-    ],
-)
-def test_cached_and_reasoning_tokens_count_once_however_they_are_spelled(read, usage, expected):
-    assert read(usage) == expected
+def test_a_log_of_requests_alone_keeps_its_worked_examples_apart():
+    system, *rest = CHAT
+    messages = [system, said("user", "Order 1?"), said("assistant", "Lost."), *rest]
+    found = estimated(line["request"] for line in exchanges(messages)[1:])
+    assert (counts(found), found.user_turns, gaps(found)["unlogged_request"]) == ((1, 3, 2, None), 1, 1)
 
 
-@pytest.mark.parametrize("count", [None, 0, -1, True, "many", float("nan"), 10**15, [5]])
-def test_an_impossible_count_is_no_usage(count):
-    assert vendor_tokens({"prompt_tokens": count, "completion_tokens": 5}) is None
+def test_a_chain_with_no_tools_starts_on_plain_text():
+    messages = [*chat(results=()), said("user", "When?"), said("assistant", "Today.")]
+    lines = list(chained(responses_exchanges(messages)))
+    for line in lines:
+        del line["request"]["tools"]
+    found = estimated(lines)
+    assert (counts(found), found.user_turns, gaps(found)) == ((1, 2, 0, 320), 2, {})
+
+
+def test_a_chain_whose_start_is_lost_is_one_conversation_of_unknown_causes():
+    found = estimated(CHAIN[:0:-1])
+    assert (counts(found), gaps(found), found.user_turns) == ((1, 2, 1, 520), {"no_prompt": 2}, None)
+
+
+def test_chains_that_repeat_or_mingle_are_each_counted_once():
+    other = list(chained(responses_exchanges(CHAT), "b"))
+    found = estimated([*other[1:], *CHAIN, *CHAIN, other[0]])
+    assert (counts(found), gaps(found)) == ((2, 6, 4, 1260), {"repeated": 3})
+
+
+def test_a_chain_that_loops_ends():
+    first = CHAIN[0] | {"request": CHAIN[0]["request"] | {"previous_response_id": "a2"}}
+    assert counts(estimated([first, *CHAIN[1:]])) == (1, 3, 2, 630)
+
+
+def test_requests_of_a_conversation_that_the_vendor_keeps_are_one_with_unknown_causes():
+    kept = {"previous_response_id": None, "conversation": "conv_1"}
+    found = estimated(line | {"request": line["request"] | kept} for line in CHAIN)
+    assert (counts(found), gaps(found)) == ((1, 3, 2, 630), {"no_prompt": 3})
