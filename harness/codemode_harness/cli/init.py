@@ -12,6 +12,7 @@ from codemode_harness.features.starter.draft import SUITE, TRACED_TASKS, Draft, 
 from codemode_harness.features.starter.sources import InitInputs
 from codemode_harness.private_files import FOLDER_MODE, private
 from codemode_harness.words import counted, printable
+from codemode_tasks.suites.templates import MAX_TASKS
 
 _FILES = typer.Argument(
     help="Traces, table files, a SQLite database, .py files of tools, an MCP client's config, "
@@ -28,9 +29,17 @@ _SET = typer.Option(
     help="A table's setting, such as 'orders.header_row: 3'. Repeatable.",
 )
 _TASKS = typer.Option(
-    min=1, metavar="N", help=f"How many questions to take from traces. Default: {TRACED_TASKS}."
+    min=1,
+    max=MAX_TASKS,
+    metavar="N",
+    help=f"How many conversations to draw from traces. Default: {TRACED_TASKS}.",
 )
-_SEED = typer.Option(metavar="N", help="Draws another sample of the traces' questions. Default: 0.")
+_SEED = typer.Option(metavar="N", help="Draws another sample of the traces' conversations. Default: 0.")
+_PRICE = typer.Option(
+    metavar="[MODEL=]IN,OUT",
+    help="What the traces' tokens cost, per million: [MODEL=]INPUT,OUTPUT[,CACHED[,CACHE_WRITE]]. "
+    "Default: the vendor's list price.",
+)
 
 
 def init(
@@ -42,6 +51,7 @@ def init(
     settings: Annotated[list[str] | None, _SET] = None,
     tasks: Annotated[int | None, _TASKS] = None,
     seed: Annotated[int | None, _SEED] = None,
+    price: Annotated[list[str] | None, _PRICE] = None,
 ) -> None:
     new_folders = [folder for folder in (out, *out.parents) if not folder.exists()]
     try:
@@ -50,7 +60,8 @@ def init(
         # The suite's paths are relative to its folder, so that must exist before they can be tried.
         out.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
         draft = draft_suite(
-            InitInputs(files or [], mcp or [], settings or [], interpreter, url, tasks, seed), out
+            InitInputs(files or [], mcp or [], settings or [], interpreter, url, tasks, seed, price or []),
+            out,
         )
         _write(draft, out)
     except OSError as error:
@@ -86,8 +97,11 @@ def _summary(draft: Draft, folder: Path) -> str:
     commands = {f"harness check {suite}": f"the {shown} and prompts"}
     if draft.has_plans:
         commands[f"harness compare {suite} -m reference"] = "play the known plans, with no model"
-    commands[f"harness compare {suite}"] = "the embedded model; -m PROVIDER/MODEL for yours"
-    if not draft.has_answers:
-        commands["harness review RUN"] = "judge, blind, where the modes disagree"
+    if draft.has_answers:
+        commands[f"harness compare {suite}"] = "the embedded model; -m PROVIDER/MODEL for yours"
+    else:
+        user = " --user-model MODEL" * draft.has_turns
+        commands[f"harness compare {suite} -m MODEL{user}"] = "-m is the model that you run in production"
+        commands["harness review RUN --judge MODEL"] = "a model judges, blind, and you check a sample"
     width = max(map(len, commands))
     return "\n".join([*lines, "", "Next:", *(f"  {c:{width}}  # {why}" for c, why in commands.items())])

@@ -14,11 +14,11 @@ import yaml
 from codemode_harness.errors import UsageError
 from codemode_harness.features.starter.questions import TableTasks, TaskEntry, table_tasks
 from codemode_harness.features.starter.sources import InitInputs, ToolChoices, data_keys, tool_keys, wire
-from codemode_harness.features.starter.traced import read_trace_content, sampled_tasks
+from codemode_harness.features.starter.traffic import draw_sample
 from codemode_harness.features.traces.reading import is_trace_file
-from codemode_harness.words import counted
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.redaction import holds_a_key
+from codemode_tasks.suites import task_file
 from codemode_tasks.suites.sources import build_toolset
 from codemode_tasks.suites.spec import SuiteSpec
 from codemode_tasks.suites.yaml_file import MAX_BYTES
@@ -29,14 +29,21 @@ from codemode_tasks.user_files import validate
 
 SUITE = "suite.yaml"
 _SCHEMA = "suite.schema.json"
+_TASK_FILE = "tasks.jsonl"
 TRACED_TASKS = 60
+_MOST_INLINE = 500_000
+"""The characters of tasks that go in the suite file itself. YAML is slow to read."""
 
 _SAMPLE = Path(__file__).parent / "sample"
 _ON_TABLES = "These were made from the columns. Replace them with what your users ask."
 _ON_OWN_TOOLS = "These were made from the columns. Keep those that your tools can answer, and add your own."
 _PLACEHOLDER = "This one only shows that the suite runs. Replace it with real questions and their answers."
-_FROM_TRACES = "They are your users' questions, and need no answers: you judge where the modes disagree."
-_PERSONAL = "The questions and the prompt may hold personal data. Read them before you run or share them."
+_FROM_TRACES = "They are your users' own, and need no answers: a review judges where the modes disagree."
+_ON_TURNS = (
+    "A recorded follow-up may not fit another agent's reply. So the conversations choose a mode only with "
+    "--user-model; sent word for word, they give costs alone."
+)
+_PERSONAL = "The tasks and the prompt may hold personal data. Read them before you run or share them."
 _HOLDS_A_KEY = (
     "The suite holds a key that you typed. Move it to `env` or `headers`, as ${NAME}, before you share it."
 )
@@ -53,14 +60,15 @@ class Draft:
     notes: list[str]
     """What the user must decide about the tools."""
     has_answers: bool = True
+    has_turns: bool = False
 
 
 def draft_suite(given: InitInputs, folder: Path) -> Draft:
     if traces := [file for file in given.files if is_trace_file(file)]:
         others = [file for file in given.files if file not in traces]
         return _draft_from_traces(traces, replace(given, files=others), folder)
-    if given.tasks is not None or given.seed is not None:
-        raise UsageError("--tasks and --seed choose questions from traces. Give a trace file, or drop them.")
+    if given.tasks is not None or given.seed is not None or given.prices:
+        raise UsageError("--tasks, --seed and --price go with traces. Give a trace file, or drop them.")
     tools = tool_keys(given, folder)
     if not given.files and not tools:
         samples = sorted(_SAMPLE.glob("*.csv"))
@@ -72,24 +80,40 @@ def draft_suite(given: InitInputs, folder: Path) -> Draft:
 
 
 def _draft_from_traces(traces: Sequence[Path], given: InitInputs, folder: Path) -> Draft:
-    """Draft from the traces' questions. Their answers are no keys, and their results no tools."""
+    """Draft from the users' turns. The traces' answers are no keys, and their results no tools."""
     keys = data_keys(given.data_files, given.settings, folder)
     keys |= tool_keys(given, folder)
     tools = _list_tools(keys, folder)
-    traced = read_trace_content(traces)
-    tasks = sampled_tasks(traced.forms, given.tasks or TRACED_TASKS, given.seed or 0)
-    wiring = wire(traced.tools, tools, has_tables=bool(keys))
+    sample = draw_sample(traces, given.tasks or TRACED_TASKS, given.seed or 0, given.prices)
+    wiring = wire(sample.tools, tools, has_tables=bool(keys))
     name = traces[0].stem.lstrip(".") if len(traces) == 1 else folder.resolve().name
-    system = {"system": traced.system} if traced.system else {}
-    files = _files({"name": name or "suite"} | keys | system, wiring.lines, _FROM_TRACES, tasks)
+    system = {"system": sample.system} if sample.system else {}
+    head = {"name": name or "suite"} | keys | system
+    files = _sampled_files(head, [*wiring.lines, _dump({"traffic": sample.traffic})], sample.tasks)
+    notes = [*sample.notes, *wiring.notes, _PERSONAL, *[_HOLDS_A_KEY] * holds_a_key(given.typed)]
+    has_turns = any("turns" in task for task in sample.tasks)
+    notes += [_ON_TURNS] * has_turns
+    return Draft(files, len(sample.tasks), _FROM_TRACES, False, notes, has_answers=False, has_turns=has_turns)
+
+
+def _sampled_files(keys: dict[str, Any], lines: Sequence[str], tasks: Sequence[Any]) -> dict[str, str]:
+    """The suite with its tasks in it or, if they are too many to read through, in a file beside it."""
+    rows = "".join(json.dumps(task, ensure_ascii=False) + "\n" for task in tasks)
+    if len(rows.encode()) > task_file.MAX_BYTES:
+        raise UsageError(
+            f"The tasks would pass {task_file.MAX_BYTES // 10**6} MB. Ask for fewer, with --tasks."
+        )
+    if len(rows) <= _MOST_INLINE:
+        files = _files(keys, lines, _FROM_TRACES, tasks)
+        if len(files[SUITE].encode()) <= MAX_BYTES:
+            return files
+    files = _files(keys, lines, _FROM_TRACES, _TASK_FILE) | {_TASK_FILE: rows}
     if len(files[SUITE].encode()) > MAX_BYTES:
         raise UsageError(
-            f"The suite would pass {MAX_BYTES // 10**6} MB. Ask for fewer questions, with --tasks."
+            f"The traces' system prompt and tool names would take the suite past {MAX_BYTES // 10**6} MB. "
+            "Shorten the prompt in the traces."
         )
-    templates = counted(len({task["template"] for task in tasks}), "template")
-    notes = [f"They are of {templates}, drawn from {counted(len(traced.forms), 'distinct question')}."]
-    notes += [*traced.notes, *wiring.notes, _PERSONAL, *[_HOLDS_A_KEY] * holds_a_key(given.typed)]
-    return Draft(files, len(tasks), _FROM_TRACES, False, notes, has_answers=False)
+    return files
 
 
 def _draft(
@@ -109,7 +133,7 @@ def _draft(
 
 
 def _files(
-    keys: dict[str, Any], on_tools: Iterable[str], advice: str, tasks: Sequence[Any]
+    keys: dict[str, Any], on_tools: Iterable[str], advice: str, tasks: Sequence[Any] | str
 ) -> dict[str, str]:
     parts = [f"# yaml-language-server: $schema={_SCHEMA}\n", _dump(keys), *on_tools]
     parts += [f"# {advice}\n", _dump({"tasks": tasks})]

@@ -39,6 +39,7 @@ class InitInputs:
     url: str | None = None
     tasks: int | None = None
     seed: int | None = None
+    prices: Sequence[str] = ()
 
     @property
     def data_files(self) -> list[Path]:
@@ -155,10 +156,14 @@ def _apply(setting: str, tables: dict[str, dict[str, Any]]) -> None:
 
 
 class ToolChoices:
-    """Drafts `reads`, `writes` and `allow`. With `is_a_part`, `allow` must leave the sources' others out."""
+    """Drafts `reads`, `writes` and `allow`.
 
-    def __init__(self, tools: Sequence[Tool], *, is_a_part: bool = False) -> None:
-        self._is_a_part = is_a_part
+    With `are_traced`, these are the tools that the agent had. `allow` then names them all, since an agent
+    without its writes is another agent. The default policy makes each write a dry run.
+    """
+
+    def __init__(self, tools: Sequence[Tool], *, are_traced: bool = False) -> None:
+        self._are_traced = are_traced
         self._faults = [tool.fault for tool in tools if tool.fault]
         self.usable = [tool for tool in tools if not tool.fault]
         python = [tool for tool in self.usable if tool.origin and tool.origin.kind == "python"]
@@ -178,15 +183,20 @@ class ToolChoices:
         if self._unsure:
             yield "# These have no label, so they count as writing. Keep the ones that only read.\n"
             yield f"# reads: {json.dumps([*self._named_as_reading, *self._unsure])}\n"
-        if self._faults or self._is_a_part:
-            reading = [tool.name for tool in self.usable if tool.name not in self._writing]
-            yield f"# A tool that isn't named here is left out.\nallow: {json.dumps(reading)}\n"
-        if self._writing and not self._faults:
+        if self._faults or self._are_traced:
+            allowed = [one.name for one in self.usable if self._are_traced or one.name not in self._writing]
+            yield f"# A tool that isn't named here is left out.\nallow: {json.dumps(allowed)}\n"
+        elif self._writing:
             yield "# Tools that may write are left out until they are named here.\n"
             yield f"# allow: {json.dumps([tool.name for tool in self.usable])}\n"
 
     def notes(self) -> Iterator[str]:
-        if self._writing:
+        if self._writing and self._are_traced:
+            yield (
+                f"These may write: {', '.join(self._writing)}. Their calls are dry runs, on which no choice "
+                "rests, until you point the tools at a copy of your data and add --writes allow."
+            )
+        elif self._writing:
             yield f"Left out until `allow` names them, since they may write: {', '.join(self._writing)}."
         if self._unsure:
             unsure = ", ".join(self._unsure)
@@ -214,7 +224,7 @@ def wire(traced: Sequence[str], tools: Sequence[Tool] | None, *, has_tables: boo
     # With no match, the names say nothing of which tools the agent had.
     kept = [tool for tool in tools if tool.name in wanted or not wanted]
     others = [tool.name for tool in tools if wanted and tool.name not in wanted]
-    chosen = ToolChoices(kept, is_a_part=bool(others))
+    chosen = ToolChoices(kept, are_traced=bool(wanted))
     said = {
         "Of the traces' tools, your sources have": had,
         "The traces name these too, and your sources lack them": lacking,
