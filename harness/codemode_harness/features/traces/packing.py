@@ -1,9 +1,10 @@
-"""Packs entries as bytes for the sorter's private file, several times as quickly as pickle does."""
+"""Packs entries and spans as bytes for the sorter's private file, several times as quickly as pickle does."""
 
 import marshal
 from typing import Any
 
 from codemode_harness.features.traces.conversation import Call, Definition, Entry, Tokens, ToolRun, Turn
+from codemode_harness.features.traces.spans import Span
 
 _make: Any = tuple.__new__
 
@@ -43,3 +44,14 @@ def unpack_entry(rest: bytes, tools: tuple[Definition, ...], turns: tuple[Turn, 
     tokens, runs = tokens and _make(Tokens, tokens), runs and tuple(map(ToolRun._make, runs))
     entry: Entry = _make(Entry, (model, system, tools, turns, tokens, *others, runs))
     return entry
+
+
+def pack_span(span: Span) -> bytes:
+    """All of a span but its entry."""
+    *head, _, run, hints_at_model = span
+    return marshal.dumps((head, run and (*run,), hints_at_model))
+
+
+def unpack_span(packed: bytes, entry: Entry | None) -> Span:
+    head, run, hints_at_model = marshal.loads(packed)
+    return Span._make((*head, entry, run and ToolRun._make(run), hints_at_model))

@@ -10,7 +10,14 @@ from operator import itemgetter
 from typing import Any
 
 from codemode_harness.features.traces.conversation import Conversation, Definition, Entry, Gaps
-from codemode_harness.features.traces.packing import pack_rest, pack_turns, unpack_entry, unpack_turns
+from codemode_harness.features.traces.packing import (
+    pack_rest,
+    pack_span,
+    pack_turns,
+    unpack_entry,
+    unpack_span,
+    unpack_turns,
+)
 from codemode_harness.features.traces.spans import Span, trace_entries
 from codemode_harness.features.traces.threads import make_thread, with_kept_history
 
@@ -18,7 +25,7 @@ _DIGEST_BYTES = 12
 
 _TABLES = """
 PRAGMA journal_mode = OFF;
-CREATE TABLE spans (trace BLOB, id BLOB, start REAL, span BLOB, UNIQUE (trace, id));
+CREATE TABLE spans (trace BLOB, id BLOB, start REAL, span BLOB, rest BLOB, tools, turns BLOB, UNIQUE (trace, id));
 CREATE TABLE tools (id INTEGER PRIMARY KEY, tools BLOB);
 CREATE TABLE entries (id INTEGER PRIMARY KEY, response, rest BLOB, tools, turns BLOB);
 CREATE TABLE waiting (id INTEGER PRIMARY KEY, response, rest BLOB, tools, turns BLOB, continues);
@@ -62,8 +69,9 @@ class Sorter:
         self._database.close()
 
     def add_span(self, span: Span) -> None:
-        row = (_key(span.trace), _key(span.id) or None, span.start, pickle.dumps(span))
-        if not self._run("INSERT OR IGNORE INTO spans VALUES (?, ?, ?, ?)", row).rowcount:
+        stored = self._packed(span.entry)[1:] if span.entry else (None, None, None)
+        row = (_key(span.trace), _key(span.id) or None, span.start, pack_span(span), *stored)
+        if not self._run("INSERT OR IGNORE INTO spans VALUES (?, ?, ?, ?, ?, ?, ?)", row).rowcount:
             self._gaps.add("repeated")
 
     def add_entry(self, entry: Entry) -> None:
@@ -95,9 +103,10 @@ class Sorter:
             self._gaps.add("repeated")
 
     def _enter_spans(self) -> None:
-        in_order = self._run("SELECT trace, span FROM spans ORDER BY trace, start, rowid")
+        in_order = self._run("SELECT trace, span, rest, tools, turns FROM spans ORDER BY trace, start, rowid")
         for _, rows in groupby(in_order, itemgetter(0)):
-            entries = trace_entries([pickle.loads(span) for _, span in rows], self._gaps)
+            spans = [unpack_span(span, entry[0] and self._unpacked(*entry)) for _, span, *entry in rows]
+            entries = trace_entries(spans, self._gaps)
             self._gaps.add("no_request", count=not entries)
             for entry in entries:
                 self.add_entry(entry)
