@@ -102,4 +102,4 @@ def show(
         raise UsageError(
             f"The run stopped before {task!r}. `--format csv` on its report lists what finished."
         )
-    print_attempts(found, list(report.summary.modes), console())
+    print_attempts(found, report.run.header, console())

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from statistics import median
 
 from codemode_harness.log.format import ArmRecord, Episode
@@ -10,12 +11,13 @@ from codemode_harness.runtime.gate.calls import REFUSED
 
 RESULTS = {
     "right": "The answer was right, and so was the state, if the task checks it.",
-    "unjudged": "Its task has no key, and no person has judged its answer.",
-    "not called": "It answered without calling a tool.",
+    "unjudged": "Its task has no key, and its answer has not been judged.",
+    "not called": "It ended without ever calling a tool.",
     "called wrong": "Its last calls ran, or couldn't be parsed, and it failed: "
     "a wrong tool, wrong arguments or a misread result.",
-    "not recovered": "Its last calls or code met an error, and it never got past that.",
-    "cut off": "It ran out of context or of time.",
+    "not recovered": "Its last calls or code met an error, or a turn ended on a write that failed, "
+    "and it never got past that.",
+    "cut off": "It ran out of context, of time or of turns.",
 }
 TIMES = {
     "whole episode": "seconds",
@@ -32,17 +34,32 @@ def result_of(episode: Episode, arm: ArmRecord) -> str:
         return "right"
     if episode.outcome == "unjudged":
         return "unjudged"
-    if episode.outcome in ("context_overflow", "timeout"):
+    if episode.outcome in ("context_overflow", "timeout") or episode.reason == "turn_limit":
         return "cut off"
     if episode.outcome == "bad_reply":
         return "called wrong"
     acts = [(call.reply, call.decision in _ERRORS) for call in episode.calls]
     acts += [(block.reply, block.status != "ok") for block in episode.blocks]
     # The last reply that acted and, among its acts, a failed one if there is one.
-    if max(acts, default=(0, False))[1]:
+    if max(acts, default=(0, False))[1] or _left_a_write_undone(episode):
         return "not recovered"
     code_is_the_tool = arm.readable is not None
     return "called wrong" if episode.calls or (code_is_the_tool and episode.blocks) else "not called"
+
+
+def _left_a_write_undone(episode: Episode) -> bool:
+    """Whether a turn's last calls had a write that failed, and its tool never worked afterwards.
+
+    A conversation goes on to other matters, so its very last calls may be far from where it went wrong.
+    """
+    calls = episode.calls
+    for turn in episode.turns[1:]:
+        last = max((call.reply for call in calls if call.reply <= turn.requests_before), default=None)
+        for place, call in enumerate(calls):
+            tries = (later for later in islice(calls, place, None) if later.tool == call.tool)
+            if call.reply == last and call.writes and all(one.decision in _ERRORS for one in tries):
+                return True
+    return False
 
 
 def results(report: Report) -> dict[str, Counter[str]]:

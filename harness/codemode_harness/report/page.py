@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, takewhile
 
-from codemode_harness.log.format import Episode
+from codemode_harness.log.format import Episode, TaskRecord
 from codemode_harness.records import Message
-from codemode_harness.report import conduct, transcripts
+from codemode_harness.report import conduct, dialogue, transcripts
 from codemode_harness.report.content import Report
 from codemode_harness.report.document import Block, Code, Columns, Embedded, Facts, Notes, Section, Subsection
 from codemode_harness.report.transcripts import Attempt
 from codemode_harness.results import wording
 from codemode_harness.results.pairs import without_controls
+from codemode_harness.words import clipped
 
 PAGE_NAME = "report.html"
 _CHARACTERS_OF_TRANSCRIPT = 20_000_000
 """The room that a run's episodes share, so that a large run's page still opens at once."""
 _MOST_ARMS_TO_PAIR = 5
+_LONGEST_PREVIEW = 200
+_MODEL_LABELLED = "model-labelled"
 
 _Choices = dict[str, str]
 """The values of a menu, each with its label."""
@@ -45,10 +48,14 @@ class _Transcripts:
     """
 
     verdict = staticmethod(transcripts.endings)
+    length = staticmethod(dialogue.length)
+    who_played = staticmethod(dialogue.who_played)
+    early_end = staticmethod(dialogue.early_end)
 
     def __init__(self, report: Report) -> None:
         self.report, self.attempts, self.arms = report, transcripts.attempts(report), report.run.header.arms
-        self.labels = [arm.label for arm in self.arms]
+        self.header, self.labels = report.run.header, [arm.label for arm in self.arms]
+        self._room = _CHARACTERS_OF_TRANSCRIPT // max(200, len(report.run.episodes))
         self._pairs = list(combinations(range(len(self.arms)), 2))
 
     @property
@@ -60,9 +67,20 @@ class _Transcripts:
             for phrasing in sorted(firsts)
         ] or [{arm.label: arm.opening for arm in self.arms}]
 
-    def turns(self, episode: Episode) -> list[transcripts.Turn]:
-        room = _CHARACTERS_OF_TRANSCRIPT // max(200, len(self.report.run.episodes))
-        return transcripts.shortened(transcripts.turns(episode), room)
+    def round_trips(self, episode: Episode) -> list[transcripts.RoundTrip]:
+        return transcripts.shortened(transcripts.round_trips(episode), self._room)
+
+    def turns(self, episode: Episode) -> list[dialogue.Turn]:
+        return dialogue.shortened(dialogue.turns(episode, self.header), self._room)
+
+    def script(self, attempt: Attempt) -> list[transcripts.Part]:
+        script = dialogue.unheard_script(attempt.task, attempt.episodes.values(), self.header)
+        return dialogue.shortened_words([transcripts.Part("text", said) for said in script], self._room)
+
+    @staticmethod
+    def preview(task: TaskRecord) -> str:
+        """What a conversation is about, since its first turn may only say hello."""
+        return clipped(" ".join((task.user or " / ".join(task.turns[1:])).split()), _LONGEST_PREVIEW)
 
     @cached_property
     def _rivals(self) -> list[int]:
@@ -96,6 +114,10 @@ class _Transcripts:
         met = {episode.ending for episode in self.report.run.episodes}
         return {ending: ending.replace("_", " ") for ending in sorted(met)}
 
+    def judge_choices(self) -> _Choices:
+        is_met = any(episode.is_model_labelled for episode in self.report.run.episodes)
+        return {_MODEL_LABELLED: _MODEL_LABELLED} if is_met else {}
+
     def failure(self, attempt: Attempt, label: str) -> str:
         """The class of an arm's failure, as in the chart of episodes. A lab runs no tools, so has none."""
         if attempt.may_be_right(label) or self.report.run.header.lab:
@@ -106,7 +128,8 @@ class _Transcripts:
         """For each arm, the choices of outcome that it matches."""
         marks = []
         for label in self.labels:
-            own = [attempt.episodes[label].ending] if label in attempt.episodes else []
+            episode = attempt.episodes.get(label)
+            own = [episode.ending, *[_MODEL_LABELLED] * episode.is_model_labelled] if episode else []
             if not attempt.may_be_right(label):
                 own += ["failed", self.failure(attempt, label).replace(" ", "-")]
             marks.append(" ".join(own))
@@ -119,4 +142,5 @@ class _Transcripts:
 
 
 def _opening(episode: Episode) -> list[Message]:
-    return [message for message in episode.transcript if message.cause not in ("reply", "result")]
+    before_a_reply = takewhile(lambda message: message.cause != "reply", episode.transcript)
+    return [message for message in before_a_reply if message.cause != "result"]

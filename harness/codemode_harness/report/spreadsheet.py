@@ -16,7 +16,8 @@ _TOKENS = ("input_tokens", "cached_tokens", "output_tokens")
 COLUMNS = (
     "task", "template", "kind", "arm", "mode", "model", "repeat", "phrasing", "counted", "outcome",
     "answer", "expected", "round_trips", "tool_calls", *_TOKENS, "seconds", "reason",
-    "cost", "cost_without_caching",
+    "cost", "cost_without_caching", "turns", "user_input_tokens", "user_output_tokens",
+    "model_labelled",
 )  # fmt: skip
 _FORMULA = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20]|\t")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?")
@@ -37,6 +38,10 @@ def rows(report: Report) -> Iterator[Sequence[object]]:
                     round(episode.seconds, 3),
                     episode.reason,
                     *_costs(episode, arm.price, with_caching=is_cost_known[arm.label]),
+                    len(episode.turns) if task.is_conversation else 1,
+                    _total([one.input_tokens for one in episode.user_usage]),
+                    _total([one.output_tokens for one in episode.user_usage]),
+                    str(episode.is_model_labelled).lower(),
                 )
 
 

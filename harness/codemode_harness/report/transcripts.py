@@ -1,10 +1,10 @@
-"""A run's episodes, arranged for reading: each task with its arms, and each episode by turn."""
+"""A run's episodes, arranged for reading: each task with its arms, and each episode by round-trip."""
 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Any, Literal
 from urllib.parse import quote
@@ -47,18 +47,25 @@ class Attempt(Pair):
 
 @dataclass(frozen=True)
 class Part:
-    """One piece of a turn, such as some text, a block of code, a call or its result."""
+    """One piece of a round-trip, such as some text, a block of code, a call or its result."""
 
-    kind: Literal["text", "code", "call", "made", "refused", "result", "error"]
+    kind: Literal["text", "code", "call", "made", "refused", "result", "error", "intervention"]
     """`made` is a call that the code made, and `refused` such a call that the gate or the tool failed."""
     text: str
     note: str = ""
 
+    def cut_to(self, limit: int) -> "Part":
+        if len(self.text) <= limit:
+            return self
+        more = f"{len(self.text) - limit:,} more characters: see harness show"
+        return Part(self.kind, f"{self.text[:limit]}…", "; ".join(filter(None, [self.note, more])))
+
 
 @dataclass(frozen=True)
-class Turn:
+class RoundTrip:
     """A request, its reply and all that followed from that. A last request may have no reply."""
 
+    number: int
     request: RequestRecord | None
     parts: tuple[Part, ...]
 
@@ -96,43 +103,54 @@ def turn_spans(episode: Episode) -> list[range]:
     return [range(start, end) for start, end in pairwise([*starts, len(episode.requests)])]
 
 
-def turns(episode: Episode) -> list[Turn]:
+def round_trips(episode: Episode, without_text: Container[int] = ()) -> list[RoundTrip]:
+    """The episode's round-trips. The replies whose numbers are `without_text` have theirs shown elsewhere."""
     parts: dict[int, list[Part]] = defaultdict(list)
-    number = 0
+    calls: dict[int, list[Call]] = defaultdict(list)
+    for call in episode.calls:
+        calls[call.reply].append(call)
+    ran_code = {block.reply for block in episode.blocks}
+    number, results_join = 0, 1
     for message in episode.transcript:
         if message.cause == "reply":
-            number += 1
-            parts[number] += _reply(message)
-            made = [call for call in episode.calls if call.reply == number]
+            results_join = number = number + 1
+            parts[number] += _reply(message, with_text=number not in without_text)
+            made = calls[number]
             # An outside agent's own code mode makes calls that no block of ours and no reply shows.
             named = {_letters(call.name[:200]) for call in message.calls}
             is_indirect = named and {_letters(call.tool) for call in made} - named
-            if is_indirect or any(block.reply == number for block in episode.blocks):
+            if is_indirect or number in ran_code:
                 parts[number] += _made_by_code(message, made)
             parts[number] += (
                 Part("made", _signature(call.tool, call.forgiven), "after forgiving input")
-                for call in episode.calls
-                if call.reply == number and call.forgiven is not None
+                for call in made
+                if call.forgiven is not None
             )
+        elif message.cause == "question" and episode.turns:
+            # What an agent adds between the user's words and its next request belongs to the new turn.
+            results_join = number + 1
         elif message.cause == "result":
             cut = f"{message.cut_bytes:,} bytes were cut for the model" if message.cut_bytes else ""
-            parts[max(number, 1)].append(
-                Part("error" if message.is_error else "result", message.content, cut)
-            )
+            parts[results_join].append(Part("error" if message.is_error else "result", message.content, cut))
     requests = dict(enumerate(episode.requests, start=1))
-    return [Turn(requests.get(n), tuple(parts[n])) for n in range(1, max([0, *requests, *parts]) + 1)]
+    return [RoundTrip(n, requests.get(n), tuple(parts[n])) for n in range(1, max([0, *requests, *parts]) + 1)]
 
 
-def shortened(whole: list[Turn], room: int) -> list[Turn]:
+def shortened(whole: Sequence[RoundTrip], room: int) -> list[RoundTrip]:
     """About `room` characters of an episode. The longest texts give way first, and each says so."""
-    whole = [Turn(turn.request, _with_fewer_calls(turn.parts, max(10, room // 500))) for turn in whole]
-    sizes = sorted(len(part.text) for turn in whole for part in turn.parts)
+    whole = [replace(one, parts=_with_fewer_calls(one.parts, max(10, room // 500))) for one in whole]
+    limit = max(200, fair_share([part for one in whole for part in one.parts], room))
+    return [replace(one, parts=tuple(part.cut_to(limit) for part in one.parts)) for one in whole]
+
+
+def fair_share(parts: Iterable[Part], room: int) -> int:
+    """The most characters that each part can keep, if all are to fit in `room`."""
+    sizes = sorted(len(part.text) for part in parts)
     for place, size in enumerate(sizes):
         if size > (fair := room // (len(sizes) - place)):
-            limit = max(fair, 200)
-            return [Turn(turn.request, tuple(_cut(part, limit) for part in turn.parts)) for turn in whole]
+            return fair
         room -= size
-    return whole
+    return max(sizes, default=0)
 
 
 def _with_fewer_calls(parts: tuple[Part, ...], most: int) -> tuple[Part, ...]:
@@ -146,23 +164,16 @@ def _with_fewer_calls(parts: tuple[Part, ...], most: int) -> tuple[Part, ...]:
     )
 
 
-def _cut(part: Part, limit: int) -> Part:
-    if len(part.text) <= limit:
-        return part
-    more = f"{len(part.text) - limit:,} more characters: see harness show"
-    return Part(part.kind, f"{part.text[:limit]}…", "; ".join(filter(None, [part.note, more])))
-
-
-def _reply(message: Message) -> Iterator[Part]:
+def _reply(message: Message, *, with_text: bool) -> Iterator[Part]:
     if message.thinking:
         yield Part("text", message.thinking.strip(), "thinking: not run, replayed or scored")
-    end = 0
-    for fence in _CODE.finditer(message.content):
-        if before := message.content[end : fence.start()].strip():
+    content, end = message.content if with_text else "", 0
+    for fence in _CODE.finditer(content):
+        if before := content[end : fence.start()].strip():
             yield Part("text", before)
         yield Part("code", fence[1].strip("\n"))
         end = fence.end()
-    if after := message.content[end:].strip():
+    if after := content[end:].strip():
         yield Part("text", after)
     yield from map(_native_call, message.calls)
     if message.invented:
@@ -224,6 +235,8 @@ def expected(task: TaskRecord) -> str:
 def endings(episode: Episode) -> list[tuple[str, str]]:
     """What was judged, and why the episode ended."""
     said = [("Answer", episode.answer), ("Cause", episode.detail)]
+    if episode.model_label and episode.is_model_labelled:
+        said += [("Verdict", f"model-labelled, by {episode.model_label.judge}")]
     if episode.passed_check is not None:
         said += [("Check", "passed" if episode.passed_check else "not passed")]
     if episode.outcome == "wrong_state":

@@ -12,8 +12,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from codemode_harness.api import save_page
+from codemode_harness.models.prices import Price
 from codemode_harness.records import ModeTraits
 from harness import logs
+from harness.report import chats
 
 pytestmark = pytest.mark.live
 PATIENCE = 60_000
@@ -49,6 +51,13 @@ def with_seven_arms():
     return logs.run(dict.fromkeys(labels, "110"), dict.fromkeys(labels, 123_456))
 
 
+def with_conversations():
+    """In t0, code says more than tools in turn 1, and ends in turn 3. Only t1 has a fourth turn."""
+    long = chats.episode("code", "t0", [9, 9, 9], answers_last=False, reply=lambda _: logs.MARKUP + "x" * 300)
+    arms = {"tools": [[9, 0, 9], [0, 0, 0, 9]], "code": [long, [0, 0, 0, 0]]}
+    return chats.run(arms, Price(input=3, output=15), tasks=[chats.task(0), chats.task(1, 4)])
+
+
 @pytest.fixture(scope="module")
 def browser():
     chromium = shutil.which("chromium")
@@ -68,6 +77,7 @@ def pages(tmp_path_factory):
         "control": with_a_control,
         "toolsets": with_toolsets,
         "seven": with_seven_arms,
+        "chats": with_conversations,
     }
 
     @cache
@@ -347,6 +357,27 @@ def test_the_search_finds_an_errors_text_in_the_arm_that_met_it(visit, fragment)
     assert shown(tab) == "3"
     tab.get_by_label("In which arm").select_option(label="tools")
     assert shown(tab) == ""
+
+
+def test_a_conversation_reads_as_a_chat_and_the_search_reaches_every_turn(visit):
+    tab = visit("chats", "#task-t0")
+    tools, code = tab.locator("#task-t0 section").all()
+    tops = "turns => turns.map(turn => turn.getBoundingClientRect().top)"
+    assert tools.locator(".user").evaluate_all(tops) == code.locator(".user").evaluate_all(tops)
+    expect(code.locator(".turn").last).to_contain_text("Ended in turn 3, with no reply")
+    assert tools.locator(".said:visible").count() == 6 and not tools.locator("pre:visible").count()
+    tab.get_by_label("Show all the work").check()
+    assert tools.locator(".result:visible").all_inner_texts() == ["1" * 9, "3" * 9]
+    for words in (chats.replied(4), "4444"):
+        tab.get_by_label("Search questions").fill(words)
+        assert shown(tab) == "1"
+    tab.locator("#task-t1 > summary").click()
+    expect(tab.locator("#task-t1 .result")).to_be_visible()
+    tab.get_by_label("Search questions").fill("")
+    tab.set_viewport_size(PHONE)
+    assert tab.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    charts = tab.locator("#turns + p + div svg")
+    assert charts.count() == 2 and charts.evaluate_all(BAD_TEXTS) == []
 
 
 def test_searching_runs_no_markup(visit):

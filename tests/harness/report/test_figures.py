@@ -4,7 +4,7 @@ from codemode_harness.log.format import RequestRecord
 from codemode_harness.records import Message, ToolCall, Usage
 from codemode_harness.report import conduct, transcripts
 from codemode_harness.report.content import Report
-from codemode_harness.report.transcripts import Part, Turn
+from codemode_harness.report.transcripts import Part, RoundTrip
 from codemode_harness.runtime.calling.session_log import BlockRecord
 from harness import logs
 from harness.logs import gate_call
@@ -54,8 +54,8 @@ def test_growth_leaves_unknown_usage_out():
     assert found == {1: (20, 3), 2: (40, 1)}
 
 
-def test_a_turn_has_its_code_the_calls_that_it_made_and_the_result():
-    first, last = transcripts.turns(logs.episode("code", "t"))
+def test_a_round_trip_has_its_code_the_calls_that_it_made_and_the_result():
+    first, last = transcripts.round_trips(logs.episode("code", "t"))
     made = Part("made", 'lookup(key="a")', "1 byte")
     assert first.parts == (Part("code", logs.CODE), made, Part("result", "found 7"))
     assert last.parts == (Part("text", "ANSWER: 7"),)
@@ -69,7 +69,7 @@ def test_a_native_call_beside_code_is_shown_once():
     )
     reply = Message(role="assistant", cause="reply", calls=calls)
     episode = logs.episode("code", "t", transcript=(reply,), calls=(gate_call(tool="spare"), gate_call()))
-    answered, unanswered = transcripts.turns(episode)
+    answered, unanswered = transcripts.round_trips(episode)
     assert [part.kind for part in answered.parts] == ["code", "call", "made"]
     assert unanswered.request and not unanswered.parts
 
@@ -81,8 +81,8 @@ def test_a_long_transcript_is_shortened_and_says_so():
         *[Part("made", "f()")] * 50,
         Part("refused", "g()"),
     )
-    (turn,) = transcripts.shortened([Turn(None, parts)], 1000)
-    short, long, *_, rest, refused = turn.parts
+    (kept,) = transcripts.shortened([RoundTrip(1, None, parts)], 1000)
+    short, long, *_, rest, refused = kept.parts
     assert (short, refused) == (parts[0], parts[-1]) and rest.note.startswith("40 more")
     assert len(long.text) < 1000 and long.note.startswith(f"{5001 - len(long.text):,} more characters")
 

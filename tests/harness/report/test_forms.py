@@ -121,15 +121,16 @@ def test_nothing_steers_the_terminal(harness, tmp_path, form):
 def test_show_gives_each_arm_by_turn(harness, tmp_path):
     run = logs.save(logs.run(PLAIN), tmp_path / "r")
     status, out, _ = harness("show", run, "t1")
-    said = ["Question 1?", "tools  wrong answer", "Turn 1  tokens: 490 in, 10 out", 'call lookup(key="a")']
-    said += ["code  correct", "print(total)", '↳ lookup(key="a")', "→ found 7"]
+    said = ["Question 1?", "tools  wrong answer", "Round-trip 1  tokens: 490 in, 10 out"]
+    said += ['call lookup(key="a")', "code  correct", "print(total)", '↳ lookup(key="a")', "→ found 7"]
     assert status == 0 and sorted(said, key=out.index) == said
     status, _, errors = harness("show", run, "t11")
     assert status == 2 and "no task 't11'" in errors and "t1" in errors.split("'t11'")[1]
 
 
 def test_show_sets_the_arms_side_by_side_where_there_is_room():
-    print_attempts(attempts(logs.report(PLAIN))[:1], list(PLAIN), out := terminal(120))
+    report = logs.report(PLAIN)
+    print_attempts(attempts(report)[:1], report.run.header, out := terminal(120))
     assert re.search(r"tools  correct +code  correct", out.file.getvalue())
 
 

@@ -38,6 +38,11 @@ def test_contexts_are_compared_on_the_conversations_in_which_every_arm_reached_t
     assert [one.old_results for one in found.arms["tools"].context.values()] == [0, 5000, 1000]
 
 
+def test_growth_since_the_turn_before_is_on_the_same_conversations():
+    tools = grown({"tools": [[9000, 0], [100, 0, 0]]}).arms["tools"]
+    assert tools.context[3].tokens < tools.context[2].tokens and tools.added == {2: 4609, 3: 41}
+
+
 def test_a_control_that_ends_early_takes_no_conversation_from_the_others():
     found = grown({"tools": [[10, 0, 0]], "code": [[10, 0, 0]], "none": [[0]]})
     assert list(found.arms) == ["tools", "code"] and found.compared == {1: 1, 2: 1, 3: 1}

@@ -13,7 +13,7 @@ import codemode_harness
 from codemode_harness.api import save_page
 from codemode_harness.records import Message, ToolCall
 from codemode_harness.report.finished import FinishedRun, page_of
-from codemode_harness.report.transcripts import turns
+from codemode_harness.report.transcripts import round_trips
 from harness import logs
 
 
@@ -107,4 +107,4 @@ def test_a_call_under_a_name_that_python_lacks_is_shown_once():
         role="assistant", cause="reply", calls=(ToolCall(id="c", name="look-up", arguments='{"key": "a"}'),)
     )
     episode = logs.episode("tools", "t", transcript=(reply,), calls=(logs.gate_call(tool="look_up"),))
-    assert [part.text for part in turns(episode)[0].parts] == ['look-up(key="a")']
+    assert [part.text for part in round_trips(episode)[0].parts] == ['look-up(key="a")']

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import html
 import re
 from collections.abc import Container, Iterable
 from functools import cache, lru_cache
@@ -43,7 +44,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.globals |= {"palette": palette, "fit": _fit, "spans": spans}
-    environment.filters |= {"python": _python, "prose": _prose, "sha256": _sha256}
+    environment.filters |= {"body": _body, "python": _python, "prose": _prose, "sha256": _sha256}
     environment.tests["a"] = lambda block, kind: type(block).__name__ == kind
     return environment.get_template("document.html")
 
@@ -51,6 +52,11 @@ def _template() -> jinja2.Template:
 def _visible(value: object) -> object:
     """The value, with an escape for each character that reorders text or can't be encoded."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _body(text: str) -> Markup:
+    """The text for between tags, and never for an attribute. Quotes stay, since JSON has so many."""
+    return Markup(html.escape(printable(text), quote=False))
 
 
 @lru_cache(maxsize=4096)

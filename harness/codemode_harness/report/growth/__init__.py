@@ -9,8 +9,12 @@ from codemode_harness.results import wording
 
 _EVERY_TURN_UP_TO = 10
 _CONTEXT = (
-    "A turn's context is the input of its first request. Every arm's mean is over the same conversations: "
-    "those in which all arms reached that turn, with known usage. Later turns rest on fewer and longer ones."
+    "A turn's context is the input of its first request, as a mean over the conversations in which every arm "
+    "reached that turn. Later turns rest on fewer and longer ones, so the mean can fall while each one grows."
+)
+_MARKS = (
+    "A point's line starts where the same conversations stood a turn earlier. "
+    "The shaded part is results of earlier turns, sent again, and is estimated."
 )
 _BILL = (
     "The bill so far is a mean over all tasks. A conversation that has ended adds no more, so the last "
@@ -24,8 +28,8 @@ def section(report: Report) -> list[Block]:
         return []
     arms, figures = list(report.summary.modes), []
     if growth.compared:
-        note = f"{_CONTEXT} The shaded part is results of earlier turns, sent again, and is estimated."
-        rows = Folded("The figures", [Table(_context_rows(growth))])
+        note = f"{_CONTEXT} {_MARKS}"
+        rows = Folded("The figures", [Table(_context_rows(growth)), Table(_added_rows(growth))])
         figures.append([Figure("The context at each turn", note, [charts.context(growth, arms)], [rows])])
     rows = Folded("The figures", [Table(_bill_rows(growth))])
     figures.append([Figure("The bill so far", _BILL, [charts.bill(growth, arms)], [rows])])
@@ -51,8 +55,8 @@ def _with_usage(report: Report) -> Growth | None:
 
 def _finding(growth: Growth) -> str:
     known = {label: arm.old_share for label, arm in growth.arms.items() if arm.old_share is not None}
-    shares = wording.listed([f"{share:.0%} in {label}" for label, share in known.items()])
-    return shares and f"Of the input tokens, results of earlier turns, sent again, are about {shares}."
+    shares = wording.listed([f"{share:.0%} of the input of {label}" for label, share in known.items()])
+    return shares and f"Results of earlier turns, sent again, make up about {shares}."
 
 
 def _context_rows(growth: Growth) -> Rows:
@@ -64,6 +68,19 @@ def _context_rows(growth: Growth) -> Rows:
         for turn, count in growth.compared.items()
     ]
     return [["Context in tokens (~old results)", "Conversations", *growth.arms], *rows]
+
+
+def _added_rows(growth: Growth) -> Rows:
+    arms = growth.arms.values()
+    rows = [
+        [
+            f"turn {turn}",
+            *(f"{arm.added[turn]:+,.0f}" if turn in arm.added else wording.UNKNOWN for arm in arms),
+        ]
+        for turn in growth.compared
+        if turn > 1
+    ]
+    return [["Growth since the turn before", *growth.arms], *rows]
 
 
 def _bill_rows(growth: Growth) -> Rows:

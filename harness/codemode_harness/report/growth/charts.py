@@ -21,13 +21,14 @@ def context(growth: Growth, arms: Sequence[str]) -> str:
         ink = arm_colour(arms.index(label))
         plot.keys[label] = (ink, "dot")
         # A turn with no figure leaves a gap.
-        whole = [(turn, arm.context[turn].tokens if turn in arm.context else math.nan) for turn in turns]
         old = [(turn, arm.context[turn].old_results if turn in arm.context else math.nan) for turn in turns]
         plot.band([(turn, tokens, 0) for turn, tokens in old], ink, 0.16)
         plot.line(old, ink, 1, dashed=True)
-        plot.line(whole, ink)
-        for turn, tokens in whole:
-            is_few = growth.compared.get(turn, 0) < _FEW
+        for turn, (tokens, _) in arm.context.items():
+            # A line from the last point would fall wherever a large conversation had ended.
+            if turn in arm.added:
+                plot.line([(turn - 1, tokens - arm.added[turn]), (turn, tokens)], ink)
+            is_few = growth.compared[turn] < _FEW
             plot.mark((turn, tokens), ink, "ring" if is_few else "dot", _dot_size(turns))
     if min(growth.compared.values()) < _FEW:
         plot.keys[f"under {_FEW} conversations"] = (SOFT, "ring")

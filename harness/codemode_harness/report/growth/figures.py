@@ -39,6 +39,8 @@ class ArmGrowth:
     price: Price | None
     context: dict[int, Context]
     """The mean at the start of each turn of `Growth.compared`."""
+    added: dict[int, float]
+    """The mean growth since the turn before, on those same conversations, where that is known of them all."""
     spent: dict[int, Spent]
     """For each turn up to the run's last. Empty if the arm has no usage at all."""
     old_share: float | None
@@ -76,10 +78,18 @@ def by_turn(report: Report) -> Growth | None:
     def growth_of(arm: ArmRecord) -> ArmGrowth:
         own = contexts[arm.label]
         starts = {turn: [own[place][turn - 1][0] for place in places] for turn, places in common.items()}
-        sent = _mean([context for episode in own for turn in episode for context in turn])
+        earlier = {turn: [own[place][turn - 2][:1] for place in common[turn]] for turn in common if turn > 1}
+        context = {turn: _mean(some) for turn, some in starts.items()}
+        added = {
+            turn: context[turn].tokens - _mean([first for (first,) in firsts]).tokens
+            for turn, firsts in earlier.items()
+            if all(map(any, firsts))
+        }
+        sent = _mean([one for episode in own for turn in episode for one in turn])
         return ArmGrowth(
             arm.price,
-            {turn: _mean(some) for turn, some in starts.items()},
+            context,
+            added,
             _spent(episodes[arm.label], arm.price, basis, last),
             sent.old_results / sent.tokens if sent.tokens else None,
         )

@@ -2,40 +2,63 @@
 const form = document.getElementById("filters");
 const tasks = [...document.querySelectorAll(".task")];
 
+const sought = () => form.elements.words.value.trim().toLowerCase();
+const textIn = (element, parts) =>
+  [...element.querySelectorAll(parts)].map((part) => part.textContent).join("\n").toLowerCase();
+
 function build(task) {
   // The harness wrote this markup, and escaped every text in it.
   const waiting = task.querySelector("noscript");
   if (waiting) waiting.outerHTML = waiting.textContent;
+  const unfold = task.querySelector(".unfold");
+  if (!unfold) return;
+  unfold.hidden = false;
+  unfold.onchange = ({ target }) => task.querySelectorAll(".work").forEach((work) => (work.open = target.checked));
+  reveal(task);
+}
+
+// A conversation that the search found must not hide the match in a fold.
+function reveal(task) {
+  for (const fold of task.open && sought() ? task.querySelectorAll("details") : []) {
+    const holdsIt = textIn(fold, "pre, .brief").includes(sought());
+    if (holdsIt ? !fold.open : "revealed" in fold.dataset) {
+      fold.open = holdsIt;
+      fold.toggleAttribute("data-revealed", holdsIt);
+    }
+  }
 }
 
 const texts = new Map();
 
-// What an arm said and met, read on the first search from markup that is parsed and never shown.
+// What an arm heard, said and met, read on the first search from markup that is parsed and never shown.
 function textOf(task, arm) {
   if (!texts.has(task)) {
     const waiting = task.querySelector("noscript");
     const parsed = document.createElement("template");
     if (waiting) parsed.innerHTML = waiting.textContent;
-    const sections = [...(waiting ? parsed.content : task).querySelectorAll("[data-arm]")];
-    const said = (section) => [...section.querySelectorAll("pre, dd")].map((part) => part.textContent).join("\n");
-    texts.set(task, Object.fromEntries(sections.map((one) => [one.dataset.arm, said(one).toLowerCase()])));
+    const body = waiting ? parsed.content : task;
+    const brief = textIn(body, ".brief");
+    const sections = [...body.querySelectorAll("[data-arm]")];
+    const said = (section) => `${brief}\n${textIn(section, ".said, pre, dd")}`;
+    texts.set(task, Object.fromEntries(sections.map((one) => [one.dataset.arm, said(one)])));
   }
   return texts.get(task)[arm] ?? "";
 }
 
 function filter() {
-  const { outcome, arms, kind, disagree, pairs, words } = Object.fromEntries(new FormData(form));
-  const sought = words.trim().toLowerCase();
+  const { outcome, arms, kind, disagree, pairs } = Object.fromEntries(new FormData(form));
+  const words = sought();
   for (const task of tasks) {
     const outcomes = task.dataset.outcomes.split(",");
-    const isAsked = task.querySelector(".question").textContent.toLowerCase().includes(sought);
+    const isAsked = task.querySelector(".question").textContent.toLowerCase().includes(words);
     const matches = (arm) =>
-      (!outcome || outcomes[arm].split(" ").includes(outcome)) && (isAsked || textOf(task, arm).includes(sought));
+      (!outcome || outcomes[arm].split(" ").includes(outcome)) && (isAsked || textOf(task, arm).includes(words));
     task.hidden = !(
       (!kind || task.dataset.kind === kind) &&
       (!disagree || pairs.split(" ").some((pair) => task.dataset.pairs.split(" ").includes(pair))) &&
       arms.split(" ").some(matches)
     );
+    reveal(task);
   }
   for (const batch of document.querySelectorAll(".batch")) batch.hidden = !batch.querySelector(".task:not([hidden])");
   form.querySelector("output").value = `${tasks.filter((task) => !task.hidden).length} of ${tasks.length} shown`;
