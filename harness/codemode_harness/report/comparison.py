@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from codemode_harness.report import conduct, costs, grid, page, tables
+from codemode_harness.report import conduct, costs, grid, growth, page, tables
 from codemode_harness.report import document as doc
 from codemode_harness.report.charts.run import run_charts
 from codemode_harness.report.content import Form, Report
 from codemode_harness.report.document import Block, Facts, Notes, Paragraph, Section, Span, Subsection, Table
 from codemode_harness.results import advice, wording
-from codemode_harness.results.pairs import are_twins, without_controls
+from codemode_harness.results.pairs import are_twins, deciding_matches, without_controls
 from codemode_harness.results.summary import Comparison, Ratio, Summary
 
 _SCOPE = "These figures hold for this model, these tools and these tasks."
@@ -57,11 +57,14 @@ def _full(report: Report) -> Iterator[Block]:
             yield Table(tables.by_kind(summary), left=2) if is_pair else Table(tables.right_by_kind(summary))
         for rows in (tables.tokens_by_cause, tables.outcomes, tables.gate_decisions):
             yield Table(rows(summary))
+        yield from growth.tables(report)
         yield from map(Table, map(tables.phrasings, summary.comparisons))
         many = [*tables.ratios_against(summary.comparisons), *tables.accuracy_against(report).values()]
         yield from map(Table, map(tables.ratios, summary.comparisons) if is_pair else many)
     yield Facts(wording.describe_security(summary))
-    yield from _ending(report, *map(wording.disagreement, summary.comparisons))
+    yield from _ending(
+        report, *(wording.disagreement(one) for one in summary.comparisons if not summary.no_verdict)
+    )
 
 
 def _record(report: Report, command: str) -> Iterator[Block]:
@@ -72,18 +75,25 @@ def _record(report: Report, command: str) -> Iterator[Block]:
     yield doc.Title(f"How the agent for {summary.suite} reaches its tools", facts)
     arms = wording.listed(list(summary.modes))
     ran = Paragraph(f"We ran the same tasks through {arms}, with the same data, limits and scorer.")
-    yield Section("Context", [ran, Notes([wording.describe_run(summary), *wording.describe_models(summary)])])
-    yield Section("Decision", [_headline(summary), Paragraph(" ".join(costs.findings(report)))])
+    setup = [
+        wording.describe_run(summary),
+        *wording.describe_models(summary),
+        *wording.describe_user(summary),
+    ]
+    yield Section("Context", [ran, Notes(setup)])
+    money = Paragraph(" ".join(costs.findings(report)))
+    yield Section("Decision", [_headline(summary), Facts(_production(report)), money])
     if summary.tasks:
         evidence: list[Block] = [
             Table(tables.side_by_side(summary)),
             *_grid_tables(summary),
             Paragraph(grid.finding(summary)),
             *_cost_tables(report),
-            Notes([_accuracy_verdict(one) for one in summary.comparisons]),
+            Notes([_accuracy_verdict(one, summary) for one in summary.comparisons]),
             *(Table(rows(one)) for one in summary.comparisons for rows in (tables.ratios, tables.phrasings)),
             Table(tables.results(report)),
             Notes(_never_called(report)),
+            *growth.tables(report),
         ]
         yield Section("Evidence", evidence)
     security = (f"{name}: {said}" for name, said in wording.describe_security(summary))
@@ -104,6 +114,7 @@ def _page(report: Report, command: str, point: str) -> Iterator[Block]:
         evidence = doc.Columns([*_evidence(report, charts)])
         yield Section("Evidence", [Paragraph(scripted * summary.scripted, "soft"), evidence], "evidence")
         yield Section("Costs", [doc.Columns([*_costs(report, charts)])], "costs")
+        yield from growth.section(report)
     yield _security(summary)
     margin = "No margin was given, so cost alone can't decide."
     rule = _rule(f"Your margin is {wording.margin(summary.margin)}." if summary.margin else margin)
@@ -114,6 +125,7 @@ def _page(report: Report, command: str, point: str) -> Iterator[Block]:
 
 def _title(summary: Summary, point: str = "") -> doc.Title:
     models = doc.labelled("Model", wording.describe_models(summary))
+    models += doc.labelled("User", wording.describe_user(summary))
     back = [Span("← The whole sweep", link=f"../{page.PAGE_NAME}")] if point else []
     return doc.Title((point and f"At {point}. ") + wording.describe_run(summary), models, back)
 
@@ -129,8 +141,9 @@ def _ending(report: Report, *grounds: str) -> Iterator[Block]:
     summary = report.summary
     yield Facts(doc.labelled("Control", _controls(report)) + doc.labelled("Cost", costs.findings(report)))
     yield Notes(summary.warnings, "caveats")
+    yield Facts(_production(report))
     lacks_reasons = not summary.recommendation.reasons and len(summary.comparisons) == 1
-    verdict = [wording.verdict(one) for one in summary.comparisons if lacks_reasons and one.verdict]
+    verdict = [wording.verdict(one, summary) for one in summary.comparisons if lacks_reasons and one.verdict]
     yield _headline(summary, [*grounds, grid.finding(summary)], verdict)
 
 
@@ -138,8 +151,9 @@ def _overview(report: Report) -> Iterator[Block]:
     """The rest of a page's first screen, under its headline."""
     summary, money = report.summary, costs.findings(report)
     shown = summary.comparisons if len(summary.comparisons) == 1 else report.contests
+    yield Facts(_production(report))
     if summary.tasks and len(shown) == 1:
-        yield doc.Cards([*_cards(shown[0])])
+        yield doc.Cards([*_cards(shown[0], summary)])
     yield from (Paragraph(said, "small", "blocks") for _, said in wording.describe_blocks(summary))
     if len(shown) <= 1:
         yield Paragraph(" ".join(money), "small", "money")
@@ -155,16 +169,18 @@ def _overview(report: Report) -> Iterator[Block]:
         yield Subsection("What each would cost", [Paragraph(one, "small") for one in money], "money")
 
 
-def _cards(one: Comparison) -> Iterator[doc.Card]:
+def _cards(one: Comparison, summary: Summary) -> Iterator[doc.Card]:
     interval = wording.signed_range(one.difference_ci)
     figure, said = "scripted", "not a model's accuracy"
-    if one.unjudged:
+    only = f"{one.only_b} right only in {one.b}, {one.only_a} only in {one.a}"
+    if summary.no_verdict:
+        figure, said, only = "no verdict", wording.why_no_verdict(summary), ""
+    elif one.unjudged:
         figure = f"{one.unjudged} to review"
         said = f"at worst {interval} points; {one.agreement or 0:.0%} agree"
     elif one.verdict:
         figure = f"{wording.signed(one.difference or 0)} points"
         said = f"95% interval {interval}, p = {wording.p_value(one.adjusted_p_value)}"
-    only = f"{one.only_b} right only in {one.b}, {one.only_a} only in {one.a}"
     yield doc.Card(f"Accuracy, {one.b} minus {one.a}", figure, said, only)
     agreed = "" if one.agreement is None else " or agreed on"
     for title, overall, both in (
@@ -202,13 +218,14 @@ def _evidence(report: Report, charts: Mapping[str, str]) -> Iterator[list[Block]
     summary = report.summary
     verdicts: list[Block] = []
     for one in summary.comparisons:
-        verdicts += [Paragraph(_accuracy_verdict(one), "small"), Table(tables.phrasings(one))]
+        verdicts += [Paragraph(_accuracy_verdict(one, summary), "small"), Table(tables.phrasings(one))]
     note = (
         "The dot and line are the difference and its 95% interval. Beneath are the distinct questions, by "
         "their own difference: a larger circle is more of them."
     )
     note += " The band is your margin." if summary.margin else ""
-    yield _chart(charts.get("differences"), "Paired difference in accuracy", note, *verdicts)
+    if not summary.no_verdict:
+        yield _chart(charts.get("differences"), "Paired difference in accuracy", note, *verdicts)
     note = (
         "Ratios of all that was spent, with 95% intervals; left of 1x is less. An arm that gives up early "
         "looks cheap over all tasks, so the hollow dots should point the same way."
@@ -230,13 +247,13 @@ def _evidence(report: Report, charts: Mapping[str, str]) -> Iterator[list[Block]
 
 def _costs(report: Report, charts: Mapping[str, str]) -> Iterator[list[Block]]:
     note = (
-        "Every round-trip sends the instructions, definitions and earlier turns again. The totals are "
+        "Every round-trip sends the instructions, definitions and earlier messages again. The totals are "
         "counted; the split of the input is partly estimated."
     )
     yield _chart(charts.get("causes"), "Tokens by cause", note, Table(tables.tokens_by_cause(report.summary)))
-    note = "Each point is the median of the episodes that reached that turn, so later points rest on fewer."
-    sizes = Table(tables.context_by_turn(report))
-    yield _chart(charts.get("growth"), "The context's growth by turn", note, sizes)
+    note = "Each point is the median of the episodes that got that far, so later points rest on fewer."
+    sizes = Table(tables.context_by_round_trip(report))
+    yield _chart(charts.get("growth"), "The context's growth by round-trip", note, sizes)
     note = "An episode's time, and its parts. It depends on the machine and its load."
     note += " A script's time is not a model's." if report.summary.scripted else ""
     yield _chart(charts.get("latency"), "Latency", note, Table(tables.latency(report)))
@@ -276,8 +293,19 @@ def _cost_tables(report: Report) -> list[Table]:
     return [Table(rows) for rows in tables.cost_ratios(report.contests)]
 
 
-def _accuracy_verdict(one: Comparison) -> str:
-    return f"{wording.verdict(one)} {wording.disagreement(one)}"
+def _accuracy_verdict(one: Comparison, summary: Summary) -> str:
+    said = wording.verdict(one, summary)
+    return said if summary.no_verdict else f"{said} {wording.disagreement(one)}"
+
+
+def _production(report: Report) -> list[tuple[str, str]]:
+    """How near the run came to production, and what a change would do to production's bill."""
+    if (fidelity := report.summary.fidelity) is None:
+        return []
+    # Where arms could have been chosen between, the recommendation gives the causes.
+    causes = () if deciding_matches(report.run.header.arms) else fidelity.causes
+    bill = doc.labelled("Bill", costs.of_the_traffic(report.summary))
+    return [("Fidelity", " ".join([fidelity.finding, *causes])), *bill]
 
 
 def _never_called(report: Report) -> list[doc.Text]:

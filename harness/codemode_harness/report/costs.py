@@ -9,6 +9,11 @@ from codemode_harness.results.billing import CACHE_READ, CACHE_WRITE, COMMON_PRI
 from codemode_harness.results.summary import ArmSummary, Comparison, Money, Summary, WhatIf
 from codemode_harness.words import counted
 
+_WARM_CACHE = (
+    "No user paused between turns, so the cache stayed warm. Long pauses bring the cost nearer to that "
+    "without caching."
+)
+
 
 def money(one: Comparison) -> Comparison | WhatIf:
     """The comparison's own ratios of cost or, where those lack something, the assumed ones."""
@@ -39,8 +44,18 @@ def findings(report: Report) -> list[str]:
     said = [[_cost(one, noun), *_definitions(one)] for one in priced]
     said += [[_billed_cost(one)] for one in deciding if _is_only_billed(one, summary)]
     assumes = {name for one in summary.comparisons if one.what_if for name in one.what_if.assumes}
-    said.append(price_notes(summary.modes, assumes if priced else set()))
+    notes = price_notes(summary.modes, assumes if priced else set())
+    if priced and any(len(pair.episodes[priced[0].a].turns) > 1 for pair in report.pairs):
+        notes.append(_WARM_CACHE)
+    said.append(notes)
     return [" ".join(sentences) for sentences in said if sentences]
+
+
+def of_the_traffic(summary: Summary) -> list[str]:
+    """What each rival would do to production's bill, and then what a reader must know of that."""
+    if (bill := summary.bill) is None:
+        return []
+    return [*filter(None, [*(change.finding for change in bill.changes), " ".join(bill.notes)])]
 
 
 def _cost(one: Comparison, noun: str) -> str:
@@ -141,6 +156,5 @@ NO_PRICE = (
 
 
 def amount(value: float, price: Price | None) -> str:
-    """A sum of money, to three significant figures and never with an exponent."""
-    places = max(0, 2 - int(f"{value:.2e}".partition("e")[2])) if value else 0
-    return f"{'$' * bool(price and price.listing)}{value:,.{places}f}"
+    """A sum of money at that price. Only a list price is known to be in dollars."""
+    return wording.amount(value, in_dollars=bool(price and price.listing))

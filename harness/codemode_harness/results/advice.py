@@ -10,11 +10,14 @@ from codemode_harness.results.choice import MOSTLY_WRONG, NO_CALLS, Choice, Deci
 from codemode_harness.results.pairs import Pair, are_twins, deciding_matches
 from codemode_harness.results.pairwise import Labels, PairedComparison, compare_arms
 from codemode_harness.results.review.queue import review_queue
-from codemode_harness.results.summary import Recommendation
+from codemode_harness.results.summary import Fidelity, Recommendation
+from codemode_harness.results.traffic import fidelity
 from codemode_harness.words import counted
 
 RULE = (
     "Scripted arms and controls (`none`, or a mode against itself) are set aside, and change nothing.",
+    "No arm is chosen if the first is far from the recorded conversations (its calls by a factor of 2, or "
+    "its tokens a request by 1.5), or if their later turns were sent word for word.",
     "If neither arm called a tool, or both got under half right, neither is chosen.",
     "An arm is chosen if it costs less and is shown to be no less accurate than your margin allows.",
     "Failing that, an arm is chosen if it is more accurate (p ≤ 0.05, over distinct questions).",
@@ -38,7 +41,12 @@ def choices_of(header: Header, compared: Mapping[Labels, PairedComparison]) -> d
     planned = deciding[0].planned
     whole = sum(all(pair.finished(arm.label) for arm in header.arms) for pair in planned)
     terms = DecisionSettings(header.margin, review_queue(header, planned), whole)
-    return {one.labels: _despite_interventions(one, terms, header) for one in deciding}
+    choices = {one.labels: _despite_interventions(one, terms, header) for one in deciding}
+    if doubt := _doubt_of_the_run(header, fidelity.check_fidelity(header, planned)):
+        # The findings go too, since a lead that production wouldn't see is no ground for anything.
+        nothing = {"kind": "none", "headline": f"No recommendation: {doubt[0]}", "reasons": doubt[1:]}
+        return {labels: one.withdrawn(doubt[0]).model_copy(update=nothing) for labels, one in choices.items()}
+    return choices
 
 
 def recommend(arms: Sequence[ArmRecord], choices: Mapping[Labels, Choice]) -> Recommendation:
@@ -47,7 +55,9 @@ def recommend(arms: Sequence[ArmRecord], choices: Mapping[Labels, Choice]) -> Re
         return Recommendation(kind="none", headline=f"No recommendation: {_why_none(arms)}.")
     first, _ = next(iter(choices))
     rivals = {b: choice for (a, b), choice in choices.items() if a == first}
-    found = next(iter(rivals.values())) if len(rivals) == 1 else _among_many(first, rivals)
+    found, *others = rivals.values()
+    if others and not (found.kind == "none" and found.is_withdrawn):
+        found = _among_many(first, rivals)
     return Recommendation(**found.model_dump())
 
 
@@ -56,11 +66,33 @@ def why_stop(header: Header, begun: Sequence[Pair], left: Sequence[int]) -> str 
     compared = compare_arms(header, begun)
     if not begun or not (choices := choices_of(header, compared)):
         return None
+    found = fidelity.check_fidelity(header, begun)
+    if found and not found.passed and fidelity.is_surely_off(header, begun):
+        return f"{found.arm} was too far from production for any choice"
     if recommend(header.arms, choices).kind in ("switch", "stay"):
         return "its recommendation was safe"
     if any(_is_in_reach(compared[labels], header.margin, left) for labels in choices):
         return None
     return "the remaining questions couldn't have led to a choice, however they went"
+
+
+def _doubt_of_the_run(header: Header, found: Fidelity | None) -> tuple[str, ...]:
+    """Why the run can't stand for production, and then the further reasons. Empty if it can."""
+    is_word_for_word = fidelity.is_word_for_word(header)
+    if found and not found.passed:
+        first, *others = found.causes
+        reasons = [f"Another possible cause: {cause}" for cause in others]
+        reasons += [
+            "Even then, drafted conversations choose an arm only with --user-model."
+        ] * is_word_for_word
+        return f"{fidelity.shortfall(found)}. The likely cause: {first}", *reasons
+    if is_word_for_word:
+        return (
+            "recorded turns that are sent word for word give costs alone. To choose an arm, run it "
+            "again with --user-model MODEL.",
+            "A recorded user says the same whatever an arm has replied, so a miss may not be the arm's.",
+        )
+    return ()
 
 
 def _is_in_reach(one: PairedComparison, margin: float | None, left: Sequence[int]) -> bool:

@@ -31,8 +31,11 @@ from codemode_harness.results.summary import (
     Review,
     Security,
     Summary,
+    UserSummary,
     WhatIf,
 )
+from codemode_harness.results.traffic.bill import traffic_bill
+from codemode_harness.results.traffic.fidelity import check_fidelity, why_no_verdict
 from codemode_harness.runtime.gate.calls import REACHED_THE_TOOL, REFUSED
 
 
@@ -49,6 +52,9 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         for phrasing in (range(header.phrasings) if header.phrasings > 1 else ())
     ]
     choices = choices_of(header, on_planned)
+    chosen = {labels: one.choice for labels, one in choices.items()}
+    fidelity = check_fidelity(header, planned)
+    no_verdict = why_no_verdict(header, fidelity)
     summary = Summary(
         complete=not (excluded or unfinished),
         run=str(run.folder),
@@ -73,12 +79,17 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
                 one,
                 on_planned[labels],
                 [alone[labels] for alone in phrasings],
-                choices[labels].choice if labels in choices else None,
+                chosen.get(labels),
+                gives_verdicts=not no_verdict,
             )
             for labels, one in on_whole.items()
         ),
         recommendation=recommend(header.arms, choices),
-        grid=_grid(header, pairs, on_whole),
+        no_verdict=no_verdict,
+        fidelity=fidelity,
+        bill=traffic_bill(header, on_planned, fidelity, chosen),
+        user=_user(header, pairs),
+        grid=_grid(header, pairs, on_whole, gives_verdicts=not no_verdict),
         review=_review(header, planned),
         sequential=header.stakes is not None,
         security=_security(header),
@@ -107,6 +118,7 @@ def _security(header: Header) -> Security:
         layers=header.sandbox.layers if header.sandbox else (),
         write_policy=header.writes.policy,
         max_writes=header.writes.max,
+        max_writes_in_all=header.writes.in_all,
         idempotent=header.writes.idempotent,
         toolsets={
             arm.toolset: names(tool for tool in allowed if tool.toolset == arm.toolset)
@@ -126,6 +138,25 @@ def _review(header: Header, planned: Sequence[Pair]) -> Review | None:
         spot_checks=len(queue.spot_checks),
         wrong_spot_checks=queue.wrong_spot_checks,
         pending=len(queue.pending),
+    )
+
+
+def _user(header: Header, pairs: Sequence[Pair]) -> UserSummary | None:
+    if (user := header.user) is None:
+        return None
+    usage = [one for pair in pairs for episode in pair.episodes.values() for one in episode.user_usage]
+    is_counted = any(one.input_tokens is not None for one in usage)
+    return UserSummary(
+        model=user.model.name,
+        requests=len(usage),
+        input_tokens=_known_sum(one.input_tokens for one in usage),
+        output_tokens=_known_sum(one.output_tokens for one in usage),
+        unknown_usage=sum(one.input_tokens is None or one.output_tokens is None for one in usage),
+        cost=billing.total_cost(user.price, usage),
+        cost_without_caching=sum(map(user.price.without_caching, usage))
+        if user.price and is_counted
+        else None,
+        price=user.price,
     )
 
 
@@ -246,9 +277,12 @@ def _comparison(
     on_planned: PairedComparison,
     phrasings: Sequence[PairedComparison],
     choice: str | None,
+    *,
+    gives_verdicts: bool,
 ) -> Comparison:
     """Two arms' entry. `one` is on the whole pairs, and each of `phrasings` on those of one phrasing."""
-    a, b, pairs, bill, verdict = one.a, one.b, one.pairs, one.bill, _verdict(one, one.adjusted_p_value)
+    a, b, pairs, bill = one.a, one.b, one.pairs, one.bill
+    verdict = _verdict(one, one.adjusted_p_value) if gives_verdicts else None
     doubted = kinds_met(header.arms, on_planned.planned).difference(named_constraints(header))
     first_try = PairedComparison(one.arms, [pair for pair in pairs if not (pair.repeat or pair.phrasing)])
     only_a, only_b = first_try.disagreements()
@@ -257,7 +291,7 @@ def _comparison(
         PhrasingResult(
             accuracy_a=_accuracy(a, some.pairs),
             accuracy_b=_accuracy(b, some.pairs),
-            verdict=_verdict(some, some.adjusted_p_value),
+            verdict=verdict and _verdict(some, some.adjusted_p_value),
         )
         for some in phrasings
     )
@@ -305,7 +339,13 @@ def _verdict(one: PairedComparison, p_value: float) -> str | None:
     return None if any(arm.model.scripted for arm in one.arms) else one.verdict_at(p_value)
 
 
-def _grid(header: Header, pairs: Sequence[Pair], compared: Mapping[Labels, PairedComparison]) -> Grid | None:
+def _grid(
+    header: Header,
+    pairs: Sequence[Pair],
+    compared: Mapping[Labels, PairedComparison],
+    *,
+    gives_verdicts: bool,
+) -> Grid | None:
     arms = [arm for arm in without_controls(header.arms) if arm.toolset]
     if not pairs or len({arm.mode for arm in arms}) < 2 or len({arm.toolset for arm in arms}) < 2:
         return None
@@ -324,7 +364,7 @@ def _grid(header: Header, pairs: Sequence[Pair], compared: Mapping[Labels, Paire
             difference=one.difference,
             difference_ci=one.difference_ci,
             adjusted_p_value=p_value,
-            verdict=_verdict(one, p_value),
+            verdict=_verdict(one, p_value) if gives_verdicts else None,
             tokens=one.bill.ratio(one.solved, billing.known_tokens),
         )
         contrasts.append(contrast)

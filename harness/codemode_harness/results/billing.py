@@ -9,6 +9,7 @@ from typing import TypeVar
 from codemode_harness.log.format import ArmRecord, Episode, RequestRecord
 from codemode_harness.log.storage import Run
 from codemode_harness.models.prices import Price, Purchase, Rates, least_cached_tokens, stated_prices
+from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import Usage
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.summary import TokensByCause
@@ -204,6 +205,8 @@ def _first_by_cause(tokens: int, request: RequestRecord, definitions: int | None
 def _growth_by_cause(tokens: int, request: RequestRecord, previous: RequestRecord) -> Counter[str]:
     added = Counter(request.characters) - Counter(previous.characters)
     written = 0 if previous.trimmed else previous.usage.output_tokens or 0
+    if added["question"]:  # Thinking isn't replayed once the user has spoken again.
+        written -= previous.usage.reasoning_tokens or 0
     # The last reply's own count is the best measure of its replay, unless it included unreplayed thinking.
     if not request.retold and 0 < written <= min(tokens, added["replayed"]) and len(added) > 1:
         del added["replayed"]
@@ -224,19 +227,27 @@ def reprice(run: Run, given: Sequence[str]) -> Run:
     """The run at the prices `given`, as for `--price`. A list price is the one that held when it began."""
     header = run.header
     options, day = header.settings.get("provider_options", {}), datetime.fromisoformat(header.started)
-    models = {arm.model.name: Purchase(_addresses(arm), options, day) for arm in header.arms}
+    models = {arm.model.name: Purchase(_addresses(arm.model), options, day) for arm in header.arms}
+    user, names = header.user, set(models)
+    if user:
+        names.add(user.model.name)
+        # A price that names no model is the arms', so the user's model is among them only if it is named.
+        if any(text.rpartition("=")[0] == user.model.name for text in given):
+            models.setdefault(user.model.name, Purchase(_addresses(user.model), day=day))
     prices = stated_prices(given, models)
+    if user:
+        user = user.model_copy(update={"price": prices.get(user.model.name, user.price)})
     arms = tuple(
         arm.model_copy(update={"price": prices.get(arm.model.name, arm.price)}) for arm in header.arms
     )
     kept = [
-        text for text in header.settings.get("price", ()) if text.rpartition("=")[0] in models.keys() - prices
+        text for text in header.settings.get("price", ()) if text.rpartition("=")[0] in names - prices.keys()
     ]
     header = header.model_copy(
-        update={"arms": arms, "settings": header.settings | {"price": [*kept, *given]}}
+        update={"arms": arms, "user": user, "settings": header.settings | {"price": [*kept, *given]}}
     )
     return replace(run, header=header, notes=(*run.notes, "The price was set after the run."))
 
 
-def _addresses(arm: ArmRecord) -> list[str]:
-    return [server for server in (arm.model.server or "").split(", ") if "://" in server]
+def _addresses(model: ModelInfo) -> list[str]:
+    return [server for server in (model.server or "").split(", ") if "://" in server]

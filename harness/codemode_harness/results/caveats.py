@@ -71,7 +71,8 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
     if stakes := run.header.stakes:
         yield (
             "The run's size wasn't fixed in advance, so its verdict, its interval of the difference and its "
-            "recommendation use a test that allows repeated looks. The other intervals don't."
+            "recommendation use a test that allows repeated looks. The other intervals don't"
+            + (", but for the range of production's bill." if summary.bill else ".")
         )
         if idle := len(set(stakes.idle) & {task.id for task in run.header.suite.tasks}):
             yield f"In the tables but not in the tests, being of old templates: {counted(idle, 'task')}."
@@ -83,7 +84,7 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
 
 
 def _of_its_review(summary: Summary) -> Iterator[str]:
-    if (review := summary.review) is None:
+    if (review := summary.review) is None or summary.no_verdict:
         return
     rates = [
         f"{one.a} and {one.b} agree on {one.agreement:.0%}"
@@ -113,8 +114,14 @@ def _of_its_losses(summary: Summary, run: Run) -> Iterator[str]:
             f"Left out, since an agent couldn't be measured: {counted(len(unmeasured), 'pair')} of episodes. "
             f"The last, in {last.arm}: {last.detail}"
         )
-    if (lost := summary.excluded - len(refused) - len(unmeasured)) > 0:
-        cause = next(one.detail for one in spoiled if one.pair not in unmeasured)
+    spoiled = [one for one in spoiled if one.pair not in unmeasured]
+    if userless := {one.pair: one for one in spoiled if one.reason == "user_failed"}:
+        yield (
+            f"Left out, since the model that played the user failed: {counted(len(userless), 'pair')} of "
+            f"episodes. The first: {next(iter(userless.values())).detail}"
+        )
+    if (lost := summary.excluded - len(refused) - len(unmeasured) - len(userless)) > 0:
+        cause = next(one.detail for one in spoiled if one.pair not in userless)
         yield f"Left out, for an outage: {counted(lost, 'pair')} of episodes. The first: {cause}"
     if first := next(iter(refused.values()), None):
         yield (
@@ -134,7 +141,7 @@ def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
         a, b = summary.modes[one.a], summary.modes[one.b]
         if a.toolset and b.toolset and a.toolset != b.toolset and a.mode != b.mode:
             yield f"{one.a} and {one.b} differ in their tools as well as their mode."
-    if summary.scripted or not summary.tasks:
+    if summary.scripted or summary.no_verdict or not summary.tasks:
         return
     for one in summary.comparisons:
         if one.survives_phrasings is False and _lead_changes_hands(one):

@@ -10,6 +10,8 @@ from codemode_harness.records import Record
 Interval = tuple[float, float]
 Factor = Literal["mode", "toolset"]
 Assumption = Literal["prices", "cached_price", "cached_tokens"]
+CostMeasure = Literal["cost", "cost_without_caching", "tokens"]
+NoVerdict = Literal["fidelity", "word_for_word"]
 
 
 class Figures(Record):
@@ -156,7 +158,7 @@ class Comparison(Costs):
     """The p that decides the verdict: after Holm's correction, which a control changes only for itself."""
     mcnemar_p: float
     verdict: str | None
-    """The more accurate arm's label, or "inconclusive". None where an arm is scripted."""
+    """The more accurate arm's label, or "inconclusive". None with a scripted arm or `no_verdict`."""
     more_templates: int | None
     no_worse: tuple[str, ...]
     """With a margin: the arms that are shown to be no worse than the other by that much."""
@@ -223,6 +225,77 @@ class Recommendation(Record):
     """About how many more distinct questions would settle an inconclusive run."""
 
 
+class Closeness(Record):
+    """One of the first arm's figures beside production's."""
+
+    recorded: float
+    measured: float
+    """Repeats and phrasings are averaged, so that each conversation counts once."""
+    ratio: float | None
+    """The measured figure over the recorded one. None if that is 0."""
+    is_off: bool
+
+
+class Fidelity(Record):
+    """How near the first arm came to production, on the recorded conversations that it finished."""
+
+    arm: str
+    tasks: int
+    tasks_with_tokens: int
+    requests: Closeness
+    calls: Closeness
+    tokens_a_request: Closeness | None
+    """None, and so unchecked, if the traces or the run have no usage."""
+    passed: bool
+    """False if the calls or the tokens a request are off. The run then chooses nothing."""
+    finding: str = ""
+    causes: tuple[str, ...] = ()
+    """If it didn't pass: the likely causes, each with its fix."""
+
+
+class BillChange(Record):
+    """What one arm would do to the recorded bill. Its figures are None where the run can't tell."""
+
+    arm: str
+    tasks: int = 0
+    """How many recorded conversations the figures rest on."""
+    measure: CostMeasure | None = None
+    ratio: float | None = None
+    """What it would spend over what the baseline does, in that measure."""
+    ratio_ci: Interval | None = None
+    """From 60 tasks on, it holds the truth in at least 90% of simulated runs."""
+    cost: float | None = None
+    """The bill after the change. None unless both the traces and the run have it in money, on one model."""
+    cost_ci: Interval | None = None
+    finding: str = ""
+
+
+class TrafficBill(Record):
+    """The bill of the conversations that the tasks were drawn from, and each rival's effect on it."""
+
+    baseline: str
+    conversations: int
+    cost: float | None
+    """What they cost in production."""
+    currency: Literal["USD"] | None
+    """None for that of `init --price`."""
+    changes: tuple[BillChange, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class UserSummary(Record):
+    """What the model that played the user spent, in all the episodes that count. No arm's figures hold it."""
+
+    model: str
+    requests: int
+    input_tokens: int | None
+    output_tokens: int | None
+    unknown_usage: int
+    cost: float | None
+    cost_without_caching: float | None
+    price: Price | None
+
+
 class Security(Record):
     allowed: tuple[str, ...]
     withheld: tuple[str, ...]
@@ -231,6 +304,8 @@ class Security(Record):
     layers: tuple[str, ...]
     write_policy: str
     max_writes: int
+    max_writes_in_all: int | None = None
+    """The cap on a conversation, where `max_writes` is that on each of its turns."""
     idempotent: bool
     toolsets: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """Where some arm names its own: the allowed tools of each. The lists above then cover them all."""
@@ -261,6 +336,13 @@ class Summary(Record):
     modes: dict[str, ArmSummary]
     comparisons: tuple[Comparison, ...]
     recommendation: Recommendation = Recommendation(kind="none", headline="No recommendation was recorded.")
+    no_verdict: NoVerdict | None = None
+    """Why the run gives no verdict on accuracy and no choice, however its arms did."""
+    fidelity: Fidelity | None = None
+    """None unless some task has its `recorded` size."""
+    bill: TrafficBill | None = None
+    user: UserSummary | None = None
+    """None unless a model played the user."""
     grid: Grid | None = None
     review: Review | None = None
     """The state of the review. None if every task has a key."""

@@ -5,11 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from codemode_harness.log.format import Header
 from codemode_harness.results.pairwise import PairedComparison
-from codemode_harness.results.summary import ArmSummary, Comparison, Interval, Ratio, Summary
+from codemode_harness.results.summary import ArmSummary, Comparison, Interval, NoVerdict, Ratio, Summary
 from codemode_harness.words import counted
 
 UNKNOWN = "unknown"
 SCRIPTED = "a scripted run says nothing of a model's accuracy"
+_NO_VERDICT: dict[NoVerdict | None, str] = {
+    None: SCRIPTED,
+    "fidelity": "the run is too far from production",
+    "word_for_word": "recorded turns that are sent word for word give costs alone",
+}
 
 
 def percent_range(interval: Interval | None) -> str:
@@ -57,6 +62,12 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds >= 0.01 else f"{seconds * 1000:.2g} ms"
 
 
+def amount(value: float, *, in_dollars: bool) -> str:
+    """A sum of money, to three significant figures and never with an exponent."""
+    places = max(0, 2 - int(f"{value:.2e}".partition("e")[2])) if value else 0
+    return f"{'$' * in_dollars}{value:,.{places}f}"
+
+
 def listed(items: Sequence[str], joint: str = "and") -> str:
     return f"{', '.join(items[:-1])} {joint} {items[-1]}" if len(items) > 1 else "".join(items)
 
@@ -91,10 +102,15 @@ def accuracy_finding(one: Comparison | PairedComparison) -> str:
     return f"{leader} leads {other} by {points(gap)}, which could be chance ({evidence})."
 
 
-def verdict(comparison: Comparison) -> str:
+def why_no_verdict(summary: Summary) -> str:
+    """Why a comparison of this run that has no verdict has none, as a clause."""
+    return _NO_VERDICT[summary.no_verdict]
+
+
+def verdict(comparison: Comparison, summary: Summary) -> str:
     """The verdict on accuracy alone, as a sentence."""
     if comparison.verdict is None:
-        return f"No verdict on {comparison.b} against {comparison.a}: {SCRIPTED}."
+        return f"No verdict on {comparison.b} against {comparison.a}: {why_no_verdict(summary)}."
     return ("Inconclusive: " if comparison.verdict == "inconclusive" else "") + accuracy_finding(comparison)
 
 
@@ -130,6 +146,21 @@ def describe_run(summary: Summary) -> str:
     )
 
 
+def describe_user(summary: Summary) -> list[str]:
+    """That a model played the user, if one did, and what it spent."""
+    if (user := summary.user) is None:
+        return []
+    at_least, spent = "at least " * bool(user.unknown_usage), [counted(user.requests, "request")]
+    if user.input_tokens is not None:
+        spent.append(at_least + counted(user.input_tokens + (user.output_tokens or 0), "token"))
+    if (cost := user.cost_without_caching if user.cost is None else user.cost) is not None:
+        money = amount(cost, in_dollars=not user.price or bool(user.price.listing))
+        spent.append(f"a cost of {at_least}{money}{' without caching' * (user.cost is None)}")
+    return [
+        f"A model, {user.model}, played the user. It took {listed(spent)}, which no arm's figures include."
+    ]
+
+
 def describe_model(arm: ArmSummary) -> str:
     window = f"window {arm.context_window:,}" if arm.context_window else None
     if arm.scripted:
@@ -143,8 +174,9 @@ def describe_model(arm: ArmSummary) -> str:
 
 def describe_setup(header: Header) -> list[tuple[str, str]]:
     limits = header.limits
+    each = "a user turn" if any(task.is_conversation for task in header.suite.tasks) else "an episode"
     bounds = (
-        f"{limits.steps} steps, {limits.calls} calls and {limits.episode_seconds:g} s an episode; "
+        f"{limits.steps} steps, {limits.calls} calls and {limits.episode_seconds:g} s {each}; "
         f"{limits.call_seconds:g} s a call; {limits.block_seconds:g} s a block; "
         f"{limits.result_bytes:,} bytes a result"
     )
@@ -166,7 +198,10 @@ def describe_security(summary: Summary) -> list[tuple[str, str]]:
         lines.append(("Withheld", "in some toolset: " * bool(security.toolsets) + names(security.withheld)))
     if security.writing:
         repeats = "on" if security.idempotent else "off"
-        rules = f"{security.write_policy}, at most {security.max_writes} an episode, idempotency {repeats}"
+        most = f"{security.max_writes} an episode"
+        if security.max_writes_in_all is not None:
+            most = f"{security.max_writes} a user turn and {security.max_writes_in_all} a conversation"
+        rules = f"{security.write_policy}, at most {most}, idempotency {repeats}"
         lines.append(("Writes", f"{names(security.writing)}: {rules}"))
     if summary.sandbox:
         lines += [("Sandbox", f"{summary.sandbox}: {'; '.join(security.layers)}"), *describe_blocks(summary)]

@@ -1,0 +1,243 @@
+"""What a change of arm would do to the bill that the traces show."""
+
+from collections.abc import Iterator, Mapping
+
+from codemode_harness.log.format import ArmRecord, Episode, Header, Traffic
+from codemode_harness.results import billing, interventions, stats, wording
+from codemode_harness.results.pairs import Pair, without_controls, writes
+from codemode_harness.results.pairwise import Labels, PairedComparison
+from codemode_harness.results.summary import BillChange, CostMeasure, Fidelity, Interval, TrafficBill
+from codemode_harness.results.traffic.causes import lists_its_tools, other_model
+from codemode_harness.results.traffic.sample import LEAST_WEIGHT, Sample
+from codemode_harness.words import counted
+
+ENOUGH = 60
+"""The fewest conversations on which the interval's coverage has been measured."""
+_WORTH_A_NOTE = 0.05
+"""The least gap between two ratios, or between a share and the whole, that a reader is told of."""
+_LIGHT = 0.8
+
+
+def traffic_bill(
+    header: Header,
+    compared: Mapping[Labels, PairedComparison],
+    fidelity: Fidelity | None,
+    chosen: Mapping[Labels, str | None],
+) -> TrafficBill | None:
+    """Each rival's effect on the recorded bill. None with no rival, or no task drawn from traffic."""
+    if (traffic := header.suite.traffic) is None or fidelity is None:
+        return None
+    real = without_controls(header.arms)
+    rivals = [one for one in compared.values() if one.a == fidelity.arm and one.arms[1] in real]
+    if not rivals:
+        return None
+    found = TrafficBill(
+        baseline=fidelity.arm,
+        conversations=traffic.conversations,
+        cost=traffic.cost,
+        currency=None if traffic.own_rates else "USD",
+    )
+    if why := _why_no_baseline(rivals[0].arms[0], fidelity):
+        said = f"What a change would do to production's bill isn't known, since {why}."
+        return found.model_copy(
+            update={"changes": tuple(BillChange(arm=one.b) for one in rivals), "notes": (said,)}
+        )
+    samples = [Sample.of(one, traffic) for one in rivals]
+    changes = tuple(_change(sample, header, chosen.get(sample.one.labels)) for sample in samples)
+    shown = [sample for sample, change in zip(samples, changes, strict=True) if change.ratio]
+    notes = dict.fromkeys(note for sample in shown for note in _notes(sample, header))
+    return found.model_copy(update={"changes": changes, "notes": tuple(notes)})
+
+
+def _why_no_baseline(arm: ArmRecord, fidelity: Fidelity) -> str | None:
+    """Why the first arm's costs can't stand for production's."""
+    if arm.model.scripted:
+        return "a script's costs are no model's"
+    if not fidelity.passed:
+        return f"{arm.label} is too far from production"
+    if fidelity.requests.is_off:
+        return f"the requests of {arm.label} are too far from production's"
+    if not lists_its_tools(arm):
+        return f"{arm.label} isn't a plain tool list, as the traces' agent is: put `tools` first in --modes"
+    return None
+
+
+def _change(sample: Sample, header: Header, chosen: str | None) -> BillChange:
+    one, traffic = sample.one, sample.traffic
+
+    def unknown(why: str) -> BillChange:
+        return BillChange(arm=one.b, finding=f"What {one.b} would do to the bill isn't known, since {why}.")
+
+    if one.arms[1].model.scripted:
+        return unknown("a script's costs are no model's")
+    if one.bill.deciding is billing.unknown:
+        return unknown("two models' tokens can't be compared without --price")
+    if not sample.is_enough:
+        needs = f"{stats.FEWEST_TEMPLATES} recorded conversations at a known cost"
+        return unknown(f"that takes {needs}, and the run has {len(sample.groups)}")
+    ratio, (low, high) = sample.ratio(sample.pairs), sample.interval()
+    after = []
+    if high < 1 or low > 1:
+        earned, unearned = _earned(sample, one.b if high < 1 else one.a, header)
+        if earned is None or (earned - 1) / (ratio - 1) < 0.5:
+            return unknown(f"most of the gap in cost comes from {unearned}")
+        if abs(earned - ratio) >= _WORTH_A_NOTE:
+            after.append(f"Without {unearned}, it is {_gap(earned)}.")
+    if high < 1 and chosen != one.b:
+        after.append(f"Cost alone is no reason to switch, and this run doesn't choose {one.b}.")
+    cost = None if _why_no_money(sample, header) else traffic.cost
+    change = BillChange(
+        arm=one.b,
+        tasks=len({pair.task.id for pair in sample.pairs}),
+        measure=_measure(sample),
+        ratio=ratio,
+        ratio_ci=(low, high),
+        cost=cost and cost * ratio,
+        cost_ci=(cost * low, cost * high) if cost else None,
+    )
+    return change.model_copy(
+        update={"finding": " ".join([_finding(sample, ratio, (low, high), cost), *after])}
+    )
+
+
+def _measure(sample: Sample) -> CostMeasure:
+    bill = sample.one.bill
+    if not bill.in_money:
+        return "tokens"
+    return "cost" if sample.measures[0] is bill.cached else "cost_without_caching"
+
+
+def _earned(sample: Sample, arm: str, header: Header) -> tuple[float | None, str]:
+    """The ratio on the pairs in which nothing flatters the cheaper arm, and words for what it leaves out.
+
+    The ratio is None if too few are left.
+    """
+    one = sample.one
+    doubted = interventions.kinds_met(one.arms, sample.pairs).difference(
+        interventions.named_constraints(header)
+    )
+    fair: list[Pair] = []
+    gave_up: set[str] = set()
+    tilted: list[Pair] = []
+    for pair in sample.pairs:
+        if interventions.may_flatter(pair, arm, one.rival(arm), doubted):
+            tilted.append(pair)
+        elif _gave_up(pair, arm, one.rival(arm)):
+            gave_up.add(pair.task.id)
+        else:
+            fair.append(pair)
+    said = [f"the {counted(len(gave_up), 'conversation')} in which {arm} failed or did less"] * bool(gave_up)
+    if kinds := sorted((doubted - {interventions.EXAMPLES}) & interventions.kinds_met(one.arms, tilted)):
+        remedies = dict.fromkeys(
+            interventions.objection(kind, tilted, one.labels, header)[1] for kind in kinds
+        )
+        count = counted(len({pair.task.id for pair in tilted}), "conversation")
+        said.append(f"the {count} in which the harness stepped in ({'; '.join(remedies)})")
+    if interventions.EXAMPLES in doubted:
+        fair = [billing.without_examples(pair, one.arms) for pair in fair]
+        said.append("the worked examples' tokens")
+    is_enough = len(one.bill.totals(fair, sample.measures[0])) >= stats.FEWEST_TEMPLATES
+    return sample.ratio(fair) if is_enough else None, wording.listed(said)
+
+
+def _gave_up(pair: Pair, arm: str, rival: str) -> bool:
+    """Whether the arm failed where its rival didn't, or made no call or no write where its rival did."""
+
+    def deeds(episode: Episode) -> tuple[bool, bool, bool]:
+        return episode.outcome in ("correct", "unjudged"), bool(episode.calls), bool(writes(episode))
+
+    own, other = deeds(pair.episodes[arm]), deeds(pair.episodes[rival])
+    return any(theirs and not ours for ours, theirs in zip(own, other, strict=True))
+
+
+def _why_no_money(sample: Sample, header: Header) -> str | None:
+    """Why the ratio can't be applied to the recorded bill."""
+    arm = sample.one.arms[0]
+    if model := other_model(header, arm):
+        return f"production ran on {model} and this run on {arm.model.name}"
+    if not sample.traffic.cost:
+        return "the traces lack their usage or a price"
+    if not sample.one.bill.in_money:
+        return "the run has no price, and a saving in tokens is seldom as large in money: add --price"
+    return None
+
+
+def _gap(ratio: float) -> str:
+    if ratio >= 3:
+        return f"{ratio:,.1f} times as much"
+    percent = min(round(abs(ratio - 1) * 100), 99 if ratio < 1 else 200)
+    return f"{percent}% {'less' if ratio < 1 else 'more'}" if percent else "the same"
+
+
+def _money(value: float, traffic: Traffic) -> str:
+    return wording.amount(value, in_dollars=not traffic.own_rates)
+
+
+def _finding(sample: Sample, ratio: float, interval: Interval, cost: float | None) -> str:
+    (low, high), b, traffic = interval, sample.one.b, sample.traffic
+    what = "the bill" if sample.one.bill.in_money else "the tokens"
+    scope = f"{what} of the {counted(traffic.conversations, 'recorded conversation')}"
+    sums = f", from {_money(cost, traffic)} to {_money(cost * ratio, traffic)}" if cost else ""
+    if high < 1 or low > 1:
+        size = (
+            f"by about {max(1, min(99, round(100 - 100 * ratio)))}%"
+            if high < 1
+            else f"by about {ratio - 1:,.0%}"
+        )
+        said = f"{b} would {'cut' if high < 1 else 'raise'} {scope} {size}{sums}."
+    else:
+        said = f"{b} isn't shown to change {scope}. The best guess is {_gap(ratio)}{sums}."
+    reach = f"{_gap(low)} to {_gap(high)}"
+    if cost:
+        reach = f"{_money(cost * low, traffic)} to {_money(cost * high, traffic)} ({reach})"
+    # The coverage is measured, and only from ENOUGH conversations on.
+    if len(sample.groups) < ENOUGH:
+        return f"{said} It could be anything from {reach}, or beyond."
+    return f"{said} The range, which holds at least 9 times in 10, is {reach}."
+
+
+def _notes(sample: Sample, header: Header) -> Iterator[str]:
+    """What a reader must know of a change that is given."""
+    one, traffic = sample.one, sample.traffic
+    if why := _why_no_money(sample, header):
+        known = f"The recorded bill is {_money(traffic.cost, traffic)}. " if traffic.cost else ""
+        yield f"{known}The change isn't put in money, since {why}."
+    elif len(sample.measures) > 1:
+        yield _of_caching(sample)
+    if len(sample.groups) < ENOUGH:
+        yield f"A sound range takes {ENOUGH} conversations, and this one rests on {len(sample.groups)}."
+    if (weight := sample.weight) < _LIGHT:
+        widened = "too few of the dear ones to show a change" if weight < LEAST_WEIGHT else "a wider range"
+        yield (
+            f"The run's conversations are on average {weight:.0%} of the size of the traffic's, which leaves "
+            f"{widened}. Draw more, and delete none."
+        )
+    share, unit = (
+        (traffic.share_of_calls, "calls")
+        if traffic.share_of_tokens is None
+        else (traffic.share_of_tokens, "tokens")
+    )
+    if share is not None and share <= 1 - _WORTH_A_NOTE:
+        yield f"Those conversations hold {share:.0%} of the traces' {unit}. The rest weren't measured."
+    added = len({pair.task.id for pair in one.planned if not pair.task.recorded})
+    lost = len(
+        {pair.task.id for pair in one.planned if pair.task.recorded} - {p.task.id for p in sample.pairs}
+    )
+    left_out = [f"{counted(added, 'task')} with nothing `recorded`"] * bool(added)
+    left_out += [f"{counted(lost, 'conversation')} with no result or no usage"] * bool(lost)
+    if left_out:
+        yield f"The bill leaves out {wording.listed(left_out)}."
+
+
+def _of_caching(sample: Sample) -> str:
+    figure = f"the figure is {'with' if _measure(sample) == 'cost' else 'without'} caching"
+    why = "The run lacks a price or a count of cached tokens"
+    if not sample.one.bill.assumes and (rates := sample.rates):
+        paid, here = _money(rates[0], sample.traffic), wording.amount(rates[1], in_dollars=_is_listed(sample))
+        why = f"A million tokens cost {paid} in production and {here} here, so their caching or prices differ"
+    return f"{why}: {figure}, and its range allows for either."
+
+
+def _is_listed(sample: Sample) -> bool:
+    price = sample.one.arms[0].price
+    return bool(price and price.listing)

@@ -1,0 +1,152 @@
+"""The drawn conversations as a sample of the traffic, and what they show of its ratio of costs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import Self
+
+from codemode_harness.log.format import Recorded, Traffic
+from codemode_harness.results import billing, stats
+from codemode_harness.results.billing import Measure
+from codemode_harness.results.pairs import Pair, by_template
+from codemode_harness.results.pairwise import PairedComparison
+
+LEAST_WEIGHT = 0.5
+"""A sample lighter than this may have missed a whole kind of dear conversation, so it shows no change."""
+_DEAREST = 20
+"""One conversation in this many, the largest, stands in for the weight that a sample lacks."""
+_SAME_RATE = 1.25
+"""Production's cost a token is taken to be the run's if it is within this factor."""
+
+
+def traffic_interval(
+    totals: Sequence[stats.Totals],
+    sizes: Sequence[float],
+    weight: float,
+    alpha: float = stats.ALPHA,
+    *,
+    is_sequential: bool = False,
+) -> stats.Interval:
+    """The interval of the traffic's ratio of costs, from two or more conversations of these recorded sizes.
+
+    `weight` is their mean size over the traffic's. A long tail is mostly under-drawn, and the sample's own
+    interval then misses too often. So this also spans the one that it would have if its largest
+    conversations made up the weight that it lacks.
+    """
+    samples = [totals]
+    if weight < 1:
+        largest = set(sorted(range(len(sizes)), key=sizes.__getitem__)[-math.ceil(len(sizes) / _DEAREST) :])
+        times = 1 + sum(sizes) * (1 / weight - 1) / sum(sizes[at] for at in largest)
+        samples.append(
+            [(a * times, b * times) if at in largest else (a, b) for at, (a, b) in enumerate(totals)]
+        )
+    intervals = (stats.ratio_of_totals(some, alpha, is_sequential=is_sequential)[1] for some in samples)
+    ends = [end for interval in intervals for end in interval or ()] + [1.0] * (weight < LEAST_WEIGHT)
+    return min(ends), max(ends)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Two arms on the drawn conversations that both finished at a known cost."""
+
+    one: PairedComparison
+    traffic: Traffic
+    groups: Sequence[Sequence[Pair]]
+    """The pairs, by template."""
+
+    @classmethod
+    def of(cls, one: PairedComparison, traffic: Traffic) -> Self:
+        known = (pair for pair in one.pairs if pair.task.recorded and one.bill.count_known([pair]))
+        return cls(one, traffic, by_template(known, lambda pair: pair))
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        return [pair for group in self.groups for pair in group]
+
+    @cached_property
+    def is_enough(self) -> bool:
+        return len(self.groups) >= stats.FEWEST_TEMPLATES
+
+    @cached_property
+    def weight(self) -> float:
+        """Its conversations' mean size over the traffic's. Deleted, lost and missed ones all show in it."""
+        traffic = self.traffic
+        if whole := traffic.tokens if self._has_tokens else traffic.requests:
+            usual = whole / traffic.conversations
+        else:
+            usual = fmean(map(self._size, self._drawn))
+        return fmean(map(self._size, _recorded(self.pairs))) / usual
+
+    @cached_property
+    def measures(self) -> list[Measure]:
+        """The measure of cost that is nearest to production's, and any other that may be production's."""
+        bill = self.one.bill
+        if not bill.in_money:
+            return [bill.deciding]
+        if bill.assumes:
+            return [bill.uncached, bill.cached]
+        if (rates := self.rates) is None or _apart(rates[0], rates[1]) <= _SAME_RATE:
+            return [bill.cached]
+        paid, cached, uncached = rates
+        both = [bill.cached, bill.uncached]
+        return both if _apart(paid, cached) <= _apart(paid, uncached) else both[::-1]
+
+    @cached_property
+    def rates(self) -> tuple[float, float, float] | None:
+        """What a million tokens cost in production, and in the first arm with and without caching."""
+        traffic, bill, pairs = self.traffic, self.one.bill, self.pairs
+        spent = [
+            sum(of_a for of_a, _ in bill.totals(pairs, measure))
+            for measure in (billing.known_tokens, bill.cached, bill.uncached)
+        ]
+        if not (traffic.cost and traffic.tokens and all(spent)):
+            return None
+        return 1e6 * traffic.cost / traffic.tokens, 1e6 * spent[1] / spent[0], 1e6 * spent[2] / spent[0]
+
+    def ratio(self, pairs: Sequence[Pair]) -> float:
+        """b's cost over a's on some of the pairs."""
+        return stats.ratio_of_totals(self.one.bill.totals(pairs, self.measures[0]))[0]
+
+    def interval(self, alpha: float = stats.ALPHA) -> stats.Interval:
+        ends: list[float] = []
+        for measure in self.measures:
+            known = [(group, own) for group in self.groups if (own := self.one.bill.totals(group, measure))]
+            if len(known) > 1:  # With a price of zero for cached input, some may have cost nothing.
+                sizes = [sum(map(self._size, _recorded(group))) for group, _ in known]
+                totals, looks = [own[0] for _, own in known], self.one.test.is_sequential
+                ends += traffic_interval(totals, sizes, self.weight, alpha, is_sequential=looks)
+        return min(ends), max(ends)
+
+    def _size(self, was: Recorded) -> float:
+        return (was.tokens or 0) if self._has_tokens else was.requests
+
+    @cached_property
+    def _drawn(self) -> list[Recorded]:
+        return _recorded(self.one.planned)
+
+    @cached_property
+    def _has_tokens(self) -> bool:
+        """Whether sizes can be in tokens, which follow the cost more closely than requests do."""
+        return all(was.tokens for was in self._drawn) and bool(
+            self.traffic.tokens or not self.traffic.requests
+        )
+
+
+def doubt_of_a_saving(one: PairedComparison, arm: str, traffic: Traffic | None) -> str | None:
+    """Why the arm's saving in the run isn't one on the traffic, as the end of a sentence."""
+    if traffic is None or not (sample := Sample.of(one, traffic)).is_enough:
+        return None
+    low, high = sample.interval(stats.SAVING_ALPHA)
+    if high < 1 if arm == one.b else low > 1:
+        return None
+    return "but that isn't yet shown of the traffic that the tasks were drawn from."
+
+
+def _recorded(pairs: Sequence[Pair]) -> list[Recorded]:
+    return [pair.task.recorded for pair in pairs if pair.task.recorded]
+
+
+def _apart(one: float, other: float) -> float:
+    return max(one / other, other / one)
