@@ -7,7 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -18,14 +18,18 @@ from codemode_harness.log.format import (
     FORMAT,
     Amendment,
     Episode,
+    FurtherDraw,
     Header,
     Judgement,
+    JudgeReply,
+    Labelling,
     Line,
     Note,
     Resumption,
     WriteLine,
 )
-from codemode_harness.log.interventions import judged_anew, with_interventions
+from codemode_harness.log.interventions import with_interventions
+from codemode_harness.log.labels import EpisodeKey, ModelReview, with_judgement, with_label
 from codemode_harness.log.migration import code_place_of, given_answer, reason_of
 from codemode_harness.private_files import private
 from codemode_harness.records import Message
@@ -50,8 +54,9 @@ class Run:
     replaced: tuple[Episode, ...] = ()
     """Episodes that were run again, since they or their pair were spoiled or cut."""
     resumptions: tuple[Resumption, ...] = ()
-    judged: frozenset[tuple[str, str, int, int]] = frozenset()
-    """The keys of the episodes whose outcome is a reviewer's."""
+    judged: frozenset[EpisodeKey] = frozenset()
+    """The keys of the episodes whose outcome is a person's."""
+    model_review: ModelReview = field(default_factory=ModelReview)
 
 
 def log_path(place: Path) -> Path:
@@ -74,11 +79,12 @@ def has_header(folder: Path) -> bool:
 def read_run(place: Path) -> Run:
     path = log_path(place)
     header, lines = read_lines(path)
-    episodes: dict[tuple[str, str, int, int], Episode] = {}
+    episodes: dict[EpisodeKey, Episode] = {}
     openings: dict[tuple[str, int], tuple[Message, ...]] = {}
     notes: list[Note] = []
-    replaced, resumptions, judged = [], [], set()
-    unfinished: Counter[tuple[str, str, int, int] | None] = Counter()
+    replaced, resumptions, review = [], [], ModelReview()
+    judged: dict[EpisodeKey, bool] = {}
+    unfinished: Counter[EpisodeKey | None] = Counter()
     """The writes of episodes that have no line yet. None stands for those that never will."""
     for line in lines:
         if isinstance(line, WriteLine):
@@ -87,7 +93,8 @@ def read_run(place: Path) -> Run:
             del unfinished[line.key]
             if earlier := episodes.pop(line.key, None):
                 replaced.append(earlier)
-                judged.discard(line.key)
+                judged.pop(line.key, None)
+            review.forget(line.pair)
             episodes[line.key] = _sharing_its_opening(line, openings)
         elif isinstance(line, Note):
             notes.append(line)
@@ -98,13 +105,19 @@ def read_run(place: Path) -> Run:
         elif isinstance(line, Amendment):
             header = line.applied_to(header)
         elif isinstance(line, Judgement) and line.key in episodes:
-            settled = {"outcome": "correct" if line.right else "wrong_answer", "form_miss": None}
-            episodes[line.key] = judged_anew(episodes[line.key].model_copy(update=settled))
-            judged.add(line.key)
+            episodes[line.key] = with_judgement(episodes[line.key], right=line.right)
+            judged[line.key] = line.right
+        elif isinstance(line, JudgeReply | Labelling | FurtherDraw):
+            review.add(line)
+    for key, label in review.check(judged).items():
+        if key in episodes:
+            episodes[key] = with_label(episodes[key], label)
     texts = tuple(note.text for note in notes)
     texts += (_UNFINISHED.format(counted(unfinished.total(), "write")),) if unfinished.total() else ()
     latest = tuple(episodes.values())
-    return Run(path.parent, header, latest, texts, tuple(replaced), tuple(resumptions), frozenset(judged))
+    return Run(
+        path.parent, header, latest, texts, tuple(replaced), tuple(resumptions), frozenset(judged), review
+    )
 
 
 def _sharing_its_opening(episode: Episode, openings: dict[tuple[str, int], tuple[Message, ...]]) -> Episode:

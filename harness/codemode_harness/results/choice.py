@@ -1,6 +1,7 @@
 """The choice between two arms, or why there is none. The rule treats the two alike."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,6 +18,7 @@ NO_CALLS = "Check that the model can call tools, and that the tasks need them."
 MOSTLY_WRONG = (
     "Read some of the failures first: the model, the tools or the questions matter more than the mode."
 )
+MORE_CHECKS = "`harness review --more`"
 _DEAREST_LOOP = 50
 """About how many mean episodes one costs that loops until the default limit on steps."""
 
@@ -42,6 +44,8 @@ class Choice(Recommendation):
     """Where the headline offers b as a trade: its cost over a's."""
     awaits_review: bool = False
     is_withdrawn: bool = False
+    is_model_labelled: bool = False
+    """Some of the outcomes that it rests on are a model's labels."""
     constraints: tuple[str, ...] = ()
     """The user's own flags, under which alone it holds."""
 
@@ -51,7 +55,8 @@ class Choice(Recommendation):
     def withdrawn(self, why: str) -> "Choice":
         """What is left once a doubt has undone the choice: the findings on accuracy and on cost."""
         headline = f"Inconclusive: {why}"
-        return Choice(kind="inconclusive", headline=headline, reasons=self.reasons[:2], is_withdrawn=True)
+        kept = {"reasons": self.reasons[:2], "is_model_labelled": self.is_model_labelled}
+        return Choice(kind="inconclusive", headline=headline, is_withdrawn=True).model_copy(update=kept)
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,26 @@ def choose(one: PairedComparison, terms: DecisionSettings) -> Choice:
         pairs = counted(unlisted, "pair")
         findings.append(f"That includes {pairs} that only another arm lacks, which the tables leave out.")
     choice = _by_the_rule(one, terms, saving)
+    if one.is_model_labelled:
+        choice = _on_labels(choice, one, terms, saving)
     return choice.with_reasons(*findings, *choice.reasons)
+
+
+def noting_labels(headline: str, choices: Iterable[Choice]) -> str:
+    """A run's headline, which says so if a choice behind it rests on a model's labels."""
+    return headline + " This rests on model-labelled pairs." * any(one.is_model_labelled for one in choices)
+
+
+def _on_labels(choice: Choice, one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> Choice:
+    """Mark a choice that rests on a model's labels, and say where a larger sample could bring one."""
+    is_open = not (choice.choice or choice.awaits_review)
+    if is_open and (arm := _by_the_rule(one.if_all_were_checked, terms, saving).choice):
+        why = f"too few of the judge's labels are checked to choose {arm}, so check more with {MORE_CHECKS}"
+        if choice.favours:
+            choice = choice.with_reasons(*choice.reasons, f"As yet, {why}.")
+        else:
+            choice = _inconclusive(one, why).model_copy(update={"awaits_review": True})
+    return choice.model_copy(update={"is_model_labelled": True})
 
 
 def _calls_tools(arm: ArmRecord, pair: Pair) -> bool:
@@ -139,7 +163,7 @@ def _on_accuracy(one: PairedComparison, terms: DecisionSettings, saving: _Saving
     if (arm := one.leader) != one.verdict:
         return None
     sure = sum(one.sure_lead(pair, arm) for pair in one.pairs)
-    lead = "at least " * bool(one.unjudged) + wording.points(sure / len(one.pairs))
+    lead = "at least " * bool(one.unjudged or one.is_model_labelled) + wording.points(sure / len(one.pairs))
     why = f"it is more accurate than {one.rival(arm)}, by {lead}"
     if saving.cheaper:
         is_cheaper = saving.cheaper == arm
@@ -244,6 +268,8 @@ def _outlook(one: PairedComparison, terms: DecisionSettings, more: int | None) -
         return f"it would take about {questions} to choose between {one.a} and {one.b}"
     if one.lead and one.excused(one.rival(one.leader), terms.doubted):
         return f"the lead of {one.leader} may be the harness's doing, so more questions won't help"
+    if one.lead and one.is_model_labelled:
+        return f"the person's sample doesn't bear out the lead that the judge gave {one.leader}"
     return f"{one.a} and {one.b} tied, so this run can't tell how many more questions would part them"
 
 

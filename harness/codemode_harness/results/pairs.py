@@ -1,9 +1,10 @@
 """What is set against what: a run's episodes in pairs, which every figure counts, and its arms in matches."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from codemode_harness.log.format import OUTCOMES, ArmRecord, Episode, PairKey, TaskRecord
 from codemode_harness.log.storage import Run
@@ -28,6 +29,10 @@ class Pair:
     repeat: int
     phrasing: int
     episodes: Mapping[str, Episode]
+
+    @property
+    def key(self) -> PairKey:
+        return self.task.id, self.repeat, self.phrasing
 
     def correct(self, arm: str) -> int:
         """1 if the arm is known to be right, else 0."""
@@ -93,23 +98,54 @@ def has_answer(episode: Episode) -> bool:
     return episode.outcome in ("unjudged", "correct", "wrong_answer")
 
 
-def writes(episode: Episode) -> list[Call]:
-    return [call for call in episode.calls if call.writes and call.decision not in _NOT_ASKED_FOR]
+def awaits_a_person(episode: Episode) -> bool:
+    """Whether it is unjudged, and has no label from a model that only waits for its sample."""
+    return episode.outcome == "unjudged" and (episode.model_label is None or episode.model_label.is_drawn)
+
+
+class Exchange(NamedTuple):
+    """One turn of a dialogue, with the calls that the agent made before it replied."""
+
+    said: str
+    calls: list[Call]
+    reply: str | None
+
+
+def exchanges(episode: Episode, task: TaskRecord) -> list[Exchange]:
+    """The episode's dialogue. A task with only a question has one turn."""
+    if not episode.turns:
+        return [Exchange(task.question, [*episode.calls], episode.reply)]
+    found = [Exchange(turn.said, [], turn.reply) for turn in episode.turns]
+    starts = [turn.requests_before for turn in episode.turns]
+    for call in episode.calls:
+        found[max(0, bisect_left(starts, call.reply) - 1)].calls.append(call)
+    return found
+
+
+def writes(calls: Iterable[Call]) -> list[Call]:
+    return [call for call in calls if call.writes and call.decision not in _NOT_ASKED_FOR]
 
 
 def are_alike(one: Episode, other: Episode, task: TaskRecord) -> bool:
-    """Whether both gave the same answer and asked for the same writes."""
+    """Whether, turn by turn, both heard the same, asked for the same writes and gave the same answer."""
     if not (has_answer(one) and has_answer(other)):
         return False
-    effects = _effects(one)
-    # Two different secrets look alike once they are hidden.
-    if effects != _effects(other) or HIDDEN in f"{one.answer}{effects}":
+    ours, theirs = exchanges(one, task), exchanges(other, task)
+    if len(ours) != len(theirs):
         return False
-    return same_answer(one.reply or "", other.reply or "", task.question)
+    for a, b in zip(ours, theirs, strict=True):
+        if a.said != b.said or not same_answer(a.reply or "", b.reply or "", a.said):
+            return False
+        # Two different secrets look alike once they are hidden.
+        if (effects := _effects(a)) != _effects(
+            b
+        ) or HIDDEN in f"{a.reply if one.turns else one.answer}{effects}":
+            return False
+    return True
 
 
-def _effects(episode: Episode) -> list[tuple[str, Any, str]]:
-    return [(call.tool, call.forgiven or call.arguments, call.decision) for call in writes(episode)]
+def _effects(turn: Exchange) -> list[tuple[str, Any, str]]:
+    return [(call.tool, call.forgiven or call.arguments, call.decision) for call in writes(turn.calls)]
 
 
 def without_controls(arms: Sequence[ArmRecord]) -> list[ArmRecord]:

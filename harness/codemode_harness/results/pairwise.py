@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 
-from codemode_harness.log.format import Header
+from codemode_harness.log.format import Header, PairKey
 from codemode_harness.results import stats
 from codemode_harness.results.cost import Bill, bill_of
 from codemode_harness.results.interventions import failed_after
 from codemode_harness.results.pairs import Match, Pair, deciding_matches, match_arms, tallies
+from codemode_harness.results.review.sample import deductions
 from codemode_harness.results.significance import FIXED, SignificanceTest, more_until, significance_test
 from codemode_harness.results.stats import ALPHA, Tally
 from codemode_tasks.scoring import gives_up
@@ -18,8 +19,9 @@ Labels = tuple[str, str]
 class PairedComparison:
     """Arm b against arm a: the difference in accuracy, its verdict, its worst case, and the bill.
 
-    Every test counts an unjudged disagreement against its claim. The worst case also counts the open pairs
-    and the failures after an intervention of a `doubted` kind. Intervals and losses need a finished pair.
+    Every test counts against its claim an unjudged disagreement, and the errors that a model's labels may
+    hold. The worst case also counts the open pairs and the failures after an intervention of a `doubted`
+    kind. Intervals and losses need a finished pair.
     """
 
     def __init__(self, arms: Match, planned: Sequence[Pair], test: SignificanceTest = FIXED) -> None:
@@ -42,6 +44,24 @@ class PairedComparison:
         """For each template: its pairs, and how many more of them b is known to have got right than a."""
         self.lead = stats.total(self.gaps)
         self.leader = b if self.lead > 0 else a
+        self.is_model_labelled = any(
+            pair.episodes[arm].is_model_labelled for pair in self.pairs for arm in (a, b)
+        )
+        self._deductions = self._deductions_for_labels(at_worst=True)
+
+    def _deductions_for_labels(self, *, at_worst: bool) -> dict[str, dict[PairKey, int]]:
+        arms = self.labels if self.is_model_labelled else ()
+        return {arm: deductions(self.pairs, arm, self.rival(arm), at_worst=at_worst) for arm in arms}
+
+    @cached_property
+    def if_all_were_checked(self) -> "PairedComparison":
+        """The comparison as it would be if a model's unchecked labels went as the checked ones did."""
+        if not self.is_model_labelled:
+            return self
+        hoped = PairedComparison(self.arms, self.planned, self.test)
+        hoped._deductions = self._deductions_for_labels(at_worst=False)
+        hoped.family = [hoped if one is self else one for one in self.family]
+        return hoped
 
     def rival(self, arm: str) -> str:
         return self.a if arm == self.b else self.b
@@ -61,11 +81,12 @@ class PairedComparison:
         rival = self.rival(arm)
         if pair.finished(arm) and pair.finished(rival) and pair.tie_unjudged(arm, rival):
             return 0
-        return (pair.correct(arm) if pair.finished(arm) else 0) - pair.may_be_right(rival)
+        lead = (pair.correct(arm) if pair.finished(arm) else 0) - pair.may_be_right(rival)
+        return lead - self._deductions[arm].get(pair.key, 0) if self.is_model_labelled else lead
 
     def leads(self, arm: str) -> list[Tally]:
         """For each template that is evidence, the lead that the arm is sure of."""
-        if self.test is FIXED and not self.unjudged:
+        if self.test is FIXED and not (self.unjudged or self.is_model_labelled):
             return self.gaps if arm == self.b else [(size, -gap) for size, gap in self.gaps]
         return tallies(self.test.eligible(self.pairs), lambda pair: self.sure_lead(pair, arm))
 
@@ -155,14 +176,14 @@ class PairedComparison:
 
     def more_for_a_winner(self, doubted: Collection[str] = ()) -> int | None:
         """About how many more templates would name a winner. None: there is no lead to confirm."""
-        if not self.excused(self.rival(self.leader), doubted):
+        if not (self.is_model_labelled or self.excused(self.rival(self.leader), doubted)):
             return self.test.more_for_a_lead(self.leads(self.b))
-        leads = self.leads_at_worst(self.leader, doubted, with_open=False)
+        leads = self.if_all_were_checked.leads_at_worst(self.leader, doubted, with_open=False)
         return self.test.more_for_a_lead(leads) if stats.total(leads) > 0 else None
 
     def more_for_the_margin(self, arm: str, margin: float, doubted: Collection[str]) -> int | None:
         """About how many more templates would show the arm to be no worse. None: it seems to be worse."""
-        leads = self.leads_at_worst(arm, doubted, with_open=False)
+        leads = self.if_all_were_checked.leads_at_worst(arm, doubted, with_open=False)
         if sum(lead + margin * size for size, lead in leads) <= 0:
             return None
         return more_until(leads, lambda more: self.clears(margin, more))
@@ -180,7 +201,7 @@ class PairedComparison:
     def is_solved(self, pair: Pair) -> bool:
         """Whether both arms were right or, with no key, agree on an answer."""
         if pair.tie_unjudged(self.a, self.b):
-            return not gives_up(pair.episodes[self.a].reply or "", pair.task.question)
+            return not any(gives_up(reply, pair.task.question) for reply in pair.episodes[self.a].replies)
         return bool(pair.correct(self.a) and pair.correct(self.b))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from rich.console import Console, Group
 from rich.padding import Padding
 
-from codemode_harness.features.review.items import Item, Ruling, Side
+from codemode_harness.features.review.items import NO_ANSWER, Item, Ruling, Side
 from codemode_harness.report.document.terminal import text
 from codemode_harness.report.show import turns
 
@@ -47,14 +47,17 @@ def _ask(item: Item, out: Console) -> str:
 def _print_item(item: Item, place: str, out: Console) -> None:
     out.print()
     out.rule(text(place))
-    out.print(text(item.task.question, "bold"))
+    out.print(text(item.asked, "bold"))
     if item.expected:
         out.print(text("\nExpected:", "bold"))
         out.print(Padding.indent(text(item.expected), 3))
     for name, side in _named(item):
         out.print(text(f"\n{name}:", "bold"))
         # Indented, so that no line of an answer can pass for a label.
-        for said in filter(None, [side.answer, side.writes and f"Writes: {side.writes}"]):
+        is_dialogue = side.shown and side.shown.turns and side.answer != NO_ANSWER  # It holds its writes.
+        for said in filter(
+            None, [side.answer, "" if is_dialogue else side.writes and f"Writes: {side.writes}"]
+        ):
             out.print(Padding.indent(text(said), 3))
     out.print()
 

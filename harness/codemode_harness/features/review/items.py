@@ -6,12 +6,22 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Literal, get_args
 
+from codemode_harness.episode.user import as_heard
 from codemode_harness.log.format import Episode, Judgement, TaskRecord
 from codemode_harness.log.storage import Run
 from codemode_harness.report.transcripts import expected
-from codemode_harness.results.pairs import Pair, are_alike, has_answer, planned_pairs, writes
+from codemode_harness.results.pairs import (
+    Pair,
+    are_alike,
+    awaits_a_person,
+    exchanges,
+    has_answer,
+    planned_pairs,
+    writes,
+)
 from codemode_harness.results.rescore import rescore
 from codemode_harness.results.review.queue import Camp, camps, lot, review_queue
+from codemode_harness.runtime.gate.calls import Call
 from codemode_tasks.replies import without_thinking
 from codemode_tasks.scoring import given_answer, score
 from codemode_tasks.suites.suite import Task
@@ -19,6 +29,7 @@ from codemode_tasks.suites.suite import Task
 Ruling = Literal["a", "b", "both", "neither"]
 _RULINGS: tuple[Ruling, ...] = get_args(Ruling)
 NO_ANSWER = "(no answer)"
+_NO_WORDS = "(no words)"
 
 
 @dataclass
@@ -26,6 +37,7 @@ class Side:
     """One answer as the reviewer sees it."""
 
     answer: str
+    """Of a conversation, the whole dialogue, with each write in its place."""
     writes: str
     shown: Episode | None
     judged: Camp = field(default_factory=list)
@@ -50,7 +62,12 @@ class Item:
     @property
     def is_pending(self) -> bool:
         episodes = (*self.a.judged, *self.b.judged)
-        return any(one.outcome == "unjudged" or one.form_miss == "other_form" for one in episodes)
+        return any(awaits_a_person(one) or one.form_miss == "other_form" for one in episodes)
+
+    @property
+    def asked(self) -> str:
+        """The question, and what the model that played the user was told."""
+        return self.task.question + (f"\n(The user's brief: {self.task.user})" if self.task.user else "")
 
     @property
     def spellings(self) -> dict[str, Ruling]:
@@ -82,22 +99,23 @@ class Item:
         ]
 
     def is_ruled(self, ruling: Ruling) -> bool:
-        """Whether the log holds this ruling already."""
-        outcomes = [one.outcome for one in (*self.a.judged, *self.b.judged)]
+        """Whether the log holds this ruling already, as a person's."""
+        episodes = (*self.a.judged, *self.b.judged)
+        outcomes = [None if one.is_model_labelled else one.outcome for one in episodes]
         ruled = ["correct" if one.right else "wrong_answer" for one in self.judgements(ruling)]
         return not self.is_pending and outcomes == ruled
 
 
 def items(run: Run) -> list[Item]:
     """The pairs to review, in a shuffled order. Repeats of a task that would look the same are one item."""
-    return _items(run, review_queue(run.header, planned_pairs(run)).pairs)
+    return items_of(run, review_queue(run.header, planned_pairs(run)).pairs)
 
 
 def items_of_any_sheet(run: Run) -> list[Item]:
     """The items, and the spot checks that a sheet from before the run grew may still hold."""
     queue = review_queue(run.header, planned_pairs(run))
-    former = (item for pair in reversed(queue.passed_over) for item in _items(run, [pair]))
-    return list({item.id: item for item in (*former, *_items(run, queue.pairs))}.values())
+    former = (item for pair in reversed(queue.passed_over) for item in items_of(run, [pair]))
+    return list({item.id: item for item in (*former, *items_of(run, queue.pairs))}.values())
 
 
 def open_replies(run: Run) -> list[Item]:
@@ -118,7 +136,7 @@ def open_replies(run: Run) -> list[Item]:
     return [found[name] for name in sorted(found)]
 
 
-def _items(run: Run, pairs: Iterable[Pair]) -> list[Item]:
+def items_of(run: Run, pairs: Iterable[Pair]) -> list[Item]:
     found: dict[str, Item] = {}
     for pair in pairs:
         for sides in _sides(pair):
@@ -141,27 +159,41 @@ def _sides(pair: Pair) -> Iterator[tuple[Side, Side]]:
         in_full = False
     else:
         # Answers that read the same differ in what surrounds them, such as an admission of failure.
-        in_full = len({_side(camp[0], in_full=False).appearance for camp in found}) < len(found)
-    sides = [_side(camp[0], camp, in_full=in_full) for camp in found]
+        in_full = len({_side(camp[0], pair.task, in_full=False).appearance for camp in found}) < len(found)
+    sides = [_side(camp[0], pair.task, camp, in_full=in_full) for camp in found]
     spare = next(iter(failed), found[0][0] if len(found) > 1 else None)
     for a, b in zip_longest(sides[::2], sides[1::2]):
-        yield a, b or (_side(spare, in_full=in_full) if spare else Side(NO_ANSWER, "", None))
+        yield a, b or (_side(spare, pair.task, in_full=in_full) if spare else Side(NO_ANSWER, "", None))
 
 
-def _side(shown: Episode, judged: Camp | None = None, *, in_full: bool) -> Side:
-    said = (shown.reply if in_full else shown.answer) if has_answer(shown) else None
-    made = (
+def _side(shown: Episode, task: TaskRecord, judged: Camp | None = None, *, in_full: bool) -> Side:
+    said = _dialogue(shown, task) if shown.turns else shown.reply if in_full else shown.answer
+    answer = (said or _NO_WORDS) if has_answer(shown) else NO_ANSWER
+    return Side(answer, "\n".join(_written(shown.calls)), shown, [*(judged or [])])
+
+
+def _dialogue(episode: Episode, task: TaskRecord) -> str:
+    """A conversation as its user heard it. Only a speaker starts a line, so no text can pass for a turn."""
+    lines = []
+    for turn in exchanges(episode, task):
+        lines += [("User", turn.said), *(("Write", one) for one in _written(turn.calls))]
+        if turn.reply is not None:
+            lines.append(("Agent", as_heard(turn.reply) or _NO_WORDS))
+    return "\n".join(f"{speaker}: " + "\n    ".join(said.splitlines()) for speaker, said in lines)
+
+
+def _written(calls: Iterable[Call]) -> Iterator[str]:
+    return (
         f"{call.tool}({json.dumps(call.forgiven or call.arguments, ensure_ascii=False, sort_keys=True)})"
         + ("" if call.decision in ("ok", "dry_run") else f": {call.decision.replace('_', ' ')}")
-        for call in writes(shown)
-    )
-    return Side(
-        said or ("(no words)" if has_answer(shown) else NO_ANSWER), "\n".join(made), shown, [*(judged or [])]
+        for call in writes(calls)
     )
 
 
 def _shown(episode: Episode, task: TaskRecord) -> str:
     """The answer alone, unless the doubt lies in what comes before `ANSWER:`, which may tell the arm."""
+    if episode.turns:
+        return _dialogue(episode, task)  # The answer, and what casts doubt on it, may be in any turn.
     reply = episode.reply or ""
     answer = given_answer(reply)
     is_enough = score(f"ANSWER: {answer}", Task(**task.model_dump())).form_miss == "other_form"

@@ -21,7 +21,7 @@ _REWRITTEN_BY_EXCEL = re.compile(r"0\d+|\d{12,}|\d{1,2}[-/:]\d{1,4}|\d+[eE]\d+")
 
 def write_sheet(items: Sequence[Item]) -> bytes:
     rows = [
-        (one.id, one.task.question, one.expected, one.a.answer, one.b.answer, "", one.a.writes, one.b.writes)
+        (one.id, one.asked, one.expected, one.a.answer, one.b.answer, "", one.a.writes, one.b.writes)
         for one in items
     ]
     has_keys = any(one.expected for one in items)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from codemode_harness.log.format import Episode, Header
-from codemode_harness.results.pairs import Pair, are_alike, has_answer
+from codemode_harness.results.pairs import Pair, are_alike, awaits_a_person, has_answer
 
 SPOT_CHECKS = 5
 
@@ -27,7 +27,13 @@ class ReviewQueue:
 
     @property
     def pending(self) -> list[Pair]:
-        return [pair for pair in self.pairs if any(map(pair.unjudged, pair.episodes))]
+        """The pairs that a person is yet to judge."""
+        return [pair for pair in self.pairs if any(map(awaits_a_person, pair.episodes.values()))]
+
+    @property
+    def left_to_a_model(self) -> list[Pair]:
+        """The pairs that a model settled, and that no person has judged or is to."""
+        return [pair for pair in self.disputed if any(map(_is_left_to_a_model, pair.episodes.values()))]
 
     @property
     def wrong_spot_checks(self) -> int:
@@ -81,6 +87,10 @@ def lot(header: Header, *about: object) -> str:
     """A sort key that is random to a reader, different in each run, and the same each time it is drawn."""
     drawn_from = (header.started, header.seed, header.prompts_sha256, *about)
     return hashlib.sha256(ascii(drawn_from).encode()).hexdigest()
+
+
+def _is_left_to_a_model(episode: Episode) -> bool:
+    return episode.is_model_labelled or (episode.outcome == "unjudged" and not awaits_a_person(episode))
 
 
 def _finished(pair: Pair) -> list[Episode]:
