@@ -44,11 +44,11 @@ def is_episode(body):
 def run(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "scripted-key")
     (tmp_path / "orders.csv").write_text("id,amount\n1,10\n2,20\n3,12\n")
-    task = {"question": "How many orders are there?", "answer": 3}
     suite = tmp_path / "suite.yaml"
-    suite.write_text(json.dumps({"name": "tiny", "tables": {"orders": "orders.csv"}, "tasks": [task]}))
 
-    def run(mode, script, **settings):
+    def run(mode, script, turns=None, **settings):
+        task = ({"turns": turns} if turns else {"question": "How many orders are there?"}) | {"answer": 3}
+        suite.write_text(json.dumps({"name": "tiny", "tables": {"orders": "orders.csv"}, "tasks": [task]}))
         answer = script if callable(script) else lambda _, replies=iter(script): next(replies)  # noqa: B008
         with ScriptedServer(lambda body: answer(body) if is_episode(body) else openai_reply("OK")) as server:
             try:
@@ -105,6 +105,46 @@ def test_an_episode_is_metered_gated_and_labelled(run, mode, capfd):
     assert ("tools" in done.sent[0]) == (mode == TOOLS)
     printed = capfd.readouterr()
     assert printed.out == "" and "Step 1" not in printed.err
+
+
+@pytest.mark.slow
+@both_modes
+def test_a_conversation_keeps_the_memory_and_has_steps_for_each_turn(run, mode):
+    script = [count(mode), final(mode, "Of which table?"), count(mode), final(mode, 3)]
+    done = run(mode, script, turns=["Count them.", "The orders."], max_steps=2)
+    episode = done.episode
+    assert (episode.outcome, episode.replies) == ("correct", ("Of which table?", "3"))
+    assert decisions(episode) == [(1, "count_rows", "ok"), (3, "count_rows", "ok")]
+    first, second = (one.content for one in episode.transcript if one.cause == "question")
+    assert first.endswith("Count them.") and second == "New task:\nThe orders."
+    assert sum(one.cause == "reply" for one in episode.transcript) == len(episode.requests) == 4
+    before, sent = (body["messages"] for body in done.sent[1:3])
+    assert sent[: len(before)] == before and sent[-1]["content"].endswith(f"Of which table?\n{second}")
+    # The library joins the turn to an observation, and each must still count as itself.
+    earlier, sizes = (request.characters for request in episode.requests[1:3])
+    assert sizes["question"] == len(first) + len(second)
+    assert sizes["results"] - earlier["results"] == len(sent[-1]["content"]) - len(f"\n{second}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sandbox", ["restricted", "monty"])
+def test_a_later_turn_has_the_variables_even_of_the_block_that_ended_the_first(run, sandbox):
+    script = [
+        code("n = count_rows('orders')\nfinal_answer('Counted.')"),
+        code("n + 38"),
+        code("final_answer(n)"),
+    ]
+    done = run(CODE, script, turns=["Count them.", "How many?"], sandbox=sandbox)
+    assert done.episode.replies == ("Counted.", "3") and done.sent[2]["messages"][-1]["content"].endswith(
+        "41"
+    )
+
+
+@pytest.mark.slow
+@both_modes
+def test_an_empty_reply_in_a_conversation_gets_the_librarys_error_and_another_step(run, mode):
+    done = run(mode, [final(mode, "Which?"), openai_reply(""), final(mode, 3)], turns=["Count.", "Orders."])
+    assert done.episode.outcome == "correct" and "Error" in done.sent[2]["messages"][-1]["content"]
 
 
 @pytest.mark.slow

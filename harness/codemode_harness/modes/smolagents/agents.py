@@ -5,7 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -25,7 +25,7 @@ from smolagents.utils import MAX_LENGTH_TRUNCATE_CONTENT
 
 from codemode_harness import prompts
 from codemode_harness.episode.meter import Meter
-from codemode_harness.episode.mode import ModeInputs, ModeSession, SingleTurn, Trajectory
+from codemode_harness.episode.mode import ModeInputs, ModeSession, Trajectory
 from codemode_harness.errors import UsageError
 from codemode_harness.modes.smolagents.relay import MeteredModel, Relay
 from codemode_harness.records import Message, ToolCall, ToolDefinition
@@ -73,25 +73,40 @@ class _AgentMode(ABC):
 
     @asynccontextmanager
     async def open(self, meter: Meter, gate: Gate, trajectory: Trajectory) -> AsyncIterator[ModeSession]:
-        async def reply_to(question: str) -> str:
-            return as_reply(await relay.bridge.serve(lambda: agent.run(question)))
-
         relay = Relay(meter, gate, trajectory, self.definitions, self.inputs.system_prompt)
         async with self.agent(
             relay,
             model=MeteredModel(relay),
             prompt_templates=self._templates,
             verbosity_level=LogLevel.OFF,
-            # The meter ends the episode first, so the library never gets to its extra request for a guess.
+            # Of each run. The meter ends the episode first, so the library never asks for a last guess.
             max_steps=gate.rules.limits.steps + 1,
         ) as agent:
-            yield SingleTurn("smolagents' agent", trajectory, reply_to)
+            yield _AgentSession(agent, relay)
 
 
-def as_reply(answer: object) -> str:
-    """A final answer as a reply. The scorer reads one line after the marker, so a longer one has none."""
+@dataclass(frozen=True)
+class _AgentSession:
+    """Each of the user's turns is one run of the agent, which keeps its memory and its executor."""
+
+    agent: MultiStepAgent
+    relay: Relay
+
+    async def answer(self, question: Message) -> str:
+        trajectory = self.relay.trajectory
+        trajectory.transcript.append(question)
+        answer = await self.relay.bridge.serve(lambda: self.agent.run(question.content, reset=False))
+        return as_reply(answer, in_conversation=trajectory.is_conversation)
+
+
+def as_reply(answer: object, *, in_conversation: bool = False) -> str:
+    """A final answer as a reply, marked as the answer where it surely is one.
+
+    The scorer reads one line after the marker, so a longer one has none. In a conversation, `final_answer`
+    is also how the agent asks the user something.
+    """
     text = "" if answer is None else str(answer).strip()
-    return text if "\n" in text else prompts.answer(text)
+    return text if in_conversation or "\n" in text else prompts.answer(text)
 
 
 class ToolCallingAgentMode(_AgentMode):
@@ -163,7 +178,7 @@ class CodeAgentMode(_AgentMode):
 
 
 class _FinalAnswer:
-    """The binding that ends the episode. It reaches no tool, so it doesn't pass the gate."""
+    """The binding that ends the agent's turn. It reaches no tool, so it doesn't pass the gate."""
 
     is_given = False
     value: object = None
@@ -205,12 +220,14 @@ class _SandboxExecutor(PythonExecutor):  # type: ignore[misc]
         """Do nothing, since the agent is started with none."""
 
     def __call__(self, code_action: str) -> CodeOutput:
-        relay = self._relay
+        relay, self._answer.is_given = self._relay, False
         said = relay.bridge.ask(lambda: self._runner.run([code_action], None))
         block, limit = self._session.last, relay.gate.rules.limits.result_bytes
         logs = relay.bounded(block.output, limit, dropped=block.dropped_bytes)
+        remarks = "" if said.content == prompts.NO_OUTPUT else f"{said.content}\n"
         if self._answer.is_given:
-            return CodeOutput(self._answer.value, logs, is_final_answer=True)
+            remarks += f"{prompts.VARIABLES_LOST}\n" if block.variables_lost else ""  # For the next turn.
+            return CodeOutput(self._answer.value, logs + remarks, is_final_answer=True)
         if said.is_error:
             self.state["_print_outputs"] = logs  # Where the library looks for a failed block's output.
             error = said.content.removeprefix(prompts.ERROR.format(text=""))
@@ -218,7 +235,6 @@ class _SandboxExecutor(PythonExecutor):  # type: ignore[misc]
             raise InterpreterError(error)
         room = min(max(limit - len(logs.encode()), 0), _MOST_VALUE_BYTES)
         value = block.value and relay.bounded(block.value, room)
-        remarks = "" if said.content == prompts.NO_OUTPUT else f"{said.content}\n"
         return CodeOutput(value, logs + remarks, is_final_answer=False)
 
 

@@ -38,13 +38,11 @@ class _Abandoned(BaseException):
 class _Bridge:
     """Runs one agent in a thread, from which it has the episode do one thing at a time."""
 
-    def __init__(self) -> None:
-        self._asked: asyncio.Queue[Callable[[], Awaitable[Any]] | None] = asyncio.Queue()
-        self._answers: SimpleQueue[object] = SimpleQueue()
-
     async def serve(self, agent: Callable[[], _Value]) -> _Value:
         """Run the agent, and do what it asks for. Its thread has ended by the time this returns or raises."""
         self._loop = asyncio.get_running_loop()
+        self._asked: asyncio.Queue[Callable[[], Awaitable[Any]] | None] = asyncio.Queue()
+        self._answers: SimpleQueue[object] = SimpleQueue()
         with ThreadPoolExecutor(1, thread_name_prefix="smolagents") as thread:
             try:
                 running = thread.submit(agent)
@@ -110,8 +108,10 @@ class Relay:
 
     def _remember(self, news: Sequence[ChatMessage]) -> None:
         added, transcript = list(map(self._as_message, news)), self.trajectory.transcript
+        if added and added[-1].cause == "question":
+            transcript.pop()  # The library words the user's turn its own way.
         if not self._memory:
-            transcript.clear()  # The library words the question its own way.
+            transcript.clear()
         elif added and added[0] == reply_message(transcript[-1].content.strip()):
             self._memory.append(added.pop(0))  # Replayed as it was written, so it is shown once.
         self._memory += added
