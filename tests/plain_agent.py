@@ -29,22 +29,37 @@ def ask(messages=None, **more):
     return json.loads(chat(messages=messages, **more))["choices"][0]["message"]
 
 
-def main(system="Be brief.", **more):
+def connect():
+    """The tools, as a request offers them."""
     mcp("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "a", "version": "1"})
     mcp("notifications/initialized")
-    tools = [
+    return [
         {"type": "function", "function": one | {"parameters": one["inputSchema"]}}
         for one in mcp("tools/list")["tools"]
     ]
-    messages = [{"role": "system", "content": system}, {"role": "user", "content": sys.stdin.read()}]
-    while (reply := ask(messages, tools=tools, **more)).get("tool_calls"):
+
+
+def answer(messages, said, **more):
+    """Work on a user's turn, add all of it to the messages, and return the reply."""
+    messages.append({"role": "user", "content": said})
+    while (reply := ask(messages, **more)).get("tool_calls"):
         messages.append(reply)
         for call in reply["tool_calls"]:
             function = call["function"]
             result = mcp("tools/call", name=function["name"], arguments=json.loads(function["arguments"]))
             text = "\n".join(part["text"] for part in result["content"])
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": text})
-    print(reply["content"])
+    messages.append(reply)
+    return reply["content"]
+
+
+def main(system="Be brief.", **more):
+    tools, messages = connect(), [{"role": "system", "content": system}]
+    if os.environ.get("HARNESS_CONVERSATION"):
+        for line in sys.stdin:
+            print(json.dumps(answer(messages, json.loads(line), tools=tools, **more)), flush=True)
+    else:
+        print(answer(messages, sys.stdin.read(), tools=tools, **more))
 
 
 if __name__ == "__main__":

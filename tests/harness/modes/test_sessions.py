@@ -1,13 +1,11 @@
 """A mode is opened once for an episode, and answers one user turn after another."""
 
 import asyncio
-import sys
 from contextlib import AsyncExitStack
 
 import pytest
 
-import plain_agent
-from codemode_harness import RunError, UsageError
+from codemode_harness import RunError
 from codemode_harness.episode.meter import Budget, Meter
 from codemode_harness.episode.mode import Trajectory
 from codemode_harness.modes.tools import ToolsMode
@@ -67,22 +65,6 @@ def test_a_second_turn_has_the_history_and_variables_of_the_first(suite, mode, f
     assert [one.content for one in transcript if one.cause == "result"] == results
     sent, _ = model.requests[2]
     assert sent == transcript[:6] and sent[-1].content == "And in all?"
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("reply", "given"),
-    [
-        (call("final_answer", answer=3), {"modes": "smolagents-tools"}),
-        (say("Three."), {"modes": "mine", "agent": f"mine={sys.executable} {plain_agent.__file__}"}),
-    ],
-    ids=["smolagents", "agent"],
-)
-def test_a_mode_that_takes_one_turn_says_so_before_it_asks_the_model_again(suite, reply, given):
-    model = FakeModel("fake", [reply])
-    with pytest.raises(UsageError, match="can't take a second user turn"):
-        converse(suite(), model, "How many?", "And in all?", **given)
-    assert len(model.requests) == 1
 
 
 def test_an_episode_that_ends_while_its_session_opens_is_logged_with_its_question(run, suite, monkeypatch):

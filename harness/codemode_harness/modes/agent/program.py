@@ -7,8 +7,8 @@ import re
 import shlex
 import shutil
 import signal
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -18,9 +18,11 @@ from codemode_harness.errors import UsageError
 from codemode_harness.models.transport import leads_to_a_model
 from codemode_tasks.redaction import Redactor, holds_a_key
 from codemode_tasks.suites.assembly import with_local_imports
-from codemode_tasks.tools.processes import last_lines, start_guarded
+from codemode_tasks.tools.processes import Lifeline, last_lines, start_guarded
 
-_LONGEST_OUTPUT = 1_000_000
+LONGEST_REPLY = 1_000_000
+CONVERSATION = "HARNESS_CONVERSATION"
+"""The variable that tells an agent to read and print a line for each turn."""
 _FAILED = re.compile(r"(exit status|signal) (\d+)\n\Z")  # The guard's last words.
 _CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS)
 _SHELLS_OFFSET = 128  # A shell that wraps the agent exits with this plus the signal's number.
@@ -34,6 +36,22 @@ class AgentFailed(Exception):
         """An agent's failure, with what it printed if its native code crashed."""
         super().__init__(message)
         self.printed_before_a_crash = printed_before_a_crash
+
+
+@dataclass(frozen=True)
+class Running:
+    """A program that has been started."""
+
+    stdin: asyncio.StreamWriter
+    stdout: asyncio.StreamReader
+    stderr: Lifeline
+
+    def failure(self, printed: str = "") -> AgentFailed | None:
+        """How it failed, if it did. Its output must have ended."""
+        if not (failed := _FAILED.search(errors := self.stderr.text())):
+            return None
+        number = int(failed[2]) - (0 if failed[1] == "signal" else _SHELLS_OFFSET)
+        return AgentFailed(f"It failed: {last_lines(errors)}", printed if number in _CRASHES else "")
 
 
 @dataclass(frozen=True)
@@ -83,25 +101,31 @@ class Program:
             elif (is_own_program or word.endswith(_SCRIPTS)) and os.path.isfile(word):  # noqa: PTH113 (takes any word)
                 yield Path(word)
 
-    async def run(self, question: str, environment: Mapping[str, str]) -> str:
-        """Run it, and return what it prints. However this ends, it and all that it started are gone."""
+    @asynccontextmanager
+    async def started(self, environment: Mapping[str, str]) -> AsyncIterator[Running]:
+        """Start it. However this is left, it and all that it started are gone."""
         process, lifeline = await start_guarded(self.command, "all", env=environment)
         assert process.stdin and process.stdout
         try:
-            process.stdin.write(question.encode(errors="replace"))
-            process.stdin.close()
-            await process.stdout.readexactly(_LONGEST_OUTPUT + 1)
-        except asyncio.IncompleteReadError as ended:
-            printed = ended.partial.decode(errors="replace").strip()
-            if failed := _FAILED.search(errors := lifeline.text()):
-                number = int(failed[2]) - (0 if failed[1] == "signal" else _SHELLS_OFFSET)
-                kept = printed if number in _CRASHES else ""
-                raise AgentFailed(f"It failed: {last_lines(errors)}", kept) from None
-            return printed
+            yield Running(process.stdin, process.stdout, lifeline)
         finally:
             lifeline.cut()
+            process.stdin.close()
             await _gone(process)
-        raise AgentFailed(f"It printed over {_LONGEST_OUTPUT:,} bytes, and was stopped.")
+
+    async def run(self, question: str, environment: Mapping[str, str]) -> str:
+        """Run it on one question, and return all that it prints."""
+        async with self.started(environment) as running:
+            running.stdin.write(question.encode(errors="replace"))
+            running.stdin.close()
+            try:
+                await running.stdout.readexactly(LONGEST_REPLY + 1)
+            except asyncio.IncompleteReadError as ended:
+                printed = ended.partial.decode(errors="replace").strip()
+                if failure := running.failure(printed):
+                    raise failure from None
+                return printed
+        raise AgentFailed(f"It printed over {LONGEST_REPLY:,} bytes, and was stopped.")
 
 
 async def _gone(process: asyncio.subprocess.Process) -> None:
@@ -119,7 +143,7 @@ def environment_without(secrets: Redactor) -> dict[str, str]:
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not leads_to_a_model(name) and secrets.hide(value) == value
+        if name != CONVERSATION and not leads_to_a_model(name) and secrets.hide(value) == value
     }
     # A proxy couldn't reach loopback, and would be given the episode's tokens.
     direct = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))

@@ -47,7 +47,9 @@ class ChatRequest:
     wants_usage: bool = False
 
 
-class _Backend(Protocol):
+class Backend(Protocol):
+    """What answers the requests."""
+
     @property
     def is_held_up(self) -> bool:
         """Whether the request in hand has met an outage."""
@@ -58,7 +60,7 @@ class _Backend(Protocol):
 
 
 @asynccontextmanager
-async def chat_server(backend: _Backend, token: Token) -> AsyncIterator[str]:
+async def chat_server(backend: Backend, token: Token) -> AsyncIterator[str]:
     """Serve the backend on loopback, and give the base URL."""
     chats = _Chats(backend)
     async with listening(chats, token) as origin:
@@ -70,7 +72,7 @@ async def chat_server(backend: _Backend, token: Token) -> AsyncIterator[str]:
 
 
 class _Chats:
-    def __init__(self, backend: _Backend) -> None:
+    def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._running: set[asyncio.Task[Reply]] = set()
         self._given_up: set[bytes] = set()
