@@ -28,6 +28,7 @@ _SET = typer.Option(
     metavar="'TABLE.KEY: VALUE'",
     help="A table's setting, such as 'orders.header_row: 3'. Repeatable.",
 )
+_TABLE = typer.Option("--table", metavar="FILE", help="A table that looks like an agent's log. Repeatable.")
 _TASKS = typer.Option(
     min=1,
     max=MAX_TASKS,
@@ -49,6 +50,7 @@ def init(
     interpreter: Annotated[Path | None, _INTERPRETER] = None,
     url: Annotated[str | None, _URL] = None,
     settings: Annotated[list[str] | None, _SET] = None,
+    tables: Annotated[list[Path] | None, _TABLE] = None,
     tasks: Annotated[int | None, _TASKS] = None,
     seed: Annotated[int | None, _SEED] = None,
     price: Annotated[list[str] | None, _PRICE] = None,
@@ -60,7 +62,17 @@ def init(
         # The suite's paths are relative to its folder, so that must exist before they can be tried.
         out.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
         draft = draft_suite(
-            InitInputs(files or [], mcp or [], settings or [], interpreter, url, tasks, seed, price or []),
+            InitInputs(
+                files or [],
+                mcp or [],
+                settings or [],
+                interpreter,
+                url,
+                tasks,
+                seed,
+                price or [],
+                tables or [],
+            ),
             out,
         )
         _write(draft, out)

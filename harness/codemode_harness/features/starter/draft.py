@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import closing
@@ -12,10 +13,10 @@ from typing import Any
 import yaml
 
 from codemode_harness.errors import UsageError
+from codemode_harness.features.starter.logs import as_a_table, check_is_no_log, is_traces
 from codemode_harness.features.starter.questions import TableTasks, TaskEntry, table_tasks
 from codemode_harness.features.starter.sources import InitInputs, ToolChoices, data_keys, tool_keys, wire
 from codemode_harness.features.starter.traffic import draw_sample
-from codemode_harness.features.traces.reading import is_trace_file
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.redaction import holds_a_key
 from codemode_tasks.suites import task_file
@@ -64,19 +65,23 @@ class Draft:
 
 
 def draft_suite(given: InitInputs, folder: Path) -> Draft:
-    if traces := [file for file in given.files if is_trace_file(file)]:
+    given = replace(given, files=[file for file in given.files if file not in given.tables])
+    if traces := [file for file in given.data_files if file not in given.tables and is_traces(file)]:
         others = [file for file in given.files if file not in traces]
         return _draft_from_traces(traces, replace(given, files=others), folder)
     if given.tasks is not None or given.seed is not None or given.prices:
         raise UsageError("--tasks, --seed and --price go with traces. Give a trace file, or drop them.")
     tools = tool_keys(given, folder)
-    if not given.files and not tools:
+    if not given.data_files and not tools:
         samples = sorted(_SAMPLE.glob("*.csv"))
         copies = {sample.name: sample.read_text(encoding="utf-8") for sample in samples}
-        return _draft("sample", data_keys(samples, given.settings, _SAMPLE), _SAMPLE, copies)
+        return _draft("sample", data_keys(samples, given.settings, _SAMPLE), _SAMPLE, copies, given)
     data = data_keys(given.data_files, given.settings, folder)
-    name = given.files[0].stem.lstrip(".") if len(given.files) == 1 else folder.resolve().name
-    return _draft(name or "suite", data | tools, folder, {}, given.typed)
+    return _draft(_name([*given.files, *given.tables], folder), data | tools, folder, {}, given)
+
+
+def _name(files: Sequence[Path], folder: Path) -> str:
+    return (files[0].stem.lstrip(".") if len(files) == 1 else folder.resolve().name) or "suite"
 
 
 def _draft_from_traces(traces: Sequence[Path], given: InitInputs, folder: Path) -> Draft:
@@ -86,13 +91,14 @@ def _draft_from_traces(traces: Sequence[Path], given: InitInputs, folder: Path) 
     tools = _list_tools(keys, folder)
     sample = draw_sample(traces, given.tasks or TRACED_TASKS, given.seed or 0, given.prices)
     wiring = wire(sample.tools, tools, has_tables=bool(keys))
-    name = traces[0].stem.lstrip(".") if len(traces) == 1 else folder.resolve().name
     system = {"system": sample.system} if sample.system else {}
-    head = {"name": name or "suite"} | keys | system
+    head = {"name": _name(traces, folder)} | keys | system
     files = _sampled_files(head, [*wiring.lines, _dump({"traffic": sample.traffic})], sample.tasks)
     notes = [*sample.notes, *wiring.notes, _PERSONAL, *[_HOLDS_A_KEY] * holds_a_key(given.typed)]
     has_turns = any("turns" in task for task in sample.tasks)
     notes += [_ON_TURNS] * has_turns
+    if not sample.tools:
+        notes.append(f"{traces[0].name} was read as traces. {as_a_table(traces[0])}")
     return Draft(files, len(sample.tasks), _FROM_TRACES, False, notes, has_answers=False, has_turns=has_turns)
 
 
@@ -116,10 +122,8 @@ def _sampled_files(keys: dict[str, Any], lines: Sequence[str], tasks: Sequence[A
     return files
 
 
-def _draft(
-    name: str, keys: dict[str, Any], folder: Path, copies: dict[str, str], typed: Sequence[str] = ()
-) -> Draft:
-    tasks, shortfall = _tasks_from_data(keys, folder)
+def _draft(name: str, keys: dict[str, Any], folder: Path, copies: dict[str, str], given: InitInputs) -> Draft:
+    tasks, shortfall = _tasks_from_data(keys, folder, given.tables)
     tools = _list_tools(keys, folder)
     advice, chosen = _ON_TABLES, ToolChoices(tools or ())
     if tools is not None:
@@ -128,7 +132,7 @@ def _draft(
         tasks = [{k: v for k, v in task.items() if k != "plan"} for task in tasks]
         tasks = tasks or [_placeholder(chosen.usable)]
     files = _files({"name": name} | keys, chosen.lines(), advice, tasks) | copies
-    notes = [*shortfall, *chosen.notes(), *[_HOLDS_A_KEY] * holds_a_key(typed)]
+    notes = [*shortfall, *chosen.notes(), *[_HOLDS_A_KEY] * holds_a_key(given.typed)]
     return Draft(files, len(tasks), advice, tools is None, notes)
 
 
@@ -140,7 +144,7 @@ def _files(
     return {SUITE: "".join(parts), _SCHEMA: json.dumps(SuiteSpec.model_json_schema(), indent=2) + "\n"}
 
 
-def _tasks_from_data(keys: dict[str, Any], folder: Path) -> TableTasks:
+def _tasks_from_data(keys: dict[str, Any], folder: Path, known_tables: Sequence[Path]) -> TableTasks:
     entries = keys.get("tables", {})
     files = {name: validate(TableFile, entry, f"--set {name}") for name, entry in entries.items()}
     try:
@@ -151,6 +155,13 @@ def _tasks_from_data(keys: dict[str, Any], folder: Path) -> TableTasks:
         else:
             return TableTasks([], [])
         with closing(database):
+            for name in database.names:
+                file = Path(
+                    os.path.relpath(folder.resolve() / (files[name].path if files else keys["database"]))
+                )
+                if not any(map(file.samefile, known_tables)):
+                    place = file.name if files else f"Table {name!r} of {file.name}"
+                    check_is_no_log(database.table(name), place, file)
             return table_tasks(database)
     except SuiteError as error:
         if "`" not in str(error):

@@ -40,10 +40,12 @@ class InitInputs:
     tasks: int | None = None
     seed: int | None = None
     prices: Sequence[str] = ()
+    tables: Sequence[Path] = ()
+    """Files that are tables, whatever they look like."""
 
     @property
     def data_files(self) -> list[Path]:
-        return [file for file in self.files if not _source_kind(file)]
+        return [*(file for file in self.files if not _source_kind(file)), *self.tables]
 
     @property
     def typed(self) -> list[str]:
@@ -60,7 +62,7 @@ def data_keys(files: Sequence[Path], settings: Sequence[str], folder: Path) -> d
         if kind is None:
             raise UsageError(
                 f"{file.name} is of no known format. Give .py, {', '.join(FORMATS)} files, "
-                "an MCP client's config or an OpenAPI spec."
+                "traces as JSON, an MCP client's config or an OpenAPI spec."
             )
         if kind == "SQLite" and len(files) == 1 and not settings:
             return {"database": _relative(file, folder)}
