@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from codemode_harness.episode.episode import Arm, run_episode
 from codemode_harness.episode.meter import Budget, characters
+from codemode_harness.episode.user import instructions_for, most_turns
 from codemode_harness.errors import UsageError
 from codemode_harness.models.prices import Price, least_cached_tokens
 from codemode_harness.models.providers import split_spec
@@ -21,11 +22,19 @@ from codemode_harness.results.billing import COMMON_PRICE
 from codemode_harness.run.arms import labelled_arms
 from codemode_harness.run.preparation import Prepared, check_runnable, prepare
 from codemode_harness.run.settings import Settings
+from codemode_harness.run.user import check_user
 from codemode_harness.words import counted
 from codemode_tasks.suites.suite import Task
 
 _UNPLANNED_DEPTH = 3
 """The calls in a row that a task with no plan is taken to need."""
+_LATER_TRIPS = 2
+"""The round-trips that a user's later turn is taken to need: one that calls, and one that replies."""
+_UNWRITTEN_TURNS = 4
+"""The turns that a conversation is taken to have where only its `user` is written."""
+_RECORDED_CHARACTERS_A_TOKEN = 4
+_LARGEST_WINDOW = 1_000_000
+"""An episode ends once a request has more tokens than this."""
 _MOST_PLAYED = 100
 _THINKING_TOKENS = 1000
 """What is added to each reply at the high end, for a model that may think."""
@@ -41,6 +50,10 @@ class Route:
     """Characters that the model writes in a round-trip."""
     results: float | None = None
     """Characters that a round-trip brings back. None: the plan wasn't played."""
+    said: float = 0
+    """Characters of the user's later turns, for each round-trip."""
+    growth: float | None = None
+    """Characters by which each request outgrew the last in production, all of those included."""
 
 
 @dataclass(frozen=True)
@@ -62,18 +75,36 @@ class _Scenario:
             return 1
         return min(steps, max(2, math.ceil(self.trips * route.trips)))
 
+    def turns_of(self, task: Task, played_for: int | None) -> int:
+        """How many turns the user has. A model that plays them has at most `played_for`."""
+        if played_for is None:
+            return len(task.said)
+        return min(played_for, math.ceil(self.trips * (len(task.turns) or _UNWRITTEN_TURNS)))
+
+    def whole_trips(self, task: Task, route: Route, turns: int, steps: int) -> int:
+        """The round-trips of all of a task's turns. `route` is that of the first."""
+        if route.trips == 1:
+            return turns
+        if task.recorded:
+            return min(turns * steps, max(turns, math.ceil(self.trips * (task.recorded["requests"] or 1))))
+        return self.trips_of(route, steps) + (turns - 1) * min(steps, math.ceil(self.trips * _LATER_TRIPS))
+
     def requests(self, opening: int, question: int, route: Route, trips: int, least: int) -> Iterator[Usage]:
         """Each request's usage, from sizes in characters. A prefix of under `least` tokens isn't cached."""
         results = self.result_characters if route.results is None else route.results
         reply = max(self.reply_tokens, round(route.reply / self.characters_a_token))
         cached, sent = (round(size / self.characters_a_token) for size in (opening, opening + question))
+        growth = reply + round((results + route.said) / self.characters_a_token)
+        growth = growth if route.growth is None else round(route.growth / self.characters_a_token)
         for _ in range(trips):
             cached = cached if cached >= least else 0
             written = sent - cached if self.pays_cache_writes and sent >= least else 0
             yield Usage(
                 input_tokens=sent, cached_tokens=cached, cache_write_tokens=written, output_tokens=reply
             )
-            cached, sent = sent, sent + reply + round(results / self.characters_a_token)
+            cached, sent = sent, sent + growth
+            if sent > _LARGEST_WINDOW:
+                return
 
 
 LOW = _Scenario(
@@ -114,6 +145,8 @@ class Forecast(Spending):
     suite: str
     tasks: int
     modes: dict[str, ArmForecast]
+    user: ArmForecast | None
+    """What the model that plays the user takes, in all arms. It is no part of the other figures."""
     tokens_at_step_limit: int
     assumptions: tuple[str, ...]
     warnings: tuple[str, ...]
@@ -128,13 +161,17 @@ class _Total(NamedTuple):
 async def estimate(settings: Settings) -> Forecast:
     if settings.agent:
         raise UsageError("--estimate can't know an outside agent's prompts. Run a few tasks, with --tasks 3.")
-    for model in set(settings.model) - {REFERENCE}:
+    for model in [*set(settings.model) - {REFERENCE}, *filter(None, [settings.user_model])]:
         split_spec(model)
     prices = settings.prices()
     async with prepare(settings, settings.load_suite(), lambda *_: True) as prepared:
+        tasks = prepared.suite.tasks
+        # A model that has someone to play would be checked for its key, which an estimate doesn't need.
+        if not (settings.user_model and any(task.is_conversation for task in tasks)):
+            check_user(settings, tasks, is_new=True, prices=prices)
         check_runnable(prepared, settings)
         routes = await _find_routes(prepared)
-    episodes = len(prepared.suite.tasks) * settings.repeats * settings.phrasings
+    episodes = len(tasks) * settings.repeats * settings.phrasings
     arms, at_the_limit = {}, 0
     for label, model, mode in labelled_arms(settings, prepared):
         price, high_end = prices.get(model), _high_end(settings, prepared, model)
@@ -142,34 +179,64 @@ async def estimate(settings: Settings) -> Forecast:
             _total(_requests(end, model, mode, routes[mode], prepared, settings), price or COMMON_PRICE)
             for end in (LOW, high_end, replace(high_end, trips=prepared.rules.limits.steps))
         )
-        bill = CostRange(
-            low=min(low.cached, low.uncached),
-            high=max(high.cached, high.uncached),
-            high_with_caching=high.cached,
-        )
         at_the_limit += looping.tokens
-        arms[label] = ArmForecast(
-            model=model,
-            price=price,
-            episodes=episodes,
-            tokens=Range(low=low.tokens, high=high.tokens),
-            cost=bill if price else None,
-            cost_at_common_prices=None if price else bill,
-        )
-    tokens = Range(**_sums([arm.tokens for arm in arms.values()]))
-    cost = _whole_bill([arm.cost for arm in arms.values()])
+        arms[label] = _between(low, high, model, price, episodes)
+    user = _of_the_user(settings, prepared, prices, len(arms))
+    spenders = [*arms.values(), *filter(None, [user])]
     return Forecast(
         suite=prepared.suite.name,
-        tasks=len(prepared.suite.tasks),
+        tasks=len(tasks),
         episodes=episodes * len(arms),
-        tokens=tokens,
-        cost=cost,
+        tokens=Range(**_sums([arm.tokens for arm in arms.values()])),
+        cost=_whole_bill([arm.cost for arm in arms.values()]),
         cost_at_common_prices=_whole_bill([arm.cost_at_common_prices for arm in arms.values()]),
         modes=arms,
+        user=user,
         tokens_at_step_limit=at_the_limit,
         assumptions=tuple(_assumptions(settings, prepared, routes)),
-        warnings=(*prepared.notices, *prepared.warnings, *_tight_budgets(settings, tokens, cost)),
+        warnings=(*prepared.notices, *prepared.warnings, *_tight_budgets(settings, spenders)),
     )
+
+
+def _between(low: _Total, high: _Total, model: str, price: Price | None, episodes: int) -> ArmForecast:
+    bill = CostRange(
+        low=min(low.cached, low.uncached), high=max(high.cached, high.uncached), high_with_caching=high.cached
+    )
+    return ArmForecast(
+        model=model,
+        price=price,
+        episodes=episodes,
+        tokens=Range(low=low.tokens, high=high.tokens),
+        cost=bill if price else None,
+        cost_at_common_prices=None if price else bill,
+    )
+
+
+def _of_the_user(
+    settings: Settings, prepared: Prepared, prices: Mapping[str, Price], arms: int
+) -> ArmForecast | None:
+    """What --user-model takes. It is asked after each of the agent's replies, and reads only those."""
+    if not (model := settings.user_model):
+        return None
+    tasks = [task for task in prepared.suite.tasks if task.is_conversation]
+    times, price = arms * settings.repeats * settings.phrasings, prices.get(model)
+    thinking = _THINKING_TOKENS * (model.partition("/")[0] not in _THINK_ONLY_IF_ASKED)
+
+    def requests(end: _Scenario, thinking: int) -> Iterator[tuple[Usage, int]]:
+        heard = round(end.reply_tokens * end.characters_a_token)
+        for task in tasks:
+            turns, opening = _turns(end, task, settings, prepared), len(instructions_for(task, ""))
+            first, route = len(task.question) + heard, Route(turns, results=heard)
+            for usage in end.requests(opening, first, route, turns, least_cached_tokens(model)):
+                yield usage.model_copy(update={"output_tokens": end.reply_tokens + thinking}), times
+
+    low, high = (_total(requests(*end), price or COMMON_PRICE) for end in ((LOW, 0), (_HIGH, thinking)))
+    return _between(low, high, model, price, times * len(tasks))
+
+
+def _turns(end: _Scenario, task: Task, settings: Settings, prepared: Prepared) -> int:
+    is_played = settings.user_model and task.is_conversation
+    return end.turns_of(task, most_turns(task, prepared.rules.limits) if is_played else None)
 
 
 async def _find_routes(prepared: Prepared) -> dict[str, dict[str, Route]]:
@@ -202,7 +269,8 @@ async def _played(name: str, tasks: Sequence[Task], prepared: Prepared) -> dict[
     if not isinstance(mode, LoopMode) or traits.only_guesses:
         return {}
     routes = {}
-    for task in filter(mode.plan_of, tasks):
+    for whole in filter(mode.plan_of, tasks):
+        task = replace(whole, turns=(), user=None)  # A plan doesn't say in which turn each call is made.
         script = Reference(mode, {mode.inputs.question(task).content: mode.plan_of(task)}, count=None)
         arm = Arm(label=name, mode_name=name, mode=mode, model=script, rules=prepared.mode_rules[name])
         requests = (await run_episode(arm, task, suite=suite, budget=Budget())).requests
@@ -214,7 +282,11 @@ async def _played(name: str, tasks: Sequence[Task], prepared: Prepared) -> dict[
     return routes
 
 
-def _tight_budgets(settings: Settings, tokens: Range, cost: Range | None) -> Iterator[str]:
+def _tight_budgets(settings: Settings, spenders: Sequence[Spending]) -> Iterator[str]:
+    tokens, cost = (
+        Range(**_sums([one.tokens for one in spenders])),
+        _whole_bill([one.cost for one in spenders]),
+    )
     caps = (("--max-tokens", settings.max_tokens, tokens), ("--max-cost", settings.max_cost, cost))
     for flag, cap, likely in caps:
         if cap and likely and cap < likely.high:
@@ -241,7 +313,8 @@ def _requests(
 ) -> Iterator[tuple[Usage, int]]:
     """Each request of an arm, and how often it is made."""
     suite, steps = prepared.suite_of(name), prepared.rules.limits.steps
-    least = least_cached_tokens(model)
+    least, (baseline, *_) = least_cached_tokens(model), prepared.modes[prepared.order[0]]
+    recorded_opening = sum(characters(baseline.opening, baseline.definitions).values())
     for phrasing, mode in enumerate(prepared.modes_of(model)[name]):
         opening = sum(characters(mode.opening, mode.definitions).values())
         if phrasing == 0:
@@ -249,8 +322,23 @@ def _requests(
             yield Usage(input_tokens=check.input_tokens, output_tokens=check.output_tokens), end.checks
         for task in suite.tasks:
             question, route = len(mode.inputs.question(task).content), routes[task.template]
-            for usage in end.requests(opening, question, route, end.trips_of(route, steps), least):
+            turns = _turns(end, task, settings, prepared)
+            trips = end.whole_trips(task, route, turns, steps)
+            later = task.turns[1:] or task.said
+            said = sum(map(len, later)) / len(later) * (turns - 1) / trips
+            route = replace(route, said=said, growth=_recorded_growth(task, recorded_opening + question))
+            for usage in end.requests(opening, question, route, trips, least):
                 yield usage, settings.repeats
+
+
+def _recorded_growth(task: Task, first_request: int) -> float | None:
+    """The characters that each round-trip must add for the task to take its recorded tokens."""
+    requests, tokens = (task.recorded[key] if task.recorded else None for key in ("requests", "tokens"))
+    if not tokens or not requests or requests < 2:
+        return None
+    # What a round-trip adds is sent again in every later request.
+    resent = tokens * _RECORDED_CHARACTERS_A_TOKEN - requests * first_request
+    return max(0, resent / math.comb(requests, 2))
 
 
 def _total(requests: Iterable[tuple[Usage, int]], price: Price) -> _Total:
@@ -276,14 +364,32 @@ def _assumptions(
     high = max(
         (_high_end(settings, prepared, model) for model in settings.model), key=lambda end: end.reply_tokens
     )
-    yield "A task takes from half to twice the round-trips of its best plan, and at least two."
-    if not all(task.plan for suite in prepared.suites for task in suite.tasks):
+    tasks = [task for suite in prepared.suites for task in suite.tasks]
+    if written := [task for task in tasks if not task.recorded]:
+        yield "A task takes from half to twice the round-trips of its best plan, and at least two."
+    if not all(task.plan for task in written):
         yield f"A task with no plan is taken to need {_UNPLANNED_DEPTH} calls in a row, in every mode."
+    if any(task.is_conversation for task in written):
+        low, most = (math.ceil(end.trips * _LATER_TRIPS) for end in (LOW, high))
+        yield f"Each later turn of a user adds {low} to {most} round-trips, which send all before them again."
+    if len(written) < len(tasks):
+        yield (
+            "A recorded task takes from half to twice its recorded requests, in every mode, and at least one "
+            "a turn. Its recorded tokens, if it has them, say how fast its requests grow."
+        )
+    if settings.user_model:
+        yield (
+            "A model that plays the user takes from half to twice a task's `turns`, "
+            f"or {_UNWRITTEN_TURNS} where it has none."
+        )
     yield f"A token is {high.characters_a_token:g} to {LOW.characters_a_token:g} characters of the prompts."
     thinks = any(_may_think(settings, model) for model in settings.model)
     thinking = ", with any thinking (--no-thinking leaves that out)" * thinks
     yield f"A reply is {LOW.reply_tokens} to {high.reply_tokens:,} tokens{thinking}."
-    if any(route.results is None for found in routes.values() for route in found.values()):
+    unsized = {task.template for task in tasks if _recorded_growth(task, 0) is None}
+    if any(
+        one.results is None and name in unsized for found in routes.values() for name, one in found.items()
+    ):
         yield (
             f"Results that no plan showed are {LOW.result_characters} to {high.result_characters:,} "
             "characters a round-trip. Tools that return more will cost more."
@@ -295,10 +401,14 @@ def document(found: Forecast) -> Document:
     arms = found.modes
     size = f"{counted(found.tasks, 'task')}, {counted(found.episodes, 'episode')}"
     models = dict.fromkeys(arm.model for arm in arms.values())
-    prices = {arm.model: arm.price for arm in arms.values() if arm.price}
+    spenders = [*arms.values(), *filter(None, [found.user])]
+    prices = {one.model: one.price for one in spenders if one.price}
     sign = "$" * any(price.listing for price in prices.values())
     rows = [[label, _span(arm.tokens), *_cost(arm, sign)] for label, arm in arms.items()]
-    about_prices = [*costs.describe_prices(prices), *[costs.NO_PRICE] * (found.cost is None)]
+    about_prices = [
+        *costs.describe_prices(prices),
+        *[costs.NO_PRICE] * (not all(one.cost for one in spenders)),
+    ]
     limit = (
         f"This is no cap: a model that loops to --max-steps every time could use "
         f"{_rounded(found.tokens_at_step_limit, ROUND_CEILING)} tokens. --max-tokens and --max-cost are caps."
@@ -306,13 +416,17 @@ def document(found: Forecast) -> Document:
     headline = f"Expect {_span(found.tokens)} tokens"
     if cost := _cost(found, sign):
         headline += f", costing {cost[0]}, or up to {cost[1]} if the server caches"
+    apart = []
+    if user := found.user:
+        adds = f"{_span(user.tokens)} tokens, costing {_cost(user, sign)[0]}"
+        apart = [f"{user.model}, which plays the user, adds {adds}."]
     return Document(
         [
             Title(f"{found.suite}: an estimate for {size}. No model was asked.", labelled("Model", models)),
             Table([["Arm", "Tokens", "Cost", "If cached, up to"], *rows]),
             Facts(labelled("Assumes", found.assumptions) + labelled("Prices", about_prices)),
             Notes(found.warnings, "caveats"),
-            Headline([f"{headline}."], [limit]),
+            Headline([f"{headline}.", *apart], [limit]),
         ]
     )
 

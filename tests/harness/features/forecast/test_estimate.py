@@ -36,3 +36,27 @@ def test_it_prints_a_range_its_assumptions_and_a_budget_that_is_too_small(harnes
     status, out, _ = harness("compare", suite(), "--estimate", "--price", "3,15", "--max-tokens", 10)
     assert status == 0 and "Assumes" in out and out.splitlines()[-1].startswith("Expect ")
     assert "--max-tokens will probably stop the run" in out
+
+
+def test_a_conversation_costs_more_than_its_first_message(estimate, suite):
+    first, whole = (estimate(suite(tasks=[{"turns": ["Hi."] * count}])) for count in (1, 5))
+    assert all(whole["tokens"][end] > 2 * first["tokens"][end] for end in ("low", "high"))
+    assert any("later turn" in one for one in whole["assumptions"]) and whole["user"] is None
+
+
+@pytest.mark.parametrize("tokens", [20_000, 2_000_000])
+def test_a_recorded_conversation_is_estimated_near_its_recorded_size(estimate, suite, tokens):
+    task = {"turns": ["Hi."] * 4, "recorded": {"requests": 12, "calls": 8, "tokens": tokens}}
+    found = estimate(suite(tasks=[task]), "--modes", "tools")
+    assert tokens / 10 < found["tokens"]["low"] < tokens < found["tokens"]["high"]
+
+
+def test_the_users_model_is_estimated_apart_and_counts_toward_a_cap(estimate, harness, suite):
+    path = suite(tasks=[{"question": "Hi.", "user": "You want a refund."}])
+    assert "needs a model to play them" in harness("compare", path, "--estimate")[2]
+    flags = [path, "--user-model", "anthropic/u", "--price", "3,15", "--price", "anthropic/u=1,2"]
+    found = estimate(*flags)
+    assert found["cost"]["high"] == sum(arm["cost"]["high"] for arm in found["modes"].values())
+    assert found["user"]["episodes"] == 2 and 0 < found["user"]["cost"]["high"] < found["cost"]["high"]
+    out = harness("compare", *flags, "--estimate", "--max-tokens", int(found["tokens"]["high"]) + 1)[1]
+    assert "anthropic/u, which plays the user, adds" in out and "--max-tokens may stop" in out
