@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Any, Literal
 
 from codemode_harness.errors import RunError, UsageError
-from codemode_harness.log.format import ArmRecord, Header
+from codemode_harness.log.format import ArmRecord, Header, TaskRecord
 from codemode_harness.log.migration import with_own_toolset_unnamed
 from codemode_harness.log.storage import Run
 from codemode_harness.results import billing, stats
@@ -91,13 +91,14 @@ def diff_runs(before: Run, after: Run, arm_noun: str = "mode") -> Diff:
         raise RunError(f"The runs finished no task in common. {' '.join(broken)}")
     if not shared:
         raise UsageError(
-            "The runs finished no task in common: a task is the same only if its question and expected "
-            "answer are. Run both with the same suite, --tasks and --seed."
+            "The runs finished no task in common: a task is the same only if its question, turns, `user` "
+            "and expected answer are. Run both with the same suite, --tasks and --seed."
         )
+    about_the_user = _same_user(before.header, after.header, [pair.task for _, pair in shared])
     compared = family(_before_and_after(match, shared) for match in matches)
     changes = tuple(_change(now.label, one) for (_, now), one in zip(matches, compared, strict=True))
     templates = len(compared[0].gaps)
-    notes = _notes(before, after, matches)
+    notes = [*_notes(before, after, matches), *about_the_user]
     if unkeyed:
         notes.append(f"Left out, for lack of an answer key: {counted(len(unkeyed), 'task')}.")
     if not all(change.scripted for change in changes):
@@ -108,6 +109,24 @@ def diff_runs(before: Run, after: Run, arm_noun: str = "mode") -> Diff:
             )
     tasks = len({b.task.id for _, b in shared})
     return Diff(tuple(matches), tasks, templates, changes, tuple(notes), broken)
+
+
+def _same_user(before: Header, after: Header, tasks: Sequence[TaskRecord]) -> list[str]:
+    """Refuse conversations that had different users, since a change could be the user's. Return any notes."""
+    if not any(task.is_conversation for task in tasks):
+        return []
+    was, now = (
+        f"{one.user.model.name} as their user" if one.user else "their `turns` as written"
+        for one in (before, after)
+    )
+    if was != now:
+        raise UsageError(
+            f"The first run's conversations had {was}, and the second's {now}, so a change may not be the "
+            "agent's. Give both runs the same --user-model, or neither."
+        )
+    if not after.user and any(task.recorded and task.turns[1:] for task in tasks):
+        return ["Recorded turns were sent word for word, and may not fit what the agent had just said."]
+    return []
 
 
 def _why_broken(run: Run, name: str) -> Iterator[str]:
@@ -140,7 +159,8 @@ def _identities(run: Run) -> dict[str, Identity]:
     seen: Counter[str] = Counter()
     found = {}
     for task in run.header.suite.tasks:
-        content = json.dumps([task.question, task.answer, task.state, task.call, task.check], sort_keys=True)
+        asked = [task.question, task.turns[1:], task.user]
+        content = json.dumps([*asked, task.answer, task.state, task.call, task.check], sort_keys=True)
         seen[content] += 1
         found[task.id] = content, seen[content]
     return found
@@ -210,8 +230,8 @@ def _notes(before: Run, after: Run, matches: Sequence[Match]) -> list[str]:
         if alone := [task for task, identity in _identities(run).items() if identity not in others]:
             some = ", ".join(alone[:5]) + ", ..." * (len(alone) > 5)
             notes.append(
-                f"Left out: {counted(len(alone), 'task')} of the {name} run whose question or expected "
-                f"answer the other doesn't have ({some})."
+                f"Left out: {counted(len(alone), 'task')} of the {name} run whose question, turns, `user` or "
+                f"expected answer the other doesn't have ({some})."
             )
         if unmatched := [arm.label for arm in header.arms if all(arm is not one[side] for one in matches)]:
             notes.append(f"Left out: {', '.join(unmatched)}, which only the {name} run has.")

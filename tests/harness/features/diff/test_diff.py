@@ -3,7 +3,9 @@ from itertools import count
 
 import pytest
 
+from codemode_harness.log.format import SimulatedUser
 from codemode_harness.models.prices import Price
+from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import Message, ToolDefinition
 from harness import logs
 
@@ -36,7 +38,16 @@ def test_a_check_that_cannot_fail_says_so(diff):
     assert status == 0 and "even the loss of every task" in out
 
 
-@pytest.mark.parametrize("change", [{"question": "Another?"}, {"answer": 9}, {"state": []}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"question": "Another?"},
+        {"answer": 9},
+        {"state": []},
+        {"turns": ("Hi.", "Yes.")},
+        {"user": "Be curt."},
+    ],
+)
 def test_an_id_does_not_make_the_same_task(diff, change):
     tasks = [logs.task(number, **(change if number % 2 else {})) for number in range(20)]
     status, out, _ = diff(logs.run({"code": ALL}), logs.run({"code": HALF}, tasks=tasks))
@@ -171,3 +182,14 @@ def test_it_says_what_differed(diff):
 def test_runs_that_cannot_be_paired_are_refused(diff, other, says):
     status, out, errors = diff(logs.run({"code": "1"}), other)
     assert (status, out) == (2, "") and says in errors
+
+
+def test_conversations_are_compared_only_with_the_same_user(diff):
+    def talks(user=None):
+        tasks = [logs.task(number, turns=(f"Question {number}?", "Yes.")) for number in range(20)]
+        return logs.run({"code": ALL}, tasks=tasks, user=user and SimulatedUser(model=ModelInfo(name=user)))
+
+    assert diff(talks(), talks())[0] == diff(talks("a/x"), talks("a/x"))[0] == 0
+    for other in (talks(), talks("a/y")):
+        status, _, errors = diff(talks("a/x"), other)
+        assert status == 2 and "the same --user-model" in errors
