@@ -19,6 +19,7 @@ from codemode_harness.run.cautions import effect, known_by
 from codemode_harness.run.preflight import check_limits
 from codemode_harness.run.preparation import Prepared, check_runnable
 from codemode_harness.run.settings import Settings
+from codemode_harness.words import counted
 from codemode_tasks.suites.suite import Suite
 
 Vary = Annotated[
@@ -58,7 +59,7 @@ async def _inspect_sweep(settings: Settings, vary: str) -> dict[str, Any]:
 async def _inspect_suite(settings: Settings, suite: Suite, command: str = "compare") -> dict[str, Any]:
     async with run_kind_of(settings).prepare(settings, suite, lambda *_: False) as prepared:
         suite = prepared.suite
-        shown = ("id", "kind", "template", "question", "answer", "columns", "state", "check")
+        shown = ("id", "kind", "template", "question", "turns", "user", "answer", "columns", "state", "check")
         found = {
             "suite": suite.name,
             "tables": {
@@ -103,6 +104,10 @@ def _refusals(prepared: Prepared, settings: Settings, command: str) -> list[str]
     if "model" in settings.model_fields_set:
         checks += [lambda: check_limits(settings, prepared), lambda: check_models(settings, prepared)]
     found: list[str] = []
+    if needing := sum(task.user is not None for task in prepared.suite.tasks):
+        found.append(
+            f"`{command}` will need --user-model MODEL, for {counted(needing, 'task')} with a `user`."
+        )
     for one in checks:
         try:
             found += one() or ()
@@ -135,7 +140,7 @@ def _blocks(found: dict[str, Any]) -> Iterator[Block]:
         for tool in found["tools"]
     ]
     yield Table([["Tool", "Counts as", "What a call does"], *tools], left=3)
-    tasks = [[task["id"], task["question"], _expected(task)] for task in found["tasks"]]
+    tasks = [[task["id"], _asked(task), _expected(task)] for task in found["tasks"]]
     yield Table([["Task", "Question", "Expected"], *tasks], left=3)
     requests = [[one["id"], one["question"], one["answer"]] for one in found["requests"]]
     yield Table([["Request", "Question", "Expected call"], *requests], left=3)
@@ -145,6 +150,11 @@ def _blocks(found: dict[str, Any]) -> Iterator[Block]:
 def _message(message: dict[str, Any]) -> Code:
     lines = [message["content"], *(f"{call['name']} {call['arguments']}" for call in message["calls"])]
     return Code("\n".join(filter(None, lines)), caption=f"{message['role']}, {message['cause']}")
+
+
+def _asked(task: dict[str, Any]) -> str:
+    said = [f"{number}. {turn}" for number, turn in enumerate(task["turns"], start=1)] or [task["question"]]
+    return "\n".join([*said, *[f"user: {task['user']}"] * bool(task["user"])])
 
 
 def _expected(task: dict[str, Any]) -> str:
