@@ -25,7 +25,7 @@ _DIGEST_BYTES = 12
 
 _TABLES = """
 PRAGMA journal_mode = OFF;
-CREATE TABLE spans (trace BLOB, id BLOB, start REAL, span BLOB, rest BLOB, tools, turns BLOB, UNIQUE (trace, id));
+CREATE TABLE spans (trace BLOB, id BLOB, start REAL, span, rest, tools, turns, UNIQUE (trace, id));
 CREATE TABLE tools (id INTEGER PRIMARY KEY, tools BLOB);
 CREATE TABLE entries (id INTEGER PRIMARY KEY, response, rest BLOB, tools, turns BLOB);
 CREATE TABLE waiting (id INTEGER PRIMARY KEY, response, rest BLOB, tools, turns BLOB, continues);
@@ -151,10 +151,10 @@ class Sorter:
         return None
 
     def _entries_of(self, placed: Sequence[tuple[Any, int, int, int]]) -> list[Entry]:
-        rows = [(*self._run(_ENTRY, (number,)).fetchone(), length) for *_, number, length in placed]
+        rows = [self._run(_ENTRY, (number,)).fetchone() for _, _, number, _ in placed]
         # The last entry repeats the others' turns. Only a saved conversation has more in its own: usage.
         whole, entries = unpack_turns(rows[-1][2]), []
-        for rest, tools, turns, length in rows:
+        for (rest, tools, turns), (_, _, _, length) in zip(rows, placed, strict=True):
             entry = unpack_entry(rest, self._tools(tools), whole[:length])
             is_shorter = entry.is_transcript and length < len(whole)
             entries.append(entry._replace(turns=unpack_turns(turns)) if is_shorter else entry)
