@@ -6,7 +6,14 @@ from functools import cache
 
 from codemode_harness.log.format import ArmRecord, Header
 from codemode_harness.results import interventions, stats, wording
-from codemode_harness.results.choice import MOSTLY_WRONG, NO_CALLS, Choice, DecisionSettings, choose
+from codemode_harness.results.choice import (
+    MOSTLY_WRONG,
+    NO_CALLS,
+    Choice,
+    DecisionSettings,
+    choose,
+    noting_labels,
+)
 from codemode_harness.results.pairs import Pair, are_twins, deciding_matches
 from codemode_harness.results.pairwise import Labels, PairedComparison, compare_arms
 from codemode_harness.results.review.queue import review_queue
@@ -58,7 +65,7 @@ def recommend(arms: Sequence[ArmRecord], choices: Mapping[Labels, Choice]) -> Re
     found, *others = rivals.values()
     if others and not (found.kind == "none" and found.is_withdrawn):
         found = _among_many(first, rivals)
-    return Recommendation(**found.model_dump())
+    return Recommendation(**found.model_dump() | {"headline": noting_labels(found.headline, rivals.values())})
 
 
 def why_stop(header: Header, begun: Sequence[Pair], left: Sequence[int]) -> str | None:

@@ -14,6 +14,7 @@ from codemode_harness.results.cost import definitions_share
 from codemode_harness.results.interventions import kinds_met, named_constraints
 from codemode_harness.results.pairs import Pair, planned_pairs, tallies, whole_pairs, without_controls
 from codemode_harness.results.pairwise import Labels, PairedComparison, compare_arms
+from codemode_harness.results.review.judges import judges_of
 from codemode_harness.results.review.queue import review_queue
 from codemode_harness.results.significance import significance_test
 from codemode_harness.results.summary import (
@@ -90,7 +91,7 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         bill=traffic_bill(header, on_planned, fidelity, chosen),
         user=_user(header, pairs),
         grid=_grid(header, pairs, on_whole, gives_verdicts=not no_verdict),
-        review=_review(header, planned),
+        review=_review(run, planned),
         sequential=header.stakes is not None,
         security=_security(header),
         warnings=(),
@@ -128,16 +129,18 @@ def _security(header: Header) -> Security:
     )
 
 
-def _review(header: Header, planned: Sequence[Pair]) -> Review | None:
+def _review(run: Run, planned: Sequence[Pair]) -> Review | None:
     if not (unkeyed := sum(pair.task.is_unkeyed for pair in planned)):
         return None
-    queue = review_queue(header, planned)
+    queue = review_queue(run.header, planned)
     return Review(
         unkeyed=unkeyed,
         disputed=len(queue.disputed),
         spot_checks=len(queue.spot_checks),
         wrong_spot_checks=queue.wrong_spot_checks,
         pending=len(queue.pending),
+        left_to_a_model=len(queue.left_to_a_model),
+        judges=judges_of(run),
     )
 
 

@@ -12,6 +12,7 @@ from codemode_harness.log.storage import Run
 from codemode_harness.results import stats
 from codemode_harness.results.interventions import happened
 from codemode_harness.results.pairs import Pair, whole_pairs
+from codemode_harness.results.review.judges import describe_work, warnings_on
 from codemode_harness.results.summary import ArmSummary, Comparison, Summary
 from codemode_harness.words import counted
 from codemode_tasks.scoring import holds_code
@@ -84,7 +85,10 @@ def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
 
 
 def _of_its_review(summary: Summary) -> Iterator[str]:
-    if (review := summary.review) is None or summary.no_verdict:
+    if (review := summary.review) is None:
+        return
+    if summary.no_verdict:  # No review can change that, so only what one has cost is said.
+        yield from map(describe_work, review.judges)
         return
     rates = [
         f"{one.a} and {one.b} agree on {one.agreement:.0%}"
@@ -95,10 +99,13 @@ def _of_its_review(summary: Summary) -> Iterator[str]:
         f"No answer key for {counted(review.unkeyed, 'pair')}{': ' * bool(rates)}{', '.join(rates)}. "
         "Agreement isn't accuracy, since arms that agree may both be wrong."
     )
-    if judged := review.disputed + review.spot_checks - review.pending:
+    for judge in review.judges:
+        yield from warnings_on(judge, summary.run)
+    disputed = review.disputed - review.left_to_a_model
+    if judged := disputed + review.spot_checks - review.pending:
         yield (
             f"A review has judged {judged} of the {counted(judged + review.pending, 'pair')} put to it: "
-            f"{counted(review.disputed, 'disagreement')} and {counted(review.spot_checks, 'spot check')}."
+            f"{counted(disputed, 'disagreement')} and {counted(review.spot_checks, 'spot check')}."
         )
     if review.wrong_spot_checks:
         checks = counted(review.spot_checks, "spot check")

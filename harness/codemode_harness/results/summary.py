@@ -204,6 +204,31 @@ class Grid(Record):
     """The factors that are shown to change accuracy."""
 
 
+class JudgeSummary(Record):
+    """A model that judged a run's pairs. What it spent is no part of an arm's bill."""
+
+    model: str
+    settled: int
+    """The pairs that it labelled alike in both orders."""
+    referred: dict[str, int]
+    """The pairs that it left to the person, by why: `orders_differ`, `swayed`, `too_long` or `failed`."""
+    swayed_tasks: tuple[str, ...]
+    sample: int
+    """How many of the settled pairs were drawn for a person to check."""
+    checked: int
+    overruled: int
+    """The drawn pairs that the person judged otherwise. They are counted once a sample is complete."""
+    set_aside: int
+    """The pairs whose labels were dropped, since the person overruled too much of the sample."""
+    model_labelled: int
+    """The pairs whose outcomes are its labels."""
+    requests: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    """In US dollars, at the list price."""
+
+
 class Review(Record):
     """Counts of the pairs whose task has no key."""
 
@@ -212,7 +237,10 @@ class Review(Record):
     spot_checks: int
     wrong_spot_checks: int
     pending: int
-    """Of the disputed pairs and the spot checks, those that are yet to be judged."""
+    """Of the disputed pairs and the spot checks, those that a person is yet to judge."""
+    left_to_a_model: int = 0
+    """The disputed pairs that a model settled, and that no person has judged or is to."""
+    judges: tuple[JudgeSummary, ...] = ()
 
 
 class Recommendation(Record):
