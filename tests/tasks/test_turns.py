@@ -129,7 +129,9 @@ def test_a_task_file_with_other_turns_is_refused(load, file, content, message):
 
 
 def test_a_spreadsheets_date_is_found_by_any_turn(load):
-    (fault,) = load(sheet(["turns", "answer"], ['["Hi.", "When is it due?"]', 45355]), "a.csv").faults
+    (fault,) = load(
+        sheet(["turns", "answer"], ['["Hi", "When is it due?", "How much?"]', 45355]), "a.csv"
+    ).faults
     assert "2024-03-04" in fault
 
 
@@ -160,3 +162,10 @@ def test_tasks_that_differ_in_their_user_are_not_called_alike(load):
 )  # fmt: skip
 def test_an_answer_line_is_asked_of_a_conversation_only_for_an_answer(load, keys, is_asked):
     assert load(f"- {{{keys}}}").tasks[0].compares_an_answer == is_asked
+
+
+def test_the_keys_of_conversations_leave_an_older_suites_digest_as_it_was(tmp_path):
+    (tmp_path / "tools.py").write_text('def count() -> int:\n    """Count."""\n    return 7\n')
+    task = "{question: 'How many?', id: a, kind: k, template: t, answer: 7, state: {turns: [1, true]}}"
+    (tmp_path / "suite.yaml").write_text(f"tools: {{python: tools.py}}\nstate: count\ntasks: [{task}]")
+    assert load_suite(tmp_path).digest == "ea7bcc7278aa5ba88bd3c21048aade3f3597a5167507516009f22d269f7a5ddd"

@@ -70,12 +70,15 @@ def read_tasks(path: Path) -> list[Entry]:
 
 def key_fault(place: str, task: Mapping[str, Any], said: Iterable[str]) -> str | None:
     """What a spreadsheet has done to the task's key, if anything. A text in quotes is taken as it stands."""
-    answer, question = task.get("answer"), " ".join(" ".join(said).split())
-    if "recorded" not in task and re.fullmatch(r"(?i)(?:grand )?total:?", question):
+    answer, turns = task.get("answer"), [" ".join(turn.split()) for turn in said]
+    if "recorded" not in task and re.fullmatch(r"(?i)(?:grand )?total:?", " ".join(turns)):
         return f"{place} is a row of totals, and no task. Delete it."
     if not isinstance(answer, Unquoted | int | float):
         return None
-    fault = _fault(str(answer), question, is_amount="tolerance" in task)
+    # Any turn may be the one that asks for the key.
+    fault = next(
+        filter(None, (_fault(str(answer), turn, is_amount="tolerance" in task) for turn in turns)), None
+    )
     return fault and (
         f"{place}, answer: {str(answer)[:60]} {fault}. If you mean this very text, put it inside double "
         "quotes. A spreadsheet leaves a column alone once it is formatted as text."
