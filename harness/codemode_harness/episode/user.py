@@ -24,6 +24,8 @@ from codemode_tasks.suites.suite import Task
 USUAL_TURNS = 30
 _TRIES = 2
 """How often the model is asked for one turn, if its reply can't be used."""
+_MISSPELLED_END = re.compile(r"\[END(?:\W\w{0,8})?\]")
+"""The mark without its code. It counts only where the user can't have had it from the agent."""
 _ANSWER_LABEL = re.compile(r"(?m)^[ \t*_]*ANSWER[*_]*:[ *_]*")
 
 
@@ -130,6 +132,9 @@ class _PlayedUser:
             self.seconds += time.perf_counter() - started
         # Last words are answered, since they are often the "yes" that a write waits for.
         said, marks = self._end.subn("", written)
+        if not any(_MISSPELLED_END.search(turn.reply or "") for turn in dialogue):
+            said, misspelled = _MISSPELLED_END.subn("", said)
+            marks += misspelled
         self._has_ended = marks > 0
         if self._has_ended and not re.search(r"\w", said):
             return None
