@@ -134,7 +134,7 @@ async def run_episode(
             ended = EpisodeEnded("stopped", "The run was interrupted.", "interrupted")
         if arm.traits.is_outside and not meter.requests and ended.outcome in OUTCOMES:
             reply, ended = None, _unmetered(ended)
-        seconds = time.perf_counter() - started - user.seconds
+        seconds = time.perf_counter() - started - user.seconds - trajectory.waited
         state_hook = None if ended.reason == "interrupted" else suite.spec.state
         state = await run_hook(suite, tools, state_hook, task.id)
         restarts = tools.restarts - restarts

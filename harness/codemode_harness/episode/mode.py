@@ -1,6 +1,6 @@
 """What a mode is: how it prompts the model, where its code runs, and the session that answers a user."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from itertools import count
@@ -8,7 +8,6 @@ from typing import Protocol
 
 from codemode_harness import prompts
 from codemode_harness.episode.meter import Meter
-from codemode_harness.errors import UsageError
 from codemode_harness.log.format import UserTurn
 from codemode_harness.models.replies import portable_id
 from codemode_harness.prompts import Phrasing, as_rows
@@ -90,6 +89,8 @@ class Trajectory:
     uncarried: int = 0
     ignored_tools: bool = False
     crashed_after_answer: bool = False
+    waited: float = 0
+    """The seconds that went on making sure that an outside agent had finished. They aren't the agent's."""
 
 
 class ModeSession(Protocol):
@@ -115,23 +116,6 @@ class Mode(Protocol):
         self, meter: Meter, gate: Gate, trajectory: Trajectory
     ) -> AbstractAsyncContextManager[ModeSession]:
         """Start all that one episode needs, such as a sandbox's worker or a listener."""
-
-
-@dataclass
-class SingleTurn:
-    """The session of a mode that can't take a second user turn yet."""
-
-    who: str
-    trajectory: Trajectory
-    reply_to: Callable[[str], Awaitable[str]]
-    _was_asked: bool = False
-
-    async def answer(self, question: Message) -> str:
-        if self._was_asked:
-            raise UsageError(f"{self.who} can't take a second user turn. Use a mode such as tools or code.")
-        self._was_asked = True
-        self.trajectory.transcript.append(question)
-        return await self.reply_to(question.content)
 
 
 def as_history(turns: Iterable[Message]) -> Iterator[Message]:

@@ -171,6 +171,15 @@ async def _measure_definitions(arm: Arm, meter: Meter) -> int | None:
     return whole - without if whole is not None and without is not None and whole > without else None
 
 
+async def check_conversations(prepared: Prepared) -> None:
+    """Refuse an outside agent that can't hold the suite's conversations. No model or tool is reached."""
+    outside = {arm: prepared.modes[arm][0] for arm, traits in prepared.traits.items() if traits.is_outside}
+    if outside and any(task.is_conversation for task in prepared.suite.tasks):
+        from codemode_harness.modes.agent.rehearsal import rehearse_agents  # Its servers are slow to import.
+
+        await rehearse_agents(outside)
+
+
 def check_limits(settings: Settings, prepared: Prepared) -> list[str]:
     """Refuse what a vendor surely would, and return a warning for each limit that may apply."""
     found = dict(_limits_passed(settings, prepared))

@@ -24,7 +24,7 @@ from codemode_harness.run.folder import History, check_folder, new_folder
 from codemode_harness.run.header import build_header, build_resumption
 from codemode_harness.run.order import InterimAnalysis, Order, needs_blocks, obstacles
 from codemode_harness.run.overlap import allow_open_files
-from codemode_harness.run.preflight import Findings, check_limits, run_preflight
+from codemode_harness.run.preflight import Findings, check_conversations, check_limits, run_preflight
 from codemode_harness.run.preparation import COMPARISON, Prepared, RunKind, check_runnable
 from codemode_harness.run.schedule import Scheduler, Watcher
 from codemode_harness.run.settings import Settings
@@ -95,6 +95,7 @@ class Runner:
             self._check(prepared, history)
             if reason := self.budget.exhausted:
                 raise RunError(reason)
+            await check_conversations(prepared)
             for warning in (*prepared.notices, *prepared.warnings):
                 self.watcher.warn(warning)
             if prepared.jobs < len(settings.base_url):

@@ -1,4 +1,4 @@
-"""A model plays the user: what it sees, how it ends, what its failures count as, and where its requests go."""
+"""A model plays the user: what it sees, how it ends, what its failures are, and where its requests go."""
 
 import asyncio
 import json
