@@ -13,79 +13,96 @@ Attributes = dict[str, Any]
 Event = tuple[str, dict[str, Any]]
 """An event's name and attributes."""
 
-_LISTED = re.compile(
-    r"(llm\.(?:input_messages|output_messages|tools|request\.functions)"
-    r"|gen_ai\.(?:prompt|completion)(?=\.\d))(?:\.(\d{1,9}(?:\..*)?))?"
-)
+_LISTS = frozenset(("llm.input_messages", "llm.output_messages", "llm.tools", "llm.request.functions"))
+_IN_A_LIST = re.compile(rf"({'|'.join(sorted(_LISTS))}|gen_ai.prompt|gen_ai.completion)\.(\d+(?:\..*)?)")
 # OpenInference puts these between a list's index and the item's own fields.
 _WRAPPER = re.compile(r"(?<=\d)\.(?:message|message_content|tool_call|tool(?:\.json_schema)?)(?=\.|$)")
 _VALUES = (".json_schema", ".parameters", ".input_schema", ".arguments", ".content")
 """The ends of names whose value is the user's own JSON, and no further level of attributes."""
+_PLAIN = frozenset((str, int, float, bool))
+_REDACTED = "__REDACTED__"
 _BODIES = ("input.value", "output.value")
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 _PART_KEYS = frozenset(("type", "text", "toolUse", "toolResult"))
 
-_Path = tuple[str | int, ...]
+_Shape = str | list["_Shape"] | dict[str, "_Shape"]
+"""A value that was flattened, with the name of the attribute that holds each of its leaves."""
 
 
-def gather(stored: Mapping[str, Any], events: Iterable[Event] = ()) -> Attributes:
-    attributes: Attributes = {}
-    lists: dict[Any, Any] = {}
-    _add(stored, "", attributes, lists)
-    if events:
-        _add(_of_events(events), "", of_events := {}, lists)
-        attributes = of_events | attributes
-    for name, tree in lists.items():
-        attributes[name] = _with_lists(tree)
-    return attributes
+def gather(stored: dict[str, Any], events: Iterable[Event] = ()) -> Attributes:
+    flat = _of_events(events) | stored if events else stored
+    values = flat.values()
+    if not _PLAIN.issuperset(map(type, values)) or _REDACTED in values or not _LISTS.isdisjoint(flat):
+        _flatten(flat, "", flat := {})
+    others, lists = _shapes(tuple(flat))
+    if not lists:
+        return flat
+    whole: Attributes = _filled(lists, flat)
+    return {name: flat[name] for name in others} | whole
 
 
-def _add(stored: Mapping[str, Any], prefix: str, attributes: Attributes, lists: dict[Any, Any]) -> None:
+def _flatten(stored: Mapping[str, Any], prefix: str, flat: Attributes) -> None:
+    """Put the values in `flat` by dotted names, since some stores nest them."""
     for key, value in stored.items():
-        if value is None or value == "__REDACTED__":
+        name = prefix + key
+        if isinstance(value, str) and name not in _LISTS:
+            if value != _REDACTED:
+                flat[name] = value
+        elif isinstance(value, (str, list, dict)):
+            _flatten_nested(name, decoded(value), flat)
+        elif value is not None:
+            flat[name] = value
+
+
+def _flatten_nested(name: str, value: Any, flat: Attributes) -> None:
+    is_listed = name in _LISTS or _IN_A_LIST.fullmatch(name)
+    if not is_listed or name.endswith(_VALUES):
+        flat[name] = value
+        if is_listed or name in _BODIES or isinstance(value, list):
+            return
+    if isinstance(value, list):
+        value = {str(at): item for at, item in enumerate(value)}
+    _flatten(fields_of(value), f"{name}.", flat)
+
+
+@lru_cache(maxsize=256)
+def _shapes(names: tuple[str, ...]) -> tuple[list[str], dict[str, _Shape]]:
+    """The names that are in no list, and the lists that were flattened to NAME.0.role and so on.
+
+    A log's spans have few sets of names, so this is cached.
+    """
+    others, lists = [], dict[str, Any]()
+    for name in names:
+        if not (path := _path(name)):
+            others.append(name)
             continue
-        if path := _path(name := prefix + key):
-            _put(lists, name, path, value)
-        else:
-            attributes[name] = value
-            if type(value) is dict and name not in _BODIES:
-                _add(value, f"{name}.", attributes, lists)
+        tree = lists
+        for step in path[:-1]:
+            if not isinstance(tree.get(step), dict):
+                tree[step] = {}
+            tree = tree[step]
+        tree[path[-1]] = name
+    return others, {name: _with_lists(tree) for name, tree in lists.items()}
 
 
-@lru_cache(maxsize=8192)
-def _path(name: str) -> _Path:
-    """Where in a list of messages or tools an attribute such as NAME.0.role belongs. Empty for any other."""
-    if not (found := _LISTED.fullmatch(name)):
-        return ()
-    steps = _WRAPPER.sub("", found[2]).split(".") if found[2] else []
-    return (found[1], *(int(step) if step.isdecimal() and len(step) < 10 else step for step in steps))
+@lru_cache(maxsize=4096)
+def _path(name: str) -> tuple[str, ...]:
+    found = _IN_A_LIST.fullmatch(name)
+    return (found[1], *_WRAPPER.sub("", found[2]).split(".")) if found else ()
 
 
-def _put(lists: dict[Any, Any], name: str, path: _Path, value: Any) -> None:
-    if len(path) == 1:
-        value = decoded(value)
-    if isinstance(value, (list, dict)) and not name.endswith(_VALUES):
-        inner = value if isinstance(value, dict) else {str(at): item for at, item in enumerate(value)}
-        _add(inner, f"{name}.", {}, lists)
-        return
-    tree = lists
-    for step in path[:-1]:
-        if type(branch := tree.get(step)) is not _Branch:
-            branch = tree[step] = _Branch()
-        tree = branch
-    tree[path[-1]] = value
-
-
-class _Branch(dict[Any, Any]):
-    """A level of flattened names, as against a value that happens to be an object."""
-
-
-def _with_lists(tree: Any) -> Any:
-    if type(tree) is not _Branch:
+def _with_lists(tree: str | dict[str, Any]) -> _Shape:
+    if isinstance(tree, str):
         return tree
-    if type(next(iter(tree))) is int:
-        return [_with_lists(tree[at]) for at in sorted(key for key in tree if type(key) is int)]
-    return {str(key): _with_lists(inner) if type(inner) is _Branch else inner for key, inner in tree.items()}
+    if all(map(str.isdecimal, tree)):
+        return [_with_lists(tree[at]) for at in sorted(tree, key=float)]
+    return {key: _with_lists(inner) for key, inner in tree.items()}
+
+
+def _filled(shape: Any, flat: Attributes) -> Any:
+    if type(shape) is list:
+        return [flat[item] if type(item) is str else _filled(item, flat) for item in shape]
+    return {key: flat[item] if type(item) is str else _filled(item, flat) for key, item in shape.items()}
 
 
 def _of_events(events: Iterable[Event]) -> Attributes:

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from codemode_harness.features.traces.conversation import (
@@ -17,7 +18,6 @@ from codemode_harness.features.traces.conversation import (
     items_of,
 )
 from codemode_harness.features.traces.messages import (
-    Prompt,
     joined,
     read_definitions,
     read_prompt,
@@ -64,6 +64,10 @@ _KINDS: dict[str, SpanKind] = {
     "chain": "other", "create_agent": "other", "prompt": "other", "parser": "other",
 }  # fmt: skip
 
+_SHORTEST_UNIQUE_ID = 20
+"""A vendor's response has a long, random id. A local server may have few, and a mock one."""
+_TEXT_OF = attrgetter("text")
+
 _Layout = dict[str, list[str]]
 
 
@@ -87,16 +91,20 @@ def make_span(
 ) -> Span:
     """The span that has these attributes. `kind` is the store's own word for it, which comes first."""
     layout = _layout(tuple(attributes))
+    session = as_text(attributes[layout["session"][0]]) if layout["session"] else ""
     known = (_kind_named(kind) if isinstance(kind, str) else None) or _kind(attributes, layout)
-    entry = run = None
-    if known in ("model", "agent"):
-        entry = _entry(attributes, layout, trace, has_error or "error.type" in attributes)
-    elif known == "tool":
+    hints = bool(layout["hint"]) and known in (None, "agent")
+    if known is None or known == "other":
+        return Span(trace, span_id, parent, start, "other", session, None, None, hints)
+    if known == "tool":
         tool = _text(attributes, layout["tool"]) or as_text(name).removeprefix("execute_tool ")
         run = ToolRun(tool, len(_text(attributes, layout["result"])) if layout["result"] else None)
-    hints = bool(layout["hint"]) and known in (None, "agent")
-    session = _text(attributes, layout["session"])
-    return Span(trace, span_id, parent, start, known or "other", session, entry, run, hints)
+        return Span(trace, span_id, parent, start, known, session, None, run)
+    has_error = has_error or "error.type" in attributes
+    entry = _entry(attributes, layout, trace, span_id, start, session, has_error)
+    if known == "agent":
+        entry = Entry(system=entry.system, tools=entry.tools)
+    return Span(trace, span_id, parent, start, known, session, entry, None, hints)
 
 
 def _text(attributes: Attributes, names: list[str]) -> str:
@@ -121,35 +129,48 @@ def _kind_named(said: str) -> SpanKind | None:
     return _KINDS.get(said, "other" if said.startswith("ai.") else None)
 
 
-def _entry(attributes: Attributes, layout: _Layout, trace: str, has_error: bool) -> Entry:
+def _entry(
+    attributes: Attributes,
+    layout: _Layout,
+    trace: str,
+    span_id: str,
+    start: float,
+    session: str,
+    has_error: bool,
+) -> Entry:
     inputs = [plain_request(decoded(attributes[name])) for name in layout["input"]]
     outputs = [plain_response(decoded(attributes[name])) for name in layout["output"]]
     # The Responses API repeats the instructions, the tools and the earlier response's id in its response.
     request, response = _body(inputs), _body(outputs)
     system, tools, sent = _prompt(inputs, _listed_tools(attributes, layout))
-    if not system:
-        system = text_of(
-            decoded(attributes.get("gen_ai.system_instructions")) or response.get("instructions")
-        )
-    settings = fields_of(attributes.get("llm.invocation_parameters"))
+    if not system and (apart := attributes.get("gen_ai.system_instructions") or response.get("instructions")):
+        system = text_of(decoded(apart))
+    # The settings repeat the request's, where that is recorded whole.
+    settings = {} if "model" in request else fields_of(attributes.get("llm.invocation_parameters"))
     tools = tools or read_definitions(items_of(response.get("tools") or settings.get("tools")))
     earlier = "previous_response_id"
     continues = as_text(request.get(earlier) or response.get(earlier) or settings.get(earlier))
-    # Microsoft's Agent Framework calls the earlier response the conversation.
-    if not continues and _text(attributes, layout["session"]).startswith("resp_"):
-        continues = _text(attributes, layout["session"])
+    # Microsoft's Agent Framework gives the earlier response's id as the conversation's.
+    if not continues and session.startswith("resp_"):
+        continues = session
     is_kept = continues or ("input" in request and request.get("conversation"))
     reply = _reply(outputs, attributes)
+    response_id = _text(attributes, layout["response"]) or as_text(response.get("id"))
+    # Two libraries may record one response in unrelated spans. The sorter drops the second by its id.
+    is_unique = reply and len(response_id) >= _SHORTEST_UNIQUE_ID
     return Entry(
         model=_text(attributes, layout["model"]) or as_text(response.get("model") or request.get("model")),
         system=system,
         tools=tools,
         turns=tuple(sent if reply is None else joined([*sent, reply])),
         tokens=_tokens(attributes, response),
-        has_prompt=not is_kept and any(turn.text for turn in sent) and sent[0].role != "tool",
+        has_prompt=not is_kept and any(map(_TEXT_OF, sent)) and sent[0].role != "tool",
         trace=trace,
-        response=_text(attributes, layout["response"]) or as_text(response.get("id")),
+        response=response_id,
+        created="" if is_unique else f"{trace} {span_id}",
         continues=continues,
+        start=start,
+        is_inner=True,  # Until it proves to be the first of its trace.
         has_error=has_error,
     )
 
@@ -175,16 +196,18 @@ def _body(forms: list[Any]) -> dict[str, Any]:
     return {}
 
 
-def _prompt(forms: list[Any], tools: tuple[Definition, ...]) -> Prompt:
+def _prompt(
+    forms: list[Any], tools: tuple[Definition, ...]
+) -> tuple[str, tuple[Definition, ...], list[Turn]]:
     """What was sent. A span may hold it in several forms, of which a limit on attributes may have cut one."""
     system, sent, longest = "", [], 0
     for form in forms:
-        length = _length(form)
+        length = _length(form) if len(forms) > 1 else 0
         if form and not (system and tools and length <= longest):
             prompt = read_prompt(form)
             system, tools, longest = system or prompt.system, tools or prompt.tools, max(longest, length)
             sent = prompt.turns if len(prompt.turns) > len(sent) else sent
-    return Prompt(system, tools, sent)
+    return system, tools, sent
 
 
 def _length(form: Any) -> int:

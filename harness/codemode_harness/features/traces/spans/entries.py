@@ -1,16 +1,12 @@
 """Turns the spans of a trace into entries, one for each request to a model however many spans record it."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
 
 from codemode_harness.features.traces.conversation import Entry, Gaps, ToolRun
 from codemode_harness.features.traces.spans.span import Span
 
 _MOST_ANCESTORS = 100
 """How many of a span's ancestors are looked at. It also ends a cycle of parents."""
-_SHORTEST_UNIQUE_ID = 20
-"""A vendor's response has a long, random id. Ollama has a thousand short ones, and a mock may have one."""
 
 
 def trace_entries(spans: Sequence[Span], gaps: Gaps) -> list[Entry]:
@@ -20,8 +16,12 @@ def trace_entries(spans: Sequence[Span], gaps: Gaps) -> list[Entry]:
     models = [
         (span, span.entry, _ancestors(span, by_id)) for span in spans if span.entry and span.kind == "model"
     ]
-    _count_unknown(spans, {one.id for *_, above in models for one in above}, by_id, gaps)
-    wrapped = Counter([wrapper.id for *_, above in models if above for wrapper in _wrappers(above)])
+    if unknown := [span for span in spans if span.hints_at_model]:
+        _count_unknown(unknown, {one.id for *_, above in models for one in above}, by_id, gaps)
+    wrapped: dict[str, int] = {}
+    for *_, above in models:
+        for wrapper in _wrappers(above):
+            wrapped[wrapper.id] = wrapped.get(wrapper.id, 0) + 1
     # The traces of a session are one conversation, even if none sends the history of another.
     session = next((f"session {span.session}" for span in spans if span.session), "")
     entries: list[Entry] = []
@@ -30,21 +30,17 @@ def trace_entries(spans: Sequence[Span], gaps: Gaps) -> list[Entry]:
     for span, entry, above in models:
         if span.id in wrapped:
             continue
-        for wrapper in _wrappers(above):
+        for wrapper in _wrappers(above) if wrapped else ():
             if wrapper.entry and wrapped[wrapper.id] == 1:
                 entry = _completed(entry, wrapper.entry)
-        entry = _with_history(entry, by_call)
+        if not entry.has_prompt:
+            entry = _with_history(entry, by_call)
         if above and (agent := next((one.entry for one in above if one.kind == "agent"), None)):
             entry = entry._replace(system=entry.system or agent.system, tools=entry.tools or agent.tools)
-        # Two libraries may record one response in unrelated spans. The sorter drops the second by its id.
-        is_unique = len(entry.response) >= _SHORTEST_UNIQUE_ID and entry.has_reply
-        entry = entry._replace(
-            trace=session or span.trace,
-            start=span.start,
-            is_inner=has_opened,
-            created="" if is_unique else f"{span.trace} {span.id}",
-        )
-        has_opened = has_opened or not entry.failed
+        if session:
+            entry = entry._replace(trace=session)
+        if not has_opened:
+            entry, has_opened = entry._replace(is_inner=False), not entry.failed
         for call in entry.turns[-1].calls if entry.turns else ():
             by_call[call.id] = entry
         entries.append(entry)
@@ -65,14 +61,19 @@ def _ancestors(span: Span, by_id: Mapping[str, Span]) -> list[Span]:
 
 def _wrappers(ancestors: Sequence[Span]) -> list[Span]:
     """Model spans that repeat the usage below them. A request below a tool or an agent is another one."""
-    direct = takewhile(lambda span: span.kind not in ("tool", "agent"), ancestors)
-    return [span for span in direct if span.kind == "model"] if ancestors else []
+    wrappers = []
+    for span in ancestors:
+        if span.kind == "model":
+            wrappers.append(span)
+        elif span.kind != "other":
+            break
+    return wrappers
 
 
 def _count_unknown(spans: Sequence[Span], holders: set[str], by_id: Mapping[str, Span], gaps: Gaps) -> None:
     """Count the spans that look like requests, but for those that hold a known one or are a part of one."""
     for span in spans:
-        if span.hints_at_model and span.id not in holders and not _wrappers(_ancestors(span, by_id)):
+        if span.id not in holders and not _wrappers(_ancestors(span, by_id)):
             gaps.add("unknown_span", f"span {span.id[:40]!r} of trace {span.trace[:40]!r}")
 
 
@@ -93,6 +94,7 @@ def _completed(entry: Entry, wrapper: Entry) -> Entry:
         tools=entry.tools or wrapper.tools,
         tokens=entry.tokens or wrapper.tokens,
         response=entry.response or wrapper.response,
+        created=entry.created and wrapper.created,
     )
 
 

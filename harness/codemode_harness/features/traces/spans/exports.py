@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from codemode_harness.features.traces.conversation import as_text, fields_of, first, items_of
-from codemode_harness.features.traces.spans.attributes import gather
+from codemode_harness.features.traces.spans.attributes import Event, gather
 from codemode_harness.features.traces.spans.conventions import make_span
 from codemode_harness.features.traces.spans.langsmith import is_run, read_run
 from codemode_harness.features.traces.spans.span import Span, seconds
@@ -16,9 +16,7 @@ _RESOURCES = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans")
 _CONTEXT = ("context", "spanContext", "_spanContext")
 _TRACE_ID = ("trace_id", "traceId", "context.trace_id")
-_SPAN_ID = ("span_id", "spanId", "context.span_id", "id")
-_PARENT_ID = ("parent_id", "parentSpanId", "parent_span_id", "parentId")
-_START = ("start_time", "startTimeUnixNano", "startTime", "start_time_unix_nano", "timestamp")
+_START = ("startTime", "start_time", "start_time_unix_nano", "timestamp")
 _ERRORS = (2, "ERROR", "STATUS_CODE_ERROR")
 
 _MARKS = frozenset((*_RESOURCES, *_SCOPES, *_CONTEXT, *_TRACE_ID, "traceID", "run_type", "runs", "items"))
@@ -95,44 +93,55 @@ def _row_span(row: dict[str, Any]) -> Span:
 
 
 def _span(fields: dict[str, Any]) -> Span:
-    ids = context if isinstance(context := first(fields, *_CONTEXT), dict) else fields
-    parent = fields.get("parentSpanContext")
-    status = fields.get("status")
-    status = first(status, "code", "status_code") if isinstance(status, dict) else fields.get("status_code")
-    events = (
-        [
-            (as_text(event.get("name")), _by_name(event.get("attributes")))
-            for event in map(fields_of, items_of(fields["events"]))
-        ]
-        if fields.get("events")
-        else []
+    """A span as OTLP, an SDK or Phoenix writes it."""
+    get = fields.get
+    if isinstance(context := get("context") or get("spanContext") or get("_spanContext"), dict):
+        get = (fields | context).get
+    parent = get("parentSpanId") or get("parent_id") or get("parent_span_id") or get("parentId")
+    if not parent and (above := get("parentSpanContext")):
+        parent = fields_of(above).get("spanId")
+    status = get("status")
+    status = (
+        status.get("code") or status.get("status_code") if isinstance(status, dict) else get("status_code")
     )
+    start = get("startTimeUnixNano") or get("start_time") or first(fields, *_START)
     return make_span(
-        _hex(first(ids, *_TRACE_ID) or first(fields, *_TRACE_ID)),
-        _hex(first(ids, *_SPAN_ID) or first(fields, *_SPAN_ID)),
-        _hex(parent.get("spanId") if isinstance(parent, dict) else first(fields, *_PARENT_ID)),
-        seconds(first(fields, *_START)),
-        gather(_by_name(fields.get("attributes")), events),
-        name=fields.get("name"),
-        kind=fields.get("span_kind"),
+        _hex(get("traceId") or get("trace_id") or get("context.trace_id")),
+        _hex(get("spanId") or get("span_id") or get("context.span_id") or get("id")),
+        _hex(parent),
+        seconds(start),
+        gather(_by_name(get("attributes")), _events(events) if (events := get("events")) else ()),
+        name=get("name"),
+        kind=get("span_kind"),
         has_error=status in _ERRORS,
     )
 
 
+def _events(stored: Any) -> list[Event]:
+    events = map(fields_of, items_of(stored))
+    return [(as_text(event.get("name")), _by_name(event.get("attributes"))) for event in events]
+
+
 def _hex(given: Any) -> str:
     """An id in one spelling, so that two stores' exports of a span count once. Tempo's API gives base64."""
-    text = as_text(given)
-    if text.endswith("="):
+    if not isinstance(given, str):
+        return as_text(given)
+    if given[-1:] == "=":
         with suppress(ValueError):
-            return b64decode(text, validate=True).hex()
-    return text.removeprefix("0x")
+            return b64decode(given, validate=True).hex()
+    return given.removeprefix("0x")
 
 
 def _by_name(stored: Any) -> dict[str, Any]:
     """Attributes that may be a list of pairs, whose values are typed in OTLP and plain in Jaeger."""
     if not isinstance(stored, list):
         return stored if isinstance(stored, dict) else fields_of(stored)
-    return {str(pair.get("key")): _untyped(pair.get("value")) for pair in stored if isinstance(pair, dict)}
+    named = {}
+    for pair in stored:
+        if isinstance(pair, dict) and isinstance(key := pair.get("key"), str):
+            value = pair.get("value")
+            named[key] = value.get("stringValue") or _untyped(value) if isinstance(value, dict) else value
+    return named
 
 
 def _untyped(typed: Any) -> Any:
@@ -175,7 +184,7 @@ def _is_observation(record: Any) -> bool:
 def _observation(fields: dict[str, Any], session: Any) -> Span:
     attributes = gather(fields_of(fields_of(fields.get("metadata")).get("attributes")))
     own = {"input.value": "input", "output.value": "output", "gen_ai.response.model": "model"}
-    attributes |= {name: fields[key] for name, key in own.items() if fields.get(key)}
+    attributes = attributes | {name: fields[key] for name, key in own.items() if fields.get(key)}
     span = make_span(
         as_text(first(fields, *_TRACE_ID)),
         as_text(fields["id"]),
