@@ -33,7 +33,8 @@ def gather(stored: dict[str, Any], events: Iterable[Event] = ()) -> Attributes:
     flat = _of_events(events) | stored if events else stored
     values = flat.values()
     if not _PLAIN.issuperset(map(type, values)) or _REDACTED in values or not _LISTS.isdisjoint(flat):
-        _flatten(flat, "", flat := {})
+        nested, flat = flat, {}
+        _flatten(nested, "", flat)
     others, lists = _shapes(tuple(flat))
     if not lists:
         return flat

@@ -22,6 +22,7 @@ from codemode_harness.features.traces.messages import (
     read_definitions,
     read_prompt,
     read_reply,
+    role_of,
     text_of,
 )
 from codemode_harness.features.traces.spans.attributes import Attributes
@@ -50,8 +51,8 @@ _NAMES = {
 }
 """The attributes that may hold each fact, the most trusted first."""
 _HINT = re.compile(
-    r"^llm\.|^gen_ai\.(prompt|completion|usage|input\.messages)|token_?(count|usage)|usage_details"
-    r"|(prompt|input|completion|output)_?tokens",
+    r"^llm\.(input_messages|prompts|model_name)|^gen_ai\.(prompt|completion|input\.messages|response\.model)$"
+    r"|^gen_ai\.usage|token_?(count|usage)|usage_details|(prompt|input|completion|output)_?tokens",
     re.IGNORECASE,
 )
 
@@ -200,19 +201,22 @@ def _prompt(
     forms: list[Any], tools: tuple[Definition, ...]
 ) -> tuple[str, tuple[Definition, ...], list[Turn]]:
     """What was sent. A span may hold it in several forms, of which a limit on attributes may have cut one."""
-    system, sent, longest = "", [], 0
+    system = ""
+    sent: list[Turn] = []
     for form in forms:
-        length = _length(form) if len(forms) > 1 else 0
-        if form and not (system and tools and length <= longest):
+        if form and not (system and tools and _length(form) <= len(sent)):
             prompt = read_prompt(form)
-            system, tools, longest = system or prompt.system, tools or prompt.tools, max(longest, length)
+            system, tools = system or prompt.system, tools or prompt.tools
             sent = prompt.turns if len(prompt.turns) > len(sent) else sent
     return system, tools, sent
 
 
 def _length(form: Any) -> int:
+    """How many messages a form has after its system prompt."""
     messages = first(form, "messages", "contents", "input") if isinstance(form, dict) else form
-    return len(messages) if isinstance(messages, list) else 1
+    return (
+        len(messages) - (role_of(messages[0]) == "system") if messages and isinstance(messages, list) else 1
+    )
 
 
 def _reply(forms: list[Any], attributes: Attributes) -> Turn | None:

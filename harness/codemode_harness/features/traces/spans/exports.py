@@ -3,6 +3,7 @@
 from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
+from math import isnan
 from typing import Any
 
 from codemode_harness.features.traces.conversation import as_text, fields_of, first, items_of
@@ -88,8 +89,10 @@ def _rows(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _row_span(row: dict[str, Any]) -> Span:
-    columns = {name[11:]: value for name, value in row.items() if name.startswith("attributes.")}
-    return _span(row | {"attributes": columns})
+    # An empty cell may be NaN.
+    cells = {name: cell for name, cell in row.items() if not (isinstance(cell, float) and isnan(cell))}
+    columns = {name[11:]: cell for name, cell in cells.items() if name.startswith("attributes.")}
+    return _span(cells | {"attributes": columns})
 
 
 def _span(fields: dict[str, Any]) -> Span:
