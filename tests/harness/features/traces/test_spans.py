@@ -611,3 +611,8 @@ def test_a_value_of_the_wrong_type_never_ends_the_reading(export):
         for entry in trace_entries([one for record in found for one in read_spans(record) or ()], Gaps()):
             assert {type(text) for text in (entry.model, entry.system, entry.trace, entry.continues)} == {str}
         holder[key] = kept
+
+
+def test_a_span_of_phoenixs_may_have_no_attributes():
+    bare = {"context": {"trace_id": TRACES[0], "span_id": "root"}, "span_kind": "UNKNOWN"}
+    assert gaps(estimated([*GENAI, bare])) == {}

@@ -74,7 +74,7 @@ def _of_langfuse(record: dict[str, Any]) -> list[Span]:
 
 def _of_table(record: dict[str, Any]) -> list[Span]:
     """The spans of Phoenix's data frame, which has a column for each attribute: one row, or all columns."""
-    if not any(name.startswith("attributes.") for name in record):
+    if "span_kind" not in record and not any(name.startswith("attributes.") for name in record):
         return []
     return [span for row in _rows(record) if (span := _row_span(row)).trace]
 
