@@ -144,7 +144,7 @@ def _gave_up(pair: Pair, arm: str, rival: str) -> bool:
     """Whether the arm failed where its rival didn't, or made no call or no write where its rival did."""
 
     def deeds(episode: Episode) -> tuple[bool, bool, bool]:
-        return episode.outcome in ("correct", "unjudged"), bool(episode.calls), bool(writes(episode))
+        return episode.outcome in ("correct", "unjudged"), bool(episode.calls), bool(writes(episode.calls))
 
     own, other = deeds(pair.episodes[arm]), deeds(pair.episodes[rival])
     return any(theirs and not ours for ours, theirs in zip(own, other, strict=True))
