@@ -252,14 +252,15 @@ def _limits(audit: Audit) -> str:
     return (
         f"{given['seconds']:g} s and {given['output_bytes']:,.0f} bytes of output a block, "
         f"{given['memory_mb']:,.0f} MB, {given['message_bytes']:,.0f} bytes a message, "
-        f"{given['calls']:,.0f} calls an episode"
+        f"{given['calls']:,.0f} calls a user turn"
     )
 
 
 def _writes(audit: Audit) -> str:
     rules = audit.writes
     idempotency = "on" if rules.idempotent else "off"
-    text = f"policy {rules.policy}, at most {rules.max} an episode, idempotency {idempotency}"
+    most = f"{rules.max} a user turn and {rules.in_all}" if rules.in_all else rules.max
+    text = f"policy {rules.policy}, at most {most} an episode, idempotency {idempotency}"
     if any(tool.allowed and tool.writes for tool in audit.reach.tools):
         return text
     return f"no allowed tool is marked as writing ({text})"
