@@ -47,7 +47,9 @@ def choices_of(header: Header, compared: Mapping[Labels, PairedComparison]) -> d
         return {}
     planned = deciding[0].planned
     whole = sum(all(pair.finished(arm.label) for arm in header.arms) for pair in planned)
-    terms = DecisionSettings(header.margin, review_queue(header, planned), whole)
+    terms = DecisionSettings(
+        header.margin, review_queue(header, planned), whole, traffic=header.suite.traffic
+    )
     choices = {one.labels: _despite_interventions(one, terms, header) for one in deciding}
     if doubt := _doubt_of_the_run(header, fidelity.check_fidelity(header, planned)):
         # The findings go too, since a lead that production wouldn't see is no ground for anything.

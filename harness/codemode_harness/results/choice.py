@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from codemode_harness.log.format import ArmRecord
+from codemode_harness.log.format import ArmRecord, Traffic
 from codemode_harness.results import billing, stats, wording
 from codemode_harness.results.interventions import EXAMPLES, may_flatter
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.pairwise import PairedComparison
 from codemode_harness.results.review.queue import ReviewQueue
 from codemode_harness.results.summary import Recommendation
+from codemode_harness.results.traffic import sample
 from codemode_harness.words import counted
 
 NO_CALLS = "Check that the model can call tools, and that the tasks need them."
@@ -33,6 +34,8 @@ class DecisionSettings:
     """How many pairs every arm of the run finished."""
     doubted: frozenset[str] = frozenset()
     """The kinds of intervention that no claim may rest on."""
+    traffic: Traffic | None = None
+    """What the tasks were drawn from, of which a saving must hold too."""
 
 
 class Choice(Recommendation):
@@ -344,7 +347,7 @@ def _doubt_of_a_saving(one: PairedComparison, arm: str, terms: DecisionSettings)
     def doubt_on(pairs: list[Pair]) -> str | None:
         return one.bill.doubt_of_a_saving(arm, pairs, list(filter(one.is_solved, pairs)), one.test)
 
-    if doubt := doubt_on(one.pairs):
+    if doubt := doubt_on(one.pairs) or sample.doubt_of_a_saving(one, arm, terms.traffic):
         return doubt
     if terms.review.pending_ties(*one.labels):
         return "but that decides nothing until the review has checked some that agreed."
