@@ -458,8 +458,10 @@ def test_an_empty_cell_is_no_session():
 
 def test_a_chain_that_microsofts_framework_calls_a_conversation_is_joined():
     later = question("Thanks.", "a", **{"gen_ai.conversation.id": "resp_1"})
-    [[thread]] = conversations([later, question("Hello.", "b", **{"gen_ai.response.id": "resp_1"})])
+    first = question("Hello.", "b", **{"gen_ai.response.id": "resp_1", "gen_ai.conversation.id": "resp_1"})
+    [[thread]] = conversations([later, first])
     assert [turn.text for turn in thread.turns[::2]] == ["Hello.", "Thanks."]
+    assert all(request.has_prompt for request in thread.requests)
 
 
 def test_a_chain_whose_start_is_lost_has_no_whole_prompt():

@@ -149,14 +149,14 @@ def _entry(
     # The settings repeat the request's, where that is recorded whole.
     settings = {} if "model" in request else fields_of(attributes.get("llm.invocation_parameters"))
     tools = tools or read_definitions(items_of(response.get("tools") or settings.get("tools")))
+    response_id = _text(attributes, layout["response"]) or as_text(response.get("id"))
     earlier = "previous_response_id"
     continues = as_text(request.get(earlier) or response.get(earlier) or settings.get(earlier))
     # Microsoft's Agent Framework gives the earlier response's id as the conversation's.
-    if not continues and session.startswith("resp_"):
+    if not continues and session.startswith("resp_") and session != response_id:
         continues = session
     is_kept = continues or ("input" in request and request.get("conversation"))
     reply = _reply(outputs, attributes)
-    response_id = _text(attributes, layout["response"]) or as_text(response.get("id"))
     # Two libraries may record one response in unrelated spans. The sorter drops the second by its id.
     is_unique = reply and len(response_id) >= _SHORTEST_UNIQUE_ID
     return Entry(
