@@ -145,7 +145,9 @@ def test_drafted_tasks_are_each_their_own_evidence_and_sampled_without_balance(l
     tasks = list(suite.tasks)
     kinds = Counter(task.kind for seed in range(100) for task in sample(tasks, 20, seed))
     assert 150 < kinds["rare"] < 250
-    assert sample(tasks, 30, 1)[:20] == sample(tasks, 20, 1) != sample(tasks, 20, 2)
+    first = sample(tasks, 20, 1)
+    more = sample([task for task in tasks if task not in first], 10, 1)
+    assert first + more == sample(tasks, 30, 1) != sample(tasks, 30, 2)
 
 
 def test_tasks_that_differ_in_their_user_are_not_called_alike(load):

@@ -1,5 +1,6 @@
 """Makes tasks and their expected answers from a suite's entries, and picks a balanced sample of them."""
 
+import hashlib
 import math
 import random
 import re
@@ -83,7 +84,8 @@ def sample(tasks: list[Task], count: int | None, seed: int) -> list[Task]:
         return tasks
     if any(task.recorded for task in tasks):
         # Balance would weigh a rare kind as much as a common one, and the bill would be nobody's.
-        return random.Random(f"{seed}:traffic").sample(tasks, len(tasks))[:count]
+        # Each task has a lot of its own, so a draw from those that are left goes on with the same sample.
+        return sorted(tasks, key=lambda task: hashlib.sha256(f"{seed}:{task.id}".encode()).digest())[:count]
     streams: dict[tuple[str, str], list[Task]] = defaultdict(list)
     for task in tasks:
         streams[task.kind, task.template].append(task)

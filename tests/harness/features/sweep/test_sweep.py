@@ -125,3 +125,13 @@ def test_a_users_suite_is_padded_and_a_padding_tool_holds_no_data(harness, suite
 def test_a_bad_sweep_exits_2(harness, flags, cause):
     status, _, errors = harness("sweep", *flags)
     assert status == 2 and cause in errors
+
+
+def test_a_sweep_holds_conversations_at_every_point(harness, suite, fake):
+    fake([say("Which?"), say("ANSWER: 20"), say("Bye.")])
+    path = suite(tasks=[{"turns": ["Hi.", "What is the total?", "Thanks."], "answer": 20}])
+    status, out, errors = harness(
+        "sweep", path, "--vary", "tools=8,9", "-m", "ollama/x", "--modes", "tools", "--json"
+    )
+    assert status == 0, errors
+    assert column(json.loads(out), "tools", "correct") == [1, 1]
