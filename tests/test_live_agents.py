@@ -16,6 +16,8 @@ pytestmark = pytest.mark.live
 
 EXAMPLES = Path(__file__).parents[1] / "examples/agents"
 TOOLS = 'def amounts() -> list[int]:\n    """List the amounts."""\n    return [4, 7, 9]\n'
+QUESTION = "What is the total of the amounts?"
+AGAIN = "Are you sure?\u2028Check the café's again."
 CALLS = {
     "amounts": {},
     "run_python": {"code": "print(sum(amounts()))"},
@@ -41,9 +43,9 @@ def commands(tmp_path_factory):
 def episode(harness, commands):
     """Runs one mode on one task, and checks our counts against the framework's."""
 
-    def episode(mode, *flags):
+    def episode(mode, *flags, turns=None):
         Path("tools.py").write_text(TOOLS)
-        task = {"question": "What is the total of the amounts?", "answer": 20}
+        task = ({"turns": turns} if turns else {"question": QUESTION}) | {"answer": 20}
         Path("suite.yaml").write_text(
             json.dumps({"tools": {"python": "tools.py"}, "reads": "all", "tasks": [task]})
         )
@@ -75,7 +77,7 @@ def adding_up(body):
 
 @pytest.mark.parametrize(
     ("mode", "tool"),
-    [("sdk", "amounts"), ("sdk-code", "run_python"), ("pydantic", "run_code"), ("vercel", "code_mode")],
+    [("sdk-code", "run_python"), ("pydantic", "run_code"), ("vercel", "code_mode")],
 )
 def test_an_example_agent_solves_a_task_through_the_meter_and_the_gate(episode, mode, tool):
     with ScriptedServer(adding_up) as server:
@@ -83,6 +85,22 @@ def test_an_example_agent_solves_a_task_through_the_meter_and_the_gate(episode, 
     assert done.outcome == "correct", done.transcript[-2:]
     assert [call.name for message in done.transcript for call in message.calls] == [tool]
     assert [(call.tool, call.decision) for call in done.calls] == [("amounts", "ok")]
+
+
+@pytest.mark.parametrize(
+    ("mode", "tool"), [("sdk", "amounts"), ("pydantic", "run_code"), ("vercel", "code_mode")]
+)
+def test_an_example_agent_holds_a_conversation(episode, mode, tool):
+    with ScriptedServer(adding_up) as server:
+        flags = ["-m", "openai/scripted", "--base-url", server.base_url("openai")]
+        done = episode(mode, *flags, turns=[QUESTION, AGAIN])
+    assert (done.outcome, done.replies) == ("correct", ("ANSWER: 20", "ANSWER: 20"))
+    turn = ["question", "reply", "result", "reply"]
+    assert [message.cause for message in done.transcript] == ["instructions", *turn, *turn]
+    assert [call.name for message in done.transcript for call in message.calls] == [tool, tool]
+    sent = server.bodies[-1]["messages"]
+    assert len(sent) == 8 and sent[5]["content"] == AGAIN
+    assert [call.reply for call in done.calls] == [1, 3] and not done.crashed_after_answer
 
 
 def test_an_example_agent_runs_on_an_embedded_model(episode):
