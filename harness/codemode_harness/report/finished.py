@@ -19,6 +19,7 @@ from codemode_tasks import builtin
 from codemode_tasks.redaction import shown_options
 
 _STRONGER_MODEL = "ollama/qwen3.5:9b"
+_MOST_PAIRS_BY_HAND = 20
 
 
 class Finished(Protocol):
@@ -85,8 +86,15 @@ class FinishedRun:
 
     def next_step(self) -> str:
         header, summary = self.run.header, self.summary
-        if summary.review and summary.review.pending:
-            return f"judge {counted(summary.review.pending, 'pair')}: {command('review', summary.run)}"
+        # Without a verdict, neither a review nor more questions could decide anything.
+        if summary.no_verdict == "fidelity":
+            return "mend the likely cause, and try a few tasks with --tasks 6 before a whole run"
+        if summary.no_verdict:
+            return f"to choose an arm, have a model play the user: {self.repeated_by()} --user-model MODEL"
+        if (review := summary.review) and review.pending:
+            step = f"judge {counted(review.pending, 'pair')}: {command('review', summary.run)}"
+            is_long = review.pending > _MOST_PAIRS_BY_HAND and not review.judges
+            return step + " (with --judge MODEL, a model judges them first)" * is_long
         is_embedded = all(arm.model.name.startswith("local/") for arm in header.arms)
         suite, more = header.settings.get("suite", "shop"), summary.recommendation.more_questions
         open_replies = sum(arm.interventions.get("unread_answer", 0) for arm in summary.modes.values())

@@ -28,13 +28,13 @@ def contrasts(summary: Summary) -> Rows:
     rows = [["One change at a time", "Accuracy (95%)", "p", "Tokens, both right (95%)"]]
     for one in summary.grid.contrasts if summary.grid else ():
         tokens = f"{wording.total(one.tokens)} on {one.tokens.pairs}" if one.tokens.pairs else "-"
-        rows.append([f"{one.factor}: {one.a} to {one.b}", *_accuracy(one), tokens])
+        rows.append([f"{one.factor}: {one.a} to {one.b}", *_accuracy(one, summary), tokens])
     return rows
 
 
-def _accuracy(one: Contrast) -> list[str]:
+def _accuracy(one: Contrast, summary: Summary) -> list[str]:
     if one.verdict is None:
-        return ["scripted", "-"]
+        return ["no verdict" if summary.no_verdict else "scripted", "-"]
     gap = "unjudged" if one.difference is None else wording.signed(one.difference)
     return [f"{gap} ({wording.signed_range(one.difference_ci)})", wording.p_value(one.adjusted_p_value)]
 

@@ -14,7 +14,7 @@ from codemode_harness.runtime.gate.calls import REFUSED
 CAUSES = {
     "instructions": "instructions, examples",
     "definitions": "definitions",
-    "question": "question",
+    "question": "the user's words",
     "results": "tool results",
     "replayed": "replayed replies",
     "output": "output",
@@ -220,9 +220,6 @@ def context_by_round_trip(report: Report) -> Rows:
         for n in sorted({n for arm in arms for n in arm})
     ]
     return [["Median tokens (episodes)", *report.summary.modes], *rows]
-
-
-context_by_turn = context_by_round_trip
 
 
 def _ratio_cells(ratio: Ratio) -> list[str]:

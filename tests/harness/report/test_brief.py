@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from codemode_harness.report.finished import FinishedRun
 from harness import logs
 
 ONLY_IN_FULL = ("Calls at the gate", "Tokens a task (~ estimated)", "input tokens", "Allowed", "McNemar")
@@ -82,3 +83,23 @@ def test_a_bill_says_if_it_lacks_some_pairs():
 def test_scripted_arms_get_no_table_of_gaps(harness):
     status, out, _ = harness("compare", "-m", "reference", "--modes", "tools,code,search")
     assert status == 0 and "Tokens a task" in out and "Accuracy against" not in out
+
+
+@pytest.mark.parametrize(
+    ("changes", "step"),
+    [
+        ({"no_verdict": "fidelity"}, "before a whole run"),
+        ({"no_verdict": "word_for_word"}, "-m made-up/m --user-model MODEL"),
+        ({}, "(with --judge MODEL, a model judges them first)"),
+    ],
+)
+def test_the_next_step_asks_for_a_review_only_where_one_could_decide(monkeypatch, changes, step):
+    episodes = [
+        logs.episode(label, f"t{n}", answer=label, outcome="unjudged")
+        for label in ("tools", "code")
+        for n in range(21)
+    ]
+    tasks = [logs.task(n, answer=None) for n in range(21)]
+    finished = FinishedRun(logs.log(episodes, tasks, [logs.arm("tools"), logs.arm("code")]))
+    monkeypatch.setattr(FinishedRun, "summary", finished.summary.model_copy(update=changes))
+    assert finished.next_step().endswith(step)
