@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 import pytest
+import yaml
 
 from codemode_tasks.errors import SuiteError
 from codemode_tasks.loading import load_suite
@@ -42,6 +43,11 @@ def test_unquoted_turns_are_sent_as_typed(load):
     ):
         (task,) = load(entry).tasks
         assert (task.question, task.turns) == (typed[0], tuple(typed))
+
+
+def test_turns_that_a_program_wrote_come_back_whole(load):
+    turns = [f"{'x' * size} - and so on" for size in range(70, 85)] + ["Yes, go ahead.", "no", "007", "#1: ~"]
+    assert load(yaml.safe_dump([{"turns": turns}])).tasks[0].turns == tuple(turns)
 
 
 def test_turns_elsewhere_are_ordinary_values(load):

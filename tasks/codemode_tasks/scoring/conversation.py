@@ -72,7 +72,8 @@ def _scored(exchanges: Sequence[Exchange], task: Scorable) -> Iterator[_Turn]:
 
 def _likeness(turn: _Turn) -> tuple[bool, ...]:
     """How like an answer a reply with no `ANSWER:` is."""
-    return _is_right(turn.score), _may_answer(turn), _offers_another(turn)
+    is_another = turn.score.outcome == "wrong_answer" and _offers_another(turn)
+    return _is_right(turn.score), _may_answer(turn), is_another
 
 
 def _may_answer(turn: _Turn) -> bool:

@@ -156,8 +156,9 @@ class _Builder:
     def _check_turns_are_whole(self, turns: yaml.SequenceNode) -> None:
         """Refuse unquoted turns that YAML has evidently split or joined."""
         for turn in turns.value:
-            typed = self._text[turn.start_mark.index : turn.end_mark.index]
-            if turn.tag == _PLAIN and re.search(r"\n *- ", typed):
+            typed = " " * turn.start_mark.column + self._text[turn.start_mark.index : turn.end_mark.index]
+            # A program folds a long text past column 80, and may do so just before a dash.
+            if turn.tag == _PLAIN and re.search(r"(?m)^.{0,79}\n *- ", typed):
                 raise _Fault(
                     turn.start_mark.line, "the next `- ` would join this turn. Indent the two alike."
                 )
