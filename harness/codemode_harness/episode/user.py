@@ -26,6 +26,7 @@ _TRIES = 2
 """How often the model is asked for one turn, if its reply can't be used."""
 _MISSPELLED_END = re.compile(r"\[END(?:\W\w{0,8})?\]")
 """The mark without its code. It counts only where the user can't have had it from the agent."""
+_ASKS = re.compile("[?\uff1f\u061f]")
 _ANSWER_LABEL = re.compile(r"(?m)^[ \t*_]*ANSWER[*_]*:[ *_]*")
 
 
@@ -104,7 +105,8 @@ class _Script:
 class _PlayedUser:
     def __init__(self, task: Task, played_by: UserModel, budget: Budget, most: int, luck: str) -> None:
         self.seconds, self.was_cut_off = 0.0, False
-        self._played_by, self._most, self._has_ended = played_by, most, False
+        self._played_by, self._most = played_by, most
+        self._farewells, self._has_ended = 0, False
         self._meter = Meter(
             played_by.model,
             steps=sys.maxsize,
@@ -123,7 +125,9 @@ class _PlayedUser:
         return tuple(usage for one in self._meter.requests for usage in (one.spare, one.usage) if usage)
 
     async def next_turn(self, dialogue: Sequence[UserTurn]) -> str | None:
-        if self._has_ended:
+        # A user who left too soon would fail an agent that asks before it acts, so they come back once.
+        is_called_back = self._farewells == 1 and _ASKS.search(as_heard(dialogue[-1].reply or ""))
+        if self._has_ended and not is_called_back:
             return None
         started = time.perf_counter()
         try:
@@ -136,6 +140,7 @@ class _PlayedUser:
             said, misspelled = _MISSPELLED_END.subn("", said)
             marks += misspelled
         self._has_ended = marks > 0
+        self._farewells += self._has_ended
         if self._has_ended and not re.search(r"\w", said):
             return None
         self.was_cut_off = len(dialogue) >= self._most

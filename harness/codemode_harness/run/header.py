@@ -80,7 +80,7 @@ def build_header(
             for place, arm in enumerate(servers[0])
             if arm.phrasing == 0
         ),
-        user=user and SimulatedUser(model=user.model.info, price=user.price),
+        user=SimulatedUser(model=user.model.info, price=user.price) if user else None,
         sandbox=next((SandboxRecord(name=one.name, layers=one.layers) for one in prepared.sandboxes), None),
         limits=rules.limits,
         writes=rules.writes,

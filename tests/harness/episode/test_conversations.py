@@ -109,6 +109,7 @@ def test_each_turn_has_the_whole_time_limit(run, suite, monkeypatch):
     assert run(source, taking([0, 901]), modes="tools").episode.outcome == "timeout"
 
 
+@pytest.mark.slow
 def test_the_default_cap_on_writes_is_ten_a_turn_and_a_hundred_in_all(run, notes):
     eleven = calls(*[("add_note", {"text": str(number)}) for number in range(11)])
     made = decisions(run(notes(11), [eleven, say("Done.")] * 11, modes="tools", idempotency=False).episode)
@@ -154,7 +155,8 @@ def test_the_answer_line_is_asked_for_only_where_one_is_compared_and_leaves_room
     assert told["keyed"][3] == TURNS[1]
 
 
-@pytest.mark.parametrize("provider", ["openai", "ollama", pytest.param("anthropic", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("provider", REPLY)
 def test_an_empty_reply_ends_no_conversation_and_every_api_takes_the_next_turn(harness, suite, provider):
     reply, seen = REPLY[provider], []
 

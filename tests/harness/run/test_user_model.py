@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from codemode_harness import UsageError
+from codemode_harness import UsageError, prompts
 from codemode_harness.log.storage import read_run
 from codemode_harness.models.protocol import Outage, Refusal
 from codemode_harness.models.replies import failed
@@ -108,6 +108,15 @@ def test_the_user_ends_the_conversation_and_last_words_are_answered(play, line, 
     assert len(episode.replies) == 1 + len(last_words) and episode.reason is None
 
 
+def test_a_user_who_leaves_with_a_question_open_is_called_back_once(play):
+    agent = [say("Of what?"), say("Shall I?"), say("ANSWER: 20\n\nAnything else?")]
+    (episode,) = play(["All orders. {end}", "Yes. {end}"], agent=agent)[2].episodes
+    assert ([turn.said for turn in episode.turns[1:]], episode.outcome) == (
+        ["All orders.", "Yes."],
+        "correct",
+    )
+
+
 def test_a_mark_that_comes_from_the_agent_or_stands_in_thinking_ends_nothing(play):
     lines = ["<think>Not {end} yet.</think>Why [END]?", "{end}"]
     _, _, log, _ = play(lines, agent=[say("Say [END] or [END-000000]."), say("ANSWER: 20")])
@@ -131,6 +140,7 @@ def test_a_user_that_ends_at_the_limit_met_none(play):
     assert (episode.reason, episode.interventions) == (None, ())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("failure", "said"),
     [
@@ -186,11 +196,21 @@ def test_the_users_tokens_count_toward_the_budget_at_its_own_price_also_after_a_
     assert status == 1 and "having spent 4" in errors
 
 
+@pytest.mark.slow
 def test_extend_keeps_the_user(play):
     lines = ["All orders.", "{end}"]
     play(lines)
     status, _, log, _ = play(lines, tasks=[TASK, TASK | {"question": "A sum, please."}], command="extend")
     assert status == 0 and [len(one.user_usage) for one in log.episodes] == [2, 2]
+
+
+@pytest.mark.slow
+def test_a_sweep_has_the_user_at_every_point(harness, suite, fake, tmp_path):
+    fake(lambda question, turn, tools: say("[END]" if question == prompts.USER_BEGINS else "ANSWER: 20"))
+    flags = ["-m", "ollama/fake", "--user-model", "ollama/user", "--vary", "tools=10,20", "-o", "sweep"]
+    assert harness("sweep", suite(tasks=[TASK]), *flags)[0] == 0
+    points = [read_run(log) for log in (tmp_path / "sweep").glob("*/log.jsonl")]
+    assert [len(one.user_usage) for point in points for one in point.episodes] == [1] * 4
 
 
 @pytest.mark.parametrize(
@@ -226,6 +246,7 @@ def as_the_user(body):
     return openai_reply(end[0] if end else "OK")
 
 
+@pytest.mark.slow
 def test_each_server_gets_its_own_key_and_the_folder_holds_none(harness, suite, monkeypatch, tmp_path):
     monkeypatch.setenv("OPENAI_API_KEY", AGENTS_KEY)
     monkeypatch.setenv("USER_MODEL_API_KEY", USERS_KEY)
