@@ -63,6 +63,7 @@ def test_a_check_sees_the_same_episode_in_each_mode(run, checked, text):
     assert outcomes(run(path, script)) == ["correct"] * 2
     made = {"tool": "add_note", "arguments": {"text": text}, "decision": "ok", "error": None, "writes": True}
     seen = {"id": "t0", "question": "Note 0.", "reply": "I noted it.\nANSWER: done", "answer": "done"}
+    seen |= {"turns": [seen["question"]], "replies": [seen["reply"]]}
     assert [*map(json.loads, Path("seen").read_text().splitlines())] == [
         seen | {"calls": [made], "state": [text]}
     ] * 2
