@@ -78,12 +78,12 @@ def turns(episode: Episode, header: Header | None = None) -> list[Turn]:
     replies = [message for message in episode.transcript if message.cause == "reply"]
     # A reply that reached the user as the model wrote it is shown once, as the reply.
     passed_on = {
-        span.stop
+        turn: place + 1
         for turn, span in zip(episode.turns, spans, strict=True)
-        if span and span.stop <= len(replies) and turn.reply is not None
-        if replies[span.stop - 1].content.strip() == turn.reply.strip()
+        for place in span
+        if turn.reply and place < len(replies) and replies[place].content.strip() == turn.reply.strip()
     }
-    work = transcripts.round_trips(episode, without_text=passed_on)
+    work = transcripts.round_trips(episode, without_text={*passed_on.values()})
     if header and work:
         for (kind, reply), count in Counter((one.kind, one.reply) for one in episode.interventions).items():
             place = min(max(reply, 1), len(work)) - 1

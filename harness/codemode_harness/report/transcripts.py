@@ -234,7 +234,8 @@ def expected(task: TaskRecord) -> str:
 
 def endings(episode: Episode) -> list[tuple[str, str]]:
     """What was judged, and why the episode ended."""
-    said = [("Answer", episode.answer), ("Cause", episode.detail)]
+    is_last_reply = bool(episode.turns) and episode.answer == (episode.turns[-1].reply or "").strip()
+    said = [("Answer", None if is_last_reply else episode.answer), ("Cause", episode.detail)]
     if episode.model_label and episode.is_model_labelled:
         said += [("Verdict", f"model-labelled, by {episode.model_label.judge}")]
     if episode.passed_check is not None:

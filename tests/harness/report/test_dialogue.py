@@ -78,6 +78,12 @@ def test_an_agent_with_its_own_loop_shows_what_the_user_got_and_what_its_model_w
     assert [part.text for part in second.work[0].parts] == ["fetched for turn 2", replied(2)]
 
 
+def test_a_reply_is_shown_once_though_the_agent_sent_a_request_after_it():
+    made = chats.episode("tools", "t0", [0, 0])
+    (only,) = dialogue.turns(made.model_copy(update={"turns": made.turns[:1]}))
+    assert kinds(only) == [[], ["text"]] and only.reply.text == replied(1)
+
+
 def test_a_turn_that_took_no_request_takes_nothing_from_its_neighbours():
     made = chats.episode("tools", "t0", [10, 10])
     canned = made.turns[1].model_copy(update={"reply": "One moment."})

@@ -9,6 +9,7 @@ from codemode_harness.records import Usage
 from codemode_harness.report import growth, tables
 from codemode_harness.report.content import Report
 from codemode_harness.report.document import Table, linear
+from codemode_harness.report.finished import FinishedRun
 from codemode_harness.report.growth import charts
 from codemode_harness.report.growth.figures import by_turn
 from harness import logs
@@ -29,7 +30,7 @@ def test_a_turns_context_is_its_first_request_and_holds_only_results_of_earlier_
     tools = grown({"tools": [[1000, 500, 0]], "code": [[10, 10, 10]]}).arms["tools"]
     # A call takes 18 characters.
     assert tools.context == {1: (120, 0), 2: (1179, 1000), 3: (1738, 1500)}
-    assert tools.old_share == pytest.approx((1000 + 1000 + 1500) / (120 + 1138 + 1179 + 1697 + 1738))
+    assert tools.input_a_task == (120 + 1138 + 1179 + 1697 + 1738, 1000 + 1000 + 1500)
 
 
 def test_contexts_are_compared_on_the_conversations_in_which_every_arm_reached_the_turn():
@@ -91,6 +92,8 @@ def test_unknown_usage_is_no_zero():
     context, bill = tables_of(report)
     assert [row[0] for row in context[1:]] == ["turn 1", "turn 3"]
     assert [row[2] for row in bill[1:]] == ["125 (1)", "at least 125 (1)", "at least 332 (1)"]
+    finding = growth.section(report)[0].blocks[0].text
+    assert "about 0 tokens a task in tools" in finding and "at least 0 tokens a task in code" in finding
     assert "code (at least)" in charts.bill(by_turn(report), ["tools", "code"])
     assert "nan" not in charts.context(by_turn(report), ["tools", "code"])
 
@@ -101,6 +104,12 @@ def test_an_arm_without_usage_has_no_curve_and_a_run_without_any_has_no_section(
     (bill,) = tables_of(report)
     assert bill[-1] == ["turn 2", "291 (1)", "unknown"] and growth.section(report)
     assert growth.section(Report.of(chats.run({"code": [blind]}))) == []
+
+
+@pytest.mark.parametrize("form", ["full", "record", "page"])
+def test_each_long_form_has_the_growth(form):
+    blocks = FinishedRun(chats.run(UNEVEN)).document(form).blocks
+    assert "Tokens so far (episodes still going)" in repr(blocks) and "tokens a task in code" in repr(blocks)
 
 
 def test_single_questions_have_no_growth_by_turn():

@@ -54,9 +54,16 @@ def _with_usage(report: Report) -> Growth | None:
 
 
 def _finding(growth: Growth) -> str:
-    known = {label: arm.old_share for label, arm in growth.arms.items() if arm.old_share is not None}
-    shares = wording.listed([f"{share:.0%} of the input of {label}" for label, share in known.items()])
-    return shares and f"Results of earlier turns, sent again, make up about {shares}."
+    # A share alone would flatter an arm whose long instructions swell the rest of its input.
+    amounts = wording.listed(
+        [
+            f"{'about' if arm.is_input_whole else 'at least'} {sent.old_results:,.0f} tokens a task "
+            f"in {label} ({sent.old_results / sent.tokens:.0%} of its input)"
+            for label, arm in growth.arms.items()
+            if (sent := arm.input_a_task).tokens
+        ]
+    )
+    return amounts and f"Results of earlier turns, sent again, come to {amounts}."
 
 
 def _context_rows(growth: Growth) -> Rows:

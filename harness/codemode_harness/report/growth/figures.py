@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from statistics import fmean
 from typing import Literal, NamedTuple
 
 from codemode_harness.log.format import ArmRecord, Episode, RequestRecord
@@ -43,8 +42,9 @@ class ArmGrowth:
     """The mean growth since the turn before, on those same conversations, where that is known of them all."""
     spent: dict[int, Spent]
     """For each turn up to the run's last. Empty if the arm has no usage at all."""
-    old_share: float | None
-    """The share of all its counted input that is results of earlier turns. None if it has no input."""
+    input_a_task: Context
+    """The counted input of all of a task's requests together, as a mean over the tasks."""
+    is_input_whole: bool
 
 
 @dataclass(frozen=True)
@@ -85,13 +85,14 @@ def by_turn(report: Report) -> Growth | None:
             for turn, firsts in earlier.items()
             if all(map(any, firsts))
         }
-        sent = _mean([one for episode in own for turn in episode for one in turn])
+        sent = [one for episode in own for turn in episode for one in turn]
         return ArmGrowth(
             arm.price,
             context,
             added,
             _spent(episodes[arm.label], arm.price, basis, last),
-            sent.old_results / sent.tokens if sent.tokens else None,
+            _mean(sent, len(own)),
+            None not in sent,
         )
 
     compared = {turn: len(places) for turn, places in common.items()}
@@ -110,9 +111,10 @@ def _known_in_every_arm(arms: Sequence[Sequence[_Contexts]], turn: int) -> list[
     ]
 
 
-def _mean(contexts: Sequence[Context | None]) -> Context:
-    known = [one for one in contexts if one] or [Context(0, 0)]
-    return Context(fmean(one.tokens for one in known), fmean(one.old_results for one in known))
+def _mean(contexts: Sequence[Context | None], over: int | None = None) -> Context:
+    """The sum of those that are known, divided by `over` or else by how many there are."""
+    known, count = [one for one in contexts if one], over or len(contexts)
+    return Context(sum(one.tokens for one in known) / count, sum(one.old_results for one in known) / count)
 
 
 def _contexts(episode: Episode, arm: ArmRecord) -> _Contexts:
