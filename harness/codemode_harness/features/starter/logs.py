@@ -8,7 +8,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -48,8 +48,8 @@ def is_traces(file: Path) -> bool:
     if not (sign := _sign_in_file(file)):
         return False
     # Its name may be unusual, or its first records may be about something else.
-    with suppress(UsageError), closing(read_conversations([file], Gaps())) as conversations:
-        return bool(next(conversations))
+    with suppress(UsageError):
+        return any(read_conversations([file], Gaps()))
     raise _refusal(file.name, sign, file)
 
 

@@ -14,6 +14,7 @@ _OTHER_AGENTS = "other agents' requests within a conversation"
 _GREETING = "what the agent said before the user's first turn"
 _UNRECORDED = "turns whose text wasn't recorded, and those after them"
 _MEDIA = "turns with an image or a file, and those after them"
+_REMINDERS = "user text that came with a tool's result, which is taken for the agent's own reminder"
 UNANSWERED = "last turns that were never answered"
 
 _NO_REPLY = Turn("assistant")
@@ -74,7 +75,7 @@ class Candidate(NamedTuple):
     after_opening: Replay | None
     """Without the turns before its first logged question, if there are any: they may be worked examples."""
     began_earlier: bool
-    """Whether it has replies from before its first logged request."""
+    """Whether it has replies from before its first logged request, or a history that the vendor kept."""
     is_unanswered: bool
     has_tools: bool
 
@@ -109,7 +110,8 @@ def _joined(threads: Sequence[Thread]) -> Thread:
         first = thread.requests[0]
         replies = [at for at, turn in enumerate(thread.turns[: first.sent]) if turn.role == "assistant"]
         known = replies[-1] + 1 if replies and requests else 0
-        new = [Turn("user")] * (not first.has_prompt) + list(thread.turns[known:])
+        # A blank turn marks where a thread's messages weren't recorded.
+        new = [Turn("user")] * (not first.has_prompt and not first.sent) + list(thread.turns[known:])
         if turns and turns[-1].role != "assistant" and new and new[0].role == "user":
             turns.append(_NO_REPLY)
         turns += new
@@ -131,19 +133,19 @@ def candidate(thread: Thread, other_agents: Sequence[Thread], pricing: Pricing) 
     for other in other_agents:
         others.add(_load(other, other.requests, pricing))
         others.calls += len(other.tool_runs)
-    starts = _starts(thread.turns) if thread.requests[0].has_prompt else []
+    first, starts = thread.requests[0], _starts(thread.turns)
 
-    def replay_from(first: int) -> Replay:
-        replay = _replay(thread, [start for start in starts if start >= first], pricing)
+    def replay_from(place: int) -> Replay:
+        replay = _replay(thread, [start for start in starts if start >= place], pricing)
         return (
             replay._replace(left_out=replay.left_out | {_OTHER_AGENTS: others}) if others.models else replay
         )
 
-    earlier = thread.turns[starts[0] : thread.requests[0].sent] if starts else ()
+    earlier = thread.turns[starts[0] : first.sent] if starts else ()
     return Candidate(
         whole=replay_from(0),
         after_opening=replay_from(len(examples)) if (examples := opening(thread)) else None,
-        began_earlier=any(turn.role == "assistant" for turn in earlier),
+        began_earlier=not first.has_prompt or any(turn.role == "assistant" for turn in earlier),
         is_unanswered=len(starts) == 1 and not _is_answered(thread, starts[0]),
         has_tools=thread.has_tools,
     )
@@ -178,6 +180,8 @@ def _replay(thread: Thread, starts: Sequence[int], pricing: Pricing) -> Replay:
     greeting = load(request for request in thread.requests if request.sent <= first)
     if greeting.models or (first > 0 and thread.turns[0].role == "assistant"):
         left_out[_GREETING] = greeting
+    if ("tool", "user") in pairwise(turn.role for turn in thread.turns[first:end]):
+        left_out[_REMINDERS] = Load()
     # Nothing says in which turn a call that is known only from its own span was made.
     (left_out[why] if why not in ("", UNANSWERED) else held).calls += len(thread.tool_runs)
     logged = {request.sent for request in thread.requests}
@@ -187,7 +191,7 @@ def _replay(thread: Thread, starts: Sequence[int], pricing: Pricing) -> Replay:
 
 
 def _starts(turns: Sequence[Turn]) -> list[int]:
-    """Where each of the user's turns begins. Text that comes with a tool's result is the agent's reminder."""
+    """Where each of the user's turns begins: after a reply, and not after a tool's result."""
     roles = pairwise(["assistant", *(turn.role for turn in turns)])
     return [at for at, pair in enumerate(roles) if pair == ("assistant", "user")]
 

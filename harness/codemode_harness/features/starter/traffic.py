@@ -82,9 +82,10 @@ class _Census:
         for tools in {request.tools for request in thread.requests}:
             self.calls.update({tool.name: 0 for tool in tools})
         self.lists_tools |= thread.lists_tools
-        self.readable += bool(one.whole.turns)
-        self.began_earlier += one.began_earlier
-        self.unanswered += one.is_unanswered
+        if one.whole.turns:
+            self.readable += 1
+            self.began_earlier += one.began_earlier
+            self.unanswered += one.is_unanswered
 
     def is_most(self, count: int) -> bool:
         return count > self.readable / 2
@@ -115,8 +116,8 @@ class _Draw:
             self._leave_out(why, load)
         if not replay.turns:
             return
-        if why := self._fault(drawn):
-            self._leave_out(why, replay.load)
+        if fault := self._fault(drawn):
+            self._leave_out(fault, replay.load)
             return
         self._conversations += 1
         self._with_the_prompt += drawn.prompt == self._prompt

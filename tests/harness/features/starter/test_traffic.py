@@ -211,6 +211,28 @@ def test_a_session_that_resends_little_or_none_of_its_history_is_one_conversatio
     assert sample.tasks[0]["recorded"] == {"requests": 4, "calls": 2, "tokens": 840 if history else 640}
 
 
+def test_a_conversation_whose_history_the_vendor_kept_is_whole():
+    call = {"type": "function_call", "name": "get_order", "call_id": "c1", "arguments": "{}"}
+    result = {"type": "function_call_output", "call_id": "c1", "output": "shipped"}
+    steps = [
+        ("Where is it?", call),
+        ([result], said("assistant", "Shipped.")),
+        ("When?", said("assistant", "Today.")),
+    ]
+    asked = {"model": "gpt-4o", "tools": [tool("get_order")], "conversation": "conv_1"}
+    sample = drawn(
+        {"request": asked | {"input": sent}, "response": {"output": [back]}} for sent, back in steps
+    )
+    assert turns(sample) == [["Where is it?", "When?"]]
+    assert sample.tasks[0]["recorded"] == {"requests": 3, "calls": 1}
+
+
+def test_text_that_comes_with_a_result_is_no_turn():
+    sample = drawn([whole([*chat()[:-1], said("user", "Be brief."), chat()[-1]])])
+    assert turns(sample) == [["Where is order 7?"]]
+    assert "reminder (1 conversation)" in told(sample)
+
+
 def test_a_greeting_is_not_sent():
     sample = drawn([whole([said("system", SYSTEM), said("assistant", "Hello!"), *chat()[1:]])])
     assert (turns(sample), sample.tasks[0]["recorded"]) == (
