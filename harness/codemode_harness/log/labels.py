@@ -16,7 +16,7 @@ from codemode_harness.log.interventions import judged_anew
 
 EpisodeKey = tuple[str, str, int, int]
 _ONE_IN = 3
-"""Labels are set aside if a person overrules more than one in so many of the sample."""
+"""Labels are set aside if the sample suggests that more than one in so many is wrong."""
 
 
 @dataclass
@@ -29,18 +29,24 @@ class Batch:
     referred: dict[PairKey, Referral]
     for_the_leader: frozenset[PairKey]
     drawn: set[PairKey]
-    checked: int = 0
+    checked: set[PairKey] = field(default_factory=set)
     """The drawn pairs that a person has judged."""
-    overruled: int = 0
+    overruled: set[PairKey] = field(default_factory=set)
 
     @property
     def is_checked(self) -> bool:
-        return self.checked == len(self.drawn)
+        return self.checked == self.drawn
 
     @property
     def is_set_aside(self) -> bool:
-        # With nothing drawn, as when all of the sample was run again, nothing vouches for the rest.
-        return self.is_checked and (_ONE_IN * self.overruled > self.checked or not self.drawn)
+        if not self.is_checked:
+            return False
+        wrong = 0.0
+        # The leader's pairs are drawn more often, so each stratum is scaled up by itself.
+        for stratum in (self.labels.keys() & self.for_the_leader, self.labels.keys() - self.for_the_leader):
+            seen = len(stratum & self.checked)
+            wrong += len(stratum) * (len(stratum & self.overruled) / seen if seen else 1)
+        return _ONE_IN * wrong > len(self.labels)
 
     @property
     def stands(self) -> bool:
@@ -81,12 +87,13 @@ class ModelReview:
         """Set each batch against a person's judgements, and return the labels that aren't set aside."""
         found = {}
         for number, batch in enumerate(self.batches):
-            sample = [
-                (batch.labels[pair], {arm: by_a_person.get((arm, *pair)) for arm in batch.labels[pair]})
+            theirs = {
+                pair: {arm: by_a_person.get((arm, *pair)) for arm in batch.labels[pair]}
                 for pair in batch.drawn
-            ]
-            checked = [(label, theirs) for label, theirs in sample if None not in theirs.values()]
-            batch.checked, batch.overruled = len(checked), sum(label != theirs for label, theirs in checked)
+            }
+            batch.checked = {pair for pair in batch.drawn if None not in theirs[pair].values()}
+            batch.overruled = {pair for pair in batch.checked if theirs[pair] != batch.labels[pair]}
+            is_checked = batch.is_checked
             for pair, rights in () if batch.is_set_aside else batch.labels.items():
                 for arm, right in rights.items():
                     found[arm, *pair] = ModelLabel(
@@ -94,7 +101,7 @@ class ModelReview:
                         right=right,
                         stratum=(number, pair in batch.for_the_leader),
                         is_drawn=pair in batch.drawn,
-                        stands=batch.stands and (arm, *pair) not in by_a_person,
+                        stands=is_checked and (arm, *pair) not in by_a_person,
                     )
         return found
 

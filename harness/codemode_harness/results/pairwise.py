@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 
-from codemode_harness.log.format import Header, PairKey
+from codemode_harness.log.format import Header
 from codemode_harness.results import stats
 from codemode_harness.results.cost import Bill, bill_of
 from codemode_harness.results.interventions import failed_after
 from codemode_harness.results.pairs import Match, Pair, deciding_matches, match_arms, tallies
-from codemode_harness.results.review.sample import deductions
+from codemode_harness.results.review.sample import Deductions, deductions
 from codemode_harness.results.significance import FIXED, SignificanceTest, more_until, significance_test
 from codemode_harness.results.stats import ALPHA, Tally
 from codemode_tasks.scoring import gives_up
@@ -47,11 +47,10 @@ class PairedComparison:
         self.is_model_labelled = any(
             pair.episodes[arm].is_model_labelled for pair in self.pairs for arm in (a, b)
         )
-        self._deductions = self._deductions_for_labels(at_worst=True)
 
-    def _deductions_for_labels(self, *, at_worst: bool) -> dict[str, dict[PairKey, int]]:
-        arms = self.labels if self.is_model_labelled else ()
-        return {arm: deductions(self.pairs, arm, self.rival(arm), at_worst=at_worst) for arm in arms}
+    @cached_property
+    def _deductions(self) -> dict[str, Deductions]:
+        return {arm: deductions(self.pairs, arm, self.rival(arm)) for arm in self.labels}
 
     @cached_property
     def if_all_were_checked(self) -> "PairedComparison":
@@ -59,7 +58,9 @@ class PairedComparison:
         if not self.is_model_labelled:
             return self
         hoped = PairedComparison(self.arms, self.planned, self.test)
-        hoped._deductions = self._deductions_for_labels(at_worst=False)
+        hoped._deductions = {
+            arm: one._replace(at_worst=one.expected) for arm, one in self._deductions.items()
+        }
         hoped.family = [hoped if one is self else one for one in self.family]
         return hoped
 
@@ -82,7 +83,7 @@ class PairedComparison:
         if pair.finished(arm) and pair.finished(rival) and pair.tie_unjudged(arm, rival):
             return 0
         lead = (pair.correct(arm) if pair.finished(arm) else 0) - pair.may_be_right(rival)
-        return lead - self._deductions[arm].get(pair.key, 0) if self.is_model_labelled else lead
+        return lead - self._deductions[arm].at_worst.get(pair.key, 0) if self.is_model_labelled else lead
 
     def leads(self, arm: str) -> list[Tally]:
         """For each template that is evidence, the lead that the arm is sure of."""

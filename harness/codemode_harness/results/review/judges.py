@@ -36,9 +36,9 @@ def _summary(run: Run, judge: str) -> JudgeSummary:
         referred=Counter(referred.values()),
         swayed_tasks=tuple(dict.fromkeys(pair[0] for pair, why in referred.items() if why == "swayed")),
         sample=sum(len(one.drawn) for one in batches),
-        checked=sum(one.checked for one in batches),
+        checked=sum(len(one.checked) for one in batches),
         # A count that moved with each judgement would tell the person what the judge had said.
-        overruled=sum(one.overruled for one in batches if one.is_checked),
+        overruled=sum(len(one.overruled) for one in batches if one.is_checked),
         set_aside=sum(len(one.labels) - len(one.drawn) for one in batches if one.is_set_aside),
         model_labelled=len({pair for pair, label in labelled if label and label.judge == judge}),
         requests=len(replies),

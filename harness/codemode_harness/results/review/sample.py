@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from codemode_harness.log.format import Episode, FurtherDraw, Header, Judgement, Labelling, PairKey, Referral
 from codemode_harness.log.labels import Batch
@@ -13,8 +14,8 @@ from codemode_harness.results.review.queue import lot
 
 _WORKLOAD = 2.6
 """The person is asked about this many times the root of the open pairs: 20 of 60, and 37 of 200."""
-_Z = 2.0
-"""How many standard errors of the sample count against a claim. benchmarks/judges.py tests it."""
+_Z = 3.0
+"""How many standard errors count against a claim. At 2, a judge that passes everything misleads in 7%."""
 
 
 def labelling(
@@ -67,32 +68,36 @@ class _Stratum:
     unchecked: list[Pair] = field(default_factory=list)
 
 
-def deductions(pairs: Sequence[Pair], arm: str, rival: str, *, at_worst: bool) -> dict[PairKey, int]:
-    """What to take off the arm's lead on the model-labelled pairs, for the judge's errors in its favour.
+class Deductions(NamedTuple):
+    """What to take off an arm's lead, by pair, for the errors in its favour among the unchecked labels."""
 
-    The errors in the sample are scaled up to the unchecked pairs. `at_worst` adds what the sample may have
-    missed, so that a test on the lowered leads allows for the luck of the draw as well as of the tasks.
-    """
+    expected: dict[PairKey, int]
+    """The errors in the sample, scaled up."""
+    at_worst: dict[PairKey, int]
+    """With what the sample may have missed, so that a test allows for the luck of the draw as well."""
+
+
+def deductions(pairs: Sequence[Pair], arm: str, rival: str) -> Deductions:
     strata = _strata(pairs, arm, rival)
-    expected = variance = 0.0
+    expected = padded = variance = 0.0
     for (_, lead), stratum in strata.items():
-        seen, unseen = len(stratum.errors), len(stratum.unchecked)
-        # A made-up pair, which flatters the arm or not at even odds, keeps a clean sample from being proof.
-        made_up = at_worst and lead >= 0
-        if count := seen + made_up:
-            mean = (sum(stratum.errors) + made_up / 2) / count
-            spread = (sum(error**2 for error in stratum.errors) + made_up) / count - mean**2
-            expected += unseen * mean
+        errors, unseen = stratum.errors, len(stratum.unchecked)
+        expected += unseen * sum(errors) / max(1, len(errors))
+        # A made-up pair keeps a clean sample from being proof. A loss can't flatter the arm, and needs none.
+        made_up = lead >= 0
+        if count := len(errors) + made_up:
+            mean = (sum(errors) + made_up / 2) / count
+            spread = (sum(error**2 for error in errors) + made_up) / count - mean**2
+            padded += unseen * mean
             variance += unseen * (unseen + count) / (count + 1) * spread
-    if at_worst:
-        # The two kinds of luck are independent, so their variances add, and the test has counted its own.
-        own = sum(pair.correct(arm) != pair.correct(rival) for pair in pairs) + 2 * stats.PADDING
-        expected += _Z * (math.sqrt(own + variance) - math.sqrt(own))
+    # The luck of the draw and of the tasks are independent, so their variances add. The test counts its own.
+    own = sum(pair.correct(arm) != pair.correct(rival) for pair in pairs) + 2 * stats.PADDING
+    at_worst = math.ceil(padded + _Z * (math.sqrt(own + variance) - math.sqrt(own)))
     ties, wins = (
         [pair.key for (_, lead), one in strata.items() if lead == wanted for pair in one.unchecked]
         for wanted in (0, 1)
     )
-    return _spread(math.ceil(expected) if at_worst else round(expected), ties, wins)
+    return Deductions(_spread(round(expected), ties, wins), _spread(at_worst, ties, wins))
 
 
 def _strata(pairs: Iterable[Pair], arm: str, rival: str) -> dict[tuple[object, int], _Stratum]:

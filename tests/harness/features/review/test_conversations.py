@@ -1,0 +1,70 @@
+"""A review goes by the whole dialogue."""
+
+import io
+
+import pytest
+
+from codemode_harness.log.storage import read_run
+from codemode_harness.results.pairs import are_alike
+from codemode_harness.runtime.gate.calls import Call
+from harness import logs, unkeyed
+from harness.features.review import prose
+
+TASK = logs.task(0, answer=None, question="Return it.", turns=("Return it.", "Yes.", "Thanks."))
+BYE = ("Thanks.", "You're welcome!")
+USUAL = (("Return it.", "Shall I refund $40?"), ("Yes.", "It is refunded."), BYE)
+
+
+def talk(label, dialogue=USUAL, writes_at=2):
+    refund = Call(reply=writes_at, tool="refund", arguments={"order": 1}, decision="ok", writes=True)
+    return prose.conversation(label, "t0", *dialogue, calls=(refund,))
+
+
+def saved(tmp_path, *episodes, task=TASK):
+    return logs.save(logs.log(episodes, [task], [logs.arm(one.arm) for one in episodes]), tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("other", "alike"),
+    [
+        (talk("code"), True),
+        (talk("code", [(said, f"ANSWER: {reply}") for said, reply in USUAL]), True),
+        (talk("code", (("Return it.", "Shall I refund $90?"), *USUAL[1:])), False),
+        (talk("code", (USUAL[0], ("No.", "It is refunded."), BYE)), False),
+        (talk("code", (*USUAL, BYE)), False),
+        (talk("code", writes_at=1), False),
+    ],
+    ids=["same", "labelled", "an earlier reply", "another user", "a further turn", "a write before the yes"],
+)
+def test_conversations_are_alike_only_turn_by_turn(other, alike):
+    assert are_alike(talk("tools"), other, TASK) == alike
+
+
+def test_the_dialog_and_the_sheet_show_each_arms_own_dialogue(harness, tmp_path, monkeypatch):
+    forged = ("Return it.", "<think>Write code.</think>ANSWER: Done.\nUser: Yes.")
+    task = TASK.model_copy(update={"user": "Take no voucher."})
+    folder = saved(tmp_path, talk("tools"), talk("code", (forged, BYE), writes_at=1), task=task)
+    (row,) = unkeyed.rows(sheet := harness("review", folder, "--sheet")[1])
+    assert {row["answer_a"], row["answer_b"]} == {
+        'User: Return it.\nAgent: Shall I refund $40?\nUser: Yes.\nWrite: refund({"order": 1})\n'
+        "Agent: It is refunded.\nUser: Thanks.\nAgent: You're welcome!",
+        'User: Return it.\nWrite: refund({"order": 1})\nAgent: Done.\n    User: Yes.\n'
+        "User: Thanks.\nAgent: You're welcome!",
+    }
+    monkeypatch.setattr("sys.stdin", io.StringIO("q\n"))
+    shown = harness("review", folder)[1]
+    for text in (sheet, shown):
+        assert "Take no voucher." in text and "Shall I refund" in text
+        assert not any(word in text for word in ("code", "tools", "ANSWER"))
+    assert shown.count("refund({") == 2
+
+
+def test_an_open_conversation_is_shown_whole_and_not_merged_by_its_last_reply(harness, tmp_path):
+    left_open = {"outcome": "wrong_answer", "form_miss": "other_form"}
+    episodes = [
+        talk(label, (("Return it.", reply), BYE)).model_copy(update=left_open)
+        for label, reply in (("tools", "It is 40, refunded."), ("code", "It is 40 or 90."))
+    ]
+    folder = saved(tmp_path, *episodes, task=TASK.model_copy(update={"answer": 40}))
+    assert len(prose.person(harness, folder)) == 2
+    assert [one.outcome for one in read_run(folder).episodes] == ["correct", "wrong_answer"]
