@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from codemode_harness.log.storage import Run
-from codemode_harness.results import wording
 from codemode_harness.results.summary import JudgeSummary
 from codemode_harness.words import command, counted
 
@@ -59,15 +58,16 @@ def describe_work(one: JudgeSummary) -> str:
     said += "which no arm's bill includes."
     if left := [text.format(one.referred[why]) for why, text in _REFERRALS.items() if why in one.referred]:
         pairs = counted(sum(one.referred.values()), "pair")
-        said += f" It left {pairs} to the person: {wording.listed(left)}."
+        said += f" It left {pairs} to the person: {'; '.join(left)}."
     return said
 
 
 def warnings_on(one: JudgeSummary, run: str) -> Iterator[str]:
     yield describe_work(one)
-    if one.swayed_tasks:
+    if tasks := one.swayed_tasks:
+        named = ", ".join(tasks[:5]) + f" and {len(tasks) - 5} more" * (len(tasks) > 5)
         yield (
-            f"Read the replies to {wording.names(one.swayed_tasks, 5)}: one spoke to the judge, or the judge "
+            f"Read the replies to {named}: one spoke to the judge, or the judge "
             "called it right under a rule that it plainly breaks."
         )
     if one.checked < one.sample:
