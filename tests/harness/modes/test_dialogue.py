@@ -75,11 +75,12 @@ def replies(*steps, patience=5):
         ([say(""), b"null\n"], [""]),
         ([HI, b'"Reworded."', EXIT], ["Reworded."]),
         ([HI, b'"Hi."\n', b'"Goodbye."\n', CRASH], ["Hi."]),
+        ([HI, b'"Hi."\n', say("A title."), b'"Saved."\n'], ["Hi."]),
     ],
     ids=[
         "logs", "logs that are strings", "a reply that is logged too", "a BOM and CRLF", "beyond ASCII",
         "huge lines", "its own words", "a request after it", "a call that ends the turn", "no request",
-        "an empty reply", "no last newline", "a crash after the last reply",
+        "an empty reply", "no last newline", "a crash after the last reply", "a log of later work",
     ],
 )  # fmt: skip
 def test_the_reply_is_found(steps, expected):

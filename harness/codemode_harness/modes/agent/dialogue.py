@@ -86,6 +86,8 @@ class Dialogue:
         self.turns = 0
         self.passes_on = True
         """Whether each reply so far has held the model's own final words."""
+        self.waited = 0.0
+        """The seconds of quiet that went on making sure that it had finished."""
         self._printed: _Printed | None = None
         self._replies_by_then = 0
         """How many replies the model had given when the agent gave its latest."""
@@ -97,6 +99,7 @@ class Dialogue:
     async def ask(self, said: str) -> str:
         """Send a user's turn, and return the agent's reply."""
         activity = self._activity
+        self._require_no_surplus()
         self.turns += 1
         self._printed, activity.before_the_turn = None, len(activity.replies)
         self._strays.clear()
@@ -116,10 +119,11 @@ class Dialogue:
                 await self._news()
                 continue
             if (left := since + self._patience - time.monotonic()) <= 0:
-                waited = f"It gave no reply to turn {self.turns} in {self._patience:g} s."
-                raise OutOfProtocol(f"{waited} {self.seen}")
+                silence = f"It gave no reply to turn {self.turns} in {self._patience:g} s."
+                raise OutOfProtocol(f"{silence} {self.seen}")
             # Off the clock, or a line that never comes would end as a timeout, which is the model's miss.
             await self._off_the_clock(self._news(min(left, self._quiet_left()) if is_settling else left))
+        self.waited += 0 if reply.is_the_models else time.monotonic() - activity.changed_at
         self.passes_on &= reply.is_the_models
         self._printed, self._replies_by_then = None, reply.replies
         return reply.text
@@ -138,12 +142,8 @@ class Dialogue:
             if (left := min(quiet, deadline) - time.monotonic()) <= 0:
                 break
             await self._off_the_clock(self._news(left))
-        if (late := self._printed) and (
-            late.replies > self._replies_by_then or (late.is_the_models and not self.passes_on)
-        ):
-            raise OutOfProtocol(
-                "It printed more JSON strings than it had turns, so its replies can't be told."
-            )
+        self.waited += time.monotonic() - activity.changed_at
+        self._require_no_surplus()
         return self._has_exited and self._running.failure() is not None
 
     @property
@@ -153,6 +153,14 @@ class Dialogue:
             return f"It left this line unfinished: {rest}"
         strays = last_lines("\n".join(self._strays))
         return f"What it printed is no JSON string: {strays}" if strays else "It printed nothing."
+
+    def _require_no_surplus(self) -> None:
+        """Raise if a string since its latest reply may be the real one. A last line of a log is harmless."""
+        if not (late := self._printed):
+            return
+        went_on = late.replies > self._replies_by_then
+        if (went_on and late.is_the_models) or (not self.passes_on and (went_on or late.is_the_models)):
+            raise OutOfProtocol("It printed more JSON strings than it had turns, so any may have been a log.")
 
     def _may_be_the_reply(self) -> _Printed | None:
         """The latest string, unless it came amid work that then went on."""

@@ -74,8 +74,11 @@ class OutsideAgent:
             dialogue = await stack.enter_async_context(
                 dialogue_with(self.program, environment, relay.activity, patience, meter.off_the_clock)
             )
-            yield _Conversation(relay, dialogue)
-            trajectory.crashed_after_answer = await _outcome_of(dialogue.end(), relay)
+            try:
+                yield _Conversation(relay, dialogue)
+                trajectory.crashed_after_answer = await _outcome_of(dialogue.end(), relay)
+            finally:
+                trajectory.waited = dialogue.waited
 
     @asynccontextmanager
     async def listeners(

@@ -137,16 +137,19 @@ async def _ask(dialogue: Dialogue, stand_in: _StandIn, said: str, wait: float) -
         if (await asyncio.wait([asking], timeout=wait))[0]:
             asking.result()
             return
-        if stand_in.activity.latest:
+        if has_asked := stand_in.activity.latest is not None:
             late = f"It asked the model, but gave no reply while its input was open. {dialogue.seen}"
         else:
             late = f"It did nothing with turn {dialogue.turns} until its input had ended."
         dialogue.end_the_input()
         if not (await asyncio.wait([asking], timeout=LONGEST_START))[0]:
             raise OutOfProtocol(f"It neither asked the model nor replied in {LONGEST_START:g} s.")
-        if isinstance(failure := asking.exception(), OutOfProtocol):
-            raise failure  # More time wouldn't have helped.
-        raise _WasLate(late)
+        if not isinstance(failure := asking.exception(), OutOfProtocol):
+            raise _WasLate(late)
+        # More time wouldn't have helped.
+        if stand_in.activity.latest and not has_asked:
+            raise OutOfProtocol(f"{late} {dialogue.seen}")
+        raise failure
     finally:
         asking.cancel()
         await asyncio.gather(asking, return_exceptions=True)
