@@ -64,10 +64,11 @@ def recommend(arms: Sequence[ArmRecord], choices: Mapping[Labels, Choice]) -> Re
         return Recommendation(kind="none", headline=f"No recommendation: {_why_none(arms)}.")
     first, _ = next(iter(choices))
     rivals = {b: choice for (a, b), choice in choices.items() if a == first}
-    found, *others = rivals.values()
-    if others and not (found.kind == "none" and found.is_withdrawn):
-        found = _among_many(first, rivals)
-    return Recommendation(**found.model_dump() | {"headline": noting_labels(found.headline, rivals.values())})
+    one, *others = rivals.values()
+    is_of_the_run = one.kind == "none" and one.is_withdrawn  # Every choice then has the same doubt.
+    found = _among_many(first, rivals) if others and not is_of_the_run else one
+    headline = noting_labels(found.headline, rivals.values())
+    return Recommendation.model_validate(found.model_dump() | {"headline": headline})
 
 
 def why_stop(header: Header, begun: Sequence[Pair], left: Sequence[int]) -> str | None:
@@ -91,9 +92,8 @@ def _doubt_of_the_run(header: Header, found: Fidelity | None) -> tuple[str, ...]
     if found and not found.passed:
         first, *others = found.causes
         reasons = [f"Another possible cause: {cause}" for cause in others]
-        reasons += [
-            "Even then, drafted conversations choose an arm only with --user-model."
-        ] * is_word_for_word
+        if is_word_for_word:
+            reasons.append("Whatever the cause, drafted conversations choose an arm only with --user-model.")
         return f"{fidelity.shortfall(found)}. The likely cause: {first}", *reasons
     if is_word_for_word:
         return (

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
 
 from codemode_harness.log.format import Header
-from codemode_harness.results.pairwise import PairedComparison
 from codemode_harness.results.summary import ArmSummary, Comparison, Interval, NoVerdict, Ratio, Summary
 from codemode_harness.words import counted
 
 UNKNOWN = "unknown"
 SCRIPTED = "a scripted run says nothing of a model's accuracy"
-_NO_VERDICT: dict[NoVerdict | None, str] = {
+NO_VERDICT: dict[NoVerdict | None, str] = {
     None: SCRIPTED,
     "fidelity": "the run is too far from production",
     "word_for_word": "recorded turns that are sent word for word give costs alone",
@@ -81,7 +81,28 @@ def times(ratio: float) -> str:
     return f"{ratio:.{3 if 0.95 < ratio < 1.1 or ratio >= 99.5 else 2}g} times"
 
 
-def accuracy_finding(one: Comparison | PairedComparison) -> str:
+class _Compared(Protocol):
+    """Two arms' accuracy, as a `PairedComparison` and its entry in the summary both give it."""
+
+    @property
+    def a(self) -> str: ...
+    @property
+    def b(self) -> str: ...
+    @property
+    def unjudged(self) -> int: ...
+    @property
+    def difference(self) -> float | None: ...
+    @property
+    def difference_ci(self) -> Interval | None: ...
+    @property
+    def p_value(self) -> float: ...
+    @property
+    def adjusted_p_value(self) -> float: ...
+    @property
+    def verdict(self) -> str | None: ...
+
+
+def accuracy_finding(one: _Compared) -> str:
     """Say which arm leads, by how much, and on what evidence."""
     a, b, gap = one.a, one.b, one.difference
     if one.unjudged:
@@ -104,7 +125,7 @@ def accuracy_finding(one: Comparison | PairedComparison) -> str:
 
 def why_no_verdict(summary: Summary) -> str:
     """Why a comparison of this run that has no verdict has none, as a clause."""
-    return _NO_VERDICT[summary.no_verdict]
+    return NO_VERDICT[summary.no_verdict]
 
 
 def verdict(comparison: Comparison, summary: Summary) -> str:

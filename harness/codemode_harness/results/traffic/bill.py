@@ -9,6 +9,7 @@ from codemode_harness.results.pairwise import Labels, PairedComparison
 from codemode_harness.results.summary import BillChange, CostMeasure, Fidelity, Interval, TrafficBill
 from codemode_harness.results.traffic.causes import lists_its_tools, other_model
 from codemode_harness.results.traffic.sample import LEAST_WEIGHT, Sample
+from codemode_harness.runtime.gate.calls import REFUSED
 from codemode_harness.words import counted
 
 ENOUGH = 60
@@ -45,7 +46,7 @@ def traffic_bill(
     samples = [Sample.of(one, traffic) for one in rivals]
     changes = tuple(_change(sample, header, chosen.get(sample.one.labels)) for sample in samples)
     shown = [sample for sample, change in zip(samples, changes, strict=True) if change.ratio]
-    notes = dict.fromkeys(note for sample in shown for note in _notes(sample, header))
+    notes = dict.fromkeys(note for sample in shown for note in _notes(sample))
     return found.model_copy(update={"changes": changes, "notes": tuple(notes)})
 
 
@@ -79,13 +80,15 @@ def _change(sample: Sample, header: Header, chosen: str | None) -> BillChange:
     after = []
     if high < 1 or low > 1:
         earned, unearned = _earned(sample, one.b if high < 1 else one.a, header)
-        if earned is None or (earned - 1) / (ratio - 1) < 0.5:
+        if earned is None:
+            return unknown(f"too few conversations are left without {unearned}")
+        if (earned - 1) / (ratio - 1) < 0.5:
             return unknown(f"most of the gap in cost comes from {unearned}")
         if abs(earned - ratio) >= _WORTH_A_NOTE:
             after.append(f"Without {unearned}, it is {_gap(earned)}.")
     if high < 1 and chosen != one.b:
         after.append(f"Cost alone is no reason to switch, and this run doesn't choose {one.b}.")
-    cost = None if _why_no_money(sample, header) else traffic.cost
+    cost = None if _why_no_money(sample) else traffic.cost
     change = BillChange(
         arm=one.b,
         tasks=len({pair.task.id for pair in sample.pairs}),
@@ -144,16 +147,17 @@ def _gave_up(pair: Pair, arm: str, rival: str) -> bool:
     """Whether the arm failed where its rival didn't, or made no call or no write where its rival did."""
 
     def deeds(episode: Episode) -> tuple[bool, bool, bool]:
-        return episode.outcome in ("correct", "unjudged"), bool(episode.calls), bool(writes(episode.calls))
+        made = [call for call in episode.calls if call.decision not in REFUSED]
+        return episode.outcome in ("correct", "unjudged"), bool(made), bool(writes(made))
 
     own, other = deeds(pair.episodes[arm]), deeds(pair.episodes[rival])
     return any(theirs and not ours for ours, theirs in zip(own, other, strict=True))
 
 
-def _why_no_money(sample: Sample, header: Header) -> str | None:
+def _why_no_money(sample: Sample) -> str | None:
     """Why the ratio can't be applied to the recorded bill."""
     arm = sample.one.arms[0]
-    if model := other_model(header, arm):
+    if model := other_model(sample.traffic, arm):
         return f"production ran on {model} and this run on {arm.model.name}"
     if not sample.traffic.cost:
         return "the traces lack their usage or a price"
@@ -166,7 +170,7 @@ def _gap(ratio: float) -> str:
     if ratio >= 3:
         return f"{ratio:,.1f} times as much"
     percent = min(round(abs(ratio - 1) * 100), 99 if ratio < 1 else 200)
-    return f"{percent}% {'less' if ratio < 1 else 'more'}" if percent else "the same"
+    return f"{percent or 'under 1'}% {'less' if ratio < 1 else 'more'}" if ratio != 1 else "no change"
 
 
 def _money(value: float, traffic: Traffic) -> str:
@@ -190,19 +194,19 @@ def _finding(sample: Sample, ratio: float, interval: Interval, cost: float | Non
     reach = f"{_gap(low)} to {_gap(high)}"
     if cost:
         reach = f"{_money(cost * low, traffic)} to {_money(cost * high, traffic)} ({reach})"
-    # The coverage is measured, and only from ENOUGH conversations on.
-    if len(sample.groups) < ENOUGH:
+    # A coverage is claimed only where it has been measured to hold.
+    if len(sample.groups) < ENOUGH or sample.weight < LEAST_WEIGHT:
         return f"{said} It could be anything from {reach}, or beyond."
     return f"{said} The range, which holds at least 9 times in 10, is {reach}."
 
 
-def _notes(sample: Sample, header: Header) -> Iterator[str]:
+def _notes(sample: Sample) -> Iterator[str]:
     """What a reader must know of a change that is given."""
     one, traffic = sample.one, sample.traffic
-    if why := _why_no_money(sample, header):
+    if why := _why_no_money(sample):
         known = f"The recorded bill is {_money(traffic.cost, traffic)}. " if traffic.cost else ""
         yield f"{known}The change isn't put in money, since {why}."
-    elif len(sample.measures) > 1:
+    if len(sample.measures) > 1:
         yield _of_caching(sample)
     if len(sample.groups) < ENOUGH:
         yield f"A sound range takes {ENOUGH} conversations, and this one rests on {len(sample.groups)}."

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from codemode_harness.log.format import ArmRecord, Episode, Header
+from codemode_harness.log.format import ArmRecord, Episode, Header, Traffic
 from codemode_harness.results import interventions, wording
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.summary import Closeness, Fidelity
@@ -43,9 +43,9 @@ def lists_its_tools(arm: ArmRecord) -> bool:
     return arm.traits.has_tools and not (arm.traits.runs_code or arm.traits.discovers_tools)
 
 
-def other_model(header: Header, arm: ArmRecord) -> str | None:
+def other_model(traffic: Traffic | None, arm: ArmRecord) -> str | None:
     """Production's model, if the traces name one and it isn't the arm's."""
-    recorded = header.suite.traffic and header.suite.traffic.model
+    recorded = traffic.model if traffic else None
     names = [arm.model.name, *([arm.price.listing.model] if arm.price and arm.price.listing else [])]
     return recorded if recorded and _bare(recorded) not in map(_bare, names) else None
 
@@ -138,7 +138,7 @@ def _of_the_user(header: Header, arm: ArmRecord, pairs: Sequence[Pair]) -> Itera
 
 
 def _of_the_model(header: Header, arm: ArmRecord) -> Iterator[str]:
-    if not arm.model.scripted and (model := other_model(header, arm)):
+    if not arm.model.scripted and (model := other_model(header.suite.traffic, arm)):
         yield f"Production ran on {model}, and {arm.label} on {arm.model.name}: pass the former with -m."
 
 

@@ -141,17 +141,17 @@ def _lies_beyond(tasks: Sequence[stats.Totals], factor: float) -> bool:
 
 
 def _finding(found: Fidelity, *, has_recorded_tokens: bool) -> str:
-    def against(one: Closeness, what: str) -> str:
-        figures = f"{one.measured:,.0f} {what} against {one.recorded:,.0f}"
+    def against(one: Closeness, noun: str, each: str = "") -> str:
+        figures = f"{counted(round(one.measured), noun)}{each} against {one.recorded:,.0f}"
         return figures + (f" ({one.ratio:.0%})" if one.ratio is not None else "")
 
     calls, tokens = found.calls, found.tokens_a_request
-    figures = [against(found.requests, "requests"), against(calls, "calls")]
+    figures = [against(found.requests, "request"), against(calls, "call")]
     if tokens:
         some = f" in the {found.tasks_with_tokens:,} that have usage" * (
             found.tasks_with_tokens < found.tasks
         )
-        figures.append(against(tokens, "tokens a request") + some)
+        figures.append(against(tokens, "token", " a request") + some)
     near = "is too far from" if not found.passed else "is partly near" if found.requests.is_off else "is near"
     conversations = counted(found.tasks, "recorded conversation")
     said = f"{found.arm} {near} production: on {conversations}, it took {wording.listed(figures)}."

@@ -12,6 +12,7 @@ from codemode_harness.results import billing, stats
 from codemode_harness.results.billing import Measure
 from codemode_harness.results.pairs import Pair, by_template
 from codemode_harness.results.pairwise import PairedComparison
+from codemode_harness.results.traffic.causes import other_model
 
 LEAST_WEIGHT = 0.5
 """A sample lighter than this may have missed a whole kind of dear conversation, so it shows no change."""
@@ -95,13 +96,16 @@ class Sample:
 
     @cached_property
     def rates(self) -> tuple[float, float, float] | None:
-        """What a million tokens cost in production, and in the first arm with and without caching."""
+        """What a million tokens cost in production, and in the first arm with and without caching.
+
+        It is None unless all three are known, and of one model.
+        """
         traffic, bill, pairs = self.traffic, self.one.bill, self.pairs
         spent = [
             sum(of_a for of_a, _ in bill.totals(pairs, measure))
             for measure in (billing.known_tokens, bill.cached, bill.uncached)
         ]
-        if not (traffic.cost and traffic.tokens and all(spent)):
+        if not (traffic.cost and traffic.tokens and all(spent)) or other_model(traffic, self.one.arms[0]):
             return None
         return 1e6 * traffic.cost / traffic.tokens, 1e6 * spent[1] / spent[0], 1e6 * spent[2] / spent[0]
 

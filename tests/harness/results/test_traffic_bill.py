@@ -1,0 +1,178 @@
+"""What a change would do to the bill that the traces show."""
+
+import importlib
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from codemode_harness.log.format import RequestRecord, SequentialDesign
+from codemode_harness.models.prices import Price
+from codemode_harness.records import Usage
+from codemode_harness.results import billing
+from codemode_harness.results.analysis import summarize
+from harness import logs
+from harness.results import drawn
+
+
+def billed(count=12, **keywords):
+    """The first rival's change, and all that the report says of the bill."""
+    bill = summarize(drawn.run(count, **keywords)).bill
+    return bill.changes[0], " ".join([*(one.finding for one in bill.changes), *bill.notes])
+
+
+def test_every_form_gives_the_change_in_money_with_the_runs_own_interval(harness, tmp_path):
+    run = logs.save(drawn.run(60), tmp_path / "r")
+    summary = json.loads(harness("report", run, "--format=json")[1])
+    [change], ratio = summary["bill"]["changes"], summary["comparisons"][0]["cost"]
+    assert change["cost"] == pytest.approx(4)
+    assert change["cost_ci"] == pytest.approx([8 * end for end in ratio["of_totals_ci"]])
+    said = (
+        "by about 50%, from $8.00 to $4.00. The range, which holds at least 9 times in 10, is $3.81 to $4.20"
+    )
+    assert said in change["finding"] and said in harness("report", run)[1]
+    assert said in harness("report", run, "--format=md")[1].replace("\\", "").partition("## Evidence")[0]
+    assert said in harness("report", run, "--format=html")[1].partition('id="evidence"')[0]
+
+
+def test_a_dear_conversation_weighs_by_its_cost():
+    tasks = [drawn.task(0, 40, 20, 40_000), *map(drawn.task, range(1, 11))]
+    heavy = {"tokens": 40_000, "requests": 40, "calls": 20}
+    change, said = billed(
+        tasks=tasks,
+        tools=lambda at: {} if at else heavy,
+        code=lambda at: {"tokens": 2000} if at else heavy | {"tokens": 76_000},
+    )
+    assert change.cost == pytest.approx(8 * 96 / 80) and "isn't shown to change the bill" in said
+
+
+def test_each_rival_has_its_own_change_and_a_control_or_a_script_none():
+    arms = [logs.arm(label, price=drawn.PRICE) for label in ("tools", "code", "search", "tools#2")]
+    arms.append(logs.arm("hybrid", "reference", scripted=True))
+    bill = summarize(drawn.run(12, arms=arms, search={"tokens": 8000}, hybrid={}, **{"tools#2": {}})).bill
+    assert {one.arm: one.cost and round(one.cost) for one in bill.changes} == {
+        "code": 4,
+        "search": 16,
+        "hybrid": None,
+    }
+    assert "would raise the bill of the 1,000 recorded conversations by about 100%" in bill.changes[1].finding
+
+
+@pytest.mark.parametrize(
+    ("keywords", "measure", "says"),
+    [
+        ({"traffic": {"model": "gpt-4o"}}, "cost", "production ran on gpt-4o and this run on made-up/m"),
+        ({"traffic": {"cost": None}}, "cost", "the traces lack their usage or a price"),
+        ({"arms": [logs.arm("tools"), logs.arm("code")]}, "tokens", "The recorded bill is $8.00. The change"),
+    ],
+)
+def test_a_share_is_not_put_in_money_on_an_assumption(keywords, measure, says):
+    change, said = billed(**keywords)
+    assert (change.ratio, change.measure, change.cost) == (pytest.approx(0.5), measure, None)
+    assert says in said and "$4" not in said
+
+
+@pytest.mark.parametrize(
+    ("keywords", "says"),
+    [
+        ({"count": 5}, "takes 6 recorded conversations at a known cost, and the run has 5"),
+        ({"code": {"tokens": 0}}, "and the run has 0"),
+        ({"tools": {"tokens": 1000}}, "tools is too far from production"),
+        ({"tools": {"tokens": 1000, "requests": 1}}, "the requests of tools are too far"),
+        ({"arms": [logs.arm("code"), logs.arm("tools")], "code": {}}, "put `tools` first"),
+        ({"arms": [logs.arm("tools"), logs.arm("code", "made-up/other")]}, "without --price"),
+        ({"arms": [logs.arm(one, scripted=True) for one in ("tools", "code")]}, "a script's costs"),
+        ({"code": {"tokens": 400, "calls": 0}}, "the 12 conversations in which code failed or did less"),
+        ({"code": {"tokens": 400, "decision": "invalid_arguments"}}, "code failed or did less"),
+        ({"code": {"tokens": 2000, "decision": "dry_run"}}, "the harness stepped in (pass --writes allow)"),
+        (
+            {
+                "count": 30,
+                "code": lambda at: {"tokens": 400, "right": False} if at < 20 else {"tokens": 3900},
+            },
+            "most of the gap in cost comes from the 20 conversations in which code failed",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_no_figure_is_given_that_the_run_cannot_support(keywords, says):
+    change, said = billed(**keywords)
+    assert (change.ratio, change.cost) == (None, None) and says in said
+
+
+def test_a_saving_that_is_partly_from_giving_up_is_given_both_ways():
+    _, said = billed(20, code=lambda at: {"tokens": 400, "right": False} if at < 5 else {"tokens": 2000})
+    assert "by about 60%" in said and "in which code failed or did less, it is 50% less" in said
+    assert "this run doesn't choose code" in said
+
+
+def test_the_caching_is_productions():
+    caching = {"tools": {"cached": 900}, "code": {"tokens": 2000, "cached": 100}}
+    uncached, said = billed(**caching)
+    assert (uncached.measure, uncached.ratio) == ("cost_without_caching", pytest.approx(0.5))
+    assert uncached.ratio_ci[1] > 1 and "$2.00 in production and 0.380 here" in said
+    cached, said = billed(**caching, traffic={"cost": 1.52})
+    assert (cached.measure, cached.cost) == ("cost", pytest.approx(3.28)) and "caching" not in said
+
+
+def test_uncounted_caching_is_allowed_for():
+    arms = [logs.arm(label, price=Price(input=2, output=2)) for label in ("tools", "code")]
+    change, said = billed(arms=arms, tools={"cached": 900}, code={"tokens": 2000})
+    assert change.measure == "cost_without_caching" and change.ratio_ci[1] > 2
+    assert "its range allows for either" in said
+
+
+def test_what_the_bill_leaves_out_is_named():
+    tasks = [*map(drawn.task, range(12)), drawn.task(12, recorded=None)]
+    odd = {0: {"outcome": "outage", "detail": "503"}, 12: {"tokens": 900_000}}
+    traffic = {"share_of_tokens": 0.62, "own_rates": True}
+    change, said = billed(tasks=tasks, traffic=traffic, code=lambda at: odd.get(at, {"tokens": 2000}))
+    assert (change.tasks, change.cost) == (11, pytest.approx(4)) and "$" not in said
+    assert "1 task with nothing `recorded` and 1 conversation with no result" in said
+    assert "62% of the traces' tokens" in said
+    assert "takes 60 conversations, and this one rests on 11" in said and "9 times in 10" not in said
+
+
+def test_a_sample_without_the_dear_conversations_shows_no_saving():
+    assert summarize(drawn.run(60)).recommendation.choice == "code"
+    summary = summarize(drawn.run(60, traffic={"tokens": 12_000_000, "cost": 24}))
+    [change] = summary.bill.changes
+    assert change.ratio_ci[1] >= 1 and "9 times in 10" not in change.finding
+    assert "33% of the size of the traffic's" in summary.bill.notes[0]
+    assert summary.recommendation.choice is None
+
+
+def test_a_sequential_runs_range_allows_for_its_looks():
+    fixed, looked = billed()[0], billed(header={"stakes": SequentialDesign(most_tasks=1)})[0]
+    assert looked.ratio_ci[0] < fixed.ratio_ci[0] and fixed.ratio_ci[1] < looked.ratio_ci[1]
+
+
+def test_repeats_are_no_more_evidence():
+    assert billed(header={"repeats": 3})[0].ratio_ci == pytest.approx(billed()[0].ratio_ci)
+
+
+def test_a_suite_with_no_traffic_has_no_bill():
+    run = drawn.run(6, traffic=None)
+    assert summarize(run).bill is None and summarize(replace(drawn.run(6), episodes=())).bill is None
+
+
+def test_thinking_is_not_counted_as_replayed_after_a_user_turn():
+    first = RequestRecord(
+        usage=Usage(input_tokens=100, output_tokens=50, reasoning_tokens=40), characters={"question": 400}
+    )
+    second = RequestRecord(usage=Usage(input_tokens=170), characters={"question": 640, "replayed": 60})
+    *_, last = billing.input_by_cause([first, second], 0)
+    assert last == {"question": 160, "replayed": 10}
+
+
+@pytest.mark.slow
+def test_the_range_holds_on_heavy_traffic_where_the_runs_own_interval_falls_short(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
+    bench, rng = importlib.import_module("traffic"), np.random.default_rng(0)
+    for world in ("both, heavy save", "both, light save"):
+        runs = list(bench.runs_of(bench.WORLDS[world], 60, 600, rng))
+        held = np.mean([run.holds(run.interval()) for run in runs])
+        assert np.mean([run.holds(bench.stats.ratio_of_totals(run.totals)[1]) for run in runs]) < 0.9 <= held
+        assert np.mean([run.with_equal_bills().shows_a_saving() for run in runs]) <= 0.05
