@@ -1,6 +1,8 @@
 """A script is sent turn by turn, and each turn has limits of its own."""
 
 import asyncio
+import re
+from pathlib import Path
 
 import pytest
 
@@ -196,6 +198,23 @@ def test_the_digest_covers_later_turns_and_the_user(suite):
     tasks = [{"turns": [TURNS[0], later]} for later in "ab"]
     tasks += [{"question": TURNS[0], "user": user} for user in "ab"]
     assert len({asyncio.run(digest(task)) for task in tasks}) == 4
+
+
+@pytest.mark.slow
+def test_the_guides_example_runs_with_a_script_and_with_a_played_user(run, tmp_path):
+    page = (Path(__file__).parents[3] / "docs/guides/conversations.md").read_text()
+    tools, scripted, played = re.findall(r"```(?:python|yaml)\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "tools.py").write_text(tools)
+    agent = [say("Which?"), say("Shall I?"), call("cancel_order", order=1042), say("Done.")]
+    user = [None, say("1042."), say("Yes."), say("[END]")]
+
+    def both(question, turn, tools):
+        return (user if question == prompts.USER_BEGINS else agent)[turn]
+
+    for text, given, tasks in ((scripted, {}, 1), (scripted + played, {"user_model": "ollama/user"}, 2)):
+        (tmp_path / "suite.yaml").write_text(text)
+        episodes = run(str(tmp_path / "suite.yaml"), both, modes="tools", **given).log.episodes
+        assert [(one.outcome, len(one.turns)) for one in episodes] == [("correct", 3)] * tasks
 
 
 def test_recorded_turns_are_said_to_give_costs_alone_before_anything_is_spent(run, suite, capsys):
