@@ -61,7 +61,8 @@ class Turn:
         kinds = {part.kind for one in self.work for part in one.parts}
         found = {
             "write": any(call.writes for call in self.calls),
-            "error": bool(kinds & {"error", "refused"}),
+            # An outside agent's transcript doesn't mark a tool's error, but the gate does.
+            "error": "error" in kinds or any(call.error for call in self.calls),
             "intervention": "intervention" in kinds,
         }
         return [flag for flag, is_found in found.items() if is_found]

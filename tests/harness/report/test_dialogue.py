@@ -61,9 +61,10 @@ def test_a_turns_unknown_tokens_are_no_zero():
 
 def test_writes_and_interventions_stay_with_their_reply():
     dry = logs.gate_call("dry_run", 3).model_copy(update={"writes": True})
-    made = chats.episode("tools", "t0", [10, 10, 10], calls=(logs.gate_call(), dry, logs.gate_call(reply=5)))
+    failed = logs.gate_call("tool_error", 5).model_copy(update={"error": "No such key."})
+    made = chats.episode("tools", "t0", [10, 10, 10], calls=(logs.gate_call(), dry, failed))
     found = dialogue.turns(made, HEADER)
-    assert [turn.flags for turn in found] == [[], ["write", "intervention"], []]
+    assert [turn.flags for turn in found] == [[], ["write", "intervention"], ["error"]]
     assert found[1].work[0].parts[-1] == Part("intervention", "1 write ran as a dry run only")
 
 
