@@ -87,7 +87,7 @@ def _calls(side: Side) -> list[Call]:
 
 
 def _is_shown(call: Call) -> bool:
-    return call.decision not in _OF_THE_MODE and not call.malformed
+    return call.decision not in _OF_THE_MODE
 
 
 def _shared_lines(prompts: list[str]) -> str:

@@ -208,7 +208,9 @@ def test_both_arms_are_shown_in_one_form(harness, tmp_path, code_reads_the_same)
         read = Call(reply=1, tool="order", arguments={"id": 1}, decision="ok", result_sha256=digest)
         write = Call(reply=2, tool="refund", arguments={"card": "[hidden]"}, decision="dry_run", writes=True)
         dialogue = ("Return it.", "Sure?"), ("Yes.", f"ANSWER: It is refunded{'!' * len(stray)} {len(stray)}")
-        made = prose.conversation(label, "t0", *dialogue, calls=(*stray, read, write))
+        # Code's call of a withheld tool is logged as malformed, and is as much a try as a native one.
+        tried = Call(reply=2, tool="erase", arguments={}, decision="not_allowed", malformed=label == "code")
+        made = prose.conversation(label, "t0", *dialogue, calls=(*stray, read, write, tried))
         system = Message(role="system", cause="instructions", content=f"Ask first.\n\nUse {label}.")
         seen = Message(role="tool", cause="result", content='{"total": 40}' if label == "tools" else "40")
         return made.model_copy(update={"transcript": (system, *made.transcript[1:], seen)})
@@ -233,6 +235,7 @@ def test_both_arms_are_shown_in_one_form(harness, tmp_path, code_reads_the_same)
             {"agent": "Sure?"},
             {"user": "Yes."},
             {"call": "refund", "arguments": {"card": "[hidden]"}, "status": "dry_run"},
+            {"call": "erase", "arguments": {}, "status": "not_allowed"},
         ]
     assert not any(word in str(bodies) for word in ("python", "ANSWER", "Use tools"))
 
