@@ -29,6 +29,13 @@ class WorkEntry(BaseModel):
     minutes: int
 
 
+class Email(BaseModel):
+    ticket_id: int
+    company: str
+    text: str
+    sent: bool
+
+
 TICKETS = [
     Ticket(id=311, subject="Export times out", status="open", priority="high", account_id="A2"),
     Ticket(id=312, subject="Invoice shows old address", status="closed", priority="low", account_id="A1"),
@@ -47,6 +54,7 @@ WORK = {
     318: [("2025-05-07", 63), ("2025-05-08", 29), ("2025-05-09", 11)],
     324: [("2025-05-12", 36)],
 }
+OUTBOX: list[Email] = []
 
 server = MCPServer("help-desk")
 READ_ONLY = ToolAnnotations(read_only_hint=True)
@@ -94,6 +102,17 @@ def close_ticket(ticket_id: int, dry_run: bool = False) -> Ticket:
         ticket = ticket.model_copy()
     ticket.status = "closed"
     return ticket
+
+
+# The write in traces.jsonl. No mail leaves and no tool reads the outbox, so a run needs no `reset`.
+@server.tool(annotations=ToolAnnotations(read_only_hint=False))
+def email_customer(ticket_id: int, text: str, preview: bool = False) -> Email:
+    """Email the customer of a ticket; a preview sends nothing. Not for notes to other staff."""
+    account = ACCOUNTS[get_ticket(ticket_id).account_id]
+    email = Email(ticket_id=ticket_id, company=account.company, text=text, sent=not preview)
+    if email.sent:
+        OUTBOX.append(email)
+    return email
 
 
 if __name__ == "__main__":
