@@ -21,7 +21,7 @@ async def main() -> None:
         async def answer(said: str) -> str:
             result = await Runner.run(agent, said, session=session, max_turns=100)
             usage.add(result.context_wrapper.usage)
-            return result.final_output_as(str)
+            return str(result.final_output)
 
         if os.environ.get("HARNESS_CONVERSATION"):
             while line := await asyncio.to_thread(sys.stdin.readline):

@@ -11,7 +11,7 @@ import pytest
 import plain_agent
 from codemode_harness import prompts
 from codemode_harness.errors import UsageError
-from codemode_harness.modes.agent import rehearsal
+from codemode_harness.modes.agent import dialogue, rehearsal
 from fakes import call, decisions, results, say
 from tasks.tools.running import is_gone, wait_until
 
@@ -221,6 +221,13 @@ def test_an_agent_that_cannot_hold_a_conversation_is_refused_by_name(converse, m
 def test_a_slow_starter_is_given_the_time_that_it_needs(converse, monkeypatch):
     monkeypatch.setattr(rehearsal, "FIRST_WAIT", 0.2)
     assert converse(f"time.sleep(0.5)\n{LOOP}").episode.outcome == "correct" and len(pids()) == 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux says how much of a pipe is unread.")
+def test_a_greeting_before_a_slow_start_is_no_reply(converse, unrehearsed, monkeypatch):
+    monkeypatch.setattr(dialogue, "QUIET_AMID_WORK", 0.05)
+    episode = converse(f"print(json.dumps('Welcome.')); time.sleep(0.5)\n{LOOP}").episode
+    assert episode.replies == ("Which?", "ANSWER: 20")
 
 
 @pytest.mark.parametrize(

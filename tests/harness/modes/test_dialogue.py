@@ -26,7 +26,8 @@ def replies(*steps, patience=5):
 
     async def converse():
         stdout, activity, errors = asyncio.StreamReader(), Activity(), io.StringIO()
-        running = Running(io.BytesIO(), stdout, SimpleNamespace(text=errors.getvalue))
+        stdin = SimpleNamespace(write=len, close=list, get_extra_info=lambda _: None)
+        running = Running(stdin, stdout, SimpleNamespace(text=errors.getvalue))
         talk = Dialogue(running, activity, patience, lambda waiting: waiting)
 
         async def act():

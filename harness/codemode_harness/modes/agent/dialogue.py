@@ -228,7 +228,9 @@ class Dialogue:
         line = self._unfinished.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
         self._unfinished.clear()
         if not self._has_flooded and (text := _json_string(line)) is not None:
-            self._heard(text)
+            is_a_greeting = self.turns <= 1 and self._running.unread_bytes > len("\n")
+            if not is_a_greeting:
+                self._heard(text)
         elif line.strip() == "null" and (latest := self._activity.latest) and is_silent(latest):
             self._heard("")  # It is what the API has for a reply with no text.
         elif line.strip():

@@ -1,12 +1,15 @@
 """An outside agent's command, and one run of it."""
 
 import asyncio
+import fcntl
 import hashlib
 import os
 import re
 import shlex
 import shutil
 import signal
+import sys
+import termios
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -45,6 +48,15 @@ class Running:
     stdin: asyncio.StreamWriter
     stdout: asyncio.StreamReader
     stderr: Lifeline
+
+    @property
+    def unread_bytes(self) -> int:
+        """How much of its input it surely hasn't read yet. Linux can tell, while that is open."""
+        try:
+            count = fcntl.ioctl(self.stdin.get_extra_info("pipe"), termios.FIONREAD, bytes(4))
+        except (OSError, TypeError, ValueError):
+            return 0
+        return int.from_bytes(count, sys.byteorder)
 
     def failure(self, printed: str = "") -> AgentFailed | None:
         """How it failed, if it did. Its output must have ended."""
