@@ -10,7 +10,7 @@ from codemode_harness.results.summary import ArmSummary, Comparison, Money, Summ
 from codemode_harness.words import counted
 
 _WARM_CACHE = (
-    "No user paused between turns, so the cache stayed warm. Long pauses bring the cost nearer to that "
+    "No user paused between turns, so no cache could expire. Long pauses bring the cost nearer to that "
     "without caching."
 )
 

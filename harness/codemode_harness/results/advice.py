@@ -53,7 +53,8 @@ def choices_of(header: Header, compared: Mapping[Labels, PairedComparison]) -> d
     choices = {one.labels: _despite_interventions(one, terms, header) for one in deciding}
     if doubt := _doubt_of_the_run(header, fidelity.check_fidelity(header, planned)):
         # The findings go too, since a lead that production wouldn't see is no ground for anything.
-        nothing = {"kind": "none", "headline": f"No recommendation: {doubt[0]}", "reasons": doubt[1:]}
+        said = {"headline": f"No recommendation: {doubt[0]}", "reasons": doubt[1:]}
+        nothing = {"kind": "none", "is_model_labelled": False, **said}
         return {labels: one.withdrawn(doubt[0]).model_copy(update=nothing) for labels, one in choices.items()}
     return choices
 

@@ -118,6 +118,7 @@ def test_a_model_is_known_under_its_other_spellings(traced, flag, is_same):
     assert (other_model(Traffic(conversations=1, model=traced), logs.arm("tools", flag)) is None) == is_same
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("calls", "header", "why", "says"),
     [(0, {}, "fidelity", "tools made 0 calls where"), (2, WORD_FOR_WORD, "word_for_word", "--user-model")],

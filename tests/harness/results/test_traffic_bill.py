@@ -16,6 +16,8 @@ from codemode_harness.results.analysis import summarize
 from harness import logs
 from harness.results import drawn
 
+OPEN = {"outcome": "unjudged"}
+
 
 def billed(count=12, **keywords):
     """The first rival's change, and all that the report says of the bill."""
@@ -84,8 +86,11 @@ def test_a_share_is_not_put_in_money_on_an_assumption(keywords, measure, says):
         ({"arms": [logs.arm("code"), logs.arm("tools")], "code": {}}, "put `tools` first"),
         ({"arms": [logs.arm("tools"), logs.arm("code", "made-up/other")]}, "without --price"),
         ({"arms": [logs.arm(one, scripted=True) for one in ("tools", "code")]}, "a script's costs"),
-        ({"code": {"tokens": 400, "calls": 0}}, "the 12 conversations in which code failed or did less"),
-        ({"code": {"tokens": 400, "decision": "invalid_arguments"}}, "code failed or did less"),
+        (
+            {"code": {"tokens": 400, "calls": 0, **OPEN}},
+            "the 12 conversations in which code failed or did less",
+        ),
+        ({"code": {"tokens": 400, "decision": "invalid_arguments", **OPEN}}, "code failed or did less"),
         ({"code": {"tokens": 2000, "decision": "dry_run"}}, "the harness stepped in (pass --writes allow)"),
         (
             {
@@ -106,6 +111,10 @@ def test_a_saving_that_is_partly_from_giving_up_is_given_both_ways():
     _, said = billed(20, code=lambda at: {"tokens": 400, "right": False} if at < 5 else {"tokens": 2000})
     assert "by about 60%" in said and "in which code failed or did less, it is 50% less" in said
     assert "this run doesn't choose code" in said
+
+
+def test_a_right_answer_with_no_call_is_a_real_saving():
+    assert billed(code={"tokens": 400, "calls": 0})[0].ratio == pytest.approx(0.1)
 
 
 def test_the_caching_is_productions():

@@ -144,14 +144,14 @@ def _earned(sample: Sample, arm: str, header: Header) -> tuple[float | None, str
 
 
 def _gave_up(pair: Pair, arm: str, rival: str) -> bool:
-    """Whether the arm failed where its rival didn't, or made no call or no write where its rival did."""
+    """Whether the arm failed where its rival didn't or, while unjudged, left out its calls or writes."""
 
     def deeds(episode: Episode) -> tuple[bool, bool, bool]:
         made = [call for call in episode.calls if call.decision not in REFUSED]
         return episode.outcome in ("correct", "unjudged"), bool(made), bool(writes(made))
 
     own, other = deeds(pair.episodes[arm]), deeds(pair.episodes[rival])
-    return any(theirs and not ours for ours, theirs in zip(own, other, strict=True))
+    return not pair.correct(arm) and any(theirs and not ours for ours, theirs in zip(own, other, strict=True))
 
 
 def _why_no_money(sample: Sample) -> str | None:
