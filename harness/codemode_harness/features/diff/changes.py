@@ -13,9 +13,11 @@ from codemode_harness.log.format import ArmRecord, Header, TaskRecord
 from codemode_harness.log.migration import with_own_toolset_unnamed
 from codemode_harness.log.storage import Run
 from codemode_harness.results import billing, stats
-from codemode_harness.results.pairs import Match, Pair, whole_pairs
+from codemode_harness.results.pairs import Match, Pair, planned_pairs, whole_pairs
 from codemode_harness.results.pairwise import PairedComparison, family
 from codemode_harness.results.summary import Interval, Ratio
+from codemode_harness.results.traffic.fidelity import check_fidelity, why_no_verdict
+from codemode_harness.results.wording import NO_VERDICT
 from codemode_harness.words import counted
 
 _BEFORE, _AFTER = "before", "after"
@@ -237,6 +239,8 @@ def _notes(before: Run, after: Run, matches: Sequence[Match]) -> list[str]:
             notes.append(f"Left out: {', '.join(unmatched)}, which only the {name} run has.")
         if missing := len(header.planned_pairs) - len(whole_pairs(run)[0]):
             notes.append(f"The {name} run is incomplete: it lacks {counted(missing, 'pair')} of episodes.")
+        if why := why_no_verdict(header, check_fidelity(header, planned_pairs(run))):
+            notes.append(f"What the {name} run shows may not hold in production, since {NO_VERDICT[why]}.")
     if (before.header.repeats, before.header.phrasings) != (after.header.repeats, after.header.phrasings):
         notes.append("Only the repeats and phrasings that both runs have are paired.")
     return notes

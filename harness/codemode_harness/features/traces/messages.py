@@ -62,6 +62,7 @@ def read_chat(record: dict[str, Any]) -> Entry | None:
     usage = first(response, "usage", "usageMetadata", "usage_metadata") or record.get("usage")
     continues = as_text(request.get("previous_response_id"))
     kept = request.get("conversation") if "input" in request else None  # The vendor has its earlier turns.
+    session = as_text(first(record, "conversation_id", "session_id", "thread_id"))
     return Entry(
         model=as_text(response.get("model") or first(request, "model", "modelId") or record.get("model")),
         system=system,
@@ -70,8 +71,8 @@ def read_chat(record: dict[str, Any]) -> Entry | None:
         tokens=vendor_tokens(usage) if usage else None,
         is_transcript=stored is None and not continues,
         has_prompt=has_prompt and not (continues or kept),
-        trace=as_text(fields_of(kept).get("id") or kept) if kept else "",
-        session=as_text(first(record, "conversation_id", "session_id", "thread_id")),
+        trace=as_text(fields_of(kept).get("id") or kept) if kept else session,
+        session=session,
         response=as_text(response.get("id")),
         created=as_text(first(response, "created", "created_at")),
         continues=continues,

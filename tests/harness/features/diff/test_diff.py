@@ -8,6 +8,7 @@ from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import Message, ToolDefinition
 from harness import logs
+from harness.results import drawn
 
 ALL, HALF = "1" * 20, "10" * 10
 
@@ -193,3 +194,8 @@ def test_conversations_are_compared_only_with_the_same_user(diff):
     for other in (talks(), talks("a/y")):
         status, _, errors = diff(talks("a/x"), other)
         assert status == 2 and "the same --user-model" in errors
+
+
+def test_a_run_that_is_far_from_production_is_said_to_be(diff):
+    out = " ".join(diff(drawn.run(20), drawn.run(20, tools={"calls": 0}))[1].split())
+    assert "the second run shows may not hold in production" in out and "the first run shows" not in out

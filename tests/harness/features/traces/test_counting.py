@@ -182,3 +182,9 @@ IMAGE = [{"type": "text", "text": "This?"}, {"type": "image_url", "image_url": {
 )
 def test_what_is_missing_is_named(records, lacks):
     assert gaps(estimated(records)) == lacks
+
+
+def test_the_lines_of_a_session_are_one_conversation_though_none_repeats_another():
+    lines = [*exchanges(chat()), *exchanges(chat("And order 8?"))]
+    found = estimated(line | {"session_id": session} for session in "ab" for line in lines)
+    assert (counts(found), found.user_turns) == ((2, 8, 4, 1280), 4)
