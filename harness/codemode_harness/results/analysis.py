@@ -63,6 +63,7 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         started=header.started,
         seed=header.seed,
         tasks=len({pair.task.id for pair in pairs}),
+        conversations=len({pair.task.id for pair in pairs if pair.task.is_conversation}),
         templates=len({pair.task.template for pair in pairs}),
         repeats=header.repeats,
         phrasings=header.phrasings,

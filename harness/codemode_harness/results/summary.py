@@ -347,6 +347,8 @@ class Summary(Record):
     started: str
     seed: int
     tasks: int
+    conversations: int = 0
+    """How many of the tasks are conversations, whose figures are totals over all their turns."""
     templates: int
     repeats: int
     phrasings: int

@@ -161,8 +161,9 @@ def describe_run(summary: Summary) -> str:
     repeats = f", {summary.repeats} times each" if summary.repeats > 1 else ""
     repeats += f", in {summary.phrasings} phrasings" if summary.phrasings > 1 else ""
     toolset = f" ({summary.toolset})" if summary.toolset not in (None, "handles") else ""
+    whole = f" ({counted(summary.conversations, 'whole conversation')})" if summary.conversations else ""
     return (
-        f"{summary.suite}{toolset}: {counted(summary.tasks, 'task')} "
+        f"{summary.suite}{toolset}: {counted(summary.tasks, 'task')}{whole} "
         f"from {counted(summary.templates, 'template')}{repeats}, seed {summary.seed}, {summary.started[:10]}"
     )
 

@@ -14,6 +14,7 @@ from codemode_harness.results.analysis import summarize
 from codemode_harness.results.pairs import planned_pairs
 from codemode_harness.results.traffic.causes import other_model
 from codemode_harness.results.traffic.fidelity import check_fidelity
+from codemode_harness.results.wording import describe_run
 from harness import logs
 from harness.results import drawn
 
@@ -186,6 +187,11 @@ def test_every_form_names_the_model_that_played_the_user_and_its_spending(harnes
     for prices, cost in ((["1,1"], 0.002), (["made-up/user=10,50"], 0.02)):
         out = harness("report", run, "--format=json", *(f"--price={one}" for one in prices))[1]
         assert json.loads(out)["user"]["cost_without_caching"] == pytest.approx(cost)
+
+
+def test_the_title_says_that_a_task_may_be_a_whole_conversation():
+    summary = summarize(drawn.run(tasks=[drawn.task(0), drawn.task(1), drawn.task(2, turns=())]))
+    assert "3 tasks (2 whole conversations) from" in describe_run(summary)
 
 
 def test_the_users_failure_is_not_called_the_agents_outage():
