@@ -121,6 +121,15 @@ class FinishedRun:
             return (
                 f"{suite} has too few distinct questions to settle it, so draft your own: {command('init')}"
             )
+        if record.traffic:
+            # Questions that are written by hand would be no part of the traffic's sample.
+            size = len(record.tasks) + more
+            if size > record.traffic.conversations:
+                return f"it would take about {size:,} conversations, so collect more traces and draft again"
+            return (
+                f"draft into another folder with --tasks {size} and the same seed, add its new tasks to "
+                f"{suite}, and then: {command('extend', run)}"
+            )
         new = counted(more - max(0, spare), "distinct question")
         return f"add about {new} to {suite}, and then: {command('extend', run)}"
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from codemode_harness.errors import RunError
+from codemode_harness.log.format import Traffic
 from codemode_harness.log.storage import read_run
 from codemode_harness.records import Usage
 from codemode_harness.report.finished import FinishedRun
@@ -129,6 +130,14 @@ def test_the_next_step_is_one_that_can_help(name, templates, step):
     suite = made.header.suite.model_copy(update={"templates": templates})
     finished = FinishedRun(replace(made, header=made.header.model_copy(update={"suite": suite})))
     assert finished.next_step().startswith(step)
+
+
+@pytest.mark.parametrize(("conversations", "step"), [(1000, "with --tasks 126"), (50, "collect more traces")])
+def test_a_sample_of_traffic_grows_only_by_drawing(conversations, step):
+    made = logs.run(dict.fromkeys(("tools", "code"), "1" * 42), {"tools": 8000}, margin=0.04)
+    suite = made.header.suite.model_copy(update={"traffic": Traffic(conversations=conversations)})
+    header = made.header.model_copy(update={"suite": suite, "settings": {"suite": "suite.yaml"}})
+    assert step in FinishedRun(replace(made, header=header)).next_step()
 
 
 @pytest.mark.slow
