@@ -1,6 +1,6 @@
 """One episode's bill: what its tokens cost, with or without caching, and what they were spent on."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -126,7 +126,7 @@ def tokens_by_cause(episodes: Iterable[Episode], definition_tokens: int | None) 
         totals["output"] += sum(request.usage.output_tokens or 0 for request in episode.requests)
         for parts in input_by_cause(episode.requests, definition_tokens):
             definitions_estimated |= parts["definitions"] != (definition_tokens or 0)
-            totals += parts
+            totals.update(parts)
             is_known = True
     if not (is_known or totals["output"]):
         return None
@@ -140,22 +140,25 @@ def tokens_by_cause(episodes: Iterable[Episode], definition_tokens: int | None) 
 
 def input_by_cause(
     requests: Iterable[RequestRecord], definition_tokens: int | None
-) -> Iterator[Counter[str]]:
+) -> Iterator[defaultdict[str, int]]:
     """Split by cause the input of each request of one conversation, where it was counted.
 
     The growth from one request to the next is known, and so is the definitions' size, from one request with
     them and one without. Within those, tokens are shared out by characters.
     """
-    parts: Counter[str] = Counter()
+    parts: defaultdict[str, int] = defaultdict(int)
     previous: RequestRecord | None = None
+    before = 0
     for request in requests:
         if (tokens := request.usage.input_tokens) is None:
             continue
-        if previous is None or tokens < parts.total():
-            parts = _first_by_cause(tokens, request, definition_tokens)
+        if previous is None or tokens < before:
+            parts = defaultdict(int, _first_by_cause(tokens, request, definition_tokens))
         else:
-            parts = parts + _growth_by_cause(tokens - parts.total(), request, previous)
-        previous = request
+            parts = parts.copy()
+            for cause, grown in _growth_by_cause(tokens - before, request, previous).items():
+                parts[cause] += grown
+        previous, before = request, tokens
         yield parts
 
 
@@ -195,31 +198,32 @@ def _without_examples(episode: Episode, arm: ArmRecord) -> Episode:
     return episode.model_copy(update={"requests": tuple(map(shorter, episode.requests))})
 
 
-def _first_by_cause(tokens: int, request: RequestRecord, definitions: int | None) -> Counter[str]:
+def _first_by_cause(tokens: int, request: RequestRecord, definitions: int | None) -> dict[str, int]:
     if definitions is None or definitions > tokens:
         return _shared_out(tokens, request.characters)
     others = {cause: size for cause, size in request.characters.items() if cause != "definitions"}
-    return _shared_out(tokens - definitions, others) + Counter(definitions=definitions)
+    return _shared_out(tokens - definitions, others) | {"definitions": definitions}
 
 
-def _growth_by_cause(tokens: int, request: RequestRecord, previous: RequestRecord) -> Counter[str]:
-    added = Counter(request.characters) - Counter(previous.characters)
+def _growth_by_cause(tokens: int, request: RequestRecord, previous: RequestRecord) -> dict[str, int]:
+    sizes, earlier = request.characters.items(), previous.characters
+    added = {cause: grown for cause, size in sizes if (grown := size - earlier.get(cause, 0)) > 0}
     written = 0 if previous.trimmed else previous.usage.output_tokens or 0
-    if added["question"]:  # Thinking isn't replayed once the user has spoken again.
+    if "question" in added:  # Thinking isn't replayed once the user has spoken again.
         written -= previous.usage.reasoning_tokens or 0
     # The last reply's own count is the best measure of its replay, unless it included unreplayed thinking.
-    if not request.retold and 0 < written <= min(tokens, added["replayed"]) and len(added) > 1:
+    if not request.retold and 0 < written <= min(tokens, added.get("replayed", 0)) and len(added) > 1:
         del added["replayed"]
-        return _shared_out(tokens - written, added) + Counter(replayed=written)
+        return _shared_out(tokens - written, added) | {"replayed": written}
     return _shared_out(tokens, added or {"replayed": 1})
 
 
-def _shared_out(tokens: int, sizes: Mapping[str, int]) -> Counter[str]:
+def _shared_out(tokens: int, sizes: Mapping[str, int]) -> dict[str, int]:
     whole = sum(sizes.values())
     if not whole:
-        return Counter(instructions=tokens)
-    parts = Counter({cause: tokens * size // whole for cause, size in sizes.items()})
-    parts[max(sizes, key=sizes.__getitem__)] += tokens - parts.total()
+        return {"instructions": tokens}
+    parts = {cause: tokens * size // whole for cause, size in sizes.items()}
+    parts[max(sizes, key=sizes.__getitem__)] += tokens - sum(parts.values())
     return parts
 
 

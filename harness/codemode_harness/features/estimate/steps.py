@@ -91,7 +91,9 @@ def tokens_by_cause(steps: Sequence[Step], *, lacks_definitions: bool) -> Iterat
             sizes = {cause: size for cause, size in step.sizes.items() if size}
             if lacks_definitions:
                 sizes = _with_opening_unknown(sizes, steps[0].sizes)
-            usage = Usage(input_tokens=tokens.input, output_tokens=tokens.output)
+            usage = Usage(
+                input_tokens=tokens.input, output_tokens=tokens.output, reasoning_tokens=tokens.reasoning
+            )
             seen.append(log.RequestRecord(usage=usage, characters=sizes))
         else:
             unknown += tokens.input

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain, islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Literal
@@ -22,6 +22,7 @@ from codemode_harness.features.traces.conversation import (
     Gap,
     Gaps,
     Thread,
+    Tokens,
     ToolRun,
 )
 from codemode_harness.features.traces.pricing import Pricing
@@ -33,7 +34,7 @@ from codemode_harness.report.tables import CAUSES
 Unit = Literal["tokens", "characters"]
 
 _LARGEST_SHOWN = 10
-_WAYS = (("code", with_code), ("search", with_search))
+_CONVERSATIONS_TO_TELL_BY = 50
 
 
 class Spread(Record):
@@ -86,11 +87,24 @@ class Estimate(Record):
 
 
 def estimate_traces(paths: Sequence[Path], prices: Sequence[str] = ()) -> Estimate:
-    gaps = Gaps()
-    tally = _Tally(Pricing(prices), gaps)
-    for conversation in read_conversations(paths, gaps):
+    """The traces' figures. They are read a second time if their start misleads about the unit of shares."""
+    tally = _tallied(paths, prices, None)
+    return (tally if tally.unit == tally.due_unit else _tallied(paths, prices, tally.due_unit)).findings()
+
+
+def _tallied(paths: Sequence[Path], prices: Sequence[str], unit: Unit | None) -> "_Tally":
+    gaps, pricing = Gaps(), Pricing(prices)
+    conversations = read_conversations(paths, gaps)
+    start = list(islice(conversations, _CONVERSATIONS_TO_TELL_BY))
+    usage = [request.tokens for one in start for thread in one for request in thread.requests]
+    tally = _Tally(pricing, gaps, unit or _unit_for(len(usage), usage.count(None)))
+    for conversation in chain(start, conversations):
         tally.add(conversation)
-    return tally.findings()
+    return tally
+
+
+def _unit_for(requests: int, without_usage: int) -> Unit:
+    return "characters" if 2 * without_usage > requests else "tokens"
 
 
 @dataclass
@@ -102,15 +116,21 @@ class _Saving:
 
 
 class _Tally:
-    def __init__(self, pricing: Pricing, gaps: Gaps) -> None:
-        self._pricing, self._gaps = pricing, gaps
+    def __init__(self, pricing: Pricing, gaps: Gaps, unit: Unit) -> None:
+        self._pricing, self._gaps, self.unit = pricing, gaps, unit
+        self._spent: Spent = attrgetter("request.tokens" if unit == "tokens" else "characters")
         self._requests: Counter[int] = Counter()
         self._calls: Counter[int] = Counter()
         self._is_dearer: Counter[bool] = Counter()
         self._causes: dict[Unit, dict[str, int]] = defaultdict(lambda: defaultdict(int))
-        self._savings: dict[tuple[str, Unit], _Saving] = defaultdict(_Saving)
+        self._savings = {"code": _Saving(), "search": _Saving()}
         self._results = _ResultSizes()
         self._cost, self._user_turns = 0.0, 0
+
+    @property
+    def due_unit(self) -> Unit:
+        """The unit that all the requests so far call for."""
+        return _unit_for(_sum(self._requests), self._gaps.counts["no_usage"])
 
     def add(self, conversation: Conversation) -> None:
         measured = [measure(thread) for thread in conversation]
@@ -139,31 +159,31 @@ class _Tally:
                 self._gaps.add("no_reply" if request.has_prompt else "no_prompt")
         seen = [step for step in steps if step.request.has_prompt]
         _add_up(self._causes["tokens"], tokens_by_cause(steps, lacks_definitions=lacks_definitions))
-        _add_up(self._causes["characters"], characters_by_cause(seen))
-        self._add_savings(seen, "characters", thread)
-        self._add_savings([step for step in seen if step.request.tokens], "tokens", thread)
+        if self.unit == "characters":
+            _add_up(self._causes["characters"], characters_by_cause(seen))
+        else:
+            seen = [step for step in seen if step.request.tokens]
+        self._add_saving(self._savings["code"], with_code(seen, self._spent))
+        if thread.lists_tools:
+            self._add_saving(self._savings["search"], with_search(seen, self._spent))
         return lacks_definitions
 
-    def _add_savings(self, steps: Sequence[Step], unit: Unit, thread: Thread) -> None:
-        spent: Spent = attrgetter("request.tokens" if unit == "tokens" else "characters")
+    def _add_saving(self, saving: _Saving, least_of_each: Iterable[tuple[Step, Tokens]]) -> None:
         cost = self._pricing.cost
-        for way, least_of in _WAYS if thread.lists_tools else _WAYS[:1]:
-            saving = self._savings[way, unit]
-            saving.requests += len(steps)
-            for step, least in least_of(steps, spent):
-                actual = spent(step)
-                saving.spent += actual.input + actual.output
-                saving.saved += actual.input + actual.output - least.input - least.output
-                if unit == "tokens":
-                    saving.money += cost(step.request.model, actual) - cost(step.request.model, least)
+        for step, least in least_of_each:
+            actual = self._spent(step)
+            saving.requests += 1
+            saving.spent += actual.input + actual.output
+            saving.saved += actual.input + actual.output - least.input - least.output
+            if self.unit == "tokens" and least != actual:
+                saving.money += cost(step.request.model, actual) - cost(step.request.model, least)
 
     def findings(self) -> Estimate:
         self._pricing.check_names()
         prices, requests = self._pricing.prices, _sum(self._requests)
         for model in [model for model, price in prices.items() if price is None]:
             self._gaps.add("no_price", model)
-        with_usage = requests - self._gaps.counts["no_usage"]
-        unit: Unit = "tokens" if 2 * with_usage >= requests else "characters"
+        with_usage, unit = requests - self._gaps.counts["no_usage"], self.unit
         is_priced = bool(prices) and all(prices.values())
         causes, whole = [*CAUSES, UNKNOWN], sum(self._causes[unit].values())
         judged = self._is_dearer.total()
@@ -182,8 +202,8 @@ class _Tally:
             calls_per_conversation=_spread(self._calls),
             largest_results=self._results.largest(),
             ceilings=Ceilings(
-                code=_ceiling(self._savings["code", unit], unit, is_priced),
-                search=_ceiling(self._savings["search", unit], unit, is_priced),
+                code=_ceiling(self._savings["code"], unit, is_priced),
+                search=_ceiling(self._savings["search"], unit, is_priced),
             ),
             dearer_with_code=self._is_dearer[True] / judged if judged else None,
             gaps=tuple(self._gaps),

@@ -21,29 +21,35 @@ from codemode_harness.features.traces.packing import (
 from codemode_harness.features.traces.spans import Span, trace_entries
 from codemode_harness.features.traces.threads import make_thread, with_kept_history
 
-_DIGEST_BYTES = 12
+_DIGEST_LENGTH = 24
 
 _TABLES = """
 PRAGMA journal_mode = OFF;
-CREATE TABLE spans (trace BLOB, id BLOB, start REAL, span, rest, tools, turns, UNIQUE (trace, id));
+CREATE TABLE spans (trace, id, start REAL, span, rest, tools, turns, UNIQUE (trace, id));
 CREATE TABLE tools (id INTEGER PRIMARY KEY, tools BLOB);
-CREATE TABLE entries (id INTEGER PRIMARY KEY, response, rest BLOB, tools, turns BLOB);
-CREATE TABLE waiting (id INTEGER PRIMARY KEY, response, rest BLOB, tools, turns BLOB, continues);
-CREATE TABLE marks (id INTEGER PRIMARY KEY, turns, trace, own, earlier, response);
-CREATE UNIQUE INDEX responses ON marks (response) WHERE response NOT NULL;
+CREATE TABLE entries (
+    id INTEGER PRIMARY KEY, length, trace, own, earlier, once, response, rest, tools, turns
+);
+CREATE UNIQUE INDEX entries_once ON entries (once) WHERE once != '';
+CREATE TABLE waiting (id INTEGER PRIMARY KEY, response, rest, tools, turns, continues);
 CREATE TABLE ends (own, trace, id, thread, home, PRIMARY KEY (own, trace, id)) WITHOUT ROWID;
-CREATE TABLE placed (id INTEGER PRIMARY KEY, turns, thread, home);
+CREATE TABLE placed (id, length, thread, home);
 CREATE TABLE moved (trace PRIMARY KEY, home) WITHOUT ROWID;
 """
+# Keys are text, and "" where there is none, since sqlite3 is slow to bind bytes and None.
 # An entry is `waiting` until the one that it continues by id is known. `ends` has the last entry of each
 # thread so far. A thread's `home` is the trace in which it began, and `moved` has the traces that continue
 # another, whose other threads belong to that conversation too.
-_IN_ORDER = """
-SELECT coalesce(moved.home, placed.home) AS conversation, thread, id, turns
-FROM placed LEFT JOIN moved ON moved.trace = placed.home ORDER BY conversation, thread, turns, id
+_ORDER = """
+CREATE TABLE ordered AS SELECT coalesce(moved.home, placed.home) AS conversation, thread, id
+FROM placed LEFT JOIN moved ON moved.trace = placed.home ORDER BY conversation, thread, length, id
 """
+_IN_ORDER = """
+SELECT conversation, thread, length, rest, tools, turns
+FROM ordered CROSS JOIN entries USING (id) ORDER BY ordered.rowid
+"""
+_ENTER = "INSERT OR IGNORE INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _END = "SELECT own, trace, id, thread, home FROM ends WHERE own = ?"
-_ENTRY = "SELECT rest, tools, turns FROM entries WHERE id = ?"
 _RESPONSE = "SELECT rest, tools, turns FROM entries WHERE response = ?"
 _CHAINS_STARTS = """
 SELECT id FROM waiting AS later
@@ -61,7 +67,6 @@ class Sorter:
         self._database = sqlite3.connect("")
         self._database.executescript(_TABLES)
         self._run = self._database.execute
-        self._entries = 0
         self._tools_id = lru_cache(_TOOL_LISTS)(self._store_tools)
         self._tools = lru_cache(_TOOL_LISTS)(self._load_tools)
 
@@ -87,19 +92,17 @@ class Sorter:
         self._enter_spans()
         self._enter_chains()
         self._database.executemany("INSERT INTO placed VALUES (?, ?, ?, ?)", self._placed())
+        self._run(_ORDER)
         for _, rows in groupby(self._run(_IN_ORDER), itemgetter(0)):
             threads = [self._entries_of([*thread]) for _, thread in groupby(rows, itemgetter(1))]
             threads.sort(key=lambda entries: entries[0].start)
             yield tuple([make_thread(entries, self._gaps) for entries in threads])
 
     def _enter(self, entry: Entry) -> None:
-        self._entries += 1
-        number, (own, earlier) = self._entries, _digests(entry)
-        response = _key(f"{entry.response}\0{entry.created}") + own if entry.response else None
-        row = (number, len(entry.turns), _key(entry.trace) or number, own, earlier, response)
-        if self._run("INSERT OR IGNORE INTO marks VALUES (?, ?, ?, ?, ?, ?)", row).rowcount:
-            self._run("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", (number, *self._packed(entry)))
-        else:
+        own, earlier = _digests(entry)
+        once = entry.response and _key(f"{entry.response} {entry.created} {own}")
+        row = (len(entry.turns), _key(entry.trace), own, earlier, once, *self._packed(entry))
+        if not self._run(_ENTER, row).rowcount:
             self._gaps.add("repeated")
 
     def _enter_spans(self) -> None:
@@ -129,40 +132,39 @@ class Sorter:
                 self._enter(with_kept_history(entry, self._unpacked(*row)) if row else entry)
                 pending += self._run("SELECT id FROM waiting WHERE continues = ?", (_key(entry.response),))
 
-    def _placed(self) -> Iterator[tuple[int, int, int, bytes | int]]:
+    def _placed(self) -> Iterator[tuple[int, int, int, str | int]]:
         """Put each entry in a thread, shortest first, so that its forerunner is placed before it."""
-        in_order = self._run("SELECT id, turns, trace, own, earlier FROM marks ORDER BY turns, id")
-        for number, turns, trace, own, earlier in in_order:
+        in_order = self._run("SELECT id, length, trace, own, earlier FROM entries ORDER BY length, id")
+        for number, length, named, own, earlier in in_order:
+            trace = named or number
             thread, home = self._continued(trace, earlier) or (number, trace)
             self._run("INSERT INTO ends VALUES (?, ?, ?, ?, ?)", (own, trace, number, thread, home))
-            if home != trace and isinstance(trace, bytes):
+            if home != trace and named:
                 self._run("INSERT OR IGNORE INTO moved VALUES (?, ?)", (trace, home))
-            yield number, turns, thread, home
+            yield number, length, thread, home
 
-    def _continued(self, trace: bytes | int, earlier: bytes) -> tuple[int, bytes | int] | None:
+    def _continued(self, trace: str | int, earlier: str) -> tuple[int, str | int] | None:
         """The thread that an entry continues, and its home. Each goes on once, so two like users stay two."""
-        for end in range(len(earlier), 0, -_DIGEST_BYTES):
-            mark = earlier[end - _DIGEST_BYTES : end]
+        for end in range(len(earlier), 0, -_DIGEST_LENGTH):
+            mark = earlier[end - _DIGEST_LENGTH : end]
             if found := self._run(f"{_END} LIMIT 1", (mark,)).fetchone():
-                if isinstance(trace, bytes) and found[1] != trace:
+                if isinstance(trace, str) and found[1] != trace:
                     found = self._run(f"{_END} AND trace = ? LIMIT 1", (mark, trace)).fetchone() or found
                 self._run("DELETE FROM ends WHERE own = ? AND trace = ? AND id = ?", found[:3])
                 return found[3], found[4]
         return None
 
-    def _entries_of(self, placed: Sequence[tuple[Any, int, int, int]]) -> list[Entry]:
-        rows = [self._run(_ENTRY, (number,)).fetchone() for _, _, number, _ in placed]
+    def _entries_of(self, rows: Sequence[Any]) -> list[Entry]:
         # The last entry repeats the others' turns. Only a saved conversation has more in its own: usage.
-        whole, entries = unpack_turns(rows[-1][2]), []
-        for (rest, tools, turns), (_, _, _, length) in zip(rows, placed, strict=True):
+        whole, entries = unpack_turns(rows[-1][-1]), []
+        for _, _, length, rest, tools, turns in rows:
             entry = unpack_entry(rest, self._tools(tools), whole[:length])
             is_shorter = entry.is_transcript and length < len(whole)
             entries.append(entry._replace(turns=unpack_turns(turns)) if is_shorter else entry)
         return entries
 
-    def _packed(self, entry: Entry) -> tuple[bytes | None, bytes, int | None, bytes]:
-        response = _key(entry.response) if entry.response else None
-        return response, pack_rest(entry), self._tools_id(entry.tools), pack_turns(entry.turns)
+    def _packed(self, entry: Entry) -> tuple[str, bytes, int | None, bytes]:
+        return _key(entry.response), pack_rest(entry), self._tools_id(entry.tools), pack_turns(entry.turns)
 
     def _unpacked(self, rest: bytes, tools: int, turns: bytes) -> Entry:
         return unpack_entry(rest, self._tools(tools), unpack_turns(turns))
@@ -176,24 +178,25 @@ class Sorter:
         return tools
 
 
-def _key(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")
+def _key(text: str) -> str:
+    """A text that SQLite can hold, which half of a surrogate pair isn't."""
+    return text if text.isascii() else ascii(text)
 
 
-def _digests(entry: Entry) -> tuple[bytes, bytes]:
+def _digests(entry: Entry) -> tuple[str, str]:
     """A digest of the entry's turns and, joined with the shortest first, those that one before it could have.
 
     They leave out the system prompt, since it may hold the time.
     """
-    digest = blake2b(entry.session.encode(errors="replace"), digest_size=_DIGEST_BYTES)
+    digest = blake2b(entry.session.encode(errors="replace"), digest_size=_DIGEST_LENGTH // 2)
     earlier, count = [], len(entry.turns)
     for place, turn in enumerate(entry.turns, start=1):
         is_history = turn.role == "assistant" and place < count
         if is_history or (entry.is_transcript and turn.role == "assistant"):
-            earlier.append(digest.digest())
+            earlier.append(digest.hexdigest())
         # A reply's ids and arguments may be spelled otherwise when it is sent back.
         said = (turn.calls and " ".join([call.name for call in turn.calls])) or turn.text.strip()
         digest.update(f"\0{turn.role}\0{said}".encode(errors="replace"))
         if is_history:
-            earlier.append(digest.digest())
-    return digest.digest(), b"".join(earlier)
+            earlier.append(digest.hexdigest())
+    return digest.hexdigest(), "".join(earlier)

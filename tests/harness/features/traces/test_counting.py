@@ -188,3 +188,12 @@ def test_the_lines_of_a_session_are_one_conversation_though_none_repeats_another
     lines = [*exchanges(chat()), *exchanges(chat("And order 8?"))]
     found = estimated(line | {"session_id": session} for session in "ab" for line in lines)
     assert (counts(found), found.user_turns) == ((2, 8, 4, 1280), 4)
+
+
+@pytest.mark.parametrize(("with_usage", "unit"), [(70, "tokens"), (55, "characters")])
+def test_the_unit_of_shares_goes_by_all_the_requests_whichever_come_first(with_usage, unit):
+    counted = [exchanges(chat(f"Order {n}?", ()))[0] for n in range(with_usage)]
+    saved = [whole(chat(f"Parcel {n}?", ())) for n in range(60)]
+    one, other = estimated(counted + saved), estimated(saved + counted)
+    assert (one.shares_of, one.shares_by_cause) == (unit, other.shares_by_cause)
+    assert one.ceilings.code.share == other.ceilings.code.share > 0
