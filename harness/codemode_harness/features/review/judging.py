@@ -22,8 +22,6 @@ from codemode_harness.runtime.gate.limits import Clock
 from codemode_harness.words import counted
 from codemode_tasks.redaction import Redactor, credentials_in_environment, credentials_in_url
 
-_REQUESTS = 3
-"""For each item: the two orders, and the control."""
 _CHARACTERS_A_TOKEN = 4
 _SWAPPED: dict[Verdict, Ruling] = {"a": "b", "b": "a", "both": "both", "neither": "neither"}
 
@@ -57,17 +55,17 @@ class Judging:
 
     def announcement(self) -> str:
         """What will be sent, and to whom."""
-        firsts = [self._prompts(item, self._evidence.has_results(item))[0] for item in self.items]
-        new = [one for one in firsts if one.sha256 not in self._replies]
-        tokens = _REQUESTS * sum(len(INSTRUCTIONS) + len(one.text) for one in new) // _CHARACTERS_A_TOKEN
-        size = f"about {float(f'{tokens:.2g}'):,.0f} tokens"
+        every = [one for item in self.items for one in self._prompts(item, self._evidence.has_results(item))]
+        new = [one for one in every if one.sha256 not in self._replies]
+        tokens = sum(len(INSTRUCTIONS) + len(one.text) for one in new) // _CHARACTERS_A_TOKEN
+        size = f"up to {counted(len(new), 'request')}, of about {float(f'{tokens:.2g}'):,.0f} tokens"
         if price := self._judge.price:
             size += f" (${max(0.01, tokens * price.input / 1e6):,.2f} at the list price, before its replies)"
-        done = f" The log has its replies on {len(firsts) - len(new)} already." * (len(new) < len(firsts))
+        kept = len(every) - len(new)
         return (
-            f"{self._judge.name}, {self._judge.place}, will judge {counted(len(firsts), 'pair')}.{done} "
-            "It is sent the agent's system prompt, the dialogues, and the tools' calls and results, with "
-            f"secrets hidden as in the log: up to {counted(_REQUESTS * len(new), 'request')}, {size}."
+            f"{self._judge.name}, {self._judge.place}, will judge {counted(len(self.items), 'pair')}. It is "
+            "sent the agent's system prompt, the dialogues, and the tools' calls and results, with secrets "
+            f"hidden as in the log: {size}." + f" The log already has {counted(kept, 'reply')}." * bool(kept)
         )
 
     async def run(self, on_item: Callable[[], None]) -> None:
