@@ -76,7 +76,7 @@ def warnings_on(one: JudgeSummary, run: str) -> Iterator[str]:
     elif one.sample:
         yield f"A person checked {one.sample} of the labels of {one.model}, and overruled {one.overruled}."
     if one.set_aside:
-        yield f"That is too many, so its labels on {counted(one.set_aside, 'other pair')} are set aside."
+        yield f"Set aside, for its errors: the labels of {one.model} on {counted(one.set_aside, 'pair')}."
     if one.model_labelled:
         yield (
             f"Model-labelled, by {one.model}: {counted(one.model_labelled, 'pair')}. Each accuracy takes "
