@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import string
 import sys
 import time
 from collections.abc import Sequence
@@ -141,22 +142,22 @@ class _PlayedUser:
             marks += misspelled
         self._has_ended = marks > 0
         self._farewells += self._has_ended
-        if self._has_ended and not re.search(r"\w", said):
+        if self._has_ended and not said.strip(string.punctuation + string.whitespace):
             return None
         self.was_cut_off = len(dialogue) >= self._most
         return None if self.was_cut_off else said.strip()
 
     def _request(self, dialogue: Sequence[UserTurn]) -> Request:
-        """The dialogue with the roles swapped, so that no text of the agent's can pass for the user's."""
+        """The dialogue with the roles swapped. A reply is quoted, or the model may take the agent's part."""
         messages = [
             Message(role="system", cause="instructions", content=self._instructions),
             Message(role="user", cause="question", content=prompts.USER_BEGINS),
         ]
         for turn in dialogue:
-            heard = as_heard(turn.reply or "") or prompts.SILENCE
+            heard = json.dumps(as_heard(turn.reply or "") or prompts.SILENCE, ensure_ascii=False)
             messages += [
                 Message(role="assistant", cause="reply", content=turn.said),
-                Message(role="user", cause="question", content=heard),
+                Message(role="user", cause="question", content=prompts.AGENT_REPLIES.format(reply=heard)),
             ]
         return Request(messages)
 

@@ -138,7 +138,7 @@ def prompts_digest(prepared: Prepared, tasks: Sequence[Task]) -> str:
         questions = [mode.inputs.question(task).content for mode in prepared.modes[prepared.order[0]]]
         add(task.id, task.answer, task.state, questions)
         if task.is_conversation:
-            add(task.turns, task.user, prompts.MAY_ASK, instructions_for(task, end=""))
+            add(task.turns, task.user, prompts.MAY_ASK, prompts.AGENT_REPLIES, instructions_for(task, end=""))
     return digest.hexdigest()
 
 

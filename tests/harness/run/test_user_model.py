@@ -71,9 +71,9 @@ def test_the_user_hears_only_words_alike_in_each_arm_and_is_counted_apart(play):
     system, _, *dialogue = user.requests[1].messages
     assert TASK["user"] in system.content and [(one.role, one.content) for one in dialogue] == [
         ("assistant", "I need a total."),
-        ("user", "Of what?"),
+        ("user", prompts.AGENT_REPLIES.format(reply='"Of what?"')),
         ("assistant", "All orders."),
-        ("user", "20"),
+        ("user", prompts.AGENT_REPLIES.format(reply='"20"')),
     ]
     for episode in log.episodes:
         assert (episode.outcome, len(episode.requests)) == ("correct", 3)
