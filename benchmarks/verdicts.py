@@ -53,7 +53,9 @@ class Shape:
     @cached_property
     def possible_pairs(self) -> list[Pair]:
         """Every template with every pattern of outcomes. They hold only what a verdict reads."""
-        episodes = SimpleNamespace(outcome="wrong_answer"), SimpleNamespace(outcome="correct")
+        episodes = [
+            SimpleNamespace(outcome=one, is_model_labelled=False) for one in ("wrong_answer", "correct")
+        ]
         patterns = [
             {str(arm): episodes[bits >> arm & 1] for arm in range(self.arms)} for bits in range(2**self.arms)
         ]

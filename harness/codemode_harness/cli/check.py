@@ -10,8 +10,11 @@ import typer
 
 from codemode_harness.api import run_kind_of
 from codemode_harness.cli.options import JsonFlag, takes_settings
+from codemode_harness.episode.mode import Mode
 from codemode_harness.errors import UsageError
 from codemode_harness.features.sweep.running import plan_of, points_for
+from codemode_harness.modes.loop import LoopMode
+from codemode_harness.records import Message
 from codemode_harness.report.document import Block, Code, Document, Notes, Section, Table, Title
 from codemode_harness.report.document.terminal import print_document
 from codemode_harness.run.arms import check_models
@@ -20,7 +23,7 @@ from codemode_harness.run.preflight import check_limits
 from codemode_harness.run.preparation import Prepared, check_runnable
 from codemode_harness.run.settings import Settings
 from codemode_harness.words import counted
-from codemode_tasks.suites.suite import Suite
+from codemode_tasks.suites.suite import Suite, Task
 
 Vary = Annotated[
     str | None,
@@ -87,7 +90,7 @@ async def _inspect_suite(settings: Settings, suite: Suite, command: str = "compa
                     "definitions": [definition.model_dump() for definition in mode.definitions],
                     "messages": [
                         message.model_dump(mode="json", include={"role", "cause", "content", "calls"})
-                        for message in (*mode.opening, mode.inputs.question(suite.tasks[0]))
+                        for message in _first_request(mode, suite.tasks[0])
                     ],
                 }
                 for name, (mode, *_) in prepared.modes.items()
@@ -96,6 +99,13 @@ async def _inspect_suite(settings: Settings, suite: Suite, command: str = "compa
         }
         cleaned: dict[str, Any] = prepared.rules.redactor.without_values(found)
         return cleaned
+
+
+def _first_request(mode: Mode, task: Task) -> list[Message]:
+    messages = [*mode.opening, mode.inputs.question(task)]
+    if isinstance(mode, LoopMode):
+        messages[0] = mode.as_sent(messages[0], task.compares_an_answer, task.is_conversation)
+    return messages
 
 
 def _refusals(prepared: Prepared, settings: Settings, command: str) -> list[str]:

@@ -39,7 +39,7 @@ Ending = Outcome | Literal["outage", "stopped"]
 InterventionKind = Literal[
     "cut", "unpassed", "stall", "steps", "calls", "writes", "output", "window",
     "episode_time", "call_time", "block_time", "dry_run", "denied_write", "replay", "uncarried",
-    "limited_python", "refused_code", "lost_worker", "unread_answer", "question", "turns",
+    "limited_python", "refused_code", "lost_worker", "unread_answer", "question", "turns", "user_left",
 ]  # fmt: skip
 PairKey = tuple[str, int, int]
 """A task's id, a repeat and a phrasing."""

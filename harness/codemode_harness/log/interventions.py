@@ -70,6 +70,8 @@ KINDS: dict[InterventionKind, Effects] = {
                         "the user under `user` and pass --user-model", shortens=True),
     "turns": Effects("conversation", "hit the limit on the turns of a model that plays the user", "max_turns",
                      shortens=True, lengthens=True),
+    "user_left": Effects("conversation", "failed after a model that plays the user had left on a question",
+                         None, "try a stronger --user-model, or tell it more under `user`", shortens=True),
 }
 _OF_CALLS: dict[Decision, InterventionKind] = {
     "over_budget": "calls", "write_cap": "writes", "timeout": "call_time", "dry_run": "dry_run",
@@ -80,9 +82,9 @@ _OF_BLOCKS: dict[Status, InterventionKind] = {
 }
 # fmt: on
 _LIMITED_SANDBOXES = ("monty", "smolagents")
+_QUESTION_MARK = re.compile(r"[\uff1f\u061f]|\?(?![\w=])")
 _ASKS = re.compile(
-    r"[\uff1f\u061f]|\?(?![\w=])"
-    r"|\b(?:confirm(?:ation)?|approv(?:e|al)|proceed|go ahead|let me know|please)\b",
+    _QUESTION_MARK.pattern + r"|\b(?:confirm(?:ation)?|approv(?:e|al)|proceed|go ahead|let me know|please)\b",
     re.IGNORECASE,
 )
 _OFFERS_MORE = re.compile(
@@ -110,7 +112,7 @@ def with_interventions(
 
 def judged_anew(episode: Episode) -> Episode:
     """The episode with its interventions brought in line with a changed outcome."""
-    by_outcome = ("unread_answer", "question")
+    by_outcome = ("unread_answer", "question", "user_left")
     met = [(one.kind, one.reply) for one in episode.interventions if one.kind not in by_outcome]
     return _with(episode, [*met, *_of_the_final_reply(episode)])
 
@@ -173,14 +175,21 @@ def _of_the_final_reply(episode: Episode) -> Iterator[_Met]:
         return
     if episode.form_miss == "other_form":
         yield "unread_answer", len(episode.requests)
-    # A model that plays the user was there to answer, and chose not to.
     if not episode.user_usage and _awaits_the_user(episode, episode.reply):
         yield "question", len(episode.requests)
+    # A played user may rightly leave on an offer, so their leaving is suspected only in a known failure.
+    has_left = episode.user_usage and episode.reason != "turn_limit"
+    if has_left and episode.outcome != "unjudged" and _QUESTION_MARK.search(_without_offers(episode.reply)):
+        yield "user_left", len(episode.requests)
+
+
+def _without_offers(reply: str) -> str:
+    return _OFFERS_MORE.sub("", up_to_its_answer(reply)).strip()
 
 
 def _awaits_the_user(episode: Episode, reply: str) -> bool:
     """Whether the reply asks the user something. What follows an answer, or offers more help, doesn't."""
-    said = _OFFERS_MORE.sub("", up_to_its_answer(reply)).strip()
+    said = _without_offers(reply)
     if episode.outcome == "unjudged":
         # Nobody has found it wrong, and it may ask things in passing.
         before = episode.turns[-1].requests_before if episode.turns else -1

@@ -75,13 +75,17 @@ class LoopMode(ABC):
     @asynccontextmanager
     async def open(self, meter: Meter, gate: Gate, trajectory: Trajectory) -> AsyncIterator[LoopSession]:
         transcript = trajectory.transcript
-        if self.inputs.asks_for_answers and (trajectory.is_conversation or not trajectory.asks_for_an_answer):
-            usual = f"\n{self.how_to_answer}"
-            own = f"\n{prompts.MAY_ASK}{usual}" if trajectory.asks_for_an_answer else ""
-            system = transcript[0].content.replace(usual, own)
-            transcript[0] = transcript[0].model_copy(update={"content": system})
+        transcript[0] = self.as_sent(transcript[0], trajectory.asks_for_an_answer, trajectory.is_conversation)
         async with self.handler(gate, trajectory) as handler:
             yield LoopSession(meter, gate, transcript, handler, self.runs_fences)
+
+    def as_sent(self, system: Message, asks_for_an_answer: bool, is_conversation: bool) -> Message:
+        """The instructions for one task, which asks for no answer or lets the agent ask first."""
+        if not self.inputs.asks_for_answers or (asks_for_an_answer and not is_conversation):
+            return system
+        usual = f"\n{self.how_to_answer}"
+        own = f"\n{prompts.MAY_ASK}{usual}" if asks_for_an_answer else ""
+        return system.model_copy(update={"content": system.content.replace(usual, own)})
 
     @abstractmethod
     def handler(self, gate: Gate, trajectory: Trajectory) -> Handling: ...

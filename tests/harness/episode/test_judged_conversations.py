@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from codemode_harness.errors import UsageError
@@ -92,6 +94,19 @@ def test_a_last_question_is_unanswered_unless_a_model_played_the_user_or_its_tur
     assert kinds(user_usage=(Usage(),), reason="turn_limit") == ["turns"]
 
 
+@pytest.mark.parametrize(
+    ("outcome", "reply", "kinds"),
+    [
+        ("wrong_state", "Shall I cancel it?", ["user_left"]),
+        ("wrong_state", "I can't, so please call us. Is there anything else?", []),
+        ("correct", "Shall I cancel the other too?", []),
+    ],
+)
+def test_a_played_user_who_leaves_on_a_question_is_not_the_agents_miss(outcome, reply, kinds):
+    episode = logs.episode("tools", "t", outcome=outcome, given=reply, user_usage=(Usage(),))
+    assert met(judged_anew(episode)) == kinds
+
+
 def test_reference_refuses_a_conversation(run, suite):
     with pytest.raises(UsageError, match="`reference` can't hold a conversation, and chat is one"):
         run(suite(tasks=[{"id": "chat", "turns": TURNS, "plan": "20"}]))
@@ -118,3 +133,8 @@ def test_check_shows_the_turns_and_the_user(harness, suite):
     status, out, _ = harness("check", suite(tasks=[{"turns": TURNS, "user": "You are in a hurry."}]))
     assert status == 0 and "3. Thanks." in out and "user: You are in a hurry." in out
     assert "will need --user-model MODEL" in out
+
+
+def test_check_shows_the_prompt_that_a_conversation_gets(harness, suite):
+    _, out, _ = harness("check", suite(tasks=[{"turns": TURNS, "answer": 20}]), "--json")
+    assert "The user can reply" in json.loads(out)["modes"]["tools"]["messages"][0]["content"]

@@ -91,7 +91,7 @@ def test_the_check_and_any_other_key_must_all_hold(run, checked, body, task, out
         ("1 / 0", "ZeroDivisionError: division by zero (line 4)"),
         ("None", "it returned None, and must return True or False"),
         ("'no'", "it returned 'no'"),
-        ("episode.replies", "there is no 'replies', only id, question, reply"),
+        ("episode.answers", "there is no 'answers', only id, question"),
         ("sys.exit(0)", "SystemExit"),
         ("os._exit(1)", "Its process ended"),
         ("time.sleep(60)", "It took over 2 s"),

@@ -173,7 +173,7 @@ def test_thinking_is_not_counted_as_replayed_after_a_user_turn():
     )
     second = RequestRecord(usage=Usage(input_tokens=170), characters={"question": 640, "replayed": 60})
     *_, last = billing.input_by_cause([first, second], 0)
-    assert last == {"question": 160, "replayed": 10}
+    assert last == {"question": 160, "replayed": 10, "definitions": 0}
 
 
 @pytest.mark.slow

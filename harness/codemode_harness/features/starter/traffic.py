@@ -101,7 +101,8 @@ class _Draw:
         # Turns that open most conversations alike, and were never a request, are no user's.
         self._examples = shared if sharing > 2 and census.is_most(sharing) else None
         self._began_earlier = census.began_earlier - (sharing if self._examples else 0)
-        self.tasks: list[dict[str, Any]] = []
+        self._drawn: list[tuple[str, Replay]] = []
+        self._has_follow_ups = False
         self._conversations = self._with_the_prompt = self._unlogged = 0
         self._held, self._all = Load(), Load()
         self._left_out: dict[str, Load] = defaultdict(Load)
@@ -124,8 +125,19 @@ class _Draw:
         self._unlogged += len(replay.unlogged)
         self._held.add(replay.load)
         self._all.add(replay.load)
-        if len(self.tasks) < self._count:
-            self.tasks.append(_task(drawn.id, replay))
+        self._has_follow_ups |= len(replay.turns) > 1
+        if len(self._drawn) < self._count:
+            self._drawn.append((drawn.id, replay))
+
+    @property
+    def tasks(self) -> list[dict[str, Any]]:
+        """Where any user went on, one who didn't has `turns` too, so as to be there if an arm asks them."""
+        return [
+            {"id": name}
+            | ({"turns": replay.turns} if self._has_follow_ups else {"question": replay.turns[0]})
+            | {"recorded": replay.recorded}
+            for name, replay in self._drawn
+        ]
 
     def _fault(self, drawn: Drawn) -> str | None:
         """Why a conversation is left out. What most of them lack is only how they were logged."""
@@ -224,8 +236,3 @@ def _percent(part: int, whole: int) -> str:
     if 0 < part < whole and share in (0, 100):
         return "over 99%" if share else "under 1%"
     return f"{share}%"
-
-
-def _task(name: str, replay: Replay) -> dict[str, Any]:
-    said = {"turns": replay.turns} if len(replay.turns) > 1 else {"question": replay.turns[0]}
-    return {"id": name, **said, "recorded": replay.recorded}
