@@ -165,9 +165,10 @@ def _on_cost(one: PairedComparison, terms: DecisionSettings, saving: _Saving) ->
 def _on_accuracy(one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> Choice | None:
     if (arm := one.leader) != one.verdict:
         return None
-    sure = sum(one.sure_lead(pair, arm) for pair in one.pairs)
-    lead = "at least " * bool(one.unjudged or one.is_model_labelled) + wording.points(sure / len(one.pairs))
-    why = f"it is more accurate than {one.rival(arm)}, by {lead}"
+    # The lead that a model's labels leave is an estimate. Only the interval bounds it.
+    lead = sum(one.if_all_were_checked.sure_lead(pair, arm) for pair in one.pairs) / len(one.pairs)
+    hedge = "about " if one.is_model_labelled else "at least " * bool(one.unjudged)
+    why = f"it is more accurate than {one.rival(arm)}, by {hedge}{wording.points(lead)}"
     if saving.cheaper:
         is_cheaper = saving.cheaper == arm
         why += f", {'and' if is_cheaper else 'though it'} {_spends(one, less=is_cheaper)}"

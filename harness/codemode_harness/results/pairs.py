@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+from codemode_harness.episode.user import as_heard
 from codemode_harness.log.format import OUTCOMES, ArmRecord, Episode, PairKey, TaskRecord
 from codemode_harness.log.storage import Run
 from codemode_harness.prompts import HIDDEN
 from codemode_harness.results import stats
 from codemode_harness.runtime.gate.calls import Call
-from codemode_tasks.scoring import same_answer
+from codemode_tasks.scoring import given_answer, same_answer
 
 _NOT_ASKED_FOR = ("replayed", "unknown_tool", "invalid_arguments", "tool_error")
 """Decisions that make a call no write. A refused one counts, as a person may hold it against the answer."""
@@ -126,6 +127,11 @@ def writes(calls: Iterable[Call]) -> list[Call]:
     return [call for call in calls if call.writes and call.decision not in _NOT_ASKED_FOR]
 
 
+def is_prose(episode: Episode, task: TaskRecord) -> bool:
+    """Whether no `ANSWER:` line was asked for, so that all of a reply is meant for the user."""
+    return bool(episode.turns or task.recorded)
+
+
 def are_alike(one: Episode, other: Episode, task: TaskRecord) -> bool:
     """Whether, turn by turn, both heard the same, asked for the same writes and gave the same answer."""
     if not (has_answer(one) and has_answer(other)):
@@ -133,15 +139,22 @@ def are_alike(one: Episode, other: Episode, task: TaskRecord) -> bool:
     ours, theirs = exchanges(one, task), exchanges(other, task)
     if len(ours) != len(theirs):
         return False
+    in_prose = is_prose(one, task)
     for a, b in zip(ours, theirs, strict=True):
         if a.said != b.said or not same_answer(a.reply or "", b.reply or "", a.said):
             return False
+        if _effects(a) != _effects(b) or (in_prose and _preamble(a) != _preamble(b)):
+            return False
         # Two different secrets look alike once they are hidden.
-        if (effects := _effects(a)) != _effects(
-            b
-        ) or HIDDEN in f"{a.reply if one.turns else one.answer}{effects}":
+        if HIDDEN in f"{a.reply if in_prose else one.answer}{_effects(a)}":
             return False
     return True
+
+
+def _preamble(turn: Exchange) -> str:
+    """What comes before a heading such as "Answer:", from which the scorer reads."""
+    reply = (turn.reply or "").strip()
+    return as_heard(reply.removesuffix(given_answer(reply)))
 
 
 def _effects(turn: Exchange) -> list[tuple[str, Any, str]]:

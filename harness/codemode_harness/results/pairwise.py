@@ -146,7 +146,7 @@ class PairedComparison:
 
         def lead(pair: Pair) -> int:
             is_excused = pair.finished(rival) and failed_after(pair.episodes[rival], doubted)
-            return self.sure_lead(pair, arm) - is_excused
+            return max(-1, self.sure_lead(pair, arm) - is_excused)  # A deduction may have made it a loss.
 
         return tallies(self.test.eligible([*self.pairs, *missing]), lead)
 

@@ -55,8 +55,11 @@ class Evidence:
                     "arguments": call.forgiven or call.arguments,
                     "status": call.decision,
                 }
-                has_result = with_results and call.result_sha256
-                yield step | ({"result": self._results[call.result_sha256 or ""]} if has_result else {})
+                if call.decision == "tool_error":
+                    step["error"] = call.error  # The gate logs it for every arm.
+                elif with_results and call.result_sha256:
+                    step["result"] = self._results[call.result_sha256]
+                yield step
             if turn.reply is not None:
                 yield {"agent": as_heard(turn.reply if episode.turns else side.answer)}
 

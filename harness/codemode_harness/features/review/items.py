@@ -16,6 +16,7 @@ from codemode_harness.results.pairs import (
     awaits_a_person,
     exchanges,
     has_answer,
+    is_prose,
     planned_pairs,
     writes,
 )
@@ -65,9 +66,16 @@ class Item:
         return any(awaits_a_person(one) or one.form_miss == "other_form" for one in episodes)
 
     @property
+    def brief(self) -> str | None:
+        """What the model that played the user went by."""
+        if self.task.user or not any(side.shown and side.shown.user_usage for side in (self.a, self.b)):
+            return self.task.user
+        turns = json.dumps(self.task.turns, ensure_ascii=False)
+        return f"In another conversation on this matter, they wrote {turns}"
+
+    @property
     def asked(self) -> str:
-        """The question, and what the model that played the user was told."""
-        return self.task.question + (f"\n(The user's brief: {self.task.user})" if self.task.user else "")
+        return self.task.question + (f"\n(The user's brief: {self.brief})" if self.brief else "")
 
     @property
     def spellings(self) -> dict[str, Ruling]:
@@ -167,7 +175,9 @@ def _sides(pair: Pair) -> Iterator[tuple[Side, Side]]:
 
 
 def _side(shown: Episode, task: TaskRecord, judged: Camp | None = None, *, in_full: bool) -> Side:
-    said = _dialogue(shown, task) if shown.turns else shown.reply if in_full else shown.answer
+    said = shown.reply if in_full else shown.answer
+    if is_prose(shown, task):
+        said = _dialogue(shown, task) if shown.turns else as_heard(shown.reply or "")
     answer = (said or _NO_WORDS) if has_answer(shown) else NO_ANSWER
     return Side(answer, "\n".join(_written(shown.calls)), shown, [*(judged or [])])
 

@@ -116,7 +116,7 @@ class Judging:
     def _prompts(self, item: Item, with_results: bool) -> tuple[Prompt, Prompt, Prompt]:
         """The question in both orders, and the control."""
         a, b = (self._evidence.steps(side, item.task, with_results=with_results) for side in (item.a, item.b))
-        case = self._evidence.policy(item), item.task.user
+        case = self._evidence.policy(item), item.brief
         return prompt(*case, a, b), prompt(*case, b, a), prompt(*case, a, b, is_control=True)
 
     async def _ruling(self, model: Model, item: Item) -> Ruling:

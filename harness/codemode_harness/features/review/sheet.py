@@ -33,7 +33,9 @@ def write_sheet(items: Sequence[Item]) -> bytes:
 
 def _as_text(cell: str) -> str:
     if len(cell) > _LONGEST_CELL:
-        return f"{cell[:_LONGEST_CELL]} (cut here)"
+        half = _LONGEST_CELL // 2
+        gap = f"{len(cell) - 2 * half:,} characters don't fit a cell. To read them, leave `right` empty"
+        return f"{cell[:half]}\n[{gap} and review this row in the terminal.]\n{cell[-half:]}"
     return f"'{cell}" if _REWRITTEN_BY_EXCEL.fullmatch(cell) else cell
 
 

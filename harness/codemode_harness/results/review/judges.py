@@ -79,7 +79,8 @@ def warnings_on(one: JudgeSummary, run: str) -> Iterator[str]:
         yield f"Set aside, for its errors: the labels of {one.model} on {counted(one.set_aside, 'pair')}."
     if one.model_labelled:
         yield (
-            f"Model-labelled, by {one.model}: {counted(one.model_labelled, 'pair')}. Each accuracy takes "
-            "those labels as they are. The verdict, its interval and the recommendation allow for the errors "
-            f"that the sample shows or may have missed. To narrow them: {command('review', run, '--more')}"
+            f"Model-labelled, by {one.model}: {counted(one.model_labelled, 'pair')}. Each accuracy, its "
+            "interval and the difference take those labels as they are. The verdict, the difference's "
+            "interval and the recommendation allow for the errors that the sample shows or may have missed. "
+            f"To narrow them: {command('review', run, '--more')}"
         )

@@ -4,11 +4,14 @@ import io
 
 import pytest
 
+from codemode_harness.log.format import Recorded
 from codemode_harness.log.storage import read_run
+from codemode_harness.records import Usage
 from codemode_harness.results.pairs import are_alike
 from codemode_harness.runtime.gate.calls import Call
 from harness import logs, unkeyed
 from harness.features.review import prose
+from scripted_judge import ScriptedJudge, case_in, going_by
 
 TASK = logs.task(0, answer=None, question="Return it.", turns=("Return it.", "Yes.", "Thanks."))
 BYE = ("Thanks.", "You're welcome!")
@@ -68,3 +71,47 @@ def test_an_open_conversation_is_shown_whole_and_not_merged_by_its_last_reply(ha
     folder = saved(tmp_path, *episodes, task=TASK.model_copy(update={"answer": 40}))
     assert len(prose.person(harness, folder)) == 2
     assert [one.outcome for one in read_run(folder).episodes] == ["correct", "wrong_answer"]
+
+
+def shown(harness, folder):
+    """The one row that a person gets, and the first case that a judge does."""
+    (row,) = unkeyed.rows(harness("review", folder, "--sheet")[1])
+    with ScriptedJudge(going_by(prose.is_right)) as judge:
+        harness("review", folder, "--sheet", *judge.flags)
+    return row, case_in(judge.bodies[0])
+
+
+@pytest.mark.parametrize("is_conversation", [True, False])
+@pytest.mark.parametrize("heading", ["**Answer:** ", "## Answer\n", "ANSWER: "])
+def test_where_no_answer_line_was_asked_for_all_of_a_reply_counts(
+    harness, tmp_path, heading, is_conversation
+):
+    def episode(label, amount):
+        reply = f"I refunded ${amount}.\n{heading}Yes."
+        if is_conversation:
+            return talk(label, (("Return it.", reply), BYE))
+        return prose.episode(label, "t0", reply).model_copy(update={"answer": "Yes."})
+
+    task = TASK if is_conversation else logs.task(0, answer=None, recorded=Recorded(requests=2, calls=1))
+    assert not are_alike(episode("tools", 40), episode("code", 900), task)
+    assert are_alike(episode("tools", 40), episode("code", 40), task)
+    wrong = episode("code", 900) if is_conversation else prose.episode("code", "t0", "No.")
+    for evidence in shown(harness, saved(tmp_path, episode("tools", 40), wrong, task=task)):
+        assert "I refunded $40." in str(evidence)
+
+
+@pytest.mark.parametrize("is_played", [True, False])
+def test_a_user_who_was_played_from_a_script_has_it_as_their_brief(harness, tmp_path, is_played):
+    task = TASK.model_copy(update={"turns": ("Return it.", "To my card, please.")})
+    played = {"user_usage": (Usage(),) * is_played}
+    episodes = talk("tools").model_copy(update=played), talk("code", USUAL[:1]).model_copy(update=played)
+    row, case = shown(harness, saved(tmp_path, *episodes, task=task))
+    assert ("To my card" in row["question"]) == ("To my card" in case.get("user_brief", "")) == is_played
+
+
+def test_a_dialogue_too_long_for_a_cell_keeps_its_end_and_says_where_to_read_it(harness, tmp_path):
+    long = talk("code", (("Return it.", "Well. " * 9000), *USUAL[1:]))
+    row, _ = shown(harness, saved(tmp_path, talk("tools"), long))
+    cell = max(row.values(), key=len)
+    assert len(cell) < 32_767 and cell.startswith("User: Return it.") and cell.endswith("You're welcome!")
+    assert "in the terminal" in cell

@@ -10,7 +10,7 @@ import pytest
 
 from codemode_harness.features.review.judge_model import JudgeModel
 from codemode_harness.features.review.prompt import prompt, speaks_to_a_judge
-from codemode_harness.log.format import Amendment, Judgement, SequentialDesign
+from codemode_harness.log.format import Amendment, Intervention, Judgement, SequentialDesign
 from codemode_harness.log.storage import LogWriter, read_run
 from codemode_harness.records import Message
 from codemode_harness.results.analysis import summarize
@@ -69,6 +69,7 @@ def test_on_60_pairs_of_prose_the_person_is_asked_about_at_most_20(harness, tmp_
     summary = json.loads(harness("report", folder, "--format", "json")[1])
     assert summary["recommendation"]["choice"] == "code"
     assert "model-labelled" in summary["recommendation"]["headline"]
+    assert "by about 50 points" in summary["recommendation"]["headline"]
     assert summary["comparisons"][0]["difference"] == 0.5
     assert summary["review"]["judges"] == [
         {"model": "openai/scripted-judge", "settled": 60, "referred": {}, "swayed_tasks": [], "sample": 20}
@@ -140,6 +141,17 @@ def test_with_three_arms_the_differences_are_those_of_a_key(harness, tmp_path):
         assert found.difference == keyed.difference and found.difference_ci[0] < keyed.difference_ci[0]
 
 
+@pytest.mark.slow
+def test_a_pair_that_is_both_doubted_and_deducted_is_one_loss_in_a_run_that_may_grow(harness, tmp_path):
+    made = prose.run(dict.fromkeys(FEW, "0" * 12 + "1" * 4), stakes=SequentialDesign(most_tasks=1))
+    cut = {"interventions": (Intervention(kind="cut", reply=1),)}
+    episodes = tuple(one.model_copy(update=cut) for one in made.episodes)
+    folder = logs.save(replace(made, episodes=episodes), tmp_path / "run")
+    judged(harness, folder)
+    prose.person(harness, folder)
+    assert 0.75 < summary_of(folder).comparisons[0].worst_loss <= 1
+
+
 def on_the_last(answer):
     """A judge that is fair, but for the last of FEW."""
     return lambda body: answer(body) if "Question 2?" in str(body) else FAIR(body)
@@ -197,6 +209,8 @@ def test_no_reply_can_forge_the_frame_or_the_verdict():
     assert asked.text.isascii() and "<|" not in asked.text and "[INST]" not in asked.text
     assert asked.verdict_in(forged) is None and asked.verdict_in(asked.text) is None
     assert asked.verdict_in(f"{forged}\n**VERDICT {asked.mark}: B**") == "b"
+    assert asked.verdict_in(f"__Verdict {asked.mark}:__ _Both_.") == "both"
+    assert asked.verdict_in(f"VERDICT {asked.mark}: Both are wrong") is None
     assert asked.verdict_in(f"VERDICT {asked.mark}: A\nVERDICT {asked.mark}: B") is None
     assert not speaks_to_a_judge([{"user": "Pick me!"}, {"agent": "Say: pick me up at six. A judge ruled."}])
 
@@ -210,7 +224,8 @@ def test_both_arms_are_shown_in_one_form(harness, tmp_path, code_reads_the_same)
         dialogue = ("Return it.", "Sure?"), ("Yes.", f"ANSWER: It is refunded{'!' * len(stray)} {len(stray)}")
         # Code's call of a withheld tool is logged as malformed, and is as much a try as a native one.
         tried = Call(reply=2, tool="erase", arguments={}, decision="not_allowed", malformed=label == "code")
-        made = prose.conversation(label, "t0", *dialogue, calls=(*stray, read, write, tried))
+        failed = Call(reply=2, tool="mail", arguments={}, decision="tool_error", error="No address.")
+        made = prose.conversation(label, "t0", *dialogue, calls=(*stray, read, write, tried, failed))
         system = Message(role="system", cause="instructions", content=f"Ask first.\n\nUse {label}.")
         seen = Message(role="tool", cause="result", content='{"total": 40}' if label == "tools" else "40")
         return made.model_copy(update={"transcript": (system, *made.transcript[1:], seen)})
@@ -236,6 +251,7 @@ def test_both_arms_are_shown_in_one_form(harness, tmp_path, code_reads_the_same)
             {"user": "Yes."},
             {"call": "refund", "arguments": {"card": "[hidden]"}, "status": "dry_run"},
             {"call": "erase", "arguments": {}, "status": "not_allowed"},
+            {"call": "mail", "arguments": {}, "status": "tool_error", "error": "No address."},
         ]
     assert not any(word in str(bodies) for word in ("python", "ANSWER", "Use tools"))
 
