@@ -7,7 +7,7 @@ from codemode_harness.log.format import Header
 from codemode_harness.results import stats
 from codemode_harness.results.cost import Bill, bill_of
 from codemode_harness.results.interventions import failed_after
-from codemode_harness.results.pairs import Match, Pair, deciding_matches, match_arms, tallies
+from codemode_harness.results.pairs import Match, Pair, deciding_matches, exchanges, match_arms, tallies
 from codemode_harness.results.review.sample import Deductions, deductions
 from codemode_harness.results.significance import FIXED, SignificanceTest, more_until, significance_test
 from codemode_harness.results.stats import ALPHA, Tally
@@ -202,7 +202,10 @@ class PairedComparison:
     def is_solved(self, pair: Pair) -> bool:
         """Whether both arms were right or, with no key, agree on an answer."""
         if pair.tie_unjudged(self.a, self.b):
-            return not any(gives_up(reply, pair.task.question) for reply in pair.episodes[self.a].replies)
+            # An agent that went on to call a tool in a later turn hadn't given up.
+            turns = exchanges(pair.episodes[self.a], pair.task)
+            last = max((place for place, turn in enumerate(turns) if turn.calls), default=0)
+            return not any(gives_up(turn.reply, pair.task.question) for turn in turns[last:] if turn.reply)
         return bool(pair.correct(self.a) and pair.correct(self.b))
 
 

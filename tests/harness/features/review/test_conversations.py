@@ -7,7 +7,8 @@ import pytest
 from codemode_harness.log.format import Recorded
 from codemode_harness.log.storage import read_run
 from codemode_harness.records import Usage
-from codemode_harness.results.pairs import are_alike
+from codemode_harness.results.pairs import are_alike, planned_pairs
+from codemode_harness.results.pairwise import compare_arms
 from codemode_harness.runtime.gate.calls import Call
 from harness import logs, unkeyed
 from harness.features.review import prose
@@ -115,3 +116,11 @@ def test_a_dialogue_too_long_for_a_cell_keeps_its_end_and_says_where_to_read_it(
     cell = max(row.values(), key=len)
     assert len(cell) < 32_767 and cell.startswith("User: Return it.") and cell.endswith("You're welcome!")
     assert "in the terminal" in cell
+
+
+@pytest.mark.parametrize(("writes_at", "is_solved"), [(2, True), (1, False)])
+def test_an_agent_that_goes_on_to_call_a_tool_has_not_given_up(writes_at, is_solved):
+    dialogue = (("Return it.", "That can't be undone. Shall I go ahead?"), *USUAL[1:])
+    labels = ("tools", "code")
+    run = logs.log([talk(label, dialogue, writes_at) for label in labels], [TASK], map(logs.arm, labels))
+    assert bool(compare_arms(run.header, planned_pairs(run))[labels].solved) == is_solved
