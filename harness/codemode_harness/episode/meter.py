@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from codemode_harness.log import format as log
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model, Outage, RateLimited, Refusal, Reply, Request
-from codemode_harness.models.replies import is_silent, with_fault
+from codemode_harness.models.replies import chose_silence, is_silent, with_fault
 from codemode_harness.models.retries import RetryPolicy
 from codemode_harness.records import EndReason, Message, ToolDefinition, Usage
 from codemode_harness.runtime.gate.limits import Clock
@@ -126,12 +126,13 @@ class Meter:
         if spent := self._budget.exhausted:
             raise EpisodeEnded("stopped", spent, "budget_spent")
         reply = await self.send(request)
-        if not is_silent(reply.message) or reply.fault == "context_overflow":
+        if reply.fault or not is_silent(reply.message) or self._is_an_empty_turn(reply):
             return reply
-        if self._allows_silence:
-            # Strong models may say nothing after a write, and their user then simply goes on.
-            return reply.model_copy(update={"fault": None, "detail": None})
-        return reply if reply.fault else with_fault(reply, "bad_reply", "The reply had no text and no call.")
+        return with_fault(reply, "bad_reply", "The reply had no text and no call.")
+
+    def _is_an_empty_turn(self, reply: Reply) -> bool:
+        """Strong models may say nothing after a write, and their user then simply goes on."""
+        return self._allows_silence and chose_silence(reply)
 
     async def send(self, request: Request) -> Reply:
         """One round-trip, with its retries. Raises the last `Outage` when they run out."""
@@ -149,7 +150,8 @@ class Meter:
                 await self._wait(policy.wait_after(outage, failures))
             else:
                 policy.answered()
-                return reply
+                mended = {"fault": None, "detail": None}
+                return reply.model_copy(update=mended) if self._is_an_empty_turn(reply) else reply
             finally:
                 throttle.leave()
 

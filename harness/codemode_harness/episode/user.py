@@ -14,6 +14,7 @@ from codemode_harness import prompts
 from codemode_harness.episode.meter import Budget, EpisodeEnded, Meter
 from codemode_harness.errors import RunError
 from codemode_harness.log.format import UserTurn
+from codemode_harness.log.interventions import ASKS
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model, Outage, Refusal, Reply, Request
 from codemode_harness.models.retries import RetryPolicy
@@ -25,9 +26,10 @@ from codemode_tasks.suites.suite import Task
 USUAL_TURNS = 30
 _TRIES = 2
 """How often the model is asked for one turn, if its reply can't be used."""
+_AROUND_THE_MARK = r"[\[\]<>(){}*`#\\\u3010\u3011\uff3b\uff3d\u201c\u201d]{0,6}"
+"""Brackets, with their escapes and wide forms, and emphasis."""
 _MISSPELLED_END = re.compile(r"\[END(?:\W\w{0,8})?\]")
 """The mark without its code. It counts only where the user can't have had it from the agent."""
-_ASKS = re.compile("[?\uff1f\u061f]")
 _ANSWER_LABEL = re.compile(r"(?m)^[ \t*_]*ANSWER[*_]*:[ *_]*")
 
 
@@ -119,7 +121,7 @@ class _PlayedUser:
         # The agent never sees the code, so nothing that it says or has the user repeat can be the mark.
         code = hashlib.sha256(luck.encode()).hexdigest()[:6]
         self._instructions = instructions_for(task, f"[END-{code}]")
-        self._end = re.compile(rf"(?i)[\[<(*`#]{{0,4}}END[\W_]{{0,2}}{code}[\]>)*`#.]*")
+        self._end = re.compile(rf"(?i){_AROUND_THE_MARK}END[\W_]{{0,3}}{code}{_AROUND_THE_MARK}\.?")
 
     @property
     def usage(self) -> tuple[Usage, ...]:
@@ -127,7 +129,7 @@ class _PlayedUser:
 
     async def next_turn(self, dialogue: Sequence[UserTurn]) -> str | None:
         # A user who left too soon would fail an agent that asks before it acts, so they come back once.
-        is_called_back = self._farewells == 1 and _ASKS.search(as_heard(dialogue[-1].reply or ""))
+        is_called_back = self._farewells == 1 and ASKS.search(as_heard(dialogue[-1].reply or ""))
         if self._has_ended and not is_called_back:
             return None
         started = time.perf_counter()

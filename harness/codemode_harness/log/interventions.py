@@ -82,11 +82,12 @@ _OF_BLOCKS: dict[Status, InterventionKind] = {
 }
 # fmt: on
 _LIMITED_SANDBOXES = ("monty", "smolagents")
-_QUESTION_MARK = re.compile(r"[\uff1f\u061f]|\?(?![\w=])")
-_ASKS = re.compile(
-    _QUESTION_MARK.pattern + r"|\b(?:confirm(?:ation)?|approv(?:e|al)|proceed|go ahead|let me know|please)\b",
-    re.IGNORECASE,
+ASKS = re.compile(
+    r"(?i)[\uff1f\u061f]|\?(?![\w=])"
+    r"|\b(?:confirm|approve|proceed|go ahead|please provide|let me know wh\w+)\b"
 )
+"""A question, or a request for a yes or a detail. Agents often make those with no question mark."""
+_MAY_ASK = re.compile(ASKS.pattern + r"|\b(?:confirmation|approval|let me know|please)\b")
 _OFFERS_MORE = re.compile(
     # From a sentence's start only, or a long sentence would take quadratic time.
     r"(?i)(?<![^.!?\n])[^.!?\n]*\b(?:any(?:thing| other| more| further)|further (?:help|assistance))\b.*"
@@ -179,7 +180,7 @@ def _of_the_final_reply(episode: Episode) -> Iterator[_Met]:
         yield "question", len(episode.requests)
     # A played user may rightly leave on an offer, so their leaving is suspected only in a known failure.
     has_left = episode.user_usage and episode.reason != "turn_limit"
-    if has_left and episode.outcome != "unjudged" and _QUESTION_MARK.search(_without_offers(episode.reply)):
+    if has_left and episode.outcome != "unjudged" and ASKS.search(_without_offers(episode.reply)):
         yield "user_left", len(episode.requests)
 
 
@@ -195,4 +196,4 @@ def _awaits_the_user(episode: Episode, reply: str) -> bool:
         before = episode.turns[-1].requests_before if episode.turns else -1
         has_written = any(call.writes and call.reply > before for call in episode.calls)
         said = "" if has_written else said.rpartition("\n")[2]
-    return _ASKS.search(said) is not None
+    return _MAY_ASK.search(said) is not None

@@ -20,6 +20,7 @@ _UNPARSED_CALL = re.compile(
     r"""|\A\s*(```(json)?)?[\s\[]*\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"(arguments|parameters)"\s*:"""
 )
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_SAID_NOTHING = "the server returned no text and no call"
 _Record = TypeVar("_Record", Message, ToolCall)
 
 
@@ -58,7 +59,7 @@ def make_reply(
     if tools_offered and _UNPARSED_CALL.search(without_thinking(text)):
         return with_fault(reply, "bad_reply", "the reply holds a tool call that the server didn't parse")
     if not text.strip():
-        return with_fault(reply, "bad_reply", "the server returned no text and no call")
+        return with_fault(reply, "bad_reply", _SAID_NOTHING)
     return reply
 
 
@@ -99,6 +100,12 @@ def replayable(messages: Sequence[Message]) -> list[Message]:
 
 def is_silent(reply: Message) -> bool:
     return not (reply.calls or reply.content.strip())
+
+
+def chose_silence(reply: Reply) -> bool:
+    """Whether the model ended its reply with nothing said. A lost call or a limit may leave no text too."""
+    has_failed = reply.truncated or (reply.fault and reply.detail != _SAID_NOTHING)
+    return is_silent(reply.message) and not has_failed
 
 
 def encodable(text: str) -> str:

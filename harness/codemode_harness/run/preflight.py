@@ -1,6 +1,6 @@
 """The checks before a run: the vendors' limits on its tools, and a rehearsal of each arm on its model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from codemode_harness import prompts
@@ -171,13 +171,13 @@ async def _measure_definitions(arm: Arm, meter: Meter) -> int | None:
     return whole - without if whole is not None and without is not None and whole > without else None
 
 
-async def check_conversations(prepared: Prepared) -> None:
+async def check_conversations(prepared: Prepared, warn: Callable[[str], None]) -> None:
     """Refuse an outside agent that can't hold the suite's conversations. No model or tool is reached."""
     outside = {arm: prepared.modes[arm][0] for arm, traits in prepared.traits.items() if traits.is_outside}
     if outside and any(task.is_conversation for task in prepared.suite.tasks):
         from codemode_harness.modes.agent.rehearsal import rehearse_agents  # Its servers are slow to import.
 
-        await rehearse_agents(outside)
+        await rehearse_agents(outside, warn)
 
 
 def check_limits(settings: Settings, prepared: Prepared) -> list[str]:

@@ -95,7 +95,7 @@ class Runner:
             self._check(prepared, history)
             if reason := self.budget.exhausted:
                 raise RunError(reason)
-            await check_conversations(prepared)
+            await check_conversations(prepared, self.watcher.warn)
             for warning in (*prepared.notices, *prepared.warnings):
                 self.watcher.warn(warning)
             if prepared.jobs < len(settings.base_url):

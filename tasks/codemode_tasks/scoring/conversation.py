@@ -15,6 +15,10 @@ from codemode_tasks.scoring.values import Scorable
 from codemode_tasks.scoring.verdict import Score, given_answer, score
 
 _NAME = re.compile(r"\b(?!Done|Thank)(?:[A-Z]\w*(?: [A-Z]\w*)+|\w+)")
+_PLEASANTRY = re.compile(
+    r"(?i)\b(?:no (?:problem|worries)(?= ?(?:at all)?[!,.])|do(?:n['\u2019]t| not) hesitate|have a \w+ one)\b"
+)
+"""Closing words that would be read as a no, or as a number."""
 _MOST_NAMES = 40
 """How many of a reply's words are tried as an answer. Each try reads the whole reply."""
 
@@ -112,6 +116,8 @@ def _may_replace(turn: _Turn) -> bool:
     """Whether a turn that follows the answer may have withdrawn or changed it."""
     if _is_right(turn.score) and not _is_yes_or_no(turn.task):
         return False
+    if (rest := _PLEASANTRY.sub("", turn.reply)) != turn.reply:
+        turn = replace(turn, reply=rest, score=score(rest, turn.task))
     said, reply = turn.said[: values.LONGEST], turn.reply[: values.LONGEST]
     is_disputed = stance.retracts(said, "") or (stance.negates(said) and re.search(r"\d", said) is not None)
     is_withdrawn = stance.takes_back(reply, "") or (_holds(turn.score) and stance.negates(reply))

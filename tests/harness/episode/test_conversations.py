@@ -8,8 +8,8 @@ import pytest
 
 from codemode_harness import UsageError, prompts
 from codemode_harness.models.protocol import Reply
-from codemode_harness.models.replies import failed
-from codemode_harness.records import Message
+from codemode_harness.models.replies import failed, make_reply
+from codemode_harness.records import Message, Usage
 from codemode_harness.run.header import prompts_digest
 from codemode_harness.run.preparation import prepare
 from codemode_harness.run.settings import Settings
@@ -31,6 +31,12 @@ RECORDED = {"requests": 4, "calls": 2}
 
 def python(source):
     return call("run_python", code=source)
+
+
+def nothing(stop="end", reasoning=None):
+    return make_reply(
+        [], text="", calls=[], usage=Usage(), tools_offered=True, stop=stop, reasoning=reasoning
+    )
 
 
 @pytest.fixture
@@ -181,12 +187,24 @@ def test_an_empty_reply_ends_no_conversation_and_every_api_takes_the_next_turn(h
 
 @pytest.mark.parametrize(
     "fault",
-    [failed("context_overflow", "full"), Reply(message=say("<tool_call>{").message, fault="bad_reply")],
-    ids=lambda reply: reply.fault,
+    [
+        failed("context_overflow", "full"),
+        Reply(message=say("<tool_call>{").message, fault="bad_reply"),
+        failed("bad_reply", "the server ended the reply with `malformed_function_call`"),
+        nothing(stop="output_limit"),
+    ],
+    ids=["overflow", "call as text", "lost call", "cut before a word"],
 )
 def test_a_conversation_that_a_fault_cuts_short_has_failed(run, suite, fault):
     episode = run(suite(tasks=[{"turns": TURNS * 2}]), [COUNT, say("Three."), fault], modes="tools").episode
     assert (episode.outcome, len(episode.turns)) == (fault.fault, 2)
+
+
+@pytest.mark.parametrize("mode", ["tools", "code"])
+def test_an_empty_reply_that_thinks_ends_its_turn_also_where_code_comes_in_fences(run, suite, mode):
+    script = [nothing(reasoning={"reasoning": "Done."}), say("ANSWER: 20")]
+    episode = run(suite(tasks=TWO_TURNS), script, modes=mode, code_format="fenced").episode
+    assert (episode.outcome, episode.replies) == ("correct", ("", "ANSWER: 20"))
 
 
 def test_the_digest_covers_later_turns_and_the_user(suite):

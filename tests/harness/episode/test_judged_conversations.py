@@ -98,6 +98,9 @@ def test_a_last_question_is_unanswered_unless_a_model_played_the_user_or_its_tur
     ("outcome", "reply", "kinds"),
     [
         ("wrong_state", "Shall I cancel it?", ["user_left"]),
+        ("wrong_state", "I will cancel it. Please confirm (yes).", ["user_left"]),
+        ("wrong_state", "Please let me know which order you mean.", ["user_left"]),
+        ("wrong_state", "Done. Your confirmation is on its way. Let me know if I can help.", []),
         ("wrong_state", "I can't, so please call us. Is there anything else?", []),
         ("correct", "Shall I cancel the other too?", []),
     ],

@@ -59,7 +59,7 @@ def converse(run, suite):
 @pytest.fixture
 def unrehearsed(monkeypatch):
     """The agent's fault shows only in the run."""
-    monkeypatch.setattr(rehearsal, "rehearse_agents", lambda arms: asyncio.sleep(0))
+    monkeypatch.setattr(rehearsal, "rehearse_agents", lambda *_: asyncio.sleep(0))
 
 
 def test_one_process_holds_a_conversation_with_no_flush_and_with_steps_for_each_turn(converse):
@@ -202,11 +202,20 @@ def test_a_fault_in_the_protocol_is_left_out_and_any_other_counts(
         ("print(answer(messages, sys.stdin.read()))", "What it printed is no JSON string: The code"),
         ("for said in list(turns): reply(said)", "did nothing with turn 1 until its input had ended"),
         (f"sys.stdout = open(1, 'w', closefd=False)\n{LOOP}", "no reply while its input was open"),
+        ("for said in turns: print(answer(messages, said))", "input was open. What it printed is no JSON"),
         ("reply(next(turns))", "exited with no reply to turn 2"),
         ("for said in turns: messages.clear(); reply(said)", "nothing of the first turn"),
         ("import absent", "No module named 'absent'"),
     ],
-    ids=["one question", "reads to the end", "keeps a buffer", "exits", "forgets", "can't start"],
+    ids=[
+        "one question",
+        "reads to the end",
+        "keeps a buffer",
+        "plain text",
+        "exits",
+        "forgets",
+        "can't start",
+    ],
 )
 def test_an_agent_that_cannot_hold_a_conversation_is_refused_by_name(converse, monkeypatch, body, words):
     if "input" in words or "JSON" in words:
@@ -218,9 +227,10 @@ def test_an_agent_that_cannot_hold_a_conversation_is_refused_by_name(converse, m
     assert not list(Path().glob("run*"))
 
 
-def test_a_slow_starter_is_given_the_time_that_it_needs(converse, monkeypatch):
+def test_a_slow_starter_is_given_the_time_that_it_needs(converse, monkeypatch, capsys):
     monkeypatch.setattr(rehearsal, "FIRST_WAIT", 0.2)
     assert converse(f"time.sleep(0.5)\n{LOOP}").episode.outcome == "correct" and len(pids()) == 3
+    assert "Still rehearsing two turns with `mine`" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux says how much of a pipe is unread.")

@@ -96,6 +96,8 @@ def test_turns_are_the_users_knowledge_and_a_single_question_gets_no_user(play):
         ("**{end}**.", []),
         ("end {code}", []),
         ("[END]", []),
+        ("\u3010END\u2011{code}\u3011", []),
+        ("Yes. \\[END\\-{code}\\]", ["Yes."]),
         ("<think>Done.</think>{end}", []),
         ("Yes, go ahead. {end}", ["Yes, go ahead."]),
         ("{end}\nはい", ["はい"]),
@@ -108,8 +110,9 @@ def test_the_user_ends_the_conversation_and_last_words_are_answered(play, line, 
     assert len(episode.replies) == 1 + len(last_words) and episode.reason is None
 
 
-def test_a_user_who_leaves_with_a_question_open_is_called_back_once(play):
-    agent = [say("Of what?"), say("Shall I?"), say("ANSWER: 20\n\nAnything else?")]
+@pytest.mark.parametrize("asks", ["Shall I?", "I will add them up. Please confirm (yes)."])
+def test_a_user_who_leaves_with_a_question_open_is_called_back_once(play, asks):
+    agent = [say("Of what?"), say(asks), say("ANSWER: 20\n\nAnything else?")]
     (episode,) = play(["All orders. {end}", "Yes. {end}"], agent=agent)[2].episodes
     assert ([turn.said for turn in episode.turns[1:]], episode.outcome) == (
         ["All orders.", "Yes."],

@@ -21,7 +21,13 @@ def judged(key, *words, cut_off=None):
 
 @pytest.mark.parametrize(
     "closing",
-    ["You're welcome", "You're welcome! Is there anything else?", "Done. Order 1042 is cancelled.", ""],
+    [
+        "You're welcome",
+        "You're welcome! Is there anything else?",
+        "Done. Order 1042 is cancelled.",
+        "No problem! If you need anything, don't hesitate to ask. Have a good one!",
+        "",
+    ],
 )
 @pytest.mark.parametrize(
     ("key", "asked", "reply"),
@@ -55,6 +61,7 @@ def test_an_answer_stands_through_the_closing_words(key, asked, reply, closing):
         ("Oslo", CITY, "ANSWER: Oslo", "Check again.", "So it doesn't go to Oslo after all."),
         ("Oslo", CITY, "ANSWER: Oslo", "Are you sure?", "The carrier has rerouted your parcel to Bergen."),
         ("yes", PAID, "ANSWER: yes", "Check again.", "No."),
+        ("yes", PAID, "ANSWER: yes", "Check again.", "No problem! No, it isn't paid."),
         (1, PAID, "ANSWER: yes", "Check again.", "No."),
         ("2024-03-04", DAY, "ANSWER: 2024-03-04", "Check again.", "The van comes on March 5."),
     ],

@@ -6,7 +6,7 @@ run's model nor the user's tools are reached. Only what would also happen in the
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -78,14 +78,20 @@ class _StandIn:
         return tool_result("No tool runs in this check of the connection.", is_error=True)
 
 
-async def rehearse_agents(arms: Mapping[str, Mode]) -> None:
+async def rehearse_agents(arms: Mapping[str, Mode], warn: Callable[[str], None]) -> None:
     """Refuse the arms of each outside agent that can't hold a conversation."""
     agents = {arm: mode for arm, mode in arms.items() if isinstance(mode, OutsideAgent)}
     refusals = []
     for program in dict.fromkeys(agent.program for agent in agents.values()):
         own = [arm for arm, agent in agents.items() if agent.program == program]
-        if fault := await _fault_of(agent := agents[own[0]]):
-            names = " and ".join(f"`{arm}`" for arm in own)
+        agent, names = agents[own[0]], " and ".join(f"`{arm}`" for arm in own)
+        slow = f"Still rehearsing two turns with {names}, before the run. That may take a few minutes."
+        notice = asyncio.get_running_loop().call_later(2 * FIRST_WAIT, warn, slow)
+        try:
+            fault = await _fault_of(agent)
+        finally:
+            notice.cancel()
+        if fault:
             said = agent.inputs.withheld.clean_error(fault)
             refusals.append(f"{names} can't hold a conversation, and this suite has some. {said}")
     if refusals:
@@ -147,8 +153,8 @@ async def _ask(dialogue: Dialogue, stand_in: _StandIn, said: str, wait: float) -
         if not isinstance(failure := asking.exception(), OutOfProtocol):
             raise _WasLate(late)
         # More time wouldn't have helped.
-        if stand_in.activity.latest and not has_asked:
-            raise OutOfProtocol(f"{late} {dialogue.seen}")
+        if stand_in.activity.latest:
+            raise OutOfProtocol(late if has_asked else f"{late} {dialogue.seen}")
         raise failure
     finally:
         asking.cancel()
