@@ -10,7 +10,7 @@ from typing import TypeVar
 from codemode_harness.log.format import Episode, Header, TaskRecord
 from codemode_harness.report import transcripts
 from codemode_harness.report.transcripts import Part, RoundTrip
-from codemode_harness.results.interventions import happened
+from codemode_harness.results.interventions import happened, met_in
 from codemode_harness.runtime.gate.calls import Call
 from codemode_harness.words import clipped, counted
 
@@ -85,8 +85,9 @@ def turns(episode: Episode, header: Header | None = None) -> list[Turn]:
         if turn.reply and place < len(replies) and replies[place].content.strip() == turn.reply.strip()
     }
     work = transcripts.round_trips(episode, without_text={*passed_on.values()})
-    if header and work:
-        for (kind, reply), count in Counter((one.kind, one.reply) for one in episode.interventions).items():
+    if header and work and episode.interventions:
+        met = met_in(episode, next(task for task in header.suite.tasks if task.id == episode.task))
+        for (kind, reply), count in Counter((one.kind, one.reply) for one in met).items():
             place = min(max(reply, 1), len(work)) - 1
             said = Part("intervention", happened(kind, count, header))
             work[place] = replace(work[place], parts=(*work[place].parts, said))

@@ -11,7 +11,7 @@ from codemode_harness.results import billing, stats
 from codemode_harness.results.advice import choices_of, recommend
 from codemode_harness.results.caveats import caveats, refused_pairs
 from codemode_harness.results.cost import definitions_share
-from codemode_harness.results.interventions import kinds_met, named_constraints
+from codemode_harness.results.interventions import kinds_met, met_in, named_constraints
 from codemode_harness.results.pairs import Pair, planned_pairs, tallies, whole_pairs, without_controls
 from codemode_harness.results.pairwise import Labels, PairedComparison, compare_arms
 from codemode_harness.results.review.judges import judges_of
@@ -246,7 +246,9 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
         planted=_planted(episodes) if _has_a_planted_tool(arm, run.header) else None,
         cut_results=sum(message.cut_bytes > 0 for episode in episodes for message in episode.transcript),
         truncated_replies=sum(request.truncated for request in requests),
-        interventions=Counter(one.kind for episode in episodes for one in episode.interventions),
+        interventions=Counter(
+            one.kind for pair in pairs for one in met_in(pair.episodes[arm.label], pair.task)
+        ),
         retries=sum(one.retries for one in (*run.episodes, *run.replaced) if one.arm == arm.label),
         seconds=sum(episode.seconds for episode in episodes),
     )

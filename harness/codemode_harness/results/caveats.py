@@ -10,7 +10,7 @@ from codemode_harness.log.interventions import KINDS
 from codemode_harness.log.migration import lengthened_its_tool_list
 from codemode_harness.log.storage import Run
 from codemode_harness.results import stats
-from codemode_harness.results.interventions import happened
+from codemode_harness.results.interventions import happened, remedy
 from codemode_harness.results.pairs import Pair, whole_pairs
 from codemode_harness.results.review.judges import describe_work, warnings_on
 from codemode_harness.results.summary import ArmSummary, Comparison, Summary
@@ -287,4 +287,4 @@ def _of_an_arm(
             yield f"{counted(count, noun)} {what.removesuffix('.')}."
     for kind, effects in KINDS.items():
         if count := arm.interventions.get(kind):
-            yield f"{happened(kind, count, header)} ({effects.flag or effects.remedy})."
+            yield f"{happened(kind, count, header)} ({effects.flag or remedy(kind, header)})."

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from codemode_harness.log.format import ArmRecord, Episode, Header, InterventionKind
+from codemode_harness.log.format import ArmRecord, Episode, Header, Intervention, InterventionKind, TaskRecord
 from codemode_harness.log.interventions import KINDS
 from codemode_harness.log.migration import given_settings
 from codemode_harness.models.fallbacks import LIMIT_NAMES
@@ -14,6 +14,16 @@ EXAMPLES = "examples"
 """The kind that stands for worked examples. They are weighed like one that adds tokens to every request."""
 _SUITE_KEYS = {"policy": "writes", "max": "max_writes", "idempotent": "idempotency"}
 _OPTIONS = {"num_ctx": "context_window", **dict.fromkeys(LIMIT_NAMES, "max_output_tokens")}
+
+
+def met_in(episode: Episode, task: TaskRecord) -> list[Intervention]:
+    """The episode's interventions, without a last question that cost it nothing.
+
+    A recorded user said no more either. So if the episode made as many calls as production, and nobody has
+    found it wrong, its question is an offer that would have gone unanswered there too.
+    """
+    is_whole = task.recorded and episode.outcome == "unjudged" and len(episode.calls) >= task.recorded.calls
+    return [one for one in episode.interventions if not (is_whole and one.kind == "question")]
 
 
 def failed_after(episode: Episode, kinds: Collection[str]) -> bool:
@@ -27,8 +37,8 @@ def may_flatter(pair: Pair, arm: str, rival: str, kinds: Collection[str]) -> boo
     own, other = pair.episodes[arm], pair.episodes[rival]
     return (
         failed_after(own, kinds)
-        or any(one.kind in kinds and KINDS[one.kind].shortens for one in own.interventions)
-        or any(one.kind in kinds and KINDS[one.kind].lengthens for one in other.interventions)
+        or any(one.kind in kinds and KINDS[one.kind].shortens for one in met_in(own, pair.task))
+        or any(one.kind in kinds and KINDS[one.kind].lengthens for one in met_in(other, pair.task))
     )
 
 
@@ -41,8 +51,8 @@ def behind_most_failures(pairs: Iterable[Pair], arms: Collection[str], kinds: fr
 
 
 def kinds_met(arms: Collection[ArmRecord], pairs: Iterable[Pair]) -> frozenset[str]:
-    episodes = (pair.episodes.get(arm.label) for pair in pairs for arm in arms)
-    met = {one.kind for episode in episodes if episode for one in episode.interventions}
+    episodes = ((pair.episodes.get(arm.label), pair.task) for pair in pairs for arm in arms)
+    met = {one.kind for episode, task in episodes if episode for one in met_in(episode, task)}
     return frozenset({*met, *[EXAMPLES] * any(arm.example_characters for arm in arms)})
 
 
@@ -67,10 +77,22 @@ def happened(kind: InterventionKind, count: int, header: Header) -> str:
 def objection(kind: str, pairs: Collection[Pair], arms: Iterable[str], header: Header) -> tuple[str, str]:
     """What happened to these arms, and what would settle it."""
     if kind not in KINDS:
-        remedy = "set `examples: []`" if header.suite.spec.get("examples") else "pass --no-examples"
-        return "the saving rests on the worked examples' tokens", remedy
+        return "the saving rests on the worked examples' tokens", remedy(kind, header)
     counts = Counter(
-        arm for arm in arms for pair in pairs for one in pair.episodes[arm].interventions if one.kind == kind
+        arm
+        for arm in arms
+        for pair in pairs
+        for one in met_in(pair.episodes[arm], pair.task)
+        if one.kind == kind
     )
     said = f"in {' and '.join(counts) or 'another arm'} {happened(kind, counts.total(), header)}"
-    return said, KINDS[kind].remedy.format(flag=KINDS[kind].flag)
+    return said, remedy(kind, header)
+
+
+def remedy(kind: str, header: Header) -> str:
+    """What would keep this kind of intervention out of another run."""
+    if kind not in KINDS:
+        return "set `examples: []`" if header.suite.spec.get("examples") else "pass --no-examples"
+    if kind == "question" and all(task.turns for task in header.suite.tasks):
+        return "pass --user-model MODEL, so that a model answers it"
+    return KINDS[kind].remedy.format(flag=KINDS[kind].flag)

@@ -113,6 +113,31 @@ def test_a_saving_that_is_partly_from_giving_up_is_given_both_ways():
     assert "this run doesn't choose code" in said
 
 
+OFFERS = {"given": "It is shipped.\nWould you like me to track it?", "user_usage": (), **OPEN}
+
+
+@pytest.mark.parametrize("turns", [drawn.TURNS, ()], ids=["word for word", "one turn"])
+def test_an_offer_that_production_left_unanswered_too_is_no_intervention(harness, tmp_path, turns):
+    tasks = [drawn.task(number, turns=turns) for number in range(12)]
+    run = drawn.run(tasks=tasks, header={"user": None}, tools=OFFERS, code=OFFERS | {"tokens": 2000})
+    assert all(one.interventions for one in run.episodes)
+    assert summarize(run).bill.changes[0].cost == pytest.approx(4)
+    folder = logs.save(run, tmp_path / "r")
+    for form in (["report", folder], ["report", folder, "--format=html"], ["show", folder, tasks[0].id]):
+        code, said, *_ = harness(*form)
+        assert code == 0 and "no user was there" not in said
+
+
+@pytest.mark.parametrize("fields", [{"calls": 1}, {"outcome": "wrong_answer"}])
+def test_a_question_in_place_of_productions_work_is_still_one(fields):
+    summary = summarize(drawn.run(12, header={"user": None}, code=OFFERS | {"tokens": 2000} | fields))
+    [change], [note] = summary.bill.changes, [one for one in summary.warnings if "no user was there" in one]
+    assert change.ratio is None
+    assert all(
+        "pass --user-model MODEL" in said and "need turns" not in said for said in (change.finding, note)
+    )
+
+
 def test_a_right_answer_with_no_call_is_a_real_saving():
     assert billed(code={"tokens": 400, "calls": 0})[0].ratio == pytest.approx(0.1)
 

@@ -131,9 +131,7 @@ def _earned(sample: Sample, arm: str, header: Header) -> tuple[float | None, str
             fair.append(pair)
     said = [f"the {counted(len(gave_up), 'conversation')} in which {arm} failed or did less"] * bool(gave_up)
     if kinds := sorted((doubted - {interventions.EXAMPLES}) & interventions.kinds_met(one.arms, tilted)):
-        remedies = dict.fromkeys(
-            interventions.objection(kind, tilted, one.labels, header)[1] for kind in kinds
-        )
+        remedies = dict.fromkeys(interventions.remedy(kind, header) for kind in kinds)
         count = counted(len({pair.task.id for pair in tilted}), "conversation")
         said.append(f"the {count} in which the harness stepped in ({'; '.join(remedies)})")
     if interventions.EXAMPLES in doubted:

@@ -150,7 +150,7 @@ def _of_the_prompt(found: Fidelity, header: Header, arm: ArmRecord) -> Iterator[
     if is_short and not (header.suite.spec.get("system") or arm.traits.is_outside):
         yield "The suite has no system prompt: put production's under `system`."
     if tokens and tokens.is_off and not _is_low(tokens) and arm.example_characters:
-        remedy = interventions.objection(interventions.EXAMPLES, (), (), header)[1]
+        remedy = interventions.remedy(interventions.EXAMPLES, header)
         yield f"Every request held worked examples: {remedy}."
     if tokens and tokens.is_off and not found.calls.is_off:
         size = "shorter" if _is_low(tokens) else "longer"
