@@ -8,6 +8,7 @@ from codemode_harness.log.interventions import KINDS
 from codemode_harness.log.migration import given_settings
 from codemode_harness.models.fallbacks import LIMIT_NAMES
 from codemode_harness.results.pairs import Pair
+from codemode_harness.runtime.gate.calls import REFUSED
 from codemode_harness.words import counted
 
 EXAMPLES = "examples"
@@ -22,7 +23,9 @@ def met_in(episode: Episode, task: TaskRecord) -> list[Intervention]:
     A recorded user said no more either. So if the episode made as many calls as production, and nobody has
     found it wrong, its question is an offer that would have gone unanswered there too.
     """
-    is_whole = task.recorded and episode.outcome == "unjudged" and len(episode.calls) >= task.recorded.calls
+    if not (task.recorded and episode.outcome == "unjudged"):
+        return list(episode.interventions)
+    is_whole = sum(call.decision not in REFUSED for call in episode.calls) >= task.recorded.calls
     return [one for one in episode.interventions if not (is_whole and one.kind == "question")]
 
 
