@@ -193,7 +193,7 @@ def _among_many(first: str, rivals: Mapping[str, Choice]) -> Recommendation:
         said = f"stay with {first}: it is chosen over {wording.listed(list(rivals))}."
         return Recommendation(kind="stay", choice=first, headline=_headline(said, flags), reasons=besides())
     if waiting := next((one for one in rivals.values() if one.awaits_review), None):
-        return waiting.with_reasons(*besides())
+        return waiting.with_reasons(*(said for said in besides() if not said.endswith(waiting.headline)))
     if all(one.kind == "none" for one in rivals.values()):
         if any(NO_CALLS in one.reasons for one in rivals.values()):
             return next(iter(rivals.values())).with_reasons(*besides())

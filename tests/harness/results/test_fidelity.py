@@ -159,6 +159,13 @@ def test_word_for_word_turns_call_for_no_review(harness, tmp_path):
         assert ("harness review" in harness("resume", run)[1]) == asks
 
 
+def test_a_wait_for_the_review_is_said_once_for_all_rivals():
+    tasks = [drawn.task(number, answer=None) for number in range(12)]
+    arms = {label: {"outcome": "unjudged"} for label in ("tools", "code", "hybrid")}
+    found = summarize(drawn.run(tasks=tasks, **arms)).recommendation
+    assert " ".join([found.headline, *found.reasons]).count("yet to judge") == 1
+
+
 def test_a_lone_arm_is_still_told_the_cause(harness, tmp_path):
     run = drawn.run(6, arms=[logs.arm("tools")], tools={"tokens": 1000}, spec={})
     assert "no system prompt" in harness("report", logs.save(run, tmp_path / "r"))[1]

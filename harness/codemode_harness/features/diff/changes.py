@@ -96,11 +96,11 @@ def diff_runs(before: Run, after: Run, arm_noun: str = "mode") -> Diff:
             "The runs finished no task in common: a task is the same only if its question, turns, `user` "
             "and expected answer are. Run both with the same suite, --tasks and --seed."
         )
-    about_the_user = _same_user(before.header, after.header, [pair.task for _, pair in shared])
+    _require_the_same_user(before.header, after.header, [pair.task for _, pair in shared])
     compared = family(_before_and_after(match, shared) for match in matches)
     changes = tuple(_change(now.label, one) for (_, now), one in zip(matches, compared, strict=True))
     templates = len(compared[0].gaps)
-    notes = [*_notes(before, after, matches), *about_the_user]
+    notes = _notes(before, after, matches)
     if unkeyed:
         notes.append(f"Left out, for lack of an answer key: {counted(len(unkeyed), 'task')}.")
     if not all(change.scripted for change in changes):
@@ -113,10 +113,10 @@ def diff_runs(before: Run, after: Run, arm_noun: str = "mode") -> Diff:
     return Diff(tuple(matches), tasks, templates, changes, tuple(notes), broken)
 
 
-def _same_user(before: Header, after: Header, tasks: Sequence[TaskRecord]) -> list[str]:
-    """Refuse conversations that had different users, since a change could be the user's. Return any notes."""
+def _require_the_same_user(before: Header, after: Header, tasks: Sequence[TaskRecord]) -> None:
+    """Refuse conversations that had different users, since a change could be the user's."""
     if not any(task.is_conversation for task in tasks):
-        return []
+        return
     was, now = (
         f"{one.user.model.name} as their user" if one.user else "their `turns` as written"
         for one in (before, after)
@@ -126,9 +126,6 @@ def _same_user(before: Header, after: Header, tasks: Sequence[TaskRecord]) -> li
             f"The first run's conversations had {was}, and the second's {now}, so a change may not be the "
             "agent's. Give both runs the same --user-model, or neither."
         )
-    if not after.user and any(task.recorded and task.turns[1:] for task in tasks):
-        return ["Recorded turns were sent word for word, and may not fit what the agent had just said."]
-    return []
 
 
 def _why_broken(run: Run, name: str) -> Iterator[str]:
