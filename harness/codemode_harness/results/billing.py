@@ -115,7 +115,8 @@ def _likely_usage(episode: Episode, least: int) -> Iterator[Usage]:
             shared = sizes.get("instructions", 0) + sizes.get("definitions", 0)
             before = tokens * shared // max(1, sum(sizes.values()))
         prefix = min(before, tokens)
-        yield request.usage.model_copy(update={"cached_tokens": prefix if prefix >= least else 0})
+        read = prefix if prefix >= least else 0
+        yield Usage(input_tokens=tokens, output_tokens=request.usage.output_tokens, cached_tokens=read)
         before = tokens
 
 

@@ -10,7 +10,7 @@ from codemode_harness.records import Record
 Interval = tuple[float, float]
 Factor = Literal["mode", "toolset"]
 Assumption = Literal["prices", "cached_price", "cached_tokens"]
-CostMeasure = Literal["cost", "cost_without_caching", "tokens"]
+CostMeasure = Literal["cost", "cost_without_caching", "cost_with_assumed_caching", "tokens"]
 NoVerdict = Literal["fidelity", "word_for_word"]
 
 

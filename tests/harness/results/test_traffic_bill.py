@@ -17,6 +17,7 @@ from harness import logs
 from harness.results import drawn
 
 OPEN = {"outcome": "unjudged"}
+CACHING = {"tools": {"cached": 900}, "code": {"tokens": 2000, "cached": 100}}
 
 
 def billed(count=12, **keywords):
@@ -65,7 +66,6 @@ def test_each_rival_has_its_own_change_and_a_control_or_a_script_none():
 @pytest.mark.parametrize(
     ("keywords", "measure", "says"),
     [
-        ({"traffic": {"model": "gpt-4o"}}, "cost", "production ran on gpt-4o and this run on made-up/m"),
         ({"traffic": {"cost": None}}, "cost", "the traces lack their usage or a price"),
         ({"arms": [logs.arm("tools"), logs.arm("code")]}, "tokens", "The recorded bill is $8.00. The change"),
     ],
@@ -128,7 +128,9 @@ def test_an_offer_that_production_left_unanswered_too_is_no_intervention(harness
         assert code == 0 and "no user was there" not in said
 
 
-@pytest.mark.parametrize("fields", [{"calls": 1}, {"outcome": "wrong_answer"}])
+@pytest.mark.parametrize(
+    "fields", [{"calls": 1}, {"decision": "invalid_arguments"}, {"outcome": "wrong_answer"}]
+)
 def test_a_question_in_place_of_productions_work_is_still_one(fields):
     summary = summarize(drawn.run(12, header={"user": None}, code=OFFERS | {"tokens": 2000} | fields))
     [change], [note] = summary.bill.changes, [one for one in summary.warnings if "no user was there" in one]
@@ -143,19 +145,55 @@ def test_a_right_answer_with_no_call_is_a_real_saving():
 
 
 def test_the_caching_is_productions():
-    caching = {"tools": {"cached": 900}, "code": {"tokens": 2000, "cached": 100}}
-    uncached, said = billed(**caching)
+    uncached, said = billed(**CACHING)
     assert (uncached.measure, uncached.ratio) == ("cost_without_caching", pytest.approx(0.5))
     assert uncached.ratio_ci[1] > 1 and "$2.00 in production and 0.380 here" in said
-    cached, said = billed(**caching, traffic={"cost": 1.52})
+    cached, said = billed(**CACHING, traffic={"cost": 1.52})
     assert (cached.measure, cached.cost) == ("cost", pytest.approx(3.28)) and "caching" not in said
+
+
+def test_another_name_for_the_model_makes_the_money_conditional_and_claims_no_coverage():
+    change, said = billed(60, traffic={"model": "gpt-4o"})
+    assert (change.ratio, change.cost) == (pytest.approx(0.5), None) and "9 times in 10" not in said
+    assert "If made-up/m is production's model, that is from $8.00 to $4.00." in said
+    assert "Production ran on gpt-4o and this run on made-up/m" in said
+
+
+@pytest.mark.parametrize("cost", [1.52 * 150, 1.52 / 150, None], ids=["yen", "a dear currency", "no cost"])
+def test_a_bill_that_says_nothing_of_caching_keeps_the_runs_and_allows_for_none(cost):
+    change, said = billed(**CACHING, traffic={"cost": cost, "own_rates": True})
+    assert (change.measure, change.ratio) == ("cost", pytest.approx(3.28 / 1.52))
+    assert change.ratio_ci[0] < 0.5 and "with this run's caching" in said
+
+
+def test_productions_cache_is_assumed_where_the_run_had_none():
+    # A warm cache holds the first request's instructions, and then the whole of each request before.
+    tasks = [drawn.task(number, tokens=40_000) for number in range(12)]
+    change, said = billed(
+        tasks=tasks,
+        traffic={"tokens": 40_000_000, "cost": 12.5},
+        tools={"tokens": 40_000},
+        code={"tokens": 20_000, "requests": 1},
+    )
+    warm = (14_992 * 0.2 + 5_008 * 2) / ((7_492 + 3 * 9_990) * 0.2 + 2_538 * 2)
+    assert (change.measure, change.ratio) == ("cost_with_assumed_caching", pytest.approx(warm))
+    assert warm > 1 and "isn't shown to change" in said and "with a warm cache assumed" in said
+
+
+def test_a_warm_cache_is_not_charged_what_the_run_wrote_or_was_billed():
+    usage = Usage(input_tokens=2000, output_tokens=0, cached_tokens=0, cache_write_tokens=2000, billed=1)
+    episode = drawn.episode("tools", "t").model_copy(
+        update={"requests": (RequestRecord(usage=usage, characters={"instructions": 1}),)}
+    )
+    warm = billing.cached(Price(input=2, output=2, cached=0.2, cache_write=2.5), is_counted=False)
+    assert warm(episode) == pytest.approx(2000 * 0.2 / 1e6)
 
 
 def test_uncounted_caching_is_allowed_for():
     arms = [logs.arm(label, price=Price(input=2, output=2)) for label in ("tools", "code")]
     change, said = billed(arms=arms, tools={"cached": 900}, code={"tokens": 2000})
     assert change.measure == "cost_without_caching" and change.ratio_ci[1] > 2
-    assert "its range allows for either" in said
+    assert "its range allows for a warm cache or none" in said
 
 
 def test_what_the_bill_leaves_out_is_named():

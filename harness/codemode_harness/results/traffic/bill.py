@@ -17,6 +17,11 @@ ENOUGH = 60
 _WORTH_A_NOTE = 0.05
 """The least gap between two ratios, or between a share and the whole, that a reader is told of."""
 _LIGHT = 0.8
+_CACHING: dict[CostMeasure, str] = {
+    "cost": "with this run's caching",
+    "cost_without_caching": "without caching",
+    "cost_with_assumed_caching": "with a warm cache assumed",
+}
 
 
 def traffic_bill(
@@ -77,7 +82,13 @@ def _change(sample: Sample, header: Header, chosen: str | None) -> BillChange:
         needs = f"{stats.FEWEST_TEMPLATES} recorded conversations at a known cost"
         return unknown(f"that takes {needs}, and the run has {len(sample.groups)}")
     ratio, (low, high) = sample.ratio(sample.pairs), sample.interval()
-    after = []
+    cost, after = None if _why_no_money(sample) else traffic.cost, []
+    if cost and _other_model(sample):
+        # A gateway or a deployment may have its own name for production's model, which only the user knows.
+        after.append(
+            f"If {one.arms[0].model.name} is production's model, that is {_sums(cost, ratio, traffic)}."
+        )
+        cost = None
     if high < 1 or low > 1:
         earned, unearned = _earned(sample, one.b if high < 1 else one.a, header)
         if earned is None:
@@ -88,11 +99,10 @@ def _change(sample: Sample, header: Header, chosen: str | None) -> BillChange:
             after.append(f"Without {unearned}, it is {_gap(earned)}.")
     if high < 1 and chosen != one.b:
         after.append(f"Cost alone is no reason to switch, and this run doesn't choose {one.b}.")
-    cost = None if _why_no_money(sample) else traffic.cost
     change = BillChange(
         arm=one.b,
         tasks=len({pair.task.id for pair in sample.pairs}),
-        measure=_measure(sample),
+        measure=next(iter(sample.measures)),
         ratio=ratio,
         ratio_ci=(low, high),
         cost=cost and cost * ratio,
@@ -101,13 +111,6 @@ def _change(sample: Sample, header: Header, chosen: str | None) -> BillChange:
     return change.model_copy(
         update={"finding": " ".join([_finding(sample, ratio, (low, high), cost), *after])}
     )
-
-
-def _measure(sample: Sample) -> CostMeasure:
-    bill = sample.one.bill
-    if not bill.in_money:
-        return "tokens"
-    return "cost" if sample.measures[0] is bill.cached else "cost_without_caching"
 
 
 def _earned(sample: Sample, arm: str, header: Header) -> tuple[float | None, str]:
@@ -137,7 +140,7 @@ def _earned(sample: Sample, arm: str, header: Header) -> tuple[float | None, str
     if interventions.EXAMPLES in doubted:
         fair = [billing.without_examples(pair, one.arms) for pair in fair]
         said.append("the worked examples' tokens")
-    is_enough = len(one.bill.totals(fair, sample.measures[0])) >= stats.FEWEST_TEMPLATES
+    is_enough = len(one.bill.totals(fair, sample.measure)) >= stats.FEWEST_TEMPLATES
     return sample.ratio(fair) if is_enough else None, wording.listed(said)
 
 
@@ -153,15 +156,16 @@ def _gave_up(pair: Pair, arm: str, rival: str) -> bool:
 
 
 def _why_no_money(sample: Sample) -> str | None:
-    """Why the ratio can't be applied to the recorded bill."""
-    arm = sample.one.arms[0]
-    if model := other_model(sample.traffic, arm):
-        return f"production ran on {model} and this run on {arm.model.name}"
+    """Why the ratio can't be applied to the recorded bill, on whatever model."""
     if not sample.traffic.cost:
         return "the traces lack their usage or a price"
     if not sample.one.bill.in_money:
         return "the run has no price, and a saving in tokens is seldom as large in money: add --price"
     return None
+
+
+def _other_model(sample: Sample) -> str | None:
+    return other_model(sample.traffic, sample.one.arms[0])
 
 
 def _gap(ratio: float) -> str:
@@ -175,11 +179,15 @@ def _money(value: float, traffic: Traffic) -> str:
     return wording.amount(value, in_dollars=not traffic.own_rates)
 
 
+def _sums(cost: float, ratio: float, traffic: Traffic) -> str:
+    return f"from {_money(cost, traffic)} to {_money(cost * ratio, traffic)}"
+
+
 def _finding(sample: Sample, ratio: float, interval: Interval, cost: float | None) -> str:
     (low, high), b, traffic = interval, sample.one.b, sample.traffic
     what = "the bill" if sample.one.bill.in_money else "the tokens"
     scope = f"{what} of the {counted(traffic.conversations, 'recorded conversation')}"
-    sums = f", from {_money(cost, traffic)} to {_money(cost * ratio, traffic)}" if cost else ""
+    sums = f", {_sums(cost, ratio, traffic)}" if cost else ""
     if high < 1 or low > 1:
         size = (
             f"by about {max(1, min(99, round(100 - 100 * ratio)))}%"
@@ -193,7 +201,7 @@ def _finding(sample: Sample, ratio: float, interval: Interval, cost: float | Non
     if cost:
         reach = f"{_money(cost * low, traffic)} to {_money(cost * high, traffic)} ({reach})"
     # A coverage is claimed only where it has been measured to hold.
-    if len(sample.groups) < ENOUGH or sample.weight < LEAST_WEIGHT:
+    if len(sample.groups) < ENOUGH or sample.weight < LEAST_WEIGHT or _other_model(sample):
         return f"{said} It could be anything from {reach}, or beyond."
     return f"{said} The range, which holds at least 9 times in 10, is {reach}."
 
@@ -201,6 +209,9 @@ def _finding(sample: Sample, ratio: float, interval: Interval, cost: float | Non
 def _notes(sample: Sample) -> Iterator[str]:
     """What a reader must know of a change that is given."""
     one, traffic = sample.one, sample.traffic
+    if model := _other_model(sample):
+        ours = one.arms[0].model.name
+        yield f"Production ran on {model} and this run on {ours}, so the change may not carry over."
     if why := _why_no_money(sample):
         known = f"The recorded bill is {_money(traffic.cost, traffic)}. " if traffic.cost else ""
         yield f"{known}The change isn't put in money, since {why}."
@@ -232,14 +243,15 @@ def _notes(sample: Sample) -> Iterator[str]:
 
 
 def _of_caching(sample: Sample) -> str:
-    figure = f"the figure is {'with' if _measure(sample) == 'cost' else 'without'} caching"
-    why = "The run lacks a price or a count of cached tokens"
-    if not sample.one.bill.assumes and (rates := sample.rates):
-        paid, here = _money(rates[0], sample.traffic), wording.amount(rates[1], in_dollars=_is_listed(sample))
-        why = f"A million tokens cost {paid} in production and {here} here, so their caching or prices differ"
-    return f"{why}: {figure}, and its range allows for either."
-
-
-def _is_listed(sample: Sample) -> bool:
-    price = sample.one.arms[0].price
-    return bool(price and price.listing)
+    why = "The traces don't show what caching saved in production"
+    if sample.one.bill.assumes:
+        why = "The run lacks a price or a count of cached tokens"
+    elif (paid := sample.paid) and (rate := sample.rate(sample.one.bill.cached)):
+        price = sample.one.arms[0].price
+        here = wording.amount(rate, in_dollars=bool(price and price.listing))
+        why = (
+            f"A million tokens cost {_money(paid, sample.traffic)} in production and {here} here, so their "
+            "caching or prices differ"
+        )
+    figure = _CACHING[next(iter(sample.measures))]
+    return f"{why}: the figure is {figure}, and its range allows for a warm cache or none."

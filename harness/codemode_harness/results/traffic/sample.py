@@ -1,7 +1,7 @@
 """The drawn conversations as a sample of the traffic, and what they show of its ratio of costs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -12,7 +12,7 @@ from codemode_harness.results import billing, stats
 from codemode_harness.results.billing import Measure
 from codemode_harness.results.pairs import Pair, by_template
 from codemode_harness.results.pairwise import PairedComparison
-from codemode_harness.results.traffic.causes import other_model
+from codemode_harness.results.summary import CostMeasure
 
 LEAST_WEIGHT = 0.5
 """A sample lighter than this may have missed a whole kind of dear conversation, so it shows no change."""
@@ -81,41 +81,62 @@ class Sample:
         return fmean(map(self._size, _recorded(self.pairs))) / usual
 
     @cached_property
-    def measures(self) -> list[Measure]:
-        """The measure of cost that is nearest to production's, and any other that may be production's."""
+    def measures(self) -> dict[CostMeasure, Measure]:
+        """The measures of cost that may be production's, by name. The likeliest is first."""
         bill = self.one.bill
         if not bill.in_money:
-            return [bill.deciding]
-        if bill.assumes:
-            return [bill.uncached, bill.cached]
-        if (rates := self.rates) is None or _apart(rates[0], rates[1]) <= _SAME_RATE:
-            return [bill.cached]
-        paid, cached, uncached = rates
-        both = [bill.cached, bill.uncached]
-        return both if _apart(paid, cached) <= _apart(paid, uncached) else both[::-1]
+            return {"tokens": bill.deciding}
+        found = {name: one for name, one in self._cachings() if bill.totals(self.pairs, one)}
+        rates = {name: rate for name, one in found.items() if (rate := self.rate(one))}
+        if not (rates and (paid := self.paid)):
+            return found
+        if "cost" in rates and _apart(paid, rates["cost"]) <= _SAME_RATE:
+            return {"cost": bill.cached}
+        # A rate that no caching explains comes of other prices or another currency.
+        if not min(rates.values()) / _SAME_RATE <= paid <= max(rates.values()) * _SAME_RATE:
+            return found
+        nearest = min(rates, key=lambda name: _apart(paid, rates[name]))
+        return {nearest: found[nearest]} | found
 
-    @cached_property
-    def rates(self) -> tuple[float, float, float] | None:
-        """What a million tokens cost in production, and in the first arm with and without caching.
+    @property
+    def measure(self) -> Measure:
+        return next(iter(self.measures.values()))
 
-        It is None unless all three are known, and of one model.
-        """
-        traffic, bill, pairs = self.traffic, self.one.bill, self.pairs
-        spent = [
-            sum(of_a for of_a, _ in bill.totals(pairs, measure))
-            for measure in (billing.known_tokens, bill.cached, bill.uncached)
-        ]
-        if not (traffic.cost and traffic.tokens and all(spent)) or other_model(traffic, self.one.arms[0]):
-            return None
-        return 1e6 * traffic.cost / traffic.tokens, 1e6 * spent[1] / spent[0], 1e6 * spent[2] / spent[0]
+    @property
+    def paid(self) -> float | None:
+        """What a million tokens cost in production."""
+        traffic = self.traffic
+        return 1e6 * traffic.cost / traffic.tokens if traffic.cost and traffic.tokens else None
+
+    def rate(self, measure: Measure) -> float | None:
+        """What a million tokens cost in the first arm, by this measure."""
+        cost, tokens = (
+            sum(of_a for of_a, _ in self.one.bill.totals(self.pairs, one))
+            for one in (measure, billing.known_tokens)
+        )
+        return 1e6 * cost / tokens if cost and tokens else None
+
+    def _cachings(self) -> Iterator[tuple[CostMeasure, Measure]]:
+        """The cost with the run's own caching, with none, and with a warm cache."""
+        bill = self.one.bill
+        if not bill.assumes:
+            yield "cost", bill.cached
+        yield "cost_without_caching", bill.uncached
+        warm = {
+            arm.label: billing.cached(arm.price, is_counted=False, model=arm.model.name)
+            if arm.price
+            else billing.unknown
+            for arm in self.one.arms
+        }
+        yield "cost_with_assumed_caching", bill.cached if bill.assumes else billing.by_arm(warm)
 
     def ratio(self, pairs: Sequence[Pair]) -> float:
         """b's cost over a's on some of the pairs."""
-        return stats.ratio_of_totals(self.one.bill.totals(pairs, self.measures[0]))[0]
+        return stats.ratio_of_totals(self.one.bill.totals(pairs, self.measure))[0]
 
     def interval(self, alpha: float = stats.ALPHA) -> stats.Interval:
         ends: list[float] = []
-        for measure in self.measures:
+        for measure in self.measures.values():
             known = [(group, own) for group in self.groups if (own := self.one.bill.totals(group, measure))]
             if len(known) > 1:  # With a price of zero for cached input, some may have cost nothing.
                 sizes = [sum(map(self._size, _recorded(group))) for group, _ in known]
