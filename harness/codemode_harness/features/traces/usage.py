@@ -32,12 +32,14 @@ _WRITE = {"write", "creation", "created"}
 _REASONING = {"reasoning", "thoughts", "thought", "thinking"}
 _PARTS = {
     "text", "image", "video", "document", "prediction", "accepted", "rejected", "tool", "use", "miss", "no",
-    "uncached",
+    "uncached", "iterations", "message",
 }  # fmt: skip
 """Words for a part of the input or output that has no rate of its own."""
-_PADDING = {"token", "tokens", "count", "details", "usage", "total", "ephemeral", "content", "read", "hit"}
+_PADDING = {
+    "token", "tokens", "count", "num", "details", "usage", "total", "ephemeral", "content", "read", "hit",
+}  # fmt: skip
 _KNOWN = _INPUT | _OUTPUT | _CACHE | _WRITE | _REASONING | _PARTS | _PADDING | {"5m", "1h"}
-_NOT_COUNTS = {"cost", "costs", "price", "time", "duration", "latency", "seconds", "ms"}
+_NOT_COUNTS = {"cost", "costs", "price", "time", "duration", "latency", "seconds", "sec", "ms"}
 
 
 class _Reading(NamedTuple):
@@ -88,9 +90,10 @@ def _tokens(fields: dict[str, Any], *, is_a_vendors: bool = False, are_apart: bo
         counts[meaning] = max(values[key], counts.get(meaning, 0))
     for key, meaning in reading.summed:
         counts[meaning] = values[key] + counts.get(meaning, 0)
-    if "input" not in counts or "output" not in counts:
+    # Gemini leaves out a count that is 0, as when a reply is blocked or is all thought.
+    if "input" not in counts or not ("output" in counts or "total" in counts):
         return None
-    read, output, total = counts["input"], counts["output"], counts.get("total")
+    read, output, total = counts["input"], counts.get("output", 0), counts.get("total")
     cached, reasoning, hour = counts.get("cached", 0), counts.get("reasoning", 0), counts.get("1h", 0)
     written, timed = counts.get("written", 0), counts.get("5m", 0) + hour
     if are_apart and total != read + output:
@@ -100,8 +103,12 @@ def _tokens(fields: dict[str, Any], *, is_a_vendors: bool = False, are_apart: bo
         read, written = (read - timed, timed) if is_repeated else (read, written + timed)
     else:
         written = max(written, timed)
-        if cached + written > read or total == read + cached + written + output:
+        # One request may write a prefix and read it too, so a vendor's two counts may overlap.
+        least = max(cached, written) if reading.summed else cached + written
+        if least > read or total == read + cached + written + output:
             read += cached + written
+        if reasoning > output and not total:
+            output += reasoning
     unread = tuple(key for key in reading.unread if values[key])
     if total and (rest := total - read - output) > 0:
         # Some servers count reasoning in the total alone.
@@ -121,7 +128,9 @@ def _count(value: Any) -> int | None:
 @lru_cache(256)
 def _reading(keys: tuple[str, ...], is_a_vendors: bool) -> _Reading:
     apis = _vendors() if is_a_vendors else []
-    fitting = ([(key, to) for key, to in api if key in keys] for api in apis)
+    # A vendor's SDK may respell its keys, as Google's does.
+    spelled = {_words(key): key for key in keys}
+    fitting = ([(spelled[_words(key)], to) for key, to in api if _words(key) in spelled] for api in apis)
     whole = [api for api in fitting if {to for key, to in api if _meaning(key) == to} >= {*_SIDES}]
     summed = max(whole, key=len, default=[])
     taken = {name for mapping in summed for name in mapping}
@@ -154,9 +163,10 @@ def _vendors() -> list[list[tuple[str, str]]]:
 def _meaning(key: str) -> str | None:
     """The count that a key names, by its words. It is empty if the key adds nothing, and None if unknown."""
     words = _words(key)
-    if words & _NOT_COUNTS or words == {"requests"}:
+    if not _counts_tokens(words):
         return ""
-    if not words <= _KNOWN:
+    # An image that a model makes has a rate of its own.
+    if not words <= _KNOWN or ("image" in words and words & _OUTPUT):
         return None
     if words & _PARTS:
         return ""
@@ -170,9 +180,13 @@ def _meaning(key: str) -> str | None:
 def _side(key: str) -> str:
     """Whether the key counts some of the input or of the output. It is empty if neither."""
     words = _words(key)
-    if words & _NOT_COUNTS:
+    if not _counts_tokens(words):
         return ""
     return "output" if words & (_OUTPUT | _REASONING) else "input" if words & (_INPUT | _CACHE) else ""
+
+
+def _counts_tokens(words: frozenset[str]) -> bool:
+    return not (words & _NOT_COUNTS or words <= {"request", "requests", "count", "num"})
 
 
 @lru_cache(1024)

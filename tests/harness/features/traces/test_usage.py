@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 from genai_prices.data import providers
+from pydantic.alias_generators import to_snake
 
 from codemode_harness.features.traces.conversation import Tokens
 from codemode_harness.features.traces.usage import langfuse_tokens, span_tokens, vendor_tokens
@@ -160,6 +161,26 @@ CHAT_USAGE = {"prompt_tokens": 1000, "completion_tokens": 50}
             CACHED,
         ),
         (vendor_tokens, CHAT_USAGE | {"cost": 2.5, "queue_time": 3, "is_byok": True}, Tokens(1000, 50)),
+        (vendor_tokens, CHAT_USAGE | {"num_cached_tokens": 300}, CACHED),
+        (vendor_tokens, WHOLE | {"iterations": [{"type": "message"} | WHOLE]}, Tokens(1000, 50)),
+        (vendor_tokens, {"promptTokenCount": 14, "totalTokenCount": 14}, Tokens(14, 0)),
+        (
+            vendor_tokens,
+            {"promptTokenCount": 15, "thoughtsTokenCount": 2, "totalTokenCount": 17},
+            Tokens(15, 2, reasoning=2),
+        ),
+        (
+            vendor_tokens,
+            {to_snake(key): count for key, count in GEMINI.items()},
+            CACHED._replace(reasoning=30),
+        ),
+        (
+            vendor_tokens,
+            CHAT_USAGE | {"prompt_tokens_details": {"cached_tokens": 990, "cache_write_tokens": 990}},
+            Tokens(1000, 50, cached=990, cache_write=990),
+        ),
+        (of_spans, WHOLE | {"details": {"thoughts_tokens": 500}}, Tokens(1000, 550, reasoning=500)),
+        (langfuse_tokens, {"input": 9, "output": 5, "request_count": 1}, Tokens(9, 5)),
     ],
 )
 def test_each_token_goes_to_its_own_count(read, usage, expected):
@@ -207,6 +228,7 @@ def test_every_listed_rate_for_an_hour_is_the_same_multiple_of_input():
     [
         ({"prompt_tokens_details": {"audio_tokens": 40}}, "prompt_tokens_details.audio_tokens"),
         ({"server_tool_use": {"web_search_requests": 2}}, "server_tool_use.web_search_requests"),
+        ({"completion_tokens_details": {"image_tokens": 40}}, "completion_tokens_details.image_tokens"),
         ({"cache_evicted_tokens": 7}, "cache_evicted_tokens"),
     ],
 )
