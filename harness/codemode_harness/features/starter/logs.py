@@ -37,6 +37,8 @@ _MEANINGS = {
     "tokens": r"tokens|token_count",
 }
 _KEYS = {meaning: re.compile(rf"(^|_)({pattern})$") for meaning, pattern in _MEANINGS.items()}
+_NOT_RECORDED = ("expected_", "example_", "sample_", "ideal_")
+"""What a library of prompts or tests puts before a reply that no model gave."""
 _MODELS = frozenset(("assistant", "ai", "gpt", "llm", "model"))
 _CALLS = frozenset(("tool_use", "tool_call", "tool_result", "function_call"))
 
@@ -124,6 +126,8 @@ def _counts_tokens(fields: Mapping[str, Any]) -> bool:
 def _meanings(key: str) -> list[str]:
     """What a key may mean, by its last words: a table has `message_role` where JSON nests the two."""
     name = _snake_case(key)
+    if name.startswith(_NOT_RECORDED):
+        return []
     return [meaning for meaning, pattern in _KEYS.items() if pattern.search(name)]
 
 

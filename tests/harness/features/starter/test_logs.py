@@ -33,6 +33,7 @@ TABLES = {
     "staff": [{"name": "Ann", "role": "assistant"}],
     "chargers": [{"type": "tool", "model": "X1", "input": "230 V", "output": "12 V"}],
     "a bill": [{"model": "gpt-4o", "input_tokens": 900, "output_tokens": 20, "tool_calls": 3}],
+    "a library of prompts": [{"name": "greet", "prompt": "Say hi.", "expected_output": "Hi."}],
     "a list of questions": [{"question": "Do you deliver?", "answer": "Yes."}],
 }
 
