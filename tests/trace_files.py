@@ -1,6 +1,7 @@
 """Writes small traces, in the shapes that real logs have."""
 
 import json
+from itertools import dropwhile
 from pathlib import Path
 
 from codemode_harness.features.estimate.tally import estimate_traces
@@ -212,3 +213,43 @@ def counts(found):
 
 def gaps(found):
     return {gap.kind: gap.count for gap in found.gaps}
+
+
+def long_chat(user, turns=4):
+    """Several turns, each with one call."""
+    messages = [said("system", SYSTEM)]
+    for key in (f"{user}-{turn}" for turn in range(turns)):
+        result = said("tool", "shipped") | {"tool_call_id": key}
+        messages += [said("user", f"Where is {key}?"), calling("get_order", key, key), result]
+        messages.append(said("assistant", "It has shipped."))
+    return messages
+
+
+def _last_five(messages):
+    return [messages[0], *dropwhile(lambda one: one["role"] == "tool", messages[1:][-5:])]
+
+
+def _without_old_calls(messages):
+    last = max(at for at, one in enumerate(messages) if one["role"] == "user")
+    return [one for one in messages[:last] if not {"tool_calls", "tool_call_id"} & {*one}] + messages[last:]
+
+
+def _without_old_results(messages):
+    return [one | {"content": "[cut]"} if one["role"] == "tool" else one for one in messages[:-1]] + messages[
+        -1:
+    ]
+
+
+def _with_passages(messages):
+    last = max(at for at, one in enumerate(messages) if one["role"] == "user")
+    return [*messages[:last], said("user", f"A passage. {messages[last]['content']}"), *messages[last + 1 :]]
+
+
+REWRITES = [_last_five, _without_old_calls, _without_old_results, _with_passages]
+"""What agents do to a history before they send it."""
+
+
+def rewritten(lines, rewrite):
+    return [
+        one | {"request": one["request"] | {"messages": rewrite(one["request"]["messages"])}} for one in lines
+    ]

@@ -137,7 +137,7 @@ class _Tally:
         calls = [len(thread.calls) + len(thread.tool_runs) for thread in conversation]
         self._requests[sum(map(len, measured))] += 1
         self._calls[sum(calls)] += 1
-        self._user_turns += sum([_user_turns(thread) for thread in conversation if not thread.is_inner])
+        self._user_turns += _user_turns(conversation)
         lacking = [self._add_thread(*both) for both in zip(conversation, measured, strict=True)]
         self._gaps.add("no_definitions", count=any(lacking))
         self._gaps.add("media", count=any(turn.has_media for one in conversation for turn in one.turns))
@@ -210,11 +210,19 @@ class _Tally:
         )
 
 
-def _user_turns(thread: Thread) -> int:
+def _user_turns(conversation: Conversation) -> int:
     """How often the user spoke, from the turn that the first request answers on."""
-    roles = "".join([turn.role[0] for turn in thread.turns])
-    # Text that comes with a tool's result is the agent's own reminder.
-    return ("u" in roles) + roles.count("au", max(thread.requests[0].sent, roles.find("u")))
+    outer = [thread for thread in conversation if not thread.is_inner]
+    if len(outer) > 1:
+        # A guard or a router is sent the turns that the agent is.
+        outer = [thread for thread in outer if thread.has_tools and not thread.only_routes] or outer
+    count = 0
+    for thread in outer:
+        roles = "".join([turn.role[0] for turn in thread.turns])
+        count += "u" in roles and not (count and thread.opens_on_a_result)
+        # Text that comes with a tool's result is the agent's own reminder.
+        count += roles.count("au", max(thread.requests[0].sent, roles.find("u")))
+    return count
 
 
 def _add_up(totals: dict[str, int], parts: Iterable[Mapping[str, int]]) -> None:

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from hashlib import blake2b
 from typing import NamedTuple
 
-from codemode_harness.features.starter.replay import Candidate, opening
+from codemode_harness.features.starter.replay import Candidate, main_prompt, opening
 from codemode_harness.features.traces.conversation import Thread
 from codemode_harness.models.replies import encodable
 
 _TABLES = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE prompts (digest TEXT PRIMARY KEY, size, text);
-CREATE TABLE pool (digest, copy, id, rank, prompt, lists_tools, opening, candidate, UNIQUE (digest, copy));
+CREATE TABLE pool (digest, copy, id, rank, prompt, works, opening, candidate, UNIQUE (digest, copy));
 """
 # Prompts that hold the time are all different. One of the usual length then keeps the tokens true.
 _COMMONEST_PROMPT = """
-WITH used AS (SELECT prompt, size FROM pool JOIN prompts ON prompts.digest = prompt WHERE lists_tools >= ?)
+WITH used AS (SELECT prompt, size FROM pool JOIN prompts ON prompts.digest = prompt WHERE works >= ?)
 SELECT prompt FROM used GROUP BY prompt
 ORDER BY count(*) DESC, abs(size - (SELECT avg(size) FROM used)), prompt LIMIT 1
 """
@@ -48,7 +48,7 @@ class Pool:
         self._database.close()
 
     def add(self, candidate: Candidate, thread: Thread) -> None:
-        system = encodable(thread.requests[0].system)
+        system = encodable(main_prompt(thread))
         prompt, examples = _digest(system), opening(thread)
         self._run("INSERT OR IGNORE INTO prompts VALUES (?, ?, ?)", (prompt, len(system), system))
         whole, flags = (
@@ -61,11 +61,12 @@ class Pool:
         ).fetchone()
         name = f"c-{digest}" + f"-{copies + 1}" * bool(copies)
         place = (digest, copies + 1, name, _digest((self._seed, name)))
-        content = (prompt, thread.lists_tools, _digest(examples) if examples else "", pickle.dumps(candidate))
+        works = thread.lists_tools and not candidate.routes_with
+        content = (prompt, works, _digest(examples) if examples else "", pickle.dumps(candidate))
         self._run("INSERT INTO pool VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*place, *content))
 
     def commonest_prompt(self, *, with_tools: bool) -> tuple[str, str]:
-        """Its digest and its text. `with_tools` counts only the conversations that list tools."""
+        """Its digest and its text. `with_tools` counts only agents that list tools and work with them."""
         (digest,) = self._run(_COMMONEST_PROMPT, (with_tools,)).fetchone()
         return digest, self._run("SELECT text FROM prompts WHERE digest = ?", (digest,)).fetchone()[0]
 

@@ -78,28 +78,36 @@ class Candidate(NamedTuple):
     """Whether it has replies from before its first logged request, or a history that the vendor kept."""
     is_unanswered: bool
     has_tools: bool
+    routes_with: frozenset[str]
+    """The tools that it calls, if it may be a router's."""
+    has_handoff: bool
+    """Whether its prompt and its tools both changed on the way."""
 
 
 def main_agent(conversation: Conversation) -> tuple[Thread, list[Thread]]:
-    """The thread of the first agent that has tools, and the threads of the other agents."""
-    main = min(conversation, key=lambda thread: (not thread.has_tools, thread.is_inner))
+    """The thread of the first agent that works with tools, and the threads of the other agents."""
+    main = min(conversation, key=lambda thread: (not thread.has_tools, thread.only_routes, thread.is_inner))
     own: list[Thread] = []
     others: list[Thread] = []
     for thread in conversation:
         # Behind a guard or a router, all of the agent's threads are inner ones.
-        is_handed_work = thread.is_inner and not main.is_inner and not _follows_a_result(thread)
+        is_handed_work = thread.is_inner and not main.is_inner and not thread.opens_on_a_result
         (own if _is_same_agent(thread, main) and not is_handed_work else others).append(thread)
     return own[0] if len(own) == 1 else _joined(own), others
 
 
-def _follows_a_result(thread: Thread) -> bool:
-    """Whether it goes on with a turn whose history was shortened."""
-    return [turn.role for turn in thread.turns[: thread.requests[0].sent][-1:]] == ["tool"]
+def main_prompt(thread: Thread) -> str:
+    """The system prompt of most of its requests or, on a tie, the later one, as after a handoff."""
+    return Counter(request.system for request in reversed(thread.requests)).most_common(1)[0][0]
 
 
 def _is_same_agent(thread: Thread, main: Thread) -> bool:
-    one, other = ((each.requests[0].system, each.requests[0].tools) for each in (thread, main))
-    return one == other or any(mine and mine == theirs for mine, theirs in zip(one, other, strict=True))
+    """Whether it starts with the prompt or the tools that `main` had at any time, as after a handoff."""
+    system, tools = thread.requests[0].system, thread.requests[0].tools
+    return any(
+        (system == one.system and (system or tools == one.tools)) or (tools and tools == one.tools)
+        for one in main.requests
+    )
 
 
 def _joined(threads: Sequence[Thread]) -> Thread:
@@ -148,6 +156,11 @@ def candidate(thread: Thread, other_agents: Sequence[Thread], pricing: Pricing) 
         began_earlier=not first.has_prompt or any(turn.role == "assistant" for turn in earlier),
         is_unanswered=len(starts) == 1 and not _is_answered(thread, starts[0]),
         has_tools=thread.has_tools,
+        routes_with=frozenset([call.name for call in thread.calls] if thread.only_routes else ()),
+        has_handoff=any(
+            one.system != later.system and one.tools != later.tools
+            for one, later in pairwise(thread.requests)
+        ),
     )
 
 

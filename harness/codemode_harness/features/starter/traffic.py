@@ -24,7 +24,7 @@ _MOST_WITHOUT_USAGE = 0.01
 
 _UNREAD = ("bad_record", "unread_rest", "other_record")
 _BEGAN_EARLIER = "conversations whose first requests aren't in the traces"
-_ANOTHER_AGENT = "conversations of another agent, with no tools and another prompt"
+_ANOTHER_AGENT = "conversations of another agent, such as a guard or a router, with another prompt"
 _EXAMPLES = "the worked examples that open most conversations, which you can add to `system`"
 
 
@@ -71,7 +71,8 @@ class _Census:
     def __init__(self, pool: Pool, pricing: Pricing) -> None:
         self.pool, self.pricing = pool, pricing
         self.calls: Counter[str] = Counter()
-        self.lists_tools = False
+        self.working_tools: set[str] = set()
+        """The tools that are listed to an agent that is no router."""
         self.readable = self.began_earlier = self.unanswered = 0
 
     def add(self, conversation: Conversation) -> None:
@@ -81,7 +82,7 @@ class _Census:
         self.calls.update([*(call.name for call in thread.calls), *(run.name for run in thread.tool_runs)])
         for tools in {request.tools for request in thread.requests}:
             self.calls.update({tool.name: 0 for tool in tools})
-        self.lists_tools |= thread.lists_tools
+            self.working_tools.update(() if one.routes_with else (tool.name for tool in tools))
         if one.whole.turns:
             self.readable += 1
             self.began_earlier += one.began_earlier
@@ -96,14 +97,14 @@ class _Draw:
 
     def __init__(self, census: _Census, count: int) -> None:
         self._census, self._count = census, count
-        self._prompt, self.system = census.pool.commonest_prompt(with_tools=census.lists_tools)
+        self._prompt, self.system = census.pool.commonest_prompt(with_tools=bool(census.working_tools))
         shared, sharing = census.pool.commonest_opening()
         # Turns that open most conversations alike, and were never a request, are no user's.
         self._examples = shared if sharing > 2 and census.is_most(sharing) else None
         self._began_earlier = census.began_earlier - (sharing if self._examples else 0)
         self._drawn: list[tuple[str, Replay]] = []
         self._has_follow_ups = False
-        self._conversations = self._with_the_prompt = self._unlogged = 0
+        self._conversations = self._with_the_prompt = self._unlogged = self._handoffs = 0
         self._held, self._all = Load(), Load()
         self._left_out: dict[str, Load] = defaultdict(Load)
         self._affected: Counter[str] = Counter()
@@ -122,6 +123,7 @@ class _Draw:
             return
         self._conversations += 1
         self._with_the_prompt += drawn.prompt == self._prompt
+        self._handoffs += drawn.candidate.has_handoff
         self._unlogged += len(replay.unlogged)
         self._held.add(replay.load)
         self._all.add(replay.load)
@@ -142,7 +144,8 @@ class _Draw:
     def _fault(self, drawn: Drawn) -> str | None:
         """Why a conversation is left out. What most of them lack is only how they were logged."""
         one, census = drawn.candidate, self._census
-        if census.lists_tools and not one.has_tools and drawn.prompt != self._prompt:
+        is_a_router = one.routes_with and one.routes_with.isdisjoint(census.working_tools)
+        if census.working_tools and (is_a_router or not one.has_tools) and drawn.prompt != self._prompt:
             return _ANOTHER_AGENT
         if one.began_earlier and drawn.opening != self._examples and not census.is_most(self._began_earlier):
             return _BEGAN_EARLIER
@@ -192,6 +195,11 @@ class _Draw:
         if unread := ", ".join(sorted(self._held.unread)[:5]):
             yield f"These keys of the usage aren't understood, so the tokens may be off: {unread}."
         yield from self.on_what_is_left_out()
+        if self._handoffs:
+            yield (
+                f"In {self._handoffs:,} of {drawn_from}, one agent handed over to another. A run has one "
+                "agent with all their tools, so its requests and tokens may differ from the recorded ones."
+            )
         if not self.system:
             yield "The traces hold no system prompt. If your agent has one, add it as `system`."
         elif self._with_the_prompt < self._conversations:

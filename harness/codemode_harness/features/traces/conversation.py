@@ -131,6 +131,18 @@ class Thread(NamedTuple):
         return [call for request in self.requests if (reply := self.reply(request)) for call in reply.calls]
 
     @property
+    def opens_on_a_result(self) -> bool:
+        """Whether it goes on with a turn that began before it, as when the history was shortened."""
+        sent = self.requests[0].sent
+        return 0 < sent <= len(self.turns) and self.turns[sent - 1].role == "tool"
+
+    @property
+    def only_routes(self) -> bool:
+        """Whether every reply is a call and none gets a result, as when a router picks an agent by a call."""
+        calls = all((reply := self.reply(request)) and reply.calls for request in self.requests)
+        return calls and not any(turn.role == "tool" for turn in self.turns)
+
+    @property
     def lists_tools(self) -> bool:
         return any(request.tools for request in self.requests)
 

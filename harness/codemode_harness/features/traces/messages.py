@@ -63,6 +63,7 @@ def read_chat(record: dict[str, Any]) -> Entry | None:
     continues = as_text(request.get("previous_response_id"))
     kept = request.get("conversation") if "input" in request else None  # The vendor has its earlier turns.
     session = as_text(first(record, "conversation_id", "session_id", "thread_id"))
+    created = first(response, "created", "created_at")
     return Entry(
         model=as_text(response.get("model") or first(request, "model", "modelId") or record.get("model")),
         system=system,
@@ -74,8 +75,9 @@ def read_chat(record: dict[str, Any]) -> Entry | None:
         trace=as_text(fields_of(kept).get("id") or kept) if kept else session,
         session=session,
         response=as_text(response.get("id")),
-        created=as_text(first(response, "created", "created_at")),
+        created=str(created or ""),
         continues=continues,
+        start=created if isinstance(created, int | float) else 0,
         has_error=bool(response.get("error") or record.get("error")),
     )
 

@@ -19,7 +19,13 @@ from codemode_harness.features.traces.packing import (
     unpack_turns,
 )
 from codemode_harness.features.traces.spans import Span, trace_entries
-from codemode_harness.features.traces.threads import make_thread, with_kept_history
+from codemode_harness.features.traces.threads import (
+    history,
+    is_retold,
+    last_exchange,
+    make_thread,
+    with_kept_history,
+)
 
 _DIGEST_LENGTH = 24
 
@@ -28,29 +34,51 @@ PRAGMA journal_mode = OFF;
 CREATE TABLE spans (trace, id, start REAL, span, rest, tools, turns, UNIQUE (trace, id));
 CREATE TABLE tools (id INTEGER PRIMARY KEY, tools BLOB);
 CREATE TABLE entries (
-    id INTEGER PRIMARY KEY, length, trace, own, earlier, once, response, rest, tools, turns
+    id INTEGER PRIMARY KEY, length, trace, own, earlier, once, reply, exchange, response, rest, tools, turns
 );
 CREATE UNIQUE INDEX entries_once ON entries (once) WHERE once != '';
 CREATE TABLE waiting (id INTEGER PRIMARY KEY, response, rest, tools, turns, continues);
 CREATE TABLE ends (own, trace, id, thread, home, PRIMARY KEY (own, trace, id)) WITHOUT ROWID;
-CREATE TABLE placed (id, length, thread, home);
+CREATE TABLE placed (id INTEGER PRIMARY KEY, length, thread, home);
 CREATE TABLE moved (trace PRIMARY KEY, home) WITHOUT ROWID;
+CREATE TABLE follows (thread INTEGER PRIMARY KEY, earlier);
+CREATE INDEX follows_by_earlier ON follows (earlier);
 """
 # Keys are text, and "" where there is none, since sqlite3 is slow to bind bytes and None.
 # An entry is `waiting` until the one that it continues by id is known. `ends` has the last entry of each
 # thread so far. A thread's `home` is the trace in which it began, and `moved` has the traces that continue
-# another, whose other threads belong to that conversation too.
+# another, whose other threads belong to that conversation too. A thread, which has the id of its first
+# entry, `follows` an earlier entry if it goes on from that with a history that was cut or rewritten.
 _ORDER = """
-CREATE TABLE ordered AS SELECT coalesce(moved.home, placed.home) AS conversation, thread, id
-FROM placed LEFT JOIN moved ON moved.trace = placed.home ORDER BY conversation, thread, length, id
+CREATE VIEW housed AS SELECT id, length, thread, coalesce(moved.home, placed.home) AS home
+FROM placed LEFT JOIN moved ON moved.trace = placed.home;
+CREATE TABLE links AS
+SELECT follows.thread, placed.thread AS earlier FROM follows CROSS JOIN placed ON id = follows.earlier;
+CREATE INDEX links_by_earlier ON links (earlier);
+CREATE TABLE chained (thread INTEGER PRIMARY KEY, root, depth);
+WITH RECURSIVE chain (thread, root, depth) AS (
+    SELECT thread, earlier, 1 FROM links WHERE earlier NOT IN (SELECT thread FROM follows)
+    UNION ALL SELECT links.thread, root, depth + 1 FROM chain JOIN links ON earlier = chain.thread
+) INSERT INTO chained SELECT * FROM chain;
+CREATE TABLE joined (home PRIMARY KEY, conversation) WITHOUT ROWID;
+INSERT OR IGNORE INTO joined SELECT own.home, first.home FROM chained
+CROSS JOIN housed AS own ON own.id = chained.thread CROSS JOIN housed AS first ON first.id = root
+WHERE own.home != first.home;
+CREATE TABLE ordered AS SELECT coalesce(conversation, home) AS conversation, thread, depth, id
+FROM housed LEFT JOIN joined USING (home) LEFT JOIN chained USING (thread)
+ORDER BY 1, coalesce(root, thread), depth, thread, length, id;
 """
 _IN_ORDER = """
-SELECT conversation, thread, length, rest, tools, turns
+SELECT conversation, thread, depth, length, rest, tools, turns
 FROM ordered CROSS JOIN entries USING (id) ORDER BY ordered.rowid
 """
-_ENTER = "INSERT OR IGNORE INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_ENTER = "INSERT OR IGNORE INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _END = "SELECT own, trace, id, thread, home FROM ends WHERE own = ?"
-_RESPONSE = "SELECT rest, tools, turns FROM entries WHERE response = ?"
+_ENTRY = "SELECT rest, tools, turns FROM entries WHERE id = ?"
+_FOLLOWER = "SELECT 1 FROM follows WHERE earlier = ?"
+_RESPONSE = "SELECT id, rest, tools, turns FROM entries WHERE response = ?"
+_ALIKE = "SELECT id, own, rest, tools, turns FROM entries WHERE {} = ? AND {} LIMIT 16"
+_NEAREST = ("id < ? ORDER BY id DESC", "id > ? ORDER BY id")
 _CHAINS_STARTS = """
 SELECT id FROM waiting AS later
 ORDER BY EXISTS (SELECT 1 FROM waiting WHERE response = later.continues AND id != later.id), id
@@ -92,16 +120,19 @@ class Sorter:
         self._enter_spans()
         self._enter_chains()
         self._database.executemany("INSERT INTO placed VALUES (?, ?, ?, ?)", self._placed())
-        self._run(_ORDER)
+        self._database.executescript(_ORDER)
         for _, rows in groupby(self._run(_IN_ORDER), itemgetter(0)):
-            threads = [self._entries_of([*thread]) for _, thread in groupby(rows, itemgetter(1))]
-            threads.sort(key=lambda entries: entries[0].start)
-            yield tuple([make_thread(entries, self._gaps) for entries in threads])
+            threads = [
+                (self._entries_of([*its]), bool(key[1])) for key, its in groupby(rows, itemgetter(1, 2))
+            ]
+            threads.sort(key=lambda thread: thread[0][0].start)
+            yield tuple([make_thread(one, self._gaps, follows_another=follows) for one, follows in threads])
 
     def _enter(self, entry: Entry) -> None:
         own, earlier = _digests(entry)
         once = entry.response and _key(f"{entry.response} {entry.created} {own}")
-        row = (len(entry.turns), _key(entry.trace), own, earlier, once, *self._packed(entry))
+        last = last_exchange(entry.turns) if entry.has_reply and not entry.is_transcript else (0, 0)
+        row = (len(entry.turns), _key(entry.trace), own, earlier, once, *last, *self._packed(entry))
         if not self._run(_ENTER, row).rowcount:
             self._gaps.add("repeated")
 
@@ -129,15 +160,21 @@ class Sorter:
                 self._run("DELETE FROM waiting WHERE id = ?", at)
                 entry = self._unpacked(*row)
                 row = self._run(_RESPONSE, (_key(entry.continues),)).fetchone()
-                self._enter(with_kept_history(entry, self._unpacked(*row)) if row else entry)
+                self._enter(with_kept_history(entry, self._unpacked(*row[1:])) if row else entry)
                 pending += self._run("SELECT id FROM waiting WHERE continues = ?", (_key(entry.response),))
 
     def _placed(self) -> Iterator[tuple[int, int, int, str | int]]:
         """Put each entry in a thread, shortest first, so that its forerunner is placed before it."""
-        in_order = self._run("SELECT id, length, trace, own, earlier FROM entries ORDER BY length, id")
-        for number, length, named, own, earlier in in_order:
-            trace = named or number
-            thread, home = self._continued(trace, earlier) or (number, trace)
+        in_order = self._run("SELECT id, length, trace, own, earlier, reply FROM entries ORDER BY length, id")
+        for number, length, named, own, earlier, reply in in_order:
+            trace, last = named or number, -2 * _DIGEST_LENGTH
+            found = self._continued(trace, earlier[last:])
+            if earlier and not found:
+                if reply and (followed := self._followed(number, earlier)):
+                    self._run("INSERT INTO follows VALUES (?, ?)", (number, followed))
+                else:
+                    found = self._continued(trace, earlier[:last])
+            thread, home = found or (number, trace)
             self._run("INSERT INTO ends VALUES (?, ?, ?, ?, ?)", (own, trace, number, thread, home))
             if home != trace and named:
                 self._run("INSERT OR IGNORE INTO moved VALUES (?, ?)", (trace, home))
@@ -154,10 +191,32 @@ class Sorter:
                 return found[3], found[4]
         return None
 
+    def _followed(self, number: int, marks: str) -> int | None:
+        """The entry that gave the last reply in this one's history, though their histories differ."""
+        entry = self._unpacked(*self._run(_ENTRY, (number,)).fetchone())
+        if entry.continues and (named := self._run(_RESPONSE, (_key(entry.continues),)).fetchone()):
+            return int(named[0])
+        alike: dict[int, bool] = {}
+        for other, own, *stored in self._with_exchange(number, *last_exchange(history(entry))):
+            if other not in alike and is_retold(earlier := self._unpacked(*stored), entry):
+                # One with this very history has gone on already, and may be a like user's.
+                alike[other] = is_free = own not in marks and not self._run(_FOLLOWER, (other,)).fetchone()
+                if is_free and earlier.session == entry.session:
+                    return int(other)
+        # Some agents give each turn a new session id. Where two users had the exchange, the ids decide.
+        return next(iter(alike)) if [*alike.values()] == [True] else None
+
+    def _with_exchange(self, number: int, reply: int, exchange: int) -> Iterator[Any]:
+        """The entries nearest to `number` that end on this question and reply, and then on the reply."""
+        for column, key in (("exchange", exchange), ("reply", reply)):
+            self._run(f"CREATE INDEX IF NOT EXISTS entries_by_{column} ON entries ({column})")
+            for side in _NEAREST if key else ():
+                yield from self._run(_ALIKE.format(column, side), (key, number)).fetchall()
+
     def _entries_of(self, rows: Sequence[Any]) -> list[Entry]:
         # The last entry repeats the others' turns. Only a saved conversation has more in its own: usage.
         whole, entries = unpack_turns(rows[-1][-1]), []
-        for _, _, length, rest, tools, turns in rows:
+        for _, _, _, length, rest, tools, turns in rows:
             entry = unpack_entry(rest, self._tools(tools), whole[:length])
             is_shorter = entry.is_transcript and length < len(whole)
             entries.append(entry._replace(turns=unpack_turns(turns)) if is_shorter else entry)

@@ -19,7 +19,35 @@ def with_kept_history(entry: Entry, earlier: Entry) -> Entry:
     )
 
 
-def make_thread(entries: Sequence[Entry], gaps: Gaps) -> Thread:
+def last_exchange(turns: Sequence[Turn]) -> tuple[int, int]:
+    """Hashes of what stays of the last turn, a reply, when it is sent back: alone, and with its question."""
+    reply = turns[-1]
+    said = reply.calls[0].id + reply.calls[0].name if reply.calls else reply.text.strip()
+    for turn in reversed(turns):
+        if turn.role == "user":
+            return hash(said), hash((said, turn.text))
+    return hash(said), 0
+
+
+def history(entry: Entry) -> tuple[Turn, ...]:
+    """What an entry sent, up to the last reply in it."""
+    sent = entry.turns[: len(entry.turns) - entry.has_reply]
+    return sent[: max((at for at, turn in enumerate(sent, start=1) if turn.role == "assistant"), default=0)]
+
+
+def is_retold(earlier: Entry, entry: Entry) -> bool:
+    """Whether `entry` sends the user's turns of `earlier` again, as far back as both go.
+
+    They may have lost a part, such as the passages that were retrieved for them.
+    """
+    asked, retold = (
+        [turn.text.strip() for turn in reversed(turns) if turn.role == "user"]
+        for turns in (earlier.turns, history(entry))
+    )
+    return all(map(str.__contains__, asked, retold))
+
+
+def make_thread(entries: Sequence[Entry], gaps: Gaps, *, follows_another: bool) -> Thread:
     """Join entries into a thread. Each entry's turns start with those of the one before."""
     requests: list[Request] = []
     turns: tuple[Turn, ...] = ()
@@ -33,7 +61,7 @@ def make_thread(entries: Sequence[Entry], gaps: Gaps) -> Thread:
         # A line that names a model, ends before the reply and is continued, is from a log of requests.
         opens_a_log = is_continued and entry.model and not requests and not entry.has_reply
         if places and (opens_a_log or not entry.is_transcript):
-            gaps.add("unlogged_request", count=len(places))
+            gaps.add("unlogged_request", count=0 if follows_another and not requests else len(places))
             places = []
         if last == counted:
             # The same request, saved before its reply and again after it.

@@ -10,13 +10,16 @@ from codemode_harness.features.starter.traffic import draw_sample
 from codemode_tasks.loading import load_suite
 from codemode_tasks.suites.yaml_file import read_yaml
 from trace_files import (
+    REWRITES,
     SYSTEM,
     anthropic_exchanges,
     calling,
     chat,
     exchanges,
     genai_spans,
+    long_chat,
     observations,
+    rewritten,
     said,
     tool,
     whole,
@@ -346,3 +349,41 @@ def test_a_sample_needs_traces(harness):
     status, _, errors = harness("init", "--seed", 1)
     assert status != 0
     assert "Give a trace file" in " ".join(errors.split())
+
+
+@pytest.mark.parametrize("rewrite", REWRITES)
+def test_a_rewritten_history_with_no_id_gives_each_turn_once_and_in_order(rewrite):
+    sample = drawn(rewritten(exchanges(long_chat("a")), rewrite)[::-1])
+    [task] = sample.tasks
+    assert [turn[-4:] for turn in task["turns"]] == ["a-0?", "a-1?", "a-2?", "a-3?"]
+    assert task["recorded"] == {"requests": 8, "calls": 4, "tokens": 3680}
+
+
+def routing(question):
+    return [said("system", "Pick an agent."), said("user", question), calling("route", "orders")]
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_a_router_that_picks_by_a_call_is_not_the_agent(has_ids):
+    sample = drawn(
+        line | {"session_id": question if has_ids else None}
+        for question in QUESTIONS[:3]
+        for line in exchanges(routing(question), tools=[tool("route")]) + logged([question])
+    )
+    assert sample.system == SYSTEM
+    assert [task["recorded"] for task in sample.tasks] == [{"requests": 2, "calls": 1, "tokens": 320}] * 3
+
+
+def test_after_a_handoff_the_prompt_is_that_of_the_agent_that_did_the_work():
+    system, question, *work = chat()
+    handoff = [*routing(question["content"]), said("tool", "ok") | {"tool_call_id": "c1"}]
+    sample = drawn(exchanges(handoff, tools=[tool("route")]) + exchanges([system, *handoff[1:], *work])[1:])
+    assert (sample.system, sample.tasks[0]["recorded"]["requests"]) == (SYSTEM, 3)
+    assert "one agent handed over to another" in told(sample)
+
+
+def test_a_session_that_sends_no_history_is_in_the_order_of_its_times():
+    lines = [exchanges(chat(question, ()))[0] | {"session_id": "s"} for question in QUESTIONS[:3]]
+    for at, line in enumerate(lines):
+        line["response"]["created"] = 1_750_000_000 + at
+    assert turns(drawn(lines[::-1])) == [QUESTIONS[:3]]

@@ -6,6 +6,7 @@ import pytest
 
 from codemode_harness.features.estimate.tally import estimate_traces
 from trace_files import (
+    REWRITES,
     anthropic_exchanges,
     chat,
     counts,
@@ -13,9 +14,11 @@ from trace_files import (
     exchanges,
     gaps,
     genai_spans,
+    long_chat,
     observation,
     observations,
     otlp,
+    rewritten,
     said,
     span,
     whole,
@@ -197,3 +200,36 @@ def test_the_unit_of_shares_goes_by_all_the_requests_whichever_come_first(with_u
     one, other = estimated(counted + saved), estimated(saved + counted)
     assert (one.shares_of, one.shares_by_cause) == (unit, other.shares_by_cause)
     assert one.ceilings.code.share == other.ceilings.code.share > 0
+
+
+@pytest.mark.parametrize("rewrite", REWRITES)
+def test_a_history_that_is_cut_or_rewritten_stays_one_conversation_in_any_order(rewrite):
+    lines = rewritten([line for user in "abc" for line in exchanges(long_chat(user))], rewrite)
+    random.Random(0).shuffle(lines)
+    found = estimated(lines)
+    assert (counts(found), found.user_turns, gaps(found)) == ((3, 24, 12, 11_040), 12, {})
+
+
+def greeted(user):
+    system, *rest = long_chat(user, 1)
+    return [system, said("user", "Hi"), said("assistant", "Hello."), *rest]
+
+
+def test_the_last_requests_of_users_who_start_alike_stay_apart():
+    lines = [exchanges(greeted("a"))[0], *(exchanges(greeted(user))[-1] for user in "bcd")]
+    assert estimated(lines).conversations == 3
+
+
+def test_sessions_that_start_alike_stay_apart_though_one_was_answered_twice():
+    spans = [
+        one | {"attributes": one["attributes"] | {"session.id": trace[0]}}
+        for trace in ("a1", "a2", "b", "c")
+        for one in genai_spans(greeted(trace), trace=trace)[trace == "a2" :]
+    ]
+    found = estimated(spans)
+    assert (found.conversations, found.requests_per_conversation.most) == (3, 5)
+
+
+def test_a_turn_that_a_guard_reads_first_counts_once():
+    guard = exchanges(chat(results=(), answer="Safe.", system="Is it safe?"), tools=[])
+    assert estimated(line | {"session_id": "s"} for line in guard + exchanges(chat())).user_turns == 1

@@ -200,3 +200,9 @@ def test_requests_of_a_conversation_that_the_vendor_keeps_are_one_with_unknown_c
     kept = {"previous_response_id": None, "conversation": "conv_1"}
     found = estimated(line | {"request": line["request"] | kept} for line in CHAIN)
     assert (counts(found), gaps(found)) == ((1, 3, 2, 630), {"no_prompt": 3})
+
+
+def test_the_branches_of_a_chain_are_one_conversation():
+    branch = CHAIN[1] | {"response": CHAIN[1]["response"] | {"id": "other"}}
+    found = estimated([*CHAIN, branch])
+    assert (counts(found), gaps(found), found.user_turns) == ((1, 4, 3, 840), {}, 1)

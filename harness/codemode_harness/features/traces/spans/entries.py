@@ -38,7 +38,7 @@ def trace_entries(spans: Sequence[Span], gaps: Gaps) -> list[Entry]:
         if above and (agent := next((one.entry for one in above if one.kind == "agent"), None)):
             entry = entry._replace(system=entry.system or agent.system, tools=entry.tools or agent.tools)
         if session:
-            entry = entry._replace(trace=session)
+            entry = entry._replace(trace=session, session=session)
         if not has_opened:
             entry, has_opened = entry._replace(is_inner=False), not entry.failed
         for call in entry.turns[-1].calls if entry.turns else ():
