@@ -21,6 +21,7 @@ from codemode_harness.words import counted
 
 _MOST_WITHOUT_USAGE = 0.01
 """The share of requests that may lack usage, as a cancelled stream does, before the cost is unknown."""
+_MOST_LIKELY_TURNS = 100
 
 _UNREAD = ("bad_record", "unread_rest", "other_record")
 _BEGAN_EARLIER = "conversations whose first requests aren't in the traces"
@@ -195,6 +196,11 @@ class _Draw:
         if unread := ", ".join(sorted(self._held.unread)[:5]):
             yield f"These keys of the usage aren't understood, so the tokens may be off: {unread}."
         yield from self.on_what_is_left_out()
+        if (most := max(len(replay.turns) for _, replay in self._drawn)) > _MOST_LIKELY_TURNS:
+            yield (
+                f"One task has {most:,} turns. If many users share a session id in your logs, they were "
+                "taken for one: remove that id, and draft again."
+            )
         if self._handoffs:
             yield (
                 f"In {self._handoffs:,} of {drawn_from}, one agent handed over to another. A run has one "

@@ -387,3 +387,8 @@ def test_a_session_that_sends_no_history_is_in_the_order_of_its_times():
     for at, line in enumerate(lines):
         line["response"]["created"] = 1_750_000_000 + at
     assert turns(drawn(lines[::-1])) == [QUESTIONS[:3]]
+
+
+def test_a_session_id_that_all_users_share_is_pointed_out():
+    lines = logged(f"Where is order {n}?" for n in range(101))
+    assert "One task has 101 turns" in told(drawn(line | {"session_id": "default"} for line in lines))
