@@ -49,7 +49,7 @@ async def connect(vendor: Vendor, name: str, options: ModelOptions) -> AsyncIter
     )
     async with open_transport(address, server, options.request_seconds) as transport:
         with warnings_kept():
-            yield Hosted(name, options, Wire(vendor, transport))
+            yield Hosted(name, options, Wire(vendor, transport, has_own_key=bool(options.key_variable)))
 
 
 class Hosted:

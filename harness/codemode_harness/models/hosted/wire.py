@@ -93,6 +93,8 @@ class Wire:
 
     vendor: Vendor
     transport: Transport
+    has_own_key: bool = False
+    """The server isn't the one that the vendor's usual variables are for."""
 
     def client(self, httpx: ModuleType) -> Any:
         """A client for an SDK, from `httpx` or `httpx2`, whichever it takes."""
@@ -131,6 +133,10 @@ class Wire:
         # OpenAI's SDK serves other vendors too, and adds the user's OpenAI account from the environment.
         unwanted = _SET_BY_THE_TRANSPORT + (() if self.vendor.name.startswith("openai") else ("openai-",))
         keyed = {name: value for name, value in headers.items() if not name.startswith(unwanted)}
+        if self.has_own_key:
+            # SDKs add an account, a gateway's headers or an AWS login from the environment.
+            keyed = {name: value for name, value in keyed.items() if name.startswith(_HOLD_NO_KEY)}
+            keyed["authorization"] = f"Bearer {NO_KEY}"
         keyed |= {"content-type": "application/json", "accept": "application/json"}
         address, header = self.transport.address, self.vendor.key_header.lower()
         if header != "authorization":

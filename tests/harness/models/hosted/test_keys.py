@@ -63,6 +63,19 @@ def test_an_openai_account_is_named_only_to_openai(vendor, monkeypatch):
     assert {"org-mine" in headers, "sk-for-openai" in headers} == {vendor == "openai-responses"}
 
 
+@every_vendor
+def test_a_server_with_a_key_of_its_own_gets_nothing_of_the_usual_account(vendor, monkeypatch):
+    for name in ("OPENAI", "ANTHROPIC", "GROQ"):
+        monkeypatch.setenv(f"{name}_CUSTOM_HEADERS", "X-Gateway-Key: usual-gateway")
+    for name in ("OPENAI_ORG_ID", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
+        monkeypatch.setenv(name, "usual-account")
+    monkeypatch.setenv("USER_MODEL_API_KEY", KEY)
+    with VendorServer(vendor, [Say("4")]) as server:
+        using(server.spec, ask, base_url=server.address, temperature=None, key_variable="USER_MODEL_API_KEY")
+    headers = server.requests[0].headers
+    assert KEY in headers[server.dialect.key_header] and "usual" not in str(headers)
+
+
 @pytest.mark.slow
 def test_bedrock_signs_what_is_sent_with_an_aws_login_and_hides_its_token(monkeypatch):
     login = {
