@@ -1,6 +1,7 @@
 """Take a run up again: check that it still measures the same, and find the tasks that it has and gains."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -251,11 +252,17 @@ def amendment(header: Header, prepared: Prepared, settings: Settings) -> Amendme
     )
 
 
+def _without_numbers(warning: str) -> str:
+    return re.sub(r"\d[\d,]*", "N", warning)
+
+
 def _warnings(
     header: Header, prepared: Prepared, settings: Settings, added: Sequence[TaskRecord]
 ) -> Iterator[str]:
     """The warnings that hold for the run as it is now."""
     outgrown = {said for size in range(ENOUGH_TEMPLATES) for said in if_few_templates(settings, size)}
+    recounted = set(map(_without_numbers, prepared.warnings))
+    outgrown |= {said for said in header.warnings if _without_numbers(said) in recounted}
     yield from (said for said in header.warnings if said not in outgrown)
     counted_by_the_report = set(_if_old_templates(header, added))
     yield from (said for said in prepared.warnings if said not in counted_by_the_report)

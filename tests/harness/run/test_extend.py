@@ -73,6 +73,7 @@ def test_the_caveats_are_those_of_the_run_as_it_has_become(harness, run, suite):
     suite(TOOLS, tasks=tasks(8))
     said = " ".join(extended(harness, done.folder)["warnings"])
     assert "this run has 3" not in said and "8 templates can show" in said and "margin was set" not in said
+    assert re.findall(r"(\d+) questions differ", said) == ["8"]
     suite(TOOLS, tasks=tasks(40))
     said = " ".join(extended(harness, done.folder, "--margin", 20)["warnings"])
     assert "So few tasks" not in said and "The margin was set after the run's first 8 tasks." in said
