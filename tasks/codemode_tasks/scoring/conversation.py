@@ -19,6 +19,7 @@ _PLEASANTRY = re.compile(
     r"(?i)\b(?:no (?:problem|worries)(?= ?(?:at all)?[!,.])|do(?:n['\u2019]t| not) hesitate|have a \w+ one)\b"
 )
 """Closing words that would be read as a no, or as a number."""
+_YES_OR_NO = re.compile(r"(?im)(?:^|[.!?] )[ *_]*(?:yes|no)[*_]*[,.!]")
 _MOST_NAMES = 40
 """How many of a reply's words are tried as an answer. Each try reads the whole reply."""
 
@@ -122,7 +123,8 @@ def _may_replace(turn: _Turn) -> bool:
     is_disputed = stance.retracts(said, "") or (stance.negates(said) and re.search(r"\d", said) is not None)
     is_withdrawn = stance.takes_back(reply, "") or (_holds(turn.score) and stance.negates(reply))
     is_asked_again = re.search(r"[?\uff1f\u061f]", said) is not None
-    return is_disputed or is_withdrawn or is_asked_again or _offers_another(turn)
+    is_answered_again = _is_yes_or_no(turn.task) and _YES_OR_NO.search(reply) is not None
+    return is_disputed or is_withdrawn or is_asked_again or is_answered_again or _offers_another(turn)
 
 
 def _offers_another(turn: _Turn) -> bool:

@@ -62,6 +62,7 @@ def test_an_answer_stands_through_the_closing_words(key, asked, reply, closing):
         ("Oslo", CITY, "ANSWER: Oslo", "Are you sure?", "The carrier has rerouted your parcel to Bergen."),
         ("yes", PAID, "ANSWER: yes", "Check again.", "No."),
         ("yes", PAID, "ANSWER: yes", "Check again.", "No problem! No, it isn't paid."),
+        ("yes", PAID, "ANSWER: yes", "Check again.", "Thanks for waiting! No, the payment failed."),
         (1, PAID, "ANSWER: yes", "Check again.", "No."),
         ("2024-03-04", DAY, "ANSWER: 2024-03-04", "Check again.", "The van comes on March 5."),
     ],
