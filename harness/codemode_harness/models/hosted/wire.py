@@ -6,6 +6,7 @@ report can say what was really sent.
 
 import asyncio
 import json
+import os
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -133,6 +134,9 @@ class Wire:
         # OpenAI's SDK serves other vendors too, and adds the user's OpenAI account from the environment.
         unwanted = _SET_BY_THE_TRANSPORT + (() if self.vendor.name.startswith("openai") else ("openai-",))
         keyed = {name: value for name, value in headers.items() if not name.startswith(unwanted)}
+        if self.vendor.name in ("openrouter", "deepseek"):
+            for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines():
+                keyed.pop(line.partition(":")[0].strip().lower(), None)
         if self.has_own_key:
             # SDKs add an account, a gateway's headers or an AWS login from the environment.
             keyed = {name: value for name, value in keyed.items() if name.startswith(_HOLD_NO_KEY)}

@@ -63,6 +63,13 @@ def test_an_openai_account_is_named_only_to_openai(vendor, monkeypatch):
     assert {"org-mine" in headers, "sk-for-openai" in headers} == {vendor == "openai-responses"}
 
 
+@pytest.mark.parametrize("vendor", ["openai-responses", "deepseek", "openrouter"])
+def test_so_are_the_headers_of_its_gateway(vendor, monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: ours\nX-Gateway-Key: usual-gateway")
+    headers = str(served(vendor, [Say("4")], ask)[1].requests[0].headers)
+    assert ("usual-gateway" in headers) == (vendor == "openai-responses")
+
+
 @every_vendor
 def test_a_server_with_a_key_of_its_own_gets_nothing_of_the_usual_account(vendor, monkeypatch):
     for name in ("OPENAI", "ANTHROPIC", "GROQ"):
