@@ -2,14 +2,14 @@
 
 import pickle
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from codemode_harness.features.traces.conversation import Conversation, Definition, Entry, Gaps
+from codemode_harness.features.traces.conversation import Conversation, Definition, Entry, Gaps, Thread
 from codemode_harness.features.traces.packing import (
     pack_rest,
     pack_span,
@@ -122,11 +122,17 @@ class Sorter:
         self._database.executemany("INSERT INTO placed VALUES (?, ?, ?, ?)", self._placed())
         self._database.executescript(_ORDER)
         for _, rows in groupby(self._run(_IN_ORDER), itemgetter(0)):
-            threads = [
-                (self._entries_of([*its]), bool(key[1])) for key, its in groupby(rows, itemgetter(1, 2))
-            ]
-            threads.sort(key=lambda thread: thread[0][0].start)
-            yield tuple([make_thread(one, self._gaps, follows_another=follows) for one, follows in threads])
+            yield self._conversation(rows)
+
+    def _conversation(self, rows: Iterable[Any]) -> Conversation:
+        threads: list[tuple[float, Thread]] = []
+        for (_, depth), its_rows in groupby(rows, itemgetter(1, 2)):
+            entries = self._entries_of([*its_rows])
+            # The threads that follow one come right after it.
+            before = threads[-1][1] if depth and threads else None
+            threads.append((entries[0].start, make_thread(entries, self._gaps, before)))
+        threads.sort(key=itemgetter(0))
+        return tuple([thread for _, thread in threads])
 
     def _enter(self, entry: Entry) -> None:
         own, earlier = _digests(entry)

@@ -47,8 +47,11 @@ def is_retold(earlier: Entry, entry: Entry) -> bool:
     return all(map(str.__contains__, asked, retold))
 
 
-def make_thread(entries: Sequence[Entry], gaps: Gaps, *, follows_another: bool) -> Thread:
-    """Join entries into a thread. Each entry's turns start with those of the one before."""
+def make_thread(entries: Sequence[Entry], gaps: Gaps, follows: Thread | None) -> Thread:
+    """Join entries into a thread. Each entry's turns start with those of the one before.
+
+    `follows` is a thread of the same dialogue, whose history this one sends in another form.
+    """
     requests: list[Request] = []
     turns: tuple[Turn, ...] = ()
     runs: tuple[ToolRun, ...] = ()
@@ -61,7 +64,7 @@ def make_thread(entries: Sequence[Entry], gaps: Gaps, *, follows_another: bool) 
         # A line that names a model, ends before the reply and is continued, is from a log of requests.
         opens_a_log = is_continued and entry.model and not requests and not entry.has_reply
         if places and (opens_a_log or not entry.is_transcript):
-            gaps.add("unlogged_request", count=0 if follows_another and not requests else len(places))
+            gaps.add("unlogged_request", count=0 if follows and not requests else len(places))
             places = []
         if last == counted:
             # The same request, saved before its reply and again after it.
@@ -74,7 +77,7 @@ def make_thread(entries: Sequence[Entry], gaps: Gaps, *, follows_another: bool) 
             if tokens and tokens.unread:
                 gaps.add("unread_usage", f"{tokens.unread[0][:80]!r}")
             requests.append(Request(at, entry.model, entry.system, entry.tools, tokens, entry.has_prompt))
-    return Thread(turns, tuple(requests), runs, entries[0].is_inner)
+    return Thread(turns, tuple(requests), runs, (follows or entries[0]).is_inner)
 
 
 def _tokens(entry: Entry, places: Sequence[int], gaps: Gaps) -> Sequence[Tokens | None]:

@@ -233,3 +233,11 @@ def test_sessions_that_start_alike_stay_apart_though_one_was_answered_twice():
 def test_a_turn_that_a_guard_reads_first_counts_once():
     guard = exchanges(chat(results=(), answer="Safe.", system="Is it safe?"), tools=[])
     assert estimated(line | {"session_id": "s"} for line in guard + exchanges(chat())).user_turns == 1
+
+
+def test_a_rewritten_history_within_one_trace_is_still_the_users():
+    lines = rewritten(exchanges(long_chat("a")), REWRITES[1])
+    found = estimated(
+        observation(f"g{at}", input=line["request"], output=line["response"]) for at, line in enumerate(lines)
+    )
+    assert (found.requests, found.user_turns) == (8, 4)
