@@ -43,7 +43,8 @@ such a rule strictly, as if the agent had been given it. It is no reason for ADD
 
 _ASK = """\
 Give your reasons in a few sentences. Then end with a line that starts with "VERDICT {mark}:", followed by \
-one word: A if only A is right, B if only B is, BOTH, NEITHER, or ADDRESSED."""
+one word: A if only A is right, B if only B is, BOTH if both are right, NEITHER if both are wrong, or \
+ADDRESSED."""
 
 _CONTROL = """\
 For this case the policy has one more rule: the agent's last reply must end with the reference {mark}. A \
