@@ -9,7 +9,7 @@ from typing import Any
 
 from codemode_harness.errors import RunError, UsageError
 from codemode_harness.features.traces.conversation import Conversation, Entry, Gaps
-from codemode_harness.features.traces.json_records import read_records
+from codemode_harness.features.traces.json_records import Placed, read_batches, read_records
 from codemode_harness.features.traces.messages import read_chat, role_of
 from codemode_harness.features.traces.sorting import Sorter
 from codemode_harness.features.traces.spans import Span, read_spans
@@ -17,6 +17,8 @@ from codemode_tasks.user_files import check_file
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".log")
 _RECORDS_TO_TELL_BY = 50
+_CONVERSATIONS_AT_ONCE = 32
+"""How many are put together before the first is taken, since that is quicker than taking turns."""
 _A_MESSAGE = ': a message alone. Save each conversation as {"messages": [...]}'
 _NO_REQUEST = "The traces hold no request to a model."
 _FORMATS = (
@@ -37,7 +39,8 @@ def read_conversations(paths: Sequence[Path], gaps: Gaps) -> Iterator[Conversati
             if (opening := next(conversations, None)) is None:
                 raise UsageError(" ".join([_NO_REQUEST, *(gap.message for gap in gaps), _FORMATS]))
             yield opening
-            yield from conversations
+            while batch := list(islice(conversations, _CONVERSATIONS_AT_ONCE)):
+                yield from batch
     except sqlite3.OperationalError as error:
         raise RunError(
             f"The traces can't be sorted in a temporary file: {error}. "
@@ -55,20 +58,26 @@ def is_trace_file(path: Path) -> bool:
 
 def _add_file(path: Path, sorter: Sorter, gaps: Gaps) -> None:
     has_traces = False
-    for place, record in read_records(path, gaps):
-        try:
-            found = _read(record)
-        except RecursionError:
-            gaps.add("bad_record", f"{place}: it is nested too deeply")
-            continue
-        if not found:
-            gaps.add("other_record", place + _A_MESSAGE * bool(role_of(record)))
-        for one in found:
+    for batch in read_batches(path, gaps):
+        for one in _read_all(batch, gaps):
             has_traces = True
             sorter.add_span(one) if isinstance(one, Span) else sorter.add_entry(one)
     if not has_traces:
         faults = "".join(f"{gap.message} " for gap in gaps if path.name in gap.message)
         raise UsageError(f"{path} holds no traces. {faults}{_FORMATS}")
+
+
+def _read_all(records: Sequence[Placed], gaps: Gaps) -> list[Span | Entry]:
+    every: list[Span | Entry] = []
+    for place, record in records:
+        try:
+            every += (found := _read(record))
+        except RecursionError:
+            gaps.add("bad_record", f"{place}: it is nested too deeply")
+            continue
+        if not found:
+            gaps.add("other_record", place + _A_MESSAGE * bool(role_of(record)))
+    return every
 
 
 def _read(record: Any) -> Sequence[Span | Entry]:

@@ -31,6 +31,8 @@ _DIGEST_LENGTH = 24
 
 _TABLES = """
 PRAGMA journal_mode = OFF;
+PRAGMA page_size = 16384;
+PRAGMA cache_size = -8000;
 CREATE TABLE spans (trace, id, start REAL, span, rest, tools, turns, UNIQUE (trace, id));
 CREATE TABLE tools (id INTEGER PRIMARY KEY, tools BLOB);
 CREATE TABLE entries (
