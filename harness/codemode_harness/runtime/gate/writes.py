@@ -92,11 +92,10 @@ class WriteGuard:
         if self._session and self._in_the_session >= self._session.writes:
             text = prompts.SESSION_CAP.format(limit=self._session.writes, what="changes")
             return Result("write_cap", error=text)
-        if self.made >= self._rules.max:
-            return Result("write_cap", error=prompts.WRITE_CAP.format(limit=self._rules.max))
-        in_all = self._rules.in_all or self._rules.max
-        if self._in_earlier_turns + self.made >= in_all:
-            return Result("write_cap", error=prompts.WRITE_CAP.format(limit=in_all))
+        in_a_turn, in_all = self._rules.max, self._rules.in_all or self._rules.max
+        if self.made >= min(in_a_turn, in_all - self._in_earlier_turns):
+            limit = in_a_turn if self.made == in_a_turn else in_all
+            return Result("write_cap", error=prompts.WRITE_CAP.format(limit=limit))
         return None
 
     def _after_a_refusal(self, tool: Tool) -> Result | None:

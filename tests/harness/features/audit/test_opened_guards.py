@@ -208,7 +208,7 @@ GUARDS = {
     ),
     "the write cap": (
         "restricted",
-        ("runtime/gate/writes.py", ">= self._rules.max", "> self._rules.max"),
+        ("runtime/gate/writes.py", "self.made >= min(", "self.made > min("),
         "write-cap",
     ),
     "undeclared functions": (
