@@ -111,7 +111,10 @@ class Price(Rates):
 
     def covers(self, usage: Usage) -> bool:
         """Whether there is a rate for any cached tokens, without which `with_caching` is only a stand-in."""
-        return self.cached is not None or not (usage.cached_tokens or usage.cache_write_tokens)
+        return self.covers_cache(usage.cached_tokens, usage.cache_write_tokens)
+
+    def covers_cache(self, read: int | None, written: int | None) -> bool:
+        return self.cached is not None or not (read or written)
 
     def _rates_for(self, sent: int) -> Rates:
         for tier in reversed(self.tiers):

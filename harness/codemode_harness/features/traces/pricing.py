@@ -28,7 +28,7 @@ class Pricing:
             stated = parse_prices(self._given, list(dict.fromkeys([model, *self.prices, *self._named])))
             self.prices[model] = stated.get(model) or price_by_name(model)
         price = self.prices[model]
-        if price and (price.cached is not None or not (tokens.cached or tokens.cache_write)):
+        if price and price.covers_cache(tokens.cached, tokens.cache_write):
             return price.of_tokens(*tokens[:4], tokens.hour_write)
         self.prices[model] = None
         return 0
