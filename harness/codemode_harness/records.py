@@ -8,11 +8,13 @@ from pydantic import BaseModel, ConfigDict
 Cause = Literal["instructions", "example", "question", "reply", "result"]
 EndReason = Literal[
     "stalled", "interrupted", "budget_spent", "refused", "sandbox_lost", "tools_lost", "check_failed",
-    "agent_failed", "unmeasured", "user_failed", "turn_limit",
+    "agent_failed", "unmeasured", "user_failed", "turn_limit", "gateway_failed",
 ]  # fmt: skip
 """Why an episode ended, where its outcome has several causes."""
-CodeElsewhere = Literal["program", "nowhere"]
-"""Where an arm's code runs if not in a sandbox of ours: in another program, or it has none."""
+CodeElsewhere = Literal["program", "vendor", "nowhere"]
+"""Where an arm's code runs if not in a sandbox of ours: in another program, at the vendor, or it has none."""
+VendorFeature = Literal["code", "search"]
+"""What a vendor does with our tools on its own servers: programmatic tool calling, or tool search."""
 
 
 class Record(BaseModel):
@@ -33,6 +35,9 @@ class ModeTraits(Record):
     """Another library's agent runs the episode."""
     is_outside: bool = False
     """A program of the user's runs the episode, so its prompts are known only once it sends them."""
+    is_gateway: bool = False
+    """Another program stands before the gate, and the model is offered the tools that it lists."""
+    vendor_feature: VendorFeature | None = None
 
     @property
     def only_guesses(self) -> bool:
@@ -42,6 +47,18 @@ class ModeTraits(Record):
 class SandboxRecord(Record):
     name: str
     layers: tuple[str, ...]
+
+
+class Product(Record):
+    """The program or service that an arm stands for, where that isn't ours."""
+
+    name: str
+    version: str | None = None
+    """With that of its runtime, if it has one."""
+    needs: str
+    """What it needs in order to be deployed, as a phrase."""
+    uncounted: str | None = None
+    """What its maker charges for beside tokens, as a phrase. No cost includes it."""
 
 
 class ToolDefinition(Record):

@@ -11,7 +11,7 @@ from codemode_harness.episode.meter import Meter
 from codemode_harness.log.format import UserTurn
 from codemode_harness.models.replies import portable_id
 from codemode_harness.prompts import Phrasing, as_rows
-from codemode_harness.records import CodeElsewhere, Message, Search, ToolDefinition
+from codemode_harness.records import CodeElsewhere, Message, Product, Search, ToolDefinition
 from codemode_harness.runtime.calling.session_log import BlockRecord
 from codemode_harness.runtime.gate.catalog import server_instructions
 from codemode_harness.runtime.gate.gate import Gate
@@ -111,6 +111,10 @@ class Mode(Protocol):
     @property
     def definitions(self) -> tuple[ToolDefinition, ...]:
         """The native tools of the first request."""
+
+    @property
+    def product(self) -> Product | None:
+        """What it stands for, if that is another maker's."""
 
     def open(
         self, meter: Meter, gate: Gate, trajectory: Trajectory

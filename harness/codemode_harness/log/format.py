@@ -13,6 +13,7 @@ from codemode_harness.records import (
     EndReason,
     Message,
     ModeTraits,
+    Product,
     Record,
     SandboxRecord,
     Search,
@@ -60,6 +61,7 @@ class ArmRecord(Record):
     traits: ModeTraits = Field(default_factory=traits_of)
     code_runs_in: SandboxRecord | CodeElsewhere | None = None
     """Where its code ran. For an older log, it is filled in as the log is read."""
+    product: Product | None = None
     model: ModelInfo
     price: Price | None = None
     opening: tuple[Message, ...] = ()
@@ -325,6 +327,9 @@ class Episode(_OfAnEpisode):
     turns: tuple[UserTurn, ...] = ()
     """The dialogue of a conversation. Empty for a task that has only a question."""
     requests: tuple[RequestRecord, ...] = ()
+    """One for each round-trip, which is a turn of the model."""
+    pauses: int = 0
+    """The further requests, which only gave results to a vendor's running code. The model read none."""
     user_usage: tuple[Usage, ...] = ()
     """The requests of the model that played the user. They are no part of the arm's bill."""
     retries: int = 0

@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 from pydantic import Field
 
 from codemode_harness.errors import RunError
-from codemode_harness.records import Message, Record, ToolDefinition, Usage
+from codemode_harness.records import Message, Record, ToolDefinition, Usage, VendorFeature
 
 Fault = Literal["bad_reply", "context_overflow"]
 
@@ -80,6 +80,8 @@ class Request:
     tools: Sequence[ToolDefinition] = ()
     stop: Sequence[str] = ()
     """The reply ends before the first of these texts, if the server allows that."""
+    vendor_feature: VendorFeature | None = None
+    """With one, the tools are for the vendor's code to call, or for its search to find."""
 
 
 class Reply(Record):

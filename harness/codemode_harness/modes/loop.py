@@ -12,7 +12,7 @@ from codemode_harness.episode.meter import EpisodeEnded, Meter
 from codemode_harness.episode.mode import ModeInputs, Trajectory, as_history
 from codemode_harness.models.protocol import Reply, Request
 from codemode_harness.modes.replies import as_final, next_reply
-from codemode_harness.records import Message, ToolDefinition
+from codemode_harness.records import Message, Product, ToolDefinition
 from codemode_harness.runtime.gate.gate import Gate
 from codemode_tasks.suites.plan import Plan
 from codemode_tasks.suites.suite import Example, Task
@@ -64,6 +64,7 @@ class LoopMode(ABC):
     stubs = ""
     """The part of the instructions that defines tools."""
     definitions: tuple[ToolDefinition, ...] = ()
+    product: Product | None = None
     runs_fences = False
     shows_facts = False
     """Its definitions hold the suite's facts."""

@@ -67,6 +67,7 @@ def build_header(
                 toolset=prepared.toolsets.get(arm.mode_name),
                 traits=arm.traits,
                 code_runs_in=place_record(arm.code_runs_in),
+                product=arm.mode.product,
                 model=_model([arms[place] for arms in servers]),
                 price=arm.price,
                 opening=arm.opening,

@@ -34,6 +34,8 @@ _PATIENCE = 120
 
 
 class OutsideAgent:
+    product = None
+
     def __init__(self, inputs: ModeInputs, program: Program, *, writes_code: bool) -> None:
         program.check()
         self.inputs, self.program = inputs, program

@@ -48,6 +48,7 @@ _MOST_VALUE_BYTES = MAX_LENGTH_TRUNCATE_CONTENT - 2 * len(prompts.CUT)
 
 
 class _AgentMode(ABC):
+    product = None
     definitions: tuple[ToolDefinition, ...] = ()
 
     def __init__(self, inputs: ModeInputs) -> None:

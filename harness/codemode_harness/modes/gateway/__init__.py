@@ -1,0 +1,1 @@
+"""Modes in which another program stands between the model and the gate."""
