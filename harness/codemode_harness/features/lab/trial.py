@@ -63,6 +63,7 @@ class Trial:
     firsts: FirstReplies
     goes_on: Callable[[Gate], bool]
     """Whether the model gets a second reply, given the gate after the first reply's calls."""
+    product = None
 
     @cached_property
     def opening(self) -> tuple[Message, ...]:
