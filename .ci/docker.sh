@@ -16,10 +16,6 @@ stop_docker() {
 }
 
 start_docker() {
-    if ! command -v dockerd >/dev/null || ! command -v docker >/dev/null; then
-        apt-get update -qq
-        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends docker.io >/dev/null
-    fi
     mkdir -p "$docker_home"
     export DOCKER_HOST="unix://$docker_sockets/docker.sock"
     unshare -n -m dockerd --data-root "$docker_home/data" --exec-root "$docker_sockets/exec" \

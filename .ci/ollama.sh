@@ -1,4 +1,4 @@
-# Sourced by .ci/run. Installs ollama and starts it on a free loopback port, with a model store of its own.
+# Sourced by .ci/run. Starts ollama on a free loopback port, with a model store of its own.
 
 ollama_home="$CI_TMP/ollama"
 ollama_pid=""
@@ -12,20 +12,14 @@ stop_ollama() {
 }
 
 start_ollama() {
-    mkdir -p "$ollama_home/bin"
-    micromamba create -y -q -p "$ollama_home/env" -c conda-forge 'ollama=0.24.0=cpu*' >/dev/null
-    # Only this one program goes on the path, so that nothing shadows the project's tools.
-    ln -sf "$ollama_home/env/bin/ollama" "$ollama_home/bin/ollama"
-    export PATH="$PATH:$ollama_home/bin"
-
     local port
     port="$(python -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')"
     export OLLAMA_HOST="127.0.0.1:$port"
     HOME="$ollama_home" OLLAMA_MODELS="$ollama_home/models" OLLAMA_NO_CLOUD=1 \
-        "$ollama_home/env/bin/ollama" serve >"$ollama_home/log" 2>&1 &
+        ollama serve >"$ollama_home/log" 2>&1 &
     ollama_pid=$!
     for _ in $(seq 120); do
-        if "$ollama_home/bin/ollama" list >/dev/null 2>&1; then return 0; fi
+        if ollama list >/dev/null 2>&1; then return 0; fi
         kill -0 "$ollama_pid" 2>/dev/null || break
         sleep 0.5
     done

@@ -61,7 +61,7 @@ def with_conversations():
 @pytest.fixture(scope="module")
 def browser():
     chromium = shutil.which("chromium")
-    assert chromium, "These tests need chromium on PATH. .ci/browser.sh installs it."
+    assert chromium, "These tests need chromium on PATH. .ci/programs installs it."
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
