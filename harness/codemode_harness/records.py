@@ -108,6 +108,8 @@ class Usage(Record):
     input_tokens: int | None = None
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
+    hour_write_tokens: int | None = None
+    """The part of those that was cached for an hour, which costs more."""
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
     """The part of the output that was thinking."""

@@ -255,6 +255,12 @@ class RequestRecord(Record):
     """An outside agent rewrote the earlier replies, so their own counts don't measure their replay."""
     resent: bool = False
     """An outside agent had sent it before, and had stopped waiting for the reply."""
+    passed_through: bool = False
+    """An outside agent's request went to the server in the agent's own API, with its own cache marks."""
+    vendor_tools: tuple[str, ...] = ()
+    """The vendor's built-in tool that each step of the reply used. No cost includes their own charges."""
+    ran_code_at_vendor: bool = False
+    """One of those ran the model's code."""
 
 
 class UserTurn(Record):
