@@ -25,16 +25,18 @@ class Token:
     is_expired: bool = False
 
     def admits(self, scope: Scope) -> bool:
-        """Whether the request has it: as a bearer token or, for clients with only a URL, ending the path."""
-        bearer = Headers(scope=scope).get("authorization", "").partition(" ")[2]
-        given = (bearer, scope["path"].rstrip("/").rpartition("/")[2])
+        """Whether the request has it: as a bearer token, in Anthropic's header, or ending the path."""
+        headers = Headers(scope=scope)
+        bearer = headers.get("authorization", "").partition(" ")[2]
+        given = (bearer, headers.get("x-api-key", ""), scope["path"].rstrip("/").rpartition("/")[2])
         matches = [secrets.compare_digest(one.encode(errors="replace"), self.text.encode()) for one in given]
         return any(matches) and not self.is_expired
 
 
 def refusal(status: int, message: str) -> Response:
-    """An error in OpenAI's form, whose `error.message` MCP's clients show too."""
-    return JSONResponse({"error": {"message": message, "type": "invalid_request_error"}}, status)
+    """An error in a form that is both OpenAI's and Anthropic's. MCP's clients show its message too."""
+    kind = "authentication_error" if status == 401 else "invalid_request_error"
+    return JSONResponse({"type": "error", "error": {"message": message, "type": kind}}, status)
 
 
 class _Connection(H11Protocol):
