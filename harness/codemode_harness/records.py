@@ -80,6 +80,12 @@ class ToolCall(Record):
     """What else its provider put on the call, such as a signature. It is sent back with the call."""
 
 
+class Search(Record):
+    reply: int = 0
+    query: str
+    found: tuple[str, ...]
+
+
 class Message(Record):
     role: Literal["system", "user", "assistant", "tool"]
     cause: Cause
@@ -100,6 +106,10 @@ class Message(Record):
     """A reply's thinking, in its provider's own form. It is replayed to that provider and never scored."""
     extras: Any = None
     """The rest of a reply that only its provider understands, as JSON values. It is sent back as it came."""
+    searches: tuple[Search, ...] = ()
+    """The searches for tools that the vendor ran within this reply."""
+    is_paused: bool = False
+    """The vendor ended the request within the model's turn. It goes back as it is, and the model goes on."""
 
 
 class Usage(Record):
@@ -115,9 +125,3 @@ class Usage(Record):
     """The part of the output that was thinking."""
     billed: float | None = None
     """What the vendor said that the request cost, in US dollars."""
-
-
-class Search(Record):
-    reply: int
-    query: str
-    found: tuple[str, ...]

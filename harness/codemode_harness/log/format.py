@@ -255,6 +255,8 @@ class RequestRecord(Record):
     """An outside agent rewrote the earlier replies, so their own counts don't measure their replay."""
     resent: bool = False
     """An outside agent had sent it before, and had stopped waiting for the reply."""
+    passes: int = 1
+    """How often its input tokens hold the prompt. Anthropic counts that again after each tool of its own."""
     passed_through: bool = False
     """An outside agent's request went to the server in the agent's own API, with its own cache marks."""
     vendor_tools: tuple[str, ...] = ()
