@@ -24,6 +24,7 @@ EXTRAS = {
     "docker": "docker",
     "monty": "pydantic_monty",
     "smolagents": "smolagents",
+    "fastmcp": "fastmcp pydantic_monty",
 }
 """The modules that each extra in slim/pyproject.toml adds."""
 
