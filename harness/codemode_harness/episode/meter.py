@@ -101,8 +101,10 @@ class Meter:
     ) -> None:
         # With `sees_requests_out`, the clock waits for a request, so a hung server is no `timeout`.
         self.requests: list[log.RequestRecord] = []
+        self.pauses: list[float] = []
+        """The seconds of each further request, in which only a vendor's code ran."""
         self.retries = 0
-        self._model = model
+        self.model = model
         self._steps = steps
         self._before_request = before_request
         self._budget = budget
@@ -120,22 +122,34 @@ class Meter:
 
     async def complete(self, request: Request) -> Reply:
         """The episode's next reply. Raises `EpisodeEnded` if its steps or the run's budget are used up."""
-        if len(self.requests) - self._before_the_turn >= self._steps:
-            raise EpisodeEnded("step_limit")
-        self._before_request()
+        self._admit(len(self.requests))
+        return await self.resume(request)
+
+    async def resume(self, request: Request) -> Reply:
+        """The next reply while a vendor's code runs. If it proves a round-trip, call `admit_the_last`."""
         if spent := self._budget.exhausted:
             raise EpisodeEnded("stopped", spent, "budget_spent")
         reply = await self.send(request)
-        if reply.fault or not is_silent(reply.message) or self._is_an_empty_turn(reply):
+        message = reply.message
+        if reply.fault or message.is_paused or not is_silent(message) or self._is_an_empty_turn(reply):
             return reply
         return with_fault(reply, "bad_reply", "The reply had no text and no call.")
+
+    def admit_the_last(self) -> None:
+        """Raise `EpisodeEnded` if `complete` wouldn't have sent the last request."""
+        self._admit(len(self.requests) - 1)
+
+    def _admit(self, earlier: int) -> None:
+        if earlier - self._before_the_turn >= self._steps:
+            raise EpisodeEnded("step_limit")
+        self._before_request()
 
     def _is_an_empty_turn(self, reply: Reply) -> bool:
         """Strong models may say nothing after a write, and their user then simply goes on."""
         return self._allows_silence and chose_silence(reply)
 
     async def send(self, request: Request) -> Reply:
-        """One round-trip, with its retries. Raises the last `Outage` when they run out."""
+        """One request, with its retries. Raises the last `Outage` when they run out."""
         policy, throttle, failures = self._policy, self._policy.throttle, self._policy.begin()
         while True:
             if not throttle.try_enter():
@@ -162,7 +176,7 @@ class Meter:
 
     async def render(self, request: Request) -> str | None:
         """The prompt as the model would read it, with retries. It costs nothing, and isn't logged."""
-        return await self._policy.persist(lambda: self._model.render(request), self._wait)
+        return await self._policy.persist(lambda: self.model.render(request), self._wait)
 
     async def _wait(self, seconds: float) -> None:
         self.retries += 1
@@ -174,7 +188,7 @@ class Meter:
 
     async def _attempt(self, request: Request) -> Reply:
         """Send the request once, log it and charge for it. An outage is off the clock, and isn't logged."""
-        started, sizes = time.perf_counter(), characters(request.messages, request.tools)
+        started, sizes = time.perf_counter(), characters(request.shown or request.messages, request.tools)
 
         def record(**fields: Any) -> None:
             self.requests.append(
@@ -183,7 +197,7 @@ class Meter:
 
         try:
             with self._clock.held() if self._sees_requests_out else nullcontext():
-                reply = await self._model.complete(request)
+                reply = await self.model.complete(request)
         except Outage as outage:
             self._clock.refund(time.perf_counter() - started)
             self._budget.charge(outage.usage or Usage(), self._price)
@@ -196,9 +210,12 @@ class Meter:
         except asyncio.CancelledError:
             record()
             raise
-        record(usage=reply.usage, spare=reply.spare, truncated=reply.truncated)
+        if reply.is_round_trip:
+            record(usage=reply.usage, spare=reply.spare, truncated=reply.truncated, passes=reply.passes)
+            self._budget.uncounted += _is_uncounted(reply)
+        else:
+            self.pauses.append(time.perf_counter() - started)
         for usage in filter(None, (reply.usage, reply.spare)):
             self._budget.charge(usage, self._price)
-        self._budget.uncounted += _is_uncounted(reply)
         await self._clock.strike_if_due()
         return reply

@@ -10,6 +10,8 @@ from codemode_harness.errors import RunError
 from codemode_harness.records import Message, Record, ToolDefinition, Usage, VendorFeature
 
 Fault = Literal["bad_reply", "context_overflow"]
+VENDOR_CODE = "vendor.code"
+"""The name of a call that stands for a vendor's code. No tool's name has a dot."""
 
 
 class Outage(Exception):
@@ -82,6 +84,38 @@ class Request:
     """The reply ends before the first of these texts, if the server allows that."""
     vendor_feature: VendorFeature | None = None
     """With one, the tools are for the vendor's code to call, or for its search to find."""
+    shown: Sequence[Message] | None = None
+    """What the model reads of `messages`, where they also hold results for a vendor's code alone."""
+
+
+class CodeBlock(Record):
+    """Code that the model gave to its vendor to run."""
+
+    id: str
+    code: str
+    preface: str = ""
+    """What the model said before it, where the same reply goes on after its output."""
+
+
+class CodeOutput(Record):
+    """How a block ended at the vendor, and what the model read of it."""
+
+    block: str
+    text: str
+    failed: bool = False
+    was_unavailable: bool = False
+    """The vendor couldn't run it just then, which says nothing of the model."""
+
+
+class VendorCode(Record):
+    """What a vendor's code did during one request. A block may end many requests after it began."""
+
+    blocks: tuple[CodeBlock, ...] = ()
+    outputs: tuple[CodeOutput, ...] = ()
+    calls: frozenset[str] = frozenset()
+    """The ids of the message's calls that code made. The model made the others itself."""
+    is_alone: bool = False
+    """Only code ran, and the model wrote nothing."""
 
 
 class Reply(Record):
@@ -97,6 +131,16 @@ class Reply(Record):
     """The usage of an earlier try that was set aside."""
     was_rejected: bool = False
     """The reply came inside the server's error about its calls, which has no usage."""
+    passes: int = 1
+    """How often the input tokens hold the prompt."""
+    used_feature: bool = False
+    """The vendor's code called a tool, or its search ran."""
+    code: VendorCode = VendorCode()
+
+    @property
+    def is_round_trip(self) -> bool:
+        """Whether the model took a turn, or was billed for one. Otherwise a vendor's code only paused."""
+        return not self.code.is_alone or bool(self.usage.input_tokens or self.usage.output_tokens)
 
 
 class Model(Protocol):
