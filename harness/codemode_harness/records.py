@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 Cause = Literal["instructions", "example", "question", "reply", "result"]
 EndReason = Literal[
@@ -65,6 +65,8 @@ class ToolDefinition(Record):
     name: str
     description: str
     parameters: dict[str, Any]
+    returns: dict[str, Any] | None = Field(default=None, exclude_if=lambda schema: schema is None)
+    """The JSON Schema of its result, where a vendor's code is told that."""
 
     @cached_property
     def characters(self) -> int:
