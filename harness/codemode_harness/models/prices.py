@@ -92,7 +92,7 @@ class Price(Rates):
         if usage.billed is not None and self.listing:
             return usage.billed
         counts = (usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cache_write_tokens)
-        return self.of_tokens(*(count or 0 for count in counts))
+        return self.of_tokens(*(count or 0 for count in (*counts, usage.hour_write_tokens)))
 
     def of_tokens(self, sent: int, output: int, read: int, written: int, for_an_hour: int = 0) -> float:
         """What these cost. `read` and `written` are the cache's part of `sent`."""

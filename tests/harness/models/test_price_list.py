@@ -87,3 +87,9 @@ def test_a_traces_cached_tokens_have_no_cost_without_a_cached_rate():
     assert pricing.cost("m", Tokens(1_000_000, 0)) == 3
     pricing.cost("m", Tokens(1000, 0, cached=900))
     assert pricing.prices == {"m": None}
+
+
+def test_what_is_cached_for_an_hour_costs_twice_the_rate_of_input():
+    price = Price(input=3, output=15, cached=0.3, cache_write=3.75)
+    usage = Usage(input_tokens=1_000_000, cache_write_tokens=1_000_000, hour_write_tokens=400_000)
+    assert price.with_caching(usage) == pytest.approx(0.6 * 3.75 + 0.4 * 6)
