@@ -83,7 +83,12 @@ class ToolSchemas:
     ) -> Sequence[ToolDefinition]:
         """The tools as they are sent now. Strict ones get every adaptation, as every strict mode needs."""
         chosen = [one for one in ADAPTATIONS if self._is_strict or one in self._needed or one in also]
-        return [portable(tool, chosen) for tool in tools] if chosen else tools
+        if not chosen:
+            return tools
+        return [
+            ToolDefinition(**portable(tool, chosen).model_dump() | {"returns": tool.returns})
+            for tool in tools
+        ]
 
     def shown_in(self, info: ModelInfo) -> ModelInfo:
         """The description with a note on each adaptation."""

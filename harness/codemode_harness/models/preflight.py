@@ -1,13 +1,14 @@
-"""Before a run: does the model answer, take tools, and see their definitions whole?"""
+"""Before a run: does the model answer, take tools, see their definitions whole, and have a feature?"""
 
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from codemode_harness import prompts
-from codemode_harness.errors import DeadEnd
-from codemode_harness.models.protocol import Model, Outage, Reply, Request
-from codemode_harness.records import Message, ToolCall, ToolDefinition
+from codemode_harness.errors import DeadEnd, RunError
+from codemode_harness.models.protocol import Model, Outage, Refusal, Reply, Request
+from codemode_harness.records import Message, ToolCall, ToolDefinition, VendorFeature
 from codemode_harness.runtime.schema.portable import facts
 
 PROBE = ToolDefinition(
@@ -19,6 +20,16 @@ PROBE = ToolDefinition(
         "required": ["door"],
     },
 )
+FEATURE_NAMES: dict[VendorFeature, str] = {"code": "programmatic tool calling", "search": "tool search"}
+# Its schema takes a few thousand tokens, which is several times what a vendor's search adds to a prompt.
+_LONG_PROBE = ToolDefinition(
+    name=PROBE.name,
+    description=PROBE.description,
+    parameters=PROBE.parameters
+    | {"properties": {"door": {"type": "string", "description": " ".join(map(str, range(1000, 2000)))}}},
+)
+_LEAST_FEATURE_TOKENS = 100
+"""A vendor explains its feature to the model in several hundred tokens. A bare entry takes a few dozen."""
 _ARGUMENT, _RESULT = "argument7391", "result7391"
 # No tokenizer comes near this, so a count below it means that text was dropped.
 _MOST_CHARACTERS_A_TOKEN = 12
@@ -32,8 +43,55 @@ async def rehearse(model: Model, request: Request) -> Reply:
             Message(role="tool", cause="result", call_id=call.id, content=prompts.PREFLIGHT_RESULT)
             for call in reply.message.calls
         )
-        await model.complete(Request([*request.messages, reply.message, *results], request.tools))
+        await model.complete(replace(request, messages=[*request.messages, reply.message, *results]))
     return reply
+
+
+async def require_feature(model: Model, feature: VendorFeature, arm: str) -> None:
+    """Raise `RunError` unless the server is shown to give the model this feature, which `arm` needs."""
+    needs = f"`{arm}` needs the vendor's {FEATURE_NAMES[feature]}, and {model.info.name}"
+    fix = (
+        "Use a model that has it, at the vendor's own address or at a proxy that passes it on, "
+        f"or drop {arm} from --modes."
+    )
+    asked = Request([Message(role="user", cause="question", content=prompts.PREFLIGHT_QUESTION)], [PROBE])
+    try:
+        reply = await rehearse(model, replace(asked, vendor_feature=feature))
+        # A model with programmatic calling may call directly now and then. One without it always does.
+        if feature == "code" and reply.message.calls and not reply.used_feature:
+            reply = await rehearse(model, replace(asked, vendor_feature=feature))
+        lack = None if reply.used_feature else await _sign_of_a_lack(model, feature, reply)
+    except (Refusal, Outage) as error:
+        await rehearse(model, asked)  # If this fails too, the feature isn't the cause.
+        if isinstance(error, Refusal):
+            raise DeadEnd(f"{needs} refuses it. {error.said}\n{fix}") from None
+        raise RunError(f"{needs} answers only without it. {error}\n{fix}") from None
+    if lack:
+        raise DeadEnd(f"{needs} at {model.info.server} isn't shown to have it: {lack}.\n{fix}")
+
+
+async def _sign_of_a_lack(model: Model, feature: VendorFeature, heard: Reply) -> str | None:
+    """A model needn't use a feature that it has, so the server's counts say what its prompt held."""
+    for call in heard.message.calls:
+        if re.match("tool_search|search_tools|code_execution|programmatic", call.name):
+            return f"the server didn't run `{call.name[:64]}` itself, and handed the call back"
+    if feature == "code" and heard.message.calls:
+        return "twice, the model itself called a tool that was only for its code"
+    question = [Message(role="user", cause="question", content=prompts.CALIBRATION_QUESTION)]
+    tools = [_LONG_PROBE if feature == "search" else PROBE]
+    featured = await model.complete(Request(question, tools, vendor_feature=feature))
+    if featured.used_feature:
+        return None
+    listed = await model.complete(Request(question, tools))
+    without = await model.complete(Request(question)) if feature == "search" else listed
+    own, whole, base = (reply.usage.input_tokens for reply in (featured, listed, without))
+    if own is None or whole is None or base is None:
+        return "the model didn't use it, and the server gave no count of tokens that could show it"
+    if own - base < _LEAST_FEATURE_TOKENS:
+        return f"the server ignores it, since a request took {own:,} tokens with it and {base:,} without"
+    if feature == "search" and own - base > (whole - base) / 2:
+        return f"the server doesn't defer tools, since one took {own:,} tokens deferred and {whole:,} listed"
+    return None
 
 
 async def preflight(

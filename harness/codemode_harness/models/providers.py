@@ -10,7 +10,9 @@ from codemode_harness.models import ollama, openai
 from codemode_harness.models.hosted.vendors import OPENAI, VENDORS, Vendor
 from codemode_harness.models.local import model as local
 from codemode_harness.models.local.weights import DEFAULT_REPOSITORY
+from codemode_harness.models.preflight import FEATURE_NAMES
 from codemode_harness.models.protocol import Model, ModelOptions
+from codemode_harness.records import VendorFeature
 
 
 class _Provider(Protocol):
@@ -38,6 +40,20 @@ def check_model(spec: str, options: ModelOptions) -> None:
     prefix, name = split_spec(spec)
     _check_options(options)
     (_vendor(prefix, options) or _MODULES[prefix]).check(name, options)
+
+
+def check_feature(spec: str, options: ModelOptions, feature: VendorFeature, arm: str) -> None:
+    """Raise `UsageError` if the provider has no such feature for any model. It needs no key."""
+    prefix = spec.partition("/")[0]
+    if (vendor := _vendor(prefix, options)) and vendor.has_features:
+        return
+    lack = f"`{arm}` needs the vendor's {FEATURE_NAMES[feature]}, and {spec} has none"
+    if prefix == "openai":
+        raise UsageError(
+            f"{lack}: at an address other than OpenAI's, openai/ speaks Chat Completions. "
+            f"Write -m openai-responses/NAME, or drop {arm} from --modes."
+        )
+    raise UsageError(f"{lack}. Use -m anthropic/NAME or -m openai/NAME, or drop {arm} from --modes.")
 
 
 def open_model(spec: str, options: ModelOptions) -> AbstractAsyncContextManager[Model]:

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from codemode_harness import prompts
 from codemode_harness.models.protocol import Fault, Reply
-from codemode_harness.records import Message, ToolCall, Usage
+from codemode_harness.records import Message, Search, ToolCall, Usage
 from codemode_tasks.replies import without_thinking
 
 Stop = Literal["end", "output_limit", "window"]
@@ -39,6 +39,8 @@ def make_reply(
     stop: Stop,
     reasoning: Any = None,
     extras: Any = None,
+    searches: tuple[Search, ...] = (),
+    is_paused: bool = False,
 ) -> Reply:
     """A reply from its parts, with a fault if it met the window, is empty, or holds a broken call."""
     message = Message(
@@ -48,13 +50,15 @@ def make_reply(
         calls=_unique(calls, {call.id for earlier in history for call in earlier.calls}),
         reasoning=reasoning,
         extras=extras,
+        searches=searches,
+        is_paused=is_paused,
     )
     reply = Reply(message=message, usage=usage, truncated=stop == "output_limit")
     if stop == "window":
         return with_fault(reply, "context_overflow", "the context window filled up during the reply")
     if any(not call.name for call in message.calls):
         return with_fault(reply, "bad_reply", "the reply holds a tool call with no name")
-    if message.calls:
+    if message.calls or is_paused:
         return reply
     if tools_offered and _UNPARSED_CALL.search(without_thinking(text)):
         return with_fault(reply, "bad_reply", "the reply holds a tool call that the server didn't parse")
@@ -99,7 +103,7 @@ def replayable(messages: Sequence[Message]) -> list[Message]:
 
 
 def is_silent(reply: Message) -> bool:
-    return not (reply.calls or reply.content.strip())
+    return not (reply.calls or reply.is_paused or reply.content.strip())
 
 
 def chose_silence(reply: Reply) -> bool:

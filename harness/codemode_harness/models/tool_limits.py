@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from codemode_harness.errors import RunError
 from codemode_harness.models.protocol import ModelOptions, Reply
-from codemode_harness.records import ToolDefinition
+from codemode_harness.records import ToolDefinition, VendorFeature
 from codemode_harness.runtime.schema.portable import flat_parameters, inline_refs, restrict
 from codemode_harness.runtime.schema.schemas import (
     DEFINITIONS,
@@ -45,6 +45,8 @@ class _Limit:
     noun: str
     count: Callable[[Sequence[Schema]], int] = len
     only_if_strict: bool = False
+    features: tuple[VendorFeature | None, ...] = (None, "code", "search")
+    """The requests that it holds for, by their feature."""
 
 
 @dataclass(frozen=True)
@@ -82,16 +84,19 @@ def _most_enum_values(tools: Sequence[Schema]) -> int:
     return max(sum(len(node.get("enum", ())) for node in descend(tool)) for tool in tools)
 
 
-_128_TOOLS = _Limit(128, "tools")
+_128_TOOLS = _Limit(128, "tools", features=(None, "code"))
 _OPENAI = (
     _128_TOOLS,
     _Limit(5000, "properties in one strict tool", _most_properties, only_if_strict=True),
     _Limit(1000, "enum values in one strict tool", _most_enum_values, only_if_strict=True),
 )
+# Anthropic builds its grammar from all the strict tools, deferred ones too. Code's tools never go as strict.
+_DIRECT: tuple[VendorFeature | None, ...] = (None, "search")
 _ANTHROPIC = (
-    _Limit(20, "strict tools", only_if_strict=True),
-    _Limit(24, "optional parameters of strict tools", _optional, only_if_strict=True),
-    _Limit(16, "strict parameters of several types", _unions, only_if_strict=True),
+    _Limit(10_000, "deferred tools", features=("search",)),
+    _Limit(20, "strict tools", only_if_strict=True, features=_DIRECT),
+    _Limit(24, "optional parameters of strict tools", _optional, only_if_strict=True, features=_DIRECT),
+    _Limit(16, "strict parameters of several types", _unions, only_if_strict=True, features=_DIRECT),
 )
 _VENDORS = (
     _Vendor("OpenAI", ("openai", "openai-responses"), ("openai.com",), _OPENAI),
@@ -104,7 +109,9 @@ _VENDORS = (
 _RESELLERS = ("openrouter", "bedrock")
 
 
-def breaches(spec: str, options: ModelOptions, tools: Sequence[ToolDefinition]) -> Iterator[PassedLimit]:
+def breaches(
+    spec: str, options: ModelOptions, tools: Sequence[ToolDefinition], feature: VendorFeature | None = None
+) -> Iterator[PassedLimit]:
     """The limits that a request with these tools would pass. It needs no key and no connection."""
     for tool in tools if options.strict_tools else ():
         try:
@@ -115,7 +122,7 @@ def breaches(spec: str, options: ModelOptions, tools: Sequence[ToolDefinition]) 
     if vendor is None or not tools:
         return
     for limit in vendor.limits:
-        applies = options.strict_tools or not limit.only_if_strict
+        applies = feature in limit.features and (options.strict_tools or not limit.only_if_strict)
         if applies and (count := limit.count([tool.parameters for tool in tools])) > limit.most:
             what = f"{count:,} {limit.noun}, and {vendor.name} takes at most {limit.most:,}"
             other_fix = "drop --strict-tools" if limit.only_if_strict else "use `search` in its place"

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 from codemode_harness import prompts
 from codemode_harness.episode.episode import Arm
 from codemode_harness.episode.meter import Budget, Meter
 from codemode_harness.errors import DeadEnd, RunError, UsageError
-from codemode_harness.models.preflight import preflight, rehearse
+from codemode_harness.models.preflight import preflight, rehearse, require_feature
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import Model, ModelInfo, Outage, Refusal, Reply, Request
+from codemode_harness.models.providers import check_feature
 from codemode_harness.models.retries import RetryPolicy
 from codemode_harness.models.tool_limits import breaches
 from codemode_harness.records import Message, ModeTraits, ToolDefinition, Usage
@@ -93,10 +95,18 @@ async def run_preflight(arms: Sequence[Arm], budget: Budget, findings: Findings)
 async def _preflight(model: _Retried, arms: Sequence[Arm], budget: Budget, findings: Findings) -> list[str]:
     # The first reply settles which settings the server takes, and it may refuse some only beside tools.
     arms = sorted(arms, key=lambda arm: -len(arm.rehearsed_tools))
+    for feature, label in {arm.traits.vendor_feature: arm.label for arm in reversed(arms)}.items():
+        if feature:
+            await require_feature(model, feature, label)
     replies = await _rehearse_in_a_form_that_is_taken(model, arms, findings)
-    doubts = await preflight(
-        model, question=prompts.PREFLIGHT_QUESTION, tools=arms[0].rehearsed_tools, heard=replies[0]
+    # Tools that go to a vendor's code or search are in no list that the model is meant to see.
+    listed = (
+        (arm.rehearsed_tools, reply)
+        for arm, reply in zip(arms, replies, strict=True)
+        if not arm.traits.vendor_feature
     )
+    tools, heard = next(listed, ((), None))
+    doubts = await preflight(model, question=prompts.PREFLIGHT_QUESTION, tools=tools, heard=heard)
     is_uncounted = all(request.usage.input_tokens is None for request in model.meter.requests)
     if (budget.max_tokens or budget.max_cost) and is_uncounted:
         raise DeadEnd(f"{model.info.name} reports no usage, so --max-tokens and --max-cost can't be kept.")
@@ -109,7 +119,7 @@ async def _rehearse_in_a_form_that_is_taken(
     replies = []
     for arm in map(findings.applied_to, arms):
         try:
-            replies.append(await rehearse(model, Request(arm.rehearsal, arm.rehearsed_tools)))
+            replies.append(await rehearse(model, _request(arm, arm.rehearsal, arm.rehearsed_tools)))
         except Refusal as refusal:
             if findings.examples_as_text is not None or len(arm.opening) <= 1:
                 raise _with_fix(refusal, await _fix_for(model, arm, refusal)) from None
@@ -118,6 +128,10 @@ async def _rehearse_in_a_form_that_is_taken(
             findings.doubts.append(_AS_TEXT.format(said=refusal.said))
             break
     return replies
+
+
+def _request(arm: Arm, messages: Sequence[Message], tools: Sequence[ToolDefinition]) -> Request:
+    return Request(messages, tools, vendor_feature=arm.traits.vendor_feature if tools else None)
 
 
 async def _fix_for(model: _Retried, arm: Arm, refusal: Refusal) -> str:
@@ -137,7 +151,7 @@ async def _fix_for(model: _Retried, arm: Arm, refusal: Refusal) -> str:
     ]
     for messages, offered, fix in tries:
         try:
-            await model.complete(Request(messages, offered))
+            await model.complete(_request(arm, messages, offered))
         except Refusal:
             return fix
     return (
@@ -163,11 +177,13 @@ async def _measure_definitions(arm: Arm, meter: Meter) -> int | None:
     try:
         # In this order, the prefix that episodes need is the one left in the server's cache.
         without = (await meter.send(Request([bare, question]))).usage.input_tokens
-        whole = (await meter.send(Request([system, question], tools))).usage.input_tokens
+        reply = await meter.send(_request(arm, [system, question], tools))
     except Outage:
         # If the server is down this raises too, and a resume measures anew. Otherwise the size is estimated.
         await meter.send(Request([question.model_copy(update={"content": prompts.PREFLIGHT_QUESTION})]))
         return None
+    # The count of a reply that searched or ran code holds more than the definitions.
+    whole = None if reply.used_feature else reply.usage.input_tokens
     return whole - without if whole is not None and without is not None and whole > without else None
 
 
@@ -180,8 +196,17 @@ async def check_conversations(prepared: Prepared, warn: Callable[[str], None]) -
         await rehearse_agents(outside, warn)
 
 
+def check_features(settings: Settings, prepared: Prepared) -> None:
+    """Refuse an arm that needs a vendor's own code or search from a provider that has none."""
+    for model, (label, traits) in product(settings.model, prepared.traits.items()):
+        for server in range(len(settings.base_url) or 1):
+            if traits.vendor_feature:
+                check_feature(model, settings.options_for(model, server), traits.vendor_feature, label)
+
+
 def check_limits(settings: Settings, prepared: Prepared) -> list[str]:
     """Refuse what a vendor surely would, and return a warning for each limit that may apply."""
+    check_features(settings, prepared)
     found = dict(_limits_passed(settings, prepared))
     if certain := [text for text, is_certain in found.items() if is_certain]:
         raise UsageError("\n".join(certain))
@@ -195,7 +220,8 @@ def _limits_passed(settings: Settings, prepared: Prepared) -> Iterator[tuple[str
             options = settings.options_for(model, server)
             for label, (mode, *_) in prepared.modes_of(model).items():
                 traits = prepared.traits.get(label, ModeTraits())
-                for breach in breaches(model, options, () if traits.is_outside else mode.definitions):
+                tools = () if traits.is_outside else mode.definitions
+                for breach in breaches(model, options, tools, traits.vendor_feature):
                     doubt = "" if breach.is_certain else " This server may have the same limit."
                     yield f"`{label}` sends {model} {breach.what}.{doubt} {breach.fix}", breach.is_certain
                 # A search adds few tools, so only the low limits on strict ones are in reach.

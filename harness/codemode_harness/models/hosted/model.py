@@ -9,7 +9,7 @@ from typing import Any, cast
 import pydantic_ai
 from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import ModelContextWindowExceededError
-from pydantic_ai.messages import ModelResponse
+from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
@@ -18,7 +18,7 @@ from codemode_harness.models import tool_limits
 from codemode_harness.models.chat_format import ONLY_WITH_TOOLS
 from codemode_harness.models.failures import Response, Server, rejected_reply
 from codemode_harness.models.fallbacks import LastTry, StopTexts, ToolSchemas
-from codemode_harness.models.hosted import writing
+from codemode_harness.models.hosted import searching, writing
 from codemode_harness.models.hosted.reading import read_reply
 from codemode_harness.models.hosted.sdks import library_model
 from codemode_harness.models.hosted.sent import SentRequests, sent_limit
@@ -94,9 +94,10 @@ class Hosted:
 
 @dataclass(frozen=True)
 class _Attempt:
-    """One try: the settings that the library was given, what passed the wire, and what it made of that."""
+    """One try: what the library was given, what passed the wire, and what it made of that."""
 
     asked: dict[str, Any]
+    history: list[ModelMessage]
     seen: Exchange
     response: Response
     outcome: ModelResponse | Exception
@@ -116,6 +117,8 @@ class _Client:
         except Exception as error:
             said = self._server.quote(str(error))
             raise UsageError(f"{wire.vendor.name}/{name} can't be set up: {said}") from None
+        if self.vendor.has_features:
+            searching.allow_search(profile, self.vendor.api)
         self.setup = set_up(self._model, self.vendor.api, options)
         self._stop_texts = StopTexts("stop_sequences")
         self._caching = Caching(self._model, self.vendor.api)
@@ -162,7 +165,9 @@ class _Client:
             raise Outage(f"The server's answer holds no finished reply: {self._server.quote(response.text)}")
         else:
             self._sent.add(attempt.asked, (offered if closed else request).tools, seen)
-            reply = read_reply(attempt.outcome, response.body, self.vendor, offered, sent_limit(seen.sent))
+            reply = read_reply(
+                attempt.outcome, response.body, self.vendor, offered, sent_limit(seen.sent), attempt.history
+            )
         return tool_limits.as_meant(reply, closed) if self._requires_all else reply
 
     def _as_offered(self, tool: ToolDefinition, closed: Schema | None) -> ToolDefinition:
@@ -170,7 +175,9 @@ class _Client:
             schema = tool_limits.all_required(closed) if self._requires_all else closed
         else:
             schema = self._changes.applied_to(tool.parameters)
-        return ToolDefinition(name=tool.name, description=tool.description, parameters=schema)
+        return ToolDefinition(
+            name=tool.name, description=tool.description, parameters=schema, returns=tool.returns
+        )
 
     def _thinking_tries(self, request: Request, last: LastTry) -> Iterator[str | None]:
         """Each way to send earlier thinking back: whole (None), or only what fits this digest of tools."""
@@ -200,6 +207,10 @@ class _Client:
             )
             for tool in request.tools
         ]
+        parameters = ModelRequestParameters(function_tools=definitions)
+        if searches := request.vendor_feature == "search" and bool(request.tools):
+            parameters = searching.deferring(parameters)
+            searching.as_written(conversation)
         settings, in_body = (
             {name: value for name, value in given.items() if request.tools or name not in ONLY_WITH_TOOLS}
             for given in (settings, self.setup.in_body)
@@ -211,7 +222,7 @@ class _Client:
                     self._model,
                     conversation,
                     model_settings=cast(ModelSettings, settings),
-                    model_request_parameters=ModelRequestParameters(function_tools=definitions),
+                    model_request_parameters=parameters,
                     instrument=False,
                 )
             except Exception as error:
@@ -221,4 +232,6 @@ class _Client:
             raise seen.outage
         if seen.response is None:
             raise Refusal(f"pydantic-ai can't make this request: {self._server.quote(str(outcome))}")
-        return _Attempt(settings, seen, seen.response, outcome)
+        if searches:
+            searching.require_search(request, seen.sent)
+        return _Attempt(settings, conversation, seen, seen.response, outcome)

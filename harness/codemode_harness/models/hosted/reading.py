@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from pydantic_ai.messages import ModelResponse, ThinkingPart, ToolCallPart
+from pydantic_ai.messages import ModelMessage, ModelResponse, ThinkingPart, ToolCallPart
 
 from codemode_harness.models.chat_format import BROKEN_OFF, FILTERED, MALFORMED, WINDOW, chat_usage
+from codemode_harness.models.hosted import searching
 from codemode_harness.models.hosted.vendors import Vendor
 from codemode_harness.models.hosted.writing import kept, text_of
 from codemode_harness.models.protocol import Outage, Refusal, Reply, Request
@@ -34,8 +36,14 @@ _NO_USABLE_CALL = re.compile("_tool_calls?$|schema_enforcement")
 
 
 def read_reply(
-    response: ModelResponse, body: dict[str, Any], vendor: Vendor, request: Request, limit: int | None
+    response: ModelResponse,
+    body: dict[str, Any],
+    vendor: Vendor,
+    request: Request,
+    limit: int | None,
+    history: Sequence[ModelMessage],
 ) -> Reply:
+    """The reply to `request`, which the library was given as `history`."""
     reason = _reason(body)
     if vendor.api == "chat":
         usage = chat_usage(body, is_openrouter=vendor.name == "openrouter")
@@ -54,6 +62,11 @@ def read_reply(
         raise Outage(ended, usage=usage)
     if not (reason or response.parts):
         raise Outage("The server's answer holds no finished reply.", usage=usage)
+    if has_searched := searching.has_searched(response):
+        searching.keep_arguments(response, body)
+    # The limit holds for each stretch that the model writes between searches, and the count is their sum.
+    stop = _stop(response, reason, usage, None if has_searched else limit)
+    is_unfinished = reason == "pause_turn" or searching.ends_on_a_search(response)
     own = kept(response, request.tools)
     has_thought = any(isinstance(part, ThinkingPart) for part in response.parts)
     reply = make_reply(
@@ -62,10 +75,15 @@ def read_reply(
         calls=calls,
         usage=usage,
         tools_offered=bool(request.tools),
-        stop=_stop(response, reason, usage, limit),
+        stop=stop,
         reasoning=own if has_thought else None,
         extras=None if has_thought else own,
+        searches=searching.searches_in(response, history, usage),
+        is_paused=request.vendor_feature == "search" and is_unfinished and stop == "end" and not calls,
     )
+    if has_searched:
+        passes = searching.passes(response, vendor.api)
+        reply = reply.model_copy(update={"used_feature": True, "passes": passes})
     if lost_a_call or (response.finish_reason == "tool_call" and not calls):
         return with_fault(
             reply, "bad_reply", f"the server ended the reply with `{reason}` and no usable call"

@@ -140,7 +140,8 @@ def _tools_in(body: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     entries = body.get("tools") or mapping(body.get("toolConfig")).get("tools") or []
     entries = [one for entry in entries for one in entry.get("functionDeclarations", [entry])]
     inner = (entry.get("function") or entry.get("toolSpec") or entry for entry in entries)
-    return {entry["name"]: entry for entry in inner if "name" in entry}
+    # A tool of the vendor's own may have a name too, and has no schema of ours.
+    return {one["name"]: one for one in inner if "name" in one and "tool_search" not in one.get("type", "")}
 
 
 def _is_strict(body: Mapping[str, Any]) -> bool:

@@ -166,5 +166,5 @@ def _key_setting(model: Model) -> str | None:
 def _key(request: Request) -> str:
     """A digest of the prefix that an arm's episodes share. Requests with one key go to one cache."""
     instructions = "".join(message.content for message in request.messages[:1] if message.role == "system")
-    prefix = tools_digest(request.tools) + instructions
+    prefix = tools_digest(request.tools) + instructions + (request.vendor_feature or "")
     return hashlib.sha256(prefix.encode(errors="replace")).hexdigest()[:32]

@@ -58,6 +58,8 @@ class Vendor:
     """The paths that its SDK puts after the base URL, which so must not end in one."""
     domains: tuple[str, ...] = ()
     """How its addresses end, where they differ by account or region."""
+    has_features: bool = False
+    """Whether it offers programmatic tool calling and tool search, for some of its models."""
 
     def endpoint(self, base_url: str | None) -> Endpoint:
         url = base_url or os.environ.get(self.url_variable) or self._default_url()
@@ -133,7 +135,14 @@ def aws_region() -> str | None:
     return os.environ.get("AWS_REGION") or boto3.Session().region_name
 
 
-OPENAI = Vendor("openai", "responses", "https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",))
+OPENAI = Vendor(
+    "openai",
+    "responses",
+    "https://api.openai.com/v1",
+    "OPENAI_BASE_URL",
+    ("OPENAI_API_KEY",),
+    has_features=True,
+)
 _AZURE = Vendor(
     "azure",
     "chat",
@@ -155,6 +164,7 @@ VENDORS = {
             ("ANTHROPIC_API_KEY",),
             key_header="x-api-key",
             routes=("/v1", "/v1/messages"),
+            has_features=True,
         ),
         Vendor(
             "google",

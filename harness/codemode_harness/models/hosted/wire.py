@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
 from yarl import URL
@@ -37,12 +37,21 @@ _NO_USAGE = {
 }
 
 
+class Translation(Protocol):
+    """Puts into a request what pydantic-ai can't, and takes out of the response what it would misread."""
+
+    def request(self, body: dict[str, Any]) -> dict[str, Any]: ...
+
+    def response(self, body: dict[str, Any]) -> dict[str, Any]: ...
+
+
 @dataclass
 class Exchange:
     """One request as it passed the wire."""
 
     options: Mapping[str, Any]
-    """The `--option`s that are _merged into the body."""
+    """The `--option`s that are merged into the body."""
+    translation: Translation | None = None
     sent: dict[str, Any] = field(default_factory=dict)
     response: Response | None = None
     outage: Outage | None = None
@@ -53,8 +62,8 @@ _CURRENT: ContextVar[Exchange] = ContextVar("exchange")
 
 
 @contextmanager
-def exchange(options: Mapping[str, Any]) -> Iterator[Exchange]:
-    token = _CURRENT.set(Exchange(options))
+def exchange(options: Mapping[str, Any], translation: Translation | None = None) -> Iterator[Exchange]:
+    token = _CURRENT.set(Exchange(options, translation))
     try:
         yield _CURRENT.get()
     finally:
@@ -160,6 +169,8 @@ class Wire:
             built = URL(url, encoded=True)
             target = URL(address.origin).with_path(built.raw_path, encoded=True).with_query(built.query)
             current.sent = json.loads(body)
+            if current.translation:
+                body = json.dumps(current.translation.request(current.sent)).encode()
             try:
                 response = await self.transport.send(
                     target.update_query(address.query), body, headers, middlewares=[self._keep_keys_here]
@@ -182,6 +193,8 @@ class Wire:
     def _for_the_sdk(self, response: Response) -> bytes:
         """The body as an SDK can read it: with a usage, and with no half of a surrogate pair."""
         body = response.body
+        if response.ok and (translation := _CURRENT.get().translation):
+            body = translation.response(body)
         if response.ok and (blank := _NO_USAGE.get(self.vendor.api)):
             usage = mapping(body.get("usage"))
             body = body | {"usage": usage | {name: 0 for name in blank if type(usage.get(name)) is not int}}
