@@ -1,0 +1,1 @@
+"""Cloudflare's Code Mode: their package, on their runtime, under our limits."""
