@@ -12,7 +12,7 @@ WHOLE = "codemode-harness"
 SLIM = "codemode-harness-slim"
 EXTRAS = {
     "serve": (
-        "dateutil dotenv filelock genai_prices httptools httpx2 jinja2 jsonschema_rs markdown_it markupsafe "
+        "dateutil dotenv filelock genai_prices httpx2 jinja2 jsonschema_rs markdown_it markupsafe "
         "mcp msgspec psutil pygments pyjson5 rich sqlglot starlette text_to_num typer uvicorn yaml"
     ),
     "shop": "numpy",
