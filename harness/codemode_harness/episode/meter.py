@@ -130,8 +130,7 @@ class Meter:
         if spent := self._budget.exhausted:
             raise EpisodeEnded("stopped", spent, "budget_spent")
         reply = await self.send(request)
-        message = reply.message
-        if reply.fault or message.is_paused or not is_silent(message) or self._is_an_empty_turn(reply):
+        if reply.fault or not is_silent(reply.message) or self._is_an_empty_turn(reply):
             return reply
         return with_fault(reply, "bad_reply", "The reply had no text and no call.")
 

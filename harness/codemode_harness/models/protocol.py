@@ -54,6 +54,8 @@ class ModelOptions(Record):
     """Whether the model thinks. None leaves it to the provider's module."""
     strict_tools: bool = False
     """Hold decoding to the tools' schemas, where the provider can."""
+    needs_vendor_feature: bool = False
+    """Some arm needs one, so `openai/` speaks Responses in every arm, at any address."""
     provider_options: dict[str, Any] = Field(default_factory=dict)
     """The `--option`s, which go into every request and are shown in `ModelInfo.sampling`."""
 
