@@ -279,7 +279,20 @@ CUT_OFF_AFTER_WRITES = "A block was cut off after these writes, which did or may
 BLOCKS_SKIPPED = "The {count} later block(s) of your reply were not run."
 NOT_A_CODE_CALL = "{name} can't be called like that. {how}"
 NOT_LOADED = "{name} isn't loaded. Search for it with find_tools first."
+NOT_YET = "No tool can be called before the model has called one of the gateway's."
+CAME_LATE = "It came after the gateway's answer, and was not run. Await each call."
+EPISODE_OVER = "The episode has ended."
+EMPTY_ANSWER = "(no output)"
 NOTHING_FOUND = "No tool matches. Search with other words."
+
+# What `hosted-code` adds to its vendor's own prompt.
+
+FAILS_IN_CODE = "A call that fails returns its error in place of the result."
+RETURNS_JSON = "Returns JSON{shape}."
+RECURSIVE_TYPE = "Has the same form as the {name} around it."
+STEPS_OF_CODE = "(Code with these steps, shown as pseudocode.)\n{steps}"
+CODE_CUT_OFF = "Your code was cut off before its end, and wasn't run."
+REPLY_AGAIN = "If nothing is left to do, give your last reply again."
 
 # The lab's error texts, and its example calls.
 

@@ -104,6 +104,9 @@ class Redactor:
     def clean(self, value: Any) -> Any:
         return self.without_values(self._without_fields(value) if self._fields else value)
 
+    def hides_the_field(self, name: str) -> bool:
+        return name.casefold() in self._fields
+
     def clean_error(self, text: str) -> str:
         text = self.clean(text)
         for key in _longest_first(self._short, text):

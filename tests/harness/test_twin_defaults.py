@@ -177,7 +177,19 @@ OFF_BY_DEFAULT = {"max_stalls", "max_tokens", "max_cost", "margin", "allow", "pr
 """The stalls of a first look are too few tasks for any choice."""
 LOSES_A_PAIR = {"request_timeout"}
 """It ends in an outage, which is counted against any choice. test_twin.py has those."""
-WHAT_IS_RUN = {"suite", "model", "modes", "agent", "toolset", "tasks", "out", "base_url", "lab", "variants"}
+WHAT_IS_RUN = {
+    "suite",
+    "model",
+    "modes",
+    "agent",
+    "gateway",
+    "toolset",
+    "tasks",
+    "out",
+    "base_url",
+    "lab",
+    "variants",
+}
 WHAT_IS_RUN |= {"user_model", "user_base_url"}
 SETTING_OF = {
     "steps": "max_steps", "stalls": "max_stalls", "calls": "max_calls", "result_bytes": "max_result_bytes",

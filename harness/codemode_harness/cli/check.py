@@ -87,6 +87,7 @@ async def _inspect_suite(settings: Settings, suite: Suite, command: str = "compa
             "tasks": [{key: getattr(task, key) for key in shown} for task in suite.tasks],
             "modes": {
                 name: {
+                    "product": mode.product and mode.product.model_dump(),
                     "definitions": [definition.model_dump() for definition in mode.definitions],
                     "messages": [
                         message.model_dump(mode="json", include={"role", "cause", "content", "calls"})
@@ -132,7 +133,10 @@ def _blocks(found: dict[str, Any]) -> Iterator[Block]:
             Code(json.dumps(one, ensure_ascii=False), caption="tool definition")
             for one in sent["definitions"]
         ]
-        yield Section(f"What `{name}` sends for the first task", [*parts, *map(_message, sent["messages"])])
+        product = sent["product"]
+        which = f" ({' '.join(filter(None, [product['name'], product['version']]))})" if product else ""
+        parts += map(_message, sent["messages"])
+        yield Section(f"What `{name}`{which} sends for the first task", [*parts])
     yield Title(f"Suite {found['suite']}")
     columns = [
         [name, ", ".join(f"{column}: {kind}" for column, kind in kinds.items())]

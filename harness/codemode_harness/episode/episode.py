@@ -94,7 +94,7 @@ async def run_episode(
     if log_write and suite.toolset.outside_state:
         whose = {"arm": arm.label, "task": task.id, "repeat": repeat, "phrasing": arm.phrasing}
         rules = replace(rules, observer=_observer_of_writes(log_write, whose))
-    trajectory = Trajectory([*arm.opening], task.compares_an_answer, task.is_conversation)
+    trajectory = Trajectory([*arm.opening], task.compares_an_answer, task.is_conversation, clock=clock)
     reply, ended = None, EpisodeEnded("no_answer")  # The outcome of a reply is for the judge to say.
     # The seed leaves the arm out, so that every mode is handed the same handles.
     luck = f"{seed}:{task.id}:{repeat}"
@@ -154,6 +154,7 @@ async def run_episode(
         transcript=tuple(trajectory.transcript),
         turns=tuple(trajectory.turns) if task.is_conversation else (),
         requests=tuple(meter.requests),
+        pauses=len(meter.pauses),
         user_usage=user.usage,
         retries=meter.retries,
         uncarried=trajectory.uncarried,
@@ -176,6 +177,7 @@ async def run_episode(
         sandbox=arm.sandbox.name if arm.sandbox else None,
         window=arm.model.info.context_window,
         result_bytes=rules.limits.result_bytes,
+        noted=trajectory.interventions,
     )
 
 
@@ -194,7 +196,7 @@ def _observer_of_writes(log: Callable[[WriteLine], None], whose: dict[str, Any])
 
 def _unmetered(ended: EpisodeEnded) -> EpisodeEnded:
     """The end of an agent that never asked our model. It may have used another, so it isn't counted."""
-    detail = "The agent made no request through the meter, at OPENAI_BASE_URL."
+    detail = "The agent made no request through the meter, at OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
     how = "It ran out of time." if ended.outcome == "timeout" else ended.detail
     return EpisodeEnded("outage", " ".join(filter(None, [detail, how])), "unmeasured")
 
@@ -242,5 +244,7 @@ async def _sorting_refusals(arm: Arm, meter: Meter) -> AsyncIterator[None]:
     try:
         yield
     except Refusal as refusal:
-        await meter.send(Request(arm.rehearsal, arm.rehearsed_tools))
+        await meter.send(
+            Request(arm.rehearsal, arm.rehearsed_tools, vendor_feature=arm.traits.vendor_feature)
+        )
         raise EpisodeEnded("outage", refusal.said, "refused") from None

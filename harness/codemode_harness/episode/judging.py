@@ -48,7 +48,7 @@ def _exchanges(episode: Episode, task: Task) -> list[Exchange]:
 
 def _reply(episode: Episode, task: Task) -> str | None:
     """The reply to a lone question. A task with no answer may end on an empty one."""
-    is_empty = episode.outcome == "bad_reply" and episode.reason != "agent_failed"
+    is_empty = episode.outcome == "bad_reply" and episode.reason not in ("agent_failed", "gateway_failed")
     return "" if is_empty and task.answer is None else episode.reply
 
 

@@ -1,20 +1,22 @@
 """What a mode is: how it prompts the model, where its code runs, and the session that answers a user."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Protocol
 
 from codemode_harness import prompts
 from codemode_harness.episode.meter import Meter
-from codemode_harness.log.format import UserTurn
+from codemode_harness.log.format import Intervention, UserTurn
 from codemode_harness.models.replies import portable_id
 from codemode_harness.prompts import Phrasing, as_rows
 from codemode_harness.records import CodeElsewhere, Message, Product, Search, ToolDefinition
 from codemode_harness.runtime.calling.session_log import BlockRecord
 from codemode_harness.runtime.gate.catalog import server_instructions
 from codemode_harness.runtime.gate.gate import Gate
+from codemode_harness.runtime.gate.limits import Clock
 from codemode_sandbox import Sandbox
 from codemode_tasks.redaction import Redactor
 from codemode_tasks.suites.suite import Suite, Task
@@ -90,7 +92,20 @@ class Trajectory:
     ignored_tools: bool = False
     crashed_after_answer: bool = False
     waited: float = 0
-    """The seconds that went on making sure that an outside agent had finished. They aren't the agent's."""
+    """The seconds that aren't the arm's, such as a gateway's start, or the wait for an agent to finish."""
+    interventions: list[Intervention] = field(default_factory=list)
+    """Those that show in no other record."""
+    clock: Clock = field(default_factory=Clock)
+
+    @contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """Leave this time out of the episode's timings, and of its limit."""
+        started = time.perf_counter()
+        try:
+            with self.clock.paused():
+                yield
+        finally:
+            self.waited += time.perf_counter() - started
 
 
 class ModeSession(Protocol):

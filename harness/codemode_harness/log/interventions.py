@@ -1,7 +1,7 @@
 """The kinds of intervention: what each can do to an episode, and how it shows in the episode's records."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from codemode_harness.log.format import Episode, Intervention, InterventionKind
@@ -63,6 +63,12 @@ KINDS: dict[InterventionKind, Effects] = {
                             "sandbox", _ANOTHER_SANDBOX, lengthens=True),
     "lost_worker": Effects("block", "of code ran out of memory, or crashed its worker", "sandbox",
                            "name the sandbox that you will deploy, with --sandbox", lengthens=True),
+    "lost_gateway": Effects("episode", "ended as its gateway hung, crashed or broke the protocol", None,
+                            "mend the gateway, or raise --block-timeout if it was only slow"),
+    "late_call": Effects("call", "came after its gateway's answer, and didn't run", None,
+                         "have the gateway wait for its calls", shortens=True, lengthens=True),
+    "off_schema": Effects("result", "didn't fit its tool's output schema, which an MCP client may refuse",
+                          None, "mend the tool's declared result type", lengthens=True),
     "unread_answer": Effects("reply", "held the expected value in a form that the scorer couldn't settle",
                              None, "judge those with `harness review`"),
     "question": Effects("episode", "ended on a question that no user was there to answer", None,
@@ -96,10 +102,19 @@ _Met = tuple[InterventionKind, int]
 
 
 def with_interventions(
-    episode: Episode, *, sandbox: str | None, window: int | None, result_bytes: int = 0
+    episode: Episode,
+    *,
+    sandbox: str | None,
+    window: int | None,
+    result_bytes: int = 0,
+    noted: Iterable[Intervention] = (),
 ) -> Episode:
-    """A judged episode with those that it met. `window` is the model's, where the harness set that."""
+    """A judged episode with those that it met. `window` is the model's, where the harness set that.
+
+    `noted` are those that its mode saw, and that show in no other record.
+    """
     met = [
+        *((one.kind, one.reply) for one in noted),
         *_at_the_gate(episode),
         *_in_the_sandbox(episode, sandbox),
         *_at_the_meter(episode, window, result_bytes),
@@ -163,6 +178,8 @@ def _at_the_meter(episode: Episode, window: int | None, result_bytes: int) -> It
         yield "uncarried", last
     if episode.reason == "turn_limit":
         yield "turns", last
+    if episode.reason == "gateway_failed" and episode.outcome != "outage":
+        yield "lost_gateway", last
     if episode.outcome == "step_limit":
         yield "stall" if episode.reason == "stalled" else "steps", last
     elif episode.outcome == "timeout":

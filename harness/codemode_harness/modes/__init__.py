@@ -1,6 +1,7 @@
 """The ways in which a model reaches the tools."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -8,20 +9,37 @@ from typing import Literal
 from codemode_harness.episode.mode import CodePlace, Mode, ModeInputs
 from codemode_harness.errors import UsageError
 from codemode_harness.modes import smolagents
-from codemode_harness.modes.agent.program import Program
+from codemode_harness.modes.agent.program import Program, environment_without
 from codemode_harness.modes.code import CodeMode
+from codemode_harness.modes.gateway.protocol import Gateway
 from codemode_harness.modes.hybrid import HybridMode
 from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_harness.modes.search import CodeSearchMode, SearchMode
 from codemode_harness.modes.tools import NoToolsMode, ToolsMode
+from codemode_harness.modes.vendor.search import HostedSearchMode
 from codemode_harness.records import CodeElsewhere, ModeTraits
+from codemode_harness.runtime.gate.gate import Rules
 from codemode_sandbox import Sandbox
 from codemode_tasks.errors import suggestion
+from codemode_tasks.redaction import Redactor
+
+Builder = Callable[[ModeInputs], Mode]
+_GRACE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class GatewayKind:
+    """What builds a gateway's mode, which can be done only once the gateway has said what it offers."""
+
+    create: Callable[[Redactor], Gateway]
+    """It is given the secrets that the gateway must not find in its environment."""
+    grace_seconds: float = 0
+    """For a gateway that keeps a block's time limit itself, how much longer it has to answer."""
 
 
 @dataclass(frozen=True)
 class ModeKind:
-    build: Callable[[ModeInputs], Mode]
+    build: Builder | GatewayKind
     traits: ModeTraits
     code_runs_in: Literal["sandbox"] | CodeElsewhere
     caveat: str | None = None
@@ -36,6 +54,18 @@ def _smolagents_kind(name: str, *, writes_code: bool) -> ModeKind:
     build, caveat = partial(smolagents.build, writes_code=writes_code), smolagents.CAVEAT.format(name=name)
     traits = ModeTraits(runs_code=writes_code, has_own_loop=True)
     return ModeKind(build, traits, "sandbox" if writes_code else "nowhere", caveat)
+
+
+def _cloudflare(withheld: Redactor) -> Gateway:
+    from codemode_harness.modes.gateway.cloudflare.gateway import Cloudflare  # Slow to import.
+
+    return Cloudflare()
+
+
+def _fastmcp(withheld: Redactor) -> Gateway:
+    from codemode_harness.modes.gateway.fastmcp import FastMCP  # Slow to import.
+
+    return FastMCP()
 
 
 MODES = {
@@ -53,6 +83,19 @@ MODES = {
     "none": ModeKind(NoToolsMode, ModeTraits(has_tools=False), "nowhere"),
     "smolagents-code": _smolagents_kind("smolagents-code", writes_code=True),
     "smolagents-tools": _smolagents_kind("smolagents-tools", writes_code=False),
+    "cloudflare": ModeKind(
+        GatewayKind(_cloudflare, _GRACE_SECONDS),
+        ModeTraits(runs_code=True, is_gateway=True),
+        "program",
+        "`cloudflare` ran on a local workerd under our limits on time and memory, not on Cloudflare's "
+        "network. Its prompt and types are Cloudflare's own.",
+    ),
+    "fastmcp": ModeKind(
+        GatewayKind(_fastmcp, _GRACE_SECONDS),
+        ModeTraits(runs_code=True, discovers_tools=True, is_gateway=True),
+        "program",
+    ),
+    "hosted-search": ModeKind(HostedSearchMode, ModeTraits(vendor_feature="search"), "nowhere"),
 }
 
 
@@ -62,22 +105,65 @@ def split_arm(name: str) -> tuple[str, str | None]:
     return mode.strip(), toolset.strip() if colon else None
 
 
-def mode_kinds(names: Sequence[str], agents: Sequence[str] = ()) -> dict[str, ModeKind]:
-    """The mode of each name, among ours and the two that each `NAME=COMMAND` adds."""
+def mode_kinds(
+    names: Sequence[str], agents: Sequence[str] = (), gateways: Sequence[str] = ()
+) -> dict[str, ModeKind]:
+    """The mode of each name, among ours and those that each `NAME=COMMAND` adds."""
     known, modes = dict(MODES), {name: split_arm(name)[0] for name in names}
-    for program in map(Program.parse, agents):
-        own = {program.name: False, f"{program.name}-code": True}
+    added = [
+        *((one, _agent_kinds(one)) for one in map(Program.parse, agents)),
+        *((one, {one.name: _gateway_kind(one)}) for one in (Program.parse(g, "--gateway") for g in gateways)),
+    ]
+    for program, own in added:
         if taken := sorted(own.keys() & known.keys()):
-            raise UsageError(f"There is a mode {taken[0]!r} already. Give --agent another name.")
+            raise UsageError(f"There is a mode {taken[0]!r} already. Give {program.flag} another name.")
         if own.keys().isdisjoint(modes.values()):
-            raise UsageError(f"--modes leaves out --agent {program.name}. Add {' or '.join(own)} to it.")
-        known |= {name: _agent_kind(program, writes_code=writes_code) for name, writes_code in own.items()}
+            raise UsageError(
+                f"--modes leaves out {program.flag} {program.name}. Add {' or '.join(own)} to it."
+            )
+        known |= own
     for name, mode in modes.items():
         if mode not in known:
             raise UsageError(f"Unknown mode {mode!r}. {suggestion(mode, known)}")
         if name != mode and not known[mode].traits.has_tools:
             raise UsageError(f"`{mode}` has no tools, so it takes no toolset. Write {mode} for {name}.")
     return {name: known[mode] for name, mode in modes.items()}
+
+
+async def mode_builders(
+    kinds: Mapping[str, ModeKind], rules: Mapping[str, Rules], withheld: Redactor, stack: AsyncExitStack
+) -> dict[str, Builder]:
+    """What builds each arm's mode. Each gateway is started for that, and what it keeps ends with `stack`."""
+    builders: dict[str, Builder] = {}
+    gateways: dict[GatewayKind, Gateway] = {}
+    for arm, kind in kinds.items():
+        if not isinstance(build := kind.build, GatewayKind):
+            builders[arm] = build
+            continue
+        from codemode_harness.modes.gateway.mode import GatewayMode, KnownGateway  # Slow to import.
+
+        if build not in gateways:
+            gateways[build] = gateway = build.create(withheld)
+            if isinstance(gateway, AbstractAsyncContextManager):
+                await stack.enter_async_context(gateway)
+        known = await KnownGateway.learn(arm, gateways[build], rules[arm], build.grace_seconds)
+        builders[arm] = partial(GatewayMode, known=known)
+    return builders
+
+
+def _gateway_kind(program: Program) -> ModeKind:
+    def create(withheld: Redactor) -> Gateway:
+        from codemode_harness.modes.gateway.stdio import StdioGateway  # MCP's SDK is slow to import.
+
+        program.check()
+        return StdioGateway(program.command, environment_without(withheld))
+
+    return ModeKind(GatewayKind(create), ModeTraits(is_gateway=True), "program")
+
+
+def _agent_kinds(program: Program) -> dict[str, ModeKind]:
+    names = {program.name: False, f"{program.name}-code": True}
+    return {name: _agent_kind(program, writes_code=writes_code) for name, writes_code in names.items()}
 
 
 def _agent_kind(program: Program, *, writes_code: bool) -> ModeKind:

@@ -69,6 +69,8 @@ class LoopMode(ABC):
     shows_facts = False
     """Its definitions hold the suite's facts."""
     ends_without = "a call"
+    follows_plans = True
+    """Whether `reference` can play it."""
 
     def __init__(self, inputs: ModeInputs) -> None:
         self.inputs = inputs

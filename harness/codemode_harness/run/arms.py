@@ -35,6 +35,11 @@ def check_models(settings: Settings, prepared: Prepared) -> None:
                 raise UsageError(
                     f"`reference` can't play {label}, which has its own loop. Choose a model with -m."
                 )
+            if not mode.follows_plans:
+                raise UsageError(
+                    f"`reference` can't play {label}, since a plan doesn't say how to use "
+                    "another maker's tools. Choose a model with -m."
+                )
             if unplanned := [task.id for task in prepared.suite_of(label).tasks if not mode.plan_of(task)]:
                 raise UsageError(
                     f"`reference` plays plans, and {prepared.suite.name} has none for {unplanned[0]} "

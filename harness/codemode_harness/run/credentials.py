@@ -35,8 +35,9 @@ def server_labels(settings: Settings) -> list[str]:
 
 def run_redactor(settings: Settings, suite: Suite) -> Redactor:
     """The redactor for all that the model, its code and the log get."""
-    # Python tools, hooks and outside agents inherit the environment, and may give any of it back.
-    is_inherited = settings.agent or any(one.toolset.outside_state for one in (suite, suite.origin or suite))
+    # Python tools, hooks, outside agents and gateways inherit the environment, and may give any of it back.
+    is_outside = any(one.toolset.outside_state for one in (suite, suite.origin or suite))
+    is_inherited = is_outside or settings.agent or settings.gateway
     inherited = credentials_in_environment() if is_inherited or suite.spec.toolsets else []
     return held_secrets(settings, suite, inherited)
 

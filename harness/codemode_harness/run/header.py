@@ -119,6 +119,7 @@ def _model(on_each_server: Sequence[Arm]) -> ModelInfo:
 
 def setup_digests(prepared: Prepared) -> dict[str, str]:
     shown = "the tools' definitions or the prompts" + ", or an agent's script" * bool(prepared.agents)
+    shown += ", or a gateway" * bool(prepared.gateways)
     return {**prepared.suite.setup_digests, shown: prompts_digest(prepared, ())}
 
 
@@ -133,8 +134,8 @@ def prompts_digest(prepared: Prepared, tasks: Sequence[Task]) -> str:
         add([asdict(tool) for tool in prepared.mode_rules[name].catalog.tools])
         for mode in chain(*(built[name] for built in (prepared.modes, *prepared.other_modes.values()))):
             add([shown.model_dump(exclude_defaults=True) for shown in (*mode.opening, *mode.definitions)])
-    for agent in prepared.agents:
-        add(agent)
+    for program in (*prepared.agents, *prepared.gateways):
+        add(program)
     for task in tasks:
         questions = [mode.inputs.question(task).content for mode in prepared.modes[prepared.order[0]]]
         add(task.id, task.answer, task.state, questions)

@@ -12,7 +12,7 @@ from codemode_harness.episode.mode import CodePlace, Mode, ModeInputs, Prompting
 from codemode_harness.errors import UsageError
 from codemode_harness.install import EXTRAS, require
 from codemode_harness.log.format import Episode
-from codemode_harness.modes import ModeKind, mode_kinds, split_arm
+from codemode_harness.modes import ModeKind, mode_builders, mode_kinds, split_arm
 from codemode_harness.modes.agent.program import Program
 from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import ModeTraits
@@ -73,6 +73,8 @@ class Prepared:
     """The arms' prompts differ so little that a server would cache one over another."""
     agents: tuple[str, ...] = ()
     """A digest of each outside agent."""
+    gateways: tuple[str, ...] = ()
+    """Each gateway's name and version, and a digest of each one's command that the user gave."""
     recall: Callable[[Episode], None] | None = None
     """What is given each episode of the log on a resume."""
     toolsets: Mapping[str, str] = field(default_factory=dict)
@@ -118,7 +120,7 @@ async def prepare(
     Without `has_model`, as for `serve`, the limits are those of a deployment.
     `sandboxes` names, by arm, a sandbox for its code in place of the settings' one.
     """
-    kinds = mode_kinds(settings.modes, settings.agent)
+    kinds = mode_kinds(settings.modes, settings.agent, settings.gateway)
     _check_sandboxes(settings, kinds, sandboxes)
     redactor = run_redactor(settings, suite)
     toolsets = {arm: toolset_of(arm, settings, suite) for arm in settings.modes}
@@ -178,11 +180,19 @@ async def prepare(
 
         of_arm = {arm: started[name] for arm, name in toolsets.items()}
         promptings = {model: prompting_of(settings, model) for model in settings.model}
+        withheld = held_secrets(settings, suite)
+        builders = await mode_builders(
+            kinds, {arm: rules_of[toolsets[arm]] for arm in kinds}, withheld, stack
+        )
         built = {
-            one: {arm: _built(kinds[arm], of_arm[arm], places[arm], settings, one) for arm in kinds}
+            one: {
+                arm: [*map(builders[arm], _inputs(kind, of_arm[arm], places[arm], settings, one))]
+                for arm, kind in kinds.items()
+            }
             for one in set(promptings.values())
         }
         first = promptings[settings.model[0]]
+        products = [built[first][arm][0].product for arm in kinds if kinds[arm].traits.is_gateway]
         with_tools = [arm for arm in toolsets if kinds[arm].traits.has_tools]
         named = with_tools if any(split_arm(arm)[1] for arm in toolsets) else []
         yield Prepared(
@@ -196,6 +206,10 @@ async def prepare(
             other_modes={model: built[one] for model, one in promptings.items() if one != first},
             toolsets={arm: toolsets[arm] for arm in named},
             agents=tuple(Program.parse(text).digest for text in settings.agent),
+            gateways=(
+                *(f"{one.name} {one.version}" for one in products if one),
+                *(Program.parse(text, "--gateway").digest for text in settings.gateway),
+            ),
             jobs=jobs,
             notices=tuple(notices),
             warnings=tuple(warnings),
@@ -221,12 +235,12 @@ def _check_sandboxes(settings: Settings, kinds: Mapping[str, ModeKind], by_arm: 
     require_known("`sandboxes`", by_arm, sandboxed, "code arm")
 
 
-def _built(
+def _inputs(
     kind: ModeKind, toolset: RunningToolset, place: CodePlace, settings: Settings, prompting: Prompting
-) -> list[Mode]:
-    """The mode in each phrasing."""
+) -> list[ModeInputs]:
+    """What the mode is built from, in each phrasing."""
     withheld = held_secrets(settings, toolset.suite) if kind.traits.is_outside else Redactor()
-    by_phrasing = (
+    return [
         ModeInputs(
             suite=toolset.suite,
             tools=toolset.catalog.tools,
@@ -238,8 +252,7 @@ def _built(
             withheld=withheld,
         )
         for phrasing in PHRASINGS[: settings.phrasings]
-    )
-    return list(map(kind.build, by_phrasing))
+    ]
 
 
 def _aliases(settings: Settings, suite: Suite) -> AliasResolver | None:

@@ -87,7 +87,7 @@ def _changes(header: Header, prepared: Prepared, may_grow: bool) -> Iterator[str
     if {(tool.toolset, tool.name) for tool in header.suite.tools if tool.allowed} != allowed:
         yield "the set of allowed tools"
     if not may_grow and header.prompts_sha256 != prompts_digest(prepared, prepared.suite.tasks):
-        script = ", or an agent's script" if prepared.agents else ""
+        script = ", or an agent's script" * bool(prepared.agents) + ", or a gateway" * bool(prepared.gateways)
         yield f"the tools' definitions, the prompts or the tasks{script}"
     if (header.limits, header.writes) != (rules.limits, rules.writes):
         yield "the limits"

@@ -29,6 +29,8 @@ _MOST_TRIES = 3
 """How often one pair is run. If its tools still go down in new ways, it is left out."""
 _MOST_FAILED_CHECKS = 10
 _MOST_UNMEASURED = 3
+_MOST_FAILED_STARTS = 3
+_MOST_LOST_GATEWAYS = 5
 _MOST_LOST_SANDBOXES = 3
 """How often one episode may lose its sandbox. Then something keeps killing them, such as lack of memory."""
 _BETWEEN_CALLS = "between calls"
@@ -60,6 +62,7 @@ class Scheduler:
         self._stop: str | None = None
         self._lost_tools = _LostTools()
         self._refusals = _Refusals(served={arm for arms in self.order.finished.values() for arm in arms})
+        self._gateways = _Gateways()
         self._restarters = {sandbox: SandboxRestarter(sandbox) for sandbox in self.prepared.sandboxes}
         self._share_tools = self._a_check_worked = False
         self._failed_checks, self._unmeasured, self._measured = 0, Counter[str](), set[str]()
@@ -133,6 +136,8 @@ class Scheduler:
             self.interim.record(episode)
         self._refusals.ended(episode)
         detail = episode.detail or ""
+        if arm.traits.is_gateway:
+            self._stop = self._stop or self._gateways.reason_to_stop(episode)
         self._a_check_worked |= episode.passed_check is not None
         if episode.outcome in OUTCOMES:
             self._measured.add(arm.label)
@@ -146,6 +151,8 @@ class Scheduler:
             self._after_a_failed_check(arm, detail)
         elif episode.reason == "unmeasured":
             self._after_an_unmeasured_agent(arm, detail)
+        elif episode.reason == "gateway_failed":
+            return  # It says nothing of the model's server.
         elif episode.reason == "sandbox_lost":
             await self._after_a_lost_sandbox(server, job, detail)
         else:
@@ -232,6 +239,28 @@ def _suspects(episode: Episode) -> set[str]:
     # The harness itself restarts the tools to end a call that hangs.
     is_explained = bool(lost) or any(call.decision == "timeout" for call in episode.calls)
     return {_BETWEEN_CALLS} if episode.tool_restarts and not is_explained else lost
+
+
+class _Gateways:
+    """Stops the run for a gateway that no longer starts, or that has yet to get through one episode."""
+
+    def __init__(self) -> None:
+        self._failed_starts, self._lost, self._worked = Counter[str](), Counter[str](), set[str]()
+
+    def reason_to_stop(self, episode: Episode) -> str | None:
+        arm, has_failed = episode.arm, episode.reason == "gateway_failed"
+        if has_failed and episode.outcome == "outage":
+            self._failed_starts[arm] += 1
+            is_down = self._failed_starts[arm] >= _MOST_FAILED_STARTS
+            return f"{arm} failed {_MOST_FAILED_STARTS} times in a row. {episode.detail}" if is_down else None
+        self._failed_starts[arm] = 0
+        self._lost[arm] += has_failed
+        # One that has worked may be dying of the model's code, which is for the run to measure.
+        if not has_failed and any(message.cause == "result" for message in episode.transcript):
+            self._worked.add(arm)
+        if has_failed and self._lost[arm] >= _MOST_LOST_GATEWAYS and arm not in self._worked:
+            return f"{arm} failed in all of the {self._lost[arm]} episodes that called it. {episode.detail}"
+        return None
 
 
 class _Refusals:

@@ -14,7 +14,7 @@ from codemode_harness.models.fallbacks import default_temperature
 from codemode_harness.models.prices import Price, Purchase, run_prices
 from codemode_harness.models.protocol import ModelOptions
 from codemode_harness.models.providers import PROVIDERS
-from codemode_harness.modes import MODES
+from codemode_harness.modes import MODES, split_arm
 from codemode_harness.modes.agent.program import Program
 from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import Record
@@ -130,6 +130,10 @@ class Settings(Record):
         (), RUN, "--agent NAME=COMMAND ...",
         "Your own agent, as the modes NAME and NAME-code. Those run by default, or each NAME of several.",
         also=("check",), not_for=_LAB)
+    gateway: Texts = _flag(
+        (), RUN, "--gateway NAME=COMMAND ...",
+        "An MCP server that stands before your tools, as the mode NAME. By default it is set against tools.",
+        also=("check", "audit"), not_for=_LAB)
     user_model: str | None = _flag(
         None, RUN, "--user-model PROVIDER/MODEL",
         "A model that plays the user of each conversation, after its first turn.",
@@ -257,7 +261,7 @@ class Settings(Record):
         for name in given.keys() - cls.model_fields.keys():
             raise UsageError(f"Unknown setting {name!r}. {suggestion(name, cls.model_fields)}")
         try:
-            return cls(**given)._with_agents_as_modes()
+            return cls(**given)._with_programs_as_modes()
         except ValidationError as invalid:
             fault = invalid.errors()[0]
             flag = "--" + str(fault["loc"][0]).replace("_", "-")
@@ -266,11 +270,13 @@ class Settings(Record):
                 f"{flag} can't be {value}. {fault['msg'].removeprefix('Value error, ')}."
             ) from None
 
-    def _with_agents_as_modes(self) -> Self:
-        if not self.agent or "modes" in self.model_fields_set:
+    def _with_programs_as_modes(self) -> Self:
+        if not (self.agent or self.gateway) or "modes" in self.model_fields_set:
             return self
-        first, *others = (Program.parse(text).name for text in self.agent)
-        return self.model_copy(update={"modes": (first, *(others or [f"{first}-code"]))})
+        modes = [Program.parse(text).name for text in self.agent] or ["tools"]
+        modes += [f"{modes[0]}-code"] * (len(self.agent) == 1)
+        modes += [Program.parse(text, "--gateway").name for text in self.gateway]
+        return self.model_copy(update={"modes": tuple(modes)})
 
     def load_suite(self, *, need_tasks: bool = True) -> Suite:
         return load_suite(
@@ -342,6 +348,9 @@ class Settings(Record):
             "jobs": self.jobs or (1 if "local" in providers else HOSTED_JOBS),
             "base_url": self.base_url[server] if self.base_url else None,
             "request_seconds": self.request_timeout,
+            "needs_vendor_feature": any(
+                kind.traits.vendor_feature for name in self.modes if (kind := MODES.get(split_arm(name)[0]))
+            ),
             "temperature": default_temperature(model) if self.temperature is None else self.temperature,
         }
         return ModelOptions(**{name: value for name, value in given.items() if name not in unused})

@@ -1,4 +1,4 @@
-"""An outside agent's command, and one run of it."""
+"""The command of an outside agent or a gateway, and one run of it."""
 
 import asyncio
 import fcntl
@@ -10,8 +10,8 @@ import shutil
 import signal
 import sys
 import termios
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -70,34 +70,37 @@ class Running:
 class Program:
     name: str
     command: tuple[str, ...]
+    flag: str = "--agent"
 
     @classmethod
-    def parse(cls, text: str) -> Self:
+    def parse(cls, text: str, flag: str = "--agent") -> Self:
         name, _, line = (part.strip() for part in text.partition("="))
         try:
             command = shlex.split(line)
         except ValueError as error:
-            raise UsageError(f"--agent {name} can't be read: {error}. Check its quotes.") from None
+            raise UsageError(f"{flag} {name} can't be read: {error}. Check its quotes.") from None
         if not (command and re.fullmatch(r"[A-Za-z][\w.-]{0,39}", name)):
-            raise UsageError("Write --agent NAME=COMMAND, such as --agent 'mine=python agent.py'.")
+            raise UsageError(f"Write {flag} NAME=COMMAND, such as {flag} 'mine=python {flag[2:]}.py'.")
         if holds_a_key(command):
-            raise UsageError(f"--agent {name} holds a key, and is logged. Pass that in a variable.")
-        return cls(name, tuple(os.path.expanduser(word) for word in command))  # noqa: PTH111 (keeps ./)
+            raise UsageError(f"{flag} {name} holds a key, and is logged. Pass that in a variable.")
+        return cls(name, tuple(os.path.expanduser(word) for word in command), flag)  # noqa: PTH111 (keeps ./)
 
     def check(self) -> None:
         program, *words = self.command
         if shutil.which(program) is None and Path(program).is_file():
-            raise UsageError(f"--agent {self.name}: {program} can't be run. Put its interpreter before it.")
+            raise UsageError(
+                f"{self.flag} {self.name}: {program} can't be run. Put its interpreter before it."
+            )
         absent = [word for word in words[:1] if word.endswith(_SCRIPTS) and not Path(word).exists()]
         if missing := [program] * (shutil.which(program) is None) + absent:
             raise UsageError(
-                f"--agent {self.name}: there is no program {missing[0]!r}. The command runs in this "
+                f"{self.flag} {self.name}: there is no program {missing[0]!r}. The command runs in this "
                 "folder, with no shell."
             )
 
     @property
     def digest(self) -> str:
-        """A digest of its command and the scripts in it, so that a run isn't resumed with another agent."""
+        """A digest of its command and the scripts in it, so that a run isn't resumed with another one."""
         digest = hashlib.sha256(shlex.join(self.command).encode())
         for script in self._scripts():
             for file in with_local_imports(script):
@@ -113,17 +116,8 @@ class Program:
             elif (is_own_program or word.endswith(_SCRIPTS)) and os.path.isfile(word):  # noqa: PTH113 (takes any word)
                 yield Path(word)
 
-    @asynccontextmanager
-    async def started(self, environment: Mapping[str, str]) -> AsyncIterator[Running]:
-        """Start it. However this is left, it and all that it started are gone."""
-        process, lifeline = await start_guarded(self.command, "all", env=environment)
-        assert process.stdin and process.stdout
-        try:
-            yield Running(process.stdin, process.stdout, lifeline)
-        finally:
-            lifeline.cut()
-            process.stdin.close()
-            await _gone(process)
+    def started(self, environment: Mapping[str, str]) -> AbstractAsyncContextManager[Running]:
+        return started(self.command, environment)
 
     async def run(self, question: str, environment: Mapping[str, str]) -> str:
         """Run it on one question, and return all that it prints."""
@@ -138,6 +132,21 @@ class Program:
                     raise failure from None
                 return printed
         raise AgentFailed(f"It printed over {LONGEST_REPLY:,} bytes, and was stopped.")
+
+
+@asynccontextmanager
+async def started(
+    command: Sequence[str], environment: Mapping[str, str], longest_line: int = 2**16
+) -> AsyncIterator[Running]:
+    """Start a command. However this is left, it and all that it started are gone."""
+    process, lifeline = await start_guarded(command, "all", env=environment, limit=longest_line)
+    assert process.stdin and process.stdout
+    try:
+        yield Running(process.stdin, process.stdout, lifeline)
+    finally:
+        lifeline.cut()
+        process.stdin.close()
+        await _gone(process)
 
 
 async def _gone(process: asyncio.subprocess.Process) -> None:

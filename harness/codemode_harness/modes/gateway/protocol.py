@@ -21,6 +21,10 @@ class Answer:
     is_error: bool = False
     status: Status | None = None
     """How the code ended, if the call is known to have run some."""
+    dropped_bytes: int = 0
+    """How much of the text's middle was left out, for the limit on output."""
+    is_whole: bool = True
+    """False if the text has a placeholder for something, such as an image."""
 
 
 class GatewaySession(Protocol):
@@ -33,12 +37,18 @@ class GatewaySession(Protocol):
     def instructions(self) -> str: ...
 
     @property
-    def definitions(self) -> Sequence[ToolDefinition]: ...
+    def definitions(self) -> Sequence[ToolDefinition]:
+        """The tools that it lists now. A call may change them."""
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Answer:
         """Call one of its tools. Raises `GatewayFailed`."""
 
 
 class Gateway(Protocol):
+    """Starts sessions. If it is also an async context manager, a run keeps it open throughout."""
+
     def start(self, tools_url: str, limits: Limits) -> AbstractAsyncContextManager[GatewaySession]:
-        """Start it before the MCP server at this URL. However this is left, its processes are gone."""
+        """Start it before the MCP server at this URL. However this is left, its processes are gone.
+
+        It keeps its own limit on the time to start, and raises `GatewayFailed`.
+        """
