@@ -91,15 +91,17 @@ class CloudflareSession:
         most_bytes = workerd.bytes_at_start + (2 * limits.memory_mb + _SPARE_MB) * 2**20
         process.resume()
         request = asyncio.create_task(workerd.request("tools/call", call))
+        frozen = asyncio.create_task(workerd.frozen_for(limits.seconds))  # A busy machine gives it less CPU.
         try:
             while not (await asyncio.wait([request], timeout=_WATCH_SECONDS))[0]:
-                if sum(process.cpu_times()[:2]) > most_seconds:
+                if sum(process.cpu_times()[:2]) > most_seconds or frozen.done():
                     return Answer(out_of_time, True, "timeout")
                 if process.memory_info().rss > most_bytes:
                     return Answer("Error: Worker has exceeded memory limit.", True, "memory")
         finally:
             request.cancel()
-            await asyncio.gather(request, return_exceptions=True)
+            frozen.cancel()
+            await asyncio.gather(request, frozen, return_exceptions=True)
         result = request.result()
         with suppress(psutil.NoSuchProcess):
             process.suspend()  # Code can leave work behind, which nothing would watch between blocks.

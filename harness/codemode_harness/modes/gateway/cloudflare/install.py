@@ -6,6 +6,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,7 @@ _MANIFEST, _ENTRY = Path(__file__).with_name("package.json"), Path(__file__).wit
 VERSIONS: dict[str, str] = json.loads(_MANIFEST.read_text())["dependencies"]
 # The programs come in optional packages, one for each platform, so no install script is needed.
 _NPM = (
-    *("install", "--prefix", ".", "--ignore-scripts", "--include=optional", "--engine-strict=false"),
+    *("install", "--ignore-scripts", "--include=optional", "--engine-strict=false"),
     *("--no-package-lock", "--no-audit", "--no-fund", "--loglevel=error"),
 )
 _ESBUILD = ("--bundle", "--format=esm", "--conditions=workerd,worker,browser", "--external:cloudflare:*")
@@ -85,19 +86,21 @@ def _make(install: Install, npm: str) -> None:
         f"Installing @cloudflare/codemode {VERSIONS['@cloudflare/codemode']} and workerd "
         f"{VERSIONS['workerd']} with npm into {install.folder} (160 MB, first run only)"
     )
-    scratch = install.folder.with_name(f"{install.folder.name}.partial")
-    for left_over in (scratch, install.folder):
+    parent, prefix = install.folder.parent, f"{install.folder.name}.partial-"
+    for left_over in (install.folder, *parent.glob(f"{prefix}*")):
         shutil.rmtree(left_over, ignore_errors=True)
+    # A new name, since the npm of a run that was killed may still be writing.
+    scratch = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
     built = Install(scratch / "built")
     try:
-        built.folder.mkdir(parents=True)
+        built.folder.mkdir()
         for file in (_MANIFEST, _ENTRY):
             shutil.copyfile(file, scratch / file.name)
         _run([npm, *_NPM], scratch, "Check that npm can reach its registry, as with `npm ping`.")
         _program(scratch, "@cloudflare/workerd-*", "workerd").replace(built.workerd)
         esbuild = _program(scratch, "@esbuild/*", "esbuild")
         _run([str(esbuild), _ENTRY.name, *_ESBUILD, f"--outfile={built.bundle}"], scratch, "Run this again.")
-        _run([str(built.workerd), "--version"], scratch, "It needs Linux with glibc 2.35, or macOS 13.5.")
+        _run([str(built.workerd), "--version"], scratch, "On Linux, it needs glibc 2.35 or later.")
         built.folder.replace(install.folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

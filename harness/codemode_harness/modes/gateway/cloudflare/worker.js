@@ -115,7 +115,7 @@ class Block {
     await scheduler.wait(0); // The result can overtake such calls on their way here.
     while (this.#calls.size) await Promise.allSettled(this.#calls);
     this.#pause();
-    return outcome;
+    return this.millisecondsLeft > 0 && outcome;
   }
 
   #resume() {
@@ -158,6 +158,7 @@ async function callTool(env, { name, arguments: input = {} }) {
 
 const methods = {
   connect: async (env, { url }) => connect(env, url).then(() => ({})),
+  ping: async () => ({}),
   initialize: async () => ({
     protocolVersion: MCP_VERSION,
     capabilities: { tools: {} },

@@ -21,7 +21,7 @@ from codemode_sandbox import Limits
 from codemode_tasks.tools.processes import Lifeline, last_lines, start_guarded
 
 _WORKER, _LAUNCH = Path(__file__).with_name("worker.js"), Path(__file__).with_name("launch.py")
-_START_SECONDS = 60
+_START_SECONDS, _PING_SECONDS = 60, 0.25
 _LONGEST_TEMPORARY_PATH = 70  # A socket's whole path may have about 100 bytes.
 _MOST_ISOLATE_MB = 3584
 _CONFIG = """\
@@ -77,6 +77,15 @@ class Workerd:
             return self.process.is_running() and self.process.status() != psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             return False
+
+    async def frozen_for(self, seconds: float) -> None:
+        """Return once it has left a ping unanswered for this long."""
+        with suppress(TimeoutError):
+            while True:
+                await asyncio.sleep(_PING_SECONDS)
+                with suppress(WorkerdEnded):  # The block's own request tells of that.
+                    async with asyncio.timeout(seconds):
+                        await self.request("ping", {})
 
     async def request(self, method: str, params: Mapping[str, Any]) -> dict[str, Any]:
         # `json.dumps` escapes a lone surrogate, which the client's own encoder would refuse.

@@ -140,6 +140,12 @@ async def test_time_counts_loops_and_sleeps_but_no_waits_for_tools():
             assert (await session.run("1")).text == '{"result":1}'
 
 
+async def test_time_passes_for_a_process_that_gets_no_cpu():
+    async with session_with(seconds=0.5) as session:
+        asyncio.get_running_loop().call_later(0.1, session.workerd.process.suspend)
+        assert (await asyncio.wait_for(session.run(BUSY), 30)).status == "timeout"
+
+
 async def test_memory_counts_buffers_but_no_garbage(monkeypatch):
     hoard = "const kept = []; for (let n = 0; n < 20; n++) kept.push(new {}.fill(1.5)); kept.length"
     async with session_with(memory_mb=32) as session:
