@@ -44,16 +44,12 @@ def check_model(spec: str, options: ModelOptions) -> None:
 
 def check_feature(spec: str, options: ModelOptions, feature: VendorFeature, arm: str) -> None:
     """Raise `UsageError` if the provider has no such feature for any model. It needs no key."""
-    prefix = spec.partition("/")[0]
-    if (vendor := _vendor(prefix, options)) and vendor.has_features:
-        return
-    lack = f"`{arm}` needs the vendor's {FEATURE_NAMES[feature]}, and {spec} has none"
-    if prefix == "openai":
+    vendor = _vendor(spec.partition("/")[0], options)
+    if not (vendor and vendor.has_features):
         raise UsageError(
-            f"{lack}: at an address other than OpenAI's, openai/ speaks Chat Completions. "
-            f"Write -m openai-responses/NAME, or drop {arm} from --modes."
+            f"`{arm}` needs the vendor's {FEATURE_NAMES[feature]}, and {spec} has none. "
+            f"Use -m anthropic/NAME or -m openai/NAME, or drop {arm} from --modes."
         )
-    raise UsageError(f"{lack}. Use -m anthropic/NAME or -m openai/NAME, or drop {arm} from --modes.")
 
 
 def open_model(spec: str, options: ModelOptions) -> AbstractAsyncContextManager[Model]:
@@ -86,7 +82,9 @@ def split_spec(spec: str) -> tuple[str, str]:
 
 def _vendor(prefix: str, options: ModelOptions) -> Vendor | None:
     """The hosted vendor, if the requests go to one."""
-    is_openais = prefix == "openai" and OPENAI.owns(OPENAI.endpoint(options.base_url))
+    is_openais = prefix == "openai" and (
+        options.needs_vendor_feature or OPENAI.owns(OPENAI.endpoint(options.base_url))
+    )
     vendor = OPENAI if is_openais else VENDORS.get(prefix)
     return vendor and vendor.keyed_by(options.key_variable)
 

@@ -35,6 +35,10 @@ _STALE_THINKING = (
     "The model refuses thinking that it signed under another tool list, so whenever the list changed, "
     "as it does in `search`, its earlier thinking was left out."
 )
+_NOT_CHAT = (
+    "At this address openai/ is usually Chat Completions. That lacks the vendor's own code and search, "
+    "so every arm of this model used Responses."
+)
 
 
 @asynccontextmanager
@@ -134,6 +138,7 @@ class _Client:
         # A router or a compatible server may ignore `strict`, or constrain calls unasked.
         is_makers = vendor.owns(address) and vendor.name != "openrouter"
         doubts = [unknown_strictness(address)] if sent.is_strict and not is_makers else []
+        doubts += [_NOT_CHAT] * (vendor.name == "openai" and not vendor.owns(address))
         refused = (*self.setup.settings.notes, *self._caching.notes)
         info = ModelInfo(
             name=f"{vendor.name}/{self._name}",
