@@ -227,7 +227,7 @@ def test_an_agent_that_never_asks_our_model_is_not_scored(run, suite, agent):
         ("ask(response_format={'type': 'json_object'})", "`response_format`"),
         ("ask([{'role': 'user', 'content': [{'type': 'image_url'}]}])", "`image_url`"),
         ("ask(tools=[{'type': 'web_search'}])", "`tools.0.type`"),
-        ("chat('responses')", "only Chat Completions"),
+        ("chat('responses/compact')", "only Chat Completions, Messages and Responses"),
     ],
 )
 def test_a_request_that_cannot_be_carried_is_told_so_and_is_not_the_models_miss(
@@ -348,7 +348,7 @@ def test_diff_says_that_an_agents_module_changed(harness, fake, suite, agent):
 @pytest.mark.slow
 def test_it_gets_the_vendors_settings_and_its_own_keys_but_no_vendors_key(run, suite, agent, monkeypatch):
     kept = {"AWS_REGION": "eu-west-1", "GOOGLE_CLOUD_PROJECT": "shop", "MY_TRACING_TOKEN": "its-own-key-4711"}
-    dropped = ("XAI_API_KEY", "HF_TOKEN", "CO_API_KEY", "AWS_SECRET_ACCESS_KEY", "ANTHROPIC_BASE_URL")
+    dropped = ("XAI_API_KEY", "HF_TOKEN", "CO_API_KEY", "AWS_SECRET_ACCESS_KEY", "ANTHROPIC_AUTH_TOKEN")
     dropped += ("USER_MODEL_API_KEY", "JUDGE_MODEL_API_KEY")
     for name, value in (kept | dict.fromkeys(dropped, "sesame")).items():
         monkeypatch.setenv(name, value)

@@ -125,7 +125,7 @@ class Passage:
         body = {name: value for name, value in given.items() if name in dialect.FIELDS and value is not None}
         body |= {name: ours[name] for name in ("model", "store", dialect.LIMIT, *_SAMPLING) if name in ours}
         if dialect is responses:
-            body["include"] = [*dict.fromkeys([*body.get("include", ()), "reasoning.encrypted_content"])]
+            body["include"] = _over(body.get("include"), ["reasoning.encrypted_content"])
             if body.get("tools") and "parallel_tool_calls" in ours:
                 body.setdefault("parallel_tool_calls", ours["parallel_tool_calls"])
         if self._options.thinking is not None:

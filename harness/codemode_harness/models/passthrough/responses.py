@@ -45,6 +45,8 @@ def items_of(body: Json) -> list[Json]:
 
 def read_request(body: Json) -> Reading:
     reading = Reading()
+    if not isinstance(body.get("instructions") or "", str):
+        raise NotCarried("its `instructions` are no string")
     if body.get("instructions"):
         reading.add("system", body, "instructions")
     calls_of_code: set[str] = set()

@@ -15,7 +15,7 @@ from codemode_harness.episode.mode import ModeInputs, ModeSession, Trajectory
 from codemode_harness.modes.agent.dialogue import Dialogue, OutOfProtocol, dialogue_with
 from codemode_harness.modes.agent.program import AgentFailed, Program, environment_without
 from codemode_harness.modes.agent.relay import Relay
-from codemode_harness.modes.listeners.chat import Backend, chat_server
+from codemode_harness.modes.listeners.chat import Backend, Counting, chat_server
 from codemode_harness.modes.listeners.loopback import Token
 from codemode_harness.modes.listeners.mcp import Answerer, Offer, listed, over_http, tool_result
 from codemode_harness.records import Message
@@ -68,7 +68,7 @@ class OutsideAgent:
             if self._api:
                 runner = await stack.enter_async_context(self._api.open(gate, trajectory.blocks))
                 tools = _CodeTools(relay, runner, self._api)
-            environment = await stack.enter_async_context(self.listeners(relay, connected))
+            environment = await stack.enter_async_context(self.listeners(relay, connected, relay.count))
             if not trajectory.is_conversation:
                 yield _OneQuestion(relay, self.program, environment)
                 return
@@ -84,15 +84,20 @@ class OutsideAgent:
 
     @asynccontextmanager
     async def listeners(
-        self, model: Backend, tools: Callable[[], AbstractAsyncContextManager[Answerer]]
+        self,
+        model: Backend,
+        tools: Callable[[], AbstractAsyncContextManager[Answerer]],
+        count: Counting | None = None,
     ) -> AsyncIterator[dict[str, str]]:
         """Serve a model and the mode's tools, and give the environment in which the agent finds them."""
         offer = Offer(self._listed, tools, "\n\n".join(server_instructions(self.inputs.tools)))
         for_tools, for_the_model = Token(), Token()
-        async with over_http(offer, for_tools) as mcp, chat_server(model, for_the_model) as chat:
+        async with over_http(offer, for_tools) as mcp, chat_server(model, for_the_model, count) as chat:
             yield environment_without(self.inputs.withheld) | {
                 "OPENAI_BASE_URL": chat,
                 "OPENAI_API_KEY": for_the_model.text,
+                "ANTHROPIC_BASE_URL": chat.removesuffix("/v1"),
+                "ANTHROPIC_API_KEY": for_the_model.text,
                 "HARNESS_MCP_URL": f"{mcp}/{for_tools.text}",
             }
 

@@ -19,7 +19,7 @@ from codemode_harness.modes.agent.dialogue import Activity, Dialogue, OutOfProto
 from codemode_harness.modes.agent.mode import OutsideAgent
 from codemode_harness.modes.agent.program import AgentFailed
 from codemode_harness.modes.agent.relay import FirstError
-from codemode_harness.modes.listeners.chat import ChatRequest
+from codemode_harness.modes.listeners.apis.protocol import ChatRequest
 from codemode_harness.modes.listeners.mcp import tool_result
 from codemode_harness.records import Message, Usage
 
@@ -131,7 +131,9 @@ async def _rehearse(agent: OutsideAgent, wait: float) -> None:
         except (AgentFailed, _NeedsAModel):
             return  # It took a turn as it came, and then needed more than a canned text. The run will tell.
     # An agent that didn't pass the text on may have stopped at a first step, which needs no history.
-    later = (one for asked in stand_in.asked[stand_in.activity.before_the_turn :] for one in asked.messages)
+    later = (
+        one for asked in stand_in.asked[stand_in.activity.before_the_turn :] for one in asked.reading.messages
+    )
     if dialogue.passes_on and not any(_REMEMBERED in message.content for message in later):
         raise OutOfProtocol("It told the model nothing of the first turn when it asked about the second.")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Collection, Coroutine, Sequence
 from contextlib import asynccontextmanager
@@ -9,11 +10,14 @@ from itertools import takewhile
 from typing import Any, TypeVar
 
 from codemode_harness import prompts
-from codemode_harness.episode.meter import EpisodeEnded, Meter
+from codemode_harness.episode.meter import EpisodeEnded, Meter, characters
 from codemode_harness.episode.mode import Trajectory
+from codemode_harness.models.passthrough.passage import HasPassage, Passage, PassedRequest
+from codemode_harness.models.passthrough.reading import NotCarried, PassedReply
 from codemode_harness.models.protocol import Reply, Request
+from codemode_harness.models.replies import replayable
 from codemode_harness.modes.agent.dialogue import Activity
-from codemode_harness.modes.listeners.chat import ChatRequest
+from codemode_harness.modes.listeners.apis.protocol import ChatRequest
 from codemode_harness.modes.replies import agent_reply
 from codemode_harness.records import Message
 from codemode_harness.runtime.calling.native import call_tool, cut_to_limit
@@ -21,6 +25,7 @@ from codemode_harness.runtime.gate.catalog import RUN_PYTHON
 from codemode_harness.runtime.gate.gate import Gate
 
 _Value = TypeVar("_Value")
+_RUNS_CODE = re.compile("code|program|shell")
 
 
 class Relay:
@@ -53,6 +58,10 @@ class Relay:
         """The calls that have come over MCP since the latest reply."""
         self._offered: set[str] = set()
         """The tools of the latest request."""
+        self._at_the_vendor: set[str] = set()
+        """The ids of the model's calls to the vendor's own tools."""
+        self._code_waits = False
+        """The vendor's code waits for results, so the next request may be no turn of the model."""
         self.refusal: str | None = None
         """Why a request wasn't carried, unless the agent has gone on to one that was."""
 
@@ -83,31 +92,105 @@ class Relay:
             self._closing.add(_gist(self.activity.latest))
 
     async def reply_to(self, asked: ChatRequest, *, is_resent: bool) -> Reply:
+        reading, is_passed = asked.reading, self._passage_for(asked) is not None
+        if reading.untranslatable and not is_passed:
+            assert asked.dialect
+            only = f"which only a model that speaks {asked.dialect.TITLE} can be sent"
+            raise NotCarried(f"{reading.untranslatable}, {only}")
         async with self.activity.working(), self._one_at_a_time, self.first_error.on_errors():
-            told = zip([None, *asked.messages], self._with_our_replies(asked.messages), strict=False)
-            messages = self._with_context([self._as_sent(message, before) for before, message in told])
+            request = self._request_for(asked)
+            messages = list(request.messages)
             if not is_resent:
                 self._log(messages, await self._count_rejected_calls(messages))
-            self.refusal, self._offered = None, {tool.name for tool in asked.tools}
-            self._retries_before, requests = self._meter.retries, self._meter.requests
-            count = len(requests)
+            self.refusal, self._offered = None, {tool.name for tool in (*reading.tools, *reading.deferred)}
+            requests = self._meter.requests
+            count, resumes = len(requests), is_passed and self._code_waits
             try:
-                reply = await agent_reply(self._meter, Request(messages, asked.tools, asked.stop))
+                reply = await self._send(request, resumes=resumes)
+            except NotCarried:
+                self._logged = messages
+                raise
             finally:
-                marks = {"retold": True, "resent": is_resent}
-                requests[count:] = [request.model_copy(update=marks) for request in requests[count:]]
-            self.trajectory.transcript.append(reply.message)
-            if reply.fault:
-                raise EpisodeEnded(reply.fault, reply.detail)
-            self._replies[_gist(reply.message)].append(reply.message)
-            self.activity.replies.append(reply.message)
-            self._logged = [*messages, reply.message]
-            self.received.clear()
-            if is_resent:
-                self.gate.reply += 1  # It stands in for a reply that made no call, so a retry stays one.
-            else:
-                self.gate.next_reply()
+                self._retries_before = self._meter.retries
+                marks = {"retold": True, "resent": is_resent, "passed_through": is_passed}
+                requests[count:] = [one.model_copy(update=marks) for one in requests[count:]]
+            self._logged = [*messages, *self._vendors_results(reply)]
+            if reply.is_round_trip:
+                self._take(reply, is_resent=is_resent, resumes=resumes)
             return reply
+
+    async def count(self, asked: ChatRequest) -> int | None:
+        """The tokens that a request would have, if the server tells them."""
+        if not (passage := self._passage_for(asked)):
+            return None
+        async with self.activity.working():
+            request = self._request_for(asked)
+            assert isinstance(request, PassedRequest)
+            return await passage.count(request)
+
+    def _passage_for(self, asked: ChatRequest) -> Passage | None:
+        passage = model.passage if isinstance(model := self._meter.model, HasPassage) else None
+        return passage if passage and asked.dialect and passage.takes(asked.dialect) else None
+
+    def _request_for(self, asked: ChatRequest) -> Request:
+        """The request as the model gets it: with the suite's context, and with long results cut."""
+        reading = asked.reading
+        messages = self._with_our_replies(reading.messages)
+        for index, before in enumerate([None, *reading.messages[:-1]]):
+            # A result of the vendor's own can't be cut, since the model has read it already.
+            if (place := reading.places.get(index)) or not asked.dialect:
+                messages[index] = self._as_sent(messages[index], before)
+                if place and messages[index].cut_bytes:
+                    place.put(messages[index].content)
+        said = "\n".join(message.content for message in messages if message.role == "system")
+        context = "\n\n".join(text for text in self._context if text not in said)
+        messages = _with_context(messages, context) if context else messages
+        if not (asked.dialect and self._passage_for(asked)):
+            return Request(messages, reading.tools, reading.stop)
+        body = asked.dialect.with_context(asked.body, context) if context else asked.body
+        return PassedRequest(messages, reading.tools, body=body, headers=asked.headers)
+
+    async def _send(self, request: Request, *, resumes: bool) -> Reply:
+        if not isinstance(request, PassedRequest):
+            return await agent_reply(self._meter, request)
+        reply = await (self._meter.resume if resumes else self._meter.complete)(request)
+        self._code_waits = bool(reply.code.calls)
+        return reply
+
+    def _vendors_results(self, reply: Reply) -> Sequence[Message]:
+        """Log what the vendor's own tools did during a request, and return what they gave the model."""
+        if not isinstance(reply, PassedReply):
+            return ()
+        self.trajectory.transcript += reply.results
+        self._at_the_vendor.update(call.id for call in reply.vendor_calls)
+        if reply.is_round_trip:
+            last, names = self._meter.requests[-1], tuple(call.name for call in reply.vendor_calls)
+            marks = {
+                "vendor_tools": names,
+                "ran_code_at_vendor": any(map(_RUNS_CODE.search, names)),
+                "characters": dict(Counter(last.characters) + Counter(characters(reply.results, ()))),
+            }
+            self._meter.requests[-1] = last.model_copy(update=marks)
+        return reply.results
+
+    def _take(self, reply: Reply, *, is_resent: bool, resumes: bool) -> None:
+        """Log a turn of the model."""
+        try:
+            if resumes:
+                self._meter.admit_the_last()
+        finally:
+            self.trajectory.transcript.append(reply.message)
+        if reply.fault:
+            raise EpisodeEnded(reply.fault, reply.detail)
+        self._replies[_gist(reply.message)].append(reply.message)
+        self.activity.replies.append(reply.message)
+        if not reply.code.is_alone:  # Then no reading of a later request has it.
+            self._logged.append(reply.message)
+        self.received.clear()
+        if is_resent:
+            self.gate.reply += 1  # It stands in for a reply that made no call, so a retry stays one.
+        else:
+            self.gate.next_reply()
 
     async def _count_rejected_calls(self, messages: list[Message]) -> set[str | None]:
         """Put to the gate the bad calls that the framework answered itself, and return their ids."""
@@ -117,7 +200,7 @@ class Relay:
             is_the_agents_own = call.name in self._offered and call.name not in self._tools
             if self.received[call.name]:
                 self.received[call.name] -= 1
-            elif call.id in answered and not is_the_agents_own:
+            elif call.id in answered and not (is_the_agents_own or call.id in self._at_the_vendor):
                 rejected.add(call.id)
                 if call.name != RUN_PYTHON:
                     await call_tool(self.gate, call, problem=prompts.REJECTED_BY_THE_AGENT)
@@ -153,14 +236,6 @@ class Relay:
         if message.role != "user" or before is None or message.content.strip() in self._said:
             return False
         return (gist := _gist(before)) in self._replies and gist not in self._closing
-
-    def _with_context(self, messages: list[Message]) -> list[Message]:
-        """The messages with whatever of the context the agent hasn't said itself."""
-        said = "\n".join(message.content for message in messages if message.role == "system")
-        if not (missing := [text for text in self._context if text not in said]):
-            return messages
-        own = [messages.pop(0).content] if messages[0].role == "system" else []
-        return [Message(role="system", cause="instructions", content="\n\n".join(missing + own)), *messages]
 
     def _log(self, messages: list[Message], rejected: Collection[str | None]) -> None:
         """Log what is new. A transcript has one reply for each request, so all else counts as a result."""
@@ -223,11 +298,13 @@ class FirstError:
 
     @asynccontextmanager
     async def on_errors(self) -> AsyncIterator[None]:
-        """Catch a request's error. That request is never answered, and neither is any later one."""
+        """Catch a request's error. It is never answered, nor is any later one, unless it was only refused."""
         try:
             if not self._error.done():
                 yield
                 return
+        except NotCarried:
+            raise
         except Exception as error:
             if not self._error.done():
                 self._error.set_result(error)
@@ -247,6 +324,12 @@ class FirstError:
         return running.result()
 
 
+def _with_context(messages: Sequence[Message], context: str) -> list[Message]:
+    own = [messages[0].content] if messages[0].role == "system" else []
+    first = Message(role="system", cause="instructions", content="\n\n".join([context, *own]))
+    return [first, *messages[len(own) :]]
+
+
 def _holds(text: str, part: str) -> bool:
     """Whether the text holds the part, as it is or within JSON."""
     forms = (part, json.dumps(part)[1:-1], json.dumps(part, ensure_ascii=False)[1:-1])
@@ -258,13 +341,7 @@ def _identity(message: Message) -> tuple[str, str | None, str]:
 
 
 def _gist(reply: Message) -> str:
-    """A key that a reply shares with a framework's copy of it, which may space its JSON otherwise."""
-    calls = [(call.id, call.name, _parsed(call.arguments)) for call in reply.calls]
+    """A key that a reply shares with a framework's copy of it, which may respace or mend its JSON."""
+    mended = replayable([reply])[0].calls if reply.calls else ()
+    calls = [(call.id, call.name, json.loads(call.arguments)) for call in mended]
     return json.dumps([reply.content.strip(), calls], sort_keys=True)
-
-
-def _parsed(arguments: str) -> Any:
-    try:
-        return json.loads(arguments or "{}")
-    except (ValueError, RecursionError):
-        return arguments

@@ -1,50 +1,42 @@
-"""A Chat Completions server on loopback, whose answers come from the run's model."""
+"""A model's server on loopback, which speaks three APIs, and whose answers come from the run's model."""
 
 import asyncio
 import hashlib
 import json
-import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from typing import Any, Literal, Protocol
-from uuid import uuid4
+from dataclasses import replace
+from typing import Any, Protocol
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from codemode_harness.models.chat_format import read_call
+from codemode_harness.episode.meter import characters
+from codemode_harness.models.passthrough.passage import AGENTS_HEADERS
+from codemode_harness.models.passthrough.reading import NotCarried
 from codemode_harness.models.protocol import Reply
+from codemode_harness.modes.listeners.apis.completions import Completions
+from codemode_harness.modes.listeners.apis.messages import Messages
+from codemode_harness.modes.listeners.apis.protocol import MODEL, Api, ChatRequest
+from codemode_harness.modes.listeners.apis.responses import Responses
 from codemode_harness.modes.listeners.loopback import Token, listening, refusal
-from codemode_harness.records import Cause, Message, ToolDefinition, Usage
 
-# Each would change what the model is asked, and only these values of theirs ask for nothing.
-_CARRIED_ONLY_AS: dict[str, list[Any]] = {
-    "n": [1],
-    "tool_choice": ["auto"],
-    "parallel_tool_calls": [True],
-    "response_format": [{"type": "text"}],
-    "modalities": [["text"]],
-    "logprobs": [False],
-    "logit_bias": [{}],
-    **{name: [] for name in ("functions", "function_call", "audio", "prediction", "web_search_options")},
-}
-_CAUSES: dict[str, Cause] = {"system": "instructions", "user": "question", "assistant": "reply"}
+__all__ = ["Backend", "ChatRequest", "Counting", "chat_server"]
+
 _LARGEST_REQUEST = 32_000_000
-_MODEL = "harness"
-"""What the model is called here. A request may use any name."""
 _HEARTBEAT_SECONDS = 0.5
+_CHARACTERS_A_TOKEN = 4
+_COUNTS = {"/messages/count_tokens": "/messages", "/responses/input_tokens": "/responses"}
+_MODELS = {
+    "object": "list",
+    "has_more": False,
+    "data": [{"id": MODEL, "object": "model", "type": "model", "created": 0, "owned_by": MODEL}],
+}
 
-
-@dataclass(frozen=True)
-class ChatRequest:
-    messages: list[Message]
-    tools: list[ToolDefinition]
-    stop: list[str]
-    is_streamed: bool = False
-    wants_usage: bool = False
+Counting = Callable[[ChatRequest], Awaitable[int | None]]
+"""Gives a request's tokens, if the model's server tells them."""
 
 
 class Backend(Protocol):
@@ -54,15 +46,16 @@ class Backend(Protocol):
     def is_held_up(self) -> bool:
         """Whether the request in hand has met an outage."""
 
-    async def reply_to(self, asked: ChatRequest, *, is_resent: bool) -> Reply: ...
+    async def reply_to(self, asked: ChatRequest, *, is_resent: bool) -> Reply:
+        """Raises `NotCarried` for a request that this model can't be sent."""
 
     def refused(self, reason: str) -> None: ...
 
 
 @asynccontextmanager
-async def chat_server(backend: Backend, token: Token) -> AsyncIterator[str]:
-    """Serve the backend on loopback, and give the base URL."""
-    chats = _Chats(backend)
+async def chat_server(backend: Backend, token: Token, count: Counting | None = None) -> AsyncIterator[str]:
+    """Serve the backend on loopback, and give the base URL, which ends in /v1."""
+    chats = _Chats(backend, count)
     async with listening(chats, token) as origin:
         try:
             yield f"{origin}/v1"
@@ -72,18 +65,22 @@ async def chat_server(backend: Backend, token: Token) -> AsyncIterator[str]:
 
 
 class _Chats:
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
-        self._running: set[asyncio.Task[Reply]] = set()
+    def __init__(self, backend: Backend, count: Counting | None) -> None:
+        self._backend, self._count = backend, count
+        self._apis: dict[str, Api] = {
+            "/chat/completions": Completions(),
+            "/messages": Messages(),
+            "/responses": Responses(),
+        }
+        self._running: set[asyncio.Task[Response]] = set()
         self._given_up: set[bytes] = set()
         """The requests whose sender hung up before the reply."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             response = await self._respond(Request(scope, receive))
-        except _NotCarried as cause:
-            self._backend.refused(str(cause))
-            response = refusal(400, f"codemode-harness can't carry this request: {cause}.")
+        except NotCarried as cause:
+            response = self._refuse(cause)
         except ClientDisconnect:
             return
         await response(scope, receive, send)
@@ -93,147 +90,97 @@ class _Chats:
             task.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
 
+    def _refuse(self, cause: NotCarried) -> Response:
+        self._backend.refused(str(cause))
+        return refusal(400, f"codemode-harness can't carry this request: {cause}.")
+
     async def _respond(self, request: Request) -> Response:
-        path = request.url.path.rstrip("/")
-        if path == "/v1/models":
-            model = {"id": _MODEL, "object": "model", "created": 0, "owned_by": _MODEL}
-            return JSONResponse({"object": "list", "data": [model]})
-        if (request.method, path) != ("POST", "/v1/chat/completions"):
-            raise _NotCarried(f"it goes to {path[:100]}, and only Chat Completions is served")
+        # Some clients take the base URL of Messages to end in /v1, and some don't.
+        route = request.url.path.rstrip("/").removeprefix("/v1")
+        if route == "/models":
+            return JSONResponse(_MODELS)
+        if request.method != "POST" or not (api := self._apis.get(_COUNTS.get(route, route))):
+            served = "only Chat Completions, Messages and Responses are served"
+            raise NotCarried(f"it is a {request.method[:10]} to {request.url.path[:100]}, and {served}")
         body = bytearray()
         async for chunk in request.stream():
             body += chunk
             if len(body) > _LARGEST_REQUEST:
-                raise _NotCarried(f"it is over {_LARGEST_REQUEST:,} bytes")
-        asked, mark = _read_request(bytes(body)), hashlib.sha256(body).digest()
+                raise NotCarried(f"it is over {_LARGEST_REQUEST:,} bytes")
+        headers = {
+            name: ",".join(given) for name in AGENTS_HEADERS if (given := request.headers.getlist(name))
+        }
+        asked = replace(_read(api, bytes(body)), headers=headers)
+        if route in _COUNTS:
+            return await self._counted(asked)
+        mark = hashlib.sha256(body).digest()
         # In a task of its own, so that a request that was paid for is counted even if its sender hangs up.
-        task = asyncio.create_task(self._backend.reply_to(asked, is_resent=mark in self._given_up))
+        task = asyncio.create_task(self._answer(api, asked, is_resent=mark in self._given_up))
         self._given_up.discard(mark)
         self._running.add(task)
         task.add_done_callback(self._running.discard)
-        kind = "text/event-stream" if asked.is_streamed else "application/json"
-        return StreamingResponse(self._body(task, asked, mark), media_type=kind)
-
-    async def _body(self, task: asyncio.Task[Reply], asked: ChatRequest, mark: bytes) -> AsyncIterator[str]:
-        """The response's body. During an outage, blanks keep the agent's own timeout from seeing that."""
+        # The status waits for the answer, which may be a refusal.
+        hang_up = asyncio.ensure_future(request.receive())
         try:
-            while not (await asyncio.wait([task], timeout=_HEARTBEAT_SECONDS))[0]:
-                if self._backend.is_held_up:
-                    yield ":\n\n" if asked.is_streamed else " "
+            while not (task.done() or hang_up.done() or self._backend.is_held_up):
+                either: list[asyncio.Future[Any]] = [task, hang_up]
+                await asyncio.wait(either, timeout=_HEARTBEAT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            if hang_up.done() or task.cancelled():
+                self._given_up.add(mark)
+                raise ClientDisconnect
+        finally:
+            hang_up.cancel()
+        if task.done():
+            return task.result()
+        return StreamingResponse(self._with_heartbeats(task, asked, mark), media_type=_media_type(asked))
+
+    async def _answer(self, api: Api, asked: ChatRequest, *, is_resent: bool) -> Response:
+        try:
+            whole = api.whole(await self._backend.reply_to(asked, is_resent=is_resent), asked)
+        except NotCarried as cause:
+            return self._refuse(cause)
+        text = api.stream(whole, asked) if asked.is_streamed else json.dumps(whole)
+        return Response(text, media_type=_media_type(asked))
+
+    async def _with_heartbeats(
+        self, task: asyncio.Task[Response], asked: ChatRequest, mark: bytes
+    ) -> AsyncIterator[bytes]:
+        """The body after an outage, during which blanks keep the agent's own timeout from seeing that."""
+        try:
+            while not task.done():
+                yield b":\n\n" if asked.is_streamed else b" "
+                await asyncio.wait([task], timeout=_HEARTBEAT_SECONDS)
         except BaseException:
             self._given_up.add(mark)
             raise
         if not task.cancelled():
-            yield _response_body(task.result(), asked, _MODEL)
+            response = task.result()
+            is_an_event = asked.is_streamed and response.status_code != 200
+            yield b"event: error\ndata: %b\n\n" % response.body if is_an_event else bytes(response.body)
+
+    async def _counted(self, asked: ChatRequest) -> Response:
+        """A count of tokens for the agent's own use. No figure of the run rests on it."""
+        tokens = await self._count(asked) if self._count else None
+        if tokens is None:
+            size = sum(characters(asked.reading.messages, asked.reading.tools).values())
+            tokens = 1 + size // _CHARACTERS_A_TOKEN
+        return JSONResponse({"object": "response.input_tokens", "input_tokens": tokens})
 
 
-class _NotCarried(Exception):
-    """The request asks for something that the meter can't pass on to every model."""
-
-
-class _Part(BaseModel):
-    type: str
-    text: str = ""
-
-
-class _Message(BaseModel):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[_Part] | None = None
-    tool_calls: list[dict[str, Any]] | None = None
-    tool_call_id: str | None = None
-
-
-class _Function(BaseModel):
-    name: str
-    description: str | None = None
-    parameters: dict[str, Any] | None = None
-
-
-class _Tool(BaseModel):
-    type: Literal["function"]
-    function: _Function
-
-
-class _Body(BaseModel, extra="allow"):
-    messages: list[_Message]
-    tools: list[_Tool] | None = None
-    stop: str | list[str] | None = None
-    stream: bool | None = None
-    stream_options: dict[str, Any] | None = None
-
-
-def _read_request(text: bytes) -> ChatRequest:
+def _read(api: Api, text: bytes) -> ChatRequest:
     try:
-        body = _Body.model_validate_json(text)
+        if not isinstance(body := json.loads(text), dict):
+            raise NotCarried("its body is no JSON object")
+        asked = api.read(body)
     except ValidationError as invalid:
         fault = invalid.errors()[0]
-        raise _NotCarried(f"`{'.'.join(map(str, fault['loc'])) or 'its body'}`: {fault['msg']}") from None
-    for name, value in (body.model_extra or {}).items():
-        if value is not None and value not in _CARRIED_ONLY_AS.get(name, [value]):
-            raise _NotCarried(f"it sets `{name}` to {json.dumps(value)[:100]}")
-    if not body.messages:
-        raise _NotCarried("it has no messages")
-    tools = [
-        ToolDefinition(
-            name=function.name,
-            description=function.description or "",
-            parameters=function.parameters or {"type": "object", "properties": {}},
-        )
-        for function in (tool.function for tool in body.tools or ())
-    ]
-    stop = [body.stop] if isinstance(body.stop, str) else body.stop or []
-    wants_usage = bool((body.stream_options or {}).get("include_usage"))
-    return ChatRequest(list(map(_message, body.messages)), tools, stop, bool(body.stream), wants_usage)
+        raise NotCarried(f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}") from None
+    except (ValueError, TypeError, RecursionError) as error:
+        raise NotCarried(f"its body can't be read ({str(error)[:100]})") from None
+    if not asked.reading.messages:
+        raise NotCarried("it has no messages")
+    return asked
 
 
-def _message(given: _Message) -> Message:
-    content = given.content or ""
-    parts = content if isinstance(content, list) else [_Part(type="text", text=content)]
-    if other := next((part.type for part in parts if part.type != "text"), None):
-        raise _NotCarried(f"a message has a part of the type `{other}`, and only text is carried")
-    role = "system" if given.role == "developer" else given.role
-    return Message(
-        role=role,
-        cause=_CAUSES.get(role, "result"),
-        content="\n".join(part.text for part in parts),
-        calls=tuple(map(read_call, given.tool_calls or ())),
-        call_id=given.tool_call_id,
-    )
-
-
-def _response_body(reply: Reply, asked: ChatRequest, model: str) -> str:
-    """The whole body. A stream has the reply in one piece, since the meter needs all of it first."""
-    calls = [
-        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-        for call in reply.message.calls
-    ]
-    finish = "tool_calls" if calls else "length" if reply.truncated else "stop"
-    message: dict[str, Any] = {"role": "assistant", "content": reply.message.content or None}
-    head = {"id": f"chatcmpl-{uuid4().hex}", "created": int(time.time()), "model": model}
-    if not asked.is_streamed:
-        choice = {"index": 0, "message": message | ({"tool_calls": calls} if calls else {})}
-        whole = {"object": "chat.completion", "choices": [choice | {"finish_reason": finish}]}
-        return json.dumps(head | whole | _usage(reply.usage))
-    message |= {"tool_calls": [{"index": n, **call} for n, call in enumerate(calls)]} if calls else {}
-    chunks: list[dict[str, Any]] = [
-        {"choices": [{"index": 0, "delta": message, "finish_reason": None}]},
-        {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
-        *([{"choices": [], **_usage(reply.usage)}] if asked.wants_usage else []),
-    ]
-    events = [json.dumps(head | {"object": "chat.completion.chunk"} | chunk) for chunk in chunks]
-    return "".join(f"data: {event}\n\n" for event in (*events, "[DONE]"))
-
-
-def _usage(usage: Usage) -> dict[str, Any]:
-    if usage.input_tokens is None or usage.output_tokens is None:
-        return {}
-    counts: dict[str, Any] = {
-        "prompt_tokens": usage.input_tokens,
-        "completion_tokens": usage.output_tokens,
-        "total_tokens": usage.input_tokens + usage.output_tokens,
-    }
-    if usage.cached_tokens is not None:
-        counts["prompt_tokens_details"] = {"cached_tokens": usage.cached_tokens}
-    if usage.reasoning_tokens is not None:
-        counts["completion_tokens_details"] = {"reasoning_tokens": usage.reasoning_tokens}
-    return {"usage": counts}
+def _media_type(asked: ChatRequest) -> str:
+    return "text/event-stream" if asked.is_streamed else "application/json"
