@@ -99,7 +99,11 @@ def on_messages(system="Be brief.", built_in=(), each_tool=None, **more):
 def on_responses(system="Be brief.", built_in=(), each_tool=None, **more):
     """The same agent on Responses. It leaves its history to the server."""
     tools = [
-        {"type": "function", "strict": False, **{key: one[key] for key in ("name", "description", "parameters")}}
+        {
+            "type": "function",
+            "strict": False,
+            **{key: one[key] for key in ("name", "description", "parameters")},
+        }
         | (each_tool or {})
         for one in (tool["function"] for tool in connect())
     ]

@@ -23,8 +23,9 @@ from codemode_harness.models.hosted.reading import read_reply
 from codemode_harness.models.hosted.sdks import library_model
 from codemode_harness.models.hosted.sent import SentRequests, sent_limit
 from codemode_harness.models.hosted.settings import Caching, set_up
-from codemode_harness.models.hosted.vendors import Vendor, unknown_strictness
+from codemode_harness.models.hosted.vendors import MAX_OUTPUT_TOKENS_THINKING, Vendor, unknown_strictness
 from codemode_harness.models.hosted.wire import Exchange, Wire, exchange, warnings_kept
+from codemode_harness.models.passthrough.passage import Passage, PassedRequest, Precedent
 from codemode_harness.models.protocol import Model, ModelInfo, ModelOptions, Outage, Refusal, Reply, Request
 from codemode_harness.models.replies import failed
 from codemode_harness.models.transport import open_transport
@@ -73,7 +74,13 @@ class Hosted:
     def info(self) -> ModelInfo:
         return self._schemas.shown_in(self._client.info)
 
+    @property
+    def passage(self) -> Passage:
+        return self._client.passage
+
     async def complete(self, request: Request) -> Reply:
+        if isinstance(request, PassedRequest):
+            return await self.passage.complete(request)
         last = LastTry()
         for tools in self._schemas.tries(request.tools, last):
             for client in self._client_tries(last):
@@ -124,6 +131,7 @@ class _Client:
         if self.vendor.has_features:
             searching.allow_search(profile, self.vendor.api)
         self.setup = set_up(self._model, self.vendor.api, options)
+        self.passage = Passage(self.vendor.api, wire.transport, options, MAX_OUTPUT_TOKENS_THINKING)
         self._stop_texts = StopTexts("stop_sequences")
         self._caching = Caching(self._model, self.vendor.api)
         has_own_stops = "stop_sequences" in self.setup.settings.sent
@@ -145,7 +153,7 @@ class _Client:
             server=address.origin,
             sampling=sent.sampling,
             schemas_enforced=sent.is_strict if is_makers else None,
-            notes=(*self.setup.notes, *refused, *sent.notes.values(), *doubts),
+            notes=(*self.setup.notes, *refused, *sent.notes.values(), *self.passage.notes, *doubts),
         )
         return self.setup.limit.shown_in(info)
 
@@ -170,6 +178,8 @@ class _Client:
             raise Outage(f"The server's answer holds no finished reply: {self._server.quote(response.text)}")
         else:
             self._sent.add(attempt.asked, (offered if closed else request).tools, seen)
+            if not request.vendor_feature:
+                self.passage.follow(Precedent(seen.url, seen.headers, seen.sent))
             reply = read_reply(
                 attempt.outcome, response.body, self.vendor, offered, sent_limit(seen.sent), attempt.history
             )

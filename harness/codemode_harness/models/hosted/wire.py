@@ -53,6 +53,8 @@ class Exchange:
     """The `--option`s that are merged into the body."""
     translation: Translation | None = None
     sent: dict[str, Any] = field(default_factory=dict)
+    url: URL = field(default=URL(), repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     response: Response | None = None
     outage: Outage | None = None
     warnings: list[Warning] = field(default_factory=list)
@@ -169,11 +171,12 @@ class Wire:
             built = URL(url, encoded=True)
             target = URL(address.origin).with_path(built.raw_path, encoded=True).with_query(built.query)
             current.sent = json.loads(body)
+            current.url, current.headers = target.update_query(address.query), headers
             if current.translation:
                 body = json.dumps(current.translation.request(current.sent)).encode()
             try:
                 response = await self.transport.send(
-                    target.update_query(address.query), body, headers, middlewares=[self._keep_keys_here]
+                    current.url, body, headers, middlewares=[self._keep_keys_here]
                 )
             except Outage as outage:
                 current.outage = outage
