@@ -13,7 +13,7 @@ SLIM = "codemode-harness-slim"
 EXTRAS = {
     "serve": (
         "dateutil dotenv filelock genai_prices httpx2 jinja2 jsonschema_rs markdown_it markupsafe "
-        "mcp msgspec psutil pygments pyjson5 rich sqlglot starlette text_to_num typer uvicorn yaml"
+        "mcp psutil pygments pyjson5 rich sqlglot starlette text_to_num typer uvicorn yaml"
     ),
     "shop": "numpy",
     "compare": "aiohttp huggingface_hub ollama tokenizers yarl",
