@@ -289,7 +289,7 @@ NOTHING_FOUND = "No tool matches. Search with other words."
 
 FAILS_IN_CODE = "A call that fails returns its error in place of the result."
 RETURNS_JSON = "Returns JSON{shape}."
-RECURSIVE_TYPE = "Has the same form as the {name} around it."
+RECURSIVE_TYPE = "A value of a recursive type, in the same form as above."
 STEPS_OF_CODE = "(Code with these steps, shown as pseudocode.)\n{steps}"
 CODE_CUT_OFF = "Your code was cut off before its end, and wasn't run."
 REPLY_AGAIN = "If nothing is left to do, give your last reply again."

@@ -13,7 +13,7 @@ from codemode_harness.cli.options import JsonFlag, takes_settings
 from codemode_harness.episode.mode import Mode
 from codemode_harness.errors import UsageError
 from codemode_harness.features.sweep.running import plan_of, points_for
-from codemode_harness.modes.loop import LoopMode
+from codemode_harness.modes.loop import PromptedMode
 from codemode_harness.records import Message
 from codemode_harness.report.document import Block, Code, Document, Notes, Section, Table, Title
 from codemode_harness.report.document.terminal import print_document
@@ -104,7 +104,7 @@ async def _inspect_suite(settings: Settings, suite: Suite, command: str = "compa
 
 def _first_request(mode: Mode, task: Task) -> list[Message]:
     messages = [*mode.opening, mode.inputs.question(task)]
-    if isinstance(mode, LoopMode):
+    if isinstance(mode, PromptedMode):
         messages[0] = mode.as_sent(messages[0], task.compares_an_answer, task.is_conversation)
     return messages
 

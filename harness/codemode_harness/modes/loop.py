@@ -59,28 +59,20 @@ class LoopSession:
         return await self.handler.handle(reply.message)
 
 
-class LoopMode(ABC):
+class PromptedMode(ABC):
+    """A mode whose instructions and worked examples are ours."""
+
     instructions: str
     stubs = ""
     """The part of the instructions that defines tools."""
     definitions: tuple[ToolDefinition, ...] = ()
     product: Product | None = None
-    runs_fences = False
     shows_facts = False
     """Its definitions hold the suite's facts."""
     ends_without = "a call"
-    follows_plans = True
-    """Whether `reference` can play it."""
 
     def __init__(self, inputs: ModeInputs) -> None:
         self.inputs = inputs
-
-    @asynccontextmanager
-    async def open(self, meter: Meter, gate: Gate, trajectory: Trajectory) -> AsyncIterator[LoopSession]:
-        transcript = trajectory.transcript
-        transcript[0] = self.as_sent(transcript[0], trajectory.asks_for_an_answer, trajectory.is_conversation)
-        async with self.handler(gate, trajectory) as handler:
-            yield LoopSession(meter, gate, transcript, handler, self.runs_fences)
 
     def as_sent(self, system: Message, asks_for_an_answer: bool, is_conversation: bool) -> Message:
         """The instructions for one task, which asks for no answer or lets the agent ask first."""
@@ -91,18 +83,8 @@ class LoopMode(ABC):
         return system.model_copy(update={"content": system.content.replace(usual, own)})
 
     @abstractmethod
-    def handler(self, gate: Gate, trajectory: Trajectory) -> Handling: ...
-
-    @abstractmethod
-    def play(self, plan: Plan, results: Sequence[Message]) -> Message:
-        """The next reply of a model that follows the plan, given the results so far."""
-
-    @abstractmethod
     def demonstrate(self, example: Example) -> list[Message]:
         """The replies and results of a worked example."""
-
-    def plan_of(self, task: Task) -> Plan | None:
-        return task.plan
 
     @property
     def examples(self) -> Sequence[Example]:
@@ -126,3 +108,26 @@ class LoopMode(ABC):
         prompt = inputs.system_prompt("\n".join(filter(None, parts)))
         system = Message(role="system", cause="instructions", content=prompt, defines=self.stubs)
         return (system, *as_history(turns))
+
+
+class LoopMode(PromptedMode):
+    runs_fences = False
+    follows_plans = True
+    """Whether `reference` can play it."""
+
+    @asynccontextmanager
+    async def open(self, meter: Meter, gate: Gate, trajectory: Trajectory) -> AsyncIterator[LoopSession]:
+        transcript = trajectory.transcript
+        transcript[0] = self.as_sent(transcript[0], trajectory.asks_for_an_answer, trajectory.is_conversation)
+        async with self.handler(gate, trajectory) as handler:
+            yield LoopSession(meter, gate, transcript, handler, self.runs_fences)
+
+    @abstractmethod
+    def handler(self, gate: Gate, trajectory: Trajectory) -> Handling: ...
+
+    @abstractmethod
+    def play(self, plan: Plan, results: Sequence[Message]) -> Message:
+        """The next reply of a model that follows the plan, given the results so far."""
+
+    def plan_of(self, task: Task) -> Plan | None:
+        return task.plan

@@ -31,15 +31,11 @@ def check_models(settings: Settings, prepared: Prepared) -> None:
                 "each call is made. Choose a model with -m."
             )
         for label, (mode, *_) in prepared.modes.items():
-            if not isinstance(mode, LoopMode):
-                raise UsageError(
-                    f"`reference` can't play {label}, which has its own loop. Choose a model with -m."
-                )
-            if not mode.follows_plans:
-                raise UsageError(
-                    f"`reference` can't play {label}, since a plan doesn't say how to use "
-                    "another maker's tools. Choose a model with -m."
-                )
+            if not (isinstance(mode, LoopMode) and mode.follows_plans):
+                why = "has its own loop" if mode.inputs.has_own_loop else "stands for another maker's product"
+                raise UsageError(f"`reference` can't play {label}, which {why}. Choose a model with -m.")
+        for label, (mode, *_) in prepared.modes.items():
+            assert isinstance(mode, LoopMode)
             if unplanned := [task.id for task in prepared.suite_of(label).tasks if not mode.plan_of(task)]:
                 raise UsageError(
                     f"`reference` plays plans, and {prepared.suite.name} has none for {unplanned[0]} "
