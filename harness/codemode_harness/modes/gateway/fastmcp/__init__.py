@@ -13,16 +13,16 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
-from typing import TYPE_CHECKING, Self
+from typing import Self
+
+from mcp import types
 
 from codemode_harness.errors import UsageError
 from codemode_harness.install import require
 from codemode_harness.modes.gateway.protocol import Answer, GatewayFailed, GatewaySession
+from codemode_harness.modes.gateway.stdio import StdioGateway, answer_of
 from codemode_harness.records import Product
 from codemode_sandbox import Limits, Status
-
-if TYPE_CHECKING:
-    from mcp import types
 
 EXECUTE = "execute"
 """The one of its tools that runs code."""
@@ -76,8 +76,6 @@ class FastMCP:
 
     @asynccontextmanager
     async def start(self, tools_url: str, limits: Limits) -> AsyncIterator[GatewaySession]:
-        from codemode_harness.modes.gateway.stdio import StdioGateway  # MCP's SDK is slow to import.
-
         most = {
             "max_feed_duration_secs": limits.seconds,
             "max_total_sleep_secs": limits.seconds,
@@ -130,9 +128,7 @@ def _package_folders() -> list[str]:
     return [str(Path(spec.origin).parent.parent) for spec in specs if spec and spec.origin]
 
 
-def _answer(name: str, result: "types.CallToolResult") -> Answer:
-    from codemode_harness.modes.gateway.stdio import answer_of
-
+def _answer(name: str, result: types.CallToolResult) -> Answer:
     answer = answer_of(name, result)
     return replace(answer, status=_status(answer)) if name == EXECUTE else answer
 

@@ -54,7 +54,7 @@ def serve(descriptor: str, script: str, *folders: str) -> None:
 
 
 def _keep(line: socket.socket, script: str) -> None:
-    """Run the script in a child, until that ends or the line is closed. A stuck child can't watch the line."""
+    """Run the script in a child until that ends or the line closes, which a stuck child wouldn't see."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     request, streams, _, _ = socket.recv_fds(line, _LARGEST_REQUEST, 3)
     for number, stream in enumerate(streams):
