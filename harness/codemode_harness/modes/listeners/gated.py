@@ -22,11 +22,12 @@ from codemode_harness.runtime.gate.calls import Malformed, Result, as_given
 from codemode_harness.runtime.gate.gate import Gate
 from codemode_harness.runtime.gate.listing import Listing
 from codemode_harness.runtime.schema import definition, schemas
-from codemode_harness.runtime.schema.placeholder import placeholder
 from codemode_tasks.redaction import Redactor
 from codemode_tasks.tool import Schema, Tool
 
 _WRAPPED = "x-fastmcp-wrap-result"
+_BLANKS = {"string": "", "integer": 1, "number": 1, "boolean": True, "null": None}
+_DEEPEST = 12
 _SHAPE = {
     *("type", "enum", "const", "anyOf", "allOf", "$ref", "$defs", "items"),
     *("properties", "required", "additionalProperties", "title", "description"),
@@ -48,6 +49,29 @@ class _Output:
             return self._validator.is_valid(self.structured(value))
         except ValueError:  # Such as a value that nests too deeply.
             return False
+
+    def made_to_fit(self, placeholder: Any) -> Any:
+        """A dry run's result with a blank for each part of the wrong type, such as an echoed argument."""
+        whole = self._fitted(self.structured(placeholder), self.schema, _DEEPEST)
+        return whole["result"] if _WRAPPED in self.schema else whole
+
+    def _fitted(self, value: Any, schema: Any, depth: int) -> Any:
+        defs, schema = self.schema.get("$defs", {}), schemas.as_dict(schema)
+        if not depth or jsonschema_rs.is_valid(schema | {"$defs": defs}, value):
+            return value
+        schema = schemas.flatten(schema, defs)
+        if ways := schema.pop("anyOf", None):
+            return self._fitted(value, schemas.merge(schemas.as_dict(ways[0]), schema), depth - 1)
+        if listed := [schema["const"]] if "const" in schema else schema.get("enum"):
+            return listed[0]
+        if (kind := next(iter(schemas.types_of(schema)), "object")) == "array":
+            items = value if isinstance(value, list) else []
+            return [self._fitted(item, schema.get("items"), depth - 1) for item in items]
+        if kind != "object":
+            return _BLANKS[kind]
+        given = dict.fromkeys(schema.get("required", ())) | (value if isinstance(value, dict) else {})
+        known, others = schema.get("properties", {}), schema.get("additionalProperties")
+        return {key: self._fitted(item, known.get(key, others), depth - 1) for key, item in given.items()}
 
 
 class ToolList:
@@ -87,14 +111,11 @@ class GatedTools:
         if result.error is not None:
             error = prompts.ERROR.format(text=result.error) if for_a_model else result.error
             return tool_result(error, is_error=True)
-        output, values = self.tools.outputs[name], [result.value]
+        output, value = self.tools.outputs[name], result.value
         if result.decision == "dry_run":
-            # A placeholder echoes the call's arguments, whose types may not be the result's.
-            values += [placeholder(self.tools.by_name[name], {}), {}]
-        fitting = [*filter(output.fits, values)]
-        if not fitting:
+            value = output.made_to_fit(value)
+        if not output.fits(value):
             self.interventions.append(Intervention(kind="off_schema", reply=self.gate.reply))
-        value = (fitting or values)[0]
         structured = output.structured(value)
         note = result.note if for_a_model else None
         return tool_result(
