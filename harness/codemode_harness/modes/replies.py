@@ -37,7 +37,7 @@ async def next_reply(meter: Meter, request: Request, *, runs_fences: bool) -> Re
     reply = await meter.complete(replace(request, stop=prompts.STOP_TEXTS) if runs_fences else request)
     if runs_fences and _may_be_cut(reply):
         reply = await _without_stop_texts(meter, request, reply)
-    message = _with_thinking_aside(reply.message)
+    message = with_thinking_aside(reply.message)
     if runs_fences:
         message = _ended_at_its_code(message, is_truncated=reply.truncated)
     if message.thinking or message.invented:
@@ -55,7 +55,7 @@ async def agent_reply(meter: Meter, request: Request) -> Reply:
         and _ends_in_thinking(reply)
     ):
         reply = await _without_stop_texts(meter, request, reply)
-    return reply.model_copy(update={"message": _with_thinking_aside(reply.message)})
+    return reply.model_copy(update={"message": with_thinking_aside(reply.message)})
 
 
 def reads_as_final(reply: Message) -> bool:
@@ -74,7 +74,7 @@ def as_final(reply: Message) -> Message:
     return reply.model_copy(update={"content": f"{reply.content}\n{reply.invented}", "invented": ""})
 
 
-def _with_thinking_aside(message: Message) -> Message:
+def with_thinking_aside(message: Message) -> Message:
     """The message with its thinking moved out. A call within unfinished thinking is a draft, and goes too."""
     split = split_thinking(message.content)
     if not split.thinking:

@@ -19,6 +19,7 @@ from codemode_harness.models.chat_format import ONLY_WITH_TOOLS
 from codemode_harness.models.failures import Response, Server, rejected_reply
 from codemode_harness.models.fallbacks import LastTry, StopTexts, ToolSchemas
 from codemode_harness.models.hosted import searching, writing
+from codemode_harness.models.hosted.programmatic import CodeRequest, Programmatic
 from codemode_harness.models.hosted.reading import read_reply
 from codemode_harness.models.hosted.sdks import library_model
 from codemode_harness.models.hosted.sent import SentRequests, sent_limit
@@ -134,6 +135,7 @@ class _Client:
         self.passage = Passage(self.vendor.api, wire.transport, options, MAX_OUTPUT_TOKENS_THINKING)
         self._stop_texts = StopTexts("stop_sequences")
         self._caching = Caching(self._model, self.vendor.api)
+        self._programmatic = Programmatic(self.vendor.api)
         has_own_stops = "stop_sequences" in self.setup.settings.sent
         self._sent = SentRequests(self._server.quote, options.strict_tools, has_own_stops)
         self._binds_thinking = bool(profile.get("anthropic_binds_thinking_blocks"))
@@ -147,7 +149,7 @@ class _Client:
         is_makers = vendor.owns(address) and vendor.name != "openrouter"
         doubts = [unknown_strictness(address)] if sent.is_strict and not is_makers else []
         doubts += [_NOT_CHAT] * (vendor.name == "openai" and not vendor.owns(address))
-        refused = (*self.setup.settings.notes, *self._caching.notes)
+        refused = (*self.setup.settings.notes, *self._caching.notes, *self._programmatic.notes)
         info = ModelInfo(
             name=f"{vendor.name}/{self._name}",
             server=address.origin,
@@ -166,9 +168,11 @@ class _Client:
         for settings in self.setup.settings.tries(last):
             for with_stops in self._stop_texts.tries(settings, request.stop, last):
                 for cached in self._caching.tries(with_stops, request, last):
+                    limited = cached | {"max_tokens": limit}
                     for thinking_under in self._thinking_tries(offered, last):
-                        attempt = await self._post(offered, cached | {"max_tokens": limit}, thinking_under)
-                        last.response = attempt.response
+                        for code in self._programmatic.tries(offered, last):
+                            attempt = await self._post(offered, limited, thinking_under, code)
+                            last.response = attempt.response
         response, seen = last.response, attempt.seen
         if isinstance(attempt.outcome, ModelContextWindowExceededError):
             return failed("context_overflow", self._server.quote(response.words))
@@ -180,9 +184,13 @@ class _Client:
             self._sent.add(attempt.asked, (offered if closed else request).tools, seen)
             if not request.vendor_feature:
                 self.passage.follow(Precedent(seen.url, seen.headers, seen.sent))
-            reply = read_reply(
-                attempt.outcome, response.body, self.vendor, offered, sent_limit(seen.sent), attempt.history
-            )
+            outcome, body = attempt.outcome, response.body
+            if code:
+                reply = code.read(outcome, body, self.vendor)
+            else:
+                reply = read_reply(
+                    outcome, body, self.vendor, offered, sent_limit(seen.sent), attempt.history
+                )
         return tool_limits.as_meant(reply, closed) if self._requires_all else reply
 
     def _as_offered(self, tool: ToolDefinition, closed: Schema | None) -> ToolDefinition:
@@ -206,9 +214,11 @@ class _Client:
         if last.response.ok:
             self._binds_thinking, self._sent.notes["stale thinking"] = True, _STALE_THINKING
 
-    async def _post(self, request: Request, settings: dict[str, Any], thinking_under: str | None) -> _Attempt:
+    async def _post(
+        self, request: Request, settings: dict[str, Any], thinking_under: str | None, code: CodeRequest | None
+    ) -> _Attempt:
         conversation = writing.conversation(
-            request.messages,
+            code.opening if code else request.messages,
             flags_errors=self.vendor.api not in ("responses", "chat"),
             marks_prefix=self._caching.has_marks(settings),
             thinking_under=thinking_under,
@@ -231,7 +241,7 @@ class _Client:
             for given in (settings, self.setup.in_body)
         )
         outcome: ModelResponse | Exception
-        with exchange(in_body) as seen:
+        with exchange(in_body, code) as seen:
             try:
                 outcome = await model_request(
                     self._model,
