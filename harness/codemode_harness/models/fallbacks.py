@@ -86,7 +86,7 @@ class ToolSchemas:
         if not chosen:
             return tools
         return [
-            ToolDefinition(**portable(tool, chosen).model_dump() | {"returns": tool.returns})
+            ToolDefinition.model_validate(portable(tool, chosen).model_dump() | {"returns": tool.returns})
             for tool in tools
         ]
 
