@@ -9,20 +9,24 @@ from typing import NamedTuple
 
 from codemode_harness.episode.episode import Arm, run_episode
 from codemode_harness.episode.meter import Budget, characters
+from codemode_harness.episode.mode import Mode
 from codemode_harness.episode.user import instructions_for, most_turns
 from codemode_harness.errors import UsageError
 from codemode_harness.models.prices import Price, least_cached_tokens
 from codemode_harness.models.providers import split_spec
 from codemode_harness.modes.loop import LoopMode
 from codemode_harness.modes.reference import REFERENCE, Reference
-from codemode_harness.records import ModeTraits, Record, Usage
+from codemode_harness.modes.tools import ToolsMode
+from codemode_harness.records import ModeTraits, Record, Usage, VendorFeature
 from codemode_harness.report import costs
 from codemode_harness.report.document import Document, Facts, Headline, Notes, Table, Title, labelled
 from codemode_harness.results.billing import COMMON_PRICE
 from codemode_harness.run.arms import labelled_arms
+from codemode_harness.run.preflight import check_features
 from codemode_harness.run.preparation import Prepared, check_runnable, prepare
 from codemode_harness.run.settings import Settings
 from codemode_harness.run.user import check_user
+from codemode_harness.runtime.schema import definition
 from codemode_harness.words import counted
 from codemode_tasks.suites.suite import Task
 
@@ -39,6 +43,11 @@ _MOST_PLAYED = 100
 _THINKING_TOKENS = 1000
 """What is added to each reply at the high end, for a model that may think."""
 _THINK_ONLY_IF_ASKED = ("local", "ollama", REFERENCE)
+_VENDOR_TOKENS: dict[VendorFeature, tuple[int, int]] = {"search": (300, 700), "code": (300, 3500)}
+"""What a vendor adds to each prompt to explain its feature, at each end, going by recorded replies."""
+_FOUND_BY_A_SEARCH = 5
+_FEATURE_CHECKS = 7
+"""The most requests with which the preflight looks for a vendor's feature."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +78,7 @@ class _Scenario:
     checks: int
     """Requests before the run, for each arm, each as large as its first."""
     pays_cache_writes: bool
+    is_high: bool
 
     def trips_of(self, route: Route, steps: int) -> int:
         if route.trips == 1:
@@ -108,10 +118,22 @@ class _Scenario:
 
 
 LOW = _Scenario(
-    trips=0.5, characters_a_token=5, reply_tokens=20, result_characters=100, checks=0, pays_cache_writes=False
+    trips=0.5,
+    characters_a_token=5,
+    reply_tokens=20,
+    result_characters=100,
+    checks=0,
+    pays_cache_writes=False,
+    is_high=False,
 )
 _HIGH = _Scenario(
-    trips=2, characters_a_token=3, reply_tokens=300, result_characters=2000, checks=6, pays_cache_writes=True
+    trips=2,
+    characters_a_token=3,
+    reply_tokens=300,
+    result_characters=2000,
+    checks=6,
+    pays_cache_writes=True,
+    is_high=True,
 )
 
 
@@ -170,6 +192,7 @@ async def estimate(settings: Settings) -> Forecast:
         if not (settings.user_model and any(task.is_conversation for task in tasks)):
             check_user(settings, tasks, is_new=True, prices=prices)
         check_runnable(prepared, settings)
+        check_features(settings, prepared)
         routes = await _find_routes(prepared)
     episodes = len(tasks) * settings.repeats * settings.phrasings
     arms, at_the_limit = {}, 0
@@ -264,9 +287,16 @@ def _assumed(task: Task, traits: ModeTraits) -> Route:
     return Route(traits.discovers_tools + (1 if traits.runs_code and task.plan else depth) + 1)
 
 
+def _is_opaque(traits: ModeTraits) -> bool:
+    """Whether it is a gateway of which nothing is known: it may pass calls on, search, or run code."""
+    return traits.is_gateway and not traits.runs_code
+
+
 async def _played(name: str, tasks: Sequence[Task], prepared: Prepared) -> dict[str, Route]:
     suite, (mode, *_), traits = prepared.suite_of(name), prepared.modes[name], prepared.traits[name]
-    if not isinstance(mode, LoopMode) or traits.only_guesses:
+    if _is_opaque(traits):
+        mode = ToolsMode(mode.inputs)  # At most, it passes on every call and result.
+    if not (isinstance(mode, LoopMode) and mode.follows_plans) or traits.only_guesses:
         return {}
     routes = {}
     for whole in filter(mode.plan_of, tasks):
@@ -315,20 +345,50 @@ def _requests(
     suite, steps = prepared.suite_of(name), prepared.rules.limits.steps
     least, (baseline, *_) = least_cached_tokens(model), prepared.modes[prepared.order[0]]
     recorded_opening = sum(characters(baseline.opening, baseline.definitions).values())
+    traits = prepared.traits[name]
+    rereads = traits.vendor_feature == "search" and _is_anthropics(model)
     for phrasing, mode in enumerate(prepared.modes_of(model)[name]):
-        opening = sum(characters(mode.opening, mode.definitions).values())
+        opening, hidden = _opening(end, model, mode, traits), _hidden_definitions(mode, traits)
         if phrasing == 0:
             check = next(end.requests(opening, 0, Route(1), 1, least))
-            yield Usage(input_tokens=check.input_tokens, output_tokens=check.output_tokens), end.checks
+            checks = end.checks + _FEATURE_CHECKS * bool(end.checks and traits.vendor_feature)
+            yield Usage(input_tokens=check.input_tokens, output_tokens=check.output_tokens), checks
         for task in suite.tasks:
             question, route = len(mode.inputs.question(task).content), routes[task.template]
+            if _is_opaque(traits):
+                route = replace(route, trips=route.trips + 1) if end.is_high else Route(2)
             turns = _turns(end, task, settings, prepared)
             trips = end.whole_trips(task, route, turns, steps)
             later = task.turns[1:] or task.said
             said = sum(map(len, later)) / len(later) * (turns - 1) / trips
             route = replace(route, said=said, growth=_recorded_growth(task, recorded_opening + question))
-            for usage in end.requests(opening, question, route, trips, least):
-                yield usage, settings.repeats
+            needed = len(task.plan.tools) if task.plan else _UNPLANNED_DEPTH
+            most = _FOUND_BY_A_SEARCH * needed if traits.vendor_feature else len(hidden)
+            loaded = sum(hidden[:most]) if end.is_high else 0
+            for number, usage in enumerate(end.requests(opening, question + loaded, route, trips, least)):
+                searches = rereads and number < (max(needed, turns) if end.is_high else 1)
+                yield usage, settings.repeats * (1 + searches)
+
+
+def _is_anthropics(model: str) -> bool:
+    return model.startswith("anthropic/")
+
+
+def _opening(end: _Scenario, model: str, mode: Mode, traits: ModeTraits) -> int:
+    """The characters that the model reads before any question."""
+    feature = traits.vendor_feature
+    size = sum(characters(mode.opening, () if feature == "search" else mode.definitions).values())
+    if feature == "search" and not _is_anthropics(model):
+        # OpenAI defers only a tool's parameters.
+        size += sum(len(tool.name + tool.description) for tool in mode.definitions)
+    return size + (round(_VENDOR_TOKENS[feature][end.is_high] * end.characters_a_token) if feature else 0)
+
+
+def _hidden_definitions(mode: Mode, traits: ModeTraits) -> list[int]:
+    """The size of each definition that another maker's search may load, the largest first."""
+    may_search = _is_opaque(traits) or (traits.is_gateway and traits.discovers_tools)
+    tools = mode.inputs.tools if may_search or traits.vendor_feature == "search" else ()
+    return sorted((definition(tool).characters for tool in tools), reverse=True)
 
 
 def _recorded_growth(task: Task, first_request: int) -> float | None:
@@ -394,7 +454,29 @@ def _assumptions(
             f"Results that no plan showed are {LOW.result_characters} to {high.result_characters:,} "
             "characters a round-trip. Tools that return more will cost more."
         )
+    for name, traits in prepared.traits.items():
+        yield from _about_a_product(name, traits)
     yield "The low end has a warm cache. The high end needs none, and includes the checks before the run."
+
+
+def _about_a_product(name: str, traits: ModeTraits) -> Iterator[str]:
+    if _is_opaque(traits):
+        yield (
+            f"What `{name}` does with a call is unknown until it runs. Its low end is one block of code, and "
+            "its high end a search that shows every tool, and then the tool list's calls and results."
+        )
+    elif traits.is_gateway and traits.discovers_tools:
+        yield f"At the high end, the search of `{name}` shows every tool."
+    if feature := traits.vendor_feature:
+        low, high = _VENDOR_TOKENS[feature]
+        yield f"In `{name}`, the vendor adds {low:,} to {high:,} tokens of its own to each prompt."
+    if feature == "search":
+        yield (
+            f"Its searches load up to {_FOUND_BY_A_SEARCH} tools for each that a task needs, "
+            "and Anthropic counts the prompt again after each."
+        )
+    elif feature == "code":
+        yield "Any charge for the time of the vendor's containers is left out."
 
 
 def document(found: Forecast) -> Document:

@@ -1,8 +1,10 @@
 import json
+import sys
 from pathlib import Path
 
 import pytest
 
+import plain_gateway
 from scripted_server import ScriptedServer
 
 
@@ -60,3 +62,24 @@ def test_the_users_model_is_estimated_apart_and_counts_toward_a_cap(estimate, ha
     assert found["user"]["episodes"] == 2 and 0 < found["user"]["cost"]["high"] < found["cost"]["high"]
     out = harness("compare", *flags, "--estimate", "--max-tokens", int(found["tokens"]["high"]) + 1)[1]
     assert "anthropic/u, which plays the user, adds" in out and "--max-tokens may stop" in out
+
+
+def test_the_vendors_search_spares_the_definitions_that_its_vendor_hides(estimate, harness, suite):
+    tools = "".join(f'def get_{n}() -> int:\n    """{"Word. " * 200}"""\n' for n in range(60))
+    flags = [suite(tools), "--modes", "tools,hosted-search"]
+    found = estimate(*flags, "-m", "anthropic/m", "-m", "openai/m")
+    listed, hidden, _, described = (arm["tokens"]["low"] for arm in found["modes"].values())
+    assert hidden < listed / 10 and listed * 0.8 < described < listed
+    assert any("the vendor adds 300 to 700 tokens" in one for one in found["assumptions"])
+    assert "ollama/m has none" in " ".join(
+        harness("compare", *flags, "-m", "ollama/m", "--estimate")[2].split()
+    )
+
+
+@pytest.mark.slow
+def test_a_gateway_may_cost_as_little_as_code_or_as_much_as_the_list(estimate):
+    gateway = f"mine={sys.executable} {plain_gateway.__file__}"
+    found = estimate("-m", "anthropic/m", "--tasks", 3, "--gateway", gateway)
+    listed, mine = (arm["tokens"] for arm in found["modes"].values())
+    assert mine["low"] < listed["low"] and listed["high"] < mine["high"]
+    assert any("What `mine` does with a call is unknown" in one for one in found["assumptions"])
