@@ -158,7 +158,7 @@ class Responses(Chat):
         yield from (f"Unknown parameter: '{name}'." for name in body.keys() & chat_only)
         for tool in body.get("tools", ()):
             # Responses takes a tool as strict unless told otherwise.
-            if tool.get("strict", True):
+            if tool["type"] == "function" and tool.get("strict", True):
                 yield from _not_strict(tool["parameters"], all_required=True)
         items = body["input"]
         thoughts = {

@@ -26,8 +26,8 @@ def tools(count, parameter=TEXT, required=("x",)):
     ]
 
 
-def found(model, offered, **options):
-    return [(one.what, one.is_certain) for one in breaches(model, ModelOptions(**options), offered)]
+def found(model, offered, feature=None, **options):
+    return [(one.what, one.is_certain) for one in breaches(model, ModelOptions(**options), offered, feature)]
 
 
 @pytest.mark.parametrize(
@@ -39,12 +39,20 @@ def found(model, offered, **options):
         ("openrouter/openai/gpt", 128, {}, False),
         ("google/gemini", 512, {}, True),
         ("anthropic/claude", 20, STRICT, True),
+        ("anthropic/claude", 20, STRICT | {"feature": "search"}, True),
+        ("anthropic/claude", 10_000, {"feature": "search"}, True),
+        ("openai/gpt", 128, {"feature": "code"}, True),
     ],
 )
 def test_the_most_tools_that_a_vendor_takes(model, most, options, is_certain):
     assert found(model, tools(most), **options) == []
     [(what, certain)] = found(model, tools(most + 1), **options)
-    assert (what.split()[0], what.split()[-1], certain) == (str(most + 1), str(most), is_certain)
+    assert (what.split()[0], what.split()[-1], certain) == (f"{most + 1:,}", f"{most:,}", is_certain)
+
+
+def test_limits_on_a_list_that_deferred_or_programmatic_tools_escape():
+    assert found("openai/gpt", tools(600), "search") == []
+    assert found("anthropic/claude", tools(21), "code", **STRICT) == []
 
 
 @pytest.mark.parametrize("model", ["anthropic/claude", "ollama/qwen", "local/smol", "reference"])

@@ -5,7 +5,9 @@ import pytest
 
 from vendor_server import DIALECTS, KEY
 
-collect_ignore = [] if os.environ.get("VENDOR_RECORDINGS") else ["test_recordings.py"]
+collect_ignore = (
+    [] if os.environ.get("VENDOR_RECORDINGS") else ["test_recordings.py", "test_search_recordings.py"]
+)
 
 
 @pytest.hookimpl(tryfirst=True)
