@@ -6,8 +6,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from anyio.from_thread import start_blocking_portal
 
 from codemode_harness.log.storage import read_run
+from codemode_harness.models.local.engine import gguf_path, start_engine
 from environments import install, shell
 from harness.models.support import TINY
 from scripted_server import ScriptedServer, openai_reply
@@ -34,6 +36,7 @@ def commands(tmp_path_factory):
     shell("npm", "install", "--engine-strict", cwd=folder / "ai_sdk")
     return {
         "sdk": f"{python} {EXAMPLES}/openai_agents.py",
+        "claude": f"{python} {EXAMPLES}/anthropic_sdk.py",
         "pydantic": f"{python} {EXAMPLES}/pydantic_code.py",
         "vercel": f"node {folder}/ai_sdk/agent.mjs",
     }
@@ -43,7 +46,7 @@ def commands(tmp_path_factory):
 def episode(harness, commands):
     """Runs one mode on one task, and checks our counts against the framework's."""
 
-    def episode(mode, *flags, turns=None):
+    def episode(mode, *flags, turns=None, beside=()):
         Path("tools.py").write_text(TOOLS)
         task = ({"turns": turns} if turns else {"question": QUESTION}) | {"answer": 20}
         Path("suite.yaml").write_text(
@@ -51,14 +54,17 @@ def episode(harness, commands):
         )
         name = mode.removesuffix("-code")
         agent = f"{name}=sh -c {shlex.quote(commands[name] + ' 2>errors')}"
+        modes = ",".join([*beside, mode])
         status, out, errors = harness(
-            "compare", "suite.yaml", "--agent", agent, "--modes", mode, "-o", "run", "--json", *flags
+            "compare", "suite.yaml", "--agent", agent, "--modes", modes, "-o", "run", "--json", *flags
         )
         assert status == 0, errors + Path("errors").read_text()
         arm = json.loads(out)["modes"][mode]
         ours = [str(round(arm[key])) for key in ("round_trips", "input_tokens", "output_tokens")]
         assert Path("errors").read_text().splitlines()[-1].split() == ["counted", *ours]
-        return read_run(Path("run")).episodes[0]
+        episodes = {one.arm: one for one in read_run(Path("run")).episodes}
+        assert episodes.keys() == {*beside, mode} and not json.loads(out)["excluded"]
+        return episodes[mode]
 
     return episode
 
@@ -88,7 +94,8 @@ def test_an_example_agent_solves_a_task_through_the_meter_and_the_gate(episode, 
 
 
 @pytest.mark.parametrize(
-    ("mode", "tool"), [("sdk", "amounts"), ("pydantic", "run_code"), ("vercel", "code_mode")]
+    ("mode", "tool"),
+    [("sdk", "amounts"), ("claude", "amounts"), ("pydantic", "run_code"), ("vercel", "code_mode")],
 )
 def test_an_example_agent_holds_a_conversation(episode, mode, tool):
     with ScriptedServer(adding_up) as server:
@@ -103,6 +110,29 @@ def test_an_example_agent_holds_a_conversation(episode, mode, tool):
     assert [call.reply for call in done.calls] == [1, 3] and not done.crashed_after_answer
 
 
-def test_an_example_agent_runs_on_an_embedded_model(episode):
-    done = episode("sdk", "-m", TINY, "--max-output-tokens", 400)
-    assert done.outcome != "error" and done.requests[0].usage.output_tokens
+@pytest.fixture(scope="module")
+def engine():
+    """llama.cpp's server on the smallest model."""
+    with start_blocking_portal() as portal:
+        path = portal.call(gguf_path, TINY.removeprefix("local/"))
+        with portal.wrap_async_context_manager(start_engine(path, 2048)) as started:
+            yield started
+
+
+@pytest.mark.parametrize(
+    ("mode", "provider", "is_passed"),
+    [("sdk", "openai-responses", True), ("claude", "anthropic", True), ("claude", "openai", False)],
+)
+def test_an_example_agent_completes_a_comparison_on_llama_cpp(
+    episode, engine, monkeypatch, mode, provider, is_passed
+):
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(name, engine.key)
+    url = engine.url if provider == "anthropic" else f"{engine.url}/v1"
+    done = episode(
+        mode, "-m", f"{provider}/tiny", "--base-url", url, "--max-output-tokens", 16, beside=["tools"]
+    )
+    (request,) = done.requests
+    assert (request.passed_through, done.uncarried) == (is_passed, 0)
+    assert request.usage.input_tokens > 20 and 0 < request.usage.output_tokens <= 16
+    assert done.given == done.transcript[-1].content.strip() != ""

@@ -1,14 +1,13 @@
-"""An agent on the OpenAI Agents SDK. The same file runs as `NAME` and as `NAME-code`."""
+"""An agent on the OpenAI Agents SDK, which speaks Responses. It runs as `NAME` and as `NAME-code`."""
 
 import asyncio
 import json
 import os
 import sys
 
-from agents import Agent, Runner, SQLiteSession, Usage, set_default_openai_api, set_tracing_disabled
+from agents import Agent, Runner, SQLiteSession, Usage, set_tracing_disabled
 from agents.mcp import MCPServerStreamableHttp
 
-set_default_openai_api("chat_completions")
 set_tracing_disabled(True)
 
 
@@ -16,7 +15,13 @@ async def main() -> None:
     address = {"url": os.environ["HARNESS_MCP_URL"], "timeout": 600}
     session, usage = SQLiteSession("conversation"), Usage()  # The session is in memory.
     async with MCPServerStreamableHttp(address, client_session_timeout_seconds=600) as tools:
-        agent = Agent(name="clerk", instructions="Answer with the help of the tools.", mcp_servers=[tools])
+        # Without a name, the SDK would send the settings of its own default model.
+        agent = Agent(
+            name="clerk",
+            model="harness",
+            instructions="Answer with the help of the tools.",
+            mcp_servers=[tools],
+        )
 
         async def answer(said: str) -> str:
             result = await Runner.run(agent, said, session=session, max_turns=100)

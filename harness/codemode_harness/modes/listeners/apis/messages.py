@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from copy import deepcopy
 from uuid import uuid4
 
 from codemode_harness.models.passthrough import messages
 from codemode_harness.models.passthrough.passage import check_fields
-from codemode_harness.models.passthrough.reading import Json, PassedReply
+from codemode_harness.models.passthrough.reading import Json, NotCarried, PassedReply, objects
 from codemode_harness.models.protocol import Reply
 from codemode_harness.models.replies import mapping, replayable
 from codemode_harness.modes.listeners.apis.protocol import MODEL, ChatRequest, named_events
@@ -16,32 +17,65 @@ _KNOWN_AT_THE_END = ("stop_reason", "stop_sequence", "stop_details", "container"
 
 
 class Messages:
+    """It holds the episode's threads as the vendor would. The SDK's own loop over tools uses one."""
+
+    def __init__(self) -> None:
+        self._threads: dict[str, Json] = {}
+        """All that a thread holds, by the id of its latest reply."""
+
     def read(self, body: Json) -> ChatRequest:
-        check_fields(messages, body)
-        return ChatRequest(messages.read_request(body), body, messages)
+        thread, news = mapping(body.get("thread")), objects(body.get("messages"), "messages")
+        stored = self._threads.get(str(thread.get("previous_message_id")), {"messages": []})
+        if thread.get("type") == "continue" and not stored["messages"]:
+            raise NotCarried("its `thread` goes on from no reply in this episode")
+        # A request may have only a few cache marks, so those of a later turn replace the earlier ones.
+        is_marked = news != _unmarked(news)
+        history = [*(_unmarked(stored["messages"]) if is_marked else stored["messages"]), *news]
+        whole = stored | body | {"messages": deepcopy(history)}
+        check_fields(messages, whole | {"thread": None})
+        return ChatRequest(messages.read_request(whole), whole, messages, history=history)
 
     def whole(self, reply: Reply, asked: ChatRequest) -> Json:
-        if isinstance(reply, PassedReply):
-            return reply.body
-        text = reply.message.content
-        # This API has no way to give arguments that are no JSON object.
-        calls = [
-            {"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)}
-            for call in replayable([reply.message])[0].calls
-        ]
-        return {
-            "id": f"msg_{uuid4().hex}",
-            "type": "message",
-            "role": "assistant",
-            "model": MODEL,
-            "content": [{"type": "text", "text": text}] * bool(text) + calls,
-            "stop_reason": "tool_use" if calls else "max_tokens" if reply.truncated else "end_turn",
-            "stop_sequence": None,
-            "usage": _usage(reply.usage),
-        }
+        told = reply.body if isinstance(reply, PassedReply) else _translated(reply)
+        whole = told | {"id": told.get("id") or f"msg_{uuid4().hex}"}
+        if asked.body.get("thread"):
+            said = {"role": "assistant", "content": whole.get("content")}
+            kept = {name: asked.body[name] for name in ("system", "tools") if name in asked.body}
+            self._threads[whole["id"]] = kept | {"messages": [*asked.history, said]}
+        return whole
 
     def stream(self, whole: Json, asked: ChatRequest) -> str:
         return named_events(_events(whole))
+
+
+def _unmarked(entries: list[Json]) -> list[Json]:
+    """The messages or blocks without their cache marks."""
+    return [
+        {
+            name: _unmarked(value) if name == "content" and isinstance(value, list) else value
+            for name, value in entry.items()
+            if name != "cache_control"
+        }
+        for entry in objects(entries, "content")
+    ]
+
+
+def _translated(reply: Reply) -> Json:
+    text = reply.message.content
+    # This API has no way to give arguments that are no JSON object.
+    calls = [
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)}
+        for call in replayable([reply.message])[0].calls
+    ]
+    return {
+        "type": "message",
+        "role": "assistant",
+        "model": MODEL,
+        "content": [{"type": "text", "text": text}] * bool(text) + calls,
+        "stop_reason": "tool_use" if calls else "max_tokens" if reply.truncated else "end_turn",
+        "stop_sequence": None,
+        "usage": _usage(reply.usage),
+    }
 
 
 def _usage(usage: Usage) -> Json:

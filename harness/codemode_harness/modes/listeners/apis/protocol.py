@@ -1,7 +1,7 @@
 """What the model's listener asks of an API."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -22,6 +22,8 @@ class ChatRequest:
     """Its API, if that is one in which a request can be passed through."""
     headers: Mapping[str, str] = field(default_factory=dict)
     """Those of its headers that choose the API's version and features."""
+    history: Sequence[Json] = ()
+    """Its conversation as it is stored for a later request. The body has a copy, whose results may be cut."""
 
     @property
     def is_streamed(self) -> bool:

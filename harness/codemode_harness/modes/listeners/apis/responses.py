@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass
 from uuid import uuid4
 
 from codemode_harness.models.passthrough import responses
@@ -37,9 +36,8 @@ class Responses:
             raise NotCarried("its `previous_response_id` is of no response in this episode")
         items = [*self._histories.get(str(earlier), ()), *map(self._in_full, responses.items_of(body))]
         check_fields(responses, body | {"input": items, "previous_response_id": None})
-        # The model's copy of a result may be cut, and the stored one must stay whole.
         whole = body | {"input": deepcopy(items)}
-        return _Asked(responses.read_request(whole), whole, responses, items=items)
+        return ChatRequest(responses.read_request(whole), whole, responses, history=items)
 
     def _in_full(self, item: Json) -> Json:
         stored = self._items.get(str(item.get("id")))
@@ -51,7 +49,6 @@ class Responses:
         return stored if stored and item.get("type") == "reasoning" else item
 
     def whole(self, reply: Reply, asked: ChatRequest) -> Json:
-        assert isinstance(asked, _Asked)
         told = reply.body if isinstance(reply, PassedReply) else _translated(reply, asked.body)
         output = [item | {"id": item.get("id") or _new_id("item")} for item in told.get("output") or ()]
         whole = told | {
@@ -59,18 +56,12 @@ class Responses:
             "output": output,
             "previous_response_id": asked.body.get("previous_response_id"),
         }
-        self._histories[whole["id"]] = [*asked.items, *output]
+        self._histories[whole["id"]] = [*asked.history, *output]
         self._items |= {item["id"]: item for item in output}
         return whole
 
     def stream(self, whole: Json, asked: ChatRequest) -> str:
         return named_events(one | {"sequence_number": number} for number, one in enumerate(_events(whole)))
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Asked(ChatRequest):
-    items: list[Json]
-    """Its whole input, with no result cut."""
 
 
 def _new_id(prefix: str) -> str:
