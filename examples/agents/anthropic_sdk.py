@@ -23,7 +23,7 @@ async def main() -> None:
         )
 
         async def answer(said: str) -> str:
-            thread.append_messages({"role": "user", "content": said})
+            thread.append({"role": "user", "content": said})
             async for reply in thread.tool_runner():
                 usages.append(reply.usage)
             return "".join(block.text for block in reply.content if block.type == "text")

@@ -107,7 +107,7 @@ def test_anthropics_input_gains_its_cached_tokens_and_any_compaction():
         )
 
 
-def test_a_search_within_a_reply_is_a_result_before_it_and_reads_alike_when_it_is_sent_back():
+def test_a_search_within_a_reply_is_a_result_before_it_and_reads_alike_later():
     blocks = [{"type": "text", "text": "Wait."}, SEARCH, FOUND, TEXT]
     reply, _ = send(answer=SAID | {"content": blocks})
     assert [one.content for one in reply.results] == ['web_search({"query": "q"})\n[{"url": "u"}]']
