@@ -46,11 +46,11 @@ def commands(tmp_path_factory):
 def episode(harness, commands):
     """Runs one mode on one task, and checks our counts against the framework's."""
 
-    def episode(mode, *flags, turns=None, beside=()):
-        Path("tools.py").write_text(TOOLS)
+    def episode(mode, *flags, turns=None, beside=(), tools=TOOLS, **keys):
+        Path("tools.py").write_text(tools)
         task = ({"turns": turns} if turns else {"question": QUESTION}) | {"answer": 20}
         Path("suite.yaml").write_text(
-            json.dumps({"tools": {"python": "tools.py"}, "reads": "all", "tasks": [task]})
+            json.dumps({"tools": {"python": "tools.py"}, "reads": "all", "tasks": [task]} | keys)
         )
         name = mode.removesuffix("-code")
         agent = f"{name}=sh -c {shlex.quote(commands[name] + ' 2>errors')}"
@@ -108,6 +108,38 @@ def test_an_example_agent_holds_a_conversation(episode, mode, tool):
     sent = server.bodies[-1]["messages"]
     assert len(sent) == 8 and sent[5]["content"] == AGAIN
     assert [call.reply for call in done.calls] == [1, 3] and not done.crashed_after_answer
+
+
+TICKETS = '''
+from typing import TypedDict
+
+class Ticket(TypedDict):
+    id: int
+
+def list_tickets() -> list[Ticket]:
+    """List the tickets."""
+    return [{"id": 4}, {"id": 16}]
+
+def close(id: int) -> Ticket:
+    """Close a ticket."""
+    return {"id": id}
+'''
+
+
+def test_an_agents_own_code_gets_the_types_that_it_was_told_and_its_model_a_dry_runs_note(episode):
+    code = "rows = await list_tickets()\nprint(sum(row['id'] for row in rows), (await close(id=1))['id'])"
+
+    def closing(body):
+        is_first = "run_code" in str(body.get("tools")) and body["messages"][-1]["role"] != "tool"
+        return openai_reply(None, [("run_code", {"code": code})]) if is_first else openai_reply("ANSWER: 20")
+
+    with ScriptedServer(closing) as server:
+        flags = ["-m", "openai/scripted", "--base-url", server.base_url("openai")]
+        writes = {"tools": ["close"], "policy": "dry-run"}
+        episode("pydantic", *flags, tools=TICKETS, allow=["list_tickets", "close"], writes=writes)
+    last = server.bodies[-1]
+    assert "-> list[Ticket]" in last["tools"][0]["function"]["description"]
+    assert "20 1" in last["messages"][-1]["content"] and "Dry run: close" in last["messages"][-1]["content"]
 
 
 @pytest.fixture(scope="module")

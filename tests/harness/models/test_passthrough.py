@@ -124,7 +124,7 @@ def test_openais_built_in_tools_are_told_from_the_agents_own():
         {"type": "tool_search_call", "id": "t", "execution": "server", "arguments": {"paths": ["f"]}},
         {"type": "tool_search_output", "id": "o", "tools": [{"name": "f"}]},
         {"type": "shell_call", "call_id": "s", "action": {}, "environment": {"type": "local"}},
-        {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}", "caller": {"type": "direct"}},
+        {"type": "function_call", "call_id": "c", "name": "f", "caller": {"type": "direct"}},
     ]})  # fmt: skip
     assert [call.name for call in output.vendor_calls] == ["web_search", "code_interpreter", "tool_search"]
     assert [call.name for call in output.calls] == ["shell", "f"]

@@ -55,7 +55,13 @@ def passed(harness, suite, monkeypatch):
             requests.append(server.requests[-1])
             return next(answers)
 
-        with VendorServer(VENDORS[api], script) as server:
+        def as_the_vendors(reply):
+            for part in reply.get("content") or reply["output"]:
+                part |= {"id": f"{part['id']}_{len(requests)}"} if part["type"] == "tool_use" else {}
+                part |= {"status": "completed"} if part["type"] == "message" else {}
+            return reply
+
+        with VendorServer(VENDORS[api], script, as_the_vendors) as server:
             if not is_strict:
                 server.dialect.refusals = lambda body: iter(())  # Its rules know no built-in tool.
             monkeypatch.setenv(server.dialect.key_variable, KEY)
@@ -125,6 +131,17 @@ def test_a_conversation_is_passed_through_with_the_runs_model_key_and_limits(pas
     assert "[Cut: 850 of 900 bytes" in text and "[Cut: 850 of 900 bytes" in results(episode)[0]
     assert "It is " in text and "sesame" not in text + Path("seen").read_text()
     assert KEY in str(requests[-1].headers) and KEY not in Path("seen").read_text()
+
+
+def test_a_note_that_the_agent_drops_reaches_the_model_in_every_later_request(passed):
+    body = "import plain_agent\nplain_agent.run = lambda name, given: "
+    body += "str(mcp('tools/call', name=name, arguments=given)['structuredContent'])\non_messages()"
+    answers = [Say(calls=[("password", {})]), Say(calls=[("amounts", {})]), Say("ANSWER: 20")]
+    writes = {"tools": ["password"], "policy": "dry-run"}
+    episode, requests, _ = passed("messages", body, answers, allow=["amounts", "password"], writes=writes)
+    assert [json.dumps(one.body).count("Dry run") for one in requests] == [0, 1, 1]
+    assert ["Dry run" in text for text in results(episode)] == [True, False]
+    assert results(episode)[1] == "{'result': [4, 7, 9]}"
 
 
 def paused(*blocks, tokens=(0, 0), stop="tool_use"):
@@ -206,7 +223,7 @@ PROGRAMMATIC = {
 def test_the_vendors_code_calls_through_the_gate_and_its_pauses_are_no_round_trips(passed, api):
     tools, answers = PROGRAMMATIC[api]
     flags = ("--max-result-bytes", 50, "--max-steps", 2)
-    episode, requests, said = passed(api, f"on_{api}({tools})", answers, *flags, is_strict=False)
+    episode, requests, _ = passed(api, f"on_{api}({tools})", answers, *flags, is_strict=False)
     assert (episode.outcome, [(one.decision, one.reply) for one in episode.calls]) == (
         "correct",
         [("ok", 1)] * 3,
@@ -221,7 +238,6 @@ def test_the_vendors_code_calls_through_the_gate_and_its_pauses_are_no_round_tri
     assert results(episode) == ["20"] and episode.requests[-1].characters["results"] == 2
     assert json.dumps(requests[-1].body).count(str([4, 7, 9] * 99)) == 3
     assert MISFITS[api](requests[-1].body) == [] and not episode.interventions
-    assert "vendor" in said
 
 
 def test_a_refusal_of_the_servers_reaches_the_agent_which_may_do_without(passed):

@@ -27,8 +27,8 @@ class TextPlace:
 
     def put(self, text: str) -> None:
         """Replace the text. Other parts stay, and so does a cache mark on the last part of text."""
-        parts = self.holder[self.key]
-        if not isinstance(parts, list):
+        parts = self.holder.get(self.key)
+        if not (isinstance(parts, list) and parts):
             self.holder[self.key] = text
         elif texts := [part for part in parts if part.get("type") in _TEXT_TYPES]:
             texts[-1]["text"] = text

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
-from itertools import starmap
 from typing import Any, TypeVar
 
 from mcp import types
@@ -16,16 +15,16 @@ from codemode_harness.modes.agent.dialogue import Dialogue, OutOfProtocol, dialo
 from codemode_harness.modes.agent.program import AgentFailed, Program, environment_without
 from codemode_harness.modes.agent.relay import Relay
 from codemode_harness.modes.listeners.chat import Backend, Counting, chat_server
+from codemode_harness.modes.listeners.gated import GatedTools, ToolList
 from codemode_harness.modes.listeners.loopback import Token
 from codemode_harness.modes.listeners.mcp import Answerer, Offer, listed, over_http, tool_result
 from codemode_harness.records import Message
 from codemode_harness.runtime.calling.block_runner import BlockRunner
 from codemode_harness.runtime.calling.code_api import CodeApi
 from codemode_harness.runtime.calling.discovery import FINDER
-from codemode_harness.runtime.calling.native import as_call, as_json, call_tool, read_arguments
+from codemode_harness.runtime.calling.native import as_call, call_tool
 from codemode_harness.runtime.gate.catalog import FIND_TOOLS, RUN_PYTHON, server_instructions
 from codemode_harness.runtime.gate.gate import Gate
-from codemode_harness.runtime.gate.listing import Listing
 from codemode_harness.runtime.schema import definition
 
 _Value = TypeVar("_Value")
@@ -40,22 +39,21 @@ class OutsideAgent:
         program.check()
         self.inputs, self.program = inputs, program
         self._api, tools = None, inputs.tools
+        self._tools = ToolList(tools, inputs.withheld)
+        self._listed, self.definitions = self._tools.listed, tuple(map(definition, tools))
+        """As they are offered over MCP. What the model is shown is up to the agent."""
         if writes_code:
             self._api = CodeApi(tools, inputs.sandbox, inputs.async_tools, inputs.phrasing)
-            run_python, *searches = self._api.offer(facts="")  # The question has them.
-            offered = [(run_python, tools), *((search, [FINDER]) for search in searches)]
-        else:
-            offered = [(definition(tool), [tool]) for tool in tools]
-        self._listed = list(starmap(listed, offered))
-        self.definitions = tuple(one for one, _ in offered)
-        """As they are offered over MCP. What the model is shown is up to the agent."""
+            self.definitions = tuple(self._api.offer(facts=""))  # The question has them.
+            run_python, *searches = self.definitions
+            self._listed = [listed(run_python, tools), *(listed(one, [FINDER]) for one in searches)]
         system = inputs.system_prompt("")
         self.opening = (Message(role="system", cause="instructions", content=system),) if system else ()
 
     @asynccontextmanager
     async def open(self, meter: Meter, gate: Gate, trajectory: Trajectory) -> AsyncIterator[ModeSession]:
         ours = {definition.name for definition in self.definitions}
-        gate = gate if self._api else Listing(self.inputs.tools).before(gate)
+        gate = gate if self._api else self._tools.listing.before(gate)
         relay = Relay(meter, gate, trajectory, self.inputs.context, ours)
         trajectory.ignored_tools = True
 
@@ -64,7 +62,7 @@ class OutsideAgent:
             return nullcontext(tools)
 
         async with AsyncExitStack() as stack:
-            tools: Answerer = _ListedTools(relay)
+            tools: Answerer = _ListedTools(relay, GatedTools(self._tools, gate, trajectory.interventions))
             if self._api:
                 runner = await stack.enter_async_context(self._api.open(gate, trajectory.blocks))
                 tools = _CodeTools(relay, runner, self._api)
@@ -169,17 +167,15 @@ async def _outcome_of(work: Coroutine[Any, Any, _Value], relay: Relay) -> _Value
 @dataclass(frozen=True)
 class _ListedTools:
     relay: Relay
+    tools: GatedTools
 
     async def call(self, name: str, arguments: Mapping[str, Any], request: object) -> types.CallToolResult:
         """Give the whole result, which the agent's own code may read. What the model reads is cut later."""
         self.relay.received[name] += 1
         async with self.relay.activity.working(), self.relay.first_error.on_errors():
-            result = await self.relay.gate.call(name, read_arguments(as_call(name, arguments)))
-        if result.error is not None:
-            return tool_result(prompts.ERROR.format(text=result.error), is_error=True)
-        structured = result.value if isinstance(result.value, dict) else {"result": result.value}
-        # A client that is given structured content may drop the text, and the note with it.
-        return tool_result(as_json(result.value), result.note, structured=None if result.note else structured)
+            result = await self.tools.decide(name, arguments)
+        self.relay.notes += filter(None, [result.note])
+        return self.tools.as_sent(name, result, for_a_model=True)
 
 
 @dataclass(frozen=True)

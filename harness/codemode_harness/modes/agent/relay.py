@@ -54,6 +54,10 @@ class Relay:
         self._retries_before = 0
         self.outputs: list[Message] = []
         """What `run_python` has returned since the latest request."""
+        self.notes: list[str] = []
+        """What the model has yet to be told of the calls, such as that one was a dry run."""
+        self._noted: dict[tuple[str | None, str, int], list[str]] = {}
+        """The notes that were added to a result: by its call, its text and how often those had come."""
         self.received: Counter[str] = Counter()
         """The calls that have come over MCP since the latest reply."""
         self._offered: set[str] = set()
@@ -83,6 +87,7 @@ class Relay:
     def next_turn(self, question: Message) -> None:
         """Log a user's turn. The agent's own wording takes its place, once a request holds that."""
         self.trajectory.transcript.append(question)
+        self.notes = []
         if self.trajectory.is_conversation:
             self._unheard = question
             self._said.add(question.content.strip())
@@ -136,12 +141,16 @@ class Relay:
         """The request as the model gets it: with the suite's context, and with long results cut."""
         reading = asked.reading
         messages = self._with_our_replies(reading.messages)
-        for index, before in enumerate([None, *reading.messages[:-1]]):
-            # A result of the vendor's own can't be cut, since the model has read it already.
-            if (place := reading.places.get(index)) or not asked.dialect:
-                messages[index] = self._as_sent(messages[index], before)
-                if place and messages[index].cut_bytes:
-                    place.put(messages[index].content)
+        # A result of the vendor's own has no place to be changed in, and the model has read it already.
+        own = reading.places if asked.dialect else range(len(messages))
+        before = [None, *reading.messages]
+        results = [index for index in own if self._is_a_result(messages[index], before[index])]
+        for index in results:
+            messages[index] = self._as_sent(messages[index])
+        self._add_notes(messages, results)
+        for index in results:
+            if asked.dialect and messages[index].content != reading.messages[index].content:
+                reading.places[index].put(messages[index].content)
         said = "\n".join(message.content for message in messages if message.role == "system")
         context = "\n\n".join(text for text in self._context if text not in said)
         messages = _with_context(messages, context) if context else messages
@@ -221,9 +230,25 @@ class Relay:
                 ours.append(message)
         return ours[::-1]
 
-    def _as_sent(self, message: Message, before: Message | None) -> Message:
-        if message.role != "tool" and not self._is_a_result_as_text(message, before):
-            return message
+    def _add_notes(self, messages: list[Message], results: Sequence[int]) -> None:
+        """Add the notes that the agent dropped to its latest result, in this request and every later one.
+
+        A client that is given structured content may drop the text, and an agent's own code always does.
+        """
+        unread = list(takewhile(lambda one: one.role != "assistant", reversed(messages)))
+        seen = Counter[tuple[str | None, str]]()
+        for index in results:
+            result = messages[index]
+            seen[result.call_id, result.content] += 1
+            key = (result.call_id, result.content, seen[result.call_id, result.content])
+            if self.notes and index == results[-1] and index >= len(messages) - len(unread):
+                told = "\n".join(one.content for one in unread)
+                self._noted[key] = [note for note in dict.fromkeys(self.notes) if not _holds(told, note)]
+                self.notes = []
+            if notes := self._noted.get(key):
+                messages[index] = result.model_copy(update={"content": "\n".join([result.content, *notes])})
+
+    def _as_sent(self, message: Message) -> Message:
         if self.trajectory.is_conversation:
             message = message.model_copy(update={"cause": "result"})
         if RUN_PYTHON in self._tools:
@@ -231,8 +256,10 @@ class Relay:
         text, cut = cut_to_limit(message.content, self.gate.rules.limits.result_bytes)
         return message.model_copy(update={"content": text, "cut_bytes": cut})
 
-    def _is_a_result_as_text(self, message: Message, before: Message | None) -> bool:
+    def _is_a_result(self, message: Message, before: Message | None) -> bool:
         """An agent that finds its calls in a reply's text sends their results in the user's name."""
+        if message.role == "tool":
+            return True
         if message.role != "user" or before is None or message.content.strip() in self._said:
             return False
         return (gist := _gist(before)) in self._replies and gist not in self._closing
