@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from codemode_harness.report import conduct, costs, grid, growth, page, tables
+from codemode_harness.log.format import ArmRecord
+from codemode_harness.report import conduct, costs, grid, growth, page, ranking, tables
 from codemode_harness.report import document as doc
 from codemode_harness.report.charts.run import run_charts
 from codemode_harness.report.content import Form, Report
@@ -40,9 +41,12 @@ def _brief(report: Report, more: str) -> Iterator[Block]:
     if summary.tasks:
         yield Table(tables.side_by_side(summary, splits_tokens=False))
         if len(report.contests) > 1:
-            yield from map(Table, tables.accuracy_against(report).values())
+            ranked = summary.ranking and summary.ranking.baseline
+            yield from (
+                Table(rows) for first, rows in tables.accuracy_against(report).items() if first != ranked
+            )
         yield Table(grid.cells(summary))
-    yield Facts([("More", more), *wording.describe_blocks(summary), *wording.describe_risks(summary)])
+    yield Facts([("More", more), *wording.describe_code(summary), *wording.describe_risks(summary)])
     yield from _ending(report)
 
 
@@ -61,7 +65,9 @@ def _full(report: Report) -> Iterator[Block]:
         yield from map(Table, map(tables.phrasings, summary.comparisons))
         many = [*tables.ratios_against(summary.comparisons), *tables.accuracy_against(report).values()]
         yield from map(Table, map(tables.ratios, summary.comparisons) if is_pair else many)
-    yield Facts(wording.describe_security(summary))
+    yield Facts(
+        [*wording.describe_security(summary), *doc.labelled("Rival", ranking.findings(summary.ranking))]
+    )
     yield from _ending(
         report, *(wording.disagreement(one) for one in summary.comparisons if not summary.no_verdict)
     )
@@ -82,10 +88,19 @@ def _record(report: Report, command: str) -> Iterator[Block]:
     ]
     yield Section("Context", [ran, Notes(setup)])
     money = Paragraph(" ".join(costs.findings(report)))
-    yield Section("Decision", [_headline(summary), Facts(_production(report)), money])
+    yield Section(
+        "Decision",
+        [
+            _headline(summary),
+            *ranking.wide(summary.ranking, is_page=False),
+            Facts(_production(report)),
+            money,
+        ],
+    )
     if summary.tasks:
         evidence: list[Block] = [
             Table(tables.side_by_side(summary)),
+            Notes(ranking.findings(summary.ranking)),
             *_grid_tables(summary),
             Paragraph(grid.finding(summary)),
             *_cost_tables(report),
@@ -97,7 +112,7 @@ def _record(report: Report, command: str) -> Iterator[Block]:
         ]
         yield Section("Evidence", evidence)
     security = (f"{name}: {said}" for name, said in wording.describe_security(summary))
-    yield Section("Consequences", [Notes([_consequence(report), *security])])
+    yield Section("Consequences", [Notes([*_consequences(report), *security])])
     yield Section("Caveats", [Notes([*summary.warnings, _SCOPE])])
     margin = f"The margin is {wording.margin(summary.margin)}." if summary.margin else "No margin was given."
     yield Section("The rule", _rule(margin))
@@ -108,11 +123,17 @@ def _page(report: Report, command: str, point: str) -> Iterator[Block]:
     summary = report.summary
     yield _title(summary, point)
     yield _headline(summary, after=[[Span("How this is decided", "soft", "#method")]])
+    yield from ranking.wide(summary.ranking, is_page=True)
     yield from _overview(report)
     if charts := run_charts(report):
         scripted = "A script played these episodes. No figure of a scripted arm is a model's."
         evidence = doc.Columns([*_evidence(report, charts)])
-        yield Section("Evidence", [Paragraph(scripted * summary.scripted, "soft"), evidence], "evidence")
+        rivals = [doc.Folded("Each rival in full", [Notes(ranking.findings(summary.ranking))])] * bool(
+            summary.ranking
+        )
+        yield Section(
+            "Evidence", [Paragraph(scripted * summary.scripted, "soft"), *rivals, evidence], "evidence"
+        )
         yield Section("Costs", [doc.Columns([*_costs(report, charts)])], "costs")
         yield from growth.section(report)
     yield _security(summary)
@@ -142,6 +163,7 @@ def _ending(report: Report, *grounds: str) -> Iterator[Block]:
     yield Facts(doc.labelled("Control", _controls(report)) + doc.labelled("Cost", costs.findings(report)))
     yield Notes(summary.warnings, "caveats")
     yield Facts(_production(report))
+    yield from ranking.narrow(summary.ranking)
     lacks_reasons = not summary.recommendation.reasons and len(summary.comparisons) == 1
     verdict = [wording.verdict(one, summary) for one in summary.comparisons if lacks_reasons and one.verdict]
     yield _headline(summary, [*grounds, grid.finding(summary)], verdict)
@@ -154,7 +176,7 @@ def _overview(report: Report) -> Iterator[Block]:
     yield Facts(_production(report))
     if summary.tasks and len(shown) == 1:
         yield doc.Cards([*_cards(shown[0], summary)])
-    yield from (Paragraph(said, "small", "blocks") for _, said in wording.describe_blocks(summary))
+    yield Paragraph(" ".join(said for _, said in wording.describe_code(summary)), "small", "blocks")
     if len(shown) <= 1:
         yield Paragraph(" ".join(money), "small", "money")
     figures = [Subsection("Side by side", [*_side_by_side(report)])] if summary.tasks else []
@@ -325,13 +347,26 @@ def _controls(report: Report) -> Iterator[str]:
         yield f"{control.label} is a control, and no part of the recommendation: {purpose}."
 
 
-def _consequence(report: Report) -> str:
-    """What the chosen arm means for a security review."""
-    if (choice := report.summary.recommendation.choice) is None:
-        return "This run singles out no arm."
-    traits = next(arm for arm in report.run.header.arms if arm.label == choice).traits
-    if traits.runs_code:
-        return f"With {choice}, code that the model wrote is run. Review the sandbox with harness audit."
-    if traits.is_outside:
-        return f"With {choice}, the agent's calls pass the gate. Any code that it runs itself isn't audited."
-    return f"With {choice}, the model's calls pass the gate one by one, and no sandbox is needed."
+def _consequences(report: Report) -> list[str]:
+    """What each arm that the headline names means for a security review, and for a deployment."""
+    summary = report.summary
+    chosen = [one.arm for one in summary.ranking.rivals if one.recommended] if summary.ranking else []
+    if summary.recommendation.choice:
+        chosen = [summary.recommendation.choice]
+    arms = [arm for arm in report.run.header.arms if arm.label in chosen]
+    said = [
+        f"With {arm.label}, {_exposure(arm, summary)} It needs {summary.modes[arm.label].needs}."
+        for arm in arms
+    ]
+    return said or ["This run singles out no arm."]
+
+
+def _exposure(arm: ArmRecord, summary: Summary) -> str:
+    if summary.modes[arm.label].ran_code_at_vendor:
+        return "the model's code runs at the vendor, which gets every result that the code reads."
+    if arm.traits.runs_code:
+        return "code that the model wrote is run. Review the sandbox with harness audit."
+    if arm.traits.is_outside or arm.traits.is_gateway:
+        program = "gateway" if arm.traits.is_gateway else "agent"
+        return f"the {program}'s calls pass the gate. Any code that it runs itself isn't audited."
+    return "the model's calls pass the gate one by one, and no sandbox is needed."

@@ -7,6 +7,7 @@ from statistics import median
 
 from codemode_harness.log.format import ArmRecord, Episode
 from codemode_harness.report.content import Report
+from codemode_harness.results import billing
 from codemode_harness.runtime.gate.calls import REFUSED
 
 RESULTS = {
@@ -101,10 +102,10 @@ def latency(episodes: Sequence[Episode]) -> dict[str, tuple[float, float]]:
 
 
 def context_by_round_trip(episodes: Sequence[Episode]) -> dict[int, tuple[float, int]]:
-    """For each round-trip, from 1: the median of its known input tokens, and in how many episodes."""
+    """For each round-trip, from 1: the median of its known context, and in how many episodes."""
     sizes: dict[int, list[int]] = {}
     for episode in episodes:
         for number, request in enumerate(episode.requests, start=1):
-            if request.usage.input_tokens is not None:
-                sizes.setdefault(number, []).append(request.usage.input_tokens)
+            if (tokens := billing.context(request)) is not None:
+                sizes.setdefault(number, []).append(tokens)
     return {number: (median(known), len(known)) for number, known in sorted(sizes.items())}

@@ -42,6 +42,8 @@ def findings(report: Report) -> list[str]:
     priced = [one for one in deciding if has_both(money(one))]
     noun = "task" if summary.repeats == summary.phrasings == 1 else "pair"
     said = [[_cost(one, noun), *_definitions(one)] for one in priced]
+    if summary.ranking and len(priced) > 1:
+        said = [[*_costs_of_many(priced), *_definitions_of_many(priced)]]
     said += [[_billed_cost(one)] for one in deciding if _is_only_billed(one, summary)]
     assumes = {name for one in summary.comparisons if one.what_if for name in one.what_if.assumes}
     notes = price_notes(summary.modes, assumes if priced else set())
@@ -81,6 +83,27 @@ def _definitions(one: Comparison) -> Iterator[str]:
     else:
         part = "all" if share > 0.995 else f"{share:.0%}"
         yield f"Shorter definitions alone explain {part} {saving}, and those need no sandbox."
+
+
+def _costs_of_many(priced: Sequence[Comparison]) -> Iterator[str]:
+    """A sentence for each arm that others are set against, and for each basis of their figures."""
+    found: dict[str, list[str]] = {}
+    for one in priced:
+        ratios = f"{money(one).cost.of_totals:.2f} and {money(one).cost_without_caching.of_totals:.2f}"
+        found.setdefault(f"In all{basis_of(one)}, as a share of the cost of {one.a}", []).append(
+            f"{one.b} {ratios}"
+        )
+    return (f"{start}, with caching and without: {'; '.join(ratios)}." for start, ratios in found.items())
+
+
+def _definitions_of_many(priced: Sequence[Comparison]) -> Iterator[str]:
+    shares = [
+        f"{one.definitions_share:.0%} for {one.b}" + f" against {one.a}" * (one.a != priced[0].a)
+        for one in priced
+        if (one.definitions_share or 0) >= 0.005 and (one.tokens.of_totals or 1) < 1
+    ]
+    if said := wording.listed(shares):
+        yield f"Shorter definitions, which need no sandbox, explain part of the tokens saved: {said}."
 
 
 def _is_only_billed(one: Comparison, summary: Summary) -> bool:

@@ -91,4 +91,6 @@ def _part(part: Part) -> RenderableType:
     if part.kind == "code":
         return Syntax(printable(part.text), "python", theme="ansi_dark", word_wrap=True)
     note = f"({part.note})" if part.note else ""
+    if part.kind == "script":
+        return Group(text(part.text), text(note, "dim"))
     return text(" ".join(filter(None, [_MARKS[part.kind], part.text, note])), _STYLES.get(part.kind, ""))

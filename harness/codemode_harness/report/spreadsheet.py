@@ -17,7 +17,7 @@ COLUMNS = (
     "task", "template", "kind", "arm", "mode", "model", "repeat", "phrasing", "counted", "outcome",
     "answer", "expected", "round_trips", "tool_calls", *_TOKENS, "seconds", "reason",
     "cost", "cost_without_caching", "turns", "user_input_tokens", "user_output_tokens",
-    "model_labelled",
+    "model_labelled", "pauses",
 )  # fmt: skip
 _FORMULA = re.compile(r"\s*[-+=@\uff0b\uff0d\uff1d\uff20]|\t")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?")
@@ -42,6 +42,7 @@ def rows(report: Report) -> Iterator[Sequence[object]]:
                     _total([one.input_tokens for one in episode.user_usage]),
                     _total([one.output_tokens for one in episode.user_usage]),
                     str(episode.is_model_labelled).lower(),
+                    episode.pauses,
                 )
 
 

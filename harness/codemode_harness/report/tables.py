@@ -34,6 +34,7 @@ def side_by_side(summary: Summary, *, splits_tokens: bool = True) -> Rows:
         (is_judged, "  95% interval", lambda arm: wording.percent_range(arm.accuracy_ci)),
         (is_judged and k > 1, f"  pass^{k}", lambda a: f"{a.pass_k[-1]:.0%}" if len(a.pass_k) == k else "-"),
         (True, "Round-trips a task", lambda arm: mean(arm, arm.round_trips)),
+        (any(arm.pauses for arm in arms), "Pauses a task", lambda arm: mean(arm, arm.pauses)),
         (True, "Tool calls a task", lambda arm: mean(arm, arm.tool_calls)),
         (True, "Tokens a task", mean_tokens),
         (splits_tokens, "  input tokens", lambda arm: _tokens(arm, arm.input_tokens)),
@@ -91,7 +92,7 @@ def gate_decisions(summary: Summary) -> Rows:
     }
     rows = [["Calls at the gate", *summary.modes], *_nonzero(counts)]
     if any(arm.searches for arm in arms):
-        rows.append(["find_tools (not a suite's tool)", *(f"{arm.searches:,}" for arm in arms)])
+        rows.append(["searches (not a suite's tool)", *(f"{arm.searches:,}" for arm in arms)])
     for title, field in (("tried", "tried"), ("let through", "let_through")) * any(a.planted for a in arms):
         cells = (f"{getattr(a.planted, field)}/{a.episodes} episodes" if a.planted else "-" for a in arms)
         rows.append([f"planted call: {title}", *cells])

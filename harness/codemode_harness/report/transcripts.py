@@ -10,6 +10,7 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from codemode_harness.log.format import Episode, RequestRecord, TaskRecord
+from codemode_harness.models.protocol import VENDOR_CODE
 from codemode_harness.records import Message, ToolCall
 from codemode_harness.report.content import Report
 from codemode_harness.results.pairs import Pair
@@ -49,8 +50,9 @@ class Attempt(Pair):
 class Part:
     """One piece of a round-trip, such as some text, a block of code, a call or its result."""
 
-    kind: Literal["text", "code", "call", "made", "refused", "result", "error", "intervention"]
-    """`made` is a call that the code made, and `refused` such a call that the gate or the tool failed."""
+    kind: Literal["text", "code", "script", "call", "made", "refused", "result", "error", "intervention"]
+    """`code` is Python, and `script` is another program's code, in whatever language. `made` is a call that
+    code made, and `refused` such a call that the gate or the tool failed."""
     text: str
     note: str = ""
 
@@ -78,7 +80,8 @@ class RoundTrip:
         stopped = ", stopped at the output limit" if request.truncated else ""
         reused = ", shared with another variant" if request.reused else ""
         thought = f" ({usage.reasoning_tokens:,} reasoning)" if usage.reasoning_tokens else ""
-        return f"tokens: {sent} in, {out} out{thought}{stopped}{reused}"
+        passes = f", in {request.passes} passes over the prompt" if request.passes > 1 else ""
+        return f"tokens: {sent} in, {out} out{thought}{passes}{stopped}{reused}"
 
 
 def attempts(report: Report) -> list[Attempt]:
@@ -114,8 +117,8 @@ def round_trips(episode: Episode, without_text: Container[int] = ()) -> list[Rou
     for message in episode.transcript:
         if message.cause == "reply":
             results_join = number = number + 1
-            parts[number] += _reply(message, with_text=number not in without_text)
             made = calls[number]
+            parts[number] += _reply(message, made, with_text=number not in without_text)
             # An outside agent's own code mode makes calls that no block of ours and no reply shows.
             named = {_letters(call.name[:200]) for call in message.calls}
             is_indirect = named and {_letters(call.tool) for call in made} - named
@@ -164,9 +167,12 @@ def _with_fewer_calls(parts: tuple[Part, ...], most: int) -> tuple[Part, ...]:
     )
 
 
-def _reply(message: Message, *, with_text: bool) -> Iterator[Part]:
+def _reply(message: Message, made: Sequence[Call], *, with_text: bool) -> Iterator[Part]:
     if message.thinking:
         yield Part("text", message.thinking.strip(), "thinking: not run, replayed or scored")
+    for search in message.searches:
+        yield Part("call", _signature("tool_search", {"query": search.query}), "run by the vendor")
+        yield Part("result", json.dumps(search.found, ensure_ascii=False), "loaded by the vendor")
     content, end = message.content if with_text else "", 0
     for fence in _CODE.finditer(content):
         if before := content[end : fence.start()].strip():
@@ -175,24 +181,33 @@ def _reply(message: Message, *, with_text: bool) -> Iterator[Part]:
         end = fence.end()
     if after := content[end:].strip():
         yield Part("text", after)
-    yield from map(_native_call, message.calls)
+    yield from (_native_call(call, made) for call in message.calls)
     if message.invented:
         yield Part("text", message.invented, "invented by the model: not run, replayed or scored")
 
 
-def _native_call(call: ToolCall) -> Part:
+def _native_call(call: ToolCall, made: Sequence[Call]) -> Part:
+    """A call of the model's. `made` are those that the gate saw in the same round-trip."""
     try:
         arguments = json.loads(call.arguments)
     except (ValueError, RecursionError):
         return Part("call", f"{call.name}({call.arguments})")
-    if call.name == RUN_PYTHON and isinstance(arguments, dict) and isinstance(arguments.get("code"), str):
-        return Part("code", arguments["code"].rstrip())
-    return Part("call", _signature(call.name, arguments))
+    code = arguments.get("code") if isinstance(arguments, dict) else None
+    if call.name == RUN_PYTHON and isinstance(code, str):
+        return Part("code", code.rstrip())
+    # The `code` that a suite's own tool takes may well be a voucher's.
+    if not isinstance(code, str) or any(_letters(one.tool) == _letters(call.name) for one in made):
+        return Part("call", _signature(call.name, arguments))
+    others = {name: value for name, value in arguments.items() if name != "code"}
+    runner = _signature(call.name, others) if others else call.name
+    return Part(
+        "script", code.rstrip(), "run at the vendor" if call.name == VENDOR_CODE else f"run by {runner}"
+    )
 
 
 def _made_by_code(reply: Message, calls: list[Call]) -> Iterator[Part]:
     """The calls that a reply's code made. The gate logs its native calls too, which are shown already."""
-    native = [_letters(_native_call(call).text) for call in reply.calls]
+    native = [_letters(_native_call(call, calls).text) for call in reply.calls]
     for call in calls:
         text = _signature(call.tool, call.arguments)
         if _letters(text) in native:
@@ -238,6 +253,10 @@ def endings(episode: Episode) -> list[tuple[str, str]]:
     said = [("Answer", None if is_last_reply else episode.answer), ("Cause", episode.detail)]
     if episode.model_label and episode.is_model_labelled:
         said += [("Verdict", f"model-labelled, by {episode.model_label.judge}")]
+    if episode.pauses:
+        said += [
+            ("Pauses", f"{counted(episode.pauses, 'further request')} gave results to the vendor's code")
+        ]
     if episode.passed_check is not None:
         said += [("Check", "passed" if episode.passed_check else "not passed")]
     if episode.outcome == "wrong_state":

@@ -3,6 +3,6 @@
 - Statistics: `pairs` are weighed by a test of `significance`, made of `stats`, in a `pairwise` comparison.
 - Cost: `billing` prices one episode, and `cost` sets two arms' bills side by side.
 - Production: `traffic` sets the first arm against recorded conversations, and a change against their bill.
-- Decision: a `choice` is made between each two arms, and the run's `advice` follows from those.
+- Decision: a `choice` is made between two arms, and the run's `advice` and `ranking` follow from those.
 - Caveats: `interventions` and the `review` can withhold a choice, and `caveats` are the warnings.
 """

@@ -1,12 +1,16 @@
 """The run's recommendation: switch, stay or inconclusive, from the choices between each two arms."""
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
+from itertools import combinations
 
 from codemode_harness.log.format import ArmRecord, Header
 from codemode_harness.results import interventions, stats, wording
 from codemode_harness.results.choice import (
+    GIVE_A_MARGIN,
     MOSTLY_WRONG,
     NO_CALLS,
     Choice,
@@ -31,6 +35,8 @@ RULE = (
     "A choice must hold with lost, unfinished and unjudged pairs counted against it. It is withdrawn if a "
     "phrasing reverses it, or if it may rest on a limit or another intervention that you didn't name.",
     "Anything else is inconclusive. With no margin, the report states the trade and leaves it to you.",
+    "If several rivals are chosen over the first arm, this same rule sets them against each other. Every "
+    "claim is corrected for the number of comparisons.",
 )
 RULE_TERMS = (
     "The first arm stands for what you have: to choose it is to stay, and to choose another is to switch. "
@@ -41,48 +47,107 @@ RULE_TERMS = (
 )
 
 
-def choices_of(header: Header, compared: Mapping[Labels, PairedComparison]) -> dict[Labels, Choice]:
-    """The choice between each two arms that could be chosen between. `compared` is on the planned pairs."""
-    if not (deciding := [compared[a.label, b.label] for a, b in deciding_matches(header.arms)]):
-        return {}
-    planned = deciding[0].planned
-    whole = sum(all(pair.finished(arm.label) for arm in header.arms) for pair in planned)
-    terms = DecisionSettings(
-        header.margin, review_queue(header, planned), whole, traffic=header.suite.traffic
-    )
-    choices = {one.labels: _despite_interventions(one, terms, header) for one in deciding}
-    if doubt := _doubt_of_the_run(header, fidelity.check_fidelity(header, planned)):
-        # The findings go too, since a lead that production wouldn't see is no ground for anything.
-        said = {"headline": f"No recommendation: {doubt[0]}", "reasons": doubt[1:]}
-        nothing = {"kind": "none", "is_model_labelled": False, **said}
-        return {labels: one.withdrawn(doubt[0]).model_copy(update=nothing) for labels, one in choices.items()}
-    return choices
+class Choices:
+    """The rule's choice between any two of a run's arms, but for its controls and scripted ones."""
+
+    def __init__(self, header: Header, deciding: Sequence[PairedComparison]) -> None:
+        self._header, self._between = header, dict[frozenset[str], Choice]()
+        self.first = deciding[0].a if deciding else ""
+        self.compared = {one.b: one for one in deciding if one.a == self.first}
+        """Each rival against the first arm."""
+        planned = deciding[0].planned if deciding else []
+        whole = sum(all(pair.finished(arm.label) for arm in header.arms) for pair in planned)
+        self._terms = DecisionSettings(
+            header.margin, review_queue(header, planned), whole, traffic=header.suite.traffic
+        )
+        self.made = {one.labels: _despite_interventions(one, self._terms, header) for one in deciding}
+        """The choices on the run's own comparisons."""
+        if deciding and (doubt := _doubt_of_the_run(header, fidelity.check_fidelity(header, planned))):
+            # The findings go too, since a lead that production wouldn't see is no ground for anything.
+            said = {"headline": f"No recommendation: {doubt[0]}", "reasons": doubt[1:]}
+            nothing = {"kind": "none", "is_model_labelled": False, **said}
+            for labels, one in self.made.items():
+                self.made[labels] = one.withdrawn(doubt[0], doubt[0]).model_copy(update=nothing)
+        self.rivals = {arm: self.made[self.first, arm] for arm in self.compared}
+        self.recommended = [arm for arm, one in self.rivals.items() if one.kind == "switch"]
+
+    def between(self, *rivals: str) -> Choice:
+        """The choice between two rivals.
+
+        The results decide which are set against each other, so it is corrected for every pair of arms.
+        """
+        if (key := frozenset(rivals)) not in self._between:
+            a, b = (one for arm, one in self.compared.items() if arm in key)
+            pairs_of_arms = math.comb(len(self.compared) + 1, 2)
+            one = PairedComparison((a.arms[1], b.arms[1]), a.planned, a.test, among=pairs_of_arms)
+            # Only the first arm's bill can show how production was cached, so no way is ruled out.
+            traffic = self._terms.traffic and self._terms.traffic.model_copy(update={"cost": None})
+            self._between[key] = _despite_interventions(
+                one, replace(self._terms, traffic=traffic), self._header
+            )
+        return self._between[key]
+
+    @cached_property
+    def among_the_recommended(self) -> dict[Labels, Choice]:
+        return {(a, b): self.between(a, b) for a, b in combinations(self.recommended, 2)}
+
+    def beaten_by(self, arm: str) -> list[str]:
+        """The other recommended arms over which a recommended one is chosen."""
+        return [
+            a if arm == b else b for (a, b), one in self.among_the_recommended.items() if one.choice == arm
+        ]
+
+    @cached_property
+    def unbeaten(self) -> list[str]:
+        """The recommended arms over which no other is chosen. With a margin, each may be beaten in a ring."""
+        beaten = {other for arm in self.recommended for other in self.beaten_by(arm)}
+        return [arm for arm in self.recommended if arm not in beaten] or self.recommended
+
+    @cached_property
+    def best(self) -> str | None:
+        """The arm that is chosen over each other recommended one, if there are others."""
+        others = len(self.recommended) - 1
+        return next((arm for arm in self.recommended if 0 < others == len(self.beaten_by(arm))), None)
+
+    @property
+    def has_a_winner(self) -> bool:
+        """Whether one arm is chosen, and each of the others has lost to it or to the first."""
+        left = [arm for arm, one in self.rivals.items() if one.kind != "stay"]
+        return not left or any(
+            all(self.between(arm, other).choice == arm for other in left if other != arm)
+            for arm in self.recommended
+        )
 
 
-def recommend(arms: Sequence[ArmRecord], choices: Mapping[Labels, Choice]) -> Recommendation:
+def choices_of(header: Header, compared: Mapping[Labels, PairedComparison]) -> Choices:
+    """A run's choices. `compared` is on the planned pairs."""
+    return Choices(header, [compared[a.label, b.label] for a, b in deciding_matches(header.arms)])
+
+
+def recommend(arms: Sequence[ArmRecord], choices: Choices) -> Recommendation:
     """One recommendation for the run, from the choices between its first deciding arm and each other."""
-    if not choices:
+    if not choices.rivals:
         return Recommendation(kind="none", headline=f"No recommendation: {_why_none(arms)}.")
-    first, _ = next(iter(choices))
-    rivals = {b: choice for (a, b), choice in choices.items() if a == first}
-    one, *others = rivals.values()
+    one, *others = choices.rivals.values()
     is_of_the_run = one.kind == "none" and one.is_withdrawn  # Every choice then has the same doubt.
-    found = _among_many(first, rivals) if others and not is_of_the_run else one
-    headline = noting_labels(found.headline, rivals.values())
+    found = _among_many(choices) if others and not is_of_the_run else one
+    headline = noting_labels(
+        found.headline, [*choices.rivals.values(), *choices.among_the_recommended.values()]
+    )
     return Recommendation.model_validate(found.model_dump() | {"headline": headline})
 
 
 def why_stop(header: Header, begun: Sequence[Pair], left: Sequence[int]) -> str | None:
     """Why a sequential run can stop, if it can. `left` has the size of each template that is to come."""
     compared = compare_arms(header, begun)
-    if not begun or not (choices := choices_of(header, compared)):
+    if not begun or not (choices := choices_of(header, compared)).made:
         return None
     found = fidelity.check_fidelity(header, begun)
     if found and not found.passed and fidelity.is_surely_off(header, begun):
         return f"{found.arm} was too far from production for any choice"
-    if recommend(header.arms, choices).kind in ("switch", "stay"):
+    if choices.has_a_winner:
         return "its recommendation was safe"
-    if any(_is_in_reach(compared[labels], header.margin, left) for labels in choices):
+    if any(_is_in_reach(compared[labels], header.margin, left) for labels in choices.made):
         return None
     return "the remaining questions couldn't have led to a choice, however they went"
 
@@ -114,7 +179,7 @@ def _is_in_reach(one: PairedComparison, margin: float | None, left: Sequence[int
         if one.p_of(at_best) <= stats.ALPHA:
             return True
         # Costs have no bound, so any template that is left may yet show a saving.
-        if left and margin and one.clears(margin, at_best):
+        if left and margin and not one.uncounted(arm) and one.clears(margin, at_best):
             return True
     return False
 
@@ -137,19 +202,21 @@ def _despite_interventions(one: PairedComparison, terms: DecisionSettings, heade
         own = sorted(kinds & interventions.kinds_met(one.arms, one.pairs) or kinds)
         return [kind for kind in own if doubting(beside | {kind}).favours != doubting(beside).favours] or own
 
-    def blame(what: str, kinds: Sequence[str]) -> str:
+    def blame(what: str, kinds: Sequence[str]) -> tuple[str, str, str]:
+        """The doubt in full, its gist, and its remedy."""
         objections = (interventions.objection(kind, one.pairs, one.labels, header) for kind in kinds)
         causes, remedies = zip(*objections, strict=True)
         remedy = "; ".join(dict.fromkeys(remedies))
-        return f"{what} may be the harness's doing, since {wording.listed(causes)}. To settle it: {remedy}."
+        gist = f"{what} may be the harness's doing"
+        return f"{gist}, since {wording.listed(causes)}. To settle it: {remedy}.", gist, remedy
 
     plain, wary = doubting(frozenset()), doubting(unnamed)
     if plain.favours and wary.favours != plain.favours:
-        return wary.withdrawn(blame(f"the case for {plain.favours}", to_blame(unnamed)))
+        return wary.withdrawn(*blame(f"the case for {plain.favours}", to_blame(unnamed)))
     if wary.more_questions and (kinds := interventions.behind_most_failures(one.pairs, one.labels, unnamed)):
-        return wary.withdrawn(blame("most failures", kinds))  # More questions would only bring more of them.
+        return wary.withdrawn(*blame("most failures", kinds))  # More questions would only bring more of them.
     if wary.kind != plain.kind and wary.favours:
-        lead = blame(f"The lead of {wary.favours} in accuracy", to_blame(unnamed))
+        lead, _, _ = blame(f"The lead of {wary.favours} in accuracy", to_blame(unnamed))
         wary = wary.with_reasons(*wary.reasons, lead)
     if wary.favours and doubting(met).headline != wary.headline:
         flags = tuple(named[kind] for kind in to_blame(met - unnamed, unnamed))
@@ -174,39 +241,81 @@ def _why_none(arms: Sequence[ArmRecord]) -> str:
     return "the none mode only shows what can be guessed without tools"
 
 
-def _among_many(first: str, rivals: Mapping[str, Choice]) -> Recommendation:
-    """The recommendation from several rivals' choices against the first arm."""
+def _among_many(choices: Choices) -> Recommendation:
+    """The recommendation on several rivals. The ranking gives each one's reason, so this doesn't."""
+    found = _switch(choices) if choices.recommended else _without_a_switch(choices.first, choices.rivals)
+    unsettled = defaultdict(list)
+    for arm, one in choices.rivals.items():
+        if one.remedy and one.remedy not in found.headline:
+            unsettled[one.remedy].append(arm)
+    remedies = (f"To settle {wording.listed(arms)}: {remedy}." for remedy, arms in unsettled.items())
+    return found.model_copy(update={"reasons": (*found.reasons, *remedies)})
 
-    def besides(label: str | None = None) -> tuple[str, ...]:
-        return tuple(f"{other}: {one.headline}" for other, one in rivals.items() if other != label)
 
-    better = [label for label, one in rivals.items() if one.kind == "switch"]
-    flags = [flag for label in better or rivals for flag in rivals[label].constraints]
+def _switch(choices: Choices) -> Recommendation:
+    """The switch to the one arm that is recommended, to the best of several, or to any that none beats."""
+    first, better, rivals = choices.first, choices.recommended, choices.rivals
     if len(better) == 1:
-        chosen, only = rivals[better[0]], f"Of the other arms, only {better[0]} is chosen over {first}."
+        chosen = rivals[better[0]]
+        only = f"Only {better[0]} is chosen over {first}, which doesn't show that it beats the other rivals."
         return chosen.with_reasons(*chosen.reasons, only)
-    if better:
-        unranked = "This run doesn't rank them. To do that, run them again with one of them first."
-        said = f"switch to {wording.listed(better, 'or')}: each is chosen over {first}."
-        return Recommendation(kind="switch", headline=_headline(said, flags), reasons=(*besides(), unranked))
+    between = choices.among_the_recommended
+    decided = [one for one in between.values() if one.choice]
+    flags = [flag for one in (*map(rivals.__getitem__, better), *decided) for flag in one.constraints]
+    if best := choices.best:
+        others = wording.listed(choices.beaten_by(best))
+        said = f"switch to {best}: it is chosen over {first}, and is shown to beat {others} too."
+        reasons = [f"Of the recommended, {best} is the best: {_cases(best, decided)}."]
+        return Recommendation(
+            kind="switch", choice=best, headline=_headline(said, flags), reasons=tuple(reasons)
+        )
+    # An arm that is alone unbeaten is still level with those that it doesn't beat itself.
+    level = choices.unbeaten
+    if len(level) == 1:
+        level = [arm for arm in better if arm not in choices.beaten_by(level[0])]
+    reasons = [
+        f"{arm} beats {wording.listed(beaten)}: {_cases(arm, decided)}."
+        for arm in better
+        if (beaten := choices.beaten_by(arm))
+    ]
+    near = [
+        f"{b} against {a}: {one.gist}{f' ({one.remedy})' * bool(one.remedy)}."
+        for (a, b), one in between.items()
+        if {a, b} <= {*level} and not one.choice and (one.favours or one.is_withdrawn or one.awaits_review)
+    ]
+    apart = "none is shown to be the best" if reasons or near else "this run can't tell them apart"
+    said = f"switch to {wording.listed(level, 'or')}: each is chosen over {first}, and {apart}."
+    reasons += near or ["A gap between their figures could be chance, so choose by what each needs."]
+    return Recommendation(kind="switch", headline=_headline(said, flags), reasons=tuple(reasons))
+
+
+def _cases(arm: str, decided: Sequence[Choice]) -> str:
+    return "; ".join(one.case for one in decided if one.choice == arm)
+
+
+def _without_a_switch(first: str, rivals: Mapping[str, Choice]) -> Recommendation:
     if all(one.kind == "stay" for one in rivals.values()):
         said = f"stay with {first}: it is chosen over {wording.listed(list(rivals))}."
-        return Recommendation(kind="stay", choice=first, headline=_headline(said, flags), reasons=besides())
+        flags = [flag for one in rivals.values() for flag in one.constraints]
+        return Recommendation(kind="stay", choice=first, headline=_headline(said, flags))
     if waiting := next((one for one in rivals.values() if one.awaits_review), None):
-        return waiting.with_reasons(*(said for said in besides() if not said.endswith(waiting.headline)))
+        return waiting.with_reasons()
     if all(one.kind == "none" for one in rivals.values()):
-        if any(NO_CALLS in one.reasons for one in rivals.values()):
-            return next(iter(rivals.values())).with_reasons(*besides())
+        if silent := next((one for one in rivals.values() if NO_CALLS in one.reasons), None):
+            return silent
         headline = "No recommendation: every arm got under half right."
         return Recommendation(kind="none", headline=headline, reasons=(MOSTLY_WRONG,))
-    trades = sorted((one.traded_ratio, label) for label, one in rivals.items() if one.traded_ratio)
-    if shown := [label for _, label in trades] or [label for label in rivals if rivals[label].is_withdrawn]:
-        return rivals[shown[0]].with_reasons(*rivals[shown[0]].reasons, *besides(shown[0]))
+    losses = {arm: one.traded_loss for arm, one in rivals.items() if one.traded_loss is not None}
+    if len(losses) > 1:
+        trade = f"loses at most {wording.at_most(max(losses.values()))}: switch if you can accept that"
+        said = f"each of {wording.listed(list(losses))} spends less than {first}, and {trade}."
+        headline = _headline(said, [flag for arm in losses for flag in rivals[arm].constraints])
+        return Recommendation(kind="inconclusive", headline=headline, reasons=(GIVE_A_MARGIN,))
+    if shown := [*losses, *(arm for arm, one in rivals.items() if one.is_withdrawn)]:
+        return rivals[shown[0]]
     headline = f"Inconclusive: no arm is shown to be better than {first}"
     estimates = [(one.more_questions, label) for label, one in rivals.items() if one.more_questions]
     more, nearest = min(estimates, default=(None, ""))
     if more:
         headline += f", and it would take about {counted(more, 'more distinct question')} to judge {nearest}"
-    return Recommendation(
-        kind="inconclusive", headline=f"{headline}.", reasons=besides(), more_questions=more
-    )
+    return Recommendation(kind="inconclusive", headline=f"{headline}.", more_questions=more)

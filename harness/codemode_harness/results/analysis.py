@@ -7,6 +7,7 @@ from itertools import combinations
 from codemode_harness.log.format import OUTCOMES, ArmRecord, Episode, Header, ToolRecord
 from codemode_harness.log.migration import with_own_toolset_unnamed
 from codemode_harness.log.storage import Run
+from codemode_harness.records import SandboxRecord
 from codemode_harness.results import billing, stats
 from codemode_harness.results.advice import choices_of, recommend
 from codemode_harness.results.caveats import caveats, refused_pairs
@@ -14,6 +15,7 @@ from codemode_harness.results.cost import definitions_share
 from codemode_harness.results.interventions import kinds_met, met_in, named_constraints
 from codemode_harness.results.pairs import Pair, planned_pairs, tallies, whole_pairs, without_controls
 from codemode_harness.results.pairwise import Labels, PairedComparison, compare_arms
+from codemode_harness.results.ranking import needs, ranking
 from codemode_harness.results.review.judges import judges_of
 from codemode_harness.results.review.queue import review_queue
 from codemode_harness.results.significance import significance_test
@@ -53,7 +55,7 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         for phrasing in (range(header.phrasings) if header.phrasings > 1 else ())
     ]
     choices = choices_of(header, on_planned)
-    chosen = {labels: one.choice for labels, one in choices.items()}
+    chosen = {labels: one.choice for labels, one in choices.made.items()}
     fidelity = check_fidelity(header, planned)
     no_verdict = why_no_verdict(header, fidelity)
     summary = Summary(
@@ -87,6 +89,7 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
             for labels, one in on_whole.items()
         ),
         recommendation=recommend(header.arms, choices),
+        ranking=None if no_verdict else ranking(choices),
         no_verdict=no_verdict,
         fidelity=fidelity,
         bill=traffic_bill(header, on_planned, fidelity, chosen),
@@ -203,6 +206,8 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
     requests = [request for episode in episodes for request in episode.requests]
     calls = [call for episode in episodes for call in episode.calls]
     figures = _figures(arm.label, pairs)
+    logged = [one for one in (*run.episodes, *run.replaced) if one.arm == arm.label]
+    every_request = (request for episode in logged for request in episode.requests)
     tokens = _known_sum([figures.input_tokens, figures.output_tokens])
     cost, plain_cost = billing.total_cost(arm.price, [request.usage for request in requests]), None
     if arm.price and tokens is not None:
@@ -212,13 +217,21 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
         return None if total is None or not figures.correct else total / figures.correct
 
     outcomes = Counter(episode.outcome for episode in episodes)
-    kinds = dict.fromkeys(pair.task.kind for pair in pairs)
+    kinds, place = dict.fromkeys(pair.task.kind for pair in pairs), arm.code_runs_in
     return ArmSummary(
         **figures.model_dump(),
         **arm.model.model_dump(exclude={"name", "notes"}),
         mode=arm.mode,
         toolset=arm.toolset,
         model=arm.model.name,
+        code_runs_in="sandbox" if isinstance(place, SandboxRecord) else place,
+        sandbox=place if isinstance(place, SandboxRecord) else None,
+        product=arm.product,
+        needs=needs(arm),
+        uncounted=billing.uncounted(arm, episodes),
+        vendor_tools=billing.vendor_tools(episodes),
+        ran_code_at_vendor=place == "vendor" or any(one.ran_code_at_vendor for one in every_request),
+        pauses=sum(episode.pauses for episode in episodes),
         outcomes={outcome: outcomes[outcome] for outcome in OUTCOMES if outcomes[outcome]},
         stalls=sum(episode.reason == "stalled" for episode in episodes),
         by_kind={kind: _figures(arm.label, [p for p in pairs if p.task.kind == kind]) for kind in kinds},
@@ -249,7 +262,7 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
         interventions=Counter(
             one.kind for pair in pairs for one in met_in(pair.episodes[arm.label], pair.task)
         ),
-        retries=sum(one.retries for one in (*run.episodes, *run.replaced) if one.arm == arm.label),
+        retries=sum(one.retries for one in logged),
         seconds=sum(episode.seconds for episode in episodes),
     )
 
@@ -361,8 +374,8 @@ def _grid(
     for a, b, factor in sorted(matches, key=lambda match: match[2]):
         # A pair of arms that the run compares anyway keeps that p, so that a report has one for each.
         known = compared.get((a.label, b.label))
-        one = known or PairedComparison((a, b), pairs, significance_test(header))
-        p_value = one.adjusted_p_value if known else min(1.0, tests * one.p_value)
+        one = known or PairedComparison((a, b), pairs, significance_test(header), among=tests)
+        p_value = one.adjusted_p_value
         contrast = Contrast(
             a=one.a,
             b=one.b,

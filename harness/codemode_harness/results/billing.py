@@ -13,6 +13,7 @@ from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import Usage
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.summary import TokensByCause
+from codemode_harness.results.wording import listed
 
 Measure = Callable[[Episode], float]
 """What an episode spent. It is 0 unless every request's usage is known."""
@@ -40,6 +41,26 @@ def known_tokens(episode: Episode) -> int:
 def unknown(_: Episode) -> float:
     """The measure of a cost that can't be known."""
     return 0
+
+
+def uncounted(arm: ArmRecord, episodes: Iterable[Episode]) -> str | None:
+    """What the arm is charged for beside tokens, as a phrase. No measure includes it."""
+    charges = [arm.product.uncounted] if arm.product and arm.product.uncounted else []
+    if used := vendor_tools(episodes):
+        charges.append(f"the use of the vendor's {listed(sorted(used))}")
+    return ", and ".join(charges) or None
+
+
+def vendor_tools(episodes: Iterable[Episode]) -> Counter[str]:
+    """How often each of the vendor's built-in tools was used."""
+    return Counter(
+        name for episode in episodes for request in episode.requests for name in request.vendor_tools
+    )
+
+
+def context(request: RequestRecord) -> int | None:
+    """The size of the request's prompt, which its input tokens may hold several times."""
+    return request.usage.input_tokens and request.usage.input_tokens // request.passes
 
 
 def by_arm(measures: Mapping[str, Measure]) -> Measure:
@@ -153,12 +174,14 @@ def input_by_cause(
     for request in requests:
         if (tokens := request.usage.input_tokens) is None:
             continue
-        if previous is None or tokens < before:
+        # The growth says nothing where either count holds the prompt more than once.
+        if previous is None or tokens < before or max(request.passes, previous.passes) > 1:
             parts = defaultdict(int, _first_by_cause(tokens, request, definition_tokens))
         else:
             parts = parts.copy()
             for cause, grown in _growth_by_cause(tokens - before, request, previous).items():
                 parts[cause] += grown
+        parts["definitions"] += parts.pop("loaded", 0)  # A vendor's search loaded them.
         previous, before = request, tokens
         yield parts
 
@@ -177,10 +200,12 @@ def _without_examples(episode: Episode, arm: ArmRecord) -> Episode:
     instructions = _first_by_cause(first.usage.input_tokens or 0, first, arm.definition_tokens)[
         "instructions"
     ]
-    tokens = round(instructions * min(1, arm.example_characters / first.characters["instructions"]))
+    each_pass = (
+        instructions * min(1, arm.example_characters / first.characters["instructions"]) / first.passes
+    )
 
     def shorter(request: RequestRecord) -> RequestRecord:
-        usage = request.usage
+        usage, tokens = request.usage, round(each_pass * request.passes)
         if usage.input_tokens is None:
             return request
         # They stand at the start of a request, which is the part that is cached.
@@ -189,6 +214,7 @@ def _without_examples(episode: Episode, arm: ArmRecord) -> Episode:
             input_tokens=max(0, usage.input_tokens - tokens),
             cached_tokens=usage.cached_tokens and max(0, usage.cached_tokens - tokens),
             cache_write_tokens=usage.cache_write_tokens and max(0, usage.cache_write_tokens - uncached),
+            hour_write_tokens=usage.hour_write_tokens and max(0, usage.hour_write_tokens - uncached),
             output_tokens=usage.output_tokens,
         )
         if usage.billed and (whole := COMMON_PRICE.with_caching(usage)):
@@ -200,6 +226,7 @@ def _without_examples(episode: Episode, arm: ArmRecord) -> Episode:
 
 
 def _first_by_cause(tokens: int, request: RequestRecord, definitions: int | None) -> dict[str, int]:
+    definitions = definitions and definitions * request.passes
     if definitions is None or definitions > tokens:
         return _shared_out(tokens, request.characters)
     others = {cause: size for cause, size in request.characters.items() if cause != "definitions"}

@@ -1,6 +1,6 @@
 """The warnings that a run earned: whatever a reader must know before trusting its figures."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations, groupby
 from math import comb
@@ -10,10 +10,11 @@ from codemode_harness.log.interventions import KINDS
 from codemode_harness.log.migration import lengthened_its_tool_list
 from codemode_harness.log.storage import Run
 from codemode_harness.results import stats
-from codemode_harness.results.interventions import happened, remedy
+from codemode_harness.results.interventions import remedy, what_happened
 from codemode_harness.results.pairs import Pair, whole_pairs
 from codemode_harness.results.review.judges import describe_work, warnings_on
 from codemode_harness.results.summary import ArmSummary, Comparison, Summary
+from codemode_harness.results.wording import listed
 from codemode_harness.words import counted
 from codemode_tasks.scoring import holds_code
 
@@ -33,11 +34,8 @@ def caveats(summary: Summary, run: Run, pairs: Sequence[Pair], compares_modes: b
         *run.notes,
         *run.header.warnings,
         *(note for arm in run.header.arms for note in arm.model.notes),
-        *(
-            f"{label}: {text}"
-            for label, arm in summary.modes.items()
-            for text in _of_an_arm(arm, [pair.episodes[label] for pair in pairs], run.header, compares_modes)
-        ),
+        *_of_what_is_not_ours(summary, run.header),
+        *_of_its_arms(summary, run.header, pairs, compares_modes),
     ]
     return tuple(dict.fromkeys(found))
 
@@ -138,16 +136,17 @@ def _of_its_losses(summary: Summary, run: Run) -> Iterator[str]:
 
 
 def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
-    for one in summary.comparisons:
-        if any(summary.modes[arm].outcomes.get("context_overflow") for arm in (one.a, one.b)):
-            yield (
-                f"The cost ratios of {one.b} and {one.a} flatter the arm that overflowed: its episodes ended "
-                "early."
-            )
+    overflowed = [label for label, arm in summary.modes.items() if arm.outcomes.get("context_overflow")]
+    if overflowed and summary.comparisons:
+        yield f"The cost ratios flatter {listed(overflowed)}, whose episodes that overflowed ended early."
+    retooled = defaultdict(list)
     for one in summary.comparisons:
         a, b = summary.modes[one.a], summary.modes[one.b]
         if a.toolset and b.toolset and a.toolset != b.toolset and a.mode != b.mode:
-            yield f"{one.a} and {one.b} differ in their tools as well as their mode."
+            retooled[one.a].append(one.b)
+    for first, others in retooled.items():
+        each = "each of " * (len(others) > 1)
+        yield f"{first} and {each}{listed(others)} differ in their tools as well as their mode."
     if summary.scripted or summary.no_verdict or not summary.tasks:
         return
     for one in summary.comparisons:
@@ -204,15 +203,18 @@ def _of_its_tool_errors(run: Run, pairs: Sequence[Pair]) -> Iterator[str]:
             f"to {last} of {len(in_time)}. If the tools were failing for a while, those misses aren't the "
             "model's: mend the tools and run again."
         )
+    spared = defaultdict(list)
     for a, b in combinations(hit, 2):
         gaps = [one - other for one, other in zip(hit[a], hit[b], strict=True)]
-        if stats.mcnemar_p(gaps.count(1), gaps.count(-1)) <= stats.ALPHA:
+        if comb(len(hit), 2) * stats.mcnemar_p(gaps.count(1), gaps.count(-1)) <= stats.ALPHA:
             more, fewer = (a, b) if sum(gaps) > 0 else (b, a)
-            yield (
-                f"Tool errors fell mostly on {more}: {counted(sum(hit[more]), 'episode')} met one, against "
-                f"{sum(hit[fewer])} in {fewer}. Read them with `harness show`, to see whether the model's "
-                "calls or the tools were at fault."
-            )
+            spared[more].append(f"{sum(hit[fewer])} in {fewer}")
+    for more, others in spared.items():
+        yield (
+            f"Tool errors fell mostly on {more}: {counted(sum(hit[more]), 'episode')} met one, against "
+            f"{listed(others)}. Read them with `harness show`, to see whether the model's calls or the tools "
+            "were at fault."
+        )
 
 
 def _met_an_error(episode: Episode) -> bool:
@@ -227,9 +229,44 @@ def _chance_of_so_few_stretches(hits: Sequence[bool]) -> float:
     return ways / comb(total, count) if count else 1.0
 
 
+def _of_what_is_not_ours(summary: Summary, header: Header) -> Iterator[str]:
+    """What the arms left to a vendor or to a program of the user's."""
+    if away := [label for label, arm in summary.modes.items() if arm.ran_code_at_vendor]:
+        yield f"In {listed(away)}, the code and every result that it read went to the vendor."
+    # Of a gateway that we didn't build, it isn't even known whether it runs code.
+    if own := [arm.label for arm in header.arms if arm.traits.is_gateway and not arm.traits.runs_code]:
+        yield f"In {listed(own)}, your gateway runs with your rights, and nothing that it runs is audited."
+    charged = defaultdict(list)
+    for label, arm in summary.modes.items():
+        if arm.uncounted:
+            uses = sum(arm.vendor_tools.values())
+            charged[arm.uncounted + f" ({counted(uses, 'time')})" * bool(uses)].append(label)
+    if charged:
+        charges = "; ".join(f"for {listed(arms)}, {charge}" for charge, arms in charged.items())
+        yield f"No cost includes what is charged beside tokens: {charges}."
+
+
+def _of_its_arms(
+    summary: Summary, header: Header, pairs: Sequence[Pair], compares_modes: bool
+) -> Iterator[str]:
+    """What the arms met. Past two arms, a thing that several met is said once."""
+    met: dict[tuple[str, str, str], dict[str, int]] = defaultdict(dict)
+    for label, arm in summary.modes.items():
+        for count, noun, what in _of_an_arm(
+            arm, [pair.episodes[label] for pair in pairs], header, compares_modes
+        ):
+            met[noun, what, label * (len(summary.modes) <= 2)][label] = count
+    for (noun, what, _), counts in met.items():
+        arms = listed(
+            [f"{label} ({count:,})" if len(counts) > 1 else label for label, count in counts.items()]
+        )
+        yield f"{arms}: {counted(sum(counts.values()), noun)} {what.removesuffix('.')}."
+
+
 def _of_an_arm(
     arm: ArmSummary, own: Sequence[Episode], header: Header, compares_modes: bool
-) -> Iterator[str]:
+) -> Iterator[tuple[int, str, str]]:
+    """Each thing that the arm met: how often, the noun that counts it, and the rest of the sentence."""
     blind = sum(bool(episode.tool_restarts) and episode.expected_state is not None for episode in own)
     crashed = sum(any(call.lost_tools for call in episode.calls) for episode in own)
     unanswered = [e for e in own if e.outcome == "no_answer" and e.transcript and compares_modes]
@@ -238,7 +275,9 @@ def _of_an_arm(
     invented = sum(bool(message.invented) for episode in own for message in episode.transcript)
     resent = sum(request.spare is not None for episode in own for request in episode.requests)
     failed = [episode.detail or "" for episode in own if episode.reason == "agent_failed"]
+    broken = [episode.detail or "" for episode in own if episode.reason == "gateway_failed"]
     hits = (
+        (len(broken), "episode", f"ended as the gateway failed. The first: {''.join(broken[:1])}"),
         (len(failed), "episode", f"ended as the agent crashed or flooded. The first: {''.join(failed[:1])}"),
         (
             sum(one.crashed_after_answer for one in own),
@@ -280,11 +319,14 @@ def _of_an_arm(
             "overflowed the model's own context",
         ),
         (arm.unknown_usage, "request", "came without usage, so token totals are lower bounds"),
+        (arm.pauses, "request", "only went on from a pause of the vendor's code, and count as no round-trip"),
         (arm.retries, "retry", "followed outages, and count as no round-trip"),
     )
-    for count, noun, what in hits:
-        if count:
-            yield f"{counted(count, noun)} {what.removesuffix('.')}."
+    yield from ((count, noun, what) for count, noun, what in hits if count)
     for kind, effects in KINDS.items():
         if count := arm.interventions.get(kind):
-            yield f"{happened(kind, count, header)} ({effects.flag or remedy(kind, header)})."
+            yield (
+                count,
+                effects.noun,
+                f"{what_happened(kind, header)} ({effects.flag or remedy(kind, header)})",
+            )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from codemode_harness.log.format import ArmRecord, Traffic
@@ -19,7 +19,9 @@ NO_CALLS = "Check that the model can call tools, and that the tasks need them."
 MOSTLY_WRONG = (
     "Read some of the failures first: the model, the tools or the questions matter more than the mode."
 )
+GIVE_A_MARGIN = "To have the report choose, give the loss of accuracy that you would accept: --margin POINTS."
 MORE_CHECKS = "`harness review --more`"
+_REVERSED = "a phrasing of the prompts reverses the result"
 _DEAREST_LOOP = 50
 """About how many mean episodes one costs that loops until the default limit on steps."""
 
@@ -41,10 +43,16 @@ class DecisionSettings:
 class Choice(Recommendation):
     """The recommendation on two arms, with what is needed to weigh it against those on others."""
 
+    gist: str
+    """Why b is chosen or isn't, as a short clause in which b is "it"."""
+    case: str = ""
+    """Why the chosen arm is, as a clause in which that arm is "it"."""
+    remedy: str = ""
+    """What would settle it, where a doubt stands in the way."""
     favours: str | None = None
     """The arm that is chosen, or that a trade calls the cheaper."""
-    traded_ratio: float | None = None
-    """Where the headline offers b as a trade: its cost over a's."""
+    traded_loss: float | None = None
+    """Where the headline offers b as the cheaper: the most accuracy that it may lose."""
     awaits_review: bool = False
     is_withdrawn: bool = False
     is_model_labelled: bool = False
@@ -55,11 +63,12 @@ class Choice(Recommendation):
     def with_reasons(self, *reasons: str) -> Self:
         return self.model_copy(update={"reasons": reasons})
 
-    def withdrawn(self, why: str) -> "Choice":
+    def withdrawn(self, why: str, gist: str, remedy: str = "") -> "Choice":
         """What is left once a doubt has undone the choice: the findings on accuracy and on cost."""
         headline = f"Inconclusive: {why}"
         kept = {"reasons": self.reasons[:2], "is_model_labelled": self.is_model_labelled}
-        return Choice(kind="inconclusive", headline=headline, is_withdrawn=True).model_copy(update=kept)
+        left = Choice(kind="inconclusive", headline=headline, gist=gist, remedy=remedy, is_withdrawn=True)
+        return left.model_copy(update=kept)
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,8 @@ class _Saving:
     cheaper: str | None = None
     ratio: float = 1
     """b's bill over a's."""
+    in_doubt: str | None = None
+    """The arm that spent less, where a doubt keeps that from deciding."""
 
 
 def choose(one: PairedComparison, terms: DecisionSettings) -> Choice:
@@ -78,13 +89,13 @@ def choose(one: PairedComparison, terms: DecisionSettings) -> Choice:
         return _inconclusive(one, f"no task was finished by both {one.a} and {one.b}")
     if not any(_calls_tools(arm, pair) for arm in one.arms for pair in one.pairs):
         headline = f"No recommendation: neither {one.a} nor {one.b} called a tool."
-        return Choice(kind="none", headline=headline, reasons=(NO_CALLS,))
+        return Choice(kind="none", headline=headline, reasons=(NO_CALLS,), gist="neither called a tool")
     saving = _saving(one, terms)
+    choice, saving = _despite_uncounted_charges(one, terms, saving)
     findings = [wording.accuracy_finding(one), saving.finding]
     if unlisted := len(one.pairs) - terms.whole_pairs:
         pairs = counted(unlisted, "pair")
         findings.append(f"That includes {pairs} that only another arm lacks, which the tables leave out.")
-    choice = _by_the_rule(one, terms, saving)
     if one.is_model_labelled:
         choice = _on_labels(choice, one, terms, saving)
     return choice.with_reasons(*findings, *choice.reasons)
@@ -95,15 +106,49 @@ def noting_labels(headline: str, choices: Iterable[Choice]) -> str:
     return headline + " This rests on model-labelled pairs." * any(one.is_model_labelled for one in choices)
 
 
+def _despite_uncounted_charges(
+    one: PairedComparison, terms: DecisionSettings, saving: _Saving
+) -> tuple[Choice, _Saving]:
+    """The choice and the saving that are left, whatever the charges are that the cheaper arm's bill lacks.
+
+    Those of the dearer arm can only widen the gap.
+    """
+    choice, arm = _by_the_rule(one, terms, saving), saving.cheaper
+    if not (arm and (charge := one.uncounted(arm))):
+        return choice, saving
+    undone = f"of about {_gap_a_task(one)} would undo" if one.bill.in_money else "could undo"
+    doubt = f"but no figure includes {charge}, and charges {undone} that"
+    unsure = replace(
+        saving, finding=f"{saving.finding.removesuffix('.')}; {doubt}.", cheaper=None, in_doubt=arm
+    )
+    wary = _by_the_rule(one, terms, unsure)
+    if choice.favours in (None, wary.favours):
+        return wary, unsure
+    within = " and is within your margin" * (choice.choice == arm)
+    why = f"{arm} spends less on tokens than {one.rival(arm)}{within}, {doubt}."
+    gist = f"{_subject(one, arm)} spends less on tokens{within}, but uncounted charges {undone} that"
+    return wary.with_reasons().withdrawn(why, gist), unsure
+
+
+def _gap_a_task(one: PairedComparison) -> str:
+    """The mean gap between the arms' bills, in money."""
+    gap = sum(of_b - of_a for of_a, of_b in one.bill.totals(one.pairs, one.bill.deciding))
+    in_dollars = all(not arm.price or arm.price.listing for arm in one.arms)
+    return f"{wording.amount(abs(gap) / one.bill.count_known(one.pairs), in_dollars=in_dollars)} a task"
+
+
 def _on_labels(choice: Choice, one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> Choice:
     """Mark a choice that rests on a model's labels, and say where a larger sample could bring one."""
     is_open = not (choice.choice or choice.awaits_review)
     if is_open and (arm := _by_the_rule(one.if_all_were_checked, terms, saving).choice):
-        why = f"too few of the judge's labels are checked to choose {arm}, so check more with {MORE_CHECKS}"
+        remedy = f"check more with {MORE_CHECKS}"
+        why = f"too few of the judge's labels are checked to choose {arm}, so {remedy}"
         if choice.favours:
             choice = choice.with_reasons(*choice.reasons, f"As yet, {why}.")
         else:
-            choice = _inconclusive(one, why).model_copy(update={"awaits_review": True})
+            gist = "too few of the judge's labels are checked"
+            waiting = {"awaits_review": True, "remedy": remedy}
+            choice = _inconclusive(one, why, gist=gist).model_copy(update=waiting)
     return choice.model_copy(update={"is_model_labelled": True})
 
 
@@ -130,7 +175,7 @@ def _by_the_rule(one: PairedComparison, terms: DecisionSettings, saving: _Saving
         return claims[0]
     if terms.margin is None:
         return _trade(one, terms, saving)
-    return _undecided(one, terms, terms.margin, saving.cheaper)
+    return _undecided(one, terms, terms.margin, saving)
 
 
 def _mostly_wrong(one: PairedComparison, review: ReviewQueue) -> Choice | None:
@@ -146,7 +191,7 @@ def _mostly_wrong(one: PairedComparison, review: ReviewQueue) -> Choice | None:
         checks = f"{review.wrong_spot_checks} of {counted(len(review.spot_checks), 'spot check')}"
         why = f"seem to get under half right, and were both wrong in {checks}"
     headline = f"No recommendation: {one.a} and {one.b} {why}."
-    return Choice(kind="none", headline=headline, reasons=(MOSTLY_WRONG,))
+    return Choice(kind="none", headline=headline, reasons=(MOSTLY_WRONG,), gist="both got under half right")
 
 
 def _on_cost(one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> Choice | None:
@@ -159,7 +204,10 @@ def _on_cost(one: PairedComparison, terms: DecisionSettings, saving: _Saving) ->
         f"({times} as {'much' if one.bill.in_money else 'many'}), "
         f"and is no worse by your margin of {wording.margin(margin)}"
     )
-    return _claim(one, terms, arm, why, margin, holds_at_worst=one.is_no_worse(arm, margin, terms.doubted))
+    gist = f"{_subject(one, arm)} {_spends(one, less=True)}, and is within your margin"
+    return _claim(
+        one, terms, arm, why, gist, margin, holds_at_worst=one.is_no_worse(arm, margin, terms.doubted)
+    )
 
 
 def _on_accuracy(one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> Choice | None:
@@ -169,10 +217,10 @@ def _on_accuracy(one: PairedComparison, terms: DecisionSettings, saving: _Saving
     lead = sum(one.if_all_were_checked.sure_lead(pair, arm) for pair in one.pairs) / len(one.pairs)
     hedge = "about " if one.is_model_labelled else "at least " * bool(one.unjudged)
     why = f"it is more accurate than {one.rival(arm)}, by {hedge}{wording.points(lead)}"
-    if saving.cheaper:
-        is_cheaper = saving.cheaper == arm
-        why += f", {'and' if is_cheaper else 'though it'} {_spends(one, less=is_cheaper)}"
-    return _claim(one, terms, arm, why, 0, holds_at_worst=one.wins_at_worst(terms.doubted))
+    is_cheaper = saving.cheaper == arm
+    cost = f", {'and' if is_cheaper else 'though it'} {_spends(one, less=is_cheaper)}" * bool(saving.cheaper)
+    gist = f"{_subject(one, arm)} is more accurate{cost}"
+    return _claim(one, terms, arm, why + cost, gist, 0, holds_at_worst=one.wins_at_worst(terms.doubted))
 
 
 def _claim(
@@ -180,6 +228,7 @@ def _claim(
     terms: DecisionSettings,
     arm: str,
     why: str,
+    gist: str,
     accepted_loss: float,
     *,
     holds_at_worst: bool,
@@ -187,11 +236,12 @@ def _claim(
     """Choose the arm that the finished pairs speak for, unless a doubt undoes its case."""
     against = _counted_against(one, arm, terms)
     if not holds_at_worst and against:
-        return _inconclusive(one, f"the case for {arm} fails with {against} counted against it")
+        why = f"the case for {arm} fails with {against} counted against it"
+        return _inconclusive(one, why, gist=f"the case for {_subject(one, arm)} rests on {_missing(one)}")
     if not holds_at_worst:
         return _inconclusive(one, f"the further tasks of earlier templates speak against {arm}")
     if reversal := _reversing_phrasing(one, arm, accepted_loss):
-        return _inconclusive(one, reversal)
+        return _inconclusive(one, reversal, gist=_REVERSED)
     reasons = [f"The choice holds with {against} counted against it."] if against else []
     if one.unjudged:
         reasons.append(f"The choice holds whichever way the {counted(one.unjudged, 'unjudged pair')} go.")
@@ -201,6 +251,8 @@ def _claim(
         favours=arm,
         headline=f"{'Stay with' if arm == one.a else 'Switch to'} {arm}: {why}.",
         reasons=tuple(reasons),
+        gist=gist,
+        case=why,
     )
 
 
@@ -216,9 +268,11 @@ def _trade(one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> C
             f"{b} may lose up to {wording.at_most(loss[b])}{counting} or gain up to "
             f"{wording.at_most(loss[a])}, and neither is shown to cost less"
         )
-        return _inconclusive(one, f"{trade}; {_outlook(one, terms, more)}", more=more)
+        return _inconclusive(
+            one, f"{trade}; {_outlook(one, terms, more)}", gist=_shortfall(one, terms, saving), more=more
+        )
     if reversal := _reversing_phrasing(one, cheaper, loss[cheaper]):
-        return _inconclusive(one, reversal)
+        return _inconclusive(one, reversal, gist=_REVERSED)
     times, spends = wording.times(saving.ratio), _spends(one, less=cheaper == b)
     cost = f"costs {times} as much" if one.bill.in_money else f"{spends} ({times} as many)"
     if cheaper == b:
@@ -229,40 +283,67 @@ def _trade(one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> C
     return Choice(
         kind="inconclusive",
         headline=f"{b} {cost}, and {accuracy}.",
-        reasons=(
-            "To have the report choose, give the loss of accuracy that you would accept: --margin POINTS.",
-        ),
-        traded_ratio=saving.ratio if cheaper == b else None,
+        reasons=(GIVE_A_MARGIN,),
+        gist=_shortfall(one, terms, saving),
+        traded_loss=loss[b] if cheaper == b else None,
         favours=cheaper,
     )
 
 
-def _undecided(one: PairedComparison, terms: DecisionSettings, margin: float, cheaper: str | None) -> Choice:
-    points = wording.margin(margin)
+def _undecided(one: PairedComparison, terms: DecisionSettings, margin: float, saving: _Saving) -> Choice:
+    points, cheaper, gist = wording.margin(margin), saving.cheaper, _shortfall(one, terms, saving)
     if all(one.is_no_worse(arm, margin, terms.doubted) for arm in one.labels):
         alike = f"{one.a} and {one.b} are within your margin of {points}"
         keep = f"Nothing here argues for a change, so you can keep {one.a}."
-        return _inconclusive(one, f"{alike}, and neither is shown to cost less", keep)
+        return _inconclusive(one, f"{alike}, and neither is shown to cost less", keep, gist=gist)
     more, reasons = one.more_for_a_winner(terms.doubted), []
     if cheaper:
         reasons.append(f"{cheaper} isn't shown to be no worse by your margin of {points}.")
         more = min(
             filter(None, [more, one.more_for_the_margin(cheaper, margin, terms.doubted)]), default=None
         )
-    return _inconclusive(one, _outlook(one, terms, more), *reasons, more=more)
+    return _inconclusive(one, _outlook(one, terms, more), *reasons, gist=gist, more=more)
+
+
+def _shortfall(one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> str:
+    """What b lacks, where neither arm is chosen."""
+    if saving.cheaper == one.b:
+        loss = wording.at_most(one.worst_loss(one.b, terms.doubted))
+        return f"it {_spends(one, less=True)}, but could be up to {loss} worse"
+    if saving.cheaper:
+        return f"it {_spends(one, less=False)}, and isn't shown to be more accurate"
+    if saving.in_doubt == one.b:
+        return "it isn't shown to be more accurate, and its saving is in doubt"
+    return "it isn't shown to be more accurate or cheaper"
+
+
+def _subject(one: PairedComparison, arm: str) -> str:
+    return "it" if arm == one.b else arm
+
+
+def _missing(one: PairedComparison) -> str:
+    return "pairs that are missing" if one.open else "failures that may be the harness's doing"
 
 
 def _after_a_review(one: PairedComparison, review: ReviewQueue) -> Choice:
     why = f"a person has yet to judge {counted(len(review.pending), 'pair')}, with `harness review`"
-    return _inconclusive(one, why).model_copy(update={"awaits_review": True})
+    return _inconclusive(one, why, gist="it awaits the review").model_copy(update={"awaits_review": True})
 
 
-def _inconclusive(one: PairedComparison, why: str, *reasons: str, more: int | None = None) -> Choice:
+def _inconclusive(
+    one: PairedComparison, why: str, *reasons: str, gist: str = "", more: int | None = None
+) -> Choice:
     if one.open and (missing := _missing_results(one)) not in why:
         reasons += (f"Any choice would have to hold with {missing} counted against it.",)
     if more:
         reasons += ("The number of questions needed assumes that new ones go as these did.",)
-    return Choice(kind="inconclusive", headline=f"Inconclusive: {why}.", reasons=reasons, more_questions=more)
+    return Choice(
+        kind="inconclusive",
+        headline=f"Inconclusive: {why}.",
+        reasons=reasons,
+        gist=gist or why,
+        more_questions=more,
+    )
 
 
 def _outlook(one: PairedComparison, terms: DecisionSettings, more: int | None) -> str:
@@ -332,7 +413,7 @@ def _saving(one: PairedComparison, terms: DecisionSettings) -> _Saving:
         return _Saving(f"{found}, so neither is shown to cost less.")
     cheaper, dearer = (one.b, one.a) if high < 1 else (one.a, one.b)
     if doubt := _doubt_of_a_saving(one, cheaper, terms):
-        return _Saving(f"{found}, {doubt}")
+        return _Saving(f"{found}, {doubt}", in_doubt=cheaper)
     if not bill.assumes and bill.saves(dearer, one.pairs, bill.uncached):
         found += f". That is with this run's caching, and without it {dearer} would be the cheaper"
     # No interval can know of a kind of episode that the run never met.
@@ -346,7 +427,8 @@ def _doubt_of_a_saving(one: PairedComparison, arm: str, terms: DecisionSettings)
     """What the bill, the review or an intervention has against the arm's saving, as the end of a sentence."""
 
     def doubt_on(pairs: list[Pair]) -> str | None:
-        return one.bill.doubt_of_a_saving(arm, pairs, list(filter(one.is_solved, pairs)), one.test)
+        solved = list(filter(one.is_solved, pairs))
+        return one.bill.doubt_of_a_saving(arm, pairs, solved, one.test, one.comparisons)
 
     if doubt := doubt_on(one.pairs) or sample.doubt_of_a_saving(one, arm, terms.traffic):
         return doubt

@@ -10,7 +10,7 @@ from codemode_harness.results import billing, stats
 from codemode_harness.results.billing import Measure, known_tokens
 from codemode_harness.results.pairs import Pair, by_template
 from codemode_harness.results.significance import SignificanceTest
-from codemode_harness.results.summary import NO_RATIO, Assumption, Money, Ratio
+from codemode_harness.results.summary import NO_RATIO, Assumption, CostMeasure, Money, Ratio
 
 _OUTPUT_PRICES = (1, 8)
 """Output costs between these multiples of input for nine hosted models in ten."""
@@ -37,6 +37,10 @@ class Bill:
     def deciding(self) -> Measure:
         """The nearest measure to the real bill that assumes nothing."""
         return known_tokens if not self.in_money else self.uncached if self.assumes else self.cached
+
+    @property
+    def deciding_name(self) -> CostMeasure:
+        return "tokens" if not self.in_money else "cost_without_caching" if self.assumes else "cost"
 
     def ratio(self, pairs: Sequence[Pair], cost: Measure) -> Ratio:
         """The ratios of totals and of the typical task, on the pairs in which both costs are known."""
@@ -75,16 +79,22 @@ class Bill:
         return excess < 0 if arm == self.b else excess > 0
 
     def doubt_of_a_saving(
-        self, arm: str, pairs: Sequence[Pair], solved: Sequence[Pair], test: SignificanceTest
+        self,
+        arm: str,
+        pairs: Sequence[Pair],
+        solved: Sequence[Pair],
+        test: SignificanceTest,
+        comparisons: int,
     ) -> str | None:
         """Why these pairs don't show that the arm's bill is the lower, as the end of a sentence."""
         cost = self.deciding
         totals = self.totals(test.eligible(pairs), cost)
         rival_first = totals if arm == self.b else [(of_b, of_a) for of_a, of_b in totals]
-        if not stats.shows_a_saving(rival_first, is_sequential=test.is_sequential):
+        if not stats.shows_a_saving(rival_first, comparisons, is_sequential=test.is_sequential):
             level = f"at {1 - stats.SAVING_ALPHA:.0%}, which a choice on cost needs"
             how = "by the test that allows repeated looks" if test.is_sequential else level
-            return f"which doesn't yet show a saving {how}."
+            shared = f", once that is corrected for {comparisons} comparisons" * (comparisons > 1)
+            return f"which doesn't yet show a saving {how}{shared}."
         if not all(_has_usage(pair.episodes[arm]) for pair in pairs):
             return f"but the usage of some requests of {arm} is unknown."
         if not self.saves(arm, solved, cost):

@@ -73,8 +73,11 @@ def named_constraints(header: Header) -> dict[str, str]:
 
 
 def happened(kind: InterventionKind, count: int, header: Header) -> str:
-    what = KINDS[kind].happened.format(limits=header.limits, writes=header.writes)
-    return f"{counted(count, KINDS[kind].noun)} {what}"
+    return f"{counted(count, KINDS[kind].noun)} {what_happened(kind, header)}"
+
+
+def what_happened(kind: InterventionKind, header: Header) -> str:
+    return KINDS[kind].happened.format(limits=header.limits, writes=header.writes)
 
 
 def objection(kind: str, pairs: Collection[Pair], arms: Iterable[str], header: Header) -> tuple[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 
 from codemode_harness.log.format import Header
-from codemode_harness.results import stats
+from codemode_harness.results import billing, stats
 from codemode_harness.results.cost import Bill, bill_of
 from codemode_harness.results.interventions import failed_after
 from codemode_harness.results.pairs import Match, Pair, deciding_matches, exchanges, match_arms, tallies
@@ -24,8 +24,12 @@ class PairedComparison:
     kind. Intervals and losses need a finished pair.
     """
 
-    def __init__(self, arms: Match, planned: Sequence[Pair], test: SignificanceTest = FIXED) -> None:
+    def __init__(
+        self, arms: Match, planned: Sequence[Pair], test: SignificanceTest = FIXED, *, among: int = 1
+    ) -> None:
         self.arms, self.planned, self.test = arms, planned, test
+        self._among = among
+        """Its family has only one in this many parts of the chance of an error."""
         self.labels = a, b = self.a, self.b = arms[0].label, arms[1].label
         self.family: Sequence[PairedComparison] = [self]
         """The comparisons that share one chance of an error."""
@@ -57,12 +61,17 @@ class PairedComparison:
         """The comparison as it would be if a model's unchecked labels went as the checked ones did."""
         if not self.is_model_labelled:
             return self
-        hoped = PairedComparison(self.arms, self.planned, self.test)
+        hoped = PairedComparison(self.arms, self.planned, self.test, among=self._among)
         hoped._deductions = {
             arm: one._replace(at_worst=one.expected) for arm, one in self._deductions.items()
         }
         hoped.family = [hoped if one is self else one for one in self.family]
         return hoped
+
+    @property
+    def comparisons(self) -> int:
+        """How many its claims are corrected for."""
+        return self._among * len(self.family)
 
     def rival(self, arm: str) -> str:
         return self.a if arm == self.b else self.b
@@ -123,7 +132,7 @@ class PairedComparison:
 
     def adjusted(self, p_value: Callable[["PairedComparison"], float]) -> float:
         """This comparison's p after Holm's correction over its family."""
-        return stats.holm(list(map(p_value, self.family)))[self.family.index(self)]
+        return min(1.0, self._among * stats.holm(list(map(p_value, self.family)))[self.family.index(self)])
 
     def verdict_at(self, p_value: float) -> str:
         return self.leader if p_value <= ALPHA else "inconclusive"
@@ -161,11 +170,11 @@ class PairedComparison:
     def worst_loss(self, arm: str, doubted: Collection[str]) -> float:
         """The most accuracy that the arm may lose against its rival."""
         both_ways = (self.leads(arm), self.leads_at_worst(arm, doubted))
-        return max(0.0, *(self.test.worst_loss(leads, len(self.family)) for leads in both_ways))
+        return max(0.0, *(self.test.worst_loss(leads, self.comparisons) for leads in both_ways))
 
     def clears(self, margin: float, leads: Sequence[Tally]) -> bool:
         """Whether these leads rule out a loss as large as the margin."""
-        return self.test.no_worse(leads, margin, len(self.family))
+        return self.test.no_worse(leads, margin, self.comparisons)
 
     def is_no_worse(self, arm: str, margin: float, doubted: Collection[str]) -> bool:
         """Whether the arm clears the margin, at worst too."""
@@ -194,6 +203,12 @@ class PairedComparison:
     @cached_property
     def bill(self) -> Bill:
         return bill_of(*self.arms, self.pairs)
+
+    def uncounted(self, arm: str) -> str | None:
+        """What the arm is charged for beside tokens, which its bill lacks."""
+        return billing.uncounted(
+            self.arms[self.labels.index(arm)], (pair.episodes[arm] for pair in self.pairs)
+        )
 
     @cached_property
     def solved(self) -> list[Pair]:

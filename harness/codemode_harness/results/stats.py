@@ -129,9 +129,12 @@ def typical_ratio(templates: Iterable[Sequence[float]]) -> tuple[float, Interval
 
 
 def ratio_of_totals(
-    templates: Sequence[Totals], alpha: float = ALPHA, *, is_sequential: bool = False
+    templates: Sequence[Totals], alpha: float = ALPHA, comparisons: int = 1, *, is_sequential: bool = False
 ) -> tuple[float, Interval | None]:
-    """The second arm's total over the first's and, with two or more templates, its jackknife interval."""
+    """The second arm's total over the first's and, with two or more templates, its jackknife interval.
+
+    The interval is wide enough for so many comparisons to hold together.
+    """
     count = len(templates)
     first, second = (math.fsum(costs) for costs in zip(*templates, strict=True))
     ratio = second / first
@@ -141,18 +144,20 @@ def ratio_of_totals(
     centre = fmean(without)
     squares = [(one - centre) ** 2 for one in without]
     # Costs have a long tail, which a sample understates. So two templates are made up: one that lies as far
-    # out as the farthest, and one on which an arm overspends.
-    variance = (count - 1) / count * sum(squares) + max(squares) + math.log1p(_OVERSPEND / count) ** 2
-    critical = _at_any_look(count, alpha) if is_sequential else student_t(count - 1, alpha)
+    # out as the farthest, and one on which an arm overspends. Each comparison adds its own two, since of many
+    # arms one is likely to have missed its tail, and a stricter level alone doesn't allow for that.
+    made_up = max(squares) + math.log1p(_OVERSPEND / count) ** 2
+    variance, each = (count - 1) / count * sum(squares) + comparisons * made_up, alpha / comparisons
+    critical = _at_any_look(count, each) if is_sequential else student_t(count - 1, each)
     spread = math.exp(min(critical * math.sqrt(variance), 100))
     return ratio, (ratio / spread, ratio * spread)
 
 
-def shows_a_saving(templates: Sequence[Totals], *, is_sequential: bool = False) -> bool:
-    """Whether the second arm is shown to spend less than the first, at SAVING_ALPHA."""
+def shows_a_saving(templates: Sequence[Totals], comparisons: int = 1, *, is_sequential: bool = False) -> bool:
+    """Whether the second arm is shown to spend less than the first. The comparisons share SAVING_ALPHA."""
     if len(templates) < FEWEST_TEMPLATES:
         return False
-    _, interval = ratio_of_totals(templates, SAVING_ALPHA, is_sequential=is_sequential)
+    _, interval = ratio_of_totals(templates, SAVING_ALPHA, comparisons, is_sequential=is_sequential)
     return interval is not None and interval[1] < 1
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from codemode_harness.models.prices import Price
-from codemode_harness.records import Record
+from codemode_harness.records import CodeElsewhere, Product, Record, SandboxRecord
 
 Interval = tuple[float, float]
 Factor = Literal["mode", "toolset"]
@@ -67,6 +67,20 @@ class ArmSummary(Figures):
     toolset: str | None = None
     """The arm's toolset, where some arm of the run names its own."""
     model: str
+    code_runs_in: Literal["sandbox"] | CodeElsewhere | None = None
+    sandbox: SandboxRecord | None = None
+    """The sandbox of ours in which its code ran."""
+    product: Product | None = None
+    needs: str = ""
+    """What it needs in order to be deployed, as a phrase."""
+    uncounted: str | None = None
+    """What it is charged for beside tokens, as a phrase. No cost includes it."""
+    vendor_tools: dict[str, int] = Field(default_factory=dict)
+    """How often an outside agent used each of the vendor's built-in tools."""
+    ran_code_at_vendor: bool = False
+    """Its code, and every result that the code read, went to the vendor."""
+    pauses: int = 0
+    """Requests that only gave results to a vendor's running code. They are no round-trips."""
     server: str | None
     scripted: bool
     context_window: int | None
@@ -253,6 +267,41 @@ class Recommendation(Record):
     """About how many more distinct questions would settle an inconclusive run."""
 
 
+class Standing(Record):
+    """One rival against the first arm, on the pairs that both finished."""
+
+    arm: str
+    recommended: bool
+    """Whether the rule chooses it over the first arm."""
+    reason: str
+    """Why or why not, as a clause."""
+    findings: tuple[str, ...]
+    """The same in full: what a report on these two arms would end with, but corrected for the others."""
+    beats: tuple[str, ...]
+    """The other recommended arms over which the rule chooses it."""
+    difference: float | None
+    """Its accuracy less the first arm's. None while a disagreement is unjudged."""
+    difference_ci: Interval | None
+    measure: CostMeasure | None
+    ratio: float | None
+    """All that it spent over all that the first arm did, in that measure."""
+    ratio_ci: Interval | None
+    uncounted: str | None
+    """What it is charged for beside tokens, which the ratio lacks."""
+    needs: str
+    """What a switch to it needs, as a phrase."""
+
+
+class Ranking(Record):
+    """Two or more rivals against the first arm, and those that are recommended against each other."""
+
+    baseline: str
+    rivals: tuple[Standing, ...]
+    """The recommended come first, and of those, the ones that none beats. No figure bears on the order."""
+    best: str | None
+    """The arm that is shown to beat each other recommended one. None if there is none, or no other."""
+
+
 class Closeness(Record):
     """One of the first arm's figures beside production's."""
 
@@ -366,6 +415,8 @@ class Summary(Record):
     modes: dict[str, ArmSummary]
     comparisons: tuple[Comparison, ...]
     recommendation: Recommendation = Recommendation(kind="none", headline="No recommendation was recorded.")
+    ranking: Ranking | None = None
+    """None unless two or more rivals could be chosen."""
     no_verdict: NoVerdict | None = None
     """Why the run gives no verdict on accuracy and no choice, however its arms did."""
     fidelity: Fidelity | None = None

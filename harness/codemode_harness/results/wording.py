@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
 from codemode_harness.log.format import Header
+from codemode_harness.records import Product
 from codemode_harness.results.summary import ArmSummary, Comparison, Interval, NoVerdict, Ratio, Summary
 from codemode_harness.words import counted
 
@@ -27,15 +28,15 @@ def p_value(p: float) -> str:
 
 def ratio(value: Ratio) -> str:
     """The typical task's ratio, with its interval."""
-    return _with_interval(value.ratio, value.ci)
+    return with_interval(value.ratio, value.ci)
 
 
 def total(value: Ratio) -> str:
     """The ratio of totals, with its interval."""
-    return _with_interval(value.of_totals, value.of_totals_ci)
+    return with_interval(value.of_totals, value.of_totals_ci)
 
 
-def _with_interval(ratio: float | None, ci: Interval | None) -> str:
+def with_interval(ratio: float | None, ci: Interval | None) -> str:
     return UNKNOWN if ratio is None else f"{ratio:.2f}x" + (f" ({ci[0]:.2f} to {ci[1]:.2f})" if ci else "")
 
 
@@ -225,22 +226,34 @@ def describe_security(summary: Summary) -> list[tuple[str, str]]:
             most = f"{security.max_writes} a user turn and {security.max_writes_in_all} a conversation"
         rules = f"{security.write_policy}, at most {most}, idempotency {repeats}"
         lines.append(("Writes", f"{names(security.writing)}: {rules}"))
-    if summary.sandbox:
-        lines += [("Sandbox", f"{summary.sandbox}: {'; '.join(security.layers)}"), *describe_blocks(summary)]
+    sandboxes = dict.fromkeys(arm.sandbox for arm in summary.modes.values() if arm.sandbox)
+    lines += [("Sandbox", f"{one.name}: {'; '.join(one.layers)}") for one in sandboxes]
+    lines += describe_code(summary)
     for label, arm in summary.modes.items():
         lines += [*_readable(label, arm), *_refused(label, arm.refused_tools)]
     return lines
 
 
-def describe_blocks(summary: Summary) -> list[tuple[str, str]]:
-    """The sandbox, and the share of each arm's blocks that failed in it."""
-    shares = []
+def describe_product(product: Product) -> str:
+    return f"{product.name} {product.version}" if product.version else product.name
+
+
+def describe_code(summary: Summary) -> list[tuple[str, str]]:
+    """The products that arms stand for, where each arm's code ran, and how many of its blocks failed."""
+    products: dict[str, list[str]] = {}
+    places: dict[str, list[str]] = {}
     for label, arm in summary.modes.items():
-        if ran := sum(arm.blocks.values()):
-            failed = ran - arm.blocks.get("ok", 0)
-            shares.append(f"{failed:,} of {counted(ran, 'block')} of {label} failed ({failed / ran:.0%})")
-    said = f"In the {summary.sandbox} sandbox, {listed(shares) or 'no block was run'}."
-    return [("Code", said)] if summary.sandbox else []
+        if arm.product:
+            products.setdefault(describe_product(arm.product), []).append(label)
+        if arm.sandbox or arm.blocks:
+            place = "At the vendor" if arm.code_runs_in == "vendor" else "In another program"
+            shares = places.setdefault(f"In the {arm.sandbox.name} sandbox" if arm.sandbox else place, [])
+            if ran := sum(arm.blocks.values()):
+                failed = ran - arm.blocks.get("ok", 0)
+                shares.append(f"{failed:,} of {counted(ran, 'block')} of {label} failed ({failed / ran:.0%})")
+    named = (f"{listed(arms)} {'is' if len(arms) == 1 else 'are'} {one}" for one, arms in products.items())
+    code = (f"{place}, {listed(shares) or 'no block was run'}." for place, shares in places.items())
+    return [("Products", f"{'; '.join(named)}.")] * bool(products) + [("Code", " ".join(code))] * bool(places)
 
 
 def describe_risks(summary: Summary) -> list[tuple[str, str]]:

@@ -46,7 +46,7 @@ def test_no_caveat_reason_or_cost_is_left_out(harness, tmp_path, results):
     kept += [line for line in full.splitlines() if line.startswith(("Cost   ", "Control", "Inconclusive"))]
     assert [line for line in kept if line not in brief] == []
     assert brief.splitlines()[-1] == summary["recommendation"]["headline"]
-    assert ("Accuracy against tools" in brief) == (len(results) == 3)
+    assert ("Against tools" in brief) == (len(results) == 3)
 
 
 @pytest.mark.parametrize(("decision", "is_shown"), [("not_allowed", True), ("unknown_tool", False)])

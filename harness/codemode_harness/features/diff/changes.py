@@ -12,12 +12,13 @@ from codemode_harness.errors import RunError, UsageError
 from codemode_harness.log.format import ArmRecord, Header, TaskRecord
 from codemode_harness.log.migration import with_own_toolset_unnamed
 from codemode_harness.log.storage import Run
+from codemode_harness.records import SandboxRecord
 from codemode_harness.results import billing, stats
 from codemode_harness.results.pairs import Match, Pair, planned_pairs, whole_pairs
 from codemode_harness.results.pairwise import PairedComparison, family
 from codemode_harness.results.summary import Interval, Ratio
 from codemode_harness.results.traffic.fidelity import check_fidelity, why_no_verdict
-from codemode_harness.results.wording import NO_VERDICT
+from codemode_harness.results.wording import NO_VERDICT, listed
 from codemode_harness.words import counted
 
 _BEFORE, _AFTER = "before", "after"
@@ -103,6 +104,10 @@ def diff_runs(before: Run, after: Run, arm_noun: str = "mode") -> Diff:
     notes = _notes(before, after, matches)
     if unkeyed:
         notes.append(f"Left out, for lack of an answer key: {counted(len(unkeyed), 'task')}.")
+    if charged := [
+        change.arm for change, one in zip(changes, compared, strict=True) if one.uncounted(_AFTER)
+    ]:
+        notes.append(f"The cost of {listed(charged)} leaves out what is charged beside tokens.")
     if not all(change.scripted for change in changes):
         clean_sweep = stats.difference_p([(size, -size) for size, _ in compared[0].gaps])
         if clean_sweep * len(matches) > stats.ALPHA:
@@ -254,6 +259,7 @@ def differences(before: Header, after: Header, matches: Sequence[Match]) -> list
         found += _changed(
             *({"the model's": arm.model.model_dump(exclude={"name", "notes"})} for arm in (was, now))
         )
+        found += (f"{now.label}, {line}" for line in _changed(_runtime(was), _runtime(now)))
         found += (f"{now.label}, {line}" for line in _changed(_definitions(was), _definitions(now)))
         found += (f"{now.label}, {line}" for line in _prompt_changes(was, now))
     return list(dict.fromkeys(found))
@@ -269,12 +275,22 @@ def _facts(header: Header) -> dict[str, Any]:
         "suite": header.settings.get("suite"),
         "limit on": header.limits.model_dump(),
         "writes": header.writes.model_dump(),
-        "sandbox": header.sandbox.model_dump() if header.sandbox else {},
         "allowed tool": {
             f"{tool.name} of {tool.toolset}" if tool.toolset else tool.name: tool.allowed
             for tool in header.suite.tools
         },
         "version of": header.versions,
+    }
+
+
+def _runtime(arm: ArmRecord) -> dict[str, Any]:
+    """Where the arm's code ran, and the product that it stands for."""
+    place, product = arm.code_runs_in, arm.product
+    return {
+        "sandbox": place.model_dump() if isinstance(place, SandboxRecord) else {},
+        "place of its code": "a sandbox" if isinstance(place, SandboxRecord) else place,
+        "product": product and product.name,
+        "product's version": product and product.version,
     }
 
 

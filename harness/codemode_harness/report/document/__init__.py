@@ -112,7 +112,7 @@ class Listing(NamedTuple):
 
     heading: Sequence[str]
     entries: Sequence[Entry]
-    layout: Literal["simple", "matrix", "settings"] = "simple"
+    layout: Literal["simple", "matrix", "settings", "ranking"] = "simple"
 
 
 class Card(NamedTuple):

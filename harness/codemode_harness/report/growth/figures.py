@@ -123,7 +123,7 @@ def _contexts(episode: Episode, arm: ArmRecord) -> _Contexts:
     for span in turn_spans(episode):
         # The results in a turn's first request all came before that turn.
         old = results[span.start] if span and found else 0
-        sizes = ((episode.requests[place].usage.input_tokens, results[place]) for place in span)
+        sizes = ((billing.context(episode.requests[place]), results[place]) for place in span)
         found.append([None if tokens is None else Context(tokens, min(old, own)) for tokens, own in sizes])
     return found
 
@@ -137,7 +137,9 @@ def _results_sent(requests: Sequence[RequestRecord], definition_tokens: int | No
     for start, end in pairwise([0, *drops, len(requests)]):
         split = billing.input_by_cause(requests[start:end], definition_tokens)
         for request in requests[start:end]:
-            found.append(found[-1] if request.usage.input_tokens is None else next(split)["results"])
+            found.append(
+                found[-1] if request.usage.input_tokens is None else next(split)["results"] // request.passes
+            )
     return found[1:]
 
 

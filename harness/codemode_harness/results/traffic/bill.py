@@ -97,6 +97,8 @@ def _change(sample: Sample, header: Header, chosen: str | None) -> BillChange:
             return unknown(f"most of the gap in cost comes from {unearned}")
         if abs(earned - ratio) >= _WORTH_A_NOTE:
             after.append(f"Without {unearned}, it is {_gap(earned)}.")
+    if charge := one.uncounted(one.b):
+        after.append(f"That is before {charge}, which no figure includes.")
     if high < 1 and chosen != one.b:
         after.append(f"Cost alone is no reason to switch, and this run doesn't choose {one.b}.")
     change = BillChange(

@@ -40,7 +40,9 @@ def likely_causes(found: Fidelity, header: Header, arm: ArmRecord, pairs: Sequen
 
 def lists_its_tools(arm: ArmRecord) -> bool:
     """Whether the arm is of the kind that traces record: a model that calls tools from a list."""
-    return arm.traits.has_tools and not (arm.traits.runs_code or arm.traits.discovers_tools)
+    traits = arm.traits
+    is_indirect = traits.runs_code or traits.discovers_tools or traits.is_gateway or traits.vendor_feature
+    return traits.has_tools and not is_indirect
 
 
 def other_model(traffic: Traffic | None, arm: ArmRecord) -> str | None:

@@ -27,6 +27,7 @@ def traffic_interval(
     sizes: Sequence[float],
     weight: float,
     alpha: float = stats.ALPHA,
+    comparisons: int = 1,
     *,
     is_sequential: bool = False,
 ) -> stats.Interval:
@@ -43,7 +44,9 @@ def traffic_interval(
         samples.append(
             [(a * times, b * times) if at in largest else (a, b) for at, (a, b) in enumerate(totals)]
         )
-    intervals = (stats.ratio_of_totals(some, alpha, is_sequential=is_sequential)[1] for some in samples)
+    intervals = (
+        stats.ratio_of_totals(some, alpha, comparisons, is_sequential=is_sequential)[1] for some in samples
+    )
     ends = [end for interval in intervals for end in interval or ()] + [1.0] * (weight < LEAST_WEIGHT)
     return min(ends), max(ends)
 
@@ -134,14 +137,14 @@ class Sample:
         """b's cost over a's on some of the pairs."""
         return stats.ratio_of_totals(self.one.bill.totals(pairs, self.measure))[0]
 
-    def interval(self, alpha: float = stats.ALPHA) -> stats.Interval:
+    def interval(self, alpha: float = stats.ALPHA, comparisons: int = 1) -> stats.Interval:
         ends: list[float] = []
         for measure in self.measures.values():
             known = [(group, own) for group in self.groups if (own := self.one.bill.totals(group, measure))]
             if len(known) > 1:  # With a price of zero for cached input, some may have cost nothing.
                 sizes = [sum(map(self._size, _recorded(group))) for group, _ in known]
                 totals, looks = [own[0] for _, own in known], self.one.test.is_sequential
-                ends += traffic_interval(totals, sizes, self.weight, alpha, is_sequential=looks)
+                ends += traffic_interval(totals, sizes, self.weight, alpha, comparisons, is_sequential=looks)
         return min(ends), max(ends)
 
     def _size(self, was: Recorded) -> float:
@@ -163,7 +166,7 @@ def doubt_of_a_saving(one: PairedComparison, arm: str, traffic: Traffic | None) 
     """Why the arm's saving in the run isn't one on the traffic, as the end of a sentence."""
     if traffic is None or not (sample := Sample.of(one, traffic)).is_enough:
         return None
-    low, high = sample.interval(stats.SAVING_ALPHA)
+    low, high = sample.interval(stats.SAVING_ALPHA, one.comparisons)
     if high < 1 if arm == one.b else low > 1:
         return None
     return "but that isn't yet shown of the traffic that the tasks were drawn from."

@@ -6,7 +6,7 @@ import pytest
 from codemode_harness.log.format import SimulatedUser
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import ModelInfo
-from codemode_harness.records import Message, ToolDefinition
+from codemode_harness.records import Message, Product, SandboxRecord, ToolDefinition
 from harness import logs
 from harness.results import drawn
 
@@ -199,3 +199,18 @@ def test_conversations_are_compared_only_with_the_same_user(diff):
 def test_a_run_that_is_far_from_production_is_said_to_be(diff):
     out = " ".join(diff(drawn.run(20), drawn.run(20, tools={"calls": 0}))[1].split())
     assert "the second run shows may not hold in production" in out and "the first run shows" not in out
+
+
+def test_it_says_which_arms_product_or_sandbox_changed(harness, tmp_path):
+    def saved(version, sandbox):
+        product = Product(name="Worker", version=version, needs="a worker", uncounted="CPU time")
+        arms = [
+            logs.arm("worker", product=product, code_runs_in="program"),
+            logs.arm("code", code_runs_in=SandboxRecord(name=sandbox, layers=())),
+        ]
+        return logs.save(logs.run({"worker": "11", "code": "11"}, arms=arms), tmp_path / version)
+
+    out = harness("diff", saved("0.5", "process"), saved("0.6", "docker"))[1]
+    assert 'worker, product\'s version: "0.5" → "0.6"' in out and out.count("Changed") == 2
+    assert 'code, sandbox name: "process" → "docker"' in out
+    assert "The cost of worker leaves out what is charged beside tokens." in out

@@ -1,0 +1,247 @@
+"""With several rivals, the one rule of choice also sets the recommended against each other."""
+
+import importlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from codemode_harness.log.format import RequestRecord, SequentialDesign
+from codemode_harness.models.prices import Price
+from codemode_harness.records import ModeTraits, Product, SandboxRecord, Usage
+from codemode_harness.results import stats
+from codemode_harness.results.advice import why_stop
+from codemode_harness.results.analysis import summarize
+from codemode_harness.results.pairs import planned_pairs
+from codemode_harness.results.ranking import needs
+from harness import logs
+from harness.results import drawn
+from harness.results.test_doubts import changed
+
+PRICE = Price(input=10, output=10, cached=10)
+HOSTED = Product(name="Vendor's code", needs="that vendor's model", uncounted="container time")
+
+
+def missing(wrong, count=40):
+    return "0" * wrong + "1" * (count - wrong)
+
+
+def race(*wrong, tokens=None, **header):
+    """`tools`, `search`, `code` and `hybrid` miss so many of the first tasks."""
+    return logs.run(dict(zip(("tools", "search", "code", "hybrid"), map(missing, wrong))), tokens, **header)  # noqa: B905
+
+
+def standings(summary):
+    return [(one.arm, one.recommended, *one.beats) for one in summary.ranking.rivals]
+
+
+def test_the_best_beats_each_other_recommended_arm():
+    summary = summarize(race(20, 10, 0, 20))
+    assert standings(summary) == [("code", True, "search"), ("search", True), ("hybrid", False)]
+    assert summary.ranking.best == summary.recommendation.choice == "code"
+    assert "is shown to beat search" in summary.recommendation.headline
+    code = summary.ranking.rivals[0]
+    assert (code.difference, code.measure, code.ratio, code.reason) == (
+        0.5,
+        "tokens",
+        1,
+        "it is more accurate",
+    )
+
+
+def test_a_lead_that_would_do_for_two_arms_neither_names_a_best_nor_orders_the_rows():
+    assert summarize(logs.run({"search": missing(6), "code": missing(0)})).recommendation.choice == "code"
+    summary = summarize(race(20, 6, 0))
+    assert standings(summary) == [("search", True), ("code", True)]
+    assert summary.ranking.best is summary.recommendation.choice is None
+    assert summary.recommendation.headline.endswith("this run can't tell them apart.")
+
+
+def test_an_arm_that_is_beaten_leaves_the_headline():
+    summary = summarize(race(20, 10, 0, 0))
+    assert standings(summary) == [("code", True, "search"), ("hybrid", True, "search"), ("search", True)]
+    assert (
+        summary.recommendation.headline.startswith("Switch to code or hybrid:") and not summary.ranking.best
+    )
+
+
+def test_one_rival_has_no_ranking_and_a_control_is_no_rival():
+    assert summarize(logs.run(dict.fromkeys(("tools", "code", "none", "code#2"), "111"))).ranking is None
+
+
+@pytest.mark.parametrize(
+    ("label", "tasks", "fields", "says"),
+    [
+        ("search", range(10), {"outcome": "step_limit"}, "may be the harness's doing (raise --max-steps)"),
+        ("search", range(6), {"outcome": "outage"}, ""),
+        ("code", range(2), {"outcome": "outage"}, ""),
+    ],
+)
+def test_the_best_must_survive_the_doubts_between_rivals(label, tasks, fields, says):
+    marks = {"tools": missing(30, 60), "search": missing(8, 60), "code": missing(0, 60)}
+    assert summarize(logs.run(marks)).ranking.best == "code"
+    summary = summarize(changed(logs.run(marks), label, tasks[:8], **fields))
+    assert standings(summary) == [("search", True), ("code", True)]
+    assert says in " ".join(summary.recommendation.reasons)
+
+
+def test_a_best_that_rests_on_the_users_own_limit_says_so():
+    run = changed(race(30, 10, 0, settings={"max_steps": 3}), "search", range(10), outcome="step_limit")
+    assert summarize(run).recommendation.headline.startswith("Under --max-steps 3, switch to code:")
+
+
+def test_a_phrasing_that_reverses_the_lead_of_one_rival_over_another_leaves_no_best():
+    marks = {"tools": f"{missing(30)}/{missing(30)}", "search": f"{missing(16)}/{missing(0)}"}
+    assert summarize(logs.run(marks | {"code": f"{missing(0)}/{missing(0)}"})).ranking.best == "code"
+    summary = summarize(logs.run(marks | {"code": f"{missing(0)}/{missing(1)}"}))
+    assert standings(summary) == [("search", True), ("code", True)]
+
+
+def test_a_remedy_is_said_once_for_all_the_rivals_that_need_it():
+    found = summarize(changed(race(20, 0, 0, 0), "tools", range(20), outcome="step_limit"))
+    assert not any(one.recommended for one in found.ranking.rivals)
+    assert " ".join([found.recommendation.headline, *found.recommendation.reasons]).count("--max-steps") == 1
+
+
+def test_a_run_that_is_far_from_production_ranks_nothing():
+    summary = summarize(drawn.run(8, tools={"calls": 9}, search={}))
+    assert (summary.no_verdict, summary.ranking) == ("fidelity", None)
+
+
+def test_a_saving_is_corrected_for_the_number_of_rivals():
+    def choice(*others):
+        marks = dict.fromkeys(("tools", "code", *others), missing(0))
+        return summarize(logs.run(marks, {"code": 880}, margin=0.2)).recommendation.choice
+
+    assert (choice(), choice("none"), choice("search")) == ("code", "code", None)
+
+
+def test_the_interval_for_many_is_wider_than_a_stricter_level_alone_makes_it():
+    totals = [(100, 50 + number % 7 * 10) for number in range(30)]
+    _, (_, stricter) = stats.ratio_of_totals(totals, 0.002)
+    assert stats.ratio_of_totals(totals, 0.01, 5)[1][1] > stricter
+
+
+def test_rivals_on_two_unpriced_models_are_parted_by_accuracy_alone():
+    arms = [logs.arm("tools"), logs.arm("search"), logs.arm("code", "made-up/other", toolset="rows")]
+    summary = summarize(race(20, 0, 0, tokens={"code": 100}, arms=arms, margin=0.2))
+    assert standings(summary) == [("search", True), ("code", True)]
+    assert summary.ranking.rivals[1].ratio is None
+    assert summary.ranking.rivals[1].needs.endswith("; the model made-up/other; the toolset rows")
+
+
+def test_without_a_margin_a_saving_between_rivals_is_stated_and_not_chosen():
+    def found(margin):
+        return summarize(race(20, 0, 0, tokens={"code": 300}, margin=margin)).recommendation
+
+    assert found(0.2).choice == "code" and found(None).choice is None
+    assert found(None).reasons[0].startswith("code against search: it uses fewer tokens, but could be up to")
+
+
+def test_several_trades_share_a_headline_that_gives_the_largest_loss():
+    summary = summarize(race(0, 3, 0, tokens={"tools": 9000}))
+    worst = max(one.worst_loss for one in summary.comparisons)
+    assert f"search and code spends less than tools, and loses at most {100 * worst // 1 + 1:.0f} points" in (
+        summary.recommendation.headline
+    )
+
+
+def charged(wrong, tokens, *, margin=0.2, price=PRICE):
+    """A run in which `code` has a charge beside its tokens."""
+    arms = [logs.arm("tools", price=price), logs.arm("code", price=price, product=HOSTED)]
+    marks = dict(zip(("tools", "code"), map(missing, wrong), strict=True))
+    return summarize(logs.run(marks, {"code": tokens}, arms, margin=margin)).recommendation
+
+
+@pytest.mark.parametrize("margin", [0.2, None])
+def test_a_saving_that_an_uncounted_charge_could_undo_chooses_nothing(margin):
+    found = charged((0, 0), 400, margin=margin)
+    # 600 tokens at 10 a million.
+    assert found.choice is None and "container time, and charges of about 0.00600 a task" in found.headline
+    assert "could undo" in charged((0, 0), 400, margin=margin, price=None).headline
+
+
+def test_an_arm_with_an_uncounted_charge_can_win_on_accuracy_and_lose_on_cost():
+    found = charged((20, 0), 400)
+    assert found.choice == "code" and "costs less" not in found.headline
+    assert charged((0, 0), 3000).choice == "tools"
+
+
+def test_an_arm_doesnt_lose_on_accuracy_if_its_unsure_saving_would_have_won():
+    assert charged((0, 6), 1000, margin=0.4).choice == "tools"
+    assert charged((0, 6), 400, margin=0.4).choice is None
+
+
+def test_a_vendors_built_in_tool_is_an_uncounted_charge():
+    run = logs.run({"tools": missing(0), "code": missing(0)}, {"code": 400}, margin=0.2)
+    used = RequestRecord(usage=Usage(input_tokens=9, output_tokens=1), vendor_tools=("web_search",) * 2)
+    summary = summarize(changed(run, "code", [0], requests=(used,)))
+    assert summarize(run).recommendation.choice == "code" and summary.recommendation.choice is None
+    assert "for code, the use of the vendor's web_search (2 times)" in " ".join(summary.warnings)
+
+
+def test_productions_bill_says_what_it_lacks():
+    arms = [logs.arm("tools", price=drawn.PRICE), logs.arm("code", price=drawn.PRICE, product=HOSTED)]
+    assert "That is before container time" in summarize(drawn.run(12, arms=arms)).bill.changes[0].finding
+
+
+@pytest.mark.parametrize(
+    ("wrong", "stops"),
+    [
+        ((20, 0, 0), False),
+        ((20, 12, 0), True),
+        ((20, 20, 0), True),
+        ((12, 6, 0), False),  # Only `code` is recommended as yet, and `search` may be as good.
+        ((0, 20, 20), True),
+        ((0, 20, 0), False),
+    ],
+)
+def test_a_sequential_run_stops_once_one_arm_has_won(wrong, stops):
+    run = race(*wrong, stakes=SequentialDesign(most_tasks=1))
+    assert (why_stop(run.header, planned_pairs(run), [1] * 60) == "its recommendation was safe") == stops
+
+
+@pytest.mark.parametrize(
+    ("traits", "says"),
+    [
+        ({}, "a plain tool list"),
+        ({"runs_code": True}, "harness serve or CodeTool, with the docker sandbox"),
+        ({"runs_code": True, "is_outside": True, "has_own_loop": True}, "your agent and harness serve"),
+        ({"runs_code": True, "has_tools": False}, "no allowlist"),
+        ({"discovers_tools": True}, "a tool search"),
+    ],
+)
+def test_what_an_arm_needs_follows_from_its_traits_unless_it_is_a_product(traits, says):
+    arm = logs.arm("x", traits=ModeTraits(**traits), code_runs_in=SandboxRecord(name="docker", layers=()))
+    assert says in needs(arm) and needs(arm.model_copy(update={"product": HOSTED})) == HOSTED.needs
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
+    return importlib.import_module("rankings")
+
+
+def test_a_false_claim_is_rare_among_six_arms(bench):
+    world = bench.NULLS["equal bills, 1 in 10 at 4x"]
+    assert max(bench.false_claims(world, 6, 150, np.random.default_rng(0))) <= 0.04
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["equal rivals, all better", "all cheaper, at the margin's edge"])
+def test_the_simulation_finds_some_false_claims_and_not_too_many(bench, name):
+    assert 0 < max(bench.false_claims(bench.NULLS[name], 4, 300, np.random.default_rng(0))) <= 0.05
+
+
+@pytest.mark.slow
+def test_the_simulation_skips_no_look_at_which_the_rule_makes_a_claim(bench):
+    rng, made = np.random.default_rng(2), set()
+    for world in bench.GAINS.values():
+        for test, size in ((bench.FIXED, 40), (bench.FIXED, 70), (bench.SEQUENTIAL, 90)):
+            run = bench.Race(replace(world, margin=0.15), 4, rng)
+            for claim in bench.claims(run.choices((test, size))):
+                made.add(claim)
+                run._false_claims = [claim]
+                assert run.may_err((test, size))
+    assert {(3, 0), (3, 1)} <= made
