@@ -54,7 +54,6 @@ class CloudflareSession:
     async def open(self) -> None:
         workerd = await self._running()
         self.layers = workerd.layers
-        self.instructions = (await workerd.request("initialize", {})).get("instructions", "")
         self.definitions = tuple(
             ToolDefinition(name=tool["name"], description=tool["description"], parameters=tool["inputSchema"])
             for tool in (await workerd.request("tools/list", {}))["tools"]
@@ -105,6 +104,6 @@ class CloudflareSession:
         result = request.result()
         with suppress(psutil.NoSuchProcess):
             process.suspend()  # Code can leave work behind, which nothing would watch between blocks.
-        status = result["_meta"]["status"]
+        status, dropped = result["_meta"]["status"], result["_meta"]["dropped"]
         text = out_of_time if status == "timeout" else result["content"][0]["text"]
-        return Answer(text, result["isError"], status)
+        return Answer(text, result["isError"], status, dropped_bytes=dropped)

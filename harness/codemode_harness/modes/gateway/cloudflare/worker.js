@@ -37,7 +37,6 @@ async function connect(env, url) {
   const hello = await request(env, "initialize", { protocolVersion: MCP_VERSION, capabilities: {}, clientInfo });
   server.headers["mcp-protocol-version"] = hello.protocolVersion;
   await post(env, { method: "notifications/initialized" });
-  server.instructions = hello.instructions;
   server.tools = (await request(env, "tools/list", {})).tools;
   const names = Map.groupBy(server.tools.map((tool) => tool.name), sdk.sanitizeToolName);
   for (const [name, same] of names) {
@@ -112,7 +111,8 @@ class Block {
     this.#resume();
     const ended = work.then((output) => ({ output }), (output) => ({ output, errorMode: "text" }));
     const outcome = await Promise.race([ended, this.#expired.promise]);
-    await scheduler.wait(0); // The result can overtake such calls on their way here.
+    // The result overtakes such calls. One pause lets them arrive, but about one in fifty ends at once.
+    for (let pauses = 0; pauses < 4; pauses++) await scheduler.wait(0);
     while (this.#calls.size) await Promise.allSettled(this.#calls);
     this.#pause();
     return this.millisecondsLeft > 0 && outcome;
@@ -163,7 +163,6 @@ const methods = {
     protocolVersion: MCP_VERSION,
     capabilities: { tools: {} },
     serverInfo: { name: "cloudflare-codemode", version: "1" },
-    instructions: server.instructions,
   }),
   "tools/list": async (env) => {
     const offered = await sdk.prepareTools({ tools: codeTools(env) });

@@ -62,7 +62,7 @@ async def session_with(listed=TOOLS, **limits):
         for name, schema in listed.items()
     ]
     async with (
-        over_http(Offer(offered, lambda: nullcontext(tools), "Ids start at 1."), token) as url,
+        over_http(Offer(offered, lambda: nullcontext(tools)), token) as url,
         Cloudflare().start(f"{url}/{token.text}", Limits(**limits)) as session,
     ):
         session.tools, session.token = tools, token.text
@@ -79,7 +79,6 @@ async def test_code_is_handed_the_type_that_it_was_told():
     async with session_with() as session:
         (tool,) = session.definitions
         assert (tool.name, tool.parameters["required"]) == ("codemode", ["code"])
-        assert session.instructions == "Ids start at 1."
         assert tool.description.startswith("Execute code to achieve a goal.")
         assert "type ListRowsOutput = {\n    id: number;\n}[]" in tool.description
         assert "type VerdictOutput = {\n    result?: string;\n}" in tool.description
