@@ -46,7 +46,8 @@ async def _inspect(settings: Settings) -> dict[str, Any]:
         return await _inspect_suite(settings, suite if suite.tasks else settings.load_suite()) | {
             "requests": []
         }
-    in_the_lab = settings.model_copy(update={"lab": "calls", "variants": ("current",), "modes": ("tools",)})
+    of_the_lab = {"lab": "calls", "variants": ("current",), "modes": ("tools",), "agent": (), "gateway": ()}
+    in_the_lab = settings.model_copy(update=of_the_lab)
     lab = await _inspect_suite(in_the_lab, run_kind_of(in_the_lab).load_suite(in_the_lab))
     found = await _inspect_suite(settings, suite) if suite.tasks else lab | {"tasks": []}
     warnings = [*dict.fromkeys([*found["warnings"], *lab["warnings"]])]

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from codemode_harness.episode.mode import CodePlace
+from codemode_harness.episode.mode import CodePlace, Mode
 from codemode_harness.errors import UsageError
 from codemode_harness.modes import ModeKind
 from codemode_harness.modes.reference import REFERENCE
@@ -65,6 +65,15 @@ def foreseen_interventions(
         )
     if settings.examples or suite.spec.examples:
         yield "Worked examples are shown, so a saving must also hold without their tokens."
+
+
+def about_examples(modes: Mapping[str, Mode], kinds: Mapping[str, ModeKind]) -> Iterator[str]:
+    gateways = [f"`{arm}`" for arm, kind in kinds.items() if kind.traits.is_gateway]
+    if gateways and any(one.cause == "example" for mode in modes.values() for one in mode.opening):
+        yield (
+            f"No worked example can be shown in {' or '.join(gateways)}, and other arms have some. For a "
+            "like comparison, pass --no-examples, and leave out any `examples` of the suite."
+        )
 
 
 def sent_word_for_word(settings: Settings, tasks: Iterable[Task]) -> int:

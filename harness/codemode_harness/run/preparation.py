@@ -18,6 +18,7 @@ from codemode_harness.prompts import PHRASINGS
 from codemode_harness.records import ModeTraits
 from codemode_harness.run.cautions import (
     about_a_toolset,
+    about_examples,
     about_the_timeout,
     foreseen_interventions,
     if_few_templates,
@@ -192,6 +193,7 @@ async def prepare(
             for one in set(promptings.values())
         }
         first = promptings[settings.model[0]]
+        warnings += about_examples({arm: mode for arm, (mode, *_) in built[first].items()}, kinds)
         products = [built[first][arm][0].product for arm in kinds if kinds[arm].traits.is_gateway]
         with_tools = [arm for arm in toolsets if kinds[arm].traits.has_tools]
         named = with_tools if any(split_arm(arm)[1] for arm in toolsets) else []

@@ -16,6 +16,16 @@ from codemode_harness.modes.listeners.mcp import tool_result
 from codemode_harness.runtime.gate.calls import Result
 from codemode_harness.runtime.gate.limits import Clock
 
+_MOST_PAST_THE_BUDGET = 100
+
+
+class Stopped(Exception):
+    """Code went on calling, long after its calls were used up. One that catches errors would never end."""
+
+
+def _no_error_yet() -> asyncio.Future[Exception]:
+    return asyncio.get_running_loop().create_future()
+
 
 @dataclass
 class Work:
@@ -25,6 +35,8 @@ class Work:
     results: list[Result] = field(default_factory=list)
     seconds: float = 0
     """Its running time, without the waits for its tool calls."""
+    past_the_budget: int = 0
+    stop: asyncio.Future[Exception] = field(default_factory=_no_error_yet)
 
 
 class NoTools:
@@ -37,14 +49,15 @@ class NoTools:
 class ToolsBehind:
     def __init__(self, tools: GatedTools) -> None:
         self._tools = tools
-        self.error: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        self.error = _no_error_yet()
         """The first error of the gate's that must end the episode, and that no code may catch."""
         self._work: Work | None = None
-        self._has_begun = False
+        self._has_begun = self._has_ended = False
         self._running = 0
         self._idle, self._busy_since = asyncio.Event(), 0.0
         self._idle.set()
         self._over_budget: str | None = None
+        self._warnings: list[str] = []
         self._notes: list[str] = []
         self._failures: dict[str, str] = {}
 
@@ -67,20 +80,33 @@ class ToolsBehind:
         if self.error.done():
             raise self.error.result()
 
-    def untold(self, told: str) -> list[str]:
-        """What the model must hear of the calls since it was last told, which code may never print."""
-        notes = [*self._notes, *(note for note, error in self._failures.items() if not _says(told, error))]
-        self._notes, self._failures = [], {}
-        return list(dict.fromkeys(notes))
+    def end(self) -> None:
+        """Let no more calls reach the gate."""
+        self._has_ended = True
+
+    def untold(self, told: str) -> tuple[list[str], list[str]]:
+        """What the model must hear of the calls since it was last told, which code may never print.
+
+        The first list, of writes that were replayed or are in doubt, must never be cut.
+        """
+        failures = (note for note, error in self._failures.items() if not _says(told, error))
+        warnings = [warning for warning in dict.fromkeys(self._warnings) if not _says(told, warning)]
+        notes = list(dict.fromkeys([*failures, *self._notes]))
+        self._warnings, self._notes, self._failures = [], [], {}
+        return warnings, notes
 
     async def call(self, name: str, arguments: Mapping[str, Any], request: object) -> types.CallToolResult:
         if not self._has_begun:
             return tool_result(prompts.NOT_YET, is_error=True)
         if self._over_budget:
-            # Our own sandbox would have stopped the code here, and a loop that catches errors fills the log.
+            # Our own sandbox stops the code at the first of these, so only that one is counted.
+            if work := self._work:
+                work.past_the_budget += 1
+                if work.past_the_budget == _MOST_PAST_THE_BUDGET:
+                    work.stop.set_result(Stopped(self._over_budget))
             return tool_result(self._over_budget, is_error=True)
         try:
-            if not self.error.done():
+            if not (self._has_ended or self.error.done()):
                 return self._tools.as_sent(name, await self._decide(name, arguments, self._work))
         except Exception as error:
             if not self.error.done():
@@ -98,9 +124,12 @@ class ToolsBehind:
         tool = tools.tools.by_name.get(name)
         if result.decision == "over_budget":
             self._over_budget = result.error
-        if result.error is None:
+        writes = tool is not None and tool.writes
+        if writes and (result.decision == "replayed" or result.may_have_run):
+            self._warnings += filter(None, [result.error or result.note])
+        elif result.error is None:
             self._notes += filter(None, [result.note])
-        elif self._over_budget or work is None or (tool and tool.writes):
+        elif writes or result.decision == "over_budget" or work is None:
             self._failures[prompts.FAILED_WRITE.format(tool=name[:100], error=result.error)] = result.error
         return result
 

@@ -10,7 +10,7 @@ from codemode_harness.episode.meter import EpisodeEnded
 from codemode_harness.episode.mode import ModeInputs, Trajectory
 from codemode_harness.errors import UsageError
 from codemode_harness.log.format import Intervention
-from codemode_harness.modes.gateway.behind import NoTools, ToolsBehind, Work
+from codemode_harness.modes.gateway.behind import NoTools, Stopped, ToolsBehind, Work
 from codemode_harness.modes.gateway.protocol import Answer, Gateway, GatewayFailed, GatewaySession
 from codemode_harness.modes.gateway.racing import unless
 from codemode_harness.modes.listeners.gated import GatedTools, ToolList, serving
@@ -24,7 +24,7 @@ from codemode_harness.runtime.calling.native import (
     result_message,
 )
 from codemode_harness.runtime.calling.session_log import BlockRecord
-from codemode_harness.runtime.gate.calls import Malformed
+from codemode_harness.runtime.gate.calls import Malformed, Result
 from codemode_harness.runtime.gate.gate import Gate, Rules
 from codemode_harness.runtime.gate.limits import EpisodeLimits
 from codemode_harness.runtime.schema import Renamed, definition, rename
@@ -54,6 +54,10 @@ class Front:
 
         tools = {one.name: ToolDefinition(**shown(one.model_dump())) for one in session.definitions}
         return cls(Product(**shown(session.product.model_dump())), shown(session.instructions), tools)
+
+    def change_in(self, other: Self) -> str | None:
+        parts = {"name or version": "product", "instructions": "instructions", "tools": "tools"}
+        return next((noun for noun, key in parts.items() if getattr(self, key) != getattr(other, key)), None)
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,7 @@ class GatewayMode(LoopMode):
                 session = await self._start(url, gate, stack)
             yield _Caller(session, behind, gate, trajectory, known.offered, known.grace_seconds)
         finally:
+            behind.end()
             with trajectory.uncounted():
                 await stack.aclose()
 
@@ -114,9 +119,9 @@ class GatewayMode(LoopMode):
         """The episode's own gateway. The model has had no part in a failure here, so that isn't counted."""
         try:
             session = await stack.enter_async_context(self.gateway.start(url, _for_code(gate.rules.limits)))
-            if Front.of(session, gate.rules.redactor) != self.known.front:
+            if change := self.known.front.change_in(Front.of(session, gate.rules.redactor)):
                 raise GatewayFailed(
-                    "Its version, instructions or tools aren't those that the run began with."
+                    f"Its {change} changed since the run began. Have every start offer the same."
                 )
         except GatewayFailed as failure:
             detail = f"The gateway didn't start. {gate.redactor.clean_error(str(failure))}"
@@ -175,6 +180,7 @@ class _Caller:
         try:
             return [await self._answer(call, offered) for call in reply.calls]
         except GatewayFailed as failure:
+            self.behind.end()
             await self.behind.settled()
             # The model's code may be the cause, so it counts. Its intervention allows for any other cause.
             detail = f"The gateway failed. {self.gate.redactor.clean_error(str(failure))}"
@@ -199,7 +205,9 @@ class _Caller:
         seconds = gate.rules.limits.block_seconds + self.grace_seconds
         try:
             async with self.behind.working(work, seconds):
-                answer = await unless(self.behind.error, self.session.call(name, arguments))
+                answer = await unless([self.behind.error, work.stop], self.session.call(name, arguments))
+        except Stopped as stopped:
+            answer = Answer(str(stopped), is_error=True, status="stopped")
         except TimeoutError:
             raise GatewayFailed(f"It didn't answer in {seconds:g} s, not counting its tool calls.") from None
         await self.behind.settled()
@@ -208,7 +216,7 @@ class _Caller:
             self.trajectory.blocks.append(block)
         if not answer.is_whole:
             self.trajectory.interventions.append(Intervention(kind="unpassed", reply=gate.reply))
-        if _has_crashed(answer, work):
+        if _has_crashed(answer, work.results):
             gate.retries.failed()
         return answer
 
@@ -225,16 +233,18 @@ class _Caller:
         if answer.is_error and not whole.startswith("Error"):
             whole = prompts.ERROR.format(text=whole)
         text, cut = cut_to_limit(whole, limit, dropped=answer.dropped_bytes)
-        notes, notes_cut = cut_to_limit("\n".join(self.behind.untold(text)), limit)
-        said = "\n".join(filter(None, [text, notes])) or prompts.EMPTY_ANSWER
+        warnings, notes = self.behind.untold(text)
+        noted, notes_cut = cut_to_limit("\n".join(notes), limit)
+        # As in our own code mode, the warnings come first. A small model that reads them last writes again.
+        said = "\n".join(filter(None, [*warnings, text, noted])) or prompts.EMPTY_ANSWER
         return result_message(call, said, cut=cut + notes_cut, is_error=answer.is_error)
 
 
-def _has_crashed(answer: Answer, work: Work) -> bool:
+def _has_crashed(answer: Answer, results: Sequence[Result]) -> bool:
     """Whether code crashed. A gateway may only be passing on the error of its one call, which is no crash."""
     if answer.status:
         return answer.status != "ok"
-    return answer.is_error and not (len(work.results) == 1 and work.results[0].error is not None)
+    return answer.is_error and not (len(results) == 1 and results[0].error is not None)
 
 
 def _for_code(limits: EpisodeLimits) -> Limits:

@@ -1,21 +1,21 @@
 """Work that an error elsewhere cuts short."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from typing import Any, TypeVar
 
 _Value = TypeVar("_Value")
 
 
-async def unless(error: asyncio.Future[Exception], work: Coroutine[Any, Any, _Value]) -> _Value:
-    """What the work gives. If the error comes first, the work is cancelled and that is raised."""
+async def unless(errors: Sequence[asyncio.Future[Exception]], work: Coroutine[Any, Any, _Value]) -> _Value:
+    """What the work gives. If an error comes first, the work is cancelled and that is raised."""
     running = asyncio.create_task(work)
-    either: list[asyncio.Future[Any]] = [running, error]
+    either: list[asyncio.Future[Any]] = [running, *errors]
     try:
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
     finally:
         running.cancel()
         await asyncio.gather(running, return_exceptions=True)
     if running.cancelled():
-        raise error.result()
+        raise next(error.result() for error in errors if error.done())
     return running.result()

@@ -179,7 +179,7 @@ class _Connection:
     async def unless_lost(self, work: Coroutine[Any, Any, _Value]) -> _Value:
         self._messages = 0
         try:
-            return await unless(self._lost, work)
+            return await unless([self._lost], work)
         except ValidationError as invalid:
             fault = invalid.errors()[0]
             place = ".".join(map(str, fault["loc"]))

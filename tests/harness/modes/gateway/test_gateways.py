@@ -12,12 +12,12 @@ import pytest
 import plain_gateway
 from codemode_harness.errors import UsageError
 from codemode_harness.log.storage import read_run
-from codemode_harness.modes.gateway.behind import Work
 from codemode_harness.modes.gateway.mode import _has_crashed
 from codemode_harness.modes.gateway.protocol import Answer
 from codemode_harness.run.settings import Settings
 from codemode_harness.runtime.gate.calls import Result
 from fakes import call, calls, decisions, results, say
+from harness.results.test_doubts import advice, changed, tied
 from processes import alive
 
 TOOLS = '''
@@ -142,6 +142,11 @@ def test_check_shows_its_offer_and_says_that_reference_cannot_play_it(harness, s
     assert status == 0 and [one["name"] for one in found["modes"]["gw"]["definitions"]] == ["run"]
     assert found["modes"]["gw"]["product"]["version"] == "1.2"
     assert any("`reference` can't play gw" in warning for warning in found["warnings"])
+    assert not any("worked example" in warning for warning in found["warnings"])
+    assert (
+        "No worked example can be shown in `gw`"
+        in harness("check", suite(), "--gateway", gateway(), "--json")[1]
+    )
 
 
 @pytest.mark.slow
@@ -245,11 +250,20 @@ def test_one_that_always_fails_stops_the_run_with_the_cause(through, before, cou
 @pytest.mark.slow
 def test_a_write_is_replayed_after_a_crash_and_the_model_is_told(through):
     write = "tool('add_note', text='x')"
-    done = through(f"{write}; 1 / 0", f"print({write})", f"print({write})", keys=WRITING, writes="allow")
+    done = through(
+        f"{write}; 1 / 0",
+        f"print({write})",
+        f"print({write})",
+        keys=WRITING,
+        writes="allow",
+        max_result_bytes=50,
+    )
     assert decisions(done.episode) == ["ok", "replayed", "ok"]
     crashed, replayed, anew = results(done.episode)
     assert crashed == "Error: ZeroDivisionError: division by zero" and anew == "2"
-    assert replayed.startswith("1\nSuccess: add_note (write 1) is done, once.")
+    assert replayed.startswith("Success: add_note (write 1) is done, once.") and replayed.endswith(
+        "time.)\n1"
+    )
 
 
 @pytest.mark.parametrize(
@@ -263,7 +277,7 @@ def test_a_write_is_replayed_after_a_crash_and_the_model_is_told(through):
     ],
 )
 def test_an_error_that_is_only_passed_on_is_no_crash(answer, errors, has_crashed):
-    assert _has_crashed(answer, Work(results=[Result("ok", error=one) for one in errors])) is has_crashed
+    assert _has_crashed(answer, [Result("ok", error=one) for one in errors]) is has_crashed
 
 
 @pytest.mark.slow
@@ -280,6 +294,45 @@ print('x' * 1000)
     for words in ("[Cut: 600 of 1000", "Dry run: add_note", "limit of 1 changes", "limit of 3 tool calls"):
         assert told.count(words) == 1
     assert set(met(done.episode)) == {"dry_run", "writes", "calls", "cut"}
+
+
+@pytest.mark.slow
+def test_code_that_goes_on_past_its_calls_is_stopped_and_the_episode_is_not(through):
+    code = "while True:\n    try: tool('amounts')\n    except RuntimeError: pass"
+    episode = through(code, max_calls=2, block_timeout=60).episode
+    assert (episode.outcome, decisions(episode)) == ("correct", ["ok", "ok", "over_budget"])
+    assert results(episode) == ["Error: The limit of 2 tool calls is used up. Answer with what you have."]
+
+
+@pytest.mark.slow
+def test_one_that_only_passes_calls_on_is_the_twin_of_the_list(run, suite, gateway):
+    passing = "main(lambda name, arguments: upstream('tools/call', name=name, arguments=arguments))"
+    flag = gateway("TOOLS[:] = connect().values()\ndel HEADERS['Mcp-Session-Id']", passing)
+    write = ("add_note", {"text": "x"})
+    script = [calls(write, ("amounts", {"copies": "many"})), calls(write, ("amounts", {"copies": 99})), DONE]
+    done = run(suite(TOOLS, **WRITING), script, gateway=flag, examples=False, max_result_bytes=200)
+    one, other = done.log.episodes
+    assert one.transcript == other.transcript and one.interventions == other.interventions
+    assert decisions(one) == decisions(other) == ["dry_run", "invalid_arguments", "dry_run", "ok"]
+    assert done.log.header.arms[0].definitions == done.log.header.arms[1].definitions
+
+
+@pytest.mark.slow
+def test_a_source_that_turns_calls_away_stops_the_run_though_code_catches_that(through, monkeypatch):
+    async def turned_away(*_):
+        return Result("abandoned", error="The token has expired.", turned_away=True)
+
+    monkeypatch.setattr("codemode_harness.runtime.gate.gate.Gate._run", turned_away)
+    episode = through("try: tool('amounts')\nexcept RuntimeError: pass").episode
+    assert (episode.outcome, episode.detail) == ("stopped", "The token has expired.")
+
+
+@pytest.mark.parametrize("outcome", ["bad_reply", "outage"])
+def test_lost_episodes_decide_nothing_against_a_gateway_or_for_it(outcome):
+    lost = {"outcome": outcome, "reason": "gateway_failed"}
+    # `code` stands for the gateway. It is the cheaper arm, and as good wherever it wasn't lost.
+    assert advice(tied(60)).choice == "code"
+    assert advice(changed(tied(60), "code", range(25), **lost)).choice is None
 
 
 @pytest.mark.slow
