@@ -16,6 +16,7 @@ from codemode_harness.modes.hybrid import HybridMode
 from codemode_harness.modes.interpreter import InterpreterMode
 from codemode_harness.modes.search import CodeSearchMode, SearchMode
 from codemode_harness.modes.tools import NoToolsMode, ToolsMode
+from codemode_harness.modes.vendor.code import HostedCodeMode
 from codemode_harness.modes.vendor.search import HostedSearchMode
 from codemode_harness.records import CodeElsewhere, ModeTraits
 from codemode_harness.runtime.gate.gate import Rules
@@ -95,6 +96,7 @@ MODES = {
         ModeTraits(runs_code=True, discovers_tools=True, is_gateway=True),
         "program",
     ),
+    "hosted-code": ModeKind(HostedCodeMode, ModeTraits(runs_code=True, vendor_feature="code"), "vendor"),
     "hosted-search": ModeKind(HostedSearchMode, ModeTraits(vendor_feature="search"), "nowhere"),
 }
 

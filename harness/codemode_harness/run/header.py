@@ -28,7 +28,8 @@ from codemode_harness.log.format import (
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.modes import split_arm
 from codemode_harness.modes.interpreter import InterpreterMode
-from codemode_harness.records import CodeElsewhere, SandboxRecord
+from codemode_harness.modes.vendor.code import product_at
+from codemode_harness.records import CodeElsewhere, Product, SandboxRecord
 from codemode_harness.results.significance import first_design
 from codemode_harness.run.credentials import shown_settings
 from codemode_harness.run.preflight import Findings
@@ -67,7 +68,7 @@ def build_header(
                 toolset=prepared.toolsets.get(arm.mode_name),
                 traits=arm.traits,
                 code_runs_in=place_record(arm.code_runs_in),
-                product=arm.mode.product,
+                product=_product(arm),
                 model=_model([arms[place] for arms in servers]),
                 price=arm.price,
                 opening=arm.opening,
@@ -108,6 +109,11 @@ def build_resumption(settings: Settings, findings: Findings) -> Resumption:
 
 def place_record(place: CodePlace) -> SandboxRecord | CodeElsewhere:
     return place if isinstance(place, str) else SandboxRecord(name=place.name, layers=place.layers)
+
+
+def _product(arm: Arm) -> Product | None:
+    # The run's models share a mode, and their vendors charge for different things.
+    return product_at(arm.model.info.name) if arm.traits.vendor_feature == "code" else arm.mode.product
 
 
 def _model(on_each_server: Sequence[Arm]) -> ModelInfo:

@@ -333,6 +333,7 @@ def test_lost_episodes_decide_nothing_against_a_gateway_or_for_it(outcome):
     # `code` stands for the gateway. It is the cheaper arm, and as good wherever it wasn't lost.
     assert advice(tied(60)).choice == "code"
     assert advice(changed(tied(60), "code", range(25), **lost)).choice is None
+    assert advice(changed(tied(60), "code", range(25), outcome="bad_reply")).choice == "tools"
 
 
 @pytest.mark.slow
