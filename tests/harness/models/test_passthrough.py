@@ -170,6 +170,17 @@ def test_how_a_reply_ended(changes, fault, is_cut, is_paused):
 
 
 @pytest.mark.parametrize(
+    ("tool", "fault"), [("programmatic_tool_calling", None), ("web_search", "bad_reply")]
+)
+def test_a_response_that_only_thinks_goes_on_where_programs_may_run(tool, fault):
+    answer = {"status": "completed", "output": [{"type": "reasoning", "summary": []}]}
+    ours = {"model": "the-runs", "max_output_tokens": 99, "store": False}
+    reply, sent = send({"tools": [{"type": tool}], "store": True}, answer, api="responses", ours=ours)
+    assert (reply.fault, reply.message.is_paused) == (fault, not fault)
+    assert (sent.body["store"], sent.body["include"]) == (False, ["reasoning.encrypted_content"])
+
+
+@pytest.mark.parametrize(
     ("status", "answer", "raised"),
     [
         (400, {"error": {"message": "No such beta."}}, NotCarried),

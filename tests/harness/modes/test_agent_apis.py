@@ -223,7 +223,7 @@ PROGRAMMATIC = {
 def test_the_vendors_code_calls_through_the_gate_and_its_pauses_are_no_round_trips(passed, api):
     tools, answers = PROGRAMMATIC[api]
     flags = ("--max-result-bytes", 50, "--max-steps", 2)
-    episode, requests, _ = passed(api, f"on_{api}({tools})", answers, *flags, is_strict=False)
+    episode, requests, said = passed(api, f"on_{api}({tools})", answers, *flags, is_strict=False)
     assert (episode.outcome, [(one.decision, one.reply) for one in episode.calls]) == (
         "correct",
         [("ok", 1)] * 3,
@@ -238,6 +238,49 @@ def test_the_vendors_code_calls_through_the_gate_and_its_pauses_are_no_round_tri
     assert results(episode) == ["20"] and episode.requests[-1].characters["results"] == 2
     assert json.dumps(requests[-1].body).count(str([4, 7, 9] * 99)) == 3
     assert MISFITS[api](requests[-1].body) == [] and not episode.interventions
+    assert "the code and every result that it read went to the vendor" in said
+    assert "No cost includes what is charged beside tokens: for mine, the use of the vendor's" in said
+
+
+def test_a_write_of_the_vendors_code_that_crashed_is_not_repeated(passed):
+    crashed = OUTPUT_OF_CODE | {"content": {"stdout": "", "stderr": "KeyError", "return_code": 1}}
+    answers = [
+        paused(CODE, from_code(1), tokens=(500, 40)),
+        paused(crashed, CODE | {"id": "again"}, from_code(2), tokens=(600, 40)),
+        Say("ANSWER: 20"),
+    ]
+    keys = {"allow": ["amounts"], "writes": {"tools": ["amounts"], "policy": "allow"}}
+    episode, _, _ = passed("messages", "on_messages()", answers, is_strict=False, **keys)
+    assert decisions(episode) == ["ok", "replayed"] and episode.transcript[3].is_error
+
+
+def test_the_vendors_search_is_logged_once_however_the_agent_retells_it(passed):
+    search = {
+        "type": "tool_search_call",
+        "id": "s",
+        "execution": "server",
+        "arguments": {"paths": ["amounts"]},
+    }
+    found = {
+        "type": "tool_search_output",
+        "id": "o",
+        "tools": [{"name": "amounts", "description": "x" * 900}],
+    }
+    asking = {"type": "function_call", "id": "f", "call_id": "c", "name": "amounts", "arguments": "{}"}
+    # As pydantic-ai does, it rewrites the search's arguments and drops its output.
+    told = [search | {"call_id": "s", "arguments": {"queries": ["amounts"]}}, asking]
+    body = f"""
+connect(); items = [dict(role="system", content="Be brief."), dict(role="user", content=sys.stdin.read())]
+chat("responses", input=items)
+result = dict(type="function_call_output", call_id="c", output=run("amounts", {{}}))
+chat("responses", input=[*items, *{told}, result]); print("ANSWER: 20")
+"""
+    answers = [response(search, found, asking, tokens=(500, 40)), Say("ANSWER: 20")]
+    episode, _, _ = passed("responses", body, answers, is_strict=False)
+    assert causes(episode) == ["instructions", "question", "result", *TURN[1:]]
+    first = episode.requests[0]
+    assert (first.vendor_tools, first.ran_code_at_vendor) == (("tool_search",), False)
+    assert first.characters["definitions"] > 900 and decisions(episode) == ["ok"]
 
 
 def test_a_refusal_of_the_servers_reaches_the_agent_which_may_do_without(passed):

@@ -219,12 +219,19 @@ def _read(dialect: Dialect, body: Json, sent: Json) -> Reply:
         stop=stop,
     )
     is_alone = output.is_the_vendors_alone
-    goes_on = stop == "end" and (reason in _GOES_ON or (is_alone and reason != "end_turn"))
+    # Responses has no word for a pause. Where programs may run, a reply with nothing for the agent is one.
+    has_programs = any(tool.get("type") == "programmatic_tool_calling" for tool in sent.get("tools", ()))
+    is_waiting = (is_alone and reason != "end_turn") or (has_programs and not (output.texts or output.calls))
+    goes_on = stop == "end" and (reason in _GOES_ON or is_waiting)
     message = reply.message.model_copy(update={"thinking": "\n".join(output.thoughts), "is_paused": goes_on})
-    code = VendorCode(calls=frozenset(output.calls_of_code), is_alone=is_alone)
-    fields = dict(reply) | {"message": message, "code": code, "passes": output.passes}
     return PassedReply(
-        **fields | ({"fault": None, "detail": None} if goes_on else {}),
+        message=message,
+        usage=usage,
+        fault=None if goes_on else reply.fault,
+        detail=None if goes_on else reply.detail,
+        truncated=reply.truncated,
+        passes=output.passes,
+        code=VendorCode(calls=frozenset(output.calls_of_code), is_alone=is_alone),
         body=body,
         results=tuple(output.results),
         vendor_calls=tuple(output.vendor_calls),

@@ -114,14 +114,25 @@ class Output:
         self.calls.append(call)
         self.vendor_calls += [call] * at_vendor
 
-    def add_result(self, call_id: Any, value: Any, *, is_error: bool = False) -> None:
+    def add_result(
+        self, call_id: Any, value: Any, *, is_error: bool = False, are_tools: bool = False
+    ) -> None:
         """Add a result of the vendor's. If its call is in this reply too, that moves into the result."""
         text = value if isinstance(value, str) else json.dumps(_shown(value), ensure_ascii=False)
+        defines = encodable(text) if are_tools else ""
         if call := next((one for one in self.calls if one.id == call_id), None):
             self.calls.remove(call)
             text = f"{call.name}({call.arguments})\n{text}"
-        told = {"content": encodable(text), "call_id": str(call_id), "is_error": is_error}
-        self.results.append(Message.model_validate({"role": "tool", "cause": "result"} | told))
+        self.results.append(
+            Message(
+                role="tool",
+                cause="result",
+                content=encodable(text),
+                call_id=str(call_id),
+                defines=defines,
+                is_error=is_error,
+            )
+        )
 
     @property
     def is_the_vendors_alone(self) -> bool:

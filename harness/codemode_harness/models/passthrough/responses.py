@@ -146,7 +146,9 @@ def _add_built_in(output: Output, item: Json) -> None:
     if kind == "tool_search_output" and not item.get("call_id"):
         call_id = next((one.id for one in output.calls if one.name == "tool_search"), call_id)
     has_failed = item.get("status") in ("incomplete", "failed")
-    output.add_result(call_id, rest.get("result", rest), is_error=has_failed)
+    output.add_result(
+        call_id, rest.get("result", rest), is_error=has_failed, are_tools=kind == "tool_search_output"
+    )
 
 
 def usage(body: Json) -> Usage:

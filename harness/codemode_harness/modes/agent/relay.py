@@ -15,7 +15,7 @@ from codemode_harness.episode.mode import Trajectory
 from codemode_harness.models.passthrough.passage import HasPassage, Passage, PassedRequest
 from codemode_harness.models.passthrough.reading import NotCarried, PassedReply
 from codemode_harness.models.protocol import Reply, Request
-from codemode_harness.models.replies import replayable
+from codemode_harness.models.replies import is_silent, replayable
 from codemode_harness.modes.agent.dialogue import Activity
 from codemode_harness.modes.listeners.apis.protocol import ChatRequest
 from codemode_harness.modes.replies import agent_reply
@@ -94,7 +94,7 @@ class Relay:
 
     def turn_ended(self) -> None:
         if self.activity.latest:
-            self._closing.add(_gist(self.activity.latest))
+            self._closing.add(self._gist(self.activity.latest))
 
     async def reply_to(self, asked: ChatRequest, *, is_resent: bool) -> Reply:
         reading, is_passed = asked.reading, self._passage_for(asked) is not None
@@ -104,7 +104,8 @@ class Relay:
             raise NotCarried(f"{reading.untranslatable}, {only}")
         async with self.activity.working(), self._one_at_a_time, self.first_error.on_errors():
             request = self._request_for(asked)
-            messages = list(request.messages)
+            # The vendor's own results were logged as they came, and a framework may reword or drop them.
+            messages = [one for one in request.messages if one.call_id not in self._at_the_vendor]
             if not is_resent:
                 self._log(messages, await self._count_rejected_calls(messages))
             self.refusal, self._offered = None, {tool.name for tool in (*reading.tools, *reading.deferred)}
@@ -119,7 +120,9 @@ class Relay:
                 self._retries_before = self._meter.retries
                 marks = {"retold": True, "resent": is_resent, "passed_through": is_passed}
                 requests[count:] = [one.model_copy(update=marks) for one in requests[count:]]
-            self._logged = [*messages, *self._vendors_results(reply)]
+            self._logged = messages
+            if isinstance(reply, PassedReply):
+                self._log_the_vendors_work(reply)
             if reply.is_round_trip:
                 self._take(reply, is_resent=is_resent, resumes=resumes)
             return reply
@@ -166,12 +169,15 @@ class Relay:
         self._code_waits = bool(reply.code.calls)
         return reply
 
-    def _vendors_results(self, reply: Reply) -> Sequence[Message]:
-        """Log what the vendor's own tools did during a request, and return what they gave the model."""
-        if not isinstance(reply, PassedReply):
-            return ()
-        self.trajectory.transcript += reply.results
+    def _log_the_vendors_work(self, reply: PassedReply) -> None:
+        hidden = self.gate.redactor.without_values
+        self.trajectory.transcript += (
+            one.model_copy(update={"content": hidden(one.content)}) for one in reply.results
+        )
+        if any(one.is_error and one.call_id in self._at_the_vendor for one in reply.results):
+            self.gate.retries.failed()  # An earlier reply's code crashed, so its writes may come again.
         self._at_the_vendor.update(call.id for call in reply.vendor_calls)
+        self._at_the_vendor.update(str(result.call_id) for result in reply.results)
         if reply.is_round_trip:
             last, names = self._meter.requests[-1], tuple(call.name for call in reply.vendor_calls)
             marks = {
@@ -180,7 +186,6 @@ class Relay:
                 "characters": dict(Counter(last.characters) + Counter(characters(reply.results, ()))),
             }
             self._meter.requests[-1] = last.model_copy(update=marks)
-        return reply.results
 
     def _take(self, reply: Reply, *, is_resent: bool, resumes: bool) -> None:
         """Log a turn of the model."""
@@ -191,13 +196,15 @@ class Relay:
             self.trajectory.transcript.append(reply.message)
         if reply.fault:
             raise EpisodeEnded(reply.fault, reply.detail)
-        self._replies[_gist(reply.message)].append(reply.message)
+        self._replies[self._gist(reply.message)].append(reply.message)
         self.activity.replies.append(reply.message)
-        if not reply.code.is_alone:  # Then no reading of a later request has it.
+        # No later request shows a reply in which the model said nothing, and only went on.
+        if not (reply.message.is_paused and is_silent(reply.message)):
             self._logged.append(reply.message)
         self.received.clear()
-        if is_resent:
-            self.gate.reply += 1  # It stands in for a reply that made no call, so a retry stays one.
+        if is_resent or (reply.code.is_alone and reply.code.calls):
+            # It stands in for a reply that made no call, or is a pause that was billed. A retry stays one.
+            self.gate.reply += 1
         else:
             self.gate.next_reply()
 
@@ -209,11 +216,16 @@ class Relay:
             is_the_agents_own = call.name in self._offered and call.name not in self._tools
             if self.received[call.name]:
                 self.received[call.name] -= 1
-            elif call.id in answered and not (is_the_agents_own or call.id in self._at_the_vendor):
+            elif call.id in answered and not is_the_agents_own:
                 rejected.add(call.id)
                 if call.name != RUN_PYTHON:
                     await call_tool(self.gate, call, problem=prompts.REJECTED_BY_THE_AGENT)
         return rejected
+
+    def _gist(self, reply: Message) -> str:
+        """A reply's gist without the calls to the vendor's tools, which a framework may rewrite."""
+        calls = tuple(call for call in reply.calls if call.id not in self._at_the_vendor)
+        return _gist(reply if calls == reply.calls else reply.model_copy(update={"calls": calls}))
 
     def _with_our_replies(self, messages: Sequence[Message]) -> list[Message]:
         """The messages with our own copy of each reply, which has what its provider wants back.
@@ -223,7 +235,7 @@ class Relay:
         """
         ours, later = [], Counter[str]()
         for message in reversed(messages):
-            if message.role == "assistant" and (copies := self._replies.get(gist := _gist(message))):
+            if message.role == "assistant" and (copies := self._replies.get(gist := self._gist(message))):
                 later[gist] += 1
                 ours.append(copies[-min(later[gist], len(copies))])
             else:
@@ -262,7 +274,7 @@ class Relay:
             return True
         if message.role != "user" or before is None or message.content.strip() in self._said:
             return False
-        return (gist := _gist(before)) in self._replies and gist not in self._closing
+        return (gist := self._gist(before)) in self._replies and gist not in self._closing
 
     def _log(self, messages: list[Message], rejected: Collection[str | None]) -> None:
         """Log what is new. A transcript has one reply for each request, so all else counts as a result."""

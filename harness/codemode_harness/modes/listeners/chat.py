@@ -154,9 +154,8 @@ class _Chats:
             self._given_up.add(mark)
             raise
         if not task.cancelled():
-            response = task.result()
-            is_an_event = asked.is_streamed and response.status_code != 200
-            yield b"event: error\ndata: %b\n\n" % response.body if is_an_event else bytes(response.body)
+            body, is_refused = bytes(task.result().body), task.result().status_code != 200
+            yield b"event: error\ndata: %b\n\n" % body if is_refused and asked.is_streamed else body
 
     async def _counted(self, asked: ChatRequest) -> Response:
         """A count of tokens for the agent's own use. No figure of the run rests on it."""

@@ -91,8 +91,8 @@ def _usage(usage: Usage) -> Json:
 
 def _events(whole: Json) -> Iterator[Json]:
     usage = {"input_tokens": 0, "output_tokens": 0} | mapping(whole.get("usage"))
-    begun = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage | {"output_tokens": 0}}
-    yield {"type": "message_start", "message": whole | begun}
+    begun: Json = {"content": [], "stop_reason": None, "stop_sequence": None}
+    yield {"type": "message_start", "message": whole | begun | {"usage": usage | {"output_tokens": 0}}}
     for index, block in enumerate(whole.get("content") or ()):
         emptied, deltas = _in_pieces(block)
         yield {"type": "content_block_start", "index": index, "content_block": block | emptied}

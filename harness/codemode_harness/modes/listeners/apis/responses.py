@@ -51,7 +51,7 @@ class Responses:
     def whole(self, reply: Reply, asked: ChatRequest) -> Json:
         told = reply.body if isinstance(reply, PassedReply) else _translated(reply, asked.body)
         output = [item | {"id": item.get("id") or _new_id("item")} for item in told.get("output") or ()]
-        whole = told | {
+        whole: Json = told | {
             "id": told.get("id") or _new_id("resp"),
             "output": output,
             "previous_response_id": asked.body.get("previous_response_id"),
@@ -106,7 +106,7 @@ def _usage(usage: Usage) -> Json | None:
 
 
 def _events(whole: Json) -> Iterator[Json]:
-    begun = whole | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    begun: Json = whole | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
     yield {"type": "response.created", "response": begun}
     yield {"type": "response.in_progress", "response": begun}
     for index, item in enumerate(whole["output"]):
@@ -140,7 +140,7 @@ def _parts(parts: list[Json] | None, index: str, of_a_part: str, of_its_text: st
     for number, part in enumerate(parts or ()):
         name, event = ("refusal", "refusal") if part.get("type") == "refusal" else ("text", of_its_text)
         place, text = {index: number}, part.get(name) or ""
-        more = place | ({"logprobs": []} if event == "output_text" else {})
+        more: Json = place | ({"logprobs": []} if event == "output_text" else {})
         yield {"type": f"response.{of_a_part}.added", "part": part | {name: ""}, **place}
         yield {"type": f"response.{event}.delta", "delta": text, **more}
         yield {"type": f"response.{event}.done", name: text, **more}
