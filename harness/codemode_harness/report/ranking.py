@@ -88,4 +88,6 @@ def _key(ranking: Ranking) -> str:
         "The figures don't rank the rivals. Each has its own 95% interval, and a recommendation takes more, "
         "since several are tried."
     )
-    return key + " * Before uncounted charges." * any(one.uncounted and one.ratio for one in ranking.rivals)
+    return key + " A star marks a bill that lacks some charges." * any(
+        one.uncounted and one.ratio for one in ranking.rivals
+    )

@@ -281,11 +281,11 @@ def _switch(choices: Choices) -> Recommendation:
     near = [
         f"{b} against {a}: {one.gist}{f' ({one.remedy})' * bool(one.remedy)}."
         for (a, b), one in between.items()
-        if {a, b} <= {*level} and not one.choice and (one.favours or one.is_withdrawn or one.awaits_review)
+        if {a, b} <= {*level} and not (one.choice or one.is_level)
     ]
     apart = "none is shown to be the best" if reasons or near else "this run can't tell them apart"
     said = f"switch to {wording.listed(level, 'or')}: each is chosen over {first}, and {apart}."
-    reasons += near or ["A gap between their figures could be chance, so choose by what each needs."]
+    reasons += near or ["No gap between their figures is sure enough to choose on, so go by what each needs."]
     return Recommendation(kind="switch", headline=_headline(said, flags), reasons=tuple(reasons))
 
 

@@ -131,13 +131,13 @@ def _likely_usage(episode: Episode, least: int) -> Iterator[Usage]:
     """
     before = None
     for request in episode.requests:
-        tokens, sizes = request.usage.input_tokens or 0, request.characters
+        tokens, sizes = context(request) or 0, request.characters
         if before is None:
             shared = sizes.get("instructions", 0) + sizes.get("definitions", 0)
             before = tokens * shared // max(1, sum(sizes.values()))
         prefix = min(before, tokens)
-        read = prefix if prefix >= least else 0
-        yield Usage(input_tokens=tokens, output_tokens=request.usage.output_tokens, cached_tokens=read)
+        read, sent = prefix * request.passes if prefix >= least else 0, request.usage.input_tokens or 0
+        yield Usage(input_tokens=sent, output_tokens=request.usage.output_tokens, cached_tokens=read)
         before = tokens
 
 

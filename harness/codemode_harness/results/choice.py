@@ -53,6 +53,8 @@ class Choice(Recommendation):
     """The arm that is chosen, or that a trade calls the cheaper."""
     traded_loss: float | None = None
     """Where the headline offers b as the cheaper: the most accuracy that it may lose."""
+    is_level: bool = False
+    """Neither arm is shown to be the more accurate or the cheaper."""
     awaits_review: bool = False
     is_withdrawn: bool = False
     is_model_labelled: bool = False
@@ -173,9 +175,10 @@ def _by_the_rule(one: PairedComparison, terms: DecisionSettings, saving: _Saving
     may_trade = terms.margin is None and saving.cheaper and one.excused(one.rival(one.leader), terms.doubted)
     if claims and not may_trade:
         return claims[0]
-    if terms.margin is None:
-        return _trade(one, terms, saving)
-    return _undecided(one, terms, terms.margin, saving)
+    left = (
+        _trade(one, terms, saving) if terms.margin is None else _undecided(one, terms, terms.margin, saving)
+    )
+    return left.model_copy(update={"is_level": not saving.cheaper})
 
 
 def _mostly_wrong(one: PairedComparison, review: ReviewQueue) -> Choice | None:

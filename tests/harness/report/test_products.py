@@ -10,6 +10,7 @@ from html import unescape
 import pytest
 
 from codemode_harness.log.format import BlockRecord, RequestRecord
+from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import VENDOR_CODE
 from codemode_harness.records import Message, ModeTraits, Product, SandboxRecord, Search, ToolCall, Usage
 from codemode_harness.report import conduct
@@ -149,6 +150,9 @@ def test_a_prompt_that_is_counted_twice_is_one_context_and_all_of_it_is_billed()
 
     requests = (request(1600, 2), request(1000, 1, loaded=50, results=50))
     episode = logs.episode("tools", "t0", requests=requests)
+    long = logs.episode("tools", "t0", requests=(request(16_000, 2), request(10_000, 1)))
     assert conduct.context_by_round_trip([episode]) == {1: (800, 1), 2: (1000, 1)}
+    # A warm cache holds the 8,000 tokens of one pass, which the first request reads twice.
+    assert billing.cached(Price(input=1e6, output=0, cached=0), is_counted=False)(long) == pytest.approx(2000)
     causes = billing.tokens_by_cause([episode], 200)
     assert (causes.instructions, causes.definitions, causes.results) == (1200 + 400, 400 + 400, 200)

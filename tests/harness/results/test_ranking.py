@@ -131,12 +131,14 @@ def test_rivals_on_two_unpriced_models_are_parted_by_accuracy_alone():
     assert summary.ranking.rivals[1].needs.endswith("; the model made-up/other; the toolset rows")
 
 
-def test_without_a_margin_a_saving_between_rivals_is_stated_and_not_chosen():
+def test_a_saving_between_rivals_is_stated_and_not_chosen_unless_the_margin_is_cleared():
     def found(margin):
         return summarize(race(20, 0, 0, tokens={"code": 300}, margin=margin)).recommendation
 
     assert found(0.2).choice == "code" and found(None).choice is None
-    assert found(None).reasons[0].startswith("code against search: it uses fewer tokens, but could be up to")
+    for left in (found(None), found(0.01)):
+        assert left.headline.endswith("none is shown to be the best.")
+        assert left.reasons[0].startswith("code against search: it uses fewer tokens, but could be up to")
 
 
 def test_several_trades_share_a_headline_that_gives_the_largest_loss():
