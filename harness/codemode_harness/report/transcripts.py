@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Any, Literal
@@ -113,16 +114,23 @@ def round_trips(episode: Episode, without_text: Container[int] = ()) -> list[Rou
     for call in episode.calls:
         calls[call.reply].append(call)
     ran_code = {block.reply for block in episode.blocks}
-    number, results_join = 0, 1
+    last_words: dict[int, list[Part]] = defaultdict(list)
+    number, results_join, is_at_vendor = 0, 1, False
     for message in episode.transcript:
         if message.cause == "reply":
             results_join = number = number + 1
             made = calls[number]
-            parts[number] += _reply(message, made, with_text=number not in without_text)
+            gives_code = any(call.name == VENDOR_CODE for call in message.calls)
+            is_at_vendor |= gives_code  # A vendor's code may go on calling in later round-trips.
+            words = [] if number in without_text else list(_words(message.content))
+            if gives_code and not made:
+                # Code that calls nothing ends within the reply, whose words then follow its output.
+                last_words[number], words = words, []
+            parts[number] += _reply(message, words, made)
             # An outside agent's own code mode makes calls that no block of ours and no reply shows.
             named = {_letters(call.name[:200]) for call in message.calls}
             is_indirect = named and {_letters(call.tool) for call in made} - named
-            if is_indirect or number in ran_code:
+            if is_indirect or is_at_vendor or number in ran_code:
                 parts[number] += _made_by_code(message, made)
             parts[number] += (
                 Part("made", _signature(call.tool, call.forgiven), "after forgiving input")
@@ -135,6 +143,8 @@ def round_trips(episode: Episode, without_text: Container[int] = ()) -> list[Rou
         elif message.cause == "result":
             cut = f"{message.cut_bytes:,} bytes were cut for the model" if message.cut_bytes else ""
             parts[results_join].append(Part("error" if message.is_error else "result", message.content, cut))
+    for number, words in last_words.items():
+        parts[number] += words
     requests = dict(enumerate(episode.requests, start=1))
     return [RoundTrip(n, requests.get(n), tuple(parts[n])) for n in range(1, max([0, *requests, *parts]) + 1)]
 
@@ -167,13 +177,24 @@ def _with_fewer_calls(parts: tuple[Part, ...], most: int) -> tuple[Part, ...]:
     )
 
 
-def _reply(message: Message, made: Sequence[Call], *, with_text: bool) -> Iterator[Part]:
+def _reply(message: Message, words: Iterable[Part], made: Sequence[Call]) -> Iterator[Part]:
     if message.thinking:
         yield Part("text", message.thinking.strip(), "thinking: not run, replayed or scored")
     for search in message.searches:
         yield Part("call", _signature("tool_search", {"query": search.query}), "run by the vendor")
         yield Part("result", json.dumps(search.found, ensure_ascii=False), "loaded by the vendor")
-    content, end = message.content if with_text else "", 0
+    yield from words
+    for call in message.calls:
+        if call.name == VENDOR_CODE and isinstance(preface := _arguments(call).get("preface"), str):
+            yield Part("text", preface.strip())
+        yield _native_call(call, made)
+    if message.invented:
+        yield Part("text", message.invented, "invented by the model: not run, replayed or scored")
+
+
+def _words(content: str) -> Iterator[Part]:
+    """A reply's text, with its fences of code set apart."""
+    end = 0
     for fence in _CODE.finditer(content):
         if before := content[end : fence.start()].strip():
             yield Part("text", before)
@@ -181,9 +202,14 @@ def _reply(message: Message, made: Sequence[Call], *, with_text: bool) -> Iterat
         end = fence.end()
     if after := content[end:].strip():
         yield Part("text", after)
-    yield from (_native_call(call, made) for call in message.calls)
-    if message.invented:
-        yield Part("text", message.invented, "invented by the model: not run, replayed or scored")
+
+
+def _arguments(call: ToolCall) -> dict[str, Any]:
+    """The call's arguments. Empty unless they are a JSON object."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(arguments := json.loads(call.arguments), dict):
+            return arguments
+    return {}
 
 
 def _native_call(call: ToolCall, made: Sequence[Call]) -> Part:

@@ -88,10 +88,15 @@ def _of_its_review(summary: Summary) -> Iterator[str]:
     if summary.no_verdict:  # No review can change that, so only what one has cost is said.
         yield from map(describe_work, review.judges)
         return
+    agreeing = defaultdict(list)
+    for one in summary.comparisons:
+        if one.agreement is not None:
+            agreeing[one.a].append((one.b, f"{one.agreement:.0%}"))
     rates = [
-        f"{one.a} and {one.b} agree on {one.agreement:.0%}"
-        for one in summary.comparisons
-        if one.agreement is not None
+        f"{first} and {others[0][0]} agree on {others[0][1]}"
+        if len(others) == 1
+        else f"{first} agrees with {listed([f'{other} on {rate}' for other, rate in others])}"
+        for first, others in agreeing.items()
     ]
     yield (
         f"No answer key for {counted(review.unkeyed, 'pair')}{': ' * bool(rates)}{', '.join(rates)}. "

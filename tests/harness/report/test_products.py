@@ -124,6 +124,25 @@ def test_another_programs_code_is_shown_as_code_with_the_calls_that_it_made(tool
     assert parts[0].note == note
 
 
+def test_a_vendors_code_is_shown_in_the_order_in_which_things_happened():
+    def reply(content, **arguments):
+        calls = [ToolCall(id="c", name=VENDOR_CODE, arguments=json.dumps(arguments))] if arguments else []
+        return Message(role="assistant", cause="reply", content=content, calls=calls)
+
+    def shown(transcript, calls):
+        episode = logs.episode("hosted", "t0", transcript=transcript, calls=calls)
+        return [[part.text for part in one.parts] for one in round_trips(episode)]
+
+    output = Message(role="tool", cause="result", content="7")
+    whole = reply("ANSWER: 7", code="3 + 4", preface="I'll add.")
+    assert shown((whole, output), ())[0] == ["I'll add.", "3 + 4", "7", "ANSWER: 7"]
+    # A pause that the vendor billed is a round-trip with no words, in which the code goes on calling.
+    paused = shown(
+        (reply("I'll look.", code="go()"), reply(""), output), map(logs.gate_call, ("ok", "ok"), (1, 2))
+    )
+    assert paused == [["I'll look.", "go()", 'lookup(key="a")'], ['lookup(key="a")', "7"]]
+
+
 def test_an_argument_of_a_suites_tool_is_no_code():
     call = logs.gate_call(tool="redeem").model_copy(update={"arguments": {"code": SCRIPT}})
     parts = round_trips(in_code("tools", "t0", "redeem", calls=(call,)))[0].parts

@@ -73,15 +73,14 @@ def test_one_rival_has_no_ranking_and_a_control_is_no_rival():
 @pytest.mark.parametrize(
     ("label", "tasks", "fields", "says"),
     [
-        ("search", range(10), {"outcome": "step_limit"}, "may be the harness's doing (raise --max-steps)"),
-        ("search", range(6), {"outcome": "outage"}, ""),
-        ("code", range(2), {"outcome": "outage"}, ""),
+        ("search", range(8), {"outcome": "step_limit"}, "may be the harness's doing (raise --max-steps)"),
+        ("code", range(50, 54), {"outcome": "outage"}, "the case for it rests on pairs that are missing"),
     ],
 )
 def test_the_best_must_survive_the_doubts_between_rivals(label, tasks, fields, says):
     marks = {"tools": missing(30, 60), "search": missing(8, 60), "code": missing(0, 60)}
     assert summarize(logs.run(marks)).ranking.best == "code"
-    summary = summarize(changed(logs.run(marks), label, tasks[:8], **fields))
+    summary = summarize(changed(logs.run(marks), label, tasks, **fields))
     assert standings(summary) == [("search", True), ("code", True)]
     assert says in " ".join(summary.recommendation.reasons)
 
