@@ -96,7 +96,7 @@ class Messages:
 
 
 def _is_from_code(block: Json) -> bool:
-    return mapping(block.get("caller")).get("type", "direct") != "direct"
+    return mapping(block.get("caller")).get("type") not in (None, "direct")
 
 
 def _takes_a_mark(block: Json) -> bool:
