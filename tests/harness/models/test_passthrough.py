@@ -79,6 +79,11 @@ def test_the_runs_thinking_and_options_override_the_agents():
     assert sent.body["output_config"] == {"effort": "low", "format": {}}
 
 
+def test_the_report_is_told_where_strict_tools_did_not_apply():
+    assert "--strict-tools didn't apply" in send({"tools": [{"name": "f"}]}, strict_tools=True)[1].notes[0]
+    assert not send({"tools": [{"name": "f", "strict": True}]}, strict_tools=True)[1].notes
+
+
 def test_a_count_of_tokens_is_the_servers_if_it_has_one():
     count, sent = send({"metadata": {}}, {"input_tokens": 41}, how="count")
     assert (count, sent.url) == (41, "http://vendor.test/v1/messages/count_tokens?version=1")
@@ -184,6 +189,7 @@ def test_a_response_that_only_thinks_goes_on_where_programs_may_run(tool, fault)
     ("status", "answer", "raised"),
     [
         (400, {"error": {"message": "No such beta."}}, NotCarried),
+        (404, {"error": {"message": "No such container."}}, NotCarried),
         (401, {"error": {"message": "Who?"}}, RunError),
         (403, {"error": {"message": "Not you."}}, Refusal),
         (529, {"error": {"message": "Overloaded"}}, Outage),

@@ -45,6 +45,9 @@ _THINKING_NOTE = (
     "An agent turned thinking on. Those requests had no temperature of ours, which a server refuses beside "
     "thinking, and an output limit of at least {limit:,} tokens."
 )
+_STRICT_NOTE = (
+    "An agent's tools were passed through as it wrote them, so --strict-tools didn't apply to them."
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,9 +73,14 @@ class Passage:
     def __init__(self, api: str, transport: Transport, options: ModelOptions, thinking_limit: int) -> None:
         """A passage that gives a reply which thinks `thinking_limit` tokens, unless the user set a limit."""
         self.dialect = DIALECTS.get(api)
-        self.notes: tuple[str, ...] = ()
+        self._notes: dict[str, str] = {}
         self._transport, self._options, self._thinking_limit = transport, options, thinking_limit
         self._precedent: Precedent | None = None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Where requests went with other settings than the report gives for the model."""
+        return tuple(self._notes.values())
 
     def follow(self, precedent: Precedent) -> None:
         """Send later requests as this one was sent. Some settings are sent only beside tools."""
@@ -86,16 +94,21 @@ class Passage:
         """Send it once. Raises `NotCarried` if the server refuses what the agent asked for."""
         assert self.dialect and self._precedent
         body = self._as_the_runs(request.body)
+        if self._options.strict_tools and not all(tool.get("strict") for tool in body.get("tools", ())):
+            self._notes["strict"] = _STRICT_NOTE
         response = await self._post(self._precedent.url, body, request.headers)
         if response.ok:
             return _read(self.dialect, response.body, body)
+        # An agent may try a feature, and do without it if that is refused. The address and the model are
+        # known to be right, so what isn't found is something that the agent named, such as a container.
+        server = self._transport.server
+        refused = NotCarried(f"the server refused it ({server.quote(response.words)})")
+        if response.status == 404:
+            raise refused
         try:
-            return self._transport.server.judge(response)
+            return server.judge(response)
         except Refusal as refusal:
-            # An agent may try a feature, and do without it if that is refused.
-            if response.is_refusal() and not refusal.may_be_the_key:
-                raise NotCarried(f"the server refused it ({refusal.said})") from None
-            raise
+            raise refused if response.is_refusal() and not refusal.may_be_the_key else refusal from None
 
     async def count(self, request: PassedRequest) -> int | None:
         """The request's tokens, if the server tells them. That is free."""
@@ -141,13 +154,13 @@ class Passage:
 
     def _with_room_to_think(self, body: Json, name: str) -> Json:
         limit = body[name]
-        if not self._options.max_output_tokens:
+        if not (self._options.max_output_tokens or name in self._options.provider_options):
             budget = token_count(mapping(body.get("thinking")).get("budget_tokens")) or 0
             limit = max(limit, self._thinking_limit)
             limit += budget if budget >= limit else 0
         changed = {key: value for key, value in body.items() if key not in _SAMPLING} | {name: limit}
         if changed != body:
-            self.notes = self.notes or (_THINKING_NOTE.format(limit=limit),)
+            self._notes.setdefault("thinking", _THINKING_NOTE.format(limit=limit))
         return changed
 
 
