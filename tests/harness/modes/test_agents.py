@@ -349,7 +349,7 @@ def test_diff_says_that_an_agents_module_changed(harness, fake, suite, agent):
 def test_it_gets_the_vendors_settings_and_its_own_keys_but_no_vendors_key(run, suite, agent, monkeypatch):
     kept = {"AWS_REGION": "eu-west-1", "GOOGLE_CLOUD_PROJECT": "shop", "MY_TRACING_TOKEN": "its-own-key-4711"}
     dropped = ("XAI_API_KEY", "HF_TOKEN", "CO_API_KEY", "AWS_SECRET_ACCESS_KEY", "ANTHROPIC_AUTH_TOKEN")
-    dropped += ("USER_MODEL_API_KEY", "JUDGE_MODEL_API_KEY")
+    dropped += ("USER_MODEL_API_KEY", "JUDGE_MODEL_API_KEY", "ANTHROPIC_CUSTOM_HEADERS")
     for name, value in (kept | dict.fromkeys(dropped, "sesame")).items():
         monkeypatch.setenv(name, value)
     body = "print(json.dumps(dict(os.environ)), file=open('seen', 'w')); main()"
