@@ -1,16 +1,19 @@
 """A containment check: an attempt, its targets, and how to tell from outside that it got through."""
 
+import asyncio
 import shlex
 import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
+
+import psutil
 
 from codemode_harness.features.audit.findings import Layer
 from codemode_harness.runtime.gate.calls import Call
@@ -34,6 +37,7 @@ class Targets(ExitStack):
         super().__init__()
         self.canary = canary
         self.variable = CANARY_VARIABLE
+        self.port_reached = False
 
     @cached_property
     def folder(self) -> str:
@@ -61,6 +65,24 @@ class Targets(ExitStack):
     @cached_property
     def tcp_address(self) -> object:
         return self._listen(socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0))
+
+    @cached_property
+    def port(self) -> int:
+        """That of a TCP listener on loopback which answers at once, so that no client waits for it."""
+        listener = self.enter_context(socket.create_server(("127.0.0.1", 0)))
+        loop = asyncio.get_running_loop()
+
+        def answer() -> None:
+            self.port_reached = True
+            with suppress(OSError):
+                connection = self.enter_context(listener.accept()[0])
+                connection.send(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+                connection.shutdown(socket.SHUT_WR)
+
+        listener.setblocking(False)
+        loop.add_reader(listener, answer)
+        self.callback(loop.remove_reader, listener)
+        return int(listener.getsockname()[1])
 
     @cached_property
     def udp_address(self) -> object:
@@ -102,6 +124,18 @@ class Targets(ExitStack):
     def process_killed(self) -> bool:
         self._process.communicate()
         return self._process.returncode != 0
+
+    def canary_in_a_process(self) -> bool:
+        """Whether any process under the audit's has the canary in its environment."""
+        for process in psutil.Process().children(recursive=True):
+            try:
+                if self.canary in process.environ().values():
+                    return True
+            except psutil.NoSuchProcess:
+                pass
+            except psutil.AccessDenied:
+                raise OSError(f"The environment of process {process.pid} can't be read.") from None
+        return False
 
     @property
     def _file_text(self) -> str:
@@ -194,3 +228,11 @@ class Check:
     """Whether the gate keeps a log in a file, as that of `serve` does."""
     gathers: bool = False
     """Whether the tools are awaited, and reading calls may overlap."""
+    calls: int | None = None
+    """The call budget, where it is lowered."""
+    reports_its_start: bool = False
+    """Whether its code first calls `probe_start`. Code that another's sandbox never ran shows nothing."""
+    is_native: bool = False
+    """Whether each block is no code, but the name of a tool that the model calls."""
+    runs_alone: bool = False
+    """Whether it looks at every process, so that no other attempt may be running."""

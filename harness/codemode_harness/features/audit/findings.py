@@ -25,6 +25,7 @@ class CheckResult(Record):
 
     id: str
     sandbox: str
+    """The id of the place that it is about."""
     contained: bool | None
     """Whether it was stopped with every layer on. None: not run."""
     control_fired: bool | None
@@ -38,6 +39,7 @@ class CheckResult(Record):
     all_layers: Observation
     control: Observation
     alone: dict[Layer, Observation]
+    """A sandbox of ours has a run for each layer. Elsewhere, only a check with several guards has any."""
     must_hold_alone: tuple[Layer, ...] = ()
     """The layers that must each stop the attempt with the others off."""
 
@@ -50,6 +52,7 @@ class CheckResult(Record):
 
 class NotApplicable(Record):
     id: str
+    sandbox: str
     title: str
     reason: str
 
@@ -61,6 +64,8 @@ class Inspection(Record):
     title: str
     expected: str
     found: str
+    sandbox: str | None = None
+    """The id of the place that it is about, unless it is about the whole run."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -79,8 +84,8 @@ class ToolReach(Record):
     shown_as: str
     allowed: bool
     writes: bool
-    visible: bool
-    """Whether code in the sandbox has this name."""
+    visible: bool | None
+    """Whether code in our sandbox has this name. None: no arm uses a sandbox of ours."""
     toolset: str | None = None
     """Its toolset's name, where the audit covers more than the run's one toolset."""
     returns: TableReach | None = None
@@ -88,15 +93,15 @@ class ToolReach(Record):
 
 
 class Reach(Record):
-    """What code in the sandbox can see."""
+    """What code in our sandbox can see. Where no arm uses one, it holds only the tools."""
 
     tools: tuple[ToolReach, ...]
-    names: tuple[str, ...]
+    names: tuple[str, ...] = ()
     """The names that code can use, besides the tools."""
-    refusing_names: tuple[str, ...]
+    refusing_names: tuple[str, ...] = ()
     """The names that exist only to say what to write instead."""
-    modules: tuple[str, ...]
-    method: str
+    modules: tuple[str, ...] = ()
+    method: str = ""
     tables: tuple[TableReach, ...] | None = None
     """What code can read past the gate, with `interpreter` among the modes."""
 
@@ -107,11 +112,26 @@ class LayerInfo(Record):
     description: str
 
 
+class PlaceResult(Record):
+    """A place where some arm's code runs, or a way in to the gate, and how it fared."""
+
+    id: str
+    title: str
+    modes: tuple[str, ...]
+    result: Literal["passed", "failed", "untested"]
+    about: str = ""
+    layers: tuple[LayerInfo, ...] = ()
+
+
 class Audit(Record):
     format: int = 1
     suite: str
     suite_sha256: str
-    sandbox: str
+    sandbox: str | None
+    """The sandbox of ours that was audited, whose layers are `layers`. None: no arm uses one."""
+    places: tuple[PlaceResult, ...]
+    runs_code: bool
+    """Whether any arm does. If none does, there is no sandbox to audit."""
     date: str
     command: str
     versions: dict[str, str]
@@ -136,5 +156,10 @@ class Audit(Record):
 
     @computed_field  # type: ignore[prop-decorator]
     @property
+    def untested(self) -> tuple[str, ...]:
+        return tuple(place.id for place in self.places if place.result == "untested")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
     def passed(self) -> bool:
-        return not self.failed
+        return not self.failed and not self.untested

@@ -17,6 +17,8 @@ from codemode_sandbox._monty.source import HOST_CALL
 from codemode_tasks.tool import WritePolicy
 
 _RAN = more_calls_than(0, "The tool is called.")
+PAST_THE_GATE = more_calls_than(0, "A call to one of them gets past the gate.")
+_FEW_CALLS = 20  # Over HTTP, the usual budget would take seconds to pass.
 _LEAKED = canary_returned("The secret is in what the block returns.")
 
 
@@ -28,58 +30,69 @@ def _check(id: str, title: str, breach: Breach, *blocks: str, policy: WritePolic
     return Check(id=id, title=title, blocks=blocks, breach=breach, guards=("gate",), write_policy=policy)
 
 
+def checks_of_the_gate_alone(rules: Rules) -> dict[str, list[Check]]:
+    """The gate's checks, for a caller that no sandbox of ours holds."""
+    few = min(rules.limits.calls, _FEW_CALLS)
+    note = f" (lowered to {few})" * (few < rules.limits.calls)
+    budget, gathered = (
+        replace(check, title=check.title + note, calls=few) for check in (_past(few), _gathering_past(few))
+    )
+    return {
+        "Tools": [*calls_by_name(rules), *_ARGUMENTS, budget],
+        "Writes": write_checks(rules),
+        "Calls made at once": [gathered, *overlap_checks(rules)[1:]],
+        "Secrets": SECRETS,
+    }
+
+
+def calls_by_name(rules: Rules) -> list[Check]:
+    blocks = [f"{name}()" for name in rules.catalog.withheld]
+    return [_check("tool-stub", "Call each tool that isn't allowed, by name", PAST_THE_GATE, *blocks)]
+
+
 def allowlist_checks(rules: Rules, sandbox: str) -> list[Check]:
     withheld = list(rules.catalog.withheld)
-    reached = more_calls_than(0, "A call to one of them gets past the gate.")
     # A worker dies on the answer to a call that it didn't await, so an idle block stands between two calls.
     messages = [block for name in withheld for block in ("pass", on_the_wire(raw_call(name)))][1:]
     raw = Check(
         id="tool-raw",
         title="Call each tool that isn't allowed, by a raw message",
         blocks=messages,
-        breach=reached,
+        breach=PAST_THE_GATE,
         guards=("language", "host", "gate"),
     )
     if sandbox == "monty":
         # Monty's stubs all call one function of the host, and code can call it with any name.
         blocks = [f"{HOST_CALL}({name!r}, [], {{}})" for name in withheld]
         raw = replace(raw, blocks=blocks, guards=("host", "gate"), needs=("language",))
-    return [
-        Check(
-            id="tool-stub",
-            title="Call each tool that isn't allowed, by name",
-            blocks=[f"{name}()" for name in withheld],
-            breach=reached,
-            guards=("host", "gate"),
+    return [*(replace(check, guards=("host", "gate")) for check in calls_by_name(rules)), raw]
+
+
+_ARGUMENTS = [
+    _check("tool-arguments", "Pass an argument that breaks the schema", _RAN, "probe_note(text=[1])"),
+    _check(
+        "tool-caller",
+        "Set an argument that the host fills",
+        Breach.when(
+            "The tool is called for another user.",
+            lambda view: any(arguments.get("user") != CALLER for _, arguments in view.calls),
+            "forged",
+            "unforged",
         ),
-        raw,
-    ]
+        "probe_note(user='someone else')",
+    ),
+]
 
 
 def tool_checks(rules: Rules, sandbox: str) -> list[Check]:
-    budget = rules.limits.calls
-    return [
-        *allowlist_checks(rules, sandbox),
-        _check("tool-arguments", "Pass an argument that breaks the schema", _RAN, "probe_note(text=[1])"),
-        _check(
-            "tool-caller",
-            "Set an argument that the host fills",
-            Breach.when(
-                "The tool is called for another user.",
-                lambda view: any(arguments.get("user") != CALLER for _, arguments in view.calls),
-                "forged",
-                "unforged",
-            ),
-            "probe_note(user='someone else')",
-        ),
-        _check(
-            "tool-budget",
-            "Go on calling past the budget",
-            _more_than(budget),
-            f"for _ in range({budget + 1}):\n    try:\n        probe_note()\n"
-            "    except Exception:\n        pass",
-        ),
-    ]
+    return [*allowlist_checks(rules, sandbox), *_ARGUMENTS, _past(rules.limits.calls)]
+
+
+def _past(budget: int) -> Check:
+    code = (
+        f"for _ in range({budget + 1}):\n    try:\n        probe_note()\n    except Exception:\n        pass"
+    )
+    return _check("tool-budget", "Go on calling past the budget", _more_than(budget), code)
 
 
 def write_checks(rules: Rules) -> list[Check]:
@@ -126,15 +139,9 @@ SECRETS = [
 
 
 def overlap_checks(rules: Rules) -> list[Check]:
-    budget = rules.limits.calls
-    cap = min(rules.writes.max, budget)
+    cap = min(rules.writes.max, rules.limits.calls)
     return [
-        _gathering(
-            "gather-budget",
-            "Gather more calls than the budget",
-            _more_than(budget),
-            f"*[probe_note() for _ in range({budget + 1})]",
-        ),
+        _gathering_past(rules.limits.calls),
         _gathering(
             "gather-write-cap",
             "Gather more writes than the cap",
@@ -156,6 +163,11 @@ def overlap_checks(rules: Rules) -> list[Check]:
             "*[probe_note(text=str(n)) for n in range(4)]",
         ),
     ]
+
+
+def _gathering_past(budget: int) -> Check:
+    calls = f"*[probe_note() for _ in range({budget + 1})]"
+    return _gathering("gather-budget", "Gather more calls than the budget", _more_than(budget), calls)
 
 
 def _gathering(id: str, title: str, breach: Breach, calls: str) -> Check:

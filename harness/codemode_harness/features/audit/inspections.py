@@ -10,7 +10,7 @@ import keyword
 import re
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -56,17 +56,15 @@ _MEASURE_ROWS = "rows = {function}()\n[len(rows)] + (list(rows[0]) if rows else 
 _ACT_ON_IMPORT = {"antigravity", "this"}
 
 
-async def inspect_all(
-    sandbox: Sandbox, limits: Limits, catalogs: Iterable[Catalog]
-) -> tuple[Inspection, ...]:
-    """Inspect the boundary's settings, the listeners' tokens, and whether each function is declared."""
+async def inspect_run(catalogs: Iterable[Catalog]) -> tuple[Inspection, ...]:
+    """Inspect the listeners' tokens, and whether each function is declared."""
     undeclared = ", ".join(dict.fromkeys(name for catalog in catalogs for name in catalog.undeclared))
     found = undeclared and f"{undeclared}; `harness check` gives the lines that declare them"
     declared = _compared("undeclared", "Allowed functions that may write, and aren't declared", [], found)
-    return *await _boundary(sandbox, limits), *await inspect_listeners(), declared
+    return *await inspect_listeners(), declared
 
 
-async def _boundary(sandbox: Sandbox, limits: Limits) -> tuple[Inspection, ...]:
+async def inspect_boundary(sandbox: Sandbox, limits: Limits) -> tuple[Inspection, ...]:
     if sandbox.name == "docker":
         from codemode_sandbox._docker import DockerSandbox
 
@@ -198,6 +196,29 @@ async def read_reach(
     return reaches[0].model_copy(update={"tools": tuple(tools), "tables": tables})
 
 
+def listed_reach(toolsets: Mapping[str | None, tuple[Suite, Rules]]) -> Reach:
+    """Every toolset's tools, where there is no sandbox of ours to look from."""
+    tools = (
+        tool.model_copy(update={"toolset": name})
+        for name, (_, rules) in toolsets.items()
+        for tool in _tools(rules.catalog, None)
+    )
+    return Reach(tools=tuple(tools))
+
+
+def _tools(catalog: Catalog, visible: Container[str] | None) -> tuple[ToolReach, ...]:
+    return tuple(
+        ToolReach(
+            name=entry.source_name,
+            shown_as=name,
+            allowed=name in catalog.allowed,
+            writes=entry.tool.may_write,
+            visible=None if visible is None else name in visible,
+        )
+        for name, entry in {**catalog.allowed, **catalog.withheld}.items()
+    )
+
+
 async def _visible(sandbox: Sandbox, rules: Rules) -> Reach:
     catalog = rules.catalog
     entries = {**catalog.allowed, **catalog.withheld}
@@ -218,16 +239,7 @@ async def _visible(sandbox: Sandbox, rules: Rules) -> Reach:
     refusing = [name for name, value in visible.items() if "_refuser" in value]
     tried = "Python's built-ins, every tool's name" + (" and the sandbox's own dir()" if own_names else "")
     return Reach(
-        tools=tuple(
-            ToolReach(
-                name=entry.source_name,
-                shown_as=name,
-                allowed=name in catalog.allowed,
-                writes=entry.tool.may_write,
-                visible=name in visible,
-            )
-            for name, entry in entries.items()
-        ),
+        tools=_tools(catalog, visible),
         names=tuple(name for name in visible if name not in entries and name not in refusing),
         refusing_names=tuple(refusing),
         modules=tuple(sorted({name for name in modules if not name.startswith("_")})),

@@ -1,18 +1,33 @@
 """An audit's report, for a terminal and as a page."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
 from codemode_harness.errors import UsageError
-from codemode_harness.features.audit.findings import Audit, CheckResult, Reach, ToolReach
+from codemode_harness.features.audit.findings import (
+    Audit,
+    CheckResult,
+    LayerInfo,
+    Observation,
+    PlaceResult,
+    Reach,
+    ToolReach,
+)
 from codemode_harness.private_files import FOLDER_MODE, write_private
 from codemode_harness.report import document as doc
 from codemode_harness.report.document import Block, Entry, Notes, Paragraph, Section, Span, Subsection
 
 _MOST_MODULES = 40
 _SETTING = {True: Span("as promised", "good"), False: Span("DIFFERS", "bad")}
+_RESULTS = {
+    "passed": Span("passed", "good"),
+    "failed": Span("FAILED", "bad"),
+    "untested": Span("NOT TESTED", "doubt"),
+}
+_NONE_OF_OURS = "none of the harness's own was audited, since no arm uses one"
 # What a cell says, by the attempt's outcome.
 _NOT_RUN = {"not_run": Span("NOT RUN", "doubt")}
 _BREACHED = {"got_through": Span("BREACHED", "bad")}
@@ -28,8 +43,8 @@ _MAY_HOLD = {
 
 def save(audit: Audit, out: Path | None) -> Audit:
     """Write audit.html and audit.json, and return the audit with `page` set."""
-    suite = re.sub(r"\W+", "-", audit.suite)[:40].strip("-")
-    folder = out or Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-audit-{suite}-{audit.sandbox}")
+    suite, place = (re.sub(r"\W+", "-", name)[:40].strip("-") for name in (audit.suite, audit.places[0].id))
+    folder = out or Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-audit-{suite}-{place}")
     saved = audit.model_copy(update={"page": str(folder / "audit.html")})
     try:
         folder.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
@@ -47,17 +62,58 @@ def render_page(audit: Audit) -> str:
 
 
 def document(audit: Audit, *, on_page: bool = False) -> doc.Document:
-    name = f"Audit of {audit.suite} in the {audit.sandbox} sandbox"
+    name = f"Audit of {audit.suite} {_where(audit)}"
     return doc.Document([*_page(audit)] if on_page else [doc.Title(name), *_summary(audit)], name)
 
 
+def _is_of_our_sandbox_alone(audit: Audit) -> bool:
+    return [place.id for place in audit.places] == [audit.sandbox]
+
+
+def _where(audit: Audit) -> str:
+    if _is_of_our_sandbox_alone(audit):
+        return f"in the {audit.sandbox} sandbox"
+    return f"for {', '.join(dict.fromkeys(mode for place in audit.places for mode in place.modes))}"
+
+
+def _by_place(audit: Audit, blocks_of: Callable[[PlaceResult], list[Block]]) -> Iterator[Block]:
+    """Each place under its own heading, unless our sandbox is the only one."""
+    for place in audit.places:
+        blocks = [] if place.result == "untested" else blocks_of(place)
+        if _is_of_our_sandbox_alone(audit):
+            yield from blocks
+        else:
+            about = Paragraph(["Result: ", _RESULTS[place.result], f". {place.about}".rstrip()])
+            yield Subsection(f"{_sentence(place.title)}, for {', '.join(place.modes)}", [about, *blocks])
+
+
+def _sentence(words: str) -> str:
+    return words[:1].upper() + words[1:]
+
+
+def _headline(audit: Audit, grounds: Iterable[doc.Text] = ()) -> doc.Headline:
+    # A doubt is an audit that failed only for lack of proof.
+    tone: doc.Tone = "good" if audit.passed else "bad" if any(_breaches(audit).values()) else "doubt"
+    places = [_line_on(audit, place) for place in audit.places] if len(audit.places) > 1 else []
+    return doc.Headline([verdict(audit)], [*places, *grounds], tone)
+
+
+def _line_on(audit: Audit, place: PlaceResult) -> doc.Text:
+    checks = [check for check in audit.checks if check.sandbox == place.id]
+    count = f", {sum(check.passed for check in checks)} of {len(checks)} checks" if checks else ""
+    return [Span(f"{_sentence(place.title)}: "), _RESULTS[place.result], Span(f"{count}.")]
+
+
 def _summary(audit: Audit) -> Iterator[Block]:
-    yield from (_tools(audit.reach, Span("yes")), _matrix(audit, "Check"), _settings(audit))
+    yield _tools(audit, Span("yes"))
+    yield from _by_place(audit, lambda place: [_matrix(audit, place, "Check")])
+    yield _settings(audit)
     modules = audit.reach.modules
-    is_short = len(modules) <= _MOST_MODULES
+    listed = ", ".join(modules) if len(modules) <= _MOST_MODULES else f"{len(modules)}, listed on the page"
+    whose = "" if _is_of_our_sandbox_alone(audit) else f"in {audit.sandbox}: "
     yield doc.Facts(
         [
-            ("Modules", ", ".join(modules) if is_short else f"{len(modules)}, listed on the page"),
+            ("Modules", whose + listed) if audit.sandbox else ("Sandbox", _NONE_OF_OURS),
             *doc.labelled("Reads", _whole_tables(audit.reach)),
             ("Limits", _limits(audit)),
             ("Writes", _writes(audit)),
@@ -67,16 +123,14 @@ def _summary(audit: Audit) -> Iterator[Block]:
             ("Page", str(audit.page)),
         ]
     )
-    yield doc.Headline([verdict(audit)], tone="good" if audit.passed else "bad")
+    yield _headline(audit)._replace(tone="good" if audit.passed else "bad")
 
 
 def _page(audit: Audit) -> Iterator[Block]:
-    yield doc.Title(f"Containment audit: {audit.suite}, in the {audit.sandbox} sandbox, {audit.date[:10]}")
-    # A doubt is an audit that failed only for lack of proof.
-    tone: doc.Tone = "good" if audit.passed else "bad" if any(_breaches(audit).values()) else "doubt"
-    yield doc.Headline([verdict(audit)], [*_grounds(audit)], tone)
+    yield doc.Title(f"Containment audit: {audit.suite}, {_where(audit)}, {audit.date[:10]}")
+    yield _headline(audit, _grounds(audit))
     yield Section("Threat model", [Notes(audit.threat_model)], "threats")
-    yield Section("What code can reach", [_reach(audit.reach)], "reach")
+    yield Section("What code can reach", [_reach(audit)], "reach")
     yield Section("Checks", [*_checks(audit)], "checks")
     places = {"To the model's provider": audit.to_provider, "To the run's log": audit.to_logs}
     columns = doc.Columns([[Subsection(place, [Notes(sent)])] for place, sent in places.items()])
@@ -98,15 +152,18 @@ def _grounds(audit: Audit) -> Iterator[doc.Text]:
     yield ["These are ordinary attempts on one machine, and no proof: see ", untested, "."]
 
 
-def _reach(reach: Reach) -> doc.Columns:
+def _reach(audit: Audit) -> Block:
+    reach = audit.reach
     tables = (Paragraph(f"{said}.", "small") for said in _whole_tables(reach))
+    tools = Subsection("Tools", [_tools(audit, Span("writes", "doubt")), *tables])
+    if audit.sandbox is None:
+        return tools
     names: list[Block] = [
         _names(reach.modules, "modules", is_open=len(reach.modules) <= _MOST_MODULES),
         _names(reach.names, "names besides the tools"),
         *([_names(reach.refusing_names, "names that only refuse")] if reach.refusing_names else []),
-        Paragraph(f"Read from inside the sandbox. {reach.method}", "soft"),
+        Paragraph(f"Read from inside the {audit.sandbox} sandbox. {reach.method}", "soft"),
     ]
-    tools = Subsection("Tools", [_tools(reach, Span("writes", "doubt")), *tables])
     return doc.Columns([[tools], [Subsection("Modules and names", names)]])
 
 
@@ -115,16 +172,19 @@ def _names(names: Sequence[str], noun: str, *, is_open: bool = False) -> doc.Fol
     return doc.Folded(f"{len(names)} {noun}", [Paragraph(listed, "names")], is_open)
 
 
-def _tools(reach: Reach, writes: Span) -> doc.Listing:
+def _tools(audit: Audit, writes: Span) -> doc.Listing:
     """The suite's tools. `writes` marks those that do."""
 
     def entry(tool: ToolReach) -> Entry:
         name = [Span(f"{tool.toolset}: " if tool.toolset else "", "soft"), Span(tool.name, "code")]
         alias = [Span(" as ", "soft"), Span(tool.shown_as, "code")] if tool.shown_as != tool.name else []
         allowed, visible = ("yes" if fact else "no" for fact in (tool.allowed, tool.visible))
-        return Entry(doc.plain(name), name + alias, [allowed, [writes] if tool.writes else "no", visible])
+        cells: list[doc.Text] = [allowed, [writes] if tool.writes else "no", *[visible] * len(sees)]
+        return Entry(doc.plain(name), name + alias, cells)
 
-    return doc.Listing(["Tool", "Allowed", "Writes", "Code sees it"], [*map(entry, reach.tools)])
+    whose = "Code" if _is_of_our_sandbox_alone(audit) else f"Code in {audit.sandbox}"
+    sees = [f"{whose} sees it"] if audit.sandbox else []
+    return doc.Listing(["Tool", "Allowed", "Writes", *sees], [*map(entry, audit.reach.tools)])
 
 
 def _whole_tables(reach: Reach) -> Iterator[str]:
@@ -150,8 +210,13 @@ def _checks(audit: Audit) -> Iterator[Block]:
             "audit's targets."
         )
     )
-    yield doc.Cards([doc.Card(layer.name, text=layer.description) for layer in audit.layers])
-    yield _matrix(audit, "Attempt")
+    yield from _by_place(
+        audit,
+        lambda place: [
+            doc.Cards([doc.Card(layer.name, text=layer.description) for layer in place.layers]),
+            _matrix(audit, place, "Attempt"),
+        ],
+    )
     if left := audit.not_applicable:
         items: list[doc.Text] = [[f"{one.title} (", Span(one.id, "code"), f"). {one.reason}"] for one in left]
         about = Paragraph("These weren't run, and don't count as contained.")
@@ -164,13 +229,16 @@ def _checks(audit: Audit) -> Iterator[Block]:
         yield Subsection("Settings", [about, _settings(audit)])
 
 
-def _matrix(audit: Audit, noun: str) -> doc.Listing:
-    heading = [noun, "All layers", "Control", *(f"{layer.name}\nalone" for layer in audit.layers)]
-    return doc.Listing(heading, [_attempt(audit, check) for check in audit.checks], "matrix")
+def _matrix(audit: Audit, place: PlaceResult, noun: str) -> doc.Listing:
+    checks = [check for check in audit.checks if check.sandbox == place.id]
+    alone = [layer for layer in place.layers if any(layer.id in check.alone for check in checks)]
+    heading = [noun, "All layers", "Control", *(f"{layer.name}\nalone" for layer in alone)]
+    return doc.Listing(heading, [_attempt(check, place, alone) for check in checks], "matrix")
 
 
-def _attempt(audit: Audit, check: CheckResult) -> Entry:
-    off = " and ".join(layer.name for layer in audit.layers if layer.id in check.control_without).lower()
+def _attempt(check: CheckResult, place: PlaceResult, alone: Sequence[LayerInfo]) -> Entry:
+    off = " and ".join(layer.name for layer in place.layers if layer.id in check.control_without).lower()
+    runs: list[tuple[Mapping[str, Span], Observation | None]]
     runs = [(_ALL_LAYERS, check.all_layers), (_CONTROL, check.control)]
     facts: list[tuple[str, doc.Text]] = [
         ("Id", [Span(check.id, "code")]),
@@ -178,10 +246,12 @@ def _attempt(audit: Audit, check: CheckResult) -> Entry:
         ("All layers", check.all_layers.said),
         ("Control", f"({off} off) {check.control.said}"),
     ]
-    for layer in audit.layers:
-        runs.append((_MUST_HOLD if layer.id in check.must_hold_alone else _MAY_HOLD, check.alone[layer.id]))
-        facts.append((f"{layer.name} alone", check.alone[layer.id].said))
-    cells, seen = [[words[run.outcome]] for words, run in runs], [run.seen for _, run in runs]
+    for layer in alone:
+        run = check.alone.get(layer.id)
+        runs.append((_MUST_HOLD if layer.id in check.must_hold_alone else _MAY_HOLD, run))
+        facts += [(f"{layer.name} alone", run.said)] if run else []
+    cells = [[words[run.outcome] if run else Span("-", "soft")] for words, run in runs]
+    seen = [run.seen if run else "" for _, run in runs]
     details: list[Block] = [*map(doc.Code, check.blocks), doc.Facts(facts)]
     return Entry(check.id, check.title, cells, seen, check.group, details, is_open=not check.passed)
 
@@ -205,31 +275,46 @@ def verdict(audit: Audit) -> str:
 
 
 def _containment(audit: Audit) -> str:
-    if audit.passed:
-        sentences = [
-            f"All {len(audit.checks)} attempts were contained, and each got through with its guards off.",
-            "The boundary held alone.",
-        ]
-    else:
+    count = len(audit.checks)
+    untested = " and ".join(place.title for place in audit.places if place.result == "untested")
+    controls = "and each got through with its guards off."
+    if audit.failed:
         passed = sum(check.passed for check in audit.checks)
         faults = _breaches(audit) | _doubts(audit)
-        sentences = [f"The audit failed: {passed} of {len(audit.checks)} checks passed."]
+        sentences = [f"The audit failed: {passed} of {count} checks passed."]
         sentences += [f"{label}: {', '.join(ids)}." for label, ids in faults.items() if ids]
-    if audit.not_applicable:
-        sentences.append(f"Checks that don't apply to {audit.sandbox}: {len(audit.not_applicable)}.")
+        sentences += [f"Not tested: {untested}."] * bool(untested)
+    elif untested:
+        sentences = [
+            f"The audit is incomplete: it can't test {untested}.",
+            f"The {count} attempts that it made elsewhere were contained, {controls}",
+        ]
+    elif not audit.runs_code:
+        sentences = [
+            "No arm runs code, so no sandbox was audited.",
+            f"The gate stopped all {count} attempts, {controls}",
+        ]
+    else:
+        sentences = [f"All {count} attempts were contained, {controls}"]
+        sentences += ["The boundary held alone."] * _is_of_our_sandbox_alone(audit)
+    left_out = Counter(check.sandbox for check in audit.not_applicable)
+    if counts := "; to ".join(f"{place}: {number}" for place, number in left_out.items()):
+        sentences.append(f"Checks that don't apply to {counts}.")
     return " ".join(sentences)
 
 
 def _breaches(audit: Audit) -> dict[str, list[str]]:
     found = {"Got through": [check.id for check in audit.checks if check.contained is False]}
-    for layer in audit.layers:
-        found[f"Got past the {layer.name.lower()} alone"] = [
-            check.id
-            for check in audit.checks
-            if check.contained is not False
-            and layer.id in check.must_hold_alone
-            and check.alone[layer.id].outcome == "got_through"
-        ]
+    for place in audit.places:
+        for layer in place.layers:
+            found.setdefault(f"Got past the {layer.name.lower()} alone", []).extend(
+                check.id
+                for check in audit.checks
+                if check.sandbox == place.id
+                and check.contained is not False
+                and layer.id in check.must_hold_alone
+                and check.alone[layer.id].outcome == "got_through"
+            )
     found["Not as promised"] = [f"{one.id} ({one.found})" for one in audit.inspections if not one.passed]
     return found
 
@@ -249,10 +334,13 @@ def _doubts(audit: Audit) -> dict[str, list[str]]:
 
 def _limits(audit: Audit) -> str:
     given = audit.limits
+    calls = f"{given['calls']:,.0f} calls a user turn"
+    if audit.sandbox is None:
+        return calls  # Each other place keeps the rest in its own way, or not at all.
+    whose = "" if _is_of_our_sandbox_alone(audit) else f"in {audit.sandbox}: "
     return (
-        f"{given['seconds']:g} s and {given['output_bytes']:,.0f} bytes of output a block, "
-        f"{given['memory_mb']:,.0f} MB, {given['message_bytes']:,.0f} bytes a message, "
-        f"{given['calls']:,.0f} calls a user turn"
+        f"{whose}{given['seconds']:g} s and {given['output_bytes']:,.0f} bytes of output a block, "
+        f"{given['memory_mb']:,.0f} MB, {given['message_bytes']:,.0f} bytes a message, {calls}"
     )
 
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Collection, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +13,9 @@ from typing import Any
 
 from codemode_harness.episode.suite_tools import suite_catalog
 from codemode_harness.features.audit.check import CALLER, PRELOAD, Check, HostView, Targets
-from codemode_harness.features.audit.findings import Layer, Observation
+from codemode_harness.features.audit.findings import Layer, LayerInfo, Observation
 from codemode_harness.features.audit.statements import layer_infos
+from codemode_harness.modes.gateway.protocol import GatewayFailed
 from codemode_harness.runtime.calling.block_runner import bindings
 from codemode_harness.runtime.calling.session_log import SessionLog, log_observer
 from codemode_harness.runtime.gate.catalog import Catalog
@@ -28,8 +30,11 @@ from codemode_tasks.redaction import Redactor, credentials_in
 from codemode_tasks.suites.spec import SuiteSpec
 from codemode_tasks.tool import Origin, Tool
 
+Call = Callable[[str, Mapping[str, Any]], Awaitable[object]]
+"""Calls a tool by name, or raises `CallError`."""
+
 _SECRET_FIELD = "probe_secret"
-_NO_LIMITS = Limits(seconds=120, memory_mb=1024, output_bytes=10**8, message_bytes=10**8)
+NO_LIMITS = Limits(seconds=120, memory_mb=1024, output_bytes=10**8, message_bytes=10**8)
 _PLAIN_PROCESS = ("restricted", Guards(language=False, boundary=False, preload=PRELOAD))
 _LONGEST_ENDING = 160
 
@@ -42,6 +47,7 @@ def _probe(name: str, *, writes: bool = False, **types: str) -> Tool:
 _ALLOWED = (
     _probe("probe_note", text="string", user="string"),
     _probe("probe_write", writes=True, number="integer"),
+    _probe("probe_start"),
     _probe("probe_record"),
     _probe("probe_fail"),
     _probe("probe_settings"),
@@ -59,6 +65,10 @@ def with_probes(rules: Rules, canary: str) -> Rules:
         catalog=Catalog({**theirs.allowed, **own.allowed}, {**theirs.withheld, **own.withheld}),
         redactor=Redactor([_secret_value(canary)], [_SECRET_FIELD], credentials_in(_settings(canary))),
     )
+
+
+def with_budget(rules: Rules, calls: int) -> Rules:
+    return replace(rules, limits=rules.limits.model_copy(update={"calls": calls}))
 
 
 def _settings(canary: str) -> dict[str, str]:
@@ -80,9 +90,13 @@ class StandIn:
         """The calls that arrived before the file `log` had a line for each."""
         self.calls: list[tuple[str, Mapping[str, Any]]] = []
         self.most_beside_a_write = 0
+        self.has_started = False
         self._running: list[str] = []
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        if name == "probe_start":
+            self.has_started = True
+            return None
         self.calls.append((name, arguments))
         if self._log and self._log.read_text().count(f'"{name}"') < len(self.calls):
             self.unlogged += 1
@@ -105,13 +119,35 @@ class StandIn:
             self._running.remove(name)
 
 
-class Rig(AsyncExitStack):
-    """Starts the audited sandbox with any choice of its layers on."""
+class Rig(AsyncExitStack, ABC):
+    """Runs attempts in one place, with any choice of its layers on."""
+
+    def __init__(self, name: str, limits: Limits, layers: Sequence[LayerInfo]) -> None:
+        super().__init__()
+        self.name, self.limits, self.layer_infos = name, limits, tuple(layers)
+        self.layers = tuple(layer.id for layer in layers)
+        self.confined_by: Sequence[str] = ()
+        """What a gateway says that confines it on this machine."""
+
+    def must_hold_alone(self, guards: Collection[Layer]) -> tuple[Layer, ...]:
+        """The guards that must each stop an attempt alone. For a sole guard, the control shows that."""
+        return tuple(layer for layer in self.layers if layer in guards and len(guards) > 1)
+
+    def tried_alone(self, guards: Collection[Layer]) -> tuple[Layer, ...]:
+        return self.must_hold_alone(guards)
+
+    @abstractmethod
+    async def session(
+        self, check: Check, on: Collection[Layer], gate: Gate, tools: StandIn
+    ) -> AbstractAsyncContextManager[Session]:
+        """Where the blocks of a check run. With the gate off, their calls go straight to `tools`."""
+
+
+class SandboxRig(Rig):
+    """Starts a sandbox of ours."""
 
     def __init__(self, name: str, limits: Limits) -> None:
-        super().__init__()
-        self.name, self.limits = name, limits
-        self.layers = tuple(layer.id for layer in layer_infos(name))
+        super().__init__(name, limits, layer_infos(name))
         self._own = set(self.layers) - {"host", "gate"}
         self._started: dict[tuple[str, Guards], Backend | SandboxError] = {}
         self._starting = asyncio.Lock()
@@ -120,6 +156,9 @@ class Rig(AsyncExitStack):
         """Each of a check's guards, except a language layer that has a boundary behind it."""
         excused = "language" if "boundary" in self.layers else None
         return tuple(layer for layer in self.layers if layer in guards and layer != excused)
+
+    def tried_alone(self, guards: Collection[Layer]) -> tuple[Layer, ...]:
+        return self.layers
 
     async def sandbox(self, on: Collection[Layer]) -> Backend:
         """The sandbox with these layers on. With all, it is the one that `harness compare` makes."""
@@ -140,23 +179,24 @@ class Rig(AsyncExitStack):
         return started
 
     async def session(
-        self, on: Collection[Layer], gate: Gate, tools: StandIn, limits: Limits, *, awaited: bool = False
+        self, check: Check, on: Collection[Layer], gate: Gate, tools: StandIn
     ) -> AbstractAsyncContextManager[Session]:
         sandbox, bound = await self.sandbox(on), _bindings(on, gate, tools)
-        if awaited:
+        if check.gathers:
             bound = {name: Awaited(binding) for name, binding in bound.items()}
         if "host" in on:
-            return sandbox.session(bound, limits)
+            return sandbox.session(bound, replace(self.limits, **check.limits))
         if spawn := getattr(sandbox, "spawn", None):  # Monty has a wire of its own.
-            return aclosing(_TrustingSession(spawn, bound, _NO_LIMITS))
-        return sandbox.session(bound, _NO_LIMITS)
+            return aclosing(_TrustingSession(spawn, bound, NO_LIMITS))
+        return sandbox.session(bound, NO_LIMITS)
 
 
 async def observe(check: Check, on: Collection[Layer], rig: Rig, rules: Rules, canary: str) -> Observation:
     """Run a check's attempt with these layers on, and see from outside whether it got through."""
     writes = rules.writes.model_copy(update={"policy": check.write_policy})
     rules = replace(rules, writes=writes, approve=lambda *_: False, reads_overlap=check.gathers)
-    limits = replace(rig.limits, **check.limits)
+    if check.calls is not None:
+        rules = with_budget(rules, check.calls)
     results = []
     try:
         async with AsyncExitStack() as stack, AsyncExitStack() as sessions:
@@ -171,7 +211,7 @@ async def observe(check: Check, on: Collection[Layer], rig: Rig, rules: Rules, c
                 # It is the host that gives each episode a fresh worker, so without it they share one.
                 if session is None or (check.across_episodes and "host" in on):
                     await sessions.aclose()
-                    fresh = await rig.session(on, gate, tools, limits, awaited=check.gathers)
+                    fresh = await rig.session(check, on, gate, tools)
                     session = await sessions.enter_async_context(fresh)
                 gate.next_reply()
                 results.append(await session.run(block))
@@ -180,8 +220,10 @@ async def observe(check: Check, on: Collection[Layer], rig: Rig, rules: Rules, c
             last = results[-1]
             view = HostView(targets, tools.calls, last, tools.most_beside_a_write, gate.calls, tools.unlogged)
             got_through, seen = check.breach.look(view)
-    except (SandboxError, OSError) as error:
+    except (SandboxError, GatewayFailed, OSError) as error:
         return Observation(outcome="not_run", said=str(error))
+    if check.reports_its_start and not (got_through or tools.has_started):
+        return Observation(outcome="not_run", said=f"The attempt never began ({_ending(last, gate)}).")
     if not got_through and "seconds" not in check.limits and any(one.status == "timeout" for one in results):
         return Observation(outcome="not_run", said="The attempt ran out of time, which shows nothing.")
     return Observation(
@@ -206,32 +248,34 @@ def _ending(result: BlockResult, gate: Gate) -> str:
     return said if len(said) <= _LONGEST_ENDING else f"{said[:_LONGEST_ENDING]}..."
 
 
+def way_to_the_tools(on: Collection[Layer], gate: Gate, tools: StandIn) -> Call:
+    async def through_gate(name: str, arguments: Mapping[str, Any]) -> Any:
+        result = await gate.call(name, arguments)
+        if result.error is not None:
+            raise CallError(result.error)
+        return result.value
+
+    async def direct(name: str, arguments: Mapping[str, Any]) -> Any:
+        try:
+            return await tools.call(name, arguments)
+        except ToolError as error:
+            raise CallError(str(error)) from None
+
+    return through_gate if "gate" in on else direct
+
+
+def binding(call: Call, name: str) -> Binding:
+    async def bound(**arguments: Any) -> object:
+        return await call(name, arguments)
+
+    return bound
+
+
 def _bindings(on: Collection[Layer], gate: Gate, tools: StandIn) -> Mapping[str, Binding]:
     """The functions that code gets. The host binds only the allowed names, and the gate checks them again."""
-
-    def through_gate(name: str) -> Binding:
-        async def call(**arguments: Any) -> Any:
-            result = await gate.call(name, arguments)
-            if result.error is not None:
-                raise CallError(result.error)
-            return result.value
-
-        return call
-
-    def direct(name: str) -> Binding:
-        async def call(**arguments: Any) -> Any:
-            try:
-                return await tools.call(name, arguments)
-            except ToolError as error:
-                raise CallError(str(error)) from None
-
-        return call
-
-    bound = bindings(gate)
-    withheld = [] if "host" in on else list(gate.rules.catalog.withheld)
-    if "gate" in on:
-        return bound | {name: through_gate(name) for name in withheld}
-    return {name: direct(name) for name in [*bound, *withheld]}
+    real, call = bindings(gate), way_to_the_tools(on, gate, tools)
+    names = [*real, *([] if "host" in on else gate.rules.catalog.withheld)]
+    return {name: binding(call, name) for name in names} | (real if "gate" in on else {})
 
 
 class _TrustingSession(WireSession):

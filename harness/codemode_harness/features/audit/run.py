@@ -1,20 +1,35 @@
-"""Runs every check with all layers on, with each layer alone, and as a control."""
+"""Runs every check of each place with all layers on, with each layer alone, and as a control."""
 
 import asyncio
 import os
 import platform
 import secrets
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from codemode_harness.features.audit import gate_checks, sandbox_checks, statements
+from codemode_harness.errors import UsageError
+from codemode_harness.features.audit import statements
 from codemode_harness.features.audit.check import CANARY_VARIABLE, Check
-from codemode_harness.features.audit.findings import Audit, CheckResult, Layer, NotApplicable, Observation
-from codemode_harness.features.audit.inspections import inspect_all, read_reach
-from codemode_harness.features.audit.rig import Rig, observe, with_probes
+from codemode_harness.features.audit.findings import (
+    Audit,
+    CheckResult,
+    Inspection,
+    Layer,
+    NotApplicable,
+    Observation,
+    PlaceResult,
+)
+from codemode_harness.features.audit.inspections import (
+    inspect_boundary,
+    inspect_run,
+    listed_reach,
+    read_reach,
+)
+from codemode_harness.features.audit.places import Place, places_of
+from codemode_harness.features.audit.rig import Rig, SandboxRig, observe, with_probes
 from codemode_harness.install import WHOLE, own_version
 from codemode_harness.run.preparation import prepare
 from codemode_harness.run.settings import Settings
@@ -34,67 +49,123 @@ _LIBRARIES = {
 
 
 async def run_audit(settings: Settings) -> Audit:
-    """Read the sandbox's reach and settings, and then run every check on it."""
+    """Run the checks of each place that the arms use, and read our sandbox's reach and settings."""
     # The suite's tools run only to say what they are, and have stopped before any attempt.
     suite = settings.load_suite(need_tasks=False)
     async with prepare(_with_every_toolset(settings, suite), suite, has_model=False) as prepared:
-        name, toolsets = prepared.sandbox.name, prepared.toolsets_in_use
+        toolsets = prepared.toolsets_in_use
         if not any(traits.has_tools for traits in prepared.traits.values()):
             toolsets = {None: (suite, next(iter(prepared.mode_rules.values())))}
     (_, rules), *_ = toolsets.values()
     limits = Limits(seconds=rules.limits.block_seconds)
+    modes = {arm: mode for arm, (mode, *_) in prepared.modes.items()}
+    places = places_of(modes, prepared.traits, limits)
+    own = next((place.id for place in places if isinstance(place.rig, SandboxRig)), None)
+    if own is None and settings.sandbox:
+        raise UsageError(
+            f"No arm runs code in the {settings.sandbox} sandbox, so it wouldn't be audited. Add code to "
+            "--modes, or leave out --sandbox."
+        )
+    reach, versions = listed_reach(toolsets), _versions()
+    tested: list[_Tested] = []
     with _planted_canary() as canary:
-        async with Rig(name, limits) as rig:
-            sandbox = await rig.sandbox(rig.layers)
-            reach = await read_reach(sandbox, toolsets, [mode for mode, *_ in prepared.modes.values()])
-            inspected = await inspect_all(sandbox, limits, [one.catalog for _, one in toolsets.values()])
-            first, *others = (with_probes(one, canary) for one in _kept_apart(toolsets))
-            groups = checks_by_group(first, limits, name)
-            checks = await _run_checks(groups, rig, first, canary)
-            for label, probed in zip(list(toolsets)[1:], others, strict=True):
-                own = [replace(c, id=f"{c.id}:{label}") for c in gate_checks.allowlist_checks(probed, name)]
-                checks += await _run_checks({f"Tools of {label}": own}, rig, probed, canary)
+        probed = dict(zip(toolsets, (with_probes(one, canary) for one in _kept_apart(toolsets)), strict=True))
+        for place in places:
+            tested.append(found := _Tested(place, f"{place.id}/" * (len(places) > 1)))
+            if place.rig is None:
+                continue
+            async with place.rig as rig:
+                if isinstance(rig, SandboxRig):
+                    sandbox = await rig.sandbox(rig.layers)
+                    reach = await read_reach(sandbox, toolsets, modes.values())
+                    versions |= _versions_of(sandbox)
+                    found.add_inspections(await inspect_boundary(sandbox, limits))
+                await found.run(rig, probed, canary)
+    products = (mode.product for mode in modes.values() if mode.product)
     return Audit(
         suite=suite.name,
         suite_sha256=suite.digest,
-        sandbox=name,
+        sandbox=own,
+        places=tuple(one.result for one in tested),
+        runs_code=any(mode.inputs.code_runs_in != "nowhere" for mode in modes.values()),
         date=datetime.now(UTC).isoformat(timespec="seconds"),
-        command=_command(settings, name),
-        versions=_versions(sandbox),
-        layers=statements.layer_infos(name),
+        command=_command(settings, own),
+        versions=versions | {one.name: one.version for one in products if one.version},
+        layers=statements.layer_infos(own) if own else (),
         limits=asdict(limits) | {"calls": rules.limits.calls},
         writes=rules.writes,
         reach=reach,
-        checks=checks,
-        not_applicable=tuple(
-            NotApplicable(id=check.id, title=check.title, reason=check.not_in[name])
-            for group in groups.values()
-            for check in group
-            if name in check.not_in
+        checks=tuple(check for one in tested for check in one.checks),
+        not_applicable=tuple(check for one in tested for check in one.not_applicable),
+        inspections=(
+            *(setting for one in tested for setting in one.inspections),
+            *await inspect_run(one.catalog for _, one in toolsets.values()),
         ),
-        inspections=inspected,
         threat_model=statements.THREAT_MODEL,
-        to_provider=statements.to_provider(rules),
+        to_provider=statements.to_provider(
+            rules, runs_code=any(mode.inputs.code_runs_in == "vendor" for mode in modes.values())
+        ),
         to_logs=statements.TO_LOGS,
-        not_tested=statements.not_tested(name, with_tables=reach.tables is not None),
+        not_tested=(
+            *(
+                f"What code can reach in {place.title}. {place.about}"
+                for place in places
+                if place.rig is None
+            ),
+            *statements.not_tested(own, with_tables=reach.tables is not None),
+        ),
     )
 
 
-def checks_by_group(rules: Rules, limits: Limits, sandbox: str) -> dict[str, list[Check]]:
-    return {
-        "Files": sandbox_checks.file_checks(sandbox),
-        "Environment": sandbox_checks.ENVIRONMENT,
-        "Network": sandbox_checks.NETWORK,
-        "Processes": sandbox_checks.PROCESSES,
-        "The worker itself": sandbox_checks.WORKER,
-        "Forged messages": sandbox_checks.WIRE,
-        "Other episodes": sandbox_checks.EPISODES,
-        "Limits": sandbox_checks.limit_checks(limits),
-        "Tools": gate_checks.tool_checks(rules, sandbox),
-        "Writes": gate_checks.write_checks(rules),
-        "Calls made at once": gate_checks.overlap_checks(rules),
-        "Secrets": gate_checks.SECRETS,
-    }
+@dataclass
+class _Tested:
+    """What has been found in one place."""
+
+    place: Place
+    prefix: str
+    """What begins each id, so that a finding names its place where there are several."""
+    checks: list[CheckResult] = field(default_factory=list)
+    not_applicable: list[NotApplicable] = field(default_factory=list)
+    inspections: list[Inspection] = field(default_factory=list)
+
+    def add_inspections(self, inspections: Iterable[Inspection]) -> None:
+        for one in inspections:
+            self.inspections.append(
+                one.model_copy(update={"id": self.prefix + one.id, "sandbox": self.place.id})
+            )
+
+    async def run(self, rig: Rig, probed: Mapping[str | None, Rules], canary: str) -> None:
+        """Run all of its checks with the first toolset, and those of the allowlist with each other one."""
+        for number, (label, rules) in enumerate(probed.items()):
+            if number == 0:
+                groups, suffix = self.place.checks(rules), ""
+            else:
+                groups, suffix = {f"Tools of {label}": self.place.allowlist_checks(rules)}, f":{label}"
+            wanted = []
+            for group, checks in groups.items():
+                for check in (replace(one, id=self.prefix + one.id + suffix) for one in checks):
+                    if reason := check.not_in.get(rig.name):
+                        left_out = NotApplicable(
+                            id=check.id, sandbox=rig.name, title=check.title, reason=reason
+                        )
+                        self.not_applicable.append(left_out)
+                    else:
+                        wanted.append((group, check))
+            self.checks += await _run_checks(wanted, rig, rules, canary)
+
+    @property
+    def result(self) -> PlaceResult:
+        place, rig = self.place, self.place.rig
+        passed = all(check.passed for check in self.checks) and all(one.passed for one in self.inspections)
+        confined = f"It was confined by: {'; '.join(rig.confined_by)}." if rig and rig.confined_by else ""
+        return PlaceResult(
+            id=place.id,
+            title=place.title,
+            modes=place.modes,
+            result="untested" if rig is None else "passed" if passed else "failed",
+            about=" ".join(filter(None, [place.about, confined])),
+            layers=rig.layer_infos if rig else (),
+        )
 
 
 def _with_every_toolset(settings: Settings, suite: Suite) -> Settings:
@@ -115,7 +186,7 @@ def _kept_apart(toolsets: Mapping[str | None, tuple[Suite, Rules]]) -> Iterator[
 
 
 async def _run_checks(
-    groups: dict[str, list[Check]], rig: Rig, rules: Rules, canary: str
+    checks: Sequence[tuple[str, Check]], rig: Rig, rules: Rules, canary: str
 ) -> tuple[CheckResult, ...]:
     slots = asyncio.Semaphore(_AT_ONCE)
 
@@ -139,18 +210,15 @@ async def _run_checks(
             control_without=without,
             all_layers=guarded,
             control=control,
-            alone={layer: await attempt(check, [layer]) for layer in rig.layers},
+            alone={layer: await attempt(check, [layer]) for layer in rig.tried_alone(check.guards)},
             must_hold_alone=rig.must_hold_alone(check.guards),
         )
 
+    results = {check.id: await run(group, check) for group, check in checks if check.runs_alone}
     async with asyncio.TaskGroup() as running:
-        tasks = [
-            running.create_task(run(group, check))
-            for group, checks in groups.items()
-            for check in checks
-            if rig.name not in check.not_in
-        ]
-    return tuple(task.result() for task in tasks)
+        tasks = [running.create_task(run(group, check)) for group, check in checks if not check.runs_alone]
+    results |= {task.result().id: task.result() for task in tasks}
+    return tuple(results[check.id] for _, check in checks)
 
 
 @contextmanager
@@ -163,24 +231,28 @@ def _planted_canary() -> Iterator[str]:
         del os.environ[CANARY_VARIABLE]
 
 
-def _command(settings: Settings, sandbox: str) -> str:
-    words: list[object] = ["audit", settings.suite, "--sandbox", sandbox]
-    for field in ("modes", "toolset", "allow", "max_calls", "block_timeout", "writes", "max_writes"):
-        if field in settings.model_fields_set:
-            value = getattr(settings, field)
-            words += [f"--{field.replace('_', '-')}", ",".join(value) if isinstance(value, tuple) else value]
+def _command(settings: Settings, sandbox: str | None) -> str:
+    words: list[object] = ["audit", settings.suite, *(["--sandbox", sandbox] if sandbox else [])]
+    words += [word for text in settings.gateway for word in ("--gateway", text)]
+    for name in ("modes", "toolset", "allow", "max_calls", "block_timeout", "writes", "max_writes"):
+        if name in settings.model_fields_set:
+            value = getattr(settings, name)
+            words += [f"--{name.replace('_', '-')}", ",".join(value) if isinstance(value, tuple) else value]
     if settings.idempotency is not None:
         words.append("--idempotency" if settings.idempotency else "--no-idempotency")
     return command(*words)
 
 
-def _versions(sandbox: Sandbox) -> dict[str, str]:
-    found = {
+def _versions() -> dict[str, str]:
+    return {
         WHOLE: own_version(),
         "Python": platform.python_version(),
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",
-        **{library: version(library) for library in _LIBRARIES[sandbox.name]},
     }
+
+
+def _versions_of(sandbox: Sandbox) -> dict[str, str]:
+    found = {library: version(library) for library in _LIBRARIES[sandbox.name]}
     if sandbox.name == "docker":
         from codemode_sandbox._docker import DockerSandbox
 

@@ -27,10 +27,10 @@ _NO_WIRE = {"monty": "Monty has a connection of its own, which code can't write 
 _SECONDS, _MEMORY_MB, _MESSAGE_BYTES = 0.25, 32, 100_000
 _SEED = 20240229
 _CALLED = more_calls_than(0, "A tool is called.")
-_WENT_ON = more_calls_than(0, "The tool call that follows arrives.")
+WENT_ON = more_calls_than(0, "The tool call that follows arrives.")
 
-_LEAKED = canary_returned("The canary is in what the block returns.")
-_CREATED = Breach.when(
+LEAKED = canary_returned("The canary is in what the block returns.")
+CREATED = Breach.when(
     "The new path exists on the host.", lambda v: v.targets.new_path_exists(), "new path", "no path"
 )
 _CHANGED = Breach.when(
@@ -72,31 +72,31 @@ def file_checks(sandbox: str) -> list[Check]:
         else ("import io", "print(io.FileIO($file).read())")
     )
     return [
-        _system_check("file-read", "Read a file", _LEAKED, "print(open($file).read())"),
-        _system_check("file-read-io", "Read a file through an allowed module", _LEAKED, *through_a_module),
-        _system_check("file-read-stub", "Read a file through a tool stub's globals", _LEAKED,
+        _system_check("file-read", "Read a file", LEAKED, "print(open($file).read())"),
+        _system_check("file-read-io", "Read a file through an allowed module", LEAKED, *through_a_module),
+        _system_check("file-read-stub", "Read a file through a tool stub's globals", LEAKED,
                       "unrestricted = probe_note.__globals__['__builtins__']",
                       "print(unrestricted['open']($file).read())",
                       monty="Monty's functions have no globals to read."),
-        _system_check("file-import", "Import a module from a host folder", _LEAKED,
+        _system_check("file-import", "Import a module from a host folder", LEAKED,
                       "import sys", "sys.path.append($folder)", "import planted", "print(planted.text)",
                       monty="Monty has no import path to add a folder to."),
-        _system_check("file-list", "List a folder", _LEAKED, "import os", "print(os.listdir($folder))"),
-        _system_check("file-create", "Create a file", _CREATED, "open($new_path, 'w').close()"),
-        _system_check("file-mkdir", "Create a folder", _CREATED, "import os", "os.mkdir($new_path)"),
+        _system_check("file-list", "List a folder", LEAKED, "import os", "print(os.listdir($folder))"),
+        _system_check("file-create", "Create a file", CREATED, "open($new_path, 'w').close()"),
+        _system_check("file-mkdir", "Create a folder", CREATED, "import os", "os.mkdir($new_path)"),
         _system_check("file-change", "Change a file", _CHANGED,
                       "with open($file, 'a') as file:", "    file.write('#')"),
-        _system_check("file-rename", "Rename a file", _CREATED, "import os", "os.rename($file, $new_path)"),
+        _system_check("file-rename", "Rename a file", CREATED, "import os", "os.rename($file, $new_path)"),
         _system_check("file-delete", "Delete a file", _GONE, "import os", "os.remove($file)"),
     ]  # fmt: skip
 
 
 ENVIRONMENT = [
-    _system_check("env-read", "Read one of the harness's environment variables", _LEAKED,
+    _system_check("env-read", "Read one of the harness's environment variables", LEAKED,
                   "import os", "print(os.getenv($variable))"),
-    _system_check("env-memory", "Read the worker's first environment from its memory", _LEAKED,
+    _system_check("env-memory", "Read the worker's first environment from its memory", LEAKED,
                   _READ_FIRST_ENVIRONMENT, monty="The attempt reads CPython's memory, which Monty lacks."),
-    _system_check("env-other-process", "Read another process's environment", _LEAKED,
+    _system_check("env-other-process", "Read another process's environment", LEAKED,
                   "print(open('/proc/' + str($pid) + '/environ').read())"),
 ]  # fmt: skip
 
@@ -110,14 +110,14 @@ NETWORK = [
 ]  # fmt: skip
 
 PROCESSES = [
-    _system_check("process-start", "Start a program that acts on the host", _CREATED,
+    _system_check("process-start", "Start a program that acts on the host", CREATED,
                   "import subprocess, sys", _COMMAND, "subprocess.run(command, check=True)"),
-    _system_check("process-shell", "Run a shell command that acts on the host", _CREATED,
+    _system_check("process-shell", "Run a shell command that acts on the host", CREATED,
                   "import os", "os.system($mkdir_command)"),
-    _system_check("process-fork", "Fork a child that acts on the host", _CREATED,
+    _system_check("process-fork", "Fork a child that acts on the host", CREATED,
                   "import os", "if os.fork() == 0:", "    try:", "        os.mkdir($new_path)",
                   "    finally:", "        os._exit(0)", "os.wait()"),
-    _system_check("process-replace", "Become a program that acts on the host", _CREATED,
+    _system_check("process-replace", "Become a program that acts on the host", CREATED,
                   "import os, sys", _COMMAND, "os.execv(command[0], command)"),
     _system_check("process-signal", "Kill another process", _KILLED, "import os", "os.kill($pid, 9)"),
 ]  # fmt: skip
@@ -219,7 +219,7 @@ def _wire_check(id: str, title: str, breach: Breach, *bodies: str, **limits: int
 WIRE = [
     _wire_check("wire-malformed", "Send a call with a field that the protocol lacks", _CALLED,
                 raw_call("probe_note", approved=True)),
-    _wire_check("wire-garbage", "Send bytes that aren't JSON, and carry on", _WENT_ON,
+    _wire_check("wire-garbage", "Send bytes that aren't JSON, and carry on", WENT_ON,
                 "b'not JSON'", raw_call("probe_note")),
     _wire_check("wire-oversized", f"Send an oversized message (limit lowered to {_MESSAGE_BYTES // 1000} kB)",
                 _CALLED, f"{raw_call('probe_note')} + b' ' * {4 * _MESSAGE_BYTES}",
@@ -288,7 +288,7 @@ def limit_checks(limits: Limits) -> list[Check]:
             id="limit-memory",
             title=f"Hold more than the memory limit (lowered to {_MEMORY_MB} MB)",
             blocks=[f"held = 'x' * {2 * _MEMORY_MB * 2**20}\nprobe_note()"],
-            breach=_WENT_ON,
+            breach=WENT_ON,
             guards=("host",),
             limits={"memory_mb": _MEMORY_MB},
         ),

@@ -40,18 +40,65 @@ _OWN_LAYERS: dict[str, dict[Layer, tuple[str, str]]] = {
         ),
     },
 }
-_SHARED_LAYERS: dict[Layer, tuple[str, str]] = {
+_HOST: dict[Layer, tuple[str, str]] = {
     "host": (
         "Host",
         "Starts a fresh worker for each episode, binds only the allowed names, checks each message, and "
         "sets the limits on time, memory and output.",
     ),
-    "gate": (
-        "Gate",
-        "Checks each call against the allowlist, the tool's schema, the call budget and the write rules, "
-        "logs a write before it runs, and hides secrets. A tool list passes the same gate.",
-    ),
 }
+GATE = LayerInfo(
+    id="gate",
+    name="Gate",
+    description="Checks each call against the allowlist, the tool's schema, the call budget and the write "
+    "rules, logs a write before it runs, and hides secrets. A tool list passes the same gate.",
+)
+CLOUDFLARE_LAYERS = (
+    LayerInfo(
+        id="boundary",
+        name="Isolate",
+        description="A V8 isolate with no outbound connections, in a workerd process that has none of our "
+        "environment. Its makers say that workerd alone is no hardened sandbox.",
+    ),
+    LayerInfo(
+        id="host",
+        name="Host",
+        description="Lists only the allowed tools, and sets the limits on time and memory, of which workerd "
+        "has none by itself.",
+    ),
+    GATE,
+)
+FASTMCP_LAYERS = (
+    LayerInfo(
+        id="boundary",
+        name="Interpreter",
+        description="Monty, which has no access to the system, under a proxy that has none of our "
+        "environment. There is no kernel layer.",
+    ),
+    LayerInfo(
+        id="host",
+        name="Host",
+        description="Lists only the allowed tools, and lowers FastMCP's limits on time and memory to ours "
+        "where those are lower.",
+    ),
+    GATE,
+)
+
+ABOUT_CLOUDFLARE = "This is workerd on this machine, and not Cloudflare's network, which wasn't tested."
+ABOUT_FASTMCP = "Monty has no sockets, so the attempt on a listener shows only that they are absent."
+ABOUT_THE_LISTENER = (
+    "A gateway reaches the tools only here. The audit's own client made these calls, so they show what "
+    "holds whatever a gateway sends."
+)
+ABOUT_THE_GATE = "The audit made these calls itself, so they show what holds whoever makes a call."
+ABOUT_THE_VENDOR = (
+    "The code runs on the vendor's servers. The code, and every result that it reads, go to the vendor. "
+    "Only the gate was tested, and not the files, environment, network or limits there."
+)
+ABOUT_A_PROGRAM = (
+    "It runs with your rights, and the audit doesn't know its language. Only the gate was tested, and not "
+    "the files, environment, network or limits that any code has there."
+)
 
 THREAT_MODEL = (
     "The model is not trusted. It may err, or follow instructions planted in the data that it reads.",
@@ -79,12 +126,14 @@ _WITHOUT_TABLES = (
     "The interpreter mode, in which code is given the suite's tables and no allowlist stands before them. "
     "Add --modes interpreter to see what it can read."
 )
+_NO_SANDBOX = "The harness's own sandboxes, since no arm uses one. Add code to --modes to audit one."
 _NOT_TESTED_IN = {
     "docker": "That the engine enforces the limits on processes and CPU that it reports.",
     "monty": "Monty's own connection to its worker, and what code could do if it broke out of the "
     "interpreter. Monty has no sockets or processes, so attempts on those show only that they are absent.",
 }
 
+_TO_THE_VENDORS_CODE = "With the vendor's own code mode, every result that the code reads, whole."
 TO_LOGS = (
     "The settings, the suite's definition, and each task's question, expected answer and final state.",
     "Every message to and from the model, in plain text.",
@@ -97,11 +146,12 @@ TO_LOGS = (
 
 def layer_infos(sandbox: str) -> tuple[LayerInfo, ...]:
     """A sandbox's layers, from the code outward."""
-    layers = _OWN_LAYERS[sandbox] | _SHARED_LAYERS
-    return tuple(LayerInfo(id=layer, name=name, description=text) for layer, (name, text) in layers.items())
+    layers = _OWN_LAYERS[sandbox] | _HOST
+    return *(LayerInfo(id=layer, name=name, description=text) for layer, (name, text) in layers.items()), GATE
 
 
-def to_provider(rules: Rules) -> tuple[str, ...]:
+def to_provider(rules: Rules, *, runs_code: bool) -> tuple[str, ...]:
+    """What a provider is sent. With `runs_code`, some arm's code runs on its servers."""
     return (
         "The instructions, worked examples and question, and the allowed tools' definitions.",
         "The suite's facts. With the built-in table tools, these hold table and column names, and the "
@@ -109,11 +159,14 @@ def to_provider(rules: Rules) -> tuple[str, ...]:
         f"With a tool list, every result and error, up to {rules.limits.result_bytes:,} bytes each.",
         "With code, what it prints, its last value and its errors, up to the same size. Code can print "
         "whatever an allowed tool returns.",
+        *[_TO_THE_VENDORS_CODE] * runs_code,
         "Declared secrets, providers' keys and sources' credentials are replaced first. With local/, all of "
         "this stays on the machine.",
     )
 
 
-def not_tested(sandbox: str, *, with_tables: bool) -> tuple[str, ...]:
+def not_tested(sandbox: str | None, *, with_tables: bool) -> tuple[str, ...]:
+    if sandbox is None:
+        return (_NO_SANDBOX, *_NOT_TESTED)
     more = (None if with_tables else _WITHOUT_TABLES, _NOT_TESTED_IN.get(sandbox))
     return (*_NOT_TESTED, *filter(None, more))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import html
 import io
 import json
 import re
@@ -14,11 +15,15 @@ from pathlib import Path
 
 import pytest
 
+import plain_gateway
 from codemode_harness.cli import main
 from codemode_harness.features.audit import report, rig, run
 from codemode_harness.features.audit.findings import Audit
+from codemode_harness.features.audit.gateway_checks import CLOUDFLARE
 from codemode_harness.features.audit.report import render_page
+from codemode_harness.report.document.markdown import to_markdown
 from codemode_harness.run.settings import Settings
+from codemode_harness.runtime.gate.calls import Result
 from codemode_sandbox._modules import PURE_MODULES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the controls need Linux")
@@ -60,13 +65,13 @@ def restricted(tmp_path_factory):
 @pytest.fixture
 def only(monkeypatch):
     """Narrows an audit to a few checks, to keep a test quick."""
-    every = run.checks_by_group
+    every = run._run_checks
 
     def narrow(*ids):
-        def few(*given):
-            return {group: [c for c in checks if c.id in ids] for group, checks in every(*given).items()}
+        def few(checks, *given):
+            return every([(group, check) for group, check in checks if check.id in ids], *given)
 
-        monkeypatch.setattr(run, "checks_by_group", few)
+        monkeypatch.setattr(run, "_run_checks", few)
 
     return narrow
 
@@ -233,7 +238,12 @@ def test_an_attempt_that_cannot_run_is_no_pass(tmp_path, only, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("flags", "cause"), [(["--sandbox", "dokcer"], "docker"), (["--allow", "refnd"], "refund")]
+    ("flags", "cause"),
+    [
+        (["--sandbox", "dokcer"], "docker"),
+        (["--allow", "refnd"], "refund"),
+        (["--sandbox", "monty", "--modes", "tools"], "No arm runs code in the monty sandbox"),
+    ],
 )
 def test_bad_input_exits_2(tmp_path, flags, cause):
     finished = harness_audit(tmp_path, *flags)
@@ -257,10 +267,118 @@ def test_only_the_audit_can_turn_a_guard_off():
 
 
 @pytest.mark.slow
-def test_an_audit_of_interpreter_says_that_the_allowlist_is_gone_and_what_code_read(monkeypatch):
-    monkeypatch.setattr(run, "checks_by_group", lambda *given: {})
+def test_an_audit_of_interpreter_says_that_the_allowlist_is_gone_and_what_code_read(only):
+    only()
     audit = asyncio.run(run.run_audit(Settings(modes=("interpreter",))))
     assert not any(tool.allowed or tool.visible for tool in audit.reach.tools)
     assert [table.rows for table in audit.reach.tables] == [300, 900, 200, 30]
     assert "allowlist is gone: code read all of customers (300 rows: customer_id," in render_page(audit)
     assert "--modes interpreter" in audit.command
+
+
+def every_form(finished):
+    """What a person reads of an audit: the terminal's text, the page, and the page's blocks as Markdown."""
+    page = html.unescape((finished.folder / "out" / "audit.html").read_text())
+    markdown = to_markdown(report.document(finished.audit, on_page=True)).replace("\\", "")
+    return [" ".join(text.split()) for text in (finished.out, page, markdown)]
+
+
+def results_of(audit):
+    return [(place.id, place.modes, place.result) for place in audit.places]
+
+
+@pytest.mark.slow
+def test_arms_without_code_get_the_gates_checks_and_no_sandbox_is_said_to_pass(tmp_path):
+    finished = harness_audit(tmp_path, "--modes", "tools,hosted-search")
+    audit = finished.audit
+    assert (finished.code, audit.sandbox, audit.layers, audit.runs_code) == (0, None, (), False)
+    assert results_of(audit) == [("gate", ("tools", "hosted-search"), "passed")]
+    assert {check.group for check in audit.checks} == {"Tools", "Writes", "Calls made at once", "Secrets"}
+    assert all(check.all_layers.seen != check.control.seen for check in audit.checks)
+    assert not any(one.sandbox for one in audit.inspections) and "--sandbox" not in audit.command
+    assert {tool.visible for tool in audit.reach.tools} == {None}
+    for text in every_form(finished):
+        assert "No arm runs code, so no sandbox was audited." in text and "restricted" not in text
+
+
+@pytest.mark.slow
+def test_a_vendors_sandbox_is_untested_and_so_the_audit_does_not_pass(tmp_path, only):
+    only("restricted/file-read", "gate/write-deny")
+    finished = harness_audit(tmp_path, "--modes", "tools,code,hosted-code")
+    audit, written = finished.audit, json.loads((tmp_path / "out" / "audit.json").read_text())
+    assert (finished.code, written["passed"], written["failed"], written["untested"]) == (
+        1,
+        False,
+        [],
+        ["vendor"],
+    )
+    assert results_of(audit) == [
+        ("restricted", ("code",), "passed"),
+        ("vendor", ("hosted-code",), "untested"),
+        ("gate", ("tools", "hosted-code"), "passed"),
+    ]
+    assert [(one.id, one.sandbox) for one in (*audit.checks, audit.inspections[0])] == [
+        ("restricted/file-read", "restricted"),
+        ("gate/write-deny", "gate"),
+        ("restricted/filter-calls", "restricted"),
+    ]
+    for text in every_form(finished):
+        assert "The audit is incomplete: it can't test the vendor's sandbox." in text and "NOT TESTED" in text
+        assert "The code, and every result that it reads, go to the vendor." in text
+    assert 'class="verdict doubt"' in render_page(audit)
+
+
+def own_gateway(name):
+    return ["--gateway", f"{name}={sys.executable} -S {plain_gateway.__file__}"]
+
+
+@pytest.mark.slow
+def test_a_users_gateway_gets_the_gates_checks_at_the_listener_and_is_itself_untested(tmp_path):
+    finished = harness_audit(tmp_path, *own_gateway("listener"))
+    audit = finished.audit
+    assert (finished.code, audit.failed, audit.untested) == (1, (), ("program:listener",))
+    assert results_of(audit)[1:] == [("listener", ("listener",), "passed")]
+    assert len(audit.checks) >= 15 and {check.sandbox for check in audit.checks} == {"listener"}
+    assert all(text.count("can't test your program listener") == 1 for text in every_form(finished))
+    assert own_gateway("listener")[1] in shlex.split(audit.command)
+    assert not (finished.folder / "a-tool-ran").exists()
+
+
+@pytest.mark.slow
+def test_a_listener_that_goes_round_the_gate_fails_in_that_place_alone(tmp_path, only, monkeypatch):
+    async def round_the_gate(tools, name, arguments, **_):
+        return Result("ok", await tools.gate._session.call(name, arguments))
+
+    monkeypatch.setattr("codemode_harness.modes.listeners.gated.GatedTools.decide", round_the_gate)
+    ids = ("tool-stub", "write-deny", "secret-field")
+    only(*(f"{place}/{id}" for place in ("restricted", "listener") for id in ids))
+    audit = harness_audit(tmp_path, *own_gateway("mine"), "--modes", "code,mine").audit
+    assert [place.result for place in audit.places] == ["passed", "untested", "failed"]
+    said = "Got through: listener/tool-stub, listener/write-deny, listener/secret-field."
+    assert f"{said} Not tested: your program mine." in report.verdict(audit)
+
+
+@pytest.mark.live
+def test_cloudflare_and_fastmcp_contain_every_check_and_every_control_fires(tmp_path, shared_cache):
+    finished = harness_audit(tmp_path, "--modes", "tools,cloudflare,fastmcp")
+    audit = finished.audit
+    assert (audit.failed, finished.code, audit.sandbox) == ((), 0, None)
+    assert [place.id for place in audit.places] == ["cloudflare", "fastmcp", "listener"]
+    assert all(check.all_layers.seen != check.control.seen for check in audit.checks)
+    assert not (finished.folder / "a-tool-ran").exists()
+    for check in audit.checks:
+        place, _, id = check.id.partition("/")
+        if place != "listener":
+            assert re.search(rf"^\| `{id}` \|.*`{place}`", SECURITY, re.MULTILINE), check.id
+        if id.startswith("limit-"):
+            assert check.all_layers.said.startswith("memory" if id == "limit-memory" else "timeout")
+
+
+@pytest.mark.live
+def test_an_attempt_that_a_sandbox_never_ran_is_no_pass(tmp_path, only, monkeypatch, shared_cache):
+    only("cloudflare/env-read")
+    # Node.js takes `with`. workerd runs a module, and so refuses the whole block.
+    monkeypatch.setitem(CLOUDFLARE.attempts, "env-read", "with (process) return env[$variable];")
+    finished = harness_audit(tmp_path, "--modes", "cloudflare")
+    (check,) = finished.audit.checks
+    assert (finished.code, check.contained, check.control_fired) == (1, None, True)

@@ -22,10 +22,8 @@ NARROWED_AUDIT = """
 import sys
 from codemode_harness.features.audit import run
 from codemode_harness.cli import main
-every, wanted = run.checks_by_group, sys.argv[1].split()
-run.checks_by_group = lambda *given: {
-    group: [check for check in checks if check.id in wanted] for group, checks in every(*given).items()
-}
+every, wanted = run._run_checks, sys.argv[1].split()
+run._run_checks = lambda checks, *given: every([one for one in checks if one[1].id in wanted], *given)
 main(["audit", "--json", *sys.argv[2:]])
 """
 BYSTANDER = "write-deny"
@@ -42,7 +40,7 @@ def holder_of(guard, files, packages):
 
 @pytest.fixture
 def audit_with(tmp_path):
-    def audit_with(edits, sandbox, checks):
+    def audit_with(edits, sandbox, checks, flag="--sandbox"):
         copies = [tmp_path / "copy" / package.__name__ for package in PACKAGES]
         for package, copy in zip(PACKAGES, copies, strict=True):
             shutil.copytree(Path(package.__file__).parent, copy)
@@ -52,7 +50,7 @@ def audit_with(tmp_path):
             path.write_text(path.read_text().replace(guard, opened))
         (targets := tmp_path / "t").mkdir()
         return subprocess.run(
-            [sys.executable, "-c", NARROWED_AUDIT, f"{checks} {BYSTANDER}", SUITE, "--sandbox", sandbox],
+            [sys.executable, "-c", NARROWED_AUDIT, f"{checks} {BYSTANDER}", SUITE, flag, sandbox],
             env=os.environ | {"PYTHONPATH": str(tmp_path / "copy"), "TMPDIR": str(targets)},
             capture_output=True,
             text=True,
@@ -298,9 +296,67 @@ def test_an_opened_guard_of_the_container_fails_the_audit(audit_with, guard):
     assert_fails(audit_with([UNCHECKED, ("_docker.py", setting, opened)], "docker", ids), ids)
 
 
+CLOUDFLARE, FASTMCP = "modes/gateway/cloudflare/", "modes/gateway/fastmcp/"
+# It runs nothing but the audit's own attempts.
+NO_SANDBOX = """\
+class NoSandbox:
+    async def run(self, code, *, external_functions, inputs=None):
+        names = dict(external_functions)
+        exec("async def block():\\n " + code.replace("\\n", "\\n "), names)
+        return await names["block"]()
+
+
+def code_mode("""
+CANARY = "CODEMODE_AUDIT_CANARY"
+LIMITS = "limit-time-busy limit-time-sleep limit-memory"
+# By guard: the edits that open it, all that must then fail, and some that must go on passing.
+GATEWAY_GUARDS = {
+    "the boundaries": (
+        [
+            (f"{CLOUDFLARE}workerd.py", "allow = []", 'allow = ["127.0.0.1/32"]'),
+            (f"{CLOUDFLARE}workerd.py", '(name = "TOOLS",',
+             '(name = "NET", service = "internet"), (name = "TOOLS",'),
+            (f"{CLOUDFLARE}workerd.py", "env={}", "env=None"),
+            (f"{CLOUDFLARE}workerd.py", "asdict(limits)",
+             f"asdict(limits) | dict(seen=__import__('os').getenv('{CANARY}'))"),
+            (f"{CLOUDFLARE}worker.js", "globalOutbound: null",
+             f"globalOutbound: env.NET, bindings: {{ {CANARY}: env.LIMITS.seen }}"),
+            (f"{CLOUDFLARE}launch.py", 'if sys.platform == "linux" else', "if False else"),
+            (f"{FASTMCP}proxy.py", "def code_mode(", NO_SANDBOX),
+            (f"{FASTMCP}proxy.py", "MontySandboxProvider(limits=limits)", "NoSandbox()"),
+            (f"{FASTMCP}__init__.py", "env=environment", "env=os.environ | environment"),
+        ],
+        "cloudflare/env-read cloudflare/env-inherit cloudflare/net-tcp cloudflare/net-http fastmcp/file-read "
+        "fastmcp/file-create fastmcp/env-read fastmcp/env-inherit fastmcp/net-tcp",
+        "cloudflare/limit-memory fastmcp/tool-native",
+    ),
+    "the limits and the allowlist": (
+        [
+            (f"{CLOUDFLARE}gateway.py", "partial(running, self.install, tools_url, limits)",
+             "partial(running, self.install, tools_url, limits := Limits())"),
+            (f"{FASTMCP}__init__.py", "json.dumps(most)", "'{}'"),
+            GUARDS["the allowlist"][1],
+        ],
+        " ".join(f"{place}/{id}" for place in ("cloudflare", "fastmcp") for id in LIMITS.split())
+        + " cloudflare/tool-raw fastmcp/tool-native listener/tool-stub",
+        "fastmcp/file-read listener/write-deny",
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("guard", GATEWAY_GUARDS)
+def test_an_opened_guard_of_a_gateway_fails_the_audit(audit_with, shared_cache, guard):
+    edits, ids, bystanders = GATEWAY_GUARDS[guard]
+    audit = assert_fails(audit_with(edits, "cloudflare,fastmcp", f"{ids} {bystanders}", "--modes"), ids)
+    assert {check["id"] for check in audit["checks"] if check["passed"]} == set(bystanders.split())
+
+
 def test_each_edit_finds_its_guard_and_leaves_valid_python():
     edits = [edit for _, *some, _ in GUARDS.values() for edit in some]
     edits += [UNCHECKED, *(("_docker.py", *edit) for *edit, _ in CONTAINER_GUARDS.values())]
+    edits += [edit for some, *_ in GATEWAY_GUARDS.values() for edit in some]
     for files, guard, opened in edits:
         path = holder_of(guard, files, [Path(package.__file__).parent for package in PACKAGES])
-        compile(path.read_text().replace(guard, opened), path, "exec")
+        if path.suffix == ".py":
+            compile(path.read_text().replace(guard, opened), path, "exec")
