@@ -8,6 +8,7 @@ import json
 import os
 import sys
 from importlib import import_module
+from typing import Any
 
 from fastmcp.experimental.transforms.code_mode import CodeMode, MontySandboxProvider
 from fastmcp.server.providers.proxy import FastMCPProxy, StatefulProxyClient
@@ -17,11 +18,11 @@ _IMPORTED_ON_FIRST_USE = ("pydantic_monty", "anyio._backends._asyncio", "httpcor
 
 def code_mode(url: str, most: dict[str, float]) -> FastMCPProxy:
     """The proxy with FastMCP's own limits, each of which `most` may lower."""
-    own = MontySandboxProvider().limits or {}
-    limits = {**own, **{name: min(value, own.get(name, value)) for name, value in most.items()}}  # type: ignore[type-var]
+    limits: Any = MontySandboxProvider().limits
+    limits |= {name: min(value, limits.get(name, value)) for name, value in most.items()}
     # `create_proxy` would open two sessions for each call, and so take eight times as long.
     proxy = FastMCPProxy(client_factory=StatefulProxyClient(url).new_stateful, name="FastMCP")
-    proxy.add_transform(CodeMode(sandbox_provider=MontySandboxProvider(limits=limits)))  # type: ignore[arg-type]
+    proxy.add_transform(CodeMode(sandbox_provider=MontySandboxProvider(limits=limits)))
     return proxy
 
 
