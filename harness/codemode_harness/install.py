@@ -12,11 +12,11 @@ WHOLE = "codemode-harness"
 SLIM = "codemode-harness-slim"
 EXTRAS = {
     "serve": (
-        "dateutil dotenv filelock genai_prices httpx2 jinja2 jsonschema_rs markdown_it markupsafe "
-        "mcp psutil pygments pyjson5 rich sqlglot starlette text_to_num typer uvicorn yaml"
+        "aiohttp dateutil dotenv filelock genai_prices httpx2 jinja2 jsonschema_rs markdown_it markupsafe "
+        "mcp psutil pygments pyjson5 rich sqlglot starlette text_to_num typer uvicorn yaml yarl"
     ),
     "shop": "numpy",
-    "compare": "aiohttp huggingface_hub ollama tokenizers yarl",
+    "compare": "huggingface_hub ollama tokenizers",
     "hosted": "pydantic_ai",
     "local": "gguf ml_dtypes safetensors xllamacpp",
     "tables": "duckdb openpyxl",
