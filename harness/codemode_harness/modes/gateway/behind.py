@@ -32,7 +32,8 @@ class Work:
     """What a gateway did for one call of the model's."""
 
     clock: Clock = field(default_factory=Clock)
-    results: list[Result] = field(default_factory=list)
+    failed: list[bool] = field(default_factory=list)
+    """For each of its tool calls, whether that failed."""
     seconds: float = 0
     """Its running time, without the waits for its tool calls."""
     past_the_budget: int = 0
@@ -120,7 +121,8 @@ class ToolsBehind:
             result = await tools.decide(name, arguments, problem=prompts.CAME_LATE)
         else:
             async with self._off_the_clock(work):
-                work.results.append(result := await tools.decide(name, arguments))
+                result = await tools.decide(name, arguments)
+            work.failed.append(result.error is not None)
         tool = tools.tools.by_name.get(name)
         if result.decision == "over_budget":
             self._over_budget = result.error

@@ -24,7 +24,7 @@ from codemode_harness.runtime.calling.native import (
     result_message,
 )
 from codemode_harness.runtime.calling.session_log import BlockRecord
-from codemode_harness.runtime.gate.calls import Malformed, Result
+from codemode_harness.runtime.gate.calls import Malformed
 from codemode_harness.runtime.gate.gate import Gate, Rules
 from codemode_harness.runtime.gate.limits import EpisodeLimits
 from codemode_harness.runtime.schema import Renamed, definition, rename
@@ -35,6 +35,8 @@ from codemode_tasks.redaction import Redactor
 from codemode_tasks.suites.plan import Plan
 from codemode_tasks.suites.suite import Example
 from codemode_tasks.tool import Tool
+
+_DEEPEST = 100
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,10 @@ class Front:
     @classmethod
     def of(cls, session: GatewaySession, secrets: Redactor) -> Self:
         def shown(fields: Any) -> Any:
-            # Half of a surrogate pair could be neither logged nor sent.
-            return secrets.without_values(_whole_characters(fields))
+            try:
+                return secrets.without_values(_sendable(fields))
+            except ValueError as error:
+                raise GatewayFailed(f"A definition of its can't be used: {error}.") from None
 
         tools = {one.name: ToolDefinition(**shown(one.model_dump())) for one in session.definitions}
         return cls(Product(**shown(session.product.model_dump())), shown(session.instructions), tools)
@@ -193,10 +197,10 @@ class _Caller:
             problem = prompts.NO_SUCH_TOOL.format(name=call.name[:100], choices=valid)
             await call_tool(self.gate, call, problem=problem)
             return error_message(call, problem)
-        if isinstance(arguments := read_arguments(call), Malformed):
+        if isinstance(arguments := _arguments_of(call), Malformed):
             self.gate.retries.failed()
             return error_message(call, arguments.problem)
-        answer = await self._ask(*offered.restore(call.name, _whole_characters(arguments)))
+        answer = await self._ask(*offered.restore(call.name, arguments))
         self._follow_its_list(call)
         return self._as_read(call, answer)
 
@@ -216,7 +220,7 @@ class _Caller:
             self.trajectory.blocks.append(block)
         if not answer.is_whole:
             self.trajectory.interventions.append(Intervention(kind="unpassed", reply=gate.reply))
-        if _has_crashed(answer, work.results):
+        if _has_crashed(answer, work.failed):
             gate.retries.failed()
         return answer
 
@@ -240,11 +244,11 @@ class _Caller:
         return result_message(call, said, cut=cut + notes_cut, is_error=answer.is_error)
 
 
-def _has_crashed(answer: Answer, results: Sequence[Result]) -> bool:
+def _has_crashed(answer: Answer, failed: list[bool]) -> bool:
     """Whether code crashed. A gateway may only be passing on the error of its one call, which is no crash."""
     if answer.status:
         return answer.status != "ok"
-    return answer.is_error and not (len(results) == 1 and results[0].error is not None)
+    return answer.is_error and failed != [True]
 
 
 def _for_code(limits: EpisodeLimits) -> Limits:
@@ -253,9 +257,20 @@ def _for_code(limits: EpisodeLimits) -> Limits:
     return Limits(seconds=limits.block_seconds, output_bytes=output_bytes)
 
 
-def _whole_characters(value: Any) -> Any:
+def _arguments_of(call: ToolCall) -> dict[str, Any] | Malformed:
+    arguments = read_arguments(call)
+    try:
+        return arguments if isinstance(arguments, Malformed) else _sendable(arguments)
+    except ValueError as error:
+        return Malformed(call.arguments, prompts.NOT_JSON.format(cause=error))
+
+
+def _sendable(value: Any, depth: int = _DEEPEST) -> Any:
+    """JSON that pydantic can write: with no half of a surrogate pair, and refused if it nests too deeply."""
+    if not depth:
+        raise ValueError("it is nested too deeply")
     if isinstance(value, dict):
-        return {_whole_characters(key): _whole_characters(item) for key, item in value.items()}
+        return {_sendable(key): _sendable(item, depth - 1) for key, item in value.items()}
     if isinstance(value, list):
-        return [*map(_whole_characters, value)]
+        return [_sendable(item, depth - 1) for item in value]
     return value.encode(errors="replace").decode() if isinstance(value, str) else value

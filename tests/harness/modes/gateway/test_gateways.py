@@ -166,6 +166,18 @@ def test_every_page_is_offered_under_names_that_vendors_take(through):
 
 
 @pytest.mark.slow
+def test_odd_arguments_and_answers_cost_no_episode(through):
+    deep = call("run", code="", more=json.loads("[" * 600 + "]" * 600))
+    image = "{'type': 'image', 'data': 'AAAA', 'mimeType': 'image/png'}"
+    answers = f"iter([text('a\\ud83d'), {{'content': [{image}], 'structuredContent': {{'n': 1}}}}])"
+    last = "main(lambda *_: next(answers))"
+    episode = through(deep, "'\ud83d'", "", before=f"answers = {answers}", last=last).episode
+    refused, half, shown = results(episode)
+    assert "nested too deeply" in refused and half == "a?"
+    assert shown == '{"n": 1}\n[image content, left out: image/png]' and met(episode) == ["unpassed"]
+
+
+@pytest.mark.slow
 def test_a_list_that_it_says_has_changed_is_followed(through):
     code = "TOOLS.append(TOOLS[0] | {'name': 'more'}); send(method='notifications/tools/list_changed')"
     done = through(code, call("more", code="print(1)"))
@@ -277,7 +289,7 @@ def test_a_write_is_replayed_after_a_crash_and_the_model_is_told(through):
     ],
 )
 def test_an_error_that_is_only_passed_on_is_no_crash(answer, errors, has_crashed):
-    assert _has_crashed(answer, [Result("ok", error=one) for one in errors]) is has_crashed
+    assert _has_crashed(answer, [one is not None for one in errors]) is has_crashed
 
 
 @pytest.mark.slow
