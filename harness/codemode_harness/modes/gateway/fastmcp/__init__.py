@@ -40,8 +40,8 @@ _ENDINGS: dict[Status, str] = {
     "timeout": r"TimeoutError: (feed time|sleep) limit exceeded|monty worker (killed after|exceeded CPU)",
     "memory": r"MemoryError: (memory limit exceeded|the worker exceeded)",
     "crashed": r"monty worker crashed",
-    "error": "",
 }
+_BAD_ARGUMENTS = r"\d+ validation errors? for"
 
 
 class FastMCP:
@@ -137,4 +137,7 @@ def _status(answer: Answer) -> Status | None:
     """How the code ended. None: FastMCP refused the call's arguments, and ran nothing."""
     if not answer.is_error:
         return "ok"
-    return next((one for one, words in _ENDINGS.items() if re.match(f"{_RAN}({words})", answer.text)), None)
+    if re.match(_BAD_ARGUMENTS, answer.text):
+        return None
+    endings = (status for status, words in _ENDINGS.items() if re.match(f"{_RAN}({words})", answer.text))
+    return next(endings, "error")
