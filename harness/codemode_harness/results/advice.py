@@ -51,7 +51,7 @@ class Choices:
     """The rule's choice between any two of a run's arms, but for its controls and scripted ones."""
 
     def __init__(self, header: Header, deciding: Sequence[PairedComparison]) -> None:
-        self._header, self._between = header, dict[frozenset[str], Choice]()
+        self._header = header
         self.first = deciding[0].a if deciding else ""
         self.compared = {one.b: one for one in deciding if one.a == self.first}
         """Each rival against the first arm."""
@@ -68,6 +68,8 @@ class Choices:
             nothing = {"kind": "none", "is_model_labelled": False, **said}
             for labels, one in self.made.items():
                 self.made[labels] = one.withdrawn(doubt[0], doubt[0]).model_copy(update=nothing)
+        # A further model's arms are among the run's own comparisons, and a report has one choice for a pair.
+        self._known = {frozenset(labels): one for labels, one in self.made.items()}
         self.rivals = {arm: self.made[self.first, arm] for arm in self.compared}
         self.recommended = [arm for arm, one in self.rivals.items() if one.kind == "switch"]
 
@@ -76,16 +78,16 @@ class Choices:
 
         The results decide which are set against each other, so it is corrected for every pair of arms.
         """
-        if (key := frozenset(rivals)) not in self._between:
+        if (key := frozenset(rivals)) not in self._known:
             a, b = (one for arm, one in self.compared.items() if arm in key)
             pairs_of_arms = math.comb(len(self.compared) + 1, 2)
             one = PairedComparison((a.arms[1], b.arms[1]), a.planned, a.test, among=pairs_of_arms)
             # Only the first arm's bill can show how production was cached, so no way is ruled out.
             traffic = self._terms.traffic and self._terms.traffic.model_copy(update={"cost": None})
-            self._between[key] = _despite_interventions(
+            self._known[key] = _despite_interventions(
                 one, replace(self._terms, traffic=traffic), self._header
             )
-        return self._between[key]
+        return self._known[key]
 
     @cached_property
     def among_the_recommended(self) -> dict[Labels, Choice]:
@@ -269,10 +271,7 @@ def _switch(choices: Choices) -> Recommendation:
         return Recommendation(
             kind="switch", choice=best, headline=_headline(said, flags), reasons=tuple(reasons)
         )
-    # An arm that is alone unbeaten is still level with those that it doesn't beat itself.
     level = choices.unbeaten
-    if len(level) == 1:
-        level = [arm for arm in better if arm not in choices.beaten_by(level[0])]
     reasons = [
         f"{arm} beats {wording.listed(beaten)}: {_cases(arm, decided)}."
         for arm in better
@@ -285,6 +284,11 @@ def _switch(choices: Choices) -> Recommendation:
     ]
     apart = "none is shown to be the best" if reasons or near else "this run can't tell them apart"
     said = f"switch to {wording.listed(level, 'or')}: each is chosen over {first}, and {apart}."
+    if len(level) == 1:
+        said = (
+            f"switch to {level[0]}: it is chosen over {first}, and is the one such arm that no other beats."
+        )
+        near = ["It isn't shown to beat each of them itself."]
     reasons += near or ["No gap between their figures is sure enough to choose on, so go by what each needs."]
     return Recommendation(kind="switch", headline=_headline(said, flags), reasons=tuple(reasons))
 

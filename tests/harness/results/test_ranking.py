@@ -66,6 +66,26 @@ def test_an_arm_that_is_beaten_leaves_the_headline():
     )
 
 
+def test_the_one_arm_that_none_beats_is_no_best_until_it_beats_each():
+    # `code` is as accurate as `search`, and cheaper. `hybrid` is more accurate, but on another model.
+    arms = [logs.arm("tools"), logs.arm("search"), logs.arm("code"), logs.arm("hybrid", "made-up/other")]
+    marks = {
+        "tools": missing(40, 60),
+        "search": missing(7, 60),
+        "code": missing(9, 60),
+        "hybrid": missing(0, 60),
+    }
+    summary = summarize(logs.run(marks, {"code": 200}, arms, margin=0.25))
+    assert standings(summary) == [("hybrid", True, "code"), ("search", True), ("code", True, "search")]
+    assert summary.recommendation.headline.startswith("Switch to hybrid:") and not summary.ranking.best
+
+
+def test_a_further_models_own_comparison_is_also_the_one_between_its_arms():
+    arms = [logs.arm("tools"), logs.arm("search", "made-up/other"), logs.arm("code", "made-up/other")]
+    summary = summarize(race(20, 6, 0, arms=arms))
+    assert summary.ranking.best == summary.comparisons[-1].choice == "code"
+
+
 def test_one_rival_has_no_ranking_and_a_control_is_no_rival():
     assert summarize(logs.run(dict.fromkeys(("tools", "code", "none", "code#2"), "111"))).ranking is None
 
