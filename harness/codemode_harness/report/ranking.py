@@ -85,8 +85,8 @@ def _figures(one: Standing, ranking: Ranking) -> list[str]:
 
 def _key(ranking: Ranking) -> str:
     key = (
-        "The figures don't rank the rivals. Each has its own 95% interval, and a recommendation takes more, "
-        "since several are tried."
+        f"The figures are against {ranking.baseline}, and don't rank the rivals. Each has its own 95% "
+        "interval, and a recommendation takes more, since several are tried."
     )
     return key + " A star marks a bill that lacks some charges." * any(
         one.uncounted and one.ratio for one in ranking.rivals

@@ -324,7 +324,7 @@ def _of_an_arm(
             "overflowed the model's own context",
         ),
         (arm.unknown_usage, "request", "came without usage, so token totals are lower bounds"),
-        (arm.pauses, "request", "only went on from a pause of the vendor's code, and count as no round-trip"),
+        (arm.pauses, "request", "only went on from a pause of the vendor's code, which is no round-trip"),
         (arm.retries, "retry", "followed outages, and count as no round-trip"),
     )
     yield from ((count, noun, what) for count, noun, what in hits if count)

@@ -276,11 +276,11 @@ def test_no_figure_is_cut_or_runs_into_another_at_any_width_or_in_print(visit, n
 
 
 def test_on_a_phone_each_figure_stands_under_its_arm_or_names_it(visit):
-    table = visit("toolsets", viewport=PHONE).locator("table").first
+    table = visit("toolsets", viewport=PHONE).locator("table.figures").first
     edges = "cells => cells.map(cell => Math.round(cell.getBoundingClientRect().right))"
     heads, figures = (table.locator("tr").nth(row).locator(".number").evaluate_all(edges) for row in (0, 1))
     assert heads == figures and len(set(heads)) == 4
-    last = visit("seven", viewport=PHONE).locator("table").first.locator("td").last
+    last = visit("seven", viewport=PHONE).locator("table.figures").first.locator("td").last
     assert last.evaluate("cell => getComputedStyle(cell, '::before').content") == '"smolagents-tools"'
 
 
