@@ -348,7 +348,7 @@ def _controls(report: Report) -> Iterator[str]:
 
 
 def _consequences(report: Report) -> list[str]:
-    """What each arm that the headline names means for a security review, and for a deployment."""
+    """What the chosen arm, or each recommended one, means for a security review, and for a deployment."""
     summary = report.summary
     chosen = [one.arm for one in summary.ranking.rivals if one.recommended] if summary.ranking else []
     if summary.recommendation.choice:
@@ -365,7 +365,8 @@ def _exposure(arm: ArmRecord, summary: Summary) -> str:
     if summary.modes[arm.label].ran_code_at_vendor:
         return "the model's code runs at the vendor, which gets every result that the code reads."
     if arm.traits.runs_code:
-        return "code that the model wrote is run. Review the sandbox with harness audit."
+        modes = f" --modes {arm.mode}" * arm.traits.is_gateway  # By default it tests our own sandbox.
+        return f"code that the model wrote is run. Review the sandbox with harness audit{modes}."
     if arm.traits.is_outside or arm.traits.is_gateway:
         program = "gateway" if arm.traits.is_gateway else "agent"
         return f"the {program}'s calls pass the gate. Any code that it runs itself isn't audited."

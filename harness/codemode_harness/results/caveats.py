@@ -295,6 +295,11 @@ def _of_an_arm(
             "came again after the agent's own timeout, and count each time",
         ),
         (
+            sum(request.passed_through for episode in own for request in episode.requests),
+            "request",
+            "went to the server in the agent's own API, so the caching and thinking are the agent's",
+        ),
+        (
             sum(one.ignored_tools for one in own),
             "episode",
             "never connected to HARNESS_MCP_URL, so the agent had none of this mode's tools",

@@ -133,10 +133,13 @@ def _despite_uncounted_charges(
 
 
 def _gap_a_task(one: PairedComparison) -> str:
-    """The mean gap between the arms' bills, in money."""
-    gap = sum(of_b - of_a for of_a, of_b in one.bill.totals(one.pairs, one.bill.deciding))
+    """The mean gap between the arms' bills, in money. If caching is unknown, the smaller that it may be."""
+    bill = one.bill
+    gaps = (sum(b - a for a, b in bill.totals(one.pairs, cost)) for cost in (bill.deciding, bill.cached))
     in_dollars = all(not arm.price or arm.price.listing for arm in one.arms)
-    return f"{wording.amount(abs(gap) / one.bill.count_known(one.pairs), in_dollars=in_dollars)} a task"
+    return (
+        f"{wording.amount(min(map(abs, gaps)) / bill.count_known(one.pairs), in_dollars=in_dollars)} a task"
+    )
 
 
 def _on_labels(choice: Choice, one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> Choice:

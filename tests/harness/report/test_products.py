@@ -14,6 +14,7 @@ from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import VENDOR_CODE
 from codemode_harness.records import Message, ModeTraits, Product, SandboxRecord, Search, ToolCall, Usage
 from codemode_harness.report import conduct
+from codemode_harness.report.document.markdown import to_markdown
 from codemode_harness.report.finished import FinishedRun, page_of
 from codemode_harness.report.transcripts import round_trips
 from codemode_harness.results import billing
@@ -91,6 +92,11 @@ def test_every_form_has_the_ranking_and_says_each_caveat_once(harness, tmp_path,
         assert shown.count(said) == 1
 
 
+def test_the_decision_record_says_how_to_audit_each_recommended_arm(five):
+    said = to_markdown(FinishedRun(five).document("record"))
+    assert "with harness audit. It needs harness serve" in said and "harness audit --modes worker." in said
+
+
 def test_the_summary_and_the_csv_keep_pauses_apart_from_round_trips(five):
     run = FinishedRun(five)
     found = [(arm.code_runs_in, arm.round_trips, arm.pauses) for arm in run.summary.modes.values()]
@@ -112,7 +118,11 @@ def test_what_several_arms_met_is_one_caveat(five):
 def test_an_agent_whose_code_went_to_the_vendor_is_named_even_if_that_pair_was_lost():
     run = logs.run({"tools": "11", "code": "11"})
     run = changed(run, "tools", [0], outcome="outage", requests=(RequestRecord(ran_code_at_vendor=True),))
-    assert "In tools, the code and every result that it read went to the vendor." in summarize(run).warnings
+    said = " ".join(
+        summarize(changed(run, "tools", [1], requests=(RequestRecord(passed_through=True),))).warnings
+    )
+    assert "In tools, the code and every result that it read went to the vendor." in said
+    assert "tools: 1 request went to the server in the agent's own API" in said
 
 
 @pytest.mark.parametrize(
