@@ -215,6 +215,8 @@ def _despite_interventions(one: PairedComparison, terms: DecisionSettings, heade
     plain, wary = doubting(frozenset()), doubting(unnamed)
     if plain.favours and wary.favours != plain.favours:
         return wary.withdrawn(*blame(f"the case for {plain.favours}", to_blame(unnamed)))
+    if plain.is_withdrawn and wary.favours:  # A second doubt on a saving doesn't settle it for the rival.
+        return wary.withdrawn(*blame("the gap in cost", to_blame(unnamed)))
     if wary.more_questions and (kinds := interventions.behind_most_failures(one.pairs, one.labels, unnamed)):
         return wary.withdrawn(*blame("most failures", kinds))  # More questions would only bring more of them.
     if wary.kind != plain.kind and wary.favours:

@@ -194,6 +194,13 @@ def test_an_arm_doesnt_lose_on_accuracy_if_its_unsure_saving_would_have_won():
     assert charged((0, 6), 400, margin=0.4).choice is None
 
 
+def test_two_doubts_on_a_saving_dont_add_up_to_a_choice_against_it():
+    arms = [logs.arm("tools", price=PRICE), logs.arm("code", price=PRICE, product=HOSTED)]
+    run = logs.run({"tools": missing(0), "code": missing(6)}, {"code": 400}, arms, margin=0.4)
+    found = summarize(changed(run, "tools", range(40), calls=(logs.gate_call("timeout"),))).recommendation
+    assert found.choice is None and "--call-timeout" in found.headline
+
+
 def test_a_vendors_built_in_tool_is_an_uncounted_charge():
     run = logs.run({"tools": missing(0), "code": missing(0)}, {"code": 400}, margin=0.2)
     used = RequestRecord(usage=Usage(input_tokens=9, output_tokens=1), vendor_tools=("web_search",) * 2)
