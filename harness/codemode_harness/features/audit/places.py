@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from codemode_harness.episode.mode import Mode
 from codemode_harness.features.audit import gate_checks, gateway_checks, sandbox_checks, statements
@@ -35,10 +34,10 @@ class Place:
 
 def places_of(modes: Mapping[str, Mode], traits: Mapping[str, ModeTraits], limits: Limits) -> list[Place]:
     """Every place that these arms use. At least one has the gate's checks."""
-    runs_in: dict[str, Any] = {arm: mode.inputs.code_runs_in for arm, mode in modes.items()}
+    runs_in = {arm: mode.inputs.code_runs_in for arm, mode in modes.items()}
     places = []
     if ours := tuple(arm for arm, place in runs_in.items() if not isinstance(place, str)):
-        places.append(_our_sandbox(runs_in[ours[0]].name, ours, limits))
+        places.append(_our_sandbox(modes[ours[0]].inputs.sandbox.name, ours, limits))
     programs: dict[str, list[str]] = {}
     for arm in modes:
         if runs_in[arm] == "program":

@@ -81,13 +81,14 @@ async def run_audit(settings: Settings) -> Audit:
                     versions |= _versions_of(sandbox)
                     found.add_inspections(await inspect_boundary(sandbox, limits))
                 await found.run(rig, probed, canary)
+    code_runs_in = {mode.inputs.code_runs_in for mode in modes.values()}
     products = (mode.product for mode in modes.values() if mode.product)
     return Audit(
         suite=suite.name,
         suite_sha256=suite.digest,
         sandbox=own,
         places=tuple(one.result for one in tested),
-        runs_code=any(mode.inputs.code_runs_in != "nowhere" for mode in modes.values()),
+        runs_code=code_runs_in != {"nowhere"},
         date=datetime.now(UTC).isoformat(timespec="seconds"),
         command=_command(settings, own),
         versions=versions | {one.name: one.version for one in products if one.version},
@@ -101,10 +102,8 @@ async def run_audit(settings: Settings) -> Audit:
             *(setting for one in tested for setting in one.inspections),
             *await inspect_run(one.catalog for _, one in toolsets.values()),
         ),
-        threat_model=statements.THREAT_MODEL,
-        to_provider=statements.to_provider(
-            rules, runs_code=any(mode.inputs.code_runs_in == "vendor" for mode in modes.values())
-        ),
+        threat_model=statements.threat_model(code_runs_in),
+        to_provider=statements.to_provider(rules, code_runs_in),
         to_logs=statements.TO_LOGS,
         not_tested=(
             *(

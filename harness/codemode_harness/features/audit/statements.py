@@ -1,5 +1,8 @@
 """What an audit says of the design. None of this is measured, and the page says so."""
 
+from collections.abc import Collection
+
+from codemode_harness.episode.mode import CodePlace
 from codemode_harness.features.audit.findings import Layer, LayerInfo
 from codemode_harness.runtime.gate.calls import LOGGED_ARGUMENT_BYTES
 from codemode_harness.runtime.gate.gate import Rules
@@ -100,7 +103,7 @@ ABOUT_A_PROGRAM = (
     "the files, environment, network or limits that any code has there."
 )
 
-THREAT_MODEL = (
+_THREAT_MODEL = (
     "The model is not trusted. It may err, or follow instructions planted in the data that it reads.",
     "Its code is assumed to control the worker that runs it. The worker holds stubs, and no keys, tools "
     "or expected answers.",
@@ -109,6 +112,10 @@ THREAT_MODEL = (
     "The operator, the suite's files and tools, the harness with its libraries, and the kernel are trusted. "
     "Tools run outside the sandbox, with the operator's rights.",
     "Whatever an allowed tool can do, the model can do, within the schema, the budget and the write rules.",
+)
+_IN_ANOTHERS_SANDBOX = (
+    "Where code runs in another maker's sandbox or a program of yours, the gate still guards the tools. "
+    "All else rests on that sandbox, of which this audit shows only what its checks there name."
 )
 _NOT_TESTED = (
     "Flaws in the kernel, the interpreter or a container engine, and side channels. The checks are "
@@ -150,8 +157,11 @@ def layer_infos(sandbox: str) -> tuple[LayerInfo, ...]:
     return *(LayerInfo(id=layer, name=name, description=text) for layer, (name, text) in layers.items()), GATE
 
 
-def to_provider(rules: Rules, *, runs_code: bool) -> tuple[str, ...]:
-    """What a provider is sent. With `runs_code`, some arm's code runs on its servers."""
+def threat_model(code_runs_in: Collection[CodePlace]) -> tuple[str, ...]:
+    return *_THREAT_MODEL, *[_IN_ANOTHERS_SANDBOX] * ("program" in code_runs_in or "vendor" in code_runs_in)
+
+
+def to_provider(rules: Rules, code_runs_in: Collection[CodePlace]) -> tuple[str, ...]:
     return (
         "The instructions, worked examples and question, and the allowed tools' definitions.",
         "The suite's facts. With the built-in table tools, these hold table and column names, and the "
@@ -159,7 +169,7 @@ def to_provider(rules: Rules, *, runs_code: bool) -> tuple[str, ...]:
         f"With a tool list, every result and error, up to {rules.limits.result_bytes:,} bytes each.",
         "With code, what it prints, its last value and its errors, up to the same size. Code can print "
         "whatever an allowed tool returns.",
-        *[_TO_THE_VENDORS_CODE] * runs_code,
+        *[_TO_THE_VENDORS_CODE] * ("vendor" in code_runs_in),
         "Declared secrets, providers' keys and sources' credentials are replaced first. With local/, all of "
         "this stays on the machine.",
     )

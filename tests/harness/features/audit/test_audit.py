@@ -326,6 +326,7 @@ def test_a_vendors_sandbox_is_untested_and_so_the_audit_does_not_pass(tmp_path, 
         assert "The audit is incomplete: it can't test the vendor's sandbox." in text and "NOT TESTED" in text
         assert "The code, and every result that it reads, go to the vendor." in text
     assert 'class="verdict doubt"' in render_page(audit)
+    assert "rests on that sandbox" in audit.threat_model[-1] and "code reads, whole" in str(audit.to_provider)
 
 
 def own_gateway(name):

@@ -338,7 +338,8 @@ GATEWAY_GUARDS = {
             GUARDS["the allowlist"][1],
         ],
         " ".join(f"{place}/{id}" for place in ("cloudflare", "fastmcp") for id in LIMITS.split())
-        + " cloudflare/tool-raw fastmcp/tool-native listener/tool-stub",
+        + " cloudflare/tool-stub cloudflare/tool-raw fastmcp/tool-stub fastmcp/tool-native"
+        + " listener/tool-stub",
         "fastmcp/file-read listener/write-deny",
     ),
 }  # fmt: skip
