@@ -178,6 +178,7 @@ async def run_episode(
         window=arm.model.info.context_window,
         result_bytes=rules.limits.result_bytes,
         noted=trajectory.interventions,
+        is_gateway=arm.traits.is_gateway,
     )
 
 

@@ -65,6 +65,8 @@ KINDS: dict[InterventionKind, Effects] = {
                            "name the sandbox that you will deploy, with --sandbox", lengthens=True),
     "lost_gateway": Effects("episode", "ended as the gateway hung, crashed or broke the protocol", None,
                             "mend the gateway, or raise --block-timeout if it was only slow"),
+    "gateway_worker": Effects("block", "of code ran out of memory in a gateway, or crashed its worker", None,
+                              "have less returned at a time", lengthens=True),
     "late_call": Effects("call", "came after the gateway's answer, and didn't run", None,
                          "have the gateway wait for its calls", shortens=True, lengthens=True),
     "off_schema": Effects("result", "didn't fit the tool's output schema, which an MCP client may refuse",
@@ -108,6 +110,7 @@ def with_interventions(
     window: int | None,
     result_bytes: int = 0,
     noted: Iterable[Intervention] = (),
+    is_gateway: bool = False,
 ) -> Episode:
     """A judged episode with those that it met. `window` is the model's, where the harness set that.
 
@@ -119,6 +122,9 @@ def with_interventions(
         *_in_the_sandbox(episode, sandbox),
         *_at_the_meter(episode, window, result_bytes),
     ]
+    if is_gateway:
+        # `--sandbox` does nothing for it, so naming one mustn't make this the user's own constraint.
+        met = [("gateway_worker" if kind == "lost_worker" else kind, reply) for kind, reply in met]
     if episode.outcome == "timeout":
         # The call or block that the episode's own limit cut off is logged as timed out too.
         cut_off = {("call_time", len(episode.requests)), ("block_time", len(episode.requests))}

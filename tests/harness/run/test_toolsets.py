@@ -78,7 +78,8 @@ def test_arms_with_other_tools_get_the_same_questions_and_limits(run):
         "code:rows": ("code", "rows", 4),
         "code:endpoints": ("code", "endpoints", 4),
     }
-    assert "tools and code:rows differ in their tools as well as their mode." in done.summary.warnings
+    differing = "tools and each of code:rows and code:endpoints differ in their tools as well as their mode."
+    assert differing in done.summary.warnings
     assert not [warning for warning in done.summary.warnings if "control" in warning]
     finished = FinishedRun(done.log)
     assert 'id="grid"' in page_of(finished)

@@ -339,6 +339,16 @@ def test_a_source_that_turns_calls_away_stops_the_run_though_code_catches_that(t
     assert (episode.outcome, episode.detail) == ("stopped", "The token has expired.")
 
 
+@pytest.mark.slow
+def test_a_block_is_logged_where_its_end_is_known_and_no_sandbox_of_ours_is_blamed(through, monkeypatch):
+    async def out_of_memory(*_):
+        return Answer("Out of memory.", is_error=True, status="memory")
+
+    monkeypatch.setattr("codemode_harness.modes.gateway.stdio.StdioSession.call", out_of_memory)
+    episode = through("").episode
+    assert [block.status for block in episode.blocks] == ["memory"] and met(episode) == ["gateway_worker"]
+
+
 @pytest.mark.parametrize("outcome", ["bad_reply", "outage"])
 def test_lost_episodes_decide_nothing_against_a_gateway_or_for_it(outcome):
     lost = {"outcome": outcome, "reason": "gateway_failed"}
