@@ -10,7 +10,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.request import getproxies
 
 import anyio
 import httpx2
@@ -30,11 +31,14 @@ from codemode_tasks.redaction import (
 )
 from codemode_tasks.tool import Origin, Tool
 from codemode_tasks.tools import remote
-from codemode_tasks.tools.json_values import MAX_RESULT_BYTES, START_SECONDS, check_tool_count, shortened
-from codemode_tasks.tools.mcp_values import describe_mcp_tool, result_value
+from codemode_tasks.tools.json_values import START_SECONDS, check_tool_count, shortened
+from codemode_tasks.tools.mcp_values import LARGEST_MESSAGE, Answered, describe_mcp_tool, result_value
 from codemode_tasks.tools.processes import Lifeline, guarded, last_lines
 from codemode_tasks.tools.remote import check_address, direct_mounts, turned_away
 from codemode_tasks.tools.restarting import Connection, Disconnected, RestartingToolset
+
+if TYPE_CHECKING:
+    from codemode_tasks.tools.mcp_shortcut import Shortcut
 
 MAX_EMPTY_PAGES = 100
 _NO_HANDLER = logging.NullHandler()
@@ -43,6 +47,7 @@ _NO_HANDLER = logging.NullHandler()
 class _HttpClient(httpx2.AsyncClient):
     """The SDK's HTTP client, made to wait out a rate limit at the start and to note a call's status."""
 
+    shortcut: "Shortcut"
     is_sse = False
     status = 0
     """The status of the latest request that a connection needs in order to start."""
@@ -185,25 +190,34 @@ class McpToolset(RestartingToolset):
                 raise
 
     def _http_client(self, *, is_sse: bool) -> _HttpClient:
+        from codemode_tasks.tools.mcp_shortcut import Shortcut  # aiohttp is slow to import.
+
         timeout = httpx2.Timeout(self._start_seconds, read=None)  # The gate limits a call.
-        http = _HttpClient(headers=self._headers, mounts=direct_mounts(self._url), timeout=timeout)
-        http.is_sse = is_sse
+        shortcut = Shortcut(self._url, self._start_seconds)
+        # What the environment sends through a proxy takes no shortcut. Its patterns come before the widest.
+        widest = [] if getproxies().get("all") else ["all://"]
+        mounts = dict.fromkeys(direct_mounts(self._url) or widest, shortcut)
+        http = _HttpClient(headers=self._headers, mounts=mounts, timeout=timeout)
+        http.shortcut, http.is_sse = shortcut, is_sse
         return http
 
     @asynccontextmanager
     async def _http(self, http: _HttpClient) -> AsyncIterator[Any]:
-        largest = 4 * MAX_RESULT_BYTES  # An event may hold a result twice: as text and as JSON.
+        from codemode_tasks.tools.mcp_shortcut import Writer
+
         if http.is_sse:
             async with sse_client(
-                self._url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=largest
+                self._url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=LARGEST_MESSAGE
             ) as streams:
                 yield streams
             return
         async with (
             http,
-            streamable_http_client(self._url, http_client=http, max_sse_event_size=largest) as streams,
+            streamable_http_client(
+                self._url, http_client=http, max_sse_event_size=LARGEST_MESSAGE
+            ) as streams,
         ):
-            yield streams
+            yield streams[0], Writer(http.shortcut, streams[1])
 
     async def _list_tools(self, client: Client) -> dict[str, types.Tool]:
         tools: dict[str, types.Tool] = {}
@@ -280,13 +294,18 @@ class _Server:
             raise ToolError(f"There is no tool {name!r}. {choices(name, self._listed)}")
         with _watched_exchange() as exchange:
             try:
-                result = await self._client.call_tool(name, arguments)
-                return result_value(result, self._listed[name].output_schema)
+                return result_value(await self._result(name, arguments), self._listed[name].output_schema)
             except Exception as error:
                 if exchange.failure is None or isinstance(error, SessionNotFoundError):
                     raise self._failed(error) from None
         assert exchange.failure
         raise self._failed_with(exchange.failure, is_sse=exchange.scope.cancelled_caught)
+
+    async def _result(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        try:
+            return await self._client.call_tool(name, arguments)
+        except Answered as answer:
+            return types.CallToolResult.model_validate(answer.result, by_name=False)
 
     def _failed(self, error: Exception) -> Exception:
         if isinstance(error, ConnectionClosedError | SessionNotFoundError):

@@ -3,11 +3,14 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import jsonschema
+import jsonschema_rs
+import msgspec
 from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
 from mcp import types
@@ -15,13 +18,29 @@ from mcp import types
 from codemode_tasks.errors import ResultLost, ToolError
 from codemode_tasks.tool import Origin, ResultWithNotes, Schema, Tool
 from codemode_tasks.tools.json_schema import validator_of
-from codemode_tasks.tools.json_values import MAX_ERROR_CHARACTERS, as_result, shortened
+from codemode_tasks.tools.json_values import (
+    MAX_ERROR_CHARACTERS,
+    MAX_RESULT_BYTES,
+    check_result_size,
+    not_json,
+    shortened,
+)
 
 # Without a schema, one row and a list of one row arrive alike. Only "always a list" is never misread.
 UNTYPED_RESULT: Schema = {
     "type": "array",
     "description": "Always a list, even of one value. The server sends text, which is parsed if it is JSON.",
 }
+_UNBUILT = msgspec.json.Decoder(msgspec.Raw)
+LARGEST_MESSAGE = 4 * MAX_RESULT_BYTES
+"""A message may hold a result twice: as text and as JSON."""
+
+
+class Answered(BaseException):
+    """Carries a result from the shortcut to its caller, past the SDK. Like a cancel, it is no error."""
+
+    def __init__(self, result: dict[str, Any]) -> None:
+        self.result = result
 
 
 def describe_mcp_tool(tool: types.Tool, server: Origin) -> Tool:
@@ -82,7 +101,7 @@ def result_value(result: types.CallToolResult, output_schema: Schema | None) -> 
         value = items[0] if len(items) == 1 and isinstance(items[0], list) else items
     elif _is_wrapper(output_schema):
         value = value["result"]
-    value = as_result(value)[0]
+    value = _passable(value)
     if result.structured_content is None:
         attached = [block for block in result.content if _is_binary(block)]
         return with_attachments(value, attached)
@@ -92,6 +111,16 @@ def result_value(result: types.CallToolResult, output_schema: Schema | None) -> 
         return value
     is_whole = len(said) <= MAX_ERROR_CHARACTERS and not any(map(_needs_a_placeholder, attached))
     return ResultWithNotes(value, shortened(said), tuple(map(_as_json, attached)), is_whole)
+
+
+def _passable(value: Any) -> Any:
+    """The value of `as_result`, for one that was read from JSON, in a tenth of the time."""
+    try:
+        text = msgspec.json.encode(value)  # It writes NaN and the infinities as null.
+        check_result_size(len(text))
+        return msgspec.json.decode(text) if b"null" in text else value
+    except (ValueError, RecursionError) as error:
+        raise not_json(error) from None
 
 
 def with_attachments(value: Any, blocks: Sequence[types.ContentBlock]) -> Any:
@@ -141,6 +170,9 @@ def _text_beside(result: types.CallToolResult) -> str:
 
 
 def _is_json(text: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        _UNBUILT.decode(text)  # It builds no value, but refuses the NaN that Python's servers write.
+        return True
     try:
         json.loads(text)
     except (ValueError, RecursionError):
@@ -161,7 +193,11 @@ def _check_fits(result: types.CallToolResult, schema: Schema) -> None:
     """Refuses a result that breaks its schema. The SDK knows no unnamed draft or ECMAScript pattern."""
     if "structured_content" not in result.model_fields_set:
         raise ResultLost("The tool ran, and has an output schema, but did not return structured content.")
-    errors = _validator(json.dumps(schema)).iter_errors(result.structured_content)
+    validator, quick = _validators(json.dumps(schema))
+    with suppress(ValueError):
+        if quick and quick.is_valid(result.structured_content):
+            return
+    errors = validator.iter_errors(result.structured_content)
     if error := best_match(error for error in errors if not _is_a_blank_number(error)):
         raise ResultLost(f"The tool ran, but its result doesn't fit its output schema: {error.message}")
 
@@ -175,8 +211,15 @@ def _is_a_blank_number(error: jsonschema.ValidationError) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _validator(schema: str) -> Validator:
-    return validator_of(json.loads(schema))
+def _validators(text: str) -> tuple[Validator, jsonschema_rs.Validator | None]:
+    """A schema's validator, and one that is hundreds of times quicker and may only accept."""
+    validator = validator_of(schema := json.loads(text))
+    draft = {"$schema": validator.META_SCHEMA["$schema"]}
+    try:
+        # Unless it is offline, it would fetch whatever address or file a `$ref` names.
+        return validator, jsonschema_rs.validator_for(schema | draft, validate_formats=False, offline=True)
+    except ValueError:
+        return validator, None
 
 
 def _is_wrapper(schema: Schema) -> bool:
