@@ -211,5 +211,5 @@ class ForkedSandbox:
 
 
 def _package_folders() -> list[str]:
-    specs = map(importlib.util.find_spec, ("codemode_sandbox", "RestrictedPython", "tzdata"))
+    specs = map(importlib.util.find_spec, ("codemode_sandbox", "msgspec", "RestrictedPython", "tzdata"))
     return [str(Path(spec.origin).parent.parent) for spec in specs if spec and spec.origin]

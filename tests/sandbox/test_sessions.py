@@ -329,3 +329,13 @@ def test_bad_names_and_limits_are_refused():
         create_sandbox("firejail")
     with pytest.raises(SandboxError, match="`seconds` must be a positive number"):
         create_sandbox(limits=replace(BRIEF, seconds=0))
+
+
+@pytest.mark.parametrize("odd", [10**40, 2**64, -0.0, 1e22, float("nan"), "\ud800", "\U0001f600", {"": None}])
+def test_a_long_result_arrives_as_a_short_one_does(bench, odd):
+    async def fetch(length):
+        return [odd, "x" * length]
+
+    code = "print(ascii(fetch(1)[0]), ascii(fetch(100_000)[0]))"
+    (result,) = bench.blocks("restricted", code, bindings={"fetch": fetch})
+    assert result.output == f"{odd!a} {odd!a}\n"

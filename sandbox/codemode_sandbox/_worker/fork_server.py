@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import importlib
+import json
 import os
 import select
 import signal
@@ -15,11 +16,12 @@ from typing import NoReturn
 from codemode_sandbox._modules import IMPORTABLE
 from codemode_sandbox._worker.confine import Seccomp, die_with_parent
 from codemode_sandbox._worker.engine import CPython, EngineFactory
-from codemode_sandbox._worker.serve import rehearse, serve
+from codemode_sandbox._worker.serve import Decode, rehearse, serve
 from codemode_sandbox._worker.time_zones import load_time_zones
 
 _WIRE_FD = 3
 _REAP_EVERY_MS = 5
+_LONG_MESSAGE_BYTES = 20_000
 _CODECS = "ascii cp1252 latin_1 raw_unicode_escape unicode_escape utf_16 utf_16_be utf_16_le utf_32 utf_8_sig"
 # A confined worker can't read files, so what the allowed modules import on first use is loaded now.
 _IMPORTED_ON_FIRST_USE = (
@@ -37,6 +39,7 @@ def main(engine: str, language: bool, boundary: bool, preload: list[str]) -> Non
     for name in (*IMPORTABLE, *preload):
         importlib.import_module(name)
     load_time_zones()
+    decode = _decoder()
     for name in _IMPORTED_ON_FIRST_USE:
         with contextlib.suppress(ModuleNotFoundError):  # Some exist only in newer Pythons.
             importlib.import_module(name)
@@ -54,7 +57,20 @@ def main(engine: str, language: bool, boundary: bool, preload: list[str]) -> Non
     if engine != "smolagents":
         rehearse(make_engine)
     gc.freeze()  # Otherwise each worker's first collection copies every page.
-    _fork_on_request(control, lambda: serve(_WIRE_FD, _WIRE_FD, make_engine, confine))
+    _fork_on_request(control, lambda: serve(_WIRE_FD, _WIRE_FD, make_engine, confine, decode))
+
+
+def _decoder() -> Decode:
+    """Reads the host's messages. msgspec is twice as quick, but its first use makes a worker copy pages."""
+    import msgspec
+
+    def decode(message: bytearray) -> object:
+        if len(message) > _LONG_MESSAGE_BYTES:
+            with contextlib.suppress(ValueError):  # It refuses NaN, and half of a surrogate pair.
+                return msgspec.json.decode(message)
+        return json.loads(message)
+
+    return decode
 
 
 def _load_asyncio() -> None:

@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 from codemode_sandbox import _wire
 from codemode_sandbox._wire import CHUNK_CHARS, Message
@@ -14,10 +15,12 @@ from codemode_sandbox._worker.confine import limit_memory
 from codemode_sandbox._worker.engine import Engine, EngineFactory
 from codemode_sandbox._worker.host import Host
 
+Decode = Callable[[bytearray], Any]
+
 
 class Channel:
-    def __init__(self, read_fd: int, write_fd: int) -> None:
-        self._read_fd, self._write_fd = read_fd, write_fd
+    def __init__(self, read_fd: int, write_fd: int, decode: Decode = json.loads) -> None:
+        self._read_fd, self._write_fd, self._decode = read_fd, write_fd, decode
         self._lock = _thread.RLock()  # In a container, code may call from several threads.
 
     def send(self, message: Message) -> None:
@@ -33,7 +36,7 @@ class Channel:
     def receive(self) -> Message:
         try:
             (size,) = _wire.HEADER.unpack(self._read(_wire.HEADER.size))
-            message: Message = json.loads(self._read(size))
+            message: Message = self._decode(self._read(size))
         except MemoryError:  # Half a message is unread, so the code mustn't catch this and go on.
             os._exit(_wire.OUT_OF_MEMORY_EXIT)
         return message
@@ -77,9 +80,13 @@ class Output(io.TextIOBase):
 
 
 def serve(
-    read_fd: int, write_fd: int, make_engine: EngineFactory, confine: Callable[[], None] | None
+    read_fd: int,
+    write_fd: int,
+    make_engine: EngineFactory,
+    confine: Callable[[], None] | None,
+    decode: Decode = json.loads,
 ) -> None:
-    channel = Channel(read_fd, write_fd)
+    channel = Channel(read_fd, write_fd, decode)
     start = channel.receive()
     names, awaited = tuple(start["names"]), frozenset(start["awaited"])
     engine = make_engine(Host(names, awaited, start["message_bytes"], channel.send, channel.ask))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+import msgspec
 from pydantic_core import to_json
 
 from codemode_harness.records import Record
@@ -32,6 +33,7 @@ _MAX_DEPTH = 20
 _SHOWN_CHARACTERS = 2_000
 _LOGGED_ARGUMENTS = 50
 _LONGEST_QUESTION = 50_000
+_LARGE_EXPONENT = re.compile(rb"e\d\d\d?(?![^,\]}])")
 
 MOST_BLOCKS = 20
 # Code that takes a screenshot in a loop would otherwise flood the client.
@@ -70,7 +72,11 @@ class Result:
     @cached_property
     def encoded(self) -> bytes:
         """The value as compact ASCII JSON, made once for both the log and the sandbox."""
-        # pydantic's encoder is several times quicker, and refuses deep nesting and halves of surrogate pairs.
+        # Logs hold hashes of pydantic's spelling. msgspec is far quicker, but writes 1e+16 as 1e16.
+        with suppress(ValueError, TypeError, RecursionError):
+            if (text := msgspec.json.encode(self.value)).isascii() and not _LARGE_EXPONENT.search(text):
+                return text
+        # pydantic refuses deep nesting and halves of surrogate pairs.
         with suppress(ValueError):
             return to_json(self.value, ensure_ascii=True)
         return json.dumps(self.value, separators=(",", ":")).encode()
