@@ -48,7 +48,7 @@ _APPROVAL = {
     "properties": {"approve": {"type": "boolean", "title": "Run it"}},
     "required": ["approve"],
 }
-_caller: ContextVar[ServerRequestContext[Any]] = ContextVar("caller")
+_caller: ContextVar[ServerRequestContext[Any] | None] = ContextVar("caller")
 """The request whose code is running, through which its user can be asked."""
 
 
@@ -154,7 +154,7 @@ class _Client:
     attachments: Attachments
 
     async def call(
-        self, name: str, arguments: Mapping[str, Any], request: ServerRequestContext[Any]
+        self, name: str, arguments: Mapping[str, Any], request: ServerRequestContext[Any] | None
     ) -> types.CallToolResult:
         if name == FIND_TOOLS and self.shared.has_search:
             found = self.shared.api.find_stubs(as_call(FIND_TOOLS, arguments), [])
@@ -190,7 +190,9 @@ def _failed(problem: str) -> types.CallToolResult:
 
 async def _ask_the_user(tool: str, arguments: Mapping[str, Any]) -> bool | None:
     """Ask the client's user to approve a write. None: the client can't ask, or gave no answer."""
-    client = (request := _caller.get()).session
+    if (request := _caller.get()) is None:
+        return None
+    client = request.session
     if not (client.client_capabilities and client.client_capabilities.elicitation):
         return None
     try:

@@ -71,7 +71,7 @@ async def listening(app: ASGIApp, token: Token, port: int = 0) -> AsyncIterator[
     logging.getLogger("uvicorn").setLevel(logging.CRITICAL)
     config = uvicorn.Config(
         guarded, log_config=None, access_log=False, lifespan="off", ws="none", proxy_headers=False,
-        timeout_keep_alive=3600, timeout_graceful_shutdown=1, http=_Connection,
+        timeout_keep_alive=3600, timeout_graceful_shutdown=1, http=_Connection, server_header=False,
     )  # fmt: skip
     server = _Embedded(config)
     serving = asyncio.create_task(server.serve([bound]))

@@ -6,11 +6,12 @@ client that knows a later version is told so, and falls back.
 
 import asyncio
 import logging
+import math
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from threading import Thread
 from typing import Any, Protocol
 from uuid import uuid4
@@ -25,10 +26,12 @@ from mcp.server.streamable_http import MCP_SESSION_ID_HEADER, StreamableHTTPServ
 from mcp.server.transport_security import RequestBodyLimitMiddleware
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from codemode_harness.modes.listeners.loopback import Token, listening
+from codemode_harness.modes.listeners.shortcut import Shortcut
 from codemode_harness.records import ToolDefinition
 from codemode_tasks.tool import Tool
 
@@ -41,8 +44,9 @@ class Answerer(Protocol):
     """Answers the calls of one session."""
 
     async def call(
-        self, name: str, arguments: Mapping[str, Any], request: ServerRequestContext[Any]
-    ) -> types.CallToolResult: ...
+        self, name: str, arguments: Mapping[str, Any], request: ServerRequestContext[Any] | None
+    ) -> types.CallToolResult:
+        """The client's user can be asked through `request`, which an offer that `asks_the_user` is given."""
 
 
 @dataclass(frozen=True)
@@ -143,12 +147,44 @@ class _Stdin(anyio.AsyncFile[str]):
         return await asyncio.wrap_future(line)
 
 
+@dataclass
+class _Session:
+    """One client's session over HTTP."""
+
+    transport: StreamableHTTPServerTransport
+    shortcut: Shortcut | None = None
+    idle: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    """It is cancelled once no request has been open for an hour."""
+    _requests: int = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._requests += 1
+        self.idle.deadline = math.inf
+        try:
+            with suppress(ClientDisconnect):
+                await self._answer(Request(scope, receive), send)
+        finally:
+            self._requests -= 1
+            if not self._requests:
+                self.idle.deadline = anyio.current_time() + _IDLE_SECONDS
+
+    async def _answer(self, request: Request, send: Send) -> None:
+        unread = [{"type": "http.request", "body": (body := await request.body())}]
+
+        async def receive() -> Message:
+            return unread.pop() if unread else await request.receive()
+
+        shortcut = self.shortcut if request.method == "POST" and not self.transport.is_terminated else None
+        reply = shortcut and await shortcut.reply(request, body)
+        await (reply or self.transport.handle_request)(request.scope, receive, send)
+
+
 class _Sessions:
     """The clients' sessions. The SDK's manager can't give a session something that ends with it."""
 
     def __init__(self, offer: Offer) -> None:
         self._offer, self._server = offer, _server(offer)
-        self._transports: dict[str, StreamableHTTPServerTransport] = {}
+        self._sessions: dict[str, _Session] = {}
         self._running: set[asyncio.Task[None]] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -158,11 +194,11 @@ class _Sessions:
             known = {"supported": list(HANDSHAKE_PROTOCOL_VERSIONS), "requested": version}
             text = "This server needs a version of MCP that has sessions."
             await _error(400, text, code=types.UNSUPPORTED_PROTOCOL_VERSION, data=known)(scope, receive, send)
-        elif session in self._transports:
-            await self._transports[session].handle_request(scope, receive, send)
+        elif session in self._sessions:
+            await self._sessions[session](scope, receive, send)
         elif session is not None:
             await _error(404, "The session has ended. Begin a new one.")(scope, receive, send)
-        elif len(self._transports) >= MOST_SESSIONS:
+        elif len(self._sessions) >= MOST_SESSIONS:
             await _error(503, f"{MOST_SESSIONS} sessions are open. End one first.")(scope, receive, send)
         else:
             await self._begin(scope, receive, send)
@@ -175,9 +211,9 @@ class _Sessions:
     async def _begin(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Only a stream can carry a question to the user, and plain JSON costs less.
         is_json = not self._offer.asks_the_user
-        transport = StreamableHTTPServerTransport(name := uuid4().hex, is_json, idle_timeout=_IDLE_SECONDS)
-        self._transports[name], ready = transport, asyncio.get_running_loop().create_future()
-        self._running.add(task := asyncio.create_task(self._serve(name, transport, ready)))
+        session = _Session(StreamableHTTPServerTransport(name := uuid4().hex, is_json))
+        self._sessions[name], ready = session, asyncio.get_running_loop().create_future()
+        self._running.add(task := asyncio.create_task(self._serve(name, session, ready)))
         task.add_done_callback(self._running.discard)
         is_accepted = False
 
@@ -190,26 +226,30 @@ class _Sessions:
             if failure := await ready:
                 await _error(503, f"The session can't start. {failure}")(scope, receive, send)
             else:
-                await transport.handle_request(scope, receive, watched)
+                await session(scope, receive, watched)
         finally:
             if not is_accepted:
                 task.cancel()
 
-    async def _serve(
-        self, name: str, transport: StreamableHTTPServerTransport, ready: asyncio.Future[Exception | None]
-    ) -> None:
+    async def _serve(self, name: str, session: _Session, ready: asyncio.Future[Exception | None]) -> None:
         try:
-            async with self._offer.open() as answerer, transport.connect() as streams:
+            async with self._offer.open() as answerer, session.transport.connect() as streams:
+                shortcut = Shortcut(lambda tool, arguments: answerer.call(tool, arguments, None))
+                session.shortcut = None if self._offer.asks_the_user else shortcut
                 ready.set_result(None)
-                with transport.idle_scope or nullcontext():
-                    await serve_loop(self._server, *streams, lifespan_state=answerer, session_id=name)
+                try:
+                    with session.idle:
+                        await serve_loop(self._server, *streams, lifespan_state=answerer, session_id=name)
+                finally:
+                    session.shortcut = None
+                    await shortcut.end()
         except Exception as error:
             with suppress(asyncio.InvalidStateError):
                 ready.set_result(error)
         finally:
             ready.cancel()
-            del self._transports[name]
-            await transport.terminate()
+            del self._sessions[name]
+            await session.transport.terminate()
 
 
 def _error(status: int, message: str, code: int = types.INVALID_REQUEST, **more: Any) -> Response:
