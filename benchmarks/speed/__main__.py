@@ -6,6 +6,7 @@ docs/evidence/speed.md gives the method.
 """
 
 import argparse
+import asyncio
 import operator
 import sys
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from statistics import median
 
 from commands import block_ms, start_ms
 from episodes import cpu_ms, episodes_a_second
-from served import served_ms
+from gateways import GATEWAYS, added_ms
 
 RELATIONS = {"at most": operator.le, "at least": operator.ge, "below": operator.lt}
 PATHS = {
@@ -40,7 +41,7 @@ class Target:
     relation: str
     ratio: float
     others: tuple[str, ...]
-    """The ratio is to the lowest figure among these. With none, it is a limit in the row's own unit."""
+    """The ratio is to the lowest figure among these."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,26 @@ class Row:
     measure: Callable[[str, str], float]
     contenders: dict[str, str]
     targets: tuple[Target, ...]
+
+    def readings(self, names, rounds, peers_python):
+        readings = {name: [] for name in names}
+        for _ in range(rounds):  # The contenders take turns, so that a busy spell slows them all.
+            for name, own in readings.items():
+                own.append(self.measure(self.contenders[name], peers_python))
+        return readings
+
+
+@dataclass(frozen=True)
+class GatewayRow:
+    """A row whose contenders keep running from one round to the next, before one server."""
+
+    title: str
+    block: str
+    contenders = GATEWAYS
+    targets = (Target("ours", "at most", 1 / 2, ("FastMCP", "Cloudflare")),)
+
+    def readings(self, names, rounds, peers_python):
+        return asyncio.run(added_ms(self.block, names, rounds, peers_python)) if names else {}
 
 
 ROWS = {
@@ -87,12 +108,8 @@ ROWS = {
         | {"smolagents": "block_smolagents.py rows"},
         (Target("ours", "below", 1, ("Monty", "smolagents")),),
     ),
-    "serve": Row(
-        "CPU of `harness serve` and its workers for a block of one call, ms",
-        served_ms,
-        {"ours, stdio": "stdio", "ours, HTTP": "http", "the tool's own server": "plain"},
-        (Target("ours, stdio", "at most", 10, ()), Target("ours, HTTP", "at most", 10, ())),
-    ),
+    "call": GatewayRow("CPU that a gateway adds to the bare call, for a block of one call, ms", "call"),
+    "sum": GatewayRow("CPU that a gateway adds to the bare call, for a sum of 10,000 rows, ms", "sum"),
     "start": Row(
         "`harness --help`, and the peers' imports, ms",
         start_ms,
@@ -105,17 +122,15 @@ ROWS = {
 def run_row(row, only, rounds, peers_python):
     """Return whether every target that could be judged was met, by the medians of the rounds."""
     print(f"\n{row.title}", flush=True)
-    readings = {name: [] for name in row.contenders if any(word in name for word in only)}
-    for _ in range(rounds):  # The contenders take turns, so that a busy spell slows them all.
-        for name, own in readings.items():
-            own.append(row.measure(row.contenders[name], peers_python))
+    names = [name for name in row.contenders if any(word in name for word in only)]
+    readings = row.readings(names, rounds, peers_python)
     figures, all_met = {name: median(own) for name, own in readings.items()}, True
     for name, own in readings.items():
         print(f"  {name:22} {figures[name]:8.1f}  ({min(own):.1f} to {max(own):.1f})")
     for target in row.targets:
         if figures.keys() >= {target.ours, *target.others}:
-            other = min(target.others, key=figures.get, default="1 ms")
-            ratio = figures[target.ours] / figures.get(other, 1)
+            other = min(target.others, key=figures.get)
+            ratio = figures[target.ours] / figures[other]
             is_met = RELATIONS[target.relation](ratio, target.ratio)
             all_met &= is_met
             wanted = f"{target.relation} {target.ratio:.3g}"

@@ -4,10 +4,9 @@ import sys
 import time
 from statistics import median
 
-ROWS = [
-    {"id": n, "customer": n % 977, "status": ("paid", "open", "refunded")[n % 3], "cents": 7 * n % 10_000}
-    for n in range(10_000)
-]
+import shop
+
+ROWS = shop.orders()
 # The code, what it must come to, and how often it is timed.
 CODE, EXPECTED, TIMES = {
     "context": ("6 * 7", 42, 150),

@@ -15,6 +15,15 @@ def answer(case: int) -> int:
     return order_total(latest_order(find_customer(f"case-{case}@example.com")["customer"])["order"])["cents"]
 
 
+def orders() -> list[dict]:
+    """The rows that a block of code sums."""
+    states = ("paid", "open", "refunded")
+    return [
+        {"id": n, "customer": n % 977, "status": states[n % 3], "cents": 7 * n % 10_000}
+        for n in range(10_000)
+    ]
+
+
 def job() -> tuple[str, int, int]:
     """A contender's arguments: the server's URL, the number of episodes, and how many run at once."""
     return sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
