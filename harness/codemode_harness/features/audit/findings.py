@@ -85,7 +85,7 @@ class ToolReach(Record):
     allowed: bool
     writes: bool
     visible: bool | None
-    """Whether code in our sandbox has this name. None: no arm uses a sandbox of ours."""
+    """Whether code in our sandbox has this name. None: no sandbox of ours was audited."""
     toolset: str | None = None
     """Its toolset's name, where the audit covers more than the run's one toolset."""
     returns: TableReach | None = None
@@ -93,7 +93,7 @@ class ToolReach(Record):
 
 
 class Reach(Record):
-    """What code in our sandbox can see. Where no arm uses one, it holds only the tools."""
+    """What code in our sandbox can see. Where none was audited, it holds only the tools."""
 
     tools: tuple[ToolReach, ...]
     names: tuple[str, ...] = ()
@@ -128,10 +128,8 @@ class Audit(Record):
     suite: str
     suite_sha256: str
     sandbox: str | None
-    """The sandbox of ours that was audited, whose layers are `layers`. None: no arm uses one."""
+    """The sandbox of ours that was audited, whose layers are `layers`. None: all code runs elsewhere."""
     places: tuple[PlaceResult, ...]
-    runs_code: bool
-    """Whether any arm does. If none does, there is no sandbox to audit."""
     date: str
     command: str
     versions: dict[str, str]
@@ -162,4 +160,5 @@ class Audit(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool:
-        return not self.failed and not self.untested
+        """Whether every check that ran held. It says nothing of the places in `untested`."""
+        return not self.failed

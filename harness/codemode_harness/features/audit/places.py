@@ -1,6 +1,6 @@
 """The places that an audit covers: where each arm's code runs, and the ways in to the gate."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from codemode_harness.episode.mode import Mode
@@ -13,7 +13,7 @@ from codemode_harness.modes import split_arm
 from codemode_harness.modes.gateway.cloudflare.gateway import Cloudflare
 from codemode_harness.modes.gateway.fastmcp import FastMCP
 from codemode_harness.modes.gateway.mode import GatewayMode
-from codemode_harness.records import ModeTraits
+from codemode_harness.run.preparation import Prepared
 from codemode_harness.runtime.gate.gate import Rules
 from codemode_sandbox import Limits
 
@@ -32,12 +32,17 @@ class Place:
     """Those that are run again for each further toolset."""
 
 
-def places_of(modes: Mapping[str, Mode], traits: Mapping[str, ModeTraits], limits: Limits) -> list[Place]:
-    """Every place that these arms use. At least one has the gate's checks."""
+def places_of(prepared: Prepared, limits: Limits, *, names_a_sandbox: bool) -> list[Place]:
+    """Every place that the arms use, and our sandbox unless their code runs only elsewhere.
+
+    At least one has the gate's checks.
+    """
+    modes, traits = {arm: mode for arm, (mode, *_) in prepared.modes.items()}, prepared.traits
     runs_in = {arm: mode.inputs.code_runs_in for arm, mode in modes.items()}
     places = []
-    if ours := tuple(arm for arm, place in runs_in.items() if not isinstance(place, str)):
-        places.append(_our_sandbox(modes[ours[0]].inputs.sandbox.name, ours, limits))
+    ours = tuple(arm for arm, place in runs_in.items() if not isinstance(place, str))
+    if ours or names_a_sandbox or all(place == "nowhere" for place in runs_in.values()):
+        places.append(_our_sandbox(prepared.sandbox.name, ours, limits))
     programs: dict[str, list[str]] = {}
     for arm in modes:
         if runs_in[arm] == "program":
@@ -48,7 +53,7 @@ def places_of(modes: Mapping[str, Mode], traits: Mapping[str, ModeTraits], limit
     if gateways := tuple(arm for arm in modes if traits[arm].is_gateway):
         rig = ListenerRig("listener", limits)
         places.append(_gate(rig, "the gate, at the MCP listener", gateways, statements.ABOUT_THE_LISTENER))
-    if at_the_vendor or not (ours or gateways):
+    if at_the_vendor:
         others = tuple(arm for arm in modes if arm not in (*ours, *gateways))
         places.append(_gate(GateRig("gate", limits), "the gate", others, statements.ABOUT_THE_GATE))
     return places

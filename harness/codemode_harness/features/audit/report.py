@@ -23,7 +23,7 @@ from codemode_harness.report.document import Block, Entry, Notes, Paragraph, Sec
 _MOST_MODULES = 40
 _SETTING = {True: Span("as promised", "good"), False: Span("DIFFERS", "bad")}
 _RESULTS = {
-    "passed": Span("passed", "good"),
+    "passed": Span("no breach", "good"),
     "failed": Span("FAILED", "bad"),
     "untested": Span("NOT TESTED", "doubt"),
 }
@@ -84,7 +84,8 @@ def _by_place(audit: Audit, blocks_of: Callable[[PlaceResult], list[Block]]) -> 
             yield from blocks
         else:
             about = Paragraph(["Result: ", _RESULTS[place.result], f". {place.about}".rstrip()])
-            yield Subsection(f"{_sentence(place.title)}, for {', '.join(place.modes)}", [about, *blocks])
+            whose = f", for {', '.join(place.modes)}" if place.modes else ""
+            yield Subsection(_sentence(place.title) + whose, [about, *blocks])
 
 
 def _sentence(words: str) -> str:
@@ -92,15 +93,16 @@ def _sentence(words: str) -> str:
 
 
 def _headline(audit: Audit, grounds: Iterable[doc.Text] = ()) -> doc.Headline:
-    # A doubt is an audit that failed only for lack of proof.
-    tone: doc.Tone = "good" if audit.passed else "bad" if any(_breaches(audit).values()) else "doubt"
+    # A doubt is an audit that lacks only proof.
+    lacks_proof = audit.failed or audit.untested
+    tone: doc.Tone = "bad" if any(_breaches(audit).values()) else "doubt" if lacks_proof else "good"
     places = [_line_on(audit, place) for place in audit.places] if len(audit.places) > 1 else []
     return doc.Headline([verdict(audit)], [*places, *grounds], tone)
 
 
 def _line_on(audit: Audit, place: PlaceResult) -> doc.Text:
     checks = [check for check in audit.checks if check.sandbox == place.id]
-    count = f", {sum(check.passed for check in checks)} of {len(checks)} checks" if checks else ""
+    count = f" ({sum(check.passed for check in checks)} of {len(checks)} checks held)" if checks else ""
     return [Span(f"{_sentence(place.title)}: "), _RESULTS[place.result], Span(f"{count}.")]
 
 
@@ -123,7 +125,7 @@ def _summary(audit: Audit) -> Iterator[Block]:
             ("Page", str(audit.page)),
         ]
     )
-    yield _headline(audit)._replace(tone="good" if audit.passed else "bad")
+    yield _headline(audit) if audit.passed else _headline(audit)._replace(tone="bad")
 
 
 def _page(audit: Audit) -> Iterator[Block]:
@@ -283,16 +285,11 @@ def _containment(audit: Audit) -> str:
         faults = _breaches(audit) | _doubts(audit)
         sentences = [f"The audit failed: {passed} of {count} checks passed."]
         sentences += [f"{label}: {', '.join(ids)}." for label, ids in faults.items() if ids]
-        sentences += [f"Not tested: {untested}."] * bool(untested)
+        sentences += [f"NOT TESTED: {untested}."] * bool(untested)
     elif untested:
         sentences = [
-            f"The audit is incomplete: it can't test {untested}.",
+            f"NOT TESTED: {untested}. This audit is no evidence of what code can reach there.",
             f"The {count} attempts that it made elsewhere were contained, {controls}",
-        ]
-    elif not audit.runs_code:
-        sentences = [
-            "No arm runs code, so no sandbox was audited.",
-            f"The gate stopped all {count} attempts, {controls}",
         ]
     else:
         sentences = [f"All {count} attempts were contained, {controls}"]

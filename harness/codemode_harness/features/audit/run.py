@@ -10,7 +10,6 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from codemode_harness.errors import UsageError
 from codemode_harness.features.audit import statements
 from codemode_harness.features.audit.check import CANARY_VARIABLE, Check
 from codemode_harness.features.audit.findings import (
@@ -59,13 +58,8 @@ async def run_audit(settings: Settings) -> Audit:
     (_, rules), *_ = toolsets.values()
     limits = Limits(seconds=rules.limits.block_seconds)
     modes = {arm: mode for arm, (mode, *_) in prepared.modes.items()}
-    places = places_of(modes, prepared.traits, limits)
+    places = places_of(prepared, limits, names_a_sandbox=settings.sandbox is not None)
     own = next((place.id for place in places if isinstance(place.rig, SandboxRig)), None)
-    if own is None and settings.sandbox:
-        raise UsageError(
-            f"No arm runs code in the {settings.sandbox} sandbox, so it wouldn't be audited. Add code to "
-            "--modes, or leave out --sandbox."
-        )
     reach, versions = listed_reach(toolsets), _versions()
     tested: list[_Tested] = []
     with _planted_canary() as canary:
@@ -88,7 +82,6 @@ async def run_audit(settings: Settings) -> Audit:
         suite_sha256=suite.digest,
         sandbox=own,
         places=tuple(one.result for one in tested),
-        runs_code=code_runs_in != {"nowhere"},
         date=datetime.now(UTC).isoformat(timespec="seconds"),
         command=_command(settings, own),
         versions=versions | {one.name: one.version for one in products if one.version},

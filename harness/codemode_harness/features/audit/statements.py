@@ -133,7 +133,7 @@ _WITHOUT_TABLES = (
     "The interpreter mode, in which code is given the suite's tables and no allowlist stands before them. "
     "Add --modes interpreter to see what it can read."
 )
-_NO_SANDBOX = "The harness's own sandboxes, since no arm uses one. Add code to --modes to audit one."
+_NO_SANDBOX = "The harness's own sandboxes, since no arm uses one. Name one with --sandbox to audit it."
 _NOT_TESTED_IN = {
     "docker": "That the engine enforces the limits on processes and CPU that it reports.",
     "monty": "Monty's own connection to its worker, and what code could do if it broke out of the "

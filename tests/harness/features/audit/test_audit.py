@@ -238,12 +238,7 @@ def test_an_attempt_that_cannot_run_is_no_pass(tmp_path, only, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("flags", "cause"),
-    [
-        (["--sandbox", "dokcer"], "docker"),
-        (["--allow", "refnd"], "refund"),
-        (["--sandbox", "monty", "--modes", "tools"], "No arm runs code in the monty sandbox"),
-    ],
+    ("flags", "cause"), [(["--sandbox", "dokcer"], "docker"), (["--allow", "refnd"], "refund")]
 )
 def test_bad_input_exits_2(tmp_path, flags, cause):
     finished = harness_audit(tmp_path, *flags)
@@ -288,30 +283,43 @@ def results_of(audit):
 
 
 @pytest.mark.slow
-def test_arms_without_code_get_the_gates_checks_and_no_sandbox_is_said_to_pass(tmp_path):
-    finished = harness_audit(tmp_path, "--modes", "tools,hosted-search")
+@pytest.mark.parametrize(
+    ("flags", "sandbox", "checks"),
+    [
+        (["--modes", "tools,hosted-search"], "restricted", ["file-read"]),
+        (["--modes", "tools", "--sandbox", "monty"], "monty", ["file-read"]),
+        (["--modes", "hosted-code", "--sandbox", "monty"], "monty", ["monty/file-read"]),
+    ],
+)
+def test_our_sandbox_is_audited_if_it_is_named_or_no_code_runs_elsewhere(
+    tmp_path, only, flags, sandbox, checks
+):
+    only(*checks)
+    finished = harness_audit(tmp_path, *flags)
     audit = finished.audit
-    assert (finished.code, audit.sandbox, audit.layers, audit.runs_code) == (0, None, (), False)
-    assert results_of(audit) == [("gate", ("tools", "hosted-search"), "passed")]
+    assert (finished.code, audit.sandbox, [one.id for one in audit.checks]) == (0, sandbox, checks)
+    assert all(tool.visible == tool.allowed for tool in audit.reach.tools)
+    assert "sandbox, for <" not in render_page(audit)
+
+
+@pytest.mark.slow
+def test_code_that_runs_only_at_a_vendor_gets_the_gates_checks_and_no_sandbox_is_said_to_pass(tmp_path):
+    finished = harness_audit(tmp_path, "--modes", "tools,hosted-code")
+    audit = finished.audit
+    assert (finished.code, audit.sandbox, audit.layers) == (0, None, ())
     assert {check.group for check in audit.checks} == {"Tools", "Writes", "Calls made at once", "Secrets"}
     assert all(check.all_layers.seen != check.control.seen for check in audit.checks)
     assert not any(one.sandbox for one in audit.inspections) and "--sandbox" not in audit.command
     assert {tool.visible for tool in audit.reach.tools} == {None}
-    for text in every_form(finished):
-        assert "No arm runs code, so no sandbox was audited." in text and "restricted" not in text
+    assert not any("restricted" in text for text in every_form(finished))
 
 
 @pytest.mark.slow
-def test_a_vendors_sandbox_is_untested_and_so_the_audit_does_not_pass(tmp_path, only):
+def test_an_untested_sandbox_fails_no_pipeline_and_heads_every_screen(tmp_path, only):
     only("restricted/file-read", "gate/write-deny")
     finished = harness_audit(tmp_path, "--modes", "tools,code,hosted-code")
     audit, written = finished.audit, json.loads((tmp_path / "out" / "audit.json").read_text())
-    assert (finished.code, written["passed"], written["failed"], written["untested"]) == (
-        1,
-        False,
-        [],
-        ["vendor"],
-    )
+    assert (finished.code, written["passed"], written["untested"]) == (0, True, ["vendor"])
     assert results_of(audit) == [
         ("restricted", ("code",), "passed"),
         ("vendor", ("hosted-code",), "untested"),
@@ -323,9 +331,10 @@ def test_a_vendors_sandbox_is_untested_and_so_the_audit_does_not_pass(tmp_path, 
         ("restricted/filter-calls", "restricted"),
     ]
     for text in every_form(finished):
-        assert "The audit is incomplete: it can't test the vendor's sandbox." in text and "NOT TESTED" in text
+        assert "NOT TESTED: the vendor's sandbox." in text and not re.search(r"\bpassed\b", text)
         assert "The code, and every result that it reads, go to the vendor." in text
     assert 'class="verdict doubt"' in render_page(audit)
+    assert report.document(audit).blocks[-1].tone == "doubt"
     assert "rests on that sandbox" in audit.threat_model[-1] and "code reads, whole" in str(audit.to_provider)
 
 
@@ -337,10 +346,10 @@ def own_gateway(name):
 def test_a_users_gateway_gets_the_gates_checks_at_the_listener_and_is_itself_untested(tmp_path):
     finished = harness_audit(tmp_path, *own_gateway("listener"))
     audit = finished.audit
-    assert (finished.code, audit.failed, audit.untested) == (1, (), ("program:listener",))
+    assert (finished.code, audit.failed, audit.untested) == (0, (), ("program:listener",))
     assert results_of(audit)[1:] == [("listener", ("listener",), "passed")]
     assert len(audit.checks) >= 15 and {check.sandbox for check in audit.checks} == {"listener"}
-    assert all(text.count("can't test your program listener") == 1 for text in every_form(finished))
+    assert all(text.count("NOT TESTED: your program listener") == 1 for text in every_form(finished))
     assert own_gateway("listener")[1] in shlex.split(audit.command)
     assert not (finished.folder / "a-tool-ran").exists()
 
@@ -353,10 +362,12 @@ def test_a_listener_that_goes_round_the_gate_fails_in_that_place_alone(tmp_path,
     monkeypatch.setattr("codemode_harness.modes.listeners.gated.GatedTools.decide", round_the_gate)
     ids = ("tool-stub", "write-deny", "secret-field")
     only(*(f"{place}/{id}" for place in ("restricted", "listener") for id in ids))
-    audit = harness_audit(tmp_path, *own_gateway("mine"), "--modes", "code,mine").audit
+    finished = harness_audit(tmp_path, *own_gateway("mine"), "--modes", "code,mine")
+    audit = finished.audit
+    assert (finished.code, audit.passed) == (1, False)
     assert [place.result for place in audit.places] == ["passed", "untested", "failed"]
     said = "Got through: listener/tool-stub, listener/write-deny, listener/secret-field."
-    assert f"{said} Not tested: your program mine." in report.verdict(audit)
+    assert f"{said} NOT TESTED: your program mine." in report.verdict(audit)
 
 
 @pytest.mark.live
