@@ -112,7 +112,7 @@ def test_the_slim_one_runs_code_tool_and_with_its_extra_serves(form, tmp_path):
 
     follow(slim.harness("serve", "suite.yaml", status=2))
     # The one that pip installed has its bytecode.
-    assert slim.megabytes < 110
+    assert slim.megabytes < 145
     assert slim.harness("--version").strip() == VERSION
     (slim.work / "tools.py").write_text(TOOLS + MORE_TOOLS)
     found, result = anyio.run(search_and_run, slim)

@@ -31,19 +31,21 @@ from codemode_sandbox import Limits
 
 BARE = "the bare call"
 SECONDS_TO_START = 120
-SECONDS_TO_SETTLE = 0.2
+TURNS_A_ROUND = 6
+"""A shared core's speed changes from second to second, so each turn is short."""
+SECONDS_TO_SETTLE = 0.1
 """What a contender does after its last answer, such as collecting garbage, is counted too."""
 ALL_CENTS = sum(order["cents"] for order in shop.orders())
 
 
 @dataclass(frozen=True)
 class Block:
-    """Each block has a number of its own in place of N, so that no cache can answer it."""
+    """Each block has a number of its own in place of N, so that no cache of code can answer it."""
 
     code: dict[str, str]
     expected: Callable[[int], int]
     warm_up: int
-    measured: int
+    a_turn: int
 
 
 BLOCKS = {
@@ -55,7 +57,7 @@ BLOCKS = {
         },
         lambda number: shop.order_total(number)["cents"],
         warm_up=200,
-        measured=100,
+        a_turn=30,
     ),
     "sum": Block(
         {
@@ -67,7 +69,7 @@ BLOCKS = {
         },
         lambda number: number + ALL_CENTS,
         warm_up=10,
-        measured=20,
+        a_turn=5,
     ),
 }
 
@@ -172,6 +174,7 @@ async def added_ms(which, names, rounds, peers_python):
         for number in itertools.islice(numbers, times):
             found, result = await answer(name, number)
             if found != [str(block.expected(number))]:
+                await stack.aclose()  # Or the clients' task groups would bury the message.
                 raise SystemExit(f"{name} didn't answer {block.expected(number)}: {str(result)[:1000]}")
         await asyncio.sleep(SECONDS_TO_SETTLE)
         return 1000 * (sum(map(cpu_seconds, pids)) - sum(before.values())) / times
@@ -183,5 +186,7 @@ async def added_ms(which, names, rounds, peers_python):
         clients = {name: await stack.enter_async_context(client_of(one)) for name, one in running.items()}
         for name in running:
             await turn(name, block.warm_up)
-        spent = [{name: await turn(name, block.measured) for name in running} for _ in range(rounds)]
+        spent = [dict.fromkeys(running, 0.0) for _ in range(rounds)]
+        for one, _, name in itertools.product(spent, range(TURNS_A_ROUND), running):
+            one[name] += await turn(name, block.a_turn) / TURNS_A_ROUND
     return {name: [one[name] - one[BARE] * (name != BARE) for one in spent] for name in running}
