@@ -35,7 +35,8 @@ def send(body=None, answer=SAID, *, status=200, api="messages", ours=OURS, how="
 
     async def post(url, data, headers, **more):
         vars(sent).update(url=str(url), body=json.loads(data), headers=headers, **more)
-        return Response(status, json.dumps(answer))
+        code, told = answer(sent.body) if callable(answer) else (status, answer)
+        return Response(code, json.dumps(told))
 
     transport = SimpleNamespace(send=post, server=Server("the server", "", "Mend the key.", ""))
     passage = Passage(api, transport, ModelOptions(**options), 16384)
@@ -53,6 +54,21 @@ def test_the_agent_keeps_its_features_and_the_run_its_model_key_and_sampling():
     assert sent.body == {"messages": HELLO, "model": "the-runs", "max_tokens": 4096, "temperature": 0} | kept
     assert sent.headers == HEADERS | {"anthropic-beta": "its-own"} and not sent.notes
     assert (sent.url, sent.allow_redirects) == ("http://vendor.test/v1/messages?version=1", False)
+
+
+def test_a_field_that_a_vendor_has_added_since_is_passed_on_and_named_in_the_report():
+    added = {"new_in_2028": {"type": "enabled"}, "on_by_default": False}
+    dropped = {"min_p": 0.1, "seed": 7, "repeat_penalty": 2, "thread": {"type": "create"}, "fallbacks": []}
+    _, sent = send(added | dropped | {"unset": None})
+    assert sent.body == send()[1].body | added
+    assert [note.split("`")[1] for note in sent.notes] == [*added]
+
+
+def test_the_claude_agent_sdks_note_to_the_server_stays_first_and_is_no_part_of_the_prompt():
+    note = {"type": "text", "text": "x-anthropic-billing-header: cc_version=2.1.358.f21;"}
+    body = {"system": [note, TEXT], "messages": HELLO}
+    assert messages.with_context(body, "Ours.")["system"] == [note, {"type": "text", "text": "Ours."}, TEXT]
+    assert [one.content for one in messages.read_request(body).messages] == ["Hi.", "Hello."]
 
 
 @pytest.mark.parametrize(
@@ -185,6 +201,18 @@ def test_a_response_that_only_thinks_goes_on_where_programs_may_run(tool, fault)
     assert (sent.body["store"], sent.body["include"]) == (False, ["reasoning.encrypted_content"])
 
 
+def test_a_model_that_does_not_reason_is_not_asked_for_its_thoughts():
+    def answer(body):
+        if body["include"]:
+            return 400, {"error": {"message": "Encrypted content is not supported with this model."}}
+        return 200, {"status": "completed", "output": [{"type": "message", "content": "Hi."}]}
+
+    how = {"api": "responses", "ours": {"model": "the-runs", "max_output_tokens": 99, "store": False}}
+    assert send({}, answer, **how)[0].message.content == "Hi."
+    with pytest.raises(NotCarried, match="Encrypted"):
+        send({"include": ["reasoning.encrypted_content"]}, answer, **how)
+
+
 @pytest.mark.parametrize(
     ("status", "answer", "raised"),
     [
@@ -223,6 +251,7 @@ def test_a_prompt_that_is_too_long_is_the_models_failure():
         (messages, {"messages": [{"role": "user", "content": [{"type": "image"}]}]}, "`image`"),
         (messages, {"messages": [*HELLO, {"role": "assistant", "content": "{"}]}, "start of a reply"),
         (messages, {"thinking": {"type": "adaptive"}, "output_config": {"effort": "low"}}, None),
+        (messages, {"tools": [{"name": "DeferredToolPlaceholder", "defer_loading": True}]}, None),
         (responses, {"parallel_tool_calls": False}, "`parallel_tool_calls`"),
         (responses, {"text": {"format": {"type": "json_object"}}}, "`format`"),
         (responses, {"tools": [{"type": "web_search"}]}, "`web_search`"),

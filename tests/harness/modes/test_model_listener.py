@@ -221,6 +221,7 @@ REFUSED = [
     ("messages", {"tools": [ADVISOR]}, "runs another model"),
     ("messages", {"messages": ADDED}, "runs another model"),
     ("messages", {"tools": [{"type": "new_20280101", "model": "another"}]}, "names a model"),
+    ("messages", {"new_in_2028": [{"model": "another"}]}, "`new_in_2028` names a model"),
     (
         "messages",
         {"thread": {"type": "continue", "previous_message_id": "msg_1"}},
@@ -249,7 +250,7 @@ def test_what_could_reach_another_model_or_cannot_be_read_is_refused():
             response = await http.post(path, json=body | fields)
             assert response.status_code == 400 and words in response.json()["error"]["message"], fields
         own = {"name": "f", "input_schema": {"properties": {"model": {"type": "mcp"}}}}
-        return await http.post("messages", json={"messages": HELLO, "tools": [own]})
+        return await http.post("messages", json={"messages": HELLO, "tools": [own], "new_in_2028": "on"})
 
     assert with_client(backend := Backend(say("Hi.")), work).status_code == 200
     assert (len(backend.asked), len(backend.refusals)) == (1, len(REFUSED))

@@ -19,13 +19,15 @@ _TRANSLATED_ONLY_AS: dict[str, list[object]] = {
     "tool_choice": [{"type": "auto"}, {"type": "auto", "disable_parallel_tool_use": False}],
     **{name: [] for name in ("container", "compaction", "output_format")},
 }
+_PLACEHOLDER = "DeferredToolPlaceholder"
+"""The Claude Agent SDK sends this tool even with no search, and no model is ever shown it."""
 _COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 
 
 def read_request(body: Json) -> Reading:
     reading = Reading(stop=[str(text) for text in body.get("stop_sequences") or ()])
-    if body.get("system"):
-        reading.add("system", body, "system")
+    if instructions := _system(body)[1]:
+        reading.add("system", {"system": instructions}, "system")
     calls_of_code: set[str] = set()
     for message in (messages := objects(body.get("messages"), "messages")):
         blocks, role = parts_of(message.get("content"), "content"), message.get("role")
@@ -43,7 +45,8 @@ def read_request(body: Json) -> Reading:
         if len(results) < len(blocks):
             reading.add(role, message, "content", skip="tool_result")
     for tool in objects(body.get("tools"), "tools"):
-        reading.add_tool(tool, "input_schema", is_function=tool.get("type") in (None, "custom"))
+        if not (tool.get("name") == _PLACEHOLDER and tool.get("defer_loading")):
+            reading.add_tool(tool, "input_schema", is_function=tool.get("type") in (None, "custom"))
     _show_the_found(reading)
     reading.only_as(body, _TRANSLATED_ONLY_AS)
     reading.only_as(mapping(body.get("output_config")), {"format": []})
@@ -54,6 +57,16 @@ def read_request(body: Json) -> Reading:
     if messages and messages[-1].get("role") == "assistant":
         reading.only_here("it ends in the start of a reply, for the model to go on with")
     return reading
+
+
+def _system(body: Json) -> tuple[list[Json], list[Json]]:
+    """The Claude Agent SDK's note to the server, and the blocks that are for the model.
+
+    That note differs from task to task, so within the prompt it would spoil the cache. It must come first.
+    """
+    blocks = parts_of(body.get("system") or None, "system")
+    is_noted = any(str(one.get("text")).startswith("x-anthropic-billing-header:") for one in blocks[:1])
+    return (blocks[:1], blocks[1:]) if is_noted and isinstance(body["system"], list) else ([], blocks)
 
 
 def _show_the_found(reading: Reading) -> None:
@@ -142,5 +155,6 @@ def thinks(body: Json) -> bool:
 
 def with_context(body: Json, text: str) -> Json:
     if isinstance(own := body.get("system"), list):
-        return body | {"system": [{"type": "text", "text": text}, *own]}
+        note, instructions = _system(body)
+        return body | {"system": [*note, {"type": "text", "text": text}, *instructions]}
     return body | {"system": "\n\n".join(filter(None, [text, own]))}

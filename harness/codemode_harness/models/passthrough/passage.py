@@ -1,7 +1,8 @@
 """Passes an agent's request on to a server that speaks its API.
 
 The address, the headers and the sampling are those of a request of our own that the server took, so the
-agent chooses none of them. Only the fields that are known to reach no other model are passed on.
+agent chooses none of them. Vendors add fields every month, so one that isn't known here is passed on too,
+and the report names it.
 """
 
 import json
@@ -24,17 +25,17 @@ if TYPE_CHECKING:
 DIALECTS: dict[str, Dialect] = {"messages": messages, "responses": responses}
 AGENTS_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
 _SAMPLING = ("temperature", "top_p", "top_k")
-_THE_RUNS = {
-    "model",
-    "stream",
-    "stream_options",
-    "store",
-    "service_tier",
-    "speed",
-    "inference_geo",
-    *_SAMPLING,
-}
+_THE_RUNS = re.compile(
+    "model|stream|stream_options|store|thread|previous_response_id|service_tier|speed|inference_geo"
+    "|temperature|top_k|(top|min|typical)_p|seed|logit_bias|.*_penalty|max_(output_|completion_)?tokens"
+)
 """The agent's values for these are dropped. A tier, a speed or a region has a price of its own."""
+_REFUSED_FIELDS = {
+    # With the vendors' own stand those by which a proxy, such as LiteLLM or OpenRouter, is told where to go.
+    ".*fallback.*|models|(custom_llm_)?provider|api_(base|key)|base_url": "could reach another model",
+    "mcp_servers": "has the vendor call an MCP server, which would go round the gate",
+    "conversation|prompt|background": "rests on what the vendor stores outside the episode",
+}
 _REFUSED_TOOLS = {
     "advisor_.*|image_generation": "runs another model",
     "mcp|mcp_toolset": "has the vendor call an MCP server, which would go round the gate",
@@ -44,6 +45,10 @@ _GOES_ON = ("pause_turn", "server_timeout", "compaction")
 _THINKING_NOTE = (
     "An agent turned thinking on. Those requests had no temperature of ours, which a server refuses beside "
     "thinking, and an output limit of at least {limit:,} tokens."
+)
+_UNKNOWN_NOTE = (
+    "An agent's requests set `{name}`, which this version doesn't know. It was passed on, and the figures "
+    "hold the tokens that the server reported."
 )
 _STRICT_NOTE = (
     "An agent's tools were passed through as it wrote them, so --strict-tools didn't apply to them."
@@ -76,6 +81,8 @@ class Passage:
         self._notes: dict[str, str] = {}
         self._transport, self._options, self._thinking_limit = transport, options, thinking_limit
         self._precedent: Precedent | None = None
+        self._includes = ["reasoning.encrypted_content"]
+        """What a response must hold to be sent back, since the server stores none."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -93,12 +100,17 @@ class Passage:
     async def complete(self, request: PassedRequest) -> Reply:
         """Send it once. Raises `NotCarried` if the server refuses what the agent asked for."""
         assert self.dialect and self._precedent
-        body = self._as_the_runs(request.body)
+        body, includes = self._as_the_runs(request.body), self._includes
         if self._options.strict_tools and not all(tool.get("strict") for tool in body.get("tools", ())):
             self._notes["strict"] = _STRICT_NOTE
         response = await self._post(self._precedent.url, body, request.headers)
         if response.ok:
+            for name in _unknown(self.dialect, request.body):
+                self._notes[f"`{name}`"] = _UNKNOWN_NOTE.format(name=name[:60])
             return _read(self.dialect, response.body, body)
+        if includes and "encrypted content is not supported" in response.words.lower():
+            self._includes = []  # The model doesn't reason.
+            return await self.complete(request)
         # An agent may try a feature, and do without it if that is refused. The address and the model are
         # known to be right, so what isn't found is something that the agent named, such as a container.
         server = self._transport.server
@@ -135,10 +147,11 @@ class Passage:
         """The agent's body with the run's model and settings."""
         assert self.dialect and self._precedent
         dialect, ours = self.dialect, self._precedent.body
-        body = {name: value for name, value in given.items() if name in dialect.FIELDS and value is not None}
+        kept = {*dialect.FIELDS, *_unknown(dialect, given)}
+        body = {name: value for name, value in given.items() if name in kept and value is not None}
         body |= {name: ours[name] for name in ("model", "store", dialect.LIMIT, *_SAMPLING) if name in ours}
         if dialect is responses:
-            body["include"] = _over(body.get("include"), ["reasoning.encrypted_content"])
+            body["include"] = _over(body.get("include"), self._includes)
             if body.get("tools") and "parallel_tool_calls" in ours:
                 body.setdefault("parallel_tool_calls", ours["parallel_tool_calls"])
         if self._options.thinking is not None:
@@ -174,16 +187,26 @@ class HasPassage(Protocol):
 
 def check_fields(dialect: Dialect, body: Json) -> None:
     """Refuse what could reach another model, go round the gate, or add to the prompt unseen."""
-    known = {*dialect.FIELDS, *_THE_RUNS, dialect.LIMIT}
-    if unknown := [name for name, value in body.items() if name not in known and value]:
-        raise NotCarried(f"it sets `{unknown[0][:60]}`")
+    for name, value in body.items():
+        if value and (reason := _why_refused(name, _REFUSED_FIELDS)):
+            raise NotCarried(f"it sets `{name[:60]}`, which {reason}")
     lists = (body.get(name) for name in ("tools", "input", "messages"))
     for entry in (one for entries in lists for one in _entries(entries)):
-        for kind, reason in _REFUSED_TOOLS.items():
-            if re.fullmatch(kind, str(entry.get("type"))) and "tool_use_id" not in entry:
-                raise NotCarried(f"its tool `{entry['type'][:60]}` {reason}")
-    if any("model" in entry for entry in _entries(body.get("tools"))):
-        raise NotCarried("one of its tools names a model")
+        if "tool_use_id" not in entry and (reason := _why_refused(str(entry.get("type")), _REFUSED_TOOLS)):
+            raise NotCarried(f"its tool `{entry['type'][:60]}` {reason}")
+    for name in ("tools", *_unknown(dialect, body)):
+        if any("model" in entry for entry in _entries(body.get(name))):
+            raise NotCarried(f"its field `{name[:60]}` names a model")
+
+
+def _why_refused(name: str, reasons: Mapping[str, str]) -> str | None:
+    return next((reason for pattern, reason in reasons.items() if re.fullmatch(pattern, name)), None)
+
+
+def _unknown(dialect: Dialect, body: Json) -> list[str]:
+    """The fields that it sets, and of which nothing is known here."""
+    others = (name for name, value in body.items() if name not in dialect.FIELDS and value is not None)
+    return [name for name in others if not (_THE_RUNS.fullmatch(name) or _why_refused(name, _REFUSED_FIELDS))]
 
 
 def _entries(value: Any) -> Iterator[Json]:

@@ -167,7 +167,7 @@ class Dialect(Protocol):
     THINKING: str
     """The name of its setting for thinking."""
     FIELDS: frozenset[str]
-    """The fields that are passed on as the agent gave them."""
+    """The agent's fields that are known to leave the figures whole. The report names any other."""
     COUNTED: frozenset[str]
     """The fields that a count of tokens takes."""
     COUNT_PATH: str

@@ -32,7 +32,7 @@ class Messages:
         is_marked = news != _unmarked(news)
         history = [*(_unmarked(stored["messages"]) if is_marked else stored["messages"]), *news]
         whole = stored | body | {"messages": deepcopy(history)}
-        check_fields(messages, whole | {"thread": None})
+        check_fields(messages, whole)
         return ChatRequest(messages.read_request(whole), whole, messages, history=history)
 
     def whole(self, reply: Reply, asked: ChatRequest) -> Json:

@@ -35,8 +35,8 @@ class Responses:
         if earlier and str(earlier) not in self._histories:
             raise NotCarried("its `previous_response_id` is of no response in this episode")
         items = [*self._histories.get(str(earlier), ()), *map(self._in_full, responses.items_of(body))]
-        check_fields(responses, body | {"input": items, "previous_response_id": None})
         whole = body | {"input": deepcopy(items)}
+        check_fields(responses, whole)
         return ChatRequest(responses.read_request(whole), whole, responses, history=items)
 
     def _in_full(self, item: Json) -> Json:
