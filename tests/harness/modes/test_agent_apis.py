@@ -242,6 +242,42 @@ def test_the_vendors_code_calls_through_the_gate_and_its_pauses_are_no_round_tri
     assert "No cost includes what is charged beside tokens: for mine, the use of the vendor's" in said
 
 
+@pytest.mark.parametrize(
+    ("pause", "sent", "outcome"),
+    [
+        (lambda number: paused(from_code(number)), 5, "step_limit"),
+        (lambda number: paused(OUTPUT_OF_CODE, stop="pause_turn"), 3, "step_limit"),
+        (lambda number: paused(from_code(number) | {"name": "its_own"}), 8, "correct"),
+    ],
+    ids=["past the budget", "no call", "the agent's own tool"],
+)
+def test_the_vendors_code_may_not_pause_without_end(passed, pause, sent, outcome):
+    answers = [paused(CODE, from_code(1), tokens=(500, 40)), *map(pause, range(2, 8)), Say("ANSWER: 20")]
+    body = "import plain_agent\nplain_agent.run = lambda name, given: "
+    body += "'' if name == 'its_own' else run(name, given)\non_messages()"
+    episode, requests, _ = passed(
+        "messages", body, answers, "--max-steps", 2, "--max-calls", 3, is_strict=False
+    )
+    assert (episode.outcome, len(requests)) == (outcome, sent)
+    assert outcome == "correct" or "paused 2 times in a row" in episode.detail
+
+
+@pytest.mark.parametrize(
+    ("version", "offered", "keeps_it"),
+    [("2.84.1", "run_code", True), ("2.84.1", "amounts", False), ("2.100.0", "run_code", False)],
+)
+def test_code_that_older_pydantic_ai_tells_of_a_wrapper_is_handed_it(run, suite, version, offered, keeps_it):
+    body = f"""
+HEADERS["User-Agent"] = "pydantic-ai/{version}"
+connect(); ask(tools=[dict(type="function", function=dict(name="{offered}"))])
+print(json.dumps(mcp("tools/call", name="amounts", arguments={{}})["structuredContent"]))
+"""
+    done = run(suite(TOOLS), [say("Wait.")], agent=agent(body), modes="mine")
+    sent = json.loads(done.episode.reply)
+    # It unwraps an object whose only key is `result`.
+    assert (sent["result"], len(sent) > 1) == ([4, 7, 9], keeps_it)
+
+
 def test_a_write_of_the_vendors_code_that_crashed_is_not_repeated(passed):
     crashed = OUTPUT_OF_CODE | {"content": {"stdout": "", "stderr": "KeyError", "return_code": 1}}
     answers = [

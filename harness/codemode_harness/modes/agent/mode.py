@@ -175,7 +175,10 @@ class _ListedTools:
         async with self.relay.activity.working(), self.relay.first_error.on_errors():
             result = await self.tools.decide(name, arguments)
         self.relay.notes += filter(None, [result.note])
-        return self.tools.as_sent(name, result, for_a_model=True)
+        sent = self.tools.as_sent(name, result, for_a_model=True)
+        if self.relay.code_would_lose_the_wrapper(name) and list(sent.structured_content or ()) == ["result"]:
+            sent.structured_content["_"] = None  # Only an object with no other key is unwrapped.
+        return sent
 
 
 @dataclass(frozen=True)

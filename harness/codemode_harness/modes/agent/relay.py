@@ -18,6 +18,7 @@ from codemode_harness.models.protocol import Reply, Request
 from codemode_harness.models.replies import is_silent, replayable
 from codemode_harness.modes.agent.dialogue import Activity
 from codemode_harness.modes.listeners.apis.protocol import ChatRequest
+from codemode_harness.modes.pauses import PauseLimit
 from codemode_harness.modes.replies import agent_reply
 from codemode_harness.records import Message
 from codemode_harness.runtime.calling.native import call_tool, cut_to_limit
@@ -26,6 +27,7 @@ from codemode_harness.runtime.gate.gate import Gate
 
 _Value = TypeVar("_Value")
 _RUNS_CODE = re.compile("code|program|shell")
+_OLDER_PYDANTIC_AI = re.compile(r"pydantic-ai/(1\.|2\.([0-7]?\d|8[0-4])\.)")
 
 
 class Relay:
@@ -66,6 +68,11 @@ class Relay:
         """The ids of the model's calls to the vendor's own tools."""
         self._code_waits = False
         """The vendor's code waits for results, so the next request may be no turn of the model."""
+        self._pause_limit = PauseLimit(gate)
+        self._uncounted: Reply | None = None
+        """The latest reply that was passed through, until the agent has answered its calls."""
+        self._sender = ""
+        """The User-Agent of the latest request."""
         self.refusal: str | None = None
         """Why a request wasn't carried, unless the agent has gone on to one that was."""
 
@@ -79,6 +86,11 @@ class Relay:
             return False
         reply = self._logged[-1].content.strip()
         return bool(reply) and printed.endswith(reply)
+
+    def code_would_lose_the_wrapper(self, tool: str) -> bool:
+        """Before 2.85, pydantic-ai's code mode shows a wrapped type, and unwraps the value."""
+        is_from_code = "run_code" in self._offered and tool not in self._offered
+        return is_from_code and bool(_OLDER_PYDANTIC_AI.match(self._sender))
 
     def refused(self, reason: str) -> None:
         self.trajectory.uncarried += 1
@@ -109,7 +121,7 @@ class Relay:
             if not is_resent:
                 self._log(messages, await self._count_rejected_calls(messages))
             self.refusal, self._offered = None, {tool.name for tool in (*reading.tools, *reading.deferred)}
-            requests = self._meter.requests
+            self._sender, requests = asked.headers.get("user-agent", ""), self._meter.requests
             count, resumes = len(requests), is_passed and self._code_waits
             try:
                 reply = await self._send(request, resumes=resumes)
@@ -165,8 +177,11 @@ class Relay:
     async def _send(self, request: Request, *, resumes: bool) -> Reply:
         if not isinstance(request, PassedRequest):
             return await agent_reply(self._meter, request)
+        if answered := self._uncounted:
+            self._uncounted = None
+            self._pause_limit.count(answered)
         reply = await (self._meter.resume if resumes else self._meter.complete)(request)
-        self._code_waits = bool(reply.code.calls)
+        self._code_waits, self._uncounted = bool(reply.code.calls), reply
         return reply
 
     def _log_the_vendors_work(self, reply: PassedReply) -> None:

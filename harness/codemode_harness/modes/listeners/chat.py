@@ -107,9 +107,8 @@ class _Chats:
             body += chunk
             if len(body) > _LARGEST_REQUEST:
                 raise NotCarried(f"it is over {_LARGEST_REQUEST:,} bytes")
-        headers = {
-            name: ",".join(given) for name in AGENTS_HEADERS if (given := request.headers.getlist(name))
-        }
+        names = (*AGENTS_HEADERS, "user-agent")
+        headers = {name: ",".join(given) for name in names if (given := request.headers.getlist(name))}
         asked = replace(_read(api, bytes(body)), headers=headers)
         if route in _COUNTS:
             return await self._counted(asked)

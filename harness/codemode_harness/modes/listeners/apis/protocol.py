@@ -21,7 +21,7 @@ class ChatRequest:
     dialect: Dialect | None = None
     """Its API, if that is one in which a request can be passed through."""
     headers: Mapping[str, str] = field(default_factory=dict)
-    """Those of its headers that choose the API's version and features."""
+    """Those of its headers that name its sender, or choose the API's version and features."""
     history: Sequence[Json] = ()
     """Its conversation as it is stored for a later request. The body has a copy, whose results may be cut."""
 
