@@ -75,7 +75,7 @@ class Prepared:
     agents: tuple[str, ...] = ()
     """A digest of each outside agent."""
     gateways: tuple[str, ...] = ()
-    """Each gateway's name and version, and a digest of each one's command that the user gave."""
+    """Each gateway's version, and a digest of each one's command that the user gave."""
     recall: Callable[[Episode], None] | None = None
     """What is given each episode of the log on a resume."""
     toolsets: Mapping[str, str] = field(default_factory=dict)
@@ -209,7 +209,7 @@ async def prepare(
             toolsets={arm: toolsets[arm] for arm in named},
             agents=tuple(Program.parse(text).digest for text in settings.agent),
             gateways=(
-                *(f"{one.name} {one.version}" for one in products if one),
+                *(str(one.version) for one in products if one),
                 *(Program.parse(text, "--gateway").digest for text in settings.gateway),
             ),
             jobs=jobs,

@@ -60,8 +60,13 @@ class Front:
         return cls(Product(**shown(session.product.model_dump())), shown(session.instructions), tools)
 
     def change_in(self, other: Self) -> str | None:
-        parts = {"name or version": "product", "instructions": "instructions", "tools": "tools"}
-        return next((noun for noun, key in parts.items() if getattr(self, key) != getattr(other, key)), None)
+        """What differs. Its name may, since FastMCP makes one up at each start, and no model sees it."""
+        parts = {
+            "version": self.product.version != other.product.version,
+            "instructions": self.instructions != other.instructions,
+            "tools": self.tools != other.tools,
+        }
+        return next((noun for noun, differs in parts.items() if differs), None)
 
 
 @dataclass(frozen=True)
@@ -100,9 +105,7 @@ class GatewayMode(LoopMode):
         self.known, self.gateway, front = known, known.gateway, known.front
         self.product, self.definitions = front.product, known.offered.definitions
         if front.instructions:
-            self.stubs = prompts.SERVER_INSTRUCTIONS.format(
-                source=front.product.name, text=front.instructions
-            )
+            self.stubs = prompts.SERVER_INSTRUCTIONS.format(source="the server", text=front.instructions)
         self.instructions = inputs.phrasing.for_tool_list(self.stubs)
 
     @asynccontextmanager

@@ -84,7 +84,7 @@ def test_a_gateway_is_set_against_the_list_and_counted_as_our_modes_are(run, sui
     plain, logged = done.log.header.arms
     assert (logged.product.name, logged.product.version, logged.code_runs_in) == ("plain", "1.2", "program")
     assert [(one.name, one.parameters) for one in logged.definitions] == [("run", plain_gateway.CODE)]
-    said = "\nAbout the tools of plain:\nPrint your result."
+    said = "\nAbout the tools of the server:\nPrint your result."
     assert said in logged.opening[0].content
     assert logged.opening[0].content.replace(said, "") == plain.opening[0].content
 
@@ -393,8 +393,11 @@ def test_one_process_holds_a_conversation_and_none_is_shared(run, suite, gateway
 
 
 @pytest.mark.slow
-def test_a_resume_refuses_another_version_and_takes_the_same(through, harness, monkeypatch):
-    before = "INFO['serverInfo']['version'] = os.environ['GATEWAY_VERSION']"
+def test_a_resume_refuses_another_version_and_takes_any_name(through, harness, monkeypatch):
+    before = (
+        "INFO['instructions'] = 'Print.'\n"
+        "INFO['serverInfo'] = {'name': f'Proxy-{os.getpid()}', 'version': os.environ['GATEWAY_VERSION']}"
+    )
     monkeypatch.setenv("GATEWAY_VERSION", "1")
     done = through(before=before, keys={"tasks": TASKS[:2]}, max_tokens=500)
     assert not done.summary.complete
