@@ -25,7 +25,6 @@ from codemode_tasks.errors import suggestion
 from codemode_tasks.redaction import Redactor
 
 Builder = Callable[[ModeInputs], Mode]
-_GRACE_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,6 @@ class GatewayKind:
 
     create: Callable[[Redactor], Gateway]
     """It is given the secrets that the gateway must not find in its environment."""
-    grace_seconds: float = 0
-    """For a gateway that keeps a block's time limit itself, how much longer it has to answer."""
 
 
 @dataclass(frozen=True)
@@ -85,14 +82,14 @@ MODES = {
     "smolagents-code": _smolagents_kind("smolagents-code", writes_code=True),
     "smolagents-tools": _smolagents_kind("smolagents-tools", writes_code=False),
     "cloudflare": ModeKind(
-        GatewayKind(_cloudflare, _GRACE_SECONDS),
+        GatewayKind(_cloudflare),
         ModeTraits(runs_code=True, is_gateway=True),
         "program",
         "`cloudflare` ran on a local workerd under our limits on time and memory, not on Cloudflare's "
         "network. Its prompt and types are Cloudflare's own.",
     ),
     "fastmcp": ModeKind(
-        GatewayKind(_fastmcp, _GRACE_SECONDS),
+        GatewayKind(_fastmcp),
         ModeTraits(runs_code=True, discovers_tools=True, is_gateway=True),
         "program",
     ),
@@ -148,7 +145,7 @@ async def mode_builders(
             gateways[build] = gateway = build.create(withheld)
             if isinstance(gateway, AbstractAsyncContextManager):
                 await stack.enter_async_context(gateway)
-        known = await KnownGateway.learn(arm, gateways[build], rules[arm], build.grace_seconds)
+        known = await KnownGateway.learn(arm, gateways[build], rules[arm])
         builders[arm] = partial(GatewayMode, known=known)
     return builders
 

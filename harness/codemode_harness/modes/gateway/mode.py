@@ -1,8 +1,10 @@
 """A gateway as a mode. Our loop offers the model the tools that it lists, and its own calls pass the gate."""
 
+import asyncio
+import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from codemode_harness import prompts
@@ -37,6 +39,8 @@ from codemode_tasks.suites.suite import Example
 from codemode_tasks.tool import Tool
 
 _DEEPEST = 100
+_GRACE_SECONDS = 30
+"""How long past a block's limit a gateway has to answer. It stops code by itself, and pays for transport."""
 
 
 @dataclass(frozen=True)
@@ -77,11 +81,11 @@ class KnownGateway:
     tools: ToolList
     front: Front
     offered: "_Offered"
-    grace_seconds: float
-    """How long past a block's limit it has to stop the code by itself."""
+    starts: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(os.cpu_count() or 1))
+    """A start may take seconds of CPU, so many at once would use up each other's time."""
 
     @classmethod
-    async def learn(cls, label: str, gateway: Gateway, rules: Rules, grace_seconds: float) -> Self:
+    async def learn(cls, label: str, gateway: Gateway, rules: Rules) -> Self:
         """Start it once. It can list the tools, and call none."""
         limits, redactor = rules.limits, rules.redactor
         listed = ToolList(rules.catalog.tools, redactor)
@@ -90,7 +94,7 @@ class KnownGateway:
                 front = Front.of(session, redactor)
             if not front.tools:
                 raise GatewayFailed("It lists no tools.")
-            return cls(gateway, listed, front, _Offered(front), grace_seconds)
+            return cls(gateway, listed, front, _Offered(front))
         except GatewayFailed as failure:
             raise UsageError(
                 f"The gateway {label} can't be used. {redactor.clean_error(str(failure))}"
@@ -115,8 +119,9 @@ class GatewayMode(LoopMode):
         try:
             with trajectory.uncounted():
                 url = await stack.enter_async_context(serving(known.tools, behind))
-                session = await self._start(url, gate, stack)
-            yield _Caller(session, behind, gate, trajectory, known.offered, known.grace_seconds)
+                async with known.starts:
+                    session = await self._start(url, gate, stack)
+            yield _Caller(session, behind, gate, trajectory, known.offered)
         finally:
             behind.end()
             with trajectory.uncounted():
@@ -176,7 +181,6 @@ class _Caller:
     gate: Gate
     trajectory: Trajectory
     offered: _Offered
-    grace_seconds: float
 
     @property
     def definitions(self) -> Sequence[ToolDefinition]:
@@ -209,7 +213,7 @@ class _Caller:
 
     async def _ask(self, name: str, arguments: Mapping[str, Any]) -> Answer:
         gate, work = self.gate, Work()
-        seconds = gate.rules.limits.block_seconds + self.grace_seconds
+        seconds = gate.rules.limits.block_seconds + _GRACE_SECONDS
         try:
             async with self.behind.working(work, seconds):
                 answer = await unless([self.behind.error, work.stop], self.session.call(name, arguments))

@@ -197,7 +197,8 @@ def test_it_gets_no_secret_and_reaches_no_tool_before_the_model_calls(through, m
 
 
 @pytest.mark.slow
-def test_neither_its_start_and_end_nor_its_tool_calls_take_its_time(through):
+def test_neither_its_start_and_end_nor_its_tool_calls_take_its_time(through, monkeypatch):
+    monkeypatch.setattr("codemode_harness.modes.gateway.mode._GRACE_SECONDS", 0)
     started = time.perf_counter()
     done = through(
         "print(tool('amounts', wait=1.2))",
@@ -208,6 +209,22 @@ def test_neither_its_start_and_end_nor_its_tool_calls_take_its_time(through):
     )
     assert done.episode.outcome == "correct" and results(done.episode) == ["[4, 7, 9]"]
     assert 1.2 < done.episode.seconds < 3.4 < time.perf_counter() - started - 1.2
+
+
+@pytest.mark.slow
+def test_one_that_stops_code_at_the_same_limit_has_time_to_say_so(through):
+    episode = through(
+        "import time; time.sleep(0.4); raise TimeoutError('Too long.')", block_timeout=0.2
+    ).episode
+    assert (episode.outcome, results(episode)) == ("correct", ["Error: TimeoutError: Too long."])
+
+
+@pytest.mark.slow
+def test_no_more_start_at_once_than_there_are_cores(through, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    before = "open('starting', 'x'); time.sleep(0.1); os.remove('starting')"
+    done = through(before=before, keys={"tasks": TASKS[:3], "parallel": True}, jobs=3)
+    assert [one.outcome for one in done.log.episodes] == ["correct"] * 3
 
 
 @pytest.mark.slow
@@ -224,13 +241,14 @@ def test_neither_its_start_and_end_nor_its_tool_calls_take_its_time(through):
 )
 def test_a_failure_costs_its_episode_and_leaves_no_process(through, monkeypatch, fault, said):
     monkeypatch.setattr("codemode_harness.modes.gateway.stdio._MOST_MESSAGES", 100)
+    monkeypatch.setattr("codemode_harness.modes.gateway.mode._GRACE_SECONDS", 1)
     forks = (
         "import subprocess, time\nkept = subprocess.Popen(['sleep', '600'], start_new_session=True)\n"
         "open('pids', 'w').write(f'{os.getpid()} {kept.pid}')\ntool('amounts')\n"
     )
     # With no answer to compare, an empty reply would count as an end like any other.
     done = through(
-        forks + fault, block_timeout=2 if "sleep" in fault else 60, keys={"tasks": [{"question": "Q?"}]}
+        forks + fault, block_timeout=1 if "sleep" in fault else 60, keys={"tasks": [{"question": "Q?"}]}
     )
     episode = done.episode
     assert (episode.outcome, episode.reason, met(episode)) == (
