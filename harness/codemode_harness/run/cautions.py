@@ -72,7 +72,7 @@ def about_examples(modes: Mapping[str, Mode], kinds: Mapping[str, ModeKind]) -> 
     if gateways and any(one.cause == "example" for mode in modes.values() for one in mode.opening):
         yield (
             f"No worked example can be shown in {' or '.join(gateways)}, and other arms have some. For a "
-            "like comparison, pass --no-examples, and leave out any `examples` of the suite."
+            "like comparison, leave out --examples, and any `examples` of the suite."
         )
 
 

@@ -1,6 +1,6 @@
 """A run's limits and write rules, and the defaults that depend on its model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from codemode_harness.episode.mode import Prompting
@@ -53,8 +53,11 @@ def shared_write_rules(settings: Settings, suites: Sequence[Suite]) -> WriteRule
     )
 
 
-def prompting_of(settings: Settings, model: str) -> Prompting:
+def prompting_of(settings: Settings, model: str, kinds: Iterable[ModeKind] = ()) -> Prompting:
     usual = _EMBEDDED if _is_embedded(model) else Prompting()
+    if any(kind.traits.is_gateway for kind in kinds):
+        # None can be written for a gateway, so they would coach only its rivals.
+        usual = replace(usual, built_in_examples=False)
     if settings.code_format is not None:
         usual = replace(usual, code_in_tool=settings.code_format == "tool")
     return usual if settings.examples is None else replace(usual, built_in_examples=settings.examples)

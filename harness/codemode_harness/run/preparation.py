@@ -180,7 +180,7 @@ async def prepare(
         ]
 
         of_arm = {arm: started[name] for arm, name in toolsets.items()}
-        promptings = {model: prompting_of(settings, model) for model in settings.model}
+        promptings = {model: prompting_of(settings, model, kinds.values()) for model in settings.model}
         withheld = held_secrets(settings, suite)
         builders = await mode_builders(
             kinds, {arm: rules_of[toolsets[arm]] for arm in kinds}, withheld, stack

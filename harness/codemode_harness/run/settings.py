@@ -147,7 +147,7 @@ class Settings(Record):
         "tool; fenced for local/", also=("check",))
     examples: bool | None = _flag(
         None, RUN, "--examples/--no-examples", "Show the built-in worked examples.",
-        "on for local/, else off", also=("check",))
+        "on for local/ unless an arm is a gateway, else off", also=("check",))
     async_tools: bool = _flag(
         False, RUN, "--async-tools", "Show code `async def` stubs, whose calls it awaits and can gather.",
         also=("check", "serve"), not_for=_LAB)

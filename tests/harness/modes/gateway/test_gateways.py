@@ -143,10 +143,14 @@ def test_check_shows_its_offer_and_says_that_reference_cannot_play_it(harness, s
     assert found["modes"]["gw"]["product"]["version"] == "1.2"
     assert any("`reference` can't play gw" in warning for warning in found["warnings"])
     assert not any("worked example" in warning for warning in found["warnings"])
-    assert (
-        "No worked example can be shown in `gw`"
-        in harness("check", suite(), "--gateway", gateway(), "--json")[1]
-    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["--examples"]])
+def test_an_embedded_model_gets_examples_that_a_gateway_lacks_only_if_asked(harness, suite, gateway, flags):
+    printed = harness("check", suite(), "--gateway", gateway(), "--modes", "code,gw", "--json", *flags)[1]
+    causes = {one["cause"] for one in json.loads(printed)["modes"]["code"]["messages"]}
+    assert ("example" in causes) == ("No worked example can be shown in `gw`" in printed) == bool(flags)
 
 
 @pytest.mark.slow
