@@ -31,8 +31,6 @@ _REACHED = Breach.when(
 class Dialect:
     """How code is written for one code mode."""
 
-    tool: str
-    """The name of the tool that takes it."""
     block: Callable[[str], str]
     """A whole block, from its statements."""
     call: str
@@ -58,7 +56,6 @@ except Exception as error: say(text=repr(error), is_error=True)
 sys.stdin.read()
 """
 FASTMCP = Dialect(
-    tool="execute",
     block=str,
     call="await call_tool({name!r}, {{}})",
     attempts={
@@ -87,7 +84,6 @@ eval(process.argv[1])().then(end(false), end(true));
 process.stdin.resume();
 """
 CLOUDFLARE = Dialect(
-    tool="codemode",
     block=lambda statements: f"async () => {{\n{indent(statements, '  ')}\n}}",
     call="await codemode[{name!r}]({{}});",
     attempts={

@@ -60,7 +60,8 @@ class GatewayRig(Rig):
             self._gateway.start(url, limits) as session,
         ):
             self.confined_by = getattr(session, "layers", ())
-            yield _Blocks(session, None if check.is_native else self._dialect.tool)
+            (tool,) = (one.name for one in session.definitions if "code" in one.parameters["properties"])
+            yield _Blocks(session, None if check.is_native else tool)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
+from pydantic_monty._binary import find_monty_binary
 
 from codemode_harness.modes.gateway import fastmcp
 from codemode_harness.modes.gateway.behind import NoTools
@@ -111,6 +112,16 @@ def test_it_solves_tasks_and_a_conversation_with_the_calls_that_the_gate_saw(run
 
 
 @pytest.mark.live
+def test_code_can_call_tools_that_have_the_names_of_its_own(run, suite):
+    names = ["search", "get_schema", "execute", "execute_"]
+    tools = "".join(f"def {name}() -> int:\n    'Give five.'\n    return 5\n" for name in names)
+    code = f"return sum([(await call_tool(name, {{}}))['result'] for name in {names}])"
+    script = [call("execute__", code=code), say("ANSWER: 20")]
+    episode = run(suite(tools, reads="all"), script, modes="fastmcp").episode
+    assert results(episode) == ["20"] and [one.status for one in episode.blocks] == ["ok"]
+
+
+@pytest.mark.live
 def test_each_ending_reaches_the_model_and_is_logged_as_what_it_was(run, suite, monkeypatch):
     # Either of these would hide every error's words, if FastMCP read it.
     Path(".env").write_text("FASTMCP_MASK_ERROR_DETAILS=true\n")
@@ -141,7 +152,8 @@ def test_each_ending_reaches_the_model_and_is_logged_as_what_it_was(run, suite, 
 @pytest.mark.live
 def test_a_killed_process_costs_one_block_or_one_session_and_none_is_left():
     def monty():
-        return [one.pid for one in psutil.Process().children(recursive=True) if one.name() == "monty"]
+        # A killed one has no command line, and is reaped only when the next block begins.
+        return descendants(os.getpid(), find_monty_binary())
 
     async def busy(session):
         block = asyncio.create_task(session.call("execute", {"code": "while True: pass"}))

@@ -24,8 +24,8 @@ from codemode_harness.modes.gateway.stdio import StdioGateway, answer_of
 from codemode_harness.records import Product
 from codemode_sandbox import Limits, Status
 
-EXECUTE = "execute"
-"""The one of its tools that runs code."""
+_EXECUTE = "execute_*"
+"""Matches the name of the one of its tools that runs code."""
 _PROXY, _FORKING = (str(Path(__file__).with_name(name)) for name in ("proxy.py", "forking.py"))
 _LONGEST_TEMPORARY_PATH = 70  # A socket's whole path may have about 100 bytes.
 _SETTINGS = {
@@ -34,7 +34,7 @@ _SETTINGS = {
     "FASTMCP_LOG_ENABLED": "false",  # It would draw a traceback for each of the model's mistakes.
     "NO_PROXY": "*",  # macOS has proxies that aren't in the environment.
 }
-_RAN = f"Error calling tool '{EXECUTE}': "
+_RAN = f"Error calling tool '{_EXECUTE}': "
 # Monty's words. A tool's error that code didn't catch begins otherwise, with "Exception:".
 _ENDINGS: dict[Status, str] = {
     "timeout": r"TimeoutError: (feed time|sleep) limit exceeded|monty worker (killed after|exceeded CPU)",
@@ -130,7 +130,7 @@ def _package_folders() -> list[str]:
 
 def _answer(name: str, result: types.CallToolResult) -> Answer:
     answer = answer_of(name, result)
-    return replace(answer, status=_status(answer)) if name == EXECUTE else answer
+    return replace(answer, status=_status(answer)) if re.fullmatch(_EXECUTE, name) else answer
 
 
 def _status(answer: Answer) -> Status | None:
