@@ -12,7 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcp import types
 
+from codemode_harness.runtime.gate.catalog import build_catalog
+from codemode_harness.runtime.gate.gate import Gate, Rules
 from codemode_tasks.errors import ResultLost, ToolsLost
+from codemode_tasks.redaction import Redactor
 from codemode_tasks.tools.json_values import as_result
 from codemode_tasks.tools.mcp import McpToolset
 from codemode_tasks.tools.mcp_shortcut import _Body
@@ -191,3 +194,12 @@ LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | s
 @given(st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8))
 def test_a_value_is_passed_on_as_any_other_sources_is(value):
     assert repr(checked({"n": value}, {})) == repr(as_result({"n": value})[0])
+
+
+def test_a_result_too_deep_to_hide_a_secret_in_is_an_error_of_that_call(server):
+    with running(server.toolset("mcp")) as tools:
+        server.replies.append((200, JSON, RESULT.replace("20", "[" * 600 + '"sesame-1234"' + "]" * 600)))
+        rules = Rules(catalog=build_catalog(tools.toolset.tools), redactor=Redactor.of_keys(["sesame-1234"]))
+        result = tools.run(Gate(rules, tools.toolset).call("total", {}))
+    assert (result.value, result.unpassed) == (None, True)
+    assert "nested too deeply" in result.error

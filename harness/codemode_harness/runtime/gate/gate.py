@@ -37,6 +37,8 @@ from codemode_tasks.errors import ResultLost, ResultUnpassed, ToolError, ToolsLo
 from codemode_tasks.redaction import Redactor
 from codemode_tasks.tool import ResultWithNotes, RunningCall, ToolSession
 
+_TOO_DEEP = "The tool ran, but its result is nested too deeply to be passed on."
+
 Arguments = Mapping[str, Any] | Malformed
 Objection = Callable[["Gate", Entry, Arguments], str | None]
 """A further check, which may give a reason to refuse a call. It can allow nothing."""
@@ -237,7 +239,10 @@ class Gate:
     def _redacted(self, result: Result) -> Result:
         redactor = self.redactor
         if redactor.may_change(result.encoded):
-            result = replace(result, value=redactor.clean(result.value))
+            try:
+                result = replace(result, value=redactor.clean(result.value))
+            except RecursionError:
+                return Result("tool_error", error=_TOO_DEEP, unpassed=True)
         if result.error is None and result.note is None:
             return result
         error = result.error and redactor.clean_error(result.error)
