@@ -120,7 +120,7 @@ def until_decided(truth: Truth, most: int, rng: Generator) -> tuple[Recommendati
 
 def false_choices(runs: int, rng: Generator) -> dict[str, list[float]]:
     rows = {}
-    for arms, size, first in ((2, 1, 30), (2, 1, 60), (2, 1, 100), (3, 1, 30), (3, 1, 60), (2, 3, 30)):
+    for arms, size, first in ((2, 1, 30), (2, 1, 60), (2, 1, 100), (2, 3, 30)):
         cases = [
             (is_any_choice, Truth((0.6,) * arms, tasks_a_template=size)),
             (is_any_choice, Truth((0.9,) * arms, MARGIN, tasks_a_template=size)),

@@ -49,6 +49,17 @@ class SandboxRecord(Record):
     layers: tuple[str, ...]
 
 
+class Fees(Record):
+    """The most that a maker charges beside tokens, in US dollars, for each of these in an episode."""
+
+    turn: float = 0
+    """A turn of the user's in which code ran."""
+    block: float = 0
+    call: float = 0
+    second: float = 0
+    """Of the whole episode, if code ran in it."""
+
+
 class Product(Record):
     """The program or service that an arm stands for, where that isn't ours."""
 
@@ -59,6 +70,8 @@ class Product(Record):
     """What it needs in order to be deployed, as a phrase."""
     uncounted: str | None = None
     """What its maker charges for beside tokens, as a phrase. No cost includes it."""
+    fees: Fees | None = None
+    """A ceiling on that, by the maker's published prices and with no free allowance."""
 
 
 class ToolDefinition(Record):

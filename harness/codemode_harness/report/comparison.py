@@ -122,7 +122,9 @@ def _record(report: Report, command: str) -> Iterator[Block]:
 def _page(report: Report, command: str, point: str) -> Iterator[Block]:
     summary = report.summary
     yield _title(summary, point)
-    yield _headline(summary, after=[[Span("How this is decided", "soft", "#method")]])
+    yield _headline(
+        summary, after=[*map(doc.marked, _audit(report)), [Span("How this is decided", "soft", "#method")]]
+    )
     yield from ranking.wide(summary.ranking, is_page=True)
     yield from _overview(report)
     if charts := run_charts(report):
@@ -164,6 +166,7 @@ def _ending(report: Report, *grounds: str) -> Iterator[Block]:
     yield Notes(summary.warnings, "caveats")
     yield Facts(_production(report))
     yield from ranking.narrow(summary.ranking)
+    yield Facts(doc.labelled("Audit", _audit(report)))
     lacks_reasons = not summary.recommendation.reasons and len(summary.comparisons) == 1
     verdict = [wording.verdict(one, summary) for one in summary.comparisons if lacks_reasons and one.verdict]
     yield _headline(summary, [*grounds, grid.finding(summary)], verdict)
@@ -347,16 +350,29 @@ def _controls(report: Report) -> Iterator[str]:
         yield f"{control.label} is a control, and no part of the recommendation: {purpose}."
 
 
-def _consequences(report: Report) -> list[str]:
-    """What the chosen arm, or each recommended one, means for a security review, and for a deployment."""
+def _advised_arms(report: Report) -> list[ArmRecord]:
+    """The chosen arm, or else each recommended one."""
     summary = report.summary
     chosen = [one.arm for one in summary.ranking.rivals if one.recommended] if summary.ranking else []
     if summary.recommendation.choice:
         chosen = [summary.recommendation.choice]
-    arms = [arm for arm in report.run.header.arms if arm.label in chosen]
+    return [arm for arm in report.run.header.arms if arm.label in chosen]
+
+
+def _audit(report: Report) -> list[str]:
+    """How to test the sandboxes of other makers, which a plain `harness audit` leaves out."""
+    theirs = [arm.mode for arm in _advised_arms(report) if arm.traits.is_gateway and arm.traits.runs_code]
+    modes = list(dict.fromkeys(theirs))
+    said = f"`harness audit --modes {','.join(modes)}` tests what code can reach in {wording.listed(modes)}."
+    return [said] if modes else []
+
+
+def _consequences(report: Report) -> list[str]:
+    """What each advised arm means for a security review, and for a deployment."""
+    summary = report.summary
     said = [
         f"With {arm.label}, {_exposure(arm, summary)} It needs {summary.modes[arm.label].needs}."
-        for arm in arms
+        for arm in _advised_arms(report)
     ]
     return said or ["This run singles out no arm."]
 

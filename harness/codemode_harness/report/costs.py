@@ -43,7 +43,7 @@ def findings(report: Report) -> list[str]:
     noun = "task" if summary.repeats == summary.phrasings == 1 else "pair"
     said = [[_cost(one, noun), *_definitions(one)] for one in priced]
     if summary.ranking and len(priced) > 1:
-        said = [[*_costs_of_many(priced), *_definitions_of_many(priced)]]
+        said = [[*_costs_of_many(priced), *_definitions_of_many(priced, summary)]]
     said += [[_billed_cost(one)] for one in deciding if _is_only_billed(one, summary)]
     assumes = {name for one in summary.comparisons if one.what_if for name in one.what_if.assumes}
     notes = price_notes(summary.modes, assumes if priced else set())
@@ -96,14 +96,15 @@ def _costs_of_many(priced: Sequence[Comparison]) -> Iterator[str]:
     return (f"{start}, with caching and without: {'; '.join(ratios)}." for start, ratios in found.items())
 
 
-def _definitions_of_many(priced: Sequence[Comparison]) -> Iterator[str]:
+def _definitions_of_many(priced: Sequence[Comparison], summary: Summary) -> Iterator[str]:
     shares = [
         f"{one.definitions_share:.0%} for {one.b}" + f" against {one.a}" * (one.a != priced[0].a)
         for one in priced
         if (one.definitions_share or 0) >= 0.005 and (one.tokens.of_totals or 1) < 1
+        if summary.modes[one.b].code_runs_in != "nowhere"
     ]
     if said := wording.listed(shares):
-        yield f"Shorter definitions, which need no sandbox, explain part of the tokens saved: {said}."
+        yield f"Shorter definitions, which need no sandbox, explain this share of the tokens saved: {said}."
 
 
 def _is_only_billed(one: Comparison, summary: Summary) -> bool:

@@ -37,7 +37,12 @@ def wide(ranking: Ranking | None, *, is_page: bool) -> Iterator[Block]:
             else one.arm,  # On a page it is an anchor, and a label may be any text.
             [Span(one.arm, "arm")],
             [
-                [Span(_answer(one, ranking), "good" if one.recommended else "plain")],
+                [
+                    Span(
+                        _answer(one, ranking),
+                        "good" if one.recommended and not _beaten_by(one, ranking) else "plain",
+                    )
+                ],
                 _reason(one, ranking),
                 *_figures(one, ranking),
                 one.needs,
@@ -56,12 +61,18 @@ def findings(ranking: Ranking | None) -> list[str]:
 
 
 def _answer(one: Standing, ranking: Ranking) -> str:
+    if _beaten_by(one, ranking):
+        return "yes, but beaten"
     return "yes, best" if one.arm == ranking.best else "yes" if one.recommended else "no"
 
 
+def _beaten_by(one: Standing, ranking: Ranking) -> list[str]:
+    return [other.arm for other in ranking.rivals if one.arm in other.beats]
+
+
 def _reason(one: Standing, ranking: Ranking) -> str:
-    above = [other.arm for other in ranking.rivals if one.arm in other.beats]
-    return one.reason + f"; beaten by {wording.listed(above)}" * bool(above)
+    above = _beaten_by(one, ranking)
+    return one.reason + f"; it loses to {wording.listed(above)}" * bool(above)
 
 
 def _unit(ranking: Ranking) -> str | None:
@@ -88,6 +99,9 @@ def _key(ranking: Ranking) -> str:
         f"The figures are against {ranking.baseline}, and don't rank the rivals. Each has its own 95% "
         "interval, and a recommendation takes more, since several are tried."
     )
-    return key + " A star marks a bill that lacks some charges." * any(
+    key += " A star marks a bill of tokens alone." * any(
         one.uncounted and one.ratio for one in ranking.rivals
     )
+    if most := [f"{one.ratio_at_most:.2f}x for {one.arm}" for one in ranking.rivals if one.ratio_at_most]:
+        key += f" A saving must also be shown with the most that the maker may add: {wording.listed(most)}."
+    return key

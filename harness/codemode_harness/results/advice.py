@@ -111,14 +111,16 @@ class Choices:
         others = len(self.recommended) - 1
         return next((arm for arm in self.recommended if 0 < others == len(self.beaten_by(arm))), None)
 
-    @property
-    def has_a_winner(self) -> bool:
-        """Whether one arm is chosen, and each of the others has lost to it or to the first."""
-        left = [arm for arm, one in self.rivals.items() if one.kind != "stay"]
-        return not left or any(
-            all(self.between(arm, other).choice == arm for other in left if other != arm)
-            for arm in self.recommended
-        )
+    def is_settled(self, questions_left: int) -> bool:
+        """Whether each rival is recommended or has lost, and those questions aren't likely to part the best.
+
+        To stop at the first recommendation would favour whichever arm got there first.
+        """
+        undecided = (arm for arm, one in self.rivals.items() if one.kind not in ("switch", "stay"))
+        if not all(any(self.between(arm, by).choice == by for by in self.recommended) for arm in undecided):
+            return False
+        level = (one for arms, one in self.among_the_recommended.items() if {*arms} <= {*self.unbeaten})
+        return not any(one.more_questions and one.more_questions <= questions_left for one in level)
 
 
 def choices_of(header: Header, compared: Mapping[Labels, PairedComparison]) -> Choices:
@@ -147,7 +149,7 @@ def why_stop(header: Header, begun: Sequence[Pair], left: Sequence[int]) -> str 
     found = fidelity.check_fidelity(header, begun)
     if found and not found.passed and fidelity.is_surely_off(header, begun):
         return f"{found.arm} was too far from production for any choice"
-    if choices.has_a_winner:
+    if choices.is_settled(len(left)):
         return "its recommendation was safe"
     if any(_is_in_reach(compared[labels], header.margin, left) for labels in choices.made):
         return None
@@ -181,7 +183,7 @@ def _is_in_reach(one: PairedComparison, margin: float | None, left: Sequence[int
         if one.p_of(at_best) <= stats.ALPHA:
             return True
         # Costs have no bound, so any template that is left may yet show a saving.
-        if left and margin and not one.uncounted(arm) and one.clears(margin, at_best):
+        if left and margin and one.bill_at_most(arm) and one.clears(margin, at_best):
             return True
     return False
 
@@ -261,8 +263,8 @@ def _switch(choices: Choices) -> Recommendation:
     first, better, rivals = choices.first, choices.recommended, choices.rivals
     if len(better) == 1:
         chosen = rivals[better[0]]
-        only = f"Only {better[0]} is chosen over {first}, which doesn't show that it beats the other rivals."
-        return chosen.with_reasons(*chosen.reasons, only)
+        alone = f"Only {better[0]} is chosen over {first}, which doesn't show that it beats the other rivals."
+        return chosen.with_reasons(*chosen.reasons, alone)
     between = choices.among_the_recommended
     decided = [one for one in between.values() if one.choice]
     flags = [flag for one in (*map(rivals.__getitem__, better), *decided) for flag in one.constraints]
@@ -291,8 +293,11 @@ def _switch(choices: Choices) -> Recommendation:
             f"switch to {level[0]}: it is chosen over {first}, and is the one such arm that no other beats."
         )
         near = ["It isn't shown to beat each of them itself."]
-    reasons += near or ["No gap between their figures is sure enough to choose on, so go by what each needs."]
-    return Recommendation(kind="switch", headline=_headline(said, flags), reasons=tuple(reasons))
+    reasons += near or [
+        f"No gap between {wording.listed(level)} is sure enough to choose on, so go by what each needs."
+    ]
+    only = level[0] if len(level) == 1 else None
+    return Recommendation(kind="switch", choice=only, headline=_headline(said, flags), reasons=tuple(reasons))
 
 
 def _cases(arm: str, decided: Sequence[Choice]) -> str:

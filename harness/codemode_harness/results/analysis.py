@@ -229,6 +229,7 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
         product=arm.product,
         needs=needs(arm),
         uncounted=billing.uncounted(arm, episodes),
+        uncounted_at_most=billing.most_charged_in_all(arm, episodes),
         vendor_tools=billing.vendor_tools(episodes),
         ran_code_at_vendor=place == "vendor" or any(one.ran_code_at_vendor for one in every_request),
         pauses=sum(episode.pauses for episode in episodes),

@@ -1,5 +1,6 @@
 """One episode's bill: what its tokens cost, with or without caching, and what they were spent on."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,10 +11,11 @@ from codemode_harness.log.format import ArmRecord, Episode, RequestRecord
 from codemode_harness.log.storage import Run
 from codemode_harness.models.prices import Price, Purchase, Rates, least_cached_tokens, stated_prices
 from codemode_harness.models.protocol import ModelInfo
-from codemode_harness.records import Usage
+from codemode_harness.records import Fees, Usage
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.summary import TokensByCause
 from codemode_harness.results.wording import listed
+from codemode_harness.words import counted
 
 Measure = Callable[[Episode], float]
 """What an episode spent. It is 0 unless every request's usage is known."""
@@ -25,6 +27,8 @@ COMMON_PRICE = Price(input=3, output=15, cached=0.3)
 """The price that shows what a saving in tokens is worth where none is known. It never decides."""
 CUT_SHORT = ("context_overflow", "timeout", "bad_reply")
 """The outcomes of an episode whose last request may have failed."""
+_FREE_TOOLS = re.compile("tool_search.*|web_fetch|program")
+"""The vendors' built-in tools that cost only their tokens. The last is OpenAI's programmatic tool calling."""
 _Rates = TypeVar("_Rates", bound=Rates)
 
 
@@ -46,9 +50,32 @@ def unknown(_: Episode) -> float:
 def uncounted(arm: ArmRecord, episodes: Iterable[Episode]) -> str | None:
     """What the arm is charged for beside tokens, as a phrase. No measure includes it."""
     charges = [arm.product.uncounted] if arm.product and arm.product.uncounted else []
-    if used := vendor_tools(episodes):
-        charges.append(f"the use of the vendor's {listed(sorted(used))}")
+    if used := _unpriced_tools(episodes):
+        uses = counted(sum(used.values()), "use")
+        charges.append(f"{uses} of the vendor's {listed(sorted(used))}")
     return ", and ".join(charges) or None
+
+
+def fees(arm: ArmRecord, episodes: Iterable[Episode]) -> Fees | None:
+    """The ceiling on what is `uncounted`, if it has one."""
+    return arm.product.fees if arm.product and not _unpriced_tools(episodes) else None
+
+
+def most_charged(rates: Fees, episode: Episode) -> float:
+    """The most that the episode is charged beside tokens, in US dollars."""
+    blocks = len(episode.blocks)
+    turns = min(blocks, len(episode.turns) or 1)
+    rest = rates.call * len(episode.calls) + rates.second * episode.seconds
+    return rates.turn * turns + rates.block * blocks + rest * bool(blocks)
+
+
+def most_charged_in_all(arm: ArmRecord, episodes: Sequence[Episode]) -> float | None:
+    rates = fees(arm, episodes)
+    return sum(most_charged(rates, episode) for episode in episodes) if rates else None
+
+
+def _unpriced_tools(episodes: Iterable[Episode]) -> dict[str, int]:
+    return {name: uses for name, uses in vendor_tools(episodes).items() if not _FREE_TOOLS.fullmatch(name)}
 
 
 def vendor_tools(episodes: Iterable[Episode]) -> Counter[str]:
@@ -87,8 +114,8 @@ def is_billed(price: Price | None, usages: Sequence[Usage]) -> bool:
     """Whether the vendor's bill is the cost of these requests, which then needs no rate and no count."""
     if price and not price.listing:
         return False
-    counted = (usage for usage in usages if usage.input_tokens is not None)
-    return any(usage.billed for usage in usages) and all(usage.billed is not None for usage in counted)
+    known = (usage for usage in usages if usage.input_tokens is not None)
+    return any(usage.billed for usage in usages) and all(usage.billed is not None for usage in known)
 
 
 def total_cost(price: Price | None, usages: Sequence[Usage]) -> float | None:

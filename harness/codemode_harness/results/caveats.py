@@ -11,10 +11,10 @@ from codemode_harness.log.migration import lengthened_its_tool_list
 from codemode_harness.log.storage import Run
 from codemode_harness.results import stats
 from codemode_harness.results.interventions import remedy, what_happened
-from codemode_harness.results.pairs import Pair, whole_pairs
+from codemode_harness.results.pairs import Pair, unused_feature, whole_pairs
 from codemode_harness.results.review.judges import describe_work, warnings_on
 from codemode_harness.results.summary import ArmSummary, Comparison, Summary
-from codemode_harness.results.wording import listed
+from codemode_harness.results.wording import amount, listed
 from codemode_harness.words import counted
 from codemode_tasks.scoring import holds_code
 
@@ -34,7 +34,7 @@ def caveats(summary: Summary, run: Run, pairs: Sequence[Pair], compares_modes: b
         *run.notes,
         *run.header.warnings,
         *(note for arm in run.header.arms for note in arm.model.notes),
-        *_of_what_is_not_ours(summary, run.header),
+        *_of_what_is_not_ours(summary, run.header, pairs),
         *_of_its_arms(summary, run.header, pairs, compares_modes),
     ]
     return tuple(dict.fromkeys(found))
@@ -234,8 +234,14 @@ def _chance_of_so_few_stretches(hits: Sequence[bool]) -> float:
     return ways / comb(total, count) if count else 1.0
 
 
-def _of_what_is_not_ours(summary: Summary, header: Header) -> Iterator[str]:
+def _of_what_is_not_ours(summary: Summary, header: Header, pairs: Sequence[Pair]) -> Iterator[str]:
     """What the arms left to a vendor or to a program of the user's."""
+    for one in header.arms:
+        if unused := unused_feature(one, [pair.episodes[one.label] for pair in pairs]):
+            yield (
+                f"{one.label} {unused}, so its figures aren't those of the vendor's feature. The server may "
+                "ignore it."
+            )
     if away := [label for label, arm in summary.modes.items() if arm.ran_code_at_vendor]:
         yield f"In {listed(away)}, the code and every result that it read went to the vendor."
     # Of a gateway that we didn't build, it isn't even known whether it runs code.
@@ -244,11 +250,13 @@ def _of_what_is_not_ours(summary: Summary, header: Header) -> Iterator[str]:
     charged = defaultdict(list)
     for label, arm in summary.modes.items():
         if arm.uncounted:
-            uses = sum(arm.vendor_tools.values())
-            charged[arm.uncounted + f" ({counted(uses, 'time')})" * bool(uses)].append(label)
+            most = arm.uncounted_at_most and amount(arm.uncounted_at_most / arm.episodes, in_dollars=True)
+            charged[arm.uncounted + f" (at most {most} a task)" * bool(most)].append(label)
     if charged:
         charges = "; ".join(f"for {listed(arms)}, {charge}" for charge, arms in charged.items())
-        yield f"No cost includes what is charged beside tokens: {charges}."
+        yield f"No cost includes your own machines, or what is charged beside tokens: {charges}."
+    if any(arm.uncounted_at_most and arm.price and not arm.price.listing for arm in summary.modes.values()):
+        yield "To set those charges against a saving, --price is taken to be in US dollars."
 
 
 def _of_its_arms(

@@ -7,8 +7,9 @@ from typing import Self
 
 from codemode_harness.log.format import ArmRecord, Traffic
 from codemode_harness.results import billing, stats, wording
+from codemode_harness.results.cost import Bill
 from codemode_harness.results.interventions import EXAMPLES, may_flatter
-from codemode_harness.results.pairs import Pair
+from codemode_harness.results.pairs import Pair, unused_feature
 from codemode_harness.results.pairwise import PairedComparison
 from codemode_harness.results.review.queue import ReviewQueue
 from codemode_harness.results.summary import Recommendation
@@ -83,6 +84,8 @@ class _Saving:
     """b's bill over a's."""
     in_doubt: str | None = None
     """The arm that spent less, where a doubt keeps that from deciding."""
+    ratio_at_most: float | None = None
+    """The ratio with the most that the cheaper arm is charged beside tokens, where it has such charges."""
 
 
 def choose(one: PairedComparison, terms: DecisionSettings) -> Choice:
@@ -92,6 +95,10 @@ def choose(one: PairedComparison, terms: DecisionSettings) -> Choice:
     if not any(_calls_tools(arm, pair) for arm in one.arms for pair in one.pairs):
         headline = f"No recommendation: neither {one.a} nor {one.b} called a tool."
         return Choice(kind="none", headline=headline, reasons=(NO_CALLS,), gist="neither called a tool")
+    for arm in one.arms:
+        if unused := unused_feature(arm, [pair.episodes[arm.label] for pair in one.pairs]):
+            why = f"{arm.label} {unused}, so this run says nothing of the vendor's feature"
+            return _inconclusive(one, why, gist=f"{_subject(one, arm.label)} {unused}")
     saving = _saving(one, terms)
     choice, saving = _despite_uncounted_charges(one, terms, saving)
     findings = [wording.accuracy_finding(one), saving.finding]
@@ -111,35 +118,50 @@ def noting_labels(headline: str, choices: Iterable[Choice]) -> str:
 def _despite_uncounted_charges(
     one: PairedComparison, terms: DecisionSettings, saving: _Saving
 ) -> tuple[Choice, _Saving]:
-    """The choice and the saving that are left, whatever the charges are that the cheaper arm's bill lacks.
+    """The choice and the saving that are left, however high the charges are that the cheaper bill lacks.
 
     Those of the dearer arm can only widen the gap.
     """
-    choice, arm = _by_the_rule(one, terms, saving), saving.cheaper
+    arm = saving.cheaper
     if not (arm and (charge := one.uncounted(arm))):
-        return choice, saving
-    undone = f"of about {_gap_a_task(one)} would undo" if one.bill.in_money else "could undo"
-    doubt = f"but no figure includes {charge}, and charges {undone} that"
-    unsure = replace(
-        saving, finding=f"{saving.finding.removesuffix('.')}; {doubt}.", cheaper=None, in_doubt=arm
-    )
-    wary = _by_the_rule(one, terms, unsure)
+        return _by_the_rule(one, terms, saving), saving
+    found, bill, remedy = saving.finding.removesuffix("."), one.bill_at_most(arm), ""
+    if bill:
+        most = wording.amount(one.most_charged(arm) or 0, in_dollars=True)
+        added = f"with up to {most} a task added for {charge}"
+        if not _doubt_of_a_saving(one, arm, bill, terms):
+            ratio = one.ratio_at_most(arm)
+            finding = f"{found}. The saving holds {added}, which makes it {ratio:.2f} times."
+            saving = replace(saving, finding=finding, ratio_at_most=ratio)
+            return _by_the_rule(one, terms, saving), saving
+        doubt = f"but no saving is shown {added}"
+    elif one.most_charged(arm) is None:
+        doubt = f"but no figure includes {charge}, whose price isn't known"
+    else:
+        doubt, remedy = f"but with no price, tokens can't be set against {charge}", "add --price"
+    settle = f" To settle it, {remedy}." * bool(remedy)
+    unsure = replace(saving, finding=f"{found}; {doubt}.{settle}", cheaper=None, in_doubt=arm)
+    choice, wary = _by_the_rule(one, terms, saving), _by_the_rule(one, terms, unsure)
     if choice.favours in (None, wary.favours):
         return wary, unsure
     within = " and is within your margin" * (choice.choice == arm)
-    why = f"{arm} spends less on tokens than {one.rival(arm)}{within}, {doubt}."
-    gist = f"{_subject(one, arm)} spends less on tokens{within}, but uncounted charges {undone} that"
-    return wary.with_reasons().withdrawn(why, gist), unsure
+    times = wording.times(saving.ratio if arm == one.b else 1 / saving.ratio)
+    why = f"{arm} spends {times} as much on tokens as {one.rival(arm)}{within}, {doubt}.{settle}"
+    gist = f"{_subject(one, arm)} spends less on tokens{within}, but its other charges could undo that"
+    return wary.with_reasons().withdrawn(why, gist, remedy), unsure
 
 
-def _gap_a_task(one: PairedComparison) -> str:
-    """The mean gap between the arms' bills, in money. If caching is unknown, the smaller that it may be."""
-    bill = one.bill
-    gaps = (sum(b - a for a, b in bill.totals(one.pairs, cost)) for cost in (bill.deciding, bill.cached))
-    in_dollars = all(not arm.price or arm.price.listing for arm in one.arms)
-    return (
-        f"{wording.amount(min(map(abs, gaps)) / bill.count_known(one.pairs), in_dollars=in_dollars)} a task"
-    )
+def _as_much(one: PairedComparison, saving: _Saving, arm: str) -> str:
+    """The arm's bill as a multiple of its rival's."""
+
+    def times(ratio: float) -> str:
+        return wording.times(ratio if arm == one.b else 1 / ratio)
+
+    said = f"{times(saving.ratio)} as {'much' if one.bill.in_money else 'many'}"
+    if not saving.ratio_at_most:
+        return said
+    bound, whose = ("most", "its other charges") if arm == saving.cheaper else ("least", "all charges")
+    return f"{said} for tokens, at {bound} {times(saving.ratio_at_most)} with {whose}"
 
 
 def _on_labels(choice: Choice, one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> Choice:
@@ -204,10 +226,8 @@ def _on_cost(one: PairedComparison, terms: DecisionSettings, saving: _Saving) ->
     arm, margin = saving.cheaper, terms.margin
     if not (arm and margin and one.clears(margin, one.leads(arm))):
         return None
-    times = wording.times(saving.ratio if arm == one.b else 1 / saving.ratio)
     why = (
-        f"it {_spends(one, less=True)} than {one.rival(arm)} "
-        f"({times} as {'much' if one.bill.in_money else 'many'}), "
+        f"it {_spends(one, less=True)} than {one.rival(arm)} ({_as_much(one, saving, arm)}), "
         f"and is no worse by your margin of {wording.margin(margin)}"
     )
     gist = f"{_subject(one, arm)} {_spends(one, less=True)}, and is within your margin"
@@ -279,8 +299,8 @@ def _trade(one: PairedComparison, terms: DecisionSettings, saving: _Saving) -> C
         )
     if reversal := _reversing_phrasing(one, cheaper, loss[cheaper]):
         return _inconclusive(one, reversal, gist=_REVERSED)
-    times, spends = wording.times(saving.ratio), _spends(one, less=cheaper == b)
-    cost = f"costs {times} as much" if one.bill.in_money else f"{spends} ({times} as many)"
+    times, spends = _as_much(one, saving, b), _spends(one, less=cheaper == b)
+    cost = f"costs {times}" if one.bill.in_money else f"{spends} ({times})"
     if cheaper == b:
         accuracy = f"loses at most {wording.at_most(loss[b])}{counting}: switch if you can accept that"
     else:
@@ -320,6 +340,8 @@ def _shortfall(one: PairedComparison, terms: DecisionSettings, saving: _Saving) 
         return f"it {_spends(one, less=False)}, and isn't shown to be more accurate"
     if saving.in_doubt == one.b:
         return "it isn't shown to be more accurate, and its saving is in doubt"
+    if saving.in_doubt:
+        return "it isn't shown to be more accurate, and seems to spend more"
     return "it isn't shown to be more accurate or cheaper"
 
 
@@ -418,7 +440,7 @@ def _saving(one: PairedComparison, terms: DecisionSettings) -> _Saving:
     if low <= 1 <= high:
         return _Saving(f"{found}, so neither is shown to cost less.")
     cheaper, dearer = (one.b, one.a) if high < 1 else (one.a, one.b)
-    if doubt := _doubt_of_a_saving(one, cheaper, terms):
+    if doubt := _doubt_of_a_saving(one, cheaper, bill, terms):
         return _Saving(f"{found}, {doubt}", in_doubt=cheaper)
     if not bill.assumes and bill.saves(dearer, one.pairs, bill.uncached):
         found += f". That is with this run's caching, and without it {dearer} would be the cheaper"
@@ -429,14 +451,14 @@ def _saving(one: PairedComparison, terms: DecisionSettings) -> _Saving:
     return _Saving(f"{found}.", cheaper, ratio)
 
 
-def _doubt_of_a_saving(one: PairedComparison, arm: str, terms: DecisionSettings) -> str | None:
+def _doubt_of_a_saving(one: PairedComparison, arm: str, bill: Bill, terms: DecisionSettings) -> str | None:
     """What the bill, the review or an intervention has against the arm's saving, as the end of a sentence."""
 
     def doubt_on(pairs: list[Pair]) -> str | None:
         solved = list(filter(one.is_solved, pairs))
-        return one.bill.doubt_of_a_saving(arm, pairs, solved, one.test, one.comparisons)
+        return bill.doubt_of_a_saving(arm, pairs, solved, one.test, one.comparisons)
 
-    if doubt := doubt_on(one.pairs) or sample.doubt_of_a_saving(one, arm, terms.traffic):
+    if doubt := doubt_on(one.pairs) or sample.doubt_of_a_saving(one, arm, bill, terms.traffic):
         return doubt
     if terms.review.pending_ties(*one.labels):
         return "but that decides nothing until the review has checked some that agreed."

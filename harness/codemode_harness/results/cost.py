@@ -1,11 +1,12 @@
 """Two arms' bills side by side: their ratio, what it assumes, and whether it shows a saving."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from codemode_harness.log.format import ArmRecord, Episode
 from codemode_harness.models.prices import Price
+from codemode_harness.records import Fees
 from codemode_harness.results import billing, stats
 from codemode_harness.results.billing import Measure, known_tokens
 from codemode_harness.results.pairs import Pair, by_template
@@ -28,6 +29,8 @@ class Bill:
     uncached: Measure = billing.unknown
     assumes: tuple[Assumption, ...] = ()
     """What the run lacks, and the two measures take to be as is common."""
+    fees: Mapping[str, Fees] = field(default_factory=dict)
+    """The arms to whose every known cost the most that they are charged beside tokens is added."""
 
     @property
     def in_money(self) -> bool:
@@ -121,7 +124,11 @@ class Bill:
         return [*map(billing.uncached, prices), *cached]
 
     def _known_costs(self, pairs: Iterable[Pair], cost: Measure) -> list[list[tuple[float, float]]]:
-        by_pair = by_template(pairs, lambda pair: (cost(pair.episodes[self.a]), cost(pair.episodes[self.b])))
+        def spent(pair: Pair, arm: str) -> float:
+            known, fees = cost(episode := pair.episodes[arm]), self.fees.get(arm)
+            return known + billing.most_charged(fees, episode) if known and fees else known
+
+        by_pair = by_template(pairs, lambda pair: (spent(pair, self.a), spent(pair, self.b)))
         return [known for costs in by_pair if (known := list(filter(all, costs)))]
 
 

@@ -161,6 +161,16 @@ def _effects(turn: Exchange) -> list[tuple[str, Any, str]]:
     return [(call.tool, call.forgiven or call.arguments, call.decision) for call in writes(turn.calls)]
 
 
+def unused_feature(arm: ArmRecord, episodes: Sequence[Episode]) -> str | None:
+    """That the arm called tools without the vendor's feature that it stands for, as a clause, if it did."""
+    feature = arm.traits.vendor_feature
+    if not (feature and any(one.calls for one in episodes)):
+        return None
+    if any(one.blocks if feature == "code" else one.searches for one in episodes):
+        return None
+    return f"called tools but never {'ran code' if feature == 'code' else 'searched'}"
+
+
 def without_controls(arms: Sequence[ArmRecord]) -> list[ArmRecord]:
     """The arms that are no control. A control has no tools, or repeats an earlier arm."""
     return [

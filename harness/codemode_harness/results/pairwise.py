@@ -1,9 +1,10 @@
 """Two arms compared on their pairs. Every figure, verdict and choice on two arms is read from this."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
-from codemode_harness.log.format import Header
+from codemode_harness.log.format import ArmRecord, Episode, Header
 from codemode_harness.results import billing, stats
 from codemode_harness.results.cost import Bill, bill_of
 from codemode_harness.results.interventions import failed_after
@@ -206,9 +207,27 @@ class PairedComparison:
 
     def uncounted(self, arm: str) -> str | None:
         """What the arm is charged for beside tokens, which its bill lacks."""
-        return billing.uncounted(
-            self.arms[self.labels.index(arm)], (pair.episodes[arm] for pair in self.pairs)
-        )
+        return billing.uncounted(*self._record_and_episodes(arm))
+
+    def most_charged(self, arm: str) -> float | None:
+        """The ceiling on that for a pair, on average and in US dollars. None if it has none."""
+        in_all = billing.most_charged_in_all(*self._record_and_episodes(arm))
+        return None if in_all is None else in_all / len(self.pairs)
+
+    def bill_at_most(self, arm: str) -> Bill | None:
+        """The bill with that ceiling added to the arm's. None if it has none, or the bill isn't in money."""
+        if not self.uncounted(arm):
+            return self.bill
+        fees = billing.fees(*self._record_and_episodes(arm))
+        return replace(self.bill, fees={arm: fees}) if fees and self.bill.in_money else None
+
+    def ratio_at_most(self, arm: str) -> float | None:
+        """b's total over a's by that bill, if it adds anything."""
+        bill = self.bill_at_most(arm)
+        return bill.ratio(self.pairs, bill.deciding).of_totals if bill and bill.fees else None
+
+    def _record_and_episodes(self, arm: str) -> tuple[ArmRecord, list[Episode]]:
+        return self.arms[self.labels.index(arm)], [pair.episodes[arm] for pair in self.pairs]
 
     @cached_property
     def solved(self) -> list[Pair]:

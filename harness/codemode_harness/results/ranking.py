@@ -39,6 +39,7 @@ def _standing(arm: str, choices: Choices) -> Standing:
         ratio=bill.of_totals,
         ratio_ci=bill.of_totals_ci,
         uncounted=one.uncounted(arm),
+        ratio_at_most=one.ratio_at_most(arm),
         needs="; ".join(changes),
     )
 

@@ -75,6 +75,8 @@ class ArmSummary(Figures):
     """What it needs in order to be deployed, as a phrase."""
     uncounted: str | None = None
     """What it is charged for beside tokens, as a phrase. No cost includes it."""
+    uncounted_at_most: float | None = None
+    """The ceiling on that over all its episodes, in US dollars. None if it has none."""
     vendor_tools: dict[str, int] = Field(default_factory=dict)
     """How often an outside agent used each of the vendor's built-in tools."""
     ran_code_at_vendor: bool = False
@@ -260,7 +262,7 @@ class Review(Record):
 class Recommendation(Record):
     kind: Literal["switch", "stay", "inconclusive", "none"]
     choice: str | None = None
-    """An arm's label. None unless exactly one arm is chosen."""
+    """An arm's label. None unless the headline says to stay with, or switch to, exactly one."""
     headline: str
     reasons: tuple[str, ...] = ()
     more_questions: int | None = None
@@ -288,6 +290,8 @@ class Standing(Record):
     ratio_ci: Interval | None
     uncounted: str | None
     """What it is charged for beside tokens, which the ratio lacks."""
+    ratio_at_most: float | None
+    """The ratio with the ceiling on that. None without a ceiling, or without a price."""
     needs: str
     """What a switch to it needs, as a phrase."""
 

@@ -82,6 +82,7 @@ def test_every_form_has_the_ranking_and_says_each_caveat_once(harness, tmp_path,
         "worker is Worker 0.5; hosted is Hosted; mine is Mine.",
         "At the vendor, 0 of 20 blocks of hosted failed",
         "Pauses a task",
+        "harness audit --modes worker",
     ):
         assert said in shown
     for said in (

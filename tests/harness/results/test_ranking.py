@@ -7,15 +7,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from codemode_harness.log.format import RequestRecord, SequentialDesign
+from codemode_harness.log.format import BlockRecord, ModelLabel, RequestRecord, SequentialDesign
+from codemode_harness.log.labels import with_judgement, with_label
 from codemode_harness.models.prices import Price
-from codemode_harness.records import ModeTraits, Product, SandboxRecord, Usage
-from codemode_harness.results import stats
+from codemode_harness.modes.gateway.cloudflare.gateway import CloudflareSession
+from codemode_harness.modes.vendor.code import product_at
+from codemode_harness.records import Fees, ModeTraits, Product, SandboxRecord, Search, Usage
+from codemode_harness.results import billing, stats
 from codemode_harness.results.advice import why_stop
 from codemode_harness.results.analysis import summarize
 from codemode_harness.results.pairs import planned_pairs
 from codemode_harness.results.ranking import needs
 from harness import logs
+from harness.features.review import prose
 from harness.results import drawn
 from harness.results.test_doubts import changed
 
@@ -78,6 +82,7 @@ def test_the_one_arm_that_none_beats_is_no_best_until_it_beats_each():
     summary = summarize(logs.run(marks, {"code": 200}, arms, margin=0.25))
     assert standings(summary) == [("hybrid", True, "code"), ("search", True), ("code", True, "search")]
     assert summary.recommendation.headline.startswith("Switch to hybrid:") and not summary.ranking.best
+    assert summary.recommendation.choice == "hybrid"
 
 
 def test_a_further_models_own_comparison_is_also_the_one_between_its_arms():
@@ -115,6 +120,28 @@ def test_a_phrasing_that_reverses_the_lead_of_one_rival_over_another_leaves_no_b
     assert summarize(logs.run(marks | {"code": f"{missing(0)}/{missing(0)}"})).ranking.best == "code"
     summary = summarize(logs.run(marks | {"code": f"{missing(0)}/{missing(1)}"}))
     assert standings(summary) == [("search", True), ("code", True)]
+
+
+@pytest.mark.parametrize(("misjudged", "best"), [(0, "code"), (8, None)])
+def test_the_errors_of_a_models_labels_count_between_rivals_too(misjudged, best):
+    """The judge failed `search` on half the tasks. A person checks every other task."""
+
+    def episode(arm, number):
+        right, is_drawn = arm == "code" or (arm == "search" and number >= 40), number % 2 == 0
+        made = prose.episode(arm, f"t{number}", f"The words of {arm}.")
+        if is_drawn:
+            made = with_judgement(
+                made, right=right if arm == "tools" or number >= 2 * misjudged else not right
+            )
+        label = ModelLabel(judge="j", right=right, stratum=(0, False), is_drawn=is_drawn, stands=not is_drawn)
+        return with_label(made, label)
+
+    labels, tasks = ("tools", "search", "code"), [logs.task(n, answer=None) for n in range(80)]
+    summary = summarize(
+        logs.log([episode(arm, n) for arm in labels for n in range(80)], tasks, map(logs.arm, labels))
+    )
+    assert all(one.recommended for one in summary.ranking.rivals) and summary.ranking.best == best
+    assert summary.recommendation.headline.endswith("This rests on model-labelled pairs.")
 
 
 def test_a_remedy_is_said_once_for_all_the_rivals_that_need_it():
@@ -168,19 +195,100 @@ def test_several_trades_share_a_headline_that_gives_the_largest_loss():
     )
 
 
-def charged(wrong, tokens, *, margin=0.2, price=PRICE):
-    """A run in which `code` has a charge beside its tokens."""
-    arms = [logs.arm("tools", price=price), logs.arm("code", price=price, product=HOSTED)]
+def charging(block):
+    return HOSTED.model_copy(update={"fees": Fees(block=block)})
+
+
+def charged(wrong, tokens, *, margin=0.2, price=PRICE, product=HOSTED, first=None):
+    """A run in which `code` has a charge beside its tokens. A task of `tools` costs 0.01."""
+    arms = [logs.arm("tools", price=price, product=first), logs.arm("code", price=price, product=product)]
     marks = dict(zip(("tools", "code"), map(missing, wrong), strict=True))
     return summarize(logs.run(marks, {"code": tokens}, arms, margin=margin)).recommendation
 
 
+def test_a_saving_stands_if_it_holds_with_the_ceiling_on_the_other_charges():
+    found = charged((0, 0), 400, product=charging(0.002))
+    assert found.choice == "code"
+    assert "(0.4 times as much for tokens, at most 0.6 times with its other charges)" in found.headline
+    assert "up to $0.00200 a task added for container time" in found.reasons[1]
+    assert "at most 0.6 times" in charged((0, 0), 400, product=charging(0.002), margin=None).headline
+
+
 @pytest.mark.parametrize("margin", [0.2, None])
-def test_a_saving_that_an_uncounted_charge_could_undo_chooses_nothing(margin):
-    found = charged((0, 0), 400, margin=margin)
-    # 600 tokens at 10 a million.
-    assert found.choice is None and "container time, and charges of about 0.00600 a task" in found.headline
-    assert "could undo" in charged((0, 0), 400, margin=margin, price=None).headline
+@pytest.mark.parametrize(
+    ("given", "says"),
+    [
+        # In all it would be 0.95 times, which is less, but isn't shown to be.
+        ({"product": charging(0.0055)}, "no saving is shown with up to $0.00550 a task added"),
+        ({"product": charging(1e-9), "price": None}, "To settle it, add --price."),
+        ({}, "container time, whose price isn't known"),
+    ],
+)
+def test_a_saving_that_an_uncounted_charge_could_undo_chooses_nothing(margin, given, says):
+    found = charged((0, 0), 400, margin=margin, **given)
+    assert found.choice is None and "spends 0.4 times as much on tokens" in found.headline
+    assert says in found.headline
+
+
+@pytest.mark.parametrize("price", [PRICE, None])
+def test_the_caveats_give_the_ceiling_and_the_currency_that_it_assumes(price):
+    arms = [logs.arm("tools", price=price), logs.arm("code", price=price, product=charging(0.002))]
+    summary = summarize(logs.run({"tools": "111", "code": "111"}, None, arms))
+    said = " ".join(summary.warnings)
+    assert summary.modes["code"].uncounted_at_most == pytest.approx(0.006)
+    assert "(at most $0.00200 a task)" in said and ("in US dollars" in said) == bool(price)
+
+
+def test_a_ceiling_never_counts_against_the_dearer_arm():
+    assert charged((0, 0), 1000, product=charging(1)).choice is None
+
+
+def test_a_product_can_be_the_best_on_cost_and_its_row_gives_both_ratios():
+    def ranking(block):
+        arms = [logs.arm(label, price=PRICE) for label in ("tools", "search")]
+        arms.append(logs.arm("code", price=PRICE, product=charging(block)))
+        return summarize(race(0, 0, 0, tokens={"search": 500, "code": 100}, arms=arms, margin=0.2)).ranking
+
+    best = ranking(0.001).rivals[0]
+    assert (best.arm, best.beats) == ("code", ("search",))
+    assert (best.ratio, best.ratio_at_most) == pytest.approx((0.1, 0.2))
+    assert ranking(0.004).best is None and all(one.recommended for one in ranking(0.004).rivals)
+
+
+def test_the_ceiling_must_be_cleared_for_the_traffic_too():
+    def choice(block, traffic):
+        # The traffic's conversations are larger than those drawn, and on the largest `code` saves little.
+        tasks = [drawn.task(n, tokens=8000 if n < 3 else 4000) for n in range(60)]
+        arms = [
+            logs.arm("tools", price=drawn.PRICE),
+            logs.arm("code", price=drawn.PRICE, product=charging(block)),
+        ]
+        tools, code = (
+            (lambda n: {"tokens": 8000 if n < 3 else 4000}),
+            (lambda n: {"tokens": 7600 if n < 3 else 1000}),
+        )
+        return summarize(
+            drawn.run(tasks=tasks, arms=arms, traffic=traffic, tools=tools, code=code)
+        ).recommendation.choice
+
+    heavier = {"tokens": 5_000_000}
+    assert (choice(0, heavier), choice(0.004, None), choice(0.004, heavier)) == ("code", "code", None)
+
+
+@pytest.mark.parametrize(
+    ("product", "dollars"),
+    [
+        # Two containers of five minutes, and the 36 seconds, at $0.05 an hour.
+        (product_at("anthropic/any"), 0.008833),
+        # Three Dynamic Workers, five requests, and 36,000 ms of CPU.
+        (CloudflareSession.product, 0.006 + 0.0000015 + 0.00072),
+    ],
+)
+def test_the_ceilings_follow_the_published_prices(product, dollars):
+    blocks = (BlockRecord(reply=1, status="ok", seconds=0),) * 3
+    two_turns = drawn.episode("code", "t0", blocks=blocks, seconds=36)
+    assert billing.most_charged(product.fees, two_turns) == pytest.approx(dollars, rel=1e-4)
+    assert billing.most_charged(product.fees, drawn.episode("code", "t0", blocks=())) == 0
 
 
 def test_an_arm_with_an_uncounted_charge_can_win_on_accuracy_and_lose_on_cost():
@@ -201,12 +309,35 @@ def test_two_doubts_on_a_saving_dont_add_up_to_a_choice_against_it():
     assert found.choice is None and "--call-timeout" in found.headline
 
 
-def test_a_vendors_built_in_tool_is_an_uncounted_charge():
+@pytest.mark.parametrize(
+    ("tool", "choice"), [("web_search", None), ("tool_search", "code"), ("tool_search_tool_bm25", "code")]
+)
+def test_a_vendors_built_in_tool_is_an_uncounted_charge_unless_it_is_free(tool, choice):
     run = logs.run({"tools": missing(0), "code": missing(0)}, {"code": 400}, margin=0.2)
-    used = RequestRecord(usage=Usage(input_tokens=9, output_tokens=1), vendor_tools=("web_search",) * 2)
+    used = RequestRecord(usage=Usage(input_tokens=9, output_tokens=1), vendor_tools=(tool,) * 2)
     summary = summarize(changed(run, "code", [0], requests=(used,)))
-    assert summarize(run).recommendation.choice == "code" and summary.recommendation.choice is None
-    assert "for code, the use of the vendor's web_search (2 times)" in " ".join(summary.warnings)
+    assert summary.recommendation.choice == choice
+    assert (f"for code, 2 uses of the vendor's {tool}" in " ".join(summary.warnings)) == (not choice)
+
+
+@pytest.mark.parametrize(
+    ("feature", "use"),
+    [
+        ("code", {"blocks": (BlockRecord(reply=1, status="ok", seconds=0),)}),
+        ("search", {"searches": (Search(query="key", found=("lookup",)),)}),
+    ],
+)
+def test_an_arm_that_never_used_its_vendors_feature_isnt_chosen(feature, use):
+    arms = [logs.arm("tools"), logs.arm("search", traits=ModeTraits(vendor_feature=feature))]
+    run = race(20, 0, arms=arms)
+    unused, used = summarize(run), summarize(changed(run, "search", [0], **use))
+    assert (unused.recommendation.choice, used.recommendation.choice) == (None, "search")
+    assert ["called tools but never" in " ".join(one.warnings) for one in (unused, used)] == [True, False]
+
+
+def test_a_rival_whose_interval_lies_above_the_first_arms_bill_is_said_to_seem_dearer():
+    rival = summarize(race(0, 0, 0, tokens={"search": 1120})).ranking.rivals[0]
+    assert rival.ratio_ci[0] > 1 and rival.reason.endswith("seems to spend more")
 
 
 def test_productions_bill_says_what_it_lacks():
@@ -217,7 +348,8 @@ def test_productions_bill_says_what_it_lacks():
 @pytest.mark.parametrize(
     ("wrong", "stops"),
     [
-        ((20, 0, 0), False),
+        ((20, 0, 0), True),  # Nothing suggests that more questions would part the two.
+        ((26, 4, 0), False),  # They may well confirm this lead.
         ((20, 12, 0), True),
         ((20, 20, 0), True),
         ((12, 6, 0), False),  # Only `code` is recommended as yet, and `search` may be as good.
@@ -225,7 +357,7 @@ def test_productions_bill_says_what_it_lacks():
         ((0, 20, 0), False),
     ],
 )
-def test_a_sequential_run_stops_once_one_arm_has_won(wrong, stops):
+def test_a_sequential_run_stops_once_each_rival_is_settled(wrong, stops):
     run = race(*wrong, stakes=SequentialDesign(most_tasks=1))
     assert (why_stop(run.header, planned_pairs(run), [1] * 60) == "its recommendation was safe") == stops
 

@@ -98,7 +98,9 @@ def _change(sample: Sample, header: Header, chosen: str | None) -> BillChange:
         if abs(earned - ratio) >= _WORTH_A_NOTE:
             after.append(f"Without {unearned}, it is {_gap(earned)}.")
     if charge := one.uncounted(one.b):
-        after.append(f"That is before {charge}, which no figure includes.")
+        most = one.most_charged(one.b)
+        ceiling = f": at most {wording.amount(most, in_dollars=True)} a conversation" if most else ""
+        after.append(f"That is before {charge}, which no figure includes{ceiling}.")
     if high < 1 and chosen != one.b:
         after.append(f"Cost alone is no reason to switch, and this run doesn't choose {one.b}.")
     change = BillChange(

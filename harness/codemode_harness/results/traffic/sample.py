@@ -10,6 +10,7 @@ from typing import Self
 from codemode_harness.log.format import Recorded, Traffic
 from codemode_harness.results import billing, stats
 from codemode_harness.results.billing import Measure
+from codemode_harness.results.cost import Bill
 from codemode_harness.results.pairs import Pair, by_template
 from codemode_harness.results.pairwise import PairedComparison
 from codemode_harness.results.summary import CostMeasure
@@ -137,10 +138,13 @@ class Sample:
         """b's cost over a's on some of the pairs."""
         return stats.ratio_of_totals(self.one.bill.totals(pairs, self.measure))[0]
 
-    def interval(self, alpha: float = stats.ALPHA, comparisons: int = 1) -> stats.Interval:
+    def interval(
+        self, alpha: float = stats.ALPHA, comparisons: int = 1, bill: Bill | None = None
+    ) -> stats.Interval:
         ends: list[float] = []
+        bill = bill or self.one.bill
         for measure in self.measures.values():
-            known = [(group, own) for group in self.groups if (own := self.one.bill.totals(group, measure))]
+            known = [(group, own) for group in self.groups if (own := bill.totals(group, measure))]
             if len(known) > 1:  # With a price of zero for cached input, some may have cost nothing.
                 sizes = [sum(map(self._size, _recorded(group))) for group, _ in known]
                 totals, looks = [own[0] for _, own in known], self.one.test.is_sequential
@@ -162,11 +166,11 @@ class Sample:
         )
 
 
-def doubt_of_a_saving(one: PairedComparison, arm: str, traffic: Traffic | None) -> str | None:
+def doubt_of_a_saving(one: PairedComparison, arm: str, bill: Bill, traffic: Traffic | None) -> str | None:
     """Why the arm's saving in the run isn't one on the traffic, as the end of a sentence."""
     if traffic is None or not (sample := Sample.of(one, traffic)).is_enough:
         return None
-    low, high = sample.interval(stats.SAVING_ALPHA, one.comparisons)
+    low, high = sample.interval(stats.SAVING_ALPHA, one.comparisons, bill)
     if high < 1 if arm == one.b else low > 1:
         return None
     return "but that isn't yet shown of the traffic that the tasks were drawn from."

@@ -11,7 +11,7 @@ import psutil
 from codemode_harness.modes.gateway.cloudflare.install import VERSIONS, installed
 from codemode_harness.modes.gateway.cloudflare.workerd import Workerd, WorkerdEnded, running
 from codemode_harness.modes.gateway.protocol import Answer
-from codemode_harness.records import Product, ToolDefinition
+from codemode_harness.records import Fees, Product, ToolDefinition
 from codemode_sandbox import Limits
 
 _WATCH_SECONDS = 0.02
@@ -39,7 +39,9 @@ class CloudflareSession:
         name="Cloudflare Code Mode",
         version=f"{VERSIONS['@cloudflare/codemode']} on workerd {VERSIONS['workerd']}",
         needs="a Cloudflare Worker with a Worker Loader binding, on the Workers Paid plan",
-        uncounted="Workers' requests and CPU time, and a Dynamic Worker for each block",
+        uncounted="Cloudflare's Dynamic Workers, requests and CPU time",
+        # A new Dynamic Worker is $0.002, a million requests $0.30, and a million milliseconds of CPU $0.02.
+        fees=Fees(block=0.002 + 0.30 / 1e6, call=0.30 / 1e6, second=0.02 / 1e3),
     )
     instructions = ""
     definitions: Sequence[ToolDefinition] = ()
