@@ -239,7 +239,7 @@ def test_the_vendors_code_calls_through_the_gate_and_its_pauses_are_no_round_tri
     assert json.dumps(requests[-1].body).count(str([4, 7, 9] * 99)) == 3
     assert MISFITS[api](requests[-1].body) == [] and not episode.interventions
     assert "the code and every result that it read went to the vendor" in said
-    assert "what is charged beside tokens: for mine, " in said
+    assert ("what is charged beside tokens: for mine, 1 use" in said) == (api == "messages")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from codemode_harness.log.format import BlockRecord, RequestRecord
 from codemode_harness.models.prices import Price
 from codemode_harness.models.protocol import VENDOR_CODE
 from codemode_harness.records import Message, ModeTraits, Product, SandboxRecord, Search, ToolCall, Usage
-from codemode_harness.report import conduct
+from codemode_harness.report import conduct, costs
 from codemode_harness.report.document.markdown import to_markdown
 from codemode_harness.report.finished import FinishedRun, page_of
 from codemode_harness.report.transcripts import round_trips
@@ -96,6 +96,15 @@ def test_every_form_has_the_ranking_and_says_each_caveat_once(harness, tmp_path,
 def test_the_decision_record_says_how_to_audit_each_recommended_arm(five):
     said = to_markdown(FinishedRun(five).document("record"))
     assert "with harness audit. It needs harness serve" in said and "harness audit --modes worker." in said
+
+
+def test_shorter_definitions_are_set_against_a_sandbox_only_where_there_is_one():
+    sizes = {"tools": (400, "nowhere"), "search": (50, "nowhere"), "code": (50, "program")}
+    arms = [
+        logs.arm(label, definition_tokens=size, code_runs_in=place) for label, (size, place) in sizes.items()
+    ]
+    said = costs.findings(logs.report(dict.fromkeys(sizes, "111"), {"tools": 2000}, arms))[0]
+    assert said.endswith("explain this share of the tokens saved: 70% for code.")
 
 
 def test_the_summary_and_the_csv_keep_pauses_apart_from_round_trips(five):
