@@ -121,6 +121,9 @@ class _EarlierWrite:
     result: Result
     reply: int
     """The latest reply that sent it."""
+    was_replayed: bool = False
+    is_held: bool = False
+    """It is awaited only because the model has yet to hear of its replay."""
 
 
 class Retries:
@@ -146,13 +149,15 @@ class Retries:
     def _begin_a_reply(self) -> None:
         self._sent: list[_EarlierWrite] = []
         self._warned_of: set[str] = set()
-        self._has_failed = self._has_new_write = self._has_quoted = False
+        self._has_failed = self._has_new_write = self._has_quoted = self._holds_replays = False
         self.may_be_quoting = False
         """Whether the reply reads like a report of what was done, and so means no earlier write again."""
 
     def next_reply(self) -> None:
         if self._has_failed:
             self._awaited += self._sent
+        elif self._holds_replays:
+            self._awaited += [replace(one, is_held=True) for one in self._sent if one.was_replayed]
         self._quoted_before = self._only_quoted
         self._reply += 1
         oldest = self._reply - self._window
@@ -170,6 +175,14 @@ class Retries:
         if unheard:
             self._warned_of.clear()
 
+    def hold_replays(self) -> None:
+        """Go on replaying what this reply had replayed, since the model can't be told of that yet."""
+        self._holds_replays = True
+
+    def release_replays(self) -> None:
+        """Let those writes run again, now that the model has been told."""
+        self._awaited = [one for one in self._awaited if not one.is_held]
+
     @property
     def quoted_again(self) -> bool:
         """Whether the model, told that its writes weren't run again, has again only quoted them."""
@@ -182,7 +195,7 @@ class Retries:
     def earlier_result(self, call: str) -> Result | None:
         if earlier := next((one for one in self._awaited if one.call == call), None):
             self._awaited.remove(earlier)
-            self._sent.append(replace(earlier, reply=self._reply))
+            self._sent.append(_EarlierWrite(call, earlier.result, self._reply, was_replayed=True))
             return earlier.result
         return None
 
