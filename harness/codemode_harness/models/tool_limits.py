@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -36,7 +36,7 @@ class PassedLimit(NamedTuple):
     """What is sent, in words that can follow "`tools` sends"."""
     fix: str
     is_certain: bool
-    """Whether the limit surely applies, which it may not at an address other than the vendor's own."""
+    """Whether the limit surely applies, which it may not at another address, or in another API."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class _Limit:
     only_if_strict: bool = False
     features: tuple[VendorFeature | None, ...] = (None, "code", "search")
     """The requests that it holds for, by their feature."""
+    sure_only: str = ""
+    """Where it is known to hold, if that isn't everywhere. The preflight then finds out."""
 
 
 @dataclass(frozen=True)
@@ -86,17 +88,17 @@ def _most_enum_values(tools: Sequence[Schema]) -> int:
 
 _128_TOOLS = _Limit(128, "tools", features=(None, "code"))
 _OPENAI = (
-    _128_TOOLS,
+    # Users report that Responses takes more, up to a number that isn't known.
+    replace(_128_TOOLS, sure_only=" on Chat Completions"),
     _Limit(5000, "properties in one strict tool", _most_properties, only_if_strict=True),
     _Limit(1000, "enum values in one strict tool", _most_enum_values, only_if_strict=True),
 )
-# Anthropic builds its grammar from all the strict tools, deferred ones too. Code's tools never go as strict.
-_DIRECT: tuple[VendorFeature | None, ...] = (None, "search")
+# Anthropic builds its grammar from all the strict tools, deferred ones too.
 _ANTHROPIC = (
     _Limit(10_000, "deferred tools", features=("search",)),
-    _Limit(20, "strict tools", only_if_strict=True, features=_DIRECT),
-    _Limit(24, "optional parameters of strict tools", _optional, only_if_strict=True, features=_DIRECT),
-    _Limit(16, "strict parameters of several types", _unions, only_if_strict=True, features=_DIRECT),
+    _Limit(20, "strict tools", only_if_strict=True),
+    _Limit(24, "optional parameters of strict tools", _optional, only_if_strict=True),
+    _Limit(16, "strict parameters of several types", _unions, only_if_strict=True),
 )
 _VENDORS = (
     _Vendor("OpenAI", ("openai", "openai-responses"), ("openai.com",), _OPENAI),
@@ -109,11 +111,17 @@ _VENDORS = (
 _RESELLERS = ("openrouter", "bedrock")
 
 
+def goes_as_strict(provider: str, options: ModelOptions, feature: VendorFeature | None) -> bool:
+    """Whether a request's tools are strict. Anthropic refuses that for tools that code may call."""
+    return options.strict_tools and (provider, feature) != ("anthropic", "code")
+
+
 def breaches(
     spec: str, options: ModelOptions, tools: Sequence[ToolDefinition], feature: VendorFeature | None = None
 ) -> Iterator[PassedLimit]:
     """The limits that a request with these tools would pass. It needs no key and no connection."""
-    for tool in tools if options.strict_tools else ():
+    is_strict = goes_as_strict(spec.partition("/")[0], options, feature)
+    for tool in tools if is_strict else ():
         try:
             _closed_parameters(tool)
         except RunError as error:
@@ -122,13 +130,12 @@ def breaches(
     if vendor is None or not tools:
         return
     for limit in vendor.limits:
-        applies = feature in limit.features and (options.strict_tools or not limit.only_if_strict)
+        applies = feature in limit.features and (is_strict or not limit.only_if_strict)
         if applies and (count := limit.count([tool.parameters for tool in tools])) > limit.most:
-            what = f"{count:,} {limit.noun}, and {vendor.name} takes at most {limit.most:,}"
+            what = f"{count:,} {limit.noun}, and {vendor.name} takes at most {limit.most:,}{limit.sure_only}"
             other_fix = "drop --strict-tools" if limit.only_if_strict else "use `search` in its place"
-            yield PassedLimit(
-                what, f"Offer fewer tools, with --allow or a smaller --vary, or {other_fix}.", is_certain
-            )
+            fix = f"Offer fewer tools, with --allow or a smaller --vary, or {other_fix}."
+            yield PassedLimit(what, fix, is_certain and not limit.sure_only)
 
 
 def _vendor(spec: str, options: ModelOptions) -> tuple[_Vendor | None, bool]:

@@ -33,7 +33,8 @@ def found(model, offered, feature=None, **options):
 @pytest.mark.parametrize(
     ("model", "most", "options", "is_certain"),
     [
-        ("openai/gpt", 128, {}, True),
+        ("openai/gpt", 128, {}, False),
+        ("azure-responses/gpt", 128, {}, False),
         ("openai/gpt", 128, {"base_url": "http://localhost:8000/v1"}, False),
         ("openai/llama", 128, {"base_url": "https://api.groq.com/openai/v1"}, True),
         ("openrouter/openai/gpt", 128, {}, False),
@@ -41,18 +42,19 @@ def found(model, offered, feature=None, **options):
         ("anthropic/claude", 20, STRICT, True),
         ("anthropic/claude", 20, STRICT | {"feature": "search"}, True),
         ("anthropic/claude", 10_000, {"feature": "search"}, True),
-        ("openai/gpt", 128, {"feature": "code"}, True),
+        ("openai/gpt", 128, {"feature": "code"}, False),
     ],
 )
 def test_the_most_tools_that_a_vendor_takes(model, most, options, is_certain):
     assert found(model, tools(most), **options) == []
     [(what, certain)] = found(model, tools(most + 1), **options)
-    assert (what.split()[0], what.split()[-1], certain) == (f"{most + 1:,}", f"{most:,}", is_certain)
+    assert (what.split()[0], what.partition("at most ")[2].split()[0]) == (f"{most + 1:,}", f"{most:,}")
+    assert certain == is_certain
 
 
 def test_limits_on_a_list_that_deferred_or_programmatic_tools_escape():
     assert found("openai/gpt", tools(600), "search") == []
-    assert found("anthropic/claude", tools(21), "code", **STRICT) == []
+    assert found("anthropic/claude", tools(21, {"type": "object"}), "code", **STRICT) == []
 
 
 @pytest.mark.parametrize("model", ["anthropic/claude", "ollama/qwen", "local/smol", "reference"])
@@ -80,10 +82,10 @@ def test_limits_on_strict_schemas(model, offered, words):
 
 
 def test_check_names_the_limit_that_a_sweep_would_pass_and_needs_no_key(harness):
-    status, out, _ = harness("check", "-m", "openai/gpt", "--vary", "tools=20,130", "--json")
+    status, out, _ = harness("check", "-m", "groq/gpt", "--vary", "tools=20,130", "--json")
     [warning] = [one for one in json.loads(out)["warnings"] if "128" in one]
     assert status == 0
-    assert warning.startswith("`sweep` would refuse this. `tools` sends openai/gpt 130 tools")
+    assert warning.startswith("`sweep` would refuse this. `tools` sends groq/gpt 130 tools")
     assert "`code`" not in warning
 
 

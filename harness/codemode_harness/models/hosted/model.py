@@ -37,6 +37,7 @@ _STALE_THINKING = (
     "The model refuses thinking that it signed under another tool list, so whenever the list changed, "
     "as it does in `search`, its earlier thinking was left out."
 )
+_NOT_STRICT = "Anthropic refuses strict tools that code may call, so they weren't strict for its code."
 _NOT_CHAT = (
     "At this address openai/ is usually Chat Completions. That lacks the vendor's own code and search, "
     "so every arm of this model used Responses."
@@ -161,7 +162,8 @@ class _Client:
 
     async def ask(self, request: Request, limit: int, last: LastTry) -> Reply:
         """Post the request until the server takes it or nothing is left to change, and read the answer."""
-        closed = tool_limits.closed_schemas(request.tools) if self._options.strict_tools else {}
+        is_strict = self._is_strict(request)
+        closed = tool_limits.closed_schemas(request.tools) if is_strict else {}
         offered = replace(
             request, tools=[self._as_offered(one, closed.get(one.name)) for one in request.tools]
         )
@@ -181,7 +183,9 @@ class _Client:
         elif isinstance(attempt.outcome, Exception):
             raise Outage(f"The server's answer holds no finished reply: {self._server.quote(response.text)}")
         else:
-            self._sent.add(attempt.asked, (offered if closed else request).tools, seen)
+            self._sent.add(attempt.asked, (offered if closed else request).tools, seen, is_strict=is_strict)
+            if self._options.strict_tools and not is_strict:
+                self._sent.notes["not strict"] = _NOT_STRICT
             if not request.vendor_feature:
                 self.passage.follow(Precedent(seen.url, seen.headers, seen.sent))
             outcome, body = attempt.outcome, response.body
@@ -192,6 +196,9 @@ class _Client:
                     outcome, body, self.vendor, offered, sent_limit(seen.sent), attempt.history
                 )
         return tool_limits.as_meant(reply, closed) if self._requires_all else reply
+
+    def _is_strict(self, request: Request) -> bool:
+        return tool_limits.goes_as_strict(self.vendor.name, self._options, request.vendor_feature)
 
     def _as_offered(self, tool: ToolDefinition, closed: Schema | None) -> ToolDefinition:
         if closed is not None:
@@ -228,7 +235,7 @@ class _Client:
                 name=tool.name,
                 description=tool.description,
                 parameters_json_schema=tool.parameters,
-                strict=self._options.strict_tools,
+                strict=self._is_strict(request),
             )
             for tool in request.tools
         ]

@@ -72,7 +72,9 @@ class SentRequests:
     """The notes by their subject, so that each is told once."""
     _told: list[set[_Change]] = field(default_factory=list)
 
-    def add(self, asked: Mapping[str, Any], tools: Sequence[ToolDefinition], seen: Exchange) -> None:
+    def add(
+        self, asked: Mapping[str, Any], tools: Sequence[ToolDefinition], seen: Exchange, *, is_strict: bool
+    ) -> None:
         sent = _settings_in(seen.sent)
         dropped = _setting_notes(asked, sent)
         if not (self.shows_stop_texts or _name_in(_settings_in(seen.options), _STOP)):
@@ -85,7 +87,7 @@ class SentRequests:
         if news := {name: how for name, how in changed.items() if how not in self._told}:
             self._told += news.values()
             self.notes[f"schemas {len(self._told)}"] = _schema_note(news)
-        if self.is_strict and not _is_strict(seen.sent):
+        if is_strict and self.is_strict and not _is_strict(seen.sent):
             self.is_strict = False
             self.notes["strict"] = "pydantic-ai left out `strict` here, so --strict-tools had no effect."
         for warning in seen.warnings:

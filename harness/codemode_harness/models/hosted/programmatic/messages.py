@@ -26,7 +26,6 @@ CODE_TOOL = {"type": "code_execution_20260120", "name": "code_execution"}
 _SOURCE = {"code_execution": "code", "bash_code_execution": "command"}
 # A call that timed out ends its code with the return code 0.
 _CRASH = re.compile(r"(?m)^(?:Traceback \(most recent call last\)|[\w.]*Error:)")
-_NOT_STRICT = "Anthropic refuses strict tools that code may call, so they weren't strict for its code."
 _UNROLLED = (
     "Anthropic refuses a recursive schema on a tool that code may call, so for its code {name} went with "
     "the recursion cut short. Calls are checked against the original."
@@ -120,11 +119,9 @@ def _output(item: Json) -> CodeOutput:
 
 
 def _for_code(tool: Json, returns: Schema | None, notes: dict[str, None]) -> Json:
-    if tool.get("strict"):
-        notes[_NOT_STRICT] = None
     if (schema := _unrolled(tool["input_schema"])) is not tool["input_schema"]:
         notes[_UNROLLED.format(name=tool["name"])] = None
-    return without(tool, ["strict"]) | {
+    return tool | {
         "description": with_shape(tool.get("description"), returns),
         "input_schema": schema,
         "allowed_callers": [CODE_TOOL["type"]],
