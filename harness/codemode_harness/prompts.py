@@ -146,6 +146,10 @@ MAY_ASK = "The user can reply. If you need something from them, ask for it, with
 SILENCE = "(no reply)"
 PREFLIGHT_QUESTION = "What is the code of the door called north?"
 PREFLIGHT_RESULT = '"This was only a check of the connection. Reply with the one word OK."'
+PREFLIGHT_ASKS_FOR = {
+    "code": "Write code that calls the tool to find out. Don't call the tool directly.",
+    "search": "First load the tool that you need, with your tool search.",
+}
 EXAMPLES_FOLLOW = "Here are worked examples, written out as text."
 TOLD_TURNS = {
     "user": "[User]\n{text}",

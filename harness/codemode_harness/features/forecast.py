@@ -46,7 +46,7 @@ _THINK_ONLY_IF_ASKED = ("local", "ollama", REFERENCE)
 _VENDOR_TOKENS: dict[VendorFeature, tuple[int, int]] = {"search": (300, 700), "code": (300, 3500)}
 """What a vendor adds to each prompt to explain its feature, at each end, going by recorded replies."""
 _FOUND_BY_A_SEARCH = 5
-_FEATURE_CHECKS = 7
+_FEATURE_CHECKS = 8
 """The most requests with which the preflight looks for a vendor's feature."""
 
 

@@ -21,12 +21,12 @@ PROBE = ToolDefinition(
     },
 )
 FEATURE_NAMES: dict[VendorFeature, str] = {"code": "programmatic tool calling", "search": "tool search"}
-# Its schema takes a few thousand tokens, which is several times what a vendor's search adds to a prompt.
+# A few thousand tokens, which is several times what a vendor's search adds to a prompt.
+_LONG_TEXT = " ".join(map(str, range(1000, 2000)))
 _LONG_PROBE = ToolDefinition(
     name=PROBE.name,
     description=PROBE.description,
-    parameters=PROBE.parameters
-    | {"properties": {"door": {"type": "string", "description": " ".join(map(str, range(1000, 2000)))}}},
+    parameters=PROBE.parameters | {"properties": {"door": {"type": "string", "description": _LONG_TEXT}}},
 )
 _LEAST_FEATURE_TOKENS = 100
 """A vendor explains its feature to the model in several hundred tokens. A bare entry takes a few dozen."""
@@ -39,58 +39,84 @@ async def rehearse(model: Model, request: Request) -> Reply:
     """Return the reply, once the server has also taken a result for each of its calls. No tool is run."""
     reply = await model.complete(request)
     if request.tools and reply.message.calls and not reply.fault:
-        results = (
-            Message(role="tool", cause="result", call_id=call.id, content=prompts.PREFLIGHT_RESULT)
-            for call in reply.message.calls
-        )
+        # A vendor's code is promised results of a shape, which only an error may depart from.
+        is_error = request.vendor_feature == "code"
+        result = Message(role="tool", cause="result", content=prompts.PREFLIGHT_RESULT, is_error=is_error)
+        results = (result.model_copy(update={"call_id": call.id}) for call in reply.message.calls)
         await model.complete(replace(request, messages=[*request.messages, reply.message, *results]))
     return reply
 
 
-async def require_feature(model: Model, feature: VendorFeature, arm: str) -> None:
-    """Raise `RunError` unless the server is shown to give the model this feature, which `arm` needs."""
+async def require_feature(model: Model, feature: VendorFeature, arm: str) -> list[str]:
+    """Raise `RunError` if the server lacks this feature, which `arm` needs. Warn if nothing can show that."""
     needs = f"`{arm}` needs the vendor's {FEATURE_NAMES[feature]}, and {model.info.name}"
     fix = (
         "Use a model that has it, at the vendor's own address or at a proxy that passes it on, "
         f"or drop {arm} from --modes."
     )
-    asked = Request([Message(role="user", cause="question", content=prompts.PREFLIGHT_QUESTION)], [PROBE])
+    question, has_called = prompts.PREFLIGHT_QUESTION, False
     try:
-        reply = await rehearse(model, replace(asked, vendor_feature=feature))
-        # A model with programmatic calling may call directly now and then. One without it always does.
-        if feature == "code" and reply.message.calls and not reply.used_feature:
-            reply = await rehearse(model, replace(asked, vendor_feature=feature))
-        lack = None if reply.used_feature else await _sign_of_a_lack(model, feature, reply)
+        # Unless it is told to, a model that has the feature may well do without it for one look-up.
+        for words in (question, f"{question} {prompts.PREFLIGHT_ASKS_FOR[feature]}"):
+            reply = await rehearse(model, Request(_asking(words), [PROBE], vendor_feature=feature))
+            if reply.used_feature:
+                return []
+            called = [call.name for call in reply.message.calls]
+            has_called |= PROBE.name in called
+        if not (lack := _lack_in_calls(feature, called)):
+            if bare := await _true_count(model):
+                lack = await _lack_in_counts(model, feature, bare)
+            elif has_called:
+                lack = "the model called a tool that it shouldn't have been able to call without it"
+            else:
+                return [
+                    f"{needs} may lack it. The model didn't use it in the preflight, and the server's token "
+                    "counts can't show it, since they are missing or don't grow with the prompt."
+                ]
     except (Refusal, Outage) as error:
-        await rehearse(model, asked)  # If this fails too, the feature isn't the cause.
+        # If this fails too, the feature isn't the cause.
+        await rehearse(model, Request(_asking(question), [PROBE]))
         if isinstance(error, Refusal):
             raise DeadEnd(f"{needs} refuses it. {error.said}\n{fix}") from None
         raise RunError(f"{needs} answers only without it. {error}\n{fix}") from None
     if lack:
         raise DeadEnd(f"{needs} at {model.info.server} isn't shown to have it: {lack}.\n{fix}")
+    return []
 
 
-async def _sign_of_a_lack(model: Model, feature: VendorFeature, heard: Reply) -> str | None:
+def _asking(words: str) -> list[Message]:
+    return [Message(role="user", cause="question", content=words)]
+
+
+def _lack_in_calls(feature: VendorFeature, called: Sequence[str]) -> str | None:
+    for name in called:
+        if re.match("tool_search|search_tools|code_execution|programmatic", name):
+            return f"the server didn't run `{name[:64]}` itself, and handed the call back"
+    if feature == "code" and PROBE.name in called:
+        return "told to write code, the model itself called a tool that was only for its code"
+    return None
+
+
+async def _true_count(model: Model) -> int | None:
+    """The input tokens of a bare question, unless the server gives none, or no more for a longer one."""
+    question, padding = prompts.CALIBRATION_QUESTION, _LONG_TEXT[:1000]
+    short = (await model.complete(Request(_asking(question)))).usage.input_tokens
+    long = (await model.complete(Request(_asking(f"{padding}\n{question}")))).usage.input_tokens
+    return short if short and long and (long - short) * _MOST_CHARACTERS_A_TOKEN >= len(padding) else None
+
+
+async def _lack_in_counts(model: Model, feature: VendorFeature, bare: int) -> str | None:
     """A model needn't use a feature that it has, so the server's counts say what its prompt held."""
-    for call in heard.message.calls:
-        if re.match("tool_search|search_tools|code_execution|programmatic", call.name):
-            return f"the server didn't run `{call.name[:64]}` itself, and handed the call back"
-    if feature == "code" and heard.message.calls:
-        return "twice, the model itself called a tool that was only for its code"
-    question = [Message(role="user", cause="question", content=prompts.CALIBRATION_QUESTION)]
-    tools = [_LONG_PROBE if feature == "search" else PROBE]
-    featured = await model.complete(Request(question, tools, vendor_feature=feature))
-    if featured.used_feature:
+    asked = Request(_asking(prompts.CALIBRATION_QUESTION), [_LONG_PROBE if feature == "search" else PROBE])
+    featured = await model.complete(replace(asked, vendor_feature=feature))
+    own, listed = featured.usage.input_tokens, (await model.complete(asked)).usage.input_tokens
+    if featured.used_feature or own is None or listed is None:
         return None
-    listed = await model.complete(Request(question, tools))
-    without = await model.complete(Request(question)) if feature == "search" else listed
-    own, whole, base = (reply.usage.input_tokens for reply in (featured, listed, without))
-    if own is None or whole is None or base is None:
-        return "the model didn't use it, and the server gave no count of tokens that could show it"
+    base = bare if feature == "search" else listed
     if own - base < _LEAST_FEATURE_TOKENS:
         return f"the server ignores it, since a request took {own:,} tokens with it and {base:,} without"
-    if feature == "search" and own - base > (whole - base) / 2:
-        return f"the server doesn't defer tools, since one took {own:,} tokens deferred and {whole:,} listed"
+    if feature == "search" and own - base > (listed - base) / 2:
+        return f"the server doesn't defer tools, since one took {own:,} tokens deferred and {listed:,} listed"
     return None
 
 
@@ -101,7 +127,7 @@ async def preflight(
 
     `heard` is a rehearsal's reply. If it shows what the probe would, the probe isn't sent.
     """
-    messages = [Message(role="user", cause="question", content=question)]
+    messages = _asking(question)
     if heard and not heard.fault and (heard.message.calls or not tools):
         reply = heard
     else:

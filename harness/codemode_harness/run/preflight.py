@@ -19,8 +19,10 @@ from codemode_harness.run.preparation import Prepared
 from codemode_harness.run.settings import Settings
 from codemode_harness.runtime.gate.limits import Clock
 from codemode_harness.runtime.schema import definition
+from codemode_harness.words import counted
 
 _CHECK_OPTIONS = "Check the model's name and options against what this server accepts."
+_MAY_APPLY = "This server may have the same limit, which the preflight will show."
 _AS_TEXT = (
     "The server refused the worked examples as earlier turns, so every arm has them as text in its "
     "instructions. It said: {said}"
@@ -95,9 +97,10 @@ async def run_preflight(arms: Sequence[Arm], budget: Budget, findings: Findings)
 async def _preflight(model: _Retried, arms: Sequence[Arm], budget: Budget, findings: Findings) -> list[str]:
     # The first reply settles which settings the server takes, and it may refuse some only beside tools.
     arms = sorted(arms, key=lambda arm: -len(arm.rehearsed_tools))
+    doubts = []
     for feature, label in {arm.traits.vendor_feature: arm.label for arm in reversed(arms)}.items():
         if feature:
-            await require_feature(model, feature, label)
+            doubts += await require_feature(model, feature, label)
     replies = await _rehearse_in_a_form_that_is_taken(model, arms, findings)
     # Tools that go to a vendor's code or search are in no list that the model is meant to see.
     listed = (
@@ -106,7 +109,7 @@ async def _preflight(model: _Retried, arms: Sequence[Arm], budget: Budget, findi
         if not arm.traits.vendor_feature
     )
     tools, heard = next(listed, ((), None))
-    doubts = await preflight(model, question=prompts.PREFLIGHT_QUESTION, tools=tools, heard=heard)
+    doubts += await preflight(model, question=prompts.PREFLIGHT_QUESTION, tools=tools, heard=heard)
     is_uncounted = all(request.usage.input_tokens is None for request in model.meter.requests)
     if (budget.max_tokens or budget.max_cost) and is_uncounted:
         raise DeadEnd(f"{model.info.name} reports no usage, so --max-tokens and --max-cost can't be kept.")
@@ -127,6 +130,14 @@ async def _rehearse_in_a_form_that_is_taken(
             replies = await _rehearse_in_a_form_that_is_taken(model, arms, findings)
             findings.doubts.append(_AS_TEXT.format(said=refusal.said))
             break
+        except Outage as outage:
+            # Responses fails on too many tools as if it were down. If it is down, this raises too.
+            await model.complete(Request(arm.rehearsal[-1:]))
+            tools = counted(len(arm.rehearsed_tools), "tool")
+            raise RunError(
+                f"{model.info.name} answers a bare question, but not the prompt of {arm.label}, which has "
+                f"{tools}: {outage}\nTry again. If it fails again, offer fewer tools with --allow."
+            ) from None
     return replies
 
 
@@ -183,7 +194,7 @@ async def _measure_definitions(arm: Arm, meter: Meter) -> int | None:
         await meter.send(Request([question.model_copy(update={"content": prompts.PREFLIGHT_QUESTION})]))
         return None
     # The count of a reply that searched or ran code holds more than the definitions.
-    whole = None if reply.used_feature else reply.usage.input_tokens
+    whole = None if reply.used_feature or reply.passes > 1 else reply.usage.input_tokens
     return whole - without if whole is not None and without is not None and whole > without else None
 
 
@@ -222,8 +233,8 @@ def _limits_passed(settings: Settings, prepared: Prepared) -> Iterator[tuple[str
                 traits = prepared.traits.get(label, ModeTraits())
                 tools = () if traits.is_outside else mode.definitions
                 for breach in breaches(model, options, tools, traits.vendor_feature):
-                    doubt = "" if breach.is_certain else " This server may have the same limit."
-                    yield f"`{label}` sends {model} {breach.what}.{doubt} {breach.fix}", breach.is_certain
+                    fix = breach.fix if breach.is_certain else _MAY_APPLY
+                    yield f"`{label}` sends {model} {breach.what}. {fix}", breach.is_certain
                 # A search adds few tools, so only the low limits on strict ones are in reach.
                 if traits.discovers_tools and not traits.runs_code and options.strict_tools:
                     everything = [

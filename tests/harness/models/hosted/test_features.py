@@ -2,14 +2,17 @@
 
 import asyncio
 import json
+from itertools import cycle
 from pathlib import Path
 
 import pytest
 
+from codemode_harness import prompts
+from codemode_harness.episode.meter import characters
 from codemode_harness.errors import DeadEnd
 from codemode_harness.log.storage import read_run
 from codemode_harness.models.preflight import require_feature
-from codemode_harness.models.protocol import ModelInfo, Reply
+from codemode_harness.models.protocol import VENDOR_CODE, ModelInfo, Reply
 from codemode_harness.records import Message, ToolCall, Usage
 from harness.models.hosted.search_server import Find, SearchServer
 from scripted_server import error
@@ -67,10 +70,7 @@ def started(harness, suite):
     [
         ("anthropic", if_deferred(error(400, "No tool search.")), {}, "refuses it. HTTP 400"),
         ("anthropic", if_deferred(error(500, "Unknown type")), {}, "answers only without it. HTTP 500"),
-        ("anthropic", answers, {"explains": False}, "the server ignores it"),
         ("openai-responses", answers, {"explains": False, "defers": False}, "doesn't defer tools"),
-        ("anthropic", if_deferred(Say(calls=[("tool_search_tool_bm25", {})])), {}, "handed the call back"),
-        ("anthropic", answers, {"edit": lambda reply: reply | {"usage": None}}, "gave no count of tokens"),
     ],
 )
 def test_a_server_that_refuses_or_ignores_it_fails_the_preflight(vendor, script, how, said, started):
@@ -94,9 +94,13 @@ def test_a_server_that_refuses_everything_is_not_said_to_lack_it(started):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("vendor", ["anthropic", "openai-responses"])
-def test_a_model_that_answers_without_searching_runs(vendor, started):
-    assert started(SearchServer(vendor, answers))[::2] == (0, True)
+def test_a_server_that_fails_only_on_an_arms_tools_is_not_said_to_be_down(started):
+    def script(vendor, body):
+        is_too_long = len(body.get("tools", ())) > 2
+        return error(500, "The server had an error.") if is_too_long else answers(vendor, body)
+
+    status, errors, _ = started(SearchServer("anthropic", script))
+    assert status == 1 and "answers a bare question, but not the prompt of tools, which has" in errors
 
 
 @pytest.mark.slow
@@ -114,36 +118,85 @@ def test_a_search_in_the_measuring_request_is_not_taken_for_definitions(started)
     assert [bool(arm.definition_tokens) for arm in arms_of_the_run()] == [True, False]
 
 
-class Programmer:
-    """Answers the probe in each of these ways in turn. The feature adds `added` tokens to its prompt."""
+def fake_model(ways, count):
+    """Answers the probe in each of these ways in turn. `count` gives a request's input tokens."""
 
-    info = ModelInfo(name="anthropic/m", server="here")
+    class Fake:
+        info = ModelInfo(name="anthropic/m", server="here")
 
-    def __init__(self, ways, added):
-        self.ways, self.added = iter(ways), added
+        async def complete(self, request):
+            asked = request.messages[-1].content
+            way = next(remaining) if "door" in asked else "says"
+            if way == "obeys":
+                way = "uses" if asked != prompts.PREFLIGHT_QUESTION else "calls"
+            name = {"hands back": "tool_search_tool_bm25", "is cut": VENDOR_CODE}.get(way, "get_door_code")
+            calls = () if way == "says" else (ToolCall(id="a", name=name, arguments="{}"),)
+            message = Message(role="assistant", cause="reply", content="OK", calls=calls)
+            return Reply(
+                message=message, usage=Usage(input_tokens=count(request)), used_feature=way == "uses"
+            )
 
-    async def complete(self, request):
-        way = next(self.ways) if "door" in request.messages[-1].content else "says"
-        calls = () if way == "says" else (ToolCall(id="a", name="get_door_code", arguments="{}"),)
-        usage = Usage(input_tokens=500 + self.added * bool(request.vendor_feature))
-        message = Message(role="assistant", cause="reply", content="OK", calls=calls)
-        return Reply(message=message, usage=usage, used_feature=way == "codes")
+    remaining = cycle([ways] if isinstance(ways, str) else ways)
+    return Fake()
+
+
+def counting(*, added=0, defers=False, reads_tools=True):
+    def count(request):
+        is_hidden = not reads_tools or (defers and request.vendor_feature == "search")
+        sizes = characters(request.messages, () if is_hidden else request.tools)
+        return sum(sizes.values()) // 4 + added * bool(request.vendor_feature)
+
+    return count
+
+
+HAS_IT, MADE_UP, NO_COUNT = counting(added=400, defers=True), lambda _: 100, lambda _: None
+
+
+def checked(feature, ways, count):
+    return asyncio.run(require_feature(fake_model(ways, count), feature, f"hosted-{feature}"))
+
+
+@pytest.mark.parametrize("feature", ["code", "search"])
+@pytest.mark.parametrize(
+    ("ways", "count"),
+    [
+        ("uses", NO_COUNT),
+        ("obeys", MADE_UP),
+        ("says", HAS_IT),
+        ("is cut", HAS_IT),
+        (["calls", "says"], HAS_IT),
+    ],
+)
+def test_a_use_of_it_or_the_counts_show_that_a_server_has_it(feature, ways, count):
+    assert checked(feature, ways, count) == []
+
+
+@pytest.mark.parametrize("feature", ["code", "search"])
+@pytest.mark.parametrize("count", [MADE_UP, NO_COUNT])
+def test_a_plain_answer_without_true_counts_shows_nothing_and_is_warned_of(feature, count):
+    [warning] = checked(feature, "says", count)
+    assert f"`hosted-{feature}` needs" in warning and "anthropic/m may lack it" in warning
 
 
 @pytest.mark.parametrize(
-    ("ways", "added", "said"),
+    ("feature", "ways", "count", "said"),
     [
-        (["codes"], 0, None),
-        (["calls", "codes"], 0, None),
-        (["says"], 400, None),
-        (["calls", "calls"], 400, "twice, the model itself called"),
-        (["says"], 30, "530 tokens with it and 500 without"),
+        ("code", "calls", HAS_IT, "told to write code, the model itself called"),
+        (
+            "code",
+            "says",
+            counting(added=30),
+            "ignores it, since a request took 83 tokens with it and 53 without",
+        ),
+        ("code", "says", counting(reads_tools=False), "ignores it"),
+        ("search", "says", counting(reads_tools=False), "ignores it"),
+        ("search", "says", counting(defers=True), "ignores it"),
+        ("search", "says", counting(added=400), "doesn't defer tools"),
+        ("search", "hands back", HAS_IT, "handed the call back"),
+        ("search", "calls", MADE_UP, "shouldn't have been able to call"),
+        ("code", ["calls", "says"], MADE_UP, "shouldn't have been able to call"),
     ],
 )
-def test_programmatic_calling_is_shown_by_a_call_from_code_or_by_the_count(ways, added, said):
-    checking = require_feature(Programmer(ways, added), "code", "hosted-code")
-    if said is None:
-        asyncio.run(checking)
-    else:
-        with pytest.raises(DeadEnd, match=f"programmatic tool calling, and anthropic/m .*{said}"):
-            asyncio.run(checking)
+def test_each_sign_of_a_lack_is_named(feature, ways, count, said):
+    with pytest.raises(DeadEnd, match=f"and anthropic/m .*{said}.*\n.*drop hosted-{feature} from --modes"):
+        checked(feature, ways, count)
