@@ -30,3 +30,21 @@ def only_the_tests_keys(monkeypatch, tmp_path, no_keys_of_the_developer):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
         monkeypatch.setenv(name, str(tmp_path / "absent"))
+
+
+@pytest.fixture
+def whole_run():
+    """Asked for by a test that needs what `only_the_episodes` leaves out."""
+
+
+@pytest.fixture
+def only_the_episodes(request, monkeypatch):
+    """Spare a run its page, and the preflight's search for a vendor's feature."""
+    if "whole_run" in request.fixturenames:
+        return
+
+    async def has_it(*_):
+        return []
+
+    monkeypatch.setattr("codemode_harness.cli.finish.save_page", lambda *_: None)
+    monkeypatch.setattr("codemode_harness.run.preflight.require_feature", has_it)

@@ -30,6 +30,7 @@ from harness.models.hosted.coding import (
 from programmatic_server import CALLER, KEY, Anthropic, Code, Direct, OpenAI, Say
 from scripted_server import HANG_UP, error
 
+pytestmark = pytest.mark.usefixtures("only_the_episodes")
 slow = pytest.mark.slow
 SUM = Code("print(sum(order['amount'] for order in await list_orders()))", preface="Let me add them up.")
 FILTER = Code("print(len([one for one in await list_orders(count=9) if one['status'] == 'paid']))")
@@ -51,7 +52,7 @@ def settings_of(body):
 
 @both_vendors
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_a_comparison_counts_what_the_vendor_billed_and_the_gate_saw(vendor, harness):
+def test_a_comparison_counts_what_the_vendor_billed_and_the_gate_saw(vendor, harness, whole_run):
     listed = {asked: [Direct("list_orders"), Say(f"ANSWER: {key}")] for asked, key in KEYS.items()}
     source = write_suite([{"question": asked, "answer": key} for asked, key in KEYS.items()], parallel=True)
     with SERVERS[vendor](PLAYS, listed) as server:
@@ -147,6 +148,24 @@ def test_a_write_of_code_that_crashed_is_replayed_and_the_model_is_told(vendor):
     (told,) = [one.text for one in ran.server.read if one.kind == "user" and "replayed" in one.text]
     assert prompts.AFTER_A_RETRY in told
     assert (ran.episode.outcome, ran.interventions) == ("correct", ["replay"])
+
+
+@slow
+def test_a_write_is_not_run_again_before_the_model_has_heard_of_its_replay():
+    other = Code(f"{REFUND}\nawait refund(order=8)")
+    steps = [Code(f"{REFUND}\n1 / 0"), other, other, Say(), Code(REFUND), Say()]
+    ran = play("anthropic", steps, 4, writes="allow")
+    assert ran.decisions == ["ok", "replayed", "ok", "replayed", "ok", "ok"]
+    assert (refunds(), ran.interventions) == (["7", "8", "8", "7"], ["replay", "replay"])
+
+
+@slow
+def test_a_failed_write_that_code_swallows_is_no_intervention_and_its_replays_end_with_the_turn():
+    swallowing = Code(f"{REFUND}\ntry:\n    await refund(order='x')\nexcept ToolFailed:\n    pass")
+    plays = {ASKED: [swallowing, Say("Done.")], "Once more.": [Code(REFUND), Say()]}
+    ran = run_on(Anthropic(plays), write_suite([{"turns": [*plays], "answer": 2}]), writes="allow")
+    assert (ran.decisions, refunds()) == (["ok", "invalid_arguments", "ok"], ["7", "7"])
+    assert (ran.episode.outcome, ran.interventions) == ("correct", [])
 
 
 @slow
@@ -370,12 +389,17 @@ def count_nodes(tree: Node) -> int:
 
 
 @slow
-def test_a_recursive_tool_goes_in_a_form_that_anthropic_takes():
+@pytest.mark.parametrize("is_strict", [False, True])
+def test_a_recursive_tool_goes_in_a_form_that_anthropic_takes(is_strict):
+    # Strict tools could be neither so many, nor take any keys.
+    more = "".join(f"def get_{n}(query: dict) -> int: ...\n" for n in range(20 * is_strict))
     calls = (
         "print(await count_nodes(tree={'children': [{'children': []}]}))\n"
         "await count_nodes(tree={'children': [1]})"
     )
-    ran = play("anthropic", [Code(calls), Say("ANSWER: 15")], suite={"tools": TREE})
+    ran = play(
+        "anthropic", [Code(calls), Say("ANSWER: 15")], suite={"tools": TREE + more}, strict_tools=is_strict
+    )
     assert (ran.decisions, ran.results[0][:2]) == (["ok", "invalid_arguments"], "2\n")
     assert "count_nodes went with the recursion cut short" in " ".join(ran.log.header.arms[0].model.notes)
 
@@ -385,7 +409,8 @@ def test_a_recursive_tool_goes_in_a_form_that_anthropic_takes():
 def test_tools_are_strict_where_the_vendor_takes_that(vendor):
     ran = play(vendor, [SUM, Say()], strict_tools=True)
     is_strict = all(tool.get("strict") for tool in ran.bodies[0]["tools"][1:])
-    is_noted = "weren't strict" in " ".join(ran.log.header.arms[0].model.notes)
+    is_noted = "weren't strict" in (notes := " ".join(ran.log.header.arms[0].model.notes))
+    assert "had no effect" not in notes
     assert (ran.episode.outcome, is_strict, is_noted) == ("correct", vendor == "openai", vendor != "openai")
 
 
@@ -421,8 +446,8 @@ def test_worked_examples_come_as_text_and_are_counted_as_examples(vendor):
 
 @both_vendors
 @slow
-def test_a_server_that_ignores_the_feature_fails_in_the_preflight(vendor):
+def test_a_server_that_ignores_the_feature_fails_in_the_preflight(vendor, whole_run):
     server = SERVERS[vendor]({}, has_feature=False)
-    with pytest.raises(RunError, match="only for its code"):
+    with pytest.raises(RunError, match="the server ignores it"):
         run_on(server, write_suite([{"question": ASKED, "answer": 15}]))
     assert server.bodies_of(ASKED) == []

@@ -16,7 +16,7 @@ from harness.models.support import FIND_ORDERS, question, results, system, using
 from scripted_server import error
 from vendor_server import Say
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("only_the_episodes")]
 both_vendors = pytest.mark.parametrize("vendor", ["anthropic", "openai-responses"])
 
 TOOLS = (
@@ -103,7 +103,7 @@ def only_episode():
 
 
 @both_vendors
-def test_filter_sum_join_and_a_conversation(vendor, race, harness):
+def test_filter_sum_join_and_a_conversation(vendor, race, harness, whole_run):
     server = SearchServer(vendor, solve)
     status, summary, errors = race(server, "-j", 8, modes="tools,hosted-search", tasks=TASKS, parallel=True)
     assert (status, server.refused) == (0, []), errors
