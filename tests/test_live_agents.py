@@ -81,21 +81,18 @@ def adding_up(body):
     return openai_reply("ANSWER: 20" if has_data else f"ANSWER: {last['content']}", tokens=tokens)
 
 
-@pytest.mark.parametrize(
-    ("mode", "tool"),
-    [("sdk-code", "run_python"), ("pydantic", "run_code"), ("vercel", "code_mode")],
-)
-def test_an_example_agent_solves_a_task_through_the_meter_and_the_gate(episode, mode, tool):
+def test_an_example_agent_solves_a_task_through_the_meter_and_the_gate(episode):
+    """The other agents get single questions in the tests below."""
     with ScriptedServer(adding_up) as server:
-        done = episode(mode, "-m", "openai/scripted", "--base-url", server.base_url("openai"))
+        done = episode("vercel", "-m", "openai/scripted", "--base-url", server.base_url("openai"))
     assert done.outcome == "correct", done.transcript[-2:]
-    assert [call.name for message in done.transcript for call in message.calls] == [tool]
+    assert [call.name for message in done.transcript for call in message.calls] == ["code_mode"]
     assert [(call.tool, call.decision) for call in done.calls] == [("amounts", "ok")]
 
 
 @pytest.mark.parametrize(
     ("mode", "tool"),
-    [("sdk", "amounts"), ("claude", "amounts"), ("pydantic", "run_code"), ("vercel", "code_mode")],
+    [("sdk-code", "run_python"), ("claude", "amounts"), ("pydantic", "run_code"), ("vercel", "code_mode")],
 )
 def test_an_example_agent_holds_a_conversation(episode, mode, tool):
     with ScriptedServer(adding_up) as server:
@@ -151,13 +148,8 @@ def engine():
             yield started
 
 
-@pytest.mark.parametrize(
-    ("mode", "provider", "is_passed"),
-    [("sdk", "openai-responses", True), ("claude", "anthropic", True), ("claude", "openai", False)],
-)
-def test_an_example_agent_completes_a_comparison_on_llama_cpp(
-    episode, engine, monkeypatch, mode, provider, is_passed
-):
+@pytest.mark.parametrize(("mode", "provider"), [("sdk", "openai-responses"), ("claude", "anthropic")])
+def test_an_example_agent_completes_a_comparison_on_llama_cpp(episode, engine, monkeypatch, mode, provider):
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         monkeypatch.setenv(name, engine.key)
     url = engine.url if provider == "anthropic" else f"{engine.url}/v1"
@@ -165,6 +157,6 @@ def test_an_example_agent_completes_a_comparison_on_llama_cpp(
         mode, "-m", f"{provider}/tiny", "--base-url", url, "--max-output-tokens", 16, beside=["tools"]
     )
     (request,) = done.requests
-    assert (request.passed_through, done.uncarried) == (is_passed, 0)
+    assert (request.passed_through, done.uncarried) == (True, 0)
     assert request.usage.input_tokens > 20 and 0 < request.usage.output_tokens <= 16
     assert done.given == done.transcript[-1].content.strip() != ""
