@@ -238,12 +238,19 @@ def _break_even(curve: Curve, sweep: SweepSummary) -> str:
 
 
 def _notes(sweep: SweepSummary) -> list[str]:
-    """Each warning once, with the values that it applies to unless that is all of them."""
+    """Each warning once, with the values that it applies to."""
     values: dict[str, list[str]] = {}
     for point in sweep.points:
         for warning in point.warnings:
             values.setdefault(warning, []).append(f"{point.value:,}")
-    said = [w if len(at) == len(sweep.points) else f"At {'; '.join(at)}: {w}" for w, at in values.items()]
+
+    def placed(warning: str, at: list[str]) -> str:
+        if len(at) < len(sweep.points):
+            return f"At {'; '.join(at)}: {warning}"
+        # A count is one point's, and would be read as the whole sweep's.
+        return f"At each point: {warning}" if at[1:] and any(map(str.isdigit, warning)) else warning
+
+    said = [placed(warning, at) for warning, at in values.items()]
     if sweep.vary == "rows" and sweep.points and sweep.points[0].toolset != "endpoints":
         said.append("These tools keep rows out of the context in every mode. Try --toolset endpoints too.")
     if not sweep.scripted:

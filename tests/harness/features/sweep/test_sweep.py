@@ -76,6 +76,13 @@ def test_failing_early_makes_no_break_even(harness, tmp_path, outcome, failed):
     assert ("since code failed 12 of 12" in harness("report", folder)[1]) == (failed == 12)
 
 
+def test_a_count_that_every_point_has_is_not_given_as_the_sweeps(harness, tmp_path):
+    point = logs.run({"tools": "111", "code": "111"}, {"tools": 1000, "code": 2000})
+    point = replace(point, header=point.header.model_copy(update={"warnings": ("2 calls failed.", "Slow.")}))
+    printed = " ".join(harness("report", saved_sweep(tmp_path / "sweep", point, point))[1].split())
+    assert "Note At each point: 2 calls failed." in printed and "Note Slow." in printed
+
+
 def test_a_control_is_not_the_sweeps_break_even(harness, tmp_path):
     results = {"tools": "111111", "none": "000000", "code": "111111"}
     points = [logs.run(results, {"tools": tokens, "code": 2000, "none": 100}) for tokens in (1000, 4000)]
