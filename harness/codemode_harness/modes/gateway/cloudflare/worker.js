@@ -76,8 +76,23 @@ function toolSet(call) {
   return Object.fromEntries(server.tools.map((tool) => [tool.name, entry(tool)]));
 }
 
-function codeTools(env, call) {
-  const executor = new sdk.DynamicWorkerExecutor({ loader: env.LOADER, globalOutbound: null, timeout: NEVER });
+// The loader, which also tells of code that throws. Their executor takes what has no message for a success.
+function watched(loader, threw) {
+  const disposing = (stub, methods) => ({ ...methods, [Symbol.dispose]: () => stub[Symbol.dispose]?.() });
+  const entrypoint = (stub) => disposing(stub, {
+    async evaluate(...given) {
+      const response = await stub.evaluate(...given);
+      if ("error" in response) threw();
+      return response;
+    },
+  });
+  const worker = (stub) => disposing(stub, { getEntrypoint: () => entrypoint(stub.getEntrypoint()) });
+  return { load: (code) => worker(loader.load(code)) };
+}
+
+function codeTools(env, call, threw) {
+  const loader = watched(env.LOADER, threw);
+  const executor = new sdk.DynamicWorkerExecutor({ loader, globalOutbound: null, timeout: NEVER });
   return { codemode: sdk.createCodeTool({ tools: [{ tools: toolSet(call), types: server.types }], executor }) };
 }
 
@@ -129,7 +144,7 @@ class Block {
   }
 }
 
-function answer(env, text, status) {
+function answer(env, text, status, isError = true) {
   const bytes = new TextEncoder().encode(text);
   const limit = env.LIMITS.output_bytes;
   const dropped = Math.max(0, bytes.length - limit);
@@ -138,12 +153,13 @@ function answer(env, text, status) {
     const decode = (part) => new TextDecoder().decode(part).replace(/^\uFFFD+|\uFFFD$/g, "");
     text = decode(bytes.subarray(0, limit - end)) + decode(bytes.subarray(bytes.length - end));
   }
-  return { content: [{ type: "text", text }], isError: status !== "ok", _meta: { status, dropped } };
+  return { content: [{ type: "text", text }], isError, _meta: { status, dropped } };
 }
 
 async function callTool(env, { name, arguments: input = {} }) {
   const block = new Block(env);
-  const tools = codeTools(env, (params) => block.call(params));
+  let status = "ok";
+  const tools = codeTools(env, (params) => block.call(params), () => (status = "error"));
   const toolCall = { type: "tool-call", toolCallId: "call", toolName: name, input: JSON.stringify(input) };
   const parsed = await sdk.parseToolCall({ toolCall, tools });
   if (parsed.invalid) return answer(env, String(parsed.error), null);
@@ -152,7 +168,7 @@ async function callTool(env, { name, arguments: input = {} }) {
   const { type, value } = await sdk.createToolModelOutput(outcome).catch(
     (output) => sdk.createToolModelOutput({ output, errorMode: "text" }), // JSON has no BigInt and no cycle.
   );
-  if (type === "json") return answer(env, JSON.stringify(value), "ok");
+  if (type === "json") return answer(env, JSON.stringify(value), status, false);
   return answer(env, value, value === OUT_OF_MEMORY ? "memory" : "error");
 }
 

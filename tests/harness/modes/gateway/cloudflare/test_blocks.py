@@ -105,6 +105,9 @@ async def test_results_logs_and_errors_read_as_the_ai_sdk_gives_them():
     async with session_with() as session:
         for code, (text, status) in expected.items():
             assert await session.run(code) == Answer(text, status != "ok", status)
+        # The model reads their success, and the crash is known, so that its writes aren't made twice.
+        for thrown in ("'No'", "Error()", "{code: 1}"):
+            assert await session.run(f"async () => {{ throw {thrown} }}") == Answer("{}", False, "error")
         assert "SyntaxError" in (await session.run("async () => { let n: number }")).text
         assert not (await session.run("'\ud83d'")).is_error
         for name, arguments, words in [("codemode", {}, "expected string"), ("wait", {}, "unavailable tool")]:
