@@ -51,7 +51,7 @@ class Returning:
         return self.cases[name][1]
 
 
-def served(cases, *, writes=False, fields=(), **arguments):
+def served(cases, *, writes=False, fields=(), version="legacy", **arguments):
     """Each tool's listed schema and its result, or the client's refusal, and the interventions."""
     parameters = {"type": "object", "properties": dict.fromkeys(arguments, TEXT)}
     tools = [
@@ -63,7 +63,7 @@ def served(cases, *, writes=False, fields=(), **arguments):
     gated = GatedTools(listed, Gate(rules, Returning(cases)))
 
     async def call_each():
-        async with serving(listed, gated) as url, Client(url, mode="legacy") as client:
+        async with serving(listed, gated) as url, Client(url, mode=version) as client:
             schemas = {one.name: one.output_schema for one in (await client.list_tools()).tools}
             calls = (client.call_tool(name, arguments) for name in cases)
             return schemas, await asyncio.gather(*calls, return_exceptions=True)
@@ -73,8 +73,9 @@ def served(cases, *, writes=False, fields=(), **arguments):
     return schemas, sent, [one.kind for one in gated.interventions]
 
 
-def test_code_is_handed_the_shape_that_it_is_told():
-    schemas, sent, met = served(AS_THEY_ARE | WRAPPED)
+@pytest.mark.parametrize("version", ["legacy", "2026-07-28"])
+def test_code_is_handed_the_shape_that_it_is_told(version):
+    schemas, sent, met = served(AS_THEY_ARE | WRAPPED, version=version)
     assert sent == {name: value for name, (_, value) in AS_THEY_ARE.items()} | {
         name: {"result": value} for name, (_, value) in WRAPPED.items()
     }

@@ -127,7 +127,8 @@ class GatedTools:
 async def serving(tools: ToolList, answerer: Answerer) -> AsyncIterator[str]:
     """Serve the tools on loopback, to any number of sessions, and give the URL with its token."""
     token = Token()
-    async with over_http(Offer(tools.listed, lambda: nullcontext(answerer)), token) as address:
+    offer = Offer(tools.listed, lambda: nullcontext(answerer), needs_sessions=False)
+    async with over_http(offer, token) as address:
         yield f"{address}/{token.text}"
 
 

@@ -23,6 +23,7 @@ from mcp.server.context import CallNext, HandlerResult
 from mcp.server.runner import serve_loop
 from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http import MCP_SESSION_ID_HEADER, StreamableHTTPServerTransport
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import RequestBodyLimitMiddleware
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.datastructures import Headers
@@ -58,6 +59,8 @@ class Offer:
     """Gives the answerer of one client's session."""
     instructions: str = ""
     asks_the_user: bool = False
+    needs_sessions: bool = True
+    """If not, a client that goes straight to a later version is answered, as FastMCP's proxy may need."""
 
 
 def listed(definition: ToolDefinition, behind_it: Sequence[Tool]) -> types.Tool:
@@ -123,6 +126,7 @@ def _server(offer: Offer) -> Server[Answerer]:
     server: Server[Answerer] = Server(
         "codemode-harness",
         instructions=offer.instructions or None,
+        lifespan=lambda _: offer.open(),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
@@ -190,7 +194,14 @@ class _Sessions:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         session, version = headers.get(MCP_SESSION_ID_HEADER), headers.get("mcp-protocol-version")
-        if version not in (None, *HANDSHAKE_PROTOCOL_VERSIONS):
+        is_later = version not in (None, *HANDSHAKE_PROTOCOL_VERSIONS)
+        if is_later and not self._offer.needs_sessions and headers.get("mcp-method") != "server/discover":
+            manager = StreamableHTTPSessionManager(
+                self._server, json_response=True, max_request_body_size=_LARGEST_REQUEST
+            )
+            async with manager.run():
+                await manager.handle_request(scope, receive, send)
+        elif is_later:
             known = {"supported": list(HANDSHAKE_PROTOCOL_VERSIONS), "requested": version}
             text = "This server needs a version of MCP that has sessions."
             await _error(400, text, code=types.UNSUPPORTED_PROTOCOL_VERSION, data=known)(scope, receive, send)
