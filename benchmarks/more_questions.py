@@ -120,16 +120,13 @@ def until_decided(truth: Truth, most: int, rng: Generator) -> tuple[Recommendati
 
 def false_choices(runs: int, rng: Generator) -> dict[str, list[float]]:
     rows = {}
-    for arms, size, first in ((2, 1, 30), (2, 1, 60), (2, 1, 100), (2, 3, 30)):
+    for size, first in ((1, 30), (1, 60), (1, 100), (3, 30)):
         cases = [
-            (is_any_choice, Truth((0.6,) * arms, tasks_a_template=size)),
-            (is_any_choice, Truth((0.9,) * arms, MARGIN, tasks_a_template=size)),
-            *(
-                (is_switch, Truth((best, *[best - MARGIN] * (arms - 1)), MARGIN, True, size))
-                for best in (0.7, 0.95, 1.0)
-            ),
+            (is_any_choice, Truth((0.6, 0.6), tasks_a_template=size)),
+            (is_any_choice, Truth((0.9, 0.9), MARGIN, tasks_a_template=size)),
+            *((is_switch, Truth((best, best - MARGIN), MARGIN, True, size)) for best in (0.7, 0.95, 1.0)),
         ]
-        rows[f"{arms} arms, from {first}" + ", 3 tasks a template" * (size > 1)] = [
+        rows[f"2 arms, from {first}" + ", 3 tasks a template" * (size > 1)] = [
             sum(map(is_false, filter(None, (by_extending(truth, first, MOST, rng) for _ in range(runs)))))
             / runs
             for is_false, truth in cases
