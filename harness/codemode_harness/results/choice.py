@@ -107,7 +107,17 @@ def choose(one: PairedComparison, terms: DecisionSettings) -> Choice:
         findings.append(f"That includes {pairs} that only another arm lacks, which the tables leave out.")
     if one.is_model_labelled:
         choice = _on_labels(choice, one, terms, saving)
-    return choice.with_reasons(*findings, *choice.reasons)
+    return _unless_coached_alone(choice.with_reasons(*findings, *choice.reasons), one)
+
+
+def _unless_coached_alone(choice: Choice, one: PairedComparison) -> Choice:
+    """Withdraw the case for an arm that had worked examples, over a gateway, which can be shown none."""
+    for arm, rival in (one.arms, one.arms[::-1]):
+        if choice.favours == arm.label and arm.example_characters and rival.traits.is_gateway:
+            why = f"{arm.label} was shown worked examples, and {rival.label} can be shown none"
+            remedy = "run it with --no-examples, and without the suite's own `examples`"
+            return choice.withdrawn(f"{why}. To settle it, {remedy}.", why, remedy)
+    return choice
 
 
 def noting_labels(headline: str, choices: Iterable[Choice]) -> str:

@@ -71,8 +71,8 @@ def about_examples(modes: Mapping[str, Mode], kinds: Mapping[str, ModeKind]) -> 
     gateways = [f"`{arm}`" for arm, kind in kinds.items() if kind.traits.is_gateway]
     if gateways and any(one.cause == "example" for mode in modes.values() for one in mode.opening):
         yield (
-            f"No worked example can be shown in {' or '.join(gateways)}, and other arms have some. For a "
-            "like comparison, leave out --examples, and any `examples` of the suite."
+            f"No worked example can be shown in {' or '.join(gateways)}, so no arm that has some can be "
+            "chosen over it. For a like comparison, leave out --examples, and any `examples` of the suite."
         )
 
 

@@ -40,6 +40,17 @@ def standings(summary):
     return [(one.arm, one.recommended, *one.beats) for one in summary.ranking.rivals]
 
 
+@pytest.mark.parametrize("examples", [0, 500])
+@pytest.mark.parametrize("leader", ["code", "mine"])
+def test_an_arm_with_worked_examples_is_not_chosen_over_a_gateway(leader, examples):
+    gateway = logs.arm("mine", traits=ModeTraits(is_gateway=True))
+    results = {arm: missing(0 if arm == leader else 15) for arm in ("code", "mine")}
+    advice = summarize(logs.run(results, arms=[logs.arm("code", example_characters=examples), gateway]))
+    is_unfair = bool(examples) and leader == "code"
+    assert advice.recommendation.choice == (None if is_unfair else leader)
+    assert ("--no-examples" in advice.recommendation.headline) == is_unfair
+
+
 def test_the_best_beats_each_other_recommended_arm():
     summary = summarize(race(20, 10, 0, 20))
     assert standings(summary) == [("code", True, "search"), ("search", True), ("hybrid", False)]
