@@ -294,18 +294,21 @@ class _Server:
             raise ToolError(f"There is no tool {name!r}. {choices(name, self._listed)}")
         with _watched_exchange() as exchange:
             try:
-                return result_value(await self._result(name, arguments), self._listed[name].output_schema)
+                return await self._value(name, arguments)
             except Exception as error:
                 if exchange.failure is None or isinstance(error, SessionNotFoundError):
                     raise self._failed(error) from None
         assert exchange.failure
         raise self._failed_with(exchange.failure, is_sse=exchange.scope.cancelled_caught)
 
-    async def _result(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+    async def _value(self, name: str, arguments: dict[str, Any]) -> Any:
+        schema = self._listed[name].output_schema
         try:
-            return await self._client.call_tool(name, arguments)
+            return result_value(await self._client.call_tool(name, arguments), schema)
         except Answered as answer:
-            return types.CallToolResult.model_validate(answer.result, by_name=False)
+            result = types.CallToolResult.model_validate(answer.result, by_name=False)
+        # The shortcut leaves a reply with NaN or an infinity to the SDK, but doesn't look into a text.
+        return result_value(result, schema, is_finite=result.structured_content is not None)
 
     def _failed(self, error: Exception) -> Exception:
         if isinstance(error, ConnectionClosedError | SessionNotFoundError):
@@ -367,6 +370,7 @@ def _is_the_servers_refusal(error: Exception) -> bool:
     if type(error) is not MCPError:
         return False
     # The SDK gives these codes to a reply that it couldn't read or never got.
-    is_unread = error.code == types.INVALID_REQUEST and error.message.startswith("Unexpected content type")
+    of_the_sdk = ("Unexpected content type", "server answered a request with 202")
+    is_unread = error.code == types.INVALID_REQUEST and error.message.startswith(of_the_sdk)
     unsure = (types.PARSE_ERROR, types.INTERNAL_ERROR, types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT)
     return not is_unread and error.code not in unsure

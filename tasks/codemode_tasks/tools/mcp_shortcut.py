@@ -5,6 +5,7 @@ request. A reply that is more than a plain result is handed to the SDK, as if th
 """
 
 import json
+import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ _IDLE_SECONDS = 4.0
 _LONGEST_HEADER = 2**16
 _OF_ONE_MESSAGE = ("content-length", "mcp-method", "mcp-name", "mcp-param-")
 _ENDS_OF_AN_EVENT = (b"\n\n", b"\n\r\n", b"\r\r")
+_BEFORE_THE_DATA = re.compile(rb"(?:(?:event: message|id:[^\r\n]*)?[\r\n])*data:")
 
 
 class Shortcut(httpx2.AsyncHTTPTransport):
@@ -39,6 +41,7 @@ class Shortcut(httpx2.AsyncHTTPTransport):
         )  # A login is in the headers.
         self._headers: dict[str, str] | None = None
         self._handed_over: dict[types.RequestId, httpx2.Response] = {}
+        self._being_read: set[aiohttp.ClientResponse] = set()
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
@@ -53,6 +56,8 @@ class Shortcut(httpx2.AsyncHTTPTransport):
         return await super().__aenter__()
 
     async def __aexit__(self, *exc_info: Any) -> None:
+        for reply in self._being_read:
+            reply.close()  # Closing the session wakes no reader.
         await self._session.close()
         await super().__aexit__(*exc_info)
 
@@ -82,6 +87,7 @@ class Shortcut(httpx2.AsyncHTTPTransport):
             )
         except aiohttp.ClientError:
             raise anyio.BrokenResourceError from None  # The SDK takes this for a lost connection.
+        self._being_read.add(reply)
         try:
             if result := await _plain_result(reply, read := bytearray(), call.id):
                 raise Answered(result)
@@ -93,6 +99,8 @@ class Shortcut(httpx2.AsyncHTTPTransport):
         except BaseException:
             reply.release()
             raise
+        finally:
+            self._being_read.remove(reply)
 
 
 @dataclass
@@ -128,7 +136,8 @@ async def _plain_result(
     with suppress(aiohttp.ClientError, ValueError, RecursionError):
         while len(read) <= LARGEST_MESSAGE and (chunk := await reply.content.readany()):
             read += chunk
-            if is_events and any(read.find(end, -len(chunk) - 2) >= 0 for end in _ENDS_OF_AN_EVENT):
+            may_end = is_events and (b"\n" in chunk or b"\r" in chunk)  # One byte is far quicker to seek.
+            if may_end and any(read.find(end, -len(chunk) - 2) >= 0 for end in _ENDS_OF_AN_EVENT):
                 break
         match msgspec.json.decode(_only_data(read) if is_events else read):
             case {"jsonrpc": "2.0", "id": answered, "result": {"content": list()} as result} as message:
@@ -138,13 +147,10 @@ async def _plain_result(
 
 
 def _only_data(events: bytearray) -> bytearray:
-    """The data of a lone event of one line. Raises `ValueError` for any other."""
-    (line,) = (
-        one for one in events.splitlines() if one not in (b"", b"event: message") and one[:3] != b"id:"
-    )
-    if not line.startswith(b"data:"):
+    """All from the first event's data on, which is no JSON if another field or event follows."""
+    if not (before := _BEFORE_THE_DATA.match(events)):
         raise ValueError
-    return line.removeprefix(b"data:")
+    return events[before.end() :]
 
 
 @dataclass

@@ -85,8 +85,13 @@ def result_schema(schema: Schema | None) -> Schema:
     return {key: value for key, value in schema.items() if key != "title" or not made_up_title}
 
 
-def result_value(result: types.CallToolResult, output_schema: Schema | None) -> Any:
-    """A result's value, which is `ResultWithNotes` if the server sent more than the value holds."""
+def result_value(
+    result: types.CallToolResult, output_schema: Schema | None, *, is_finite: bool = False
+) -> Any:
+    """A result's value, which is `ResultWithNotes` if the server sent more than the value holds.
+
+    `is_finite` says that it is known to hold no NaN or infinity, which saves a copy.
+    """
     if result.is_error:
         details = "" if result.structured_content is None else json.dumps(result.structured_content)
         texts = list(map(_short_text, result.content))
@@ -101,7 +106,7 @@ def result_value(result: types.CallToolResult, output_schema: Schema | None) -> 
         value = items[0] if len(items) == 1 and isinstance(items[0], list) else items
     elif _is_wrapper(output_schema):
         value = value["result"]
-    value = _passable(value)
+    value = _passable(value, is_finite)
     if result.structured_content is None:
         attached = [block for block in result.content if _is_binary(block)]
         return with_attachments(value, attached)
@@ -113,12 +118,12 @@ def result_value(result: types.CallToolResult, output_schema: Schema | None) -> 
     return ResultWithNotes(value, shortened(said), tuple(map(_as_json, attached)), is_whole)
 
 
-def _passable(value: Any) -> Any:
+def _passable(value: Any, is_finite: bool) -> Any:
     """The value of `as_result`, for one that was read from JSON, in a tenth of the time."""
     try:
         text = msgspec.json.encode(value)  # It writes NaN and the infinities as null.
         check_result_size(len(text))
-        return msgspec.json.decode(text) if b"null" in text else value
+        return value if is_finite or b"null" not in text else msgspec.json.decode(text)
     except (ValueError, RecursionError) as error:
         raise not_json(error) from None
 

@@ -16,9 +16,10 @@ from codemode_harness.runtime.gate.catalog import build_catalog
 from codemode_harness.runtime.gate.gate import Gate, Rules
 from codemode_tasks.errors import ResultLost, ToolsLost
 from codemode_tasks.redaction import Redactor
+from codemode_tasks.tools import mcp_shortcut
 from codemode_tasks.tools.json_values import as_result
 from codemode_tasks.tools.mcp import McpToolset
-from codemode_tasks.tools.mcp_shortcut import _Body
+from codemode_tasks.tools.mcp_shortcut import _Body, _plain_result
 from codemode_tasks.tools.mcp_values import result_value
 from tasks.tools.running import PATIENCE, running
 
@@ -75,6 +76,7 @@ def server(remote, monkeypatch):
         ((EVENTS, f"data: {PING}\n\n", AN_ANSWER, f"data: {RESULT}\n\n"), False),
         ((EVENTS, f"event: other\ndata: {RESULT.replace('20', '1')}\n\ndata: {RESULT}\n\n"), False),
         ((EVENTS, "data: " + RESULT.replace(",", ",\ndata: ") + "\n\n"), False),
+        ((EVENTS, f"data: {RESULT.replace('20', '1')}\nevent: other\n\ndata: {RESULT}\n\n"), False),
         ((JSON | {"Content-Encoding": "gzip"}, RESULT), False),
         ((JSON, RESULT.replace('"content"', '"_meta":{"x":NaN},"content"')), False),
     ],
@@ -96,6 +98,40 @@ def test_a_reply_that_breaks_off_loses_the_call_and_it_is_not_sent_again(server,
         with pytest.raises(ToolsLost):
             tools.call("pay")
     assert len(server.calls) == 1
+
+
+def test_a_number_that_json_lacks_is_null_wherever_it_stands(server):
+    texts = [RESULT.replace("20", number) for number in ("null", "NaN", "-Infinity", "1e999")]
+    as_text = '[{"type":"text","text":"{\\"n\\":1e999}"}]'
+    texts.append(RESULT.replace('[],"structuredContent":{"n":20}', as_text))
+    with running(server.toolset("mcp")) as tools:
+        server.replies += [(200, JSON, text) for text in texts]
+        assert [tools.call("pay") for _ in texts] == [[{"n": None}]] * 5
+
+
+def test_a_call_that_is_only_accepted_may_have_run(server):
+    with running(server.toolset("mcp")) as tools:
+        server.replies.append((202, {}))
+        with pytest.raises(ResultLost):
+            tools.call("pay")
+    assert len(server.calls) == 1
+
+
+def test_a_call_that_waits_for_its_event_ends_with_the_connection(server):
+    async def restart_meanwhile():
+        waiting = asyncio.create_task(tools.toolset.call("total", {}))
+        while not begun:
+            await asyncio.sleep(0.01)
+        server.replies.append((200, EVENTS))  # It breaks off, so the connection is replaced.
+        return await asyncio.gather(waiting, tools.toolset.call("total", {}), return_exceptions=True)
+
+    begun = []
+    with running(server.toolset("mcp", overlaps=True)) as tools, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(mcp_shortcut, "_plain_result", lambda *parts: begun.append(1) or _plain_result(*parts))
+        server.replies.append((200, EVENTS | {"Transfer-Encoding": "chunked"}, AN_ANSWER))
+        lost = tools.run(asyncio.wait_for(restart_meanwhile(), PATIENCE / 4))
+        server.others.put(None)
+    assert list(map(type, lost)) == [ToolsLost] * 2
 
 
 def test_a_login_headers_a_cookie_and_a_redirect_all_hold(server):
