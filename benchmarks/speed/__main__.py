@@ -65,11 +65,13 @@ class GatewayRow:
 
     title: str
     block: str
+    setup: str = "plain"
+    """The server's, as contenders/orders_server.py names them."""
     contenders = GATEWAYS
     targets = (Target("ours", "at most", 1 / 2, ("FastMCP", "Cloudflare")),)
 
     def readings(self, names, rounds, peers_python):
-        return asyncio.run(added_ms(self.block, names, rounds, peers_python)) if names else {}
+        return asyncio.run(added_ms(self.block, self.setup, names, rounds, peers_python)) if names else {}
 
 
 ROWS = {
@@ -110,6 +112,9 @@ ROWS = {
     ),
     "call": GatewayRow("CPU that a gateway adds to the bare call, for a block of one call, ms", "call"),
     "sum": GatewayRow("CPU that a gateway adds to the bare call, for a sum of 10,000 rows, ms", "sum"),
+    "call-events": GatewayRow("One call, from a server that replies in event streams, ms", "call", "events"),
+    "sum-events": GatewayRow("The sum, from a server that replies in event streams, ms", "sum", "events"),
+    "sum-mixed": GatewayRow("The sum, of rows with a null and a letter that isn't ASCII, ms", "sum", "mixed"),
     "start": Row(
         "`harness --help`, and the peers' imports, ms",
         start_ms,

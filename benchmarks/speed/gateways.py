@@ -111,8 +111,9 @@ def free_port():
 
 
 @asynccontextmanager
-async def orders_server():
-    async with process([sys.executable, CONTENDERS / "orders_server.py", port := free_port()], port) as pid:
+async def orders_server(setup):
+    words = [sys.executable, CONTENDERS / "orders_server.py", port := free_port(), setup]
+    async with process(words, port) as pid:
         yield Running(pid, f"http://127.0.0.1:{port}/mcp")
 
 
@@ -148,12 +149,15 @@ async def client_of(one):
     transport = httpx2.AsyncHTTPTransport(uds=one.socket)
     async with (
         httpx2.AsyncClient(transport=transport, timeout=SECONDS_TO_START, trust_env=False) as http,
-        Client(streamable_http_client(one.url, http_client=http), validate_tool_results=False) as client,
+        Client(
+            streamable_http_client(one.url, http_client=http, max_sse_event_size=None),
+            validate_tool_results=False,
+        ) as client,
     ):
         yield client
 
 
-async def added_ms(which, names, rounds, peers_python):
+async def added_ms(which, setup, names, rounds, peers_python):
     """For each contender and round, the milliseconds that it adds. For the bare call, its own."""
     block, numbers = BLOCKS[which], itertools.count(1000)
 
@@ -180,7 +184,7 @@ async def added_ms(which, names, rounds, peers_python):
         return 1000 * (sum(map(cpu_seconds, pids)) - sum(before.values())) / times
 
     async with AsyncExitStack() as stack:
-        running = {BARE: (server := await stack.enter_async_context(orders_server()))}
+        running = {BARE: (server := await stack.enter_async_context(orders_server(setup)))}
         for name in names:
             running[name] = await stack.enter_async_context(GATEWAYS[name](server.url, peers_python))
         clients = {name: await stack.enter_async_context(client_of(one)) for name, one in running.items()}

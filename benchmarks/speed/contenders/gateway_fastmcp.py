@@ -8,12 +8,14 @@ import asyncio
 import sys
 
 from fastmcp import FastMCP
+from fastmcp.client.transports import StreamableHttpTransport
 from fastmcp.experimental.transforms.code_mode import CodeMode
 from fastmcp.server.providers.proxy import ProxyClient, ProxyTool
 
 
 async def main(port, tools_url):
-    async with ProxyClient(tools_url) as client:
+    # By default it refuses an event of over 1 MB.
+    async with ProxyClient(StreamableHttpTransport(tools_url, max_sse_event_size=None)) as client:
         tools = [ProxyTool.from_mcp_tool(lambda: client, tool) for tool in await client.list_tools()]
         await FastMCP("gateway", tools=tools, transforms=[CodeMode()]).run_http_async(
             port=port,

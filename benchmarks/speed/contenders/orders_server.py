@@ -1,5 +1,8 @@
 """The MCP server behind every gateway. It is on the protocol's own SDK, at the port that it is given.
 
+The second argument is its setup. With `events` it replies in event streams, and with `mixed` the rows hold a
+null and a letter that isn't ASCII. With `plain` it does neither.
+
 A result comes as the specification asks: as structured content under an output schema, and again as text.
 The long one is built once, so that the server's own time adds little noise to what the gateways add.
 """
@@ -61,7 +64,11 @@ TOOLS = [
     tool("order_total", "Add up an order's lines.", {"order": {"type": "integer"}}, Total),
     tool("list_orders", "List every order.", {}, Orders),
 ]
-ALL_ORDERS = result({"orders": shop.orders()})
+PORT, SETUP = sys.argv[1:]
+ROWS = shop.orders()
+if SETUP == "mixed":
+    ROWS[0] |= {"name": "Zoë", "note": None}
+ALL_ORDERS = result({"orders": ROWS})
 
 
 async def one_version(scope, receive, send):
@@ -72,5 +79,5 @@ async def one_version(scope, receive, send):
 
 
 server = Server("orders", on_list_tools=list_tools, on_call_tool=call_tool)
-app = server.streamable_http_app(json_response=True)
-uvicorn.run(one_version, port=int(sys.argv[1]), log_level="error", timeout_keep_alive=3600)
+app = server.streamable_http_app(json_response=SETUP != "events")
+uvicorn.run(one_version, port=int(PORT), log_level="error", timeout_keep_alive=3600)
