@@ -103,7 +103,9 @@ REUSED = """\
 from contextlib import nullcontext
         kept = vars(self).setdefault("kept", {})
         fresh = _ForkedSession(self, bindings, limits or self._limits)
-        return nullcontext(kept.setdefault(id(limits), fresh))
+        reused = kept.setdefault(asyncio.current_task(), fresh)
+        reused._bindings = fresh._bindings
+        return nullcontext(reused)
 """
 # By guard: the sandbox, the edits that open the guard, and all that must then fail.
 GUARDS = {
