@@ -8,7 +8,8 @@ import typer
 from codemode_harness.cli.finish import drive, finish
 from codemode_harness.cli.options import FullFlag, JsonFlag, takes_settings
 from codemode_harness.errors import UsageError
-from codemode_harness.features.forecast import document, estimate
+from codemode_harness.features.forecast.estimating import estimate
+from codemode_harness.features.forecast.report import document
 from codemode_harness.features.sweep.running import run_sweep
 from codemode_harness.report.document.terminal import print_document
 from codemode_harness.run import runner

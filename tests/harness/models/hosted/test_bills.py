@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from codemode_harness.episode.meter import Budget, Meter
-from codemode_harness.features.forecast import LOW, Route
+from codemode_harness.features.forecast.estimating import LOW, Route
 from codemode_harness.models.protocol import Refusal, Request
 from codemode_harness.records import Usage
 from codemode_harness.run.folder import read_history

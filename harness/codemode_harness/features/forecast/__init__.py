@@ -1,0 +1,1 @@
+"""`compare --estimate`: a run's likely tokens and money. No model is contacted."""
