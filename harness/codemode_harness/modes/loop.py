@@ -74,6 +74,11 @@ class PromptedMode(ABC):
     def __init__(self, inputs: ModeInputs) -> None:
         self.inputs = inputs
 
+    def instruct(self, trajectory: Trajectory) -> None:
+        """Give an episode the instructions for its own task."""
+        transcript = trajectory.transcript
+        transcript[0] = self.as_sent(transcript[0], trajectory.asks_for_an_answer, trajectory.is_conversation)
+
     def as_sent(self, system: Message, asks_for_an_answer: bool, is_conversation: bool) -> Message:
         """The instructions for one task, which asks for no answer or lets the agent ask first."""
         if not self.inputs.asks_for_answers or (asks_for_an_answer and not is_conversation):
@@ -117,10 +122,9 @@ class LoopMode(PromptedMode):
 
     @asynccontextmanager
     async def open(self, meter: Meter, gate: Gate, trajectory: Trajectory) -> AsyncIterator[LoopSession]:
-        transcript = trajectory.transcript
-        transcript[0] = self.as_sent(transcript[0], trajectory.asks_for_an_answer, trajectory.is_conversation)
+        self.instruct(trajectory)
         async with self.handler(gate, trajectory) as handler:
-            yield LoopSession(meter, gate, transcript, handler, self.runs_fences)
+            yield LoopSession(meter, gate, trajectory.transcript, handler, self.runs_fences)
 
     @abstractmethod
     def handler(self, gate: Gate, trajectory: Trajectory) -> Handling: ...

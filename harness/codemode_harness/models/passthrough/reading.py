@@ -11,7 +11,7 @@ from codemode_harness.records import Cause, Message, ToolCall, ToolDefinition, U
 
 Json = dict[str, Any]
 _TEXT_TYPES = ("text", "input_text", "output_text")
-_CAUSES: dict[str, Cause] = {"system": "instructions", "user": "question", "assistant": "reply"}
+CAUSES: dict[str, Cause] = {"system": "instructions", "user": "question", "assistant": "reply"}
 
 
 class NotCarried(Exception):
@@ -53,7 +53,7 @@ class Reading:
         """Add the message whose text is under this key, without any parts of the type `skip`."""
         self.places[len(self.messages)] = TextPlace(holder, key)
         parts = [part for part in parts_of(holder.get(key), key) if part.get("type") != skip]
-        told = {"role": role, "cause": _CAUSES.get(role, "result"), "content": self.text_of(parts)}
+        told = {"role": role, "cause": CAUSES.get(role, "result"), "content": self.text_of(parts)}
         self.messages.append(Message.model_validate(told | fields))
 
     def text_of(self, parts: Iterable[Json], between: str = "\n") -> str:

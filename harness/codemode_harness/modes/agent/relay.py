@@ -19,6 +19,7 @@ from codemode_harness.models.replies import is_silent, replayable
 from codemode_harness.modes.agent.dialogue import Activity
 from codemode_harness.modes.listeners.apis.protocol import ChatRequest
 from codemode_harness.modes.pauses import PauseLimit
+from codemode_harness.modes.racing import raced
 from codemode_harness.modes.replies import agent_reply
 from codemode_harness.records import Message
 from codemode_harness.runtime.calling.native import call_tool, cut_to_limit
@@ -366,13 +367,7 @@ class FirstError:
 
     async def race(self, agent: Coroutine[Any, Any, _Value]) -> _Value:
         """Return what the agent's work gives, or cancel that and raise the first error."""
-        running = asyncio.create_task(agent)
-        either: list[asyncio.Future[Any]] = [running, self._error]
-        try:
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            running.cancel()
-            await asyncio.gather(running, return_exceptions=True)
+        running = await raced([self._error], agent)
         if self._error.done():
             raise self._error.result()
         return running.result()

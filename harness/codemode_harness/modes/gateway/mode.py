@@ -12,11 +12,12 @@ from codemode_harness.episode.meter import EpisodeEnded
 from codemode_harness.episode.mode import ModeInputs, Trajectory
 from codemode_harness.errors import UsageError
 from codemode_harness.log.format import Intervention
+from codemode_harness.models.replies import encodable
 from codemode_harness.modes.gateway.behind import NoTools, Stopped, ToolsBehind, Work
 from codemode_harness.modes.gateway.protocol import Answer, Gateway, GatewayFailed, GatewaySession
-from codemode_harness.modes.gateway.racing import unless
 from codemode_harness.modes.listeners.gated import GatedTools, ToolList, serving
 from codemode_harness.modes.loop import CallHandler, LoopMode
+from codemode_harness.modes.racing import unless
 from codemode_harness.records import Message, Product, Search, ToolCall, ToolDefinition
 from codemode_harness.runtime.calling.native import (
     call_tool,
@@ -280,4 +281,4 @@ def _sendable(value: Any, depth: int = _DEEPEST) -> Any:
         return {_sendable(key): _sendable(item, depth - 1) for key, item in value.items()}
     if isinstance(value, list):
         return [_sendable(item, depth - 1) for item in value]
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+    return encodable(value) if isinstance(value, str) else value

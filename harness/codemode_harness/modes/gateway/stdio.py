@@ -19,7 +19,7 @@ from pydantic import ValidationError
 
 from codemode_harness.modes.agent.program import Running, started
 from codemode_harness.modes.gateway.protocol import Answer, GatewayFailed
-from codemode_harness.modes.gateway.racing import unless
+from codemode_harness.modes.racing import unless
 from codemode_harness.records import Product, ToolDefinition
 from codemode_harness.runtime.calling.native import as_json
 from codemode_sandbox import Limits

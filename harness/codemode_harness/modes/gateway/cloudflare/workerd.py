@@ -4,7 +4,6 @@ import asyncio
 import json
 import shutil
 import sys
-import tempfile
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import asdict
@@ -17,12 +16,12 @@ import psutil
 
 from codemode_harness.modes.gateway.cloudflare.install import Install
 from codemode_harness.modes.gateway.protocol import GatewayFailed
+from codemode_harness.private_files import socket_folder
 from codemode_sandbox import Limits
 from codemode_tasks.tools.processes import Lifeline, last_lines, start_guarded
 
 _WORKER, _LAUNCH = Path(__file__).with_name("worker.js"), Path(__file__).with_name("launch.py")
 _START_SECONDS, _PING_SECONDS = 60, 0.25
-_LONGEST_TEMPORARY_PATH = 70  # A socket's whole path may have about 100 bytes.
 _MOST_ISOLATE_MB = 3584
 _CONFIG = """\
 using Workerd = import "/workerd/workerd.capnp";
@@ -105,8 +104,7 @@ async def running(install: Install, tools_url: str, limits: Limits) -> AsyncIter
     """Start workerd before the MCP server at this URL. However this is left, the process is gone."""
     tools = urlsplit(tools_url)
     async with AsyncExitStack() as stack:
-        parent = "/tmp" if len(tempfile.gettempdir().encode()) > _LONGEST_TEMPORARY_PATH else None
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="workerd-", dir=parent)))
+        folder = Path(stack.enter_context(socket_folder("workerd-")))
         _write_config(folder, tools.netloc, limits)
         socket = folder / "socket"
         command = [

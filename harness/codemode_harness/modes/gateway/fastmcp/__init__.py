@@ -12,7 +12,6 @@ from dataclasses import replace
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory, gettempdir
 from typing import Self
 
 from mcp import types
@@ -21,13 +20,13 @@ from codemode_harness.errors import UsageError
 from codemode_harness.install import require
 from codemode_harness.modes.gateway.protocol import Answer, GatewayFailed, GatewaySession
 from codemode_harness.modes.gateway.stdio import StdioGateway, answer_of
+from codemode_harness.private_files import socket_folder
 from codemode_harness.records import Product
 from codemode_sandbox import Limits, Status
 
 _EXECUTE = "execute_*"
 """Matches the name of the one of its tools that runs code."""
 _PROXY, _FORKING = (str(Path(__file__).with_name(name)) for name in ("proxy.py", "forking.py"))
-_LONGEST_TEMPORARY_PATH = 70  # A socket's whole path may have about 100 bytes.
 _SETTINGS = {
     "FASTMCP_ENV_FILE": os.devnull,
     "FASTMCP_CHECK_FOR_UPDATES": "off",
@@ -100,8 +99,7 @@ class FastMCP:
 def _fork_server(environment: dict[str, str]) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
     """Start it, and give the address of its socket, which only this user can reach and which waits for it."""
     python = (sys.executable, "-I", "-X", "utf8")
-    parent = "/tmp" if len(gettempdir().encode()) > _LONGEST_TEMPORARY_PATH else None
-    with TemporaryDirectory(prefix="fastmcp-", dir=parent) as folder:
+    with socket_folder("fastmcp-") as folder:
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(address := str(Path(folder, "socket")))
             listener.listen()

@@ -8,11 +8,11 @@ from uuid import uuid4
 from pydantic import BaseModel
 
 from codemode_harness.models.chat_format import read_call
-from codemode_harness.models.passthrough.reading import Json, NotCarried, Reading
+from codemode_harness.models.passthrough.reading import CAUSES, Json, NotCarried, Reading
 from codemode_harness.models.protocol import Reply
 from codemode_harness.models.replies import mapping
 from codemode_harness.modes.listeners.apis.protocol import MODEL, ChatRequest
-from codemode_harness.records import Cause, Message, ToolDefinition, Usage
+from codemode_harness.records import Message, ToolDefinition, Usage
 
 # Each would change what the model is asked, and only these values of theirs ask for nothing.
 _CARRIED_ONLY_AS: dict[str, list[Any]] = {
@@ -25,7 +25,6 @@ _CARRIED_ONLY_AS: dict[str, list[Any]] = {
     "logit_bias": [{}],
     **{name: [] for name in ("functions", "function_call", "audio", "prediction", "web_search_options")},
 }
-_CAUSES: dict[str, Cause] = {"system": "instructions", "user": "question", "assistant": "reply"}
 
 
 class _Part(BaseModel):
@@ -117,7 +116,7 @@ def _message(given: _Message) -> Message:
     role = "system" if given.role == "developer" else given.role
     return Message(
         role=role,
-        cause=_CAUSES.get(role, "result"),
+        cause=CAUSES.get(role, "result"),
         content="\n".join(part.text for part in parts),
         calls=tuple(map(read_call, given.tool_calls or ())),
         call_id=given.tool_call_id,
