@@ -115,7 +115,39 @@ class TokensByCause(Record):
     """The causes whose share is estimated."""
 
 
+class Latency(Record):
+    """An arm's seconds for a task."""
+
+    median: float
+    p95: float
+    """The slowest twentieth took at least this long."""
+
+
+class Amount(Record):
+    """What 1,000 tasks would cost, failures included, on the terms of the run's `pricing`."""
+
+    value: float
+    ci: Interval | None
+    """The 95% interval, over distinct questions."""
+    is_at_least: bool = False
+    """Some of its usage is unknown, or it is charged for more than tokens."""
+
+
+class Pricing(Record):
+    """The terms of every arm's `bill_per_thousand`."""
+
+    currency: Literal["USD"] | None
+    """None for that of `--price`."""
+    assumes: tuple[Assumption, ...]
+    basis: str
+    """The prices and the caching, as a phrase."""
+
+
 class ArmSummary(Figures):
+    name: str = ""
+    """What it is, as a short phrase that no other arm of the run has, such as "the tool list"."""
+    latency: Latency | None = None
+    bill_per_thousand: Amount | None = None
     mode: str
     toolset: str | None = None
     """The arm's toolset, where some arm of the run names its own."""
@@ -216,9 +248,27 @@ class PhrasingResult(Record):
     verdict: str | None
 
 
+class Deciding(Record):
+    """The figures on b against a that the rule of choice reads, with the intervals that it reads them by."""
+
+    accuracy: Interval | None
+    """The least and the most that b's accuracy may exceed a's, with each doubt counted against each end."""
+    measure: CostMeasure | None
+    ratio: float | None
+    """All that b spent over all that a did, in that measure."""
+    ratio_ci: Interval | None
+    """The interval of the test of a saving, which shows one only if this excludes 1."""
+    bill_ratio: float | None
+    """b's bill over a's, on the terms of the run's `pricing`. It is `ratio` where those assume nothing."""
+    seconds: Ratio = NO_RATIO
+    """It never decides, and says only whether b is shown to be faster or slower."""
+
+
 class Comparison(Costs):
     a: str
     b: str
+    deciding: Deciding | None = None
+    """None without a finished pair."""
     only_a: int
     only_b: int
     difference: float | None
@@ -319,6 +369,13 @@ class Recommendation(Record):
     choice: str | None = None
     """An arm's label. None unless the headline says to stay with, or switch to, exactly one."""
     headline: str
+    """What to do, in one plain sentence."""
+    outlook: str = ""
+    """What that would save, how sure its accuracy is, and whether it is faster."""
+    next_step: str = ""
+    """What to do next, with no flag or command in it."""
+    how: str = ""
+    """The command or the flag for that step, if it has one."""
     reasons: tuple[str, ...] = ()
     more_questions: int | None = None
     """About how many more distinct questions would settle an inconclusive run."""
@@ -488,5 +545,11 @@ class Summary(Record):
     """The state of the review. None if every task has a key."""
     sequential: bool = False
     """The run's size wasn't fixed in advance, so its tests are those that allow repeated looks."""
+    pricing: Pricing | None = None
+    """None if no arm's bill is known."""
+    unfair_seconds: str | None = None
+    """Why the arms' seconds can't be set side by side, as a clause."""
     security: Security
+    caveats: tuple[str, ...] = ()
+    """At most three short sentences, with no flag in them, on what could change the decision."""
     warnings: tuple[str, ...]
