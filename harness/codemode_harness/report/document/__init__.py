@@ -95,6 +95,8 @@ class Table(NamedTuple):
 
     rows: Rows
     left: int = 1
+    arms: Sequence[str] = ()
+    """For each row under the heading, the label of its arm or "". A page gives the row that arm's mark."""
 
 
 class Entry(NamedTuple):
@@ -158,8 +160,21 @@ class Embedded(NamedTuple):
     content: object
 
 
+class FirstScreen(NamedTuple):
+    """All that a reader needs in order to decide. It follows a report's title, and fits one screen."""
+
+    headline: Headline
+    table: Table
+    key: str
+    picture: Figure | None
+    caveats: Sequence[str]
+    facts: Facts
+    folds: Sequence["Block"] = ()
+    """What a page keeps one click away."""
+
+
 Basic = Title | Headline | Section | Subsection | Paragraph | Facts | Notes | Code | Table
-Block = Basic | Listing | Cards | Figure | Folded | Columns | Embedded
+Block = Basic | Listing | Cards | Figure | Folded | Columns | Embedded | FirstScreen
 
 
 class Document(NamedTuple):
@@ -208,6 +223,8 @@ def linear(blocks: Iterable[Block]) -> Iterator[Basic]:
         match block:
             case Columns(columns):
                 yield from linear(one for column in columns for one in column)
+            case FirstScreen(headline, table, key, _, caveats, facts):
+                yield from linear([headline, table, Paragraph(key), Notes(caveats, "caveats"), facts])
             case Figure() | Folded():
                 yield from linear(block.blocks)
             case Cards(cards):
