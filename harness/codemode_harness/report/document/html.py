@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import html
+import re
 from collections.abc import Container, Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -15,11 +16,22 @@ from pygments.lexers.python import PythonLexer
 from rich.cells import cell_len
 
 from codemode_harness.report import palette
-from codemode_harness.report.document import Document, Table, prose, spans
+from codemode_harness.report.document import (
+    Block,
+    Columns,
+    Document,
+    Figure,
+    Folded,
+    Subsection,
+    Table,
+    prose,
+    spans,
+)
 from codemode_harness.words import printable
 
 _LEXER = PythonLexer(stripnl=False, ensurenl=False)
 _FORMATTER: "HtmlFormatter[str]" = HtmlFormatter(nowrap=True)
+_RANGE = re.compile(r"(.+?) (\([^()]*\))", re.S)
 # All in widths of a digit.
 _GAP = 1.3
 _DOT = 2
@@ -42,8 +54,14 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"palette": palette, "fit": _fit, "spans": spans, "prose": prose}
-    environment.filters |= {"body": _body, "python": _python, "sha256": _sha256}
+    environment.globals |= {
+        "palette": palette,
+        "fit": _fit,
+        "widest": _widest,
+        "spans": spans,
+        "prose": prose,
+    }
+    environment.filters |= {"body": _body, "parted": _parted, "python": _python, "sha256": _sha256}
     environment.tests["a"] = lambda block, kind: type(block).__name__ == kind
     return environment.get_template("document.html")
 
@@ -56,6 +74,11 @@ def _visible(value: object) -> object:
 def _body(text: str) -> Markup:
     """The text for between tags, and never for an attribute. Quotes stay, since JSON has so many."""
     return Markup(html.escape(printable(text), quote=False))
+
+
+def _parted(cell: str) -> tuple[str, str]:
+    """A cell's figure or name, and any closing bracket, which a page sets in quieter type."""
+    return (found[1], found[2]) if (found := _RANGE.fullmatch(cell)) else (cell, "")
 
 
 @lru_cache(maxsize=4096)
@@ -90,6 +113,20 @@ def _fit(table: Table, arms: Container[str]) -> _Fit:
             # A heading's letters are smaller, and its dot can stand above it.
             column = max(column, word + 1, 0.8 * _longest(title.split()) + 1)
     return _Fit(round(whole, 1), round(column, 1), column * (len(table.rows[0]) - table.left) <= _PHONE)
+
+
+def _widest(blocks: Iterable[Block], arms: Container[str]) -> float:
+    """The least width in which every table among these blocks, folded or not, keeps its columns."""
+    widths = [0.0]
+    for block in blocks:
+        match block:
+            case Table([_, _, *_]):
+                widths.append(_fit(block, arms).whole)
+            case Figure() | Folded() | Subsection():
+                widths.append(_widest(block.blocks, arms))
+            case Columns(columns):
+                widths += (_widest(column, arms) for column in columns)
+    return max(widths)
 
 
 def _longest(texts: Iterable[str]) -> int:

@@ -30,7 +30,7 @@ function reveal(task) {
 
 const texts = new Map();
 
-// What an arm heard, said and met, read on the first search from markup that is parsed and never shown.
+// How an arm ended, and what it heard, said and met. The first search reads it from markup that is never shown.
 function textOf(task, arm) {
   if (!texts.has(task)) {
     const waiting = task.querySelector("noscript");
@@ -39,7 +39,7 @@ function textOf(task, arm) {
     const body = waiting ? parsed.content : task;
     const brief = textIn(body, ".brief");
     const sections = [...body.querySelectorAll("[data-arm]")];
-    const said = (section) => `${brief}\n${textIn(section, ".said, pre, dd")}`;
+    const said = (section) => `${brief}\n${textIn(section, "h4, .pill, .ended, .said, pre, dd")}`;
     texts.set(task, Object.fromEntries(sections.map((one) => [one.dataset.arm, said(one)])));
   }
   return texts.get(task)[arm] ?? "";
