@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack
 from typing import Annotated, Any
@@ -15,7 +16,17 @@ from codemode_harness.errors import UsageError
 from codemode_harness.features.sweep.running import plan_of, points_for
 from codemode_harness.modes.loop import PromptedMode
 from codemode_harness.records import Message
-from codemode_harness.report.document import Block, Code, Document, Notes, Section, Table, Title
+from codemode_harness.report.document import (
+    Block,
+    Code,
+    Document,
+    Headline,
+    Notes,
+    Paragraph,
+    Section,
+    Table,
+    Title,
+)
 from codemode_harness.report.document.terminal import print_document
 from codemode_harness.run.arms import check_models
 from codemode_harness.run.cautions import effect, known_by
@@ -32,12 +43,26 @@ Vary = Annotated[
 
 
 @takes_settings("check")
-def check(settings: Settings, vary: Vary = None, as_json: JsonFlag = False) -> None:
+def check(
+    settings: Settings,
+    vary: Vary = None,
+    prompts: Annotated[
+        bool, typer.Option("--prompts", help="Show what each mode would send, in a terminal too.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
     found = asyncio.run(_inspect(settings) if vary is None else _inspect_sweep(settings, vary))
     if as_json:
         print(json.dumps(found, indent=2))
+        return
+    title, notes = _title(found), Notes(found["warnings"], "caveats")
+    verdict = Headline([_verdict(found)])
+    if sys.stdout.isatty():
+        # A terminal leaves its last lines in view, and a file or a pager its first.
+        sent = _prompts(found) if prompts else [Paragraph("To see what each mode would send, add --prompts.")]
+        print_document(Document([*_contents(found), *sent, title, notes, verdict]))
     else:
-        print_document(Document([*_blocks(found)]))
+        print_document(Document([title, verdict, notes, *_contents(found), *_prompts(found)]))
 
 
 async def _inspect(settings: Settings) -> dict[str, Any]:
@@ -51,7 +76,8 @@ async def _inspect(settings: Settings) -> dict[str, Any]:
     lab = await _inspect_suite(in_the_lab, run_kind_of(in_the_lab).load_suite(in_the_lab))
     found = await _inspect_suite(settings, suite) if suite.tasks else lab | {"tasks": []}
     warnings = [*dict.fromkeys([*found["warnings"], *lab["warnings"]])]
-    return found | {"requests": lab["tasks"], "warnings": warnings}
+    is_refused = found["refused"] or lab["refused"]
+    return found | {"requests": lab["tasks"], "warnings": warnings, "refused": is_refused}
 
 
 async def _inspect_sweep(settings: Settings, vary: str) -> dict[str, Any]:
@@ -64,6 +90,7 @@ async def _inspect_suite(settings: Settings, suite: Suite, command: str = "compa
     async with run_kind_of(settings).prepare(settings, suite, lambda *_: False) as prepared:
         suite = prepared.suite
         shown = ("id", "kind", "template", "question", "turns", "user", "answer", "columns", "state", "check")
+        refusals, cautions = _objections(prepared, settings, command)
         found = {
             "suite": suite.name,
             "tables": {
@@ -98,7 +125,8 @@ async def _inspect_suite(settings: Settings, suite: Suite, command: str = "compa
                 }
                 for name, (mode, *_) in prepared.modes.items()
             },
-            "warnings": [*prepared.notices, *prepared.warnings, *_refusals(prepared, settings, command)],
+            "warnings": [*refusals, *cautions, *prepared.notices, *prepared.warnings],
+            "refused": bool(refusals),
         }
         cleaned: dict[str, Any] = prepared.rules.redactor.without_values(found)
         return cleaned
@@ -111,12 +139,12 @@ def _first_request(mode: Mode, task: Task) -> list[Message]:
     return messages
 
 
-def _refusals(prepared: Prepared, settings: Settings, command: str) -> list[str]:
-    """What `command` would refuse or warn of before it starts."""
+def _objections(prepared: Prepared, settings: Settings, command: str) -> tuple[list[str], list[str]]:
+    """What `command` would refuse before it starts, and what it would warn of."""
     checks: list[Callable[[], list[str] | None]] = [lambda: check_runnable(prepared, settings)]
     if "model" in settings.model_fields_set:
         checks += [lambda: check_limits(settings, prepared), lambda: check_models(settings, prepared)]
-    found: list[str] = []
+    refusals, found = [], list[str]()
     if needing := sum(task.user is not None for task in prepared.suite.tasks):
         found.append(
             f"`{command}` will need --user-model MODEL, for {counted(needing, 'task')} with a `user`."
@@ -125,11 +153,33 @@ def _refusals(prepared: Prepared, settings: Settings, command: str) -> list[str]
         try:
             found += one() or ()
         except UsageError as refusal:
-            found.append(f"`{command}` would refuse this. {refusal}")
-    return found
+            refusals.append(f"`{command}` would refuse this. {refusal}")
+    return refusals, found
 
 
-def _blocks(found: dict[str, Any]) -> Iterator[Block]:
+def _title(found: dict[str, Any]) -> Title:
+    allowed = [tool for tool in found["tools"] if tool["allowed"]]
+    writing, withheld = sum(tool["writes"] for tool in allowed), len(found["tools"]) - len(allowed)
+    tools = f"{len(allowed):,} allowed, of which {writing or 'none'} may write"
+    tools += f"; {withheld:,} left out" * bool(withheld)
+    sizes = [
+        counted(len(found[f"{noun}s"]), noun) for noun in ("task", "request", "table") if found[f"{noun}s"]
+    ]
+    return Title(
+        f"Suite {found['suite']}: {', '.join(sizes)}",
+        [("Tools", tools), ("Modes", ", ".join(found["modes"]))],
+    )
+
+
+def _verdict(found: dict[str, Any]) -> str:
+    if found["refused"]:
+        return "A run would be refused, as the notes explain."
+    if notes := len(found["warnings"]):
+        return f"No fault was found, but read the {'note' if notes == 1 else 'notes'} before you run it."
+    return "No fault was found."
+
+
+def _prompts(found: dict[str, Any]) -> Iterator[Block]:
     for name, sent in found["modes"].items():
         parts = [
             Code(json.dumps(one, ensure_ascii=False), caption="tool definition")
@@ -139,7 +189,9 @@ def _blocks(found: dict[str, Any]) -> Iterator[Block]:
         which = f" ({' '.join(filter(None, [product['name'], product['version']]))})" if product else ""
         parts += map(_message, sent["messages"])
         yield Section(f"What `{name}`{which} sends for the first task", [*parts])
-    yield Title(f"Suite {found['suite']}")
+
+
+def _contents(found: dict[str, Any]) -> Iterator[Block]:
     columns = [
         [name, ", ".join(f"{column}: {kind}" for column, kind in kinds.items())]
         for name, kinds in found["tables"].items()
@@ -161,7 +213,6 @@ def _blocks(found: dict[str, Any]) -> Iterator[Block]:
     yield Table([["Task", "Question", "Expected"], *tasks], left=3)
     requests = [[one["id"], one["question"], one["answer"]] for one in found["requests"]]
     yield Table([["Request", "Question", "Expected call"], *requests], left=3)
-    yield Notes(found["warnings"], "caveats")
 
 
 def _message(message: dict[str, Any]) -> Code:
