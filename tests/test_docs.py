@@ -98,14 +98,14 @@ def test_the_generated_tables_are_up_to_date(stale_pages):
 
 def test_a_table_that_differs_from_its_declarations_is_found_and_mended(stale_pages, copied):
     right = copied.read_text(encoding="utf-8")
-    copied.write_text(right.replace("| `--repeats K` | 1 |", "| `--repeats K` | 2 |"), encoding="utf-8")
+    copied.write_text(right.replace("Default: 1.", "Default: 2."), encoding="utf-8")
     assert stale_pages(copied.parents[1]) == {copied: right}
 
 
 def test_a_command_with_no_table_is_named(stale_pages, copied):
     text = copied.read_text(encoding="utf-8")
-    copied.write_text(text.replace("<!-- generated: harness lab all -->", ""), encoding="utf-8")
-    with pytest.raises(SystemExit, match="Add <!-- generated: harness lab all -->"):
+    copied.write_text(text.replace("<!-- generated: harness lab -->", ""), encoding="utf-8")
+    with pytest.raises(SystemExit, match="Add <!-- generated: harness lab -->"):
         stale_pages(copied.parents[1])
 
 
@@ -115,5 +115,5 @@ def test_every_key_of_the_editors_schema_has_a_row():
     tables = re.findall(
         r"<!-- generated: \w+ keys -->(.*?)<!-- end -->", "".join(map(prose, PAGES)), re.DOTALL
     )
-    rows = re.findall(r"^\| `([\w.]+)` \| \S", "".join(tables), re.MULTILINE)
+    rows = re.findall(r"^- `([\w.]+)`(?: \(required\))?: \S", "".join(tables), re.MULTILINE)
     assert keys == {key for row in rows for key in row.split(".")}
