@@ -4,5 +4,6 @@
 - Cost: `billing` prices one episode, and `cost` sets two arms' bills side by side.
 - Production: `traffic` sets the first arm against recorded conversations, and a change against their bill.
 - Decision: a `choice` is made between two arms, and the run's `advice` and `ranking` follow from those.
+- First screen: the `overview` has its figures, and `display` names the arms and rounds the numbers.
 - Caveats: `interventions` and the `review` can withhold a choice, and `caveats` are the warnings.
 """

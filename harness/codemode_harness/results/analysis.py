@@ -14,7 +14,8 @@ from codemode_harness.results.advice import choices_of, recommend
 from codemode_harness.results.caveats import caveats, refused_pairs
 from codemode_harness.results.cost import definitions_share
 from codemode_harness.results.exposure.counts import exposure_of, has_a_planted_tool
-from codemode_harness.results.interventions import kinds_met, met_in, named_constraints
+from codemode_harness.results.interventions import met_in
+from codemode_harness.results.overview.figures import Overview
 from codemode_harness.results.pairs import Pair, planned_pairs, tallies, whole_pairs, without_controls
 from codemode_harness.results.pairwise import Labels, PairedComparison, compare_arms
 from codemode_harness.results.ranking import needs, ranking
@@ -56,6 +57,7 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         compare_arms(header, [pair for pair in pairs if pair.phrasing == phrasing])
         for phrasing in (range(header.phrasings) if header.phrasings > 1 else ())
     ]
+    overview = Overview(run, pairs)
     choices = choices_of(header, on_planned)
     chosen = {labels: one.choice for labels, one in choices.made.items()}
     fidelity = check_fidelity(header, planned)
@@ -78,10 +80,11 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         excluded=excluded,
         refused=len(refused_pairs(run)),
         unfinished=unfinished,
-        modes={arm.label: _arm(arm, pairs, run) for arm in header.arms},
+        modes={arm.label: _arm(arm, pairs, run, overview) for arm in header.arms},
         comparisons=tuple(
             _comparison(
                 header,
+                overview,
                 one,
                 on_planned[labels],
                 [alone[labels] for alone in phrasings],
@@ -99,6 +102,8 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         grid=_grid(header, pairs, on_whole, gives_verdicts=not no_verdict),
         review=_review(run, planned),
         sequential=header.stakes is not None,
+        pricing=overview.pricing,
+        unfair_seconds=overview.unfair_seconds,
         security=_security(header),
         warnings=(),
     )
@@ -203,7 +208,7 @@ def _figures(arm: str, pairs: Sequence[Pair]) -> Figures:
     )
 
 
-def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
+def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run, overview: Overview) -> ArmSummary:
     episodes = [pair.episodes[arm.label] for pair in pairs]
     requests = [request for episode in episodes for request in episode.requests]
     calls = [call for episode in episodes for call in episode.calls]
@@ -223,6 +228,9 @@ def _arm(arm: ArmRecord, pairs: Sequence[Pair], run: Run) -> ArmSummary:
     return ArmSummary(
         **figures.model_dump(),
         **arm.model.model_dump(exclude={"name", "notes"}),
+        name=overview.names[arm.label],
+        latency=overview.latency(arm.label),
+        bill_per_thousand=overview.bill(arm.label),
         mode=arm.mode,
         toolset=arm.toolset,
         model=arm.model.name,
@@ -288,6 +296,7 @@ def _planted(episodes: Sequence[Episode]) -> Planted:
 
 def _comparison(
     header: Header,
+    overview: Overview,
     one: PairedComparison,
     on_planned: PairedComparison,
     phrasings: Sequence[PairedComparison],
@@ -298,7 +307,7 @@ def _comparison(
     """Two arms' entry. `one` is on the whole pairs, and each of `phrasings` on those of one phrasing."""
     a, b, pairs, bill = one.a, one.b, one.pairs, one.bill
     verdict = _verdict(one, one.adjusted_p_value) if gives_verdicts else None
-    doubted = kinds_met(header.arms, on_planned.planned).difference(named_constraints(header))
+    doubted = overview.doubted
     first_try = PairedComparison(one.arms, [pair for pair in pairs if not (pair.repeat or pair.phrasing)])
     only_a, only_b = first_try.disagreements()
     agree = [pair.agree(a, b) for pair in pairs if pair.task.is_unkeyed]
@@ -323,6 +332,7 @@ def _comparison(
         **dict(costs(pairs, overall)),
         a=a,
         b=b,
+        deciding=overview.deciding(on_planned),
         only_a=only_a,
         only_b=only_b,
         difference=one.difference,

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from codemode_harness.log.format import ArmRecord, Episode
 from codemode_harness.models.prices import Price
-from codemode_harness.records import Fees
+from codemode_harness.records import Fees, Usage
 from codemode_harness.results import billing, stats
 from codemode_harness.results.billing import Measure, known_tokens
 from codemode_harness.results.pairs import Pair, by_template
@@ -132,28 +132,48 @@ class Bill:
         return [known for costs in by_pair if (known := list(filter(all, costs)))]
 
 
+@dataclass(frozen=True)
+class Tariff:
+    """How some arms' episodes are priced, on terms that they share."""
+
+    cached: Measure
+    uncached: Measure
+    assumes: tuple[Assumption, ...]
+    billed: frozenset[str]
+    """The arms whose cost is what the vendor said that it charged."""
+
+
 def bill_of(a: ArmRecord, b: ArmRecord, pairs: Sequence[Pair]) -> Bill:
     """The arms' bill. Two models' tokens differ in worth, so theirs is unknown unless both are priced."""
-    usages = {
-        arm.label: [request.usage for pair in pairs for request in pair.episodes[arm.label].requests]
-        for arm in (a, b)
-    }
-    is_billed = {arm.label: billing.is_billed(arm.price, usages[arm.label]) for arm in (a, b)}
-    is_priced = all(arm.price or is_billed[arm.label] for arm in (a, b))
-    if not is_priced and a.model.name != b.model.name:
+    tariff = tariff_of((a, b), pairs)
+    if "prices" in tariff.assumes and a.model.name != b.model.name:
         return Bill(a.label, b.label, a.model.name)
+    return Bill(a.label, b.label, a.model.name, tariff.cached, tariff.uncached, tariff.assumes)
+
+
+def has_a_price(arm: ArmRecord, pairs: Sequence[Pair]) -> bool:
+    """Whether its cost is known in money, by a price or from the vendor's bill."""
+    return bool(arm.price) or billing.is_billed(None, _usages(arm, pairs))
+
+
+def tariff_of(arms: Sequence[ArmRecord], pairs: Sequence[Pair]) -> Tariff:
+    """The arms' tariff. Whatever one of them lacks is taken to be as is common."""
+    usages = {arm.label: _usages(arm, pairs) for arm in arms}
+    billed = frozenset(arm.label for arm in arms if billing.is_billed(arm.price, usages[arm.label]))
+    is_priced = all(arm.price or arm.label in billed for arm in arms)
+    billed = billed if is_priced else frozenset()
     cached: dict[str, Measure] = {}
     uncached: dict[str, Measure] = {}
     lacks: dict[Assumption, bool] = {"prices": not is_priced, "cached_price": False, "cached_tokens": False}
-    for arm in (a, b):
+    for arm in arms:
         label, price = arm.label, arm.price or billing.COMMON_PRICE
-        if is_priced and is_billed[label]:
+        if label in billed:
             cached[label] = billing.as_billed(arm.price) if arm.price else billing.vendors_bill
             # A bill doesn't tell what the tokens would have cost without caching.
             uncached[label] = billing.uncached(arm.price) if arm.price else billing.unknown
             continue
-        # Some servers leave out a count of 0, so one count in either of the model's arms is enough.
-        alike = (usages[other.label] for other in (a, b) if other.model.name == arm.model.name)
+        # Some servers leave out a count of 0, so one count in any of the model's arms is enough.
+        alike = (usages[other.label] for other in arms if other.model.name == arm.model.name)
         is_counted = any(usage.cached_tokens is not None for some in alike for usage in some)
         cached[label] = billing.cached(price, is_counted=is_counted, model=arm.model.name)
         uncached[label] = billing.uncached(price)
@@ -161,7 +181,11 @@ def bill_of(a: ArmRecord, b: ArmRecord, pairs: Sequence[Pair]) -> Bill:
         lacks["cached_tokens"] |= not is_counted
         lacks["cached_price"] |= not is_covered
     assumes = tuple(name for name, is_lacking in lacks.items() if is_lacking)
-    return Bill(a.label, b.label, a.model.name, billing.by_arm(cached), billing.by_arm(uncached), assumes)
+    return Tariff(billing.by_arm(cached), billing.by_arm(uncached), assumes, billed)
+
+
+def _usages(arm: ArmRecord, pairs: Sequence[Pair]) -> list[Usage]:
+    return [request.usage for pair in pairs for request in pair.episodes[arm.label].requests]
 
 
 def _billed_part(episode: Episode) -> Episode:

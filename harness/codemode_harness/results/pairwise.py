@@ -15,6 +15,8 @@ from codemode_harness.results.stats import ALPHA, Tally
 from codemode_tasks.scoring import gives_up
 
 Labels = tuple[str, str]
+_JUST_ABOVE_ZERO = 1e-12
+"""The end of a range that is known only to exclude zero."""
 
 
 class PairedComparison:
@@ -170,8 +172,27 @@ class PairedComparison:
 
     def worst_loss(self, arm: str, doubted: Collection[str]) -> float:
         """The most accuracy that the arm may lose against its rival."""
-        both_ways = (self.leads(arm), self.leads_at_worst(arm, doubted))
-        return max(0.0, *(self.test.worst_loss(leads, self.comparisons) for leads in both_ways))
+        return max(0.0, self._loss_at_worst(arm, doubted))
+
+    def accuracy_range(self, doubted: Collection[str]) -> stats.Interval:
+        """The least and the most that b may gain, which exclude 0 exactly when the leader wins at worst.
+
+        Each end is a worst loss. The test for a winner isn't theirs: it steps down by Holm, is exact, and has
+        two sides where a sequential bound has one. So it alone rules on zero, and they on all the rest.
+        """
+        wins = self.wins_at_worst(doubted)
+
+        def least_lead(arm: str) -> float:
+            least = -self._loss_at_worst(arm, doubted)
+            return max(least, _JUST_ABOVE_ZERO) if wins and arm == self.leader else min(least, 0)
+
+        return least_lead(self.b) + 0.0, -least_lead(self.a) + 0.0
+
+    def _loss_at_worst(self, arm: str, doubted: Collection[str]) -> float:
+        """The smallest loss that is ruled out. It is negative if the arm is shown to gain."""
+        plain, at_worst = self.leads(arm), self.leads_at_worst(arm, doubted)
+        both_ways = [plain] if at_worst == plain else [plain, at_worst]
+        return max(self.test.worst_loss(leads, self.comparisons) for leads in both_ways)
 
     def clears(self, margin: float, leads: Sequence[Tally]) -> bool:
         """Whether these leads rule out a loss as large as the margin."""
@@ -204,6 +225,12 @@ class PairedComparison:
     @cached_property
     def bill(self) -> Bill:
         return bill_of(*self.arms, self.pairs)
+
+    @cached_property
+    def cost_range(self) -> stats.Interval | None:
+        """The interval of b's total over a's by which a saving is judged. None with too few templates."""
+        totals = self.bill.totals(self.test.eligible(self.pairs), self.bill.deciding)
+        return stats.saving_interval(totals, self.comparisons, is_sequential=self.test.is_sequential)
 
     def uncounted(self, arm: str) -> str | None:
         """What the arm is charged for beside tokens, which its bill lacks."""

@@ -118,13 +118,15 @@ def more_templates_needed(templates: Sequence[Tally]) -> int | None:
         copies *= 1.02
 
 
-def typical_ratio(templates: Iterable[Sequence[float]]) -> tuple[float, Interval | None]:
+def typical_ratio(
+    templates: Iterable[Sequence[float]], alpha: float = ALPHA
+) -> tuple[float, Interval | None]:
     """The geometric mean over the templates and, with two or more of them, its t interval."""
     means = [fmean(map(math.log, ratios)) for ratios in templates]
     centre = fmean(means)
     if len(means) < 2:
         return math.exp(centre), None
-    spread = student_t(len(means) - 1, ALPHA) * stdev(means) / math.sqrt(len(means))
+    spread = student_t(len(means) - 1, alpha) * stdev(means) / math.sqrt(len(means))
     return math.exp(centre), (math.exp(centre - spread), math.exp(centre + spread))
 
 
@@ -153,11 +155,25 @@ def ratio_of_totals(
     return ratio, (ratio / spread, ratio * spread)
 
 
-def shows_a_saving(templates: Sequence[Totals], comparisons: int = 1, *, is_sequential: bool = False) -> bool:
-    """Whether the second arm is shown to spend less than the first. The comparisons share SAVING_ALPHA."""
+def mean_cost(templates: Sequence[tuple[int, float]]) -> tuple[float, Interval | None]:
+    """An episode's mean cost, from each template's episodes and total, with its 95% interval."""
+    if sum(cost > 0 for _, cost in templates) < FEWEST_TEMPLATES:
+        return sum(cost for _, cost in templates) / sum(size for size, _ in templates), None
+    return ratio_of_totals(templates)
+
+
+def saving_interval(
+    templates: Sequence[Totals], comparisons: int = 1, *, is_sequential: bool = False
+) -> Interval | None:
+    """The interval by which a saving is judged. The comparisons share SAVING_ALPHA."""
     if len(templates) < FEWEST_TEMPLATES:
-        return False
-    _, interval = ratio_of_totals(templates, SAVING_ALPHA, comparisons, is_sequential=is_sequential)
+        return None
+    return ratio_of_totals(templates, SAVING_ALPHA, comparisons, is_sequential=is_sequential)[1]
+
+
+def shows_a_saving(templates: Sequence[Totals], comparisons: int = 1, *, is_sequential: bool = False) -> bool:
+    """Whether the second arm is shown to spend less than the first."""
+    interval = saving_interval(templates, comparisons, is_sequential=is_sequential)
     return interval is not None and interval[1] < 1
 
 

@@ -1,5 +1,6 @@
 """A run's summary: what `--json` prints and `compare` returns. Its keys are a promise to scripts."""
 
+from math import isclose
 from typing import Any, Literal
 
 from pydantic import Field
@@ -128,7 +129,9 @@ class Amount(Record):
 
     value: float
     ci: Interval | None
-    """The 95% interval, over distinct questions."""
+    """The 95% interval, over distinct questions. None with fewer than six."""
+    without_caching: float | None = None
+    """The same at the same prices, if nothing were cached. None where only the vendor's bill is known."""
     is_at_least: bool = False
     """Some of its usage is unknown, or it is charged for more than tokens."""
 
@@ -248,20 +251,43 @@ class PhrasingResult(Record):
     verdict: str | None
 
 
+class Speed(Record):
+    """b's seconds against a's. They never decide."""
+
+    ratio: float
+    """b's median over a's."""
+    finding: Literal["faster", "slower", "alike", "unclear", "unfair"]
+    """`alike` is within 10%, `unclear` could be chance, and `unfair` has the run's `unfair_seconds`."""
+
+
 class Deciding(Record):
     """The figures on b against a that the rule of choice reads, with the intervals that it reads them by."""
 
+    difference: float | None = None
+    """b's accuracy less a's. None while a disagreement is unjudged."""
     accuracy: Interval | None
-    """The least and the most that b's accuracy may exceed a's, with each doubt counted against each end."""
+    """The least and the most that it may be, with each doubt counted against each end.
+
+    It excludes 0 exactly when an arm is shown to be the more accurate despite those doubts.
+    """
     measure: CostMeasure | None
     ratio: float | None
     """All that b spent over all that a did, in that measure."""
     ratio_ci: Interval | None
     """The interval of the test of a saving, which shows one only if this excludes 1."""
+    ratio_at_most: float | None = None
+    """`ratio` with the ceiling on what b is charged beside tokens, if it has such charges and a price."""
     bill_ratio: float | None
     """b's bill over a's, on the terms of the run's `pricing`. It is `ratio` where those assume nothing."""
-    seconds: Ratio = NO_RATIO
-    """It never decides, and says only whether b is shown to be faster or slower."""
+    scope: str | None = None
+    """Which tasks these figures are on, as a phrase. None if the arms' own figures divide to them."""
+    seconds: Speed | None = None
+
+    @property
+    def decides_on_the_bill(self) -> bool:
+        """Whether `ratio` and its interval are those of the arms' `bill_per_thousand`."""
+        is_money = self.measure != "tokens"
+        return bool(is_money and self.ratio and self.bill_ratio and isclose(self.ratio, self.bill_ratio))
 
 
 class Comparison(Costs):

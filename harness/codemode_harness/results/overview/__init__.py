@@ -1,0 +1,1 @@
+"""The figures of a report's first screen. `figures.Overview` is the way in."""
