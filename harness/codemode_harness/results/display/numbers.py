@@ -9,6 +9,7 @@ from typing import Literal
 
 from codemode_harness.results.summary import Interval
 
+Side = Literal["low", "high"]
 _MOST_PERCENT = 999
 """A test with too few questions leaves a ratio all but unbounded."""
 
@@ -41,13 +42,9 @@ def change_range(interval: Interval) -> str:
     return f"{_end(low, 'low')} to {_end(high, 'high')}"
 
 
-def change_bound(interval: Interval | float, side: Literal["low", "high"] | None = None) -> str:
-    """One end of `change_range` without its sign, such as "25%". A bare end is the one nearer to 1."""
-    if isinstance(interval, tuple):
-        end = interval[side == "high"]
-    else:
-        end, side = interval, side or ("high" if interval < 1 else "low")
-    return f"{_unsigned(_end(100 * (end - 1), side or 'low'))}%"
+def change_bound(interval: Interval, side: Side) -> str:
+    """One end of `change_range` without its sign, such as "25%"."""
+    return f"{_unsigned(_end(100 * (interval[side == 'high'] - 1), side))}%"
 
 
 def points(gap: float) -> str:
@@ -62,10 +59,10 @@ def points_size(gap: float) -> str:
 
 def points_range(interval: Interval, margin: float | None = None) -> str:
     """A gap's interval in points, such as "-7 to +8". No end is rounded past the margin."""
-    return " to ".join(_end_in_points(interval, side, margin) for side in ("low", "high"))
+    return f"{_end_in_points(interval, 'low', margin)} to {_end_in_points(interval, 'high', margin)}"
 
 
-def points_bound(interval: Interval, side: Literal["low", "high"], margin: float | None = None) -> str:
+def points_bound(interval: Interval, side: Side, margin: float | None = None) -> str:
     """One end of `points_range` without its sign, such as "7 points"."""
     return _in_points(_unsigned(_end_in_points(interval, side, margin)))
 
@@ -101,14 +98,14 @@ def _in_points(size: str) -> str:
     return "1 point" if size == "1" else f"{size} points"
 
 
-def _end_in_points(interval: Interval, side: str, margin: float | None) -> str:
+def _end_in_points(interval: Interval, side: Side, margin: float | None) -> str:
     end = 100 * interval[side == "high"]
     if margin and abs(end) < (allowed := round(100 * margin, 9)) < abs(_outward(end, side, 0)):
         return f"{math.copysign(allowed, end):+g}"
     return _end(end, side)
 
 
-def _end(value: float, side: str) -> str:
+def _end(value: float, side: Side) -> str:
     """One end of a range, with its sign."""
     if value > _MOST_PERCENT:
         return f"over +{_MOST_PERCENT}"
@@ -120,7 +117,7 @@ def _end(value: float, side: str) -> str:
     return "over 0" if value > 0 else "under 0"
 
 
-def _outward(value: float, side: str, places: int) -> float:
+def _outward(value: float, side: Side, places: int) -> float:
     scaled = round(value * 10**places, 7)
     return float((math.floor(scaled) if side == "low" else math.ceil(scaled)) / 10**places)
 
