@@ -5,12 +5,13 @@ import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
-from typing import Literal, TypeVar
+from itertools import groupby, pairwise
+from typing import Literal, NamedTuple, TypeVar
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from rich.cells import cell_len
 
+from codemode_harness.report.charts import labels
 from codemode_harness.report.palette import chart_css, colour
 from codemode_harness.words import printable
 
@@ -25,6 +26,7 @@ _LONGEST_LABEL = 20
 _LETTER = 6.8
 """A letter's width, on the generous side, since the reader's browser picks the font."""
 _LINE = 14
+_HALO = f"stroke: {PAPER}; stroke-width: 4; stroke-linejoin: round; paint-order: stroke"
 _STROKES = {"cross": "m-4 -4l8 8m0 -8l-8 8", "tick": "m0 -4v8"}
 
 
@@ -77,6 +79,15 @@ def logarithmic(
     return Axis(start, end, {value: name(value) for value in kept}, title, is_log=True)
 
 
+class Named(NamedTuple):
+    """A point that is labelled where it stands."""
+
+    point: Point
+    name: str
+    ink: str
+    has_dot: bool = True
+
+
 class Plot:
     """Marks on two axes, with a legend above them. Each mark is placed by the axes' own values."""
 
@@ -88,34 +99,45 @@ class Plot:
         title: str = "",
         width: float = WIDTH,
         under: "Plot | None" = None,
+        hint: str = "",
     ) -> None:
         """Lay out the axes around an area of this `height`. The grid follows `x` if `y` is a list of rows.
 
-        A plot that is `under` another lines up with it, and has a quieter title.
+        A plot that is `under` another lines up with it, and has a quieter title. A `hint` stands in place
+        of a title.
         """
         self.x, self.y, self.width = x, y, width
         self.keys: dict[str, tuple[str, Shape]] = {}
         """The legend's entries, each with its colour and shape."""
         margin = 12 + max([34, *map(_text_width, y.ticks.values())]) + 18 * bool(y.title)
         self._left: float = under._left if under else margin
-        self._top = 26 if title else 10
+        self._top = 26 if title else 20 if hint else 10
         self._across, self._down = width - self._left - 20, height
         self.height = self._top + height + 26 + _LINE * len(x.title.splitlines())
         self._frame, self._fills, self._lines, self._marks = (Element("g") for _ in range(4))
-        self._draw_frame(title, is_quiet=under is not None)
+        self._segments: list[labels.Segment] = []
+        self._draw_frame(title or hint, is_quiet=under is not None or not title)
 
     @classmethod
-    def of_rows(cls, labels: Sequence[str], x: Axis, each: float) -> "Plot":
-        """A plot with a row for each label, from the top, at y = 0, 1, 2 and so on."""
-        lines = [[part for line in one.splitlines() for part in textwrap.wrap(line, 26)] for one in labels]
-        rows = Axis(len(labels) - 0.5, -0.5, dict(enumerate(map("\n".join, lines))))
-        return cls(x, rows, max(each, _LINE * max(map(len, lines)) + 4) * len(labels) + 8)
+    def of_rows(cls, names: Sequence[str], x: Axis, each: float) -> "Plot":
+        """A plot with a row for each name, from the top, at y = 0, 1, 2 and so on."""
+        lines = [[part for line in one.splitlines() for part in textwrap.wrap(line, 26)] for one in names]
+        rows = Axis(len(names) - 0.5, -0.5, dict(enumerate(map("\n".join, lines))))
+        return cls(x, rows, max(each, _LINE * max(map(len, lines)) + 4) * len(names) + 8)
 
     def line(self, points: Sequence[Point], ink: str, width: float = 2, *, dashed: bool = False) -> None:
         """Join the points. One whose y is NaN leaves a gap."""
         path = "".join(self._path(run) for run in _runs(points))
         style = f"fill: none; stroke: {ink}; stroke-width: {width}; stroke-linecap: round"
         SubElement(self._lines, "path", d=path, style=style + "; stroke-dasharray: 4 3" * dashed)
+        self._segments += (pair for run in _runs(points) for pair in pairwise(map(self._place, run)))
+
+    def whisker(self, ends: Sequence[Point], ink: str) -> None:
+        """Draw a level or upright interval, with a cap at each end."""
+        self.line(ends, ink, 1.3)
+        cap = "m-3 0h6" if ends[0][0] == ends[1][0] else "m0 -3v6"
+        caps = "".join(self._path([end]) + cap for end in ends)
+        SubElement(self._lines, "path", d=caps, style=f"stroke: {ink}; stroke-width: 1.3")
 
     def band(self, edges: Sequence[tuple[float, float, float]], ink: str, opacity: float = 1) -> None:
         """Fill between a low and a high y at each x. A low of NaN leaves a gap."""
@@ -144,8 +166,33 @@ class Plot:
     def note(self, line: int, words: str, ink: str) -> None:
         """Write a line in the top right corner, with a halo that keeps it clear of the marks."""
         at = (self._left + self._across - 2, self._top + 9 + 15 * line)
-        halo = f"stroke: {PAPER}; stroke-width: 4; paint-order: stroke"
-        _text(self._marks, *at, words, ink, "end", halo)
+        _text(self._marks, *at, words, ink, "end", _HALO)
+
+    def name_points(self, points: Sequence[Named]) -> bool:
+        """Mark and label the points, once all lines are drawn. False if the labels have no room."""
+        places = [self._place(one.point) for one in points]
+        frame = labels.Box(self._left + 2, self._top, self.width - 2, self._top + self._down - 2)
+        named = [(place, one.name) for place, one in zip(places, points, strict=True)]
+        if (placed := labels.place(named, frame, self._segments)) is None:
+            return False
+        for one, place, (lines, box, leader) in zip(points, places, placed, strict=True):
+            if leader:
+                path = "M{:.1f} {:.1f}L{:.1f} {:.1f}".format(*leader[0], *leader[1])
+                style = f"stroke: {SOFT}; stroke-width: .8; stroke-dasharray: 1.5 1.5"
+                SubElement(self._fills, "path", d=path, style=style)
+            # The box is generous, so the text keeps to the side that faces its point.
+            x = box.nearest(place)[0]
+            anchor = {box.left: "start", box.right: "end"}.get(x, "middle")
+            x = (box.left + box.right) / 2 if anchor == "middle" else x
+            for number, line in enumerate(lines):
+                _text(self._marks, x, box.top + labels.LINE * (number + 0.5), line, one.ink, anchor, _HALO)
+        for number, (one, place) in enumerate(zip(points, places, strict=True)):
+            # A dot that later ones would hide is larger, so that it shows around them.
+            above = sum(math.dist(place, later) < 3 for later in places[number + 1 :])
+            if one.has_dot:
+                dot = _mark(self._marks, *place, one.ink, "dot", 9 + 4 * min(above, 2))
+                dot.set("style", f"fill: {one.ink}; stroke: {PAPER}")
+        return True
 
     def element(self, clip_id: str) -> Element:
         group = Element("g")
@@ -207,10 +254,13 @@ def draw(name: str, *rows: Sequence[Plot], source: str | None = None) -> str:
     return tostring(root, encoding="unicode")
 
 
-def label(text: str) -> str:
-    """A user's name for something, on one line and short enough for an axis."""
+def label(text: str, most: int = _LONGEST_LABEL) -> str:
+    """A user's name for something, on one line and short enough for an axis.
+
+    A long one loses its middle, since names that begin alike differ at the end.
+    """
     plain = " ".join(printable(text).split())
-    return plain if len(plain) <= _LONGEST_LABEL else f"{plain[: _LONGEST_LABEL - 1]}…"
+    return plain if len(plain) <= most else f"{plain[: most // 2]}…{plain[1 - most // 2 :]}"
 
 
 def offset(place: int, count: int) -> float:
@@ -219,7 +269,12 @@ def offset(place: int, count: int) -> float:
 
 
 def amount(value: float) -> str:
-    return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k" if value >= 1e3 else f"{value:g}"
+    return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k" if value >= 1e3 else decimal(value)
+
+
+def decimal(value: float) -> str:
+    """A round value, with no exponent and no trailing zero."""
+    return f"{value:,.12f}".rstrip("0").rstrip(".")
 
 
 def times(value: float) -> str:

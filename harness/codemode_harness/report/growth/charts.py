@@ -44,7 +44,9 @@ def bill(growth: Growth, arms: Sequence[str]) -> str:
         plot = _plot(turns, highest, "tokens a task")
     else:
         sign = "$" * all(arm.price and arm.price.listing for arm in known.values())
-        plot = _plot(turns, highest, f"cost a task, {growth.basis}", lambda value: sign + _decimal(value))
+        plot = _plot(
+            turns, highest, f"cost a task, {growth.basis}", lambda value: sign + canvas.decimal(value)
+        )
     reached = {}
     for label, arm in known.items():
         ink = arm_colour(arms.index(label))
@@ -78,7 +80,3 @@ def _strip(above: Plot, counts: Mapping[str, Mapping[int, int]], title: str) -> 
 
 def _dot_size(turns: range) -> float:
     return 6 if len(turns) <= 20 else 4
-
-
-def _decimal(value: float) -> str:
-    return f"{value:,.12f}".rstrip("0").rstrip(".")
