@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from codemode_harness.models.prices import Price
 from codemode_harness.report.charts import labels
 from codemode_harness.report.charts.labels import Box
 from codemode_harness.report.charts.tradeoff import accuracy_against_bill
@@ -40,7 +41,7 @@ def summary_of(*arms):
         is_at_least = fields.pop("is_at_least", False)
         amount = None if bill is None else Amount(value=bill, ci=ci, is_at_least=is_at_least)
         modes[f"a{place}"] = _plain().modes["tools"].model_copy(update=fields | {"bill_per_thousand": amount})
-    return _plain().model_copy(update={"modes": modes})
+    return _plain().model_copy(update={"modes": modes, "comparisons": ()})
 
 
 def drawn(summary):
@@ -70,7 +71,7 @@ def name(chart, place):
 def test_each_arm_stands_at_its_figures_with_both_intervals_and_its_name():
     summary = logs.report({"tools": "110" * 10, "code": "11110" * 6}, {"tools": (9000, 30_000)}).summary
     chart, note = drawn(summary)
-    x, y = reader(chart, ("0", 0), ("50", 50)), reader(chart, ("60%", 0.6), ("80%", 0.8), "y")
+    x, y = reader(chart, ("0", 0), ("10", 10)), reader(chart, ("60%", 0.6), ("80%", 0.8), "y")
     for place, arm in enumerate(summary.modes.values()):
         bill, (across, down), (upright, level) = (
             arm.bill_per_thousand,
@@ -82,6 +83,14 @@ def test_each_arm_stands_at_its_figures_with_both_intervals_and_its_name():
         assert name(chart, place).lower() == arm.name
     words = " ".join(chart.itertext())
     assert "bill for 1,000 tasks, in US$" in words and "↖ better" in words and "95% intervals" in note
+
+
+@pytest.mark.parametrize(("tokens", "is_said"), [((4500, 45_000), True), ((9000, 90_000), False)])
+def test_it_explains_intervals_that_overlap_beside_a_saving_that_is_shown(tokens, is_said):
+    marks, price = "1110" * 10, Price(input=3, output=15, cached=3)
+    arms = [logs.arm(label, price=price) for label in ("tools", "code")]
+    run = logs.report({"tools": marks, "code": marks}, {"tools": (9000, 90_000), "code": tokens}, arms)
+    assert ("overlap" in drawn(run.summary)[1]) == is_said
 
 
 def test_bills_a_hundredfold_apart_get_a_log_axis_unless_one_is_zero():

@@ -111,7 +111,7 @@ class Plot:
         """The legend's entries, each with its colour and shape."""
         margin = 12 + max([34, *map(_text_width, y.ticks.values())]) + 18 * bool(y.title)
         self._left: float = under._left if under else margin
-        self._top = 26 if title else 20 if hint else 10
+        self._top = 26 if title or hint else 10
         self._across, self._down = width - self._left - 20, height
         self.height = self._top + height + 26 + _LINE * len(x.title.splitlines())
         self._frame, self._fills, self._lines, self._marks = (Element("g") for _ in range(4))
@@ -178,7 +178,7 @@ class Plot:
         for one, place, (lines, box, leader) in zip(points, places, placed, strict=True):
             if leader:
                 path = "M{:.1f} {:.1f}L{:.1f} {:.1f}".format(*leader[0], *leader[1])
-                style = f"stroke: {SOFT}; stroke-width: .8; stroke-dasharray: 1.5 1.5"
+                style = f"stroke: {INK}; stroke-width: .9; stroke-dasharray: 1 2"
                 SubElement(self._fills, "path", d=path, style=style)
             # The box is generous, so the text keeps to the side that faces its point.
             x = box.nearest(place)[0]

@@ -23,6 +23,8 @@ _DIRECTIONS = [(math.cos(n * math.pi / 8), math.sin(n * math.pi / 8)) for n in r
 # What each blemish costs, as the pixels of distance that are worth going to avoid it.
 _EXTRA_LINE = 5
 _LEADERS_CROSS = 25
+_NEAR_ANOTHER_POINT = 30
+_LEADER_ALONG_A_LINE = 40
 _OVER_A_LINE = 70
 _LEADER_PASSES_A_POINT = 60
 _LEADER_THROUGH_A_LABEL = 200
@@ -98,7 +100,10 @@ class _Surroundings(NamedTuple):
         leaders = [other.leader for other in self.labels if other.leader]
         cost += _LEADER_THROUGH_A_LABEL * sum(map(label.box.is_crossed_by, leaders))
         if own := label.leader:
-            apart = (point for point in self.points if math.dist(point, own[0]) > _CLEARANCE)
+            apart = [point for point in self.points if math.dist(point, own[0]) > _CLEARANCE]
+            cost += _NEAR_ANOTHER_POINT * any(math.dist(one, label.box.nearest(one)) < 20 for one in apart)
+            # A level or upright leader would lie on its point's own interval.
+            cost += _LEADER_ALONG_A_LINE * (min(abs(a - b) for a, b in zip(*own, strict=True)) < 4)
             cost += _LEADER_PASSES_A_POINT * sum(Box.around(one, 6).is_crossed_by(own) for one in apart)
             cost += _LEADER_THROUGH_A_LABEL * sum(other.box.is_crossed_by(own) for other in self.labels)
             cost += _LEADERS_CROSS * sum(_cross(own, other) for other in leaders)

@@ -12,7 +12,7 @@ from codemode_harness.report.palette import arm_colour
 from codemode_harness.results import wording
 from codemode_harness.results.display import numbers
 from codemode_harness.results.display.names import capitalized
-from codemode_harness.results.summary import Amount, Interval, Summary
+from codemode_harness.results.summary import Amount, Comparison, Interval, Summary
 
 _HEIGHT = 150
 _LONGEST_NAME = 72
@@ -109,14 +109,34 @@ def _notes(summary: Summary, arms: Sequence[_Arm], is_gap: bool) -> list[str]:
     if any(one.value is None for one in accuracies):
         said.append("A box spans what unjudged answers leave open.")
     elif any(one.ends for one in accuracies) or any(one.ci for one in bills):
-        # The table's ranges are paired, and so narrower: the two must not seem to disagree.
-        overlap = "; they can overlap where the table, going task by task, shows a gap" * (len(arms) > 1)
-        said.append(f"Lines are 95% intervals{overlap}.")
+        said.append("Lines are 95% intervals.")
+    if any(_hides_a_gap(summary, one) for one in summary.comparisons):
+        said.append("Lines can overlap where the table, going task by task, shows a gap.")
     if any(bill.is_at_least for bill in bills):
         said.append("A dashed line means that the bill is at least this.")
     if accuracies and any(arm.scripted for arm in summary.modes.values()):
         said.append("A script's accuracy is no model's.")
     return said
+
+
+def _hides_a_gap(summary: Summary, one: Comparison) -> bool:
+    """Whether two arms' own intervals overlap, although the paired range excludes no change."""
+    if one.deciding is None:
+        return False
+    a, b = summary.modes[one.a], summary.modes[one.b]
+    bill_a, bill_b = (arm.bill_per_thousand.ci if arm.bill_per_thousand else None for arm in (a, b))
+    return any(
+        not _overlap(paired, (same, same)) and _overlap(own, other)
+        for paired, same, own, other in (
+            (one.deciding.accuracy, 0, a.accuracy_ci, b.accuracy_ci),
+            (one.deciding.ratio_ci, 1, bill_a, bill_b),
+        )
+        if paired and own and other
+    )
+
+
+def _overlap(a: Interval, b: Interval) -> bool:
+    return a[0] <= b[1] and b[0] <= a[1]
 
 
 def _bill_axis(arms: Sequence[_Arm], title: str) -> Axis:
