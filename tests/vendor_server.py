@@ -1,6 +1,8 @@
 """A loopback server for each hosted vendor, which refuses what that vendor is reported to refuse.
 
-The rules and their sources are listed in docs/reference/hosted-models.md. Its token figures are made up.
+Each class's `refusals` are its rules. They come from pydantic-ai 2.82's model profiles and from public bug
+reports, such as https://github.com/UKGovernmentBEIS/inspect_ai/issues/2838 for OpenRouter's.
+Its token figures are made up.
 """
 
 import hashlib

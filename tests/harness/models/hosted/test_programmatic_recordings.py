@@ -1,6 +1,6 @@
 """Real replies of the vendors' programmatic tool calling, replayed through whole runs.
 
-VENDOR_RECORDINGS names their folder, which docs/reference/hosted-models.md describes.
+VENDOR_RECORDINGS names their folder, which test_recordings.py describes.
 """
 
 import json

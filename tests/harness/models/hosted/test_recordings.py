@@ -1,6 +1,13 @@
 """Real replies of the hosted vendors, replayed through the real clients.
 
-VENDOR_RECORDINGS names their folder, which docs/reference/hosted-models.md describes.
+VENDOR_RECORDINGS names their folder. Its `index.jsonl` has a line for each reply, with these keys:
+
+file: The path of a reply's JSON body, or of a YAML cassette in pydantic-ai's form.
+interaction: The reply's place in the cassette, from 0.
+model: The model to replay it as. Without it, every reply in the file is replayed as Anthropic's or as
+    OpenAI's Responses.
+usage: Its input, cached, cache write, output and reasoning tokens.
+billed: OpenRouter's `cost`, or null.
 """
 
 import json
