@@ -54,9 +54,8 @@ def tiny_gguf():
 
 @pytest.fixture(scope="session")
 def create_in_ollama(tiny_gguf, tmp_path_factory):
-    """Create a model on the running ollama from the docs' Modelfile, with one text replaced."""
-    page = (Path(__file__).parents[3] / "docs/reference/models.md").read_text()
-    recipe = re.search(r"```dockerfile\nFROM .*?\n(.*?)```", page, re.DOTALL)[1]
+    """Create a model on the running ollama from the documented Modelfile, with one text replaced."""
+    recipe = re.search(r"FROM .*?\n(.*)", Path(__file__).with_name("Modelfile").read_text(), re.DOTALL)[1]
     created = set()
 
     def create(name, old="", new=""):
