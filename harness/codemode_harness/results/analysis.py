@@ -57,7 +57,7 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         compare_arms(header, [pair for pair in pairs if pair.phrasing == phrasing])
         for phrasing in (range(header.phrasings) if header.phrasings > 1 else ())
     ]
-    overview = Overview(run, pairs)
+    overview = Overview(run, planned, pairs)
     choices = choices_of(header, on_planned)
     chosen = {labels: one.choice for labels, one in choices.made.items()}
     fidelity = check_fidelity(header, planned)

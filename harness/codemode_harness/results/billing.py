@@ -91,7 +91,15 @@ def context(request: RequestRecord) -> int | None:
 
 
 def by_arm(measures: Mapping[str, Measure]) -> Measure:
-    return lambda episode: measures[episode.arm](episode)
+    """Each arm's own measure. A summary asks for an episode's cost many times, so it is worked out once."""
+    known: dict[int, tuple[float, Episode]] = {}
+
+    def measure(episode: Episode) -> float:
+        if id(episode) not in known:  # The episode is kept, so that no other gets its id.
+            known[id(episode)] = measures[episode.arm](episode), episode
+        return known[id(episode)][0]
+
+    return measure
 
 
 def uncached(price: Price) -> Measure:

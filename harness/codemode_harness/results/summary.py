@@ -274,7 +274,10 @@ class Deciding(Record):
     ratio: float | None
     """All that b spent over all that a did, in that measure."""
     ratio_ci: Interval | None
-    """The interval of the test of a saving, which shows one only if this excludes 1."""
+    """The interval of the test of a saving, which shows one only if this excludes 1.
+
+    For tasks that were drawn from traffic, it spans that of the traffic too. None with under six questions.
+    """
     ratio_at_most: float | None = None
     """`ratio` with the ceiling on what b is charged beside tokens, if it has such charges and a price."""
     bill_ratio: float | None
@@ -578,4 +581,6 @@ class Summary(Record):
     security: Security
     caveats: tuple[str, ...] = ()
     """At most three short sentences, with no flag in them, on what could change the decision."""
+    further_caveats: tuple[str, ...] = ()
+    """Any more of the same kind, the weightiest first."""
     warnings: tuple[str, ...]

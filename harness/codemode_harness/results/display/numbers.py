@@ -1,7 +1,7 @@
 """The one rounding of each figure of a report's first screen.
 
-A range is rounded outward, so it claims no more than is known. It excludes "no change" as printed exactly
-when it does unrounded, since a verdict hangs on that.
+The range of a change is rounded outward, so it claims no more than is known. As printed, it excludes "no
+change" exactly when it does unrounded, since a verdict hangs on that.
 """
 
 import math
@@ -10,18 +10,21 @@ from typing import Literal
 from codemode_harness.results.summary import Interval
 
 Side = Literal["low", "high"]
-_MOST_PERCENT = 999
+_MOST_PERCENT = 9_999
 """A test with too few questions leaves a ratio all but unbounded."""
 
 
 def percent(share: float) -> str:
     """A share, such as "85%". Only none and all read as 0% and 100%."""
-    return f"{round(100 * (min(0.99, max(0.01, share)) if 0 < share < 1 else share))}%"
+    return f"{_whole_percent(share)}%"
 
 
 def accuracy(share: float, interval: Interval | None) -> str:
     """An accuracy with its interval, such as "85% (74 to 92)"."""
-    return percent(share) + (f" ({100 * interval[0]:.0f} to {100 * interval[1]:.0f})" if interval else "")
+    if interval is None:
+        return percent(share)
+    shown, (low, high) = _whole_percent(share), (round(100 * end) for end in interval)
+    return f"{shown}% ({min(low, shown)} to {max(high, shown)})"
 
 
 def change(ratio: float) -> str:
@@ -83,6 +86,10 @@ def seconds(value: float) -> str:
     return f"{value:,.{_places(value, 2)}f}"
 
 
+def _whole_percent(share: float) -> int:
+    return round(100 * (min(0.99, max(0.01, share)) if 0 < share < 1 else share))
+
+
 def _places(value: float, figures: int) -> int:
     """How many decimals give so many significant figures."""
     exponent = int(f"{value:.{figures - 1}e}".partition("e")[2])
@@ -107,11 +114,11 @@ def _end_in_points(interval: Interval, side: Side, margin: float | None) -> str:
 
 def _end(value: float, side: Side) -> str:
     """One end of a range, with its sign."""
-    if value > _MOST_PERCENT:
-        return f"over +{_MOST_PERCENT}"
+    if side == "high" and value > _MOST_PERCENT:
+        return f"over +{_MOST_PERCENT:,}"
     rounded = _outward(value, side, 0) or _outward(value, side, 1)
     if rounded or not value:
-        return f"{rounded:+g}" if rounded else "0"
+        return f"{rounded:+,.12g}" if rounded else "0"
     if (value > 0) != (side == "low"):  # The range holds zero, if only just.
         return "0"
     return "over 0" if value > 0 else "under 0"

@@ -11,21 +11,22 @@ from codemode_harness.results.display.names import arm_names
 from codemode_harness.results.interventions import kinds_met, named_constraints
 from codemode_harness.results.overview import seconds
 from codemode_harness.results.overview.bills import bills_of
-from codemode_harness.results.pairs import Pair, planned_pairs, whole_pairs
+from codemode_harness.results.pairs import Pair
 from codemode_harness.results.pairwise import Labels, PairedComparison
 from codemode_harness.results.summary import Amount, Deciding, Latency
+from codemode_harness.results.traffic.sample import Sample
 from codemode_harness.words import counted
 
 
 class Overview:
     """An arm's figures are on the pairs that every arm finished. Those that decide are on the rule's."""
 
-    def __init__(self, run: Run, pairs: Sequence[Pair] | None = None) -> None:
+    def __init__(self, run: Run, planned: Sequence[Pair], whole: Sequence[Pair]) -> None:
         header = self._header = run.header
-        self._pairs = whole_pairs(run)[0] if pairs is None else pairs
+        self._pairs = whole
         self._bills = bills_of(header.arms, self._pairs)
         self._deciding: dict[Labels, Deciding] = {}
-        self.doubted = kinds_met(header.arms, planned_pairs(run)).difference(named_constraints(header))
+        self.doubted = kinds_met(header.arms, planned).difference(named_constraints(header))
         """The kinds of intervention that no claim may rest on."""
         self.names = arm_names(header.arms)
         self.pricing = self._bills.pricing
@@ -52,12 +53,20 @@ class Overview:
             accuracy=one.accuracy_range(self.doubted),
             measure=one.bill.deciding_name if ratio else None,
             ratio=ratio,
-            ratio_ci=one.cost_range,
+            ratio_ci=self._cost_range(one),
             ratio_at_most=one.ratio_at_most(one.b),
             bill_ratio=_ratio(on_the_runs_terms, one.pairs, on_the_runs_terms.cached) if has_bills else None,
             scope=self._scope(one),
             seconds=seconds.speed(self._pairs, one.labels, one.comparisons, is_fair=not self.unfair_seconds),
         )
+
+    def _cost_range(self, one: PairedComparison) -> stats.Interval | None:
+        """A saving must be shown of the run and of any traffic that it was drawn from, so this spans both."""
+        own, traffic = one.cost_range, self._header.suite.traffic
+        if not (own and traffic and (sample := Sample.of(one, traffic)).is_enough):
+            return own
+        low, high = sample.interval(stats.SAVING_ALPHA, one.comparisons)
+        return min(own[0], low), max(own[1], high)
 
     def _scope(self, one: PairedComparison) -> str | None:
         """Which pairs the figures are on, if not on those of the arms' own figures."""

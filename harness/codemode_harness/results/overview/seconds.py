@@ -75,18 +75,19 @@ def _unfairness(run: Run, pairs: Sequence[Pair]) -> Iterator[str]:
     waits = {
         "a rate limit or an outage": any(episode.retries for episode in episodes),
         "approvals": "ask" in (header.writes.policy, header.flow_policy),
-        "tools that several tasks shared": overlapped and _shares_tools(header),
+        "tools that several tasks shared": overlapped and header.suite.outside_tools,
     }
     causes = [cause for cause, is_possible in waits.items() if is_possible]
     if causes and _are_moved_by_waits(header.arms, pairs):
         yield f"they include waits for {', or for '.join(causes)}"
 
     is_apart = sum(span > 2 * jobs * len(header.arms) for span in spans) > _MOST_APART * len(spans)
-    caches_one_prompt = len(header.arms) > 1 and any(_provider(arm) == "ollama" for arm in header.arms)
-    if is_apart and (caches_one_prompt or header.lab):
-        yield "the tasks ran in blocks, each of which began on a cold cache"
-    if caches_one_prompt:
-        yield "the server caches one prompt, which each change of setup replaced"
+    providers = {_provider(arm) for arm in header.arms}
+    # Release 0.1.0 ran `openai/` in blocks too.
+    if is_apart and (header.lab or "ollama" in providers or ("openai" in providers and header.method == 1)):
+        yield "the setups took turns in blocks of tasks, and each block began on a cold cache"
+    if "ollama" in providers and len(header.arms) > 1:
+        yield "the setups took turns on a server that caches only one prompt"
     if is_apart and run.resumptions:
         yield "many tasks were begun before a resume and finished after it"
 
@@ -105,10 +106,6 @@ def _is_on_an_own_server(arm: ArmRecord) -> bool:
 def _is_serial(header: Header) -> bool:
     is_stateful = header.suite.outside_tools and not header.suite.spec.get("parallel")
     return is_stateful or header.writes.policy == "ask"
-
-
-def _shares_tools(header: Header) -> bool:
-    return header.suite.outside_tools and header.suite.spec.get("parallel") is True
 
 
 def _spans(run: Run, pairs: Sequence[Pair]) -> list[int]:
