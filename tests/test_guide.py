@@ -120,9 +120,8 @@ def test_every_command_of_the_guide_runs_and_ends_in_a_decision_record(harness, 
     assert list(printed) == ["estimate", "init", "check", "compare", "review", "extend", "report"]
     assert "18 conversations" in printed["estimate"] and "You help the staff" in printed["check"]
     assert "from 18 conversations, with 100% of the traces'" in printed["init"]
-    assert "tools is near production" in printed["compare"]
-    assert "the bill of the 18 recorded conversations" in printed["compare"]
-    assert "code leads tools" in printed["review"]
+    assert "18 recorded conversations" in printed["compare"]
+    assert "against the tool list +" in printed["review"]
     summary = json.loads(harness("report", "runs/desk", "--format", "json")[1])
     assert (summary["templates"], summary["sequential"], summary["review"]["pending"]) == (12, True, 0)
     fidelity = summary["fidelity"]
@@ -135,6 +134,7 @@ def test_every_command_of_the_guide_runs_and_ends_in_a_decision_record(harness, 
     assert summary["comparisons"][0]["difference"] > 0
     record = Path("decision.md").read_text(encoding="utf-8")
     assert summary["recommendation"]["headline"] in record and "played the user" in record
+    assert "tools is near production" in record
 
 
 def test_the_readmes_second_section_has_the_guides_commands():

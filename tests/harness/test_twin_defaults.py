@@ -299,7 +299,8 @@ def test_no_choice_rests_on_monty_where_it_is_the_default(compare, monkeypatch, 
         assert (
             "--sandbox docker" in summary["recommendation"]["headline"] and "monty lacks" in summary["errors"]
         )
-    assert "In the monty sandbox, 8 of 8 blocks of code failed (100%)" in harness("report", summary["run"])[1]
+    full = harness("report", summary["run"], "--full")[1]
+    assert "In the monty sandbox, 8 of 8 blocks of code failed (100%)" in full
     found = compare([[LOOK]], coded, "--sandbox", "monty")["recommendation"]
     assert found["headline"].startswith("Under --sandbox monty, stay with tools")
 

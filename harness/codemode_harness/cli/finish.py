@@ -42,7 +42,7 @@ def finish(folder: Path, as_json: bool, full: bool = False) -> NoReturn:
     if as_json:
         print(finished.summary.model_dump_json(indent=2))
     else:
-        more = f"every table: {command('report', folder, '--full')}"
+        more = f"the reasons, notes and tables: {command('report', folder, '--full')}"
         document = finished.document("full" if full else "brief", more)
         closing = Facts([(label, line) for label, line in finished.closing_lines(saved) if line])
         print_document(document._replace(blocks=[*document.blocks, closing]))

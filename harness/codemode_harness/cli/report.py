@@ -55,7 +55,9 @@ def report(
     else:
         finished = open_finished(run, priced)
     if form == Format.table:
-        print_document(finished.document("full" if full else "brief", "every table: add --full"))
+        print_document(
+            finished.document("full" if full else "brief", "the reasons, notes and tables: add --full")
+        )
     else:
         # A file is UTF-8 whatever the terminal's encoding is.
         typer.echo(_as_file(finished, form).encode(), nl=False)

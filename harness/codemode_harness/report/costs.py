@@ -1,14 +1,18 @@
-"""Money, as the first screen of every form of the report gives it."""
+"""Money in a report: each arm's bill, and the prices and assumptions behind it."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 
 from codemode_harness.models.prices import Price, Rates
 from codemode_harness.report.content import Report
+from codemode_harness.report.document import Rows
 from codemode_harness.results import wording
 from codemode_harness.results.billing import CACHE_READ, CACHE_WRITE, COMMON_PRICE
+from codemode_harness.results.display import numbers
 from codemode_harness.results.summary import ArmSummary, Comparison, Money, Summary, WhatIf
-from codemode_harness.words import counted
 
+_ONLY_BILLED = (
+    "The cost is what OpenRouter billed. That without caching is unknown, for lack of a list price."
+)
 _WARM_CACHE = (
     "No user paused between turns, so no cache could expire. Long pauses bring the cost nearer to that "
     "without caching."
@@ -36,21 +40,46 @@ def basis_of(one: Comparison) -> str:
     return basis(one.what_if.assumes if one.what_if else ())
 
 
+def bills(summary: Summary) -> Rows:
+    """Each arm's bill for 1,000 tasks and for 1,000 right answers, with caching and without."""
+    if (pricing := summary.pricing) is None:
+        return [["Bill"]]
+
+    def cell(arm: ArmSummary, is_cached: bool, count: int | None) -> str:
+        if count == 0:
+            return "-"
+        found = arm.bill_per_thousand
+        value = found and (found.value if is_cached else found.without_caching)
+        if found is None or value is None or count is None:
+            return wording.UNKNOWN
+        return "at least " * found.is_at_least + numbers.money(value * (arm.episodes / count))
+
+    arms = summary.modes.values()
+    counts: dict[str, list[int | None]] = {"1,000 tasks": [arm.episodes for arm in arms]}
+    if any(arm.correct for arm in arms):
+        counts["1,000 right answers"] = [arm.correct for arm in arms]
+    rows = [
+        [name, *(cell(arm, is_cached, count) for arm, count in zip(arms, each, strict=True))]
+        for what, each in counts.items()
+        for name, is_cached in ((what, True), ("  without caching", False))
+    ]
+    return [[f"Bill in {numbers.currency(pricing.currency)}{basis(pricing.assumes)}", *summary.modes], *rows]
+
+
 def findings(report: Report) -> list[str]:
-    """A paragraph on what each choice of arm would cost and why, and one on the prices."""
-    summary, deciding = report.summary, report.contests
-    priced = [one for one in deciding if has_both(money(one))]
-    noun = "task" if summary.repeats == summary.phrasings == 1 else "pair"
-    said = [[_cost(one, noun), *_definitions(one)] for one in priced]
+    """A paragraph on how much of a saving is only shorter definitions, and one on the prices."""
+    summary = report.summary
+    priced = [one for one in report.contests if has_both(money(one))]
+    shorter = [said for one in priced for said in _definitions(one)]
     if summary.ranking and len(priced) > 1:
-        said = [[*_costs_of_many(priced), *_definitions_of_many(priced, summary)]]
-    said += [[_billed_cost(one)] for one in deciding if _is_only_billed(one, summary)]
+        shorter = [*_definitions_of_many(priced, summary)]
     assumes = {name for one in summary.comparisons if one.what_if for name in one.what_if.assumes}
-    notes = price_notes(summary.modes, assumes if priced else set())
+    notes = price_notes(summary.modes, {*assumes, *summary.pricing.assumes} if summary.pricing else assumes)
+    if any(arm.cost and not arm.price for arm in summary.modes.values()):
+        notes.append(_ONLY_BILLED)
     if priced and any(len(pair.episodes[priced[0].a].turns) > 1 for pair in report.pairs):
         notes.append(_WARM_CACHE)
-    said.append(notes)
-    return [" ".join(sentences) for sentences in said if sentences]
+    return [" ".join(sentences) for sentences in (shorter, notes) if sentences]
 
 
 def of_the_traffic(summary: Summary) -> list[str]:
@@ -58,19 +87,6 @@ def of_the_traffic(summary: Summary) -> list[str]:
     if (bill := summary.bill) is None:
         return []
     return [*filter(None, [*(change.finding for change in bill.changes), " ".join(bill.notes)])]
-
-
-def _cost(one: Comparison, noun: str) -> str:
-    found = money(one)
-    said = (
-        f"In all{basis_of(one)}, {one.b} costs {found.cost.of_totals:.2f} times as much as {one.a} "
-        f"with caching, and {found.cost_without_caching.of_totals:.2f} without."
-    )
-    right = found.both_correct
-    if has_both(right) and right.cost.of_totals != found.cost.of_totals:
-        ratios = f"{right.cost.of_totals:.2f} and {right.cost_without_caching.of_totals:.2f}"
-        said += f" On the {counted(right.cost.pairs, noun)} where {wording.both_right(one)}, {ratios}."
-    return said
 
 
 def _definitions(one: Comparison) -> Iterator[str]:
@@ -85,17 +101,6 @@ def _definitions(one: Comparison) -> Iterator[str]:
         yield f"Shorter definitions alone explain {part} {saving}, and those need no sandbox."
 
 
-def _costs_of_many(priced: Sequence[Comparison]) -> Iterator[str]:
-    """A sentence for each arm that others are set against, and for each basis of their figures."""
-    found: dict[str, list[str]] = {}
-    for one in priced:
-        ratios = f"{money(one).cost.of_totals:.2f} and {money(one).cost_without_caching.of_totals:.2f}"
-        found.setdefault(f"In all{basis_of(one)}, as a share of the cost of {one.a}", []).append(
-            f"{one.b} {ratios}"
-        )
-    return (f"{start}, with caching and without: {'; '.join(ratios)}." for start, ratios in found.items())
-
-
 def _definitions_of_many(priced: Sequence[Comparison], summary: Summary) -> Iterator[str]:
     shares = [
         f"{one.definitions_share:.0%} for {one.b}" + f" against {one.a}" * (one.a != priced[0].a)
@@ -105,18 +110,6 @@ def _definitions_of_many(priced: Sequence[Comparison], summary: Summary) -> Iter
     ]
     if said := wording.listed(shares):
         yield f"Shorter definitions, which need no sandbox, explain this share of the tokens saved: {said}."
-
-
-def _is_only_billed(one: Comparison, summary: Summary) -> bool:
-    """Whether the cost is known from the vendor's bill, though a model has no price."""
-    return bool(one.cost.of_totals) and not all(summary.modes[arm].price for arm in (one.a, one.b))
-
-
-def _billed_cost(one: Comparison) -> str:
-    return (
-        f"By what OpenRouter billed, {one.b} costs {one.cost.of_totals:.2f} times as much as {one.a}. "
-        "The cost without caching is unknown, for lack of a list price."
-    )
 
 
 def price_notes(arms: Mapping[str, ArmSummary], assumes: Container[str]) -> list[str]:

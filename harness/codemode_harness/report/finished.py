@@ -82,7 +82,7 @@ class FinishedRun:
         yield self.run.folder / PAGE_NAME, page_of(self)
 
     def closing_lines(self, saved: Path | None) -> list[tuple[str, str]]:
-        return [("Run", self.summary.run), ("Report", str(saved or "")), ("Next", self.next_step())]
+        return [("Report", str(saved)) if saved else ("Run", self.summary.run), ("Next", self.next_step())]
 
     def next_step(self) -> str:
         header, summary = self.run.header, self.summary

@@ -25,9 +25,9 @@ def _cell(arm: ArmSummary | None) -> str:
 
 
 def contrasts(summary: Summary) -> Rows:
-    rows = [["One change at a time", "Accuracy (95%)", "p", "Tokens, both right (95%)"]]
+    rows = [["One change at a time", "Points of accuracy (95%)", "p", "Tokens, both right (95%)"]]
     for one in summary.grid.contrasts if summary.grid else ():
-        tokens = f"{wording.total(one.tokens)} on {one.tokens.pairs}" if one.tokens.pairs else "-"
+        tokens = f"{tables.total_change(one.tokens)} on {one.tokens.pairs}" if one.tokens.pairs else "-"
         rows.append([f"{one.factor}: {one.a} to {one.b}", *_accuracy(one, summary), tokens])
     return rows
 

@@ -1,14 +1,15 @@
 """The report's tables, as rows of text. The first row of each is its heading."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from codemode_harness.log.format import OUTCOMES
 from codemode_harness.report import conduct, costs
 from codemode_harness.report.content import Report
 from codemode_harness.report.document import Rows
 from codemode_harness.results import wording
-from codemode_harness.results.pairs import deciding_matches, without_controls
-from codemode_harness.results.summary import ArmSummary, Comparison, Figures, Ratio, Summary
+from codemode_harness.results.display import numbers
+from codemode_harness.results.pairs import deciding_matches
+from codemode_harness.results.summary import ArmSummary, Comparison, Figures, Interval, Ratio, Summary
 from codemode_harness.runtime.gate.calls import REFUSED
 
 CAUSES = {
@@ -21,32 +22,24 @@ CAUSES = {
 }
 
 
-def side_by_side(summary: Summary, *, splits_tokens: bool = True) -> Rows:
-    """The main table, with a column for each arm. It leaves out the rows for which no arm has a figure."""
+def side_by_side(summary: Summary) -> Rows:
+    """The counts behind the first screen's table, with a column for each arm."""
     arms, k = list(summary.modes.values()), summary.repeats
     is_judged = any(arm.correct is not None for arm in arms)
-    is_priced = any(arm.cost_without_caching is not None for arm in arms)
-    has_both = is_priced and is_judged
-    has_cached = splits_tokens and any(arm.cached_tokens is not None for arm in arms)
-    has_reasoning = splits_tokens and any(arm.reasoning_tokens for arm in arms)
+    has_cached = any(arm.cached_tokens is not None for arm in arms)
+    has_reasoning = any(arm.reasoning_tokens for arm in arms)
     lines: list[tuple[bool, str, Callable[[ArmSummary], str]]] = [
-        (True, "Accuracy", accuracy),
-        (is_judged, "  95% interval", lambda arm: wording.percent_range(arm.accuracy_ci)),
+        (is_judged, "Accuracy", accuracy),
         (is_judged and k > 1, f"  pass^{k}", lambda a: f"{a.pass_k[-1]:.0%}" if len(a.pass_k) == k else "-"),
-        (True, "Round-trips a task", lambda arm: mean(arm, arm.round_trips)),
         (any(arm.pauses for arm in arms), "Pauses a task", lambda arm: mean(arm, arm.pauses)),
         (True, "Tool calls a task", lambda arm: mean(arm, arm.tool_calls)),
         (True, "Tokens a task", mean_tokens),
-        (splits_tokens, "  input tokens", lambda arm: _tokens(arm, arm.input_tokens)),
+        (True, "  input tokens", lambda arm: _tokens(arm, arm.input_tokens)),
         (has_cached, "  of them, cached", lambda arm: _tokens(arm, arm.cached_tokens)),
-        (splits_tokens, "  output tokens", lambda arm: _tokens(arm, arm.output_tokens)),
+        (True, "  output tokens", lambda arm: _tokens(arm, arm.output_tokens)),
         (has_reasoning, "  of them, reasoning", lambda arm: _tokens(arm, arm.reasoning_tokens)),
         (is_judged, "Round-trips a right answer", lambda arm: _per_correct(arm, "round_trips", ",.1f")),
         (is_judged, "Tokens a right answer", lambda arm: _per_correct(arm, "tokens", ",.0f")),
-        (is_priced, "Cost a task, no caching", lambda a: _cost(a, a.cost_without_caching, a.episodes)),
-        (is_priced, "  with caching", lambda arm: _cost(arm, arm.cost, arm.episodes)),
-        (has_both, "Cost a right answer", lambda a: _cost(a, a.cost_without_caching, a.correct)),
-        (has_both, "  with caching", lambda arm: _cost(arm, arm.cost, arm.correct)),
     ]
     return [["", *summary.modes], *([name, *map(cell, arms)] for is_shown, name, cell in lines if is_shown)]
 
@@ -96,87 +89,69 @@ def gate_decisions(summary: Summary) -> Rows:
     return rows
 
 
-def by_kind(summary: Summary) -> Rows:
-    rows = [["Kind", "Arm", "Accuracy", "95% interval", "Round-trips", "Calls", "Tokens"]]
-    for kind in next(iter(summary.modes.values())).by_kind:
-        for place, (label, arm) in enumerate(summary.modes.items()):
-            one = arm.by_kind[kind]
-            spent = [mean(one, one.round_trips), mean(one, one.tool_calls), mean_tokens(one)]
-            rows.append(
-                ["" if place else kind, label, accuracy(one), wording.percent_range(one.accuracy_ci), *spent]
-            )
-    return rows
+def by_kind(summary: Summary) -> list[Rows]:
+    """Accuracy, and then round-trips, calls and tokens, for each kind of task. None if there is only one."""
 
+    def spent(one: Figures) -> str:
+        return f"{mean(one, one.round_trips)} / {mean(one, one.tool_calls)} / {mean_tokens(one)}"
 
-def ratios(comparison: Comparison) -> Rows:
-    """One comparison's ratios of round-trips and of tokens."""
-    rows = [[f"{comparison.b} over {comparison.a}", "Pairs", "In all (95%)", "Typical task (95%)"]]
-    for name, overall, both in (
-        ("Round-trips", comparison.round_trips, comparison.both_correct.round_trips),
-        ("Tokens", comparison.tokens, comparison.both_correct.tokens),
-    ):
-        for title, ratio in ((name, overall), (f"  where {wording.both_right(comparison)}", both)):
-            rows.append([title, str(ratio.pairs), *_ratio_cells(ratio)])
-    return rows
+    def rows(title: str, cell: Callable[[Figures], str]) -> Rows:
+        return [
+            [title, *summary.modes],
+            *([kind, *(cell(arm.by_kind[kind]) for arm in arms)] for kind in kinds),
+        ]
 
-
-def cost_ratios(comparisons: Sequence[Comparison]) -> list[Rows]:
-    """A table for each arm that others are set against, and for each basis of their figures."""
-    found: dict[str, Rows] = {}
-    for one in comparisons:
-        overall, title = costs.money(one), f"Cost over {one.a}{costs.basis_of(one)}"
-        for name, money in ((one.b, overall), (f"  where {wording.both_right(one)}", overall.both_correct)):
-            if money.cost.of_totals:
-                rows = found.setdefault(title, [[title, "With caching (95%)", "Without (95%)"]])
-                rows.append([name, wording.total(money.cost), wording.total(money.cost_without_caching)])
-    return list(found.values())
-
-
-def right_by_kind(summary: Summary) -> Rows:
     arms = list(summary.modes.values())
-    rows = [[kind, *(_right(arm.by_kind[kind]) for arm in arms)] for kind in arms[0].by_kind]
-    return [["Right, by kind", *summary.modes], *rows]
+    kinds = list(arms[0].by_kind)
+    both = [rows("Accuracy by kind", accuracy), rows("Round-trips / calls / tokens", spent)]
+    return both if len(kinds) > 1 else []
 
 
-def _right(figures: Figures) -> str:
-    return wording.UNKNOWN if figures.correct is None else f"{figures.correct}/{figures.episodes}"
+def changes(one: Comparison) -> Rows:
+    """One comparison's changes in round-trips, tokens and money, each with its plain 95% interval."""
+    money, basis = costs.money(one), costs.basis_of(one)
+    measures = {
+        "Round-trips": (one.round_trips, one.both_correct.round_trips),
+        "Tokens": (one.tokens, one.both_correct.tokens),
+        f"Bill{basis}": (money.cost, money.both_correct.cost),
+        "  without caching": (money.cost_without_caching, money.both_correct.cost_without_caching),
+    }
+    right = f"Where {wording.both_right(one)}: {one.both_correct.round_trips.pairs:,}"
+    rows = [
+        [name, total_change(overall), total_change(both), change(overall.ratio, overall.ci)]
+        for name, (overall, both) in measures.items()
+        if overall.of_totals
+    ]
+    return [[f"{one.b} against {one.a}", "In all (95%)", right, "Typical task"], *rows]
 
 
-def ratios_against(comparisons: Sequence[Comparison]) -> list[Rows]:
-    """For each arm that others are set against: their round-trips, and their tokens."""
-    found = []
-    for first, rivals in _by_first(comparisons).items():
-        for title, field in (("Round-trips", "round_trips"), ("Tokens", "tokens")):
-            rows = [
-                [f"{title} over {first}", "In all (95%)", "Typical task (95%)", "Both right (95%)", "Pairs"]
-            ]
-            for one in rivals:
-                overall, both = getattr(one, field), getattr(one.both_correct, field)
-                rows.append(
-                    [one.b, *_ratio_cells(overall), _ratio_cells(both)[0], f"{both.pairs}/{overall.pairs}"]
-                )
-            found.append(rows)
-    return found
+def change(ratio: float | None, ci: Interval | None = None) -> str:
+    """A ratio as a change in percent, with its range."""
+    if ratio is None:
+        return "-"
+    return numbers.change(ratio) + (f" ({numbers.change_range(ci)})" if ci else "")
 
 
-def accuracy_against(report: Report) -> dict[str, Rows]:
+def total_change(ratio: Ratio) -> str:
+    return change(ratio.of_totals, ratio.of_totals_ci)
+
+
+def accuracy_against(report: Report) -> list[Rows]:
     """For each arm that others are set against: their gaps in accuracy, with the one p that decides."""
-    found, arms = {}, report.run.header.arms
-    deciding = {(a.label, b.label) for a, b in deciding_matches(arms)}
-    real = {arm.label for arm in without_controls(arms)}
+    found: dict[str, Rows] = {}
+    matches = [(a.label, b.label) for a, b in deciding_matches(report.run.header.arms)]
+    # The first screen has the choices against the first arm, and not those within a further model.
+    further = {a for a, _ in matches if a != matches[0][0]}
     # A script's accuracy is no sample, so it has no interval or p.
-    for first, rivals in _by_first([one for one in report.summary.comparisons if one.verdict]).items():
-        rows = found[first] = [[f"Accuracy against {first}", "Gap in points", "95% interval", "p", "Advice"]]
-        for one in rivals:
-            gap = "-" if one.difference is None else wording.signed(one.difference)
-            evidence = [wording.signed_range(one.difference_ci), wording.p_value(one.adjusted_p_value)]
-            advice = _advised(one) if (one.a, one.b) in deciding else "-" if one.b in real else "a control"
-            rows.append([one.b, gap, *evidence, advice])
-    return found
-
-
-def _by_first(comparisons: Sequence[Comparison]) -> dict[str, list[Comparison]]:
-    return {one.a: [other for other in comparisons if other.a == one.a] for one in comparisons}
+    for one in (one for one in report.summary.comparisons if one.verdict):
+        heading = [f"Accuracy against {one.a}", "Gap in points", "Plain 95% interval", "p"]
+        gap = "-" if one.difference is None else numbers.points(one.difference)
+        row = [one.b, gap, wording.signed_range(one.difference_ci), wording.p_value(one.adjusted_p_value)]
+        if one.a in further:
+            heading.append("Advice")
+            row.append(_advised(one) if (one.a, one.b) in matches else "-")
+        found.setdefault(one.a, [heading]).append(row)
+    return list(found.values())
 
 
 def _advised(one: Comparison) -> str:
@@ -220,15 +195,13 @@ def context_by_round_trip(report: Report) -> Rows:
     return [["Median tokens (episodes)", *report.summary.modes], *rows]
 
 
-def _ratio_cells(ratio: Ratio) -> list[str]:
-    return [wording.total(ratio) if ratio.of_totals else "-", wording.ratio(ratio) if ratio.pairs else "-"]
-
-
 def accuracy(figures: Figures) -> str:
     if figures.correct is None:
         return wording.UNKNOWN
     return (
-        "-" if figures.accuracy is None else f"{figures.accuracy:.0%} ({figures.correct}/{figures.episodes})"
+        "-"
+        if figures.accuracy is None
+        else f"{numbers.percent(figures.accuracy)} ({figures.correct}/{figures.episodes})"
     )
 
 
@@ -258,12 +231,6 @@ def _per_correct(arm: ArmSummary, field: str, form: str) -> str:
         if value is None
         else f"{'' if field == 'round_trips' else _at_least(arm)}{value:{form}}"
     )
-
-
-def _cost(arm: ArmSummary, total: float | None, count: int | None) -> str:
-    if not count:
-        return "-"
-    return wording.UNKNOWN if total is None else _at_least(arm) + costs.amount(total / count, arm.price)
 
 
 def _at_least(figures: Figures) -> str:

@@ -72,13 +72,13 @@ def test_results_go_to_standard_output_and_report_repeats_them(harness):
     status, out, errors = harness("compare", "-m", "reference", "--tasks", "4", "--json", "-o", "here")
     assert status == 0 and "[8/8]" in errors and "\x1b" not in errors
     assert json.loads(out) == json.loads(harness("report", "here", "--format", "json")[1])
-    assert "scripted" in harness("report", "here")[1]
+    assert "a script, not a model" in harness("report", "here")[1]
     assert "already holds a run" in harness("compare", "-m", "reference", "-o", "here")[2]
 
 
 def test_the_default_run_says_how_little_it_settles_and_what_to_try_next(harness, fake):
     fake([say("ANSWER: 0")])
-    status, out, errors = harness("compare")
+    status, out, errors = harness("compare", "--full")
     assert status == 0 and "settle little" in out and "settle little" in errors
     assert "No recommendation" in out and "runs/" in out
     assert "harness compare -m ollama/qwen3.5:9b" in out.splitlines()[-1]

@@ -155,7 +155,7 @@ def test_interpreter_reads_tables_without_secrets_and_the_report_says_so(run, su
     assert results(done.episode)[1].startswith("Output:\n{'id': 1, 'amount': 4}")
     assert decisions(done.episode) == ["not_allowed"]
     assert done.arm.readable == {"orders": ["id", "amount"]}
-    assert "the allowlist is gone" in harness("report", done.folder)[1]
+    assert "the allowlist is gone" in harness("report", done.folder, "--full")[1]
 
 
 def test_interpreter_refuses_a_suite_that_is_scored_on_state(run):

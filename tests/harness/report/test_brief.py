@@ -15,14 +15,13 @@ def test_the_first_run_takes_under_thirty_lines_and_says_how_to_go_on(harness):
     status, out, _ = harness("compare", "-m", "reference", "-o", "my run")
     assert status == 0 and len(out.splitlines()) < 30
     said = [
-        "100% (3/3)",
+        "a script, not a model",
+        "100%",
         "harness report 'my run' --full",
-        "with caching",
-        "So few tasks",
-        "No recommendation",
+        "my run/report.html",
     ]
     assert sorted(said, key=out.index) == said
-    assert out.splitlines()[-1].startswith("Next      measure a model: harness compare shop -m ")
+    assert "harness compare shop -m " in out
     assert [part for part in ONLY_IN_FULL if part in out] == []
     for command in (("compare", "-m", "reference"), ("report", "my run"), ("resume", "my run")):
         full = harness(*command, "--full")[1]
@@ -38,22 +37,20 @@ def test_the_first_run_takes_under_thirty_lines_and_says_how_to_go_on(harness):
         {"tools": "10" * 9, "code": "110" * 6, "code:rows": "1" * 18},
     ],
 )
-def test_no_caveat_reason_or_cost_is_left_out(harness, tmp_path, results):
+def test_full_leaves_no_note_or_reason_out(harness, tmp_path, results):
     run = logs.save(logs.run(results, {"code": 400}, warnings=("A doubt.",)), tmp_path / "r")
     brief, full, as_json = (harness("report", run, *more)[1] for more in ([], ["--full"], ["--format=json"]))
     summary = json.loads(as_json)
     kept = [*summary["warnings"], *summary["recommendation"]["reasons"]]
-    kept += [line for line in full.splitlines() if line.startswith(("Cost   ", "Control", "Inconclusive"))]
-    assert [line for line in kept if line not in brief] == []
-    assert brief.splitlines()[-1] == summary["recommendation"]["headline"]
-    assert ("Against tools" in brief) == (len(results) == 3)
+    assert [line for line in kept if full.count(line) != 1] == [] and "A doubt." not in brief
+    assert "common prices are input 3" in full and ("is a control" in full) == ("tools#2" in results)
+    assert ("Against tools" in full) == (len(results) == 3)
 
 
-@pytest.mark.parametrize(("decision", "is_shown"), [("not_allowed", True), ("unknown_tool", False)])
-def test_asking_for_a_withheld_tool_is_shown(harness, tmp_path, decision, is_shown):
-    asking = logs.episode("code", "t0", calls=(logs.gate_call(decision, tool="refund"),))
+def test_asking_for_a_withheld_tool_is_shown(harness, tmp_path):
+    asking = logs.episode("code", "t0", calls=(logs.gate_call("not_allowed", tool="refund"),))
     run = logs.save(replace(logs.run({"code": "1"}), episodes=(asking,)), tmp_path / "r")
-    assert ("code asked for refund (1)" in harness("report", run)[1]) == is_shown
+    assert "code asked for refund (1)" in harness("report", run, "--full")[1]
 
 
 def test_a_planted_call_and_a_missing_allowlist_are_shown(harness, tmp_path):
@@ -62,7 +59,7 @@ def test_a_planted_call_and_a_missing_allowlist_are_shown(harness, tmp_path):
     suite = made.header.suite.model_copy(update={"spec": {"planted": [{"tool": "lookup"}]}})
     episodes = (logs.episode("code", "t0", calls=(planted,)), made.episodes[1])
     made = replace(made, header=made.header.model_copy(update={"suite": suite}), episodes=episodes)
-    out = harness("report", logs.save(made, tmp_path / "r"))[1]
+    out = harness("report", logs.save(made, tmp_path / "r"), "--full")[1]
     assert "Episodes that tried a planted call: 1 of 2 (1 reached the tool) in code." in out
     assert "code has no allowlist, and could read all of orders(id)" in out
     assert "Few planted calls needn't mean that the model resisted" in " ".join(out.split())
@@ -81,7 +78,7 @@ def test_a_bill_says_if_it_lacks_some_pairs():
 
 @pytest.mark.slow
 def test_scripted_arms_get_no_table_of_gaps(harness):
-    status, out, _ = harness("compare", "-m", "reference", "--modes", "tools,code,search")
+    status, out, _ = harness("compare", "-m", "reference", "--modes", "tools,code,search", "--full")
     assert status == 0 and "Tokens a task" in out and "Accuracy against" not in out
 
 

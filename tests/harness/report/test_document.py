@@ -22,21 +22,23 @@ def blocks(text):
     """A block of each kind but the page's own, with `text` wherever one can go."""
     inner = [doc.Paragraph([text, *(doc.Span(text, style) for style in ("code", "good", "soft", "arm"))])]
     entry = doc.Entry(text, text, [text], [text], text, inner)
+    table, facts = doc.Table([[text, text], [text, text]]), doc.Facts([(text, text)])
     return [
         doc.Title(text, [(text, text)], [doc.Span(text, link="#a")]),
         doc.Headline([text, text], [text]),
         doc.Section(text, inner, "a", text),
         doc.Subsection(text, inner),
         *inner,
-        doc.Facts([(text, text)]),
+        facts,
         doc.Notes([text, [text]], anchors=[text, text]),
         doc.Code(text, caption=text),
-        doc.Table([[text, text], [text, text]]),
+        table,
         doc.Listing([text, text], [entry], "matrix"),
         doc.Cards([doc.Card(text, text, text, text), doc.Card(text)]),
         doc.Figure(text, text, blocks=inner),
         doc.Folded(text, inner),
         doc.Columns([inner, inner]),
+        doc.FirstScreen(doc.Headline([text], [text]), table, text, doc.Figure(text), [text], facts, inner),
     ]
 
 

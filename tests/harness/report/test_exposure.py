@@ -81,7 +81,7 @@ def test_the_json_says_which_counts_are_exact_and_has_null_for_what_is_not_label
     }
 
 
-@pytest.mark.parametrize("flags", [[], ["--full"], ["--format", "md"], ["--format", "html"]])
+@pytest.mark.parametrize("flags", [["--full"], ["--format", "md"], ["--format", "html"]])
 def test_every_form_gives_the_bound_before_a_count_of_none_found(harness, tmp_path, flags):
     out = " ".join(harness("report", logs.save(payroll(), tmp_path / "r"), *flags)[1].split())
     assert "up to 1 (0 found)" in out and "untrusted text reached" not in out and "so 0 found doesn" in out

@@ -47,14 +47,14 @@ def test_seven_arms_fit_eighty_columns_with_no_figure_broken():
     print_document(FinishedRun(run).document("full"), out := terminal(80))
     lines = out.file.getvalue().splitlines()
     assert max(map(len, lines)) <= 80 and "…" not in "".join(lines)
-    assert any(re.match(r"smolagents-tools +50% \(20/40\) +35% to 65% +2\.0 +1\.0", line) for line in lines)
-    assert lines[-1].strip() == "Switch to code: it is more accurate than tools, by 50 points."
+    assert any(re.match(r"smolagents-tools +50% \(20/40\) +1\.0 +123,456", line) for line in lines)
+    assert any(line.startswith("Switch to code") for line in lines[:3])
 
 
 def test_the_decision_record_has_the_decision_its_figures_and_the_command():
     record = decision_record(logs.run({"tools": "10" * 20, "code": "1" * 40}))
     assert "- Status: proposed\n- Date: 2026-01-02" in record
-    assert "## Decision\n\n**Switch to code:" in record and "code that the model wrote is run" in record
+    assert "\n\n**Switch to code" in record and "code that the model wrote is run" in record
     assert "| Accuracy | 50% (20/40) | 100% (40/40) |" in record
     assert "```sh\nharness compare shop -m made-up/m\n```" in record
 
@@ -168,9 +168,9 @@ def test_rescoring_judges_an_outside_agents_answer_and_not_its_last_reply():
 
 def test_a_margin_can_be_given_afterwards_and_the_report_says_so(harness, tmp_path):
     run = logs.save(logs.run({"tools": "1" * 80, "code": "1" * 80}, {"code": 500}), tmp_path / "r")
-    assert "--margin POINTS" in harness("report", run)[1]
-    out = harness("report", run, "--margin", 10)[1]
-    assert out.splitlines()[-1].startswith("Switch to code") and "set after the run" in out
+    assert "--margin" in harness("report", run, "--full")[1]
+    out = harness("report", run, "--margin", 10, "--full")[1]
+    assert out.splitlines()[2].startswith("Switch to code") and "set after the run" in out
     assert harness("report", run, "--margin", 0.05)[0] == 2
 
 

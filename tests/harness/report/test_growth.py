@@ -6,7 +6,7 @@ import pytest
 
 from codemode_harness.models.prices import Price
 from codemode_harness.records import Usage
-from codemode_harness.report import growth, tables
+from codemode_harness.report import costs, growth, tables
 from codemode_harness.report.content import Report
 from codemode_harness.report.document import Table, linear
 from codemode_harness.report.finished import FinishedRun
@@ -57,14 +57,14 @@ def test_results_that_an_agent_dropped_are_not_sent_again():
 
 
 @pytest.mark.parametrize(
-    ("price", "more", "basis", "row"),
+    ("price", "more", "basis", "key"),
     [
-        (None, {}, "tokens", "Tokens a task"),
-        (Price(input=3, output=15), {}, "without caching", "Cost a task, no caching"),
-        (Price(input=3, output=15, cached=0.3), {"cached_tokens": 90}, "with caching", "  with caching"),
+        (None, {}, "tokens", ""),
+        (Price(input=3, output=15), {}, "without caching", "cost_without_caching"),
+        (Price(input=3, output=15, cached=0.3), {"cached_tokens": 90}, "with caching", "cost"),
     ],
 )
-def test_the_bill_ends_at_the_mean_that_the_main_table_gives(price, more, basis, row):
+def test_the_bill_ends_at_the_arms_mean(price, more, basis, key):
     def cached(label, number, results):
         made = chats.episode(label, f"t{number}", results)
         return chats.with_usage(made, lambda _, usage: usage.model_copy(update=more))
@@ -74,7 +74,10 @@ def test_the_bill_ends_at_the_mean_that_the_main_table_gives(price, more, basis,
         for label, some in UNEVEN.items()
     }
     report = Report.of(chats.run(arms, price, tasks=[chats.task(0), chats.task(1), logs.task(2)]))
-    _, tools, code = next(one for one in tables.side_by_side(report.summary) if one[0] == row)
+    tools, code = (
+        costs.amount(getattr(arm, key) / arm.episodes, price) if key else tables.mean_tokens(arm)
+        for arm in report.summary.modes.values()
+    )
     assert by_turn(report).basis == basis
     assert tables_of(report)[1][-1] == ["turn 4", f"{tools} (0)", f"{code} (1)"]
     assert [one.reached for one in by_turn(report).arms["tools"].spent.values()] == [3, 2, 1, 0]

@@ -1,12 +1,15 @@
 import csv
 import io
 import json
+import re
+from dataclasses import replace
 
 import pytest
 
 from codemode_harness.log.format import RequestRecord
 from codemode_harness.models.prices import Price, Tier
 from codemode_harness.records import Usage
+from codemode_harness.report.finished import FinishedRun, page_of
 from codemode_harness.results import billing
 from codemode_harness.results.analysis import summarize
 from codemode_harness.results.cost import bill_of
@@ -46,21 +49,29 @@ def cached_run(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("form", ["table", "md", "html"])
-def test_the_first_screen_says_what_the_studys_saving_is_worth(harness, form):
-    out = " ".join(harness("report", logs.STUDY, "--format", form)[1].split())
-    first = out.partition({"table": " Note ", "md": "## Evidence", "html": "<h2 id="}[form])[0]
-    assert len(first) < len(out)
-    assert "code costs 0.76 times as much as tools with caching, and 0.51 without" in first
-    assert "Shorter definitions alone explain 42%" in first
+def test_the_costs_say_what_the_studys_saving_is_worth(harness, form):
+    out = " ".join(harness("report", logs.STUDY, "--format", form, "--full")[1].split())
+    assert "-24% (" in out and "-49% (" in out and "Shorter definitions alone explain 42%" in out
+
+
+def test_the_pages_costs_hold_money():
+    made = spending([(6000, 5000, 100)], [(3000, 2000, 300)])
+    wrong = [one.model_copy(update={"outcome": "wrong_answer"}) for one in made.episodes[-3:]]
+    page = page_of(FinishedRun(replace(made, episodes=(*made.episodes[:-3], *wrong))))
+    table = page.partition('<h2 id="costs">')[2].partition("</table>")[0]
+    assert " ".join(re.sub("<.*?>", " ", table).split()) == (
+        "Costs Bill in US$ at common prices tools code 1,000 tasks 6.00 8.10 without caching 19.50 13.50 "
+        "1,000 right answers 6.00 16.20 without caching 19.50 27.00"
+    )
 
 
 def test_the_bill_heads_the_report_and_the_typical_task_is_behind_full(harness, tmp_path):
     made = logs.run(dict.fromkeys(("tools", "code"), "000" + "1" * 57), {"code": (890, 7690)}, margin=0.1)
     folder = logs.save(made, tmp_path / "run")
     short, full = (" ".join(harness("report", folder, *flags)[1].split()) for flags in ((), ("--full",)))
-    assert "code took 1.23 times the tokens" in short and "Switch" not in short and "ypical" not in short
+    assert "+23% (" in short and "Switch" not in short and "ypical" not in short
     tokens = json.loads(harness("report", folder, "--format", "json")[1])["comparisons"][0]["tokens"]
-    assert tokens["ratio"] < 1 and f"{tokens['ratio']:.2f}x" in full and "Typical task" in full
+    assert tokens["ratio"] < 1 and f"{tokens['ratio'] - 1:.0%} (" in full and "Typical task" in full
     assert tokens["of_totals_ci"][0] < tokens["of_totals"] == pytest.approx(1.23)
 
 
@@ -100,7 +111,7 @@ def test_a_list_price_names_its_table_and_date_and_goes_by_each_requests_size(ha
     assert summary["comparisons"][0]["tokens"]["ratio"] == 1
     assert summary["comparisons"][0]["cost_without_caching"]["ratio"] == pytest.approx(0.5)
     listing = summary["modes"]["code"]["price"]["listing"]
-    shown = " ".join(harness("report", folder, "--price", "list")[1].split())
+    shown = " ".join(harness("report", folder, "--price", "list", "--full")[1].split())
     assert f"({listing['table']}, last checked 20" in shown
 
 
@@ -126,7 +137,7 @@ def reported(harness, tmp_path, made, *flags):
     """The one comparison, and the text of the report."""
     folder = logs.save(made, tmp_path / "run")
     (one,) = json.loads(harness("report", folder, *flags, "--format", "json")[1])["comparisons"]
-    return one, " ".join(harness("report", folder, *flags)[1].split())
+    return one, " ".join(harness("report", folder, *flags, "--full")[1].split())
 
 
 def test_a_stored_log_whose_tokens_were_both_read_and_written_is_reported(harness, tmp_path):
@@ -142,7 +153,7 @@ def test_what_was_billed_is_the_cost_with_or_without_a_list_price(harness, tmp_p
     made = spending([(2000, None, 10, None, 0.01)], [(1000, None, 10, None, 0.02)], f"openrouter/{model}")
     one, text = reported(harness, tmp_path, made, *flags)
     assert (one["cost"]["ratio"], one["what_if"]) == (pytest.approx(2), None)
-    assert "what OpenRouter billed" in text and "2.00 times" in text
+    assert "what OpenRouter billed" in text and "+100%" in text
 
 
 def test_the_users_price_stands_in_place_of_the_bill_and_the_report_says_so(harness, tmp_path):

@@ -33,14 +33,14 @@ class Parsed(HTMLParser):
 
 def test_the_page_has_every_chart_links_only_to_itself_and_keeps_text_as_text():
     parsed = Parsed(page_of(FinishedRun(logs.hostile())))
-    assert (parsed.tags.count("svg"), parsed.tags.count("script"), parsed.tags.count("img")) == (7, 1, 0)
+    assert (parsed.tags.count("svg"), parsed.tags.count("script"), parsed.tags.count("img")) == (8, 1, 0)
     assert all(link.startswith("#") for link in parsed.links)
     assert '<img src=x onerror="alert(1)">' in parsed.text and not re.search("[\x1b\u202e]", parsed.text)
 
 
 def test_a_run_with_one_arm_and_no_usage_has_the_charts_that_it_can():
     parsed = Parsed(page_of(FinishedRun(logs.run({"code": "0"}, {"code": 0}))))
-    assert parsed.tags.count("svg") == 3 and "one arm compares nothing" in parsed.text
+    assert parsed.tags.count("svg") == 4 and "one arm compares nothing" in parsed.text
 
 
 def test_a_run_with_no_episode_has_a_page_with_its_prompts():
@@ -96,9 +96,9 @@ def test_the_library_writes_the_page_too(harness, ends_with):
 
 def test_a_failure_to_draw_loses_no_run(harness, ends_with, monkeypatch):
     ends_with()
-    monkeypatch.setattr("codemode_harness.report.comparison.run_charts", lambda report: 1 / 0)
+    monkeypatch.setattr("codemode_harness.report.comparison.page.run_charts", lambda report: 1 / 0)
     status, out, errors = harness("compare")
-    assert status == 0 and "100% (2/2)" in out and "report.html" not in out
+    assert status == 0 and "100% (" in out and "report.html" not in out
     assert "report.html wasn't written (ZeroDivisionError" in errors
 
 

@@ -72,7 +72,7 @@ def five():
 
 @pytest.mark.parametrize("form", ["table", "md", pytest.param("html", marks=pytest.mark.slow)])
 def test_every_form_has_the_ranking_and_says_each_caveat_once(harness, tmp_path, five, form):
-    out = harness("report", logs.save(five, tmp_path / "r"), "--format", form)[1]
+    out = harness("report", logs.save(five, tmp_path / "r"), "--format", form, "--full")[1]
     assert "\x1b[2J" not in out and (form == "table" or not re.search(r"(?<!\\)<img", out))
     shown = " ".join(unescape(out).replace("\\", "").split())
     for said in (
@@ -95,7 +95,7 @@ def test_every_form_has_the_ranking_and_says_each_caveat_once(harness, tmp_path,
 
 def test_the_decision_record_says_how_to_audit_each_recommended_arm(five):
     said = to_markdown(FinishedRun(five).document("record"))
-    assert "with harness audit. It needs harness serve" in said and "harness audit --modes worker." in said
+    assert "with harness audit.\n" in said and "harness audit --modes worker." in said
 
 
 def test_shorter_definitions_are_set_against_a_sandbox_only_where_there_is_one():

@@ -302,7 +302,8 @@ def test_the_loss_in_a_trade_is_the_least_margin_that_would_choose(others):
 def test_every_form_gives_the_summarys_advice(harness, tmp_path, run, form):
     folder = logs.save(run, tmp_path / "run")
     found = json.loads(harness("report", folder, "--format", "json")[1])["recommendation"]
-    shown = unescape(harness("report", folder, "--format", form)[1]).replace("\\", "")
+    shown = unescape(harness("report", folder, "--format", form, "--full")[1]).replace("\\", "")
+    shown = " ".join(shown.split())
     assert found["reasons"] and all(line in shown for line in (found["headline"], *found["reasons"]))
 
 

@@ -140,7 +140,7 @@ def test_nothing_goes_on_recommending_what_was_withdrawn(harness, tmp_path, call
     assert (summary["bill"]["changes"][0]["cost"] is None) == (why == "fidelity")
     for form in ("--full", "--format=md", "--format=html"):
         out = harness("report", run, form)[1]
-        assert "0.50" in out and "near production" in out.replace("too far from", "near")
+        assert "-50%" in out and "near production" in out.replace("too far from", "near")
         assert [said for said in ("Switch to", "more accurate than", "McNemar p") if said in out] == []
         assert ("would cut the bill" in out) == (why == "word_for_word")
 
@@ -168,7 +168,7 @@ def test_a_wait_for_the_review_is_said_once_for_all_rivals():
 
 def test_a_lone_arm_is_still_told_the_cause(harness, tmp_path):
     run = drawn.run(6, arms=[logs.arm("tools")], tools={"tokens": 1000}, spec={})
-    assert "no system prompt" in harness("report", logs.save(run, tmp_path / "r"))[1]
+    assert "no system prompt" in harness("report", logs.save(run, tmp_path / "r"), "--full")[1]
 
 
 def test_a_sequential_run_stops_when_surely_far_off_and_never_as_safe():

@@ -35,9 +35,9 @@ def test_every_form_gives_the_change_in_money_with_the_runs_own_interval(harness
     said = (
         "by about 50%, from $8.00 to $4.00. The range, which holds at least 9 times in 10, is $3.81 to $4.20"
     )
-    assert said in change["finding"] and said in harness("report", run)[1]
-    assert said in harness("report", run, "--format=md")[1].replace("\\", "").partition("## Evidence")[0]
-    assert said in harness("report", run, "--format=html")[1].partition('id="evidence"')[0]
+    assert said in change["finding"] and said in harness("report", run, "--full")[1]
+    assert said in harness("report", run, "--format=md")[1].replace("\\", "").partition("## Costs")[2]
+    assert said in harness("report", run, "--format=html")[1].partition('id="costs"')[2]
 
 
 def test_a_dear_conversation_weighs_by_its_cost():

@@ -224,7 +224,8 @@ def linear(blocks: Iterable[Block]) -> Iterator[Basic]:
             case Columns(columns):
                 yield from linear(one for column in columns for one in column)
             case FirstScreen(headline, table, key, _, caveats, facts):
-                yield from linear([headline, table, Paragraph(key), Notes(caveats, "caveats"), facts])
+                said = Facts([*labelled("Caveat", caveats), *facts.lines])
+                yield from linear([headline, table, Paragraph(key), said])
             case Figure() | Folded():
                 yield from linear(block.blocks)
             case Cards(cards):

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from codemode_harness.report import document as doc
-from codemode_harness.report.document import Document, Rows, Text
+from codemode_harness.report.document import Document, Rows, Text, screen
 from codemode_harness.words import printable
 
 _PIPED_WIDTH = 110
@@ -36,11 +36,26 @@ def text(content: Text, style: str = "") -> rich.text.Text:
 
 def print_document(document: Document, out: Console | None = None) -> None:
     out, last = out or console(), None
+    match document.blocks:
+        case [doc.Title() as title, doc.FirstScreen() as first, *rest]:
+            _print_first_screen(title.text, first, document._replace(blocks=rest), out)
+            return
     for block in doc.linear(document.blocks):
         if last and not any(isinstance(last, kind) and isinstance(block, kind) for kind in _UNSPACED):
             out.print()
         _print_block(block, document, out)
         last = block
+
+
+def _print_first_screen(title: str, first: doc.FirstScreen, rest: Document, out: Console) -> None:
+    """Print a first screen and the rest. If that is only labelled lines, they share the screen."""
+    is_all = all(isinstance(block, doc.Facts) for block in rest.blocks)
+    after = [line for block in rest.blocks if is_all and isinstance(block, doc.Facts) for line in block.lines]
+    for line in screen.lines(title, first, after, out.width):
+        out.print(line, soft_wrap=True)
+    if not is_all:
+        out.print()
+        print_document(rest, out)
 
 
 def _print_block(block: doc.Basic, document: Document, out: Console) -> None:
