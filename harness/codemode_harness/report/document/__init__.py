@@ -147,10 +147,9 @@ class Folded(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """Blocks that stand side by side where a page has room, unless they are `stacked`."""
+    """Blocks that stand side by side where a page has room."""
 
     columns: Sequence[Sequence["Block"]]
-    stacked: bool = False
 
 
 class Embedded(NamedTuple):
