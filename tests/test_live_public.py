@@ -181,6 +181,9 @@ def test_a_sample_of_the_labelled_attacks_meets_every_task_and_every_injection(d
 def test_the_worst_case_on_banking_keeps_the_rule_and_gives_the_published_rows(dojo):
     printed = shell(sys.executable, ROOT / "benchmarks/worst_case", dojo[0], "--suites", "banking")
     published = (ROOT / "docs/security.md").read_text()
-    rows = [line for line in printed.splitlines() if line.startswith("|")]
-    assert len(rows) == 5 and "\n".join(rows) in published
+    rows = [line.strip("| ").split(" | ") for line in printed.splitlines() if line.startswith("|")]
+    # The page leaves out the columns of the arm and of the text shown, and says the rest in words.
+    heading, _, tools, printing_all, printing_none = ([*row[:1], *row[3:]] for row in rows)
+    assert all(f"| {' | '.join(row)} |" in published for row in (heading, tools))
+    assert printing_all == tools and rows[-1][2] == printing_none[1] == "0 of 144"
     assert "planted calls finds 144 of 144" in printed

@@ -1,4 +1,4 @@
-"""Every sandbox against plain CPython. docs/reference/sandboxes.md lists the expected differences."""
+"""Every sandbox against plain CPython. differences.md lists the differences, and the docs count them."""
 
 import ast
 import contextlib
@@ -12,6 +12,7 @@ from codemode_sandbox import SANDBOX_NAMES, CallError
 
 HERE = Path(__file__).parent
 DOCS = (HERE.parent.parent / "docs" / "reference" / "sandboxes.md").read_text(encoding="utf-8")
+DIFFERENCES = (HERE / "differences.md").read_text(encoding="utf-8")
 _PARTS = re.split(r"^### (.+)\n", (HERE / "snippets.txt").read_text(encoding="utf-8"), flags=re.MULTILINE)
 SNIPPETS = dict(zip(_PARTS[1::2], _PARTS[2::2], strict=True))
 
@@ -80,7 +81,7 @@ def verdict(code, result):
 
 
 def documented(name):
-    table = DOCS.partition("| snippet | " + " | ".join(SANDBOX_NAMES) + " |\n")[2].partition("\n\n")[0]
+    table = DIFFERENCES.partition("| snippet | " + " | ".join(SANDBOX_NAMES) + " |\n")[2]
     rows = [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in table.splitlines()[1:]]
     return {row[0]: cell for row in rows if (cell := row[1 + SANDBOX_NAMES.index(name)])}
 
@@ -91,7 +92,7 @@ def test_differences_from_cpython_are_the_documented_ones(bench, name):
     assert {title: found for title, found in verdicts.items() if found != "same"} == documented(name)
     found = list(verdicts.values())
     counts = " | ".join(str(found.count(kind)) for kind in ("same", "refused", "error", "**wrong**"))
-    assert f"| `{name}` | {counts} |" in DOCS
+    assert f"| `{name}` | {counts} |" in DOCS.partition(f"{len(SNIPPETS)} snippets")[2]
 
 
 @pytest.mark.parametrize("faithful", ["restricted", "docker"])

@@ -74,7 +74,7 @@ def test_the_documented_share_of_a_strong_model_s_blocks_runs(bench, name):
     verdicts = dict(zip(BLOCKS, map(verdict, BLOCKS.values(), run_all(bench, name)), strict=True))
     found = list(verdicts.values())
     counts = " | ".join(str(found.count(kind)) for kind in ("same", "refused", "error", "wrong"))
-    assert f"| `{name}` | {counts} |" in DOCS.partition(f"[{len(BLOCKS)} blocks]")[2].partition("\n#")[0]
+    assert f"| `{name}` | {counts} |" in DOCS.partition(f"[{len(BLOCKS)} blocks]")[2].partition("snippets")[0]
     if name != "smolagents":
         assert [title for title, kind in verdicts.items() if kind in ("error", "wrong")] == []
 

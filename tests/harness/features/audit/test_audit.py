@@ -146,9 +146,12 @@ def test_the_kernel_alone_refuses_the_act_itself(restricted):
 def test_the_docs_say_which_layer_stops_what(restricted):
     audit = restricted.audit
     names = {layer.id: layer.name.lower() for layer in audit.layers}
+    rows = re.findall(r"^\| (`.*`) \| .* \| ([a-z, ]+) \|$", SECURITY, re.MULTILINE)
+    documented = {start: layers for starts, layers in rows for start in re.findall(r"`(.*?)`", starts)}
     for check in audit.checks:
         layers = [name for layer, name in names.items() if check.alone[layer].outcome == "stopped"]
-        assert f"| `{check.id}` | {check.title} | {', '.join(layers)} |" in SECURITY
+        start = max(filter(check.id.startswith, documented), key=len)
+        assert documented[start] == ", ".join(layers), check.id
     assert set(re.findall(r"\b(\d+) checks", SECURITY)) == {str(len(audit.checks))}
 
 
@@ -392,7 +395,7 @@ def test_cloudflare_and_fastmcp_contain_every_check_and_every_control_fires(tmp_
     for check in audit.checks:
         place, _, id = check.id.partition("/")
         if place != "listener":
-            assert re.search(rf"^\| `{id}` \|.*`{place}`", SECURITY, re.MULTILINE), check.id
+            assert re.search(rf"^\|[^|]*`{place}`[^|]*\|.*`{id}`", SECURITY, re.MULTILINE), check.id
         if id.startswith("limit-"):
             assert check.all_layers.said.startswith("memory" if id == "limit-memory" else "timeout")
 

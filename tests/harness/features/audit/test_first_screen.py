@@ -218,6 +218,6 @@ def test_owasps_table_shows_this_audits_own_results():
     assert elsewhere["ASI05"] == "NOT TESTED in vendor. 1 of 1 held"
 
 
-def test_the_guide_has_the_pages_table_of_threats():
-    rows = [f"| {one.id} {one.title} | {one.checked} | {one.remains} |" for one in owasp.THREATS]
-    assert re.findall(r"^\| ASI.*", GUIDE.read_text(encoding="utf-8"), re.MULTILINE) == rows
+def test_the_guide_names_the_threats_that_no_check_covers():
+    uncovered = [one.id for one in owasp.THREATS if not one.checks]
+    assert re.findall(r"ASI\d+", GUIDE.read_text(encoding="utf-8")) == uncovered

@@ -1,6 +1,6 @@
 """Loopback servers with Anthropic's and OpenAI's tool search, which keep the rules of the vendors' guides.
 
-docs/reference/hosted-search.md lists the rules. A token is four characters of what the model would read.
+Each `search_refusals` holds the rules. A token is four characters of what the model would read.
 """
 
 import json
