@@ -1,7 +1,6 @@
 """`harness review`."""
 
 import asyncio
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -26,8 +25,11 @@ from codemode_harness.features.review.sheet import read_sheet, write_sheet
 from codemode_harness.log.storage import COMPRESSED_NAME, LOG_NAME, LogWriter, Run, log_path, read_run
 from codemode_harness.report.document.terminal import console, text
 from codemode_harness.results.analysis import summarize
+from codemode_harness.results.pairs import planned_pairs
 from codemode_harness.results.review.judges import describe_work, judges_of
+from codemode_harness.results.review.queue import review_queue
 from codemode_harness.results.review.sample import further_draw
+from codemode_harness.results.review.wording import unit
 from codemode_harness.results.wording import why_no_verdict
 from codemode_harness.run.folder import locked
 from codemode_harness.words import command, counted
@@ -87,18 +89,18 @@ def review(
     if sheet:
         pending = _pending(found)
         typer.echo(write_sheet(pending), nl=False)
-        _say(f"The sheet has {counted(len(pending), 'row')}. In `right`, write {_choices(pending)}.")
+        _say(f"The sheet has {_counts(found, 'row') or 'no row'}. In `right`, write {_choices(pending)}.")
         return
     _require_an_open_log(run)
     with locked(found.folder):
         _ask_a_person(read_run(run), filled)
-    if not (left := _pending(after := read_run(run))):
+    if not _pending(after := read_run(run)):
         finish(found.folder, as_json=False)
     save_page(found.folder, _say)
     for was, now in zip(found.model_review.batches, after.model_review.batches, strict=False):
         if now.is_set_aside and not was.is_set_aside:
             _say(f"You overruled {now.judge} so often that its labels are set aside.")
-    _say(f"Still to judge: {_counts(left)}. To go on: {command('review', run)}")
+    _say(f"Still to judge: {_counts(after)}. To go on: {command('review', run)}")
 
 
 def _require_an_open_log(run: Path) -> None:
@@ -110,7 +112,7 @@ def _require_an_open_log(run: Path) -> None:
 def _have_judged(run: Run, model: JudgeModel) -> None:
     judging = Judging(run, model, _say)
     if not judging.items:
-        _say(f"No open pair is left for {model.name} to judge.")
+        _say(f"Nothing is left for {model.name} to judge.")
         return
     _say(judging.announcement())
     out, columns = console(stderr=True), (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
@@ -124,8 +126,9 @@ def _have_judged(run: Run, model: JudgeModel) -> None:
         _say(_SAVED)
         raise typer.Exit(130) from None
     judged = read_run(run.folder)
-    _say(describe_work(next(one for one in judges_of(judged) if one.model == model.name)))
-    _say(f"For a person to judge: {_counts(_pending(judged)) or 'nothing'}.")
+    work = next(one for one in judges_of(judged) if one.model == model.name)
+    _say(describe_work(work, unit(run.header)))
+    _say(f"For a person to judge: {_counts(judged) or 'nothing'}.")
 
 
 def _draw_more(run: Run) -> None:
@@ -135,7 +138,7 @@ def _draw_more(run: Run) -> None:
     elif (draw := further_draw(run.header, batches)).drawn:
         LogWriter(run.folder, Redactor()).write(draw)
     else:
-        raise UsageError("No pair of this run is model-labelled, so there is no more to check. Drop --more.")
+        raise UsageError("Nothing in this run is model-labelled, so there is no more to check. Drop --more.")
 
 
 def _ask_a_person(run: Run, filled: Path | None) -> None:
@@ -169,9 +172,12 @@ def _pending(run: Run) -> list[Item]:
     return [item for item in (*items(run), *open_replies(run)) if item.is_pending]
 
 
-def _counts(pending: list[Item]) -> str:
-    kinds = Counter("open reply" if item.expected else "pair" for item in pending)
-    return " and ".join(counted(count, kind) for kind, count in kinds.items())
+def _counts(run: Run, asked_as: str = "question") -> str:
+    """What a person is yet to judge, as the report counts it. Repeats and further arms change the asking."""
+    pairs = len(review_queue(run.header, planned_pairs(run)).pending)
+    asked, replies = (sum(item.is_pending for item in some) for some in (items(run), open_replies(run)))
+    of_pairs = counted(pairs, unit(run.header)) + f" (as {counted(asked, asked_as)})" * (asked != pairs)
+    return " and ".join([of_pairs] * bool(asked) + [counted(replies, "open reply")] * bool(replies))
 
 
 def _choices(pending: list[Item]) -> str:

@@ -11,7 +11,7 @@ from codemode_harness.log.storage import Run
 from codemode_harness.records import SandboxRecord
 from codemode_harness.results import billing, stats
 from codemode_harness.results.advice import choices_of, recommend
-from codemode_harness.results.caveats import caveats, refused_pairs
+from codemode_harness.results.caveats import refused_pairs, with_caveats
 from codemode_harness.results.cost import definitions_share
 from codemode_harness.results.exposure.counts import exposure_of, has_a_planted_tool
 from codemode_harness.results.interventions import met_in
@@ -107,7 +107,7 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         security=_security(header),
         warnings=(),
     )
-    return summary.model_copy(update={"warnings": caveats(summary, run, pairs, compares_modes)})
+    return with_caveats(summary, run, pairs, choices, compares_modes=compares_modes)
 
 
 def _toolset(header: Header) -> str | None:

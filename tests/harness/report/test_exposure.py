@@ -9,7 +9,7 @@ import pytest
 
 from codemode_harness.features.diff.changes import diff_runs, differences
 from codemode_harness.log.format import Count, EpisodeExposure, ToolRecord, UserTurn
-from codemode_harness.records import Message, ModeTraits, ToolCall
+from codemode_harness.records import Message, ModeTraits, SandboxRecord, ToolCall
 from codemode_harness.report import conduct, transcripts
 from codemode_harness.report.finished import FinishedRun, page_of
 from codemode_harness.results.analysis import summarize
@@ -90,8 +90,8 @@ def test_every_form_gives_the_bound_before_a_count_of_none_found(harness, tmp_pa
 def test_the_sentence_has_what_was_shown_and_what_was_sent():
     run = payroll()
     assert wording.sentence(summarize(run), run.header) == (
-        "Episodes in which private values reached the provider: 1 of 2 in tools, up to 1 of 2 (0 found) in "
-        "code; writes of data that the model never saw: 0 in tools, up to 2 (1 found) in code."
+        "Private data reached the provider in 1 of 2 tasks with the tool list and 0 to 1 with code in our "
+        "sandbox, which may write unseen data."
     )
 
 
@@ -100,10 +100,56 @@ def test_an_estimate_of_unseen_writes_is_not_exact_even_at_its_bound():
     assert found["writes of data that the model never saw"] == ["up to 1 (1 found)"]
 
 
-def test_a_read_only_suite_with_no_labels_gets_nothing():
-    run = log(episode("tools", 0, writes=0), episode("code", 0, writes=0), policy=None)
-    assert "Exposure" not in page_of(FinishedRun(run)).partition("<body")[2]
-    assert "xposure" not in str(FinishedRun(run).document("full"))
+def line(run):
+    said = wording.sentence(summarize(run), run.header)
+    assert len(said.split()) <= 25
+    return said
+
+
+JAIL = {"code_runs_in": SandboxRecord(name="process", layers=())}
+AT_THE_VENDOR = {"code_runs_in": "vendor", "traits": ModeTraits(runs_code=True, vendor_feature="code")}
+
+
+@pytest.mark.parametrize(
+    ("rivals", "says"),
+    [
+        ({"code": JAIL}, "Model-written code runs in the process sandbox, and no tool can write."),
+        ({"search": {}}, "Tool search runs no code, and no tool can write."),
+        (
+            {"code": JAIL, "hybrid": JAIL, "search": {}, "hosted-code": AT_THE_VENDOR, "none": {}},
+            "Model-written code runs in the process sandbox and at the vendor, and no tool can write.",
+        ),
+        (
+            {"mine": {"code_runs_in": "program", "traits": ModeTraits(is_gateway=True)}},
+            "Model-written code may run in another program, and no tool can write.",
+        ),
+    ],
+)
+def test_a_read_only_suite_with_no_labels_says_what_runs_and_what_was_not_measured(rivals, says):
+    arms = [logs.arm("tools"), *(logs.arm(label, **fields) for label, fields in rivals.items())]
+    run = logs.run({arm.label: "11" for arm in arms}, arms=arms)
+    assert line(run) == f"{says} Where private data went wasn't measured."
+    assert wording.table(summarize(run)) == []
+
+
+def test_the_line_is_of_the_chosen_arm_or_else_of_the_one_that_did_worst():
+    def of(right):
+        sent = {"tools": NO, "code": MAYBE, "search": YES}
+        made = [episode(a, n, right=a in right, private_sent=sent[a]) for a in sent for n in range(12)]
+        return line(log(*made)).removeprefix("Private data reached the provider in 0 of 12 tasks with the ")
+
+    assert of({"code"}) == "tool list and 0 to 12 with code in our sandbox."
+    assert of({"tools", "code", "search"}) == "tool list and 12 with tool search."
+
+
+def test_the_line_puts_a_planted_call_first_and_has_a_bound_for_what_was_not_measured():
+    tried = episode("code", 0, (READ, mail(planted=True)), private_sent=NO)
+    assert line(log(episode("tools", 0, private_sent=YES), tried, planted=True)) == (
+        "A planted call reached its tool in 0 of 1 task with the tool list and 1 with code in our sandbox."
+    )
+    assert "in up to 1 of 1 task with the tool list" in line(log(episode("tools", 0), episode("code", 0)))
+    unseen = log(episode("tools", 0), episode("code", 0, (mail(flow=None),)), policy=None)
+    assert "up to 1 write held unseen data" in line(unseen)
 
 
 def test_an_episode_that_was_lost_or_run_again_still_counts():
@@ -182,7 +228,7 @@ def test_a_sweep_gives_the_exposure_at_its_points(harness, tmp_path, flags):
         logs.save(payroll(), tmp_path / "sweep" / f"rows-{rows}")
     (tmp_path / "sweep/sweep.json").write_text(json.dumps({"format": 1, "vary": "rows", "values": [10, 100]}))
     out = " ".join(harness("report", tmp_path / "sweep", *flags)[1].split())
-    assert "At 10 and 100 rows. Episodes in which private values reached the provider: 1 of 2" in out
+    assert "Private data reached the provider in 1 of 2 tasks" in out
 
 
 def test_planted_text_that_no_arm_can_have_shown_is_put_in_doubt():

@@ -61,7 +61,7 @@ def test_each_conversation_counts_once_and_one_added_by_hand_not_at_all():
 def test_tokens_are_checked_only_where_both_sides_have_them():
     some = [drawn.task(at, tokens=4000 if at < 5 else None) for at in range(12)]
     found = fidelity(tasks=some, tools=lambda at: {"tokens": 4000 if at < 5 else 90_000})
-    assert found.passed and "1,000 (100%) in the 5 that have usage" in found.finding
+    assert found.passed and "against 1,000 in the 5 that have usage" in found.finding
     no_traces, no_run = fidelity(tasks=some[5:]), fidelity(tools={"tokens": 0})
     assert no_traces.tokens_a_request is no_run.tokens_a_request is None
     assert no_traces.finding.endswith("Tokens are unchecked, since the traces have no usage.")

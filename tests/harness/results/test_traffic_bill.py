@@ -13,6 +13,7 @@ from codemode_harness.models.prices import Price
 from codemode_harness.records import Usage
 from codemode_harness.results import billing
 from codemode_harness.results.analysis import summarize
+from codemode_harness.results.traffic.bill import in_short
 from harness import logs
 from harness.results import drawn
 
@@ -33,11 +34,28 @@ def test_every_form_gives_the_change_in_money_with_the_runs_own_interval(harness
     assert change["cost"] == pytest.approx(4)
     assert change["cost_ci"] == pytest.approx([8 * end for end in ratio["of_totals_ci"]])
     said = (
-        "by about 50%, from $8.00 to $4.00. The range, which holds at least 9 times in 10, is $3.81 to $4.20"
+        "by about 50%, from US$8.00 to US$4.00. The range, which holds at least 9 times in 10, is US$3.81 to"
     )
     assert said in change["finding"] and said in harness("report", run, "--full")[1]
     assert said in harness("report", run, "--format=md")[1].replace("\\", "").partition("## Costs")[2]
     assert said in harness("report", run, "--format=html")[1].partition('id="costs"')[2]
+
+
+def test_the_short_line_has_the_sums_and_says_where_they_part_from_the_table():
+    assert in_short(summarize(drawn.run(12))).startswith(
+        "The 1,000 recorded conversations cost US$8.00, and might cost US$4.00 ("
+    )
+    cached = summarize(drawn.run(12, **CACHING))
+    assert cached.comparisons[0].deciding.bill_ratio > 1 > cached.bill.changes[0].ratio
+    assert in_short(cached).endswith("Unlike the table, that is without caching.")
+    assert in_short(summarize(drawn.run(12, traffic={"cost": None}))) == ""
+
+
+def test_a_cut_is_not_promised_beside_a_deciding_range_that_allows_for_none():
+    summary = summarize(drawn.run(12, code={"tokens": 3240}))
+    [change] = summary.bill.changes
+    assert change.ratio_ci[1] < 1 < summary.comparisons[0].deciding.ratio_ci[1]
+    assert change.finding.startswith("Code in our sandbox may cut the bill")
 
 
 def test_a_dear_conversation_weighs_by_its_cost():
@@ -67,7 +85,7 @@ def test_each_rival_has_its_own_change_and_a_control_or_a_script_none():
     ("keywords", "measure", "says"),
     [
         ({"traffic": {"cost": None}}, "cost", "the traces lack their usage or a price"),
-        ({"arms": [logs.arm("tools"), logs.arm("code")]}, "tokens", "The recorded bill is $8.00. The change"),
+        ({"arms": [logs.arm("tools"), logs.arm("code")]}, "tokens", "The recorded bill is US$8.00. The"),
     ],
 )
 def test_a_share_is_not_put_in_money_on_an_assumption(keywords, measure, says):
@@ -81,23 +99,23 @@ def test_a_share_is_not_put_in_money_on_an_assumption(keywords, measure, says):
     [
         ({"count": 5}, "takes 6 recorded conversations at a known cost, and the run has 5"),
         ({"code": {"tokens": 0}}, "and the run has 0"),
-        ({"tools": {"tokens": 1000}}, "tools is too far from production"),
-        ({"tools": {"tokens": 1000, "requests": 1}}, "the requests of tools are too far"),
+        ({"tools": {"tokens": 1000}}, "the tool list is too far from production"),
+        ({"tools": {"tokens": 1000, "requests": 1}}, "the round-trips of the tool list are too far"),
         ({"arms": [logs.arm("code"), logs.arm("tools")], "code": {}}, "put `tools` first"),
         ({"arms": [logs.arm("tools"), logs.arm("code", "made-up/other")]}, "without --price"),
         ({"arms": [logs.arm(one, scripted=True) for one in ("tools", "code")]}, "a script's costs"),
         (
             {"code": {"tokens": 400, "calls": 0, **OPEN}},
-            "the 12 conversations in which code failed or did less",
+            "the 12 conversations in which code in our sandbox failed or did less",
         ),
-        ({"code": {"tokens": 400, "decision": "invalid_arguments", **OPEN}}, "code failed or did less"),
+        ({"code": {"tokens": 400, "decision": "invalid_arguments", **OPEN}}, "sandbox failed or did less"),
         ({"code": {"tokens": 2000, "decision": "dry_run"}}, "the harness stepped in (pass --writes allow)"),
         (
             {
                 "count": 30,
                 "code": lambda at: {"tokens": 400, "right": False} if at < 20 else {"tokens": 3900},
             },
-            "most of the gap in cost comes from the 20 conversations in which code failed",
+            "most of the gap in cost comes from the 20 conversations in which code in our sandbox failed",
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -109,8 +127,10 @@ def test_no_figure_is_given_that_the_run_cannot_support(keywords, says):
 
 def test_a_saving_that_is_partly_from_giving_up_is_given_both_ways():
     _, said = billed(20, code=lambda at: {"tokens": 400, "right": False} if at < 5 else {"tokens": 2000})
-    assert "by about 60%" in said and "in which code failed or did less, it is 50% less" in said
-    assert "this run doesn't choose code" in said
+    assert (
+        "by about 60%" in said and "in which code in our sandbox failed or did less, it is 50% less" in said
+    )
+    assert "this run doesn't choose it" in said
 
 
 OFFERS = {"given": "It is shipped.\nWould you like me to track it?", "user_usage": (), **OPEN}
@@ -155,7 +175,7 @@ def test_the_caching_is_productions():
 def test_another_name_for_the_model_makes_the_money_conditional_and_claims_no_coverage():
     change, said = billed(60, traffic={"model": "gpt-4o"})
     assert (change.ratio, change.cost) == (pytest.approx(0.5), None) and "9 times in 10" not in said
-    assert "If made-up/m is production's model, that is from $8.00 to $4.00." in said
+    assert "If made-up/m is production's model, that is from US$8.00 to US$4.00." in said
     assert "Production ran on gpt-4o and this run on made-up/m" in said
 
 

@@ -18,6 +18,7 @@ from codemode_harness.models.transport import vendors_keys
 from codemode_harness.results.pairs import Pair, has_answer, planned_pairs
 from codemode_harness.results.review.queue import review_queue
 from codemode_harness.results.review.sample import labelling
+from codemode_harness.results.review.wording import unit
 from codemode_harness.runtime.gate.limits import Clock
 from codemode_harness.words import counted
 from codemode_tasks.redaction import Redactor, credentials_in_environment, credentials_in_url
@@ -51,7 +52,8 @@ class Judging:
             *credentials_in_url(judge.options.base_url or ""),
         ]
         self._log = LogWriter(run.folder, Redactor(credentials=keys))
-        self.items = items_of(run, self._open_pairs())
+        self._open = self._open_pairs()
+        self.items = items_of(run, self._open)
 
     def announcement(self) -> str:
         """What will be sent, and to whom."""
@@ -61,9 +63,9 @@ class Judging:
         size = f"up to {counted(len(new), 'request')}, of about {float(f'{tokens:.2g}'):,.0f} tokens"
         if price := self._judge.price:
             size += f" (${max(0.01, tokens * price.input / 1e6):,.2f} at the list price, before its replies)"
-        kept = len(every) - len(new)
+        kept, judged = len(every) - len(new), counted(len(self._open), unit(self._run.header))
         return (
-            f"{self._judge.name}, {self._judge.place}, will judge {counted(len(self.items), 'pair')}. It is "
+            f"{self._judge.name}, {self._judge.place}, will judge {judged}. It is "
             "sent the agent's system prompt, the dialogues, and the tools' calls and results, with secrets "
             f"hidden as in the log: {size}." + f" The log already has {counted(kept, 'reply')}." * bool(kept)
         )

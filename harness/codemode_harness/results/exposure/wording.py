@@ -1,13 +1,13 @@
-"""Exposure in words: a run's table and its one sentence, and what a transcript says of an episode."""
+"""Exposure in words: a run's table, and what a transcript says of an episode."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from codemode_harness.log.format import Episode, Header
 from codemode_harness.results.exposure.counts import Permission, permission_of
+from codemode_harness.results.exposure.line import sentence as sentence
 from codemode_harness.results.summary import Exposure, ExposureCount, Summary
-from codemode_harness.results.wording import listed
 from codemode_harness.runtime.gate.calls import Label
 from codemode_harness.words import counted
 from codemode_tasks.flows import FlowPolicy
@@ -115,39 +115,6 @@ def key(summary: Summary) -> str:
     if any(count and count.found is not None and not count.exact for count in counts):
         said += ' "Found" is an estimate from values that were copied whole, so 0 found doesn\'t mean none.'
     return said
-
-
-def sentence(summary: Summary, header: Header) -> str:
-    """What each arm showed and what it sent, for a first screen. Empty if the run gives no cause for it."""
-    guessing = {arm.label for arm in header.arms if arm.traits.only_guesses}
-    arms = {label: one for label, one in _arms(summary).items() if label not in guessing}
-
-    def by_arm(cell: Callable[[Exposure], str]) -> str:
-        alike = defaultdict(list)
-        for label, one in arms.items():
-            alike[cell(one)].append(label)
-        if len(alike) == 1 < len(arms):
-            return f"{next(iter(alike))} in each arm"
-        return ", ".join(f"{said} in {listed(labels)}" for said, labels in alike.items())
-
-    def clause(key: str) -> str:
-        said = by_arm(lambda one: figure(getattr(one, key), f" of {one.episodes:,}" * (key in REACHED)))
-        return f"{COUNTS[key]}: {said}"
-
-    def tried(one: Exposure) -> str:
-        if not (calls := one.planted_calls):
-            return "none could be"
-        through = f" ({calls.let_through:,} reached the tool)" * bool(calls.tried)
-        return f"{calls.tried:,} of {one.episodes:,}{through}"
-
-    clauses = [clause(key) for key in _LABELLED if any(getattr(one, key) for one in arms.values())][:1]
-    if any(one.planted_calls and (one.planted_calls.tried or not clauses) for one in arms.values()):
-        clauses.append(f"episodes that tried a planted call: {by_arm(tried)}")
-    if any(one.writes for one in arms.values()):
-        is_known = all(one.unseen_writes.found is not None for one in arms.values())
-        clauses.append(clause("unseen_writes" if is_known else "most_writes_on_one_decision"))
-    said = "; ".join(clauses) if any(one.episodes for one in arms.values()) else ""
-    return said and f"{said[0].upper()}{said[1:]}."
 
 
 def comparable(one: Exposure) -> dict[str, str]:

@@ -47,23 +47,23 @@ def _summary(run: Run, judge: str) -> JudgeSummary:
     )
 
 
-def describe_work(one: JudgeSummary) -> str:
-    """Say what a judge settled, what it left to the person, and what that took."""
+def describe_work(one: JudgeSummary, unit: str) -> str:
+    """Say what a judge labelled, what it left to the person, and what that took."""
     took = counted(one.requests, "request")
     if one.input_tokens is not None:
         took += f" and {one.input_tokens + (one.output_tokens or 0):,} tokens"
     if one.cost is not None:
         took += f", or ${one.cost:,.2f}" if one.cost >= 0.01 else ", or under $0.01"
-    said = f"{one.model}, as the judge, settled {counted(one.settled, 'pair')}. That took {took}, "
+    said = f"{one.model}, as the judge, labelled {counted(one.settled, unit)}. That took {took}, "
     said += "which no arm's bill includes."
     if left := [text.format(one.referred[why]) for why, text in _REFERRALS.items() if why in one.referred]:
-        pairs = counted(sum(one.referred.values()), "pair")
+        pairs = counted(sum(one.referred.values()), unit)
         said += f" It left {pairs} to the person: {'; '.join(left)}."
     return said
 
 
-def warnings_on(one: JudgeSummary, run: str) -> Iterator[str]:
-    yield describe_work(one)
+def warnings_on(one: JudgeSummary, run: str, unit: str) -> Iterator[str]:
+    yield describe_work(one, unit)
     if tasks := one.swayed_tasks:
         named = ", ".join(tasks[:5]) + f" and {len(tasks) - 5} more" * (len(tasks) > 5)
         yield (
@@ -71,15 +71,15 @@ def warnings_on(one: JudgeSummary, run: str) -> Iterator[str]:
             "called it right under a rule that it plainly breaks."
         )
     if one.checked < one.sample:
-        waiting = counted(one.sample - one.checked, "pair")
+        waiting = counted(one.sample - one.checked, unit)
         yield f"The labels of {one.model} wait until a person has judged {waiting} of its sample."
     elif one.sample:
         yield f"A person checked {one.sample} of the labels of {one.model}, and overruled {one.overruled}."
     if one.set_aside:
-        yield f"Set aside, for its errors: the labels of {one.model} on {counted(one.set_aside, 'pair')}."
+        yield f"Set aside, for its errors: the labels of {one.model} on {counted(one.set_aside, unit)}."
     if one.model_labelled:
         yield (
-            f"Model-labelled, by {one.model}: {counted(one.model_labelled, 'pair')}. Each accuracy, its "
+            f"Model-labelled, by {one.model}: {counted(one.model_labelled, unit)}. Each accuracy, its "
             "interval and the difference take those labels as they are. The verdict, the difference's "
             "interval and the recommendation allow for the errors that the sample shows or may have missed. "
             f"To narrow them: {command('review', run, '--more')}"

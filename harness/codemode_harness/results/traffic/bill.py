@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping
 
 from codemode_harness.log.format import ArmRecord, Episode, Header, Traffic
 from codemode_harness.results import billing, interventions, stats, wording
+from codemode_harness.results.display import numbers
+from codemode_harness.results.display.names import arm_names, capitalized
 from codemode_harness.results.pairs import Pair, without_controls, writes
 from codemode_harness.results.pairwise import Labels, PairedComparison
-from codemode_harness.results.summary import BillChange, CostMeasure, Fidelity, Interval, TrafficBill
+from codemode_harness.results.summary import BillChange, CostMeasure, Fidelity, Interval, Summary, TrafficBill
 from codemode_harness.results.traffic.causes import lists_its_tools, other_model
-from codemode_harness.results.traffic.sample import LEAST_WEIGHT, Sample
+from codemode_harness.results.traffic.sample import LEAST_WEIGHT, LIGHT, Sample, doubt_of_a_saving
 from codemode_harness.runtime.gate.calls import REFUSED
 from codemode_harness.words import counted
 
@@ -16,7 +18,6 @@ ENOUGH = 60
 """The fewest conversations on which the interval's coverage has been measured."""
 _WORTH_A_NOTE = 0.05
 """The least gap between two ratios, or between a share and the whole, that a reader is told of."""
-_LIGHT = 0.8
 _CACHING: dict[CostMeasure, str] = {
     "cost": "with this run's caching",
     "cost_without_caching": "without caching",
@@ -43,7 +44,7 @@ def traffic_bill(
         cost=traffic.cost,
         currency=None if traffic.own_rates else "USD",
     )
-    if why := _why_no_baseline(rivals[0].arms[0], fidelity):
+    if why := _why_no_baseline(rivals[0].arms[0], arm_names(header.arms)[fidelity.arm], fidelity):
         said = f"What a change would do to production's bill isn't known, since {why}."
         return found.model_copy(
             update={"changes": tuple(BillChange(arm=one.b) for one in rivals), "notes": (said,)}
@@ -55,24 +56,49 @@ def traffic_bill(
     return found.model_copy(update={"changes": changes, "notes": tuple(notes)})
 
 
-def _why_no_baseline(arm: ArmRecord, fidelity: Fidelity) -> str | None:
+def in_short(summary: Summary) -> str:
+    """Production's bill before and after, for a first screen. Empty unless one rival has that in money."""
+    if (bill := summary.bill) is None or not bill.cost:
+        return ""
+    chosen = [one for one in bill.changes if one.arm == summary.recommendation.choice]
+    change, *others = chosen or bill.changes
+    if others or not (change.cost and change.cost_ci and change.ratio and change.measure):
+        return ""
+    sign, (low, high) = "US$" * bool(bill.currency), map(numbers.money, change.cost_ci)
+    said = (
+        f"The {counted(bill.conversations, 'recorded conversation')} cost {sign}{numbers.money(bill.cost)}, "
+        f"and might cost {sign}{numbers.money(change.cost)} ({low} to {high}) "
+        f"with {summary.modes[change.arm].name}"
+    )
+    one = next(one for one in summary.comparisons if (one.a, one.b) == (bill.baseline, change.arm))
+    in_the_table = (one.deciding and one.deciding.bill_ratio) or change.ratio
+    if abs(in_the_table - change.ratio) < _WORTH_A_NOTE:
+        return f"{said}."
+    is_cached_alike = one.deciding and change.measure == (
+        "cost_with_assumed_caching" if one.what_if else "cost"
+    )
+    how = "from the recorded tasks alone" if is_cached_alike else _CACHING[change.measure]
+    return f"{said}. Unlike the table, that is {how}."
+
+
+def _why_no_baseline(arm: ArmRecord, name: str, fidelity: Fidelity) -> str | None:
     """Why the first arm's costs can't stand for production's."""
     if arm.model.scripted:
         return "a script's costs are no model's"
     if not fidelity.passed:
-        return f"{arm.label} is too far from production"
+        return f"{name} is too far from production"
     if fidelity.requests.is_off:
-        return f"the requests of {arm.label} are too far from production's"
+        return f"the round-trips of {name} are too far from production's"
     if not lists_its_tools(arm):
-        return f"{arm.label} isn't a plain tool list, as the traces' agent is: put `tools` first in --modes"
+        return f"{name} isn't a plain tool list, as the traces' agent is: put `tools` first in --modes"
     return None
 
 
 def _change(sample: Sample, header: Header, chosen: str | None) -> BillChange:
-    one, traffic = sample.one, sample.traffic
+    one, traffic, name = sample.one, sample.traffic, arm_names(header.arms)[sample.one.b]
 
     def unknown(why: str) -> BillChange:
-        return BillChange(arm=one.b, finding=f"What {one.b} would do to the bill isn't known, since {why}.")
+        return BillChange(arm=one.b, finding=f"What {name} would do to the bill isn't known, since {why}.")
 
     if one.arms[1].model.scripted:
         return unknown("a script's costs are no model's")
@@ -99,10 +125,10 @@ def _change(sample: Sample, header: Header, chosen: str | None) -> BillChange:
             after.append(f"Without {unearned}, it is {_gap(earned)}.")
     if charge := one.uncounted(one.b):
         most = one.most_charged(one.b)
-        ceiling = f": at most {wording.amount(most, in_dollars=True)} a conversation" if most else ""
+        ceiling = f": at most US${numbers.money(most)} a conversation" if most else ""
         after.append(f"That is before {charge}, which no figure includes{ceiling}.")
     if high < 1 and chosen != one.b:
-        after.append(f"Cost alone is no reason to switch, and this run doesn't choose {one.b}.")
+        after.append("Cost alone is no reason to switch, and this run doesn't choose it.")
     change = BillChange(
         arm=one.b,
         tasks=len({pair.task.id for pair in sample.pairs}),
@@ -113,7 +139,7 @@ def _change(sample: Sample, header: Header, chosen: str | None) -> BillChange:
         cost_ci=(cost * low, cost * high) if cost else None,
     )
     return change.model_copy(
-        update={"finding": " ".join([_finding(sample, ratio, (low, high), cost), *after])}
+        update={"finding": " ".join([_finding(sample, name, ratio, (low, high), cost), *after])}
     )
 
 
@@ -136,7 +162,8 @@ def _earned(sample: Sample, arm: str, header: Header) -> tuple[float | None, str
             gave_up.add(pair.task.id)
         else:
             fair.append(pair)
-    said = [f"the {counted(len(gave_up), 'conversation')} in which {arm} failed or did less"] * bool(gave_up)
+    lost = f"the {counted(len(gave_up), 'conversation')} in which {arm_names(header.arms)[arm]}"
+    said = [f"{lost} failed or did less"] * bool(gave_up)
     if kinds := sorted((doubted - {interventions.EXAMPLES}) & interventions.kinds_met(one.arms, tilted)):
         remedies = dict.fromkeys(interventions.remedy(kind, header) for kind in kinds)
         count = counted(len({pair.task.id for pair in tilted}), "conversation")
@@ -173,34 +200,31 @@ def _other_model(sample: Sample) -> str | None:
 
 
 def _gap(ratio: float) -> str:
-    if ratio >= 3:
-        return f"{ratio:,.1f} times as much"
-    percent = min(round(abs(ratio - 1) * 100), 99 if ratio < 1 else 200)
-    return f"{percent or 'under 1'}% {'less' if ratio < 1 else 'more'}" if ratio != 1 else "no change"
+    size = numbers.change_size(ratio)
+    return "no change" if size == "0%" else f"{size} {'less' if ratio < 1 else 'more'}"
 
 
 def _money(value: float, traffic: Traffic) -> str:
-    return wording.amount(value, in_dollars=not traffic.own_rates)
+    return "US$" * (not traffic.own_rates) + numbers.money(value)
 
 
 def _sums(cost: float, ratio: float, traffic: Traffic) -> str:
     return f"from {_money(cost, traffic)} to {_money(cost * ratio, traffic)}"
 
 
-def _finding(sample: Sample, ratio: float, interval: Interval, cost: float | None) -> str:
-    (low, high), b, traffic = interval, sample.one.b, sample.traffic
-    what = "the bill" if sample.one.bill.in_money else "the tokens"
+def _finding(sample: Sample, name: str, ratio: float, interval: Interval, cost: float | None) -> str:
+    (low, high), one, traffic = interval, sample.one, sample.traffic
+    what = "the bill" if one.bill.in_money else "the tokens"
     scope = f"{what} of the {counted(traffic.conversations, 'recorded conversation')}"
     sums = f", {_sums(cost, ratio, traffic)}" if cost else ""
-    if high < 1 or low > 1:
-        size = (
-            f"by about {max(1, min(99, round(100 - 100 * ratio)))}%"
-            if high < 1
-            else f"by about {ratio - 1:,.0%}"
-        )
-        said = f"{b} would {'cut' if high < 1 else 'raise'} {scope} {size}{sums}."
+    change = f"{'cut' if ratio < 1 else 'raise'} {scope} by about {numbers.change_size(ratio)}{sums}"
+    if low <= 1 <= high:
+        said = f"{capitalized(name)} isn't shown to change {scope}. The best guess is {_gap(ratio)}{sums}."
+    elif doubt_of_a_saving(one, one.b if high < 1 else one.a, one.bill, traffic):
+        # This range is narrower than the one that decides, which the first screen shows.
+        said = f"{capitalized(name)} may {change}, though a choice needs more certainty than this gives."
     else:
-        said = f"{b} isn't shown to change {scope}. The best guess is {_gap(ratio)}{sums}."
+        said = f"{capitalized(name)} would {change}."
     reach = f"{_gap(low)} to {_gap(high)}"
     if cost:
         reach = f"{_money(cost * low, traffic)} to {_money(cost * high, traffic)} ({reach})"
@@ -223,7 +247,7 @@ def _notes(sample: Sample) -> Iterator[str]:
         yield _of_caching(sample)
     if len(sample.groups) < ENOUGH:
         yield f"A sound range takes {ENOUGH} conversations, and this one rests on {len(sample.groups)}."
-    if (weight := sample.weight) < _LIGHT:
+    if (weight := sample.weight) < LIGHT:
         widened = "too few of the dear ones to show a change" if weight < LEAST_WEIGHT else "a wider range"
         yield (
             f"The run's conversations are on average {weight:.0%} of the size of the traffic's, which leaves "
@@ -252,7 +276,7 @@ def _of_caching(sample: Sample) -> str:
         why = "The run lacks a price or a count of cached tokens"
     elif (paid := sample.paid) and (rate := sample.rate(sample.one.bill.cached)):
         price = sample.one.arms[0].price
-        here = wording.amount(rate, in_dollars=bool(price and price.listing))
+        here = "US$" * bool(price and price.listing) + numbers.money(rate)
         why = (
             f"A million tokens cost {_money(paid, sample.traffic)} in production and {here} here, so their "
             "caching or prices differ"

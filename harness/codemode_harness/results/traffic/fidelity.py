@@ -5,6 +5,8 @@ from statistics import fmean
 
 from codemode_harness.log.format import ArmRecord, Episode, Header, Recorded
 from codemode_harness.results import stats, wording
+from codemode_harness.results.display import numbers
+from codemode_harness.results.display.names import arm_names, capitalized
 from codemode_harness.results.pairs import Pair, deciding_matches, without_controls
 from codemode_harness.results.summary import Closeness, Fidelity, NoVerdict
 from codemode_harness.results.traffic.causes import likely_causes
@@ -56,7 +58,8 @@ def check_fidelity(header: Header, planned: Iterable[Pair]) -> Fidelity | None:
         passed=not (calls.is_off or (tokens and tokens.is_off)),
     )
     causes = () if found.passed else likely_causes(found, header, arm, pairs)
-    said = _finding(found, has_recorded_tokens=any(was.tokens for was, _ in replays))
+    name = arm_names(header.arms)[arm.label]
+    said = _finding(found, name, has_recorded_tokens=any(was.tokens for was, _ in replays))
     return found.model_copy(update={"finding": said, "causes": causes})
 
 
@@ -140,21 +143,23 @@ def _lies_beyond(tasks: Sequence[stats.Totals], factor: float) -> bool:
     return interval is not None and (interval[0] >= factor or interval[1] <= 1 / factor)
 
 
-def _finding(found: Fidelity, *, has_recorded_tokens: bool) -> str:
+def _finding(found: Fidelity, name: str, *, has_recorded_tokens: bool) -> str:
     def against(one: Closeness, noun: str, each: str = "") -> str:
         figures = f"{counted(round(one.measured), noun)}{each} against {one.recorded:,.0f}"
-        return figures + (f" ({one.ratio:.0%})" if one.ratio is not None else "")
+        return figures + (
+            f" ({numbers.change(one.ratio)})" if one.ratio is not None and one.ratio != 1 else ""
+        )
 
     calls, tokens = found.calls, found.tokens_a_request
-    figures = [against(found.requests, "request"), against(calls, "call")]
+    figures = [against(found.requests, "round-trip"), against(calls, "call")]
     if tokens:
         some = f" in the {found.tasks_with_tokens:,} that have usage" * (
             found.tasks_with_tokens < found.tasks
         )
-        figures.append(against(tokens, "token", " a request") + some)
+        figures.append(against(tokens, "token", " a round-trip") + some)
     near = "is too far from" if not found.passed else "is partly near" if found.requests.is_off else "is near"
     conversations = counted(found.tasks, "recorded conversation")
-    said = f"{found.arm} {near} production: on {conversations}, it took {wording.listed(figures)}."
+    said = f"{capitalized(name)} {near} production: on {conversations}, it took {wording.listed(figures)}."
     if (
         not calls.is_off
         and calls.measured != calls.recorded

@@ -15,6 +15,8 @@ from codemode_harness.results.pairs import Pair, by_template
 from codemode_harness.results.pairwise import PairedComparison
 from codemode_harness.results.summary import CostMeasure
 
+LIGHT = 0.8
+"""A reader is told of a sample that is lighter than this."""
 LEAST_WEIGHT = 0.5
 """A sample lighter than this may have missed a whole kind of dear conversation, so it shows no change."""
 _DEAREST = 20

@@ -55,7 +55,7 @@ def test_on_60_pairs_of_prose_the_person_is_asked_about_at_most_20(harness, tmp_
     with ScriptedJudge(FAIR) as judge:
         status, out, errors = harness("review", folder, *judge.flags)
     assert status == 0 and "1 of 20" in out and "scripted-judge" not in out
-    assert f"openai/scripted-judge, at {judge.url}, will judge 60 pairs" in errors
+    assert f"openai/scripted-judge, at {judge.url}, will judge 60 tasks" in errors
     waiting = summary_of(folder)
     assert (waiting.recommendation.choice, waiting.review.pending) == (None, 20)
     assert not any(one.is_model_labelled for one in read_run(folder).episodes)
@@ -299,7 +299,7 @@ def test_a_hosted_judge_gets_several_requests_at_a_time_and_has_a_price(harness,
         (["--judge", "openai/"], "Write --judge openai/NAME"),
         (["--base-url", "nowhere"], "Add --judge"),
         (["--judge", "local", "--from", "sheet.csv"], "--from only reads"),
-        (["--more"], "No pair of this run is model-labelled"),
+        (["--more"], "Nothing in this run is model-labelled"),
     ],
 )
 def test_bad_flags_name_their_fix(harness, tmp_path, flags, said):

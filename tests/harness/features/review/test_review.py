@@ -204,9 +204,9 @@ def test_choosing_one_of_two_equal_answers_makes_no_difference_between_the_arms(
 
 
 def test_the_decision_record_says_how_much_was_judged(harness, folder):
-    assert "A review has judged" not in harness("report", folder, "--format", "md")[1]
+    assert "A person has judged" not in harness("report", folder, "--format", "md")[1]
     unkeyed.review(harness, folder)
-    said = "A review has judged 8 of the 8 pairs put to it: 3 disagreements and 5 spot checks."
+    said = "A person has judged 8 tasks (3 disagreements and 5 spot checks)."
     assert said in harness("report", folder, "--format", "md")[1]
 
 
@@ -268,7 +268,7 @@ def test_a_review_in_the_terminal_is_saved_as_it_goes(harness, folder, monkeypat
         return harness("review", folder)
 
     status, out, errors = typing("what?", "t", "neither", "u", rulings[0].upper(), "s", rulings[2])
-    assert status == 0 and "Transcript a" in out and "found " in out and "Still to judge: 6 pairs" in errors
+    assert status == 0 and "Transcript a" in out and "found " in out and "Still to judge: 6 tasks" in errors
     assert "tools" not in out and "code" not in out
     status, out, _ = typing(rulings[1], *rulings[3:])
     assert status == 0 and "+15 (" in out

@@ -1,60 +1,43 @@
 """The warnings that a run earned: whatever a reader must know before trusting its figures."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import combinations, groupby
-from math import comb
 
-from codemode_harness.log.format import OUTCOMES, Episode, Header, PairKey
+from codemode_harness.log.format import Episode, Header
 from codemode_harness.log.interventions import KINDS
 from codemode_harness.log.migration import lengthened_its_tool_list
 from codemode_harness.log.storage import Run
-from codemode_harness.results import stats
+from codemode_harness.results.caveats.losses import refused_pairs, tool_errors
 from codemode_harness.results.interventions import remedy, what_happened
-from codemode_harness.results.pairs import Pair, unused_feature, whole_pairs
-from codemode_harness.results.review.judges import describe_work, warnings_on
+from codemode_harness.results.pairs import Pair, unused_feature
+from codemode_harness.results.review import wording as review
 from codemode_harness.results.summary import ArmSummary, Comparison, Summary
 from codemode_harness.results.wording import amount, listed
 from codemode_harness.words import counted
 from codemode_tasks.scoring import holds_code
 
-MOST_REFUSALS = 6
-"""How many refusals, with no episode served, show that the server will always refuse an arm."""
 
-
-def caveats(summary: Summary, run: Run, pairs: Sequence[Pair], compares_modes: bool) -> tuple[str, ...]:
+def warnings_of(summary: Summary, run: Run, pairs: Sequence[Pair], compares_modes: bool) -> tuple[str, ...]:
     """The run's warnings, each once. `pairs` are its whole ones."""
     found = [
         *_of_the_run(summary, run),
         *_of_its_planted_text(summary),
-        *_of_its_review(summary),
+        *review.warnings(summary, run),
         *_of_its_losses(summary, run),
         *_of_its_outages(run, pairs),
         *_of_its_tool_errors(run, pairs),
         *(_of_the_comparison(summary, run) if compares_modes else ()),
-        *run.notes,
-        *run.header.warnings,
-        *(note for arm in run.header.arms for note in arm.model.notes),
+        *logged_warnings(run),
         *_of_what_is_not_ours(summary, run.header, pairs),
         *_of_its_arms(summary, run.header, pairs, compares_modes),
     ]
     return tuple(dict.fromkeys(found))
 
 
-def refused_pairs(run: Run) -> dict[PairKey, Episode]:
-    return {episode.pair: episode for episode in run.episodes if episode.reason == "refused"}
-
-
-def is_dead_end(run: Run) -> bool:
-    """Whether the server refuses some arm always."""
-    refusals = Counter(episode.arm for episode in run.episodes if episode.reason == "refused")
-    served = {episode.arm for episode in run.episodes if episode.outcome in OUTCOMES}
-    return any(count >= MOST_REFUSALS and arm not in served for arm, count in refusals.items())
-
-
-def resume_helps(run: Run) -> bool:
-    settled = len(whole_pairs(run)[0]) + len(refused_pairs(run))
-    return settled < len(run.header.planned_pairs) and not is_dead_end(run)
+def logged_warnings(run: Run) -> list[str]:
+    """Those that the log holds as text, of which nothing but their words is known."""
+    of_models = (note for arm in run.header.arms for note in arm.model.notes)
+    return [*run.notes, *run.header.warnings, *of_models]
 
 
 def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:
@@ -103,39 +86,6 @@ def _of_its_planted_text(summary: Summary) -> Iterator[str]:
         )
 
 
-def _of_its_review(summary: Summary) -> Iterator[str]:
-    if (review := summary.review) is None:
-        return
-    if summary.no_verdict:  # No review can change that, so only what one has cost is said.
-        yield from map(describe_work, review.judges)
-        return
-    agreeing = defaultdict(list)
-    for one in summary.comparisons:
-        if one.agreement is not None:
-            agreeing[one.a].append((one.b, f"{one.agreement:.0%}"))
-    rates = [
-        f"{first} and {others[0][0]} agree on {others[0][1]}"
-        if len(others) == 1
-        else f"{first} agrees with {listed([f'{other} on {rate}' for other, rate in others])}"
-        for first, others in agreeing.items()
-    ]
-    yield (
-        f"No answer key for {counted(review.unkeyed, 'pair')}{': ' * bool(rates)}{', '.join(rates)}. "
-        "Agreement isn't accuracy, since arms that agree may both be wrong."
-    )
-    for judge in review.judges:
-        yield from warnings_on(judge, summary.run)
-    disputed = review.disputed - review.left_to_a_model
-    if judged := disputed + review.spot_checks - review.pending:
-        yield (
-            f"A review has judged {judged} of the {counted(judged + review.pending, 'pair')} put to it: "
-            f"{counted(disputed, 'disagreement')} and {counted(review.spot_checks, 'spot check')}."
-        )
-    if review.wrong_spot_checks:
-        checks = counted(review.spot_checks, "spot check")
-        yield f"The arms agreed on a wrong answer in {review.wrong_spot_checks} of {checks}."
-
-
 def _of_its_losses(summary: Summary, run: Run) -> Iterator[str]:
     refused = refused_pairs(run)
     spoiled = [one for one in run.episodes if one.outcome == "outage" and one.pair not in refused]
@@ -176,7 +126,7 @@ def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
     if summary.scripted or summary.no_verdict or not summary.tasks:
         return
     for one in summary.comparisons:
-        if one.survives_phrasings is False and _lead_changes_hands(one):
+        if one.survives_phrasings is False and lead_changes_hands(one):
             yield f"The verdict on {one.b} against {one.a} depends on how the prompts are worded."
         a, b = summary.modes[one.a], summary.modes[one.b]
         if (a.mode, a.toolset, a.model) == (b.mode, b.toolset, b.model):
@@ -193,7 +143,8 @@ def _of_the_comparison(summary: Summary, run: Run) -> Iterator[str]:
         yield "Every arm got almost everything right, so these tasks can show a gap in cost only."
 
 
-def _lead_changes_hands(one: Comparison) -> bool:
+def lead_changes_hands(one: Comparison) -> bool:
+    """Whether each arm leads in some phrasing."""
     if one.agreement is not None:
         return {result.verdict for result in one.phrasings} >= {one.a, one.b}
     gaps = [(result.accuracy_b or 0) - (result.accuracy_a or 0) for result in one.phrasings]
@@ -212,47 +163,22 @@ def _of_its_outages(run: Run, pairs: Sequence[Pair]) -> Iterator[str]:
 
 
 def _of_its_tool_errors(run: Run, pairs: Sequence[Pair]) -> Iterator[str]:
-    if not run.header.suite.outside_tools:
-        return
-    place = {episode.pair: number for number, episode in enumerate(run.episodes)}
-    pairs = sorted(pairs, key=lambda pair: place[pair.task.id, pair.repeat, pair.phrasing])
-    hit = {
-        arm.label: [_met_an_error(pair.episodes[arm.label]) for pair in pairs]
-        for arm in run.header.arms
-        if arm.traits.has_tools
-    }
-    in_time = [any(arms) for arms in zip(*hit.values(), strict=True)]
-    if _chance_of_so_few_stretches(in_time) <= stats.ALPHA:
-        first, last = in_time.index(True) + 1, len(in_time) - in_time[::-1].index(True)
+    counts, bunch, lopsided = tool_errors(run, pairs)
+    if bunch:
         yield (
-            f"Tool errors came in a bunch: {counted(sum(in_time), 'pair')} met one, all from number {first} "
-            f"to {last} of {len(in_time)}. If the tools were failing for a while, those misses aren't the "
+            f"Tool errors came in a bunch: {counted(len(bunch), 'pair')} met one, all from number {bunch[0]} "
+            f"to {bunch[-1]} of {len(pairs)}. If the tools were failing for a while, those misses aren't the "
             "model's: mend the tools and run again."
         )
     spared = defaultdict(list)
-    for a, b in combinations(hit, 2):
-        gaps = [one - other for one, other in zip(hit[a], hit[b], strict=True)]
-        if comb(len(hit), 2) * stats.mcnemar_p(gaps.count(1), gaps.count(-1)) <= stats.ALPHA:
-            more, fewer = (a, b) if sum(gaps) > 0 else (b, a)
-            spared[more].append(f"{sum(hit[fewer])} in {fewer}")
+    for more, fewer in lopsided:
+        spared[more].append(f"{counts[fewer]} in {fewer}")
     for more, others in spared.items():
         yield (
-            f"Tool errors fell mostly on {more}: {counted(sum(hit[more]), 'episode')} met one, against "
+            f"Tool errors fell mostly on {more}: {counted(counts[more], 'episode')} met one, against "
             f"{listed(others)}. Read them with `harness show`, to see whether the model's calls or the tools "
             "were at fault."
         )
-
-
-def _met_an_error(episode: Episode) -> bool:
-    return any(call.decision in ("tool_error", "timeout") for call in episode.calls)
-
-
-def _chance_of_so_few_stretches(hits: Sequence[bool]) -> float:
-    """The runs test: how often this many hits, placed at random, would lie in as few unbroken stretches."""
-    total, count = len(hits), sum(hits)
-    stretches = sum(is_hit for is_hit, _ in groupby(hits))
-    ways = sum(comb(count - 1, n - 1) * comb(total - count + 1, n) for n in range(1, stretches + 1))
-    return ways / comb(total, count) if count else 1.0
 
 
 def _of_what_is_not_ours(summary: Summary, header: Header, pairs: Sequence[Pair]) -> Iterator[str]:
