@@ -67,8 +67,8 @@ EARNED = {
     "got 50% right with no tools": lambda: logs.run(EVEN | {"none": "10" * 10}),
     "changes the model too": lambda: logs.run(EVEN, arms=arms(code={"model": "made-up/big"})),
     "changes the tools too": lambda: logs.run(EVEN, arms=arms({"toolset": "own"}, {"toolset": "rows"})),
-    "The tool list failed 3 tasks after this run's limits": lambda: with_failures(
-        "tools", 3, outcome="step_limit"
+    "The tool list failed 3 more tasks than code in our sandbox after this run's limits": lambda: (
+        with_failures("tools", 3, outcome="step_limit")
     ),
     "The tool list lost 3 tasks to a full context": lambda: with_failures(
         "tools", 3, outcome="context_overflow"
@@ -79,7 +79,7 @@ EARNED = {
     ),
     "An older version": lambda: logs.run(EVEN, CHEAP, arms(LISTED), method=3),
     "leaves out Acme's containers": lambda: logs.run(CODE_WINS, CHEAP, arms(code=CHARGED)),
-    "Without one, code in our sandbox would cost 50% less": lambda: drawn.run(8, **CACHED),
+    "Without it, code in our sandbox would cost 50% less": lambda: drawn.run(8, **CACHED),
     "A model played the user": lambda: drawn.run(8),
     "Production ran on another model, gpt-4o": lambda: drawn.run(8, traffic={"model": "gpt-4o"}),
     "75% fewer round-trips than production": lambda: drawn.run(8, tools={"tokens": 1000, "requests": 1}),
@@ -94,8 +94,11 @@ def test_a_run_earns_the_caveat(says):
 
 
 SPARED = {
+    "a saving where both mostly fail": lambda: logs.run(dict.fromkeys(EVEN, "1000" * 5), CHEAP, arms(LISTED)),
     "a sound run": lambda: logs.run(CODE_WINS),
-    "a loss that the choice has allowed for": lambda: cut_short(CODE_WINS, 1),
+    "a loss that the choice has allowed for": lambda: cut_short(
+        {arm: f"0{CODE_WINS[arm]}" for arm in EVEN}, 1
+    ),
     "one failure at a limit": lambda: with_failures("tools", 1, outcome="step_limit"),
     "the winner's own failures": lambda: with_failures("code", 2, CODE_WINS, outcome="context_overflow"),
     "an older method, where nothing was saved": lambda: logs.run(EVEN, arms=arms(LISTED), method=3),
@@ -121,8 +124,7 @@ def test_the_weightiest_come_first_and_the_rest_are_counted():
     assert summary.caveats[0].startswith("Production ran on")
     assert summary.further_caveats[-1].startswith("A model played the user")
     assert the_rest(summary, run) == (
-        f"{len(summary.further_caveats)} more caveats and {len(summary.warnings)} notes, "
-        "1 of them from the run's setup and not weighed here"
+        "1 more caveat and 2 notes, 1 of them from the run's setup and not weighed here"
     )
 
 

@@ -52,7 +52,7 @@ def test_the_short_line_has_the_sums_and_says_where_they_part_from_the_table():
 
 
 def test_a_cut_is_not_promised_beside_a_deciding_range_that_allows_for_none():
-    summary = summarize(drawn.run(12, code={"tokens": 3240}))
+    summary = summarize(drawn.run(12, code={"tokens": 2900}))
     [change] = summary.bill.changes
     assert change.ratio_ci[1] < 1 < summary.comparisons[0].deciding.ratio_ci[1]
     assert change.finding.startswith("Code in our sandbox may cut the bill")

@@ -38,12 +38,12 @@ _FEW_QUESTIONS = 20
 _WEAK, _ALL_RIGHT = 0.7, 0.95
 _CAUSES: dict[InterventionKind, str] = {
     **dict.fromkeys(("limited_python", "refused_code", "lost_worker"), "the sandbox's limits"),
-    **dict.fromkeys(("dry_run", "denied_write", "replay", "flow_denied"), "calls that were held back"),
+    **dict.fromkeys(("dry_run", "denied_write", "replay", "flow_denied"), "held-back calls"),
     **dict.fromkeys(("lost_gateway", "gateway_worker", "late_call"), "a gateway's faults"),
-    **dict.fromkeys(("question", "user_left"), "questions that nobody answered"),
-    **dict.fromkeys(("cut", "unpassed"), "results that were cut short"),
-    "unread_answer": "answers that we couldn't read",
-    "off_schema": "results of the wrong shape",
+    **dict.fromkeys(("question", "user_left"), "unanswered questions"),
+    **dict.fromkeys(("cut", "unpassed"), "shortened results"),
+    "unread_answer": "answers we couldn't read",
+    "off_schema": "misshapen results",
 }
 """What a failure is put down to. Each other kind is a limit."""
 
@@ -106,8 +106,9 @@ def _caveats(summary: Summary, run: Run, pairs: Sequence[Pair], choices: Choices
         said = "A script makes no mistakes, so these costs are floors, and a model will spend more."
         yield Caveat(Weight.REVERSES, 1, "scripted", said)
     comparisons = {(one.a, one.b): one for one in summary.comparisons}
-    # Once some rivals are recommended, a doubt on the others changes nothing.
-    rivals = [arm for arm in choices.unbeaten or choices.rivals if choices.compared[arm].pairs]
+    # Once the headline is of some rivals, a doubt on the others changes nothing.
+    favoured = [arm for arm, choice in choices.rivals.items() if choice.favours == arm]
+    rivals = [arm for arm in choices.unbeaten or favoured or choices.rivals if choices.compared[arm].pairs]
     for arm in rivals:
         one = choices.compared[arm]
         contest = _Contest(summary, run, one, comparisons[one.labels], choices.rivals[arm])
@@ -186,10 +187,10 @@ def _of_the_tools(summary: Summary, run: Run, pairs: Sequence[Pair], arms: Seque
     for more, fewer in errors.lopsided:
         if more in arms and fewer in arms and more != summary.recommendation.choice:
             met, name = errors.counts[more], capitalized(summary.modes[more].name)
-            said = f"{name} met tool errors in {counted(met, noun)}, against {errors.counts[fewer]:,}"
-            yield Caveat(
-                Weight.WEAKENS, met / len(pairs), "tool errors", f"{said}: the tools may be at fault."
+            said = (
+                f"{name} met tool errors in {counted(met, noun)}, and its rival in {errors.counts[fewer]:,}"
             )
+            yield Caveat(Weight.WEAKENS, met / len(pairs), "tool errors", f"{said}, perhaps unfairly.")
 
 
 def _of_the_review(summary: Summary) -> Iterator[Caveat]:
@@ -270,9 +271,9 @@ class _Contest:
         )
         [(cause, count)] = causes.most_common(1)
         said = (
-            f"{capitalized(self._name(arm))} failed {counted(more, unit(self._summary))} "
-            f"{'mostly ' * (2 * count > more > count)}{'partly ' * (2 * count <= more)}after {cause}, "
-            f"against {fewer or 'none'}, so it may be better than it looks."
+            f"{capitalized(self._name(arm))} failed {counted(more - fewer, f'more {unit(self._summary)}')} "
+            f"than {self._name(one.rival(arm))} after {cause if 3 * count >= 2 * more else 'we stepped in'}, "
+            "which may tilt the result."
         )
         yield Caveat(Weight.REVERSES, (more - fewer) / len(one.pairs), "interventions", said)
 
@@ -306,7 +307,8 @@ class _Contest:
         if not ((deciding := self._figures.deciding) and deciding.ratio):
             return
         cheaper, dearer = (rival, first) if deciding.ratio < 1 else (first, rival)
-        if abs(deciding.ratio - 1) < _NOTICEABLE or self._choice.choice == dearer.label:
+        is_moot = self._choice.kind == "none" and not self._summary.no_verdict
+        if is_moot or abs(deciding.ratio - 1) < _NOTICEABLE or self._choice.choice == dearer.label:
             return  # Then cost is no ground for anything.
         name = self._name(cheaper.label)
         if lengthened_its_tool_list(self._header.method) and dearer.definitions and lists_its_tools(dearer):
@@ -331,7 +333,7 @@ class _Contest:
         left = (plain - 1) / (shown - 1) if shown != 1 else -1
         if left < 0.5:
             change = f"{numbers.change_size(plain)} {'less' if plain < 1 else 'more'}"
-            said = f"The bill rests on a warm cache. Without one, {self._rival} would cost {change}."
+            said = f"The bill counts on caching. Without it, {self._rival} would cost {change}."
             yield Caveat(Weight.REVERSES if left < 0 else Weight.WEAKENS, abs(shown - plain), "caching", said)
 
     def of_its_traffic(self) -> Iterator[Caveat]:
