@@ -131,6 +131,11 @@ def test_the_deciding_figures_keep_the_tasks_that_only_another_arm_lacks_and_say
     assert with_search.ratio == 1 and with_search.scope is None
 
 
+def test_tasks_that_are_no_evidence_are_said_to_be_outside_the_ranges():
+    run = made(stakes=SequentialDesign(most_tasks=1, idle=("t7",)))
+    assert deciding(run).scope.endswith("with ranges from the 7 that are new evidence")
+
+
 def test_a_bills_interval_is_over_templates_and_never_reaches_zero():
     def interval(costs, template=lambda number: number):
         tasks = [logs.task(number, template=f"t{template(number)}") for number in range(len(costs))]
@@ -293,6 +298,7 @@ REUSED = {"requests": (RequestRecord(reused=True),)}
         ),
         (lambda: in_blocks(made(arms=served("ollama/q")), 8), "in blocks"),
         (lambda: made(arms=served("ollama/q")), "caches only one prompt"),
+        (lambda: made(arms=[served("ollama/q")[0], HOSTED[1]]), None),
         (lambda: in_blocks(made(arms=OWN_SERVER, method=1), 8), "in blocks"),
         (lambda: replace(made(arms=LOCAL), resumptions=RESUMED), None),
         (lambda: replace(in_blocks(made(arms=LOCAL), 8), resumptions=RESUMED), "before a resume"),

@@ -72,14 +72,12 @@ class Overview:
         """Which pairs the figures are on, if not on those of the arms' own figures."""
         noun = "task" if self._header.repeats == self._header.phrasings == 1 else "attempt"
         finished, known = len(one.pairs), one.bill.count_known(one.pairs)
-        if finished == len(self._pairs):
-            return (
-                f"on the {counted(known, noun)} whose usage is known for both"
-                if 0 < known < finished
-                else None
-            )
-        costs = f", with costs on the {known:,} whose usage is known" * (0 < known < finished)
-        return f"on the {counted(finished, noun)} that both finished{costs}"
+        evidence, lacks_usage = len(one.test.eligible(one.pairs)), 0 < known < finished
+        if finished == evidence == len(self._pairs):
+            return f"on the {counted(known, noun)} whose usage is known for both" if lacks_usage else None
+        costs = f", with costs on the {known:,} whose usage is known" * lacks_usage
+        ranges = f", with ranges from the {evidence:,} that are new evidence" * (evidence < finished)
+        return f"on the {counted(finished, noun)} that both finished{costs}{ranges}"
 
 
 def _ratio(bill: Bill, pairs: Sequence[Pair], cost: Measure) -> float | None:

@@ -82,11 +82,11 @@ def _unfairness(run: Run, pairs: Sequence[Pair]) -> Iterator[str]:
         yield f"they include waits for {', or for '.join(causes)}"
 
     is_apart = sum(span > 2 * jobs * len(header.arms) for span in spans) > _MOST_APART * len(spans)
-    providers = {_provider(arm) for arm in header.arms}
+    providers = list(map(_provider, header.arms))
     # Release 0.1.0 ran `openai/` in blocks too.
     if is_apart and (header.lab or "ollama" in providers or ("openai" in providers and header.method == 1)):
         yield "the setups took turns in blocks of tasks, and each block began on a cold cache"
-    if "ollama" in providers and len(header.arms) > 1:
+    if providers.count("ollama") > 1:
         yield "the setups took turns on a server that caches only one prompt"
     if is_apart and run.resumptions:
         yield "many tasks were begun before a resume and finished after it"
