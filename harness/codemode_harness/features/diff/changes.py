@@ -16,9 +16,10 @@ from codemode_harness.records import SandboxRecord
 from codemode_harness.results import billing, stats
 from codemode_harness.results.exposure import wording as exposure
 from codemode_harness.results.exposure.counts import exposure_of
+from codemode_harness.results.overview.bills import bills_of
 from codemode_harness.results.pairs import Match, Pair, planned_pairs, whole_pairs
 from codemode_harness.results.pairwise import PairedComparison, family
-from codemode_harness.results.summary import Interval, Ratio
+from codemode_harness.results.summary import Amount, Interval, Pricing, Ratio
 from codemode_harness.results.traffic.fidelity import check_fidelity, why_no_verdict
 from codemode_harness.results.wording import NO_VERDICT, listed
 from codemode_harness.words import counted
@@ -37,7 +38,16 @@ _CONTEXT = 40
 class CostChange:
     in_money: bool
     bill: Ratio
-    """The cost after over that before, failures included."""
+    """The cost after over that before, failures included. It assumes nothing, so it can fail the check."""
+    before: Amount | None
+    after: Amount | None
+    """The bills for 1,000 of the shared tasks, on the terms of `pricing`."""
+    pricing: Pricing | None
+
+    @property
+    def is_the_bill(self) -> bool:
+        """Whether the ratio is that of the two amounts."""
+        return self.in_money and not (self.pricing and self.pricing.assumes)
 
     @property
     def unit(self) -> str:
@@ -187,7 +197,8 @@ def _before_and_after(match: Match, shared: Sequence[tuple[Pair, Pair]]) -> Pair
 
     def paired(old: Pair, new: Pair) -> Pair:
         own = {_BEFORE: old.episodes[was.label], _AFTER: new.episodes[now.label]}
-        return replace(new, episodes={arm: one.model_copy(update={"arm": arm}) for arm, one in own.items()})
+        renamed = {arm: one.model_copy(update={"arm": arm, "task": new.task.id}) for arm, one in own.items()}
+        return replace(new, episodes=renamed)
 
     arms = was.model_copy(update={"label": _BEFORE}), now.model_copy(update={"label": _AFTER})
     return PairedComparison(arms, [paired(old, new) for old, new in shared])
@@ -226,10 +237,13 @@ def _cost_change(one: PairedComparison) -> CostChange:
     was, now = (arm.price for arm in one.arms)
     if one.arms[0].model.name == one.arms[1].model.name:
         was = now = now or was  # A change in the model's price is no change in the agent.
-    if not (was and now):
-        return CostChange(False, one.bill.ratio(one.pairs, billing.known_tokens))
-    cost = billing.by_arm({_BEFORE: billing.as_billed(was), _AFTER: billing.as_billed(now)})
-    return CostChange(True, one.bill.ratio(one.pairs, cost))
+    arms = [arm.model_copy(update={"price": price}) for arm, price in zip(one.arms, (was, now), strict=True)]
+    bills = bills_of(arms, one.pairs)
+    cost: billing.Measure = billing.known_tokens
+    if was and now:
+        cost = billing.by_arm({_BEFORE: billing.as_billed(was), _AFTER: billing.as_billed(now)})
+    before, after = map(bills.amounts.get, (_BEFORE, _AFTER))
+    return CostChange(bool(was and now), one.bill.ratio(one.pairs, cost), before, after, bills.pricing)
 
 
 def _exposure_changes(

@@ -1,22 +1,14 @@
 """Two runs' differences, for a terminal or a CI log. The last line is the verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from codemode_harness.features.diff.changes import Change, Diff
+from codemode_harness.features.diff.changes import Change, CostChange, Diff
 from codemode_harness.report.document import Document, Facts, Headline, Notes, Table, Title, labelled
 from codemode_harness.results import wording
+from codemode_harness.results.display import numbers
+from codemode_harness.results.summary import Amount
 from codemode_harness.words import counted
 
-_TITLES = (
-    "",
-    "Right before",
-    "Right after",
-    "Change in points",
-    "95% interval",
-    "p",
-    "Cost in all (95%)",
-    "Verdict",
-)
 _SCRIPTED = (
     "`reference` is scripted, not a model: nothing is left to chance, so any lost task is a regression."
 )
@@ -44,7 +36,11 @@ def document(diff: Diff, settings: Sequence[str], failed: Sequence[str]) -> Docu
     """The report. `settings` says what differed between the runs, and `failed` why the check fails."""
     size = f"{counted(diff.tasks, 'task')} in both runs, from {counted(diff.templates, 'template')}"
     title = Title(size, labelled("Changed", settings or ["nothing that the logs record"]))
-    table = Table([list(row) for row in zip(_TITLES, *map(_column, diff.changes), strict=True)])
+    columns = [_column(change) for change in diff.changes]
+    # An arm lacks a row of costs that doesn't apply to it.
+    titles = [*dict.fromkeys(title for column in columns for title in column)]
+    rows = [[title, *(column.get(title, "-") for column in columns)] for title in titles]
+    table = Table([*rows, ["Verdict", *(change.verdict for change in diff.changes)]])
     tasks = [
         (label, f"{change.arm}: {wording.names(names)}")
         for change in diff.changes
@@ -55,21 +51,44 @@ def document(diff: Diff, settings: Sequence[str], failed: Sequence[str]) -> Docu
     blocks = (
         title,
         table,
-        Facts(tasks + labelled("Exposure", diff.exposure)),
+        Facts(labelled("Bills", dict.fromkeys(_terms(diff))) + tasks + labelled("Exposure", diff.exposure)),
         notes,
         Headline(failed or ["No regression is shown."]),
     )
     return Document(blocks, arms=[change.arm for change in diff.changes])
 
 
-def _column(change: Change) -> list[str]:
-    evidence = [wording.signed_range(change.interval), wording.p_value(change.p_value)]
-    return [
-        change.arm,
-        f"{change.right_before}/{change.pairs}",
-        f"{change.right_after}/{change.pairs}",
-        wording.signed((change.right_after - change.right_before) / change.pairs),
-        *(["-", "-"] if change.scripted else evidence),
-        f"{wording.total(change.cost.bill)} in {change.cost.unit}" if change.cost.bill.of_totals else "-",
-        change.verdict,
-    ]
+def _column(change: Change) -> dict[str, str]:
+    gap = numbers.points((change.right_after - change.right_before) / change.pairs)
+    return {
+        "": change.arm,
+        "Right before": f"{change.right_before}/{change.pairs}",
+        "Right after": f"{change.right_after}/{change.pairs}",
+        "Change in points (95%)": gap + f" ({numbers.points_range(change.interval)})" * (not change.scripted),
+        "p": "-" if change.scripted else wording.p_value(change.p_value),
+        **_costs(change.cost),
+    }
+
+
+def _costs(cost: CostChange) -> dict[str, str]:
+    """The bills, and the change that --max-cost-rise reads, which may be in another measure."""
+    total, interval = cost.bill.of_totals, cost.bill.of_totals_ci
+    checked = numbers.change(total) if total else wording.UNKNOWN
+    checked += f" ({numbers.change_range(interval)})" if interval else ""
+    cells = {"Bill before": _amount(cost.before), "Bill after": _amount(cost.after)}
+    if cost.is_the_bill:
+        return cells | {"Change in the bill": checked}
+    before, after = (amount and amount.value for amount in (cost.before, cost.after))
+    cells["Change in the bill"] = numbers.change(after / before) if before and after else wording.UNKNOWN
+    return cells | {"Change with no caching assumed" if cost.in_money else "Change in tokens": checked}
+
+
+def _amount(bill: Amount | None) -> str:
+    return "at least " * bill.is_at_least + numbers.money(bill.value) if bill else wording.UNKNOWN
+
+
+def _terms(diff: Diff) -> Iterator[str]:
+    priced = {change.arm: change.cost.pricing for change in diff.changes if change.cost.pricing}
+    for arm, pricing in priced.items():
+        whose = f"{arm}: " * any(other != pricing for other in priced.values())
+        yield f"{whose}for 1,000 of these tasks, in {numbers.currency(pricing.currency)} {pricing.basis}"

@@ -142,6 +142,14 @@ def test_a_dearer_model_is_a_rise_in_cost_and_a_new_price_is_not(harness, tmp_pa
     assert harness("diff", *runs, "--max-cost-rise", "10")[0] == status
 
 
+def test_the_bills_are_in_money_and_a_change_in_tokens_is_called_one(harness, tmp_path):
+    runs = [logs.save(logs.run({"code": ALL}, {"code": n}), tmp_path / str(n)) for n in (1000, 1500)]
+    out = " ".join(harness("diff", *runs)[1].split())
+    # 980 and then 1,480 tokens of input at $3 a million, and 20 of output at $15.
+    assert "Bill before 3.24 Bill after 4.74 Change in the bill +46% Change in tokens +50% (" in out
+    assert "for 1,000 of these tasks, in US$ at common prices" in out
+
+
 @pytest.mark.parametrize("percent", ["-1", "nan"])
 def test_a_rise_that_is_no_percentage_is_refused(harness, percent):
     status, _, errors = harness("diff", "a", "b", "--max-cost-rise", percent)

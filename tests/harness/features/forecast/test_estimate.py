@@ -36,7 +36,7 @@ def test_repeats_and_thinking_widen_it(estimate, suite):
 
 def test_it_prints_a_range_its_assumptions_and_a_budget_that_is_too_small(harness, suite):
     status, out, _ = harness("compare", suite(), "--estimate", "--price", "3,15", "--max-tokens", 10)
-    assert status == 0 and "Assumes" in out and out.splitlines()[-1].startswith("Expect ")
+    assert status == 0 and "Assumes" in out and out.splitlines()[-2].startswith("Expect this run to cost ")
     assert "--max-tokens will probably stop the run" in out
 
 
@@ -61,7 +61,13 @@ def test_the_users_model_is_estimated_apart_and_counts_toward_a_cap(estimate, ha
     assert found["cost"]["high"] == sum(arm["cost"]["high"] for arm in found["modes"].values())
     assert found["user"]["episodes"] == 2 and 0 < found["user"]["cost"]["high"] < found["cost"]["high"]
     out = harness("compare", *flags, "--estimate", "--max-tokens", int(found["tokens"]["high"]) + 1)[1]
-    assert "anthropic/u, which plays the user, adds" in out and "--max-tokens may stop" in out
+    assert "The model that plays the user adds" in out and "--max-tokens may stop" in out
+
+
+def test_it_fits_100_columns_where_a_model_plays_the_user(harness, suite):
+    path = suite(tasks=[{"question": "Hi.", "user": "You want a refund."}])
+    out = harness("compare", path, "-m", "ollama/m", "--user-model", "ollama/u", "--estimate")[1]
+    assert "in US$, at common prices" in out and max(map(len, out.splitlines())) <= 100
 
 
 def test_the_vendors_search_spares_the_definitions_that_its_vendor_hides(estimate, harness, suite):
