@@ -3,23 +3,28 @@
 import math
 from collections.abc import Callable, Sequence
 
-from codemode_harness.features.sweep.summary import UNITS, SweepSummary, about
+from codemode_harness.features.sweep.summary import UNITS, BillRatio, BreakEven, Curve, SweepSummary, about
 from codemode_harness.report.charts import canvas
 from codemode_harness.report.charts.canvas import INK, SOFT, Axis, Plot
 from codemode_harness.report.palette import arm_colour
-from codemode_harness.results.summary import ArmSummary, Interval
+from codemode_harness.results.display import numbers
+from codemode_harness.results.summary import ArmSummary, Interval, Ratio
 
-_NAMES = ("Tokens", "The ratio of tokens", "Round-trips", "Accuracy")
+_NAMES = ("The bill", "The change in the bill", "Tokens", "The change in tokens", "Round-trips", "Accuracy")
+
+Changes = tuple[Curve, Sequence[Ratio | BillRatio], BreakEven | None]
+"""A comparison, with its ratios and its break-even in one measure."""
 
 
 def sweep_chart(sweep: SweepSummary) -> str:
-    """The four panels in one picture, as a file of its own."""
+    """The panels in one picture, as a file of its own."""
     first, panels = sweep.points[0], _Panels(sweep, 400)
     models = {arm.model + (" (scripted, not a model)" * arm.scripted): None for arm in first.modes.values()}
     return canvas.draw(
-        f"Tokens, round-trips and accuracy by the number of {UNITS[sweep.vary]}",
-        [panels.tokens(210), panels.ratios(210)],
-        [panels.round_trips(135), panels.accuracy(135)],
+        f"The bill, tokens, round-trips and accuracy by the number of {UNITS[sweep.vary]}",
+        [panels.bills(170), panels.bill_changes(170)],
+        [panels.tokens(170), panels.token_changes(170)],
+        [panels.round_trips(110), panels.accuracy(110)],
         source=f"{canvas.label(first.suite)}, {', '.join(models)}{'' if sweep.complete else ', incomplete'}",
     )
 
@@ -27,7 +32,8 @@ def sweep_chart(sweep: SweepSummary) -> str:
 def sweep_panels(sweep: SweepSummary) -> list[str]:
     """Each panel as a chart with its own legend, for a page to arrange as its width allows."""
     panels = _Panels(sweep, canvas.WIDTH)
-    plots = (panels.tokens, panels.ratios, panels.round_trips, panels.accuracy)
+    costs = (panels.bills, panels.bill_changes, panels.tokens, panels.token_changes)
+    plots = (*costs, panels.round_trips, panels.accuracy)
     return [
         canvas.draw(f"{name} by the number of {UNITS[sweep.vary]}", [plot(165)])
         for name, plot in zip(_NAMES, plots, strict=True)
@@ -45,6 +51,21 @@ class _Panels:
         ticks = {float(size): canvas.amount(size) for size in _spaced(sizes)}
         self._x = Axis(sizes[0] / reach, sizes[-1] * reach, ticks, UNITS[sweep.vary], is_log=True)
 
+    def bills(self, height: float) -> Plot:
+        known, pricing = self._known(_bill), next((p.pricing for p in self._sweep.points if p.pricing), None)
+        unit = numbers.currency(pricing.currency) if pricing else "unknown"
+        unit += " at common prices" * bool(pricing and "prices" in pricing.assumes)
+        y = canvas.logarithmic(min(known, default=1) / 1.4, max(known, default=10) * 2, canvas.amount, unit)
+        return self._with_overflows(self._arms(_bill, y, height, "Bill for 1,000 tasks"))
+
+    def bill_changes(self, height: float) -> Plot:
+        changes = [(one, one.bills, one.break_even_in_money) for one in self._sweep.curves]
+        return self._changes(changes, height, "Change in the bill")
+
+    def token_changes(self, height: float) -> Plot:
+        changes = [(one, one.tokens, one.break_even) for one in self._sweep.curves]
+        return self._changes(changes, height, "Change in a typical task's tokens")
+
     def tokens(self, height: float) -> Plot:
         known = self._known(_tokens)
         y = canvas.logarithmic(min(known, default=1) / 1.4, max(known, default=10) * 2, canvas.amount)
@@ -61,32 +82,34 @@ class _Panels:
             self._band(plot, [point.modes[label].accuracy_ci for point in self._sweep.points], ink)
         return plot
 
-    def ratios(self, height: float) -> Plot:
+    def _changes(self, changes: Sequence[Changes], height: float, title: str) -> Plot:
         curves, reach = self._sweep.curves, [0.7, 1.4]
-        for one in (one for curve in curves for one in curve.tokens):
+        for one in (one for _, ratios, _ in changes for one in ratios):
             if one.ratio:
                 reach += [min(max(end, one.ratio / 5), one.ratio * 5) for end in one.ci or [one.ratio]]
-        found = [curve.break_even for curve in curves if curve.break_even]
+        found = [even for *_, even in changes if even]
         low, high = min(reach) / 1.2, max(reach) * 1.1
         # Each line about a break-even gets room above the curves.
         high *= (high / low) ** (0.13 * max(1, len(found)))
         firsts = {curve.a for curve in curves}
-        whose = f"over {canvas.label(firsts.pop())}" if len(firsts) == 1 else "over its first arm"
-        y = canvas.logarithmic(low, high, canvas.times, whose)
-        plot = Plot(self._x, y, height, "Token ratio of the typical task", self._width)
+        whose = f"from {canvas.label(firsts.pop())}" if len(firsts) == 1 else "from its first arm"
+        y = canvas.logarithmic(low, high, numbers.change, whose)
+        plot = Plot(self._x, y, height, title, self._width)
         plot.line([(self._x.start, 1), (self._x.end, 1)], SOFT, 1)
-        for curve in curves:
-            self._curve(plot, curve.b, [one.ratio or math.nan for one in curve.tokens], 6)
-            self._band(plot, [one.ci for one in curve.tokens], self._inks[curve.b])
+        for curve, ratios, _ in changes:
+            self._curve(plot, curve.b, [one.ratio or math.nan for one in ratios], 6)
+            self._band(plot, [one.ci for one in ratios], self._inks[curve.b])
         if not found:
             plot.note(0, "no break-even in this range", SOFT)
         for line, even in enumerate(found):
-            plot.shade(even.ci[0] or self._x.start, even.ci[1] or self._x.end)
+            plot.shade(*even.between)
             plot.rule(even.value, self._inks[even.b], dashed=True)
             plot.mark((even.value, 1), INK, "square", 7)
             # In a corner, since beside its line a long label would run off the chart.
             whose = f"{canvas.label(even.b)}: " if len(curves) > 1 else ""
-            plot.note(line, f"{whose}break-even, about {about(even.value)}", INK)
+            plot.note(
+                line, f"{whose}{'last ' * (even.crossings > 1)}break-even, about {about(even.value):,}", INK
+            )
         return plot
 
     def _known(self, measure: Callable[[ArmSummary], float]) -> list[float]:
@@ -133,6 +156,11 @@ def _spaced(values: list[int]) -> list[int]:
 
 def _overflows(arm: ArmSummary) -> bool:
     return bool(arm.outcomes.get("context_overflow"))
+
+
+def _bill(arm: ArmSummary) -> float:
+    bill = arm.bill_per_thousand
+    return math.nan if _overflows(arm) or arm.unknown_usage or not (bill and bill.value) else bill.value
 
 
 def _tokens(arm: ArmSummary) -> float:

@@ -2,18 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 from codemode_harness.features.sweep.chart import sweep_chart, sweep_panels
-from codemode_harness.features.sweep.summary import (
-    UNITS,
-    Curve,
-    SweepPlan,
-    SweepSummary,
-    about,
-    read_plan,
-    read_sweep,
-)
+from codemode_harness.features.sweep.findings import Findings
+from codemode_harness.features.sweep.summary import UNITS, SweepPlan, SweepSummary, read_plan, read_sweep
 from codemode_harness.log.storage import Run, read_run
 from codemode_harness.report import comparison, costs, page, spreadsheet, tables
 from codemode_harness.report import document as doc
@@ -22,18 +16,21 @@ from codemode_harness.report.document import Block, Headline, Notes, Paragraph, 
 from codemode_harness.report.finished import FinishedRun, page_of, repeat_command
 from codemode_harness.results import wording
 from codemode_harness.results.caveats import is_dead_end, resume_helps
+from codemode_harness.results.display import numbers
+from codemode_harness.results.display.names import capitalized
 from codemode_harness.results.exposure import wording as exposure
-from codemode_harness.results.summary import ArmSummary
+from codemode_harness.results.summary import ArmSummary, Pricing, Ratio, Summary
 from codemode_harness.words import counted
 
 _CHART_NAME = "chart.svg"
 _NO_POINT = "The sweep finished no point."
 _SCRIPTED = "A script played the best known plans: these are floors, not a model's figures."
 _ABOUT_PANELS = (
-    "A coloured band is a 95% interval, and a grey one is that of a break-even. A cross stands where an arm "
-    "overflowed the context, since its episodes stopped early there. Tokens that are partly unknown aren't "
-    "drawn."
+    "A coloured band is an interval, and a grey one spans the sizes on either side of a break-even. "
+    "A cross stands where an arm overflowed the context, since its episodes stopped early there. Tokens that "
+    "are partly unknown aren't drawn."
 )
+_BILL_COLUMNS = ("bill_per_thousand", "bill_basis")
 
 
 class FinishedSweep:
@@ -61,45 +58,55 @@ class FinishedSweep:
     def _blocks(self, form: Form) -> Iterator[Block]:
         sweep, first = self.summary, self.summary.points[0]
         run, models = wording.describe_run(first), wording.describe_models(first)
-        title, findings, notes = f"{run}; by {sweep.vary}", _conclusions(sweep), _notes(sweep)
-        table, key, money = Table(_rows(sweep), left=2), _about_ratios(sweep), _about_money(sweep)
-        cost = Paragraph(" ".join(money), "small", "money")
-        exposed = doc.Facts(doc.labelled("Exposure", self._exposure()))
+        title, findings, notes = f"{run}; by {sweep.vary}", Findings(sweep), _notes(sweep)
+        chief = findings.chief() or ["A sweep with one arm has no break-even."]
+        said = [Headline(chief), *map(Paragraph, findings.further())]
+        said += [Paragraph(_SCRIPTED)] * (sweep.scripted and form in ("record", "page"))
+        bills = [Table(_bills(sweep)), Paragraph(_about_bills(sweep), "key", "money")]
+        figures = [Table(_rows(sweep), left=2), Paragraph(_about_ratios(sweep), "key")]
+        terms = doc.Facts(
+            [*doc.labelled("Prices", _prices(sweep)), *doc.labelled("Exposure", self._exposure())]
+        )
         if form == "record":
             yield from (Title(f"{first.suite}, by the number of {UNITS[sweep.vary]}"), Notes([run, *models]))
-            yield from (Headline(findings), cost, table, Paragraph(key), exposed, Notes(notes))
+            yield from (*said, *bills, Section("The figures", [*figures, terms, Notes(notes)]))
         elif form == "page":
             points = zip(sweep.points, self.point_folders, strict=True)
             links = [doc.Span(f"{one.value:,}", link=f"{at.name}/{page.PAGE_NAME}") for one, at in points]
             yield Title(title, doc.labelled("Model", models), ["Each point's page:", *links])
-            yield Headline(
-                findings or ["A sweep with one arm has no break-even."], [_SCRIPTED] * sweep.scripted
+            yield from (
+                *said,
+                *bills,
+                doc.Figure("", _ABOUT_PANELS, sweep_panels(sweep)),
+                page.caveats(notes),
             )
-            yield from (cost, doc.Figure("", _ABOUT_PANELS, sweep_panels(sweep)), page.caveats(notes))
-            yield Section("The figures", [table, Paragraph(key, "key"), exposed])
+            yield Section("The figures", [*figures, terms])
             command = FinishedPoint(self._read(self.point_folders[0])).repeated_by()
             yield Section("Repeat this sweep", [doc.Code(command, "sh", anchor="command")])
         else:
             yield Title(
                 title, doc.labelled("Model", dict.fromkeys(map(wording.describe_model, first.modes.values())))
             )
-            yield from (table, doc.Facts([("Ratio", key)] * bool(key) + doc.labelled("Cost", money)))
-            yield from (exposed, Notes(notes, "caveats"), Headline(findings))
+            # What was found comes last, where a terminal leaves it in view.
+            yield from (*figures, terms, Notes(notes, "caveats"), *bills, *said)
 
     def _exposure(self) -> Iterator[str]:
         header, values = self._read(self.point_folders[0]).header, dict[str, list[str]]()
         for point in self.summary.points:
             values.setdefault(exposure.sentence(point, header), []).append(f"{point.value:,}")
         unit = UNITS[self.summary.vary]
-        return (f"At {wording.listed(at)} {unit}. {said}" for said, at in values.items() if said)
+        for said, at in values.items():
+            if said:
+                yield f"At {wording.listed(at)} {unit}. " * (len(values) > 1) + said
 
     def csv(self) -> str:
+        arm_column = spreadsheet.COLUMNS.index("arm")
         rows = (
-            (point.value, *row)
+            (point.value, *row, *_bill_cells(point, str(row[arm_column])))
             for point, folder in zip(self.summary.points, self.point_folders, strict=True)
             for row in spreadsheet.rows(Report(self._read(folder), point))
         )
-        return spreadsheet.to_csv([("value", *spreadsheet.COLUMNS), *rows])
+        return spreadsheet.to_csv([("value", *spreadsheet.COLUMNS, *_BILL_COLUMNS), *rows])
 
     def files(self) -> Iterator[tuple[Path, str]]:
         if self.point_folders:
@@ -137,30 +144,101 @@ class FinishedPoint(FinishedRun):
         return comparison.document(self.report, form, self.repeated_by(), more, point)
 
 
+def _bills(sweep: SweepSummary) -> doc.Rows:
+    """A row for each size, with each arm's bill as that point's own report gives it."""
+    arms = sweep.points[0].modes
+    first = next(iter(arms))
+    table = [
+        [sweep.vary.capitalize(), *(f"{capitalized(arm.name)} ({label})" for label, arm in arms.items())]
+    ]
+    for place, point in enumerate(sweep.points):
+        changes = {curve.b: curve.bills[place].ratio for curve in sweep.curves if curve.a == first}
+        table.append([f"{point.value:,}", *(_bill(point.modes[label], changes.get(label)) for label in arms)])
+    return table if any(point.pricing for point in sweep.points) else table[:1]
+
+
+def _bill(arm: ArmSummary, ratio: float | None) -> str:
+    if (bill := arm.bill_per_thousand) is None:
+        return wording.UNKNOWN
+    overflows = arm.outcomes.get("context_overflow")
+    remarks = [*([numbers.change(ratio)] if ratio else []), *[f"{overflows} overflowed"] * bool(overflows)]
+    return (
+        "at least " * bill.is_at_least
+        + numbers.money(bill.value)
+        + f" ({', '.join(remarks)})" * bool(remarks)
+    )
+
+
+def _about_bills(sweep: SweepSummary) -> str:
+    values: dict[str, list[str]] = {}
+    for point in sweep.points:
+        if point.pricing:
+            values.setdefault(_terms(point.pricing), []).append(f"{point.value:,}")
+    if not values:
+        return "No bill is known, for lack of usage or of a price for each model."
+    terms = [said + f" (at {wording.listed(at)})" * (len(values) > 1) for said, at in values.items()]
+    said = [f"The bill for 1,000 tasks, {'; '.join(terms)}."]
+    if sweep.curves:
+        said.append(f"Each change is against {next(iter(sweep.points[0].modes.values())).name}.")
+    if any(_is_cached_anew(*step) for step in pairwise(sweep.points)):
+        said.append("A bill can fall as its prompt grows, since a short prompt isn't cached.")
+    return " ".join(said)
+
+
+def _is_cached_anew(smaller: Summary, larger: Summary) -> bool:
+    """Whether some arm's bill fell from one point to the next, though it would have risen without caching."""
+    steps = (
+        (arm.bill_per_thousand, larger.modes[label].bill_per_thousand) for label, arm in smaller.modes.items()
+    )
+    return any(
+        now.value < was.value and (now.without_caching or 0) > (was.without_caching or 0)
+        for was, now in steps
+        if was and now
+    )
+
+
+def _terms(pricing: Pricing) -> str:
+    return f"in {numbers.currency(pricing.currency)} {pricing.basis}"
+
+
+def _bill_cells(point: Summary, arm: str) -> tuple[float | None, str | None]:
+    bill = point.modes[arm].bill_per_thousand
+    return (round(bill.value, 6), _terms(point.pricing)) if bill and point.pricing else (None, None)
+
+
+def _prices(sweep: SweepSummary) -> list[str]:
+    assumes = {name for point in sweep.points if point.pricing for name in point.pricing.assumes}
+    return costs.price_notes(sweep.points[0].modes, assumes)
+
+
 def _rows(sweep: SweepSummary) -> doc.Rows:
-    titles = ["Accuracy", "Round-trips", "Mean tokens", "Typical task's ratio (95%)"]
+    titles = ["Accuracy", "Round-trips", "Mean tokens", "Change on a typical task (95%)"]
     table = [[sweep.vary.capitalize(), "Arm", *titles]]
     for place, point in enumerate(sweep.points):
         first = next(iter(point.modes))
         ratios = {curve.b: curve.tokens[place] for curve in sweep.curves if curve.a == first}
         for label, arm in point.modes.items():
-            ratio = (
-                "" if label not in ratios else wording.ratio(ratios[label]) if ratios[label].pairs else "-"
-            )
-            if label in ratios and 0 < ratios[label].pairs < arm.episodes:
-                ratio += f", {ratios[label].pairs} pairs"
             size = f"{point.value:,}" if label == first else ""
-            table.append([size, label, tables.accuracy(arm), *_costs(arm), ratio])
+            change = _typical_change(ratios[label], arm) if label in ratios else ""
+            table.append([size, label, tables.accuracy(arm), *_costs(arm), change])
     return table
+
+
+def _typical_change(tokens: Ratio, arm: ArmSummary) -> str:
+    if tokens.ratio is None:
+        return "-"
+    interval = f" ({numbers.change_range(tokens.ci)})" if tokens.ci else ""
+    return numbers.change(tokens.ratio) + interval + f", on {tokens.pairs}" * (tokens.pairs < arm.episodes)
 
 
 def _about_ratios(sweep: SweepSummary) -> str:
     if not sweep.curves:
         return ""
     return (
-        "A ratio is the typical task's: the geometric mean of each task's tokens over those of "
-        f"{sweep.curves[0].a}. It can differ from the ratio of the mean tokens, in which the largest tasks "
-        "weigh most."
+        f"A typical task's change in tokens from {sweep.curves[0].a} is the geometric mean over the tasks. "
+        "It can differ from the change in the mean tokens, in which the largest tasks weigh most."
+        + " It leaves out the tasks in which the arm with fewer tokens failed."
+        * (not sweep.scripted)
     )
 
 
@@ -169,81 +247,6 @@ def _costs(arm: ArmSummary) -> list[str]:
         return ["-", f"{overflows} overflowed"]
     is_known = arm.episodes and arm.input_tokens is not None
     return [tables.mean(arm, arm.round_trips), tables.mean_tokens(arm) if is_known else wording.UNKNOWN]
-
-
-def _conclusions(sweep: SweepSummary) -> list[str]:
-    said = [_break_even(curve, sweep) for curve in sweep.curves]
-    said += (sentence for curve in sweep.curves for sentence in _failures(curve, sweep))
-    for arm, value in sweep.stops_fitting.items():
-        if value is not None:
-            window = sweep.points[0].modes[arm].context_window
-            size = f" of {window:,} tokens" if window else ""
-            said.append(f"{arm} stops fitting the context{size} at {value:,} {UNITS[sweep.vary]}.")
-    return said
-
-
-def _about_money(sweep: SweepSummary) -> list[str]:
-    """What the ratios of tokens come to in money, at the first and the last point that has one."""
-    said, assumes = [], set[str]()
-    for curve in sweep.curves:
-        known = [
-            (point.value, one)
-            for point, one in zip(sweep.points, curve.money, strict=True)
-            if costs.has_both(one)
-        ]
-        if ends := [
-            f"{one.cost.ratio:.2f} with caching and {one.cost_without_caching.ratio:.2f} without "
-            f"at {value:,} {UNITS[sweep.vary]}"
-            for value, one in (known[:1] + known[1:][-1:])
-        ]:
-            whose = f"{curve.b} over {curve.a}{costs.basis(curve.money_assumes)}"
-            said.append(f"The typical task's cost, {whose}: {'; '.join(ends)}.")
-            assumes.update(curve.money_assumes)
-    return [*said, *costs.price_notes(sweep.points[0].modes, assumes)] if said else []
-
-
-def _failures(curve: Curve, sweep: SweepSummary) -> Iterator[str]:
-    """Say where wrong answers left a point without a ratio. Overflows have a sentence of their own."""
-    for point, ratio in zip(sweep.points, curve.tokens, strict=True):
-        arms = {label: point.modes[label] for label in (curve.a, curve.b)}
-        if ratio.pairs or any(arm.outcomes.get("context_overflow") for arm in arms.values()):
-            continue
-        failures = [
-            f"{label} failed {arm.episodes - arm.correct} of {arm.episodes}"
-            for label, arm in arms.items()
-            if arm.correct is not None and arm.correct < arm.episodes
-        ]
-        if failures:
-            yield (
-                f"At {point.value:,} {UNITS[sweep.vary]} there is no ratio, "
-                f"since {wording.listed(failures)}: failing early is no saving."
-            )
-
-
-def _break_even(curve: Curve, sweep: SweepSummary) -> str:
-    unit = UNITS[sweep.vary]
-    known = {p.value: one for p, one in zip(sweep.points, curve.tokens, strict=True) if one.ratio is not None}
-    if not known:
-        return f"No break-even of {curve.b} and {curve.a}: no point has a pair whose tokens can be compared."
-    if (found := curve.break_even) is None:
-        reach = f"from {min(known):,} to {max(known):,}" if len(known) > 1 else f"at {min(known):,}"
-        span = f"No break-even {reach} {unit}"
-        if all(one.ratio == 1 for one in known.values()):
-            return f"{span}: {curve.a} and {curve.b} use the same tokens."
-        cheaper = curve.b if all((one.ratio or 0) < 1 for one in known.values()) else curve.a
-        doubtful = [f"{value:,}" for value, one in known.items() if not one.ci or one.ci[0] <= 1 <= one.ci[1]]
-        where = "throughout" if len(known) == len(sweep.points) else "wherever there is a ratio"
-        doubt = f", though at {', '.join(doubtful)} that could be chance" if doubtful else ""
-        return f"{span}: of {curve.a} and {curve.b}, {cheaper} uses fewer tokens {where}{doubt}."
-    low, high = found.ci
-    start = f"{min(known):,} or fewer" if low is None else about(low)
-    end = f"{max(known):,} or more" if high is None else about(high)
-    other = curve.a if found.cheaper_above == curve.b else curve.b
-    again = f" The curves cross {found.crossings} times; this is the last." if found.crossings > 1 else ""
-    return (
-        f"{found.cheaper_above} uses fewer tokens than {other} above about {about(found.value)} {unit} "
-        f"(95% interval {start} to {end}).{again}"
-    )
 
 
 def _notes(sweep: SweepSummary) -> list[str]:
@@ -262,6 +265,4 @@ def _notes(sweep: SweepSummary) -> list[str]:
     said = [placed(warning, at) for warning, at in values.items()]
     if sweep.vary == "rows" and sweep.points and sweep.points[0].toolset != "endpoints":
         said.append("These tools keep rows out of the context in every mode. Try --toolset endpoints too.")
-    if not sweep.scripted:
-        said.append("A ratio leaves out the pairs in which the arm with fewer tokens failed.")
     return said if sweep.complete else ["The sweep is incomplete.", *said]

@@ -4,17 +4,19 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Literal
 
 from pydantic import ValidationError
 
 from codemode_harness.errors import UsageError
 from codemode_harness.log.storage import Run, has_header, read_run
 from codemode_harness.records import Record
+from codemode_harness.results import stats
 from codemode_harness.results.analysis import summarize
 from codemode_harness.results.billing import CUT_SHORT, known_tokens
-from codemode_harness.results.pairs import Pair, whole_pairs, without_controls
+from codemode_harness.results.pairs import Pair, deciding_matches, whole_pairs, without_controls
 from codemode_harness.results.pairwise import PairedComparison
-from codemode_harness.results.summary import Assumption, Money, Ratio, Summary
+from codemode_harness.results.summary import Assumption, Interval, Money, Ratio, Summary
 from codemode_harness.run.folder import SWEEP_NAME
 
 FORMAT = 1
@@ -28,9 +30,11 @@ class BreakEven(Record):
     a: str
     b: str
     value: float
-    """Where the typical task's token ratio is 1, on a straight line between two points on log axes."""
+    """Where the ratio is 1, on a straight line between two points on log axes."""
     ci: tuple[float | None, float | None]
-    """The values at which the ratio's 95% interval holds 1. None: that end is beyond the range."""
+    """The values at which the ratio's interval holds 1, on such lines. None: that end is beyond the range."""
+    between: tuple[int, int]
+    """The points on either side of `value`. Reports give these, since `ci` takes the lines to be exact."""
     cheaper_above: str
     crossings: int
     """How often the curves cross. `value` is the last crossing."""
@@ -49,6 +53,16 @@ class Point(Summary):
     value: int
 
 
+class BillRatio(Record):
+    """b's bill over a's at one point, as that point's own report gives it."""
+
+    ratio: float | None = None
+    ci: Interval | None = None
+    """As wide as a choice on cost needs."""
+    left_out: Literal["unknown", "cut_short", "failed"] | None = None
+    """Why there is no ratio. `failed`: the lower bill may be only that of failing early."""
+
+
 class Curve(Record):
     """One comparison across the points."""
 
@@ -63,6 +77,9 @@ class Curve(Record):
     money: tuple[Money, ...] = ()
     """At each point, the ratios of cost over the same pairs."""
     money_assumes: tuple[Assumption, ...] = ()
+    bills: tuple[BillRatio, ...]
+    break_even_in_money: BreakEven | None
+    """Where the `bills` cross. `break_even` is where the `tokens` do."""
 
 
 class SweepSummary(Record):
@@ -73,7 +90,8 @@ class SweepSummary(Record):
     scripted: bool
     points: tuple[Point, ...]
     break_even: BreakEven | None
-    """The break-even of the first comparison with no control. None: the costs don't cross in this range."""
+    """The break-even of the first comparison with no control. None: the tokens don't cross in this range."""
+    break_even_in_money: BreakEven | None
     curves: tuple[Curve, ...]
     stops_fitting: dict[str, int | None]
     """For each arm, the first value at which an episode overflowed the context."""
@@ -94,7 +112,7 @@ def read_sweep(folder: Path, read: Callable[[Path], Run] = read_run) -> SweepSum
     folders = {value: plan.folder_of(value, folder) for value in plan.values}
     runs = {value: read(point) for value, point in folders.items() if has_header(point)}
     points = tuple(Point(value=value, **dict(summarize(run))) for value, run in runs.items())
-    curves = tuple(_curve(one.a, one.b, runs) for one in (points[0].comparisons if points else ()))
+    curves = tuple(_curve(one.a, one.b, points, runs) for one in (points[0].comparisons if points else ()))
     real = {arm.label for run in runs.values() for arm in without_controls(run.header.arms)}
     main = next((curve for curve in curves if {curve.a, curve.b} <= real), None)
     return SweepSummary(
@@ -104,6 +122,7 @@ def read_sweep(folder: Path, read: Callable[[Path], Run] = read_run) -> SweepSum
         scripted=any(point.scripted for point in points),
         points=points,
         break_even=main.break_even if main else None,
+        break_even_in_money=main.break_even_in_money if main else None,
         curves=curves,
         stops_fitting={
             arm: next((p.value for p in points if p.modes[arm].outcomes.get("context_overflow")), None)
@@ -112,9 +131,10 @@ def read_sweep(folder: Path, read: Callable[[Path], Run] = read_run) -> SweepSum
     )
 
 
-def _curve(a: str, b: str, runs: dict[int, Run]) -> Curve:
-    ratios, money, assumes = {}, [], set[Assumption]()
-    for value, run in runs.items():
+def _curve(a: str, b: str, points: Sequence[Point], runs: Mapping[int, Run]) -> Curve:
+    ratios, bills, money, assumes = {}, {}, [], set[Assumption]()
+    for point in points:
+        value, run = point.value, runs[point.value]
         pairs, _ = whole_pairs(run)
         arms = {arm.label: arm for arm in run.header.arms}
         one = PairedComparison((arms[a], arms[b]), pairs)
@@ -129,6 +149,9 @@ def _curve(a: str, b: str, runs: dict[int, Run]) -> Curve:
         ratios[value] = one.bill.ratio(counted, known_tokens)
         money.append(one.bill.money(counted))
         assumes.update(one.bill.assumes if counted else ())
+        bills[value] = (
+            _bill_ratio(point, run, one, money[-1].cost) if is_typical else BillRatio(left_out="cut_short")
+        )
     return Curve(
         a=a,
         b=b,
@@ -136,7 +159,22 @@ def _curve(a: str, b: str, runs: dict[int, Run]) -> Curve:
         break_even=find_break_even(a, b, ratios),
         money=tuple(money),
         money_assumes=tuple(sorted(assumes)),
+        bills=tuple(bills.values()),
+        break_even_in_money=find_break_even(a, b, bills),
     )
+
+
+def _bill_ratio(point: Point, run: Run, one: PairedComparison, earned: Ratio) -> BillRatio:
+    """The point's own ratio of bills, unless `earned`, which has no early failures, reverses it."""
+    found = next((own.deciding for own in point.comparisons if (own.a, own.b) == one.labels), None)
+    if not (found and found.bill_ratio):
+        return BillRatio(left_out="unknown")
+    if earned.of_totals is None or (earned.of_totals < 1) != (found.bill_ratio < 1):
+        return BillRatio(left_out="failed")
+    if found.decides_on_the_bill:
+        return BillRatio(ratio=found.bill_ratio, ci=found.ratio_ci)
+    totals, comparisons = one.bill.totals(one.pairs, one.bill.cached), len(deciding_matches(run.header.arms))
+    return BillRatio(ratio=found.bill_ratio, ci=stats.saving_interval(totals, comparisons or 1))
 
 
 def _saved_by_failing(pair: Pair, a: str, b: str) -> bool:
@@ -144,7 +182,7 @@ def _saved_by_failing(pair: Pair, a: str, b: str) -> bool:
     return any(tokens[arm] < tokens[other] and not pair.correct(arm) for arm, other in ((a, b), (b, a)))
 
 
-def find_break_even(a: str, b: str, ratios: Mapping[int, Ratio]) -> BreakEven | None:
+def find_break_even(a: str, b: str, ratios: Mapping[int, Ratio | BillRatio]) -> BreakEven | None:
     """Where the two arms cost the same, from their ratios at each value. None: nowhere in the range."""
     known = {value: one for value, one in ratios.items() if one.ratio is not None}
     centre = [(value, one.ratio) for value, one in known.items() if one.ratio is not None]
@@ -156,11 +194,13 @@ def find_break_even(a: str, b: str, ratios: Mapping[int, Ratio]) -> BreakEven | 
     for end in (0, 1):
         unsure += _crossings([(value, band[end]) for value, band in bands])
     low, high = min([*unsure, *crossings]), max([*unsure, *crossings])
+    (left, _), (right, _) = [step for step in pairwise(centre) if _crossings(step)][-1]
     return BreakEven(
         a=a,
         b=b,
         value=crossings[-1],
         ci=(None if low <= centre[0][0] else low, None if high >= centre[-1][0] else high),
+        between=(left, right),
         cheaper_above=b if centre[-1][1] < 1 else a,
         crossings=len(crossings),
     )
@@ -175,6 +215,6 @@ def _crossings(series: Sequence[tuple[int, float]]) -> list[float]:
     return found
 
 
-def about(value: float) -> str:
-    """The value to two significant figures."""
-    return f"{float(f'{value:.2g}'):,g}"
+def about(value: float) -> int:
+    """The value as a whole number of at most two significant figures."""
+    return round(float(f"{value:.2g}"))

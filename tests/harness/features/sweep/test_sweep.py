@@ -1,9 +1,12 @@
+import csv
 import json
 from dataclasses import replace
 
 import pytest
 
 from codemode_harness.features.sweep.summary import find_break_even
+from codemode_harness.log.format import RequestRecord
+from codemode_harness.records import Usage
 from codemode_harness.results.summary import Ratio
 from fakes import call, say
 from harness import logs
@@ -35,6 +38,7 @@ def ratios(**by_value):
 def test_the_break_even_and_its_interval_are_interpolated_on_log_axes():
     found = find_break_even("a", "b", ratios(_10=(4, 2), _1000=(0.25, 2)))
     assert (found.value, found.cheaper_above) == (pytest.approx(100), "b")
+    assert found.between == (10, 1000)
     assert found.ci == pytest.approx((10**1.5, 10**2.5))
 
 
@@ -71,9 +75,75 @@ def test_failing_early_makes_no_break_even(harness, tmp_path, outcome, failed):
     large = replace(large, episodes=(*large.episodes[:12], *early, *large.episodes[12 + failed :]))
     folder = saved_sweep(tmp_path / "sweep", small, large)
     summary = json.loads(harness("report", folder, "--format", "json")[1])
-    assert summary["break_even"] is None
+    assert summary["break_even"] is None and summary["break_even_in_money"] is None
     assert summary["curves"][0]["tokens"][1]["ratio"] == (None if failed == 12 else pytest.approx(1.1))
-    assert ("since code failed 12 of 12" in harness("report", folder)[1]) == (failed == 12)
+    said = f"since code in our sandbox failed {failed} of 12: failing early is no saving."
+    assert said in harness("report", folder)[1]
+
+
+def spending(tools, code):
+    """Twelve tasks of one request each, whose input, cached and output tokens are given."""
+    episodes = [
+        logs.episode(label, f"t{number}", requests=(RequestRecord(usage=usage, characters={"question": 1}),))
+        for label, (sent, cached, written) in {"tools": tools, "code": code}.items()
+        for usage in [Usage(input_tokens=sent, cached_tokens=cached, output_tokens=written)]
+        for number in range(12)
+    ]
+    return logs.log(episodes, map(logs.task, range(12)), map(logs.arm, ("tools", "code")))
+
+
+@pytest.fixture
+def cached_list(tmp_path):
+    """At the middle size the tool list takes twice the tokens of code, and caching makes it the cheaper."""
+    points = (spending((sent, sent - 100, 10), (2000, 0, 10)) for sent in (1000, 4000, 100_000))
+    return saved_sweep(tmp_path / "sweep", *points)
+
+
+@pytest.mark.parametrize("form", ["table", "md", pytest.param("html", marks=pytest.mark.slow)])
+def test_the_break_even_in_money_comes_first_and_agrees_with_each_points_bill(harness, cached_list, form):
+    out = " ".join(harness("report", cached_list, "--format", form)[1].split())
+    said = [
+        "Code in our sandbox costs less than the tool list above about 290 rows "
+        "(somewhere between 100 and 1,000).",
+        "code in our sandbox takes fewer tokens than the tool list above about 32 rows "
+        "(somewhere between 10 and 100).",
+        "The tool list does better in money than in tokens, mainly because caching",
+    ]
+    assert sorted(said, key=out.index) == said
+    # (100 * 3 + 3,900 * 0.3 + 10 * 15) / 1,000, against (2,000 * 3 + 10 * 15) / 1,000.
+    own = harness("report", cached_list / "rows-100", "--format", form)[1]
+    assert all(figure in text for figure in ("1.62", "6.15", "+280%") for text in (out, own))
+    assert "in US$ at common prices" in out.replace("\\$", "$")
+
+
+def test_a_price_moves_the_break_even_in_money_alone(harness, cached_list):
+    common, no_discount = (
+        json.loads(harness("report", cached_list, "--format", "json", *flags)[1])
+        for flags in ([], ["--price", "2,2,2"])
+    )
+    assert common["break_even"] == no_discount["break_even"]
+    assert common["break_even_in_money"]["between"] == [100, 1000]
+    assert no_discount["break_even_in_money"]["value"] == pytest.approx(common["break_even"]["value"])
+    out = harness("report", cached_list, "--price", "2,2,2")[1]
+    assert "in your currency" in out and "better in money" not in out
+    rows = csv.DictReader(
+        harness("report", cached_list, "--price", "2,2,2", "--format", "csv")[1].splitlines()
+    )
+    bills = {row["value"]: row["bill_per_thousand"] for row in rows if row["arm"] == "tools"}
+    assert bills == {"10": "2.02", "100": "8.02", "1000": "200.02"}
+
+
+def test_dear_output_is_named_where_it_parts_the_break_evens(harness, tmp_path):
+    points = (spending((sent, 0, 10), (1000, 0, 1000)) for sent in (1000, 4000))
+    out = harness("report", saved_sweep(tmp_path / "sweep", *points))[1]
+    assert "The tool list costs less than code in our sandbox at every size from 10 to 100 rows" in out
+    assert "mainly because output costs more than input" in out
+
+
+def test_bills_that_cross_twice_are_told_size_by_size(harness, tmp_path):
+    points = (spending((4000, cached, 10), (2000, 0, 10)) for cached in (0, 3900, 0))
+    out = harness("report", saved_sweep(tmp_path / "sweep", *points))[1]
+    assert "costs less than the tool list at 10 and 1,000 rows but not at 100" in out
 
 
 def test_a_count_that_every_point_has_is_not_given_as_the_sweeps(harness, tmp_path):
@@ -96,7 +166,7 @@ def test_search_wins_once_the_list_is_long(sweep, harness):
     assert [len(point["security"]["allowed"]) for point in summary["points"]] == [2, 500]
     assert column(summary, "tools", "accuracy") == column(summary, "search", "accuracy") == [1, 1]
     assert 2 < summary["break_even"]["value"] < 500 and summary["break_even"]["cheaper_above"] == "search"
-    assert "search uses fewer tokens than tools above about" in harness("report", "here")[1]
+    assert "tool search takes fewer tokens than the tool list above about" in harness("report", "here")[1]
 
 
 @pytest.mark.slow
