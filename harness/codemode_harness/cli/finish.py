@@ -42,8 +42,7 @@ def finish(folder: Path, as_json: bool, full: bool = False) -> NoReturn:
     if as_json:
         print(finished.summary.model_dump_json(indent=2))
     else:
-        more = f"the reasons, notes and tables: {command('report', folder, '--full')}"
-        document = finished.document("full" if full else "brief", more)
+        document = finished.document("full" if full else "brief", command("report", folder, "--full"))
         closing = Facts([(label, line) for label, line in finished.closing_lines(saved) if line])
         print_document(document._replace(blocks=[*document.blocks, closing]))
     if finished.resume_helps:

@@ -55,9 +55,7 @@ def report(
     else:
         finished = open_finished(run, priced)
     if form == Format.table:
-        print_document(
-            finished.document("full" if full else "brief", "the reasons, notes and tables: add --full")
-        )
+        print_document(finished.document("full" if full else "brief", "add --full"))
     else:
         # A file is UTF-8 whatever the terminal's encoding is.
         typer.echo(_as_file(finished, form).encode(), nl=False)

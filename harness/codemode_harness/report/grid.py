@@ -1,27 +1,9 @@
-"""A run that crosses modes with toolsets: its grid, and which of the two made the difference."""
+"""A run that crosses modes with toolsets: which of the two made the difference."""
 
 from codemode_harness.report import tables
 from codemode_harness.report.document import Rows
 from codemode_harness.results import wording
-from codemode_harness.results.summary import ArmSummary, Comparison, Contrast, Summary
-
-
-def cells(summary: Summary) -> Rows:
-    """The grid, with a row for each mode and a column for each toolset."""
-    arms = [arm for arm in summary.modes.values() if arm.toolset] if summary.grid else []
-    has_models = len({arm.model for arm in arms}) > 1
-    toolsets = list(dict.fromkeys(str(arm.toolset) for arm in arms))
-    rows: dict[str, dict[str | None, ArmSummary]] = {}
-    for arm in arms:
-        rows.setdefault(f"{arm.mode}, {arm.model}" if has_models else arm.mode, {}).setdefault(
-            arm.toolset, arm
-        )
-    body = ([name, *(_cell(row.get(toolset)) for toolset in toolsets)] for name, row in rows.items())
-    return [["Right, and tokens a task", *toolsets], *body]
-
-
-def _cell(arm: ArmSummary | None) -> str:
-    return "not run" if arm is None else f"{tables.accuracy(arm)}, {tables.mean_tokens(arm)}"
+from codemode_harness.results.summary import Comparison, Contrast, Summary
 
 
 def contrasts(summary: Summary) -> Rows:

@@ -9,6 +9,7 @@ from codemode_harness.report.document import Rows
 from codemode_harness.results import wording
 from codemode_harness.results.display import numbers
 from codemode_harness.results.pairs import deciding_matches
+from codemode_harness.results.review.wording import unknown_accuracy
 from codemode_harness.results.summary import ArmSummary, Comparison, Figures, Interval, Ratio, Summary
 from codemode_harness.runtime.gate.calls import REFUSED
 
@@ -116,7 +117,7 @@ def changes(one: Comparison) -> Rows:
         f"Bill{basis}": (money.cost, money.both_correct.cost),
         "  without caching": (money.cost_without_caching, money.both_correct.cost_without_caching),
     }
-    right = f"Where {wording.both_right(one)}: {one.both_correct.round_trips.pairs:,}"
+    right = f"On the {one.both_correct.round_trips.pairs:,} where {wording.both_right(one)}"
     rows = [
         [name, total_change(overall), total_change(both), change(overall.ratio, overall.ci)]
         for name, (overall, both) in measures.items()
@@ -196,13 +197,9 @@ def context_by_round_trip(report: Report) -> Rows:
 
 
 def accuracy(figures: Figures) -> str:
-    if figures.correct is None:
-        return wording.UNKNOWN
-    return (
-        "-"
-        if figures.accuracy is None
-        else f"{numbers.percent(figures.accuracy)} ({figures.correct}/{figures.episodes})"
-    )
+    if figures.accuracy is None:
+        return unknown_accuracy(figures)
+    return f"{numbers.percent(figures.accuracy)} ({figures.correct}/{figures.episodes})"
 
 
 def _nonzero(counts: dict[str, list[int]]) -> Rows:

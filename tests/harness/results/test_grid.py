@@ -47,7 +47,6 @@ def test_each_contrast_changes_one_thing():
     ]
     # Twelve flips one way, times the five pairs of arms that are tested.
     assert summary.grid.contrasts[-1].adjusted_p_value == pytest.approx(5 * 2 / 2**12)
-    assert grid.cells(summary)[2] == ["code", "20% (4/20), 1,000", "80% (16/20), 500"]
 
 
 def test_a_pair_of_arms_has_one_p_in_the_whole_report():

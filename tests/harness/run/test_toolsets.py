@@ -3,7 +3,6 @@ import json
 import pytest
 
 from codemode_harness.errors import UsageError
-from codemode_harness.report import grid
 from codemode_harness.report.document.markdown import to_markdown
 from codemode_harness.report.finished import FinishedRun, page_of
 from codemode_tasks.errors import SuiteError
@@ -85,7 +84,6 @@ def test_arms_with_other_tools_get_the_same_questions_and_limits(run):
     finished = FinishedRun(done.log)
     assert 'id="grid"' in page_of(finished)
     assert "toolset: code to code:rows" in to_markdown(finished.document("record"))
-    assert grid.cells(done.summary)[1][2:] == ["not run", "not run"]
 
 
 def test_rows_works_in_a_tool_list_and_as_the_toolset_of_every_arm(run, suite):

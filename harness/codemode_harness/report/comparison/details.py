@@ -16,15 +16,24 @@ from codemode_harness.results.summary import Summary
 SCOPE = (
     "These figures hold for this model, these tools and these tasks. They don't rank the modes in general."
 )
-PLAIN_INTERVALS = (
-    "The 95% intervals below the first table each describe one figure alone, and decide nothing. The ranges "
-    "in that table are the rule's: they count each doubt against a rival, allow for the number of rivals, "
-    "and ask 99% of a saving."
+_PLAIN_INTERVALS = (
+    "From here on, each 95% interval is a plain one, on its figure alone. The advice rests on the ranges in "
+    "the first table, which also count each doubt, allow for the number of rivals, and ask 99% of a saving."
 )
 _GAPS = (
     "A gap is in percentage points, and could be chance unless p is at most 0.05. That p counts the tasks of "
     "one template as one question, and has Holm's correction for the number of arms."
 )
+
+
+def on_intervals(summary: Summary) -> Paragraph:
+    """Why the intervals that follow differ from the first screen's ranges."""
+    return Paragraph(_PLAIN_INTERVALS * any(one.verdict for one in summary.comparisons), "soft small")
+
+
+def notes(summary: Summary) -> Notes:
+    """The caveats for which the first screen had no room, and then every note."""
+    return Notes([*summary.further_caveats, *summary.warnings], "caveats")
 
 
 def reasons(summary: Summary) -> list[str]:
@@ -71,13 +80,13 @@ def accuracy(report: Report) -> Iterator[Block]:
     summary = report.summary
     if gaps := tables.accuracy_against(report):
         yield from (*map(Table, gaps), Paragraph(_GAPS, "key"))
-    if not summary.no_verdict:
-        yield from (Paragraph(wording.disagreement(one), "small") for one in summary.comparisons)
+    said = (wording.disagreement(one) for one in summary.comparisons if not summary.no_verdict)
+    yield Paragraph(" ".join(filter(None, said)), "small")
     yield from (Table(tables.phrasings(one)) for one in summary.comparisons)
 
 
 def mode_or_toolset(summary: Summary) -> list[Block]:
-    return [Paragraph(grid.finding(summary)), Table(grid.cells(summary)), Table(grid.contrasts(summary))]
+    return [Paragraph(grid.finding(summary)), Table(grid.contrasts(summary))]
 
 
 def changes(summary: Summary) -> list[Table]:

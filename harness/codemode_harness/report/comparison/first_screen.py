@@ -6,6 +6,7 @@ from codemode_harness.report.content import Report
 from codemode_harness.results import wording
 from codemode_harness.results.exposure import wording as exposure
 from codemode_harness.results.summary import Summary
+from codemode_harness.results.traffic.bill import in_short
 from codemode_harness.words import counted
 
 _TONES: dict[str, doc.Tone] = {"inconclusive": "doubt", "none": "plain"}
@@ -16,6 +17,7 @@ def first_screen(report: Report, *, says_how: bool = True) -> doc.FirstScreen:
     summary, overview = report.summary, Overview(report)
     found = summary.recommendation
     facts: list[tuple[str, doc.Text]] = [
+        ("Traffic", in_short(summary)),
         ("Exposure", exposure.sentence(summary, report.run.header)),
         ("Next", found.next_step),
         ("How", [doc.Span(found.how, "code")] if found.how and says_how else ""),

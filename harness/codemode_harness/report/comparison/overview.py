@@ -9,9 +9,10 @@ from codemode_harness.results import wording
 from codemode_harness.results.display import numbers
 from codemode_harness.results.display.names import capitalized
 from codemode_harness.results.pairs import deciding_matches
-from codemode_harness.results.summary import ArmSummary, Comparison, Deciding, Summary
+from codemode_harness.results.review import wording as review
+from codemode_harness.results.summary import ArmSummary, Comparison, Deciding, Speed, Summary
 
-_MARK = "✓"
+_OFFERED = "✓"
 
 
 class Overview:
@@ -27,6 +28,10 @@ class Overview:
         }
         self._could_choose = bool(ruled) and not summary.no_verdict
         self._offered = _offered(summary)
+        self._judged_mark, self._who_judged = (
+            review.mark(summary, report.run),
+            review.key(summary, report.run),
+        )
 
     def table(self) -> Table:
         summary = self._summary
@@ -35,7 +40,10 @@ class Overview:
         rows, arms = [["", "Accuracy", "Round-trips", "Tokens", seconds, bill]], []
         for label, arm in summary.modes.items() if summary.tasks else ():
             rows.append(
-                [f"{capitalized(arm.name)} ({label}){f' {_MARK}' * (label in self._offered)}", *_own(arm)]
+                [
+                    f"{capitalized(arm.name)} ({label}){f' {_OFFERED}' * (label in self._offered)}",
+                    *_own(arm, self._judged_mark),
+                ]
             )
             arms.append(label)
             if label in self._changes:
@@ -52,27 +60,26 @@ class Overview:
             bill = change(found.ratio, found.ratio_ci)
         elif found.measure == "tokens":
             tokens = change(found.ratio, found.ratio_ci)
-        # A change that the arms didn't cause would be quoted all the same.
-        seconds = found.seconds.ratio if found.seconds and not self._summary.unfair_seconds else None
-        spent = [change(one.round_trips.of_totals), tokens, change(seconds), bill]
+        spent = [change(one.round_trips.of_totals), tokens, _speed(found.seconds), bill]
         return [f"  against {self._summary.modes[one.a].name}", self._gap(one, found), *spent]
 
     def _gap(self, one: Comparison, found: Deciding) -> str:
         if one.verdict is None or found.accuracy is None:
             return "no verdict"
         bounds = numbers.points_range(found.accuracy, self._summary.margin)
-        return bounds if found.difference is None else f"{numbers.points(found.difference)} ({bounds})"
+        gap = bounds if found.difference is None else f"{numbers.points(found.difference)} ({bounds})"
+        return gap + self._judged_mark
 
     def _key(self) -> Iterator[str]:
         summary, changes = self._summary, {label: found for label, (_, found) in self._changes.items()}
         if self._offered:
-            yield f"{_MARK} Recommended."
+            yield f"{_OFFERED} Recommended."
         if pricing := summary.pricing:
             yield f"Bills are {pricing.basis}."
         elif any(arm.input_tokens for arm in summary.modes.values()):
             yield "The bills are unknown without a price for each model."
         if changes and self._could_choose:
-            yield "The changes' ranges are those that decide."
+            yield "The advice rests on the ranges of the changes."
         uncached = {
             label: change(one.ratio, one.ratio_ci)
             for label, one in changes.items()
@@ -85,33 +92,14 @@ class Overview:
         if scopes := {one.scope for one in changes.values() if one.scope}:
             one_scope = len(scopes) == 1 and all(one.scope for one in changes.values())
             yield f"Changes are {scopes.pop() if one_scope else 'on the tasks that can be compared'}."
-        yield from self._judging()
         if summary.unfair_seconds:
             yield f"The seconds aren't comparable: {summary.unfair_seconds}."
+        yield from filter(None, [self._who_judged])
 
     def _each(self, figures: dict[str, str]) -> str:
         if len(self._changes) == 1:
             return next(iter(figures.values()))
         return wording.listed([f"{figure} for {label}" for label, figure in figures.items()])
-
-    def _judging(self) -> Iterator[str]:
-        """Who judged the tasks that have no key, and what is known without judging them all."""
-        if (review := self._summary.review) is None:
-            return
-        labelled = sum(judge.model_labelled for judge in review.judges)
-        by_a_person = review.disputed + review.spot_checks - review.pending - review.left_to_a_model
-        counts = {
-            "judged by a person": by_a_person,
-            "model-labelled": labelled,
-            "yet to judge": review.pending,
-        }
-        said = wording.listed([f"{count:,} {what}" for what, count in counts.items() if count > 0])
-        yield f"Of {review.unkeyed:,} with no answer key: {said or 'none judged'}."
-        gaps = [found.difference for one, found in self._changes.values() if one.verdict]
-        if None in gaps:
-            yield "A range allows for any judgement."
-        elif gaps and any(arm.correct is None for arm in self._summary.modes.values()):
-            yield "Only answers that differ make a gap, so it is known though accuracy isn't."
 
 
 def _offered(summary: Summary) -> list[str]:
@@ -123,8 +111,15 @@ def _offered(summary: Summary) -> list[str]:
     return [one.arm for one in chosen if one.arm not in beaten] or [one.arm for one in chosen]
 
 
-def _own(arm: ArmSummary) -> list[str]:
-    accuracy = seconds = bill = wording.UNKNOWN
+def _speed(found: Speed | None) -> str:
+    """The change in the median, or why there is none. One that the arms didn't cause would be quoted too."""
+    if found and found.finding in ("unclear", "unfair"):
+        return found.finding
+    return change(found and found.ratio)
+
+
+def _own(arm: ArmSummary, judged_mark: str) -> list[str]:
+    accuracy, seconds, bill = review.unknown_accuracy(arm), wording.UNKNOWN, wording.UNKNOWN
     if arm.accuracy is not None:
         # A script's accuracy is no sample, so it has no interval.
         accuracy = numbers.accuracy(arm.accuracy, None if arm.scripted else arm.accuracy_ci)
@@ -132,4 +127,4 @@ def _own(arm: ArmSummary) -> list[str]:
         seconds = f"{numbers.seconds(arm.latency.median)}, {numbers.seconds(arm.latency.p95)}"
     if amount := arm.bill_per_thousand:
         bill = "at least " * amount.is_at_least + numbers.money(amount.value)
-    return [accuracy, mean(arm, arm.round_trips), mean_tokens(arm), seconds, bill]
+    return [accuracy + judged_mark, mean(arm, arm.round_trips), mean_tokens(arm), seconds, bill]

@@ -11,6 +11,7 @@ from codemode_harness.report.comparison.first_screen import first_screen, title
 from codemode_harness.report.content import Report
 from codemode_harness.report.document import Block, Facts, Notes, Paragraph, Section, Span, Subsection, Table
 from codemode_harness.results import wording
+from codemode_harness.results.caveats import the_rest
 
 _EXPOSURE = (
     "A tool list shows every result to the model, and so to its provider. Code may show less, but it can "
@@ -25,8 +26,8 @@ def blocks(report: Report, command: str, point: str) -> Iterator[Block]:
     summary = report.summary
     back = [Span("← The whole sweep", link=f"../{page.PAGE_NAME}")] if point else []
     yield doc.Title(title(summary, point), links=back)
-    notes = [Notes(summary.warnings, "caveats"), Paragraph(details.SCOPE, "soft small")]
-    fold = doc.Folded(f"All the notes on this run ({len(summary.warnings) + 1})", notes)
+    notes = [details.notes(summary), Paragraph(details.SCOPE, "soft small")]
+    fold = doc.Folded(the_rest(summary, report.run) or "What these figures hold for", notes)
     yield first_screen(report)._replace(picture=accuracy_against_bill(summary), folds=[fold])
     yield Section("Why", [*_why(report)], "why")
     if charts := run_charts(report):
@@ -43,6 +44,7 @@ def blocks(report: Report, command: str, point: str) -> Iterator[Block]:
 
 def _why(report: Report) -> Iterator[Block]:
     summary = report.summary
+    yield details.on_intervals(summary)
     reasons = (f"{said} " for said in details.reasons(summary))
     yield Paragraph([*reasons, Span("How this is decided", "soft", "#method")])
     yield from ranking.wide(summary.ranking, is_page=True)
@@ -55,8 +57,6 @@ def _evidence(report: Report, charts: Mapping[str, str]) -> Iterator[Block]:
     summary = report.summary
     if summary.scripted:
         yield Paragraph("A script played these episodes. No figure of a scripted arm is a model's.", "soft")
-    if summary.comparisons:
-        yield Paragraph(details.PLAIN_INTERVALS, "soft small")
     columns = [*_charted_evidence(report, charts)]
     columns.append([Subsection("Side by side", [Table(tables.side_by_side(summary))])])
     if summary.grid:

@@ -29,12 +29,11 @@ def _appendix(report: Report, command: str) -> Iterator[Subsection]:
     yield Subsection("Context", [ran, Facts(details.setup(report))])
     how = doc.labelled("How to take the next step", filter(None, [summary.recommendation.how]))
     grounds = [Notes(details.grounds(summary)), *ranking.wide(summary.ranking, is_page=False), Facts(how)]
-    yield Subsection("Grounds", grounds)
-    yield Subsection("Caveats", [Notes([*summary.warnings, details.SCOPE])])
+    yield Subsection("Grounds", [details.on_intervals(summary), *grounds])
+    yield Subsection("Caveats", [details.notes(summary), Paragraph(details.SCOPE)])
     if summary.tasks:
         evidence = [
             Table(tables.side_by_side(summary)),
-            Paragraph(details.PLAIN_INTERVALS if summary.comparisons else ""),
             *details.accuracy(report),
             *details.changes(summary),
             *details.mode_or_toolset(summary),

@@ -43,7 +43,7 @@ def test_before_a_review_no_accuracy_is_claimed(folder):
 def test_every_form_of_the_report_holds_at_each_stage(harness, folder, form):
     for _ in range(2):
         status, out, _ = harness("report", folder, "--format", form, "--rescore", "--price", "1,4")
-        assert status == 0 and "None" not in out and ("unjudged" in out or "unknown" in out)
+        assert status == 0 and "None" not in out and ("unjudged" in out or "not all judged" in out)
         if summary_of(folder).review.pending:
             unkeyed.review(harness, folder)
     assert summarize(rescore(read_run(folder))).comparisons[0].difference == 2 / 13
