@@ -22,10 +22,10 @@ _DISTANCES = (_CLEARANCE + 1, *range(18, 60, 8), *range(62, 300, 16))
 _DIRECTIONS = [(math.cos(n * math.pi / 8), math.sin(n * math.pi / 8)) for n in range(16)]
 # What each blemish costs, as the pixels of distance that are worth going to avoid it.
 _EXTRA_LINE = 5
-_LEADERS_CROSS = 25
+_LEADER_CROSSES = 15
 _NEAR_ANOTHER_POINT = 30
 _LEADER_ALONG_A_LINE = 40
-_OVER_A_LINE = 70
+_OVER_A_LINE = 120
 _LEADER_PASSES_A_POINT = 60
 _LEADER_THROUGH_A_LABEL = 200
 
@@ -96,7 +96,7 @@ class _Surroundings(NamedTuple):
     lines: Sequence[Segment]
 
     def blemishes(self, label: Label) -> float:
-        cost = _OVER_A_LINE * sum(map(label.box.grown(1).is_crossed_by, self.lines))
+        cost = _OVER_A_LINE * sum(map(label.box.grown(2.5).is_crossed_by, self.lines))
         leaders = [other.leader for other in self.labels if other.leader]
         cost += _LEADER_THROUGH_A_LABEL * sum(map(label.box.is_crossed_by, leaders))
         if own := label.leader:
@@ -106,7 +106,9 @@ class _Surroundings(NamedTuple):
             cost += _LEADER_ALONG_A_LINE * (min(abs(a - b) for a, b in zip(*own, strict=True)) < 4)
             cost += _LEADER_PASSES_A_POINT * sum(Box.around(one, 6).is_crossed_by(own) for one in apart)
             cost += _LEADER_THROUGH_A_LABEL * sum(other.box.is_crossed_by(own) for other in self.labels)
-            cost += _LEADERS_CROSS * sum(_cross(own, other) for other in leaders)
+            # Its own point's lines meet it there, and cross nothing.
+            foreign = (one for one in (*leaders, *self.lines) if not Box.around(own[0], 1).is_crossed_by(one))
+            cost += _LEADER_CROSSES * sum(_cross(own, other) for other in foreign)
         return cost
 
 
@@ -169,5 +171,4 @@ def _is_left_of(segment: Segment, point: Point) -> bool:
 
 
 def _cross(a: Segment, b: Segment) -> bool:
-    parts = (_is_left_of(one, other[0]) != _is_left_of(one, other[1]) for one, other in ((a, b), (b, a)))
-    return a[0] != b[0] and all(parts)
+    return all(_is_left_of(one, other[0]) != _is_left_of(one, other[1]) for one, other in ((a, b), (b, a)))

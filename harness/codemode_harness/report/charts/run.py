@@ -10,6 +10,7 @@ from codemode_harness.report.charts.canvas import SOFT, Axis, Plot, Shape, label
 from codemode_harness.report.content import Report
 from codemode_harness.report.palette import arm_colour, colour
 from codemode_harness.results import wording
+from codemode_harness.results.display import numbers
 from codemode_harness.results.pairwise import PairedComparison
 
 _MOST_KINDS = 12
@@ -24,7 +25,7 @@ def run_charts(report: Report) -> dict[str, str]:
     is_judged = not any(one.unjudged for one in summary.comparisons)
     wanted: dict[str, tuple[str, Callable[[Report], Plot], object]] = {
         "differences": ("Paired differences in accuracy", _differences, summary.comparisons and is_judged),
-        "ratios": ("Ratios of tokens and round-trips", _ratios, summary.comparisons),
+        "ratios": ("Changes in tokens and round-trips", _ratios, summary.comparisons),
         "kinds": ("Accuracy by kind of task", _kinds, all(arm.correct is not None for arm in arms)),
         "results": ("How the episodes went", _results, True),
         "causes": ("Tokens a task, by cause", _causes, any(arm.tokens_by_cause for arm in arms)),
@@ -62,7 +63,7 @@ def _ratios(report: Report) -> Plot:
     has_one_first = all(one.a == first.a for one in comparisons)
     rows = [(field, one) for field in ("tokens", "round_trips") for one in comparisons]
     labels = [
-        f"{field.replace('_', '-')} of\n{label(one.b)}" + f"\nover {label(one.a)}" * (not has_one_first)
+        f"{field.replace('_', '-')} of\n{label(one.b)}" + f"\nagainst {label(one.a)}" * (not has_one_first)
         for field, one in rows
     ]
     marks = [
@@ -76,8 +77,8 @@ def _ratios(report: Report) -> Plot:
         # Two or three templates give an interval so wide that it would flatten the rest.
         total = ratio.of_totals
         reach += [min(max(end, total / 10), total * 10) for end in ratio.of_totals_ci or [total] if total]
-    title = f"over {label(first.a)}, in all" if has_one_first else "ratio, in all"
-    axis = canvas.logarithmic(min(reach) / 1.2, max(reach) * 1.2, canvas.times, title, 5)
+    title = f"against {label(first.a)}, in all" if has_one_first else "change, in all"
+    axis = canvas.logarithmic(min(reach) / 1.2, max(reach) * 1.2, numbers.change, title, 5)
     plot = Plot.of_rows(labels, axis, 34 if has_one_first else 46)
     plot.rule(1)
     for y, place, ratio, ink in marks:
@@ -152,8 +153,8 @@ def _growth(report: Report) -> Plot:
     }
     points = [(2, 1.0), *(point for curve in curves.values() for point in curve)]
     last, highest = max(number for number, _ in points), max(tokens for _, tokens in points)
-    numbers = canvas.linear(0.7, last + 0.3, "round-trip", most=12)
-    plot = Plot(numbers, canvas.linear(0, highest * 1.12, "input tokens, median"), 150)
+    trips = canvas.linear(0.7, last + 0.3, "round-trip", most=12)
+    plot = Plot(trips, canvas.linear(0, highest * 1.12, "input tokens, median"), 150)
     for place, (name, curve) in enumerate(curves.items()):
         plot.line(curve, arm_colour(place))
         for point in curve:

@@ -106,12 +106,12 @@ def _notes(summary: Summary, arms: Sequence[_Arm], is_gap: bool) -> list[str]:
     if is_gap and accuracies:
         first = next(iter(summary.modes.values())).name
         said.append(f"Accuracy itself is unknown, so this shows the gap to {first}.")
-    if any(one.value is None for one in accuracies):
-        said.append("A box spans what unjudged answers leave open.")
-    elif any(one.ends for one in accuracies) or any(one.ci for one in bills):
+    if any(one.ends for one in accuracies) or any(one.ci for one in bills):
         said.append("Lines are 95% intervals.")
-    if any(_hides_a_gap(summary, one) for one in summary.comparisons):
-        said.append("Lines can overlap where the table, going task by task, shows a gap.")
+        if any(_hides_a_gap(summary, one) for one in summary.comparisons):
+            said.append("They can overlap where the table, going task by task, shows a gap.")
+    if any(one.value is None for one in accuracies):
+        said.append("Where there is no dot, unjudged answers leave the gap open.")
     if any(bill.is_at_least for bill in bills):
         said.append("A dashed line means that the bill is at least this.")
     if accuracies and any(arm.scripted for arm in summary.modes.values()):
@@ -129,7 +129,7 @@ def _hides_a_gap(summary: Summary, one: Comparison) -> bool:
         not _overlap(paired, (same, same)) and _overlap(own, other)
         for paired, same, own, other in (
             (one.deciding.accuracy, 0, a.accuracy_ci, b.accuracy_ci),
-            (one.deciding.ratio_ci, 1, bill_a, bill_b),
+            (one.deciding.ratio_ci if one.deciding.decides_on_the_bill else None, 1, bill_a, bill_b),
         )
         if paired and own and other
     )

@@ -58,6 +58,7 @@ def _template() -> jinja2.Template:
         "palette": palette,
         "fit": _fit,
         "widest": _widest,
+        "asides": _asides,
         "spans": spans,
         "prose": prose,
     }
@@ -79,6 +80,12 @@ def _body(text: str) -> Markup:
 def _parted(cell: str) -> tuple[str, str]:
     """A cell's figure or name, and any closing bracket, which a page sets in quieter type."""
     return (found[1], found[2]) if (found := _RANGE.fullmatch(cell)) else (cell, "")
+
+
+def _asides(table: Table) -> list[int]:
+    """The longest closing bracket in each column of a table of arms. Their figures line up before it."""
+    columns = zip(*table.rows[1:], strict=True)
+    return [_longest(_parted(cell)[1] for cell in column) if table.arms else 0 for column in columns]
 
 
 @lru_cache(maxsize=4096)
