@@ -105,8 +105,8 @@ def _summary(draft: Draft, folder: Path) -> str:
     lines = [f"Wrote {', '.join(str(folder / name) for name in draft.files)}."]
     lines.append(f"The suite has {counted(draft.task_count, 'task')}. {draft.advice}")
     lines += draft.notes
-    shown = "column types, expected answers" if draft.has_answers else "tools, questions"
-    commands = {f"harness check {suite}": f"the {shown} and prompts"}
+    shown = "column types and expected answers" if draft.has_answers else "tools and questions"
+    commands = {f"harness check {suite}": f"the {shown}"}
     if draft.has_plans:
         commands[f"harness compare {suite} -m reference"] = "play the known plans, with no model"
     if draft.has_answers:
