@@ -28,10 +28,8 @@ class Overview:
         }
         self._could_choose = bool(ruled) and not summary.no_verdict
         self._offered = _offered(summary)
-        self._judged_mark, self._who_judged = (
-            review.mark(summary, report.run),
-            review.key(summary, report.run),
-        )
+        self._judged_mark = review.mark(summary, report.run)
+        self._who_judged = review.key(summary, report.run)
 
     def table(self) -> Table:
         summary = self._summary

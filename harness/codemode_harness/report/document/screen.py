@@ -17,16 +17,20 @@ MOST_COLUMNS = 100
 _LINES_AFTER = 2
 """The room that is kept for where the page is and how to see more, so that `--full` begins alike."""
 _LINES_TO_RESUME = 1
+_NEAR_MISS = 4
 _LABEL = 10
 _GAP = 2
 _ROOM_FOR_A_NAME = 22
 _LEAST_ROOM_FOR_A_NAME = 14
-_WORD_OR_COMMAND = re.compile(r"\S*`[^`]+`\S*|\S+")
+_UNBROKEN = re.compile(r"(?:[*✓] )?\S+")
+"""A word, with any mark of a key before it."""
 
 
 class _Density(NamedTuple):
     is_spaced: bool = False
     """Empty lines part the blocks, and a rule stands under the table's heading."""
+    runs_on: bool = False
+    """The caveats are one paragraph."""
     names_flow: bool = False
     """A name that is too long for its row goes on in place of the label of the row under it."""
     names_clip: bool = False
@@ -36,8 +40,9 @@ class _Density(NamedTuple):
 _DENSITIES = (
     _Density(is_spaced=True),
     _Density(),
-    _Density(names_flow=True),
-    _Density(names_flow=True, names_clip=True),
+    _Density(runs_on=True),
+    _Density(runs_on=True, names_flow=True),
+    _Density(runs_on=True, names_flow=True, names_clip=True),
 )
 
 
@@ -46,14 +51,15 @@ def lines(
 ) -> list[Text]:
     """The airiest layout that fits, with the labelled lines that come `after` it.
 
-    If none fits, the screen will scroll whatever is done, so it gets the airiest of all.
+    If none comes near, the screen will scroll whatever is done, so it gets the airiest of all.
     """
     width = min(width, MOST_COLUMNS)
     last = [*_labelled(after, width)]
     room = MOST_LINES - max(len(last), _LINES_AFTER) - _LINES_TO_RESUME
     densities = (one for one in _DENSITIES if width == MOST_COLUMNS or not one.names_clip)
     layouts = [[*_layout(title, screen, width, one)] for one in densities]
-    return [*next((one for one in layouts if len(one) <= room), layouts[0]), *last]
+    fallback = layouts[-1 if len(layouts[-1]) <= room + _NEAR_MISS else 0]
+    return [*next((one for one in layouts if len(one) <= room), fallback), *last]
 
 
 def _layout(title: str, screen: doc.FirstScreen, width: int, density: _Density) -> Iterator[Text]:
@@ -65,7 +71,9 @@ def _layout(title: str, screen: doc.FirstScreen, width: int, density: _Density) 
     yield from (*prose(screen.headline.findings, "bold"), *prose(screen.headline.grounds), *space)
     if len(screen.table.rows) > 1:
         yield from (*_table(screen.table.rows, width, density), *prose([screen.key], "dim"), *space)
-    yield from _labelled(doc.labelled("Caveat", screen.caveats), width, "yellow")
+    caveats = [" ".join(screen.caveats)] if density.runs_on else screen.caveats
+    label = "Caveats" if len(caveats) < len(screen.caveats) else "Caveat"
+    yield from _labelled(doc.labelled(label, caveats), width, "yellow")
     yield from _labelled(screen.facts.lines, width)
 
 
@@ -76,11 +84,10 @@ def _labelled(facts: Iterable[tuple[str, doc.Text]], width: int, style: str = "d
 
 
 def _wrapped(text: str, width: int, *, breaks_words: bool = False) -> list[str]:
-    """The text in lines. A command in backticks is kept whole if a line can hold it, and a path always."""
+    """The text in lines. A word that is too long for one stays whole, since it may be a path to copy."""
     words: list[str] = []
-    for whole in _WORD_OR_COMMAND.findall(" ".join(printable(text).split())):
-        for word in [whole] if cell_len(whole) <= width else whole.split():
-            words += chop_cells(word, width) if breaks_words else [word]
+    for word in _UNBROKEN.findall(" ".join(printable(text).split())):
+        words += chop_cells(word, width) if breaks_words else [word]
     found: list[str] = []
     for word in words:
         if found and cell_len(found[-1]) + 1 + cell_len(word) <= width:
