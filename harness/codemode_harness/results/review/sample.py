@@ -78,6 +78,11 @@ class Deductions(NamedTuple):
 
 
 def deductions(pairs: Sequence[Pair], arm: str, rival: str) -> Deductions:
+    """At worst, ceil(E + 3 (sqrt(D + V) - sqrt(D))) pairs, which is none once every pair is checked.
+
+    E is the judge's net error in the arm's favour, scaled up to the unchecked pairs, and V its variance.
+    D is about the variance that the test already allows for.
+    """
     strata = _strata(pairs, arm, rival)
     expected = padded = variance = 0.0
     for (_, lead), stratum in strata.items():
