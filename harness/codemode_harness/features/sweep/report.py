@@ -60,10 +60,10 @@ class FinishedSweep:
         run, models = wording.describe_run(first), wording.describe_models(first)
         title, findings, notes = f"{run}; by {sweep.vary}", Findings(sweep), _notes(sweep)
         chief = findings.chief() or ["A sweep with one arm has no break-even."]
-        said = [Headline(chief), *map(Paragraph, findings.further())]
+        said: list[Block] = [Headline(chief), *map(Paragraph, findings.further())]
         said += [Paragraph(_SCRIPTED)] * (sweep.scripted and form in ("record", "page"))
-        bills = [Table(_bills(sweep)), Paragraph(_about_bills(sweep), "key", "money")]
-        figures = [Table(_rows(sweep), left=2), Paragraph(_about_ratios(sweep), "key")]
+        bills: list[Block] = [Table(_bills(sweep)), Paragraph(_about_bills(sweep), "key", "money")]
+        figures: list[Block] = [Table(_rows(sweep), left=2), Paragraph(_about_ratios(sweep), "key")]
         terms = doc.Facts(
             [*doc.labelled("Prices", _prices(sweep)), *doc.labelled("Exposure", self._exposure())]
         )

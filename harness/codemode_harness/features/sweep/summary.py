@@ -169,7 +169,8 @@ def _bill_ratio(point: Point, run: Run, one: PairedComparison, earned: Ratio) ->
     found = next((own.deciding for own in point.comparisons if (own.a, own.b) == one.labels), None)
     if not (found and found.bill_ratio):
         return BillRatio(left_out="unknown")
-    if earned.of_totals is None or (earned.of_totals < 1) != (found.bill_ratio < 1):
+    is_borne_out = earned.of_totals is not None and (earned.of_totals < 1) == (found.bill_ratio < 1)
+    if earned.pairs < len(one.pairs) and not is_borne_out:
         return BillRatio(left_out="failed")
     if found.decides_on_the_bill:
         return BillRatio(ratio=found.bill_ratio, ci=found.ratio_ci)
