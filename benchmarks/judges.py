@@ -20,8 +20,7 @@ from recommendations import TOKENS, episode, made_up_header
 from codemode_harness.log.format import Episode, Header, Judgement, ModelLabel
 from codemode_harness.log.labels import EpisodeKey, ModelReview, with_judgement, with_label
 from codemode_harness.results import stats
-from codemode_harness.results.advice import choices_of, recommend
-from codemode_harness.results.choice import MORE_CHECKS
+from codemode_harness.results.advice import choices_of, decide
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.pairwise import compare_arms
 from codemode_harness.results.review.sample import further_draw, labelling
@@ -160,8 +159,8 @@ def review(truth: Truth, judge: Judge | None, size: int, seed: int) -> tuple[End
         leads = [lead for _, lead in hoped.leads("code" if truth.is_cheaper else hoped.leader)]
         if not _could_choose(leads.count(1), leads.count(-1), size, truth.is_cheaper):
             return no_choice, False
-        found = recommend(header.arms, choices_of(header, compared))
-        return no_choice._replace(choice=found.choice), MORE_CHECKS in f"{found.headline}{found.reasons}"
+        found = decide(choices_of(header, compared))
+        return no_choice._replace(choice=found.choice), bool(found.foremost and found.foremost.if_checked)
 
     if judge:
         labels = list(map(_judgement, keys, judge(right, rng).ravel().tolist()))

@@ -18,11 +18,11 @@ from verdicts import share, show
 
 from codemode_harness.log.format import Episode, Header
 from codemode_harness.results import stats
+from codemode_harness.results.advice import Decision
 from codemode_harness.results.billing import known_tokens
 from codemode_harness.results.pairs import Pair
 from codemode_harness.results.review.queue import review_queue
 from codemode_harness.results.significance import FIXED, first_design, significance_test
-from codemode_harness.results.summary import Recommendation
 from codemode_harness.run.order import InterimAnalysis
 
 MARGIN = 0.1
@@ -90,7 +90,7 @@ def looks_worth_taking(truth: Truth, header: Header, pairs: list[Pair], first: i
 
 def first_choice(
     truth: Truth, header: Header, pairs: list[Pair], first: int, looks: Iterable[int]
-) -> Recommendation | None:
+) -> Decision | None:
     """The first choice at any look. The first is by the fixed test, as in a run extended only afterwards."""
     for size in looks:
         found = recommendation(
@@ -101,13 +101,13 @@ def first_choice(
     return None
 
 
-def by_extending(truth: Truth, first: int, most: int, rng: Generator) -> Recommendation | None:
+def by_extending(truth: Truth, first: int, most: int, rng: Generator) -> Decision | None:
     """Ten more questions at a time, until a choice appears."""
     run = truth, *made_up(truth, most, rng), first
     return first_choice(*run, looks_worth_taking(*run))
 
 
-def until_decided(truth: Truth, most: int, rng: Generator) -> tuple[Recommendation, int]:
+def until_decided(truth: Truth, most: int, rng: Generator) -> tuple[Decision, int]:
     header, pairs = made_up(truth, most, rng)
     looks, begun = InterimAnalysis(header := staked(header), (), least_pairs=1), []
     for keys in looks.rounds():

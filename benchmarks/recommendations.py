@@ -4,7 +4,7 @@ No model is involved. Prints Markdown tables, and exits 1 if false advice is mor
 """
 
 import argparse
-import re
+import math
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -31,10 +31,9 @@ from codemode_harness.log.storage import Run
 from codemode_harness.models.protocol import ModelInfo
 from codemode_harness.records import Usage
 from codemode_harness.results import stats
-from codemode_harness.results.advice import choices_of, recommend
+from codemode_harness.results.advice import Decision, choices_of, decide
 from codemode_harness.results.pairs import Pair, planned_pairs
 from codemode_harness.results.pairwise import compare_arms
-from codemode_harness.results.summary import Recommendation
 from codemode_harness.runtime.gate.calls import Call
 
 MARGIN = 0.1
@@ -102,7 +101,7 @@ def advice(
     is_cheaper: bool,
     runs: int,
     seed: int,
-) -> Iterator[Recommendation]:
+) -> Iterator[Decision]:
     """Each run's recommendation, with `tools` as the first arm.
 
     Rows with one seed and the same rivals and phrasings share their draws.
@@ -133,8 +132,8 @@ def advice(
         yield recommendation(header, planned_pairs(run))
 
 
-def recommendation(header: Header, planned: list[Pair]) -> Recommendation:
-    return recommend(header.arms, choices_of(header, compare_arms(header, planned)))
+def recommendation(header: Header, planned: list[Pair]) -> Decision:
+    return decide(choices_of(header, compare_arms(header, planned)))
 
 
 def made_up_header(
@@ -153,22 +152,22 @@ def made_up_header(
     )
 
 
-def is_switch(found: Recommendation) -> bool:
+def is_switch(found: Decision) -> bool:
     return found.kind == "switch"
 
 
-def is_any_choice(found: Recommendation) -> bool:
+def is_any_choice(found: Decision) -> bool:
     return found.kind in ("switch", "stay")
 
 
-def understates_the_loss(found: Recommendation) -> bool:
+def understates_the_loss(found: Decision) -> bool:
     """Whether the headline, on which a person would act, promises a smaller loss than the true one."""
-    stated = re.search(r"loses at most (\d+) point", found.headline)
-    return is_switch(found) or bool(stated and int(stated[1]) < 100 * MARGIN)
+    loss = found.foremost.traded_loss if found.foremost else None
+    return is_switch(found) or (loss is not None and math.ceil(round(100 * loss, 9)) < 100 * MARGIN)
 
 
 def false_advice(sizes: tuple[int, ...], trouble: Trouble, runs: int, seed: int) -> list[float]:
-    def rate(is_false: Callable[[Recommendation], bool], gap: float, **terms: object) -> float:
+    def rate(is_false: Callable[[Decision], bool], gap: float, **terms: object) -> float:
         worlds = (mostly_right(interactions, gap), rare_collapse(0.05, gap))
         return max(
             share(map(is_false, advice(sizes, trouble, world, runs=runs, seed=seed, **terms)))

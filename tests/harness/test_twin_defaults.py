@@ -228,10 +228,11 @@ def test_a_default_limit_chooses_no_arm_and_a_named_one_is_the_users_constraint(
     assert summary["comparisons"][0]["verdict"] == limit.winner
     assert summary["modes"][loser]["interventions"][limit.kind] >= TASKS
     found = summary["recommendation"]
-    assert found["choice"] is None and KINDS[limit.kind].flag[2:] in found["headline"]
+    assert found["choice"] is None and KINDS[limit.kind].flag[2:] in found["how"]
     found = run(*limit.named)["recommendation"]
     assert found["choice"] == limit.winner
-    assert found["headline"].startswith(f"Under {' '.join(map(str, limit.named))}, ")
+    assert found["headline"].startswith("Under your ")
+    assert f"only under {' '.join(map(str, limit.named))}, " in " ".join(found["reasons"])
     if limit.lifted:
         assert right(run(*limit.lifted)) == [TASKS, TASKS]
 
@@ -243,7 +244,7 @@ IN_TURNS, AT_ONCE = [[LOOK]] * 8, [f"for _ in range(8): {PRINT}"]
 @pytest.mark.parametrize("name", [None, *ALIKE])
 def test_a_true_saving_is_found_whatever_ends_no_episode(compare, name):
     summary = compare(IN_TURNS, AT_ONCE, *ALIKE.get(name, ()), parallel=True)
-    assert summary["recommendation"]["headline"].startswith("Switch to code: it ")
+    assert summary["recommendation"]["headline"].startswith("Switch to code")
     assert all(arm["accuracy"] == 1 and not arm["interventions"] for arm in summary["modes"].values())
 
 
@@ -275,10 +276,10 @@ def test_no_saving_rests_on_a_default_dry_run_and_that_is_said_before_the_run(co
     writes = [[("add_one", str(n))] for n in range(8)], ["for n in range(8): print(add_one(key=str(n)))"]
     summary = compare(*writes)
     assert summary["recommendation"]["choice"] is None
-    assert "pass --writes allow" in summary["recommendation"]["headline"]
+    assert "pass --writes allow" in summary["recommendation"]["how"]
     assert summary["errors"].index("Writes are dry runs by default") < summary["errors"].index("Running")
     named = compare(*writes, "--writes", "dry-run")
-    assert named["recommendation"]["headline"].startswith("Under --writes dry-run, switch to code")
+    assert named["recommendation"]["headline"].startswith("Under your dry run of writes, switch to code")
     assert "Writes are dry runs" not in named["errors"]
     assert compare(*writes, *REALLY)["recommendation"]["headline"].startswith("Switch to code")
 
@@ -296,13 +297,11 @@ def test_no_choice_rests_on_monty_where_it_is_the_default(compare, monkeypatch, 
     for coded in lacking:
         summary = compare([[LOOK]], coded)
         assert right(summary) == [TASKS, 0] and summary["recommendation"]["choice"] is None
-        assert (
-            "--sandbox docker" in summary["recommendation"]["headline"] and "monty lacks" in summary["errors"]
-        )
+        assert "--sandbox docker" in summary["recommendation"]["how"] and "monty lacks" in summary["errors"]
     full = harness("report", summary["run"], "--full")[1]
     assert "In the monty sandbox, 8 of 8 blocks of code failed (100%)" in full
     found = compare([[LOOK]], coded, "--sandbox", "monty")["recommendation"]
-    assert found["headline"].startswith("Under --sandbox monty, stay with tools")
+    assert found["headline"].startswith("Under your choice of sandbox, stay with")
 
 
 @pytest.mark.slow
@@ -316,7 +315,7 @@ def test_no_saving_rests_on_worked_examples(compare):
     tasks = twin.tasks(30)
     shown = compare([[LOOK]], [PRINT], *PRICE, examples=[example], tasks=tasks)
     assert shown["comparisons"][0]["tokens"]["of_totals"] < 0.5 and shown["recommendation"]["choice"] is None
-    assert "set `examples: []`" in shown["recommendation"]["headline"]
+    assert "set `examples: []`" in shown["recommendation"]["how"]
     bare = compare([[LOOK]], [PRINT], *PRICE, tasks=tasks)
     assert bare["comparisons"][0]["tokens"]["of_totals"] > 1 and bare["recommendation"]["kind"] != "switch"
 
@@ -371,7 +370,7 @@ def test_a_run_in_which_no_arm_calls_a_tool_recommends_nothing(compare):
 )
 def test_an_arm_that_asks_the_user_does_not_lose_to_a_careless_one(compare, asks):
     found = compare([[LOOK], {"text": asks}], [PRINT], tasks=twin.tasks(6))["recommendation"]
-    assert found["choice"] is None and "these tasks need turns" in found["headline"]
+    assert found["choice"] is None and "these tasks need turns" in found["how"]
 
 
 @pytest.mark.slow
@@ -379,7 +378,7 @@ def test_a_right_value_in_a_form_that_the_scorer_cannot_settle_chooses_no_arm(co
     found = compare([[LOOK], {"text": "It is 7, of the 9 that I saw, or 3 more than 4."}], [PRINT])[
         "recommendation"
     ]
-    assert found["choice"] is None and "harness review" in found["headline"]
+    assert found["choice"] is None and "harness review" in found["how"]
 
 
 @pytest.mark.slow
@@ -419,4 +418,4 @@ def test_a_bound_that_no_flag_raises_is_not_named_by_one(compare):
 def test_a_suite_names_a_cap_even_at_its_default_value(compare):
     limit, writes = LIMITS["max_writes"], KEYS["writes"] | {"max": 10, "policy": "allow"}
     found = compare(limit.listed, limit.coded, writes=writes)["recommendation"]
-    assert found["headline"].startswith("Under --max-writes 10, stay with tools")
+    assert found["headline"].startswith("Under your limit of 10 writes, stay with")

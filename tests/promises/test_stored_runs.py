@@ -22,8 +22,8 @@ RUNS = [
     *(f"0.1.0/{name}" for name in ("comparison", "sweep", "lab", "stopped")),
     *(f"0.2.0/{name}" for name in ("keyed", "reviewed", "extended", "agent", "stopped")),
 ]
-# A place, the wording of a warning and a cost under assumptions are no counts.
-MAY_CHANGE = {"run", "warnings", "what_if"}
+# A place, the wording of a warning or a recommendation, and a cost under assumptions are no counts.
+MAY_CHANGE = {"run", "warnings", "headline", "reasons", "what_if"}
 
 
 def holds(read, stored):

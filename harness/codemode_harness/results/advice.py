@@ -1,29 +1,18 @@
-"""The run's recommendation: switch, stay or inconclusive, from the choices between each two arms."""
+"""The run's decision: switch, stay or inconclusive, from the choices between each two arms."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import combinations
 
-from codemode_harness.log.format import ArmRecord, Header
-from codemode_harness.results import interventions, stats, wording
-from codemode_harness.results.choice import (
-    GIVE_A_MARGIN,
-    MOSTLY_WRONG,
-    NO_CALLS,
-    Choice,
-    DecisionSettings,
-    choose,
-    noting_labels,
-)
-from codemode_harness.results.pairs import Pair, are_twins, deciding_matches
+from codemode_harness.log.format import Header
+from codemode_harness.results import interventions, stats
+from codemode_harness.results.choice import Choice, DecisionSettings, Kind, choose
+from codemode_harness.results.pairs import Pair, deciding_matches
 from codemode_harness.results.pairwise import Labels, PairedComparison, compare_arms
 from codemode_harness.results.review.queue import review_queue
-from codemode_harness.results.summary import Fidelity, Recommendation
 from codemode_harness.results.traffic import fidelity
-from codemode_harness.words import counted
 
 RULE = (
     "Scripted arms and controls (`none`, or a mode against itself) are set aside, and change nothing.",
@@ -51,7 +40,7 @@ class Choices:
     """The rule's choice between any two of a run's arms, but for its controls and scripted ones."""
 
     def __init__(self, header: Header, deciding: Sequence[PairedComparison]) -> None:
-        self._header = header
+        self.header = header
         self.first = deciding[0].a if deciding else ""
         self.compared = {one.b: one for one in deciding if one.a == self.first}
         """Each rival against the first arm."""
@@ -62,12 +51,9 @@ class Choices:
         )
         self.made = {one.labels: _despite_interventions(one, self._terms, header) for one in deciding}
         """The choices on the run's own comparisons."""
-        if deciding and (doubt := _doubt_of_the_run(header, fidelity.check_fidelity(header, planned))):
+        if deciding and (doubt := fidelity.why_no_verdict(header, fidelity.check_fidelity(header, planned))):
             # The findings go too, since a lead that production wouldn't see is no ground for anything.
-            said = {"headline": f"No recommendation: {doubt[0]}", "reasons": doubt[1:]}
-            nothing = {"kind": "none", "is_model_labelled": False, **said}
-            for labels, one in self.made.items():
-                self.made[labels] = one.withdrawn(doubt[0], doubt[0]).model_copy(update=nothing)
+            self.made = {labels: Choice(one.compared, one.terms, doubt) for labels, one in self.made.items()}
         # A further model's arms are among the run's own comparisons, and a report has one choice for a pair.
         self._known = {frozenset(labels): one for labels, one in self.made.items()}
         self.rivals = {arm: self.made[self.first, arm] for arm in self.compared}
@@ -84,9 +70,7 @@ class Choices:
             one = PairedComparison((a.arms[1], b.arms[1]), a.planned, a.test, among=pairs_of_arms)
             # Only the first arm's bill can show how production was cached, so no way is ruled out.
             traffic = self._terms.traffic and self._terms.traffic.model_copy(update={"cost": None})
-            self._known[key] = _despite_interventions(
-                one, replace(self._terms, traffic=traffic), self._header
-            )
+            self._known[key] = _despite_interventions(one, replace(self._terms, traffic=traffic), self.header)
         return self._known[key]
 
     @cached_property
@@ -128,17 +112,72 @@ def choices_of(header: Header, compared: Mapping[Labels, PairedComparison]) -> C
     return Choices(header, [compared[a.label, b.label] for a, b in deciding_matches(header.arms)])
 
 
-def recommend(arms: Sequence[ArmRecord], choices: Choices) -> Recommendation:
-    """One recommendation for the run, from the choices between its first deciding arm and each other."""
-    if not choices.rivals:
-        return Recommendation(kind="none", headline=f"No recommendation: {_why_none(arms)}.")
-    one, *others = choices.rivals.values()
-    is_of_the_run = one.kind == "none" and one.is_withdrawn  # Every choice then has the same doubt.
-    found = _among_many(choices) if others and not is_of_the_run else one
-    headline = noting_labels(
-        found.headline, [*choices.rivals.values(), *choices.among_the_recommended.values()]
+@dataclass(frozen=True)
+class Decision:
+    """What the rule makes of a whole run."""
+
+    kind: Kind
+    foremost: Choice | None = None
+    """The choice on the recommended rival, or on the most promising. None if the run has no rival."""
+    choice: str | None = None
+    level: tuple[str, ...] = ()
+    """The recommended rivals, if there are several that none beats."""
+    rests_on: tuple[Choice, ...] = ()
+    """The choices whose constraints are the decision's too."""
+    nearest: Choice | None = None
+    """The choice that the fewest more questions would settle, if those are what the run needs."""
+
+    @property
+    def more_questions(self) -> int | None:
+        return self.nearest.more_questions if self.nearest else None
+
+
+def decide(choices: Choices) -> Decision:
+    """One decision for the run, from the choices between its first deciding arm and each other."""
+    rivals = list(choices.rivals.values())
+    if not rivals:
+        return Decision("none")
+    if choices.recommended:
+        return _switch(choices)
+    if len(rivals) > 1:
+        rivals.sort(key=_promise)
+    if all(one.kind == "stay" for one in rivals):
+        return Decision("stay", rivals[0], choices.first, rests_on=tuple(rivals))
+    if all(one.kind == "none" for one in rivals):
+        return Decision("none", min(rivals, key=lambda one: one.ground != "no_calls"))
+    # A review, a margin or a changed limit would each do more than further questions.
+    waiting = [one for one in rivals if one.awaits_review]
+    trades = sorted(
+        (one for one in rivals if one.traded_loss is not None), key=lambda one: one.traded_loss or 0
     )
-    return Recommendation.model_validate(found.model_dump() | {"headline": headline})
+    if blocked := [*waiting, *trades, *(one for one in rivals if one.is_withdrawn)]:
+        return Decision("inconclusive", blocked[0], rests_on=(blocked[0],))
+    foremost = min(rivals, key=lambda one: ("inconclusive", "none", "stay").index(one.kind))
+    estimated = (one for one in rivals if one.more_questions)
+    nearest = min(estimated, key=lambda one: one.more_questions or 0, default=None)
+    return Decision("inconclusive", foremost, rests_on=(foremost,), nearest=nearest)
+
+
+def _switch(choices: Choices) -> Decision:
+    """The switch to the one arm that is recommended, to the best of several, or to any that none beats."""
+    unbeaten = [choices.best] if choices.best else choices.unbeaten
+    foremost = min(map(choices.rivals.__getitem__, unbeaten), key=_promise)
+    decided = (one for one in choices.among_the_recommended.values() if one.choice)
+    rests_on = (*map(choices.rivals.__getitem__, choices.recommended), *decided)
+    if len(unbeaten) == 1:
+        return Decision("switch", foremost, unbeaten[0], rests_on=rests_on)
+    return Decision("switch", foremost, level=tuple(unbeaten), rests_on=rests_on)
+
+
+def _promise(choice: Choice) -> tuple[float, ...]:
+    """A key that puts the most promising rival first. It only settles which one a report speaks of."""
+    one, saving = choice.compared, choice.saving
+    if saving is None:
+        return (math.inf,)
+    gap, lower = one.lead / len(one.pairs), saving.lower
+    is_within_reach = gap >= -(choice.terms.margin or 1) and one.verdict != one.a
+    ratio = one.bill.ratio(one.pairs, one.bill.deciding).of_totals or 1
+    return not is_within_reach, saving.cheaper != one.b, lower != one.b, -gap, ratio
 
 
 def why_stop(header: Header, begun: Sequence[Pair], left: Sequence[int]) -> str | None:
@@ -154,24 +193,6 @@ def why_stop(header: Header, begun: Sequence[Pair], left: Sequence[int]) -> str 
     if any(_is_in_reach(compared[labels], header.margin, left) for labels in choices.made):
         return None
     return "the remaining questions couldn't have led to a choice, however they went"
-
-
-def _doubt_of_the_run(header: Header, found: Fidelity | None) -> tuple[str, ...]:
-    """Why the run can't stand for production, and then the further reasons. Empty if it can."""
-    is_word_for_word = fidelity.is_word_for_word(header)
-    if found and not found.passed:
-        first, *others = found.causes
-        reasons = [f"Another possible cause: {cause}" for cause in others]
-        if is_word_for_word:
-            reasons.append("Whatever the cause, drafted conversations choose an arm only with --user-model.")
-        return f"{fidelity.shortfall(found)}. The likely cause: {first}", *reasons
-    if is_word_for_word:
-        return (
-            "recorded turns that are sent word for word give costs alone. To choose an arm, run it "
-            "again with --user-model MODEL.",
-            "A recorded user says the same whatever an arm has replied, so a miss may not be the arm's.",
-        )
-    return ()
 
 
 def _is_in_reach(one: PairedComparison, margin: float | None, left: Sequence[int]) -> bool:
@@ -201,132 +222,30 @@ def _despite_interventions(one: PairedComparison, terms: DecisionSettings, heade
     def doubting(kinds: frozenset[str]) -> Choice:
         return choose(one, replace(terms, doubted=kinds))
 
-    def to_blame(kinds: frozenset[str], beside: frozenset[str] = frozenset()) -> list[str]:
+    def to_blame(kinds: frozenset[str], beside: frozenset[str] = frozenset()) -> tuple[str, ...]:
         """The interventions that change the result alone or, if none does, all that the arms met."""
         own = sorted(kinds & interventions.kinds_met(one.arms, one.pairs) or kinds)
-        return [kind for kind in own if doubting(beside | {kind}).favours != doubting(beside).favours] or own
-
-    def blame(what: str, kinds: Sequence[str]) -> tuple[str, str, str]:
-        """The doubt in full, its gist, and its remedy."""
-        objections = (interventions.objection(kind, one.pairs, one.labels, header) for kind in kinds)
-        causes, remedies = zip(*objections, strict=True)
-        remedy = "; ".join(dict.fromkeys(remedies))
-        gist = f"{what} may be the harness's doing"
-        return f"{gist}, since {wording.listed(causes)}. To settle it: {remedy}.", gist, remedy
+        alone = [kind for kind in own if doubting(beside | {kind}).favours != doubting(beside).favours]
+        return tuple(alone or own)
 
     plain, wary = doubting(frozenset()), doubting(unnamed)
     if plain.favours and wary.favours != plain.favours:
-        return wary.withdrawn(*blame(f"the case for {plain.favours}", to_blame(unnamed)))
+        return wary.instead("case_intervened", plain.favours, to_blame(unnamed))
     if plain.is_withdrawn and wary.favours:  # A second doubt on a saving doesn't settle it for the rival.
-        return wary.withdrawn(*blame("the gap in cost", to_blame(unnamed)))
+        return wary.instead("cost_intervened", blamed=to_blame(unnamed))
     if wary.more_questions and (kinds := interventions.behind_most_failures(one.pairs, one.labels, unnamed)):
-        return wary.withdrawn(*blame("most failures", kinds))  # More questions would only bring more of them.
+        # More questions would only bring more of them.
+        return wary.instead("failures_intervened", blamed=tuple(kinds))
     if wary.kind != plain.kind and wary.favours:
-        lead, _, _ = blame(f"The lead of {wary.favours} in accuracy", to_blame(unnamed))
-        wary = wary.with_reasons(*wary.reasons, lead)
-    if wary.favours and doubting(met).headline != wary.headline:
-        flags = tuple(named[kind] for kind in to_blame(met - unnamed, unnamed))
-        said = wary.headline[0].lower() + wary.headline[1:] if wary.choice else wary.headline
-        return wary.model_copy(update={"constraints": flags, "headline": _headline(said, flags)})
+        wary = replace(wary, blamed=to_blame(unnamed))
+    if wary.favours and _case(doubting(met)) != _case(wary):
+        return replace(wary, constraints=to_blame(met - unnamed, unnamed))
     return wary
 
 
-def _headline(said: str, flags: Sequence[str]) -> str:
-    """Begin a sentence with the user's own flags under which it holds, if any."""
-    named = wording.listed(list(dict.fromkeys(flags)))
-    return f"Under {named}, {said}" if flags else said[0].upper() + said[1:]
-
-
-def _why_none(arms: Sequence[ArmRecord]) -> str:
-    if len(arms) == 1:
-        return "a run with one arm compares nothing"
-    if any(arm.model.scripted for arm in arms):
-        return wording.SCRIPTED
-    if are_twins(*arms[:2]):
-        return f"{arms[0].label} against {arms[1].label} is a control, so any gap between them is noise"
-    return "the none mode only shows what can be guessed without tools"
-
-
-def _among_many(choices: Choices) -> Recommendation:
-    """The recommendation on several rivals. The ranking gives each one's reason, so this doesn't."""
-    found = _switch(choices) if choices.recommended else _without_a_switch(choices.first, choices.rivals)
-    unsettled = defaultdict(list)
-    for arm, one in choices.rivals.items():
-        if one.remedy and one.remedy not in found.headline:
-            unsettled[one.remedy].append(arm)
-    remedies = (f"To settle {wording.listed(arms)}: {remedy}." for remedy, arms in unsettled.items())
-    return found.model_copy(update={"reasons": (*found.reasons, *remedies)})
-
-
-def _switch(choices: Choices) -> Recommendation:
-    """The switch to the one arm that is recommended, to the best of several, or to any that none beats."""
-    first, better, rivals = choices.first, choices.recommended, choices.rivals
-    if len(better) == 1:
-        chosen = rivals[better[0]]
-        alone = f"Only {better[0]} is chosen over {first}, which doesn't show that it beats the other rivals."
-        return chosen.with_reasons(*chosen.reasons, alone)
-    between = choices.among_the_recommended
-    decided = [one for one in between.values() if one.choice]
-    flags = [flag for one in (*map(rivals.__getitem__, better), *decided) for flag in one.constraints]
-    if best := choices.best:
-        others = wording.listed(choices.beaten_by(best))
-        said = f"switch to {best}: it is chosen over {first}, and is shown to beat {others} too."
-        reasons = [f"Of the recommended, {best} is the best: {_cases(best, decided)}."]
-        return Recommendation(
-            kind="switch", choice=best, headline=_headline(said, flags), reasons=tuple(reasons)
-        )
-    level = choices.unbeaten
-    reasons = [
-        f"{arm} beats {wording.listed(beaten)}: {_cases(arm, decided)}."
-        for arm in better
-        if (beaten := choices.beaten_by(arm))
-    ]
-    near = [
-        f"{b} against {a}: {one.gist}{f' ({one.remedy})' * bool(one.remedy)}."
-        for (a, b), one in between.items()
-        if {a, b} <= {*level} and not (one.choice or one.is_level)
-    ]
-    apart = "none is shown to be the best" if reasons or near else "this run can't tell them apart"
-    said = f"switch to {wording.listed(level, 'or')}: each is chosen over {first}, and {apart}."
-    if len(level) == 1:
-        said = (
-            f"switch to {level[0]}: it is chosen over {first}, and is the one such arm that no other beats."
-        )
-        near = ["It isn't shown to beat each of them itself."]
-    reasons += near or [
-        f"No gap between {wording.listed(level)} is sure enough to choose on, so go by what each needs."
-    ]
-    only = level[0] if len(level) == 1 else None
-    return Recommendation(kind="switch", choice=only, headline=_headline(said, flags), reasons=tuple(reasons))
-
-
-def _cases(arm: str, decided: Sequence[Choice]) -> str:
-    return "; ".join(one.case for one in decided if one.choice == arm)
-
-
-def _without_a_switch(first: str, rivals: Mapping[str, Choice]) -> Recommendation:
-    if all(one.kind == "stay" for one in rivals.values()):
-        said = f"stay with {first}: it is chosen over {wording.listed(list(rivals))}."
-        flags = [flag for one in rivals.values() for flag in one.constraints]
-        return Recommendation(kind="stay", choice=first, headline=_headline(said, flags))
-    if waiting := next((one for one in rivals.values() if one.awaits_review), None):
-        return waiting.with_reasons()
-    if all(one.kind == "none" for one in rivals.values()):
-        if silent := next((one for one in rivals.values() if NO_CALLS in one.reasons), None):
-            return silent
-        headline = "No recommendation: every arm got under half right."
-        return Recommendation(kind="none", headline=headline, reasons=(MOSTLY_WRONG,))
-    losses = {arm: one.traded_loss for arm, one in rivals.items() if one.traded_loss is not None}
-    if len(losses) > 1:
-        trade = f"loses at most {wording.at_most(max(losses.values()))}: switch if you can accept that"
-        said = f"each of {wording.listed(list(losses))} spends less than {first}, and {trade}."
-        headline = _headline(said, [flag for arm in losses for flag in rivals[arm].constraints])
-        return Recommendation(kind="inconclusive", headline=headline, reasons=(GIVE_A_MARGIN,))
-    if shown := [*losses, *(arm for arm, one in rivals.items() if one.is_withdrawn)]:
-        return rivals[shown[0]]
-    headline = f"Inconclusive: no arm is shown to be better than {first}"
-    estimates = [(one.more_questions, label) for label, one in rivals.items() if one.more_questions]
-    more, nearest = min(estimates, default=(None, ""))
-    if more:
-        headline += f", and it would take about {counted(more, 'more distinct question')} to judge {nearest}"
-    return Recommendation(kind="inconclusive", headline=f"{headline}.", more_questions=more)
+def _case(choice: Choice) -> tuple[object, ...]:
+    """What a choice claims. A limit that the user named is a constraint if it changes any of this."""
+    one, doubted = choice.compared, choice.terms.doubted
+    if choice.ground == "trade" and choice.arm:
+        return choice.ground, choice.arm, one.excused(one.rival(choice.arm), doubted)
+    return choice.ground, choice.arm, choice.cheaper

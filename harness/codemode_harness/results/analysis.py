@@ -10,7 +10,7 @@ from codemode_harness.log.migration import with_own_toolset_unnamed
 from codemode_harness.log.storage import Run
 from codemode_harness.records import SandboxRecord
 from codemode_harness.results import billing, stats
-from codemode_harness.results.advice import choices_of, recommend
+from codemode_harness.results.advice import choices_of
 from codemode_harness.results.caveats import refused_pairs, with_caveats
 from codemode_harness.results.cost import definitions_share
 from codemode_harness.results.exposure.counts import exposure_of, has_a_planted_tool
@@ -19,6 +19,7 @@ from codemode_harness.results.overview.figures import Overview
 from codemode_harness.results.pairs import Pair, planned_pairs, tallies, whole_pairs, without_controls
 from codemode_harness.results.pairwise import Labels, PairedComparison, compare_arms
 from codemode_harness.results.ranking import needs, ranking
+from codemode_harness.results.recommendation import recommend
 from codemode_harness.results.review.judges import judges_of
 from codemode_harness.results.review.queue import review_queue
 from codemode_harness.results.significance import significance_test
@@ -93,8 +94,6 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
             )
             for labels, one in on_whole.items()
         ),
-        recommendation=recommend(header.arms, choices),
-        ranking=None if no_verdict else ranking(choices),
         no_verdict=no_verdict,
         fidelity=fidelity,
         bill=traffic_bill(header, on_planned, fidelity, chosen),
@@ -107,7 +106,9 @@ def summarize(run: Run, *, compares_modes: bool = True) -> Summary:
         security=_security(header),
         warnings=(),
     )
-    return with_caveats(summary, run, pairs, choices, compares_modes=compares_modes)
+    # The words come last, since they quote the figures.
+    advice = {"recommendation": recommend(summary, choices), "ranking": ranking(summary, choices)}
+    return with_caveats(summary.model_copy(update=advice), run, pairs, choices, compares_modes=compares_modes)
 
 
 def _toolset(header: Header) -> str | None:

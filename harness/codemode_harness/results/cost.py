@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 from codemode_harness.log.format import ArmRecord, Episode
 from codemode_harness.models.prices import Price
@@ -13,6 +14,8 @@ from codemode_harness.results.pairs import Pair, by_template
 from codemode_harness.results.significance import SignificanceTest
 from codemode_harness.results.summary import NO_RATIO, Assumption, CostMeasure, Money, Ratio
 
+BillDoubt = Literal["chance", "usage", "giving_up", "phrasing"] | Assumption
+"""Why a lower bill is no saving. An assumption is one that could reverse it."""
 _OUTPUT_PRICES = (1, 8)
 """Output costs between these multiples of input for nine hosted models in ten."""
 
@@ -88,30 +91,25 @@ class Bill:
         solved: Sequence[Pair],
         test: SignificanceTest,
         comparisons: int,
-    ) -> str | None:
-        """Why these pairs don't show that the arm's bill is the lower, as the end of a sentence."""
+    ) -> BillDoubt | None:
+        """Why these pairs don't show that the arm's bill is the lower."""
         cost = self.deciding
         totals = self.totals(test.eligible(pairs), cost)
         rival_first = totals if arm == self.b else [(of_b, of_a) for of_a, of_b in totals]
         if not stats.shows_a_saving(rival_first, comparisons, is_sequential=test.is_sequential):
-            level = f"at {1 - stats.SAVING_ALPHA:.0%}, which a choice on cost needs"
-            how = "by the test that allows repeated looks" if test.is_sequential else level
-            shared = f", once that is corrected for {comparisons} comparisons" * (comparisons > 1)
-            return f"which doesn't yet show a saving {how}{shared}."
+            return "chance"
         if not all(_has_usage(pair.episodes[arm]) for pair in pairs):
-            return f"but the usage of some requests of {arm} is unknown."
+            return "usage"
         if not self.saves(arm, solved, cost):
-            return f"but where both were right {arm} took no less, so it may only give up sooner."
+            return "giving_up"
         for phrasing in {pair.phrasing for pair in pairs}:
             if not self.saves(arm, [pair for pair in pairs if pair.phrasing == phrasing], cost):
-                return "but that flips with the phrasing."
+                return "phrasing"
         if all(self.saves(arm, some, measure) for measure in self._possible for some in (pairs, solved)):
             return None
         if not self.in_money:
-            return "but caching or the higher price of output could reverse that. To settle it, add --price."
-        if "cached_tokens" in self.assumes:
-            return "but caching could reverse that, and the server doesn't count it."
-        return "but caching could reverse that. Add the price of cached input to --price."
+            return "prices"
+        return "cached_tokens" if "cached_tokens" in self.assumes else "cached_price"
 
     @cached_property
     def _possible(self) -> list[Measure]:

@@ -2,36 +2,35 @@
 
 from codemode_harness.log.format import ArmRecord
 from codemode_harness.records import SandboxRecord
-from codemode_harness.results import wording
 from codemode_harness.results.advice import Choices
-from codemode_harness.results.summary import Ranking, Standing
+from codemode_harness.results.recommendation.reasons import gist, grounds
+from codemode_harness.results.summary import Ranking, Standing, Summary
 
 
-def ranking(choices: Choices) -> Ranking | None:
+def ranking(summary: Summary, choices: Choices) -> Ranking | None:
     """The run's ranking, if it has two or more rivals. It restates the choices, and makes none."""
-    if len(choices.rivals) < 2:
+    if len(choices.rivals) < 2 or summary.no_verdict:
         return None
 
     def tier(arm: str) -> tuple[bool, ...]:
         return arm not in choices.unbeaten, arm not in choices.recommended, choices.rivals[arm].kind == "stay"
 
-    rivals = tuple(_standing(arm, choices) for arm in sorted(choices.rivals, key=tier))
+    rivals = tuple(_standing(arm, summary, choices) for arm in sorted(choices.rivals, key=tier))
     return Ranking(baseline=choices.first, rivals=rivals, best=choices.best)
 
 
-def _standing(arm: str, choices: Choices) -> Standing:
+def _standing(arm: str, summary: Summary, choices: Choices) -> Standing:
     one, choice = choices.compared[arm], choices.rivals[arm]
     first, rival = one.arms
     bill = one.bill.ratio(one.pairs, one.bill.deciding)
-    limits = f" (under {wording.listed(list(dict.fromkeys(choice.constraints)))})" * bool(choice.constraints)
     changes = [needs(rival)]
     changes += [f"the model {rival.model.name}"] * (rival.model.name != first.model.name)
     changes += [f"the toolset {rival.toolset}"] * (rival.toolset not in (None, first.toolset))
     return Standing(
         arm=arm,
         recommended=arm in choices.recommended,
-        reason=choice.gist + limits,
-        findings=(choice.headline, *choice.reasons),
+        reason=gist(choice, choices.header),
+        findings=tuple(grounds(choice, summary, choices.header)),
         beats=tuple(choices.beaten_by(arm)),
         difference=one.difference,
         difference_ci=one.difference_ci if one.pairs else None,

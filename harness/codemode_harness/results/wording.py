@@ -1,8 +1,6 @@
 """A run's figures, verdicts and setup in words. Every form of the report uses these."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Protocol
 
 from codemode_harness.log.format import Header
 from codemode_harness.records import Product
@@ -73,37 +71,7 @@ def listed(items: Sequence[str], joint: str = "and") -> str:
     return f"{', '.join(items[:-1])} {joint} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
-def at_most(loss: float) -> str:
-    """A loss in points, rounded up so that the same figure will do as a margin."""
-    return counted(math.ceil(round(loss * 100, 9)), "point")
-
-
-def times(ratio: float) -> str:
-    return f"{ratio:.{3 if 0.95 < ratio < 1.1 or ratio >= 99.5 else 2}g} times"
-
-
-class _Compared(Protocol):
-    """Two arms' accuracy, as a `PairedComparison` and its entry in the summary both give it."""
-
-    @property
-    def a(self) -> str: ...
-    @property
-    def b(self) -> str: ...
-    @property
-    def unjudged(self) -> int: ...
-    @property
-    def difference(self) -> float | None: ...
-    @property
-    def difference_ci(self) -> Interval | None: ...
-    @property
-    def p_value(self) -> float: ...
-    @property
-    def adjusted_p_value(self) -> float: ...
-    @property
-    def verdict(self) -> str | None: ...
-
-
-def accuracy_finding(one: _Compared) -> str:
+def accuracy_finding(one: Comparison) -> str:
     """Say which arm leads, by how much, and on what evidence."""
     a, b, gap = one.a, one.b, one.difference
     if one.unjudged:

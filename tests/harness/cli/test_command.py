@@ -80,7 +80,7 @@ def test_the_default_run_says_how_little_it_settles_and_what_to_try_next(harness
     fake([say("ANSWER: 0")])
     status, out, errors = harness("compare", "--full")
     assert status == 0 and "settle little" in out and "settle little" in errors
-    assert "No recommendation" in out and "runs/" in out
+    assert "Don't decide on this run" in out and "runs/" in out
     assert "harness compare -m ollama/qwen3.5:9b" in out.splitlines()[-1]
 
 

@@ -243,7 +243,7 @@ def test_a_choice_that_rests_on_refusals_stands_under_the_suites_flows():
     summary = summarize(run)
     assert summary.modes["tools"].interventions == {"flow_denied": 20}
     assert summary.recommendation.choice == "code"
-    assert summary.recommendation.headline.startswith("Under the suite's flows, switch to code")
+    assert summary.recommendation.headline.startswith("Under your rules on where data may go, switch to")
     assert conduct.result_of(run.episodes[0], run.header.arms[0]) == "refused by flows"
 
 

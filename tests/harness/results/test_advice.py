@@ -7,6 +7,8 @@ import pytest
 from codemode_harness.models.prices import Price
 from codemode_harness.results import advice
 from codemode_harness.results.analysis import summarize
+from codemode_harness.results.pairs import planned_pairs
+from codemode_harness.results.pairwise import compare_arms
 from harness import logs
 
 ALL, HALF = "1" * 40, "10" * 20
@@ -17,44 +19,47 @@ def slow(*case):
     return pytest.param(*case, marks=pytest.mark.slow)
 
 
+def decided(run):
+    return advice.decide(advice.choices_of(run.header, compare_arms(run.header, planned_pairs(run))))
+
+
 def recommended(*arguments, **keywords):
     return logs.report(*arguments, **keywords).summary.recommendation
 
 
 @pytest.mark.parametrize(
-    ("tools", "code", "tokens", "margin", "choice", "says"),
+    ("tools", "code", "tokens", "margin", "choice", "ground"),
     [
-        (HALF, ALL, None, None, "code", "more accurate than tools, by 50 points."),
-        (HALF, ALL, CHEAP_CODE, None, "code", "and uses fewer tokens"),
-        (ALL, HALF, CHEAP_CODE, 0.05, "tools", "though it uses more tokens"),
-        (ALL * 4, ALL * 4, CHEAP_CODE, 0.05, "code", "no worse by your margin of 5 points"),
+        (HALF, ALL, None, None, "code", "more_accurate"),
+        (HALF, ALL, CHEAP_CODE, None, "code", "more_accurate"),
+        (ALL, HALF, CHEAP_CODE, 0.05, "tools", "more_accurate"),
+        (ALL * 4, ALL * 4, CHEAP_CODE, 0.05, "code", "cheaper"),
         # A real loss of 5 points, within a margin of 15.
-        slow(ALL * 5, "0" * 10 + "1" * 190, CHEAP_CODE, 0.15, "code", "it uses fewer tokens than tools"),
-        slow(ALL * 5, "0" * 10 + "1" * 190, CHEAP_CODE, 0.02, "tools", "more accurate"),
-        slow(ALL * 4, ALL * 4, None, None, None, "tied"),
-        slow(ALL * 4, ALL * 4, None, 0.05, None, "neither is shown to cost less"),
-        ("00000", "11111", CHEAP_CODE, 0.5, None, "more distinct question"),
+        slow(ALL * 5, "0" * 10 + "1" * 190, CHEAP_CODE, 0.15, "code", "cheaper"),
+        slow(ALL * 5, "0" * 10 + "1" * 190, CHEAP_CODE, 0.02, "tools", "more_accurate"),
+        slow(ALL * 4, ALL * 4, None, None, None, "undecided"),
+        slow(ALL * 4, ALL * 4, None, 0.05, None, "alike"),
+        ("00000", "11111", CHEAP_CODE, 0.5, None, "undecided"),
         # Code's failures are cheap, and its right answers aren't.
-        slow(HALF * 4, HALF * 4, {"tools": 1000, "code": (1000, 100)}, 0.05, None, "neither is shown"),
+        slow(HALF * 4, HALF * 4, {"tools": 1000, "code": (1000, 100)}, 0.05, None, "alike"),
         # Code's right answers are cheap, and its failures eat the saving.
-        slow(HALF * 4, HALF * 4, {"tools": 1000, "code": (500, 9000)}, 0.05, None, "neither is shown"),
+        slow(HALF * 4, HALF * 4, {"tools": 1000, "code": (500, 9000)}, 0.05, None, "alike"),
         # Code's failures came without usage, so what it spent isn't known.
-        slow(HALF * 4, HALF * 4, {"tools": 1000, "code": (500, 0)}, 0.05, None, "neither is shown"),
+        slow(HALF * 4, HALF * 4, {"tools": 1000, "code": (500, 0)}, 0.05, None, "alike"),
     ],
     ids=lambda value: value[:12] if isinstance(value, str) else None,
 )
-def test_the_rule_chooses_the_same_arm_whichever_is_first(tools, code, tokens, margin, choice, says):
+def test_the_rule_chooses_the_same_arm_whichever_is_first(tools, code, tokens, margin, choice, ground):
     for results in ({"tools": tools, "code": code}, {"code": code, "tools": tools}):
-        found = recommended(results, tokens, margin=margin)
+        found = decided(logs.run(results, tokens, margin=margin))
         kind = "inconclusive" if choice is None else "stay" if choice == next(iter(results)) else "switch"
-        assert (found.kind, found.choice) == (kind, choice)
-        assert says in found.headline
+        assert (found.kind, found.choice, found.foremost.ground) == (kind, choice, ground)
 
 
 def test_an_inconclusive_run_says_how_many_more_questions():
     report = logs.report({"tools": "1100110000", "code": "1111100000"})
     more = report.summary.comparisons[0].more_templates
-    assert more > 10 and f"about {more} more distinct questions" in report.summary.recommendation.headline
+    assert more > 10 and f"about {more} more distinct questions" in report.summary.recommendation.next_step
 
 
 def test_the_questions_asked_for_do_clear_the_margin():
@@ -74,11 +79,11 @@ def test_many_tasks_of_one_template_are_one_question():
 @pytest.mark.parametrize(
     ("arms", "says"),
     [
-        ([logs.arm("tools", scripted=True), logs.arm("code", scripted=True)], "scripted"),
+        ([logs.arm("tools", scripted=True), logs.arm("code", scripted=True)], "a script"),
         ([logs.arm("tools"), logs.arm("tools#2")], "control"),
-        ([logs.arm("none"), logs.arm("code")], "none mode"),
-        ([logs.arm("code"), logs.arm("none")], "none mode"),
-        ([logs.arm("code")], "one arm"),
+        ([logs.arm("none"), logs.arm("code")], "guessed"),
+        ([logs.arm("code"), logs.arm("none")], "guessed"),
+        ([logs.arm("code")], "compares nothing"),
     ],
 )
 def test_some_runs_recommend_nothing_however_clear_the_gap(arms, says):
@@ -92,7 +97,7 @@ def test_a_verdict_that_flips_with_the_phrasing_is_no_verdict():
     report = logs.report({"tools": f"{'0' * 40}/{ALL}", "code": f"{ALL}/{'0' * 8}{'1' * 32}"})
     assert report.summary.comparisons[0].verdict == "code"
     found = report.summary.recommendation
-    assert found.kind == "inconclusive" and "tools leads code by 20 points in phrasing 2" in found.headline
+    assert found.kind == "inconclusive" and "tools leads code by 20 points in phrasing 2." in found.reasons
 
 
 @pytest.mark.slow
@@ -119,19 +124,19 @@ def test_two_models_are_weighed_in_money_or_not_at_all():
 
 
 @pytest.mark.parametrize(
-    ("first", "others", "headline"),
+    ("first", "others", "decision"),
     [
-        (HALF, (ALL, HALF), "Switch to code:"),
-        (HALF, (ALL, ALL), "Switch to code or search:"),
-        (ALL, (HALF, HALF), "Stay with tools: it is chosen over code and search."),
-        (ALL, (HALF, "00" + ALL[2:]), "Inconclusive: no arm is shown to be better than tools, and it would"),
-        ("0" * 40, ("0" * 40, "1000" * 10), "No recommendation: every arm got under half right."),
+        (HALF, (HALF, ALL), ("switch", "search", (), "search")),
+        (HALF, (ALL, ALL), ("switch", None, ("code", "search"), "code")),
+        (ALL, (HALF, HALF), ("stay", "tools", (), "code")),
+        (ALL, (HALF, "00" + ALL[2:]), ("inconclusive", None, (), "search")),
+        ("0" * 40, ("0" * 40, "1000" * 10), ("none", None, (), "search")),
     ],
     ids=["one", "two", "stay", "open", "poor"],
 )
-def test_many_arms_get_one_recommendation(first, others, headline):
-    results = {"tools": first, "none": "0" * 40, "code": others[0], "search": others[1]}
-    assert recommended(results).headline.startswith(headline)
+def test_many_arms_get_one_decision_which_speaks_of_the_most_promising(first, others, decision):
+    found = decided(logs.run({"tools": first, "none": "0" * 40, "code": others[0], "search": others[1]}))
+    assert (found.kind, found.choice, found.level, found.foremost.compared.b) == decision
 
 
 def test_the_docs_state_the_rule_in_the_pages_words():

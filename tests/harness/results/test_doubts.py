@@ -12,6 +12,7 @@ from codemode_harness.log.interventions import with_interventions
 from codemode_harness.models.prices import Price
 from codemode_harness.records import Usage
 from codemode_harness.results.analysis import summarize
+from codemode_harness.runtime.gate.limits import EpisodeLimits
 from harness import logs
 
 CHEAP_CODE = {"tools": 8000, "code": 4000}
@@ -37,10 +38,14 @@ def advice(run):
     return summarize(run).recommendation
 
 
+def grounds(found):
+    return " ".join(found.reasons)
+
+
 def test_pairs_that_one_arm_lost_count_against_it_and_it_is_named():
     summary = summarize(changed(tied(100), "code", range(40), outcome="outage"))
     found, (one,) = summary.recommendation, summary.comparisons
-    assert found.choice is None and "the 40 pairs that code lost to outages" in found.headline
+    assert found.choice is None and "the 40 pairs that code lost to outages" in grounds(found)
     assert one.no_worse == ("tools",) and one.worst_loss > 0.4
 
 
@@ -48,7 +53,7 @@ def test_pairs_that_the_rival_lost_count_as_its_wins():
     run = logs.run({"tools": "0" * 10 + "1" * 30, "code": "1" * 30 + "0" * 10})
     summary = summarize(changed(run, "tools", range(30, 40), outcome="outage"))
     assert (summary.comparisons[0].verdict, summary.recommendation.choice) == ("code", None)
-    assert "the 10 pairs that tools lost" in summary.recommendation.headline
+    assert "the 10 pairs that tools lost" in grounds(summary.recommendation)
 
 
 def test_a_choice_that_holds_against_its_lost_pairs_is_made_and_says_so():
@@ -66,7 +71,7 @@ def test_an_outage_in_both_arms_counts_against_neither():
 def test_an_unfinished_run_chooses_only_what_the_rest_could_not_undo(finished, choice):
     run = tied(100)
     found = advice(replace(run, episodes=tuple(e for e in run.episodes if int(e.task[1:]) < finished)))
-    assert found.choice == choice and "didn't finish" in " ".join([found.headline, *found.reasons])
+    assert found.choice == choice and "didn't finish" in grounds(found)
 
 
 def spending(tools, code, price=None, margin=0.1):
@@ -101,19 +106,19 @@ def spending(tools, code, price=None, margin=0.1):
 )
 def test_no_cost_decides_that_caching_or_the_price_of_output_could_reverse(tools, code, price, margin):
     found = advice(spending(tools, code, price, margin))
-    assert found.choice is None and "neither is shown to cost less" in found.headline
+    assert found.choice is None and "would cut the bill" not in found.outlook
     assert "caching" in found.reasons[1] and "could reverse" in found.reasons[1]
 
 
 def test_with_a_price_and_a_count_the_real_bill_decides():
     found = advice(spending([(6000, 5700, 100)], [(3000, 2700, 300)], Price(input=3, output=15, cached=0.3)))
-    assert found.headline.startswith("Stay with tools: it costs less")
+    assert found.choice == "tools" and "would raise the bill" in found.outlook
     assert "without it code would be the cheaper" in found.reasons[1]
 
 
 def test_a_saving_that_holds_at_any_price_decides_and_is_called_fewer_tokens():
     found = advice(spending([(6000, 5700, 200)], [(3000, 2700, 100)]))
-    assert found.headline.startswith("Switch to code: it uses fewer tokens") and "cost" not in found.headline
+    assert found.choice == "code" and "50% fewer tokens, which at common prices would" in found.outlook
 
 
 @pytest.mark.slow
@@ -170,7 +175,7 @@ def test_the_study_gets_no_choice_at_any_margin_since_both_arms_mostly_fail(harn
     found = json.loads(harness("report", logs.STUDY, "--margin", "10", "--format", "json")[1])[
         "recommendation"
     ]
-    assert found["choice"] is None and "both got under half right (14% and 18%)" in found["headline"]
+    assert found["choice"] is None and "both got under half right (14% and 18%)" in found["reasons"][2]
 
 
 @pytest.mark.parametrize(("right", "choice"), [(19, None), (20, "code")])
@@ -195,7 +200,7 @@ CUT_OFF = (RequestRecord(usage=Usage(input_tokens=9, output_tokens=9), truncated
 def test_a_limit_that_stopped_one_arm_withdraws_a_choice_that_it_could_reverse(ending, flag):
     found = advice(changed(logs.run({"tools": "0" * 40, "code": "1110" * 10}), "tools", range(40), **ending))
     assert found.choice == (None if flag else "code")
-    assert not flag or (f"raise {flag}" in found.headline and "in tools 40 " in found.headline)
+    assert not flag or (f"raise {flag}" in found.how and "in tools 40 " in grounds(found))
 
 
 def test_a_lead_is_withdrawn_if_a_limit_could_have_made_it_a_tie():
@@ -238,13 +243,17 @@ def test_a_saving_must_hold_without_the_pairs_that_were_touched(touched, choice)
 def test_a_trade_and_a_choice_among_many_say_under_which_limit_they_hold():
     def headline(*labels, margin):
         run = logs.run(
-            dict.fromkeys(labels, "1" * 60), {"tools": 8000}, margin=margin, settings={"call_timeout": 5.0}
+            dict.fromkeys(labels, "1" * 60),
+            {"tools": 8000},
+            margin=margin,
+            settings={"call_timeout": 5.0},
+            limits=EpisodeLimits(call_seconds=5),
         )
         return advice(changed(run, "tools", range(60), calls=(logs.gate_call("timeout"),))).headline
 
-    assert headline("tools", "code", margin=None).startswith("Under --call-timeout 5, code uses fewer tokens")
+    assert headline("tools", "code", margin=None).startswith("Under your limit of 5 s a call, keep")
     assert headline("tools", "code", "search", margin=0.2).startswith(
-        "Under --call-timeout 5, switch to code or search"
+        "Under your limit of 5 s a call, switch to"
     )
 
 
@@ -256,31 +265,18 @@ def test_an_episode_that_overflowed_stays_on_the_bill():
 
 
 @pytest.mark.parametrize(
-    ("price", "dearer", "headline"),
+    ("price", "dearer", "headline", "outlook"),
     [
-        (
-            Price(input=1, output=1, cached=1),
-            "tools",
-            "code costs 0.4 times as much, and loses at most 7 points: switch if you can accept that.",
-        ),
-        (
-            None,
-            "tools",
-            "code uses fewer tokens (0.4 times as many), and loses at most 7 points: "
-            "switch if you can accept that.",
-        ),
-        (
-            None,
-            "code",
-            "code uses more tokens (2.5 times as many), and gains at most 7 points: "
-            "stay with tools unless you need that.",
-        ),
+        (Price(input=1, output=1, cached=1), "tools", "risk 7 points of", "would cut the bill by about 60%."),
+        (None, "tools", "risk 7 points of", "used 60% fewer tokens, which at common prices"),
+        (None, "code", "would gain at most 7 points", "used 150% more tokens"),
     ],
 )
-def test_with_no_margin_and_no_winner_the_headline_states_the_trade(price, dearer, headline):
+def test_with_no_margin_and_no_winner_the_trade_is_stated(price, dearer, headline, outlook):
     spent = {"tools": [(400, 0, 40)], "code": [(400, 0, 40)]} | {dearer: [(1000, 0, 100)]}
     found = advice(spending(**spent, price=price, margin=None))
-    assert (found.choice, found.headline) == (None, headline)
+    assert found.choice is None and found.headline.startswith("Keep ") and "switch" not in found.headline
+    assert headline in found.headline and outlook in found.outlook and "--margin" in found.how
 
 
 @pytest.mark.slow
@@ -291,7 +287,7 @@ def test_the_loss_in_a_trade_is_the_least_margin_that_would_choose(others):
     def summary(margin):
         return summarize(logs.run(marks, CHEAP_CODE | {"search": CHEAP_CODE["tools"]}, margin=margin))
 
-    points = int(re.search(r"loses at most (\d+) points", summary(None).recommendation.headline)[1])
+    points = int(re.search(r"would risk (\d+) points", summary(None).recommendation.headline)[1])
     assert points - 1 < 100 * summary(None).comparisons[0].worst_loss <= points
     assert [summary(margin / 100).recommendation.choice for margin in (points - 1, points)] == [None, "code"]
 
@@ -317,14 +313,14 @@ def test_a_saving_decides_only_at_99_percent(cheaper, choice):
     summary = summarize(logs.log(episodes, tasks, map(logs.arm, ("tools", "code")), margin=0.1))
     found = summary.recommendation
     assert summary.comparisons[0].tokens.of_totals_ci[1] < 1 and found.choice == choice
-    assert any("a saving at 99%" in reason for reason in found.reasons) == (choice is None)
+    assert ("neither is shown to cost less" in found.reasons[1]) == (choice is None)
 
 
 def test_a_trade_that_survives_is_stated_when_the_lead_does_not():
     run = logs.run({"tools": "0" * 10 + "1" * 20, "code": "1" * 30}, CHEAP_CODE)
     assert advice(run).choice == "code"
     found = advice(changed(run, "tools", range(10), outcome="step_limit"))
-    assert found.choice is None and "switch if you can accept that" in found.headline
+    assert found.choice is None and "unless you would risk" in found.headline
     assert "raise --max-steps" in found.reasons[-1]
 
 
@@ -332,4 +328,4 @@ def test_more_questions_are_not_advised_where_a_default_causes_the_failures():
     run = logs.run({"tools": "1" * 30, "code": "0" * 5 + "1" * 25}, CHEAP_CODE, margin=0.2)
     assert advice(run).more_questions
     found = advice(changed(run, "code", range(5), outcome="step_limit"))
-    assert found.more_questions is None and "raise --max-steps" in found.headline
+    assert found.more_questions is None and "raise --max-steps" in found.how

@@ -134,7 +134,7 @@ def test_nothing_goes_on_recommending_what_was_withdrawn(harness, tmp_path, call
     summary = json.loads(harness("report", run, "--format=json")[1])
     found = summary["recommendation"]
     assert (summary["no_verdict"], found["kind"], found["choice"]) == (why, "none", None)
-    assert says in found["headline"]
+    assert says in found["reasons"][0] and found["headline"].startswith("Don't decide on this run")
     for one in summary["comparisons"]:
         assert (one["choice"], one["verdict"], one["no_worse"]) == (None, None, [])
     assert (summary["bill"]["changes"][0]["cost"] is None) == (why == "fidelity")
@@ -163,7 +163,7 @@ def test_a_wait_for_the_review_is_said_once_for_all_rivals():
     tasks = [drawn.task(number, answer=None) for number in range(12)]
     arms = {label: {"outcome": "unjudged"} for label in ("tools", "code", "hybrid")}
     found = summarize(drawn.run(tasks=tasks, **arms)).recommendation
-    assert " ".join([found.headline, *found.reasons]).count("yet to judge") == 1
+    assert " ".join(found.reasons).count("yet to judge") == 1
 
 
 def test_a_lone_arm_is_still_told_the_cause(harness, tmp_path):

@@ -21,7 +21,7 @@ from codemode_harness.results.ranking import needs
 from harness import logs
 from harness.features.review import prose
 from harness.results import drawn
-from harness.results.test_doubts import changed
+from harness.results.test_doubts import changed, grounds
 
 PRICE = Price(input=10, output=10, cached=10)
 HOSTED = Product(name="Vendor's code", needs="that vendor's model", uncounted="container time")
@@ -48,14 +48,14 @@ def test_an_arm_with_worked_examples_is_not_chosen_over_a_gateway(leader, exampl
     advice = summarize(logs.run(results, arms=[logs.arm("code", example_characters=examples), gateway]))
     is_unfair = bool(examples) and leader == "code"
     assert advice.recommendation.choice == (None if is_unfair else leader)
-    assert ("--no-examples" in advice.recommendation.headline) == is_unfair
+    assert ("--no-examples" in advice.recommendation.how) == is_unfair
 
 
 def test_the_best_beats_each_other_recommended_arm():
     summary = summarize(race(20, 10, 0, 20))
     assert standings(summary) == [("code", True, "search"), ("search", True), ("hybrid", False)]
     assert summary.ranking.best == summary.recommendation.choice == "code"
-    assert "is shown to beat search" in summary.recommendation.headline
+    assert "code beats search" in grounds(summary.recommendation)
     code = summary.ranking.rivals[0]
     assert (code.difference, code.measure, code.ratio, code.reason) == (
         0.5,
@@ -70,15 +70,14 @@ def test_a_lead_that_would_do_for_two_arms_neither_names_a_best_nor_orders_the_r
     summary = summarize(race(20, 6, 0))
     assert standings(summary) == [("search", True), ("code", True)]
     assert summary.ranking.best is summary.recommendation.choice is None
-    assert summary.recommendation.headline.endswith("this run can't tell them apart.")
+    assert summary.recommendation.headline.endswith("none is shown to be the best.")
 
 
 def test_an_arm_that_is_beaten_leaves_the_headline():
     summary = summarize(race(20, 10, 0, 0))
     assert standings(summary) == [("code", True, "search"), ("hybrid", True, "search"), ("search", True)]
-    assert (
-        summary.recommendation.headline.startswith("Switch to code or hybrid:") and not summary.ranking.best
-    )
+    named = [arm for arm, one in summary.modes.items() if f"to {one.name}" in summary.recommendation.headline]
+    assert named == ["code", "hybrid"] and not summary.ranking.best
 
 
 def test_the_one_arm_that_none_beats_is_no_best_until_it_beats_each():
@@ -92,8 +91,7 @@ def test_the_one_arm_that_none_beats_is_no_best_until_it_beats_each():
     }
     summary = summarize(logs.run(marks, {"code": 200}, arms, margin=0.25))
     assert standings(summary) == [("hybrid", True, "code"), ("search", True), ("code", True, "search")]
-    assert summary.recommendation.headline.startswith("Switch to hybrid:") and not summary.ranking.best
-    assert summary.recommendation.choice == "hybrid"
+    assert summary.recommendation.choice == "hybrid" and not summary.ranking.best
 
 
 def test_a_further_models_own_comparison_is_also_the_one_between_its_arms():
@@ -123,7 +121,9 @@ def test_the_best_must_survive_the_doubts_between_rivals(label, tasks, fields, s
 
 def test_a_best_that_rests_on_the_users_own_limit_says_so():
     run = changed(race(30, 10, 0, settings={"max_steps": 3}), "search", range(10), outcome="step_limit")
-    assert summarize(run).recommendation.headline.startswith("Under --max-steps 3, switch to code:")
+    found = summarize(run).recommendation
+    assert found.choice == "code" and found.headline.startswith("Under your limit of ")
+    assert "(under --max-steps 3)" in grounds(found)
 
 
 def test_a_phrasing_that_reverses_the_lead_of_one_rival_over_another_leaves_no_best():
@@ -152,13 +152,13 @@ def test_the_errors_of_a_models_labels_count_between_rivals_too(misjudged, best)
         logs.log([episode(arm, n) for arm in labels for n in range(80)], tasks, map(logs.arm, labels))
     )
     assert all(one.recommended for one in summary.ranking.rivals) and summary.ranking.best == best
-    assert summary.recommendation.headline.endswith("This rests on model-labelled pairs.")
+    assert summary.recommendation.headline.startswith("Going by model-labelled answers, ")
 
 
 def test_a_remedy_is_said_once_for_all_the_rivals_that_need_it():
     found = summarize(changed(race(20, 0, 0, 0), "tools", range(20), outcome="step_limit"))
     assert not any(one.recommended for one in found.ranking.rivals)
-    assert " ".join([found.recommendation.headline, *found.recommendation.reasons]).count("--max-steps") == 1
+    assert grounds(found.recommendation).count("--max-steps") == 1
 
 
 def test_a_run_that_is_far_from_production_ranks_nothing():
@@ -195,15 +195,14 @@ def test_a_saving_between_rivals_is_stated_and_not_chosen_unless_the_margin_is_c
     assert found(0.2).choice == "code" and found(None).choice is None
     for left in (found(None), found(0.01)):
         assert left.headline.endswith("none is shown to be the best.")
-        assert left.reasons[0].startswith("code against search: it uses fewer tokens, but could be up to")
+        assert "code against search: it uses fewer tokens, but could be up to" in grounds(left)
 
 
-def test_several_trades_share_a_headline_that_gives_the_largest_loss():
+def test_of_several_trades_the_headline_gives_the_one_that_risks_least():
     summary = summarize(race(0, 3, 0, tokens={"tools": 9000}))
-    worst = max(one.worst_loss for one in summary.comparisons)
-    assert f"search and code spends less than tools, and loses at most {100 * worst // 1 + 1:.0f} points" in (
-        summary.recommendation.headline
-    )
+    least = min(one.worst_loss for one in summary.comparisons)
+    said = f"risk {100 * least // 1 + 1:.0f} points of accuracy for a lower bill with"
+    assert f"{said} {summary.modes['code'].name}." in summary.recommendation.headline
 
 
 def charging(block):
@@ -220,9 +219,9 @@ def charged(wrong, tokens, *, margin=0.2, price=PRICE, product=HOSTED, first=Non
 def test_a_saving_stands_if_it_holds_with_the_ceiling_on_the_other_charges():
     found = charged((0, 0), 400, product=charging(0.002))
     assert found.choice == "code"
-    assert "(0.4 times as much for tokens, at most 0.6 times with its other charges)" in found.headline
-    assert "up to $0.00200 a task added for container time" in found.reasons[1]
-    assert "at most 0.6 times" in charged((0, 0), 400, product=charging(0.002), margin=None).headline
+    assert "would cut the bill by about 60%, before other charges" in found.outlook
+    assert "up to $0.00200 a task added for container time, which makes it -40%" in found.reasons[1]
+    assert "makes it -40%" in grounds(charged((0, 0), 400, product=charging(0.002), margin=None))
 
 
 @pytest.mark.parametrize("margin", [0.2, None])
@@ -237,8 +236,8 @@ def test_a_saving_stands_if_it_holds_with_the_ceiling_on_the_other_charges():
 )
 def test_a_saving_that_an_uncounted_charge_could_undo_chooses_nothing(margin, given, says):
     found = charged((0, 0), 400, margin=margin, **given)
-    assert found.choice is None and "spends 0.4 times as much on tokens" in found.headline
-    assert says in found.headline
+    assert found.choice is None and "its other charges could undo that" in found.headline
+    assert says in grounds(found)
 
 
 @pytest.mark.parametrize("price", [PRICE, None])
@@ -304,7 +303,7 @@ def test_the_ceilings_follow_the_published_prices(product, dollars):
 
 def test_an_arm_with_an_uncounted_charge_can_win_on_accuracy_and_lose_on_cost():
     found = charged((20, 0), 400)
-    assert found.choice == "code" and "costs less" not in found.headline
+    assert found.choice == "code" and "would cut the bill" not in found.outlook
     assert charged((0, 0), 3000).choice == "tools"
 
 
@@ -317,7 +316,7 @@ def test_two_doubts_on_a_saving_dont_add_up_to_a_choice_against_it():
     arms = [logs.arm("tools", price=PRICE), logs.arm("code", price=PRICE, product=HOSTED)]
     run = logs.run({"tools": missing(0), "code": missing(6)}, {"code": 400}, arms, margin=0.4)
     found = summarize(changed(run, "tools", range(40), calls=(logs.gate_call("timeout"),))).recommendation
-    assert found.choice is None and "--call-timeout" in found.headline
+    assert found.choice is None and "--call-timeout" in found.how
 
 
 @pytest.mark.parametrize(

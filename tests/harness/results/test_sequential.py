@@ -67,5 +67,5 @@ def test_tasks_that_are_no_evidence_can_still_withdraw_a_choice():
 def test_a_stated_trade_asks_for_no_more_questions():
     marks = {"tools": "1" * 57 + "000", "code": "00" + "1" * 58}
     found = summarize(logs.run(marks, {"code": 400})).recommendation
-    assert "switch if you can accept that" in found.headline
+    assert "unless you would risk" in found.headline
     assert found.more_questions is None and "more distinct" not in " ".join(found.reasons)

@@ -69,7 +69,7 @@ def test_on_60_pairs_of_prose_the_person_is_asked_about_at_most_20(harness, tmp_
     summary = json.loads(harness("report", folder, "--format", "json")[1])
     assert summary["recommendation"]["choice"] == "code"
     assert "model-labelled" in summary["recommendation"]["headline"]
-    assert "by about 50 points" in summary["recommendation"]["headline"]
+    assert "by about 50 points" in summary["recommendation"]["reasons"][0]
     assert summary["comparisons"][0]["difference"] == 0.5
     assert summary["review"]["judges"] == [
         {"model": "openai/scripted-judge", "settled": 60, "referred": {}, "swayed_tasks": [], "sample": 20}
@@ -84,7 +84,7 @@ def test_a_claim_of_no_worse_waits_for_enough_checks_of_the_ties(harness, tmp_pa
     judged(harness, folder)
     assert len(prose.person(harness, folder)) == 20
     first = summary_of(folder)
-    assert first.recommendation.choice is None and "--more" in first.recommendation.headline
+    assert first.recommendation.choice is None and "--more" in first.recommendation.how
     assert first.comparisons[0].no_worse == () and first.comparisons[0].worst_loss > 0.1
     assert len(prose.person(harness, folder, "--more")) == 20
     assert summary_of(folder).recommendation.choice == "code"

@@ -35,7 +35,7 @@ def test_before_a_review_no_accuracy_is_claimed(folder):
     assert (one.difference, one.unjudged, one.agreement, one.tokens.ratio) == (None, 3, 10 / 13, 1)
     assert one.difference_ci[0] < -3 / 13 and one.difference_ci[1] > 3 / 13 and one.worst_loss > 2 / 13
     assert {(arm.accuracy, arm.correct, arm.per_correct) for arm in summary.modes.values()} == {(None,) * 3}
-    assert summary.review.pending == 3 + 5 and "8 pairs" in summary.recommendation.headline
+    assert summary.review.pending == 3 + 5 and "8 tasks" in summary.recommendation.next_step
     assert any("agree on 77%. Agreement isn't accuracy" in warning for warning in summary.warnings)
 
 

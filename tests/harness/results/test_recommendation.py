@@ -1,0 +1,98 @@
+"""The words of a recommendation are plain, short, and true to the decision."""
+
+import re
+from typing import get_args
+
+import pytest
+
+from codemode_harness.log.format import InterventionKind
+from codemode_harness.log.interventions import KINDS
+from codemode_harness.results.analysis import summarize
+from codemode_harness.results.display import numbers
+from codemode_harness.results.interventions import EXAMPLES
+from codemode_harness.results.recommendation import limits
+from harness import logs
+from harness.results import drawn, generated
+
+BUDGETS = {"headline": 25, "outlook": 50, "next_step": 20}
+JARGON = re.compile(
+    r"(?i)--\w|`|\bharness\b|\bp ?[=<≤]|\b(?:intervention|pair|template|holm|arm|phrasing|episode)s?\b"
+    r"|\d times|\bNone\b(?! is)|[{}]|over 0|\b0 points"
+)
+OPENINGS = {
+    "switch": "switch to ",
+    "stay": "stay with ",
+    "inconclusive": "keep ",
+    "none": "don't decide on this run: ",
+}
+
+
+def check(summary):
+    found = summary.recommendation
+    for field, most in BUDGETS.items():
+        said = getattr(found, field)
+        assert 0 < len(said.split()) <= most and said[0].isupper() and said.endswith("."), said
+        assert not JARGON.search(said), said
+    assert ". " not in found.headline
+    advice = re.sub(r"^(under .*?, )?(and )?(going by .*?, )?", "", found.headline.lower())
+    assert advice.startswith(OPENINGS[found.kind]), found.headline
+    assert found.kind == "switch" or "switch" not in found.headline.lower()
+    assert not found.choice or summary.modes[found.choice].name in found.headline
+    for topic in ("bill|cost|tokens", "accura", "fast|slower|speed"):
+        assert re.search(topic, found.outlook), found.outlook
+    assert not found.more_questions or f"{found.more_questions:,} more" in found.next_step or found.how
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(15), pytest.param(range(15, 130), marks=pytest.mark.slow)], ids=["few", "many"]
+)
+def test_generated_runs_get_plain_short_sentences(seeds):
+    for seed in seeds:
+        check(summarize(generated.run(seed)))
+
+
+@pytest.mark.parametrize(
+    ("run", "says"),
+    [
+        (logs.run({"tools": "111"}), "compares nothing"),
+        (logs.run({"tools": "111", "tools#2": "110"}), "it is a control"),
+        (logs.run({"tools": "111", "none": "000"}), "guessed without tools"),
+        (logs.run({"tools": "111", "code": "110"}), "so few tasks"),
+        (drawn.run(8, tools={"calls": 9}), "too differently from your recorded"),
+        (drawn.run(8, header={"user": None}), "word for word"),
+    ],
+)
+def test_a_run_that_can_choose_nothing_says_why(run, says):
+    check(summary := summarize(run))
+    assert says in summary.recommendation.headline
+
+
+def test_every_intervention_has_plain_words_and_so_has_each_that_a_user_can_name():
+    assert limits.WORDS.keys() == {*get_args(InterventionKind), EXAMPLES}
+    header = generated.run(0).header
+    for kind in limits.WORDS:
+        can_be_named = kind == "flow_denied" or bool(kind in KINDS and KINDS[kind].setting)
+        named = limits.named([kind], header)
+        assert named.startswith("your ") == can_be_named
+        assert not JARGON.search(f"{limits.cause([kind])} {limits.step([kind])} {named}")
+
+
+def test_a_switch_says_what_it_saves_how_sure_that_is_and_whether_it_is_faster():
+    summary = summarize(drawn.run(60, traffic=None, code={"tokens": 2400, "seconds": 1}))
+    found = summary.recommendation
+    assert found.headline == f"Switch to {summary.modes['code'].name}."
+    assert found.outlook == (
+        "It would cut the bill by about 40%. It was as accurate on these 60 conversations, but could be up "
+        "to 7 points worse, within your margin. It was faster."
+    )
+
+
+def test_a_saving_that_could_be_chance_is_shown_with_a_range_that_says_so():
+    tasks = [logs.task(number) for number in range(80)]
+    episodes = [logs.episode("tools", one.id) for one in tasks]
+    episodes += [logs.episode("code", one.id, tokens=800 if n < 56 else 1250) for n, one in enumerate(tasks)]
+    summary = summarize(logs.log(episodes, tasks, map(logs.arm, ("tools", "code")), margin=0.1))
+    one, found = summary.comparisons[0], summary.recommendation
+    assert one.tokens.of_totals_ci[1] < 1 < one.deciding.ratio_ci[1]
+    assert f"{numbers.change_range(one.deciding.ratio_ci)}), so neither is shown" in found.reasons[1]
+    assert "but that could be chance" in found.outlook
