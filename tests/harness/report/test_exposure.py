@@ -114,14 +114,14 @@ AT_THE_VENDOR = {"code_runs_in": "vendor", "traits": ModeTraits(runs_code=True, 
     ("rivals", "says"),
     [
         ({"code": JAIL}, "Model-written code runs in the process sandbox, and no tool can write."),
-        ({"search": {}}, "Tool search runs no code, and no tool can write."),
+        ({"search": {}}, "None of these runs code, and no tool can write."),
         (
             {"code": JAIL, "hybrid": JAIL, "search": {}, "hosted-code": AT_THE_VENDOR, "none": {}},
             "Model-written code runs in the process sandbox and at the vendor, and no tool can write.",
         ),
         (
             {"mine": {"code_runs_in": "program", "traits": ModeTraits(is_gateway=True)}},
-            "Model-written code may run in another program, and no tool can write.",
+            "Model-written code may run in your own program, and no tool can write.",
         ),
     ],
 )

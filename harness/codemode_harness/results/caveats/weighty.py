@@ -181,8 +181,8 @@ def _of_few_questions(summary: Summary) -> Iterator[Caveat]:
 def _of_the_tools(summary: Summary, run: Run, pairs: Sequence[Pair], arms: Sequence[str]) -> Iterator[Caveat]:
     errors, noun = tool_errors(run, pairs), unit(summary)
     if (share := len(errors.bunch) / len(pairs)) >= _NOTICEABLE:
-        met = counted(len(errors.bunch), noun)
-        said = f"Tool errors came in a bunch, in {met}, so the tools may have been down."
+        tasks = counted(len(errors.bunch), noun)
+        said = f"Tool errors came in a bunch, in {tasks}, so the tools may have been down."
         yield Caveat(Weight.REVERSES, share, "tool errors", said)
     for more, fewer in errors.lopsided:
         if more in arms and fewer in arms and more != summary.recommendation.choice:
