@@ -42,8 +42,8 @@ def test_every_form_gives_the_change_in_money_with_the_runs_own_interval(harness
 
 
 def test_the_short_line_has_the_sums_and_says_where_they_part_from_the_table():
-    assert in_short(summarize(drawn.run(12))).startswith(
-        "The 1,000 recorded conversations cost US$8.00, and might cost US$4.00 ("
+    assert in_short(summarize(drawn.run(12))) == (
+        "The 1,000 recorded conversations cost US$8.00. With code in our sandbox, the best guess is US$4.00."
     )
     cached = summarize(drawn.run(12, **CACHING))
     assert cached.comparisons[0].deciding.bill_ratio > 1 > cached.bill.changes[0].ratio

@@ -68,25 +68,26 @@ def _without_a_key(summary: Summary, run: Run) -> str:
         return f"{start}, {by_whom or 'only a missing answer is known to be wrong'}."
     if summary.no_verdict or not summary.comparisons:
         return f"{start}, accuracy isn't known."
-    differ = done.judged + done.labelled + done.held + done.pending
-    same = done.checked + done.unchecked + done.passed_over
+    if done.held or done.pending:
+        return f"{start}, accuracy isn't known. {_what_is_left(done, noun)}"
+    differ, same = done.judged + done.labelled, done.checked + done.unchecked + done.passed_over
     if not differ:
         return f"{start}, only the gap is known: the answers are the same on {counted(same, noun)}."
-    start_of = f"answers differ on {counted(differ, noun)}"
-    if left := done.held + done.pending:
-        by_whom = _by_whom(done.judged, done.labelled)
-        some = (
-            f"; {by_whom}, and the range lets the other {left:,}" if by_whom else ", and the range lets each"
-        )
-        return f"{start}, accuracy isn't known. The {start_of}{some} go either way until it is judged."
     judged = f"a person judged the {counted(differ, noun)} whose answers differ"
     if done.labelled:
-        judged = f"where {start_of}, {_by_whom(done.judged, done.labelled)}"
-    return (
-        f"{start}, only the gap is known: {judged}"
-        + f", and {same:,} more had the same answer" * bool(same)
-        + "."
-    )
+        judged = f"where answers differ, {_by_whom(done.judged, done.labelled, noun)}"
+    the_rest = f", and {same:,} more had the same answer" * bool(same)
+    return f"{start}, only the gap is known: {judged}{the_rest}."
+
+
+def _what_is_left(done: _Progress, noun: str) -> str:
+    """Its counts add up to what the headline says is yet to be judged."""
+    left = f"{counted(done.pending, noun)} whose answers differ, which the range allows for"
+    left += f", and {counted(done.unchecked, 'spot check')}" * bool(done.unchecked)
+    said = [f"Yet to be judged: {left}."]
+    if by_whom := _by_whom(done.judged + done.checked, done.labelled):
+        said.append(f"So far {by_whom}.")
+    return " ".join(said + [f"A model's labels on {done.held:,} more don't count yet."] * bool(done.held))
 
 
 def _by_whom(judged: int, labelled: int, noun: str = "") -> str:

@@ -62,13 +62,13 @@ def in_short(summary: Summary) -> str:
         return ""
     chosen = [one for one in bill.changes if one.arm == summary.recommendation.choice]
     change, *others = chosen or bill.changes
-    if others or not (change.cost and change.cost_ci and change.ratio and change.measure):
+    if others or not (change.cost and change.ratio and change.measure):
         return ""
-    sign, (low, high) = "US$" * bool(bill.currency), map(numbers.money, change.cost_ci)
+    # Its own range is left out, being narrower than the table's, which decides.
+    was, guess = ("US$" * bool(bill.currency) + numbers.money(cost) for cost in (bill.cost, change.cost))
     said = (
-        f"The {counted(bill.conversations, 'recorded conversation')} cost {sign}{numbers.money(bill.cost)}, "
-        f"and might cost {sign}{numbers.money(change.cost)} ({low} to {high}) "
-        f"with {summary.modes[change.arm].name}"
+        f"The {counted(bill.conversations, 'recorded conversation')} cost {was}. "
+        f"With {summary.modes[change.arm].name}, the best guess is {guess}"
     )
     one = next(one for one in summary.comparisons if (one.a, one.b) == (bill.baseline, change.arm))
     in_the_table = (one.deciding and one.deciding.bill_ratio) or change.ratio

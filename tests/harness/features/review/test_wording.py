@@ -27,14 +27,14 @@ def said(folder):
 def test_each_stage_of_a_persons_review_accounts_for_every_task(harness, tmp_path):
     folder = logs.save(unkeyed.run(TWELVE), tmp_path / "run")
     key, warnings = said(folder)
-    assert "accuracy isn't known. The answers differ on 5 tasks, and the range lets each go either way" in key
+    assert "judged: 5 tasks whose answers differ, which the range allows for, and 5 spot checks." in key
     assert "A person has yet to judge 10 tasks (5 disagreements and 5 spot checks)." in warnings
 
     rows = unkeyed.ruled(harness("review", folder, "--sheet")[1])
     two = [row for row in rows if row["answer_a"] != row["answer_b"]][:2]
     errors = harness("review", folder, "--from", unkeyed.write(tmp_path / "two.csv", two))[2]
     key, warnings = said(folder)
-    assert "a person judged 2, and the range lets the other 3 go either way" in key
+    assert "judged: 3 tasks whose answers differ" in key and "So far a person judged 2." in key
     assert "has judged 2 tasks (2 disagreements) and has yet to judge 8 tasks" in warnings
     assert "Still to judge: 8 tasks." in errors
 
@@ -68,6 +68,8 @@ def test_a_models_labels_are_marked_once_they_count(harness, tmp_path):
         errors = harness("review", folder, "--sheet", *judge.flags)[2]
     key, warnings = said(folder)
     assert "For a person to judge: 10 tasks." in errors and "yet to judge 10 tasks" in warnings
-    assert "differ on 16 tasks, and the range lets each go" in key and "settled" not in warnings
+    assert (
+        "judged: 10 tasks" in key and "labels on 6 more don't count yet" in key and "settled" not in warnings
+    )
     prose.person(harness, folder)
     assert said(folder)[0] == "* With no answer key, a person judged 10 tasks and 6 are model-labelled."
