@@ -134,7 +134,7 @@ def test_every_command_of_the_guide_runs_and_ends_in_a_decision_record(harness, 
     assert summary["comparisons"][0]["difference"] > 0
     record = Path("decision.md").read_text(encoding="utf-8")
     assert summary["recommendation"]["headline"] in record and "played the user" in record
-    assert "tools is near production" in record
+    assert "The tool list is near production" in record
 
 
 def test_the_readmes_second_section_has_the_guides_commands():
