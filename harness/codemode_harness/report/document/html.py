@@ -35,6 +35,8 @@ _RANGE = re.compile(r"(.+?) (\([^()]*\))", re.S)
 # All in widths of a digit.
 _GAP = 1.3
 _DOT = 2
+_SMALL = 0.75
+"""A character of a closing bracket."""
 _SHORTEST_LABEL = 13
 _PHONE = 40
 
@@ -109,16 +111,18 @@ class _Fit(NamedTuple):
 
 
 def _fit(table: Table, arms: Container[str]) -> _Fit:
-    whole, column = 0.0, 0.0
+    whole, column, asides = 0.0, 0.0, _asides(table)
     for place, (title, *cells) in enumerate(zip(*table.rows, strict=True)):
         heading = cell_len(title) + _DOT if title in arms else _longest(title.split())
         word = _longest(" ".join(cells).split())
         if place < table.left:
             whole += max(heading, word, min(_longest(cells), _SHORTEST_LABEL)) + _GAP
         else:
-            whole += max(heading, _longest(cells)) + _GAP
+            figure = _longest(_parted(cell)[0] if asides[place] else cell for cell in cells)
+            aside = asides[place] and _SMALL * asides[place] + _GAP
+            whole += max(heading, figure + aside) + _GAP
             # A heading's letters are smaller, and its dot can stand above it.
-            column = max(column, word + 1, 0.8 * _longest(title.split()) + 1)
+            column = max(column, word + 1, 0.8 * _longest(re.split(r"\s|(?<=-)", title)) + 1)
     return _Fit(round(whole, 1), round(column, 1), column * (len(table.rows[0]) - table.left) <= _PHONE)
 
 
