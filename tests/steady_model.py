@@ -33,9 +33,19 @@ def reply(body):
 
 def figures(summary):
     """All of a summary but when, where and for how long it ran, and what it says of its troubles."""
-    left_out = ("seconds", "retries", "server", "exposure")  # Exposure counts the lost attempts too.
+    # Exposure counts the lost attempts too.
+    left_out = ("seconds", "latency", "retries", "server", "exposure")
     modes = {
         label: {key: value for key, value in arm.items() if key not in left_out}
         for label, arm in summary["modes"].items()
     }
-    return {key: summary[key] for key in summary.keys() - {"run", "started", "warnings"}} | {"modes": modes}
+    comparisons = [
+        one | {"deciding": one["deciding"] and one["deciding"] | {"seconds": None}}
+        for one in summary["comparisons"]
+    ]
+    kept = summary.keys() - {"run", "started", "warnings", "unfair_seconds", "caveats", "further_caveats"}
+    return {key: summary[key] for key in kept} | {
+        "modes": modes,
+        "comparisons": comparisons,
+        "recommendation": summary["recommendation"] | {"outlook": None},  # It says which was the faster.
+    }
