@@ -1,11 +1,12 @@
 """The words of a recommendation are plain, short, and true to the decision."""
 
 import re
+from dataclasses import replace
 from typing import get_args
 
 import pytest
 
-from codemode_harness.log.format import InterventionKind
+from codemode_harness.log.format import InterventionKind, Traffic
 from codemode_harness.log.interventions import KINDS
 from codemode_harness.results.analysis import summarize
 from codemode_harness.results.display import numbers
@@ -40,7 +41,8 @@ def check(summary):
     assert not found.choice or summary.modes[found.choice].name in found.headline
     for topic in ("bill|cost|tokens", "accura", "fast|slower|speed"):
         assert re.search(topic, found.outlook), found.outlook
-    assert not found.more_questions or f"{found.more_questions:,} more" in found.next_step or found.how
+    if found.more_questions and "distinct question" in found.next_step:
+        assert f"about {found.more_questions:,} more" in found.next_step
 
 
 @pytest.mark.parametrize(
@@ -96,3 +98,45 @@ def test_a_saving_that_could_be_chance_is_shown_with_a_range_that_says_so():
     assert one.tokens.of_totals_ci[1] < 1 < one.deciding.ratio_ci[1]
     assert f"{numbers.change_range(one.deciding.ratio_ci)}), so neither is shown" in found.reasons[1]
     assert "but that could be chance" in found.outlook
+
+
+@pytest.mark.parametrize(
+    ("name", "suite", "step"),
+    [
+        ("shop", {"templates": 42}, "so draft your own suite. harness init"),
+        ("s.yaml", {"templates": 44}, "add about 82 to s.yaml, and then: harness extend made-up"),
+        ("s.yaml", {"templates": 500}, "so run those. harness extend made-up --tasks 84"),
+        ("s.yaml", {"traffic": Traffic(conversations=1000)}, "with --tasks 126 and the same seed"),
+        ("s.yaml", {"traffic": Traffic(conversations=50)}, "so collect more traces"),
+    ],
+)
+def test_more_questions_come_from_where_they_can(name, suite, step):
+    marks = dict.fromkeys(("tools", "code"), "1" * 42)
+    made = logs.run(marks, {"tools": 8000}, margin=0.04, settings={"suite": name})
+    header = made.header.model_copy(update={"suite": made.header.suite.model_copy(update=suite)})
+    check(summary := summarize(replace(made, header=header)))
+    found = summary.recommendation
+    assert "about 84 more" in found.next_step and step in f"{found.next_step} {found.how}"
+
+
+@pytest.mark.parametrize(
+    ("header", "calls", "step"),
+    [
+        ({}, 9, "before a whole run"),
+        ({"user": None}, 2, "--user-model MODEL"),
+        ({}, 2, "or have a model judge them first. harness review made-up"),
+    ],
+)
+def test_a_review_is_asked_for_only_where_one_could_decide(header, calls, step):
+    tasks = [drawn.task(number, answer=None) for number in range(21)]
+    arms = {"tools": {"outcome": "unjudged", "calls": calls}, "code": {"outcome": "unjudged", "turns": ()}}
+    check(summary := summarize(drawn.run(tasks=tasks, header=header, **arms)))
+    assert step in f"{summary.recommendation.next_step} {summary.recommendation.how}"
+
+
+def test_of_many_rivals_the_outlook_is_of_the_most_promising():
+    marks = {"tools": "1" * 20, "search": "1" * 20, "code": "1" * 20, "hybrid": "10" * 10}
+    summary = summarize(logs.run(marks, {"code": 500, "hybrid": 100}, margin=0.02))
+    assert summary.recommendation.outlook.startswith(
+        f"The most promising rival, {summary.modes['code'].name},"
+    )

@@ -20,7 +20,7 @@ def recommend(summary: Summary, choices: Choices) -> Recommendation:
         kind=decision.kind,
         choice=decision.choice,
         headline=headline(decision, summary, choices),
-        outlook=outlook(decision, summary, choices.header),
+        outlook=outlook(decision, summary, choices),
         next_step=step,
         how=how,
         reasons=reasons(decision, summary, choices),

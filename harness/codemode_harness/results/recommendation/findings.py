@@ -22,7 +22,7 @@ _DOUBTS: dict[CostDoubt, str] = {
     "spot_checks": "but that decides nothing, since most spot checks found both arms wrong",
     "intervention": "but that may be the harness's doing",
 }
-_UNITS = {"tokens": "tokens", "cost_without_caching": "bill without caching"}
+_UNITS = {"tokens": "tokens", "cost_without_caching": "the bill without caching"}
 
 
 def spends(one: PairedComparison, *, less: bool) -> str:
@@ -63,8 +63,8 @@ def on_cost(choice: Choice, deciding: Deciding) -> str:
     ratio, ends, known = deciding.ratio or 1, deciding.ratio_ci, bill.count_known(one.pairs)
     scope = "In all" if known == len(one.pairs) else f"On the {counted(known, 'pair')} whose usage is known"
     within = f" (the range that decides is {numbers.change_range(ends)})" if ends else ""
-    change = f"changes the {_UNITS.get(bill.deciding_name, 'bill')} of {one.a} by {numbers.change(ratio)}"
-    found = f"{scope}, failures included, {one.b} {change}{within}"
+    change = f"the change in {_UNITS.get(bill.deciding_name, 'the bill')} from {one.a} to {one.b}"
+    found = f"{scope}, failures included, {change} is {numbers.change(ratio)}{within}"
     if arm and doubt == "charges":
         return f"{found}, but {_doubt_of_charges(one, arm)}."
     if doubt or not arm:

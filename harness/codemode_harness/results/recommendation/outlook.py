@@ -1,7 +1,6 @@
 """What a switch would save or cost, how sure its accuracy is, and whether it is faster."""
 
-from codemode_harness.log.format import Header
-from codemode_harness.results.advice import Decision
+from codemode_harness.results.advice import Choices, Decision
 from codemode_harness.results.choice import Choice, CostDoubt
 from codemode_harness.results.display import numbers
 from codemode_harness.results.display.names import capitalized
@@ -13,7 +12,7 @@ MOST_WORDS = 50
 _SIDES: tuple[numbers.Side, ...] = ("low", "high")
 _DOUBTS: dict[CostDoubt, str] = {
     "chance": "that could be chance",
-    "too_few": "too few tasks were solved to trust that",
+    "too_few": "too few tasks were solved by both to be sure",
     "two_models": "the two models' prices aren't both known",
     "usage": "some usage is unknown",
     "giving_up": "not on tasks that both got right",
@@ -47,9 +46,9 @@ _UNWEIGHED = {
 }
 
 
-def outlook(decision: Decision, summary: Summary, header: Header) -> str:
+def outlook(decision: Decision, summary: Summary, choices: Choices) -> str:
     if (choice := decision.foremost) is None:
-        return _without_a_rival(why_no_rival(header), summary)
+        return _without_a_rival(why_no_rival(choices.header), summary)
     if (deciding := deciding_of(summary, *choice.compared.labels)) is None:
         return "Nothing is known yet of its bill, accuracy or speed."
     name = summary.modes[choice.compared.b].name
@@ -58,7 +57,7 @@ def outlook(decision: Decision, summary: Summary, header: Header) -> str:
         rest = _UNWEIGHED.get(choice.ground) or f"Its accuracy can't be judged that way. {speed}"
         return f"{capitalized(name)} {_spent(deciding)}. {rest}"
     subject = "It" if decision.kind == "switch" and decision.choice else capitalized(name)
-    is_one_of_many = summary.ranking and decision.kind != "switch"
+    is_one_of_many = len(choices.rivals) > 1 and decision.kind != "switch"
     promising = f"The most promising rival, {name}," if is_one_of_many else subject
     noun = "conversation" if summary.conversations == summary.tasks else "task"
     tasks = (
@@ -79,7 +78,8 @@ def _without_a_rival(why: NoRival, summary: Summary) -> str:
     if why == "guesses" or not rows:
         return _WITHOUT_A_RIVAL[why]
     arm, deciding = min(rows, key=lambda row: row[1].bill_ratio or row[1].ratio or 1)
-    return f"{capitalized(summary.modes[arm].name)} {_spent(deciding)}. {_WITHOUT_A_RIVAL[why]}"
+    subject = "The second copy" if why == "control" else capitalized(summary.modes[arm].name)
+    return f"{subject} {_spent(deciding)}. {_WITHOUT_A_RIVAL[why]}"
 
 
 def _cost(choice: Choice, deciding: Deciding) -> str:
