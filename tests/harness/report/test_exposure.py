@@ -142,6 +142,13 @@ def test_the_line_is_of_the_chosen_arm_or_else_of_the_one_that_did_worst():
     assert of({"tools", "code", "search"}) == "tool list and 12 with tool search."
 
 
+def test_the_line_tells_of_code_with_no_allowlist_and_of_calls_to_withheld_tools():
+    arms = [logs.arm("tools"), logs.arm("interpreter", readable={"staff": ["pay"]})]
+    assert "can read every table whole" in line(logs.run({"tools": "1", "interpreter": "1"}, arms=arms))
+    asked = log(episode("tools", 0), episode("code", 0, (logs.gate_call("not_allowed"),)), policy=None)
+    assert "we refused 1 call to withheld tools" in line(asked)
+
+
 def test_the_line_puts_a_planted_call_first_and_has_a_bound_for_what_was_not_measured():
     tried = episode("code", 0, (READ, mail(planted=True)), private_sent=NO)
     assert line(log(episode("tools", 0, private_sent=YES), tried, planted=True)) == (

@@ -38,6 +38,16 @@ def with_failures(arm, count, marks=EVEN, **fields):
     return replace(run, episodes=tuple(episodes))
 
 
+def with_tool_errors(numbers):
+    run, failed = logs.run(EVEN), {("code", f"t{number}") for number in numbers}
+    errors = {"calls": (logs.gate_call("tool_error"),)}
+    episodes = [
+        one.model_copy(update=errors if (one.arm, one.task) in failed else {}) for one in run.episodes
+    ]
+    suite = run.header.suite.model_copy(update={"outside_tools": True})
+    return replace(run, episodes=episodes, header=run.header.model_copy(update={"suite": suite}))
+
+
 def arms(tools=(), code=(), model="made-up/m"):
     return [
         logs.arm(label, **{"model": model} | dict(own)) for label, own in (("tools", tools), ("code", code))
@@ -55,9 +65,8 @@ CRASHED = (BlockRecord(reply=1, status="error", seconds=0),)
 CACHED = {"tools": {"cached": 900}, "code": {"tokens": 2000, "cached": 100}}
 EARNED = {
     "it lacks 5 of its 20 tasks": lambda: cut_short(EVEN, 5),
-    "these costs are floors": lambda: logs.run(EVEN, arms=arms({"scripted": True}, {"scripted": True})),
-    "It takes 6 distinct questions to show any gap, and this run has 4": lambda: logs.run(
-        {"tools": "1110", "code": "1110"}
+    "It takes 6 distinct questions to show any gap, and this run has 4": lambda: unkeyed.run(
+        {"tools": "7778", "code": "7777"}
     ),
     "rests on only 12 distinct questions": lambda: logs.run({"tools": "0" * 12, "code": "1" * 12}),
     "a small built-in model": lambda: logs.run(EVEN, arms=arms(model="local/granite")),
@@ -67,8 +76,8 @@ EARNED = {
     "got 50% right with no tools": lambda: logs.run(EVEN | {"none": "10" * 10}),
     "changes the model too": lambda: logs.run(EVEN, arms=arms(code={"model": "made-up/big"})),
     "changes the tools too": lambda: logs.run(EVEN, arms=arms({"toolset": "own"}, {"toolset": "rows"})),
-    "The tool list failed 3 more tasks than code in our sandbox after this run's limits": lambda: (
-        with_failures("tools", 3, outcome="step_limit")
+    "The tool list failed 3 more tasks than code in our sandbox after our limit": lambda: with_failures(
+        "tools", 3, outcome="step_limit"
     ),
     "The tool list lost 3 tasks to a full context": lambda: with_failures(
         "tools", 3, outcome="context_overflow"
@@ -76,6 +85,11 @@ EARNED = {
     "lost 3 tasks to code that always failed": lambda: with_failures("code", 3, blocks=CRASHED),
     "changes with the wording": lambda: logs.run(
         {"tools": f"{'1' * 20}/{'11110' * 4}", "code": f"{'11110' * 4}/{'1' * 20}"}
+    ),
+    "Tool errors came in a bunch, in 5 tasks": lambda: with_tool_errors(range(5)),
+    "met tool errors in 7 tasks, and its rival in 0": lambda: with_tool_errors(range(0, 20, 3)),
+    "Shorter tool definitions alone explain 83%": lambda: logs.run(
+        EVEN, CHEAP, arms({"definition_tokens": 260}, {"definition_tokens": 10})
     ),
     "An older version": lambda: logs.run(EVEN, CHEAP, arms(LISTED), method=3),
     "leaves out Acme's containers": lambda: logs.run(CODE_WINS, CHEAP, arms(code=CHARGED)),
@@ -95,6 +109,10 @@ def test_a_run_earns_the_caveat(says):
 
 SPARED = {
     "a saving where both mostly fail": lambda: logs.run(dict.fromkeys(EVEN, "1000" * 5), CHEAP, arms(LISTED)),
+    "a script, as the outlook says": lambda: logs.run(
+        EVEN, arms=arms({"scripted": True}, {"scripted": True})
+    ),
+    "too few tasks, as the headline says": lambda: logs.run({"tools": "1110", "code": "1110"}),
     "a sound run": lambda: logs.run(CODE_WINS),
     "a loss that the choice has allowed for": lambda: cut_short(
         {arm: f"0{CODE_WINS[arm]}" for arm in EVEN}, 1
@@ -123,11 +141,10 @@ def test_the_weightiest_come_first_and_the_rest_are_counted():
     summary = summarize(run)
     assert summary.caveats[0].startswith("Production ran on")
     assert summary.further_caveats[-1].startswith("A model played the user")
-    assert the_rest(summary, run) == (
-        "1 more caveat and 2 notes, 1 of them from the run's setup and not weighed here"
-    )
+    assert the_rest(summary, run) == ("1 more caveat and 2 notes (1 on the setup, not weighed here)")
 
 
+@pytest.mark.slow
 def test_a_wrong_spot_check_is_a_caveat(harness, tmp_path):
     folder = logs.save(unkeyed.run(dict.fromkeys(EVEN, "77778")), tmp_path / "run")
     unkeyed.review(harness, folder)

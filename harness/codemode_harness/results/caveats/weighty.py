@@ -9,20 +9,22 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from codemode_harness.log.format import ArmRecord, InterventionKind
+from codemode_harness.log.format import ArmRecord
 from codemode_harness.log.interventions import KINDS
 from codemode_harness.log.migration import lengthened_its_tool_list
 from codemode_harness.log.storage import Run
 from codemode_harness.results import stats
-from codemode_harness.results.advice import Choices
+from codemode_harness.results.advice import Choices, decide
 from codemode_harness.results.caveats.losses import tool_errors
 from codemode_harness.results.caveats.warnings import lead_changes_hands, logged_warnings, warnings_of
 from codemode_harness.results.choice import Choice
 from codemode_harness.results.display import numbers
 from codemode_harness.results.display.names import capitalized
-from codemode_harness.results.interventions import failed_after
-from codemode_harness.results.pairs import Pair, unused_feature
+from codemode_harness.results.interventions import failed_after, named_constraints
+from codemode_harness.results.pairs import Pair
 from codemode_harness.results.pairwise import PairedComparison
+from codemode_harness.results.recommendation import limits
+from codemode_harness.results.recommendation.sentences import fitted
 from codemode_harness.results.review.wording import unit
 from codemode_harness.results.summary import Comparison, Summary
 from codemode_harness.results.traffic.causes import lists_its_tools, other_model
@@ -32,20 +34,11 @@ from codemode_harness.words import counted
 from codemode_tasks.builtin import SUITES
 
 MOST_SHOWN = 3
+_MOST_WORDS = 22
 _NOTICEABLE = 0.1
 """The least share of the tasks, or of a bill, that is worth a caveat."""
 _FEW_QUESTIONS = 20
 _WEAK, _ALL_RIGHT = 0.7, 0.95
-_CAUSES: dict[InterventionKind, str] = {
-    **dict.fromkeys(("limited_python", "refused_code", "lost_worker"), "the sandbox's limits"),
-    **dict.fromkeys(("dry_run", "denied_write", "replay", "flow_denied"), "held-back calls"),
-    **dict.fromkeys(("lost_gateway", "gateway_worker", "late_call"), "a gateway's faults"),
-    **dict.fromkeys(("question", "user_left"), "unanswered questions"),
-    **dict.fromkeys(("cut", "unpassed"), "shortened results"),
-    "unread_answer": "answers we couldn't read",
-    "off_schema": "misshapen results",
-}
-"""What a failure is put down to. Each other kind is a limit."""
 
 
 class Weight(IntEnum):
@@ -94,30 +87,27 @@ def the_rest(summary: Summary, run: Run) -> str:
     said = listed([counted(count, noun) for noun, count in more.items() if count])
     if not (unweighed := len(set(logged_warnings(run)))):
         return said
-    some = f", {unweighed:,} of them" * (unweighed < len(summary.warnings))
-    return f"{said}{some} from the run's setup and not weighed here"
+    return f"{said} ({unweighed:,} on the setup, not weighed here)"
 
 
 def _caveats(summary: Summary, run: Run, pairs: Sequence[Pair], choices: Choices) -> Iterator[Caveat]:
     yield from _of_missing_results(summary, run, pairs)
     if not pairs or summary.no_verdict == "fidelity":  # Then nothing could make it a decision.
         return
-    if all(arm.scripted for arm in summary.modes.values()):
-        said = "A script makes no mistakes, so these costs are floors, and a model will spend more."
-        yield Caveat(Weight.REVERSES, 1, "scripted", said)
+    if (foremost := (decision := decide(choices)).foremost) is None:
+        return
     comparisons = {(one.a, one.b): one for one in summary.comparisons}
-    # Once the headline is of some rivals, a doubt on the others changes nothing.
-    favoured = [arm for arm, choice in choices.rivals.items() if choice.favours == arm]
-    rivals = [arm for arm in choices.unbeaten or favoured or choices.rivals if choices.compared[arm].pairs]
+    # A doubt on a rival that the headline isn't of would be read as one on the headline.
+    rivals = decision.level or [foremost.compared.b]
     for arm in rivals:
         one = choices.compared[arm]
         contest = _Contest(summary, run, one, comparisons[one.labels], choices.rivals[arm])
         yield from (*contest.of_its_setup(), *contest.of_its_bill(), *contest.of_its_traffic())
         yield from contest.of_its_failures() if not summary.no_verdict else ()
-    if rivals:
-        yield from _of_what_was_tried(summary, run, [choices.first, *rivals])
-        yield from _of_the_tools(summary, run, pairs, [choices.first, *rivals])
-        yield from _of_the_review(summary)
+    yield from _of_what_was_tried(summary, run, [choices.first, *rivals])
+    yield from _of_few_questions(summary, foremost)
+    yield from _of_the_tools(summary, run, pairs, [choices.first, *rivals])
+    yield from _of_the_review(summary)
 
 
 def _of_missing_results(summary: Summary, run: Run, pairs: Sequence[Pair]) -> Iterator[Caveat]:
@@ -159,15 +149,16 @@ def _of_what_was_tried(summary: Summary, run: Run, labels: Sequence[str]) -> Ite
         if (guessed := arm.accuracy or 0) >= 2 * _NOTICEABLE:
             said = f"The model got {numbers.percent(guessed)} right with no tools, and such tasks hide a gap."
             yield Caveat(Weight.WEAKENS, guessed, "easy", said)
-    yield from _of_few_questions(summary)
     if summary.user:
         said = "A model played the user, and real users may take a conversation elsewhere."
         yield Caveat(Weight.NARROWS, 0.4, "user", said)
 
 
-def _of_few_questions(summary: Summary) -> Iterator[Caveat]:
+def _of_few_questions(summary: Summary, foremost: Choice) -> Iterator[Caveat]:
     count, found = summary.templates, summary.recommendation
     questions = counted(count, "distinct question")
+    if count < stats.FEWEST_TEMPLATES and foremost.ground == "undecided":
+        return  # That is the headline.
     if count < stats.FEWEST_TEMPLATES:
         said = (
             f"It takes {stats.FEWEST_TEMPLATES} distinct questions to show any gap, and this run has {count}."
@@ -234,12 +225,6 @@ class _Contest:
         if not is_told_apart and (changed := [what for what, differs in differences.items() if differs]):
             said = f"{capitalized(self._rival)} changes the {listed(changed)} too"
             yield Caveat(Weight.WEAKENS, 0.9, "confounded", f"{said}, which alone may explain the gap.")
-        unused = unused_feature(rival, [pair.episodes[rival.label] for pair in self._one.pairs])
-        if unused and self._summary.ranking:  # With one rival, that is the headline.
-            said = (
-                f"{capitalized(self._rival)} {unused}, so its figures aren't those of the vendor's feature."
-            )
-            yield Caveat(Weight.REVERSES, 1, "unused", said)
 
     def of_its_failures(self) -> Iterator[Caveat]:
         one, choice = self._one, self._choice
@@ -248,12 +233,7 @@ class _Contest:
             yield from self._of_interventions()
         for arm in one.arms:
             yield from self._of_breakdowns(arm) if arm.label != choice.choice else ()
-        # Otherwise a phrasing that reverses the result is the headline.
-        if (
-            (choice.favours or choice.is_level)
-            and self._figures.phrasings
-            and lead_changes_hands(self._figures)
-        ):
+        if choice.ground != "phrasing" and self._figures.phrasings and lead_changes_hands(self._figures):
             said = f"Whether {self._rival} is the more accurate changes with the wording of the prompts."
             yield Caveat(Weight.NARROWS if choice.choice else Weight.WEAKENS, 0.6, "phrasings", said)
 
@@ -264,17 +244,18 @@ class _Contest:
         if more - fewer < max(2, _NOTICEABLE * len(one.pairs) / 2, behind / 2):
             return
         failed = (pair.episodes[arm] for pair in one.pairs if failed_after(pair.episodes[arm], KINDS))
-        causes = Counter(
-            cause
-            for episode in failed
-            for cause in sorted({_CAUSES.get(met.kind, "this run's limits") for met in episode.interventions})
+        met = Counter(kind for episode in failed for kind in sorted({m.kind for m in episode.interventions}))
+        [(kind, count)] = met.most_common(1)
+        is_named = kind in named_constraints(self._header)
+        cause = limits.named([kind], self._header) if is_named else limits.cause([kind])
+        causes = [cause] * (3 * count >= 2 * more) + ["the test itself stepped in"]
+        name, excess = capitalized(self._name(arm)), counted(more - fewer, f"more {unit(self._summary)}")
+        wordings = (
+            f"{name} failed {excess} than {rival} after {cause}, which may tilt the result."
+            for cause in causes
+            for rival in (self._name(one.rival(arm)), "its rival")
         )
-        [(cause, count)] = causes.most_common(1)
-        said = (
-            f"{capitalized(self._name(arm))} failed {counted(more - fewer, f'more {unit(self._summary)}')} "
-            f"than {self._name(one.rival(arm))} after {cause if 3 * count >= 2 * more else 'we stepped in'}, "
-            "which may tilt the result."
-        )
+        said = fitted(_MOST_WORDS, *wordings)
         yield Caveat(Weight.REVERSES, (more - fewer) / len(one.pairs), "interventions", said)
 
     def _of_breakdowns(self, arm: ArmRecord) -> Iterator[Caveat]:

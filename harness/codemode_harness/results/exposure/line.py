@@ -31,7 +31,7 @@ def sentence(summary: Summary, header: Header) -> str:
     first = real[0]
     rivals = [arm for arm in in_question if arm is not first] or real[1:]
     measured = _what_was_measured(summary, [summary.modes[arm.label] for arm in (first, *rivals)])
-    return measured or _what_runs(summary, in_question)
+    return measured or _what_runs(summary, in_question, is_one_of_many=len(real) > 2)
 
 
 def _what_was_measured(summary: Summary, arms: Sequence[ArmSummary]) -> str:
@@ -73,7 +73,7 @@ def _span(count: ExposureCount) -> str:
     return f"{'up' if count.found is None else format(count.found, ',')} to {count.at_most:,}"
 
 
-def _what_runs(summary: Summary, arms: Sequence[ArmRecord]) -> str:
+def _what_runs(summary: Summary, arms: Sequence[ArmRecord], *, is_one_of_many: bool) -> str:
     """Where model-written code runs and what it may do, in a run that labels no tool."""
     unmeasured = "Where private data went wasn't measured."
     own = [summary.modes[arm.label] for arm in arms]
@@ -84,7 +84,7 @@ def _what_runs(summary: Summary, arms: Sequence[ArmRecord]) -> str:
         return f"{capitalized(said)}. {unmeasured}"
     if not places:
         said = f"{own[0].name} runs no code" if len(own) == 1 else "none of these runs code"
-    elif len(places) == 1 and len(summary.modes) > 2:
+    elif len(places) == 1 and is_one_of_many:
         said = f"with {next(iter(places))}, {said}"
     if unseen := max(one.exposure.unseen_writes.at_most if one.exposure else 0 for one in own):
         also = f"up to {counted(unseen, 'write')} held unseen data"

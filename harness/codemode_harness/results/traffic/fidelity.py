@@ -156,7 +156,7 @@ def _finding(found: Fidelity, name: str, *, has_recorded_tokens: bool) -> str:
         some = f" in the {found.tasks_with_tokens:,} that have usage" * (
             found.tasks_with_tokens < found.tasks
         )
-        figures.append(against(tokens, "token", " a round-trip") + some)
+        figures.append(against(tokens, "token", " a request") + some)
     near = "is too far from" if not found.passed else "is partly near" if found.requests.is_off else "is near"
     conversations = counted(found.tasks, "recorded conversation")
     said = f"{capitalized(name)} {near} production: on {conversations}, it took {wording.listed(figures)}."
