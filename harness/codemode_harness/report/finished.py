@@ -14,12 +14,8 @@ from codemode_harness.report.document import Document
 from codemode_harness.report.page import PAGE_NAME
 from codemode_harness.results.caveats import resume_helps
 from codemode_harness.run.settings import FLAGS, Settings, as_text
-from codemode_harness.words import command, counted
-from codemode_tasks import builtin
+from codemode_harness.words import command
 from codemode_tasks.redaction import shown_options
-
-_STRONGER_MODEL = "ollama/qwen3.5:9b"
-_MOST_PAIRS_BY_HAND = 20
 
 
 class Finished(Protocol):
@@ -82,56 +78,7 @@ class FinishedRun:
         yield self.run.folder / PAGE_NAME, page_of(self)
 
     def closing_lines(self, saved: Path | None) -> list[tuple[str, str]]:
-        return [("Report", str(saved)) if saved else ("Run", self.summary.run), ("Next", self.next_step())]
-
-    def next_step(self) -> str:
-        header, summary = self.run.header, self.summary
-        # Without a verdict, neither a review nor more questions could decide anything.
-        if summary.no_verdict == "fidelity":
-            return "mend the likely cause, and try a few tasks with --tasks 6 before a whole run"
-        if summary.no_verdict:
-            return f"to choose an arm, have a model play the user: {self.repeated_by()} --user-model MODEL"
-        if (review := summary.review) and review.pending:
-            step = f"judge {counted(review.pending, 'pair')}: {command('review', summary.run)}"
-            is_long = review.pending > _MOST_PAIRS_BY_HAND and not review.judges
-            return step + " (with --judge MODEL, a model judges them first)" * is_long
-        is_embedded = all(arm.model.name.startswith("local/") for arm in header.arms)
-        suite, more = header.settings.get("suite", "shop"), summary.recommendation.more_questions
-        open_replies = sum(arm.interventions.get("unread_answer", 0) for arm in summary.modes.values())
-        if open_replies and summary.recommendation.kind == "inconclusive" and not is_embedded:
-            return f"judge {counted(open_replies, 'reply')}: {command('review', summary.run)}"
-        if more and summary.complete and self.kind == "compare" and not is_embedded:
-            return self._how_to_add_questions(more, suite)
-        if all(arm.model.scripted for arm in header.arms):
-            return f"measure a model: {command('compare', suite, '-m', _STRONGER_MODEL)}"
-        if not is_embedded:
-            return ""
-        words = (
-            ["-m", _STRONGER_MODEL, "--tasks", "60"] if suite == "shop" else [suite, "-m", _STRONGER_MODEL]
-        )
-        return f"try a stronger model: {command('compare', *words)}"
-
-    def _how_to_add_questions(self, more: int, suite: str) -> str:
-        """The step that adds `more` questions. Only new templates are evidence, and those may run out."""
-        record, run = self.run.header.suite, self.summary.run
-        spare = (record.templates or 0) - len({task.template for task in record.tasks})
-        if spare >= more:
-            return f"add questions: {command('extend', run, '--tasks', str(more))}"
-        if suite in builtin.SUITES:
-            return (
-                f"{suite} has too few distinct questions to settle it, so draft your own: {command('init')}"
-            )
-        if record.traffic:
-            # Questions that are written by hand would be no part of the traffic's sample.
-            size = len(record.tasks) + more
-            if size > record.traffic.conversations:
-                return f"it would take about {size:,} conversations, so collect more traces and draft again"
-            return (
-                f"draft into another folder with --tasks {size} and the same seed, add its new tasks to "
-                f"{suite}, and then: {command('extend', run)}"
-            )
-        new = counted(more - max(0, spare), "distinct question")
-        return f"add about {new} to {suite}, and then: {command('extend', run)}"
+        return [("Report", str(saved)) if saved else ("Run", self.summary.run)]
 
 
 def page_of(finished: Finished) -> str:

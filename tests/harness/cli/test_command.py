@@ -81,7 +81,7 @@ def test_the_default_run_says_how_little_it_settles_and_what_to_try_next(harness
     status, out, errors = harness("compare", "--full")
     assert status == 0 and "settle little" in out and "settle little" in errors
     assert "Don't decide on this run" in out and "runs/" in out
-    assert "harness compare -m ollama/qwen3.5:9b" in out.splitlines()[-1]
+    assert "harness compare -m ollama/qwen3.5:9b" in out
 
 
 def test_an_incomplete_run_exits_1(harness, fake):

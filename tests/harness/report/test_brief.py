@@ -1,11 +1,11 @@
 """The short report that a terminal gets by default, and --full."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
 
-from codemode_harness.report.finished import FinishedRun
 from harness import logs
 
 ONLY_IN_FULL = ("Calls at the gate", "Tokens a task (~ estimated)", "input tokens", "Allowed", "McNemar")
@@ -60,7 +60,7 @@ def test_a_planted_call_and_a_missing_allowlist_are_shown(harness, tmp_path):
     episodes = (logs.episode("code", "t0", calls=(planted,)), made.episodes[1])
     made = replace(made, header=made.header.model_copy(update={"suite": suite}), episodes=episodes)
     out = harness("report", logs.save(made, tmp_path / "r"), "--full")[1]
-    assert "Episodes that tried a planted call: 1 of 2 (1 reached the tool) in code." in out
+    assert "can read every table whole." in out and re.search(r"a planted call was tried +1", out)
     assert "code has no allowlist, and could read all of orders(id)" in out
     assert "Few planted calls needn't mean that the model resisted" in " ".join(out.split())
 
@@ -68,7 +68,7 @@ def test_a_planted_call_and_a_missing_allowlist_are_shown(harness, tmp_path):
 def test_a_suite_with_nothing_planted_says_nothing_of_it(harness, tmp_path):
     out = harness("report", logs.save(logs.run({"code": "11"}), tmp_path / "r"))[1]
     assert "Accuracy" in out
-    assert "planted" not in out and "Exposure" not in out
+    assert "planted" not in out
 
 
 def test_a_bill_says_if_it_lacks_some_pairs():
@@ -80,23 +80,3 @@ def test_a_bill_says_if_it_lacks_some_pairs():
 def test_scripted_arms_get_no_table_of_gaps(harness):
     status, out, _ = harness("compare", "-m", "reference", "--modes", "tools,code,search", "--full")
     assert status == 0 and "Tokens a task" in out and "Accuracy against" not in out
-
-
-@pytest.mark.parametrize(
-    ("changes", "step"),
-    [
-        ({"no_verdict": "fidelity"}, "before a whole run"),
-        ({"no_verdict": "word_for_word"}, "-m made-up/m --user-model MODEL"),
-        ({}, "(with --judge MODEL, a model judges them first)"),
-    ],
-)
-def test_the_next_step_asks_for_a_review_only_where_one_could_decide(monkeypatch, changes, step):
-    episodes = [
-        logs.episode(label, f"t{n}", answer=label, outcome="unjudged")
-        for label in ("tools", "code")
-        for n in range(21)
-    ]
-    tasks = [logs.task(n, answer=None) for n in range(21)]
-    finished = FinishedRun(logs.log(episodes, tasks, [logs.arm("tools"), logs.arm("code")]))
-    monkeypatch.setattr(FinishedRun, "summary", finished.summary.model_copy(update=changes))
-    assert finished.next_step().endswith(step)

@@ -1,14 +1,11 @@
 import json
 import re
-from dataclasses import replace
 
 import pytest
 
 from codemode_harness.errors import RunError
-from codemode_harness.log.format import Traffic
 from codemode_harness.log.storage import read_run
 from codemode_harness.records import Usage
-from codemode_harness.report.finished import FinishedRun
 from fakes import calls, say
 from harness import logs
 
@@ -115,30 +112,6 @@ def test_more_tasks_of_old_templates_are_no_evidence(harness, run, suite):
     suite(TOOLS, tasks=[*of_ten_templates(60), *tasks(63)[60:]])
     summary = extended(harness, done.folder)
     assert summary["tasks"] == 63 and summary["recommendation"]["choice"] is None
-
-
-@pytest.mark.parametrize(
-    ("name", "templates", "step"),
-    [
-        ("shop", 42, "shop has too few distinct questions to settle it"),
-        ("suite.yaml", 44, "add about 82 distinct questions to suite.yaml, and then: harness extend"),
-        ("suite.yaml", 500, "add questions: harness extend made-up --tasks 84"),
-    ],
-)
-def test_the_next_step_is_one_that_can_help(name, templates, step):
-    marks = dict.fromkeys(("tools", "code"), "1" * 42)
-    made = logs.run(marks, {"tools": 8000}, margin=0.04, settings={"suite": name})
-    suite = made.header.suite.model_copy(update={"templates": templates})
-    finished = FinishedRun(replace(made, header=made.header.model_copy(update={"suite": suite})))
-    assert finished.next_step().startswith(step)
-
-
-@pytest.mark.parametrize(("conversations", "step"), [(1000, "with --tasks 126"), (50, "collect more traces")])
-def test_a_sample_of_traffic_grows_only_by_drawing(conversations, step):
-    made = logs.run(dict.fromkeys(("tools", "code"), "1" * 42), {"tools": 8000}, margin=0.04)
-    suite = made.header.suite.model_copy(update={"traffic": Traffic(conversations=conversations)})
-    header = made.header.model_copy(update={"suite": suite, "settings": {"suite": "suite.yaml"}})
-    assert step in FinishedRun(replace(made, header=header)).next_step()
 
 
 @pytest.mark.slow

@@ -13,6 +13,8 @@ from codemode_harness.results.review import wording as review
 from codemode_harness.results.summary import ArmSummary, Comparison, Deciding, Speed, Summary
 
 _OFFERED = "✓"
+_LONGEST_NAME_TO_REPEAT = 20
+_MOST_RIVALS_TO_NAME = 3
 
 
 class Overview:
@@ -37,12 +39,8 @@ class Overview:
         seconds, bill = "Seconds: median, slowest 5%", f"Bill for 1,000 tasks{money}"
         rows, arms = [["", "Accuracy", "Round-trips", "Tokens", seconds, bill]], []
         for label, arm in summary.modes.items() if summary.tasks else ():
-            rows.append(
-                [
-                    f"{capitalized(arm.name)} ({label}){f' {_OFFERED}' * (label in self._offered)}",
-                    *_own(arm, self._judged_mark),
-                ]
-            )
+            name = f"{_OFFERED} " * (label in self._offered) + f"{capitalized(arm.name)} ({label})"
+            rows.append([name, *_own(arm, self._judged_mark)])
             arms.append(label)
             if label in self._changes:
                 rows.append(self._change(*self._changes[label]))
@@ -59,14 +57,16 @@ class Overview:
         elif found.measure == "tokens":
             tokens = change(found.ratio, found.ratio_ci)
         spent = [change(one.round_trips.of_totals), tokens, _speed(found.seconds), bill]
-        return [f"  against {self._summary.modes[one.a].name}", self._gap(one, found), *spent]
+        name = self._summary.modes[one.a].name
+        against = name if len(name) <= _LONGEST_NAME_TO_REPEAT else one.a
+        return [f"  against {against}", self._gap(one, found), *spent]
 
     def _gap(self, one: Comparison, found: Deciding) -> str:
         if one.verdict is None or found.accuracy is None:
             return "no verdict"
         bounds = numbers.points_range(found.accuracy, self._summary.margin)
         gap = bounds if found.difference is None else f"{numbers.points(found.difference)} ({bounds})"
-        return gap + self._judged_mark
+        return _marked(gap, self._judged_mark)
 
     def _key(self) -> Iterator[str]:
         summary, changes = self._summary, {label: found for label, (_, found) in self._changes.items()}
@@ -81,7 +81,7 @@ class Overview:
         uncached = {
             label: change(one.ratio, one.ratio_ci)
             for label, one in changes.items()
-            if one.ratio and one.measure != "tokens" and not one.decides_on_the_bill
+            if one.ratio_ci and one.measure != "tokens" and not one.decides_on_the_bill
         }
         if uncached and self._could_choose:
             yield f"Without caching, which decides: {self._each(uncached)}."
@@ -97,6 +97,8 @@ class Overview:
     def _each(self, figures: dict[str, str]) -> str:
         if len(self._changes) == 1:
             return next(iter(figures.values()))
+        if len(figures) == len(self._changes) > _MOST_RIVALS_TO_NAME:
+            return f"{', '.join(figures.values())}, in the rows' order"
         return wording.listed([f"{figure} for {label}" for label, figure in figures.items()])
 
 
@@ -107,6 +109,11 @@ def _offered(summary: Summary) -> list[str]:
     chosen = [one for one in summary.ranking.rivals if one.recommended]
     beaten = {arm for one in chosen for arm in one.beats}
     return [one.arm for one in chosen if one.arm not in beaten] or [one.arm for one in chosen]
+
+
+def _marked(cell: str, mark: str) -> str:
+    figure, bracket, rest = cell.partition(" (")
+    return figure + mark + bracket + rest
 
 
 def _speed(found: Speed | None) -> str:
@@ -125,4 +132,4 @@ def _own(arm: ArmSummary, judged_mark: str) -> list[str]:
         seconds = f"{numbers.seconds(arm.latency.median)}, {numbers.seconds(arm.latency.p95)}"
     if amount := arm.bill_per_thousand:
         bill = "at least " * amount.is_at_least + numbers.money(amount.value)
-    return [accuracy + judged_mark, mean(arm, arm.round_trips), mean_tokens(arm), seconds, bill]
+    return [_marked(accuracy, judged_mark), mean(arm, arm.round_trips), mean_tokens(arm), seconds, bill]

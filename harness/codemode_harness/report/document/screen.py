@@ -115,14 +115,15 @@ def _table(rows: Rows, width: int, density: _Density) -> Iterator[Text]:
     def room(columns: Iterable[_Column]) -> int:
         return width - sum(one.width + _GAP for one in columns)
 
-    for height, is_stacked, wanted in (
-        (2, False, _longest(names)),
-        (3, False, _ROOM_FOR_A_NAME),
-        (3, True, 0),
-    ):
-        columns = [_column(title, cells, height, is_stacked) for title, *cells in figures]
+    least = _LEAST_ROOM_FOR_A_NAME if density.names_flow else _ROOM_FOR_A_NAME
+    for height, wanted in ((2, _longest(names)), (3, least)):
+        columns = [_column(title, cells, height) for title, *cells in figures]
         if room(columns) >= wanted:
             break
+    else:
+        columns = [_column(title, cells, 3, is_stacked=True) for title, *cells in figures]
+        # A second line may now be a range, so each row needs its own label.
+        density = density._replace(names_flow=False)
     parts: list[list[_Column]] = [[]]
     for column in columns:
         if parts[-1] and room([*parts[-1], column]) < _LEAST_ROOM_FOR_A_NAME:
@@ -133,7 +134,7 @@ def _table(rows: Rows, width: int, density: _Density) -> Iterator[Text]:
         yield from _part(names, part, min(_longest(names), max(room(part), _LEAST_ROOM_FOR_A_NAME)), density)
 
 
-def _column(title: str, cells: Sequence[str], height: int, is_stacked: bool) -> _Column:
+def _column(title: str, cells: Sequence[str], height: int, *, is_stacked: bool = False) -> _Column:
     stacked = [re.split(r" (?=\()", cell) if is_stacked else [cell] for cell in cells]
     width = max(1, _longest(line for lines in stacked for line in lines))
     while len(heading := _heading(title, width)) > height:
