@@ -13,26 +13,34 @@ from playwright.sync_api import expect, sync_playwright
 
 from codemode_harness.api import save_page
 from codemode_harness.log.format import Count, EpisodeExposure
+from codemode_harness.log.storage import read_run
 from codemode_harness.models.prices import Price
 from codemode_harness.records import ModeTraits
+from codemode_harness.report.content import Report
 from harness import logs
 from harness.report import chats
 
 pytestmark = pytest.mark.live
 PATIENCE = 60_000
 expect.set_options(timeout=PATIENCE)
+LAPTOP = {"width": 1366, "height": 768}
 PHONE = {"width": 390, "height": 844}
 PAPER = {"width": 688, "height": 1017}
 """A4, within the page's margins."""
 RELEASE = Path(__file__).parents[2] / "promises/0.1.0"
 
 
+@cache
+def study():
+    return read_run(logs.OLD_STUDY / "granite")
+
+
 def with_a_control():
-    """tools and code differ on t1 and t2. Only none differs on t0, and t3 met an error in code."""
+    """tools and code differ on t1 and t2. Only none differs on t0, and in code t3 stalled on an error."""
     arms = [logs.arm("tools"), logs.arm("code"), logs.arm("none", traits=ModeTraits(has_tools=False))]
     made = logs.run({"tools": "1100" + "1" * 8, "code": "1010" + "1" * 8, "none": "0" * 12}, arms=arms)
     failed = logs.gate_call("tool_error").model_copy(update={"error": "No column <Größe> & no index"})
-    stuck = logs.episode("code", "t3", False, calls=(failed,))
+    stuck = logs.episode("code", "t3", False, calls=(failed,), outcome="step_limit", reason="stalled")
     return replace(
         made,
         episodes=tuple(
@@ -76,6 +84,7 @@ def pages(tmp_path_factory):
     root = tmp_path_factory.mktemp("pages")
     runs = {
         "plain": lambda: logs.run({"tools": "110000", "code": "101110"}, warnings=("A doubt.",)),
+        "study": study,
         "hostile": logs.hostile,
         "long": lambda: logs.run({"tools": "1" * 130, "code": "1" * 129 + "0"}),
         "control": with_a_control,
@@ -128,11 +137,31 @@ def shown(tab):
     return tab.locator(".task:visible").evaluate_all("tasks => tasks.map(task => task.id.slice(6)).join('')")
 
 
-def test_the_first_screen_has_the_recommendation_the_figures_and_the_caveats(visit):
-    tab = visit("plain", viewport={"width": 1280, "height": 800})
-    expect(tab.locator("h1")).to_contain_text("more distinct questions")
-    for part in (tab.locator("h1"), tab.locator("table").first, tab.locator("#caveats li").last):
+@pytest.mark.parametrize("name", ["plain", "study"])
+def test_the_five_things_are_on_the_first_screen_of_a_laptop(visit, name):
+    screen = visit(name, viewport=LAPTOP).locator("#first-screen")
+    table, picture = screen.locator("table"), screen.locator("#picture svg")
+    expect(table.locator("thead")).to_contain_text(re.compile("Accuracy.*Tokens.*Seconds.*Bill.*US", re.S))
+    expect(screen.locator("#next")).to_contain_text("Next")
+    for part in (screen.locator("h1"), screen.locator(".verdict p"), table, picture, screen):
         expect(part).to_be_in_viewport(ratio=1)
+    assert table.bounding_box()["x"] + table.bounding_box()["width"] < picture.bounding_box()["x"]
+
+
+def test_three_caveats_are_in_sight_and_the_rest_one_click_away(visit):
+    screen = visit("study", viewport=LAPTOP).locator("#first-screen")
+    summary = Report.of(study()).summary
+    assert screen.locator("li:visible").all_inner_texts() == list(summary.caveats)
+    assert 0 < len(summary.caveats) <= 3 < len(summary.warnings)
+    screen.locator("summary").click()
+    assert screen.locator("details li:visible").count() >= len(summary.warnings)
+
+
+def test_costs_begins_with_money(visit):
+    tab = visit("plain")
+    bill = tab.locator("#first-screen tbody tr").first.locator("td").last.inner_text().strip()
+    table = tab.locator("#costs ~ * table").first
+    assert "US$" in table.inner_text() and re.fullmatch(r"\d+\.\d+", bill) and bill in table.inner_text()
 
 
 def test_filters(visit):
@@ -224,12 +253,12 @@ def test_charts_follow_the_dark_theme_and_print_is_light(visit):
 
 def test_a_sweep_says_whose_ratio_it_shows_and_leads_to_each_points_page_and_back(visit):
     tab = visit("sweep")
-    expect(tab.locator("svg").nth(1)).to_contain_text("break-even, about 100")
-    assert tab.locator("thead th").all_inner_texts()[-2:] == ["Mean tokens", "Typical task's ratio (95%)"]
-    expect(tab.locator(".key")).to_contain_text("can differ from the ratio of the mean tokens")
+    expect(tab.locator("svg").nth(3)).to_contain_text("break-even, about 100")
+    assert tab.locator("thead th").all_inner_texts()[-2:] == ["Mean tokens", "Change on a typical task (95%)"]
+    expect(tab.locator(".key").last).to_contain_text("can differ from the change in the mean tokens")
     tab.get_by_role("link", name="10,000").click()
-    expect(tab.locator("#caveats")).to_contain_text("6 episodes overflowed the model's own context")
-    expect(tab.locator(".masthead strong")).to_contain_text("At 10,000 rows.")
+    expect(tab.locator("#first-screen")).to_contain_text("6 episodes overflowed the model's own context")
+    expect(tab.locator(".masthead strong")).to_contain_text("at 10,000 rows")
     assert "at 10,000 rows" in tab.title()
     tab.get_by_role("link", name="The whole sweep").click()
     expect(tab).to_have_title("A sweep by rows")
@@ -255,6 +284,9 @@ CUT_WORDS = """() => [...document.querySelectorAll("th, td")].flatMap(cell => {
 })"""
 
 
+AS_ON_A_PHONE = "all => all.filter(one => getComputedStyle(one).display != 'table').map(one => one.innerText)"
+
+
 @pytest.mark.parametrize("name", ["control", "toolsets", "seven", "sweep", "lab", "audit"])
 def test_no_figure_is_cut_or_runs_into_another_at_any_width_or_in_print(visit, name):
     tab = visit(name)
@@ -268,14 +300,23 @@ def test_no_figure_is_cut_or_runs_into_another_at_any_width_or_in_print(visit, n
         tab.emulate_media(media=media)
         assert (width, tab.evaluate(CUT_WORDS)) == (width, [])
         assert tab.evaluate("document.documentElement.scrollWidth") == width
+        # However narrow its column would be, no table needs the phone's layout on a desktop.
+        assert width < 1280 or tab.locator("table:visible").evaluate_all(AS_ON_A_PHONE) == []
+
+
+def test_on_a_phone_the_first_table_keeps_its_columns(visit):
+    rows = visit("control", viewport=PHONE).locator("#first-screen tr")
+    edges = "row => [...row.querySelectorAll('.number')].map(cell => cell.getBoundingClientRect().right)"
+    heads = rows.first.evaluate(edges)
+    assert len(set(heads)) == 5 and rows.last.evaluate(edges) == heads
 
 
 def test_on_a_phone_each_figure_stands_under_its_arm_or_names_it(visit):
-    table = visit("toolsets", viewport=PHONE).locator("table.figures").first
+    table = visit("toolsets", viewport=PHONE).get_by_label("Side by side").locator("table")
     edges = "cells => cells.map(cell => Math.round(cell.getBoundingClientRect().right))"
     heads, figures = (table.locator("tr").nth(row).locator(".number").evaluate_all(edges) for row in (0, 1))
     assert heads == figures and len(set(heads)) == 4
-    last = visit("seven", viewport=PHONE).locator("table.figures").first.locator("td").last
+    last = visit("seven", viewport=PHONE).get_by_label("Side by side").locator("td").last
     assert last.evaluate("cell => getComputedStyle(cell, '::before').content") == '"smolagents-tools"'
 
 
@@ -293,7 +334,7 @@ BAD_TEXTS = """charts => charts.flatMap(chart => {
 })"""
 
 
-@pytest.mark.parametrize(("name", "count"), [("toolsets", 7), ("seven", 7), ("sweep", 4), ("lab", 1)])
+@pytest.mark.parametrize(("name", "count"), [("toolsets", 8), ("seven", 8), ("sweep", 6), ("lab", 1)])
 def test_every_chart_can_be_read_whole_on_a_phone(visit, name, count):
     charts = visit(name, viewport=PHONE).locator("svg:visible")
     assert charts.count() == count and charts.evaluate_all(BAD_TEXTS) == []
@@ -301,7 +342,7 @@ def test_every_chart_can_be_read_whole_on_a_phone(visit, name, count):
 
 def test_each_panel_of_a_sweep_has_a_legend(visit):
     panels = visit("sweep", viewport=PHONE).locator("svg:visible").all()
-    assert ["code" in panel.locator("text").all_text_contents() for panel in panels] == [True] * 4
+    assert ["code" in panel.locator("text").all_text_contents() for panel in panels] == [True] * 6
 
 
 def test_print_has_only_the_transcripts_that_are_open(visit):
@@ -354,6 +395,20 @@ def test_the_search_finds_an_errors_text_in_the_arm_that_met_it(visit, fragment)
     assert shown(tab) == ""
 
 
+def test_the_search_finds_the_outcomes_that_a_row_shows(visit):
+    tab = visit("control")
+    for words, arm, tasks in [
+        ("Stalled", "any arm but none", "3"),
+        ("wrong answer", "any arm but none", "123"),
+        ("code wrong answer", "any arm but none", "1"),
+        ("wrong answer", "tools", "23"),
+        ("not recovered", "code", "3"),
+    ]:
+        tab.get_by_label("Search questions").fill(words)
+        tab.get_by_label("In which arm").select_option(label=arm)
+        assert (words, shown(tab)) == (words, tasks)
+
+
 def test_a_conversation_reads_as_a_chat_and_the_search_reaches_every_turn(visit):
     tab = visit("chats", "#task-t0")
     tools, code = tab.locator("#task-t0 section").all()
@@ -379,16 +434,6 @@ def test_searching_runs_no_markup(visit):
     tab = visit("hostile")
     tab.get_by_label("Search questions").fill("onerror")
     assert tab.locator("output").inner_text() == "2 of 2 shown" and tab.locator("img").count() == 0
-
-
-def test_the_first_screen_explains_its_ratio_its_p_and_its_control(visit):
-    tab = visit("control")
-    expect(tab.locator(".verdict")).to_contain_text("In all, failures included, code took 1.00 times")
-    said = tab.get_by_label("Side by side").inner_text()
-    assert "none is a control" in said and "the model gets the questions and no tools" in said
-    assert "accuracy minus that of tools" in said and "unless p is at most 0.05" in said
-    assert "McNemar" not in tab.locator("main").inner_text()
-    expect(tab.get_by_text("McNemar").first).to_contain_text("doesn't decide")
 
 
 def test_on_a_phone_each_cell_of_the_audit_names_its_layer(visit):

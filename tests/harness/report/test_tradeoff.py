@@ -108,7 +108,7 @@ def test_a_bill_that_is_a_lower_bound_trails_off_to_the_right():
     chart, note = drawn(summary_of((0.8, None, 50, None), (0.7, None, 10, None, {"is_at_least": True})))
     ((start, _, end, _),) = whiskers(chart, 1)
     assert start == pytest.approx(dot(chart, 1)[0], abs=0.1) and end > dot(chart, 0)[0]
-    assert not whiskers(chart, 0) and "at least" in note
+    assert not whiskers(chart, 0) and "may be higher" in note
 
 
 def test_equal_points_both_show():
@@ -149,6 +149,11 @@ def test_a_run_with_no_key_draws_the_gap_and_says_so(answers, has_dot):
 def test_it_draws_what_is_known_and_says_what_is_not(arms, title, said):
     chart, note = drawn(summary_of(*arms))
     assert chart.get("aria-label") == title and said in note and dot(chart, 0) and dot(chart, 1)
+
+
+def test_a_script_s_accuracy_has_no_interval():
+    chart, _ = drawn(summary_of((0.8, (0.7, 0.9), 5, None), (1, (0.5, 1), 5, None, {"scripted": True})))
+    assert whiskers(chart, 0) and not whiskers(chart, 1)
 
 
 def test_there_is_no_picture_of_nothing():

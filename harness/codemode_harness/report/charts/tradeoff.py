@@ -14,7 +14,7 @@ from codemode_harness.results.display import numbers
 from codemode_harness.results.display.names import capitalized
 from codemode_harness.results.summary import Amount, Comparison, Interval, Summary
 
-_HEIGHT = 150
+_HEIGHT = 200
 _LONGEST_NAME = 72
 _LINEAR_UP_TO = 12
 """Bills that are further apart than this factor get a log axis."""
@@ -75,7 +75,11 @@ def accuracy_against_bill(summary: Summary) -> Figure | None:
 
 
 def _accuracies(summary: Summary) -> dict[str, _Accuracy]:
-    return {label: _in_hundredths(arm.accuracy, arm.accuracy_ci) for label, arm in summary.modes.items()}
+    # A script's accuracy is no sample, so it has no interval.
+    return {
+        label: _in_hundredths(arm.accuracy, None if arm.scripted else arm.accuracy_ci)
+        for label, arm in summary.modes.items()
+    }
 
 
 def _gaps(summary: Summary) -> dict[str, _Accuracy]:
@@ -113,7 +117,7 @@ def _notes(summary: Summary, arms: Sequence[_Arm], is_gap: bool) -> list[str]:
     if any(one.value is None for one in accuracies):
         said.append("Where there is no dot, unjudged answers leave the gap open.")
     if any(bill.is_at_least for bill in bills):
-        said.append("A dashed line means that the bill is at least this.")
+        said.append("A dashed line shows that a bill may be higher.")
     if accuracies and any(arm.scripted for arm in summary.modes.values()):
         said.append("A script's accuracy is no model's.")
     return said
@@ -148,7 +152,7 @@ def _bill_axis(arms: Sequence[_Arm], title: str) -> Axis:
         return canvas.logarithmic(start, max(ends) * 1.6, canvas.amount, f"{title} (log scale)", 5)
     # From zero, so that half the bill is half as far along.
     end = max(ends) * 1.12 or 1
-    return canvas.linear(-0.03 * end, end, title, 5, canvas.amount)
+    return canvas.linear(-0.03 * end, end, title, 6 if end > 0.05 else 4, canvas.amount)
 
 
 def _accuracy_axis(arms: Sequence[_Arm], is_gap: bool) -> Axis:
@@ -166,7 +170,7 @@ def _accuracy_axis(arms: Sequence[_Arm], is_gap: bool) -> Axis:
 def _scatter(arms: Sequence[_Arm], x: Axis, y: Axis) -> Plot:
     """The plot, which grows taller until every label has room."""
     points = [(arm, arm.bill, arm.accuracy) for arm in arms if arm.bill and arm.accuracy]
-    for height in count(_HEIGHT + 15 * max(0, len(arms) - 2), 40):
+    for height in count(_HEIGHT, 40):
         plot = Plot(x, y, height, hint="↖ better: cheaper and more accurate")
         if y.ticks.get(0) == "0":
             plot.line([(x.start, 0), (x.end, 0)], SOFT, 0.6)
@@ -187,6 +191,8 @@ def _intervals(plot: Plot, bill: Amount, accuracy: _Accuracy, ink: str) -> None:
         plot.whisker([(bill.value, end) for end in accuracy.ends], ink)
     if accuracy.value is None and accuracy.ends:
         plot.band([(end, *accuracy.ends) for end in (low, high)], ink, 0.16)
+        for end in (low, high):
+            plot.line([(end, gap) for gap in accuracy.ends], ink, 0.4)
     elif bill.ci:
         plot.whisker([(end, accuracy.middle) for end in (low, high)], ink)
     if bill.is_at_least:

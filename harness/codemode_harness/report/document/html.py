@@ -34,6 +34,7 @@ _FORMATTER: "HtmlFormatter[str]" = HtmlFormatter(nowrap=True)
 _RANGE = re.compile(r"(.+?) (\([^()]*\))", re.S)
 # All in widths of a digit.
 _GAP = 1.3
+_WIDER_THAN_A_DIGIT = dict.fromkeys(" (),./-", -0.35) | dict.fromkeys("%+~", 0.5)
 _DOT = 2
 _SMALL = 0.75
 """A character of a closing bracket."""
@@ -114,11 +115,11 @@ def _fit(table: Table, arms: Container[str]) -> _Fit:
     whole, column, asides = 0.0, 0.0, _asides(table)
     for place, (title, *cells) in enumerate(zip(*table.rows, strict=True)):
         heading = cell_len(title) + _DOT if title in arms else _longest(title.split())
-        word = _longest(" ".join(cells).split())
+        word = max(map(_in_digits, " ".join(cells).split()), default=0)
         if place < table.left:
             whole += max(heading, word, min(_longest(cells), _SHORTEST_LABEL)) + _GAP
         else:
-            figure = _longest(_parted(cell)[0] if asides[place] else cell for cell in cells)
+            figure = max(_in_digits(_parted(cell)[0] if asides[place] else cell) for cell in cells)
             aside = asides[place] and _SMALL * asides[place] + _GAP
             whole += max(heading, figure + aside) + _GAP
             # A heading's letters are smaller, and its dot can stand above it.
@@ -138,6 +139,10 @@ def _widest(blocks: Iterable[Block], arms: Container[str]) -> float:
             case Columns(columns):
                 widths += (_widest(column, arms) for column in columns)
     return max(widths)
+
+
+def _in_digits(figure: str) -> float:
+    return cell_len(figure) + sum(_WIDER_THAN_A_DIGIT.get(character, 0) for character in figure)
 
 
 def _longest(texts: Iterable[str]) -> int:
