@@ -48,9 +48,9 @@ def bills(summary: Summary) -> Rows:
     def cell(arm: ArmSummary, is_cached: bool, count: int | None) -> str:
         if count == 0:
             return "-"
-        found = arm.bill_per_thousand
-        value = found and (found.value if is_cached else found.without_caching)
-        if found is None or value is None or count is None:
+        if (found := arm.bill_per_thousand) is None or count is None:
+            return wording.UNKNOWN
+        if (value := found.value if is_cached else found.without_caching) is None:
             return wording.UNKNOWN
         return "at least " * found.is_at_least + numbers.money(value * (arm.episodes / count))
 

@@ -117,7 +117,7 @@ def test_a_range_that_no_column_holds_is_in_the_key():
 def test_a_gap_beside_an_unknown_accuracy_is_explained(harness, tmp_path):
     run = logs.save(unkeyed.run({"tools": "7" * 9 + "8" * 3, "code": "7" * 12}), tmp_path / "r")
     before = flat(harness("report", run)[1])
-    assert "not all judged*" in before and "the range lets each go either way" in before
+    assert "not all judged*" in before and "Yet to be judged: 3 tasks" in before
     unkeyed.review(harness, run)
     after = flat(harness("report", run)[1])
     assert "(tools) not all judged*" in after and "+25* (" in after

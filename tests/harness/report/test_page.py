@@ -40,7 +40,7 @@ def test_the_page_has_every_chart_links_only_to_itself_and_keeps_text_as_text():
 
 def test_a_run_with_one_arm_and_no_usage_has_the_charts_that_it_can():
     parsed = Parsed(page_of(FinishedRun(logs.run({"code": "0"}, {"code": 0}))))
-    assert parsed.tags.count("svg") == 4 and "one arm compares nothing" in parsed.text
+    assert parsed.tags.count("svg") == 4 and "it compares nothing" in parsed.text
 
 
 def test_a_run_with_no_episode_has_a_page_with_its_prompts():

@@ -79,7 +79,8 @@ def accuracy(report: Report) -> Iterator[Block]:
     """Each gap in accuracy with its test, and what the phrasings and the toolsets did to it."""
     summary = report.summary
     if gaps := tables.accuracy_against(report):
-        yield from (*map(Table, gaps), Paragraph(_GAPS, "key"))
+        yield from map(Table, gaps)
+        yield Paragraph(_GAPS, "key")
     said = (wording.disagreement(one) for one in summary.comparisons if not summary.no_verdict)
     yield Paragraph(" ".join(filter(None, said)), "small")
     yield from (Table(tables.phrasings(one)) for one in summary.comparisons)

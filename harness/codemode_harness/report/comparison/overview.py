@@ -120,7 +120,7 @@ def _speed(found: Speed | None) -> str:
     """The change in the median, or why there is none. One that the arms didn't cause would be quoted too."""
     if found and found.finding in ("unclear", "unfair"):
         return found.finding
-    return change(found and found.ratio)
+    return change(found.ratio if found else None)
 
 
 def _own(arm: ArmSummary, judged_mark: str) -> list[str]:

@@ -26,7 +26,7 @@ def blocks(report: Report, command: str, point: str) -> Iterator[Block]:
     summary = report.summary
     back = [Span("← The whole sweep", link=f"../{page.PAGE_NAME}")] if point else []
     yield doc.Title(title(summary, point), links=back)
-    notes = [details.notes(summary), Paragraph(details.SCOPE, "soft small")]
+    notes: list[Block] = [details.notes(summary), Paragraph(details.SCOPE, "soft small")]
     fold = doc.Folded(the_rest(summary, report.run) or "What these figures hold for", notes)
     yield first_screen(report)._replace(picture=accuracy_against_bill(summary), folds=[fold])
     yield Section("Why", [*_why(report)], "why")
