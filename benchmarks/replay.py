@@ -206,7 +206,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     print(f"| recorded, in {len(conversations):,} conversations | {requests:,} | {calls:,} | |")
     gap = show("whole conversations", whole.fidelity, requests, calls)
     show("first turns only", first.fidelity, requests, calls)
-    print(f"\nWith first turns only: {first.recommendation.headline}")
+    print(f"\nWith first turns only: {first.recommendation.headline}", *first.recommendation.reasons)
     return int(gap > TOLERANCE or not whole.fidelity.passed or first.fidelity.passed)
 
 

@@ -4,38 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from codemode_harness.log.format import Header
 from codemode_harness.records import Product
-from codemode_harness.results.summary import ArmSummary, Comparison, Interval, NoVerdict, Ratio, Summary
+from codemode_harness.results.summary import ArmSummary, Comparison, Interval, NoVerdict, Summary
 from codemode_harness.words import counted
 
 UNKNOWN = "unknown"
-SCRIPTED = "a scripted run says nothing of a model's accuracy"
 NO_VERDICT: dict[NoVerdict | None, str] = {
-    None: SCRIPTED,
+    None: "a scripted run says nothing of a model's accuracy",
     "fidelity": "the run is too far from production",
     "word_for_word": "recorded turns that are sent word for word give costs alone",
 }
 
 
-def percent_range(interval: Interval | None) -> str:
-    return "-" if interval is None else f"{interval[0]:.0%} to {interval[1]:.0%}"
-
-
 def p_value(p: float) -> str:
     return f"{p:.2g}" if p < 0.04 or p > 0.06 else f"{p:.3g}"
-
-
-def ratio(value: Ratio) -> str:
-    """The typical task's ratio, with its interval."""
-    return with_interval(value.ratio, value.ci)
-
-
-def total(value: Ratio) -> str:
-    """The ratio of totals, with its interval."""
-    return with_interval(value.of_totals, value.of_totals_ci)
-
-
-def with_interval(ratio: float | None, ci: Interval | None) -> str:
-    return UNKNOWN if ratio is None else f"{ratio:.2f}x" + (f" ({ci[0]:.2f} to {ci[1]:.2f})" if ci else "")
 
 
 def points(gap: float) -> str:
@@ -71,37 +52,9 @@ def listed(items: Sequence[str], joint: str = "and") -> str:
     return f"{', '.join(items[:-1])} {joint} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
-def accuracy_finding(one: Comparison) -> str:
-    """Say which arm leads, by how much, and on what evidence."""
-    a, b, gap = one.a, one.b, one.difference
-    if one.unjudged:
-        return (
-            f"With {counted(one.unjudged, 'disagreement')} unjudged, the accuracy of {b} less that of {a} "
-            f"may be anything from {signed_range(one.difference_ci)} points (95% interval, at worst)."
-        )
-    if gap is None or one.difference_ci is None:
-        return f"no task was finished by both {a} and {b}."
-    low, high = one.difference_ci
-    leader, other, interval = (b, a, (low, high)) if gap >= 0 else (a, b, (-high, -low))
-    corrected = "" if one.adjusted_p_value == one.p_value else " after Holm's correction"
-    evidence = f"95% interval {signed_range(interval)}; p = {p_value(one.adjusted_p_value)}{corrected}"
-    if one.verdict == leader:
-        return f"{leader} is more accurate than {other}, by {points(gap)} ({evidence})."
-    if not gap:
-        return f"{a} and {b} got equally many right, which doesn't make them equal ({evidence})."
-    return f"{leader} leads {other} by {points(gap)}, which could be chance ({evidence})."
-
-
 def why_no_verdict(summary: Summary) -> str:
     """Why a comparison of this run that has no verdict has none, as a clause."""
     return NO_VERDICT[summary.no_verdict]
-
-
-def verdict(comparison: Comparison, summary: Summary) -> str:
-    """The verdict on accuracy alone, as a sentence."""
-    if comparison.verdict is None:
-        return f"No verdict on {comparison.b} against {comparison.a}: {why_no_verdict(summary)}."
-    return ("Inconclusive: " if comparison.verdict == "inconclusive" else "") + accuracy_finding(comparison)
 
 
 def disagreement(one: Comparison) -> str:
@@ -224,16 +177,6 @@ def describe_code(summary: Summary) -> list[tuple[str, str]]:
     named = (f"{listed(arms)} {'is' if len(arms) == 1 else 'are'} {one}" for one, arms in products.items())
     code = (f"{place}, {listed(shares) or 'no block was run'}." for place, shares in places.items())
     return [("Products", f"{'; '.join(named)}.")] * bool(products) + [("Code", " ".join(code))] * bool(places)
-
-
-def describe_risks(summary: Summary) -> list[tuple[str, str]]:
-    """What the run showed of an arm's reach. To ask only for made-up tools is no risk."""
-    lines: list[tuple[str, str]] = []
-    for label, arm in summary.modes.items():
-        lines += _readable(label, arm)
-        if arm.calls.get("not_allowed"):
-            lines += _refused(label, arm.refused_tools)
-    return lines
 
 
 def _readable(label: str, arm: ArmSummary) -> Iterator[tuple[str, str]]:

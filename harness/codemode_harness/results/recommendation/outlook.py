@@ -63,7 +63,7 @@ def outlook(decision: Decision, summary: Summary, choices: Choices) -> str:
     tasks = (
         f" on these {counted(summary.tasks, noun)}" if summary.tasks > 1 and not deciding.scope else " here"
     )
-    cost = _cost(choice, deciding)
+    cost = _cost(choice, deciding, lacks_usage=summary.modes[choice.compared.b].unknown_usage > 0)
     return fitted(
         MOST_WORDS,
         *(
@@ -82,14 +82,16 @@ def _without_a_rival(why: NoRival, summary: Summary) -> str:
     return f"{subject} {_spent(deciding)}. {_WITHOUT_A_RIVAL[why]}"
 
 
-def _cost(choice: Choice, deciding: Deciding) -> str:
+def _cost(choice: Choice, deciding: Deciding, *, lacks_usage: bool) -> str:
     """What the rival would do to the bill or, if that isn't shown, what it spent and why that is unsure."""
     assert choice.saving
     doubt, ratio, bill = choice.saving.doubt, deciding.ratio, deciding.bill_ratio
     if doubt == "two_models":
         return "runs on another model, so it takes both prices to compare the bills"
     if not (ratio and bill) or choice.kind == "none" or (ratio < 1) != (bill < 1) or _is_level(bill):
-        return _spent(deciding)
+        return _spent(deciding) + f", but {_DOUBTS['usage']}" * (choice.kind == "none" and lacks_usage)
+    if doubt == "too_few" and choice.ground == "review":
+        doubt = "review"
     if doubt:
         return f"{_spent(deciding)}, but {_DOUBTS[doubt]}"
     change = f"would {'cut' if bill < 1 else 'raise'} the bill by about {numbers.change_size(bill)}"
@@ -116,7 +118,8 @@ def _spent(deciding: Deciding) -> str:
         if deciding.measure == "tokens":
             return f"{_tokens(ratio)}, but cost {size} at common prices"
         return f"cost {size} with caching assumed, but {'less' if ratio < 1 else 'more'} without it"
-    return f"cost {size} {'at common prices' if deciding.measure == 'tokens' else 'here'}"
+    where = "at common prices" if deciding.measure == "tokens" else "here"
+    return f"cost {size} {where}"
 
 
 def _tokens(ratio: float) -> str:

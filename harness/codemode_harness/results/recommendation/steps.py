@@ -69,8 +69,10 @@ def _to_complete_the_run(summary: Summary) -> Step | None:
     if summary.unfinished or summary.excluded > summary.refused:
         return Step("Finish the tasks that are missing.", command("resume", summary.run))
     if (review := summary.review) and review.pending:
+        disputed = max((one.unjudged for one in summary.comparisons), default=0)
         is_long = review.pending > _MOST_PAIRS_BY_HAND and not review.judges
         words = f"Judge the answers to {counted(review.pending, unit(summary))}"
+        words += ", spot checks included" * bool(review.spot_checks and review.pending > disputed)
         how = command("review", summary.run) + " [--judge MODEL]" * is_long
         return Step(words + ", or have a model judge them first" * is_long + ".", how)
     return None
