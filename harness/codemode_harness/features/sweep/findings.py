@@ -17,6 +17,8 @@ class _Measure(NamedTuple):
     unknown: str
 
 
+_APART = 1.25
+"""Break-evens that are nearer than this factor differ by less than their interpolation can tell."""
 _MONEY = _Measure("costs less", "cost the same", "bills")
 _TOKENS = _Measure("takes fewer tokens", "take the same tokens", "tokens")
 
@@ -98,7 +100,7 @@ class Findings:
         }
         places = [found.value for found in (curve.break_even, curve.break_even_in_money) if found]
         telling = [value for value, chain in chains.items() if (chain[0] < 0) != (chain[-1] < 0)]
-        if not telling and len({*map(about, places)}) == 2:
+        if not telling and places and max(places) > _APART * min(places):
             telling = [min(chains, key=lambda value: abs(math.log(value / places[0])))] if chains else []
         if not telling:
             return

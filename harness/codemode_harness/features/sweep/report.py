@@ -62,7 +62,7 @@ class FinishedSweep:
         chief = findings.chief() or ["A sweep with one arm has no break-even."]
         said: list[Block] = [Headline(chief), *map(Paragraph, findings.further())]
         said += [Paragraph(_SCRIPTED)] * (sweep.scripted and form in ("record", "page"))
-        bills: list[Block] = [Table(_bills(sweep)), Paragraph(_about_bills(sweep), "key", "money")]
+        bills: list[Block] = [Paragraph(_about_bills(sweep), "key", "money"), Table(_bills(sweep))]
         figures: list[Block] = [Table(_rows(sweep), left=2), Paragraph(_about_ratios(sweep), "key")]
         terms = doc.Facts(
             [*doc.labelled("Prices", _prices(sweep)), *doc.labelled("Exposure", self._exposure())]
