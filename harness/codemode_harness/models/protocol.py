@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from pydantic import Field
 
@@ -154,3 +154,10 @@ class Model(Protocol):
 
     async def render(self, request: Request) -> str | None:
         """The prompt as the model would read it, where the server can show that."""
+
+
+@runtime_checkable
+class CountsTokens(Protocol):
+    """A model whose server can count a request's input tokens without reading them."""
+
+    async def count_tokens(self, request: Request) -> int | None: ...

@@ -1,7 +1,9 @@
 """A run's progress on standard error: a bar in a terminal, a line an episode when piped."""
 
+import asyncio
 import signal
 import sys
+import time
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -22,6 +24,9 @@ from codemode_harness.log.format import OUTCOMES, Episode, Header
 from codemode_harness.report.document.terminal import console, text
 from codemode_harness.runtime.gate.calls import for_an_approver
 from codemode_harness.words import command, counted, printable
+
+LONGEST_SILENCE = 15.0
+"""The seconds after which a step that is still going on is named, unless the bar shows progress."""
 
 
 def how_to_resume(folder: Path) -> str:
@@ -48,11 +53,15 @@ class ProgressDisplay:
         self._done: Counter[str] = Counter()
         self._right: Counter[str] = Counter()
         self._endings: dict[object, str] = {}
+        self._step, self._step_began, self._last_line = "", 0.0, time.monotonic()
+        self._reminder: asyncio.TimerHandle | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
+        if self._reminder:
+            self._reminder.cancel()
         if self._bar.live.is_started:
             self._bar.stop()
 
@@ -68,6 +77,20 @@ class ProgressDisplay:
         # A sweep's point is resumed with its sweep.
         if self.folder != folder.parent:
             self.folder = folder
+
+    def doing(self, step: str, *, draws_a_bar: bool = False) -> None:
+        self._step = "" if draws_a_bar and self._out.is_terminal else step
+        self._step_began = time.monotonic()
+        if self._reminder is None:
+            self._remind()
+
+    def _remind(self) -> None:
+        if time.monotonic() - self._last_line >= LONGEST_SILENCE:
+            if self._step and not self._bar.live.is_started:
+                self._say(f"{self._step} ({time.monotonic() - self._step_began:.0f} s so far)")
+            self._last_line = time.monotonic()
+        due = self._last_line + LONGEST_SILENCE - time.monotonic()
+        self._reminder = asyncio.get_running_loop().call_later(due, self._remind)
 
     def started(self, header: Header, folder: Path, done: int) -> None:
         self._earlier = done
@@ -118,6 +141,7 @@ class ProgressDisplay:
             self._bar.start()
 
     def _say(self, content: str, style: str = "") -> None:
+        self._last_line = time.monotonic()
         # Progress that goes to a full disk or a closed pipe is no reason to stop.
         with suppress(OSError):
             if self._out.is_terminal:

@@ -10,7 +10,7 @@ from codemode_harness.episode.meter import Budget, Meter
 from codemode_harness.errors import DeadEnd, RunError, UsageError
 from codemode_harness.models.preflight import preflight, rehearse, require_feature
 from codemode_harness.models.prices import Price
-from codemode_harness.models.protocol import Model, ModelInfo, Outage, Refusal, Reply, Request
+from codemode_harness.models.protocol import CountsTokens, Model, ModelInfo, Outage, Refusal, Reply, Request
 from codemode_harness.models.providers import check_feature
 from codemode_harness.models.retries import RetryPolicy
 from codemode_harness.models.tool_limits import breaches
@@ -56,6 +56,7 @@ class _Retried:
 
     model: Model
     meter: Meter
+    doing: Callable[[str], None]
 
     @property
     def info(self) -> ModelInfo:
@@ -68,7 +69,9 @@ class _Retried:
         return await self.meter.render(request)
 
 
-async def run_preflight(arms: Sequence[Arm], budget: Budget, findings: Findings) -> None:
+async def run_preflight(
+    arms: Sequence[Arm], budget: Budget, findings: Findings, doing: Callable[[str], None]
+) -> None:
     """Try each model, and measure the tokens of any arm's definitions that `findings` lacks."""
     firsts = [arm for arm in arms if arm.phrasing == 0]
     models = list({id(arm.model): arm.model for arm in firsts}.values())
@@ -77,9 +80,8 @@ async def run_preflight(arms: Sequence[Arm], budget: Budget, findings: Findings)
         price, retry_policy = own[0].price, RetryPolicy(own[0].retry_policy.warn, is_running=False)
         meter = Meter(model, steps=0, budget=budget, price=price, clock=Clock(), retry_policy=retry_policy)
         try:
-            doubts = (
-                [] if model.info.scripted else await _preflight(_Retried(model, meter), own, budget, findings)
-            )
+            retried = _Retried(model, meter, doing)
+            doubts = [] if model.info.scripted else await _preflight(retried, own, budget, findings)
             for arm in own:
                 if arm.label not in findings.definition_tokens:
                     findings.definition_tokens[arm.label] = await _measure_definitions(arm, meter)
@@ -120,7 +122,8 @@ async def _rehearse_in_a_form_that_is_taken(
     model: _Retried, arms: Sequence[Arm], findings: Findings
 ) -> list[Reply]:
     replies = []
-    for arm in map(findings.applied_to, arms):
+    for place, arm in enumerate(map(findings.applied_to, arms), start=1):
+        model.doing(f"Trying the prompt of {arm.label} on {model.info.name}, {place} of {len(arms)}")
         try:
             replies.append(await rehearse(model, _request(arm, arm.rehearsal, arm.rehearsed_tools)))
         except Refusal as refusal:
@@ -187,15 +190,22 @@ async def _measure_definitions(arm: Arm, meter: Meter) -> int | None:
     question = Message(role="user", cause="question", content=prompts.CALIBRATION_QUESTION)
     try:
         # In this order, the prefix that episodes need is the one left in the server's cache.
-        without = (await meter.send(Request([bare, question]))).usage.input_tokens
-        reply = await meter.send(_request(arm, [system, question], tools))
+        without = await _input_tokens(Request([bare, question]), meter)
+        whole = await _input_tokens(_request(arm, [system, question], tools), meter)
     except Outage:
         # If the server is down this raises too, and a resume measures anew. Otherwise the size is estimated.
         await meter.send(Request([question.model_copy(update={"content": prompts.PREFLIGHT_QUESTION})]))
         return None
-    # The count of a reply that searched or ran code holds more than the definitions.
-    whole = None if reply.used_feature or reply.passes > 1 else reply.usage.input_tokens
     return whole - without if whole is not None and without is not None and whole > without else None
+
+
+async def _input_tokens(request: Request, meter: Meter) -> int | None:
+    if isinstance(meter.model, CountsTokens):
+        # On a CPU, reading the definitions takes a minute, and can push an arm's prefix out of the cache.
+        return await meter.model.count_tokens(request)
+    reply = await meter.send(request)
+    # The count of a reply that searched or ran code holds more than the definitions.
+    return None if reply.used_feature or reply.passes > 1 else reply.usage.input_tokens
 
 
 async def check_conversations(prepared: Prepared, warn: Callable[[str], None]) -> None:

@@ -91,6 +91,7 @@ class Runner:
         """Run what the history lacks, in a folder that the caller has locked."""
         settings = self.settings
         self.watcher.claimed(folder)
+        self.watcher.doing("Starting the tools")
         async with self.kind.prepare(settings, suite, self.approve) as prepared, AsyncExitStack() as stack:
             self._check(prepared, history)
             if reason := self.budget.exhausted:
@@ -202,7 +203,7 @@ class Runner:
         arms = build_arms(settings, prepared, models, self.prices, label, self.watcher.warn)
         if self._earlier:
             resuming.require_same_address(self._earlier, arms)
-        await run_preflight(arms, self.budget, findings)
+        await run_preflight(arms, self.budget, findings, self.watcher.doing)
         # Only after its first reply is it known which settings a server takes.
         if self._earlier:
             resuming.require_same_models(self._earlier, arms, prepared.rules.redactor)
@@ -245,6 +246,7 @@ class Runner:
             await asyncio.sleep(seconds)
 
         if key not in self.models:
+            self.watcher.doing(f"Starting {name}", draws_a_bar=True)
             try:
                 self.models[key] = await RetryPolicy(self.watcher.warn, is_running=False).persist(
                     connect, wait

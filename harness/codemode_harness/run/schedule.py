@@ -42,6 +42,9 @@ class Watcher(Protocol):
     def claimed(self, folder: Path) -> None:
         """Called once the run has its folder, and can be resumed."""
 
+    def doing(self, step: str, *, draws_a_bar: bool = False) -> None:
+        """Called as a step begins that may take long. In a terminal, a download draws a bar of its own."""
+
     def started(self, header: Header, folder: Path, done: int) -> None: ...
 
     def finished(self, episode: Episode) -> None: ...
@@ -112,6 +115,7 @@ class Scheduler:
         suite = self.prepared.suite_of(arm.mode_name)
         server.busy += 1
         self._refusals.started(arm.label, job.pair)
+        self.watcher.doing(f"Running {job.task.id} in {arm.label}")
         try:
             episode = await run_episode(
                 arm,

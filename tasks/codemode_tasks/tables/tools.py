@@ -61,6 +61,7 @@ class TableTools(Calculator):
         self._hidden = hidden
         self._random = random.Random(seed)
         self._results: dict[str, Table] = {}
+        self._handles: dict[tuple[object, ...], str] = {}
         self._bytes = 0
 
     def filter_rows(
@@ -74,7 +75,8 @@ class TableTools(Calculator):
 
         Not for reading rows.
         """
-        return self._keep(relational.filtered(self._table(table), column, op, value))
+        kept = relational.filtered(self._table(table), column, op, value)
+        return self._keep(kept, ("filter", table, column, op, value))
 
     def count_rows(self, table: str, distinct: str | None = None) -> int:
         """Count a table's rows, or the different values in the column `distinct`. Not for sums."""
@@ -98,10 +100,10 @@ class TableTools(Calculator):
         A repeated column name gets the prefix right_. "unmatched" keeps the left rows that have no pair.
         Not for appending rows.
         """
-        tables = self._table(left), self._table(right)
+        tables, call = (self._table(left), self._table(right)), ("join", left, right, on, right_on, keep)
         if keep == "unmatched":
-            return self._keep(relational.unmatched(*tables, on, right_on or on))
-        return self._keep(relational.joined(*tables, on, right_on or on), new_rows=True)
+            return self._keep(relational.unmatched(*tables, on, right_on or on), call)
+        return self._keep(relational.joined(*tables, on, right_on or on), call, new_rows=True)
 
     def group_rows(
         self,
@@ -114,11 +116,13 @@ class TableTools(Calculator):
 
         Not for a grand total.
         """
-        return self._keep(relational.grouped(self._table(table), by, aggregate, column), new_rows=True)
+        groups = relational.grouped(self._table(table), by, aggregate, column)
+        return self._keep(groups, ("group", table, by, aggregate, column), new_rows=True)
 
     def sort_rows(self, table: str, by: str, descending: bool = False) -> NewTable:
         """Sort the rows by a column, as a new table. Not for filtering."""
-        return self._keep(relational.ordered(self._table(table), by, descending=descending))
+        ordered = relational.ordered(self._table(table), by, descending=descending)
+        return self._keep(ordered, ("sort", table, by, descending))
 
     def read_rows(
         self,
@@ -145,14 +149,17 @@ class TableTools(Calculator):
         # A hidden column must not be filtered on or renamed by a join either: both would reveal it.
         return relational.without(self._database.table(stored), self._hidden)
 
-    def _keep(self, table: Table, *, new_rows: bool = False) -> NewTable:
+    def _keep(self, table: Table, call: tuple[object, ...], *, new_rows: bool = False) -> NewTable:
+        # With a new handle each time, a model that only repeats itself would seem to get new results.
+        if (known := self._handles.get(call)) and self._results[known] == table:
+            return NewTable(table=known, row_count=len(table.rows))
         size = len(table.rows) * (64 + 8 * len(table.columns) if new_rows else 8)
         if self._bytes + size > MAX_EPISODE_BYTES:
             raise ToolError("The tables made so far fill the memory. Use them, or filter before you join.")
         self._bytes += size
         while (name := self._new_name()) in self._results or name in self._database.names:
             pass
-        self._results[name] = table
+        self._results[name], self._handles[call] = table, name
         return NewTable(table=name, row_count=len(table.rows))
 
     def _new_name(self) -> str:

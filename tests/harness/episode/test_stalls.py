@@ -26,6 +26,14 @@ def test_code_that_swallows_its_errors_stalls_as_a_tool_list_would(run, suite):
     assert outcomes(done.summary)[1:] == [["stalled", "1"]]
 
 
+@pytest.mark.parametrize("mode", ["tools", "code"])
+def test_asking_for_the_same_table_again_brings_no_new_result(run, suite, mode):
+    sorting = calls(("sort_rows", {"table": "orders", "by": "amount"}))
+    again = sorting if mode == "tools" else code("sort_rows('orders', 'amount')\nprint(missing)")
+    done = run(suite(), [again] * 6 + [say("ANSWER: 20")], modes=mode, max_stalls=2)
+    assert (done.episode.ending, done.arm.round_trips) == ("stalled", 3)
+
+
 def test_49_of_the_studys_stalls_in_code_were_no_stalls_by_this_rule():
     stalled = [episode for episode in read_run(logs.STUDY).episodes if episode.reason == "stalled"]
     spared = [one.arm for one in stalled if stalls(one.transcript, one.calls, one.searches) < 2]

@@ -58,9 +58,13 @@ async def gguf_path(name: str) -> Path:
 
 
 @asynccontextmanager
-async def start_engine(path: Path, window: int, slots: int = 1) -> AsyncIterator[Engine]:
+async def start_engine(
+    path: Path, window: int, slots: int = 1, is_ours: bool = False
+) -> AsyncIterator[Engine]:
+    """Serve a GGUF file. `is_ours` says that it is one of the embedded models."""
     key = secrets.token_urlsafe()
     settings = {"path": str(path), "key": key, "window": window, "slots": slots, "threads": _cores()}
+    settings["quantizes_keys"] = is_ours
     with tempfile.TemporaryFile("a+b") as log:
         async with _child("serve.py", stderr=log) as process:
             assert process.stdin and process.stdout

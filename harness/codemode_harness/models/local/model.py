@@ -23,7 +23,7 @@ from codemode_tasks.redaction import shown_options
 
 WINDOW = 8192
 _MOST_SLOTS = 4
-"""The most requests in a batch. Each holds a window of its own: 1.6 GB for the default model."""
+"""The most requests in a batch. Each holds a window of its own: 1.2 GB for the default model."""
 _MAX_OUTPUT_TOKENS = 512
 _MAX_OUTPUT_TOKENS_THINKING = 4096
 _SMOLLM_OUTPUT_TOKENS = 192
@@ -47,10 +47,10 @@ def check(name: str, options: ModelOptions) -> None:
 @asynccontextmanager
 async def connect(name: str, options: ModelOptions) -> AsyncIterator[Model]:
     require("local")
-    is_smollm = _is_smollm(name)
+    is_smollm, is_ours = _is_smollm(name), isinstance(locate(name), Checkpoint)
     path, slots = await gguf_path(name), min(options.jobs, _MOST_SLOTS)
     async with (
-        start_engine(path, options.context_window or WINDOW, slots) as engine,
+        start_engine(path, options.context_window or WINDOW, slots, is_ours) as engine,
         open_transport(
             Endpoint(urlsplit(engine.url), engine.key), _SERVER, options.request_seconds
         ) as transport,
@@ -128,6 +128,10 @@ class LlamaCpp:
         sent = self._as_sent(request, self._schemas.offered(request.tools))
         body = chat_request(sent.messages, sent.tools, self._settings)
         return (await self._post("/apply-template", body)).body.get("prompt")
+
+    async def count_tokens(self, request: Request) -> int | None:
+        prompt = {"content": await self.render(request), "add_special": True}
+        return len((await self._post("/tokenize", prompt)).body.get("tokens", ())) or None
 
     def _as_sent(self, request: Request, tools: Sequence[ToolDefinition]) -> Request:
         if self._is_smollm:
