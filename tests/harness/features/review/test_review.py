@@ -271,7 +271,7 @@ def test_a_review_in_the_terminal_is_saved_as_it_goes(harness, folder, monkeypat
     assert status == 0 and "Transcript a" in out and "found " in out and "Still to judge: 6 tasks" in errors
     assert "tools" not in out and "code" not in out
     status, out, _ = typing(rulings[1], *rulings[3:])
-    assert status == 0 and "+15 (" in out
+    assert status == 0 and "+15* (" in out
 
 
 @pytest.mark.slow
