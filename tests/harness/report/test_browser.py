@@ -157,6 +157,12 @@ def test_three_caveats_are_in_sight_and_the_rest_one_click_away(visit):
     assert screen.locator("details li:visible").count() >= len(summary.warnings)
 
 
+def test_accuracy_by_kind_is_a_plain_table_on_a_laptop(visit):
+    figure = visit("seven", viewport=LAPTOP).locator("figure", has_text="Accuracy by kind of task")
+    figure.locator("summary").click()
+    expect(figure.locator("table").first).to_have_css("display", "table")
+
+
 def test_costs_begins_with_money(visit):
     tab = visit("plain")
     bill = tab.locator("#first-screen tbody tr").first.locator("td").last.inner_text().strip()
@@ -284,7 +290,9 @@ CUT_WORDS = """() => [...document.querySelectorAll("th, td")].flatMap(cell => {
 })"""
 
 
-AS_ON_A_PHONE = "all => all.filter(one => getComputedStyle(one).display != 'table').map(one => one.innerText)"
+# Each table that has the phone's layout although the page has more room than its box.
+CRAMPED = """all => all.filter(one => getComputedStyle(one).display != "table"
+  && one.parentElement.offsetWidth < one.closest("main").offsetWidth).map(one => one.innerText)"""
 
 
 @pytest.mark.parametrize("name", ["control", "toolsets", "seven", "sweep", "lab", "audit"])
@@ -300,8 +308,7 @@ def test_no_figure_is_cut_or_runs_into_another_at_any_width_or_in_print(visit, n
         tab.emulate_media(media=media)
         assert (width, tab.evaluate(CUT_WORDS)) == (width, [])
         assert tab.evaluate("document.documentElement.scrollWidth") == width
-        # However narrow its column would be, no table needs the phone's layout on a desktop.
-        assert width < 1280 or tab.locator("table:visible").evaluate_all(AS_ON_A_PHONE) == []
+        assert (width, tab.locator("table:visible").evaluate_all(CRAMPED)) == (width, [])
 
 
 def test_on_a_phone_the_first_table_keeps_its_columns(visit):

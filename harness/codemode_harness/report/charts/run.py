@@ -78,7 +78,7 @@ def _ratios(report: Report) -> Plot:
         total = ratio.of_totals
         reach += [min(max(end, total / 10), total * 10) for end in ratio.of_totals_ci or [total] if total]
     title = f"against {label(first.a)}, in all" if has_one_first else "change, in all"
-    axis = canvas.logarithmic(min(reach) / 1.2, max(reach) * 1.2, numbers.change, title, 5)
+    axis = canvas.logarithmic(min(reach) / 1.2, max(reach) * 1.2, numbers.change, title, 4)
     plot = Plot.of_rows(labels, axis, 34 if has_one_first else 46)
     plot.rule(1)
     for y, place, ratio, ink in marks:
