@@ -55,8 +55,8 @@ def check(
     if as_json:
         print(json.dumps(found, indent=2))
         return
-    title, notes = _title(found), Notes(found["warnings"], "caveats")
-    verdict = Headline([_verdict(found)])
+    title, verdict = _title(found), Headline([_verdict(found)])
+    notes = Notes([*dict.fromkeys([*found["refusals"], *found["warnings"]])], "caveats")
     if sys.stdout.isatty():
         # A terminal leaves its last lines in view, and a file or a pager its first.
         sent = _prompts(found) if prompts else [Paragraph("To see what each mode would send, add --prompts.")]
@@ -76,8 +76,8 @@ async def _inspect(settings: Settings) -> dict[str, Any]:
     lab = await _inspect_suite(in_the_lab, run_kind_of(in_the_lab).load_suite(in_the_lab))
     found = await _inspect_suite(settings, suite) if suite.tasks else lab | {"tasks": []}
     warnings = [*dict.fromkeys([*found["warnings"], *lab["warnings"]])]
-    is_refused = found["refused"] or lab["refused"]
-    return found | {"requests": lab["tasks"], "warnings": warnings, "refused": is_refused}
+    refusals = [*dict.fromkeys([*found["refusals"], *lab["refusals"]])]
+    return found | {"requests": lab["tasks"], "warnings": warnings, "refusals": refusals}
 
 
 async def _inspect_sweep(settings: Settings, vary: str) -> dict[str, Any]:
@@ -125,8 +125,8 @@ async def _inspect_suite(settings: Settings, suite: Suite, command: str = "compa
                 }
                 for name, (mode, *_) in prepared.modes.items()
             },
-            "warnings": [*refusals, *cautions, *prepared.notices, *prepared.warnings],
-            "refused": bool(refusals),
+            "warnings": [*prepared.notices, *prepared.warnings, *cautions, *refusals],
+            "refusals": refusals,
         }
         cleaned: dict[str, Any] = prepared.rules.redactor.without_values(found)
         return cleaned
@@ -172,7 +172,7 @@ def _title(found: dict[str, Any]) -> Title:
 
 
 def _verdict(found: dict[str, Any]) -> str:
-    if found["refused"]:
+    if found["refusals"]:
         return "A run would be refused, as the notes explain."
     if notes := len(found["warnings"]):
         return f"No fault was found, but read the {'note' if notes == 1 else 'notes'} before you run it."
