@@ -60,7 +60,7 @@ def test_each_kind_s_accuracy_stands_at_its_value(study):
 
 def test_the_ratios_stand_at_their_values_on_a_log_axis(study):
     summary, charts = study
-    first, value = summary.comparisons[0], reader(charts["ratios"], ("-50%", 0.5), ("0%", 1), log=True)
+    first, value = summary.comparisons[0], reader(charts["ratios"], ("-70%", 0.3), ("0%", 1), log=True)
     ratios = [first.tokens.of_totals, first.round_trips.of_totals]
     assert [*map(value, dots(charts["ratios"], arm_colour(1)))] == pytest.approx(ratios, rel=0.01)
 
