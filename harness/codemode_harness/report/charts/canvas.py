@@ -277,10 +277,6 @@ def decimal(value: float) -> str:
     return f"{value:,.12f}".rstrip("0").rstrip(".")
 
 
-def times(value: float) -> str:
-    return f"{value:g}x"
-
-
 def shares(title: str = "", margin: float = 0.02) -> Axis:
     """An axis from 0 to 100%."""
     return Axis(-margin, 1 + margin, {n / 4: f"{n / 4:.0%}" for n in range(5)}, title)
