@@ -15,8 +15,13 @@ from codemode_harness.report.document.terminal import print_document
 from codemode_harness.run import runner
 from codemode_harness.run.settings import Settings
 
+_WHAT_TO_RUN = {"suite", "model", "modes", "toolset", "allow", "tasks", "agent", "gateway"}
+_SUITE = (
+    "A suite file, or a built-in suite: shop, refunds or intro. Default: shop, or intro for a first look."
+)
 
-@takes_settings("compare")
+
+@takes_settings("compare", None, _SUITE)
 def compare(
     settings: Settings,
     as_json: JsonFlag = False,
@@ -25,6 +30,9 @@ def compare(
         bool, typer.Option("--estimate", help="Print the likely tokens and cost, and send no request.")
     ] = False,
 ) -> None:
+    if not settings.model_fields_set & _WHAT_TO_RUN:
+        # The embedded model can take ten minutes over three tasks of `shop`.
+        settings = settings.model_copy(update={"suite": "intro"})
     if not only_estimate:
         finish(drive(lambda progress, approve: runner.run(settings, progress, approve)), as_json, full)
     found = asyncio.run(estimate(settings))

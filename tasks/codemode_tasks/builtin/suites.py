@@ -1,4 +1,4 @@
-"""Loads the built-in suites: `shop`, `refunds` and the lab's own."""
+"""Loads the built-in suites: `shop`, `refunds`, `intro` and the lab's own."""
 
 import re
 from dataclasses import dataclass, replace
@@ -22,11 +22,12 @@ _MANY_FIELDS = 200
 
 
 def load_builtin(name: str, *, tasks: int | None, seed: int, each_template: bool = False) -> Suite:
-    """`shop` or `refunds`, with seeded data and a balanced sample of its tasks."""
+    """A built-in suite, with seeded data and a balanced sample of its tasks."""
     from codemode_tasks.builtin import data  # It needs numpy, which a user's own suite doesn't.
 
     spec, entries = read_builtin(name)
-    database = Database.from_tables({"shop": data.shop, "refunds": data.refunds}[name](seed), generated=True)
+    tables = data.refunds(seed) if name == "refunds" else data.shop(seed)
+    database = Database.from_tables(tables, generated=True)
     streams = {
         (str(entry.kind), str(entry.id)): filter(_is_fair, expand(entry, "", database, seed))
         for entry in entries

@@ -77,9 +77,6 @@ class FinishedLab(FinishedRun):
             return doc.Document([title, headline, *tables[:1], beside, *evidence, *ending], name)
         return doc.Document([title, *reversed(tables), caveats, headline])
 
-    def next_step(self) -> str:
-        return ""
-
 
 def _finding(summary: LabSummary) -> str:
     if not summary.comparisons:
