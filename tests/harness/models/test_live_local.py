@@ -72,6 +72,16 @@ def test_a_first_run_converts_quietly_to_a_model_that_reads_and_counts_rightly(t
     assert (info.context_window, info.schemas_enforced) == (8192, False)
 
 
+def test_a_count_of_tokens_is_what_the_request_then_takes(tiny_gguf):
+    async def act(model):
+        request = Request([system("Be brief."), question()], [FIND_ORDERS])
+        return await model.count_tokens(request), (await model.complete(request)).usage.input_tokens
+
+    for name in (TINY, f"local/{tiny_gguf}"):
+        counted, read = using(name, act, max_output_tokens=1)
+        assert counted == read > 0
+
+
 def test_each_arms_prefix_stays_cached_while_the_others_run():
     prefixes = [" ".join(f"{word} {number}" for number in range(60)) for word in ("apple", "pear", "plum")]
 
