@@ -47,5 +47,6 @@ def figures(summary):
     return {key: summary[key] for key in kept} | {
         "modes": modes,
         "comparisons": comparisons,
-        "recommendation": summary["recommendation"] | {"outlook": None},  # It says which was the faster.
+        # The outlook says which was the faster, and a command names the run's folder.
+        "recommendation": summary["recommendation"] | {"outlook": None, "how": None},
     }
