@@ -325,7 +325,7 @@ class WritesSpec(Spec):
     policy: WritePolicy | None = None
     """deny, dry-run, ask or allow. Default: dry-run; allow for built-in tools."""
     max: int = Field(default=10, ge=0)
-    """How many writes an episode may make."""
+    """How many writes an episode may make. Default: 10 for each user turn, and 100 in all."""
     idempotent: bool = True
     """A write that comes again after a failed reply is answered from the first, and not repeated."""
 
