@@ -43,10 +43,12 @@ class CostChange:
     after: Amount | None
     """The bills for 1,000 of the shared tasks, on the terms of `pricing`."""
     pricing: Pricing | None
+    ratio: float | None
+    """The change in that bill, on the pairs whose usage is known in both runs."""
 
     @property
     def is_the_bill(self) -> bool:
-        """Whether the ratio is that of the two amounts."""
+        """Whether `bill` is on the terms of the two amounts."""
         return self.in_money and not (self.pricing and self.pricing.assumes)
 
     @property
@@ -243,7 +245,8 @@ def _cost_change(one: PairedComparison) -> CostChange:
     if was and now:
         cost = billing.by_arm({_BEFORE: billing.as_billed(was), _AFTER: billing.as_billed(now)})
     before, after = map(bills.amounts.get, (_BEFORE, _AFTER))
-    return CostChange(bool(was and now), one.bill.ratio(one.pairs, cost), before, after, bills.pricing)
+    ratio = one.bill.ratio(one.pairs, bills.tariff.cached).of_totals if before and after else None
+    return CostChange(bool(was and now), one.bill.ratio(one.pairs, cost), before, after, bills.pricing, ratio)
 
 
 def _exposure_changes(

@@ -75,11 +75,11 @@ def _costs(cost: CostChange) -> dict[str, str]:
     total, interval = cost.bill.of_totals, cost.bill.of_totals_ci
     checked = numbers.change(total) if total else wording.UNKNOWN
     checked += f" ({numbers.change_range(interval)})" if interval else ""
-    cells = {"Bill before": _amount(cost.before), "Bill after": _amount(cost.after)}
+    cells = {"Bill before": _amount(cost.before), "Bill after": _amount(cost.after)} if cost.pricing else {}
     if cost.is_the_bill:
         return cells | {"Change in the bill": checked}
-    before, after = (amount and amount.value for amount in (cost.before, cost.after))
-    cells["Change in the bill"] = numbers.change(after / before) if before and after else wording.UNKNOWN
+    if cost.ratio:
+        cells["Change in the bill"] = numbers.change(cost.ratio)
     return cells | {"Change with no caching assumed" if cost.in_money else "Change in tokens": checked}
 
 
@@ -92,3 +92,9 @@ def _terms(diff: Diff) -> Iterator[str]:
     for arm, pricing in priced.items():
         whose = f"{arm}: " * any(other != pricing for other in priced.values())
         yield f"{whose}for 1,000 of these tasks, in {numbers.currency(pricing.currency)} {pricing.basis}"
+    for change in diff.changes:
+        if 0 < (known := change.cost.bill.pairs) < change.pairs:
+            some = f"{known:,} of {change.pairs:,}"
+            yield f"{change.arm}: the change is on the {some} whose usage is known in both runs"
+        elif known and not (change.cost.before and change.cost.after):
+            yield "can't be compared without a price for each model"

@@ -150,6 +150,19 @@ def test_the_bills_are_in_money_and_a_change_in_tokens_is_called_one(harness, tm
     assert "for 1,000 of these tasks, in US$ at common prices" in out
 
 
+def test_usage_that_is_unknown_before_is_no_rise_in_the_bill(diff):
+    after = logs.run({"code": ALL})
+    blank = [logs.episode("code", one.task, tokens=0) for one in after.episodes[:10]]
+    out = " ".join(diff(replace(after, episodes=(*blank, *after.episodes[10:])), after)[1].split())
+    assert "Bill before at least 1.62 Bill after 3.24 Change in the bill 0%" in out
+    assert "on the 10 of 20 whose usage is known" in out
+
+
+def test_two_unpriced_models_have_no_bills_and_the_report_says_why(diff):
+    out = diff(*(logs.run({"code": ALL}, arms=[logs.arm("code", name)]) for name in ("a/b", "a/c")))[1]
+    assert "unknown" not in out and "without a price for each model" in out
+
+
 @pytest.mark.parametrize("percent", ["-1", "nan"])
 def test_a_rise_that_is_no_percentage_is_refused(harness, percent):
     status, _, errors = harness("diff", "a", "b", "--max-cost-rise", percent)
