@@ -85,7 +85,7 @@ MODES = {
         GatewayKind(_cloudflare),
         ModeTraits(runs_code=True, is_gateway=True),
         "program",
-        "`cloudflare` ran on a local workerd under our limits on time and memory, not on Cloudflare's "
+        "`cloudflare` runs on a local workerd under our limits on time and memory, not on Cloudflare's "
         "network. Its prompt and types are Cloudflare's own.",
     ),
     "fastmcp": ModeKind(

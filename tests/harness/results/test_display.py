@@ -97,7 +97,6 @@ def test_arms_that_differ_only_in_their_label_are_told_apart_by_that():
         (numbers.change_range, ((0.5, 0.9972),), "-50 to -0.2"),
         (numbers.change_range, ((1e-40, 1e40),), "-100 to over +9,999"),
         (numbers.change_range, ((11.5, 14.2),), "+1,050 to +1,320"),
-        (numbers.change_bound, ((0.9, 1.121), "high"), "13%"),
         (numbers.points, (0.004,), "+0.4"),
         (numbers.points, (0.0,), "0"),
         (numbers.points_size, (-0.01,), "1 point"),

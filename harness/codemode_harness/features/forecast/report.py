@@ -36,7 +36,7 @@ def document(found: Forecast) -> Document:
     if cost := _cost(found):
         said = [
             f"Expect this run to cost {_bill(found, currency)}.",
-            f"That is for {_span(found.tokens)} tokens. If the server caches, it is at most {cost[1]}.",
+            f"That is for {_span(found.tokens)} tokens. With caching, the bill's high end is {cost[1]}.",
         ]
     if user := found.user:
         rows.append(["the user", _span(user.tokens), *_cost(user)])
@@ -46,7 +46,7 @@ def document(found: Forecast) -> Document:
     return Document(
         [
             Title(title, labelled("Model", models) + labelled("User", [user.model] if user else [])),
-            Table([["", "Tokens", f"Bill in {currency}", "If cached, at most"], *rows]),
+            Table([["", "Tokens", f"Bill in {currency}", "High end, if cached"], *rows]),
             Facts(
                 [line for label, texts in terms.items() for text in texts for line in _wrapped(label, text)]
             ),

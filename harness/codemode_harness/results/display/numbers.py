@@ -45,11 +45,6 @@ def change_range(interval: Interval) -> str:
     return f"{_end(low, 'low')} to {_end(high, 'high')}"
 
 
-def change_bound(interval: Interval, side: Side) -> str:
-    """One end of `change_range` without its sign, such as "25%"."""
-    return f"{_unsigned(_end(100 * (interval[side == 'high'] - 1), side))}%"
-
-
 def points(gap: float) -> str:
     """A gap in accuracy in points, such as "+8". Only zero reads as zero."""
     return f"{'+' if gap > 0 else '-'}{_size_of(gap)}" if gap else "0"
@@ -67,7 +62,8 @@ def points_range(interval: Interval, margin: float | None = None) -> str:
 
 def points_bound(interval: Interval, side: Side, margin: float | None = None) -> str:
     """One end of `points_range` without its sign, such as "7 points"."""
-    return _in_points(_unsigned(_end_in_points(interval, side, margin)))
+    end = _end_in_points(interval, side, margin)
+    return _in_points(end.replace("+", "").replace("-", "").replace("under", "over"))
 
 
 def money(value: float) -> str:
@@ -127,7 +123,3 @@ def _end(value: float, side: Side) -> str:
 def _outward(value: float, side: Side, places: int) -> float:
     scaled = round(value * 10**places, 7)
     return float((math.floor(scaled) if side == "low" else math.ceil(scaled)) / 10**places)
-
-
-def _unsigned(end: str) -> str:
-    return end.replace("+", "").replace("-", "").replace("under", "over")

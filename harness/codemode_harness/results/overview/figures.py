@@ -69,12 +69,12 @@ class Overview:
         return min(own[0], low), max(own[1], high)
 
     def _scope(self, one: PairedComparison) -> str | None:
-        """Which pairs the figures are on, if not on those of the arms' own figures."""
+        """Which pairs accuracy and cost are compared on, if not on those of the arms' own figures."""
         noun = "task" if self._header.repeats == self._header.phrasings == 1 else "attempt"
         finished, known = len(one.pairs), one.bill.count_known(one.pairs)
         evidence, lacks_usage = len(one.test.eligible(one.pairs)), 0 < known < finished
-        if finished == evidence == len(self._pairs):
-            return f"on the {counted(known, noun)} whose usage is known for both" if lacks_usage else None
+        if finished == evidence == len(self._pairs) and not lacks_usage:
+            return None
         costs = f", with costs on the {known:,} whose usage is known" * lacks_usage
         ranges = f", with ranges from the {evidence:,} that are new evidence" * (evidence < finished)
         return f"on the {counted(finished, noun)} that both finished{costs}{ranges}"
