@@ -23,6 +23,7 @@ from harness.results import drawn
 ARMS = ("tools", "code")
 OWN = Price(input=2, output=10, cached=0.2)
 LISTED = OWN.model_copy(update={"listing": Listing(table="t", checked=None, seller="s", model="m")})
+ASSUMED = "caching assumed for prompts of 1,024 tokens or more"
 
 
 def made(fields=lambda label, number: {}, count=8, arms=None, **header):
@@ -64,7 +65,7 @@ def priced(price, labels=ARMS):
         (LISTED, {}, (2.28, 1.28), "USD", "at list prices, with this run's caching", "cost"),
         (OWN, {}, (2.28, 1.28), None, "at your prices, with this run's caching", "cost"),
         (None, {}, (3.42, 1.92), "USD", "at common prices, with this run's caching", "tokens"),
-        (None, {"cached_tokens": None}, (4.5, 3), "USD", "at common prices, with caching assumed", "tokens"),
+        (None, {"cached_tokens": None}, (4.5, 3), "USD", f"at common prices, with {ASSUMED}", "tokens"),
         (
             Price(input=2, output=10), {}, (2.28, 1.28), None,
             "at your prices, with this run's caching at an assumed price", "cost_without_caching",
@@ -105,7 +106,9 @@ def test_a_bill_with_unknown_usage_is_a_lower_bound_and_the_ratio_leaves_those_t
     assert (tools.is_at_least, code.is_at_least) == (False, True)
     assert code.value == pytest.approx(1.28 * 15 / 8)
     assert deciding(run).bill_ratio == pytest.approx(1.28 / 2.28)
-    assert deciding(run).scope == "on the 7 tasks whose usage is known for both"
+    assert (
+        deciding(run).scope == "on the 8 tasks that both finished, with costs on the 7 whose usage is known"
+    )
 
 
 def test_a_charge_beside_tokens_makes_the_bill_a_lower_bound_and_has_a_ceiling():

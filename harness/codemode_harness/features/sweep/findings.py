@@ -65,8 +65,8 @@ class Findings:
         if not known:
             return f"the {measure.unknown} of {b} and {a} can't be compared at any size."
         unsure = [f"{value:,}" for value, one in known.items() if not one.ci or one.ci[0] <= 1 <= one.ci[1]]
-        at = f"at {listed(unsure)} " * (len(unsure) < len(known))
-        doubt = f", though {at}that could be chance" * bool(unsure)
+        what = f"the gap at {listed(unsure)}" if len(unsure) < len(known) else "that"
+        doubt = f", though {what} could be chance" * bool(unsure)
         lower = [value for value, one in known.items() if (one.ratio or 0) < 1]
         if found:
             low, high = found.between

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 
 from codemode_harness.features.sweep.chart import sweep_chart, sweep_panels
@@ -29,6 +28,10 @@ _ABOUT_PANELS = (
     "A coloured band is an interval, and a grey one spans the sizes on either side of a break-even. "
     "A cross stands where an arm overflowed the context, since its episodes stopped early there. Tokens that "
     "are partly unknown aren't drawn."
+)
+_SHORT_PROMPTS = (
+    "A short prompt isn't cached, so it can cost more than a long one. With a long system prompt of your "
+    "own, every mode would be cached, and a break-even could move far."
 )
 _BILL_COLUMNS = ("bill_per_thousand", "bill_basis")
 
@@ -180,21 +183,16 @@ def _about_bills(sweep: SweepSummary) -> str:
     said = [f"The bill for 1,000 tasks, {'; '.join(terms)}."]
     if sweep.curves:
         said.append(f"Each change is against {next(iter(sweep.points[0].modes.values())).name}.")
-    if any(_is_cached_anew(*step) for step in pairwise(sweep.points)):
-        said.append("A bill can fall as its prompt grows, since a short prompt isn't cached.")
+    if _is_cached_unevenly(sweep):
+        said.append(_SHORT_PROMPTS)
     return " ".join(said)
 
 
-def _is_cached_anew(smaller: Summary, larger: Summary) -> bool:
-    """Whether some arm's bill fell from one point to the next, though it would have risen without caching."""
-    steps = (
-        (arm.bill_per_thousand, larger.modes[label].bill_per_thousand) for label, arm in smaller.modes.items()
-    )
-    return any(
-        now.value < was.value and (now.without_caching or 0) > (was.without_caching or 0)
-        for was, now in steps
-        if was and now
-    )
+def _is_cached_unevenly(sweep: SweepSummary) -> bool:
+    """Whether caching takes under a tenth off some bill, and over a quarter off another."""
+    bills = (arm.bill_per_thousand for point in sweep.points for arm in point.modes.values())
+    left = [bill.value / bill.without_caching for bill in bills if bill and bill.without_caching]
+    return any(share > 0.9 for share in left) and any(share < 0.75 for share in left)
 
 
 def _terms(pricing: Pricing) -> str:

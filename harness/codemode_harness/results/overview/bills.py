@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from codemode_harness.log.format import ArmRecord, Episode
+from codemode_harness.models.prices import least_cached_tokens
 from codemode_harness.results import billing, stats
 from codemode_harness.results.cost import Tariff, has_a_price, tariff_of
 from codemode_harness.results.pairs import Pair, by_template
@@ -75,7 +76,11 @@ def _pricing(arms: Sequence[ArmRecord], tariff: Tariff) -> Pricing:
 
     sources = list(dict.fromkeys(map(source, arms)))
     if "cached_tokens" in tariff.assumes:
-        caching = "caching assumed"
+        # The threshold alone can make a short prompt cost more than a long one.
+        least, *others = {least_cached_tokens(arm.model.name) for arm in arms}
+        caching = "caching assumed for " + (
+            "long prompts" if others else f"prompts of {least:,} tokens or more"
+        )
     elif "cached_price" in tariff.assumes:
         caching = "this run's caching at an assumed price"
     else:
