@@ -102,7 +102,7 @@ def cached_list(tmp_path):
 @pytest.mark.parametrize("form", ["table", "md", pytest.param("html", marks=pytest.mark.slow)])
 def test_the_break_even_in_money_comes_first_and_agrees_with_each_points_bill(harness, cached_list, form):
     out = " ".join(harness("report", cached_list, "--format", form)[1].split())
-    assert "A short prompt isn't cached" in out
+    assert "cached, so it can cost more than a long one" in out
     said = [
         "Code in our sandbox costs less than the tool list above about 290 rows "
         "(somewhere between 100 and 1,000).",
