@@ -52,6 +52,13 @@ def listed(items: Sequence[str], joint: str = "and") -> str:
     return f"{', '.join(items[:-1])} {joint} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
+def task_noun(run: Summary | Header) -> str:
+    """What a reader calls the run's tasks."""
+    if isinstance(run, Summary):
+        return "conversation" if 0 < run.conversations == run.tasks else "task"
+    return "conversation" if {task.is_conversation for task in run.suite.tasks} == {True} else "task"
+
+
 def why_no_verdict(summary: Summary) -> str:
     """Why a comparison of this run that has no verdict has none, as a clause."""
     return NO_VERDICT[summary.no_verdict]

@@ -21,7 +21,7 @@ def test_the_first_run_takes_under_thirty_lines_and_says_how_to_go_on(harness):
         "my run/report.html",
     ]
     assert sorted(said, key=out.index) == said
-    assert "harness compare shop -m " in out
+    assert "harness compare -m ollama/qwen3.5:9b --tasks 60" in out
     assert [part for part in ONLY_IN_FULL if part in out] == []
     for command in (("compare", "-m", "reference"), ("report", "my run"), ("resume", "my run")):
         full = harness(*command, "--full")[1]

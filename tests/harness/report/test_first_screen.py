@@ -100,7 +100,10 @@ def test_the_table_has_the_figures_and_the_range_stands_in_the_column_that_decid
     heading, tools, code, change = rows(None).rows
     assert heading[-1] == "Bill for 1,000 tasks, in US$" and tools[0] == "The tool list (tools)"
     # 980 tokens in at $3 a million and 20 out at $15, and then 480 and 20. Neither is long enough to cache.
-    assert (tools[2:], code[2:]) == (["2.0", "1,000", "2.0, 2.0", "3.24"], ["2.0", "500", "2.0, 2.0", "1.74"])
+    assert (tools[2:], code[2:]) == (
+        ["2.0", "1,000", "2.0 / 2.0", "3.24"],
+        ["2.0", "500", "2.0 / 2.0", "1.74"],
+    )
     assert change[3].startswith("-50% (") and change[5] == "-46%"
     priced = rows(screens.PRICES[1]).rows[3]
     assert priced[3] == "-50%" and priced[5].startswith("-46% (")
@@ -133,6 +136,11 @@ def test_a_narrow_terminal_breaks_no_figure_and_drops_none(width):
     rows = finished.document("brief").blocks[1].table.rows
     parts = [part for row in rows[1:] for cell in row[1:] for part in re.split(r" (?=\()", cell)]
     assert [part for part in parts if not any(part in line for line in lines)] == []
+
+
+def test_a_command_is_never_wrapped():
+    command = f"harness report runs/{'x' * 50} --full"
+    assert f" {command}\n" in printed(FinishedRun(logs.run(*SAVING)).document("brief", command))
 
 
 def test_full_begins_with_the_first_screen():

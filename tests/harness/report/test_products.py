@@ -77,7 +77,7 @@ def test_every_form_has_the_ranking_and_says_each_caveat_once(harness, tmp_path,
     shown = " ".join(unescape(out).replace("\\", "").split())
     for said in (
         "Against tools",
-        "none is shown to be the best.",
+        "neither is shown to beat the other.",
         "harness serve or CodeTool, with the process sandbox",
         "worker is Worker 0.5; hosted is Hosted; mine is Mine.",
         "At the vendor, 0 of 20 blocks of hosted failed",

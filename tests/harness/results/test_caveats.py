@@ -11,7 +11,9 @@ from codemode_harness.results.analysis import summarize
 from codemode_harness.results.caveats import the_rest
 from codemode_harness.runtime.calling.session_log import BlockRecord
 from harness import logs, unkeyed
+from harness.features.review import prose
 from harness.results import drawn
+from scripted_judge import ScriptedJudge, going_by
 
 EVEN = {"tools": "11110" * 4, "code": "11110" * 4}
 CODE_WINS = {"tools": "1" * 8 + "0" * 12, "code": "1" * 18 + "0" * 2}
@@ -83,6 +85,8 @@ EARNED = {
         "tools", 3, outcome="context_overflow"
     ),
     "lost 3 tasks to code that always failed": lambda: with_failures("code", 3, blocks=CRASHED),
+    "lost 3 tasks to crashes": lambda: with_failures("code", 3, outcome="bad_reply", reason="agent_failed"),
+    "lost 3 tasks as it never connected": lambda: with_failures("code", 3, ignored_tools=True),
     "changes with the wording": lambda: logs.run(
         {"tools": f"{'1' * 20}/{'11110' * 4}", "code": f"{'11110' * 4}/{'1' * 20}"}
     ),
@@ -141,7 +145,7 @@ def test_the_weightiest_come_first_and_the_rest_are_counted():
     summary = summarize(run)
     assert summary.caveats[0].startswith("Production ran on")
     assert summary.further_caveats[-1].startswith("A model played the user")
-    assert the_rest(summary, run) == ("1 more caveat and 2 notes (1 on the setup, not weighed here)")
+    assert the_rest(summary) == "1 more caveat and 2 notes"
 
 
 @pytest.mark.slow
@@ -149,3 +153,13 @@ def test_a_wrong_spot_check_is_a_caveat(harness, tmp_path):
     folder = logs.save(unkeyed.run(dict.fromkeys(EVEN, "77778")), tmp_path / "run")
     unkeyed.review(harness, folder)
     assert "the same wrong answer in 1 of 5 spot checks" in " ".join(caveats(read_run(folder)))
+
+
+@pytest.mark.slow
+def test_an_overruled_judge_is_a_caveat(harness, tmp_path):
+    folder = logs.save(prose.run(dict.fromkeys(EVEN, "1" * 30)), tmp_path / "run")
+    with ScriptedJudge(going_by(prose.is_right)) as judge:
+        rows = unkeyed.ruled(harness("review", folder, "--sheet", *judge.flags)[1], lambda *_: True)
+    rows[:2] = [row | {"right": "neither"} for row in rows[:2]]
+    harness("review", folder, "--from", unkeyed.write(folder / "sheet.csv", rows))
+    assert f"A person overruled 2 of the {len(rows)} labels" in " ".join(caveats(read_run(folder)))

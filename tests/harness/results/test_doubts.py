@@ -118,7 +118,7 @@ def test_with_a_price_and_a_count_the_real_bill_decides():
 
 def test_a_saving_that_holds_at_any_price_decides_and_is_called_fewer_tokens():
     found = advice(spending([(6000, 5700, 200)], [(3000, 2700, 100)]))
-    assert found.choice == "code" and "50% fewer tokens, which at common prices would" in found.outlook
+    assert found.choice == "code" and "50% fewer tokens, and cost 43% less at common" in found.outlook
 
 
 @pytest.mark.slow
@@ -267,8 +267,13 @@ def test_an_episode_that_overflowed_stays_on_the_bill():
 @pytest.mark.parametrize(
     ("price", "dearer", "headline", "outlook"),
     [
-        (Price(input=1, output=1, cached=1), "tools", "risk 7 points of", "would cut the bill by about 60%."),
-        (None, "tools", "risk 7 points of", "used 60% fewer tokens, which at common prices"),
+        (
+            Price(input=1, output=1, cached=1),
+            "tools",
+            "for 60% off the bill",
+            "would cut the bill by about 60%",
+        ),
+        (None, "tools", "risk 7 points of", "used 60% fewer tokens, and cost 60% less at common prices."),
         (None, "code", "would gain at most 7 points", "used 150% more tokens"),
     ],
 )

@@ -70,7 +70,7 @@ def test_a_lead_that_would_do_for_two_arms_neither_names_a_best_nor_orders_the_r
     summary = summarize(race(20, 6, 0))
     assert standings(summary) == [("search", True), ("code", True)]
     assert summary.ranking.best is summary.recommendation.choice is None
-    assert summary.recommendation.headline.endswith("none is shown to be the best.")
+    assert summary.recommendation.headline.endswith("neither is shown to beat the other.")
 
 
 def test_an_arm_that_is_beaten_leaves_the_headline():
@@ -194,14 +194,14 @@ def test_a_saving_between_rivals_is_stated_and_not_chosen_unless_the_margin_is_c
 
     assert found(0.2).choice == "code" and found(None).choice is None
     for left in (found(None), found(0.01)):
-        assert left.headline.endswith("none is shown to be the best.")
+        assert left.headline.endswith("neither is shown to beat the other.")
         assert "code against search: it uses fewer tokens, but could be up to" in grounds(left)
 
 
 def test_of_several_trades_the_headline_gives_the_one_that_risks_least():
     summary = summarize(race(0, 3, 0, tokens={"tools": 9000}))
     least = min(one.worst_loss for one in summary.comparisons)
-    said = f"risk {100 * least // 1 + 1:.0f} points of accuracy for a lower bill with"
+    said = f"risk {100 * least // 1 + 1:.0f} points of accuracy for 89% fewer tokens with"
     assert f"{said} {summary.modes['code'].name}." in summary.recommendation.headline
 
 

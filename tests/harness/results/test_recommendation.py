@@ -8,14 +8,15 @@ import pytest
 
 from codemode_harness.log.format import InterventionKind, Traffic
 from codemode_harness.log.interventions import KINDS
+from codemode_harness.log.storage import read_run
 from codemode_harness.results.analysis import summarize
 from codemode_harness.results.display import numbers
 from codemode_harness.results.interventions import EXAMPLES
 from codemode_harness.results.recommendation import limits
-from harness import logs
+from harness import logs, unkeyed
 from harness.results import drawn, generated
 
-BUDGETS = {"headline": 25, "outlook": 50, "next_step": 20}
+BUDGETS = {"headline": 30, "outlook": 50, "next_step": 20}
 JARGON = re.compile(
     r"(?i)--\w|`|\bharness\b|\bp ?[=<≤]|\b(?:intervention|pair|template|holm|arm|phrasing|episode)s?\b"
     r"|\d times|\bNone\b(?! is)|[{}]|over 0|\b0 points"
@@ -35,6 +36,10 @@ def check(summary):
         assert 0 < len(said.split()) <= most and said[0].isupper() and said.endswith("."), said
         assert not JARGON.search(said), said
     assert ". " not in found.headline
+    if re.search(
+        "the bill by|off the bill", found.headline + found.outlook
+    ):  # Only its range can promise it.
+        assert any(one.deciding and one.deciding.decides_on_the_bill for one in summary.comparisons)
     advice = re.sub(r"^(under .*?, )?(and )?(going by .*?, )?", "", found.headline.lower())
     assert advice.startswith(OPENINGS[found.kind]), found.headline
     assert found.kind == "switch" or "switch" not in found.headline.lower()
@@ -85,8 +90,39 @@ def test_a_switch_says_what_it_saves_how_sure_that_is_and_whether_it_is_faster()
     assert found.headline == f"Switch to {summary.modes['code'].name}."
     assert found.outlook == (
         "It would cut the bill by about 40%. It was as accurate on these 60 conversations, but could be up "
-        "to 7 points worse, within your margin. It was faster."
+        "to 7 points worse, within the 15 points you allow. It was faster."
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("study", "says"),
+    [
+        ("granite", "It cost 26% less at common prices, but that could be chance."),
+        ("smollm2", "may save nothing, since part of its bill is unknown."),
+    ],
+)
+def test_a_bill_that_is_unsure_is_no_promise(study, says):
+    check(summary := summarize(read_run(logs.OLD_STUDY / study)))
+    assert says in summary.recommendation.outlook
+
+
+@pytest.mark.parametrize(
+    ("run", "says"),
+    [
+        (logs.run({"tools": "100", "code": "010"}), "So few questions can't show which is more accurate."),
+        (unkeyed.run({"tools": "7" * 8, "code": "8" * 8}), "Its accuracy is unknown until the answers are"),
+    ],
+)
+def test_a_range_that_tells_nothing_is_left_to_the_table(run, says):
+    outlook = summarize(run).recommendation.outlook
+    assert says in outlook and "points" not in outlook and "solved" not in outlook
+
+
+def test_a_first_look_leads_to_a_suite_that_can_decide():
+    arms = [logs.arm(label, "local/small") for label in ("tools", "code")]
+    run = logs.run({"tools": "100", "code": "010"}, arms=arms, settings={"suite": "intro"})
+    assert summarize(run).recommendation.how == "harness compare -m ollama/qwen3.5:9b --tasks 60"
 
 
 def test_a_saving_that_could_be_chance_is_shown_with_a_range_that_says_so():

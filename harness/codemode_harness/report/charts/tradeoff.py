@@ -13,6 +13,7 @@ from codemode_harness.results import wording
 from codemode_harness.results.display import numbers
 from codemode_harness.results.display.names import capitalized
 from codemode_harness.results.summary import Amount, Comparison, Interval, Summary
+from codemode_harness.results.wording import task_noun
 
 _HEIGHT = 200
 _LONGEST_NAME = 72
@@ -56,7 +57,7 @@ def accuracy_against_bill(summary: Summary) -> Figure | None:
     arms = _arms(summary, _gaps(summary) if is_gap else _accuracies(summary))
     enough = min(2, len(arms))
     currency = summary.pricing.currency if summary.pricing else None
-    money = f"bill for 1,000 tasks, in {numbers.currency(currency)}"
+    money = f"bill for 1,000 {task_noun(summary)}s, in {numbers.currency(currency)}"
     if len(drawn := [arm for arm in arms if arm.accuracy and arm.bill]) >= enough:
         title, said = "Accuracy against the bill", []
         plot = _scatter(drawn, _bill_axis(drawn, money), _accuracy_axis(drawn, is_gap))

@@ -41,7 +41,7 @@ def scope(summary: Summary) -> str:
     """What was run, on which model, and with what margin."""
     models = {arm.model + " (a script, not a model)" * arm.scripted: None for arm in summary.modes.values()}
     parts = [
-        counted(summary.tasks, "conversation" if 0 < summary.conversations == summary.tasks else "task"),
+        counted(summary.tasks, wording.task_noun(summary)),
         f"{summary.repeats} times each" * (summary.repeats > 1),
         f"{summary.phrasings} phrasings" * (summary.phrasings > 1),
         next(iter(models)) if len(models) == 1 else counted(len(models), "model"),

@@ -36,7 +36,8 @@ class Overview:
     def table(self) -> Table:
         summary = self._summary
         money = f", in {numbers.currency(summary.pricing.currency)}" if summary.pricing else ""
-        seconds, bill = "Seconds: median, slowest 5%", f"Bill for 1,000 tasks{money}"
+        seconds = "Seconds: median / slowest 5%"
+        bill = f"Bill for 1,000 {wording.task_noun(summary)}s{money}"
         rows, arms = [["", "Accuracy", "Round-trips", "Tokens", seconds, bill]], []
         for label, arm in summary.modes.items() if summary.tasks else ():
             name = f"{_OFFERED} " * (label in self._offered) + f"{capitalized(arm.name)} ({label})"
@@ -74,10 +75,14 @@ class Overview:
             yield f"{_OFFERED} Recommended."
         if pricing := summary.pricing:
             yield f"Bills are {pricing.basis}."
+            if any(
+                arm.bill_per_thousand and arm.bill_per_thousand.is_at_least for arm in summary.modes.values()
+            ):
+                yield '"At least" marks a bill that is partly unknown.'
         elif any(arm.input_tokens for arm in summary.modes.values()):
             yield "The bills are unknown without a price for each model."
         if changes and self._could_choose:
-            yield "The advice rests on the ranges of the changes."
+            yield "Brackets give a figure's likely range."
         uncached = {
             label: change(one.ratio, one.ratio_ci)
             for label, one in changes.items()
@@ -129,7 +134,7 @@ def _own(arm: ArmSummary, judged_mark: str) -> list[str]:
         # A script's accuracy is no sample, so it has no interval.
         accuracy = numbers.accuracy(arm.accuracy, None if arm.scripted else arm.accuracy_ci)
     if arm.latency:
-        seconds = f"{numbers.seconds(arm.latency.median)}, {numbers.seconds(arm.latency.p95)}"
+        seconds = f"{numbers.seconds(arm.latency.median)} / {numbers.seconds(arm.latency.p95)}"
     if amount := arm.bill_per_thousand:
         bill = "at least " * amount.is_at_least + numbers.money(amount.value)
     return [_marked(accuracy, judged_mark), mean(arm, arm.round_trips), mean_tokens(arm), seconds, bill]

@@ -27,7 +27,7 @@ def blocks(report: Report, command: str, point: str) -> Iterator[Block]:
     back = [Span("← The whole sweep", link=f"../{page.PAGE_NAME}")] if point else []
     yield doc.Title(title(summary, point), links=back)
     notes: list[Block] = [details.notes(summary), Paragraph(details.SCOPE, "soft small")]
-    fold = doc.Folded(the_rest(summary, report.run) or "What these figures hold for", notes)
+    fold = doc.Folded(the_rest(summary) or "What these figures hold for", notes)
     yield first_screen(report)._replace(picture=accuracy_against_bill(summary), folds=[fold])
     yield Section("Why", [*_why(report)], "why")
     if charts := run_charts(report):

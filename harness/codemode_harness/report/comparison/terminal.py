@@ -14,7 +14,7 @@ from codemode_harness.results.caveats import the_rest
 
 def brief(report: Report, more: str, point: str) -> Iterator[Block]:
     yield from (doc.Title(title(report.summary, point)), first_screen(report))
-    rest = the_rest(report.summary, report.run)
+    rest = the_rest(report.summary)
     yield Facts([("More", f"Reasons and tables{rest and f', with {rest}'}: {more}")] if more else [])
 
 

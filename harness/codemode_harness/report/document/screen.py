@@ -22,8 +22,8 @@ _LABEL = 10
 _GAP = 2
 _ROOM_FOR_A_NAME = 22
 _LEAST_ROOM_FOR_A_NAME = 14
-_UNBROKEN = re.compile(r"(?:[*✓] )?\S+")
-"""A word, with any mark of a key before it."""
+_UNBROKEN = re.compile(r"(?:^|(?<=[:;] ))harness (?:(?![,;.] ).)+$|(?:[*✓] )?\S+")
+"""A command that ends the text, or else a word with any mark of a key before it."""
 
 
 class _Density(NamedTuple):
@@ -84,7 +84,7 @@ def _labelled(facts: Iterable[tuple[str, doc.Text]], width: int, style: str = "d
 
 
 def _wrapped(text: str, width: int, *, breaks_words: bool = False) -> list[str]:
-    """The text in lines. A word that is too long for one stays whole, since it may be a path to copy."""
+    """The text in lines. A word that is too long for one stays whole, since it may be meant for copying."""
     words: list[str] = []
     for word in _UNBROKEN.findall(" ".join(printable(text).split())):
         words += chop_cells(word, width) if breaks_words else [word]

@@ -27,17 +27,13 @@ def warnings_of(summary: Summary, run: Run, pairs: Sequence[Pair], compares_mode
         *_of_its_outages(run, pairs),
         *_of_its_tool_errors(run, pairs),
         *(_of_the_comparison(summary, run) if compares_modes else ()),
-        *logged_warnings(run),
+        *run.notes,
+        *run.header.warnings,
+        *(note for arm in run.header.arms for note in arm.model.notes),
         *_of_what_is_not_ours(summary, run.header, pairs),
         *_of_its_arms(summary, run.header, pairs, compares_modes),
     ]
     return tuple(dict.fromkeys(found))
-
-
-def logged_warnings(run: Run) -> list[str]:
-    """Those that the log holds as text, of which nothing but their words is known."""
-    of_models = (note for arm in run.header.arms for note in arm.model.notes)
-    return [*run.notes, *run.header.warnings, *of_models]
 
 
 def _of_the_run(summary: Summary, run: Run) -> Iterator[str]:

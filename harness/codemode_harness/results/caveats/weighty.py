@@ -16,7 +16,7 @@ from codemode_harness.log.storage import Run
 from codemode_harness.results import stats
 from codemode_harness.results.advice import Choices, decide
 from codemode_harness.results.caveats.losses import tool_errors
-from codemode_harness.results.caveats.warnings import lead_changes_hands, logged_warnings, warnings_of
+from codemode_harness.results.caveats.warnings import lead_changes_hands, warnings_of
 from codemode_harness.results.choice import Choice
 from codemode_harness.results.display import numbers
 from codemode_harness.results.display.names import capitalized
@@ -78,16 +78,10 @@ def with_caveats(
     )
 
 
-def the_rest(summary: Summary, run: Run) -> str:
-    """What a first screen leaves one step away, as a phrase. Empty if there is nothing.
-
-    A warning that was logged as text can't be weighed, so those are counted apart.
-    """
+def the_rest(summary: Summary) -> str:
+    """What a first screen leaves one step away, as a phrase. Empty if there is nothing."""
     more = {"more caveat": len(summary.further_caveats), "note": len(summary.warnings)}
-    said = listed([counted(count, noun) for noun, count in more.items() if count])
-    if not (unweighed := len(set(logged_warnings(run)))):
-        return said
-    return f"{said} ({unweighed:,} on the setup, not weighed here)"
+    return listed([counted(count, noun) for noun, count in more.items() if count])
 
 
 def _caveats(summary: Summary, run: Run, pairs: Sequence[Pair], choices: Choices) -> Iterator[Caveat]:

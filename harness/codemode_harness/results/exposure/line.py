@@ -6,7 +6,7 @@ from codemode_harness.log.format import ArmRecord, Header
 from codemode_harness.results.display.names import capitalized
 from codemode_harness.results.pairs import without_controls
 from codemode_harness.results.summary import ArmSummary, Exposure, ExposureCount, Summary
-from codemode_harness.results.wording import listed
+from codemode_harness.results.wording import listed, task_noun
 from codemode_harness.words import counted
 
 _Counts = Mapping[str, Callable[[Exposure], ExposureCount | None]]
@@ -46,8 +46,9 @@ def _what_was_measured(summary: Summary, arms: Sequence[ArmSummary]) -> str:
             continue
         (name, exposure, count), *others = found
         is_each_a_task = all(one.episodes == summary.tasks for _, one, _ in found)
+        noun = task_noun(summary) if is_each_a_task else "attempt"
         total = exposure.episodes
-        said = f"{what} in {_span(count)} of {counted(total, 'task' if is_each_a_task else 'attempt')}"
+        said = f"{what} in {_span(count)} of {counted(total, noun)}"
         said += f" with {name}"
         if others:
             name, exposure, count = max(others, key=lambda one: (one[2].at_most, one[2].found or 0))

@@ -11,7 +11,7 @@ from codemode_harness.results.recommendation import limits
 from codemode_harness.results.recommendation.sentences import NoRival, deciding_of, fitted, why_no_rival
 from codemode_harness.results.summary import Summary
 
-MOST_WORDS = 25
+MOST_WORDS = 30
 _DONT_DECIDE = "don't decide on this run"
 _NO_RIVAL: dict[NoRival, str] = {
     "one_arm": "it tried only one way of working, so it compares nothing",
@@ -42,6 +42,7 @@ def _wordings(decision: Decision, choice: Choice, summary: Summary, *, is_alone:
     if decision.level:
         names = wording.listed([f"to {summary.modes[arm].name}" for arm in decision.level], "or")
         some, why = f"to {rival} or to another recommended rival", ": none is shown to be the best"
+        why = ": neither is shown to beat the other" if len(decision.level) == 2 else why
         return [f"switch {names}{why}", f"switch {some}{why}", f"switch {some}"]
     if decision.choice:
         said = f"switch to {rival}" if decision.kind == "switch" else f"stay with {first}"
@@ -50,8 +51,8 @@ def _wordings(decision: Decision, choice: Choice, summary: Summary, *, is_alone:
         return [said + ", which is more accurate" * (is_on_accuracy and is_alone), said]
     if choice.ground == "trade" and choice.arm == choice.compared.b:
         low = _bound(choice, summary, "low")
-        said = f"keep {first} unless you would risk {f'{low} of' if low else 'a little'} accuracy for a"
-        return [f"{said} lower bill with {rival}", f"{said} saving"]
+        said = f"keep {first} unless you would risk {f'{low} of' if low else 'a little'} accuracy for"
+        return [f"{said} {_saving(choice, summary)}{by}" for by in (f" with {rival}", "")]
     return [_without_a_switch(choice, summary, first, name, is_alone) for name in (rival, "its rival")]
 
 
@@ -106,6 +107,16 @@ def _without_a_switch(choice: Choice, summary: Summary, first: str, rival: str, 
             return f"{_DONT_DECIDE}: it replayed your users word for word, which measures only costs"
         case _:
             assert_never(choice.ground)
+
+
+def _saving(choice: Choice, summary: Summary) -> str:
+    """The rival's saving, in the measure in which it is shown."""
+    deciding = deciding_of(summary, *choice.compared.labels)
+    assert deciding and deciding.ratio
+    size = numbers.change_size(deciding.ratio)
+    if deciding.measure == "tokens":
+        return f"{size} fewer tokens"
+    return f"{size} off the bill" if deciding.decides_on_the_bill else "a lower bill"
 
 
 def _bound(choice: Choice, summary: Summary, side: numbers.Side) -> str:

@@ -1,5 +1,6 @@
 """What a switch would save or cost, how sure its accuracy is, and whether it is faster."""
 
+from codemode_harness.results import stats, wording
 from codemode_harness.results.advice import Choices, Decision
 from codemode_harness.results.choice import Choice, CostDoubt
 from codemode_harness.results.display import numbers
@@ -12,7 +13,7 @@ MOST_WORDS = 50
 _SIDES: tuple[numbers.Side, ...] = ("low", "high")
 _DOUBTS: dict[CostDoubt, str] = {
     "chance": "that could be chance",
-    "too_few": "too few tasks were solved by both to be sure",
+    "too_few": "too few tasks are known to be solved by both",
     "two_models": "the two models' prices aren't both known",
     "usage": "some usage is unknown",
     "giving_up": "not on tasks that both got right",
@@ -59,11 +60,9 @@ def outlook(decision: Decision, summary: Summary, choices: Choices) -> str:
     subject = "It" if decision.kind == "switch" and decision.choice else capitalized(name)
     is_one_of_many = len(choices.rivals) > 1 and decision.kind != "switch"
     promising = f"The most promising rival, {name}," if is_one_of_many else subject
-    noun = "conversation" if summary.conversations == summary.tasks else "task"
-    tasks = (
-        f" on these {counted(summary.tasks, noun)}" if summary.tasks > 1 and not deciding.scope else " here"
-    )
-    cost = _cost(choice, deciding, lacks_usage=summary.modes[choice.compared.b].unknown_usage > 0)
+    tasks = f" on these {counted(summary.tasks, wording.task_noun(summary))}"
+    tasks = tasks if summary.tasks > 1 and not deciding.scope else " here"
+    cost = _cost(choice, deciding, summary)
     return fitted(
         MOST_WORDS,
         *(
@@ -82,25 +81,36 @@ def _without_a_rival(why: NoRival, summary: Summary) -> str:
     return f"{subject} {_spent(deciding)}. {_WITHOUT_A_RIVAL[why]}"
 
 
-def _cost(choice: Choice, deciding: Deciding, *, lacks_usage: bool) -> str:
+def _cost(choice: Choice, deciding: Deciding, summary: Summary) -> str:
     """What the rival would do to the bill or, if that isn't shown, what it spent and why that is unsure."""
     assert choice.saving
-    doubt, ratio, bill = choice.saving.doubt, deciding.ratio, deciding.bill_ratio
+    one, doubt, ratio, bill = choice.compared, choice.saving.doubt, deciding.ratio, deciding.bill_ratio
     if doubt == "two_models":
         return "runs on another model, so it takes both prices to compare the bills"
+    if bill and bill < 1 and summary.modes[one.b].unknown_usage and choice.cheaper != one.b:
+        return "may save nothing, since part of its bill is unknown"
     if not (ratio and bill) or choice.kind == "none" or (ratio < 1) != (bill < 1) or _is_level(bill):
-        return _spent(deciding) + f", but {_DOUBTS['usage']}" * (choice.kind == "none" and lacks_usage)
-    if doubt == "too_few" and choice.ground == "review":
-        doubt = "review"
+        return _spent(deciding)
+    if doubt == "too_few":
+        doubt = "chance" if _has_too_few(choice) else "review" if one.unjudged else doubt
     if doubt:
         return f"{_spent(deciding)}, but {_DOUBTS[doubt]}"
-    change = f"would {'cut' if bill < 1 else 'raise'} the bill by about {numbers.change_size(bill)}"
+    charges = ", before other charges" * any(map(one.uncounted, one.labels))
+    if deciding.decides_on_the_bill:
+        return (
+            f"would {'cut' if bill < 1 else 'raise'} the bill by about {numbers.change_size(bill)}{charges}"
+        )
+    # The rule has tested another measure, and this bill may be far less sure than that.
+    figures = next(each for each in summary.comparisons if (each.a, each.b) == one.labels)
+    low, high = (figures.what_if or figures).cost.of_totals_ci or (1, 1)
+    unsure = f", but {_DOUBTS['chance']}" * (low <= 1 <= high)
     if deciding.measure == "tokens":
-        change = f"{_tokens(ratio)}, which at common prices {change}"
-    elif not deciding.decides_on_the_bill:
-        change += ", with caching assumed"
-    has_charges = any(map(choice.compared.uncounted, choice.compared.labels))
-    return change + ", before other charges" * has_charges
+        return f"{_tokens(ratio)}{'. It' if unsure else ', and'} {_spent(deciding)}{charges}{unsure}"
+    return f"{_spent(deciding)}, with caching assumed{charges}{unsure}"
+
+
+def _has_too_few(choice: Choice) -> bool:
+    return len(choice.compared.gaps) < stats.FEWEST_TEMPLATES
 
 
 def _spent(deciding: Deciding) -> str:
@@ -137,6 +147,10 @@ def _accuracy(choice: Choice, deciding: Deciding, summary: Summary, where: str) 
     if (ends := deciding.accuracy) is None:
         return "Its accuracy is unknown."
     (low, high), gap = ends, deciding.difference
+    if _has_too_few(choice):
+        return "So few questions can't show which is more accurate."
+    if gap is None and high - low >= 1:  # Such a range tells nothing.
+        return "Its accuracy is unknown until the answers are judged."
     least, most = (numbers.points_bound(ends, end, summary.margin) for end in _SIDES)
     either = f"from {f'{least} worse' if low else 'level'} to {f'{most} better' if high else 'level'}"
     if low > 0 or high < 0:
@@ -151,7 +165,7 @@ def _accuracy(choice: Choice, deciding: Deciding, summary: Summary, where: str) 
         sure = f"and is no {'better' if low else 'worse'} after allowing for chance"
     elif choice.cheaper == choice.compared.b:
         sure = f"{'and' if gap < 0 else 'but'} could be up to {least} worse"
-        sure += ", within your margin" * (choice.ground == "cheaper")
+        sure += f", within the {wording.margin(summary.margin or 0)} you allow" * (choice.ground == "cheaper")
     elif choice.cheaper == choice.compared.a:
         sure = f"and could be at most {most} better"
     else:

@@ -39,12 +39,10 @@ def next_step(decision: Decision, summary: Summary, header: Header) -> Step:
     if choice and choice.if_checked:
         return Step("Check more of the model's labels.", command("review", summary.run, "--more"))
     if all(arm.model.scripted for arm in header.arms):
-        return Step("Measure a real model.", command("compare", suite, "-m", _STRONGER_MODEL))
+        return Step("Measure a real model.", _on_a_stronger_model(suite))
     if all(arm.model.name.startswith("local/") for arm in header.arms):
-        words = ["-m", _STRONGER_MODEL, "--tasks", 60] if suite == "shop" else [suite, "-m", _STRONGER_MODEL]
-        return Step(
-            "Repeat it with a stronger model, such as the one you deploy.", command("compare", *words)
-        )
+        words = "Repeat it with a stronger model, such as the one you deploy."
+        return Step(words, _on_a_stronger_model(suite))
     if choice is None:
         lacks = (
             "a real model in each" if why_no_rival(header) == "scripted" else "two different ways of working"
@@ -63,6 +61,12 @@ def next_step(decision: Decision, summary: Summary, header: Header) -> Step:
     if decision.kind == "stay":
         return Step("Measure again when your model or your tools change.")
     return _to_settle(decision, choice, summary, header)
+
+
+def _on_a_stronger_model(suite: str) -> str:
+    if suite in ("shop", "intro"):  # A first look is too small to decide, and `--tasks` alone runs shop.
+        return command("compare", "-m", _STRONGER_MODEL, "--tasks", 60)
+    return command("compare", suite, "-m", _STRONGER_MODEL)
 
 
 def _to_complete_the_run(summary: Summary) -> Step | None:

@@ -10,7 +10,7 @@ from codemode_harness.results.pairs import planned_pairs
 from codemode_harness.results.review.judges import describe_work, warnings_on
 from codemode_harness.results.review.queue import review_queue
 from codemode_harness.results.summary import Figures, Summary
-from codemode_harness.results.wording import listed
+from codemode_harness.results.wording import listed, task_noun
 from codemode_harness.words import counted
 
 _MARK = "*"
@@ -37,7 +37,7 @@ class _Progress(NamedTuple):
 
 def unit(run: Summary | Header) -> str:
     """What a reader calls a pair."""
-    return "task" if run.repeats == run.phrasings == 1 else "attempt"
+    return task_noun(run) if run.repeats == run.phrasings == 1 else "attempt"
 
 
 def unknown_accuracy(arm: Figures) -> str:
