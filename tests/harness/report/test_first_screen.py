@@ -147,3 +147,9 @@ def test_full_begins_with_the_first_screen():
     finished = FinishedRun(logs.run(*SAVING))
     first = printed(finished.document("brief"))
     assert len(first.splitlines()) > 10 and printed(finished.document("full")).startswith(first)
+
+
+def test_the_key_says_why_one_bill_is_unknown():
+    arms = [logs.arm("tools", price=screens.PRICES[1]), logs.arm("code", "made-up/other")]
+    said = flat(printed(FinishedRun(logs.run(*SAVING, arms)).document("brief")))
+    assert "A model with no price has no bill." in said

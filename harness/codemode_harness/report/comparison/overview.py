@@ -75,10 +75,11 @@ class Overview:
             yield f"{_OFFERED} Recommended."
         if pricing := summary.pricing:
             yield f"Bills are {pricing.basis}."
-            if any(
-                arm.bill_per_thousand and arm.bill_per_thousand.is_at_least for arm in summary.modes.values()
-            ):
+            bills = [arm.bill_per_thousand for arm in summary.modes.values() if arm.input_tokens]
+            if any(bill and bill.is_at_least for bill in bills):
                 yield '"At least" marks a bill that is partly unknown.'
+            if None in bills:
+                yield "A model with no price has no bill."
         elif any(arm.input_tokens for arm in summary.modes.values()):
             yield "The bills are unknown without a price for each model."
         if changes and self._could_choose:
@@ -94,7 +95,8 @@ class Overview:
             yield f"With the most that its maker may add, the change is {self._each(most)}."
         if scopes := {one.scope for one in changes.values() if one.scope}:
             one_scope = len(scopes) == 1 and all(one.scope for one in changes.values())
-            yield f"Changes are {scopes.pop() if one_scope else 'on the tasks that can be compared'}."
+            scope = scopes.pop() if one_scope else "on the tasks that allow it"
+            yield f"Accuracy and cost are compared {scope}."
         if summary.unfair_seconds:
             yield f"The seconds aren't comparable: {summary.unfair_seconds}."
         yield from filter(None, [self._who_judged])
