@@ -119,10 +119,19 @@ def test_a_range_that_tells_nothing_is_left_to_the_table(run, says):
     assert says in outlook and "points" not in outlook and "solved" not in outlook
 
 
-def test_a_first_look_leads_to_a_suite_that_can_decide():
+@pytest.mark.parametrize(("slow", "says"), [("code", "faster, but slower"), ("tools", "slower, but faster")])
+def test_a_slow_tail_is_told_beside_a_faster_median(slow, says):
+    arms = {"tools": {}, "code": {}, slow: lambda number: {"seconds": 0.2 if number % 10 else 6}}
+    assert summarize(drawn.run(60, traffic=None, **arms)).recommendation.outlook.endswith(f"{says} at worst.")
+
+
+@pytest.mark.parametrize(
+    ("modes", "flag"), [(["tools", "code"], ""), (["code", "tools"], " --modes code,tools")]
+)
+def test_a_first_look_leads_to_a_suite_that_can_decide(modes, flag):
     arms = [logs.arm(label, "local/small") for label in ("tools", "code")]
-    run = logs.run({"tools": "100", "code": "010"}, arms=arms, settings={"suite": "intro"})
-    assert summarize(run).recommendation.how == "harness compare -m ollama/qwen3.5:9b --tasks 60"
+    run = logs.run({"tools": "100", "code": "010"}, arms=arms, settings={"suite": "intro", "modes": modes})
+    assert summarize(run).recommendation.how == f"harness compare -m ollama/qwen3.5:9b{flag} --tasks 60"
 
 
 def test_a_saving_that_could_be_chance_is_shown_with_a_range_that_says_so():

@@ -10,6 +10,8 @@ from codemode_harness.results.summary import Deciding, Summary
 from codemode_harness.words import counted
 
 MOST_WORDS = 50
+_TAIL = 1.5
+"""The ratio of the slowest twentieths that is worth a word. They rest on few tasks, so less is noise."""
 _SIDES: tuple[numbers.Side, ...] = ("low", "high")
 _DOUBTS: dict[CostDoubt, str] = {
     "chance": "that could be chance",
@@ -53,7 +55,7 @@ def outlook(decision: Decision, summary: Summary, choices: Choices) -> str:
     if (deciding := deciding_of(summary, *choice.compared.labels)) is None:
         return "Nothing is known yet of its bill, accuracy or speed."
     name = summary.modes[choice.compared.b].name
-    speed = _SPEEDS[deciding.seconds.finding if deciding.seconds else "unfair"]
+    speed = _speed(choice, deciding, summary)
     if choice.saving is None:
         rest = _UNWEIGHED.get(choice.ground) or f"Its accuracy can't be judged that way. {speed}"
         return f"{capitalized(name)} {_spent(deciding)}. {rest}"
@@ -70,6 +72,17 @@ def outlook(decision: Decision, summary: Summary, choices: Choices) -> str:
             for who, where in ((promising, tasks), (promising, ""), (subject, ""))
         ),
     )
+
+
+def _speed(choice: Choice, deciding: Deciding, summary: Summary) -> str:
+    """The finding is on the medians, so this adds where the table's slowest tasks go the other way."""
+    finding = deciding.seconds.finding if deciding.seconds else "unfair"
+    first, rival = (summary.modes[arm].latency for arm in choice.compared.labels)
+    if first and rival and finding in ("faster", "alike") and rival.p95 > _TAIL * first.p95:
+        return f"{_SPEEDS[finding][:-1]}, but slower at worst."
+    if first and rival and finding in ("slower", "alike") and first.p95 > _TAIL * rival.p95:
+        return f"{_SPEEDS[finding][:-1]}, but faster at worst."
+    return _SPEEDS[finding]
 
 
 def _without_a_rival(why: NoRival, summary: Summary) -> str:

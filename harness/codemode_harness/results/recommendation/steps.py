@@ -39,10 +39,10 @@ def next_step(decision: Decision, summary: Summary, header: Header) -> Step:
     if choice and choice.if_checked:
         return Step("Check more of the model's labels.", command("review", summary.run, "--more"))
     if all(arm.model.scripted for arm in header.arms):
-        return Step("Measure a real model.", _on_a_stronger_model(suite))
+        return Step("Measure a real model.", _on_a_stronger_model(header))
     if all(arm.model.name.startswith("local/") for arm in header.arms):
         words = "Repeat it with a stronger model, such as the one you deploy."
-        return Step(words, _on_a_stronger_model(suite))
+        return Step(words, _on_a_stronger_model(header))
     if choice is None:
         lacks = (
             "a real model in each" if why_no_rival(header) == "scripted" else "two different ways of working"
@@ -63,10 +63,15 @@ def next_step(decision: Decision, summary: Summary, header: Header) -> Step:
     return _to_settle(decision, choice, summary, header)
 
 
-def _on_a_stronger_model(suite: str) -> str:
+def _on_a_stronger_model(header: Header) -> str:
+    suite, modes = header.settings.get("suite", "shop"), ",".join(header.settings.get("modes", ()))
+    # The user's own agent or gateway is a mode only beside the flag that defines it.
+    traits = [arm.traits for arm in header.arms]
+    has_own = any(one.is_outside or (one.is_gateway and not one.runs_code) for one in traits)
+    words = ["-m", _STRONGER_MODEL, *["--modes", modes] * (modes not in ("", "tools,code") and not has_own)]
     if suite in ("shop", "intro"):  # A first look is too small to decide, and `--tasks` alone runs shop.
-        return command("compare", "-m", _STRONGER_MODEL, "--tasks", 60)
-    return command("compare", suite, "-m", _STRONGER_MODEL)
+        return command("compare", *words, "--tasks", 60)
+    return command("compare", suite, *words)
 
 
 def _to_complete_the_run(summary: Summary) -> Step | None:
