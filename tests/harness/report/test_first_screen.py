@@ -153,3 +153,9 @@ def test_the_key_says_why_one_bill_is_unknown():
     arms = [logs.arm("tools", price=screens.PRICES[1]), logs.arm("code", "made-up/other")]
     said = flat(printed(FinishedRun(logs.run(*SAVING, arms)).document("brief")))
     assert "A model with no price has no bill." in said
+
+
+@pytest.mark.slow
+def test_the_key_says_how_fewer_tokens_can_make_a_higher_bill(harness):
+    screen = " ".join(harness("report", logs.OLD_STUDY / "granite")[1].split())
+    assert "-50% (-71 to -13) unclear +23%" in screen and "Fewer tokens can cost more, since" in screen

@@ -17,8 +17,8 @@ SCOPE = (
     "These figures hold for this model, these tools and these tasks. They don't rank the modes in general."
 )
 _PLAIN_INTERVALS = (
-    "From here on, each 95% interval is a plain one, on its figure alone. The advice rests on the ranges in "
-    "the first table, which also count each doubt, allow for the number of rivals, and ask 99% of a saving."
+    "A range that decides is one of the first table's. It is wider than a 95% interval below, since it takes "
+    "doubtful results at their worst, allows for the number of rivals, and is at 99% for a saving."
 )
 _GAPS = (
     "A gap is in percentage points, and could be chance unless p is at most 0.05. That p counts the tasks of "

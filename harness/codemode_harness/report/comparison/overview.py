@@ -77,13 +77,15 @@ class Overview:
             yield f"Bills are {pricing.basis}."
             bills = [arm.bill_per_thousand for arm in summary.modes.values() if arm.input_tokens]
             if any(bill and bill.is_at_least for bill in bills):
-                yield '"At least" marks a bill that is partly unknown.'
+                yield '"At least" marks a bill that is partly unknown, as its change is.'
             if None in bills:
                 yield "A model with no price has no bill."
         elif any(arm.input_tokens for arm in summary.modes.values()):
             yield "The bills are unknown without a price for each model."
+        if any(self._pays_more_for_fewer_tokens(*one) for one in self._changes.values()):
+            yield "Fewer tokens can cost more, since output is dear and cached input is cheap."
         if changes and self._could_choose:
-            yield "Brackets give a figure's likely range."
+            yield "Brackets give likely ranges. That of a change allows for every doubt too, and decides."
         uncached = {
             label: change(one.ratio, one.ratio_ci)
             for label, one in changes.items()
@@ -100,6 +102,10 @@ class Overview:
         if summary.unfair_seconds:
             yield f"The seconds aren't comparable: {summary.unfair_seconds}."
         yield from filter(None, [self._who_judged])
+
+    def _pays_more_for_fewer_tokens(self, one: Comparison, found: Deciding) -> bool:
+        is_one_model = self._summary.modes[one.a].model == self._summary.modes[one.b].model
+        return is_one_model and (one.tokens.of_totals or 1) < 1 < (found.bill_ratio or 1)
 
     def _each(self, figures: dict[str, str]) -> str:
         if len(self._changes) == 1:
