@@ -67,7 +67,7 @@ def passed(harness, suite, monkeypatch):
             monkeypatch.setenv(server.dialect.key_variable, KEY)
             model = ["-m", server.spec, "--base-url", server.address]
             arm = ["--agent", agent(body), "--modes", "mine", "-o", "run"]
-            _, out, errors = harness("compare", suite(TOOLS, **keys), *model, *arm, *flags)
+            _, out, errors = harness("compare", suite(TOOLS, **keys), *model, *arm, *flags, "--full")
         (episode,) = read_run(Path("run")).episodes
         return episode, requests, " ".join((out + errors).split())
 
@@ -239,6 +239,7 @@ def test_the_vendors_code_calls_through_the_gate_and_its_pauses_are_no_round_tri
     assert json.dumps(requests[-1].body).count(str([4, 7, 9] * 99)) == 3
     assert MISFITS[api](requests[-1].body) == [] and not episode.interventions
     assert "the code and every result that it read went to the vendor" in said
+    assert "code runs at the vendor" in said.partition("Next")[0]
     assert ("what is charged beside tokens: for mine, 1 use" in said) == (api == "messages")
 
 
