@@ -22,9 +22,9 @@ from codemode_harness.run.settings import Settings
 from codemode_harness.runtime.gate.calls import Call
 
 STUDY = Path(__file__).parents[1] / "promises/0.1.0/study/log.jsonl.gz"
-OLD_STUDY = Path(__file__).parents[2] / "examples/study"
+"""A real model's run that 0.1.0 logged."""
+OLD_STUDY = Path(__file__).parents[1] / "promises/0.2.0/study"
 """Its folders `granite` and `smollm2` are real models' runs that 0.2.0 logged."""
-"""The one log here that a model did produce: that of the 0.1.0 study."""
 MARKUP = '</noscript></script><img src=x onerror="alert(1)"> [link](x) **bold** | [red] \x1b[2J \u202e $x$'
 CODE = "total = lookup(key='a')\nprint(total)"
 

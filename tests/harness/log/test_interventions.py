@@ -36,9 +36,7 @@ def test_every_kind_has_its_effects_and_is_in_the_docs():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "place", [logs.STUDY, ROOT / "examples/study/smollm2", ROOT / "examples/study/granite"]
-)
+@pytest.mark.parametrize("place", [logs.STUDY, logs.OLD_STUDY / "smollm2", logs.OLD_STUDY / "granite"])
 def test_an_older_log_keeps_its_counts(place):
     run = read_run(place)
     for arm in summarize(run).modes.values():

@@ -21,6 +21,7 @@ STORED = [
     *(PROMISES / "0.1.0" / name for name in ("comparison", "stopped", "sweep/tools-3")),
     logs.STUDY,
     logs.OLD_STUDY / "granite",
+    Path(__file__).parents[3] / "examples/study/granite",
 ]
 ADVICE = re.compile(r"(?<![\w-])--[a-z]|\bharness [a-z]+ |\bp =|Holm|\btemplate|\bintervention")
 SAVING = {"tools": "1" * 40, "code": "1" * 40}, {"code": 500}
