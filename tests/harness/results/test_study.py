@@ -51,7 +51,7 @@ def ended_on_a_repeat(episode):
 
 def test_the_run_is_the_one_that_was_planned(summary):
     assert summary["complete"] and not summary["scripted"]
-    assert [summary[key] for key in ("tasks", "templates", "seed", "margin")] == [60, 42, 2701, 10]
+    assert [summary[key] for key in ("tasks", "templates", "seed", "margin")] == [60, 42, 2701, 0.1]
     assert list(summary["modes"]) == ["tools", "code", "code:rows"]
 
 
